@@ -1,0 +1,24 @@
+# One Makefile builds everything. Each folder adds its part in a Local.am, and every program lands
+# at the top of the build directory.
+
+AM_CPPFLAGS = -I$(top_srcdir) -include config.h
+AM_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fdata-sections $(WARNINGS)
+AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
+ARFLAGS = cr
+
+bin_PROGRAMS =
+check_PROGRAMS =
+noinst_LIBRARIES =
+dist_man_MANS =
+dist_doc_DATA = README
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include libop/Local.am
+include daemon/Local.am
+if HOST_TOOLS
+include pp/Local.am
+endif
+include testsuite/Local.am

@@ -1,0 +1,30 @@
+/* What every program's main() shares: options from a popt table, and the way of complaining.
+ * This is the one part of libop that prints. */
+#pragma once
+
+#include <popt.h>
+
+#include "libop/base/text.h"
+
+struct op_cli {
+	const char *program;
+	const char *arguments;          /* for --help: what may follow the options */
+	const struct poptOption *table; /* --help, --usage and --version are added to it */
+	unsigned flags;                 /* for poptGetContext() */
+};
+
+/* Stores each option where the table says, and adds the other words to `arguments`. Answers
+ * --help, --usage and --version itself and sets *answered, after which main() has nothing to do.
+ * popt allocates the values of string options; the caller frees them. */
+OP_MUST_CHECK struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **argv,
+					    struct op_strings *arguments, bool *answered);
+
+/* "PROGRAM: oprofile VERSION compiled on DATE", on standard output. */
+void op_cli_print_version(const char *program);
+
+/* One line on standard error, with control characters escaped. */
+OP_PRINTF(1) void op_cli_say(const char *format, ...);
+
+/* Prints and frees err, if any, checks that standard output was written, and returns the exit
+ * status. The cause follows "PROGRAM error: ", or stands alone if program is NULL. */
+int op_cli_finish(const char *program, struct op_error *err);

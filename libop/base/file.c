@@ -1,0 +1,92 @@
+#include "libop/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct op_error *op_file_read_fd(int fd, const char *name, size_t limit, struct op_buffer *out)
+{
+	const size_t start = out->size;
+	for (;;) {
+		const size_t before = out->size;
+		const size_t step = 4000 + (before - start) / 2;
+		uint8_t *room = op_buffer_extend(out, step);
+		if (!room)
+			return op_error_no_memory();
+		const ssize_t got = read(fd, room, step);
+		op_buffer_truncate(out, before + (got > 0 ? (size_t)got : 0));
+		if (got == 0)
+			return NULL;
+		if (got < 0 && errno != EINTR)
+			return op_error_sys(errno, "cannot read %s", name);
+		if (out->size - start > limit)
+			return op_error_sys(EFBIG, "%s holds more than %zu bytes", name, limit);
+	}
+}
+
+struct op_error *op_file_read(int dir_fd, const char *path, size_t limit, struct op_buffer *out)
+{
+	OP_AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status))
+		return op_error_sys(errno, "cannot open %s", path);
+	if (!S_ISREG(status.st_mode))
+		return op_error_new("%s is not a regular file", path);
+	if ((uint64_t)status.st_size > limit && status.st_blocks) /* sysfs gives made-up sizes */
+		return op_error_sys(EFBIG, "%s holds more than %zu bytes", path, limit);
+	return op_file_read_fd(fd, path, limit, out);
+}
+
+bool op_file_first_line(const char *path, char *out, size_t capacity)
+{
+	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	const ssize_t got = fd < 0 ? -1 : read(fd, out, capacity - 1);
+	out[got > 0 ? got : 0] = '\0';
+	*strchrnul(out, '\n') = '\0';
+	return got >= 0;
+}
+
+struct op_error *op_file_pread(int fd, const char *name, uint64_t offset, void *out, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		const ssize_t got =
+			pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
+		if (got == 0)
+			return op_error_new("%s is cut short", name);
+		if (got < 0 && errno != EINTR)
+			return op_error_sys(errno, "cannot read %s", name);
+		done += got > 0 ? (size_t)got : 0;
+	}
+	return NULL;
+}
+
+struct op_error *op_file_write(int fd, const char *name, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		const ssize_t put = write(fd, (const char *)bytes + done, size - done);
+		if (put < 0 && errno != EINTR)
+			return op_error_sys(errno, "cannot write %s", name);
+		done += put > 0 ? (size_t)put : 0;
+	}
+	return NULL;
+}
+
+struct op_error *op_file_make_dirs(const char *path, mode_t mode)
+{
+	OP_AUTO_FREE char *prefix = strdup(path);
+	if (!prefix)
+		return op_error_no_memory();
+	for (char *end = prefix; *end;) {
+		end = strchrnul(end + 1, '/');
+		const char kept = *end;
+		*end = '\0';
+		const int failure = mkdir(prefix, mode) ? errno : 0;
+		struct stat status;
+		if (failure && (stat(prefix, &status) || !S_ISDIR(status.st_mode)))
+			return op_error_sys(failure == EEXIST ? ENOTDIR : failure,
+					    "cannot create the directory %s", prefix);
+		*end = kept;
+	}
+	return NULL;
+}

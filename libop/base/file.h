@@ -1,0 +1,37 @@
+/* Whole reads and writes, carried on through short counts and signals. `name` is for messages. */
+#pragma once
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "libop/base/buffer.h"
+
+/* Appends all that is left in a file of any kind; EFBIG beyond `limit` bytes. */
+OP_MUST_CHECK struct op_error *op_file_read_fd(int fd, const char *name, size_t limit,
+					       struct op_buffer *out);
+
+/* The same for a regular file (those of /proc and /sys are). dir_fd may be AT_FDCWD. Never waits
+ * on a FIFO. An absent file gives ENOENT. */
+OP_MUST_CHECK struct op_error *op_file_read(int dir_fd, const char *path, size_t limit,
+					    struct op_buffer *out);
+
+/* The first line of a small file, without its newline. False if it cannot be read. */
+bool op_file_first_line(const char *path, char *out, size_t capacity);
+
+/* Exactly `size` bytes; a file that ends sooner gives an error with no errnum. */
+OP_MUST_CHECK struct op_error *op_file_pread(int fd, const char *name, uint64_t offset, void *out,
+					     size_t size);
+OP_MUST_CHECK struct op_error *op_file_write(int fd, const char *name, const void *bytes,
+					     size_t size);
+
+/* Makes a directory and its parents. One that exists is left as it is. */
+OP_MUST_CHECK struct op_error *op_file_make_dirs(const char *path, mode_t mode);
+
+/* A stream that is closed on leaving the scope. For reading only: a writer checks fclose(). */
+#define OP_AUTO_FCLOSE __attribute__((cleanup(op_fclose_scoped)))
+
+static inline void op_fclose_scoped(FILE **stream)
+{
+	if (*stream)
+		(void)fclose(*stream);
+}

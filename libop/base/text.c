@@ -1,0 +1,120 @@
+#include "libop/base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+
+char *op_text_vformat(const char *format, va_list args)
+{
+	char *text;
+	return vasprintf(&text, format, args) < 0 ? NULL : text;
+}
+
+char *op_text_format(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	char *text = op_text_vformat(format, args);
+	va_end(args);
+	return text;
+}
+
+struct op_error *op_text_set(char **owner, const char *text)
+{
+	char *copy = text ? strdup(text) : NULL;
+	if (text && !copy)
+		return op_error_no_memory();
+	free(*owner);
+	*owner = copy;
+	return NULL;
+}
+
+bool op_text_starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+bool op_text_ends_with(const char *text, const char *suffix)
+{
+	const size_t length = strlen(text);
+	const size_t tail = strlen(suffix);
+	return length >= tail && !strcmp(text + length - tail, suffix);
+}
+
+const char *op_text_base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+bool op_text_to_u64(const char *text, int base, uint64_t *out)
+{
+	if (!isxdigit((unsigned char)text[0])) /* strtoull would take a space or a sign */
+		return false;
+	char *end;
+	errno = 0;
+	const uint64_t value = strtoull(text, &end, base);
+	if (errno || *end)
+		return false;
+	*out = value;
+	return true;
+}
+
+void op_text_hex(const uint8_t *bytes, size_t size, char *out)
+{
+	static const char digits[] = "0123456789abcdef";
+	for (size_t i = 0; i < size; i++) {
+		*out++ = digits[bytes[i] >> 4];
+		*out++ = digits[bytes[i] & 15];
+	}
+	*out = '\0';
+}
+
+/* Takes the text, which is NULL if it could not be made. */
+static struct op_error *adopt(struct op_strings *list, char *text)
+{
+	struct op_error *err = text ? op_vec_push(list, text) : op_error_no_memory();
+	if (err)
+		free(text);
+	return err;
+}
+
+struct op_error *op_strings_add(struct op_strings *list, const char *text)
+{
+	return adopt(list, strdup(text));
+}
+
+struct op_error *op_strings_addf(struct op_strings *list, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	char *text = op_text_vformat(format, args);
+	va_end(args);
+	return adopt(list, text);
+}
+
+struct op_error *op_strings_split(struct op_strings *list, const char *text, char separator)
+{
+	while (*text) {
+		const char *end = strchrnul(text, separator);
+		if (end > text)
+			OP_TRY(adopt(list, strndup(text, (size_t)(end - text))));
+		text = *end ? end + 1 : end;
+	}
+	return NULL;
+}
+
+bool op_strings_contain(const struct op_strings *list, const char *text)
+{
+	OP_VEC_EACH(item, list)
+		if (!strcmp(*item, text))
+			return true;
+	return false;
+}
+
+void op_strings_release(struct op_strings *list)
+{
+	OP_VEC_EACH(item, list)
+		free(*item);
+	op_vec_release(list);
+}
