@@ -1,0 +1,92 @@
+/* Live recording, as oprofiled and operf share it: from the sampler through the engine to the
+ * store.
+ *
+ * The caller's thread reads the rings, and never waits for the disk or for a file's identity:
+ * other threads do those, with every signal blocked. The recorder waits for the child processes
+ * that it makes, so the caller must not use wait(-1) or ignore SIGCHLD. */
+#pragma once
+
+#include "daemon/sampler/sampler.h"
+#include "libop/store/store.h"
+
+enum op_kernel_naming {
+	OP_KERNEL_KALLSYMS,
+	OP_KERNEL_VMLINUX, /* named after `vmlinux`; kallsyms are saved all the same */
+	OP_KERNEL_NO_VMLINUX,
+};
+
+struct op_recorder_config {
+	const char *program;      /* "oprofiled" or "operf" */
+	const char *session_path; /* DIR/samples/current */
+	struct op_sampler_request sampler;
+	struct op_store_options store;
+	uint32_t separate;              /* enum op_separate */
+	struct op_strings image_filter; /* exact paths; none keeps everything */
+
+	enum op_kernel_naming kernel;
+	const char *vmlinux;
+	uint64_t kernel_start, kernel_end; /* for a kernel that hides its own; 0 if not given */
+
+	uint64_t flush_interval_ns; /* 0 for the default */
+	uint64_t max_memory_bytes;  /* 0 for the default */
+
+	/* Gets a line, without its newline, for each thing that a user should know. Called from
+	 * any of the recorder's threads. */
+	void (*log)(void *argument, const char *line);
+	void *log_argument;
+};
+
+struct op_recorder_status {
+	bool sampling;
+	uint64_t received; /* since the recorder was opened */
+	uint64_t stored;
+	uint64_t lost;
+	uint64_t filtered;
+	uint64_t unmapped;
+	const struct op_error
+		*disk_error; /* why the last write failed; on loan until the next call */
+};
+
+/* Each takes in all that was sampled before it was asked for. Sampling goes on meanwhile. */
+enum op_recorder_task {
+	OP_TASK_DUMP,
+	OP_TASK_CHECKPOINT, /* a dump, and then one sample file per binary */
+	OP_TASK_RESET,
+	OP_TASK_SAVE, /* errors as op_store_save_as() */
+};
+
+/* Called from within op_recorder_turn(), in the order asked. It owns err. */
+typedef void op_task_done_fn(void *argument, struct op_error *err);
+
+struct op_recorder;
+
+/* Opens the events and the session, paused. Starts threads, so detach first. The configuration
+ * must outlive the recorder. */
+OP_MUST_CHECK struct op_error *op_recorder_open(const struct op_recorder_config *config,
+						struct op_recorder **out);
+
+/* Drops what has not been written: see op_recorder_finish(). */
+void op_recorder_free(struct op_recorder *recorder);
+OP_DEFINE_SCOPED(op_recorder)
+
+/* Both are harmless when repeated. Sampling has begun when the first returns. */
+OP_MUST_CHECK struct op_error *op_recorder_start(struct op_recorder *recorder);
+OP_MUST_CHECK struct op_error *op_recorder_stop(struct op_recorder *recorder);
+
+/* Sleeps until there is work or one of the caller's descriptors is ready, does the work, and sets
+ * their revents. After an error, call op_recorder_finish() and end. */
+OP_MUST_CHECK struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *fds,
+						size_t fd_count);
+
+/* `new_path` is for OP_TASK_SAVE, and is copied. */
+OP_MUST_CHECK struct op_error *op_recorder_ask(struct op_recorder *recorder,
+					       enum op_recorder_task task, const char *new_path,
+					       op_task_done_fn *done, void *argument);
+
+/* Stops, completes every task, and waits until all is in the sample files. */
+OP_MUST_CHECK struct op_error *op_recorder_finish(struct op_recorder *recorder);
+
+struct op_recorder_status op_recorder_status(const struct op_recorder *recorder);
+
+/* For the events in use. */
+const struct op_sampler *op_recorder_sampler(const struct op_recorder *recorder);

@@ -1,0 +1,54 @@
+/* The kernel's side of recording: events and a ring on each CPU, on the best rung of the ladder
+ * that this machine allows. For use by a single thread. */
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "libop/engine/order.h"
+#include "libop/store/session.h"
+
+struct op_sampler_request {
+	struct op_strings events; /* as typed, NAME:COUNT:...; none means the default event */
+	uint32_t frequency_hz;    /* if not 0, for each event that gives no count */
+	uint32_t stack_depth;     /* most frames a sample; 0 for no call chains */
+	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
+	bool start_on_exec; /* with pid: sampling begins when it calls exec */
+};
+
+struct op_sampler;
+
+/* Opens everything, paused. The request must outlive the sampler. */
+OP_MUST_CHECK struct op_error *op_sampler_open(const struct op_sampler_request *request,
+					       struct op_sampler **out);
+void op_sampler_free(struct op_sampler *sampler);
+OP_DEFINE_SCOPED(op_sampler)
+
+/* While paused there are no records of any kind. */
+OP_MUST_CHECK struct op_error *op_sampler_start(struct op_sampler *sampler);
+void op_sampler_stop(struct op_sampler *sampler);
+
+/* What sample records refer to. The list only grows: stepping down a rung, or a new kind of core
+ * coming online, adds an event. */
+size_t op_sampler_event_count(const struct op_sampler *sampler);
+const struct op_event *op_sampler_event(const struct op_sampler *sampler, size_t position);
+
+/* Fills in the CPU's type, name, speed and count, and adds notes that `recording` lacks on what
+ * had to be done without. */
+OP_MUST_CHECK struct op_error *op_sampler_describe(const struct op_sampler *sampler,
+						   struct op_recording *recording);
+
+/* Whether records carry CLOCK_MONOTONIC; before Linux 4.1 they have a clock of their own. */
+bool op_sampler_has_monotonic_time(const struct op_sampler *sampler);
+
+/* Descriptors that become readable when a ring is filling, valid until op_sampler_tend(). One
+ * whose task has ended is left out from then on. */
+size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd **out);
+
+/* One pass: moves all that is in every ring to the queue. No system call for a sample. */
+OP_MUST_CHECK struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order);
+
+/* Follows hotplug, checks that each CPU's samples really arrive, and queues losses that the rings
+ * have not yet told of. Call it about twice a second, before a flush, and when a descriptor hangs
+ * up. An error means that sampling cannot go on. */
+OP_MUST_CHECK struct op_error *op_sampler_tend(struct op_sampler *sampler, struct op_order *order);

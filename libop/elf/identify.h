@@ -1,0 +1,20 @@
+/* Reading the identity of an ELF file. The recorder and the report tools share it, so that both
+ * get the same answer. */
+#pragma once
+
+#include "libop/store/image.h"
+
+/* Fills in an image's identity, machine and segments, and leaves the rest alone. Reads with
+ * pread() only, in bounded memory, so the file may be hostile or shrinking.
+ *
+ * The content hash is made when there is no build-id or there is a BOLT note. It covers the loaded
+ * bytes that are executable or not writable, less the headers, so that strip does not change it. */
+OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
+
+/* The same for a file in memory. */
+OP_MUST_CHECK struct op_error *op_elf_identify_bytes(const void *bytes, size_t size,
+						     const char *name, struct op_image *image);
+
+/* Takes the GNU build-id from bare notes in this machine's byte order, as sysfs gives those of the
+ * kernel and its modules. False if there is none. */
+bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *identity);

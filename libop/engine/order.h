@@ -1,0 +1,37 @@
+/* Merges records from several rings by time. A mapping is announced on the CPU that made it, so
+ * another CPU's samples can be read before it.
+ *
+ * The caller reads every ring in passes. Whatever caused a record was written before it, so after
+ * the next pass everything up to the latest time of this one can be released. Ties keep their
+ * order of arrival. All zeroes is an empty queue; a warm one allocates nothing. */
+#pragma once
+
+#include "libop/base/buffer.h"
+#include "libop/base/vec.h"
+#include "libop/perf/record.h"
+
+struct op_queued {
+	uint64_t time_ns;
+	size_t at; /* in `records` */
+};
+
+struct op_order {
+	uint64_t latest_ns; /* of all that was ever pushed */
+	struct op_buffer records;
+	OP_VEC(struct op_queued) queue;
+	OP_VEC(struct op_queued) spare;
+	size_t tracking_count; /* queued records other than samples */
+};
+
+typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
+
+void op_order_release(struct op_order *order);
+
+/* Copies the record and what it points to. */
+OP_MUST_CHECK struct op_error *op_order_push(struct op_order *order,
+					     const struct op_record *record);
+
+/* Hands over, and forgets, every record no newer than limit_ns. Samples with no other record
+ * between them may come in any order. Stops at the first error; that record is gone. */
+OP_MUST_CHECK struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns,
+						op_record_fn *consume, void *argument);

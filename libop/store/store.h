@@ -1,0 +1,45 @@
+/* Writing a session directory, such as samples/current: see oprofile-session(5).
+ *
+ * One writer holds a directory at a time, from one thread. A reader beside it, or a crash at any
+ * point, sees a whole session with all that was acknowledged. A call that fails has lost nothing
+ * that was stored, and may be tried again. */
+#pragma once
+
+#include "libop/store/session.h"
+
+struct op_store;
+
+struct op_store_options {
+	uint64_t max_disk_bytes; /* 0 for no limit */
+};
+
+/* Opens or creates the directory. Refuses, and leaves alone, one that another writer holds or that
+ * is in a newer or foreign format. */
+OP_MUST_CHECK struct op_error *
+op_store_open(const char *path, const struct op_store_options *options, struct op_store **out);
+
+/* Lets go without a checkpoint. */
+void op_store_free(struct op_store *store);
+OP_DEFINE_SCOPED(op_store)
+
+/* Appends one frame to the journal and syncs once. Saved symbols and contents that the directory
+ * already holds are left out, so a caller may pass them every time. */
+OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
+					       const struct op_session *flush);
+
+/* Whether the journal has outgrown the sample files, or the session its budget. */
+bool op_store_wants_checkpoint(const struct op_store *store);
+
+/* Moves the journal into one sample file per binary. */
+OP_MUST_CHECK struct op_error *op_store_checkpoint(struct op_store *store);
+
+/* These take a directory that no writer holds. Each happens whole or not at all. */
+
+/* Discards a session; an absent one is no error. Refuses a foreign or newer format. */
+OP_MUST_CHECK struct op_error *op_store_discard(const char *path);
+
+/* Checkpoints and renames. EEXIST if the name is taken; ENOENT if there is nothing to save. */
+OP_MUST_CHECK struct op_error *op_store_save_as(const char *path, const char *new_path);
+
+/* The size of a session's files; 0 if it is absent. */
+uint64_t op_store_disk_bytes(const char *path);
