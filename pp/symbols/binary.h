@@ -1,0 +1,150 @@
+/* An image with its symbols, source lines and code, from whichever files the finder found.
+ *
+ * A session holds offsets; everything here takes a `vaddr`, the link-time address that objdump
+ * shows. Where there is no such address (a module, generated code, a kernel without its vmlinux)
+ * the vaddr is the offset. All that is returned by pointer is on loan until the binary is freed,
+ * and every name in it is untrusted text. */
+#pragma once
+
+#include "libop/store/image.h"
+
+struct op_binary;
+
+void op_binary_free(struct op_binary *binary);
+OP_DEFINE_SCOPED(op_binary)
+
+/* Addresses */
+
+/* False for [other], [unknown], and an offset that lies in no known segment. */
+bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *vaddr);
+
+/* The address to print: that of generated code loses its load generation. */
+uint64_t op_binary_shown_vaddr(const struct op_binary *binary, uint64_t vaddr);
+
+struct op_target {
+	uint16_t elf_machine; /* EM_*, or 0 when not known */
+	uint8_t word_bytes;   /* 4, 8, or 0 when not known */
+	bool big_endian;
+	uint16_t elf_type;  /* ET_*, or 0 without a file */
+	uint32_t elf_flags; /* e_flags, or 0 without a file */
+	bool bolted;        /* the file is an output of BOLT */
+};
+
+struct op_target op_binary_target(const struct op_binary *binary);
+
+/* The PT_LOADs of the file that ran; none for the kernel, modules and generated code. */
+const struct op_segment *op_binary_segments(const struct op_binary *binary, size_t *count);
+
+/* Symbols */
+
+enum op_binding {
+	OP_BINDING_LOCAL,
+	OP_BINDING_WEAK,
+	OP_BINDING_GLOBAL,
+};
+
+struct op_symbol {
+	const char *name;        /* mangled, without a symbol version; "NAME@plt" in a PLT */
+	const char *source_file; /* of a local symbol, from the STT_FILE before it; or NULL */
+	uint64_t vaddr;          /* without the Thumb bit */
+	uint64_t size;           /* one that has none reaches to the next, or its section's end */
+	enum op_binding binding;
+	bool thumb;
+	bool plt;
+};
+
+/* The symbols of code, by address: one for each address, the best known of its aliases. A symbol's
+ * position in this array serves as its id. */
+const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t *count);
+
+/* The innermost symbol that holds the address, or NULL. */
+const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint64_t vaddr);
+
+/* Code */
+
+/* The bytes from vaddr to the end of its section, or NULL if no file that was found has them. A
+ * module's are not relocated. */
+const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size);
+
+enum op_code_kind {
+	OP_CODE_NATIVE, /* on 32-bit Arm, the Arm instruction set */
+	OP_CODE_THUMB,
+	OP_CODE_DATA, /* a literal pool or a table */
+};
+
+/* What the mapping symbols, or else the function's symbol, say is at the address. *end_vaddr is
+ * where that may next change. */
+enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t vaddr,
+				      uint64_t *end_vaddr);
+
+/* Source. The first of these calls looks for debug information, and each compilation unit is read
+ * when an address first falls in it. Damaged information counts as none. */
+
+bool op_binary_has_source(struct op_binary *binary);
+
+struct op_position {
+	const char *file; /* with the compilation directory; NULL when not known */
+	uint32_t line;    /* 0 when not known */
+	uint32_t column;
+	uint32_t discriminator; /* as stored, not decoded */
+};
+
+/* The line table's last row for the address. False if there is none. */
+bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_position *out);
+
+struct op_source_frame {
+	const char *name;       /* the linkage name, else the plain one; NULL when not known */
+	const char *plain_name; /* DW_AT_name, or NULL */
+	uint32_t declaration_line;
+	struct op_position position; /* in this function: the address, or the next frame's call */
+};
+
+/* All zeroes is an empty one. Pass the same one again to save allocations. */
+struct op_inline_chain {
+	OP_VEC(struct op_source_frame) frames; /* the real function first, the innermost last */
+	const char *producer;                  /* of the compilation unit, or NULL */
+	uint64_t end_vaddr; /* the answer, even an empty one, holds from vaddr up to here */
+};
+
+void op_inline_chain_release(struct op_inline_chain *chain);
+
+/* Leaves no frames where the debug information knows no function. To walk a function's positions,
+ * ask again at chain->end_vaddr. */
+OP_MUST_CHECK struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
+						      struct op_inline_chain *chain);
+
+/* What was found */
+
+enum op_file_role {
+	OP_FILE_CODE,    /* the binary itself, perhaps stripped */
+	OP_FILE_SYMBOLS, /* where the names came from */
+	OP_FILE_DEBUG,   /* where the DWARF is; asking looks for it */
+};
+
+/* NULL if no file plays that part. One file may play all three. */
+const char *op_binary_path(struct op_binary *binary, enum op_file_role role);
+
+enum op_verdict {
+	OP_VERDICT_USED,
+	OP_VERDICT_SPARE, /* it matches, but adds nothing to a file that is used */
+	OP_VERDICT_ABSENT,
+	OP_VERDICT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
+	OP_VERDICT_MISMATCH,   /* another build */
+	OP_VERDICT_UNCHECKED,  /* there is no identity to check it against */
+};
+
+struct op_attempt {
+	char *place;
+	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
+	enum op_verdict verdict;
+};
+
+/* The places tried so far, in order. On loan until the next call that looks for a file. */
+const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count);
+
+/* What a tool should say after "warning: ", such as "PATH could not be found.", or NULL. */
+const char *op_binary_warning(const struct op_binary *binary);
+
+/* Appends the binary's paragraph of `opreport --explain`, escaped for a terminal: its identity,
+ * each place tried with the verdict, and the fix. */
+void op_binary_explain(struct op_binary *binary, struct op_buffer *out);
