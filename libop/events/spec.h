@@ -1,0 +1,75 @@
+/* Event specifications, name[:count[:unitmask[:kernel[:user]]]], and what to open for them.
+ *
+ * A name is looked up, in any letter case, in: the core's table; the timer's table; perf's generic
+ * names; raw codes (r11, 0x11); sysfs (msr/tsc/); and libpfm4. */
+#pragma once
+
+#include "libop/events/machine.h"
+#include "libop/store/event.h"
+
+/* Plain data: copy it freely. */
+struct op_spec {
+	char name[96];      /* in the table's own spelling */
+	char unit_mask[96]; /* a number or a mask's name; "0" if none was given */
+	uint64_t count; /* events a sample; 0 with a frequency, when counting, and for TIMER:0 */
+	uint32_t frequency_hz;
+	bool kernel;
+	bool user;
+	bool is_default; /* the user named no event, so the timer may stand in for it */
+};
+
+/* How the event will be used. All zeroes is plain sampling. */
+struct op_spec_rules {
+	uint32_t frequency_hz; /* if not 0, the rate for a spec whose count is absent or 0 */
+	bool callgraph;        /* samples cost more, so minimum counts are higher */
+	bool any_count;        /* no minimum applies */
+	bool counting;         /* ocount's form, which has no count field */
+};
+
+/* Checks text against the machine: some core must have the event. "default" is the default event.
+ * With neither count nor frequency, the event's usual count is filled in. */
+OP_MUST_CHECK struct op_error *op_spec_parse(const struct op_machine *machine, const char *text,
+					     const struct op_spec_rules *rules,
+					     struct op_spec *out);
+
+/* CPU_CYCLES:100000:0:1:1, or TIMER:0:0:1:1 on a machine with no PMU. */
+struct op_spec op_spec_default(const struct op_machine *machine, const struct op_spec_rules *rules);
+
+/* All five fields, which op_spec_parse() reads back. The frequency is not among them. */
+struct op_spec_text {
+	char text[224];
+};
+struct op_spec_text op_spec_print(const struct op_spec *spec);
+
+/* Adds each spec of "SPEC,SPEC" to the list. Commas inside pmu/a=1,b=2/ do not separate. */
+struct op_strings;
+OP_MUST_CHECK struct op_error *op_spec_split(struct op_strings *list, const char *text);
+
+/* An event on one kind of core. */
+struct op_encoding {
+	bool available; /* false if this core lacks the event; nothing else is then set */
+	bool hardware;  /* it needs one of the core's counters */
+	bool dedicated; /* and that is the cycle counter */
+
+	/* For perf_event_attr. A PMU's number varies by boot, so `event` has other values. */
+	uint32_t type;
+	uint64_t config;
+	uint64_t config1;
+	uint64_t config2;
+
+	/* Sampled by overflow, or for TIMER by the timer; the sampler amends that. */
+	struct op_event event;
+};
+
+OP_MUST_CHECK struct op_error *op_spec_resolve(const struct op_machine *machine,
+					       const struct op_spec *spec, uint32_t cpu,
+					       struct op_encoding *out);
+
+/* The same for one of the machine's cores. */
+OP_MUST_CHECK struct op_error *op_spec_encode(const struct op_machine *machine,
+					      const struct op_spec *spec,
+					      const struct op_core *core, struct op_encoding *out);
+
+/* Refuses a set with an event given twice, or with more events than some core has counters. */
+OP_MUST_CHECK struct op_error *op_specs_check(const struct op_machine *machine,
+					      const struct op_spec *specs, size_t count);
