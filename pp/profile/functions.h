@@ -1,0 +1,67 @@
+/* Names for a profile's addresses. Binaries are looked for when first needed, and what cannot be
+ * found goes to the profile's messages. All that is returned belongs to the profile. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+enum op_function_kind {
+	OP_FUNCTION_SYMBOL,
+	OP_FUNCTION_INLINED, /* every inlined copy of one function in an image */
+	OP_FUNCTION_UNNAMED, /* all of an image that no symbol holds; it has the image's name */
+	OP_FUNCTION_OTHER,   /* an image's "[other]" */
+};
+
+struct op_function {
+	struct op_function_key {
+		uint64_t which; /* a symbol's position in op_binary_symbols() */
+		uint32_t image;
+		uint32_t kind; /* enum op_function_kind */
+	} key;
+	const char *name;               /* mangled */
+	const struct op_symbol *symbol; /* NULL for the other kinds */
+	uint64_t vaddr;              /* the symbol's, or the first seen in an inlined one, or 0 */
+	struct op_position declared; /* private: see op_profile_function_position() */
+	char *demangled;             /* private: see op_profile_function_name() */
+};
+
+OP_MUST_CHECK struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
+						 struct op_binary **out);
+
+/* Every offset has a function. Ids count up from 0 as functions are first met. */
+OP_MUST_CHECK struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t image,
+						      uint64_t offset, uint32_t *function);
+
+struct op_function_ids {
+	uint32_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+static inline void op_function_ids_release(struct op_function_ids *ids)
+{
+	op_vec_release(ids);
+}
+
+/* Replaces the chain with the offset's function and then, if `inlined`, the functions inlined
+ * there, innermost last. */
+OP_MUST_CHECK struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
+						       uint64_t offset, bool inlined,
+						       struct op_function_ids *chain);
+
+size_t op_profile_function_count(const struct op_profile *profile);
+
+/* On loan until another function is met; its strings last as long as the profile. */
+const struct op_function *op_profile_function(const struct op_profile *profile, uint32_t function);
+
+/* Demangled as the request asked. An inlined function's ends in " (inlined)". */
+const char *op_profile_function_name(struct op_profile *profile, uint32_t function);
+
+/* Of a symbol's first instruction, or an inlined function's declaration. No file if unknown. */
+struct op_position op_profile_function_position(struct op_profile *profile, uint32_t function);
+
+/* For --include-symbols and --exclude-symbols: drops the counts and stacks whose own function is
+ * not in `include` (unless that is empty) or is in `exclude`, and lowers the columns' totals.
+ * A name matches as mangled or as shown. */
+OP_MUST_CHECK struct op_error *op_profile_filter_functions(struct op_profile *profile,
+							   const struct op_strings *include,
+							   const struct op_strings *exclude);
