@@ -1,0 +1,70 @@
+/* A handle for something that is mapped: a file, the vDSO, the kernel, a module, or a process's
+ * anonymous memory. Its identity may arrive later, or never. Handles are counted references, for
+ * the engine's thread alone. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/perf/record.h"
+#include "libop/store/image.h"
+
+enum op_code_state {
+	OP_CODE_UNASKED, /* not sampled yet, so nobody has looked */
+	OP_CODE_ASKED,
+	OP_CODE_IDENTIFIED,
+	OP_CODE_UNIDENTIFIED,
+};
+
+/* An image's position in the session being counted into, valid while `serial` is that session's. */
+struct op_image_slot {
+	uint64_t serial;
+	uint32_t id;
+};
+
+struct op_code {
+	struct op_image image; /* only a kind and a path until it is identified */
+	struct op_file_id file;
+	enum op_code_state state;
+	bool listed; /* in the image filter */
+
+	/* A file can be rewritten in place, keeping its inode. What was read describes samples
+	 * from its last change on, and mappings made before it was asked for. */
+	uint64_t valid_from_ns;
+	uint64_t asked_ns;
+	uint32_t asked_pid;
+	uint32_t attempts;
+
+	struct op_image_slot slot, unidentified_slot;
+	size_t references;
+	struct op_code_pool *pool; /* NULL if no further mapping may share it */
+	struct op_digest pool_key;
+};
+
+struct op_pooled_code {
+	struct op_digest key;
+	struct op_code *code;
+};
+
+/* Lets mappings of one file share a handle. It holds no references, and outlives the handles. */
+struct op_code_pool {
+	OP_TABLE(struct op_pooled_code) codes;
+	bool files_never_change;
+};
+
+/* Each gives a new reference, or NULL without memory. */
+struct op_code *op_code_new(enum op_image_kind kind, const char *path);
+struct op_code *op_code_of_image(const struct op_image *image);
+struct op_code *op_code_share(struct op_code_pool *pool, enum op_image_kind kind, const char *path,
+			      const struct op_file_id *file, uint64_t mapped_ns);
+
+/* Both accept NULL. */
+struct op_code *op_code_hold(struct op_code *code);
+void op_code_free(struct op_code *code);
+OP_DEFINE_SCOPED(op_code)
+
+/* Makes *owner a reference to code, and drops the one that it was. */
+void op_code_assign(struct op_code **owner, struct op_code *code);
+
+static inline const char *op_code_path(const struct op_code *code)
+{
+	return code->image.paths.items[0];
+}

@@ -1,0 +1,105 @@
+/* Turns records, in time order, into the counts of a session. Live recording and import share it.
+ *
+ * It makes no system calls: what it cannot learn from records it asks of its host. For use by a
+ * single thread. A sample at an address already seen allocates nothing. */
+#pragma once
+
+#include "libop/engine/order.h"
+#include "libop/engine/space.h"
+#include "libop/store/session.h"
+
+/* Where a handle was first sampled, which is where its file can be found. */
+struct op_sighting {
+	uint32_t pid;
+	uint32_t tid;
+	uint64_t start; /* of the mapping; both 0 for a process's program */
+	uint64_t end;
+};
+
+struct op_engine_host {
+	void *self;
+
+	/* Asks for the identity of a file or the vDSO. The host answers once with
+	 * op_engine_identified(), from here or later, and holds the handle until then. */
+	struct op_error *(*identify)(void *self, struct op_code *code, struct op_sighting where);
+
+	/* Optional. Describes a running process: a FORK for each thread, then its mappings, the
+	 * program's first. Says nothing if the process is gone. */
+	struct op_error *(*read_process)(void *self, uint32_t pid, op_record_fn *emit,
+					 void *argument);
+
+	/* Optional. A kernel address fits no mapping: the host may call op_engine_map_kernel().
+	 * At most once between calls of op_engine_advance(). */
+	struct op_error *(*kernel_address_unknown)(void *self);
+};
+
+struct op_engine_config {
+	struct op_engine_host host;
+	struct op_uuid uuid;                   /* of the recording */
+	uint32_t separate;                     /* enum op_separate */
+	uint32_t stack_depth;                  /* 0 ignores call chains */
+	const struct op_strings *image_filter; /* borrowed; NULL or empty keeps everything */
+	bool files_never_change;               /* each file is asked about once */
+};
+
+struct op_engine;
+
+OP_MUST_CHECK struct op_error *op_engine_new(const struct op_engine_config *config,
+					     struct op_engine **out);
+
+/* The host has let go of its handles by now. */
+void op_engine_free(struct op_engine *engine);
+OP_DEFINE_SCOPED(op_engine)
+
+/* Records refer to events by the order of these calls. */
+OP_MUST_CHECK struct op_error *op_engine_add_event(struct op_engine *engine,
+						   const struct op_event *event);
+
+/* Places the kernel or a module, over whatever was there. The first kernel image, or pseudo-image
+ * of kind OP_IMAGE_UNKNOWN, is also the application of kernel threads. */
+OP_MUST_CHECK struct op_error *op_engine_map_kernel(struct op_engine *engine,
+						    struct op_mapping mapping);
+void op_engine_unmap_kernel(struct op_engine *engine);
+
+/* An op_record_fn. The only error is lack of memory; a sample is then in the ledger as lost. */
+OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_record *record);
+
+/* Has the host describe a process that was running before recording began. */
+OP_MUST_CHECK struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid);
+
+/* Stops trusting what is known of processes, after a time with no records. */
+void op_engine_distrust(struct op_engine *engine);
+
+/* The host's answer: `image` is NULL if the file could not be read, and needs no path. Samples
+ * from before valid_from_ns ran other contents. */
+OP_MUST_CHECK struct op_error *
+op_engine_identified(struct op_code *code, const struct op_image *image, uint64_t valid_from_ns);
+
+/* Tells the time on the records' clock. Counts the samples that were waiting for an identity, if
+ * it has come or is too long overdue, and forgets processes that have ended. */
+OP_MUST_CHECK struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns);
+
+/* Whether any sample up to that time is still waiting for an identity. */
+bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns);
+
+/* Counts every waiting sample now, as unidentified where need be. */
+OP_MUST_CHECK struct op_error *op_engine_stop_waiting(struct op_engine *engine);
+
+/* What has been counted since the last cut, without its ledger. On loan. */
+const struct op_session *op_engine_counts(const struct op_engine *engine);
+
+/* The ledger since the engine was made, summed over events. Waiting samples are not in it yet. */
+struct op_engine_totals {
+	uint64_t stored;
+	uint64_t lost;
+	uint64_t filtered;
+	uint64_t unmapped;
+	uint64_t in_modules;
+};
+
+struct op_engine_totals op_engine_totals(const struct op_engine *engine);
+
+/* Moves all that was counted into `out`, which is empty, as one span of the recording. */
+OP_MUST_CHECK struct op_error *op_engine_cut(struct op_engine *engine,
+					     const struct op_recording *recording,
+					     const struct op_span *span, struct op_session *out);

@@ -1,0 +1,284 @@
+#include "libop/engine/locate.h"
+
+/* A file that one process could not lead us to may be reached through another. */
+enum {
+	MOST_ATTEMPTS = 8
+};
+
+/* The work on one sample. */
+struct walk {
+	struct op_locator *locator;
+	const struct op_record *record;
+	struct op_process *process; /* NULL if there is none, or its mappings are not known */
+	struct op_located *located;
+	bool must_wait;
+};
+
+void op_locator_release(struct op_locator *locator)
+{
+	op_space_release(&locator->kernel);
+	op_code_free(locator->kernel_code);
+	op_code_free(locator->unknown);
+	op_buffer_release(&locator->result);
+}
+
+static bool worth_asking(const struct op_code *code, const struct op_record *record)
+{
+	return code->state == OP_CODE_UNASKED ||
+	       (code->state == OP_CODE_UNIDENTIFIED && code->attempts < MOST_ATTEMPTS &&
+		record->pid != code->asked_pid && record->time_ns > code->asked_ns);
+}
+
+/* `mapping` is NULL for the program. */
+static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
+				     const struct op_mapping *mapping)
+{
+	const struct op_processes *processes = walk->locator->processes;
+	const struct op_engine_host *host = &processes->config->host;
+	if (worth_asking(code, walk->record)) {
+		if (!code->attempts++ || !code->pool)
+			code->asked_ns = OP_MAX(processes->now_ns, walk->record->time_ns);
+		code->asked_pid = walk->record->pid;
+		code->state = OP_CODE_ASKED;
+		const struct op_sighting where = { .pid = walk->record->pid,
+						   .tid = walk->record->tid,
+						   .start = mapping ? mapping->start : 0,
+						   .end = mapping ? mapping->end : 0 };
+		struct op_error *err = host->identify(host->self, code, where);
+		if (err) {
+			code->state = OP_CODE_UNIDENTIFIED;
+			return err;
+		}
+	}
+	walk->must_wait |= code->state == OP_CODE_ASKED;
+	return NULL;
+}
+
+/* A process's generated code is an image of its own, which no other process or recording shares. */
+static struct op_error *anonymous_code(struct walk *walk, const struct op_mapping *mapping,
+				       struct op_code **out)
+{
+	struct op_process *process = walk->process;
+	if (!process->anonymous) {
+		process->anonymous = op_code_new(OP_IMAGE_ANON, "anon");
+		if (!process->anonymous)
+			return op_error_no_memory();
+		const struct {
+			struct op_uuid recording;
+			uint64_t pid, time_ns;
+		} origin = { walk->locator->processes->config->uuid, process->key,
+			     walk->record->time_ns };
+		struct op_image *image = &process->anonymous->image;
+		image->identity.has_content = true;
+		image->identity.content = op_digest_of(&origin, sizeof origin);
+		image->tgid = process->key;
+		image->low_vaddr = mapping->start;
+		process->anonymous->state = OP_CODE_IDENTIFIED;
+	}
+
+	struct op_code *code = process->anonymous;
+	if (mapping->start < code->image.low_vaddr || mapping->end > code->image.end_vaddr) {
+		code->image.low_vaddr = OP_MIN(code->image.low_vaddr, mapping->start);
+		code->image.end_vaddr = OP_MAX(code->image.end_vaddr, mapping->end);
+		code->slot.serial = 0; /* the session must hear of it again */
+	}
+	*out = code;
+	return NULL;
+}
+
+static const struct op_mapping *user_mapping(const struct walk *walk, uint64_t address)
+{
+	const struct op_mapping *mapping =
+		walk->process ? op_space_find(&walk->process->space, address) : NULL;
+	if (mapping && !mapping->code && address >> OP_JIT_GENERATION_SHIFT)
+		return NULL;
+	return mapping ? mapping : op_space_find(&walk->locator->processes->gates, address);
+}
+
+static const struct op_mapping *mapping_at(const struct walk *walk, enum op_cpu_mode mode,
+					   uint64_t address)
+{
+	if (mode == OP_MODE_KERNEL)
+		return op_space_find(&walk->locator->kernel, address);
+	return mode == OP_MODE_USER ? user_mapping(walk, address) : NULL;
+}
+
+static struct op_error *place_in(struct walk *walk, const struct op_mapping *mapping,
+				 uint64_t address, struct op_place *place)
+{
+	*place = (struct op_place){ .code = mapping ? mapping->code : walk->locator->unknown };
+	if (!place->code)
+		OP_TRY(anonymous_code(walk, mapping, &place->code));
+	if (mapping && place->code->image.kind != OP_IMAGE_UNKNOWN)
+		place->offset = address - mapping->start + mapping->offset;
+	return place->code->state == OP_CODE_IDENTIFIED ? NULL
+							: ask_identity(walk, place->code, mapping);
+}
+
+static enum op_cpu_mode mode_of_marker(uint64_t marker)
+{
+	if (marker == OP_CHAIN_KERNEL)
+		return OP_MODE_KERNEL;
+	return marker == OP_CHAIN_USER ? OP_MODE_USER : OP_MODE_OTHER;
+}
+
+static struct op_error *locate_callers(struct walk *walk)
+{
+	const struct op_sample_record *sample = &walk->record->sample;
+	const uint32_t depth = walk->locator->processes->config->stack_depth;
+	struct op_located *located = walk->located;
+	enum op_cpu_mode mode = sample->mode;
+	bool first_of_chain = true;
+	bool interrupted = true; /* the first address in each mode is not a return address */
+
+	located->has_stack = true;
+	for (uint32_t i = 0; i < sample->chain_length; i++) {
+		uint64_t address = sample->chain[i];
+		if (address >= OP_CHAIN_FIRST_MARKER) {
+			mode = mode_of_marker(address);
+			interrupted = true;
+			continue;
+		}
+		const bool is_the_sample = first_of_chain && mode == sample->mode;
+		if (!interrupted) /* into the call, also where Thumb has set the low bit */
+			address = (address & ~UINT64_C(1)) - 1;
+		first_of_chain = interrupted = false;
+		if (is_the_sample)
+			continue;
+
+		/* A frame pointer that is not one leads nowhere, and so does all after it. */
+		const struct op_mapping *mapping = mapping_at(walk, mode, address);
+		if (!mapping && mode == OP_MODE_USER) {
+			located->stack_end = OP_STACK_BAD_FRAME;
+			return NULL;
+		}
+		if (located->frame_count == depth)
+			break;
+		OP_TRY(place_in(walk, mapping, address, &located->places[located->frame_count++]));
+	}
+	if (located->frame_count == depth)
+		located->stack_end = OP_STACK_DEPTH_LIMIT;
+	return NULL;
+}
+
+/* A branch does not say which mode each end is in. */
+static const struct op_mapping *branch_mapping(const struct walk *walk, uint64_t address)
+{
+	const struct op_mapping *mapping = user_mapping(walk, address);
+	return mapping || !address ? mapping : op_space_find(&walk->locator->kernel, address);
+}
+
+static struct op_error *locate_branches(struct walk *walk)
+{
+	const struct op_sample_record *sample = &walk->record->sample;
+	struct op_located *located = walk->located;
+	for (uint32_t i = 0; i < sample->branch_count; i++) {
+		const struct op_taken_branch *branch = &sample->branches[i];
+		if (!branch->from && !branch->to)
+			continue;
+		struct op_place *places = &located->places[op_located_place_count(located)];
+		const struct op_mapping *target = branch_mapping(walk, branch->to);
+		OP_TRY(place_in(walk, branch_mapping(walk, branch->from), branch->from,
+				&places[OP_BRANCH_FROM]));
+		OP_TRY(place_in(walk, target, branch->to, &places[OP_BRANCH_TO]));
+		places[OP_BRANCH_FROM].flags = (uint32_t)branch->flags;
+
+		const uint64_t next = i ? sample->branches[i - 1].from : 0;
+		places[OP_BRANCH_RUN_END] = (struct op_place){ 0 };
+		if (target && places[OP_BRANCH_TO].code->image.kind != OP_IMAGE_UNKNOWN &&
+		    next >= branch->to && next < target->end)
+			OP_TRY(place_in(walk, target, next, &places[OP_BRANCH_RUN_END]));
+		located->branch_count++;
+	}
+	return NULL;
+}
+
+/* Before any place borrows a kernel handle, since the host's answer may drop some. */
+static struct op_error *check_kernel_map(struct op_locator *locator,
+					 const struct op_sample_record *sample)
+{
+	const struct op_engine_host *host = &locator->processes->config->host;
+	if (!locator->may_ask_about_kernel || sample->mode != OP_MODE_KERNEL ||
+	    !host->kernel_address_unknown)
+		return NULL;
+	bool known = op_space_find(&locator->kernel, sample->ip);
+	for (uint32_t i = 0; known && i < sample->chain_length && sample->chain[i] != OP_CHAIN_USER;
+	     i++)
+		known = sample->chain[i] >= OP_CHAIN_FIRST_MARKER ||
+			op_space_find(&locator->kernel, sample->chain[i]);
+	if (known)
+		return NULL;
+	locator->may_ask_about_kernel = false;
+	return host->kernel_address_unknown(host->self);
+}
+
+static struct op_code *application_of(const struct walk *walk)
+{
+	const struct op_locator *locator = walk->locator;
+	if (walk->process && walk->process->program)
+		return walk->process->program;
+	return walk->record->sample.mode == OP_MODE_KERNEL && locator->kernel_code
+		       ? locator->kernel_code
+		       : locator->unknown;
+}
+
+static struct op_located *begin_result(struct op_locator *locator, const struct op_record *record)
+{
+	const struct op_sample_record *sample = &record->sample;
+	const size_t size =
+		sizeof(struct op_located) +
+		(1 + sample->chain_length + (size_t)sample->branch_count * OP_PLACES_A_BRANCH) *
+			sizeof(struct op_place);
+	if (locator->result.size < size &&
+	    !op_buffer_extend(&locator->result, size - locator->result.size)) {
+		op_buffer_release(&locator->result);
+		return NULL;
+	}
+
+	const uint32_t separate = locator->processes->config->separate;
+	struct op_located *located = (struct op_located *)locator->result.bytes;
+	*located = (struct op_located){
+		.time_ns = record->time_ns,
+		.tally = { .samples = sample->weight, .period = sample->period },
+		.event = sample->event,
+		.tgid = separate & OP_SEPARATE_THREAD ? record->pid : OP_NONE,
+		.tid = separate & OP_SEPARATE_THREAD ? record->tid : OP_NONE,
+		.cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_NONE,
+		.frame_count = 1,
+	};
+	return located;
+}
+
+struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
+			   const struct op_located **out, bool *must_wait)
+{
+	const struct op_engine_config *config = locator->processes->config;
+	const struct op_sample_record *sample = &record->sample;
+	struct walk walk = { .locator = locator, .record = record };
+	OP_TRY(check_kernel_map(locator, sample));
+	OP_TRY(op_processes_get(locator->processes, record->pid, &walk.process));
+	if (walk.process && record->time_ns < walk.process->known_from_ns)
+		walk.process = NULL;
+
+	struct op_code *application = application_of(&walk);
+	const struct op_mapping *mapping = mapping_at(&walk, sample->mode, sample->ip);
+	*out = NULL;
+	if (config->image_filter && config->image_filter->count && !application->listed &&
+	    !(mapping && mapping->code && mapping->code->listed))
+		return NULL;
+
+	walk.located = begin_result(locator, record);
+	if (!walk.located)
+		return op_error_no_memory();
+	walk.located->application = application;
+	OP_TRY(place_in(&walk, mapping, sample->ip, &walk.located->places[0]));
+	if (application->state != OP_CODE_IDENTIFIED)
+		OP_TRY(ask_identity(&walk, application, NULL));
+	if (config->stack_depth && sample->chain_length && sample->weight)
+		OP_TRY(locate_callers(&walk));
+	if (sample->branch_count)
+		OP_TRY(locate_branches(&walk));
+	*out = walk.located;
+	*must_wait = walk.must_wait;
+	return NULL;
+}

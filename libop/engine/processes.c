@@ -1,0 +1,286 @@
+#include "libop/engine/processes.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "libop/base/clock.h"
+
+/* Per-CPU events still sample a task after its EXIT. */
+#define LINGER_NS OP_SECOND_NS
+
+/* A process that is no longer trusted may have ended unseen. It is read again if it has not. */
+#define DISTRUSTED_LINGER_NS (10 * OP_SECOND_NS)
+
+static void forget_memory(struct op_process *process)
+{
+	op_space_release(&process->space);
+	op_code_assign(&process->anonymous, NULL);
+}
+
+static void op_process_release(struct op_process *process)
+{
+	forget_memory(process);
+	op_code_assign(&process->program, NULL);
+	op_vec_release(&process->threads);
+}
+
+void op_processes_release(struct op_processes *processes)
+{
+	OP_VEC_EACH(process, &processes->table)
+		op_process_release(process);
+	op_table_release(&processes->table);
+	op_space_release(&processes->gates);
+	op_table_release(&processes->pool.codes);
+}
+
+bool op_processes_lists(const struct op_processes *processes, const char *path)
+{
+	const struct op_strings *filter = processes->config->image_filter;
+	return filter && op_strings_contain(filter, path);
+}
+
+static struct op_error *add_thread(struct op_process *process, uint32_t tid)
+{
+	OP_VEC_EACH(thread, &process->threads)
+		if (*thread == tid)
+			return NULL;
+	return op_vec_push(&process->threads, tid);
+}
+
+static void remove_thread(struct op_process *process, uint32_t tid)
+{
+	OP_VEC_EACH(thread, &process->threads)
+		if (*thread == tid) {
+			*thread = process->threads.items[--process->threads.count];
+			return;
+		}
+}
+
+static bool is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = { "//anon",    "[heap]",         "[stack", "[anon",
+						"/dev/zero", "/anon_hugepage", "/SYSV" };
+	for (size_t i = 0; i < OP_COUNT_OF(prefixes); i++)
+		if (op_text_starts_with(path, prefixes[i]))
+			return true;
+	return !*path;
+}
+
+/* The handle for a mapping that is not anonymous. */
+static struct op_code *code_for(struct op_processes *processes, const struct op_record *record)
+{
+	static const char deleted[] = " (deleted)";
+	const struct op_mapping_record *mapping = &record->mapping;
+	struct op_file_id file = { 0 };
+	enum op_image_kind kind = OP_IMAGE_UNKNOWN;
+	const char *path = mapping->path;
+	char trimmed[PATH_MAX];
+
+	if (!strcmp(path, "[vdso]")) {
+		kind = OP_IMAGE_VDSO;
+		file.inode = mapping->start >> 32 ? 64 : 32; /* one for each word size */
+	} else if (path[0] != '[' && !op_text_starts_with(path, "//")) {
+		kind = OP_IMAGE_FILE;
+		file = mapping->file;
+	}
+	if (op_text_ends_with(path, deleted)) {
+		(void)snprintf(trimmed, sizeof trimmed, "%.*s",
+			       (int)(strlen(path) - strlen(deleted)), path);
+		path = trimmed;
+	}
+	struct op_code *code = op_code_share(&processes->pool, kind, path, &file, record->time_ns);
+	if (code)
+		code->listed = op_processes_lists(processes, path);
+	return code;
+}
+
+/* Before Linux 3.16, which brought inodes to mapping records, an exec looks like a thread naming
+ * itself. There, a file that is not named like a library is taken for a new program. */
+static bool is_unannounced_program(const struct op_code *code)
+{
+	return !code->file.inode && !code->file.build_id_size &&
+	       !strstr(op_text_base_name(op_code_path(code)), ".so");
+}
+
+static struct op_error *add_mapping(struct op_processes *processes, struct op_process *process,
+				    const struct op_record *record)
+{
+	const struct op_mapping_record *from = &record->mapping;
+	struct op_mapping mapping = { .start = from->start, .offset = from->start };
+	if (__builtin_add_overflow(from->start, from->length, &mapping.end))
+		mapping.end = UINT64_MAX;
+	if (is_anonymous(from->path))
+		return op_space_map(&process->space, mapping);
+
+	OP_SCOPED(op_code) code = code_for(processes, record);
+	if (!code)
+		return op_error_no_memory();
+	mapping.code = code;
+	mapping.offset = code->image.kind == OP_IMAGE_FILE ? from->file_offset : 0;
+	if (!strcmp(from->path, "[vectors]") || !strcmp(from->path, "[vsyscall]"))
+		return op_space_map(&processes->gates, mapping);
+
+	if (code->image.kind == OP_IMAGE_FILE &&
+	    (process->awaits_program || is_unannounced_program(code))) {
+		op_code_assign(&process->program, code);
+		process->awaits_program = false;
+	}
+	return op_space_map(&process->space, mapping);
+}
+
+struct reading {
+	struct op_processes *processes;
+	struct op_process *process;
+};
+
+static struct op_error *take_description(void *argument, const struct op_record *record)
+{
+	const struct reading *reading = argument;
+	if (record->kind == OP_RECORD_FORK)
+		return op_vec_push(&reading->process->threads, record->tid);
+	struct op_record dated = *record;
+	dated.time_ns = reading->processes->now_ns;
+	return add_mapping(reading->processes, reading->process, &dated);
+}
+
+static bool same_file(const struct op_code *a, const struct op_code *b)
+{
+	return !strcmp(op_code_path(a), op_code_path(b)) &&
+	       (!a->file.inode || a->file.inode == b->file.inode);
+}
+
+static struct op_error *read_from_host(struct op_processes *processes, struct op_process *process)
+{
+	const struct op_engine_host *host = &processes->config->host;
+	OP_SCOPED(op_code) old_program = OP_MOVE(process->program);
+	op_space_release(&process->space);
+	process->threads.count = 0;
+	process->awaits_program = true;
+	process->epoch = processes->epoch;
+	process->changed_ns = processes->now_ns;
+	if (!host->read_process)
+		return NULL;
+
+	struct reading reading = { processes, process };
+	OP_TRY(host->read_process(host->self, process->key, take_description, &reading));
+
+	/* The host describes the present, and samples are a little older. After an exec that was
+	 * missed, nobody knows which program they ran. */
+	if (old_program && process->program && !same_file(old_program, process->program)) {
+		process->known_from_ns = processes->now_ns;
+		op_code_assign(&process->anonymous, NULL);
+	}
+	return NULL;
+}
+
+struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
+				  struct op_process **out)
+{
+	*out = NULL;
+	if (pid == 0 || pid == UINT32_MAX)
+		return NULL;
+	*out = op_table_put(&processes->table, &pid);
+	if (!*out)
+		return op_error_no_memory();
+	return (*out)->epoch == processes->epoch ? NULL : read_from_host(processes, *out);
+}
+
+/* A new process gets no mapping records: it has its parent's. It ends any older holder of its pid.
+ */
+static struct op_error *fork_process(struct op_processes *processes, const struct op_record *record)
+{
+	struct op_process *parent;
+	OP_TRY(op_processes_get(processes, record->parent_pid, &parent));
+	OP_LOCAL(op_process) child = { .key = record->pid, .changed_ns = record->time_ns };
+	OP_TRY(add_thread(&child, record->tid));
+	if (parent && parent->threads.count + parent->space.mappings.count) {
+		OP_TRY(op_space_copy(&child.space, &parent->space));
+		child.program = op_code_hold(parent->program);
+		child.awaits_program = parent->awaits_program;
+		child.epoch = record->time_ns >= parent->known_from_ns ? parent->epoch : 0;
+	}
+
+	struct op_process *row = op_table_put(&processes->table, &record->pid);
+	if (!row)
+		return op_error_no_memory();
+	const struct op_process older = *row;
+	*row = child;
+	child = older;
+	return NULL;
+}
+
+/* The old program keeps the name until the new one is mapped, a moment later. */
+static struct op_error *exec_process(struct op_processes *processes, const struct op_record *record)
+{
+	struct op_process *process = op_table_put(&processes->table, &record->pid);
+	if (!process)
+		return op_error_no_memory();
+	forget_memory(process);
+	process->epoch = processes->epoch;
+	process->awaits_program = true;
+	process->known_from_ns = 0;
+	process->changed_ns = record->time_ns;
+	process->threads.count = 0;
+	return add_thread(process, record->pid);
+}
+
+struct op_error *op_processes_apply(struct op_processes *processes, const struct op_record *record)
+{
+	if (record->pid == 0 || record->pid == UINT32_MAX)
+		return NULL;
+	if (record->kind == OP_RECORD_EXEC)
+		return exec_process(processes, record);
+	if (record->kind == OP_RECORD_FORK && record->parent_pid != record->pid)
+		return fork_process(processes, record);
+
+	struct op_process *process = op_table_find(&processes->table, &record->pid);
+	if (record->kind == OP_RECORD_EXIT) {
+		if (process) {
+			remove_thread(process, record->tid);
+			process->changed_ns = record->time_ns;
+		}
+		return NULL;
+	}
+
+	OP_TRY(op_processes_get(processes, record->pid, &process));
+	if (record->kind == OP_RECORD_FORK) {
+		if (!process->threads.count && !processes->config->host.read_process)
+			OP_TRY(add_thread(process, record->pid));
+		return add_thread(process, record->tid);
+	}
+	if (!process->threads.count) /* whoever maps is alive */
+		OP_TRY(add_thread(process, record->tid));
+	return add_mapping(processes, process, record);
+}
+
+void op_processes_distrust(struct op_processes *processes)
+{
+	if (!processes->config->host.read_process)
+		return;
+	processes->epoch = OP_MAX(processes->epoch + 1, 1); /* 0 is for those never read */
+	if (!processes->distrusted_ns)
+		processes->distrusted_ns = processes->now_ns;
+}
+
+void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
+{
+	processes->now_ns = now_ns;
+	if (now_ns < processes->swept_ns + LINGER_NS / 2)
+		return;
+	processes->swept_ns = now_ns;
+	const bool drop_distrusted = processes->distrusted_ns &&
+				     now_ns > processes->distrusted_ns + DISTRUSTED_LINGER_NS;
+	if (drop_distrusted)
+		processes->distrusted_ns = 0;
+
+	for (size_t i = processes->table.count; i--;) {
+		struct op_process *process = &processes->table.items[i];
+		const bool ended =
+			!process->threads.count && now_ns > process->changed_ns + LINGER_NS;
+		if (ended || (drop_distrusted && process->epoch != processes->epoch)) {
+			const uint32_t pid = process->key;
+			op_process_release(process);
+			op_table_remove(&processes->table, &pid);
+		}
+	}
+}

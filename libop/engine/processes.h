@@ -1,0 +1,46 @@
+/* Inside the engine: which processes exist, and what each has mapped. */
+#pragma once
+
+#include "libop/engine/engine.h"
+
+struct op_process {
+	uint32_t key;   /* the pid */
+	uint32_t epoch; /* what is known is trusted while this is the tracker's */
+	struct op_space space;
+	struct op_code *program;   /* NULL for a kernel thread */
+	struct op_code *anonymous; /* made at the first sample in anonymous memory */
+	OP_VEC(uint32_t) threads;
+	bool awaits_program;    /* after exec, the first file mapped is the program */
+	uint64_t known_from_ns; /* earlier samples ran a program that was never seen */
+	uint64_t changed_ns;    /* the last fork, exec or exit */
+};
+
+struct op_processes {
+	const struct op_engine_config *config;
+	OP_TABLE(struct op_process) table;
+	struct op_code_pool pool;
+	struct op_space gates; /* pages that are in every process, and never announced */
+	uint32_t epoch;
+	uint64_t distrusted_ns;
+	uint64_t now_ns;
+	uint64_t swept_ns;
+};
+
+void op_processes_release(struct op_processes *processes);
+
+/* Applies a mapping, fork, exec or exit. */
+OP_MUST_CHECK struct op_error *op_processes_apply(struct op_processes *processes,
+						  const struct op_record *record);
+
+/* The process, read from the host if it is new or no longer trusted. On loan until the next call
+ * here. NULL for the idle task and for one that has no pid. */
+OP_MUST_CHECK struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
+						struct op_process **out);
+
+void op_processes_distrust(struct op_processes *processes);
+
+/* Tells the time, and now and then forgets processes that ended a while ago. */
+void op_processes_advance(struct op_processes *processes, uint64_t now_ns);
+
+/* Whether the image filter names this path. */
+bool op_processes_lists(const struct op_processes *processes, const char *path);

@@ -1,0 +1,182 @@
+#include "libop/engine/tally.h"
+
+/* The session has one span, which is added when it is cut. */
+enum {
+	THE_SPAN = 0
+};
+
+void op_tallies_release(struct op_tallies *tallies)
+{
+	op_session_release(&tallies->session);
+	op_vec_release(&tallies->events);
+}
+
+struct op_error *op_tallies_add_event(struct op_tallies *tallies, const struct op_event *event)
+{
+	struct op_counted_event counted = { .event = *event };
+	OP_TRY(op_session_add_event(&tallies->session, event, &counted.id));
+	return op_vec_push(&tallies->events, counted);
+}
+
+static struct op_error *enter(struct op_session *session, uint32_t event_id,
+			      enum op_ledger_item item, uint64_t value)
+{
+	const struct op_ledger_row row = { { THE_SPAN, event_id, item }, value };
+	return op_session_add_to_ledger(session, &row);
+}
+
+struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
+				 enum op_ledger_item item, uint64_t value)
+{
+	if (!value)
+		return NULL;
+	const uint32_t id =
+		event < tallies->events.count ? tallies->events.items[event].id : OP_NONE;
+	if (op_ledger_is_loss(item) || op_ledger_is_filter(item)) {
+		/* Both rows exist before either changes, so that they always add up. */
+		OP_TRY(enter(&tallies->session, id, item, 0));
+		OP_TRY(enter(&tallies->session, id, OP_LEDGER_RECEIVED, value));
+		*(op_ledger_is_loss(item) ? &tallies->totals.lost : &tallies->totals.filtered) +=
+			value;
+	}
+	return enter(&tallies->session, id, item, value);
+}
+
+static bool is_identified(const struct op_code *code, uint64_t time_ns)
+{
+	return code->state == OP_CODE_IDENTIFIED && time_ns >= code->valid_from_ns;
+}
+
+static struct op_error *image_id(struct op_tallies *tallies, struct op_code *code, uint64_t time_ns,
+				 uint32_t *id)
+{
+	const bool identified = is_identified(code, time_ns);
+	struct op_image_slot *slot = identified ? &code->slot : &code->unidentified_slot;
+	if (slot->serial != tallies->serial) {
+		const struct op_image nameless = { .kind = code->image.kind,
+						   .paths = code->image.paths };
+		OP_TRY(op_session_add_image(&tallies->session,
+					    identified ? &code->image : &nameless, &slot->id));
+		slot->serial = tallies->serial;
+	}
+	*id = slot->id;
+	return NULL;
+}
+
+static struct op_error *count_stack(struct op_tallies *tallies, const struct op_located *sample,
+				    uint32_t context)
+{
+	struct op_stack stack = { { OP_NONE, context, sample->stack_end }, sample->tally };
+	for (uint32_t i = sample->frame_count; i--;) {
+		const struct op_place *place = &sample->places[i];
+		struct op_frame_key frame = { .offset = place->offset, .parent = stack.key.leaf };
+		OP_TRY(image_id(tallies, place->code, sample->time_ns, &frame.image));
+		OP_TRY(op_session_add_frame(&tallies->session, &frame, &stack.key.leaf));
+	}
+	return op_session_add_stack(&tallies->session, &stack);
+}
+
+static struct op_error *count_branch(struct op_tallies *tallies, const struct op_place *places,
+				     uint64_t time_ns, uint32_t context)
+{
+	const uint32_t flags = places[OP_BRANCH_FROM].flags;
+	struct op_branch branch = {
+		.key = { .from = places[OP_BRANCH_FROM].offset,
+			 .to = places[OP_BRANCH_TO].offset,
+			 .run_end = places[OP_BRANCH_RUN_END].offset,
+			 .context = context },
+		.taken = 1,
+		.judged = (flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED)) != 0,
+		.mispredicted = (flags & OP_TAKEN_MISPREDICTED) != 0,
+	};
+	if (flags & OP_TAKEN_FROM_THUMB)
+		branch.key.flags |= OP_BRANCH_FROM_THUMB;
+	if (flags & OP_TAKEN_TO_THUMB)
+		branch.key.flags |= OP_BRANCH_TO_THUMB;
+	if (places[OP_BRANCH_RUN_END].code)
+		branch.key.flags |= OP_BRANCH_HAS_RUN;
+	OP_TRY(image_id(tallies, places[OP_BRANCH_FROM].code, time_ns, &branch.key.from_image));
+	OP_TRY(image_id(tallies, places[OP_BRANCH_TO].code, time_ns, &branch.key.to_image));
+	return op_session_add_branch(&tallies->session, &branch);
+}
+
+static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_located *sample,
+				   uint32_t *context_id)
+{
+	struct op_counted_event *event = &tallies->events.items[sample->event];
+	struct op_context context = { .span = THE_SPAN,
+				      .event = event->id,
+				      .tgid = sample->tgid,
+				      .tid = sample->tid,
+				      .cpu = sample->cpu };
+	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
+	OP_TRY(op_session_add_context(&tallies->session, &context, context_id));
+	if (!sample->tally.samples)
+		return NULL;
+
+	const struct op_place *leaf = &sample->places[0];
+	struct op_count count = { { .offset = leaf->offset, .context = *context_id },
+				  sample->tally };
+	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &count.key.image));
+	OP_TRY(op_session_add_count(&tallies->session, &count));
+	event->stored += sample->tally.samples;
+	tallies->totals.stored += sample->tally.samples;
+	return NULL;
+}
+
+static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_located *sample)
+{
+	const struct op_code *code = sample->places[0].code;
+	const uint64_t samples = sample->tally.samples;
+	if (!is_identified(code, sample->time_ns))
+		return op_tallies_note(tallies, sample->event, OP_LEDGER_UNIDENTIFIED, samples);
+	if (code->image.kind == OP_IMAGE_MODULE)
+		tallies->totals.in_modules += samples;
+	if (code->image.kind != OP_IMAGE_UNKNOWN ||
+	    strcmp(op_code_path(code), OP_NAME_UNKNOWN) != 0)
+		return NULL;
+	tallies->totals.unmapped += samples;
+	return op_tallies_note(tallies, sample->event, OP_LEDGER_UNMAPPED, samples);
+}
+
+struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_located *sample)
+{
+	uint32_t context;
+	struct op_error *err = count_leaf(tallies, sample, &context);
+	if (err) {
+		op_error_free(op_tallies_note(tallies, sample->event, OP_LEDGER_LOST_MEMORY,
+					      sample->tally.samples));
+		return err;
+	}
+	OP_TRY(note_leaf(tallies, sample));
+	if (sample->has_stack)
+		OP_TRY(count_stack(tallies, sample, context));
+	const struct op_place *branch = sample->places + sample->frame_count;
+	for (uint32_t i = 0; i < sample->branch_count; i++, branch += OP_PLACES_A_BRANCH)
+		OP_TRY(count_branch(tallies, branch, sample->time_ns, context));
+	return NULL;
+}
+
+struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_recording *recording,
+				const struct op_span *span, struct op_session *out)
+{
+	struct op_session *session = &tallies->session;
+	OP_LOCAL(op_session) next = { 0 };
+	uint32_t id;
+	OP_VEC_EACH(event, &tallies->events) {
+		OP_TRY(op_session_add_event(&next, &event->event, &id));
+		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, 0));
+		OP_TRY(enter(session, event->id, OP_LEDGER_RECEIVED, event->stored));
+		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, event->stored));
+		event->stored = 0;
+	}
+	struct op_span own = *span;
+	OP_TRY(op_session_add_recording(session, recording, &own.recording));
+	OP_TRY(op_session_add_span(session, &own, &id));
+
+	*out = *session;
+	*session = next;
+	next = (struct op_session){ 0 };
+	tallies->serial++;
+	return NULL;
+}

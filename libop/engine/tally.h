@@ -1,0 +1,35 @@
+/* Inside the engine: counting located samples into the session of the current span. */
+#pragma once
+
+#include "libop/engine/engine.h"
+#include "libop/engine/located.h"
+
+struct op_counted_event {
+	struct op_event event;
+	uint32_t id;     /* in the session */
+	uint64_t stored; /* in this span: kept out of the ledger's table, which is slower */
+};
+
+struct op_tallies {
+	struct op_session session;
+	uint64_t serial; /* of the session; never 0 */
+	OP_VEC(struct op_counted_event) events;
+	struct op_engine_totals totals;
+};
+
+void op_tallies_release(struct op_tallies *tallies);
+
+OP_MUST_CHECK struct op_error *op_tallies_add_event(struct op_tallies *tallies,
+						    const struct op_event *event);
+
+/* A handle with no identity yet counts as unidentified. */
+OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
+						const struct op_located *sample);
+
+/* Enters a loss, a filter or a note in the ledger. `event` may be OP_NONE. */
+OP_MUST_CHECK struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
+					       enum op_ledger_item item, uint64_t value);
+
+OP_MUST_CHECK struct op_error *op_tallies_cut(struct op_tallies *tallies,
+					      const struct op_recording *recording,
+					      const struct op_span *span, struct op_session *out);
