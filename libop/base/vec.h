@@ -23,7 +23,7 @@
 #define OP_LOCAL_VEC(type) __attribute__((cleanup(op_free_scoped))) OP_VEC(type)
 
 #define OP_VEC_EACH(item, vec)                                                              \
-	for (__typeof__(&*(vec)->items) item = (vec)->items; /* NOLINT(bugprone-macro-*) */ \
+	for (__typeof__(*(vec)->items) *item = (vec)->items; /* NOLINT(bugprone-macro-*) */ \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 /* Makes room for `more` items after the present ones. */
