@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# A CPU that is offline at the start is sampled once it comes, and again after it has gone and come back.
+
+boards=(arm64 arm64-noirq arm64-nopmu)
+
+prepare() {
+	install_workload
+}
+
+guest() {
+	set_cpu 1 0
+	opcontrol --start --separate=cpu
+	set_cpu 1 1
+	sleep 2
+	taskset 2 /opt/workload heavy 300
+	# Too quick for anything but the event's own clock to show.
+	set_cpu 1 0
+	set_cpu 1 1
+	sleep 2
+	taskset 2 /opt/workload light 300
+	taskset 1 /opt/workload light 300
+	opcontrol --shutdown
+}
+
+host() {
+	local steady
+	report -l cpu:0
+	steady=$(samples light)
+	expect_between "the number of samples on the CPU that stayed" "$steady" 200
+	report -l cpu:1
+	expect_between "the number after coming online" "$(samples heavy)" $((steady * 9 / 10)) $((steady * 11 / 10))
+	expect_between "the number after coming back" "$(samples light)" $((steady * 9 / 10)) $((steady * 11 / 10))
+}

@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# Two programs at the same address take turns with the same hundred pids, and neither gets the other's samples.
+
+boards=(arm64-nopmu)
+
+prepare() {
+	local name
+	for name in first second; do
+		"${tools}gcc" -O2 -static -I"$source_dir" -o "$name" "$programs"/{workload,light}.c \
+			"-Wl,--build-id=0x$(sha1sum <<<"$name" | cut -c 1-40)"
+	done
+	install_program first second
+}
+
+guest() {
+	set_kernel pid_max 400
+	echo 300 >/proc/sys/kernel/ns_last_pid
+	opcontrol --start
+	set +x
+	turn=0
+	while [ $((turn += 1)) -le 80 ]; do
+		taskset 1 /opt/first heavy 4 &
+		echo $! >>first.pids
+		taskset 2 /opt/second light 4 &
+		echo $! >>second.pids
+		wait
+		[ $((turn % 3)) != 0 ] || /bin/true # so that a pid does not always come back to the same program
+	done
+	opcontrol --shutdown
+}
+
+host() {
+	expect_between "the number of pids that both programs had" "$(grep -cxFf first.pids second.pids)" 10
+	report -l /opt/first
+	expect_between "the first program's own samples" "$(samples heavy)" 80
+	expect_no_text report ' light$'
+	report -l /opt/second
+	expect_between "the second program's own samples" "$(samples light)" 80
+	expect_no_text report ' heavy$'
+}

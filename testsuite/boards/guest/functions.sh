@@ -1,0 +1,31 @@
+# shellcheck shell=dash
+# What a case's guest() can use beside busybox and the profiler.
+
+# attempt NAME COMMAND...: for a command that may fail. Leaves its output in NAME, and its status in NAME.status.
+attempt() {
+	local name=$1 status=0
+	shift
+	"$@" >"$name" 2>&1 || status=$?
+	echo "$status" >"$name.status"
+	sed -n 1,20p "$name"
+}
+
+# keep_session NAME: ends the daemon and sets its session aside, for a case that records more than one.
+keep_session() {
+	opcontrol --shutdown
+	mv /var/lib/oprofile "$1"
+	rm -rf /root/.oprofile
+}
+
+as_user() {
+	su user -c "PATH=$PATH; $*"
+}
+
+set_kernel() {
+	echo "$2" >"/proc/sys/kernel/$1"
+}
+
+# set_cpu NUMBER 0|1
+set_cpu() {
+	echo "$2" >"/sys/devices/system/cpu/cpu$1/online"
+}

@@ -1,0 +1,6 @@
+#include "testsuite/boards/programs/workload.h"
+
+void light(unsigned rounds)
+{
+	spin(rounds);
+}
