@@ -1,0 +1,83 @@
+# shellcheck shell=sh
+# What a case needs of the machine: privileges, workloads and processes.
+
+needs_root() {
+	[ "$(id -u)" -eq 0 ] || skip "needs root"
+}
+
+needs_program() {
+	for program; do
+		command -v "$program" >/dev/null || skip "needs $program"
+	done
+}
+
+# compile OUTPUT SOURCE [ARGUMENT...]: SOURCE is a path, or else a name in testsuite/workloads/.
+# Workloads are never built with the product's flags, so no sanitizer shows in their profiles.
+compile() {
+	compiled=$1 source_file=$2
+	shift 2
+	[ -e "$source_file" ] || source_file=$OP_SOURCE/testsuite/workloads/$source_file
+	"${WORKLOAD_CC:-cc}" -O1 -g -fno-omit-frame-pointer -I"$OP_SOURCE" -o "$compiled" \
+		"$source_file" "$@"
+}
+
+# Makes ./split and ./libsplit.so. `./split MS` spends MS milliseconds of CPU time: three quarters
+# in in_program() and one in in_library().
+build_split() {
+	if [ ! -e "$SHARED/split" ]; then
+		compile "$SHARED/libsplit.so" split_library.c -shared -fPIC
+		compile "$SHARED/split" split.c -L"$SHARED" -lsplit -Wl,-rpath,\$ORIGIN
+	fi
+	cp "$SHARED/split" "$SHARED/libsplit.so" .
+}
+
+# as_nobody PROGRAM [ARGUMENT...]: runs a copy, since the build may be out of that user's reach.
+as_nobody() {
+	mkdir -p "$CASE_STATE/public"
+	public_copy=$CASE_STATE/public/${1##*/}
+	if [ -x "$OP_BUILD/$1" ]; then
+		[ -e "$public_copy" ] || cp "$OP_BUILD/$1" "$public_copy"
+		shift
+		set -- "$public_copy" "$@"
+	fi
+	setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+# Whether a process has ended. Not every container reaps orphans, so a zombie counts.
+has_ended() {
+	! grep -qs '^State:.[^ZX]' "/proc/$1"/task/*/status
+}
+
+# background COMMAND...: sets $!, and ends the process with the case if it is still this shell's.
+background() {
+	"$@" &
+	at_exit "end_child $!"
+}
+
+end_child() {
+	read -r own_pid _ </proc/self/stat
+	! grep -qs "^PPid:.$own_pid\$" "/proc/$1/status" || kill -KILL "$1"
+}
+
+# start_daemon [SETTING...]: system-wide sampling into $SESSION, or a skip.
+# shellcheck disable=SC2120 # the settings are optional
+start_daemon() {
+	needs_root
+	expect_exit 0 opcontrol --start "$@"
+}
+
+daemon_pid() {
+	cat "$SESSION/lock"
+}
+
+# Ends each daemon whose session directory is under $SCRATCH, and no other.
+end_daemons() {
+	find "$SCRATCH" -name lock -type f | while IFS= read -r lock; do
+		pid=$(cat "$lock")
+		[ -n "$(find "/proc/$pid/fd" -lname "$SCRATCH/*lock" 2>/dev/null)" ] || continue
+		[ "$(cat "/proc/$pid/comm")" = oprofiled ] || continue
+		kill -TERM "$pid"
+		kill -CONT "$pid" 2>/dev/null
+		(wait_until has_ended "$pid") || kill -KILL "$pid"
+	done
+}
