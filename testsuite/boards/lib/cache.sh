@@ -41,13 +41,13 @@ cached() (
 		mkdir -p "$cache_dir"
 		exec 9>"$out.lock"
 		flock 9
-		[ -e "$out/.complete" ] || follow_recipe "$1" >&2 || exit
+		[ -e "$out/.complete" ] || follow_recipe "$1" "$out" >&2 || exit
 	fi
 	echo "$out"
 )
 
 follow_recipe() {
-	local started=$SECONDS
+	local out=$2 started=$SECONDS
 	echo "making $1"
 	rm -rf "$out" "$out.scratch"
 	mkdir -p "$out" "$out.scratch"

@@ -5,6 +5,7 @@ all_cases() {
 	basename -s .sh "$boards_dir"/cases/*.sh | xargs
 }
 
+# shellcheck disable=SC2317 # these stand in for halves that a case leaves out
 load_case() {
 	boards=() boots=1 qemu_options=() kernel_options=''
 	prepare() { :; }
