@@ -7,6 +7,7 @@
 /* Fills in an image's identity, machine and segments, and leaves the rest alone. Reads with
  * pread() only, in bounded memory, so the file may be hostile or shrinking.
  *
+ * The layout is a digest of the offset, address and size of each executable segment.
  * The content hash is made when there is no build-id or there is a BOLT note. It covers the loaded
  * bytes that are executable or not writable, less the headers, so that strip does not change it. */
 OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
@@ -14,6 +15,17 @@ OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct 
 /* The same for a file in memory. */
 OP_MUST_CHECK struct op_error *op_elf_identify_bytes(const void *bytes, size_t size,
 						     const char *name, struct op_image *image);
+
+struct op_elf_traits {
+	uint16_t type;   /* ET_* */
+	uint32_t flags;  /* e_flags */
+	bool bolted;     /* an output of BOLT, whose build-id does not tell it from the others */
+	bool debug_only; /* its sections of code are empty shells */
+};
+
+/* op_elf_identify() without the content hash: a few small reads, however large the file. */
+OP_MUST_CHECK struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
+					   struct op_elf_traits *traits);
 
 /* Takes the GNU build-id from bare notes in this machine's byte order, as sysfs gives those of the
  * kernel and its modules. False if there is none. */

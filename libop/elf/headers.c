@@ -1,0 +1,122 @@
+#include "libop/elf/headers.h"
+
+#include <elf.h>
+
+#include "libop/base/file.h"
+
+struct op_error *op_elf_read(const struct op_elf_source *source, uint64_t offset, void *out,
+			     size_t size)
+{
+	if (source->fd >= 0 && offset <= (uint64_t)INT64_MAX - size)
+		return op_file_pread(source->fd, source->name, offset, out, size);
+	if (!source->bytes || offset > source->size || size > source->size - offset)
+		return op_error_new("%s is cut short", source->name);
+	memcpy(out, source->bytes + offset, size);
+	return NULL;
+}
+
+void op_elf_parts_release(struct op_elf_parts *parts)
+{
+	op_vec_release(parts);
+}
+
+static uint64_t take_word(struct op_cursor *cursor, uint8_t word_bytes)
+{
+	return word_bytes == 8 ? op_cursor_u64(cursor) : op_cursor_u32(cursor);
+}
+
+struct op_error *op_elf_read_header(const struct op_elf_source *source, struct op_elf_header *out)
+{
+	uint8_t bytes[sizeof(Elf64_Ehdr)] = { 0 };
+	OP_SCOPED(op_error) err = op_elf_read(source, 0, bytes, sizeof bytes);
+	if (err && err->errnum)
+		return OP_MOVE(err);
+	if (err || memcmp(bytes, ELFMAG, SELFMAG) != 0 ||
+	    (bytes[EI_CLASS] != ELFCLASS32 && bytes[EI_CLASS] != ELFCLASS64) ||
+	    (bytes[EI_DATA] != ELFDATA2LSB && bytes[EI_DATA] != ELFDATA2MSB))
+		return op_error_new("%s is not an ELF file", source->name);
+
+	struct op_elf_header header = { .word_bytes = bytes[EI_CLASS] == ELFCLASS64 ? 8 : 4,
+					.big_endian = bytes[EI_DATA] == ELFDATA2MSB };
+	struct op_cursor cursor =
+		op_cursor_over(bytes + EI_NIDENT, sizeof bytes - EI_NIDENT, header.big_endian);
+	header.type = op_cursor_u16(&cursor);
+	header.machine = op_cursor_u16(&cursor);
+	op_cursor_take(&cursor, sizeof(Elf32_Word) + header.word_bytes); /* version, entry */
+	header.segments.offset = take_word(&cursor, header.word_bytes);
+	header.sections.offset = take_word(&cursor, header.word_bytes);
+	header.flags = op_cursor_u32(&cursor);
+	header.own_bytes = op_cursor_u16(&cursor);
+	header.segments.entry_bytes = op_cursor_u16(&cursor);
+	header.segments.count = op_cursor_u16(&cursor);
+	header.sections.entry_bytes = op_cursor_u16(&cursor);
+	header.sections.count = op_cursor_u16(&cursor);
+	*out = header;
+	return NULL;
+}
+
+static struct op_elf_part take_segment(struct op_cursor *cursor, uint8_t word_bytes)
+{
+	struct op_elf_part part = { .type = op_cursor_u32(cursor) };
+	if (word_bytes == 8)
+		part.extent.flags = op_cursor_u32(cursor);
+	part.extent.file_offset = take_word(cursor, word_bytes);
+	part.extent.vaddr = take_word(cursor, word_bytes);
+	op_cursor_take(cursor, word_bytes); /* physical address */
+	part.extent.file_size = take_word(cursor, word_bytes);
+	part.extent.memory_size = take_word(cursor, word_bytes);
+	if (word_bytes == 4)
+		part.extent.flags = op_cursor_u32(cursor);
+	part.alignment = take_word(cursor, word_bytes);
+	return part;
+}
+
+static struct op_elf_part take_section(struct op_cursor *cursor, uint8_t word_bytes)
+{
+	op_cursor_take(cursor, sizeof(Elf32_Word)); /* name */
+	struct op_elf_part part = { .type = op_cursor_u32(cursor) };
+	part.extent.flags = (uint32_t)take_word(cursor, word_bytes);
+	part.extent.vaddr = take_word(cursor, word_bytes);
+	part.extent.file_offset = take_word(cursor, word_bytes);
+	part.extent.file_size = part.extent.memory_size = take_word(cursor, word_bytes);
+	op_cursor_take(cursor, 2 * sizeof(Elf32_Word)); /* link, info */
+	part.alignment = take_word(cursor, word_bytes);
+	return part;
+}
+
+static struct op_error *read_table(const struct op_elf_source *source,
+				   const struct op_elf_header *header,
+				   const struct op_elf_table *table, size_t entry_bytes,
+				   struct op_elf_part (*take)(struct op_cursor *, uint8_t),
+				   struct op_elf_parts *out)
+{
+	if (table->count && table->entry_bytes != entry_bytes)
+		return op_error_new("%s has a damaged ELF header", source->name);
+
+	uint8_t bytes[4096];
+	for (size_t done = 0; done < table->count;) {
+		const size_t batch = OP_MIN(table->count - done, sizeof bytes / entry_bytes);
+		OP_TRY(op_elf_read(source, table->offset + done * entry_bytes, bytes,
+				   batch * entry_bytes));
+		for (size_t i = 0; i < batch; i++, done++) {
+			struct op_cursor entry = op_cursor_over(bytes + i * entry_bytes,
+								entry_bytes, header->big_endian);
+			OP_TRY(op_vec_push(out, take(&entry, header->word_bytes)));
+		}
+	}
+	return NULL;
+}
+
+struct op_error *op_elf_read_segments(const struct op_elf_source *source,
+				      const struct op_elf_header *header, struct op_elf_parts *out)
+{
+	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+	return read_table(source, header, &header->segments, bytes, take_segment, out);
+}
+
+struct op_error *op_elf_read_sections(const struct op_elf_source *source,
+				      const struct op_elf_header *header, struct op_elf_parts *out)
+{
+	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
+	return read_table(source, header, &header->sections, bytes, take_section, out);
+}

@@ -1,0 +1,267 @@
+#include "libop/elf/identify.h"
+
+#include <elf.h>
+
+#include "libop/elf/headers.h"
+
+enum {
+	MOST_LOADS = 256,
+	MOST_NOTE_PARTS = 32,
+	NOTE_BYTES = 4096, /* of each part; the notes that matter are small and come first */
+	HASH_CHUNK_BYTES = 64 * 1024,
+};
+
+/* A sparse file can claim terabytes, and hashing them would stall every later binary. */
+#define MOST_HASHED_BYTES (UINT64_C(4) << 30)
+
+/* All that is learnt, held apart until nothing more can fail. */
+struct findings {
+	struct op_elf_header header;
+	struct op_elf_traits traits;
+	struct op_image image;
+};
+
+static void findings_release(struct findings *findings)
+{
+	op_image_release(&findings->image);
+}
+
+static void skip_padding(struct op_cursor *notes, size_t whole_bytes, size_t alignment)
+{
+	const size_t padding = (alignment - (whole_bytes - notes->left) % alignment) % alignment;
+	op_cursor_take(notes, OP_MIN(padding, notes->left));
+}
+
+static void parse_notes(struct op_cursor notes, size_t alignment, struct op_identity *identity,
+			bool *bolted)
+{
+	static const char bolt[] = "BOLT revision";
+	const size_t whole_bytes = notes.left;
+	while (notes.left) {
+		const uint32_t name_size = op_cursor_u32(&notes);
+		const uint32_t size = op_cursor_u32(&notes);
+		const uint32_t type = op_cursor_u32(&notes);
+		const uint8_t *name = op_cursor_take(&notes, name_size);
+		skip_padding(&notes, whole_bytes, alignment);
+		const uint8_t *value = op_cursor_take(&notes, size);
+		skip_padding(&notes, whole_bytes, alignment);
+		if (notes.failed || name_size != sizeof "GNU" ||
+		    memcmp(name, "GNU", name_size) != 0)
+			continue;
+		if (type == NT_GNU_BUILD_ID && !identity->build_id_size)
+			op_identity_set_build_id(identity, value, size);
+		/* BOLT borrows the type of gold's version note. */
+		if (type == NT_GNU_GOLD_VERSION && size >= strlen(bolt) &&
+		    !memcmp(value, bolt, strlen(bolt)))
+			*bolted = true;
+	}
+}
+
+bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *identity)
+{
+	struct op_identity found = { 0 };
+	bool bolted = false;
+	parse_notes(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, &found, &bolted);
+	if (found.build_id_size)
+		op_identity_set_build_id(identity, found.build_id, found.build_id_size);
+	return found.build_id_size;
+}
+
+/* A program runs whatever its notes and sections say, so damage to them is not a failure. A system
+ * call's failure is: carrying on would give the same file a second identity. */
+static struct op_error *forgive_damage(struct op_error *err)
+{
+	if (err && err->errnum)
+		return err;
+	op_error_free(err);
+	return NULL;
+}
+
+static struct op_error *read_notes(const struct op_elf_source *source,
+				   const struct op_elf_parts *parts, uint32_t note_type,
+				   struct findings *findings)
+{
+	unsigned seen = 0;
+	OP_VEC_EACH(part, parts) {
+		if (part->type != note_type || ++seen > MOST_NOTE_PARTS)
+			continue;
+		uint8_t bytes[NOTE_BYTES];
+		const size_t size = (size_t)OP_MIN(part->extent.file_size, sizeof bytes);
+		struct op_error *err = op_elf_read(source, part->extent.file_offset, bytes, size);
+		if (!err)
+			parse_notes(op_cursor_over(bytes, size, findings->header.big_endian),
+				    part->alignment == 8 ? 8 : 4, &findings->image.identity,
+				    &findings->traits.bolted);
+		OP_TRY(forgive_damage(err));
+	}
+	return NULL;
+}
+
+static bool is_debug_only(const struct op_elf_parts *sections)
+{
+	bool shells = false;
+	OP_VEC_EACH(section, sections) {
+		if (!(section->extent.flags & SHF_EXECINSTR) || !section->extent.memory_size)
+			continue;
+		if (section->type != SHT_NOBITS)
+			return false;
+		shells = true;
+	}
+	return shells;
+}
+
+static struct op_error *digest_layout(struct op_image *image)
+{
+	OP_SCOPED(op_hasher) hasher = op_hasher_new();
+	if (!hasher)
+		return op_error_no_memory();
+	OP_VEC_EACH(segment, &image->segments) {
+		if (!(segment->flags & PF_X))
+			continue;
+		op_hasher_add_u64(hasher, segment->file_offset);
+		op_hasher_add_u64(hasher, segment->vaddr);
+		op_hasher_add_u64(hasher, segment->file_size);
+		image->identity.has_layout = true;
+	}
+	if (image->identity.has_layout)
+		image->identity.layout = op_hasher_digest(hasher);
+	return NULL;
+}
+
+static struct op_error *skim(const struct op_elf_source *source, struct findings *findings)
+{
+	OP_LOCAL(op_elf_parts) segments = { 0 };
+	OP_LOCAL(op_elf_parts) sections = { 0 };
+	OP_TRY(op_elf_read_header(source, &findings->header));
+	OP_TRY(op_elf_read_segments(source, &findings->header, &segments));
+	OP_TRY(forgive_damage(op_elf_read_sections(source, &findings->header, &sections)));
+
+	OP_VEC_EACH(segment, &segments)
+		if (segment->type == PT_LOAD)
+			OP_TRY(op_vec_push(&findings->image.segments, segment->extent));
+	if (findings->image.segments.count > MOST_LOADS)
+		return op_error_new("%s has more than %d segments", source->name, MOST_LOADS);
+
+	/* Sections first: BOLT's note and a module's are in no segment, and the segments of a debug
+	 * file may point at nothing. */
+	OP_TRY(read_notes(source, &sections, SHT_NOTE, findings));
+	if (!findings->image.identity.build_id_size)
+		OP_TRY(read_notes(source, &segments, PT_NOTE, findings));
+
+	findings->traits.type = findings->header.type;
+	findings->traits.flags = findings->header.flags;
+	findings->traits.debug_only = is_debug_only(&sections);
+	return digest_layout(&findings->image);
+}
+
+/* Zeroes the part of a chunk that lies in the given range of the file. */
+static void blank(uint8_t *chunk, uint64_t chunk_offset, size_t chunk_size, uint64_t offset,
+		  uint64_t size)
+{
+	const uint64_t start = OP_MAX(offset, chunk_offset);
+	const uint64_t end = OP_MIN(offset + size, chunk_offset + chunk_size);
+	if (start < end)
+		memset(chunk + (start - chunk_offset), 0, (size_t)(end - start));
+}
+
+/* lld fills the gaps between sections of code with traps, and GNU strip writes zeroes there. The
+ * section headers may be gone, so every run of traps that ends on a word boundary is a gap. */
+static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t machine)
+{
+	const bool x86 = machine == EM_386 || machine == EM_X86_64;
+	if (!x86 && machine != EM_ARM && machine != EM_AARCH64)
+		return;
+	const uint8_t trap = x86 ? 0xcc : 0xd4;
+	for (size_t end = 4 - (size_t)(vaddr % 4); end <= size; end += 4)
+		for (size_t at = end; at && chunk[at - 1] == trap; at--)
+			chunk[at - 1] = 0;
+}
+
+static struct op_error *hash_segment(const struct op_elf_source *source,
+				     const struct op_elf_header *header,
+				     const struct op_segment *segment, struct op_hasher *hasher)
+{
+	OP_AUTO_FREE uint8_t *chunk = malloc(HASH_CHUNK_BYTES);
+	if (!chunk)
+		return op_error_no_memory();
+	op_hasher_add_u64(hasher, segment->vaddr);
+	for (uint64_t done = 0; done < segment->file_size; done += HASH_CHUNK_BYTES) {
+		const uint64_t offset = segment->file_offset + done;
+		const size_t size = (size_t)OP_MIN(segment->file_size - done, HASH_CHUNK_BYTES);
+		OP_TRY(op_elf_read(source, offset, chunk, size));
+		blank(chunk, offset, size, 0, header->own_bytes);
+		blank(chunk, offset, size, header->segments.offset,
+		      (uint64_t)header->segments.count * header->segments.entry_bytes);
+		if (segment->flags & PF_X)
+			blank_traps(chunk, segment->vaddr + done, size, header->machine);
+		op_hasher_add(hasher, chunk, size);
+	}
+	return NULL;
+}
+
+static struct op_error *hash_content(const struct op_elf_source *source, struct findings *findings)
+{
+	OP_SCOPED(op_hasher) hasher = op_hasher_new();
+	if (!hasher)
+		return op_error_no_memory();
+	uint64_t allowance = MOST_HASHED_BYTES;
+	OP_VEC_EACH(segment, &findings->image.segments) {
+		if ((segment->flags & (PF_X | PF_W)) == PF_W)
+			continue;
+		if (segment->file_size > allowance)
+			return op_error_new("%s is too large to identify without a build-id",
+					    source->name);
+		allowance -= segment->file_size;
+		OP_TRY(hash_segment(source, &findings->header, segment, hasher));
+	}
+	findings->image.identity.content = op_hasher_digest(hasher);
+	findings->image.identity.has_content = true;
+	return NULL;
+}
+
+static void hand_over(struct findings *findings, struct op_image *image)
+{
+	image->identity = findings->image.identity;
+	image->elf_machine = findings->header.machine;
+	image->word_bytes = findings->header.word_bytes;
+	image->big_endian = findings->header.big_endian;
+	op_vec_release(&image->segments);
+	image->segments = findings->image.segments;
+	findings->image.segments.items = NULL;
+}
+
+static struct op_error *identify(const struct op_elf_source *source, struct op_image *image)
+{
+	OP_LOCAL(findings) findings = { 0 };
+	OP_TRY(skim(source, &findings));
+	const struct op_identity *identity = &findings.image.identity;
+	if ((!identity->build_id_size || findings.traits.bolted) && identity->has_layout &&
+	    !findings.traits.debug_only)
+		OP_TRY(hash_content(source, &findings));
+	hand_over(&findings, image);
+	return NULL;
+}
+
+struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image)
+{
+	return identify(&(struct op_elf_source){ .name = name, .fd = fd }, image);
+}
+
+struct op_error *op_elf_identify_bytes(const void *bytes, size_t size, const char *name,
+				       struct op_image *image)
+{
+	const struct op_elf_source source = {
+		.name = name, .fd = -1, .bytes = bytes, .size = size
+	};
+	return identify(&source, image);
+}
+
+struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
+			     struct op_elf_traits *traits)
+{
+	OP_LOCAL(findings) findings = { 0 };
+	OP_TRY(skim(&(struct op_elf_source){ .name = name, .fd = fd }, &findings));
+	hand_over(&findings, image);
+	*traits = findings.traits;
+	return NULL;
+}
