@@ -24,6 +24,7 @@ enum op_image_kind {
 #define OP_OFFSET_OTHER UINT64_MAX
 
 #define OP_NAME_UNKNOWN "[unknown]"
+#define OP_NAME_OTHER "[other]" /* of kind UNKNOWN: rare images and applications, folded */
 #define OP_NAME_KALLSYMS "/proc/kallsyms"
 #define OP_NAME_NO_VMLINUX "/no-vmlinux"
 

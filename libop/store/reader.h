@@ -18,11 +18,18 @@ struct op_read_options {
 	void *argument;
 };
 
-/* Adds a directory's samples to `session`. Flushes that `session` already holds, from a copy of
- * the same recording, count once.
+/* Adds a directory's samples to `session`. A span that shares a flush with one that `session`
+ * already holds is left out, with a warning if that loses anything.
  *
  * A damaged file costs only its own samples, which move to OP_LEDGER_LOST_DAMAGE, and is named in
  * `warnings`. ENOENT means that there is no session; a newer or foreign format is an error. */
 OP_MUST_CHECK struct op_error *op_session_read(struct op_session *session, const char *path,
 					       const struct op_read_options *options,
 					       struct op_strings *warnings);
+
+/* The same for several directories, and the better way to read them: where copies of a recording
+ * have aged differently, it chooses the spans that hold the most flushes, each once. */
+OP_MUST_CHECK struct op_error *op_session_read_all(struct op_session *session,
+						   const struct op_strings *paths,
+						   const struct op_read_options *options,
+						   struct op_strings *warnings);

@@ -1,5 +1,8 @@
 #include "libop/store/session.h"
 
+/* Up to this many recordings or spans are searched without an index. */
+#define FEW 16
+
 void op_recording_release(struct op_recording *recording)
 {
 	free(recording->recorder);
@@ -29,6 +32,38 @@ void op_session_release(struct op_session *session)
 	op_table_release(&session->stacks);
 	op_table_release(&session->branches);
 	op_table_release(&session->ledger);
+	op_table_release(&session->recording_ids);
+	op_table_release(&session->span_ids);
+}
+
+#define VEC_BYTES(vec) ((uint64_t)(vec).capacity * sizeof *(vec).items)
+#define TABLE_BYTES(table) (VEC_BYTES(table) + (uint64_t)(table).index.mask * sizeof(uint32_t))
+#define MALLOC_OVERHEAD 16
+
+static uint64_t image_bytes(const struct op_image *image)
+{
+	uint64_t bytes = VEC_BYTES(image->paths) + VEC_BYTES(image->segments) +
+			 VEC_BYTES(image->anchors) + VEC_BYTES(image->symbols) +
+			 image->contents.capacity;
+	OP_VEC_EACH(path, &image->paths)
+		bytes += strlen(*path) + MALLOC_OVERHEAD;
+	OP_VEC_EACH(symbol, &image->symbols)
+		bytes += strlen(symbol->name) + MALLOC_OVERHEAD;
+	return bytes;
+}
+
+uint64_t op_session_bytes(const struct op_session *session)
+{
+	uint64_t bytes = VEC_BYTES(session->recordings) + VEC_BYTES(session->spans) +
+			 VEC_BYTES(session->events) + VEC_BYTES(session->images) +
+			 TABLE_BYTES(session->image_ids) + TABLE_BYTES(session->contexts) +
+			 TABLE_BYTES(session->counts) + TABLE_BYTES(session->frames) +
+			 TABLE_BYTES(session->stacks) + TABLE_BYTES(session->branches) +
+			 TABLE_BYTES(session->ledger) + TABLE_BYTES(session->recording_ids) +
+			 TABLE_BYTES(session->span_ids);
+	OP_VEC_EACH(image, &session->images)
+		bytes += image_bytes(image);
+	return bytes;
 }
 
 static struct op_error *fill_text(char **own, const char *text)
@@ -50,14 +85,62 @@ static struct op_error *absorb_recording(struct op_recording *into, const struct
 	return NULL;
 }
 
+/* Each of these two gives the row's position, or the number of rows if it is not there. */
+static struct op_error *find_recording(struct op_session *session, const struct op_uuid *uuid,
+				       uint32_t *at)
+{
+	const struct op_recording *const rows = session->recordings.items;
+	const uint32_t count = (uint32_t)session->recordings.count;
+	if (count <= FEW) {
+		for (*at = 0; *at < count && memcmp(&rows[*at].uuid, uuid, sizeof *uuid) != 0;)
+			++*at;
+		return NULL;
+	}
+	for (uint32_t id = (uint32_t)session->recording_ids.count; id < count; id++) {
+		struct op_recording_id *row = op_table_put(&session->recording_ids, &rows[id].uuid);
+		if (!row)
+			return op_error_no_memory();
+		row->id = id;
+	}
+	const struct op_recording_id *found = op_table_find(&session->recording_ids, uuid);
+	*at = found ? found->id : count;
+	return NULL;
+}
+
+static struct op_span_key span_key(const struct op_span *span)
+{
+	return (struct op_span_key){ span->recording, span->first_sequence, span->last_sequence };
+}
+
+static struct op_error *find_span(struct op_session *session, struct op_span_key wanted,
+				  uint32_t *at)
+{
+	const uint32_t count = (uint32_t)session->spans.count;
+	if (count <= FEW) {
+		for (*at = 0; *at < count; ++*at) {
+			const struct op_span_key key = span_key(&session->spans.items[*at]);
+			if (!memcmp(&key, &wanted, sizeof key))
+				break;
+		}
+		return NULL;
+	}
+	for (uint32_t id = (uint32_t)session->span_ids.count; id < count; id++) {
+		const struct op_span_key key = span_key(&session->spans.items[id]);
+		struct op_span_id *row = op_table_put(&session->span_ids, &key);
+		if (!row)
+			return op_error_no_memory();
+		row->id = id;
+	}
+	const struct op_span_id *found = op_table_find(&session->span_ids, &wanted);
+	*at = found ? found->id : count;
+	return NULL;
+}
+
 struct op_error *op_session_add_recording(struct op_session *session,
 					  const struct op_recording *recording, uint32_t *id)
 {
 	uint32_t at = 0;
-	while (at < session->recordings.count &&
-	       memcmp(&session->recordings.items[at].uuid, &recording->uuid,
-		      sizeof recording->uuid) != 0)
-		at++;
+	OP_TRY(find_recording(session, &recording->uuid, &at));
 	if (at == session->recordings.count)
 		OP_TRY(op_vec_push(&session->recordings,
 				   (struct op_recording){ .uuid = recording->uuid,
@@ -74,13 +157,7 @@ struct op_error *op_session_add_span(struct op_session *session, const struct op
 				     uint32_t *id)
 {
 	uint32_t at = 0;
-	for (; at < session->spans.count; at++) {
-		const struct op_span *old = &session->spans.items[at];
-		if (old->recording == span->recording &&
-		    old->first_sequence == span->first_sequence &&
-		    old->last_sequence == span->last_sequence)
-			break;
-	}
+	OP_TRY(find_span(session, span_key(span), &at));
 	*id = at;
 	return at < session->spans.count ? NULL : op_vec_push(&session->spans, *span);
 }

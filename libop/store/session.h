@@ -42,7 +42,8 @@ struct op_recording {
 	struct op_strings notes; /* what the recorder had to do without, as sentences */
 };
 
-/* The samples of flushes first_sequence to last_sequence of one recording. */
+/* The samples of flushes first_sequence to last_sequence of one recording. A recorder numbers
+ * its flushes without gaps, and never uses a number for two different flushes. */
 struct op_span {
 	uint32_t recording;
 	uint64_t first_sequence;
@@ -150,6 +151,20 @@ struct op_image_id {
 	struct op_digest key; /* op_image_key() of the image at the same position */
 };
 
+struct op_recording_id {
+	struct op_uuid key;
+	uint32_t id;
+};
+
+struct op_span_id {
+	struct op_span_key {
+		uint64_t recording;
+		uint64_t first_sequence;
+		uint64_t last_sequence;
+	} key;
+	uint32_t id;
+};
+
 struct op_session {
 	OP_VEC(struct op_recording) recordings;
 	OP_VEC(struct op_span) spans;
@@ -162,10 +177,17 @@ struct op_session {
 	OP_TABLE(struct op_stack) stacks;
 	OP_TABLE(struct op_branch) branches;
 	OP_TABLE(struct op_ledger_row) ledger;
+
+	/* Made only once there are many. From then on, don't change a UUID or range in place. */
+	OP_TABLE(struct op_recording_id) recording_ids;
+	OP_TABLE(struct op_span_id) span_ids;
 };
 
 void op_recording_release(struct op_recording *recording);
 void op_session_release(struct op_session *session);
+
+/* About how much memory it holds. Takes time for each image and symbol, none for other rows. */
+uint64_t op_session_bytes(const struct op_session *session);
 
 /* Each of these finds the equal row or adds a copy, and gives its position. Recordings are equal
  * by UUID, spans by recording and sequence range; an image absorbs what the new one knows. */

@@ -10,7 +10,7 @@
 struct op_store;
 
 struct op_store_options {
-	uint64_t max_disk_bytes; /* 0 for no limit */
+	uint64_t max_disk_bytes; /* with room for a checkpoint's copies; 0 for no limit */
 };
 
 /* Opens or creates the directory. Refuses, and leaves alone, one that another writer holds or that
@@ -22,15 +22,17 @@ op_store_open(const char *path, const struct op_store_options *options, struct o
 void op_store_free(struct op_store *store);
 OP_DEFINE_SCOPED(op_store)
 
-/* Appends one frame to the journal and syncs once. Saved symbols and contents that the directory
- * already holds are left out, so a caller may pass them every time. */
+/* Appends one frame to the journal and syncs once. Saved symbols and contents that the journal
+ * already holds are left out, so a caller should pass them every time. If the directory has been
+ * moved or deleted, starts a new one. After a failure, pass the same spans again, alone or with
+ * later ones: none counts twice. */
 OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
 					       const struct op_session *flush);
 
 /* Whether the journal has outgrown the sample files, or the session its budget. */
 bool op_store_wants_checkpoint(const struct op_store *store);
 
-/* Moves the journal into one sample file per binary. */
+/* Moves the journal into one sample file per binary, ages spans, and folds to fit the budget. */
 OP_MUST_CHECK struct op_error *op_store_checkpoint(struct op_store *store);
 
 /* These take a directory that no writer holds. Each happens whole or not at all. */
@@ -40,6 +42,10 @@ OP_MUST_CHECK struct op_error *op_store_discard(const char *path);
 
 /* Checkpoints and renames. EEXIST if the name is taken; ENOENT if there is nothing to save. */
 OP_MUST_CHECK struct op_error *op_store_save_as(const char *path, const char *new_path);
+
+/* Copies a session as it is at one moment, even while it is written. EEXIST if new_path holds one
+ * already; ENOENT if path does not. */
+OP_MUST_CHECK struct op_error *op_store_copy(const char *path, const char *new_path);
 
 /* The size of a session's files; 0 if it is absent. */
 uint64_t op_store_disk_bytes(const char *path);

@@ -1,0 +1,28 @@
+/* The places that rows refer to, and so the saved symbols that are worth keeping when space is
+ * short. All zeroes is an empty set. */
+#pragma once
+
+#include "libop/store/session.h"
+
+struct op_place {
+	struct op_place_key {
+		uint64_t image; /* the start of its key */
+		uint64_t offset;
+	} key;
+};
+
+struct op_places {
+	OP_TABLE(struct op_place) table;
+};
+
+void op_places_release(struct op_places *places);
+
+struct op_place_key op_place_of(const struct op_digest *image_key, uint64_t offset);
+
+/* Adds those of counts, frames and branches, except in files, which have symbols of their own. */
+OP_MUST_CHECK struct op_error *op_places_add(struct op_places *places,
+					     const struct op_session *session);
+
+/* Drops the symbols of the image that hold none of the places. */
+OP_MUST_CHECK struct op_error *op_places_prune(const struct op_places *places,
+					       struct op_image *image);
