@@ -1,7 +1,7 @@
 /* The one model that every host tool reads: the samples that a specification chose, sorted into
  * columns. Names come from functions.h, stacks of names from calls.h, sums from rows.h.
  *
- *	OP_TRY(op_spec_parse(&words, &spec));
+ *	OP_TRY(op_profile_spec_parse(&words, &spec));
  *	const struct op_profile_request request = { .options = &common, .spec = &spec };
  *	OP_SCOPED(op_profile) profile = NULL;
  *	OP_TRY(op_profile_load(&request, &messages, &profile));
@@ -26,7 +26,7 @@ enum op_merge {
 
 struct op_profile_request {
 	const struct op_profile_options *options;
-	const struct op_spec *spec;
+	const struct op_profile_spec *spec;
 	uint32_t merge;         /* enum op_merge; with OP_MERGE_ALL a column is an event */
 	bool regroup;           /* group by `separate`, whatever the recordings say */
 	uint32_t separate;      /* enum op_separate */
