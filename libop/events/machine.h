@@ -10,14 +10,15 @@ struct op_event_table;
 
 /* One kind of core. A machine with big and little cores has several. */
 struct op_core {
-	char cpu_type[64];   /* "arm/armv7-ca9"; "timer" if the kernel offers no PMU for it */
-	char name[96];       /* for reports: "ARM Cortex-A9" */
-	char pmu[32];        /* its directory in sysfs; "" if there is none */
-	uint32_t pmu_type;   /* what perf_event_open() calls that PMU */
-	unsigned counters;   /* with a dedicated cycle counter; 0 if unknown */
-	bool cycle_counter;  /* CPU_CYCLES has a counter of its own */
-	struct op_cpus cpus; /* those known to be of this kind; some may be offline */
-	struct op_event_table *table;
+	char cpu_type[64];      /* "arm/armv7-ca9"; "timer" if the kernel offers no PMU for it */
+	char name[96];          /* for reports: "ARM Cortex-A9" */
+	char pmu[32];           /* its directory in sysfs; "" if there is none */
+	uint32_t pmu_type;      /* what perf_event_open() calls that PMU */
+	unsigned counters;      /* with a dedicated cycle counter; 0 if unknown */
+	bool cycle_counter;     /* CPU_CYCLES has a counter of its own */
+	struct op_cpus cpus;    /* those known to be of this kind; some may be offline */
+	uint64_t greatest_code; /* that the PMU's driver passes on whole */
+	struct op_event_table *table; /* NULL without a PMU */
 };
 
 struct op_machine {
@@ -27,7 +28,9 @@ struct op_machine {
 	uint32_t speed_khz; /* of the fastest core; 0 if unknown */
 	bool has_pmu;       /* false: the default event is TIMER */
 	bool described;     /* made by op_machine_of_type(): not the machine that we run on */
-	OP_VEC(struct op_core) cores; /* never empty; in the order of their first CPUs */
+	OP_VEC(struct op_core) cores;   /* never empty; in the order of their first CPUs */
+	struct op_event_table *timer;   /* the kernel's software events */
+	struct op_event_table *generic; /* perf's names for hardware events; NULL without a PMU */
 };
 
 /* Looks at the /proc and /sys under `root`, which is "" on a real machine. A machine that shows
@@ -43,3 +46,6 @@ OP_DEFINE_SCOPED(op_machine)
 
 /* The kind of that CPU; the first kind if it is not known. */
 const struct op_core *op_machine_core(const struct op_machine *machine, uint32_t cpu);
+
+/* Whether the cores have more than one PMU between them. */
+bool op_machine_has_several_pmus(const struct op_machine *machine);

@@ -1,0 +1,23 @@
+/* From an event's name to its encoding on one kind of core, through every source of names. */
+#pragma once
+
+#include "libop/base/text.h"
+#include "libop/events/spec.h"
+
+struct op_found_event {
+	struct op_encoding encoding; /* less what the spec's count and modes add */
+	uint64_t code;               /* its number in the processor's manual */
+	uint64_t minimum;
+	uint64_t usual;
+};
+
+/* A name that this core lacks is no error: out->encoding.available is then false. */
+OP_MUST_CHECK struct op_error *op_event_lookup(const struct op_machine *machine,
+					       const struct op_core *core, const char *name,
+					       const char *unit_mask, struct op_found_event *out);
+
+/* Whether the core's events include those that sysfs and libpfm4 list. */
+bool op_event_lookup_extends(const struct op_machine *machine, const struct op_core *core);
+
+/* The least count for an event whose own minimum is given. */
+uint64_t op_event_minimum(uint64_t minimum, bool hardware, const struct op_spec_rules *rules);

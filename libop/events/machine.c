@@ -1,0 +1,291 @@
+#include "libop/events/machine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "libop/events/match.h"
+#include "libop/events/nearest.h"
+#include "libop/events/sysfs.h"
+#include "libop/events/table.h"
+#include "libop/perf/abi.h"
+
+#define SET_TEXT(array, ...) ((void)snprintf((array), sizeof(array), __VA_ARGS__))
+
+struct pmu {
+	char name[sizeof(((struct op_core *)NULL)->pmu)];
+	uint32_t type;
+	bool everywhere; /* it lists no CPUs */
+	struct op_cpus cpus;
+};
+
+/* What tells one kind of core from another. */
+struct kind {
+	const struct pmu *pmu; /* NULL if there is none */
+	struct op_core_id id;
+};
+
+struct survey {
+	struct op_cpuinfo info;
+	struct op_cpus cpus;
+	OP_VEC(struct pmu) pmus;
+	OP_VEC(struct kind) kinds; /* one for each of the machine's cores */
+};
+
+static void survey_release(struct survey *survey)
+{
+	op_cpuinfo_release(&survey->info);
+	op_cpus_release(&survey->cpus);
+	OP_VEC_EACH(pmu, &survey->pmus)
+		op_cpus_release(&pmu->cpus);
+	op_vec_release(&survey->pmus);
+	op_vec_release(&survey->kinds);
+}
+
+/* A core's PMU has the raw type or lists its `cpus`; the others list a `cpumask`. Arm's had
+ * neither in early Linux 4.x. */
+static struct op_error *add_if_core_pmu(struct survey *survey, const char *root, const char *name)
+{
+	struct pmu pmu = { 0 };
+	if (strlen(name) >= sizeof pmu.name || !op_sysfs_type(root, name, &pmu.type))
+		return NULL;
+	SET_TEXT(pmu.name, "%s", name);
+	pmu.everywhere = !op_sysfs_cpus(root, name, "cpus", &pmu.cpus);
+	const bool core = !pmu.everywhere || pmu.type == OP_PERF_TYPE_RAW ||
+			  !strncasecmp(name, "armv", strlen("armv")) || !strcmp(name, "cpu");
+	struct op_error *err = core ? op_vec_push(&survey->pmus, pmu) : NULL;
+	if (err || !core)
+		op_cpus_release(&pmu.cpus);
+	return err;
+}
+
+static struct op_error *take_survey(struct survey *survey, const char *root)
+{
+	OP_TRY(op_cpuinfo_read(root, &survey->info));
+	OP_TRY(op_cpus_online(root, &survey->cpus));
+	OP_LOCAL(op_strings) names = { 0 };
+	/* With /sys not mounted a PMU may well be there, and only opening an event will tell. */
+	if (!op_sysfs_list(root, NULL, &names) && survey->info.lines.count)
+		return op_vec_push(&survey->pmus,
+				   (struct pmu){ .type = OP_PERF_TYPE_RAW, .everywhere = true });
+	OP_VEC_EACH(name, &names)
+		OP_TRY(add_if_core_pmu(survey, root, *name));
+	OP_VEC_EACH(pmu, &survey->pmus)
+		OP_VEC_EACH(cpu, &pmu->cpus)
+			OP_TRY(op_cpus_add(&survey->cpus, *cpu));
+	return NULL;
+}
+
+/* Of several PMUs that list no CPUs, a core's own is the one whose name leads to its table. */
+static const struct pmu *pmu_by_table(const struct survey *survey, struct op_core_id id)
+{
+	struct op_match own;
+	OP_SCOPED(op_error) err = op_match_find(&survey->info, id, "", &own);
+	for (size_t i = 0; !err && own.strength == OP_MATCH_PART && i < survey->pmus.count; i++) {
+		const struct pmu *pmu = &survey->pmus.items[i];
+		struct op_match match;
+		err = op_match_find(&survey->info, (struct op_core_id){ 0 }, pmu->name, &match);
+		if (!err && pmu->everywhere && !strcmp(match.table, own.table))
+			return pmu;
+	}
+	return NULL;
+}
+
+static const struct pmu *pmu_of(const struct survey *survey, uint32_t cpu, struct op_core_id id)
+{
+	const struct pmu *first = NULL;
+	size_t unlisted = 0;
+	OP_VEC_EACH(pmu, &survey->pmus) {
+		if (op_cpus_contain(&pmu->cpus, cpu))
+			return pmu;
+		if (pmu->everywhere && !unlisted++)
+			first = pmu;
+	}
+	const struct pmu *own = unlisted > 1 ? pmu_by_table(survey, id) : NULL;
+	return own ? own : first;
+}
+
+/* An offline CPU shows no identity, and old kernels print one for all. */
+static struct kind kind_of(const struct survey *survey, uint32_t cpu)
+{
+	struct kind kind = { .id = op_cpuinfo_id(&survey->info, cpu) };
+	kind.pmu = pmu_of(survey, cpu, kind.id);
+	if (kind.id.known || !op_cpuinfo_value(&survey->info, "CPU part"))
+		return kind;
+	OP_VEC_EACH(other, &survey->cpus) {
+		const struct op_core_id id = op_cpuinfo_id(&survey->info, *other);
+		if (id.known && pmu_of(survey, *other, id) == kind.pmu)
+			return (struct kind){ kind.pmu, id };
+	}
+	return kind;
+}
+
+static void take_table(struct op_core *core, const char *cpu_type, struct op_event_table *table)
+{
+	core->table = table;
+	SET_TEXT(core->cpu_type, "%s", cpu_type);
+	core->counters = table->counters;
+	OP_VEC_EACH(event, &table->events)
+		core->cycle_counter |= event->cycle_counter;
+}
+
+static struct op_error *describe_core(struct op_core *core, const struct op_machine *machine,
+				      const struct op_cpuinfo *info, struct kind kind)
+{
+	struct op_match match;
+	OP_TRY(op_match_find(info, kind.id, kind.pmu ? kind.pmu->name : "", &match));
+	OP_SCOPED(op_event_table) table = NULL;
+	if (kind.pmu || match.strength >= OP_MATCH_PMU)
+		OP_TRY(op_event_table_load(match.table, &table));
+
+	const char *model = op_cpuinfo_model(info);
+	const char *family = (table ? table : machine->timer)->name;
+	if (match.strength < OP_MATCH_PMU && kind.id.known)
+		SET_TEXT(core->name, "%s (implementer 0x%02" PRIx32 ", part 0x%03" PRIx32 ")",
+			 match.strength ? family : "ARM", kind.id.implementer, kind.id.part);
+	else
+		SET_TEXT(core->name, "%s", match.strength < OP_MATCH_PMU && model ? model : family);
+
+	SET_TEXT(core->cpu_type, "timer");
+	if (!kind.pmu)
+		return NULL;
+	SET_TEXT(core->pmu, "%s", kind.pmu->name);
+	core->pmu_type = kind.pmu->type;
+	core->greatest_code = op_sysfs_greatest_code(machine->root, core->pmu);
+	take_table(core, match.table, OP_MOVE(table));
+	return NULL;
+}
+
+static struct op_error *add_cpu(struct op_machine *machine, struct survey *survey, uint32_t cpu)
+{
+	const struct kind kind = kind_of(survey, cpu);
+	for (size_t i = 0; i < survey->kinds.count; i++) {
+		const struct kind *seen = &survey->kinds.items[i];
+		if (seen->pmu == kind.pmu && seen->id.implementer == kind.id.implementer &&
+		    seen->id.part == kind.id.part)
+			return op_cpus_add(&machine->cores.items[i].cpus, cpu);
+	}
+	OP_TRY(op_vec_push(&machine->cores, (struct op_core){ 0 }));
+	OP_TRY(op_vec_push(&survey->kinds, kind));
+	struct op_core *core = &machine->cores.items[machine->cores.count - 1];
+	OP_TRY(describe_core(core, machine, &survey->info, kind));
+	return op_cpus_add(&core->cpus, cpu);
+}
+
+static struct op_error *sum_up(struct op_machine *machine)
+{
+	OP_LOCAL(op_strings) names = { 0 };
+	SET_TEXT(machine->cpu_type, "timer");
+	OP_VEC_EACH(core, &machine->cores) {
+		if (core->table && !machine->has_pmu) {
+			machine->has_pmu = true;
+			SET_TEXT(machine->cpu_type, "%s", core->cpu_type);
+		}
+		if (op_strings_contain(&names, core->name))
+			continue;
+		OP_TRY(op_strings_add(&names, core->name));
+		const size_t used = strlen(machine->name);
+		if (snprintf(machine->name + used, sizeof machine->name - used, "%s%s",
+			     used ? " + " : "", core->name) < 0)
+			break;
+	}
+	return machine->has_pmu ? op_event_table_load("generic", &machine->generic) : NULL;
+}
+
+static struct op_error *new_machine(const char *root, struct op_machine **out)
+{
+	*out = calloc(1, sizeof **out);
+	if (!*out)
+		return op_error_no_memory();
+	OP_TRY(op_text_set(&(*out)->root, root));
+	return op_event_table_load("timer", &(*out)->timer);
+}
+
+struct op_error *op_machine_detect(const char *root, struct op_machine **out)
+{
+	OP_SCOPED(op_machine) machine = NULL;
+	OP_TRY(new_machine(root, &machine));
+	OP_LOCAL(survey) survey = { 0 };
+	OP_TRY(take_survey(&survey, root));
+	OP_VEC_EACH(cpu, &survey.cpus) {
+		OP_TRY(add_cpu(machine, &survey, *cpu));
+		const uint32_t speed_khz = op_cpuinfo_speed_khz(&survey.info, *cpu);
+		machine->speed_khz = OP_MAX(machine->speed_khz, speed_khz);
+	}
+	OP_TRY(sum_up(machine));
+	*out = OP_MOVE(machine);
+	return NULL;
+}
+
+static struct op_error *no_such_type(const char *cpu_type)
+{
+	OP_LOCAL(op_strings) names = { 0 };
+	OP_TRY(op_event_table_names(&names));
+	struct op_error *err = op_error_new("cpu_type '%s' is not valid", cpu_type);
+	const char *near = op_nearest_name(cpu_type, &names);
+	if (near)
+		return op_error_suggest(err, "did you mean %s? See ophelp --list-cpu-types", near);
+	return op_error_suggest(err, "see ophelp --list-cpu-types");
+}
+
+struct op_error *op_machine_of_type(const char *cpu_type, struct op_machine **out)
+{
+	OP_SCOPED(op_machine) machine = NULL;
+	OP_TRY(new_machine("", &machine));
+	machine->described = true;
+	OP_SCOPED(op_event_table) table = NULL;
+	struct op_error *err = op_event_table_load(cpu_type, &table);
+	if (err && err->errnum == ENOENT) {
+		op_error_free(err);
+		return no_such_type(cpu_type);
+	}
+	OP_TRY(err);
+
+	OP_TRY(op_vec_push(&machine->cores, (struct op_core){ .cpu_type = "timer",
+							      .pmu_type = OP_PERF_TYPE_RAW,
+							      .greatest_code = UINT64_MAX }));
+	struct op_core *core = machine->cores.items;
+	SET_TEXT(core->name, "%s", table->name);
+	if (strcmp(cpu_type, "timer") != 0)
+		take_table(core, cpu_type, OP_MOVE(table));
+	OP_TRY(op_cpus_add(&core->cpus, 0));
+	OP_TRY(sum_up(machine));
+	*out = OP_MOVE(machine);
+	return NULL;
+}
+
+void op_machine_free(struct op_machine *machine)
+{
+	if (!machine)
+		return;
+	OP_VEC_EACH(core, &machine->cores) {
+		op_cpus_release(&core->cpus);
+		op_event_table_free(core->table);
+	}
+	op_vec_release(&machine->cores);
+	op_event_table_free(machine->timer);
+	op_event_table_free(machine->generic);
+	free(machine->root);
+	free(machine);
+}
+
+const struct op_core *op_machine_core(const struct op_machine *machine, uint32_t cpu)
+{
+	OP_VEC_EACH(core, &machine->cores)
+		if (op_cpus_contain(&core->cpus, cpu))
+			return core;
+	return machine->cores.items;
+}
+
+bool op_machine_has_several_pmus(const struct op_machine *machine)
+{
+	const struct op_core *first = NULL;
+	OP_VEC_EACH(core, &machine->cores) {
+		if (core->table && first && core->pmu_type != first->pmu_type)
+			return true;
+		if (core->table && !first)
+			first = core;
+	}
+	return false;
+}

@@ -1,0 +1,51 @@
+/* libpfm4: names, unit masks and encodings for the CPU that we run on. Built without the library,
+ * it knows no events. Text that it returns lasts as long as the program. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "libop/base/vec.h"
+
+struct op_pfm_mask {
+	const char *name;
+	const char *description;
+	uint64_t value;
+	bool is_default;
+};
+
+struct op_pfm_event {
+	const char *name;
+	const char *description;
+	uint64_t code;
+	int index;
+};
+
+struct op_pfm_events {
+	struct op_pfm_event *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct op_pfm_masks {
+	struct op_pfm_mask *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct op_pfm_encoding {
+	uint32_t type;
+	uint64_t config;
+	uint64_t config1;
+	uint64_t unit_mask;
+	const char *mask_description; /* "" unless it is one mask's */
+};
+
+/* The events of the cores' PMUs, and one event's masks. The caller releases the vectors. */
+OP_MUST_CHECK struct op_error *op_pfm_list(struct op_pfm_events *events);
+OP_MUST_CHECK struct op_error *op_pfm_masks(const struct op_pfm_event *event,
+					    struct op_pfm_masks *masks);
+
+/* `mask` is "0" for the event's default, a number, or names joined by '+'. */
+OP_MUST_CHECK struct op_error *op_pfm_encode(const struct op_pfm_event *event, const char *mask,
+					     struct op_pfm_encoding *out);

@@ -1,0 +1,162 @@
+#include "libop/events/source.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+
+enum {
+	MOST_TABLE_BYTES = 1 << 20,
+	MOST_USER_ENTRIES = 2000, /* also ends a loop of links */
+};
+
+static const char blanks[] = " \t\f\v";
+
+static const char *user_dir(void)
+{
+	const char *dir = getenv("OPROFILE_EVENTS_DIR");
+	return dir && *dir ? dir : NULL;
+}
+
+static struct op_error *open_user_table(const char *name, struct op_table_source *source)
+{
+	source->label = op_text_format("%s/%s", user_dir(), name);
+	if (!source->label)
+		return op_error_no_memory();
+
+	/* OProfile 1.x kept a directory for each cpu type, which is no table of ours. */
+	struct stat status;
+	if (stat(source->label, &status) ? errno == ENOENT || errno == ENOTDIR
+					 : S_ISDIR(status.st_mode))
+		return op_error_sys(ENOENT, "%s", source->label);
+	OP_TRY(op_file_read(AT_FDCWD, source->label, MOST_TABLE_BYTES, &source->text));
+	if (strlen(op_buffer_text(&source->text)) != source->text.size)
+		return op_error_suggest(op_error_new("%s is not plain text", source->label),
+					"save it as UTF-8, not UTF-16");
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	if (op_text_starts_with(op_buffer_text(&source->text), byte_order_mark))
+		source->next = strlen(byte_order_mark);
+	return NULL;
+}
+
+struct op_error *op_table_source_open(const char *name, bool builtin_only,
+				      struct op_table_source *out)
+{
+	if (user_dir() && !builtin_only) {
+		struct op_error *err = open_user_table(name, out);
+		if (!err || err->errnum != ENOENT)
+			return err;
+		op_error_free(err);
+	}
+	for (const struct op_builtin_table *table = op_builtin_tables; table->name; table++) {
+		if (strcmp(table->name, name) != 0)
+			continue;
+		out->builtin = true;
+		op_buffer_append(&out->text, table->text, strlen(table->text));
+		OP_TRY(op_buffer_check(&out->text));
+		return op_text_set(&out->label, name);
+	}
+	struct op_error *err = op_error_new("there is no event table called %s", name);
+	if (!err->errnum)
+		err->errnum = ENOENT;
+	return err;
+}
+
+void op_table_source_release(struct op_table_source *source)
+{
+	free(source->label);
+	op_buffer_release(&source->text);
+}
+
+/* A comment starts at a # that begins a word. */
+static char *without_comment_or_blanks(char *line)
+{
+	line += strspn(line, blanks);
+	char *end = line;
+	while (*(end += strcspn(end, "#")) && end > line && !strchr(blanks, end[-1]))
+		end++;
+	while (end > line && strchr(blanks, end[-1]))
+		end--;
+	*end = '\0';
+	return line;
+}
+
+char *op_table_source_line(struct op_table_source *source)
+{
+	while (source->next < source->text.size) {
+		char *line = (char *)source->text.bytes + source->next;
+		const size_t length = strcspn(line, "\r\n");
+		source->next += length + (line[length] == '\r' && line[length + 1] == '\n' ? 2 : 1);
+		source->line++;
+		line[length] = '\0';
+		line = without_comment_or_blanks(line);
+		if (*line)
+			return line;
+	}
+	return NULL;
+}
+
+char *op_table_source_word(char **line)
+{
+	char *word = *line;
+	char *end = word + strcspn(word, blanks);
+	*line = end + strspn(end, blanks);
+	if (end == word)
+		return NULL;
+	*end = '\0';
+	return word;
+}
+
+static bool is_editor_litter(const char *name)
+{
+	return name[0] == '.' || name[0] == '#' || op_text_ends_with(name, "~") ||
+	       op_text_ends_with(name, ".bak") || op_text_ends_with(name, ".orig");
+}
+
+/* `prefix` is empty or ends with a slash, as do the names added to `dirs`. */
+static struct op_error *list_dir(const char *prefix, struct op_strings *dirs,
+				 struct op_strings *names)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/%s", user_dir(), prefix);
+	DIR *dir = path ? opendir(path) : NULL;
+	if (!dir)
+		return op_error_suggest(op_error_sys(errno, "cannot read the event tables in %s/%s",
+						     user_dir(), prefix),
+					"correct or unset OPROFILE_EVENTS_DIR");
+	struct op_error *err = NULL;
+	for (const struct dirent *entry; !err && (entry = readdir(dir));) {
+		struct stat status;
+		if (is_editor_litter(entry->d_name) ||
+		    fstatat(dirfd(dir), entry->d_name, &status, 0))
+			continue;
+		if (S_ISDIR(status.st_mode))
+			err = op_strings_addf(dirs, "%s%s/", prefix, entry->d_name);
+		else if (S_ISREG(status.st_mode))
+			err = op_strings_addf(names, "%s%s", prefix, entry->d_name);
+	}
+	closedir(dir);
+	return err;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+struct op_error *op_table_source_user_names(struct op_strings *names)
+{
+	if (!user_dir())
+		return NULL;
+	OP_LOCAL(op_strings) dirs = { 0 };
+	OP_TRY(op_strings_add(&dirs, ""));
+	for (size_t i = 0; i < dirs.count; i++) {
+		OP_TRY(list_dir(dirs.items[i], &dirs, names));
+		if (dirs.count + names->count > MOST_USER_ENTRIES)
+			return op_error_suggest(op_error_new("%s holds too many files", user_dir()),
+						"point OPROFILE_EVENTS_DIR at event tables alone");
+	}
+	op_vec_sort(names, compare_names);
+	return NULL;
+}

@@ -1,0 +1,299 @@
+#include "libop/events/spec.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "libop/events/list.h"
+#include "libop/events/lookup.h"
+#include "libop/events/nearest.h"
+#include "libop/events/sysfs.h"
+#include "libop/events/table.h"
+
+/* A spec's fields as typed. Those left out or empty are "". */
+struct fields {
+	char text[sizeof(struct op_spec_text)];
+	const char *name;
+	const char *count;
+	const char *unit_mask;
+	const char *kernel;
+	const char *user;
+};
+
+static struct op_error *suggest_form(struct op_error *err, const struct op_spec_rules *rules)
+{
+	return op_error_suggest(err, "write name%s[:unitmask[:kernel[:user]]]%s",
+				rules->counting ? "" : "[:count",
+				rules->counting ? ", with no count" : "]");
+}
+
+static char *cut_field(char **rest)
+{
+	char *field = strsep(rest, ":");
+	field += strspn(field, " \t");
+	for (size_t length = strlen(field); length && isspace((unsigned char)field[length - 1]);)
+		field[--length] = '\0';
+	return field;
+}
+
+static struct op_error *cut_fields(const char *text, const struct op_spec_rules *rules,
+				   struct fields *fields)
+{
+	const char **slots[] = { &fields->name, &fields->count, &fields->unit_mask, &fields->kernel,
+				 &fields->user };
+	const bool fits = (size_t)snprintf(fields->text, sizeof fields->text, "%s", text) <
+			  sizeof fields->text;
+	char *rest = fields->text;
+	for (size_t i = 0; i < OP_COUNT_OF(slots); i++) {
+		const bool absent = !rest || (rules->counting && slots[i] == &fields->count);
+		*slots[i] = absent ? "" : cut_field(&rest);
+	}
+	if (!fits || strlen(fields->name) >= sizeof(((struct op_spec *)NULL)->name) ||
+	    strlen(fields->unit_mask) >= sizeof(((struct op_spec *)NULL)->unit_mask))
+		return suggest_form(op_error_new("event '%s' is too long", text), rules);
+	if (rest)
+		return suggest_form(op_error_new("event '%s' has too many fields", text), rules);
+	if (!*fields->name)
+		return suggest_form(op_error_new("event '%s' has no name", text), rules);
+	return NULL;
+}
+
+static bool read_mode(const char *field, bool *out)
+{
+	*out = strcmp(field, "0") != 0;
+	return !*field || !*out || !strcmp(field, "1");
+}
+
+static struct op_error *unknown_event(const struct op_machine *machine, const char *name)
+{
+	OP_LOCAL(op_strings) names = { 0 };
+	OP_TRY(op_events_names(machine, &names));
+	const char *near = op_nearest_name(name, &names);
+	OP_LOCAL(op_buffer) hint = { 0 };
+	if (near)
+		op_buffer_printf(&hint, "did you mean %s? ", near);
+	if (!machine->has_pmu)
+		return op_error_suggest(
+			op_error_new("No event named %s is available: the kernel offers no "
+				     "hardware counters here",
+				     name),
+			"%sUse TIMER or another event that ophelp lists, since OProfile is in "
+			"timer mode.",
+			op_buffer_text(&hint));
+	return op_error_suggest(
+		op_error_new("No event named %s is available on %s", name, machine->name),
+		"%sophelp lists the events", op_buffer_text(&hint));
+}
+
+/* The event on the first core that has it, with the highest minimum of any. */
+static struct op_error *find_on_any_core(const struct op_machine *machine, const char *name,
+					 const char *unit_mask, struct op_found_event *out)
+{
+	*out = (struct op_found_event){ 0 };
+	OP_VEC_EACH(core, &machine->cores) {
+		struct op_found_event found;
+		OP_TRY(op_event_lookup(machine, core, name, unit_mask, &found));
+		if (!out->encoding.available)
+			*out = found;
+		out->minimum = OP_MAX(out->minimum, found.minimum);
+	}
+	return out->encoding.available ? NULL : unknown_event(machine, name);
+}
+
+static struct op_error *settle_count(struct op_spec *spec, const char *field,
+				     const struct op_found_event *found,
+				     const struct op_spec_rules *rules)
+{
+	if (*field && (!op_text_to_u64(field, 0, &spec->count) || spec->count > INT64_MAX))
+		return suggest_form(op_error_new("the count '%s' of event %s is not a whole number "
+						 "below 2^63",
+						 field, spec->name),
+				    rules);
+	if (rules->counting)
+		return NULL;
+	if (!spec->count && rules->frequency_hz) {
+		spec->frequency_hz = rules->frequency_hz;
+		return NULL;
+	}
+	if (!spec->count && found->encoding.event.sampling == OP_SAMPLING_TIMER)
+		return NULL;
+	const uint64_t minimum = op_event_minimum(found->minimum, found->encoding.hardware, rules);
+	if (!*field)
+		spec->count = OP_MAX(found->usual, minimum);
+	if (spec->count >= minimum || rules->any_count)
+		return NULL;
+	return op_error_suggest(
+		op_error_new("Count %" PRIu64 " for event %s is below the minimum %" PRIu64 "%s",
+			     spec->count, spec->name, minimum,
+			     minimum > found->minimum ? " with call graphs" : ""),
+		"the count is %s between samples: try %s:%" PRIu64 ", or --frequency",
+		found->encoding.event.unit == OP_UNIT_NANOSECONDS ? "nanoseconds" : "events",
+		spec->name, found->usual ? OP_MAX(found->usual, minimum) : 1000000);
+}
+
+struct op_error *op_spec_parse(const struct op_machine *machine, const char *text,
+			       const struct op_spec_rules *rules, struct op_spec *out)
+{
+	if (!strcasecmp(text, "default")) {
+		*out = op_spec_default(machine, rules);
+		return NULL;
+	}
+	struct fields fields;
+	OP_TRY(cut_fields(text, rules, &fields));
+	struct op_spec spec = { 0 };
+	if (!read_mode(fields.kernel, &spec.kernel) || !read_mode(fields.user, &spec.user))
+		return suggest_form(op_error_new("kernel and user are 0 or 1 in event '%s'", text),
+				    rules);
+	if (!spec.kernel && !spec.user)
+		return op_error_suggest(op_error_new("event '%s' would count nothing", text),
+					"set its kernel or user field to 1");
+	(void)snprintf(spec.unit_mask, sizeof spec.unit_mask, "%s",
+		       *fields.unit_mask ? fields.unit_mask : "0");
+
+	struct op_found_event found;
+	struct op_error *err = find_on_any_core(machine, fields.name, spec.unit_mask, &found);
+	if (err && rules->counting && op_text_starts_with(err->cause, "Invalid unit mask") &&
+	    isdigit((unsigned char)spec.unit_mask[0]))
+		return suggest_form(err, rules);
+	OP_TRY(err);
+	memcpy(spec.name, found.encoding.event.name, sizeof spec.name);
+	OP_TRY(settle_count(&spec, fields.count, &found, rules));
+	*out = spec;
+	return NULL;
+}
+
+struct op_spec op_spec_default(const struct op_machine *machine, const struct op_spec_rules *rules)
+{
+	const struct op_event_table *table = machine->timer;
+	OP_VEC_EACH(core, &machine->cores)
+		if (core->table && table == machine->timer)
+			table = core->table;
+
+	struct op_spec spec = {
+		.unit_mask = "0", .kernel = true, .user = true, .is_default = true
+	};
+	(void)snprintf(spec.name, sizeof spec.name, "%s", table->default_name);
+	if (rules->counting)
+		return spec;
+	spec.frequency_hz = rules->frequency_hz;
+	if (machine->has_pmu && !spec.frequency_hz) {
+		/* A table is not loaded without its default event. */
+		const struct op_table_event *event = op_event_table_find(table, spec.name, NULL);
+		spec.count = OP_MAX(event->usual, op_event_minimum(event->minimum, true, rules));
+	}
+	return spec;
+}
+
+struct op_spec_text op_spec_print(const struct op_spec *spec)
+{
+	struct op_spec_text out;
+	(void)snprintf(out.text, sizeof out.text, "%s:%" PRIu64 ":%s:%d:%d", spec->name,
+		       spec->count, spec->unit_mask, spec->kernel, spec->user);
+	return out;
+}
+
+/* A comma is inside PMU/TERMS/ if one slash precedes it, and the next ends a name. */
+static bool is_between_terms(const char *start, const char *comma)
+{
+	const char *open = memchr(start, '/', (size_t)(comma - start));
+	const char *close = open ? strchr(open + 1, '/') : NULL;
+	return close && close > comma && strchr(":, ", close[1]);
+}
+
+struct op_error *op_spec_split(struct op_strings *list, const char *text)
+{
+	for (const char *start = text; *(start += strspn(start, ", \t"));) {
+		const char *end = start + strcspn(start, ",");
+		while (*end && is_between_terms(start, end))
+			end += 1 + strcspn(end + 1, ",");
+		OP_TRY(op_strings_addf(list, "%.*s", (int)(end - start), start));
+		start = end;
+	}
+	return NULL;
+}
+
+struct op_error *op_spec_encode(const struct op_machine *machine, const struct op_spec *spec,
+				const struct op_core *core, struct op_encoding *out)
+{
+	struct op_found_event found;
+	OP_TRY(op_event_lookup(machine, core, spec->name, spec->unit_mask, &found));
+	*out = found.encoding;
+	if (!out->available)
+		return NULL;
+	memcpy(out->event.name, spec->name, sizeof out->event.name);
+	out->event.count = spec->count;
+	out->event.frequency_hz = spec->frequency_hz;
+	out->event.kernel = spec->kernel;
+	out->event.user = spec->user;
+	return NULL;
+}
+
+struct op_error *op_spec_resolve(const struct op_machine *machine, const struct op_spec *spec,
+				 uint32_t cpu, struct op_encoding *out)
+{
+	OP_TRY(op_spec_encode(machine, spec, op_machine_core(machine, cpu), out));
+	/* A PMU that several CPUs share names one of them, so that nothing is counted twice. */
+	OP_LOCAL(op_cpus) readers = { 0 };
+	if (out->available && !out->hardware && strchr(spec->name, '/') &&
+	    op_sysfs_cpus(machine->root, out->event.pmu, "cpumask", &readers) &&
+	    !op_cpus_contain(&readers, cpu))
+		*out = (struct op_encoding){ 0 };
+	return NULL;
+}
+
+static bool are_same(const struct op_encoding *a, const struct op_encoding *b)
+{
+	return a->available && b->available && a->type == b->type && a->config == b->config &&
+	       a->config1 == b->config1 && a->config2 == b->config2 &&
+	       a->event.count == b->event.count && a->event.kernel == b->event.kernel &&
+	       a->event.user == b->event.user;
+}
+
+static struct op_error *check_pair(const struct op_encoding *a, const struct op_encoding *b)
+{
+	if (are_same(a, b) && !strcmp(a->event.name, b->event.name))
+		return op_error_suggest(op_error_new("event %s is given twice", a->event.name),
+					"give it once");
+	if (are_same(a, b))
+		return op_error_suggest(op_error_new("%s and %s are the same event, given twice",
+						     a->event.name, b->event.name),
+					"give it once");
+	if (a->dedicated && b->dedicated)
+		return op_error_suggest(op_error_new("%s and %s both need the one cycle counter",
+						     a->event.name, b->event.name),
+					"give one of them");
+	return NULL;
+}
+
+static struct op_error *check_core(const struct op_machine *machine, const struct op_core *core,
+				   const struct op_spec *specs, size_t count)
+{
+	OP_LOCAL_VEC(struct op_encoding) seen = { 0 };
+	unsigned needed = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct op_encoding encoding;
+		OP_TRY(op_spec_encode(machine, &specs[i], core, &encoding));
+		OP_VEC_EACH(earlier, &seen)
+			OP_TRY(check_pair(earlier, &encoding));
+		OP_TRY(op_vec_push(&seen, encoding));
+		needed += encoding.hardware && !encoding.dedicated;
+	}
+	const unsigned general = core->counters - core->cycle_counter;
+	if (!core->counters || needed <= general)
+		return NULL;
+	return op_error_suggest(
+		op_error_new(
+			"Not enough hardware counters: %u events need one each, and %s has %u%s",
+			needed, core->name, general,
+			core->cycle_counter ? " besides its cycle counter" : ""),
+		"profile in several runs, with fewer events in each");
+}
+
+struct op_error *op_specs_check(const struct op_machine *machine, const struct op_spec *specs,
+				size_t count)
+{
+	OP_VEC_EACH(core, &machine->cores)
+		OP_TRY(check_core(machine, core, specs, count));
+	return NULL;
+}
