@@ -36,8 +36,8 @@ static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
 	const struct op_processes *processes = walk->locator->processes;
 	const struct op_engine_host *host = &processes->config->host;
 	if (worth_asking(code, walk->record)) {
-		if (!code->attempts++ || !code->pool)
-			code->asked_ns = OP_MAX(processes->now_ns, walk->record->time_ns);
+		code->attempts++;
+		code->asked_ns = OP_MAX(processes->now_ns, walk->record->time_ns);
 		code->asked_pid = walk->record->pid;
 		code->state = OP_CODE_ASKED;
 		const struct op_sighting where = { .pid = walk->record->pid,
@@ -257,6 +257,8 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	struct walk walk = { .locator = locator, .record = record };
 	OP_TRY(check_kernel_map(locator, sample));
 	OP_TRY(op_processes_get(locator->processes, record->pid, &walk.process));
+	if (walk.process && !walk.process->threads.count) /* it is not gone after all */
+		walk.process->changed_ns = OP_MAX(walk.process->changed_ns, record->time_ns);
 	if (walk.process && record->time_ns < walk.process->known_from_ns)
 		walk.process = NULL;
 

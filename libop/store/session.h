@@ -83,8 +83,8 @@ struct op_count {
 	struct op_tally tally;
 };
 
-/* A node of the trie of call stacks. A parent comes before its children. In all but a stack's
- * innermost frame the offset is inside the call instruction: the return address less one. */
+/* A node of the trie of call stacks. A parent comes before its children. A caller's offset is
+ * inside its call instruction, not at the return address, so it is looked up as it stands. */
 struct op_frame {
 	struct op_frame_key {
 		uint64_t offset;

@@ -1,0 +1,33 @@
+/* Threads that do slow work for the ring reader. Jobs begin in the order given, and come back
+ * through a pipe that the reader polls. Everything here is called from the reader's thread. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "libop/base/error.h"
+
+/* The first member of a job. The crew borrows a job from op_crew_give() until it hands it back. */
+struct op_job {
+	struct op_job *next;
+};
+
+typedef void op_work_fn(void *argument, struct op_job *job);
+
+struct op_crew;
+
+/* The threads start with every signal blocked. */
+OP_MUST_CHECK struct op_error *op_crew_new(unsigned threads, op_work_fn *work, void *argument,
+					   struct op_crew **out);
+
+void op_crew_give(struct op_crew *crew, struct op_job *job);
+
+/* Readable when a job is done. */
+int op_crew_fd(const struct op_crew *crew);
+
+/* A finished job, or NULL. Never waits. */
+struct op_job *op_crew_take(struct op_crew *crew);
+
+/* Ends the threads and frees the crew, handing every job that it still has to `discard`. A thread
+ * stuck in the kernel cannot be ended: then it gives false, and leaves that thread its job, the
+ * crew and the argument for good. Accepts NULL. */
+bool op_crew_dismiss(struct op_crew *crew, void (*discard)(struct op_job *job));

@@ -1,0 +1,157 @@
+#include "daemon/recorder/intake.h"
+
+#include "daemon/recorder/origin.h"
+#include "daemon/recorder/procfs.h"
+#include "libop/base/clock.h"
+
+uint64_t op_intake_now_ns(const struct op_intake *intake)
+{
+	return op_clock_ns(CLOCK_MONOTONIC) + intake->clock_skew_ns;
+}
+
+static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
+{
+	const struct op_intake *intake = self;
+	return op_scout_ask(intake->scout, code, where, op_intake_now_ns(intake));
+}
+
+static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emit, void *argument)
+{
+	(void)self;
+	return op_procfs_read_process(pid, emit, argument);
+}
+
+static struct op_error *look_at_modules(void *self)
+{
+	const struct op_intake *intake = self;
+	return op_kernel_map_refresh(intake->kernel_map);
+}
+
+struct op_error *op_intake_describe(struct op_intake *intake)
+{
+	const struct op_recorder_config *config = intake->config;
+	const struct op_strings *notes = &intake->recording.notes;
+	OP_TRY(op_sampler_describe(intake->sampler, &intake->recording));
+	for (; intake->note_count < notes->count; intake->note_count++)
+		if (config->log)
+			config->log(config->log_argument, notes->items[intake->note_count]);
+	return NULL;
+}
+
+static struct op_error *learn_events(struct op_intake *intake)
+{
+	if (intake->event_count == op_sampler_event_count(intake->sampler))
+		return NULL;
+	for (; intake->event_count < op_sampler_event_count(intake->sampler); intake->event_count++)
+		OP_TRY(op_engine_add_event(intake->engine,
+					   op_sampler_event(intake->sampler, intake->event_count)));
+	return op_intake_describe(intake);
+}
+
+struct op_error *op_intake_open(struct op_intake *intake, const struct op_recorder_config *config)
+{
+	intake->config = config;
+	OP_TRY(op_origin_describe(config, &intake->recording));
+	OP_TRY(op_sampler_open(&config->sampler, &intake->sampler));
+	const struct op_engine_config engine = {
+		.host = { intake, identify, read_process, look_at_modules },
+		.uuid = intake->recording.uuid,
+		.separate = config->separate,
+		.stack_depth = config->sampler.stack_depth,
+		.image_filter = &config->image_filter,
+	};
+	OP_TRY(op_engine_new(&engine, &intake->engine));
+	OP_TRY(op_kernel_map_new(config, intake->engine, &intake->recording, &intake->kernel_map));
+	OP_TRY(op_scout_new(&intake->scout));
+	return learn_events(intake);
+}
+
+void op_intake_release(struct op_intake *intake)
+{
+	op_sampler_free(intake->sampler);
+	op_scout_free(intake->scout);
+	op_kernel_map_free(intake->kernel_map);
+	op_engine_free(intake->engine);
+	op_order_release(&intake->order);
+	op_recording_release(&intake->recording);
+}
+
+/* The second pass brings in whatever caused the records of the first: see order.h. */
+static struct op_error *read_rings(struct op_intake *intake, op_record_fn *consume)
+{
+	struct op_order *order = &intake->order;
+	const uint64_t before_ns = order->latest_ns;
+	OP_TRY(op_sampler_drain(intake->sampler, order));
+	const uint64_t limit_ns = order->latest_ns;
+	OP_TRY(op_sampler_drain(intake->sampler, order));
+	if (order->latest_ns != before_ns && !op_sampler_has_monotonic_time(intake->sampler))
+		intake->clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
+
+	OP_TRY(learn_events(intake));
+	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+	return op_order_deliver(order, intake->sampling ? limit_ns : UINT64_MAX, consume,
+				intake->engine);
+}
+
+struct op_error *op_intake_read(struct op_intake *intake)
+{
+	return read_rings(intake, op_engine_consume);
+}
+
+struct op_error *op_intake_collect(struct op_intake *intake)
+{
+	OP_TRY(op_scout_collect(intake->scout));
+	return op_engine_advance(intake->engine, op_intake_now_ns(intake));
+}
+
+static struct op_error *adopt(void *engine, uint32_t pid)
+{
+	return op_engine_adopt(engine, pid);
+}
+
+static struct op_error *consume_all_but_samples(void *engine, const struct op_record *record)
+{
+	return record->kind == OP_RECORD_SAMPLE ? NULL : op_engine_consume(engine, record);
+}
+
+/* The events are on before /proc is read, so that no fork or mapping falls between the two. The
+ * profile begins after that: an earlier sample may have run what /proc no longer shows. */
+static struct op_error *learn_processes(struct op_intake *intake)
+{
+	const struct op_sampler_request *request = &intake->config->sampler;
+	op_engine_distrust(intake->engine);
+	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+	if (request->start_on_exec)
+		return NULL;
+	OP_TRY(request->pid ? adopt(intake->engine, (uint32_t)request->pid)
+			    : op_procfs_each_id("/proc", adopt, intake->engine));
+	return read_rings(intake, consume_all_but_samples);
+}
+
+struct op_error *op_intake_start(struct op_intake *intake)
+{
+	OP_TRY(op_sampler_start(intake->sampler));
+	intake->sampling = true;
+	OP_TRY(learn_processes(intake));
+	return op_intake_describe(intake);
+}
+
+struct op_error *op_intake_stop(struct op_intake *intake)
+{
+	op_sampler_stop(intake->sampler);
+	intake->sampling = false;
+	/* For the last losses. Whether sampling could go on no longer matters. */
+	op_error_free(op_sampler_tend(intake->sampler, &intake->order));
+	return op_intake_read(intake);
+}
+
+struct op_error *op_intake_tend(struct op_intake *intake)
+{
+	OP_TRY(op_sampler_tend(intake->sampler, &intake->order));
+
+	/* A module that is being sampled may have given its place to another. */
+	const uint64_t in_modules = op_engine_totals(intake->engine).in_modules;
+	const bool sampled = in_modules != intake->in_modules;
+	intake->in_modules = in_modules;
+	return sampled ? op_kernel_map_refresh(intake->kernel_map) : NULL;
+}

@@ -1,0 +1,46 @@
+/* The recorder's side of the kernel: from the rings, in order, into the engine, with this machine
+ * as the engine's host. For the ring reader's thread, which it never makes wait for a disk. */
+#pragma once
+
+#include "daemon/recorder/kernel_map.h"
+#include "daemon/recorder/scout.h"
+
+struct op_intake {
+	const struct op_recorder_config *config;
+	struct op_recording recording;
+	struct op_sampler *sampler;
+	struct op_order order;
+	struct op_engine *engine;
+	struct op_scout *scout;
+	struct op_kernel_map *kernel_map;
+
+	bool sampling;
+	size_t event_count;     /* known to the engine */
+	size_t note_count;      /* already logged */
+	uint64_t in_modules;    /* samples, at the last look at the modules */
+	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
+};
+
+/* Opens the events, paused. The intake is all zeroes, does not move afterwards, and is released
+ * even after a failure. */
+OP_MUST_CHECK struct op_error *op_intake_open(struct op_intake *intake,
+					      const struct op_recorder_config *config);
+void op_intake_release(struct op_intake *intake);
+
+OP_MUST_CHECK struct op_error *op_intake_start(struct op_intake *intake);
+OP_MUST_CHECK struct op_error *op_intake_stop(struct op_intake *intake);
+
+/* The time on the records' clock. */
+uint64_t op_intake_now_ns(const struct op_intake *intake);
+
+/* Gives the engine all that was sampled before the call. */
+OP_MUST_CHECK struct op_error *op_intake_read(struct op_intake *intake);
+
+/* Gives the engine the identities that have come. */
+OP_MUST_CHECK struct op_error *op_intake_collect(struct op_intake *intake);
+
+/* The slower chores: CPUs, events and modules that come and go, and losses not yet told. */
+OP_MUST_CHECK struct op_error *op_intake_tend(struct op_intake *intake);
+
+/* Brings `recording` up to date, and logs its new notes. */
+OP_MUST_CHECK struct op_error *op_intake_describe(struct op_intake *intake);

@@ -1,0 +1,216 @@
+#include "daemon/recorder/kallsyms.h"
+
+#include <ctype.h>
+
+#include "libop/base/file.h"
+
+/* A sampled address, and the nearest symbols seen so far on each side of it. */
+struct wanted {
+	uint64_t address;
+	uint64_t offset;
+	uint64_t image_end;
+	uint32_t image;  /* in the flush */
+	uint32_t cached; /* the same image in the cache */
+
+	uint64_t below; /* the last symbol after the previous wanted address, and up to this one */
+	char *name;     /* NULL if that symbol is not code of this image */
+	int rank;
+	uint64_t above; /* the first symbol after this address, and up to the next */
+};
+
+struct wanted_list {
+	struct wanted *items;
+	size_t count;
+	size_t capacity;
+};
+
+bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_kallsym *out)
+{
+	while (getline(line, capacity, kallsyms) > 0) {
+		char *rest;
+		const uint64_t address = strtoull(*line, &rest, 16);
+		if (rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+			continue;
+		*out = (struct op_kallsym){ .address = address, .type = rest[1], .name = rest + 3 };
+		char *end = rest + 3 + strcspn(rest + 3, "\t\n");
+		if (end[0] == '\t' && end[1] == '[') {
+			*strchrnul(end + 2, ']') = '\0';
+			out->module = end + 2;
+		}
+		*end = '\0';
+		return true;
+	}
+	return false;
+}
+
+static void wanted_list_release(struct wanted_list *list)
+{
+	OP_VEC_EACH(wanted, list)
+		free(wanted->name);
+	op_vec_release(list);
+}
+
+static int by_address(const void *a, const void *b)
+{
+	return OP_ORDER(((const struct wanted *)a)->address, ((const struct wanted *)b)->address);
+}
+
+/* The work on one flush. */
+struct search {
+	struct op_session *cache;
+	struct op_session *flush;
+	const struct op_kernel_place *
+		*place_of; /* by image of the flush; NULL if not the kernel's */
+	uint32_t *cached_as;
+	struct wanted_list *wanted;
+};
+
+static struct op_error *copy_symbol(struct op_image *image, const struct op_saved_symbol *symbol)
+{
+	return op_image_add_symbol(image, symbol->offset, symbol->size, symbol->name);
+}
+
+static struct op_error *look_up(const struct search *search, uint32_t image, uint64_t offset)
+{
+	const struct op_kernel_place *place = search->place_of[image];
+	if (!place)
+		return NULL;
+	const uint32_t cached = search->cached_as[image];
+	const struct op_saved_symbol *symbol =
+		op_image_symbol_at(&search->cache->images.items[cached], offset);
+	if (symbol)
+		return copy_symbol(&search->flush->images.items[image], symbol);
+	if (offset >= place->size)
+		return NULL;
+	return op_vec_push(search->wanted, (struct wanted){ .address = place->base + offset,
+							    .offset = offset,
+							    .image_end = place->base + place->size,
+							    .image = image,
+							    .cached = cached,
+							    .above = UINT64_MAX });
+}
+
+static struct op_error *look_up_all(const struct search *search)
+{
+	const struct op_session *flush = search->flush;
+	OP_VEC_EACH(count, &flush->counts)
+		OP_TRY(look_up(search, count->key.image, count->key.offset));
+	OP_VEC_EACH(frame, &flush->frames)
+		OP_TRY(look_up(search, frame->key.image, frame->key.offset));
+	OP_VEC_EACH(branch, &flush->branches) {
+		OP_TRY(look_up(search, branch->key.from_image, branch->key.from));
+		OP_TRY(look_up(search, branch->key.to_image, branch->key.to));
+	}
+	return NULL;
+}
+
+static size_t first_at_or_after(const struct wanted_list *list, uint64_t address)
+{
+	size_t low = 0;
+	size_t high = list->count;
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+		if (list->items[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Of several names for one address: a function's before a section's bounds, then a global one. */
+static int rank_of(const struct op_kallsym *symbol)
+{
+	const bool bounds = op_text_ends_with(symbol->name, "text") ||
+			    op_text_ends_with(symbol->name, "text_start") ||
+			    op_text_ends_with(symbol->name, "_end");
+	return (bounds ? 1 : 3) + (isupper((unsigned char)symbol->type) != 0);
+}
+
+static bool is_code_of(const struct op_kallsym *symbol, const struct op_image *image)
+{
+	if (!strchr("tTwW", symbol->type))
+		return false;
+	if (image->kind != OP_IMAGE_MODULE)
+		return !symbol->module;
+	return symbol->module && !strcmp(symbol->module, op_text_base_name(image->paths.items[0]));
+}
+
+/* Modules' symbols come in no order, so each one narrows the gap that it falls in. */
+static struct op_error *consider(const struct search *search, const struct op_kallsym *symbol)
+{
+	const struct wanted_list *list = search->wanted;
+	const size_t at = first_at_or_after(list, symbol->address);
+	if (at)
+		list->items[at - 1].above = OP_MIN(list->items[at - 1].above, symbol->address);
+	if (at == list->count || symbol->address < list->items[at].below)
+		return NULL;
+
+	struct wanted *wanted = &list->items[at];
+	const bool is_code = is_code_of(symbol, &search->flush->images.items[wanted->image]);
+	const int rank = is_code ? rank_of(symbol) : 0;
+	if (symbol->address == wanted->below && rank <= wanted->rank)
+		return NULL;
+	wanted->below = symbol->address;
+	wanted->rank = rank;
+	return op_text_set(&wanted->name, is_code ? symbol->name : NULL);
+}
+
+/* Wanted addresses with no symbol between them are in one function: the first knows its name, and
+ * the last its end. */
+static struct op_error *save_findings(const struct search *search)
+{
+	const struct wanted_list *list = search->wanted;
+	for (size_t first = 0, last; first < list->count; first = last + 1) {
+		for (last = first; last + 1 < list->count && !list->items[last + 1].below &&
+				   list->items[last + 1].image == list->items[first].image;)
+			last++;
+		const struct wanted *wanted = &list->items[first];
+		if (!wanted->name || wanted->address - wanted->below > wanted->offset)
+			continue;
+		const struct op_saved_symbol symbol = {
+			.offset = wanted->offset - (wanted->address - wanted->below),
+			.size = OP_MIN(list->items[last].above, wanted->image_end) - wanted->below,
+			.name = wanted->name,
+		};
+		OP_TRY(copy_symbol(&search->cache->images.items[wanted->cached], &symbol));
+		OP_TRY(copy_symbol(&search->flush->images.items[wanted->image], &symbol));
+	}
+	return NULL;
+}
+
+static struct op_error *read_wanted(const struct search *search, const char *path)
+{
+	op_vec_sort(search->wanted, by_address);
+	OP_AUTO_FCLOSE FILE *kallsyms = fopen(path, "re");
+	OP_AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+	struct op_kallsym symbol;
+	while (kallsyms && op_kallsyms_next(kallsyms, &line, &capacity, &symbol))
+		if (symbol.address && symbol.name[0] != '$') /* Arm's $a, $x... name nothing */
+			OP_TRY(consider(search, &symbol));
+	return save_findings(search);
+}
+
+struct op_error *op_kallsyms_attach(const char *path, const struct op_kernel_places *places,
+				    struct op_session *cache, struct op_session *flush)
+{
+	OP_AUTO_FREE const struct op_kernel_place **place_of =
+		calloc(flush->images.count + 1, sizeof(const struct op_kernel_place *));
+	OP_AUTO_FREE uint32_t *cached_as = calloc(flush->images.count + 1, sizeof *cached_as);
+	if (!place_of || !cached_as)
+		return op_error_no_memory();
+	OP_VEC_EACH(place, places) {
+		const struct op_image_id *row = op_table_find(&flush->image_ids, &place->image_key);
+		if (!row)
+			continue;
+		const uint32_t image = op_table_id(&flush->image_ids, row);
+		place_of[image] = place;
+		OP_TRY(op_session_add_image(cache, &flush->images.items[image], &cached_as[image]));
+	}
+
+	OP_LOCAL(wanted_list) wanted = { 0 };
+	const struct search search = { cache, flush, place_of, cached_as, &wanted };
+	OP_TRY(look_up_all(&search));
+	return wanted.count ? read_wanted(&search, path) : NULL;
+}

@@ -1,0 +1,40 @@
+/* The running kernel's symbols. Reading them all costs the kernel tens of milliseconds and would
+ * take megabytes to keep, so they are streamed, and only those that were sampled are saved. */
+#pragma once
+
+#include <stdio.h>
+
+#include "libop/store/session.h"
+
+#define OP_KALLSYMS_PATH "/proc/kallsyms"
+
+/* One line, which it borrows. */
+struct op_kallsym {
+	uint64_t address; /* 0 when the kernel hides it */
+	char type;
+	const char *name;
+	const char *module; /* NULL for the kernel's own */
+};
+
+/* Reads the next symbol, with getline()'s `line` and `capacity`. False at the end. */
+bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_kallsym *out);
+
+/* Where the kernel or a module is, or was, loaded. Never stored. */
+struct op_kernel_place {
+	struct op_digest image_key;
+	uint64_t base;
+	uint64_t size;
+};
+
+struct op_kernel_places {
+	struct op_kernel_place *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Gives the kernel and module images of `flush` the symbols of their sampled offsets. `cache` keeps
+ * those found before, so that the file at `path` is read only for offsets that are new. */
+OP_MUST_CHECK struct op_error *op_kallsyms_attach(const char *path,
+						  const struct op_kernel_places *places,
+						  struct op_session *cache,
+						  struct op_session *flush);

@@ -1,0 +1,25 @@
+/* Where the running kernel and its modules are, kept up to date in the engine. It reads only /proc
+ * and /sys, from the ring reader's thread. */
+#pragma once
+
+#include "daemon/recorder/kallsyms.h"
+#include "daemon/recorder/recorder.h"
+#include "libop/engine/engine.h"
+
+struct op_kernel_map;
+
+/* Places the kernel in the engine, and adds a note to the recording if it hides itself. */
+OP_MUST_CHECK struct op_error *op_kernel_map_new(const struct op_recorder_config *config,
+						 struct op_engine *engine,
+						 struct op_recording *recording,
+						 struct op_kernel_map **out);
+void op_kernel_map_free(struct op_kernel_map *map);
+OP_DEFINE_SCOPED(op_kernel_map)
+
+/* Looks at the modules again, since loading one sends no record. Does nothing if a look a moment
+ * ago found no change: generated kernel code stays unknown however often we look. */
+OP_MUST_CHECK struct op_error *op_kernel_map_refresh(struct op_kernel_map *map);
+
+/* Appends the kernel and the modules, for op_kallsyms_attach(). */
+OP_MUST_CHECK struct op_error *op_kernel_map_places(const struct op_kernel_map *map,
+						    struct op_kernel_places *places);

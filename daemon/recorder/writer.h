@@ -1,0 +1,38 @@
+/* The recorder's side of the disk: one thread that owns the store, and does errands in order.
+ * What cannot be written is kept, inside a budget, and goes out with the next flush that can.
+ * Everything here is called from the ring reader's thread. */
+#pragma once
+
+#include "daemon/recorder/crew.h"
+#include "daemon/recorder/kallsyms.h"
+#include "daemon/recorder/recorder.h"
+
+struct op_errand {
+	struct op_job job;
+	enum op_recorder_task task;
+	char *new_path;
+	struct op_session flush; /* has no span if nothing was sampled */
+	struct op_kernel_places places;
+
+	uint64_t asked_ns; /* on the records' clock */
+	op_task_done_fn *done;
+	void *argument;
+
+	struct op_error *disk_error; /* samples are still only in memory */
+	struct op_error *task_error; /* the reset or save failed */
+};
+
+void op_errand_free(struct op_errand *errand);
+OP_DEFINE_SCOPED(op_errand)
+
+struct op_writer;
+
+/* Opens the store before it returns. */
+OP_MUST_CHECK struct op_error *op_writer_new(const struct op_recorder_config *config,
+					     uint64_t backlog_bytes, struct op_writer **out);
+void op_writer_free(struct op_writer *writer);
+
+/* Takes the errand, and op_writer_take() gives it back when the descriptor is readable. */
+void op_writer_give(struct op_writer *writer, struct op_errand *errand);
+int op_writer_fd(const struct op_writer *writer);
+struct op_errand *op_writer_take(struct op_writer *writer);
