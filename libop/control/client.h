@@ -1,7 +1,8 @@
-/* Talking to the daemon that holds a session directory, such as /var/lib/oprofile. */
+/* Talking to the daemon (or operf) that holds a session directory, such as /var/lib/oprofile. */
 #pragma once
 
 #include "libop/base/error.h"
+#include "libop/control/protocol.h"
 
 /* Returns once all that was sampled so far can be read. With no live daemon there (or only a
  * stale lock, as in a copied directory) it does nothing, at once, and succeeds. An error means that
@@ -11,3 +12,21 @@ OP_MUST_CHECK struct op_error *op_control_refresh(const char *session_dir);
 /* Where opcontrol records: SESSION_DIR in this user's daemonrc, or else /var/lib/oprofile.
  * The caller frees it. */
 OP_MUST_CHECK struct op_error *op_control_session_dir(char **out);
+
+/* Sets *pid if there is a daemon; to 0 if its process cannot be seen from here. Never call it from
+ * the daemon, which would lose its lock. */
+bool op_control_is_live(const char *session_dir, pid_t *pid);
+
+struct op_answer {
+	bool answered; /* false without an error: there is no daemon, or it has just ended */
+	pid_t pid;     /* set whenever a daemon was reached, though it may not have answered */
+	struct op_reply reply;
+};
+
+/* Asks, and waits for the answer, or gives ETIMEDOUT. What the daemon could not do is an error too.
+ * Any user may ask for OP_VERB_DUMP. `name` is for OP_VERB_SAVE. */
+OP_MUST_CHECK struct op_error *op_control_ask(const char *session_dir, enum op_verb verb,
+					      const char *name, struct op_answer *out);
+
+/* The process's state as ps shows it: 'T' stopped, 'Z' ended but not reaped. 0 if it is gone. */
+char op_process_state(pid_t pid);

@@ -1,0 +1,233 @@
+#include "libop/control/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/control/directory.h"
+#include "libop/control/setup.h"
+
+#define TICK_MS 20
+#define DISK_PATIENCE_NS (60 * OP_SECOND_NS)
+#define PATIENCE_NS (15 * OP_SECOND_NS)
+#define STOPPED_PATIENCE_NS (2 * OP_SECOND_NS)
+
+struct call {
+	const char *session_dir;
+	int control_fd;
+	pid_t pid;
+	uint64_t start_ns, patience_ns;
+};
+
+static int open_control(const char *session_dir)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/" OP_CONTROL_FILE, session_dir);
+	struct stat status;
+	if (!path || lstat(path, &status) || !S_ISREG(status.st_mode))
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+static bool find_daemon_lock(int control_fd, struct flock *lock)
+{
+	*lock = (struct flock){ .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BASE };
+	return control_fd >= 0 && !fcntl(control_fd, F_GETLK, lock) && lock->l_type == F_WRLCK &&
+	       lock->l_start >= OP_BELL_BASE;
+}
+
+bool op_control_is_live(const char *session_dir, pid_t *pid)
+{
+	OP_AUTO_CLOSE int fd = open_control(session_dir);
+	struct flock lock;
+	if (!find_daemon_lock(fd, &lock))
+		return false;
+	*pid = OP_MAX(lock.l_pid, 0);
+	return true;
+}
+
+char op_process_state(pid_t pid)
+{
+	char path[32];
+	(void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+	OP_LOCAL(op_buffer) text = { 0 };
+	op_error_free(op_file_read(AT_FDCWD, path, 4096, &text));
+	const char *name_end = strrchr(op_buffer_text(&text), ')');
+	return (char)(name_end && name_end[1] ? name_end[2] : 0);
+}
+
+static struct op_error *check_patience(const struct call *call)
+{
+	const uint64_t waited_ns = op_clock_ns(CLOCK_MONOTONIC) - call->start_ns;
+	if (waited_ns > STOPPED_PATIENCE_NS && op_process_state(call->pid) == 'T')
+		return op_error_suggest(op_error_sys(ETIMEDOUT,
+						     "the daemon (pid %d) is stopped by a signal",
+						     call->pid),
+					"let it go on with kill -CONT %d", call->pid);
+	if (waited_ns > call->patience_ns)
+		return op_error_suggest(
+			op_error_sys(ETIMEDOUT, "the daemon (pid %d) does not answer", call->pid),
+			"see the log in %s/samples; opcontrol --shutdown ends it by force",
+			call->session_dir);
+	return NULL;
+}
+
+static struct op_error *ring_for_dump(const struct call *call, struct op_answer *out)
+{
+	struct flock lock;
+	if (!find_daemon_lock(call->control_fd, &lock))
+		return NULL;
+	/* The end of the first dump that has not yet begun. */
+	const off_t wanted_step = ((lock.l_start - OP_BELL_BASE) / 2 + 3) & ~(off_t)1;
+	struct flock bell = {
+		.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BYTE, .l_len = 1
+	};
+	if (fcntl(call->control_fd, F_SETLK, &bell))
+		return op_error_sys(errno, "cannot lock %s/" OP_CONTROL_FILE, call->session_dir);
+
+	while (find_daemon_lock(call->control_fd, &lock)) {
+		const off_t count = lock.l_start - OP_BELL_BASE;
+		out->answered = count / 2 >= wanted_step;
+		if (out->answered)
+			return count % 2 ? op_error_suggest(
+						   op_error_new("the daemon cannot write to %s",
+								call->session_dir),
+						   "as root, see opcontrol --status")
+					 : NULL;
+		OP_TRY(check_patience(call));
+		poll(NULL, 0, TICK_MS);
+	}
+	return NULL;
+}
+
+/* Sets *pipe_fd, or leaves it at -1 if the daemon is ending. */
+static struct op_error *open_request_pipe(const struct call *call, int *pipe_fd)
+{
+	char text[96] = "";
+	struct stat status;
+	if (fstat(call->control_fd, &status) || read(call->control_fd, text, sizeof text - 1) < 0)
+		return op_error_sys(errno, "cannot read %s/" OP_CONTROL_FILE, call->session_dir);
+	int version;
+	struct op_pipe_name name;
+	if (sscanf(text, "%9d %9" SCNd32 " %9" SCNd32 " %19" SCNu64, &version, &name.pid, &name.fd,
+		   &name.inode) != 4 ||
+	    version != OP_PROTOCOL_VERSION)
+		return op_error_suggest(
+			op_error_new("the daemon (pid %d) is of another version", call->pid),
+			"send it SIGTERM, and start again");
+	if (name.pid != call->pid)
+		return op_error_suggest(
+			op_error_new(
+				"the daemon of %s runs in another container or on another machine",
+				call->session_dir),
+			"run opcontrol there");
+	if (geteuid() != status.st_uid)
+		return op_error_suggest(
+			op_error_new("the profiler (pid %d) belongs to another user", call->pid),
+			"run this as that user");
+	*pipe_fd = op_pipe_open(&name, status.st_uid);
+	const int failure = errno;
+	/* The kernel also says EACCES of a process that is part-way through ending. */
+	if (*pipe_fd >= 0 || failure == ENOENT || failure == ESRCH)
+		return NULL;
+	return op_error_suggest(
+		op_error_sys(failure, "cannot reach the daemon through /proc/%d/fd", call->pid),
+		"run this with all the privileges that the daemon has");
+}
+
+static struct op_error *error_in(struct op_reply *reply)
+{
+	reply->cause[sizeof reply->cause - 1] = '\0';
+	reply->remedy[sizeof reply->remedy - 1] = '\0';
+	reply->remarks[sizeof reply->remarks - 1] = '\0';
+	if (!*reply->cause)
+		return NULL;
+	struct op_error *err = op_error_new("%s", reply->cause);
+	if (err != op_error_no_memory())
+		err->errnum = reply->errnum;
+	return *reply->remedy ? op_error_suggest(err, "%s", reply->remedy) : err;
+}
+
+/* Waits for the reply or for the daemon's end, which is all that can come if pipe_fd is -1. */
+static struct op_error *exchange(const struct call *call, int pipe_fd, struct op_request *request,
+				 struct op_answer *out)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+		return op_error_sys(errno, "cannot make a pipe");
+	OP_AUTO_CLOSE int reply_fd = ends[0];
+	OP_AUTO_CLOSE int named_fd = ends[1];
+	if (!op_pipe_name_of(named_fd, &request->reply_to))
+		return op_error_sys(errno, "cannot name a pipe");
+
+	for (bool sent = false;;) {
+		sent = sent || op_pipe_send(pipe_fd, request, sizeof *request);
+		poll(&(struct pollfd){ .fd = reply_fd, .events = POLLIN }, 1, TICK_MS);
+		struct flock lock;
+		const bool live = find_daemon_lock(call->control_fd, &lock);
+		out->answered = read(reply_fd, &out->reply, sizeof out->reply) == sizeof out->reply;
+		if (out->answered)
+			return error_in(&out->reply);
+		if (!live)
+			return NULL;
+		OP_TRY(check_patience(call));
+	}
+}
+
+/* Whether the daemon's lock goes within a moment. */
+static bool is_ending(const struct call *call)
+{
+	struct flock lock;
+	for (int waited_ms = 0; waited_ms < 1000; waited_ms += TICK_MS) {
+		if (!find_daemon_lock(call->control_fd, &lock))
+			return true;
+		poll(NULL, 0, TICK_MS);
+	}
+	return false;
+}
+
+struct op_error *op_control_ask(const char *session_dir, enum op_verb verb, const char *name,
+				struct op_answer *out)
+{
+	*out = (struct op_answer){ 0 };
+	OP_AUTO_CLOSE int control_fd = open_control(session_dir);
+	struct flock lock;
+	if (!find_daemon_lock(control_fd, &lock))
+		return NULL;
+	const bool brief = verb == OP_VERB_STATUS || verb == OP_VERB_SHUTDOWN;
+	const struct call call = { .session_dir = session_dir,
+				   .control_fd = control_fd,
+				   .pid = lock.l_pid,
+				   .start_ns = op_clock_ns(CLOCK_MONOTONIC),
+				   .patience_ns = brief ? PATIENCE_NS : DISK_PATIENCE_NS };
+
+	OP_AUTO_CLOSE int pipe_fd = -1;
+	OP_SCOPED(op_error) refusal = open_request_pipe(&call, &pipe_fd);
+	if (pipe_fd < 0 && verb == OP_VERB_DUMP)
+		return ring_for_dump(&call, out);
+	if (refusal)
+		return is_ending(&call) ? NULL : OP_MOVE(refusal);
+
+	out->pid = call.pid;
+	struct op_request request = { .verb = verb };
+	(void)snprintf(request.name, sizeof request.name, "%s", name ? name : "");
+	return exchange(&call, pipe_fd, &request, out);
+}
+
+struct op_error *op_control_refresh(const char *session_dir)
+{
+	struct op_answer answer;
+	return op_control_ask(session_dir, OP_VERB_DUMP, NULL, &answer);
+}
+
+struct op_error *op_control_session_dir(char **out)
+{
+	OP_LOCAL(op_settings) settings = { 0 };
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_TRY(op_setup_load(OP_SETUP_LIVE, &settings, &warnings));
+	*out = OP_MOVE(settings.session_dir);
+	return NULL;
+}

@@ -1,0 +1,16 @@
+/* The text of a daemonrc file: see daemonrc(5). It is parsed, and never run. */
+#pragma once
+
+#include "libop/control/settings.h"
+
+#define OP_DAEMONRC_MAX_BYTES 65536
+
+/* Changes the settings that the text names. Lines that are ignored are added to `warnings`.
+ * `name` is for messages. */
+OP_MUST_CHECK struct op_error *op_daemonrc_parse(const struct op_buffer *text, const char *name,
+						 struct op_settings *settings,
+						 struct op_strings *warnings);
+
+/* Appends text that parses to the same settings. */
+OP_MUST_CHECK struct op_error *op_daemonrc_format(const struct op_settings *settings,
+						  struct op_buffer *out);

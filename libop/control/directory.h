@@ -1,0 +1,38 @@
+/* A session directory, such as /var/lib/oprofile, from the side of whoever changes it.
+ *
+ * Anyone may look at its top, to find the daemon; `samples` is for its owner alone. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "libop/base/error.h"
+
+#define OP_LOCK_FILE "lock"
+#define OP_CONTROL_FILE "control"
+
+/* The sole right to change a session directory. */
+struct op_directory {
+	char *path;    /* absolute */
+	char *current; /* PATH/samples/current */
+	int fd;
+	int samples_fd; /* holds the flock */
+};
+
+/* Creates what is missing of the directory and its `samples`. Refuses one that another user could
+ * change or swap, since root would then write wherever that user chose. */
+OP_MUST_CHECK struct op_error *op_directory_prepare(const char *path);
+
+/* Prepares and claims. Waits a little for a holder that is on its way out; then EBUSY. */
+OP_MUST_CHECK struct op_error *op_directory_claim(const char *path, struct op_directory **out);
+void op_directory_free(struct op_directory *directory);
+OP_DEFINE_SCOPED(op_directory)
+
+/* Removes the files by which a daemon is found. True if there was a lock file. */
+bool op_directory_unpublish(const struct op_directory *directory);
+
+/* PATH/samples/NAME, for a saved session. Refuses a name that could not be one. */
+OP_MUST_CHECK struct op_error *op_directory_session_path(const char *path, const char *name,
+							 char **out);
+
+/* Puts the working directory before *path if it is relative. */
+OP_MUST_CHECK struct op_error *op_path_make_absolute(char **path);

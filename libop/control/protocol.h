@@ -1,0 +1,67 @@
+/* How a client and the daemon of a session directory find each other and talk. It needs no
+ * sockets, writes nothing to the disk after the start, and leaves only regular files there.
+ *
+ * The file `control` holds "VERSION PID FD INODE", which names a pipe under /proc/PID/fd. The
+ * kernel lets only the daemon's own user open it. A request names a pipe of the client's in the
+ * same way, for the reply. Both fit PIPE_BUF, so each arrives whole.
+ *
+ * The daemon is alive for as long as it has a write lock on `control`. Unlike a flock, that cannot
+ * be faked by a user who may only read the file, and no forked child keeps it.
+ *
+ * Other users can only ring for a dump, by taking a read lock on byte OP_BELL_BYTE. The daemon's
+ * lock runs from OP_BELL_BASE + 2 * step + failed to the end, and it counts by unlocking: `step` is
+ * odd during a dump, and `failed` tells of the last one. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define OP_PROTOCOL_VERSION 1
+#define OP_BELL_BYTE 1024
+#define OP_BELL_BASE 2048
+
+enum op_verb {
+	OP_VERB_STATUS,
+	OP_VERB_START,
+	OP_VERB_STOP,
+	OP_VERB_DUMP,
+	OP_VERB_RESET,
+	OP_VERB_SAVE,
+	OP_VERB_SHUTDOWN,
+};
+
+struct op_pipe_name {
+	uint64_t inode;
+	int32_t pid;
+	int32_t fd;
+};
+
+struct op_request {
+	struct op_pipe_name reply_to; /* all zeroes from within the daemon */
+	uint64_t verb;                /* enum op_verb */
+	char name[NAME_MAX + 1];      /* to save as */
+};
+
+struct op_reply {
+	uint64_t uptime_ns;
+	uint64_t received, lost, filtered; /* samples since the daemon began */
+	uint32_t was_sampling;             /* when the request came */
+	int32_t errnum;
+	char cause[1024]; /* empty on success; for OP_VERB_STATUS, why the last write failed */
+	char remedy[512];
+	char remarks[2048]; /* lines for --status */
+};
+
+_Static_assert(sizeof(struct op_reply) <= PIPE_BUF, "a reply is one atomic write");
+
+/* False on failure, with errno set. */
+bool op_pipe_name_of(int fd, struct op_pipe_name *out);
+
+/* Opens the pipe for writing, without blocking, if it is still that one and is `owner`'s.
+ * -1 with errno set otherwise. */
+int op_pipe_open(const struct op_pipe_name *name, uid_t owner);
+
+/* One whole message. A reader that has gone gives false, and never SIGPIPE. */
+bool op_pipe_send(int fd, const void *message, size_t size);

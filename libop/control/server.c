@@ -1,0 +1,213 @@
+#include "libop/control/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "libop/base/cursor.h"
+#include "libop/base/file.h"
+
+#define WATCH_INTERVAL_MS 1000
+#define DRAFT_FILE ".draft"
+
+struct op_server {
+	const struct op_directory *directory;
+	int control_fd;
+	int lock_fd;
+	int requests[2];
+	int watcher_replies[2]; /* anything but a whole reply tells the watcher to end */
+	pthread_t watcher;
+	bool watching;
+};
+
+/* The file appears whole, and already locked if `lock` is given. */
+static struct op_error *publish(const struct op_directory *directory, const char *name,
+				const char *text, const struct flock *lock, int *out)
+{
+	unlinkat(directory->fd, DRAFT_FILE, 0);
+	OP_AUTO_CLOSE int fd =
+		openat(directory->fd, DRAFT_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	OP_SCOPED(op_error) err = fd < 0 ? op_error_sys(errno, "cannot create")
+					 : op_file_write(fd, name, text, strlen(text));
+	if (!err && lock && fcntl(fd, F_SETLK, lock))
+		return op_error_suggest(
+			op_error_sys(errno, "cannot lock %s/%s", directory->path, name),
+			"use a kernel with CONFIG_FILE_LOCKING; mount NFS with nolock");
+	if (!err) {
+		(void)fchmod(fd, 0644); /* vfat refuses */
+		if (!renameat(directory->fd, DRAFT_FILE, directory->fd, name)) {
+			*out = op_move_fd(&fd);
+			return NULL;
+		}
+	}
+	const int failure = err ? err->errnum : errno;
+	unlinkat(directory->fd, DRAFT_FILE, 0);
+	return op_error_suggest(op_error_sys(failure, "cannot write %s/%s", directory->path, name),
+				"make room there, or choose another directory with --session-dir");
+}
+
+/* Sessions read the same everywhere; this is for scripts that hand the file to opimport. */
+static struct op_error *publish_abi(const struct op_directory *directory)
+{
+	char text[128];
+	(void)snprintf(text, sizeof text,
+		       "sizeof_int %zu\nsizeof_long %zu\nsizeof_pointer %zu\nlittle_endian %d\n",
+		       sizeof(int), sizeof(long), sizeof(void *), !OP_HOST_BIG_ENDIAN);
+	/* One that is there may be OProfile's, whose saved sessions cannot be read without it. */
+	if (!faccessat(directory->fd, "abi", F_OK, 0))
+		return NULL;
+	OP_AUTO_CLOSE int fd = -1;
+	return publish(directory, "abi", text, NULL, &fd);
+}
+
+static void count_to(const struct op_server *server, off_t step, bool failed)
+{
+	struct flock front = { .l_type = F_UNLCK,
+			       .l_whence = SEEK_SET,
+			       .l_start = OP_BELL_BASE,
+			       .l_len = 2 * step + failed };
+	(void)fcntl(server->control_fd, F_SETLK, &front);
+}
+
+static bool bell_is_ringing(const struct op_server *server)
+{
+	struct flock bell = {
+		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BYTE, .l_len = 1
+	};
+	return !fcntl(server->control_fd, F_GETLK, &bell) && bell.l_type != F_UNLCK;
+}
+
+/* False if the server is closing. */
+static bool ask_self(const struct op_server *server, enum op_verb verb, bool *failed)
+{
+	const struct op_request request = { .verb = verb };
+	*failed = true;
+	if (!op_pipe_send(server->requests[1], &request, sizeof request))
+		return true;
+	struct op_reply reply;
+	while (poll(&(struct pollfd){ .fd = server->watcher_replies[0], .events = POLLIN }, 1, -1) <
+	       0)
+		continue;
+	if (read(server->watcher_replies[0], &reply, sizeof reply) != sizeof reply)
+		return false;
+	*failed = *reply.cause;
+	return true;
+}
+
+static void *watch(void *argument)
+{
+	const struct op_server *server = argument;
+	struct pollfd closing = { .fd = server->watcher_replies[0], .events = POLLIN };
+	bool failed = false;
+	for (off_t step = 0; poll(&closing, 1, WATCH_INTERVAL_MS) <= 0;) {
+		/* Nobody could find this daemon again to end it. */
+		struct stat status;
+		if (!fstat(server->control_fd, &status) && !status.st_nlink) {
+			ask_self(server, OP_VERB_SHUTDOWN, &failed);
+			break;
+		}
+		if (!bell_is_ringing(server))
+			continue;
+		count_to(server, ++step, failed);
+		if (!ask_self(server, OP_VERB_DUMP, &failed))
+			break;
+		count_to(server, ++step, failed);
+	}
+	return NULL;
+}
+
+static struct op_error *start_watcher(struct op_server *server)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	const int failure = pthread_create(&server->watcher, NULL, watch, server);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	server->watching = !failure;
+	return failure ? op_error_sys(failure, "cannot start a thread") : NULL;
+}
+
+struct op_error *op_server_open(const struct op_directory *directory, struct op_server **out)
+{
+	OP_SCOPED(op_server) server = malloc(sizeof *server);
+	if (!server)
+		return op_error_no_memory();
+	*server = (struct op_server){ .directory = directory,
+				      .control_fd = -1,
+				      .lock_fd = -1,
+				      .requests = { -1, -1 },
+				      .watcher_replies = { -1, -1 } };
+	struct op_pipe_name name;
+	if (pipe2(server->requests, O_CLOEXEC | O_NONBLOCK) ||
+	    pipe2(server->watcher_replies, O_CLOEXEC | O_NONBLOCK) ||
+	    !op_pipe_name_of(server->requests[1], &name))
+		return op_error_sys(errno, "cannot make a pipe");
+
+	OP_TRY(publish_abi(directory));
+	char text[96];
+	(void)snprintf(text, sizeof text, "%d %d %d %" PRIu64 "\n", OP_PROTOCOL_VERSION, name.pid,
+		       name.fd, name.inode);
+	const struct flock alive = { .l_type = F_WRLCK,
+				     .l_whence = SEEK_SET,
+				     .l_start = OP_BELL_BASE };
+	OP_TRY(publish(directory, OP_CONTROL_FILE, text, &alive, &server->control_fd));
+	(void)snprintf(text, sizeof text, "%d\n", name.pid);
+	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, &server->lock_fd));
+	OP_TRY(start_watcher(server));
+	*out = OP_MOVE(server);
+	return NULL;
+}
+
+void op_server_free(struct op_server *server)
+{
+	if (!server)
+		return;
+	if (server->watching) {
+		op_pipe_send(server->watcher_replies[1], "", 1);
+		pthread_join(server->watcher, NULL);
+	}
+	op_directory_unpublish(server->directory);
+	op_close_scoped(&server->lock_fd);
+	op_close_scoped(&server->control_fd);
+	for (size_t end = 0; end < 2; end++) {
+		op_close_scoped(&server->requests[end]);
+		op_close_scoped(&server->watcher_replies[end]);
+	}
+	free(server);
+}
+
+int op_server_fd(const struct op_server *server)
+{
+	return server->requests[0];
+}
+
+bool op_server_next(struct op_server *server, struct op_request *request, int *reply_fd)
+{
+	while (read(server->requests[0], request, sizeof *request) == sizeof *request) {
+		request->name[sizeof request->name - 1] = '\0';
+		/* A client that gave up has said that it failed, so its reset must not happen now.
+		 */
+		*reply_fd = request->reply_to.pid
+				    ? op_pipe_open(&request->reply_to, geteuid())
+				    : fcntl(server->watcher_replies[1], F_DUPFD_CLOEXEC, 0);
+		if (*reply_fd >= 0)
+			return true;
+	}
+	return false;
+}
+
+void op_server_reply(int reply_fd, struct op_reply *reply, const struct op_error *err)
+{
+	if (err) {
+		reply->errnum = err->errnum;
+		(void)snprintf(reply->cause, sizeof reply->cause, "%s", err->cause);
+		(void)snprintf(reply->remedy, sizeof reply->remedy, "%s",
+			       err->remedy ? err->remedy : "");
+	}
+	op_pipe_send(reply_fd, reply, sizeof *reply);
+	close(reply_fd);
+}
