@@ -1,0 +1,430 @@
+/* The engine, fed made-up records, with a made-up machine as its host. */
+#include "libop/engine/engine.h"
+#include "libop/base/clock.h"
+#include "testsuite/unit/unit.h"
+
+/* The link wraps these, to count what the engine allocates. */
+static size_t allocations;
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size);
+void *__wrap_malloc(size_t size)
+{
+	allocations++;
+	return __real_malloc(size);
+}
+void *__wrap_calloc(size_t count, size_t size)
+{
+	allocations++;
+	return __real_calloc(count, size);
+}
+void *__wrap_realloc(void *old, size_t size)
+{
+	allocations++;
+	return __real_realloc(old, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+#define KERNEL UINT64_C(0xffff000000000000)
+
+static struct op_engine *engine;
+static struct op_session session;
+static uint64_t now_ns;
+
+static struct {
+	bool slow; /* leaves questions unanswered */
+	struct op_code *unanswered;
+	uint32_t unreachable_pid;
+	uint64_t valid_from_ns;
+	unsigned questions;
+	const char *running; /* the program of any process that is read */
+} host;
+
+/* A file's build-id is its inode. */
+static struct op_error *answer(struct op_code *code)
+{
+	struct op_image image = { 0 };
+	op_identity_set_build_id(&image.identity, (const uint8_t *)&code->file.inode, 8);
+	return op_engine_identified(code, &image, host.valid_from_ns);
+}
+
+static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
+{
+	host.questions++;
+	if (where.pid == host.unreachable_pid)
+		return op_engine_identified(code, NULL, 0);
+	if (!host.slow)
+		return answer(code);
+	host.unanswered = op_code_hold(code);
+	return NULL;
+}
+
+static struct op_record mapping(uint32_t pid, uint64_t start, uint64_t length, const char *path)
+{
+	return (struct op_record){
+		.kind = OP_RECORD_MAPPING,
+		.pid = pid,
+		.tid = pid,
+		.mapping = { start, length, 0, { .inode = op_checksum_of(path, 2) }, path },
+	};
+}
+
+static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emit, void *argument)
+{
+	if (!host.running)
+		return NULL;
+	const struct op_record thread = { .kind = OP_RECORD_FORK, .pid = pid, .tid = pid };
+	const struct op_record program = mapping(pid, 0x1000, 0x1000, host.running);
+	OP_TRY(emit(argument, &thread));
+	return emit(argument, &program);
+}
+
+static void begin(struct op_engine_config config)
+{
+	config.host = (struct op_engine_host){ .identify = identify, .read_process = read_process };
+	ck_ok(op_engine_new(&config, &engine));
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "TIMER" }));
+	OP_SCOPED(op_code) kernel = op_code_new(OP_IMAGE_KERNEL, "/kernel");
+	kernel->state = OP_CODE_IDENTIFIED;
+	ck_ok(op_engine_map_kernel(engine,
+				   (struct op_mapping){ KERNEL, KERNEL + 0x1000, 0, kernel }));
+}
+
+static void feed(struct op_record record)
+{
+	record.time_ns = ++now_ns;
+	ck_ok(op_engine_consume(engine, &record));
+}
+
+static void pass(uint64_t ns)
+{
+	ck_ok(op_engine_advance(engine, now_ns += ns));
+}
+
+static void task(enum op_record_kind kind, uint32_t pid, uint32_t tid, uint32_t parent)
+{
+	feed((struct op_record){ .kind = kind, .pid = pid, .tid = tid, .parent_pid = parent });
+}
+
+static void run(uint32_t pid, const char *program)
+{
+	task(OP_RECORD_EXEC, pid, pid, 0);
+	feed(mapping(pid, 0x1000, 0x1000, program));
+}
+
+static struct op_record sample_at(uint32_t pid, uint64_t ip)
+{
+	return (struct op_record){
+		.kind = OP_RECORD_SAMPLE,
+		.pid = pid,
+		.tid = pid,
+		.sample = { .mode = ip >= KERNEL ? OP_MODE_KERNEL : OP_MODE_USER,
+			    .weight = 1,
+			    .ip = ip,
+			    .period = 10 },
+	};
+}
+
+static void sample(uint32_t pid, uint64_t ip)
+{
+	feed(sample_at(pid, ip));
+}
+
+static const char *name_of(uint32_t image)
+{
+	return session.images.items[image].paths.items[0];
+}
+
+/* Cuts the span, checks its ledger, and lists its counts; "?" marks an unidentified file. */
+static const char *counts(void)
+{
+	static struct op_buffer text;
+	op_buffer_truncate(&text, 0);
+	op_session_release(&session);
+	ck_ok(op_engine_cut(engine, &(struct op_recording){ 0 }, &(struct op_span){ 0 }, &session));
+	uint64_t stored = 0;
+	OP_VEC_EACH(count, &session.counts) {
+		const struct op_image *image = &session.images.items[count->key.image];
+		const bool unsure = image->kind == OP_IMAGE_FILE && !image->identity.build_id_size;
+		op_buffer_printf(
+			&text, "%s %s%s+%x %u;",
+			name_of(session.contexts.items[count->key.context].key.application),
+			image->paths.items[0], unsure ? "?" : "", (unsigned)count->key.offset,
+			(unsigned)count->tally.samples);
+		stored += count->tally.samples;
+	}
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_STORED), stored);
+	for (int item = OP_LEDGER_FILTERED_IMAGE; item < OP_LEDGER_UNMAPPED; item++)
+		stored += op_session_ledger_total(&session, item);
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_RECEIVED), stored);
+	return op_buffer_text(&text);
+}
+
+#define expect_counts(text)                    \
+	do {                                   \
+		const char *got = counts();    \
+		ck_assert_str_eq(got, (text)); \
+	} while (0)
+
+START_TEST(child_keeps_its_parents_mappings_until_it_execs)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	feed(mapping(1, 0x5000, 0x1000, "/l.so"));
+	task(OP_RECORD_FORK, 2, 2, 1);
+	sample(2, 0x5010);
+	run(2, "/b");
+	sample(2, 0x5010);
+	sample(2, 0x1020);
+	sample(1, 0x1020);
+	sample(1, KERNEL + 4);
+	sample(0, KERNEL + 4);
+	expect_counts("/a /l.so+10 1;/b [unknown]+0 1;/b /b+20 1;/a /a+20 1;/a /kernel+4 1;"
+		      "/kernel /kernel+4 1;");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_UNMAPPED), 1);
+}
+END_TEST
+
+START_TEST(reused_pid_does_not_keep_the_old_mappings)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	run(2, "/b");
+	task(OP_RECORD_EXIT, 2, 2, 0);
+	sample(2, 0x1000);
+	task(OP_RECORD_FORK, 2, 2, 1);
+	pass(5 * OP_SECOND_NS);
+	sample(2, 0x1000);
+	expect_counts("/b /b+0 1;/a /a+0 1;");
+}
+END_TEST
+
+START_TEST(process_lasts_until_its_last_thread_has_ended)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	task(OP_RECORD_FORK, 1, 7, 1);
+	task(OP_RECORD_EXIT, 1, 1, 0);
+	pass(5 * OP_SECOND_NS);
+	sample(1, 0x1000);
+	task(OP_RECORD_EXIT, 1, 7, 0);
+	pass(5 * OP_SECOND_NS);
+	sample(1, 0x1000);
+	expect_counts("/a /a+0 1;[unknown] [unknown]+0 1;");
+}
+END_TEST
+
+START_TEST(exec_is_noticed_on_a_kernel_that_does_not_announce_it)
+{
+	begin((struct op_engine_config){ 0 });
+	const char *const paths[] = { "/a", "/b", "/l.so.1" };
+	for (uint64_t i = 0; i < OP_COUNT_OF(paths); i++) {
+		struct op_record old_style = mapping(1, 0x1000 * (i + 1), 0x1000, paths[i]);
+		old_style.mapping.file.inode = 0;
+		feed(old_style);
+	}
+	sample(1, KERNEL);
+	counts();
+	ck_assert_uint_eq(session.contexts.count, 1);
+	ck_assert_str_eq(name_of(session.contexts.items[0].key.application), "/b");
+}
+END_TEST
+
+START_TEST(samples_wait_for_an_identity_without_holding_up_others)
+{
+	begin((struct op_engine_config){ 0 });
+	host.slow = true;
+	run(1, "/a");
+	sample(1, 0x1000);
+	sample(1, 0x1000);
+	sample(0, KERNEL);
+	pass(OP_SECOND_NS);
+	ck_assert(op_engine_is_waiting(engine, now_ns));
+	expect_counts("/kernel /kernel+0 1;");
+
+	ck_ok(answer(host.unanswered));
+	pass(1);
+	ck_assert(!op_engine_is_waiting(engine, now_ns));
+	expect_counts("/a /a+0 2;");
+	ck_assert_uint_eq(host.questions, 1);
+}
+END_TEST
+
+START_TEST(identity_that_never_comes_loses_no_sample)
+{
+	begin((struct op_engine_config){ 0 });
+	host.slow = true;
+	run(1, "/a");
+	struct op_record record = sample_at(1, 0x1000);
+	for (unsigned i = 0; i < 100000; i++)
+		if (op_engine_consume(engine, &record))
+			ck_abort();
+	pass(60 * OP_SECOND_NS);
+	expect_counts("/a /a?+0 100000;");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_UNIDENTIFIED), 100000);
+}
+END_TEST
+
+START_TEST(file_is_sought_again_through_another_process)
+{
+	begin((struct op_engine_config){ 0 });
+	host.unreachable_pid = 1;
+	run(1, "/a");
+	task(OP_RECORD_FORK, 2, 2, 1);
+	sample(1, 0x1000);
+	sample(2, 0x1000);
+	expect_counts("/a /a?+0 1;/a /a+0 1;");
+}
+END_TEST
+
+START_TEST(file_rewritten_in_place_never_lends_its_name_to_older_samples)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	host.valid_from_ns = now_ns + 2;
+	sample(1, 0x1000);
+	sample(1, 0x1004);
+	expect_counts("/a /a?+0 1;/a /a+4 1;");
+
+	run(2, "/a"); /* mapped after the file was read, so it must be read again */
+	sample(2, 0x1000);
+	ck_assert_uint_eq(host.questions, 2);
+}
+END_TEST
+
+START_TEST(after_lost_records_a_missed_exec_is_not_charged_to_either_program)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	feed((struct op_record){ .kind = OP_RECORD_LEDGER,
+				 .ledger = { 0, OP_LEDGER_LOST_RING, 5, true } });
+	host.running = "/b";
+	ck_ok(op_engine_advance(engine, now_ns + 2));
+	sample(1, 0x1000);
+	sample(1, 0x1000);
+	expect_counts("[unknown] [unknown]+0 1;/b /b+0 1;");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_RECEIVED), 7);
+}
+END_TEST
+
+START_TEST(filter_keeps_a_listed_image_and_all_of_a_listed_program)
+{
+	OP_LOCAL(op_strings) filter = { 0 };
+	ck_ok(op_strings_split(&filter, "/a,/l.so", ','));
+	begin((struct op_engine_config){ .image_filter = &filter });
+	run(1, "/a (deleted)");
+	run(2, "/b");
+	feed(mapping(2, 0x5000, 0x1000, "/l.so"));
+	sample(1, KERNEL);
+	sample(2, KERNEL);
+	sample(2, 0x1000);
+	sample(2, 0x5000);
+	expect_counts("/a /kernel+0 1;/b /l.so+0 1;");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_FILTERED_IMAGE), 2);
+}
+END_TEST
+
+START_TEST(each_process_has_its_own_anonymous_image)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	feed(mapping(1, 0x8000, 0x1000, "//anon"));
+	task(OP_RECORD_FORK, 2, 2, 1);
+	sample(1, 0x8010);
+	sample(2, 0x8010);
+	expect_counts("/a anon+8010 1;/a anon+8010 1;");
+	ck_assert_uint_eq(session.images.items[session.counts.items[1].key.image].tgid, 2);
+}
+END_TEST
+
+START_TEST(stack_holds_call_sites_and_ends_at_a_frame_that_is_no_code)
+{
+	begin((struct op_engine_config){ .stack_depth = 8 });
+	run(1, "/a");
+	const uint64_t chain[] = { OP_CHAIN_KERNEL, KERNEL + 8, KERNEL + 0x20, OP_CHAIN_USER,
+				   0x1100,          0x1201,     0xdead0000,    0x1300 };
+	struct op_record record = sample_at(1, KERNEL + 8);
+	record.sample.chain = chain;
+	record.sample.chain_length = OP_COUNT_OF(chain);
+	feed(record);
+	expect_counts("/a /kernel+8 1;");
+
+	ck_assert_uint_eq(session.stacks.count, 1);
+	ck_assert_uint_eq(session.stacks.items[0].key.end, OP_STACK_BAD_FRAME);
+	uint32_t frame = session.stacks.items[0].key.leaf;
+	const uint64_t offsets[] = { 8, 0x1f, 0x100, 0x1ff };
+	for (size_t i = 0; i < OP_COUNT_OF(offsets); i++) {
+		ck_assert_uint_eq(session.frames.items[frame].key.offset, offsets[i]);
+		frame = session.frames.items[frame].key.parent;
+	}
+	ck_assert_uint_eq(frame, OP_NONE);
+}
+END_TEST
+
+START_TEST(branch_runs_end_at_the_next_branch_and_never_cross_a_break)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	const struct op_taken_branch branches[] = {
+		{ 0x1050, 0x1060, 0 },
+		{ 0x1030, 0x1040, OP_TAKEN_MISPREDICTED },
+		{ 0 },
+		{ 0x9999, 0x1020, 0 },
+	};
+	struct op_record record = sample_at(1, 0x1060);
+	record.sample.branches = branches;
+	record.sample.branch_count = OP_COUNT_OF(branches);
+	record.sample.weight = 0;
+	feed(record);
+	expect_counts("");
+
+	const struct op_branch *got = session.branches.items;
+	ck_assert_uint_eq(session.branches.count, 3);
+	ck_assert(got[0].key.flags == 0 && got[0].judged == 0);
+	ck_assert(got[1].key.flags == OP_BRANCH_HAS_RUN && got[1].key.run_end == 0x50);
+	ck_assert(got[1].judged == 1 && got[1].mispredicted == 1);
+	ck_assert(got[2].key.flags == 0 && got[2].key.to == 0x20);
+	ck_assert_str_eq(name_of(got[2].key.from_image), OP_NAME_UNKNOWN);
+}
+END_TEST
+
+START_TEST(sample_at_a_known_address_allocates_nothing_and_asks_nothing)
+{
+	begin((struct op_engine_config){ .stack_depth = 8 });
+	run(1, "/a");
+	const uint64_t chain[] = { OP_CHAIN_USER, 0x1010, 0x1200 };
+	struct op_record record = sample_at(1, 0x1010);
+	record.sample.chain = chain;
+	record.sample.chain_length = OP_COUNT_OF(chain);
+	OP_LOCAL(op_order) order = { 0 };
+	size_t warm = 0;
+	bool failed = false;
+	for (unsigned round = 0; round < 10; round++) {
+		for (unsigned i = 0; i < 1000; i++)
+			failed |= op_order_push(&order, &record) != NULL;
+		failed |= op_order_deliver(&order, UINT64_MAX, op_engine_consume, engine) != NULL;
+		if (round == 0)
+			warm = allocations;
+	}
+	const size_t after = allocations;
+	ck_assert(!failed);
+	ck_assert_uint_gt(warm, 0);
+	ck_assert_uint_eq(after, warm);
+	ck_assert_uint_eq(host.questions, 1);
+	expect_counts("/a /a+10 10000;");
+}
+END_TEST
+
+UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
+	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
+	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
+	   samples_wait_for_an_identity_without_holding_up_others,
+	   identity_that_never_comes_loses_no_sample, file_is_sought_again_through_another_process,
+	   file_rewritten_in_place_never_lends_its_name_to_older_samples,
+	   after_lost_records_a_missed_exec_is_not_charged_to_either_program,
+	   filter_keeps_a_listed_image_and_all_of_a_listed_program,
+	   each_process_has_its_own_anonymous_image,
+	   stack_holds_call_sites_and_ends_at_a_frame_that_is_no_code,
+	   branch_runs_end_at_the_next_branch_and_never_cross_a_break,
+	   sample_at_a_known_address_allocates_nothing_and_asks_nothing)

@@ -1,0 +1,138 @@
+/* The recorder's readers of /proc, and its way to other processes' files. */
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+
+#include "daemon/recorder/kallsyms.h"
+#include "daemon/recorder/mapped.h"
+#include "daemon/recorder/privileges.h"
+#include "daemon/recorder/procfs.h"
+#include "libop/base/file.h"
+#include "testsuite/unit/unit.h"
+
+static char *file_holding(const char *name, const char *text)
+{
+	char *path = op_text_format("%s/%s", unit_scratch_dir(), name);
+	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+	ck_ok(op_file_write(fd, path, text, strlen(text)));
+	return path;
+}
+
+START_TEST(maps_line_keeps_spaces_and_newlines_in_a_path)
+{
+	char line[] = "7f00-8f00 r-xp 00002000 fe:01 42      /my dir/a\\012b (deleted)\n";
+	struct op_mapping_record mapping;
+	ck_assert(op_procfs_parse_mapping(line, &mapping));
+	ck_assert(mapping.start == 0x7f00 && mapping.length == 0x1000);
+	ck_assert(mapping.file_offset == 0x2000 && mapping.file.inode == 42);
+	ck_assert(mapping.file.device_major == 0xfe && mapping.file.device_minor == 1);
+	ck_assert_str_eq(mapping.path, "/my dir/a\nb (deleted)");
+
+	char data[] = "7f00-8f00 rw-p 00000000 00:00 0\n";
+	char cut[] = "7f00-8f00 r-x";
+	ck_assert(!op_procfs_parse_mapping(data, &mapping));
+	ck_assert(!op_procfs_parse_mapping(cut, &mapping));
+}
+END_TEST
+
+static uint32_t add_place(struct op_session *flush, struct op_kernel_places *places,
+			  enum op_image_kind kind, const char *name, uint64_t base)
+{
+	OP_LOCAL(op_image) image = { .kind = kind };
+	uint32_t id;
+	ck_ok(op_strings_add(&image.paths, name));
+	ck_ok(op_session_add_image(flush, &image, &id));
+	ck_ok(op_vec_push(places, (struct op_kernel_place){ op_image_key(&image), base, 0x1000 }));
+	return id;
+}
+
+static const char *saved_symbols(const char *kallsyms, struct op_session *cache)
+{
+	static struct op_buffer text;
+	OP_LOCAL(op_session) flush = { 0 };
+	struct op_kernel_places places = { 0 };
+	const uint32_t kernel = add_place(&flush, &places, OP_IMAGE_KERNEL, "/kernel", 0x10000);
+	const uint32_t module = add_place(&flush, &places, OP_IMAGE_MODULE, "/mod", 0x20000);
+	const struct op_count_key keys[] = {
+		{ 0x4, kernel },   { 0x8, kernel }, { 0x8, kernel, 1 }, { 0x200, kernel },
+		{ 0x310, kernel }, { 0x4, module }, { 0x50, module },   { 0x810, module },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(keys); i++)
+		ck_ok(op_session_add_count(&flush, &(struct op_count){ keys[i], { 1, 1 } }));
+	ck_ok(op_kallsyms_attach(kallsyms, &places, cache, &flush));
+	op_vec_release(&places);
+
+	op_buffer_truncate(&text, 0);
+	OP_VEC_EACH(image, &flush.images)
+		OP_VEC_EACH(symbol, &image->symbols)
+			op_buffer_printf(&text, "%s %x+%x;", symbol->name, (unsigned)symbol->offset,
+					 (unsigned)symbol->size);
+	return op_buffer_text(&text);
+}
+
+START_TEST(only_sampled_kernel_functions_are_saved_and_as_offsets)
+{
+	OP_AUTO_FREE char *path = file_holding("kallsyms", "10000 T _stext\n"
+							   "10000 t first\n"
+							   "10100 T unsampled\n"
+							   "10200 t alias\n"
+							   "10200 T second\n"
+							   "10300 D data\n"
+							   "20080 t late\t[mod]\n"
+							   "20040 t early\t[mod]\n"
+							   "20048 t $d\t[mod]\n"
+							   "20800 t bpf_prog\t[bpf]\n");
+	OP_LOCAL(op_session) cache = { 0 };
+	const char *const expected = "first 0+100;second 200+100;early 40+40;";
+	const char *got = saved_symbols(path, &cache);
+	ck_assert_str_eq(got, expected);
+	got = saved_symbols("/nowhere", &cache);
+	ck_assert_str_eq(got, expected);
+}
+END_TEST
+
+START_TEST(only_the_very_file_that_was_mapped_is_opened)
+{
+	OP_AUTO_FREE char *path = file_holding("program", "ours");
+	struct stat status;
+	ck_assert_int_eq(stat(path, &status), 0);
+	const struct op_file_id id = { .inode = status.st_ino,
+				       .device_major = major(status.st_dev),
+				       .device_minor = minor(status.st_dev) };
+	const struct op_sighting where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
+	OP_AUTO_CLOSE int kept = op_mapped_open(path, &id, where, &status);
+	ck_assert_int_ge(kept, 0);
+
+	OP_AUTO_FREE char *other = file_holding("other", "theirs");
+	ck_assert_int_eq(unlink(path), 0);
+	ck_assert_int_eq(symlink(other, path), 0);
+	ck_assert_int_eq(op_mapped_open(path, &id, where, &status), -1);
+
+	/* With no inode to go by, a FIFO or a device is still never opened. */
+	const struct op_file_id no_id = { 0 };
+	ck_assert_int_eq(unlink(path), 0);
+	ck_assert_int_eq(mkfifo(path, 0600), 0);
+	ck_assert_int_eq(op_mapped_open(path, &no_id, where, &status), -1);
+	ck_assert_int_eq(op_mapped_open("/dev/null", &no_id, where, &status), -1);
+}
+END_TEST
+
+START_TEST(worker_is_not_root_and_can_write_no_file)
+{
+	OP_AUTO_FREE char *path = file_holding("secret", "");
+	const pid_t child = fork();
+	if (!child) {
+		const int fd = open(path, O_WRONLY);
+		(void)signal(SIGXFSZ, SIG_IGN);
+		_exit(fd < 0 || op_privileges_drop() || !geteuid() || !setuid(0) ||
+		      write(fd, "x", 1) >= 0);
+	}
+	int status;
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
+}
+END_TEST
+
+UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
+	   only_sampled_kernel_functions_are_saved_and_as_offsets,
+	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file)
