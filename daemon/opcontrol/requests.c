@@ -1,0 +1,160 @@
+/* The actions that the daemon carries out, if there is one. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+
+#include "daemon/opcontrol/actions.h"
+#include "libop/base/file.h"
+#include "libop/control/client.h"
+#include "libop/control/directory.h"
+#include "libop/store/store.h"
+
+#define EXIT_PATIENCE_MS 15000
+#define EXIT_POLL_MS 2
+
+struct op_error *op_action_dump(struct op_command *command)
+{
+	OP_AUTO_FREE char *marker = op_text_format("%s/complete_dump", command->session_dir);
+	if (!marker)
+		return op_error_no_memory();
+	struct op_answer answer;
+	struct op_error *err = op_control_ask(command->session_dir, OP_VERB_DUMP, NULL, &answer);
+	if (!err && !answer.answered)
+		err = op_error_suggest(
+			op_error_new("no daemon is running in %s", command->session_dir),
+			"run opcontrol --start, or name its directory with --session-dir");
+
+	/* The marker is a courtesy to old scripts, from the daemon's own user only. */
+	if (answer.pid && err) {
+		unlink(marker);
+	} else if (answer.pid) {
+		OP_AUTO_CLOSE int fd = open(
+			marker, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+			0644);
+	}
+	return op_error_within(err, "Unable to complete dump of oprofile data");
+}
+
+struct op_error *op_action_stop(struct op_command *command)
+{
+	struct op_answer answer;
+	struct op_error *err = op_control_ask(command->session_dir, OP_VERB_STOP, NULL, &answer);
+	if (answer.reply.was_sampling)
+		puts("Stopping profiling.");
+	if (!err && !answer.answered)
+		op_cli_say("Daemon not running");
+	return err;
+}
+
+static bool has_ended(pid_t pid)
+{
+	const char state = op_process_state(pid);
+	return !state || state == 'Z' || state == 'X';
+}
+
+/* Only the daemon's process ends with its recording: operf goes on to wait for its command. */
+static bool wait_for_end(const char *session_dir, pid_t pid)
+{
+	char path[32], name[32] = "";
+	(void)snprintf(path, sizeof path, "/proc/%d/comm", pid);
+	const bool is_operf = op_file_first_line(path, name, sizeof name) && !strcmp(name, "operf");
+	for (int waited_ms = 0; waited_ms < EXIT_PATIENCE_MS; waited_ms += EXIT_POLL_MS) {
+		pid_t holder = 0;
+		if ((!op_control_is_live(session_dir, &holder) || holder != pid) &&
+		    (is_operf || has_ended(pid)))
+			return true;
+		poll(NULL, 0, EXIT_POLL_MS);
+	}
+	return false;
+}
+
+static struct op_error *end_by_force(const char *session_dir, pid_t pid)
+{
+	op_cli_say("warning: the daemon did not answer; samples since its last write are lost");
+	if (kill(pid, SIGKILL) && errno != ESRCH)
+		return op_error_sys(errno, "cannot kill the daemon (pid %d)", pid);
+	if (!wait_for_end(session_dir, pid))
+		return op_error_suggest(
+			op_error_new("the daemon (pid %d) is stuck in the kernel", pid),
+			"check the disk that holds %s", session_dir);
+	OP_SCOPED(op_directory) directory = NULL;
+	OP_TRY(op_directory_claim(session_dir, &directory));
+	op_directory_unpublish(directory);
+	return NULL;
+}
+
+static struct op_error *shut_down(const char *session_dir, bool *was_running)
+{
+	pid_t pid = 0;
+	if (op_control_is_live(session_dir, &pid) && pid && op_process_state(pid) == 'T')
+		kill(pid, SIGCONT);
+	struct op_answer answer;
+	OP_SCOPED(op_error) err = op_control_ask(session_dir, OP_VERB_SHUTDOWN, NULL, &answer);
+	*was_running = answer.pid;
+	if (!answer.pid)
+		return OP_MOVE(err);
+	if (answer.reply.was_sampling)
+		puts("Stopping profiling.");
+	puts("Killing daemon.");
+	if (err && !answer.answered)
+		return err->errnum == ETIMEDOUT ? end_by_force(session_dir, answer.pid)
+						: OP_MOVE(err);
+	if (!wait_for_end(session_dir, answer.pid))
+		OP_TRY(end_by_force(session_dir, answer.pid));
+	return OP_MOVE(err);
+}
+
+struct op_error *op_action_shutdown(struct op_command *command)
+{
+	bool was_running = false;
+	OP_TRY(shut_down(command->session_dir, &was_running));
+	if (!was_running)
+		op_cli_say("Daemon not running");
+	return NULL;
+}
+
+struct op_error *op_action_deinit(struct op_command *command)
+{
+	bool was_running = false;
+	return shut_down(command->session_dir, &was_running);
+}
+
+/* Resets, or saves under `name`: through the daemon, or else here. */
+static struct op_error *change_session(const char *session_dir, const char *name,
+				       const char *new_path)
+{
+	struct op_answer answer;
+	OP_TRY(op_control_ask(session_dir, name ? OP_VERB_SAVE : OP_VERB_RESET, name, &answer));
+	if (answer.answered) {
+		puts("Signalling daemon... done");
+		return NULL;
+	}
+	if (access(session_dir, F_OK) && errno == ENOENT)
+		return name ? op_error_sys(ENOENT, "%s", session_dir) : NULL;
+	OP_SCOPED(op_directory) directory = NULL;
+	OP_TRY(op_directory_claim(session_dir, &directory));
+	return name ? op_store_save_as(directory->current, new_path)
+		    : op_store_discard(directory->current);
+}
+
+struct op_error *op_action_reset(struct op_command *command)
+{
+	return change_session(command->session_dir, NULL, NULL);
+}
+
+struct op_error *op_action_save(struct op_command *command)
+{
+	OP_AUTO_FREE char *path = NULL;
+	OP_TRY(op_directory_session_path(command->session_dir, command->value, &path));
+	OP_SCOPED(op_error) err = change_session(command->session_dir, command->value, path);
+	if (err && err->errnum == EEXIST)
+		return op_error_suggest(op_error_new("session %s already exists", path),
+					"choose another name, or delete that one");
+	if (err && err->errnum == ENOENT) {
+		op_cli_say("%s/samples/current holds no samples: nothing to save",
+			   command->session_dir);
+		return NULL;
+	}
+	return OP_MOVE(err);
+}

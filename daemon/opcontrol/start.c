@@ -1,0 +1,113 @@
+/* The actions that take settings. */
+#include <sys/stat.h>
+
+#include "daemon/opcontrol/launch.h"
+#include "libop/control/client.h"
+#include "libop/control/daemonrc.h"
+#include "libop/control/directory.h"
+#include "libop/control/setup.h"
+
+/* What was stored last, with this command's changes. */
+static struct op_error *wanted_settings(const struct op_command *command, struct op_settings *out)
+{
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_TRY(op_setup_load(OP_SETUP_NEXT, out, &warnings));
+	return op_changes_apply(&command->changes, out);
+}
+
+static bool are_same_settings(const struct op_settings *a, const struct op_settings *b)
+{
+	OP_LOCAL(op_buffer) a_text = { 0 };
+	OP_LOCAL(op_buffer) b_text = { 0 };
+	OP_SCOPED(op_error) a_error = op_daemonrc_format(a, &a_text);
+	OP_SCOPED(op_error) b_error = op_daemonrc_format(b, &b_text);
+	return !a_error && !b_error && !strcmp(op_buffer_text(&a_text), op_buffer_text(&b_text));
+}
+
+static bool are_same_directory(const char *a, const char *b)
+{
+	struct stat first, second;
+	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static struct op_error *store_for_next_daemon(const struct op_command *command,
+					      const struct op_settings *wanted)
+{
+	OP_TRY(op_setup_store(OP_SETUP_NEXT, wanted));
+	if (!are_same_settings(&command->stored, wanted))
+		puts("The profiling daemon is currently active, and keeps the settings that it "
+		     "has.\n"
+		     "The new ones apply after \"opcontrol --shutdown\" and the next start.");
+	return NULL;
+}
+
+struct op_error *op_action_setup(struct op_command *command)
+{
+	if (!command->changes.count)
+		return op_error_suggest(op_error_new("No options specified for --setup."),
+					"see opcontrol --help");
+	OP_LOCAL(op_settings) wanted = { 0 };
+	OP_TRY(wanted_settings(command, &wanted));
+	if (op_changes_find(&command->changes, "session-dir"))
+		OP_TRY(op_directory_prepare(wanted.session_dir));
+	pid_t pid;
+	return op_control_is_live(command->stored.session_dir, &pid)
+		       ? store_for_next_daemon(command, &wanted)
+		       : op_setup_store(OP_SETUP_LIVE, &wanted);
+}
+
+static struct op_error *launch(struct op_command *command, const struct op_settings *wanted,
+			       bool paused)
+{
+	OP_TRY(op_launch(command, wanted, paused));
+	if (command->failed)
+		return NULL;
+	/* The daemon is up, and a board's root file system may well be read-only. */
+	OP_SCOPED(op_error) err = op_setup_promote();
+	if (!err && command->changes.count)
+		err = op_setup_store(OP_SETUP_LIVE, wanted);
+	if (err)
+		op_cli_say("warning: the settings are not stored, so give later commands "
+			   "--session-dir=%s: %s",
+			   wanted->session_dir, err->cause);
+	return NULL;
+}
+
+static struct op_error *start(struct op_command *command, bool paused)
+{
+	OP_LOCAL(op_settings) wanted = { 0 };
+	OP_TRY(wanted_settings(command, &wanted));
+
+	/* The settings have room for one directory, so a second daemon would hide the first. */
+	const char *stored_dir = command->stored.session_dir;
+	pid_t pid;
+	if (op_control_is_live(stored_dir, &pid) &&
+	    !are_same_directory(stored_dir, command->session_dir))
+		return op_error_suggest(
+			op_error_new("The daemon (pid %d) is already recording in %s.", pid,
+				     stored_dir),
+			"run opcontrol --shutdown first");
+
+	struct op_answer answer;
+	OP_SCOPED(op_error) err = op_control_ask(
+		command->session_dir, paused ? OP_VERB_STATUS : OP_VERB_START, NULL, &answer);
+	if (err && !(paused && answer.answered))
+		return OP_MOVE(err);
+	if (!answer.answered)
+		return launch(command, &wanted, paused);
+	return command->changes.count ? store_for_next_daemon(command, &wanted) : NULL;
+}
+
+struct op_error *op_action_start_daemon(struct op_command *command)
+{
+	return start(command, true);
+}
+
+struct op_error *op_action_start(struct op_command *command)
+{
+	OP_TRY(start(command, false));
+	if (!command->failed)
+		puts("Profiler running.");
+	return NULL;
+}

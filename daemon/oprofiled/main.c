@@ -1,0 +1,140 @@
+/* oprofiled: samples the whole system until it is told to end. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "daemon/oprofiled/detach.h"
+#include "daemon/recorder/worker.h"
+#include "daemon/service/config.h"
+#include "daemon/service/options.h"
+#include "daemon/service/service.h"
+#include "daemon/service/signals.h"
+#include "libop/base/file.h"
+#include "libop/control/daemonrc.h"
+#include "libop/control/setup.h"
+
+struct options {
+	int foreground;
+	int paused;
+	int verbose;
+	char *daemonrc;
+};
+
+static struct op_error *read_daemonrc(const char *path, struct op_settings *settings,
+				      struct op_strings *warnings)
+{
+	if (!path)
+		return op_setup_load(OP_SETUP_NEXT, settings, warnings);
+	OP_TRY(op_settings_init(settings));
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_TRY(strcmp(path, "-") ? op_file_read(AT_FDCWD, path, OP_DAEMONRC_MAX_BYTES, &text)
+				 : op_file_read_fd(STDIN_FILENO, "standard input",
+						   OP_DAEMONRC_MAX_BYTES, &text));
+	return op_daemonrc_parse(&text, path, settings, warnings);
+}
+
+static void announce(const struct op_service *service)
+{
+	if (!service->config.sampler.events.count)
+		printf("Using default event: %s\n", op_service_event(service, 0).text);
+	puts("Using 2.6+ OProfile kernel interface.");
+	if (service->config.kernel == OP_KERNEL_VMLINUX)
+		puts("Reading module info.");
+	printf("Using log file %s\n", service->log_path);
+	puts("Daemon started.");
+	(void)fflush(stdout);
+}
+
+static struct op_error *serve(struct op_service *service)
+{
+	while (!service->ending) {
+		OP_TRY(op_service_turn(service));
+		for (struct op_signal caught; op_signals_next(&caught);) {
+			if (caught.number == SIGUSR1)
+				op_service_do(service, OP_VERB_START);
+			else if (caught.number == SIGUSR2)
+				op_service_do(service, OP_VERB_STOP);
+			else if (caught.number == SIGHUP)
+				op_service_do(service, OP_VERB_DUMP);
+			else
+				service->ending = true;
+		}
+	}
+	return NULL;
+}
+
+static struct op_error *record(const struct options *options, struct op_settings *settings)
+{
+	OP_SCOPED(op_directory) directory = NULL;
+	OP_LOCAL(op_service) service = { .echo = true, .verbose = options->verbose };
+	OP_TRY(op_config_from_settings(settings, &service.config));
+	service.config.program = "oprofiled";
+
+	int parent_fd = -1;
+	if (!options->foreground)
+		OP_TRY(op_detach_begin(&parent_fd));
+	OP_TRY(op_signals_catch((const int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0 }));
+	if (chdir("/"))
+		return op_error_sys(errno, "cannot change to the root directory");
+	OP_TRY(op_directory_claim(settings->session_dir, &directory));
+	service.directory = directory;
+	OP_TRY(op_service_open(&service));
+	if (!options->paused)
+		OP_TRY(op_recorder_start(service.recorder));
+	if (!options->daemonrc)
+		op_error_free(op_setup_promote());
+	announce(&service);
+	if (!options->foreground) {
+		service.echo = false;
+		op_detach_finish(parent_fd);
+	}
+	return op_service_finish(&service, serve(&service));
+}
+
+static struct op_error *run(int argc, const char **argv, struct options *options)
+{
+	OP_LOCAL(op_changes) changes = { 0 };
+	OP_TRY(op_changes_init(&changes));
+	const struct poptOption table[] = {
+		{ "foreground", 'f', POPT_ARG_NONE, &options->foreground, 0,
+		  "do not detach; also log to standard error", NULL },
+		{ "paused", '\0', POPT_ARG_NONE, &options->paused, 0, "wait for opcontrol --start",
+		  NULL },
+		{ "daemonrc", '\0', POPT_ARG_STRING, &options->daemonrc, 0,
+		  "read the settings from this file; - is standard input", "FILE" },
+		{ "verbose", 'V', POPT_ARG_NONE, &options->verbose, 0, "log every request", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, changes.table, 0,
+		  "Settings, for this run only:", NULL },
+		POPT_TABLEEND
+	};
+	OP_LOCAL(op_strings) arguments = { 0 };
+	bool answered = false;
+	OP_TRY(op_cli_parse(&(struct op_cli){ .program = "oprofiled", .table = table }, argc, argv,
+			    &arguments, &answered));
+	if (answered)
+		return NULL;
+	if (arguments.count)
+		return op_error_suggest(
+			op_error_new("unexpected argument \"%s\"", arguments.items[0]),
+			"see oprofiled --help");
+
+	OP_LOCAL(op_settings) settings = { 0 };
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_TRY(read_daemonrc(options->daemonrc, &settings, &warnings));
+	OP_VEC_EACH(warning, &warnings)
+		op_cli_say("warning: %s", *warning);
+	OP_TRY(op_changes_apply(&changes, &settings));
+	return record(options, &settings);
+}
+
+int main(int argc, const char **argv)
+{
+	op_worker_serve_if_called(argc, argv);
+	op_service_prepare_process();
+	umask(022);
+	struct options options = { 0 };
+	struct op_error *err = run(argc, argv, &options);
+	free(options.daemonrc);
+	return op_cli_finish("oprofiled", err);
+}

@@ -1,0 +1,111 @@
+#include "daemon/service/config.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "libop/base/clock.h"
+#include "libop/control/directory.h"
+#include "libop/events/spec.h"
+
+/* Whether the event, rather than its count or mask, is what a machine without counters lacks. */
+static bool needs_counters(const struct op_machine *machine, const char *text)
+{
+	OP_AUTO_FREE char *name = strndup(text, strcspn(text, ":"));
+	if (machine->has_pmu || !name)
+		return false;
+	struct op_spec spec;
+	OP_SCOPED(op_error) err = op_spec_parse(machine, name, &(struct op_spec_rules){ 0 }, &spec);
+	return err;
+}
+
+static struct op_error *in_timer_mode(struct op_error *err)
+{
+	return op_error_suggest(
+		err,
+		"use --event=default, or see ophelp; with no counters, OProfile is in timer mode.");
+}
+
+struct op_error *op_config_check_events(struct op_settings *settings)
+{
+	struct op_strings *events = &settings->events;
+	if (events->count == 1 && !strcasecmp(events->items[0], "default"))
+		op_strings_release(events);
+	if (!events->count)
+		return NULL;
+	if (events->count > OP_MAX_EVENTS)
+		return op_error_new("more than %d events", OP_MAX_EVENTS);
+
+	OP_SCOPED(op_machine) machine = NULL;
+	OP_TRY(op_machine_detect("", &machine));
+	const struct op_spec_rules rules = { .frequency_hz = (uint32_t)settings->frequency_hz,
+					     .callgraph = settings->stack_depth };
+	OP_AUTO_FREE struct op_spec *specs = calloc(events->count, sizeof *specs);
+	if (!specs)
+		return op_error_no_memory();
+	for (size_t i = 0; i < events->count; i++) {
+		struct op_error *err = op_spec_parse(machine, events->items[i], &rules, &specs[i]);
+		if (err)
+			return needs_counters(machine, events->items[i]) ? in_timer_mode(err) : err;
+		OP_TRY(op_text_set(&events->items[i], op_spec_print(&specs[i]).text));
+	}
+	return op_specs_check(machine, specs, events->count);
+}
+
+static enum op_kernel_naming kernel_naming(const struct op_settings *settings)
+{
+	if (!settings->vmlinux)
+		return OP_KERNEL_KALLSYMS;
+	return strcmp(settings->vmlinux, OP_VMLINUX_NONE) ? OP_KERNEL_VMLINUX
+							  : OP_KERNEL_NO_VMLINUX;
+}
+
+struct op_error *op_config_check_vmlinux(struct op_settings *settings)
+{
+	if (kernel_naming(settings) != OP_KERNEL_VMLINUX)
+		return NULL;
+	struct stat status;
+	const int failure = stat(settings->vmlinux, &status) ? errno
+			    : S_ISDIR(status.st_mode)        ? EISDIR
+							     : 0;
+	if (failure)
+		return op_error_suggest(
+			op_error_sys(failure, "cannot use the vmlinux file %s", settings->vmlinux),
+			"name the uncompressed kernel image, or use --kallsyms, which needs none");
+	return op_path_make_absolute(&settings->vmlinux);
+}
+
+/* The kernel names a binary by the path that its links lead to. */
+static struct op_error *follow_links(struct op_strings *paths)
+{
+	for (size_t i = paths->count; i--;) {
+		OP_AUTO_FREE char *real = realpath(paths->items[i], NULL);
+		if (real && !op_strings_contain(paths, real))
+			OP_TRY(op_strings_add(paths, real));
+	}
+	return NULL;
+}
+
+struct op_error *op_config_from_settings(struct op_settings *settings,
+					 struct op_recorder_config *out)
+{
+	OP_TRY(op_config_check_events(settings));
+	OP_TRY(op_config_check_vmlinux(settings));
+	OP_TRY(follow_links(&settings->images));
+	const enum op_kernel_naming kernel = kernel_naming(settings);
+	*out = (struct op_recorder_config){
+		.sampler = { .events = settings->events,
+			     .frequency_hz = (uint32_t)settings->frequency_hz,
+			     .stack_depth = (uint32_t)settings->stack_depth },
+		.store = { .max_disk_bytes = settings->max_disk_bytes },
+		.separate = (uint32_t)settings->separate,
+		.image_filter = settings->images,
+		.kernel = kernel,
+		.vmlinux = kernel == OP_KERNEL_VMLINUX ? settings->vmlinux : NULL,
+		.kernel_start = settings->kernel_range.start,
+		.kernel_end = settings->kernel_range.end,
+		.flush_interval_ns = settings->flush_interval_ms * OP_MILLISECOND_NS,
+		.max_memory_bytes = settings->max_memory_bytes,
+	};
+	return NULL;
+}

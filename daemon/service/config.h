@@ -1,0 +1,15 @@
+/* From settings to what the recorder takes, with the checks that need this machine. */
+#pragma once
+
+#include "daemon/recorder/recorder.h"
+#include "libop/control/settings.h"
+
+/* Spells each event with all five fields. The default event alone becomes no event. */
+OP_MUST_CHECK struct op_error *op_config_check_events(struct op_settings *settings);
+
+/* Makes its path absolute. */
+OP_MUST_CHECK struct op_error *op_config_check_vmlinux(struct op_settings *settings);
+
+/* Sets all that the settings decide. The result borrows from them. */
+OP_MUST_CHECK struct op_error *op_config_from_settings(struct op_settings *settings,
+						       struct op_recorder_config *out);

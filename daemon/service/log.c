@@ -1,0 +1,71 @@
+#include "daemon/service/log.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "libop/base/escape.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+#define MAX_FILE_BYTES 65536
+#define MAX_LINE_BYTES 2048
+
+struct op_log {
+	pthread_mutex_t mutex;
+	char *path;
+	char *old_path;
+};
+
+struct op_error *op_log_open(const char *path, struct op_log **out)
+{
+	struct op_log *log = malloc(sizeof *log);
+	if (!log)
+		return op_error_no_memory();
+	*log = (struct op_log){ .mutex = PTHREAD_MUTEX_INITIALIZER,
+				.path = strdup(path),
+				.old_path = op_text_format("%s.old", path) };
+	if (!log->path || !log->old_path) {
+		op_log_free(log);
+		return op_error_no_memory();
+	}
+	*out = log;
+	return NULL;
+}
+
+void op_log_free(struct op_log *log)
+{
+	if (!log)
+		return;
+	free(log->path);
+	free(log->old_path);
+	free(log);
+}
+
+static void append(const struct op_log *log, const struct op_buffer *line)
+{
+	struct stat status;
+	if (!stat(log->path, &status) && (uint64_t)status.st_size + line->size > MAX_FILE_BYTES &&
+	    rename(log->path, log->old_path))
+		return;
+	OP_AUTO_CLOSE int fd =
+		open(log->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+	if (fd >= 0)
+		op_error_free(op_file_write(fd, log->path, line->bytes, line->size));
+}
+
+void op_log_say(struct op_log *log, const char *format, ...)
+{
+	char text[MAX_LINE_BYTES];
+	va_list args;
+	va_start(args, format);
+	(void)vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+
+	OP_LOCAL(op_buffer) line = { 0 };
+	op_escape_text(&line, text);
+	op_buffer_u8(&line, '\n');
+	pthread_mutex_lock(&log->mutex);
+	append(log, &line);
+	pthread_mutex_unlock(&log->mutex);
+}

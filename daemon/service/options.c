@@ -1,0 +1,93 @@
+#include "daemon/service/options.h"
+
+#include "daemon/service/config.h"
+#include "libop/control/directory.h"
+
+static void take_option(poptContext context, enum poptCallbackReason reason,
+			const struct poptOption *option, const char *text, const void *argument)
+{
+	(void)context;
+	(void)reason;
+	struct op_changes *changes = (struct op_changes *)argument;
+	const struct op_setting *setting = op_setting_table;
+	while (setting->option != option->longName)
+		setting++;
+	if (!setting->argument || !text)
+		text = setting->implied ? setting->implied : "";
+	const struct op_change change = { .setting = setting, .text = strdup(text) };
+	OP_SCOPED(op_error) err = change.text ? op_vec_push(changes, change) : op_error_no_memory();
+	if (err) {
+		free(change.text);
+		changes->out_of_memory = true;
+	}
+}
+
+struct op_error *op_changes_init(struct op_changes *changes)
+{
+	struct poptOption *row = calloc(op_setting_count + 2, sizeof *row);
+	*changes = (struct op_changes){ .table = row };
+	if (!row)
+		return op_error_no_memory();
+	*row++ = (struct poptOption){ .argInfo = POPT_ARG_CALLBACK,
+				      .arg = (void *)take_option,
+				      .descrip = (const char *)changes };
+	for (size_t i = 0; i < op_setting_count; i++) {
+		const struct op_setting *setting = &op_setting_table[i];
+		if (!setting->option)
+			continue;
+		*row = (struct poptOption){ .longName = setting->option,
+					    .shortName = setting->letter,
+					    .argInfo = setting->argument ? POPT_ARG_STRING
+									 : POPT_ARG_NONE,
+					    .descrip = setting->help,
+					    .argDescrip = setting->argument };
+		if (setting->argument && setting->implied)
+			row->argInfo |= POPT_ARGFLAG_OPTIONAL;
+		if (!setting->help)
+			row->argInfo |= POPT_ARGFLAG_DOC_HIDDEN;
+		row++;
+	}
+	return NULL;
+}
+
+void op_changes_release(struct op_changes *changes)
+{
+	OP_VEC_EACH(change, changes)
+		free(change->text);
+	free(changes->items);
+	free(changes->table);
+}
+
+const char *op_changes_find(const struct op_changes *changes, const char *option)
+{
+	const char *text = NULL;
+	OP_VEC_EACH(change, changes)
+		if (!strcmp(change->setting->option, option))
+			text = change->text;
+	return text;
+}
+
+struct op_error *op_changes_apply(const struct op_changes *changes, struct op_settings *settings)
+{
+	if (changes->out_of_memory)
+		return op_error_no_memory();
+	const bool new_events = op_changes_find(changes, "event");
+	if (new_events)
+		op_strings_release(&settings->events);
+	OP_VEC_EACH(change, changes) {
+		const struct op_setting *setting = change->setting;
+		/* Most likely a script's variable that was never set. */
+		if (!*change->text && !setting->implied)
+			return op_error_new("--%s needs a value", setting->option);
+		OP_TRY(op_error_within(op_settings_set(settings, setting, change->text), "--%s",
+				       setting->option));
+	}
+
+	OP_TRY(op_path_make_absolute(&settings->session_dir));
+	OP_VEC_EACH(image, &settings->images)
+		if (**image != '[')
+			OP_TRY(op_path_make_absolute(image));
+	if (op_changes_find(changes, "vmlinux"))
+		OP_TRY(op_config_check_vmlinux(settings));
+	return new_events ? op_config_check_events(settings) : NULL;
+}

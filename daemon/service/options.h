@@ -1,0 +1,28 @@
+/* The settings as command-line options, for opcontrol and oprofiled. */
+#pragma once
+
+#include "libop/base/cli.h"
+#include "libop/control/settings.h"
+
+/* The settings on one command line, in order. All zeroes is none. */
+struct op_changes {
+	struct op_change {
+		const struct op_setting *setting;
+		char *text;
+	} * items;
+	size_t count;
+	size_t capacity;
+	struct poptOption *table;
+	bool out_of_memory;
+};
+
+/* Makes changes->table, for POPT_ARG_INCLUDE_TABLE. Parsing with it fills `changes`. */
+OP_MUST_CHECK struct op_error *op_changes_init(struct op_changes *changes);
+void op_changes_release(struct op_changes *changes);
+
+/* The last value given for an option, or NULL. */
+const char *op_changes_find(const struct op_changes *changes, const char *option);
+
+/* Also makes paths absolute, and checks what was changed against this machine. */
+OP_MUST_CHECK struct op_error *op_changes_apply(const struct op_changes *changes,
+						struct op_settings *settings);

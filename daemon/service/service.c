@@ -1,0 +1,246 @@
+#include "daemon/service/service.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+
+#include "daemon/service/signals.h"
+#include "libop/base/cli.h"
+#include "libop/base/clock.h"
+
+/* A request that has not been answered yet. */
+struct op_job {
+	struct op_service *service;
+	enum op_verb verb;
+	int reply_fd; /* -1 if nobody waits */
+	struct op_reply reply;
+	struct op_job *next;
+};
+
+static const char *const verb_names[] = {
+	[OP_VERB_STATUS] = "status",     [OP_VERB_START] = "start", [OP_VERB_STOP] = "stop",
+	[OP_VERB_DUMP] = "dump",         [OP_VERB_RESET] = "reset", [OP_VERB_SAVE] = "save",
+	[OP_VERB_SHUTDOWN] = "shutdown",
+};
+
+static void log_at_time(const struct op_service *service, const char *what)
+{
+	const time_t now = time(NULL);
+	struct tm parts = { 0 };
+	char when[40] = "";
+	if (gmtime_r(&now, &parts))
+		(void)strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S UTC", &parts);
+	op_log_say(service->log, "%s %s at %s", service->config.program, what, when);
+}
+
+static void log_for_recorder(void *argument, const char *line)
+{
+	struct op_service *service = argument;
+	op_log_say(service->log, "%s", line);
+	if (service->echo)
+		op_cli_say("%s: %s", service->config.program, line);
+}
+
+struct op_spec_text op_service_event(const struct op_service *service, size_t position)
+{
+	const struct op_event *event =
+		op_sampler_event(op_recorder_sampler(service->recorder), position);
+	struct op_spec spec = { .count = event->count,
+				.kernel = event->kernel,
+				.user = event->user };
+	(void)snprintf(spec.name, sizeof spec.name, "%s", event->name);
+	(void)snprintf(spec.unit_mask, sizeof spec.unit_mask, "%#" PRIx64, event->unit_mask);
+	return op_spec_print(&spec);
+}
+
+/* A count outranks --frequency, which is easy to miss when the count was stored long ago. */
+static void check_frequency_is_used(struct op_service *service)
+{
+	const struct op_sampler_request *request = &service->config.sampler;
+	if (!request->frequency_hz)
+		return;
+	OP_VEC_EACH(text, &request->events) {
+		OP_AUTO_FREE char *line = op_text_format(
+			"%s has a count, so --frequency does not apply to it", *text);
+		const char *count = strchr(*text, ':');
+		if (line && count && count[1] != '0')
+			log_for_recorder(service, line);
+	}
+}
+
+struct op_error *op_service_open(struct op_service *service)
+{
+	service->start_ns = op_clock_ns(CLOCK_BOOTTIME);
+	service->log_path = op_text_format("%s/samples/%s.log", service->directory->path,
+					   service->config.program);
+	if (!service->log_path)
+		return op_error_no_memory();
+	OP_TRY(op_log_open(service->log_path, &service->log));
+	service->config.session_path = service->directory->current;
+	service->config.log = log_for_recorder;
+	service->config.log_argument = service;
+
+	OP_TRY(op_server_open(service->directory, &service->server));
+	log_at_time(service, "started");
+	check_frequency_is_used(service);
+	struct op_error *err = op_recorder_open(&service->config, &service->recorder);
+	if (err)
+		op_log_say(service->log, "cannot start: %s", err->cause);
+	return err;
+}
+
+static void answer(struct op_job *job, const struct op_error *err)
+{
+	if (job->reply_fd >= 0)
+		op_server_reply(job->reply_fd, &job->reply, err);
+	free(job);
+}
+
+static void job_done(void *argument, struct op_error *err)
+{
+	struct op_job *job = argument;
+	if (err && job->verb != OP_VERB_DUMP) /* any user can ask for those */
+		op_log_say(job->service->log, "%s failed: %s", verb_names[job->verb], err->cause);
+	answer(job, err);
+	op_error_free(err);
+}
+
+static void answer_status(struct op_job *job)
+{
+	const struct op_service *service = job->service;
+	const struct op_sampler *sampler = op_recorder_sampler(service->recorder);
+	OP_LOCAL(op_buffer) remarks = { 0 };
+	for (size_t i = 0; i < op_sampler_event_count(sampler); i++) {
+		const struct op_event *event = op_sampler_event(sampler, i);
+		op_buffer_printf(&remarks, "Sampling on: %s", op_service_event(service, i).text);
+		if (event->frequency_hz)
+			op_buffer_printf(&remarks, " at %" PRIu32 " Hz", event->frequency_hz);
+		op_buffer_u8(&remarks, '\n');
+	}
+	OP_LOCAL(op_recording) recording = { 0 };
+	op_error_free(op_sampler_describe(sampler, &recording));
+	OP_VEC_EACH(note, &recording.notes)
+		op_buffer_printf(&remarks, "Note: %s\n", *note);
+	(void)snprintf(job->reply.remarks, sizeof job->reply.remarks, "%s",
+		       op_buffer_text(&remarks));
+
+	const struct op_recorder_status status = op_recorder_status(service->recorder);
+	job->reply.uptime_ns = op_clock_ns(CLOCK_BOOTTIME) - service->start_ns;
+	job->reply.received = status.received;
+	job->reply.lost = status.lost;
+	job->reply.filtered = status.filtered;
+	answer(job, status.disk_error);
+}
+
+/* Unless it fails, it sees that the job is answered. */
+static struct op_error *begin_job(struct op_job *job, const char *name)
+{
+	struct op_service *service = job->service;
+	struct op_recorder *recorder = service->recorder;
+	OP_AUTO_FREE char *path = NULL;
+	switch (job->verb) {
+	case OP_VERB_STATUS:
+		answer_status(job);
+		return NULL;
+	case OP_VERB_START:
+		OP_TRY(op_recorder_start(recorder));
+		answer(job, NULL);
+		return NULL;
+	case OP_VERB_STOP:
+		OP_TRY(op_recorder_stop(recorder));
+		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, job_done, job);
+	case OP_VERB_DUMP:
+		return op_recorder_ask(recorder, OP_TASK_DUMP, NULL, job_done, job);
+	case OP_VERB_RESET:
+		return op_recorder_ask(recorder, OP_TASK_RESET, NULL, job_done, job);
+	case OP_VERB_SAVE:
+		OP_TRY(op_directory_session_path(service->directory->path, name, &path));
+		return op_recorder_ask(recorder, OP_TASK_SAVE, path, job_done, job);
+	case OP_VERB_SHUTDOWN:
+		service->ending = true;
+		job->next = service->closers;
+		service->closers = job;
+	}
+	return NULL;
+}
+
+static void serve(struct op_service *service, const struct op_request *request, int reply_fd)
+{
+	struct op_job *job = request->verb < OP_COUNT_OF(verb_names) ? malloc(sizeof *job) : NULL;
+	if (!job) {
+		if (reply_fd >= 0)
+			op_server_reply(reply_fd, &(struct op_reply){ 0 }, op_error_no_memory());
+		return;
+	}
+	*job = (struct op_job){ .service = service,
+				.verb = (enum op_verb)request->verb,
+				.reply_fd = reply_fd,
+				.reply.was_sampling =
+					op_recorder_status(service->recorder).sampling };
+	if (service->verbose)
+		op_log_say(service->log, "request: %s", verb_names[job->verb]);
+	struct op_error *err = begin_job(job, request->name);
+	if (err)
+		job_done(job, err);
+}
+
+void op_service_do(struct op_service *service, enum op_verb verb)
+{
+	serve(service, &(struct op_request){ .verb = verb }, -1);
+}
+
+struct op_error *op_service_turn(struct op_service *service)
+{
+	struct pollfd fds[] = { { .fd = op_server_fd(service->server), .events = POLLIN },
+				{ .fd = op_signals_fd(), .events = POLLIN } };
+	OP_TRY(op_recorder_turn(service->recorder, fds, OP_COUNT_OF(fds)));
+	struct op_request request;
+	for (int reply_fd; fds[0].revents && !service->ending &&
+			   op_server_next(service->server, &request, &reply_fd);)
+		serve(service, &request, reply_fd);
+	return NULL;
+}
+
+struct op_error *op_service_finish(struct op_service *service, struct op_error *err)
+{
+	if (err)
+		op_log_say(service->log, "cannot go on: %s", err->cause);
+	struct op_error *unwritten = op_error_within(op_recorder_finish(service->recorder),
+						     "the last samples may not be stored");
+	if (unwritten)
+		op_log_say(service->log, "%s", unwritten->cause);
+	if (err)
+		op_error_free(unwritten);
+	else
+		err = unwritten;
+
+	const struct op_recorder_status status = op_recorder_status(service->recorder);
+	op_log_say(service->log, "Nr. samples received: %" PRIu64, status.received);
+	op_log_say(service->log, "Nr. samples stored: %" PRIu64, status.stored);
+	op_log_say(service->log, "Nr. samples lost: %" PRIu64, status.lost);
+	op_log_say(service->log, "Nr. samples filtered out: %" PRIu64, status.filtered);
+	op_log_say(service->log, "Nr. samples with no mapping: %" PRIu64, status.unmapped);
+	log_at_time(service, "stopped");
+	while (service->closers) {
+		struct op_job *job = service->closers;
+		service->closers = job->next;
+		answer(job, err);
+	}
+	return err;
+}
+
+void op_service_release(struct op_service *service)
+{
+	op_recorder_free(OP_MOVE(service->recorder));
+	op_server_free(OP_MOVE(service->server));
+	op_log_free(OP_MOVE(service->log));
+	free(OP_MOVE(service->log_path));
+}
+
+void op_service_prepare_process(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			(void)open("/dev/null", O_RDWR);
+	(void)signal(SIGCHLD, SIG_DFL);
+}
