@@ -2,10 +2,12 @@
  * that this machine allows. For use by a single thread. */
 #pragma once
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/types.h>
 
 #include "libop/engine/order.h"
+#include "libop/perf/kernel.h"
 #include "libop/store/session.h"
 
 struct op_sampler_request {
@@ -14,7 +16,16 @@ struct op_sampler_request {
 	uint32_t stack_depth;     /* most frames a sample; 0 for no call chains */
 	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
 	bool start_on_exec; /* with pid: sampling begins when it calls exec */
+
+	/* Each sample carries the hardware's record of the last taken branches (LBR, BRBE), in the
+	 * event's modes. There is then no lower rung: see OP_SAMPLER_NO_BRANCH_STACKS. */
+	bool branch_stacks;
+
+	const struct op_perf_kernel *kernel; /* NULL for the real one */
 };
+
+/* The errnum of the error that says this machine or event has no branch records. */
+#define OP_SAMPLER_NO_BRANCH_STACKS ENODATA
 
 struct op_sampler;
 

@@ -1,0 +1,276 @@
+/* Notices what the kernel does not announce: CPUs that come and go, counters that fall silent, and
+ * targets that end. A CPU that delivers samples is left alone, since reading its events from
+ * another CPU would interrupt it. */
+#include "daemon/sampler/state.h"
+
+#include "libop/base/clock.h"
+
+/* Some clocks move only at the tick. */
+#define CLOCK_MOVES_WITHIN_NS (50 * OP_MILLISECOND_NS)
+#define CYCLES_COUNT_WITHIN_NS (200 * OP_MILLISECOND_NS)
+
+enum {
+	/* Whole periods counted without a sample. A lane that has worked gets more doubt. */
+	OVERDUE_PERIODS = 16,
+	OVERDUE_PERIODS_ONCE_HEARD = 1000,
+	NOMINAL_PERIOD = 100000, /* with a frequency, the real one starts far smaller */
+};
+
+/* Every event of a ring is woken with it, so any one will do until its thread ends. */
+static void pass_over_ended_threads(struct op_station *station)
+{
+	for (; station->polled < station->tracking.channels.count; station->polled++) {
+		struct pollfd fd = { .fd = station->tracking.channels.items[station->polled].fd };
+		if (poll(&fd, 1, 0) <= 0 || !(fd.revents & (POLLHUP | POLLERR)))
+			return;
+	}
+}
+
+/* Faults. */
+
+static bool any_lane_works(const struct op_sampler *sampler)
+{
+	OP_EACH_STATION(station, sampler)
+		for (size_t i = 0; i < sampler->streams.count; i++)
+			if (station->lanes[i].channels.count && !station->lanes[i].pulse.given_up)
+				return true;
+	return false;
+}
+
+static struct op_error *step_down(struct op_sampler *sampler, struct op_stream *stream,
+				  enum op_fault fault, uint32_t cpu, struct op_order *order)
+{
+	OP_EACH_STATION(station, sampler)
+		op_lane_disable(sampler, op_lane_of(sampler, station, stream));
+	OP_TRY(op_sampler_drain(sampler, order));
+	OP_EACH_STATION(station, sampler)
+		OP_TRY(op_station_settle_losses(sampler, station, order));
+
+	struct op_error *err = op_ladder_mend(sampler, stream, fault, cpu);
+	if (err && err->errnum == ESRCH) { /* the target has ended meanwhile */
+		op_error_free(err);
+		return NULL;
+	}
+	OP_TRY(err);
+	if (sampler->running)
+		OP_EACH_STATION(station, sampler)
+			OP_TRY(op_lane_enable(sampler, op_lane_of(sampler, station, stream)));
+	return NULL;
+}
+
+static struct op_error *handle_fault(struct op_sampler *sampler, struct op_station *station,
+				     struct op_stream *stream, enum op_fault fault,
+				     struct op_order *order)
+{
+	struct op_lane *lane = op_lane_of(sampler, station, stream);
+	OP_TRY(op_queue_gap(order, lane->channels.count ? lane->event : OP_NONE, false));
+	if (op_ladder_can_mend(sampler, stream, fault))
+		return step_down(sampler, stream, fault, station->cpu, order);
+
+	lane->pulse.given_up = true;
+	OP_SCOPED(op_error) why = op_ladder_explain(stream, fault, station->cpu);
+	if (!any_lane_works(sampler))
+		return OP_MOVE(why);
+	return op_sampler_note(sampler, "%s, so its samples from there are missing: %s.",
+			       why->cause, why->remedy ? why->remedy : "see `opcontrol --doctor`");
+}
+
+/* Silence alone proves nothing, since the CPU may be idle or the event rare. Silence while the
+ * counter passes its period again and again does. */
+static bool sample_is_overdue(const struct op_sampler *sampler, const struct op_stream *stream,
+			      const struct op_pulse *pulse, uint64_t total)
+{
+	if (stream->rung != OP_RUNG_OVERFLOW || (stream->spec.frequency_hz && pulse->ever_heard))
+		return false;
+	const uint64_t period = stream->spec.count ? stream->spec.count : NOMINAL_PERIOD;
+	/* Each of a target's threads counts towards a period of its own. */
+	return total > pulse->silent_from &&
+	       (total - pulse->silent_from) / period >=
+		       sampler->family.births +
+			       (pulse->ever_heard ? OVERDUE_PERIODS_ONCE_HEARD : OVERDUE_PERIODS);
+}
+
+/* Even an idle CPU spends cycles on our reading, and a thread cannot run without them. */
+static bool must_have_counted(const struct op_sampler *sampler, const struct op_stream *stream,
+			      const struct op_lane *lane, const struct op_perf_reading *reading)
+{
+	const struct op_event *event = &sampler->events.items[lane->event];
+	const bool all_cycles =
+		stream->spec.is_default ||
+		(event->unit == OP_UNIT_CYCLES &&
+		 (!strcmp(event->name, "CPU_CYCLES") || event->type == OP_PERF_TYPE_HARDWARE));
+	return all_cycles && reading->running_ns >= CYCLES_COUNT_WITHIN_NS &&
+	       (stream->spec.kernel || !lane->whole_cpu || lane->timer_led);
+}
+
+static bool find_fault(const struct op_sampler *sampler, const struct op_stream *stream,
+		       struct op_lane *lane, enum op_fault *fault)
+{
+	struct op_pulse *pulse = &lane->pulse;
+	const bool heard = pulse->heard && (!lane->timer_led || lane->meter.total);
+	if (heard) {
+		*pulse = (struct op_pulse){ .ever_heard = true };
+		return false;
+	}
+	struct op_perf_reading reading;
+	if (!op_lane_read(sampler, lane, &reading)) {
+		*fault = OP_FAULT_NO_COUNTER;
+		return true;
+	}
+	if (!reading.value && must_have_counted(sampler, stream, lane, &reading)) {
+		*fault = OP_FAULT_DEAD;
+		return true;
+	}
+	if (!pulse->total_known) {
+		pulse->total_known = true;
+		pulse->silent_from = reading.value;
+	}
+	/* The sample may have come since the ring was read, so look once more. */
+	const bool suspected = pulse->suspected;
+	pulse->suspected = sample_is_overdue(sampler, stream, pulse, reading.value);
+	*fault = OP_FAULT_SILENT;
+	return suspected && pulse->suspected;
+}
+
+static struct op_error *check_counters(struct op_sampler *sampler, struct op_station *station,
+				       struct op_order *order)
+{
+	OP_VEC_EACH(stream, &sampler->streams) {
+		struct op_lane *lane = op_lane_of(sampler, station, stream);
+		enum op_fault fault;
+		if (lane->hardware && !lane->pulse.given_up &&
+		    find_fault(sampler, stream, lane, &fault))
+			OP_TRY(handle_fault(sampler, station, stream, fault, order));
+	}
+	return NULL;
+}
+
+/* Hotplug. A CPU that goes offline loses its own events for good; a task's survive. */
+
+/* Whether it went offline and came back between two looks. */
+static bool clock_stands_still(const struct op_sampler *sampler, struct op_station *station)
+{
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	if (station->heard) {
+		station->heard = false;
+		station->running_read_at_ns = 0;
+		return false;
+	}
+	const bool comparable = station->running_read_at_ns;
+	if (comparable && now_ns - station->running_read_at_ns < CLOCK_MOVES_WITHIN_NS)
+		return false;
+	struct op_perf_reading reading;
+	if (!op_lane_read(sampler, &station->tracking, &reading))
+		return true;
+	const bool still = comparable && reading.running_ns == station->running_ns;
+	station->running_ns = reading.running_ns;
+	station->running_read_at_ns = now_ns;
+	return still;
+}
+
+static bool has_whole_cpu_lane(const struct op_sampler *sampler, const struct op_station *station)
+{
+	for (size_t i = 0; i < sampler->streams.count; i++)
+		if (station->lanes[i].whole_cpu)
+			return true;
+	return station->tracking.whole_cpu;
+}
+
+static struct op_error *close_lost_stations(struct op_sampler *sampler, struct op_order *order)
+{
+	for (struct op_station *next = sampler->stations; next;) {
+		struct op_station *station = next;
+		next = station->next;
+		const bool lost = op_cpus_contain(&sampler->online, station->cpu)
+					  ? sampler->running && station->tracking.whole_cpu &&
+						    clock_stands_still(sampler, station)
+					  : has_whole_cpu_lane(sampler, station);
+		if (!lost)
+			continue;
+		OP_TRY(op_sampler_drain(sampler, order));
+		OP_TRY(op_station_settle_losses(sampler, station, order));
+		op_station_close(sampler, station);
+	}
+	return NULL;
+}
+
+static struct op_error *open_late_station(struct op_sampler *sampler, uint32_t cpu,
+					  struct op_station **out)
+{
+	for (;;) {
+		struct op_error *err = op_station_open(sampler, cpu, out);
+		if (!err || err->errnum != ENOBUFS || sampler->ring_bytes <= op_ring_page_bytes())
+			return err;
+		op_error_free(err);
+		sampler->ring_bytes /= 2;
+	}
+}
+
+static struct op_error *welcome_cpu(struct op_sampler *sampler, uint32_t cpu,
+				    struct op_order *order)
+{
+	struct op_station *station = NULL;
+	OP_SCOPED(op_error) err = open_late_station(sampler, cpu, &station);
+	if (err && err->errnum != ESRCH)
+		return op_sampler_note(sampler, "CPU %u came online, but is not sampled: %s.", cpu,
+				       err->cause);
+	if (!station)
+		return NULL;
+
+	/* While offline it may have hidden its kind. */
+	struct op_machine *machine;
+	OP_TRY(op_machine_detect(sampler->kernel->root, &machine));
+	op_machine_free(sampler->machine);
+	sampler->machine = machine;
+
+	OP_VEC_EACH(stream, &sampler->streams) {
+		OP_SCOPED(op_error) refusal = op_lane_open(sampler, station, stream);
+		if (refusal && refusal->errnum != ESRCH)
+			OP_TRY(handle_fault(sampler, station, stream, OP_FAULT_ABSENT, order));
+	}
+	if (!sampler->running)
+		return NULL;
+	OP_TRY(op_station_enable(sampler, station));
+	return op_queue_gap(order, OP_NONE, true); /* it has been running unseen */
+}
+
+static struct op_error *follow_hotplug(struct op_sampler *sampler, struct op_order *order)
+{
+	OP_TRY(op_cpus_online(sampler->kernel->root, &sampler->online));
+	OP_TRY(close_lost_stations(sampler, order));
+	const struct op_station *before = NULL;
+	OP_VEC_EACH(cpu, &sampler->online) {
+		const struct op_station *station = before ? before->next : sampler->stations;
+		for (; station && station->cpu < *cpu; station = station->next)
+			before = station;
+		if (!station || station->cpu != *cpu)
+			OP_TRY(welcome_cpu(sampler, *cpu, order));
+	}
+	return NULL;
+}
+
+static struct op_error *look_over(struct op_sampler *sampler, struct op_order *order)
+{
+	/* Polling uses up a ring's wake-up, so it comes before the drain. */
+	if (sampler->request->pid)
+		OP_EACH_STATION(station, sampler)
+			pass_over_ended_threads(station);
+	OP_TRY(op_sampler_drain(sampler, order));
+	op_family_forget_ended(&sampler->family);
+
+	OP_TRY(follow_hotplug(sampler, order));
+	OP_EACH_STATION(station, sampler) {
+		if (sampler->running)
+			OP_TRY(check_counters(sampler, station, order));
+		else if (station->maybe_lost)
+			OP_TRY(op_station_settle_losses(sampler, station, order));
+	}
+	return NULL;
+}
+
+struct op_error *op_sampler_tend(struct op_sampler *sampler, struct op_order *order)
+{
+	OP_SCOPED(op_error) err = look_over(sampler, order);
+	OP_TRY(op_sampler_list_poll_set(sampler));
+	return OP_MOVE(err);
+}
