@@ -211,7 +211,7 @@ static struct op_error *find_session(struct op_command *command)
 
 static struct op_error *run(int argc, const char **argv, struct op_command *command)
 {
-	OP_TRY(op_changes_init(&command->changes));
+	OP_TRY(op_changes_init(&command->changes, false));
 	struct line line = { 0 };
 	bool answered = false;
 	OP_TRY(parse(argc, argv, &line, command, &answered));

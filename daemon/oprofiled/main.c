@@ -95,7 +95,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 static struct op_error *run(int argc, const char **argv, struct options *options)
 {
 	OP_LOCAL(op_changes) changes = { 0 };
-	OP_TRY(op_changes_init(&changes));
+	OP_TRY(op_changes_init(&changes, false));
 	const struct poptOption table[] = {
 		{ "foreground", 'f', POPT_ARG_NONE, &options->foreground, 0,
 		  "do not detach; also log to standard error", NULL },

@@ -12,7 +12,7 @@ static void take_option(poptContext context, enum poptCallbackReason reason,
 	const struct op_setting *setting = op_setting_table;
 	while (setting->option != option->longName)
 		setting++;
-	if (!setting->argument || !text)
+	if (!setting->argument || !text || !*text)
 		text = setting->implied ? setting->implied : "";
 	const struct op_change change = { .setting = setting, .text = strdup(text) };
 	OP_SCOPED(op_error) err = change.text ? op_vec_push(changes, change) : op_error_no_memory();
@@ -22,7 +22,7 @@ static void take_option(poptContext context, enum poptCallbackReason reason,
 	}
 }
 
-struct op_error *op_changes_init(struct op_changes *changes)
+struct op_error *op_changes_init(struct op_changes *changes, bool for_operf)
 {
 	struct poptOption *row = calloc(op_setting_count + 2, sizeof *row);
 	*changes = (struct op_changes){ .table = row };
@@ -33,10 +33,10 @@ struct op_error *op_changes_init(struct op_changes *changes)
 				      .descrip = (const char *)changes };
 	for (size_t i = 0; i < op_setting_count; i++) {
 		const struct op_setting *setting = &op_setting_table[i];
-		if (!setting->option)
+		if (!setting->option || (for_operf && !setting->in_operf))
 			continue;
 		*row = (struct poptOption){ .longName = setting->option,
-					    .shortName = setting->letter,
+					    .shortName = (char)(for_operf ? 0 : setting->letter),
 					    .argInfo = setting->argument ? POPT_ARG_STRING
 									 : POPT_ARG_NONE,
 					    .descrip = setting->help,

@@ -1,4 +1,4 @@
-/* The settings as command-line options, for opcontrol and oprofiled. */
+/* The settings as command-line options, for opcontrol, oprofiled and operf. */
 #pragma once
 
 #include "libop/base/cli.h"
@@ -17,7 +17,7 @@ struct op_changes {
 };
 
 /* Makes changes->table, for POPT_ARG_INCLUDE_TABLE. Parsing with it fills `changes`. */
-OP_MUST_CHECK struct op_error *op_changes_init(struct op_changes *changes);
+OP_MUST_CHECK struct op_error *op_changes_init(struct op_changes *changes, bool for_operf);
 void op_changes_release(struct op_changes *changes);
 
 /* The last value given for an option, or NULL. */

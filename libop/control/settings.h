@@ -52,6 +52,7 @@ struct op_setting {
 	uint64_t bit;         /* of a flag */
 	char letter;
 	bool zero_allowed; /* as well as least to most */
+	bool in_operf;     /* operf has the option too, without its letter */
 	bool classic;      /* OProfile always wrote this key, so it is written at its default too */
 };
 

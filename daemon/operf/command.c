@@ -1,0 +1,125 @@
+#include "daemon/operf/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define DEFAULT_PATH "/bin:/usr/bin"
+
+static struct op_error *cannot_run(int errnum, const char *name)
+{
+	return op_error_suggest(op_error_sys(errnum, "cannot run %s", name),
+				"name an executable file, by its path or on PATH");
+}
+
+static int why_not_runnable(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) || access(path, X_OK))
+		return errno;
+	return S_ISDIR(status.st_mode) ? EISDIR : 0;
+}
+
+/* A mistyped command must not push the last session out. */
+static struct op_error *check_program(const char *name)
+{
+	if (strchr(name, '/')) {
+		const int failure = why_not_runnable(name);
+		return failure ? cannot_run(failure, name) : NULL;
+	}
+	const char *search = getenv("PATH");
+	for (const char *dir = search ? search : DEFAULT_PATH;; dir++) {
+		const int length = (int)strcspn(dir, ":");
+		OP_AUTO_FREE char *path =
+			op_text_format("%.*s%s%s", length, dir, length ? "/" : "", name);
+		if (path && !why_not_runnable(path))
+			return NULL;
+		dir += length;
+		if (!*dir)
+			return cannot_run(ENOENT, name);
+	}
+}
+
+static _Noreturn void become_command(char **argv, int go_fd, int failure_fd)
+{
+	char go;
+	if (read(go_fd, &go, 1) != 1)
+		_exit(EXIT_FAILURE);
+	execvp(argv[0], argv);
+	const int failure = errno;
+	const ssize_t put = write(failure_fd, &failure, sizeof failure);
+	(void)put;
+	_exit(EXIT_FAILURE);
+}
+
+struct op_error *op_child_prepare(const struct op_strings *words, struct op_child *child)
+{
+	OP_TRY(check_program(words->items[0]));
+	OP_AUTO_FREE char **argv = calloc(words->count + 1, sizeof *argv);
+	if (!argv)
+		return op_error_no_memory();
+	memcpy(argv, words->items, words->count * sizeof *argv);
+
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC))
+		return op_error_sys(errno, "cannot make a pipe");
+	OP_AUTO_CLOSE int go_read = ends[0];
+	OP_AUTO_CLOSE int go_write = ends[1];
+	if (pipe2(ends, O_CLOEXEC))
+		return op_error_sys(errno, "cannot make a pipe");
+	OP_AUTO_CLOSE int failure_read = ends[0];
+	OP_AUTO_CLOSE int failure_write = ends[1];
+
+	const pid_t pid = fork();
+	if (pid < 0)
+		return op_error_sys(errno, "cannot start a process");
+	if (!pid) {
+		close(go_write);
+		become_command(argv, go_read, failure_write);
+	}
+	*child = (struct op_child){ .pid = pid,
+				    .go_fd = op_move_fd(&go_write),
+				    .failure_fd = op_move_fd(&failure_read),
+				    .name = words->items[0],
+				    .held = true };
+	return NULL;
+}
+
+static void close_pipes(struct op_child *child)
+{
+	if (!child->held)
+		return;
+	close(child->go_fd);
+	close(child->failure_fd);
+	child->held = false;
+}
+
+struct op_error *op_child_run(struct op_child *child)
+{
+	int failure = 0;
+	if (write(child->go_fd, "", 1) != 1 ||
+	    read(child->failure_fd, &failure, sizeof failure) < 0)
+		failure = errno;
+	close_pipes(child);
+	return failure ? cannot_run(failure, child->name) : NULL;
+}
+
+bool op_child_has_ended(struct op_child *child)
+{
+	child->ended = child->ended || waitpid(child->pid, &child->wait_status, WNOHANG);
+	return child->ended;
+}
+
+void op_child_release(struct op_child *child)
+{
+	close_pipes(child);
+	if (child->pid && !child->ended)
+		child->ended = waitpid(child->pid, &child->wait_status, 0);
+}
+
+int op_child_exit_status(const struct op_child *child)
+{
+	return WIFSIGNALED(child->wait_status) ? 128 + WTERMSIG(child->wait_status)
+					       : WEXITSTATUS(child->wait_status);
+}

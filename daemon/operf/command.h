@@ -1,0 +1,33 @@
+/* The command that operf runs. Its process waits before exec, so that the events can be attached.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libop/base/text.h"
+
+/* All zeroes is no command. */
+struct op_child {
+	pid_t pid;
+	int go_fd;      /* a byte lets it go on */
+	int failure_fd; /* gives errno if exec fails */
+	const char *name;
+	bool held;
+	bool ended;
+	int wait_status;
+};
+
+/* Call it before starting threads or catching signals. Fails early if there is no such program. */
+OP_MUST_CHECK struct op_error *op_child_prepare(const struct op_strings *words,
+						struct op_child *child);
+
+/* Returns when it has called exec. */
+OP_MUST_CHECK struct op_error *op_child_run(struct op_child *child);
+
+bool op_child_has_ended(struct op_child *child);
+
+/* Waits for it. One that was never run ends without running. */
+void op_child_release(struct op_child *child);
+
+/* As a shell gives it: 128 plus the number of a fatal signal. */
+int op_child_exit_status(const struct op_child *child);
