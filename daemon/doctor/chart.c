@@ -1,0 +1,69 @@
+#include "daemon/doctor/chart.h"
+
+#include "libop/base/escape.h"
+#include "libop/base/text.h"
+
+enum {
+	GRADE_COLUMNS = 9,
+	SUBJECT_COLUMNS = 16,
+	LINE_COLUMNS = 80
+};
+
+/* A command in backquotes counts as one word, so that it can be copied. */
+static size_t word_length(const char *text)
+{
+	size_t length = 0;
+	for (bool quoted = false; text[length] && (quoted || text[length] != ' '); length++)
+		quoted ^= text[length] == '`';
+	return length;
+}
+
+static __attribute__((format(printf, 2, 0))) void fold(struct op_buffer *chart, const char *format,
+						       va_list args)
+{
+	const int margin = GRADE_COLUMNS + SUBJECT_COLUMNS;
+	OP_AUTO_FREE char *text = op_text_vformat(format, args);
+	OP_LOCAL(op_buffer) safe = { 0 };
+	op_escape_text(&safe, text ? text : "");
+	chart->failed |= !text || safe.failed;
+
+	size_t used = 0;
+	for (const char *word = op_buffer_text(&safe); *word;) {
+		const size_t length = word_length(word);
+		if (used && used + 1 + length > (size_t)(LINE_COLUMNS - margin)) {
+			op_buffer_printf(chart, "\n%*s", margin, "");
+			used = 0;
+		}
+		op_buffer_printf(chart, "%s%.*s", used ? " " : "", (int)length, word);
+		used += (used > 0) + length;
+		word += length + strspn(word + length, " ");
+	}
+	op_buffer_u8(chart, '\n');
+}
+
+void op_chart_finding(struct op_buffer *chart, enum op_grade grade, const char *subject,
+		      const char *format, ...)
+{
+	static const char *const grades[] = { "ok", "limited", "missing" };
+	op_buffer_printf(chart, "%-*s%-*s", GRADE_COLUMNS, grades[grade], SUBJECT_COLUMNS, subject);
+	va_list args;
+	va_start(args, format);
+	fold(chart, format, args);
+	va_end(args);
+}
+
+void op_chart_advice(struct op_buffer *chart, const char *format, ...)
+{
+	op_buffer_printf(chart, "%*s", GRADE_COLUMNS + SUBJECT_COLUMNS, "-> ");
+	va_list args;
+	va_start(args, format);
+	fold(chart, format, args);
+	va_end(args);
+}
+
+void op_chart_error(struct op_buffer *chart, const char *subject, const struct op_error *err)
+{
+	op_chart_finding(chart, OP_GRADE_MISSING, subject, "%s", err->cause);
+	if (err->remedy)
+		op_chart_advice(chart, "%s", err->remedy);
+}

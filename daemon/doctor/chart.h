@@ -1,0 +1,20 @@
+/* The doctor's findings as text: a grade and a subject, then sentences folded to 80 columns. */
+#pragma once
+
+#include "libop/base/buffer.h"
+
+enum op_grade {
+	OP_GRADE_GOOD,
+	OP_GRADE_LIMITED,
+	OP_GRADE_MISSING,
+};
+
+OP_PRINTF(4)
+void op_chart_finding(struct op_buffer *chart, enum op_grade grade, const char *subject,
+		      const char *format, ...);
+
+/* What to do about the finding above. */
+OP_PRINTF(2) void op_chart_advice(struct op_buffer *chart, const char *format, ...);
+
+/* A finding that something is missing, with the error's cause and remedy. */
+void op_chart_error(struct op_buffer *chart, const char *subject, const struct op_error *err);

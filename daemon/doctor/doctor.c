@@ -1,0 +1,272 @@
+#include "daemon/doctor/doctor.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+
+#include "daemon/doctor/chart.h"
+#include "daemon/doctor/trial.h"
+#include "daemon/sampler/features.h"
+#include "daemon/sampler/probe.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+
+enum {
+	SYMBOLS_TO_TRY = 2000
+}; /* per-CPU variables come first, and some are really at 0 */
+
+struct visit {
+	const struct op_perf_kernel *kernel;
+	const struct op_machine *machine;
+	struct op_features features;
+	struct op_buffer *chart;
+};
+
+static void check_cores(const struct visit *visit)
+{
+	OP_VEC_EACH(core, &visit->machine->cores) {
+		OP_LOCAL(op_buffer) cpus = { 0 };
+		op_cpus_print(&core->cpus, &cpus);
+		if (core->pmu[0])
+			op_chart_finding(visit->chart, OP_GRADE_GOOD, "PMU",
+					 "%s on CPU %s: %s (%s)", core->pmu, op_buffer_text(&cpus),
+					 core->name, core->cpu_type);
+		else
+			op_chart_finding(visit->chart, OP_GRADE_MISSING, "PMU",
+					 "the kernel offers none on CPU %s", op_buffer_text(&cpus));
+	}
+	if (!visit->machine->has_pmu)
+		op_chart_advice(
+			visit->chart,
+			"the timer needs none. For hardware events, have the hypervisor pass "
+			"the PMU on; on a board, enable CONFIG_HW_PERF_EVENTS and the device "
+			"tree's pmu node");
+}
+
+static enum op_verdict probe_cpu(const struct visit *visit, uint32_t cpu)
+{
+	cpu_set_t before;
+	cpu_set_t only;
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	if (sched_getaffinity(0, sizeof before, &before) ||
+	    sched_setaffinity(0, sizeof only, &only))
+		return OP_VERDICT_UNKNOWN;
+	const enum op_verdict verdict = op_probe_cycles(visit->kernel, visit->machine, cpu);
+	sched_setaffinity(0, sizeof before, &before);
+	return verdict;
+}
+
+static const struct diagnosis {
+	enum op_grade grade;
+	const char *finding;
+	const char *advice;
+} diagnoses[] = {
+	[OP_VERDICT_WORKS] = { OP_GRADE_GOOD, "count and interrupt", NULL },
+	[OP_VERDICT_NO_INTERRUPT] = { OP_GRADE_LIMITED,
+				      "count, but have no interrupt, so they are read on a timer "
+				      "and profiles are estimates",
+				      "if the chip has one, name it in the device tree's pmu "
+				      "node" },
+	[OP_VERDICT_SILENT] = { OP_GRADE_LIMITED,
+				"count, but the interrupt never comes, so they are read on a timer "
+				"and profiles are estimates",
+				"correct interrupts and interrupt-affinity in the device tree's "
+				"pmu "
+				"node" },
+	[OP_VERDICT_DEAD] = { OP_GRADE_MISSING, "open, but stay at 0",
+			      "have the firmware allow non-secure counting (on i.MX6, add "
+			      "secure-reg-access to the device tree's pmu node)" },
+	[OP_VERDICT_ABSENT] = { OP_GRADE_MISSING, "are not offered",
+				"use --event=TIMER to see every CPU" },
+	[OP_VERDICT_UNKNOWN] = { OP_GRADE_LIMITED, "could not be tried",
+				 "run as root, outside any CPU set, with no other profiler" },
+};
+
+static void check_counters(const struct visit *visit)
+{
+	OP_LOCAL(op_cpus) online = { 0 };
+	OP_SCOPED(op_error) err = op_cpus_online(visit->kernel->root, &online);
+	struct op_cpus with[OP_COUNT_OF(diagnoses)] = { 0 };
+	for (size_t i = 0; i < online.count && !err; i++)
+		err = op_cpus_add(&with[probe_cpu(visit, online.items[i])], online.items[i]);
+
+	for (size_t verdict = 0; verdict < OP_COUNT_OF(diagnoses); verdict++) {
+		const struct diagnosis *diagnosis = &diagnoses[verdict];
+		OP_LOCAL(op_cpus) cpus = with[verdict];
+		OP_LOCAL(op_buffer) list = { 0 };
+		if (!cpus.count)
+			continue;
+		op_cpus_print(&cpus, &list);
+		op_chart_finding(visit->chart, diagnosis->grade, "Counters", "those of CPU %s %s",
+				 op_buffer_text(&list), diagnosis->finding);
+		if (diagnosis->advice)
+			op_chart_advice(visit->chart, "%s", diagnosis->advice);
+	}
+	if (err)
+		op_chart_error(visit->chart, "Counters", err);
+}
+
+/* Opens what `opcontrol --start` would, without starting it. */
+static void check_whole_system(const struct visit *visit)
+{
+	const struct op_sampler_request request = { .kernel = visit->kernel };
+	OP_SCOPED(op_sampler) sampler = NULL;
+	OP_LOCAL(op_recording) recording = { 0 };
+	OP_SCOPED(op_error) err = op_sampler_open(&request, &sampler);
+	if (!err)
+		err = op_sampler_describe(sampler, &recording);
+	if (err) {
+		op_chart_error(visit->chart, "Whole system", err);
+		return;
+	}
+	const struct op_event *event = op_sampler_event(sampler, 0);
+	op_chart_finding(visit->chart, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
+			 "Whole system", "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s",
+			 event->name, recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
+	OP_VEC_EACH(note, &recording.notes)
+		op_chart_advice(visit->chart, "%s", *note);
+}
+
+static void check_one_program(const struct visit *visit)
+{
+	if (visit->features.kernel_mode) {
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "One program",
+				 "operf may sample user and kernel code");
+		return;
+	}
+	op_chart_finding(visit->chart, OP_GRADE_LIMITED, "One program",
+			 "operf may sample user code only");
+	op_chart_advice(visit->chart, "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
+}
+
+static void check_timer(const struct visit *visit, const struct op_trial *trial)
+{
+	const struct op_features *features = &visit->features;
+	if (!trial->samples) {
+		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Timer",
+				 "it opens, but no sample came");
+	} else if (features->timer_resolution_ns >= OP_MILLISECOND_NS) {
+		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Timer",
+				 "samples come only at the tick, %" PRIu64 " a second",
+				 OP_SECOND_NS / features->timer_resolution_ns);
+		op_chart_advice(visit->chart, "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
+	} else {
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Timer",
+				 "samples arrive; the kernel allows %" PRIu32 " a second",
+				 features->max_rate_hz);
+	}
+}
+
+static void check_stacks(const struct visit *visit, const struct op_trial *trial)
+{
+	if (trial->with_user_chain)
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Call stacks",
+				 "the kernel follows frame pointers, up to %" PRIu32 " frames",
+				 visit->features.max_stack_depth);
+	else
+		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Call stacks", "%s",
+				 trial->samples ? "this kernel does not walk user stacks"
+						: "there was no sample to judge by");
+}
+
+static void check_branch_records(const struct visit *visit)
+{
+	struct op_trial trial = { 0 };
+	OP_SCOPED(op_error) err = op_trial_run(visit->kernel, "default", true, &trial);
+	if (err && err->errnum != OP_SAMPLER_NO_BRANCH_STACKS)
+		op_chart_error(visit->chart, "Branch records", err);
+	else if (trial.with_branches)
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Branch records",
+				 "the hardware records taken branches");
+	else
+		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Branch records",
+				 "no LBR or BRBE; branches must be found in software");
+}
+
+/* A kernel that hides its addresses lists them as zeroes. */
+static bool shows_addresses(FILE *symbols)
+{
+	char line[512];
+	for (int i = 0; i < SYMBOLS_TO_TRY && fgets(line, sizeof line, symbols); i++)
+		if (strtoull(line, NULL, 16))
+			return true;
+	return false;
+}
+
+static void check_kernel_symbols(const struct visit *visit)
+{
+	char path[PATH_MAX];
+	(void)snprintf(path, sizeof path, "%s/proc/kallsyms", visit->kernel->root);
+	OP_AUTO_FCLOSE FILE *symbols = fopen(path, "re");
+	if (!symbols) {
+		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Kernel symbols",
+				 "/proc/kallsyms cannot be read");
+		op_chart_advice(visit->chart, "build the kernel with CONFIG_KALLSYMS=y, or give "
+					      "--vmlinux and --kernel-range");
+	} else if (shows_addresses(symbols)) {
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Kernel symbols",
+				 "/proc/kallsyms shows addresses");
+	} else {
+		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Kernel symbols",
+				 "/proc/kallsyms hides its addresses");
+		op_chart_advice(visit->chart, "%s",
+				op_perf_sysctl(visit->kernel, "kptr_restrict", 0) >= 2
+					? "run `sysctl kernel.kptr_restrict=1`, and record as root"
+					: "record as root, with CAP_SYSLOG in a container");
+	}
+}
+
+static void check_kernel_age(const struct visit *visit)
+{
+	const struct op_features *features = &visit->features;
+	if (features->mmap2 && features->comm_exec)
+		return;
+	op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Tracking",
+			 "this kernel names mapped files by path alone, or does not mark an exec");
+	op_chart_advice(visit->chart, "do not replace binaries while recording, or use Linux 3.16 "
+				      "or later");
+}
+
+/* Fails if nothing can be sampled. */
+static struct op_error *check_sampling(struct visit *visit)
+{
+	struct op_trial trial;
+	struct op_error *err = op_features_probe(visit->kernel, getpid(), &visit->features);
+	if (!err)
+		err = op_trial_run(visit->kernel, "TIMER", false, &trial);
+	if (err) {
+		op_chart_error(visit->chart, "One program", err);
+		return op_error_within(err, "nothing can be profiled");
+	}
+	if (visit->machine->has_pmu)
+		check_counters(visit);
+	check_timer(visit, &trial);
+	check_whole_system(visit);
+	check_one_program(visit);
+	check_stacks(visit, &trial);
+	check_branch_records(visit);
+	check_kernel_age(visit);
+	return NULL;
+}
+
+struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *out)
+{
+	OP_SCOPED(op_machine) machine = NULL;
+	OP_TRY(op_machine_detect(kernel->root, &machine));
+	OP_LOCAL(op_buffer) chart = { 0 };
+	struct visit visit = { .kernel = kernel, .machine = machine, .chart = &chart };
+
+	check_cores(&visit);
+	OP_SCOPED(op_error) err = check_sampling(&visit);
+	check_kernel_symbols(&visit);
+	OP_TRY(op_buffer_check(&chart));
+	if (fputs(op_buffer_text(&chart), out) == EOF || fflush(out))
+		return op_error_sys(errno, "cannot write the findings");
+	return OP_MOVE(err);
+}
+
+struct op_error *op_doctor_run(FILE *out)
+{
+	return op_doctor_examine(&op_perf_real_kernel, out);
+}

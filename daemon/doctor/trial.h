@@ -1,0 +1,15 @@
+/* A moment of real sampling, of the calling process. */
+#pragma once
+
+#include "daemon/sampler/sampler.h"
+
+struct op_trial {
+	uint64_t samples;
+	uint64_t with_user_chain; /* the kernel at least began a walk of our stack */
+	uint64_t with_branches;
+};
+
+/* Samples `event` with call chains or branch stacks, spinning until a few samples have come or a
+ * quarter of a second of CPU time has passed. */
+OP_MUST_CHECK struct op_error *op_trial_run(const struct op_perf_kernel *kernel, const char *event,
+					    bool branch_stacks, struct op_trial *out);
