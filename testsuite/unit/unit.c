@@ -35,6 +35,29 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
+/* Check's own TAP has no way to skip. Returns how many failed. */
+static int print_tap(SRunner *runner, const TTest *const *tests)
+{
+	OP_AUTO_FREE TestResult **results = srunner_results(runner);
+	const int count = srunner_ntests_run(runner);
+	int failed = 0;
+	for (int i = 0; i < count; i++) {
+		TestResult *result = results[i];
+		const char *message = tr_msg(result);
+		if (tr_rtype(result) == CK_PASS) {
+			printf("ok %d - %s\n", i + 1, tests[i]->name);
+		} else if (!strncmp(message, UNIT_SKIP_MARK, strlen(UNIT_SKIP_MARK))) {
+			printf("ok %d - %s %s\n", i + 1, tests[i]->name, message);
+		} else {
+			printf("not ok %d - %s: line %d: %s\n", i + 1, tests[i]->name,
+			       tr_lno(result), message);
+			failed++;
+		}
+	}
+	printf("1..%d\n", count);
+	return failed;
+}
+
 int unit_run(const TTest *const *tests, size_t count)
 {
 	const char *temporary = getenv("TMPDIR");
@@ -52,9 +75,8 @@ int unit_run(const TTest *const *tests, size_t count)
 	Suite *suite = suite_create("unit");
 	suite_add_tcase(suite, tcase);
 	SRunner *runner = srunner_create(suite);
-	srunner_set_tap(runner, "-");
 	srunner_run_all(runner, CK_SILENT);
-	const int failed = srunner_ntests_failed(runner);
+	const int failed = print_tap(runner, tests);
 	srunner_free(runner);
 
 	nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);

@@ -22,3 +22,7 @@ void unit_expect(struct op_error *err, const char *words, const char *file, int 
 
 /* An empty directory, which is removed when the test ends. */
 const char *unit_scratch_dir(void);
+
+/* Ends the test, which is reported as skipped. */
+#define UNIT_SKIP_MARK "# SKIP "
+#define unit_skip(reason) ck_abort_msg(UNIT_SKIP_MARK "%s", (reason))
