@@ -149,6 +149,8 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 {
 	if (sampler->stack_depth) {
 		attr->sample_type |= OP_PERF_SAMPLE_CALLCHAIN;
+		if (!spec->kernel) /* without root, recent kernels insist */
+			attr->flags |= OP_PERF_EXCLUDE_CHAIN_KERNEL;
 		if (sampler->features.stack_limit)
 			attr->sample_max_stack = (uint16_t)sampler->stack_depth;
 	}

@@ -154,8 +154,8 @@ static struct op_error *descend(struct op_sampler *sampler, struct op_stream *st
 
 	if (stream->rung == OP_RUNG_TIMER_LED && sampler->request->pid && is_denial(err->errnum))
 		op_error_suggest(op_error_within(err,
-						 "a counter with no interrupt must be read for "
-						 "the whole CPU"),
+						 "a counter that cannot interrupt, or cannot "
+						 "leave out the kernel, is read for a whole CPU"),
 				 "run as root, run `sysctl kernel.perf_event_paranoid=0`, or use "
 				 "--event=TIMER");
 	if (!stream->spec.is_default || stream->rung == OP_RUNG_TIMER || is_shortage(err->errnum))

@@ -53,7 +53,8 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 		if (fd >= 0)
 			return fd;
 		const bool adaptable = errno == EINVAL || errno == EOPNOTSUPP || errno == EPERM;
-		if (!(choices[i] & ~asked) || !adaptable)
+		/* A refusal of our own amendments says nothing about the event. */
+		if (!i || (adaptable ? !(choices[i] & ~asked) : errno != EACCES))
 			errnum = errno;
 		if (!adaptable)
 			break;
