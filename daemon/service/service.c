@@ -9,12 +9,12 @@
 #include "libop/base/clock.h"
 
 /* A request that has not been answered yet. */
-struct op_job {
+struct op_pending {
 	struct op_service *service;
 	enum op_verb verb;
 	int reply_fd; /* -1 if nobody waits */
 	struct op_reply reply;
-	struct op_job *next;
+	struct op_pending *next;
 };
 
 static const char *const verb_names[] = {
@@ -89,7 +89,7 @@ struct op_error *op_service_open(struct op_service *service)
 	return err;
 }
 
-static void answer(struct op_job *job, const struct op_error *err)
+static void answer(struct op_pending *job, const struct op_error *err)
 {
 	if (job->reply_fd >= 0)
 		op_server_reply(job->reply_fd, &job->reply, err);
@@ -98,14 +98,14 @@ static void answer(struct op_job *job, const struct op_error *err)
 
 static void job_done(void *argument, struct op_error *err)
 {
-	struct op_job *job = argument;
+	struct op_pending *job = argument;
 	if (err && job->verb != OP_VERB_DUMP) /* any user can ask for those */
 		op_log_say(job->service->log, "%s failed: %s", verb_names[job->verb], err->cause);
 	answer(job, err);
 	op_error_free(err);
 }
 
-static void answer_status(struct op_job *job)
+static void answer_status(struct op_pending *job)
 {
 	const struct op_service *service = job->service;
 	const struct op_sampler *sampler = op_recorder_sampler(service->recorder);
@@ -133,7 +133,7 @@ static void answer_status(struct op_job *job)
 }
 
 /* Unless it fails, it sees that the job is answered. */
-static struct op_error *begin_job(struct op_job *job, const char *name)
+static struct op_error *begin_job(struct op_pending *job, const char *name)
 {
 	struct op_service *service = job->service;
 	struct op_recorder *recorder = service->recorder;
@@ -166,17 +166,18 @@ static struct op_error *begin_job(struct op_job *job, const char *name)
 
 static void serve(struct op_service *service, const struct op_request *request, int reply_fd)
 {
-	struct op_job *job = request->verb < OP_COUNT_OF(verb_names) ? malloc(sizeof *job) : NULL;
+	struct op_pending *job =
+		request->verb < OP_COUNT_OF(verb_names) ? malloc(sizeof *job) : NULL;
 	if (!job) {
 		if (reply_fd >= 0)
 			op_server_reply(reply_fd, &(struct op_reply){ 0 }, op_error_no_memory());
 		return;
 	}
-	*job = (struct op_job){ .service = service,
-				.verb = (enum op_verb)request->verb,
-				.reply_fd = reply_fd,
-				.reply.was_sampling =
-					op_recorder_status(service->recorder).sampling };
+	*job = (struct op_pending){ .service = service,
+				    .verb = (enum op_verb)request->verb,
+				    .reply_fd = reply_fd,
+				    .reply.was_sampling =
+					    op_recorder_status(service->recorder).sampling };
 	if (service->verbose)
 		op_log_say(service->log, "request: %s", verb_names[job->verb]);
 	struct op_error *err = begin_job(job, request->name);
@@ -222,7 +223,7 @@ struct op_error *op_service_finish(struct op_service *service, struct op_error *
 	op_log_say(service->log, "Nr. samples with no mapping: %" PRIu64, status.unmapped);
 	log_at_time(service, "stopped");
 	while (service->closers) {
-		struct op_job *job = service->closers;
+		struct op_pending *job = service->closers;
 		service->closers = job->next;
 		answer(job, err);
 	}

@@ -21,8 +21,8 @@ struct op_service {
 	struct op_log *log;
 	char *log_path;
 	uint64_t start_ns;
-	bool ending;            /* it has been asked to shut down */
-	struct op_job *closers; /* by these requests, which op_service_finish() answers */
+	bool ending;                /* it has been asked to shut down */
+	struct op_pending *closers; /* by these requests, which op_service_finish() answers */
 };
 
 /* Leaves it paused. Starts threads. */
