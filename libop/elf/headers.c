@@ -51,6 +51,7 @@ struct op_error *op_elf_read_header(const struct op_elf_source *source, struct o
 	header.segments.count = op_cursor_u16(&cursor);
 	header.sections.entry_bytes = op_cursor_u16(&cursor);
 	header.sections.count = op_cursor_u16(&cursor);
+	header.names_section = op_cursor_u16(&cursor);
 	*out = header;
 	return NULL;
 }

@@ -31,6 +31,7 @@ struct op_elf_header {
 	uint16_t own_bytes;
 	struct op_elf_table segments;
 	struct op_elf_table sections;
+	uint16_t names_section;
 };
 
 /* A segment or a section. */

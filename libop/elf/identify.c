@@ -8,6 +8,7 @@ enum {
 	MOST_LOADS = 256,
 	MOST_NOTE_PARTS = 32,
 	NOTE_BYTES = 4096, /* of each part; the notes that matter are small and come first */
+	NAME_BYTES = 4096,
 	HASH_CHUNK_BYTES = 64 * 1024,
 };
 
@@ -97,6 +98,23 @@ static struct op_error *read_notes(const struct op_elf_source *source,
 	return NULL;
 }
 
+/* llvm-strip removes BOLT's note, but not the sections that BOLT renamed. */
+static struct op_error *look_for_bolt_sections(const struct op_elf_source *source,
+					       const struct op_elf_parts *sections,
+					       struct findings *findings)
+{
+	static const char prefix[] = ".bolt.org.";
+	if (findings->header.names_section >= sections->count)
+		return NULL;
+	const struct op_segment *names = &sections->items[findings->header.names_section].extent;
+	char bytes[NAME_BYTES];
+	const size_t size = (size_t)OP_MIN(names->file_size, sizeof bytes);
+	OP_TRY(op_elf_read(source, names->file_offset, bytes, size));
+	if (memmem(bytes, size, prefix, strlen(prefix)))
+		findings->traits.bolted = true;
+	return NULL;
+}
+
 static bool is_debug_only(const struct op_elf_parts *sections)
 {
 	bool shells = false;
@@ -147,6 +165,7 @@ static struct op_error *skim(const struct op_elf_source *source, struct findings
 	OP_TRY(read_notes(source, &sections, SHT_NOTE, findings));
 	if (!findings->image.identity.build_id_size)
 		OP_TRY(read_notes(source, &segments, PT_NOTE, findings));
+	OP_TRY(forgive_damage(look_for_bolt_sections(source, &sections, findings)));
 
 	findings->traits.type = findings->header.type;
 	findings->traits.flags = findings->header.flags;
