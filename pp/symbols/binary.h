@@ -121,8 +121,20 @@ enum op_file_role {
 	OP_FILE_DEBUG,   /* where the DWARF is; asking looks for it */
 };
 
-/* NULL if no file plays that part. One file may play all three. */
+/* NULL if no file on disk plays that part. One file may play all three. */
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role);
+
+/* Files that the debug file cannot do without: a dwz supplement, and split DWARF. */
+struct op_companions {
+	struct op_strings names; /* under which each is found from the debug file's directory */
+	struct op_strings paths; /* where each is now; "" if it is missing */
+};
+
+void op_companions_release(struct op_companions *companions);
+OP_MUST_CHECK struct op_error *op_companions_add(struct op_companions *companions, const char *name,
+						 const char *path);
+OP_MUST_CHECK struct op_error *op_binary_companions(struct op_binary *binary,
+						    struct op_companions *out);
 
 enum op_verdict {
 	OP_VERDICT_USED,

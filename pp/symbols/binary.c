@@ -1,0 +1,161 @@
+#include "pp/symbols/binary.h"
+
+#include "pp/symbols/loaded.h"
+
+bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *vaddr)
+{
+	const struct op_hunt *hunt = &binary->hunt;
+	if (offset == OP_OFFSET_OTHER || hunt->image.kind == OP_IMAGE_UNKNOWN)
+		return false;
+	if (hunt->image.kind != OP_IMAGE_FILE && hunt->image.kind != OP_IMAGE_VDSO) {
+		*vaddr = hunt->kernel_vaddr + offset;
+		return true;
+	}
+	if (op_hunt_layout(hunt)->segments.count)
+		return op_image_vaddr(op_hunt_layout(hunt), offset, vaddr);
+
+	/* Saved symbols are by offset, and need no segments. */
+	if (hunt->files.count || !hunt->image.symbols.count)
+		return false;
+	*vaddr = offset;
+	return true;
+}
+
+uint64_t op_binary_shown_vaddr(const struct op_binary *binary, uint64_t vaddr)
+{
+	const bool generated = binary->hunt.image.kind == OP_IMAGE_ANON;
+	return generated ? vaddr % (UINT64_C(1) << OP_JIT_GENERATION_SHIFT) : vaddr;
+}
+
+struct op_target op_binary_target(const struct op_binary *binary)
+{
+	const struct op_hunt *hunt = &binary->hunt;
+	const struct op_elf_file *file = hunt->files.count ? hunt->files.items[0] : NULL;
+	const struct op_image *image = file ? &file->image : &hunt->image;
+	return (struct op_target){ .elf_machine = image->elf_machine,
+				   .word_bytes = image->word_bytes,
+				   .big_endian = image->big_endian,
+				   .elf_type = file ? file->traits.type : 0,
+				   .elf_flags = file ? file->traits.flags : 0,
+				   .bolted = file && file->traits.bolted };
+}
+
+const struct op_segment *op_binary_segments(const struct op_binary *binary, size_t *count)
+{
+	const struct op_image *layout = op_hunt_layout(&binary->hunt);
+	*count = layout->segments.count;
+	return layout->segments.items;
+}
+
+const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t *count)
+{
+	*count = binary->symtab.symbols.count;
+	return binary->symtab.symbols.items;
+}
+
+static const struct op_symbol *find_symbol(const struct op_binary *binary, uint64_t vaddr,
+					   uint64_t *end_vaddr)
+{
+	const struct op_range *extent = op_ranges_find(&binary->symtab.extents, vaddr, end_vaddr);
+	return extent ? &binary->symtab.symbols.items[extent->item] : NULL;
+}
+
+const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint64_t vaddr)
+{
+	uint64_t end_vaddr = UINT64_MAX;
+	return find_symbol(binary, vaddr, &end_vaddr);
+}
+
+static const struct op_elf_file *code_file(struct op_binary *binary)
+{
+	if (!binary->hunt.roles[OP_FILE_CODE])
+		op_error_free(op_hunt_for(&binary->hunt, OP_NEED_CODE, true));
+	return binary->hunt.roles[OP_FILE_CODE];
+}
+
+const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size)
+{
+	const struct op_elf_file *file = code_file(binary);
+	const struct op_section *section = file ? op_elf_file_code_at(file, vaddr) : NULL;
+	const uint8_t *bytes = section ? op_elf_file_bytes(file, section) : NULL;
+	if (!bytes)
+		return NULL;
+	*size = section->header.sh_size - (vaddr - section->vaddr);
+	return bytes + (vaddr - section->vaddr);
+}
+
+enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t vaddr,
+				      uint64_t *end_vaddr)
+{
+	*end_vaddr = UINT64_MAX;
+	const struct op_range *mapped = op_ranges_find(&binary->symtab.kinds, vaddr, end_vaddr);
+	if (mapped)
+		return (enum op_code_kind)mapped->item;
+	const struct op_symbol *symbol = find_symbol(binary, vaddr, end_vaddr);
+	return symbol && symbol->thumb ? OP_CODE_THUMB : OP_CODE_NATIVE;
+}
+
+bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_position *out)
+{
+	return op_binary_has_source(binary) && op_source_position(binary->source, vaddr, out);
+}
+
+void op_inline_chain_release(struct op_inline_chain *chain)
+{
+	op_vec_release(&chain->frames);
+}
+
+struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
+					struct op_inline_chain *chain)
+{
+	chain->frames.count = 0;
+	chain->producer = NULL;
+	chain->end_vaddr = UINT64_MAX;
+	return op_binary_has_source(binary) ? op_source_chain(binary->source, vaddr, chain) : NULL;
+}
+
+const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
+{
+	if (role == OP_FILE_DEBUG && !op_binary_has_source(binary))
+		return NULL;
+	const struct op_elf_file *file =
+		role == OP_FILE_CODE ? code_file(binary) : binary->hunt.roles[role];
+	if (!file && role == OP_FILE_SYMBOLS &&
+	    binary->symtab.symbols.count > binary->saved_symbols_used)
+		file = binary->hunt.roles[OP_FILE_CODE];
+	return file && file->status.st_mode ? file->path : NULL;
+}
+
+void op_companions_release(struct op_companions *companions)
+{
+	op_strings_release(&companions->names);
+	op_strings_release(&companions->paths);
+}
+
+struct op_error *op_companions_add(struct op_companions *companions, const char *name,
+				   const char *path)
+{
+	OP_TRY(op_strings_add(&companions->paths, path ? path : ""));
+	return op_strings_add(&companions->names, name);
+}
+
+struct op_error *op_binary_companions(struct op_binary *binary, struct op_companions *out)
+{
+	if (!op_binary_has_source(binary))
+		return NULL;
+	const struct op_elf_file *shared = binary->supplement.roles[OP_FILE_DEBUG];
+	if (shared)
+		OP_TRY(op_companions_add(out, op_text_base_name(shared->path), shared->path));
+	return op_source_split_files(binary->source, out);
+}
+
+const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count)
+{
+	*count = binary->hunt.attempts.count;
+	return binary->hunt.attempts.items;
+}
+
+const char *op_binary_warning(const struct op_binary *binary)
+{
+	return binary->warning;
+}

@@ -1,0 +1,123 @@
+#include "pp/symbols/demangle.h"
+
+#include <bfd.h>
+#include <ctype.h>
+
+#include "libop/base/text.h"
+
+/* DMGL_PARAMS | DMGL_ANSI, from a header that libbfd does not install. */
+enum {
+	WITH_PARAMETERS = 1 | 2
+};
+
+struct op_error *op_demangling_parse(const char *text, enum op_demangling *out)
+{
+	static const char *const names[] = {
+		[OP_DEMANGLE_NORMAL] = "normal",
+		[OP_DEMANGLE_NONE] = "none",
+		[OP_DEMANGLE_SMART] = "smart",
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(names); i++) {
+		if (!strcmp(text, names[i])) {
+			*out = (enum op_demangling)i;
+			return NULL;
+		}
+	}
+	return op_error_suggest(op_error_new("'%s' is not a way to demangle", text),
+				"use --demangle=none, normal or smart");
+}
+
+/* Replaces the first `size` characters with something no longer. */
+static void shorten(char *at, size_t size, const char *with)
+{
+	const size_t kept = strlen(with);
+	memmove(at + kept, at + size, strlen(at + size) + 1);
+	memmove(at, with, kept);
+}
+
+static void shorten_all(char *text, const char *long_form, const char *short_form)
+{
+	for (char *at = text; (at = strstr(at, long_form));) {
+		const bool inside_a_word = at > text && isalpha((unsigned char)*at) &&
+					   (isalnum((unsigned char)at[-1]) || at[-1] == '_');
+		if (inside_a_word)
+			at++;
+		else
+			shorten(at, strlen(long_form), short_form);
+	}
+}
+
+/* The '>' that closes the template arguments that start at `open`, or NULL. */
+static char *closing_bracket(char *open)
+{
+	size_t depth = 0;
+	for (char *at = open; *at; at++)
+		if (*at == '<')
+			depth++;
+		else if (*at == '>' && !--depth)
+			return at;
+	return NULL;
+}
+
+/* Drops one of the library's usual defaults where it is the last argument of a template. */
+static bool drop_default_argument(char *text)
+{
+	static const char *const defaults[] = {
+		", std::allocator<", ", std::char_traits<", ", std::less<",
+		", std::hash<",      ", std::equal_to<",    ", std::default_delete<",
+	};
+	bool dropped = false;
+	for (size_t i = 0; i < OP_COUNT_OF(defaults); i++) {
+		for (char *at = text; (at = strstr(at, defaults[i]));) {
+			const char *close = closing_bracket(strchr(at, '<'));
+			if (!close || !op_text_starts_with(close, "> >")) {
+				at++;
+				continue;
+			}
+			shorten(at, (size_t)(close + 2 - at),
+				at > text && at[-1] == '>' ? " " : "");
+			dropped = true;
+		}
+	}
+	return dropped;
+}
+
+static void simplify(char *text)
+{
+	static const char *const abbreviations[][2] = {
+		{ "std::basic_string<char>", "std::string" },
+		{ "std::basic_string<wchar_t>", "std::wstring" },
+		{ "std::basic_string_view<char>", "std::string_view" },
+		{ "std::basic_ostream<char>", "std::ostream" },
+		{ "std::basic_istream<char>", "std::istream" },
+		{ "std::basic_iostream<char>", "std::iostream" },
+		{ "std::basic_streambuf<char>", "std::streambuf" },
+		{ "std::basic_stringstream<char>", "std::stringstream" },
+		{ "std::basic_ostringstream<char>", "std::ostringstream" },
+		{ "std::basic_istringstream<char>", "std::istringstream" },
+		{ "[abi:cxx11]", "" },
+		{ "std::", "" },
+	};
+	shorten_all(text, "std::__cxx11::", "std::");
+	shorten_all(text, "std::__1::", "std::");
+	while (drop_default_argument(text))
+		continue;
+	for (size_t i = 0; i < OP_COUNT_OF(abbreviations); i++)
+		shorten_all(text, abbreviations[i][0], abbreviations[i][1]);
+	for (char *at = text; (at = strstr(at, " >")); at++)
+		if (at > text && at[-1] != '>')
+			shorten(at, 1, "");
+}
+
+char *op_demangle(const char *name, enum op_demangling style)
+{
+	const bool mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R' || name[1] == 'G');
+	char *text = mangled && style != OP_DEMANGLE_NONE
+			     ? bfd_demangle(NULL, name, WITH_PARAMETERS)
+			     : NULL;
+	if (!text)
+		return strdup(name);
+	if (style == OP_DEMANGLE_SMART)
+		simplify(text);
+	return text;
+}

@@ -1,0 +1,176 @@
+/* What users are told about a binary's files: the warning, and the paragraph of --explain. */
+#include "libop/base/escape.h"
+#include "pp/symbols/loaded.h"
+
+static const char *name_of(const struct op_hunt *hunt)
+{
+	return hunt->image.paths.count ? hunt->image.paths.items[0] : OP_NAME_UNKNOWN;
+}
+
+/* A debug file alone does not say which address a file offset has. */
+static bool lacks_segments(const struct op_hunt *hunt)
+{
+	return hunt->image.kind == OP_IMAGE_FILE && hunt->files.count &&
+	       !op_hunt_layout(hunt)->segments.count;
+}
+
+static const struct op_attempt *first_with(const struct op_hunt *hunt, enum op_verdict verdict)
+{
+	OP_VEC_EACH(attempt, &hunt->attempts)
+		if (attempt->verdict == verdict)
+			return attempt;
+	return NULL;
+}
+
+static void word_warning(const struct op_binary *binary, struct op_buffer *out)
+{
+	const struct op_hunt *hunt = &binary->hunt;
+	const bool nameless = !hunt->files.count && !binary->saved_symbols_used;
+	const struct op_attempt *unchecked = first_with(hunt, OP_VERDICT_UNCHECKED);
+	const struct op_attempt *unreadable = first_with(hunt, OP_VERDICT_UNREADABLE);
+	if (hunt->doubt)
+		op_buffer_printf(out, "%s", hunt->doubt);
+	else if (lacks_segments(hunt))
+		op_buffer_printf(out, "%s could not be found, and its debug file is not enough.",
+				 name_of(hunt));
+	else if (hunt->refusal && !hunt->roles[OP_FILE_SYMBOLS] &&
+		 (!hunt->files.count || hunt->refusal_has_symbols))
+		op_buffer_printf(out, "%s", hunt->refusal);
+	else if (nameless && unchecked)
+		op_buffer_printf(out, "%s is not used (%s).", unchecked->place, unchecked->reason);
+	else if (nameless && unreadable)
+		op_buffer_printf(out, "%s could not be read (%s).", unreadable->place,
+				 unreadable->reason);
+	else if (nameless &&
+		 (hunt->image.kind == OP_IMAGE_FILE || hunt->image.kind == OP_IMAGE_MODULE))
+		op_buffer_printf(out, "%s could not be found.", name_of(hunt));
+	else if (nameless && hunt->image.kind == OP_IMAGE_KERNEL)
+		op_buffer_printf(out, "the session has no kernel symbols, and no vmlinux matches.");
+}
+
+struct op_error *op_binary_set_warning(struct op_binary *binary)
+{
+	OP_LOCAL(op_buffer) text = { 0 };
+	word_warning(binary, &text);
+	OP_TRY(op_buffer_check(&text));
+	return text.size ? op_text_set(&binary->warning, op_buffer_text(&text)) : NULL;
+}
+
+OP_PRINTF(3) static void add_line(struct op_buffer *out, const char *label, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	OP_AUTO_FREE char *text = op_text_vformat(format, arguments);
+	va_end(arguments);
+	op_buffer_printf(out, "  %-10s", label);
+	op_escape_text(out, text ? text : "");
+	op_buffer_u8(out, '\n');
+	out->failed |= !text;
+}
+
+static void explain_identity(const struct op_image *image, struct op_buffer *out)
+{
+	const struct op_identity *identity = &image->identity;
+	char hex[2 * OP_BUILD_ID_MAX + 1];
+	op_text_hex(identity->build_id, identity->build_id_size, hex);
+	add_line(out, "build-id", "%s", *hex ? hex : "none");
+	op_text_hex(identity->content.bytes, sizeof identity->content, hex);
+	if (identity->has_content)
+		add_line(out, "content", "%s", hex);
+	for (size_t i = 1; i < image->paths.count; i++)
+		add_line(out, "also at", "%s", image->paths.items[i]);
+}
+
+static const char *fix_for_names(const struct op_binary *binary)
+{
+	const struct op_hunt *hunt = &binary->hunt;
+	const enum op_image_kind kind = hunt->image.kind;
+	if (lacks_segments(hunt))
+		return "name the directory of the binary itself, stripped or not, with "
+		       "--image-path";
+	if (hunt->roles[OP_FILE_SYMBOLS] || (kind != OP_IMAGE_FILE && binary->symtab.symbols.count))
+		return NULL;
+	if (kind == OP_IMAGE_ANON)
+		return "have the runtime write /tmp/perf-PID.map or a jitdump file while recording";
+	if (!op_identity_is_known(&hunt->image.identity))
+		return "if you have the very file that ran, give it to --image-path";
+	if (kind == OP_IMAGE_KERNEL)
+		return "name the directory of this kernel's vmlinux with --image-path, or record "
+		       "as "
+		       "root with kernel.kptr_restrict below 2";
+	if (kind == OP_IMAGE_MODULE)
+		return "name the directory of this build of the module with --image-path";
+	if (hunt->files.count)
+		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or name "
+		       "the "
+		       "directory of the unstripped file with --image-path";
+	if (hunt->refusal)
+		return "name the directory of the build that ran with --image-path, or record "
+		       "again";
+	return "name the target's file system with --root, or the build tree with --image-path";
+}
+
+/* Returns the fix, if one is needed. */
+static const char *explain_source(struct op_binary *binary, struct op_buffer *out)
+{
+	if (!op_binary_has_source(binary)) {
+		add_line(out, "lines", "none");
+		return "for source lines, build with -g, or name the directory of the debug files "
+		       "with --image-path";
+	}
+	add_line(out, "lines", "from %s", binary->hunt.roles[OP_FILE_DEBUG]->path);
+	OP_LOCAL(op_companions) companions = { 0 };
+	op_error_free(op_binary_companions(binary, &companions));
+	const char *fix = NULL;
+	for (size_t i = 0; i < companions.names.count; i++) {
+		if (*companions.paths.items[i])
+			continue;
+		add_line(out, "absent", "%s: split DWARF", companions.names.items[i]);
+		fix = "for inlined functions, put the .dwo files beside the debug file";
+	}
+	return fix;
+}
+
+static void explain_symbols(const struct op_binary *binary, struct op_buffer *out)
+{
+	const size_t count = binary->symtab.symbols.count;
+	if (!count)
+		add_line(out, "symbols", "none");
+	else if (binary->saved_symbols_used)
+		add_line(out, "symbols", "%zu, with those saved while recording", count);
+	else if (binary->hunt.roles[OP_FILE_SYMBOLS] || binary->mini_debug_info)
+		add_line(out, "symbols", "%zu", count);
+	else
+		add_line(out, "symbols", "%zu, only the exported ones", count);
+}
+
+void op_binary_explain(struct op_binary *binary, struct op_buffer *out)
+{
+	static const char *const verdicts[] = {
+		[OP_VERDICT_USED] = "used",         [OP_VERDICT_SPARE] = "spare",
+		[OP_VERDICT_ABSENT] = "absent",     [OP_VERDICT_UNREADABLE] = "unusable",
+		[OP_VERDICT_MISMATCH] = "rejected", [OP_VERDICT_UNCHECKED] = "unchecked",
+	};
+	const struct op_hunt *hunt = &binary->hunt;
+	op_escape_text(out, name_of(hunt));
+	op_buffer_u8(out, '\n');
+	if (hunt->image.kind == OP_IMAGE_UNKNOWN) {
+		add_line(out, "symbols", "none: these samples have no address in any binary");
+		return;
+	}
+
+	const bool generated = hunt->image.kind == OP_IMAGE_ANON;
+	op_binary_has_source(binary); /* so that its places are listed too */
+	if (!generated)
+		explain_identity(&hunt->image, out);
+	OP_VEC_EACH(attempt, &hunt->attempts)
+		add_line(out, verdicts[attempt->verdict], "%s: %s", attempt->place,
+			 attempt->reason);
+	if (hunt->doubt)
+		add_line(out, "warning", "%s", hunt->doubt);
+	explain_symbols(binary, out);
+	const char *for_lines = generated ? NULL : explain_source(binary, out);
+	const char *fix = fix_for_names(binary);
+	if (fix || for_lines)
+		add_line(out, "fix", "%s", fix ? fix : for_lines);
+}

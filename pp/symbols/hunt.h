@@ -1,0 +1,81 @@
+/* The search for one image's files: what has been tried and what has been found. It goes on from
+ * where it stopped when a caller needs more. */
+#pragma once
+
+#include "pp/symbols/debuginfod.h"
+#include "pp/symbols/elf_file.h"
+#include "pp/symbols/finder.h"
+#include "pp/symbols/tree.h"
+
+struct op_named_file {
+	char *path;
+	struct op_elf_file *file; /* NULL if it is not an ELF file */
+};
+
+struct op_finder {
+	const struct op_search *search;
+	char *root; /* without a final slash, so "" for this machine */
+	OP_VEC(struct op_named_file) named;
+	OP_VEC(struct op_tree *) trees; /* each -p, then each archive */
+	struct op_tree *root_tree;      /* or NULL */
+	struct op_tree *module_trees[2];
+	struct op_debuginfod *debuginfod; /* or NULL, until needed */
+};
+
+enum op_need {
+	OP_NEED_CODE = 1 << OP_FILE_CODE,
+	OP_NEED_SYMBOLS = 1 << OP_FILE_SYMBOLS, /* a full table, not just the exports */
+	OP_NEED_DEBUG = 1 << OP_FILE_DEBUG,
+};
+
+/* How a path came to be tried. */
+enum op_lead {
+	OP_LEAD_GUESS,    /* another build there is no surprise */
+	OP_LEAD_LIKELY,   /* another build there is worth a warning */
+	OP_LEAD_RECORDED, /* where the image was while it ran */
+	OP_LEAD_NAMED,    /* the user says that this is the image */
+};
+
+struct op_hunt {
+	struct op_finder *finder;
+	struct op_image image; /* a borrowed copy, never released */
+	bool supplement;       /* for a dwz file, which has a build-id but no code */
+
+	OP_VEC(struct op_elf_file *) files;
+	struct op_elf_file *roles[3]; /* by enum op_file_role */
+	struct op_image learnt;       /* segments and kernel symbols that the image came without */
+	uint64_t kernel_vaddr;        /* of the kernel's offset 0 */
+	bool settled;                 /* addresses and symbols have been given out */
+
+	OP_VEC(struct op_attempt) attempts;
+	uint32_t places_done;
+	char *refusal; /* the other build that is most worth a warning, and why */
+	bool refusal_has_symbols;
+	char *doubt; /* about a file that is used unchecked */
+};
+
+void op_hunt_release(struct op_hunt *hunt);
+
+/* Goes through the places not yet tried until the needs (enum op_need) are met. Unless `thorough`,
+ * it leaves out the network and large trees that the user did not point at. */
+OP_MUST_CHECK struct op_error *op_hunt_for(struct op_hunt *hunt, unsigned needs, bool thorough);
+
+/* Those of the needs that are not met. */
+unsigned op_hunt_lacks(const struct op_hunt *hunt, unsigned needs);
+
+/* The image, or what stands in for it as the holder of the segments that ran. */
+const struct op_image *op_hunt_layout(const struct op_hunt *hunt);
+
+/* Judges one file, uses it if it is right and adds something, and then follows its debuglink. */
+OP_MUST_CHECK OP_PRINTF(3) struct op_error *op_hunt_try(struct op_hunt *hunt, enum op_lead lead,
+							const char *path_format, ...);
+
+/* Uses the copy that the session holds. */
+OP_MUST_CHECK struct op_error *op_hunt_take_contents(struct op_hunt *hunt);
+
+OP_MUST_CHECK struct op_error *op_hunt_note(struct op_hunt *hunt, const char *place,
+					    enum op_verdict verdict, const char *reason);
+
+/* Notes a place as absent or unreadable, according to the error, and frees that. */
+OP_MUST_CHECK struct op_error *op_hunt_note_error(struct op_hunt *hunt, const char *place,
+						  struct op_error *err);

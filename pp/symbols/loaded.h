@@ -1,0 +1,21 @@
+/* The inside of a binary, for the files that make, query and explain one. */
+#pragma once
+
+#include "pp/symbols/hunt.h"
+#include "pp/symbols/source.h"
+#include "pp/symbols/symtab.h"
+
+struct op_binary {
+	struct op_hunt hunt;
+	struct op_symtab symtab;
+	struct op_elf_file *mini_debug_info; /* or NULL */
+	size_t saved_symbols_used;
+	char *warning;
+
+	bool source_sought;
+	struct op_source *source;  /* or NULL */
+	struct op_hunt supplement; /* for the source's dwz file */
+};
+
+/* Decides on the warning, once the symbols are read. */
+OP_MUST_CHECK struct op_error *op_binary_set_warning(struct op_binary *binary);

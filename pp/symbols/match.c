@@ -1,0 +1,226 @@
+#include "pp/symbols/match.h"
+
+enum {
+	PERF_BUILD_ID_BYTES = 20
+};
+
+/* Our own recorder stores a layout with every program, and the true length. */
+static bool may_be_from_perf(const struct op_identity *recorded)
+{
+	return recorded->build_id_size == PERF_BUILD_ID_BYTES && !recorded->has_layout;
+}
+
+bool op_match_build_id(const struct op_identity *recorded, const struct op_identity *file)
+{
+	if (recorded->build_id_size != file->build_id_size &&
+	    !(may_be_from_perf(recorded) && file->build_id_size))
+		return false;
+	return !memcmp(recorded->build_id, file->build_id, recorded->build_id_size);
+}
+
+size_t op_match_build_id_lengths(const struct op_identity *recorded,
+				 uint8_t lengths[OP_BUILD_ID_LENGTHS])
+{
+	static const uint8_t shorter[] = { 16, 8 }; /* MD5 or a UUID; lld's "fast" */
+	static const uint8_t zeroes[PERF_BUILD_ID_BYTES];
+	size_t count = 0;
+	if (recorded->build_id_size)
+		lengths[count++] = recorded->build_id_size;
+	for (size_t i = 0; may_be_from_perf(recorded) && i < sizeof shorter; i++)
+		if (!memcmp(recorded->build_id + shorter[i], zeroes, sizeof zeroes - shorter[i]))
+			lengths[count++] = shorter[i];
+	return count;
+}
+
+struct op_file_stem op_match_stem(const struct op_image *image)
+{
+	const char *text = image->paths.count ? op_text_base_name(image->paths.items[0]) : "";
+	if (image->kind == OP_IMAGE_KERNEL)
+		text = "vmlinux";
+	if (image->kind == OP_IMAGE_MODULE && *text == '[')
+		text++;
+	const size_t length = strcspn(text, image->kind == OP_IMAGE_MODULE ? ".]" : "");
+	return (struct op_file_stem){ .text = text, .length = length, .kind = image->kind };
+}
+
+bool op_match_name(const struct op_file_stem *stem, const char *base_name)
+{
+	for (size_t i = 0; i < stem->length; i++) {
+		/* The kernel calls snd-pcm.ko snd_pcm. */
+		const bool both_dashes = stem->kind == OP_IMAGE_MODULE && base_name[i] &&
+					 strchr("-_", base_name[i]) && strchr("-_", stem->text[i]);
+		if (base_name[i] != stem->text[i] && !both_dashes)
+			return false;
+	}
+	const char *rest = base_name + stem->length;
+	if (stem->kind == OP_IMAGE_MODULE)
+		return !strcmp(rest, ".ko") || op_text_starts_with(rest, ".ko.");
+	if (stem->kind == OP_IMAGE_KERNEL && *rest == '-')
+		return true;
+	return !*rest || !strcmp(rest, ".debug");
+}
+
+static enum op_match say(struct op_buffer *reason, enum op_match match, const char *phrase)
+{
+	op_buffer_printf(reason, "%s", phrase);
+	return match;
+}
+
+static enum op_match match_content(const struct op_image *image, const struct op_elf_file *code,
+				   struct op_elf_file *file, struct op_buffer *reason)
+{
+	if (file->traits.debug_only) {
+		if (!code || !code->debuglink)
+			return say(reason, OP_MATCH_NO_LINK,
+				   "a debug file that only the binary's debuglink could vouch for");
+		if (code->debuglink_crc != op_elf_file_crc(file))
+			return say(reason, OP_MATCH_DIFFERENT,
+				   "another build: its checksum is not the one in the debuglink");
+		return OP_MATCH_SAME;
+	}
+	op_elf_file_hash(file);
+	const struct op_identity *own = &file->image.identity;
+	if (own->has_content &&
+	    !memcmp(&own->content, &image->identity.content, sizeof own->content))
+		return OP_MATCH_SAME;
+	return say(reason, OP_MATCH_DIFFERENT,
+		   own->build_id_size ? "another output of BOLT: the same build-id, but other code"
+				      : "another build: its code differs");
+}
+
+enum op_match op_match_file(const struct op_image *image, const struct op_elf_file *code,
+			    struct op_elf_file *file, struct op_buffer *reason)
+{
+	const struct op_identity *own = &file->image.identity;
+	if (image->elf_machine && image->elf_machine != file->image.elf_machine)
+		return say(reason, OP_MATCH_DIFFERENT, "built for another architecture");
+	if (!op_identity_is_known(&image->identity))
+		return say(reason, OP_MATCH_NO_IDENTITY, "no identity was recorded to check it by");
+
+	if (!op_match_build_id(&image->identity, own)) {
+		if (!own->build_id_size)
+			return say(reason, OP_MATCH_DIFFERENT, "another build: it has no build-id");
+		char hex[2 * OP_BUILD_ID_MAX + 1];
+		op_text_hex(own->build_id, own->build_id_size, hex);
+		op_buffer_printf(reason, "another build: its build-id is %s", hex);
+		return OP_MATCH_DIFFERENT;
+	}
+	if (image->identity.has_content)
+		return match_content(image, code, file, reason);
+	if (file->traits.bolted)
+		return say(reason, OP_MATCH_ANY_BOLT,
+			   "only a build-id was recorded, which all outputs of BOLT share");
+	return OP_MATCH_SAME;
+}
+
+static bool is_code(const struct op_section *section)
+{
+	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
+	return (section->header.sh_flags & flags) == flags;
+}
+
+void op_place_shifted(struct op_elf_file *file, uint64_t shift)
+{
+	file->shift = shift;
+	OP_VEC_EACH(section, &file->sections) {
+		section->placed = is_code(section);
+		section->vaddr = section->header.sh_addr + shift;
+	}
+}
+
+static const struct op_segment *next_code(const struct op_image *image, size_t *at)
+{
+	while (*at < image->segments.count)
+		if (image->segments.items[(*at)++].flags & PF_X)
+			return &image->segments.items[*at - 1];
+	return NULL;
+}
+
+/* prelink moves a library as a whole, after its debug file was split off. It and patchelf may also
+ * grow a segment downwards, so segments are compared by their ends. */
+static bool shift_by_segments(const struct op_image *ran, const struct op_elf_file *file,
+			      uint64_t *out)
+{
+	size_t ran_at = 0;
+	size_t own_at = 0;
+	for (bool first = true;; first = false) {
+		const struct op_segment *theirs = next_code(ran, &ran_at);
+		const struct op_segment *own = next_code(&file->image, &own_at);
+		if (!theirs || !own)
+			return !theirs && !own;
+		const uint64_t shift =
+			theirs->vaddr + theirs->memory_size - (own->vaddr + own->memory_size);
+		if ((shift && theirs->memory_size != own->memory_size) || (!first && shift != *out))
+			return false;
+		*out = shift;
+	}
+}
+
+static bool shift_by_text(const struct op_elf_file *code, const struct op_elf_file *file,
+			  uint64_t *out)
+{
+	const struct op_section *theirs = code ? op_elf_file_section(code, ".text") : NULL;
+	const struct op_section *own = op_elf_file_section(file, ".text");
+	if (!theirs || !own || theirs->header.sh_size != own->header.sh_size)
+		return false;
+	*out = theirs->vaddr - own->header.sh_addr;
+	return true;
+}
+
+bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
+		      const struct op_elf_file *code, struct op_buffer *reason)
+{
+	uint64_t shift = 0;
+	if (segments->segments.count && !shift_by_segments(segments, file, &shift) &&
+	    !shift_by_text(code, file, &shift)) {
+		op_buffer_printf(reason, "another build: its code is laid out differently");
+		return false;
+	}
+	op_place_shifted(file, shift);
+	return true;
+}
+
+bool op_place_module(struct op_elf_file *file, const struct op_image *image,
+		     struct op_buffer *reason)
+{
+	if (file->traits.type != ET_REL) {
+		op_buffer_printf(reason, "not a kernel module");
+		return false;
+	}
+	OP_VEC_EACH(section, &file->sections) {
+		/* perf records no sections, and maps a module from its .text. */
+		section->placed = !image->anchors.count && !strcmp(section->name, ".text");
+		section->vaddr = 0;
+		OP_VEC_EACH(anchor, &image->anchors) {
+			if (is_code(section) && !strcmp(anchor->name, section->name)) {
+				section->placed = true;
+				section->vaddr = anchor->offset;
+			}
+		}
+	}
+	return true;
+}
+
+struct op_anchor op_kernel_anchor(const struct op_image *image)
+{
+	static char usual[] = "_text";
+	return image->anchors.count ? image->anchors.items[0] : (struct op_anchor){ .name = usual };
+}
+
+bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
+		     struct op_buffer *reason)
+{
+	const struct op_anchor anchor = op_kernel_anchor(image);
+	const struct op_elf_symbols symbols = op_elf_file_symbols(file, file->symtab);
+	for (size_t i = symbols.count; i--;) {
+		struct op_elf_symbol symbol;
+		if (op_elf_symbols_get(&symbols, i, &symbol) && !strcmp(symbol.name, anchor.name)) {
+			*base_vaddr = symbol.entry.st_value - anchor.offset;
+			op_place_shifted(file, 0);
+			return true;
+		}
+	}
+	op_buffer_printf(reason, "it lacks the symbol %s, from which samples are measured",
+			 anchor.name);
+	return false;
+}

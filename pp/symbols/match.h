@@ -1,0 +1,54 @@
+/* Deciding whether a file describes an image, and where in the image its code lies. */
+#pragma once
+
+#include "pp/symbols/elf_file.h"
+
+/* Whether two build-ids, or their absence, agree. perf pads a short one to 20 bytes with zeroes,
+ * and cuts a long one. */
+bool op_match_build_id(const struct op_identity *recorded, const struct op_identity *file);
+
+/* The lengths that the build-id may really have, longest first. Returns how many there are. */
+#define OP_BUILD_ID_LENGTHS 3
+size_t op_match_build_id_lengths(const struct op_identity *recorded,
+				 uint8_t lengths[OP_BUILD_ID_LENGTHS]);
+
+/* What an image's files are usually called. It borrows from the image. */
+struct op_file_stem {
+	const char *text;
+	size_t length;
+	enum op_image_kind kind;
+};
+
+struct op_file_stem op_match_stem(const struct op_image *image);
+
+/* A hint for where to look first and what to warn about; never a reason to use a file. */
+bool op_match_name(const struct op_file_stem *stem, const char *base_name);
+
+enum op_match {
+	OP_MATCH_SAME,
+	OP_MATCH_DIFFERENT,
+	OP_MATCH_NO_IDENTITY, /* the image has none */
+	OP_MATCH_ANY_BOLT,    /* the build-id is right, but all of BOLT's outputs share it */
+	OP_MATCH_NO_LINK,     /* a debug file that only the binary's debuglink could vouch for */
+};
+
+/* `code` is a file already known to be the image, or NULL. Unless the answer is OP_MATCH_SAME, a
+ * phrase that explains it is appended to `reason`. */
+enum op_match op_match_file(const struct op_image *image, const struct op_elf_file *code,
+			    struct op_elf_file *file, struct op_buffer *reason);
+
+/* Each of these places the file's sections of code, or appends why it cannot and returns false. */
+
+/* `segments` are those of the file that ran, if they are known. */
+bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
+		      const struct op_elf_file *code, struct op_buffer *reason);
+bool op_place_module(struct op_elf_file *file, const struct op_image *image,
+		     struct op_buffer *reason);
+
+/* Leaves it at its link-time addresses, and gives the one that the image's offset 0 has. */
+bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
+		     struct op_buffer *reason);
+void op_place_shifted(struct op_elf_file *file, uint64_t shift);
+
+/* The symbol that a kernel's offsets are measured from. */
+struct op_anchor op_kernel_anchor(const struct op_image *image);

@@ -1,0 +1,268 @@
+#include "pp/symbols/unit.h"
+
+#include <dwarf.h>
+#include <sys/stat.h>
+
+/* Older headers lack it. */
+enum {
+	AT_GNU_DISCRIMINATOR = 0x2136
+};
+
+void op_dwarf_unit_release(struct op_dwarf_unit *unit)
+{
+	op_vec_release(&unit->scopes);
+	op_ranges_release(&unit->extents);
+	OP_VEC_EACH(name, &unit->file_names)
+		free(name->path);
+	op_table_release(&unit->file_names);
+}
+
+/* Both follow DW_AT_abstract_origin and DW_AT_specification. */
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint32_t number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word value = 0;
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value)
+		       ? 0
+		       : (uint32_t)value;
+}
+
+/* libdw adds the compilation directory only to files that are directly in it. */
+static const char *full_path(struct op_dwarf_unit *unit, const char *file)
+{
+	if (!file || *file == '/')
+		return file;
+	const uintptr_t key = (uintptr_t)file;
+	struct op_file_name *name = op_table_put(&unit->file_names, &key);
+	if (name && !name->path) {
+		const char *directory = text_of(&unit->die, DW_AT_comp_dir);
+		const bool whole =
+			!directory || !*directory ||
+			(op_text_starts_with(file, directory) && file[strlen(directory)] == '/');
+		name->path = whole ? strdup(file) : op_text_format("%s/%s", directory, file);
+	}
+	return name && name->path ? name->path : file;
+}
+
+static uint64_t row_address(Dwarf_Lines *lines, size_t position)
+{
+	Dwarf_Addr address = 0;
+	dwarf_lineaddr(dwarf_onesrcline(lines, position), &address);
+	return address;
+}
+
+bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address, struct op_position *out,
+			    uint64_t *end)
+{
+	Dwarf_Lines *lines = NULL;
+	size_t count = 0;
+	if (dwarf_getsrclines(&unit->die, &lines, &count))
+		return false;
+	size_t begun = 0;
+	for (size_t high = count; begun < high;) {
+		const size_t middle = begun + (high - begun) / 2;
+		if (row_address(lines, middle) <= address)
+			begun = middle + 1;
+		else
+			high = middle;
+	}
+	if (begun < count)
+		*end = OP_MIN(*end, row_address(lines, begun));
+
+	Dwarf_Line *row = begun ? dwarf_onesrcline(lines, begun - 1) : NULL;
+	bool past_the_end = true;
+	int line = 0;
+	int column = 0;
+	unsigned discriminator = 0;
+	if (dwarf_lineendsequence(row, &past_the_end) || past_the_end || dwarf_lineno(row, &line) ||
+	    dwarf_linecol(row, &column) || dwarf_linediscriminator(row, &discriminator))
+		return false;
+	*out = (struct op_position){ .file = full_path(unit, dwarf_linesrc(row, NULL, NULL)),
+				     .line = (uint32_t)line,
+				     .column = (uint32_t)column,
+				     .discriminator = discriminator };
+	return true;
+}
+
+const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit)
+{
+	const char *name = text_of(&unit->die, DW_AT_dwo_name);
+	return name ? name : text_of(&unit->die, DW_AT_GNU_dwo_name);
+}
+
+/* These are the two places that libdw opens, in its order. */
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory)
+{
+	const char *name = op_dwarf_unit_split_name(unit);
+	const char *built_in = text_of(&unit->die, DW_AT_comp_dir);
+	if (!name)
+		return NULL;
+	OP_AUTO_FREE char *beside =
+		*name == '/' ? strdup(name) : op_text_format("%s/%s", directory, name);
+	OP_AUTO_FREE char *as_built = NULL;
+	if (built_in && *name != '/')
+		as_built = *built_in == '/' ? op_text_format("%s/%s", built_in, name)
+					    : op_text_format("%s/%s/%s", directory, built_in, name);
+
+	char **places[] = { &as_built, &beside };
+	char **found = NULL;
+	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
+		struct stat status;
+		if (!*places[i] || stat(*places[i], &status))
+			continue;
+		if (!S_ISREG(status.st_mode))
+			return NULL;
+		found = places[i];
+	}
+	return found ? OP_MOVE(*found) : NULL;
+}
+
+struct op_error *op_die_add_ranges(Dwarf_Die *die, uint32_t item, struct op_ranges *ranges)
+{
+	Dwarf_Addr base = 0;
+	Dwarf_Addr low = 0;
+	Dwarf_Addr end = 0;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &end)) > 0;)
+		if (low > 1 && low < end) /* linkers move what they discard to 0 or 1 */
+			OP_TRY(op_vec_push(
+				ranges, (struct op_range){ .low = low, .end = end, .item = item }));
+	return NULL;
+}
+
+static bool may_hold_code(int tag)
+{
+	switch (tag) {
+	case DW_TAG_subprogram:
+	case DW_TAG_inlined_subroutine:
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* A DIE that is still to be visited, and the scope that it is in. */
+struct visit {
+	Dwarf_Die die;
+	uint32_t scope;
+};
+
+/* Sets visit->scope to that of the DIE's children. */
+static struct op_error *enter(struct op_dwarf_unit *unit, struct visit *visit, int tag)
+{
+	if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine)
+		return NULL;
+	const struct op_scope scope = { .die = visit->die,
+					.caller = tag == DW_TAG_subprogram ? 0 : visit->scope };
+	const size_t before = unit->extents.count;
+	if (tag == DW_TAG_subprogram)
+		visit->scope = 0;
+	else if (!visit->scope)
+		return NULL; /* in a function that is abstract or was discarded */
+	OP_TRY(op_vec_reserve(&unit->scopes, 1));
+	OP_TRY(op_die_add_ranges(&visit->die, (uint32_t)unit->scopes.count, &unit->extents));
+	if (unit->extents.count == before && tag == DW_TAG_subprogram)
+		return NULL;
+	unit->scopes.items[unit->scopes.count++] = scope;
+	visit->scope = (uint32_t)unit->scopes.count;
+	return NULL;
+}
+
+static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *directory)
+{
+	Dwarf_Die root = unit->die;
+	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit, directory);
+	Dwarf_Die split = { 0 };
+	if (split_path &&
+	    !dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) && split.addr)
+		root = split;
+	unit->producer = text_of(&root, DW_AT_producer);
+
+	OP_LOCAL_VEC(struct visit) pending = { 0 };
+	struct visit next = { 0 };
+	if (!dwarf_child(&root, &next.die))
+		OP_TRY(op_vec_push(&pending, next));
+	while (pending.count) {
+		struct visit visit = pending.items[--pending.count];
+		next.scope = visit.scope;
+		if (!dwarf_siblingof(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+		const int tag = dwarf_tag(&visit.die);
+		if (!may_hold_code(tag))
+			continue;
+		OP_TRY(enter(unit, &visit, tag));
+		next.scope = visit.scope;
+		if (!dwarf_child(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+	}
+	return op_ranges_index(&unit->extents);
+}
+
+static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
+{
+	Dwarf_Die *die = &scope->die;
+	struct op_source_frame *frame = &scope->frame;
+	scope->described = true;
+	frame->plain_name = text_of(die, DW_AT_name);
+	frame->name = text_of(die, DW_AT_linkage_name);
+	if (!frame->name)
+		frame->name = text_of(die, DW_AT_MIPS_linkage_name);
+	if (!frame->name)
+		frame->name = frame->plain_name;
+	frame->declaration_line = number_of(die, DW_AT_decl_line);
+	if (!scope->caller)
+		return;
+
+	Dwarf_Files *files = NULL;
+	if (dwarf_hasattr(die, DW_AT_call_file) && !dwarf_getsrcfiles(&unit->die, &files, NULL))
+		frame->position.file = full_path(
+			unit, dwarf_filesrc(files, number_of(die, DW_AT_call_file), NULL, NULL));
+	frame->position.line = number_of(die, DW_AT_call_line);
+	frame->position.column = number_of(die, DW_AT_call_column);
+	frame->position.discriminator = number_of(die, AT_GNU_DISCRIMINATOR);
+}
+
+struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *directory,
+				     uint64_t address, struct op_inline_chain *chain, uint64_t *end)
+{
+	if (!unit->scopes_read) {
+		unit->scopes_read = true;
+		OP_TRY(read_scopes(unit, directory));
+	}
+	chain->producer = unit->producer;
+	const struct op_range *extent = op_ranges_find(&unit->extents, address, end);
+	if (!extent)
+		return NULL;
+
+	size_t depth = 0;
+	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller)
+		depth++;
+	OP_TRY(op_vec_reserve(&chain->frames, depth));
+	chain->frames.count = depth;
+
+	struct op_position position = { 0 };
+	op_dwarf_unit_position(unit, address, &position, end);
+	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller) {
+		struct op_scope *scope = &unit->scopes.items[at - 1];
+		if (!scope->described)
+			describe(unit, scope);
+		struct op_source_frame *frame = &chain->frames.items[--depth];
+		*frame = scope->frame;
+		frame->position = position;
+		position = scope->frame.position;
+	}
+	return NULL;
+}

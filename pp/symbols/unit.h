@@ -1,0 +1,53 @@
+/* One DWARF compilation unit. Its lines and its functions are each read when first asked for.
+ * Addresses here are the DWARF's own. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "libop/base/table.h"
+#include "pp/symbols/binary.h"
+#include "pp/symbols/ranges.h"
+
+/* A function, or one inlined call of one. */
+struct op_scope {
+	Dwarf_Die die;
+	uint32_t caller; /* the position, plus one, of the scope that it is inlined in */
+	bool described;
+	struct op_source_frame frame; /* its position is that of the call, in the caller */
+};
+
+struct op_file_name {
+	uintptr_t key; /* libdw's string */
+	char *path;
+};
+
+/* All zeroes but for `die` is one that has not been read. */
+struct op_dwarf_unit {
+	Dwarf_Die die; /* with split DWARF, the skeleton */
+	bool scopes_read;
+	const char *producer;
+	OP_VEC(struct op_scope) scopes;
+	struct op_ranges extents;
+	OP_TABLE(struct op_file_name) file_names;
+};
+
+void op_dwarf_unit_release(struct op_dwarf_unit *unit);
+
+/* Both of these lower *end to where the answer changes. */
+bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address, struct op_position *out,
+			    uint64_t *end);
+
+/* `directory` holds the debug file; split DWARF is looked for there. */
+OP_MUST_CHECK struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit,
+						   const char *directory, uint64_t address,
+						   struct op_inline_chain *chain, uint64_t *end);
+
+/* The name of the .dwo file that holds the rest of the unit, or NULL. */
+const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit);
+
+/* Where that file is; the caller frees it. NULL unless libdw can open it without waiting. */
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory);
+
+/* Adds the addresses that a DIE covers, less those of code that the linker discarded. */
+OP_MUST_CHECK struct op_error *op_die_add_ranges(Dwarf_Die *die, uint32_t item,
+						 struct op_ranges *ranges);
