@@ -86,6 +86,9 @@ AS_IF([test "$enable_host_tools" = yes], [
   OP_SUMMARISE([disassembly of other architectures (multiarch libbfd)], [$op_found])
   AS_IF([test "$op_found" = no], [op_bfd_libs="-lopcodes -lbfd"])
   OP_REQUIRE([BFD], [bfd.h], [bfd_init], [$op_bfd_libs], [binutils-dev and binutils-multiarch-dev])
+  OP_REQUIRE([LZMA], [lzma.h], [lzma_code], [-llzma], [liblzma-dev])
+  OP_REQUIRE([ZSTD], [zstd.h], [ZSTD_decompressStream], [-lzstd], [libzstd-dev])
+  OP_REQUIRE([DL], [dlfcn.h], [dlopen], [-ldl], [libc6-dev])
 ])
 
 dnl Some builds of Check need subunit, and the others do not have it.

@@ -73,10 +73,22 @@ static const struct op_elf_file *code_file(struct op_binary *binary)
 	return binary->hunt.roles[OP_FILE_CODE];
 }
 
+static const struct op_section *data_at(const struct op_elf_file *file, uint64_t vaddr)
+{
+	OP_VEC_EACH(section, &file->sections)
+		if (file->traits.type != ET_REL && (section->header.sh_flags & SHF_ALLOC) &&
+		    section->header.sh_type != SHT_NOBITS &&
+		    vaddr - section->vaddr < section->header.sh_size)
+			return section;
+	return NULL;
+}
+
 const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size)
 {
 	const struct op_elf_file *file = code_file(binary);
 	const struct op_section *section = file ? op_elf_file_code_at(file, vaddr) : NULL;
+	if (file && !section)
+		section = data_at(file, vaddr);
 	const uint8_t *bytes = section ? op_elf_file_bytes(file, section) : NULL;
 	if (!bytes)
 		return NULL;

@@ -62,8 +62,8 @@ const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint
 
 /* Code */
 
-/* The bytes from vaddr to the end of its section, or NULL if no file that was found has them. A
- * module's are not relocated. */
+/* The bytes from vaddr to the end of its section, of code or of data, or NULL if no file that was
+ * found has them. Of a module there is only the code, which is not relocated. */
 const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size);
 
 enum op_code_kind {
