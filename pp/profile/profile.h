@@ -82,12 +82,15 @@ struct op_profile {
 	 * Builds that share a path are told apart by a suffix. */
 	struct op_image_name {
 		char *full;
-		char *brief; /* without directories */
+		bool shared;  /* it has the suffix */
+		bool sampled; /* chosen samples are in it, under it or pass through it */
+		char *brief;  /* without directories */
 	} * image_names;
 
 	struct op_strings *messages; /* borrowed: lines for standard error */
 
 	/* Private. */
+	uint32_t verbose;
 	uint32_t *context_separations;
 	struct op_search search; /* borrows the options' root and image paths */
 	struct op_finder *finder;
@@ -113,6 +116,25 @@ static inline const char *op_profile_image_name(const struct op_profile *profile
 	return full ? profile->image_names[image].full : profile->image_names[image].brief;
 }
 
+static inline const struct op_event *op_column_event(const struct op_profile *profile,
+						     const struct op_column *column)
+{
+	return &profile->session.events.items[column->key.event];
+}
+
+/* Whether a column is the first of its event. */
+static inline bool op_column_leads(const struct op_profile *profile, const struct op_column *column)
+{
+	return column == profile->columns.items || column[-1].key.event != column->key.event;
+}
+
+/* The recording that describes the machine: the last one with chosen samples, else the last one.
+ * NULL if there is none. */
+const struct op_recording *op_profile_recording(const struct op_profile *profile);
+
+/* As on the "CPU:" line. */
+const char *op_profile_cpu_name(const struct op_profile *profile);
+
 /* What shares are made of. */
 static inline uint64_t op_column_weight(const struct op_column *column, struct op_tally tally)
 {
@@ -135,6 +157,10 @@ OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_profile_warn(const struct op_prof
  * notes. Like all names in a profile, they are not escaped. */
 OP_MUST_CHECK struct op_error *op_profile_preamble(const struct op_profile *profile,
 						   struct op_strings *lines);
+
+/* The last of those alone: what a reader must know to take the figures rightly. */
+OP_MUST_CHECK struct op_error *op_profile_notes(const struct op_profile *profile,
+						struct op_strings *lines);
 
 /* Prints and releases the messages, and then is op_cli_finish(), but that a cause which starts with
  * "error: " stands alone, as scripts expect. */

@@ -44,3 +44,43 @@ static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
 	sum->samples += more.samples;
 	sum->period += more.period;
 }
+
+/* A row of some set. */
+struct op_row_ref {
+	const struct op_rows *rows;
+	uint32_t row;
+};
+
+static inline struct op_tally op_row_tally(struct op_row_ref ref, uint32_t column)
+{
+	return op_rows_tally(ref.rows, ref.row, column);
+}
+
+/* Adds every column of a row to the row with this key. */
+OP_MUST_CHECK struct op_error *op_rows_add_row(struct op_rows *rows, struct op_row_key key,
+					       struct op_row_ref from, size_t column_count,
+					       uint32_t *id);
+
+/* The rows of a finished set, grouped by parent. All zeroes is an empty one. */
+struct op_children {
+	uint32_t *ids;
+	uint32_t *starts; /* the rows without a parent come first */
+};
+
+struct op_row_ids {
+	uint32_t *items;
+	size_t count;
+};
+
+/* Parents are ids below parent_count, in this set or another. */
+OP_MUST_CHECK struct op_error *op_children_build(const struct op_rows *rows, size_t parent_count,
+						 struct op_children *children);
+void op_children_release(struct op_children *children);
+
+/* On loan; the caller may put them in another order. `parent` may be OP_NONE. */
+struct op_row_ids op_children_of(const struct op_children *children, uint32_t parent);
+
+/* Most first, by the first column and then by all of them; or by ascending subject. */
+void op_rows_sort_by_weight(const struct op_rows *rows, bool by_period, struct op_row_ids ids);
+void op_rows_sort_by_subject(const struct op_rows *rows, struct op_row_ids ids);
+int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool by_period);

@@ -1,0 +1,224 @@
+#include "pp/profile/functions.h"
+
+#include "pp/profile/load.h"
+
+struct op_naming {
+	enum op_demangling demangling;
+	struct op_binary **binaries; /* by image; NULL until needed */
+	size_t image_count;
+	OP_TABLE(struct op_function) functions;
+	struct op_inline_chain chain;
+};
+
+struct op_error *op_naming_new(const struct op_profile *profile, enum op_demangling demangling,
+			       struct op_naming **out)
+{
+	OP_AUTO_FREE struct op_naming *naming = calloc(1, sizeof *naming);
+	if (!naming)
+		return op_error_no_memory();
+	naming->demangling = demangling;
+	naming->image_count = profile->session.images.count;
+	naming->binaries = calloc(naming->image_count + 1, sizeof(struct op_binary *));
+	if (!naming->binaries)
+		return op_error_no_memory();
+	*out = OP_MOVE(naming);
+	return NULL;
+}
+
+void op_naming_free(struct op_naming *naming)
+{
+	if (!naming)
+		return;
+	OP_VEC_EACH(function, &naming->functions)
+		free(function->demangled);
+	op_table_release(&naming->functions);
+	op_inline_chain_release(&naming->chain);
+	for (size_t i = 0; i < naming->image_count; i++)
+		op_binary_free(naming->binaries[i]);
+	free(naming->binaries);
+	free(naming);
+}
+
+struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
+				   struct op_binary **out)
+{
+	struct op_binary **binary = &profile->naming->binaries[image];
+	if (!*binary) {
+		OP_TRY(op_finder_open(profile->finder, &profile->session.images.items[image],
+				      binary));
+		const char *warning = op_binary_warning(*binary);
+		if (warning)
+			OP_TRY(op_profile_warn(profile, "warning: %s", warning));
+		const char *source = profile->verbose & OP_VERBOSE_BINARIES
+					     ? op_binary_path(*binary, OP_FILE_SYMBOLS)
+					     : NULL;
+		if (source)
+			OP_TRY(op_profile_warn(profile, "Symbols of %s are from %s",
+					       profile->image_names[image].full, source));
+	}
+	*out = *binary;
+	return NULL;
+}
+
+static struct op_error *intern(struct op_naming *naming, const struct op_function *function,
+			       uint32_t *id)
+{
+	struct op_function *row = op_table_put(&naming->functions, &function->key);
+	if (!row)
+		return op_error_no_memory();
+	if (!row->name)
+		*row = *function;
+	*id = op_table_id(&naming->functions, row);
+	return NULL;
+}
+
+struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t image, uint64_t offset,
+					uint32_t *function)
+{
+	struct op_function found = { .key = { .image = image, .kind = OP_FUNCTION_OTHER },
+				     .name = "[other]" };
+	if (offset == OP_OFFSET_OTHER)
+		return intern(profile->naming, &found, function);
+
+	struct op_binary *binary = NULL;
+	OP_TRY(op_profile_binary(profile, image, &binary));
+	uint64_t vaddr;
+	if (op_binary_vaddr(binary, offset, &vaddr))
+		found.symbol = op_binary_symbol_at(binary, vaddr);
+	if (found.symbol) {
+		size_t count;
+		found.key.kind = OP_FUNCTION_SYMBOL;
+		found.key.which = (uint64_t)(found.symbol - op_binary_symbols(binary, &count));
+		found.name = found.symbol->name;
+		found.vaddr = found.symbol->vaddr;
+	} else {
+		found.key.kind = OP_FUNCTION_UNNAMED;
+		found.name = profile->image_names[image].full;
+	}
+	return intern(profile->naming, &found, function);
+}
+
+static struct op_error *intern_inlined(struct op_naming *naming, uint32_t image, uint64_t vaddr,
+				       const struct op_source_frame *frame, uint32_t *id)
+{
+	/* The line tells apart static functions that share a name. */
+	const char *name = frame->name ? frame->name : "[unnamed]";
+	const struct op_function function = {
+		.key = { op_checksum_of(name, strlen(name)) + frame->declaration_line, image,
+			 OP_FUNCTION_INLINED },
+		.name = name,
+		.vaddr = vaddr,
+		.declared = { .file = frame->position.file, .line = frame->declaration_line },
+	};
+	return intern(naming, &function, id);
+}
+
+struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
+					 uint64_t offset, bool inlined,
+					 struct op_function_ids *chain)
+{
+	struct op_naming *naming = profile->naming;
+	uint32_t id = 0;
+	chain->count = 0;
+	OP_TRY(op_profile_function_at(profile, image, offset, &id));
+	OP_TRY(op_vec_push(chain, id));
+
+	uint64_t vaddr;
+	if (!inlined || offset == OP_OFFSET_OTHER ||
+	    !op_binary_vaddr(naming->binaries[image], offset, &vaddr))
+		return NULL;
+	OP_TRY(op_binary_inline_chain(naming->binaries[image], vaddr, &naming->chain));
+	for (size_t i = 1; i < naming->chain.frames.count; i++) {
+		OP_TRY(intern_inlined(naming, image, vaddr, &naming->chain.frames.items[i], &id));
+		OP_TRY(op_vec_push(chain, id));
+	}
+	return NULL;
+}
+
+size_t op_profile_function_count(const struct op_profile *profile)
+{
+	return profile->naming->functions.count;
+}
+
+const struct op_function *op_profile_function(const struct op_profile *profile, uint32_t function)
+{
+	return &profile->naming->functions.items[function];
+}
+
+const char *op_profile_function_name(struct op_profile *profile, uint32_t id)
+{
+	struct op_function *function = &profile->naming->functions.items[id];
+	const bool inlined = function->key.kind == OP_FUNCTION_INLINED;
+	if (!function->demangled && (function->symbol || inlined)) {
+		OP_AUTO_FREE char *name = op_demangle(function->name, profile->naming->demangling);
+		function->demangled =
+			name && inlined ? op_text_format("%s (inlined)", name) : OP_MOVE(name);
+	}
+	return function->demangled ? function->demangled : function->name;
+}
+
+struct op_position op_profile_function_position(struct op_profile *profile, uint32_t id)
+{
+	struct op_function *function = &profile->naming->functions.items[id];
+	struct op_position position;
+	if (function->symbol && !function->declared.file &&
+	    op_binary_position(profile->naming->binaries[function->key.image], function->vaddr,
+			       &position))
+		function->declared = position;
+	return function->declared;
+}
+
+static bool is_listed(struct op_profile *profile, const struct op_strings *names, uint32_t function)
+{
+	return names->count &&
+	       (op_strings_contain(names, op_profile_function(profile, function)->name) ||
+		op_strings_contain(names, op_profile_function_name(profile, function)));
+}
+
+bool op_profile_function_passes(struct op_profile *profile, uint32_t function,
+				const struct op_strings *include, const struct op_strings *exclude)
+{
+	return (!include->count || is_listed(profile, include, function)) &&
+	       !is_listed(profile, exclude, function);
+}
+
+struct op_error *op_profile_no_function_passes(void)
+{
+	return op_error_suggest(op_error_new(OP_TOO_STRICT),
+				"no sampled symbol passes --include-symbols and --exclude-symbols, "
+				"which take whole names");
+}
+
+struct filter {
+	const struct op_strings *include;
+	const struct op_strings *exclude;
+	struct op_error *err;
+};
+
+static bool passes(struct op_profile *profile, struct filter *filter, uint32_t image,
+		   uint64_t offset)
+{
+	uint32_t function = 0;
+	if (!filter->err)
+		filter->err = op_profile_function_at(profile, image, offset, &function);
+	return filter->err ||
+	       op_profile_function_passes(profile, function, filter->include, filter->exclude);
+}
+
+struct op_error *op_profile_filter_functions(struct op_profile *profile,
+					     const struct op_strings *include,
+					     const struct op_strings *exclude)
+{
+	if (!include->count && !exclude->count)
+		return NULL;
+	struct op_session *session = &profile->session;
+	const struct op_frame *frames = session->frames.items;
+	struct filter filter = { include, exclude, NULL };
+	OP_TABLE_KEEP(&session->counts, count,
+		      passes(profile, &filter, count->key.image, count->key.offset));
+	OP_TABLE_KEEP(&session->stacks, stack,
+		      passes(profile, &filter, frames[stack->key.leaf].key.image,
+			     frames[stack->key.leaf].key.offset));
+	op_columns_add_up(profile);
+	return filter.err || session->counts.count ? filter.err : op_profile_no_function_passes();
+}

@@ -1,0 +1,140 @@
+#include "pp/profile/ledger.h"
+
+#include <inttypes.h>
+
+#include "pp/profile/load.h"
+
+#define SLOW_DOWN "sample less often"
+
+static const struct op_ledger_entry known[] = {
+	{ OP_LEDGER_RECEIVED, "received", "received", NULL, 0 },
+	{ OP_LEDGER_STORED, "stored", "stored", NULL, 0 },
+	{ OP_LEDGER_FILTERED_IMAGE, "filtered_image", "not in --image", NULL, 0 },
+	{ OP_LEDGER_FILTERED_MODE, "filtered_mode", "in a mode that the event excludes", NULL, 0 },
+	{ OP_LEDGER_LOST_RING, "lost_ring", "the kernel's buffer was full", SLOW_DOWN, 0 },
+	{ OP_LEDGER_LOST_HARDWARE, "lost_hardware", "the hardware dropped them", SLOW_DOWN, 0 },
+	{ OP_LEDGER_LOST_MALFORMED, "lost_malformed", "their records could not be decoded", NULL,
+	  0 },
+	{ OP_LEDGER_LOST_MEMORY, "lost_memory", "the recorder ran out of memory",
+	  "record with less separation or shallower call graphs", 0 },
+	{ OP_LEDGER_LOST_DAMAGE, "lost_damage", "a sample file is damaged",
+	  "copy the session again, if this is a copy", 0 },
+	{ OP_LEDGER_UNMAPPED, "unmapped", "samples in no known mapping, shown as [unknown]", NULL,
+	  0 },
+	{ OP_LEDGER_UNIDENTIFIED, "unidentified", "samples in files that could not be identified",
+	  NULL, 0 },
+	{ OP_LEDGER_FOLDED, "folded", "samples folded into [other] to save space", NULL, 0 },
+	{ OP_LEDGER_THROTTLES, "throttles", "times that the kernel throttled sampling",
+	  SLOW_DOWN ", or raise kernel.perf_event_max_sample_rate", 0 },
+	{ OP_LEDGER_GAPS, "gaps", "gaps in the recording", "the recorder's log says why", 0 },
+	{ OP_LEDGER_LOST_TRACKING, "lost_tracking", "records of processes and mappings lost",
+	  SLOW_DOWN, 0 },
+};
+
+static int compare_entries(const void *a, const void *b)
+{
+	return OP_ORDER(((const struct op_ledger_entry *)a)->item,
+			((const struct op_ledger_entry *)b)->item);
+}
+
+struct op_error *op_ledger_entries(const struct op_session *session,
+				   struct op_ledger_entries *entries)
+{
+	struct sum {
+		uint32_t key;
+		uint64_t value;
+	};
+	OP_LOCAL_TABLE(struct sum) sums = { 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(known); i++)
+		if (!op_table_put(&sums, &known[i].item))
+			return op_error_no_memory();
+	OP_VEC_EACH(row, &session->ledger) {
+		struct sum *sum = op_table_put(&sums, &row->key.item);
+		if (!sum)
+			return op_error_no_memory();
+		sum->value += row->value;
+	}
+	for (size_t i = 0; i < sums.count; i++) {
+		struct op_ledger_entry entry = {
+			.item = sums.items[i].key,
+			.label = "a cause that this version does not know"
+		};
+		if (i < OP_COUNT_OF(known))
+			entry = known[i];
+		entry.value = sums.items[i].value;
+		OP_TRY(op_vec_push(entries, entry));
+	}
+	op_vec_sort(entries, compare_entries);
+	return NULL;
+}
+
+double op_ledger_seconds(const struct op_session *session)
+{
+	double seconds = 0;
+	OP_VEC_EACH(span, &session->spans)
+		if (span->end_boot_ns > span->start_boot_ns)
+			seconds += (double)(span->end_boot_ns - span->start_boot_ns) / 1e9;
+	return seconds;
+}
+
+struct op_error *op_load_warn_of_losses(const struct op_profile *profile)
+{
+	OP_LOCAL(op_ledger_entries) entries = { 0 };
+	OP_TRY(op_ledger_entries(&profile->session, &entries));
+	const uint64_t received = op_session_ledger_total(&profile->session, OP_LEDGER_RECEIVED);
+	OP_VEC_EACH(entry, &entries) {
+		if (!entry->value)
+			continue;
+		const char *joint = entry->remedy ? "; " : "";
+		const char *remedy = entry->remedy ? entry->remedy : "";
+		const uint64_t whole = OP_MAX(received, entry->value);
+		if (op_ledger_is_loss(entry->item))
+			OP_TRY(op_profile_warn(profile,
+					       "WARNING: %" PRIu64 " of %" PRIu64
+					       " samples (%.2f%%) were lost: %s%s%s.",
+					       entry->value, whole,
+					       100.0 * (double)entry->value / (double)whole,
+					       entry->label, joint, remedy));
+		else if (entry->remedy)
+			OP_TRY(op_profile_warn(profile,
+					       "WARNING: samples may be missing or misplaced (%s: "
+					       "%" PRIu64 "); %s.",
+					       entry->label, entry->value, remedy));
+	}
+	return NULL;
+}
+
+struct op_error *op_load_explain_emptiness(const struct op_profile *profile)
+{
+	const struct op_session *session = &profile->session;
+	const char *path = profile->session_paths.items[0];
+	OP_VEC_EACH(recording, &session->recordings)
+		OP_VEC_EACH(note, &recording->notes)
+			OP_TRY(op_profile_warn(profile, "Note: %s", *note));
+
+	OP_LOCAL(op_ledger_entries) entries = { 0 };
+	OP_TRY(op_ledger_entries(session, &entries));
+	const struct op_ledger_entry *worst = NULL;
+	OP_VEC_EACH(entry, &entries)
+		if ((op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item)) &&
+		    entry->value > (worst ? worst->value : 0))
+			worst = entry;
+	if (worst)
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: %" PRIu64 " were %s: %s",
+				     path, worst->value,
+				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
+				     worst->label),
+			"opreport --stats accounts for every sample");
+	if (!session->spans.count)
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: nothing has been recorded "
+				     "since it was made or reset",
+				     path),
+			"run opcontrol --start, and then the workload");
+	return op_error_suggest(
+		op_error_new("No sample found: %s has 0 samples: no event reached its count in the "
+			     "%.3f s that were recorded",
+			     path, op_ledger_seconds(session)),
+		"record for longer, or sample more often with a lower count");
+}

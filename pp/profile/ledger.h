@@ -1,0 +1,30 @@
+/* The ledger's items in words. */
+#pragma once
+
+#include "libop/store/session.h"
+
+struct op_ledger_entry {
+	uint32_t item;      /* enum op_ledger_item, or a later version's */
+	const char *name;   /* for scripts; NULL for an item that this version does not know */
+	const char *label;  /* for people */
+	const char *remedy; /* NULL if there is none */
+	uint64_t value;
+};
+
+struct op_ledger_entries {
+	struct op_ledger_entry *items;
+	size_t count;
+	size_t capacity;
+};
+
+static inline void op_ledger_entries_release(struct op_ledger_entries *entries)
+{
+	op_vec_release(entries);
+}
+
+/* The session's total of every known item and of the others that it holds, in order of item. */
+OP_MUST_CHECK struct op_error *op_ledger_entries(const struct op_session *session,
+						 struct op_ledger_entries *entries);
+
+/* The time that the session's spans cover. */
+double op_ledger_seconds(const struct op_session *session);

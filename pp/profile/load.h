@@ -1,0 +1,65 @@
+/* The steps of op_profile_load(), in order. Private to this folder. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+/* Joins enum op_separate in context_separations: anonymous memory goes under its application. */
+#define OP_SEPARATE_ANON (UINT32_C(1) << 31)
+
+/* Scripts match this. */
+#define OP_TOO_STRICT "error: no sample files found: profile specification too strict ?"
+
+enum op_verbose {
+	OP_VERBOSE_SESSIONS = 1,
+	OP_VERBOSE_BINARIES = 2,
+};
+
+/* If a daemon is writing to the session, has it dump, or warns that it cannot. */
+OP_MUST_CHECK struct op_error *op_load_refresh(const struct op_profile *profile,
+					       const char *session_path);
+
+/* Finds the directories, has a live daemon dump, and reads them. */
+OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
+						const struct op_profile_request *request);
+
+/* Warns of every loss and gap in the ledger. */
+OP_MUST_CHECK struct op_error *op_load_warn_of_losses(const struct op_profile *profile);
+
+/* Says why what was read holds no samples. */
+struct op_error *op_load_explain_emptiness(const struct op_profile *profile);
+
+/* Drops what the specification does not choose. */
+OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
+					      const struct op_profile_request *request);
+
+OP_MUST_CHECK struct op_error *op_load_columns(struct op_profile *profile,
+					       const struct op_profile_request *request);
+bool op_events_alike(const struct op_event *a, const struct op_event *b, uint32_t merge);
+void op_columns_add_up(struct op_profile *profile);
+
+OP_MUST_CHECK struct op_error *op_load_image_names(struct op_profile *profile);
+
+/* Gives the samples that are in no stack one of a single frame. */
+OP_MUST_CHECK struct op_error *op_load_complete_stacks(struct op_profile *profile);
+
+OP_MUST_CHECK struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile);
+
+/* Says so if much of a timer's samples fell where interrupts are enabled again. */
+OP_MUST_CHECK struct op_error *op_load_warn_of_pile_up(const struct op_profile *profile);
+
+OP_MUST_CHECK struct op_error *op_naming_new(const struct op_profile *profile,
+					     enum op_demangling demangling, struct op_naming **out);
+void op_naming_free(struct op_naming *naming);
+
+/* Drops the rows of a table for which the condition, an expression in `row`, is false. */
+#define OP_TABLE_KEEP(table, row, condition)                      \
+	do {                                                      \
+		size_t kept_ = 0;                                 \
+		OP_VEC_EACH(row, table)                           \
+			if (condition)                            \
+				(table)->items[kept_++] = *(row); \
+		if (kept_ < (table)->count) {                     \
+			(table)->count = kept_;                   \
+			op_table_reindex(table);                  \
+		}                                                 \
+	} while (0)

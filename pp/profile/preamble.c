@@ -1,0 +1,184 @@
+/* The lines that open a report. Parsers know those that start "CPU:", "Counted" and "Profiling
+ * through", and pass over the rest, unless one starts with a hex digit. */
+#include <inttypes.h>
+
+#include "pp/profile/load.h"
+#include "pp/profile/window.h"
+
+const struct op_recording *op_profile_recording(const struct op_profile *profile)
+{
+	const struct op_session *session = &profile->session;
+	const struct op_recording *last = NULL;
+	for (size_t i = 0; i < session->contexts.count; i++) {
+		const struct op_span *span =
+			&session->spans.items[session->contexts.items[i].key.span];
+		const struct op_recording *recording = &session->recordings.items[span->recording];
+		if (profile->context_columns[i] != OP_NONE && (!last || recording > last))
+			last = recording;
+	}
+	if (!last && session->recordings.count)
+		last = &session->recordings.items[session->recordings.count - 1];
+	return last;
+}
+
+const char *op_profile_cpu_name(const struct op_profile *profile)
+{
+	bool timer = profile->columns.count;
+	OP_VEC_EACH(column, &profile->columns)
+		timer &= op_column_event(profile, column)->sampling == OP_SAMPLING_TIMER;
+	const struct op_recording *recording = op_profile_recording(profile);
+	if (timer)
+		return "CPU with timer interrupt";
+	return recording && recording->cpu_name ? recording->cpu_name : "unknown CPU";
+}
+
+static struct op_error *add_cpu(const struct op_profile *profile, struct op_strings *lines)
+{
+	const struct op_recording *recording = op_profile_recording(profile);
+	if (!recording || !recording->cpu_khz)
+		return op_strings_addf(lines, "CPU: %s", op_profile_cpu_name(profile));
+	return op_strings_addf(lines, "CPU: %s, speed %g MHz (estimated)",
+			       op_profile_cpu_name(profile), recording->cpu_khz / 1000.0);
+}
+
+static struct op_error *add_event(const struct op_profile *profile, const struct op_column *column,
+				  struct op_strings *lines)
+{
+	const struct op_event *event = op_column_event(profile, column);
+	if (event->sampling == OP_SAMPLING_TIMER)
+		return op_strings_add(lines, "Profiling through timer interrupt");
+
+	OP_LOCAL(op_buffer) line = { 0 };
+	op_buffer_printf(&line, "Counted %s events (%s) with ", event->name,
+			 *event->description ? event->description : event->name);
+	bool masks_merged = false;
+	for (size_t i = 0; i < profile->session.contexts.count; i++) {
+		const struct op_event *other =
+			&profile->session.events
+				 .items[profile->session.contexts.items[i].key.event];
+		const uint32_t at = profile->context_columns[i];
+		masks_merged |= at != OP_NONE &&
+				profile->columns.items[at].key.event == column->key.event &&
+				other->unit_mask != event->unit_mask;
+	}
+	const char *mask = event->unit_mask_description;
+	if (masks_merged)
+		op_buffer_printf(&line, "several unit masks");
+	else
+		op_buffer_printf(&line, "a unit mask of 0x%02" PRIx64 " (%s)", event->unit_mask,
+				 *mask ? mask : (event->unit_mask ? "unnamed" : "No unit mask"));
+	const bool mean = column->by_period && column->total.samples;
+	op_buffer_printf(&line, " count %" PRIu64,
+			 mean ? column->total.period / column->total.samples : event->count);
+	OP_TRY(op_buffer_check(&line));
+	return op_strings_add(lines, op_buffer_text(&line));
+}
+
+static struct op_error *add_class(struct op_strings *lines, const char *words, uint32_t number)
+{
+	if (number == OP_NONE)
+		return op_strings_addf(lines, "%s all", words);
+	return op_strings_addf(lines, "%s %" PRIu32, words, number);
+}
+
+struct op_error *op_profile_preamble(const struct op_profile *profile, struct op_strings *lines)
+{
+	OP_TRY(add_cpu(profile, lines));
+	OP_VEC_EACH(column, &profile->columns)
+		if (op_column_leads(profile, column))
+			OP_TRY(add_event(profile, column, lines));
+	OP_VEC_EACH(column, &profile->columns) {
+		if (profile->axes & OP_AXIS_TGID)
+			OP_TRY(add_class(lines, "Processes with a thread group ID of",
+					 column->key.tgid));
+		if (profile->axes & OP_AXIS_TID)
+			OP_TRY(add_class(lines, "Processes with a thread ID of", column->key.tid));
+		if (profile->axes & OP_AXIS_CPU)
+			OP_TRY(add_class(lines, "Samples on CPU", column->key.cpu));
+	}
+	return op_profile_notes(profile, lines);
+}
+
+static struct op_error *note(struct op_strings *lines, const char *subject, const char *rest)
+{
+	OP_AUTO_FREE char *line = op_text_format("Note: %s%s", subject, rest);
+	if (!line)
+		return op_error_no_memory();
+	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
+}
+
+static struct op_error *note_event(const struct op_event *event, struct op_strings *lines)
+{
+	if (event->sampling == OP_SAMPLING_TIMER_LED)
+		OP_TRY(note(lines, event->name,
+			    " is an estimate: the counter was read on a timer, and each reading "
+			    "charged to the code that was running then."));
+	if (event->sampling == OP_SAMPLING_EMULATED)
+		OP_TRY(note(lines, event->name, " was found by emulation, not measured."));
+	if (event->frequency_hz && event->sampling != OP_SAMPLING_TIMER)
+		OP_TRY(note(lines, event->name,
+			    " was sampled at a frequency: its count is a mean, and percentages "
+			    "weigh each sample by its period."));
+	if (event->kernel != event->user)
+		return note(lines, event->name,
+			    event->user ? " was sampled in user code only."
+					: " was sampled in the kernel only.");
+	return NULL;
+}
+
+static struct op_error *note_builds(const struct op_profile *profile, struct op_strings *lines)
+{
+	for (size_t i = 0; i < profile->session.images.count; i++) {
+		const struct op_image_name *name = &profile->image_names[i];
+		if (!name->shared)
+			continue;
+		OP_AUTO_FREE char *path =
+			strndup(name->full, (size_t)(strrchr(name->full, '#') - name->full));
+		if (!path)
+			return op_error_no_memory();
+		OP_TRY(note(lines, path, " ran in more than one build; #ID tells them apart."));
+	}
+	return NULL;
+}
+
+/* An event that never fired has no column, and must not simply vanish. */
+static struct op_error *note_silent_events(const struct op_profile *profile,
+					   struct op_strings *lines)
+{
+	const struct op_session *session = &profile->session;
+	OP_AUTO_FREE bool *fired = calloc(session->events.count + 1, sizeof *fired);
+	if (!fired)
+		return op_error_no_memory();
+	OP_VEC_EACH(context, &session->contexts)
+		fired[context->key.event] = true;
+	for (size_t i = 0; i < session->events.count; i++) {
+		const struct op_event *event = &session->events.items[i];
+		bool silent = event->sampling != OP_SAMPLING_EMULATED &&
+			      event->sampling != OP_SAMPLING_TRACE;
+		for (size_t other = 0; silent && other < session->events.count; other++)
+			silent = !fired[other] ||
+				 strcmp(event->name, session->events.items[other].name) != 0;
+		if (silent)
+			OP_TRY(note(lines, event->name, " has 0 samples."));
+	}
+	return NULL;
+}
+
+struct op_error *op_profile_notes(const struct op_profile *profile, struct op_strings *lines)
+{
+	if (profile->windowed) {
+		OP_LOCAL(op_buffer) covered = { 0 };
+		op_window_describe(&profile->session, &covered);
+		OP_TRY(op_buffer_check(&covered));
+		OP_TRY(op_strings_addf(lines, "Window: %s", op_buffer_text(&covered)));
+	}
+	OP_VEC_EACH(column, &profile->columns)
+		if (op_column_leads(profile, column))
+			OP_TRY(note_event(op_column_event(profile, column), lines));
+	OP_TRY(note_silent_events(profile, lines));
+	OP_TRY(note_builds(profile, lines));
+	OP_VEC_EACH(recording, &profile->session.recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			OP_TRY(note(lines, *text, ""));
+	return NULL;
+}
