@@ -1,0 +1,52 @@
+/* opreport: where the samples fell, by image, symbol, address or caller. */
+#include "pp/report/report.h"
+
+static struct op_error *write_view(struct op_report *report)
+{
+	const struct op_report_options *options = report->options;
+	const struct {
+		bool wanted;
+		struct op_error *(*write)(struct op_report *report);
+	} views[] = {
+		{ options->json, op_view_json },
+		{ options->xml, op_view_xml },
+		{ options->stats, op_view_stats },
+		{ options->explain, op_view_explain },
+		{ options->specs.differential, op_view_differential },
+		{ options->tree, op_view_tree },
+		{ options->callgraph, op_view_callgraph },
+		{ options->symbols, op_view_symbols },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(views); i++)
+		if (views[i].wanted)
+			return views[i].write(report);
+	return op_view_images(report);
+}
+
+static struct op_error *run(const struct op_report_options *options, struct op_strings *messages)
+{
+	OP_LOCAL(op_report) report = { .options = options, .messages = messages };
+	if (options->specs.differential) {
+		struct op_profile_request request = options->request;
+		request.spec = &options->specs.baseline;
+		OP_TRY(op_profile_load(&request, messages, &report.baseline));
+	}
+	OP_TRY(op_profile_load(&options->request, messages, &report.profile));
+	if (options->request.stacks && !report.profile->has_stacks)
+		OP_TRY(op_profile_warn(report.profile,
+				       "warning: no call stacks were recorded, so no callers are "
+				       "known; record with opcontrol --callgraph=N or operf -g."));
+	OP_TRY(write_view(&report));
+	return op_report_close(&report);
+}
+
+int main(int argc, const char **argv)
+{
+	OP_LOCAL(op_report_options) options = { 0 };
+	struct op_strings messages = { 0 };
+	bool answered = false;
+	struct op_error *err = op_report_options_parse(argc, argv, &options, &answered);
+	if (!err && !answered)
+		err = run(&options, &messages);
+	return op_profile_finish("opreport", &messages, err);
+}

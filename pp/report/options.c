@@ -1,0 +1,220 @@
+/* opreport's command line. */
+#include "libop/base/cli.h"
+#include "pp/report/report.h"
+
+#define SWITCH(name, letter, target, help)                         \
+	{                                                          \
+		name, letter, POPT_ARG_NONE, target, 0, help, NULL \
+	}
+
+static struct op_error *read_words(int argc, const char **argv, struct op_report_options *o,
+				   struct op_strings *words, bool *answered)
+{
+	struct poptOption views[] = {
+		SWITCH("symbols", 'l', &o->symbols, "a row for each symbol"),
+		SWITCH("details", 'd', &o->details, "also a row for each address"),
+		SWITCH("callgraph", 'c', &o->callgraph, "each symbol's callers and callees"),
+		SWITCH("inclusive", '\0', &o->inclusive, "add totals that include callees"),
+		SWITCH("tree", '\0', &o->tree, "the call tree, from the top down"),
+		SWITCH("invert", '\0', &o->invert, "the call tree, from the bottom up"),
+		SWITCH("inline", '\0', &o->inlined, "inlined functions as rows and frames"),
+		SWITCH("stats", '\0', &o->stats, "account for every sample"),
+		SWITCH("explain", '\0', &o->explain, "say where each binary was looked for"),
+		POPT_TABLEEND
+	};
+	struct poptOption rows[] = {
+		{ "threshold", 't', POPT_ARG_STRING, &o->threshold_text, 0, "hide smaller rows",
+		  "PERCENT" },
+		{ "merge", 'm', POPT_ARG_ARGV, &o->merge_lists, 0,
+		  "add together: cpu, tid, tgid, lib, unitmask or all", "LIST" },
+		{ "separate", '\0', POPT_ARG_ARGV, &o->separate_lists, 0,
+		  "file samples under their application: lib, kernel or none", "LIST" },
+		SWITCH("exclude-dependent", 'x', &o->exclude_dependent,
+		       "only samples in the application itself"),
+		{ "include-symbols", 'i', POPT_ARG_ARGV, &o->include_lists, 0, "only these symbols",
+		  "LIST" },
+		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &o->exclude_lists, 0, "not these symbols",
+		  "LIST" },
+		{ "sort", 's', POPT_ARG_ARGV, &o->sort_lists, 0,
+		  "by sample, total, symbol, image, app-name, debug or vma", "LIST" },
+		SWITCH("reverse-sort", 'r', &o->reverse_sort, "reverse the order"),
+		POPT_TABLEEND
+	};
+	struct poptOption output[] = {
+		SWITCH("debug-info", 'g', &o->debug_info, "add the source file and line"),
+		SWITCH("long-filenames", 'f', &o->long_filenames, "show whole paths"),
+		SWITCH("show-address", 'w', &o->show_address, "add each symbol's address"),
+		SWITCH("accumulated", 'a', &o->accumulated, "add running totals"),
+		SWITCH("global-percent", '%', &o->global_percent,
+		       "nested rows show their share of the whole"),
+		SWITCH("no-header", 'n', &o->no_header, "leave out the preamble and titles"),
+		{ "demangle", 'D', POPT_ARG_STRING, &o->demangle, 0, "none, normal or smart",
+		  "MODE" },
+		SWITCH("xml", 'X', &o->xml, "write XML"),
+		SWITCH("json", '\0', &o->json, "write JSON"),
+		{ "output-file", 'o', POPT_ARG_STRING, &o->output_file, 0, "write to a file",
+		  "FILE" },
+		POPT_TABLEEND
+	};
+	const struct poptOption table[] = {
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, views, 0, "Views:", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, rows, 0,
+		  "Choosing and ordering rows:", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, output, 0, "Output:", NULL },
+		OP_PROFILE_OPTIONS(&o->common),
+		POPT_TABLEEND
+	};
+	const struct op_cli cli = { .program = "opreport",
+				    .arguments = "[OPTION...] [PROFILE SPECIFICATION]",
+				    .table = table };
+	return op_cli_parse(&cli, argc, argv, words, answered);
+}
+
+static struct op_error *read_sort(struct op_report_options *o)
+{
+	/* Also the order in which ties are broken. */
+	static const struct op_option_word choices[] = {
+		{ "total", OP_SORT_TOTAL },   { "sample", OP_SORT_SAMPLE },
+		{ "image", OP_SORT_IMAGE },   { "app-name", OP_SORT_APPLICATION },
+		{ "symbol", OP_SORT_SYMBOL }, { "vma", OP_SORT_VMA },
+		{ "debug", OP_SORT_DEBUG },   { NULL, 0 },
+	};
+	OP_LOCAL(op_strings) words = { 0 };
+	OP_TRY(op_option_split(o->sort_lists, &words));
+	OP_VEC_EACH(word, &words) {
+		uint32_t key = 0;
+		OP_TRY(op_option_choose("--sort", *word, choices, &key));
+		OP_TRY(op_vec_push(&o->sort, (enum op_sort_key)key));
+		o->inclusive |= key == OP_SORT_TOTAL;
+	}
+	for (const struct op_option_word *choice = choices; choice->name; choice++)
+		if (choice->value != OP_SORT_DEBUG) /* which would read DWARF unasked */
+			OP_TRY(op_vec_push(&o->sort, (enum op_sort_key)choice->value));
+	return NULL;
+}
+
+static struct op_error *read_values(struct op_report_options *o)
+{
+	static const struct op_option_word separations[] = {
+		{ "none", 0 },
+		{ "lib", OP_SEPARATE_LIB },
+		{ "library", OP_SEPARATE_LIB },
+		{ "kernel", OP_SEPARATE_KERNEL },
+		{ NULL, 0 },
+	};
+	struct op_profile_request *request = &o->request;
+	OP_TRY(op_option_threshold(o->threshold_text, &o->threshold));
+	OP_TRY(op_option_merge(o->merge_lists, &request->merge));
+	OP_TRY(op_option_flags("--separate", o->separate_lists, separations, &request->separate));
+	if (o->demangle)
+		OP_TRY(op_demangling_parse(o->demangle, &request->demangling));
+	OP_TRY(op_option_split(o->include_lists, &o->include));
+	OP_TRY(op_option_split(o->exclude_lists, &o->exclude));
+	return read_sort(o);
+}
+
+struct named_switch {
+	bool on;
+	const char *name;
+};
+
+static struct op_error *refuse_with(struct named_switch first, const struct named_switch *others,
+				    size_t count)
+{
+	for (size_t i = 0; first.on && i < count; i++)
+		if (others[i].on)
+			return op_error_suggest(op_error_new("%s cannot be used with %s",
+							     first.name, others[i].name),
+						"leave one of them out");
+	return NULL;
+}
+
+#define REFUSE_WITH(first, ...)                                            \
+	refuse_with(first, (const struct named_switch[]){ __VA_ARGS__ },   \
+		    sizeof((const struct named_switch[]){ __VA_ARGS__ }) / \
+			    sizeof(struct named_switch))
+
+static struct op_error *check_combination(const struct op_report_options *o)
+{
+	const struct named_switch details = { o->details, "--details" };
+	const struct named_switch callgraph = { o->callgraph, "--callgraph" };
+	const struct named_switch inclusive = { o->inclusive, "--inclusive" };
+	const struct named_switch tree = { o->tree, o->invert ? "--invert" : "--tree" };
+	const struct named_switch running = { o->accumulated, "--accumulated" };
+	const struct named_switch global = { o->global_percent, "--global-percent" };
+	const struct named_switch xml = { o->xml, "--xml" };
+	const struct named_switch json = { o->json, "--json" };
+	const struct named_switch stats = { o->stats, "--stats" };
+	const struct named_switch explain = { o->explain, "--explain" };
+	const struct named_switch braces = { o->specs.differential, "a differential profile" };
+	const struct named_switch own = { o->exclude_dependent, "--exclude-dependent" };
+	const struct named_switch libs = { o->request.merge & OP_MERGE_LIB, "--merge=lib" };
+
+	OP_TRY(REFUSE_WITH(callgraph, details));
+	OP_TRY(REFUSE_WITH(tree, details, callgraph, running));
+	OP_TRY(REFUSE_WITH(xml, running, global, json, tree, inclusive, stats, explain));
+	OP_TRY(REFUSE_WITH(braces, callgraph, details, xml, tree, inclusive, stats, explain));
+	OP_TRY(REFUSE_WITH(explain, json, stats));
+	OP_TRY(REFUSE_WITH(own, libs));
+
+	const struct named_switch need_symbols[] = {
+		{ o->debug_info, "--debug-info" },
+		{ o->show_address, "--show-address" },
+		{ o->include.count, "--include-symbols" },
+		{ o->exclude.count, "--exclude-symbols" },
+		running,
+		braces,
+	};
+	for (size_t i = 0; !o->symbols && i < OP_COUNT_OF(need_symbols); i++)
+		if (need_symbols[i].on)
+			return op_error_suggest(op_error_new("%s is meaningless without --symbols",
+							     need_symbols[i].name),
+						"add -l");
+	return NULL;
+}
+
+struct op_error *op_report_options_parse(int argc, const char **argv, struct op_report_options *o,
+					 bool *answered)
+{
+	OP_LOCAL(op_strings) words = { 0 };
+	OP_TRY(read_words(argc, argv, o, &words, answered));
+	if (*answered)
+		return NULL;
+	for (int i = 1; i < argc; i++)
+		OP_TRY(op_strings_add(&o->command_line, argv[i]));
+	OP_TRY(op_profile_specs_parse(&words, &o->specs));
+	OP_TRY(read_values(o));
+
+	o->tree |= o->invert;
+	o->show_address |= o->details;
+	o->symbols |= o->details | o->callgraph | o->inclusive | o->tree | o->inlined | o->xml;
+	OP_TRY(check_combination(o));
+
+	struct op_profile_request *request = &o->request;
+	request->options = &o->common;
+	request->spec = &o->specs.spec;
+	request->regroup = o->separate_lists;
+	request->exclude_dependent = o->exclude_dependent;
+	request->stacks = o->callgraph || o->inclusive || o->tree;
+	request->any_axes = o->xml || o->json || o->stats || o->explain;
+	request->allow_empty = o->stats;
+	return NULL;
+}
+
+void op_report_options_release(struct op_report_options *o)
+{
+	free(o->output_file);
+	free(o->threshold_text);
+	free(o->demangle);
+	op_option_free(o->merge_lists);
+	op_option_free(o->separate_lists);
+	op_option_free(o->sort_lists);
+	op_option_free(o->include_lists);
+	op_option_free(o->exclude_lists);
+	op_profile_options_release(&o->common);
+	op_strings_release(&o->command_line);
+	op_profile_specs_release(&o->specs);
+	op_vec_release(&o->sort);
+	op_strings_release(&o->include);
+	op_strings_release(&o->exclude);
+}

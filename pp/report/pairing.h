@@ -1,0 +1,25 @@
+/* Differential profiles: the symbols of two profiles, paired by name and path so that they meet
+ * across rebuilds, processes and machines. */
+#pragma once
+
+#include "pp/report/symbol_table.h"
+
+struct op_pairing {
+	struct op_symbol_table tables[2]; /* the baseline's, then the profile's */
+	struct op_rows before, after;     /* a pair has one id in both */
+	struct op_listing
+		shown; /* `self` is in `after`, or in `before` for a symbol that is gone */
+};
+
+/* *pairing starts as zeroes, must not move, and is released by the caller even after an error. */
+OP_MUST_CHECK struct op_error *op_pairing_build(const struct op_report *report,
+						struct op_pairing *pairing);
+void op_pairing_release(struct op_pairing *pairing);
+
+struct op_change {
+	double before, after; /* percentages of each profile */
+	double relative;      /* 100 * (after - before) / before; 0 if before is */
+};
+
+struct op_change op_pairing_change(const struct op_pairing *pairing, uint32_t pair,
+				   uint32_t column);

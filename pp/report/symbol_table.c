@@ -1,0 +1,206 @@
+#include "pp/report/symbol_table.h"
+
+#include "pp/profile/calls.h"
+
+static const struct op_tally nothing;
+
+static struct op_error *add_counts(const struct op_report_options *options,
+				   struct op_symbol_table *table)
+{
+	struct op_profile *profile = table->profile;
+	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_VEC_EACH(count, &profile->session.counts) {
+		const struct op_count_key *at = &count->key;
+		const uint32_t column = profile->context_columns[at->context];
+		OP_TRY(op_profile_functions_at(profile, at->image, at->offset, options->inlined,
+					       &chain));
+		const struct op_row_key key = { chain.items[chain.count - 1],
+						op_profile_owner(profile, at->context, at->image),
+						OP_NONE };
+		uint32_t row = 0;
+		OP_TRY(op_rows_add(&table->self, key, column, count->tally, &row));
+		if (options->details)
+			OP_TRY(op_rows_add(&table->details,
+					   (struct op_row_key){ at->offset, OP_NONE, row }, column,
+					   count->tally, NULL));
+		if (options->inclusive)
+			OP_TRY(op_rows_add(&table->totals, key, 0, nothing, NULL));
+	}
+	return NULL;
+}
+
+static struct op_error *add_arc(struct op_symbol_table *table, uint32_t caller, uint32_t callee,
+				uint32_t column, struct op_tally tally)
+{
+	OP_TRY(op_rows_add(&table->callers, (struct op_row_key){ caller, OP_NONE, callee }, column,
+			   tally, NULL));
+	return op_rows_add(&table->callees, (struct op_row_key){ callee, OP_NONE, caller }, column,
+			   tally, NULL);
+}
+
+/* By row: the last stack that added to its total, so that recursion counts once. */
+typedef OP_VEC(const struct op_stack *) stamps;
+
+static struct op_error *add_stack(const struct op_report_options *options,
+				  const struct op_calls *calls, const struct op_stack *stack,
+				  stamps *counted, struct op_symbol_table *table)
+{
+	const struct op_profile *profile = table->profile;
+	const uint32_t column = profile->context_columns[stack->key.context];
+	uint32_t callee = OP_NONE;
+	for (uint32_t at = op_calls_leaf(calls, stack); at != OP_NONE;
+	     at = calls->nodes.items[at].key.parent) {
+		const uint32_t function = calls->nodes.items[at].key.function;
+		const uint32_t image = op_profile_function(profile, function)->key.image;
+		const struct op_row_key key = {
+			function, op_profile_owner(profile, stack->key.context, image), OP_NONE
+		};
+		if (options->exclude_dependent && key.owner != image) {
+			callee = OP_NONE;
+			continue;
+		}
+		uint32_t row = 0;
+		OP_TRY(op_rows_add(&table->self, key, 0, nothing, &row));
+		while (counted->count <= row)
+			OP_TRY(op_vec_push(counted, NULL));
+		if (options->inclusive && counted->items[row] != stack)
+			OP_TRY(op_rows_add(&table->totals, key, column, stack->tally, NULL));
+		counted->items[row] = stack;
+		if (options->callgraph && callee != OP_NONE)
+			OP_TRY(add_arc(table, row, callee, column, stack->tally));
+		callee = row;
+	}
+	return NULL;
+}
+
+static struct op_error *add_stacks(const struct op_report_options *options,
+				   struct op_symbol_table *table)
+{
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_TRY(op_calls_build(table->profile, options->inlined, &calls));
+	OP_AUTO_FREE stamps counted = { 0 };
+	OP_VEC_EACH(stack, &table->profile->session.stacks)
+		OP_TRY(add_stack(options, &calls, stack, &counted, table));
+	if (!options->callgraph)
+		return NULL;
+
+	const size_t count = table->self.rows.count;
+	for (uint32_t row = 0; row < count; row++)
+		OP_TRY(op_rows_add_row(&table->callees,
+				       (struct op_row_key){ row, OP_ARC_SELF, row },
+				       (struct op_row_ref){ &table->self, row },
+				       table->profile->columns.count, NULL));
+	OP_TRY(op_children_build(&table->callers, count, &table->callers_of));
+	return op_children_build(&table->callees, count, &table->callees_of);
+}
+
+struct op_listed op_symbol_table_row(const struct op_symbol_table *table, uint32_t row)
+{
+	const struct op_row_key *key = &table->self.rows.items[row].key;
+	return (struct op_listed){
+		.profile = table->profile,
+		.function = (uint32_t)key->subject,
+		.owner = key->owner,
+		.self = { &table->self, row },
+		.total = { table->totals.rows.count ? &table->totals : &table->self, row },
+	};
+}
+
+/* Percentages are of the symbols that remain, unless totals would then pass 100. */
+static struct op_error *choose_rows(const struct op_report_options *options,
+				    struct op_symbol_table *table)
+{
+	const bool recompute =
+		(options->include.count || options->exclude.count) && !options->inclusive;
+	if (!recompute)
+		OP_TRY(op_report_totals(table->profile, &table->whole));
+	for (uint32_t row = 0; row < table->self.rows.count; row++) {
+		const struct op_listed listed = op_symbol_table_row(table, row);
+		if (!op_profile_function_passes(table->profile, listed.function, &options->include,
+						&options->exclude))
+			continue;
+		OP_TRY(op_vec_push(&table->shown, listed));
+		if (recompute)
+			OP_TRY(op_rows_add_row(&table->whole, OP_WHOLE_KEY, listed.self,
+					       table->profile->columns.count, NULL));
+	}
+	return NULL;
+}
+
+struct op_error *op_symbol_table_build(const struct op_report *report, struct op_profile *profile,
+				       bool whole_list, struct op_symbol_table *table)
+{
+	const struct op_report_options *options = report->options;
+	table->profile = profile;
+	OP_TRY(add_counts(options, table));
+	if (options->callgraph || options->inclusive)
+		OP_TRY(add_stacks(options, table));
+	if (options->details)
+		OP_TRY(op_children_build(&table->details, table->self.rows.count,
+					 &table->details_of));
+	OP_TRY(choose_rows(options, table));
+	if (whole_list)
+		return NULL;
+	if (!table->shown.count && table->self.rows.count)
+		return op_profile_no_function_passes();
+
+	size_t kept = 0;
+	OP_VEC_EACH(listed, &table->shown)
+		if (op_report_shows(report, profile, listed->total,
+				    (struct op_row_ref){ &table->whole, 0 }))
+			table->shown.items[kept++] = *listed;
+	table->shown.count = kept;
+	op_listing_sort(report, &table->shown);
+	return NULL;
+}
+
+void op_symbol_table_release(struct op_symbol_table *table)
+{
+	op_rows_release(&table->self);
+	op_rows_release(&table->totals);
+	op_rows_release(&table->whole);
+	op_vec_release(&table->shown);
+	op_rows_release(&table->details);
+	op_rows_release(&table->callers);
+	op_rows_release(&table->callees);
+	op_children_release(&table->details_of);
+	op_children_release(&table->callers_of);
+	op_children_release(&table->callees_of);
+}
+
+/* The binary of a function that has an address is open already. */
+static struct op_binary *open_binary(struct op_profile *profile, uint32_t image)
+{
+	struct op_binary *binary = NULL;
+	op_error_free(op_profile_binary(profile, image, &binary));
+	return binary;
+}
+
+struct op_place op_place_of_function(const struct op_report *report, struct op_profile *profile,
+				     uint32_t id)
+{
+	const struct op_function *function = op_profile_function(profile, id);
+	struct op_place place = { 0 };
+	if (function->vaddr)
+		place.vma = op_binary_shown_vaddr(open_binary(profile, function->key.image),
+						  function->vaddr);
+	if (report->options->debug_info)
+		place.position = op_profile_function_position(profile, id);
+	return place;
+}
+
+struct op_place op_place_of_offset(const struct op_report *report, struct op_profile *profile,
+				   uint32_t image, uint64_t offset)
+{
+	if (offset == OP_OFFSET_OTHER)
+		return (struct op_place){ 0 };
+	struct op_binary *binary = open_binary(profile, image);
+	struct op_place place = { .vma = offset };
+	uint64_t vaddr;
+	if (!op_binary_vaddr(binary, offset, &vaddr))
+		return place;
+	place.vma = op_binary_shown_vaddr(binary, vaddr);
+	if (report->options->debug_info && !op_binary_position(binary, vaddr, &place.position))
+		place.position = (struct op_position){ 0 };
+	return place;
+}
