@@ -174,8 +174,10 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_statio
 				    const struct op_perf_header *header,
 				    const struct op_cursor *body, struct op_order *order)
 {
-	struct op_lane *lane =
-		lane_with_id(station, op_perf_record_id(&station->tracking.layout, header, *body));
+	struct op_lane *lane = station->lanes;
+	if (sampler->streams.count > 1)
+		lane = lane_with_id(station,
+				    op_perf_record_id(&station->tracking.layout, header, *body));
 	struct op_perf_decoded decoded;
 	if (!lane || op_perf_decode(&lane->layout, header, body, &sampler->scratch, &decoded) !=
 			     OP_PERF_DECODED)

@@ -146,7 +146,7 @@ static struct op_error *descend(struct op_sampler *sampler, struct op_stream *st
 	if (err && stream->rung == OP_RUNG_OVERFLOW && refuses_to_sample(err->errnum)) {
 		op_error_free(OP_MOVE(err));
 		stream->rung = OP_RUNG_TIMER_LED;
-		reason = "its PMU has no interrupt";
+		reason = "the kernel can count it, but has no interrupt to sample it with";
 		err = try_rung(sampler, stream);
 	}
 	if (!err)

@@ -82,7 +82,7 @@ struct op_station {
 	uint64_t last_record_ns;
 	bool heard;          /* any record, since tend.c last looked */
 	bool maybe_lost;     /* the ring was full, and no record has come since to tell of a loss */
-	uint64_t running_ns; /* of the tracking event, as last read */
+	uint64_t running_ns; /* of a lane that watches the whole CPU, as last read */
 	uint64_t running_read_at_ns;
 	size_t polled; /* the first tracking channel that has not hung up */
 	struct op_lane tracking;

@@ -147,8 +147,20 @@ static struct op_error *check_counters(struct op_sampler *sampler, struct op_sta
 
 /* Hotplug. A CPU that goes offline loses its own events for good; a task's survive. */
 
+static const struct op_lane *whole_cpu_lane(const struct op_sampler *sampler,
+					    const struct op_station *station)
+{
+	if (station->tracking.whole_cpu)
+		return &station->tracking;
+	for (size_t i = 0; i < sampler->streams.count; i++)
+		if (station->lanes[i].whole_cpu)
+			return &station->lanes[i];
+	return NULL;
+}
+
 /* Whether it went offline and came back between two looks. */
-static bool clock_stands_still(const struct op_sampler *sampler, struct op_station *station)
+static bool clock_stands_still(const struct op_sampler *sampler, struct op_station *station,
+			       const struct op_lane *lane)
 {
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (station->heard) {
@@ -160,20 +172,19 @@ static bool clock_stands_still(const struct op_sampler *sampler, struct op_stati
 	if (comparable && now_ns - station->running_read_at_ns < CLOCK_MOVES_WITHIN_NS)
 		return false;
 	struct op_perf_reading reading;
-	if (!op_lane_read(sampler, &station->tracking, &reading))
-		return true;
+	if (!op_lane_read(sampler, lane, &reading))
+		return !lane->hardware; /* one that lacks a counter is another fault */
 	const bool still = comparable && reading.running_ns == station->running_ns;
 	station->running_ns = reading.running_ns;
 	station->running_read_at_ns = now_ns;
 	return still;
 }
 
-static bool has_whole_cpu_lane(const struct op_sampler *sampler, const struct op_station *station)
+static bool is_lost(const struct op_sampler *sampler, struct op_station *station)
 {
-	for (size_t i = 0; i < sampler->streams.count; i++)
-		if (station->lanes[i].whole_cpu)
-			return true;
-	return station->tracking.whole_cpu;
+	const struct op_lane *lane = whole_cpu_lane(sampler, station);
+	return lane && (!op_cpus_contain(&sampler->online, station->cpu) ||
+			(sampler->running && clock_stands_still(sampler, station, lane)));
 }
 
 static struct op_error *close_lost_stations(struct op_sampler *sampler, struct op_order *order)
@@ -181,11 +192,7 @@ static struct op_error *close_lost_stations(struct op_sampler *sampler, struct o
 	for (struct op_station *next = sampler->stations; next;) {
 		struct op_station *station = next;
 		next = station->next;
-		const bool lost = op_cpus_contain(&sampler->online, station->cpu)
-					  ? sampler->running && station->tracking.whole_cpu &&
-						    clock_stands_still(sampler, station)
-					  : has_whole_cpu_lane(sampler, station);
-		if (!lost)
+		if (!is_lost(sampler, station))
 			continue;
 		OP_TRY(op_sampler_drain(sampler, order));
 		OP_TRY(op_station_settle_losses(sampler, station, order));

@@ -196,8 +196,9 @@ static inline enum op_perf_outcome decode_sample(const struct op_perf_layout *la
 	take_task(&in, type & OP_PERF_SAMPLE_TID, record);
 	record->time_ns = word_if(&in, type & OP_PERF_SAMPLE_TIME);
 	word_if(&in, type & OP_PERF_SAMPLE_ADDR);
-	if (type & OP_PERF_SAMPLE_ID)
-		out->id = op_cursor_u64(&in);
+	const uint64_t id = word_if(&in, type & OP_PERF_SAMPLE_ID);
+	if (!(type & OP_PERF_SAMPLE_IDENTIFIER))
+		out->id = id;
 	word_if(&in, type & OP_PERF_SAMPLE_STREAM_ID);
 	if (type & OP_PERF_SAMPLE_CPU) {
 		record->sample.cpu = op_cursor_u32(&in);

@@ -43,6 +43,7 @@ static uint64_t now_ns = OP_SECOND_NS;
 static size_t locked_bytes;
 static struct op_perf_kernel kernel;
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares e */
 #define EACH_EVENT(e) for (struct event *e = events; (e) < events + event_count; (e)++)
 
 static struct event *event_of(int fd)
