@@ -1,8 +1,8 @@
 #include "daemon/recorder/kernel_map.h"
 
-#include "daemon/recorder/modules.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/kernel/modules.h"
 
 #define QUIET_NS (OP_SECOND_NS / 4)
 

@@ -2,9 +2,9 @@
  * and /sys, from the ring reader's thread. */
 #pragma once
 
-#include "daemon/recorder/kallsyms.h"
 #include "daemon/recorder/recorder.h"
 #include "libop/engine/engine.h"
+#include "libop/kernel/kallsyms.h"
 
 struct op_kernel_map;
 

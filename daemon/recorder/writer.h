@@ -4,8 +4,8 @@
 #pragma once
 
 #include "daemon/recorder/crew.h"
-#include "daemon/recorder/kallsyms.h"
 #include "daemon/recorder/recorder.h"
+#include "libop/kernel/kallsyms.h"
 
 struct op_errand {
 	struct op_job job;

@@ -9,7 +9,7 @@
  *	struct hits *row = op_table_put(&table, &address);
  *
  * Whoever sorts, drops or re-keys rows in place calls op_table_reindex() before the next look-up.
-*/
+ */
 #pragma once
 
 #include <stdint.h>

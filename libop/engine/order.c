@@ -112,9 +112,10 @@ static int by_position(const void *a, const void *b)
 }
 
 /* Moves the records that are still queued to the start of the buffer. */
-static void compact(struct op_order *order)
+static void compact(struct op_order *order, bool reordered)
 {
-	op_vec_sort(&order->queue, by_position);
+	if (reordered)
+		op_vec_sort(&order->queue, by_position);
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);
@@ -129,7 +130,8 @@ static void compact(struct op_order *order)
 struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns, op_record_fn *consume,
 				  void *argument)
 {
-	if (order->tracking_count) {
+	const bool reordered = order->tracking_count;
+	if (reordered) {
 		OP_TRY(op_vec_reserve(&order->spare, order->queue.count));
 		sort_by_time(order->queue.items, order->spare.items, order->queue.count);
 	}
@@ -146,6 +148,6 @@ struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns, op_
 		err = consume(argument, record);
 	}
 	order->queue.count = kept;
-	compact(order);
+	compact(order, reordered);
 	return err;
 }

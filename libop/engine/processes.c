@@ -94,12 +94,16 @@ static struct op_code *code_for(struct op_processes *processes, const struct op_
 	return code;
 }
 
+static bool is_named_like_a_library(const struct op_code *code)
+{
+	return strstr(op_text_base_name(op_code_path(code)), ".so");
+}
+
 /* Before Linux 3.16, which brought inodes to mapping records, an exec looks like a thread naming
  * itself. There, a file that is not named like a library is taken for a new program. */
 static bool is_unannounced_program(const struct op_code *code)
 {
-	return !code->file.inode && !code->file.build_id_size &&
-	       !strstr(op_text_base_name(op_code_path(code)), ".so");
+	return !code->file.inode && !code->file.build_id_size && !is_named_like_a_library(code);
 }
 
 static struct op_error *add_mapping(struct op_processes *processes, struct op_process *process,
@@ -122,8 +126,9 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 
 	if (code->image.kind == OP_IMAGE_FILE &&
 	    (process->awaits_program || is_unannounced_program(code))) {
+		/* The loader may be run by hand, and perf lists a running process by address. */
 		op_code_assign(&process->program, code);
-		process->awaits_program = false;
+		process->awaits_program = is_named_like_a_library(code);
 	}
 	return op_space_map(&process->space, mapping);
 }

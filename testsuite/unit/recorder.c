@@ -3,11 +3,11 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
-#include "daemon/recorder/kallsyms.h"
 #include "daemon/recorder/mapped.h"
 #include "daemon/recorder/privileges.h"
 #include "daemon/recorder/procfs.h"
 #include "libop/base/file.h"
+#include "libop/kernel/kallsyms.h"
 #include "testsuite/unit/unit.h"
 
 static char *file_holding(const char *name, const char *text)

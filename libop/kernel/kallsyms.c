@@ -1,4 +1,4 @@
-#include "daemon/recorder/kallsyms.h"
+#include "libop/kernel/kallsyms.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/recorder/modules.h"
+#include "libop/kernel/modules.h"
 
 #include <dirent.h>
 #include <fcntl.h>
