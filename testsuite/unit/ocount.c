@@ -1,0 +1,186 @@
+/* ocount on PMUs that we cannot have. */
+#include <errno.h>
+
+#include "daemon/ocount/print.h"
+#include "testsuite/unit/fake_sysfs.h"
+#include "testsuite/unit/unit.h"
+
+static struct {
+	struct op_perf_attr attr;
+	int cpu;
+	uint64_t reading[3]; /* value, time enabled, time running */
+} opened[16];
+static int open_count;
+static bool refuse_hardware;
+
+static int fake_open(const struct op_perf_attr *attr, pid_t pid, int cpu, int group_fd)
+{
+	(void)pid, (void)group_fd;
+	if (refuse_hardware && attr->type != OP_PERF_TYPE_SOFTWARE) {
+		errno = ENOENT;
+		return -1;
+	}
+	opened[open_count].attr = *attr;
+	opened[open_count].cpu = cpu;
+	return open_count++;
+}
+
+static ssize_t fake_read(int fd, void *out, size_t size)
+{
+	memcpy(out, opened[fd].reading, size);
+	return (ssize_t)size;
+}
+
+static int fake_close(int fd)
+{
+	(void)fd;
+	return 0;
+}
+
+static const struct op_perf_kernel kernel = {
+	.root = "", .open = fake_open, .read = fake_read, .close = fake_close
+};
+
+struct run {
+	struct op_machine *machine;
+	struct op_count_request request;
+	struct op_strings notes;
+	struct op_counters *counters;
+	struct op_buffer text;
+};
+
+static void run_release(struct run *run)
+{
+	op_counters_free(run->counters);
+	op_machine_free(run->machine);
+	op_count_request_release(&run->request);
+	op_strings_release(&run->notes);
+	op_buffer_release(&run->text);
+}
+
+static struct op_error *start(struct run *run, const char *event, bool one_thread)
+{
+	run->machine = fake_sysfs_detect();
+	struct op_spec spec;
+	OP_TRY(op_spec_parse(run->machine, event, &(struct op_spec_rules){ .counting = true },
+			     &spec));
+	OP_TRY(op_vec_push(&run->request.specs, spec));
+	OP_TRY(op_cpus_online(unit_scratch_dir(), &run->request.cpus));
+	if (one_thread)
+		OP_TRY(op_vec_push(&run->request.threads, 77));
+	return op_counters_open(&kernel, run->machine, &run->request, &run->notes, &run->counters);
+}
+
+static void set_reading(int fd, uint64_t value, uint64_t enabled_ns, uint64_t running_ns)
+{
+	memcpy(opened[fd].reading, (uint64_t[]){ value, enabled_ns, running_ns }, 24);
+}
+
+static void expect_printed(struct run *run, const char *in_table, const char *brief)
+{
+	__attribute__((cleanup(op_free_scoped))) struct op_count_rows rows = { 0 };
+	ck_ok(op_counters_take(run->counters, &rows));
+	op_buffer_truncate(&run->text, 0);
+	op_count_print_table(&run->request, &rows, "it", &run->text);
+	ck_assert_msg(strstr(op_buffer_text(&run->text), in_table), "%s", run->text.bytes);
+	op_buffer_truncate(&run->text, 0);
+	op_count_print_brief(&run->request, &rows, &run->text);
+	ck_assert_str_eq(op_buffer_text(&run->text), brief);
+}
+
+static bool has_note(const struct run *run, const char *words)
+{
+	return run->notes.count == 1 && strstr(run->notes.items[0], words);
+}
+
+static void one_a53(void)
+{
+	fake_sysfs_arm(0x41, (const unsigned[]){ 0xd03 }, 1);
+	fake_sysfs_pmu("armv8_pmuv3", 8, "0\n");
+}
+
+START_TEST(a_thread_that_moves_between_big_and_little_is_summed_and_not_scaled)
+{
+	fake_sysfs_big_little();
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "CPU_CYCLES", true));
+	ck_assert_int_eq(open_count, 4);
+	for (int cpu = 0; cpu < 4; cpu++) {
+		ck_assert(opened[cpu].cpu == cpu && opened[cpu].attr.type == (cpu < 2 ? 8U : 9U));
+		set_reading(cpu, cpu == 0 ? 1000 : 0, 100, cpu == 0 ? 40 : 0);
+	}
+	set_reading(3, 1234000, 100, 60);
+	expect_printed(&run, "(actual) for it:", "CPU_CYCLES,1235000,100.00\n");
+}
+END_TEST
+
+START_TEST(an_event_of_the_little_cores_alone_is_not_made_up_for)
+{
+	fake_sysfs_big_little();
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "EXT_SNOOP", true));
+	ck_assert(has_note(&run, "not counted on CPUs 2-3"));
+	set_reading(0, 500, 100, 25);
+	expect_printed(&run, "(actual)", "EXT_SNOOP,500,25.00\n");
+}
+END_TEST
+
+START_TEST(an_event_that_waited_for_a_counter_is_scaled_and_says_so)
+{
+	one_a53();
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "L1D_CACHE", true));
+	set_reading(0, 1000, 100, 25);
+	expect_printed(&run, "(scaled)", "L1D_CACHE,4000,25.00\n");
+	set_reading(0, 1000, 200, 25);
+	expect_printed(&run, "not counted", "L1D_CACHE,0,0.00\n");
+	set_reading(0, 1001000, 300, 125);
+	expect_printed(&run, "\tL1D_CACHE                1,000,000                100.00\n",
+		       "L1D_CACHE,1000000,100.00\n");
+}
+END_TEST
+
+START_TEST(only_the_default_event_gives_way_to_the_timer)
+{
+	one_a53();
+	refuse_hardware = true;
+	OP_LOCAL(run) named = { 0 };
+	ck_fails(start(&named, "CPU_CYCLES", true), "cannot open event CPU_CYCLES");
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "default", true));
+	ck_assert(has_note(&run, "counting TIMER"));
+	set_reading(0, 5, 5, 5);
+	expect_printed(&run, "TIMER", "TIMER,5,100.00\n");
+}
+END_TEST
+
+START_TEST(a_dead_pmu_is_pointed_out)
+{
+	one_a53();
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "CPU_CYCLES", true));
+	set_reading(0, 0, 100, 100);
+	expect_printed(&run, "CPU_CYCLES", "CPU_CYCLES,0,100.00\n");
+	ck_assert(has_note(&run, "never moved"));
+}
+END_TEST
+
+START_TEST(superh_counts_whole_cpus_only_and_across_a_wrap)
+{
+	fake_sysfs_file("proc/cpuinfo", "cpu family\t: sh4a\n");
+	OP_LOCAL(run) program = { 0 };
+	ck_fails(start(&program, "CPU_CYCLES", true), "--system-wide");
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "CPU_CYCLES", false));
+	set_reading(0, 4000000000, 1, 1);
+	ck_ok(op_counters_tend(run.counters));
+	set_reading(0, 4, 2, 2);
+	expect_printed(&run, "4,294,967,300", "CPU_CYCLES,4294967300,100.00\n");
+}
+END_TEST
+
+UNIT_TESTS(a_thread_that_moves_between_big_and_little_is_summed_and_not_scaled,
+	   an_event_of_the_little_cores_alone_is_not_made_up_for,
+	   an_event_that_waited_for_a_counter_is_scaled_and_says_so,
+	   only_the_default_event_gives_way_to_the_timer, a_dead_pmu_is_pointed_out,
+	   superh_counts_whole_cpus_only_and_across_a_wrap)
