@@ -237,7 +237,8 @@ START_TEST(an_x86_has_cpu_cycles_and_libpfm4s_encodings)
 #if defined(HAVE_PFM) && defined(__x86_64__)
 	ck_assert_int_eq(setenv("LIBPFM_FORCE_PMU", "skl", 1), 0);
 	ck_opens(machine, "MEM_LOAD_RETIRED:1000:l1_miss", 0, OP_PERF_TYPE_RAW, 0x08d1);
-	ck_opens(machine, "MEM_LOAD_RETIRED:1000:0x03", 0, OP_PERF_TYPE_RAW, 0x03d1);
+	ck_fails(parse(machine, "MEM_LOAD_RETIRED:1000:0x03"),
+		 "L1_HIT:L2_HIT: invalid combination");
 	ck_opens(machine, "CPU_CLK_THREAD_UNHALTED", 0, OP_PERF_TYPE_RAW, 0x3c);
 	ck_fails(parse(machine, "MEM_LOAD_RETIRED:1000:0x8000"), "Invalid unit mask");
 #endif
