@@ -1,0 +1,20 @@
+/* Writing JSON, a member to a line. `name` is NULL inside an array and for the document itself. */
+#pragma once
+
+#include "libop/base/buffer.h"
+
+struct op_json {
+	struct op_buffer *out;
+	unsigned depth;
+	bool has_member; /* the innermost open object or array */
+};
+
+/* A bracket is one of {, [, } and ]. */
+void op_json_open(struct op_json *json, const char *name, char bracket);
+void op_json_close(struct op_json *json, char bracket);
+
+/* NULL becomes null. A byte that is not UTF-8 becomes the four characters \xNN. */
+void op_json_string(struct op_json *json, const char *name, const char *text);
+void op_json_integer(struct op_json *json, const char *name, uint64_t value);
+void op_json_real(struct op_json *json, const char *name, double value);
+void op_json_boolean(struct op_json *json, const char *name, bool value);
