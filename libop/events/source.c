@@ -20,6 +20,18 @@ static const char *user_dir(void)
 	return dir && *dir ? dir : NULL;
 }
 
+/* Text pasted from a manual or a web page has no-break spaces. */
+static void make_spaces_plain(struct op_buffer *text)
+{
+	size_t kept = 0;
+	for (size_t at = 0; at < text->size; at++) {
+		const bool no_break = text->bytes[at] == 0xc2 && text->bytes[at + 1] == 0xa0;
+		text->bytes[kept++] = no_break ? ' ' : text->bytes[at];
+		at += no_break;
+	}
+	op_buffer_truncate(text, kept);
+}
+
 static struct op_error *open_user_table(const char *name, struct op_table_source *source)
 {
 	source->label = op_text_format("%s/%s", user_dir(), name);
@@ -35,6 +47,7 @@ static struct op_error *open_user_table(const char *name, struct op_table_source
 	if (strlen(op_buffer_text(&source->text)) != source->text.size)
 		return op_error_suggest(op_error_new("%s is not plain text", source->label),
 					"save it as UTF-8, not UTF-16");
+	make_spaces_plain(&source->text);
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	if (op_text_starts_with(op_buffer_text(&source->text), byte_order_mark))
 		source->next = strlen(byte_order_mark);

@@ -56,7 +56,7 @@ START_TEST(a_table_is_read_however_it_was_typed)
 		"name My core\npart 0x42 0x100\n" CYCLES "event 0xc0 HIT Way #1\n",
 		"\xef\xbb\xbfname My core\r\npart 0x42 0x100\r\n\r\n" CYCLES
 		"event 0xc0 HIT Way\r\n",
-		"name My core\rpart 0x42 0x100\r" CYCLES "event 0xc0 HIT Way",
+		"name\u00a0My\u00a0core\rpart 0x42\u00a00x100\r" CYCLES "event 0xc0 HIT Way",
 		"# Mine\n  NAME\tMy core  # ours\n" CYCLES
 		"\tEvent\t0X00C0\tHIT\tWay\t\nPart 0X42  0x0100\n",
 	};
