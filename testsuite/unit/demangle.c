@@ -26,7 +26,7 @@ END_TEST
 
 START_TEST(other_names_are_left_alone)
 {
-	const char *const names[] = { "", "_", "i", "main", "_Z", "_Zoo", "JS:*f std::x <a >" };
+	const char *const names[] = { "", "_", "i", "main", "_Z", "_Z9cut", "JS:*f std::x <a >" };
 	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
 		expect(names[i], OP_DEMANGLE_SMART, names[i]);
 }
