@@ -89,6 +89,10 @@ AS_IF([test "$enable_host_tools" = yes], [
   OP_REQUIRE([LZMA], [lzma.h], [lzma_code], [-llzma], [liblzma-dev])
   OP_REQUIRE([ZSTD], [zstd.h], [ZSTD_decompressStream], [-lzstd], [libzstd-dev])
   OP_REQUIRE([DL], [dlfcn.h], [dlopen], [-ldl], [libc6-dev])
+  dnl init_disassemble_info() gained an argument in binutils 2.39.
+  AC_CHECK_TYPE([fprintf_styled_ftype],
+    [AC_DEFINE([HAVE_STYLED_DISASSEMBLY], [1], [libopcodes prints with styles.])], [],
+    [[#include <dis-asm.h>]])
 ])
 
 dnl Some builds of Check need subunit, and the others do not have it.

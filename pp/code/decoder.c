@@ -1,0 +1,248 @@
+#include "pp/code/decoder.h"
+
+#include <dis-asm.h>
+#include <elf.h>
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/code/isa.h"
+
+struct machine {
+	uint16_t elf_machine;
+	enum bfd_architecture architecture;
+	unsigned long variant;
+	void (*classify)(struct op_cursor *code, struct op_instruction *out); /* NULL for x86 */
+};
+
+static const struct machine machines[] = {
+	{ EM_X86_64, bfd_arch_i386, bfd_mach_x86_64, NULL },
+	{ EM_386, bfd_arch_i386, bfd_mach_i386_i386, NULL },
+	{ EM_AARCH64, bfd_arch_aarch64, bfd_mach_aarch64, op_aarch64_classify },
+	{ EM_ARM, bfd_arch_arm, bfd_mach_arm_unknown, op_arm_classify },
+	{ EM_SH, bfd_arch_sh, bfd_mach_sh4a, op_sh_classify },
+};
+
+struct op_decoder {
+	const struct machine *machine;
+	disassembler_ftype disassemble;
+	struct disassemble_info info;
+	bool big_endian_code;
+	bool big_endian_data;
+
+	uint64_t next_vaddr; /* after the last Thumb instruction, */
+	unsigned guarded;    /* and what was left of its IT block */
+
+	struct op_buffer *text; /* NULL while only a length is wanted */
+	const struct op_binary *names;
+};
+
+__attribute__((format(printf, 2, 0))) static int append(struct op_decoder *decoder,
+							const char *format, va_list args)
+{
+	char piece[256];
+	if (!decoder->text || vsnprintf(piece, sizeof piece, format, args) < 0)
+		return 0;
+	for (char *tab = piece; (tab = strchr(tab, '\t'));)
+		*tab = ' ';
+	op_buffer_append(decoder->text, piece, strlen(piece));
+	return (int)strlen(piece);
+}
+
+OP_PRINTF(2) static int on_text(void *decoder, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	const int length = append(decoder, format, args);
+	va_end(args);
+	return length;
+}
+
+#ifdef HAVE_STYLED_DISASSEMBLY
+OP_PRINTF(3)
+static int on_styled_text(void *decoder, enum disassembler_style style, const char *format, ...)
+{
+	(void)style;
+	va_list args;
+	va_start(args, format);
+	const int length = append(decoder, format, args);
+	va_end(args);
+	return length;
+}
+#endif
+
+static void on_address(bfd_vma vaddr, struct disassemble_info *info)
+{
+	const struct op_decoder *decoder = info->stream;
+	if (!decoder->text)
+		return;
+	op_buffer_printf(decoder->text, "%" PRIx64, (uint64_t)vaddr);
+	const struct op_symbol *symbol =
+		decoder->names ? op_binary_symbol_at(decoder->names, vaddr) : NULL;
+	if (!symbol)
+		return;
+	op_buffer_printf(decoder->text, " <");
+	op_escape_text(decoder->text, symbol->name);
+	if (vaddr != symbol->vaddr)
+		op_buffer_printf(decoder->text, "+0x%" PRIx64, (uint64_t)vaddr - symbol->vaddr);
+	op_buffer_printf(decoder->text, ">");
+}
+
+static void on_unreadable(int status, bfd_vma vaddr, struct disassemble_info *info)
+{
+	(void)status, (void)vaddr, (void)info;
+}
+
+/* The default says that every address has a symbol, which ends the search for an IT block. */
+static asymbol *no_symbol_at(bfd_vma vaddr, struct disassemble_info *info)
+{
+	(void)vaddr, (void)info;
+	return NULL;
+}
+
+static void set_up_info(struct op_decoder *decoder)
+{
+	struct disassemble_info *info = &decoder->info;
+#ifdef HAVE_STYLED_DISASSEMBLY
+	init_disassemble_info(info, decoder, on_text, on_styled_text);
+#else
+	init_disassemble_info(info, decoder, on_text);
+#endif
+	info->arch = decoder->machine->architecture;
+	info->mach = decoder->machine->variant;
+	info->endian = decoder->big_endian_code ? BFD_ENDIAN_BIG : BFD_ENDIAN_LITTLE;
+	info->endian_code = info->endian;
+	info->print_address_func = on_address;
+	info->memory_error_func = on_unreadable;
+	info->symbol_at_address_func = no_symbol_at;
+	disassemble_init_for_target(info);
+}
+
+struct op_error *op_decoder_new(struct op_target target, struct op_decoder **out)
+{
+	const struct machine *machine = NULL;
+	for (size_t i = 0; i < OP_COUNT_OF(machines); i++)
+		if (machines[i].elf_machine == target.elf_machine)
+			machine = &machines[i];
+	if (!machine)
+		return op_error_new("cannot decode the instructions of ELF machine %u: only those "
+				    "of x86, AArch64, Arm and SH",
+				    target.elf_machine);
+
+	/* Big-endian AArch64, and Arm from v6 on, keep their instructions little-endian. */
+	const bool big_endian_code =
+		target.big_endian && target.elf_machine != EM_AARCH64 &&
+		!(target.elf_machine == EM_ARM && target.elf_flags & EF_ARM_BE8);
+	const disassembler_ftype disassemble =
+		disassembler(machine->architecture, big_endian_code, machine->variant, NULL);
+	if (!disassemble)
+		return op_error_suggest(
+			op_error_new("this libopcodes was built without ELF machine %u",
+				     target.elf_machine),
+			"install binutils-multiarch-dev, and configure and build OProfile again");
+
+	struct op_decoder *decoder = calloc(1, sizeof *decoder);
+	if (!decoder)
+		return op_error_no_memory();
+	decoder->machine = machine;
+	decoder->disassemble = disassemble;
+	decoder->big_endian_code = big_endian_code;
+	decoder->big_endian_data = target.big_endian;
+	set_up_info(decoder);
+	*out = decoder;
+	return NULL;
+}
+
+void op_decoder_free(struct op_decoder *decoder)
+{
+	if (decoder)
+		disassemble_free_target(&decoder->info);
+	free(decoder);
+}
+
+static int run_libopcodes(struct op_decoder *decoder, const struct op_code *code, uint64_t vaddr)
+{
+	decoder->info.buffer = (bfd_byte *)code->bytes;
+	decoder->info.buffer_length = code->size;
+	decoder->info.buffer_vma = code->vaddr;
+	return decoder->disassemble(vaddr, &decoder->info);
+}
+
+static struct op_cursor cursor_at(const struct op_code *code, uint64_t vaddr, bool big_endian)
+{
+	const size_t skipped = (size_t)(vaddr - code->vaddr);
+	return op_cursor_over(code->bytes + skipped, code->size - skipped, big_endian);
+}
+
+/* Data goes in aligned words where it can. */
+static struct op_instruction data_at(uint64_t vaddr, size_t left)
+{
+	uint8_t size = 4;
+	while (size > left || vaddr % size)
+		size /= 2;
+	return (struct op_instruction){ .vaddr = vaddr, .size = size, .flow = OP_FLOW_DATA };
+}
+
+struct op_instruction op_decoder_decode(struct op_decoder *decoder, const struct op_code *code,
+					uint64_t vaddr, enum op_code_kind kind)
+{
+	struct op_cursor cursor = cursor_at(code, vaddr, decoder->big_endian_code);
+	const size_t left = cursor.left;
+	const struct machine *machine = decoder->machine;
+	struct op_instruction instruction = { .vaddr = vaddr };
+	if (kind == OP_CODE_DATA)
+		return data_at(vaddr, left);
+
+	if (!machine->classify) {
+		const int size = run_libopcodes(decoder, code, vaddr);
+		if (size <= 0 || (size_t)size > left)
+			return data_at(vaddr, 1);
+		instruction.size = (uint8_t)size;
+		op_x86_classify(op_cursor_split(&cursor, instruction.size),
+				machine->elf_machine == EM_X86_64, &instruction);
+		return instruction;
+	}
+
+	if (kind == OP_CODE_THUMB && machine->elf_machine == EM_ARM) {
+		if (vaddr != decoder->next_vaddr)
+			decoder->guarded = 0;
+		op_thumb_classify(&cursor, &decoder->guarded, &instruction);
+	} else {
+		machine->classify(&cursor, &instruction);
+	}
+	if (cursor.failed)
+		return data_at(vaddr, left);
+	instruction.size = (uint8_t)(left - cursor.left);
+	decoder->next_vaddr = op_instruction_end(&instruction);
+	return instruction;
+}
+
+static void print_data(struct op_cursor cursor, uint8_t size, struct op_buffer *out)
+{
+	if (size == 4)
+		op_buffer_printf(out, ".word 0x%08" PRIx32, op_cursor_u32(&cursor));
+	else if (size == 2)
+		op_buffer_printf(out, ".short 0x%04x", op_cursor_u16(&cursor));
+	else
+		op_buffer_printf(out, ".byte 0x%02x", op_cursor_u8(&cursor));
+}
+
+void op_decoder_print(struct op_decoder *decoder, const struct op_code *code,
+		      const struct op_instruction *instruction, const struct op_binary *names,
+		      struct op_buffer *out)
+{
+	if (instruction->flow == OP_FLOW_DATA) {
+		print_data(cursor_at(code, instruction->vaddr, decoder->big_endian_data),
+			   instruction->size, out);
+		return;
+	}
+	if (decoder->machine->elf_machine == EM_ARM)
+		decoder->info.disassembler_options =
+			instruction->thumb ? "force-thumb" : "no-force-thumb";
+	const size_t start = out->size;
+	decoder->text = out;
+	decoder->names = names;
+	run_libopcodes(decoder, code, instruction->vaddr);
+	decoder->text = NULL;
+	while (out->size > start && out->bytes[out->size - 1] == ' ')
+		op_buffer_truncate(out, out->size - 1);
+}

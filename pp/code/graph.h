@@ -1,0 +1,39 @@
+/* The flow graph of one function. A call does not end a block.
+ *
+ * Two nodes hold no code. OP_GRAPH_OUTSIDE is where the function is entered from and left to.
+ * OP_GRAPH_UNKNOWN stands between the indirect jumps whose targets are not known and the blocks
+ * that nothing else reaches. Padding and data are in no block. */
+#pragma once
+
+#include "pp/code/listing.h"
+
+enum {
+	OP_GRAPH_OUTSIDE,
+	OP_GRAPH_UNKNOWN,
+	OP_GRAPH_FIRST_BLOCK,
+};
+
+/* Positions in the listing. */
+struct op_block {
+	uint32_t first;
+	uint32_t end;
+	uint32_t exit; /* the last instruction, or the branch whose delay slot that is */
+};
+
+struct op_edge {
+	uint32_t from;
+	uint32_t to;
+	bool taken; /* not by running on into the next block */
+};
+
+/* All zeroes is an empty one. */
+struct op_graph {
+	OP_VEC(struct op_block) blocks; /* the two nodes, and then by address */
+	OP_VEC(struct op_edge) edges;
+};
+
+void op_graph_release(struct op_graph *graph);
+
+/* `graph` starts empty, and is released by the caller even after an error. */
+OP_MUST_CHECK struct op_error *
+op_graph_build(struct op_binary *binary, const struct op_listing *listing, struct op_graph *graph);

@@ -1,0 +1,74 @@
+#include "pp/code/listing.h"
+
+void op_listing_release(struct op_listing *listing)
+{
+	op_vec_release(&listing->instructions);
+}
+
+/* SH has no mapping symbols, but its loads reach only forwards, so a literal is known for one
+ * before the listing gets there. One mark a byte. */
+static void mark_literal(const struct op_code *code, const struct op_instruction *load, bool *marks)
+{
+	for (uint64_t at = load->target - code->vaddr, i = 0; i < load->literal_bytes; i++)
+		if (at + i < code->size)
+			marks[at + i] = true;
+}
+
+struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_binary *binary,
+				      const struct op_symbol *symbol, struct op_listing *listing)
+{
+	struct op_code *code = &listing->code;
+	size_t available = 0;
+	listing->instructions.count = 0;
+	code->vaddr = symbol->vaddr;
+	code->bytes = op_binary_code(binary, symbol->vaddr, &available);
+	code->size = code->bytes ? (size_t)OP_MIN(symbol->size, available) : 0;
+	OP_AUTO_FREE bool *literal = calloc(code->size + 1, sizeof *literal);
+	if (!literal)
+		return op_error_no_memory();
+
+	enum op_code_kind kind = OP_CODE_NATIVE;
+	struct op_code of_kind = { .bytes = code->bytes, .vaddr = code->vaddr };
+	for (size_t at = 0; at < code->size;) {
+		if (at >= of_kind.size) {
+			uint64_t end = 0;
+			kind = op_binary_code_kind(binary, code->vaddr + at, &end);
+			const uint64_t size = end - code->vaddr;
+			of_kind.size = size > at && size < code->size ? (size_t)size : code->size;
+		}
+		struct op_code within = of_kind;
+		if (literal[at] && at + 2 < within.size && !literal[at + 2])
+			within.size = at + 2;
+		const struct op_instruction instruction = op_decoder_decode(
+			decoder, &within, code->vaddr + at, literal[at] ? OP_CODE_DATA : kind);
+		mark_literal(code, &instruction, literal);
+		OP_TRY(op_vec_push(&listing->instructions, instruction));
+		at += instruction.size;
+	}
+	return NULL;
+}
+
+const struct op_instruction *op_listing_holding(const struct op_listing *listing, uint64_t vaddr)
+{
+	size_t low = 0;
+	size_t high = listing->instructions.count;
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+		const struct op_instruction *instruction = &listing->instructions.items[middle];
+		if (vaddr < instruction->vaddr)
+			high = middle;
+		else if (vaddr - instruction->vaddr >= instruction->size)
+			low = middle + 1;
+		else
+			return instruction;
+	}
+	return NULL;
+}
+
+const struct op_instruction *op_listing_at(const struct op_listing *listing, uint64_t vaddr)
+{
+	const struct op_instruction *instruction = op_listing_holding(listing, vaddr);
+	return instruction && instruction->vaddr == vaddr && instruction->flow != OP_FLOW_DATA
+		       ? instruction
+		       : NULL;
+}
