@@ -1,0 +1,55 @@
+# shellcheck shell=sh
+# Sessions whose truth is known, made from what qemu-user saw a program run.
+
+: "${LLVM:=/usr/lib/llvm-19/bin}"
+
+# build_branchy OUTPUT COMPILER [ARGUMENT...]. `./OUTPUT 64` calls work() 4 times, for 256 turns.
+build_branchy() {
+	branchy=$1
+	shift
+	needs_program "$1"
+	"$@" -O2 -o "$branchy" "$OP_SOURCE/testsuite/workloads/branchy.c" \
+		"$OP_SOURCE/testsuite/workloads/branchy_other.c"
+}
+
+# trace MODE ARCH BINARY [ARGUMENT...]: prints what testsuite/tools/read-trace.c describes. ARCH is
+# qemu's word. A program for another machine must be static.
+trace() {
+	trace_mode=$1 trace_qemu=qemu-$2
+	shift 2
+	{
+		readelf -lW "$1" | awk '$1 == "LOAD" && /E +0x[0-9a-f]+$/ { print $3; exit }'
+		objdump -dz --no-show-raw-insn "$1" | sed -n 's/^ *\([0-9a-f]*\):\t.*/\1/p'
+	} >"$1.instructions"
+	env -i "$(command -v "$trace_qemu")" -singlestep -d page,exec,nochain -D /dev/fd/3 "$@" \
+		3>&1 >"$1.printed" | "$OP_BUILD/testsuite/tools/read-trace" "$trace_mode" "$1.instructions"
+}
+
+# add_recording BINARY [EVENT] <RECORDS
+add_recording() {
+	"$OP_BUILD/testsuite/tools/make-session" "$SESSION/samples/current" "$@"
+}
+
+# record_trace MODE ARCH BINARY [ARGUMENT...]: also leaves the records in BINARY.records.
+record_trace() {
+	needs_program "qemu-$2"
+	trace "$@" >"$3.records"
+	add_recording "$3" <"$3.records"
+}
+
+# address_of SYMBOL BINARY [OFFSET]
+address_of() {
+	printf '%x\n' $((0x$(nm "$2" | awk -v name="$1" '$3 == name { print $1; exit }') + ${3:-0}))
+}
+
+# Turns branch records into what llvm-profgen's --unsymbolized-profile reads.
+profgen_input() {
+	awk '$3 != "-" && $4 != "-" { runs[$3 "-" $4] += $5 }
+		$3 != "-" { branches[($2 == "-" ? 1 : $2) "->" $3] += $5 }
+		function list(table, key, n) {
+			for (key in table) n++
+			print n
+			for (key in table) print key ":" table[key]
+		}
+		END { list(runs); list(branches) }'
+}
