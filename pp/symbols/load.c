@@ -102,7 +102,8 @@ struct op_error *op_finder_open(struct op_finder *finder, const struct op_image 
 	struct op_hunt *hunt = &binary->hunt;
 	hunt->finder = finder;
 	hunt->image = *image;
-	OP_TRY(op_hunt_for(hunt, OP_NEED_CODE | OP_NEED_SYMBOLS, false));
+	/* DWARF is not read yet, but only a file that has it is sure to have all of its symbols. */
+	OP_TRY(op_hunt_for(hunt, OP_NEED_CODE | OP_NEED_SYMBOLS | OP_NEED_DEBUG, false));
 	OP_TRY(op_hunt_for(hunt, essentials(hunt), true));
 	hunt->settled = true;
 

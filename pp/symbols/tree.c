@@ -1,34 +1,33 @@
 #include "pp/symbols/tree.h"
 
 #include <dirent.h>
-#include <elf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "libop/elf/identify.h"
+#include "pp/symbols/clues.h"
 #include "pp/symbols/match.h"
+
+enum {
+	LARGE_TREE_FILES = 2000, /* from here on it is worth threads and a cache */
+	HELPERS = 7,             /* they mostly wait for the disk, so processors do not matter */
+	BATCH_FILES = 256,
+};
 
 struct listed_file {
 	size_t directory; /* where its directory's path and its own name start in `text` */
 	size_t name;
 };
 
-struct skimmed_file {
-	const struct listed_file *file;
-	struct op_identity identity;
-	uint64_t code_bytes;
-	bool debug_only;
-};
-
 struct op_tree {
 	char *directory;
 	bool listed;
-	bool skimmed;
 	struct op_buffer text;
 	OP_VEC(struct listed_file) files;
-	OP_VEC(struct skimmed_file) binaries;
+	struct op_clue *clues; /* one for each file, once they are read */
 };
 
 struct op_error *op_tree_new(const char *directory, struct op_tree **out)
@@ -48,7 +47,7 @@ void op_tree_free(struct op_tree *tree)
 	free(tree->directory);
 	op_buffer_release(&tree->text);
 	op_vec_release(&tree->files);
-	op_vec_release(&tree->binaries);
+	free(tree->clues);
 	free(tree);
 }
 
@@ -126,48 +125,59 @@ static struct op_error *list(struct op_tree *tree)
 	return NULL;
 }
 
-static uint64_t code_bytes_of(const struct op_image *image)
+struct skimming {
+	struct op_tree *tree;
+	struct op_clue_cache cache;
+	atomic_size_t next_file;
+};
+
+static void skim_batch(const struct skimming *skimming, size_t at, size_t end)
 {
-	uint64_t bytes = 0;
-	OP_VEC_EACH(segment, &image->segments)
-		if (segment->flags & PF_X)
-			bytes += segment->memory_size;
-	return bytes;
+	struct op_tree *tree = skimming->tree;
+	while (at < end) {
+		const size_t directory = tree->files.items[at].directory;
+		OP_AUTO_CLOSE int dir_fd =
+			open(text_at(tree, directory), O_PATH | O_DIRECTORY | O_CLOEXEC);
+		for (; at < end && tree->files.items[at].directory == directory; at++)
+			tree->clues[at] = op_clue_read(&skimming->cache, dir_fd,
+						       text_at(tree, tree->files.items[at].name));
+	}
 }
 
-static struct op_error *skim_file(struct op_tree *tree, int dir_fd, const struct listed_file *file)
+static void *skim_batches(void *argument)
 {
-	const char *name = text_at(tree, file->name);
-	struct stat status;
-	if (fstatat(dir_fd, name, &status, 0) || !S_ISREG(status.st_mode) ||
-	    status.st_size < (off_t)sizeof(Elf32_Ehdr))
-		return NULL;
-	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0)
-		return NULL;
-	OP_LOCAL(op_image) image = { 0 };
-	struct op_elf_traits traits;
-	OP_SCOPED(op_error) not_elf = op_elf_skim(fd, name, &image, &traits);
-	if (not_elf || (!image.identity.build_id_size && !image.identity.has_layout))
-		return NULL;
-	return op_vec_push(&tree->binaries,
-			   (struct skimmed_file){ .file = file,
-						  .identity = image.identity,
-						  .code_bytes = code_bytes_of(&image),
-						  .debug_only = traits.debug_only });
+	struct skimming *skimming = argument;
+	const size_t count = skimming->tree->files.count;
+	for (size_t at; (at = atomic_fetch_add(&skimming->next_file, BATCH_FILES)) < count;)
+		skim_batch(skimming, at, OP_MIN(at + BATCH_FILES, count));
+	return NULL;
 }
 
 static struct op_error *skim(struct op_tree *tree)
 {
 	OP_TRY(list(tree));
-	for (size_t i = 0; !tree->skimmed && i < tree->files.count;) {
-		const size_t directory = tree->files.items[i].directory;
-		OP_AUTO_CLOSE int dir_fd =
-			open(text_at(tree, directory), O_PATH | O_DIRECTORY | O_CLOEXEC);
-		for (; i < tree->files.count && tree->files.items[i].directory == directory; i++)
-			OP_TRY(skim_file(tree, dir_fd, &tree->files.items[i]));
-	}
-	tree->skimmed = true;
+	if (tree->clues)
+		return NULL;
+	tree->clues = calloc(tree->files.count + 1, sizeof *tree->clues);
+	if (!tree->clues)
+		return op_error_no_memory();
+
+	const bool large = tree->files.count >= LARGE_TREE_FILES;
+	struct skimming skimming = { .tree = tree };
+	if (large)
+		op_clue_cache_load(&skimming.cache, tree->directory);
+	pthread_t helpers[HELPERS];
+	size_t started = 0;
+	while (large && started < HELPERS &&
+	       !pthread_create(&helpers[started], NULL, skim_batches, &skimming))
+		started++;
+	skim_batches(&skimming);
+	while (started)
+		pthread_join(helpers[--started], NULL);
+	if (large)
+		op_clue_cache_update(&skimming.cache, tree->directory, tree->clues,
+				     tree->files.count);
+	op_clue_cache_release(&skimming.cache);
 	return NULL;
 }
 
@@ -203,16 +213,13 @@ struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *im
 	return NULL;
 }
 
-static struct op_error *add_likely(const struct op_tree *tree, const struct op_image *image,
-				   bool debug_only, struct op_strings *paths)
+static struct op_error *add_marked(const struct op_tree *tree, uint64_t mark,
+				   enum op_clue_kind kind, struct op_strings *paths)
 {
 	const size_t first = paths->count;
-	const uint64_t code_bytes = code_bytes_of(image);
-	OP_VEC_EACH(binary, &tree->binaries)
-		if (binary->debug_only == debug_only &&
-		    op_match_build_id(&image->identity, &binary->identity) &&
-		    (image->identity.build_id_size || binary->code_bytes == code_bytes))
-			OP_TRY(add_path(tree, binary->file, paths));
+	for (size_t i = 0; i < tree->files.count; i++)
+		if (tree->clues[i].kind == kind && tree->clues[i].mark == mark)
+			OP_TRY(add_path(tree, &tree->files.items[i], paths));
 	sort_from(paths, first);
 	return NULL;
 }
@@ -221,6 +228,6 @@ struct op_error *op_tree_by_identity(struct op_tree *tree, const struct op_image
 				     struct op_strings *paths)
 {
 	OP_TRY(skim(tree));
-	OP_TRY(add_likely(tree, image, false, paths));
-	return add_likely(tree, image, true, paths);
+	OP_TRY(add_marked(tree, op_clue_mark(image), OP_CLUE_BINARY, paths));
+	return add_marked(tree, op_clue_mark(image), OP_CLUE_DEBUG_FILE, paths);
 }

@@ -1,0 +1,132 @@
+#include "pp/symbols/clues.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/cursor.h"
+#include "libop/base/file.h"
+#include "libop/elf/identify.h"
+
+void op_clue_cache_release(struct op_clue_cache *cache)
+{
+	op_table_release(&cache->clues);
+}
+
+uint64_t op_clue_mark(const struct op_image *image)
+{
+	struct op_cursor build_id = op_cursor_over(image->identity.build_id, OP_BUILD_ID_MAX, true);
+	if (image->identity.build_id_size)
+		return op_cursor_u64(&build_id);
+	uint64_t code_bytes = 0;
+	OP_VEC_EACH(segment, &image->segments)
+		if (segment->flags & PF_X)
+			code_bytes += segment->memory_size;
+	return code_bytes;
+}
+
+static void skim(int dir_fd, const char *name, struct op_clue *clue)
+{
+	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return;
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* or the kernel reads ahead in every file */
+	OP_LOCAL(op_image) image = { 0 };
+	struct op_elf_traits traits;
+	OP_SCOPED(op_error) err = op_elf_skim(fd, name, &image, &traits);
+	if (err) {
+		clue->kind = err->errnum ? OP_CLUE_UNREAD : OP_CLUE_NO_BINARY;
+		return;
+	}
+	clue->kind = traits.debug_only ? OP_CLUE_DEBUG_FILE : OP_CLUE_BINARY;
+	clue->mark = op_clue_mark(&image);
+}
+
+struct op_clue op_clue_read(const struct op_clue_cache *cache, int dir_fd, const char *name)
+{
+	struct op_clue clue = { .kind = OP_CLUE_UNREAD };
+	struct stat status;
+	if (fstatat(dir_fd, name, &status, 0) || !S_ISREG(status.st_mode) ||
+	    status.st_size < (off_t)sizeof(Elf32_Ehdr))
+		return clue;
+	const uint64_t version[] = { status.st_ino, (uint64_t)status.st_size,
+				     op_timespec_ns(status.st_ctim) };
+	clue.key = op_checksum_of(version, sizeof version);
+	const struct op_clue *known = op_table_find(&cache->clues, &clue.key);
+	if (known)
+		return *known;
+	skim(dir_fd, name, &clue);
+	return clue;
+}
+
+/* NULL if there is no place for a cache. The format's version is in the name. */
+static char *cache_path(const char *directory)
+{
+	OP_AUTO_FREE char *real = realpath(directory, NULL);
+	const char *chosen = getenv("XDG_CACHE_HOME");
+	const bool is_chosen = chosen && *chosen == '/';
+	const char *base = is_chosen ? chosen : getenv("HOME");
+	if (!real || !base || *base != '/')
+		return NULL;
+	return op_text_format("%s%s/oprofile/index1-%016" PRIx64, base, is_chosen ? "" : "/.cache",
+			      op_checksum_of(real, strlen(real)));
+}
+
+/* The file is its clues, little-endian, and then their checksum. */
+void op_clue_cache_load(struct op_clue_cache *cache, const char *directory)
+{
+	OP_AUTO_FREE char *path = cache_path(directory);
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_SCOPED(op_error) err = path ? op_file_read(AT_FDCWD, path, INT_MAX, &bytes) : NULL;
+	if (err || bytes.size < sizeof(uint64_t))
+		return;
+	struct op_cursor file = op_cursor_over(bytes.bytes, bytes.size, false);
+	struct op_cursor body = op_cursor_split(&file, bytes.size - sizeof(uint64_t));
+	if (op_cursor_u64(&file) != op_checksum_of(body.at, body.left))
+		return;
+	while (body.left) {
+		const uint64_t key = op_cursor_u64(&body);
+		struct op_clue *clue = op_table_put(&cache->clues, &key);
+		if (!clue)
+			return;
+		clue->kind = (enum op_clue_kind)op_cursor_u8(&body);
+		clue->mark = clue->kind == OP_CLUE_NO_BINARY ? 0 : op_cursor_u64(&body);
+	}
+}
+
+static struct op_error *replace_file(const char *path, const struct op_buffer *bytes)
+{
+	OP_AUTO_FREE char *folder = strndup(path, (size_t)(op_text_base_name(path) - path - 1));
+	OP_AUTO_FREE char *draft = op_text_format("%s.XXXXXX", path);
+	OP_TRY(folder && draft ? op_buffer_check(bytes) : op_error_no_memory());
+	OP_TRY(op_file_make_dirs(folder, 0700));
+	OP_AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
+	struct op_error *err = op_file_write(fd, draft, bytes->bytes, bytes->size);
+	if (fd >= 0 && (err || rename(draft, path)))
+		unlink(draft);
+	return err;
+}
+
+void op_clue_cache_update(const struct op_clue_cache *cache, const char *directory,
+			  const struct op_clue *clues, size_t count)
+{
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	bool changed = false;
+	for (const struct op_clue *clue = clues; clue < clues + count; clue++) {
+		if (clue->kind == OP_CLUE_UNREAD)
+			continue;
+		changed |= !op_table_find(&cache->clues, &clue->key);
+		op_buffer_le64(&bytes, clue->key);
+		op_buffer_u8(&bytes, (uint8_t)clue->kind);
+		if (clue->kind != OP_CLUE_NO_BINARY)
+			op_buffer_le64(&bytes, clue->mark);
+	}
+	OP_AUTO_FREE char *path = changed ? cache_path(directory) : NULL;
+	if (!path)
+		return;
+	op_buffer_le64(&bytes, op_checksum_of(bytes.bytes, bytes.size));
+	op_error_free(replace_file(path, &bytes));
+}
