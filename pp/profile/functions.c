@@ -145,27 +145,26 @@ const struct op_function *op_profile_function(const struct op_profile *profile, 
 	return &profile->naming->functions.items[function];
 }
 
-const char *op_profile_function_name(struct op_profile *profile, uint32_t id)
+const char *op_profile_function_name(struct op_profile *profile, uint32_t function)
 {
-	struct op_function *function = &profile->naming->functions.items[id];
-	const bool inlined = function->key.kind == OP_FUNCTION_INLINED;
-	if (!function->demangled && (function->symbol || inlined)) {
-		OP_AUTO_FREE char *name = op_demangle(function->name, profile->naming->demangling);
-		function->demangled =
+	struct op_function *row = &profile->naming->functions.items[function];
+	const bool inlined = row->key.kind == OP_FUNCTION_INLINED;
+	if (!row->demangled && (row->symbol || inlined)) {
+		OP_AUTO_FREE char *name = op_demangle(row->name, profile->naming->demangling);
+		row->demangled =
 			name && inlined ? op_text_format("%s (inlined)", name) : OP_MOVE(name);
 	}
-	return function->demangled ? function->demangled : function->name;
+	return row->demangled ? row->demangled : row->name;
 }
 
-struct op_position op_profile_function_position(struct op_profile *profile, uint32_t id)
+struct op_position op_profile_function_position(struct op_profile *profile, uint32_t function)
 {
-	struct op_function *function = &profile->naming->functions.items[id];
+	struct op_function *row = &profile->naming->functions.items[function];
 	struct op_position position;
-	if (function->symbol && !function->declared.file &&
-	    op_binary_position(profile->naming->binaries[function->key.image], function->vaddr,
-			       &position))
-		function->declared = position;
-	return function->declared;
+	if (row->symbol && !row->declared.file &&
+	    op_binary_position(profile->naming->binaries[row->key.image], row->vaddr, &position))
+		row->declared = position;
+	return row->declared;
 }
 
 static bool is_listed(struct op_profile *profile, const struct op_strings *names, uint32_t function)

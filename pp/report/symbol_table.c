@@ -177,15 +177,15 @@ static struct op_binary *open_binary(struct op_profile *profile, uint32_t image)
 }
 
 struct op_place op_place_of_function(const struct op_report *report, struct op_profile *profile,
-				     uint32_t id)
+				     uint32_t function)
 {
-	const struct op_function *function = op_profile_function(profile, id);
+	const struct op_function *known = op_profile_function(profile, function);
 	struct op_place place = { 0 };
-	if (function->vaddr)
-		place.vma = op_binary_shown_vaddr(open_binary(profile, function->key.image),
-						  function->vaddr);
+	if (known->vaddr)
+		place.vma =
+			op_binary_shown_vaddr(open_binary(profile, known->key.image), known->vaddr);
 	if (report->options->debug_info)
-		place.position = op_profile_function_position(profile, id);
+		place.position = op_profile_function_position(profile, function);
 	return place;
 }
 
