@@ -8,8 +8,9 @@
  * pread() only, in bounded memory, so the file may be hostile or shrinking.
  *
  * The layout is a digest of the offset, address and size of each executable segment.
- * The content hash is made when there is no build-id or the file is an output of BOLT. It covers the loaded
- * bytes that are executable or not writable, less the headers, so that strip does not change it. */
+ * The content hash is made when there is no build-id or the file is an output of BOLT. It covers
+ * the loaded bytes that are executable or not writable, less the headers, so that strip does not
+ * change it. */
 OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
 
 /* The same for a file in memory. */

@@ -30,9 +30,10 @@ struct op_error *op_demangling_parse(const char *text, enum op_demangling *out)
 /* Replaces the first `size` characters with something no longer. */
 static void shorten(char *at, size_t size, const char *with)
 {
-	const size_t kept = strlen(with);
-	memmove(at + kept, at + size, strlen(at + size) + 1);
-	memmove(at, with, kept);
+	const char *rest = at + size;
+	while (*with)
+		*at++ = *with++;
+	memmove(at, rest, strlen(rest) + 1);
 }
 
 static void shorten_all(char *text, const char *long_form, const char *short_form)
