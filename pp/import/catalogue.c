@@ -1,0 +1,231 @@
+#include "pp/import/catalogue.h"
+
+#include <stdio.h>
+
+enum {
+	MOST_EVENTS = 4096,
+	FIRST_ATTR_BYTES = 64,
+	BUILD_ID_BYTES = 20
+};
+enum {
+	MISC_GUEST_KERNEL = 4,
+	MISC_GUEST_USER = 5,
+	MISC_BUILD_ID_SIZE = 1 << 15
+};
+
+void op_catalogue_release(struct op_catalogue *catalogue)
+{
+	OP_VEC_EACH(event, &catalogue->events)
+		free(event->name);
+	op_vec_release(&catalogue->events);
+	op_table_release(&catalogue->ids);
+	op_table_release(&catalogue->build_ids);
+	op_vec_release(&catalogue->pmus);
+	op_recording_release(&catalogue->recording);
+}
+
+uint32_t op_catalogue_attr_size(struct op_cursor attr)
+{
+	op_cursor_u32(&attr);
+	const uint32_t size = op_cursor_u32(&attr);
+	return size ? size : FIRST_ATTR_BYTES;
+}
+
+/* Bit-fields fill their word from the other end on a machine of the other byte order. */
+static uint64_t mirror(uint64_t bits)
+{
+	uint64_t mirrored = 0;
+	for (unsigned i = 0; i < 64; i++)
+		mirrored |= (bits >> i & 1) << (63 - i);
+	return mirrored;
+}
+
+/* An older attr is shorter, and what it lacks reads as zero. */
+static struct op_perf_attr read_attr(struct op_cursor in)
+{
+	struct op_perf_attr attr = { .type = op_cursor_u32(&in) };
+	attr.size = op_cursor_u32(&in);
+	attr.config = op_cursor_u64(&in);
+	attr.sample_period = op_cursor_u64(&in);
+	attr.sample_type = op_cursor_u64(&in);
+	attr.read_format = op_cursor_u64(&in);
+	attr.flags = in.swap ? mirror(op_cursor_u64(&in)) : op_cursor_u64(&in);
+	op_cursor_u64(&in); /* the watermark, and the kind of breakpoint */
+	attr.config1 = op_cursor_u64(&in);
+	attr.config2 = op_cursor_u64(&in);
+	attr.branch_sample_type = op_cursor_u64(&in);
+	attr.sample_regs_user = op_cursor_u64(&in);
+	return attr;
+}
+
+struct op_error *op_catalogue_add_event(struct op_catalogue *catalogue, struct op_cursor attr,
+					struct op_cursor ids)
+{
+	if (attr.left < FIRST_ATTR_BYTES)
+		return op_error_new("the description of an event is damaged");
+	if (catalogue->events.count == MOST_EVENTS)
+		return op_error_new("it has more than %d events", MOST_EVENTS);
+	struct op_perf_event event = { .attr = read_attr(attr), .position = OP_NONE };
+	event.layout = op_perf_layout_of(&event.attr);
+	event.layout.build_ids = event.attr.flags & OP_PERF_BUILD_ID;
+	OP_TRY(op_vec_push(&catalogue->events, event));
+
+	while (ids.left >= sizeof(uint64_t)) {
+		const uint64_t id = op_cursor_u64(&ids);
+		struct op_perf_id *row = op_table_put(&catalogue->ids, &id);
+		if (!row)
+			return op_error_no_memory();
+		row->event = (uint32_t)catalogue->events.count - 1;
+	}
+	return NULL;
+}
+
+struct op_error *op_catalogue_name_event(struct op_catalogue *catalogue, uint64_t id,
+					 const char *name)
+{
+	const struct op_perf_id *row = op_table_find(&catalogue->ids, &id);
+	return row && *name ? op_text_set(&catalogue->events.items[row->event].name, name) : NULL;
+}
+
+struct op_error *op_catalogue_add_build_id(struct op_catalogue *catalogue, uint16_t misc,
+					   struct op_cursor body)
+{
+	uint8_t id[BUILD_ID_BYTES + 4];
+	op_cursor_u32(&body);
+	op_cursor_copy(&body, id, sizeof id);
+	const char *path = op_cursor_string(&body);
+	const size_t size = misc & MISC_BUILD_ID_SIZE ? id[BUILD_ID_BYTES] : BUILD_ID_BYTES;
+	if (body.failed || size > BUILD_ID_BYTES)
+		return op_error_new("its list of build-ids is damaged");
+
+	static const uint8_t none[BUILD_ID_BYTES];
+	const unsigned mode = misc & OP_PERF_MISC_MODE_MASK;
+	if (mode == MISC_GUEST_KERNEL || mode == MISC_GUEST_USER || !memcmp(id, none, size))
+		return NULL;
+	const struct op_digest key = op_digest_of(path, strlen(path));
+	struct op_perf_build_id *row = op_table_put(&catalogue->build_ids, &key);
+	if (!row)
+		return op_error_no_memory();
+	op_identity_set_build_id(&row->identity, id, size);
+	return NULL;
+}
+
+struct op_identity op_catalogue_identity(const struct op_catalogue *catalogue, const char *path)
+{
+	const struct op_digest key = op_digest_of(path, strlen(path));
+	const struct op_perf_build_id *row = op_table_find(&catalogue->build_ids, &key);
+	return row ? row->identity : (struct op_identity){ 0 };
+}
+
+/* Each of the readers below leaves `in` failed if the feature is damaged. */
+
+/* A length, and that many bytes of text and padding. */
+static const char *take_text(struct op_cursor *in)
+{
+	struct op_cursor field = op_cursor_split(in, op_cursor_u32(in));
+	return op_cursor_string(&field);
+}
+
+static struct op_error *keep_text(struct op_cursor *in, char **text)
+{
+	const char *value = take_text(in);
+	return *value ? op_text_set(text, value) : NULL;
+}
+
+static struct op_error *read_build_ids(struct op_catalogue *catalogue, struct op_cursor *in)
+{
+	struct op_perf_header header;
+	struct op_cursor body;
+	while (in->left && op_perf_next_record(in, &header, &body))
+		OP_TRY(op_catalogue_add_build_id(catalogue, header.misc, body));
+	return NULL;
+}
+
+static struct op_error *read_event_names(struct op_catalogue *catalogue, struct op_cursor *in)
+{
+	const uint32_t count = op_cursor_u32(in);
+	const uint32_t attr_size = op_cursor_u32(in);
+	for (uint32_t i = 0; i < count && !in->failed; i++) {
+		op_cursor_take(in, attr_size);
+		const uint32_t id_count = op_cursor_u32(in);
+		const char *name = take_text(in);
+		struct op_cursor ids = op_cursor_split(in, id_count * (uint64_t)sizeof(uint64_t));
+		if (id_count)
+			OP_TRY(op_catalogue_name_event(catalogue, op_cursor_u64(&ids), name));
+		else if (i < catalogue->events.count && *name)
+			OP_TRY(op_text_set(&catalogue->events.items[i].name, name));
+	}
+	return NULL;
+}
+
+static struct op_error *read_pmu_names(struct op_catalogue *catalogue, struct op_cursor *in)
+{
+	for (uint32_t left = op_cursor_u32(in); left && !in->failed; left--) {
+		struct op_perf_pmu pmu = { .type = op_cursor_u32(in) };
+		(void)snprintf(pmu.name, sizeof pmu.name, "%s", take_text(in));
+		OP_TRY(op_vec_push(&catalogue->pmus, pmu));
+	}
+	return NULL;
+}
+
+static void read_clock(struct op_catalogue *catalogue, struct op_cursor *in)
+{
+	const uint32_t version = op_cursor_u32(in);
+	op_cursor_u32(in); /* which clock the records carry */
+	const uint64_t wall_ns = op_cursor_u64(in);
+	catalogue->wall_offset_ns = (int64_t)(wall_ns - op_cursor_u64(in));
+	catalogue->has_wall_clock = version == 1 && !in->failed;
+}
+
+static struct op_error *read_feature(struct op_catalogue *catalogue, uint64_t feature,
+				     struct op_cursor *in)
+{
+	struct op_recording *recording = &catalogue->recording;
+	switch (feature) {
+	case OP_FEATURE_BUILD_ID:
+		return read_build_ids(catalogue, in);
+	case OP_FEATURE_HOSTNAME:
+		return keep_text(in, &recording->hostname);
+	case OP_FEATURE_OS_RELEASE:
+		return keep_text(in, &recording->kernel_release);
+	case OP_FEATURE_VERSION:
+		free(recording->recorder);
+		recording->recorder = op_text_format("perf %s", take_text(in));
+		return NULL;
+	case OP_FEATURE_ARCH:
+		return keep_text(in, &recording->architecture);
+	case OP_FEATURE_CPU_COUNT:
+		recording->cpu_count = op_cursor_u32(in);
+		return NULL;
+	case OP_FEATURE_CPU_NAME:
+		return keep_text(in, &recording->cpu_name);
+	case OP_FEATURE_EVENT_NAMES:
+		return read_event_names(catalogue, in);
+	case OP_FEATURE_PMU_NAMES:
+		return read_pmu_names(catalogue, in);
+	case OP_FEATURE_DIRECTORY:
+		catalogue->is_directory = true;
+		return NULL;
+	case OP_FEATURE_CLOCK:
+		read_clock(catalogue, in);
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+bool op_catalogue_wants_feature(uint64_t feature)
+{
+	return (feature >= OP_FEATURE_BUILD_ID && feature <= OP_FEATURE_CPU_NAME) ||
+	       feature == OP_FEATURE_EVENT_NAMES || feature == OP_FEATURE_PMU_NAMES ||
+	       feature == OP_FEATURE_DIRECTORY || feature == OP_FEATURE_CLOCK;
+}
+
+struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue, uint64_t feature,
+					  struct op_cursor bytes)
+{
+	if (!bytes.left) /* perf could not find out */
+		return NULL;
+	OP_TRY(read_feature(catalogue, feature, &bytes));
+	return bytes.failed ? op_error_new("its feature %u is damaged", (unsigned)feature) : NULL;
+}

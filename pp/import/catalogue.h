@@ -1,0 +1,80 @@
+/* What a perf.data file says about its recording, apart from the records: its events, its machine
+ * and its build-ids. A file has them in sections, and a pipe in records of their own. */
+#pragma once
+
+#include "libop/perf/decode.h"
+#include "libop/store/session.h"
+
+enum op_perf_feature {
+	OP_FEATURE_BUILD_ID = 2,
+	OP_FEATURE_HOSTNAME = 3,
+	OP_FEATURE_OS_RELEASE = 4,
+	OP_FEATURE_VERSION = 5,
+	OP_FEATURE_ARCH = 6,
+	OP_FEATURE_CPU_COUNT = 7,
+	OP_FEATURE_CPU_NAME = 8,
+	OP_FEATURE_EVENT_NAMES = 12,
+	OP_FEATURE_PMU_NAMES = 16,
+	OP_FEATURE_DIRECTORY = 24,
+	OP_FEATURE_CLOCK = 29,
+};
+
+struct op_perf_event {
+	struct op_perf_attr attr; /* as this machine would hold it */
+	struct op_perf_layout layout;
+	char *name;        /* NULL if the file gives none */
+	uint32_t position; /* in the engine; OP_NONE until its first sample */
+};
+
+struct op_perf_id {
+	uint64_t key;
+	uint32_t event;
+	uint64_t last_value; /* of a counter that is read with each sample */
+};
+
+struct op_perf_build_id {
+	struct op_digest key; /* of the path */
+	struct op_identity identity;
+};
+
+struct op_perf_pmu {
+	uint32_t type;
+	char name[32];
+};
+
+/* All zeroes is empty. */
+struct op_catalogue {
+	OP_VEC(struct op_perf_event) events;
+	OP_TABLE(struct op_perf_id) ids;
+	OP_TABLE(struct op_perf_build_id) build_ids;
+	OP_VEC(struct op_perf_pmu) pmus;
+	struct op_recording recording; /* without its UUID */
+	bool has_wall_clock;
+	int64_t wall_offset_ns; /* less the records' clock */
+	bool is_directory;      /* perf record --threads: most records are in other files */
+};
+
+void op_catalogue_release(struct op_catalogue *catalogue);
+
+/* `attr` is of any size, and `ids` is all of the event's ids. */
+OP_MUST_CHECK struct op_error *op_catalogue_add_event(struct op_catalogue *catalogue,
+						      struct op_cursor attr, struct op_cursor ids);
+
+/* The size that an attr gives for itself. */
+uint32_t op_catalogue_attr_size(struct op_cursor attr);
+
+OP_MUST_CHECK struct op_error *op_catalogue_name_event(struct op_catalogue *catalogue, uint64_t id,
+						       const char *name);
+
+/* Whether op_catalogue_add_feature() has any use for it. */
+bool op_catalogue_wants_feature(uint64_t feature);
+
+/* Takes what it can of a damaged feature, and gives an error with no errnum. */
+OP_MUST_CHECK struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue,
+							uint64_t feature, struct op_cursor bytes);
+
+OP_MUST_CHECK struct op_error *op_catalogue_add_build_id(struct op_catalogue *catalogue,
+							 uint16_t misc, struct op_cursor body);
+
+/* All zeroes if there is none. */
+struct op_identity op_catalogue_identity(const struct op_catalogue *catalogue, const char *path);

@@ -1,0 +1,18 @@
+/* The front of a perf.data file, and the sections that it points to. */
+#pragma once
+
+#include "pp/import/catalogue.h"
+#include "pp/import/input.h"
+
+struct op_perf_extent {
+	bool big_endian;
+	uint64_t data_end; /* UINT64_MAX where records go on to the end of the input */
+	bool unfinished;   /* the recorder never came back to write the size */
+};
+
+/* Fills the catalogue with what a file holds outside its records, and leaves the input at the
+ * first record. */
+OP_MUST_CHECK struct op_error *op_perf_header_read(struct op_input *input,
+						   struct op_catalogue *catalogue,
+						   struct op_perf_extent *out,
+						   struct op_strings *warnings);

@@ -1,0 +1,117 @@
+#include "pp/import/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/base/vec.h"
+
+enum {
+	WINDOW_BYTES = 256 << 10
+};
+#define PROGRESS_INTERVAL_NS (OP_SECOND_NS / 4)
+
+struct op_error *op_input_open(struct op_input *input, const char *path)
+{
+	const bool standard = !strcmp(path, "-");
+	*input = (struct op_input){
+		.name = standard ? "standard input" : path,
+		.fd = standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY),
+	};
+	struct stat status;
+	if (input->fd < 0 || fstat(input->fd, &status))
+		return op_error_sys(errno, "cannot open it");
+	if (isatty(input->fd))
+		return op_error_suggest(
+			op_error_new("it is a terminal"),
+			"pipe a recording in: perf record -o - COMMAND | opimport ... -");
+	input->seekable = S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == 0;
+	input->size = (uint64_t)status.st_size;
+	if (isatty(STDERR_FILENO))
+		input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
+	op_buffer_extend(&input->window, WINDOW_BYTES);
+	return op_buffer_check(&input->window);
+}
+
+void op_input_release(struct op_input *input)
+{
+	if (input->progress_shown)
+		(void)fprintf(stderr, "\r%40s\r", "");
+	op_close_scoped(&input->fd);
+	op_buffer_release(&input->window);
+	*input = (struct op_input){ .fd = -1 };
+}
+
+static void show_progress(struct op_input *input)
+{
+	if (!input->progress_due_ns || op_clock_ns(CLOCK_MONOTONIC) < input->progress_due_ns)
+		return;
+	input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
+	input->progress_shown = true;
+	(void)fprintf(stderr, "\rImporting: %" PRIu64 " MB", input->position / 1000000);
+	if (input->seekable)
+		(void)fprintf(stderr, " of %" PRIu64, input->size / 1000000);
+}
+
+struct op_error *op_input_fill(struct op_input *input, size_t size)
+{
+	struct op_buffer *window = &input->window;
+	input->filled -= input->at;
+	memmove(window->bytes, window->bytes + input->at, input->filled);
+	input->at = 0;
+	if (size > window->size && !op_buffer_extend(window, size - window->size))
+		return op_error_no_memory();
+	show_progress(input);
+	while (input->filled < size) {
+		const ssize_t got = read(input->fd, window->bytes + input->filled,
+					 window->size - input->filled);
+		if (got == 0)
+			break;
+		if (got < 0 && errno != EINTR)
+			return op_error_sys(errno, "cannot read it");
+		input->filled += got > 0 ? (size_t)got : 0;
+	}
+	return NULL;
+}
+
+struct op_error *op_input_seek(struct op_input *input, uint64_t position)
+{
+	if (input->seekable && position - input->position > input->filled - input->at) {
+		input->position = OP_MIN(position, input->size);
+		input->at = input->filled = 0;
+		if (lseek(input->fd, (off_t)input->position, SEEK_SET) < 0)
+			return op_error_sys(errno, "cannot read it");
+		return NULL;
+	}
+	while (input->position < position) {
+		struct op_cursor ahead;
+		OP_TRY(op_input_peek(input, 1, false, &ahead));
+		if (!ahead.left)
+			break;
+		op_input_advance(input, (size_t)OP_MIN(position - input->position, ahead.left));
+	}
+	return NULL;
+}
+
+struct op_error *op_input_section(const struct op_input *input, uint64_t offset, uint64_t size,
+				  size_t limit, struct op_buffer *out)
+{
+	if (offset > input->size || size > input->size - offset)
+		return op_error_new("a section lies past its end");
+	if (size > limit)
+		return op_error_new("a section is larger than %zu bytes", limit);
+	op_buffer_truncate(out, 0);
+	uint8_t *room = op_buffer_extend(out, (size_t)size);
+	return room ? op_file_pread(input->fd, "it", offset, room, (size_t)size)
+		    : op_error_no_memory();
+}
+
+struct op_error *op_input_damaged(const struct op_input *input)
+{
+	return op_error_suggest(
+		op_error_new("it is damaged at byte %" PRIu64, input->position),
+		"copy it again; or cut it to that length, to import what comes before");
+}

@@ -1,0 +1,33 @@
+/* The kernel and its modules in a perf.data file, where they are mappings of no process. */
+#pragma once
+
+#include "libop/engine/engine.h"
+#include "libop/kernel/kallsyms.h"
+#include "pp/import/catalogue.h"
+
+struct op_kernel_part {
+	char *path;
+	struct op_mapping_record mapping; /* without its path */
+};
+
+/* All zeroes is empty. */
+struct op_imported_kernel {
+	OP_VEC(struct op_kernel_part) parts;
+	size_t parts_placed, build_ids_placed;
+	struct op_kernel_places running; /* the kernel, if this machine runs the same build */
+	struct op_session symbols;
+};
+
+void op_imported_kernel_release(struct op_imported_kernel *kernel);
+
+OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
+						      const struct op_mapping_record *mapping);
+
+/* Brings the engine up to date. In a pipe a build-id may come after its mapping. */
+OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
+							const struct op_catalogue *catalogue,
+							struct op_engine *engine);
+
+/* Saves the sampled symbols, if this machine runs that very kernel. */
+OP_MUST_CHECK struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,
+						       struct op_session *flush);

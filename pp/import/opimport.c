@@ -1,0 +1,152 @@
+/* opimport: adds perf.data recordings and other sessions to a session. See opimport(1). */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "libop/base/cli.h"
+#include "libop/control/client.h"
+#include "libop/control/values.h"
+#include "libop/store/import.h"
+#include "pp/import/by_file.h"
+#include "pp/import/perf_data.h"
+
+#define DEFAULT_SESSION_DIR "oprofile_data"
+
+struct options {
+	char *session_dir, *separate;
+	char *abi, *output;
+	struct op_strings sources;
+};
+
+static void options_release(struct options *options)
+{
+	free(options->session_dir);
+	free(options->separate);
+	free(options->abi);
+	free(options->output);
+	op_strings_release(&options->sources);
+}
+
+static struct op_error *keep_flush(void *import, const struct op_session *flush)
+{
+	return op_import_add_flush(import, flush);
+}
+
+static struct op_error *add_recording(const struct op_perf_import *how, const char *path)
+{
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_LOCAL(op_input) input = { .fd = -1 };
+	struct op_error *err = op_input_open(&input, path);
+	const char *name = input.name;
+	if (!err)
+		err = op_perf_data_import(&input, how, &warnings);
+	op_input_release(&input);
+	OP_TRY(op_error_within(err, "%s", name));
+	OP_VEC_EACH(warning, &warnings)
+		op_cli_say("warning: %s: %s", name, *warning);
+	return NULL;
+}
+
+static bool is_directory(const char *path)
+{
+	struct stat status;
+	return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+/* A session directory, its `samples`, or one session in that. */
+static struct op_error *add_session(struct op_import *import, const char *path)
+{
+	static const char *const below[] = { "/samples/current", "/current", "" };
+	OP_SCOPED(op_error) stale = op_control_refresh(path);
+	if (stale)
+		op_cli_say("warning: %s may lack its latest samples: %s", path, stale->cause);
+	for (size_t i = 0;; i++) {
+		OP_AUTO_FREE char *session = op_text_format("%s%s", path, below[i]);
+		if (!session)
+			return op_error_no_memory();
+		if (!*below[i] || is_directory(session))
+			return op_import_add_session(import, session);
+	}
+}
+
+static void summarise(const struct op_import_result *result, const char *session_dir)
+{
+	if (!result->spans_added)
+		op_cli_say("opimport: nothing new: %s already holds these samples", session_dir);
+	else
+		op_cli_say("opimport: %" PRIu64 " samples added, %" PRIu64 " in all; next: "
+			   "opreport --session-dir=%s -l",
+			   result->samples_after -
+				   OP_MIN(result->samples_before, result->samples_after),
+			   result->samples_after, session_dir);
+}
+
+static struct op_error *import_all(const struct options *options)
+{
+	const char *session_dir = options->session_dir ? options->session_dir : DEFAULT_SESSION_DIR;
+	uint64_t separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
+	if (options->separate)
+		OP_TRY(op_error_within(
+			op_value_separation.parse(NULL, options->separate, &separate),
+			"--separate"));
+	OP_AUTO_FREE char *current = op_text_format("%s/samples/current", session_dir);
+	if (!current)
+		return op_error_no_memory();
+
+	OP_SCOPED(op_import) import = NULL;
+	OP_TRY(op_import_begin(current, &(struct op_store_options){ 0 }, &import));
+	const struct op_perf_import how = { (uint32_t)separate, keep_flush, import };
+	OP_VEC_EACH(source, &options->sources)
+		OP_TRY(strcmp(*source, "-") != 0 && is_directory(*source)
+			       ? add_session(import, *source)
+			       : add_recording(&how, *source));
+
+	struct op_import_result result;
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_TRY(op_import_commit(import, &result, &warnings));
+	OP_VEC_EACH(warning, &warnings)
+		op_cli_say("warning: %s", *warning);
+	summarise(&result, session_dir);
+	return NULL;
+}
+
+static struct op_error *run(const struct options *options)
+{
+	const bool by_file = options->abi || options->output;
+	if (by_file && (!options->abi || !options->output || options->sources.count != 1 ||
+			options->session_dir))
+		return op_error_suggest(
+			op_error_new("--abi and --output go together, with one file"),
+			"to make a session, run opimport --session-dir=DIR FILE...");
+	if (by_file)
+		return op_import_by_file(options->abi, options->sources.items[0], options->output);
+	if (!options->sources.count)
+		return op_error_suggest(
+			op_error_new("nothing to import"),
+			"name a perf.data file, a session directory, or - for a pipe");
+	return import_all(options);
+}
+
+int main(int argc, const char **argv)
+{
+	OP_LOCAL(options) options = { 0 };
+	const struct poptOption table[] = {
+		{ "session-dir", '\0', POPT_ARG_STRING, &options.session_dir, 0,
+		  "add to the current session there (default ./" DEFAULT_SESSION_DIR ")", "DIR" },
+		{ "separate", '\0', POPT_ARG_STRING, &options.separate, 0,
+		  "keep apart, in a perf.data: none, lib, kernel (default), thread, cpu, all",
+		  "LIST" },
+		{ "abi", 'a', POPT_ARG_STRING, &options.abi, 0, "old form: the board's abi file",
+		  "FILE" },
+		{ "output", 'o', POPT_ARG_STRING, &options.output, 0,
+		  "old form: copy one sample file to FILE", "FILE" },
+		{ "force", 'f', POPT_ARG_NONE, NULL, 0, "accepted and ignored", NULL },
+		{ "verbose", 'V', POPT_ARG_NONE, NULL, 0, "accepted and ignored", NULL },
+		POPT_TABLEEND
+	};
+	const struct op_cli cli = { .program = "opimport",
+				    .arguments = "[OPTION...] PERF.DATA|SESSION|-...",
+				    .table = table };
+	bool answered = false;
+	struct op_error *err = op_cli_parse(&cli, argc, argv, &options.sources, &answered);
+	return op_cli_finish(cli.program, err || answered ? err : run(&options));
+}

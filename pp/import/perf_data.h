@@ -1,0 +1,16 @@
+/* Importing one perf.data recording. */
+#pragma once
+
+#include "pp/import/input.h"
+#include "pp/import/replay.h"
+
+struct op_perf_import {
+	uint32_t separate; /* enum op_separate */
+	op_flush_fn *keep;
+	void *argument;
+};
+
+/* Hands the recording's samples to `keep`. One with none is an error. */
+OP_MUST_CHECK struct op_error *op_perf_data_import(struct op_input *input,
+						   const struct op_perf_import *import,
+						   struct op_strings *warnings);

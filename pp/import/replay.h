@@ -1,0 +1,45 @@
+/* Plays an imported recording's records through the engine, in order and in bounded memory, and
+ * hands the counts on in flushes. */
+#pragma once
+
+#include "libop/engine/engine.h"
+#include "pp/import/kernel.h"
+
+typedef struct op_error *op_flush_fn(void *argument, const struct op_session *flush);
+
+struct op_replay {
+	/* Set these; the rest starts as zeroes. */
+	struct op_catalogue *catalogue;
+	op_flush_fn *keep;
+	void *argument;
+
+	struct op_engine *engine; /* NULL until op_replay_begin() */
+	struct op_order order;
+	struct op_imported_kernel kernel;
+	uint32_t event_count;
+	uint64_t round_ns;     /* the latest time at the end of the previous round */
+	uint64_t half_full_ns; /* the latest time when the queue was last half full */
+
+	/* A flush's sequence numbers are those of its records, so a recording that was cut short
+	 * is a part of the whole one, and importing both counts nothing twice. */
+	uint64_t played, first_unflushed;
+	uint64_t span_start_ns, now_ns;
+};
+
+void op_replay_release(struct op_replay *replay);
+
+/* Once the catalogue's recording has its UUID. Records pushed before that are only queued. */
+OP_MUST_CHECK struct op_error *op_replay_begin(struct op_replay *replay);
+
+/* Gives the position by which records refer to the event. */
+OP_MUST_CHECK struct op_error *
+op_replay_add_event(struct op_replay *replay, const struct op_event *event, uint32_t *position);
+
+OP_MUST_CHECK struct op_error *op_replay_push(struct op_replay *replay,
+					      const struct op_record *record);
+
+/* The recorder has been once round all of its rings. */
+OP_MUST_CHECK struct op_error *op_replay_end_round(struct op_replay *replay);
+
+/* Plays what is still queued, and hands on the last flush. */
+OP_MUST_CHECK struct op_error *op_replay_finish(struct op_replay *replay);

@@ -1,0 +1,30 @@
+/* The perf.data importer, from the container to the engine. */
+#include <sys/mman.h>
+
+#include "libop/base/file.h"
+#include "pp/import/perf_data.h"
+
+/* Whatever the input, every stored sample is in a count. */
+static struct op_error *check_flush(void *argument, const struct op_session *flush)
+{
+	(void)argument;
+	uint64_t samples = 0;
+	OP_VEC_EACH(count, &flush->counts)
+		samples += count->tally.samples;
+	if (samples != op_session_ledger_total(flush, OP_LEDGER_STORED))
+		abort();
+	return NULL;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	OP_AUTO_CLOSE int fd = memfd_create("perf.data", 0);
+	OP_AUTO_FREE char *path = op_text_format("/proc/self/fd/%d", fd);
+	OP_LOCAL(op_input) input = { .fd = -1 };
+	OP_LOCAL(op_strings) warnings = { 0 };
+	if (op_file_write(fd, path, bytes, size) || op_input_open(&input, path))
+		abort();
+	op_error_free(op_perf_data_import(&input, &(struct op_perf_import){ .keep = check_flush },
+					  &warnings));
+	return 0;
+}
