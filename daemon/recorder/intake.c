@@ -12,7 +12,14 @@ uint64_t op_intake_now_ns(const struct op_intake *intake)
 static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
 {
 	const struct op_intake *intake = self;
-	return op_scout_ask(intake->scout, code, where, op_intake_now_ns(intake));
+	return op_scout_ask(intake->scout, code, NULL, where, op_intake_now_ns(intake));
+}
+
+static struct op_error *find_jit_files(void *self, struct op_code *code,
+				       const struct op_code *jitdump, struct op_sighting where)
+{
+	const struct op_intake *intake = self;
+	return op_scout_ask(intake->scout, code, jitdump, where, op_intake_now_ns(intake));
 }
 
 static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emit, void *argument)
@@ -54,7 +61,7 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 	OP_TRY(op_origin_describe(config, &intake->recording));
 	OP_TRY(op_sampler_open(&config->sampler, &intake->sampler));
 	const struct op_engine_config engine = {
-		.host = { intake, identify, read_process, look_at_modules },
+		.host = { intake, identify, find_jit_files, read_process, look_at_modules },
 		.uuid = intake->recording.uuid,
 		.separate = config->separate,
 		.stack_depth = config->sampler.stack_depth,
@@ -72,6 +79,7 @@ void op_intake_release(struct op_intake *intake)
 	op_scout_free(intake->scout);
 	op_kernel_map_free(intake->kernel_map);
 	op_engine_free(intake->engine);
+	op_keeper_release(&intake->keeper);
 	op_order_release(&intake->order);
 	op_recording_release(&intake->recording);
 }
@@ -100,7 +108,7 @@ struct op_error *op_intake_read(struct op_intake *intake)
 
 struct op_error *op_intake_collect(struct op_intake *intake)
 {
-	OP_TRY(op_scout_collect(intake->scout));
+	OP_TRY(op_scout_collect(intake->scout, &intake->keeper));
 	return op_engine_advance(intake->engine, op_intake_now_ns(intake));
 }
 
@@ -119,7 +127,6 @@ static struct op_error *consume_all_but_samples(void *engine, const struct op_re
 static struct op_error *learn_processes(struct op_intake *intake)
 {
 	const struct op_sampler_request *request = &intake->config->sampler;
-	op_engine_distrust(intake->engine);
 	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
 	if (request->start_on_exec)
 		return NULL;
@@ -142,7 +149,9 @@ struct op_error *op_intake_stop(struct op_intake *intake)
 	intake->sampling = false;
 	/* For the last losses. Whether sampling could go on no longer matters. */
 	op_error_free(op_sampler_tend(intake->sampler, &intake->order));
-	return op_intake_read(intake);
+	struct op_error *err = op_intake_read(intake);
+	op_engine_forget_processes(intake->engine);
+	return err;
 }
 
 struct op_error *op_intake_tend(struct op_intake *intake)

@@ -12,6 +12,7 @@ struct op_intake {
 	struct op_order order;
 	struct op_engine *engine;
 	struct op_scout *scout;
+	struct op_keeper keeper;
 	struct op_kernel_map *kernel_map;
 
 	bool sampling;

@@ -133,6 +133,9 @@ static struct op_error *send_errands(struct op_recorder *recorder)
 			errand->flush = recorder->overflow;
 			recorder->overflow = (struct op_session){ 0 };
 		}
+		OP_TRY(op_keeper_lend(&recorder->intake.keeper, &errand->flush, &errand->sources));
+		if (op_sampler_has_monotonic_time(recorder->intake.sampler))
+			errand->cut_ns = op_clock_ns(CLOCK_MONOTONIC);
 		op_vec_splice(&recorder->held, 0, 1, 0);
 		recorder->errands_out++;
 		op_writer_give(recorder->writer, errand);
@@ -205,6 +208,9 @@ static void finish_errands(struct op_recorder *recorder)
 							       ? OP_MOVE(errand->task_error)
 							       : copy_disk_error(recorder));
 		op_errand_free(errand);
+		if (!recorder->overflow.spans.count)
+			op_keeper_sweep(&recorder->intake.keeper,
+					op_engine_counts(recorder->intake.engine));
 	}
 }
 
@@ -290,7 +296,10 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 	const uint64_t bytes = op_session_bytes(op_engine_counts(recorder->intake.engine));
 	if (is_busy(recorder))
 		return bytes > 2 * budget ? set_aside(recorder) : NULL;
-	if (bytes <= budget &&
+	const bool dates_run_out =
+		recorder->intake.keeper.jitdumps && recorder->span_open &&
+		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > DEFAULT_FLUSH_INTERVAL_NS;
+	if (bytes <= budget && !dates_run_out &&
 	    (now_ns < recorder->flush_due_ns || !(recorder->span_open || recorder->disk_error)))
 		return NULL;
 	return hold_errand(recorder, (struct op_errand){ .task = OP_TASK_DUMP }, NULL);

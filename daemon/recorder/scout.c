@@ -31,7 +31,7 @@ struct question {
 	struct op_job job;
 	struct op_code *code; /* for the reader's thread alone; the rest is copied from it */
 	enum op_image_kind kind;
-	char *path;
+	char *path; /* for generated code, the jitdump's; or NULL */
 	struct op_file_id file;
 	struct op_sighting where;
 	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
@@ -39,6 +39,7 @@ struct question {
 	bool answered;
 	struct op_image image;
 	uint64_t valid_from_ns;
+	struct op_source *source;
 };
 
 static void discard_question(struct op_job *job)
@@ -46,6 +47,7 @@ static void discard_question(struct op_job *job)
 	struct question *question = (struct question *)job;
 	op_code_free(question->code);
 	free(question->path);
+	op_source_free(question->source);
 	op_image_release(&question->image);
 	free(question);
 }
@@ -115,6 +117,7 @@ static void identify_file(struct op_scout *scout, struct question *question)
 		return;
 	const struct known_key key = key_of(&status);
 	question->valid_from_ns = last_change_ns(&key, question->clock_skew_ns);
+	question->source = op_source_of_binary(fd, question->path, &status);
 	if (recall(scout, &key, question))
 		return;
 
@@ -131,6 +134,9 @@ static void answer(void *argument, struct op_job *job)
 	struct question *question = (struct question *)job;
 	if (question->kind == OP_IMAGE_FILE)
 		identify_file(argument, question);
+	else if (question->kind == OP_IMAGE_ANON)
+		question->source =
+			op_source_of_process(question->where, question->path, &question->file);
 	else
 		question->answered =
 			op_mapped_vdso(question->where, &question->image.contents) &&
@@ -161,21 +167,24 @@ void op_scout_free(struct op_scout *scout)
 }
 
 struct op_error *op_scout_ask(struct op_scout *scout, struct op_code *code,
-			      struct op_sighting where, uint64_t now_ns)
+			      const struct op_code *jitdump, struct op_sighting where,
+			      uint64_t now_ns)
 {
+	const struct op_code *file = code->image.kind == OP_IMAGE_ANON ? jitdump : code;
 	struct question *question = malloc(sizeof *question);
 	if (!question)
 		return op_error_no_memory();
 	*question = (struct question){ .code = op_code_hold(code),
 				       .kind = code->image.kind,
-				       .path = strdup(op_code_path(code)),
-				       .file = code->file,
+				       .path = file ? strdup(op_code_path(file)) : NULL,
+				       .file = file ? file->file : code->file,
 				       .where = where,
 				       .clock_skew_ns = now_ns - op_clock_ns(CLOCK_MONOTONIC) };
-	if (!question->path) {
+	if (file && !question->path) {
 		discard_question(&question->job);
 		return op_error_no_memory();
 	}
+	code->state = OP_CODE_ASKED;
 	op_crew_give(scout->crew, &question->job);
 	return NULL;
 }
@@ -185,13 +194,20 @@ int op_scout_fd(const struct op_scout *scout)
 	return op_crew_fd(scout->crew);
 }
 
-struct op_error *op_scout_collect(struct op_scout *scout)
+struct op_error *op_scout_collect(struct op_scout *scout, struct op_keeper *keeper)
 {
 	for (struct op_job *job; (job = op_crew_take(scout->crew));) {
-		const struct question *question = (struct question *)job;
-		struct op_error *err = op_engine_identified(
-			question->code, question->answered ? &question->image : NULL,
-			question->valid_from_ns);
+		struct question *question = (struct question *)job;
+		struct op_code *code = question->code;
+		struct op_error *err = NULL;
+		if (question->kind == OP_IMAGE_ANON)
+			code->state = OP_CODE_IDENTIFIED;
+		else
+			err = op_engine_identified(code,
+						   question->answered ? &question->image : NULL,
+						   question->valid_from_ns);
+		if (code->state == OP_CODE_IDENTIFIED)
+			op_keeper_add(keeper, code, OP_MOVE(question->source));
 		discard_question(job);
 		OP_TRY(err);
 	}

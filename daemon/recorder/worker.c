@@ -1,66 +1,109 @@
 #include "daemon/recorder/worker.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-
-#include "daemon/recorder/privileges.h"
-#include "libop/base/cursor.h"
+#include "daemon/names/readers.h"
+#include "daemon/recorder/subprocess.h"
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
 
-#define WORKER_NAME "op-identify"
+#define WORKER_NAME "op-worker"
 
 enum {
-	MOST_SEGMENTS = 256,
-	MOST_INPUT_BYTES = 1 << 20,
-	CPU_SECONDS = 120
+	MOST_REQUEST_BYTES = 64 << 20,
+	MOST_IDENTITY_BYTES = 16 << 10,
+	MOST_NAMES_BYTES = 4 << 20
+};
+enum {
+	IDENTIFY_SECONDS = 300,
+	NAME_SECONDS = 20
 };
 
-/* The answer, which its segments follow. The two ends are one program, so the layout is shared. */
-struct answer {
-	uint8_t build_id[OP_BUILD_ID_MAX];
-	uint8_t build_id_size;
-	uint8_t has_layout, has_content, word_bytes, big_endian;
-	uint16_t elf_machine;
-	struct op_digest layout, content;
-};
-
-static struct op_error *identify_input(struct op_image *image)
+static void put_optional(struct op_buffer *out, bool present, const struct op_digest *digest)
 {
-	struct stat status;
-	if (!fstat(STDIN_FILENO, &status) && S_ISREG(status.st_mode))
-		return op_elf_identify(STDIN_FILENO, "input", image);
-	OP_LOCAL(op_buffer) bytes = { 0 };
-	OP_TRY(op_file_read_fd(STDIN_FILENO, "input", MOST_INPUT_BYTES, &bytes));
-	return op_elf_identify_bytes(bytes.bytes, bytes.size, "input", image);
+	op_buffer_u8(out, present);
+	op_buffer_append(out, digest, present ? sizeof *digest : 0);
+}
+
+static bool take_optional(struct op_cursor *in, struct op_digest *digest)
+{
+	const bool present = op_cursor_u8(in);
+	if (present)
+		op_cursor_copy(in, digest, sizeof *digest);
+	return present;
+}
+
+/* The two ends are one program, so a segment passes as it lies in memory. */
+static void put_image(const struct op_image *image, struct op_buffer *out)
+{
+	const struct op_identity *identity = &image->identity;
+	op_buffer_u8(out, identity->build_id_size);
+	op_buffer_append(out, identity->build_id, identity->build_id_size);
+	put_optional(out, identity->has_layout, &identity->layout);
+	put_optional(out, identity->has_content, &identity->content);
+	op_buffer_varint(out, image->elf_machine);
+	op_buffer_u8(out, image->word_bytes);
+	op_buffer_u8(out, image->big_endian);
+	op_buffer_append(out, image->segments.items,
+			 image->segments.count * sizeof(struct op_segment));
+}
+
+static bool take_image(struct op_cursor *in, struct op_image *image)
+{
+	struct op_identity *identity = &image->identity;
+	const struct op_cursor build_id = op_cursor_split(in, op_cursor_u8(in));
+	op_identity_set_build_id(identity, build_id.at, build_id.left);
+	identity->has_layout = take_optional(in, &identity->layout);
+	identity->has_content = take_optional(in, &identity->content);
+	image->elf_machine = (uint16_t)op_cursor_varint(in);
+	image->word_bytes = op_cursor_u8(in);
+	image->big_endian = op_cursor_u8(in);
+	while (in->left) {
+		struct op_segment segment;
+		op_cursor_copy(in, &segment, sizeof segment);
+		if (op_vec_push(&image->segments, segment))
+			return false;
+	}
+	return !in->failed && (image->word_bytes == 4 || image->word_bytes == 8);
+}
+
+static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *request,
+				    struct op_buffer *answer)
+{
+	const uint64_t settled_bytes = op_cursor_varint(request);
+	OP_LOCAL(op_queries) queries = { 0 };
+	OP_TRY(op_queries_decode(request, &queries));
+	OP_AUTO_FCLOSE FILE *file = fdopen(OP_SUBPROCESS_FILE, "r");
+	if (!file)
+		return op_error_no_memory();
+	if (job == OP_WORKER_PERF_MAP)
+		OP_TRY(op_read_perf_map(file, settled_bytes, &queries));
+	else if (job == OP_WORKER_JITDUMP)
+		OP_TRY(op_read_jitdump(file, &queries));
+	else
+		OP_TRY(op_read_elf_functions(OP_SUBPROCESS_FILE, &queries));
+	op_queries_encode_answers(&queries, answer);
+	return NULL;
 }
 
 static struct op_error *serve(void)
 {
-	const struct rlimit cpu = { CPU_SECONDS, CPU_SECONDS };
-	setrlimit(RLIMIT_CPU, &cpu);
-	prctl(PR_SET_NAME, WORKER_NAME, 0, 0, 0);
-	OP_TRY(op_privileges_drop());
+	OP_TRY(op_subprocess_settle(WORKER_NAME));
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_TRY(op_file_read_fd(STDIN_FILENO, "the request", MOST_REQUEST_BYTES, &bytes));
+	struct op_cursor request = op_cursor_over(bytes.bytes, bytes.size, OP_HOST_BIG_ENDIAN);
+	const enum op_worker_job job = op_cursor_u8(&request);
 
+	OP_LOCAL(op_buffer) answer = { 0 };
 	OP_LOCAL(op_image) image = { 0 };
-	OP_TRY(identify_input(&image));
-	struct answer answer = { .build_id_size = image.identity.build_id_size,
-				 .has_layout = image.identity.has_layout,
-				 .has_content = image.identity.has_content,
-				 .word_bytes = image.word_bytes,
-				 .big_endian = image.big_endian,
-				 .elf_machine = image.elf_machine,
-				 .layout = image.identity.layout,
-				 .content = image.identity.content };
-	memcpy(answer.build_id, image.identity.build_id, OP_BUILD_ID_MAX);
-	OP_TRY(op_file_write(STDOUT_FILENO, "output", &answer, sizeof answer));
-	return op_file_write(STDOUT_FILENO, "output", image.segments.items,
-			     image.segments.count * sizeof(struct op_segment));
+	if (job == OP_WORKER_IDENTIFY_FILE)
+		OP_TRY(op_elf_identify(OP_SUBPROCESS_FILE, "the file", &image));
+	else if (job == OP_WORKER_IDENTIFY_BYTES)
+		OP_TRY(op_elf_identify_bytes(request.at, request.left, "the file", &image));
+	else
+		OP_TRY(serve_names(job, &request, &answer));
+	if (image.word_bytes)
+		put_image(&image, &answer);
+	OP_TRY(op_buffer_check(&answer));
+	return op_file_write(STDOUT_FILENO, "the answer", answer.bytes, answer.size);
 }
 
 void op_worker_serve_if_called(int argc, const char **argv)
@@ -69,90 +112,42 @@ void op_worker_serve_if_called(int argc, const char **argv)
 		_exit(serve() ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-/* The worker may have been taken over, so none of its bytes is taken on trust. */
-static bool take_answer(const struct op_buffer *bytes, struct op_image *image)
+static bool identify(enum op_worker_job job, int fd, const struct op_buffer *bytes,
+		     struct op_image *image)
 {
-	struct op_cursor cursor = op_cursor_over(bytes->bytes, bytes->size, OP_HOST_BIG_ENDIAN);
-	struct answer answer;
-	op_cursor_copy(&cursor, &answer, sizeof answer);
-	if (answer.build_id_size > OP_BUILD_ID_MAX ||
-	    (answer.word_bytes != 4 && answer.word_bytes != 8))
-		return false;
-	op_identity_set_build_id(&image->identity, answer.build_id, answer.build_id_size);
-	if ((image->identity.has_layout = answer.has_layout))
-		image->identity.layout = answer.layout;
-	if ((image->identity.has_content = answer.has_content))
-		image->identity.content = answer.content;
-	image->word_bytes = answer.word_bytes;
-	image->big_endian = answer.big_endian;
-	image->elf_machine = answer.elf_machine;
-	while (cursor.left) {
-		struct op_segment segment;
-		op_cursor_copy(&cursor, &segment, sizeof segment);
-		if (op_vec_push(&image->segments, segment))
-			return false;
-	}
-	return !cursor.failed;
-}
-
-static pid_t spawn_worker(int input, int output)
-{
-	char name[] = WORKER_NAME;
-	char *const arguments[] = { name, NULL };
-	posix_spawn_file_actions_t actions;
-	pid_t pid = -1;
-	if (posix_spawn_file_actions_init(&actions))
-		return -1;
-	if (posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
-	    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ||
-	    posix_spawn_file_actions_addclose(&actions, STDERR_FILENO) ||
-	    posix_spawn(&pid, "/proc/self/exe", &actions, NULL, arguments, environ))
-		pid = -1;
-	posix_spawn_file_actions_destroy(&actions);
-	return pid;
-}
-
-/* Takes the worker's end of its input. If there are bytes, they go to `feed`, which it takes too.
- */
-static bool run_worker(int *input, int *feed, const struct op_buffer *bytes, struct op_image *image)
-{
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return false;
-	OP_AUTO_CLOSE int answers = ends[0];
-	const pid_t pid = spawn_worker(*input, ends[1]);
-	close(ends[1]);
-	close(op_move_fd(input));
-	if (pid < 0)
-		return false;
-	if (bytes) {
-		op_error_free(op_file_write(*feed, WORKER_NAME, bytes->bytes, bytes->size));
-		close(op_move_fd(feed));
-	}
-
+	OP_LOCAL(op_buffer) request = { 0 };
 	OP_LOCAL(op_buffer) answer = { 0 };
-	OP_SCOPED(op_error) err = op_file_read_fd(
-		answers, WORKER_NAME,
-		sizeof(struct answer) + MOST_SEGMENTS * sizeof(struct op_segment), &answer);
-	if (err)
-		kill(pid, SIGKILL);
-	int status = -1;
-	waitpid(pid, &status, 0);
-	return !err && status == 0 && take_answer(&answer, image);
+	op_buffer_u8(&request, (uint8_t)job);
+	op_buffer_append(&request, bytes->bytes, bytes->size);
+	const struct op_subprocess call = { WORKER_NAME, fd, MOST_IDENTITY_BYTES,
+					    IDENTIFY_SECONDS };
+	if (!op_subprocess_run(&call, &request, &answer))
+		return false;
+	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
+	return take_image(&in, image);
 }
 
 bool op_worker_identify_file(int fd, struct op_image *image)
 {
-	OP_AUTO_CLOSE int input = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	return input >= 0 && run_worker(&input, NULL, NULL, image);
+	return identify(OP_WORKER_IDENTIFY_FILE, fd, &(struct op_buffer){ 0 }, image);
 }
 
 bool op_worker_identify_bytes(const struct op_buffer *bytes, struct op_image *image)
 {
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return false;
-	OP_AUTO_CLOSE int input = ends[0];
-	OP_AUTO_CLOSE int feed = ends[1];
-	return run_worker(&input, &feed, bytes, image);
+	return identify(OP_WORKER_IDENTIFY_BYTES, -1, bytes, image);
+}
+
+void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
+		    struct op_queries *queries)
+{
+	OP_LOCAL(op_buffer) request = { 0 };
+	OP_LOCAL(op_buffer) answer = { 0 };
+	op_buffer_u8(&request, (uint8_t)job);
+	op_buffer_varint(&request, settled_bytes);
+	op_queries_encode(queries, &request);
+	const struct op_subprocess call = { WORKER_NAME, fd, MOST_NAMES_BYTES, NAME_SECONDS };
+	if (!op_subprocess_run(&call, &request, &answer))
+		return;
+	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
+	op_error_free(op_queries_decode_answers(&in, queries));
 }

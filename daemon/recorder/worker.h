@@ -1,13 +1,26 @@
 /* Parsing other users' files without privileges. The recorder runs its own program again for each
- * file, so that the parser starts with no samples in memory and no descriptor but that file's. */
+ * job, so that the parser starts with no samples in memory and no descriptor but that file's.
+ * Each call waits for its worker, whose answer is checked before it is believed. */
 #pragma once
 
+#include "daemon/names/queries.h"
 #include "libop/store/image.h"
 
 /* The first call in the main() of a program that records. In a worker it does not return. */
 void op_worker_serve_if_called(int argc, const char **argv);
 
-/* As op_elf_identify() and op_elf_identify_bytes(). They wait for the worker, and give false if it
- * has no believable answer. */
+/* As op_elf_identify() and op_elf_identify_bytes(). False if there is no believable answer. */
 bool op_worker_identify_file(int fd, struct op_image *image);
 bool op_worker_identify_bytes(const struct op_buffer *bytes, struct op_image *image);
+
+enum op_worker_job {
+	OP_WORKER_IDENTIFY_FILE,
+	OP_WORKER_IDENTIFY_BYTES,
+	OP_WORKER_PERF_MAP,
+	OP_WORKER_JITDUMP,
+	OP_WORKER_ELF,
+};
+
+/* Answers what it can of sorted queries, as daemon/names/readers.h describes. */
+void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
+		    struct op_queries *queries);

@@ -28,6 +28,7 @@ void op_errand_free(struct op_errand *errand)
 	free(errand->new_path);
 	op_session_release(&errand->flush);
 	op_vec_release(&errand->places);
+	op_keeper_return(&errand->sources);
 	op_error_free(errand->disk_error);
 	op_error_free(errand->task_error);
 	free(errand);
@@ -49,6 +50,7 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_errand 
 	/* Samples without names are better than none. */
 	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &errand->places, &writer->kernel_symbols,
 					 &errand->flush));
+	OP_TRY(op_names_attach(&errand->sources, errand->cut_ns, &errand->flush));
 	if (writer->backlog.spans.count)
 		return op_session_add(&writer->backlog, &errand->flush);
 	writer->backlog = errand->flush;

@@ -3,6 +3,7 @@
  * Everything here is called from the ring reader's thread. */
 #pragma once
 
+#include "daemon/names/keeper.h"
 #include "daemon/recorder/crew.h"
 #include "daemon/recorder/recorder.h"
 #include "libop/kernel/kallsyms.h"
@@ -13,6 +14,8 @@ struct op_errand {
 	char *new_path;
 	struct op_session flush; /* has no span if nothing was sampled */
 	struct op_kernel_places places;
+	struct op_source_list sources;
+	uint64_t cut_ns; /* on CLOCK_MONOTONIC; 0 if the records have another clock */
 
 	uint64_t asked_ns; /* on the records' clock */
 	op_task_done_fn *done;

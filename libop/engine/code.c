@@ -13,6 +13,8 @@ void op_code_free(struct op_code *code)
 		return;
 	if (code->pool)
 		op_table_remove(&code->pool->codes, &code->pool_key);
+	if (code->claim)
+		code->claim->count--;
 	op_image_release(&code->image);
 	free(code);
 }

@@ -20,6 +20,11 @@ struct op_image_slot {
 	uint32_t id;
 };
 
+/* Counts the handles for which the host keeps something. */
+struct op_code_claim {
+	size_t count;
+};
+
 struct op_code {
 	struct op_image image; /* only a kind and a path until it is identified */
 	struct op_file_id file;
@@ -35,7 +40,8 @@ struct op_code {
 
 	struct op_image_slot slot, unidentified_slot;
 	size_t references;
-	struct op_code_pool *pool; /* NULL if no further mapping may share it */
+	struct op_code_claim *claim; /* the host's to set; dropped with the last reference */
+	struct op_code_pool *pool;   /* NULL if no further mapping may share it */
 	struct op_digest pool_key;
 };
 

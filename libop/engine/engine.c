@@ -104,9 +104,9 @@ struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid)
 	return op_processes_get(&engine->processes, pid, &process);
 }
 
-void op_engine_distrust(struct op_engine *engine)
+void op_engine_forget_processes(struct op_engine *engine)
 {
-	op_processes_distrust(&engine->processes);
+	op_processes_forget(&engine->processes);
 }
 
 struct op_error *op_engine_identified(struct op_code *code, const struct op_image *image,

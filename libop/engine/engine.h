@@ -16,12 +16,36 @@ struct op_sighting {
 	uint64_t end;
 };
 
+/* A date is a time in steps of 17 ms, which goes round in a little more than the span below. */
+#define OP_JIT_DATE_SHIFT 24
+#define OP_JIT_DATES ((UINT64_C(1) << (64 - OP_JIT_GENERATION_SHIFT)) - 1)
+#define OP_JIT_DATES_SPAN_NS ((OP_JIT_DATES - 100) << OP_JIT_DATE_SHIFT)
+
+static inline uint64_t op_jit_date(uint64_t time_ns)
+{
+	return 1 + (time_ns >> OP_JIT_DATE_SHIFT) % OP_JIT_DATES;
+}
+
+/* The last moment of the latest step with that date, up to now. */
+static inline uint64_t op_jit_date_end_ns(uint64_t date, uint64_t now_ns)
+{
+	const uint64_t steps_ago = (op_jit_date(now_ns) + OP_JIT_DATES - date) % OP_JIT_DATES;
+	return (((now_ns >> OP_JIT_DATE_SHIFT) - steps_ago + 1) << OP_JIT_DATE_SHIFT) - 1;
+}
+
 struct op_engine_host {
 	void *self;
 
 	/* Asks for the identity of a file or the vDSO. The host answers once with
 	 * op_engine_identified(), from here or later, and holds the handle until then. */
 	struct op_error *(*identify)(void *self, struct op_code *code, struct op_sighting where);
+
+	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. If
+	 * it has announced a jitdump, its offsets carry dates in place of load generations, and the
+	 * host must replace them before they are stored. To have the samples wait, the host sets
+	 * the state to OP_CODE_ASKED, and later back. */
+	struct op_error *(*generated_code)(void *self, struct op_code *code,
+					   const struct op_code *jitdump, struct op_sighting where);
 
 	/* Optional. Describes a running process: a FORK for each thread, then its mappings, the
 	 * program's first. Says nothing if the process is gone. */
@@ -67,8 +91,8 @@ OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_r
 /* Has the host describe a process that was running before recording began. */
 OP_MUST_CHECK struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid);
 
-/* Stops trusting what is known of processes, after a time with no records. */
-void op_engine_distrust(struct op_engine *engine);
+/* Forgets every process, before a time with no records. */
+void op_engine_forget_processes(struct op_engine *engine);
 
 /* The host's answer: `image` is NULL if the file could not be read, and needs no path. Samples
  * from before valid_from_ns ran other contents. */

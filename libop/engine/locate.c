@@ -74,6 +74,12 @@ static struct op_error *anonymous_code(struct walk *walk, const struct op_mappin
 		image->tgid = process->key;
 		image->low_vaddr = mapping->start;
 		process->anonymous->state = OP_CODE_IDENTIFIED;
+
+		const struct op_engine_host *host = &walk->locator->processes->config->host;
+		const struct op_sighting where = { .pid = process->key, .tid = walk->record->tid };
+		if (host->generated_code)
+			OP_TRY(host->generated_code(host->self, process->anonymous,
+						    process->jitdump, where));
 	}
 
 	struct op_code *code = process->anonymous;
@@ -107,8 +113,15 @@ static struct op_error *place_in(struct walk *walk, const struct op_mapping *map
 				 uint64_t address, struct op_place *place)
 {
 	*place = (struct op_place){ .code = mapping ? mapping->code : walk->locator->unknown };
-	if (!place->code)
+	if (!place->code) {
+		place->offset = address;
+		if (walk->process->jitdump && walk->locator->processes->config->host.generated_code)
+			place->offset |= op_jit_date(walk->record->time_ns)
+					 << OP_JIT_GENERATION_SHIFT;
 		OP_TRY(anonymous_code(walk, mapping, &place->code));
+		walk->must_wait |= place->code->state == OP_CODE_ASKED;
+		return NULL;
+	}
 	if (mapping && place->code->image.kind != OP_IMAGE_UNKNOWN)
 		place->offset = address - mapping->start + mapping->offset;
 	return place->code->state == OP_CODE_IDENTIFIED ? NULL

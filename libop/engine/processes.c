@@ -15,6 +15,7 @@ static void forget_memory(struct op_process *process)
 {
 	op_space_release(&process->space);
 	op_code_assign(&process->anonymous, NULL);
+	op_code_assign(&process->jitdump, NULL);
 }
 
 static void op_process_release(struct op_process *process)
@@ -24,11 +25,16 @@ static void op_process_release(struct op_process *process)
 	op_vec_release(&process->threads);
 }
 
-void op_processes_release(struct op_processes *processes)
+void op_processes_forget(struct op_processes *processes)
 {
 	OP_VEC_EACH(process, &processes->table)
 		op_process_release(process);
 	op_table_release(&processes->table);
+}
+
+void op_processes_release(struct op_processes *processes)
+{
+	op_processes_forget(processes);
 	op_space_release(&processes->gates);
 	op_table_release(&processes->pool.codes);
 }
@@ -106,6 +112,12 @@ static bool is_unannounced_program(const struct op_code *code)
 	return !code->file.inode && !code->file.build_id_size && !is_named_like_a_library(code);
 }
 
+static bool is_jitdump(const struct op_code *code)
+{
+	const char *name = op_text_base_name(op_code_path(code));
+	return op_text_starts_with(name, "jit-") && op_text_ends_with(name, ".dump");
+}
+
 static struct op_error *add_mapping(struct op_processes *processes, struct op_process *process,
 				    const struct op_record *record)
 {
@@ -124,6 +136,10 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 	if (!strcmp(from->path, "[vectors]") || !strcmp(from->path, "[vsyscall]"))
 		return op_space_map(&processes->gates, mapping);
 
+	if (is_jitdump(code)) {
+		op_code_assign(&process->jitdump, code);
+		return NULL;
+	}
 	if (code->image.kind == OP_IMAGE_FILE &&
 	    (process->awaits_program || is_unannounced_program(code))) {
 		/* The loader may be run by hand, and perf lists a running process by address. */

@@ -9,6 +9,7 @@ struct op_process {
 	struct op_space space;
 	struct op_code *program;   /* NULL for a kernel thread */
 	struct op_code *anonymous; /* made at the first sample in anonymous memory */
+	struct op_code *jitdump;   /* which a runtime announces by mapping it */
 	OP_VEC(uint32_t) threads;
 	bool awaits_program;    /* after exec, the first file mapped is the program */
 	uint64_t known_from_ns; /* earlier samples ran a program that was never seen */
@@ -37,6 +38,7 @@ OP_MUST_CHECK struct op_error *op_processes_apply(struct op_processes *processes
 OP_MUST_CHECK struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
 						struct op_process **out);
 
+void op_processes_forget(struct op_processes *processes);
 void op_processes_distrust(struct op_processes *processes);
 
 /* Tells the time, and now and then forgets processes that ended a while ago. */

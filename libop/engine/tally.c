@@ -44,7 +44,8 @@ struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
 
 static bool is_identified(const struct op_code *code, uint64_t time_ns)
 {
-	return code->state == OP_CODE_IDENTIFIED && time_ns >= code->valid_from_ns;
+	return (code->state == OP_CODE_IDENTIFIED || code->image.kind == OP_IMAGE_ANON) &&
+	       time_ns >= code->valid_from_ns;
 }
 
 static struct op_error *image_id(struct op_tallies *tallies, struct op_code *code, uint64_t time_ns,

@@ -1,0 +1,140 @@
+#include "daemon/names/source.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "daemon/recorder/mapped.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+
+enum {
+	MOST_STATUS_BYTES = 1 << 20,
+	START_TIME_FIELD = 22
+};
+
+/* Some file systems keep times to two seconds. */
+#define FILE_TIME_SLACK_NS (2 * OP_SECOND_NS)
+
+void op_source_free(struct op_source *source)
+{
+	if (!source)
+		return;
+	op_close_scoped(&source->fd);
+	op_close_scoped(&source->tmp_fd);
+	free(source->path);
+	free(source);
+}
+
+static struct op_source *new_source(void)
+{
+	struct op_source *source = malloc(sizeof *source);
+	if (source)
+		*source = (struct op_source){ .fd = -1, .tmp_fd = -1 };
+	return source;
+}
+
+static bool is_at(const char *path, const struct stat *file)
+{
+	struct stat there;
+	return path && !stat(path, &there) && there.st_dev == file->st_dev &&
+	       there.st_ino == file->st_ino;
+}
+
+struct op_source *op_source_of_binary(int fd, const char *path, const struct stat *status)
+{
+	struct stat root;
+	const bool in_sight = is_at(path, status);
+	if (in_sight && (stat("/", &root) || root.st_dev != status->st_dev))
+		return NULL;
+	OP_SCOPED(op_source) source = new_source();
+	if (!source || op_text_set(&source->path, in_sight ? path : NULL))
+		return NULL;
+	source->status = *status;
+	source->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return source->fd < 0 ? NULL : OP_MOVE(source);
+}
+
+bool op_source_is_last_copy(const struct op_source *source)
+{
+	struct stat now;
+	return !is_at(source->path, &source->status) && !fstat(source->fd, &now) &&
+	       now.st_size == source->status.st_size &&
+	       op_timespec_ns(now.st_mtim) == op_timespec_ns(source->status.st_mtim);
+}
+
+static bool read_proc(uint32_t tid, const char *name, struct op_buffer *text)
+{
+	char path[48];
+	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", tid, name);
+	op_buffer_truncate(text, 0);
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_STATUS_BYTES, text);
+	return !err;
+}
+
+/* The last number on a line of /proc/PID/status. */
+static uint64_t last_number(const char *status, const char *label, uint64_t otherwise)
+{
+	const char *line = strstr(status, label);
+	if (!line)
+		return otherwise;
+	const char *digits = strchrnul(line + 1, '\n');
+	while (digits > line && digits[-1] != '\t')
+		digits--;
+	return strtoull(digits, NULL, 10);
+}
+
+static uint64_t start_of_process_wall_ns(const char *stat_line)
+{
+	const char *field = strrchr(stat_line, ')'); /* the name, field 2, may hold anything */
+	for (int number = 2; field && number < START_TIME_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return 0;
+	const uint64_t tick_ns = OP_SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
+	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME) +
+	       strtoull(field, NULL, 10) * tick_ns;
+}
+
+static bool is_the_owners_own(const struct op_source *source, const struct stat *status)
+{
+	return S_ISREG(status->st_mode) && status->st_uid == source->owner && status->st_nlink <= 1;
+}
+
+struct op_source *op_source_of_process(struct op_sighting where, const char *dump_path,
+				       const struct op_file_id *dump)
+{
+	OP_SCOPED(op_source) source = new_source();
+	OP_LOCAL(op_buffer) text = { 0 };
+	if (!source || !read_proc(where.pid, "stat", &text))
+		return NULL;
+	source->started_wall_ns = start_of_process_wall_ns(op_buffer_text(&text));
+	if (!read_proc(where.pid, "status", &text))
+		return NULL;
+	/* The user that makes its files, and its pid as it sees it itself. */
+	source->owner = (uid_t)last_number(op_buffer_text(&text), "\nUid:", UINT32_MAX);
+	(void)snprintf(source->map_name, sizeof source->map_name, "perf-%" PRIu64 ".map",
+		       last_number(op_buffer_text(&text), "\nNStgid:", where.pid));
+
+	const uint32_t tasks[] = { where.pid, where.tid };
+	for (size_t i = 0; source->tmp_fd < 0 && i < OP_COUNT_OF(tasks); i++) {
+		char path[48];
+		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp", tasks[i]);
+		source->tmp_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	struct stat status;
+	OP_AUTO_CLOSE int jitdump =
+		dump_path ? op_mapped_open(dump_path, dump, where, &status) : -1;
+	if (jitdump >= 0 && is_the_owners_own(source, &status))
+		source->fd = op_move_fd(&jitdump);
+	return OP_MOVE(source);
+}
+
+int op_source_open_map(const struct op_source *source, struct stat *status)
+{
+	OP_AUTO_CLOSE int pinned =
+		openat(source->tmp_fd, source->map_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (pinned < 0 || fstat(pinned, status) || !is_the_owners_own(source, status) ||
+	    op_timespec_ns(status->st_mtim) + FILE_TIME_SLACK_NS < source->started_wall_ns)
+		return -1;
+	return op_mapped_reopen(pinned);
+}
