@@ -1,6 +1,7 @@
 #include "libop/control/values.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "libop/events/spec.h"
@@ -46,7 +47,7 @@ static bool read_scaled(const char *text, const struct unit *units, uint64_t *ou
 		const size_t end = length - OP_MIN(length, strlen(unit->suffix));
 		if (end >= sizeof digits || strcasecmp(text + end, unit->suffix))
 			continue;
-		memcpy(digits, text, end);
+		(void)snprintf(digits, sizeof digits, "%.*s", (int)end, text);
 		uint64_t count;
 		if (op_text_to_u64(digits, 0, &count))
 			return !__builtin_mul_overflow(count, unit->scale, out);
