@@ -24,8 +24,8 @@ static char *setup_path(const char *name)
 
 static bool is_absent(const char *path)
 {
-	/* An ordinary user may have been left with root's $HOME. */
-	return access(path, F_OK) && (errno == ENOENT || errno == ENOTDIR || errno == EACCES);
+	/* An ordinary user may have been left with root's environment. */
+	return access(path, R_OK) && (errno == ENOENT || errno == ENOTDIR || errno == EACCES);
 }
 
 struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *settings,
