@@ -1,4 +1,4 @@
-/* widen PROGRAM: adds a read-only segment that is a hole of 16 GiB, in place of a note. The program
+/* widen PROGRAM: adds a read-only segment that is a hole of 3 GiB, in place of a note. The program
  * still runs, and hashing it takes a long time. */
 #include <fcntl.h>
 #include <link.h>
@@ -6,7 +6,7 @@
 
 int main(int argc, char **argv)
 {
-	const off_t size = (off_t)16 << 30;
+	const off_t size = (off_t)3 << 30;
 	const int fd = argc == 2 ? open(argv[1], O_RDWR) : -1;
 	ElfW(Ehdr) file;
 	if (pread(fd, &file, sizeof file, 0) != sizeof file)
