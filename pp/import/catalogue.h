@@ -49,6 +49,7 @@ struct op_catalogue {
 	OP_TABLE(struct op_perf_build_id) build_ids;
 	OP_VEC(struct op_perf_pmu) pmus;
 	struct op_recording recording; /* without its UUID */
+	uint64_t written_wall_ns;      /* no record is later */
 	bool has_wall_clock;
 	int64_t wall_offset_ns; /* less the records' clock */
 	bool is_directory;      /* perf record --threads: most records are in other files */

@@ -30,6 +30,7 @@ struct op_error *op_input_open(struct op_input *input, const char *path)
 			"pipe a recording in: perf record -o - COMMAND | opimport ... -");
 	input->seekable = S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == 0;
 	input->size = (uint64_t)status.st_size;
+	input->modified_wall_ns = input->seekable ? op_timespec_ns(status.st_mtim) : UINT64_MAX;
 	if (isatty(STDERR_FILENO))
 		input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
 	op_buffer_extend(&input->window, WINDOW_BYTES);

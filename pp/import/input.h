@@ -8,8 +8,9 @@ struct op_input {
 	const char *name; /* for messages */
 	int fd;
 	bool seekable;
-	uint64_t size;     /* of a seekable file */
-	uint64_t position; /* of the next byte */
+	uint64_t size;             /* of a seekable file */
+	uint64_t modified_wall_ns; /* of a seekable file; otherwise UINT64_MAX */
+	uint64_t position;         /* of the next byte */
 
 	struct op_buffer window;
 	size_t at, filled;        /* in the window */

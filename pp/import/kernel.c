@@ -2,6 +2,7 @@
 
 #include "libop/base/file.h"
 #include "libop/kernel/modules.h"
+#include "pp/import/local.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 
@@ -72,28 +73,38 @@ static struct op_error *place(struct op_engine *engine, const struct op_image *i
 	return op_engine_map_kernel(engine, (struct op_mapping){ start, end, 0, code });
 }
 
-/* Offsets are from the anchor, so another boot of the same build names them as well. */
-static struct op_error *note_if_running(struct op_imported_kernel *kernel,
-					const struct op_image *image)
+/* Where the running kernel has a symbol; 0 if it does not say. */
+static uint64_t running_address(const char *name)
 {
-	struct op_identity running = { 0 };
-	op_kernel_notes_read("/sys/kernel/notes", &running);
-	kernel->running.count = 0;
-	if (!running.build_id_size ||
-	    memcmp(running.build_id, image->identity.build_id, sizeof running.build_id) != 0)
-		return NULL;
-
 	OP_AUTO_FCLOSE FILE *kallsyms = fopen(OP_KALLSYMS_PATH, "re");
 	OP_AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	struct op_kallsym symbol;
 	while (kallsyms && op_kallsyms_next(kallsyms, &line, &capacity, &symbol))
-		if (!strcmp(symbol.name, image->anchors.items[0].name) && symbol.address)
-			return op_vec_push(&kernel->running,
-					   (struct op_kernel_place){ op_image_key(image),
-								     symbol.address,
-								     UINT64_MAX - symbol.address });
-	return NULL;
+		if (!strcmp(symbol.name, name))
+			return symbol.address;
+	return 0;
+}
+
+/* Offsets are from the anchor, so another boot of the same build names them as well. */
+static struct op_error *note_if_running(struct op_imported_kernel *kernel, struct op_image *image,
+					uint64_t start)
+{
+	struct op_identity running = { 0 };
+	op_kernel_notes_read("/sys/kernel/notes", &running);
+	struct op_identity *recorded = &image->identity;
+	const bool same_build =
+		running.build_id_size &&
+		!memcmp(running.build_id, recorded->build_id, sizeof running.build_id);
+	kernel->running.count = 0;
+	if (!same_build && (recorded->build_id_size || !kernel->this_boot))
+		return NULL;
+	const uint64_t address = running_address(image->anchors.items[0].name);
+	if (!address || (!same_build && address != start))
+		return NULL;
+	op_identity_set_build_id(recorded, running.build_id, running.build_id_size);
+	return op_vec_push(&kernel->running, (struct op_kernel_place){ op_image_key(image), address,
+								       UINT64_MAX - address });
 }
 
 /* The range may be far too wide, so the modules go over it. If it is missing, or hidden as zeroes,
@@ -108,7 +119,7 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 		if (is_module(part) || !anchor_of(part) || !start || start >= end_of(mapping))
 			continue;
 		OP_TRY(describe(part, KERNEL_NAME, anchor_of(part), catalogue, &image));
-		OP_TRY(note_if_running(kernel, &image));
+		OP_TRY(note_if_running(kernel, &image, start));
 		return place(engine, &image, start, end_of(mapping));
 	}
 	OP_TRY(op_strings_add(&image.paths, KERNEL_NAME));
@@ -116,7 +127,7 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 }
 
 struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
-					  const struct op_catalogue *catalogue,
+					  const struct op_catalogue *catalogue, uint64_t now_ns,
 					  struct op_engine *engine)
 {
 	/* One more than the count, so that a recording with neither is placed once too. */
@@ -126,6 +137,7 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 	kernel->parts_placed = kernel->parts.count + 1;
 	kernel->build_ids_placed = catalogue->build_ids.count;
 
+	kernel->this_boot = op_local_is_this_boot(catalogue, now_ns);
 	op_engine_unmap_kernel(engine);
 	OP_TRY(place_kernel(kernel, catalogue, engine));
 	OP_VEC_EACH(part, &kernel->parts) {

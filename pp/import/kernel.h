@@ -15,6 +15,7 @@ struct op_imported_kernel {
 	OP_VEC(struct op_kernel_part) parts;
 	size_t parts_placed, build_ids_placed;
 	struct op_kernel_places running; /* the kernel, if this machine runs the same build */
+	bool this_boot;
 	struct op_session symbols;
 };
 
@@ -26,7 +27,7 @@ OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel 
 /* Brings the engine up to date. In a pipe a build-id may come after its mapping. */
 OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 							const struct op_catalogue *catalogue,
-							struct op_engine *engine);
+							uint64_t now_ns, struct op_engine *engine);
 
 /* Saves the sampled symbols, if this machine runs that very kernel. */
 OP_MUST_CHECK struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,

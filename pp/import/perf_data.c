@@ -186,7 +186,8 @@ struct op_error *op_perf_data_import(struct op_input *input, const struct op_per
 {
 	OP_LOCAL(importer) importer = {
 		.input = input,
-		.catalogue.recording.separate = import->separate,
+		.catalogue = { .recording.separate = import->separate,
+			       .written_wall_ns = input->modified_wall_ns },
 		.replay = { .catalogue = &importer.catalogue,
 			    .keep = import->keep,
 			    .argument = import->argument },

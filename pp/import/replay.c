@@ -1,6 +1,7 @@
 #include "pp/import/replay.h"
 
 #include "libop/base/clock.h"
+#include "pp/import/local.h"
 
 /* Some files mark no rounds. Their rings were still read in turn, half a megabyte at a time. */
 enum {
@@ -23,7 +24,7 @@ static struct op_error *identify(void *self, struct op_code *code, struct op_sig
 	const struct op_replay *replay = self;
 	const char *name = op_code_path(code);
 	const bool narrow_vdso = code->image.kind == OP_IMAGE_VDSO && !(where.start >> 32);
-	struct op_image image = { 0 };
+	OP_LOCAL(op_image) image = { 0 };
 	if (code->file.build_id_size)
 		op_identity_set_build_id(&image.identity, code->file.build_id,
 					 code->file.build_id_size);
@@ -33,7 +34,9 @@ static struct op_error *identify(void *self, struct op_code *code, struct op_sig
 	const bool is_compat = narrow_vdso && architecture && strstr(architecture, "64");
 	if (!image.identity.build_id_size && !is_compat)
 		image.identity = op_catalogue_identity(replay->catalogue, name);
-	return op_engine_identified(code, &image, 0);
+	const bool known = image.identity.build_id_size ||
+			   op_local_identify(replay->catalogue, code, replay->now_ns, &image);
+	return op_engine_identified(code, known ? &image : &(struct op_image){ 0 }, 0);
 }
 
 struct op_error *op_replay_begin(struct op_replay *replay)
@@ -89,7 +92,8 @@ static struct op_error *play(void *argument, const struct op_record *record)
 
 static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
 {
-	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->catalogue, replay->engine));
+	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->catalogue, replay->order.latest_ns,
+					replay->engine));
 	OP_TRY(op_order_deliver(&replay->order, limit_ns, play, replay));
 	OP_TRY(op_engine_advance(replay->engine, replay->now_ns));
 	replay->half_full_ns = 0;
