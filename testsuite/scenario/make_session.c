@@ -1,0 +1,248 @@
+/* make_session DIRECTORY < SCRIPT: adds one made-up recording to a session, through the store.
+ *
+ * A line is a command and its words; %XX in a word is a byte, and "-" is OP_NONE.
+ *
+ *	recording ID SEPARATE [BOOT]        first; SEPARATE is enum op_separate
+ *	note TEXT
+ *	span START_S END_S [WALL_OFFSET_S]  what follows is in this span
+ *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ]]]
+ *	file ALIAS FILE [PATH]              an ELF file, recorded under PATH
+ *	image ALIAS KIND PATH [TGID]        KIND is enum op_image_kind
+ *	symbol ALIAS OFFSET SIZE NAME
+ *	context ALIAS [TGID TID CPU]        the application of what follows
+ *	end N                               enum op_stack_end of what follows
+ *	hit SAMPLES[/PERIOD] ALIAS:ADDRESS...   several make a stack, outermost first
+ *	ledger ITEM VALUE                   a loss or a note */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "libop/base/cli.h"
+#include "libop/base/clock.h"
+#include "libop/elf/identify.h"
+#include "libop/store/store.h"
+
+static struct op_session session;
+static struct op_strings aliases; /* by image */
+static struct op_context context;
+static uint32_t stack_end = OP_STACK_COMPLETE;
+
+static uint64_t number(const char *word)
+{
+	if (!word)
+		return 0;
+	return strcmp(word, "-") ? strtoull(word, NULL, 0) : UINT64_MAX;
+}
+
+static uint32_t small(const char *word)
+{
+	return word ? (uint32_t)number(word) : OP_NONE;
+}
+
+static uint32_t image_of(const char *alias)
+{
+	for (uint32_t i = 0; i < aliases.count; i++)
+		if (!strcmp(aliases.items[i], alias))
+			return i;
+	exit(op_cli_finish("make_session", op_error_new("no image is called %s", alias)));
+}
+
+static struct op_error *add_recording(char **words)
+{
+	struct op_recording recording = { .cpu_type = (char *)"arm/armv7-ca9",
+					  .cpu_name = (char *)"ARM Cortex-A9",
+					  .cpu_khz = 996000,
+					  .cpu_count = 2,
+					  .separate = small(words[1]) };
+	recording.uuid.bytes[0] = (uint8_t)number(words[0]);
+	recording.boot_id.bytes[0] = (uint8_t)(1 + number(words[2]));
+	uint32_t id;
+	return op_session_add_recording(&session, &recording, &id);
+}
+
+static struct op_error *add_note(char **words)
+{
+	return op_strings_add(&session.recordings.items[0].notes, words[0]);
+}
+
+static struct op_error *add_span(char **words)
+{
+	const struct op_span span = { .first_sequence = session.spans.count,
+				      .last_sequence = session.spans.count,
+				      .start_boot_ns = number(words[0]) * OP_SECOND_NS,
+				      .end_boot_ns = number(words[1]) * OP_SECOND_NS,
+				      .wall_offset_ns = (int64_t)(number(words[2]) * OP_SECOND_NS),
+				      .wall_clock_set = words[2] };
+	return op_session_add_span(&session, &span, &context.span);
+}
+
+static struct op_error *add_event(char **words)
+{
+	struct op_event event = { .count = number(words[1]),
+				  .sampling = small(words[2]),
+				  .unit_mask = number(words[4]),
+				  .frequency_hz = (uint32_t)number(words[5]),
+				  .kernel = true,
+				  .user = true,
+				  .description = "made up" };
+	(void)snprintf(event.name, sizeof event.name, "%s", words[0]);
+	(void)snprintf(event.pmu, sizeof event.pmu, "%s", words[3] ? words[3] : "cpu");
+	return op_session_add_event(&session, &event, &context.event);
+}
+
+static struct op_error *name_image(const char *alias, struct op_image *image, const char *path)
+{
+	uint32_t id;
+	OP_TRY(op_strings_add(&image->paths, path));
+	OP_TRY(op_session_add_image(&session, image, &id));
+	return id == aliases.count ? op_strings_add(&aliases, alias)
+				   : op_error_new("%s is an earlier image again", alias);
+}
+
+static struct op_error *add_file(char **words)
+{
+	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_FILE };
+	OP_AUTO_CLOSE int fd = open(words[1], O_RDONLY | O_CLOEXEC);
+	OP_TRY(op_elf_identify(fd, words[1], &image));
+	OP_AUTO_FREE char *path = realpath(words[1], NULL);
+	return name_image(words[0], &image, words[2] ? words[2] : path);
+}
+
+static struct op_error *add_image(char **words)
+{
+	OP_LOCAL(op_image) image = { .kind = small(words[1]) };
+	if (image.kind == OP_IMAGE_KERNEL)
+		OP_TRY(op_image_add_anchor(&image, "_text", 0));
+	if (words[3]) {
+		image.tgid = small(words[3]);
+		image.low_vaddr = 0x7000;
+		image.end_vaddr = 0x9000;
+	}
+	return name_image(words[0], &image, words[2]);
+}
+
+static struct op_error *add_symbol(char **words)
+{
+	return op_image_add_symbol(&session.images.items[image_of(words[0])], number(words[1]),
+				   number(words[2]), words[3]);
+}
+
+static struct op_error *set_context(char **words)
+{
+	context.application = image_of(words[0]);
+	context.tgid = small(words[1]);
+	context.tid = small(words[2]);
+	context.cpu = small(words[3]);
+	return NULL;
+}
+
+static struct op_error *set_end(char **words)
+{
+	stack_end = small(words[0]);
+	return NULL;
+}
+
+static struct op_error *account(uint32_t item, uint64_t value)
+{
+	struct op_ledger_row row = { { context.span, context.event, item }, value };
+	OP_TRY(op_session_add_to_ledger(&session, &row));
+	if (item != OP_LEDGER_STORED && !op_ledger_is_loss(item) && !op_ledger_is_filter(item))
+		return NULL;
+	row.key.item = OP_LEDGER_RECEIVED;
+	return op_session_add_to_ledger(&session, &row);
+}
+
+static struct op_error *add_to_ledger(char **words)
+{
+	return account(small(words[0]), number(words[1]));
+}
+
+static void read_place(char *word, struct op_frame_key *frame)
+{
+	frame->image = image_of(strsep(&word, ":"));
+	const uint64_t address = frame->offset = number(word);
+	OP_VEC_EACH(segment, &session.images.items[frame->image].segments)
+		if (address - segment->vaddr < segment->file_size)
+			frame->offset = address - segment->vaddr + segment->file_offset;
+}
+
+static struct op_error *add_hit(char **words)
+{
+	const char *period = strchr(words[0], '/');
+	const struct op_tally tally = { number(words[0]), period ? number(period + 1) : 0 };
+	struct op_stack stack = { .key = { .leaf = OP_NONE, .end = stack_end }, .tally = tally };
+	OP_TRY(op_session_add_context(&session, &context, &stack.key.context));
+	struct op_frame_key frame = { 0 };
+	for (char **word = words + 1; *word; word++) {
+		read_place(*word, &frame);
+		frame.parent = stack.key.leaf;
+		if (words[2])
+			OP_TRY(op_session_add_frame(&session, &frame, &stack.key.leaf));
+	}
+	if (words[2])
+		OP_TRY(op_session_add_stack(&session, &stack));
+	const struct op_count count = { { frame.offset, frame.image, stack.key.context }, tally };
+	OP_TRY(op_session_add_count(&session, &count));
+	return account(OP_LEDGER_STORED, tally.samples);
+}
+
+static char *decode(char *word)
+{
+	char *to = word;
+	for (const char *from = word; *from; from++) {
+		if (from[0] == '%' && from[1] && from[2]) {
+			*to++ = (char)strtoul((char[]){ from[1], from[2], '\0' }, NULL, 16);
+			from += 2;
+		} else {
+			*to++ = *from;
+		}
+	}
+	*to = '\0';
+	return word;
+}
+
+static struct op_error *obey(char *line)
+{
+	static const struct {
+		const char *name;
+		struct op_error *(*run)(char **words);
+	} commands[] = {
+		{ "recording", add_recording },
+		{ "note", add_note },
+		{ "span", add_span },
+		{ "event", add_event },
+		{ "file", add_file },
+		{ "image", add_image },
+		{ "symbol", add_symbol },
+		{ "context", set_context },
+		{ "end", set_end },
+		{ "hit", add_hit },
+		{ "ledger", add_to_ledger },
+	};
+	char *words[64] = { 0 };
+	size_t count = 0;
+	for (char *word; count + 1 < OP_COUNT_OF(words) && (word = strsep(&line, " \t\n"));)
+		if (*word)
+			words[count++] = decode(word);
+	for (size_t i = 0; count && i < OP_COUNT_OF(commands); i++)
+		if (!strcmp(words[0], commands[i].name))
+			return commands[i].run(words + 1);
+	return count ? op_error_new("no such command: %s", words[0]) : NULL;
+}
+
+static struct op_error *run(const char *path)
+{
+	char line[4096];
+	while (fgets(line, sizeof line, stdin))
+		OP_TRY(obey(line));
+	OP_SCOPED(op_store) store = NULL;
+	OP_TRY(op_store_open(path, &(struct op_store_options){ 0 }, &store));
+	return op_store_append(store, &session);
+}
+
+int main(int argc, char **argv)
+{
+	struct op_error *err = argc == 2 ? run(argv[1]) : op_error_new("give one directory");
+	op_session_release(&session);
+	op_strings_release(&aliases);
+	return op_cli_finish("make_session", err);
+}
