@@ -22,6 +22,13 @@ static struct op_error *find_jit_files(void *self, struct op_code *code,
 	return op_scout_ask(intake->scout, code, jitdump, where, op_intake_now_ns(intake));
 }
 
+static struct op_error *find_rules(void *self, struct op_code *code, uint64_t offset,
+				   struct op_sighting where, const struct op_rule_page **page)
+{
+	const struct op_intake *intake = self;
+	return op_rulebook_look_up(intake->rulebook, code, offset, where, page);
+}
+
 static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emit, void *argument)
 {
 	(void)self;
@@ -61,7 +68,8 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 	OP_TRY(op_origin_describe(config, &intake->recording));
 	OP_TRY(op_sampler_open(&config->sampler, &intake->sampler));
 	const struct op_engine_config engine = {
-		.host = { intake, identify, find_jit_files, read_process, look_at_modules },
+		.host = { intake, identify, find_jit_files, read_process, find_rules,
+			  look_at_modules },
 		.uuid = intake->recording.uuid,
 		.separate = config->separate,
 		.stack_depth = config->sampler.stack_depth,
@@ -70,6 +78,8 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 	OP_TRY(op_engine_new(&engine, &intake->engine));
 	OP_TRY(op_kernel_map_new(config, intake->engine, &intake->recording, &intake->kernel_map));
 	OP_TRY(op_scout_new(&intake->scout));
+	if (config->sampler.stack_depth)
+		OP_TRY(op_rulebook_new(&intake->rulebook));
 	return learn_events(intake);
 }
 
@@ -77,6 +87,7 @@ void op_intake_release(struct op_intake *intake)
 {
 	op_sampler_free(intake->sampler);
 	op_scout_free(intake->scout);
+	op_rulebook_free(intake->rulebook);
 	op_kernel_map_free(intake->kernel_map);
 	op_engine_free(intake->engine);
 	op_keeper_release(&intake->keeper);
@@ -109,6 +120,8 @@ struct op_error *op_intake_read(struct op_intake *intake)
 struct op_error *op_intake_collect(struct op_intake *intake)
 {
 	OP_TRY(op_scout_collect(intake->scout, &intake->keeper));
+	if (intake->rulebook)
+		op_rulebook_collect(intake->rulebook);
 	return op_engine_advance(intake->engine, op_intake_now_ns(intake));
 }
 

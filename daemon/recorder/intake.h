@@ -4,6 +4,7 @@
 
 #include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/scout.h"
+#include "daemon/unwind/rulebook.h"
 
 struct op_intake {
 	const struct op_recorder_config *config;
@@ -12,6 +13,7 @@ struct op_intake {
 	struct op_order order;
 	struct op_engine *engine;
 	struct op_scout *scout;
+	struct op_rulebook *rulebook; /* NULL without call stacks */
 	struct op_keeper keeper;
 	struct op_kernel_map *kernel_map;
 
@@ -37,7 +39,7 @@ uint64_t op_intake_now_ns(const struct op_intake *intake);
 /* Gives the engine all that was sampled before the call. */
 OP_MUST_CHECK struct op_error *op_intake_read(struct op_intake *intake);
 
-/* Gives the engine the identities that have come. */
+/* Gives the engine the identities and unwind rules that have come. */
 OP_MUST_CHECK struct op_error *op_intake_collect(struct op_intake *intake);
 
 /* The slower chores: CPUs, events and modules that come and go, and losses not yet told. */

@@ -17,6 +17,7 @@
 
 enum {
 	POLL_SCOUT,
+	POLL_RULEBOOK,
 	POLL_WRITER,
 	POLL_OWN_COUNT
 };
@@ -250,6 +251,9 @@ static struct op_error *sleep_until_needed(struct op_recorder *recorder, struct 
 	OP_TRY(op_vec_reserve(&recorder->polled, first_ring + ring_count));
 	struct pollfd *all = recorder->polled.items;
 	all[POLL_SCOUT] = (struct pollfd){ .fd = op_scout_fd(intake->scout), .events = POLLIN };
+	all[POLL_RULEBOOK] =
+		(struct pollfd){ .fd = intake->rulebook ? op_rulebook_fd(intake->rulebook) : -1,
+				 .events = POLLIN };
 	all[POLL_WRITER] =
 		(struct pollfd){ .fd = op_writer_fd(recorder->writer), .events = POLLIN };
 	for (size_t i = 0; i < fd_count + ring_count; i++) {
@@ -310,7 +314,8 @@ struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *f
 	int ring_events = 0;
 	OP_TRY(sleep_until_needed(recorder, fds, fd_count, &ring_events));
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	if (recorder->polled.items[POLL_SCOUT].revents)
+	if (recorder->polled.items[POLL_SCOUT].revents ||
+	    recorder->polled.items[POLL_RULEBOOK].revents)
 		OP_TRY(op_intake_collect(&recorder->intake));
 	OP_TRY(read_if_due(recorder, ring_events, now_ns));
 	OP_TRY(send_errands(recorder));

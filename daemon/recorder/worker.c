@@ -2,6 +2,7 @@
 
 #include "daemon/names/readers.h"
 #include "daemon/recorder/subprocess.h"
+#include "daemon/unwind/pages.h"
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
 
@@ -84,6 +85,35 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 	return NULL;
 }
 
+/* Checks what is quick to check: a file without a build-id would have to be hashed for each page.
+ */
+static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer *answer)
+{
+#ifdef HAVE_DW
+	const uint64_t offset = op_cursor_varint(request);
+	struct op_identity expected;
+	op_cursor_copy(request, &expected, sizeof expected);
+	OP_LOCAL(op_image) image = { 0 };
+	if (!request->left && !expected.has_content) {
+		OP_TRY(op_elf_identify(OP_SUBPROCESS_FILE, "the file", &image));
+		if (memcmp(&image.identity, &expected, sizeof expected) != 0)
+			return op_error_new("the file has changed");
+	}
+	OP_AUTO_FREE void *aligned = malloc(request->left + 1);
+	if (!aligned)
+		return op_error_no_memory();
+	const struct op_cursor contents =
+		op_cursor_over(memcpy(aligned, request->at, request->left), request->left, false);
+	OP_LOCAL(op_rule_page) page = { 0 };
+	OP_TRY(op_rule_page_make(contents.left ? -1 : OP_SUBPROCESS_FILE, contents, offset, &page));
+	op_rule_page_encode(&page, answer);
+	return NULL;
+#else
+	(void)request, (void)answer;
+	return op_error_new("built without libdw");
+#endif
+}
+
 static struct op_error *serve(void)
 {
 	OP_TRY(op_subprocess_settle(WORKER_NAME));
@@ -98,6 +128,8 @@ static struct op_error *serve(void)
 		OP_TRY(op_elf_identify(OP_SUBPROCESS_FILE, "the file", &image));
 	else if (job == OP_WORKER_IDENTIFY_BYTES)
 		OP_TRY(op_elf_identify_bytes(request.at, request.left, "the file", &image));
+	else if (job == OP_WORKER_RULES)
+		OP_TRY(serve_rules(&request, &answer));
 	else
 		OP_TRY(serve_names(job, &request, &answer));
 	if (image.word_bytes)
@@ -150,4 +182,18 @@ void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 		return;
 	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
 	op_error_free(op_queries_decode_answers(&in, queries));
+}
+
+bool op_worker_make_rules(int fd, const struct op_image *image, uint64_t offset,
+			  struct op_rule_page *page)
+{
+	OP_LOCAL(op_buffer) request = { 0 };
+	OP_LOCAL(op_buffer) answer = { 0 };
+	op_buffer_u8(&request, OP_WORKER_RULES);
+	op_buffer_varint(&request, offset);
+	op_buffer_append(&request, &image->identity, sizeof image->identity);
+	op_buffer_append(&request, image->contents.bytes, image->contents.size);
+	const struct op_subprocess call = { WORKER_NAME, fd, MOST_NAMES_BYTES, NAME_SECONDS };
+	return op_subprocess_run(&call, &request, &answer) &&
+	       op_rule_page_decode(op_cursor_over(answer.bytes, answer.size, false), page);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/names/queries.h"
+#include "libop/engine/rule.h"
 #include "libop/store/image.h"
 
 /* The first call in the main() of a program that records. In a worker it does not return. */
@@ -19,8 +20,14 @@ enum op_worker_job {
 	OP_WORKER_PERF_MAP,
 	OP_WORKER_JITDUMP,
 	OP_WORKER_ELF,
+	OP_WORKER_RULES,
 };
 
 /* Answers what it can of sorted queries, as daemon/names/readers.h describes. */
 void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 		    struct op_queries *queries);
+
+/* As op_rule_page_make(), from the file, or if fd is -1 from the image's contents. False if that is
+ * no longer the image. */
+bool op_worker_make_rules(int fd, const struct op_image *image, uint64_t offset,
+			  struct op_rule_page *page);

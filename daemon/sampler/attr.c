@@ -12,6 +12,7 @@
 enum {
 	PLAIN_SAMPLE_BYTES = 48,
 	GROUP_READING_BYTES = 72,
+	REGISTER_BYTES = 80,
 	BRANCH_STACK_BYTES = 8 + 64 * 24,
 	SMALLEST_RING_BYTES = 64 << 10, /* for bursts of forks and mappings */
 	ROOMY_RING_BYTES = 256 << 10,
@@ -154,6 +155,12 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 		if (sampler->features.stack_limit)
 			attr->sample_max_stack = (uint16_t)sampler->stack_depth;
 	}
+	if (sampler->registers) {
+		attr->sample_type |= OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER;
+		attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
+		attr->sample_regs_user = op_register_set_mask(sampler->registers);
+		attr->sample_stack_user = OP_USER_STACK_BYTES;
+	}
 	if (sampler->request->branch_stacks) {
 		attr->sample_type |= OP_PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = OP_PERF_BRANCH_ANY;
@@ -226,6 +233,8 @@ uint32_t op_sample_bytes(const struct op_sampler *sampler)
 		bytes += 8 *
 			 (3 + (sampler->features.stack_limit ? sampler->stack_depth
 							     : sampler->features.max_stack_depth));
+	if (sampler->registers)
+		bytes += OP_USER_STACK_BYTES + REGISTER_BYTES;
 	if (sampler->request->branch_stacks)
 		bytes += BRANCH_STACK_BYTES;
 	OP_VEC_EACH(stream, &sampler->streams)
@@ -252,6 +261,8 @@ uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
 	uint64_t wanted = 0;
 	OP_VEC_EACH(stream, &sampler->streams)
 		wanted += highest_rate_hz(sampler, stream) * op_sample_bytes(sampler);
+	if (sampler->registers) /* a second of stacks would be most of the recorder's memory */
+		wanted /= 8;
 	wanted = OP_MIN(OP_MAX(wanted, ROOMY_RING_BYTES), LARGEST_RING_BYTES);
 
 	const long pages = sysconf(_SC_PHYS_PAGES);

@@ -198,6 +198,9 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_statio
 	}
 	if (sample->chain_length && !sampler->features.stack_limit)
 		cut_chain(sample, sampler->stack_depth);
+	struct op_user_stack user;
+	if (sampler->registers && op_register_set_take(sampler->registers, &decoded, &user))
+		sample->user = &user;
 	sample->event = lane->event;
 	sample->cpu = station->cpu;
 	return op_order_push(order, &decoded.record);

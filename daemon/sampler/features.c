@@ -43,6 +43,8 @@ struct op_error *op_features_probe(const struct op_perf_kernel *kernel, pid_t pi
 		.comm_exec = accepts(kernel, (with){ .flags = OP_PERF_COMM_EXEC }),
 		.monotonic_clock = accepts(
 			kernel, (with){ .flags = OP_PERF_USE_CLOCKID, .clockid = CLOCK_MONOTONIC }),
+		.user_stacks = accepts(kernel, (with){ .sample_type = OP_PERF_SAMPLE_STACK_USER,
+						       .sample_stack_user = 8 }),
 		.stack_limit = accepts(kernel, (with){ .sample_max_stack = 1 }),
 		.lost_counts = accepts(kernel, (with){ .read_format = OP_PERF_FORMAT_LOST }),
 		.max_rate_hz =

@@ -10,6 +10,7 @@ struct op_features {
 	bool mmap2;
 	bool comm_exec;
 	bool monotonic_clock;
+	bool user_stacks; /* registers and a copy of the stack */
 	bool stack_limit; /* sample_max_stack */
 	bool lost_counts; /* FORMAT_LOST */
 

@@ -1,5 +1,7 @@
 #include "daemon/sampler/state.h"
 
+#include <sys/utsname.h>
+
 enum {
 	ATTACH_ATTEMPTS = 4
 };
@@ -55,12 +57,44 @@ static struct op_error *parse_events(struct op_sampler *sampler)
 	return NULL;
 }
 
+static struct op_error *fit_unwinding(struct op_sampler *sampler)
+{
+	const enum op_unwind wanted = sampler->request->unwind;
+	struct utsname system = { 0 };
+	uname(&system);
+	if (op_text_starts_with(system.machine, "sh"))
+		OP_TRY(op_sampler_note(
+			sampler,
+			"SuperH kernels give no user stacks, so user code has no callers."));
+	if (wanted == OP_UNWIND_FP)
+		return NULL;
+#ifdef HAVE_DW
+	const char *why = "this kernel does not give user registers and stacks";
+	if (sampler->features.user_stacks &&
+	    (sampler->registers = op_register_set_of(system.machine)))
+		return NULL;
+	if (sampler->features.user_stacks)
+		why = "this architecture is not supported";
+#else
+	const char *why = "this program was built without libdw";
+#endif
+	if (wanted == OP_UNWIND_TABLES)
+		return op_error_suggest(op_error_new("cannot unwind by tables: %s", why),
+					"use --unwind=fp");
+	return op_text_starts_with(system.machine, "sh")
+		       ? NULL
+		       : op_sampler_note(sampler, "Call stacks follow frame pointers, since %s.",
+					 why);
+}
+
 static struct op_error *fit_limits(struct op_sampler *sampler)
 {
 	const uint32_t wanted = sampler->request->stack_depth;
 	sampler->stack_depth =
 		OP_MIN(wanted, OP_MIN(sampler->features.max_stack_depth, UINT16_MAX));
-	if (sampler->stack_depth < wanted)
+	if (wanted)
+		OP_TRY(fit_unwinding(sampler));
+	if (sampler->stack_depth < wanted && !sampler->registers)
 		OP_TRY(op_sampler_note(sampler,
 				       "Call stacks were cut at %u frames. For more, run `sysctl "
 				       "kernel.perf_event_max_stack=%u`.",

@@ -11,6 +11,7 @@
 
 #include "daemon/sampler/family.h"
 #include "daemon/sampler/features.h"
+#include "daemon/sampler/registers.h"
 #include "daemon/sampler/ring.h"
 #include "daemon/sampler/sampler.h"
 #include "libop/events/spec.h"
@@ -96,6 +97,7 @@ struct op_sampler {
 	struct op_machine *machine;
 	struct op_spec_rules rules;
 	uint32_t stack_depth;
+	const struct op_register_set *registers; /* NULL unless user stacks are copied */
 	uint32_t ring_bytes;
 
 	OP_VEC(struct op_stream) streams;

@@ -86,6 +86,14 @@ static struct op_error *follow_links(struct op_strings *paths)
 	return NULL;
 }
 
+static enum op_unwind unwind_of(const struct op_settings *settings)
+{
+	static const enum op_unwind ways[] = { [OP_SETTING_UNWIND_AUTO] = OP_UNWIND_BEST,
+					       [OP_SETTING_UNWIND_TABLES] = OP_UNWIND_TABLES,
+					       [OP_SETTING_UNWIND_FP] = OP_UNWIND_FP };
+	return ways[settings->unwind];
+}
+
 struct op_error *op_config_from_settings(struct op_settings *settings,
 					 struct op_recorder_config *out)
 {
@@ -96,7 +104,8 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 	*out = (struct op_recorder_config){
 		.sampler = { .events = settings->events,
 			     .frequency_hz = (uint32_t)settings->frequency_hz,
-			     .stack_depth = (uint32_t)settings->stack_depth },
+			     .stack_depth = (uint32_t)settings->stack_depth,
+			     .unwind = unwind_of(settings) },
 		.store = { .max_disk_bytes = settings->max_disk_bytes },
 		.separate = (uint32_t)settings->separate,
 		.image_filter = settings->images,

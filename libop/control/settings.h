@@ -14,6 +14,12 @@ struct op_address_range {
 	uint64_t start, end; /* both 0 if not given */
 };
 
+enum op_setting_unwind {
+	OP_SETTING_UNWIND_AUTO,
+	OP_SETTING_UNWIND_TABLES,
+	OP_SETTING_UNWIND_FP,
+};
+
 /* Owns its members. Start from op_settings_init(). */
 struct op_settings {
 	char *session_dir;
@@ -21,6 +27,7 @@ struct op_settings {
 	uint64_t frequency_hz;
 	uint64_t separate; /* enum op_separate */
 	uint64_t stack_depth;
+	uint64_t unwind;          /* enum op_setting_unwind */
 	struct op_strings images; /* none means all */
 	char *vmlinux;            /* NULL for kallsyms, OP_VMLINUX_NONE, or a path */
 	struct op_address_range kernel_range;

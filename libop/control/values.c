@@ -218,3 +218,27 @@ static void print_range(const struct op_setting *setting, const void *value, str
 }
 
 const struct op_setting_type op_value_range = { parse_range, print_range };
+
+static struct op_error *parse_choice(const struct op_setting *setting, const char *text,
+				     void *value)
+{
+	OP_LOCAL(op_strings) choices = { 0 };
+	OP_TRY(op_strings_split(&choices, setting->argument, '|'));
+	for (size_t i = 0; i < choices.count; i++)
+		if (!strcasecmp(choices.items[i], text)) {
+			*(uint64_t *)value = i;
+			return NULL;
+		}
+	return op_error_suggest(op_error_new("\"%s\" is not one of the choices", text), "give %s",
+				setting->argument);
+}
+
+static void print_choice(const struct op_setting *setting, const void *value, struct op_buffer *out)
+{
+	const char *choice = setting->argument;
+	for (uint64_t left = *(const uint64_t *)value; left; left--)
+		choice += strcspn(choice, "|") + 1;
+	op_buffer_append(out, choice, strcspn(choice, "|"));
+}
+
+const struct op_setting_type op_value_choice = { parse_choice, print_choice };

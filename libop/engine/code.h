@@ -26,7 +26,8 @@ struct op_code_claim {
 };
 
 struct op_code {
-	struct op_image image; /* only a kind and a path until it is identified */
+	struct op_image image;      /* only a kind and a path until it is identified */
+	struct op_digest image_key; /* once a file is identified */
 	struct op_file_id file;
 	enum op_code_state state;
 	bool listed; /* in the image filter */

@@ -1,6 +1,7 @@
 #include "libop/engine/engine.h"
 
 #include "libop/base/clock.h"
+#include "libop/engine/deferred.h"
 #include "libop/engine/locate.h"
 #include "libop/engine/waiting.h"
 
@@ -11,7 +12,9 @@ struct op_engine {
 	struct op_engine_config config;
 	struct op_processes processes;
 	struct op_locator locator;
+	struct op_deferred deferred;
 	struct op_waiting waiting;
+	uint64_t give_up_ns; /* older samples wait no longer */
 	struct op_tallies tallies;
 };
 
@@ -38,6 +41,7 @@ void op_engine_free(struct op_engine *engine)
 {
 	if (!engine)
 		return;
+	op_deferred_release(&engine->deferred);
 	op_waiting_release(&engine->waiting);
 	op_locator_release(&engine->locator);
 	op_processes_release(&engine->processes);
@@ -63,26 +67,50 @@ void op_engine_unmap_kernel(struct op_engine *engine)
 	op_space_release(&engine->locator.kernel);
 }
 
+static struct op_error *lose_sample(struct op_engine *engine, const struct op_record *record,
+				    struct op_error *err)
+{
+	op_error_free(op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_LOST_MEMORY,
+				      record->sample.weight));
+	return err;
+}
+
+static struct op_error *settle_sample(struct op_engine *engine, const struct op_record *record,
+				      const struct op_location *location)
+{
+	if (!location->located)
+		return op_tallies_note(&engine->tallies, record->sample.event,
+				       OP_LEDGER_FILTERED_IMAGE, record->sample.weight);
+	if (location->needs_identity && op_waiting_add(&engine->waiting, location->located))
+		return NULL;
+	return op_tallies_count(&engine->tallies, location->located);
+}
+
 static struct op_error *consume_sample(struct op_engine *engine, const struct op_record *record)
 {
-	struct op_tallies *tallies = &engine->tallies;
-	const uint32_t event = record->sample.event;
-	const uint32_t weight = record->sample.weight;
-	if (event >= tallies->events.count)
-		return op_tallies_note(tallies, OP_NONE, OP_LEDGER_LOST_MALFORMED, weight);
-
-	const struct op_located *located;
-	bool must_wait = false;
-	struct op_error *err = op_locate(&engine->locator, record, &located, &must_wait);
-	if (err) {
-		op_error_free(op_tallies_note(tallies, event, OP_LEDGER_LOST_MEMORY, weight));
-		return err;
-	}
-	if (!located)
-		return op_tallies_note(tallies, event, OP_LEDGER_FILTERED_IMAGE, weight);
-	if (must_wait && op_waiting_add(&engine->waiting, located))
+	if (record->sample.event >= engine->tallies.events.count)
+		return op_tallies_note(&engine->tallies, OP_NONE, OP_LEDGER_LOST_MALFORMED,
+				       record->sample.weight);
+	struct op_process *process;
+	struct op_location location;
+	struct op_error *err = op_locator_process(&engine->locator, record, &process);
+	if (err || (err = op_locate(&engine->locator, record, process, &location)))
+		return lose_sample(engine, record, err);
+	if (location.needs_rules && op_deferred_add(&engine->deferred, record, process))
 		return NULL;
-	return op_tallies_count(tallies, located);
+	return settle_sample(engine, record, &location);
+}
+
+static struct op_error *retry_sample(void *argument, struct op_deferred_sample *sample, bool *again)
+{
+	struct op_engine *engine = argument;
+	struct op_location location;
+	struct op_error *err =
+		op_locate(&engine->locator, sample->record, &sample->process, &location);
+	if (err)
+		return lose_sample(engine, sample->record, err);
+	*again = location.needs_rules && sample->record->time_ns >= engine->give_up_ns;
+	return *again ? NULL : settle_sample(engine, sample->record, &location);
 }
 
 struct op_error *op_engine_consume(void *engine, const struct op_record *record)
@@ -118,6 +146,7 @@ struct op_error *op_engine_identified(struct op_code *code, const struct op_imag
 	const enum op_image_kind kind = code->image.kind;
 	struct op_error *err = op_image_absorb(&code->image, image);
 	code->image.kind = kind;
+	code->image_key = op_image_key(&code->image);
 	code->valid_from_ns = valid_from_ns;
 	if (!err)
 		code->state = OP_CODE_IDENTIFIED;
@@ -128,18 +157,15 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 {
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
-	return op_waiting_settle(&engine->waiting, now_ns > PATIENCE_NS ? now_ns - PATIENCE_NS : 0,
-				 &engine->tallies);
+	engine->give_up_ns = now_ns > PATIENCE_NS ? now_ns - PATIENCE_NS : 0;
+	OP_TRY(op_deferred_retry(&engine->deferred, retry_sample, engine));
+	return op_waiting_settle(&engine->waiting, engine->give_up_ns, &engine->tallies);
 }
 
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns)
 {
-	return engine->waiting.samples.size && engine->waiting.oldest_ns <= up_to_ns;
-}
-
-struct op_error *op_engine_stop_waiting(struct op_engine *engine)
-{
-	return op_waiting_settle(&engine->waiting, UINT64_MAX, &engine->tallies);
+	return (engine->waiting.samples.size && engine->waiting.oldest_ns <= up_to_ns) ||
+	       op_deferred_has_up_to(&engine->deferred, up_to_ns);
 }
 
 const struct op_session *op_engine_counts(const struct op_engine *engine)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libop/engine/order.h"
+#include "libop/engine/rule.h"
 #include "libop/engine/space.h"
 #include "libop/store/session.h"
 
@@ -51,6 +52,12 @@ struct op_engine_host {
 	 * program's first. Says nothing if the process is gone. */
 	struct op_error *(*read_process)(void *self, uint32_t pid, op_record_fn *emit,
 					 void *argument);
+
+	/* For samples with a user stack. Sets *page to the unwind rules around an offset of an
+	 * identified handle, or to NULL until they have come. The sample is tried again at each
+	 * op_engine_advance(). */
+	struct op_error *(*rules)(void *self, struct op_code *code, uint64_t offset,
+				  struct op_sighting where, const struct op_rule_page **page);
 
 	/* Optional. A kernel address fits no mapping: the host may call op_engine_map_kernel().
 	 * At most once between calls of op_engine_advance(). */
@@ -103,11 +110,8 @@ op_engine_identified(struct op_code *code, const struct op_image *image, uint64_
  * it has come or is too long overdue, and forgets processes that have ended. */
 OP_MUST_CHECK struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns);
 
-/* Whether any sample up to that time is still waiting for an identity. */
+/* Whether any sample up to that time is still waiting for an identity or for unwind rules. */
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns);
-
-/* Counts every waiting sample now, as unidentified where need be. */
-OP_MUST_CHECK struct op_error *op_engine_stop_waiting(struct op_engine *engine);
 
 /* What has been counted since the last cut, without its ledger. On loan. */
 const struct op_session *op_engine_counts(const struct op_engine *engine);

@@ -1,5 +1,7 @@
 #include "libop/engine/locate.h"
 
+#include "libop/engine/unwind.h"
+
 /* A file that one process could not lead us to may be reached through another. */
 enum {
 	MOST_ATTEMPTS = 8
@@ -19,6 +21,7 @@ void op_locator_release(struct op_locator *locator)
 	op_space_release(&locator->kernel);
 	op_code_free(locator->kernel_code);
 	op_code_free(locator->unknown);
+	op_vec_release(&locator->chain);
 	op_buffer_release(&locator->result);
 }
 
@@ -30,6 +33,14 @@ static bool worth_asking(const struct op_code *code, const struct op_record *rec
 }
 
 /* `mapping` is NULL for the program. */
+static struct op_sighting sighting(const struct walk *walk, const struct op_mapping *mapping)
+{
+	return (struct op_sighting){ .pid = walk->record->pid,
+				     .tid = walk->record->tid,
+				     .start = mapping ? mapping->start : 0,
+				     .end = mapping ? mapping->end : 0 };
+}
+
 static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
 				     const struct op_mapping *mapping)
 {
@@ -40,11 +51,7 @@ static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
 		code->asked_ns = OP_MAX(processes->now_ns, walk->record->time_ns);
 		code->asked_pid = walk->record->pid;
 		code->state = OP_CODE_ASKED;
-		const struct op_sighting where = { .pid = walk->record->pid,
-						   .tid = walk->record->tid,
-						   .start = mapping ? mapping->start : 0,
-						   .end = mapping ? mapping->end : 0 };
-		struct op_error *err = host->identify(host->self, code, where);
+		struct op_error *err = host->identify(host->self, code, sighting(walk, mapping));
 		if (err) {
 			code->state = OP_CODE_UNIDENTIFIED;
 			return err;
@@ -135,6 +142,51 @@ static enum op_cpu_mode mode_of_marker(uint64_t marker)
 	return marker == OP_CHAIN_USER ? OP_MODE_USER : OP_MODE_OTHER;
 }
 
+static struct op_error *rules_for(void *argument, const struct op_mapping *mapping, uint64_t offset,
+				  const struct op_rule_page **page)
+{
+	static const struct op_rule_page no_rules;
+	struct walk *walk = argument;
+	const struct op_engine_host *host = &walk->locator->processes->config->host;
+	struct op_code *code = mapping->code;
+	if (code->state != OP_CODE_IDENTIFIED)
+		OP_TRY(ask_identity(walk, code, mapping));
+	*page = code->state == OP_CODE_ASKED ? NULL : &no_rules;
+	if (code->state != OP_CODE_IDENTIFIED || code->image.kind == OP_IMAGE_UNKNOWN ||
+	    walk->record->time_ns < code->valid_from_ns)
+		return NULL;
+	return host->rules(host->self, code, offset, sighting(walk, mapping), page);
+}
+
+/* Gives `unwound` the whole chain: the kernel's frames, then those of the user stack. */
+static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_record *unwound,
+					  struct op_unwinding *unwinding)
+{
+	struct op_locator *locator = walk->locator;
+	const uint32_t kernel_length = unwound->chain_length;
+	/* With room for markers, and for one frame too many, which shows that the limit was met. */
+	const uint32_t capacity = 2 * locator->processes->config->stack_depth + 2;
+	OP_TRY(op_vec_reserve(&locator->chain, (size_t)kernel_length + capacity));
+	if (kernel_length)
+		memcpy(locator->chain.items, unwound->chain, kernel_length * sizeof(uint64_t));
+	*unwinding = (struct op_unwinding){ .space = &walk->process->space,
+					    .rules = rules_for,
+					    .argument = walk,
+					    .chain = locator->chain.items + kernel_length,
+					    .capacity = capacity };
+	OP_TRY(op_unwind(unwound->user, unwinding));
+	unwound->chain = locator->chain.items;
+	unwound->chain_length += unwinding->length;
+
+	/* A copy of the process, kept until the rules come, must share its anonymous image. */
+	struct op_code *anonymous;
+	if (unwinding->pending && !walk->process->anonymous)
+		OP_VEC_EACH(mapping, &walk->process->space.mappings)
+			if (!mapping->code)
+				return anonymous_code(walk, mapping, &anonymous);
+	return NULL;
+}
+
 static struct op_error *locate_callers(struct walk *walk)
 {
 	const struct op_sample_record *sample = &walk->record->sample;
@@ -165,11 +217,13 @@ static struct op_error *locate_callers(struct walk *walk)
 			located->stack_end = OP_STACK_BAD_FRAME;
 			return NULL;
 		}
-		if (located->frame_count == depth)
-			break;
+		if (located->frame_count == depth) {
+			located->stack_end = OP_STACK_DEPTH_LIMIT;
+			return NULL;
+		}
 		OP_TRY(place_in(walk, mapping, address, &located->places[located->frame_count++]));
 	}
-	if (located->frame_count == depth)
+	if (located->frame_count == depth && located->stack_end == OP_STACK_UNCHECKED)
 		located->stack_end = OP_STACK_DEPTH_LIMIT;
 	return NULL;
 }
@@ -262,30 +316,50 @@ static struct op_located *begin_result(struct op_locator *locator, const struct 
 	return located;
 }
 
+struct op_error *op_locator_process(struct op_locator *locator, const struct op_record *record,
+				    struct op_process **out)
+{
+	OP_TRY(op_processes_get(locator->processes, record->pid, out));
+	struct op_process *process = *out;
+	if (process && !process->threads.count) /* it is not gone after all */
+		process->changed_ns = OP_MAX(process->changed_ns, record->time_ns);
+	if (process && record->time_ns < process->known_from_ns)
+		*out = NULL;
+	return NULL;
+}
+
 struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
-			   const struct op_located **out, bool *must_wait)
+			   struct op_process *process, struct op_location *out)
 {
 	const struct op_engine_config *config = locator->processes->config;
 	const struct op_sample_record *sample = &record->sample;
-	struct walk walk = { .locator = locator, .record = record };
+	struct walk walk = { .locator = locator, .record = record, .process = process };
 	OP_TRY(check_kernel_map(locator, sample));
-	OP_TRY(op_processes_get(locator->processes, record->pid, &walk.process));
-	if (walk.process && !walk.process->threads.count) /* it is not gone after all */
-		walk.process->changed_ns = OP_MAX(walk.process->changed_ns, record->time_ns);
-	if (walk.process && record->time_ns < walk.process->known_from_ns)
-		walk.process = NULL;
 
 	struct op_code *application = application_of(&walk);
 	const struct op_mapping *mapping = mapping_at(&walk, sample->mode, sample->ip);
-	*out = NULL;
+	*out = (struct op_location){ 0 };
 	if (config->image_filter && config->image_filter->count && !application->listed &&
 	    !(mapping && mapping->code && mapping->code->listed))
 		return NULL;
 
-	walk.located = begin_result(locator, record);
+	struct op_record unwound;
+	enum op_stack_end stack_end = OP_STACK_UNCHECKED;
+	if (sample->user && process && config->stack_depth) {
+		struct op_unwinding unwinding;
+		unwound = *record;
+		walk.record = &unwound;
+		sample = &unwound.sample;
+		OP_TRY(unwind_user_stack(&walk, &unwound.sample, &unwinding));
+		stack_end = unwinding.end;
+		out->needs_rules = unwinding.pending;
+	}
+
+	walk.located = begin_result(locator, walk.record);
 	if (!walk.located)
 		return op_error_no_memory();
 	walk.located->application = application;
+	walk.located->stack_end = stack_end;
 	OP_TRY(place_in(&walk, mapping, sample->ip, &walk.located->places[0]));
 	if (application->state != OP_CODE_IDENTIFIED)
 		OP_TRY(ask_identity(&walk, application, NULL));
@@ -293,7 +367,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		OP_TRY(locate_callers(&walk));
 	if (sample->branch_count)
 		OP_TRY(locate_branches(&walk));
-	*out = walk.located;
-	*must_wait = walk.must_wait;
+	out->located = walk.located;
+	out->needs_identity = walk.must_wait;
 	return NULL;
 }

@@ -10,13 +10,25 @@ struct op_locator {
 	struct op_code *kernel_code; /* the application of kernel threads */
 	struct op_code *unknown;
 	bool may_ask_about_kernel;
+	OP_VEC(uint64_t) chain; /* of the sample being unwound */
 	struct op_buffer result;
 };
 
 void op_locator_release(struct op_locator *locator);
 
-/* The result is on loan until the next call, or until a mapping changes. It is NULL if the image
- * filter leaves the sample out. Asks the host about any handle that is new to sampling, and sets
- * *must_wait if an answer is outstanding. */
+/* The sample's process, as op_processes_get() gives it; NULL too if its mappings at that time are
+ * not known. */
+OP_MUST_CHECK struct op_error *op_locator_process(struct op_locator *locator,
+						  const struct op_record *record,
+						  struct op_process **out);
+
+struct op_location {
+	const struct op_located *located; /* NULL if the image filter leaves the sample out */
+	bool needs_identity;              /* the host has yet to answer about a handle */
+	bool needs_rules;                 /* the stack stops short, for rules that have not come */
+};
+
+/* The result is on loan until the next call, or until a mapping changes. Asks the host about any
+ * handle that is new to sampling. */
 OP_MUST_CHECK struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
-					 const struct op_located **out, bool *must_wait);
+					 struct op_process *process, struct op_location *out);

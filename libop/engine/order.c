@@ -1,48 +1,11 @@
 #include "libop/engine/order.h"
 
-/* A queued record is followed by what it points to, and padded to keep the next one aligned. */
-static size_t stored_size(const struct op_record *record, const char *path)
-{
-	size_t size = sizeof *record;
-	if (record->kind == OP_RECORD_SAMPLE)
-		size += record->sample.chain_length * sizeof(uint64_t) +
-			record->sample.branch_count * sizeof(struct op_taken_branch);
-	else if (record->kind == OP_RECORD_MAPPING)
-		size += strlen(path) + 1;
-	return (size + 7) & ~(size_t)7;
-}
-
+/* The buffer moves as it grows. */
 static struct op_record *record_at(const struct op_order *order, size_t at)
 {
-	return (struct op_record *)(order->records.bytes + at);
-}
-
-/* The buffer moves, so the pointers are set only when a record is about to be used. */
-static struct op_record *with_pointers(struct op_record *record)
-{
-	if (record->kind == OP_RECORD_SAMPLE) {
-		record->sample.chain = (const uint64_t *)(record + 1);
-		record->sample.branches =
-			(const void *)(record->sample.chain + record->sample.chain_length);
-	} else if (record->kind == OP_RECORD_MAPPING) {
-		record->mapping.path = (const char *)(record + 1);
-	}
+	struct op_record *record = (struct op_record *)(order->records.bytes + at);
+	op_record_moved(record);
 	return record;
-}
-
-static void copy_tail(struct op_record *copy, const struct op_record *record)
-{
-	if (record->kind == OP_RECORD_MAPPING)
-		memcpy(copy + 1, record->mapping.path, strlen(record->mapping.path) + 1);
-	if (record->kind != OP_RECORD_SAMPLE)
-		return;
-	const struct op_sample_record *sample = &record->sample;
-	uint64_t *chain = (uint64_t *)(copy + 1);
-	if (sample->chain_length)
-		memcpy(chain, sample->chain, sample->chain_length * sizeof *chain);
-	if (sample->branch_count)
-		memcpy(chain + sample->chain_length, sample->branches,
-		       sample->branch_count * sizeof *sample->branches);
 }
 
 void op_order_release(struct op_order *order)
@@ -57,12 +20,12 @@ struct op_error *op_order_push(struct op_order *order, const struct op_record *r
 {
 	OP_TRY(op_vec_reserve(&order->queue, 1));
 	const size_t at = order->records.size;
-	if (!op_buffer_extend(&order->records, stored_size(record, record->mapping.path))) {
+	void *room = op_buffer_extend(&order->records, op_record_size(record));
+	if (!room) {
 		order->records.failed = false; /* nothing was added, so the queue is still whole */
 		return op_error_no_memory();
 	}
-	*record_at(order, at) = *record;
-	copy_tail(record_at(order, at), record);
+	op_record_copy(room, record);
 
 	order->queue.items[order->queue.count++] = (struct op_queued){ record->time_ns, at };
 	order->tracking_count += record->kind != OP_RECORD_SAMPLE;
@@ -119,8 +82,8 @@ static void compact(struct op_order *order, bool reordered)
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);
-		const size_t size = stored_size(record, (const char *)(record + 1));
-		memmove(record_at(order, end), record, size);
+		const size_t size = op_record_size(record);
+		memmove(order->records.bytes + end, record, size);
 		queued->at = end;
 		end += size;
 	}
@@ -143,7 +106,7 @@ struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns, op_
 			order->queue.items[kept++] = *queued;
 			continue;
 		}
-		const struct op_record *record = with_pointers(record_at(order, queued->at));
+		const struct op_record *record = record_at(order, queued->at);
 		order->tracking_count -= record->kind != OP_RECORD_SAMPLE;
 		err = consume(argument, record);
 	}

@@ -18,7 +18,7 @@ static void forget_memory(struct op_process *process)
 	op_code_assign(&process->jitdump, NULL);
 }
 
-static void op_process_release(struct op_process *process)
+void op_process_release(struct op_process *process)
 {
 	forget_memory(process);
 	op_code_assign(&process->program, NULL);

@@ -27,6 +27,7 @@ struct op_processes {
 	uint64_t swept_ns;
 };
 
+void op_process_release(struct op_process *process);
 void op_processes_release(struct op_processes *processes);
 
 /* Applies a mapping, fork, exec or exit. */

@@ -42,6 +42,30 @@ struct op_taken_branch {
 	uint64_t flags; /* enum op_taken_flag */
 };
 
+enum op_isa {
+	OP_ISA_X86_64,
+	OP_ISA_I386,
+	OP_ISA_ARM64,
+	OP_ISA_ARM,
+};
+
+enum op_user_register {
+	OP_USER_PC,
+	OP_USER_SP,
+	OP_USER_FP,
+	OP_USER_THUMB_FP,
+	OP_USER_LR,
+	OP_USER_REGISTERS,
+};
+
+/* A thread's user side, to unwind from. It is never stored. */
+struct op_user_stack {
+	uint64_t registers[OP_USER_REGISTERS];
+	enum op_isa isa;
+	uint32_t size;
+	const uint8_t *bytes; /* from the stack pointer up */
+};
+
 struct op_sample_record {
 	uint32_t event; /* a position in the source's list of events */
 	uint32_t cpu;
@@ -53,6 +77,7 @@ struct op_sample_record {
 	uint32_t branch_count;
 	const uint64_t *chain;                  /* innermost first, with markers */
 	const struct op_taken_branch *branches; /* newest first */
+	const struct op_user_stack *user; /* if not NULL, the chain has only the kernel's frames */
 };
 
 /* How the source tells files apart. What it does not know is zero. */
@@ -92,3 +117,10 @@ struct op_record {
 		struct op_ledger_record ledger;
 	};
 };
+
+/* A copy is one block of this size, a multiple of 8, with all that the record points to. */
+size_t op_record_size(const struct op_record *record);
+void op_record_copy(struct op_record *copy, const struct op_record *record);
+
+/* Mends the pointers of a copy whose block has moved. */
+void op_record_moved(struct op_record *copy);

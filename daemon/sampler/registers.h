@@ -1,0 +1,19 @@
+/* The user registers that unwinding starts from, as this machine's kernel numbers them. */
+#pragma once
+
+#include "libop/perf/decode.h"
+
+/* How much of the stack is copied with each sample. */
+#define OP_USER_STACK_BYTES 8192
+
+struct op_register_set;
+
+/* For a machine named as by uname -m; NULL if we cannot unwind there. */
+const struct op_register_set *op_register_set_of(const char *machine);
+
+/* For sample_regs_user. */
+uint64_t op_register_set_mask(const struct op_register_set *set);
+
+/* False if the sample has no user side. The result borrows from the sample. */
+bool op_register_set_take(const struct op_register_set *set, const struct op_perf_decoded *sample,
+			  struct op_user_stack *out);

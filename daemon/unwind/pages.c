@@ -1,0 +1,197 @@
+#include "daemon/unwind/pages.h"
+
+#include <gelf.h>
+
+#include "daemon/unwind/cfi.h"
+#include "daemon/unwind/exidx.h"
+#include "libop/base/text.h"
+
+enum {
+	ARM_START_BYTES = 48,
+	ARM_CALL_BYTES = 8
+};
+
+struct range {
+	uint64_t start, end;
+};
+
+struct tables {
+	Elf *elf;
+	GElf_Ehdr header;
+	struct op_cursor file;
+	struct op_cfi *cfi;
+	struct op_exidx exidx;
+	OP_VEC(struct range) plts;
+};
+
+static void tables_release(struct tables *tables)
+{
+	op_cfi_free(tables->cfi);
+	op_vec_release(&tables->plts);
+	elf_end(tables->elf);
+}
+
+static struct op_cursor part_of_file(const struct tables *tables, uint64_t offset, uint64_t size)
+{
+	struct op_cursor file = tables->file;
+	op_cursor_take(&file, offset);
+	return op_cursor_split(&file, OP_MIN(size, file.left));
+}
+
+static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
+{
+	const struct tables *tables = argument;
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(tables->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && vaddr - segment.p_vaddr < segment.p_filesz)
+			return part_of_file(tables, segment.p_offset + vaddr - segment.p_vaddr,
+					    segment.p_filesz - (vaddr - segment.p_vaddr));
+	return (struct op_cursor){ .failed = true };
+}
+
+static struct op_error *find_tables(struct tables *tables)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(tables->elf, &size);
+	tables->file = op_cursor_over(bytes, size, tables->header.e_ident[EI_DATA] == ELFDATA2MSB);
+	tables->cfi = op_cfi_open(tables->elf);
+
+	GElf_Phdr segment;
+	for (int i = 0;
+	     tables->header.e_machine == EM_ARM && gelf_getphdr(tables->elf, i, &segment); i++)
+		if (segment.p_type == PT_ARM_EXIDX)
+			tables->exidx =
+				(struct op_exidx){ part_of_file(tables, segment.p_offset,
+								segment.p_filesz),
+						   (uint32_t)segment.p_vaddr, bytes_at, tables };
+
+	size_t names;
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; !elf_getshdrstrndx(tables->elf, &names) &&
+				      (section = elf_nextscn(tables->elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(tables->elf, names, header.sh_name)
+					   : NULL;
+		if (name && (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
+			OP_TRY(op_vec_push(
+				&tables->plts,
+				(struct range){ header.sh_addr, header.sh_addr + header.sh_size }));
+	}
+	return NULL;
+}
+
+/* arm64's signal return has no tables, or misleading ones. It is "mov x8, #139; svc 0", after a nop
+ * for the sake of unwinders, and the registers lie in the kernel's rt_sigframe. */
+static bool is_arm64_signal_return(struct tables *tables, uint64_t vaddr, struct op_rule *rule)
+{
+	enum {
+		REGISTERS_AT = 312
+	};
+	struct op_cursor code = bytes_at(tables, vaddr - 4);
+	code.swap = OP_HOST_BIG_ENDIAN;
+	uint32_t before = op_cursor_u32(&code);
+	for (int i = 0; i < 3; i++) {
+		const uint32_t word = op_cursor_u32(&code);
+		if (before == 0xd2801168 && word == 0xd4000001) {
+			*rule = (struct op_rule){ .kind = OP_RULE_SIGNAL,
+						  .base = OP_USER_SP,
+						  .fp_at = REGISTERS_AT + 29 * 8,
+						  .lr_at = REGISTERS_AT + 30 * 8,
+						  .cfa_offset = REGISTERS_AT + 31 * 8,
+						  .return_at = REGISTERS_AT + 32 * 8,
+						  .thumb_fp_at = OP_RULE_KEPT };
+			return true;
+		}
+		before = word;
+	}
+	return false;
+}
+
+/* Where no table applies, *end is the next place where an instruction could start. */
+static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
+{
+	const uint16_t machine = tables->header.e_machine;
+	const uint8_t pushed = machine == EM_X86_64 ? 8 : machine == EM_386 ? 4 : 0;
+	struct op_rule rule = { .kind = OP_RULE_NONE };
+	uint64_t table_end;
+	*end = vaddr + (pushed ? 1 : machine == EM_ARM ? 2 : 4);
+	if (machine == EM_AARCH64 && is_arm64_signal_return(tables, vaddr, &rule))
+		return rule;
+	if (tables->cfi && op_cfi_rule(tables->cfi, vaddr, &rule, &table_end)) {
+		*end = OP_MAX(*end, table_end);
+		return rule;
+	}
+	OP_VEC_EACH(plt, &tables->plts) /* some linkers give these stubs no tables */
+		if (vaddr >= plt->start && vaddr < plt->end)
+			return op_rule_of_leaf(pushed);
+	if (!tables->exidx.index.left)
+		return rule;
+	rule = op_exidx_rule(&tables->exidx, vaddr, &table_end);
+	const uint64_t entry = tables->header.e_entry & ~UINT64_C(1);
+	if (rule.kind == OP_RULE_NONE && entry && vaddr - entry < ARM_START_BYTES)
+		rule.kind = OP_RULE_OUTERMOST;
+	else if (rule.kind != OP_RULE_NONE)
+		*end = OP_MAX(*end, table_end);
+	return rule;
+}
+
+static struct op_error *add_rule(struct op_rule_page *page, struct op_rule rule, uint64_t offset)
+{
+	if (page->rules.count) {
+		const struct op_rule *last = &page->rules.items[page->rules.count - 1];
+		rule.start = last->start;
+		if (!memcmp(&rule, last, sizeof rule))
+			return NULL;
+	}
+	rule.start = (uint16_t)(offset % OP_RULE_PAGE_BYTES);
+	return op_vec_push(&page->rules, rule);
+}
+
+static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segment,
+				    struct range offsets, struct op_rule_page *page)
+{
+	for (uint64_t offset = offsets.start; offset < offsets.end;) {
+		const uint64_t vaddr = offset - segment->p_offset + segment->p_vaddr;
+		uint64_t end_vaddr;
+		OP_TRY(add_rule(page, rule_at(tables, vaddr, &end_vaddr), offset));
+		offset += OP_MIN(end_vaddr - vaddr, OP_RULE_PAGE_BYTES);
+	}
+	if (offsets.end % OP_RULE_PAGE_BYTES)
+		return add_rule(page, (struct op_rule){ .kind = OP_RULE_NONE }, offsets.end);
+	return NULL;
+}
+
+struct op_error *op_rule_page_make(int fd, struct op_cursor bytes, uint64_t offset,
+				   struct op_rule_page *page)
+{
+	/* Mapped, so that a page costs little however large the tables. If the file shrinks, only
+	 * the worker dies. */
+	elf_version(EV_CURRENT);
+	OP_LOCAL(tables) tables = { .elf = fd < 0 ? elf_memory((char *)bytes.at, bytes.left)
+						  : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL) };
+	if (!gelf_getehdr(tables.elf, &tables.header))
+		return NULL;
+	OP_TRY(find_tables(&tables));
+
+	GElf_Phdr segment;
+	uint64_t done = offset;
+	for (int i = 0; gelf_getphdr(tables.elf, i, &segment); i++) {
+		const struct range offsets = { OP_MAX(done, segment.p_offset),
+					       OP_MIN(offset + OP_RULE_PAGE_BYTES,
+						      segment.p_offset + segment.p_filesz) };
+		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+		    offsets.start >= offsets.end)
+			continue;
+		OP_TRY(add_segment(&tables, &segment, offsets, page));
+		done = offsets.end;
+	}
+	if (tables.header.e_machine != EM_ARM)
+		return NULL;
+	uint8_t *marks = op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES);
+	if (!marks)
+		return op_error_no_memory();
+	const size_t lead = offset ? ARM_CALL_BYTES : 0;
+	op_exidx_mark(part_of_file(&tables, offset - lead, OP_RULE_PAGE_BYTES + lead + 2), lead,
+		      memset(marks, 0, OP_RULE_MARK_BYTES));
+	return NULL;
+}
