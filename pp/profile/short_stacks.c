@@ -28,13 +28,16 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 		return op_profile_warn(profile, "warning: %.1f%% of stacks end early: %s.", percent,
 				       why);
 
-	const bool arm = profile->session.images.items[stop->key.image].elf_machine == EM_ARM;
-	return op_profile_warn(
-		profile, "warning: %.1f%% of stacks end early in %s, %s; build it with %s.",
-		percent, profile->image_names[stop->key.image].full,
-		stop->key.end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
-						    : "where the next caller was not believable",
-		arm ? "-funwind-tables" : "-fasynchronous-unwind-tables");
+	const char *flag = "-fasynchronous-unwind-tables";
+	if (profile->session.images.items[stop->key.image].elf_machine == EM_ARM)
+		flag = "-funwind-tables"; /* there, frame pointers make no chain to follow */
+	else if (stop->key.end == OP_STACK_BAD_FRAME)
+		flag = "-fno-omit-frame-pointer";
+	why = stop->key.end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
+						  : "where the next caller was not believable";
+	return op_profile_warn(profile,
+			       "warning: %.1f%% of stacks end early in %s, %s; build it with %s.",
+			       percent, profile->image_names[stop->key.image].full, why, flag);
 }
 
 struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
