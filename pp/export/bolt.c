@@ -1,0 +1,252 @@
+/* BOLT's .fdata. A place is "1 NAME OFFSET", or "0 [unknown] 0". In branch mode a line is two
+ * places, mispredictions and a count; after a "no_lbr" line it is one place and a count. */
+#include "pp/export/bolt.h"
+
+#include <elf.h>
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/code/switch.h"
+
+/* A name that would break the line cannot be escaped. BOLT has its own names for the PLT. */
+static bool is_nameable(const struct op_symbol *symbol)
+{
+	size_t length = 1;
+	for (const char *at = symbol->name; *at && length; at += length)
+		length = op_escape_printable_length(at);
+	return length && *symbol->name && !symbol->plt;
+}
+
+static struct op_error *check_binary(const struct op_conversion *conversion)
+{
+	const struct op_target target = op_binary_target(conversion->binary);
+	if (target.word_bytes != 8 || target.big_endian || target.elf_type == ET_REL ||
+	    (target.elf_machine != EM_X86_64 && target.elf_machine != EM_AARCH64 &&
+	     target.elf_machine != EM_RISCV))
+		return op_error_suggest(
+			op_error_new("BOLT rewrites only linked binaries for x86-64, "
+				     "and 64-bit little-endian Arm and RISC-V"),
+			"use --format=gcc or --format=llvm, and compile it again");
+	if (!op_linkage_has_section(conversion->linkage, ".symtab") ||
+	    !op_linkage_has_section(conversion->linkage, ".text"))
+		return op_error_suggest(
+			op_error_new("BOLT needs the symbols and the code in one file"),
+			"name the copy from before it was stripped");
+	return NULL;
+}
+
+struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags)
+{
+	OP_TRY(check_binary(conversion));
+	OP_VEC_EACH(routine, &conversion->execution->routines) {
+		if (routine->evidence > 0 && is_nameable(routine->symbol)) {
+			conversion->functions++;
+			conversion->evidence += routine->evidence;
+		}
+	}
+	if (!conversion->functions)
+		return op_error_suggest(op_error_new("nothing was recorded in its functions"),
+					"record for longer, or at a higher rate");
+
+	const bool relocations = op_linkage_has_section(conversion->linkage, ".rela.text");
+	if (!relocations)
+		OP_TRY(op_strings_add(&conversion->advice,
+				      "it was linked without -Wl,--emit-relocs, so BOLT cannot "
+				      "reorder its functions, which is much of the gain"));
+	struct op_buffer *next = &conversion->next;
+	op_command_word(next, "llvm-bolt ", conversion->path);
+	op_command_word(next, " -o ", conversion->path);
+	op_buffer_printf(next, ".bolt%s", flags);
+	op_command_word(next, " -data ", conversion->output_path);
+	op_buffer_printf(next,
+			 " -reorder-blocks=ext-tsp%s -split-functions -split-all-cold -split-eh "
+			 "-dyno-stats",
+			 relocations ? " -reorder-functions=hfsort" : "");
+	return NULL;
+}
+
+/* Every local symbol is NAME/N, even one whose name is unique. */
+static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+{
+	const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, vaddr);
+	if (!symbol || !is_nameable(symbol)) {
+		op_buffer_printf(out, "0 [unknown] 0 ");
+		return;
+	}
+	op_buffer_append(out, "1 ", 2);
+	for (const char *at = symbol->name; *at; at++) {
+		if (*at == ' ' || *at == '\\')
+			op_buffer_u8(out, '\\');
+		op_buffer_u8(out, (uint8_t)*at);
+	}
+	const uint32_t number =
+		symbol->binding == OP_BINDING_LOCAL
+			? op_linkage_local_number(conversion->linkage, symbol->name, symbol->vaddr)
+			: 0;
+	if (number)
+		op_buffer_printf(out, "/%" PRIu32, number);
+	op_buffer_printf(out, " %" PRIx64 " ", vaddr - symbol->vaddr);
+}
+
+/* With "cycles" in the header, BOLT divides a block's sum by its length, and so gets the count
+ * back wherever it draws the blocks' bounds. */
+static void put_addresses(const struct op_conversion *conversion, struct op_buffer *out)
+{
+	op_buffer_printf(out, "no_lbr cycles:\n");
+	OP_VEC_EACH(routine, &conversion->execution->routines) {
+		if (!is_nameable(routine->symbol))
+			continue;
+		for (size_t at = 0; at < routine->listing.instructions.count; at++) {
+			if (!routine->counts[at])
+				continue;
+			put_place(conversion, routine->listing.instructions.items[at].vaddr, out);
+			op_buffer_printf(out, "%" PRIu64 "\n", routine->counts[at]);
+		}
+	}
+}
+
+/* What was recorded at an address, other than by running through it. */
+struct junction {
+	uint64_t key;
+	uint64_t runs_ended;
+	uint64_t returns; /* to here */
+	bool jumped_to;   /* from inside its routine: it starts a block */
+};
+
+struct edges {
+	const struct op_conversion *conversion;
+	OP_TABLE(struct junction) junctions;
+	struct op_buffer *out;
+};
+
+static void edges_release(struct edges *edges)
+{
+	op_table_release(&edges->junctions);
+}
+
+static struct op_error *note(struct edges *edges, struct junction news)
+{
+	struct junction *junction = op_table_put(&edges->junctions, &news.key);
+	if (!junction)
+		return op_error_no_memory();
+	junction->runs_ended += news.runs_ended;
+	junction->returns += news.returns;
+	junction->jumped_to |= news.jumped_to;
+	return NULL;
+}
+
+static void put_edge(struct edges *edges, const struct op_trace *edge)
+{
+	if (!edge->count)
+		return;
+	put_place(edges->conversion, edge->key.from, edges->out);
+	put_place(edges->conversion, edge->key.to, edges->out);
+	op_buffer_printf(edges->out, "%" PRIu64 " %" PRIu64 "\n", edge->mispredicted, edge->count);
+}
+
+static struct op_error *note_trace(struct edges *edges, const struct op_trace *trace)
+{
+	const struct op_execution *execution = edges->conversion->execution;
+	const struct op_trace_key *key = &trace->key;
+	const struct op_instruction *branch = op_execution_instruction(execution, key->from);
+	const bool jumps = branch && branch->flow == OP_FLOW_JUMP;
+	const bool within = op_execution_routine(execution, key->from) ==
+			    op_execution_routine(execution, key->to);
+	const bool returns = !branch || branch->flow == OP_FLOW_RETURN;
+	OP_TRY(note(edges, (struct junction){ .key = key->to,
+					      .returns = returns ? trace->count : 0,
+					      .jumped_to = jumps && within }));
+	return note(edges, (struct junction){ .key = key->run_end, .runs_ended = trace->count });
+}
+
+/* The traces are sorted, so those of one branch are together. */
+static struct op_error *put_taken_branches(struct edges *edges)
+{
+	struct op_trace edge = { 0 };
+	OP_VEC_EACH(trace, &edges->conversion->execution->traces) {
+		OP_TRY(note_trace(edges, trace));
+		if (trace->key.from != edge.key.from || trace->key.to != edge.key.to) {
+			put_edge(edges, &edge);
+			edge = (struct op_trace){ .key = trace->key };
+		}
+		edge.count += trace->count;
+		edge.mispredicted += trace->mispredicted;
+	}
+	put_edge(edges, &edge);
+	return NULL;
+}
+
+/* BOLT starts a block at each target, whether or not a jump was seen to go there. */
+static struct op_error *note_targets(struct edges *edges, const struct op_listing *listing)
+{
+	OP_LOCAL(op_cases) cases = { 0 };
+	OP_VEC_EACH(jump, &listing->instructions) {
+		if (jump->flow != OP_FLOW_JUMP)
+			continue;
+		if (jump->direct) {
+			if (op_listing_at(listing, jump->target))
+				OP_TRY(note(edges, (struct junction){ .key = jump->target,
+								      .jumped_to = true }));
+			continue;
+		}
+		OP_TRY(op_switch_cases(edges->conversion->binary, listing,
+				       op_listing_position(listing, jump), &cases));
+		OP_VEC_EACH(at, &cases)
+			OP_TRY(note(edges, (struct junction){
+						   .key = listing->instructions.items[*at].vaddr,
+						   .jumped_to = true }));
+	}
+	return NULL;
+}
+
+static struct junction junction_at(const struct edges *edges, uint64_t vaddr)
+{
+	const struct junction *junction = op_table_find(&edges->junctions, &vaddr);
+	return junction ? *junction : (struct junction){ 0 };
+}
+
+/* The format has no runs, so each way of running on from one block into the next is a line. */
+static void put_fall_throughs(struct edges *edges, const struct op_routine *routine)
+{
+	for (size_t at = 0; at + 1 < routine->listing.instructions.count; at++) {
+		const struct op_instruction *last = &routine->listing.instructions.items[at];
+		const struct junction next = junction_at(edges, op_instruction_end(last));
+		if (!op_instruction_goes_on(last) || !(last->conditional || next.jumped_to))
+			continue;
+		struct op_trace edge = { .key = { last->vaddr, op_instruction_end(last), 0 } };
+		edge.count = routine->counts[at] - junction_at(edges, last->vaddr).runs_ended;
+		if (last->flow == OP_FLOW_CALL)
+			edge.count += next.returns;
+		put_edge(edges, &edge);
+	}
+}
+
+static struct op_error *write_fdata(struct op_conversion *conversion, struct op_buffer *out)
+{
+	const struct op_execution *execution = conversion->execution;
+	OP_TRY(op_bolt_prepare(conversion, ""));
+	if (!execution->from_branches) {
+		conversion->kind = "BOLT profile (no_lbr)";
+		put_addresses(conversion, out);
+		return NULL;
+	}
+	if (!execution->decoder)
+		return op_error_suggest(op_error_new("its branches cannot be decoded"),
+					"use --format=bolt-preagg");
+	conversion->kind = "BOLT profile (branch mode)";
+	OP_LOCAL(edges) edges = { .conversion = conversion, .out = out };
+	OP_TRY(put_taken_branches(&edges));
+	OP_VEC_EACH(routine, &execution->routines) {
+		if (!is_nameable(routine->symbol))
+			continue;
+		OP_TRY(note_targets(&edges, &routine->listing));
+		put_fall_throughs(&edges, routine);
+	}
+	return NULL;
+}
+
+const struct op_format op_format_bolt = {
+	.name = "bolt",
+	.suffix = ".fdata",
+	.write_binary = write_fdata,
+};

@@ -1,0 +1,191 @@
+#include "pp/export/evidence.h"
+
+/* How much one event of one recording holds. */
+struct offer {
+	struct offer_key {
+		uint32_t recording;
+		uint32_t column;
+	} key;
+	uint64_t amount;
+	bool chosen;
+};
+
+struct gatherer {
+	const struct op_profile *profile;
+	struct op_binary *const *binaries;
+	struct op_evidence *evidence;
+	OP_TABLE(struct offer) offers;
+};
+
+static void gatherer_release(struct gatherer *gatherer)
+{
+	op_table_release(&gatherer->offers);
+}
+
+void op_evidence_release(struct op_evidence *evidence)
+{
+	op_table_release(&evidence->traces);
+	op_table_release(&evidence->hits);
+	op_strings_release(&evidence->events);
+}
+
+static struct offer_key key_of(const struct op_profile *profile, uint32_t context)
+{
+	const uint32_t span = profile->session.contexts.items[context].key.span;
+	return (struct offer_key){ .recording = profile->session.spans.items[span].recording,
+				   .column = profile->context_columns[context] };
+}
+
+static struct op_error *add_offer(struct gatherer *gatherer, uint32_t context, uint64_t amount)
+{
+	const struct offer_key key = key_of(gatherer->profile, context);
+	struct offer *offer = op_table_put(&gatherer->offers, &key);
+	if (!offer)
+		return op_error_no_memory();
+	offer->amount += amount;
+	return NULL;
+}
+
+static bool is_chosen(const struct gatherer *gatherer, uint32_t context)
+{
+	const struct offer_key key = key_of(gatherer->profile, context);
+	const struct offer *offer = op_table_find(&gatherer->offers, &key);
+	return offer && offer->chosen;
+}
+
+static const struct op_event *event_of(const struct op_profile *profile, const struct offer *offer)
+{
+	return &profile->session.events.items[profile->columns.items[offer->key.column].key.event];
+}
+
+/* Instructions say best how often code ran; time comes next; cache misses and the like say least.
+ */
+static int merit(const struct op_event *event)
+{
+	if (event->unit == OP_UNIT_INSTRUCTIONS && event->sampling != OP_SAMPLING_TIMER_LED)
+		return 2;
+	return event->unit != OP_UNIT_EVENTS;
+}
+
+static bool is_better(const struct gatherer *gatherer, const struct offer *a, const struct offer *b)
+{
+	const int order =
+		merit(event_of(gatherer->profile, a)) - merit(event_of(gatherer->profile, b));
+	if (order)
+		return order > 0;
+	return a->amount != b->amount ? a->amount > b->amount : a->key.column < b->key.column;
+}
+
+/* Of samples, those that do not follow time are used only if there are no others. */
+static struct op_error *choose(struct gatherer *gatherer, bool branches)
+{
+	struct op_evidence *evidence = gatherer->evidence;
+	evidence->follows_time = branches;
+	OP_VEC_EACH(offer, &gatherer->offers)
+		evidence->follows_time |= merit(event_of(gatherer->profile, offer)) > 0;
+
+	OP_VEC_EACH(offer, &gatherer->offers) {
+		const struct op_event *event = event_of(gatherer->profile, offer);
+		offer->chosen = branches || merit(event) || !evidence->follows_time;
+		OP_VEC_EACH(rival, &gatherer->offers)
+			if (rival->key.recording == offer->key.recording &&
+			    is_better(gatherer, rival, offer))
+				offer->chosen = false;
+		if (!offer->chosen)
+			continue;
+		evidence->total += offer->amount;
+		evidence->emulated |= event->sampling == OP_SAMPLING_EMULATED;
+		if (!op_strings_contain(&evidence->events, event->name))
+			OP_TRY(op_strings_add(&evidence->events, event->name));
+	}
+	return NULL;
+}
+
+static uint64_t vaddr_of(const struct gatherer *gatherer, uint32_t image, uint64_t offset)
+{
+	const struct op_binary *binary = gatherer->binaries[image];
+	uint64_t vaddr = 0;
+	return binary && op_binary_vaddr(binary, offset, &vaddr) ? vaddr : OP_OUTSIDE;
+}
+
+static bool touches(const struct gatherer *gatherer, const struct op_branch *branch)
+{
+	return gatherer->binaries[branch->key.from_image] ||
+	       gatherer->binaries[branch->key.to_image];
+}
+
+static struct op_error *add_trace(struct gatherer *gatherer, const struct op_branch *branch)
+{
+	const struct op_branch_key *stored = &branch->key;
+	const struct op_trace_key key = {
+		.from = vaddr_of(gatherer, stored->from_image, stored->from),
+		.to = vaddr_of(gatherer, stored->to_image, stored->to),
+		.run_end = stored->flags & OP_BRANCH_HAS_RUN
+				   ? vaddr_of(gatherer, stored->to_image, stored->run_end)
+				   : OP_OUTSIDE,
+	};
+	struct op_trace *trace = op_table_put(&gatherer->evidence->traces, &key);
+	if (!trace)
+		return op_error_no_memory();
+	trace->count += branch->taken;
+	trace->mispredicted += branch->mispredicted;
+	return NULL;
+}
+
+static struct op_error *gather_branches(struct gatherer *gatherer)
+{
+	const struct op_session *session = &gatherer->profile->session;
+	OP_VEC_EACH(branch, &session->branches)
+		if (touches(gatherer, branch))
+			OP_TRY(add_offer(gatherer, branch->key.context, branch->taken));
+	OP_TRY(choose(gatherer, true));
+	OP_VEC_EACH(branch, &session->branches)
+		if (touches(gatherer, branch) && is_chosen(gatherer, branch->key.context))
+			OP_TRY(add_trace(gatherer, branch));
+	return NULL;
+}
+
+static struct op_error *add_hit(struct gatherer *gatherer, const struct op_count *count)
+{
+	const struct op_profile *profile = gatherer->profile;
+	const uint64_t vaddr = vaddr_of(gatherer, count->key.image, count->key.offset);
+	struct op_hit *hit = op_table_put(&gatherer->evidence->hits, &vaddr);
+	if (!hit)
+		return op_error_no_memory();
+	const struct op_column *column =
+		&profile->columns.items[profile->context_columns[count->key.context]];
+	if (column->by_period && column->total.period)
+		hit->weight += (double)count->tally.period * (double)column->total.samples /
+			       (double)column->total.period;
+	else
+		hit->weight += (double)count->tally.samples;
+	return NULL;
+}
+
+static struct op_error *gather_samples(struct gatherer *gatherer)
+{
+	const struct op_session *session = &gatherer->profile->session;
+	OP_VEC_EACH(count, &session->counts)
+		if (gatherer->binaries[count->key.image])
+			OP_TRY(add_offer(gatherer, count->key.context, count->tally.samples));
+	OP_TRY(choose(gatherer, false));
+	OP_VEC_EACH(count, &session->counts)
+		if (gatherer->binaries[count->key.image] && is_chosen(gatherer, count->key.context))
+			OP_TRY(add_hit(gatherer, count));
+	return NULL;
+}
+
+struct op_error *op_evidence_gather(const struct op_profile *profile,
+				    struct op_binary *const *binaries, bool addresses_only,
+				    struct op_evidence *evidence)
+{
+	OP_LOCAL(gatherer) gatherer = { profile, binaries, evidence, { 0 } };
+	if (!addresses_only)
+		OP_TRY(gather_branches(&gatherer));
+	if (!gatherer.offers.count)
+		return gather_samples(&gatherer);
+	OP_VEC_EACH(count, &profile->session.counts)
+		if (binaries[count->key.image])
+			evidence->spare_samples += count->tally.samples;
+	return NULL;
+}

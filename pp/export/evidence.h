@@ -1,0 +1,44 @@
+/* What a session says about one binary, at the binary's link-time addresses. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+/* An address in another binary, or one that is not known. */
+#define OP_OUTSIDE UINT64_MAX
+
+/* A taken branch and the straight run after it, as in struct op_branch. */
+struct op_trace {
+	struct op_trace_key {
+		uint64_t from;
+		uint64_t to;
+		uint64_t run_end; /* OP_OUTSIDE without a run */
+	} key;
+	uint64_t count;
+	uint64_t mispredicted;
+};
+
+struct op_hit {
+	uint64_t key;
+	double weight; /* samples, each counted by its period where that varied */
+};
+
+/* All zeroes is an empty one. It has traces or hits, not both. */
+struct op_evidence {
+	OP_TABLE(struct op_trace) traces;
+	OP_TABLE(struct op_hit) hits;
+	uint64_t total;           /* branches or samples, with those that have no address */
+	uint64_t spare_samples;   /* not used, because there are branches */
+	struct op_strings events; /* the names of those that were used */
+	bool emulated;            /* some branches were found by running ahead */
+	bool follows_time;        /* every event counts time, cycles or instructions */
+};
+
+void op_evidence_release(struct op_evidence *evidence);
+
+/* `binaries` is by image: the binary of each image that is the one wanted, and NULL for the others.
+ * Each recording gives its one most suitable event, so boards with different counters add up and
+ * no run counts twice. Branch records are preferred unless `addresses_only`. */
+OP_MUST_CHECK struct op_error *op_evidence_gather(const struct op_profile *profile,
+						  struct op_binary *const *binaries,
+						  bool addresses_only,
+						  struct op_evidence *evidence);

@@ -1,0 +1,69 @@
+/* How often each instruction of a binary ran, in proportion: what every optimiser's format is
+ * written from. It is counted from branch records, or estimated from samples of addresses. */
+#pragma once
+
+#include "pp/code/listing.h"
+#include "pp/export/evidence.h"
+
+/* The ways of turning time into counts. doc/optimising.md compares them. */
+enum op_estimate {
+	OP_ESTIMATE_FLOW,    /* by block, and then made to agree over the flow graph */
+	OP_ESTIMATE_BLOCK,   /* a block's samples over its length */
+	OP_ESTIMATE_MAXIMUM, /* samples as they fell; a line gets its instructions' largest, */
+	OP_ESTIMATE_SUM,     /* or their sum */
+};
+
+/* The code of one symbol that was seen to run. */
+struct op_routine {
+	uint64_t key; /* its address */
+	const struct op_symbol *symbol;
+	struct op_listing listing;
+	uint64_t *counts; /* by position in the listing */
+	uint64_t entries;
+	double evidence; /* the samples, or the runs, that fell in it */
+};
+
+/* Set `binary`, and leave the rest zero. */
+struct op_execution {
+	struct op_binary *binary;
+	struct op_decoder *decoder; /* NULL for a machine whose code is taken as opaque words */
+	bool from_branches;
+	enum op_estimate estimate;
+	OP_TABLE(struct op_routine) routines; /* by address, once counted */
+
+	/* Only what the code can have done: `from` is OP_OUTSIDE or a branch that can reach `to`,
+	 * and a run lies in one routine. An estimate gives branches, and fall-throughs with from ==
+	 * to. */
+	OP_TABLE(struct op_trace) traces;
+
+	/* Shares of the evidence, in its own unit. */
+	double used;
+	double contradicted; /* branch records that the code rules out */
+	double seen_once;    /* the only sample of a block, or a record that never came again */
+};
+
+void op_execution_release(struct op_execution *execution);
+
+OP_MUST_CHECK struct op_error *op_execution_count(struct op_execution *execution,
+						  const struct op_evidence *evidence);
+OP_MUST_CHECK struct op_error *op_execution_estimate(struct op_execution *execution,
+						     const struct op_evidence *evidence,
+						     enum op_estimate estimate);
+
+/* The routine that holds an address, or NULL if none has been decoded. */
+struct op_routine *op_execution_routine(const struct op_execution *execution, uint64_t vaddr);
+
+/* The decoded instruction that starts at an address, or NULL. */
+const struct op_instruction *op_execution_instruction(const struct op_execution *execution,
+						      uint64_t vaddr);
+
+/* Whether it is a part that the compiler split off, and is jumped to rather than called. */
+bool op_symbol_is_cold_part(const struct op_symbol *symbol);
+
+/* The rest is for counting and estimating. */
+
+/* Decodes the routine that holds an address, if a symbol does. Moves the others. */
+OP_MUST_CHECK struct op_error *op_execution_decode(struct op_execution *execution, uint64_t vaddr);
+void op_execution_sort(struct op_execution *execution);
+OP_MUST_CHECK struct op_error *op_execution_add_trace(struct op_execution *execution,
+						      struct op_trace trace);

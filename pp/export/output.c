@@ -1,0 +1,73 @@
+#include "pp/export/output.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+static bool is_elf(const char *path)
+{
+	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char magic[SELFMAG];
+	return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+static struct op_error *replace(const char *path, const char *name, mode_t mode,
+				const struct op_buffer *contents)
+{
+	OP_AUTO_FREE char *draft =
+		op_text_format("%.*s.opexport.XXXXXX", (int)(op_text_base_name(path) - path), path);
+	if (!draft)
+		return op_error_no_memory();
+	OP_AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0)
+		return op_error_sys(errno, "cannot create %s", name);
+	(void)fchmod(fd, mode); /* some file systems have no modes */
+	struct op_error *err = op_file_write(fd, name, contents->bytes, contents->size);
+	if (!err && (fsync(fd) || rename(draft, path)))
+		err = op_error_sys(errno, "cannot write %s", name);
+	if (err)
+		unlink(draft);
+	return err;
+}
+
+/* So that no signal but SIGKILL leaves the draft behind. */
+static struct op_error *replace_undisturbed(const char *path, mode_t mode,
+					    const struct op_buffer *contents)
+{
+	OP_AUTO_FREE char *real = realpath(path, NULL);
+	sigset_t all;
+	sigset_t before;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	struct op_error *err = replace(real ? real : path, path, mode, contents);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
+struct op_error *op_output_write(const char *path, const struct op_buffer *contents)
+{
+	OP_TRY(op_buffer_check(contents));
+	if (!strcmp(path, "-"))
+		return op_file_write(STDOUT_FILENO, "standard output", contents->bytes,
+				     contents->size);
+	struct stat status;
+	if (stat(path, &status)) {
+		const mode_t mask = umask(0);
+		umask(mask);
+		return replace_undisturbed(path, 0666 & ~mask, contents);
+	}
+	if (!S_ISREG(status.st_mode)) {
+		OP_AUTO_CLOSE const int fd = open(path, O_WRONLY | O_CLOEXEC);
+		return fd < 0 ? op_error_sys(errno, "cannot write %s", path)
+			      : op_file_write(fd, path, contents->bytes, contents->size);
+	}
+	if (is_elf(path))
+		return op_error_suggest(op_error_new("%s is a binary, and was left alone", path),
+					"give -o the name of the profile to write");
+	return replace_undisturbed(path, status.st_mode & 0777, contents);
+}

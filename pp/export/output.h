@@ -1,0 +1,8 @@
+/* Putting a finished profile where it was asked for, whole or not at all. */
+#pragma once
+
+#include "libop/base/buffer.h"
+
+/* "-" is standard output. A device or a pipe is written to, and a link is followed. A file is
+ * replaced by renaming, unless it is ELF: -o with a binary's name is a slip. */
+OP_MUST_CHECK struct op_error *op_output_write(const char *path, const struct op_buffer *contents);

@@ -1,0 +1,304 @@
+#include "pp/export/source-tree.h"
+
+#include <ctype.h>
+
+#include "libop/base/escape.h"
+
+/* A position's count in one copy of it in the present routine. */
+struct peak {
+	struct peak_key {
+		uint32_t node;
+		uint32_t copy;
+	} key;
+	uint64_t count;
+};
+
+/* Where an address is in the tree. */
+struct spot {
+	uint32_t root;     /* OP_NONE if it has no usable source, */
+	uint32_t function; /* the innermost */
+	uint32_t position; /* OP_NONE on line 0, which is the compiler's own code */
+	struct op_discriminator discriminator;
+};
+
+struct builder {
+	const struct op_execution *execution;
+	const struct op_dialect *dialect;
+	struct op_source_tree *tree;
+	struct op_inline_chain chain;
+	OP_TABLE(struct peak) peaks;
+};
+
+static void builder_release(struct builder *builder)
+{
+	op_inline_chain_release(&builder->chain);
+	op_table_release(&builder->peaks);
+}
+
+void op_source_tree_release(struct op_source_tree *tree)
+{
+	OP_VEC_EACH(name, &tree->names)
+		free(name->text);
+	op_table_release(&tree->names);
+	op_table_release(&tree->nodes);
+}
+
+/* clang's reader splits at spaces, and gives these first characters other meanings. */
+static bool is_writable(const char *name)
+{
+	if (!name || !*name || isdigit((unsigned char)*name) || strchr("#![.", *name))
+		return false;
+	for (size_t length = 0; *name; name += length) {
+		length = op_escape_printable_length(name);
+		if (!length || *name == ' ')
+			return false;
+	}
+	return true;
+}
+
+static struct op_error *add_name(struct op_source_tree *tree, const char *text, size_t length,
+				 uint32_t *id)
+{
+	const struct op_digest key = op_digest_of(text, length);
+	struct op_name *name = op_table_put(&tree->names, &key);
+	if (name && !name->text)
+		name->text = strndup(text, length);
+	if (!name || !name->text)
+		return op_error_no_memory();
+	*id = op_table_id(&tree->names, name);
+	return NULL;
+}
+
+/* g++ gives a function of internal linkage no linkage name, but its symbol has one. */
+static struct op_error *name_frame(struct builder *builder, const struct op_source_frame *frame,
+				   const struct op_symbol *symbol, uint32_t *id)
+{
+	const bool by_symbol = symbol && op_text_starts_with(symbol->name, "_Z") &&
+			       !op_text_starts_with(frame->name, "_Z") && is_writable(symbol->name);
+	const char *text = by_symbol ? symbol->name : frame->name;
+	const bool cut = by_symbol || builder->dialect->cut_names;
+	return add_name(builder->tree, text, cut ? strcspn(text, ".") : strlen(text), id);
+}
+
+static struct op_error *add_node(struct op_source_tree *tree, const struct op_node_key *key,
+				 uint32_t *id)
+{
+	struct op_node *node = op_table_put(&tree->nodes, key);
+	if (!node)
+		return op_error_no_memory();
+	node->depth = key->parent == OP_NONE ? 0 : tree->nodes.items[key->parent].depth + 1;
+	*id = op_table_id(&tree->nodes, node);
+	return NULL;
+}
+
+static bool is_usable(const struct op_source_frame *frame)
+{
+	return frame->declaration_line && is_writable(frame->name);
+}
+
+/* Leaves in builder->chain how far the answer holds. */
+static struct op_error *locate(struct builder *builder, const struct op_symbol *symbol,
+			       uint64_t vaddr, struct spot *spot)
+{
+	struct op_inline_chain *chain = &builder->chain;
+	*spot = (struct spot){ .root = OP_NONE, .function = OP_NONE, .position = OP_NONE };
+	OP_TRY(op_binary_inline_chain(builder->execution->binary, vaddr, chain));
+
+	struct op_node_key key = { .parent = OP_NONE, .kind = OP_NODE_FUNCTION };
+	bool has_line = false;
+	OP_VEC_EACH(frame, &chain->frames) {
+		if (!is_usable(frame))
+			return NULL;
+		const bool outermost = frame == chain->frames.items;
+		OP_TRY(name_frame(builder, frame, outermost ? symbol : NULL, &key.name));
+		OP_TRY(add_node(builder->tree, &key, &spot->function));
+		if (outermost)
+			spot->root = spot->function;
+		builder->tree->has_discriminators |= frame->position.discriminator != 0;
+		spot->discriminator = builder->dialect->decode(
+			frame->position.discriminator, chain->producer ? chain->producer : "");
+		key.parent = spot->function;
+		key.line = (frame->position.line - frame->declaration_line) & 0xffff;
+		key.discriminator = spot->discriminator.base;
+		has_line = frame->position.line;
+	}
+	key.kind = OP_NODE_POSITION;
+	key.name = 0;
+	return has_line ? add_node(builder->tree, &key, &spot->position) : NULL;
+}
+
+static struct op_error *add_instruction(struct builder *builder, const struct spot *spot,
+					uint64_t count, uint8_t size)
+{
+	struct op_node *nodes = builder->tree->nodes.items;
+	for (uint32_t id = spot->function; count && id != OP_NONE; id = nodes[id].key.parent)
+		nodes[id].weight += count * spot->discriminator.factor * size;
+	if (!count || spot->position == OP_NONE)
+		return NULL;
+
+	const struct peak_key key = { spot->position, spot->discriminator.copy };
+	struct peak *peak = op_table_put(&builder->peaks, &key);
+	if (!peak)
+		return op_error_no_memory();
+	const struct op_execution *execution = builder->execution;
+	count *= spot->discriminator.factor;
+	if (!execution->from_branches && execution->estimate == OP_ESTIMATE_SUM)
+		peak->count += count;
+	else
+		peak->count = OP_MAX(peak->count, count);
+	return NULL;
+}
+
+/* GCC's partial inlining moves the rest of a function into NAME.part.N. */
+static bool is_entry(const struct op_symbol *symbol)
+{
+	return !symbol->plt && !op_symbol_is_cold_part(symbol) && !strstr(symbol->name, ".part.");
+}
+
+static struct op_error *add_routine(struct builder *builder, const struct op_routine *routine)
+{
+	struct op_source_tree *tree = builder->tree;
+	struct spot spot = { 0 };
+	uint32_t root = OP_NONE;
+	builder->chain.end_vaddr = 0;
+	OP_VEC_EACH(instruction, &routine->listing.instructions) {
+		if (instruction->flow == OP_FLOW_DATA)
+			continue;
+		if (instruction->vaddr >= builder->chain.end_vaddr)
+			OP_TRY(locate(builder, routine->symbol, instruction->vaddr, &spot));
+		if (root == OP_NONE)
+			root = spot.root;
+		const uint32_t at = op_listing_position(&routine->listing, instruction);
+		OP_TRY(add_instruction(builder, &spot, routine->counts[at], instruction->size));
+	}
+
+	OP_VEC_EACH(peak, &builder->peaks)
+		tree->nodes.items[peak->key.node].count += peak->count;
+	op_table_release(&builder->peaks);
+	if (root == OP_NONE)
+		return NULL;
+	tree->evidence += routine->evidence;
+	if (is_entry(routine->symbol))
+		tree->nodes.items[root].count += routine->entries;
+	return NULL;
+}
+
+static struct op_error *add_call(struct builder *builder, const struct op_trace *trace)
+{
+	const struct op_execution *execution = builder->execution;
+	const struct op_symbol *callee = op_binary_symbol_at(execution->binary, trace->key.to);
+	if (!callee || callee->vaddr != trace->key.to || !is_entry(callee) ||
+	    trace->key.from == trace->key.to)
+		return NULL;
+	const struct op_routine *caller = op_execution_routine(execution, trace->key.from);
+	const struct op_instruction *call = op_execution_instruction(execution, trace->key.from);
+	if (!call || call->flow == OP_FLOW_RETURN ||
+	    (call->direct && !builder->dialect->direct_calls))
+		return NULL;
+
+	struct spot spot;
+	OP_TRY(locate(builder, caller->symbol, call->vaddr, &spot));
+	OP_TRY(op_binary_inline_chain(execution->binary, callee->vaddr, &builder->chain));
+	if (spot.position == OP_NONE || !builder->chain.frames.count ||
+	    !is_usable(builder->chain.frames.items))
+		return NULL;
+	struct op_node_key key = { .parent = spot.position, .kind = OP_NODE_TARGET };
+	uint32_t target = 0;
+	OP_TRY(name_frame(builder, builder->chain.frames.items, callee, &key.name));
+	OP_TRY(add_node(builder->tree, &key, &target));
+	builder->tree->nodes.items[target].count += trace->count;
+	return NULL;
+}
+
+static int by_place(const void *left, const void *right, void *tree_pointer)
+{
+	const struct op_source_tree *tree = tree_pointer;
+	const struct op_node *a = &tree->nodes.items[*(const uint32_t *)left];
+	const struct op_node *b = &tree->nodes.items[*(const uint32_t *)right];
+	const int orders[] = {
+		OP_ORDER(a->key.parent, b->key.parent),
+		OP_ORDER(a->key.kind, b->key.kind),
+		OP_ORDER(a->key.line, b->key.line),
+		OP_ORDER(a->key.discriminator, b->key.discriminator),
+		OP_ORDER(b->weight, a->weight),
+		OP_ORDER(b->count, a->count),
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(orders); i++)
+		if (orders[i])
+			return orders[i];
+	return strcmp(tree->names.items[a->key.name].text, tree->names.items[b->key.name].text);
+}
+
+/* A function at the top that never ran is left out: not seen is not the same as cold. */
+static struct op_error *link_nodes(struct op_source_tree *tree)
+{
+	OP_LOCAL_VEC(uint32_t) order = { 0 };
+	OP_VEC_EACH(node, &tree->nodes) {
+		node->first_child = OP_NONE;
+		if (node->key.parent != OP_NONE || node->weight)
+			OP_TRY(op_vec_push(&order, op_table_id(&tree->nodes, node)));
+	}
+	if (order.count)
+		qsort_r(order.items, order.count, sizeof *order.items, by_place, tree);
+
+	tree->first = OP_NONE;
+	while (order.count) {
+		const uint32_t id = order.items[--order.count];
+		struct op_node *node = &tree->nodes.items[id];
+		struct op_node *parent = node->depth ? &tree->nodes.items[node->key.parent] : NULL;
+		uint32_t *first = parent ? &parent->first_child : &tree->first;
+		node->next_sibling = *first;
+		*first = id;
+		++*(parent ? &parent->children[node->key.kind] : &tree->functions);
+	}
+	return NULL;
+}
+
+struct op_error *op_source_tree_build(const struct op_execution *execution,
+				      const struct op_dialect *dialect, struct op_source_tree *tree)
+{
+	OP_LOCAL(builder) builder = { .execution = execution, .dialect = dialect, .tree = tree };
+	uint32_t nameless = 0;
+	OP_TRY(add_name(tree, "", 0, &nameless));
+	OP_VEC_EACH(routine, &execution->routines)
+		if (routine->evidence > 0)
+			OP_TRY(add_routine(&builder, routine));
+	OP_VEC_EACH(trace, &execution->traces)
+		OP_TRY(add_call(&builder, trace));
+	OP_TRY(link_nodes(tree));
+	if (tree->functions)
+		return NULL;
+	return op_error_suggest(
+		op_error_new("the code that ran has no debug information about its functions"),
+		"name the unstripped copy, or find its debug file with -p; or build with -g "
+		"(for clang, and -fdebug-info-for-profiling) and record again");
+}
+
+const struct op_node *op_source_tree_next(const struct op_source_tree *tree,
+					  const struct op_node *node)
+{
+	uint32_t id = node ? node->first_child : tree->first;
+	while (id == OP_NONE && node) {
+		id = node->next_sibling;
+		node = node->depth ? &tree->nodes.items[node->key.parent] : NULL;
+	}
+	return id == OP_NONE ? NULL : &tree->nodes.items[id];
+}
+
+struct op_error *op_execution_producer(const struct op_execution *execution, const char **producer)
+{
+	OP_LOCAL(op_inline_chain) chain = { 0 };
+	double most = 0;
+	*producer = "";
+	OP_VEC_EACH(routine, &execution->routines) {
+		if (routine->evidence <= most)
+			continue;
+		OP_TRY(op_binary_inline_chain(execution->binary, routine->key, &chain));
+		if (chain.frames.count && chain.producer &&
+		    !op_text_starts_with(chain.producer, "GNU AS")) {
+			*producer = chain.producer;
+			most = routine->evidence;
+		}
+	}
+	return NULL;
+}

@@ -1,0 +1,23 @@
+/* How one file was linked, as its own section and symbol tables tell: what a tool that rewrites
+ * that very file will see. binary.h describes an image, from whichever files know most. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "libop/base/error.h"
+
+struct op_linkage;
+
+OP_MUST_CHECK struct op_error *op_linkage_open(const char *path, struct op_linkage **out);
+void op_linkage_free(struct op_linkage *linkage);
+OP_DEFINE_SCOPED(op_linkage)
+
+/* Whether there is a section of this name whose bytes are in the file. */
+bool op_linkage_has_section(const struct op_linkage *linkage, const char *name);
+bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name);
+
+/* Which of the local symbols of this name, of any type, is at the address: from 1, in the order of
+ * addresses. 0 if none is. */
+uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *name,
+				 uint64_t vaddr);
