@@ -26,8 +26,8 @@ host() {
 	local steady
 	report -l cpu:0
 	steady=$(samples light)
-	expect_between "the number of samples on the CPU that stayed" "$steady" 200
+	expect_at_least "$steady" 200 "the number of samples on the CPU that stayed"
 	report -l cpu:1
-	expect_between "the number after coming online" "$(samples heavy)" $((steady * 9 / 10)) $((steady * 11 / 10))
-	expect_between "the number after coming back" "$(samples light)" $((steady * 9 / 10)) $((steady * 11 / 10))
+	expect_between "$(samples heavy)" $((steady * 9 / 10)) $((steady * 11 / 10)) "the number after coming online"
+	expect_between "$(samples light)" $((steady * 9 / 10)) $((steady * 11 / 10)) "the number after coming back"
 }

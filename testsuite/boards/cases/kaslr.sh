@@ -17,8 +17,8 @@ host() {
 	! cmp text.1 text.2 || fail "the kernel did not move"
 	session=first report -l
 	once=$(samples __arch_clear_user)
-	expect_between "the number of samples from the first boot" "$once" 50
+	expect_at_least "$once" 50 "the number of samples from the first boot"
 	report -l
-	expect_between "the number of rows" "$(grep -c ' __arch_clear_user$' report)" 1 1
-	expect_between "the number from both boots" "$(samples __arch_clear_user)" $((once * 18 / 10)) $((once * 22 / 10))
+	expect_between "$(grep -c ' __arch_clear_user$' report)" 1 1 "the number of rows"
+	expect_between "$(samples __arch_clear_user)" $((once * 18 / 10)) $((once * 22 / 10)) "the number from both boots"
 }

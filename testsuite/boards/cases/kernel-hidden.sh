@@ -18,11 +18,11 @@ guest() {
 
 host() {
 	report -l
-	expect_between "the number of the program's samples" "$(samples heavy)" 150
-	expect_between "the number of unnamed kernel samples" "$(samples '/?no-vmlinux')" 50
+	expect_at_least "$(samples heavy)" 150 "the number of the program's samples"
+	expect_at_least "$(samples '/?no-vmlinux')" 50 "the number of unnamed kernel samples"
 	awk '/^[0-9]/ && /vmlinux|kallsyms/ && $NF !~ /no-vmlinux$/' report >named
-	expect_no_text named .
+	expect_empty named
 	cat report warnings >all
-	expect_text all kptr_restrict
-	expect_text doctor kptr_restrict
+	expect_match all kptr_restrict
+	expect_match doctor kptr_restrict
 }

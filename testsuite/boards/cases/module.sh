@@ -18,5 +18,5 @@ host() {
 	root=$PWD/nothing
 	mkdir -p "$root"
 	report -l
-	expect_between "the number of samples in its algorithms" "$(samples 'raid6_pq.* raid6_.*_syndrome.*')" 200
+	expect_at_least "$(samples 'raid6_pq.* raid6_.*_syndrome.*')" 200 "the number of samples in its algorithms"
 }

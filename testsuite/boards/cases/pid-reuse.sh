@@ -30,11 +30,11 @@ guest() {
 }
 
 host() {
-	expect_between "the number of pids that both programs had" "$(grep -cxFf first.pids second.pids)" 10
+	expect_at_least "$(grep -cxFf first.pids second.pids)" 10 "the number of pids that both programs had"
 	report -l /opt/first
-	expect_between "the first program's own samples" "$(samples heavy)" 80
-	expect_no_text report ' light$'
+	expect_at_least "$(samples heavy)" 80 "the first program's own samples"
+	expect_no_match report ' light$'
 	report -l /opt/second
-	expect_between "the second program's own samples" "$(samples light)" 80
-	expect_no_text report ' heavy$'
+	expect_at_least "$(samples light)" 80 "the second program's own samples"
+	expect_no_match report ' heavy$'
 }

@@ -9,7 +9,6 @@ prepare() {
 
 guest() {
 	opcontrol --start >started
-	[ "$pmu" != dead ] || sleep 2 # the time that the daemon has to notice
 	/opt/workload split 1500
 	dd if=/dev/zero of=/dev/null bs=1M count=20
 	opcontrol --status >state
@@ -19,17 +18,22 @@ guest() {
 expect_method() {
 	case $pmu in
 	working)
-		expect_text report '^Counted CPU_CYCLES events'
-		expect_no_text report '[Tt]imer'
+		expect_match report '^Counted CPU_CYCLES events'
+		expect_no_match report 'estimate:|timer interrupt$'
 		;;
-	noirq)
-		expect_text report '^Counted CPU_CYCLES events'
-		expect_text report '[Ee]stimate[^d]|[Ee]stimated[^)]'
+	noirq | miswired)
+		expect_match report '^Counted CPU_CYCLES events'
+		expect_match report '^Note: CPU_CYCLES is an estimate'
 		;;
 	*)
-		expect_text report '^Profiling through timer interrupt'
-		expect_no_text report '^Counted CPU_CYCLES events'
+		expect_match report '^Profiling through timer interrupt'
+		expect_no_match report '^Counted CPU_CYCLES events'
 		;;
+	esac
+	case $pmu in
+	noirq) expect_match report '^Note: .*no interrupt' ;;
+	miswired) expect_match report '^Note: .*counts but never interrupts' ;;
+	dead) expect_match report '^Note: .*opens but does not count' ;;
 	esac
 }
 
@@ -39,18 +43,18 @@ expect_thumb_address() {
 	value=0x$(readelf -sW "$root/opt/workload" | awk '$NF == "heavy" { print $2; exit }')
 	((value & 1)) || fail "the workload is not Thumb code"
 	report -l -w
-	expect_text report "^0*$(printf %x $((value - 1))) .* heavy$"
+	expect_match report "^0*$(printf %x $((value - 1))) .* heavy$"
 }
 
 host() {
-	expect_text started '^Profiler running'
-	expect_text state '^Daemon running'
+	expect_match started '^Profiler running'
+	expect_match state '^Daemon running'
 	report -l
 	expect_three_to_one
 	expect_method
-	expect_text report 'liblight.so .* light$'
-	expect_no_text report ' \$[adtx](\..*)?$'
-	expect_no_text warnings 'WARNING'
-	expect_between "the number of samples in the kernel's clearing of memory" "$(samples '.*clear_user.*')" 5
+	expect_match report 'liblight.so .* light$'
+	expect_no_match report ' \$[adtx](\..*)?$'
+	expect_no_match warnings 'WARNING'
+	expect_at_least "$(samples '.*clear_user.*')" 5 "the number of samples in the kernel's clearing of memory"
 	[ "$arch" != armhf ] || expect_thumb_address
 }

@@ -19,9 +19,9 @@ guest() {
 
 host() {
 	report -l /opt/workload
-	expect_between "the number of named samples in the 64-bit vDSO" "$(samples __kernel_clock_gettime)" 100
+	expect_at_least "$(samples __kernel_clock_gettime)" 100 "the number of named samples in the 64-bit vDSO"
 	report -l /opt/workload32
-	expect_between "the number of samples in the 32-bit vDSO" "$(samples '\[vdso.*')" 100
-	expect_no_text report '__kernel_clock_gettime'
+	expect_at_least "$(samples '\[vdso.*')" 100 "the number of samples in the 32-bit vDSO"
+	expect_no_match report '__kernel_clock_gettime'
 	expect_three_to_one
 }

@@ -3,13 +3,14 @@
 
 # The slowest come first, so that the last to finish is a short one.
 all_boards() {
-	echo arm64 arm64-nopmu arm arm-dead arm-noirq arm-nopmu arm64-noirq s390x sh4 sh4-counters
+	echo arm64 arm64-nopmu arm arm-dead arm-noirq arm-nopmu arm64-noirq arm64-miswired s390x sh4 sh4-counters
 }
 
 # describe_board BOARD sets:
 #   arch      what its kernel and the cases' programs are built for
 #   target    what the profiler is built for
-#   pmu       working, noirq (counts but cannot interrupt), dead (opens and stays at 0) or none
+#   pmu       working, noirq (counts, and has no interrupt), miswired (its interrupt never comes),
+#             dead (opens and stays at 0) or none
 #   cpus
 #   qemu      the command, less the kernel, disk and device tree
 #   command_line
@@ -21,7 +22,7 @@ describe_board() {
 	case $1 in
 	arm64 | arm) pmu=working ;;
 	*-noirq | sh4-counters) pmu=noirq ;;
-	*-dead) pmu=dead ;;
+	*-miswired | *-dead) pmu=${1#*-} ;;
 	*) pmu=none ;;
 	esac
 
@@ -54,11 +55,12 @@ busybox_recipe() {
 write_device_tree() {
 	case $1 in
 	arm-dead) cp "$(cached debian-kernel@armhf)/vexpress-v2p-ca9.dtb" "$2" ;;
-	arm64-noirq | arm | arm-noirq) "${qemu[@]}" -machine "dumpdtb=$2" ;;
+	arm64-noirq | arm64-miswired | arm | arm-noirq) "${qemu[@]}" -machine "dumpdtb=$2" ;;
 	esac
 	# QEMU leaves the node empty for a 32-bit CPU. The interrupt is private number 7, level-high, to CPU 0.
 	case $1 in
 	arm64-noirq) fdtput -d "$2" /pmu interrupts ;;
+	arm64-miswired) fdtput -tx "$2" /pmu interrupts 1 6 304 ;;
 	arm | arm-noirq) fdtput -ts "$2" /pmu compatible arm,cortex-a15-pmu ;;&
 	arm) fdtput -tx "$2" /pmu interrupts 1 7 104 ;;
 	esac

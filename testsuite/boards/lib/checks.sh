@@ -1,5 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # set by enter_case
-# What a case's prepare() and host() can use.
+# What a case's prepare() and host() can use, beside the scenario tests' assertions.
+
+# shellcheck source=/dev/null
+. "$source_dir/testsuite/scenario/lib/expect.sh"
 
 # install_program FILE...: puts each in the guest's /opt, and the toolchain's libraries that it needs in /lib.
 install_program() {
@@ -66,23 +69,6 @@ samples() {
 		END { printf "%d\n", sum }' report
 }
 
-# expect_text FILE PATTERN and expect_no_text FILE PATTERN take extended regular expressions.
-expect_text() {
-	grep -Eq -- "$2" "$1" || fail "$(sed -n 1,20p "$1")"$'\n'"$1 lacks: $2"
-}
-
-expect_no_text() {
-	[ -e "$1" ] || fail "there is no file $1"
-	! grep -E -- "$2" "$1" || fail "$1 should not have: $2"
-}
-
-# expect_between WHAT VALUE LOW [HIGH]
-expect_between() {
-	if ! [[ $2 =~ ^[0-9]+$ ]] || (($2 < $3 || $2 > ${4:-$2})); then
-		fail "$1 is '$2', but should be from $3 ${4:+to }${4:-up}"
-	fi
-}
-
 # expect_status NAME STATUS: of the guest's `attempt NAME`.
 expect_status() {
 	[ "$(<"$1.status")" = "$2" ] || fail "$(<"$1")"$'\n'"$1 ended with status $(<"$1.status"), not $2"
@@ -92,8 +78,8 @@ expect_status() {
 expect_three_to_one() {
 	local heavy light share
 	heavy=$(samples heavy "${1:-1}") light=$(samples light "${1:-1}")
-	expect_between "the number of samples in the workload" $((heavy + light)) 400
+	expect_at_least $((heavy + light)) 400 "the number of samples in the workload"
 	share=$((1000 * heavy / (heavy + light)))
 	note "$((share / 10)).$((share % 10))% of $((heavy + light))"
-	expect_between "heavy's share in thousandths" "$share" 700 800
+	expect_between "$share" 700 800 "heavy's share in thousandths"
 }

@@ -39,7 +39,7 @@ build_product() (
 		configure_product "$1" && make "-j$(nproc)" &&
 			make install-exec "DESTDIR=$dir/stage" && "$(target_tools "$1")strip" stage/usr/local/bin/*
 	} >"$dir.log" 2>&1; then
-		grep -E -A 4 'error|undefined' "$dir.log" | tail -n 30 >&2
+		{ grep -E -A 3 'error:|undefined' "$dir.log" || cat "$dir.log"; } | tail -n 20 >&2
 		echo "cannot build for $1; the whole log is $dir.log" >&2
 		exit 1
 	fi

@@ -1,0 +1,16 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# An event that the user names is never swapped for the timer.
+
+boards=(arm64-nopmu arm-dead sh4)
+
+guest() {
+	attempt named opcontrol --start --event=CPU_CYCLES:100000
+	opcontrol --status >state
+}
+
+host() {
+	expect_status named 1
+	expect_match named 'TIMER'
+	[ "$pmu" != dead ] || expect_match named 'does not count'
+	expect_match state '^Daemon not running'
+}

@@ -1,0 +1,66 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# ophelp knows the core, ocount counts what there is to count, and the doctor describes this board.
+
+boards=(all)
+
+prepare() {
+	install_workload
+}
+
+guest() {
+	ophelp --get-cpu-type >type
+	ophelp --get-default-event >default
+	ophelp >events
+	attempt cycles ocount --brief-format --events CPU_CYCLES /opt/workload heavy 200
+	attempt time ocount --brief-format --events TIMER /opt/workload heavy 200
+	opcontrol --doctor >doctor
+}
+
+expect_core() {
+	case $pmu/$board in
+	none/*) expect_match default '^TIMER:' && return ;;
+	*/arm64*) expect_line type 'ARM Cortex-A53' && expect_match events '^EXT_MEM_REQ:' ;;
+	*/arm-dead) expect_line type 'ARM Cortex-A9' && expect_match events '^JAVA_' ;;
+	*/arm*) expect_line type 'ARM Cortex-A15' && expect_match events '^L2D_CACHE_REFILL:' ;;
+	*/sh4*) expect_line type SH7750 && expect_match events '^OPERAND_READ:' ;;
+	esac
+	expect_match default '^CPU_CYCLES:'
+}
+
+count_in() {
+	awk -F , 'NF == 3 { print $2 }' "$1"
+}
+
+# An emulated Arm core has a cycle each nanosecond, and the SH4's stand-in has one in four.
+expect_counts() {
+	local cycles=200000000
+	[ "$arch" != sh4 ] || cycles=50000000
+	expect_between "$(count_in time)" 180000000 260000000 "the count of nanoseconds"
+	case $pmu in
+	none | dead)
+		expect_status cycles 1
+		expect_no_match cycles '^CPU_CYCLES,'
+		;;
+	*) expect_between "$(count_in cycles)" $((cycles * 9 / 10)) $((cycles * 13 / 10)) "the count of cycles" ;;
+	esac
+}
+
+expect_diagnosis() {
+	case $pmu in
+	working) expect_match doctor "^ok +Counters +those of CPU 0(-1)? count and interrupt" ;;
+	noirq) expect_match doctor '^limited +Counters .* have no interrupt' ;;
+	miswired) expect_match doctor '^limited +Counters .* the interrupt never' ;;
+	dead) expect_match doctor '^missing +Counters .* stay at 0' ;;
+	none) expect_match doctor '^missing +PMU' ;;
+	esac
+	expect_match doctor '^ok +Timer'
+	expect_match doctor '^ok +Kernel symbols'
+	[ "$arch" != sh4 ] || expect_match doctor '^missing +Call stacks'
+	expect_between "$(wc -l <doctor)" 5 24 "the doctor's number of lines"
+}
+
+host() {
+	expect_core
+	expect_counts
+	expect_diagnosis
+}
