@@ -11,8 +11,8 @@ guest() {
 	ophelp --get-cpu-type >type
 	ophelp --get-default-event >default
 	ophelp >events
-	attempt cycles ocount --brief-format --events CPU_CYCLES /opt/workload heavy 200
-	attempt time ocount --brief-format --events TIMER /opt/workload heavy 200
+	attempt program ocount --brief-format /opt/workload heavy 200
+	attempt system ocount --brief-format --system-wide /opt/workload heavy 200
 	opcontrol --doctor >doctor
 }
 
@@ -27,21 +27,24 @@ expect_core() {
 	expect_match default '^CPU_CYCLES:'
 }
 
-count_in() {
-	awk -F , 'NF == 3 { print $2 }' "$1"
+# expect_count FILE EVENT COUNT: starting the program adds a little.
+expect_count() {
+	expect_between "$(sed -n "s/^$2,\([0-9]*\),100\.00$/\1/p" "$1")" $(($3 * 9 / 10)) $(($3 * 15 / 10)) "$2 in $1"
 }
 
-# An emulated Arm core has a cycle each nanosecond, and the SH4's stand-in has one in four.
+# An emulated Arm core has a cycle each nanosecond, idle or not, and the SH4's stand-in has one in four.
 expect_counts() {
-	local cycles=200000000
-	[ "$arch" != sh4 ] || cycles=50000000
-	expect_between "$(count_in time)" 180000000 260000000 "the count of nanoseconds"
-	case $pmu in
-	none | dead)
-		expect_status cycles 1
-		expect_no_match cycles '^CPU_CYCLES,'
+	case $pmu/$arch in
+	none/*) expect_count program TIMER 200000000 ;;
+	dead/*) expect_match program 'CPU_CYCLES never moved' ;;
+	*/sh4)
+		expect_match program 'restarts the counter'
+		expect_count system CPU_CYCLES 50000000
 		;;
-	*) expect_between "$(count_in cycles)" $((cycles * 9 / 10)) $((cycles * 13 / 10)) "the count of cycles" ;;
+	*)
+		expect_count program CPU_CYCLES 200000000
+		expect_count system CPU_CYCLES $((cpus * 200000000))
+		;;
 	esac
 }
 

@@ -1,0 +1,19 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# The unit tests of all that reads or writes bytes pass big-endian. They need no kernel, so qemu-user runs them.
+
+boards=(s390x)
+
+host() {
+	local source tests=() test
+	cd "$(product_dir "$target")" || return
+	for source in "$source_dir"/testsuite/unit/{base,decode,engine,tracking,store*,journal*}.c; do
+		test=testsuite/unit/$(basename "$source" .c)
+		! grep -q "^${test//\//_}_SOURCES" Makefile || tests+=("$test")
+	done
+	expect_at_least ${#tests[@]} 4 "the number of test programs"
+	make -s CFLAGS=-O0 "${tests[@]}"
+	for test in "${tests[@]}"; do
+		qemu-s390x "$test" >"$test.tap" || fail "$(grep -v '^ok' "$test.tap")"
+	done
+	note "$(cat "${tests[@]/%/.tap}" | grep -c '^ok') tests"
+}
