@@ -148,6 +148,22 @@ static int take_cfa(const struct numbering *numbering, Dwarf_Frame *frame, bool 
 	return followed && offset == rule->cfa_offset ? base : ABSENT;
 }
 
+/* A signal frame may also be described as an ordinary one that saves the stack pointer. */
+static void rebase_signal_frame(const struct numbering *numbering, Dwarf_Frame *frame, int base,
+				struct op_rule *rule)
+{
+	int64_t sp_at;
+	if (rule->kind != OP_RULE_FRAME ||
+	    find_saved(frame, numbering->sp, base, &sp_at) != FROM_CFA)
+		return;
+	int16_t *const slots[] = { &rule->return_at, &rule->fp_at, &rule->thumb_fp_at };
+	for (size_t i = 0; i < OP_COUNT_OF(slots); i++)
+		if (*slots[i] != OP_RULE_KEPT)
+			*slots[i] = (int16_t)(*slots[i] + rule->cfa_offset);
+	rule->cfa_offset += (int16_t)sp_at;
+	rule->kind = OP_RULE_SIGNAL;
+}
+
 static bool translate(const struct numbering *numbering, Dwarf_Frame *frame, int return_column,
 		      bool signal, struct op_rule *rule)
 {
@@ -167,7 +183,11 @@ static bool translate(const struct numbering *numbering, Dwarf_Frame *frame, int
 	if (!take_saved(where, offset, loaded, &rule->fp_at, rule))
 		return false;
 	where = find_saved(frame, numbering->thumb_fp, base, &offset);
-	return take_saved(where, offset, loaded, &rule->thumb_fp_at, rule);
+	if (!take_saved(where, offset, loaded, &rule->thumb_fp_at, rule))
+		return false;
+	if (signal)
+		rebase_signal_frame(numbering, frame, base, rule);
+	return true;
 }
 
 bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint64_t *end_vaddr)

@@ -107,6 +107,13 @@ static bool is_arm64_signal_return(struct tables *tables, uint64_t vaddr, struct
 	return false;
 }
 
+/* The start-up files' "mov (%esp), %reg; ret" has no tables, and all of a program may share it. */
+static bool is_i386_pc_thunk(struct tables *tables, uint64_t vaddr)
+{
+	struct op_cursor code = bytes_at(tables, vaddr);
+	return (op_cursor_u32(&code) & 0xffffc7ff) == 0xc324048b;
+}
+
 /* Where no table applies, *end is the next place where an instruction could start. */
 static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
 {
@@ -120,6 +127,10 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 	if (tables->cfi && op_cfi_rule(tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
 		return rule;
+	}
+	if (machine == EM_386 && is_i386_pc_thunk(tables, vaddr)) {
+		*end = vaddr + 4;
+		return op_rule_of_leaf(pushed);
 	}
 	OP_VEC_EACH(plt, &tables->plts) /* some linkers give these stubs no tables */
 		if (vaddr >= plt->start && vaddr < plt->end)

@@ -1,0 +1,46 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# Whole stacks with no frame pointers: .eh_frame on arm64, .ARM.exidx in Thumb code, and none on SH4.
+
+boards=(arm64-nopmu arm sh4)
+
+prepare() {
+	local flags=(-O2 -fomit-frame-pointer -funwind-tables "-I$source_dir")
+	"${tools}gcc" "${flags[@]}" -o deep "$source_dir/testsuite/workloads/deep.c"
+	install_program deep
+	if [ "$board" = arm64-nopmu ]; then
+		"$(target_tools armhf)gcc" "${flags[@]}" -static -o deep32 "$source_dir/testsuite/workloads/deep.c"
+		install_program deep32
+	fi
+}
+
+guest() {
+	opcontrol --start --callgraph=40 --event=TIMER:2000003 --separate=kernel --image=/opt/deep,/opt/deep32
+	/opt/deep 2000 recursion alloca library signal
+	[ "$board" != arm64-nopmu ] || /opt/deep32 1000 recursion alloca library signal
+	opcontrol --shutdown
+}
+
+expect_to_reach_main() { # PROGRAM PERCENT
+	report -l --inclusive -m all -n "$1"
+	local all share
+	all=$(samples '.*')
+	expect_between "the number of samples" "$all" 400
+	share=$((1000 * $(samples main 2) / all))
+	note "$((share / 10)).$((share % 10))% of $all"
+	expect_between "the share of stacks that reach main, in thousandths" "$share" "$(($2 * 10))"
+}
+
+host() {
+	case $board in
+	sh4)
+		report -c /opt/deep
+		cat report warnings >both
+		expect_text both 'SuperH kernels give no user stacks'
+		;;
+	arm) expect_to_reach_main /opt/deep 95 ;;
+	*)
+		expect_to_reach_main /opt/deep 99
+		expect_to_reach_main /opt/deep32 95
+		;;
+	esac
+}
