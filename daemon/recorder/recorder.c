@@ -1,6 +1,7 @@
 #include "daemon/recorder/recorder.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "daemon/recorder/intake.h"
 #include "daemon/recorder/origin.h"
@@ -13,6 +14,7 @@
 #define READ_INTERVAL_NS (100 * OP_MILLISECOND_NS)
 #define TEND_INTERVAL_NS (500 * OP_MILLISECOND_NS)
 #define DEFAULT_FLUSH_INTERVAL_NS (60 * OP_SECOND_NS)
+#define READER_NICENESS (-10)
 #define DEFAULT_MEMORY_BYTES (UINT64_C(6) << 20)
 
 enum {
@@ -58,6 +60,10 @@ struct op_error *op_recorder_open(const struct op_recorder_config *config, struc
 	recorder->config = config;
 	OP_TRY(op_intake_open(&recorder->intake, config));
 	OP_TRY(op_writer_new(config, share_of_memory(config), &recorder->writer));
+	/* On a busy machine the rings must not wait their turn. Linux applies this to the calling
+	 * thread alone, and refuses it to an ordinary user. */
+	if (getpriority(PRIO_PROCESS, 0) == 0)
+		(void)setpriority(PRIO_PROCESS, 0, READER_NICENESS);
 	*out = OP_MOVE(recorder);
 	return NULL;
 }

@@ -22,6 +22,8 @@ struct tables {
 	struct op_cfi *cfi;
 	struct op_exidx exidx;
 	OP_VEC(struct range) plts;
+	struct range code; /* the bounds of the executable sections, if it has any */
+	bool is_vdso;
 };
 
 static void tables_release(struct tables *tables)
@@ -72,6 +74,12 @@ static struct op_error *find_tables(struct tables *tables)
 		const char *name = gelf_getshdr(section, &header)
 					   ? elf_strptr(tables->elf, names, header.sh_name)
 					   : NULL;
+		if (name && (header.sh_flags & SHF_EXECINSTR)) {
+			if (!tables->code.end || header.sh_addr < tables->code.start)
+				tables->code.start = header.sh_addr;
+			tables->code.end =
+				OP_MAX(tables->code.end, header.sh_addr + header.sh_size);
+		}
 		if (name && (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
 			OP_TRY(op_vec_push(
 				&tables->plts,
@@ -122,7 +130,12 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 	struct op_rule rule = { .kind = OP_RULE_NONE };
 	uint64_t table_end;
 	*end = vaddr + (pushed ? 1 : machine == EM_ARM ? 2 : 4);
-	if (machine == EM_AARCH64 && is_arm64_signal_return(tables, vaddr, &rule))
+	if (tables->code.end && (vaddr < tables->code.start || vaddr >= tables->code.end)) {
+		*end = vaddr < tables->code.start ? tables->code.start : UINT64_MAX;
+		return rule;
+	}
+	if (machine == EM_AARCH64 && tables->is_vdso &&
+	    is_arm64_signal_return(tables, vaddr, &rule))
 		return rule;
 	if (tables->cfi && op_cfi_rule(tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
@@ -153,6 +166,9 @@ static struct op_error *add_rule(struct op_rule_page *page, struct op_rule rule,
 		rule.start = last->start;
 		if (!memcmp(&rule, last, sizeof rule))
 			return NULL;
+		/* A return address is looked up a byte early, which not every kernel allows for. */
+		if (rule.kind == OP_RULE_SIGNAL && last->kind == OP_RULE_NONE)
+			offset--;
 	}
 	rule.start = (uint16_t)(offset % OP_RULE_PAGE_BYTES);
 	return op_vec_push(&page->rules, rule);
@@ -182,6 +198,7 @@ struct op_error *op_rule_page_make(int fd, struct op_cursor bytes, uint64_t offs
 						  : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL) };
 	if (!gelf_getehdr(tables.elf, &tables.header))
 		return NULL;
+	tables.is_vdso = fd < 0;
 	OP_TRY(find_tables(&tables));
 
 	GElf_Phdr segment;

@@ -230,6 +230,6 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 		OP_TRY(step(&walk, &frame, &unwinding->end));
 	}
 	if (unwinding->pending)
-		unwinding->end = OP_STACK_UNCHECKED;
+		unwinding->end = OP_STACK_RULES_LATE;
 	return NULL;
 }

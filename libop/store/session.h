@@ -102,6 +102,7 @@ enum op_stack_end {
 	OP_STACK_COPY_EXHAUSTED = 4, /* deeper than the bytes of stack that were sampled */
 	OP_STACK_BAD_FRAME = 5,      /* the next caller was not believable */
 	OP_STACK_FOLDED = 6,         /* cut down to stay inside a budget */
+	OP_STACK_RULES_LATE = 7,     /* the recorder was still reading the unwind tables */
 };
 
 /* Samples that are also in `counts`, at the leaf's image and offset. Those of a count that are in

@@ -24,6 +24,8 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 		why = "they reached the depth limit; record with a greater --callgraph";
 	else if (stop->key.end == OP_STACK_COPY_EXHAUSTED)
 		why = "they are deeper than the part of the stack that is sampled";
+	else if (stop->key.end == OP_STACK_RULES_LATE)
+		why = "their unwind tables were still being read; record for longer, or less often";
 	if (stop->key.image == OP_NONE)
 		return op_profile_warn(profile, "warning: %.1f%% of stacks end early: %s.", percent,
 				       why);
@@ -56,7 +58,7 @@ struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
 	OP_VEC_EACH(stack, &session->stacks) {
 		all += stack->tally.samples;
 		const uint32_t end = stack->key.end;
-		if (end <= OP_STACK_COMPLETE || end > OP_STACK_FOLDED)
+		if (end <= OP_STACK_COMPLETE || end > OP_STACK_RULES_LATE)
 			continue;
 		const bool blamed = end == OP_STACK_NO_TABLES || end == OP_STACK_BAD_FRAME;
 		const struct stop_key key = { end, blamed ? outermost[stack->key.leaf] : OP_NONE };
