@@ -77,6 +77,18 @@ OP_OPTIONAL([PFM], [libpfm], [perfmon/pfmlib.h], [pfm_initialize], [-lpfm],
 OP_OPTIONAL([DW], [libdw], [elfutils/libdw.h], [dwarf_begin_elf], [-ldw $op_elf_libs],
   [source lines and unwind tables])
 
+dnl Running ahead, in a program of its own.
+AS_CASE([$host_cpu], [x86_64|aarch64|arm|armv*l], [op_can_run_ahead=1], [op_can_run_ahead=0])
+AC_DEFINE_UNQUOTED([OP_CAN_RUN_AHEAD], [$op_can_run_ahead], [Whether Unicorn knows this CPU.])
+OP_OPTIONAL([UNICORN], [unicorn], [unicorn/unicorn.h], [uc_ctl], [-lunicorn],
+  [branch records by emulation])
+OP_OPTIONAL([CAPSTONE], [capstone], [capstone/capstone.h], [cs_open], [-lcapstone],
+  [branch records by emulation])
+AC_SEARCH_LIBS([timer_create], [rt])
+AM_CONDITIONAL([RUN_AHEAD],
+  [test "$op_can_run_ahead" = 1 && test -n "$UNICORN_LIBS" && test -n "$CAPSTONE_LIBS"])
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+
 dnl What only the build host needs.
 AS_IF([test "$enable_host_tools" = yes], [
   AS_IF([test -z "$DW_LIBS"],

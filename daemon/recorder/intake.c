@@ -66,7 +66,8 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 {
 	intake->config = config;
 	OP_TRY(op_origin_describe(config, &intake->recording));
-	OP_TRY(op_sampler_open(&config->sampler, &intake->sampler));
+	OP_TRY(op_branching_open(&intake->branching, config, &intake->recording.notes,
+				 &intake->sampler));
 	const struct op_engine_config engine = {
 		.host = { intake, identify, find_jit_files, read_process, find_rules,
 			  look_at_modules },
@@ -80,12 +81,14 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 	OP_TRY(op_scout_new(&intake->scout));
 	if (config->sampler.stack_depth)
 		OP_TRY(op_rulebook_new(&intake->rulebook));
-	return learn_events(intake);
+	OP_TRY(learn_events(intake));
+	return op_branching_attach(&intake->branching, intake->engine);
 }
 
 void op_intake_release(struct op_intake *intake)
 {
 	op_sampler_free(intake->sampler);
+	op_branching_release(&intake->branching);
 	op_scout_free(intake->scout);
 	op_rulebook_free(intake->rulebook);
 	op_kernel_map_free(intake->kernel_map);
@@ -109,12 +112,25 @@ static struct op_error *read_rings(struct op_intake *intake, op_record_fn *consu
 	OP_TRY(learn_events(intake));
 	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
 	return op_order_deliver(order, intake->sampling ? limit_ns : UINT64_MAX, consume,
-				intake->engine);
+				&intake->branching);
 }
 
 struct op_error *op_intake_read(struct op_intake *intake)
 {
-	return read_rings(intake, op_engine_consume);
+	return read_rings(intake, op_branching_consume);
+}
+
+struct op_error *op_intake_tend_bursts(struct op_intake *intake)
+{
+	struct op_bursts *bursts = intake->branching.bursts;
+	const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (op_clock_ns(CLOCK_MONOTONIC) >= op_bursts_due_ns(bursts))
+		OP_TRY(op_intake_read(intake));
+	OP_TRY(op_bursts_tend(bursts, &intake->order, intake->clock_skew_ns));
+	if (intake->order.queue.count)
+		OP_TRY(op_intake_read(intake));
+	op_bursts_charge(bursts, op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+	return NULL;
 }
 
 struct op_error *op_intake_collect(struct op_intake *intake)
@@ -130,9 +146,9 @@ static struct op_error *adopt(void *engine, uint32_t pid)
 	return op_engine_adopt(engine, pid);
 }
 
-static struct op_error *consume_all_but_samples(void *engine, const struct op_record *record)
+static struct op_error *consume_all_but_samples(void *branching, const struct op_record *record)
 {
-	return record->kind == OP_RECORD_SAMPLE ? NULL : op_engine_consume(engine, record);
+	return record->kind == OP_RECORD_SAMPLE ? NULL : op_branching_consume(branching, record);
 }
 
 /* The events are on before /proc is read, so that no fork or mapping falls between the two. The
@@ -160,6 +176,8 @@ struct op_error *op_intake_stop(struct op_intake *intake)
 {
 	op_sampler_stop(intake->sampler);
 	intake->sampling = false;
+	if (intake->branching.bursts)
+		op_error_free(op_bursts_pause(intake->branching.bursts, &intake->order));
 	/* For the last losses. Whether sampling could go on no longer matters. */
 	op_error_free(op_sampler_tend(intake->sampler, &intake->order));
 	struct op_error *err = op_intake_read(intake);

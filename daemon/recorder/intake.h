@@ -2,6 +2,7 @@
  * as the engine's host. For the ring reader's thread, which it never makes wait for a disk. */
 #pragma once
 
+#include "daemon/recorder/branching.h"
 #include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/scout.h"
 #include "daemon/unwind/rulebook.h"
@@ -16,6 +17,7 @@ struct op_intake {
 	struct op_rulebook *rulebook; /* NULL without call stacks */
 	struct op_keeper keeper;
 	struct op_kernel_map *kernel_map;
+	struct op_branching branching;
 
 	bool sampling;
 	size_t event_count;     /* known to the engine */
@@ -38,6 +40,10 @@ uint64_t op_intake_now_ns(const struct op_intake *intake);
 
 /* Gives the engine all that was sampled before the call. */
 OP_MUST_CHECK struct op_error *op_intake_read(struct op_intake *intake);
+
+/* While sampling with emulated branches: reads the rings if that is what the next burst is waiting
+ * for, takes in a burst that has come, and orders another. */
+OP_MUST_CHECK struct op_error *op_intake_tend_bursts(struct op_intake *intake);
 
 /* Gives the engine the identities and unwind rules that have come. */
 OP_MUST_CHECK struct op_error *op_intake_collect(struct op_intake *intake);

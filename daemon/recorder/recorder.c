@@ -21,6 +21,7 @@ enum {
 	POLL_SCOUT,
 	POLL_RULEBOOK,
 	POLL_WRITER,
+	POLL_BURSTS,
 	POLL_OWN_COUNT
 };
 
@@ -226,9 +227,17 @@ static bool is_busy(const struct op_recorder *recorder)
 	return recorder->held.count || recorder->errands_out;
 }
 
+static const struct op_bursts *running_bursts(const struct op_recorder *recorder)
+{
+	return recorder->intake.sampling ? recorder->intake.branching.bursts : NULL;
+}
+
 /* When the turn must end by itself, on the monotonic clock; UINT64_MAX for never. */
 static uint64_t wake_due_ns(const struct op_recorder *recorder)
 {
+	const struct op_bursts *bursts = running_bursts(recorder);
+	if (bursts)
+		return OP_MIN(recorder->read_due_ns, op_bursts_due_ns(bursts));
 	if (recorder->intake.sampling || recorder->held.count)
 		return recorder->read_due_ns;
 	const bool unwritten = recorder->span_open || recorder->disk_error;
@@ -262,6 +271,9 @@ static struct op_error *sleep_until_needed(struct op_recorder *recorder, struct 
 				 .events = POLLIN };
 	all[POLL_WRITER] =
 		(struct pollfd){ .fd = op_writer_fd(recorder->writer), .events = POLLIN };
+	const struct op_bursts *bursts = running_bursts(recorder);
+	all[POLL_BURSTS] =
+		(struct pollfd){ .fd = bursts ? op_bursts_fd(bursts) : -1, .events = POLLIN };
 	for (size_t i = 0; i < fd_count + ring_count; i++) {
 		all[POLL_OWN_COUNT + i] = i < fd_count ? fds[i] : rings[i - fd_count];
 		all[POLL_OWN_COUNT + i].revents = 0;
@@ -324,6 +336,8 @@ struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *f
 	    recorder->polled.items[POLL_RULEBOOK].revents)
 		OP_TRY(op_intake_collect(&recorder->intake));
 	OP_TRY(read_if_due(recorder, ring_events, now_ns));
+	if (running_bursts(recorder))
+		OP_TRY(op_intake_tend_bursts(&recorder->intake));
 	OP_TRY(send_errands(recorder));
 	finish_errands(recorder);
 	return flush_if_due(recorder, now_ns);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/sampler/sampler.h"
+#include "libop/control/branch_source.h"
 #include "libop/store/store.h"
 
 enum op_kernel_naming {
@@ -22,6 +23,9 @@ struct op_recorder_config {
 	struct op_store_options store;
 	uint32_t separate;              /* enum op_separate */
 	struct op_strings image_filter; /* exact paths; none keeps everything */
+
+	enum op_branch_source branches;
+	uint32_t branch_overhead_percent; /* not 0, if they may be emulated */
 
 	enum op_kernel_naming kernel;
 	const char *vmlinux;

@@ -28,7 +28,38 @@ enum op_ledger_item {
 	OP_LEDGER_GAPS = 68,      /* other gaps of unknown size: a killed recorder, a silent CPU */
 	OP_LEDGER_LOST_TRACKING =
 		69, /* records of forks and mappings that the ring had no room for */
+
+	/* From 128: notes on running ahead. Each attempt at a burst is either ended or skipped. */
+	OP_LEDGER_BURST_BRANCHES = 128,
+	OP_LEDGER_BURST_COST_NS = 129,    /* CPU time of the helper, and of the recorder for it */
+	OP_LEDGER_BURST_TARGET_NS = 130,  /* CPU time of the programs, of which that is a share */
+	OP_LEDGER_BURST_STOPPED_NS = 131, /* for which threads were held */
+
+	OP_LEDGER_ENDED_LENGTH = 144,
+	OP_LEDGER_ENDED_SYSTEM_CALL = 145,
+	OP_LEDGER_ENDED_INSTRUCTION = 146, /* one that cannot be emulated */
+	OP_LEDGER_ENDED_MEMORY = 147,
+	OP_LEDGER_ENDED_GENERATED_CODE = 148,
+	OP_LEDGER_ENDED_WAITING = 149, /* for another thread */
+	OP_LEDGER_ENDED_TIME = 150,
+
+	OP_LEDGER_SKIPPED_IDLE = 160,
+	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* the thread has no signal to spare */
+	OP_LEDGER_SKIPPED_PROTECTED = 162, /* init, real-time, or already traced */
+	OP_LEDGER_SKIPPED_REFUSED = 163,
+	OP_LEDGER_SKIPPED_FOREIGN = 164, /* an instruction set that is not emulated */
+	OP_LEDGER_SKIPPED_FAILURE = 165, /* of the helper */
 };
+
+static inline bool op_ledger_is_burst_end(uint32_t item)
+{
+	return item >= 144 && item < 160;
+}
+
+static inline bool op_ledger_is_burst_skip(uint32_t item)
+{
+	return item >= 160 && item < 176;
+}
 
 static inline bool op_ledger_is_filter(uint32_t item)
 {

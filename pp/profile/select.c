@@ -123,8 +123,9 @@ static void drop_unchosen(const struct selection *selection, struct op_session *
 		      is_chosen(selection, stack->key.context,
 				session->frames.items[stack->key.leaf].key.image));
 	OP_TABLE_KEEP(&session->branches, branch,
-		      is_chosen(selection, branch->key.context, branch->key.from_image) ||
-			      is_chosen(selection, branch->key.context, branch->key.to_image));
+		      selection->request->branches &&
+			      (is_chosen(selection, branch->key.context, branch->key.from_image) ||
+			       is_chosen(selection, branch->key.context, branch->key.to_image)));
 }
 
 static bool was_separated(const struct op_session *session, enum op_tag tag)

@@ -12,6 +12,7 @@ static struct op_error *write_view(struct op_report *report)
 		{ options->xml, op_view_xml },
 		{ options->stats, op_view_stats },
 		{ options->explain, op_view_explain },
+		{ options->branches, op_view_branches },
 		{ options->specs.differential, op_view_differential },
 		{ options->tree, op_view_tree },
 		{ options->callgraph, op_view_callgraph },

@@ -18,6 +18,7 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("tree", '\0', &o->tree, "the call tree, from the top down"),
 		SWITCH("invert", '\0', &o->invert, "the call tree, from the bottom up"),
 		SWITCH("inline", '\0', &o->inlined, "inlined functions as rows and frames"),
+		SWITCH("branches", '\0', &o->branches, "the most often taken branches"),
 		SWITCH("stats", '\0', &o->stats, "account for every sample"),
 		SWITCH("explain", '\0', &o->explain, "say where each binary was looked for"),
 		POPT_TABLEEND
@@ -146,6 +147,7 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	const struct named_switch json = { o->json, "--json" };
 	const struct named_switch stats = { o->stats, "--stats" };
 	const struct named_switch explain = { o->explain, "--explain" };
+	const struct named_switch branches = { o->branches, "--branches" };
 	const struct named_switch braces = { o->specs.differential, "a differential profile" };
 	const struct named_switch own = { o->exclude_dependent, "--exclude-dependent" };
 	const struct named_switch libs = { o->request.merge & OP_MERGE_LIB, "--merge=lib" };
@@ -155,6 +157,8 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	OP_TRY(REFUSE_WITH(xml, running, global, json, tree, inclusive, stats, explain));
 	OP_TRY(REFUSE_WITH(braces, callgraph, details, xml, tree, inclusive, stats, explain));
 	OP_TRY(REFUSE_WITH(explain, json, stats));
+	OP_TRY(REFUSE_WITH(branches, details, callgraph, inclusive, tree, running, xml, json, stats,
+			   explain, braces));
 	OP_TRY(REFUSE_WITH(own, libs));
 
 	const struct named_switch need_symbols[] = {
@@ -187,6 +191,7 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 
 	o->tree |= o->invert;
 	o->show_address |= o->details;
+	o->symbols |= o->branches;
 	o->symbols |= o->details | o->callgraph | o->inclusive | o->tree | o->inlined | o->xml;
 	OP_TRY(check_combination(o));
 
@@ -196,7 +201,8 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 	request->regroup = o->separate_lists;
 	request->exclude_dependent = o->exclude_dependent;
 	request->stacks = o->callgraph || o->inclusive || o->tree;
-	request->any_axes = o->xml || o->json || o->stats || o->explain;
+	request->branches = o->branches;
+	request->any_axes = o->branches || o->xml || o->json || o->stats || o->explain;
 	request->allow_empty = o->stats;
 	return NULL;
 }

@@ -22,7 +22,7 @@ struct op_report_options {
 	int symbols, details, callgraph, inclusive, tree, invert, inlined;
 	int debug_info, long_filenames, show_address, accumulated, global_percent;
 	int exclude_dependent, reverse_sort, no_header;
-	int xml, json, stats, explain;
+	int xml, json, stats, explain, branches;
 
 	/* As typed. */
 	char *output_file, *threshold_text, *demangle;
@@ -96,4 +96,5 @@ OP_MUST_CHECK struct op_error *op_view_differential(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_xml(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_json(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_stats(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);

@@ -39,11 +39,44 @@ static void write_entry(struct op_buffer *text, const struct op_ledger_entry *en
 	const bool loss = op_ledger_is_loss(entry->item);
 	const bool filter = op_ledger_is_filter(entry->item);
 	const bool summed = loss || filter || entry->item <= OP_LEDGER_STORED;
-	if (!summed && !entry->value)
+	if ((!summed && !entry->value) || entry->item >= OP_LEDGER_BURST_BRANCHES)
 		return;
 	op_buffer_printf(text, "%12" PRIu64 " %7s %s%s%s%s\n", entry->value,
 			 summed ? op_format_percent(percent, false).text : "", loss ? "lost: " : "",
 			 filter ? "left out: " : "", summed ? "" : "note: ", entry->label);
+}
+
+static void write_bursts(struct op_buffer *text, const struct op_session *session,
+			 const struct op_ledger_entries *entries)
+{
+	const double target_ns =
+		(double)op_session_ledger_total(session, OP_LEDGER_BURST_TARGET_NS);
+	const double cost_ns = (double)op_session_ledger_total(session, OP_LEDGER_BURST_COST_NS);
+	const double stopped_ns =
+		(double)op_session_ledger_total(session, OP_LEDGER_BURST_STOPPED_NS);
+	if (target_ns + cost_ns <= 0)
+		return;
+	uint64_t bursts = 0;
+	OP_VEC_EACH(entry, entries)
+		bursts += op_ledger_is_burst_end(entry->item) ? entry->value : 0;
+	op_buffer_printf(text,
+			 "\nBranches were found by running ahead:\n%12" PRIu64 " %7s branches\n",
+			 op_session_ledger_total(session, OP_LEDGER_BURST_BRANCHES), "");
+	op_buffer_printf(text, "%12" PRIu64 " %7s bursts\n", bursts, "");
+	OP_VEC_EACH(entry, entries) {
+		const bool ended = op_ledger_is_burst_end(entry->item);
+		if (!entry->value || !(ended || op_ledger_is_burst_skip(entry->item)))
+			continue;
+		const double percent = ended ? 100.0 * (double)entry->value / (double)bursts : 0;
+		op_buffer_printf(text, "%12" PRIu64 " %7s %s: %s\n", entry->value,
+				 ended ? op_format_percent(percent, false).text : "",
+				 ended ? "ended" : "not taken", entry->label);
+	}
+	if (target_ns > 0)
+		op_buffer_printf(
+			text,
+			"Overhead: %.2f%% of %.3f s of CPU time; threads were stopped for %.3f s\n",
+			100 * cost_ns / target_ns, target_ns / 1e9, stopped_ns / 1e9);
 }
 
 struct op_error *op_view_stats(struct op_report *report)
@@ -61,6 +94,7 @@ struct op_error *op_view_stats(struct op_report *report)
 		if (op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item))
 			accounted += entry->value;
 	}
+	write_bursts(&report->text, session, &entries);
 	if (accounted == received)
 		return NULL;
 	return op_profile_warn(report->profile,

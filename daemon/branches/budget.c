@@ -1,0 +1,63 @@
+#include "daemon/branches/budget.h"
+
+#include "libop/base/clock.h"
+
+/* What was not used is not saved up for a storm of bursts. */
+#define MOST_BALANCE_NS ((int64_t)(20 * OP_MILLISECOND_NS))
+
+void op_budget_release(struct op_budget *budget)
+{
+	op_table_release(&budget->clocks);
+}
+
+static void earn(struct op_budget *budget, uint64_t ns)
+{
+	budget->earned_ns += ns;
+	budget->balance_ns =
+		OP_MIN(budget->balance_ns + (int64_t)(ns * budget->percent / 100), MOST_BALANCE_NS);
+}
+
+void op_budget_see(struct op_budget *budget, const struct op_record *record,
+		   const struct op_event *event)
+{
+	if (!budget->has_timer && event->unit == OP_UNIT_NANOSECONDS) {
+		budget->has_timer = true;
+		budget->timer_event = record->sample.event;
+	}
+	if (!budget->has_timer) {
+		struct op_process_clock *clock = op_table_put(&budget->clocks, &record->pid);
+		if (clock)
+			clock->sampled = true;
+	} else if (record->sample.event == budget->timer_event) {
+		earn(budget, record->sample.period);
+	}
+}
+
+void op_budget_settle(struct op_budget *budget)
+{
+	for (size_t i = budget->clocks.count; i--;) {
+		struct op_process_clock *process = &budget->clocks.items[i];
+		const uint32_t pid = process->key;
+		clockid_t clock;
+		if (budget->has_timer || clock_getcpuclockid((pid_t)pid, &clock)) {
+			op_table_remove(&budget->clocks, &pid);
+		} else if (process->sampled) {
+			const uint64_t now_ns = op_clock_ns(clock);
+			if (process->cpu_ns && now_ns > process->cpu_ns)
+				earn(budget, now_ns - process->cpu_ns);
+			process->cpu_ns = now_ns;
+			process->sampled = false;
+		}
+	}
+}
+
+void op_budget_spend(struct op_budget *budget, uint64_t cost_ns)
+{
+	budget->spent_ns += cost_ns;
+	budget->balance_ns -= (int64_t)cost_ns;
+}
+
+uint64_t op_budget_wait_ns(const struct op_budget *budget)
+{
+	return budget->balance_ns >= 0 ? 0 : (uint64_t)-budget->balance_ns * 100 / budget->percent;
+}

@@ -1,0 +1,40 @@
+/* Holds the cost of bursts to a share of the CPU time of the programs being profiled. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/perf/record.h"
+#include "libop/store/event.h"
+
+struct op_process_clock {
+	uint32_t key;     /* the pid */
+	uint32_t sampled; /* since the clock was last read */
+	uint64_t cpu_ns;
+};
+
+/* Set `percent`, and leave the rest zero. */
+struct op_budget {
+	uint32_t percent;
+	uint64_t earned_ns; /* the programs' CPU time */
+	uint64_t spent_ns;
+	int64_t balance_ns; /* what may be spent now */
+
+	/* A timer's samples tell the time, even of processes that are gone before we look. Other
+	 * events only tell whose clocks to read. */
+	bool has_timer;
+	uint32_t timer_event;
+	OP_TABLE(struct op_process_clock) clocks;
+};
+
+void op_budget_release(struct op_budget *budget);
+
+/* Each sample that is kept. */
+void op_budget_see(struct op_budget *budget, const struct op_record *record,
+		   const struct op_event *event);
+
+/* After a batch of samples. */
+void op_budget_settle(struct op_budget *budget);
+
+void op_budget_spend(struct op_budget *budget, uint64_t cost_ns);
+
+/* How much more CPU time the programs must use before the next burst; 0 if it can be now. */
+uint64_t op_budget_wait_ns(const struct op_budget *budget);

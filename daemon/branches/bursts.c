@@ -1,0 +1,246 @@
+#include "daemon/branches/bursts.h"
+
+#include "daemon/branches/budget.h"
+#include "daemon/branches/helper.h"
+#include "libop/base/clock.h"
+
+#define FRESH_NS (12 * OP_MILLISECOND_NS) /* a thread sampled so lately is likely still at work */
+#define LEAST_PAUSE_NS OP_MILLISECOND_NS
+#define MOST_PAUSE_NS (1000 * OP_MILLISECOND_NS)
+#define ANSWER_WITHIN_NS (10 * OP_SECOND_NS)
+#define FIRST_RETRY_NS (50 * OP_MILLISECOND_NS)
+#define LAST_RETRY_NS (60 * OP_SECOND_NS)
+
+enum {
+	BLOCKS_A_BURST = 2000
+};
+
+const struct op_event op_burst_event = {
+	.name = "RUN_AHEAD",
+	.count = 1,
+	.user = true,
+	.sampling = OP_SAMPLING_EMULATED,
+	.description = "Branches found by running ahead of a thread in an emulator",
+};
+
+struct op_bursts {
+	struct op_bursts_config config;
+	char *program;
+	struct op_helper helper;
+	uint64_t helper_cpu_ns;
+	uint64_t retry_ns; /* how long to do without a helper that has failed */
+
+	struct op_budget budget;
+	uint64_t told_earned_ns, told_spent_ns; /* already in the ledger */
+
+	struct op_burst_order candidate, ordered; /* a tid of 0 is none */
+	uint64_t candidate_ns;                    /* when it was sampled, on the records' clock */
+	uint64_t pause_ns;                        /* between looks for one */
+	uint64_t due_ns;
+};
+
+struct op_error *op_bursts_new(struct op_bursts_config config, struct op_bursts **out)
+{
+	OP_SCOPED(op_bursts) bursts = calloc(1, sizeof *bursts);
+	if (!bursts)
+		return op_error_no_memory();
+	bursts->config = config;
+	bursts->budget.percent = config.percent;
+	OP_TRY(op_helper_find(&bursts->program));
+	*out = OP_MOVE(bursts);
+	return NULL;
+}
+
+void op_bursts_free(struct op_bursts *bursts)
+{
+	if (!bursts)
+		return;
+	op_helper_stop(&bursts->helper);
+	op_budget_release(&bursts->budget);
+	free(bursts->program);
+	free(bursts);
+}
+
+void op_bursts_see(struct op_bursts *bursts, const struct op_record *record,
+		   const struct op_event *event)
+{
+	if ((int32_t)record->pid <= 0 || record->pid == (uint32_t)bursts->helper.pid)
+		return;
+	op_budget_see(&bursts->budget, record, event);
+	if (record->time_ns < bursts->candidate_ns)
+		return;
+	bursts->candidate = (struct op_burst_order){ record->pid, record->tid, BLOCKS_A_BURST };
+	bursts->candidate_ns = record->time_ns;
+}
+
+int op_bursts_fd(const struct op_bursts *bursts)
+{
+	return bursts->ordered.tid ? bursts->helper.reports : -1;
+}
+
+uint64_t op_bursts_due_ns(const struct op_bursts *bursts)
+{
+	return bursts->due_ns;
+}
+
+void op_bursts_charge(struct op_bursts *bursts, uint64_t cost_ns)
+{
+	op_budget_spend(&bursts->budget, cost_ns);
+}
+
+static struct op_error *enter(struct op_order *order, enum op_ledger_item item, uint64_t value)
+{
+	const struct op_record record = { .kind = OP_RECORD_LEDGER,
+					  .time_ns = order->latest_ns,
+					  .ledger = { OP_BURST_EVENT, item, value, false } };
+	return value ? op_order_push(order, &record) : NULL;
+}
+
+static struct op_error *enter_costs(struct op_bursts *bursts, struct op_order *order)
+{
+	const struct op_budget *budget = &bursts->budget;
+	OP_TRY(enter(order, OP_LEDGER_BURST_TARGET_NS, budget->earned_ns - bursts->told_earned_ns));
+	OP_TRY(enter(order, OP_LEDGER_BURST_COST_NS, budget->spent_ns - bursts->told_spent_ns));
+	bursts->told_earned_ns = budget->earned_ns;
+	bursts->told_spent_ns = budget->spent_ns;
+	return NULL;
+}
+
+static struct op_error *note(const struct op_bursts *bursts, const char *line)
+{
+	struct op_strings *notes = bursts->config.notes;
+	return !line || op_strings_contain(notes, line) ? NULL : op_strings_add(notes, line);
+}
+
+static const char *explain(uint32_t outcome)
+{
+	switch (outcome) {
+	case OP_LEDGER_SKIPPED_SIGNALS:
+		return "Some threads gave no branches: they catch or block SIGURG, SIGWINCH and "
+		       "SIGCHLD, and one of these is needed to stop them unnoticed.";
+	case OP_LEDGER_SKIPPED_PROTECTED:
+		return "Some threads gave no branches: init, real-time threads and those under a "
+		       "debugger are left alone.";
+	case OP_LEDGER_SKIPPED_REFUSED:
+		return "Some threads gave no branches: the kernel refused to let them be traced. "
+		       "Record as root, or see kernel.yama.ptrace_scope.";
+	case OP_LEDGER_SKIPPED_FOREIGN:
+		return "Some threads gave no branches: their instruction set cannot be emulated.";
+	default:
+		return NULL;
+	}
+}
+
+static struct op_error *queue_burst(const struct op_bursts *bursts, struct op_burst_report *report,
+				    struct op_order *order, uint64_t skew_ns)
+{
+	struct op_taken_branch *branches = (struct op_taken_branch *)(report + 1);
+	for (uint32_t i = 0; i < report->branch_count / 2; i++) {
+		const struct op_taken_branch older = branches[i];
+		branches[i] = branches[report->branch_count - 1 - i];
+		branches[report->branch_count - 1 - i] = older;
+	}
+	const struct op_record record = {
+		.kind = OP_RECORD_SAMPLE,
+		.pid = bursts->ordered.pid,
+		.tid = bursts->ordered.tid,
+		.time_ns = report->time_ns + skew_ns,
+		.sample = { .event = OP_BURST_EVENT,
+			    .cpu = UINT32_MAX,
+			    .mode = OP_MODE_USER,
+			    .ip = report->ip,
+			    .branch_count = report->branch_count,
+			    .branches = branches },
+	};
+	OP_TRY(enter(order, OP_LEDGER_BURST_BRANCHES, report->branch_count));
+	return report->branch_count ? op_order_push(order, &record) : NULL;
+}
+
+static struct op_error *take_report(struct op_bursts *bursts, struct op_burst_report *report,
+				    struct op_order *order, uint64_t skew_ns)
+{
+	op_budget_spend(&bursts->budget,
+			report->cpu_ns - OP_MIN(bursts->helper_cpu_ns, report->cpu_ns));
+	bursts->helper_cpu_ns = report->cpu_ns;
+	OP_TRY(enter(order, report->outcome, 1));
+	OP_TRY(enter(order, OP_LEDGER_BURST_STOPPED_NS, report->stopped_ns));
+	OP_TRY(enter_costs(bursts, order));
+	OP_TRY(queue_burst(bursts, report, order, skew_ns));
+	bursts->ordered.tid = 0;
+	bursts->retry_ns = 0;
+	return note(bursts, explain(report->outcome));
+}
+
+static void stop_helper(struct op_bursts *bursts)
+{
+	op_helper_stop(&bursts->helper);
+	bursts->helper_cpu_ns = 0;
+	bursts->ordered.tid = 0;
+}
+
+static struct op_error *give_up_helper(struct op_bursts *bursts, struct op_error *why,
+				       struct op_order *order, uint64_t now_ns)
+{
+	OP_SCOPED(op_error) err = why;
+	stop_helper(bursts);
+	bursts->retry_ns = OP_MIN(OP_MAX(2 * bursts->retry_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
+	bursts->due_ns = now_ns + bursts->retry_ns;
+	OP_TRY(enter(order, OP_LEDGER_SKIPPED_FAILURE, 1));
+	OP_AUTO_FREE char *line = op_text_format("Some bursts were lost: %s.", err->cause);
+	return note(bursts, line);
+}
+
+/* Pauses are uneven, so that bursts do not fall in step with the program. */
+static void pause_for(struct op_bursts *bursts, uint64_t now_ns, uint64_t pause_ns)
+{
+	pause_ns = OP_MIN(OP_MAX(pause_ns, LEAST_PAUSE_NS), MOST_PAUSE_NS);
+	bursts->due_ns = now_ns + pause_ns + now_ns * 2654435761U % (pause_ns / 2);
+}
+
+static struct op_error *order_burst(struct op_bursts *bursts, uint64_t now_ns, uint64_t skew_ns)
+{
+	op_budget_settle(&bursts->budget);
+	const struct op_burst_order candidate = bursts->candidate;
+	bursts->candidate.tid = 0;
+	bursts->pause_ns =
+		candidate.tid ? 0 : OP_MIN(2 * bursts->pause_ns + LEAST_PAUSE_NS, MOST_PAUSE_NS);
+	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget);
+	if (wait_ns || !candidate.tid || bursts->candidate_ns + FRESH_NS < now_ns + skew_ns) {
+		pause_for(bursts, now_ns, OP_MAX(wait_ns, bursts->pause_ns));
+		return NULL;
+	}
+	if (!bursts->helper.pid)
+		OP_TRY(op_helper_start(&bursts->helper, bursts->program, bursts->config.images));
+	bursts->ordered = candidate;
+	bursts->due_ns = now_ns + ANSWER_WITHIN_NS;
+	return op_helper_order(&bursts->helper, candidate);
+}
+
+struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order, uint64_t skew_ns)
+{
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	struct op_burst_report *report = NULL;
+	struct op_error *failure = NULL;
+	if (bursts->ordered.tid) {
+		failure = op_helper_receive(&bursts->helper, &report);
+		if (!failure && !report && now_ns >= bursts->due_ns)
+			failure = op_error_new(OP_BRANCHES_PROGRAM " did not answer");
+	} else if (now_ns >= bursts->due_ns || (bursts->pause_ns && bursts->candidate.tid)) {
+		failure = order_burst(bursts, now_ns, skew_ns);
+	}
+	if (failure)
+		return give_up_helper(bursts, failure, order, now_ns);
+	if (!report)
+		return NULL;
+	OP_TRY(take_report(bursts, report, order, skew_ns));
+	pause_for(bursts, now_ns, op_budget_wait_ns(&bursts->budget));
+	return NULL;
+}
+
+struct op_error *op_bursts_pause(struct op_bursts *bursts, struct op_order *order)
+{
+	stop_helper(bursts);
+	bursts->due_ns = 0;
+	op_budget_settle(&bursts->budget);
+	return enter_costs(bursts, order);
+}

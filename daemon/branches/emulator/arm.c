@@ -1,0 +1,106 @@
+/* 32-bit Arm and Thumb, little-endian. */
+#include "daemon/branches/emulator/isa.h"
+
+#define CPSR_THUMB 0x20U
+#define CPSR_USER_MODE 0x10U
+#define CPSR_OF_PROGRAM 0xfe0ffc20U /* the flags, and the state of Thumb and of an IT block */
+#define FPEXC_ENABLED 0x40000000U
+#define VFP_ACCESS (0xfU << 20)
+
+static const struct op_register_run registers[] = {
+	OP_REGISTERS(UC_ARM_REG_R0, 13, general, 8),
+	OP_REGISTER(UC_ARM_REG_SP, general[13]),
+	OP_REGISTER(UC_ARM_REG_LR, general[14]),
+	OP_REGISTER(UC_ARM_REG_C13_C0_3, thread_pointer),
+	OP_REGISTER(UC_ARM_REG_FPSCR, fp_control),
+	OP_REGISTERS(UC_ARM_REG_D0, 32, vectors, 8),
+	{ 0 },
+};
+
+static uint64_t prepare(uc_engine *engine, const struct op_registers *from)
+{
+	const uint64_t access = VFP_ACCESS;
+	const uint64_t enabled = FPEXC_ENABLED;
+	const uint64_t status = (from->flags & CPSR_OF_PROGRAM) | CPSR_USER_MODE;
+	uc_reg_write(engine, UC_ARM_REG_C1_C0_2, &access);
+	uc_reg_write(engine, UC_ARM_REG_FPEXC, &enabled);
+	uc_reg_write(engine, UC_ARM_REG_CPSR, &status);
+	return from->pc | !!(status & CPSR_THUMB);
+}
+
+static bool reads_thread_pointer(const cs_arm *arm)
+{
+	const cs_arm_op *operand = arm->operands;
+	return arm->op_count == 6 && operand[0].imm == 15 && operand[1].imm == 0 &&
+	       operand[3].imm == 13 && operand[4].imm == 0 && operand[5].imm == 3;
+}
+
+/* Nearly anything can write the program counter. Unicorn ends a block there, so it is enough to
+ * know which instructions name it. */
+static bool may_branch(const cs_detail *detail)
+{
+	for (size_t i = 0; i < detail->groups_count; i++)
+		if (detail->groups[i] == ARM_GRP_JUMP || detail->groups[i] == ARM_GRP_CALL)
+			return true;
+	for (size_t i = 0; i < detail->arm.op_count; i++)
+		if (detail->arm.operands[i].type == ARM_OP_REG &&
+		    detail->arm.operands[i].reg == ARM_REG_PC)
+			return true;
+	return false;
+}
+
+static enum op_step_kind kind_of(const cs_insn *instruction)
+{
+	switch (instruction->id) {
+	case ARM_INS_SVC:
+		return OP_STEP_SYSTEM_CALL;
+	case ARM_INS_WFE:
+	case ARM_INS_WFI:
+	case ARM_INS_YIELD:
+		return OP_STEP_WAIT;
+	case ARM_INS_MRC:
+		return reads_thread_pointer(&instruction->detail->arm) ? OP_STEP_PLAIN
+								       : OP_STEP_UNKNOWN;
+	case ARM_INS_BKPT:
+	case ARM_INS_MCR:
+	case ARM_INS_MCRR:
+	case ARM_INS_MRRC:
+	case ARM_INS_SETEND:
+	case ARM_INS_UDF:
+		return OP_STEP_UNKNOWN;
+	case ARM_INS_BLX:
+	case ARM_INS_BX:
+	case ARM_INS_TBB:
+	case ARM_INS_TBH:
+		return OP_STEP_BRANCH;
+	default:
+		return may_branch(instruction->detail) ? OP_STEP_BRANCH : OP_STEP_PLAIN;
+	}
+}
+
+static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+			      uint64_t address, bool thumb)
+{
+	/* Capstone would carry an IT block's state over to the next block that it is shown. */
+	if (thumb && size >= 2 && bytes[1] == 0xbf && (bytes[0] & 0xf))
+		return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 2 };
+	const cs_mode mode = (thumb ? CS_MODE_THUMB : CS_MODE_ARM) | CS_MODE_V8;
+	const cs_insn *instruction =
+		op_reader_decode(reader, CS_ARCH_ARM, mode, bytes, size, address);
+	if (!instruction)
+		return (struct op_step){ .kind = OP_STEP_UNKNOWN, .size = 2 };
+	return (struct op_step){ .kind = kind_of(instruction), .size = instruction->size };
+}
+
+const struct op_isa op_isa_arm = {
+	.arch = UC_ARCH_ARM,
+	.mode = UC_MODE_ARM,
+	.cpu_model = UC_CPU_ARM_MAX,
+	.pc = UC_ARM_REG_PC,
+	.registers = registers,
+	.prepare = prepare,
+	.examine = examine,
+	.call_number = UC_ARM_REG_R7,
+	.exec_calls = { 11, 387 },
+	.hidden_at_calls = UC_ARM_REG_R12,
+};

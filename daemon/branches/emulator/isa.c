@@ -1,0 +1,25 @@
+#include "daemon/branches/emulator/isa.h"
+
+const cs_insn *op_reader_decode(struct op_reader *reader, cs_arch arch, cs_mode mode,
+				const uint8_t *bytes, size_t size, uint64_t address)
+{
+	if (!reader->handle) {
+		if (cs_open(arch, mode, &reader->handle))
+			return NULL;
+		cs_option(reader->handle, CS_OPT_DETAIL, CS_OPT_ON);
+		reader->instruction = cs_malloc(reader->handle);
+	}
+	return reader->instruction && cs_disasm_iter(reader->handle, &bytes, &size, &address,
+						     reader->instruction)
+		       ? reader->instruction
+		       : NULL;
+}
+
+void op_reader_release(struct op_reader *reader)
+{
+	if (reader->instruction)
+		cs_free(reader->instruction, 1);
+	if (reader->handle)
+		cs_close(&reader->handle);
+	*reader = (struct op_reader){ 0 };
+}

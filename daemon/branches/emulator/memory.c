@@ -1,0 +1,139 @@
+#include "daemon/branches/emulator/memory.h"
+
+#include <sys/mman.h>
+
+#define CHUNK_BYTES (sizeof(void *) == 8 ? 16U << 20 : 2U << 20)
+
+enum {
+	MOST_CHUNKS = 128,
+	MOST_RESIDENT_PAGES = 4096,
+};
+
+static void release_chunk(const struct op_chunk *chunk)
+{
+	if (chunk->bytes != MAP_FAILED)
+		munmap(chunk->bytes, CHUNK_BYTES);
+	free(chunk->pages);
+}
+
+void op_memory_release(struct op_memory *memory)
+{
+	OP_VEC_EACH(chunk, &memory->chunks)
+		release_chunk(chunk);
+	op_vec_release(&memory->chunks);
+	op_vec_release(&memory->new_code);
+}
+
+void op_memory_begin_leg(struct op_memory *memory, uint64_t constants_key)
+{
+	memory->leg++;
+	memory->too_late = false;
+	if (constants_key != memory->constants_key || !memory->constants_since)
+		memory->constants_since = memory->leg;
+	memory->constants_key = constants_key;
+}
+
+bool op_memory_is_full(const struct op_memory *memory)
+{
+	return memory->chunks.count >= MOST_CHUNKS ||
+	       memory->resident_pages >= MOST_RESIDENT_PAGES || memory->leg == UINT32_MAX;
+}
+
+/* No chunk is executable, so that Unicorn asks before it translates from one. */
+static const struct op_chunk *add_chunk(struct op_memory *memory, uint64_t start)
+{
+	OP_SCOPED(op_error) err = op_vec_reserve(&memory->chunks, 1);
+	if (err || memory->chunks.count >= MOST_CHUNKS)
+		return NULL;
+	const struct op_chunk chunk = {
+		.start = start,
+		.bytes = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+		.pages = calloc(CHUNK_BYTES / OP_PAGE_BYTES, sizeof *chunk.pages),
+	};
+	if (chunk.bytes == MAP_FAILED || !chunk.pages ||
+	    uc_mem_map_ptr(memory->engine, start, CHUNK_BYTES, UC_PROT_READ | UC_PROT_WRITE,
+			   chunk.bytes)) {
+		release_chunk(&chunk);
+		return NULL;
+	}
+	madvise(chunk.bytes, CHUNK_BYTES, MADV_NOHUGEPAGE);
+	memory->chunks.items[memory->chunks.count] = chunk;
+	return &memory->chunks.items[memory->chunks.count++];
+}
+
+static const struct op_chunk *chunk_at(struct op_memory *memory, uint64_t start)
+{
+	OP_VEC_EACH(chunk, &memory->chunks)
+		if (chunk->start == start)
+			return chunk;
+	return add_chunk(memory, start);
+}
+
+static bool is_current(const struct op_memory *memory, struct op_page_state state)
+{
+	return state.fetched_in == memory->leg || (state.access & OP_PAGE_CODE) ||
+	       ((state.access & OP_PAGE_CONSTANT) && state.fetched_in >= memory->constants_since);
+}
+
+static void fetch(struct op_memory *memory, uint64_t address, struct op_page_state *state,
+		  uint8_t *bytes)
+{
+	struct op_page page;
+	memory->source.fetch(memory->source.self, address, &page);
+	memory->resident_pages += !state->fetched_in;
+	memory->too_late |= page.access & OP_PAGE_TOO_LATE;
+	*state = (struct op_page_state){ (uint32_t)page.access, memory->leg };
+	if (page.access & OP_PAGE_READ)
+		memcpy(bytes, page.bytes, OP_PAGE_BYTES);
+	if (page.access & OP_PAGE_CODE)
+		op_error_free(op_vec_push(&memory->new_code,
+					  (struct op_code_page){ address, page.file, page.base }));
+}
+
+uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_access access)
+{
+	const size_t offset = (size_t)(address % CHUNK_BYTES);
+	const struct op_chunk *chunk = chunk_at(memory, address - offset);
+	if (!chunk)
+		return NULL;
+	struct op_page_state *state = &chunk->pages[offset / OP_PAGE_BYTES];
+	const size_t in_page = offset % OP_PAGE_BYTES;
+	if (!is_current(memory, *state))
+		fetch(memory, address - in_page, state, chunk->bytes + offset - in_page);
+	return state->access & access ? chunk->bytes + offset : NULL;
+}
+
+bool op_memory_touch(struct op_memory *memory, uint64_t address, size_t size,
+		     enum op_page_access access)
+{
+	return op_memory_at(memory, address, access) &&
+	       (address % OP_PAGE_BYTES + size <= OP_PAGE_BYTES ||
+		op_memory_at(memory, address + size - 1, access));
+}
+
+bool op_memory_read(struct op_memory *memory, uint64_t address, void *out, size_t size)
+{
+	for (size_t done = 0, part; done < size; done += part) {
+		const uint8_t *from = op_memory_at(memory, address + done, OP_PAGE_READ);
+		if (!from)
+			return false;
+		part = OP_MIN(size - done,
+			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		memcpy((uint8_t *)out + done, from, part);
+	}
+	return true;
+}
+
+bool op_memory_write(struct op_memory *memory, uint64_t address, const void *bytes, size_t size)
+{
+	for (size_t done = 0, part; done < size; done += part) {
+		uint8_t *to = op_memory_at(memory, address + done, OP_PAGE_WRITE);
+		if (!to)
+			return false;
+		part = OP_MIN(size - done,
+			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		memcpy(to, (const uint8_t *)bytes + done, part);
+	}
+	return true;
+}

@@ -1,0 +1,163 @@
+#include "daemon/branches/emulator/replica.h"
+
+#include "libop/base/digest.h"
+
+enum {
+	MOST_BLOCKS = 50000, /* about 40 MB of translations */
+	LONGEST_BLOCK = 2 * OP_PAGE_BYTES,
+};
+
+static const struct op_isa *const isas[OP_ISA_COUNT] = {
+	[OP_ISA_X86_64] = &op_isa_x86_64,
+	[OP_ISA_AARCH64] = &op_isa_aarch64,
+	[OP_ISA_ARM] = &op_isa_arm,
+};
+
+void op_lore_release(struct op_lore *lore)
+{
+	for (size_t i = 0; i < OP_ISA_COUNT; i++) {
+		op_reader_release(&lore->readers[i][0]);
+		op_reader_release(&lore->readers[i][1]);
+	}
+	op_table_release(&lore->libraries.entries);
+}
+
+struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
+				struct op_page_source source, struct op_replica **out)
+{
+	OP_SCOPED(op_replica) replica = calloc(1, sizeof *replica);
+	if (!replica)
+		return op_error_no_memory();
+	replica->isa_id = (enum op_isa_id)leg->registers.isa;
+	replica->isa = isas[replica->isa_id];
+	replica->code_key = leg->code_key;
+	replica->lore = lore;
+
+	uc_err failure = uc_open(replica->isa->arch, replica->isa->mode, &replica->engine);
+	if (!failure)
+		failure = uc_ctl_set_cpu_model(replica->engine, replica->isa->cpu_model);
+	if (!failure) /* with no exits, no address ends a run, and none is translated afresh */
+		failure = uc_ctl_exits_enable(replica->engine);
+	if (!failure)
+		failure = uc_context_alloc(replica->engine, &replica->pristine);
+	if (!failure)
+		failure = uc_context_save(replica->engine, replica->pristine);
+	if (failure)
+		return op_error_new("cannot start Unicorn: %s", uc_strerror(failure));
+	replica->memory = (struct op_memory){ .engine = replica->engine, .source = source };
+	*out = OP_MOVE(replica);
+	return NULL;
+}
+
+void op_replica_free(struct op_replica *replica)
+{
+	if (!replica)
+		return;
+	if (replica->pristine)
+		uc_context_free(replica->pristine);
+	if (replica->engine)
+		uc_close(replica->engine);
+	op_memory_release(&replica->memory);
+	op_table_release(&replica->stand_ins.table);
+	op_vec_release(&replica->stand_ins.bases);
+	op_table_release(&replica->blocks);
+	free(replica);
+}
+
+bool op_replica_is_full(const struct op_replica *replica)
+{
+	return replica->blocks.count >= MOST_BLOCKS || op_memory_is_full(&replica->memory);
+}
+
+uint64_t op_replica_register(const struct op_replica *replica, int id)
+{
+	uint64_t value = 0;
+	uc_reg_read(replica->engine, id, &value);
+	return value;
+}
+
+/* Starting from the pristine state clears Arm's exclusive monitor, as stopping the thread did. */
+uint64_t op_replica_load(struct op_replica *replica, const struct op_leg *leg)
+{
+	const struct op_isa *isa = replica->isa;
+	const int hidden = leg->after_system_call ? isa->hidden_at_calls : 0;
+	const uint64_t kept = hidden ? op_replica_register(replica, hidden) : 0;
+	uc_context_restore(replica->engine, replica->pristine);
+	const uint64_t start = isa->prepare(replica->engine, &leg->registers);
+	for (const struct op_register_run *run = isa->registers; run->count; run++)
+		for (int i = 0; i < run->count; i++)
+			uc_reg_write(replica->engine, run->first + i,
+				     (const char *)&leg->registers + run->offset +
+					     (size_t)i * run->stride);
+	if (hidden)
+		uc_reg_write(replica->engine, hidden, &kept);
+	op_memory_begin_leg(&replica->memory, leg->constants_key);
+	return start;
+}
+
+uint64_t op_replica_fingerprint(const struct op_replica *replica)
+{
+	struct op_registers now = { 0 };
+	for (const struct op_register_run *run = replica->isa->registers; run->count; run++)
+		for (int i = 0; i < run->count; i++)
+			uc_reg_read(replica->engine, run->first + i,
+				    (char *)&now + run->offset + (size_t)i * run->stride);
+	return op_checksum_of(&now, sizeof now);
+}
+
+static const struct op_routine *stand_in_at(struct op_replica *replica, uint64_t address)
+{
+	struct op_memory *memory = &replica->memory;
+	if (replica->isa_id != OP_ISA_X86_64) {
+		memory->new_code.count = 0;
+		return NULL;
+	}
+	while (memory->new_code.count && !memory->too_late) {
+		const struct op_code_page page = memory->new_code.items[--memory->new_code.count];
+		op_error_free(op_libraries_find(&replica->lore->libraries, memory,
+						replica->lore->readers[OP_ISA_X86_64], page,
+						&replica->stand_ins));
+		if (memory->too_late) /* for the next burst */
+			op_error_free(op_vec_push(&memory->new_code, page));
+	}
+	const struct op_stand_in *found = op_table_find(&replica->stand_ins.table, &address);
+	return found ? found->routine : NULL;
+}
+
+static void examine(struct op_replica *replica, struct op_block *block)
+{
+	const struct op_block_key *key = &block->key;
+	struct op_reader *reader = &replica->lore->readers[replica->isa_id][key->thumb];
+	uint8_t code[LONGEST_BLOCK];
+	block->kind = OP_STEP_UNKNOWN;
+	if (key->size > sizeof code ||
+	    !op_memory_read(&replica->memory, key->address, code, key->size))
+		return;
+	for (uint32_t at = 0; at < key->size;) {
+		const struct op_step step = replica->isa->examine(reader, code + at, key->size - at,
+								  key->address + at, key->thumb);
+		block->last = key->address + at;
+		block->kind = step.kind;
+		if (step.kind != OP_STEP_PLAIN && step.kind != OP_STEP_BRANCH &&
+		    step.kind != OP_STEP_REPEAT)
+			return;
+		at += step.size;
+	}
+}
+
+const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address, uint32_t size)
+{
+	size_t mode = 0;
+	if (replica->isa_id == OP_ISA_ARM)
+		uc_query(replica->engine, UC_QUERY_MODE, &mode);
+	const struct op_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
+	struct op_block *block = op_table_find(&replica->blocks, &key);
+	if (block)
+		return block;
+	const struct op_routine *stand_in = stand_in_at(replica, address);
+	if (replica->memory.too_late || !(block = op_table_put(&replica->blocks, &key)))
+		return NULL;
+	block->stand_in = stand_in;
+	examine(replica, block);
+	return block;
+}

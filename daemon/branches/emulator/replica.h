@@ -1,0 +1,57 @@
+/* One Unicorn engine with the memory and the blocks of one layout of code. Processes that have the
+ * same code at the same addresses share a replica. */
+#pragma once
+
+#include "daemon/branches/emulator/library.h"
+
+/* What replicas share. All zeroes is a start. */
+struct op_lore {
+	struct op_reader readers[OP_ISA_COUNT][2]; /* the second is for Thumb */
+	struct op_libraries libraries;
+};
+
+void op_lore_release(struct op_lore *lore);
+
+/* Straight code as Unicorn divides it: only the last instruction can branch. */
+struct op_block {
+	struct op_block_key {
+		uint64_t address;
+		uint32_t size;
+		uint32_t thumb;
+	} key;
+	uint64_t last;          /* the address of its last instruction */
+	enum op_step_kind kind; /* of that one, or of the first that must not be run */
+	const struct op_routine *stand_in;
+};
+
+struct op_replica {
+	const struct op_isa *isa;
+	enum op_isa_id isa_id;
+	uint64_t code_key;
+	uc_engine *engine;
+	uc_context *pristine;
+	struct op_lore *lore;
+	struct op_memory memory;
+	struct op_stand_ins stand_ins;
+	OP_TABLE(struct op_block) blocks;
+};
+
+OP_MUST_CHECK struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
+					      struct op_page_source source,
+					      struct op_replica **out);
+void op_replica_free(struct op_replica *replica);
+OP_DEFINE_SCOPED(op_replica)
+
+bool op_replica_is_full(const struct op_replica *replica);
+
+/* Takes on the thread's state, and returns the address to start at. */
+uint64_t op_replica_load(struct op_replica *replica, const struct op_leg *leg);
+
+uint64_t op_replica_register(const struct op_replica *replica, int id);
+
+/* Equal for equal registers. */
+uint64_t op_replica_fingerprint(const struct op_replica *replica);
+
+/* The block that is about to run, on loan until the next call. NULL without memory. */
+const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address,
+					uint32_t size);

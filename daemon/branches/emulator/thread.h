@@ -1,0 +1,60 @@
+/* A stopped thread as the emulator sees it. Plain data without padding, since it crosses a pipe. */
+#pragma once
+
+#include <stdint.h>
+
+enum op_isa_id {
+	OP_ISA_X86_64,
+	OP_ISA_AARCH64,
+	OP_ISA_ARM,
+	OP_ISA_COUNT
+};
+
+struct op_registers {
+	uint64_t isa; /* enum op_isa_id */
+	uint64_t pc;
+	uint64_t general[32]; /* by their numbers in instructions; AArch64's SP is 31 */
+	uint64_t flags;       /* RFLAGS, PSTATE or CPSR */
+	uint64_t thread_pointer;
+	uint64_t gs_base;
+	uint64_t fp_control; /* MXCSR, FPCR or FPSCR */
+	uint64_t fp_status;  /* FPSR */
+	uint8_t vectors[512];
+	struct {
+		uint64_t control, status, tags;
+		uint8_t stack[8][16];
+	} x87;
+};
+
+/* Memory is copied in these units, whatever the kernel's page size. */
+#define OP_PAGE_BYTES 4096U
+
+enum op_page_access {
+	OP_PAGE_READ = 1,
+	OP_PAGE_WRITE = 2,
+	OP_PAGE_CODE = 4,      /* a file's or the vDSO's; the same for as long as `code_key` is */
+	OP_PAGE_CONSTANT = 8,  /* the same for as long as `constants_key` is */
+	OP_PAGE_TOO_LATE = 16, /* the thread has been let go */
+};
+
+struct op_page {
+	uint64_t access; /* enum op_page_access; 0 if it cannot be read */
+	uint64_t file;   /* of code: tells its file from others, in any process */
+	uint64_t base;   /* of code: where that file's first byte is mapped, or 0 */
+	uint8_t bytes[OP_PAGE_BYTES];
+};
+
+struct op_page_source {
+	void *self;
+	void (*fetch)(void *self, uint64_t address, struct op_page *out);
+};
+
+/* A burst is one leg, and one more after each system call that the real thread is followed
+ * through. */
+struct op_leg {
+	struct op_registers registers;
+	uint64_t code_key;
+	uint64_t constants_key;
+	uint32_t most_blocks;
+	uint32_t after_system_call; /* the one at which the last leg ended */
+};

@@ -1,0 +1,184 @@
+/* x86-64. Unicorn 2.0 has no AVX, and runs the 128-bit forms as if they were SSE without an error,
+ * so an instruction passes only if every extension that it belongs to is known to be good. */
+#include <string.h>
+
+#include "daemon/branches/emulator/isa.h"
+
+#define STATUS_AND_DIRECTION_FLAGS 0xcd5U
+
+static const struct op_register_run registers[] = {
+	OP_REGISTER(UC_X86_REG_RAX, general[0]),
+	OP_REGISTER(UC_X86_REG_RCX, general[1]),
+	OP_REGISTER(UC_X86_REG_RDX, general[2]),
+	OP_REGISTER(UC_X86_REG_RBX, general[3]),
+	OP_REGISTER(UC_X86_REG_RSP, general[4]),
+	OP_REGISTER(UC_X86_REG_RBP, general[5]),
+	OP_REGISTER(UC_X86_REG_RSI, general[6]),
+	OP_REGISTER(UC_X86_REG_RDI, general[7]),
+	OP_REGISTERS(UC_X86_REG_R8, 8, general[8], 8),
+	OP_REGISTER(UC_X86_REG_FS_BASE, thread_pointer),
+	OP_REGISTER(UC_X86_REG_GS_BASE, gs_base),
+	OP_REGISTER(UC_X86_REG_MXCSR, fp_control),
+	OP_REGISTERS(UC_X86_REG_XMM0, 16, vectors, 16),
+	OP_REGISTER(UC_X86_REG_FPCW, x87.control),
+	OP_REGISTER(UC_X86_REG_FPSW, x87.status),
+	OP_REGISTER(UC_X86_REG_FPTAG, x87.tags),
+	OP_REGISTERS(UC_X86_REG_ST0, 8, x87.stack, 16),
+	{ 0 },
+};
+
+static uint64_t prepare(uc_engine *engine, const struct op_registers *from)
+{
+	const uint64_t flags = (from->flags & STATUS_AND_DIRECTION_FLAGS) | 0x202;
+	uc_reg_write(engine, UC_X86_REG_EFLAGS, &flags);
+	return from->pc;
+}
+
+static bool is_vector_extension(const cs_insn *instruction)
+{
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x67 };
+	const uint8_t *at = instruction->bytes;
+	while (memchr(prefixes, *at, sizeof prefixes))
+		at++;
+	return *at == 0xc4 || *at == 0xc5 || *at == 0x62 || (*at == 0x8f && (at[1] & 0x38));
+}
+
+static enum op_step_kind kind_by_groups(const cs_detail *detail)
+{
+	enum op_step_kind kind = OP_STEP_PLAIN;
+	for (size_t i = 0; i < detail->groups_count; i++)
+		switch (detail->groups[i]) {
+		case X86_GRP_JUMP:
+		case X86_GRP_CALL:
+		case X86_GRP_RET:
+		case X86_GRP_BRANCH_RELATIVE:
+			kind = OP_STEP_BRANCH;
+			break;
+		case X86_GRP_MODE64:
+		case X86_GRP_CMOV:
+		case X86_GRP_FPU:
+		case X86_GRP_SSE1:
+		case X86_GRP_SSE2:
+		case X86_GRP_SSE3:
+		case X86_GRP_SSSE3:
+		case X86_GRP_SSE41:
+		case X86_GRP_SSE42:
+		case X86_GRP_AES:
+		case X86_GRP_PCLMUL:
+			break;
+		default:
+			return OP_STEP_UNKNOWN;
+		}
+	return kind;
+}
+
+static bool is_repeated_string(const cs_x86 *x86)
+{
+	return (x86->prefix[0] == X86_PREFIX_REP || x86->prefix[0] == X86_PREFIX_REPNE) &&
+	       x86->opcode[0] >= 0xa4 && x86->opcode[0] <= 0xaf;
+}
+
+static enum op_step_kind kind_of(const cs_insn *instruction)
+{
+	switch (instruction->id) {
+	case X86_INS_SYSCALL:
+		return OP_STEP_SYSTEM_CALL;
+	case X86_INS_PAUSE:
+		return OP_STEP_WAIT;
+
+	/* The bit manipulations that are right; BZHI, BEXTR, BLSI, PDEP and PEXT are not. */
+	case X86_INS_ANDN:
+	case X86_INS_MULX:
+	case X86_INS_RORX:
+	case X86_INS_SARX:
+	case X86_INS_SHLX:
+	case X86_INS_SHRX:
+	case X86_INS_TZCNT:
+		return OP_STEP_PLAIN;
+
+	/* These ask about the machine. */
+	case X86_INS_CPUID:
+	case X86_INS_LSL:
+	case X86_INS_RDPMC:
+	case X86_INS_RDRAND:
+	case X86_INS_RDSEED:
+	case X86_INS_RDTSC:
+	case X86_INS_RDTSCP:
+	case X86_INS_XGETBV:
+	/* These show state that the copy does not keep exactly. */
+	case X86_INS_FNSTENV:
+	case X86_INS_FNSTSW:
+	case X86_INS_FNSAVE:
+	case X86_INS_FXSAVE:
+	case X86_INS_FXSAVE64:
+	case X86_INS_PUSHFQ:
+	case X86_INS_POPFQ:
+	case X86_INS_STMXCSR:
+	case X86_INS_XRSTOR:
+	case X86_INS_XRSTOR64:
+	case X86_INS_XSAVE:
+	case X86_INS_XSAVE64:
+	case X86_INS_XSAVEC:
+	case X86_INS_XSAVEC64:
+	case X86_INS_XSAVEOPT:
+	case X86_INS_XSAVEOPT64:
+	/* These approximate, each machine in its own way. */
+	case X86_INS_F2XM1:
+	case X86_INS_FCOS:
+	case X86_INS_FPATAN:
+	case X86_INS_FPREM:
+	case X86_INS_FPREM1:
+	case X86_INS_FPTAN:
+	case X86_INS_FSIN:
+	case X86_INS_FSINCOS:
+	case X86_INS_FYL2X:
+	case X86_INS_FYL2XP1:
+	case X86_INS_RCPPS:
+	case X86_INS_RCPSS:
+	case X86_INS_RSQRTPS:
+	case X86_INS_RSQRTSS:
+		return OP_STEP_UNKNOWN;
+	default:
+		break;
+	}
+	if (is_vector_extension(instruction))
+		return OP_STEP_UNKNOWN;
+	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
+							     : kind_by_groups(instruction->detail);
+}
+
+/* RDSSP does nothing without a shadow stack. The C++ unwinder has it, and Capstone 4 does not. */
+static bool reads_shadow_stack(const uint8_t *bytes, size_t size)
+{
+	return size >= 5 && bytes[0] == 0xf3 && (bytes[1] & 0xfe) == 0x48 && bytes[2] == 0x0f &&
+	       bytes[3] == 0x1e && (bytes[4] & 0xf8) == 0xc8;
+}
+
+static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+			      uint64_t address, bool thumb)
+{
+	(void)thumb;
+	if (reads_shadow_stack(bytes, size))
+		return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 5 };
+	const cs_insn *instruction =
+		op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
+	if (!instruction)
+		return (struct op_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
+	struct op_step step = { .kind = kind_of(instruction), .size = instruction->size };
+	const x86_op_mem *source = &instruction->detail->x86.operands[1].mem;
+	if (instruction->id == X86_INS_LEA && source->base == X86_REG_RIP)
+		step.takes_address = address + step.size + (uint64_t)source->disp;
+	return step;
+}
+
+const struct op_isa op_isa_x86_64 = {
+	.arch = UC_ARCH_X86,
+	.mode = UC_MODE_64,
+	.cpu_model = UC_CPU_X86_BROADWELL,
+	.pc = UC_X86_REG_RIP,
+	.registers = registers,
+	.prepare = prepare,
+	.examine = examine,
+	.call_number = UC_X86_REG_RAX,
+	.exec_calls = { 59, 322 },
+};

@@ -1,0 +1,33 @@
+/* The opbranches process, from the recorder's side. Nothing here waits for it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/branches/protocol.h"
+#include "libop/base/buffer.h"
+#include "libop/base/text.h"
+
+/* All zeroes is one that is not running. */
+struct op_helper {
+	pid_t pid;
+	int orders, reports; /* pipes */
+	int orders_unread;   /* we keep the other end too, so that writing never raises SIGPIPE */
+	struct op_buffer input;
+};
+
+/* Where the program is, beside ours or on PATH; or why this machine cannot run ahead. */
+OP_MUST_CHECK struct op_error *op_helper_find(char **path);
+
+OP_MUST_CHECK struct op_error *op_helper_start(struct op_helper *helper, const char *path,
+					       const struct op_strings *images);
+
+/* Kills it, which harms no thread that it holds. */
+void op_helper_stop(struct op_helper *helper);
+
+OP_MUST_CHECK struct op_error *op_helper_order(struct op_helper *helper,
+					       struct op_burst_order order);
+
+/* Reads what has come. Once the report is whole, points to it: its branches follow it, and both
+ * are on loan until the next order. */
+OP_MUST_CHECK struct op_error *op_helper_receive(struct op_helper *helper,
+						 struct op_burst_report **out);

@@ -1,0 +1,31 @@
+/* What the recorder and opbranches say to each other, over the latter's standard input and output.
+ * One order is answered by one report before the next is given. Both are built from one source for
+ * one machine, so structures go as they are. */
+#pragma once
+
+#include "libop/perf/record.h"
+
+#define OP_BRANCHES_PROGRAM "opbranches"
+#define OP_BRANCHES_PROTOCOL "1"
+
+enum {
+	OP_BURST_MOST_BLOCKS = 8192,
+	OP_BURST_MOST_BRANCHES = 2 * OP_BURST_MOST_BLOCKS, /* into a routine, and out of it */
+};
+
+struct op_burst_order {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t most_blocks;
+};
+
+/* Followed by `branch_count` of struct op_taken_branch, oldest first. A source of 0 is a return
+ * from a routine whose own branches were not seen. */
+struct op_burst_report {
+	uint64_t time_ns; /* when the thread stopped, on the monotonic clock */
+	uint64_t ip;
+	uint64_t stopped_ns;
+	uint64_t cpu_ns;  /* of the helper and its emulator since they started */
+	uint32_t outcome; /* a ledger item: why the burst ended, or why there was none */
+	uint32_t branch_count;
+};

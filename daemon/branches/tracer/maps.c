@@ -1,0 +1,140 @@
+#include "daemon/branches/tracer/maps.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "libop/base/digest.h"
+#include "libop/base/file.h"
+
+enum {
+	MOST_MAPS_BYTES = 16 << 20
+};
+
+void op_maps_release(struct op_maps *maps)
+{
+	op_buffer_release(&maps->text);
+	op_vec_release(&maps->regions);
+}
+
+static uint64_t mix(uint64_t key, uint64_t a, uint64_t b, uint64_t c)
+{
+	const uint64_t words[] = { key, a, b, c };
+	return op_checksum_of(words, sizeof words);
+}
+
+/* process_vm_readv() refuses I/O mappings. Drivers also map buffers that it would read. */
+static bool is_device(const char *path)
+{
+	return (op_text_starts_with(path, "/dev/") && !op_text_starts_with(path, "/dev/shm/") &&
+		!op_text_starts_with(path, "/dev/hugepages/") &&
+		!op_text_starts_with(path, "/dev/zero")) ||
+	       op_text_starts_with(path, "/sys/") || op_text_starts_with(path, "/dmabuf") ||
+	       op_text_starts_with(path, "anon_inode:") || op_text_starts_with(path, "[vvar");
+}
+
+static uint32_t access_of(const char *mode, const char *path, bool has_file)
+{
+	if (mode[0] != 'r' || is_device(path))
+		return 0;
+	if (mode[1] == 'w')
+		return OP_PAGE_READ | OP_PAGE_WRITE;
+	if (mode[3] != 'p' || op_text_starts_with(path, "/memfd:"))
+		return OP_PAGE_READ;
+	if (mode[2] == 'x' && (has_file || !strcmp(path, "[vdso]")))
+		return OP_PAGE_READ | OP_PAGE_CODE;
+	return OP_PAGE_READ | (has_file ? OP_PAGE_CONSTANT : 0U);
+}
+
+/* "start-end mode offset major:minor inode path". sscanf() would be most of a burst's cost. */
+static bool parse_region(char *line, struct op_region *region, uint64_t *offset)
+{
+	region->start = strtoull(line, &line, 16);
+	if (*line != '-')
+		return false;
+	region->end = strtoull(line + 1, &line, 16);
+	if (strnlen(line, 6) < 6)
+		return false;
+	const char *mode = line + 1;
+	*offset = strtoull(line + 5, &line, 16);
+	const uint64_t major = strtoull(line, &line, 16);
+	if (*line != ':')
+		return false;
+	const uint64_t minor = strtoull(line + 1, &line, 16);
+	const uint64_t inode = strtoull(line, &line, 10);
+	region->path = line + strspn(line, " ");
+	region->file = inode ? mix(0, major, minor, inode) : 0;
+	region->access = access_of(mode, region->path, inode);
+	return true;
+}
+
+bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
+{
+	char path[64];
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
+	op_buffer_truncate(&maps->text, 0);
+	maps->regions.count = 0;
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_MAPS_BYTES, &maps->text);
+	if (err || !maps->text.size)
+		return false;
+	maps->tid = tid;
+	maps->code_key = 0;
+	maps->constants_key = (uint64_t)pid;
+
+	struct op_region first = { 0 }; /* the latest that begins a file */
+	char *rest = (char *)maps->text.bytes;
+	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+		struct op_region region;
+		uint64_t offset;
+		if (!parse_region(line, &region, &offset))
+			return false;
+		if (region.file && !offset)
+			first = region;
+		region.base = region.file && region.file == first.file ? first.start : 0;
+		if (region.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) {
+			uint64_t *key = region.access & OP_PAGE_CODE ? &maps->code_key
+								     : &maps->constants_key;
+			*key = mix(*key ^ region.file, region.start, region.end, offset);
+		}
+		if ((err = op_vec_push(&maps->regions, region)))
+			return false;
+	}
+	return true;
+}
+
+bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths)
+{
+	OP_VEC_EACH(region, &maps->regions)
+		OP_VEC_EACH(path, paths)
+			if ((region->access & OP_PAGE_CODE) &&
+			    op_text_starts_with(region->path, *path)) {
+				const char *rest = region->path + strlen(*path);
+				if (!*rest || !strcmp(rest, " (deleted)"))
+					return true;
+			}
+	return false;
+}
+
+static int compare_with_region(const void *key, const void *item)
+{
+	const uint64_t address = *(const uint64_t *)key;
+	const struct op_region *region = item;
+	return (address >= region->end) - (address < region->start);
+}
+
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out)
+{
+	address -= address % OP_PAGE_BYTES;
+	const struct op_region *region = bsearch(&address, maps->regions.items, maps->regions.count,
+						 sizeof *region, compare_with_region);
+	const struct iovec here = { out->bytes, OP_PAGE_BYTES };
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+	const struct iovec there = { (void *)(uintptr_t)address, OP_PAGE_BYTES };
+	if (!region || !region->access ||
+	    process_vm_readv(maps->tid, &here, 1, &there, 1, 0) != OP_PAGE_BYTES) {
+		memset(out, 0, sizeof *out);
+		return;
+	}
+	out->access = region->access;
+	out->file = region->file;
+	out->base = region->base;
+}

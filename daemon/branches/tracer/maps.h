@@ -1,0 +1,34 @@
+/* A process's mappings, and its pages as the emulator may have them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/branches/emulator/thread.h"
+#include "libop/base/buffer.h"
+#include "libop/base/text.h"
+
+struct op_region {
+	uint64_t start, end;
+	uint64_t file, base; /* as in struct op_page */
+	uint32_t access;     /* enum op_page_access */
+	const char *path;
+};
+
+/* All zeroes is an empty one. */
+struct op_maps {
+	pid_t tid;
+	struct op_buffer text;
+	OP_VEC(struct op_region) regions;
+	uint64_t code_key, constants_key; /* as in struct op_leg */
+};
+
+void op_maps_release(struct op_maps *maps);
+
+/* False if the thread has gone, or is not ours to look at. */
+bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid);
+
+/* Whether it has code from any of these files. */
+bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
+
+/* Never reads a device. */
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out);

@@ -1,0 +1,58 @@
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include "daemon/branches/tracer/native.h"
+
+enum {
+	USER_CODE_SEGMENT_64 = 0x33,
+	RESTART_UNLESS_HANDLED = 514, /* the kernel's ERESTARTNOHAND */
+	FIRST_RESTART_CODE = 512,
+	LAST_RESTART_CODE = 516,
+	TAG_EMPTY = 3,
+};
+
+bool op_native_read(pid_t tid, struct op_registers *out)
+{
+	struct user_regs_struct r;
+	struct user_fpregs_struct fp;
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &r) || r.cs != USER_CODE_SEGMENT_64 ||
+	    ptrace(PTRACE_GETFPREGS, tid, NULL, &fp))
+		return false;
+	*out = (struct op_registers){
+		.isa = OP_ISA_X86_64,
+		.pc = r.rip,
+		.general = { r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9,
+			     r.r10, r.r11, r.r12, r.r13, r.r14, r.r15 },
+		.flags = r.eflags,
+		.thread_pointer = r.fs_base,
+		.gs_base = r.gs_base,
+		.fp_control = fp.mxcsr,
+		.x87 = { .control = fp.cwd, .status = fp.swd },
+	};
+	for (unsigned i = 0; i < 8; i++)
+		if (!(fp.ftw & (1U << i)))
+			out->x87.tags |= (uint64_t)TAG_EMPTY << (2 * i);
+	memcpy(out->vectors, fp.xmm_space, sizeof fp.xmm_space);
+	memcpy(out->x87.stack, fp.st_space, sizeof fp.st_space);
+	return true;
+}
+
+bool op_native_was_interrupted(const struct op_registers *registers)
+{
+	const uint64_t code = -registers->general[0];
+	return code == EINTR || (code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE);
+}
+
+void op_native_undo_interruption(pid_t tid)
+{
+	struct user_regs_struct r;
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &r) || r.cs != USER_CODE_SEGMENT_64 ||
+	    (long long)r.orig_rax < 0 || r.orig_rax == SYS_close || (long long)r.rax != -EINTR)
+		return;
+	r.rax = (unsigned long long)-RESTART_UNLESS_HANDLED;
+	ptrace(PTRACE_SETREGS, tid, NULL, &r);
+}
