@@ -6,9 +6,12 @@
 
 #include <math.h>
 
-enum { ROUNDS = 30, BALANCING_SWEEPS = 4 };
+enum {
+	ROUNDS = 30,
+	BALANCING_SWEEPS = 4
+};
 
-/* Added to both sides of a ratio, so that a block which is too cold to expect a sample has no say. */
+/* Added to both sides of a ratio, so that a block too cold to expect a sample has no say. */
 static const double PRIOR_SAMPLES = 1;
 
 /* What every block starts with beyond its samples, since a flow of 0 could never grow. */

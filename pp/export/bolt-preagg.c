@@ -6,8 +6,8 @@
  *	T FROM TO END COUNT		from BOLT 21: a branch and its run; R if it is a return
  *	r START END COUNT		from BOLT 21: a run, after a return from outside
  *
- * BOLT passes over a branch that its own graph lacks, so this form can also carry estimated edges.
-*/
+ * BOLT passes over a branch that its own graph lacks, so this form can carry estimated edges.
+ */
 #include <inttypes.h>
 
 #include "pp/export/bolt.h"

@@ -5,7 +5,9 @@
  *	S ADDRESS COUNT			samples
  *	T FROM TO RUN_END COUNT		a taken branch and the run after it
  *
- * EVENT is TIMER, CPU_CYCLES, or any other name for an event that does not follow time. */
+ * EVENT is TIMER, CPU_CYCLES, or any other name for an event that does not follow time. A BINARY
+ * called vmlinux is recorded as a kernel, with _text at the start of its code. */
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/random.h>
@@ -21,11 +23,24 @@ struct maker {
 	uint32_t unknown;
 	uint32_t context;
 	uint64_t samples;
+	uint64_t kernel_text; /* 0 for a file */
 };
 
 static void maker_release(struct maker *maker)
 {
 	op_session_release(&maker->session);
+}
+
+static struct op_error *make_kernel(struct maker *maker, struct op_image *image)
+{
+	OP_VEC_EACH(segment, &image->segments)
+		if (segment->flags & PF_X)
+			maker->kernel_text = segment->vaddr;
+	image->kind = OP_IMAGE_KERNEL;
+	image->segments.count = 0;
+	image->identity.has_layout = false;
+	image->identity.layout = (struct op_digest){ 0 };
+	return op_image_add_anchor(image, "_text", 0);
 }
 
 static struct op_error *add_images(struct maker *maker, const char *path)
@@ -36,7 +51,9 @@ static struct op_error *add_images(struct maker *maker, const char *path)
 		return op_error_sys(errno, "cannot open %s", path);
 	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_FILE };
 	OP_TRY(op_elf_identify(fd, path, &image));
-	OP_TRY(op_strings_add(&image.paths, real));
+	if (!strcmp(op_text_base_name(path), "vmlinux"))
+		OP_TRY(make_kernel(maker, &image));
+	OP_TRY(op_strings_add(&image.paths, maker->kernel_text ? OP_NAME_KALLSYMS : real));
 	OP_TRY(op_session_add_image(&maker->session, &image, &maker->binary));
 	OP_LOCAL(op_image) unknown = { .kind = OP_IMAGE_UNKNOWN };
 	OP_TRY(op_strings_add(&unknown.paths, OP_NAME_UNKNOWN));
@@ -74,6 +91,10 @@ static uint32_t place(const struct maker *maker, const char *word, uint64_t *off
 	*offset = 0;
 	if (!op_text_to_u64(word, 16, &vaddr))
 		return maker->unknown;
+	if (maker->kernel_text) {
+		*offset = vaddr - maker->kernel_text;
+		return maker->binary;
+	}
 	OP_VEC_EACH(segment, &maker->session.images.items[maker->binary].segments) {
 		if (vaddr - segment->vaddr < segment->file_size) {
 			*offset = vaddr - segment->vaddr + segment->file_offset;

@@ -3,8 +3,9 @@
  *	qemu-ARCH -singlestep -d page,exec,nochain
  *
  * INSTRUCTIONS is a file of hex numbers, one a line: the link-time address of the binary's first
- * executable segment, and then that of each instruction, in order. It comes from objdump, so that
- * no decoder of ours has a say. The modes print, for make-session or for comparing:
+ * executable segment, and then that of each instruction, in order, with the word "always" if it
+ * branches even to the next one. It comes from objdump, so that no decoder of ours has a say.
+ * The modes print, for make-session or for comparing:
  *
  *	addresses	each instruction as it ran, or "-" for one outside the binary
  *	branches	every taken branch and its run
@@ -20,7 +21,8 @@
 
 struct step {
 	uint64_t key;
-	uint64_t next; /* in the binary, whether or not it can be run into */
+	uint64_t next; /* in the binary */
+	bool always_branches;
 };
 
 struct triple {
@@ -57,8 +59,10 @@ static struct op_error *read_instructions(struct reader *reader, const char *pat
 		const uint64_t vaddr = strtoull(line, NULL, 16);
 		if (reader->steps.count)
 			reader->steps.items[reader->steps.count - 1].next = vaddr;
-		if (!op_table_put(&reader->steps, &vaddr))
+		struct step *step = op_table_put(&reader->steps, &vaddr);
+		if (!step)
 			return op_error_no_memory();
+		step->always_branches = strstr(line, "always");
 	}
 	return NULL;
 }
@@ -68,7 +72,7 @@ static struct op_error *follow(struct reader *reader, uint64_t vaddr)
 {
 	struct triple_key *open = &reader->open;
 	const struct step *last = op_table_find(&reader->steps, &open->run_end);
-	if (vaddr == open->run_end || (last && vaddr == last->next)) {
+	if (vaddr == open->run_end || (last && vaddr == last->next && !last->always_branches)) {
 		open->run_end = vaddr;
 		return NULL;
 	}

@@ -19,9 +19,11 @@ trace() {
 	shift 2
 	{
 		readelf -lW "$1" | awk '$1 == "LOAD" && /E +0x[0-9a-f]+$/ { print $3; exit }'
-		objdump -dz --no-show-raw-insn "$1" | sed -n 's/^ *\([0-9a-f]*\):\t.*/\1/p'
+		objdump -dz --no-show-raw-insn "$1" | awk '$1 ~ /^[0-9a-f]+:$/ {
+			print $1, (/\t(notrack |bnd )?(jmp|call|br?|bl[rx]?|bx|b\.[nw])[ \t]/ ? "always" : "") }'
 	} >"$1.instructions"
-	env -i "$(command -v "$trace_qemu")" -singlestep -d page,exec,nochain -D /dev/fd/3 "$@" \
+	# The limit is only for a program that never ends.
+	timeout 300 env -i "$(command -v "$trace_qemu")" -singlestep -d page,exec,nochain -D /dev/fd/3 "$@" \
 		3>&1 >"$1.printed" | "$OP_BUILD/testsuite/tools/read-trace" "$trace_mode" "$1.instructions"
 }
 
