@@ -65,7 +65,7 @@ static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, si
 	return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 4 };
 }
 
-const struct op_isa op_isa_aarch64 = {
+const struct op_instruction_set op_set_aarch64 = {
 	.arch = UC_ARCH_ARM64,
 	.mode = UC_MODE_ARM,
 	.cpu_model = UC_CPU_ARM64_MAX,

@@ -92,7 +92,7 @@ static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, si
 	return (struct op_step){ .kind = kind_of(instruction), .size = instruction->size };
 }
 
-const struct op_isa op_isa_arm = {
+const struct op_instruction_set op_set_arm = {
 	.arch = UC_ARCH_ARM,
 	.mode = UC_MODE_ARM,
 	.cpu_model = UC_CPU_ARM_MAX,

@@ -74,7 +74,7 @@ static bool is_spinning(struct run *run, uint64_t address)
 
 static void end_at_system_call(struct run *run)
 {
-	const struct op_isa *isa = run->replica->isa;
+	const struct op_instruction_set *isa = run->replica->isa;
 	const uint64_t number = op_replica_register(run->replica, isa->call_number);
 	if (number != isa->exec_calls[0] && number != isa->exec_calls[1])
 		run->trail->resume_pc = run->block.key.address + run->block.key.size;
@@ -198,7 +198,7 @@ static uint64_t go_on(struct run *run)
 {
 	if (run->block.stand_in)
 		return stand_in(run);
-	const struct op_isa *isa = run->replica->isa;
+	const struct op_instruction_set *isa = run->replica->isa;
 	const uint64_t pc = op_replica_register(run->replica, isa->pc);
 	if (!(pc & isa->signature_bits))
 		end(run, OP_LEDGER_ENDED_INSTRUCTION);

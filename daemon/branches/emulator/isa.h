@@ -47,7 +47,7 @@ struct op_register_run {
 	}
 #define OP_REGISTER(id, member) OP_REGISTERS(id, 1, member, 8)
 
-struct op_isa {
+struct op_instruction_set {
 	uc_arch arch;
 	uc_mode mode;
 	int cpu_model;
@@ -67,4 +67,4 @@ struct op_isa {
 	uint64_t signature_bits; /* of a return address, under pointer authentication */
 };
 
-extern const struct op_isa op_isa_x86_64, op_isa_aarch64, op_isa_arm;
+extern const struct op_instruction_set op_set_x86_64, op_set_aarch64, op_set_arm;

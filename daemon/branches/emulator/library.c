@@ -103,7 +103,7 @@ static bool needs_stand_in(const struct search *search, uint64_t address)
 	if (!op_memory_at(search->memory, address, OP_PAGE_CODE) || !READ(search, address, &code))
 		return false;
 	for (size_t at = 0; at < TELLING_BYTES;) {
-		const struct op_step step = op_isa_x86_64.examine(
+		const struct op_step step = op_set_x86_64.examine(
 			search->reader, code + at, sizeof code - at, address + at, false);
 		if (step.kind == OP_STEP_UNKNOWN)
 			return true;
@@ -134,7 +134,7 @@ static struct op_error *find_versions(const struct search *search, const struct 
 	if (!op_memory_read(search->memory, start, code, size))
 		return NULL;
 	for (size_t at = 0; at < size;) {
-		const struct op_step step = op_isa_x86_64.examine(search->reader, code + at,
+		const struct op_step step = op_set_x86_64.examine(search->reader, code + at,
 								  size - at, start + at, false);
 		if (step.takes_address && needs_stand_in(search, step.takes_address))
 			OP_TRY(remember(search, step.takes_address - search->page.base, routine));

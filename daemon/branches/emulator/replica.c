@@ -7,15 +7,15 @@ enum {
 	LONGEST_BLOCK = 2 * OP_PAGE_BYTES,
 };
 
-static const struct op_isa *const isas[OP_ISA_COUNT] = {
-	[OP_ISA_X86_64] = &op_isa_x86_64,
-	[OP_ISA_AARCH64] = &op_isa_aarch64,
-	[OP_ISA_ARM] = &op_isa_arm,
+static const struct op_instruction_set *const isas[OP_SET_COUNT] = {
+	[OP_SET_X86_64] = &op_set_x86_64,
+	[OP_SET_AARCH64] = &op_set_aarch64,
+	[OP_SET_ARM] = &op_set_arm,
 };
 
 void op_lore_release(struct op_lore *lore)
 {
-	for (size_t i = 0; i < OP_ISA_COUNT; i++) {
+	for (size_t i = 0; i < OP_SET_COUNT; i++) {
 		op_reader_release(&lore->readers[i][0]);
 		op_reader_release(&lore->readers[i][1]);
 	}
@@ -28,7 +28,7 @@ struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
 	OP_SCOPED(op_replica) replica = calloc(1, sizeof *replica);
 	if (!replica)
 		return op_error_no_memory();
-	replica->isa_id = (enum op_isa_id)leg->registers.isa;
+	replica->isa_id = (enum op_set_id)leg->registers.isa;
 	replica->isa = isas[replica->isa_id];
 	replica->code_key = leg->code_key;
 	replica->lore = lore;
@@ -79,7 +79,7 @@ uint64_t op_replica_register(const struct op_replica *replica, int id)
 /* Starting from the pristine state clears Arm's exclusive monitor, as stopping the thread did. */
 uint64_t op_replica_load(struct op_replica *replica, const struct op_leg *leg)
 {
-	const struct op_isa *isa = replica->isa;
+	const struct op_instruction_set *isa = replica->isa;
 	const int hidden = leg->after_system_call ? isa->hidden_at_calls : 0;
 	const uint64_t kept = hidden ? op_replica_register(replica, hidden) : 0;
 	uc_context_restore(replica->engine, replica->pristine);
@@ -108,14 +108,14 @@ uint64_t op_replica_fingerprint(const struct op_replica *replica)
 static const struct op_routine *stand_in_at(struct op_replica *replica, uint64_t address)
 {
 	struct op_memory *memory = &replica->memory;
-	if (replica->isa_id != OP_ISA_X86_64) {
+	if (replica->isa_id != OP_SET_X86_64) {
 		memory->new_code.count = 0;
 		return NULL;
 	}
 	while (memory->new_code.count && !memory->too_late) {
 		const struct op_code_page page = memory->new_code.items[--memory->new_code.count];
 		op_error_free(op_libraries_find(&replica->lore->libraries, memory,
-						replica->lore->readers[OP_ISA_X86_64], page,
+						replica->lore->readers[OP_SET_X86_64], page,
 						&replica->stand_ins));
 		if (memory->too_late) /* for the next burst */
 			op_error_free(op_vec_push(&memory->new_code, page));
@@ -148,7 +148,7 @@ static void examine(struct op_replica *replica, struct op_block *block)
 const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address, uint32_t size)
 {
 	size_t mode = 0;
-	if (replica->isa_id == OP_ISA_ARM)
+	if (replica->isa_id == OP_SET_ARM)
 		uc_query(replica->engine, UC_QUERY_MODE, &mode);
 	const struct op_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
 	struct op_block *block = op_table_find(&replica->blocks, &key);

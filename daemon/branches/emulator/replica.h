@@ -6,7 +6,7 @@
 
 /* What replicas share. All zeroes is a start. */
 struct op_lore {
-	struct op_reader readers[OP_ISA_COUNT][2]; /* the second is for Thumb */
+	struct op_reader readers[OP_SET_COUNT][2]; /* the second is for Thumb */
 	struct op_libraries libraries;
 };
 
@@ -25,8 +25,8 @@ struct op_block {
 };
 
 struct op_replica {
-	const struct op_isa *isa;
-	enum op_isa_id isa_id;
+	const struct op_instruction_set *isa;
+	enum op_set_id isa_id;
 	uint64_t code_key;
 	uc_engine *engine;
 	uc_context *pristine;

@@ -3,15 +3,15 @@
 
 #include <stdint.h>
 
-enum op_isa_id {
-	OP_ISA_X86_64,
-	OP_ISA_AARCH64,
-	OP_ISA_ARM,
-	OP_ISA_COUNT
+enum op_set_id {
+	OP_SET_X86_64,
+	OP_SET_AARCH64,
+	OP_SET_ARM,
+	OP_SET_COUNT
 };
 
 struct op_registers {
-	uint64_t isa; /* enum op_isa_id */
+	uint64_t isa; /* enum op_set_id */
 	uint64_t pc;
 	uint64_t general[32]; /* by their numbers in instructions; AArch64's SP is 31 */
 	uint64_t flags;       /* RFLAGS, PSTATE or CPSR */

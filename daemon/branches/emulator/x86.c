@@ -171,7 +171,7 @@ static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, si
 	return step;
 }
 
-const struct op_isa op_isa_x86_64 = {
+const struct op_instruction_set op_set_x86_64 = {
 	.arch = UC_ARCH_X86,
 	.mode = UC_MODE_64,
 	.cpu_model = UC_CPU_X86_BROADWELL,

@@ -35,7 +35,7 @@ static bool read_wide(pid_t tid, const union general *general, struct op_registe
 		uint8_t v[512];
 		uint32_t fpsr, fpcr, padding[2];
 	} fp = { 0 };
-	*out = (struct op_registers){ .isa = OP_ISA_AARCH64,
+	*out = (struct op_registers){ .isa = OP_SET_AARCH64,
 				      .pc = general->wide.pc,
 				      .flags = general->wide.pstate };
 	if (!read_set(tid, NT_PRFPREG, &fp, sizeof fp) ||
@@ -59,7 +59,7 @@ static bool read_narrow(pid_t tid, const union general *general, struct op_regis
 	if (!read_set(tid, NT_ARM_TLS, &thread_pointer, sizeof thread_pointer) &&
 	    ptrace(GET_THREAD_AREA, tid, NULL, &thread_pointer))
 		return false;
-	*out = (struct op_registers){ .isa = OP_ISA_ARM,
+	*out = (struct op_registers){ .isa = OP_SET_ARM,
 				      .pc = general->narrow.r[15],
 				      .flags = general->narrow.cpsr,
 				      .thread_pointer = thread_pointer,
@@ -82,7 +82,7 @@ bool op_native_read(pid_t tid, struct op_registers *out)
 bool op_native_was_interrupted(const struct op_registers *registers)
 {
 	const uint64_t result = registers->general[0];
-	const uint64_t code = registers->isa == OP_ISA_ARM ? (uint32_t)-result : -result;
+	const uint64_t code = registers->isa == OP_SET_ARM ? (uint32_t)-result : -result;
 	return code == EINTR || (code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE);
 }
 
