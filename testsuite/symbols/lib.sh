@@ -81,3 +81,26 @@ expect_nameless() { # FULL ARGUMENT...
 	expect_exit 0 symbolize "$@" name "$(offset_of "$full" hot)"
 	expect_match out ' \?\?$'
 }
+
+# build_spin OUTPUT [ARGUMENT...]: a program that spends 150 ms in hot(), between two neighbours.
+build_spin() {
+	cat >spin.c <<-'END'
+		#include "testsuite/workloads/spin.h"
+		#define KEEP __attribute__((noinline, used))
+		KEEP void before(void) { spin_for(1); }
+		#ifdef FAR
+		__attribute__((section(".far")))
+		#endif
+		KEEP static void hot(void) { spin_until(150); }
+		KEEP void after(void) { spin_for(2); }
+		int main(void) { hot(); return 0; }
+	END
+	built=$1
+	shift
+	compile "$built" spin.c -fno-toplevel-reorder "$@"
+}
+
+record() { # COMMAND...: as $SESSION's current session
+	needs_root
+	expect_exit 0 operf --session-dir="$SESSION" "$@"
+}
