@@ -1,0 +1,151 @@
+#include "pp/oparchive/archive.h"
+#include "pp/profile/functions.h"
+
+struct packer {
+	struct op_profile *profile;
+	const struct op_output *output; /* or NULL */
+	struct op_strings listed;
+	char *last_name; /* where the file before went */
+};
+
+static void packer_release(struct packer *packer)
+{
+	op_strings_release(&packer->listed);
+	free(packer->last_name);
+}
+
+OP_PRINTF(3)
+static struct op_error *pack(struct packer *packer, const char *source, const char *name_format,
+			     ...)
+{
+	va_list arguments;
+	va_start(arguments, name_format);
+	OP_AUTO_FREE char *name = op_text_vformat(name_format, arguments);
+	va_end(arguments);
+	if (!name)
+		return op_error_no_memory();
+	free(OP_MOVE(packer->last_name));
+	if (packer->output)
+		return op_output_add(packer->output, source, name, &packer->last_name);
+
+	packer->last_name = OP_MOVE(name);
+	if (op_strings_contain(&packer->listed, source))
+		return NULL;
+	OP_TRY(op_strings_add(&packer->listed, source));
+	return op_archive_list(source);
+}
+
+/* The directory part of a name, with its slash. */
+static char *directory_of(const char *name)
+{
+	return strndup(name, (size_t)(op_text_base_name(name) - name));
+}
+
+/* Where the image ran; for one that has only a label, where its kind is usually kept. */
+static char *home_of(const struct op_image *image, const char *source)
+{
+	const char *path = image->paths.items[0];
+	if (image->kind == OP_IMAGE_FILE)
+		return strdup(path);
+	const char *directory = image->kind == OP_IMAGE_KERNEL ? "boot" : "lib/modules";
+	const bool is_label = *path != '/' || op_text_base_name(path) == path + 1 ||
+			      !strcmp(path, OP_NAME_KALLSYMS);
+	return is_label ? op_text_format("%s/%s", directory, op_text_base_name(source))
+			: strdup(path);
+}
+
+/* Called just after the debug file has been packed. */
+static struct op_error *pack_companions(struct packer *packer, struct op_binary *binary)
+{
+	OP_LOCAL(op_companions) companions = { 0 };
+	OP_AUTO_FREE char *directory = directory_of(packer->last_name);
+	OP_TRY(directory ? op_binary_companions(binary, &companions) : op_error_no_memory());
+	for (size_t i = 0; i < companions.names.count; i++) {
+		const char *name = companions.names.items[i];
+		const char *path = companions.paths.items[i];
+		if (*path)
+			OP_TRY(pack(packer, path, "%s%s", directory, name));
+		if (!*path || *name == '/' || strstr(name, "../"))
+			OP_TRY(op_profile_warn(packer->profile,
+					       "warning: %s %s, so the archive will not show its "
+					       "inlined functions.",
+					       name,
+					       *path ? "is only looked for at that path"
+						     : "could not be found"));
+	}
+	return NULL;
+}
+
+/* Kernel symbols from perf's cache are laid out as they are there. */
+static struct op_error *pack_kallsyms(struct packer *packer, const struct op_binary *binary)
+{
+	size_t count = 0;
+	const struct op_attempt *attempts = op_binary_attempts(binary, &count);
+	for (size_t i = 0; i < count; i++) {
+		const char *name = strstr(attempts[i].place, "/.build-id/");
+		if (name && attempts[i].verdict == OP_VERDICT_USED &&
+		    op_text_ends_with(name, "/kallsyms"))
+			OP_TRY(pack(packer, attempts[i].place, "%s", name));
+	}
+	return NULL;
+}
+
+static struct op_error *pack_image(struct packer *packer, uint32_t id)
+{
+	struct op_binary *binary = NULL;
+	OP_TRY(op_profile_binary(packer->profile, id, &binary));
+	OP_TRY(pack_kallsyms(packer, binary));
+	const char *code = op_binary_path(binary, OP_FILE_CODE);
+	const char *symbols = op_binary_path(binary, OP_FILE_SYMBOLS);
+	const char *debug = op_binary_path(binary, OP_FILE_DEBUG);
+	const char *any = code ? code : symbols;
+	if (!any && !debug)
+		return NULL;
+
+	OP_AUTO_FREE char *home =
+		home_of(&packer->profile->session.images.items[id], any ? any : debug);
+	if (!home)
+		return op_error_no_memory();
+	if (code)
+		OP_TRY(pack(packer, code, "%s", home));
+	OP_AUTO_FREE char *directory = directory_of(code ? packer->last_name : home);
+	if (!directory)
+		return op_error_no_memory();
+	if (debug && debug != code)
+		OP_TRY(pack(packer, debug, "%s.debug/%s", directory, op_text_base_name(debug)));
+	if (debug)
+		OP_TRY(pack_companions(packer, binary));
+	if (symbols && symbols != code && symbols != debug)
+		OP_TRY(pack(packer, symbols, "%s.debug/%s", directory, op_text_base_name(symbols)));
+	return NULL;
+}
+
+static struct op_error *mark_images(const struct op_session *session, bool *wanted)
+{
+	OP_AUTO_FREE bool *seen = calloc(session->frames.count + 1, sizeof *seen);
+	if (!seen)
+		return op_error_no_memory();
+	OP_VEC_EACH(count, &session->counts)
+		wanted[count->key.image] = true;
+	OP_VEC_EACH(branch, &session->branches)
+		wanted[branch->key.from_image] = wanted[branch->key.to_image] = true;
+	OP_VEC_EACH(stack, &session->stacks) {
+		for (uint32_t at = stack->key.leaf; at != OP_NONE && !seen[at];
+		     at = session->frames.items[at].key.parent) {
+			seen[at] = true;
+			wanted[session->frames.items[at].key.image] = true;
+		}
+	}
+	return NULL;
+}
+
+struct op_error *op_archive_binaries(struct op_profile *profile, const struct op_output *output)
+{
+	OP_LOCAL(packer) packer = { .profile = profile, .output = output };
+	OP_AUTO_FREE bool *wanted = calloc(profile->session.images.count + 1, sizeof *wanted);
+	OP_TRY(wanted ? mark_images(&profile->session, wanted) : op_error_no_memory());
+	for (uint32_t id = 0; id < profile->session.images.count; id++)
+		if (wanted[id])
+			OP_TRY(pack_image(&packer, id));
+	return NULL;
+}

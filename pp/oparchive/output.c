@@ -1,0 +1,212 @@
+#include "pp/oparchive/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+enum {
+	CHUNK_BYTES = 64 * 1024,
+	MOST_BUILDS = 10000,
+};
+
+struct op_error *op_output_open(const char *path, struct op_output *out)
+{
+	OP_TRY(op_file_make_dirs(path, 0777));
+	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct stat status;
+	struct stat root;
+	if (fd < 0 || fstat(fd, &status) || stat("/", &root))
+		return op_error_sys(errno, "cannot write an archive to %s", path);
+	if (status.st_dev == root.st_dev && status.st_ino == root.st_ino)
+		return op_error_suggest(op_error_new("an archive cannot be written to /"),
+					"give --output-directory a directory of its own");
+	*out = (struct op_output){ .path = path, .fd = op_move_fd(&fd) };
+	return NULL;
+}
+
+void op_output_release(struct op_output *output)
+{
+	if (output->path)
+		close(output->fd);
+}
+
+/* The name without "." and "..", and with no slash at either end. */
+static struct op_error *make_plain(const char *name, struct op_buffer *out)
+{
+	OP_LOCAL(op_strings) parts = { 0 };
+	OP_TRY(op_strings_split(&parts, name, '/'));
+	OP_VEC_EACH(part, &parts)
+		if (strcmp(*part, ".") != 0 && strcmp(*part, "..") != 0)
+			op_buffer_printf(out, "%s%s", out->size ? "/" : "", *part);
+	if (!out->size)
+		op_buffer_printf(out, "unnamed");
+	return op_buffer_check(out);
+}
+
+/* Opens the directory that the first `length` characters of a plain name stand for. */
+static struct op_error *descend(const struct op_output *output, const char *name, size_t length,
+				int *out)
+{
+	OP_AUTO_FREE char *directory = strndup(name, length);
+	OP_LOCAL(op_strings) parts = { 0 };
+	OP_TRY(directory ? op_strings_split(&parts, directory, '/') : op_error_no_memory());
+	OP_AUTO_CLOSE int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
+	OP_VEC_EACH(part, &parts) {
+		OP_AUTO_CLOSE int parent = op_move_fd(&fd);
+		if (!mkdirat(parent, *part, 0777) || errno == EEXIST)
+			fd = openat(parent, *part, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		if (fd < 0)
+			return op_error_suggest(
+				op_error_sys(errno, "cannot make %s/%s", output->path, directory),
+				"give --output-directory a new directory that you may write to");
+	}
+	*out = op_move_fd(&fd);
+	return NULL;
+}
+
+struct op_error *op_output_make_directory(const struct op_output *output, const char *name)
+{
+	OP_LOCAL(op_buffer) plain = { 0 };
+	OP_TRY(make_plain(name, &plain));
+	OP_AUTO_CLOSE int fd = -1;
+	return descend(output, op_buffer_text(&plain), plain.size, &fd);
+}
+
+struct source {
+	const char *path;
+	int fd;
+	struct stat status;
+};
+
+static void source_release(struct source *source)
+{
+	op_close_scoped(&source->fd);
+}
+
+static struct op_error *open_source(struct source *source)
+{
+	source->fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (source->fd < 0 || fstat(source->fd, &source->status))
+		return op_error_sys(errno, "cannot read %s", source->path);
+	if (!S_ISREG(source->status.st_mode))
+		return op_error_new("%s is not a regular file", source->path);
+	return NULL;
+}
+
+static size_t chunk_at(const struct source *source, off_t offset)
+{
+	return (size_t)OP_MIN(source->status.st_size - offset, CHUNK_BYTES);
+}
+
+static struct op_error *copy_bytes(const struct source *source, int fd, const char *name)
+{
+	char bytes[CHUNK_BYTES];
+	for (off_t at = 0; at < source->status.st_size; at += CHUNK_BYTES) {
+		const size_t size = chunk_at(source, at);
+		OP_TRY(op_file_pread(source->fd, source->path, (uint64_t)at, bytes, size));
+		OP_TRY(op_file_write(fd, name, bytes, size));
+	}
+	/* opannotate compares the times of a binary and its sources. */
+	const struct timespec times[] = { source->status.st_atim, source->status.st_mtim };
+	futimens(fd, times);
+	return NULL;
+}
+
+static struct op_error *write_copy(const struct op_output *output, const struct source *source,
+				   int dir_fd, const char *name)
+{
+	OP_AUTO_FREE char *shown = op_text_format("%s/%s", output->path, name);
+	OP_AUTO_FREE char *draft = op_text_format(".oparchive-%ld", (long)getpid());
+	if (!shown || !draft)
+		return op_error_no_memory();
+	const int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			      (source->status.st_mode & 0777) | S_IRUSR | S_IWUSR);
+	if (fd < 0)
+		return op_error_sys(errno, "cannot write %s", shown);
+	struct op_error *err = copy_bytes(source, fd, shown);
+	if (close(fd) && !err)
+		err = op_error_sys(errno, "cannot write %s", shown);
+	if (!err && renameat(dir_fd, draft, dir_fd, op_text_base_name(name)))
+		err = op_error_sys(errno, "cannot write %s", shown);
+	if (err)
+		unlinkat(dir_fd, draft, 0);
+	return err;
+}
+
+static struct op_error *open_parent(const struct op_output *output, const char *name, int *out)
+{
+	return descend(output, name, (size_t)(op_text_base_name(name) - name), out);
+}
+
+struct op_error *op_output_replace(const struct op_output *output, const char *source_path,
+				   const char *name)
+{
+	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
+	OP_LOCAL(op_buffer) plain = { 0 };
+	OP_AUTO_CLOSE int dir_fd = -1;
+	OP_TRY(open_source(&source));
+	OP_TRY(make_plain(name, &plain));
+	OP_TRY(open_parent(output, op_buffer_text(&plain), &dir_fd));
+	return write_copy(output, &source, dir_fd, op_buffer_text(&plain));
+}
+
+static bool has_same_bytes(const struct source *source, int dir_fd, const char *name)
+{
+	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
+	char ours[CHUNK_BYTES];
+	char theirs[CHUNK_BYTES];
+	for (off_t at = 0; at < source->status.st_size; at += CHUNK_BYTES) {
+		const size_t size = chunk_at(source, at);
+		if (pread(source->fd, ours, size, at) != (ssize_t)size ||
+		    pread(fd, theirs, size, at) != (ssize_t)size || memcmp(ours, theirs, size) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* Leaves *placed false if something else has the name, or that of a directory on the way. */
+static struct op_error *place_at(const struct op_output *output, const struct source *source,
+				 const char *name, bool last_chance, bool *placed)
+{
+	OP_AUTO_CLOSE int dir_fd = -1;
+	OP_SCOPED(op_error) err = open_parent(output, name, &dir_fd);
+	if (err)
+		return !last_chance && (err->errnum == ENOTDIR || err->errnum == ELOOP)
+			       ? NULL
+			       : OP_MOVE(err);
+	struct stat status;
+	if (fstatat(dir_fd, op_text_base_name(name), &status, AT_SYMLINK_NOFOLLOW)) {
+		*placed = true;
+		return write_copy(output, source, dir_fd, name);
+	}
+	*placed = S_ISREG(status.st_mode) && status.st_size == source->status.st_size &&
+		  has_same_bytes(source, dir_fd, op_text_base_name(name));
+	return NULL;
+}
+
+struct op_error *op_output_add(const struct op_output *output, const char *source_path,
+			       const char *name, char **final_name)
+{
+	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
+	OP_LOCAL(op_buffer) buffer = { 0 };
+	OP_TRY(open_source(&source));
+	OP_TRY(make_plain(name, &buffer));
+	const char *plain = op_buffer_text(&buffer);
+
+	const bool reserved = op_text_starts_with(plain, OP_ARCHIVE_SESSION_DIR "/");
+	for (unsigned build = reserved; build < MOST_BUILDS; build++) {
+		OP_AUTO_FREE char *choice =
+			build ? op_text_format("other-builds/%u/%s", build, plain) : strdup(plain);
+		bool placed = false;
+		OP_TRY(choice ? place_at(output, &source, choice, build > 1, &placed)
+			      : op_error_no_memory());
+		if (placed) {
+			*final_name = OP_MOVE(choice);
+			return NULL;
+		}
+	}
+	return op_error_new("%s holds too many builds of %s", output->path, plain);
+}

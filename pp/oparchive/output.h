@@ -1,0 +1,30 @@
+/* The directory that an archive is written to. Names come from a session and are not trusted: ".."
+ * leads nowhere, and no link inside the directory is followed, so nothing lands outside it. */
+#pragma once
+
+#include "libop/base/error.h"
+
+/* Where sessions go, and so where binaries may not. */
+#define OP_ARCHIVE_SESSION_DIR "var/lib/oprofile"
+
+struct op_output {
+	const char *path; /* borrowed */
+	int fd;
+};
+
+/* Creates the directory if need be. Refuses "/". */
+OP_MUST_CHECK struct op_error *op_output_open(const char *path, struct op_output *out);
+void op_output_release(struct op_output *output);
+
+/* Makes a directory inside, and its parents. */
+OP_MUST_CHECK struct op_error *op_output_make_directory(const struct op_output *output,
+							const char *name);
+
+/* Copies a file to `name`, whole or not at all, in place of what is there. */
+OP_MUST_CHECK struct op_error *op_output_replace(const struct op_output *output, const char *source,
+						 const char *name);
+
+/* The same, but replaces nothing: if other bytes are at `name`, the copy goes to
+ * "other-builds/N/name". Gives the name that it got, which the caller frees. */
+OP_MUST_CHECK struct op_error *op_output_add(const struct op_output *output, const char *source,
+					     const char *name, char **final_name);

@@ -1,0 +1,102 @@
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "libop/base/escape.h"
+#include "libop/store/store.h"
+#include "pp/oparchive/archive.h"
+
+#define SAMPLES OP_ARCHIVE_SESSION_DIR "/samples"
+
+struct op_error *op_archive_list(const char *path)
+{
+	OP_LOCAL(op_buffer) line = { 0 };
+	op_escape_text(&line, path);
+	puts(op_buffer_text(&line));
+	return op_buffer_check(&line);
+}
+
+static bool is_same_directory(const char *a, const char *b)
+{
+	struct stat first;
+	struct stat second;
+	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+/* An earlier copy goes only once the new one is whole. */
+static struct op_error *replace_session(const char *path, const char *copy)
+{
+	OP_AUTO_FREE char *draft = op_text_format("%s.oparchive-%ld", copy, (long)getpid());
+	struct stat status;
+	if (!draft)
+		return op_error_no_memory();
+	if (lstat(copy, &status))
+		return op_store_copy(path, copy);
+	if (!S_ISDIR(status.st_mode) || !lstat(draft, &status))
+		return op_error_suggest(op_error_new("%s is in the way of the session", copy),
+					"give --output-directory a new directory");
+
+	OP_TRY(op_store_copy(path, draft));
+	struct op_error *err = op_store_discard(copy);
+	if (err)
+		op_error_free(op_store_discard(draft));
+	else if (rename(draft, copy))
+		err = op_error_sys(errno, "cannot rename %s to %s", draft, copy);
+	return err;
+}
+
+static struct op_error *copy_session(const struct op_profile *profile, const char *path,
+				     const char *samples, struct op_strings *copies)
+{
+	OP_AUTO_FREE char *real = realpath(path, NULL);
+	if (!real)
+		return op_error_sys(errno, "cannot read %s", path);
+	OP_AUTO_FREE char *copy = op_text_format("%s/%s", samples, op_text_base_name(real));
+	if (!copy)
+		return op_error_no_memory();
+	if (op_strings_contain(copies, copy))
+		return op_error_suggest(
+			op_error_new("two of the sessions are called %s", op_text_base_name(real)),
+			"archive them one at a time, to different directories");
+	OP_VEC_EACH(original, &profile->session_paths)
+		if (is_same_directory(*original, copy))
+			return op_error_suggest(
+				op_error_new("%s would be archived onto itself", copy),
+				"give --output-directory another directory");
+	OP_TRY(replace_session(path, copy));
+	return op_strings_add(copies, copy);
+}
+
+static struct op_error *copy_extra(const struct op_profile *profile, const struct op_output *output,
+				   const char *name)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/%s", profile->session_dir, name);
+	OP_AUTO_FREE char *target = op_text_format(OP_ARCHIVE_SESSION_DIR "/%s", name);
+	struct stat status;
+	if (!path || !target)
+		return op_error_no_memory();
+	/* Not through a link: in a session from elsewhere it could name any of this user's files.
+	 */
+	if (lstat(path, &status) || !S_ISREG(status.st_mode) || access(path, R_OK))
+		return NULL;
+	return output ? op_output_replace(output, path, target) : op_archive_list(path);
+}
+
+struct op_error *op_archive_sessions(const struct op_profile *profile,
+				     const struct op_output *output, struct op_strings *copies)
+{
+	if (output)
+		OP_TRY(op_output_make_directory(output, SAMPLES));
+	OP_AUTO_FREE char *samples =
+		output ? op_text_format("%s%s/" SAMPLES, *output->path == '/' ? "" : "./",
+					output->path)
+		       : NULL;
+	if (output && !samples)
+		return op_error_no_memory();
+	OP_VEC_EACH(path, &profile->session_paths)
+		OP_TRY(output ? copy_session(profile, *path, samples, copies)
+			      : op_archive_list(*path));
+	OP_TRY(copy_extra(profile, output, "abi"));
+	return copy_extra(profile, output, "samples/oprofiled.log");
+}
