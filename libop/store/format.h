@@ -1,0 +1,48 @@
+/* The numbers of the stored format, which oprofile-session(5) describes. None may ever change. */
+#pragma once
+
+#include <stdint.h>
+
+#define OP_FORMAT_MAGIC "\x89OPS\r\n\x1a\n"
+#define OP_FORMAT_MAGIC_BYTES 8
+#define OP_FORMAT_VERSION 1
+#define OP_FORMAT_HEADER_BYTES 16 /* magic, version, size of the chunks */
+#define OP_FORMAT_CHECKSUM_BYTES 8
+
+/* A chunk's tag is twice its type, plus one if a reader must understand it. */
+enum op_chunk {
+	/* Tables of length-prefixed rows, which others refer to by position. */
+	OP_CHUNK_RECORDINGS = 0,
+	OP_CHUNK_SPANS = 1,
+	OP_CHUNK_EVENTS = 2,
+	OP_CHUNK_IMAGES = 3,
+	OP_CHUNK_CONTEXTS = 4,
+	OP_CHUNK_LEDGER = 5,
+	OP_CHUNK_MANIFEST = 6,
+	OP_CHUNK_FILES = 7,
+	OP_CHUNK_PARTS = 8,
+
+	/* Packed rows. */
+	OP_CHUNK_FRAMES = 9,
+	OP_CHUNK_COUNTS = 10,
+	OP_CHUNK_BRANCHES = 11,
+	OP_CHUNK_STACKS = 12,
+	OP_CHUNK_SYMBOLS = 13,
+	OP_CHUNK_CONTENTS = 14,
+};
+
+#define OP_TABLE_CHUNKS (OP_CHUNK_PARTS + 1)
+
+/* In a stored branch, above enum op_branch_flag: the optional fields that follow. */
+#define OP_BRANCH_FLAG_BITS 7
+#define OP_BRANCH_ELSEWHERE 8
+#define OP_BRANCH_JUDGED 16
+
+/* Limits. A writer refuses to pass them, and to a reader more is malformed. */
+#define OP_MOST_FRAGMENT_BYTES (UINT32_C(1) << 28)
+#define OP_MOST_ROWS (UINT32_C(1) << 22) /* in one table of one fragment, and frames */
+#define OP_MOST_EVENTS 4096              /* in a session */
+#define OP_MOST_STACK_DEPTH 16384
+#define OP_MOST_STRINGS 256    /* an image's paths, a recording's notes */
+#define OP_MOST_SECTIONS 65536 /* an image's segments, and its anchors */
+#define OP_MOST_SEQUENCE (UINT64_C(1) << 62)

@@ -1,0 +1,173 @@
+#include "libop/store/rewrite.h"
+
+#include "libop/store/encode.h"
+#include "libop/store/fold.h"
+
+/* A fragment ends with the span that brings it to the first number of rows, or in the middle of one
+ * at the second. A key may then be in two fragments, which costs only space. */
+#define ENOUGH_ROWS 8192
+#define MOST_ROWS 32768
+
+struct rewrite {
+	struct op_pass *pass;
+	struct op_listed_file file;
+	int fd;
+	struct op_session body;
+	uint32_t span;           /* the last that was added to */
+	struct op_session saved; /* the image's symbols, kept for the last fragment */
+};
+
+static void rewrite_release(struct rewrite *rewrite)
+{
+	op_close_scoped(&rewrite->fd);
+	op_session_release(&rewrite->body);
+	op_session_release(&rewrite->saved);
+}
+
+void op_pass_release(struct op_pass *pass)
+{
+	op_aged_release(&pass->aged);
+	op_session_release(&pass->strays);
+	op_places_release(&pass->places);
+}
+
+static bool is_key(const struct rewrite *rewrite, struct op_digest key)
+{
+	return !memcmp(&rewrite->file.key, &key, sizeof key);
+}
+
+static bool is_stacks(const struct rewrite *rewrite)
+{
+	return is_key(rewrite, (struct op_digest){ 0 });
+}
+
+static size_t rows_of(const struct op_session *body)
+{
+	return body->counts.count + body->branches.count + body->stacks.count + body->frames.count;
+}
+
+static struct op_member choose_name(const struct rewrite *rewrite)
+{
+	const uint64_t generation = rewrite->pass->aged.manifest.generation;
+	if (is_stacks(rewrite))
+		return op_member_stacks(generation);
+	const struct op_session *body = &rewrite->body;
+	const struct op_image_id *id = op_table_find(&body->image_ids, &rewrite->file.key);
+	return op_member_samples(
+		id ? body->images.items[op_table_id(&body->image_ids, id)].paths.items[0] : "",
+		&rewrite->file.key, generation);
+}
+
+static struct op_error *write_body(struct rewrite *rewrite)
+{
+	struct op_pass *pass = rewrite->pass;
+	struct op_listed_file *file = &rewrite->file;
+	struct op_session *head = &pass->aged.manifest.head;
+	const struct op_session *exact = &pass->all->whole.head;
+	while (head->events.count < exact->events.count)
+		OP_TRY(op_vec_push(&head->events, exact->events.items[head->events.count]));
+
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_TRY(op_encode(&(struct op_encoding){ .head = head, .body = &rewrite->body }, &bytes));
+	if (!file->size) {
+		file->member = choose_name(rewrite);
+		if (!pass->dry)
+			OP_TRY(op_directory_create(pass->dir, file->member.name, &rewrite->fd));
+	}
+	file->size += bytes.size;
+	OP_VEC_EACH(row, &rewrite->body.counts)
+		file->samples += row->tally.samples;
+	OP_VEC_EACH(row, &rewrite->body.stacks)
+		file->samples += row->tally.samples;
+	return pass->dry ? NULL
+			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
+}
+
+static struct op_error *fold_body(struct rewrite *rewrite)
+{
+	struct op_pass *pass = rewrite->pass;
+	if (!pass->folding)
+		return NULL;
+	const struct op_folding folding = {
+		.least = pass->aged.least.items,
+		.ledger = &pass->aged.manifest.head,
+		.strays = is_key(rewrite, op_fold_other_key()) ? NULL : &pass->strays,
+	};
+	OP_TRY(op_fold_rare(&rewrite->body, &folding));
+	return op_places_add(&pass->places, &rewrite->body);
+}
+
+static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
+{
+	struct rewrite *rewrite = argument;
+	*emptied = rows_of(&rewrite->body) >= (span == rewrite->span ? MOST_ROWS : ENOUGH_ROWS);
+	rewrite->span = span;
+	if (!*emptied)
+		return NULL;
+	OP_TRY(fold_body(rewrite));
+	if (rows_of(&rewrite->body))
+		OP_TRY(write_body(rewrite));
+	op_session_release(&rewrite->body);
+	return NULL;
+}
+
+static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piece *piece)
+{
+	struct op_union *all = rewrite->pass->all;
+	struct op_source *source = &all->sources.items[piece->source];
+	const bool stacks = is_stacks(rewrite);
+	const struct op_intake intake = { .body = &rewrite->body,
+					  .counts = !stacks,
+					  .branches = !stacks,
+					  .stacks = stacks,
+					  .one_image = piece->frame != OP_NONE,
+					  .image = piece->image,
+					  .saved = &rewrite->saved,
+					  .before_chunk = before_chunk,
+					  .argument = rewrite };
+	if (piece->frame != OP_NONE)
+		return op_union_take_frame(all, source, piece->frame, &intake);
+	return op_union_take_file(
+		all, source, op_table_find(&source->snapshot.manifest.files, &piece->key), &intake);
+}
+
+/* Sets *any if the body now has symbols or contents to be written. */
+static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
+{
+	const struct op_pass *pass = rewrite->pass;
+	const bool sampled = rewrite->file.size || rows_of(&rewrite->body);
+	OP_VEC_EACH(image, &rewrite->saved.images) {
+		if (pass->folding)
+			OP_TRY(op_places_prune(&pass->places, image));
+		const bool unneeded = pass->folding && !sampled &&
+				      (image->kind == OP_IMAGE_FILE || !image->symbols.count);
+		if (unneeded || (!image->symbols.count && !image->contents.size))
+			continue;
+		uint32_t id = 0;
+		OP_TRY(op_session_add_image(&rewrite->body, image, &id));
+		*any = true;
+	}
+	return NULL;
+}
+
+struct op_error *op_rewrite(struct op_pass *pass, const struct op_digest *key,
+			    const struct op_piece *pieces, size_t count)
+{
+	OP_LOCAL(rewrite) rewrite = { .pass = pass, .file.key = *key, .fd = -1 };
+	if (is_key(&rewrite, op_fold_other_key())) {
+		rewrite.body = pass->strays;
+		pass->strays = (struct op_session){ 0 };
+	}
+	for (size_t i = 0; i < count; i++)
+		OP_TRY(take_piece(&rewrite, &pieces[i]));
+	OP_TRY(fold_body(&rewrite));
+	bool has_saved = false;
+	OP_TRY(add_saved(&rewrite, &has_saved));
+	if (has_saved || rows_of(&rewrite.body))
+		OP_TRY(write_body(&rewrite));
+	if (!rewrite.file.size)
+		return NULL;
+	if (!pass->dry)
+		OP_TRY(op_directory_sync_file(pass->dir, rewrite.file.member.name, rewrite.fd));
+	return op_manifest_add_file(&pass->aged.manifest, &rewrite.file);
+}

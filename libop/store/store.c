@@ -1,0 +1,322 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/store/age.h"
+#include "libop/store/encode.h"
+#include "libop/store/writer.h"
+
+#define DIRECTORY_MODE 0750
+
+/* A journal smaller than the first is not worth a checkpoint. One larger than the second slows
+ * reports, and its index would fill the recorder's memory. */
+#define LEAST_JOURNAL_BYTES (UINT64_C(256) << 10)
+#define MOST_JOURNAL_BYTES (UINT64_C(4) << 20)
+
+static void detach(struct op_store *store)
+{
+	op_close_scoped(&store->journal_fd);
+	store->journal_fd = -1;
+	op_places_release(&store->held);
+}
+
+static void unlock(struct op_store *store)
+{
+	detach(store);
+	/* A forked child may still have the descriptor. */
+	if (store->dir_fd >= 0)
+		flock(store->dir_fd, LOCK_UN);
+	op_close_scoped(&store->dir_fd);
+	store->dir_fd = -1;
+}
+
+void op_store_free(struct op_store *store)
+{
+	if (!store)
+		return;
+	unlock(store);
+	free(store->path);
+	free(store);
+}
+
+static struct op_error *lock(struct op_store *store, bool create)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	if (create)
+		OP_TRY(op_file_make_dirs(store->path, DIRECTORY_MODE));
+	OP_TRY(op_directory_open(store->path, &fd));
+
+	/* NFS cannot lock a directory, and that is no reason not to record. */
+	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return op_error_suggest(
+			op_error_sys(EBUSY, "another program is writing to %s", store->path),
+			"wait for it to end, or choose another --session-dir");
+	store->dir_fd = op_move_fd(&fd);
+	return NULL;
+}
+
+struct op_error *op_store_lock(const char *path, bool create, struct op_store **out)
+{
+	OP_SCOPED(op_store) store = malloc(sizeof *store);
+	if (!store)
+		return op_error_no_memory();
+	*store = (struct op_store){ .dir_fd = -1, .journal_fd = -1 };
+	OP_AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+	store->path = here ? op_text_format("%s/%s", here, path) : strdup(path);
+	if (!store->path)
+		return op_error_no_memory();
+	OP_TRY(lock(store, create));
+	*out = OP_MOVE(store);
+	return NULL;
+}
+
+static bool is_same_file(int fd, int dir_fd, const char *name, int flags)
+{
+	struct stat opened;
+	struct stat named;
+	return fd >= 0 && !fstat(fd, &opened) && !fstatat(dir_fd, name, &named, flags) &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+struct op_error *op_store_survey(struct op_store *store, struct op_union *all)
+{
+	struct op_snapshot *snapshot = NULL;
+	all->rewriting = true;
+	OP_TRY(op_union_add(all, &snapshot));
+	OP_TRY(op_snapshot_take(snapshot, op_store_directory(store)));
+	return snapshot->extended
+		       ? op_error_within(op_format_too_new(), "cannot change %s", store->path)
+		       : NULL;
+}
+
+static struct op_error *create_journal(struct op_directory dir, uint64_t generation)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	return op_directory_create(dir, op_member_journal(generation).name, &fd);
+}
+
+static struct op_error *start_session(struct op_store *store)
+{
+	const struct op_directory dir = op_store_directory(store);
+	OP_LOCAL(op_manifest) manifest = { 0 };
+	OP_TRY(op_manifest_sweep(&manifest, dir));
+	manifest.generation = 1;
+	manifest.stamp = op_clock_ns(CLOCK_REALTIME);
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_TRY(op_manifest_encode(&manifest, &bytes));
+
+	/* Until the manifest is there, the journal must not look like a damaged session. */
+	OP_AUTO_CLOSE int marker = -1;
+	OP_TRY(op_directory_create(dir, OP_DISCARDED_NAME, &marker));
+	OP_TRY(create_journal(dir, manifest.generation));
+	OP_TRY(op_manifest_install(dir, &bytes));
+	return op_directory_sync_parent(dir);
+}
+
+static struct op_error *write_generation(struct op_store *store, struct op_union *all)
+{
+	OP_LOCAL(op_buffer) manifest = { 0 };
+	OP_TRY(op_checkpoint_write(all, &store->budget, &manifest));
+	if (op_union_is_stale(all))
+		return op_error_sys(ESTALE, "a session changed while %s was written", store->path);
+	const struct op_directory dir = op_store_directory(store);
+	OP_TRY(create_journal(dir, all->sources.items[0].snapshot.manifest.generation + 1));
+	return op_manifest_install(dir, &manifest);
+}
+
+/* Once the manifest is known to last, removes what it does not name. */
+static struct op_error *tidy(struct op_store *store, const struct op_manifest *manifest)
+{
+	OP_TRY(op_directory_sync(op_store_directory(store)));
+	op_error_free(op_manifest_sweep(manifest, op_store_directory(store)));
+	return NULL;
+}
+
+struct op_error *op_store_commit(struct op_store *store, struct op_union *all)
+{
+	detach(store);
+	struct op_error *err = write_generation(store, all);
+	if (err) {
+		op_error_free(tidy(store, &all->sources.items[0].snapshot.manifest));
+		return err;
+	}
+	OP_LOCAL(op_snapshot) next = { 0 };
+	OP_TRY(op_snapshot_take(&next, op_store_directory(store)));
+	return tidy(store, &next.manifest);
+}
+
+static struct op_error *commit_own(struct op_store *store, struct op_union *all)
+{
+	OP_TRY(op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 }));
+	return op_store_commit(store, all);
+}
+
+/* Leaves journal_fd at -1 for a file with another name too, which may be anyone's. */
+static struct op_error *open_journal(struct op_store *store, const struct op_snapshot *snapshot)
+{
+	store->journal = op_member_journal(snapshot->manifest.generation);
+	store->journal_end = snapshot->journal_end;
+	store->files_bytes = op_budget_charge(&store->budget, &snapshot->manifest);
+	OP_AUTO_CLOSE int fd = openat(store->dir_fd, store->journal.name,
+				      O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status))
+		return op_error_sys(errno, "cannot write %s/%s", store->path, store->journal.name);
+	if (S_ISREG(status.st_mode) && status.st_nlink <= 1)
+		store->journal_fd = op_move_fd(&fd);
+	return NULL;
+}
+
+/* Opens the journal, or does one thing that is needed first. */
+static struct op_error *step_to_attach(struct op_store *store)
+{
+	OP_LOCAL(op_union) all = { 0 };
+	OP_SCOPED(op_error) err = op_store_survey(store, &all);
+	if (err)
+		return err->errnum == ENOENT ? start_session(store) : OP_MOVE(err);
+	const struct op_snapshot *snapshot = &all.sources.items[0].snapshot;
+	if (!snapshot->needs_repair) {
+		OP_TRY(tidy(store, &snapshot->manifest));
+		OP_TRY(open_journal(store, snapshot));
+	}
+	return store->journal_fd < 0 ? commit_own(store, &all) : NULL;
+}
+
+struct op_error *op_store_attach(struct op_store *store)
+{
+	if (!is_same_file(store->dir_fd, AT_FDCWD, store->path, 0)) {
+		unlock(store);
+		OP_TRY(lock(store, true));
+	}
+	if (!is_same_file(store->journal_fd, store->dir_fd, store->journal.name,
+			  AT_SYMLINK_NOFOLLOW) ||
+	    faccessat(store->dir_fd, OP_MANIFEST_NAME, F_OK, 0))
+		detach(store);
+	for (int steps = 0; store->journal_fd < 0; steps++) {
+		if (steps == 4)
+			return op_error_new("something keeps changing the files in %s",
+					    store->path);
+		OP_TRY(step_to_attach(store));
+	}
+	return NULL;
+}
+
+struct op_error *op_store_open(const char *path, const struct op_store_options *options,
+			       struct op_store **out)
+{
+	OP_SCOPED(op_store) store = NULL;
+	OP_TRY(op_store_lock(path, true, &store));
+	store->budget.max_bytes = options ? options->max_disk_bytes : 0;
+	OP_TRY(op_store_attach(store));
+	*out = OP_MOVE(store);
+	return NULL;
+}
+
+/* A frame that cannot be read would stop every later report and checkpoint. */
+static struct op_error *check_frame(const struct op_buffer *bytes)
+{
+	OP_LOCAL(op_fragment) fragment = { 0 };
+	OP_LOCAL(op_session) head = { 0 };
+	OP_TRY(op_fragment_open(&fragment, bytes->bytes, bytes->size));
+	for (size_t i = 0; i < fragment.rows[OP_CHUNK_EVENTS].count; i++)
+		OP_TRY(op_fragment_add_event(&fragment, i, &head, &(uint32_t){ 0 }));
+	for (size_t i = 0; i < fragment.rows[OP_CHUNK_IMAGES].count; i++) {
+		OP_LOCAL(op_image) image = { 0 };
+		OP_TRY(op_fragment_get_image(&fragment, i, &image));
+	}
+	return NULL;
+}
+
+struct op_error *op_store_encode(const struct op_session *flush, const struct op_places *held,
+				 struct op_buffer *out)
+{
+	OP_TRY(op_encode(&(struct op_encoding){ flush, flush, true, held }, out));
+	OP_SCOPED(op_error) err = check_frame(out);
+	if (err && err->errnum == EBADMSG)
+		return op_error_new(
+			"a span, event or image is beyond the limits of the session format");
+	return OP_MOVE(err);
+}
+
+/* Without memory, some are written again. */
+void op_store_note_saved(struct op_places *held, const struct op_session *flush)
+{
+	for (size_t i = 0; i < flush->images.count; i++) {
+		const struct op_image *image = &flush->images.items[i];
+		struct op_place_key key =
+			op_place_of(&flush->image_ids.items[i].key, OP_OFFSET_OTHER);
+		if (image->contents.size)
+			(void)op_table_put(&held->table, &key);
+		OP_VEC_EACH(symbol, &image->symbols) {
+			key.offset = symbol->offset;
+			(void)op_table_put(&held->table, &key);
+		}
+	}
+}
+
+/* Takes back what a crash or a failed append left after the last acknowledged frame. */
+static struct op_error *trim_journal(struct op_store *store)
+{
+	struct stat status;
+	if (fstat(store->journal_fd, &status) ||
+	    ((uint64_t)status.st_size > store->journal_end &&
+	     ftruncate(store->journal_fd, (off_t)store->journal_end)))
+		return op_error_sys(errno, "cannot write %s/%s", store->path, store->journal.name);
+	if ((uint64_t)status.st_size < store->journal_end) {
+		detach(store); /* someone has cut it */
+		OP_TRY(op_store_attach(store));
+		if (ftruncate(store->journal_fd, (off_t)store->journal_end))
+			return op_error_sys(errno, "cannot write %s/%s", store->path,
+					    store->journal.name);
+	}
+	return NULL;
+}
+
+struct op_error *op_store_append(struct op_store *store, const struct op_session *flush)
+{
+	OP_TRY(op_store_attach(store));
+	OP_TRY(trim_journal(store));
+	OP_LOCAL(op_buffer) frame = { 0 };
+	OP_TRY(op_store_encode(flush, &store->held, &frame));
+
+	const struct op_directory dir = op_store_directory(store);
+	struct op_error *err =
+		op_directory_write(dir, store->journal.name, store->journal_fd, &frame);
+	err = err ? err : op_directory_sync_file(dir, store->journal.name, store->journal_fd);
+	if (err) {
+		op_error_free(trim_journal(store));
+		return err;
+	}
+	store->journal_end += frame.size;
+	op_store_note_saved(&store->held, flush);
+	return NULL;
+}
+
+static bool is_over_budget(const struct op_store *store)
+{
+	return store->files_bytes > op_budget_for_files(&store->budget) &&
+	       store->budget.pressure < OP_MOST_PRESSURE;
+}
+
+bool op_store_wants_checkpoint(const struct op_store *store)
+{
+	const uint64_t usual =
+		OP_MIN(OP_MAX(store->files_bytes, LEAST_JOURNAL_BYTES), MOST_JOURNAL_BYTES);
+	return store->journal_end > OP_MIN(usual, op_budget_for_journal(&store->budget)) ||
+	       is_over_budget(store);
+}
+
+struct op_error *op_store_checkpoint(struct op_store *store)
+{
+	OP_TRY(op_store_attach(store));
+	OP_TRY(trim_journal(store));
+	if (store->journal_end || is_over_budget(store)) {
+		OP_LOCAL(op_union) all = { 0 };
+		OP_TRY(op_store_survey(store, &all));
+		OP_TRY(commit_own(store, &all));
+	}
+	return op_store_attach(store);
+}

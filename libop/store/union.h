@@ -1,0 +1,57 @@
+/* Snapshots read as one session, in which each flush counts once. Reports, checkpoints and imports
+ * all read through this. All zeroes is an empty one.
+ *
+ * Add the sources, plan, take files and frames, and settle. */
+#pragma once
+
+#include "libop/store/decode.h"
+#include "libop/store/reader.h"
+#include "libop/store/scan.h"
+#include "libop/store/snapshot.h"
+
+struct op_source {
+	struct op_snapshot snapshot;
+	struct op_ids targets; /* by the snapshot's span: the union's, or OP_NONE */
+	size_t taken;          /* how many have one */
+	op_image_keys lost;    /* images whose files turned out to be damaged */
+};
+
+struct op_union {
+	OP_VEC(struct op_source) sources;
+	struct op_manifest whole; /* the spans taken, by recording and sequence; no files */
+	struct op_ids buckets;    /* the caller's to fill: by span, the one to count it under */
+	bool rewriting; /* refuse what a copy would lack, and take no I/O error for damage */
+	struct op_strings warnings;
+
+	struct op_session audit;
+	size_t damaged_files;
+
+	/* The journal frame that was last opened. */
+	struct op_scan frame;
+	const struct op_journal_frame *open_frame;
+};
+
+void op_union_release(struct op_union *all);
+
+/* Gives an empty snapshot to fill, which moves when the next is added. */
+OP_MUST_CHECK struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot);
+bool op_union_is_stale(const struct op_union *all);
+
+/* Leaves out the spans that overlap those of `held`, and those that the options do not take. */
+OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct op_session *held,
+					     const struct op_read_options *options);
+
+/* Of a damaged file, takes the fragments that are whole, and names it once in the warnings. */
+OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all, struct op_source *source,
+						  const struct op_listed_file *file,
+						  const struct op_intake *intake);
+
+/* Opens it as all->frame.fragment. */
+OP_MUST_CHECK struct op_error *op_union_open_frame(struct op_union *all,
+						   const struct op_source *source, size_t frame);
+OP_MUST_CHECK struct op_error *op_union_take_frame(struct op_union *all, struct op_source *source,
+						   size_t frame, const struct op_intake *intake);
+
+/* Once all counts are taken: if a file was damaged, moves the samples that the ledger has and the
+ * counts do not to OP_LEDGER_LOST_DAMAGE. */
+OP_MUST_CHECK struct op_error *op_union_settle(struct op_union *all);
