@@ -157,7 +157,7 @@ static struct op_error *add_part(struct op_manifest *manifest, struct op_part pa
 	struct op_part *last =
 		manifest->parts.count ? &manifest->parts.items[manifest->parts.count - 1] : NULL;
 	if (!last || last->span != part.span ||
-	    !op_range_same_recording(&last->range, &part.range) ||
+	    !op_flush_range_same_recording(&last->range, &part.range) ||
 	    last->range.last + 1 != part.range.first)
 		return op_vec_push(&manifest->parts, part);
 	last->range.last = part.range.last;
@@ -179,7 +179,7 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 		const struct op_span *part = &head->spans.items[i];
 		if (!are_alike(&merged, &head->recordings.items[part->recording]))
 			continue;
-		const struct op_range range = op_range_of(head, part);
+		const struct op_flush_range range = op_flush_range_of(head, part);
 		op_buffer_append(&name, &range.uuid, sizeof range.uuid);
 		op_buffer_le64(&name, range.last);
 		OP_TRY(add_part(manifest, (struct op_part){ range, id }));

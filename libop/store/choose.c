@@ -40,7 +40,7 @@ static size_t ended_before(const struct op_claim *claims, size_t n)
 }
 
 static void choose_within_recording(struct op_claim *claims, size_t count,
-				    const struct op_ranges *held, struct choice *best)
+				    const struct op_flushes *held, struct choice *best)
 {
 	best[0] = (struct choice){ 0 };
 	for (size_t n = 0; n < count; n++) {
@@ -54,27 +54,29 @@ static void choose_within_recording(struct op_claim *claims, size_t count,
 		const bool better = with.flushes != without.flushes
 					    ? with.flushes > without.flushes
 					    : with.own_flushes > without.own_flushes;
-		best[n + 1] = better && !op_ranges_overlap(held, &claims[n].range) ? with : without;
+		best[n + 1] =
+			better && !op_flushes_overlap(held, &claims[n].range) ? with : without;
 	}
 	for (size_t n = count; n; n = best[n].rest)
 		claims[n - 1].taken = best[n].takes_last;
 }
 
-struct op_error *op_claims_choose(struct op_claims *claims, struct op_ranges *held)
+struct op_error *op_claims_choose(struct op_claims *claims, struct op_flushes *held)
 {
 	OP_AUTO_FREE struct choice *best = calloc(claims->count + 1, sizeof *best);
 	if (!best)
 		return op_error_no_memory();
 	op_vec_sort(claims, compare_ends);
 	for (size_t first = 0, end = 0; first < claims->count; first = end) {
-		while (end < claims->count && op_range_same_recording(&claims->items[end].range,
-								      &claims->items[first].range))
+		while (end < claims->count &&
+		       op_flush_range_same_recording(&claims->items[end].range,
+						     &claims->items[first].range))
 			end++;
 		choose_within_recording(claims->items + first, end - first, held, best);
 	}
 	OP_VEC_EACH(claim, claims)
 		if (claim->taken)
-			OP_TRY(op_ranges_add(held, claim->range, 0));
-	op_ranges_sort(held);
+			OP_TRY(op_flushes_add(held, claim->range, 0));
+	op_flushes_sort(held);
 	return NULL;
 }

@@ -5,7 +5,7 @@
 #include "libop/store/ranges.h"
 
 struct op_claim {
-	struct op_range range;
+	struct op_flush_range range;
 	uint32_t source; /* of equal choices, source 0 wins, and then the earlier claim */
 	uint32_t span;
 	bool taken;
@@ -20,4 +20,4 @@ struct op_claims {
 void op_claims_release(struct op_claims *claims);
 
 /* Reorders the claims, and takes some of those that overlap nothing in `held`. Adds them to it. */
-OP_MUST_CHECK struct op_error *op_claims_choose(struct op_claims *claims, struct op_ranges *held);
+OP_MUST_CHECK struct op_error *op_claims_choose(struct op_claims *claims, struct op_flushes *held);

@@ -14,7 +14,7 @@ struct op_listed_file {
 
 /* Flushes of a recording that has been merged into a span of another. */
 struct op_part {
-	struct op_range range;
+	struct op_flush_range range;
 	uint32_t span;
 };
 

@@ -29,19 +29,19 @@ static const struct op_manifest *manifest_of(const struct op_union *all, uint32_
 
 /* A span that stands for merged recordings claims their flushes too, all or none. */
 static struct op_error *claim_with_parts(const struct op_manifest *manifest, struct op_claim *claim,
-					 struct op_ranges *held)
+					 struct op_flushes *held)
 {
-	claim->taken = !op_ranges_overlap(held, &claim->range);
+	claim->taken = !op_flushes_overlap(held, &claim->range);
 	OP_VEC_EACH(part, &manifest->parts)
-		if (part->span == claim->span && op_ranges_overlap(held, &part->range))
+		if (part->span == claim->span && op_flushes_overlap(held, &part->range))
 			claim->taken = false;
 	if (!claim->taken)
 		return NULL;
-	OP_TRY(op_ranges_add(held, claim->range, 0));
+	OP_TRY(op_flushes_add(held, claim->range, 0));
 	OP_VEC_EACH(part, &manifest->parts)
 		if (part->span == claim->span)
-			OP_TRY(op_ranges_add(held, part->range, 0));
-	op_ranges_sort(held);
+			OP_TRY(op_flushes_add(held, part->range, 0));
+	op_flushes_sort(held);
 	return NULL;
 }
 
@@ -56,7 +56,7 @@ static struct op_error *collect(const struct op_union *all, uint32_t source,
 		has_parts.items[part->span] = 1;
 	for (uint32_t i = 0; i < has_parts.count; i++) {
 		const struct op_span *span = &manifest->head.spans.items[i];
-		const struct op_claim claim = { op_range_of(&manifest->head, span), source, i,
+		const struct op_claim claim = { op_flush_range_of(&manifest->head, span), source, i,
 						false };
 		const struct pick pick = { ~span->last_sequence, 0, source, i };
 		OP_TRY(has_parts.items[i] == 1 ? op_vec_push(merged, pick)
@@ -65,7 +65,7 @@ static struct op_error *collect(const struct op_union *all, uint32_t source,
 	return NULL;
 }
 
-static struct op_error *choose(const struct op_union *all, struct op_ranges *held,
+static struct op_error *choose(const struct op_union *all, struct op_flushes *held,
 			       struct op_claims *claims)
 {
 	__attribute__((cleanup(op_free_scoped))) picks merged = { 0 };
@@ -76,9 +76,10 @@ static struct op_error *choose(const struct op_union *all, struct op_ranges *hel
 	OP_LOCAL(op_claims) first = { 0 };
 	OP_VEC_EACH(pick, &merged) {
 		const struct op_manifest *manifest = manifest_of(all, pick->source);
-		struct op_claim claim = { op_range_of(&manifest->head,
-						      &manifest->head.spans.items[pick->span]),
-					  pick->source, pick->span, false };
+		struct op_claim claim = {
+			op_flush_range_of(&manifest->head, &manifest->head.spans.items[pick->span]),
+			pick->source, pick->span, false
+		};
 		OP_TRY(claim_with_parts(manifest, &claim, held));
 		OP_TRY(op_vec_push(&first, claim));
 	}
@@ -89,10 +90,10 @@ static struct op_error *choose(const struct op_union *all, struct op_ranges *hel
 }
 
 static struct op_error *warn_of_overlaps(struct op_union *all, const struct op_claims *claims,
-					 const struct op_ranges *held)
+					 const struct op_flushes *held)
 {
 	OP_VEC_EACH(claim, claims)
-		if (!claim->taken && !op_ranges_cover(held, &claim->range))
+		if (!claim->taken && !op_flushes_cover(held, &claim->range))
 			OP_TRY(op_strings_addf(&all->warnings,
 					       "flushes %" PRIu64 " to %" PRIu64
 					       " in %s are left out: "
@@ -147,10 +148,10 @@ static struct op_error *add_source(struct op_union *all, const struct op_source 
 struct op_error *op_union_plan(struct op_union *all, const struct op_session *held,
 			       const struct op_read_options *options)
 {
-	OP_LOCAL(op_ranges) ranges = { 0 };
+	OP_LOCAL(op_flushes) ranges = { 0 };
 	OP_VEC_EACH(span, &held->spans)
-		OP_TRY(op_ranges_add(&ranges, op_range_of(held, span), 0));
-	op_ranges_sort(&ranges);
+		OP_TRY(op_flushes_add(&ranges, op_flush_range_of(held, span), 0));
+	op_flushes_sort(&ranges);
 	OP_LOCAL(op_claims) claims = { 0 };
 	OP_TRY(choose(all, &ranges, &claims));
 	OP_TRY(warn_of_overlaps(all, &claims, &ranges));

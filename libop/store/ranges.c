@@ -1,17 +1,18 @@
 #include "libop/store/ranges.h"
 
-struct op_range op_range_of(const struct op_session *session, const struct op_span *span)
+struct op_flush_range op_flush_range_of(const struct op_session *session,
+					const struct op_span *span)
 {
-	return (struct op_range){ session->recordings.items[span->recording].uuid,
-				  span->first_sequence, span->last_sequence };
+	return (struct op_flush_range){ session->recordings.items[span->recording].uuid,
+					span->first_sequence, span->last_sequence };
 }
 
-void op_ranges_release(struct op_ranges *ranges)
+void op_flushes_release(struct op_flushes *ranges)
 {
 	op_vec_release(ranges);
 }
 
-struct op_error *op_ranges_add(struct op_ranges *ranges, struct op_range range, uint32_t id)
+struct op_error *op_flushes_add(struct op_flushes *ranges, struct op_flush_range range, uint32_t id)
 {
 	return op_vec_push(ranges, (struct op_numbered_range){ range, id });
 }
@@ -24,19 +25,19 @@ static int compare_firsts(const void *a, const void *b)
 	return order ? order : OP_ORDER(x->range.first, y->range.first);
 }
 
-void op_ranges_sort(struct op_ranges *ranges)
+void op_flushes_sort(struct op_flushes *ranges)
 {
 	op_vec_sort(ranges, compare_firsts);
 }
 
-bool op_range_same_recording(const struct op_range *a, const struct op_range *b)
+bool op_flush_range_same_recording(const struct op_flush_range *a, const struct op_flush_range *b)
 {
 	return !memcmp(&a->uuid, &b->uuid, sizeof a->uuid);
 }
 
 /* The last one of the range's recording that starts at or before a flush, or NULL. */
-static const struct op_numbered_range *up_to(const struct op_ranges *ranges,
-					     const struct op_range *range, uint64_t flush)
+static const struct op_numbered_range *up_to(const struct op_flushes *ranges,
+					     const struct op_flush_range *range, uint64_t flush)
 {
 	const struct op_numbered_range key = { .range = { range->uuid, flush, flush } };
 	size_t low = 0;
@@ -48,16 +49,16 @@ static const struct op_numbered_range *up_to(const struct op_ranges *ranges,
 			high = middle;
 	}
 	const struct op_numbered_range *found = low ? &ranges->items[low - 1] : NULL;
-	return found && op_range_same_recording(&found->range, range) ? found : NULL;
+	return found && op_flush_range_same_recording(&found->range, range) ? found : NULL;
 }
 
-bool op_ranges_overlap(const struct op_ranges *ranges, const struct op_range *range)
+bool op_flushes_overlap(const struct op_flushes *ranges, const struct op_flush_range *range)
 {
 	const struct op_numbered_range *found = up_to(ranges, range, range->last);
 	return found && found->range.last >= range->first;
 }
 
-bool op_ranges_cover(const struct op_ranges *ranges, const struct op_range *range)
+bool op_flushes_cover(const struct op_flushes *ranges, const struct op_flush_range *range)
 {
 	for (uint64_t flush = range->first;;) {
 		const struct op_numbered_range *found = up_to(ranges, range, flush);
@@ -69,7 +70,7 @@ bool op_ranges_cover(const struct op_ranges *ranges, const struct op_range *rang
 	}
 }
 
-uint32_t op_ranges_holder(const struct op_ranges *ranges, const struct op_range *range)
+uint32_t op_flushes_holder(const struct op_flushes *ranges, const struct op_flush_range *range)
 {
 	const struct op_numbered_range *found = up_to(ranges, range, range->first);
 	return found && found->range.last >= range->last ? found->id : OP_NONE;

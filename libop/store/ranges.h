@@ -3,36 +3,37 @@
 
 #include "libop/store/session.h"
 
-struct op_range {
+struct op_flush_range {
 	struct op_uuid uuid;
 	uint64_t first;
 	uint64_t last;
 };
 
-struct op_range op_range_of(const struct op_session *session, const struct op_span *span);
+struct op_flush_range op_flush_range_of(const struct op_session *session,
+					const struct op_span *span);
 
 /* Ranges that share no flush, each with a number. All zeroes is an empty set. */
-struct op_ranges {
+struct op_flushes {
 	struct op_numbered_range {
-		struct op_range range;
+		struct op_flush_range range;
 		uint32_t id;
 	} * items;
 	size_t count;
 	size_t capacity;
 };
 
-void op_ranges_release(struct op_ranges *ranges);
-OP_MUST_CHECK struct op_error *op_ranges_add(struct op_ranges *ranges, struct op_range range,
-					     uint32_t id);
+void op_flushes_release(struct op_flushes *ranges);
+OP_MUST_CHECK struct op_error *op_flushes_add(struct op_flushes *ranges,
+					      struct op_flush_range range, uint32_t id);
 
 /* By UUID and then first flush. To be called between adding and looking up. */
-void op_ranges_sort(struct op_ranges *ranges);
+void op_flushes_sort(struct op_flushes *ranges);
 
-bool op_range_same_recording(const struct op_range *a, const struct op_range *b);
-bool op_ranges_overlap(const struct op_ranges *ranges, const struct op_range *range);
+bool op_flush_range_same_recording(const struct op_flush_range *a, const struct op_flush_range *b);
+bool op_flushes_overlap(const struct op_flushes *ranges, const struct op_flush_range *range);
 
 /* Whether every flush of the range is in one or another. */
-bool op_ranges_cover(const struct op_ranges *ranges, const struct op_range *range);
+bool op_flushes_cover(const struct op_flushes *ranges, const struct op_flush_range *range);
 
 /* The number of the one that holds the whole range, or OP_NONE. */
-uint32_t op_ranges_holder(const struct op_ranges *ranges, const struct op_range *range);
+uint32_t op_flushes_holder(const struct op_flushes *ranges, const struct op_flush_range *range);

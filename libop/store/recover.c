@@ -79,12 +79,13 @@ static struct op_error *adopt(struct op_snapshot *snapshot, const struct op_memb
 /* Files of different ages divide time differently, so spans that overlap become one. */
 static struct op_error *join_overlaps(const struct op_session *found, struct op_session *head)
 {
-	OP_LOCAL(op_ranges) ranges = { 0 };
+	OP_LOCAL(op_flushes) ranges = { 0 };
 	OP_LOCAL(op_ids) ids = { 0 };
 	OP_TRY(op_ids_reset(&ids, found->spans.count));
 	for (uint32_t i = 0; i < ids.count; i++)
-		OP_TRY(op_ranges_add(&ranges, op_range_of(found, &found->spans.items[i]), i));
-	op_ranges_sort(&ranges);
+		OP_TRY(op_flushes_add(&ranges, op_flush_range_of(found, &found->spans.items[i]),
+				      i));
+	op_flushes_sort(&ranges);
 
 	for (size_t first = 0, end = 0; first < ranges.count; first = end) {
 		struct op_span span = found->spans.items[ranges.items[first].id];

@@ -13,7 +13,7 @@ void op_snapshot_release(struct op_snapshot *snapshot)
 {
 	free(snapshot->path);
 	op_manifest_release(&snapshot->manifest);
-	op_ranges_release(&snapshot->filed);
+	op_flushes_release(&snapshot->filed);
 	op_vec_release(&snapshot->frames);
 	op_ids_release(&snapshot->origins);
 	op_strings_release(&snapshot->warnings);
@@ -86,9 +86,9 @@ static struct op_error *index_filed(struct op_snapshot *snapshot)
 	const struct op_session *head = &snapshot->manifest.head;
 	OP_TRY(op_ids_reset(&snapshot->origins, head->spans.count));
 	for (uint32_t i = 0; i < head->spans.count; i++)
-		OP_TRY(op_ranges_add(&snapshot->filed, op_range_of(head, &head->spans.items[i]),
-				     i));
-	op_ranges_sort(&snapshot->filed);
+		OP_TRY(op_flushes_add(&snapshot->filed,
+				      op_flush_range_of(head, &head->spans.items[i]), i));
+	op_flushes_sort(&snapshot->filed);
 	return NULL;
 }
 

@@ -15,7 +15,7 @@ struct op_snapshot {
 	uint64_t mark; /* differs after a checkpoint, discard or save */
 
 	struct op_manifest manifest; /* its head has the journal's spans and ledger too */
-	struct op_ranges filed;      /* the spans whose samples are in the listed files */
+	struct op_flushes filed;     /* the spans whose samples are in the listed files */
 	OP_VEC(struct op_journal_frame) frames;
 	struct op_ids origins; /* by span: the first frame that has it; OP_NONE if it is filed */
 	uint64_t journal_end;

@@ -43,11 +43,11 @@ static struct op_error *decode(struct op_union *all, struct op_fragment *fragmen
 	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
 }
 
-static struct op_range range_at(const struct op_fragment *fragment, size_t position)
+static struct op_flush_range range_at(const struct op_fragment *fragment, size_t position)
 {
 	const struct op_span *span = &fragment->spans.items[position];
-	return (struct op_range){ fragment->uuids.items[span->recording], span->first_sequence,
-				  span->last_sequence };
+	return (struct op_flush_range){ fragment->uuids.items[span->recording],
+					span->first_sequence, span->last_sequence };
 }
 
 static struct op_error *take_filed(struct op_union *all, const struct op_source *source,
@@ -57,8 +57,8 @@ static struct op_error *take_filed(struct op_union *all, const struct op_source 
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++) {
-		const struct op_range range = range_at(fragment, i);
-		const uint32_t holder = op_ranges_holder(&source->snapshot.filed, &range);
+		const struct op_flush_range range = range_at(fragment, i);
+		const uint32_t holder = op_flushes_holder(&source->snapshot.filed, &range);
 		if (holder == OP_NONE)
 			*whole = false; /* the file is another session's */
 		else
