@@ -10,7 +10,9 @@ guest() {
 
 host() {
 	expect_status named 1
-	expect_match named 'TIMER'
-	[ "$pmu" != dead ] || expect_match named 'does not count'
+	case $pmu in
+	dead) expect_match named 'does not count' && expect_match named 'next: .*--event=TIMER' ;;
+	*) expect_match named 'no hardware counters' && expect_match named 'next: .*--event=default' ;;
+	esac
 	expect_match state '^Daemon not running'
 }

@@ -8,7 +8,7 @@ prepare() {
 }
 
 guest() {
-	chmod 777 .
+	chown user .
 	for level in 2 3; do
 		set_kernel perf_event_paranoid "$level"
 		as_user mkdir "program.$level"

@@ -8,7 +8,7 @@ prepare() {
 }
 
 guest() {
-	set_kernel perf_event_max_sample_rate 1000
+	set_sample_rate 1000
 	opcontrol --start --frequency=5000
 	/opt/workload split 1000
 	opcontrol --shutdown

@@ -8,7 +8,7 @@ prepare() {
 }
 
 guest() {
-	opcontrol --start --event=CPU_CYCLES:1000003 --event=INST_RETIRED:1000003
+	opcontrol --start --event=CPU_CYCLES:100003 --event=INST_RETIRED:100003
 	/opt/workload split 1000
 	keep_session both
 
@@ -23,6 +23,10 @@ host() {
 	session=both report -l
 	expect_match report '^Counted CPU_CYCLES'
 	expect_match report '^Counted INST_'
+	expect_three_to_one 1
+	# QEMU delivers the overflow of an instruction counter late, and loses most of them.
+	[ "$pmu" = working ] || expect_three_to_one 2
+	expect_at_least "$(samples heavy 2)" $((2 * $(samples light 2) + 1)) "heavy's samples of instructions"
 	expect_status crowded 1
 	expect_match crowded 'counters'
 }

@@ -11,7 +11,7 @@ host() {
 		! grep -q "^${test//\//_}_SOURCES" Makefile || tests+=("$test")
 	done
 	expect_at_least ${#tests[@]} 4 "the number of test programs"
-	make -s CFLAGS=-O0 "${tests[@]}"
+	CCACHE_DISABLE=1 make -s CFLAGS=-O0 "${tests[@]}"
 	for test in "${tests[@]}"; do
 		qemu-s390x "$test" >"$test.tap" || fail "$(grep -v '^ok' "$test.tap")"
 	done

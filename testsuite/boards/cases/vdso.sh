@@ -21,7 +21,7 @@ host() {
 	report -l /opt/workload
 	expect_at_least "$(samples __kernel_clock_gettime)" 100 "the number of named samples in the 64-bit vDSO"
 	report -l /opt/workload32
-	expect_at_least "$(samples '\[vdso.*')" 100 "the number of samples in the 32-bit vDSO"
+	expect_at_least "$(samples '\[vdso.* __vdso_clock_gettime64')" 100 "the number of named samples in the 32-bit vDSO"
 	expect_no_match report '__kernel_clock_gettime'
 	expect_three_to_one
 }

@@ -25,6 +25,14 @@ set_kernel() {
 	echo "$2" >"/proc/sys/kernel/$1"
 }
 
+# The kernel's maximum, held there. Left alone it falls to almost nothing, because emulated CPUs take turns, and an
+# interrupt that spans another CPU's turn seems to take milliseconds.
+set_sample_rate() {
+	set_kernel perf_cpu_time_max_percent 25
+	set_kernel perf_event_max_sample_rate "$1"
+	set_kernel perf_cpu_time_max_percent 0
+}
+
 # set_cpu NUMBER 0|1
 set_cpu() {
 	echo "$2" >"/sys/devices/system/cpu/cpu$1/online"

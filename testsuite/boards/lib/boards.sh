@@ -35,6 +35,8 @@ describe_board() {
 	sh4*) qemu=(qemu-system-sh4 -M r2d -serial null) disk='' command_line=console=ttySC1,115200 ;;
 	esac
 	[ "$1" != sh4-counters ] || command_line+=' stand_in_counters'
+	# QEMU counts cycles while a CPU sleeps, and the kernel throttles an event that fires often between two ticks.
+	[ "$pmu" != working ] || command_line+=' nohz=off'
 	# Debian's kernels spend most of an emulated boot on these.
 	[ "$arch" = sh4 ] || command_line+=' cryptomgr.notests kpti=0 initcall_blacklist=load_system_certificate_list,cubictcp_register,bpf_rstat_kfunc_init,init_blk_tracer'
 	qemu+=(-smp "$cpus" -icount 'shift=3,sleep=off' -nic none -display none -monitor none -no-reboot)

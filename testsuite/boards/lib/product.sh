@@ -19,7 +19,7 @@ configure_product() {
 	tools=$(target_tools "$target") && libraries=$(target_libraries "$target") || return
 	# These warnings are how a wrong width or a function missing from one C library shows itself.
 	arguments=("--host=$(target_triplet "$target")" --disable-host-tools
-		"CC=${tools}gcc" "AR=${tools}ar" "RANLIB=${tools}ranlib"
+		"CC=$(command -v ccache >/dev/null && echo 'ccache ')${tools}gcc" "AR=${tools}ar" "RANLIB=${tools}ranlib"
 		'CFLAGS=-O2 -Werror=format -Werror=overflow -Werror=implicit-function-declaration'
 		"CPPFLAGS=-isystem $libraries/include" "LDFLAGS=-static -L$libraries/lib")
 	if [ ! -e Makefile ] || [ "$(cat arguments 2>/dev/null)" != "${arguments[*]}" ]; then
@@ -33,6 +33,7 @@ build_product() (
 	local dir
 	dir=$(product_dir "$1")
 	unset MAKEFLAGS
+	export CCACHE_BASEDIR=$source_dir CCACHE_DIR=${cache_dir:?}/ccache CCACHE_MAXSIZE=500M
 	mkdir -p "$dir" && cd "$dir" && rm -rf stage || exit
 	target_libraries "$1" >/dev/null || exit
 	if ! {
