@@ -14,9 +14,9 @@ prepare() {
 }
 
 guest() {
-	opcontrol --start --callgraph=40 --event=TIMER:2000003 --separate=kernel --image=/opt/deep,/opt/deep32
-	/opt/deep 2000 recursion alloca library signal
-	[ "$board" != arm64-nopmu ] || /opt/deep32 1000 recursion alloca library signal
+	opcontrol --start --callgraph=40 --event=TIMER:4000037 --separate=kernel --image=/opt/deep,/opt/deep32
+	/opt/deep 3000 recursion alloca library signal
+	[ "$board" != arm64-nopmu ] || /opt/deep32 2000 recursion alloca library signal
 	opcontrol --shutdown
 }
 
@@ -24,10 +24,10 @@ expect_to_reach_main() { # PROGRAM PERCENT
 	report -l --inclusive -m all -n "$1"
 	local all share
 	all=$(samples '.*')
-	expect_between "the number of samples" "$all" 400
+	expect_at_least "$all" 400 "the number of samples"
 	share=$((1000 * $(samples main 2) / all))
 	note "$((share / 10)).$((share % 10))% of $all"
-	expect_between "the share of stacks that reach main, in thousandths" "$share" "$(($2 * 10))"
+	expect_at_least "$share" "$(($2 * 10))" "the share of stacks that reach main, in thousandths"
 }
 
 host() {
@@ -35,7 +35,7 @@ host() {
 	sh4)
 		report -c /opt/deep
 		cat report warnings >both
-		expect_text both 'SuperH kernels give no user stacks'
+		expect_match both 'SuperH kernels give no user stacks'
 		;;
 	arm) expect_to_reach_main /opt/deep 95 ;;
 	*)
