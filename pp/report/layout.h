@@ -1,14 +1,8 @@
 /* The text layout of symbol tables, which scripts parse: see "Layout" in opreport(1). */
 #pragma once
 
+#include "pp/profile/percent.h"
 #include "pp/report/pairing.h"
-
-struct op_percent_text {
-	char text[32];
-};
-
-/* Seven characters, unless a sign or a change of over 100% needs more. */
-struct op_percent_text op_format_percent(double percent, bool with_sign);
 
 /* The preamble, escaped; with --no-header only its notes, on standard error. */
 OP_MUST_CHECK struct op_error *op_layout_preamble(struct op_report *report);
