@@ -12,6 +12,7 @@
  *	context ALIAS [TGID TID CPU]        the application of what follows
  *	end N                               enum op_stack_end of what follows
  *	hit SAMPLES[/PERIOD] ALIAS:ADDRESS...   several make a stack, outermost first
+ *	branch TAKEN FROM TO [RUN_END]      each is ALIAS:ADDRESS
  *	ledger ITEM VALUE                   a loss or a note */
 #include <fcntl.h>
 #include <stdio.h>
@@ -185,6 +186,22 @@ static struct op_error *add_hit(char **words)
 	return account(OP_LEDGER_STORED, tally.samples);
 }
 
+static struct op_error *add_branch(char **words)
+{
+	struct op_frame_key places[3] = { 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(places) && words[i + 1]; i++)
+		read_place(words[i + 1], &places[i]);
+	struct op_branch branch = { .key = { .from = places[0].offset,
+					     .to = places[1].offset,
+					     .run_end = places[2].offset,
+					     .from_image = places[0].image,
+					     .to_image = places[1].image,
+					     .flags = words[3] ? OP_BRANCH_HAS_RUN : 0 },
+				    .taken = number(words[0]) };
+	OP_TRY(op_session_add_context(&session, &context, &branch.key.context));
+	return op_session_add_branch(&session, &branch);
+}
+
 static char *decode(char *word)
 {
 	char *to = word;
@@ -216,6 +233,7 @@ static struct op_error *obey(char *line)
 		{ "context", set_context },
 		{ "end", set_end },
 		{ "hit", add_hit },
+		{ "branch", add_branch },
 		{ "ledger", add_to_ledger },
 	};
 	char *words[64] = { 0 };

@@ -1,0 +1,35 @@
+/* One function's instructions, with their samples, source lines and branch counts.
+ *
+ * Every sample of the function is in exactly one step. Where there is no code to show (generated
+ * code, a kernel without its vmlinux, what no symbol holds), the steps are the sampled addresses.
+ */
+#pragma once
+
+#include "pp/annotate/annotation.h"
+
+struct op_step {
+	uint64_t vaddr; /* to print; OP_OFFSET_OTHER for samples that have no address */
+	uint32_t row;   /* in `tallies`; OP_NONE without samples */
+	struct op_line line;
+	char *text; /* as objdump has it, escaped for a terminal; NULL without code */
+
+	/* From branch records. Only the last two can be compared with each other. */
+	uint64_t taken;
+	uint64_t judged; /* as in struct op_branch */
+	uint64_t mispredicted;
+	uint64_t runs_ended;  /* a conditional branch: straight runs that it ended, */
+	uint64_t runs_passed; /* and those that went on past it */
+};
+
+/* All zeroes is an empty one. */
+struct op_annotated_code {
+	OP_VEC(struct op_step) steps; /* by address */
+	struct op_rows tallies;
+};
+
+void op_annotated_code_release(struct op_annotated_code *code);
+
+/* Fills an empty one for a function's row of annotation->code. Without `lines`, no step has a file.
+ * A machine that cannot be decoded goes to the profile's messages. */
+OP_MUST_CHECK struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t row,
+						    bool lines, struct op_annotated_code *code);

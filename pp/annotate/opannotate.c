@@ -1,0 +1,196 @@
+/* opannotate: samples beside source lines and instructions. */
+#include "libop/base/cli.h"
+#include "pp/annotate/page.h"
+
+struct command {
+	/* As typed. */
+	int source, assembly, exclude_dependent;
+	char *output_dir, *threshold, *demangle;
+	char **search_dirs, **base_dirs, **include, **exclude, **include_files, **exclude_files;
+	char **merge, **objdump_params;
+	struct op_profile_options common;
+	struct op_strings words;
+
+	struct op_annotate_options options;
+};
+
+static void command_release(struct command *c)
+{
+	free(c->output_dir);
+	free(c->threshold);
+	free(c->demangle);
+	char **const lists[] = {
+		c->search_dirs,   c->base_dirs,     c->include, c->exclude,
+		c->include_files, c->exclude_files, c->merge,   c->objdump_params
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(lists); i++)
+		op_option_free(lists[i]);
+	op_profile_options_release(&c->common);
+	op_strings_release(&c->words);
+	op_strings_release(&c->options.include_files);
+	op_strings_release(&c->options.exclude_files);
+	op_strings_release(&c->options.summary);
+}
+
+static struct op_error *parse(int argc, const char **argv, struct command *c, bool *answered)
+{
+	const struct poptOption table[] = {
+		{ "source", 's', POPT_ARG_NONE, &c->source, 0, "annotate source files", NULL },
+		{ "assembly", 'a', POPT_ARG_NONE, &c->assembly, 0,
+		  "annotate instructions; with -s, among their source lines", NULL },
+		{ "output-dir", 'o', POPT_ARG_STRING, &c->output_dir, 0,
+		  "write a file for each source file, under this directory", "DIR" },
+		{ "search-dirs", 'd', POPT_ARG_ARGV, &c->search_dirs, 0,
+		  "where the sources are now", "LIST" },
+		{ "base-dirs", 'b', POPT_ARG_ARGV, &c->base_dirs, 0,
+		  "where they were when compiled", "LIST" },
+		{ "threshold", 't', POPT_ARG_STRING, &c->threshold, 0,
+		  "hide smaller files, or with -a smaller functions", "PERCENT" },
+		{ "include-symbols", 'i', POPT_ARG_ARGV, &c->include, 0, "only these symbols",
+		  "LIST" },
+		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &c->exclude, 0, "not these symbols",
+		  "LIST" },
+		{ "include-file", '\0', POPT_ARG_ARGV, &c->include_files, 0,
+		  "only the source files that match these globs", "LIST" },
+		{ "exclude-file", '\0', POPT_ARG_ARGV, &c->exclude_files, 0,
+		  "not the source files that match these globs", "LIST" },
+		{ "exclude-dependent", 'x', POPT_ARG_NONE, &c->exclude_dependent, 0,
+		  "only samples in the application itself", NULL },
+		{ "merge", 'm', POPT_ARG_ARGV, &c->merge, 0,
+		  "add together: cpu, tid, tgid, lib, unitmask or all", "LIST" },
+		{ "demangle", 'D', POPT_ARG_STRING, &c->demangle, 0, "none, normal or smart",
+		  "MODE" },
+		{ "objdump-params", '\0', POPT_ARG_ARGV, &c->objdump_params, 0,
+		  "ignored: objdump is not run", "WORDS" },
+		OP_PROFILE_OPTIONS(&c->common),
+		POPT_TABLEEND
+	};
+	const struct op_cli cli = { .program = "opannotate",
+				    .arguments = "-s|-a [OPTION...] [PROFILE SPECIFICATION]",
+				    .table = table };
+	return op_cli_parse(&cli, argc, argv, &c->words, answered);
+}
+
+static struct op_error *check(const struct command *c)
+{
+	const struct {
+		bool wrong;
+		const char *cause, *remedy;
+	} rules[] = {
+		{ !c->source && !c->assembly, "neither --source nor --assembly was given",
+		  "add -s, -a or both" },
+		{ c->assembly && c->output_dir, "--output-dir cannot be used with --assembly",
+		  "redirect standard output" },
+		{ c->output_dir && !*c->output_dir, "--output-dir is empty", "name a directory" },
+		{ c->assembly && (c->include_files || c->exclude_files),
+		  "--include-file and --exclude-file cannot be used with --assembly",
+		  "choose functions with -i and -e" },
+		{ c->base_dirs && !c->search_dirs,
+		  "--base-dirs is meaningless without --search-dirs",
+		  "say with -d where the sources are now" },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(rules); i++)
+		if (rules[i].wrong)
+			return op_error_suggest(op_error_new("%s", rules[i].cause), "%s",
+						rules[i].remedy);
+	return NULL;
+}
+
+static struct op_error *summarise(int argc, const char **argv, struct op_annotate_options *options)
+{
+	OP_LOCAL(op_buffer) line = { 0 };
+	op_buffer_printf(&line, "Command line: opannotate");
+	for (int i = 1; i < argc; i++)
+		op_buffer_printf(&line, " %s", argv[i]);
+	OP_TRY(op_buffer_check(&line));
+	struct op_strings *summary = &options->summary;
+	OP_TRY(op_strings_add(summary, op_buffer_text(&line)));
+	OP_TRY(op_strings_add(summary, ""));
+	const char *with_source =
+		options->source ? "instructions among their source lines" : "instructions";
+	OP_TRY(op_strings_addf(summary, "Samples by %s; percentages are of all chosen samples",
+			       options->assembly ? with_source : "source line"));
+	if (options->threshold > 0)
+		OP_TRY(op_strings_addf(summary, "Only %s with at least %g%% are shown",
+				       options->assembly ? "functions" : "files",
+				       options->threshold));
+	return op_strings_add(summary, "");
+}
+
+static struct op_error *understand(struct command *c)
+{
+	OP_TRY(check(c));
+	struct op_annotate_options *options = &c->options;
+	options->source = c->source;
+	options->assembly = c->assembly;
+	options->output_dir = c->output_dir;
+	OP_TRY(op_option_threshold(c->threshold, &options->threshold));
+	OP_TRY(op_option_split(c->include_files, &options->include_files));
+	return op_option_split(c->exclude_files, &options->exclude_files);
+}
+
+static struct op_error *annotate(const struct command *c, struct op_profile *profile)
+{
+	OP_LOCAL(op_strings) include = { 0 };
+	OP_LOCAL(op_strings) exclude = { 0 };
+	OP_TRY(op_option_split(c->include, &include));
+	OP_TRY(op_option_split(c->exclude, &exclude));
+	OP_TRY(op_profile_filter_functions(profile, &include, &exclude));
+	if (c->objdump_params)
+		OP_TRY(op_profile_warn(
+			profile, "warning: --objdump-params is ignored, as objdump is not run."));
+
+	OP_LOCAL(op_annotation) annotation = { .profile = profile };
+	OP_TRY(op_option_split(c->search_dirs, &annotation.sources.search_dirs));
+	OP_TRY(op_option_split(c->base_dirs, &annotation.sources.base_dirs));
+	OP_TRY(op_annotation_build(&annotation));
+	OP_LOCAL(op_page) page = { .options = &c->options, .annotation = &annotation };
+	return c->assembly ? op_view_assembly(&page) : op_view_source(&page);
+}
+
+/* Branch records may come under an event of their own, which is no reason to refuse columns by
+ * thread or CPU. The samples alone decide that. */
+static struct op_error *load(struct op_profile_request request, struct op_strings *messages,
+			     struct op_profile **out)
+{
+	OP_SCOPED(op_profile) profile = NULL;
+	request.any_axes = request.branches;
+	OP_TRY(op_profile_load(&request, messages, &profile));
+	if (request.branches && __builtin_popcount(profile->axes) > 1) {
+		OP_SCOPED(op_profile) samples_alone = NULL;
+		request.any_axes = request.branches = false;
+		OP_TRY(op_profile_load(&request, messages, &samples_alone));
+	}
+	*out = OP_MOVE(profile);
+	return NULL;
+}
+
+static struct op_error *run(int argc, const char **argv, struct op_strings *messages)
+{
+	OP_LOCAL(command) c = { 0 };
+	bool answered = false;
+	OP_TRY(parse(argc, argv, &c, &answered));
+	if (answered)
+		return NULL;
+	OP_TRY(understand(&c));
+	OP_TRY(summarise(argc, argv, &c.options));
+
+	OP_LOCAL(op_profile_spec) spec = { 0 };
+	OP_TRY(op_profile_spec_parse(&c.words, &spec));
+	struct op_profile_request request = { .options = &c.common,
+					      .spec = &spec,
+					      .exclude_dependent = c.exclude_dependent,
+					      .branches = c.assembly };
+	OP_TRY(op_option_merge(c.merge, &request.merge));
+	if (c.demangle)
+		OP_TRY(op_demangling_parse(c.demangle, &request.demangling));
+	OP_SCOPED(op_profile) profile = NULL;
+	OP_TRY(load(request, messages, &profile));
+	return annotate(&c, profile);
+}
+
+int main(int argc, const char **argv)
+{
+	struct op_strings messages = { 0 };
+	return op_profile_finish("opannotate", &messages, run(argc, argv, &messages));
+}

@@ -1,0 +1,80 @@
+#include "pp/annotate/output_tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+static struct op_error *elsewhere(struct op_error *err)
+{
+	return op_error_suggest(err, "give --output-dir an empty directory");
+}
+
+static struct op_error *descend(int *dir_fd, const char *name, const char *shown)
+{
+	if (mkdirat(*dir_fd, name, 0777) && errno != EEXIST)
+		return elsewhere(op_error_sys(errno, "cannot create %s", shown));
+	const int fd = openat(*dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return elsewhere(
+			op_error_sys(errno, "cannot enter %s without following a link", shown));
+	close(*dir_fd);
+	*dir_fd = fd;
+	return NULL;
+}
+
+static struct op_error *clear_place(int dir_fd, const char *name, const char *shown,
+				    const char *mark)
+{
+	struct stat status;
+	if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW))
+		return NULL;
+	OP_LOCAL(op_buffer) old = { 0 };
+	if (S_ISREG(status.st_mode))
+		OP_TRY(op_file_read(dir_fd, name, (size_t)1 << 30, &old));
+	if (!memmem(op_buffer_text(&old), old.size, mark, strlen(mark)))
+		return elsewhere(op_error_new("%s is no annotation, and was left alone", shown));
+	return unlinkat(dir_fd, name, 0) ? op_error_sys(errno, "cannot replace %s", shown) : NULL;
+}
+
+static struct op_error *create(int dir_fd, const char *name, const char *shown,
+			       const struct op_buffer *contents)
+{
+	const int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (fd < 0)
+		return elsewhere(op_error_sys(errno, "cannot create %s", shown));
+	struct op_error *err = op_file_write(fd, shown, contents->bytes, contents->size);
+	if (close(fd) && !err)
+		err = op_error_sys(errno, "cannot write %s", shown);
+	if (err)
+		unlinkat(dir_fd, name, 0);
+	return err;
+}
+
+struct op_error *op_output_tree_write(const char *dir, const char *path,
+				      const struct op_buffer *contents, const char *mark)
+{
+	OP_TRY(op_buffer_check(contents));
+	OP_LOCAL(op_strings) parts = { 0 };
+	OP_TRY(op_strings_split(&parts, path, '/'));
+	if (!parts.count)
+		OP_TRY(op_strings_add(&parts, "__"));
+	OP_TRY(op_file_make_dirs(dir, 0777));
+	OP_AUTO_CLOSE int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir_fd < 0)
+		return elsewhere(op_error_sys(errno, "cannot enter %s", dir));
+
+	OP_LOCAL(op_buffer) shown = { 0 };
+	op_buffer_printf(&shown, "%s", dir);
+	const char *name = "";
+	OP_VEC_EACH(part, &parts) {
+		if (*name)
+			OP_TRY(descend(&dir_fd, name, op_buffer_text(&shown)));
+		name = strcmp(*part, "..") ? *part : "__";
+		op_buffer_printf(&shown, "/%s", name);
+	}
+	OP_TRY(clear_place(dir_fd, name, op_buffer_text(&shown), mark));
+	return create(dir_fd, name, op_buffer_text(&shown), contents);
+}

@@ -1,0 +1,129 @@
+#include "pp/annotate/page.h"
+
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "libop/base/file.h"
+#include "pp/profile/percent.h"
+
+enum {
+	FIGURES_WIDTH = 14
+};
+
+void op_page_release(struct op_page *page)
+{
+	op_buffer_release(&page->text);
+}
+
+struct op_error *op_page_flush(struct op_page *page)
+{
+	OP_TRY(op_buffer_check(&page->text));
+	OP_TRY(op_file_write(STDOUT_FILENO, "the output", page->text.bytes, page->text.size));
+	op_buffer_truncate(&page->text, 0);
+	return NULL;
+}
+
+static struct op_tally tally_of(const struct op_profile *profile, struct op_row_ref row,
+				const struct op_column *column)
+{
+	return row.rows ? op_row_tally(row, op_table_id(&profile->columns, column))
+			: (struct op_tally){ 0 };
+}
+
+bool op_page_shows(const struct op_page *page, struct op_row_ref row)
+{
+	const struct op_profile *profile = page->annotation->profile;
+	OP_VEC_EACH(column, &profile->columns)
+		if (op_column_percent(column, tally_of(profile, row, column), column->total) >=
+		    page->options->threshold)
+			return true;
+	return false;
+}
+
+void op_page_figures(struct op_page *page, struct op_row_ref row)
+{
+	const struct op_profile *profile = page->annotation->profile;
+	const bool blank = !row.rows || row.row == OP_NONE;
+	const char *gap = "";
+	OP_VEC_EACH(column, &profile->columns) {
+		if (!column->total.samples)
+			continue; /* it has only branches */
+		const struct op_tally tally = tally_of(profile, row, column);
+		const double percent = op_column_percent(column, tally, column->total);
+		if (blank)
+			op_buffer_printf(&page->text, "%s%*s", gap, FIGURES_WIDTH, "");
+		else
+			op_buffer_printf(&page->text, "%s%6" PRIu64 " %s", gap, tally.samples,
+					 op_format_percent(percent, false).text);
+		gap = "  ";
+	}
+}
+
+void op_page_prefix(struct op_page *page, struct op_row_ref row)
+{
+	op_page_figures(page, row);
+	op_buffer_printf(&page->text, " :");
+}
+
+void op_page_comment_text(struct op_page *page, const char *text)
+{
+	OP_LOCAL(op_buffer) escaped = { 0 };
+	op_escape_text(&escaped, text);
+	page->text.failed |= escaped.failed;
+	const char *rest = op_buffer_text(&escaped);
+	for (const char *end; (end = strstr(rest, "*/")); rest = end + 2)
+		op_buffer_printf(&page->text, "%.*s*\\x2f", (int)(end - rest), rest);
+	op_buffer_printf(&page->text, "%s", rest);
+}
+
+bool op_page_source_line(struct op_page *page, struct op_line line)
+{
+	size_t size = 0;
+	const char *text = op_source_line(&page->annotation->sources.files.items[line.file],
+					  line.number, &size);
+	for (size_t at = 0; at < size;) {
+		const size_t length = text[at] == '\t' ? 1 : op_escape_printable_length(text + at);
+		if (length)
+			op_buffer_append(&page->text, text + at, length);
+		else
+			op_buffer_printf(&page->text, "\\x%02x", (unsigned char)text[at]);
+		at += OP_MAX(length, 1);
+	}
+	return text;
+}
+
+void op_page_function_total(struct op_page *page, uint32_t row)
+{
+	struct op_annotation *annotation = page->annotation;
+	const uint32_t function = op_annotation_function(annotation, row);
+	op_buffer_printf(&page->text, " /* ");
+	op_page_comment_text(page, op_profile_function_name(annotation->profile, function));
+	op_buffer_printf(&page->text, " total: ");
+	op_page_figures(page, (struct op_row_ref){ &annotation->code, row });
+	op_buffer_printf(&page->text, " */");
+}
+
+static void comment_lines(struct op_page *page, const struct op_strings *lines)
+{
+	OP_VEC_EACH(line, lines) {
+		op_buffer_printf(&page->text, " * ");
+		op_page_comment_text(page, *line);
+		op_buffer_u8(&page->text, '\n');
+	}
+}
+
+struct op_error *op_page_heading(struct op_page *page)
+{
+	OP_LOCAL(op_strings) lines = { 0 };
+	OP_TRY(op_profile_preamble(page->annotation->profile, &lines));
+	if (page->annotation->samples_without_file && !page->options->assembly)
+		OP_TRY(op_strings_addf(&lines,
+				       "Note: %" PRIu64 " samples are in code without line "
+				       "information, and are not shown",
+				       page->annotation->samples_without_file));
+	op_buffer_printf(&page->text, "/* \n");
+	comment_lines(page, &page->options->summary);
+	comment_lines(page, &lines);
+	op_buffer_printf(&page->text, " */\n");
+	return NULL;
+}

@@ -1,0 +1,53 @@
+/* The source files that debug information names: one id for each, where it is on this machine, and
+ * its lines. Paths and text are untrusted. All zeroes is an empty set that remaps nothing. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+struct op_source {
+	uint64_t key;         /* a checksum of `path` */
+	char *path;           /* as compiled, without ".", ".." and doubled slashes */
+	const char *spelling; /* as first met, on loan from that binary */
+	const char *binary;   /* the oldest file that was built from it, or NULL */
+	int64_t binary_time;
+
+	/* Set by op_sources_read(). */
+	bool looked_for;
+	char *found; /* NULL if it is nowhere */
+	struct op_buffer text;
+	OP_VEC(size_t) line_starts;
+};
+
+struct op_sources {
+	struct op_strings search_dirs; /* tried in order, before the path itself */
+	struct op_strings base_dirs;   /* prefixes to take off first */
+	OP_TABLE(struct op_source) files;
+
+	/* Private: what each of a binary's strings came to. */
+	OP_TABLE(struct op_source_spelling {
+		uint64_t key;
+		uint32_t file;
+	}) spellings;
+};
+
+void op_sources_release(struct op_sources *sources);
+
+/* A line of a file. The file is OP_NONE if it is not known; line 0 is code of no one line. */
+struct op_line {
+	uint32_t file;
+	uint32_t number;
+};
+
+/* Adds the file if it is new. The binary must outlive the set. */
+OP_MUST_CHECK struct op_error *op_sources_line_at(struct op_sources *sources,
+						  struct op_binary *binary, uint64_t vaddr,
+						  struct op_line *out);
+
+/* Looks for a file and reads it, once. One that is missing, or newer than its binary, is no error:
+ * it goes to the profile's messages. */
+OP_MUST_CHECK struct op_error *op_sources_read(struct op_sources *sources, uint32_t file,
+					       const struct op_profile *profile);
+
+/* A line's bytes without its ending, which may hold NULs and do not end in one. Lines count from 1.
+ * NULL if there is no such line. */
+const char *op_source_line(const struct op_source *source, uint64_t number, size_t *size);

@@ -1,0 +1,143 @@
+/* opannotate --assembly: each sampled function as objdump lists it, with samples before it. */
+#include <elf.h>
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/annotate/code.h"
+#include "pp/annotate/page.h"
+
+static const char *format_name(struct op_target target)
+{
+	static const struct {
+		uint16_t elf_machine;
+		const char *by_order[2];
+	} names[] = {
+		{ EM_X86_64, { "x86-64", "x86-64" } },
+		{ EM_386, { "i386", "i386" } },
+		{ EM_AARCH64, { "littleaarch64", "bigaarch64" } },
+		{ EM_ARM, { "littlearm", "bigarm" } },
+		{ EM_SH, { "sh-linux", "shbig-linux" } },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
+		if (names[i].elf_machine == target.elf_machine)
+			return names[i].by_order[target.big_endian];
+	return target.big_endian ? "big" : "little";
+}
+
+static void put_image(struct op_page *page, uint32_t image, struct op_target target)
+{
+	op_page_prefix(page, OP_NO_SAMPLES);
+	op_buffer_u8(&page->text, '\n');
+	op_page_prefix(page, OP_NO_SAMPLES);
+	op_escape_text(&page->text, op_profile_image_name(page->annotation->profile, image, true));
+	if (target.elf_type)
+		op_buffer_printf(&page->text, ":     file format elf%d-%s\n", 8 * target.word_bytes,
+				 format_name(target));
+	else
+		op_buffer_printf(&page->text, ":     no file, so only addresses\n");
+}
+
+static struct op_error *put_source(struct op_page *page, struct op_line line, bool new_file)
+{
+	struct op_annotation *annotation = page->annotation;
+	OP_TRY(op_sources_read(&annotation->sources, line.file, annotation->profile));
+	const struct op_source *source = &annotation->sources.files.items[line.file];
+	const bool has_text = line.number <= source->line_starts.count;
+	if (new_file || !has_text) {
+		op_page_prefix(page, OP_NO_SAMPLES);
+		op_escape_text(&page->text, source->path);
+		op_buffer_printf(&page->text, ":%" PRIu32 "\n", line.number);
+	}
+	if (has_text) {
+		op_page_prefix(page, OP_NO_SAMPLES);
+		op_page_source_line(page, line);
+		op_buffer_u8(&page->text, '\n');
+	}
+	return NULL;
+}
+
+static void put_branch(struct op_buffer *text, const struct op_step *step)
+{
+	const uint64_t runs = step->runs_ended + step->runs_passed;
+	if (runs)
+		op_buffer_printf(text, " /* taken %.1f%% (%" PRIu64 " of %" PRIu64 ")",
+				 100.0 * (double)step->runs_ended / (double)runs, step->runs_ended,
+				 runs);
+	else if (step->taken)
+		op_buffer_printf(text, " /* taken %" PRIu64, step->taken);
+	else
+		return;
+	if (step->judged)
+		op_buffer_printf(text, ", mispredicted %.1f%% when taken",
+				 100.0 * (double)step->mispredicted / (double)step->judged);
+	op_buffer_printf(text, " */");
+}
+
+static void put_step(struct op_page *page, const struct op_annotated_code *code,
+		     const struct op_step *step)
+{
+	op_page_prefix(page, (struct op_row_ref){ &code->tallies, step->row });
+	if (step->vaddr == OP_OFFSET_OTHER)
+		op_buffer_printf(&page->text, "\t(no address)");
+	else
+		op_buffer_printf(&page->text, "%8" PRIx64 ":\t%s", step->vaddr,
+				 step->text ? step->text : "(no code)");
+	put_branch(&page->text, step);
+	op_buffer_u8(&page->text, '\n');
+}
+
+static struct op_error *put_function(struct op_page *page, uint32_t row,
+				     const struct op_binary *binary)
+{
+	struct op_profile *profile = page->annotation->profile;
+	const uint32_t function = op_annotation_function(page->annotation, row);
+	OP_LOCAL(op_annotated_code) code = { 0 };
+	OP_TRY(op_annotate_function(page->annotation, row, page->options->source, &code));
+
+	op_page_prefix(page, OP_NO_SAMPLES);
+	op_buffer_printf(
+		&page->text, "\n%0*" PRIx64 " <", op_binary_target(binary).word_bytes == 4 ? 8 : 16,
+		op_binary_shown_vaddr(binary, op_profile_function(profile, function)->vaddr));
+	op_escape_text(&page->text, op_profile_function_name(profile, function));
+	op_buffer_printf(&page->text, ">:");
+	op_page_function_total(page, row);
+	op_buffer_u8(&page->text, '\n');
+
+	struct op_line last = { OP_NONE, 0 };
+	OP_VEC_EACH(step, &code.steps) {
+		const struct op_line line = step->line;
+		if (line.number && (line.file != last.file || line.number != last.number)) {
+			OP_TRY(put_source(page, line, line.file != last.file));
+			last = line;
+		}
+		put_step(page, &code, step);
+	}
+	return op_page_flush(page);
+}
+
+struct op_error *op_view_assembly(struct op_page *page)
+{
+	const struct op_annotation *annotation = page->annotation;
+	OP_TRY(op_page_heading(page));
+	bool any = false;
+	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);
+	OP_VEC_EACH(image_row, &images) {
+		const uint32_t image =
+			(uint32_t)annotation->code.rows.items[*image_row].key.subject;
+		struct op_binary *binary = NULL;
+		const struct op_row_ids rows = op_children_of(&annotation->code_below, *image_row);
+		OP_VEC_EACH(row, &rows) {
+			if (!op_page_shows(page, (struct op_row_ref){ &annotation->code, *row }))
+				continue;
+			if (!binary) {
+				OP_TRY(op_profile_binary(annotation->profile, image, &binary));
+				put_image(page, image, op_binary_target(binary));
+			}
+			any = true;
+			OP_TRY(put_function(page, *row, binary));
+		}
+	}
+	return any ? NULL
+		   : op_error_suggest(op_error_new("no function is left to show"),
+				      "lower --threshold");
+}
