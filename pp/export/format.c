@@ -7,6 +7,9 @@ static const struct op_format *const formats[] = {
 	&op_format_bolt_preagg,
 	&op_format_llvm,
 	&op_format_gcc,
+	&op_format_folded,
+	&op_format_pprof,
+	&op_format_callgrind,
 };
 
 void op_format_list(struct op_buffer *out)

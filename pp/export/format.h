@@ -51,8 +51,11 @@ struct op_format {
 
 extern const struct op_format op_format_bolt;
 extern const struct op_format op_format_bolt_preagg;
+extern const struct op_format op_format_callgrind;
+extern const struct op_format op_format_folded;
 extern const struct op_format op_format_gcc;
 extern const struct op_format op_format_llvm;
+extern const struct op_format op_format_pprof;
 
 /* `name` may be NULL. The error lists the formats. */
 OP_MUST_CHECK struct op_error *op_format_find(const char *name, const struct op_format **out);
