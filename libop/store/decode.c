@@ -184,7 +184,11 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 	for (uint32_t leaf = 0; in->left;) {
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
-		row.key.end = (uint32_t)op_get_below(in, OP_STACK_FOLDED + 1);
+		row.key.end = op_get_u32(in);
+		if (row.key.end > OP_STACK_RULES_LATE) {
+			row.key.end = OP_STACK_UNCHECKED;
+			d->fragment->extended = true;
+		}
 		row.tally = get_tally(in, usual_period);
 		OP_TRY(check(in));
 		if (d->setting->lost && d->setting->lost->count) {
