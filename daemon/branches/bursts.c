@@ -12,7 +12,7 @@
 #define LAST_RETRY_NS (60 * OP_SECOND_NS)
 
 enum {
-	BLOCKS_A_BURST = 2000
+	BLOCKS_A_BURST = 4000
 };
 
 const struct op_event op_burst_event = {

@@ -42,7 +42,7 @@ struct op_error *op_helper_find(char **path)
 		"build with Unicorn and Capstone, or " ADDRESSES_ONLY);
 }
 
-/* In a group of its own, so that the terminal neither stops nor ends it in mid-burst. */
+/* In a session of its own, so that the terminal neither stops nor ends it in mid-burst. */
 static int spawn(char **argv, int input, int output, pid_t *pid)
 {
 	posix_spawn_file_actions_t actions;
@@ -55,7 +55,7 @@ static int spawn(char **argv, int input, int output, pid_t *pid)
 			posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
 					posix_spawn_file_actions_adddup2(&actions, output,
 									 STDOUT_FILENO) ||
-					posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP)
+					posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)
 				? ENOMEM
 				: posix_spawn(pid, argv[0], &actions, &attributes, argv, environ);
 		posix_spawnattr_destroy(&attributes);

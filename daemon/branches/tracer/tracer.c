@@ -1,8 +1,10 @@
 #include "daemon/branches/tracer/tracer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "daemon/branches/tracer/hold.h"
@@ -33,14 +35,24 @@ struct op_tracer {
 	struct op_burst burst;
 };
 
+/* A thread waits for all that we do. Only root may; the budget holds either way. Where the kernel
+ * shares CPUs out by session, it is the session's niceness that counts, and ours is our own. */
+static void raise_priority(void)
+{
+	setpriority(PRIO_PROCESS, 0, URGENT_NICENESS);
+	OP_AUTO_CLOSE int session =
+		getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
+	if (session >= 0)
+		dprintf(session, "%d", URGENT_NICENESS);
+}
+
 struct op_error *op_tracer_new(const struct op_strings *images, struct op_tracer **out)
 {
 	OP_SCOPED(op_tracer) tracer = calloc(1, sizeof *tracer);
 	if (!tracer)
 		return op_error_no_memory();
 	tracer->images = images;
-	/* A thread waits for all that we do. Only root may; the budget holds either way. */
-	setpriority(PRIO_PROCESS, 0, URGENT_NICENESS);
+	raise_priority();
 	OP_TRY(op_sandbox_start(&tracer->sandbox));
 
 	sigset_t child;

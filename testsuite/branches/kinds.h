@@ -1,0 +1,26 @@
+#pragma once
+
+#include "daemon/branches/emulator/thread.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+uint32_t throw_and_catch(uint32_t state);
+
+/* From now on the program is interrupted now and then to write a snapshot of itself on standard
+ * output, and ends after that many. */
+void take_snapshots(int count);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* Followed by the bytes of each area. */
+struct snapshot {
+	struct op_registers registers;
+	uint64_t handler, last_call; /* where its trace begins, and nearly ends */
+	struct {
+		uint64_t start, end;
+	} areas[3]; /* code, data with the heap, stack */
+};

@@ -1,0 +1,202 @@
+/* subject HABIT MS: a program with one habit that a tracer could upset, for that much CPU time. */
+#include <dlfcn.h>
+#include <err.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "testsuite/workloads/spin.h"
+
+#define APART __attribute__((noipa))
+
+static double end_ms;
+static volatile unsigned sink;
+
+static inline __attribute__((always_inline)) void count_to(unsigned limit)
+{
+	for (unsigned i = 0; i < limit; i++)
+		sink += i;
+}
+
+/* These fail with EINTR at any signal or stop, whatever SA_RESTART says. */
+static void waits(void)
+{
+	const int poller = epoll_create1(0);
+	sigset_t none;
+	sigemptyset(&none);
+	for (unsigned round = 0; thread_cpu_ms() < end_ms; round++) {
+		count_to(round % 2 ? 100 : 100000);
+		struct epoll_event event;
+		if (round % 64 ? sigtimedwait(&none, NULL, &(struct timespec){ 0, 1000 }) && errno != EAGAIN
+			       : epoll_wait(poller, &event, 1, 1))
+			err(1, "waiting");
+	}
+}
+
+static volatile sig_atomic_t urgent, queued;
+static int acknowledgements[2];
+
+static void on_signal(int number)
+{
+	urgent += number == SIGURG;
+	queued += number != SIGURG;
+	if (number == SIGURG && write(acknowledgements[1], "", 1) != 1)
+		_exit(1);
+}
+
+/* Each SIGURG is awaited, so that none can merge with the next. */
+static void signals(void)
+{
+	const int rounds = (int)end_ms;
+	char byte;
+	if (pipe(acknowledgements) || signal(SIGURG, on_signal) || signal(SIGRTMIN, on_signal))
+		err(1, "preparing");
+	if (!fork()) {
+		close(acknowledgements[1]);
+		for (int i = 0; i < rounds; i++)
+			if (usleep(300) || kill(getppid(), SIGRTMIN) || kill(getppid(), SIGURG) ||
+			    read(acknowledgements[0], &byte, 1) != 1)
+				_exit(1);
+		_exit(0);
+	}
+	while (!waitpid(-1, NULL, WNOHANG) || thread_cpu_ms() < end_ms)
+		count_to(100000);
+	printf("%d urgent, %d queued\n", urgent, queued);
+}
+
+static void jobs(void)
+{
+	int status;
+	const pid_t job = fork();
+	if (!job) {
+		spin_until(end_ms);
+		_exit(3);
+	}
+	do {
+		usleep(3000);
+		if (kill(job, SIGSTOP) || waitpid(job, &status, WUNTRACED) != job)
+			err(1, "stopping");
+		if (WIFSTOPPED(status) && (kill(job, SIGCONT) || waitpid(job, &status, WCONTINUED) != job ||
+					   WIFSTOPPED(status)))
+			errx(1, "the job did not continue");
+	} while (WIFCONTINUED(status));
+	printf("the job ended with %d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -1);
+}
+
+APART static void *in_thread(void *unused)
+{
+	spin_for(end_ms / 3);
+	return unused;
+}
+
+APART static void in_child(void)
+{
+	spin_for(end_ms / 3);
+}
+
+static void family(void)
+{
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL))
+		errx(1, "no thread");
+	if (!fork()) {
+		in_child();
+		_exit(0);
+	}
+	wait(NULL);
+	void *library = dlopen("./libsplit.so", RTLD_NOW);
+	if (!library)
+		errx(1, "%s", dlerror());
+	((void (*)(double))dlsym(library, "in_library"))(end_ms / 3);
+}
+
+APART static void before_call(void)
+{
+	count_to(150);
+}
+
+APART static void after_call(void)
+{
+	count_to(150);
+}
+
+static void calls(void)
+{
+	while (thread_cpu_ms() < end_ms)
+		for (int i = 0; i < 1000; i++) {
+			before_call();
+			getppid();
+			after_call();
+		}
+}
+
+/* The one mapping of a driver's that any machine has. */
+static void device(void)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .exclude_kernel = 1 };
+	const int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+	const volatile unsigned *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		err(1, "mapping");
+	while (thread_cpu_ms() < end_ms)
+		for (int i = 0; i < 100000; i++)
+			sink += *page;
+}
+
+static void *raise_flag(void *clock)
+{
+	struct timespec used = { 0 };
+	while (!clock_gettime(*(clockid_t *)clock, &used) &&
+	       (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6 < end_ms)
+		usleep(10000);
+	sink = 1;
+	return NULL;
+}
+
+static void spins(void)
+{
+	clockid_t clock;
+	pthread_t thread;
+	if (pthread_getcpuclockid(pthread_self(), &clock) ||
+	    pthread_create(&thread, NULL, raise_flag, &clock))
+		errx(1, "no thread");
+	while (!sink)
+		;
+	pthread_join(thread, NULL);
+}
+
+static void blocks(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	spin_until(end_ms);
+	sigpending(&all);
+	printf("%s pending\n", sigisemptyset(&all) ? "none" : "some");
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} habits[] = { { "waits", waits },   { "signals", signals }, { "jobs", jobs },
+		       { "family", family }, { "calls", calls },     { "device", device },
+		       { "spins", spins },   { "blocks", blocks } };
+	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
+		if (!strcmp(argv[1], habits[i].name)) {
+			end_ms = strtod(argv[2], NULL);
+			habits[i].run();
+			return 7;
+		}
+	return 2;
+}

@@ -1,0 +1,234 @@
+/* Compares bursts with what a thread then really does, instruction by instruction.
+ *
+ *	truth step BURSTS PROGRAM [ARGUMENT...]    by single-stepping it
+ *	truth replay SNAPSHOTS TRACE               with qemu-user's trace of `kinds KIND COUNT`
+ *
+ * Prints how many branches were confirmed. Fails at the first that is wrong or missing. */
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "daemon/branches/emulator/emulator.h"
+#include "daemon/branches/emulator/isa.h"
+#include "daemon/branches/tracer/maps.h"
+#include "daemon/branches/tracer/native.h"
+#include "testsuite/branches/kinds.h"
+
+enum {
+	BLOCKS = 300,
+	MOST_STEPS_IN_A_ROUTINE = 5000,
+};
+
+static struct op_page_source source;
+static struct op_emulator *emulator;
+static struct op_trail trail;
+static struct op_reader reader;
+static uint64_t (*next_pc)(void); /* 0 when no more is known */
+static unsigned bursts, confirmed, full, stand_ins;
+
+static uint64_t instruction_size(const struct op_registers *start, uint64_t pc, bool thumb)
+{
+	if (start->isa != OP_SET_X86_64 && !thumb)
+		return 4;
+	static struct op_page page;
+	static uint8_t code[2 * OP_PAGE_BYTES];
+	static uint64_t cached;
+	const size_t at = pc % OP_PAGE_BYTES;
+	for (size_t half = 0; cached != pc - at && half < sizeof code; half += OP_PAGE_BYTES) {
+		source.fetch(NULL, pc - at + half, &page);
+		memcpy(code + half, page.bytes, OP_PAGE_BYTES);
+	}
+	cached = pc - at;
+	if (thumb)
+		return code[at + 1] >= 0xe8 ? 4 : 2;
+	return op_set_x86_64.examine(&reader, code + at, 15, pc, false).size;
+}
+
+/* False if the real run ends first. */
+static bool confirm(const struct op_registers *start, const struct op_taken_branch *branch,
+		    uint64_t pc)
+{
+	for (int steps = 0; !branch->from && pc != branch->to; steps++) {
+		pc = next_pc();
+		if (steps > MOST_STEPS_IN_A_ROUTINE)
+			errx(1, "no return to %" PRIx64, branch->to);
+	}
+	while (branch->from) {
+		const uint64_t next = next_pc();
+		if (!next)
+			return false;
+		if (pc == branch->from && next == branch->to)
+			break;
+		if (pc == branch->from ||
+		    (next != pc &&
+		     next != pc + instruction_size(start, pc, branch->flags & OP_TAKEN_FROM_THUMB)))
+			errx(1,
+			     "burst %u from %" PRIx64 " has %" PRIx64 " -> %" PRIx64
+			     ", but the thread went %" PRIx64 " -> %" PRIx64,
+			     bursts, start->pc, branch->from, branch->to, pc, next);
+		pc = next;
+	}
+	return true;
+}
+
+static void check_burst(struct op_leg *leg)
+{
+	leg->most_blocks = BLOCKS;
+	const struct op_error *failure = emulator ? NULL : op_emulator_new(source, &emulator);
+	if (failure || (failure = op_emulator_run(emulator, leg, &trail)))
+		errx(1, "%s", failure->cause);
+	bursts++;
+	full += trail.end == OP_LEDGER_ENDED_LENGTH;
+	if (trail.end != OP_LEDGER_ENDED_LENGTH)
+		warnx("burst from %" PRIx64 " ended as %" PRIu32 " after %" PRIx64, leg->registers.pc,
+		      trail.end, trail.branch_count ? trail.branches[trail.branch_count - 1].to : 0);
+	uint64_t pc = leg->registers.pc;
+	for (size_t i = 0; i < trail.branch_count && confirm(&leg->registers, &trail.branches[i], pc);
+	     i++) {
+		pc = trail.branches[i].to;
+		confirmed++;
+		stand_ins += !trail.branches[i].from;
+	}
+}
+
+/* A live thread */
+
+static pid_t child;
+static struct op_maps maps;
+
+static void fetch_live(void *self, uint64_t address, struct op_page *out)
+{
+	(void)self;
+	op_maps_fetch(&maps, address, out);
+}
+
+static uint64_t single_step(void)
+{
+	struct op_registers now;
+	if (ptrace(PTRACE_SINGLESTEP, child, NULL, NULL) || waitpid(child, NULL, 0) != child ||
+	    !op_native_read(child, &now))
+		err(1, "cannot step");
+	return now.pc;
+}
+
+static void launch(char **argv)
+{
+	int ends[2];
+	char byte;
+	if (pipe2(ends, O_CLOEXEC) || (child = fork()) < 0)
+		err(1, "cannot start %s", argv[0]);
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		dup2(ends[1], STDOUT_FILENO);
+		execv(argv[0], argv);
+		err(1, "cannot run %s", argv[0]);
+	}
+	close(ends[1]);
+	if (read(ends[0], &byte, 1))
+		errx(1, "%s is not one of ours", argv[0]);
+}
+
+static void step(unsigned count, char **argv)
+{
+	cpu_set_t one;
+	CPU_ZERO(&one);
+	CPU_SET((size_t)sched_getcpu(), &one);
+	sched_setaffinity(0, sizeof one, &one); /* steps are much cheaper so */
+	launch(argv);
+	source.fetch = fetch_live;
+	next_pc = single_step;
+	while (bursts < count) {
+		usleep(1000);
+		struct op_leg leg = { 0 };
+		if (ptrace(PTRACE_SEIZE, child, NULL, NULL) ||
+		    ptrace(PTRACE_INTERRUPT, child, NULL, NULL) || waitpid(child, NULL, 0) != child ||
+		    !op_native_read(child, &leg.registers) || !op_maps_read(&maps, child, child))
+			err(1, "cannot stop %s", argv[0]);
+		leg.code_key = maps.code_key;
+		leg.constants_key = maps.constants_key;
+		check_burst(&leg);
+		ptrace(PTRACE_DETACH, child, NULL, NULL);
+	}
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+}
+
+/* A snapshot */
+
+static struct snapshot snapshot;
+static uint8_t *areas[3];
+static FILE *trace;
+static uint64_t traced_pc;
+
+static void fetch_saved(void *self, uint64_t address, struct op_page *out)
+{
+	(void)self;
+	*out = (struct op_page){ 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(areas); i++) {
+		const uint64_t start = OP_MAX(address, snapshot.areas[i].start);
+		const uint64_t end = OP_MIN(address + OP_PAGE_BYTES, snapshot.areas[i].end);
+		if (start >= end)
+			continue;
+		out->access = OP_PAGE_READ | (i ? OP_PAGE_WRITE : OP_PAGE_CODE);
+		memcpy(out->bytes + (start - address), areas[i] + (start - snapshot.areas[i].start),
+		       (size_t)(end - start));
+	}
+}
+
+/* "Trace 0: 0x7f0000000100 [00000000/00010418/00000480/00000201] main" */
+static uint64_t read_trace(void)
+{
+	for (char line[4096]; fgets(line, sizeof line, trace);)
+		if (op_text_starts_with(line, "Trace") && strchr(line, '/'))
+			return traced_pc = strtoull(strchr(line, '/') + 1, NULL, 16);
+	errx(1, "the trace ends too soon");
+}
+
+static uint64_t next_traced(void)
+{
+	return read_trace() == snapshot.handler ? 0 : traced_pc;
+}
+
+static void replay(const char *snapshots_path, const char *trace_path)
+{
+	FILE *snapshots = fopen(snapshots_path, "re");
+	if (!snapshots || !(trace = fopen(trace_path, "re")))
+		err(1, "cannot read the run");
+	source.fetch = fetch_saved;
+	next_pc = next_traced;
+	while (fread(&snapshot, sizeof snapshot, 1, snapshots)) {
+		for (size_t i = 0; i < OP_COUNT_OF(areas); i++) {
+			const size_t size = (size_t)(snapshot.areas[i].end - snapshot.areas[i].start);
+			free(areas[i]);
+			if (!(areas[i] = malloc(size)) || !fread(areas[i], size, 1, snapshots))
+				errx(1, "a snapshot is cut short");
+		}
+		while (traced_pc != snapshot.handler)
+			read_trace();
+		while (traced_pc != snapshot.last_call)
+			read_trace();
+		while (traced_pc != snapshot.registers.pc)
+			read_trace();
+		check_burst(&(struct op_leg){ .registers = snapshot.registers });
+	}
+	(void)fclose(snapshots);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc >= 4 && !strcmp(argv[1], "step"))
+		step((unsigned)strtoul(argv[2], NULL, 10), argv + 3);
+	else if (argc == 4 && !strcmp(argv[1], "replay"))
+		replay(argv[2], argv[3]);
+	else
+		errx(2, "use step BURSTS PROGRAM [ARGUMENT...], or replay SNAPSHOTS TRACE");
+	printf("%u bursts\n%u full\n%u confirmed\n%u stand-ins\n", bursts, full, confirmed, stand_ins);
+	op_emulator_free(emulator);
+	return 0;
+}
