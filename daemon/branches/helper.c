@@ -51,13 +51,12 @@ static int spawn(char **argv, int input, int output, pid_t *pid)
 		return ENOMEM;
 	int failure = posix_spawnattr_init(&attributes);
 	if (!failure) {
-		failure =
-			posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
-					posix_spawn_file_actions_adddup2(&actions, output,
-									 STDOUT_FILENO) ||
-					posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)
-				? ENOMEM
-				: posix_spawn(pid, argv[0], &actions, &attributes, argv, environ);
+		failure = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
+					  posix_spawn_file_actions_adddup2(&actions, output,
+									   STDOUT_FILENO) ||
+					  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)
+				  ? ENOMEM
+				  : posix_spawn(pid, argv[0], &actions, &attributes, argv, environ);
 		posix_spawnattr_destroy(&attributes);
 	}
 	posix_spawn_file_actions_destroy(&actions);

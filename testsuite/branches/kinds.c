@@ -150,7 +150,8 @@ static uint32_t strings(uint32_t state)
 		place(stpcpy(b, a), b) + place(stpncpy(b + 3, a, size / 2), b),
 		(uint32_t)(strcmp(a, b) > 0) + (uint32_t)(strncmp(a, b, size / 8) == 0),
 		place(mempcpy(b, a, size / 3), b) + place(memmove(b + 1, b, size), b),
-		/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.strcpy): they are what is tested */
+		/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.strcpy): they are what is
+		   tested */
 		(uint32_t)strlen(strcat(strcpy(b + 100, a), a)),
 		(uint32_t)strncpy(b, a + 1, size)[size / 2] + (uint32_t)b[size],
 	};
@@ -171,8 +172,13 @@ static const struct {
 #ifdef __x86_64__
 	{ "avx", avx },
 #endif
-	{ "integers", integers }, { "floats", floats },   { "vectors", vectors },       { "tls", tls },
-	{ "atomics", atomics },   { "strings", strings }, { "exceptions", exceptions },
+	{ "integers", integers },
+	{ "floats", floats },
+	{ "vectors", vectors },
+	{ "tls", tls },
+	{ "atomics", atomics },
+	{ "strings", strings },
+	{ "exceptions", exceptions },
 };
 
 int main(int argc, char **argv)

@@ -36,7 +36,8 @@ static void waits(void)
 	for (unsigned round = 0; thread_cpu_ms() < end_ms; round++) {
 		count_to(round % 2 ? 100 : 100000);
 		struct epoll_event event;
-		if (round % 64 ? sigtimedwait(&none, NULL, &(struct timespec){ 0, 1000 }) && errno != EAGAIN
+		if (round % 64 ? sigtimedwait(&none, NULL, &(struct timespec){ 0, 1000 }) &&
+					 errno != EAGAIN
 			       : epoll_wait(poller, &event, 1, 1))
 			err(1, "waiting");
 	}
@@ -85,8 +86,9 @@ static void jobs(void)
 		usleep(3000);
 		if (kill(job, SIGSTOP) || waitpid(job, &status, WUNTRACED) != job)
 			err(1, "stopping");
-		if (WIFSTOPPED(status) && (kill(job, SIGCONT) || waitpid(job, &status, WCONTINUED) != job ||
-					   WIFSTOPPED(status)))
+		if (WIFSTOPPED(status) &&
+		    (kill(job, SIGCONT) || waitpid(job, &status, WCONTINUED) != job ||
+		     WIFSTOPPED(status)))
 			errx(1, "the job did not continue");
 	} while (WIFCONTINUED(status));
 	printf("the job ended with %d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -1);
@@ -142,9 +144,12 @@ static void calls(void)
 /* The one mapping of a driver's that any machine has. */
 static void device(void)
 {
-	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .exclude_kernel = 1 };
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof attr,
+					.exclude_kernel = 1 };
 	const int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-	const volatile unsigned *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
+	const volatile unsigned *page =
+		mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
 	if (page == MAP_FAILED)
 		err(1, "mapping");
 	while (thread_cpu_ms() < end_ms)

@@ -86,11 +86,12 @@ static void check_burst(struct op_leg *leg)
 	bursts++;
 	full += trail.end == OP_LEDGER_ENDED_LENGTH;
 	if (trail.end != OP_LEDGER_ENDED_LENGTH)
-		warnx("burst from %" PRIx64 " ended as %" PRIu32 " after %" PRIx64, leg->registers.pc,
-		      trail.end, trail.branch_count ? trail.branches[trail.branch_count - 1].to : 0);
+		warnx("burst from %" PRIx64 " ended as %" PRIu32 " after %" PRIx64,
+		      leg->registers.pc, trail.end,
+		      trail.branch_count ? trail.branches[trail.branch_count - 1].to : 0);
 	uint64_t pc = leg->registers.pc;
-	for (size_t i = 0; i < trail.branch_count && confirm(&leg->registers, &trail.branches[i], pc);
-	     i++) {
+	for (size_t i = 0;
+	     i < trail.branch_count && confirm(&leg->registers, &trail.branches[i], pc); i++) {
 		pc = trail.branches[i].to;
 		confirmed++;
 		stand_ins += !trail.branches[i].from;
@@ -147,8 +148,9 @@ static void step(unsigned count, char **argv)
 		usleep(1000);
 		struct op_leg leg = { 0 };
 		if (ptrace(PTRACE_SEIZE, child, NULL, NULL) ||
-		    ptrace(PTRACE_INTERRUPT, child, NULL, NULL) || waitpid(child, NULL, 0) != child ||
-		    !op_native_read(child, &leg.registers) || !op_maps_read(&maps, child, child))
+		    ptrace(PTRACE_INTERRUPT, child, NULL, NULL) ||
+		    waitpid(child, NULL, 0) != child || !op_native_read(child, &leg.registers) ||
+		    !op_maps_read(&maps, child, child))
 			err(1, "cannot stop %s", argv[0]);
 		leg.code_key = maps.code_key;
 		leg.constants_key = maps.constants_key;
@@ -204,7 +206,8 @@ static void replay(const char *snapshots_path, const char *trace_path)
 	next_pc = next_traced;
 	while (fread(&snapshot, sizeof snapshot, 1, snapshots)) {
 		for (size_t i = 0; i < OP_COUNT_OF(areas); i++) {
-			const size_t size = (size_t)(snapshot.areas[i].end - snapshot.areas[i].start);
+			const size_t size =
+				(size_t)(snapshot.areas[i].end - snapshot.areas[i].start);
 			free(areas[i]);
 			if (!(areas[i] = malloc(size)) || !fread(areas[i], size, 1, snapshots))
 				errx(1, "a snapshot is cut short");
@@ -228,7 +231,8 @@ int main(int argc, char **argv)
 		replay(argv[2], argv[3]);
 	else
 		errx(2, "use step BURSTS PROGRAM [ARGUMENT...], or replay SNAPSHOTS TRACE");
-	printf("%u bursts\n%u full\n%u confirmed\n%u stand-ins\n", bursts, full, confirmed, stand_ins);
+	printf("%u bursts\n%u full\n%u confirmed\n%u stand-ins\n", bursts, full, confirmed,
+	       stand_ins);
 	op_emulator_free(emulator);
 	return 0;
 }

@@ -85,18 +85,20 @@ int main(int argc, char **argv)
 		errx(2, "give SCRIPT SEED REQUESTS");
 	script = argv[1];
 	requests = strtol(argv[3], NULL, 10);
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	socklen_t size = sizeof address;
 	const int listener = socket(AF_INET, SOCK_STREAM, 0);
-	if (listener < 0 || bind(listener, (struct sockaddr *)&address, size) || listen(listener, WORKERS) ||
-	    getsockname(listener, (struct sockaddr *)&address, &size))
+	if (listener < 0 || bind(listener, (struct sockaddr *)&address, size) ||
+	    listen(listener, WORKERS) || getsockname(listener, (struct sockaddr *)&address, &size))
 		err(1, "cannot listen");
 
 	static struct party workers[WORKERS], clients[WORKERS];
 	for (uint32_t i = 0; i < WORKERS; i++) {
 		clients[i].state = (uint32_t)strtoul(argv[2], NULL, 10) * WORKERS + i;
 		clients[i].socket = socket(AF_INET, SOCK_STREAM, 0);
-		if (clients[i].socket < 0 || connect(clients[i].socket, (struct sockaddr *)&address, size) ||
+		if (clients[i].socket < 0 ||
+		    connect(clients[i].socket, (struct sockaddr *)&address, size) ||
 		    (workers[i].socket = accept(listener, NULL, NULL)) < 0 ||
 		    pthread_create(&workers[i].thread, NULL, serve, &workers[i]) ||
 		    pthread_create(&clients[i].thread, NULL, ask, &clients[i]))

@@ -1,0 +1,91 @@
+/* Which source --branches chooses, and what bursts may spend. */
+#include "daemon/recorder/branching.h"
+#include "daemon/branches/budget.h"
+#include "libop/base/clock.h"
+#include "testsuite/unit/fake_kernel.h"
+#include "testsuite/unit/unit.h"
+
+/* Of the whole system, for which emulation is always refused. */
+static struct op_error *try_source(enum op_branch_source source, bool has_branch_stacks,
+				   uint64_t *branch_sample_type)
+{
+	const struct op_recorder_config config = {
+		.sampler.kernel = fake_board(0x41, 0xd03, FAKE_PMU_WORKS),
+		.branches = source,
+		.branch_overhead_percent = 5,
+	};
+	fake.branch_stacks = has_branch_stacks;
+	OP_LOCAL(op_strings) notes = { 0 };
+	OP_LOCAL(op_branching) branching = { 0 };
+	OP_SCOPED(op_sampler) sampler = NULL;
+	OP_TRY(op_branching_open(&branching, &config, &notes, &sampler));
+	ck_assert_ptr_null(branching.bursts);
+	*branch_sample_type = fake_sampling_attr(0)->branch_sample_type;
+	return NULL;
+}
+
+START_TEST(auto_takes_the_branch_stack_where_there_is_one)
+{
+	uint64_t type = 0;
+	ck_ok(try_source(OP_BRANCHES_AUTO, true, &type));
+	ck_assert(type & OP_PERF_BRANCH_ANY);
+}
+END_TEST
+
+START_TEST(auto_turns_to_emulation_where_there_is_none)
+{
+	uint64_t type = 0;
+	OP_SCOPED(op_error) err = try_source(OP_BRANCHES_AUTO, false, &type);
+	ck_assert(err && strstr(err->cause, "by emulation"));
+}
+END_TEST
+
+START_TEST(hardware_is_never_swapped_for_emulation)
+{
+	uint64_t type = 0;
+	OP_SCOPED(op_error) err = try_source(OP_BRANCHES_HARDWARE, false, &type);
+	ck_assert(err && err->errnum == OP_SAMPLER_NO_BRANCH_STACKS);
+}
+END_TEST
+
+static void run_for(struct op_budget *budget, uint64_t ms)
+{
+	const struct op_record record = { .pid = 2, .sample.period = ms * OP_MILLISECOND_NS };
+	op_budget_see(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
+}
+
+START_TEST(a_burst_is_paid_for_before_the_next_and_savings_are_capped)
+{
+	OP_LOCAL(op_budget) budget = { .percent = 5 };
+	op_budget_spend(&budget, 2 * OP_MILLISECOND_NS);
+	run_for(&budget, 30);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget), 10 * OP_MILLISECOND_NS);
+	run_for(&budget, 100000);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget), 0);
+	op_budget_spend(&budget, 30 * OP_MILLISECOND_NS);
+	ck_assert_uint_gt(op_budget_wait_ns(&budget), 0);
+}
+END_TEST
+
+START_TEST(under_a_counter_the_process_clock_tells_the_time)
+{
+	OP_LOCAL(op_budget) budget = { .percent = 5 };
+	const struct op_record record = { .pid = (uint32_t)getpid(), .sample.period = 1 };
+	const uint64_t start_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	for (int look = 0; look < 2; look++) {
+		const uint64_t end_ns =
+			op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + 5 * OP_MILLISECOND_NS;
+		while (op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) < end_ns)
+			;
+		op_budget_see(&budget, &record, &(struct op_event){ .unit = OP_UNIT_CYCLES });
+		op_budget_settle(&budget);
+	}
+	ck_assert_uint_ge(budget.earned_ns, 5 * OP_MILLISECOND_NS);
+	ck_assert_uint_le(budget.earned_ns, op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns);
+}
+END_TEST
+
+UNIT_TESTS(auto_takes_the_branch_stack_where_there_is_one,
+	   auto_turns_to_emulation_where_there_is_none, hardware_is_never_swapped_for_emulation,
+	   a_burst_is_paid_for_before_the_next_and_savings_are_capped,
+	   under_a_counter_the_process_clock_tells_the_time)
