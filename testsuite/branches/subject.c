@@ -43,6 +43,18 @@ static void waits(void)
 	}
 }
 
+/* Untraced, the kernel would throw these signals away. */
+static void pestered(void)
+{
+	const pid_t self = getpid();
+	if (!fork()) {
+		while (getppid() == self && !kill(self, SIGWINCH))
+			usleep(2000);
+		_exit(0);
+	}
+	waits();
+}
+
 static volatile sig_atomic_t urgent, queued;
 static int acknowledgements[2];
 
@@ -194,9 +206,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "waits", waits },   { "signals", signals }, { "jobs", jobs },
-		       { "family", family }, { "calls", calls },     { "device", device },
-		       { "spins", spins },   { "blocks", blocks } };
+	} habits[] = { { "pestered", pestered }, { "waits", waits },   { "signals", signals },
+		       { "jobs", jobs },         { "family", family }, { "calls", calls },
+		       { "device", device },     { "spins", spins },   { "blocks", blocks } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -15,10 +15,22 @@
 /* Short, since a traced thread is woken by the signals that it ignores. */
 #define PATIENCE_NS (20 * OP_MILLISECOND_NS)
 
+enum {
+	MOST_EXTENSIONS = 15
+};
+
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 
 static const int harmless_signals[] = { SIGURG, SIGWINCH, SIGCHLD };
+
+static bool read_status(const struct op_hold *hold, struct op_buffer *status)
+{
+	char path[64];
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/status", hold->pid, hold->tid);
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, 1 << 20, status);
+	return !err;
+}
 
 static const char *field(const struct op_buffer *status, const char *name)
 {
@@ -34,11 +46,8 @@ static bool is_real_time(pid_t tid)
 
 static enum op_ledger_item size_up(struct op_hold *hold)
 {
-	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/status", hold->pid, hold->tid);
 	OP_LOCAL(op_buffer) status = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, 1 << 20, &status);
-	if (err)
+	if (!read_status(hold, &status))
 		return OP_LEDGER_SKIPPED_IDLE;
 	if (hold->pid == 1 || strtol(field(&status, "\nTracerPid:"), NULL, 10))
 		return OP_LEDGER_SKIPPED_PROTECTED;
@@ -76,9 +85,20 @@ static int open_timer(const struct op_hold *hold, uint64_t delay_ns)
 	return op_move_fd(&fd);
 }
 
-/* The stop's signal with its ptrace event above it; 0 if the thread ended, or did not stop. */
-static int await_stop(struct op_hold *hold, uint64_t deadline_ns)
+/* A thread that only lacks a CPU may have been woken by a signal that must be seen to. */
+static bool deserves_more_time(struct op_hold *hold)
 {
+	OP_LOCAL(op_buffer) status = { 0 };
+	if (hold->extensions++ >= MOST_EXTENSIONS || !read_status(hold, &status))
+		return false;
+	const char state = *field(&status, "\nState:\t");
+	return state == 'R' || state == 't';
+}
+
+/* The stop's signal with its ptrace event above it; 0 if the thread ended, or did not stop. */
+static int await_stop(struct op_hold *hold)
+{
+	uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
@@ -87,8 +107,11 @@ static int await_stop(struct op_hold *hold, uint64_t deadline_ns)
 		       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) &&
 	       !news.si_pid) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-		if (now_ns >= deadline_ns)
-			return 0;
+		if (now_ns >= deadline_ns) {
+			if (!deserves_more_time(hold))
+				return 0;
+			deadline_ns = now_ns + PATIENCE_NS;
+		}
 		sigtimedwait(&child, NULL,
 			     &(struct timespec){ .tv_nsec = (long)(deadline_ns - now_ns) });
 	}
@@ -124,8 +147,7 @@ enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uin
 	if (timer < 0 || ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) ||
 	    ioctl(timer, OP_PERF_IOC_REFRESH, 1))
 		return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_REFUSED;
-	if (await_stop(hold, op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS) != hold->signal ||
-	    !is_from_timer(hold, timer))
+	if (await_stop(hold) != hold->signal || !is_from_timer(hold, timer))
 		return OP_LEDGER_SKIPPED_IDLE;
 	hold->signal_in_hand = 0;
 	return 0;
@@ -133,16 +155,14 @@ enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uin
 
 bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
 {
-	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 	for (int stop = 0; stop < 2; stop++) /* on the way in, and on the way out */
-		if (!resume(hold, PTRACE_SYSCALL) ||
-		    await_stop(hold, deadline_ns) != SYSTEM_CALL_STOP ||
+		if (!resume(hold, PTRACE_SYSCALL) || await_stop(hold) != SYSTEM_CALL_STOP ||
 		    !op_native_read(hold->tid, out) || out->pc != pc)
 			return false;
 	if (!op_native_was_interrupted(out))
 		return true;
 	if (resume(hold, PTRACE_CONT)) /* to the signal, where the harm can be undone */
-		await_stop(hold, op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS);
+		await_stop(hold);
 	return false;
 }
 

@@ -19,6 +19,7 @@ struct op_hold {
 	pid_t pid, tid;
 	uint64_t ignored_signals; /* bit N - 1 */
 	int signal;               /* ours */
+	unsigned extensions;      /* of the wait for a stop */
 	bool stopped;
 	int signal_in_hand;  /* a real one, or 0 */
 	uint64_t stopped_ns; /* when, on the monotonic clock */
