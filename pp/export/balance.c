@@ -8,7 +8,7 @@
 
 enum {
 	ROUNDS = 30,
-	BALANCING_SWEEPS = 4
+	BALANCING_SWEEPS = 2
 };
 
 /* Added to both sides of a ratio, so that a block too cold to expect a sample has no say. */

@@ -66,13 +66,9 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 }
 
 /* Every local symbol is NAME/N, even one whose name is unique. */
-static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+static void put_name(const struct op_conversion *conversion, const struct op_symbol *symbol,
+		     struct op_buffer *out)
 {
-	const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, vaddr);
-	if (!symbol || !is_nameable(symbol)) {
-		op_buffer_printf(out, "0 [unknown] 0 ");
-		return;
-	}
 	op_buffer_append(out, "1 ", 2);
 	for (const char *at = symbol->name; *at; at++) {
 		if (*at == ' ' || *at == '\\')
@@ -85,6 +81,16 @@ static void put_place(const struct op_conversion *conversion, uint64_t vaddr, st
 			: 0;
 	if (number)
 		op_buffer_printf(out, "/%" PRIu32, number);
+}
+
+static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+{
+	const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, vaddr);
+	if (!symbol || !is_nameable(symbol)) {
+		op_buffer_printf(out, "0 [unknown] 0 ");
+		return;
+	}
+	put_name(conversion, symbol, out);
 	op_buffer_printf(out, " %" PRIx64 " ", vaddr - symbol->vaddr);
 }
 
@@ -96,12 +102,16 @@ static void put_addresses(const struct op_conversion *conversion, struct op_buff
 	OP_VEC_EACH(routine, &conversion->execution->routines) {
 		if (!is_nameable(routine->symbol))
 			continue;
-		for (size_t at = 0; at < routine->listing.instructions.count; at++) {
-			if (!routine->counts[at])
-				continue;
-			put_place(conversion, routine->listing.instructions.items[at].vaddr, out);
-			op_buffer_printf(out, "%" PRIu64 "\n", routine->counts[at]);
-		}
+		OP_LOCAL(op_buffer) name = { 0 };
+		put_name(conversion, routine->symbol, &name);
+		out->failed |= name.failed;
+		for (size_t at = 0; at < routine->listing.instructions.count; at++)
+			if (routine->counts[at])
+				op_buffer_printf(out, "%s %" PRIx64 " %" PRIu64 "\n",
+						 op_buffer_text(&name),
+						 routine->listing.instructions.items[at].vaddr -
+							 routine->key,
+						 routine->counts[at]);
 	}
 }
 

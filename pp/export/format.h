@@ -39,6 +39,8 @@ struct op_format {
 	const char *name;
 	const char *suffix; /* of its files in an output directory */
 
+	enum op_estimate estimate; /* the one that measured best with its reader */
+
 	/* Fails rather than write a profile with nothing in it. */
 	struct op_error *(*write_binary)(struct op_conversion *conversion, struct op_buffer *out);
 

@@ -202,5 +202,6 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 const struct op_format op_format_gcc = {
 	.name = "gcc",
 	.suffix = ".afdo",
+	.estimate = OP_ESTIMATE_MAXIMUM,
 	.write_binary = write_afdo,
 };

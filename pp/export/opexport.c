@@ -43,7 +43,7 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "addresses", '\0', POPT_ARG_NONE, &options->addresses, 0,
 		  "use the samples of addresses, even if there are branch records", NULL },
 		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
-		  "how addresses become counts: flow (default), block, maximum or sum", "METHOD" },
+		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
 		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
@@ -81,10 +81,10 @@ static struct op_error *check(const struct options *options, struct op_export_se
 		{ "sum", OP_ESTIMATE_SUM },
 		{ NULL, 0 },
 	};
-	uint32_t estimate = OP_ESTIMATE_FLOW;
+	OP_TRY(op_format_find(options->format, &settings->format));
+	uint32_t estimate = settings->format->estimate;
 	if (options->estimate)
 		OP_TRY(op_option_choose("--estimate", options->estimate, estimates, &estimate));
-	OP_TRY(op_format_find(options->format, &settings->format));
 	OP_TRY(parse_version("--gcc-version", options->gcc_version, &settings->gcc_version));
 	OP_TRY(parse_version("--bolt-version", options->bolt_version, &settings->bolt_version));
 	settings->output = options->output ? options->output : "-";
