@@ -85,16 +85,17 @@ static uint64_t width_at(const struct op_age_rules *rules, uint64_t age)
 		return EVER;
 	const uint64_t *ladder = ladders[OP_MIN(rules->pressure, OP_COUNT_OF(ladders) - 1)];
 	size_t rung = 0;
-	while (rung < OP_COUNT_OF(ladders[0]) && age > ladder[rung])
+	while (rung < OP_COUNT_OF(ladders[0]) && age >= ladder[rung])
 		rung++;
 	return widths[rung];
 }
 
-/* Whether the exact span `next` joins `span`, which ends with the one before it. */
-static bool joins(const struct ageing *ageing, const struct op_span *span, size_t next)
+/* Whether the exact span `next` joins the one before it. */
+static bool joins(const struct ageing *ageing, size_t next)
 {
 	const struct op_age_rules *rules = ageing->rules;
 	const struct op_span *later = &ageing->exact->head.spans.items[next];
+	const struct op_span *span = later - 1;
 	if (later->recording != span->recording ||
 	    (rules->only &&
 	     (rules->only->items[next] == OP_NONE || rules->only->items[next - 1] == OP_NONE)))
@@ -122,7 +123,7 @@ static struct op_error *add_run(struct ageing *ageing, size_t first)
 	const struct op_session *head = &ageing->exact->head;
 	struct op_span span = head->spans.items[first];
 	size_t end = first + 1;
-	for (; end < head->spans.count && joins(ageing, &span, end); end++)
+	for (; end < head->spans.count && joins(ageing, end); end++)
 		op_span_extend(&span, &head->spans.items[end]);
 	uint32_t id = 0;
 	OP_TRY(op_session_copy_span(&ageing->out->manifest.head, head, span, &id));

@@ -28,6 +28,7 @@ struct op_digest op_image_key(const struct op_image *image)
 		struct op_identity identity;
 		struct op_digest path;
 	} key = { .kind = (uint8_t)image->kind, .identity = image->identity };
+	_Static_assert(sizeof key == 116, "keys are stored: see oprofile-session(5)");
 	if (!op_identity_is_known(&image->identity) && image->paths.count)
 		key.path = op_digest_of(image->paths.items[0], strlen(image->paths.items[0]));
 	return op_digest_of(&key, sizeof key);

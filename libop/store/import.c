@@ -106,9 +106,7 @@ static struct op_error *attempt(void *argument, bool *stale)
 	if (result.spans_added)
 		err = op_store_commit(import->store, &all);
 	if (err) {
-		*stale = err->errnum == ESTALE;
-		for (size_t i = 1; i < all.sources.count; i++)
-			*stale |= op_snapshot_is_stale(&all.sources.items[i].snapshot);
+		*stale = err->errnum == ESTALE || op_union_is_stale(&all, 1);
 		return err;
 	}
 	import->made_directory = import->made_session = false;

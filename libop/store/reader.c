@@ -69,7 +69,7 @@ static struct op_error *attempt(void *argument, bool *stale)
 	const struct reading *reading = argument;
 	OP_LOCAL(op_union) all = { 0 };
 	struct op_error *err = read_union(reading, &all);
-	*stale = (err && err->errnum == ESTALE) || op_union_is_stale(&all);
+	*stale = (err && err->errnum == ESTALE) || op_union_is_stale(&all, 0);
 	if (err || *stale)
 		return err;
 

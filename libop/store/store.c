@@ -120,7 +120,7 @@ static struct op_error *write_generation(struct op_store *store, struct op_union
 {
 	OP_LOCAL(op_buffer) manifest = { 0 };
 	OP_TRY(op_checkpoint_write(all, &store->budget, &manifest));
-	if (op_union_is_stale(all))
+	if (op_union_is_stale(all, 1))
 		return op_error_sys(ESTALE, "a session changed while %s was written", store->path);
 	const struct op_directory dir = op_store_directory(store);
 	OP_TRY(create_journal(dir, all->sources.items[0].snapshot.manifest.generation + 1));

@@ -25,10 +25,10 @@ struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapsho
 	return NULL;
 }
 
-bool op_union_is_stale(const struct op_union *all)
+bool op_union_is_stale(const struct op_union *all, size_t first)
 {
-	OP_VEC_EACH(source, &all->sources)
-		if (op_snapshot_is_stale(&source->snapshot))
+	for (size_t i = first; i < all->sources.count; i++)
+		if (op_snapshot_is_stale(&all->sources.items[i].snapshot))
 			return true;
 	return false;
 }

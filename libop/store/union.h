@@ -35,7 +35,9 @@ void op_union_release(struct op_union *all);
 
 /* Gives an empty snapshot to fill, which moves when the next is added. */
 OP_MUST_CHECK struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot);
-bool op_union_is_stale(const struct op_union *all);
+
+/* As op_snapshot_is_stale(), for any source from `first` on. */
+bool op_union_is_stale(const struct op_union *all, size_t first);
 
 /* Leaves out the spans that overlap those of `held`, and those that the options do not take. */
 OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct op_session *held,
