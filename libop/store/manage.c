@@ -116,7 +116,8 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 		OP_TRY(copy_file(copying->from, to, file->member.name, file->member.name,
 				 file->size));
 	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
-	OP_TRY(copy_file(copying->from, to, journal.name, journal.name, snapshot->journal_end));
+	OP_TRY(copy_file(copying->from, to, journal.name, journal.name,
+			 snapshot->needs_repair ? UINT64_MAX : snapshot->journal_end));
 	return copy_file(copying->from, to, OP_MANIFEST_NAME, OP_NEW_MANIFEST_NAME, UINT64_MAX);
 }
 

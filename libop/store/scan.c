@@ -26,20 +26,25 @@ static struct op_error *fetch(struct op_scan *scan, uint64_t offset, size_t size
 	return err && err->errnum ? OP_MOVE(err) : NULL;
 }
 
+static bool parse_header(const struct op_buffer *header, size_t *size)
+{
+	struct op_cursor in = op_cursor_over(header->bytes, header->size, false);
+	op_cursor_take(&in, OP_FORMAT_HEADER_BYTES - sizeof(uint32_t));
+	*size = op_cursor_u32(&in);
+	return !memcmp(header->bytes, OP_FORMAT_MAGIC, OP_FORMAT_MAGIC_BYTES);
+}
+
 static struct op_error *try_at(struct op_scan *scan, uint64_t offset, bool *found)
 {
 	bool whole = false;
 	OP_TRY(fetch(scan, offset, OP_FORMAT_HEADER_BYTES, &whole));
-	if (!whole || memcmp(scan->bytes.bytes, OP_FORMAT_MAGIC, OP_FORMAT_MAGIC_BYTES) != 0)
-		return NULL;
-	struct op_cursor in = op_cursor_over(scan->bytes.bytes, scan->bytes.size, false);
-	op_cursor_take(&in, OP_FORMAT_HEADER_BYTES - sizeof(uint32_t));
-	const size_t size = op_cursor_u32(&in);
-	if (size > OP_MOST_FRAGMENT_BYTES || size + FRAMING_BYTES > scan->size - offset)
+	size_t size = 0;
+	if (!whole || !parse_header(&scan->bytes, &size) || size > OP_MOST_FRAGMENT_BYTES ||
+	    size + FRAMING_BYTES > scan->size - offset)
 		return NULL;
 
 	OP_TRY(fetch(scan, offset, size + FRAMING_BYTES, &whole));
-	in = op_cursor_over(scan->bytes.bytes, scan->bytes.size, false);
+	struct op_cursor in = op_cursor_over(scan->bytes.bytes, scan->bytes.size, false);
 	const uint8_t *summed = op_cursor_take(&in, OP_FORMAT_HEADER_BYTES + size);
 	*found = whole &&
 		 op_cursor_u64(&in) == op_checksum_of(summed, OP_FORMAT_HEADER_BYTES + size);
@@ -85,5 +90,18 @@ struct op_error *op_scan_next(struct op_scan *scan, bool *found)
 		offset++;
 		OP_TRY(find_magic(scan, &offset));
 	}
+	return NULL;
+}
+
+struct op_error *op_scan_tail_is_torn(struct op_scan *scan, bool *torn)
+{
+	static const uint8_t zeroes[OP_FORMAT_HEADER_BYTES];
+	const uint64_t left = scan->size - scan->end;
+	bool whole = false;
+	if (left >= FRAMING_BYTES)
+		OP_TRY(fetch(scan, scan->end, OP_FORMAT_HEADER_BYTES, &whole));
+	size_t size = 0;
+	*torn = !whole || !memcmp(scan->bytes.bytes, zeroes, sizeof zeroes) ||
+		(parse_header(&scan->bytes, &size) && size > left - FRAMING_BYTES);
 	return NULL;
 }

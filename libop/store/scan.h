@@ -16,6 +16,10 @@ struct op_scan {
 	uint64_t wasted;     /* bytes checked in vain */
 };
 
-/* Sets *found, and if so opens the fragment. Bytes from `end` to `size` are then a torn tail. */
+/* Sets *found, and if so opens the fragment. Otherwise the bytes from `end` on are a tail. */
 OP_MUST_CHECK struct op_error *op_scan_next(struct op_scan *scan, bool *found);
+
+/* Whether the tail is no more than a write that stopped early: nothing, the start of a fragment,
+ * or zeroes where the size of the file got ahead of its contents. */
+OP_MUST_CHECK struct op_error *op_scan_tail_is_torn(struct op_scan *scan, bool *torn);
 void op_scan_release(struct op_scan *scan);

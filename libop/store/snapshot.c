@@ -92,6 +92,19 @@ static struct op_error *index_filed(struct op_snapshot *snapshot)
 	return NULL;
 }
 
+static struct op_error *note_gap(struct op_snapshot *snapshot, uint32_t span)
+{
+	return op_session_add_to_ledger(
+		&snapshot->manifest.head,
+		&(struct op_ledger_row){ { span, OP_NONE, OP_LEDGER_GAPS }, 1 });
+}
+
+static struct op_error *note_gap_at_end(struct op_snapshot *snapshot)
+{
+	const size_t spans = snapshot->manifest.head.spans.count;
+	return spans ? note_gap(snapshot, (uint32_t)spans - 1) : NULL;
+}
+
 static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *scan)
 {
 	struct op_session *head = &snapshot->manifest.head;
@@ -106,14 +119,22 @@ static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *
 		spans.items[i] = id;
 		OP_TRY(op_vec_push(&snapshot->origins, (uint32_t)snapshot->frames.count));
 		if (gap)
-			OP_TRY(op_session_add_to_ledger(
-				head,
-				&(struct op_ledger_row){ { id, OP_NONE, OP_LEDGER_GAPS }, 1 }));
+			OP_TRY(note_gap(snapshot, id));
 		gap = false;
 	}
 	OP_TRY(op_fragment_add_ledger(&scan->fragment, &spans, head));
 	snapshot->extended |= scan->fragment.extended;
 	return op_vec_push(&snapshot->frames, (struct op_journal_frame){ scan->start, scan->end });
+}
+
+/* Of the bytes from the last whole frame up to `end`. */
+static struct op_error *report_damage(struct op_snapshot *snapshot, const char *name, uint64_t end)
+{
+	snapshot->needs_repair = true;
+	return op_strings_addf(&snapshot->warnings,
+			       "%s/%s is damaged from byte %" PRIu64 " to %" PRIu64
+			       ": an unknown number of samples is missing",
+			       snapshot->path, name, snapshot->journal_end, end);
 }
 
 static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *name, int fd,
@@ -124,18 +145,18 @@ static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *n
 		bool found = false;
 		OP_TRY(op_scan_next(&scan, &found));
 		if (!found)
-			return NULL;
-		if (scan.after_damage) {
-			snapshot->needs_repair = true;
-			OP_TRY(op_strings_addf(&snapshot->warnings,
-					       "%s/%s is damaged from byte %" PRIu64 " to %" PRIu64
-					       ": an unknown number of samples is missing",
-					       snapshot->path, name, snapshot->journal_end,
-					       scan.start));
-		}
+			break;
+		if (scan.after_damage)
+			OP_TRY(report_damage(snapshot, name, scan.start));
 		OP_TRY(add_frame(snapshot, &scan));
 		snapshot->journal_end = scan.end;
 	}
+	bool torn = false;
+	OP_TRY(op_scan_tail_is_torn(&scan, &torn));
+	if (torn)
+		return NULL;
+	OP_TRY(report_damage(snapshot, name, size));
+	return note_gap_at_end(snapshot);
 }
 
 static struct op_error *read_journal(struct op_snapshot *snapshot)
@@ -148,6 +169,7 @@ static struct op_error *read_journal(struct op_snapshot *snapshot)
 		return op_snapshot_blame(snapshot, journal.name,
 					 scan_journal(snapshot, journal.name, fd, size));
 	snapshot->needs_repair = true;
+	OP_TRY(note_gap_at_end(snapshot));
 	return op_strings_addf(&snapshot->warnings,
 			       "%s/%s is missing: any samples since the last checkpoint are lost",
 			       snapshot->path, journal.name);
