@@ -1,0 +1,106 @@
+/* The input stands in for each kind of file of a session in turn, with its checksums made right.
+ * A session that reads must hold the same samples after a checkpoint, folded or not. */
+#include <endian.h>
+#include <fcntl.h>
+#include <limits.h>
+
+#include "libop/base/cursor.h"
+#include "libop/base/file.h"
+#include "libop/store/directory.h"
+#include "libop/store/format.h"
+#include "libop/store/reader.h"
+#include "libop/store/store.h"
+
+static char path[PATH_MAX];
+static int dir_fd = -1;
+
+/* Nothing here has to outlast a power cut. */
+int fsync(int fd)
+{
+	return fd < 0;
+}
+
+int fdatasync(int fildes)
+{
+	return fildes < 0;
+}
+
+static void empty_directory(void)
+{
+	OP_LOCAL(op_members) members = { 0 };
+	op_error_free(op_directory_list((struct op_directory){ dir_fd, path }, &members));
+	OP_VEC_EACH(member, &members)
+		unlinkat(dir_fd, member->name, 0);
+}
+
+static void remove_directory(void)
+{
+	empty_directory();
+	rmdir(path);
+}
+
+static void make_directory(void)
+{
+	const char *temporary = getenv("TMPDIR");
+	(void)snprintf(path, sizeof path, "%s/op-fuzz.XXXXXX", temporary ? temporary : "/tmp");
+	if (!mkdtemp(path) || op_directory_open(path, &dir_fd) || atexit(remove_directory))
+		abort();
+}
+
+static void mend_checksums(uint8_t *bytes, size_t size)
+{
+	const size_t framing = OP_FORMAT_HEADER_BYTES + OP_FORMAT_CHECKSUM_BYTES;
+	while (size >= framing) {
+		uint32_t stored;
+		uint8_t *const size_field = bytes + OP_FORMAT_HEADER_BYTES - sizeof stored;
+		memcpy(&stored, size_field, sizeof stored);
+		const size_t chunks = OP_MIN(le32toh(stored), size - framing);
+		stored = htole32((uint32_t)chunks);
+		memcpy(size_field, &stored, sizeof stored);
+		const uint64_t sum =
+			htole64(op_checksum_of(bytes, OP_FORMAT_HEADER_BYTES + chunks));
+		memcpy(bytes + OP_FORMAT_HEADER_BYTES + chunks, &sum, sizeof sum);
+		bytes += framing + chunks;
+		size -= framing + chunks;
+	}
+}
+
+/* A tally has 63 bits for its samples, so the totals are compared in as many. */
+static bool count_samples(uint64_t *samples)
+{
+	OP_LOCAL(op_session) session = { 0 };
+	const struct op_read_options options = { .stacks = true, .branches = true };
+	OP_SCOPED(op_error) err = op_session_read(&session, path, &options, NULL);
+	OP_VEC_EACH(row, &session.counts)
+		*samples += row->tally.samples << 1;
+	return !err;
+}
+
+static void try_as(const char *name, const struct op_buffer *bytes, uint64_t budget)
+{
+	empty_directory();
+	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	if (op_file_write(fd, name, bytes->bytes, bytes->size))
+		abort();
+	uint64_t before = 0;
+	uint64_t after = 0;
+	if (!count_samples(&before))
+		return;
+	OP_SCOPED(op_store) store = NULL;
+	OP_SCOPED(op_error) err = op_store_open(path, &(struct op_store_options){ budget }, &store);
+	if (!count_samples(&after) || after != before)
+		abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (dir_fd < 0)
+		make_directory();
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	op_buffer_append(&bytes, data, size);
+	mend_checksums(bytes.bytes, bytes.size);
+	try_as("journal.1", &bytes, size % 4 ? 0 : 8192);
+	try_as("x-0123456789ab.1.ops", &bytes, 0);
+	try_as(OP_MANIFEST_NAME, &bytes, 0);
+	return 0;
+}
