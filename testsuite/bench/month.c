@@ -1,0 +1,238 @@
+/* Replays a board's life into a session directory, and checks that it stays inside its budget.
+ *
+ *	month DIRECTORY [DAYS [BUDGET_KIB [FLUSH_SECONDS]]]
+ *
+ * The board reboots every day with new builds of its programs, its processes come and go, and
+ * samples are separated by thread and have call stacks. With DAYS = 0 it instead stores two minutes
+ * of a busy PC: 2.4 million samples on 30,000 addresses. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libop/base/cli.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/store/reader.h"
+#include "libop/store/store.h"
+
+#define DAY_SECONDS 86400
+#define IMAGES 24
+#define REBUILT_IMAGES 6 /* the first ones, which are also the applications */
+#define KERNEL (IMAGES - 1)
+#define FUNCTION_BYTES 256
+#define PLACES_A_FLUSH 300
+#define PERIOD_NS 1000000
+
+struct replay {
+	const char *path;
+	uint64_t days, budget_bytes, flush_seconds;
+	unsigned seed;
+
+	struct op_store *store;
+	struct op_session flush;
+	uint64_t samples, checkpoints, peak_disk_bytes;
+};
+
+static void replay_release(struct replay *replay)
+{
+	op_store_free(replay->store);
+	op_session_release(&replay->flush);
+}
+
+/* Below 2^bits, and each doubling as likely as the last: a few hot values and a long tail. */
+static uint32_t skewed(struct replay *replay, unsigned bits)
+{
+	const unsigned width = 1 + (unsigned)rand_r(&replay->seed) % bits;
+	return (uint32_t)rand_r(&replay->seed) % (UINT32_C(1) << width);
+}
+
+static struct op_error *begin_flush(struct replay *replay, uint64_t day, uint64_t sequence)
+{
+	struct op_session *flush = &replay->flush;
+	op_session_release(flush);
+	uint32_t id = 0;
+	const struct op_recording recording = { .uuid.bytes = { (uint8_t)day, (uint8_t)(day >> 8) },
+						.separate = OP_SEPARATE_THREAD };
+	OP_TRY(op_session_add_recording(flush, &recording, &id));
+	const uint64_t length_ns = replay->flush_seconds * OP_SECOND_NS;
+	const struct op_span span = { id,
+				      sequence,
+				      sequence,
+				      sequence * length_ns,
+				      (sequence + 1) * length_ns,
+				      (int64_t)((20000 + day) * DAY_SECONDS * OP_SECOND_NS),
+				      true };
+	OP_TRY(op_session_add_span(flush, &span, &id));
+	const struct op_event timer = { .name = "TIMER", .sampling = OP_SAMPLING_TIMER };
+	OP_TRY(op_session_add_event(flush, &timer, &id));
+	for (uint64_t i = 0; i < IMAGES; i++) {
+		OP_LOCAL(op_image) image = { .kind = i == KERNEL ? OP_IMAGE_KERNEL
+								 : OP_IMAGE_FILE };
+		const uint64_t build[] = { i, i < REBUILT_IMAGES ? day : 0 };
+		const struct op_digest build_id = op_digest_of(build, sizeof build);
+		op_identity_set_build_id(&image.identity, build_id.bytes, sizeof build_id);
+		OP_TRY(op_strings_addf(&image.paths, "/usr/lib/binary%" PRIu64, i));
+		OP_TRY(op_session_add_image(flush, &image, &id));
+	}
+	return NULL;
+}
+
+static struct op_error *add_samples(struct replay *replay, const struct op_count *count)
+{
+	struct op_session *flush = &replay->flush;
+	replay->samples += count->tally.samples;
+	for (uint32_t item = OP_LEDGER_RECEIVED; item <= OP_LEDGER_STORED; item++)
+		OP_TRY(op_session_add_to_ledger(
+			flush, &(struct op_ledger_row){ { 0, 0, item }, count->tally.samples }));
+	if (count->key.image == KERNEL)
+		OP_TRY(op_image_add_symbol(&flush->images.items[KERNEL],
+					   count->key.offset / FUNCTION_BYTES * FUNCTION_BYTES,
+					   FUNCTION_BYTES, "a_kernel_function"));
+	return op_session_add_count(flush, count);
+}
+
+static struct op_error *add_place(struct replay *replay, uint64_t sequence)
+{
+	struct op_session *flush = &replay->flush;
+	struct op_context context = { .application = skewed(replay, 3) % REBUILT_IMAGES,
+				      .cpu = OP_NONE };
+	const bool short_lived = context.application > 2;
+	context.tgid = context.tid =
+		context.application + (short_lived ? 8 * (uint32_t)sequence : 0);
+	const uint32_t library = skewed(replay, 5) % (IMAGES - REBUILT_IMAGES + 1);
+	const uint64_t place = skewed(replay, 14);
+	const uint64_t samples = 1 + 200 / (1 + place);
+	struct op_count count = { .key = { 4 * place,
+					   library ? IMAGES - library : context.application },
+				  .tally = { samples, samples * PERIOD_NS } };
+	OP_TRY(op_session_add_context(flush, &context, &count.key.context));
+	OP_TRY(add_samples(replay, &count));
+
+	struct op_stack stack = { { OP_NONE, count.key.context, OP_STACK_COMPLETE }, count.tally };
+	for (int depth = 0; depth < 3; depth++) {
+		const struct op_frame_key caller = { skewed(replay, 2), context.application,
+						     stack.key.leaf };
+		OP_TRY(op_session_add_frame(flush, &caller, &stack.key.leaf));
+	}
+	const struct op_frame_key leaf = { count.key.offset, count.key.image, stack.key.leaf };
+	OP_TRY(op_session_add_frame(flush, &leaf, &stack.key.leaf));
+	return op_session_add_stack(flush, &stack);
+}
+
+/* The peak is taken to be all the old files and all the new, which is at least the true one. */
+static struct op_error *checkpoint(struct replay *replay)
+{
+	const uint64_t before = op_store_disk_bytes(replay->path);
+	OP_TRY(op_store_checkpoint(replay->store));
+	const uint64_t peak = before + op_store_disk_bytes(replay->path);
+	replay->peak_disk_bytes = OP_MAX(replay->peak_disk_bytes, peak);
+	replay->checkpoints++;
+	return NULL;
+}
+
+static struct op_error *reboot(struct replay *replay)
+{
+	op_store_free(OP_MOVE(replay->store));
+	return op_store_open(replay->path, &(struct op_store_options){ replay->budget_bytes },
+			     &replay->store);
+}
+
+static struct op_error *live_a_day(struct replay *replay, uint64_t day)
+{
+	OP_TRY(reboot(replay));
+	for (uint64_t sequence = 0; sequence < DAY_SECONDS / replay->flush_seconds; sequence++) {
+		OP_TRY(begin_flush(replay, day, sequence));
+		for (int i = 0; i < PLACES_A_FLUSH; i++)
+			OP_TRY(add_place(replay, sequence));
+		OP_TRY(op_store_append(replay->store, &replay->flush));
+		if (op_store_wants_checkpoint(replay->store))
+			OP_TRY(checkpoint(replay));
+	}
+	return checkpoint(replay);
+}
+
+static struct op_error *live_two_busy_minutes(struct replay *replay)
+{
+	OP_TRY(reboot(replay));
+	for (uint64_t sequence = 0; sequence < 2; sequence++) {
+		OP_TRY(begin_flush(replay, 0, sequence));
+		struct op_count count = { 0 };
+		OP_TRY(op_session_add_context(
+			&replay->flush, &(struct op_context){ 0, 0, 0, OP_NONE, OP_NONE, OP_NONE },
+			&count.key.context));
+		for (uint32_t place = 0; place < 30000; place++) {
+			const uint64_t samples = place % 100 ? 1 + place % 7 : 3604;
+			count.key.image = place % IMAGES;
+			count.key.offset = (uint64_t)place * 3;
+			count.tally = (struct op_tally){ samples, samples * PERIOD_NS };
+			OP_TRY(add_samples(replay, &count));
+		}
+		OP_TRY(op_store_append(replay->store, &replay->flush));
+	}
+	return checkpoint(replay);
+}
+
+static uint64_t own_figure(const char *file, const char *label)
+{
+	OP_AUTO_FCLOSE FILE *stream = fopen(file, "re");
+	for (char line[256]; stream && fgets(line, sizeof line, stream);)
+		if (op_text_starts_with(line, label))
+			return strtoull(line + strlen(label), NULL, 10);
+	return 0;
+}
+
+static struct op_error *report(const struct replay *replay)
+{
+	const uint64_t days = OP_MAX(replay->days, 1);
+	printf("samples: %" PRIu64 "\ncheckpoints: %" PRIu64 "\n", replay->samples,
+	       replay->checkpoints);
+	printf("bytes at the end: %" PRIu64 "\n", op_store_disk_bytes(replay->path));
+	printf("bytes at the peak: %" PRIu64 "\n", replay->peak_disk_bytes);
+	printf("bytes written a day: %" PRIu64 "\n", own_figure("/proc/self/io", "wchar:") / days);
+	printf("peak memory in KiB: %" PRIu64 "\n", own_figure("/proc/self/status", "VmHWM:"));
+	const uint64_t written_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	printf("CPU ms a day: %" PRIu64 "\n", written_ns / days / OP_MILLISECOND_NS);
+
+	OP_LOCAL(op_session) session = { 0 };
+	OP_TRY(op_session_read(&session, replay->path, &(struct op_read_options){ 0 }, NULL));
+	printf("CPU microseconds to read: %" PRIu64 "\n",
+	       (op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - written_ns) / 1000);
+	printf("recordings: %zu\nspans: %zu\n", session.recordings.count, session.spans.count);
+	printf("samples folded: %" PRIu64 "\n",
+	       op_session_ledger_total(&session, OP_LEDGER_FOLDED));
+	uint64_t counted = 0;
+	OP_VEC_EACH(row, &session.counts)
+		counted += row->tally.samples;
+	if (counted != replay->samples ||
+	    op_session_ledger_total(&session, OP_LEDGER_STORED) != counted)
+		return op_error_new("the session has %" PRIu64 " samples", counted);
+	if (replay->budget_bytes && replay->peak_disk_bytes > replay->budget_bytes)
+		return op_error_new("the session outgrew its budget");
+	return NULL;
+}
+
+static struct op_error *run(int argc, const char **argv)
+{
+	uint64_t numbers[] = { 30, 32768, 60 };
+	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
+	for (int i = 2; usable && i < argc; i++)
+		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
+	if (!usable || !numbers[2])
+		return op_error_new(
+			"usage: month NEW_DIRECTORY [DAYS [BUDGET_KIB [FLUSH_SECONDS]]]");
+	OP_LOCAL(replay)
+	replay = { .path = argv[1],
+		   .days = numbers[0],
+		   .budget_bytes = numbers[1] * 1024,
+		   .flush_seconds = numbers[2],
+		   .seed = 1 };
+	if (!replay.days)
+		OP_TRY(live_two_busy_minutes(&replay));
+	for (uint64_t day = 0; day < replay.days; day++)
+		OP_TRY(live_a_day(&replay, day));
+	return report(&replay);
+}
+
+int main(int argc, const char **argv)
+{
+	return op_cli_finish("month", run(argc, argv));
+}
