@@ -57,8 +57,10 @@ static struct op_error *note_rung(struct op_sampler *sampler, const struct op_st
 	if (stream->rung == OP_RUNG_TIMER)
 		return op_sampler_note(sampler, "The timer was used in place of the PMU: %s.",
 				       reason);
+	/* A report adds a note of its own unless one begins "NAME is an estimate". */
 	return op_sampler_note(sampler,
-			       "The counts of %s are estimates, made by reading it on a timer: %s.",
+			       "%s is an estimate, read on a timer and charged to the code that "
+			       "was running then: %s.",
 			       stream->spec.name, reason);
 }
 

@@ -107,9 +107,21 @@ static struct op_error *note(struct op_strings *lines, const char *subject, cons
 	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
 }
 
-static struct op_error *note_event(const struct op_event *event, struct op_strings *lines)
+/* The recorder's own note is the better one, since it has the reason. */
+static bool recorder_noted_estimate(const struct op_session *session, const struct op_event *event)
 {
-	if (event->sampling == OP_SAMPLING_TIMER_LED)
+	OP_VEC_EACH(recording, &session->recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			if (op_text_starts_with(*text, event->name) &&
+			    op_text_starts_with(*text + strlen(event->name), " is an estimate"))
+				return true;
+	return false;
+}
+
+static struct op_error *note_event(const struct op_session *session, const struct op_event *event,
+				   struct op_strings *lines)
+{
+	if (event->sampling == OP_SAMPLING_TIMER_LED && !recorder_noted_estimate(session, event))
 		OP_TRY(note(lines, event->name,
 			    " is an estimate: the counter was read on a timer, and each reading "
 			    "charged to the code that was running then."));
@@ -174,7 +186,8 @@ struct op_error *op_profile_notes(const struct op_profile *profile, struct op_st
 	}
 	OP_VEC_EACH(column, &profile->columns)
 		if (op_column_leads(profile, column))
-			OP_TRY(note_event(op_column_event(profile, column), lines));
+			OP_TRY(note_event(&profile->session, op_column_event(profile, column),
+					  lines));
 	OP_TRY(note_silent_events(profile, lines));
 	OP_TRY(note_builds(profile, lines));
 	OP_VEC_EACH(recording, &profile->session.recordings)

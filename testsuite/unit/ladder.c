@@ -92,7 +92,7 @@ START_TEST(counter_without_interrupt_is_read_on_a_timer)
 		ck_ok(collector_tend(&c));
 	}
 	ck_assert_int_eq(collector_newest_event(&c)->sampling, OP_SAMPLING_TIMER_LED);
-	ck_assert(collector_noted(&c, "estimates"));
+	ck_assert(collector_noted(&c, "CPU_CYCLES is an estimate"));
 	const struct op_tally all = collector_tally(&c, (struct sample_filter){ 0 });
 	ck_near(all.samples, 3333, 8); /* without the carry it would be 2990 */
 	ck_assert_uint_eq(all.period, all.samples * 300000);
