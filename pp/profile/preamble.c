@@ -148,7 +148,10 @@ static struct op_error *note_builds(const struct op_profile *profile, struct op_
 			strndup(name->full, (size_t)(strrchr(name->full, '#') - name->full));
 		if (!path)
 			return op_error_no_memory();
-		OP_TRY(note(lines, path, " ran in more than one build; #ID tells them apart."));
+		OP_TRY(note(lines, path,
+			    profile->session.images.items[i].kind == OP_IMAGE_ANON
+				    ? " was recorded more than once; #ID tells the times apart."
+				    : " ran in more than one build; #ID tells them apart."));
 	}
 	return NULL;
 }
