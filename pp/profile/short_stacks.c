@@ -30,16 +30,24 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 		return op_profile_warn(profile, "warning: %.1f%% of stacks end early: %s.", percent,
 				       why);
 
-	const char *flag = "-fasynchronous-unwind-tables";
-	if (profile->session.images.items[stop->key.image].elf_machine == EM_ARM)
-		flag = "-funwind-tables"; /* there, frame pointers make no chain to follow */
-	else if (stop->key.end == OP_STACK_BAD_FRAME)
-		flag = "-fno-omit-frame-pointer";
-	why = stop->key.end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
-						  : "where the next caller was not believable";
-	return op_profile_warn(profile,
-			       "warning: %.1f%% of stacks end early in %s, %s; build it with %s.",
-			       percent, profile->image_names[stop->key.image].full, why, flag);
+	const char *image = profile->image_names[stop->key.image].full;
+	const bool arm = profile->session.images.items[stop->key.image].elf_machine == EM_ARM;
+	if (stop->key.end == OP_STACK_NO_TABLES)
+		return op_profile_warn(profile,
+				       "warning: %.1f%% of stacks end early in %s, which has no "
+				       "unwind table for that code; build it with %s.",
+				       percent, image,
+				       arm ? "-funwind-tables" : "-fasynchronous-unwind-tables");
+
+	/* Either unwinder may end here, and the session does not say which one ran. On Arm, frame
+	 * pointers make no chain to follow. */
+	return op_profile_warn(
+		profile,
+		"warning: %.1f%% of stacks end early in %s, where the next caller was "
+		"not believable. With --unwind=tables, its tables are inexact there, "
+		"as in assembly code; with --unwind=fp, %s.",
+		percent, image,
+		arm ? "use tables instead" : "build it with -fno-omit-frame-pointer");
 }
 
 struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
