@@ -102,7 +102,8 @@ static struct op_code *code_for(struct op_processes *processes, const struct op_
 
 static bool is_named_like_a_library(const struct op_code *code)
 {
-	return strstr(op_text_base_name(op_code_path(code)), ".so");
+	const char *name = op_text_base_name(op_code_path(code));
+	return op_text_ends_with(name, ".so") || strstr(name, ".so.");
 }
 
 /* Before Linux 3.16, which brought inodes to mapping records, an exec looks like a thread naming

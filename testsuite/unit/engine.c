@@ -231,6 +231,17 @@ START_TEST(exec_is_noticed_on_a_kernel_that_does_not_announce_it)
 }
 END_TEST
 
+START_TEST(program_with_dot_so_inside_its_name_is_not_a_library)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/mesh.solver");
+	feed(mapping(1, 0x5000, 0x1000, "/ld-2.31.so"));
+	feed(mapping(1, 0x7000, 0x1000, "/libc.so.6"));
+	feed(sample_at(1, 0x1010));
+	expect_counts("/mesh.solver /mesh.solver+10 1;");
+}
+END_TEST
+
 START_TEST(samples_wait_for_an_identity_without_holding_up_others)
 {
 	begin((struct op_engine_config){ 0 });
@@ -419,6 +430,7 @@ END_TEST
 UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
+	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,
 	   identity_that_never_comes_loses_no_sample, file_is_sought_again_through_another_process,
 	   file_rewritten_in_place_never_lends_its_name_to_older_samples,
