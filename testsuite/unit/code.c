@@ -2,6 +2,7 @@
 #include <elf.h>
 #include <inttypes.h>
 #include <regex.h>
+#include <stdio.h>
 
 #include "pp/code/decoder.h"
 #include "testsuite/unit/unit.h"
