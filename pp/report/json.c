@@ -6,7 +6,9 @@
 
 static void begin_member(struct op_json *json, const char *name)
 {
-	if (json->depth)
+	if (json->in_script && json->has_member)
+		op_buffer_u8(json->out, ',');
+	if (json->depth && !json->in_script)
 		op_buffer_printf(json->out, "%s\n%*s", json->has_member ? "," : "",
 				 (int)json->depth, "");
 	if (name)
@@ -25,7 +27,7 @@ void op_json_open(struct op_json *json, const char *name, char bracket)
 void op_json_close(struct op_json *json, char bracket)
 {
 	json->depth--;
-	if (json->has_member)
+	if (json->has_member && !json->in_script)
 		op_buffer_printf(json->out, "\n%*s", (int)json->depth, "");
 	op_buffer_printf(json->out, "%c%s", bracket, json->depth ? "" : "\n");
 	json->has_member = true;
@@ -41,7 +43,8 @@ void op_json_string(struct op_json *json, const char *name, const char *text)
 	}
 	op_buffer_u8(out, '"');
 	while (*text) {
-		const size_t length = op_escape_printable_length(text);
+		const size_t length =
+			json->in_script && *text == '<' ? 0 : op_escape_printable_length(text);
 		const uint8_t byte = (uint8_t)*text;
 		if (byte == '"' || byte == '\\')
 			op_buffer_u8(out, '\\');

@@ -5,6 +5,7 @@
 
 struct op_json {
 	struct op_buffer *out;
+	bool in_script; /* for an HTML script element: on one line, and with no "<" */
 	unsigned depth;
 	bool has_member; /* the innermost open object or array */
 };

@@ -8,6 +8,7 @@ static struct op_error *write_view(struct op_report *report)
 		bool wanted;
 		struct op_error *(*write)(struct op_report *report);
 	} views[] = {
+		{ options->html, op_view_html },
 		{ options->json, op_view_json },
 		{ options->xml, op_view_xml },
 		{ options->stats, op_view_stats },
@@ -26,6 +27,8 @@ static struct op_error *write_view(struct op_report *report)
 
 static struct op_error *run(const struct op_report_options *options, struct op_strings *messages)
 {
+	if (options->live)
+		return op_view_live(options);
 	OP_LOCAL(op_report) report = { .options = options, .messages = messages };
 	if (options->specs.differential) {
 		struct op_profile_request request = options->request;
@@ -33,7 +36,7 @@ static struct op_error *run(const struct op_report_options *options, struct op_s
 		OP_TRY(op_profile_load(&request, messages, &report.baseline));
 	}
 	OP_TRY(op_profile_load(&options->request, messages, &report.profile));
-	if (options->request.stacks && !report.profile->has_stacks)
+	if (options->request.stacks && !options->html && !report.profile->has_stacks)
 		OP_TRY(op_profile_warn(report.profile,
 				       "warning: no call stacks were recorded, so no callers are "
 				       "known; record with opcontrol --callgraph=N or operf -g."));

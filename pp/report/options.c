@@ -2,6 +2,12 @@
 #include "libop/base/cli.h"
 #include "pp/report/report.h"
 
+/* Each update of --live is a write to the session's disk, which on a board is flash. */
+enum {
+	DEFAULT_INTERVAL_S = 5,
+	MAX_INTERVAL_S = 86400,
+};
+
 #define SWITCH(name, letter, target, help)                         \
 	{                                                          \
 		name, letter, POPT_ARG_NONE, target, 0, help, NULL \
@@ -21,6 +27,9 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("branches", '\0', &o->branches, "the most often taken branches"),
 		SWITCH("stats", '\0', &o->stats, "account for every sample"),
 		SWITCH("explain", '\0', &o->explain, "say where each binary was looked for"),
+		SWITCH("live", '\0', &o->live, "follow the running daemon, as top does"),
+		{ "interval", '\0', POPT_ARG_INT, &o->interval_s, 0,
+		  "between the updates of --live", "SECONDS" },
 		POPT_TABLEEND
 	};
 	struct poptOption rows[] = {
@@ -53,6 +62,11 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		  "MODE" },
 		SWITCH("xml", 'X', &o->xml, "write XML"),
 		SWITCH("json", '\0', &o->json, "write JSON"),
+		SWITCH("html", '\0', &o->html, "write one web page, with a flame graph"),
+		{ "search-dirs", '\0', POPT_ARG_ARGV, &o->search_dirs, 0,
+		  "for --html: where the sources are now", "LIST" },
+		{ "base-dirs", '\0', POPT_ARG_ARGV, &o->base_dirs, 0,
+		  "where they were when compiled", "LIST" },
 		{ "output-file", 'o', POPT_ARG_STRING, &o->output_file, 0, "write to a file",
 		  "FILE" },
 		POPT_TABLEEND
@@ -111,6 +125,9 @@ static struct op_error *read_values(struct op_report_options *o)
 		OP_TRY(op_demangling_parse(o->demangle, &request->demangling));
 	OP_TRY(op_option_split(o->include_lists, &o->include));
 	OP_TRY(op_option_split(o->exclude_lists, &o->exclude));
+	if (o->interval_s < 1 || o->interval_s > MAX_INTERVAL_S)
+		return op_error_suggest(op_error_new("--interval does not take %d", o->interval_s),
+					"give 1 to %d seconds", MAX_INTERVAL_S);
 	return read_sort(o);
 }
 
@@ -161,6 +178,16 @@ static struct op_error *check_combination(const struct op_report_options *o)
 			   explain, braces));
 	OP_TRY(REFUSE_WITH(own, libs));
 
+	const struct named_switch html = { o->html, "--html" };
+	const struct named_switch live = { o->live, "--live" };
+	const struct named_switch file = { o->output_file, "--output-file" };
+	const struct named_switch inlined = { o->inlined, "--inline" };
+	const struct named_switch window = { o->common.since || o->common.until,
+					     "--since or --until" };
+	OP_TRY(REFUSE_WITH(html, xml, json, stats, explain, branches, live));
+	OP_TRY(REFUSE_WITH(live, details, callgraph, inclusive, tree, inlined, xml, json, stats,
+			   explain, branches, braces, file, window));
+
 	const struct named_switch need_symbols[] = {
 		{ o->debug_info, "--debug-info" },
 		{ o->show_address, "--show-address" },
@@ -181,6 +208,7 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 					 bool *answered)
 {
 	OP_LOCAL(op_strings) words = { 0 };
+	o->interval_s = DEFAULT_INTERVAL_S;
 	OP_TRY(read_words(argc, argv, o, &words, answered));
 	if (*answered)
 		return NULL;
@@ -191,7 +219,7 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 
 	o->tree |= o->invert;
 	o->show_address |= o->details;
-	o->symbols |= o->branches;
+	o->symbols |= o->branches | o->html | o->live;
 	o->symbols |= o->details | o->callgraph | o->inclusive | o->tree | o->inlined | o->xml;
 	OP_TRY(check_combination(o));
 
@@ -200,10 +228,15 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 	request->spec = &o->specs.spec;
 	request->regroup = o->separate_lists;
 	request->exclude_dependent = o->exclude_dependent;
-	request->stacks = o->callgraph || o->inclusive || o->tree;
+	request->stacks = o->callgraph || o->inclusive || o->tree || o->html;
+	request->by_span = o->html;
 	request->branches = o->branches;
 	request->any_axes = o->branches || o->xml || o->json || o->stats || o->explain;
-	request->allow_empty = o->stats;
+	request->allow_empty = o->stats || o->live;
+	if (o->html || o->live) { /* they show one event at a time */
+		request->merge |= OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID;
+		request->any_axes = true;
+	}
 	return NULL;
 }
 
@@ -212,6 +245,8 @@ void op_report_options_release(struct op_report_options *o)
 	free(o->output_file);
 	free(o->threshold_text);
 	free(o->demangle);
+	op_option_free(o->search_dirs);
+	op_option_free(o->base_dirs);
 	op_option_free(o->merge_lists);
 	op_option_free(o->separate_lists);
 	op_option_free(o->sort_lists);

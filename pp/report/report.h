@@ -22,11 +22,13 @@ struct op_report_options {
 	int symbols, details, callgraph, inclusive, tree, invert, inlined;
 	int debug_info, long_filenames, show_address, accumulated, global_percent;
 	int exclude_dependent, reverse_sort, no_header;
-	int xml, json, stats, explain, branches;
+	int xml, json, stats, explain, branches, html, live;
+	int interval_s;
 
 	/* As typed. */
 	char *output_file, *threshold_text, *demangle;
 	char **merge_lists, **separate_lists, **sort_lists, **include_lists, **exclude_lists;
+	char **search_dirs, **base_dirs;
 	struct op_profile_options common;
 	struct op_strings command_line;
 
@@ -95,6 +97,10 @@ OP_MUST_CHECK struct op_error *op_view_tree(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_differential(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_xml(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_json(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_html(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_stats(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);
+
+/* Loads the profile itself, again and again. */
+OP_MUST_CHECK struct op_error *op_view_live(const struct op_report_options *options);

@@ -1,0 +1,210 @@
+// The profile as opreport wrote it, and the sums that the page shows. Nothing here draws.
+"use strict";
+
+/**
+ * @typedef {object} Profile
+ * @property {{path: string, name: string, kernel: boolean}[]} images
+ * @property {[string, number][]} functions A name and an image.
+ * @property {number[]} nodes Pairs: a function, and its caller's node plus one.
+ * @property {number[]} stacks Sixes: leaf node, application, column, span, samples, weight.
+ * @property {{start: number, end: number, dated: boolean}[]} spans In ms since 1970, or since boot.
+ * @property {{title: string, event: string}[]} columns
+ * @property {{label: ?string, remedy: ?string, value: number, loss: boolean}[]} account
+ * @property {{hostname: ?string, architecture: ?string, kernel: ?string}[]} recordings
+ * @property {{id: number, steps: Step[]}[]} code Not in a baseline, nor are files and lines.
+ * @property {string[]} files
+ * @property {[number, number, string][]} lines A file, a line number and its text.
+ * @property {string[]} preamble
+ * @property {string[]} notes
+ * @property {string[]} messages
+ * @property {boolean} hasStacks
+ * @property {number} seconds
+ */
+/** An instruction. `hits` has samples and weight for each column.
+ * @typedef {{at: string, text: ?string, gap?: boolean, file?: number, line?: number, hits?: number[]}} Step */
+/** A function or, where `group` is set, an application or image.
+ * @typedef {{name: string, image: string, path: string, kernel: boolean, group: boolean}} Name */
+/** `frames` are names, outermost first. `side` is 0 in the profile and 1 in the baseline.
+ * @typedef {{frames: Int32Array, side: number, column: number, span: number, samples: number, weight: number}} Stack */
+/** Weights by side, and the profile's samples.
+ * @typedef {{weight: number[], samples: number}} Sum */
+
+/** @returns {Sum} */
+function emptySum() {
+	return { weight: [0, 0], samples: 0 };
+}
+
+/** @param {Sum} sum @param {Stack} stack */
+function addStack(sum, stack) {
+	sum.weight[stack.side] += stack.weight;
+	if (!stack.side)
+		sum.samples += stack.samples;
+}
+
+/** @template K, V @param {Map<K, V>} map @param {K} key @param {() => V} make @returns {V} */
+function entry(map, key, make) {
+	let value = map.get(key);
+	if (value === undefined)
+		map.set(key, value = make());
+	return value;
+}
+
+class Model {
+	/** @param {Profile} profile @param {Profile | undefined} baseline */
+	constructor(profile, baseline) {
+		this.profile = profile;
+		this.baseline = baseline;
+		/** @type {Name[]} */
+		this.names = [];
+		/** @type {Map<string, number>} */
+		this.ids = new Map();
+		/** @type {Stack[]} */
+		this.all = [];
+		/** The name of each of the profile's functions. */
+		this.functionNames = this.read(profile, 0);
+		if (baseline)
+			this.read(baseline, 1);
+		this.column = 0;
+		/** The stacks of the chosen event and time. @type {Stack[]} */
+		this.stacks = [];
+		this.whole = emptySum();
+	}
+
+	/** @param {string} key @param {string} name @param {Profile["images"][0]} image @param {boolean} group */
+	intern(key, name, image, group) {
+		const { path, kernel } = image;
+		return entry(this.ids, key, () => this.names.push({ name, image: image.name, path, kernel, group }) - 1);
+	}
+
+	/** Two profiles' functions meet by name and path. @param {Profile} from @param {number} side */
+	read(from, side) {
+		const { images, nodes, stacks } = from;
+		const functions = from.functions.map(([name, image], id) =>
+			this.intern(this.baseline ? `f${name}\0${images[image].path}` : `f${id}`,
+				name === images[image].path ? `${images[image].name} (no symbol)` : name, images[image], false));
+		const applications = images.map(image => this.intern(`a${image.path}`, image.name, image, true));
+		const libraries = images.map(image => this.intern(`i${image.path}`, image.name, image, true));
+		const columns = from.columns.map((own, id) => side ? this.columnLike(own) : id);
+		for (let at = 0; at < stacks.length; at += 6) {
+			const frames = [];
+			for (let node = stacks[at]; node >= 0; node = nodes[2 * node + 1] - 1)
+				frames.push(functions[nodes[2 * node]]);
+			const image = from.functions[nodes[2 * stacks[at]]][1];
+			if (!from.hasStacks && image !== stacks[at + 1])
+				frames.push(libraries[image]);
+			frames.push(applications[stacks[at + 1]]);
+			this.all.push({
+				frames: new Int32Array(frames.reverse()), side, column: columns[stacks[at + 2]],
+				span: stacks[at + 3], samples: stacks[at + 4], weight: stacks[at + 5],
+			});
+		}
+		return functions;
+	}
+
+	/** @param {Profile["columns"][0]} other A baseline's column. */
+	columnLike(other) {
+		const same = this.profile.columns.findIndex(column => column.title === other.title);
+		return same >= 0 ? same : this.profile.columns.findIndex(column => column.event === other.event);
+	}
+
+	/** @param {number} column @param {?Set<number>} spans Of the profile; a baseline stays whole. */
+	choose(column, spans) {
+		this.column = column;
+		this.stacks = this.all.filter(stack => stack.column === column && (stack.side || !spans || spans.has(stack.span)));
+		this.whole = emptySum();
+		for (const stack of this.stacks)
+			addStack(this.whole, stack);
+	}
+
+	/** From 0 to 1. @param {Sum} sum */
+	share(sum, side = 0) {
+		return sum.weight[side] / (this.whole.weight[side] || 1);
+	}
+
+	/** @param {Sum} sum */
+	change(sum) {
+		return this.share(sum) - this.share(sum, 1);
+	}
+
+	/** A stack counts once in a total, however often the function is in it. */
+	functionSums() {
+		const rows = this.names.map((name, id) => ({ ...name, id, self: emptySum(), total: emptySum(), last: -1 }));
+		this.stacks.forEach((stack, number) => {
+			const { frames } = stack;
+			addStack(rows[frames[frames.length - 1]].self, stack);
+			for (let i = 0; i < frames.length; i++) {
+				const row = rows[frames[i]];
+				if (row.last !== number)
+					addStack(row.total, stack);
+				row.last = number;
+			}
+		});
+		return rows.filter(row => !row.group && row.last >= 0);
+	}
+
+	/** Callers for a step of -1 and callees for 1, largest first. @param {number} id @param {number} step */
+	neighbours(id, step) {
+		/** @type {Map<number, Sum & {last: ?Stack}>} */
+		const sums = new Map();
+		for (const stack of this.stacks) {
+			const { frames } = stack;
+			for (let i = frames.indexOf(id); i >= 0 && !stack.side; i = frames.indexOf(id, i + 1)) {
+				const other = frames[i + step];
+				if (other === undefined || this.names[other].group)
+					continue;
+				const sum = entry(sums, other, () => ({ ...emptySum(), last: null }));
+				if (sum.last !== stack)
+					addStack(sum, stack);
+				sum.last = stack;
+			}
+		}
+		return [...sums].sort((a, b) => b[1].weight[0] - a[1].weight[0]);
+	}
+
+	/** The names that hold a text, in any letter case, and the sum of their stacks. @param {string} text */
+	search(text) {
+		const wanted = text.toLowerCase();
+		const hits = this.names.map(name => `${name.name}\n${name.image}`.toLowerCase().includes(wanted));
+		const sum = emptySum();
+		for (const stack of this.stacks)
+			if (stack.frames.some(id => hits[id]))
+				addStack(sum, stack);
+		return { hits, sum };
+	}
+}
+
+/** A box of the flame graph. Its children are worked out only once it is wide enough to draw. */
+class Frame {
+	/** @param {number} id A name, or -1 for the root. @param {?Frame} parent */
+	constructor(id, parent) {
+		this.id = id;
+		this.parent = parent;
+		/** @type {number} */
+		this.depth = parent ? parent.depth + 1 : 0;
+		this.sum = emptySum();
+		/** @type {Stack[]} */
+		this.stacks = [];
+		/** @type {?Frame[]} */
+		this.known = null;
+	}
+
+	/** @param {boolean} inverted @returns {Frame[]} */
+	children(inverted) {
+		if (this.known)
+			return this.known;
+		/** @type {Map<number, Frame>} */
+		const byName = new Map();
+		for (const stack of this.stacks) {
+			const { frames } = stack;
+			if (this.depth >= frames.length)
+				continue;
+			const id = frames[inverted ? frames.length - 1 - this.depth : this.depth];
+			const child = entry(byName, id, () => new Frame(id, this));
+			child.stacks.push(stack);
+			addStack(child.sum, stack);
+		}
+		this.stacks = [];
+		this.known = [...byName.values()].sort((a, b) => b.sum.weight[0] - a.sum.weight[0] || b.sum.weight[1] - a.sum.weight[1]);
+		return this.known;
+	}
+}

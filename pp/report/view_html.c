@@ -1,0 +1,190 @@
+/* --html: the page, with the profile inside it as JSON. The page's scripts do all the adding up. */
+#include "libop/base/clock.h"
+#include "pp/profile/calls.h"
+#include "pp/profile/ledger.h"
+#include "pp/report/html.h"
+#include "pp/report/json_session.h"
+
+static const char data_marker[] = "@PROFILE@";
+
+static void write_names(struct op_json *json, struct op_profile *profile)
+{
+	op_json_open(json, "images", '[');
+	for (uint32_t id = 0; id < profile->session.images.count; id++) {
+		const enum op_image_kind kind = profile->session.images.items[id].kind;
+		const bool sampled = profile->image_names[id].sampled;
+		op_json_open(json, NULL, '{');
+		op_json_string(json, "path",
+			       sampled ? op_profile_image_name(profile, id, true) : "");
+		op_json_string(json, "name",
+			       sampled ? op_profile_image_name(profile, id, false) : "");
+		op_json_boolean(json, "kernel", kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE);
+		op_json_close(json, '}');
+	}
+	op_json_close(json, ']');
+
+	op_json_open(json, "functions", '[');
+	for (uint32_t id = 0; id < op_profile_function_count(profile); id++) {
+		op_json_open(json, NULL, '[');
+		op_json_string(json, NULL, op_profile_function_name(profile, id));
+		op_json_integer(json, NULL, op_profile_function(profile, id)->key.image);
+		op_json_close(json, ']');
+	}
+	op_json_close(json, ']');
+}
+
+static void write_spans(struct op_json *json, const struct op_session *session)
+{
+	op_json_open(json, "spans", '[');
+	OP_VEC_EACH(span, &session->spans) {
+		const uint64_t offset_ns =
+			span->wall_clock_set ? (uint64_t)span->wall_offset_ns : 0;
+		op_json_open(json, NULL, '{');
+		op_json_integer(json, "start",
+				(span->start_boot_ns + offset_ns) / OP_MILLISECOND_NS);
+		op_json_integer(json, "end", (span->end_boot_ns + offset_ns) / OP_MILLISECOND_NS);
+		op_json_boolean(json, "dated", span->wall_clock_set);
+		op_json_close(json, '}');
+	}
+	op_json_close(json, ']');
+}
+
+static struct op_error *write_ledger(struct op_json *json, const struct op_session *session)
+{
+	OP_LOCAL(op_ledger_entries) entries = { 0 };
+	OP_TRY(op_ledger_entries(session, &entries));
+	op_json_open(json, "account", '[');
+	OP_VEC_EACH(entry, &entries) {
+		if (!entry->value && entry->item > OP_LEDGER_STORED)
+			continue;
+		op_json_open(json, NULL, '{');
+		op_json_string(json, "label", entry->label);
+		op_json_string(json, "remedy", entry->remedy);
+		op_json_integer(json, "value", entry->value);
+		op_json_boolean(json, "loss", op_ledger_is_loss(entry->item));
+		op_json_close(json, '}');
+	}
+	op_json_close(json, ']');
+	return NULL;
+}
+
+/* Stacks that differ only in addresses, threads or CPUs are one to the page. */
+struct page_stack {
+	struct page_stack_key {
+		uint32_t node;
+		uint32_t application;
+		uint32_t column;
+		uint32_t span;
+	} key;
+	struct op_tally tally;
+};
+
+static struct op_error *write_stacks(struct op_report *report, struct op_json *json,
+				     const struct op_profile *profile, const struct op_calls *calls)
+{
+	OP_LOCAL_TABLE(struct page_stack) stacks = { 0 };
+	OP_VEC_EACH(stack, &profile->session.stacks) {
+		const uint32_t id = stack->key.context;
+		const struct op_context *context = &profile->session.contexts.items[id].key;
+		const struct page_stack_key key = { op_calls_leaf(calls, stack),
+						    context->application,
+						    profile->context_columns[id], context->span };
+		struct page_stack *row = op_table_put(&stacks, &key);
+		if (!row)
+			return op_error_no_memory();
+		op_tally_add(&row->tally, stack->tally);
+	}
+
+	op_json_open(json, "nodes", '[');
+	OP_VEC_EACH(call, &calls->nodes) {
+		op_json_integer(json, NULL, call->key.function);
+		op_json_integer(json, NULL, call->key.parent == OP_NONE ? 0 : call->key.parent + 1);
+		op_report_drain(report);
+	}
+	op_json_close(json, ']');
+	op_json_open(json, "stacks", '[');
+	OP_VEC_EACH(row, &stacks) {
+		const struct op_column *column = &profile->columns.items[row->key.column];
+		op_json_integer(json, NULL, row->key.node);
+		op_json_integer(json, NULL, row->key.application);
+		op_json_integer(json, NULL, row->key.column);
+		op_json_integer(json, NULL, row->key.span);
+		op_json_integer(json, NULL, row->tally.samples);
+		op_json_integer(json, NULL, op_column_weight(column, row->tally));
+		op_report_drain(report);
+	}
+	op_json_close(json, ']');
+	return NULL;
+}
+
+static struct op_error *write_profile(struct op_report *report, struct op_json *json,
+				      const char *name, struct op_profile *profile)
+{
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_LOCAL(op_strings) preamble = { 0 };
+	OP_TRY(op_calls_build(profile, report->options->inlined, &calls));
+	OP_TRY(op_profile_preamble(profile, &preamble));
+	op_json_open(json, name, '{');
+	if (profile == report->profile)
+		OP_TRY(op_html_code(json, report));
+	op_json_strings(json, "messages", report->messages);
+	op_json_strings(json, "preamble", &preamble);
+	op_json_boolean(json, "hasStacks", profile->has_stacks);
+	OP_TRY(op_json_session(json, profile));
+	OP_TRY(write_ledger(json, &profile->session));
+	write_names(json, profile);
+	write_spans(json, &profile->session);
+	OP_TRY(write_stacks(report, json, profile, &calls));
+	op_json_close(json, '}');
+	return NULL;
+}
+
+static struct op_error *write_data(struct op_report *report)
+{
+	struct op_json json = { .out = &report->text, .in_script = true };
+	op_json_open(&json, NULL, '{');
+	op_json_strings(&json, "command", &report->options->command_line);
+	OP_TRY(write_profile(report, &json, "profile", report->profile));
+	if (report->baseline)
+		OP_TRY(write_profile(report, &json, "baseline", report->baseline));
+	op_json_close(&json, '}');
+	return NULL;
+}
+
+static bool counts_event(const struct op_profile *profile, const char *name)
+{
+	OP_VEC_EACH(column, &profile->columns)
+		if (!strcmp(op_column_event(profile, column)->name, name))
+			return true;
+	return false;
+}
+
+static struct op_error *check_comparable(const struct op_report *report)
+{
+	OP_VEC_EACH(column, &report->profile->columns) {
+		const char *name = op_column_event(report->profile, column)->name;
+		if (!counts_event(report->baseline, name))
+			return op_error_suggest(
+				op_error_new("the first profile has no samples of %s", name),
+				"choose an event that both have, with event:NAME");
+	}
+	return NULL;
+}
+
+struct op_error *op_view_html(struct op_report *report)
+{
+	const struct op_report_options *options = report->options;
+	OP_TRY(op_profile_filter_functions(report->profile, &options->include, &options->exclude));
+	if (report->baseline) {
+		OP_TRY(op_profile_filter_functions(report->baseline, &options->include,
+						   &options->exclude));
+		OP_TRY(check_comparable(report));
+	}
+	for (const char *const *line = op_html_lines; *line; line++) {
+		if (strcmp(*line, data_marker) != 0)
+			op_buffer_printf(&report->text, "%s\n", *line);
+		else
+			OP_TRY(write_data(report));
+	}
+	return NULL;
+}
