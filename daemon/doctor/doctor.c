@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
+#include <sys/utsname.h>
 
 #include "daemon/doctor/chart.h"
 #include "daemon/doctor/trial.h"
 #include "daemon/sampler/features.h"
 #include "daemon/sampler/probe.h"
+#include "daemon/sampler/registers.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
@@ -160,6 +162,16 @@ static void check_timer(const struct visit *visit, const struct op_trial *trial)
 
 static void check_stacks(const struct visit *visit, const struct op_trial *trial)
 {
+#ifdef HAVE_DW
+	struct utsname system;
+	if (trial->with_user_chain && visit->features.user_stacks && !uname(&system) &&
+	    op_register_set_of(system.machine)) {
+		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Call stacks",
+				 "by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
+				 visit->features.max_stack_depth);
+		return;
+	}
+#endif
 	if (trial->with_user_chain)
 		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Call stacks",
 				 "the kernel follows frame pointers, up to %" PRIu32 " frames",
@@ -181,7 +193,8 @@ static void check_branch_records(const struct visit *visit)
 				 "the hardware records taken branches");
 	else
 		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Branch records",
-				 "no LBR or BRBE; branches must be found in software");
+				 "no LBR or BRBE; --branches runs ahead in an emulator instead, "
+				 "where opbranches is installed");
 }
 
 /* A kernel that hides its addresses lists them as zeroes. */

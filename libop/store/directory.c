@@ -112,7 +112,7 @@ struct op_error *op_directory_open(const char *path, int *fd)
 	struct op_error *err = op_error_sys(errno, "cannot open the session %s", path);
 	if (err->errnum == EACCES)
 		op_error_suggest(err, "a session shows what every user runs, so it is private: "
-				      "run as its owner, or join its group");
+				      "run as its owner, or ask for a copy");
 	return err;
 }
 
