@@ -10,6 +10,7 @@ load_case() {
 	boards=() boots=1 qemu_options=() kernel_options=''
 	prepare() { :; }
 	guest() { :; }
+	between_boots() { :; }
 	# shellcheck source=/dev/null
 	. "$boards_dir/cases/$1.sh"
 }

@@ -81,6 +81,12 @@ run_guest() {
 		for ((number = 1; number <= boots; number++)); do
 			if [ "$number" != 1 ]; then
 				[ "$(cat "$dir/out/$1/status")" = 0 ] || exit
+				(
+					set -e
+					enter_case "$guest" "$1"
+					cd "$dir/out/$1"
+					between_boots
+				)
 				cp -R "$dir/out" "$root"
 			fi
 			boot "$dir" "$number"
