@@ -90,7 +90,8 @@ class Code {
 			steps.reduce((sum, step) => sum + this.hitsOf(step).weight, 0) || 1);
 	}
 
-	/** Scrolls to the hottest row. @param {CodeRow[]} rows @param {number} whole */
+	/** Scrolls to the hottest row.
+	 * @param {CodeRow[]} rows @param {number} whole */
 	draw(rows, whole) {
 		const body = find("#code tbody");
 		body.replaceChildren();

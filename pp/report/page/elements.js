@@ -14,7 +14,8 @@ function make(tag, className, ...children) {
 	return element;
 }
 
-/** Draws a bar behind an element. @param {HTMLElement} element @param {number} share */
+/** Draws a bar behind an element.
+ * @param {HTMLElement} element @param {number} share */
 function withBar(element, share) {
 	element.classList.add("share");
 	element.style.setProperty("--share", percent(share));
@@ -31,7 +32,8 @@ function percent(share) {
 	return `${(100 * share).toFixed(2)}%`;
 }
 
-/** In percentage points. @param {number} change */
+/** In percentage points.
+ * @param {number} change */
 function points(change) {
 	return `${change > 0 ? "+" : ""}${(100 * change).toFixed(2)}`;
 }
@@ -46,7 +48,8 @@ function themeValue(name) {
 	return getComputedStyle(document.documentElement).getPropertyValue(name);
 }
 
-/** Gives colours on which the theme's ink can be read. @returns {(hue: number, saturation: number) => string} */
+/** Gives colours on which the theme's ink can be read.
+ * @returns {(hue: number, saturation: number) => string} */
 function palette() {
 	const lightness = Number(themeValue("--lightness"));
 	return (hue, saturation) => `hsl(${hue} ${lightness < 50 ? saturation * 0.7 : saturation}% ${lightness}%)`;

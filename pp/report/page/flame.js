@@ -19,7 +19,8 @@ class Flame {
 		this.side = 0;
 		/** @type {?boolean[]} */
 		this.hits = null;
-		/** By depth. @type {Box[][]} */
+		/** By depth.
+		 * @type {Box[][]} */
 		this.rows = [];
 		this.root = this.zoomed = this.cursor = new Frame(-1, null);
 		this.canvas.onmousemove = event => this.describe(this.frameAt(event) ?? this.cursor);

@@ -25,7 +25,7 @@
 /** A function or, where `group` is set, an application or image.
  * @typedef {{name: string, image: string, path: string, kernel: boolean, group: boolean}} Name */
 /** `frames` are names, outermost first. `side` is 0 in the profile and 1 in the baseline.
- * @typedef {{frames: Int32Array, side: number, column: number, span: number, samples: number, weight: number}} Stack */
+ * @typedef {{frames: number[], side: number, column: number, span: number, samples: number, weight: number}} Stack */
 /** Weights by side, and the profile's samples.
  * @typedef {{weight: number[], samples: number}} Sum */
 
@@ -65,7 +65,8 @@ class Model {
 		if (baseline)
 			this.read(baseline, 1);
 		this.column = 0;
-		/** The stacks of the chosen event and time. @type {Stack[]} */
+		/** The stacks of the chosen event and time.
+		 * @type {Stack[]} */
 		this.stacks = [];
 		this.whole = emptySum();
 	}
@@ -76,7 +77,8 @@ class Model {
 		return entry(this.ids, key, () => this.names.push({ name, image: image.name, path, kernel, group }) - 1);
 	}
 
-	/** Two profiles' functions meet by name and path. @param {Profile} from @param {number} side */
+	/** Two profiles' functions meet by name and path.
+	 * @param {Profile} from @param {number} side */
 	read(from, side) {
 		const { images, nodes, stacks } = from;
 		const functions = from.functions.map(([name, image], id) =>
@@ -94,7 +96,7 @@ class Model {
 				frames.push(libraries[image]);
 			frames.push(applications[stacks[at + 1]]);
 			this.all.push({
-				frames: new Int32Array(frames.reverse()), side, column: columns[stacks[at + 2]],
+				frames: frames.reverse(), side, column: columns[stacks[at + 2]],
 				span: stacks[at + 3], samples: stacks[at + 4], weight: stacks[at + 5],
 			});
 		}
@@ -116,7 +118,8 @@ class Model {
 			addStack(this.whole, stack);
 	}
 
-	/** From 0 to 1. @param {Sum} sum */
+	/** From 0 to 1.
+	 * @param {Sum} sum */
 	share(sum, side = 0) {
 		return sum.weight[side] / (this.whole.weight[side] || 1);
 	}
@@ -142,7 +145,8 @@ class Model {
 		return rows.filter(row => !row.group && row.last >= 0);
 	}
 
-	/** Callers for a step of -1 and callees for 1, largest first. @param {number} id @param {number} step */
+	/** Callers for a step of -1 and callees for 1, largest first.
+	 * @param {number} id @param {number} step */
 	neighbours(id, step) {
 		/** @type {Map<number, Sum & {last: ?Stack}>} */
 		const sums = new Map();
@@ -161,7 +165,8 @@ class Model {
 		return [...sums].sort((a, b) => b[1].weight[0] - a[1].weight[0]);
 	}
 
-	/** The names that hold a text, in any letter case, and the sum of their stacks. @param {string} text */
+	/** The names that hold a text, in any letter case, and the sum of their stacks.
+	 * @param {string} text */
 	search(text) {
 		const wanted = text.toLowerCase();
 		const hits = this.names.map(name => `${name.name}\n${name.image}`.toLowerCase().includes(wanted));

@@ -14,7 +14,8 @@ class Timeline {
 	constructor(model, onChange) {
 		this.model = model;
 		this.spans = model.profile.spans.map((span, id) => ({ ...span, id })).sort((a, b) => a.start - b.start);
-		/** The positions of the first and last bars that were chosen. @type {?[number, number]} */
+		/** The positions of the first and last bars that were chosen.
+		 * @type {?[number, number]} */
 		this.range = null;
 		this.bars = this.spans.map((span, at) => {
 			const bar = make("button", at && span.start - this.spans[at - 1].end > GAP_MS ? "after-gap" : "");
