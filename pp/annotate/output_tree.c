@@ -6,23 +6,11 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "pp/output/inside.h"
 
 static struct op_error *elsewhere(struct op_error *err)
 {
 	return op_error_suggest(err, "give --output-dir an empty directory");
-}
-
-static struct op_error *descend(int *dir_fd, const char *name, const char *shown)
-{
-	if (mkdirat(*dir_fd, name, 0777) && errno != EEXIST)
-		return elsewhere(op_error_sys(errno, "cannot create %s", shown));
-	const int fd = openat(*dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (fd < 0)
-		return elsewhere(
-			op_error_sys(errno, "cannot enter %s without following a link", shown));
-	close(*dir_fd);
-	*dir_fd = fd;
-	return NULL;
 }
 
 static struct op_error *clear_place(int dir_fd, const char *name, const char *shown,
@@ -57,24 +45,20 @@ struct op_error *op_output_tree_write(const char *dir, const char *path,
 				      const struct op_buffer *contents, const char *mark)
 {
 	OP_TRY(op_buffer_check(contents));
-	OP_LOCAL(op_strings) parts = { 0 };
-	OP_TRY(op_strings_split(&parts, path, '/'));
-	if (!parts.count)
-		OP_TRY(op_strings_add(&parts, "__"));
+	OP_LOCAL(op_buffer) plain = { 0 };
+	OP_TRY(op_inside_name(path, &plain));
 	OP_TRY(op_file_make_dirs(dir, 0777));
-	OP_AUTO_CLOSE int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (dir_fd < 0)
+	OP_AUTO_CLOSE int top_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (top_fd < 0)
 		return elsewhere(op_error_sys(errno, "cannot enter %s", dir));
 
-	OP_LOCAL(op_buffer) shown = { 0 };
-	op_buffer_printf(&shown, "%s", dir);
-	const char *name = "";
-	OP_VEC_EACH(part, &parts) {
-		if (*name)
-			OP_TRY(descend(&dir_fd, name, op_buffer_text(&shown)));
-		name = strcmp(*part, "..") ? *part : "__";
-		op_buffer_printf(&shown, "/%s", name);
-	}
-	OP_TRY(clear_place(dir_fd, name, op_buffer_text(&shown), mark));
-	return create(dir_fd, name, op_buffer_text(&shown), contents);
+	const char *inside = op_buffer_text(&plain);
+	const char *name = op_text_base_name(inside);
+	OP_AUTO_FREE char *shown = op_text_format("%s/%s", dir, inside);
+	if (!shown)
+		return op_error_no_memory();
+	OP_AUTO_CLOSE int dir_fd = -1;
+	OP_TRY(op_inside_enter(top_fd, dir, inside, (size_t)(name - inside), &dir_fd));
+	OP_TRY(clear_place(dir_fd, name, shown, mark));
+	return create(dir_fd, name, shown, contents);
 }

@@ -6,6 +6,7 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "pp/output/inside.h"
 
 enum {
 	CHUNK_BYTES = 64 * 1024,
@@ -33,46 +34,12 @@ void op_output_release(struct op_output *output)
 		close(output->fd);
 }
 
-/* The name without "." and "..", and with no slash at either end. */
-static struct op_error *make_plain(const char *name, struct op_buffer *out)
-{
-	OP_LOCAL(op_strings) parts = { 0 };
-	OP_TRY(op_strings_split(&parts, name, '/'));
-	OP_VEC_EACH(part, &parts)
-		if (strcmp(*part, ".") != 0 && strcmp(*part, "..") != 0)
-			op_buffer_printf(out, "%s%s", out->size ? "/" : "", *part);
-	if (!out->size)
-		op_buffer_printf(out, "unnamed");
-	return op_buffer_check(out);
-}
-
-/* Opens the directory that the first `length` characters of a plain name stand for. */
-static struct op_error *descend(const struct op_output *output, const char *name, size_t length,
-				int *out)
-{
-	OP_AUTO_FREE char *directory = strndup(name, length);
-	OP_LOCAL(op_strings) parts = { 0 };
-	OP_TRY(directory ? op_strings_split(&parts, directory, '/') : op_error_no_memory());
-	OP_AUTO_CLOSE int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
-	OP_VEC_EACH(part, &parts) {
-		OP_AUTO_CLOSE int parent = op_move_fd(&fd);
-		if (!mkdirat(parent, *part, 0777) || errno == EEXIST)
-			fd = openat(parent, *part, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		if (fd < 0)
-			return op_error_suggest(
-				op_error_sys(errno, "cannot make %s/%s", output->path, directory),
-				"give --output-directory a new directory that you may write to");
-	}
-	*out = op_move_fd(&fd);
-	return NULL;
-}
-
 struct op_error *op_output_make_directory(const struct op_output *output, const char *name)
 {
 	OP_LOCAL(op_buffer) plain = { 0 };
-	OP_TRY(make_plain(name, &plain));
+	OP_TRY(op_inside_name(name, &plain));
 	OP_AUTO_CLOSE int fd = -1;
-	return descend(output, op_buffer_text(&plain), plain.size, &fd);
+	return op_inside_enter(output->fd, output->path, op_buffer_text(&plain), plain.size, &fd);
 }
 
 struct source {
@@ -138,7 +105,8 @@ static struct op_error *write_copy(const struct op_output *output, const struct 
 
 static struct op_error *open_parent(const struct op_output *output, const char *name, int *out)
 {
-	return descend(output, name, (size_t)(op_text_base_name(name) - name), out);
+	return op_inside_enter(output->fd, output->path, name,
+			       (size_t)(op_text_base_name(name) - name), out);
 }
 
 struct op_error *op_output_replace(const struct op_output *output, const char *source_path,
@@ -148,7 +116,7 @@ struct op_error *op_output_replace(const struct op_output *output, const char *s
 	OP_LOCAL(op_buffer) plain = { 0 };
 	OP_AUTO_CLOSE int dir_fd = -1;
 	OP_TRY(open_source(&source));
-	OP_TRY(make_plain(name, &plain));
+	OP_TRY(op_inside_name(name, &plain));
 	OP_TRY(open_parent(output, op_buffer_text(&plain), &dir_fd));
 	return write_copy(output, &source, dir_fd, op_buffer_text(&plain));
 }
@@ -193,7 +161,7 @@ struct op_error *op_output_add(const struct op_output *output, const char *sourc
 	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
 	OP_LOCAL(op_buffer) buffer = { 0 };
 	OP_TRY(open_source(&source));
-	OP_TRY(make_plain(name, &buffer));
+	OP_TRY(op_inside_name(name, &buffer));
 	const char *plain = op_buffer_text(&buffer);
 
 	const bool reserved = op_text_starts_with(plain, OP_ARCHIVE_SESSION_DIR "/");
