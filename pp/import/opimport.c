@@ -52,10 +52,11 @@ static bool is_directory(const char *path)
 	return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
-/* A session directory, its `samples`, or one session in that. */
+/* A session directory, its `samples`, one session in that, or an archive. */
 static struct op_error *add_session(struct op_import *import, const char *path)
 {
-	static const char *const below[] = { "/samples/current", "/current", "" };
+	static const char *const below[] = { "/samples/current", "/current",
+					     "/var/lib/oprofile/samples/current", "" };
 	OP_SCOPED(op_error) stale = op_control_refresh(path);
 	if (stale)
 		op_cli_say("warning: %s may lack its latest samples: %s", path, stale->cause);
@@ -83,6 +84,9 @@ static void summarise(const struct op_import_result *result, const char *session
 static struct op_error *import_all(const struct options *options)
 {
 	const char *session_dir = options->session_dir ? options->session_dir : DEFAULT_SESSION_DIR;
+	if (!*session_dir)
+		return op_error_suggest(op_error_new("--session-dir is empty"),
+					"name the directory that is to hold samples/");
 	uint64_t separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	if (options->separate)
 		OP_TRY(op_error_within(
