@@ -1,103 +1,11 @@
 #include "daemon/names/attach.h"
 
-#include "daemon/names/queries.h"
 #include "daemon/recorder/worker.h"
-#include "libop/store/merge.h"
+#include "libop/names/save.h"
 
-#define ADDRESS_MASK ((UINT64_C(1) << OP_JIT_GENERATION_SHIFT) - 1)
-
-/* Generation 0 is for code with no name. The others go round by the ordinal of the record that gave
- * the name, which is the same at every flush; odd and even tell a sure name from one in doubt. */
-enum {
-	GENERATION_PAIRS = ((1 << (64 - OP_JIT_GENERATION_SHIFT)) - 1) / 2
-};
-enum {
-	MOST_SAVED_BYTES = 1 << 20
-};
-
-/* The work on one image. */
-struct naming {
-	struct op_image *image;
-	uint32_t id;
-	uint64_t cut_ns; /* 0 if the flush is too long for its dates to be told apart */
-	struct op_queries queries;
-	size_t *saved_bytes;
-};
-
-typedef struct op_error *offset_fn(struct naming *naming, uint64_t *offset);
-
-static struct op_error *each_offset(struct op_session *flush, struct naming *naming,
-				    offset_fn *visit)
+static void ask_about_process(void *argument, struct op_queries *queries)
 {
-	OP_VEC_EACH(count, &flush->counts)
-		if (count->key.image == naming->id && count->key.offset != OP_OFFSET_OTHER)
-			OP_TRY(visit(naming, &count->key.offset));
-	OP_VEC_EACH(frame, &flush->frames)
-		if (frame->key.image == naming->id && frame->key.offset != OP_OFFSET_OTHER)
-			OP_TRY(visit(naming, &frame->key.offset));
-	OP_VEC_EACH(branch, &flush->branches) {
-		struct op_branch_key *key = &branch->key;
-		if (key->from_image == naming->id && key->from != OP_OFFSET_OTHER)
-			OP_TRY(visit(naming, &key->from));
-		if (key->to_image != naming->id || key->to == OP_OFFSET_OTHER)
-			continue;
-		const uint64_t run_length = key->run_end - key->to;
-		OP_TRY(visit(naming, &key->to));
-		if (key->flags & OP_BRANCH_HAS_RUN)
-			key->run_end = key->to + run_length;
-	}
-	return NULL;
-}
-
-static struct op_query query_for(const struct naming *naming, uint64_t offset)
-{
-	if (naming->image->kind != OP_IMAGE_ANON)
-		return (struct op_query){ .address = offset, .time_ns = UINT64_MAX };
-	const uint64_t date = offset >> OP_JIT_GENERATION_SHIFT;
-	return (struct op_query){ .address = offset & ADDRESS_MASK,
-				  .time_ns = date && naming->cut_ns
-						     ? op_jit_date_end_ns(date, naming->cut_ns)
-						     : UINT64_MAX };
-}
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): an offset_fn */
-static struct op_error *add_query(struct naming *naming, uint64_t *offset)
-{
-	return op_vec_push(&naming->queries, query_for(naming, *offset));
-}
-
-static struct op_error *apply_answer(struct naming *naming, uint64_t *offset)
-{
-	const struct op_query wanted = query_for(naming, *offset);
-	const struct op_query *query =
-		op_queries_from(&naming->queries, wanted.address, wanted.time_ns);
-	*offset = query->address;
-	if (!query->name)
-		return NULL;
-
-	uint64_t generation = 0;
-	if (naming->image->kind == OP_IMAGE_ANON)
-		generation = (1 + query->ordinal % GENERATION_PAIRS * 2 + query->in_doubt)
-			     << OP_JIT_GENERATION_SHIFT;
-	const struct op_saved_symbol *saved =
-		op_image_symbol_at(naming->image, generation | *offset);
-	if (!saved || saved->offset != (generation | query->start)) {
-		if (*naming->saved_bytes > MOST_SAVED_BYTES)
-			return NULL;
-		OP_AUTO_FREE char *name = op_text_format(
-			"%s%s", query->name, query->in_doubt ? " [address reused]" : "");
-		if (!name)
-			return op_error_no_memory();
-		*naming->saved_bytes += strlen(name) + sizeof *saved;
-		OP_TRY(op_image_add_symbol(naming->image, generation | query->start,
-					   OP_MIN(query->size, ADDRESS_MASK - query->start), name));
-	}
-	*offset |= generation;
-	return NULL;
-}
-
-static void ask_about_process(struct op_source *source, struct op_queries *queries)
-{
+	struct op_source *source = argument;
 	if (source->fd >= 0) {
 		op_worker_name(OP_WORKER_JITDUMP, source->fd, 0, queries);
 		return;
@@ -112,16 +20,10 @@ static void ask_about_process(struct op_source *source, struct op_queries *queri
 	source->settled_bytes = size;
 }
 
-static struct op_error *name_image(struct op_session *flush, struct naming *naming,
-				   struct op_source *source)
+static void ask_about_binary(void *argument, struct op_queries *queries)
 {
-	OP_TRY(each_offset(flush, naming, add_query));
-	op_queries_sort(&naming->queries);
-	if (source && naming->queries.count && naming->image->kind == OP_IMAGE_ANON)
-		ask_about_process(source, &naming->queries);
-	else if (source && naming->queries.count)
-		op_worker_name(OP_WORKER_ELF, source->fd, 0, &naming->queries);
-	return each_offset(flush, naming, apply_answer);
+	const struct op_source *source = argument;
+	op_worker_name(OP_WORKER_ELF, source->fd, 0, queries);
 }
 
 static struct op_source *source_of(const struct op_source_list *sources,
@@ -133,17 +35,6 @@ static struct op_source *source_of(const struct op_source_list *sources,
 	return NULL;
 }
 
-/* Rows that differed only in their dates now have equal keys. */
-static struct op_error *join_equal_rows(struct op_session *flush)
-{
-	OP_LOCAL(op_session) joined = { 0 };
-	OP_TRY(op_session_add(&joined, flush));
-	const struct op_session old = *flush;
-	*flush = joined;
-	joined = old;
-	return NULL;
-}
-
 struct op_error *op_names_attach(const struct op_source_list *sources, uint64_t cut_ns,
 				 struct op_session *flush)
 {
@@ -151,18 +42,14 @@ struct op_error *op_names_attach(const struct op_source_list *sources, uint64_t 
 	if (flush->spans.count != 1 ||
 	    span->end_boot_ns - span->start_boot_ns > OP_JIT_DATES_SPAN_NS)
 		cut_ns = 0;
-	size_t saved_bytes = 0;
-	bool rekeyed = false;
+	struct op_name_saver saver = { .flush = flush, .cut_ns = cut_ns };
 	for (uint32_t id = 0; id < flush->images.count; id++) {
-		struct op_image *image = &flush->images.items[id];
 		struct op_source *source = source_of(sources, &flush->image_ids.items[id].key);
-		if (image->kind != OP_IMAGE_ANON && !(source && op_source_is_last_copy(source)))
-			continue;
-		rekeyed |= image->kind == OP_IMAGE_ANON;
-		struct naming naming = { image, id, cut_ns, { 0 }, &saved_bytes };
-		struct op_error *err = name_image(flush, &naming, source);
-		op_queries_release(&naming.queries);
-		OP_TRY(err);
+		if (flush->images.items[id].kind == OP_IMAGE_ANON)
+			OP_TRY(op_names_save(&saver, id, source ? ask_about_process : NULL,
+					     source));
+		else if (source && op_source_is_last_copy(source))
+			OP_TRY(op_names_save(&saver, id, ask_about_binary, source));
 	}
-	return rekeyed ? join_equal_rows(flush) : NULL;
+	return op_names_finish(&saver);
 }

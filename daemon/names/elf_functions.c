@@ -1,6 +1,6 @@
-#include <gelf.h>
+#include "daemon/names/elf_functions.h"
 
-#include "daemon/names/readers.h"
+#include <gelf.h>
 
 static bool file_offset_of(Elf *elf, uint64_t vaddr, uint64_t *offset)
 {

@@ -1,10 +1,11 @@
 #include "daemon/recorder/worker.h"
 
-#include "daemon/names/readers.h"
+#include "daemon/names/elf_functions.h"
 #include "daemon/recorder/subprocess.h"
 #include "daemon/unwind/pages.h"
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
+#include "libop/names/jit.h"
 
 #define WORKER_NAME "op-worker"
 

@@ -3,8 +3,8 @@
  * Each call waits for its worker, whose answer is checked before it is believed. */
 #pragma once
 
-#include "daemon/names/queries.h"
 #include "libop/engine/rule.h"
+#include "libop/names/queries.h"
 #include "libop/store/image.h"
 
 /* The first call in the main() of a program that records. In a worker it does not return. */
@@ -23,7 +23,7 @@ enum op_worker_job {
 	OP_WORKER_RULES,
 };
 
-/* Answers what it can of sorted queries, as daemon/names/readers.h describes. */
+/* Answers what it can of sorted queries, from a file of that kind. */
 void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 		    struct op_queries *queries);
 

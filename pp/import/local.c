@@ -13,7 +13,7 @@
 /* perf's own clock starts a moment before the monotonic one, and drifts from it. */
 #define CLOCK_SLACK_NS (2 * OP_SECOND_NS)
 
-static uint64_t boot_wall_ns(void)
+uint64_t op_local_boot_wall_ns(void)
 {
 	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
 }
@@ -25,7 +25,7 @@ bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record
 	return recording->hostname && recording->kernel_release && !uname(&system) &&
 	       !strcmp(recording->hostname, system.nodename) &&
 	       !strcmp(recording->kernel_release, system.release) &&
-	       catalogue->written_wall_ns >= boot_wall_ns() &&
+	       catalogue->written_wall_ns >= op_local_boot_wall_ns() &&
 	       record_ns <= op_clock_ns(CLOCK_BOOTTIME) + CLOCK_SLACK_NS;
 }
 

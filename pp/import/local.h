@@ -5,6 +5,8 @@
 #include "libop/engine/code.h"
 #include "pp/import/catalogue.h"
 
+uint64_t op_local_boot_wall_ns(void);
+
 /* Whether the hostname, the kernel and the times all fit. record_ns is any record's time. */
 bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns);
 

@@ -1,6 +1,7 @@
 #include "pp/import/replay.h"
 
 #include "libop/base/clock.h"
+#include "pp/import/jit.h"
 #include "pp/import/local.h"
 
 /* Some files mark no rounds. Their rings were still read in turn, half a megabyte at a time. */
@@ -77,6 +78,7 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_LOCAL(op_session) counted = { 0 };
 	OP_TRY(op_engine_cut(replay->engine, &catalogue->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
+	OP_TRY(op_imported_jit_name(catalogue, replay->now_ns, &counted));
 	return replay->keep(replay->argument, &counted);
 }
 

@@ -1,5 +1,5 @@
 /* perf maps and jitdumps; whatever they answer must pass the recorder's check of a worker. */
-#include "daemon/names/readers.h"
+#include "libop/names/jit.h"
 
 static void ask(struct op_queries *queries)
 {

@@ -1,4 +1,4 @@
-#include "daemon/names/queries.h"
+#include "libop/names/queries.h"
 
 #include "libop/base/text.h"
 

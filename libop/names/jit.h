@@ -1,10 +1,10 @@
-/* The files that name code which will be gone by report time. These run in the worker: each streams
- * a file that may be hostile, growing or shrinking, and answers queries with what it finds. */
+/* The files in which runtimes name their generated code. Each reader streams a file that may be
+ * hostile, growing or shrinking, and answers queries with what it finds. */
 #pragma once
 
 #include <stdio.h>
 
-#include "daemon/names/queries.h"
+#include "libop/names/queries.h"
 
 /* perf-PID.map has no times. Its first `settled_bytes` were there before the samples were taken. */
 OP_MUST_CHECK struct op_error *op_read_perf_map(FILE *file, uint64_t settled_bytes,
@@ -12,6 +12,3 @@ OP_MUST_CHECK struct op_error *op_read_perf_map(FILE *file, uint64_t settled_byt
 
 /* jit-PID.dump, whose times are CLOCK_MONOTONIC unless it says otherwise. */
 OP_MUST_CHECK struct op_error *op_read_jitdump(FILE *file, struct op_queries *queries);
-
-/* The functions of an ELF file, at their file offsets. */
-OP_MUST_CHECK struct op_error *op_read_elf_functions(int fd, struct op_queries *queries);

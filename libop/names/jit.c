@@ -1,4 +1,5 @@
-#include "daemon/names/readers.h"
+#include "libop/names/jit.h"
+
 #include "libop/base/table.h"
 
 enum {

@@ -1,0 +1,8 @@
+/* Names from a binary that will be gone by report time. It may be hostile, so the worker reads it.
+ */
+#pragma once
+
+#include "libop/names/queries.h"
+
+/* Answers queries with the functions of an ELF file, at their file offsets. */
+OP_MUST_CHECK struct op_error *op_read_elf_functions(int fd, struct op_queries *queries);
