@@ -5,6 +5,10 @@
 #include "pp/report/html.h"
 #include "pp/report/json_session.h"
 
+enum {
+	PACKED_BASE = 29
+};
+
 static const char data_marker[] = "@PROFILE@";
 
 static void write_names(struct op_json *json, struct op_profile *profile)
@@ -79,8 +83,18 @@ struct page_stack {
 	struct op_tally tally;
 };
 
-static struct op_error *write_stacks(struct op_report *report, struct op_json *json,
-				     const struct op_profile *profile, const struct op_calls *calls)
+/* A browser opens a large page in a time that goes by its size, so the long lists are digits in
+ * base 29, lowest first: from '?' up for a number's last digit, and from ']' up for the others.
+ * None of those needs escaping. */
+static void pack(struct op_buffer *text, uint64_t number)
+{
+	for (; number >= PACKED_BASE; number /= PACKED_BASE)
+		op_buffer_u8(text, (uint8_t)(']' + number % PACKED_BASE));
+	op_buffer_u8(text, (uint8_t)('?' + number));
+}
+
+static struct op_error *write_stacks(struct op_json *json, const struct op_profile *profile,
+				     const struct op_calls *calls)
 {
 	OP_LOCAL_TABLE(struct page_stack) stacks = { 0 };
 	OP_VEC_EACH(stack, &profile->session.stacks) {
@@ -95,26 +109,24 @@ static struct op_error *write_stacks(struct op_report *report, struct op_json *j
 		op_tally_add(&row->tally, stack->tally);
 	}
 
-	op_json_open(json, "nodes", '[');
+	OP_LOCAL(op_buffer) text = { 0 };
 	OP_VEC_EACH(call, &calls->nodes) {
-		op_json_integer(json, NULL, call->key.function);
-		op_json_integer(json, NULL, call->key.parent == OP_NONE ? 0 : call->key.parent + 1);
-		op_report_drain(report);
+		const uint32_t id = op_table_id(&calls->nodes, call);
+		pack(&text, call->key.function);
+		pack(&text, call->key.parent == OP_NONE ? 0 : id - call->key.parent);
 	}
-	op_json_close(json, ']');
-	op_json_open(json, "stacks", '[');
+	op_json_string(json, "nodes", op_buffer_text(&text));
+	op_buffer_truncate(&text, 0);
 	OP_VEC_EACH(row, &stacks) {
-		const struct op_column *column = &profile->columns.items[row->key.column];
-		op_json_integer(json, NULL, row->key.node);
-		op_json_integer(json, NULL, row->key.application);
-		op_json_integer(json, NULL, row->key.column);
-		op_json_integer(json, NULL, row->key.span);
-		op_json_integer(json, NULL, row->tally.samples);
-		op_json_integer(json, NULL, op_column_weight(column, row->tally));
-		op_report_drain(report);
+		pack(&text, row->key.node);
+		pack(&text, row->key.application);
+		pack(&text, row->key.column);
+		pack(&text, row->key.span);
+		pack(&text, row->tally.samples);
+		pack(&text, op_column_weight(&profile->columns.items[row->key.column], row->tally));
 	}
-	op_json_close(json, ']');
-	return NULL;
+	op_json_string(json, "stacks", op_buffer_text(&text));
+	return op_buffer_check(&text);
 }
 
 static struct op_error *write_profile(struct op_report *report, struct op_json *json,
@@ -134,7 +146,7 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	OP_TRY(write_ledger(json, &profile->session));
 	write_names(json, profile);
 	write_spans(json, &profile->session);
-	OP_TRY(write_stacks(report, json, profile, &calls));
+	OP_TRY(write_stacks(json, profile, &calls));
 	op_json_close(json, '}');
 	return NULL;
 }

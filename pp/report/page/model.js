@@ -5,8 +5,8 @@
  * @typedef {object} Profile
  * @property {{path: string, name: string, kernel: boolean}[]} images
  * @property {[string, number][]} functions A name and an image.
- * @property {number[]} nodes Pairs: a function, and its caller's node plus one.
- * @property {number[]} stacks Sixes: leaf node, application, column, span, samples, weight.
+ * @property {string} nodes Packed pairs: a function, and how far back its caller's node is, or 0.
+ * @property {string} stacks Packed sixes: leaf node, application, column, span, samples, weight.
  * @property {{start: number, end: number, dated: boolean}[]} spans In ms since 1970, or since boot.
  * @property {{title: string, event: string}[]} columns
  * @property {{label: ?string, remedy: ?string, value: number, loss: boolean}[]} account
@@ -49,6 +49,38 @@ function entry(map, key, make) {
 	return value;
 }
 
+/** Undoes pack() of view_html.c.
+ * @param {string} text */
+function unpack(text) {
+	const BASE = 29, LAST = "?".charCodeAt(0), MORE = "]".charCodeAt(0);
+	const numbers = new Float64Array(text.length);
+	let count = 0;
+	for (let at = 0, scale = 1; at < text.length; at++) {
+		const digit = text.charCodeAt(at);
+		if (digit >= MORE) {
+			numbers[count] += scale * (digit - MORE);
+			scale *= BASE;
+		} else {
+			numbers[count++] += scale * (digit - LAST);
+			scale = 1;
+		}
+	}
+	return numbers.subarray(0, count);
+}
+
+/** The names from the outermost caller down to a node, with room for `above` more at the start.
+ * @param {Int32Array} nodes @param {number[]} names By function. @param {number} leaf @param {number} above */
+function pathTo(nodes, names, leaf, above) {
+	let depth = above + 1;
+	for (let node = leaf; nodes[2 * node + 1]; node -= nodes[2 * node + 1])
+		depth++;
+	/** @type {number[]} */
+	const frames = new Array(depth);
+	for (let node = leaf; depth > above; node -= nodes[2 * node + 1])
+		frames[--depth] = names[nodes[2 * node]];
+	return frames;
+}
+
 class Model {
 	/** @param {Profile} profile @param {Profile | undefined} baseline */
 	constructor(profile, baseline) {
@@ -80,7 +112,9 @@ class Model {
 	/** Two profiles' functions meet by name and path.
 	 * @param {Profile} from @param {number} side */
 	read(from, side) {
-		const { images, nodes, stacks } = from;
+		const { images } = from;
+		const nodes = new Int32Array(unpack(from.nodes));
+		const stacks = unpack(from.stacks);
 		const functions = from.functions.map(([name, image], id) =>
 			this.intern(this.baseline ? `f${name}\0${images[image].path}` : `f${id}`,
 				name === images[image].path ? `${images[image].name} (no symbol)` : name, images[image], false));
@@ -88,16 +122,15 @@ class Model {
 		const libraries = images.map(image => this.intern(`i${image.path}`, image.name, image, true));
 		const columns = from.columns.map((own, id) => side ? this.columnLike(own) : id);
 		for (let at = 0; at < stacks.length; at += 6) {
-			const frames = [];
-			for (let node = stacks[at]; node >= 0; node = nodes[2 * node + 1] - 1)
-				frames.push(functions[nodes[2 * node]]);
 			const image = from.functions[nodes[2 * stacks[at]]][1];
-			if (!from.hasStacks && image !== stacks[at + 1])
-				frames.push(libraries[image]);
-			frames.push(applications[stacks[at + 1]]);
+			const underLibrary = !from.hasStacks && image !== stacks[at + 1];
+			const frames = pathTo(nodes, functions, stacks[at] | 0, underLibrary ? 2 : 1);
+			frames[0] = applications[stacks[at + 1]];
+			if (underLibrary)
+				frames[1] = libraries[image];
 			this.all.push({
-				frames: frames.reverse(), side, column: columns[stacks[at + 2]],
-				span: stacks[at + 3], samples: stacks[at + 4], weight: stacks[at + 5],
+				frames, side, column: columns[stacks[at + 2]],
+				span: stacks[at + 3] | 0, samples: stacks[at + 4], weight: stacks[at + 5],
 			});
 		}
 		return functions;
@@ -204,7 +237,9 @@ class Frame {
 			if (this.depth >= frames.length)
 				continue;
 			const id = frames[inverted ? frames.length - 1 - this.depth : this.depth];
-			const child = entry(byName, id, () => new Frame(id, this));
+			let child = byName.get(id); // not entry(): a closure for each stack and level is slow
+			if (!child)
+				byName.set(id, child = new Frame(id, this));
 			child.stacks.push(stack);
 			addStack(child.sum, stack);
 		}
