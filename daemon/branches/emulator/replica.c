@@ -1,6 +1,6 @@
 #include "daemon/branches/emulator/replica.h"
 
-#include "libop/base/digest.h"
+#include <sys/mman.h>
 
 enum {
 	MOST_BLOCKS = 50000, /* about 40 MB of translations */
@@ -13,6 +13,18 @@ static const struct op_instruction_set *const isas[OP_SET_COUNT] = {
 	[OP_SET_ARM] = &op_set_arm,
 };
 
+#if defined __GLIBC__ && defined __LP64__
+/* Unicorn 2.0 maps a gigabyte for its translations, has no setting for that, and exits when a board
+ * with less memory refuses. It maps through this name, which we take over; we use little of it. */
+void *op_map_unreserved(void *address, size_t size, int protection, int flags, int fd,
+			off_t offset) __asm__("mmap64");
+
+void *op_map_unreserved(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+	return mmap(address, size, protection, flags | MAP_NORESERVE, fd, offset);
+}
+#endif
+
 void op_lore_release(struct op_lore *lore)
 {
 	for (size_t i = 0; i < OP_SET_COUNT; i++) {
@@ -20,6 +32,7 @@ void op_lore_release(struct op_lore *lore)
 		op_reader_release(&lore->readers[i][1]);
 	}
 	op_table_release(&lore->libraries.entries);
+	op_table_release(&lore->verdicts);
 }
 
 struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
@@ -124,25 +137,43 @@ static const struct op_routine *stand_in_at(struct op_replica *replica, uint64_t
 	return found ? found->routine : NULL;
 }
 
-static void examine(struct op_replica *replica, struct op_block *block)
+static void judge(struct op_replica *replica, const struct op_block_key *key, const uint8_t *code,
+		  struct op_verdict *verdict)
 {
-	const struct op_block_key *key = &block->key;
 	struct op_reader *reader = &replica->lore->readers[replica->isa_id][key->thumb];
-	uint8_t code[LONGEST_BLOCK];
-	block->kind = OP_STEP_UNKNOWN;
-	if (key->size > sizeof code ||
-	    !op_memory_read(&replica->memory, key->address, code, key->size))
-		return;
 	for (uint32_t at = 0; at < key->size;) {
 		const struct op_step step = replica->isa->examine(reader, code + at, key->size - at,
 								  key->address + at, key->thumb);
-		block->last = key->address + at;
-		block->kind = step.kind;
+		verdict->last = at;
+		verdict->kind = step.kind;
 		if (step.kind != OP_STEP_PLAIN && step.kind != OP_STEP_BRANCH &&
 		    step.kind != OP_STEP_REPEAT)
 			return;
 		at += step.size;
 	}
+}
+
+static void examine(struct op_replica *replica, struct op_block *block)
+{
+	const struct op_block_key *key = &block->key;
+	uint8_t code[LONGEST_BLOCK];
+	block->kind = OP_STEP_UNKNOWN;
+	if (!key->size || key->size > sizeof code ||
+	    !op_memory_read(&replica->memory, key->address, code, key->size))
+		return;
+	struct op_lore *lore = replica->lore;
+	if (lore->verdicts.count >= MOST_BLOCKS)
+		op_table_release(&lore->verdicts);
+	const size_t known = lore->verdicts.count;
+	const struct op_verdict_key bytes = { op_digest_of(code, key->size), replica->isa_id,
+					      key->thumb };
+	struct op_verdict *verdict = op_table_put(&lore->verdicts, &bytes);
+	if (!verdict)
+		return;
+	if (lore->verdicts.count > known)
+		judge(replica, key, code, verdict);
+	block->last = key->address + verdict->last;
+	block->kind = verdict->kind;
 }
 
 const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address, uint32_t size)

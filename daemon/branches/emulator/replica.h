@@ -3,11 +3,24 @@
 #pragma once
 
 #include "daemon/branches/emulator/library.h"
+#include "libop/base/digest.h"
+
+/* What was made of a block's bytes, wherever they were. It outlasts the process, as translations do
+ * not. */
+struct op_verdict {
+	struct op_verdict_key {
+		struct op_digest code;
+		uint32_t set, thumb;
+	} key;
+	uint32_t last; /* an offset */
+	enum op_step_kind kind;
+};
 
 /* What replicas share. All zeroes is a start. */
 struct op_lore {
 	struct op_reader readers[OP_SET_COUNT][2]; /* the second is for Thumb */
 	struct op_libraries libraries;
+	OP_TABLE(struct op_verdict) verdicts;
 };
 
 void op_lore_release(struct op_lore *lore);
