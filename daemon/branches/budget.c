@@ -2,8 +2,8 @@
 
 #include "libop/base/clock.h"
 
-/* What was not used is not saved up for a storm of bursts. */
-#define MOST_BALANCE_NS ((int64_t)(20 * OP_MILLISECOND_NS))
+/* What was not used is saved up only so far. */
+#define MOST_BALANCE_NS ((int64_t)(80 * OP_MILLISECOND_NS))
 
 void op_budget_release(struct op_budget *budget)
 {
@@ -57,7 +57,12 @@ void op_budget_spend(struct op_budget *budget, uint64_t cost_ns)
 	budget->balance_ns -= (int64_t)cost_ns;
 }
 
-uint64_t op_budget_wait_ns(const struct op_budget *budget)
+uint64_t op_budget_wait_ns(struct op_budget *budget, bool familiar)
 {
-	return budget->balance_ns >= 0 ? 0 : (uint64_t)-budget->balance_ns * 100 / budget->percent;
+	/* A short run must not end while it is still saving. */
+	const int64_t savings_ns = OP_MIN((int64_t)budget->spent_ns / 2, MOST_BALANCE_NS * 3 / 4);
+	const int64_t lack_ns =
+		(familiar || budget->on_spree ? 0 : savings_ns) - budget->balance_ns;
+	budget->on_spree = lack_ns <= 0 && (budget->on_spree || !familiar);
+	return lack_ns <= 0 ? 0 : (uint64_t)lack_ns * 100 / budget->percent;
 }

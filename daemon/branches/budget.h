@@ -17,6 +17,7 @@ struct op_budget {
 	uint64_t earned_ns; /* the programs' CPU time */
 	uint64_t spent_ns;
 	int64_t balance_ns; /* what may be spent now */
+	bool on_spree;      /* savings are being spent */
 
 	/* A timer's samples tell the time, even of processes that are gone before we look. Other
 	 * events only tell whose clocks to read. */
@@ -36,5 +37,9 @@ void op_budget_settle(struct op_budget *budget);
 
 void op_budget_spend(struct op_budget *budget, uint64_t cost_ns);
 
-/* How much more CPU time the programs must use before the next burst; 0 if it can be now. */
-uint64_t op_budget_wait_ns(const struct op_budget *budget);
+/* How much more CPU time the programs must use before the next burst; 0 if it can be now.
+ *
+ * The first burst in a process costs several times more than the next, since its code has to be
+ * translated. Paying for each in turn, we might find a new process every time. So a process that is
+ * not `familiar` waits for savings, which then go on a spree of bursts. */
+uint64_t op_budget_wait_ns(struct op_budget *budget, bool familiar);

@@ -6,13 +6,15 @@
 
 #define FRESH_NS (12 * OP_MILLISECOND_NS) /* a thread sampled so lately is likely still at work */
 #define LEAST_PAUSE_NS OP_MILLISECOND_NS
+#define SPREE_PAUSE_NS (5 * OP_MILLISECOND_NS)
 #define MOST_PAUSE_NS (1000 * OP_MILLISECOND_NS)
 #define ANSWER_WITHIN_NS (10 * OP_SECOND_NS)
 #define FIRST_RETRY_NS (50 * OP_MILLISECOND_NS)
 #define LAST_RETRY_NS (60 * OP_SECOND_NS)
 
 enum {
-	BLOCKS_A_BURST = 4000
+	BLOCKS_A_BURST = 1000,
+	FAMILIAR_PROCESSES = 4, /* as many as the emulator keeps translations of */
 };
 
 const struct op_event op_burst_event = {
@@ -37,6 +39,7 @@ struct op_bursts {
 	uint64_t candidate_ns;                    /* when it was sampled, on the records' clock */
 	uint64_t pause_ns;                        /* between looks for one */
 	uint64_t due_ns;
+	uint32_t familiar[FAMILIAR_PROCESSES]; /* pids, the latest first */
 };
 
 struct op_error *op_bursts_new(struct op_bursts_config config, struct op_bursts **out)
@@ -197,6 +200,14 @@ static void pause_for(struct op_bursts *bursts, uint64_t now_ns, uint64_t pause_
 	bursts->due_ns = now_ns + pause_ns + now_ns * 2654435761U % (pause_ns / 2);
 }
 
+static bool is_familiar(const struct op_bursts *bursts, uint32_t pid)
+{
+	for (size_t i = 0; i < FAMILIAR_PROCESSES; i++)
+		if (bursts->familiar[i] == pid)
+			return true;
+	return false;
+}
+
 static struct op_error *order_burst(struct op_bursts *bursts, uint64_t now_ns, uint64_t skew_ns)
 {
 	op_budget_settle(&bursts->budget);
@@ -204,13 +215,19 @@ static struct op_error *order_burst(struct op_bursts *bursts, uint64_t now_ns, u
 	bursts->candidate.tid = 0;
 	bursts->pause_ns =
 		candidate.tid ? 0 : OP_MIN(2 * bursts->pause_ns + LEAST_PAUSE_NS, MOST_PAUSE_NS);
-	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget);
+	const bool familiar = is_familiar(bursts, candidate.pid);
+	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget, familiar);
 	if (wait_ns || !candidate.tid || bursts->candidate_ns + FRESH_NS < now_ns + skew_ns) {
 		pause_for(bursts, now_ns, OP_MAX(wait_ns, bursts->pause_ns));
 		return NULL;
 	}
 	if (!bursts->helper.pid)
 		OP_TRY(op_helper_start(&bursts->helper, bursts->program, bursts->config.images));
+	if (!familiar) {
+		memmove(bursts->familiar + 1, bursts->familiar,
+			sizeof bursts->familiar - sizeof(uint32_t));
+		bursts->familiar[0] = candidate.pid;
+	}
 	bursts->ordered = candidate;
 	bursts->due_ns = now_ns + ANSWER_WITHIN_NS;
 	return op_helper_order(&bursts->helper, candidate);
@@ -233,7 +250,8 @@ struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order
 	if (!report)
 		return NULL;
 	OP_TRY(take_report(bursts, report, order, skew_ns));
-	pause_for(bursts, now_ns, op_budget_wait_ns(&bursts->budget));
+	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget, true);
+	pause_for(bursts, now_ns, bursts->budget.on_spree ? SPREE_PAUSE_NS : wait_ns);
 	return NULL;
 }
 

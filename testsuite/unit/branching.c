@@ -59,11 +59,27 @@ START_TEST(a_burst_is_paid_for_before_the_next_and_savings_are_capped)
 	OP_LOCAL(op_budget) budget = { .percent = 5 };
 	op_budget_spend(&budget, 2 * OP_MILLISECOND_NS);
 	run_for(&budget, 30);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget), 10 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 10 * OP_MILLISECOND_NS);
 	run_for(&budget, 100000);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget), 0);
-	op_budget_spend(&budget, 30 * OP_MILLISECOND_NS);
-	ck_assert_uint_gt(op_budget_wait_ns(&budget), 0);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
+	op_budget_spend(&budget, 90 * OP_MILLISECOND_NS);
+	ck_assert_uint_gt(op_budget_wait_ns(&budget, true), 0);
+}
+END_TEST
+
+START_TEST(a_new_process_waits_for_savings_which_are_then_all_spent)
+{
+	OP_LOCAL(op_budget) budget = { .percent = 10 };
+	op_budget_spend(&budget, 20 * OP_MILLISECOND_NS);
+	run_for(&budget, 200);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
+	ck_assert_uint_eq(op_budget_wait_ns(&budget, false), 100 * OP_MILLISECOND_NS);
+	run_for(&budget, 100);
+	for (int burst = 0; burst < 3; burst++) {
+		ck_assert_uint_eq(op_budget_wait_ns(&budget, false), 0);
+		op_budget_spend(&budget, 4 * OP_MILLISECOND_NS);
+	}
+	ck_assert_uint_gt(op_budget_wait_ns(&budget, false), 0);
 }
 END_TEST
 
@@ -88,4 +104,5 @@ END_TEST
 UNIT_TESTS(auto_takes_the_branch_stack_where_there_is_one,
 	   auto_turns_to_emulation_where_there_is_none, hardware_is_never_swapped_for_emulation,
 	   a_burst_is_paid_for_before_the_next_and_savings_are_capped,
+	   a_new_process_waits_for_savings_which_are_then_all_spent,
 	   under_a_counter_the_process_clock_tells_the_time)
