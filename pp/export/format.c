@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 static const struct op_format *const formats[] = {
+	/* clang-format off */
 	&op_format_bolt,
 	&op_format_bolt_preagg,
 	&op_format_llvm,
@@ -10,6 +11,7 @@ static const struct op_format *const formats[] = {
 	&op_format_folded,
 	&op_format_pprof,
 	&op_format_callgrind,
+	/* clang-format on */
 };
 
 void op_format_list(struct op_buffer *out)
