@@ -54,6 +54,8 @@ static void put_lists(const struct op_manifest *manifest, struct op_buffer *out)
 
 struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct op_buffer *out)
 {
+	if (manifest->generation >= MOST_GENERATION)
+		return op_error_new("the session has run out of generation numbers");
 	const size_t start = op_put_fragment_begin(out);
 	const size_t chunk = op_put_chunk_begin(out, OP_CHUNK_MANIFEST);
 	const size_t row = op_put_row_begin(out);
