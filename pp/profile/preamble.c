@@ -21,13 +21,27 @@ const struct op_recording *op_profile_recording(const struct op_profile *profile
 	return last;
 }
 
+/* Such an event has columns, but no figures in them for a heading to explain. */
+static bool gave_only_branches(const struct op_profile *profile, const struct op_column *column)
+{
+	OP_VEC_EACH(other, &profile->columns)
+		if (other->key.event == column->key.event && other->total.samples)
+			return false;
+	return profile->session.branches.count;
+}
+
 const char *op_profile_cpu_name(const struct op_profile *profile)
 {
-	bool timer = profile->columns.count;
-	OP_VEC_EACH(column, &profile->columns)
-		timer &= op_column_event(profile, column)->sampling == OP_SAMPLING_TIMER;
+	bool timer = false;
+	bool counter = false;
+	OP_VEC_EACH(column, &profile->columns) {
+		if (op_column_event(profile, column)->sampling == OP_SAMPLING_TIMER)
+			timer = true;
+		else if (!gave_only_branches(profile, column))
+			counter = true;
+	}
 	const struct op_recording *recording = op_profile_recording(profile);
-	if (timer)
+	if (timer && !counter)
 		return "CPU with timer interrupt";
 	return recording && recording->cpu_name ? recording->cpu_name : "unknown CPU";
 }
@@ -85,7 +99,7 @@ struct op_error *op_profile_preamble(const struct op_profile *profile, struct op
 {
 	OP_TRY(add_cpu(profile, lines));
 	OP_VEC_EACH(column, &profile->columns)
-		if (op_column_leads(profile, column))
+		if (op_column_leads(profile, column) && !gave_only_branches(profile, column))
 			OP_TRY(add_event(profile, column, lines));
 	OP_VEC_EACH(column, &profile->columns) {
 		if (profile->axes & OP_AXIS_TGID)
