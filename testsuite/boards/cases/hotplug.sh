@@ -9,7 +9,9 @@ prepare() {
 
 guest() {
 	set_cpu 1 0
-	opcontrol --start --separate=cpu
+	event=CPU_CYCLES:1000003
+	[ "$pmu" != none ] || event=TIMER:1000003
+	opcontrol --start --separate=cpu "--event=$event"
 	set_cpu 1 1
 	sleep 2
 	taskset 2 /opt/workload heavy 300
@@ -23,11 +25,13 @@ guest() {
 }
 
 host() {
-	local steady
+	local steady low high
 	report -l cpu:0
 	steady=$(samples light)
 	expect_at_least "$steady" 200 "the number of samples on the CPU that stayed"
+	# Emulated CPUs share one clock, so what the other one does comes out of the workload's time.
+	low=$((steady * 8 / 10)) high=$((steady * 12 / 10))
 	report -l cpu:1
-	expect_between "$(samples heavy)" $((steady * 9 / 10)) $((steady * 11 / 10)) "the number after coming online"
-	expect_between "$(samples light)" $((steady * 9 / 10)) $((steady * 11 / 10)) "the number after coming back"
+	expect_between "$(samples heavy)" "$low" "$high" "the number after coming online"
+	expect_between "$(samples light)" "$low" "$high" "the number after coming back"
 }

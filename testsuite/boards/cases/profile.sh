@@ -10,7 +10,9 @@ prepare() {
 guest() {
 	opcontrol --start >started
 	/opt/workload split 1500
-	dd if=/dev/zero of=/dev/null bs=1M count=20
+	megabytes=20
+	[ "$board" != s390x ] || megabytes=400 # it clears a page in one instruction
+	dd if=/dev/zero of=/dev/null bs=1M "count=$megabytes"
 	opcontrol --status >state
 	opcontrol --shutdown
 }
@@ -40,7 +42,7 @@ expect_method() {
 # A Thumb function's symbol has its lowest bit set, but its first instruction is at the even address.
 expect_thumb_address() {
 	local value
-	value=0x$(readelf -sW "$root/opt/workload" | awk '$NF == "heavy" { print $2; exit }')
+	value=0x$(readelf -sW "$root/opt/workload" | awk '$NF == "heavy" { value = $2 } END { print value }')
 	((value & 1)) || fail "the workload is not Thumb code"
 	report -l -w
 	expect_match report "^0*$(printf %x $((value - 1))) .* heavy$"
