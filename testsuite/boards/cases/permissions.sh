@@ -8,6 +8,7 @@ prepare() {
 }
 
 guest() {
+	use_one_cpu
 	chown user .
 	for level in 2 3; do
 		set_kernel perf_event_paranoid "$level"

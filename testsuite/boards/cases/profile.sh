@@ -8,6 +8,7 @@ prepare() {
 }
 
 guest() {
+	use_one_cpu
 	opcontrol --start >started
 	/opt/workload split 1500
 	megabytes=20

@@ -8,6 +8,7 @@ prepare() {
 }
 
 guest() {
+	use_one_cpu
 	set_sample_rate 1000
 	opcontrol --start --frequency=5000
 	/opt/workload split 1000

@@ -10,6 +10,7 @@ prepare() {
 }
 
 guest() {
+	use_one_cpu
 	opcontrol --start --separate=lib
 	/opt/workload clock 300
 	/opt/workload32 clock 300

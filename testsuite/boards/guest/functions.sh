@@ -1,4 +1,4 @@
-# shellcheck shell=dash
+# shellcheck shell=dash disable=SC2154 # /etc/board sets $cpus
 # What a case's guest() can use beside busybox and the profiler.
 
 # attempt NAME COMMAND...: for a command that may fail. Leaves its output in NAME, and its status in NAME.status.
@@ -36,4 +36,10 @@ set_sample_rate() {
 # set_cpu NUMBER 0|1
 set_cpu() {
 	echo "$2" >"/sys/devices/system/cpu/cpu$1/online"
+}
+
+# Emulated CPUs take turns on one clock, so a program seems to stall wherever it is while another CPU works. This keeps
+# the case and all that it starts on the last CPU.
+use_one_cpu() {
+	[ "$cpus" = 1 ] || taskset -p $((1 << (cpus - 1))) $$
 }
