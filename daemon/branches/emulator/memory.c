@@ -24,8 +24,20 @@ void op_memory_release(struct op_memory *memory)
 	op_vec_release(&memory->new_code);
 }
 
+/* On Arm hosts, Unicorn calls no hook for a page that is in its TLB, so a stale page would be read.
+ * Version 2.0 empties the TLB only when the memory map changes. */
+static void empty_tlb(const struct op_memory *memory)
+{
+	if (!memory->chunks.count)
+		return;
+	const uint64_t start = memory->chunks.items[0].start;
+	uc_mem_protect(memory->engine, start, CHUNK_BYTES, UC_PROT_READ);
+	uc_mem_protect(memory->engine, start, CHUNK_BYTES, UC_PROT_READ | UC_PROT_WRITE);
+}
+
 void op_memory_begin_leg(struct op_memory *memory, uint64_t constants_key)
 {
+	empty_tlb(memory);
 	memory->leg++;
 	memory->too_late = false;
 	if (constants_key != memory->constants_key || !memory->constants_since)
