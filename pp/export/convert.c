@@ -47,7 +47,32 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 		OP_TRY(op_strings_addf(
 			lines, "  left out all or part of %.0f record%s that the code rules out",
 			execution->contradicted, plural(execution->contradicted)));
+	if (evidence->lone_samples)
+		OP_TRY(op_strings_addf(
+			lines, "  left out %" PRIu64 " sample%s of recordings without branches",
+			evidence->lone_samples, plural((double)evidence->lone_samples)));
 	return NULL;
+}
+
+/* The records of a burst repeat its loop, so Good and Turing's rule, which needs independent draws,
+ * finds too little missing. The samples that fell where no record leads are a direct measure. */
+static double share_missed_by_branches(const struct op_execution *execution,
+				       const struct op_evidence *evidence)
+{
+	double all = 0;
+	double missed = 0;
+	OP_VEC_EACH(hit, &evidence->hits) {
+		const struct op_symbol *symbol = op_binary_symbol_at(execution->binary, hit->key);
+		if (!symbol || symbol->plt)
+			continue;
+		const struct op_routine *routine = op_execution_routine(execution, hit->key);
+		const struct op_instruction *at = op_execution_instruction(execution, hit->key);
+		all += hit->weight;
+		if (!routine ||
+		    (at && !routine->counts[op_listing_position(&routine->listing, at)]))
+			missed += hit->weight;
+	}
+	return all > 0 ? missed / all : 0;
 }
 
 static struct op_error *say_how_far_to_trust(const struct op_conversion *conversion,
@@ -55,7 +80,9 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 					     struct op_strings *lines)
 {
 	const struct op_execution *execution = conversion->execution;
-	const double unseen = execution->seen_once / execution->used;
+	double unseen = execution->seen_once / execution->used;
+	if (execution->from_branches)
+		unseen = OP_MAX(unseen, share_missed_by_branches(execution, evidence));
 	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
 	if (execution->used < fewest)
 		OP_TRY(op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
@@ -73,7 +100,8 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 			"never seen",
 			100 * unseen));
 
-	if (execution->used < fewest && (double)evidence->spare_samples >= FEWEST_SAMPLES)
+	if ((execution->used < fewest || unseen > MOST_UNSEEN) &&
+	    (double)evidence->spare_samples >= FEWEST_SAMPLES)
 		OP_TRY(op_strings_addf(lines,
 				       "  --addresses would use its %" PRIu64 " samples instead",
 				       evidence->spare_samples));

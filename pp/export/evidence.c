@@ -175,6 +175,30 @@ static struct op_error *gather_samples(struct gatherer *gatherer)
 	return NULL;
 }
 
+static bool has_offer(const struct gatherer *gatherer, uint32_t recording)
+{
+	OP_VEC_EACH(offer, &gatherer->offers)
+		if (offer->key.recording == recording)
+			return true;
+	return false;
+}
+
+static struct op_error *gather_spare_samples(struct gatherer *gatherer)
+{
+	const struct op_profile *profile = gatherer->profile;
+	OP_VEC_EACH(count, &profile->session.counts) {
+		if (!gatherer->binaries[count->key.image])
+			continue;
+		const struct offer source = { .key = key_of(profile, count->key.context) };
+		gatherer->evidence->spare_samples += count->tally.samples;
+		if (!has_offer(gatherer, source.key.recording))
+			gatherer->evidence->lone_samples += count->tally.samples;
+		if (merit(event_of(profile, &source)))
+			OP_TRY(add_hit(gatherer, count));
+	}
+	return NULL;
+}
+
 struct op_error *op_evidence_gather(const struct op_profile *profile,
 				    struct op_binary *const *binaries, bool addresses_only,
 				    struct op_evidence *evidence)
@@ -184,8 +208,5 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 		OP_TRY(gather_branches(&gatherer));
 	if (!gatherer.offers.count)
 		return gather_samples(&gatherer);
-	OP_VEC_EACH(count, &profile->session.counts)
-		if (binaries[count->key.image])
-			evidence->spare_samples += count->tally.samples;
-	return NULL;
+	return gather_spare_samples(&gatherer);
 }
