@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "pp/export/output.h"
+#include "pp/output/whole.h"
 
 /* By Good and Turing's rule, the share of the evidence that was seen just once is about the share
  * of the running time that went to code which was never seen. */

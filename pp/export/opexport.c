@@ -3,7 +3,7 @@
 
 #include "libop/base/cli.h"
 #include "pp/export/binaries.h"
-#include "pp/export/output.h"
+#include "pp/output/whole.h"
 
 struct options {
 	struct op_profile_options common;

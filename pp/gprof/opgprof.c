@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "libop/base/cli.h"
-#include "pp/export/output.h"
 #include "pp/gprof/gmon.h"
+#include "pp/output/whole.h"
 #include "pp/profile/functions.h"
 #include "pp/profile/rows.h"
 

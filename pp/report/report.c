@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libop/base/cli.h"
+#include "pp/output/whole.h"
 
 enum {
 	DRAIN_BYTES = 1 << 16
@@ -16,6 +17,8 @@ static struct op_error *write_text(struct op_report *report)
 		OP_VEC_EACH(line, report->messages)
 			op_cli_say("%s", *line);
 		op_strings_release(report->messages);
+		if (path)
+			OP_TRY(op_output_spare_binary(path));
 		report->stream = path ? fopen(path, "we") : stdout;
 		if (!report->stream)
 			return op_error_suggest(op_error_sys(errno, "cannot write %s", path),

@@ -1,4 +1,4 @@
-#include "pp/export/output.h"
+#include "pp/output/whole.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -9,11 +9,17 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
-static bool is_elf(const char *path)
+struct op_error *op_output_spare_binary(const char *path)
 {
-	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+	OP_AUTO_CLOSE const int fd = !stat(path, &status) && S_ISREG(status.st_mode)
+					     ? open(path, O_RDONLY | O_CLOEXEC)
+					     : -1;
 	char magic[SELFMAG];
-	return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+	if (fd < 0 || read(fd, magic, SELFMAG) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return NULL;
+	return op_error_suggest(op_error_new("%s is a binary, and was left alone", path),
+				"give -o the name of the profile to write");
 }
 
 static struct op_error *replace(const char *path, const char *name, mode_t mode,
@@ -66,8 +72,6 @@ struct op_error *op_output_write(const char *path, const struct op_buffer *conte
 		return fd < 0 ? op_error_sys(errno, "cannot write %s", path)
 			      : op_file_write(fd, path, contents->bytes, contents->size);
 	}
-	if (is_elf(path))
-		return op_error_suggest(op_error_new("%s is a binary, and was left alone", path),
-					"give -o the name of the profile to write");
+	OP_TRY(op_output_spare_binary(path));
 	return replace_undisturbed(path, status.st_mode & 0777, contents);
 }

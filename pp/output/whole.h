@@ -3,6 +3,9 @@
 
 #include "libop/base/buffer.h"
 
+/* An error if an ELF file is there: -o with a binary's name is a slip. */
+OP_MUST_CHECK struct op_error *op_output_spare_binary(const char *path);
+
 /* "-" is standard output. A device or a pipe is written to, and a link is followed. A file is
- * replaced by renaming, unless it is ELF: -o with a binary's name is a slip. */
+ * replaced by renaming, unless it is ELF. */
 OP_MUST_CHECK struct op_error *op_output_write(const char *path, const struct op_buffer *contents);
