@@ -5,6 +5,9 @@
 /* What was not used is saved up only so far. */
 #define MOST_BALANCE_NS ((int64_t)(80 * OP_MILLISECOND_NS))
 
+/* A process that has had less when first seen began under our eyes, near enough. */
+#define YOUNG_NS (100 * OP_MILLISECOND_NS)
+
 void op_budget_release(struct op_budget *budget)
 {
 	op_table_release(&budget->clocks);
@@ -43,7 +46,7 @@ void op_budget_settle(struct op_budget *budget)
 			op_table_remove(&budget->clocks, &pid);
 		} else if (process->sampled) {
 			const uint64_t now_ns = op_clock_ns(clock);
-			if (process->cpu_ns && now_ns > process->cpu_ns)
+			if ((process->cpu_ns || now_ns < YOUNG_NS) && now_ns > process->cpu_ns)
 				earn(budget, now_ns - process->cpu_ns);
 			process->cpu_ns = now_ns;
 			process->sampled = false;

@@ -210,7 +210,6 @@ static bool is_familiar(const struct op_bursts *bursts, uint32_t pid)
 
 static struct op_error *order_burst(struct op_bursts *bursts, uint64_t now_ns, uint64_t skew_ns)
 {
-	op_budget_settle(&bursts->budget);
 	const struct op_burst_order candidate = bursts->candidate;
 	bursts->candidate.tid = 0;
 	bursts->pause_ns =
@@ -238,6 +237,7 @@ struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	struct op_burst_report *report = NULL;
 	struct op_error *failure = NULL;
+	op_budget_settle(&bursts->budget);
 	if (bursts->ordered.tid) {
 		failure = op_helper_receive(&bursts->helper, &report);
 		if (!failure && !report && now_ns >= bursts->due_ns)
