@@ -123,7 +123,7 @@ struct op_error *op_directory_prepare(const char *path)
 	OP_TRY(op_path_make_absolute(&top));
 	OP_TRY(prepare_own(top, 0755));
 	OP_AUTO_FREE char *samples = op_text_format("%s/samples", top);
-	return samples ? prepare_own(samples, 0700) : op_error_no_memory();
+	return samples ? prepare_own(samples, 0750) : op_error_no_memory();
 }
 
 static struct op_error *take_flock(const struct op_directory *directory)

@@ -1,6 +1,6 @@
 /* A session directory, such as /var/lib/oprofile, from the side of whoever changes it.
  *
- * Anyone may look at its top, to find the daemon; `samples` is for its owner alone. */
+ * Anyone may look at its top, to find the daemon; `samples` is for its owner and group. */
 #pragma once
 
 #include <stdbool.h>
