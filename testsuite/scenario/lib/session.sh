@@ -11,12 +11,13 @@ ledger() {
 	tr -d ' \t\n' <ledger.json | grep -o "\"$item\":[0-9]*" | head -n 1 | cut -d : -f 2
 }
 
-# samples_in FUNCTION: 0 if the session has no samples at all.
+# samples_in FUNCTION: in this case's own binaries, since other tests run the same workloads.
 samples_in() {
 	symbol=$1
 	shift
-	opreport --session-dir="$SESSION" --merge=all -l "$@" >symbols.txt 2>symbols.err ||
-		expect_match symbols.err 'No sample'
+	opreport --session-dir="$SESSION" --merge=all -l "image:$SCRATCH/*" "$@" \
+		>symbols.txt 2>symbols.err ||
+		expect_match symbols.err '[Nn]o sample'
 	samples_of "$symbol" symbols.txt
 }
 
