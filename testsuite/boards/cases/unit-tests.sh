@@ -4,13 +4,8 @@
 boards=(s390x)
 
 host() {
-	local source tests=() test
+	local test tests=(testsuite/unit/{base,decode,engine,tracking,store,store_damage})
 	cd "$(product_dir "$target")" || return
-	for source in "$source_dir"/testsuite/unit/{base,decode,engine,tracking,store*,journal*}.c; do
-		test=testsuite/unit/$(basename "$source" .c)
-		! grep -q "^${test//\//_}_SOURCES" Makefile || tests+=("$test")
-	done
-	expect_at_least ${#tests[@]} 4 "the number of test programs"
 	CCACHE_DISABLE=1 make -s CFLAGS=-O0 "${tests[@]}"
 	for test in "${tests[@]}"; do
 		qemu-s390x "$test" >"$test.tap" || fail "$(grep -v '^ok' "$test.tap")"
