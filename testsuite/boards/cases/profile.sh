@@ -9,6 +9,8 @@ prepare() {
 
 guest() {
 	use_one_cpu
+	# The kernel limits samples between two ticks, and the other CPU, being idle, may have no tick for seconds.
+	[ "$cpus" = 1 ] || set_sample_rate 10000000
 	opcontrol --start >started
 	/opt/workload split 1500
 	megabytes=20

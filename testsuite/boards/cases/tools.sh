@@ -8,7 +8,7 @@ prepare() {
 }
 
 guest() {
-	ophelp --get-cpu-type >type
+	ophelp --get-cpu-type >core
 	ophelp --get-default-event >default
 	ophelp >events
 	attempt program ocount --brief-format /opt/workload heavy 200
@@ -19,10 +19,10 @@ guest() {
 expect_core() {
 	case $pmu/$board in
 	none/*) expect_match default '^TIMER:' && return ;;
-	*/arm64*) expect_line type 'ARM Cortex-A53' && expect_match events '^EXT_MEM_REQ:' ;;
-	*/arm-dead) expect_line type 'ARM Cortex-A9' && expect_match events '^JAVA_' ;;
-	*/arm*) expect_line type 'ARM Cortex-A15' && expect_match events '^L2D_CACHE_REFILL:' ;;
-	*/sh4*) expect_line type SH7750 && expect_match events '^OPERAND_READ:' ;;
+	*/arm64*) expect_line core 'ARM Cortex-A53' && expect_match events '^EXT_MEM_REQ:' ;;
+	*/arm-dead) expect_line core 'ARM Cortex-A9' && expect_match events '^JAVA_' ;;
+	*/arm*) expect_line core 'ARM Cortex-A15' && expect_match events '^L2D_CACHE_REFILL:' ;;
+	*/sh4*) expect_line core SH7750 && expect_match events '^OPERAND_READ:' ;;
 	esac
 	expect_match default '^CPU_CYCLES:'
 }
