@@ -227,6 +227,11 @@ static struct op_error *take_other(struct op_sampler *sampler, struct op_station
 		record->ledger.event = lane ? lane->event : OP_NONE;
 		if (lane) /* the counter runs on while its timer is throttled */
 			lane->meter.state = OP_METER_UNSET;
+		/* The limit is for each tick, and an idle CPU has none. Its next tick lifts it. */
+		if (header->type == OP_PERF_RECORD_THROTTLE && record->pid == 0)
+			return op_sampler_note(
+				sampler, "The kernel stopped sampling a CPU that stayed idle, so "
+					 "idle time is under-counted.");
 	} else if (sampler->request->pid) {
 		sampler->awaiting_exec = false;
 		OP_TRY(op_family_observe(&sampler->family, record));

@@ -264,7 +264,7 @@ void fake_map(uint32_t cpu, pid_t pid, const char *path)
 	}
 }
 
-void fake_throttle(uint32_t cpu)
+void fake_throttle(uint32_t cpu, uint32_t pid)
 {
 	EACH_EVENT(event)
 	{
@@ -274,7 +274,7 @@ void fake_throttle(uint32_t cpu)
 		put(&record, now_ns);
 		put(&record, id_of(event));
 		put(&record, id_of(event));
-		put_trailer(&record, event, 0);
+		put_trailer(&record, event, pid);
 		output(event, OP_PERF_RECORD_THROTTLE, 0, &record);
 	}
 }

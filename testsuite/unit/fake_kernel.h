@@ -56,7 +56,7 @@ void fake_run(struct fake_work work);
 
 void fake_fork(uint32_t cpu, pid_t ancestor, pid_t child);
 void fake_map(uint32_t cpu, pid_t pid, const char *path);
-void fake_throttle(uint32_t cpu);
+void fake_throttle(uint32_t cpu, uint32_t pid);
 
 unsigned fake_open_files(void);
 size_t fake_ring_bytes(uint32_t cpu);

@@ -435,10 +435,21 @@ START_TEST(throttles_go_to_the_ledger)
 {
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000 TIMER:1000000"));
-	fake_throttle(1);
+	fake_throttle(1, 7);
 	ck_ok(collector_tend(&c));
 	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_THROTTLES], 1);
 	ck_assert_uint_eq(c.ledger[1][OP_LEDGER_THROTTLES], 1);
+}
+END_TEST
+
+START_TEST(throttle_of_an_idle_cpu_is_a_note_and_not_a_warning)
+{
+	ON(A53(WORKS));
+	ck_ok(collector_start(&c, "TIMER:1000000"));
+	fake_throttle(1, 0);
+	ck_ok(collector_tend(&c));
+	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_THROTTLES], 0);
+	ck_assert(collector_noted(&c, "idle time is under-counted"));
 }
 END_TEST
 
@@ -558,8 +569,9 @@ UNIT_TESTS(working_pmu_samples_cycles_on_every_cpu, busy_cpus_cost_no_system_cal
 	   cpus_may_come_and_go, cpu_that_blinks_between_two_looks_is_reopened, linux_3_10_works,
 	   mappings_keep_their_inode_whatever_the_build_id_bit_says,
 	   losses_are_told_apart_even_at_the_end, old_kernel_reports_losses_as_well_as_it_can,
-	   throttles_go_to_the_ledger, rings_shrink_together_and_then_name_the_limit,
-	   each_limit_is_named_with_its_command, rate_over_the_maximum_is_lowered_and_named,
+	   throttles_go_to_the_ledger, throttle_of_an_idle_cpu_is_a_note_and_not_a_warning,
+	   rings_shrink_together_and_then_name_the_limit, each_limit_is_named_with_its_command,
+	   rate_over_the_maximum_is_lowered_and_named,
 	   too_many_events_or_too_small_a_count_is_refused,
 	   default_event_gives_way_when_the_counters_are_taken,
 	   branch_stacks_arrive_or_have_an_error_of_their_own)
