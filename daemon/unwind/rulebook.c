@@ -8,7 +8,7 @@
 /* A page is some 10 KiB. Past the limit, those that were not used since last time go. */
 enum {
 	THREADS = 2,
-	MOST_BYTES = 2 << 20
+	MOST_BYTES = 8 << 20
 };
 
 /* Another process may lead to a file that one did not. */
@@ -114,9 +114,11 @@ static struct op_error *ask(struct op_rulebook *book, const struct page_key *key
 		book->bytes -= bytes_of(entry->page);
 	free_page(OP_MOVE(entry->page));
 	entry->failed_ns = 0;
-	*request = (struct request){
-		.key = *key, .code = op_code_hold(code), .where = where, .page = OP_MOVE(page)
-	};
+	*request = (struct request){ .job = { NULL },
+				     .key = *key,
+				     .code = op_code_hold(code),
+				     .where = where,
+				     .page = OP_MOVE(page) };
 	op_crew_give(book->crew, &OP_MOVE(request)->job);
 	return NULL;
 }
