@@ -111,7 +111,12 @@ static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_l
 				      .tid = sample->tid,
 				      .cpu = sample->cpu };
 	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
-	OP_TRY(op_session_add_context(&tallies->session, &context, context_id));
+	/* Samples come in runs from one process. */
+	if (tallies->last_context >= tallies->session.contexts.count ||
+	    memcmp(&tallies->session.contexts.items[tallies->last_context], &context,
+		   sizeof context) != 0)
+		OP_TRY(op_session_add_context(&tallies->session, &context, &tallies->last_context));
+	*context_id = tallies->last_context;
 	if (!sample->tally.samples)
 		return NULL;
 

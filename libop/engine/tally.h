@@ -13,6 +13,7 @@ struct op_counted_event {
 struct op_tallies {
 	struct op_session session;
 	uint64_t serial; /* of the session; never 0 */
+	uint32_t last_context;
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
 };

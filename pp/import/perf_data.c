@@ -46,6 +46,10 @@ static struct op_perf_event *event_of(const struct op_catalogue *catalogue,
 	struct op_perf_event *first = catalogue->events.items;
 	if (catalogue->events.count < 2)
 		return first;
+	/* The usual system-wide recording has one event, and a dummy that only tracks. */
+	if (catalogue->events.count == 2 && header->type == OP_PERF_RECORD_SAMPLE &&
+	    first[1].attr.type == OP_PERF_TYPE_SOFTWARE && first[1].attr.config == OP_PERF_SW_DUMMY)
+		return first;
 	const uint64_t id = op_perf_record_id(&first->layout, header, *body);
 	const struct op_perf_id *row = op_table_find(&catalogue->ids, &id);
 	if (row)
