@@ -330,6 +330,8 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *fds, size_t fd_count)
 {
 	int ring_events = 0;
+	if (recorder->intake.rulebook)
+		op_rulebook_send(recorder->intake.rulebook);
 	OP_TRY(sleep_until_needed(recorder, fds, fd_count, &ring_events));
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (recorder->polled.items[POLL_SCOUT].revents ||

@@ -91,7 +91,7 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer *answer)
 {
 #ifdef HAVE_DW
-	const uint64_t offset = op_cursor_varint(request);
+	struct op_cursor offsets = op_cursor_split(request, op_cursor_varint(request));
 	struct op_identity expected;
 	op_cursor_copy(request, &expected, sizeof expected);
 	OP_LOCAL(op_image) image = { 0 };
@@ -105,9 +105,16 @@ static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer 
 		return op_error_no_memory();
 	const struct op_cursor contents =
 		op_cursor_over(memcpy(aligned, request->at, request->left), request->left, false);
-	OP_LOCAL(op_rule_page) page = { 0 };
-	OP_TRY(op_rule_page_make(contents.left ? -1 : OP_SUBPROCESS_FILE, contents, offset, &page));
-	op_rule_page_encode(&page, answer);
+	while (offsets.left) {
+		OP_LOCAL(op_rule_page) page = { 0 };
+		OP_LOCAL(op_buffer) encoded = { 0 };
+		OP_TRY(op_rule_page_make(contents.left ? -1 : OP_SUBPROCESS_FILE, contents,
+					 op_cursor_u64(&offsets), &page));
+		op_rule_page_encode(&page, &encoded);
+		op_buffer_varint(answer, encoded.size);
+		op_buffer_append(answer, encoded.bytes, encoded.size);
+		OP_TRY(op_buffer_check(&encoded));
+	}
 	return NULL;
 #else
 	(void)request, (void)answer;
@@ -185,16 +192,20 @@ void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 	op_error_free(op_queries_decode_answers(&in, queries));
 }
 
-bool op_worker_make_rules(int fd, const struct op_image *image, uint64_t offset,
-			  struct op_rule_page *page)
+bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *offsets,
+			  size_t count, struct op_rule_page *pages)
 {
 	OP_LOCAL(op_buffer) request = { 0 };
 	OP_LOCAL(op_buffer) answer = { 0 };
 	op_buffer_u8(&request, OP_WORKER_RULES);
-	op_buffer_varint(&request, offset);
+	op_buffer_varint(&request, count * sizeof *offsets);
+	op_buffer_append(&request, offsets, count * sizeof *offsets);
 	op_buffer_append(&request, &image->identity, sizeof image->identity);
 	op_buffer_append(&request, image->contents.bytes, image->contents.size);
 	const struct op_subprocess call = { WORKER_NAME, fd, MOST_NAMES_BYTES, NAME_SECONDS };
-	return op_subprocess_run(&call, &request, &answer) &&
-	       op_rule_page_decode(op_cursor_over(answer.bytes, answer.size, false), page);
+	bool whole = op_subprocess_run(&call, &request, &answer);
+	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
+	for (size_t i = 0; whole && i < count; i++)
+		whole = op_rule_page_decode(op_cursor_split(&in, op_cursor_varint(&in)), &pages[i]);
+	return whole;
 }

@@ -27,7 +27,7 @@ enum op_worker_job {
 void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 		    struct op_queries *queries);
 
-/* As op_rule_page_make(), from the file, or if fd is -1 from the image's contents. False if that is
- * no longer the image. */
-bool op_worker_make_rules(int fd, const struct op_image *image, uint64_t offset,
-			  struct op_rule_page *page);
+/* As op_rule_page_make() for each offset, from the file, or if fd is -1 from the image's contents.
+ * False if that is no longer the image. */
+bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *offsets,
+			  size_t count, struct op_rule_page *pages);

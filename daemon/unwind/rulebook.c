@@ -5,10 +5,12 @@
 #include "daemon/recorder/worker.h"
 #include "libop/base/clock.h"
 
-/* A page is some 10 KiB. Past the limit, those that were not used since last time go. */
+/* A page is some 10 KiB. Past the limit, those that were not used since last time go. Starting a
+ * worker costs as much as several pages, so it makes all that are wanted of one image. */
 enum {
 	THREADS = 2,
-	MOST_BYTES = 8 << 20
+	MOST_BYTES = 8 << 20,
+	PAGES_A_WORKER = 32
 };
 
 /* Another process may lead to a file that one did not. */
@@ -19,48 +21,50 @@ struct entry {
 		struct op_digest image;
 		uint64_t offset;
 	} key;
-	struct op_rule_page *page; /* NULL while it is being made */
+	struct op_rule_page page;
+	bool made;
 	bool used;
 	uint64_t failed_ns; /* when the file could not be reached, and the page is empty; else 0 */
+};
+
+struct request {
+	struct op_job job;
+	struct op_code *code; /* identified, so its image and file no longer change */
+	struct op_sighting where;
+	size_t count;
+	uint64_t offsets[PAGES_A_WORKER];
+	struct op_rule_page pages[PAGES_A_WORKER];
+	bool reached;
 };
 
 struct op_rulebook {
 	struct op_crew *crew;
 	OP_TABLE(struct entry) entries;
+	OP_VEC(struct request *) unsent;
 	size_t bytes, trim_at_bytes;
 };
 
-struct request {
-	struct op_job job;
-	struct page_key key;
-	struct op_code *code; /* identified, so its image and file no longer change */
-	struct op_sighting where;
-	struct op_rule_page *page;
-	bool reached;
-};
-
-static size_t bytes_of(const struct op_rule_page *page)
+static size_t bytes_of(const struct entry *entry)
 {
-	return sizeof(struct entry) + sizeof *page + page->rules.capacity * sizeof(struct op_rule) +
-	       page->marks.capacity;
+	return sizeof *entry + entry->page.rules.capacity * sizeof(struct op_rule) +
+	       entry->page.marks.capacity;
 }
 
-static void free_page(struct op_rule_page *page)
+static void release_pages(struct request *request)
 {
-	if (page)
-		op_rule_page_release(page);
-	free(page);
+	for (size_t i = 0; i < request->count; i++)
+		op_rule_page_release(&request->pages[i]);
 }
 
 static void discard_request(struct op_job *job)
 {
 	struct request *request = (struct request *)job;
 	op_code_free(request->code);
-	free_page(request->page);
+	release_pages(request);
 	free(request);
 }
 
-static void make_page(void *argument, struct op_job *job)
+static void make_pages(void *argument, struct op_job *job)
 {
 	(void)argument;
 	struct request *request = (struct request *)job;
@@ -70,11 +74,11 @@ static void make_page(void *argument, struct op_job *job)
 		code->image.kind == OP_IMAGE_FILE
 			? op_mapped_open(op_code_path(code), &code->file, request->where, &status)
 			: -1;
-	request->reached =
-		(fd >= 0 || code->image.contents.size) &&
-		op_worker_make_rules(fd, &code->image, request->key.offset, request->page);
+	request->reached = (fd >= 0 || code->image.contents.size) &&
+			   op_worker_make_rules(fd, &code->image, request->offsets, request->count,
+						request->pages);
 	if (!request->reached)
-		op_rule_page_release(request->page);
+		release_pages(request);
 }
 
 struct op_error *op_rulebook_new(struct op_rulebook **out)
@@ -83,7 +87,7 @@ struct op_error *op_rulebook_new(struct op_rulebook **out)
 	if (!book)
 		return op_error_no_memory();
 	book->trim_at_bytes = MOST_BYTES;
-	struct op_error *err = op_crew_new(THREADS, make_page, NULL, &book->crew);
+	struct op_error *err = op_crew_new(THREADS, make_pages, NULL, &book->crew);
 	if (err)
 		op_rulebook_free(book);
 	else
@@ -96,31 +100,38 @@ void op_rulebook_free(struct op_rulebook *book)
 	if (!book)
 		return;
 	op_crew_dismiss(book->crew, discard_request);
+	OP_VEC_EACH(request, &book->unsent)
+		discard_request(&(*request)->job);
+	op_vec_release(&book->unsent);
 	OP_VEC_EACH(entry, &book->entries)
-		free_page(entry->page);
+		op_rule_page_release(&entry->page);
 	op_table_release(&book->entries);
 	free(book);
 }
 
-static struct op_error *ask(struct op_rulebook *book, const struct page_key *key,
-			    struct op_code *code, struct op_sighting where)
+/* NULL without memory. */
+static struct request *request_with_room(struct op_rulebook *book, struct op_code *code,
+					 struct op_sighting where)
 {
-	OP_AUTO_FREE struct request *request = malloc(sizeof *request);
-	OP_AUTO_FREE struct op_rule_page *page = calloc(1, sizeof *page);
-	struct entry *entry = request && page ? op_table_put(&book->entries, key) : NULL;
-	if (!entry)
-		return op_error_no_memory();
-	if (entry->page)
-		book->bytes -= bytes_of(entry->page);
-	free_page(OP_MOVE(entry->page));
-	entry->failed_ns = 0;
-	*request = (struct request){ .job = { NULL },
-				     .key = *key,
-				     .code = op_code_hold(code),
-				     .where = where,
-				     .page = OP_MOVE(page) };
-	op_crew_give(book->crew, &OP_MOVE(request)->job);
-	return NULL;
+	OP_VEC_EACH(request, &book->unsent)
+		if ((*request)->code == code && (*request)->count < PAGES_A_WORKER)
+			return *request;
+	struct request *request =
+		op_vec_reserve(&book->unsent, 1) ? NULL : calloc(1, sizeof *request);
+	if (request) {
+		request->code = op_code_hold(code);
+		request->where = where;
+		book->unsent.items[book->unsent.count++] = request;
+	}
+	return request;
+}
+
+static void unmake(struct op_rulebook *book, struct entry *entry)
+{
+	if (entry->made)
+		book->bytes -= bytes_of(entry);
+	op_rule_page_release(&entry->page);
+	*entry = (struct entry){ .key = entry->key };
 }
 
 struct op_error *op_rulebook_look_up(struct op_rulebook *book, struct op_code *code,
@@ -130,12 +141,26 @@ struct op_error *op_rulebook_look_up(struct op_rulebook *book, struct op_code *c
 	const struct page_key key = { code->image_key, offset - offset % OP_RULE_PAGE_BYTES };
 	struct entry *entry = op_table_find(&book->entries, &key);
 	*page = NULL;
-	if (!entry ||
-	    (entry->failed_ns && op_clock_ns(CLOCK_MONOTONIC) > entry->failed_ns + RETRY_NS))
-		return ask(book, &key, code, where);
-	entry->used = true;
-	*page = entry->page;
+	if (entry &&
+	    (!entry->failed_ns || op_clock_ns(CLOCK_MONOTONIC) < entry->failed_ns + RETRY_NS)) {
+		entry->used = true;
+		*page = entry->made ? &entry->page : NULL;
+		return NULL;
+	}
+
+	struct request *request = request_with_room(book, code, where);
+	if (!request || !(entry = op_table_put(&book->entries, &key)))
+		return op_error_no_memory();
+	unmake(book, entry);
+	request->offsets[request->count++] = key.offset;
 	return NULL;
+}
+
+void op_rulebook_send(struct op_rulebook *book)
+{
+	OP_VEC_EACH(request, &book->unsent)
+		op_crew_give(book->crew, &(*request)->job);
+	book->unsent.count = 0;
 }
 
 int op_rulebook_fd(const struct op_rulebook *book)
@@ -146,13 +171,15 @@ int op_rulebook_fd(const struct op_rulebook *book)
 static void trim(struct op_rulebook *book)
 {
 	for (size_t i = book->entries.count; i--;) {
-		const struct entry entry = book->entries.items[i];
-		book->entries.items[i].used = false;
-		if (!entry.page || (entry.used && book->bytes < 2 * (size_t)MOST_BYTES))
+		struct entry *entry = &book->entries.items[i];
+		const struct page_key key = entry->key;
+		const bool stays =
+			!entry->made || (entry->used && book->bytes < 2 * (size_t)MOST_BYTES);
+		entry->used = false;
+		if (stays)
 			continue;
-		book->bytes -= bytes_of(entry.page);
-		free_page(entry.page);
-		op_table_remove(&book->entries, &entry.key);
+		unmake(book, entry);
+		op_table_remove(&book->entries, &key);
 	}
 	book->trim_at_bytes = OP_MAX(book->bytes + MOST_BYTES / 4, MOST_BYTES);
 }
@@ -163,11 +190,16 @@ void op_rulebook_collect(struct op_rulebook *book)
 		trim(book);
 	for (struct op_job *job; (job = op_crew_take(book->crew));) {
 		struct request *request = (struct request *)job;
-		struct entry *entry = op_table_find(&book->entries, &request->key);
-		book->bytes += bytes_of(request->page);
-		entry->page = OP_MOVE(request->page);
-		entry->used = true;
-		entry->failed_ns = request->reached ? 0 : op_clock_ns(CLOCK_MONOTONIC);
+		for (size_t i = 0; i < request->count; i++) {
+			const struct page_key key = { request->code->image_key,
+						      request->offsets[i] };
+			struct entry *entry = op_table_find(&book->entries, &key);
+			*entry = (struct entry){ key, request->pages[i], true, true,
+						 request->reached ? 0
+								  : op_clock_ns(CLOCK_MONOTONIC) };
+			book->bytes += bytes_of(entry);
+		}
+		request->count = 0;
 		discard_request(job);
 	}
 }

@@ -16,6 +16,9 @@ OP_MUST_CHECK struct op_error *op_rulebook_look_up(struct op_rulebook *book, str
 						   uint64_t offset, struct op_sighting where,
 						   const struct op_rule_page **page);
 
+/* Has the pages made that look-ups have missed since the last call. */
+void op_rulebook_send(struct op_rulebook *book);
+
 /* Readable when there are new pages for op_rulebook_collect() to take in. */
 int op_rulebook_fd(const struct op_rulebook *book);
 void op_rulebook_collect(struct op_rulebook *book);
