@@ -179,9 +179,9 @@ static void remove_stale_lock(const char *session_dir)
 	pid_t pid;
 	if (!lock || access(lock, F_OK) || op_control_is_live(session_dir, &pid))
 		return;
-	OP_SCOPED(op_directory) directory = NULL;
-	OP_SCOPED(op_error) err = op_directory_claim(session_dir, &directory);
-	if (!err && op_directory_unpublish(directory))
+	OP_SCOPED(op_session_dir) directory = NULL;
+	OP_SCOPED(op_error) err = op_session_dir_claim(session_dir, &directory);
+	if (!err && op_session_dir_unpublish(directory))
 		op_cli_say("Detected stale lock file. Removing.");
 }
 

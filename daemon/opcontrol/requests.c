@@ -7,7 +7,7 @@
 #include "daemon/opcontrol/actions.h"
 #include "libop/base/file.h"
 #include "libop/control/client.h"
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 #include "libop/store/store.h"
 
 #define EXIT_PATIENCE_MS 15000
@@ -78,9 +78,9 @@ static struct op_error *end_by_force(const char *session_dir, pid_t pid)
 		return op_error_suggest(
 			op_error_new("the daemon (pid %d) is stuck in the kernel", pid),
 			"check the disk that holds %s", session_dir);
-	OP_SCOPED(op_directory) directory = NULL;
-	OP_TRY(op_directory_claim(session_dir, &directory));
-	op_directory_unpublish(directory);
+	OP_SCOPED(op_session_dir) directory = NULL;
+	OP_TRY(op_session_dir_claim(session_dir, &directory));
+	op_session_dir_unpublish(directory);
 	return NULL;
 }
 
@@ -132,8 +132,8 @@ static struct op_error *change_session(const char *session_dir, const char *name
 	}
 	if (access(session_dir, F_OK) && errno == ENOENT)
 		return name ? op_error_sys(ENOENT, "%s", session_dir) : NULL;
-	OP_SCOPED(op_directory) directory = NULL;
-	OP_TRY(op_directory_claim(session_dir, &directory));
+	OP_SCOPED(op_session_dir) directory = NULL;
+	OP_TRY(op_session_dir_claim(session_dir, &directory));
 	return name ? op_store_save_as(directory->current, new_path)
 		    : op_store_discard(directory->current);
 }
@@ -146,7 +146,7 @@ struct op_error *op_action_reset(struct op_command *command)
 struct op_error *op_action_save(struct op_command *command)
 {
 	OP_AUTO_FREE char *path = NULL;
-	OP_TRY(op_directory_session_path(command->session_dir, command->value, &path));
+	OP_TRY(op_session_dir_saved_path(command->session_dir, command->value, &path));
 	OP_SCOPED(op_error) err = change_session(command->session_dir, command->value, path);
 	if (err && err->errnum == EEXIST)
 		return op_error_suggest(op_error_new("session %s already exists", path),

@@ -4,7 +4,7 @@
 #include "daemon/opcontrol/launch.h"
 #include "libop/control/client.h"
 #include "libop/control/daemonrc.h"
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
 
 /* What was stored last, with this command's changes. */
@@ -50,7 +50,7 @@ struct op_error *op_action_setup(struct op_command *command)
 	OP_LOCAL(op_settings) wanted = { 0 };
 	OP_TRY(wanted_settings(command, &wanted));
 	if (op_changes_find(&command->changes, "session-dir"))
-		OP_TRY(op_directory_prepare(wanted.session_dir));
+		OP_TRY(op_session_dir_prepare(wanted.session_dir));
 	pid_t pid;
 	return op_control_is_live(command->stored.session_dir, &pid)
 		       ? store_for_next_daemon(command, &wanted)

@@ -24,7 +24,7 @@ struct target {
 };
 
 /* `previous` is given up only when all that can be checked beforehand has passed. */
-static struct op_error *make_way(const struct op_directory *directory,
+static struct op_error *make_way(const struct op_session_dir *directory,
 				 const struct op_recorder_config *config)
 {
 	if (access(directory->current, F_OK))
@@ -42,7 +42,7 @@ static struct op_error *make_way(const struct op_directory *directory,
 		return NULL;
 
 	OP_AUTO_FREE char *previous = NULL;
-	OP_TRY(op_directory_session_path(directory->path, "previous", &previous));
+	OP_TRY(op_session_dir_saved_path(directory->path, "previous", &previous));
 	OP_TRY(op_store_discard(previous));
 	err = op_store_save_as(directory->current, previous);
 	return err && err->errnum != ENOENT ? OP_MOVE(err) : NULL;
@@ -134,7 +134,7 @@ static bool is_ignored(int number)
 static struct op_error *record(const struct op_run *run, struct op_settings *settings,
 			       struct target *target)
 {
-	OP_SCOPED(op_directory) directory = NULL;
+	OP_SCOPED(op_session_dir) directory = NULL;
 	OP_LOCAL(op_service) service = { .echo = true, .verbose = run->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
 	service.config.program = "operf";
@@ -144,7 +144,7 @@ static struct op_error *record(const struct op_run *run, struct op_settings *set
 	target->ignores_interrupt = is_ignored(SIGINT);
 	const int hang_up = is_ignored(SIGHUP) ? 0 : SIGHUP; /* nohup */
 	OP_TRY(op_signals_catch((const int[]){ SIGINT, SIGTERM, SIGCHLD, hang_up, 0 }));
-	OP_TRY(op_directory_claim(settings->session_dir, &directory));
+	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
 	service.directory = directory;
 	if (!run->append)
 		OP_TRY(make_way(directory, &service.config));

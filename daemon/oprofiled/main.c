@@ -66,7 +66,7 @@ static struct op_error *serve(struct op_service *service)
 
 static struct op_error *record(const struct options *options, struct op_settings *settings)
 {
-	OP_SCOPED(op_directory) directory = NULL;
+	OP_SCOPED(op_session_dir) directory = NULL;
 	OP_LOCAL(op_service) service = { .echo = true, .verbose = options->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
 	service.config.program = "oprofiled";
@@ -77,7 +77,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 	OP_TRY(op_signals_catch((const int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0 }));
 	if (chdir("/"))
 		return op_error_sys(errno, "cannot change to the root directory");
-	OP_TRY(op_directory_claim(settings->session_dir, &directory));
+	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
 	service.directory = directory;
 	OP_TRY(op_service_open(&service));
 	if (!options->paused)

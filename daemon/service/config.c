@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 #include "libop/events/spec.h"
 
 /* Whether the event, rather than its count or mask, is what a machine without counters lacks. */

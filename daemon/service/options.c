@@ -1,7 +1,7 @@
 #include "daemon/service/options.h"
 
 #include "daemon/service/config.h"
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 
 static void take_option(poptContext context, enum poptCallbackReason reason,
 			const struct poptOption *option, const char *text, const void *argument)

@@ -154,7 +154,7 @@ static struct op_error *begin_job(struct op_pending *job, const char *name)
 	case OP_VERB_RESET:
 		return op_recorder_ask(recorder, OP_TASK_RESET, NULL, job_done, job);
 	case OP_VERB_SAVE:
-		OP_TRY(op_directory_session_path(service->directory->path, name, &path));
+		OP_TRY(op_session_dir_saved_path(service->directory->path, name, &path));
 		return op_recorder_ask(recorder, OP_TASK_SAVE, path, job_done, job);
 	case OP_VERB_SHUTDOWN:
 		service->ending = true;

@@ -11,8 +11,8 @@
 
 /* The owner sets the first four, and zeroes the rest. It stays in one place while open. */
 struct op_service {
-	struct op_recorder_config config;     /* but for its session path and log */
-	const struct op_directory *directory; /* borrowed */
+	struct op_recorder_config config;       /* but for its session path and log */
+	const struct op_session_dir *directory; /* borrowed */
 	atomic_int echo; /* what the recorder logs also goes to standard error */
 	bool verbose;    /* every request is logged */
 

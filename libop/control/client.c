@@ -8,7 +8,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
 
 #define TICK_MS 20

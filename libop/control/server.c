@@ -15,7 +15,7 @@
 #define DRAFT_FILE ".draft"
 
 struct op_server {
-	const struct op_directory *directory;
+	const struct op_session_dir *directory;
 	int control_fd;
 	int lock_fd;
 	int requests[2];
@@ -25,7 +25,7 @@ struct op_server {
 };
 
 /* The file appears whole, and already locked if `lock` is given. */
-static struct op_error *publish(const struct op_directory *directory, const char *name,
+static struct op_error *publish(const struct op_session_dir *directory, const char *name,
 				const char *text, const struct flock *lock, int *out)
 {
 	unlinkat(directory->fd, DRAFT_FILE, 0);
@@ -51,7 +51,7 @@ static struct op_error *publish(const struct op_directory *directory, const char
 }
 
 /* Sessions read the same everywhere; this is for scripts that hand the file to opimport. */
-static struct op_error *publish_abi(const struct op_directory *directory)
+static struct op_error *publish_abi(const struct op_session_dir *directory)
 {
 	char text[128];
 	(void)snprintf(text, sizeof text,
@@ -131,7 +131,7 @@ static struct op_error *start_watcher(struct op_server *server)
 	return failure ? op_error_sys(failure, "cannot start a thread") : NULL;
 }
 
-struct op_error *op_server_open(const struct op_directory *directory, struct op_server **out)
+struct op_error *op_server_open(const struct op_session_dir *directory, struct op_server **out)
 {
 	OP_SCOPED(op_server) server = malloc(sizeof *server);
 	if (!server)
@@ -170,7 +170,7 @@ void op_server_free(struct op_server *server)
 		op_pipe_send(server->watcher_replies[1], "", 1);
 		pthread_join(server->watcher, NULL);
 	}
-	op_directory_unpublish(server->directory);
+	op_session_dir_unpublish(server->directory);
 	op_close_scoped(&server->lock_fd);
 	op_close_scoped(&server->control_fd);
 	for (size_t end = 0; end < 2; end++) {

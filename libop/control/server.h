@@ -3,13 +3,13 @@
  * second, and the deletion of the directory into OP_VERB_SHUTDOWN. */
 #pragma once
 
-#include "libop/control/directory.h"
 #include "libop/control/protocol.h"
+#include "libop/control/session_dir.h"
 
 struct op_server;
 
 /* Publishes `control`, `lock` and `abi`. The directory must outlive the server. */
-OP_MUST_CHECK struct op_error *op_server_open(const struct op_directory *directory,
+OP_MUST_CHECK struct op_error *op_server_open(const struct op_session_dir *directory,
 					      struct op_server **out);
 void op_server_free(struct op_server *server);
 OP_DEFINE_SCOPED(op_server)

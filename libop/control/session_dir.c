@@ -1,4 +1,4 @@
-#include "libop/control/directory.h"
+#include "libop/control/session_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -116,7 +116,7 @@ struct op_error *op_path_make_absolute(char **path)
 	return whole ? op_text_set(path, whole) : op_error_no_memory();
 }
 
-struct op_error *op_directory_prepare(const char *path)
+struct op_error *op_session_dir_prepare(const char *path)
 {
 	OP_AUTO_FREE char *top = NULL;
 	OP_TRY(op_text_set(&top, path));
@@ -126,7 +126,7 @@ struct op_error *op_directory_prepare(const char *path)
 	return samples ? prepare_own(samples, 0750) : op_error_no_memory();
 }
 
-static struct op_error *take_flock(const struct op_directory *directory)
+static struct op_error *take_flock(const struct op_session_dir *directory)
 {
 	for (int waited_ms = 0; flock(directory->samples_fd, LOCK_EX | LOCK_NB);
 	     waited_ms += CLAIM_RETRY_MS) {
@@ -149,13 +149,13 @@ static struct op_error *take_flock(const struct op_directory *directory)
 	return NULL;
 }
 
-struct op_error *op_directory_claim(const char *path, struct op_directory **out)
+struct op_error *op_session_dir_claim(const char *path, struct op_session_dir **out)
 {
-	OP_TRY(op_directory_prepare(path));
-	OP_SCOPED(op_directory) directory = malloc(sizeof *directory);
+	OP_TRY(op_session_dir_prepare(path));
+	OP_SCOPED(op_session_dir) directory = malloc(sizeof *directory);
 	if (!directory)
 		return op_error_no_memory();
-	*directory = (struct op_directory){ .fd = -1, .samples_fd = -1 };
+	*directory = (struct op_session_dir){ .fd = -1, .samples_fd = -1 };
 	OP_TRY(op_text_set(&directory->path, path));
 	OP_TRY(op_path_make_absolute(&directory->path));
 	directory->current = op_text_format("%s/samples/current", directory->path);
@@ -174,7 +174,7 @@ struct op_error *op_directory_claim(const char *path, struct op_directory **out)
 	return NULL;
 }
 
-void op_directory_free(struct op_directory *directory)
+void op_session_dir_free(struct op_session_dir *directory)
 {
 	if (!directory)
 		return;
@@ -185,14 +185,14 @@ void op_directory_free(struct op_directory *directory)
 	free(directory);
 }
 
-bool op_directory_unpublish(const struct op_directory *directory)
+bool op_session_dir_unpublish(const struct op_session_dir *directory)
 {
 	const bool had_lock = !unlinkat(directory->fd, OP_LOCK_FILE, 0);
 	unlinkat(directory->fd, OP_CONTROL_FILE, 0);
 	return had_lock;
 }
 
-struct op_error *op_directory_session_path(const char *path, const char *name, char **out)
+struct op_error *op_session_dir_saved_path(const char *path, const char *name, char **out)
 {
 	/* The store keeps its own work in progress under names that start with a dot. */
 	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)

@@ -11,7 +11,7 @@
 #define OP_CONTROL_FILE "control"
 
 /* The sole right to change a session directory. */
-struct op_directory {
+struct op_session_dir {
 	char *path;    /* absolute */
 	char *current; /* PATH/samples/current */
 	int fd;
@@ -20,18 +20,18 @@ struct op_directory {
 
 /* Creates what is missing of the directory and its `samples`. Refuses one that another user could
  * change or swap, since root would then write wherever that user chose. */
-OP_MUST_CHECK struct op_error *op_directory_prepare(const char *path);
+OP_MUST_CHECK struct op_error *op_session_dir_prepare(const char *path);
 
 /* Prepares and claims. Waits a little for a holder that is on its way out; then EBUSY. */
-OP_MUST_CHECK struct op_error *op_directory_claim(const char *path, struct op_directory **out);
-void op_directory_free(struct op_directory *directory);
-OP_DEFINE_SCOPED(op_directory)
+OP_MUST_CHECK struct op_error *op_session_dir_claim(const char *path, struct op_session_dir **out);
+void op_session_dir_free(struct op_session_dir *directory);
+OP_DEFINE_SCOPED(op_session_dir)
 
 /* Removes the files by which a daemon is found. True if there was a lock file. */
-bool op_directory_unpublish(const struct op_directory *directory);
+bool op_session_dir_unpublish(const struct op_session_dir *directory);
 
 /* PATH/samples/NAME, for a saved session. Refuses a name that could not be one. */
-OP_MUST_CHECK struct op_error *op_directory_session_path(const char *path, const char *name,
+OP_MUST_CHECK struct op_error *op_session_dir_saved_path(const char *path, const char *name,
 							 char **out);
 
 /* Puts the working directory before *path if it is relative. */
