@@ -262,7 +262,7 @@ uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
 	OP_VEC_EACH(stream, &sampler->streams)
 		wanted += highest_rate_hz(sampler, stream) * op_sample_bytes(sampler);
 	if (sampler->registers) /* a second of stacks would be most of the recorder's memory */
-		wanted /= 8;
+		wanted = OP_MAX(wanted / 8, OP_MIN(wanted, LARGEST_RING_BYTES / 2));
 	wanted = OP_MIN(OP_MAX(wanted, ROOMY_RING_BYTES), LARGEST_RING_BYTES);
 
 	const long pages = sysconf(_SC_PHYS_PAGES);
