@@ -22,7 +22,7 @@ FRAME void leaf(void)
 /* NOLINTNEXTLINE(misc-no-recursion) */
 FRAME void recurse(int depth)
 {
-	volatile char padding[40];
+	volatile unsigned char padding[40];
 	padding[0] = 0;
 	if (depth)
 		recurse(depth - 1);
@@ -83,7 +83,7 @@ FRAME void by_signal(void)
 
 FRAME void by_large_frame(void)
 {
-	volatile char room[20000];
+	volatile unsigned char room[20000];
 	room[0] = 0;
 	leaf();
 	sink = room[0];

@@ -1,6 +1,10 @@
 // A C++ program that spends 3:1 in itself and, built with -DLIBRARY, in a shared library.
 #include "testsuite/workloads/spin.h"
 
+#ifndef SCALE
+#define SCALE 3
+#endif
+
 namespace shapes
 {
 void measure(double ms);
