@@ -13,10 +13,11 @@ prepare() {
 	fi
 }
 
+# Long enough that loading the program, which is not under main, is a small part.
 guest() {
 	opcontrol --start --callgraph=40 --event=TIMER:4000037 --separate=kernel --image=/opt/deep,/opt/deep32
-	/opt/deep 3000 recursion alloca library signal
-	[ "$board" != arm64-nopmu ] || /opt/deep32 2000 recursion alloca library signal
+	/opt/deep 8000 recursion alloca library signal
+	[ "$board" != arm64-nopmu ] || /opt/deep32 3000 recursion alloca library signal
 	opcontrol --shutdown
 }
 
