@@ -15,9 +15,11 @@ prepare() {
 
 # Long enough that loading the program, which is not under main, is a small part.
 guest() {
+	# Emulated CPUs take turns on one clock, and a recorder that waits for its turn loses stacks.
+	[ "$cpus" = 1 ] || set_cpu 1 0
 	opcontrol --start --callgraph=40 --event=TIMER:4000037 --separate=kernel --image=/opt/deep,/opt/deep32
 	/opt/deep 8000 recursion alloca library signal
-	[ "$board" != arm64-nopmu ] || /opt/deep32 3000 recursion alloca library signal
+	[ "$board" != arm64-nopmu ] || /opt/deep32 8000 recursion alloca library signal
 	opcontrol --shutdown
 }
 
