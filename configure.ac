@@ -74,6 +74,16 @@ AC_CHECK_HEADER([xxhash.h], [],
   [AC_MSG_ERROR([xxhash.h is missing: install libxxhash-dev, or copy it to the sysroot])])
 OP_OPTIONAL([PFM], [libpfm], [perfmon/pfmlib.h], [pfm_initialize], [-lpfm],
   [events of CPUs without a table])
+dnl A shared libpfm4 is loaded only when an event needs it, by the name that a link records.
+AS_IF([test -n "$PFM_LIBS"], [
+  op_saved_libs=$LIBS
+  LIBS="$PFM_LIBS $LIBS"
+  AC_LINK_IFELSE([AC_LANG_CALL([], [pfm_initialize])],
+    [op_soname=`LC_ALL=C tr -c 'a-z0-9.' '\n' <conftest$EXEEXT | sed -n '/^libpfm\.so\.[[0-9]]*$/{p;q;}'`])
+  LIBS=$op_saved_libs
+  AS_IF([test -n "$op_soname"],
+    [AC_DEFINE_UNQUOTED([OP_PFM_SONAME], ["$op_soname"], [The shared libpfm4, for dlopen().])
+     PFM_LIBS=-ldl])])
 OP_OPTIONAL([DW], [libdw], [elfutils/libdw.h], [dwarf_begin_elf], [-ldw $op_elf_libs],
   [source lines and unwind tables])
 

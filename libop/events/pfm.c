@@ -2,17 +2,60 @@
 
 #ifdef HAVE_PFM
 
+#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <strings.h>
 
 #include "libop/base/buffer.h"
 #include "libop/base/text.h"
 
+#define FUNCTIONS(X)             \
+	X(initialize)            \
+	X(get_pmu_info)          \
+	X(get_event_next)        \
+	X(get_event_info)        \
+	X(get_event_attr_info)   \
+	X(get_os_event_encoding) \
+	X(strerror)
+
+/* Filled in by op_pfm_list(), which is where every event comes from. */
+#define DECLARE(name) __typeof__(pfm_##name) *(name);
+static struct {
+	FUNCTIONS(DECLARE)
+} pfm;
+
+#ifdef OP_PFM_SONAME
+
+/* Relocating the shared library's tables takes over 2 MiB and a millisecond, which the recorder
+ * and each of its workers would pay even where no event comes from them. */
+static struct op_error *load(void)
+{
+	void *library = dlopen(OP_PFM_SONAME, RTLD_LAZY);
+	bool whole = library;
+#define FIND(name) whole = whole && (pfm.name = dlsym(library, "pfm_" #name));
+	FUNCTIONS(FIND)
+	if (whole)
+		return NULL;
+	return op_error_suggest(op_error_new("cannot load this CPU's events: %s", dlerror()),
+				"install libpfm4, or use a generic or raw event");
+}
+
+#else
+
+static struct op_error *load(void)
+{
+#define FIND(name) pfm.name = pfm_##name;
+	FUNCTIONS(FIND)
+	return NULL;
+}
+
+#endif
+
 static struct op_error *list_pmu(const pfm_pmu_info_t *pmu, struct op_pfm_events *events)
 {
-	for (int index = pmu->first_event; index != -1; index = pfm_get_event_next(index)) {
+	for (int index = pmu->first_event; index != -1; index = pfm.get_event_next(index)) {
 		pfm_event_info_t info = { .size = sizeof info };
-		if (pfm_get_event_info(index, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS)
+		if (pfm.get_event_info(index, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS)
 			OP_TRY(op_vec_push(events, (struct op_pfm_event){ info.name, info.desc,
 									  info.code, index }));
 	}
@@ -22,12 +65,13 @@ static struct op_error *list_pmu(const pfm_pmu_info_t *pmu, struct op_pfm_events
 /* The model's own PMU goes first: x86 also has an architectural one, with some of its names. */
 struct op_error *op_pfm_list(struct op_pfm_events *events)
 {
-	if (pfm_initialize() != PFM_SUCCESS)
+	OP_TRY(load());
+	if (pfm.initialize() != PFM_SUCCESS)
 		return NULL;
 	for (unsigned pass = 0; pass < 2 && !events->count; pass++) {
 		for (unsigned id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 			pfm_pmu_info_t pmu = { .size = sizeof pmu };
-			if (pfm_get_pmu_info((pfm_pmu_t)id, &pmu) == PFM_SUCCESS &&
+			if (pfm.get_pmu_info((pfm_pmu_t)id, &pmu) == PFM_SUCCESS &&
 			    pmu.is_present && pmu.type == PFM_PMU_TYPE_CORE &&
 			    (pass || id != PFM_PMU_INTEL_X86_ARCH))
 				OP_TRY(list_pmu(&pmu, events));
@@ -40,7 +84,7 @@ struct op_error *op_pfm_masks(const struct op_pfm_event *event, struct op_pfm_ma
 {
 	pfm_event_attr_info_t info = { .size = sizeof info };
 	for (int i = 0;
-	     pfm_get_event_attr_info(event->index, i, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS; i++)
+	     pfm.get_event_attr_info(event->index, i, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS; i++)
 		if (info.type == PFM_ATTR_UMASK)
 			OP_TRY(op_vec_push(masks, (struct op_pfm_mask){ info.name, info.desc,
 									info.code, info.is_dfl }));
@@ -125,8 +169,8 @@ struct op_error *op_pfm_encode(const struct op_pfm_event *event, const char *mas
 	OP_TRY(op_pfm_masks(event, &choice.masks));
 	pfm_event_info_t info = { .size = sizeof info };
 	pfm_pmu_info_t pmu = { .size = sizeof pmu };
-	if (pfm_get_event_info(event->index, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS &&
-	    pfm_get_pmu_info(info.pmu, &pmu) == PFM_SUCCESS)
+	if (pfm.get_event_info(event->index, PFM_OS_PERF_EVENT, &info) == PFM_SUCCESS &&
+	    pfm.get_pmu_info(info.pmu, &pmu) == PFM_SUCCESS)
 		op_buffer_printf(&choice.text, "%s::", pmu.name);
 	op_buffer_printf(&choice.text, "%s", event->name);
 
@@ -141,12 +185,12 @@ struct op_error *op_pfm_encode(const struct op_pfm_event *event, const char *mas
 
 	struct perf_event_attr attr = { .size = sizeof attr };
 	pfm_perf_encode_arg_t argument = { .attr = &attr, .size = sizeof argument };
-	const int status = pfm_get_os_event_encoding(
+	const int status = pfm.get_os_event_encoding(
 		op_buffer_text(&choice.text), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &argument);
 	if (status != PFM_SUCCESS)
 		return suggest_masks(op_error_new("libpfm4 cannot encode %s: %s",
 						  op_buffer_text(&choice.text),
-						  pfm_strerror(status)),
+						  pfm.strerror(status)),
 				     &choice.masks);
 	*out = choice.encoding;
 	out->type = attr.type;
