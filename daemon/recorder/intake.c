@@ -99,20 +99,32 @@ void op_intake_release(struct op_intake *intake)
 }
 
 /* The second pass brings in whatever caused the records of the first: see order.h. */
+static struct op_error *drain_twice(struct op_intake *intake, uint64_t *limit_ns)
+{
+	OP_TRY(op_sampler_drain(intake->sampler, &intake->order));
+	*limit_ns = intake->sampling ? intake->order.latest_ns : UINT64_MAX;
+	return op_sampler_drain(intake->sampler, &intake->order);
+}
+
 static struct op_error *read_rings(struct op_intake *intake, op_record_fn *consume)
 {
 	struct op_order *order = &intake->order;
+	const bool monotonic = op_sampler_has_monotonic_time(intake->sampler);
 	const uint64_t before_ns = order->latest_ns;
-	OP_TRY(op_sampler_drain(intake->sampler, order));
-	const uint64_t limit_ns = order->latest_ns;
-	OP_TRY(op_sampler_drain(intake->sampler, order));
-	if (order->latest_ns != before_ns && !op_sampler_has_monotonic_time(intake->sampler))
+	OP_TRY(learn_events(intake));
+	if (monotonic || before_ns) { /* the engine must know the time before it sees a sample */
+		OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+		order->shortcut = (struct op_shortcut){ consume, &intake->branching };
+	}
+	uint64_t limit_ns;
+	struct op_error *err = drain_twice(intake, &limit_ns);
+	order->shortcut.consume = NULL;
+	OP_TRY(err);
+	if (order->latest_ns != before_ns && !monotonic)
 		intake->clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
 
-	OP_TRY(learn_events(intake));
 	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
-	return op_order_deliver(order, intake->sampling ? limit_ns : UINT64_MAX, consume,
-				&intake->branching);
+	return op_order_deliver(order, limit_ns, consume, &intake->branching);
 }
 
 struct op_error *op_intake_read(struct op_intake *intake)
@@ -187,6 +199,7 @@ struct op_error *op_intake_stop(struct op_intake *intake)
 
 struct op_error *op_intake_tend(struct op_intake *intake)
 {
+	OP_TRY(op_intake_read(intake)); /* by the shortcut, which tending does not have */
 	OP_TRY(op_sampler_tend(intake->sampler, &intake->order));
 
 	/* A module that is being sampled may have given its place to another. */

@@ -239,10 +239,12 @@ static struct op_error *take_other(struct op_sampler *sampler, struct op_station
 	return op_order_push(order, record);
 }
 
+/* Takes an eighth of the ring at most, so that the kernel has it back while the rest is counted. */
 static struct op_error *take_records(struct op_sampler *sampler, struct op_station *station,
 				     uint32_t *position, struct op_order *order)
 {
-	while (*position != station->pass_head) {
+	while (*position != station->pass_head &&
+	       *position - station->ring.tail <= station->ring.size / 8) {
 		struct op_perf_header header;
 		struct op_cursor body;
 		if (!op_ring_read(&station->ring, position, station->pass_head, &sampler->spill,
@@ -256,6 +258,13 @@ static struct op_error *take_records(struct op_sampler *sampler, struct op_stati
 	return NULL;
 }
 
+/* Asking about losses is cheap, but a guess should be a likely one. */
+static bool may_have_overflowed(const struct op_sampler *sampler, uint32_t room)
+{
+	return room <= op_sample_bytes(sampler) +
+			       (sampler->features.lost_counts ? LONGEST_TRACKING_BYTES : 0);
+}
+
 static struct op_error *drain_station(struct op_sampler *sampler, struct op_station *station,
 				      struct op_order *order)
 {
@@ -264,10 +273,12 @@ static struct op_error *drain_station(struct op_sampler *sampler, struct op_stat
 		return NULL;
 	station->heard = true;
 	station->maybe_lost = false;
-	struct op_error *err = take_records(sampler, station, &position, order);
-	const uint32_t room = op_ring_release_to(&station->ring, position);
-	if (err)
-		return err;
+	while (position != station->pass_head) {
+		struct op_error *err = take_records(sampler, station, &position, order);
+		if (may_have_overflowed(sampler, op_ring_release_to(&station->ring, position)))
+			station->maybe_lost = true;
+		OP_TRY(err);
+	}
 
 	for (size_t i = 0; i < sampler->streams.count; i++) {
 		struct op_lane *lane = &station->lanes[i];
@@ -275,27 +286,37 @@ static struct op_error *drain_station(struct op_sampler *sampler, struct op_stat
 				  lane->filtered));
 		lane->filtered = 0;
 	}
-	/* Asking is cheap, but a guess should be a likely one. */
-	station->maybe_lost |=
-		room <= op_sample_bytes(sampler) +
-				(sampler->features.lost_counts ? LONGEST_TRACKING_BYTES : 0);
 	return station->maybe_lost ? op_station_settle_losses(sampler, station, order) : NULL;
 }
 
-/* A lane that sees the whole CPU must know whose samples to keep. A thread's fork is written before
- * it runs, so it is in some ring by now, though perhaps beyond where this pass stops. */
-static struct op_error *learn_family(struct op_sampler *sampler, const struct op_station *station)
+/* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the pass
+ * stops. The queue's shortcut must hear of it first, and so must the family, if a lane that sees the
+ * whole CPU is to know whose samples to keep. */
+static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_ring *ring,
+				   const struct op_perf_layout *layout, bool for_family,
+				   struct op_order *order)
 {
-	const uint32_t head = op_ring_head(&station->ring);
-	struct op_perf_header header;
-	struct op_cursor body;
-	for (uint32_t position = station->ring.tail;
-	     position != head &&
-	     op_ring_read(&station->ring, &position, head, &sampler->spill, &header, &body);) {
+	const uint32_t head = op_ring_head(ring);
+	const uint32_t used = OP_MIN(head - ring->tail, ring->size);
+	if (ring->size - used <= op_sample_bytes(sampler) + LONGEST_TRACKING_BYTES)
+		op_order_foresee(order, NULL);
+	for (uint32_t position = ring->tail; position != head;) {
+		struct op_perf_header header;
+		if (op_ring_peek(ring, position, head, &header) &&
+		    header.type == OP_PERF_RECORD_SAMPLE) {
+			position += header.size;
+			continue;
+		}
+		struct op_cursor body;
 		struct op_perf_decoded decoded;
-		if (header.type != OP_PERF_RECORD_SAMPLE &&
-		    op_perf_decode(&station->tracking.layout, &header, &body, &sampler->scratch,
-				   &decoded) == OP_PERF_DECODED &&
+		const enum op_perf_outcome outcome =
+			op_ring_read(ring, &position, head, &sampler->spill, &header, &body)
+				? op_perf_decode(layout, &header, &body, &sampler->scratch,
+						 &decoded)
+				: OP_PERF_MALFORMED;
+		if (outcome != OP_PERF_IGNORED)
+			op_order_foresee(order, outcome == OP_PERF_DECODED ? &decoded.record : NULL);
+		if (for_family && outcome == OP_PERF_DECODED &&
 		    decoded.record.kind != OP_RECORD_LEDGER)
 			OP_TRY(op_family_observe(&sampler->family, &decoded.record));
 	}
@@ -314,9 +335,11 @@ struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *o
 {
 	OP_EACH_STATION(station, sampler)
 		station->pass_head = op_ring_head(&station->ring);
-	if (must_pick_out_family(sampler))
+	const bool for_family = must_pick_out_family(sampler);
+	if (for_family || order->shortcut.consume)
 		OP_EACH_STATION(station, sampler)
-			OP_TRY(learn_family(sampler, station));
+			OP_TRY(look_ahead(sampler, &station->ring, &station->tracking.layout,
+					  for_family, order));
 	OP_EACH_STATION(station, sampler)
 		OP_TRY(drain_station(sampler, station, order));
 	return NULL;

@@ -30,20 +30,32 @@ static inline uint32_t op_ring_head(const struct op_ring *ring)
 	return __atomic_load_n(&ring->control->data_head[OP_PERF_LOW_WORD], __ATOMIC_ACQUIRE);
 }
 
-/* Gives the whole record at *position, which is not `head`, and steps over it. False if there is
- * no sane record there; then *position is `head`. */
+/* Records are multiples of 8 bytes, so a header never straddles the end. */
+static inline uint32_t op_ring_offset(const struct op_ring *ring, uint32_t position)
+{
+	return position & (ring->size - 1) & ~7U;
+}
+
+/* Gives the header at a position that is not `head`. False if there is no sane record there. */
+static inline bool op_ring_peek(const struct op_ring *ring, uint32_t position, uint32_t head,
+				struct op_perf_header *header)
+{
+	memcpy(header, ring->data + op_ring_offset(ring, position), sizeof *header);
+	return header->size && header->size % 8 == 0 && header->size <= head - position &&
+	       header->size <= ring->size;
+}
+
+/* Gives the whole record at *position, and steps over it. False if there is no sane record there;
+ * then *position is `head`. */
 static inline bool op_ring_read(const struct op_ring *ring, uint32_t *position, uint32_t head,
 				struct op_ring_spill *spill, struct op_perf_header *header,
 				struct op_cursor *body)
 {
-	/* Records are multiples of 8 bytes, so a header never straddles the end. */
-	const uint32_t at = *position & (ring->size - 1) & ~7U;
-	memcpy(header, ring->data + at, sizeof *header);
-	if (!header->size || header->size % 8 || header->size > head - *position ||
-	    header->size > ring->size) {
+	if (!op_ring_peek(ring, *position, head, header)) {
 		*position = head;
 		return false;
 	}
+	const uint32_t at = op_ring_offset(ring, *position);
 	const uint8_t *bytes = ring->data + at;
 	const uint32_t before_end = ring->size - at;
 	if (header->size > before_end) {

@@ -64,7 +64,8 @@ bool op_sampler_has_monotonic_time(const struct op_sampler *sampler);
  * whose task has ended is left out from then on. */
 size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd **out);
 
-/* One pass: moves all that is in every ring to the queue. No system call for a sample. */
+/* One pass: pushes all that is in every ring to the queue, whose shortcut may be open. No system
+ * call for a sample. */
 OP_MUST_CHECK struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order);
 
 /* Follows hotplug, checks that each CPU's samples really arrive, and queues losses that the rings

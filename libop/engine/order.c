@@ -16,7 +16,22 @@ void op_order_release(struct op_order *order)
 	*order = (struct op_order){ 0 };
 }
 
-struct op_error *op_order_push(struct op_order *order, const struct op_record *record)
+void op_order_foresee(struct op_order *order, const struct op_record *record)
+{
+	if (!record || (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
+		memset(order->unsettled, 0xff, sizeof order->unsettled);
+	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE)
+		order->unsettled[record->pid / 32 % OP_COUNT_OF(order->unsettled)] |=
+			1U << record->pid % 32;
+}
+
+static bool is_unsettled(const struct op_order *order, uint32_t pid)
+{
+	return order->unsettled[pid / 32 % OP_COUNT_OF(order->unsettled)] >> pid % 32 & 1;
+}
+
+static __attribute__((noinline)) struct op_error *enqueue(struct op_order *order,
+							  const struct op_record *record)
 {
 	OP_TRY(op_vec_reserve(&order->queue, 1));
 	const size_t at = order->records.size;
@@ -29,8 +44,17 @@ struct op_error *op_order_push(struct op_order *order, const struct op_record *r
 
 	order->queue.items[order->queue.count++] = (struct op_queued){ record->time_ns, at };
 	order->tracking_count += record->kind != OP_RECORD_SAMPLE;
-	order->latest_ns = OP_MAX(order->latest_ns, record->time_ns);
+	op_order_foresee(order, record);
 	return NULL;
+}
+
+struct op_error *op_order_push(struct op_order *order, const struct op_record *record)
+{
+	order->latest_ns = OP_MAX(order->latest_ns, record->time_ns);
+	if (order->shortcut.consume && record->kind == OP_RECORD_SAMPLE &&
+	    !is_unsettled(order, record->pid))
+		return order->shortcut.consume(order->shortcut.argument, record);
+	return enqueue(order, record);
 }
 
 static size_t end_of_run(const struct op_queued *items, size_t start, size_t count)
@@ -79,9 +103,11 @@ static void compact(struct op_order *order, bool reordered)
 {
 	if (reordered)
 		op_vec_sort(&order->queue, by_position);
+	memset(order->unsettled, 0, sizeof order->unsettled);
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);
+		op_order_foresee(order, record);
 		const size_t size = op_record_size(record);
 		memmove(order->records.bytes + end, record, size);
 		queued->at = end;

@@ -3,7 +3,10 @@
  *
  * The caller reads every ring in passes. Whatever caused a record was written before it, so after
  * the next pass everything up to the latest time of this one can be released. Ties keep their
- * order of arrival. All zeroes is an empty queue; a warm one allocates nothing. */
+ * order of arrival. All zeroes is an empty queue; a warm one allocates nothing.
+ *
+ * Most samples need no ordering, since nothing has happened to their process. A caller that can
+ * look ahead in its rings may have those take a shortcut, and never be copied. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -15,19 +18,33 @@ struct op_queued {
 	size_t at; /* in `records` */
 };
 
+typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
+
+struct op_shortcut {
+	op_record_fn *consume; /* NULL while it is closed */
+	void *argument;
+};
+
 struct op_order {
 	uint64_t latest_ns; /* of all that was ever pushed */
 	struct op_buffer records;
 	OP_VEC(struct op_queued) queue;
 	OP_VEC(struct op_queued) spare;
 	size_t tracking_count; /* queued records other than samples */
-};
 
-typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
+	/* The caller's to set. While it is open, every record that is not a sample must have been
+	 * pushed or foreseen before any sample that was written after it is pushed. */
+	struct op_shortcut shortcut;
+	uint32_t unsettled[128]; /* a bit for each pid, modulo their number */
+};
 
 void op_order_release(struct op_order *order);
 
-/* Copies the record and what it points to. */
+/* Keeps the samples that this record could affect out of the shortcut, until the next delivery.
+ * NULL stands for records that may have been lost. */
+void op_order_foresee(struct op_order *order, const struct op_record *record);
+
+/* Copies the record and what it points to, unless it takes the shortcut. */
 OP_MUST_CHECK struct op_error *op_order_push(struct op_order *order,
 					     const struct op_record *record);
 

@@ -551,7 +551,58 @@ START_TEST(branch_stacks_arrive_or_have_an_error_of_their_own)
 }
 END_TEST
 
+/* Each process runs at an address that tells how many mappings it has made. */
+static struct {
+	unsigned made[4], heard_of[4];
+	unsigned queued, shortcut, misplaced;
+} crowd;
+
+static void stir_crowd(unsigned *seed)
+{
+	for (int left = rand_r(seed) % 6; left--;) {
+		const uint32_t cpu = rand_r(seed) % 2, who = rand_r(seed) % 4;
+		if (rand_r(seed) % 5) {
+			RUN(.cpu = cpu, .tid = TARGET + who, .ip = HOT + crowd.made[who], .ms = 1);
+		} else {
+			fake_map(cpu, TARGET + who, "/lib/new.so");
+			crowd.made[who]++;
+		}
+	}
+}
+
+static struct op_error *hear_crowd(void *counter, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_MAPPING)
+		crowd.heard_of[record->pid - TARGET]++;
+	if (record->kind == OP_RECORD_SAMPLE) {
+		++*(unsigned *)counter;
+		crowd.misplaced += record->sample.ip != HOT + crowd.heard_of[record->pid - TARGET];
+	}
+	return NULL;
+}
+
+START_TEST(shortcut_never_takes_a_sample_past_a_mapping_on_another_cpu)
+{
+	ON(A53(WORKS));
+	ck_ok(collector_start(&c, ""));
+	unsigned seed = 7;
+	for (unsigned round = 0; round < 500; round++) {
+		c.order.shortcut = (struct op_shortcut){ hear_crowd, &crowd.shortcut };
+		stir_crowd(&seed);
+		ck_ok(op_sampler_drain(c.sampler, &c.order));
+		const uint64_t limit_ns = c.order.latest_ns;
+		stir_crowd(&seed);
+		ck_ok(op_sampler_drain(c.sampler, &c.order));
+		ck_ok(op_order_deliver(&c.order, limit_ns, hear_crowd, &crowd.queued));
+	}
+	ck_assert_uint_eq(crowd.misplaced, 0);
+	ck_assert_uint_gt(crowd.queued, 1000);
+	ck_assert_uint_gt(crowd.shortcut, 2 * crowd.queued);
+}
+END_TEST
+
 UNIT_TESTS(working_pmu_samples_cycles_on_every_cpu, busy_cpus_cost_no_system_calls,
+	   shortcut_never_takes_a_sample_past_a_mapping_on_another_cpu,
 	   no_pmu_means_the_timer_but_never_for_a_named_event,
 	   pmu_in_sysfs_that_refuses_everything_leaves_the_timer,
 	   counter_without_interrupt_is_read_on_a_timer,
