@@ -289,9 +289,9 @@ static struct op_error *drain_station(struct op_sampler *sampler, struct op_stat
 	return station->maybe_lost ? op_station_settle_losses(sampler, station, order) : NULL;
 }
 
-/* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the pass
- * stops. The queue's shortcut must hear of it first, and so must the family, if a lane that sees the
- * whole CPU is to know whose samples to keep. */
+/* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the
+ * pass stops. The queue's shortcut must hear of it first, and so must the family, if a lane that
+ * sees the whole CPU is to know whose samples to keep. */
 static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_ring *ring,
 				   const struct op_perf_layout *layout, bool for_family,
 				   struct op_order *order)
@@ -315,7 +315,8 @@ static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_r
 						 &decoded)
 				: OP_PERF_MALFORMED;
 		if (outcome != OP_PERF_IGNORED)
-			op_order_foresee(order, outcome == OP_PERF_DECODED ? &decoded.record : NULL);
+			op_order_foresee(order,
+					 outcome == OP_PERF_DECODED ? &decoded.record : NULL);
 		if (for_family && outcome == OP_PERF_DECODED &&
 		    decoded.record.kind != OP_RECORD_LEDGER)
 			OP_TRY(op_family_observe(&sampler->family, &decoded.record));
