@@ -117,6 +117,10 @@ AS_IF([test "$enable_host_tools" = yes], [
     [[#include <dis-asm.h>]])
 ])
 
+AS_IF([test "$enable_host_tools" != yes], [with_opencsd=no])
+OP_OPTIONAL([OPENCSD], [opencsd], [opencsd/c_api/opencsd_c_api.h], [ocsd_dt_get_decode_stats],
+  [-lopencsd_c_api -lopencsd], [decoding CoreSight trace])
+
 dnl Some builds of Check need subunit, and the others do not have it.
 op_check_libs="-lcheck -lm -lrt"
 OP_PROBE([check.h], [srunner_run_all], [$op_check_libs])

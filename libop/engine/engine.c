@@ -126,6 +126,24 @@ struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 			       record->ledger.value);
 }
 
+struct op_engine_view op_engine_view(const struct op_engine *engine, uint32_t pid)
+{
+	const struct op_process *process = op_table_find(&engine->processes.table, &pid);
+	return (struct op_engine_view){
+		.kernel = &engine->locator.kernel,
+		.user = process ? &process->space : NULL,
+		.program = process && process->program ? process->program
+						       : engine->locator.kernel_code,
+		.threads = process ? process->threads.count : 0,
+	};
+}
+
+struct op_error *op_engine_count(struct op_engine *engine, const struct op_located *sample,
+				 uint64_t times)
+{
+	return op_tallies_count_times(&engine->tallies, sample, times);
+}
+
 struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid)
 {
 	struct op_process *process;

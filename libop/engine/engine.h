@@ -4,6 +4,7 @@
  * single thread. A sample at an address already seen allocates nothing. */
 #pragma once
 
+#include "libop/engine/located.h"
 #include "libop/engine/order.h"
 #include "libop/engine/rule.h"
 #include "libop/engine/space.h"
@@ -94,6 +95,21 @@ void op_engine_unmap_kernel(struct op_engine *engine);
 
 /* An op_record_fn. The only error is lack of memory; a sample is then in the ledger as lost. */
 OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_record *record);
+
+/* For a source that must find the code itself, as a decoder of trace does. On loan until the next
+ * record. */
+struct op_engine_view {
+	const struct op_space *kernel;
+	const struct op_space *user; /* NULL if the process is not known */
+	struct op_code *program;     /* the kernel, for one that has none; NULL if not even that */
+	size_t threads;
+};
+
+struct op_engine_view op_engine_view(const struct op_engine *engine, uint32_t pid);
+
+/* Counts what such a source has located, with each of its branches taken `times` times. */
+OP_MUST_CHECK struct op_error *op_engine_count(struct op_engine *engine,
+					       const struct op_located *sample, uint64_t times);
 
 /* Has the host describe a process that was running before recording began. */
 OP_MUST_CHECK struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid);

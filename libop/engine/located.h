@@ -1,4 +1,4 @@
-/* Inside the engine: a sample whose addresses have become places in code, and no longer depend on
+/* A sample whose addresses have become places in code, and no longer depend on
  * any process. One block of memory: the head, the frames, then three places for each branch. */
 #pragma once
 

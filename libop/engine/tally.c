@@ -78,7 +78,7 @@ static struct op_error *count_stack(struct op_tallies *tallies, const struct op_
 }
 
 static struct op_error *count_branch(struct op_tallies *tallies, const struct op_place *places,
-				     uint64_t time_ns, uint32_t context)
+				     uint64_t time_ns, uint32_t context, uint64_t times)
 {
 	const uint32_t flags = places[OP_BRANCH_FROM].flags;
 	struct op_branch branch = {
@@ -86,9 +86,9 @@ static struct op_error *count_branch(struct op_tallies *tallies, const struct op
 			 .to = places[OP_BRANCH_TO].offset,
 			 .run_end = places[OP_BRANCH_RUN_END].offset,
 			 .context = context },
-		.taken = 1,
-		.judged = (flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED)) != 0,
-		.mispredicted = (flags & OP_TAKEN_MISPREDICTED) != 0,
+		.taken = times,
+		.judged = flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED) ? times : 0,
+		.mispredicted = flags & OP_TAKEN_MISPREDICTED ? times : 0,
 	};
 	if (flags & OP_TAKEN_FROM_THUMB)
 		branch.key.flags |= OP_BRANCH_FROM_THUMB;
@@ -145,7 +145,8 @@ static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_lo
 	return op_tallies_note(tallies, sample->event, OP_LEDGER_UNMAPPED, samples);
 }
 
-struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_located *sample)
+struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct op_located *sample,
+					uint64_t times_taken)
 {
 	uint32_t context;
 	struct op_error *err = count_leaf(tallies, sample, &context);
@@ -159,7 +160,7 @@ struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_lo
 		OP_TRY(count_stack(tallies, sample, context));
 	const struct op_place *branch = sample->places + sample->frame_count;
 	for (uint32_t i = 0; i < sample->branch_count; i++, branch += OP_PLACES_A_BRANCH)
-		OP_TRY(count_branch(tallies, branch, sample->time_ns, context));
+		OP_TRY(count_branch(tallies, branch, sample->time_ns, context, times_taken));
 	return NULL;
 }
 

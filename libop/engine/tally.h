@@ -24,8 +24,15 @@ OP_MUST_CHECK struct op_error *op_tallies_add_event(struct op_tallies *tallies,
 						    const struct op_event *event);
 
 /* A handle with no identity yet counts as unidentified. */
-OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
-						const struct op_located *sample);
+OP_MUST_CHECK struct op_error *op_tallies_count_times(struct op_tallies *tallies,
+						      const struct op_located *sample,
+						      uint64_t times_taken);
+
+static inline OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
+							      const struct op_located *sample)
+{
+	return op_tallies_count_times(tallies, sample, 1);
+}
 
 /* Enters a loss, a filter or a note in the ledger. `event` may be OP_NONE. */
 OP_MUST_CHECK struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,

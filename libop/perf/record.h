@@ -15,6 +15,7 @@ enum op_record_kind {
 	OP_RECORD_EXEC,
 	OP_RECORD_EXIT,   /* of one thread */
 	OP_RECORD_LEDGER, /* something that the source lost or left out */
+	OP_RECORD_TRACE,  /* only an importer's, which keeps it from the engine */
 };
 
 enum op_cpu_mode {
@@ -105,6 +106,15 @@ struct op_ledger_record {
 	bool tracking_broken; /* forks or mappings may have gone unseen */
 };
 
+/* A trace unit has started, or has ended a stretch of bytes in its AUX area. */
+struct op_trace_record {
+	uint64_t offset;
+	uint64_t size;
+	uint64_t flags; /* the kernel's PERF_AUX_FLAG_* */
+	uint32_t cpu;   /* UINT32_MAX if it is not known */
+	bool starts;
+};
+
 struct op_record {
 	enum op_record_kind kind;
 	uint32_t pid; /* the thread group */
@@ -115,6 +125,7 @@ struct op_record {
 		struct op_mapping_record mapping;
 		uint32_t parent_pid;
 		struct op_ledger_record ledger;
+		struct op_trace_record trace;
 	};
 };
 
