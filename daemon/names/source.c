@@ -83,7 +83,12 @@ static uint64_t last_number(const char *status, const char *label, uint64_t othe
 	return strtoull(digits, NULL, 10);
 }
 
-static uint64_t start_of_process_wall_ns(const char *stat_line)
+static uint64_t wall_offset_ns(void)
+{
+	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
+}
+
+static uint64_t start_of_process_boot_ns(const char *stat_line)
 {
 	const char *field = strrchr(stat_line, ')'); /* the name, field 2, may hold anything */
 	for (int number = 2; field && number < START_TIME_FIELD; number++)
@@ -91,8 +96,7 @@ static uint64_t start_of_process_wall_ns(const char *stat_line)
 	if (!field)
 		return 0;
 	const uint64_t tick_ns = OP_SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
-	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME) +
-	       strtoull(field, NULL, 10) * tick_ns;
+	return strtoull(field, NULL, 10) * tick_ns;
 }
 
 static bool is_the_owners_own(const struct op_source *source, const struct stat *status)
@@ -107,7 +111,8 @@ struct op_source *op_source_of_process(struct op_sighting where, const char *dum
 	OP_LOCAL(op_buffer) text = { 0 };
 	if (!source || !read_proc(where.pid, "stat", &text))
 		return NULL;
-	source->started_wall_ns = start_of_process_wall_ns(op_buffer_text(&text));
+	source->started_boot_ns = start_of_process_boot_ns(op_buffer_text(&text));
+	source->wall_offset_ns = wall_offset_ns();
 	if (!read_proc(where.pid, "status", &text))
 		return NULL;
 	/* The user that makes its files, and its pid as it sees it itself. */
@@ -129,12 +134,24 @@ struct op_source *op_source_of_process(struct op_sighting where, const char *dum
 	return OP_MOVE(source);
 }
 
+/* A file is dated by the wall clock, which may have been set since: so go by the clock as it is,
+ * as it was at the first sample, and as it is on a board that has just booted in 1970. */
+static bool is_newer_than_process(const struct op_source *source, const struct stat *status)
+{
+	const uint64_t written_ns = op_timespec_ns(status->st_mtim);
+	const uint64_t latest_ns = written_ns + FILE_TIME_SLACK_NS;
+	return latest_ns >= source->started_boot_ns + wall_offset_ns() ||
+	       latest_ns >= source->started_boot_ns + source->wall_offset_ns ||
+	       (latest_ns >= source->started_boot_ns &&
+		written_ns <= op_clock_ns(CLOCK_BOOTTIME) + FILE_TIME_SLACK_NS);
+}
+
 int op_source_open_map(const struct op_source *source, struct stat *status)
 {
 	OP_AUTO_CLOSE int pinned =
 		openat(source->tmp_fd, source->map_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (pinned < 0 || fstat(pinned, status) || !is_the_owners_own(source, status) ||
-	    op_timespec_ns(status->st_mtim) + FILE_TIME_SLACK_NS < source->started_wall_ns)
+	    !is_newer_than_process(source, status))
 		return -1;
 	return op_mapped_reopen(pinned);
 }

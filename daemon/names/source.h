@@ -18,7 +18,8 @@ struct op_source {
 	int tmp_fd; /* the process's /tmp, where its perf map is or will be; or -1 */
 	char map_name[32];
 	uid_t owner;
-	uint64_t started_wall_ns; /* an older map is another process's */
+	uint64_t started_boot_ns; /* an older map is another process's */
+	uint64_t wall_offset_ns;  /* the wall clock less boot time, at the first sample */
 	uint64_t settled_bytes;   /* of the map, before the samples of the next flush */
 };
 

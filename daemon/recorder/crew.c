@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <time.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/vec.h"
 
 enum {
@@ -28,6 +28,7 @@ struct op_crew {
 	pthread_cond_t changed;
 	struct queue given, done;
 	bool dismissed;
+	size_t ended; /* threads */
 };
 
 static void enqueue(struct queue *queue, struct op_job *job)
@@ -63,6 +64,8 @@ static void *serve(void *argument)
 			(void)!write(crew->wake[1], "", 1);
 		enqueue(&crew->done, job);
 	}
+	crew->ended++;
+	pthread_cond_broadcast(&crew->changed);
 	pthread_mutex_unlock(&crew->lock);
 	return NULL;
 }
@@ -102,7 +105,11 @@ struct op_error *op_crew_new(unsigned threads, op_work_fn *work, void *argument,
 		return op_error_no_memory();
 	*crew = (struct op_crew){ .work = work, .argument = argument, .wake = { -1, -1 } };
 	pthread_mutex_init(&crew->lock, NULL);
-	pthread_cond_init(&crew->changed, NULL);
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC); /* the wall clock jumps */
+	pthread_cond_init(&crew->changed, &attributes);
+	pthread_condattr_destroy(&attributes);
 	struct op_error *err = start_threads(crew, threads);
 	if (err)
 		op_crew_dismiss(crew, NULL);
@@ -142,14 +149,13 @@ bool op_crew_dismiss(struct op_crew *crew, void (*discard)(struct op_job *job))
 	pthread_mutex_lock(&crew->lock);
 	crew->dismissed = true;
 	pthread_cond_broadcast(&crew->changed);
-	pthread_mutex_unlock(&crew->lock);
-
-	const struct timespec deadline = { .tv_sec = time(NULL) + DISMISS_SECONDS };
-	bool ended = true;
-	OP_VEC_EACH(thread, &crew->threads)
-		ended &= !pthread_timedjoin_np(*thread, NULL, &deadline);
-
-	pthread_mutex_lock(&crew->lock);
+	const struct timespec deadline = {
+		.tv_sec = (time_t)(op_clock_ns(CLOCK_MONOTONIC) / OP_SECOND_NS) + DISMISS_SECONDS
+	};
+	while (crew->ended < crew->threads.count &&
+	       !pthread_cond_timedwait(&crew->changed, &crew->lock, &deadline))
+		;
+	const bool ended = crew->ended == crew->threads.count;
 	for (struct op_job *job;
 	     discard && ((job = dequeue(&crew->given)) || (job = dequeue(&crew->done)));)
 		discard(job);
@@ -157,6 +163,8 @@ bool op_crew_dismiss(struct op_crew *crew, void (*discard)(struct op_job *job))
 	if (!ended)
 		return false;
 
+	OP_VEC_EACH(thread, &crew->threads)
+		pthread_join(*thread, NULL);
 	op_close_scoped(&crew->wake[0]);
 	op_close_scoped(&crew->wake[1]);
 	pthread_cond_destroy(&crew->changed);

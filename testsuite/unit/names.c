@@ -100,8 +100,33 @@ START_TEST(map_that_is_not_the_processs_own_is_never_read)
 	source.owner++;
 	expect_names("- 1;", 0x1000);
 	source.owner--;
-	source.started_wall_ns = op_clock_ns(CLOCK_REALTIME) + 60 * OP_SECOND_NS;
+	source.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME) + 60 * OP_SECOND_NS;
+	source.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
 	expect_names("- 1;", 0x1000);
+}
+END_TEST
+
+static void date_map(uint64_t wall_ns)
+{
+	const struct timespec when = { .tv_sec = (time_t)(wall_ns / OP_SECOND_NS) };
+	const struct timespec times[] = { when, when };
+	ck_assert_int_eq(utimensat(source.tmp_fd, source.map_name, times, 0), 0);
+}
+
+START_TEST(map_outlasts_a_setting_of_the_clock)
+{
+	const uint64_t day_ns = 86400 * OP_SECOND_NS;
+	const uint64_t now_ns = op_clock_ns(CLOCK_REALTIME);
+	append_to_map("1000 10 kept\n");
+	source.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME);
+	source.wall_offset_ns = now_ns - source.started_boot_ns + day_ns; /* set back since */
+	expect_names("kept 1;", 0x1000);
+	date_map(source.started_boot_ns); /* written before it was first set */
+	expect_names("kept 1;", 0x1000);
+	date_map(now_ns - day_ns);
+	expect_names("- 1;", 0x1000);
+	source.wall_offset_ns -= 2 * day_ns; /* set forward since */
+	expect_names("kept 1;", 0x1000);
 }
 END_TEST
 
@@ -147,5 +172,5 @@ START_TEST(jitdump_gives_each_sample_the_code_of_its_time)
 END_TEST
 
 UNIT_TESTS(perf_map_names_code_and_admits_to_a_reused_address,
-	   map_that_is_not_the_processs_own_is_never_read, huge_map_is_read_only_so_far,
-	   jitdump_gives_each_sample_the_code_of_its_time)
+	   map_that_is_not_the_processs_own_is_never_read, map_outlasts_a_setting_of_the_clock,
+	   huge_map_is_read_only_so_far, jitdump_gives_each_sample_the_code_of_its_time)
