@@ -38,8 +38,8 @@ static struct op_error *make_way(const struct op_session_dir *directory,
 				&(struct op_read_options){ .ledger_only = true }, &warnings);
 	if (err)
 		return err->errnum == ENOENT ? NULL : OP_MOVE(err);
-	if (!session.spans.count)
-		return NULL;
+	if (!session.spans.count) /* it may still bear the mark of a run that was killed */
+		return op_store_discard(directory->current);
 
 	OP_AUTO_FREE char *previous = NULL;
 	OP_TRY(op_session_dir_saved_path(directory->path, "previous", &previous));

@@ -84,6 +84,18 @@ void op_recorder_free(struct op_recorder *recorder)
 	free(recorder);
 }
 
+/* Has the session marked as unfinished, so that a kill before the first flush shows too. */
+static struct op_error *announce_samples(struct op_recorder *recorder)
+{
+	struct op_errand *errand = malloc(sizeof *errand);
+	if (!errand)
+		return op_error_no_memory();
+	*errand = (struct op_errand){ .task = OP_TASK_DUMP, .more_to_come = true };
+	recorder->errands_out++;
+	op_writer_give(recorder->writer, errand);
+	return NULL;
+}
+
 struct op_error *op_recorder_start(struct op_recorder *recorder)
 {
 	if (recorder->intake.sampling)
@@ -98,7 +110,7 @@ struct op_error *op_recorder_start(struct op_recorder *recorder)
 		recorder->span_start_ns = op_clock_ns(CLOCK_BOOTTIME);
 		recorder->flush_due_ns = now_ns + flush_interval_ns(recorder->config);
 	}
-	return NULL;
+	return announce_samples(recorder);
 }
 
 struct op_error *op_recorder_stop(struct op_recorder *recorder)
@@ -144,6 +156,7 @@ static struct op_error *send_errands(struct op_recorder *recorder)
 		OP_TRY(op_keeper_lend(&recorder->intake.keeper, &errand->flush, &errand->sources));
 		if (op_sampler_has_monotonic_time(recorder->intake.sampler))
 			errand->cut_ns = op_clock_ns(CLOCK_MONOTONIC);
+		errand->more_to_come = recorder->span_open;
 		op_vec_splice(&recorder->held, 0, 1, 0);
 		recorder->errands_out++;
 		op_writer_give(recorder->writer, errand);

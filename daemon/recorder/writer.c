@@ -37,8 +37,14 @@ void op_errand_free(struct op_errand *errand)
 static struct op_error *open_store(struct op_writer *writer)
 {
 	const struct op_recorder_config *config = writer->config;
-	return writer->store ? NULL
-			     : op_store_open(config->session_path, &config->store, &writer->store);
+	if (writer->store)
+		return NULL;
+	OP_TRY(op_store_open(config->session_path, &config->store, &writer->store));
+	if (config->log && op_store_owes_gap(writer->store))
+		config->log(config->log_argument,
+			    "The last recorder was killed, or lost its power or its disk: the "
+			    "session has a gap after its last flush.");
+	return NULL;
 }
 
 static struct op_error *join_backlog(struct op_writer *writer, struct op_errand *errand)
@@ -86,6 +92,8 @@ static struct op_error *flush(struct op_writer *writer, struct op_errand *errand
 	op_session_release(&errand->flush);
 	OP_TRY(err);
 	OP_TRY(write_backlog(writer));
+	if (writer->store)
+		op_store_expect_more(writer->store, errand->more_to_come);
 	/* The samples are safe in the journal, so a checkpoint that fails is only worth a line. */
 	if (writer->store && errand->task != OP_TASK_SAVE &&
 	    (errand->task == OP_TASK_CHECKPOINT || op_store_wants_checkpoint(writer->store)))
@@ -98,6 +106,8 @@ static struct op_error *flush(struct op_writer *writer, struct op_errand *errand
 static struct op_error *replace_session(struct op_writer *writer, const struct op_errand *errand)
 {
 	const char *path = writer->config->session_path;
+	if (writer->store)
+		op_store_expect_more(writer->store, false);
 	op_store_free(OP_MOVE(writer->store));
 	struct op_error *err = errand->task == OP_TASK_RESET
 				       ? op_store_discard(path)
@@ -120,6 +130,8 @@ static void run_errand(void *argument, struct op_job *job)
 	errand->disk_error = flush(writer, errand);
 	if (errand->task == OP_TASK_SAVE && !errand->disk_error)
 		errand->task_error = replace_session(writer, errand);
+	if (writer->store)
+		op_store_expect_more(writer->store, errand->more_to_come || errand->disk_error);
 #ifdef __GLIBC__
 	malloc_trim(0); /* or the largest flush ever would set the daemon's size for good */
 #endif

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
@@ -12,6 +14,7 @@
 #define MOST_BASE_NAME 48
 #define KEY_BYTES ((size_t)6)
 #define MOST_GENERATION_DIGITS 18
+#define LOCK_PATIENCE_MS 5000
 
 static const char safe_letters[] =
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-";
@@ -49,6 +52,7 @@ struct op_member op_member_parse(const char *name)
 		{ OP_MANIFEST_NAME, OP_MEMBER_MANIFEST, 0 },
 		{ OP_NEW_MANIFEST_NAME, OP_MEMBER_TEMPORARY, 0 },
 		{ OP_SPOOL_NAME, OP_MEMBER_TEMPORARY, 0 },
+		{ OP_MARK_NAME, OP_MEMBER_MARK, 0 },
 		{ OP_DISCARDED_NAME, OP_MEMBER_DISCARDED, 0 },
 		{ "{root}", OP_MEMBER_OLD_FORMAT, 0 },
 		{ "{kern}", OP_MEMBER_OLD_FORMAT, 0 },
@@ -114,6 +118,27 @@ struct op_error *op_directory_open(const char *path, int *fd)
 		op_error_suggest(err, "a session shows what every user runs, so it is private: "
 				      "run as its owner, or ask for a copy");
 	return err;
+}
+
+struct op_error *op_directory_lock(struct op_directory dir)
+{
+	/* NFS cannot lock a directory, and that is no reason not to record. */
+	for (int waited_ms = 0; flock(dir.fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+	     waited_ms++) {
+		const bool only_readers = op_directory_hold_still(dir.fd);
+		flock(dir.fd, LOCK_UN);
+		if (!only_readers || waited_ms == LOCK_PATIENCE_MS)
+			return op_error_suggest(
+				op_error_sys(EBUSY, "another program is writing to %s", dir.path),
+				"wait for it to end, or choose another --session-dir");
+		poll(NULL, 0, 1);
+	}
+	return NULL;
+}
+
+bool op_directory_hold_still(int fd)
+{
+	return !flock(fd, LOCK_SH | LOCK_NB);
 }
 
 static int compare_members(const void *a, const void *b)

@@ -7,6 +7,7 @@
 #define OP_MANIFEST_NAME "manifest"
 #define OP_NEW_MANIFEST_NAME "manifest.new"
 #define OP_SPOOL_NAME "import.new"
+#define OP_MARK_NAME "unfinished"
 #define OP_DISCARDED_NAME "discarded" /* with no manifest beside it, the other files are litter */
 
 enum op_member_kind {
@@ -16,6 +17,7 @@ enum op_member_kind {
 	OP_MEMBER_JOURNAL,
 	OP_MEMBER_MANIFEST,
 	OP_MEMBER_TEMPORARY,
+	OP_MEMBER_MARK,
 	OP_MEMBER_DISCARDED,
 	OP_MEMBER_OLD_FORMAT,
 };
@@ -48,6 +50,13 @@ struct op_directory {
 
 /* ENOENT says that there is no session. */
 OP_MUST_CHECK struct op_error *op_directory_open(const char *path, int *fd);
+
+/* Takes the writer's lock. EBUSY if another writer has it. */
+OP_MUST_CHECK struct op_error *op_directory_lock(struct op_directory dir);
+
+/* True if no writer has the lock; none then gets it until the descriptor is closed, which must be
+ * soon. */
+bool op_directory_hold_still(int fd);
 
 /* The members that are not foreign, sorted by name. */
 OP_MUST_CHECK struct op_error *op_directory_list(struct op_directory dir, struct op_members *out);

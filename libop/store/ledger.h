@@ -27,7 +27,8 @@ enum op_ledger_item {
 	OP_LEDGER_THROTTLES = 67, /* times that the kernel paused the event: gaps of unknown size */
 	OP_LEDGER_GAPS = 68,      /* other gaps of unknown size: a killed recorder, a silent CPU */
 	OP_LEDGER_LOST_TRACKING =
-		69, /* records of forks and mappings that the ring had no room for */
+		69,                /* records of forks and mappings that the ring had no room for */
+	OP_LEDGER_UNFINISHED = 70, /* copies made while recording; found on reading, never stored */
 
 	/* From 128: notes on running ahead. Each attempt at a burst is either ended or skipped. */
 	OP_LEDGER_BURST_BRANCHES = 128,

@@ -117,7 +117,10 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 				 file->size));
 	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
 	OP_TRY(copy_file(copying->from, to, journal.name, journal.name,
-			 snapshot->needs_repair ? UINT64_MAX : snapshot->journal_end));
+			 snapshot->needs_repair || snapshot->torn ? UINT64_MAX
+								  : snapshot->journal_end));
+	if (snapshot->unfinished == OP_MARK_HERE)
+		OP_TRY(op_mark_set(to, true));
 	return copy_file(copying->from, to, OP_MANIFEST_NAME, OP_NEW_MANIFEST_NAME, UINT64_MAX);
 }
 

@@ -155,14 +155,16 @@ struct op_error *op_manifest_sweep(const struct op_manifest *manifest, struct op
 	if (!members.count)
 		return NULL;
 	spare(&members, op_member_journal(manifest->generation).name);
+	if (manifest->generation)
+		spare(&members, OP_MARK_NAME);
 	OP_VEC_EACH(file, &manifest->files)
 		spare(&members, file->member.name);
 
 	/* The order keeps true what recovery relies on: the files of the oldest journal are all
 	 * there, and litter has its marker. */
 	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL, OP_MEMBER_SAMPLES,
-					      OP_MEMBER_STACKS, OP_MEMBER_TEMPORARY,
-					      OP_MEMBER_DISCARDED };
+					      OP_MEMBER_STACKS,  OP_MEMBER_TEMPORARY,
+					      OP_MEMBER_MARK,    OP_MEMBER_DISCARDED };
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
 		OP_VEC_EACH(member, &members)
 			if (member->kind == kinds[i])

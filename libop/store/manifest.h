@@ -40,6 +40,7 @@ OP_MUST_CHECK struct op_error *op_manifest_decode(struct op_fragment *fragment,
 OP_MUST_CHECK struct op_error *op_manifest_install(struct op_directory dir,
 						   const struct op_buffer *bytes);
 
-/* Removes every file of ours that the manifest does not name. */
+/* Removes every file of ours that the manifest does not name; the mark only if the manifest is
+ * empty. */
 OP_MUST_CHECK struct op_error *op_manifest_sweep(const struct op_manifest *manifest,
 						 struct op_directory dir);

@@ -1,7 +1,9 @@
 #include "libop/store/snapshot.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "libop/base/clock.h"
 #include "libop/store/recover.h"
@@ -92,17 +94,16 @@ static struct op_error *index_filed(struct op_snapshot *snapshot)
 	return NULL;
 }
 
-static struct op_error *note_gap(struct op_snapshot *snapshot, uint32_t span)
+static struct op_error *note(struct op_snapshot *snapshot, uint32_t span, enum op_ledger_item item)
 {
-	return op_session_add_to_ledger(
-		&snapshot->manifest.head,
-		&(struct op_ledger_row){ { span, OP_NONE, OP_LEDGER_GAPS }, 1 });
+	return op_session_add_to_ledger(&snapshot->manifest.head,
+					&(struct op_ledger_row){ { span, OP_NONE, item }, 1 });
 }
 
-static struct op_error *note_gap_at_end(struct op_snapshot *snapshot)
+struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot, enum op_ledger_item item)
 {
 	const size_t spans = snapshot->manifest.head.spans.count;
-	return spans ? note_gap(snapshot, (uint32_t)spans - 1) : NULL;
+	return spans ? note(snapshot, (uint32_t)spans - 1, item) : NULL;
 }
 
 static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *scan)
@@ -119,7 +120,7 @@ static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *
 		spans.items[i] = id;
 		OP_TRY(op_vec_push(&snapshot->origins, (uint32_t)snapshot->frames.count));
 		if (gap)
-			OP_TRY(note_gap(snapshot, id));
+			OP_TRY(note(snapshot, id, OP_LEDGER_GAPS));
 		gap = false;
 	}
 	OP_TRY(op_fragment_add_ledger(&scan->fragment, &spans, head));
@@ -153,26 +154,62 @@ static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *n
 	}
 	bool torn = false;
 	OP_TRY(op_scan_tail_is_torn(&scan, &torn));
+	snapshot->torn = torn && snapshot->journal_end != size;
 	if (torn)
 		return NULL;
 	OP_TRY(report_damage(snapshot, name, size));
-	return note_gap_at_end(snapshot);
+	return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
 }
 
-static struct op_error *read_journal(struct op_snapshot *snapshot)
+static struct op_error *read_journal(struct op_snapshot *snapshot, uint64_t *size)
 {
 	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
 	OP_AUTO_CLOSE int fd = -1;
-	uint64_t size = 0;
-	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd, &size));
+	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd, size));
 	if (fd >= 0)
 		return op_snapshot_blame(snapshot, journal.name,
-					 scan_journal(snapshot, journal.name, fd, size));
+					 scan_journal(snapshot, journal.name, fd, *size));
 	snapshot->needs_repair = true;
-	OP_TRY(note_gap_at_end(snapshot));
+	OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS));
 	return op_strings_addf(&snapshot->warnings,
 			       "%s/%s is missing: any samples since the last checkpoint are lost",
 			       snapshot->path, journal.name);
+}
+
+/* A mark and a torn frame are both in order while there is a writer. */
+static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_bytes)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	op_error_free(op_directory_open(snapshot->path, &fd));
+	const bool torn = snapshot->torn;
+	snapshot->torn = false;
+	if (fd < 0 || (!torn && faccessat(fd, OP_MARK_NAME, F_OK, 0)) ||
+	    !op_directory_hold_still(fd))
+		return;
+	snapshot->unfinished = op_mark_read((struct op_directory){ fd, snapshot->path });
+	struct stat status;
+	snapshot->torn =
+		torn &&
+		!fstatat(fd, op_member_journal(snapshot->manifest.generation).name, &status, 0) &&
+		(uint64_t)status.st_size == journal_bytes;
+}
+
+static struct op_error *report_ending(struct op_snapshot *snapshot)
+{
+	if (snapshot->unfinished == OP_MARK_HERE)
+		OP_TRY(op_strings_addf(&snapshot->warnings,
+				       "the recorder of %s was killed, or lost its power or its "
+				       "disk: the samples after its last flush are missing",
+				       snapshot->path));
+	else if (snapshot->torn)
+		OP_TRY(op_strings_addf(&snapshot->warnings,
+				       "%s/%s ends inside a flush: the later samples are missing; "
+				       "if this is a copy, copy it again",
+				       snapshot->path,
+				       op_member_journal(snapshot->manifest.generation).name));
+	else
+		return NULL;
+	return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
 }
 
 static struct op_error *read_manifest(struct op_snapshot *snapshot)
@@ -198,7 +235,14 @@ struct op_error *op_snapshot_take(struct op_snapshot *snapshot, struct op_direct
 	OP_TRY(op_text_set(&snapshot->path, dir.path));
 	OP_TRY(read_manifest(snapshot));
 	OP_TRY(index_filed(snapshot));
-	return read_journal(snapshot);
+	uint64_t journal_bytes = 0;
+	OP_TRY(read_journal(snapshot, &journal_bytes));
+	if (dir.fd >= 0) {
+		snapshot->unfinished = op_mark_read(dir);
+		return NULL;
+	}
+	see_how_it_ended(snapshot, journal_bytes);
+	return report_ending(snapshot);
 }
 
 struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path, int fd,

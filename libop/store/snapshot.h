@@ -3,6 +3,7 @@
 #pragma once
 
 #include "libop/store/manifest.h"
+#include "libop/store/mark.h"
 
 struct op_journal_frame {
 	uint64_t start, end;
@@ -20,6 +21,11 @@ struct op_snapshot {
 	struct op_ids origins; /* by span: the first frame that has it; OP_NONE if it is filed */
 	uint64_t journal_end;
 
+	/* What a writer that has gone left behind. In a snapshot by descriptor, that writer may be
+	 * the caller; in one by path, these are in the ledger and the warnings already. */
+	bool torn; /* the journal ends inside a frame */
+	enum op_mark unfinished;
+
 	bool needs_repair; /* the manifest or the journal is damaged or missing */
 	bool extended;     /* as in op_fragment */
 	struct op_strings warnings;
@@ -33,6 +39,10 @@ OP_MUST_CHECK struct op_error *op_snapshot_take(struct op_snapshot *snapshot,
 OP_MUST_CHECK struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path,
 						    int fd, uint64_t size);
 void op_snapshot_release(struct op_snapshot *snapshot);
+
+/* Adds one to an item of the last span's ledger, if there is a span. */
+OP_MUST_CHECK struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot,
+						       enum op_ledger_item item);
 
 struct op_directory op_snapshot_directory(const struct op_snapshot *snapshot);
 

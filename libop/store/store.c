@@ -48,12 +48,8 @@ static struct op_error *lock(struct op_store *store, bool create)
 	if (create)
 		OP_TRY(op_file_make_dirs(store->path, DIRECTORY_MODE));
 	OP_TRY(op_directory_open(store->path, &fd));
-
-	/* NFS cannot lock a directory, and that is no reason not to record. */
-	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-		return op_error_suggest(
-			op_error_sys(EBUSY, "another program is writing to %s", store->path),
-			"wait for it to end, or choose another --session-dir");
+	OP_TRY(op_directory_lock((struct op_directory){ fd, store->path }));
+	store->surveyed = store->owes_gap = store->marked = false;
 	store->dir_fd = op_move_fd(&fd);
 	return NULL;
 }
@@ -87,9 +83,44 @@ struct op_error *op_store_survey(struct op_store *store, struct op_union *all)
 	all->rewriting = true;
 	OP_TRY(op_union_add(all, &snapshot));
 	OP_TRY(op_snapshot_take(snapshot, op_store_directory(store)));
+	if (!store->surveyed)
+		store->owes_gap |= snapshot->torn || snapshot->unfinished == OP_MARK_HERE;
+	store->surveyed = true;
+	if (store->owes_gap)
+		OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS));
 	return snapshot->extended
 		       ? op_error_within(op_format_too_new(), "cannot change %s", store->path)
 		       : NULL;
+}
+
+/* A mark that was inherited stays until its gap is stored. */
+static void update_mark(struct op_store *store)
+{
+	const struct op_directory dir = op_store_directory(store);
+	if (dir.fd < 0 || (store->expects_more ? store->marked : store->owes_gap))
+		return;
+	OP_SCOPED(op_error) err =
+		store->expects_more ? op_mark_set(dir, false) : op_mark_clear(dir);
+	store->marked = store->expects_more && !err;
+}
+
+void op_store_expect_more(struct op_store *store, bool more)
+{
+	store->expects_more = more;
+	update_mark(store);
+}
+
+bool op_store_owes_gap(const struct op_store *store)
+{
+	return store->owes_gap;
+}
+
+static void note_gap_stored(struct op_store *store)
+{
+	if (store->owes_gap) {
+		store->owes_gap = false;
+		update_mark(store);
+	}
 }
 
 static struct op_error *create_journal(struct op_directory dir, uint64_t generation)
@@ -103,6 +134,7 @@ static struct op_error *start_session(struct op_store *store)
 	const struct op_directory dir = op_store_directory(store);
 	OP_LOCAL(op_manifest) manifest = { 0 };
 	OP_TRY(op_manifest_sweep(&manifest, dir));
+	store->owes_gap = store->marked = false;
 	manifest.generation = 1;
 	manifest.stamp = op_clock_ns(CLOCK_REALTIME);
 	OP_LOCAL(op_buffer) bytes = { 0 };
@@ -144,8 +176,11 @@ struct op_error *op_store_commit(struct op_store *store, struct op_union *all)
 		return err;
 	}
 	OP_LOCAL(op_snapshot) next = { 0 };
-	OP_TRY(op_snapshot_take(&next, op_store_directory(store)));
-	return tidy(store, &next.manifest);
+	err = op_snapshot_take(&next, op_store_directory(store));
+	err = err ? err : tidy(store, &next.manifest);
+	if (all->sources.items[0].snapshot.manifest.head.spans.count)
+		note_gap_stored(store);
+	return err;
 }
 
 static struct op_error *commit_own(struct op_store *store, struct op_union *all)
@@ -188,6 +223,8 @@ static struct op_error *step_to_attach(struct op_store *store)
 struct op_error *op_store_attach(struct op_store *store)
 {
 	if (!is_same_file(store->dir_fd, AT_FDCWD, store->path, 0)) {
+		if (store->marked && store->dir_fd >= 0) /* what comes later is not missing there */
+			op_error_free(op_mark_clear(op_store_directory(store)));
 		unlock(store);
 		OP_TRY(lock(store, true));
 	}
@@ -210,6 +247,8 @@ struct op_error *op_store_open(const char *path, const struct op_store_options *
 	OP_SCOPED(op_store) store = NULL;
 	OP_TRY(op_store_lock(path, true, &store));
 	store->budget.max_bytes = options ? options->max_disk_bytes : 0;
+	/* Even in a copy: nothing will bring the rest of that recording now. */
+	store->owes_gap = op_mark_read(op_store_directory(store)) != OP_MARK_NONE;
 	OP_TRY(op_store_attach(store));
 	*out = OP_MOVE(store);
 	return NULL;
@@ -275,12 +314,27 @@ static struct op_error *trim_journal(struct op_store *store)
 	return NULL;
 }
 
+static struct op_error *encode_after_gap(const struct op_store *store,
+					 const struct op_session *flush, struct op_buffer *out)
+{
+	OP_LOCAL(op_session) own = { 0 };
+	OP_VEC_EACH(row, &flush->ledger)
+		OP_TRY(op_session_add_to_ledger(&own, row));
+	OP_TRY(op_session_add_to_ledger(
+		&own, &(struct op_ledger_row){ { 0, OP_NONE, OP_LEDGER_GAPS }, 1 }));
+	struct op_session borrowed = *flush;
+	borrowed.ledger = own.ledger;
+	return op_store_encode(&borrowed, &store->held, out);
+}
+
 struct op_error *op_store_append(struct op_store *store, const struct op_session *flush)
 {
 	OP_TRY(op_store_attach(store));
 	OP_TRY(trim_journal(store));
 	OP_LOCAL(op_buffer) frame = { 0 };
-	OP_TRY(op_store_encode(flush, &store->held, &frame));
+	const bool with_gap = store->owes_gap && flush->spans.count;
+	OP_TRY(with_gap ? encode_after_gap(store, flush, &frame)
+			: op_store_encode(flush, &store->held, &frame));
 
 	const struct op_directory dir = op_store_directory(store);
 	struct op_error *err =
@@ -292,6 +346,8 @@ struct op_error *op_store_append(struct op_store *store, const struct op_session
 	}
 	store->journal_end += frame.size;
 	op_store_note_saved(&store->held, flush);
+	if (with_gap)
+		note_gap_stored(store);
 	return NULL;
 }
 
@@ -313,7 +369,7 @@ struct op_error *op_store_checkpoint(struct op_store *store)
 {
 	OP_TRY(op_store_attach(store));
 	OP_TRY(trim_journal(store));
-	if (store->journal_end || is_over_budget(store)) {
+	if (store->journal_end || store->owes_gap || is_over_budget(store)) {
 		OP_LOCAL(op_union) all = { 0 };
 		OP_TRY(op_store_survey(store, &all));
 		OP_TRY(commit_own(store, &all));

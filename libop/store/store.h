@@ -29,6 +29,13 @@ OP_DEFINE_SCOPED(op_store)
 OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
 					       const struct op_session *flush);
 
+/* Says whether the caller has, or is taking, samples that it has not appended. If it ends while it
+ * has, readers and the next writer find a gap. A disk that refuses this goes without. */
+void op_store_expect_more(struct op_store *store, bool more);
+
+/* Whether the last writer ended with samples unwritten. The next flush records that as a gap. */
+bool op_store_owes_gap(const struct op_store *store);
+
 /* Whether the journal has outgrown the sample files, or the session its budget. */
 bool op_store_wants_checkpoint(const struct op_store *store);
 

@@ -15,6 +15,10 @@ struct op_store {
 	uint64_t journal_end; /* what is beyond it was never acknowledged */
 	uint64_t files_bytes;
 	struct op_places held; /* symbols and contents that were written to this journal */
+
+	bool surveyed; /* since it was locked: from then on, a mark or a torn frame is our own */
+	bool owes_gap; /* the last writer was cut off, and the ledger does not say so yet */
+	bool expects_more, marked;
 };
 
 /* Takes the lock, and neither reads nor changes what is in the directory. */

@@ -29,6 +29,8 @@ static const struct op_ledger_entry known[] = {
 	{ OP_LEDGER_GAPS, "gaps", "gaps in the recording", "the recorder's log says why", 0 },
 	{ OP_LEDGER_LOST_TRACKING, "lost_tracking", "records of processes and mappings lost",
 	  SLOW_DOWN, 0 },
+	{ OP_LEDGER_UNFINISHED, "unfinished", "recordings that had not ended when they were copied",
+	  NULL, 0 },
 	{ OP_LEDGER_BURST_BRANCHES, "burst_branches", "taken branches found", NULL, 0 },
 	{ OP_LEDGER_BURST_COST_NS, "burst_cost_ns", "CPU time spent on bursts", NULL, 0 },
 	{ OP_LEDGER_BURST_TARGET_NS, "burst_target_ns", "CPU time of the programs", NULL, 0 },

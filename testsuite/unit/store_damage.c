@@ -96,7 +96,7 @@ START_TEST(a_damaged_manifest_is_recovered_from_the_other_files)
 }
 END_TEST
 
-START_TEST(a_torn_tail_is_silent_but_damage_to_the_journal_is_named)
+START_TEST(a_cut_or_damaged_journal_is_named)
 {
 	size_t ends[3];
 	OP_AUTO_FREE char *path = strdup(scratch("s/journal.1"));
@@ -110,19 +110,99 @@ START_TEST(a_torn_tail_is_silent_but_damage_to_the_journal_is_named)
 	for (size_t at = 0; at < bytes.size; at += 23) {
 		const size_t frame = (size_t)(at >= ends[0]) + (at >= ends[1]);
 		spoil(path, &bytes, at, true);
-		ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 0), frame * SAMPLES);
-		if (at >= ends[1] + 12 && at < ends[1] + 16)
-			continue; /* a last frame that claims to be longer looks torn */
+		/* A gap belongs to a span, and a cut between two frames leaves no trace. */
+		const bool inside = at && at != ends[0] && at != ends[1];
+		ck_assert_uint_eq(
+			read_damaged(inside ? path : NULL, OP_LEDGER_GAPS, inside && frame),
+			frame * SAMPLES);
 		spoil(path, &bytes, at, false);
 		ck_assert_uint_eq(read_damaged(path, OP_LEDGER_GAPS, 1), 2 * SAMPLES);
 	}
 	save(path, &bytes, bytes.size);
 	ck_assert_int_eq(truncate(path, (off_t)bytes.size + 500), 0);
-	ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 0), 3 * SAMPLES);
+	ck_assert_uint_eq(read_damaged(path, OP_LEDGER_GAPS, 1), 3 * SAMPLES);
 
 	spoil(path, &bytes, ends[0] + 30, false);
 	write_session(scratch("s"), small(3), 4, false);
 	ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 1), 3 * SAMPLES);
+}
+END_TEST
+
+static struct op_store *start_recording(const char *name)
+{
+	struct op_store *store = NULL;
+	ck_ok(op_store_open(scratch(name), &no_limit, &store));
+	op_store_expect_more(store, true);
+	return store;
+}
+
+START_TEST(a_torn_frame_is_no_gap_while_it_is_being_written)
+{
+	struct op_store *store = start_recording("s");
+	append_flushes(store, small(0), 2);
+	op_store_expect_more(store, false);
+	ck_assert_int_eq(
+		truncate(scratch("s/journal.1"), (off_t)op_store_disk_bytes(scratch("s")) - 200),
+		0);
+	ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 0), SAMPLES);
+	op_store_free(store);
+	ck_assert_uint_eq(read_damaged("journal.1", OP_LEDGER_GAPS, 1), SAMPLES);
+	write_session(scratch("s"), small(2), 3, false);
+	ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 1), 2 * SAMPLES);
+}
+END_TEST
+
+START_TEST(a_writer_that_is_cut_off_leaves_one_gap)
+{
+	op_store_free(start_recording("s"));
+	read_damaged("was killed", OP_LEDGER_RECEIVED, 0);
+	write_session(scratch("s"), small(0), 0, true); /* it has no span to put the gap in */
+	write_session(scratch("s"), small(0), 2, false);
+	read_damaged(NULL, OP_LEDGER_GAPS, 1);
+
+	struct op_store *store = start_recording("s");
+	append_flushes(store, small(2), 3);
+	ck_ok(op_store_checkpoint(store));
+	read_damaged(NULL, OP_LEDGER_GAPS, 1);
+	op_store_free(store);
+	read_damaged("was killed", OP_LEDGER_GAPS, 2);
+
+	/* Copying, importing and saving all keep it. */
+	ck_assert_int_eq(rename(scratch("s"), scratch("killed")), 0);
+	ck_ok(op_store_copy(scratch("killed"), scratch("s")));
+	read_damaged("was killed", OP_LEDGER_GAPS, 2);
+	ck_ok(op_store_discard(scratch("s")));
+	ck_assert_int_ne(access(scratch("s"), F_OK), 0);
+
+	OP_SCOPED(op_import) import = NULL;
+	OP_LOCAL(op_strings) warnings = { 0 };
+	ck_ok(op_import_begin(scratch("s"), &no_limit, &import));
+	ck_ok(op_import_add_session(import, scratch("killed")));
+	ck_ok(op_import_commit(import, &(struct op_import_result){ 0 }, &warnings));
+	op_import_free(OP_MOVE(import));
+	read_damaged(NULL, OP_LEDGER_GAPS, 2);
+	ck_ok(op_store_discard(scratch("s")));
+
+	ck_ok(op_store_save_as(scratch("killed"), scratch("s")));
+	ck_assert_uint_eq(read_damaged(NULL, OP_LEDGER_GAPS, 2), 3 * SAMPLES);
+}
+END_TEST
+
+START_TEST(a_copy_of_a_live_session_has_no_gap)
+{
+	OP_SCOPED(op_store) store = start_recording("live");
+	append_flushes(store, small(0), 2);
+	ck_ok(op_store_copy(scratch("live"), scratch("s")));
+	OP_LOCAL(op_buffer) mark = { 0 };
+	load(scratch("live/" OP_MARK_NAME), &mark);
+	save(scratch("s/" OP_MARK_NAME), &mark, mark.size); /* as cp or tar would */
+	read_damaged(NULL, OP_LEDGER_GAPS, 0);
+	read_damaged(NULL, OP_LEDGER_UNFINISHED, 1);
+
+	/* Until another recorder goes on with it, as after a boot that renumbers the disks. */
+	write_session(scratch("s"), small(2), 3, false);
+	read_damaged(NULL, OP_LEDGER_GAPS, 1);
+	read_damaged(NULL, OP_LEDGER_UNFINISHED, 0);
 }
 END_TEST
 
@@ -282,8 +362,9 @@ START_TEST(the_first_version_of_the_format_still_reads)
 END_TEST
 
 UNIT_TESTS(a_damaged_sample_file_costs_only_its_own_samples, damaged_stacks_cost_no_samples,
-	   a_damaged_manifest_is_recovered_from_the_other_files,
-	   a_torn_tail_is_silent_but_damage_to_the_journal_is_named,
+	   a_damaged_manifest_is_recovered_from_the_other_files, a_cut_or_damaged_journal_is_named,
+	   a_torn_frame_is_no_gap_while_it_is_being_written,
+	   a_writer_that_is_cut_off_leaves_one_gap, a_copy_of_a_live_session_has_no_gap,
 	   a_newer_version_or_a_chunk_that_must_be_understood_is_refused,
 	   optional_chunks_and_fields_are_read_past_and_never_rewritten,
 	   the_trees_of_old_oprofile_are_refused_by_name,

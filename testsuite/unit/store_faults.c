@@ -12,6 +12,22 @@ static struct flush small(uint64_t sequence)
 	return (struct flush){ .sequence = sequence, .seconds = 20, .samples = 20 };
 }
 
+/* Set where a crash may have torn the last frame; then also whether it has. */
+static bool may_be_torn, was_torn;
+
+/* A torn frame is named until a writer has been there, and is one gap for good. */
+static size_t take_out_gap(struct op_session *session, const struct op_strings *warnings)
+{
+	const bool named = warnings->count && strstr(warnings->items[0], "ends inside a flush");
+	was_torn |= named;
+	ck_assert_uint_eq(op_session_ledger_total(session, OP_LEDGER_GAPS),
+			  was_torn && session->spans.count);
+	OP_VEC_EACH(row, &session->ledger)
+		if (row->key.item == OP_LEDGER_GAPS)
+			row->value = 0;
+	return named;
+}
+
 /* How many flushes the session holds, which must be the first so many, each once. */
 static uint64_t flushes_in(const char *path)
 {
@@ -21,7 +37,9 @@ static uint64_t flushes_in(const char *path)
 	if (err && err->errnum == ENOENT)
 		op_error_free(OP_MOVE(err));
 	ck_ok(err);
-	ck_assert_msg(!warnings.count, "warning: %s", warnings.count ? warnings.items[0] : "");
+	const size_t expected = may_be_torn ? take_out_gap(&session, &warnings) : 0;
+	ck_assert_msg(warnings.count == expected, "warning: %s",
+		      warnings.count ? warnings.items[0] : "");
 	const uint64_t count = check_accounts(&session) / small(0).samples;
 	ck_assert_uint_eq(fingerprint(&session), fingerprint_of_flushes(small(0), count));
 	return count;
@@ -144,6 +162,8 @@ START_TEST(a_crash_at_any_call_leaves_all_that_was_acknowledged)
 			_exit(0);
 		}
 		ck_assert_int_gt(pread(report_fd, &acknowledged, sizeof acknowledged, 0), 0);
+		may_be_torn = true;
+		was_torn = false;
 		const uint64_t held = flushes_in(path);
 		ck_assert_uint_ge(held, acknowledged);
 
