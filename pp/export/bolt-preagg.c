@@ -53,8 +53,6 @@ static void put_record(const struct op_conversion *conversion, const struct op_t
 	const bool returns = is_return(execution, key);
 	if (key->run_end == OP_OUTSIDE) {
 		put_branch(key->from, key->to, trace, out);
-	} else if (!execution->from_branches) {
-		put_run('F', trace, out);
 	} else if (conversion->settings->bolt_version < FIRST_WITH_TRACES) {
 		const bool within = op_execution_routine(execution, key->from) ==
 				    op_execution_routine(execution, key->to);
@@ -69,29 +67,6 @@ static void put_record(const struct op_conversion *conversion, const struct op_t
 	}
 }
 
-/* An estimate knows no indirect calls, so entries that no direct one explains come from outside. */
-static struct op_error *put_other_entries(const struct op_execution *execution,
-					  struct op_buffer *out)
-{
-	OP_AUTO_FREE uint64_t *called = calloc(execution->routines.count, sizeof *called);
-	if (!called)
-		return op_error_no_memory();
-	OP_VEC_EACH(trace, &execution->traces) {
-		const struct op_routine *callee =
-			op_table_find(&execution->routines, &trace->key.to);
-		if (callee && trace->key.run_end == OP_OUTSIDE)
-			called[op_table_id(&execution->routines, callee)] += trace->count;
-	}
-	OP_VEC_EACH(routine, &execution->routines) {
-		const uint64_t known = called[op_table_id(&execution->routines, routine)];
-		const uint64_t entries = OP_MAX(routine->entries, routine->evidence > 0);
-		if (entries > known)
-			put_branch(OP_OUTSIDE, routine->key,
-				   &(struct op_trace){ .count = entries - known }, out);
-	}
-	return NULL;
-}
-
 static struct op_error *write_preagg(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
@@ -104,7 +79,13 @@ static struct op_error *write_preagg(struct op_conversion *conversion, struct op
 	conversion->kind = "pre-aggregated BOLT profile";
 	OP_VEC_EACH(trace, &execution->traces)
 		put_record(conversion, trace, out);
-	return execution->from_branches ? NULL : put_other_entries(execution, out);
+	OP_VEC_EACH(edge, &execution->edges) {
+		if (edge->key.run_end == OP_OUTSIDE)
+			put_branch(edge->key.from, edge->key.to, edge, out);
+		else
+			put_run('F', edge, out);
+	}
+	return NULL;
 }
 
 const struct op_format op_format_bolt_preagg = {

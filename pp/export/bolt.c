@@ -35,6 +35,12 @@ static struct op_error *check_binary(const struct op_conversion *conversion)
 	return NULL;
 }
 
+/* BOLT's result must not land on the profile, which may have any name and does not exist yet. */
+static const char *result_suffix(const struct op_conversion *conversion)
+{
+	return op_text_ends_with(conversion->output_path, ".bolt") ? ".optimised" : ".bolt";
+}
+
 struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags)
 {
 	OP_TRY(check_binary(conversion));
@@ -56,7 +62,7 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 	struct op_buffer *next = &conversion->next;
 	op_command_word(next, "llvm-bolt ", conversion->path);
 	op_command_word(next, " -o ", conversion->path);
-	op_buffer_printf(next, ".bolt%s", flags);
+	op_buffer_printf(next, "%s%s", result_suffix(conversion), flags);
 	op_command_word(next, " -data ", conversion->output_path);
 	op_buffer_printf(next,
 			 " -reorder-blocks=ext-tsp%s -split-functions -split-all-cold -split-eh "
@@ -83,10 +89,16 @@ static void put_name(const struct op_conversion *conversion, const struct op_sym
 		op_buffer_printf(out, "/%" PRIu32, number);
 }
 
-static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+static const struct op_symbol *nameable_at(const struct op_conversion *conversion, uint64_t vaddr)
 {
 	const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, vaddr);
-	if (!symbol || !is_nameable(symbol)) {
+	return symbol && is_nameable(symbol) ? symbol : NULL;
+}
+
+static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+{
+	const struct op_symbol *symbol = nameable_at(conversion, vaddr);
+	if (!symbol) {
 		op_buffer_printf(out, "0 [unknown] 0 ");
 		return;
 	}
@@ -147,7 +159,8 @@ static struct op_error *note(struct edges *edges, struct junction news)
 
 static void put_edge(struct edges *edges, const struct op_trace *edge)
 {
-	if (!edge->count)
+	if (!edge->count || (!nameable_at(edges->conversion, edge->key.from) &&
+			     !nameable_at(edges->conversion, edge->key.to)))
 		return;
 	put_place(edges->conversion, edge->key.from, edges->out);
 	put_place(edges->conversion, edge->key.to, edges->out);
@@ -221,12 +234,23 @@ static void put_fall_throughs(struct edges *edges, const struct op_routine *rout
 	for (size_t at = 0; at + 1 < routine->listing.instructions.count; at++) {
 		const struct op_instruction *last = &routine->listing.instructions.items[at];
 		const struct junction next = junction_at(edges, op_instruction_end(last));
-		if (!op_instruction_goes_on(last) || !(last->conditional || next.jumped_to))
+		if (routine->estimated[at] || !op_instruction_goes_on(last) ||
+		    !(last->conditional || next.jumped_to))
 			continue;
 		struct op_trace edge = { .key = { last->vaddr, op_instruction_end(last), 0 } };
 		edge.count = routine->counts[at] - junction_at(edges, last->vaddr).runs_ended;
 		if (last->flow == OP_FLOW_CALL)
 			edge.count += next.returns;
+		put_edge(edges, &edge);
+	}
+}
+
+static void put_estimated_edges(struct edges *edges)
+{
+	OP_VEC_EACH(estimated, &edges->conversion->execution->edges) {
+		struct op_trace edge = *estimated;
+		if (edge.key.run_end != OP_OUTSIDE)
+			edge.key = (struct op_trace_key){ edge.key.to, edge.key.run_end, 0 };
 		put_edge(edges, &edge);
 	}
 }
@@ -252,6 +276,7 @@ static struct op_error *write_fdata(struct op_conversion *conversion, struct op_
 		OP_TRY(note_targets(&edges, &routine->listing));
 		put_fall_throughs(&edges, routine);
 	}
+	put_estimated_edges(&edges);
 	return NULL;
 }
 

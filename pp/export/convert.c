@@ -1,6 +1,7 @@
 #include "pp/export/convert.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "pp/output/whole.h"
 
@@ -47,32 +48,15 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 		OP_TRY(op_strings_addf(
 			lines, "  left out all or part of %.0f record%s that the code rules out",
 			execution->contradicted, plural(execution->contradicted)));
-	if (evidence->lone_samples)
-		OP_TRY(op_strings_addf(
-			lines, "  left out %" PRIu64 " sample%s of recordings without branches",
-			evidence->lone_samples, plural((double)evidence->lone_samples)));
+	const struct op_gaps *gaps = &execution->gaps;
+	if (gaps->routines)
+		OP_TRY(op_strings_addf(lines,
+				       "  no record reaches %.1f%% of its time, in %zu function%s: "
+				       "that is estimated from %.0f sample%s",
+				       100 * gaps->filled / gaps->samples, gaps->routines,
+				       plural((double)gaps->routines), gaps->filled,
+				       plural(round(gaps->filled))));
 	return NULL;
-}
-
-/* The records of a burst repeat its loop, so Good and Turing's rule, which needs independent draws,
- * finds too little missing. The samples that fell where no record leads are a direct measure. */
-static double share_missed_by_branches(const struct op_execution *execution,
-				       const struct op_evidence *evidence)
-{
-	double all = 0;
-	double missed = 0;
-	OP_VEC_EACH(hit, &evidence->hits) {
-		const struct op_symbol *symbol = op_binary_symbol_at(execution->binary, hit->key);
-		if (!symbol || symbol->plt)
-			continue;
-		const struct op_routine *routine = op_execution_routine(execution, hit->key);
-		const struct op_instruction *at = op_execution_instruction(execution, hit->key);
-		all += hit->weight;
-		if (!routine ||
-		    (at && !routine->counts[op_listing_position(&routine->listing, at)]))
-			missed += hit->weight;
-	}
-	return all > 0 ? missed / all : 0;
 }
 
 static struct op_error *say_how_far_to_trust(const struct op_conversion *conversion,
@@ -81,8 +65,10 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 {
 	const struct op_execution *execution = conversion->execution;
 	double unseen = execution->seen_once / execution->used;
-	if (execution->from_branches)
-		unseen = OP_MAX(unseen, share_missed_by_branches(execution, evidence));
+	/* A burst repeats its loop, so its records are not the independent draws that the rule
+	 * needs. */
+	if (execution->gaps.samples > 0)
+		unseen = OP_MAX(unseen, execution->gaps.alone / execution->gaps.samples);
 	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
 	if (execution->used < fewest)
 		OP_TRY(op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
@@ -144,7 +130,8 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 	OP_TRY(evidence->traces.count ? op_execution_count(execution, evidence)
 				      : op_execution_estimate(execution, evidence, estimate));
 	if (execution->used > 0)
-		return NULL;
+		return execution->from_branches ? op_execution_fill_gaps(execution, evidence)
+						: NULL;
 	if (execution->contradicted > 0)
 		return op_error_suggest(op_error_new("its code rules out every branch record"),
 					"use --addresses");

@@ -1,5 +1,5 @@
 /* Counts from samples of addresses, which measure time: a block's samples are its count times what
- * it costs to run once. */
+ * it costs to run once. Beside branch records, only the blocks that those miss are estimated. */
 #include <math.h>
 
 #include "pp/export/balance.h"
@@ -12,13 +12,19 @@ static const double SCALE = 100;
 static const double BLOCK_COST = 1;
 static const double CALL_COST = 2;
 
+/* In samples an instruction. Balancing gives every block some flow; in a function that has records,
+ * a block with neither a record nor a sample stays cold unless it gets this much. */
+static const double LEAST_AGAINST_RECORDS = 0.03;
+
 struct estimator {
 	struct op_execution *execution;
 	struct op_routine *routine;
+	double scale;
 	double *samples; /* by position */
 	struct op_graph graph;
 	struct op_block_load *loads;
 	double *flows;
+	bool *filled; /* by block: its count is the estimate */
 };
 
 static void estimator_release(struct estimator *estimator)
@@ -27,6 +33,7 @@ static void estimator_release(struct estimator *estimator)
 	free(estimator->samples);
 	free(estimator->loads);
 	free(estimator->flows);
+	free(estimator->filled);
 }
 
 static uint64_t whole(double count)
@@ -40,6 +47,11 @@ static const struct op_instruction *instruction_at(const struct estimator *estim
 	return &estimator->routine->listing.instructions.items[at];
 }
 
+static double cost_of(const struct op_instruction *instruction)
+{
+	return instruction->flow == OP_FLOW_CALL ? 1 + CALL_COST : 1;
+}
+
 static void weigh_blocks(struct estimator *estimator)
 {
 	for (size_t id = OP_GRAPH_FIRST_BLOCK; id < estimator->graph.blocks.count; id++) {
@@ -48,38 +60,77 @@ static void weigh_blocks(struct estimator *estimator)
 		load->cost = BLOCK_COST;
 		for (uint32_t at = block->first; at < block->end; at++) {
 			load->samples += estimator->samples[at];
-			load->cost += 1;
-			if (instruction_at(estimator, at)->flow == OP_FLOW_CALL)
-				load->cost += CALL_COST;
+			load->cost += cost_of(instruction_at(estimator, at));
 		}
 		load->count = load->samples / load->cost;
-		if (whole(load->samples) == 1)
-			estimator->execution->seen_once += load->samples;
 	}
 }
 
+static bool has_record(const struct estimator *estimator, const struct op_block *block)
+{
+	for (uint32_t at = block->first; at < block->end; at++)
+		if (estimator->routine->counts[at])
+			return true;
+	return false;
+}
+
+/* Says whether there is anything to estimate. */
+static bool tally_samples(struct estimator *estimator)
+{
+	struct op_execution *execution = estimator->execution;
+	double samples = 0;
+	double alone = 0;
+	for (size_t id = OP_GRAPH_FIRST_BLOCK; id < estimator->graph.blocks.count; id++) {
+		const double own = estimator->loads[id].samples;
+		if (has_record(estimator, &estimator->graph.blocks.items[id]))
+			continue;
+		samples += own;
+		alone += whole(own) == 1 ? own : 0;
+	}
+	estimator->routine->evidence += samples;
+	if (execution->from_branches) {
+		execution->gaps.filled += samples;
+		execution->gaps.alone += alone;
+		execution->gaps.routines += samples > 0;
+	} else {
+		execution->used += samples;
+		execution->seen_once += alone;
+	}
+	return samples > 0;
+}
+
+/* A burst starts with a branch, so one can be recorded although its block is not. */
 static struct op_error *add_branch(struct op_execution *execution, uint64_t from, uint64_t to,
 				   uint64_t count)
 {
-	return op_execution_add_trace(
-		execution, (struct op_trace){ .key = { from, to, OP_OUTSIDE }, .count = count });
+	if (op_execution_has_branch(execution, from, to))
+		return NULL;
+	return op_execution_add_edge(execution, (struct op_trace_key){ from, to, OP_OUTSIDE },
+				     count);
 }
 
-static struct op_error *set_counts(struct estimator *estimator)
+static struct op_error *set_counts(struct estimator *estimator, double least)
 {
+	struct op_routine *routine = estimator->routine;
 	for (size_t id = OP_GRAPH_FIRST_BLOCK; id < estimator->graph.blocks.count; id++) {
 		const struct op_block *block = &estimator->graph.blocks.items[id];
 		const struct op_block_load *load = &estimator->loads[id];
-		const uint64_t count = OP_MAX(whole(load->count * SCALE), load->samples > 0);
+		const bool sampled = load->samples > 0;
+		if (has_record(estimator, block) || (!sampled && load->count < least))
+			continue;
+		estimator->filled[id] = true;
+		const uint64_t count = OP_MAX(whole(load->count * estimator->scale), sampled);
 		for (uint32_t at = block->first; at < block->end; at++) {
 			const struct op_instruction *call = instruction_at(estimator, at);
-			estimator->routine->counts[at] = count;
+			routine->counts[at] = count;
+			routine->estimated[at] = true;
 			if (call->flow == OP_FLOW_CALL && call->direct)
 				OP_TRY(add_branch(estimator->execution, call->vaddr, call->target,
 						  count));
 		}
 	}
-	estimator->routine->entries = estimator->routine->counts[0];
+	if (routine->estimated[0])
+		routine->entries = routine->counts[0];
 	return NULL;
 }
 
@@ -96,16 +147,25 @@ static struct op_error *add_unknown_jump(struct estimator *estimator, uint64_t f
 		const struct op_edge *edge = &estimator->graph.edges.items[id];
 		if (edge->from == OP_GRAPH_UNKNOWN && edge->to != OP_GRAPH_OUTSIDE)
 			OP_TRY(add_branch(estimator->execution, from, start_of(estimator, edge->to),
-					  whole(estimator->flows[id] * share * SCALE)));
+					  whole(estimator->flows[id] * share * estimator->scale)));
 	}
 	return NULL;
+}
+
+static bool stays_cold(const struct estimator *estimator, uint32_t id)
+{
+	return id >= OP_GRAPH_FIRST_BLOCK && !estimator->filled[id] &&
+	       !has_record(estimator, &estimator->graph.blocks.items[id]);
 }
 
 static struct op_error *add_edge(struct estimator *estimator, const struct op_edge *edge,
 				 double flow)
 {
 	struct op_execution *execution = estimator->execution;
-	const uint64_t count = whole(flow * SCALE);
+	if ((!estimator->filled[edge->from] && !estimator->filled[edge->to]) ||
+	    stays_cold(estimator, edge->from) || stays_cold(estimator, edge->to))
+		return NULL;
+	const uint64_t count = whole(flow * estimator->scale);
 	if (edge->from == OP_GRAPH_OUTSIDE && edge->to == OP_GRAPH_FIRST_BLOCK)
 		estimator->routine->entries = count;
 	if (edge->from < OP_GRAPH_FIRST_BLOCK || !count)
@@ -113,8 +173,10 @@ static struct op_error *add_edge(struct estimator *estimator, const struct op_ed
 
 	const struct op_instruction *last =
 		instruction_at(estimator, estimator->graph.blocks.items[edge->from].exit);
+	/* Among branch records, one wrong guess would make BOLT drop the whole function. */
 	if (edge->to == OP_GRAPH_UNKNOWN)
-		return add_unknown_jump(estimator, last->vaddr, flow);
+		return execution->from_branches ? NULL
+						: add_unknown_jump(estimator, last->vaddr, flow);
 	if (edge->to == OP_GRAPH_OUTSIDE)
 		return edge->taken && last->direct
 			       ? add_branch(execution, last->vaddr, last->target, count)
@@ -122,9 +184,8 @@ static struct op_error *add_edge(struct estimator *estimator, const struct op_ed
 	const uint64_t to = start_of(estimator, edge->to);
 	if (edge->taken)
 		return add_branch(execution, last->vaddr, to, count);
-	return op_execution_add_trace(
-		execution,
-		(struct op_trace){ .key = { last->vaddr, last->vaddr, to }, .count = count });
+	return op_execution_add_edge(execution,
+				     (struct op_trace_key){ OP_OUTSIDE, last->vaddr, to }, count);
 }
 
 static struct op_error *estimate_routine(struct estimator *estimator)
@@ -135,9 +196,13 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 	OP_TRY(op_graph_build(estimator->execution->binary, &routine->listing, &estimator->graph));
 	estimator->loads = calloc(graph->blocks.count, sizeof *estimator->loads);
 	estimator->flows = calloc(graph->edges.count + 1, sizeof *estimator->flows);
-	if (!estimator->loads || !estimator->flows)
+	estimator->filled = calloc(graph->blocks.count, sizeof *estimator->filled);
+	if (!estimator->loads || !estimator->flows || !estimator->filled)
 		return op_error_no_memory();
 	weigh_blocks(estimator);
+	const bool has_records = routine->evidence > 0;
+	if (!tally_samples(estimator))
+		return NULL;
 
 	if (estimate == OP_ESTIMATE_MAXIMUM || estimate == OP_ESTIMATE_SUM) {
 		for (size_t at = 0; at < routine->listing.instructions.count; at++)
@@ -147,29 +212,67 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 	}
 	if (estimate == OP_ESTIMATE_FLOW)
 		OP_TRY(op_graph_balance(graph, estimator->loads, estimator->flows));
-	OP_TRY(set_counts(estimator));
+	OP_TRY(set_counts(estimator, has_records ? LEAST_AGAINST_RECORDS : 0));
 	for (size_t id = 0; estimate == OP_ESTIMATE_FLOW && id < graph->edges.count; id++)
 		OP_TRY(add_edge(estimator, &graph->edges.items[id], estimator->flows[id]));
 	return NULL;
 }
 
 static struct op_error *sample_routine(struct op_execution *execution, struct op_routine *routine,
-				       const struct op_evidence *evidence)
+				       const struct op_evidence *evidence, double scale)
 {
-	OP_LOCAL(estimator) estimator = { .execution = execution, .routine = routine };
+	OP_LOCAL(estimator) estimator = { .execution = execution,
+					  .routine = routine,
+					  .scale = scale };
 	const struct op_listing *listing = &routine->listing;
 	estimator.samples = calloc(listing->instructions.count + 1, sizeof *estimator.samples);
 	if (!estimator.samples)
 		return op_error_no_memory();
+	bool unexplained = false;
 	OP_VEC_EACH(instruction, &listing->instructions) {
 		const struct op_hit *hit = op_table_find(&evidence->hits, &instruction->vaddr);
 		if (!hit || instruction->flow == OP_FLOW_DATA)
 			continue;
-		estimator.samples[op_listing_position(listing, instruction)] = hit->weight;
-		routine->evidence += hit->weight;
+		const uint32_t at = op_listing_position(listing, instruction);
+		estimator.samples[at] = hit->weight;
+		unexplained |= !routine->counts[at];
 	}
-	execution->used += routine->evidence;
-	return routine->evidence > 0 ? estimate_routine(&estimator) : NULL;
+	return unexplained ? estimate_routine(&estimator) : NULL;
+}
+
+/* An estimate knows no indirect calls, so entries that no direct one explains come from outside. */
+static struct op_error *add_other_entries(struct op_execution *execution)
+{
+	OP_AUTO_FREE uint64_t *called = calloc(execution->routines.count + 1, sizeof *called);
+	if (!called)
+		return op_error_no_memory();
+	OP_VEC_EACH(edge, &execution->edges) {
+		const struct op_routine *callee =
+			op_table_find(&execution->routines, &edge->key.to);
+		if (callee && edge->key.run_end == OP_OUTSIDE)
+			called[op_table_id(&execution->routines, callee)] += edge->count;
+	}
+	OP_VEC_EACH(routine, &execution->routines) {
+		const uint64_t known = called[op_table_id(&execution->routines, routine)];
+		const uint64_t entries = OP_MAX(routine->entries, 1);
+		if (routine->estimated[0] && entries > known)
+			OP_TRY(add_branch(execution, OP_OUTSIDE, routine->key, entries - known));
+	}
+	return NULL;
+}
+
+static struct op_error *sample_routines(struct op_execution *execution,
+					const struct op_evidence *evidence, double scale)
+{
+	OP_VEC_EACH(hit, &evidence->hits)
+		OP_TRY(op_execution_decode(execution, hit->key));
+	op_execution_sort(execution);
+	OP_VEC_EACH(routine, &execution->routines)
+		if (!execution->from_branches || !routine->symbol->plt)
+			OP_TRY(sample_routine(execution, routine, evidence, scale));
+	OP_TRY(add_other_entries(execution));
+	op_execution_sort(execution);
+	return NULL;
 }
 
 struct op_error *op_execution_estimate(struct op_execution *execution,
@@ -177,11 +280,61 @@ struct op_error *op_execution_estimate(struct op_execution *execution,
 				       enum op_estimate estimate)
 {
 	execution->estimate = estimate;
-	OP_VEC_EACH(hit, &evidence->hits)
-		OP_TRY(op_execution_decode(execution, hit->key));
-	op_execution_sort(execution);
-	OP_VEC_EACH(routine, &execution->routines)
-		OP_TRY(sample_routine(execution, routine, evidence));
-	op_execution_sort(execution);
-	return NULL;
+	return sample_routines(execution, evidence, SCALE);
+}
+
+static void multiply_records(struct op_execution *execution, uint64_t factor)
+{
+	OP_VEC_EACH(trace, &execution->traces) {
+		trace->count *= factor;
+		trace->mispredicted *= factor;
+	}
+	OP_VEC_EACH(routine, &execution->routines) {
+		routine->entries *= factor;
+		for (size_t at = 0; at < routine->listing.instructions.count; at++)
+			routine->counts[at] *= factor;
+	}
+}
+
+static double cost_recorded(const struct op_execution *execution)
+{
+	double sum = 0;
+	OP_VEC_EACH(routine, &execution->routines) {
+		OP_VEC_EACH(instruction, &routine->listing.instructions) {
+			const uint32_t at = op_listing_position(&routine->listing, instruction);
+			const bool leaves = instruction->flow == OP_FLOW_JUMP ||
+					    instruction->flow == OP_FLOW_RETURN;
+			sum += (double)routine->counts[at] *
+			       (cost_of(instruction) + (leaves ? BLOCK_COST : 0));
+		}
+	}
+	return sum;
+}
+
+/* The code that both sources saw says how many recorded instructions a sample is worth. */
+struct op_error *op_execution_fill_gaps(struct op_execution *execution,
+					const struct op_evidence *evidence)
+{
+	double covered = 0;
+	double missed = 0;
+	OP_VEC_EACH(hit, &evidence->hits) {
+		const struct op_symbol *symbol = op_binary_symbol_at(execution->binary, hit->key);
+		if (!symbol || symbol->plt)
+			continue;
+		const struct op_routine *routine = op_execution_routine(execution, hit->key);
+		const struct op_instruction *at = op_execution_instruction(execution, hit->key);
+		if (at && routine->counts[op_listing_position(&routine->listing, at)])
+			covered += hit->weight;
+		else
+			missed += hit->weight;
+	}
+	execution->gaps.samples = covered + missed;
+	if (missed <= 0)
+		return NULL;
+
+	const double worth = covered >= 1 ? cost_recorded(execution) / covered : SCALE;
+	const double factor = ceil(SCALE / worth);
+	multiply_records(execution, whole(factor));
+	execution->estimate = execution->decoder ? OP_ESTIMATE_FLOW : OP_ESTIMATE_BLOCK;
+	return sample_routines(execution, evidence, worth * factor);
 }

@@ -175,14 +175,6 @@ static struct op_error *gather_samples(struct gatherer *gatherer)
 	return NULL;
 }
 
-static bool has_offer(const struct gatherer *gatherer, uint32_t recording)
-{
-	OP_VEC_EACH(offer, &gatherer->offers)
-		if (offer->key.recording == recording)
-			return true;
-	return false;
-}
-
 static struct op_error *gather_spare_samples(struct gatherer *gatherer)
 {
 	const struct op_profile *profile = gatherer->profile;
@@ -191,8 +183,6 @@ static struct op_error *gather_spare_samples(struct gatherer *gatherer)
 			continue;
 		const struct offer source = { .key = key_of(profile, count->key.context) };
 		gatherer->evidence->spare_samples += count->tally.samples;
-		if (!has_offer(gatherer, source.key.recording))
-			gatherer->evidence->lone_samples += count->tally.samples;
 		if (merit(event_of(profile, &source)))
 			OP_TRY(add_hit(gatherer, count));
 	}

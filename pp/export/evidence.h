@@ -22,13 +22,12 @@ struct op_hit {
 	double weight; /* samples, each counted by its period where that varied */
 };
 
-/* All zeroes is an empty one. Where there are traces, the hits only test them. */
+/* All zeroes is an empty one. Where there are traces, the hits fill their gaps. */
 struct op_evidence {
 	OP_TABLE(struct op_trace) traces;
 	OP_TABLE(struct op_hit) hits;
 	uint64_t total;           /* branches or samples, with those that have no address */
-	uint64_t spare_samples;   /* not used, because there are branches; */
-	uint64_t lone_samples;    /* of those, the ones from recordings that have none */
+	uint64_t spare_samples;   /* those beside the branches */
 	struct op_strings events; /* the names of those that were used */
 	bool emulated;            /* some branches were found by running ahead */
 	bool follows_time;        /* every event counts time, cycles or instructions */

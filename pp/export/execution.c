@@ -5,9 +5,11 @@ void op_execution_release(struct op_execution *execution)
 	OP_VEC_EACH(routine, &execution->routines) {
 		op_listing_release(&routine->listing);
 		free(routine->counts);
+		free(routine->estimated);
 	}
 	op_table_release(&execution->routines);
 	op_table_release(&execution->traces);
+	op_table_release(&execution->edges);
 	op_decoder_free(execution->decoder);
 }
 
@@ -56,8 +58,10 @@ struct op_error *op_execution_decode(struct op_execution *execution, uint64_t va
 	OP_TRY(execution->decoder ? op_listing_of_symbol(execution->decoder, execution->binary,
 							 symbol, &routine->listing)
 				  : list_opaque_words(execution->binary, routine));
-	routine->counts = calloc(routine->listing.instructions.count + 1, sizeof *routine->counts);
-	return routine->counts ? NULL : op_error_no_memory();
+	const size_t places = routine->listing.instructions.count + 1;
+	routine->counts = calloc(places, sizeof *routine->counts);
+	routine->estimated = calloc(places, sizeof *routine->estimated);
+	return routine->counts && routine->estimated ? NULL : op_error_no_memory();
 }
 
 static int by_address(const void *a, const void *b)
@@ -65,13 +69,27 @@ static int by_address(const void *a, const void *b)
 	return OP_ORDER(((const struct op_routine *)a)->key, ((const struct op_routine *)b)->key);
 }
 
+static int by_branch(const void *left, const void *right)
+{
+	const struct op_trace_key *a = left;
+	const struct op_trace_key *b = right;
+	return a->from != b->from ? OP_ORDER(a->from, b->from) : OP_ORDER(a->to, b->to);
+}
+
 static int by_addresses(const void *left, const void *right)
 {
 	const struct op_trace_key *a = left;
 	const struct op_trace_key *b = right;
-	if (a->from != b->from)
-		return OP_ORDER(a->from, b->from);
-	return a->to != b->to ? OP_ORDER(a->to, b->to) : OP_ORDER(a->run_end, b->run_end);
+	const int order = by_branch(a, b);
+	return order ? order : OP_ORDER(a->run_end, b->run_end);
+}
+
+bool op_execution_has_branch(const struct op_execution *execution, uint64_t from, uint64_t to)
+{
+	const struct op_trace_key key = { .from = from, .to = to };
+	return execution->traces.count &&
+	       bsearch(&key, execution->traces.items, execution->traces.count,
+		       sizeof *execution->traces.items, by_branch);
 }
 
 void op_execution_sort(struct op_execution *execution)
@@ -80,6 +98,8 @@ void op_execution_sort(struct op_execution *execution)
 	op_table_reindex(&execution->routines);
 	op_vec_sort(&execution->traces, by_addresses);
 	op_table_reindex(&execution->traces);
+	op_vec_sort(&execution->edges, by_addresses);
+	op_table_reindex(&execution->edges);
 }
 
 struct op_error *op_execution_add_trace(struct op_execution *execution, struct op_trace trace)
@@ -91,5 +111,17 @@ struct op_error *op_execution_add_trace(struct op_execution *execution, struct o
 		return op_error_no_memory();
 	row->count += trace.count;
 	row->mispredicted += trace.mispredicted;
+	return NULL;
+}
+
+struct op_error *op_execution_add_edge(struct op_execution *execution, struct op_trace_key key,
+				       uint64_t count)
+{
+	if (!count)
+		return NULL;
+	struct op_trace *row = op_table_put(&execution->edges, &key);
+	if (!row)
+		return op_error_no_memory();
+	row->count += count;
 	return NULL;
 }

@@ -1,5 +1,6 @@
 /* How often each instruction of a binary ran, in proportion: what every optimiser's format is
- * written from. It is counted from branch records, or estimated from samples of addresses. */
+ * written from. It is counted from branch records, and estimated from samples of addresses
+ * wherever those do not reach. */
 #pragma once
 
 #include "pp/code/listing.h"
@@ -19,6 +20,7 @@ struct op_routine {
 	const struct op_symbol *symbol;
 	struct op_listing listing;
 	uint64_t *counts; /* by position in the listing */
+	bool *estimated;  /* likewise: no branch record covers it */
 	uint64_t entries;
 	double evidence; /* the samples, or the runs, that fell in it */
 };
@@ -32,14 +34,25 @@ struct op_execution {
 	OP_TABLE(struct op_routine) routines; /* by address, once counted */
 
 	/* Only what the code can have done: `from` is OP_OUTSIDE or a branch that can reach `to`,
-	 * and a run lies in one routine. An estimate gives branches, and fall-throughs with from ==
-	 * to. */
+	 * and a run lies in one routine. */
 	OP_TABLE(struct op_trace) traces;
+
+	/* Estimated: each is a branch with no run, or a run from OP_OUTSIDE that goes from the end
+	 * of one block to the start of the next. */
+	OP_TABLE(struct op_trace) edges;
 
 	/* Shares of the evidence, in its own unit. */
 	double used;
 	double contradicted; /* branch records that the code rules out */
 	double seen_once;    /* the only sample of a block, or a record that never came again */
+
+	/* The samples beside branch records. */
+	struct op_gaps {
+		double samples;
+		double filled; /* those in blocks that no record covers, */
+		double alone;  /* and of those, the only ones of their block */
+		size_t routines;
+	} gaps;
 };
 
 void op_execution_release(struct op_execution *execution);
@@ -49,6 +62,11 @@ OP_MUST_CHECK struct op_error *op_execution_count(struct op_execution *execution
 OP_MUST_CHECK struct op_error *op_execution_estimate(struct op_execution *execution,
 						     const struct op_evidence *evidence,
 						     enum op_estimate estimate);
+
+/* After counting: estimates the blocks that have samples and no record, and the ways to them. The
+ * records' counts are multiplied if they are too small to be in proportion with those. */
+OP_MUST_CHECK struct op_error *op_execution_fill_gaps(struct op_execution *execution,
+						      const struct op_evidence *evidence);
 
 /* The routine that holds an address, or NULL if none has been decoded. */
 struct op_routine *op_execution_routine(const struct op_execution *execution, uint64_t vaddr);
@@ -65,5 +83,10 @@ bool op_symbol_is_cold_part(const struct op_symbol *symbol);
 /* Decodes the routine that holds an address, if a symbol does. Moves the others. */
 OP_MUST_CHECK struct op_error *op_execution_decode(struct op_execution *execution, uint64_t vaddr);
 void op_execution_sort(struct op_execution *execution);
+
+/* Whether a record has this branch. The traces must be sorted. */
+bool op_execution_has_branch(const struct op_execution *execution, uint64_t from, uint64_t to);
 OP_MUST_CHECK struct op_error *op_execution_add_trace(struct op_execution *execution,
 						      struct op_trace trace);
+OP_MUST_CHECK struct op_error *op_execution_add_edge(struct op_execution *execution,
+						     struct op_trace_key key, uint64_t count);

@@ -187,8 +187,7 @@ static struct op_error *add_call(struct builder *builder, const struct op_trace 
 {
 	const struct op_execution *execution = builder->execution;
 	const struct op_symbol *callee = op_binary_symbol_at(execution->binary, trace->key.to);
-	if (!callee || callee->vaddr != trace->key.to || !is_entry(callee) ||
-	    trace->key.from == trace->key.to)
+	if (!callee || callee->vaddr != trace->key.to || !is_entry(callee))
 		return NULL;
 	const struct op_routine *caller = op_execution_routine(execution, trace->key.from);
 	const struct op_instruction *call = op_execution_instruction(execution, trace->key.from);
@@ -265,6 +264,8 @@ struct op_error *op_source_tree_build(const struct op_execution *execution,
 			OP_TRY(add_routine(&builder, routine));
 	OP_VEC_EACH(trace, &execution->traces)
 		OP_TRY(add_call(&builder, trace));
+	OP_VEC_EACH(edge, &execution->edges)
+		OP_TRY(add_call(&builder, edge));
 	OP_TRY(link_nodes(tree));
 	if (tree->functions)
 		return NULL;

@@ -44,6 +44,21 @@ address_of() {
 	printf '%x\n' $((0x$(nm "$2" | awk -v name="$1" '$3 == name { print $1; exit }') + ${3:-0}))
 }
 
+# record_thinly BINARY: samples of branchy's whole run, and its branch records but for those that
+# touch rare(), choose() or the block that calls rare(), as if no burst had come there.
+record_thinly() {
+	record_trace 10 "$(uname -m)" "$1" 512
+	trace branches "$(uname -m)" "$1" 512 >"$1.all"
+	nm -S "$1" | awk '$4 ~ /^(rare|choose)/ { print $1, $2 }' | while read -r start size; do
+		seq $((0x$start)) $((0x$start + 0x$size - 1))
+	done | awk '{ printf "%x\n", $1 }' >"$1.unseen"
+	awk -v rare="$(address_of rare "$1")" 'FNR == 1 { file++ }
+		file == 1 { unseen[$1] }
+		file == 2 && $3 == rare { unseen[$2] }
+		file == 3 && !($2 in unseen || $3 in unseen || $4 in unseen)' \
+		"$1.unseen" "$1.all" "$1.all" | add_recording "$1"
+}
+
 # Turns branch records into what llvm-profgen's --unsymbolized-profile reads.
 profgen_input() {
 	awk '$3 != "-" && $4 != "-" { runs[$3 "-" $4] += $5 }
