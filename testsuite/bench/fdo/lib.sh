@@ -7,7 +7,7 @@ fdo=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${OP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/oprofile}/fdo
 : "${OP_BUILD:=$fdo/../../../build/dev}"
 : "${LLVM:=/usr/lib/llvm-19/bin}"
-: "${GCC:=gcc-11}" # the newest that create_gcov 0.19 can write for
+: "${GCC:=gcc-12}"
 : "${TRAIN_SECONDS:=3}"
 : "${SAMPLE_NS:=100000}"
 export OP_BUILD LLVM GCC TRAIN_SECONDS SAMPLE_NS
