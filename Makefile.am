@@ -10,10 +10,10 @@ bin_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
 dist_man_MANS =
-dist_doc_DATA = README doc/costs.md doc/internals.md doc/sampling.md doc/stacks.md
+dist_doc_DATA = README doc/costs.md doc/installing.md doc/internals.md doc/sampling.md doc/stacks.md
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc bootstrap doc
 TESTS =
 
 include libop/Local.am
@@ -21,4 +21,5 @@ include daemon/Local.am
 if HOST_TOOLS
 include pp/Local.am
 endif
+include packaging/Local.am
 include testsuite/Local.am

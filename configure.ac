@@ -8,6 +8,14 @@ AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_CANONICAL_HOST
 
+AC_ARG_WITH([sysroot],
+  [AS_HELP_STRING([--with-sysroot=DIR], [take the board's headers and libraries from DIR])],
+  [AS_IF([test "$withval" != no], [
+     op_sysroot=`CDPATH= cd "$withval" 2>/dev/null && pwd` ||
+       AC_MSG_ERROR([--with-sysroot needs a directory, and "$withval" is not one])
+     CPPFLAGS="--sysroot=$op_sysroot $CPPFLAGS"
+     LDFLAGS="--sysroot=$op_sysroot $LDFLAGS"])])
+
 AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
@@ -51,8 +59,12 @@ AC_DEFUN([OP_SUMMARISE], [op_summary="$op_summary
 $(printf '  %-58s %s' "$1" "$2")"])
 
 AC_ARG_ENABLE([host-tools],
-  [AS_HELP_STRING([--disable-host-tools], [build only what a board needs])],
-  [], [enable_host_tools=yes])
+  [AS_HELP_STRING([--disable-host-tools],
+    [build only what a board needs; the default when cross-compiling with no libbfd])],
+  [], [enable_host_tools=yes
+       AS_IF([test "$cross_compiling" = yes],
+         [OP_PROBE([bfd.h], [bfd_init], [-lbfd])
+          enable_host_tools=$op_found])])
 AM_CONDITIONAL([HOST_TOOLS], [test "$enable_host_tools" = yes])
 OP_SUMMARISE([report tools], [$enable_host_tools])
 

@@ -1,0 +1,1 @@
+include $(BR2_EXTERNAL_OPROFILE2_PATH)/package/oprofile2/oprofile2.mk
