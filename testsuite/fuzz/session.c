@@ -1,4 +1,5 @@
-/* The input stands in for each kind of file of a session in turn, with its checksums made right.
+/* The input stands in for each kind of file of a session in turn, with its checksums made right,
+ * and then for a manifest followed by its files.
  * A session that reads must hold the same samples after a checkpoint, folded or not. */
 #include <endian.h>
 #include <fcntl.h>
@@ -76,12 +77,15 @@ static bool count_samples(uint64_t *samples)
 	return !err;
 }
 
-static void try_as(const char *name, const struct op_buffer *bytes, uint64_t budget)
+static void put_file(const char *name, const uint8_t *bytes, size_t size)
 {
-	empty_directory();
 	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	if (op_file_write(fd, name, bytes->bytes, bytes->size))
+	if (op_file_write(fd, name, bytes, size))
 		abort();
+}
+
+static void try_session(uint64_t budget)
+{
 	uint64_t before = 0;
 	uint64_t after = 0;
 	if (!count_samples(&before))
@@ -90,6 +94,33 @@ static void try_as(const char *name, const struct op_buffer *bytes, uint64_t bud
 	OP_SCOPED(op_error) err = op_store_open(path, &(struct op_store_options){ budget }, &store);
 	if (!count_samples(&after) || after != before)
 		abort();
+}
+
+static void try_as(const char *name, const struct op_buffer *bytes, uint64_t budget)
+{
+	empty_directory();
+	put_file(name, bytes->bytes, bytes->size);
+	try_session(budget);
+}
+
+/* A fragment for each file, under the names that the seeds' manifest lists. With no journal the
+ * session needs repair, and so is rewritten. */
+static void try_as_whole(const struct op_buffer *bytes, uint64_t budget)
+{
+	static const char *const names[] = { OP_MANIFEST_NAME, "app-06d1ccb7af55.2.ops", "stacks.2",
+					     "journal.2" };
+	struct op_cursor in = op_cursor_over(bytes->bytes, bytes->size, false);
+	empty_directory();
+	for (size_t i = 0; i < OP_COUNT_OF(names); i++) {
+		const uint8_t *const start = in.at;
+		op_cursor_take(&in, OP_FORMAT_HEADER_BYTES - sizeof(uint32_t));
+		op_cursor_take(&in, op_cursor_u32(&in));
+		op_cursor_take(&in, OP_FORMAT_CHECKSUM_BYTES);
+		if (in.failed)
+			break;
+		put_file(names[i], start, (size_t)(in.at - start));
+	}
+	try_session(budget);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -101,6 +132,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mend_checksums(bytes.bytes, bytes.size);
 	try_as("journal.1", &bytes, size % 4 ? 0 : 8192);
 	try_as("x-0123456789ab.1.ops", &bytes, 0);
-	try_as(OP_MANIFEST_NAME, &bytes, 0);
+	try_as_whole(&bytes, size % 4 ? 0 : 8192);
 	return 0;
 }
