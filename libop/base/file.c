@@ -5,8 +5,22 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "libop/base/vec.h"
+
+/* sysfs gives its files the size of a page, whatever they hold. */
+#define MOST_MADE_UP_BYTES ((size_t)256 << 10)
+
+static struct op_error *too_large(const char *name, size_t limit)
+{
+	return op_error_sys(EFBIG, "%s holds more than %zu bytes", name, limit);
+}
+
 struct op_error *op_file_read_fd(int fd, const char *name, size_t limit, struct op_buffer *out)
 {
+	struct stat status;
+	if (!fstat(fd, &status) && S_ISREG(status.st_mode) &&
+	    (uint64_t)status.st_size > OP_MAX(limit, MOST_MADE_UP_BYTES))
+		return too_large(name, limit);
 	const size_t start = out->size;
 	for (;;) {
 		const size_t before = out->size;
@@ -21,7 +35,7 @@ struct op_error *op_file_read_fd(int fd, const char *name, size_t limit, struct 
 		if (got < 0 && errno != EINTR)
 			return op_error_sys(errno, "cannot read %s", name);
 		if (out->size - start > limit)
-			return op_error_sys(EFBIG, "%s holds more than %zu bytes", name, limit);
+			return too_large(name, limit);
 	}
 }
 
@@ -33,8 +47,6 @@ struct op_error *op_file_read(int dir_fd, const char *path, size_t limit, struct
 		return op_error_sys(errno, "cannot open %s", path);
 	if (!S_ISREG(status.st_mode))
 		return op_error_new("%s is not a regular file", path);
-	if ((uint64_t)status.st_size > limit && status.st_blocks) /* sysfs gives made-up sizes */
-		return op_error_sys(EFBIG, "%s holds more than %zu bytes", path, limit);
 	return op_file_read_fd(fd, path, limit, out);
 }
 

@@ -6,7 +6,8 @@
 
 #include "libop/base/buffer.h"
 
-/* Appends all that is left in a file of any kind; EFBIG beyond `limit` bytes. */
+/* Appends all that is left in a file of any kind; EFBIG beyond `limit` bytes, which for a large
+ * regular file is known without reading it. */
 OP_MUST_CHECK struct op_error *op_file_read_fd(int fd, const char *name, size_t limit,
 					       struct op_buffer *out);
 

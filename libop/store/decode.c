@@ -40,9 +40,21 @@ static struct op_error *check(const struct op_cursor *in)
 	return in->failed ? op_format_malformed() : NULL;
 }
 
+/* A frame is three numbers, and the last byte of each is below 0x80. */
+static size_t count_frames(struct op_cursor in)
+{
+	size_t numbers = 0;
+	while (in.left)
+		numbers += op_cursor_u8(&in) < 0x80;
+	return numbers / 3;
+}
+
 static struct op_error *read_frames(struct decoder *d)
 {
-	for (struct op_cursor in = d->fragment->frames; in.left;) {
+	const struct op_cursor all = d->fragment->frames;
+	if (all.left > OP_MOST_ROWS && count_frames(all) > OP_MOST_ROWS)
+		return op_format_malformed();
+	for (struct op_cursor in = all; in.left;) {
 		const uint32_t position = (uint32_t)d->stored_frames.count;
 		const uint32_t back = (uint32_t)op_get_below(&in, position + 1);
 		struct stored_frame frame = { .key.parent = back ? position - back : OP_NONE };
@@ -50,7 +62,7 @@ static struct op_error *read_frames(struct decoder *d)
 			(uint32_t)op_get_below(&in, d->fragment->rows[OP_CHUNK_IMAGES].count);
 		frame.key.offset = op_cursor_varint(&in);
 		frame.depth = back ? d->stored_frames.items[position - back].depth + 1 : 1;
-		if (in.failed || frame.depth > OP_MOST_STACK_DEPTH || position == OP_MOST_ROWS)
+		if (in.failed || frame.depth > OP_MOST_STACK_DEPTH)
 			return op_format_malformed();
 		OP_TRY(op_vec_push(&d->stored_frames, frame));
 	}

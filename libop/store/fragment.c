@@ -44,16 +44,22 @@ struct op_error *op_fragment_end_row(struct op_fragment *fragment, const struct 
 	return row->failed ? op_format_malformed() : NULL;
 }
 
+static struct op_cursor take_row(struct op_cursor *chunk)
+{
+	return op_cursor_split(chunk, op_cursor_varint(chunk));
+}
+
 static struct op_error *index_table(struct op_fragment *fragment, enum op_chunk type,
 				    struct op_cursor chunk)
 {
 	const size_t most = type == OP_CHUNK_EVENTS ? OP_MOST_EVENTS : OP_MOST_ROWS;
-	while (chunk.left) {
-		const struct op_cursor row = op_cursor_split(&chunk, op_cursor_varint(&chunk));
-		if (!row.left || fragment->rows[type].count == most)
+	/* Counted first, since the index of a row may be many times its size. */
+	size_t count = fragment->rows[type].count;
+	for (struct op_cursor rest = chunk; rest.left;)
+		if (!take_row(&rest).left || ++count > most)
 			return op_format_malformed();
-		OP_TRY(op_vec_push(&fragment->rows[type], row));
-	}
+	while (chunk.left)
+		OP_TRY(op_vec_push(&fragment->rows[type], take_row(&chunk)));
 	return NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "libop/store/scan.h"
 
+#include <errno.h>
+
 #include "libop/base/digest.h"
 #include "libop/base/file.h"
 
@@ -53,6 +55,15 @@ static struct op_error *try_at(struct op_scan *scan, uint64_t offset, bool *foun
 	return NULL;
 }
 
+/* A hole holds no magic number, and may be terabytes long. Not every file system can tell. */
+static uint64_t past_hole(const struct op_scan *scan, uint64_t offset)
+{
+	const off_t data = lseek(scan->fd, (off_t)offset, SEEK_DATA);
+	if (data < 0)
+		return errno == ENXIO ? scan->size : offset;
+	return OP_MIN(OP_MAX((uint64_t)data, offset), scan->size);
+}
+
 /* Moves *offset on to the next magic number, or to the end. */
 static struct op_error *find_magic(struct op_scan *scan, uint64_t *offset)
 {
@@ -69,6 +80,7 @@ static struct op_error *find_magic(struct op_scan *scan, uint64_t *offset)
 			magic ? (size_t)(magic - scan->bytes.bytes) : size - OP_FORMAT_MAGIC_BYTES;
 		if (magic)
 			return NULL;
+		*offset = past_hole(scan, *offset);
 	}
 	*offset = scan->size;
 	return NULL;
