@@ -5,6 +5,7 @@
 
 #include "daemon/recorder/intake.h"
 #include "daemon/recorder/origin.h"
+#include "daemon/recorder/spawner.h"
 #include "daemon/recorder/writer.h"
 #include "libop/base/clock.h"
 #include "libop/store/fold.h"
@@ -14,6 +15,7 @@
 #define READ_INTERVAL_NS (100 * OP_MILLISECOND_NS)
 #define TEND_INTERVAL_NS (500 * OP_MILLISECOND_NS)
 #define DEFAULT_FLUSH_INTERVAL_NS (60 * OP_SECOND_NS)
+#define SPAWNER_IDLE_NS (3 * OP_SECOND_NS)
 #define READER_NICENESS (-10)
 #define DEFAULT_MEMORY_BYTES (UINT64_C(6) << 20)
 
@@ -79,6 +81,7 @@ void op_recorder_free(struct op_recorder *recorder)
 	op_vec_release(&recorder->polled);
 	op_writer_free(recorder->writer);
 	op_intake_release(&recorder->intake);
+	op_spawner_retire(0);
 	op_error_free(recorder->disk_error);
 	op_session_release(&recorder->overflow);
 	free(recorder);
@@ -355,6 +358,8 @@ struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *f
 		OP_TRY(op_intake_tend_bursts(&recorder->intake));
 	OP_TRY(send_errands(recorder));
 	finish_errands(recorder);
+	if (!is_busy(recorder)) /* a paused recorder has no later turn */
+		op_spawner_retire(recorder->intake.sampling ? SPAWNER_IDLE_NS : 0);
 	return flush_if_due(recorder, now_ns);
 }
 

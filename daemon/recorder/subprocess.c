@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "daemon/recorder/privileges.h"
+#include "daemon/recorder/spawner.h"
 #include "libop/base/clock.h"
 #include "libop/base/vec.h"
 
@@ -25,40 +25,10 @@ struct op_error *op_subprocess_settle(const char *name)
 	setrlimit(RLIMIT_AS, &memory);
 #endif
 	OP_TRY(op_privileges_drop());
-	/* After the change of user, which clears it. The parent is the thread that waits for us. */
+	/* After the change of user, which clears it. The parent is a thread that waits for workers.
+	 */
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 	return NULL;
-}
-
-/* Moves a descriptor clear of those that the child's are put at. */
-static int lift(int fd)
-{
-	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, OP_SUBPROCESS_FILE + 1);
-}
-
-/* Takes the child's ends of the pipes. */
-static pid_t spawn(const struct op_subprocess *call, int request_end, int answer_end)
-{
-	OP_AUTO_CLOSE int input = lift(request_end);
-	OP_AUTO_CLOSE int output = lift(answer_end);
-	OP_AUTO_CLOSE int file = lift(call->file);
-	close(request_end);
-	close(answer_end);
-
-	char *const arguments[] = { (char *)call->name, NULL };
-	posix_spawn_file_actions_t actions;
-	pid_t pid = -1;
-	if (posix_spawn_file_actions_init(&actions))
-		return -1;
-	if (posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
-	    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ||
-	    posix_spawn_file_actions_addclose(&actions, STDERR_FILENO) ||
-	    (call->file >= 0 &&
-	     posix_spawn_file_actions_adddup2(&actions, file, OP_SUBPROCESS_FILE)) ||
-	    posix_spawn(&pid, "/proc/self/exe", &actions, NULL, arguments, environ))
-		pid = -1;
-	posix_spawn_file_actions_destroy(&actions);
-	return pid;
 }
 
 static bool becomes_ready(int fd, short events, uint64_t deadline_ns)
@@ -105,7 +75,9 @@ bool op_subprocess_run(const struct op_subprocess *call, const struct op_buffer 
 		return false;
 	}
 	OP_AUTO_CLOSE int answers = up[0];
-	const pid_t pid = spawn(call, down[0], up[1]);
+	const pid_t pid = op_spawner_start(down[0], up[1], call->file);
+	close(down[0]);
+	close(up[1]);
 	if (pid < 0)
 		return false;
 

@@ -1,15 +1,11 @@
-/* One request to a new run of this program, and its answer. The child reads all of its standard
+/* One request to a child of the spawner, and its answer. The child reads all of its standard
  * input before it writes. */
 #pragma once
 
 #include "libop/base/buffer.h"
 
-/* In the child, the one descriptor that it has besides its request and its answer. */
-#define OP_SUBPROCESS_FILE 3
-
 struct op_subprocess {
-	const char *name; /* its only argument, by which main() knows it */
-	int file;         /* or -1 */
+	int file; /* or -1 */
 	size_t most_answer_bytes;
 	unsigned seconds; /* after which it is killed */
 };

@@ -1,6 +1,7 @@
 #include "daemon/recorder/worker.h"
 
 #include "daemon/names/elf_functions.h"
+#include "daemon/recorder/spawner.h"
 #include "daemon/recorder/subprocess.h"
 #include "daemon/unwind/pages.h"
 #include "libop/base/file.h"
@@ -73,7 +74,7 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 	const uint64_t settled_bytes = op_cursor_varint(request);
 	OP_LOCAL(op_queries) queries = { 0 };
 	OP_TRY(op_queries_decode(request, &queries));
-	OP_AUTO_FCLOSE FILE *file = fdopen(OP_SUBPROCESS_FILE, "r");
+	OP_AUTO_FCLOSE FILE *file = fdopen(OP_SPAWNER_FILE, "r");
 	if (!file)
 		return op_error_no_memory();
 	if (job == OP_WORKER_PERF_MAP)
@@ -81,7 +82,7 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 	else if (job == OP_WORKER_JITDUMP)
 		OP_TRY(op_read_jitdump(file, &queries));
 	else
-		OP_TRY(op_read_elf_functions(OP_SUBPROCESS_FILE, &queries));
+		OP_TRY(op_read_elf_functions(OP_SPAWNER_FILE, &queries));
 	op_queries_encode_answers(&queries, answer);
 	return NULL;
 }
@@ -91,12 +92,12 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer *answer)
 {
 #ifdef HAVE_DW
-	struct op_cursor offsets = op_cursor_split(request, op_cursor_varint(request));
+	const struct op_cursor offsets = op_cursor_split(request, op_cursor_varint(request));
 	struct op_identity expected;
 	op_cursor_copy(request, &expected, sizeof expected);
 	OP_LOCAL(op_image) image = { 0 };
 	if (!request->left && !expected.has_content) {
-		OP_TRY(op_elf_identify(OP_SUBPROCESS_FILE, "the file", &image));
+		OP_TRY(op_elf_identify(OP_SPAWNER_FILE, "the file", &image));
 		if (memcmp(&image.identity, &expected, sizeof expected) != 0)
 			return op_error_new("the file has changed");
 	}
@@ -105,17 +106,7 @@ static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer 
 		return op_error_no_memory();
 	const struct op_cursor contents =
 		op_cursor_over(memcpy(aligned, request->at, request->left), request->left, false);
-	while (offsets.left) {
-		OP_LOCAL(op_rule_page) page = { 0 };
-		OP_LOCAL(op_buffer) encoded = { 0 };
-		OP_TRY(op_rule_page_make(contents.left ? -1 : OP_SUBPROCESS_FILE, contents,
-					 op_cursor_u64(&offsets), &page));
-		op_rule_page_encode(&page, &encoded);
-		op_buffer_varint(answer, encoded.size);
-		op_buffer_append(answer, encoded.bytes, encoded.size);
-		OP_TRY(op_buffer_check(&encoded));
-	}
-	return NULL;
+	return op_rule_pages_make(contents.left ? -1 : OP_SPAWNER_FILE, contents, offsets, answer);
 #else
 	(void)request, (void)answer;
 	return op_error_new("built without libdw");
@@ -133,7 +124,7 @@ static struct op_error *serve(void)
 	OP_LOCAL(op_buffer) answer = { 0 };
 	OP_LOCAL(op_image) image = { 0 };
 	if (job == OP_WORKER_IDENTIFY_FILE)
-		OP_TRY(op_elf_identify(OP_SUBPROCESS_FILE, "the file", &image));
+		OP_TRY(op_elf_identify(OP_SPAWNER_FILE, "the file", &image));
 	else if (job == OP_WORKER_IDENTIFY_BYTES)
 		OP_TRY(op_elf_identify_bytes(request.at, request.left, "the file", &image));
 	else if (job == OP_WORKER_RULES)
@@ -146,10 +137,14 @@ static struct op_error *serve(void)
 	return op_file_write(STDOUT_FILENO, "the answer", answer.bytes, answer.size);
 }
 
+static int work(void)
+{
+	return serve() ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 void op_worker_serve_if_called(int argc, const char **argv)
 {
-	if (argc == 1 && !strcmp(argv[0], WORKER_NAME))
-		_exit(serve() ? EXIT_FAILURE : EXIT_SUCCESS);
+	op_spawner_serve_if_called(argc, argv, work);
 }
 
 static bool identify(enum op_worker_job job, int fd, const struct op_buffer *bytes,
@@ -159,8 +154,7 @@ static bool identify(enum op_worker_job job, int fd, const struct op_buffer *byt
 	OP_LOCAL(op_buffer) answer = { 0 };
 	op_buffer_u8(&request, (uint8_t)job);
 	op_buffer_append(&request, bytes->bytes, bytes->size);
-	const struct op_subprocess call = { WORKER_NAME, fd, MOST_IDENTITY_BYTES,
-					    IDENTIFY_SECONDS };
+	const struct op_subprocess call = { fd, MOST_IDENTITY_BYTES, IDENTIFY_SECONDS };
 	if (!op_subprocess_run(&call, &request, &answer))
 		return false;
 	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
@@ -185,7 +179,7 @@ void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 	op_buffer_u8(&request, (uint8_t)job);
 	op_buffer_varint(&request, settled_bytes);
 	op_queries_encode(queries, &request);
-	const struct op_subprocess call = { WORKER_NAME, fd, MOST_NAMES_BYTES, NAME_SECONDS };
+	const struct op_subprocess call = { fd, MOST_NAMES_BYTES, NAME_SECONDS };
 	if (!op_subprocess_run(&call, &request, &answer))
 		return;
 	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
@@ -202,10 +196,10 @@ bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *
 	op_buffer_append(&request, offsets, count * sizeof *offsets);
 	op_buffer_append(&request, &image->identity, sizeof image->identity);
 	op_buffer_append(&request, image->contents.bytes, image->contents.size);
-	const struct op_subprocess call = { WORKER_NAME, fd, MOST_NAMES_BYTES, NAME_SECONDS };
+	const struct op_subprocess call = { fd, MOST_NAMES_BYTES, NAME_SECONDS };
 	bool whole = op_subprocess_run(&call, &request, &answer);
 	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
 	for (size_t i = 0; whole && i < count; i++)
-		whole = op_rule_page_decode(op_cursor_split(&in, op_cursor_varint(&in)), &pages[i]);
+		whole = op_rule_page_decode(&in, &pages[i]);
 	return whole;
 }

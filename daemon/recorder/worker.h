@@ -1,5 +1,5 @@
-/* Parsing other users' files without privileges. The recorder runs its own program again for each
- * job, so that the parser starts with no samples in memory and no descriptor but that file's.
+/* Parsing other users' files without privileges. Each job has a new process from the spawner, so
+ * that the parser starts with no samples in memory and no descriptor but that file's.
  * Each call waits for its worker, whose answer is checked before it is believed. */
 #pragma once
 
@@ -27,7 +27,7 @@ enum op_worker_job {
 void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
 		    struct op_queries *queries);
 
-/* As op_rule_page_make() for each offset, from the file, or if fd is -1 from the image's contents.
+/* As op_rule_pages_make(), from the file, or if fd is -1 from the image's contents.
  * False if that is no longer the image. */
 bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *offsets,
 			  size_t count, struct op_rule_page *pages);

@@ -188,38 +188,46 @@ static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segm
 	return NULL;
 }
 
-struct op_error *op_rule_page_make(int fd, struct op_cursor bytes, uint64_t offset,
-				   struct op_rule_page *page)
+static struct op_error *make_page(struct tables *tables, uint64_t offset, struct op_rule_page *page)
 {
-	/* Mapped, so that a page costs little however large the tables. If the file shrinks, only
-	 * the worker dies. */
-	elf_version(EV_CURRENT);
-	OP_LOCAL(tables) tables = { .elf = fd < 0 ? elf_memory((char *)bytes.at, bytes.left)
-						  : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL) };
-	if (!gelf_getehdr(tables.elf, &tables.header))
-		return NULL;
-	tables.is_vdso = fd < 0;
-	OP_TRY(find_tables(&tables));
-
 	GElf_Phdr segment;
 	uint64_t done = offset;
-	for (int i = 0; gelf_getphdr(tables.elf, i, &segment); i++) {
+	for (int i = 0; gelf_getphdr(tables->elf, i, &segment); i++) {
 		const struct range offsets = { OP_MAX(done, segment.p_offset),
 					       OP_MIN(offset + OP_RULE_PAGE_BYTES,
 						      segment.p_offset + segment.p_filesz) };
 		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
 		    offsets.start >= offsets.end)
 			continue;
-		OP_TRY(add_segment(&tables, &segment, offsets, page));
+		OP_TRY(add_segment(tables, &segment, offsets, page));
 		done = offsets.end;
 	}
-	if (tables.header.e_machine != EM_ARM)
+	if (tables->header.e_machine != EM_ARM)
 		return NULL;
 	uint8_t *marks = op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES);
 	if (!marks)
 		return op_error_no_memory();
 	const size_t lead = offset ? ARM_CALL_BYTES : 0;
-	op_exidx_mark(part_of_file(&tables, offset - lead, OP_RULE_PAGE_BYTES + lead + 2), lead,
+	op_exidx_mark(part_of_file(tables, offset - lead, OP_RULE_PAGE_BYTES + lead + 2), lead,
 		      memset(marks, 0, OP_RULE_MARK_BYTES));
+	return NULL;
+}
+
+struct op_error *op_rule_pages_make(int fd, struct op_cursor bytes, struct op_cursor offsets,
+				    struct op_buffer *out)
+{
+	/* Mapped, so that a page costs little however large the tables. If the file shrinks, only
+	 * the worker dies. */
+	elf_version(EV_CURRENT);
+	OP_LOCAL(tables) tables = { .elf = fd < 0 ? elf_memory((char *)bytes.at, bytes.left)
+						  : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL),
+				    .is_vdso = fd < 0 };
+	if (gelf_getehdr(tables.elf, &tables.header))
+		OP_TRY(find_tables(&tables));
+	while (offsets.left) {
+		OP_LOCAL(op_rule_page) page = { 0 };
+		OP_TRY(make_page(&tables, op_cursor_u64(&offsets), &page));
+		op_rule_page_encode(&page, out);
+	}
 	return NULL;
 }

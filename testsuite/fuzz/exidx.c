@@ -49,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	walk(&page, bytes, size);
 
 	OP_LOCAL(op_rule_page) forged = { 0 };
-	if (op_rule_page_decode(all, &forged))
+	struct op_cursor rest = all;
+	if (op_rule_page_decode(&rest, &forged))
 		walk(&forged, bytes, size);
 	return 0;
 }
