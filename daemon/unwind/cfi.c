@@ -28,6 +28,35 @@ struct op_cfi {
 	Dwarf *dwarf;
 };
 
+/* The first of that name, or NULL. */
+static Elf_Scn *section_called(Elf *elf, const char *wanted, GElf_Shdr *header)
+{
+	size_t names;
+	for (Elf_Scn *section = NULL;
+	     !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
+		const char *name = gelf_getshdr(section, header)
+					   ? elf_strptr(elf, names, header->sh_name)
+					   : NULL;
+		if (name && !strcmp(name, wanted))
+			return section;
+	}
+	return NULL;
+}
+
+/* libdw misses an index that comes after the tables, as gold's does, and then reads them all for
+ * any address. If they have no name it goes by the program header, which leads to the index. */
+static Dwarf_CFI *open_eh_frame(Elf *elf)
+{
+	GElf_Shdr header;
+	Elf_Scn *index = section_called(elf, ".eh_frame_hdr", &header);
+	Elf_Scn *tables = section_called(elf, ".eh_frame", &header);
+	if (index && tables && elf_ndxscn(index) > elf_ndxscn(tables)) {
+		header.sh_name = 0;
+		gelf_update_shdr(tables, &header);
+	}
+	return dwarf_getcfi_elf(elf);
+}
+
 struct op_cfi *op_cfi_open(Elf *elf)
 {
 	GElf_Ehdr header;
@@ -35,7 +64,7 @@ struct op_cfi *op_cfi_open(Elf *elf)
 		struct op_cfi *cfi =
 			numberings[i].machine == header.e_machine ? malloc(sizeof *cfi) : NULL;
 		if (cfi) {
-			*cfi = (struct op_cfi){ elf, &numberings[i], dwarf_getcfi_elf(elf), false,
+			*cfi = (struct op_cfi){ elf, &numberings[i], open_eh_frame(elf), false,
 						NULL };
 			return cfi;
 		}
@@ -55,17 +84,9 @@ void op_cfi_free(struct op_cfi *cfi)
 /* Opening the debug information reads all of it, so that waits until it is known to be of use. */
 static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 {
-	size_t names;
 	GElf_Shdr header;
-	if (!cfi->tried_debug_frame && !elf_getshdrstrndx(cfi->elf, &names))
-		for (Elf_Scn *section = NULL;
-		     !cfi->dwarf && (section = elf_nextscn(cfi->elf, section));) {
-			const char *name = gelf_getshdr(section, &header)
-						   ? elf_strptr(cfi->elf, names, header.sh_name)
-						   : NULL;
-			if (name && !strcmp(name, ".debug_frame"))
-				cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
-		}
+	if (!cfi->tried_debug_frame && section_called(cfi->elf, ".debug_frame", &header))
+		cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
 	cfi->tried_debug_frame = true;
 	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
 }
