@@ -13,8 +13,8 @@ struct wanted {
 	uint32_t cached; /* the same image in the cache */
 
 	uint64_t below; /* the last symbol after the previous wanted address, and up to this one */
-	char *name;     /* NULL if that symbol is not code of this image */
-	int rank;
+	struct op_buffer name; /* empty if that symbol is not code of this image */
+	char type;
 	uint64_t above; /* the first symbol after this address, and up to the next */
 };
 
@@ -46,7 +46,7 @@ bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_k
 static void wanted_list_release(struct wanted_list *list)
 {
 	OP_VEC_EACH(wanted, list)
-		free(wanted->name);
+		op_buffer_release(&wanted->name);
 	op_vec_release(list);
 }
 
@@ -119,17 +119,18 @@ static size_t first_at_or_after(const struct wanted_list *list, uint64_t address
 }
 
 /* Of several names for one address: a function's before a section's bounds, then a global one. */
-static int rank_of(const struct op_kallsym *symbol)
+static int rank_of(const char *name, char type)
 {
-	const bool bounds = op_text_ends_with(symbol->name, "text") ||
-			    op_text_ends_with(symbol->name, "text_start") ||
-			    op_text_ends_with(symbol->name, "_end");
-	return (bounds ? 1 : 3) + (isupper((unsigned char)symbol->type) != 0);
+	const bool bounds = op_text_ends_with(name, "text") ||
+			    op_text_ends_with(name, "text_start") ||
+			    op_text_ends_with(name, "_end");
+	return (bounds ? 1 : 3) + (isupper((unsigned char)type) != 0);
 }
 
 static bool is_code_of(const struct op_kallsym *symbol, const struct op_image *image)
 {
-	if (!strchr("tTwW", symbol->type))
+	const int type = tolower((unsigned char)symbol->type);
+	if (type != 't' && type != 'w')
 		return false;
 	if (image->kind != OP_IMAGE_MODULE)
 		return !symbol->module;
@@ -148,12 +149,16 @@ static struct op_error *consider(const struct search *search, const struct op_ka
 
 	struct wanted *wanted = &list->items[at];
 	const bool is_code = is_code_of(symbol, &search->flush->images.items[wanted->image]);
-	const int rank = is_code ? rank_of(symbol) : 0;
-	if (symbol->address == wanted->below && rank <= wanted->rank)
+	if (symbol->address == wanted->below && wanted->name.size &&
+	    (!is_code || rank_of(symbol->name, symbol->type) <=
+				 rank_of((char *)wanted->name.bytes, wanted->type)))
 		return NULL;
 	wanted->below = symbol->address;
-	wanted->rank = rank;
-	return op_text_set(&wanted->name, is_code ? symbol->name : NULL);
+	wanted->type = symbol->type;
+	op_buffer_truncate(&wanted->name, 0);
+	if (is_code)
+		op_buffer_append(&wanted->name, symbol->name, strlen(symbol->name) + 1);
+	return op_buffer_check(&wanted->name);
 }
 
 /* Wanted addresses with no symbol between them are in one function: the first knows its name, and
@@ -166,12 +171,12 @@ static struct op_error *save_findings(const struct search *search)
 				   list->items[last + 1].image == list->items[first].image;)
 			last++;
 		const struct wanted *wanted = &list->items[first];
-		if (!wanted->name || wanted->address - wanted->below > wanted->offset)
+		if (!wanted->name.size || wanted->address - wanted->below > wanted->offset)
 			continue;
 		const struct op_saved_symbol symbol = {
 			.offset = wanted->offset - (wanted->address - wanted->below),
 			.size = OP_MIN(list->items[last].above, wanted->image_end) - wanted->below,
-			.name = wanted->name,
+			.name = (char *)wanted->name.bytes,
 		};
 		OP_TRY(copy_symbol(&search->cache->images.items[wanted->cached], &symbol));
 		OP_TRY(copy_symbol(&search->flush->images.items[wanted->image], &symbol));
@@ -182,7 +187,10 @@ static struct op_error *save_findings(const struct search *search)
 static struct op_error *read_wanted(const struct search *search, const char *path)
 {
 	op_vec_sort(search->wanted, by_address);
+	char buffer[8192]; /* stdio's choice for /proc is a quarter of what one read can give */
 	OP_AUTO_FCLOSE FILE *kallsyms = fopen(path, "re");
+	if (kallsyms)
+		(void)setvbuf(kallsyms, buffer, _IOFBF, sizeof buffer);
 	OP_AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	struct op_kallsym symbol;
