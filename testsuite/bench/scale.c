@@ -160,7 +160,8 @@ static struct op_error *run(int argc, const char **argv)
 	uint64_t *const numbers[] = { &machine.cpus, &machine.processes, &machine.addresses };
 	for (int i = 0; i < 3; i++)
 		if (argc != 6 || !op_text_to_u64(argv[2 + i], 10, numbers[i]) || !*numbers[i])
-			return op_error_new("usage: scale PROGRAM CPUS PROCESSES ADDRESSES DIRECTORY");
+			return op_error_new(
+				"usage: scale PROGRAM CPUS PROCESSES ADDRESSES DIRECTORY");
 	OP_TRY(boot(&machine));
 	const uint64_t before_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	while (machine.samples < SAMPLES)
