@@ -1,7 +1,5 @@
 #include "libop/base/table.h"
 
-#include <stdbool.h>
-
 /* The slot that holds `wanted`, on the probe path of this key. */
 static size_t slot_holding(const struct op_index *index, const void *key, size_t key_bytes,
 			   size_t wanted)
@@ -25,16 +23,20 @@ void op_table_rebuild(void *table, size_t row_bytes, size_t key_bytes)
 }
 
 /* Keeps the index at most half full, so that probe paths stay short. */
-static bool make_room(struct op_any_table *t, size_t row_bytes, size_t key_bytes)
+bool op_table_make_room(void *table, size_t row_bytes, size_t key_bytes, size_t more)
 {
-	if (t->count >= UINT32_MAX / 4)
+	struct op_any_table *t = table;
+	if (more > UINT32_MAX / 4 - t->count)
 		return false;
-	if (t->count == t->capacity && op_vec_grow(&t->items, &t->capacity, t->count, 1, row_bytes))
+	if (t->count + more > t->capacity &&
+	    op_vec_grow(&t->items, &t->capacity, t->count, more, row_bytes))
 		return false;
-	if (t->index.slots && t->count < (t->index.mask + 1) / 2)
+	if (t->index.slots && t->count + more <= (t->index.mask + 1) / 2)
 		return true;
 
-	const size_t size = t->index.slots ? 2 * (t->index.mask + 1) : 8;
+	size_t size = 8;
+	while (t->count + more > size / 2)
+		size *= 2;
 	uint32_t *slots = calloc(size, sizeof *slots);
 	if (!slots)
 		return false;
@@ -47,7 +49,7 @@ static bool make_room(struct op_any_table *t, size_t row_bytes, size_t key_bytes
 void *op_table_append(void *table, size_t row_bytes, size_t key_bytes, const void *key)
 {
 	struct op_any_table *t = table;
-	if (!make_room(t, row_bytes, key_bytes))
+	if (!op_table_make_room(t, row_bytes, key_bytes, 1))
 		return NULL;
 	char *row = t->items + t->count++ * row_bytes;
 	memset(row, 0, row_bytes);

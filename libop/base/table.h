@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "libop/base/vec.h"
@@ -39,6 +40,16 @@ struct op_index {
 #define op_table_put(table, key_pointer) \
 	((__typeof__((table)->items))op_table_intern(OP_TABLE_ARGS(table, key_pointer)))
 
+/* After this, so many puts cannot fail. False without memory. */
+#define op_table_reserve(table, more) op_table_make_room((table), OP_TABLE_SHAPE(table), (more))
+
+/* A look-up misses the cache twice, in the index and then in the row. Whoever has many to make can
+ * overlap the misses by calling these, in this order, well ahead of each. The table has room. */
+#define op_table_fetch_slot(table, key_pointer) \
+	__builtin_prefetch(OP_TABLE_SLOT(table, key_pointer))
+#define op_table_fetch_row(table, key_pointer) \
+	__builtin_prefetch(&(table)->items[OP_MAX(*OP_TABLE_SLOT(table, key_pointer), 1) - 1])
+
 /* Removes the row with this key, if any. The last row takes its place. */
 #define op_table_remove(table, key_pointer) op_table_erase(OP_TABLE_ARGS(table, key_pointer))
 
@@ -54,6 +65,10 @@ struct op_index {
 #define OP_TABLE_ARGS(table, key_pointer) \
 	(table), OP_TABLE_SHAPE(table), (1 ? (key_pointer) : &(table)->items->key)
 
+#define OP_TABLE_SLOT(table, key_pointer)                                                \
+	(&(table)->index.slots[op_table_hash((key_pointer), sizeof(table)->items->key) & \
+			       (table)->index.mask])
+
 struct __attribute__((may_alias)) op_any_table {
 	char *items;
 	size_t count;
@@ -61,6 +76,7 @@ struct __attribute__((may_alias)) op_any_table {
 	struct op_index index;
 };
 
+bool op_table_make_room(void *table, size_t row_bytes, size_t key_bytes, size_t more);
 void *op_table_append(void *table, size_t row_bytes, size_t key_bytes, const void *key);
 void op_table_erase(void *table, size_t row_bytes, size_t key_bytes, const void *key);
 void op_table_rebuild(void *table, size_t row_bytes, size_t key_bytes);

@@ -20,7 +20,7 @@ void op_deferred_release(struct op_deferred *deferred)
 }
 
 bool op_deferred_add(struct op_deferred *deferred, const struct op_record *record,
-		     const struct op_process *process)
+		     const struct op_process *process, uint64_t awaited)
 {
 	if (deferred->bytes > MOST_BYTES || op_vec_reserve(&deferred->samples, 1))
 		return false;
@@ -31,6 +31,7 @@ bool op_deferred_add(struct op_deferred *deferred, const struct op_record *recor
 			     .anonymous = op_code_hold(process->anonymous),
 			     .jitdump = op_code_hold(process->jitdump) },
 		.record = malloc(size),
+		.awaited = awaited,
 		.bytes = size + process->space.mappings.count * sizeof(struct op_mapping),
 	};
 	if (!sample.record || op_space_copy(&sample.process.space, &process->space)) {

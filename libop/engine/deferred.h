@@ -7,6 +7,7 @@
 struct op_deferred_sample {
 	struct op_process process;
 	struct op_record *record;
+	uint64_t awaited; /* as in op_location */
 	size_t bytes;
 };
 
@@ -19,7 +20,7 @@ void op_deferred_release(struct op_deferred *deferred);
 
 /* False if there is no room. */
 bool op_deferred_add(struct op_deferred *deferred, const struct op_record *record,
-		     const struct op_process *process);
+		     const struct op_process *process, uint64_t awaited);
 
 /* Offers each sample, and drops those for which `retry` does not set *again. */
 OP_MUST_CHECK struct op_error *op_deferred_retry(

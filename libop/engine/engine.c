@@ -96,7 +96,8 @@ static struct op_error *consume_sample(struct op_engine *engine, const struct op
 	struct op_error *err = op_locator_process(&engine->locator, record, &process);
 	if (err || (err = op_locate(&engine->locator, record, process, &location)))
 		return lose_sample(engine, record, err);
-	if (location.needs_rules && op_deferred_add(&engine->deferred, record, process))
+	if (location.needs_rules &&
+	    op_deferred_add(&engine->deferred, record, process, location.awaited))
 		return NULL;
 	return settle_sample(engine, record, &location);
 }
@@ -104,12 +105,19 @@ static struct op_error *consume_sample(struct op_engine *engine, const struct op
 static struct op_error *retry_sample(void *argument, struct op_deferred_sample *sample, bool *again)
 {
 	struct op_engine *engine = argument;
+	const bool may_wait = sample->record->time_ns >= engine->give_up_ns;
+	bool has_rules = false;
+	struct op_error *err = op_locator_has_rules(&engine->locator, sample->record,
+						    &sample->process, sample->awaited, &has_rules);
+	*again = !err && !has_rules && may_wait;
+	if (*again)
+		return NULL;
+
 	struct op_location location;
-	struct op_error *err =
-		op_locate(&engine->locator, sample->record, &sample->process, &location);
-	if (err)
+	if (err || (err = op_locate(&engine->locator, sample->record, &sample->process, &location)))
 		return lose_sample(engine, sample->record, err);
-	*again = location.needs_rules && sample->record->time_ns >= engine->give_up_ns;
+	sample->awaited = location.awaited;
+	*again = location.needs_rules && may_wait;
 	return *again ? NULL : settle_sample(engine, sample->record, &location);
 }
 

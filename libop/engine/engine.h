@@ -129,7 +129,7 @@ OP_MUST_CHECK struct op_error *op_engine_advance(struct op_engine *engine, uint6
 /* Whether any sample up to that time is still waiting for an identity or for unwind rules. */
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns);
 
-/* What has been counted since the last cut, without its ledger. On loan. */
+/* What has been counted since the last cut, without its ledger or the last few counts. On loan. */
 const struct op_session *op_engine_counts(const struct op_engine *engine);
 
 /* The ledger since the engine was made, summed over events. Waiting samples are not in it yet. */

@@ -353,6 +353,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		OP_TRY(unwind_user_stack(&walk, &unwound.sample, &unwinding));
 		stack_end = unwinding.end;
 		out->needs_rules = unwinding.pending;
+		out->awaited = unwinding.awaited;
 	}
 
 	walk.located = begin_result(locator, walk.record);
@@ -369,5 +370,16 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		OP_TRY(locate_branches(&walk));
 	out->located = walk.located;
 	out->needs_identity = walk.must_wait;
+	return NULL;
+}
+
+struct op_error *op_locator_has_rules(struct op_locator *locator, const struct op_record *record,
+				      struct op_process *process, uint64_t awaited, bool *has)
+{
+	struct walk walk = { .locator = locator, .record = record, .process = process };
+	const struct op_mapping *mapping = op_space_find(&process->space, awaited);
+	const struct op_rule_page *page;
+	OP_TRY(rules_for(&walk, mapping, awaited - mapping->start + mapping->offset, &page));
+	*has = page;
 	return NULL;
 }

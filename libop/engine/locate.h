@@ -26,9 +26,16 @@ struct op_location {
 	const struct op_located *located; /* NULL if the image filter leaves the sample out */
 	bool needs_identity;              /* the host has yet to answer about a handle */
 	bool needs_rules;                 /* the stack stops short, for rules that have not come */
+	uint64_t awaited;                 /* an address that they cover */
 };
 
 /* The result is on loan until the next call, or until a mapping changes. Asks the host about any
  * handle that is new to sampling. */
 OP_MUST_CHECK struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
 					 struct op_process *process, struct op_location *out);
+
+/* Whether the rules that a sample stopped short for have come: much quicker than locating it. */
+OP_MUST_CHECK struct op_error *op_locator_has_rules(struct op_locator *locator,
+						    const struct op_record *record,
+						    struct op_process *process, uint64_t awaited,
+						    bool *has);

@@ -64,17 +64,23 @@ static struct op_error *image_id(struct op_tallies *tallies, struct op_code *cod
 	return NULL;
 }
 
-static struct op_error *count_stack(struct op_tallies *tallies, const struct op_located *sample,
-				    uint32_t context)
+/* Gives the frame of the sampled function's caller. A stack mostly begins as the last one did. */
+static struct op_error *add_callers(struct op_tallies *tallies, const struct op_located *sample,
+				    uint32_t *caller)
 {
-	struct op_stack stack = { { OP_NONE, context, sample->stack_end }, sample->tally };
-	for (uint32_t i = sample->frame_count; i--;) {
-		const struct op_place *place = &sample->places[i];
-		struct op_frame_key frame = { .offset = place->offset, .parent = stack.key.leaf };
+	const struct op_session *session = &tallies->session;
+	*caller = OP_NONE;
+	for (uint32_t depth = 0; depth + 1 < sample->frame_count; depth++) {
+		const struct op_place *place = &sample->places[sample->frame_count - 1 - depth];
+		struct op_frame_key frame = { .offset = place->offset, .parent = *caller };
 		OP_TRY(image_id(tallies, place->code, sample->time_ns, &frame.image));
-		OP_TRY(op_session_add_frame(&tallies->session, &frame, &stack.key.leaf));
+		uint32_t *last = &tallies->last_frames[depth % OP_COUNT_OF(tallies->last_frames)];
+		if (*last >= session->frames.count ||
+		    memcmp(&session->frames.items[*last], &frame, sizeof frame) != 0)
+			OP_TRY(op_session_add_frame(&tallies->session, &frame, last));
+		*caller = *last;
 	}
-	return op_session_add_stack(&tallies->session, &stack);
+	return NULL;
 }
 
 static struct op_error *count_branch(struct op_tallies *tallies, const struct op_place *places,
@@ -121,10 +127,17 @@ static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_l
 		return NULL;
 
 	const struct op_place *leaf = &sample->places[0];
-	struct op_count count = { { .offset = leaf->offset, .context = *context_id },
-				  sample->tally };
-	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &count.key.image));
-	OP_TRY(op_session_add_count(&tallies->session, &count));
+	struct op_batched entry = {
+		.count = { { .offset = leaf->offset, .context = *context_id }, sample->tally },
+		.has_stack = sample->has_stack,
+		.stack_end = sample->stack_end,
+	};
+	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &entry.count.key.image));
+	OP_TRY(op_batch_prepare(&tallies->batch, sample->has_stack ? sample->frame_count : 0,
+				&tallies->session));
+	if (sample->has_stack)
+		OP_TRY(add_callers(tallies, sample, &entry.caller));
+	op_batch_add(&tallies->batch, &entry, &tallies->session);
 	event->stored += sample->tally.samples;
 	tallies->totals.stored += sample->tally.samples;
 	return NULL;
@@ -156,8 +169,6 @@ struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct
 		return err;
 	}
 	OP_TRY(note_leaf(tallies, sample));
-	if (sample->has_stack)
-		OP_TRY(count_stack(tallies, sample, context));
 	const struct op_place *branch = sample->places + sample->frame_count;
 	for (uint32_t i = 0; i < sample->branch_count; i++, branch += OP_PLACES_A_BRANCH)
 		OP_TRY(count_branch(tallies, branch, sample->time_ns, context, times_taken));
@@ -170,6 +181,7 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	struct op_session *session = &tallies->session;
 	OP_LOCAL(op_session) next = { 0 };
 	uint32_t id;
+	op_batch_settle(&tallies->batch, session);
 	OP_VEC_EACH(event, &tallies->events) {
 		OP_TRY(op_session_add_event(&next, &event->event, &id));
 		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, 0));

@@ -1,6 +1,7 @@
 /* Inside the engine: counting located samples into the session of the current span. */
 #pragma once
 
+#include "libop/engine/batch.h"
 #include "libop/engine/engine.h"
 #include "libop/engine/located.h"
 
@@ -12,8 +13,10 @@ struct op_counted_event {
 
 struct op_tallies {
 	struct op_session session;
-	uint64_t serial; /* of the session; never 0 */
+	uint64_t serial;       /* of the session; never 0 */
+	struct op_batch batch; /* counted, but not yet in the session */
 	uint32_t last_context;
+	uint32_t last_frames[64]; /* by depth */
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
 };

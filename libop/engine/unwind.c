@@ -7,9 +7,22 @@ enum {
 	LEAST_ARM64_ADDRESS_BITS = 36
 };
 
+/* The copy is cold, and each load waits for the one before. Most stacks end within this. */
+enum {
+	PREFETCH_BYTES = 2048,
+	CACHE_LINE_BYTES = 64
+};
+
 struct frame {
 	uint64_t registers[OP_USER_REGISTERS];
 	bool interrupted; /* the pc is not a return address, and the link register is live */
+};
+
+/* What is known of the code at an address. */
+struct spot {
+	const struct op_mapping *mapping;
+	const struct op_rule_page *page; /* NULL in anonymous memory, or if it is pending */
+	uint64_t offset;
 };
 
 struct walk {
@@ -18,6 +31,7 @@ struct walk {
 	unsigned word_bytes;
 	uint64_t address_mask;
 	bool off_the_copy;
+	struct spot last; /* of the latest call for rules */
 };
 
 static uint64_t load(struct walk *walk, uint64_t address)
@@ -91,22 +105,27 @@ static const struct op_rule *rule_at(const struct op_rule_page *page, uint64_t o
 								      : NULL;
 }
 
-/* What is known of the code at an address. */
-struct spot {
-	const struct op_mapping *mapping;
-	const struct op_rule_page *page; /* NULL in anonymous memory, or if it is pending */
-	uint64_t offset;
-};
-
 static struct op_error *look_at(struct walk *walk, uint64_t address, struct spot *spot)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
-	*spot = (struct spot){ .mapping = op_space_find(unwinding->space, address) };
+	const struct spot last = walk->last;
+	const bool near =
+		last.mapping && address >= last.mapping->start && address < last.mapping->end;
+	*spot = (struct spot){ .mapping = near ? last.mapping
+					       : op_space_find(unwinding->space, address) };
 	if (!spot->mapping || !spot->mapping->code)
 		return NULL;
 	spot->offset = address - spot->mapping->start + spot->mapping->offset;
-	OP_TRY(unwinding->rules(unwinding->argument, spot->mapping, spot->offset, &spot->page));
-	unwinding->pending |= !spot->page;
+	if (near && spot->offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
+		spot->page = last.page;
+	else
+		OP_TRY(unwinding->rules(unwinding->argument, spot->mapping, spot->offset,
+					&spot->page));
+	walk->last = *spot;
+	if (!spot->page) {
+		unwinding->pending = true;
+		unwinding->awaited = address;
+	}
 	return NULL;
 }
 
@@ -214,6 +233,8 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 		.word_bytes = stack->isa == OP_ISA_X86_64 || stack->isa == OP_ISA_ARM64 ? 8 : 4,
 		.address_mask = address_mask(stack, unwinding->space),
 	};
+	for (uint32_t at = 0; at < OP_MIN(stack->size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+		__builtin_prefetch(stack->bytes + at);
 	struct frame frame = { .interrupted = true };
 	memcpy(frame.registers, stack->registers, sizeof frame.registers);
 	unwinding->length = 0;

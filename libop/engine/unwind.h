@@ -20,7 +20,8 @@ struct op_unwinding {
 	uint32_t capacity;
 	uint32_t length;
 	enum op_stack_end end;
-	bool pending; /* it stopped for want of rules that have not come */
+	bool pending;     /* it stopped for want of rules that have not come */
+	uint64_t awaited; /* an address that they cover */
 };
 
 OP_MUST_CHECK struct op_error *op_unwind(const struct op_user_stack *stack,

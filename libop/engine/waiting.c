@@ -65,7 +65,8 @@ struct op_error *op_waiting_settle(struct op_waiting *waiting, uint64_t give_up_
 			drop_handles(sample);
 		} else {
 			waiting->oldest_ns = OP_MIN(waiting->oldest_ns, sample->time_ns);
-			memmove(sample_at(waiting, kept), sample, size);
+			if (kept != at)
+				memmove(sample_at(waiting, kept), sample, size);
 			kept += size;
 		}
 		at += size;

@@ -1,0 +1,26 @@
+/* Inside the engine: samples on their way into the session's large tables. Those are cold whenever
+ * the recorder wakes, and the cache misses of a batch overlap. All zeroes is empty. */
+#pragma once
+
+#include "libop/store/session.h"
+
+struct op_batched {
+	struct op_count count;
+	uint32_t caller; /* a frame, or OP_NONE */
+	enum op_stack_end stack_end;
+	bool has_stack;
+};
+
+struct op_batch {
+	struct op_batched entries[32];
+	size_t count;
+};
+
+/* Makes room for a whole batch, which is why settling cannot fail. Call it before each entry, and
+ * before adding that entry's callers. */
+OP_MUST_CHECK struct op_error *op_batch_prepare(const struct op_batch *batch, uint32_t frame_count,
+						struct op_session *session);
+
+void op_batch_add(struct op_batch *batch, const struct op_batched *entry,
+		  struct op_session *session);
+void op_batch_settle(struct op_batch *batch, struct op_session *session);
