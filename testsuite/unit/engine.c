@@ -215,6 +215,76 @@ START_TEST(process_lasts_until_its_last_thread_has_ended)
 }
 END_TEST
 
+#define MODEL_PAGES 8
+
+/* The model of a process: the file and offset of each page from 0x1000. No program if it is dead.
+ */
+struct model {
+	const char *program;
+	const char *files[MODEL_PAGES];
+	unsigned offsets[MODEL_PAGES];
+};
+
+static void map_at_random(struct model *model, uint32_t pid, unsigned *seed)
+{
+	static const char *const libraries[] = { "/x.so", "/y.so", "/z.so" };
+	const unsigned first = (unsigned)rand_r(seed) % MODEL_PAGES;
+	const unsigned pages = 1 + (unsigned)rand_r(seed) % (MODEL_PAGES - first);
+	struct op_record record = mapping(pid, UINT64_C(0x1000) * (1 + first),
+					  UINT64_C(0x1000) * pages, libraries[rand_r(seed) % 3]);
+	record.mapping.file_offset = UINT64_C(0x1000) * ((unsigned)rand_r(seed) % 4);
+	feed(record);
+	for (unsigned i = 0; i < pages; i++) {
+		model->files[first + i] = record.mapping.path;
+		model->offsets[first + i] = (unsigned)record.mapping.file_offset + 0x1000 * i;
+	}
+}
+
+static void sample_at_random(const struct model *model, uint32_t pid, unsigned *seed)
+{
+	const unsigned page = (unsigned)rand_r(seed) % MODEL_PAGES;
+	sample(pid, UINT64_C(0x1000) * (1 + page) + 8);
+	OP_AUTO_FREE char *expected =
+		model->files[page] ? op_text_format("%s %s+%x 1;", model->program,
+						    model->files[page], model->offsets[page] + 8)
+				   : op_text_format("%s [unknown]+0 1;", model->program);
+	expect_counts(expected);
+}
+
+START_TEST(processes_agree_with_a_model_through_forks_execs_mappings_and_exits)
+{
+	static const char *const programs[] = { "/a", "/b", "/c" };
+	struct model models[6] = { [1] = { "/a", { "/a" } } };
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	unsigned seed = 5;
+	for (unsigned step = 0; step < 4000; step++) {
+		const uint32_t pid = 1 + (uint32_t)rand_r(&seed) % 5;
+		const uint32_t other = 1 + (uint32_t)rand_r(&seed) % 5;
+		struct model *model = &models[pid];
+		const int choice = rand_r(&seed) % 16;
+		if (!model->program) {
+			const uint32_t parent = models[other].program ? other : 1;
+			task(OP_RECORD_FORK, pid, pid, parent);
+			*model = models[parent];
+		} else if (choice == 0 && pid != 1) {
+			task(OP_RECORD_EXIT, pid, pid, 0);
+			model->program = NULL;
+		} else if (choice == 1) {
+			const char *program = programs[rand_r(&seed) % 3];
+			run(pid, program);
+			*model = (struct model){ program, { program } };
+		} else if (choice == 2) {
+			pass(OP_SECOND_NS * other / 2);
+		} else if (choice < 6) {
+			map_at_random(model, pid, &seed);
+		} else {
+			sample_at_random(model, pid, &seed);
+		}
+	}
+}
+END_TEST
+
 START_TEST(exec_is_noticed_on_a_kernel_that_does_not_announce_it)
 {
 	begin((struct op_engine_config){ 0 });
@@ -429,6 +499,7 @@ END_TEST
 
 UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
+	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,

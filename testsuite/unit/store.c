@@ -264,6 +264,49 @@ START_TEST(copies_that_aged_differently_count_once_in_any_order)
 }
 END_TEST
 
+/* Three boards flush, checkpoint and reboot at random, and are imported at random moments into two
+ * hosts, which import each other. Each host then holds just the flushes that could have reached it.
+ */
+START_TEST(any_history_of_flushes_and_imports_counts_each_flush_once)
+{
+	static const char *const names[] = { "board0", "board1", "board2", "host0", "host1" };
+	enum {
+		BOARDS = 3,
+		BOOTS = 4
+	};
+	uint64_t ends[OP_COUNT_OF(names)][BOARDS * BOOTS] = { 0 }; /* by session and recording */
+	unsigned boots[BOARDS] = { 0 };
+	struct flush flush = { .seconds = 5000, .samples = 12 };
+	unsigned seed = 11;
+	for (unsigned step = 0; step < 60; step++) {
+		const unsigned board = step < BOARDS ? step : (unsigned)rand_r(&seed) % BOARDS;
+		boots[board] += boots[board] + 1 < BOOTS && rand_r(&seed) % 6 == 0;
+		flush.recording = board * BOOTS + boots[board];
+		flush.sequence = ends[board][flush.recording];
+		ends[board][flush.recording] += 1 + (unsigned)rand_r(&seed) % 5;
+		write_session(scratch(names[board]), flush, ends[board][flush.recording], false);
+
+		const unsigned host = BOARDS + (unsigned)rand_r(&seed) % 2;
+		const unsigned other_host = host == BOARDS ? BOARDS + 1 : BOARDS;
+		const bool other_exists = !access(scratch(names[other_host]), F_OK);
+		const unsigned from = other_exists && rand_r(&seed) % 3 == 0 ? other_host : board;
+		import_one(names[host], names[from]);
+		if (rand_r(&seed) % 3 == 0)
+			write_session(scratch(names[board]), flush, flush.sequence, true);
+
+		OP_LOCAL(op_session) expected = { 0 };
+		for (flush.recording = 0; flush.recording < BOARDS * BOOTS; flush.recording++) {
+			uint64_t *end = &ends[host][flush.recording];
+			*end = OP_MAX(*end, ends[from][flush.recording]);
+			flush.sequence = 0;
+			make_flushes(&expected, flush, *end);
+		}
+		ck_assert_msg(fingerprint_on_disk(scratch(names[host])) == fingerprint(&expected),
+			      "wrong at step %u", step);
+	}
+}
+END_TEST
+
 START_TEST(spans_that_overlap_in_part_are_not_added_and_the_loss_is_told)
 {
 	write_session(scratch("a"), (struct flush){ .seconds = 1 }, 3, true);
@@ -362,6 +405,7 @@ UNIT_TESTS(what_is_written_is_read_through_any_checkpoints_and_reopenings,
 	   a_budget_folds_the_old_and_keeps_totals_and_needed_symbols,
 	   many_recordings_merge_and_still_count_once_beside_an_older_copy,
 	   copies_that_aged_differently_count_once_in_any_order,
+	   any_history_of_flushes_and_imports_counts_each_flush_once,
 	   spans_that_overlap_in_part_are_not_added_and_the_loss_is_told,
 	   hundreds_of_boards_merge_in_one_import, an_import_that_is_not_committed_leaves_no_trace,
 	   a_session_moved_or_emptied_under_its_writer_starts_afresh,
