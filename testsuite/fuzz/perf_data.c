@@ -4,6 +4,14 @@
 #include "libop/base/file.h"
 #include "pp/import/perf_data.h"
 
+/* Takes the place of op_kernel_notes_read(). An input with this machine's kernel would have
+ * /proc/kallsyms read, which takes a thousand times as long as the rest. */
+void no_notes(const char *path, struct op_identity *id) __asm__("__wrap_op_kernel_notes_read");
+void no_notes(const char *path, struct op_identity *id)
+{
+	(void)path, (void)id;
+}
+
 /* Whatever the input, every stored sample is in a count. */
 static struct op_error *check_flush(void *argument, const struct op_session *flush)
 {
