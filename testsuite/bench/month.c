@@ -1,7 +1,8 @@
-/* Replays a board's life into a session directory, and checks that it stays inside its budget.
+/* Replays a board's life into a session directory, and checks that it stays inside its budgets.
  *
  *	month DIRECTORY [DAYS [BUDGET_KIB [FLUSH_SECONDS]]]
  *
+ * The budgets and the time between flushes are opcontrol's defaults unless they are given.
  * The board reboots every day with new builds of its programs, its processes come and go, and
  * samples are separated by thread and have call stacks. With DAYS = 0 it instead stores two minutes
  * of a busy PC: 2.4 million samples on 30,000 addresses. */
@@ -11,6 +12,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/control/settings.h"
 #include "libop/store/reader.h"
 #include "libop/store/store.h"
 
@@ -24,7 +26,7 @@
 
 struct replay {
 	const char *path;
-	uint64_t days, budget_bytes, flush_seconds;
+	uint64_t days, budget_bytes, memory_bytes, flush_seconds;
 	unsigned seed;
 
 	struct op_store *store;
@@ -180,6 +182,17 @@ static uint64_t own_figure(const char *file, const char *label)
 	return 0;
 }
 
+/* Without the code, which can be paged out. A sanitizer's own memory would swamp the figure. */
+static uint64_t peak_memory_kib(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	return 0;
+#else
+	return own_figure("/proc/self/status", "VmHWM:") -
+	       own_figure("/proc/self/status", "RssFile:");
+#endif
+}
+
 static struct op_error *report(const struct replay *replay)
 {
 	const uint64_t days = OP_MAX(replay->days, 1);
@@ -188,7 +201,10 @@ static struct op_error *report(const struct replay *replay)
 	printf("bytes at the end: %" PRIu64 "\n", op_store_disk_bytes(replay->path));
 	printf("bytes at the peak: %" PRIu64 "\n", replay->peak_disk_bytes);
 	printf("bytes written a day: %" PRIu64 "\n", own_figure("/proc/self/io", "wchar:") / days);
-	printf("peak memory in KiB: %" PRIu64 "\n", own_figure("/proc/self/status", "VmHWM:"));
+	printf("bytes written a day, in whole pages: %" PRIu64 "\n",
+	       own_figure("/proc/self/io", "write_bytes:") / days);
+	const uint64_t memory_kib = peak_memory_kib();
+	printf("peak memory in KiB: %" PRIu64 "\n", memory_kib);
 	const uint64_t written_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	printf("CPU ms a day: %" PRIu64 "\n", written_ns / days / OP_MILLISECOND_NS);
 
@@ -207,12 +223,17 @@ static struct op_error *report(const struct replay *replay)
 		return op_error_new("the session has %" PRIu64 " samples", counted);
 	if (replay->budget_bytes && replay->peak_disk_bytes > replay->budget_bytes)
 		return op_error_new("the session outgrew its budget");
+	if (memory_kib * 1024 > replay->memory_bytes)
+		return op_error_new("the store outgrew its memory");
 	return NULL;
 }
 
 static struct op_error *run(int argc, const char **argv)
 {
-	uint64_t numbers[] = { 30, 32768, 60 };
+	OP_LOCAL(op_settings) defaults = { 0 };
+	OP_TRY(op_settings_init(&defaults));
+	uint64_t numbers[] = { 30, defaults.max_disk_bytes / 1024,
+			       defaults.flush_interval_ms / 1000 };
 	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
 	for (int i = 2; usable && i < argc; i++)
 		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
@@ -223,6 +244,7 @@ static struct op_error *run(int argc, const char **argv)
 	replay = { .path = argv[1],
 		   .days = numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
+		   .memory_bytes = defaults.max_memory_bytes,
 		   .flush_seconds = numbers[2],
 		   .seed = 1 };
 	if (!replay.days)
