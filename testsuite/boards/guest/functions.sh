@@ -43,3 +43,25 @@ set_cpu() {
 use_one_cpu() {
 	[ "$cpus" = 1 ] || taskset -p $((1 << (cpus - 1))) $$
 }
+
+# find_disk SERIAL: prints its name, such as vda.
+find_disk() (
+	for disk in /sys/block/vd?; do
+		[ -e "$disk" ] && [ "$(cat "$disk/serial")" = "$1" ] && echo "${disk##*/}" && exit
+	done
+	exit 1
+)
+
+# Gives /out to the host, and syncs no other disk. Only a case that ends the machine itself needs to call it.
+hand_over() (
+	cd /out || exit
+	if disk=$(find_disk out); then
+		tar -cf - . | dd "of=/dev/$disk" bs=64k conv=fsync 2>/dev/null
+		exit
+	fi
+	dmesg -n 1
+	echo 'begin out'
+	tar -cf - . | base64
+	echo 'end out'
+	sleep 1 # the console is still sending
+)
