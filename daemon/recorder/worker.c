@@ -13,7 +13,8 @@
 enum {
 	MOST_REQUEST_BYTES = 64 << 20,
 	MOST_IDENTITY_BYTES = 16 << 10,
-	MOST_NAMES_BYTES = 4 << 20
+	MOST_NAMES_BYTES = 4 << 20,
+	MOST_RULES_BYTES = 16 << 20
 };
 enum {
 	IDENTIFY_SECONDS = 300,
@@ -196,7 +197,7 @@ bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *
 	op_buffer_append(&request, offsets, count * sizeof *offsets);
 	op_buffer_append(&request, &image->identity, sizeof image->identity);
 	op_buffer_append(&request, image->contents.bytes, image->contents.size);
-	const struct op_subprocess call = { fd, MOST_NAMES_BYTES, NAME_SECONDS };
+	const struct op_subprocess call = { fd, MOST_RULES_BYTES, NAME_SECONDS };
 	bool whole = op_subprocess_run(&call, &request, &answer);
 	struct op_cursor in = op_cursor_over(answer.bytes, answer.size, OP_HOST_BIG_ENDIAN);
 	for (size_t i = 0; whole && i < count; i++)

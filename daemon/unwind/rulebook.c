@@ -5,12 +5,12 @@
 #include "daemon/recorder/worker.h"
 #include "libop/base/clock.h"
 
-/* A page is some 10 KiB. Past the limit, those that were not used since last time go. Starting a
- * worker costs as much as several pages, so it makes all that are wanted of one image. */
+/* A page is about 1 KiB. Past the limit, those that were not used since last time go. Starting a
+ * worker costs as much as dozens of pages, so it makes all that are wanted of one image. */
 enum {
 	THREADS = 2,
 	MOST_BYTES = 8 << 20,
-	PAGES_A_WORKER = 32
+	PAGES_A_WORKER = 128
 };
 
 /* Another process may lead to a file that one did not. */
@@ -114,7 +114,9 @@ static struct request *request_with_room(struct op_rulebook *book, struct op_cod
 					 struct op_sighting where)
 {
 	OP_VEC_EACH(request, &book->unsent)
-		if ((*request)->code == code && (*request)->count < PAGES_A_WORKER)
+		if (!memcmp(&(*request)->code->image_key, &code->image_key,
+			    sizeof code->image_key) &&
+		    (*request)->count < PAGES_A_WORKER)
 			return *request;
 	struct request *request =
 		op_vec_reserve(&book->unsent, 1) ? NULL : calloc(1, sizeof *request);

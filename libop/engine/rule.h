@@ -9,7 +9,7 @@
 #include "libop/base/vec.h"
 #include "libop/perf/record.h"
 
-#define OP_RULE_PAGE_BYTES 32768
+#define OP_RULE_PAGE_BYTES 4096
 
 /* In place of an offset: the register still holds its value. For the return address, that is the
  * link register. */

@@ -225,6 +225,20 @@ static uint64_t address_mask(const struct op_user_stack *stack, const struct op_
 	return UINT64_MAX >> __builtin_clzll(highest);
 }
 
+/* Asks for the rules of whatever looks like a return address further up, so that they come together
+ * and not a frame at a time. These guesses never become frames. */
+static struct op_error *ask_ahead(struct walk *walk, uint64_t sp)
+{
+	const uint64_t awaited = walk->unwinding->awaited;
+	walk->off_the_copy = false;
+	for (uint64_t at = sp; !walk->off_the_copy; at += walk->word_bytes) {
+		struct spot spot;
+		OP_TRY(look_at(walk, load(walk, at) & walk->address_mask, &spot));
+	}
+	walk->unwinding->awaited = awaited;
+	return NULL;
+}
+
 struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwinding *unwinding)
 {
 	struct walk walk = {
@@ -250,7 +264,8 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 		unwinding->chain[unwinding->length++] = frame.registers[OP_USER_PC];
 		OP_TRY(step(&walk, &frame, &unwinding->end));
 	}
-	if (unwinding->pending)
-		unwinding->end = OP_STACK_RULES_LATE;
-	return NULL;
+	if (!unwinding->pending)
+		return NULL;
+	unwinding->end = OP_STACK_RULES_LATE;
+	return ask_ahead(&walk, frame.registers[OP_USER_SP]);
 }

@@ -1,5 +1,5 @@
-/* Walks a copy of a user stack by rules. It never scans for likely addresses: where the rules give
- * out, the stack ends, and says why. */
+/* Walks a copy of a user stack by rules. No frame comes from a scan for likely addresses: where
+ * the rules give out, the stack ends, and says why. */
 #pragma once
 
 #include "libop/engine/rule.h"
