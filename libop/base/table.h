@@ -47,8 +47,9 @@ struct op_index {
  * overlap the misses by calling these, in this order, well ahead of each. The table has room. */
 #define op_table_fetch_slot(table, key_pointer) \
 	__builtin_prefetch(OP_TABLE_SLOT(table, key_pointer))
-#define op_table_fetch_row(table, key_pointer) \
-	__builtin_prefetch(&(table)->items[OP_MAX(*OP_TABLE_SLOT(table, key_pointer), 1) - 1])
+#define op_table_fetch_row(table, key_pointer)                                             \
+	op_table_fetch(&(table)->items[OP_MAX(*OP_TABLE_SLOT(table, key_pointer), 1) - 1], \
+		       sizeof *(table)->items)
 
 /* Removes the row with this key, if any. The last row takes its place. */
 #define op_table_remove(table, key_pointer) op_table_erase(OP_TABLE_ARGS(table, key_pointer))
@@ -82,10 +83,17 @@ void op_table_erase(void *table, size_t row_bytes, size_t key_bytes, const void 
 void op_table_rebuild(void *table, size_t row_bytes, size_t key_bytes);
 void op_table_drop(void *table);
 
+static inline void op_table_fetch(const void *row, size_t row_bytes)
+{
+	__builtin_prefetch(row);
+	__builtin_prefetch((const char *)row + row_bytes - 1); /* it may lie across two lines */
+}
+
 /* Inline, so that the key's size is a constant wherever samples are counted. */
 static inline size_t op_table_hash(const void *key, size_t key_bytes)
 {
 	uint64_t hash = 0;
+#pragma GCC unroll 8
 	for (size_t at = 0; at < key_bytes; at += sizeof(uint32_t)) {
 		uint32_t word;
 		memcpy(&word, (const char *)key + at, sizeof word);

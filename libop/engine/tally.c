@@ -107,6 +107,13 @@ static struct op_error *count_branch(struct op_tallies *tallies, const struct op
 	return op_session_add_branch(&tallies->session, &branch);
 }
 
+/* By members, since memcmp() stalls on those that have only just been stored. */
+static bool same_context(const struct op_context *a, const struct op_context *b)
+{
+	return a->application == b->application && a->event == b->event && a->tid == b->tid &&
+	       a->tgid == b->tgid && a->cpu == b->cpu;
+}
+
 static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_located *sample,
 				   uint32_t *context_id)
 {
@@ -119,8 +126,7 @@ static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_l
 	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
 	/* Samples come in runs from one process. */
 	if (tallies->last_context >= tallies->session.contexts.count ||
-	    memcmp(&tallies->session.contexts.items[tallies->last_context], &context,
-		   sizeof context) != 0)
+	    !same_context(&tallies->session.contexts.items[tallies->last_context].key, &context))
 		OP_TRY(op_session_add_context(&tallies->session, &context, &tallies->last_context));
 	*context_id = tallies->last_context;
 	if (!sample->tally.samples)
