@@ -46,8 +46,8 @@ guest_record() {
 	began_ms=$(guest_now_ms)
 	/opt/workload split 5
 	echo "$dumped $(($(guest_now_ms) - began_ms + 10)) $aim" >>rounds
-	daemon=$(cat /flash/oprofile/lock)
-	if [ $aim = flush ]; then paused=0 writes=$((cuts / 2 % 5 + 1)); else paused=$daemon writes=$((cuts / 2 * 9 % 37)); fi
+	daemon=$(cat /flash/oprofile/lock) turn=$((cuts / 2))
+	if [ $aim = flush ]; then paused=0 writes=$((turn % 5 + 1)); else paused=$daemon writes=$((turn * 9 % 37)); fi
 }
 
 guest_written_kib() {
