@@ -21,13 +21,18 @@ static uint32_t relative(uint32_t word, uint32_t vaddr)
 	return vaddr + (word & 0x40000000 ? word | COMPACT : word & ~COMPACT);
 }
 
-static struct op_cursor entry_at(const struct op_exidx *exidx, size_t position, uint32_t *function)
+/* An entry is two words: where its function starts, and how to unwind it. */
+static uint32_t word_of(const struct op_exidx *exidx, size_t position, size_t word)
 {
 	struct op_cursor entry = exidx->index;
-	op_cursor_take(&entry, position * ENTRY_BYTES);
-	*function = relative(op_cursor_u32(&entry),
-			     exidx->index_vaddr + (uint32_t)position * ENTRY_BYTES);
-	return entry;
+	op_cursor_take(&entry, position * ENTRY_BYTES + word * sizeof(uint32_t));
+	return op_cursor_u32(&entry);
+}
+
+static uint32_t function_of(const struct op_exidx *exidx, size_t position)
+{
+	return relative(word_of(exidx, position, 0),
+			exidx->index_vaddr + (uint32_t)position * ENTRY_BYTES);
 }
 
 struct program {
@@ -167,26 +172,13 @@ static struct op_rule run(const struct program *program)
 
 struct op_rule op_exidx_rule(const struct op_exidx *exidx, uint64_t vaddr, uint64_t *end_vaddr)
 {
-	size_t low = 0;
-	size_t high = exidx->index.left / ENTRY_BYTES;
-	uint32_t function;
-	*end_vaddr = UINT64_MAX;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		entry_at(exidx, middle, &function);
-		if (function <= vaddr) {
-			low = middle + 1;
-		} else {
-			high = middle;
-			*end_vaddr = function;
-		}
-	}
+	const size_t count = exidx->index.left / ENTRY_BYTES;
+	const size_t before = OP_COUNT_LEADING(at, count, function_of(exidx, at) <= vaddr);
+	*end_vaddr = before < count ? function_of(exidx, before) : UINT64_MAX;
 	struct program program = { .size = 0 };
-	if (!low)
-		return (struct op_rule){ .kind = OP_RULE_NONE };
-	struct op_cursor entry = entry_at(exidx, low - 1, &function);
-	if (!read_program(exidx, op_cursor_u32(&entry),
-			  exidx->index_vaddr + (uint32_t)low * ENTRY_BYTES - 4, &program))
+	if (!before ||
+	    !read_program(exidx, word_of(exidx, before - 1, 1),
+			  exidx->index_vaddr + (uint32_t)before * ENTRY_BYTES - 4, &program))
 		return (struct op_rule){ .kind = OP_RULE_NONE };
 	return run(&program);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "libop/base/text.h"
 #include "libop/base/vec.h"
 
 /* sysfs gives its files the size of a page, whatever they hold. */
@@ -82,6 +83,29 @@ struct op_error *op_file_write(int fd, const char *name, const void *bytes, size
 		done += put > 0 ? (size_t)put : 0;
 	}
 	return NULL;
+}
+
+struct op_error *op_file_replace(const char *path, const char *name, mode_t mode,
+				 const struct op_buffer *contents)
+{
+	OP_TRY(op_buffer_check(contents));
+	OP_AUTO_FREE char *draft =
+		op_text_format("%.*s.draft.XXXXXX", (int)(op_text_base_name(path) - path), path);
+	if (!draft)
+		return op_error_no_memory();
+	OP_AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0) {
+		struct op_error *err = op_error_sys(errno, "cannot create %s", name);
+		return err->errnum == ENOENT ? op_error_suggest(err, "make its directory first")
+					     : err;
+	}
+	(void)fchmod(fd, mode); /* some file systems have no modes */
+	struct op_error *err = op_file_write(fd, name, contents->bytes, contents->size);
+	if (!err && (fsync(fd) || rename(draft, path)))
+		err = op_error_sys(errno, "cannot write %s", name);
+	if (err)
+		unlink(draft);
+	return err;
 }
 
 struct op_error *op_file_make_dirs(const char *path, mode_t mode)

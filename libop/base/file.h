@@ -25,6 +25,10 @@ OP_MUST_CHECK struct op_error *op_file_pread(int fd, const char *name, uint64_t 
 OP_MUST_CHECK struct op_error *op_file_write(int fd, const char *name, const void *bytes,
 					     size_t size);
 
+/* Whole or not at all, by way of a draft beside it. */
+OP_MUST_CHECK struct op_error *op_file_replace(const char *path, const char *name, mode_t mode,
+					       const struct op_buffer *contents);
+
 /* Makes a directory and its parents. One that exists is left as it is. */
 OP_MUST_CHECK struct op_error *op_file_make_dirs(const char *path, mode_t mode);
 

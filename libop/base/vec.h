@@ -53,6 +53,21 @@
 		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), (compare)) \
 		 : (void)0)
 
+/* A binary search: how many of the positions below `count` meet the condition, given that those
+ * which do come first. The condition speaks of the position as `at`. */
+#define OP_COUNT_LEADING(at, count, condition)                       \
+	__extension__({                                              \
+		size_t low_ = 0;                                     \
+		for (size_t high_ = (count); low_ < high_;) {        \
+			const size_t at = low_ + (high_ - low_) / 2; \
+			if (condition)                               \
+				low_ = (at) + 1;                     \
+			else                                         \
+				high_ = (at);                        \
+		}                                                    \
+		low_;                                                \
+	})
+
 #define op_vec_release(vec) (free((vec)->items), (void)memset((vec), 0, sizeof *(vec)))
 
 /* -1, 0 or 1, for comparison functions. */

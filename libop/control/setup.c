@@ -50,19 +50,10 @@ struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *sett
 static struct op_error *replace_file(const char *path, const struct op_buffer *text)
 {
 	OP_AUTO_FREE char *dir = setup_path("");
-	OP_AUTO_FREE char *draft = op_text_format("%s.XXXXXX", path);
-	if (!dir || !draft)
+	if (!dir)
 		return op_error_no_memory();
 	OP_TRY(op_file_make_dirs(dir, 0700));
-	OP_AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
-	if (fd < 0)
-		return op_error_sys(errno, "cannot write %s", path);
-	struct op_error *err = op_file_write(fd, path, text->bytes, text->size);
-	if (!err && (fsync(fd) || rename(draft, path)))
-		err = op_error_sys(errno, "cannot write %s", path);
-	if (err)
-		unlink(draft);
-	return err;
+	return op_file_replace(path, path, 0600, text);
 }
 
 struct op_error *op_setup_store(enum op_setup_file file, const struct op_settings *settings)

@@ -9,16 +9,8 @@ void op_space_release(struct op_space *space)
 
 static size_t first_ending_after(const struct op_space *space, uint64_t address)
 {
-	size_t low = 0;
-	size_t high = space->mappings.count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, space->mappings.count,
+				space->mappings.items[at].end <= address);
 }
 
 const struct op_mapping *op_space_find(const struct op_space *space, uint64_t address)

@@ -92,17 +92,11 @@ static struct op_rule frame_pointer_rule(const struct walk *walk)
 
 static const struct op_rule *rule_at(const struct op_rule_page *page, uint64_t offset)
 {
-	size_t low = 0;
-	size_t high = page->rules.count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (page->rules.items[middle].start <= offset % OP_RULE_PAGE_BYTES)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && page->rules.items[low - 1].kind != OP_RULE_NONE ? &page->rules.items[low - 1]
-								      : NULL;
+	const size_t before = OP_COUNT_LEADING(
+		at, page->rules.count, page->rules.items[at].start <= offset % OP_RULE_PAGE_BYTES);
+	return before && page->rules.items[before - 1].kind != OP_RULE_NONE
+		       ? &page->rules.items[before - 1]
+		       : NULL;
 }
 
 static struct op_error *look_at(struct walk *walk, uint64_t address, struct spot *spot)

@@ -19,15 +19,7 @@ void op_cpus_release(struct op_cpus *cpus)
 /* Where cpu is, or would go. */
 static size_t position_of(const struct op_cpus *cpus, uint32_t cpu)
 {
-	size_t low = 0;
-	for (size_t high = cpus->count; low < high;) {
-		const size_t middle = (low + high) / 2;
-		if (cpus->items[middle] < cpu)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, cpus->count, cpus->items[at] < cpu);
 }
 
 bool op_cpus_contain(const struct op_cpus *cpus, uint32_t cpu)

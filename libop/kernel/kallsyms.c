@@ -106,16 +106,7 @@ static struct op_error *look_up_all(const struct search *search)
 
 static size_t first_at_or_after(const struct wanted_list *list, uint64_t address)
 {
-	size_t low = 0;
-	size_t high = list->count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (list->items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, list->count, list->items[at].address < address);
 }
 
 /* Of several names for one address: a function's before a section's bounds, then a global one. */

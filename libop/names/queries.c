@@ -31,16 +31,9 @@ struct op_query *op_queries_from(const struct op_queries *queries, uint64_t addr
 				 uint64_t time_ns)
 {
 	const struct op_query wanted = { .address = address, .time_ns = time_ns };
-	size_t low = 0;
-	size_t high = queries->count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (by_address_and_time(&queries->items[middle], &wanted) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? queries->items + low : queries->items;
+	const size_t before = OP_COUNT_LEADING(
+		at, queries->count, by_address_and_time(&queries->items[at], &wanted) < 0);
+	return before ? queries->items + before : queries->items;
 }
 
 struct op_error *op_queries_offer(struct op_queries *queries, const struct op_named_code *code)

@@ -28,15 +28,7 @@ static int compare_ends(const void *a, const void *b)
 /* How many of the claims before the nth end before it starts. */
 static size_t ended_before(const struct op_claim *claims, size_t n)
 {
-	size_t low = 0;
-	for (size_t high = n; low < high;) {
-		const size_t middle = low + (high - low) / 2;
-		if (claims[middle].range.last < claims[n].range.first)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, n, claims[at].range.last < claims[n].range.first);
 }
 
 static void choose_within_recording(struct op_claim *claims, size_t count,

@@ -37,16 +37,8 @@ struct op_digest op_image_key(const struct op_image *image)
 /* How many symbols start at or before the offset. */
 static size_t symbols_up_to(const struct op_image *image, uint64_t offset)
 {
-	size_t low = 0;
-	size_t high = image->symbols.count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (image->symbols.items[middle].offset <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, image->symbols.count,
+				image->symbols.items[at].offset <= offset);
 }
 
 const struct op_saved_symbol *op_image_symbol_at(const struct op_image *image, uint64_t offset)

@@ -40,15 +40,9 @@ static const struct op_numbered_range *up_to(const struct op_flushes *ranges,
 					     const struct op_flush_range *range, uint64_t flush)
 {
 	const struct op_numbered_range key = { .range = { range->uuid, flush, flush } };
-	size_t low = 0;
-	for (size_t high = ranges->count; low < high;) {
-		const size_t middle = low + (high - low) / 2;
-		if (compare_firsts(&ranges->items[middle], &key) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	const struct op_numbered_range *found = low ? &ranges->items[low - 1] : NULL;
+	const size_t before =
+		OP_COUNT_LEADING(at, ranges->count, compare_firsts(&ranges->items[at], &key) <= 0);
+	const struct op_numbered_range *found = before ? &ranges->items[before - 1] : NULL;
 	return found && op_flush_range_same_recording(&found->range, range) ? found : NULL;
 }
 

@@ -50,19 +50,12 @@ struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_bina
 
 const struct op_instruction *op_listing_holding(const struct op_listing *listing, uint64_t vaddr)
 {
-	size_t low = 0;
-	size_t high = listing->instructions.count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		const struct op_instruction *instruction = &listing->instructions.items[middle];
-		if (vaddr < instruction->vaddr)
-			high = middle;
-		else if (vaddr - instruction->vaddr >= instruction->size)
-			low = middle + 1;
-		else
-			return instruction;
-	}
-	return NULL;
+	const struct op_instruction *const items = listing->instructions.items;
+	const size_t before =
+		OP_COUNT_LEADING(at, listing->instructions.count, items[at].vaddr <= vaddr);
+	return before && vaddr - items[before - 1].vaddr < items[before - 1].size
+		       ? &items[before - 1]
+		       : NULL;
 }
 
 const struct op_instruction *op_listing_at(const struct op_listing *listing, uint64_t vaddr)

@@ -13,23 +13,6 @@ enum {
 	MOST_BYTES = 1 << 30
 };
 
-static struct op_error *write_new(const char *path, const struct op_buffer *bytes)
-{
-	OP_AUTO_FREE char *temporary = op_text_format("%s.XXXXXX", path);
-	if (!temporary)
-		return op_error_no_memory();
-	OP_AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
-	if (fd < 0)
-		return op_error_suggest(op_error_sys(errno, "cannot create %s", path),
-					"make its directory first");
-	struct op_error *err = op_file_write(fd, path, bytes->bytes, bytes->size);
-	if (!err && (fchmod(fd, 0640) || fsync(fd) || rename(temporary, path)))
-		err = op_error_sys(errno, "cannot write %s", path);
-	if (err)
-		unlink(temporary);
-	return err;
-}
-
 struct op_error *op_import_by_file(const char *abi, const char *from, const char *to)
 {
 	if (access(abi, R_OK))
@@ -46,7 +29,7 @@ struct op_error *op_import_by_file(const char *abi, const char *from, const char
 	if (err && err->errnum != ENOENT)
 		return OP_MOVE(err);
 	if (!there.size)
-		return write_new(to, &bytes);
+		return op_file_replace(to, to, 0640, &bytes);
 	if (there.size == bytes.size && !memcmp(there.bytes, bytes.bytes, bytes.size))
 		return NULL;
 	return op_error_suggest(

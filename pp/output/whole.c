@@ -22,25 +22,6 @@ struct op_error *op_output_spare_binary(const char *path)
 				"give -o the name of the profile to write");
 }
 
-static struct op_error *replace(const char *path, const char *name, mode_t mode,
-				const struct op_buffer *contents)
-{
-	OP_AUTO_FREE char *draft =
-		op_text_format("%.*s.opexport.XXXXXX", (int)(op_text_base_name(path) - path), path);
-	if (!draft)
-		return op_error_no_memory();
-	OP_AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
-	if (fd < 0)
-		return op_error_sys(errno, "cannot create %s", name);
-	(void)fchmod(fd, mode); /* some file systems have no modes */
-	struct op_error *err = op_file_write(fd, name, contents->bytes, contents->size);
-	if (!err && (fsync(fd) || rename(draft, path)))
-		err = op_error_sys(errno, "cannot write %s", name);
-	if (err)
-		unlink(draft);
-	return err;
-}
-
 /* So that no signal but SIGKILL leaves the draft behind. */
 static struct op_error *replace_undisturbed(const char *path, mode_t mode,
 					    const struct op_buffer *contents)
@@ -50,7 +31,7 @@ static struct op_error *replace_undisturbed(const char *path, mode_t mode,
 	sigset_t before;
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
-	struct op_error *err = replace(real ? real : path, path, mode, contents);
+	struct op_error *err = op_file_replace(real ? real : path, path, mode, contents);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return err;
 }

@@ -100,14 +100,10 @@ void op_clue_cache_load(struct op_clue_cache *cache, const char *directory)
 static struct op_error *replace_file(const char *path, const struct op_buffer *bytes)
 {
 	OP_AUTO_FREE char *folder = strndup(path, (size_t)(op_text_base_name(path) - path - 1));
-	OP_AUTO_FREE char *draft = op_text_format("%s.XXXXXX", path);
-	OP_TRY(folder && draft ? op_buffer_check(bytes) : op_error_no_memory());
+	if (!folder)
+		return op_error_no_memory();
 	OP_TRY(op_file_make_dirs(folder, 0700));
-	OP_AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
-	struct op_error *err = op_file_write(fd, draft, bytes->bytes, bytes->size);
-	if (fd >= 0 && (err || rename(draft, path)))
-		unlink(draft);
-	return err;
+	return op_file_replace(path, path, 0600, bytes);
 }
 
 void op_clue_cache_update(const struct op_clue_cache *cache, const char *directory,

@@ -104,16 +104,8 @@ static const struct symbol *named_at(const struct op_linkage *linkage, const cha
 
 static size_t first_named(const struct op_linkage *linkage, const char *name)
 {
-	size_t low = 0;
-	size_t high = linkage->symbols.count;
-	while (low < high) {
-		const size_t middle = low + (high - low) / 2;
-		if (strcmp(linkage->symbols.items[middle].name, name) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, linkage->symbols.count,
+				strcmp(linkage->symbols.items[at].name, name) < 0);
 }
 
 bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name)
