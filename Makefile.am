@@ -13,7 +13,8 @@ dist_man_MANS =
 dist_doc_DATA = README doc/costs.md doc/installing.md doc/internals.md doc/sampling.md doc/stacks.md
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc bootstrap doc
+# What is added under a condition is missing from a tarball that was made without it.
+EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc bootstrap doc pp/report/page
 TESTS =
 
 include libop/Local.am

@@ -16,6 +16,11 @@ AC_ARG_WITH([sysroot],
      CPPFLAGS="--sysroot=$op_sysroot $CPPFLAGS"
      LDFLAGS="--sysroot=$op_sysroot $LDFLAGS"])])
 
+dnl Left to itself, Autoconf falls back on this machine's compiler, and builds the wrong programs.
+AS_IF([test "$host_cpu" != "$build_cpu" && test -z "$CC"], [
+  AC_CHECK_PROGS([CC], [$host_alias-gcc $host_alias-cc $host_alias-clang])
+  AS_IF([test -z "$CC"],
+    [AC_MSG_ERROR([$host_alias-gcc is not on PATH: install it, or name the cross compiler in CC])])])
 AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
@@ -62,7 +67,7 @@ AC_ARG_ENABLE([host-tools],
   [AS_HELP_STRING([--disable-host-tools],
     [build only what a board needs; the default when cross-compiling with no libbfd])],
   [], [enable_host_tools=yes
-       AS_IF([test "$cross_compiling" = yes],
+       AS_IF([test "$cross_compiling" = yes || test "$host_cpu" != "$build_cpu"],
          [OP_PROBE([bfd.h], [bfd_init], [-lbfd])
           enable_host_tools=$op_found])])
 AM_CONDITIONAL([HOST_TOOLS], [test "$enable_host_tools" = yes])
