@@ -3,7 +3,7 @@
 #include "libop/base/clock.h"
 
 /* What was not used is saved up only so far. */
-#define MOST_BALANCE_NS ((int64_t)(80 * OP_MILLISECOND_NS))
+#define MOST_BALANCE_NS ((int64_t)(300 * OP_MILLISECOND_NS))
 
 /* A process that has had less when first seen began under our eyes, near enough. */
 #define YOUNG_NS (100 * OP_MILLISECOND_NS)
@@ -63,7 +63,7 @@ void op_budget_spend(struct op_budget *budget, uint64_t cost_ns)
 uint64_t op_budget_wait_ns(struct op_budget *budget, bool familiar)
 {
 	/* A short run must not end while it is still saving. */
-	const int64_t savings_ns = OP_MIN((int64_t)budget->spent_ns / 2, MOST_BALANCE_NS * 3 / 4);
+	const int64_t savings_ns = OP_MIN((int64_t)budget->spent_ns / 5, MOST_BALANCE_NS * 3 / 4);
 	const int64_t lack_ns =
 		(familiar || budget->on_spree ? 0 : savings_ns) - budget->balance_ns;
 	budget->on_spree = lack_ns <= 0 && (budget->on_spree || !familiar);

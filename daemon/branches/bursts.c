@@ -6,14 +6,13 @@
 
 #define FRESH_NS (12 * OP_MILLISECOND_NS) /* a thread sampled so lately is likely still at work */
 #define LEAST_PAUSE_NS OP_MILLISECOND_NS
-#define SPREE_PAUSE_NS (5 * OP_MILLISECOND_NS)
 #define MOST_PAUSE_NS (1000 * OP_MILLISECOND_NS)
 #define ANSWER_WITHIN_NS (10 * OP_SECOND_NS)
 #define FIRST_RETRY_NS (50 * OP_MILLISECOND_NS)
 #define LAST_RETRY_NS (60 * OP_SECOND_NS)
 
 enum {
-	BLOCKS_A_BURST = 1000,
+	BLOCKS_A_BURST = 3000,
 	FAMILIAR_PROCESSES = 4, /* as many as the emulator keeps translations of */
 };
 
@@ -124,6 +123,10 @@ static const char *explain(uint32_t outcome)
 	case OP_LEDGER_SKIPPED_PROTECTED:
 		return "Some threads gave no branches: init, real-time threads and those under a "
 		       "debugger are left alone.";
+	case OP_LEDGER_SKIPPED_PESTERED:
+		return "Some threads gave no branches for a while: their process is sent signals "
+		       "that "
+		       "it ignores, and these interrupt system calls while a thread is traced.";
 	case OP_LEDGER_SKIPPED_REFUSED:
 		return "Some threads gave no branches: the kernel refused to let them be traced. "
 		       "Record as root, or see kernel.yama.ptrace_scope.";
@@ -152,6 +155,7 @@ static struct op_error *queue_burst(const struct op_bursts *bursts, struct op_bu
 			    .cpu = UINT32_MAX,
 			    .mode = OP_MODE_USER,
 			    .ip = report->ip,
+			    .period = report->weight,
 			    .branch_count = report->branch_count,
 			    .branches = branches },
 	};
@@ -250,8 +254,7 @@ struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order
 	if (!report)
 		return NULL;
 	OP_TRY(take_report(bursts, report, order, skew_ns));
-	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget, true);
-	pause_for(bursts, now_ns, bursts->budget.on_spree ? SPREE_PAUSE_NS : wait_ns);
+	pause_for(bursts, now_ns, op_budget_wait_ns(&bursts->budget, true));
 	return NULL;
 }
 

@@ -6,17 +6,17 @@
 #include "libop/perf/record.h"
 
 #define OP_BRANCHES_PROGRAM "opbranches"
-#define OP_BRANCHES_PROTOCOL "1"
+#define OP_BRANCHES_PROTOCOL "2"
 
 enum {
-	OP_BURST_MOST_BLOCKS = 8192,
+	OP_BURST_MOST_BLOCKS = 16384,
 	OP_BURST_MOST_BRANCHES = 2 * OP_BURST_MOST_BLOCKS, /* into a routine, and out of it */
 };
 
 struct op_burst_order {
 	uint32_t pid;
 	uint32_t tid;
-	uint32_t most_blocks;
+	uint32_t blocks; /* more while it meets new code */
 };
 
 /* Followed by `branch_count` of struct op_taken_branch, oldest first. A source of 0 is a return
@@ -25,7 +25,8 @@ struct op_burst_report {
 	uint64_t time_ns; /* when the thread stopped, on the monotonic clock */
 	uint64_t ip;
 	uint64_t stopped_ns;
-	uint64_t cpu_ns;  /* of the helper and its emulator since they started */
+	uint64_t cpu_ns;  /* that the helper has cost since it started */
+	uint64_t weight;  /* how many bursts it stands for */
 	uint32_t outcome; /* a ledger item: why the burst ended, or why there was none */
 	uint32_t branch_count;
 };

@@ -73,7 +73,7 @@ struct op_sample_record {
 	enum op_cpu_mode mode;
 	uint32_t weight; /* samples that it stands for: 1, but any number for a timer-led counter */
 	uint64_t ip;
-	uint64_t period;
+	uint64_t period; /* of an emulated event: how many times each branch counts */
 	uint32_t chain_length;
 	uint32_t branch_count;
 	const uint64_t *chain;                  /* innermost first, with markers */

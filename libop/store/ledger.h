@@ -48,8 +48,10 @@ enum op_ledger_item {
 	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* the thread has no signal to spare */
 	OP_LEDGER_SKIPPED_PROTECTED = 162, /* init, real-time, or already traced */
 	OP_LEDGER_SKIPPED_REFUSED = 163,
-	OP_LEDGER_SKIPPED_FOREIGN = 164, /* an instruction set that is not emulated */
-	OP_LEDGER_SKIPPED_FAILURE = 165, /* of the helper */
+	OP_LEDGER_SKIPPED_FOREIGN = 164,  /* an instruction set that is not emulated */
+	OP_LEDGER_SKIPPED_FAILURE = 165,  /* of the helper */
+	OP_LEDGER_SKIPPED_PESTERED = 166, /* by signals that it ignores */
+	OP_LEDGER_SKIPPED_FAMILIAR = 167, /* every stop was in well-known code */
 };
 
 static inline bool op_ledger_is_burst_end(uint32_t item)

@@ -54,6 +54,10 @@ static const struct op_ledger_entry known[] = {
 	{ OP_LEDGER_SKIPPED_FOREIGN, "skipped_foreign", "an instruction set that is not emulated",
 	  NULL, 0 },
 	{ OP_LEDGER_SKIPPED_FAILURE, "skipped_failure", "the helper failed", NULL, 0 },
+	{ OP_LEDGER_SKIPPED_PESTERED, "skipped_pestered",
+	  "the process is sent signals that it ignores", NULL, 0 },
+	{ OP_LEDGER_SKIPPED_FAMILIAR, "skipped_familiar", "the thread kept to well-known code",
+	  NULL, 0 },
 };
 
 static int compare_entries(const void *a, const void *b)

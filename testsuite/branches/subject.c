@@ -44,15 +44,74 @@ static void waits(void)
 }
 
 /* Untraced, the kernel would throw these signals away. */
-static void pestered(void)
+static void have_sent(int number)
 {
 	const pid_t self = getpid();
+	if (fork())
+		return;
+	while (getppid() == self && !kill(self, number))
+		usleep(2000);
+	_exit(0);
+}
+
+static void pestered(void)
+{
+	have_sent(SIGWINCH);
+	waits();
+}
+
+static void sleep_in_epoll(int poller, int ms)
+{
+	struct epoll_event event;
+	if (epoll_wait(poller, &event, 1, ms) < 0)
+		err(1, "waiting");
+}
+
+static void *wait_for_ever(void *unused)
+{
+	sleep_in_epoll(epoll_create1(0), -1);
+	errx(1, "the wait ended");
+	return unused;
+}
+
+static void work_beside_a_sleeper(int number)
+{
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, wait_for_ever, NULL))
+		errx(1, "no thread");
+	usleep(20000);
+	have_sent(number);
+	spin_until(end_ms);
+}
+
+static void sibling(void)
+{
+	work_beside_a_sleeper(SIGWINCH);
+}
+
+static void continued(void)
+{
+	work_beside_a_sleeper(SIGCONT);
+}
+
+/* The signal comes well into each sleep. */
+static void woken(void)
+{
+	const int poller = epoll_create1(0);
+	int cue[2];
+	char byte;
+	if (pipe(cue))
+		err(1, "preparing");
 	if (!fork()) {
-		while (getppid() == self && !kill(self, SIGWINCH))
-			usleep(2000);
+		close(cue[1]);
+		while (read(cue[0], &byte, 1) == 1 && !usleep(6000))
+			kill(getppid(), SIGWINCH);
 		_exit(0);
 	}
-	waits();
+	while (thread_cpu_ms() < end_ms && write(cue[1], "", 1) == 1) {
+		sleep_in_epoll(poller, 10);
+		spin_for(3);
+	}
 }
 
 static volatile sig_atomic_t urgent, queued;
@@ -206,9 +265,10 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "pestered", pestered }, { "waits", waits },   { "signals", signals },
-		       { "jobs", jobs },         { "family", family }, { "calls", calls },
-		       { "device", device },     { "spins", spins },   { "blocks", blocks } };
+	} habits[] = { { "pestered", pestered }, { "waits", waits },         { "signals", signals },
+		       { "jobs", jobs },         { "family", family },       { "calls", calls },
+		       { "device", device },     { "spins", spins },         { "blocks", blocks },
+		       { "sibling", sibling },   { "continued", continued }, { "woken", woken } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -79,7 +79,7 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 
 static void check_burst(struct op_leg *leg)
 {
-	leg->most_blocks = BLOCKS;
+	leg->blocks = leg->most_blocks = BLOCKS;
 	const struct op_error *failure = emulator ? NULL : op_emulator_new(source, &emulator);
 	if (failure || (failure = op_emulator_run(emulator, leg, &trail)))
 		errx(1, "%s", failure->cause);

@@ -62,7 +62,7 @@ START_TEST(a_burst_is_paid_for_before_the_next_and_savings_are_capped)
 	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 10 * OP_MILLISECOND_NS);
 	run_for(&budget, 100000);
 	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
-	op_budget_spend(&budget, 90 * OP_MILLISECOND_NS);
+	op_budget_spend(&budget, 310 * OP_MILLISECOND_NS);
 	ck_assert_uint_gt(op_budget_wait_ns(&budget, true), 0);
 }
 END_TEST
@@ -70,8 +70,8 @@ END_TEST
 START_TEST(a_new_process_waits_for_savings_which_are_then_all_spent)
 {
 	OP_LOCAL(op_budget) budget = { .percent = 10 };
-	op_budget_spend(&budget, 20 * OP_MILLISECOND_NS);
-	run_for(&budget, 200);
+	op_budget_spend(&budget, 50 * OP_MILLISECOND_NS);
+	run_for(&budget, 500);
 	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
 	ck_assert_uint_eq(op_budget_wait_ns(&budget, false), 100 * OP_MILLISECOND_NS);
 	run_for(&budget, 100);

@@ -17,7 +17,7 @@ struct spin_watch {
 struct run {
 	struct op_replica *replica;
 	struct op_trail *trail;
-	uint32_t most_blocks;
+	uint32_t blocks, curiosity, most_blocks; /* as in the leg; the first grows */
 	struct op_block block; /* the one that is running; all zeroes before the first */
 	struct spin_watch spin;
 };
@@ -92,13 +92,16 @@ static void on_block(uc_engine *engine, uint64_t address, uint32_t size, void *a
 		end_at_system_call(run);
 		return;
 	}
+	const size_t known = run->replica->lore->verdicts.count;
 	const struct op_block *block = op_replica_block(run->replica, address, size);
+	if (run->replica->lore->verdicts.count != known)
+		run->blocks = OP_MAX(run->blocks, run->trail->blocks + run->curiosity);
 	if (!block || !note_arrival(run, &block->key)) {
 		end(run, OP_LEDGER_ENDED_INSTRUCTION);
 		return;
 	}
 	run->block = *block;
-	if (++run->trail->blocks >= run->most_blocks)
+	if (++run->trail->blocks >= OP_MIN(run->blocks, run->most_blocks))
 		end(run, OP_LEDGER_ENDED_LENGTH);
 	else if (block->stand_in)
 		uc_emu_stop(engine);
@@ -240,6 +243,8 @@ struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_l
 	struct run *run = &emulator->run;
 	*run = (struct run){ .replica = emulator->replicas[0],
 			     .trail = out,
+			     .blocks = leg->blocks,
+			     .curiosity = leg->curiosity,
 			     .most_blocks = OP_MIN(leg->most_blocks, OP_BURST_MOST_BLOCKS) };
 	for (uint64_t pc = op_replica_load(run->replica, leg); !out->end;) {
 		uc_emu_start(run->replica->engine, pc, 0, 0, 0);

@@ -55,6 +55,8 @@ struct op_leg {
 	struct op_registers registers;
 	uint64_t code_key;
 	uint64_t constants_key;
-	uint32_t most_blocks;
+	uint32_t blocks;            /* to run, and */
+	uint32_t curiosity;         /* to run after one that no burst has met, */
+	uint32_t most_blocks;       /* up to this many in all */
 	uint32_t after_system_call; /* the one at which the last leg ended */
 };

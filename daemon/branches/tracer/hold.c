@@ -2,70 +2,41 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "daemon/branches/tracer/native.h"
+#include "daemon/branches/tracer/status.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/perf/kernel.h"
 
 /* Short, since a traced thread is woken by the signals that it ignores. */
 #define PATIENCE_NS (20 * OP_MILLISECOND_NS)
+#define LOOK_NS (OP_MILLISECOND_NS / 2)
 
 enum {
 	MOST_EXTENSIONS = 15
 };
 
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 
 static const int harmless_signals[] = { SIGURG, SIGWINCH, SIGCHLD };
 
-static bool read_status(const struct op_hold *hold, struct op_buffer *status)
+static enum op_ledger_item size_up(struct op_hold *hold, struct op_thread_status *status)
 {
-	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/status", hold->pid, hold->tid);
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, 1 << 20, status);
-	return !err;
-}
-
-static const char *field(const struct op_buffer *status, const char *name)
-{
-	const char *line = strstr(op_buffer_text(status), name);
-	return line ? line + strlen(name) : "";
-}
-
-static bool is_real_time(pid_t tid)
-{
-	const int policy = sched_getscheduler(tid) & ~SCHED_RESET_ON_FORK;
-	return policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
-}
-
-static enum op_ledger_item size_up(struct op_hold *hold)
-{
-	OP_LOCAL(op_buffer) status = { 0 };
-	if (!read_status(hold, &status))
+	if (!op_thread_status_read(hold->pid, hold->tid, status))
 		return OP_LEDGER_SKIPPED_IDLE;
-	if (hold->pid == 1 || strtol(field(&status, "\nTracerPid:"), NULL, 10))
+	if (hold->pid == 1 || status->traced)
 		return OP_LEDGER_SKIPPED_PROTECTED;
-	const char state = *field(&status, "\nState:\t");
-	if (state != 'R' && state != 'S' && state != 'D')
+	if (status->state != 'R' && status->state != 'S' && status->state != 'D')
 		return OP_LEDGER_SKIPPED_IDLE;
-	if (is_real_time(hold->tid))
+	if (op_thread_is_real_time(hold->tid))
 		return OP_LEDGER_SKIPPED_PROTECTED;
 
-	const uint64_t caught = strtoull(field(&status, "\nSigCgt:"), NULL, 16);
-	const uint64_t blocked = strtoull(field(&status, "\nSigBlk:"), NULL, 16);
-	hold->ignored_signals = strtoull(field(&status, "\nSigIgn:"), NULL, 16);
-	for (size_t i = 0; i < OP_COUNT_OF(harmless_signals); i++) {
-		const uint64_t bit = SIGNAL_BIT(harmless_signals[i]);
-		hold->ignored_signals |= bit & ~caught;
-		if (!hold->signal && !(bit & (caught | blocked)))
+	hold->ignored_signals = status->ignored;
+	for (size_t i = 0; !hold->signal && i < OP_COUNT_OF(harmless_signals); i++)
+		if (!(OP_SIGNAL_BIT(harmless_signals[i]) & (status->caught | status->blocked)))
 			hold->signal = harmless_signals[i];
-	}
 	return hold->signal ? 0 : OP_LEDGER_SKIPPED_SIGNALS;
 }
 
@@ -88,23 +59,45 @@ static int open_timer(const struct op_hold *hold, uint64_t delay_ns)
 /* A thread that only lacks a CPU may have been woken by a signal that must be seen to. */
 static bool deserves_more_time(struct op_hold *hold)
 {
-	OP_LOCAL(op_buffer) status = { 0 };
-	if (hold->extensions++ >= MOST_EXTENSIONS || !read_status(hold, &status))
-		return false;
-	const char state = *field(&status, "\nState:\t");
-	return state == 'R' || state == 't';
+	struct op_thread_status status;
+	return hold->extensions++ < MOST_EXTENSIONS &&
+	       op_thread_status_read(hold->pid, hold->tid, &status) &&
+	       (status.state == 'R' || status.state == 't');
 }
 
-/* The stop's signal with its ptrace event above it; 0 if the thread ended, or did not stop. */
-static int await_stop(struct op_hold *hold)
+/* Where a call must be noted to be restarted, looks now and then for one. */
+static void doze(struct op_hold *hold, uint64_t ns, bool call_is_known)
 {
-	uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	const bool looks = op_native_needs_notes && !call_is_known;
+	const struct timespec limit = { .tv_nsec = (long)(looks ? OP_MIN(ns, LOOK_NS) : ns) };
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
+	if (sigtimedwait(&child, NULL, &limit) < 0 && looks)
+		op_native_note_call(hold->pid, hold->tid, &hold->call);
+}
+
+/* The stop's signal with its ptrace event above it; 0 if the thread has not stopped. */
+static int take_stop(struct op_hold *hold)
+{
 	siginfo_t news = { 0 };
-	while (!waitid(P_PID, (id_t)hold->tid, &news,
-		       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) &&
+	if (waitid(P_PID, (id_t)hold->tid, &news, WSTOPPED | WNOHANG | WNOWAIT | __WALL) ||
+	    !news.si_pid || news.si_code != CLD_TRAPPED)
+		return 0;
+	hold->stopped = true;
+	hold->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
+	hold->signal_in_hand = news.si_status < NSIG ? news.si_status : 0;
+	hold->woken_by_us = op_stop_is_our_doing(news.si_status, hold->ignored_signals);
+	return news.si_status;
+}
+
+/* The same after a wait, which news of a sibling cuts short. */
+static int await_stop(struct op_hold *hold)
+{
+	uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	siginfo_t news = { 0 };
+	while (!waitid(P_ALL, 0, &news,
+		       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) &&
 	       !news.si_pid) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 		if (now_ns >= deadline_ns) {
@@ -112,53 +105,68 @@ static int await_stop(struct op_hold *hold)
 				return 0;
 			deadline_ns = now_ns + PATIENCE_NS;
 		}
-		sigtimedwait(&child, NULL,
-			     &(struct timespec){ .tv_nsec = (long)(deadline_ns - now_ns) });
+		doze(hold, deadline_ns - now_ns, hold->call.known && !hold->call.sleeps);
 	}
-	if (!news.si_pid || news.si_code != CLD_TRAPPED)
-		return 0;
-	hold->stopped = true;
-	hold->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
-	hold->signal_in_hand = news.si_status < NSIG ? news.si_status : 0;
-	return news.si_status;
+	return take_stop(hold);
 }
 
 static bool resume(struct op_hold *hold, int request)
 {
+	op_siblings_settle(&hold->siblings, hold->ignored_signals);
 	hold->stopped = false;
 	hold->held_ns += op_clock_ns(CLOCK_MONOTONIC) - hold->stopped_ns;
 	return !ptrace(request, hold->tid, NULL, (long)hold->signal_in_hand);
 }
 
-static bool is_from_timer(const struct op_hold *hold, int timer)
+static bool await_timer(struct op_hold *hold)
 {
 	siginfo_t info;
-	return !ptrace(PTRACE_GETSIGINFO, hold->tid, NULL, &info) &&
-	       (info.si_code == POLL_HUP || info.si_code == SI_SIGIO) && info.si_fd == timer;
+	if (await_stop(hold) != hold->signal || ptrace(PTRACE_GETSIGINFO, hold->tid, NULL, &info) ||
+	    (info.si_code != POLL_HUP && info.si_code != SI_SIGIO) || info.si_fd != hold->timer)
+		return false;
+	hold->signal_in_hand = 0;
+	hold->woken_by_us = false;
+	return true;
 }
 
 enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns)
 {
-	*hold = (struct op_hold){ .pid = pid, .tid = tid };
-	const enum op_ledger_item objection = size_up(hold);
+	*hold = (struct op_hold){ .pid = pid, .tid = tid, .timer = -1 };
+	struct op_thread_status status;
+	const enum op_ledger_item objection = size_up(hold, &status);
 	if (objection)
 		return objection;
-	OP_AUTO_CLOSE int timer = open_timer(hold, delay_ns);
-	if (timer < 0 || ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) ||
-	    ioctl(timer, OP_PERF_IOC_REFRESH, 1))
+	hold->timer = open_timer(hold, delay_ns);
+	if (hold->timer >= 0 && status.threads > 1)
+		op_siblings_guard(&hold->siblings, pid, tid);
+	if (hold->timer < 0 ||
+	    ptrace(PTRACE_SEIZE, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)) ||
+	    ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
 		return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_REFUSED;
-	if (await_stop(hold) != hold->signal || !is_from_timer(hold, timer))
-		return OP_LEDGER_SKIPPED_IDLE;
-	hold->signal_in_hand = 0;
-	return 0;
+	return await_timer(hold) ? 0 : OP_LEDGER_SKIPPED_IDLE;
+}
+
+bool op_hold_move_on(struct op_hold *hold)
+{
+	return !ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1) && resume(hold, PTRACE_CONT) &&
+	       await_timer(hold);
+}
+
+static bool step_to_call_stop(struct op_hold *hold, uint64_t pc, struct op_registers *out)
+{
+	return resume(hold, PTRACE_SYSCALL) && await_stop(hold) == SYSTEM_CALL_STOP &&
+	       op_native_read(hold->tid, out) && out->pc == pc;
 }
 
 bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
 {
-	for (int stop = 0; stop < 2; stop++) /* on the way in, and on the way out */
-		if (!resume(hold, PTRACE_SYSCALL) || await_stop(hold) != SYSTEM_CALL_STOP ||
-		    !op_native_read(hold->tid, out) || out->pc != pc)
-			return false;
+	hold->call = (struct op_call){ 0 };
+	if (!step_to_call_stop(hold, pc, out))
+		return false;
+	op_native_note_call(hold->pid, hold->tid, &hold->call);
+	hold->call.sleeps = 0;
+	if (!step_to_call_stop(hold, pc, out))
+		return false;
 	if (!op_native_was_interrupted(out))
 		return true;
 	if (resume(hold, PTRACE_CONT)) /* to the signal, where the harm can be undone */
@@ -168,9 +176,13 @@ bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_reg
 
 void op_hold_release(struct op_hold *hold)
 {
-	if (!hold->stopped)
-		return;
-	if (hold->signal_in_hand && (hold->ignored_signals & SIGNAL_BIT(hold->signal_in_hand)))
-		op_native_undo_interruption(hold->tid);
-	resume(hold, PTRACE_DETACH);
+	OP_AUTO_CLOSE int timer = op_move_fd(&hold->timer);
+	if (hold->stopped) {
+		if (hold->woken_by_us)
+			hold->disturbed =
+				op_native_undo_interruption(hold->pid, hold->tid, &hold->call) ==
+				OP_INTERRUPTION_STANDS;
+		resume(hold, PTRACE_DETACH);
+	}
+	hold->disturbed |= op_siblings_release(&hold->siblings, hold->ignored_signals);
 }

@@ -12,22 +12,30 @@
 
 #include <signal.h>
 
-#include "daemon/branches/emulator/thread.h"
+#include "daemon/branches/tracer/siblings.h"
 #include "libop/store/ledger.h"
 
 struct op_hold {
 	pid_t pid, tid;
 	uint64_t ignored_signals; /* bit N - 1 */
 	int signal;               /* ours */
+	int timer;                /* a descriptor, or -1 */
 	unsigned extensions;      /* of the wait for a stop */
 	bool stopped;
 	int signal_in_hand;  /* a real one, or 0 */
 	uint64_t stopped_ns; /* when, on the monotonic clock */
 	uint64_t held_ns;    /* in the stops that are over */
+	bool woken_by_us;    /* for this stop, which is not one that we asked for */
+	struct op_call call;
+	struct op_siblings siblings;
+	bool disturbed; /* a sibling's call was interrupted, or its own could not be restarted */
 };
 
 /* Stops the thread after `delay_ns` more of its CPU time. Returns 0, or OP_LEDGER_SKIPPED_... */
 enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns);
+
+/* Lets the thread run for as long again. */
+bool op_hold_move_on(struct op_hold *hold);
 
 /* Lets the thread run until it comes back from its next system call, which must be soon and at
  * `pc`. */

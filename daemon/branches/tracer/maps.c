@@ -46,7 +46,7 @@ static uint32_t access_of(const char *mode, const char *path, bool has_file)
 }
 
 /* "start-end mode offset major:minor inode path". sscanf() would be most of a burst's cost. */
-static bool parse_region(char *line, struct op_region *region, uint64_t *offset)
+static bool parse_region(char *line, struct op_region *region)
 {
 	region->start = strtoull(line, &line, 16);
 	if (*line != '-')
@@ -55,7 +55,7 @@ static bool parse_region(char *line, struct op_region *region, uint64_t *offset)
 	if (strnlen(line, 6) < 6)
 		return false;
 	const char *mode = line + 1;
-	*offset = strtoull(line + 5, &line, 16);
+	region->offset = strtoull(line + 5, &line, 16);
 	const uint64_t major = strtoull(line, &line, 16);
 	if (*line != ':')
 		return false;
@@ -84,16 +84,15 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	char *rest = (char *)maps->text.bytes;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
 		struct op_region region;
-		uint64_t offset;
-		if (!parse_region(line, &region, &offset))
+		if (!parse_region(line, &region))
 			return false;
-		if (region.file && !offset)
+		if (region.file && !region.offset)
 			first = region;
 		region.base = region.file && region.file == first.file ? first.start : 0;
 		if (region.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) {
 			uint64_t *key = region.access & OP_PAGE_CODE ? &maps->code_key
 								     : &maps->constants_key;
-			*key = mix(*key ^ region.file, region.start, region.end, offset);
+			*key = mix(*key ^ region.file, region.start, region.end, region.offset);
 		}
 		if ((err = op_vec_push(&maps->regions, region)))
 			return false;
@@ -121,11 +120,16 @@ static int compare_with_region(const void *key, const void *item)
 	return (address >= region->end) - (address < region->start);
 }
 
+const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address)
+{
+	return bsearch(&address, maps->regions.items, maps->regions.count, sizeof(struct op_region),
+		       compare_with_region);
+}
+
 void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
-	const struct op_region *region = bsearch(&address, maps->regions.items, maps->regions.count,
-						 sizeof *region, compare_with_region);
+	const struct op_region *region = op_maps_region(maps, address);
 	const struct iovec here = { out->bytes, OP_PAGE_BYTES };
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
 	const struct iovec there = { (void *)(uintptr_t)address, OP_PAGE_BYTES };

@@ -8,7 +8,7 @@
 #include "libop/base/text.h"
 
 struct op_region {
-	uint64_t start, end;
+	uint64_t start, end, offset;
 	uint64_t file, base; /* as in struct op_page */
 	uint32_t access;     /* enum op_page_access */
 	const char *path;
@@ -29,6 +29,9 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid);
 
 /* Whether it has code from any of these files. */
 bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
+
+/* NULL if nothing is mapped there. */
+const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address);
 
 /* Never reads a device. */
 void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out);

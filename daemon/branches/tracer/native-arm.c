@@ -1,16 +1,22 @@
 /* Both widths: a 64-bit kernel may run threads of either. */
+#include <ctype.h>
 #include <elf.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
 #include "daemon/branches/tracer/native.h"
+#include "daemon/branches/tracer/status.h"
+#include "libop/base/file.h"
 
 enum {
 	FIRST_RESTART_CODE = 512,
 	LAST_RESTART_CODE = 516,
 	GET_THREAD_AREA = 22, /* a request of 32-bit Arm's own */
+	CPSR_THUMB = 0x20,
+	NO_CALL = 0xffff,
 };
 
 union general {
@@ -86,9 +92,96 @@ bool op_native_was_interrupted(const struct op_registers *registers)
 	return code == EINTR || (code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE);
 }
 
-/* The kernel has made up its mind by the time of the stop, and on AArch64 the call's first argument
- * is gone. */
-void op_native_undo_interruption(pid_t tid)
+/* By the time of a signal's stop the kernel has decided against a restart, and the result has taken
+ * the place of the call's first argument. So the thread is put back before the call, from a note.
+ */
+const bool op_native_needs_notes = true;
+
+/* "number, six arguments, sp, pc" for a thread asleep or stopped in a call. */
+void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out)
 {
-	(void)tid;
+	char path[64];
+	char line[256];
+	struct op_thread_status status;
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
+	if (!op_thread_status_read(pid, tid, &status) ||
+	    !op_file_first_line(path, line, sizeof line) || !isdigit((unsigned char)*line))
+		return;
+	char *at = line;
+	out->number = strtoull(at, &at, 10);
+	for (size_t i = 0; i < OP_COUNT_OF(out->arguments); i++)
+		out->arguments[i] = strtoull(at, &at, 16);
+	out->sp = strtoull(at, &at, 16);
+	out->pc = strtoull(at, &at, 16);
+	out->sleeps = status.sleeps;
+	out->known = true;
+}
+
+/* The calls that the kernel does not restart, and that have done nothing when they fail. One that
+ * brings a signal mask of its own must fail: a handler could run under that mask before the
+ * restart.
+ */
+static bool can_restart(const struct op_call *call, bool wide)
+{
+	static const struct {
+		uint16_t wide, narrow;
+		bool has_mask;
+	} calls[] = {
+		{ 22, 346, true },       /* epoll_pwait */
+		{ 441, 441, true },      /* epoll_pwait2 */
+		{ NO_CALL, 252, false }, /* epoll_wait */
+		{ 137, 177, false },     /* rt_sigtimedwait */
+		{ NO_CALL, 421, false }, /* the same with 64-bit time */
+		{ 4, 245, false },       /* io_getevents */
+		{ 193, 298, false },     /* semop */
+		{ 192, 312, false },     /* semtimedop */
+		{ NO_CALL, 420, false }, /* the same with 64-bit time */
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(calls); i++)
+		if (call->number == (wide ? calls[i].wide : calls[i].narrow))
+			return !calls[i].has_mask || !call->arguments[4];
+	return false;
+}
+
+static bool rewind_wide(union general *general, const struct op_call *call, uint64_t sleeps)
+{
+	uint64_t *x = general->wide.x;
+	if ((call->sleeps && sleeps != call->sleeps + 1) || general->wide.pc != call->pc ||
+	    x[31] != call->sp || x[8] != call->number ||
+	    memcmp(x + 1, call->arguments + 1, 5 * sizeof *x) != 0)
+		return false;
+	x[0] = call->arguments[0];
+	general->wide.pc -= 4;
+	return true;
+}
+
+/* Here the kernel shows the first argument of the latest call, so an old note can be checked. */
+static bool rewind_narrow(union general *general, const struct op_call *call)
+{
+	uint32_t *r = general->narrow.r;
+	if (r[15] != call->pc || r[13] != call->sp || r[7] != call->number ||
+	    general->narrow.first_argument != call->arguments[0] ||
+	    general->narrow.first_argument == UINT32_MAX) /* after an interrupt */
+		return false;
+	r[0] = general->narrow.first_argument;
+	r[15] -= general->narrow.cpsr & CPSR_THUMB ? 2 : 4;
+	return true;
+}
+
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted)
+{
+	union general general = { 0 };
+	struct iovec space = { &general, read_set(tid, NT_PRSTATUS, &general, sizeof general) };
+	const bool wide = space.iov_len == sizeof general.wide;
+	struct op_thread_status status;
+	if ((wide ? -general.wide.x[0] : -general.narrow.r[0]) != EINTR ||
+	    !op_thread_status_read(pid, tid, &status) ||
+	    (status.pending & status.caught & ~status.blocked)) /* it would fail anyway */
+		return OP_INTERRUPTION_NONE;
+	if (!noted->known || !can_restart(noted, wide) ||
+	    !(wide ? rewind_wide(&general, noted, status.sleeps)
+		   : rewind_narrow(&general, noted)) ||
+	    ptrace(PTRACE_SETREGSET, tid, (long)NT_PRSTATUS, &space))
+		return OP_INTERRUPTION_STANDS;
+	return OP_INTERRUPTION_UNDONE;
 }

@@ -47,12 +47,21 @@ bool op_native_was_interrupted(const struct op_registers *registers)
 	return code == EINTR || (code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE);
 }
 
-void op_native_undo_interruption(pid_t tid)
+const bool op_native_needs_notes = false;
+
+void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out)
 {
+	(void)pid, (void)tid, (void)out;
+}
+
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted)
+{
+	(void)pid, (void)noted;
 	struct user_regs_struct r;
 	if (ptrace(PTRACE_GETREGS, tid, NULL, &r) || r.cs != USER_CODE_SEGMENT_64 ||
 	    (long long)r.orig_rax < 0 || r.orig_rax == SYS_close || (long long)r.rax != -EINTR)
-		return;
+		return OP_INTERRUPTION_NONE;
 	r.rax = (unsigned long long)-RESTART_UNLESS_HANDLED;
-	ptrace(PTRACE_SETREGS, tid, NULL, &r);
+	return ptrace(PTRACE_SETREGS, tid, NULL, &r) ? OP_INTERRUPTION_STANDS
+						     : OP_INTERRUPTION_UNDONE;
 }

@@ -12,6 +12,26 @@ bool op_native_read(pid_t tid, struct op_registers *out);
 /* Whether a system call that is just returning was cut short by a signal. */
 bool op_native_was_interrupted(const struct op_registers *registers);
 
-/* At a signal that the thread would not have been woken for, had it not been traced: makes the
- * kernel restart a call that is about to fail with EINTR. */
-void op_native_undo_interruption(pid_t tid);
+/* A system call that a thread was seen in. All zeroes is none. */
+struct op_call {
+	bool known;
+	uint64_t number, arguments[6], sp, pc;
+	uint64_t
+		sleeps; /* of the thread, by then; 0 if it is known to be in this very call still */
+};
+
+/* Whether a call can be restarted only if it was noted before the interruption. */
+extern const bool op_native_needs_notes;
+
+/* The thread may be in any state. */
+void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out);
+
+enum op_interruption {
+	OP_INTERRUPTION_NONE,
+	OP_INTERRUPTION_UNDONE,
+	OP_INTERRUPTION_STANDS,
+};
+
+/* At a stop that the thread would not have been woken for, had it not been traced: restarts a call
+ * that is about to fail with EINTR. */
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "daemon/recorder/privileges.h"
@@ -41,6 +42,8 @@ static void ask_for_page(void *self, uint64_t address, struct op_page *out)
 static struct op_error *serve(void)
 {
 	OP_TRY(op_privileges_drop());
+	/* Unicorn asks for huge pages, and each short process would cost the clearing of one. */
+	prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
 	OP_SCOPED(op_emulator) emulator = NULL;
 	OP_TRY(op_emulator_new((struct op_page_source){ .fetch = ask_for_page }, &emulator));
 	OP_AUTO_FREE struct {

@@ -7,19 +7,32 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "daemon/branches/tracer/focus.h"
 #include "daemon/branches/tracer/hold.h"
 #include "daemon/branches/tracer/maps.h"
 #include "daemon/branches/tracer/native.h"
 #include "daemon/branches/tracer/sandbox.h"
 #include "libop/base/clock.h"
+#include "libop/base/table.h"
 
 #define MOST_HELD_NS (20 * OP_MILLISECOND_NS) /* in all the stops of one burst */
 #define WATCHDOG_NS (500 * OP_MILLISECOND_NS)
 #define LEAST_DELAY_NS 100000 /* a faster timer can swamp a slow board */
 
 enum {
+	MOST_STOPS = 128,
+	THREAD_COST_FACTOR = 2, /* times ours; doc/branches.md has the measurement */
 	MOST_LEGS = 16,
+	MOST_RESPITES = 1024,
+	MOST_DOUBLINGS = 16,
 	URGENT_NICENESS = -15,
+};
+
+/* A thread that is left alone for a while, because signals came that its process ignores. */
+struct respite {
+	uint32_t key; /* the tid */
+	uint32_t count;
+	uint64_t until_ns;
 };
 
 struct op_tracer {
@@ -27,10 +40,13 @@ struct op_tracer {
 	struct op_sandbox sandbox;
 	timer_t watchdog;
 	bool has_watchdog;
+	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
+	OP_TABLE(struct respite) respites;
 
 	struct op_burst_order order;
 	struct op_hold hold;
 	struct op_maps maps;
+	struct op_focus focus;
 	struct op_trail trail;
 	struct op_burst burst;
 };
@@ -75,6 +91,7 @@ void op_tracer_free(struct op_tracer *tracer)
 	if (tracer->has_watchdog)
 		timer_delete(tracer->watchdog);
 	op_maps_release(&tracer->maps);
+	op_table_release(&tracer->respites);
 	free(tracer);
 }
 
@@ -128,8 +145,16 @@ static struct op_error *run_leg(struct op_tracer *tracer, struct op_leg *leg)
 	report->branch_count += (uint32_t)trail->branch_count;
 	report->outcome = trail->end;
 	leg->most_blocks -= trail->blocks;
+	leg->blocks -= OP_MIN(leg->blocks, trail->blocks);
 	leg->after_system_call = true;
 	return NULL;
+}
+
+/* A stop also costs the thread, where no clock tells it from the thread's own work. */
+static void charge_for_stop(struct op_tracer *tracer, uint64_t since_ns)
+{
+	tracer->imposed_ns +=
+		THREAD_COST_FACTOR * (op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - since_ns);
 }
 
 /* Were bursts to end at system calls, the code just after one would hardly be seen. */
@@ -137,13 +162,15 @@ static struct op_error *run_legs(struct op_tracer *tracer, struct op_leg *leg)
 {
 	for (int count = 1;; count++) {
 		OP_TRY(run_leg(tracer, leg));
-		if (count == MOST_LEGS || !leg->most_blocks || !tracer->trail.resume_pc ||
+		if (count == MOST_LEGS || !leg->blocks || !tracer->trail.resume_pc ||
 		    !tracer->hold.stopped)
 			return NULL;
 		set_watchdog(tracer, WATCHDOG_NS);
-		if (!op_hold_follow_system_call(&tracer->hold, tracer->trail.resume_pc,
-						&leg->registers) ||
-		    !read_maps(tracer))
+		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		const bool followed = op_hold_follow_system_call(
+			&tracer->hold, tracer->trail.resume_pc, &leg->registers);
+		charge_for_stop(tracer, before_ns);
+		if (!followed || !read_maps(tracer))
 			return NULL;
 	}
 }
@@ -161,24 +188,46 @@ static void share_cpu_with_sandbox(const struct op_tracer *tracer)
 	sched_setaffinity(tracer->sandbox.pid, sizeof only, &only);
 }
 
+/* Stops the thread again and again, until it is somewhere worth a burst. Returns 0, or why not. */
+static enum op_ledger_item find_start(struct op_tracer *tracer, struct op_registers *out)
+{
+	struct op_hold *hold = &tracer->hold;
+	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
+	const enum op_ledger_item objection =
+		op_hold_take(hold, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid, delay_ns);
+	if (objection)
+		return objection;
+	if (!read_maps(tracer))
+		return OP_LEDGER_SKIPPED_IDLE;
+	for (int stops = 1;; stops++) {
+		if (!op_native_read(hold->tid, out))
+			return OP_LEDGER_SKIPPED_FOREIGN;
+		tracer->burst.report.weight = op_focus_draw(&tracer->focus, &tracer->maps, out->pc);
+		if (tracer->burst.report.weight)
+			return stops == 1 || read_maps(tracer) ? 0 : OP_LEDGER_SKIPPED_IDLE;
+		if (stops == MOST_STOPS || hold->held_ns > MOST_HELD_NS / 2)
+			return OP_LEDGER_SKIPPED_FAMILIAR;
+		set_watchdog(tracer, WATCHDOG_NS);
+		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		const bool stopped = op_hold_move_on(hold);
+		charge_for_stop(tracer, before_ns);
+		if (!stopped) {
+			op_focus_relent(&tracer->focus);
+			return OP_LEDGER_SKIPPED_IDLE;
+		}
+	}
+}
+
 static struct op_error *take_burst(struct op_tracer *tracer)
 {
 	struct op_burst_report *report = &tracer->burst.report;
-	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
-	report->outcome = op_hold_take(&tracer->hold, (pid_t)tracer->order.pid,
-				       (pid_t)tracer->order.tid, delay_ns);
+	struct op_leg leg = { .blocks = tracer->order.blocks, .most_blocks = OP_BURST_MOST_BLOCKS };
+	report->outcome = find_start(tracer, &leg.registers);
 	if (report->outcome)
 		return NULL;
-	struct op_leg leg = { .most_blocks =
-				      OP_MIN(tracer->order.most_blocks, OP_BURST_MOST_BLOCKS) };
-	if (!read_maps(tracer)) {
-		report->outcome = OP_LEDGER_SKIPPED_IDLE;
-		return NULL;
-	}
-	if (!op_native_read(tracer->hold.tid, &leg.registers)) {
-		report->outcome = OP_LEDGER_SKIPPED_FOREIGN;
-		return NULL;
-	}
+	/* Going on favours new code, so it is only for bursts that count for little. */
+	if (report->weight <= OP_FOCUS_RARE)
+		leg.curiosity = tracer->order.blocks;
 	share_cpu_with_sandbox(tracer);
 	report->time_ns = tracer->hold.stopped_ns;
 	report->ip = leg.registers.pc;
@@ -190,7 +239,11 @@ static void *visit(void *self)
 	struct op_tracer *tracer = self;
 	struct op_error *err = take_burst(tracer);
 	op_hold_release(&tracer->hold);
-	tracer->burst.report.stopped_ns = tracer->hold.held_ns;
+	struct op_burst_report *report = &tracer->burst.report;
+	report->stopped_ns = tracer->hold.held_ns;
+	if (report->ip)
+		op_focus_learn(&tracer->focus, &tracer->maps, report->ip, tracer->burst.branches,
+			       report->branch_count);
 	return err;
 }
 
@@ -206,18 +259,45 @@ static struct op_error *visit_in_thread(struct op_tracer *tracer)
 	return failure ? op_error_sys(failure, "cannot start a thread") : err;
 }
 
+/* A restarted call waits its whole time again, and not every call can be restarted. Each respite is
+ * twice the last, so that any wait runs out in the end. */
+static void give_respite(struct op_tracer *tracer)
+{
+	if (tracer->respites.count >= MOST_RESPITES)
+		op_table_release(&tracer->respites);
+	struct respite *respite = op_table_put(&tracer->respites, &tracer->order.tid);
+	if (!respite)
+		return;
+	respite->until_ns = op_clock_ns(CLOCK_MONOTONIC) + (OP_SECOND_NS << respite->count);
+	respite->count += respite->count < MOST_DOUBLINGS;
+}
+
+static struct op_error *obey(struct op_tracer *tracer)
+{
+	const struct respite *respite = op_table_find(&tracer->respites, &tracer->order.tid);
+	if (respite && op_clock_ns(CLOCK_MONOTONIC) < respite->until_ns) {
+		tracer->burst.report.outcome = OP_LEDGER_SKIPPED_PESTERED;
+		return NULL;
+	}
+	/* The process may have become another program since it was sampled. */
+	if ((pid_t)tracer->order.pid == tracer->sandbox.pid ||
+	    (tracer->images->count && !read_maps(tracer)))
+		return NULL;
+	OP_TRY(visit_in_thread(tracer));
+	if (tracer->hold.disturbed)
+		give_respite(tracer);
+	return NULL;
+}
+
 struct op_error *op_tracer_burst(struct op_tracer *tracer, struct op_burst_order order,
 				 const struct op_burst **out)
 {
 	struct op_burst_report *report = &tracer->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
 	tracer->order = order;
-	/* The process may have become another program since it was sampled. */
-	if ((pid_t)order.pid != tracer->sandbox.pid &&
-	    (!tracer->images->count || read_maps(tracer)))
-		OP_TRY(visit_in_thread(tracer));
-	report->cpu_ns =
-		op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + op_sandbox_cpu_ns(&tracer->sandbox);
+	OP_TRY(obey(tracer));
+	report->cpu_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+			 op_sandbox_cpu_ns(&tracer->sandbox) + tracer->imposed_ns;
 	*out = &tracer->burst;
 	return NULL;
 }

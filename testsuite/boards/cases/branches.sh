@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md describes a case's variables
-# Bursts match single-stepping, at both widths. Then the whole loop: record on the board, export and
-# BOLT on the host, and run the result on the board.
-boards=(arm64)
+# Bursts match single-stepping, and ignored signals interrupt nothing, at each width. Then the whole
+# loop: record on the board, and for arm64 export and BOLT on the host, and run the result on the board.
+boards=(arm64 arm)
 boots=2
 
 # link_with_emulator OUTPUT SOURCE: the rest of the product is static, and is built without it.
@@ -10,15 +10,22 @@ link_with_emulator() {
 		-Wl,--gc-sections "$libraries/lib/libpopt.a" -L"$emulator/lib" -lunicorn -lcapstone
 }
 
+build_subjects() { # WIDTH TOOL_PREFIX FLAG...
+	build_kinds "$source_dir" "$2" "kinds$1" -static "${@:3}"
+	"${2}gcc" -O2 -D_GNU_SOURCE -I"$source_dir" -static -o "subject$1" \
+		"$source_dir/testsuite/branches/subject.c" -pthread
+	install_program "kinds$1" "subject$1"
+}
+
 prepare() {
 	local product libraries emulator flags
-	product=$(product_dir arm64) libraries=$(target_libraries arm64)
-	emulator=$(cached debian-emulator@arm64)
+	product=$(product_dir "$arch") libraries=$(target_libraries "$arch")
+	emulator=$(cached "debian-emulator@$arch")
 	flags=(-O0 -I"$source_dir" -include "$product/config.h" -isystem "$libraries/include"
 		-isystem "$emulator/include")
 	mkdir objects
 	(cd objects && "${tools}gcc" -c "${flags[@]}" "$source_dir"/daemon/branches/emulator/*.c \
-		"$source_dir"/daemon/branches/tracer/{hold,maps,native-arm,sandbox,tracer}.c)
+		"$source_dir"/daemon/branches/tracer/{focus,hold,maps,native-arm,sandbox,siblings,status,tracer}.c)
 	link_with_emulator opbranches "$source_dir/daemon/branches/tracer/main.c"
 	link_with_emulator truth "$source_dir/testsuite/branches/truth.c"
 	cp "$emulator"/lib/lib{unicorn.so.2,capstone.so.4} "$root/lib"
@@ -26,28 +33,38 @@ prepare() {
 
 	# shellcheck source=testsuite/branches/lib.sh
 	. "$source_dir/testsuite/branches/lib.sh"
-	build_kinds "$source_dir" "$tools" kinds64 -static
-	build_kinds "$source_dir" arm-linux-gnueabihf- kinds32 -static -mfpu=neon
+	build_subjects 32 arm-linux-gnueabihf- -mfpu=neon
+	[ "$arch" != arm64 ] || build_subjects 64 "$tools"
 	"${tools}gcc" -O2 -Wl,--emit-relocs -o loop "$source_dir/testsuite/branches/loop.c"
-	install_program opbranches truth kinds64 kinds32 loop
+	install_program opbranches truth loop
+}
+
+guest_record() {
+	PATH=$PATH:/opt operf --branches --branch-overhead=100 --events=TIMER "$@"
 }
 
 guest() {
 	if [ "$boot" = 2 ]; then
-		/opt/loop.bolt 100000 >after
+		[ "$board" != arm64 ] || /opt/loop.bolt 100000 >after
 		return
 	fi
-	# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
-	for kind in integers floats; do
-		/opt/truth step 2 /opt/kinds64 "$kind" >"$kind-64.truth"
-		/opt/truth step 2 /opt/kinds32 "$kind" >"$kind-32.truth"
+	for kinds in /opt/kinds??; do
+		width=${kinds#/opt/kinds}
+		# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
+		for kind in integers floats; do
+			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
+		done
+		for habit in sibling woken; do
+			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 600 ||
+				echo $? >"$habit-$width.status"
+		done
 	done
-	PATH=$PATH:/opt operf --session-dir=recorded --branches --branch-overhead=100 --events=TIMER \
-		/opt/loop 70000000
+	guest_record --session-dir=recorded /opt/loop 70000000
 	/opt/loop 100000 >before
 }
 
 between_boots() {
+	[ "$board" = arm64 ] || return 0
 	opexport --session-dir=recorded --format=bolt-preagg -o profile "$files/loop"
 	/usr/lib/llvm-19/bin/llvm-bolt "$files/loop" -pa -data profile -o "$files/loop.bolt" \
 		-reorder-blocks=ext-tsp -reorder-functions=hfsort -split-functions >"$files/bolt.log"
@@ -59,9 +76,18 @@ host() {
 	for file in *.truth; do
 		awk '$2 == "confirmed" { ok = $1 >= 50 } END { exit !ok }' "$file"
 	done
+	for file in sibling-?? woken-??; do
+		expect_line "$file.status" 7
+		opreport --session-dir="$file" --stats >stats
+		case $file in
+		sibling-*) expect_match stats 'not taken: the process is sent signals that it ignores' ;;
+		*) expect_no_match stats 'signals that it ignores' && expect_match stats ' [1-9][0-9]* +bursts' ;;
+		esac
+	done
 	opreport --session-dir=recorded --image-path="$files" --branches >branches
 	awk '/loop:often\+0x0$/ { often += $1 } /loop:seldom\+0x0$/ { seldom += $1 }
 		END { exit !(seldom > 50 && often > 6.5 * seldom && often < 7.5 * seldom) }' branches
+	[ "$board" = arm64 ] || return 0
 	grep -Eq ' [1-9][0-9]* out of .* have non-empty execution profile' "$files/bolt.log"
 	[ -s before ]
 	cmp before after
