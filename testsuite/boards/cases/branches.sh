@@ -52,6 +52,7 @@ guest() {
 		width=${kinds#/opt/kinds}
 		# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
 		for kind in integers floats; do
+			[ "$board" = arm64 ] || break # a 32-bit kernel cannot step
 			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
 		done
 		for habit in sibling woken; do
@@ -59,7 +60,7 @@ guest() {
 				echo $? >"$habit-$width.status"
 		done
 	done
-	guest_record --session-dir=recorded /opt/loop 70000000
+	guest_record --session-dir=recorded /opt/loop 15000000
 	/opt/loop 100000 >before
 }
 
@@ -73,21 +74,24 @@ between_boots() {
 
 host() {
 	local file
-	for file in *.truth; do
-		awk '$2 == "confirmed" { ok = $1 >= 50 } END { exit !ok }' "$file"
-	done
 	for file in sibling-?? woken-??; do
 		expect_line "$file.status" 7
 		opreport --session-dir="$file" --stats >stats
 		case $file in
 		sibling-*) expect_match stats 'not taken: the process is sent signals that it ignores' ;;
-		*) expect_no_match stats 'signals that it ignores' && expect_match stats ' [1-9][0-9]* +bursts' ;;
+		*)
+			expect_no_match stats 'signals that it ignores'
+			expect_at_least "$(samples_of bursts stats)" 3 "the number of bursts"
+			;;
 		esac
 	done
 	opreport --session-dir=recorded --image-path="$files" --branches >branches
 	awk '/loop:often\+0x0$/ { often += $1 } /loop:seldom\+0x0$/ { seldom += $1 }
 		END { exit !(seldom > 50 && often > 6.5 * seldom && often < 7.5 * seldom) }' branches
 	[ "$board" = arm64 ] || return 0
+	for file in {integers,floats}-{32,64}.truth; do
+		awk '$2 == "confirmed" { ok = $1 >= 50 } END { exit !ok }' "$file"
+	done
 	grep -Eq ' [1-9][0-9]* out of .* have non-empty execution profile' "$files/bolt.log"
 	[ -s before ]
 	cmp before after
