@@ -106,13 +106,12 @@ struct op_ledger_record {
 	bool tracking_broken; /* forks or mappings may have gone unseen */
 };
 
-/* A trace unit has started, or has ended a stretch of bytes in its AUX area. */
+/* A trace unit has ended a stretch of bytes, perhaps an empty one, in its AUX area. */
 struct op_trace_record {
 	uint64_t offset;
 	uint64_t size;
 	uint64_t flags; /* the kernel's PERF_AUX_FLAG_* */
 	uint32_t cpu;   /* UINT32_MAX if it is not known */
-	bool starts;
 };
 
 struct op_record {

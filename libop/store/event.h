@@ -40,3 +40,9 @@ struct op_event {
 	char description[160];
 	char unit_mask_description[64];
 };
+
+/* In sampled trace, a gap cuts a period short. */
+static inline bool op_event_period_varies(const struct op_event *event)
+{
+	return event->frequency_hz || (event->sampling == OP_SAMPLING_TRACE && event->count > 1);
+}

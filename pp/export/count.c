@@ -17,7 +17,7 @@ static bool can_branch(const struct op_execution *execution, uint64_t from, uint
 
 /* Adds a run to the counts, unless it passes something that cannot be passed. */
 static bool add_run(const struct op_execution *execution, struct op_routine *routine,
-		    const struct op_trace *trace)
+		    const struct op_trace *trace, bool ends_anywhere)
 {
 	const struct op_listing *listing = &routine->listing;
 	const struct op_instruction *first = op_listing_at(listing, trace->key.to);
@@ -27,7 +27,7 @@ static bool add_run(const struct op_execution *execution, struct op_routine *rou
 	for (const struct op_instruction *passed = first; passed < last; passed++)
 		if (!op_instruction_goes_on(passed))
 			return false;
-	if (execution->decoder && !op_instruction_branches(last))
+	if (execution->decoder && !ends_anywhere && !op_instruction_branches(last))
 		return false;
 	const uint32_t end = op_listing_position(listing, last) + last->delayed;
 	for (uint32_t at = op_listing_position(listing, first); at <= end; at++)
@@ -37,7 +37,8 @@ static bool add_run(const struct op_execution *execution, struct op_routine *rou
 }
 
 /* The branch and the run stand or fall apart: after an interrupt, the run is still true. */
-static struct op_error *add_record(struct op_execution *execution, struct op_trace trace)
+static struct op_error *add_record(struct op_execution *execution, struct op_trace trace,
+				   bool traced)
 {
 	struct op_trace_key *key = &trace.key;
 	const double count = (double)trace.count;
@@ -45,7 +46,7 @@ static struct op_error *add_record(struct op_execution *execution, struct op_tra
 	const bool has_source = branch_holds && op_execution_routine(execution, key->from);
 	struct op_routine *landing = op_execution_routine(execution, key->to);
 	const bool claims_run = landing && key->run_end != OP_OUTSIDE;
-	const bool has_run = claims_run && add_run(execution, landing, &trace);
+	const bool has_run = claims_run && add_run(execution, landing, &trace, traced);
 	const bool enters = branch_holds && landing && key->to == landing->key;
 
 	if (!branch_holds || has_run != claims_run)
@@ -72,7 +73,7 @@ struct op_error *op_execution_count(struct op_execution *execution,
 		OP_TRY(op_execution_decode(execution, trace->key.to));
 	}
 	OP_VEC_EACH(trace, &evidence->traces)
-		OP_TRY(add_record(execution, *trace));
+		OP_TRY(add_record(execution, *trace, evidence->traced));
 	op_execution_sort(execution);
 	return NULL;
 }

@@ -94,6 +94,7 @@ static struct op_error *choose(struct gatherer *gatherer, bool branches)
 		if (!offer->chosen)
 			continue;
 		evidence->total += offer->amount;
+		evidence->traced |= event->sampling == OP_SAMPLING_TRACE;
 		evidence->emulated |= event->sampling == OP_SAMPLING_EMULATED;
 		if (!op_strings_contain(&evidence->events, event->name))
 			OP_TRY(op_strings_add(&evidence->events, event->name));

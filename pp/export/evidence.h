@@ -30,6 +30,7 @@ struct op_evidence {
 	uint64_t spare_samples;   /* those beside the branches */
 	struct op_strings events; /* the names of those that were used */
 	bool emulated;            /* some branches were found by running ahead */
+	bool traced;              /* some are from a trace unit, whose runs may end anywhere */
 	bool follows_time;        /* every event counts time, cycles or instructions */
 };
 

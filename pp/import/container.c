@@ -66,7 +66,8 @@ static struct op_error *take_unpacked(struct container *container)
 		struct op_cursor body;
 		if (!op_perf_next_record(&in, &header, &body))
 			return op_input_damaged(container->input);
-		OP_TRY(take_record(container, &header, body));
+		OP_TRY(header.type == OP_TOOL_AUXTRACE ? op_input_damaged(container->input)
+						       : take_record(container, &header, body));
 	}
 	memmove(unpacked->bytes, in.at, in.left);
 	op_buffer_truncate(unpacked, in.left);
@@ -133,7 +134,7 @@ static struct op_error *read_records(struct container *container, bool *whole)
 		if (header.type == OP_TOOL_COMPRESSED || header.type == OP_TOOL_COMPRESSED2)
 			OP_TRY(body.failed ? op_input_damaged(container->input)
 					   : unpack(container, body));
-		else
+		else if (header.type != OP_TOOL_AUXTRACE)
 			OP_TRY(take_record(container, &header, body));
 
 		const uint64_t trailing = trailing_bytes(header.type, body);
@@ -141,6 +142,8 @@ static struct op_error *read_records(struct container *container, bool *whole)
 		if (trailing > extent->data_end - input->position)
 			return op_input_damaged(container->input);
 		const uint64_t next = input->position + trailing;
+		if (header.type == OP_TOOL_AUXTRACE)
+			OP_TRY(take_record(container, &header, body));
 		if (trailing)
 			OP_TRY(op_input_seek(input, next));
 		if (input->position != next)

@@ -19,7 +19,8 @@ enum op_perf_tool_record {
 	OP_TOOL_COMPRESSED2 = 83,
 };
 
-/* The body is on loan for the call. Trace that follows an AUXTRACE record is skipped afterwards. */
+/* The body is on loan for the call, or until it reads the input. It may do that after an AUXTRACE
+ * record, where the input is at the trace that follows; what it leaves of that is skipped. */
 typedef struct op_error *op_raw_record_fn(void *argument, const struct op_perf_header *header,
 					  const struct op_cursor *body);
 

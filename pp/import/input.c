@@ -46,13 +46,14 @@ void op_input_release(struct op_input *input)
 	*input = (struct op_input){ .fd = -1 };
 }
 
-static void show_progress(struct op_input *input)
+void op_input_show_progress(struct op_input *input)
 {
 	if (!input->progress_due_ns || op_clock_ns(CLOCK_MONOTONIC) < input->progress_due_ns)
 		return;
 	input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
 	input->progress_shown = true;
-	(void)fprintf(stderr, "\rImporting: %" PRIu64 " MB", input->position / 1000000);
+	(void)fprintf(stderr, "\rImporting: %" PRIu64 " MB",
+		      (input->position - input->put_off) / 1000000);
 	if (input->seekable)
 		(void)fprintf(stderr, " of %" PRIu64, input->size / 1000000);
 }
@@ -65,7 +66,7 @@ struct op_error *op_input_fill(struct op_input *input, size_t size)
 	input->at = 0;
 	if (size > window->size && !op_buffer_extend(window, size - window->size))
 		return op_error_no_memory();
-	show_progress(input);
+	op_input_show_progress(input);
 	while (input->filled < size) {
 		const ssize_t got = read(input->fd, window->bytes + input->filled,
 					 window->size - input->filled);

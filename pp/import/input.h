@@ -11,6 +11,7 @@ struct op_input {
 	uint64_t size;             /* of a seekable file */
 	uint64_t modified_wall_ns; /* of a seekable file; otherwise UINT64_MAX */
 	uint64_t position;         /* of the next byte */
+	uint64_t put_off;          /* bytes before that whose work is still to do */
 
 	struct op_buffer window;
 	size_t at, filled;        /* in the window */
@@ -21,6 +22,9 @@ struct op_input {
 /* "-" is standard input. The input is released even after a failure. */
 OP_MUST_CHECK struct op_error *op_input_open(struct op_input *input, const char *path);
 void op_input_release(struct op_input *input);
+
+/* If it is due. Reading does this by itself. */
+void op_input_show_progress(struct op_input *input);
 
 /* The slow half of op_input_peek(). */
 OP_MUST_CHECK struct op_error *op_input_fill(struct op_input *input, size_t size);

@@ -12,7 +12,9 @@
 #define DEFAULT_SESSION_DIR "oprofile_data"
 
 struct options {
-	char *session_dir, *separate;
+	char *session_dir, *separate, *itrace;
+	struct op_search search;
+	int list_trace;
 	char *abi, *output;
 	struct op_strings sources;
 };
@@ -21,6 +23,8 @@ static void options_release(struct options *options)
 {
 	free(options->session_dir);
 	free(options->separate);
+	free(options->itrace);
+	op_search_release(&options->search);
 	free(options->abi);
 	free(options->output);
 	op_strings_release(&options->sources);
@@ -69,9 +73,24 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 	}
 }
 
-static void summarise(const struct op_import_result *result, const char *session_dir)
+static bool is_session(const char *source)
 {
-	if (!result->spans_added)
+	return strcmp(source, "-") != 0 && is_directory(source);
+}
+
+static void summarise(const struct op_import_result *result, const struct options *options,
+		      const char *session_dir)
+{
+	bool any_recording = false;
+	OP_VEC_EACH(source, &options->sources)
+		any_recording |= !is_session(*source);
+	if (!result->spans_added && any_recording)
+		op_cli_say(
+			"opimport: nothing new: %s already holds this recording, as it was first "
+			"imported; for another --separate or --itrace, or with more binaries, "
+			"give a new --session-dir",
+			session_dir);
+	else if (!result->spans_added)
 		op_cli_say("opimport: nothing new: %s already holds these samples", session_dir);
 	else
 		op_cli_say("opimport: %" PRIu64 " samples added, %" PRIu64 " in all; next: "
@@ -79,6 +98,21 @@ static void summarise(const struct op_import_result *result, const char *session
 			   result->samples_after -
 				   OP_MIN(result->samples_before, result->samples_after),
 			   result->samples_after, session_dir);
+}
+
+static struct op_error *drop_flush(void *argument, const struct op_session *flush)
+{
+	(void)argument;
+	(void)flush;
+	return NULL;
+}
+
+static struct op_error *list_trace(const struct options *options)
+{
+	const struct op_perf_import how = { .keep = drop_flush, .trace.listing = stdout };
+	OP_VEC_EACH(source, &options->sources)
+		OP_TRY(add_recording(&how, *source));
+	return NULL;
 }
 
 static struct op_error *import_all(const struct options *options)
@@ -92,24 +126,27 @@ static struct op_error *import_all(const struct options *options)
 		OP_TRY(op_error_within(
 			op_value_separation.parse(NULL, options->separate, &separate),
 			"--separate"));
+	struct op_trace_options trace = { .search = &options->search };
+	if (options->itrace)
+		OP_TRY(op_error_within(op_itrace_parse(options->itrace, &trace.itrace),
+				       "--itrace"));
 	OP_AUTO_FREE char *current = op_text_format("%s/samples/current", session_dir);
 	if (!current)
 		return op_error_no_memory();
 
 	OP_SCOPED(op_import) import = NULL;
 	OP_TRY(op_import_begin(current, &(struct op_store_options){ 0 }, &import));
-	const struct op_perf_import how = { (uint32_t)separate, keep_flush, import };
+	const struct op_perf_import how = { (uint32_t)separate, keep_flush, import, trace };
 	OP_VEC_EACH(source, &options->sources)
-		OP_TRY(strcmp(*source, "-") != 0 && is_directory(*source)
-			       ? add_session(import, *source)
-			       : add_recording(&how, *source));
+		OP_TRY(is_session(*source) ? add_session(import, *source)
+					   : add_recording(&how, *source));
 
 	struct op_import_result result;
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(op_import_commit(import, &result, &warnings));
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s", *warning);
-	summarise(&result, session_dir);
+	summarise(&result, options, session_dir);
 	return NULL;
 }
 
@@ -127,7 +164,7 @@ static struct op_error *run(const struct options *options)
 		return op_error_suggest(
 			op_error_new("nothing to import"),
 			"name a perf.data file, a session directory, or - for a pipe");
-	return import_all(options);
+	return options->list_trace ? list_trace(options) : import_all(options);
 }
 
 int main(int argc, const char **argv)
@@ -139,6 +176,11 @@ int main(int argc, const char **argv)
 		{ "separate", '\0', POPT_ARG_STRING, &options.separate, 0,
 		  "keep apart, in a perf.data: none, lib, kernel (default), thread, cpu, all",
 		  "LIST" },
+		{ "itrace", '\0', POPT_ARG_STRING, &options.itrace, 0,
+		  "sample CoreSight trace, as perf does, instead of counting all of it", "iNil" },
+		OP_SEARCH_OPTIONS(&options.search),
+		{ "list-trace", '\0', POPT_ARG_NONE, &options.list_trace, 0,
+		  "print the trace units and their packets, and import nothing", NULL },
 		{ "abi", 'a', POPT_ARG_STRING, &options.abi, 0, "old form: the board's abi file",
 		  "FILE" },
 		{ "output", 'o', POPT_ARG_STRING, &options.output, 0,

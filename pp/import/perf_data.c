@@ -17,11 +17,11 @@ struct importer {
 	struct op_hasher *origin; /* of every record up to the first sample, which makes the UUID */
 	uint64_t last_time_ns;
 	uint64_t samples, strays;
-	bool has_trace;
 };
 
 static void importer_release(struct importer *importer)
 {
+	op_tracer_free(importer->replay.tracer);
 	op_replay_release(&importer->replay);
 	op_catalogue_release(&importer->catalogue);
 	op_hasher_free(importer->origin);
@@ -146,7 +146,11 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 	struct importer *importer = argument;
 	if (header->type == OP_TOOL_FINISHED_ROUND)
 		return op_replay_end_round(&importer->replay);
-	importer->has_trace |= header->type == OP_TOOL_AUXTRACE;
+	struct op_tracer *tracer = importer->replay.tracer;
+	if (header->type == OP_TOOL_AUXTRACE_INFO)
+		return op_tracer_describe(tracer, *body);
+	if (header->type == OP_TOOL_AUXTRACE)
+		return op_tracer_add_piece(tracer, *body);
 	if (header->type >= OP_TOOL_ATTR)
 		return NULL;
 	if (!importer->replay.engine)
@@ -158,8 +162,11 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 	struct op_perf_decoded decoded;
 	const enum op_perf_outcome outcome =
 		op_perf_decode(&event->layout, header, body, importer->scratch, &decoded);
-	if (outcome != OP_PERF_DECODED)
-		return outcome == OP_PERF_MALFORMED ? op_input_damaged(importer->input) : NULL;
+	if (outcome == OP_PERF_MALFORMED)
+		return op_input_damaged(importer->input);
+	if (outcome == OP_PERF_IGNORED &&
+	    !op_tracer_decode(tracer, &event->layout, header, *body, &decoded.record))
+		return NULL;
 
 	/* A record with no time keeps its place in the file. */
 	const bool timeless = !decoded.record.time_ns;
@@ -168,17 +175,15 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 	importer->last_time_ns = decoded.record.time_ns;
 	if (decoded.record.kind == OP_RECORD_SAMPLE)
 		return take_sample(importer, event, &decoded);
+	if (decoded.record.kind == OP_RECORD_TRACE && decoded.record.trace.size &&
+	    !importer->replay.engine)
+		OP_TRY(begin(importer));
 	return take_tracking(importer, event, header->misc, timeless, &decoded.record);
 }
 
 static struct op_error *no_samples(const struct importer *importer,
 				   const struct op_strings *warnings)
 {
-	if (importer->has_trace)
-		return op_error_suggest(
-			op_error_new("it holds hardware trace, and no samples"),
-			"decode it first: perf inject --itrace=i100000il --strip -i "
-			"perf.data -o samples.data");
 	if (warnings->count || importer->strays)
 		return op_error_new("it is cut short or damaged before its first sample");
 	return op_error_suggest(op_error_new("it holds 0 samples"),
@@ -200,14 +205,16 @@ struct op_error *op_perf_data_import(struct op_input *input, const struct op_per
 	};
 	if (!importer.scratch || !importer.origin)
 		return op_error_no_memory();
+	OP_TRY(op_tracer_new(&import->trace, input, &importer.replay, &importer.replay.tracer));
 	OP_TRY(op_container_read(input, &importer.catalogue, take_record, &importer, warnings));
-	if (!importer.samples)
+	if (importer.replay.engine)
+		OP_TRY(op_replay_finish(&importer.replay));
+	OP_TRY(op_tracer_conclude(importer.replay.tracer, importer.samples, warnings));
+	if (!importer.samples && !op_tracer_was_of_use(importer.replay.tracer))
 		return no_samples(&importer, warnings);
 	if (importer.strays)
 		OP_TRY(op_strings_addf(warnings,
 				       "%" PRIu64 " samples of no known event were left out",
 				       importer.strays));
-	if (importer.has_trace)
-		OP_TRY(op_strings_add(warnings, "its hardware trace was left out"));
-	return op_replay_finish(&importer.replay);
+	return NULL;
 }

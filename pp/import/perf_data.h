@@ -3,11 +3,13 @@
 
 #include "pp/import/input.h"
 #include "pp/import/replay.h"
+#include "pp/import/trace/tracer.h"
 
 struct op_perf_import {
 	uint32_t separate; /* enum op_separate */
 	op_flush_fn *keep;
 	void *argument;
+	struct op_trace_options trace;
 };
 
 /* Hands the recording's samples to `keep`. One with none is an error. */

@@ -3,6 +3,7 @@
 #include "libop/base/clock.h"
 #include "pp/import/jit.h"
 #include "pp/import/local.h"
+#include "pp/import/trace/tracer.h"
 
 /* Some files mark no rounds. Their rings were still read in turn, half a megabyte at a time. */
 enum {
@@ -40,11 +41,16 @@ static struct op_error *identify(void *self, struct op_code *code, struct op_sig
 	return op_engine_identified(code, known ? &image : &(struct op_image){ 0 }, 0);
 }
 
+struct op_engine_host op_replay_host(struct op_replay *replay)
+{
+	return (struct op_engine_host){ .self = replay, .identify = identify };
+}
+
 struct op_error *op_replay_begin(struct op_replay *replay)
 {
 	const struct op_recording *recording = &replay->catalogue->recording;
 	const struct op_engine_config config = {
-		.host = { .self = replay, .identify = identify },
+		.host = op_replay_host(replay),
 		.uuid = recording->uuid,
 		.separate = recording->separate,
 		.stack_depth = recording->stack_depth,
@@ -76,10 +82,18 @@ static struct op_error *flush(struct op_replay *replay)
 	replay->span_start_ns = replay->now_ns;
 
 	OP_LOCAL(op_session) counted = { 0 };
+	OP_TRY(op_tracer_drain(replay->tracer));
 	OP_TRY(op_engine_cut(replay->engine, &catalogue->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_imported_jit_name(catalogue, replay->now_ns, &counted));
 	return replay->keep(replay->argument, &counted);
+}
+
+static struct op_error *flush_if_due(struct op_replay *replay)
+{
+	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
+			 op_session_bytes(op_engine_counts(replay->engine)) > MOST_COUNTED_BYTES;
+	return due ? flush(replay) : NULL;
 }
 
 static struct op_error *play(void *argument, const struct op_record *record)
@@ -89,7 +103,10 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
-	return op_engine_consume(replay->engine, record);
+	OP_TRY(op_tracer_play(replay->tracer, record));
+	/* One record of trace can stand for any number of samples. */
+	return record->kind == OP_RECORD_TRACE ? flush_if_due(replay)
+					       : op_engine_consume(replay->engine, record);
 }
 
 static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
@@ -97,11 +114,10 @@ static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
 	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->catalogue, replay->order.latest_ns,
 					replay->engine));
 	OP_TRY(op_order_deliver(&replay->order, limit_ns, play, replay));
-	OP_TRY(op_engine_advance(replay->engine, replay->now_ns));
+	OP_TRY(op_engine_advance(replay->engine,
+				 replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns)));
 	replay->half_full_ns = 0;
-	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
-			 op_session_bytes(op_engine_counts(replay->engine)) > MOST_COUNTED_BYTES;
-	return due ? flush(replay) : NULL;
+	return flush_if_due(replay);
 }
 
 struct op_error *op_replay_push(struct op_replay *replay, const struct op_record *record)
@@ -130,5 +146,7 @@ struct op_error *op_replay_end_round(struct op_replay *replay)
 struct op_error *op_replay_finish(struct op_replay *replay)
 {
 	OP_TRY(play_until(replay, UINT64_MAX));
+	replay->played += op_tracer_is_waiting(replay->tracer); /* a flush needs a number */
+	OP_TRY(op_tracer_finish(replay->tracer));
 	return flush(replay);
 }

@@ -7,11 +7,15 @@
 
 typedef struct op_error *op_flush_fn(void *argument, const struct op_session *flush);
 
+struct op_tracer;
+
 struct op_replay {
 	/* Set these; the rest starts as zeroes. */
 	struct op_catalogue *catalogue;
 	op_flush_fn *keep;
 	void *argument;
+	struct op_tracer *tracer; /* sees each record first */
+	uint64_t linger_ns; /* for which processes are kept after they end, beyond the usual */
 
 	struct op_engine *engine; /* NULL until op_replay_begin() */
 	struct op_order order;
@@ -27,6 +31,9 @@ struct op_replay {
 };
 
 void op_replay_release(struct op_replay *replay);
+
+/* What identifies the recording's binaries. */
+struct op_engine_host op_replay_host(struct op_replay *replay);
 
 /* Once the catalogue's recording has its UUID. Records pushed before that are only queued. */
 OP_MUST_CHECK struct op_error *op_replay_begin(struct op_replay *replay);

@@ -104,7 +104,7 @@ static struct op_error *give_title(const struct op_profile *profile, struct op_c
 	if (profile->axes & OP_AXIS_CPU)
 		title_class(&title, "cpu", column->key.cpu);
 	(void)snprintf(column->title, sizeof column->title, "%s", op_buffer_text(&title));
-	column->by_period = event->frequency_hz && column->total.period;
+	column->by_period = op_event_period_varies(event) && column->total.period;
 	return op_buffer_check(&title);
 }
 

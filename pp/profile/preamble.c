@@ -145,6 +145,11 @@ static struct op_error *note_event(const struct op_session *session, const struc
 		OP_TRY(note(lines, event->name,
 			    " was sampled at a frequency: its count is a mean, and percentages "
 			    "weigh each sample by its period."));
+	if (event->sampling == OP_SAMPLING_TRACE && op_event_period_varies(event))
+		OP_TRY(note(
+			lines, event->name,
+			" was sampled from trace, where a gap ends a period: its count is a mean, "
+			"and percentages weigh each sample by its period."));
 	if (event->kernel != event->user)
 		return note(lines, event->name,
 			    event->user ? " was sampled in user code only."

@@ -32,7 +32,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	OP_LOCAL(op_strings) warnings = { 0 };
 	if (op_file_write(fd, path, bytes, size) || op_input_open(&input, path))
 		abort();
-	op_error_free(op_perf_data_import(&input, &(struct op_perf_import){ .keep = check_flush },
-					  &warnings));
+
+	/* The program that the seeds with CoreSight trace ran. */
+	OP_AUTO_FREE char *traced =
+		op_text_format("%.*sseeds/elf/aarch64-traced",
+			       (int)(op_text_base_name(__FILE__) - __FILE__), __FILE__);
+	if (access(traced, R_OK))
+		abort();
+	const struct op_search search = { .image_paths = (const char *[]){ traced, NULL } };
+	const struct op_itrace itrace =
+		size % 3 ? (struct op_itrace){ 0 } : (struct op_itrace){ 5, 3 };
+	const struct op_perf_import how = { .keep = check_flush, .trace = { itrace, &search } };
+	op_error_free(op_perf_data_import(&input, &how, &warnings));
 	return 0;
 }

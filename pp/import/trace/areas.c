@@ -1,0 +1,254 @@
+#include "pp/import/trace/areas.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "libop/base/file.h"
+
+enum {
+	FLAG_TRUNCATED = 0x01,
+	FLAG_OVERWRITE = 0x02,
+	FLAG_UNFORMATTED = 0x100,
+};
+enum {
+	FRAME_BYTES = 16,
+	MOST_PADDING = 7,
+	READ_BYTES = 64 << 10,
+	MOST_WAITING = 1 << 16
+};
+#define SPOOL_NAME "a temporary file for the trace"
+
+void op_areas_release(struct op_areas *areas)
+{
+	OP_VEC_EACH(area, &areas->table)
+		op_vec_release(&area->pieces);
+	op_table_release(&areas->table);
+	op_vec_release(&areas->waiting);
+	op_buffer_release(&areas->bytes);
+	op_fclose_scoped(&areas->spool);
+}
+
+static struct op_area_key key_of(uint32_t cpu, uint32_t tid)
+{
+	return cpu == UINT32_MAX ? (struct op_area_key){ true, tid }
+				 : (struct op_area_key){ false, cpu };
+}
+
+static struct op_error *spool(struct op_areas *areas, struct op_piece *piece)
+{
+	if (!areas->spool && !(areas->spool = tmpfile()))
+		return op_error_suggest(op_error_sys(errno, "cannot create " SPOOL_NAME),
+					"save the recording, and import that file");
+	piece->position = areas->spool_size;
+	uint64_t left = piece->size;
+	for (struct op_cursor ahead; left;) {
+		OP_TRY(op_input_peek(areas->input, 1, false, &ahead));
+		const size_t size = (size_t)OP_MIN(left, ahead.left);
+		if (!size)
+			break;
+		OP_TRY(op_file_write(fileno(areas->spool), SPOOL_NAME, ahead.at, size));
+		op_input_advance(areas->input, size);
+		left -= size;
+	}
+	piece->size -= left;
+	areas->spool_size += piece->size;
+	return NULL;
+}
+
+/* A piece is padded to 8 bytes, and a snapshot may repeat the end of the one before it. */
+static void trim_overlap(struct op_area *area, struct op_piece *piece)
+{
+	const uint64_t overlap = area->saved_end - OP_MIN(piece->offset, area->saved_end);
+	if (overlap > MOST_PADDING) {
+		const uint64_t repeated = OP_MIN(overlap, piece->size);
+		piece->offset += repeated;
+		piece->position += repeated;
+		piece->size -= repeated;
+	} else if (area->pieces.count) {
+		struct op_piece *last = &area->pieces.items[area->pieces.count - 1];
+		last->size -= OP_MIN(overlap, last->size);
+	}
+}
+
+struct op_error *op_areas_add_piece(struct op_areas *areas, struct op_cursor body)
+{
+	struct op_input *input = areas->input;
+	struct op_piece piece = { .size = op_cursor_u64(&body), .position = input->position };
+	piece.offset = op_cursor_u64(&body);
+	op_cursor_take(&body, sizeof(uint64_t) + sizeof(uint32_t)); /* a reference, and an index */
+	const uint32_t tid = op_cursor_u32(&body);
+	const struct op_area_key key = key_of(op_cursor_u32(&body), tid);
+	if (body.failed || piece.size > UINT64_MAX - piece.offset)
+		return op_input_damaged(input);
+	if (input->seekable)
+		piece.size = OP_MIN(piece.size, input->size - OP_MIN(input->position, input->size));
+	else
+		OP_TRY(spool(areas, &piece));
+
+	struct op_area *area = op_table_put(&areas->table, &key);
+	if (!area)
+		return op_error_no_memory();
+	trim_overlap(area, &piece);
+	if (!piece.size)
+		return NULL;
+	area->saved_end = piece.offset + piece.size;
+	areas->has_new_pieces = true;
+	areas->piece_count++;
+	areas->saved_bytes += piece.size;
+	input->put_off += piece.size;
+	return op_vec_push(&area->pieces, piece);
+}
+
+static struct op_error *hand_over(struct op_areas *areas, const struct op_stretch *stretch)
+{
+	struct op_buffer *bytes = &areas->bytes;
+	const size_t size = bytes->size;
+	op_buffer_append(bytes, (const uint8_t[FRAME_BYTES]){ 0 }, FRAME_BYTES);
+	OP_TRY(op_buffer_check(bytes));
+	OP_TRY(areas->reader.read(areas->reader.self, stretch, bytes->bytes, size));
+	op_buffer_truncate(bytes, 0);
+	areas->read_bytes += size;
+	areas->input->put_off -= OP_MIN(size, areas->input->put_off);
+	op_input_show_progress(areas->input);
+	return NULL;
+}
+
+static struct op_error *end_run(struct op_areas *areas, const struct op_stretch *stretch)
+{
+	if (areas->bytes.size)
+		OP_TRY(hand_over(areas, stretch));
+	return areas->reader.end(areas->reader.self);
+}
+
+static struct op_error *load(struct op_areas *areas, const struct op_stretch *stretch,
+			     uint64_t position, uint64_t size)
+{
+	const int fd = areas->spool ? fileno(areas->spool) : areas->input->fd;
+	while (size) {
+		const size_t part = (size_t)OP_MIN(size, READ_BYTES - areas->bytes.size);
+		uint8_t *room = op_buffer_extend(&areas->bytes, part);
+		if (!room)
+			return op_error_no_memory();
+		OP_TRY(op_file_pread(fd, "its trace", position, room, part));
+		position += part;
+		size -= part;
+		if (areas->bytes.size == READ_BYTES)
+			OP_TRY(hand_over(areas, stretch));
+	}
+	return NULL;
+}
+
+static void drop_pieces(struct op_areas *areas, struct op_area *area, uint64_t end)
+{
+	for (; area->pieces_done < area->pieces.count; area->pieces_done++) {
+		const struct op_piece *piece = &area->pieces.items[area->pieces_done];
+		if (piece->offset + piece->size > end)
+			break;
+		if (areas->spool) /* only to give the space back, so it may fail */
+			(void)!fallocate(fileno(areas->spool),
+					 FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+					 (off_t)piece->position, (off_t)piece->size);
+	}
+	if (area->pieces_done > area->pieces.count / 2) {
+		op_vec_splice(&area->pieces, 0, area->pieces_done, 0);
+		area->pieces_done = 0;
+	}
+}
+
+static struct op_error *read_stretch(struct op_areas *areas, struct op_area *area,
+				     const struct op_stretch *stretch)
+{
+	const uint64_t end = stretch->offset + stretch->size;
+	uint64_t at = stretch->offset;
+	uint64_t found = 0;
+	for (size_t i = area ? area->pieces_done : 0; area && i < area->pieces.count; i++) {
+		const struct op_piece *piece = &area->pieces.items[i];
+		if (piece->offset >= end)
+			break;
+		if (piece->offset > at) {
+			OP_TRY(end_run(areas, stretch));
+			const uint64_t to_frame = (stretch->offset - piece->offset) % FRAME_BYTES;
+			at = piece->offset + OP_MIN(to_frame, piece->size);
+		}
+		const uint64_t stop = OP_MIN(end, piece->offset + piece->size);
+		if (stop <= at)
+			continue;
+		OP_TRY(load(areas, stretch, piece->position + (at - piece->offset), stop - at));
+		found += stop - at;
+		at = stop;
+	}
+	if (!stretch->may_be_gone)
+		areas->absent_bytes += stretch->size - found;
+	if (area)
+		drop_pieces(areas, area, end);
+	return end_run(areas, stretch);
+}
+
+/* A thread's stretches may say which CPU they ran on. */
+static struct op_area *area_of(const struct op_areas *areas, const struct op_stretch *stretch)
+{
+	const struct op_area_key thread = key_of(UINT32_MAX, stretch->tid);
+	const struct op_area_key cpu = key_of(stretch->cpu, stretch->tid);
+	struct op_area *area = op_table_find(&areas->table, &thread);
+	return area ? area : op_table_find(&areas->table, &cpu);
+}
+
+/* Tries the waiting stretches from `first` on. Those before `overdue` wait no longer. */
+static struct op_error *read_waiting(struct op_areas *areas, size_t first, size_t overdue)
+{
+	size_t kept = first;
+	for (size_t i = first; i < areas->waiting.count; i++) {
+		struct op_stretch stretch = areas->waiting.items[i];
+		struct op_area *area = area_of(areas, &stretch);
+		stretch.of_one_thread = area && area->key.of_one_thread;
+		stretch.carried = area ? &area->carried : NULL;
+		if (i < overdue || (area && area->saved_end >= stretch.offset + stretch.size))
+			OP_TRY(read_stretch(areas, area, &stretch));
+		else
+			areas->waiting.items[kept++] = stretch;
+	}
+	areas->waiting.count = kept;
+	areas->has_new_pieces = false;
+	return NULL;
+}
+
+struct op_error *op_areas_add_stretch(struct op_areas *areas, const struct op_record *record,
+				      uint64_t moment)
+{
+	const struct op_trace_record *trace = &record->trace;
+	areas->overruns += trace->flags & FLAG_TRUNCATED;
+
+	/* Where the area is overwritten, the kernel gives the offset of a stretch's end. */
+	const bool by_end = trace->flags & FLAG_OVERWRITE;
+	const uint64_t size =
+		OP_MIN(trace->size, by_end ? trace->offset : UINT64_MAX - trace->offset);
+	if (!size)
+		return NULL;
+	const struct op_area_key key = key_of(trace->cpu, record->tid);
+	struct op_area *area = op_table_put(&areas->table, &key);
+	if (!area)
+		return op_error_no_memory();
+	OP_TRY(op_vec_push(&areas->waiting,
+			   (struct op_stretch){ .offset = trace->offset - (by_end ? size : 0),
+						.size = size,
+						.began = area->last_stretch_ended,
+						.cpu = trace->cpu,
+						.tid = record->tid,
+						.framed = !(trace->flags & FLAG_UNFORMATTED),
+						.may_be_gone = by_end }));
+	area->last_stretch_ended = moment;
+	if (areas->waiting.count >= MOST_WAITING)
+		return read_waiting(areas, 0, MOST_WAITING / 2);
+	return read_waiting(areas, areas->has_new_pieces ? 0 : areas->waiting.count - 1, 0);
+}
+
+struct op_error *op_areas_finish(struct op_areas *areas)
+{
+	return read_waiting(areas, 0, SIZE_MAX);
+}
+
+uint64_t op_areas_unclaimed_bytes(const struct op_areas *areas)
+{
+	const uint64_t explained = areas->read_bytes + areas->piece_count * (FRAME_BYTES - 1);
+	return areas->saved_bytes > explained ? areas->saved_bytes - areas->read_bytes : 0;
+}

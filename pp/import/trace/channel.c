@@ -1,0 +1,182 @@
+#include "pp/import/trace/channel.h"
+
+/* TRCIDR0.COMMTRANS: the start of a transaction is not a P0 element. */
+#define IDR0_UNCOUNTED_TRANSACTIONS (UINT32_C(1) << 30)
+
+enum {
+	ADDRESS_IS_ALSO_TARGET = 2,
+	MOST_FILLERS = 1024
+};
+
+static struct op_error *add(struct op_channel *channel, enum op_element_kind kind)
+{
+	return op_speculation_add(&channel->speculation,
+				  &(struct op_element){ kind, .count = kind >= OP_ELEMENT_ATOMS });
+}
+
+static struct op_error *add_address(struct op_channel *channel, enum op_element_kind kind,
+				    const ocsd_etmv4_i_pkt *packet)
+{
+	return op_speculation_add(&channel->speculation,
+				  &(struct op_element){ kind, .thumb = packet->v_addr_ISA,
+							.address = packet->v_addr.val,
+							.count = kind >= OP_ELEMENT_ATOMS });
+}
+
+static struct op_error *add_atoms(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	if (!packet->atom.num)
+		return NULL;
+	return op_speculation_add(&channel->speculation,
+				  &(struct op_element){ OP_ELEMENT_ATOMS,
+							.atoms = packet->atom.En_bits,
+							.count = packet->atom.num });
+}
+
+static struct op_error *add_context(struct op_channel *channel, const etmv4_context_t *context)
+{
+	if (!context->updated)
+		return NULL;
+	const bool in_vmid = op_trace_unit_has_thread_in_vmid(channel->unit);
+	const struct op_element element = {
+		OP_ELEMENT_CONTEXT,
+		.level = context->EL,
+		.aarch64 = context->SF,
+		.has_thread = in_vmid ? context->updated_v : context->updated_c,
+		.thread = in_vmid ? context->VMID : context->ctxtID,
+	};
+	return op_speculation_add(&channel->speculation, &element);
+}
+
+static struct op_error *lose(struct op_channel *channel, enum op_channel_state state)
+{
+	const bool was_following = channel->state >= OP_CHANNEL_SYNCED;
+	channel->state = state;
+	op_speculation_cancel(&channel->speculation, UINT32_MAX);
+	return was_following ? add(channel, OP_ELEMENT_LOST) : NULL;
+}
+
+struct op_error *op_channel_cut(struct op_channel *channel)
+{
+	return lose(channel, OP_CHANNEL_ADRIFT);
+}
+
+static struct op_error *take_damage(struct op_channel *channel)
+{
+	channel->faults->damaged++;
+	return op_channel_cut(channel);
+}
+
+/* Elements from before it may be committed yet. */
+static struct op_error *take_trace_info(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	if (channel->state == OP_CHANNEL_ALIGNED && packet->pkt_valid.bits.spec_depth_valid)
+		for (uint32_t i = 0; i < OP_MIN(packet->curr_spec_depth, MOST_FILLERS); i++)
+			OP_TRY(add(channel, OP_ELEMENT_FILLER));
+	channel->state = OP_CHANNEL_SYNCED;
+	return add(channel, OP_ELEMENT_SYNC);
+}
+
+static struct op_error *take_address(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	const enum op_channel_state state = channel->state;
+	channel->state = OP_CHANNEL_SYNCED;
+	if (state != OP_CHANNEL_EXCEPTION)
+		OP_TRY(add_address(channel, OP_ELEMENT_ADDRESS, packet));
+	return state == OP_CHANNEL_SYNCED ? NULL
+					  : add_address(channel, OP_ELEMENT_EXCEPTION, packet);
+}
+
+/* The packet's own atoms come first, then any cancelling, then the reversal. */
+static struct op_error *take_wrong_guess(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	OP_TRY(add_atoms(channel, packet));
+	if (packet->type != ETM4_PKT_I_MISPREDICT)
+		op_speculation_cancel(&channel->speculation, packet->cancel_elements);
+	if (packet->type != ETM4_PKT_I_CANCEL_F1)
+		op_speculation_reverse(&channel->speculation);
+	return NULL;
+}
+
+static struct op_error *take_other(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	switch (packet->type) {
+	case ETM4_PKT_I_ATOM_F1:
+	case ETM4_PKT_I_ATOM_F2:
+	case ETM4_PKT_I_ATOM_F3:
+	case ETM4_PKT_I_ATOM_F4:
+	case ETM4_PKT_I_ATOM_F5:
+	case ETM4_PKT_I_ATOM_F6:
+		return add_atoms(channel, packet);
+	case ETE_PKT_I_SRC_ADDR_MATCH:
+	case ETE_PKT_I_SRC_ADDR_S_IS0 ... ETE_PKT_I_SRC_ADDR_L_64IS1:
+		return add_address(channel, OP_ELEMENT_SOURCE, packet);
+	case ETM4_PKT_I_TRACE_INFO:
+		return take_trace_info(channel, packet);
+	case ETM4_PKT_I_TRACE_ON:
+		return add(channel, OP_ELEMENT_TRACE_ON);
+	case ETM4_PKT_I_CTXT:
+		return add_context(channel, &packet->context);
+	case ETM4_PKT_I_EXCEPT:
+		channel->state = packet->exception_info.addr_interp == ADDRESS_IS_ALSO_TARGET
+					 ? OP_CHANNEL_EXCEPTION_AT_TARGET
+					 : OP_CHANNEL_EXCEPTION;
+		return NULL;
+	case ETM4_PKT_I_Q:
+	case ETE_PKT_I_PE_RESET:
+	case ETE_PKT_I_TRANS_FAIL:
+		return add(channel, OP_ELEMENT_NO_PATH);
+	case ETE_PKT_I_TRANS_ST:
+		return channel->unit->idr0 & IDR0_UNCOUNTED_TRANSACTIONS
+			       ? NULL
+			       : add(channel, OP_ELEMENT_FILLER);
+	case ETM4_PKT_I_COMMIT:
+	case ETM4_PKT_I_CCNT_F1:
+	case ETM4_PKT_I_CCNT_F2:
+	case ETM4_PKT_I_CCNT_F3:
+		return packet->pkt_valid.bits.commit_elem_valid
+			       ? op_speculation_commit(&channel->speculation,
+						       packet->commit_elements)
+			       : NULL;
+	case ETM4_PKT_I_CANCEL_F1:
+	case ETM4_PKT_I_CANCEL_F1_MISPRED:
+	case ETM4_PKT_I_CANCEL_F2:
+	case ETM4_PKT_I_CANCEL_F3:
+	case ETM4_PKT_I_MISPREDICT:
+		return take_wrong_guess(channel, packet);
+	case ETM4_PKT_I_DISCARD:
+		op_speculation_cancel(&channel->speculation, UINT32_MAX);
+		return add(channel, OP_ELEMENT_TRACE_ON);
+	case ETM4_PKT_I_BAD_SEQUENCE ... ETM4_PKT_I_RESERVED_CFG:
+		return take_damage(channel);
+	default: /* timestamps, events and markers */
+		return NULL;
+	}
+}
+
+struct op_error *op_channel_take(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+{
+	if (channel->state < OP_CHANNEL_SYNCED) {
+		if (packet->type == ETM4_PKT_I_ASYNC)
+			channel->state = OP_CHANNEL_ALIGNED;
+		if (packet->type != ETM4_PKT_I_TRACE_INFO || channel->state != OP_CHANNEL_ALIGNED)
+			return NULL;
+	}
+	switch (packet->type) {
+	case ETM4_PKT_I_ADDR_CTXT_L_32IS0 ... ETM4_PKT_I_ADDR_CTXT_L_64IS1:
+		OP_TRY(add_context(channel, &packet->context));
+		return take_address(channel, packet);
+	case ETM4_PKT_I_ADDR_MATCH ... ETM4_PKT_I_ADDR_L_64IS1:
+		return take_address(channel, packet);
+	case ETM4_PKT_I_OVERFLOW:
+		channel->faults->overflows++;
+		return lose(channel, OP_CHANNEL_ALIGNED);
+	default:
+		if (channel->state <= OP_CHANNEL_SYNCED)
+			return take_other(channel, packet);
+		/* An exception with no address. */
+		channel->state = OP_CHANNEL_SYNCED;
+		OP_TRY(add(channel, OP_ELEMENT_NO_PATH));
+		return take_other(channel, packet);
+	}
+}

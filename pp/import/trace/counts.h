@@ -1,0 +1,57 @@
+/* Adds up the branches and runs that trace has shown, and hands them to the engine in batches: one
+ * look-up for each taken branch is all that a hot loop costs. */
+#pragma once
+
+#include "pp/import/trace/blocks.h"
+
+struct op_runner {
+	struct op_runner_key {
+		uint32_t program; /* a text */
+		uint32_t tgid, tid, cpu;
+	} key;
+};
+
+struct op_run {
+	struct op_run_key {
+		uint32_t from;  /* the block that branched here; 0 after a gap */
+		uint32_t first; /* the block that it led to; 0 if that is not known */
+		uint32_t last;  /* where the straight run ended; 0 if there is none */
+		uint32_t runner;
+	} key;
+	uint64_t count;
+};
+
+struct op_counts {
+	/* Set these; the rest starts as zeroes. */
+	struct op_engine *engine;
+	const struct op_blocks *blocks;
+	uint32_t event;
+	uint32_t separate;      /* enum op_separate */
+	bool every_instruction; /* of a run is a sample */
+
+	OP_TABLE(struct op_runner) runners;
+	OP_TABLE(struct op_run) runs;
+	uint64_t samples;
+};
+
+void op_counts_release(struct op_counts *counts);
+
+OP_MUST_CHECK struct op_error *op_counts_runner(struct op_counts *counts, struct op_runner_key key,
+						uint32_t *runner);
+
+static inline OP_MUST_CHECK struct op_error *op_counts_add_run(struct op_counts *counts,
+							       struct op_run_key key)
+{
+	struct op_run *run = op_table_put(&counts->runs, &key);
+	if (!run)
+		return op_error_no_memory();
+	run->count++;
+	return NULL;
+}
+
+/* At the instruction with that index in the block. */
+OP_MUST_CHECK struct op_error *op_counts_add_sample(struct op_counts *counts, uint32_t runner,
+						    uint32_t block, uint32_t index,
+						    uint64_t period);
+
+OP_MUST_CHECK struct op_error *op_counts_drain(struct op_counts *counts);

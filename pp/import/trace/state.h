@@ -1,0 +1,23 @@
+/* Inside the tracer: what tracer.c keeps, and verdict.c reports on. */
+#pragma once
+
+#include "pp/import/trace/follower.h"
+#include "pp/import/trace/packets.h"
+#include "pp/import/trace/tracer.h"
+
+struct op_tracer {
+	struct op_trace_options options;
+	struct op_replay *replay;
+	struct op_trace_units units;
+	struct op_areas areas;
+	bool has_pieces; /* of any kind */
+
+	/* From the first bytes on. */
+	struct op_finder *finder;
+	struct op_terrain terrain;
+	struct op_follower *followers; /* one for each unit */
+	struct op_packets *packets;
+};
+
+/* Gives the recording a note for each binary whose trace is being skipped. */
+OP_MUST_CHECK struct op_error *op_tracer_note_missing(const struct op_tracer *tracer);

@@ -1,0 +1,157 @@
+/* What users are told of the trace that was not counted. */
+#include <inttypes.h>
+
+#include "pp/import/trace/state.h"
+
+enum {
+	MOST_NAMED = 10 /* in one error */
+};
+
+/* NULL for the kind that is decoded. */
+static struct op_error *refuse_kind(const struct op_tracer *tracer)
+{
+	static const struct {
+		const char *name, *itrace;
+	} kinds[] = {
+		[OP_TRACE_UNDESCRIBED] = { "hardware", "i100000il" },
+		[OP_TRACE_CORESIGHT] = { "CoreSight", "i100000il" },
+		[OP_TRACE_OLD_CORESIGHT] = { "ETMv3 or PTM", "i100000il" },
+		[OP_TRACE_INTEL_PT] = { "Intel PT", "i100000il" },
+		[OP_TRACE_INTEL_BTS] = { "Intel BTS", "b" },
+		[OP_TRACE_ARM_SPE] = { "Arm SPE", "i1i" },
+		[OP_TRACE_OTHER] = { "hardware", "i100000il" },
+	};
+	const enum op_trace_kind kind = tracer->units.kind;
+	if (kind == OP_TRACE_CORESIGHT && op_packets_can_decode)
+		return NULL;
+	const bool unbuilt = kind == OP_TRACE_CORESIGHT;
+	const struct op_input *input = tracer->areas.input;
+	const char *name = input->name;
+	const bool plain = name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789"
+					     "ABCDEFGHIJKLMNOPQRSTUVWXYZ./_-+")] == '\0';
+	return op_error_suggest(
+		op_error_new("it holds %s trace%s", kinds[kind].name,
+			     unbuilt ? ", and this opimport was built without OpenCSD"
+				     : " of a kind that opimport does not decode"),
+		"%srun perf inject --itrace=%s --strip -i %s -o samples.data, and import that",
+		unbuilt ? "build it again with libopencsd-dev installed; or " : "",
+		kinds[kind].itrace, plain ? name : "FILE");
+}
+
+static bool is_missing(const struct op_text *text)
+{
+	return text->skipped && !text->probe && text->code->image.kind != OP_IMAGE_UNKNOWN;
+}
+
+static const char *why_missing(const struct op_text *text)
+{
+	if (!text->binary)
+		return "a module's file is not the code that ran.";
+	const char *warning = op_binary_warning(text->binary);
+	return warning ? warning : "no file with its Arm code was found.";
+}
+
+struct op_error *op_tracer_note_missing(const struct op_tracer *tracer)
+{
+	struct op_strings *notes = &tracer->replay->catalogue->recording.notes;
+	OP_VEC_EACH(text, &tracer->terrain.blocks.texts) {
+		if (!is_missing(text))
+			continue;
+		OP_AUTO_FREE char *note = op_text_format("the trace through %s is not counted: its "
+							 "code was not at hand for opimport.",
+							 op_code_path(text->code));
+		if (!note)
+			return op_error_no_memory();
+		if (!op_strings_contain(notes, note))
+			OP_TRY(op_strings_add(notes, note));
+	}
+	return NULL;
+}
+
+static struct op_error *warn_of_text(const struct op_text *text, struct op_strings *warnings)
+{
+	const char *path = op_code_path(text->code);
+	if (is_missing(text))
+		return op_strings_addf(warnings, "%" PRIu64 " branches in %s were skipped: %s",
+				       text->skipped, path, why_missing(text));
+	if (text->probe && op_binary_warning(text->binary))
+		OP_TRY(op_strings_add(warnings, op_binary_warning(text->binary)));
+	if (text->contradicted)
+		return op_strings_addf(warnings,
+				       "the trace contradicts the code of %s %" PRIu64
+				       " times, so counts there may be wrong, and %" PRIu64
+				       " branches were skipped: the code was patched as it ran, or "
+				       "the trace is damaged",
+				       path, text->contradicted, text->skipped);
+	if (!text->skipped)
+		return NULL;
+	return op_strings_addf(warnings, "%" PRIu64 " branches were skipped in %s", text->skipped,
+			       strcmp(path, OP_NAME_UNKNOWN) != 0
+				       ? path
+				       : "generated code, or at addresses that are not known");
+}
+
+static struct op_error *warn_of_losses(const struct op_tracer *tracer, struct op_strings *warnings)
+{
+	OP_VEC_EACH(text, &tracer->terrain.blocks.texts)
+		OP_TRY(warn_of_text(text, warnings));
+	const struct op_packets_faults faults = tracer->packets ? op_packets_faults(tracer->packets)
+								: (struct op_packets_faults){ 0 };
+	const struct {
+		uint64_t count;
+		const char *words;
+	} losses[] = {
+		{ tracer->terrain.skipped_in_doubt,
+		  "branches were skipped at addresses that held two binaries in turn" },
+		{ faults.overflows, "gaps in the trace are overflows of a trace unit" },
+		{ tracer->areas.overruns,
+		  "gaps in the trace are from a full buffer: record with a larger -m ,SIZE" },
+		{ faults.damaged, "gaps in the trace are packets that make no sense" },
+		{ tracer->areas.absent_bytes,
+		  "bytes of trace were written, but are not in the file" },
+		{ op_areas_unclaimed_bytes(&tracer->areas),
+		  "bytes of trace were left out: the kernel's records of them are lost" },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(losses); i++)
+		if (losses[i].count)
+			OP_TRY(op_strings_addf(warnings, "%" PRIu64 " %s", losses[i].count,
+					       losses[i].words));
+	return NULL;
+}
+
+/* The warnings are not shown after an error, so it takes them in. */
+static struct op_error *refuse_empty(const struct op_tracer *tracer,
+				     const struct op_strings *warnings)
+{
+	OP_LOCAL(op_buffer) reasons = { 0 };
+	for (size_t i = 0; i < OP_MIN(warnings->count, MOST_NAMED); i++)
+		op_buffer_printf(&reasons, "%s %s", i ? ";" : ":", warnings->items[i]);
+	bool any_missing = false;
+	bool any_found = false;
+	OP_VEC_EACH(text, &tracer->terrain.blocks.texts) {
+		any_missing |= is_missing(text);
+		any_found |= text->probe != NULL;
+	}
+	struct op_error *err = op_error_new("its trace gave 0 samples%s", op_buffer_text(&reasons));
+	if (any_found && tracer->options.itrace.period)
+		return op_error_suggest(err, "give --itrace a shorter period");
+	return op_error_suggest(err, any_missing ? "give -p or --root the very binaries that ran"
+						 : "see what it holds with --list-trace");
+}
+
+struct op_error *op_tracer_conclude(const struct op_tracer *tracer, bool has_samples,
+				    struct op_strings *warnings)
+{
+	if (!tracer->has_pieces && !tracer->areas.absent_bytes)
+		return tracer->options.itrace.period
+			       ? op_strings_add(warnings,
+						"it holds no trace for --itrace to decode")
+			       : NULL;
+	OP_SCOPED(op_error) refusal = refuse_kind(tracer);
+	if (refusal && has_samples)
+		return op_strings_addf(warnings, "%s: %s", refusal->cause, refusal->remedy);
+	if (refusal)
+		return OP_MOVE(refusal);
+	OP_TRY(warn_of_losses(tracer, warnings));
+	return has_samples || op_tracer_was_of_use(tracer) ? NULL : refuse_empty(tracer, warnings);
+}
