@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <signal.h>
 
 #include "daemon/service/signals.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
+#include "libop/base/heap.h"
 
 /* A request that has not been answered yet. */
 struct op_pending {
@@ -245,9 +245,5 @@ void op_service_prepare_process(void)
 		if (fcntl(fd, F_GETFD) < 0)
 			(void)open("/dev/null", O_RDWR);
 	(void)signal(SIGCHLD, SIG_DFL);
-#ifdef __GLIBC__
-	/* Left alone, it rises to the size of the first span that is freed. Later ones then grow
-	 * inside the heap, and their holes double the recorder's memory. */
-	mallopt(M_MMAP_THRESHOLD, 64 << 10);
-#endif
+	op_heap_keep_small();
 }

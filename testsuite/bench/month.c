@@ -12,6 +12,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/heap.h"
 #include "libop/control/settings.h"
 #include "libop/store/reader.h"
 #include "libop/store/store.h"
@@ -256,5 +257,6 @@ static struct op_error *run(int argc, const char **argv)
 
 int main(int argc, const char **argv)
 {
+	op_heap_keep_small();
 	return op_cli_finish("month", run(argc, argv));
 }
