@@ -263,9 +263,9 @@ bool op_event_lookup_extends(const struct op_machine *machine, const struct op_c
 	return core->table && core->table->extended && !machine->described;
 }
 
-uint64_t op_event_minimum(uint64_t minimum, bool hardware, const struct op_spec_rules *rules)
+uint64_t op_event_scale_count(uint64_t count, bool hardware, const struct op_spec_rules *rules)
 {
-	if (!hardware || !rules->callgraph || minimum > INT64_MAX / CALLGRAPH_FACTOR)
-		return minimum;
-	return minimum * CALLGRAPH_FACTOR;
+	if (!hardware || !rules->callgraph || count > INT64_MAX / CALLGRAPH_FACTOR)
+		return count;
+	return count * CALLGRAPH_FACTOR;
 }

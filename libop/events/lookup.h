@@ -19,5 +19,5 @@ OP_MUST_CHECK struct op_error *op_event_lookup(const struct op_machine *machine,
 /* Whether the core's events include those that sysfs and libpfm4 list. */
 bool op_event_lookup_extends(const struct op_machine *machine, const struct op_core *core);
 
-/* The least count for an event whose own minimum is given. */
-uint64_t op_event_minimum(uint64_t minimum, bool hardware, const struct op_spec_rules *rules);
+/* An event's own minimum or usual count, raised where the rules make its samples cost more. */
+uint64_t op_event_scale_count(uint64_t count, bool hardware, const struct op_spec_rules *rules);

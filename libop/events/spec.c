@@ -118,9 +118,12 @@ static struct op_error *settle_count(struct op_spec *spec, const char *field,
 	}
 	if (!spec->count && found->encoding.event.sampling == OP_SAMPLING_TIMER)
 		return NULL;
-	const uint64_t minimum = op_event_minimum(found->minimum, found->encoding.hardware, rules);
+	const uint64_t minimum =
+		op_event_scale_count(found->minimum, found->encoding.hardware, rules);
+	const uint64_t usual = op_event_scale_count(OP_MAX(found->usual, found->minimum),
+						    found->encoding.hardware, rules);
 	if (!*field)
-		spec->count = OP_MAX(found->usual, minimum);
+		spec->count = usual;
 	if (spec->count >= minimum || rules->any_count)
 		return NULL;
 	return op_error_suggest(
@@ -129,7 +132,7 @@ static struct op_error *settle_count(struct op_spec *spec, const char *field,
 			     minimum > found->minimum ? " with call graphs" : ""),
 		"the count is %s between samples: try %s:%" PRIu64 ", or --frequency",
 		found->encoding.event.unit == OP_UNIT_NANOSECONDS ? "nanoseconds" : "events",
-		spec->name, found->usual ? OP_MAX(found->usual, minimum) : 1000000);
+		spec->name, found->usual ? usual : 1000000);
 }
 
 struct op_error *op_spec_parse(const struct op_machine *machine, const char *text,
@@ -180,7 +183,8 @@ struct op_spec op_spec_default(const struct op_machine *machine, const struct op
 	if (machine->has_pmu && !spec.frequency_hz) {
 		/* A table is not loaded without its default event. */
 		const struct op_table_event *event = op_event_table_find(table, spec.name, NULL);
-		spec.count = OP_MAX(event->usual, op_event_minimum(event->minimum, true, rules));
+		spec.count =
+			op_event_scale_count(OP_MAX(event->usual, event->minimum), true, rules);
 	}
 	return spec;
 }

@@ -21,7 +21,7 @@ struct op_spec {
 /* How the event will be used. All zeroes is plain sampling. */
 struct op_spec_rules {
 	uint32_t frequency_hz; /* if not 0, the rate for a spec whose count is absent or 0 */
-	bool callgraph;        /* samples cost more, so minimum counts are higher */
+	bool callgraph;        /* samples cost more, so minimum and usual counts are higher */
 	bool any_count;        /* no minimum applies */
 	bool counting;         /* ocount's form, which has no count field */
 };
@@ -32,7 +32,8 @@ OP_MUST_CHECK struct op_error *op_spec_parse(const struct op_machine *machine, c
 					     const struct op_spec_rules *rules,
 					     struct op_spec *out);
 
-/* CPU_CYCLES:100000:0:1:1, or TIMER:0:0:1:1 on a machine with no PMU. */
+/* CPU_CYCLES:100000:0:1:1, or TIMER:0:0:1:1 on a machine with no PMU. With call graphs the count
+ * is 1500000: at the plain rate, copying stacks can take all of a slow CPU. */
 struct op_spec op_spec_default(const struct op_machine *machine, const struct op_spec_rules *rules);
 
 /* All five fields, which op_spec_parse() reads back. The frequency is not among them. */

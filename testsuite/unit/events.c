@@ -274,8 +274,11 @@ START_TEST(specs_are_completed_and_read_back)
 	expect_spelled(machine, " CPU_CYCLES : 5000 ::1:0", plain, "CPU_CYCLES:5000:0:1:0");
 	expect_spelled(machine, "L1D_CACHE", plain, "L1D_CACHE:10000:0:1:1");
 	expect_spelled(machine, "TIMER", plain, "TIMER:0:0:1:1");
-	expect_spelled(machine, "page-faults", (struct op_spec_rules){ .callgraph = true },
-		       "page-faults:1:0:1:1");
+	const struct op_spec_rules with_stacks = { .callgraph = true };
+	expect_spelled(machine, "default", with_stacks, "CPU_CYCLES:1500000:0:1:1");
+	expect_spelled(machine, "L1D_CACHE", with_stacks, "L1D_CACHE:150000:0:1:1");
+	expect_spelled(machine, "CPU_CYCLES:100000", with_stacks, "CPU_CYCLES:100000:0:1:1");
+	expect_spelled(machine, "page-faults", with_stacks, "page-faults:1:0:1:1");
 	expect_spelled(machine, "CPU_CYCLES", (struct op_spec_rules){ .frequency_hz = 99 },
 		       "CPU_CYCLES:0:0:1:1");
 
