@@ -2,11 +2,19 @@
  * places, mispredictions and a count; after a "no_lbr" line it is one place and a count. */
 #include "pp/export/bolt.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "libop/base/escape.h"
 #include "pp/code/switch.h"
+
+/* The versions to look for on PATH. BOLT joined LLVM in 14. */
+enum {
+	OLDEST_BOLT = 14,
+	NEWEST_BOLT = 40,
+};
 
 /* A name that would break the line cannot be escaped. BOLT has its own names for the PLT. */
 static bool is_nameable(const struct op_symbol *symbol)
@@ -41,6 +49,74 @@ static const char *result_suffix(const struct op_conversion *conversion)
 	return op_text_ends_with(conversion->output_path, ".bolt") ? ".optimised" : ".bolt";
 }
 
+static bool is_on_path(const char *program)
+{
+	const char *search = getenv("PATH");
+	OP_LOCAL(op_strings) directories = { 0 };
+	op_error_free(op_strings_split(&directories, search ? search : "", ':'));
+	OP_VEC_EACH(directory, &directories) {
+		OP_AUTO_FREE char *path = op_text_format("%s/%s", *directory, program);
+		if (path && !access(path, X_OK))
+			return true;
+	}
+	return false;
+}
+
+/* Debian and Ubuntu install it only under a name that has its version. */
+static void name_bolt(struct op_conversion *conversion)
+{
+	const unsigned wanted = conversion->settings->bolt_version;
+	const bool plain_will_do = !wanted && is_on_path("llvm-bolt");
+	const unsigned oldest = wanted ? wanted : OLDEST_BOLT;
+	for (unsigned version = wanted ? wanted : NEWEST_BOLT; !plain_will_do && version >= oldest;
+	     version--) {
+		char name[sizeof "llvm-bolt-4294967295"];
+		(void)snprintf(name, sizeof name, "llvm-bolt-%u", version);
+		if (is_on_path(name)) {
+			op_buffer_printf(&conversion->next, "%s", name);
+			return;
+		}
+	}
+	op_buffer_printf(&conversion->next, "llvm-bolt");
+}
+
+/* -skip-funcs takes regular expressions, with commas between them. */
+static void add_pattern(const struct op_symbol *symbol, struct op_buffer *list)
+{
+	op_buffer_printf(list, "%s", list->size ? "," : "-skip-funcs=");
+	for (const char *at = symbol->name; *at; at++)
+		op_buffer_u8(list, isalnum((unsigned char)*at) || *at == '_' ? (uint8_t)*at : '.');
+	if (symbol->binding == OP_BINDING_LOCAL)
+		op_buffer_printf(list, "/.*");
+}
+
+/* BOLT 19 gives up on the whole binary if a dynamic relocation points into a function that it has
+ * moved, as those of a computed goto's table do. */
+static struct op_error *skip_computed_gotos(struct op_conversion *conversion)
+{
+	OP_LOCAL(op_vaddrs) targets = { 0 };
+	OP_TRY(op_linkage_pointer_targets(conversion->linkage, &targets));
+	OP_LOCAL_TABLE(struct { uint64_t key; }) seen = { 0 };
+	OP_LOCAL(op_buffer) list = { 0 };
+	OP_VEC_EACH(target, &targets) {
+		const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, *target);
+		if (!symbol || symbol->vaddr == *target || !is_nameable(symbol) ||
+		    op_table_find(&seen, &symbol->vaddr))
+			continue;
+		if (!op_table_put(&seen, &symbol->vaddr))
+			return op_error_no_memory();
+		add_pattern(symbol, &list);
+	}
+	OP_TRY(op_buffer_check(&list));
+	if (!list.size)
+		return NULL;
+	op_command_word(&conversion->next, " ", op_buffer_text(&list));
+	return op_strings_add(&conversion->advice,
+			      "BOLT 19 fails on a computed goto in position-independent code, so "
+			      "-skip-funcs leaves those functions alone; with -fno-pie -no-pie it "
+			      "can optimise them too");
+}
+
 struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags)
 {
 	OP_TRY(check_binary(conversion));
@@ -60,7 +136,8 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 				      "it was linked without -Wl,--emit-relocs, so BOLT cannot "
 				      "reorder its functions, which is much of the gain"));
 	struct op_buffer *next = &conversion->next;
-	op_command_word(next, "llvm-bolt ", conversion->path);
+	name_bolt(conversion);
+	op_command_word(next, " ", conversion->path);
 	op_command_word(next, " -o ", conversion->path);
 	op_buffer_printf(next, "%s%s", result_suffix(conversion), flags);
 	op_command_word(next, " -data ", conversion->output_path);
@@ -68,7 +145,7 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 			 " -reorder-blocks=ext-tsp%s -split-functions -split-all-cold -split-eh "
 			 "-dyno-stats",
 			 relocations ? " -reorder-functions=hfsort" : "");
-	return NULL;
+	return skip_computed_gotos(conversion);
 }
 
 /* Every local symbol is NAME/N, even one whose name is unique. */

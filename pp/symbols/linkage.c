@@ -124,3 +124,16 @@ uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *n
 	}
 	return 0;
 }
+
+struct op_error *op_linkage_pointer_targets(const struct op_linkage *linkage,
+					    struct op_vaddrs *targets)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = find_section(linkage->elf, ".rela.dyn", &header);
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	GElf_Rela raw;
+	for (int i = 0; data && gelf_getrela(data, i, &raw); i++)
+		if (!GELF_R_SYM(raw.r_info))
+			OP_TRY(op_vec_push(targets, (uint64_t)raw.r_addend));
+	return NULL;
+}

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "libop/base/error.h"
+#include "libop/base/vec.h"
 
 struct op_linkage;
 
@@ -21,3 +21,19 @@ bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name);
  * addresses. 0 if none is. */
 uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *name,
 				 uint64_t vaddr);
+
+struct op_vaddrs {
+	uint64_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+static inline void op_vaddrs_release(struct op_vaddrs *vaddrs)
+{
+	op_vec_release(vaddrs);
+}
+
+/* Adds the addends of the dynamic relocations that name no symbol: in a position-independent file,
+ * the addresses of its own to which its data points. Packed relocations (RELR) are not read. */
+OP_MUST_CHECK struct op_error *op_linkage_pointer_targets(const struct op_linkage *linkage,
+							  struct op_vaddrs *targets);
