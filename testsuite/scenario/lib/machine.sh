@@ -5,6 +5,18 @@ needs_root() {
 	[ "$(id -u)" -eq 0 ] || skip "needs root"
 }
 
+# To sample or count a process of one's own. Debian's kernels forbid even that.
+needs_perf_events() {
+	[ "$(id -u)" -eq 0 ] || [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ] ||
+		skip "needs root, or kernel.perf_event_paranoid of 2 or less"
+}
+
+# needs_sample_rate HZ. The kernel lowers its limit by itself where a PMU's interrupts are slow.
+needs_sample_rate() {
+	[ "$(cat /proc/sys/kernel/perf_event_max_sample_rate)" -ge "$1" ] ||
+		skip "needs kernel.perf_event_max_sample_rate of $1 or more"
+}
+
 needs_program() {
 	for program; do
 		command -v "$program" >/dev/null || skip "needs $program"
@@ -63,6 +75,12 @@ end_child() {
 # shellcheck disable=SC2120 # the settings are optional
 start_daemon() {
 	needs_root
+	for setting; do
+		case $setting in
+		--event=TIMER:[1-9]*) needs_sample_rate $((1000000000 / $(echo "$setting" | cut -d: -f2))) ;;
+		--frequency=*) needs_sample_rate "${setting#*=}" ;;
+		esac
+	done
 	expect_exit 0 opcontrol --start "$@"
 }
 
