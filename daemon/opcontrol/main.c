@@ -49,6 +49,7 @@ static const struct action {
 /* popt's codes: an action's position plus one, or one of these. */
 enum {
 	ASK_HELP = OP_COUNT_OF(actions) + 1,
+	ASK_USAGE,
 	ASK_VERSION,
 	ASK_VERBOSE
 };
@@ -88,9 +89,11 @@ static struct op_error *read_options(poptContext context, struct line *line,
 	int code;
 	while ((code = poptGetNextOpt(context)) > 0) {
 		OP_AUTO_FREE char *value = poptGetOptArg(context);
-		*answered = code == ASK_HELP || code == ASK_VERSION;
+		*answered = code == ASK_HELP || code == ASK_USAGE || code == ASK_VERSION;
 		if (code == ASK_HELP)
 			poptPrintHelp(context, stderr, 0);
+		else if (code == ASK_USAGE)
+			poptPrintUsage(context, stdout, 0);
 		else if (code == ASK_VERSION)
 			op_cli_print_version("opcontrol");
 		else if (code == ASK_VERBOSE)
@@ -99,7 +102,9 @@ static struct op_error *read_options(poptContext context, struct line *line,
 			take_action(line, &actions[code - 1]);
 		if (*answered)
 			return NULL;
-		if (code != ASK_VERBOSE && actions[code - 1].argument)
+		if (code == ASK_VERBOSE)
+			OP_TRY(op_options_check_verbose(value));
+		else if (actions[code - 1].argument)
 			OP_TRY(op_text_set(&command->value, value ? value : ""));
 	}
 	const char *word =
@@ -129,6 +134,7 @@ static struct op_error *parse(int argc, const char **argv, struct line *line,
 		  "with a start: log every request", "LIST" },
 		{ "version", 'v', POPT_ARG_NONE, NULL, ASK_VERSION, "show the version", NULL },
 		{ "help", '?', POPT_ARG_NONE, NULL, ASK_HELP, "show this help", NULL },
+		{ "usage", '\0', POPT_ARG_NONE, NULL, ASK_USAGE, "list the options briefly", NULL },
 		POPT_TABLEEND
 	};
 	const struct poptOption table[] = {
@@ -156,8 +162,10 @@ static struct op_error *check_line(const struct line *line, const struct op_comm
 		if (line->rival)
 			return not_valid_with(line->rival->option, action);
 		if (command->verbose && !(action->flags & LAUNCHES))
-			return see_help(op_error_new(
-				"Option \"--verbose\" not valid with \"--%s\".", action->option));
+			return op_error_suggest(
+				op_error_new("Option \"--verbose\" not valid with \"--%s\".",
+					     action->option),
+				"give it to --start or --start-daemon");
 		if (line->has_setup && !(action->flags & TAKES_SETTINGS))
 			return not_valid_with(SETUP->option, action);
 		OP_VEC_EACH(change, &command->changes)
@@ -202,7 +210,7 @@ static struct op_error *find_session(struct op_command *command)
 
 	const char *given = op_changes_find(&command->changes, "session-dir");
 	if (given && !*given)
-		return op_error_new("--session-dir needs a value");
+		return op_options_lacks_value("session-dir");
 	command->session_dir = given ? given : command->stored.session_dir;
 	if (!geteuid())
 		remove_stale_lock(command->session_dir);

@@ -51,6 +51,8 @@ struct op_error *op_action_setup(struct op_command *command)
 	OP_TRY(wanted_settings(command, &wanted));
 	if (op_changes_find(&command->changes, "session-dir"))
 		OP_TRY(op_session_dir_prepare(wanted.session_dir));
+	if (op_changes_find(&command->changes, "image"))
+		op_options_check_images(&wanted);
 	pid_t pid;
 	return op_control_is_live(command->stored.session_dir, &pid)
 		       ? store_for_next_daemon(command, &wanted)
@@ -96,6 +98,8 @@ static struct op_error *start(struct op_command *command, bool paused)
 		return OP_MOVE(err);
 	if (!answer.answered)
 		return launch(command, &wanted, paused);
+	if (op_changes_find(&command->changes, "image"))
+		op_options_check_images(&wanted);
 	return command->changes.count ? store_for_next_daemon(command, &wanted) : NULL;
 }
 

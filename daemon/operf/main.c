@@ -51,7 +51,7 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "lazy-conversion", 'l', POPT_ARG_NONE, &options->lazy, 0,
 		  "ignored: there is no conversion", NULL },
 		{ "verbose", 'V', POPT_ARG_STRING, &options->verbose, 0,
-		  "log every request; the list is ignored", "LIST" },
+		  "with \"all\": log every request", "LIST" },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, changes->table, 0, NULL, NULL },
 		POPT_TABLEEND
 	};
@@ -73,7 +73,9 @@ static struct op_error *choose_target(const struct options *options, struct op_r
 					"give one of a command, --pid and --system-wide");
 	uint64_t pid = 0;
 	if (options->pid && (!op_text_to_u64(options->pid, 10, &pid) || !pid || pid > INT32_MAX))
-		return op_error_new("--pid: \"%s\" is not a process id", options->pid);
+		return op_error_suggest(
+			op_error_new("--pid: \"%s\" is not a process id", options->pid),
+			"give its number, as pidof or ps shows it");
 	run->pid = (pid_t)pid;
 	return NULL;
 }
@@ -95,7 +97,7 @@ static struct op_error *choose_settings(const struct options *options,
 	for (char **event = options->events; event && *event; event++)
 		OP_TRY(op_spec_split(&settings->events, *event));
 	if (options->session_dir && !*options->session_dir)
-		return op_error_new("--session-dir needs a value");
+		return op_options_lacks_value("session-dir");
 	OP_TRY(op_text_set(&settings->session_dir,
 			   options->session_dir ? options->session_dir : "oprofile_data"));
 	OP_TRY(op_text_set(&settings->vmlinux, options->vmlinux));
@@ -113,6 +115,7 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 	if (answered)
 		return NULL;
 
+	OP_TRY(op_options_check_verbose(options.verbose));
 	struct op_run run = { .command = command,
 			      .append = options.append,
 			      .verbose = options.verbose,

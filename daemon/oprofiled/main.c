@@ -125,6 +125,7 @@ static struct op_error *run(int argc, const char **argv, struct options *options
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s", *warning);
 	OP_TRY(op_changes_apply(&changes, &settings));
+	op_options_check_images(&settings);
 	return record(options, &settings);
 }
 

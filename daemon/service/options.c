@@ -1,6 +1,10 @@
 #include "daemon/service/options.h"
 
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "daemon/service/config.h"
+#include "libop/base/file.h"
 #include "libop/control/session_dir.h"
 
 static void take_option(poptContext context, enum poptCallbackReason reason,
@@ -78,7 +82,7 @@ struct op_error *op_changes_apply(const struct op_changes *changes, struct op_se
 		const struct op_setting *setting = change->setting;
 		/* Most likely a script's variable that was never set. */
 		if (!*change->text && !setting->implied)
-			return op_error_new("--%s needs a value", setting->option);
+			return op_options_lacks_value(setting->option);
 		OP_TRY(op_error_within(op_settings_set(settings, setting, change->text), "--%s",
 				       setting->option));
 	}
@@ -90,4 +94,59 @@ struct op_error *op_changes_apply(const struct op_changes *changes, struct op_se
 	if (op_changes_find(changes, "vmlinux"))
 		OP_TRY(op_config_check_vmlinux(settings));
 	return new_events ? op_config_check_events(settings) : NULL;
+}
+
+struct op_error *op_options_lacks_value(const char *option)
+{
+	return op_error_suggest(op_error_new("--%s needs a value", option),
+				"if a variable gives it, check that the variable is set");
+}
+
+struct op_error *op_options_check_verbose(const char *list)
+{
+	/* Those of OProfile's opcontrol and operf. */
+	static const char *const known[] = { "all",  "sfile", "arcs",  "samples", "module",
+					     "misc", "ext",   "debug", "record",  "convert" };
+	OP_LOCAL(op_strings) words = { 0 };
+	OP_TRY(op_strings_split(&words, list ? list : "", ','));
+	OP_VEC_EACH(word, &words) {
+		size_t i = 0;
+		while (i < OP_COUNT_OF(known) && strcmp(*word, known[i]) != 0)
+			i++;
+		if (i == OP_COUNT_OF(known))
+			op_cli_say("warning: --verbose does not know \"%s\", and takes it for "
+				   "--verbose=all.",
+				   *word);
+	}
+	return NULL;
+}
+
+/* Why a path of --image can choose no sample, or NULL. */
+static const char *fault_of_image(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status))
+		return errno != ENOENT && errno != ENOTDIR ? NULL
+		       : strpbrk(path, "*?") ? "does not exist, and globs are not expanded"
+					     : "does not exist, and PATH is not searched";
+	if (S_ISDIR(status.st_mode))
+		return "is a directory, and its files are not included";
+	char start[sizeof "#!"];
+	if (S_ISREG(status.st_mode) && op_file_first_line(path, start, sizeof start) &&
+	    !strcmp(start, "#!"))
+		return "is a script, whose samples fall in its interpreter";
+	return NULL;
+}
+
+void op_options_check_images(const struct op_settings *settings)
+{
+	OP_VEC_EACH(image, &settings->images) {
+		const char *fault = **image == '/' && strcmp(*image, OP_NAME_NO_VMLINUX)
+					    ? fault_of_image(*image)
+					    : NULL;
+		if (fault)
+			op_cli_say("warning: --image: %s %s; only a binary that runs at that very "
+				   "path is kept.",
+				   *image, fault);
+	}
 }

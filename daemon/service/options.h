@@ -26,3 +26,11 @@ const char *op_changes_find(const struct op_changes *changes, const char *option
 /* Also makes paths absolute, and checks what was changed against this machine. */
 OP_MUST_CHECK struct op_error *op_changes_apply(const struct op_changes *changes,
 						struct op_settings *settings);
+
+/* The error for an option, named without its dashes, whose value is empty. */
+struct op_error *op_options_lacks_value(const char *option);
+
+/* These two warn on standard error, and refuse nothing: scripts may pass any list to --verbose
+ * (which may be NULL), and a binary of --image may be installed later, or be in a container. */
+OP_MUST_CHECK struct op_error *op_options_check_verbose(const char *list);
+void op_options_check_images(const struct op_settings *settings);
