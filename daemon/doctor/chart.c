@@ -1,12 +1,22 @@
 #include "daemon/doctor/chart.h"
 
 #include "libop/base/escape.h"
+#include "libop/base/terminal.h"
 #include "libop/base/text.h"
 
 enum {
 	GRADE_COLUMNS = 9,
 	SUBJECT_COLUMNS = 16,
 	LINE_COLUMNS = 80
+};
+
+static const struct {
+	const char *word;
+	const char *colour;
+} grades[] = {
+	[OP_GRADE_GOOD] = { "ok", OP_COLOUR_GOOD },
+	[OP_GRADE_LIMITED] = { "limited", OP_COLOUR_DOUBTFUL },
+	[OP_GRADE_MISSING] = { "missing", OP_COLOUR_BAD },
 };
 
 /* A command in backquotes counts as one word, so that it can be copied. */
@@ -44,8 +54,8 @@ static __attribute__((format(printf, 2, 0))) void fold(struct op_buffer *chart, 
 void op_chart_finding(struct op_buffer *chart, enum op_grade grade, const char *subject,
 		      const char *format, ...)
 {
-	static const char *const grades[] = { "ok", "limited", "missing" };
-	op_buffer_printf(chart, "%-*s%-*s", GRADE_COLUMNS, grades[grade], SUBJECT_COLUMNS, subject);
+	op_buffer_printf(chart, "%-*s%-*s", GRADE_COLUMNS, grades[grade].word, SUBJECT_COLUMNS,
+			 subject);
 	va_list args;
 	va_start(args, format);
 	fold(chart, format, args);
@@ -66,4 +76,24 @@ void op_chart_error(struct op_buffer *chart, const char *subject, const struct o
 	op_chart_finding(chart, OP_GRADE_MISSING, subject, "%s", err->cause);
 	if (err->remedy)
 		op_chart_advice(chart, "%s", err->remedy);
+}
+
+void op_chart_colour(struct op_buffer *chart)
+{
+	struct op_buffer coloured = { .failed = chart->failed };
+	for (const char *line = op_buffer_text(chart); *line;) {
+		for (size_t i = 0; i < OP_COUNT_OF(grades); i++) {
+			if (!op_text_starts_with(line, grades[i].word))
+				continue;
+			op_buffer_printf(&coloured, "%s%s" OP_COLOUR_END, grades[i].colour,
+					 grades[i].word);
+			line += strlen(grades[i].word);
+		}
+		size_t length = strcspn(line, "\n");
+		length += line[length] == '\n';
+		op_buffer_append(&coloured, line, length);
+		line += length;
+	}
+	op_buffer_release(chart);
+	*chart = coloured;
 }

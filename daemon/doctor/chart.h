@@ -18,3 +18,6 @@ OP_PRINTF(2) void op_chart_advice(struct op_buffer *chart, const char *format, .
 
 /* A finding that something is missing, with the error's cause and remedy. */
 void op_chart_error(struct op_buffer *chart, const char *subject, const struct op_error *err);
+
+/* Colours the grades of a finished chart, for a terminal. */
+void op_chart_colour(struct op_buffer *chart);

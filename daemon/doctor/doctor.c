@@ -12,6 +12,7 @@
 #include "daemon/sampler/registers.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 
 enum {
 	SYMBOLS_TO_TRY = 2000
@@ -270,9 +271,13 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 	OP_LOCAL(op_buffer) chart = { 0 };
 	struct visit visit = { .kernel = kernel, .machine = machine, .chart = &chart };
 
+	op_progress_step("Trying this machine");
 	check_cores(&visit);
 	OP_SCOPED(op_error) err = check_sampling(&visit);
 	check_kernel_symbols(&visit);
+	op_progress_end();
+	if (op_terminal_takes_colour(fileno(out)))
+		op_chart_colour(&chart);
 	OP_TRY(op_buffer_check(&chart));
 	if (fputs(op_buffer_text(&chart), out) == EOF || fflush(out))
 		return op_error_sys(errno, "cannot write the findings");

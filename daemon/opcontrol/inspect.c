@@ -6,6 +6,7 @@
 #include "daemon/sampler/sampler.h"
 #include "libop/base/clock.h"
 #include "libop/base/escape.h"
+#include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/events/list.h"
 #include "libop/store/store.h"
@@ -115,5 +116,6 @@ struct op_error *op_action_list_events(struct op_command *command)
 struct op_error *op_action_doctor(struct op_command *command)
 {
 	(void)command;
+	op_progress_begin();
 	return op_doctor_run(stdout);
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/opcontrol/actions.h"
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/control/session_dir.h"
 #include "libop/store/store.h"
@@ -13,13 +14,23 @@
 #define EXIT_PATIENCE_MS 15000
 #define EXIT_POLL_MS 2
 
+/* A daemon on slow flash may take many seconds to answer. */
+static struct op_error *ask(const char *session_dir, enum op_verb verb, const char *name,
+			    struct op_answer *answer)
+{
+	op_progress_begin();
+	struct op_error *err = op_control_ask(session_dir, verb, name, answer);
+	op_progress_end();
+	return err;
+}
+
 struct op_error *op_action_dump(struct op_command *command)
 {
 	OP_AUTO_FREE char *marker = op_text_format("%s/complete_dump", command->session_dir);
 	if (!marker)
 		return op_error_no_memory();
 	struct op_answer answer;
-	struct op_error *err = op_control_ask(command->session_dir, OP_VERB_DUMP, NULL, &answer);
+	struct op_error *err = ask(command->session_dir, OP_VERB_DUMP, NULL, &answer);
 	if (!err && !answer.answered)
 		err = op_error_suggest(
 			op_error_new("no daemon is running in %s", command->session_dir),
@@ -39,7 +50,7 @@ struct op_error *op_action_dump(struct op_command *command)
 struct op_error *op_action_stop(struct op_command *command)
 {
 	struct op_answer answer;
-	struct op_error *err = op_control_ask(command->session_dir, OP_VERB_STOP, NULL, &answer);
+	struct op_error *err = ask(command->session_dir, OP_VERB_STOP, NULL, &answer);
 	if (answer.reply.was_sampling)
 		puts("Stopping profiling.");
 	if (!err && !answer.answered)
@@ -90,7 +101,7 @@ static struct op_error *shut_down(const char *session_dir, bool *was_running)
 	if (op_control_is_live(session_dir, &pid) && pid && op_process_state(pid) == 'T')
 		kill(pid, SIGCONT);
 	struct op_answer answer;
-	OP_SCOPED(op_error) err = op_control_ask(session_dir, OP_VERB_SHUTDOWN, NULL, &answer);
+	OP_SCOPED(op_error) err = ask(session_dir, OP_VERB_SHUTDOWN, NULL, &answer);
 	*was_running = answer.pid;
 	if (!answer.pid)
 		return OP_MOVE(err);
@@ -125,7 +136,7 @@ static struct op_error *change_session(const char *session_dir, const char *name
 				       const char *new_path)
 {
 	struct op_answer answer;
-	OP_TRY(op_control_ask(session_dir, name ? OP_VERB_SAVE : OP_VERB_RESET, name, &answer));
+	OP_TRY(ask(session_dir, name ? OP_VERB_SAVE : OP_VERB_RESET, name, &answer));
 	if (answer.answered) {
 		puts("Signalling daemon... done");
 		return NULL;

@@ -1,9 +1,11 @@
 #include "libop/base/cli.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "libop/base/escape.h"
+#include "libop/base/terminal.h"
 
 enum {
 	ASK_HELP = 0x7f01,
@@ -13,6 +15,7 @@ enum {
 
 static const struct poptOption help_table[] = {
 	{ "help", '?', POPT_ARG_NONE, NULL, ASK_HELP, "show this help", NULL },
+	{ NULL, 'h', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, ASK_HELP, NULL, NULL },
 	{ "usage", '\0', POPT_ARG_NONE, NULL, ASK_USAGE, "list the options briefly", NULL },
 	{ "version", 'v', POPT_ARG_NONE, NULL, ASK_VERSION, "show the version", NULL },
 	POPT_TABLEEND
@@ -63,6 +66,29 @@ struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **a
 	return err;
 }
 
+/* Colours the label, if the line has one: "PROGRAM error:", "warning:" or "next:". */
+static void add_coloured(struct op_buffer *line, const char *text)
+{
+	static const struct {
+		const char *label;
+		const char *colour;
+	} labels[] = { { "error:", OP_COLOUR_BAD },
+		       { "warning:", OP_COLOUR_DOUBTFUL },
+		       { "WARNING:", OP_COLOUR_DOUBTFUL },
+		       { "next:", OP_COLOUR_BOLD } };
+	const char *word = text + strcspn(text, " :"); /* past a program's name */
+	word = *word == ' ' ? word + strspn(word, " ") : text;
+	for (size_t i = 0; i < OP_COUNT_OF(labels); i++) {
+		if (!op_text_starts_with(word, labels[i].label))
+			continue;
+		const char *rest = word + strlen(labels[i].label);
+		op_buffer_printf(line, "%s%.*s" OP_COLOUR_END "%s", labels[i].colour,
+				 (int)(rest - text), text, rest);
+		return;
+	}
+	op_buffer_printf(line, "%s", text);
+}
+
 void op_cli_say(const char *format, ...)
 {
 	va_list args;
@@ -70,29 +96,41 @@ void op_cli_say(const char *format, ...)
 	OP_AUTO_FREE char *text = op_text_vformat(format, args);
 	va_end(args);
 
-	OP_LOCAL(op_buffer) line = { 0 };
+	OP_LOCAL(op_buffer) plain = { 0 };
+	OP_LOCAL(op_buffer) coloured = { 0 };
 	if (text)
-		op_escape_text(&line, text);
+		op_escape_text(&plain, text);
+	if (op_terminal_takes_colour(STDERR_FILENO))
+		add_coloured(&coloured, op_buffer_text(&plain));
 	(void)fflush(stdout); /* keeps the two streams in order when they share a file */
-	(void)fprintf(stderr, "%s\n",
-		      text && !line.failed ? op_buffer_text(&line) : "out of memory");
+	if (!text || plain.failed || coloured.failed)
+		op_terminal_put_line("out of memory");
+	else
+		op_terminal_put_line(op_buffer_text(coloured.size ? &coloured : &plain));
 }
 
-int op_cli_finish(const char *program, struct op_error *err)
+/* As after `| head`, where SIGPIPE is ignored. */
+static bool reader_has_gone(void)
 {
-	if (!err && (fflush(stdout) || ferror(stdout))) {
-		if (errno == EPIPE)
-			return EXIT_FAILURE;
-		err = op_error_sys(errno, "cannot write the output");
-	}
+	struct pollfd output = { .fd = STDOUT_FILENO };
+	return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
+}
+
+int op_cli_finish(const char *program, struct op_error *failure)
+{
+	OP_SCOPED(op_error) err = failure;
+	op_progress_end();
+	if (!err && (fflush(stdout) || ferror(stdout)))
+		err = op_error_sys(reader_has_gone() ? EPIPE : errno, "cannot write the output");
 	if (!err)
 		return EXIT_SUCCESS;
+	if (err->errnum == EPIPE && reader_has_gone())
+		return EXIT_FAILURE;
 	if (program)
 		op_cli_say("%s error: %s", program, err->cause);
 	else
 		op_cli_say("%s", err->cause);
 	if (err->remedy)
 		op_cli_say("  next: %s", err->remedy);
-	op_error_free(err);
 	return EXIT_FAILURE;
 }

@@ -1,5 +1,5 @@
 /* What every program's main() shares: options from a popt table, and the way of complaining.
- * This is the one part of libop that prints. */
+ * This and terminal.h are the only parts of libop that print. */
 #pragma once
 
 #include <popt.h>
@@ -22,9 +22,11 @@ OP_MUST_CHECK struct op_error *op_cli_parse(const struct op_cli *cli, int argc, 
 /* "PROGRAM: oprofile VERSION compiled on DATE", on standard output. */
 void op_cli_print_version(const char *program);
 
-/* One line on standard error, with control characters escaped. */
+/* One line on standard error, with control characters escaped. On a terminal, a leading
+ * "PROGRAM error:", "warning:" or "next:" is coloured. */
 OP_PRINTF(1) void op_cli_say(const char *format, ...);
 
 /* Prints and frees err, if any, checks that standard output was written, and returns the exit
- * status. The cause follows "PROGRAM error: ", or stands alone if program is NULL. */
+ * status. The cause follows "PROGRAM error: ", or stands alone if program is NULL. That the
+ * reader of standard output has gone is a failure, but a silent one. */
 int op_cli_finish(const char *program, struct op_error *err);

@@ -8,6 +8,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 #include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
 
@@ -197,6 +198,7 @@ struct op_error *op_control_ask(const char *session_dir, enum op_verb verb, cons
 	struct flock lock;
 	if (!find_daemon_lock(control_fd, &lock))
 		return NULL;
+	op_progress_step("Waiting for the daemon");
 	const bool brief = verb == OP_VERB_STATUS || verb == OP_VERB_SHUTDOWN;
 	const struct call call = { .session_dir = session_dir,
 				   .control_fd = control_fd,

@@ -1,5 +1,6 @@
 /* opannotate: samples beside source lines and instructions. */
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/annotate/page.h"
 
 struct command {
@@ -191,6 +192,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 
 int main(int argc, const char **argv)
 {
+	op_progress_begin();
 	struct op_strings messages = { 0 };
 	return op_profile_finish("opannotate", &messages, run(argc, argv, &messages));
 }

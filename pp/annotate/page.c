@@ -4,6 +4,7 @@
 
 #include "libop/base/escape.h"
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 #include "pp/profile/percent.h"
 
 enum {
@@ -18,6 +19,7 @@ void op_page_release(struct op_page *page)
 struct op_error *op_page_flush(struct op_page *page)
 {
 	OP_TRY(op_buffer_check(&page->text));
+	op_progress_end();
 	OP_TRY(op_file_write(STDOUT_FILENO, "the output", page->text.bytes, page->text.size));
 	op_buffer_truncate(&page->text, 0);
 	return NULL;

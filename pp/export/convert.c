@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "libop/base/terminal.h"
 #include "pp/output/whole.h"
 
 /* By Good and Turing's rule, the share of the evidence that was seen just once is about the share
@@ -153,6 +154,7 @@ struct op_error *op_convert(const struct op_profile *profile,
 		return op_error_suggest(op_error_new("it is an output of BOLT, whose addresses fit "
 						     "neither the original nor the source"),
 					"record the binary that BOLT was given");
+	op_progress_step("Converting the profile of %s", op_text_base_name(path));
 	OP_SCOPED(op_linkage) linkage = NULL;
 	OP_TRY(op_linkage_open(path, &linkage));
 	OP_LOCAL(op_evidence) evidence = { 0 };

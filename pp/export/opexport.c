@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/export/binaries.h"
 #include "pp/output/whole.h"
 
@@ -173,6 +174,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 
 int main(int argc, const char **argv)
 {
+	op_progress_begin();
 	(void)signal(SIGXFSZ, SIG_IGN);
 	struct op_strings messages = { 0 };
 	return op_profile_finish("opexport", &messages, run(argc, argv, &messages));

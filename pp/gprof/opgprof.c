@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/gprof/gmon.h"
 #include "pp/output/whole.h"
 #include "pp/profile/functions.h"
@@ -206,6 +207,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 
 int main(int argc, const char **argv)
 {
+	op_progress_begin();
 	struct op_strings messages = { 0 };
 	return op_profile_finish("opgprof", &messages, run(argc, argv, &messages));
 }

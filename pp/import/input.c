@@ -7,12 +7,12 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 #include "libop/base/vec.h"
 
 enum {
 	WINDOW_BYTES = 256 << 10
 };
-#define PROGRESS_INTERVAL_NS (OP_SECOND_NS / 4)
 
 struct op_error *op_input_open(struct op_input *input, const char *path)
 {
@@ -31,31 +31,25 @@ struct op_error *op_input_open(struct op_input *input, const char *path)
 	input->seekable = S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == 0;
 	input->size = (uint64_t)status.st_size;
 	input->modified_wall_ns = input->seekable ? op_timespec_ns(status.st_mtim) : UINT64_MAX;
-	if (isatty(STDERR_FILENO))
-		input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
 	op_buffer_extend(&input->window, WINDOW_BYTES);
 	return op_buffer_check(&input->window);
 }
 
 void op_input_release(struct op_input *input)
 {
-	if (input->progress_shown)
-		(void)fprintf(stderr, "\r%40s\r", "");
 	op_close_scoped(&input->fd);
 	op_buffer_release(&input->window);
 	*input = (struct op_input){ .fd = -1 };
 }
 
-void op_input_show_progress(struct op_input *input)
+void op_input_show_progress(const struct op_input *input)
 {
-	if (!input->progress_due_ns || op_clock_ns(CLOCK_MONOTONIC) < input->progress_due_ns)
-		return;
-	input->progress_due_ns = op_clock_ns(CLOCK_MONOTONIC) + PROGRESS_INTERVAL_NS;
-	input->progress_shown = true;
-	(void)fprintf(stderr, "\rImporting: %" PRIu64 " MB",
-		      (input->position - input->put_off) / 1000000);
+	const uint64_t done_mb = (input->position - input->put_off) / 1000000;
 	if (input->seekable)
-		(void)fprintf(stderr, " of %" PRIu64, input->size / 1000000);
+		op_progress_step("Importing: %" PRIu64 " MB of %" PRIu64, done_mb,
+				 input->size / 1000000);
+	else
+		op_progress_step("Importing: %" PRIu64 " MB", done_mb);
 }
 
 struct op_error *op_input_fill(struct op_input *input, size_t size)

@@ -14,9 +14,7 @@ struct op_input {
 	uint64_t put_off;          /* bytes before that whose work is still to do */
 
 	struct op_buffer window;
-	size_t at, filled;        /* in the window */
-	uint64_t progress_due_ns; /* 0 if none is shown */
-	bool progress_shown;
+	size_t at, filled; /* in the window */
 };
 
 /* "-" is standard input. The input is released even after a failure. */
@@ -24,7 +22,7 @@ OP_MUST_CHECK struct op_error *op_input_open(struct op_input *input, const char 
 void op_input_release(struct op_input *input);
 
 /* If it is due. Reading does this by itself. */
-void op_input_show_progress(struct op_input *input);
+void op_input_show_progress(const struct op_input *input);
 
 /* The slow half of op_input_peek(). */
 OP_MUST_CHECK struct op_error *op_input_fill(struct op_input *input, size_t size);

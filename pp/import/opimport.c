@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/control/values.h"
 #include "libop/store/import.h"
@@ -64,6 +65,7 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 	OP_SCOPED(op_error) stale = op_control_refresh(path);
 	if (stale)
 		op_cli_say("warning: %s may lack its latest samples: %s", path, stale->cause);
+	op_progress_step("Reading %s", path);
 	for (size_t i = 0;; i++) {
 		OP_AUTO_FREE char *session = op_text_format("%s%s", path, below[i]);
 		if (!session)
@@ -143,6 +145,7 @@ static struct op_error *import_all(const struct options *options)
 
 	struct op_import_result result;
 	OP_LOCAL(op_strings) warnings = { 0 };
+	op_progress_step("Writing the session");
 	OP_TRY(op_import_commit(import, &result, &warnings));
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s", *warning);
@@ -169,6 +172,7 @@ static struct op_error *run(const struct options *options)
 
 int main(int argc, const char **argv)
 {
+	op_progress_begin();
 	OP_LOCAL(options) options = { 0 };
 	const struct poptOption table[] = {
 		{ "session-dir", '\0', POPT_ARG_STRING, &options.session_dir, 0,

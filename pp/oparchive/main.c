@@ -1,5 +1,6 @@
 /* oparchive: a session and the files that its reports need, in one directory. */
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/oparchive/archive.h"
 
 struct options {
@@ -89,6 +90,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 
 int main(int argc, const char **argv)
 {
+	op_progress_begin();
 	struct op_strings messages = { 0 };
 	struct op_error *err = run(argc, argv, &messages);
 	return op_profile_finish("oparchive", &messages, err);

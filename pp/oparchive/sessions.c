@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/escape.h"
+#include "libop/base/terminal.h"
 #include "libop/store/store.h"
 #include "pp/oparchive/archive.h"
 
@@ -12,6 +13,7 @@ struct op_error *op_archive_list(const char *path)
 {
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_escape_text(&line, path);
+	op_progress_end();
 	puts(op_buffer_text(&line));
 	return op_buffer_check(&line);
 }

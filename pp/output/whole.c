@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
+#include "libop/base/terminal.h"
 #include "libop/base/text.h"
 
 struct op_error *op_output_spare_binary(const char *path)
@@ -39,9 +40,11 @@ static struct op_error *replace_undisturbed(const char *path, mode_t mode,
 struct op_error *op_output_write(const char *path, const struct op_buffer *contents)
 {
 	OP_TRY(op_buffer_check(contents));
-	if (!strcmp(path, "-"))
+	if (!strcmp(path, "-")) {
+		op_progress_end();
 		return op_file_write(STDOUT_FILENO, "standard output", contents->bytes,
 				     contents->size);
+	}
 	struct stat status;
 	if (stat(path, &status)) {
 		const mode_t mask = umask(0);
@@ -49,6 +52,7 @@ struct op_error *op_output_write(const char *path, const struct op_buffer *conte
 		return replace_undisturbed(path, 0666 & ~mask, contents);
 	}
 	if (!S_ISREG(status.st_mode)) {
+		op_progress_end(); /* it may be the terminal */
 		OP_AUTO_CLOSE const int fd = open(path, O_WRONLY | O_CLOEXEC);
 		return fd < 0 ? op_error_sys(errno, "cannot write %s", path)
 			      : op_file_write(fd, path, contents->bytes, contents->size);

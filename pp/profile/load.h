@@ -22,6 +22,11 @@ OP_MUST_CHECK struct op_error *op_load_refresh(const struct op_profile *profile,
 OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
 						const struct op_profile_request *request);
 
+/* The errors for a session that is not at `path`, and for a specification that chose nothing. */
+struct op_error *op_load_no_session(const struct op_profile *profile, const char *path);
+struct op_error *op_load_too_strict(const struct op_session *session,
+				    const struct op_profile_spec *spec);
+
 /* Warns of every loss and gap in the ledger. */
 OP_MUST_CHECK struct op_error *op_load_warn_of_losses(const struct op_profile *profile);
 

@@ -1,6 +1,7 @@
 #include "pp/profile/profile.h"
 
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/profile/load.h"
 
 struct op_error *op_profile_warn(const struct op_profile *profile, const char *format, ...)
@@ -62,6 +63,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	    !request->allow_empty)
 		return op_load_explain_emptiness(profile);
 
+	op_progress_step("Adding up the samples");
 	OP_TRY(op_load_select(profile, request));
 	OP_TRY(op_load_columns(profile, request));
 	if (request->stacks)

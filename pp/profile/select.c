@@ -128,34 +128,6 @@ static void drop_unchosen(const struct selection *selection, struct op_session *
 			       is_chosen(selection, branch->key.context, branch->key.to_image)));
 }
 
-static bool was_separated(const struct op_session *session, enum op_tag tag)
-{
-	OP_VEC_EACH(context, &session->contexts)
-		if ((tag == OP_TAG_CPU ? context->key.cpu : context->key.tgid) != OP_NONE)
-			return true;
-	return false;
-}
-
-static struct op_error *too_strict(const struct op_session *session,
-				   const struct op_profile_spec *spec)
-{
-	struct op_error *err = op_error_new(OP_TOO_STRICT);
-	if (spec->values[OP_TAG_CPU].count && !was_separated(session, OP_TAG_CPU))
-		return op_error_suggest(err, "cpu: needs a recording made with --separate=cpu");
-	if ((spec->values[OP_TAG_TGID].count || spec->values[OP_TAG_TID].count) &&
-	    !was_separated(session, OP_TAG_TGID))
-		return op_error_suggest(
-			err, "tgid: and tid: need a recording made with --separate=thread");
-	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_LIB_IMAGE; tag++)
-		OP_VEC_EACH(value, &spec->values[tag])
-			if (!strpbrk(*value, "/*") && access(*value, F_OK))
-				return op_error_suggest(err,
-							"a file name is not searched for: give its "
-							"path, or the glob '*/%s'",
-							*value);
-	return op_error_suggest(err, "opreport -f without a specification lists what was sampled");
-}
-
 static uint32_t separation_of(const struct op_session *session,
 			      const struct op_profile_request *request,
 			      const struct op_context *context)
@@ -191,5 +163,5 @@ struct op_error *op_load_select(struct op_profile *profile,
 		memset(profile->context_separations, 0, contexts * sizeof(uint32_t));
 	if (session->counts.count || session->branches.count || request->allow_empty)
 		return NULL;
-	return too_strict(session, request->spec);
+	return op_load_too_strict(session, request->spec);
 }

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/store/reader.h"
 #include "pp/profile/load.h"
@@ -10,6 +11,7 @@
 
 #define SYSTEM_SESSION_DIR "/var/lib/oprofile"
 #define LOCAL_SESSION_DIR "oprofile_data"
+#define MOST_OUTSIDE 0.1 /* of a report's time, before a window is called too coarse */
 
 static bool is_directory(const char *path)
 {
@@ -116,13 +118,6 @@ static struct op_error *locate(struct op_profile *profile, const struct op_profi
 	return add_sessions(profile, spec, chosen);
 }
 
-static struct op_error *no_session(const char *path)
-{
-	return op_error_suggest(op_error_new("No sample found: there is no session at %s", path),
-				"record one with opcontrol --start or operf, or say where it is "
-				"with --session-dir=DIR or session:NAME");
-}
-
 /* A session that was named and is not there is an error: the others alone would mislead. */
 static struct op_error *read_all(const struct op_profile *profile,
 				 const struct op_read_options *options, struct op_session *session,
@@ -130,14 +125,14 @@ static struct op_error *read_all(const struct op_profile *profile,
 {
 	const struct op_strings *paths = &profile->session_paths;
 	OP_SCOPED(op_error) err = op_session_read_all(session, paths, options, warnings);
-	if (!err || err->errnum != ENOENT)
+	if (!err || (err->errnum != ENOENT && err->errnum != ENOTDIR))
 		return OP_MOVE(err);
 	OP_VEC_EACH(path, paths) {
 		const struct op_read_options outline_only = { .ledger_only = true };
 		OP_LOCAL(op_session) outline = { 0 };
 		OP_SCOPED(op_error) own = op_session_read(&outline, *path, &outline_only, warnings);
-		if (own && own->errnum == ENOENT)
-			return no_session(*path);
+		if (own && (own->errnum == ENOENT || own->errnum == ENOTDIR))
+			return op_load_no_session(profile, *path);
 	}
 	return OP_MOVE(err);
 }
@@ -165,6 +160,20 @@ static struct op_error *anchor_window(const struct op_profile *profile, struct o
 			: "widen --since and --until");
 }
 
+static struct op_error *warn_of_coarse_spans(const struct op_profile *profile,
+					     struct op_window *window)
+{
+	const struct op_window_fit fit = op_window_fit(window, &profile->session);
+	if (fit.outside_s < 1 || fit.outside_s < fit.covered_s * MOST_OUTSIDE)
+		return NULL;
+	return op_profile_warn(
+		profile,
+		"warning: %.0f of the %.0f s reported are outside the time asked for: "
+		"samples there are stored in spans of up to %.0f s, which cannot be "
+		"split.",
+		fit.outside_s, fit.covered_s, fit.longest_s);
+}
+
 struct op_error *op_load_sessions(struct op_profile *profile,
 				  const struct op_profile_request *request)
 {
@@ -181,6 +190,7 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 		if (profile->verbose & OP_VERBOSE_SESSIONS)
 			OP_TRY(op_profile_warn(profile, "Reading %s", *path));
 	}
+	op_progress_step("Reading the session");
 	if (profile->windowed)
 		OP_TRY(anchor_window(profile, &window));
 
@@ -195,6 +205,8 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 	OP_TRY(read_all(profile, &options, &profile->session, &warnings));
 	OP_VEC_EACH(warning, &warnings)
 		OP_TRY(op_profile_warn(profile, "warning: %s", *warning));
+	if (profile->windowed)
+		OP_TRY(warn_of_coarse_spans(profile, &window));
 	if (window.skipped_undated)
 		return op_profile_warn(profile,
 				       "warning: samples taken while the clock was not set "

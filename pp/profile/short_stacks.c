@@ -5,7 +5,8 @@
 #include "pp/profile/load.h"
 
 enum {
-	LEAST_PERCENT = 1
+	LEAST_PERCENT = 1,
+	LEAST_SAMPLES = 5, /* in a short recording, a stray sample or two is over 1% */
 };
 
 struct stop {
@@ -31,6 +32,19 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 				       why);
 
 	const char *image = profile->image_names[stop->key.image].full;
+	const enum op_image_kind kind = profile->session.images.items[stop->key.image].kind;
+	if (kind == OP_IMAGE_ANON)
+		return op_profile_warn(
+			profile,
+			"warning: %.1f%% of stacks end early in %s, which is generated "
+			"code; have its runtime keep frame pointers.",
+			percent, image);
+	if (kind != OP_IMAGE_FILE) /* no flag of the user's would help */
+		return op_profile_warn(profile,
+				       "warning: %.1f%% of stacks end early in %s, whose caller "
+				       "could not be found.",
+				       percent, image);
+
 	const bool arm = profile->session.images.items[stop->key.image].elf_machine == EM_ARM;
 	if (stop->key.end == OP_STACK_NO_TABLES)
 		return op_profile_warn(profile,
@@ -77,7 +91,7 @@ struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
 	}
 	OP_VEC_EACH(stop, &stops) {
 		const double percent = all ? 100.0 * (double)stop->samples / (double)all : 0;
-		if (percent >= LEAST_PERCENT)
+		if (percent >= LEAST_PERCENT && stop->samples >= LEAST_SAMPLES)
 			OP_TRY(warn_of(profile, stop, percent));
 	}
 	return NULL;

@@ -1,6 +1,8 @@
 #include "pp/profile/window.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "libop/base/clock.h"
 
@@ -230,16 +232,15 @@ struct op_error *op_window_anchor(struct op_window *window, const struct op_sess
 	return NULL;
 }
 
-/* Whether a time in the span lies before (-1) or after (1) the moment; 0 if it is the moment, and
- * `unknown` if the two cannot be compared. */
-static int compare(struct op_window *window, const struct op_moment *moment,
-		   const struct op_span *span, bool newest_boot, int64_t boot_ns, int unknown)
+/* How long after the moment a time in the span is; `unknown` if the two cannot be compared. */
+static int64_t compare(struct op_window *window, const struct op_moment *moment,
+		       const struct op_span *span, bool newest_boot, int64_t boot_ns, int unknown)
 {
 	const struct op_span *newest = &window->newest;
 	if (moment->kind == OP_MOMENT_BOOT)
-		return newest_boot ? OP_ORDER(boot_ns, moment->ns) : unknown;
+		return newest_boot ? boot_ns - moment->ns : unknown;
 	if (moment->kind == OP_MOMENT_AGO && newest_boot)
-		return OP_ORDER(boot_ns, end_of(newest) - moment->ns);
+		return boot_ns - bounded(end_of(newest) - moment->ns);
 	if (!span->wall_clock_set || (moment->kind == OP_MOMENT_AGO && !newest->wall_clock_set)) {
 		window->skipped_undated = true;
 		return unknown;
@@ -248,7 +249,7 @@ static int compare(struct op_window *window, const struct op_moment *moment,
 		moment->kind == OP_MOMENT_AGO
 			? bounded(end_of(newest) + newest->wall_offset_ns) - moment->ns
 			: moment->ns;
-	return OP_ORDER(boot_ns + span->wall_offset_ns, clock_ns);
+	return bounded(boot_ns + span->wall_offset_ns) - bounded(clock_ns);
 }
 
 bool op_window_takes(const struct op_span *stored, const struct op_recording *recording,
@@ -261,6 +262,71 @@ bool op_window_takes(const struct op_span *stored, const struct op_recording *re
 		compare(window, &window->since, &span, newest, end_of(&span), -1) > 0) &&
 	       (!window->until.kind ||
 		compare(window, &window->until, &span, newest, start_of(&span), 1) < 0);
+}
+
+struct op_window_fit op_window_fit(struct op_window *window, const struct op_session *session)
+{
+	struct op_window_fit fit = { 0 };
+	OP_VEC_EACH(stored, &session->spans) {
+		const struct op_uuid *boot = boot_at(session, stored);
+		const struct op_span span = dated(window, stored, boot);
+		const bool newest = same_boot(boot, &window->newest_boot);
+		const int64_t start = start_of(&span), end = end_of(&span);
+		const int64_t early = window->since.kind ? compare(window, &window->since, &span,
+								   newest, start, 0)
+							 : 0;
+		const int64_t late =
+			window->until.kind ? compare(window, &window->until, &span, newest, end, 0)
+					   : 0;
+		const double seconds = (double)(end - start) / 1e9;
+		const double outside = ((double)OP_MAX(late, 0) - (double)OP_MIN(early, 0)) / 1e9;
+		fit.covered_s += seconds;
+		fit.outside_s += OP_MIN(outside, seconds);
+		if (outside > 0)
+			fit.longest_s = OP_MAX(fit.longest_s, seconds);
+	}
+	return fit;
+}
+
+static bool print_clock(int64_t seconds, char *text, size_t capacity)
+{
+	const time_t clock = (time_t)seconds;
+	struct tm fields;
+	return localtime_r(&clock, &fields) &&
+	       strftime(text, capacity, "%Y-%m-%dT%H:%M:%S", &fields);
+}
+
+static struct op_span_bounds bounds_of(const struct op_span *span)
+{
+	const int64_t offset_ns = span->wall_clock_set ? span->wall_offset_ns : 0;
+	const int64_t until = (end_of(span) + offset_ns) / SECOND;
+	const int64_t since = OP_MIN(until, (start_of(span) + offset_ns + SECOND - 1) / SECOND);
+	struct op_span_bounds bounds;
+	if (span->wall_clock_set && print_clock(since, bounds.since, sizeof bounds.since) &&
+	    print_clock(until, bounds.until, sizeof bounds.until))
+		return bounds;
+	(void)snprintf(bounds.since, sizeof bounds.since, "boot+%" PRId64 "s",
+		       since - offset_ns / SECOND);
+	(void)snprintf(bounds.until, sizeof bounds.until, "boot+%" PRId64 "s",
+		       until - offset_ns / SECOND);
+	return bounds;
+}
+
+struct op_error *op_window_bounds(const struct op_session *session, struct op_span_bounds **out)
+{
+	OP_LOCAL(op_window) window = { 0 };
+	struct op_span oldest = { 0 };
+	OP_TRY(survey(&window, session, &oldest));
+	struct op_span_bounds *bounds = calloc(session->spans.count + 1, sizeof *bounds);
+	if (!bounds)
+		return op_error_no_memory();
+	for (size_t i = 0; i < session->spans.count; i++) {
+		const struct op_span *stored = &session->spans.items[i];
+		const struct op_span span = dated(&window, stored, boot_at(session, stored));
+		bounds[i] = bounds_of(&span);
+	}
+	*out = bounds;
+	return NULL;
 }
 
 static void describe_time(const struct op_span *span, int64_t boot_ns, struct op_buffer *out)

@@ -44,5 +44,23 @@ OP_MUST_CHECK struct op_error *op_window_anchor(struct op_window *window,
 bool op_window_takes(const struct op_span *span, const struct op_recording *recording,
 		     void *window);
 
+/* How well the spans that a window took, which are all of this session's, fit it. */
+struct op_window_fit {
+	double covered_s;
+	double outside_s; /* the part of that which was not asked for */
+	double longest_s; /* of the spans that stick out */
+};
+struct op_window_fit op_window_fit(struct op_window *window, const struct op_session *session);
+
+/* A span's ends as --since and --until take them, rounded inward so as to choose no neighbour. */
+struct op_span_bounds {
+	char since[32];
+	char until[32];
+};
+
+/* By span. The caller frees them. */
+OP_MUST_CHECK struct op_error *op_window_bounds(const struct op_session *session,
+						struct op_span_bounds **out);
+
 /* Appends "from A to B": the time that a session's spans really cover. */
 void op_window_describe(const struct op_session *session, struct op_buffer *out);

@@ -1,4 +1,5 @@
 /* opreport: where the samples fell, by image, symbol, address or caller. */
+#include "libop/base/terminal.h"
 #include "pp/report/report.h"
 
 static struct op_error *write_view(struct op_report *report)
@@ -13,6 +14,7 @@ static struct op_error *write_view(struct op_report *report)
 		{ options->xml, op_view_xml },
 		{ options->stats, op_view_stats },
 		{ options->explain, op_view_explain },
+		{ options->timeline, op_view_timeline },
 		{ options->branches, op_view_branches },
 		{ options->specs.differential, op_view_differential },
 		{ options->tree, op_view_tree },
@@ -29,6 +31,7 @@ static struct op_error *run(const struct op_report_options *options, struct op_s
 {
 	if (options->live)
 		return op_view_live(options);
+	op_progress_begin();
 	OP_LOCAL(op_report) report = { .options = options, .messages = messages };
 	if (options->specs.differential) {
 		struct op_profile_request request = options->request;

@@ -25,6 +25,7 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("invert", '\0', &o->invert, "the call tree, from the bottom up"),
 		SWITCH("inline", '\0', &o->inlined, "inlined functions as rows and frames"),
 		SWITCH("branches", '\0', &o->branches, "the most often taken branches"),
+		SWITCH("timeline", '\0', &o->timeline, "what stands out in each span of time"),
 		SWITCH("stats", '\0', &o->stats, "account for every sample"),
 		SWITCH("explain", '\0', &o->explain, "say where each binary was looked for"),
 		SWITCH("live", '\0', &o->live, "follow the running daemon, as top does"),
@@ -188,9 +189,18 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	OP_TRY(REFUSE_WITH(live, details, callgraph, inclusive, tree, inlined, xml, json, stats,
 			   explain, branches, braces, file, window));
 
+	const struct named_switch timeline = { o->timeline, "--timeline" };
+	const struct named_switch lines = { o->debug_info, "--debug-info" };
+	const struct named_switch addresses = { o->show_address, "--show-address" };
+	const struct named_switch order = { o->sort_lists || o->reverse_sort, "sorting" };
+	const struct named_switch threshold = { o->threshold_text, "--threshold" };
+	OP_TRY(REFUSE_WITH(timeline, details, callgraph, inclusive, tree, inlined, running, xml,
+			   json, html, live, stats, explain, branches, braces, lines, addresses,
+			   order, threshold));
+
 	const struct named_switch need_symbols[] = {
-		{ o->debug_info, "--debug-info" },
-		{ o->show_address, "--show-address" },
+		lines,
+		addresses,
 		{ o->include.count, "--include-symbols" },
 		{ o->exclude.count, "--exclude-symbols" },
 		running,
@@ -219,7 +229,7 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 
 	o->tree |= o->invert;
 	o->show_address |= o->details;
-	o->symbols |= o->branches | o->html | o->live;
+	o->symbols |= o->branches | o->html | o->live | o->timeline;
 	o->symbols |= o->details | o->callgraph | o->inclusive | o->tree | o->inlined | o->xml;
 	OP_TRY(check_combination(o));
 
@@ -229,11 +239,11 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 	request->regroup = o->separate_lists;
 	request->exclude_dependent = o->exclude_dependent;
 	request->stacks = o->callgraph || o->inclusive || o->tree || o->html;
-	request->by_span = o->html;
+	request->by_span = o->html || o->timeline;
 	request->branches = o->branches;
 	request->any_axes = o->branches || o->xml || o->json || o->stats || o->explain;
 	request->allow_empty = o->stats || o->live;
-	if (o->html || o->live) { /* they show one event at a time */
+	if (o->html || o->live || o->timeline) { /* they show one event at a time */
 		request->merge |= OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID;
 		request->any_axes = true;
 	}

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/terminal.h"
 #include "pp/output/whole.h"
 
 enum {
@@ -14,6 +15,7 @@ static struct op_error *write_text(struct op_report *report)
 	const char *path = report->options->output_file;
 	OP_TRY(op_buffer_check(&report->text));
 	if (!report->stream) {
+		op_progress_end();
 		OP_VEC_EACH(line, report->messages)
 			op_cli_say("%s", *line);
 		op_strings_release(report->messages);

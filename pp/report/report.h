@@ -22,7 +22,7 @@ struct op_report_options {
 	int symbols, details, callgraph, inclusive, tree, invert, inlined;
 	int debug_info, long_filenames, show_address, accumulated, global_percent;
 	int exclude_dependent, reverse_sort, no_header;
-	int xml, json, stats, explain, branches, html, live;
+	int xml, json, stats, explain, branches, html, live, timeline;
 	int interval_s;
 
 	/* As typed. */
@@ -100,6 +100,7 @@ OP_MUST_CHECK struct op_error *op_view_json(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_html(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_stats(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_timeline(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);
 
 /* Loads the profile itself, again and again. */

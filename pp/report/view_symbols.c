@@ -25,10 +25,34 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 	return NULL;
 }
 
+/* A stripped binary is found without complaint, and then its row is just a path. Only the hottest
+ * row is worth a note. */
+static struct op_error *note_nameless_top(const struct op_symbol_table *table)
+{
+	struct op_profile *profile = table->profile;
+	const struct op_listed *top = NULL;
+	OP_VEC_EACH(listed, &table->shown)
+		if (!top ||
+		    op_row_tally(listed->self, 0).samples > op_row_tally(top->self, 0).samples)
+			top = listed;
+	if (!top || op_profile_function(profile, top->function)->key.kind != OP_FUNCTION_UNNAMED)
+		return NULL;
+	struct op_binary *binary = NULL;
+	const uint32_t image = op_listed_image(top);
+	OP_TRY(op_profile_binary(profile, image, &binary));
+	const char *fix = profile->session.images.items[image].kind == OP_IMAGE_UNKNOWN
+				  ? NULL
+				  : op_binary_fix_for_names(binary);
+	return fix ? op_profile_warn(profile, "Note: the hottest code, in %s, has no names; %s.",
+				     op_profile_image_name(profile, image, true), fix)
+		   : NULL;
+}
+
 struct op_error *op_view_symbols(struct op_report *report)
 {
 	OP_LOCAL(op_symbol_table) table = { 0 };
 	OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
+	OP_TRY(note_nameless_top(&table));
 	OP_LOCAL(op_layout) layout = op_layout_for(report);
 	OP_VEC_EACH(listed, &table.shown)
 		op_layout_survey(&layout, listed);

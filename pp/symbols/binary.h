@@ -157,6 +157,9 @@ const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size
 /* What a tool should say after "warning: ", such as "PATH could not be found.", or NULL. */
 const char *op_binary_warning(const struct op_binary *binary);
 
+/* What would give the binary the symbols that it lacks, or NULL. */
+const char *op_binary_fix_for_names(const struct op_binary *binary);
+
 /* Appends the binary's paragraph of `opreport --explain`, escaped for a terminal: its identity,
  * each place tried with the verdict, and the fix. */
 void op_binary_explain(struct op_binary *binary, struct op_buffer *out);

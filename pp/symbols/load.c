@@ -1,4 +1,5 @@
 /* From an image to a binary: finding its files, and choosing where its names come from. */
+#include "libop/base/terminal.h"
 #include "pp/symbols/loaded.h"
 #include "pp/symbols/match.h"
 
@@ -102,6 +103,9 @@ struct op_error *op_finder_open(struct op_finder *finder, const struct op_image 
 	struct op_hunt *hunt = &binary->hunt;
 	hunt->finder = finder;
 	hunt->image = *image;
+	op_progress_step("Finding the symbols of %s",
+			 image->paths.count ? op_text_base_name(image->paths.items[0])
+					    : "a binary");
 	/* DWARF is not read yet, but only a file that has it is sure to have all of its symbols. */
 	OP_TRY(op_hunt_for(hunt, OP_NEED_CODE | OP_NEED_SYMBOLS | OP_NEED_DEBUG, false));
 	OP_TRY(op_hunt_for(hunt, essentials(hunt), true));
@@ -110,6 +114,7 @@ struct op_error *op_finder_open(struct op_finder *finder, const struct op_image 
 	OP_TRY(read_symbols(binary));
 	OP_TRY(op_symtab_seal(&binary->symtab));
 	OP_TRY(op_binary_set_warning(binary));
+	op_progress_step("Matching samples to code");
 	*out = OP_MOVE(binary);
 	return NULL;
 }
