@@ -116,21 +116,22 @@ static bool reader_has_gone(void)
 	return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
 }
 
-int op_cli_finish(const char *program, struct op_error *failure)
+int op_cli_finish(const char *program, struct op_error *err)
 {
-	OP_SCOPED(op_error) err = failure;
+	OP_SCOPED(op_error) failure = err;
 	op_progress_end();
-	if (!err && (fflush(stdout) || ferror(stdout)))
-		err = op_error_sys(reader_has_gone() ? EPIPE : errno, "cannot write the output");
-	if (!err)
+	if (!failure && (fflush(stdout) || ferror(stdout)))
+		failure =
+			op_error_sys(reader_has_gone() ? EPIPE : errno, "cannot write the output");
+	if (!failure)
 		return EXIT_SUCCESS;
-	if (err->errnum == EPIPE && reader_has_gone())
+	if (failure->errnum == EPIPE && reader_has_gone())
 		return EXIT_FAILURE;
 	if (program)
-		op_cli_say("%s error: %s", program, err->cause);
+		op_cli_say("%s error: %s", program, failure->cause);
 	else
-		op_cli_say("%s", err->cause);
-	if (err->remedy)
-		op_cli_say("  next: %s", err->remedy);
+		op_cli_say("%s", failure->cause);
+	if (failure->remedy)
+		op_cli_say("  next: %s", failure->remedy);
 	return EXIT_FAILURE;
 }
