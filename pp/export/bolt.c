@@ -10,10 +10,11 @@
 #include "libop/base/escape.h"
 #include "pp/code/switch.h"
 
-/* The versions to look for on PATH. BOLT joined LLVM in 14. */
 enum {
+	/* The versions to look for on PATH. BOLT joined LLVM in 14. */
 	OLDEST_BOLT = 14,
 	NEWEST_BOLT = 40,
+	MOVES_COMPUTED_GOTOS = 22, /* the first that is known to */
 };
 
 /* A name that would break the line cannot be escaped. BOLT has its own names for the PLT. */
@@ -62,8 +63,9 @@ static bool is_on_path(const char *program)
 	return false;
 }
 
-/* Debian and Ubuntu install it only under a name that has its version. */
-static void name_bolt(struct op_conversion *conversion)
+/* Debian and Ubuntu install it only under a name that has its version. Returns the version, or 0 if
+ * that is not known. */
+static unsigned name_bolt(struct op_conversion *conversion)
 {
 	const unsigned wanted = conversion->settings->bolt_version;
 	const bool plain_will_do = !wanted && is_on_path("llvm-bolt");
@@ -74,10 +76,11 @@ static void name_bolt(struct op_conversion *conversion)
 		(void)snprintf(name, sizeof name, "llvm-bolt-%u", version);
 		if (is_on_path(name)) {
 			op_buffer_printf(&conversion->next, "%s", name);
-			return;
+			return version;
 		}
 	}
 	op_buffer_printf(&conversion->next, "llvm-bolt");
+	return wanted;
 }
 
 /* -skip-funcs takes regular expressions, with commas between them. */
@@ -111,10 +114,11 @@ static struct op_error *skip_computed_gotos(struct op_conversion *conversion)
 	if (!list.size)
 		return NULL;
 	op_command_word(&conversion->next, " ", op_buffer_text(&list));
-	return op_strings_add(&conversion->advice,
-			      "BOLT 19 fails on a computed goto in position-independent code, so "
-			      "-skip-funcs leaves those functions alone; with -fno-pie -no-pie it "
-			      "can optimise them too");
+	return op_strings_add(
+		&conversion->advice,
+		"BOLT 19 fails on a computed goto in position-independent code, so "
+		"-skip-funcs leaves those functions alone; to optimise them too, build "
+		"with -fno-pie -no-pie, or use BOLT 22 and give --bolt-version=22");
 }
 
 struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags)
@@ -136,7 +140,7 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 				      "it was linked without -Wl,--emit-relocs, so BOLT cannot "
 				      "reorder its functions, which is much of the gain"));
 	struct op_buffer *next = &conversion->next;
-	name_bolt(conversion);
+	const unsigned version = name_bolt(conversion);
 	op_command_word(next, " ", conversion->path);
 	op_command_word(next, " -o ", conversion->path);
 	op_buffer_printf(next, "%s%s", result_suffix(conversion), flags);
@@ -145,7 +149,7 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 			 " -reorder-blocks=ext-tsp%s -split-functions -split-all-cold -split-eh "
 			 "-dyno-stats",
 			 relocations ? " -reorder-functions=hfsort" : "");
-	return skip_computed_gotos(conversion);
+	return version < MOVES_COMPUTED_GOTOS ? skip_computed_gotos(conversion) : NULL;
 }
 
 /* Every local symbol is NAME/N, even one whose name is unique. */
