@@ -21,6 +21,8 @@ guest() {
 	/opt/deep 8000 recursion alloca library signal
 	[ "$board" != arm64-nopmu ] || /opt/deep32 8000 recursion alloca library signal
 	opcontrol --shutdown
+	# Stacks at the default rate must leave a slow CPU time for the program and the recorder.
+	[ "$board" != arm ] || operf -g -d default-rate /opt/deep 2000 recursion
 }
 
 expect_to_reach_main() { # PROGRAM PERCENT
@@ -40,7 +42,13 @@ host() {
 		cat report warnings >both
 		expect_match both 'SuperH kernels give no user stacks'
 		;;
-	arm) expect_to_reach_main /opt/deep 95 ;;
+	arm)
+		expect_to_reach_main /opt/deep 95
+		session=default-rate report -l
+		expect_match report '^Counted CPU_CYCLES '
+		expect_no_match warnings 'were lost'
+		expect_at_least "$(samples '.*')" 1000 "the number of samples at the default rate"
+		;;
 	*)
 		expect_to_reach_main /opt/deep 99
 		expect_to_reach_main /opt/deep32 95
