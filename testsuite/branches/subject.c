@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <signal.h>
@@ -94,24 +95,39 @@ static void continued(void)
 	work_beside_a_sleeper(SIGCONT);
 }
 
-/* The signal comes well into each sleep. */
+static void await_sleep_of(pid_t pid)
+{
+	char path[64];
+	(void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+	for (char line[64] = ""; !strstr(line, ") S "); usleep(500)) {
+		const int fd = open(path, O_RDONLY);
+		if (read(fd, line, sizeof line - 1) < 0 || close(fd))
+			_exit(0);
+	}
+}
+
+/* The signal comes well into each sleep, which a child then ends. */
 static void woken(void)
 {
+	const pid_t self = getpid();
 	const int poller = epoll_create1(0);
-	int cue[2];
+	int ends[2];
 	char byte;
-	if (pipe(cue))
+	if (pipe(ends) ||
+	    epoll_ctl(poller, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){ .events = EPOLLIN }))
 		err(1, "preparing");
 	if (!fork()) {
-		close(cue[1]);
-		while (read(cue[0], &byte, 1) == 1 && !usleep(6000))
-			kill(getppid(), SIGWINCH);
+		close(ends[0]);
+		do
+			await_sleep_of(self);
+		while (!usleep(4000) && !kill(self, SIGWINCH) && !usleep(1000) &&
+		       write(ends[1], "", 1) == 1);
 		_exit(0);
 	}
-	while (thread_cpu_ms() < end_ms && write(cue[1], "", 1) == 1) {
-		sleep_in_epoll(poller, 10);
+	do {
 		spin_for(3);
-	}
+		sleep_in_epoll(poller, -1);
+	} while (read(ends[0], &byte, 1) == 1 && thread_cpu_ms() < end_ms);
 }
 
 static volatile sig_atomic_t urgent, queued;

@@ -139,6 +139,7 @@ enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uin
 	hold->timer = open_timer(hold, delay_ns);
 	if (hold->timer >= 0 && status.threads > 1)
 		op_siblings_guard(&hold->siblings, pid, tid);
+	op_native_note_call(pid, tid, &hold->call);
 	if (hold->timer < 0 ||
 	    ptrace(PTRACE_SEIZE, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)) ||
 	    ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))

@@ -48,6 +48,7 @@ guest() {
 		[ "$board" != arm64 ] || /opt/loop.bolt 100000 >after
 		return
 	fi
+	use_one_cpu # or the tracer may not get its turn to note a call
 	for kinds in /opt/kinds??; do
 		width=${kinds#/opt/kinds}
 		# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
@@ -56,11 +57,11 @@ guest() {
 			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
 		done
 		for habit in sibling woken; do
-			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 600 ||
+			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 900 ||
 				echo $? >"$habit-$width.status"
 		done
 	done
-	guest_record --session-dir=recorded /opt/loop 15000000
+	guest_record --session-dir=recorded /opt/loop 20000000
 	/opt/loop 100000 >before
 }
 
