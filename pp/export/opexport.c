@@ -99,12 +99,13 @@ static struct op_error *check(const struct options *options, struct op_export_se
 
 static struct op_error *export_profile(const struct options *options,
 				       const struct op_export_settings *settings,
-				       const struct op_profile_spec *spec,
 				       struct op_strings *messages)
 {
+	OP_LOCAL(op_profile_spec) spec = { 0 };
+	OP_TRY(op_profile_spec_parse(&options->words, &spec));
 	struct op_profile_request request = settings->format->request;
 	request.options = &options->common;
-	request.spec = spec;
+	request.spec = &spec;
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
 	OP_LOCAL(op_buffer) contents = { 0 };
@@ -156,26 +157,22 @@ static struct op_error *export_binaries(const struct options *options,
 	return op_export_binaries(profile, settings, &search);
 }
 
-static struct op_error *run(int argc, const char **argv, struct op_strings *messages)
+static struct op_error *run(const struct options *options, struct op_strings *messages)
 {
-	OP_LOCAL(options) options = { 0 };
-	bool answered = false;
-	OP_TRY(parse(argc, argv, &options, &answered));
-	if (answered)
-		return NULL;
 	struct op_export_settings settings = { 0 };
-	OP_TRY(check(&options, &settings));
-	if (settings.format->write_binary)
-		return export_binaries(&options, &settings, messages);
-	OP_LOCAL(op_profile_spec) spec = { 0 };
-	OP_TRY(op_profile_spec_parse(&options.words, &spec));
-	return export_profile(&options, &settings, &spec, messages);
+	OP_TRY(check(options, &settings));
+	return settings.format->write_binary ? export_binaries(options, &settings, messages)
+					     : export_profile(options, &settings, messages);
 }
 
 int main(int argc, const char **argv)
 {
 	op_progress_begin();
 	(void)signal(SIGXFSZ, SIG_IGN);
+	OP_LOCAL(options) options = { 0 };
 	struct op_strings messages = { 0 };
-	return op_profile_finish("opexport", &messages, run(argc, argv, &messages));
+	bool answered = false;
+	struct op_error *err = parse(argc, argv, &options, &answered);
+	return op_profile_finish("opexport", &messages,
+				 err || answered ? err : run(&options, &messages));
 }
