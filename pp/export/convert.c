@@ -107,7 +107,7 @@ static struct op_error *summarise(const struct op_conversion *conversion,
 	OP_VEC_EACH(routine, &conversion->execution->routines)
 		decoded += routine->symbol->plt ? 0 : routine->evidence;
 	if (conversion->evidence < decoded * (1 - MOST_UNSEEN))
-		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran was built without -g",
+		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran was built without -g, or is assembly",
 				       100 * (1 - conversion->evidence / decoded)));
 	OP_VEC_EACH(sentence, &conversion->advice)
 		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # lib/cache.sh describes a recipe's variables
 # A small Linux 6.1 for QEMU's r2d board, with no sockets, disks or modules.
+# One file is kept preprocessed, so that a case can compile it with a profile.
 
 needs=(sh4-toolchain)
 inputs=(sh4/kernel.config sh4/stand-in-counters.patch)
@@ -20,9 +21,11 @@ build() {
 	fi
 	patch -p1 <"$boards_dir/sh4/stand-in-counters.patch"
 
-	make=(make -s "-j$(nproc)" ARCH=sh "CROSS_COMPILE=$(target_tools sh4)" KCFLAGS=-w)
+	# Lines and functions are all that a profile needs, and cost far less than CONFIG_DEBUG_INFO.
+	make=(make -s "-j$(nproc)" ARCH=sh "CROSS_COMPILE=$(target_tools sh4)" 'KCFLAGS=-w -g1')
 	"${make[@]}" "KCONFIG_ALLCONFIG=$boards_dir/sh4/kernel.config" allnoconfig
 	"${make[@]}" zImage
+	"${make[@]}" fs/read_write.i
 	cp arch/sh/boot/zImage "$out/kernel"
-	cp vmlinux System.map .config "$out"
+	cp vmlinux System.map .config fs/read_write.i "$out"
 }

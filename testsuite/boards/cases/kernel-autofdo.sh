@@ -1,0 +1,27 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# The kernel's samples and its vmlinux become a profile, with which GCC compiles a file of that kernel.
+
+boards=(sh4)
+
+prepare() {
+	cp "$(cached sh4-kernel)"/{vmlinux,read_write.i} .
+}
+
+guest() {
+	opcontrol --start --frequency=997
+	dd if=/dev/zero of=/dev/null bs=1 count=300000
+}
+
+host() {
+	local format
+	for format in gcc llvm; do
+		opexport --format=$format -o $format --session-dir="$PWD/session" "$files/vmlinux" 2>summary
+	done
+	note "$(grep used summary)"
+	expect_match llvm '^vfs_read:[1-9]'
+	expect_match llvm '^ [0-9]+: fsnotify_access:[1-9]'
+
+	"${tools}gcc" -O2 -w -fauto-profile=gcc -fdump-ipa-afdo-details-blocks=dump -c "$files/read_write.i"
+	awk '/^;; Function|^[a-z].*\)$/ { inside = /(^| )vfs_read \(/ } inside' dump >vfs_read
+	expect_match vfs_read 'count [1-9][0-9]* \(auto FDO\)'
+}
