@@ -45,13 +45,19 @@ static bool is_return(const struct op_execution *execution, const struct op_trac
 	return before && before->flow == OP_FLOW_CALL;
 }
 
+/* BOLT has no graph of the PLT, and would count a run there as a mismatch with the binary. */
+static bool has_run(const struct op_execution *execution, const struct op_trace_key *key)
+{
+	return key->run_end != OP_OUTSIDE && !op_execution_routine(execution, key->to)->symbol->plt;
+}
+
 static void put_record(const struct op_conversion *conversion, const struct op_trace *trace,
 		       struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
 	const struct op_trace_key *key = &trace->key;
 	const bool returns = is_return(execution, key);
-	if (key->run_end == OP_OUTSIDE) {
+	if (!has_run(execution, key)) {
 		put_branch(key->from, key->to, trace, out);
 	} else if (conversion->settings->bolt_version < FIRST_WITH_TRACES) {
 		const bool within = op_execution_routine(execution, key->from) ==
@@ -82,7 +88,7 @@ static struct op_error *write_preagg(struct op_conversion *conversion, struct op
 	OP_VEC_EACH(edge, &execution->edges) {
 		if (edge->key.run_end == OP_OUTSIDE)
 			put_branch(edge->key.from, edge->key.to, edge, out);
-		else
+		else if (has_run(execution, &edge->key))
 			put_run('F', edge, out);
 	}
 	return NULL;
