@@ -107,8 +107,9 @@ static struct op_error *summarise(const struct op_conversion *conversion,
 	OP_VEC_EACH(routine, &conversion->execution->routines)
 		decoded += routine->symbol->plt ? 0 : routine->evidence;
 	if (conversion->evidence < decoded * (1 - MOST_UNSEEN))
-		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran was built without -g, or is assembly",
-				       100 * (1 - conversion->evidence / decoded)));
+		OP_TRY(op_strings_addf(
+			lines, "  warning: %.0f%% of what ran was built without -g, or is assembly",
+			100 * (1 - conversion->evidence / decoded)));
 	OP_VEC_EACH(sentence, &conversion->advice)
 		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));
 	return op_strings_addf(lines, "  next: %s", op_buffer_text(&conversion->next));
@@ -129,7 +130,8 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 				       undecodable->cause));
 	}
 	OP_TRY(evidence->traces.count ? op_execution_count(execution, evidence)
-				      : op_execution_estimate(execution, evidence, estimate));
+				      : op_execution_estimate(execution, evidence, estimate,
+							      conversion->settings->format->scale));
 	if (execution->used > 0)
 		return execution->from_branches ? op_execution_fill_gaps(execution, evidence)
 						: NULL;

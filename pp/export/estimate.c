@@ -277,10 +277,10 @@ static struct op_error *sample_routines(struct op_execution *execution,
 
 struct op_error *op_execution_estimate(struct op_execution *execution,
 				       const struct op_evidence *evidence,
-				       enum op_estimate estimate)
+				       enum op_estimate estimate, double scale)
 {
 	execution->estimate = estimate;
-	return sample_routines(execution, evidence, SCALE);
+	return sample_routines(execution, evidence, scale > 0 ? scale : SCALE);
 }
 
 static void multiply_records(struct op_execution *execution, uint64_t factor)

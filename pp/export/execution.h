@@ -59,9 +59,11 @@ void op_execution_release(struct op_execution *execution);
 
 OP_MUST_CHECK struct op_error *op_execution_count(struct op_execution *execution,
 						  const struct op_evidence *evidence);
+
+/* `scale` is the count of code that got one sample an instruction, or 0 for the usual. */
 OP_MUST_CHECK struct op_error *op_execution_estimate(struct op_execution *execution,
 						     const struct op_evidence *evidence,
-						     enum op_estimate estimate);
+						     enum op_estimate estimate, double scale);
 
 /* After counting: estimates the blocks that have samples and no record, and the ways to them. The
  * records' counts are multiplied if they are too small to be in proportion with those. */

@@ -13,6 +13,7 @@ struct op_export_settings {
 	const char *output; /* "-" is standard output */
 	bool all;
 	bool addresses_only;
+	bool entry_counts;
 	enum op_estimate estimate;
 	unsigned gcc_version; /* these two are 0 if not given */
 	unsigned bolt_version;
@@ -39,7 +40,7 @@ struct op_format {
 	const char *name;
 	const char *suffix; /* of its files in an output directory */
 
-	enum op_estimate estimate; /* the one that measured best with its reader */
+	double scale; /* for op_execution_estimate(), if its reader needs another than the usual */
 
 	/* Fails rather than write a profile with nothing in it. */
 	struct op_error *(*write_binary)(struct op_conversion *conversion, struct op_buffer *out);

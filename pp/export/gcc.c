@@ -164,6 +164,14 @@ static struct op_error *put_file(const struct op_source_tree *tree, unsigned gcc
 	return NULL;
 }
 
+/* Before 16, GCC works out the branches' probabilities, and then scales a function's counts to its
+ * entry count. Without one, it keeps the probabilities and does not grow the code. */
+static bool withholds_entries(const struct op_conversion *conversion, unsigned gcc)
+{
+	return gcc < FIRST_WITH_SUMMARY && !conversion->execution->from_branches &&
+	       !conversion->settings->entry_counts;
+}
+
 static struct op_error *write_afdo(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const char *producer = NULL;
@@ -172,9 +180,13 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 	const unsigned asked = conversion->settings->gcc_version;
 	const unsigned gcc = asked ? asked : builder;
 
+	/* Given estimated entry counts, GCC 12 grows the code, and it then misses the cache more.
+	 */
 	const struct op_dialect dialect = {
 		.decode = gcc < FIRST_WITH_DISCRIMINATORS ? decode_without_base : decode,
 		.cut_names = true,
+		.no_entries = withholds_entries(conversion, gcc),
+		.hoists_lines = true,
 	};
 	OP_LOCAL(op_source_tree) tree = { 0 };
 	OP_TRY(op_source_tree_build(conversion->execution, &dialect, &tree));
@@ -202,6 +214,6 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 const struct op_format op_format_gcc = {
 	.name = "gcc",
 	.suffix = ".afdo",
-	.estimate = OP_ESTIMATE_MAXIMUM,
+	.scale = 10, /* before 16, it takes every count over 1 as hot */
 	.write_binary = write_afdo,
 };

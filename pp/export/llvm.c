@@ -9,6 +9,9 @@
 #include "pp/export/format.h"
 #include "pp/export/source-tree.h"
 
+/* When a profile shows that a loop has few turns, clang 19 vectorises it with masks, at a loss. */
+#define SPARE_SHORT_LOOPS " -mllvm -vectorizer-min-trip-count=0"
+
 static bool is_clang(const char *producer)
 {
 	return strstr(producer, "clang");
@@ -105,7 +108,7 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 			 flow_sensitive ? " -mllvm -enable-fs-discriminator -mllvm -profile-isfs"
 					: "");
 	op_command_word(&conversion->next, " -fprofile-sample-use=", conversion->output_path);
-	op_buffer_printf(&conversion->next, " ...");
+	op_buffer_printf(&conversion->next, SPARE_SHORT_LOOPS " ...");
 	return advise(conversion, &tree);
 }
 

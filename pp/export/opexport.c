@@ -15,6 +15,7 @@ struct options {
 	char *bolt_version;
 	int all;
 	int addresses;
+	int entry_counts;
 	struct op_strings words;
 };
 
@@ -45,6 +46,8 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		  "use the samples of addresses, even if there are branch records", NULL },
 		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
 		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
+		{ "entry-counts", '\0', POPT_ARG_NONE, &options->entry_counts, 0,
+		  "give GCC estimated entry counts too, so that it grows hot code", NULL },
 		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
@@ -83,7 +86,7 @@ static struct op_error *check(const struct options *options, struct op_export_se
 		{ NULL, 0 },
 	};
 	OP_TRY(op_format_find(options->format, &settings->format));
-	uint32_t estimate = settings->format->estimate;
+	uint32_t estimate = OP_ESTIMATE_FLOW;
 	if (options->estimate)
 		OP_TRY(op_option_choose("--estimate", options->estimate, estimates, &estimate));
 	OP_TRY(parse_version("--gcc-version", options->gcc_version, &settings->gcc_version));
@@ -91,6 +94,7 @@ static struct op_error *check(const struct options *options, struct op_export_se
 	settings->output = options->output ? options->output : "-";
 	settings->all = options->all;
 	settings->addresses_only = options->addresses;
+	settings->entry_counts = options->entry_counts;
 	settings->estimate = estimate;
 	if (options->output ? !*options->output : !!settings->format->write_binary)
 		return op_error_suggest(op_error_new("no output was named"), "add -o FILE");

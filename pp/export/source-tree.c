@@ -11,6 +11,7 @@ struct peak {
 		uint32_t copy;
 	} key;
 	uint64_t count;
+	bool of_branch; /* only its calls, jumps and returns have a say */
 };
 
 /* Where an address is in the tree. */
@@ -96,6 +97,17 @@ static bool is_usable(const struct op_source_frame *frame)
 	return frame->declaration_line && is_writable(frame->name);
 }
 
+/* GCC splits a function after it has read the profile, and may inline the part again. That looks
+ * like a call of the function from its own declaration. */
+static bool calls_own_part(const struct op_inline_chain *chain, const struct op_source_frame *frame)
+{
+	const struct op_source_frame *inner = frame + 1;
+	return inner < chain->frames.items + chain->frames.count && is_usable(inner) &&
+	       frame->position.line == frame->declaration_line &&
+	       !strcmp(inner->name, frame->name) && chain->producer &&
+	       op_text_starts_with(chain->producer, "GNU ");
+}
+
 /* Leaves in builder->chain how far the answer holds. */
 static struct op_error *locate(struct builder *builder, const struct op_symbol *symbol,
 			       uint64_t vaddr, struct spot *spot)
@@ -109,7 +121,9 @@ static struct op_error *locate(struct builder *builder, const struct op_symbol *
 	OP_VEC_EACH(frame, &chain->frames) {
 		if (!is_usable(frame))
 			return NULL;
-		const bool outermost = frame == chain->frames.items;
+		if (calls_own_part(chain, frame))
+			continue;
+		const bool outermost = key.parent == OP_NONE;
 		OP_TRY(name_frame(builder, frame, outermost ? symbol : NULL, &key.name));
 		OP_TRY(add_node(builder->tree, &key, &spot->function));
 		if (outermost)
@@ -127,25 +141,36 @@ static struct op_error *locate(struct builder *builder, const struct op_symbol *
 	return has_line ? add_node(builder->tree, &key, &spot->position) : NULL;
 }
 
+static void raise_peak(const struct builder *builder, struct peak *peak, uint64_t count,
+		       const struct op_instruction *instruction)
+{
+	const struct op_execution *execution = builder->execution;
+	const bool raw = !execution->from_branches && execution->estimate >= OP_ESTIMATE_MAXIMUM;
+	const bool branch =
+		builder->dialect->hoists_lines && !raw && op_instruction_branches(instruction);
+	if (raw && execution->estimate == OP_ESTIMATE_SUM)
+		peak->count += count;
+	else if (branch == peak->of_branch)
+		peak->count = OP_MAX(peak->count, count);
+	else if (branch)
+		peak->count = count;
+	peak->of_branch |= branch;
+}
+
 static struct op_error *add_instruction(struct builder *builder, const struct spot *spot,
-					uint64_t count, uint8_t size)
+					uint64_t count, const struct op_instruction *instruction)
 {
 	struct op_node *nodes = builder->tree->nodes.items;
 	for (uint32_t id = spot->function; count && id != OP_NONE; id = nodes[id].key.parent)
-		nodes[id].weight += count * spot->discriminator.factor * size;
-	if (!count || spot->position == OP_NONE)
+		nodes[id].weight += count * spot->discriminator.factor * instruction->size;
+	if (spot->position == OP_NONE || (!count && !op_instruction_branches(instruction)))
 		return NULL;
 
 	const struct peak_key key = { spot->position, spot->discriminator.copy };
 	struct peak *peak = op_table_put(&builder->peaks, &key);
 	if (!peak)
 		return op_error_no_memory();
-	const struct op_execution *execution = builder->execution;
-	count *= spot->discriminator.factor;
-	if (!execution->from_branches && execution->estimate == OP_ESTIMATE_SUM)
-		peak->count += count;
-	else
-		peak->count = OP_MAX(peak->count, count);
+	raise_peak(builder, peak, count * spot->discriminator.factor, instruction);
 	return NULL;
 }
 
@@ -169,7 +194,7 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 		if (root == OP_NONE)
 			root = spot.root;
 		const uint32_t at = op_listing_position(&routine->listing, instruction);
-		OP_TRY(add_instruction(builder, &spot, routine->counts[at], instruction->size));
+		OP_TRY(add_instruction(builder, &spot, routine->counts[at], instruction));
 	}
 
 	OP_VEC_EACH(peak, &builder->peaks)
@@ -178,7 +203,7 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 	if (root == OP_NONE)
 		return NULL;
 	tree->evidence += routine->evidence;
-	if (is_entry(routine->symbol))
+	if (is_entry(routine->symbol) && !builder->dialect->no_entries)
 		tree->nodes.items[root].count += routine->entries;
 	return NULL;
 }

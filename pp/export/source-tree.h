@@ -47,6 +47,11 @@ struct op_dialect {
 	struct op_discriminator (*decode)(uint32_t stored, const char *producer);
 	bool direct_calls; /* their targets are listed too */
 	bool cut_names;    /* at the first dot */
+	bool no_entries;   /* functions get no count of their own */
+
+	/* An instruction keeps its line when it is moved to a hotter block. Branches are not moved,
+	 * so where a line has some, they give its count. */
+	bool hoists_lines;
 };
 
 /* All zeroes is an empty one. */

@@ -15,7 +15,7 @@ guest() {
 }
 
 compile_with_profile() {
-	opexport --format=gcc "$@" -o afdo --session-dir="$PWD/session" "$files/unstripped" 2>summary
+	opexport --format=gcc --entry-counts -o afdo --session-dir="$PWD/session" "$files/unstripped" 2>summary
 	expect_match summary 'enough data'
 	"${tools}gcc" -O2 -fauto-profile=afdo -fdump-ipa-afdo-details-blocks=dump -c "$source_dir/testsuite/workloads/branchy.c"
 }
@@ -24,7 +24,6 @@ host() {
 	local counts
 	compile_with_profile
 	expect_match dump 'count [1-9][0-9]+ \(auto FDO\)'
-	compile_with_profile --estimate=flow
 
 	# The blocks that call rare() and step(), which run 1 and 15 times in 16 turns.
 	read -ra counts < <(awk '/^[a-z].*\)$/ { inside = /(^| )work \(/ }

@@ -15,7 +15,7 @@ guest() {
 host() {
 	local format
 	for format in gcc llvm; do
-		opexport --format=$format -o $format --session-dir="$PWD/session" "$files/vmlinux" 2>summary
+		opexport --format=$format --entry-counts -o $format --session-dir="$PWD/session" "$files/vmlinux" 2>summary
 	done
 	note "$(grep used summary)"
 	expect_match llvm '^vfs_read:[1-9]'
