@@ -2,35 +2,38 @@
 #include "libop/base/cli.h"
 #include "libop/base/terminal.h"
 #include "pp/annotate/page.h"
+#include "pp/profile/view_options.h"
 
 struct command {
 	/* As typed. */
-	int source, assembly, exclude_dependent;
-	char *output_dir, *threshold, *demangle;
-	char **search_dirs, **base_dirs, **include, **exclude, **include_files, **exclude_files;
-	char **merge, **objdump_params;
+	int source, assembly;
+	char *output_dir;
+	char **search_dirs, **base_dirs, **include_files, **exclude_files, **objdump_params;
+	struct op_view_options view;
 	struct op_profile_options common;
 	struct op_strings words;
 
+	/* As understood. */
 	struct op_annotate_options options;
+	struct op_profile_request request;
+	struct op_symbol_filter filter;
 };
 
 static void command_release(struct command *c)
 {
 	free(c->output_dir);
-	free(c->threshold);
-	free(c->demangle);
-	char **const lists[] = {
-		c->search_dirs,   c->base_dirs,     c->include, c->exclude,
-		c->include_files, c->exclude_files, c->merge,   c->objdump_params
-	};
-	for (size_t i = 0; i < OP_COUNT_OF(lists); i++)
-		op_option_free(lists[i]);
+	op_option_free(c->search_dirs);
+	op_option_free(c->base_dirs);
+	op_option_free(c->include_files);
+	op_option_free(c->exclude_files);
+	op_option_free(c->objdump_params);
+	op_view_options_release(&c->view);
 	op_profile_options_release(&c->common);
 	op_strings_release(&c->words);
 	op_strings_release(&c->options.include_files);
 	op_strings_release(&c->options.exclude_files);
 	op_strings_release(&c->options.summary);
+	op_symbol_filter_release(&c->filter);
 }
 
 static struct op_error *parse(int argc, const char **argv, struct command *c, bool *answered)
@@ -45,22 +48,15 @@ static struct op_error *parse(int argc, const char **argv, struct command *c, bo
 		  "where the sources are now", "LIST" },
 		{ "base-dirs", 'b', POPT_ARG_ARGV, &c->base_dirs, 0,
 		  "where they were when compiled", "LIST" },
-		{ "threshold", 't', POPT_ARG_STRING, &c->threshold, 0,
-		  "hide smaller files, or with -a smaller functions", "PERCENT" },
-		{ "include-symbols", 'i', POPT_ARG_ARGV, &c->include, 0, "only these symbols",
-		  "LIST" },
-		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &c->exclude, 0, "not these symbols",
-		  "LIST" },
+		OP_THRESHOLD_OPTION(&c->view, "hide smaller files, or with -a smaller functions"),
+		OP_SYMBOL_OPTIONS(&c->view),
 		{ "include-file", '\0', POPT_ARG_ARGV, &c->include_files, 0,
 		  "only the source files that match these globs", "LIST" },
 		{ "exclude-file", '\0', POPT_ARG_ARGV, &c->exclude_files, 0,
 		  "not the source files that match these globs", "LIST" },
-		{ "exclude-dependent", 'x', POPT_ARG_NONE, &c->exclude_dependent, 0,
-		  "only samples in the application itself", NULL },
-		{ "merge", 'm', POPT_ARG_ARGV, &c->merge, 0,
-		  "add together: cpu, tid, tgid, lib, unitmask or all", "LIST" },
-		{ "demangle", 'D', POPT_ARG_STRING, &c->demangle, 0, "none, normal or smart",
-		  "MODE" },
+		OP_DEPENDENT_OPTION(&c->view),
+		OP_MERGE_OPTION(&c->view),
+		OP_DEMANGLE_OPTION(&c->view),
 		{ "objdump-params", '\0', POPT_ARG_ARGV, &c->objdump_params, 0,
 		  "ignored: objdump is not run", "WORDS" },
 		OP_PROFILE_OPTIONS(&c->common),
@@ -125,18 +121,16 @@ static struct op_error *understand(struct command *c)
 	options->source = c->source;
 	options->assembly = c->assembly;
 	options->output_dir = c->output_dir;
-	OP_TRY(op_option_threshold(c->threshold, &options->threshold));
+	c->request.options = &c->common;
+	c->request.branches = c->assembly;
+	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &options->threshold));
 	OP_TRY(op_option_split(c->include_files, &options->include_files));
 	return op_option_split(c->exclude_files, &options->exclude_files);
 }
 
 static struct op_error *annotate(const struct command *c, struct op_profile *profile)
 {
-	OP_LOCAL(op_strings) include = { 0 };
-	OP_LOCAL(op_strings) exclude = { 0 };
-	OP_TRY(op_option_split(c->include, &include));
-	OP_TRY(op_option_split(c->exclude, &exclude));
-	OP_TRY(op_profile_filter_functions(profile, &include, &exclude));
+	OP_TRY(op_symbol_filter_apply(&c->filter, profile));
 	if (c->objdump_params)
 		OP_TRY(op_profile_warn(
 			profile, "warning: --objdump-params is ignored, as objdump is not run."));
@@ -178,15 +172,9 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&c.words, &spec));
-	struct op_profile_request request = { .options = &c.common,
-					      .spec = &spec,
-					      .exclude_dependent = c.exclude_dependent,
-					      .branches = c.assembly };
-	OP_TRY(op_option_merge(c.merge, &request.merge));
-	if (c.demangle)
-		OP_TRY(op_demangling_parse(c.demangle, &request.demangling));
+	c.request.spec = &spec;
 	OP_SCOPED(op_profile) profile = NULL;
-	OP_TRY(load(request, messages, &profile));
+	OP_TRY(load(c.request, messages, &profile));
 	return annotate(&c, profile);
 }
 

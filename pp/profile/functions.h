@@ -58,16 +58,3 @@ const char *op_profile_function_name(struct op_profile *profile, uint32_t functi
 
 /* Of a symbol's first instruction, or an inlined function's declaration. No file if unknown. */
 struct op_position op_profile_function_position(struct op_profile *profile, uint32_t function);
-
-/* For --include-symbols and --exclude-symbols: whether the function is in `include` (unless that is
- * empty) and not in `exclude`. A name matches as mangled or as shown. */
-bool op_profile_function_passes(struct op_profile *profile, uint32_t function,
-				const struct op_strings *include, const struct op_strings *exclude);
-
-/* The error for when none does. */
-struct op_error *op_profile_no_function_passes(void);
-
-/* Drops the counts and stacks whose own function does not pass, and lowers the columns' totals. */
-OP_MUST_CHECK struct op_error *op_profile_filter_functions(struct op_profile *profile,
-							   const struct op_strings *include,
-							   const struct op_strings *exclude);

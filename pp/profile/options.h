@@ -26,27 +26,3 @@ void op_profile_options_release(struct op_profile_options *options);
 		NULL, '\0', POPT_ARG_INCLUDE_TABLE, op_profile_options_table(options), 0, \
 			"Finding samples and binaries:", NULL                             \
 	}
-
-/* For POPT_ARG_ARGV options whose values are comma lists. `values` may be NULL. */
-OP_MUST_CHECK struct op_error *op_option_split(char *const *values, struct op_strings *words);
-void op_option_free(char **values);
-
-/* One word that an option takes. A list of them ends with a NULL name. */
-struct op_option_word {
-	const char *name;
-	uint32_t value;
-};
-
-/* The value of a word. The error names the option and the words that it takes. */
-OP_MUST_CHECK struct op_error *op_option_choose(const char *option, const char *word,
-						const struct op_option_word *choices,
-						uint32_t *value);
-
-/* The union of the values of every word in the comma lists. */
-OP_MUST_CHECK struct op_error *op_option_flags(const char *option, char *const *values,
-					       const struct op_option_word *choices,
-					       uint32_t *flags);
-
-/* --merge, as enum op_merge; and --threshold, 0 to 100 with an optional "%". Both take NULL. */
-OP_MUST_CHECK struct op_error *op_option_merge(char *const *values, uint32_t *merge);
-OP_MUST_CHECK struct op_error *op_option_threshold(const char *text, double *percent);

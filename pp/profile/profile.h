@@ -11,6 +11,7 @@
 #pragma once
 
 #include "libop/store/session.h"
+#include "pp/profile/option_values.h"
 #include "pp/profile/options.h"
 #include "pp/profile/spec.h"
 #include "pp/symbols/demangle.h"

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "libop/base/buffer.h"
+#include "pp/profile/option_values.h"
 
 static const struct tag {
 	const char *name;
@@ -40,24 +41,6 @@ void op_profile_specs_release(struct op_profile_specs *specs)
 bool op_profile_spec_is_glob(const char *value)
 {
 	return strpbrk(value, "*?[");
-}
-
-struct op_error *op_comma_list_split(const char *text, struct op_strings *parts)
-{
-	OP_LOCAL(op_buffer) part = { 0 };
-	for (;; text++) {
-		if (*text && *text != ',') {
-			text += text[0] == '\\' && text[1] == ',';
-			op_buffer_u8(&part, (uint8_t)*text);
-			continue;
-		}
-		OP_TRY(op_buffer_check(&part));
-		if (part.size)
-			OP_TRY(op_strings_add(parts, op_buffer_text(&part)));
-		if (!*text)
-			return NULL;
-		op_buffer_truncate(&part, 0);
-	}
 }
 
 static bool read_number(const char *text, uint64_t *number)

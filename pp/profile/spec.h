@@ -54,6 +54,3 @@ bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_t
 				   uint64_t number);
 
 bool op_profile_spec_is_glob(const char *value);
-
-/* Adds the parts of a comma list that are not empty. "\," is a comma inside a part. */
-OP_MUST_CHECK struct op_error *op_comma_list_split(const char *text, struct op_strings *parts);

@@ -34,18 +34,12 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		POPT_TABLEEND
 	};
 	struct poptOption rows[] = {
-		{ "threshold", 't', POPT_ARG_STRING, &o->threshold_text, 0, "hide smaller rows",
-		  "PERCENT" },
-		{ "merge", 'm', POPT_ARG_ARGV, &o->merge_lists, 0,
-		  "add together: cpu, tid, tgid, lib, unitmask or all", "LIST" },
+		OP_THRESHOLD_OPTION(&o->view, "hide smaller rows"),
+		OP_MERGE_OPTION(&o->view),
 		{ "separate", '\0', POPT_ARG_ARGV, &o->separate_lists, 0,
 		  "file samples under their application: lib, kernel or none", "LIST" },
-		SWITCH("exclude-dependent", 'x', &o->exclude_dependent,
-		       "only samples in the application itself"),
-		{ "include-symbols", 'i', POPT_ARG_ARGV, &o->include_lists, 0, "only these symbols",
-		  "LIST" },
-		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &o->exclude_lists, 0, "not these symbols",
-		  "LIST" },
+		OP_DEPENDENT_OPTION(&o->view),
+		OP_SYMBOL_OPTIONS(&o->view),
 		{ "sort", 's', POPT_ARG_ARGV, &o->sort_lists, 0,
 		  "by sample, total, symbol, image, app-name, debug or vma", "LIST" },
 		SWITCH("reverse-sort", 'r', &o->reverse_sort, "reverse the order"),
@@ -59,8 +53,7 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("global-percent", '%', &o->global_percent,
 		       "nested rows show their share of the whole"),
 		SWITCH("no-header", 'n', &o->no_header, "leave out the preamble and titles"),
-		{ "demangle", 'D', POPT_ARG_STRING, &o->demangle, 0, "none, normal or smart",
-		  "MODE" },
+		OP_DEMANGLE_OPTION(&o->view),
 		SWITCH("xml", 'X', &o->xml, "write XML"),
 		SWITCH("json", '\0', &o->json, "write JSON"),
 		SWITCH("html", '\0', &o->html, "write one web page, with a flame graph"),
@@ -119,13 +112,8 @@ static struct op_error *read_values(struct op_report_options *o)
 		{ NULL, 0 },
 	};
 	struct op_profile_request *request = &o->request;
-	OP_TRY(op_option_threshold(o->threshold_text, &o->threshold));
-	OP_TRY(op_option_merge(o->merge_lists, &request->merge));
+	OP_TRY(op_view_options_read(&o->view, request, &o->filter, &o->threshold));
 	OP_TRY(op_option_flags("--separate", o->separate_lists, separations, &request->separate));
-	if (o->demangle)
-		OP_TRY(op_demangling_parse(o->demangle, &request->demangling));
-	OP_TRY(op_option_split(o->include_lists, &o->include));
-	OP_TRY(op_option_split(o->exclude_lists, &o->exclude));
 	if (o->interval_s < 1 || o->interval_s > MAX_INTERVAL_S)
 		return op_error_suggest(op_error_new("--interval does not take %d", o->interval_s),
 					"give 1 to %d seconds", MAX_INTERVAL_S);
@@ -167,7 +155,7 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	const struct named_switch explain = { o->explain, "--explain" };
 	const struct named_switch branches = { o->branches, "--branches" };
 	const struct named_switch braces = { o->specs.differential, "a differential profile" };
-	const struct named_switch own = { o->exclude_dependent, "--exclude-dependent" };
+	const struct named_switch own = { o->request.exclude_dependent, "--exclude-dependent" };
 	const struct named_switch libs = { o->request.merge & OP_MERGE_LIB, "--merge=lib" };
 
 	OP_TRY(REFUSE_WITH(callgraph, details));
@@ -193,7 +181,7 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	const struct named_switch lines = { o->debug_info, "--debug-info" };
 	const struct named_switch addresses = { o->show_address, "--show-address" };
 	const struct named_switch order = { o->sort_lists || o->reverse_sort, "sorting" };
-	const struct named_switch threshold = { o->threshold_text, "--threshold" };
+	const struct named_switch threshold = { o->view.threshold, "--threshold" };
 	OP_TRY(REFUSE_WITH(timeline, details, callgraph, inclusive, tree, inlined, running, xml,
 			   json, html, live, stats, explain, branches, braces, lines, addresses,
 			   order, threshold));
@@ -201,8 +189,8 @@ static struct op_error *check_combination(const struct op_report_options *o)
 	const struct named_switch need_symbols[] = {
 		lines,
 		addresses,
-		{ o->include.count, "--include-symbols" },
-		{ o->exclude.count, "--exclude-symbols" },
+		{ o->filter.include.count, "--include-symbols" },
+		{ o->filter.exclude.count, "--exclude-symbols" },
 		running,
 		braces,
 	};
@@ -237,7 +225,6 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 	request->options = &o->common;
 	request->spec = &o->specs.spec;
 	request->regroup = o->separate_lists;
-	request->exclude_dependent = o->exclude_dependent;
 	request->stacks = o->callgraph || o->inclusive || o->tree || o->html;
 	request->by_span = o->html || o->timeline;
 	request->branches = o->branches;
@@ -253,19 +240,14 @@ struct op_error *op_report_options_parse(int argc, const char **argv, struct op_
 void op_report_options_release(struct op_report_options *o)
 {
 	free(o->output_file);
-	free(o->threshold_text);
-	free(o->demangle);
 	op_option_free(o->search_dirs);
 	op_option_free(o->base_dirs);
-	op_option_free(o->merge_lists);
 	op_option_free(o->separate_lists);
 	op_option_free(o->sort_lists);
-	op_option_free(o->include_lists);
-	op_option_free(o->exclude_lists);
+	op_view_options_release(&o->view);
 	op_profile_options_release(&o->common);
 	op_strings_release(&o->command_line);
 	op_profile_specs_release(&o->specs);
 	op_vec_release(&o->sort);
-	op_strings_release(&o->include);
-	op_strings_release(&o->exclude);
+	op_symbol_filter_release(&o->filter);
 }

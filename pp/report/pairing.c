@@ -155,7 +155,7 @@ struct op_error *op_pairing_build(const struct op_report *report, struct op_pair
 	OP_TRY(add_side(pairing, true));
 	OP_TRY(add_side(pairing, false));
 	if (!pairing->shown.count)
-		return op_profile_no_function_passes();
+		return op_symbol_filter_too_strict();
 
 	size_t kept = 0;
 	OP_VEC_EACH(listed, &pairing->shown)

@@ -29,7 +29,7 @@ static struct op_error *add_count(struct op_reading *reading, struct op_profile 
 {
 	uint32_t function = 0;
 	OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset, &function));
-	if (!op_profile_function_passes(profile, function, &options->include, &options->exclude))
+	if (!op_symbol_filter_passes(&options->filter, profile, function))
 		return NULL;
 	const uint32_t column = profile->context_columns[count->key.context];
 	const char *symbol = op_profile_function_name(profile, function);

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "pp/profile/functions.h"
 #include "pp/profile/rows.h"
+#include "pp/profile/view_options.h"
 
 enum op_sort_key {
 	OP_SORT_SAMPLE,
@@ -21,14 +21,14 @@ enum op_sort_key {
 struct op_report_options {
 	int symbols, details, callgraph, inclusive, tree, invert, inlined;
 	int debug_info, long_filenames, show_address, accumulated, global_percent;
-	int exclude_dependent, reverse_sort, no_header;
+	int reverse_sort, no_header;
 	int xml, json, stats, explain, branches, html, live, timeline;
 	int interval_s;
 
 	/* As typed. */
-	char *output_file, *threshold_text, *demangle;
-	char **merge_lists, **separate_lists, **sort_lists, **include_lists, **exclude_lists;
-	char **search_dirs, **base_dirs;
+	char *output_file;
+	char **separate_lists, **sort_lists, **search_dirs, **base_dirs;
+	struct op_view_options view;
 	struct op_profile_options common;
 	struct op_strings command_line;
 
@@ -37,7 +37,7 @@ struct op_report_options {
 	struct op_profile_request request;
 	double threshold;
 	OP_VEC(enum op_sort_key) sort; /* those asked for, then the rest */
-	struct op_strings include, exclude;
+	struct op_symbol_filter filter;
 };
 
 /* *options starts as zeroes, must not move, and is released by the caller even after an error. */

@@ -55,7 +55,7 @@ static struct op_error *add_stack(const struct op_report_options *options,
 		const struct op_row_key key = {
 			function, op_profile_owner(profile, stack->key.context, image), OP_NONE
 		};
-		if (options->exclude_dependent && key.owner != image) {
+		if (options->request.exclude_dependent && key.owner != image) {
 			callee = OP_NONE;
 			continue;
 		}
@@ -110,14 +110,12 @@ struct op_listed op_symbol_table_row(const struct op_symbol_table *table, uint32
 static struct op_error *choose_rows(const struct op_report_options *options,
 				    struct op_symbol_table *table)
 {
-	const bool recompute =
-		(options->include.count || options->exclude.count) && !options->inclusive;
+	const bool recompute = op_symbol_filter_is_set(&options->filter) && !options->inclusive;
 	if (!recompute)
 		OP_TRY(op_report_totals(table->profile, &table->whole));
 	for (uint32_t row = 0; row < table->self.rows.count; row++) {
 		const struct op_listed listed = op_symbol_table_row(table, row);
-		if (!op_profile_function_passes(table->profile, listed.function, &options->include,
-						&options->exclude))
+		if (!op_symbol_filter_passes(&options->filter, table->profile, listed.function))
 			continue;
 		OP_TRY(op_vec_push(&table->shown, listed));
 		if (recompute)
@@ -142,7 +140,7 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 	if (whole_list)
 		return NULL;
 	if (!table->shown.count && table->self.rows.count)
-		return op_profile_no_function_passes();
+		return op_symbol_filter_too_strict();
 
 	size_t kept = 0;
 	OP_VEC_EACH(listed, &table->shown)

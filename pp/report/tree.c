@@ -60,8 +60,7 @@ static struct op_error *list_children(const struct op_report *report, const stru
 
 struct op_error *op_tree_build(const struct op_report *report, struct op_tree *tree)
 {
-	OP_TRY(op_profile_filter_functions(report->profile, &report->options->include,
-					   &report->options->exclude));
+	OP_TRY(op_symbol_filter_apply(&report->options->filter, report->profile));
 	OP_TRY(op_report_totals(report->profile, &tree->whole));
 	OP_TRY(add_stacks(report, tree));
 	OP_LOCAL(op_children) children = { 0 };

@@ -106,8 +106,7 @@ static struct op_error *write_jump(struct op_report *report, const struct jumps 
 	uint32_t to = 0;
 	OP_TRY(op_profile_function_at(report->profile, jump->key.from_image, jump->key.from,
 				      &from));
-	if (!op_profile_function_passes(report->profile, from, &options->include,
-					&options->exclude))
+	if (!op_symbol_filter_passes(&options->filter, report->profile, from))
 		return NULL;
 	OP_TRY(op_profile_function_at(report->profile, jump->key.to_image, jump->key.to, &to));
 	op_buffer_printf(&report->text, "%-10" PRIu64 " %7s  ", jump->taken,

@@ -186,10 +186,9 @@ static struct op_error *check_comparable(const struct op_report *report)
 struct op_error *op_view_html(struct op_report *report)
 {
 	const struct op_report_options *options = report->options;
-	OP_TRY(op_profile_filter_functions(report->profile, &options->include, &options->exclude));
+	OP_TRY(op_symbol_filter_apply(&options->filter, report->profile));
 	if (report->baseline) {
-		OP_TRY(op_profile_filter_functions(report->baseline, &options->include,
-						   &options->exclude));
+		OP_TRY(op_symbol_filter_apply(&options->filter, report->baseline));
 		OP_TRY(check_comparable(report));
 	}
 	for (const char *const *line = op_html_lines; *line; line++) {

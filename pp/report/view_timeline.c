@@ -122,7 +122,7 @@ struct op_error *op_view_timeline(struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	const struct op_report_options *options = report->options;
-	OP_TRY(op_profile_filter_functions(profile, &options->include, &options->exclude));
+	OP_TRY(op_symbol_filter_apply(&options->filter, profile));
 	OP_LOCAL(timeline) timeline = { 0 };
 	OP_TRY(add_up(profile, &timeline));
 	OP_AUTO_FREE struct op_span_bounds *bounds = NULL;

@@ -56,12 +56,12 @@ static void write_options(struct op_buffer *out, const struct op_report_options 
 	write_list(out, "session", sessions->items, sessions->count);
 	op_buffer_printf(out, "%s%s%s%s", options->debug_info ? " debuginfo=\"true\"" : "",
 			 options->details ? " details=\"true\"" : "",
-			 options->exclude_dependent ? " excludedependent=\"true\"" : "",
+			 options->request.exclude_dependent ? " excludedependent=\"true\"" : "",
 			 options->reverse_sort ? " reversesort=\"true\"" : "");
-	write_option_list(out, "excludesymbols", options->exclude_lists);
-	write_option_list(out, "includesymbols", options->include_lists);
+	write_option_list(out, "excludesymbols", options->view.exclude);
+	write_option_list(out, "includesymbols", options->view.include);
 	write_option_list(out, "imagepath", (char *const *)options->common.search.image_paths);
-	write_option_list(out, "merge", options->merge_lists);
+	write_option_list(out, "merge", options->view.merge);
 	op_buffer_printf(out, "/>\n");
 }
 

@@ -68,8 +68,7 @@ static struct op_error *add_counts(const struct op_report *report, struct op_xml
 		OP_TRY(op_profile_functions_at(profile, at->image, at->offset, options->inlined,
 					       &chain));
 		const uint32_t function = chain.items[chain.count - 1];
-		if (!op_profile_function_passes(profile, function, &options->include,
-						&options->exclude))
+		if (!op_symbol_filter_passes(&options->filter, profile, function))
 			continue;
 		uint32_t row = 0;
 		OP_TRY(add_symbol(profile, table, at->context, function, count->tally, &row));
@@ -86,8 +85,7 @@ static struct op_error *add_arc_end(const struct op_report *report, struct op_xm
 				    enum op_xml_level level, uint32_t other)
 {
 	struct op_profile *profile = report->profile;
-	if (!op_profile_function_passes(profile, function, &report->options->include,
-					&report->options->exclude))
+	if (!op_symbol_filter_passes(&report->options->filter, profile, function))
 		return NULL;
 	uint32_t row = 0;
 	OP_TRY(add_symbol(profile, table, stack->key.context, function, (struct op_tally){ 0 },
@@ -100,7 +98,7 @@ static struct op_error *add_arc_end(const struct op_report *report, struct op_xm
 static bool is_excluded(const struct op_report *report, uint32_t context, uint32_t function)
 {
 	const uint32_t image = op_profile_function(report->profile, function)->key.image;
-	return report->options->exclude_dependent &&
+	return report->options->request.exclude_dependent &&
 	       op_profile_owner(report->profile, context, image) != image;
 }
 
@@ -130,7 +128,7 @@ struct op_error *op_xml_table_build(const struct op_report *report, struct op_xm
 	if (report->options->callgraph)
 		OP_TRY(add_arcs(report, table));
 	if (!table->rows.rows.count)
-		return op_profile_no_function_passes();
+		return op_symbol_filter_too_strict();
 	return op_children_build(&table->rows, table->rows.rows.count, &table->children);
 }
 
