@@ -1,5 +1,7 @@
 #include "libop/base/escape.h"
 
+#include <string.h>
+
 static bool is_printable(uint32_t code)
 {
 	const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
@@ -38,5 +40,14 @@ void op_escape_text(struct op_buffer *out, const char *text)
 		op_buffer_append(out, run, (size_t)(text - run));
 		if (*text)
 			op_buffer_printf(out, "\\x%02x", (unsigned char)*text++);
+	}
+}
+
+void op_escape_glob(struct op_buffer *out, const char *text)
+{
+	for (; *text; text++) {
+		if (strchr("*?[\\", *text))
+			op_buffer_u8(out, '\\');
+		op_buffer_u8(out, (uint8_t)*text);
 	}
 }

@@ -12,3 +12,6 @@ size_t op_escape_printable_length(const char *text);
 
 /* Appends text for a terminal or a line-based file: every other byte becomes \xNN. */
 void op_escape_text(struct op_buffer *out, const char *text);
+
+/* Appends a pattern for glob() or fnmatch() that matches the text alone. */
+void op_escape_glob(struct op_buffer *out, const char *text);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 
 char *op_text_vformat(const char *format, va_list args)
 {
@@ -45,6 +44,15 @@ const char *op_text_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	return slash ? slash + 1 : path;
+}
+
+char *op_text_trim(char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+		text[--length] = '\0';
+	return text;
 }
 
 bool op_text_to_u64(const char *text, int base, uint64_t *out)
@@ -110,6 +118,18 @@ bool op_strings_contain(const struct op_strings *list, const char *text)
 		if (!strcmp(*item, text))
 			return true;
 	return false;
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void op_strings_sort_from(struct op_strings *list, size_t first)
+{
+	if (list->count > first)
+		qsort(list->items + first, list->count - first, sizeof *list->items,
+		      compare_strings);
 }
 
 void op_strings_release(struct op_strings *list)

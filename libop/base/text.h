@@ -5,11 +5,15 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "libop/base/vec.h"
 
 OP_PRINTF(1) char *op_text_format(const char *format, ...);
 __attribute__((format(printf, 1, 0))) char *op_text_vformat(const char *format, va_list args);
+
+/* Formats into an array, and cuts off what does not fit. */
+#define OP_SET_TEXT(array, ...) ((void)snprintf((array), sizeof(array), __VA_ARGS__))
 
 /* Replaces *owner with a copy of text, which may be NULL. */
 OP_MUST_CHECK struct op_error *op_text_set(char **owner, const char *text);
@@ -19,6 +23,9 @@ bool op_text_ends_with(const char *text, const char *suffix);
 
 /* What follows the last slash. */
 const char *op_text_base_name(const char *path);
+
+/* Cuts white space off the end, in place, and returns what follows that at the start. */
+char *op_text_trim(char *text);
 
 /* The whole text as a number without a sign. Base 0 takes decimal, 0x hex and 0 octal. */
 bool op_text_to_u64(const char *text, int base, uint64_t *out);
@@ -41,4 +48,8 @@ OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_strings_addf(struct op_strings *l
 OP_MUST_CHECK struct op_error *op_strings_split(struct op_strings *list, const char *text,
 						char separator);
 bool op_strings_contain(const struct op_strings *list, const char *text);
+
+/* Sorts by bytes, whatever the locale, leaving those before `first` as they are. */
+void op_strings_sort_from(struct op_strings *list, size_t first);
+
 void op_strings_release(struct op_strings *list);

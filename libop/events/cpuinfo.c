@@ -1,6 +1,5 @@
 #include "libop/events/cpuinfo.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -12,15 +11,6 @@
 enum {
 	MOST_CPUINFO_BYTES = 32 << 20
 };
-
-static char *trim(char *text)
-{
-	text += strspn(text, " \t");
-	size_t length = strlen(text);
-	while (length && isspace((unsigned char)text[length - 1]))
-		text[--length] = '\0';
-	return text;
-}
 
 struct op_error *op_cpuinfo_read(const char *root, struct op_cpuinfo *out)
 {
@@ -40,8 +30,8 @@ struct op_error *op_cpuinfo_read(const char *root, struct op_cpuinfo *out)
 		if (!colon)
 			continue;
 		*colon = '\0';
-		const char *key = trim(line);
-		const char *value = trim(colon + 1);
+		const char *key = op_text_trim(line);
+		const char *value = op_text_trim(colon + 1);
 		uint64_t number;
 		if (!strcmp(key, "processor") && op_text_to_u64(value, 10, &number))
 			cpu = (uint32_t)number;
@@ -80,8 +70,7 @@ static bool read_cpu_number(const struct op_cpuinfo *info, uint32_t cpu, const c
 {
 	char path[PATH_MAX];
 	char line[32];
-	(void)snprintf(path, sizeof path, "%s/sys/devices/system/cpu/cpu%" PRIu32 "/%s", info->root,
-		       cpu, file);
+	OP_SET_TEXT(path, "%s/sys/devices/system/cpu/cpu%" PRIu32 "/%s", info->root, cpu, file);
 	return op_file_first_line(path, line, sizeof line) && op_text_to_u64(line, 0, out);
 }
 

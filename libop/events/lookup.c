@@ -8,8 +8,6 @@
 #include "libop/events/table.h"
 #include "libop/perf/abi.h"
 
-#define SET_TEXT(array, ...) ((void)snprintf((array), sizeof(array), __VA_ARGS__))
-
 enum {
 	CALLGRAPH_FACTOR = 15,
 	ARMV7_CYCLE_COUNTER = 0xff, /* the driver's own number for it */
@@ -35,8 +33,8 @@ static struct op_found_event core_event(const struct query *query, const char *n
 		.minimum = OP_HARDWARE_MINIMUM,
 		.usual = OP_HARDWARE_USUAL,
 	};
-	SET_TEXT(found.encoding.event.name, "%s", name);
-	SET_TEXT(found.encoding.event.pmu, "%s", query->core->pmu);
+	OP_SET_TEXT(found.encoding.event.name, "%s", name);
+	OP_SET_TEXT(found.encoding.event.pmu, "%s", query->core->pmu);
 	return found;
 }
 
@@ -69,8 +67,8 @@ static void look_in_table(const struct query *query, const struct op_event_table
 	out->minimum = event->minimum;
 	out->usual = event->usual;
 	struct op_encoding *encoding = &out->encoding;
-	SET_TEXT(encoding->event.name, "%.*s", (int)strlen(query->name), spelling);
-	SET_TEXT(encoding->event.description, "%s", event->description);
+	OP_SET_TEXT(encoding->event.name, "%.*s", (int)strlen(query->name), spelling);
+	OP_SET_TEXT(encoding->event.description, "%s", event->description);
 	encoding->event.unit = event->unit;
 	if (event->type != OP_PERF_TYPE_RAW)
 		encoding->type = event->type;
@@ -79,7 +77,7 @@ static void look_in_table(const struct query *query, const struct op_event_table
 	if (event->type != OP_PERF_TYPE_SOFTWARE)
 		return;
 	encoding->hardware = false;
-	SET_TEXT(encoding->event.pmu, "software");
+	OP_SET_TEXT(encoding->event.pmu, "software");
 	if (event->code == OP_PERF_SW_CPU_CLOCK) {
 		encoding->event.sampling = OP_SAMPLING_TIMER;
 		out->usual = 0;
@@ -95,7 +93,7 @@ static void look_for_raw_code(const struct query *query, struct op_found_event *
 	      ((name[0] == 'r' || name[0] == 'R') && op_text_to_u64(name + 1, 16, &code))))
 		return;
 	*out = core_event(query, name, code);
-	SET_TEXT(out->encoding.event.description, "Raw event code");
+	OP_SET_TEXT(out->encoding.event.description, "Raw event code");
 }
 
 static const char *find_in_any_case(const struct op_strings *names, const char *name)
@@ -114,7 +112,7 @@ static struct op_error *encode_from_sysfs(const struct query *query, const char 
 	*out = core_event(query, terms, configs[0]);
 	out->encoding.config1 = configs[1];
 	out->encoding.config2 = configs[2];
-	SET_TEXT(out->encoding.event.description, "An event of the kernel's %s PMU", pmu);
+	OP_SET_TEXT(out->encoding.event.description, "An event of the kernel's %s PMU", pmu);
 	return NULL;
 }
 
@@ -146,7 +144,7 @@ static struct op_error *look_in_named_pmu(const struct query *query, struct op_f
 	if ((size_t)snprintf(event->name, sizeof event->name, "%s/%s/", pmu, terms) >=
 	    sizeof event->name)
 		return op_error_new("the event name %s is too long", query->name);
-	SET_TEXT(event->pmu, "%s", pmu);
+	OP_SET_TEXT(event->pmu, "%s", pmu);
 	out->encoding.type = type;
 	out->encoding.hardware = own;
 	if (!own) {
@@ -179,8 +177,8 @@ static struct op_error *encode_from_pfm(const struct query *query, const struct 
 	out->usual = OP_CYCLES_USUAL; /* for all we know it is as frequent */
 	out->encoding.config1 = encoding.config1;
 	out->encoding.event.unit_mask = encoding.unit_mask;
-	SET_TEXT(out->encoding.event.description, "%s", event->description);
-	SET_TEXT(out->encoding.event.unit_mask_description, "%s", encoding.mask_description);
+	OP_SET_TEXT(out->encoding.event.description, "%s", event->description);
+	OP_SET_TEXT(out->encoding.event.unit_mask_description, "%s", encoding.mask_description);
 	return NULL;
 }
 
@@ -205,7 +203,7 @@ static struct op_error *look_in_pfm(const struct query *query, struct op_found_e
 			continue;
 		OP_TRY(encode_from_pfm(query, event, dotted ? dotted : query->unit_mask, out));
 		if (dotted)
-			SET_TEXT(out->encoding.event.name, "%s.%s", event->name, dotted);
+			OP_SET_TEXT(out->encoding.event.name, "%s.%s", event->name, dotted);
 		break;
 	}
 	return NULL;

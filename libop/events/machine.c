@@ -11,8 +11,6 @@
 #include "libop/events/table.h"
 #include "libop/perf/abi.h"
 
-#define SET_TEXT(array, ...) ((void)snprintf((array), sizeof(array), __VA_ARGS__))
-
 struct pmu {
 	char name[sizeof(((struct op_core *)NULL)->pmu)];
 	uint32_t type;
@@ -50,7 +48,7 @@ static struct op_error *add_if_core_pmu(struct survey *survey, const char *root,
 	struct pmu pmu = { 0 };
 	if (strlen(name) >= sizeof pmu.name || !op_sysfs_type(root, name, &pmu.type))
 		return NULL;
-	SET_TEXT(pmu.name, "%s", name);
+	OP_SET_TEXT(pmu.name, "%s", name);
 	pmu.everywhere = !op_sysfs_cpus(root, name, "cpus", &pmu.cpus);
 	const bool core = !pmu.everywhere || pmu.type == OP_PERF_TYPE_RAW ||
 			  !strncasecmp(name, "armv", strlen("armv")) || !strcmp(name, "cpu");
@@ -124,7 +122,7 @@ static struct kind kind_of(const struct survey *survey, uint32_t cpu)
 static void take_table(struct op_core *core, const char *cpu_type, struct op_event_table *table)
 {
 	core->table = table;
-	SET_TEXT(core->cpu_type, "%s", cpu_type);
+	OP_SET_TEXT(core->cpu_type, "%s", cpu_type);
 	core->counters = table->counters;
 	OP_VEC_EACH(event, &table->events)
 		core->cycle_counter |= event->cycle_counter;
@@ -142,15 +140,16 @@ static struct op_error *describe_core(struct op_core *core, const struct op_mach
 	const char *model = op_cpuinfo_model(info);
 	const char *family = (table ? table : machine->timer)->name;
 	if (match.strength < OP_MATCH_PMU && kind.id.known)
-		SET_TEXT(core->name, "%s (implementer 0x%02" PRIx32 ", part 0x%03" PRIx32 ")",
-			 match.strength ? family : "ARM", kind.id.implementer, kind.id.part);
+		OP_SET_TEXT(core->name, "%s (implementer 0x%02" PRIx32 ", part 0x%03" PRIx32 ")",
+			    match.strength ? family : "ARM", kind.id.implementer, kind.id.part);
 	else
-		SET_TEXT(core->name, "%s", match.strength < OP_MATCH_PMU && model ? model : family);
+		OP_SET_TEXT(core->name, "%s",
+			    match.strength < OP_MATCH_PMU && model ? model : family);
 
-	SET_TEXT(core->cpu_type, "timer");
+	OP_SET_TEXT(core->cpu_type, "timer");
 	if (!kind.pmu)
 		return NULL;
-	SET_TEXT(core->pmu, "%s", kind.pmu->name);
+	OP_SET_TEXT(core->pmu, "%s", kind.pmu->name);
 	core->pmu_type = kind.pmu->type;
 	core->greatest_code = op_sysfs_greatest_code(machine->root, core->pmu);
 	take_table(core, match.table, OP_MOVE(table));
@@ -176,11 +175,11 @@ static struct op_error *add_cpu(struct op_machine *machine, struct survey *surve
 static struct op_error *sum_up(struct op_machine *machine)
 {
 	OP_LOCAL(op_strings) names = { 0 };
-	SET_TEXT(machine->cpu_type, "timer");
+	OP_SET_TEXT(machine->cpu_type, "timer");
 	OP_VEC_EACH(core, &machine->cores) {
 		if (core->table && !machine->has_pmu) {
 			machine->has_pmu = true;
-			SET_TEXT(machine->cpu_type, "%s", core->cpu_type);
+			OP_SET_TEXT(machine->cpu_type, "%s", core->cpu_type);
 		}
 		if (op_strings_contain(&names, core->name))
 			continue;
@@ -246,7 +245,7 @@ struct op_error *op_machine_of_type(const char *cpu_type, struct op_machine **ou
 							      .pmu_type = OP_PERF_TYPE_RAW,
 							      .greatest_code = UINT64_MAX }));
 	struct op_core *core = machine->cores.items;
-	SET_TEXT(core->name, "%s", table->name);
+	OP_SET_TEXT(core->name, "%s", table->name);
 	if (strcmp(cpu_type, "timer") != 0)
 		take_table(core, cpu_type, OP_MOVE(table));
 	OP_TRY(op_cpus_add(&core->cpus, 0));

@@ -71,7 +71,7 @@ static struct op_error *consider(const struct clues *clues, const char *name, bo
 			return op_error_suggest(op_error_new("the name %s is too long", name),
 						"rename %s", source.label);
 		best->strength = strength;
-		(void)snprintf(best->table, sizeof best->table, "%s", name);
+		OP_SET_TEXT(best->table, "%s", name);
 	}
 	return NULL;
 }

@@ -153,11 +153,6 @@ static struct op_error *list_dir(const char *prefix, struct op_strings *dirs,
 	return err;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 struct op_error *op_table_source_user_names(struct op_strings *names)
 {
 	if (!user_dir())
@@ -170,6 +165,6 @@ struct op_error *op_table_source_user_names(struct op_strings *names)
 			return op_error_suggest(op_error_new("%s holds too many files", user_dir()),
 						"point OPROFILE_EVENTS_DIR at event tables alone");
 	}
-	op_vec_sort(names, compare_names);
+	op_strings_sort_from(names, 0);
 	return NULL;
 }

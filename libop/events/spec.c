@@ -28,15 +28,6 @@ static struct op_error *suggest_form(struct op_error *err, const struct op_spec_
 				rules->counting ? ", with no count" : "]");
 }
 
-static char *cut_field(char **rest)
-{
-	char *field = strsep(rest, ":");
-	field += strspn(field, " \t");
-	for (size_t length = strlen(field); length && isspace((unsigned char)field[length - 1]);)
-		field[--length] = '\0';
-	return field;
-}
-
 static struct op_error *cut_fields(const char *text, const struct op_spec_rules *rules,
 				   struct fields *fields)
 {
@@ -47,7 +38,7 @@ static struct op_error *cut_fields(const char *text, const struct op_spec_rules 
 	char *rest = fields->text;
 	for (size_t i = 0; i < OP_COUNT_OF(slots); i++) {
 		const bool absent = !rest || (rules->counting && slots[i] == &fields->count);
-		*slots[i] = absent ? "" : cut_field(&rest);
+		*slots[i] = absent ? "" : op_text_trim(strsep(&rest, ":"));
 	}
 	if (!fits || strlen(fields->name) >= sizeof(((struct op_spec *)NULL)->name) ||
 	    strlen(fields->unit_mask) >= sizeof(((struct op_spec *)NULL)->unit_mask))
@@ -151,8 +142,7 @@ struct op_error *op_spec_parse(const struct op_machine *machine, const char *tex
 	if (!spec.kernel && !spec.user)
 		return op_error_suggest(op_error_new("event '%s' would count nothing", text),
 					"set its kernel or user field to 1");
-	(void)snprintf(spec.unit_mask, sizeof spec.unit_mask, "%s",
-		       *fields.unit_mask ? fields.unit_mask : "0");
+	OP_SET_TEXT(spec.unit_mask, "%s", *fields.unit_mask ? fields.unit_mask : "0");
 
 	struct op_found_event found;
 	struct op_error *err = find_on_any_core(machine, fields.name, spec.unit_mask, &found);
@@ -176,7 +166,7 @@ struct op_spec op_spec_default(const struct op_machine *machine, const struct op
 	struct op_spec spec = {
 		.unit_mask = "0", .kernel = true, .user = true, .is_default = true
 	};
-	(void)snprintf(spec.name, sizeof spec.name, "%s", table->default_name);
+	OP_SET_TEXT(spec.name, "%s", table->default_name);
 	if (rules->counting)
 		return spec;
 	spec.frequency_hz = rules->frequency_hz;
@@ -192,8 +182,8 @@ struct op_spec op_spec_default(const struct op_machine *machine, const struct op
 struct op_spec_text op_spec_print(const struct op_spec *spec)
 {
 	struct op_spec_text out;
-	(void)snprintf(out.text, sizeof out.text, "%s:%" PRIu64 ":%s:%d:%d", spec->name,
-		       spec->count, spec->unit_mask, spec->kernel, spec->user);
+	OP_SET_TEXT(out.text, "%s:%" PRIu64 ":%s:%d:%d", spec->name, spec->count, spec->unit_mask,
+		    spec->kernel, spec->user);
 	return out;
 }
 

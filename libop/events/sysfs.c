@@ -22,20 +22,14 @@ struct pmu {
 static bool read_line(struct pmu pmu, const char *dir, const char *file, char line[LINE_BYTES])
 {
 	char path[PATH_MAX];
-	(void)snprintf(path, sizeof path, DEVICES "/%s/%s%s", pmu.root, pmu.name, dir, file);
+	OP_SET_TEXT(path, DEVICES "/%s/%s%s", pmu.root, pmu.name, dir, file);
 	return op_file_first_line(path, line, LINE_BYTES);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 bool op_sysfs_list(const char *root, const char *pmu, struct op_strings *names)
 {
 	char path[PATH_MAX];
-	(void)snprintf(path, sizeof path, DEVICES "/%s%s", root, pmu ? pmu : "",
-		       pmu ? "/events" : "");
+	OP_SET_TEXT(path, DEVICES "/%s%s", root, pmu ? pmu : "", pmu ? "/events" : "");
 	DIR *dir = opendir(path);
 	if (!dir)
 		return false;
@@ -45,7 +39,7 @@ bool op_sysfs_list(const char *root, const char *pmu, struct op_strings *names)
 		if (entry->d_name[0] != '.' && !(pmu && strchr(entry->d_name, '.')))
 			err = op_strings_add(names, entry->d_name);
 	closedir(dir);
-	op_vec_sort(names, compare_names);
+	op_strings_sort_from(names, 0);
 	return !err;
 }
 

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "libop/base/escape.h"
 #include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/store/reader.h"
@@ -25,8 +26,7 @@ static struct op_error *expand(const char *prefix, const char *pattern, struct o
 {
 	OP_AUTO_FREE char *plain = op_text_format("%s%s", prefix, pattern);
 	OP_LOCAL(op_buffer) quoted = { 0 };
-	for (const char *at = prefix; *at; at++)
-		op_buffer_printf(&quoted, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+	op_escape_glob(&quoted, prefix);
 	op_buffer_printf(&quoted, "%s", pattern);
 	if (!plain || quoted.failed)
 		return op_error_no_memory();

@@ -1,6 +1,7 @@
 /* Where files are looked for, in order. doc/symbols.md has the same list. */
 #include <glob.h>
 
+#include "libop/base/escape.h"
 #include "pp/symbols/hunt.h"
 #include "pp/symbols/kallsyms.h"
 #include "pp/symbols/match.h"
@@ -96,8 +97,7 @@ static struct op_error *in_the_debug_directory(struct op_hunt *hunt, unsigned ne
 static struct op_error *try_pattern(struct op_hunt *hunt, unsigned needs, const char *pattern)
 {
 	OP_LOCAL(op_buffer) rooted = { 0 };
-	for (const char *at = hunt->finder->root; *at; at++)
-		op_buffer_printf(&rooted, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+	op_escape_glob(&rooted, hunt->finder->root);
 	op_buffer_printf(&rooted, "%s", pattern);
 	OP_TRY(op_buffer_check(&rooted));
 

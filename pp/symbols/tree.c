@@ -188,18 +188,6 @@ static struct op_error *add_path(const struct op_tree *tree, const struct listed
 			       text_at(tree, file->name));
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-/* So that the answer does not depend on the order in which a file system lists names. */
-static void sort_from(struct op_strings *paths, size_t first)
-{
-	if (paths->count > first)
-		qsort(paths->items + first, paths->count - first, sizeof(char *), compare_paths);
-}
-
 struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *image,
 				 struct op_strings *paths)
 {
@@ -209,7 +197,7 @@ struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *im
 	OP_VEC_EACH(file, &tree->files)
 		if (op_match_name(&stem, text_at(tree, file->name)))
 			OP_TRY(add_path(tree, file, paths));
-	sort_from(paths, first);
+	op_strings_sort_from(paths, first);
 	return NULL;
 }
 
@@ -220,7 +208,7 @@ static struct op_error *add_marked(const struct op_tree *tree, uint64_t mark,
 	for (size_t i = 0; i < tree->files.count; i++)
 		if (tree->clues[i].kind == kind && tree->clues[i].mark == mark)
 			OP_TRY(add_path(tree, &tree->files.items[i], paths));
-	sort_from(paths, first);
+	op_strings_sort_from(paths, first);
 	return NULL;
 }
 

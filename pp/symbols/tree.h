@@ -11,7 +11,8 @@ void op_tree_free(struct op_tree *tree);
 
 const char *op_tree_directory(const struct op_tree *tree);
 
-/* Both of these add paths of files that are worth opening: the caller must still check them. */
+/* Both of these add paths of files that are worth opening: the caller must still check them. Their
+ * order does not depend on that in which a file system lists names. */
 
 /* Those named like the image or its debug file. */
 OP_MUST_CHECK struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *image,
