@@ -75,7 +75,7 @@ static struct op_error *visit_own_pmu(const struct walk *walk)
 
 static struct op_error *visit_pfm(const struct walk *walk)
 {
-	__attribute__((cleanup(op_free_scoped))) struct op_pfm_events events = { 0 };
+	OP_LOCAL(op_pfm_events) events = { 0 };
 	OP_TRY(op_pfm_list(&events));
 	OP_VEC_EACH(event, &events) {
 		struct op_listed_event listed = core_event(walk, event->name, event->description);

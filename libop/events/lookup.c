@@ -195,7 +195,7 @@ static struct op_error *look_in_pfm(const struct query *query, struct op_found_e
 	const char *dotted = query->name[length] ? query->name + length + 1 : NULL;
 	if (dotted && (!*dotted || !is_zero(query->unit_mask)))
 		return NULL;
-	__attribute__((cleanup(op_free_scoped))) struct op_pfm_events events = { 0 };
+	OP_LOCAL(op_pfm_events) events = { 0 };
 	OP_TRY(op_pfm_list(&events));
 	OP_VEC_EACH(event, &events) {
 		if (strlen(event->name) != length ||

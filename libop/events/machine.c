@@ -78,12 +78,13 @@ static struct op_error *take_survey(struct survey *survey, const char *root)
 /* Of several PMUs that list no CPUs, a core's own is the one whose name leads to its table. */
 static const struct pmu *pmu_by_table(const struct survey *survey, struct op_core_id id)
 {
-	struct op_match own;
-	OP_SCOPED(op_error) err = op_match_find(&survey->info, id, "", &own);
+	struct op_table_match own;
+	OP_SCOPED(op_error) err = op_table_match_find(&survey->info, id, "", &own);
 	for (size_t i = 0; !err && own.strength == OP_MATCH_PART && i < survey->pmus.count; i++) {
 		const struct pmu *pmu = &survey->pmus.items[i];
-		struct op_match match;
-		err = op_match_find(&survey->info, (struct op_core_id){ 0 }, pmu->name, &match);
+		struct op_table_match match;
+		err = op_table_match_find(&survey->info, (struct op_core_id){ 0 }, pmu->name,
+					  &match);
 		if (!err && pmu->everywhere && !strcmp(match.table, own.table))
 			return pmu;
 	}
@@ -131,8 +132,8 @@ static void take_table(struct op_core *core, const char *cpu_type, struct op_eve
 static struct op_error *describe_core(struct op_core *core, const struct op_machine *machine,
 				      const struct op_cpuinfo *info, struct kind kind)
 {
-	struct op_match match;
-	OP_TRY(op_match_find(info, kind.id, kind.pmu ? kind.pmu->name : "", &match));
+	struct op_table_match match;
+	OP_TRY(op_table_match_find(info, kind.id, kind.pmu ? kind.pmu->name : "", &match));
 	OP_SCOPED(op_event_table) table = NULL;
 	if (kind.pmu || match.strength >= OP_MATCH_PMU)
 		OP_TRY(op_event_table_load(match.table, &table));

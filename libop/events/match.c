@@ -18,7 +18,7 @@ static bool is_code(const char *word, uint32_t expected)
 	return word && op_event_table_code(word, &code) && code == expected;
 }
 
-static enum op_match_strength match_part(struct op_core_id id, char *rest)
+static enum op_table_match_strength match_part(struct op_core_id id, char *rest)
 {
 	if (!id.known || !is_code(op_table_source_word(&rest), id.implementer))
 		return OP_MATCH_NONE;
@@ -28,14 +28,14 @@ static enum op_match_strength match_part(struct op_core_id id, char *rest)
 	return OP_MATCH_NONE;
 }
 
-static enum op_match_strength match_pmu(const char *pmu, const char *pattern)
+static enum op_table_match_strength match_pmu(const char *pmu, const char *pattern)
 {
 	if (!*pmu || fnmatch(pattern, pmu, FNM_CASEFOLD))
 		return OP_MATCH_NONE;
 	return strchr(pattern, '*') ? OP_MATCH_PMU_PATTERN : OP_MATCH_PMU;
 }
 
-static enum op_match_strength match_cpuinfo(const struct op_cpuinfo *info, char *rest)
+static enum op_table_match_strength match_cpuinfo(const struct op_cpuinfo *info, char *rest)
 {
 	char *colon = strchr(rest, ':');
 	if (!colon)
@@ -50,13 +50,13 @@ static enum op_match_strength match_cpuinfo(const struct op_cpuinfo *info, char 
 
 /* Other lines are not checked here: a table is read in full only once it is chosen. */
 static struct op_error *consider(const struct clues *clues, const char *name, bool builtin,
-				 struct op_match *best)
+				 struct op_table_match *best)
 {
 	OP_LOCAL(op_table_source) source = { 0 };
 	OP_TRY(op_table_source_open(name, builtin, &source));
 	for (char *line; (line = op_table_source_line(&source));) {
 		const char *keyword = op_table_source_word(&line);
-		enum op_match_strength strength = OP_MATCH_NONE;
+		enum op_table_match_strength strength = OP_MATCH_NONE;
 		if (!strcasecmp(keyword, "part"))
 			strength = match_part(clues->id, line);
 		else if (!strcasecmp(keyword, "pmu"))
@@ -76,11 +76,11 @@ static struct op_error *consider(const struct clues *clues, const char *name, bo
 	return NULL;
 }
 
-struct op_error *op_match_find(const struct op_cpuinfo *info, struct op_core_id id, const char *pmu,
-			       struct op_match *out)
+struct op_error *op_table_match_find(const struct op_cpuinfo *info, struct op_core_id id,
+				     const char *pmu, struct op_table_match *out)
 {
 	const struct clues clues = { info, id, pmu };
-	struct op_match best = { .table = "generic" };
+	struct op_table_match best = { .table = "generic" };
 	OP_LOCAL(op_strings) users = { 0 };
 	OP_TRY(op_table_source_user_names(&users));
 	OP_VEC_EACH(name, &users)

@@ -4,7 +4,7 @@
 #include "libop/events/cpuinfo.h"
 
 /* Weakest first. */
-enum op_match_strength {
+enum op_table_match_strength {
 	OP_MATCH_NONE,
 	OP_MATCH_CPUINFO,
 	OP_MATCH_PMU_PATTERN,
@@ -12,11 +12,12 @@ enum op_match_strength {
 	OP_MATCH_PART,
 };
 
-struct op_match {
-	enum op_match_strength strength;
+struct op_table_match {
+	enum op_table_match_strength strength;
 	char table[64]; /* "generic" with OP_MATCH_NONE */
 };
 
 /* `pmu` is the name in sysfs, or "". Among equals the user's table wins. */
-OP_MUST_CHECK struct op_error *op_match_find(const struct op_cpuinfo *info, struct op_core_id id,
-					     const char *pmu, struct op_match *out);
+OP_MUST_CHECK struct op_error *op_table_match_find(const struct op_cpuinfo *info,
+						   struct op_core_id id, const char *pmu,
+						   struct op_table_match *out);

@@ -27,6 +27,11 @@ struct op_pfm_events {
 	size_t capacity;
 };
 
+static inline void op_pfm_events_release(struct op_pfm_events *events)
+{
+	op_vec_release(events);
+}
+
 struct op_pfm_masks {
 	struct op_pfm_mask *items;
 	size_t count;

@@ -81,8 +81,8 @@ void op_page_comment_text(struct op_page *page, const char *text)
 bool op_page_source_line(struct op_page *page, struct op_line line)
 {
 	size_t size = 0;
-	const char *text = op_source_line(&page->annotation->sources.files.items[line.file],
-					  line.number, &size);
+	const char *text = op_source_file_line(&page->annotation->sources.files.items[line.file],
+					       line.number, &size);
 	for (size_t at = 0; at < size;) {
 		const size_t length = text[at] == '\t' ? 1 : op_escape_printable_length(text + at);
 		if (length)

@@ -43,7 +43,7 @@ static struct op_error *tidy(const char *path, struct op_buffer *out)
 	return op_buffer_check(out);
 }
 
-static void note_binary(struct op_source *source, struct op_binary *binary)
+static void note_binary(struct op_source_file *source, struct op_binary *binary)
 {
 	const char *path = op_binary_path(binary, OP_FILE_DEBUG);
 	struct stat status;
@@ -60,7 +60,7 @@ static struct op_error *add_file(struct op_sources *sources, struct op_binary *b
 	OP_LOCAL(op_buffer) path = { 0 };
 	OP_TRY(tidy(spelling, &path));
 	const uint64_t key = op_checksum_of(op_buffer_text(&path), path.size);
-	struct op_source *source = op_table_put(&sources->files, &key);
+	struct op_source_file *source = op_table_put(&sources->files, &key);
 	if (!source)
 		return op_error_no_memory();
 	if (!source->path) {
@@ -104,7 +104,7 @@ static struct op_error *add_under(const struct op_strings *dirs, const char *pat
 
 /* The file's name alone is never tried: another directory's util.c would look just as right. */
 static struct op_error *list_places(const struct op_sources *sources,
-				    const struct op_source *source, struct op_strings *places)
+				    const struct op_source_file *source, struct op_strings *places)
 {
 	OP_VEC_EACH(dir, &sources->base_dirs) {
 		OP_LOCAL(op_buffer) base = { 0 };
@@ -118,7 +118,7 @@ static struct op_error *list_places(const struct op_sources *sources,
 	return op_strings_add(places, source->path);
 }
 
-static struct op_error *adopt(struct op_source *source, const char *place,
+static struct op_error *adopt(struct op_source_file *source, const char *place,
 			      const struct op_profile *profile)
 {
 	OP_TRY(op_text_set(&source->found, place));
@@ -137,7 +137,7 @@ static struct op_error *adopt(struct op_source *source, const char *place,
 struct op_error *op_sources_read(struct op_sources *sources, uint32_t file,
 				 const struct op_profile *profile)
 {
-	struct op_source *source = &sources->files.items[file];
+	struct op_source_file *source = &sources->files.items[file];
 	if (source->looked_for)
 		return NULL;
 	source->looked_for = true;
@@ -158,7 +158,7 @@ struct op_error *op_sources_read(struct op_sources *sources, uint32_t file,
 			       source->path);
 }
 
-const char *op_source_line(const struct op_source *source, uint64_t number, size_t *size)
+const char *op_source_file_line(const struct op_source_file *source, uint64_t number, size_t *size)
 {
 	if (!number || number > source->line_starts.count)
 		return NULL;

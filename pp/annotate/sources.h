@@ -4,7 +4,7 @@
 
 #include "pp/profile/profile.h"
 
-struct op_source {
+struct op_source_file {
 	uint64_t key;         /* a checksum of `path` */
 	char *path;           /* as compiled, without ".", ".." and doubled slashes */
 	const char *spelling; /* as first met, on loan from that binary */
@@ -21,7 +21,7 @@ struct op_source {
 struct op_sources {
 	struct op_strings search_dirs; /* tried in order, before the path itself */
 	struct op_strings base_dirs;   /* prefixes to take off first */
-	OP_TABLE(struct op_source) files;
+	OP_TABLE(struct op_source_file) files;
 
 	/* Private: what each of a binary's strings came to. */
 	OP_TABLE(struct op_source_spelling {
@@ -50,4 +50,4 @@ OP_MUST_CHECK struct op_error *op_sources_read(struct op_sources *sources, uint3
 
 /* A line's bytes without its ending, which may hold NULs and do not end in one. Lines count from 1.
  * NULL if there is no such line. */
-const char *op_source_line(const struct op_source *source, uint64_t number, size_t *size);
+const char *op_source_file_line(const struct op_source_file *source, uint64_t number, size_t *size);

@@ -41,7 +41,7 @@ static struct op_error *put_source(struct op_page *page, struct op_line line, bo
 {
 	struct op_annotation *annotation = page->annotation;
 	OP_TRY(op_sources_read(&annotation->sources, line.file, annotation->profile));
-	const struct op_source *source = &annotation->sources.files.items[line.file];
+	const struct op_source_file *source = &annotation->sources.files.items[line.file];
 	const bool has_text = line.number <= source->line_starts.count;
 	if (new_file || !has_text) {
 		op_page_prefix(page, OP_NO_SAMPLES);

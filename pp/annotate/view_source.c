@@ -30,7 +30,7 @@ static bool is_wanted(const struct op_page *page, uint32_t row)
 	       !matches_any(&options->exclude_files, path);
 }
 
-static void put_file_total(struct op_page *page, const struct op_source *source, uint32_t row)
+static void put_file_total(struct op_page *page, const struct op_source_file *source, uint32_t row)
 {
 	op_buffer_printf(&page->text, "/* " FILE_TOTAL);
 	op_page_comment_text(page, source->path);
@@ -58,7 +58,7 @@ static struct op_error *put_lines(struct op_page *page, uint32_t row)
 {
 	const struct op_annotation *annotation = page->annotation;
 	struct op_line line = { file_of(annotation, row), 1 };
-	const struct op_source *source = &annotation->sources.files.items[line.file];
+	const struct op_source_file *source = &annotation->sources.files.items[line.file];
 	size_t next = 0;
 	for (; line.number <= source->line_starts.count; line.number++) {
 		op_page_prefix(page,
@@ -95,7 +95,7 @@ static struct op_error *put_file(struct op_page *page, uint32_t row)
 	struct op_annotation *annotation = page->annotation;
 	const uint32_t file = file_of(annotation, row);
 	OP_TRY(op_sources_read(&annotation->sources, file, annotation->profile));
-	const struct op_source *source = &annotation->sources.files.items[file];
+	const struct op_source_file *source = &annotation->sources.files.items[file];
 	if (!page->options->output_dir) {
 		put_file_total(page, source, row);
 		OP_TRY(put_lines(page, row));

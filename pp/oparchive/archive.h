@@ -1,17 +1,30 @@
-/* What goes into an archive, and where. With no output, each path is printed instead. */
+/* The directory that an archive is written to. Names come from a session and are not trusted: ".."
+ * leads nowhere, and no link inside the directory is followed, so nothing lands outside it. */
 #pragma once
 
-#include "pp/oparchive/output.h"
-#include "pp/profile/profile.h"
+#include "libop/base/error.h"
 
-/* Copies the profile's sessions whole, with the log, and adds the path of each copy to `copies`. */
-OP_MUST_CHECK struct op_error *op_archive_sessions(const struct op_profile *profile,
-						   const struct op_output *output,
-						   struct op_strings *copies);
+/* Where sessions go, and so where binaries may not. */
+#define OP_ARCHIVE_SESSION_DIR "var/lib/oprofile"
 
-/* Copies the files that describe each image with a chosen sample, caller or branch. */
-OP_MUST_CHECK struct op_error *op_archive_binaries(struct op_profile *profile,
-						   const struct op_output *output);
+struct op_archive {
+	const char *path; /* borrowed */
+	int fd;
+};
 
-/* One line of --list-files. */
-OP_MUST_CHECK struct op_error *op_archive_list(const char *path);
+/* Creates the directory if need be. Refuses "/". */
+OP_MUST_CHECK struct op_error *op_archive_open(const char *path, struct op_archive *out);
+void op_archive_release(struct op_archive *output);
+
+/* Makes a directory inside, and its parents. */
+OP_MUST_CHECK struct op_error *op_archive_make_directory(const struct op_archive *output,
+							 const char *name);
+
+/* Copies a file to `name`, whole or not at all, in place of what is there. */
+OP_MUST_CHECK struct op_error *op_archive_replace(const struct op_archive *output,
+						  const char *source, const char *name);
+
+/* The same, but replaces nothing: if other bytes are at `name`, the copy goes to
+ * "other-builds/N/name". Gives the name that it got, which the caller frees. */
+OP_MUST_CHECK struct op_error *op_archive_add(const struct op_archive *output, const char *source,
+					      const char *name, char **final_name);

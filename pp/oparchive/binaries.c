@@ -1,9 +1,9 @@
-#include "pp/oparchive/archive.h"
+#include "pp/oparchive/pack.h"
 #include "pp/profile/functions.h"
 
 struct packer {
 	struct op_profile *profile;
-	const struct op_output *output; /* or NULL */
+	const struct op_archive *output; /* or NULL */
 	struct op_strings listed;
 	char *last_name; /* where the file before went */
 };
@@ -26,13 +26,13 @@ static struct op_error *pack(struct packer *packer, const char *source, const ch
 		return op_error_no_memory();
 	free(OP_MOVE(packer->last_name));
 	if (packer->output)
-		return op_output_add(packer->output, source, name, &packer->last_name);
+		return op_archive_add(packer->output, source, name, &packer->last_name);
 
 	packer->last_name = OP_MOVE(name);
 	if (op_strings_contain(&packer->listed, source))
 		return NULL;
 	OP_TRY(op_strings_add(&packer->listed, source));
-	return op_archive_list(source);
+	return op_pack_list(source);
 }
 
 /* The directory part of a name, with its slash. */
@@ -139,7 +139,7 @@ static struct op_error *mark_images(const struct op_session *session, bool *want
 	return NULL;
 }
 
-struct op_error *op_archive_binaries(struct op_profile *profile, const struct op_output *output)
+struct op_error *op_pack_binaries(struct op_profile *profile, const struct op_archive *output)
 {
 	OP_LOCAL(packer) packer = { .profile = profile, .output = output };
 	OP_AUTO_FREE bool *wanted = calloc(profile->session.images.count + 1, sizeof *wanted);

@@ -1,7 +1,7 @@
 /* oparchive: a session and the files that its reports need, in one directory. */
 #include "libop/base/cli.h"
 #include "libop/base/terminal.h"
-#include "pp/oparchive/archive.h"
+#include "pp/oparchive/pack.h"
 
 struct options {
 	struct op_profile_options common;
@@ -38,13 +38,13 @@ static struct op_error *archive(const struct options *options, struct op_profile
 	OP_LOCAL(op_strings) copies = { 0 };
 	OP_TRY(load(options, spec, messages, &profile));
 	if (options->list_files) {
-		OP_TRY(op_archive_binaries(profile, NULL));
-		return op_archive_sessions(profile, NULL, &copies);
+		OP_TRY(op_pack_binaries(profile, NULL));
+		return op_pack_sessions(profile, NULL, &copies);
 	}
 
-	OP_LOCAL(op_output) output = { 0 };
-	OP_TRY(op_output_open(options->output_directory, &output));
-	OP_TRY(op_archive_sessions(profile, &output, &copies));
+	OP_LOCAL(op_archive) output = { 0 };
+	OP_TRY(op_archive_open(options->output_directory, &output));
+	OP_TRY(op_pack_sessions(profile, &output, &copies));
 
 	/* A live daemon may have added samples meanwhile, so the copies say which binaries go in.
 	 */
@@ -55,7 +55,7 @@ static struct op_error *archive(const struct options *options, struct op_profile
 		OP_TRY(op_strings_add(&spec->values[OP_TAG_SESSION], *copy));
 	op_strings_release(messages);
 	OP_TRY(load(options, spec, messages, &profile));
-	return op_archive_binaries(profile, &output);
+	return op_pack_binaries(profile, &output);
 }
 
 static struct op_error *run(int argc, const char **argv, struct op_strings *messages)

@@ -5,11 +5,11 @@
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"
 #include "libop/store/store.h"
-#include "pp/oparchive/archive.h"
+#include "pp/oparchive/pack.h"
 
 #define SAMPLES OP_ARCHIVE_SESSION_DIR "/samples"
 
-struct op_error *op_archive_list(const char *path)
+struct op_error *op_pack_list(const char *path)
 {
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_escape_text(&line, path);
@@ -70,8 +70,8 @@ static struct op_error *copy_session(const struct op_profile *profile, const cha
 	return op_strings_add(copies, copy);
 }
 
-static struct op_error *copy_extra(const struct op_profile *profile, const struct op_output *output,
-				   const char *name)
+static struct op_error *copy_extra(const struct op_profile *profile,
+				   const struct op_archive *output, const char *name)
 {
 	OP_AUTO_FREE char *path = op_text_format("%s/%s", profile->session_dir, name);
 	OP_AUTO_FREE char *target = op_text_format(OP_ARCHIVE_SESSION_DIR "/%s", name);
@@ -82,14 +82,14 @@ static struct op_error *copy_extra(const struct op_profile *profile, const struc
 	 */
 	if (lstat(path, &status) || !S_ISREG(status.st_mode) || access(path, R_OK))
 		return NULL;
-	return output ? op_output_replace(output, path, target) : op_archive_list(path);
+	return output ? op_archive_replace(output, path, target) : op_pack_list(path);
 }
 
-struct op_error *op_archive_sessions(const struct op_profile *profile,
-				     const struct op_output *output, struct op_strings *copies)
+struct op_error *op_pack_sessions(const struct op_profile *profile, const struct op_archive *output,
+				  struct op_strings *copies)
 {
 	if (output)
-		OP_TRY(op_output_make_directory(output, SAMPLES));
+		OP_TRY(op_archive_make_directory(output, SAMPLES));
 	OP_AUTO_FREE char *samples =
 		output ? op_text_format("%s%s/" SAMPLES, *output->path == '/' ? "" : "./",
 					output->path)
@@ -98,7 +98,7 @@ struct op_error *op_archive_sessions(const struct op_profile *profile,
 		return op_error_no_memory();
 	OP_VEC_EACH(path, &profile->session_paths)
 		OP_TRY(output ? copy_session(profile, *path, samples, copies)
-			      : op_archive_list(*path));
+			      : op_pack_list(*path));
 	OP_TRY(copy_extra(profile, output, "abi"));
 	return copy_extra(profile, output, "samples/oprofiled.log");
 }

@@ -160,8 +160,8 @@ static struct op_error *write_files(struct writer *w)
 	OP_VEC_EACH(line, &w->lines) {
 		OP_TRY(read_source(w->annotation, line->key.file));
 		size_t size = 0;
-		const char *bytes = op_source_line(&sources->files.items[line->key.file],
-						   line->key.number, &size);
+		const char *bytes = op_source_file_line(&sources->files.items[line->key.file],
+							line->key.number, &size);
 		if (!bytes)
 			continue;
 		char text[LINE_BYTES];

@@ -135,18 +135,20 @@ struct op_error *op_layout_open(struct op_layout *layout)
 	return NULL;
 }
 
-struct op_line op_layout_line(const struct op_layout *layout, struct op_listed listed,
-			      struct op_row_ref whole)
+struct op_table_line op_layout_line(const struct op_layout *layout, struct op_listed listed,
+				    struct op_row_ref whole)
 {
-	return (struct op_line){
+	return (struct op_table_line){
 		.listed = listed,
 		.whole = whole,
-		.place = op_place_of_function(layout->report, listed.profile, listed.function),
+		.place =
+			op_shown_place_of_function(layout->report, listed.profile, listed.function),
 		.running = layout->running,
 	};
 }
 
-static void put_difference(struct op_layout *layout, const struct op_line *line, uint32_t column)
+static void put_difference(struct op_layout *layout, const struct op_table_line *line,
+			   uint32_t column)
 {
 	const struct op_change change =
 		op_pairing_change(line->pairing, line->listed.self.row, column);
@@ -158,7 +160,7 @@ static void put_difference(struct op_layout *layout, const struct op_line *line,
 		put_text(layout, WIDTH_DIFFERENCE, op_format_percent(change.relative, true).text);
 }
 
-static void put_share(struct op_layout *layout, size_t width, const struct op_line *line,
+static void put_share(struct op_layout *layout, size_t width, const struct op_table_line *line,
 		      uint32_t column, struct op_tally tally)
 {
 	const struct op_profile *profile = line->listed.profile;
@@ -169,7 +171,7 @@ static void put_share(struct op_layout *layout, size_t width, const struct op_li
 						     : op_format_percent(percent, false).text);
 }
 
-static void put_column(struct op_layout *layout, const struct op_line *line, uint32_t column)
+static void put_column(struct op_layout *layout, const struct op_table_line *line, uint32_t column)
 {
 	const bool accumulated = layout->report->options->accumulated;
 	const struct op_tally self = op_row_tally(line->listed.self, column);
@@ -209,7 +211,7 @@ static void put_source(struct op_layout *layout, struct op_position position)
 	end_field(layout, start, WIDTH_SOURCE);
 }
 
-static void put_names(struct op_layout *layout, const struct op_line *line)
+static void put_names(struct op_layout *layout, const struct op_table_line *line)
 {
 	const struct op_listed *listed = &line->listed;
 	struct op_report *report = layout->report;
@@ -225,7 +227,7 @@ static void put_names(struct op_layout *layout, const struct op_line *line)
 		put_text(layout, 0, line->suffix);
 }
 
-void op_layout_write(struct op_layout *layout, const struct op_line *line)
+void op_layout_write(struct op_layout *layout, const struct op_table_line *line)
 {
 	struct op_report *report = layout->report;
 	layout->padding = line->nested ? 2 : 0;

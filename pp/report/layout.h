@@ -27,10 +27,10 @@ void op_layout_survey(struct op_layout *layout, const struct op_listed *listed);
 /* Writes the preamble and the titles. */
 OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout);
 
-struct op_line {
+struct op_table_line {
 	struct op_listed listed;
 	struct op_row_ref whole; /* what its percentages are shares of */
-	struct op_place place;
+	struct op_shown_place place;
 	struct op_tally *running;         /* by column: the sums so far, which it adds to */
 	const struct op_pairing *pairing; /* in a differential table */
 	bool nested;                      /* under a symbol: indented, and without totals */
@@ -40,6 +40,6 @@ struct op_line {
 };
 
 /* A line for a row of the table itself, to be changed as needed. */
-struct op_line op_layout_line(const struct op_layout *layout, struct op_listed listed,
-			      struct op_row_ref whole);
-void op_layout_write(struct op_layout *layout, const struct op_line *line);
+struct op_table_line op_layout_line(const struct op_layout *layout, struct op_listed listed,
+				    struct op_row_ref whole);
+void op_layout_write(struct op_layout *layout, const struct op_table_line *line);

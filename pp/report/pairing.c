@@ -162,7 +162,7 @@ struct op_error *op_pairing_build(const struct op_report *report, struct op_pair
 		if (reaches_threshold(report, pairing, listed->self.row))
 			pairing->shown.items[kept++] = *listed;
 	pairing->shown.count = kept;
-	op_listing_sort(report, &pairing->shown);
+	op_symbol_list_sort(report, &pairing->shown);
 	return NULL;
 }
 

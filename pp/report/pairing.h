@@ -7,7 +7,7 @@
 struct op_pairing {
 	struct op_symbol_table tables[2]; /* the baseline's, then the profile's */
 	struct op_rows before, after;     /* a pair has one id in both */
-	struct op_listing
+	struct op_symbol_list
 		shown; /* `self` is in `after`, or in `before` for a symbol that is gone */
 };
 

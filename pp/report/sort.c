@@ -58,7 +58,7 @@ static int compare_listed(const void *left, const void *right, void *argument)
 	return OP_ORDER(a->self.row, b->self.row);
 }
 
-void op_listing_sort(const struct op_report *report, struct op_listing *listing)
+void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *listing)
 {
 	if (listing->count > 1)
 		qsort_r(listing->items, listing->count, sizeof *listing->items, compare_listed,

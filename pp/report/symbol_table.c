@@ -148,7 +148,7 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 				    (struct op_row_ref){ &table->whole, 0 }))
 			table->shown.items[kept++] = *listed;
 	table->shown.count = kept;
-	op_listing_sort(report, &table->shown);
+	op_symbol_list_sort(report, &table->shown);
 	return NULL;
 }
 
@@ -174,11 +174,11 @@ static struct op_binary *open_binary(struct op_profile *profile, uint32_t image)
 	return binary;
 }
 
-struct op_place op_place_of_function(const struct op_report *report, struct op_profile *profile,
-				     uint32_t function)
+struct op_shown_place op_shown_place_of_function(const struct op_report *report,
+						 struct op_profile *profile, uint32_t function)
 {
 	const struct op_function *known = op_profile_function(profile, function);
-	struct op_place place = { 0 };
+	struct op_shown_place place = { 0 };
 	if (known->vaddr)
 		place.vma =
 			op_binary_shown_vaddr(open_binary(profile, known->key.image), known->vaddr);
@@ -187,13 +187,14 @@ struct op_place op_place_of_function(const struct op_report *report, struct op_p
 	return place;
 }
 
-struct op_place op_place_of_offset(const struct op_report *report, struct op_profile *profile,
-				   uint32_t image, uint64_t offset)
+struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
+					       struct op_profile *profile, uint32_t image,
+					       uint64_t offset)
 {
 	if (offset == OP_OFFSET_OTHER)
-		return (struct op_place){ 0 };
+		return (struct op_shown_place){ 0 };
 	struct op_binary *binary = open_binary(profile, image);
-	struct op_place place = { .vma = offset };
+	struct op_shown_place place = { .vma = offset };
 	uint64_t vaddr;
 	if (!op_binary_vaddr(binary, offset, &vaddr))
 		return place;

@@ -13,21 +13,26 @@ struct op_listed {
 		total; /* with its callees; the same as `self` if those were not asked for */
 };
 
-struct op_listing {
+struct op_symbol_list {
 	struct op_listed *items;
 	size_t count;
 	size_t capacity;
 };
+
+static inline void op_symbol_list_release(struct op_symbol_list *list)
+{
+	op_vec_release(list);
+}
 
 /* The owner in the key of a function's own samples among its callees. */
 #define OP_ARC_SELF 0
 
 struct op_symbol_table {
 	struct op_profile *profile;
-	struct op_rows self;     /* subject: a function */
-	struct op_rows totals;   /* with --inclusive; a row has the same id as in `self` */
-	struct op_rows whole;    /* row 0: what percentages are shares of */
-	struct op_listing shown; /* in order */
+	struct op_rows self;         /* subject: a function */
+	struct op_rows totals;       /* with --inclusive; a row has the same id as in `self` */
+	struct op_rows whole;        /* row 0: what percentages are shares of */
+	struct op_symbol_list shown; /* in order */
 
 	/* The parents of these are rows of `self`. A subject is an offset, or a row of `self`. */
 	struct op_rows details, callers, callees;
@@ -44,7 +49,7 @@ void op_symbol_table_release(struct op_symbol_table *table);
 struct op_listed op_symbol_table_row(const struct op_symbol_table *table, uint32_t row);
 
 /* Puts a list in the order of --sort and --reverse-sort. */
-void op_listing_sort(const struct op_report *report, struct op_listing *listing);
+void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *listing);
 
 static inline uint32_t op_listed_image(const struct op_listed *listed)
 {
@@ -52,13 +57,14 @@ static inline uint32_t op_listed_image(const struct op_listed *listed)
 }
 
 /* A place in the code, as shown. Without an address, `vma` is 0; without a line, no file. */
-struct op_place {
+struct op_shown_place {
 	uint64_t vma;
 	struct op_position position;
 };
 
 /* The positions are looked up only with --debug-info. */
-struct op_place op_place_of_function(const struct op_report *report, struct op_profile *profile,
-				     uint32_t function);
-struct op_place op_place_of_offset(const struct op_report *report, struct op_profile *profile,
-				   uint32_t image, uint64_t offset);
+struct op_shown_place op_shown_place_of_function(const struct op_report *report,
+						 struct op_profile *profile, uint32_t function);
+struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
+					       struct op_profile *profile, uint32_t image,
+					       uint64_t offset);

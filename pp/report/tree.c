@@ -4,7 +4,7 @@
 
 /* `path` holds the stack's functions, innermost first. */
 static struct op_error *add_stack(const struct op_report *report, const struct op_stack *stack,
-				  const struct op_function_ids *path, struct op_tree *tree)
+				  const struct op_function_ids *path, struct op_call_tree *tree)
 {
 	const struct op_profile *profile = report->profile;
 	const uint32_t column = profile->context_columns[stack->key.context];
@@ -24,7 +24,7 @@ static struct op_error *add_stack(const struct op_report *report, const struct o
 	return NULL;
 }
 
-static struct op_error *add_stacks(const struct op_report *report, struct op_tree *tree)
+static struct op_error *add_stacks(const struct op_report *report, struct op_call_tree *tree)
 {
 	OP_LOCAL(op_calls) calls = { 0 };
 	OP_LOCAL(op_function_ids) path = { 0 };
@@ -39,8 +39,9 @@ static struct op_error *add_stacks(const struct op_report *report, struct op_tre
 	return NULL;
 }
 
-static struct op_error *list_children(const struct op_report *report, const struct op_tree *tree,
-				      struct op_row_ids children, struct op_listing *listing)
+static struct op_error *list_children(const struct op_report *report,
+				      const struct op_call_tree *tree, struct op_row_ids children,
+				      struct op_symbol_list *listing)
 {
 	listing->count = 0;
 	OP_VEC_EACH(child, &children) {
@@ -54,11 +55,11 @@ static struct op_error *list_children(const struct op_report *report, const stru
 				    (struct op_row_ref){ &tree->whole, 0 }))
 			OP_TRY(op_vec_push(listing, listed));
 	}
-	op_listing_sort(report, listing);
+	op_symbol_list_sort(report, listing);
 	return NULL;
 }
 
-struct op_error *op_tree_build(const struct op_report *report, struct op_tree *tree)
+struct op_error *op_call_tree_build(const struct op_report *report, struct op_call_tree *tree)
 {
 	OP_TRY(op_symbol_filter_apply(&report->options->filter, report->profile));
 	OP_TRY(op_report_totals(report->profile, &tree->whole));
@@ -67,25 +68,25 @@ struct op_error *op_tree_build(const struct op_report *report, struct op_tree *t
 	OP_TRY(op_children_build(&tree->totals, tree->totals.rows.count, &children));
 
 	/* Not by recursion: a session decides how deep this goes. */
-	OP_LOCAL_VEC(struct op_tree_node) waiting = { 0 };
-	OP_AUTO_FREE struct op_listing siblings = { 0 };
+	OP_LOCAL_VEC(struct op_call_tree_node) waiting = { 0 };
+	OP_LOCAL(op_symbol_list) siblings = { 0 };
 	uint32_t parent = OP_NONE;
 	uint32_t depth = 0;
 	for (;;) {
 		OP_TRY(list_children(report, tree, op_children_of(&children, parent), &siblings));
 		for (size_t i = siblings.count; i--;)
 			OP_TRY(op_vec_push(&waiting,
-					   (struct op_tree_node){ siblings.items[i], depth }));
+					   (struct op_call_tree_node){ siblings.items[i], depth }));
 		if (!waiting.count)
 			return NULL;
-		const struct op_tree_node node = waiting.items[--waiting.count];
+		const struct op_call_tree_node node = waiting.items[--waiting.count];
 		OP_TRY(op_vec_push(&tree->shown, node));
 		parent = node.listed.total.row;
 		depth = node.depth + 1;
 	}
 }
 
-void op_tree_release(struct op_tree *tree)
+void op_call_tree_release(struct op_call_tree *tree)
 {
 	op_rows_release(&tree->totals);
 	op_rows_release(&tree->self);

@@ -28,7 +28,7 @@ static struct op_error *write_arcs(struct op_layout *layout, const struct op_sym
 	for (size_t i = 0; i < ids.count; i++) {
 		const uint32_t id = ids.items[arcs == &table->callers ? ids.count - 1 - i : i];
 		const struct op_row_key *key = &arcs->rows.items[id].key;
-		struct op_line line = op_layout_line(
+		struct op_table_line line = op_layout_line(
 			layout, op_symbol_table_row(table, (uint32_t)key->subject), whole);
 		line.listed.self = (struct op_row_ref){ arcs, id };
 		line.running = running;
@@ -65,7 +65,7 @@ struct op_error *op_view_callgraph(struct op_report *report)
 	write_rule(report);
 	OP_VEC_EACH(listed, &table.shown) {
 		const uint32_t row = listed->self.row;
-		const struct op_line line =
+		const struct op_table_line line =
 			op_layout_line(&layout, *listed, (struct op_row_ref){ &table.whole, 0 });
 		OP_TRY(write_arcs(&layout, &table, &table.callers,
 				  op_children_of(&table.callers_of, row)));

@@ -10,7 +10,7 @@ struct op_error *op_view_differential(struct op_report *report)
 		op_layout_survey(&layout, listed);
 	OP_TRY(op_layout_open(&layout));
 	OP_VEC_EACH(listed, &pairing.shown) {
-		struct op_line line = op_layout_line(
+		struct op_table_line line = op_layout_line(
 			&layout, *listed, (struct op_row_ref){ &pairing.tables[1].whole, 0 });
 		line.pairing = &pairing;
 		op_layout_write(&layout, &line);

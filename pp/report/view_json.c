@@ -72,7 +72,7 @@ static struct op_error *write_applications(struct writer *w)
 }
 
 /* An address is text, since many readers keep only 53 bits of a number. */
-static void write_place(struct writer *w, struct op_place place)
+static void write_place(struct writer *w, struct op_shown_place place)
 {
 	char vma[24];
 	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
@@ -98,7 +98,7 @@ static void open_symbol(struct writer *w, const struct op_listed *listed)
 		       op_profile_image_name(profile, function->key.image, true));
 	op_json_string(&w->json, "application",
 		       op_profile_image_name(profile, listed->owner, true));
-	write_place(w, op_place_of_function(w->report, profile, listed->function));
+	write_place(w, op_shown_place_of_function(w->report, profile, listed->function));
 }
 
 static void write_details(struct writer *w, const struct op_symbol_table *table,
@@ -109,9 +109,9 @@ static void write_details(struct writer *w, const struct op_symbol_table *table,
 	op_json_open(&w->json, "details", '[');
 	OP_VEC_EACH(detail, &details) {
 		op_json_open(&w->json, NULL, '{');
-		write_place(w,
-			    op_place_of_offset(w->report, table->profile, op_listed_image(listed),
-					       table->details.rows.items[*detail].key.subject));
+		write_place(w, op_shown_place_of_offset(
+				       w->report, table->profile, op_listed_image(listed),
+				       table->details.rows.items[*detail].key.subject));
 		write_shares(w, self_names, table->profile,
 			     (struct op_row_ref){ &table->details, *detail },
 			     (struct op_row_ref){ &table->whole, 0 });
@@ -163,7 +163,7 @@ static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 }
 
 /* Flat, with depths: readers limit how deep a document may nest. */
-static void write_tree(struct writer *w, const struct op_tree *tree)
+static void write_tree(struct writer *w, const struct op_call_tree *tree)
 {
 	const struct op_row_ref whole = { &tree->whole, 0 };
 	op_json_open(&w->json, "tree", '[');
@@ -203,12 +203,12 @@ struct op_error *op_view_json(struct op_report *report)
 	/* Whatever may be refused comes before the first byte. */
 	const struct op_report_options *options = report->options;
 	OP_LOCAL(op_symbol_table) table = { 0 };
-	OP_LOCAL(op_tree) tree = { 0 };
+	OP_LOCAL(op_call_tree) tree = { 0 };
 	OP_LOCAL(op_pairing) pairing = { 0 };
 	if (report->baseline)
 		OP_TRY(op_pairing_build(report, &pairing));
 	else if (options->tree)
-		OP_TRY(op_tree_build(report, &tree));
+		OP_TRY(op_call_tree_build(report, &tree));
 	else if (options->symbols)
 		OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
 

@@ -2,7 +2,7 @@
 #include "pp/report/layout.h"
 
 static struct op_error *write_details(struct op_layout *layout, const struct op_symbol_table *table,
-				      struct op_line line)
+				      struct op_table_line line)
 {
 	const struct op_report *report = layout->report;
 	OP_AUTO_FREE struct op_tally *running =
@@ -17,9 +17,9 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 	line.nested = line.nameless = true;
 	OP_VEC_EACH(detail, &details) {
 		line.listed.self = (struct op_row_ref){ &table->details, *detail };
-		line.place =
-			op_place_of_offset(report, table->profile, op_listed_image(&line.listed),
-					   table->details.rows.items[*detail].key.subject);
+		line.place = op_shown_place_of_offset(
+			report, table->profile, op_listed_image(&line.listed),
+			table->details.rows.items[*detail].key.subject);
 		op_layout_write(layout, &line);
 	}
 	return NULL;
@@ -58,7 +58,7 @@ struct op_error *op_view_symbols(struct op_report *report)
 		op_layout_survey(&layout, listed);
 	OP_TRY(op_layout_open(&layout));
 	OP_VEC_EACH(listed, &table.shown) {
-		const struct op_line line =
+		const struct op_table_line line =
 			op_layout_line(&layout, *listed, (struct op_row_ref){ &table.whole, 0 });
 		op_layout_write(&layout, &line);
 		if (report->options->details)

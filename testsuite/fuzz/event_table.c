@@ -29,9 +29,9 @@ static void write_table(const uint8_t *bytes, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	write_table(bytes, size);
-	struct op_match match;
-	op_error_free(op_match_find(&(struct op_cpuinfo){ 0 },
-				    (struct op_core_id){ true, 0x42, 0x100 }, "cpu", &match));
+	struct op_table_match match;
+	op_error_free(op_table_match_find(&(struct op_cpuinfo){ 0 },
+					  (struct op_core_id){ true, 0x42, 0x100 }, "cpu", &match));
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_SCOPED(op_error) err = op_machine_of_type("mine", &machine);
 	if (err)

@@ -1,4 +1,4 @@
-#include "pp/oparchive/output.h"
+#include "pp/oparchive/archive.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@ enum {
 	MOST_BUILDS = 10000,
 };
 
-struct op_error *op_output_open(const char *path, struct op_output *out)
+struct op_error *op_archive_open(const char *path, struct op_archive *out)
 {
 	OP_TRY(op_file_make_dirs(path, 0777));
 	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -24,17 +24,17 @@ struct op_error *op_output_open(const char *path, struct op_output *out)
 	if (status.st_dev == root.st_dev && status.st_ino == root.st_ino)
 		return op_error_suggest(op_error_new("an archive cannot be written to /"),
 					"give --output-directory a directory of its own");
-	*out = (struct op_output){ .path = path, .fd = op_move_fd(&fd) };
+	*out = (struct op_archive){ .path = path, .fd = op_move_fd(&fd) };
 	return NULL;
 }
 
-void op_output_release(struct op_output *output)
+void op_archive_release(struct op_archive *output)
 {
 	if (output->path)
 		close(output->fd);
 }
 
-struct op_error *op_output_make_directory(const struct op_output *output, const char *name)
+struct op_error *op_archive_make_directory(const struct op_archive *output, const char *name)
 {
 	OP_LOCAL(op_buffer) plain = { 0 };
 	OP_TRY(op_inside_name(name, &plain));
@@ -82,7 +82,7 @@ static struct op_error *copy_bytes(const struct source *source, int fd, const ch
 	return NULL;
 }
 
-static struct op_error *write_copy(const struct op_output *output, const struct source *source,
+static struct op_error *write_copy(const struct op_archive *output, const struct source *source,
 				   int dir_fd, const char *name)
 {
 	OP_AUTO_FREE char *shown = op_text_format("%s/%s", output->path, name);
@@ -103,14 +103,14 @@ static struct op_error *write_copy(const struct op_output *output, const struct 
 	return err;
 }
 
-static struct op_error *open_parent(const struct op_output *output, const char *name, int *out)
+static struct op_error *open_parent(const struct op_archive *output, const char *name, int *out)
 {
 	return op_inside_enter(output->fd, output->path, name,
 			       (size_t)(op_text_base_name(name) - name), out);
 }
 
-struct op_error *op_output_replace(const struct op_output *output, const char *source_path,
-				   const char *name)
+struct op_error *op_archive_replace(const struct op_archive *output, const char *source_path,
+				    const char *name)
 {
 	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
 	OP_LOCAL(op_buffer) plain = { 0 };
@@ -136,7 +136,7 @@ static bool has_same_bytes(const struct source *source, int dir_fd, const char *
 }
 
 /* Leaves *placed false if something else has the name, or that of a directory on the way. */
-static struct op_error *place_at(const struct op_output *output, const struct source *source,
+static struct op_error *place_at(const struct op_archive *output, const struct source *source,
 				 const char *name, bool last_chance, bool *placed)
 {
 	OP_AUTO_CLOSE int dir_fd = -1;
@@ -155,8 +155,8 @@ static struct op_error *place_at(const struct op_output *output, const struct so
 	return NULL;
 }
 
-struct op_error *op_output_add(const struct op_output *output, const char *source_path,
-			       const char *name, char **final_name)
+struct op_error *op_archive_add(const struct op_archive *output, const char *source_path,
+				const char *name, char **final_name)
 {
 	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
 	OP_LOCAL(op_buffer) buffer = { 0 };
