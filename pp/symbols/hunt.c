@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pp/symbols/match.h"
+#include "pp/symbols/placement.h"
 
 void op_hunt_release(struct op_hunt *hunt)
 {

@@ -1,7 +1,7 @@
 /* From an image to a binary: finding its files, and choosing where its names come from. */
 #include "libop/base/terminal.h"
 #include "pp/symbols/loaded.h"
-#include "pp/symbols/match.h"
+#include "pp/symbols/placement.h"
 
 void op_binary_free(struct op_binary *binary)
 {

@@ -1,4 +1,4 @@
-/* Deciding whether a file describes an image, and where in the image its code lies. */
+/* Deciding whether a file describes an image. */
 #pragma once
 
 #include "pp/symbols/elf_file.h"
@@ -36,19 +36,3 @@ enum op_match {
  * phrase that explains it is appended to `reason`. */
 enum op_match op_match_file(const struct op_image *image, const struct op_elf_file *code,
 			    struct op_elf_file *file, struct op_buffer *reason);
-
-/* Each of these places the file's sections of code, or appends why it cannot and returns false. */
-
-/* `segments` are those of the file that ran, if they are known. */
-bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
-		      const struct op_elf_file *code, struct op_buffer *reason);
-bool op_place_module(struct op_elf_file *file, const struct op_image *image,
-		     struct op_buffer *reason);
-
-/* Leaves it at its link-time addresses, and gives the one that the image's offset 0 has. */
-bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
-		     struct op_buffer *reason);
-void op_place_shifted(struct op_elf_file *file, uint64_t shift);
-
-/* The symbol that a kernel's offsets are measured from. */
-struct op_anchor op_kernel_anchor(const struct op_image *image);

@@ -5,6 +5,7 @@
 #include "pp/symbols/hunt.h"
 #include "pp/symbols/kallsyms.h"
 #include "pp/symbols/match.h"
+#include "pp/symbols/placement.h"
 
 enum {
 	NEED_ANY = OP_NEED_CODE | OP_NEED_SYMBOLS | OP_NEED_DEBUG,
