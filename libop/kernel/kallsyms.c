@@ -24,23 +24,39 @@ struct wanted_list {
 	size_t capacity;
 };
 
+bool op_kallsyms_parse(char *line, struct op_kallsym *out)
+{
+	char *rest;
+	const uint64_t address = strtoull(line, &rest, 16);
+	if (rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+		return false;
+	*out = (struct op_kallsym){ .address = address, .type = rest[1], .name = rest + 3 };
+	char *end = rest + 3 + strcspn(rest + 3, "\t\n");
+	if (end[0] == '\t' && end[1] == '[') {
+		*strchrnul(end + 2, ']') = '\0';
+		out->module = end + 2;
+	}
+	*end = '\0';
+	return true;
+}
+
 bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_kallsym *out)
 {
-	while (getline(line, capacity, kallsyms) > 0) {
-		char *rest;
-		const uint64_t address = strtoull(*line, &rest, 16);
-		if (rest[0] != ' ' || !rest[1] || rest[2] != ' ')
-			continue;
-		*out = (struct op_kallsym){ .address = address, .type = rest[1], .name = rest + 3 };
-		char *end = rest + 3 + strcspn(rest + 3, "\t\n");
-		if (end[0] == '\t' && end[1] == '[') {
-			*strchrnul(end + 2, ']') = '\0';
-			out->module = end + 2;
-		}
-		*end = '\0';
-		return true;
-	}
+	while (getline(line, capacity, kallsyms) > 0)
+		if (op_kallsyms_parse(*line, out))
+			return true;
 	return false;
+}
+
+bool op_kallsym_is_code(const struct op_kallsym *symbol)
+{
+	const int type = tolower((unsigned char)symbol->type);
+	return type == 't' || type == 'w';
+}
+
+bool op_kallsym_is_usable(const struct op_kallsym *symbol)
+{
+	return symbol->address && symbol->name[0] && symbol->name[0] != '$';
 }
 
 static void wanted_list_release(struct wanted_list *list)
@@ -120,8 +136,7 @@ static int rank_of(const char *name, char type)
 
 static bool is_code_of(const struct op_kallsym *symbol, const struct op_image *image)
 {
-	const int type = tolower((unsigned char)symbol->type);
-	if (type != 't' && type != 'w')
+	if (!op_kallsym_is_code(symbol))
 		return false;
 	if (image->kind != OP_IMAGE_MODULE)
 		return !symbol->module;
@@ -186,7 +201,7 @@ static struct op_error *read_wanted(const struct search *search, const char *pat
 	size_t capacity = 0;
 	struct op_kallsym symbol;
 	while (kallsyms && op_kallsyms_next(kallsyms, &line, &capacity, &symbol))
-		if (symbol.address && symbol.name[0] != '$') /* Arm's $a, $x... name nothing */
+		if (op_kallsym_is_usable(&symbol))
 			OP_TRY(consider(search, &symbol));
 	return save_findings(search);
 }

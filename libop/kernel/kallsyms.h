@@ -16,6 +16,14 @@ struct op_kallsym {
 	const char *module; /* NULL for the kernel's own */
 };
 
+bool op_kallsym_is_code(const struct op_kallsym *symbol);
+
+/* False if its address is hidden or it names nothing, like Arm's $a and $x. */
+bool op_kallsym_is_usable(const struct op_kallsym *symbol);
+
+/* Cuts up "ADDRESS TYPE NAME", and a tab and "[MODULE]", in place. False for any other line. */
+bool op_kallsyms_parse(char *line, struct op_kallsym *out);
+
 /* Reads the next symbol, with getline()'s `line` and `capacity`. False at the end. */
 bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_kallsym *out);
 

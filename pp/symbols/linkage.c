@@ -1,11 +1,6 @@
 #include "pp/symbols/linkage.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <gelf.h>
-#include <sys/stat.h>
-
-#include "libop/base/vec.h"
+#include "pp/symbols/elf_file.h"
 
 struct symbol {
 	const char *name;
@@ -14,7 +9,7 @@ struct symbol {
 };
 
 struct op_linkage {
-	Elf *elf;
+	struct op_elf_file *file;
 	OP_VEC(struct symbol) symbols; /* by name, and then address */
 };
 
@@ -26,36 +21,18 @@ static int by_name_and_address(const void *left, const void *right)
 	return order ? order : OP_ORDER(a->vaddr, b->vaddr);
 }
 
-static Elf_Scn *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
-{
-	size_t names = 0;
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name = gelf_getshdr(section, header)
-					   ? elf_strptr(elf, names, header->sh_name)
-					   : NULL;
-		if (name && !strcmp(name, wanted) && header->sh_type != SHT_NOBITS)
-			return section;
-	}
-	return NULL;
-}
-
 static struct op_error *read_symbols(struct op_linkage *linkage)
 {
-	GElf_Shdr header = { 0 };
-	Elf_Scn *section = find_section(linkage->elf, ".symtab", &header);
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-	GElf_Sym raw;
-	for (int i = 1; data && gelf_getsym(data, i, &raw); i++) {
-		const struct symbol symbol = {
-			.name = elf_strptr(linkage->elf, header.sh_link, raw.st_name),
-			.vaddr = raw.st_value,
-			.local = GELF_ST_BIND(raw.st_info) == STB_LOCAL,
-		};
-		if (symbol.name && raw.st_shndx != SHN_UNDEF &&
-		    GELF_ST_TYPE(raw.st_info) != STT_FILE)
-			OP_TRY(op_vec_push(&linkage->symbols, symbol));
+	const struct op_elf_symbols table =
+		op_elf_file_symbols(linkage->file, linkage->file->symtab);
+	for (size_t i = 1; i < table.count; i++) {
+		struct op_elf_symbol raw;
+		if (!op_elf_symbols_get(&table, i, &raw) || raw.entry.st_shndx == SHN_UNDEF ||
+		    GELF_ST_TYPE(raw.entry.st_info) == STT_FILE)
+			continue;
+		const bool local = GELF_ST_BIND(raw.entry.st_info) == STB_LOCAL;
+		OP_TRY(op_vec_push(&linkage->symbols,
+				   (struct symbol){ raw.name, raw.entry.st_value, local }));
 	}
 	op_vec_sort(&linkage->symbols, by_name_and_address);
 	return NULL;
@@ -63,17 +40,10 @@ static struct op_error *read_symbols(struct op_linkage *linkage)
 
 struct op_error *op_linkage_open(const char *path, struct op_linkage **out)
 {
-	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status))
-		return op_error_sys(errno, "cannot open %s", path);
 	OP_SCOPED(op_linkage) linkage = calloc(1, sizeof *linkage);
 	if (!linkage)
 		return op_error_no_memory();
-	if (S_ISREG(status.st_mode) && elf_version(EV_CURRENT) != EV_NONE)
-		linkage->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (elf_kind(linkage->elf) != ELF_K_ELF || elf_cntl(linkage->elf, ELF_C_FDREAD))
-		return op_error_new("%s is not an ELF file", path);
+	OP_TRY(op_error_within(op_elf_file_open(path, &linkage->file), "%s", path));
 	OP_TRY(read_symbols(linkage));
 	*out = OP_MOVE(linkage);
 	return NULL;
@@ -83,15 +53,14 @@ void op_linkage_free(struct op_linkage *linkage)
 {
 	if (!linkage)
 		return;
-	elf_end(linkage->elf);
+	op_elf_file_free(linkage->file);
 	op_vec_release(&linkage->symbols);
 	free(linkage);
 }
 
 bool op_linkage_has_section(const struct op_linkage *linkage, const char *name)
 {
-	GElf_Shdr header;
-	return find_section(linkage->elf, name, &header);
+	return op_elf_file_bytes(linkage->file, op_elf_file_section(linkage->file, name));
 }
 
 /* The symbol of this name at a position, or NULL if another name is there. */
@@ -128,9 +97,10 @@ uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *n
 struct op_error *op_linkage_pointer_targets(const struct op_linkage *linkage,
 					    struct op_vaddrs *targets)
 {
-	GElf_Shdr header;
-	Elf_Scn *section = find_section(linkage->elf, ".rela.dyn", &header);
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	const struct op_section *section = op_elf_file_section(linkage->file, ".rela.dyn");
+	Elf_Data *data = op_elf_file_bytes(linkage->file, section)
+				 ? elf_getdata(section->handle, NULL)
+				 : NULL;
 	GElf_Rela raw;
 	for (int i = 0; data && gelf_getrela(data, i, &raw); i++)
 		if (!GELF_R_SYM(raw.r_info))
