@@ -120,32 +120,11 @@ static struct op_error *pack_image(struct packer *packer, uint32_t id)
 	return NULL;
 }
 
-static struct op_error *mark_images(const struct op_session *session, bool *wanted)
-{
-	OP_AUTO_FREE bool *seen = calloc(session->frames.count + 1, sizeof *seen);
-	if (!seen)
-		return op_error_no_memory();
-	OP_VEC_EACH(count, &session->counts)
-		wanted[count->key.image] = true;
-	OP_VEC_EACH(branch, &session->branches)
-		wanted[branch->key.from_image] = wanted[branch->key.to_image] = true;
-	OP_VEC_EACH(stack, &session->stacks) {
-		for (uint32_t at = stack->key.leaf; at != OP_NONE && !seen[at];
-		     at = session->frames.items[at].key.parent) {
-			seen[at] = true;
-			wanted[session->frames.items[at].key.image] = true;
-		}
-	}
-	return NULL;
-}
-
 struct op_error *op_pack_binaries(struct op_profile *profile, const struct op_archive *output)
 {
 	OP_LOCAL(packer) packer = { .profile = profile, .output = output };
-	OP_AUTO_FREE bool *wanted = calloc(profile->session.images.count + 1, sizeof *wanted);
-	OP_TRY(wanted ? mark_images(&profile->session, wanted) : op_error_no_memory());
 	for (uint32_t id = 0; id < profile->session.images.count; id++)
-		if (wanted[id])
+		if (profile->image_names[id].reached)
 			OP_TRY(pack_image(&packer, id));
 	return NULL;
 }

@@ -12,12 +12,12 @@ static struct op_error *mark_sampled(struct op_profile *profile)
 	const struct op_session *session = &profile->session;
 	struct op_image_name *names = profile->image_names;
 	OP_VEC_EACH(count, &session->counts) {
-		names[count->key.image].sampled = true;
+		names[count->key.image].reached = true;
 		names[op_profile_owner(profile, count->key.context, count->key.image)].sampled =
 			true;
 	}
 	OP_VEC_EACH(branch, &session->branches)
-		names[branch->key.from_image].sampled = names[branch->key.to_image].sampled = true;
+		names[branch->key.from_image].reached = names[branch->key.to_image].reached = true;
 
 	OP_AUTO_FREE bool *seen = calloc(session->frames.count + 1, sizeof *seen);
 	if (!seen)
@@ -26,8 +26,10 @@ static struct op_error *mark_sampled(struct op_profile *profile)
 		for (uint32_t at = stack->key.leaf; at != OP_NONE && !seen[at];
 		     at = session->frames.items[at].key.parent) {
 			seen[at] = true;
-			names[session->frames.items[at].key.image].sampled = true;
+			names[session->frames.items[at].key.image].reached = true;
 		}
+	for (size_t i = 0; i < session->images.count; i++)
+		names[i].sampled |= names[i].reached;
 	return NULL;
 }
 

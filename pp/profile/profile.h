@@ -84,7 +84,8 @@ struct op_profile {
 	struct op_image_name {
 		char *full;
 		bool shared;  /* it has the suffix */
-		bool sampled; /* chosen samples are in it, under it or pass through it */
+		bool reached; /* chosen samples, stacks or branches touch it */
+		bool sampled; /* it is reached, or chosen samples are filed under it */
 		char *brief;  /* without directories */
 	} * image_names;
 

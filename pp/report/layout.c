@@ -6,6 +6,7 @@
 
 enum width {
 	WIDTH_VMA = 9,
+	WIDTH_WIDE_VMA = 17,
 	WIDTH_SAMPLES = 9,
 	WIDTH_RUNNING_SAMPLES = 14,
 	WIDTH_PERCENT = 9,
@@ -109,7 +110,7 @@ static void write_titles(struct op_layout *layout)
 		{ layout->total, WIDTH_PERCENT, "total %" },
 	};
 	if (options->show_address)
-		put_text(layout, layout->wide_vma ? 17 : WIDTH_VMA, "vma");
+		put_text(layout, layout->wide_vma ? WIDTH_WIDE_VMA : WIDTH_VMA, "vma");
 	for (size_t column = 0; column < layout->report->profile->columns.count; column++)
 		for (size_t i = 0; i < OP_COUNT_OF(of_column); i++)
 			if (of_column[i].shown)

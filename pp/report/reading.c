@@ -14,15 +14,6 @@ void op_reading_release(struct op_reading *reading)
 	reading->session_dir = NULL;
 }
 
-/* FNV-1a, over the NUL too. */
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-	do
-		hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-	while (*text++);
-	return hash;
-}
-
 static struct op_error *add_count(struct op_reading *reading, struct op_profile *profile,
 				  const struct op_report_options *options,
 				  const struct op_count *count)
@@ -33,10 +24,10 @@ static struct op_error *add_count(struct op_reading *reading, struct op_profile 
 		return NULL;
 	const uint32_t column = profile->context_columns[count->key.context];
 	const char *symbol = op_profile_function_name(profile, function);
-	struct op_reading_key key = { profile->session.image_ids.items[count->key.image].key,
-				      UINT64_C(0xcbf29ce484222325) };
-	key.names = hash_text(key.names, profile->columns.items[column].title);
-	key.names = hash_text(key.names, symbol);
+	const char *title = profile->columns.items[column].title;
+	const struct op_reading_key key = { profile->session.image_ids.items[count->key.image].key,
+					    op_checksum_of(title, strlen(title)),
+					    op_checksum_of(symbol, strlen(symbol)) };
 
 	struct op_reading_row *row = op_table_put(&reading->rows, &key);
 	if (!row)

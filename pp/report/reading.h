@@ -7,7 +7,7 @@
 struct op_reading_row {
 	struct op_reading_key {
 		struct op_digest image;
-		uint64_t names; /* a hash of the event and the symbol */
+		uint64_t title, symbol; /* checksums of the column's title and the name */
 	} key;
 	uint32_t column;
 	char *image;
