@@ -1,158 +1,303 @@
-/* make-session DIRECTORY BINARY [EVENT]: adds a recording of BINARY to a session directory, such as
- * samples/current, from lines on standard input. Addresses are the binary's link-time ones, in hex,
- * and "-" is one elsewhere, or no run.
+/* make-session DIRECTORY < SCRIPT: adds one made-up recording to a session, through the store.
  *
- *	S ADDRESS COUNT			samples
- *	T FROM TO RUN_END COUNT		a taken branch and the run after it
+ * A line is a command and its words; %XX in a word is a byte, and "-" is OP_NONE.
  *
- * EVENT is TIMER, CPU_CYCLES, or any other name for an event that does not follow time. A BINARY
- * called vmlinux is recorded as a kernel, with _text at the start of its code. */
+ *	recording ID SEPARATE [BOOT]        first; SEPARATE is enum op_separate; ID "-" is a new one
+ *	note TEXT
+ *	span START_S END_S [WALL_OFFSET_S]  what follows is in this span
+ *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ [UNIT]]]]
+ *	file ALIAS FILE [PATH]              an ELF file, recorded under PATH
+ *	vmlinux ALIAS FILE                  a kernel, with _text at the start of its code
+ *	image ALIAS KIND PATH [TGID]        KIND is enum op_image_kind
+ *	symbol ALIAS OFFSET SIZE NAME
+ *	context ALIAS [TGID TID CPU]        the application of what follows
+ *	end N                               enum op_stack_end of what follows
+ *	hit SAMPLES[/PERIOD] ALIAS:ADDRESS...   several make a stack, outermost first
+ *	branch TAKEN FROM TO [RUN_END]      each is ALIAS:ADDRESS
+ *	ledger ITEM VALUE                   a loss or a note
+ *	checkpoint                          leave sample files, and not just a journal */
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/random.h>
 
 #include "libop/base/cli.h"
-#include "libop/base/file.h"
+#include "libop/base/clock.h"
 #include "libop/elf/identify.h"
 #include "libop/store/store.h"
 
-struct maker {
-	struct op_session session;
-	uint32_t binary;
-	uint32_t unknown;
-	uint32_t context;
-	uint64_t samples;
-	uint64_t kernel_text; /* 0 for a file */
-};
+static struct op_session session;
+static struct op_strings aliases; /* by image */
+static struct op_context context;
+static uint32_t stack_end = OP_STACK_COMPLETE;
+static uint64_t kernel_text_vaddr;
+static bool checkpoint;
 
-static void maker_release(struct maker *maker)
+static uint64_t number(const char *word)
 {
-	op_session_release(&maker->session);
+	if (!word)
+		return 0;
+	return strcmp(word, "-") ? strtoull(word, NULL, 0) : UINT64_MAX;
 }
 
-static struct op_error *make_kernel(struct maker *maker, struct op_image *image)
+static uint32_t small(const char *word)
 {
-	OP_VEC_EACH(segment, &image->segments)
-		if (segment->flags & PF_X)
-			maker->kernel_text = segment->vaddr;
-	image->kind = OP_IMAGE_KERNEL;
-	image->segments.count = 0;
-	image->identity.has_layout = false;
-	image->identity.layout = (struct op_digest){ 0 };
-	return op_image_add_anchor(image, "_text", 0);
+	return word ? (uint32_t)number(word) : OP_NONE;
 }
 
-static struct op_error *add_images(struct maker *maker, const char *path)
+static uint32_t image_of(const char *alias)
 {
-	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC);
-	OP_AUTO_FREE char *real = realpath(path, NULL);
-	if (fd < 0 || !real)
-		return op_error_sys(errno, "cannot open %s", path);
-	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_FILE };
-	OP_TRY(op_elf_identify(fd, path, &image));
-	if (!strcmp(op_text_base_name(path), "vmlinux"))
-		OP_TRY(make_kernel(maker, &image));
-	OP_TRY(op_strings_add(&image.paths, maker->kernel_text ? OP_NAME_KALLSYMS : real));
-	OP_TRY(op_session_add_image(&maker->session, &image, &maker->binary));
-	OP_LOCAL(op_image) unknown = { .kind = OP_IMAGE_UNKNOWN };
-	OP_TRY(op_strings_add(&unknown.paths, OP_NAME_UNKNOWN));
-	return op_session_add_image(&maker->session, &unknown, &maker->unknown);
+	for (uint32_t i = 0; i < aliases.count; i++)
+		if (!strcmp(aliases.items[i], alias))
+			return i;
+	exit(op_cli_finish("make-session", op_error_new("no image is called %s", alias)));
 }
 
-static struct op_error *add_context(struct maker *maker, const char *event_name)
+static struct op_error *add_recording(char **words)
 {
-	struct op_recording recording = { .cpu_count = 1 };
-	if (getrandom(&recording.uuid, sizeof recording.uuid, 0) < 0)
+	struct op_recording recording = { .cpu_type = (char *)"arm/armv7-ca9",
+					  .cpu_name = (char *)"ARM Cortex-A9",
+					  .cpu_khz = 996000,
+					  .cpu_count = 2,
+					  .separate = small(words[1]) };
+	recording.uuid.bytes[0] = (uint8_t)number(words[0]);
+	if (!strcmp(words[0], "-") && getrandom(&recording.uuid, sizeof recording.uuid, 0) < 0)
 		return op_error_sys(errno, "cannot make a UUID");
-	struct op_span span = { .end_boot_ns = 1 };
-	OP_TRY(op_session_add_recording(&maker->session, &recording, &span.recording));
-
-	struct op_event event = { .count = 100000, .user = true, .sampling = OP_SAMPLING_OVERFLOW };
-	(void)snprintf(event.name, sizeof event.name, "%s", event_name);
-	if (!strcmp(event_name, "TIMER")) {
-		event.sampling = OP_SAMPLING_TIMER;
-		event.unit = OP_UNIT_NANOSECONDS;
-	} else if (!strcmp(event_name, "CPU_CYCLES")) {
-		event.unit = OP_UNIT_CYCLES;
-	}
-	struct op_context context = {
-		.application = maker->binary, .tgid = OP_NONE, .tid = OP_NONE, .cpu = OP_NONE
-	};
-	OP_TRY(op_session_add_span(&maker->session, &span, &context.span));
-	OP_TRY(op_session_add_event(&maker->session, &event, &context.event));
-	return op_session_add_context(&maker->session, &context, &maker->context);
+	recording.boot_id.bytes[0] = (uint8_t)(1 + number(words[2]));
+	uint32_t id;
+	return op_session_add_recording(&session, &recording, &id);
 }
 
-/* Returns the image. */
-static uint32_t place(const struct maker *maker, const char *word, uint64_t *offset)
+static struct op_error *add_note(char **words)
 {
-	uint64_t vaddr = 0;
-	*offset = 0;
-	if (!op_text_to_u64(word, 16, &vaddr))
-		return maker->unknown;
-	if (maker->kernel_text) {
-		*offset = vaddr - maker->kernel_text;
-		return maker->binary;
+	return op_strings_add(&session.recordings.items[0].notes, words[0]);
+}
+
+static struct op_error *add_span(char **words)
+{
+	const struct op_span span = { .first_sequence = session.spans.count,
+				      .last_sequence = session.spans.count,
+				      .start_boot_ns = number(words[0]) * OP_SECOND_NS,
+				      .end_boot_ns = number(words[1]) * OP_SECOND_NS,
+				      .wall_offset_ns = (int64_t)(number(words[2]) * OP_SECOND_NS),
+				      .wall_clock_set = words[2] };
+	return op_session_add_span(&session, &span, &context.span);
+}
+
+static struct op_error *add_event(char **words)
+{
+	struct op_event event = { .count = number(words[1]),
+				  .sampling = small(words[2]),
+				  .unit_mask = number(words[4]),
+				  .frequency_hz = (uint32_t)number(words[5]),
+				  .unit = (enum op_unit)number(words[6]),
+				  .kernel = true,
+				  .user = true,
+				  .description = "made up" };
+	(void)snprintf(event.name, sizeof event.name, "%s", words[0]);
+	(void)snprintf(event.pmu, sizeof event.pmu, "%s", words[3] ? words[3] : "cpu");
+	return op_session_add_event(&session, &event, &context.event);
+}
+
+static struct op_error *name_image(const char *alias, struct op_image *image, const char *path)
+{
+	uint32_t id;
+	OP_TRY(op_strings_add(&image->paths, path));
+	OP_TRY(op_session_add_image(&session, image, &id));
+	return id == aliases.count ? op_strings_add(&aliases, alias)
+				   : op_error_new("%s is an earlier image again", alias);
+}
+
+static struct op_error *add_file(char **words)
+{
+	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_FILE };
+	OP_AUTO_CLOSE int fd = open(words[1], O_RDONLY | O_CLOEXEC);
+	OP_TRY(op_elf_identify(fd, words[1], &image));
+	OP_AUTO_FREE char *path = realpath(words[1], NULL);
+	return name_image(words[0], &image, words[2] ? words[2] : path);
+}
+
+static struct op_error *add_vmlinux(char **words)
+{
+	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_KERNEL };
+	OP_AUTO_CLOSE int fd = open(words[1], O_RDONLY | O_CLOEXEC);
+	OP_TRY(op_elf_identify(fd, words[1], &image));
+	OP_VEC_EACH(segment, &image.segments)
+		if (segment->flags & PF_X)
+			kernel_text_vaddr = segment->vaddr;
+	image.segments.count = 0;
+	image.identity.has_layout = false;
+	image.identity.layout = (struct op_digest){ 0 };
+	OP_TRY(op_image_add_anchor(&image, "_text", 0));
+	return name_image(words[0], &image, OP_NAME_KALLSYMS);
+}
+
+static struct op_error *add_image(char **words)
+{
+	OP_LOCAL(op_image) image = { .kind = small(words[1]) };
+	if (image.kind == OP_IMAGE_KERNEL)
+		OP_TRY(op_image_add_anchor(&image, "_text", 0));
+	if (words[3]) {
+		image.tgid = small(words[3]);
+		image.low_vaddr = 0x7000;
+		image.end_vaddr = 0x9000;
 	}
-	OP_VEC_EACH(segment, &maker->session.images.items[maker->binary].segments) {
-		if (vaddr - segment->vaddr < segment->file_size) {
-			*offset = vaddr - segment->vaddr + segment->file_offset;
-			return maker->binary;
+	return name_image(words[0], &image, words[2]);
+}
+
+static struct op_error *add_symbol(char **words)
+{
+	return op_image_add_symbol(&session.images.items[image_of(words[0])], number(words[1]),
+				   number(words[2]), words[3]);
+}
+
+static struct op_error *set_context(char **words)
+{
+	context.application = image_of(words[0]);
+	context.tgid = small(words[1]);
+	context.tid = small(words[2]);
+	context.cpu = small(words[3]);
+	return NULL;
+}
+
+static struct op_error *set_end(char **words)
+{
+	stack_end = small(words[0]);
+	return NULL;
+}
+
+static struct op_error *ask_for_checkpoint(char **words)
+{
+	(void)words;
+	checkpoint = true;
+	return NULL;
+}
+
+static struct op_error *account(uint32_t item, uint64_t value)
+{
+	struct op_ledger_row row = { { context.span, context.event, item }, value };
+	OP_TRY(op_session_add_to_ledger(&session, &row));
+	if (item != OP_LEDGER_STORED && !op_ledger_is_loss(item) && !op_ledger_is_filter(item))
+		return NULL;
+	row.key.item = OP_LEDGER_RECEIVED;
+	return op_session_add_to_ledger(&session, &row);
+}
+
+static struct op_error *add_to_ledger(char **words)
+{
+	return account(small(words[0]), number(words[1]));
+}
+
+static void read_place(char *word, struct op_frame_key *frame)
+{
+	frame->image = image_of(strsep(&word, ":"));
+	const uint64_t address = frame->offset = number(word);
+	if (session.images.items[frame->image].kind == OP_IMAGE_KERNEL)
+		frame->offset -= kernel_text_vaddr;
+	OP_VEC_EACH(segment, &session.images.items[frame->image].segments)
+		if (address - segment->vaddr < segment->file_size)
+			frame->offset = address - segment->vaddr + segment->file_offset;
+}
+
+static struct op_error *add_hit(char **words)
+{
+	const char *period = strchr(words[0], '/');
+	const struct op_tally tally = { number(words[0]), period ? number(period + 1) : 0 };
+	struct op_stack stack = { .key = { .leaf = OP_NONE, .end = stack_end }, .tally = tally };
+	OP_TRY(op_session_add_context(&session, &context, &stack.key.context));
+	struct op_frame_key frame = { 0 };
+	for (char **word = words + 1; *word; word++) {
+		read_place(*word, &frame);
+		frame.parent = stack.key.leaf;
+		if (words[2])
+			OP_TRY(op_session_add_frame(&session, &frame, &stack.key.leaf));
+	}
+	if (words[2])
+		OP_TRY(op_session_add_stack(&session, &stack));
+	const struct op_count count = { { frame.offset, frame.image, stack.key.context }, tally };
+	OP_TRY(op_session_add_count(&session, &count));
+	return account(OP_LEDGER_STORED, tally.samples);
+}
+
+static struct op_error *add_branch(char **words)
+{
+	struct op_frame_key places[3] = { 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(places) && words[i + 1]; i++)
+		read_place(words[i + 1], &places[i]);
+	struct op_branch branch = { .key = { .from = places[0].offset,
+					     .to = places[1].offset,
+					     .run_end = places[2].offset,
+					     .from_image = places[0].image,
+					     .to_image = places[1].image,
+					     .flags = words[3] ? OP_BRANCH_HAS_RUN : 0 },
+				    .taken = number(words[0]) };
+	OP_TRY(op_session_add_context(&session, &context, &branch.key.context));
+	return op_session_add_branch(&session, &branch);
+}
+
+static char *decode(char *word)
+{
+	char *to = word;
+	for (const char *from = word; *from; from++) {
+		if (from[0] == '%' && from[1] && from[2]) {
+			*to++ = (char)strtoul((char[]){ from[1], from[2], '\0' }, NULL, 16);
+			from += 2;
+		} else {
+			*to++ = *from;
 		}
 	}
-	return maker->unknown;
+	*to = '\0';
+	return word;
 }
 
-static struct op_error *add_line(struct maker *maker, const char *line)
+static struct op_error *obey(char *line)
 {
-	OP_LOCAL(op_strings) words = { 0 };
-	OP_TRY(op_strings_split(&words, line, ' '));
-	uint64_t count = 0;
-	if (words.count != (*line == 'S' ? 3U : 5U) ||
-	    !op_text_to_u64(words.items[words.count - 1], 10, &count))
-		return op_error_new("bad line: %s", line);
-	if (*line == 'S') {
-		struct op_count row = { .key.context = maker->context,
-					.tally = { count, count * 100000 } };
-		row.key.image = place(maker, words.items[1], &row.key.offset);
-		maker->samples += count;
-		return op_session_add_count(&maker->session, &row);
-	}
-	struct op_branch row = { .key.context = maker->context, .taken = count };
-	row.key.from_image = place(maker, words.items[1], &row.key.from);
-	row.key.to_image = place(maker, words.items[2], &row.key.to);
-	if (place(maker, words.items[3], &row.key.run_end) == maker->binary)
-		row.key.flags = OP_BRANCH_HAS_RUN;
-	return op_session_add_branch(&maker->session, &row);
+	static const struct {
+		const char *name;
+		struct op_error *(*run)(char **words);
+	} commands[] = {
+		{ "recording", add_recording },
+		{ "note", add_note },
+		{ "span", add_span },
+		{ "event", add_event },
+		{ "file", add_file },
+		{ "vmlinux", add_vmlinux },
+		{ "image", add_image },
+		{ "symbol", add_symbol },
+		{ "context", set_context },
+		{ "end", set_end },
+		{ "hit", add_hit },
+		{ "branch", add_branch },
+		{ "ledger", add_to_ledger },
+		{ "checkpoint", ask_for_checkpoint },
+	};
+	char *words[64] = { 0 };
+	size_t count = 0;
+	for (char *word; count + 1 < OP_COUNT_OF(words) && (word = strsep(&line, " \t\n"));)
+		if (*word)
+			words[count++] = decode(word);
+	for (size_t i = 0; count && i < OP_COUNT_OF(commands); i++)
+		if (!strcmp(words[0], commands[i].name))
+			return commands[i].run(words + 1);
+	return count ? op_error_new("no such command: %s", words[0]) : NULL;
 }
 
-static struct op_error *run(const char *directory, const char *binary, const char *event)
+static struct op_error *run(const char *path)
 {
-	OP_LOCAL(maker) maker = { 0 };
-	OP_TRY(add_images(&maker, binary));
-	OP_TRY(add_context(&maker, event));
-	char line[128];
-	while (fgets(line, sizeof line, stdin)) {
-		line[strcspn(line, "\n")] = '\0';
-		OP_TRY(add_line(&maker, line));
-	}
-	for (uint32_t item = OP_LEDGER_RECEIVED; item <= OP_LEDGER_STORED; item++) {
-		const struct op_ledger_row row = { .key.item = item, .value = maker.samples };
-		OP_TRY(op_session_add_to_ledger(&maker.session, &row));
-	}
+	char line[4096];
+	while (fgets(line, sizeof line, stdin))
+		OP_TRY(obey(line));
 	OP_SCOPED(op_store) store = NULL;
-	OP_TRY(op_file_make_dirs(directory, 0777));
-	OP_TRY(op_store_open(directory, &(struct op_store_options){ 0 }, &store));
-	OP_TRY(op_store_append(store, &maker.session));
-	return op_store_checkpoint(store);
+	OP_TRY(op_store_open(path, &(struct op_store_options){ 0 }, &store));
+	OP_TRY(op_store_append(store, &session));
+	return checkpoint ? op_store_checkpoint(store) : NULL;
 }
 
 int main(int argc, char **argv)
 {
-	return op_cli_finish(
-		"make-session",
-		argc == 3 || argc == 4
-			? run(argv[1], argv[2], argc == 4 ? argv[3] : "TIMER")
-			: op_error_new("usage: make-session DIRECTORY BINARY [EVENT]"));
+	struct op_error *err = argc == 2 ? run(argv[1]) : op_error_new("give one directory");
+	op_session_release(&session);
+	op_strings_release(&aliases);
+	return op_cli_finish("make-session", err);
 }

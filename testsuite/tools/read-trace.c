@@ -5,7 +5,7 @@
  * INSTRUCTIONS is a file of hex numbers, one a line: the link-time address of the binary's first
  * executable segment, and then that of each instruction, in order, with the word "always" if it
  * branches even to the next one. It comes from objdump, so that no decoder of ours has a say.
- * The modes print, for make-session or for comparing:
+ * The modes print, for add_recording or for comparing:
  *
  *	addresses	each instruction as it ran, or "-" for one outside the binary
  *	branches	every taken branch and its run

@@ -1,11 +1,11 @@
 # shellcheck shell=sh
 # Made-up sessions, whose reports are known to the last digit.
 
-# record [NAME] <<EOF: adds a recording to a session. The script is described in make_session.c.
+# record [NAME] <<EOF: adds a recording to a session. tools/make-session.c describes the script.
 # shellcheck disable=SC2120 # the name is optional
 record() {
 	mkdir -p "$SESSION/samples"
-	"$OP_BUILD/testsuite/scenario/make_session" "$SESSION/samples/${1:-current}"
+	"$OP_BUILD/testsuite/tools/make-session" "$SESSION/samples/${1:-current}"
 }
 
 # assemble OUTPUT SOURCE_NAME FUNCTION...: an ELF file for this machine, whatever it is. The Nth

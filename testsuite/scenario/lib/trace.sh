@@ -27,9 +27,33 @@ trace() {
 		3>&1 >"$1.printed" | "$OP_BUILD/testsuite/tools/read-trace" "$trace_mode" "$1.instructions"
 }
 
-# add_recording BINARY [EVENT] <RECORDS
+# add_recording BINARY [EVENT] <RECORDS. EVENT is TIMER, CPU_CYCLES, or any other name for an event
+# that does not follow time. A BINARY called vmlinux is recorded as a kernel. The records have
+# link-time addresses in hex, and "-" for one elsewhere or for no run:
+#
+#	S ADDRESS COUNT			samples
+#	T FROM TO RUN_END COUNT		a taken branch and the run after it
 add_recording() {
-	"$OP_BUILD/testsuite/tools/make-session" "$SESSION/samples/current" "$@"
+	mkdir -p "$SESSION/samples"
+	{
+		printf 'recording - 0\nspan 0 1\ncheckpoint\nimage elsewhere 0 [unknown]\n'
+		case ${2:-TIMER} in
+		TIMER) echo 'event TIMER 100000 2 cpu 0 0 1' ;;
+		CPU_CYCLES) echo 'event CPU_CYCLES 100000 1 cpu 0 0 2' ;;
+		*) echo "event $2 100000 1" ;;
+		esac
+		case /$1 in
+		*/vmlinux) printf 'vmlinux it ' ;;
+		*) printf 'file it ' ;;
+		esac
+		printf '%s\n' "$1" | sed 's/%/%25/g; s/ /%20/g'
+		awk 'function at(word) { return word == "-" ? "elsewhere:0" : "it:0x" word }
+			BEGIN { print "context it" }
+			$1 == "S" && NF == 3 { printf "hit %.0f/%.0f %s\n", $3, $3 * 100000, at($2); next }
+			$1 == "T" && NF == 5 {
+				printf "branch %.0f %s %s %s\n", $5, at($2), at($3), $4 == "-" ? "" : at($4); next }
+			{ print "bad-record", $0 }'
+	} | "$OP_BUILD/testsuite/tools/make-session" "$SESSION/samples/current"
 }
 
 # record_trace MODE ARCH BINARY [ARGUMENT...]: also leaves the records in BINARY.records.
