@@ -71,7 +71,6 @@ enum op_perf_branch_type {
 #define OP_PERF_EXCLUDE_USER OP_PERF_FLAG(4)
 #define OP_PERF_EXCLUDE_KERNEL OP_PERF_FLAG(5)
 #define OP_PERF_EXCLUDE_HV OP_PERF_FLAG(6)
-#define OP_PERF_EXCLUDE_IDLE OP_PERF_FLAG(7)
 #define OP_PERF_MMAP OP_PERF_FLAG(8)
 #define OP_PERF_COMM OP_PERF_FLAG(9)
 #define OP_PERF_FREQ OP_PERF_FLAG(10)
@@ -115,9 +114,7 @@ _Static_assert(sizeof(struct op_perf_attr) == 112, "the attr of Linux 4.1");
 #define OP_PERF_IOC_ENABLE _IO('$', 0)
 #define OP_PERF_IOC_DISABLE _IO('$', 1)
 #define OP_PERF_IOC_REFRESH _IO('$', 2)
-#define OP_PERF_IOC_RESET _IO('$', 3)
 #define OP_PERF_IOC_SET_OUTPUT _IO('$', 5)
-#define OP_PERF_IOC_FLAG_GROUP 1
 
 /* The first page of a ring's mapping. */
 struct op_perf_control_page {
@@ -139,7 +136,6 @@ enum op_perf_record_type {
 	OP_PERF_RECORD_COMM = 3,
 	OP_PERF_RECORD_EXIT = 4,
 	OP_PERF_RECORD_THROTTLE = 5,
-	OP_PERF_RECORD_UNTHROTTLE = 6,
 	OP_PERF_RECORD_FORK = 7,
 	OP_PERF_RECORD_SAMPLE = 9,
 	OP_PERF_RECORD_MMAP2 = 10,

@@ -5,7 +5,7 @@
 #include "pp/profile/load.h"
 #include "pp/profile/rows.h"
 
-bool op_events_alike(const struct op_event *a, const struct op_event *b, uint32_t merge)
+static bool are_alike(const struct op_event *a, const struct op_event *b, uint32_t merge)
 {
 	return !strcmp(a->name, b->name) && a->count == b->count &&
 	       a->frequency_hz == b->frequency_hz && a->sampling == b->sampling &&
@@ -26,8 +26,8 @@ static void find_leaders(const struct op_profile *profile, uint32_t merge, uint3
 			continue;
 		uint32_t first = 0;
 		while (leaders[first] == OP_NONE ||
-		       !op_events_alike(&session->events.items[first],
-					&session->events.items[event], merge))
+		       !are_alike(&session->events.items[first], &session->events.items[event],
+				  merge))
 			first++;
 		leaders[event] = first;
 	}

@@ -39,7 +39,8 @@ OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
 
 OP_MUST_CHECK struct op_error *op_load_columns(struct op_profile *profile,
 					       const struct op_profile_request *request);
-bool op_events_alike(const struct op_event *a, const struct op_event *b, uint32_t merge);
+
+/* Works out the columns' totals again, from the counts. */
 void op_columns_add_up(struct op_profile *profile);
 
 OP_MUST_CHECK struct op_error *op_load_image_names(struct op_profile *profile);
