@@ -59,9 +59,8 @@ static struct op_error *add_stack(struct writer *writer, const struct op_stack *
 	     at = session->frames.items[at].key.parent)
 		OP_TRY(op_vec_push(&path, at));
 
-	struct site site = { .function =
-				     APPLICATION |
-				     session->contexts.items[stack->key.context].key.application };
+	struct site site = { .function = APPLICATION |
+					 op_profile_stack_application(writer->profile, stack) };
 	while (path.count) {
 		const struct op_frame_key frame =
 			session->frames.items[path.items[--path.count]].key;

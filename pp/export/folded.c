@@ -64,10 +64,9 @@ static struct op_error *gather(struct op_profile *profile, struct lines *lines)
 	OP_TRY(op_calls_build(profile, true, &calls));
 	OP_LOCAL(op_rows) stacks = { 0 };
 	OP_VEC_EACH(stack, &profile->session.stacks) {
-		const struct op_row_key key = {
-			op_calls_leaf(&calls, stack),
-			profile->session.contexts.items[stack->key.context].key.application, OP_NONE
-		};
+		const struct op_row_key key = { op_calls_leaf(&calls, stack),
+						op_profile_stack_application(profile, stack),
+						OP_NONE };
 		OP_TRY(op_rows_add(&stacks, key, 0, stack->tally, NULL));
 	}
 	OP_VEC_EACH(row, &stacks.rows) {

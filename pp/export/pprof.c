@@ -268,7 +268,8 @@ static struct op_error *put_sample(struct writer *writer, const struct op_stack 
 	const uint32_t recording = session->spans.items[context.span].recording;
 	put_label(writer, &sample, "board", session->recordings.items[recording].hostname);
 	put_label(writer, &sample, "application",
-		  op_profile_image_name(profile, context.application, false));
+		  op_profile_image_name(profile, op_profile_stack_application(profile, stack),
+					false));
 	put_id_label(writer, &sample, "tgid", context.tgid);
 	put_id_label(writer, &sample, "tid", context.tid);
 	put_id_label(writer, &sample, "cpu", context.cpu);

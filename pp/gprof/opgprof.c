@@ -57,13 +57,13 @@ static struct op_error *choose_image(const struct op_profile *profile, uint32_t 
 {
 	const struct op_session *session = &profile->session;
 	const struct op_count_key first = session->counts.items[0].key;
-	const uint32_t application = session->contexts.items[first.context].key.application;
+	const uint32_t application = op_profile_application(profile, first.context, first.image);
 	bool one_image = true;
 	bool one_application = true;
 	OP_VEC_EACH(count, &session->counts) {
 		one_image &= count->key.image == first.image;
-		one_application &=
-			session->contexts.items[count->key.context].key.application == application;
+		one_application &= op_profile_application(profile, count->key.context,
+							  count->key.image) == application;
 	}
 	if (!one_image && !one_application)
 		return op_error_suggest(op_error_new("the samples are of several binaries, and "

@@ -108,6 +108,21 @@ OP_MUST_CHECK struct op_error *op_profile_load(const struct op_profile_request *
 void op_profile_free(struct op_profile *profile);
 OP_DEFINE_SCOPED(op_profile)
 
+/* The program that ran a sample. A session need not say, and then the sample's image stands in. */
+static inline uint32_t op_profile_application(const struct op_profile *profile, uint32_t context,
+					      uint32_t image)
+{
+	const uint32_t application = profile->session.contexts.items[context].key.application;
+	return application == OP_NONE ? image : application;
+}
+
+static inline uint32_t op_profile_stack_application(const struct op_profile *profile,
+						    const struct op_stack *stack)
+{
+	return op_profile_application(profile, stack->key.context,
+				      profile->session.frames.items[stack->key.leaf].key.image);
+}
+
 /* The image that a sample is filed under: its application, or the image itself where library or
  * kernel samples are not separated. */
 uint32_t op_profile_owner(const struct op_profile *profile, uint32_t context, uint32_t image);

@@ -23,14 +23,13 @@ static bool is_kernel(const struct op_image *image)
 uint32_t op_profile_owner(const struct op_profile *profile, uint32_t context, uint32_t image)
 {
 	const struct op_image *code = &profile->session.images.items[image];
-	const uint32_t application = profile->session.contexts.items[context].key.application;
 	uint32_t needed = OP_SEPARATE_LIB;
 	if (code->kind == OP_IMAGE_ANON)
 		needed = OP_SEPARATE_ANON;
 	else if (is_kernel(code))
 		needed = OP_SEPARATE_KERNEL;
-	return application != OP_NONE && (profile->context_separations[context] & needed)
-		       ? application
+	return profile->context_separations[context] & needed
+		       ? op_profile_application(profile, context, image)
 		       : image;
 }
 

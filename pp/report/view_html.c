@@ -101,7 +101,7 @@ static struct op_error *write_stacks(struct op_json *json, const struct op_profi
 		const uint32_t id = stack->key.context;
 		const struct op_context *context = &profile->session.contexts.items[id].key;
 		const struct page_stack_key key = { op_calls_leaf(calls, stack),
-						    context->application,
+						    op_profile_stack_application(profile, stack),
 						    profile->context_columns[id], context->span };
 		struct page_stack *row = op_table_put(&stacks, &key);
 		if (!row)

@@ -44,9 +44,7 @@ static struct op_error *add_symbol(const struct op_profile *profile, struct op_x
 	uint32_t owner = op_profile_owner(profile, context, image);
 	*row = OP_NONE;
 	if (table->by_process) {
-		const uint32_t application =
-			profile->session.contexts.items[context].key.application;
-		owner = application == OP_NONE ? owner : application;
+		owner = op_profile_application(profile, context, image);
 		OP_TRY(descend(table, OP_XML_PROCESS, (uint64_t)column->tgid << 32 | owner, class,
 			       tally, row));
 		OP_TRY(descend(table, OP_XML_THREAD, column->tid, class, tally, row));

@@ -154,7 +154,7 @@ static struct op_error *add_symbol(char **words)
 
 static struct op_error *set_context(char **words)
 {
-	context.application = image_of(words[0]);
+	context.application = strcmp(words[0], "-") ? image_of(words[0]) : OP_NONE;
 	context.tgid = small(words[1]);
 	context.tid = small(words[2]);
 	context.cpu = small(words[3]);
