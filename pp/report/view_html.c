@@ -11,22 +11,33 @@ enum {
 
 static const char data_marker[] = "@PROFILE@";
 
-static void write_names(struct op_json *json, struct op_profile *profile)
+/* The page gives away no name of an image that it does not show. */
+static struct op_error *write_images(struct op_json *json, const struct op_profile *profile)
 {
+	OP_AUTO_FREE bool *is_application =
+		calloc(profile->session.images.count + 1, sizeof *is_application);
+	if (!is_application)
+		return op_error_no_memory();
+	OP_VEC_EACH(stack, &profile->session.stacks)
+		is_application[op_profile_stack_application(profile, stack)] = true;
+
 	op_json_open(json, "images", '[');
 	for (uint32_t id = 0; id < profile->session.images.count; id++) {
 		const enum op_image_kind kind = profile->session.images.items[id].kind;
-		const bool sampled = profile->image_names[id].sampled;
+		const bool shown = profile->image_names[id].sampled || is_application[id];
 		op_json_open(json, NULL, '{');
-		op_json_string(json, "path",
-			       sampled ? op_profile_image_name(profile, id, true) : "");
+		op_json_string(json, "path", shown ? op_profile_image_name(profile, id, true) : "");
 		op_json_string(json, "name",
-			       sampled ? op_profile_image_name(profile, id, false) : "");
+			       shown ? op_profile_image_name(profile, id, false) : "");
 		op_json_boolean(json, "kernel", kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE);
 		op_json_close(json, '}');
 	}
 	op_json_close(json, ']');
+	return NULL;
+}
 
+static void write_functions(struct op_json *json, struct op_profile *profile)
+{
 	op_json_open(json, "functions", '[');
 	for (uint32_t id = 0; id < op_profile_function_count(profile); id++) {
 		op_json_open(json, NULL, '[');
@@ -144,7 +155,8 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	op_json_boolean(json, "hasStacks", profile->has_stacks);
 	OP_TRY(op_json_session(json, profile));
 	OP_TRY(write_ledger(json, &profile->session));
-	write_names(json, profile);
+	OP_TRY(write_images(json, profile));
+	write_functions(json, profile);
 	write_spans(json, &profile->session);
 	OP_TRY(write_stacks(json, profile, &calls));
 	op_json_close(json, '}');
