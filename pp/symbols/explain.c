@@ -92,28 +92,24 @@ const char *op_binary_fix_for_names(const struct op_binary *binary)
 		       "--image-path";
 	if (kind == OP_IMAGE_VDSO && !hunt->roles[OP_FILE_SYMBOLS])
 		return "it is part of the kernel: for its static functions and lines, install the "
-		       "kernel's debug package, or give --image-path the kernel's build tree, "
-		       "which "
-		       "has it as vdso*.so.dbg";
+		       "kernel's debug package, or give --image-path the kernel's build "
+		       "tree, which has it as vdso*.so.dbg";
 	if (hunt->roles[OP_FILE_SYMBOLS] || (kind != OP_IMAGE_FILE && binary->symtab.symbols.count))
 		return NULL;
 	if (kind == OP_IMAGE_ANON)
 		return "have the runtime write /tmp/perf-PID.map or a jitdump file while "
-		       "recording, "
-		       "as with node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions "
-		       "-XX:+DumpPerfMapAtExit or python -X perf";
+		       "recording, as with node --perf-basic-prof, java "
+		       "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit or python -X perf";
 	if (!op_identity_is_known(&hunt->image.identity))
 		return "if you have the very file that ran, give it to --image-path";
 	if (kind == OP_IMAGE_KERNEL)
-		return "name the directory of this kernel's vmlinux with --image-path, or record "
-		       "as "
-		       "root with kernel.kptr_restrict below 2";
+		return "name the directory of this kernel's vmlinux with --image-path, or "
+		       "record as root with kernel.kptr_restrict below 2";
 	if (kind == OP_IMAGE_MODULE)
 		return "name the directory of this build of the module with --image-path";
 	if (hunt->files.count)
-		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or name "
-		       "the "
-		       "directory of the unstripped file with --image-path";
+		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
+		       "name the directory of the unstripped file with --image-path";
 	if (hunt->refusal)
 		return "name the directory of the build that ran with --image-path, or record "
 		       "again";
