@@ -153,12 +153,29 @@ static struct op_error *read_records(struct container *container, bool *whole)
 	return NULL;
 }
 
+static struct op_error *read_early_records(struct container *container)
+{
+	struct op_input *input = container->input;
+	const uint64_t data_start = input->position;
+	const uint64_t data_end = container->extent.data_end;
+	container->extent.data_end = container->extent.early_end;
+	OP_TRY(op_input_seek(input, container->extent.early_start));
+	bool whole = false;
+	OP_TRY(read_records(container, &whole));
+	if (!whole)
+		return op_input_damaged(input);
+	container->extent.data_end = data_end;
+	return op_input_seek(input, data_start);
+}
+
 struct op_error *op_container_read(struct op_input *input, struct op_catalogue *catalogue,
 				   op_raw_record_fn *take, void *argument,
 				   struct op_strings *warnings)
 {
 	OP_LOCAL(container) container = { input, catalogue, take, argument, { 0 }, NULL, { 0 } };
 	OP_TRY(op_perf_header_read(input, catalogue, &container.extent, warnings));
+	if (container.extent.early_end)
+		OP_TRY(read_early_records(&container));
 	bool whole = false;
 	OP_TRY(read_records(&container, &whole));
 	if (whole && !container.extent.unfinished && !container.unpacked.size)

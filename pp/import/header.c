@@ -3,7 +3,8 @@
 enum {
 	PIPE_HEADER_BYTES = 16,
 	FILE_HEADER_BYTES = 104,
-	FEATURE_BITS = 256
+	FEATURE_BITS = 256,
+	FEATURE_EARLY_RECORDS = 134
 };
 enum {
 	MOST_SECTION_BYTES = 16 << 20
@@ -82,9 +83,10 @@ static struct op_error *read_events(const struct op_input *input, const struct f
 
 /* After the data comes a section for each feature whose bit is set. */
 static struct op_error *read_features(const struct op_input *input,
-				      const struct file_header *header, bool big_endian,
-				      struct op_catalogue *catalogue)
+				      const struct file_header *header,
+				      struct op_perf_extent *extent, struct op_catalogue *catalogue)
 {
+	const bool big_endian = extent->big_endian;
 	OP_LOCAL(op_buffer) bytes = { 0 };
 	struct section entry = { header->data.offset + header->data.size, sizeof(struct section) };
 	for (unsigned feature = 0; feature < FEATURE_BITS; feature++) {
@@ -93,6 +95,14 @@ static struct op_error *read_features(const struct op_input *input,
 			OP_TRY(load(input, entry, big_endian, &bytes, &in));
 			OP_TRY(load(input, take_section(&in), big_endian, &bytes, &in));
 			OP_TRY(op_catalogue_add_feature(catalogue, feature, in));
+		} else if (header->features[feature] && feature == FEATURE_EARLY_RECORDS) {
+			struct op_cursor in;
+			OP_TRY(load(input, entry, big_endian, &bytes, &in));
+			const struct section early = take_section(&in);
+			if (early.offset > input->size || early.size > input->size - early.offset)
+				return op_error_new("a section lies past its end");
+			extent->early_start = early.offset;
+			extent->early_end = early.offset + early.size;
 		}
 		entry.offset += header->features[feature] ? entry.size : 0;
 	}
@@ -117,8 +127,7 @@ static struct op_error *read_file_header(struct op_input *input, struct op_curso
 	if (header.data.size)
 		extent->data_end = header.data.offset + header.data.size;
 	if (extent->data_end <= input->size) {
-		OP_SCOPED(op_error) err =
-			read_features(input, &header, extent->big_endian, catalogue);
+		OP_SCOPED(op_error) err = read_features(input, &header, extent, catalogue);
 		if (err && err->errnum)
 			return OP_MOVE(err);
 		if (err)

@@ -8,6 +8,9 @@ struct op_perf_extent {
 	bool big_endian;
 	uint64_t data_end; /* UINT64_MAX where records go on to the end of the input */
 	bool unfinished;   /* the recorder never came back to write the size */
+
+	/* Records that come before all others, but which simpleperf keeps in a feature. */
+	uint64_t early_start, early_end;
 };
 
 /* Fills the catalogue with what a file holds outside its records, and leaves the input at the

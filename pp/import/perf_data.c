@@ -164,8 +164,11 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 		op_perf_decode(&event->layout, header, body, importer->scratch, &decoded);
 	if (outcome == OP_PERF_MALFORMED)
 		return op_input_damaged(importer->input);
-	if (outcome == OP_PERF_IGNORED &&
-	    !op_tracer_decode(tracer, &event->layout, header, *body, &decoded.record))
+	bool useful = outcome == OP_PERF_DECODED;
+	if (!useful)
+		OP_TRY(op_tracer_decode(tracer, &event->layout, header, *body, &decoded.record,
+					&useful));
+	if (!useful)
 		return NULL;
 
 	/* A record with no time keeps its place in the file. */

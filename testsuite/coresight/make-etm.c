@@ -9,7 +9,7 @@
  *	kind=N, magic=N	its kind of trace (3), and the byte that names the kind of unit
  *	vmid		the kernel is at EL2, so that the thread is in the VMID
  *	returns, broadcast, speculate	those features of a unit
- *	simpleperf	no rounds, and all trace at the end
+ *	simpleperf	no rounds, and all trace at the end; with =2, as from its record -a -z
  *	pipe		perf record -o -
  *	snapshot=N	only the last N bytes are saved
  *	slice=N		instructions until a thread is switched out
@@ -261,7 +261,7 @@ static struct op_error *map(const struct thread *thread)
 {
 	const struct program *program = &thread->program;
 	if (thread != &kernel)
-		recording_exec(&recording, thread->pid);
+		recording_name(&recording, thread->pid, thread->pid, true);
 	OP_VEC_EACH(segment, &program->image.segments) {
 		if (!(segment->flags & PF_X))
 			continue;
@@ -279,15 +279,20 @@ static struct op_error *map(const struct thread *thread)
 		recording_map(&recording, thread->pid, &library, split, end,
 			      segment->file_offset + split - start);
 	}
-	if (thread->tid != thread->pid)
+	if (thread->tid != thread->pid && settings.simpleperf)
+		recording_name(&recording, thread->pid, thread->tid, false);
+	else if (thread->tid != thread->pid)
 		recording_fork(&recording, thread->pid, thread->tid, false);
 	return NULL;
 }
 
 static struct op_error *run_in_turn(void)
 {
+	const size_t start = recording.data.size;
 	for (size_t i = 0; i < thread_count; i++)
 		OP_TRY(map(&threads[i]));
+	if (settings.simpleperf > 1)
+		recording_set_aside(&recording, start);
 	unsigned slices = 0;
 	for (bool more = true; more;) {
 		more = false;

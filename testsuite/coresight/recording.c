@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <zstd.h>
 
 #include "libop/base/file.h"
 #include "libop/perf/abi.h"
@@ -114,10 +115,10 @@ void recording_begin(struct recording *recording, uint32_t pid)
 	}
 }
 
-void recording_exec(struct recording *recording, uint32_t pid)
+void recording_name(struct recording *recording, uint32_t pid, uint32_t tid, bool exec)
 {
-	const size_t start = open_record(&recording->data, 3, 1 << 13);
-	put_pair(&recording->data, pid, pid);
+	const size_t start = open_record(&recording->data, 3, exec ? 1 << 13 : 0);
+	put_pair(&recording->data, pid, tid);
 	put_path(&recording->data, "traced");
 	close_with_trailer(recording, start, pid, pid, 0);
 }
@@ -160,6 +161,24 @@ void recording_map(struct recording *recording, uint32_t pid, const struct op_im
 	close_with_trailer(recording, record, pid, pid, 0);
 }
 
+void recording_set_aside(struct recording *recording, size_t start)
+{
+	op_buffer_append(&recording->early, recording->data.bytes + start,
+			 recording->data.size - start);
+	op_buffer_truncate(&recording->data, start);
+}
+
+static void put_trace(struct op_buffer *out, const uint8_t *bytes, size_t size, bool compressed)
+{
+	if (compressed) {
+		uint8_t *room = op_buffer_extend(out, ZSTD_compressBound(size));
+		op_buffer_truncate(out, ZSTD_compress(room, out->size, bytes, size, 1));
+	} else {
+		op_buffer_append(out, bytes, size);
+	}
+	put_zeroes(out, -out->size % 8);
+}
+
 void recording_stretch(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,
 		       uint64_t size)
 {
@@ -184,17 +203,18 @@ void recording_round(struct recording *recording, uint32_t tid)
 			settings->snapshot ? OP_MIN(area->size, settings->snapshot) : area->size;
 		if (!size)
 			continue;
+		OP_LOCAL(op_buffer) trace = { 0 };
+		put_trace(&trace, area->bytes + area->size - size, size, settings->simpleperf > 1);
 		op_buffer_le64(&recording->index, DATA_OFFSET + out->size);
 		op_buffer_le64(&recording->index, 48);
 		const size_t start = open_record(out, 71, 0);
-		op_buffer_le64(out, size + -size % 8);
+		op_buffer_le64(out, trace.size);
 		op_buffer_le64(out, recording->heads[cpu] - size);
 		op_buffer_le64(out, recording->index.size); /* a reference */
 		put_pair(out, cpu, settings->cpus ? UINT32_MAX : tid);
 		put_pair(out, settings->cpus ? cpu : UINT32_MAX, 0);
 		close_record(out, start);
-		op_buffer_append(out, area->bytes + area->size - size, size);
-		put_zeroes(out, -size % 8);
+		op_buffer_append(out, trace.bytes, trace.size);
 		op_buffer_truncate(area, 0);
 	}
 	if (!settings->simpleperf)
@@ -238,7 +258,7 @@ static void put_file_header(struct op_buffer *out, const struct recording *recor
 				   0,
 				   1 << 2 | 1 << 3 | 1 << 6 | 1 << 18,
 				   0,
-				   0,
+				   recording->early.size ? 1 << 6 : 0,
 				   0,
 				   1,
 				   2 };
@@ -251,10 +271,11 @@ static void put_file_header(struct op_buffer *out, const struct recording *recor
 	}
 }
 
-/* The build-ids, the hostname, the architecture and the index of the trace. */
+/* The build-ids, the hostname, the architecture, the index of the trace, and early records. */
 static void put_features(struct op_buffer *out, const struct recording *recording)
 {
-	const uint64_t sizes[] = { recording->build_ids.size, 12, 12, 8 + recording->index.size };
+	const uint64_t sizes[] = { recording->build_ids.size, 12, 12, 8 + recording->index.size,
+				   recording->early.size };
 	uint64_t offset = out->size + 16 * OP_COUNT_OF(sizes);
 	for (size_t i = 0; i < OP_COUNT_OF(sizes); offset += sizes[i++]) {
 		op_buffer_le64(out, offset);
@@ -267,6 +288,7 @@ static void put_features(struct op_buffer *out, const struct recording *recordin
 	put_path(out, "aarch64");
 	op_buffer_le64(out, recording->index.size / 16);
 	op_buffer_append(out, recording->index.bytes, recording->index.size);
+	op_buffer_append(out, recording->early.bytes, recording->early.size);
 }
 
 struct op_error *recording_write(struct recording *recording, const char *path)

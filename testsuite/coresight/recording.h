@@ -16,7 +16,7 @@ struct settings {
 
 struct recording {
 	const struct settings *settings;
-	struct op_buffer data, build_ids, index;
+	struct op_buffer data, build_ids, index, early;
 	struct op_buffer areas[MOST_CPUS]; /* what has not been saved yet */
 	uint64_t heads[MOST_CPUS];
 	uint64_t now_ns;
@@ -37,12 +37,15 @@ static inline unsigned recording_area_of(const struct settings *settings, unsign
 uint8_t recording_trace_id(const struct settings *settings, unsigned cpu);
 
 void recording_begin(struct recording *recording, uint32_t pid);
-void recording_exec(struct recording *recording, uint32_t pid);
+void recording_name(struct recording *recording, uint32_t pid, uint32_t tid, bool exec);
 void recording_fork(struct recording *recording, uint32_t pid, uint32_t tid, bool ends);
 
 /* A pid of UINT32_MAX is the kernel. */
 void recording_map(struct recording *recording, uint32_t pid, const struct op_image *image,
 		   uint64_t start, uint64_t end, uint64_t offset);
+
+/* Moves the records since `start` to where simpleperf keeps those of running processes. */
+void recording_set_aside(struct recording *recording, size_t start);
 
 /* The last `size` bytes of the CPU's area are one stretch of trace. */
 void recording_stretch(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,

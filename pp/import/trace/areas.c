@@ -1,8 +1,5 @@
 #include "pp/import/trace/areas.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #include "libop/base/file.h"
 
 enum {
@@ -16,7 +13,6 @@ enum {
 	READ_BYTES = 64 << 10,
 	MOST_WAITING = 1 << 16
 };
-#define SPOOL_NAME "a temporary file for the trace"
 
 void op_areas_release(struct op_areas *areas)
 {
@@ -25,7 +21,7 @@ void op_areas_release(struct op_areas *areas)
 	op_table_release(&areas->table);
 	op_vec_release(&areas->waiting);
 	op_buffer_release(&areas->bytes);
-	op_fclose_scoped(&areas->spool);
+	op_spool_release(&areas->spool);
 }
 
 static struct op_area_key key_of(uint32_t cpu, uint32_t tid)
@@ -34,24 +30,22 @@ static struct op_area_key key_of(uint32_t cpu, uint32_t tid)
 				 : (struct op_area_key){ false, cpu };
 }
 
-static struct op_error *spool(struct op_areas *areas, struct op_piece *piece)
+/* Sets where the piece's trace can be read later, and its size there. */
+static struct op_error *place_piece(struct op_areas *areas, struct op_piece *piece)
 {
-	if (!areas->spool && !(areas->spool = tmpfile()))
-		return op_error_suggest(op_error_sys(errno, "cannot create " SPOOL_NAME),
-					"save the recording, and import that file");
-	piece->position = areas->spool_size;
-	uint64_t left = piece->size;
-	for (struct op_cursor ahead; left;) {
-		OP_TRY(op_input_peek(areas->input, 1, false, &ahead));
-		const size_t size = (size_t)OP_MIN(left, ahead.left);
-		if (!size)
-			break;
-		OP_TRY(op_file_write(fileno(areas->spool), SPOOL_NAME, ahead.at, size));
-		op_input_advance(areas->input, size);
-		left -= size;
+	struct op_input *input = areas->input;
+	const uint64_t start = input->position;
+	OP_TRY(op_spool_is_needed(input, piece->size, &piece->spooled));
+	piece->position = piece->spooled ? areas->spool.size : start;
+	if (piece->spooled) {
+		OP_TRY(op_spool_add(&areas->spool, input, piece->size));
+		piece->size = areas->spool.size - piece->position;
+	} else {
+		piece->size = OP_MIN(piece->size, input->size - OP_MIN(start, input->size));
 	}
-	piece->size -= left;
-	areas->spool_size += piece->size;
+	const uint64_t stored = piece->spooled ? input->position - start : piece->size;
+	areas->stored_bytes += stored;
+	input->put_off += stored;
 	return NULL;
 }
 
@@ -72,18 +66,16 @@ static void trim_overlap(struct op_area *area, struct op_piece *piece)
 
 struct op_error *op_areas_add_piece(struct op_areas *areas, struct op_cursor body)
 {
-	struct op_input *input = areas->input;
-	struct op_piece piece = { .size = op_cursor_u64(&body), .position = input->position };
+	struct op_piece piece = { .size = op_cursor_u64(&body) };
 	piece.offset = op_cursor_u64(&body);
 	op_cursor_take(&body, sizeof(uint64_t) + sizeof(uint32_t)); /* a reference, and an index */
 	const uint32_t tid = op_cursor_u32(&body);
 	const struct op_area_key key = key_of(op_cursor_u32(&body), tid);
-	if (body.failed || piece.size > UINT64_MAX - piece.offset)
-		return op_input_damaged(input);
-	if (input->seekable)
-		piece.size = OP_MIN(piece.size, input->size - OP_MIN(input->position, input->size));
-	else
-		OP_TRY(spool(areas, &piece));
+	if (body.failed)
+		return op_input_damaged(areas->input);
+	OP_TRY(place_piece(areas, &piece));
+	if (piece.size > UINT64_MAX - piece.offset)
+		return op_input_damaged(areas->input);
 
 	struct op_area *area = op_table_put(&areas->table, &key);
 	if (!area)
@@ -95,7 +87,6 @@ struct op_error *op_areas_add_piece(struct op_areas *areas, struct op_cursor bod
 	areas->has_new_pieces = true;
 	areas->piece_count++;
 	areas->saved_bytes += piece.size;
-	input->put_off += piece.size;
 	return op_vec_push(&area->pieces, piece);
 }
 
@@ -108,7 +99,8 @@ static struct op_error *hand_over(struct op_areas *areas, const struct op_stretc
 	OP_TRY(areas->reader.read(areas->reader.self, stretch, bytes->bytes, size));
 	op_buffer_truncate(bytes, 0);
 	areas->read_bytes += size;
-	areas->input->put_off -= OP_MIN(size, areas->input->put_off);
+	const double left = 1 - (double)areas->read_bytes / (double)areas->saved_bytes;
+	areas->input->put_off = (uint64_t)(OP_MAX(left, 0) * (double)areas->stored_bytes);
 	op_input_show_progress(areas->input);
 	return NULL;
 }
@@ -121,9 +113,10 @@ static struct op_error *end_run(struct op_areas *areas, const struct op_stretch 
 }
 
 static struct op_error *load(struct op_areas *areas, const struct op_stretch *stretch,
-			     uint64_t position, uint64_t size)
+			     const struct op_piece *piece, uint64_t offset, uint64_t size)
 {
-	const int fd = areas->spool ? fileno(areas->spool) : areas->input->fd;
+	const int fd = piece->spooled ? fileno(areas->spool.file) : areas->input->fd;
+	uint64_t position = piece->position + (offset - piece->offset);
 	while (size) {
 		const size_t part = (size_t)OP_MIN(size, READ_BYTES - areas->bytes.size);
 		uint8_t *room = op_buffer_extend(&areas->bytes, part);
@@ -144,10 +137,8 @@ static void drop_pieces(struct op_areas *areas, struct op_area *area, uint64_t e
 		const struct op_piece *piece = &area->pieces.items[area->pieces_done];
 		if (piece->offset + piece->size > end)
 			break;
-		if (areas->spool) /* only to give the space back, so it may fail */
-			(void)!fallocate(fileno(areas->spool),
-					 FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-					 (off_t)piece->position, (off_t)piece->size);
+		if (piece->spooled)
+			op_spool_forget(&areas->spool, piece->position, piece->size);
 	}
 	if (area->pieces_done > area->pieces.count / 2) {
 		op_vec_splice(&area->pieces, 0, area->pieces_done, 0);
@@ -173,7 +164,7 @@ static struct op_error *read_stretch(struct op_areas *areas, struct op_area *are
 		const uint64_t stop = OP_MIN(end, piece->offset + piece->size);
 		if (stop <= at)
 			continue;
-		OP_TRY(load(areas, stretch, piece->position + (at - piece->offset), stop - at));
+		OP_TRY(load(areas, stretch, piece, at, stop - at));
 		found += stop - at;
 		at = stop;
 	}

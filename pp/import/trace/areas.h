@@ -1,13 +1,11 @@
 /* Brings together the two halves of recorded trace. The kernel announces each *stretch* that it has
  * written to an AUX area, with its time and thread. The recorder saves *pieces* of the areas
- * whenever it likes. Only places in the file are kept; a pipe's pieces wait in a temporary file. */
+ * whenever it likes. Only their places are kept in memory. */
 #pragma once
-
-#include <stdio.h>
 
 #include "libop/base/table.h"
 #include "libop/perf/record.h"
-#include "pp/import/input.h"
+#include "pp/import/trace/spool.h"
 
 struct op_stretch {
 	uint64_t offset, size; /* in its area */
@@ -30,7 +28,8 @@ struct op_stretch_reader {
 
 struct op_piece {
 	uint64_t offset, size; /* in its area */
-	uint64_t position;     /* in the file */
+	uint64_t position;     /* in the input, or in the spool */
+	bool spooled;
 };
 
 struct op_area {
@@ -53,11 +52,11 @@ struct op_areas {
 	OP_TABLE(struct op_area) table;
 	OP_VEC(struct op_stretch) waiting; /* for their pieces */
 	bool has_new_pieces;
-	FILE *spool;
-	uint64_t spool_size;
+	struct op_spool spool;
 	struct op_buffer bytes;
 
 	uint64_t piece_count, saved_bytes, read_bytes;
+	uint64_t stored_bytes; /* that the saved ones took in the input */
 	uint64_t absent_bytes; /* announced, and never saved */
 	uint64_t overruns;     /* times that an area was full */
 };

@@ -65,15 +65,21 @@ static bool does_away_with(const struct op_record *record, const struct op_mappi
 	       (new->start >= mapping->start || new->length > mapping->start - new->start);
 }
 
+struct op_error *op_sites_add_thread(struct op_sites *sites, uint32_t pid, uint32_t tid)
+{
+	struct op_thread_owner *owner = op_table_put(&sites->owners, &tid);
+	if (!owner)
+		return op_error_no_memory();
+	owner->pid = pid;
+	return NULL;
+}
+
 struct op_error *op_sites_note(struct op_sites *sites, const struct op_engine *engine,
 			       const struct op_record *record, uint64_t moment)
 {
 	if (record->kind == OP_RECORD_LEDGER || record->pid == UINT32_MAX)
 		return NULL;
-	struct op_thread_owner *owner = op_table_put(&sites->owners, &record->tid);
-	if (!owner)
-		return op_error_no_memory();
-	owner->pid = record->pid;
+	OP_TRY(op_sites_add_thread(sites, record->pid, record->tid));
 
 	const bool new_process =
 		record->kind == OP_RECORD_FORK && record->pid != record->parent_pid;

@@ -40,6 +40,8 @@ void op_sites_release(struct op_sites *sites);
 OP_MUST_CHECK struct op_error *op_sites_note(struct op_sites *sites, const struct op_engine *engine,
 					     const struct op_record *record, uint64_t moment);
 
+OP_MUST_CHECK struct op_error *op_sites_add_thread(struct op_sites *sites, uint32_t pid,
+						   uint32_t tid);
 uint32_t op_sites_process_of(const struct op_sites *sites, uint32_t tid);
 
 /* Borrows its handles until the next record. */

@@ -163,39 +163,45 @@ static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *
 		record->trace.cpu = op_cursor_u32(in);
 }
 
-bool op_tracer_decode(struct op_tracer *tracer, const struct op_perf_layout *layout,
-		      const struct op_perf_header *header, struct op_cursor body,
-		      struct op_record *out)
+/* Trace names only threads, and these records say whose one is. That makes an empty stretch, to be
+ * played in its turn; but simpleperf lists running threads before it describes the trace. */
+static struct op_error *take_thread(struct op_tracer *tracer, struct op_cursor body,
+				    struct op_record *record, bool *made)
 {
-	if (!decodes(tracer))
-		return false;
+	struct op_sites *sites = &tracer->terrain.sites;
+	record->pid = op_cursor_u32(&body);
+	record->tid = op_cursor_u32(&body);
+	if (body.failed || op_sites_process_of(sites, record->tid) == record->pid)
+		return NULL;
+	*made = decodes(tracer);
+	return *made || tracer->replay->engine
+		       ? NULL
+		       : op_sites_add_thread(sites, record->pid, record->tid);
+}
+
+struct op_error *op_tracer_decode(struct op_tracer *tracer, const struct op_perf_layout *layout,
+				  const struct op_perf_header *header, struct op_cursor body,
+				  struct op_record *out, bool *made)
+{
+	*made = false;
 	*out = (struct op_record){ OP_RECORD_TRACE, UINT32_MAX, UINT32_MAX,
 				   .trace.cpu = UINT32_MAX };
-	switch (header->type) {
-	case RECORD_AUX:
+	if (header->type == OP_PERF_RECORD_COMM || header->type == RECORD_ITRACE_START ||
+	    header->type == RECORD_SWITCH_CPU_WIDE)
+		return take_thread(tracer, body, out, made);
+	if (header->type == RECORD_AUX && decodes(tracer)) {
 		out->trace.offset = op_cursor_u64(&body);
 		out->trace.size = op_cursor_u64(&body);
 		out->trace.flags = op_cursor_u64(&body);
 		take_trailer(layout, &body, out);
-		return !body.failed;
-	case RECORD_AUX_OUTPUT_HW_ID: {
+		*made = !body.failed;
+	} else if (header->type == RECORD_AUX_OUTPUT_HW_ID && decodes(tracer)) {
 		const uint64_t hardware_id = op_cursor_u64(&body);
 		take_trailer(layout, &body, out);
 		if (!body.failed)
 			op_trace_units_announce(&tracer->units, out->trace.cpu, hardware_id);
-		return false;
 	}
-	case OP_PERF_RECORD_COMM:
-	case RECORD_ITRACE_START:
-	case RECORD_SWITCH_CPU_WIDE:
-		/* Trace names only threads. These say whose one is, and make an empty stretch. */
-		out->pid = op_cursor_u32(&body);
-		out->tid = op_cursor_u32(&body);
-		return !body.failed &&
-		       op_sites_process_of(&tracer->terrain.sites, out->tid) != out->pid;
-	default:
-		return false;
-	}
+	return NULL;
 }
 
 struct op_error *op_tracer_play(struct op_tracer *tracer, const struct op_record *record)

@@ -31,11 +31,13 @@ void op_tracer_free(struct op_tracer *tracer);
 OP_MUST_CHECK struct op_error *op_tracer_describe(struct op_tracer *tracer, struct op_cursor body);
 OP_MUST_CHECK struct op_error *op_tracer_add_piece(struct op_tracer *tracer, struct op_cursor body);
 
-/* Takes a kernel record that op_perf_decode() ignores. True if it has made an OP_RECORD_TRACE of
- * it, which is to be played. */
-bool op_tracer_decode(struct op_tracer *tracer, const struct op_perf_layout *layout,
-		      const struct op_perf_header *header, struct op_cursor body,
-		      struct op_record *out);
+/* Takes a kernel record that op_perf_decode() ignores. Sets *made if it has made an OP_RECORD_TRACE
+ * of it, which is to be played. */
+OP_MUST_CHECK struct op_error *op_tracer_decode(struct op_tracer *tracer,
+						const struct op_perf_layout *layout,
+						const struct op_perf_header *header,
+						struct op_cursor body, struct op_record *out,
+						bool *made);
 
 /* In order of time: every record, before the engine has it. */
 OP_MUST_CHECK struct op_error *op_tracer_play(struct op_tracer *tracer,
