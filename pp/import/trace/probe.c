@@ -82,6 +82,21 @@ static ocsd_datapath_resp_t take_answer(const void *context, const ocsd_trc_inde
 	return OCSD_RESP_CONT;
 }
 
+/* OpenCSD 1.3 never frees the 32 bytes in which it keeps this callback. These two exist only under
+ * LeakSanitizer, which would otherwise fail every run. */
+__attribute__((weak)) void op_leaks_allow(void) __asm__("__lsan_disable");
+__attribute__((weak)) void op_leaks_forbid(void) __asm__("__lsan_enable");
+
+static ocsd_err_t ask_for_answers(struct op_probe *probe)
+{
+	if (op_leaks_allow)
+		op_leaks_allow();
+	const ocsd_err_t status = ocsd_dt_set_gen_elem_outfn(probe->tree, take_answer, probe);
+	if (op_leaks_forbid)
+		op_leaks_forbid();
+	return status;
+}
+
 struct op_error *op_probe_new(struct op_binary *binary, struct op_probe **out)
 {
 	/* An ETMv4.4 that does not speculate, and gives WFI and WFE an atom. */
@@ -98,7 +113,7 @@ struct op_error *op_probe_new(struct op_binary *binary, struct op_probe **out)
 	unsigned char trace_id = 0;
 	if (ocsd_dt_create_decoder(probe->tree, OCSD_BUILTIN_DCD_ETMV4I,
 				   OCSD_CREATE_FLG_FULL_DECODER, &unit, &trace_id) ||
-	    ocsd_dt_set_gen_elem_outfn(probe->tree, take_answer, probe) ||
+	    ask_for_answers(probe) ||
 	    ocsd_dt_add_callback_mem_acc(probe->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, read_code,
 					 probe))
 		return op_error_new("OpenCSD %s cannot make a decoder", ocsd_get_version_str());
