@@ -80,10 +80,16 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 static void check_burst(struct op_leg *leg)
 {
 	leg->blocks = leg->most_blocks = BLOCKS;
+	if (!bursts) { /* all is new to the first, which carries it on */
+		leg->blocks = 1;
+		leg->curiosity = BLOCKS;
+	}
 	const struct op_error *failure = emulator ? NULL : op_emulator_new(source, &emulator);
 	if (failure || (failure = op_emulator_run(emulator, leg, &trail)))
 		errx(1, "%s", failure->cause);
 	bursts++;
+	if (trail.end == OP_LEDGER_ENDED_LENGTH && trail.blocks != BLOCKS)
+		errx(1, "burst %u ran %" PRIu32 " blocks", bursts, trail.blocks);
 	full += trail.end == OP_LEDGER_ENDED_LENGTH;
 	if (trail.end != OP_LEDGER_ENDED_LENGTH)
 		warnx("burst from %" PRIx64 " ended as %" PRIu32 " after %" PRIx64,
