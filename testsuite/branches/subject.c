@@ -228,6 +228,23 @@ static void calls(void)
 		}
 }
 
+/* As a switch does whose first case follows its jump. */
+APART static void jumps_to_next(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("lea 1f(%%rip), %%rax; jmp *%%rax; 1:" ::: "rax");
+#elif defined __aarch64__
+	__asm__ volatile("adr x9, 1f; br x9; 1:" ::: "x9");
+#endif
+}
+
+static void hops(void)
+{
+	while (thread_cpu_ms() < end_ms)
+		for (int i = 0; i < 100000; i++)
+			jumps_to_next();
+}
+
 /* The one mapping of a driver's that any machine has. */
 static void device(void)
 {
@@ -284,7 +301,8 @@ int main(int argc, char **argv)
 	} habits[] = { { "pestered", pestered }, { "waits", waits },         { "signals", signals },
 		       { "jobs", jobs },         { "family", family },       { "calls", calls },
 		       { "device", device },     { "spins", spins },         { "blocks", blocks },
-		       { "sibling", sibling },   { "continued", continued }, { "woken", woken } };
+		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
+		       { "hops", hops } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

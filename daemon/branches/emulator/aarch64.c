@@ -33,11 +33,11 @@ static const struct {
 	uint32_t mask, value;
 	enum op_step_kind kind;
 } classes[] = {
-	{ 0x7c000000, 0x14000000, OP_STEP_BRANCH },      /* B, BL */
+	{ 0x7c000000, 0x14000000, OP_STEP_JUMP },        /* B, BL */
 	{ 0x7c000000, 0x34000000, OP_STEP_BRANCH },      /* CBZ, CBNZ, TBZ, TBNZ */
 	{ 0xff000010, 0x54000000, OP_STEP_BRANCH },      /* B.cond */
-	{ 0xff9ffc1f, 0xd61f0000, OP_STEP_BRANCH },      /* BR, BLR, RET */
-	{ 0xfffffbff, 0xd65f0bff, OP_STEP_BRANCH },      /* RETAA, RETAB */
+	{ 0xff9ffc1f, 0xd61f0000, OP_STEP_JUMP },        /* BR, BLR, RET */
+	{ 0xfffffbff, 0xd65f0bff, OP_STEP_JUMP },        /* RETAA, RETAB */
 	{ 0xffe0001f, 0xd4000001, OP_STEP_SYSTEM_CALL }, /* SVC */
 	{ 0xffffffff, 0xd503203f, OP_STEP_WAIT },        /* YIELD */
 	{ 0xffffffdf, 0xd503205f, OP_STEP_WAIT },        /* WFE, WFI */

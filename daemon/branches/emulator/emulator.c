@@ -47,10 +47,11 @@ static void add_branch(struct run *run, uint64_t from, uint64_t to, uint64_t fla
 static bool note_arrival(struct run *run, const struct op_block_key *to)
 {
 	const struct op_block *from = &run->block;
-	if (!from->key.size ||
-	    (to->address == from->key.address + from->key.size && to->thumb == from->key.thumb))
+	const bool is_next =
+		to->address == from->key.address + from->key.size && to->thumb == from->key.thumb;
+	if (!from->key.size || (is_next && from->kind != OP_STEP_JUMP))
 		return true;
-	if (from->kind != OP_STEP_BRANCH)
+	if (from->kind != OP_STEP_BRANCH && from->kind != OP_STEP_JUMP)
 		return from->kind == OP_STEP_REPEAT && to->address == from->last;
 	add_branch(run, from->last, to->address,
 		   (from->key.thumb ? OP_TAKEN_FROM_THUMB : 0U) |

@@ -10,6 +10,7 @@
 enum op_step_kind {
 	OP_STEP_PLAIN,
 	OP_STEP_BRANCH,
+	OP_STEP_JUMP,   /* a branch that is taken even if it leads to the next instruction */
 	OP_STEP_REPEAT, /* goes back to itself, and is no branch */
 	OP_STEP_SYSTEM_CALL,
 	OP_STEP_WAIT,    /* for another thread, which never moves in the copy */

@@ -147,7 +147,7 @@ static void judge(struct op_replica *replica, const struct op_block_key *key, co
 		verdict->last = at;
 		verdict->kind = step.kind;
 		if (step.kind != OP_STEP_PLAIN && step.kind != OP_STEP_BRANCH &&
-		    step.kind != OP_STEP_REPEAT)
+		    step.kind != OP_STEP_JUMP && step.kind != OP_STEP_REPEAT)
 			return;
 		at += step.size;
 	}

@@ -83,6 +83,10 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	switch (instruction->id) {
 	case X86_INS_SYSCALL:
 		return OP_STEP_SYSTEM_CALL;
+	case X86_INS_CALL:
+	case X86_INS_JMP:
+	case X86_INS_RET:
+		return OP_STEP_JUMP;
 	case X86_INS_PAUSE:
 		return OP_STEP_WAIT;
 
