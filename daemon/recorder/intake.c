@@ -4,7 +4,8 @@
 #include "daemon/recorder/procfs.h"
 #include "libop/base/clock.h"
 
-uint64_t op_intake_now_ns(const struct op_intake *intake)
+/* On the records' clock. */
+static uint64_t now_ns(const struct op_intake *intake)
 {
 	return op_clock_ns(CLOCK_MONOTONIC) + intake->clock_skew_ns;
 }
@@ -12,14 +13,14 @@ uint64_t op_intake_now_ns(const struct op_intake *intake)
 static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
 {
 	const struct op_intake *intake = self;
-	return op_scout_ask(intake->scout, code, NULL, where, op_intake_now_ns(intake));
+	return op_scout_ask(intake->scout, code, NULL, where, now_ns(intake));
 }
 
 static struct op_error *find_jit_files(void *self, struct op_code *code,
 				       const struct op_code *jitdump, struct op_sighting where)
 {
 	const struct op_intake *intake = self;
-	return op_scout_ask(intake->scout, code, jitdump, where, op_intake_now_ns(intake));
+	return op_scout_ask(intake->scout, code, jitdump, where, now_ns(intake));
 }
 
 static struct op_error *find_rules(void *self, struct op_code *code, uint64_t offset,
@@ -113,7 +114,7 @@ static struct op_error *read_rings(struct op_intake *intake, op_record_fn *consu
 	const uint64_t before_ns = order->latest_ns;
 	OP_TRY(learn_events(intake));
 	if (monotonic || before_ns) { /* the engine must know the time before it sees a sample */
-		OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+		OP_TRY(op_engine_advance(intake->engine, now_ns(intake)));
 		order->shortcut = (struct op_shortcut){ consume, &intake->branching };
 	}
 	uint64_t limit_ns;
@@ -123,7 +124,7 @@ static struct op_error *read_rings(struct op_intake *intake, op_record_fn *consu
 	if (order->latest_ns != before_ns && !monotonic)
 		intake->clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
 
-	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+	OP_TRY(op_engine_advance(intake->engine, now_ns(intake)));
 	return op_order_deliver(order, limit_ns, consume, &intake->branching);
 }
 
@@ -150,7 +151,7 @@ struct op_error *op_intake_collect(struct op_intake *intake)
 	OP_TRY(op_scout_collect(intake->scout, &intake->keeper));
 	if (intake->rulebook)
 		op_rulebook_collect(intake->rulebook);
-	return op_engine_advance(intake->engine, op_intake_now_ns(intake));
+	return op_engine_advance(intake->engine, now_ns(intake));
 }
 
 static struct op_error *adopt(void *engine, uint32_t pid)
@@ -168,7 +169,7 @@ static struct op_error *consume_all_but_samples(void *branching, const struct op
 static struct op_error *learn_processes(struct op_intake *intake)
 {
 	const struct op_sampler_request *request = &intake->config->sampler;
-	OP_TRY(op_engine_advance(intake->engine, op_intake_now_ns(intake)));
+	OP_TRY(op_engine_advance(intake->engine, now_ns(intake)));
 	if (request->start_on_exec)
 		return NULL;
 	OP_TRY(request->pid ? adopt(intake->engine, (uint32_t)request->pid)

@@ -35,9 +35,6 @@ void op_intake_release(struct op_intake *intake);
 OP_MUST_CHECK struct op_error *op_intake_start(struct op_intake *intake);
 OP_MUST_CHECK struct op_error *op_intake_stop(struct op_intake *intake);
 
-/* The time on the records' clock. */
-uint64_t op_intake_now_ns(const struct op_intake *intake);
-
 /* Gives the engine all that was sampled before the call. */
 OP_MUST_CHECK struct op_error *op_intake_read(struct op_intake *intake);
 
