@@ -8,20 +8,20 @@
 /* A process that has had less when first seen began under our eyes, near enough. */
 #define YOUNG_NS (100 * OP_MILLISECOND_NS)
 
-void op_budget_release(struct op_budget *budget)
+void op_burst_budget_release(struct op_burst_budget *budget)
 {
 	op_table_release(&budget->clocks);
 }
 
-static void earn(struct op_budget *budget, uint64_t ns)
+static void earn(struct op_burst_budget *budget, uint64_t ns)
 {
 	budget->earned_ns += ns;
 	budget->balance_ns =
 		OP_MIN(budget->balance_ns + (int64_t)(ns * budget->percent / 100), MOST_BALANCE_NS);
 }
 
-void op_budget_see(struct op_budget *budget, const struct op_record *record,
-		   const struct op_event *event)
+void op_burst_budget_see(struct op_burst_budget *budget, const struct op_record *record,
+			 const struct op_event *event)
 {
 	if (!budget->has_timer && event->unit == OP_UNIT_NANOSECONDS) {
 		budget->has_timer = true;
@@ -36,7 +36,7 @@ void op_budget_see(struct op_budget *budget, const struct op_record *record,
 	}
 }
 
-void op_budget_settle(struct op_budget *budget)
+void op_burst_budget_settle(struct op_burst_budget *budget)
 {
 	for (size_t i = budget->clocks.count; i--;) {
 		struct op_process_clock *process = &budget->clocks.items[i];
@@ -54,13 +54,13 @@ void op_budget_settle(struct op_budget *budget)
 	}
 }
 
-void op_budget_spend(struct op_budget *budget, uint64_t cost_ns)
+void op_burst_budget_spend(struct op_burst_budget *budget, uint64_t cost_ns)
 {
 	budget->spent_ns += cost_ns;
 	budget->balance_ns -= (int64_t)cost_ns;
 }
 
-uint64_t op_budget_wait_ns(struct op_budget *budget, bool familiar)
+uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar)
 {
 	/* A short run must not end while it is still saving. */
 	const int64_t savings_ns = OP_MIN((int64_t)budget->spent_ns / 5, MOST_BALANCE_NS * 3 / 4);

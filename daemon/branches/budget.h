@@ -12,7 +12,7 @@ struct op_process_clock {
 };
 
 /* Set `percent`, and leave the rest zero. */
-struct op_budget {
+struct op_burst_budget {
 	uint32_t percent;
 	uint64_t earned_ns; /* the programs' CPU time */
 	uint64_t spent_ns;
@@ -26,20 +26,20 @@ struct op_budget {
 	OP_TABLE(struct op_process_clock) clocks;
 };
 
-void op_budget_release(struct op_budget *budget);
+void op_burst_budget_release(struct op_burst_budget *budget);
 
 /* Each sample that is kept. */
-void op_budget_see(struct op_budget *budget, const struct op_record *record,
-		   const struct op_event *event);
+void op_burst_budget_see(struct op_burst_budget *budget, const struct op_record *record,
+			 const struct op_event *event);
 
 /* After a batch of samples. */
-void op_budget_settle(struct op_budget *budget);
+void op_burst_budget_settle(struct op_burst_budget *budget);
 
-void op_budget_spend(struct op_budget *budget, uint64_t cost_ns);
+void op_burst_budget_spend(struct op_burst_budget *budget, uint64_t cost_ns);
 
 /* How much more CPU time the programs must use before the next burst; 0 if it can be now.
  *
  * The first burst in a process costs several times more than the next, since its code has to be
  * translated. Paying for each in turn, we might find a new process every time. So a process that is
  * not `familiar` waits for savings, which then go on a spree of bursts. */
-uint64_t op_budget_wait_ns(struct op_budget *budget, bool familiar);
+uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar);

@@ -31,7 +31,7 @@ struct op_bursts {
 	uint64_t helper_cpu_ns;
 	uint64_t retry_ns; /* how long to do without a helper that has failed */
 
-	struct op_budget budget;
+	struct op_burst_budget budget;
 	uint64_t told_earned_ns, told_spent_ns; /* already in the ledger */
 
 	struct op_burst_order candidate, ordered; /* a tid of 0 is none */
@@ -58,7 +58,7 @@ void op_bursts_free(struct op_bursts *bursts)
 	if (!bursts)
 		return;
 	op_helper_stop(&bursts->helper);
-	op_budget_release(&bursts->budget);
+	op_burst_budget_release(&bursts->budget);
 	free(bursts->program);
 	free(bursts);
 }
@@ -68,7 +68,7 @@ void op_bursts_see(struct op_bursts *bursts, const struct op_record *record,
 {
 	if ((int32_t)record->pid <= 0 || record->pid == (uint32_t)bursts->helper.pid)
 		return;
-	op_budget_see(&bursts->budget, record, event);
+	op_burst_budget_see(&bursts->budget, record, event);
 	if (record->time_ns < bursts->candidate_ns)
 		return;
 	bursts->candidate = (struct op_burst_order){ record->pid, record->tid, BLOCKS_A_BURST };
@@ -87,7 +87,7 @@ uint64_t op_bursts_due_ns(const struct op_bursts *bursts)
 
 void op_bursts_charge(struct op_bursts *bursts, uint64_t cost_ns)
 {
-	op_budget_spend(&bursts->budget, cost_ns);
+	op_burst_budget_spend(&bursts->budget, cost_ns);
 }
 
 static struct op_error *enter(struct op_order *order, enum op_ledger_item item, uint64_t value)
@@ -100,7 +100,7 @@ static struct op_error *enter(struct op_order *order, enum op_ledger_item item, 
 
 static struct op_error *enter_costs(struct op_bursts *bursts, struct op_order *order)
 {
-	const struct op_budget *budget = &bursts->budget;
+	const struct op_burst_budget *budget = &bursts->budget;
 	OP_TRY(enter(order, OP_LEDGER_BURST_TARGET_NS, budget->earned_ns - bursts->told_earned_ns));
 	OP_TRY(enter(order, OP_LEDGER_BURST_COST_NS, budget->spent_ns - bursts->told_spent_ns));
 	bursts->told_earned_ns = budget->earned_ns;
@@ -166,8 +166,8 @@ static struct op_error *queue_burst(const struct op_bursts *bursts, struct op_bu
 static struct op_error *take_report(struct op_bursts *bursts, struct op_burst_report *report,
 				    struct op_order *order, uint64_t skew_ns)
 {
-	op_budget_spend(&bursts->budget,
-			report->cpu_ns - OP_MIN(bursts->helper_cpu_ns, report->cpu_ns));
+	op_burst_budget_spend(&bursts->budget,
+			      report->cpu_ns - OP_MIN(bursts->helper_cpu_ns, report->cpu_ns));
 	bursts->helper_cpu_ns = report->cpu_ns;
 	OP_TRY(enter(order, report->outcome, 1));
 	OP_TRY(enter(order, OP_LEDGER_BURST_STOPPED_NS, report->stopped_ns));
@@ -219,7 +219,7 @@ static struct op_error *order_burst(struct op_bursts *bursts, uint64_t now_ns, u
 	bursts->pause_ns =
 		candidate.tid ? 0 : OP_MIN(2 * bursts->pause_ns + LEAST_PAUSE_NS, MOST_PAUSE_NS);
 	const bool familiar = is_familiar(bursts, candidate.pid);
-	const uint64_t wait_ns = op_budget_wait_ns(&bursts->budget, familiar);
+	const uint64_t wait_ns = op_burst_budget_wait_ns(&bursts->budget, familiar);
 	if (wait_ns || !candidate.tid || bursts->candidate_ns + FRESH_NS < now_ns + skew_ns) {
 		pause_for(bursts, now_ns, OP_MAX(wait_ns, bursts->pause_ns));
 		return NULL;
@@ -241,7 +241,7 @@ struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	struct op_burst_report *report = NULL;
 	struct op_error *failure = NULL;
-	op_budget_settle(&bursts->budget);
+	op_burst_budget_settle(&bursts->budget);
 	if (bursts->ordered.tid) {
 		failure = op_helper_receive(&bursts->helper, &report);
 		if (!failure && !report && now_ns >= bursts->due_ns)
@@ -254,7 +254,7 @@ struct op_error *op_bursts_tend(struct op_bursts *bursts, struct op_order *order
 	if (!report)
 		return NULL;
 	OP_TRY(take_report(bursts, report, order, skew_ns));
-	pause_for(bursts, now_ns, op_budget_wait_ns(&bursts->budget, true));
+	pause_for(bursts, now_ns, op_burst_budget_wait_ns(&bursts->budget, true));
 	return NULL;
 }
 
@@ -262,6 +262,6 @@ struct op_error *op_bursts_pause(struct op_bursts *bursts, struct op_order *orde
 {
 	stop_helper(bursts);
 	bursts->due_ns = 0;
-	op_budget_settle(&bursts->budget);
+	op_burst_budget_settle(&bursts->budget);
 	return enter_costs(bursts, order);
 }

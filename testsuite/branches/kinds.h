@@ -1,3 +1,6 @@
+/* What the parts of `kinds` share with each other and with `truth`, which compares its bursts with
+ * what it really does. Under qemu-user there is no ptrace, so `kinds` writes snapshots of itself,
+ * and `truth` runs ahead from those. */
 #pragma once
 
 #include "daemon/branches/emulator/thread.h"
@@ -6,6 +9,7 @@
 extern "C" {
 #endif
 
+/* One round of the C++ kind: the next state. No exception gets out. */
 uint32_t throw_and_catch(uint32_t state);
 
 /* From now on the program is interrupted now and then to write a snapshot of itself on standard

@@ -36,7 +36,7 @@ static uint64_t instruction_size(const struct op_registers *start, uint64_t pc, 
 {
 	if (start->isa != OP_SET_X86_64 && !thumb)
 		return 4;
-	static struct op_page page;
+	static struct op_copied_page page;
 	static uint8_t code[2 * OP_PAGE_BYTES];
 	static uint64_t cached;
 	const size_t at = pc % OP_PAGE_BYTES;
@@ -109,7 +109,7 @@ static void check_burst(struct op_leg *leg)
 static pid_t child;
 static struct op_maps maps;
 
-static void fetch_live(void *self, uint64_t address, struct op_page *out)
+static void fetch_live(void *self, uint64_t address, struct op_copied_page *out)
 {
 	(void)self;
 	op_maps_fetch(&maps, address, out);
@@ -174,10 +174,10 @@ static uint8_t *areas[3];
 static FILE *trace;
 static uint64_t traced_pc;
 
-static void fetch_saved(void *self, uint64_t address, struct op_page *out)
+static void fetch_saved(void *self, uint64_t address, struct op_copied_page *out)
 {
 	(void)self;
-	*out = (struct op_page){ 0 };
+	*out = (struct op_copied_page){ 0 };
 	for (size_t i = 0; i < OP_COUNT_OF(areas); i++) {
 		const uint64_t start = OP_MAX(address, snapshot.areas[i].start);
 		const uint64_t end = OP_MIN(address + OP_PAGE_BYTES, snapshot.areas[i].end);

@@ -48,52 +48,52 @@ START_TEST(hardware_is_never_swapped_for_emulation)
 }
 END_TEST
 
-static void run_for(struct op_budget *budget, uint64_t ms)
+static void run_for(struct op_burst_budget *budget, uint64_t ms)
 {
 	const struct op_record record = { .pid = 2, .sample.period = ms * OP_MILLISECOND_NS };
-	op_budget_see(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
+	op_burst_budget_see(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
 }
 
 START_TEST(a_burst_is_paid_for_before_the_next_and_savings_are_capped)
 {
-	OP_LOCAL(op_budget) budget = { .percent = 5 };
-	op_budget_spend(&budget, 2 * OP_MILLISECOND_NS);
+	OP_LOCAL(op_burst_budget) budget = { .percent = 5 };
+	op_burst_budget_spend(&budget, 2 * OP_MILLISECOND_NS);
 	run_for(&budget, 30);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 10 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(op_burst_budget_wait_ns(&budget, true), 10 * OP_MILLISECOND_NS);
 	run_for(&budget, 100000);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
-	op_budget_spend(&budget, 310 * OP_MILLISECOND_NS);
-	ck_assert_uint_gt(op_budget_wait_ns(&budget, true), 0);
+	ck_assert_uint_eq(op_burst_budget_wait_ns(&budget, true), 0);
+	op_burst_budget_spend(&budget, 310 * OP_MILLISECOND_NS);
+	ck_assert_uint_gt(op_burst_budget_wait_ns(&budget, true), 0);
 }
 END_TEST
 
 START_TEST(a_new_process_waits_for_savings_which_are_then_all_spent)
 {
-	OP_LOCAL(op_budget) budget = { .percent = 10 };
-	op_budget_spend(&budget, 50 * OP_MILLISECOND_NS);
+	OP_LOCAL(op_burst_budget) budget = { .percent = 10 };
+	op_burst_budget_spend(&budget, 50 * OP_MILLISECOND_NS);
 	run_for(&budget, 500);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget, true), 0);
-	ck_assert_uint_eq(op_budget_wait_ns(&budget, false), 100 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(op_burst_budget_wait_ns(&budget, true), 0);
+	ck_assert_uint_eq(op_burst_budget_wait_ns(&budget, false), 100 * OP_MILLISECOND_NS);
 	run_for(&budget, 100);
 	for (int burst = 0; burst < 3; burst++) {
-		ck_assert_uint_eq(op_budget_wait_ns(&budget, false), 0);
-		op_budget_spend(&budget, 4 * OP_MILLISECOND_NS);
+		ck_assert_uint_eq(op_burst_budget_wait_ns(&budget, false), 0);
+		op_burst_budget_spend(&budget, 4 * OP_MILLISECOND_NS);
 	}
-	ck_assert_uint_gt(op_budget_wait_ns(&budget, false), 0);
+	ck_assert_uint_gt(op_burst_budget_wait_ns(&budget, false), 0);
 }
 END_TEST
 
 START_TEST(under_a_counter_the_process_clock_tells_the_time)
 {
-	OP_LOCAL(op_budget) budget = { .percent = 5 };
+	OP_LOCAL(op_burst_budget) budget = { .percent = 5 };
 	const struct op_record record = { .pid = (uint32_t)getpid(), .sample.period = 1 };
 	for (int look = 0; look < 2; look++) {
 		const uint64_t end_ns =
 			op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + 5 * OP_MILLISECOND_NS;
 		while (op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) < end_ns)
 			;
-		op_budget_see(&budget, &record, &(struct op_event){ .unit = OP_UNIT_CYCLES });
-		op_budget_settle(&budget);
+		op_burst_budget_see(&budget, &record, &(struct op_event){ .unit = OP_UNIT_CYCLES });
+		op_burst_budget_settle(&budget);
 	}
 	ck_assert_uint_ge(budget.earned_ns, 5 * OP_MILLISECOND_NS);
 	ck_assert_uint_le(budget.earned_ns, op_clock_ns(CLOCK_PROCESS_CPUTIME_ID));

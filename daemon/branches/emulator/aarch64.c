@@ -53,16 +53,16 @@ static const struct {
 	{ 0xff200400, 0xf8200400, OP_STEP_UNKNOWN },     /* LDRAA, LDRAB */
 };
 
-static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
-			      uint64_t address, bool thumb)
+static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				       uint64_t address, bool thumb)
 {
 	(void)reader, (void)address, (void)thumb;
 	struct op_cursor cursor = op_cursor_over(bytes, size, false);
 	const uint32_t word = op_cursor_u32(&cursor);
 	for (size_t i = 0; i < OP_COUNT_OF(classes); i++)
 		if ((word & classes[i].mask) == classes[i].value)
-			return (struct op_step){ .kind = classes[i].kind, .size = 4 };
-	return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 4 };
+			return (struct op_emulated_step){ .kind = classes[i].kind, .size = 4 };
+	return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 4 };
 }
 
 const struct op_instruction_set op_set_aarch64 = {

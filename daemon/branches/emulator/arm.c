@@ -78,18 +78,18 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	}
 }
 
-static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
-			      uint64_t address, bool thumb)
+static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				       uint64_t address, bool thumb)
 {
 	/* Capstone would carry an IT block's state over to the next block that it is shown. */
 	if (thumb && size >= 2 && bytes[1] == 0xbf && (bytes[0] & 0xf))
-		return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 2 };
+		return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 2 };
 	const cs_mode mode = (thumb ? CS_MODE_THUMB : CS_MODE_ARM) | CS_MODE_V8;
 	const cs_insn *instruction =
 		op_reader_decode(reader, CS_ARCH_ARM, mode, bytes, size, address);
 	if (!instruction)
-		return (struct op_step){ .kind = OP_STEP_UNKNOWN, .size = 2 };
-	return (struct op_step){ .kind = kind_of(instruction), .size = instruction->size };
+		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 2 };
+	return (struct op_emulated_step){ .kind = kind_of(instruction), .size = instruction->size };
 }
 
 const struct op_instruction_set op_set_arm = {

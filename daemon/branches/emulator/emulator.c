@@ -18,7 +18,7 @@ struct run {
 	struct op_replica *replica;
 	struct op_trail *trail;
 	uint32_t blocks, curiosity, most_blocks; /* as in the leg; the first grows */
-	struct op_block block; /* the one that is running; all zeroes before the first */
+	struct op_emulated_block block; /* the one that is running; all zeroes before the first */
 	struct spin_watch spin;
 };
 
@@ -44,9 +44,9 @@ static void add_branch(struct run *run, uint64_t from, uint64_t to, uint64_t fla
 }
 
 /* False if nothing explains how the last block led to this one. */
-static bool note_arrival(struct run *run, const struct op_block_key *to)
+static bool note_arrival(struct run *run, const struct op_emulated_block_key *to)
 {
-	const struct op_block *from = &run->block;
+	const struct op_emulated_block *from = &run->block;
 	const bool is_next =
 		to->address == from->key.address + from->key.size && to->thumb == from->key.thumb;
 	if (!from->key.size || (is_next && from->kind != OP_STEP_JUMP))
@@ -94,7 +94,7 @@ static void on_block(uc_engine *engine, uint64_t address, uint32_t size, void *a
 		return;
 	}
 	const size_t known = run->replica->lore->verdicts.count;
-	const struct op_block *block = op_replica_block(run->replica, address, size);
+	const struct op_emulated_block *block = op_replica_block(run->replica, address, size);
 	if (run->replica->lore->verdicts.count != known)
 		run->blocks = OP_MAX(run->blocks, run->trail->blocks + run->curiosity);
 	if (!block || !note_arrival(run, &block->key)) {
@@ -191,7 +191,7 @@ static uint64_t stand_in(struct run *run)
 	uc_reg_write(replica->engine, UC_X86_REG_RAX, &result);
 	uc_reg_write(replica->engine, UC_X86_REG_RSP, &stack);
 	add_branch(run, 0, caller, 0);
-	run->block = (struct op_block){ 0 };
+	run->block = (struct op_emulated_block){ 0 };
 	run->spin = (struct spin_watch){ 0 };
 	return caller;
 }

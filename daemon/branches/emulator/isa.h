@@ -17,7 +17,7 @@ enum op_step_kind {
 	OP_STEP_UNKNOWN, /* Unicorn is not known to do what this machine would */
 };
 
-struct op_step {
+struct op_emulated_step {
 	enum op_step_kind kind;
 	uint32_t size;
 	uint64_t takes_address; /* x86-64: what it computes from the program counter, or 0 */
@@ -59,8 +59,8 @@ struct op_instruction_set {
 	uint64_t (*prepare)(uc_engine *engine, const struct op_registers *registers);
 
 	/* `reader` is this instruction set's own, and Thumb's is another. */
-	struct op_step (*examine)(struct op_reader *reader, const uint8_t *bytes, size_t size,
-				  uint64_t address, bool thumb);
+	struct op_emulated_step (*examine)(struct op_reader *reader, const uint8_t *bytes,
+					   size_t size, uint64_t address, bool thumb);
 
 	int call_number;         /* the register that names a system call */
 	uint64_t exec_calls[2];  /* execve and execveat */

@@ -103,7 +103,7 @@ static bool needs_stand_in(const struct search *search, uint64_t address)
 	if (!op_memory_at(search->memory, address, OP_PAGE_CODE) || !READ(search, address, &code))
 		return false;
 	for (size_t at = 0; at < TELLING_BYTES;) {
-		const struct op_step step = op_set_x86_64.examine(
+		const struct op_emulated_step step = op_set_x86_64.examine(
 			search->reader, code + at, sizeof code - at, address + at, false);
 		if (step.kind == OP_STEP_UNKNOWN)
 			return true;
@@ -113,7 +113,7 @@ static bool needs_stand_in(const struct search *search, uint64_t address)
 }
 
 static struct op_error *remember(const struct search *search, uint64_t offset,
-				 const struct op_routine *routine)
+				 const struct op_string_routine *routine)
 {
 	const struct op_entry_key key = { search->page.file, offset };
 	struct op_entry_point *entry = op_table_put(&search->libraries->entries, &key);
@@ -123,7 +123,8 @@ static struct op_error *remember(const struct search *search, uint64_t offset,
 	return NULL;
 }
 
-static struct op_error *find_versions(const struct search *search, const struct op_routine *routine)
+static struct op_error *find_versions(const struct search *search,
+				      const struct op_string_routine *routine)
 {
 	Elf64_Sym symbol;
 	if (!find_resolver(search, routine->name, &symbol))
@@ -134,8 +135,8 @@ static struct op_error *find_versions(const struct search *search, const struct 
 	if (!op_memory_read(search->memory, start, code, size))
 		return NULL;
 	for (size_t at = 0; at < size;) {
-		const struct op_step step = op_set_x86_64.examine(search->reader, code + at,
-								  size - at, start + at, false);
+		const struct op_emulated_step step = op_set_x86_64.examine(
+			search->reader, code + at, size - at, start + at, false);
 		if (step.takes_address && needs_stand_in(search, step.takes_address))
 			OP_TRY(remember(search, step.takes_address - search->page.base, routine));
 		at += step.size;
@@ -146,8 +147,8 @@ static struct op_error *find_versions(const struct search *search, const struct 
 static struct op_error *search_file(struct search *search)
 {
 	if (find_tables(search))
-		for (size_t i = 0; i < op_routine_count; i++)
-			OP_TRY(find_versions(search, &op_routines[i]));
+		for (size_t i = 0; i < op_string_routine_count; i++)
+			OP_TRY(find_versions(search, &op_string_routines[i]));
 	return search->memory->too_late ? NULL : remember(search, 0, NULL);
 }
 

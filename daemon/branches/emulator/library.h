@@ -13,7 +13,7 @@ struct op_entry_point {
 		uint64_t file;
 		uint64_t offset; /* from its base; 0 marks a file that has been searched */
 	} key;
-	const struct op_routine *routine;
+	const struct op_string_routine *routine;
 };
 
 /* All zeroes knows nothing yet. */
@@ -23,7 +23,7 @@ struct op_libraries {
 
 struct op_stand_in {
 	uint64_t key; /* an address */
-	const struct op_routine *routine;
+	const struct op_string_routine *routine;
 };
 
 struct op_stand_ins {

@@ -9,7 +9,7 @@ enum {
 	MOST_RESIDENT_PAGES = 4096,
 };
 
-static void release_chunk(const struct op_chunk *chunk)
+static void release_chunk(const struct op_memory_chunk *chunk)
 {
 	if (chunk->bytes != MAP_FAILED)
 		munmap(chunk->bytes, CHUNK_BYTES);
@@ -52,12 +52,12 @@ bool op_memory_is_full(const struct op_memory *memory)
 }
 
 /* No chunk is executable, so that Unicorn asks before it translates from one. */
-static const struct op_chunk *add_chunk(struct op_memory *memory, uint64_t start)
+static const struct op_memory_chunk *add_chunk(struct op_memory *memory, uint64_t start)
 {
 	OP_SCOPED(op_error) err = op_vec_reserve(&memory->chunks, 1);
 	if (err || memory->chunks.count >= MOST_CHUNKS)
 		return NULL;
-	const struct op_chunk chunk = {
+	const struct op_memory_chunk chunk = {
 		.start = start,
 		.bytes = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
@@ -74,7 +74,7 @@ static const struct op_chunk *add_chunk(struct op_memory *memory, uint64_t start
 	return &memory->chunks.items[memory->chunks.count++];
 }
 
-static const struct op_chunk *chunk_at(struct op_memory *memory, uint64_t start)
+static const struct op_memory_chunk *chunk_at(struct op_memory *memory, uint64_t start)
 {
 	OP_VEC_EACH(chunk, &memory->chunks)
 		if (chunk->start == start)
@@ -91,7 +91,7 @@ static bool is_current(const struct op_memory *memory, struct op_page_state stat
 static void fetch(struct op_memory *memory, uint64_t address, struct op_page_state *state,
 		  uint8_t *bytes)
 {
-	struct op_page page;
+	struct op_copied_page page;
 	memory->source.fetch(memory->source.self, address, &page);
 	memory->resident_pages += !state->fetched_in;
 	memory->too_late |= page.access & OP_PAGE_TOO_LATE;
@@ -106,7 +106,7 @@ static void fetch(struct op_memory *memory, uint64_t address, struct op_page_sta
 uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_access access)
 {
 	const size_t offset = (size_t)(address % CHUNK_BYTES);
-	const struct op_chunk *chunk = chunk_at(memory, address - offset);
+	const struct op_memory_chunk *chunk = chunk_at(memory, address - offset);
 	if (!chunk)
 		return NULL;
 	struct op_page_state *state = &chunk->pages[offset / OP_PAGE_BYTES];

@@ -12,7 +12,7 @@ struct op_page_state {
 	uint32_t fetched_in; /* which leg */
 };
 
-struct op_chunk {
+struct op_memory_chunk {
 	uint64_t start;
 	uint8_t *bytes;
 	struct op_page_state *pages;
@@ -26,7 +26,7 @@ struct op_code_page {
 struct op_memory {
 	uc_engine *engine;
 	struct op_page_source source;
-	OP_VEC(struct op_chunk) chunks;
+	OP_VEC(struct op_memory_chunk) chunks;
 	OP_VEC(struct op_code_page) new_code; /* fetched since the owner last emptied this */
 	uint32_t leg;
 	uint32_t constants_since; /* a leg */

@@ -118,7 +118,7 @@ uint64_t op_replica_fingerprint(const struct op_replica *replica)
 	return op_checksum_of(&now, sizeof now);
 }
 
-static const struct op_routine *stand_in_at(struct op_replica *replica, uint64_t address)
+static const struct op_string_routine *stand_in_at(struct op_replica *replica, uint64_t address)
 {
 	struct op_memory *memory = &replica->memory;
 	if (replica->isa_id != OP_SET_X86_64) {
@@ -137,13 +137,13 @@ static const struct op_routine *stand_in_at(struct op_replica *replica, uint64_t
 	return found ? found->routine : NULL;
 }
 
-static void judge(struct op_replica *replica, const struct op_block_key *key, const uint8_t *code,
-		  struct op_verdict *verdict)
+static void judge(struct op_replica *replica, const struct op_emulated_block_key *key,
+		  const uint8_t *code, struct op_block_verdict *verdict)
 {
 	struct op_reader *reader = &replica->lore->readers[replica->isa_id][key->thumb];
 	for (uint32_t at = 0; at < key->size;) {
-		const struct op_step step = replica->isa->examine(reader, code + at, key->size - at,
-								  key->address + at, key->thumb);
+		const struct op_emulated_step step = replica->isa->examine(
+			reader, code + at, key->size - at, key->address + at, key->thumb);
 		verdict->last = at;
 		verdict->kind = step.kind;
 		if (step.kind != OP_STEP_PLAIN && step.kind != OP_STEP_BRANCH &&
@@ -153,9 +153,9 @@ static void judge(struct op_replica *replica, const struct op_block_key *key, co
 	}
 }
 
-static void examine(struct op_replica *replica, struct op_block *block)
+static void examine(struct op_replica *replica, struct op_emulated_block *block)
 {
-	const struct op_block_key *key = &block->key;
+	const struct op_emulated_block_key *key = &block->key;
 	uint8_t code[LONGEST_BLOCK];
 	block->kind = OP_STEP_UNKNOWN;
 	if (!key->size || key->size > sizeof code ||
@@ -165,9 +165,9 @@ static void examine(struct op_replica *replica, struct op_block *block)
 	if (lore->verdicts.count >= MOST_BLOCKS)
 		op_table_release(&lore->verdicts);
 	const size_t known = lore->verdicts.count;
-	const struct op_verdict_key bytes = { op_digest_of(code, key->size), replica->isa_id,
-					      key->thumb };
-	struct op_verdict *verdict = op_table_put(&lore->verdicts, &bytes);
+	const struct op_block_verdict_key bytes = { op_digest_of(code, key->size), replica->isa_id,
+						    key->thumb };
+	struct op_block_verdict *verdict = op_table_put(&lore->verdicts, &bytes);
 	if (!verdict)
 		return;
 	if (lore->verdicts.count > known)
@@ -176,16 +176,17 @@ static void examine(struct op_replica *replica, struct op_block *block)
 	block->kind = verdict->kind;
 }
 
-const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address, uint32_t size)
+const struct op_emulated_block *op_replica_block(struct op_replica *replica, uint64_t address,
+						 uint32_t size)
 {
 	size_t mode = 0;
 	if (replica->isa_id == OP_SET_ARM)
 		uc_query(replica->engine, UC_QUERY_MODE, &mode);
-	const struct op_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
-	struct op_block *block = op_table_find(&replica->blocks, &key);
+	const struct op_emulated_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
+	struct op_emulated_block *block = op_table_find(&replica->blocks, &key);
 	if (block)
 		return block;
-	const struct op_routine *stand_in = stand_in_at(replica, address);
+	const struct op_string_routine *stand_in = stand_in_at(replica, address);
 	if (replica->memory.too_late || !(block = op_table_put(&replica->blocks, &key)))
 		return NULL;
 	block->stand_in = stand_in;

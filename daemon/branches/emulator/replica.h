@@ -7,8 +7,8 @@
 
 /* What was made of a block's bytes, wherever they were. It outlasts the process, as translations do
  * not. */
-struct op_verdict {
-	struct op_verdict_key {
+struct op_block_verdict {
+	struct op_block_verdict_key {
 		struct op_digest code;
 		uint32_t set, thumb;
 	} key;
@@ -20,21 +20,21 @@ struct op_verdict {
 struct op_lore {
 	struct op_reader readers[OP_SET_COUNT][2]; /* the second is for Thumb */
 	struct op_libraries libraries;
-	OP_TABLE(struct op_verdict) verdicts;
+	OP_TABLE(struct op_block_verdict) verdicts;
 };
 
 void op_lore_release(struct op_lore *lore);
 
 /* Straight code as Unicorn divides it: only the last instruction can branch. */
-struct op_block {
-	struct op_block_key {
+struct op_emulated_block {
+	struct op_emulated_block_key {
 		uint64_t address;
 		uint32_t size;
 		uint32_t thumb;
 	} key;
 	uint64_t last;          /* the address of its last instruction */
 	enum op_step_kind kind; /* of that one, or of the first that must not be run */
-	const struct op_routine *stand_in;
+	const struct op_string_routine *stand_in;
 };
 
 struct op_replica {
@@ -46,7 +46,7 @@ struct op_replica {
 	struct op_lore *lore;
 	struct op_memory memory;
 	struct op_stand_ins stand_ins;
-	OP_TABLE(struct op_block) blocks;
+	OP_TABLE(struct op_emulated_block) blocks;
 };
 
 OP_MUST_CHECK struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
@@ -66,5 +66,5 @@ uint64_t op_replica_register(const struct op_replica *replica, int id);
 uint64_t op_replica_fingerprint(const struct op_replica *replica);
 
 /* The block that is about to run, on loan until the next call. NULL without memory. */
-const struct op_block *op_replica_block(struct op_replica *replica, uint64_t address,
-					uint32_t size);
+const struct op_emulated_block *op_replica_block(struct op_replica *replica, uint64_t address,
+						 uint32_t size);

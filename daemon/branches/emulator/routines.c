@@ -197,7 +197,7 @@ ROUTINE(strcat)
 	return done;
 }
 
-const struct op_routine op_routines[] = {
+const struct op_string_routine op_string_routines[] = {
 	{ "memchr", do_memchr },   { "memcmp", do_memcmp },       { "memcpy", do_memmove },
 	{ "memmove", do_memmove }, { "mempcpy", do_mempcpy },     { "memrchr", do_memrchr },
 	{ "memset", do_memset },   { "stpcpy", do_stpcpy },       { "stpncpy", do_stpncpy },
@@ -207,4 +207,4 @@ const struct op_routine op_routines[] = {
 	{ "strrchr", do_strrchr }, { "rawmemchr", do_rawmemchr }, { "__memcmpeq", do_memcmp },
 };
 
-const size_t op_routine_count = OP_COUNT_OF(op_routines);
+const size_t op_string_routine_count = OP_COUNT_OF(op_string_routines);

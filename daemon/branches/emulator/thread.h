@@ -37,7 +37,7 @@ enum op_page_access {
 	OP_PAGE_TOO_LATE = 16, /* the thread has been let go */
 };
 
-struct op_page {
+struct op_copied_page {
 	uint64_t access; /* enum op_page_access; 0 if it cannot be read */
 	uint64_t file;   /* of code: tells its file from others, in any process */
 	uint64_t base;   /* of code: where that file's first byte is mapped, or 0 */
@@ -46,7 +46,7 @@ struct op_page {
 
 struct op_page_source {
 	void *self;
-	void (*fetch)(void *self, uint64_t address, struct op_page *out);
+	void (*fetch)(void *self, uint64_t address, struct op_copied_page *out);
 };
 
 /* A burst is one leg, and one more after each system call that the real thread is followed

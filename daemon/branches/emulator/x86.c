@@ -158,17 +158,17 @@ static bool reads_shadow_stack(const uint8_t *bytes, size_t size)
 	       bytes[3] == 0x1e && (bytes[4] & 0xf8) == 0xc8;
 }
 
-static struct op_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
-			      uint64_t address, bool thumb)
+static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				       uint64_t address, bool thumb)
 {
 	(void)thumb;
 	if (reads_shadow_stack(bytes, size))
-		return (struct op_step){ .kind = OP_STEP_PLAIN, .size = 5 };
+		return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 5 };
 	const cs_insn *instruction =
 		op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
 	if (!instruction)
-		return (struct op_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
-	struct op_step step = { .kind = kind_of(instruction), .size = instruction->size };
+		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
+	struct op_emulated_step step = { .kind = kind_of(instruction), .size = instruction->size };
 	const x86_op_mem *source = &instruction->detail->x86.operands[1].mem;
 	if (instruction->id == X86_INS_LEA && source->base == X86_REG_RIP)
 		step.takes_address = address + step.size + (uint64_t)source->disp;

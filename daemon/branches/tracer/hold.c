@@ -161,7 +161,7 @@ static bool step_to_call_stop(struct op_hold *hold, uint64_t pc, struct op_regis
 
 bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
 {
-	hold->call = (struct op_call){ 0 };
+	hold->call = (struct op_system_call){ 0 };
 	if (!step_to_call_stop(hold, pc, out))
 		return false;
 	op_native_note_call(hold->pid, hold->tid, &hold->call);

@@ -26,7 +26,7 @@ struct op_hold {
 	uint64_t stopped_ns; /* when, on the monotonic clock */
 	uint64_t held_ns;    /* in the stops that are over */
 	bool woken_by_us;    /* for this stop, which is not one that we asked for */
-	struct op_call call;
+	struct op_system_call call;
 	struct op_siblings siblings;
 	bool disturbed; /* a sibling's call was interrupted, or its own could not be restarted */
 };

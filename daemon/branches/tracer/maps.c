@@ -126,7 +126,7 @@ const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t addr
 		       compare_with_region);
 }
 
-void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out)
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
 	const struct op_region *region = op_maps_region(maps, address);

@@ -9,7 +9,7 @@
 
 struct op_region {
 	uint64_t start, end, offset;
-	uint64_t file, base; /* as in struct op_page */
+	uint64_t file, base; /* as in struct op_copied_page */
 	uint32_t access;     /* enum op_page_access */
 	const char *path;
 };
@@ -34,4 +34,4 @@ bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
 const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address);
 
 /* Never reads a device. */
-void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_page *out);
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);

@@ -98,7 +98,7 @@ bool op_native_was_interrupted(const struct op_registers *registers)
 const bool op_native_needs_notes = true;
 
 /* "number, six arguments, sp, pc" for a thread asleep or stopped in a call. */
-void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out)
+void op_native_note_call(pid_t pid, pid_t tid, struct op_system_call *out)
 {
 	char path[64];
 	char line[256];
@@ -121,7 +121,7 @@ void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out)
  * brings a signal mask of its own must fail: a handler could run under that mask before the
  * restart.
  */
-static bool can_restart(const struct op_call *call, bool wide)
+static bool can_restart(const struct op_system_call *call, bool wide)
 {
 	static const struct {
 		uint16_t wide, narrow;
@@ -143,7 +143,7 @@ static bool can_restart(const struct op_call *call, bool wide)
 	return false;
 }
 
-static bool rewind_wide(union general *general, const struct op_call *call, uint64_t sleeps)
+static bool rewind_wide(union general *general, const struct op_system_call *call, uint64_t sleeps)
 {
 	uint64_t *x = general->wide.x;
 	if ((call->sleeps && sleeps != call->sleeps + 1) || general->wide.pc != call->pc ||
@@ -156,7 +156,7 @@ static bool rewind_wide(union general *general, const struct op_call *call, uint
 }
 
 /* Here the kernel shows the first argument of the latest call, so an old note can be checked. */
-static bool rewind_narrow(union general *general, const struct op_call *call)
+static bool rewind_narrow(union general *general, const struct op_system_call *call)
 {
 	uint32_t *r = general->narrow.r;
 	if (r[15] != call->pc || r[13] != call->sp || r[7] != call->number ||
@@ -168,7 +168,8 @@ static bool rewind_narrow(union general *general, const struct op_call *call)
 	return true;
 }
 
-enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted)
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
+						 const struct op_system_call *noted)
 {
 	union general general = { 0 };
 	struct iovec space = { &general, read_set(tid, NT_PRSTATUS, &general, sizeof general) };

@@ -49,12 +49,13 @@ bool op_native_was_interrupted(const struct op_registers *registers)
 
 const bool op_native_needs_notes = false;
 
-void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out)
+void op_native_note_call(pid_t pid, pid_t tid, struct op_system_call *out)
 {
 	(void)pid, (void)tid, (void)out;
 }
 
-enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted)
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
+						 const struct op_system_call *noted)
 {
 	(void)pid, (void)noted;
 	struct user_regs_struct r;

@@ -13,18 +13,17 @@ bool op_native_read(pid_t tid, struct op_registers *out);
 bool op_native_was_interrupted(const struct op_registers *registers);
 
 /* A system call that a thread was seen in. All zeroes is none. */
-struct op_call {
+struct op_system_call {
 	bool known;
 	uint64_t number, arguments[6], sp, pc;
-	uint64_t
-		sleeps; /* of the thread, by then; 0 if it is known to be in this very call still */
+	uint64_t sleeps; /* of the thread, by then; 0 if it is known to be in this call still */
 };
 
 /* Whether a call can be restarted only if it was noted before the interruption. */
 extern const bool op_native_needs_notes;
 
 /* The thread may be in any state. */
-void op_native_note_call(pid_t pid, pid_t tid, struct op_call *out);
+void op_native_note_call(pid_t pid, pid_t tid, struct op_system_call *out);
 
 enum op_interruption {
 	OP_INTERRUPTION_NONE,
@@ -34,4 +33,5 @@ enum op_interruption {
 
 /* At a stop that the thread would not have been woken for, had it not been traced: restarts a call
  * that is about to fail with EINTR. */
-enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid, const struct op_call *noted);
+enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
+						 const struct op_system_call *noted);

@@ -31,7 +31,7 @@ static bool read_all(int fd, void *out, size_t size)
 	return true;
 }
 
-static void ask_for_page(void *self, uint64_t address, struct op_page *out)
+static void ask_for_page(void *self, uint64_t address, struct op_copied_page *out)
 {
 	(void)self;
 	if (write(STDOUT_FILENO, &address, sizeof address) != sizeof address ||
@@ -134,7 +134,7 @@ struct op_error *op_sandbox_run(const struct op_sandbox *sandbox, const struct o
 		OP_TRY(receive(sandbox, &host, &address, sizeof address));
 		if (address == TRAIL_FOLLOWS)
 			break;
-		struct op_page page;
+		struct op_copied_page page;
 		host.source.fetch(host.source.self, address, &page);
 		OP_TRY(op_file_write(sandbox->to, NAME, &page, sizeof page));
 	}

@@ -11,7 +11,7 @@
 
 struct op_sibling {
 	pid_t tid;
-	struct op_call call;
+	struct op_system_call call;
 };
 
 /* All zeroes is none. */

@@ -35,7 +35,7 @@ struct respite {
 	uint64_t until_ns;
 };
 
-struct op_tracer {
+struct op_burst_tracer {
 	const struct op_strings *images;
 	struct op_sandbox sandbox;
 	timer_t watchdog;
@@ -62,9 +62,9 @@ static void raise_priority(void)
 		dprintf(session, "%d", URGENT_NICENESS);
 }
 
-struct op_error *op_tracer_new(const struct op_strings *images, struct op_tracer **out)
+struct op_error *op_burst_tracer_new(const struct op_strings *images, struct op_burst_tracer **out)
 {
-	OP_SCOPED(op_tracer) tracer = calloc(1, sizeof *tracer);
+	OP_SCOPED(op_burst_tracer) tracer = calloc(1, sizeof *tracer);
 	if (!tracer)
 		return op_error_no_memory();
 	tracer->images = images;
@@ -83,7 +83,7 @@ struct op_error *op_tracer_new(const struct op_strings *images, struct op_tracer
 	return NULL;
 }
 
-void op_tracer_free(struct op_tracer *tracer)
+void op_burst_tracer_free(struct op_burst_tracer *tracer)
 {
 	if (!tracer)
 		return;
@@ -96,7 +96,7 @@ void op_tracer_free(struct op_tracer *tracer)
 }
 
 /* 0 turns it off. */
-static void set_watchdog(const struct op_tracer *tracer, uint64_t ns)
+static void set_watchdog(const struct op_burst_tracer *tracer, uint64_t ns)
 {
 	timer_settime(tracer->watchdog, 0, &(struct itimerspec){ .it_value.tv_nsec = (long)ns },
 		      NULL);
@@ -105,27 +105,27 @@ static void set_watchdog(const struct op_tracer *tracer, uint64_t ns)
 /* The emulator may go on with the pages that it has, which are all of one moment. */
 static void let_go(void *self)
 {
-	struct op_tracer *tracer = self;
+	struct op_burst_tracer *tracer = self;
 	op_hold_release(&tracer->hold);
 	set_watchdog(tracer, 0);
 }
 
-static void fetch(void *self, uint64_t address, struct op_page *out)
+static void fetch(void *self, uint64_t address, struct op_copied_page *out)
 {
-	const struct op_tracer *tracer = self;
+	const struct op_burst_tracer *tracer = self;
 	if (tracer->hold.stopped)
 		op_maps_fetch(&tracer->maps, address, out);
 	else
-		*out = (struct op_page){ .access = OP_PAGE_TOO_LATE };
+		*out = (struct op_copied_page){ .access = OP_PAGE_TOO_LATE };
 }
 
-static bool read_maps(struct op_tracer *tracer)
+static bool read_maps(struct op_burst_tracer *tracer)
 {
 	return op_maps_read(&tracer->maps, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid) &&
 	       (!tracer->images->count || op_maps_runs(&tracer->maps, tracer->images));
 }
 
-static struct op_error *run_leg(struct op_tracer *tracer, struct op_leg *leg)
+static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
 	const struct op_hold *hold = &tracer->hold;
 	const struct op_sandbox_host host = {
@@ -151,14 +151,14 @@ static struct op_error *run_leg(struct op_tracer *tracer, struct op_leg *leg)
 }
 
 /* A stop also costs the thread, where no clock tells it from the thread's own work. */
-static void charge_for_stop(struct op_tracer *tracer, uint64_t since_ns)
+static void charge_for_stop(struct op_burst_tracer *tracer, uint64_t since_ns)
 {
 	tracer->imposed_ns +=
 		THREAD_COST_FACTOR * (op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - since_ns);
 }
 
 /* Were bursts to end at system calls, the code just after one would hardly be seen. */
-static struct op_error *run_legs(struct op_tracer *tracer, struct op_leg *leg)
+static struct op_error *run_legs(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
 	for (int count = 1;; count++) {
 		OP_TRY(run_leg(tracer, leg));
@@ -176,7 +176,7 @@ static struct op_error *run_legs(struct op_tracer *tracer, struct op_leg *leg)
 }
 
 /* The two take turns for every page, and waking another CPU costs more than the page. */
-static void share_cpu_with_sandbox(const struct op_tracer *tracer)
+static void share_cpu_with_sandbox(const struct op_burst_tracer *tracer)
 {
 	const int cpu = sched_getcpu();
 	cpu_set_t only;
@@ -189,7 +189,7 @@ static void share_cpu_with_sandbox(const struct op_tracer *tracer)
 }
 
 /* Stops the thread again and again, until it is somewhere worth a burst. Returns 0, or why not. */
-static enum op_ledger_item find_start(struct op_tracer *tracer, struct op_registers *out)
+static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_registers *out)
 {
 	struct op_hold *hold = &tracer->hold;
 	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
@@ -218,7 +218,7 @@ static enum op_ledger_item find_start(struct op_tracer *tracer, struct op_regist
 	}
 }
 
-static struct op_error *take_burst(struct op_tracer *tracer)
+static struct op_error *take_burst(struct op_burst_tracer *tracer)
 {
 	struct op_burst_report *report = &tracer->burst.report;
 	struct op_leg leg = { .blocks = tracer->order.blocks, .most_blocks = OP_BURST_MOST_BLOCKS };
@@ -236,7 +236,7 @@ static struct op_error *take_burst(struct op_tracer *tracer)
 
 static void *visit(void *self)
 {
-	struct op_tracer *tracer = self;
+	struct op_burst_tracer *tracer = self;
 	struct op_error *err = take_burst(tracer);
 	op_hold_release(&tracer->hold);
 	struct op_burst_report *report = &tracer->burst.report;
@@ -247,7 +247,7 @@ static void *visit(void *self)
 	return err;
 }
 
-static struct op_error *visit_in_thread(struct op_tracer *tracer)
+static struct op_error *visit_in_thread(struct op_burst_tracer *tracer)
 {
 	pthread_t thread;
 	void *err = NULL;
@@ -261,7 +261,7 @@ static struct op_error *visit_in_thread(struct op_tracer *tracer)
 
 /* A restarted call waits its whole time again, and not every call can be restarted. Each respite is
  * twice the last, so that any wait runs out in the end. */
-static void give_respite(struct op_tracer *tracer)
+static void give_respite(struct op_burst_tracer *tracer)
 {
 	if (tracer->respites.count >= MOST_RESPITES)
 		op_table_release(&tracer->respites);
@@ -272,7 +272,7 @@ static void give_respite(struct op_tracer *tracer)
 	respite->count += respite->count < MOST_DOUBLINGS;
 }
 
-static struct op_error *obey(struct op_tracer *tracer)
+static struct op_error *obey(struct op_burst_tracer *tracer)
 {
 	const struct respite *respite = op_table_find(&tracer->respites, &tracer->order.tid);
 	if (respite && op_clock_ns(CLOCK_MONOTONIC) < respite->until_ns) {
@@ -289,8 +289,8 @@ static struct op_error *obey(struct op_tracer *tracer)
 	return NULL;
 }
 
-struct op_error *op_tracer_burst(struct op_tracer *tracer, struct op_burst_order order,
-				 const struct op_burst **out)
+struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer, struct op_burst_order order,
+				       const struct op_burst **out)
 {
 	struct op_burst_report *report = &tracer->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
