@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The whole loop on AArch64: record a stripped program, give BOLT on the host the profile, and run its output on the board.
 
 boards=(arm64)

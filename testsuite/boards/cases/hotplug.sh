@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A CPU that is offline at the start is sampled once it comes, and again after it has gone and come back.
 
 boards=(arm64 arm64-noirq arm64-nopmu)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # One session spans two boots with the kernel at different addresses, and each function has a single row.
 
 boards=(arm64-nopmu)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The kernel's samples and its vmlinux become a profile, with which GCC compiles a file of that kernel.
 
 boards=(sh4)

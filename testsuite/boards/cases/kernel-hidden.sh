@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # With kptr_restrict at 2 not even root sees kernel addresses. The samples are kept, with no names and a reason.
 
 boards=(arm64-nopmu)

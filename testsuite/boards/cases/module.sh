@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A module that is loaded after the start has its samples named, from what the board saved and with no .ko at hand.
 
 boards=(arm64-nopmu arm-nopmu)

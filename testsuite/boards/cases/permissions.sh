@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # An ordinary user at each level of perf_event_paranoid gets what it allows, or the command that lifts it.
 
 boards=(arm64)

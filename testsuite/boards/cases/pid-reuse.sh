@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # Two programs at the same address take turns with the same hundred pids, and neither gets the other's samples.
 
 boards=(arm64-nopmu)

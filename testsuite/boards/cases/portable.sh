@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A session with sample files, a journal and saved symbols needs nothing else of its board. testsuite/golden/make keeps
 # these sessions, from every board.
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A session on ext4 loses its power at seeded points of a flush and a checkpoint. Each time it opens, holds all that was
 # dumped, counts nothing twice, and records the gap.
 #

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A bare `opcontrol --start` gives the best profile that the board allows, and the host's report says how it was taken.
 
 boards=(all)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A rate above the kernel's maximum is lowered to it, and the report names the setting that lifts it.
 
 boards=(arm64-nopmu)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The board has stripped C++ binaries; the host has the unstripped ones, under other names.
 
 boards=(arm64 arm sh4)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The unit starts at boot under the real systemd. Confined as it is, the daemon still names another
 # user's private and deleted programs, and the kernel's functions.
 

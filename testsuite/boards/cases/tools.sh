@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # ophelp knows the core, ocount counts what there is to count, and the doctor describes this board.
 
 boards=(all)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # Two named events each get a column of their own, and more than the PMU has counters for are refused.
 
 boards=(arm64 arm64-noirq sh4-counters)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The unit tests of all that reads or writes bytes pass big-endian. They need no kernel, so qemu-user runs them.
 
 boards=(s390x)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # Whole stacks with no frame pointers: .eh_frame on arm64, .ARM.exidx in Thumb code, and none on SH4.
 
 boards=(arm64-nopmu arm sh4)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md lists a case's variables
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # A 32-bit task on a 64-bit kernel has a vDSO of its own, and each is read from the session.
 
 boards=(arm64-nopmu)

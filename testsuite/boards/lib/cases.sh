@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # the variables pass to and from the cases
-# Loading a case and running its halves on the host. doc/boards.md describes a case.
+# Loading a case and running its halves on the host. doc/testing.md describes a case.
 
 all_cases() {
 	basename -s .sh "$boards_dir"/cases/*.sh | xargs

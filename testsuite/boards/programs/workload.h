@@ -1,3 +1,5 @@
+/* The two functions whose shares the board tests measure. light() has a file of its own, so that
+ * it can be built as a library. */
 #pragma once
 
 /* The same loop twice, so that equal rounds take equal time. */
