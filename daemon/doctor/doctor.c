@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
+#include "daemon/branches/helper.h"
 #include "daemon/doctor/chart.h"
 #include "daemon/doctor/trial.h"
 #include "daemon/sampler/features.h"
@@ -15,8 +16,8 @@
 #include "libop/base/terminal.h"
 
 enum {
-	SYMBOLS_TO_TRY = 2000
-}; /* per-CPU variables come first, and some are really at 0 */
+	SYMBOLS_TO_TRY = 2000 /* per-CPU variables come first, and some are really at 0 */
+};
 
 struct visit {
 	const struct op_perf_kernel *kernel;
@@ -75,8 +76,7 @@ static const struct diagnosis {
 				"count, but the interrupt never comes, so they are read on a timer "
 				"and profiles are estimates",
 				"correct interrupts and interrupt-affinity in the device tree's "
-				"pmu "
-				"node" },
+				"pmu node" },
 	[OP_VERDICT_DEAD] = { OP_GRADE_MISSING, "open, but stay at 0",
 			      "have the firmware allow non-secure counting (on i.MX6, add "
 			      "secure-reg-access to the device tree's pmu node)" },
@@ -183,6 +183,17 @@ static void check_stacks(const struct visit *visit, const struct op_trial *trial
 						: "there was no sample to judge by");
 }
 
+static void check_emulation(const struct visit *visit)
+{
+	OP_AUTO_FREE char *path = NULL;
+	OP_SCOPED(op_error) err = op_helper_find(&path);
+	if (err)
+		op_chart_error(visit->chart, "Branch records", err);
+	else
+		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Branch records",
+				 "no LBR or BRBE, so --branches runs ahead in an emulator");
+}
+
 static void check_branch_records(const struct visit *visit)
 {
 	struct op_trial trial = { 0 };
@@ -193,9 +204,7 @@ static void check_branch_records(const struct visit *visit)
 		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Branch records",
 				 "the hardware records taken branches");
 	else
-		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Branch records",
-				 "no LBR or BRBE; --branches runs ahead in an emulator instead, "
-				 "where opbranches is installed");
+		check_emulation(visit);
 }
 
 /* A kernel that hides its addresses lists them as zeroes. */
@@ -282,9 +291,4 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 	if (fputs(op_buffer_text(&chart), out) == EOF || fflush(out))
 		return op_error_sys(errno, "cannot write the findings");
 	return OP_MOVE(err);
-}
-
-struct op_error *op_doctor_run(FILE *out)
-{
-	return op_doctor_examine(&op_perf_real_kernel, out);
 }

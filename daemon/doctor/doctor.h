@@ -7,7 +7,4 @@
 
 /* Writes a screenful to `out`, in about a second. Needs no root and changes nothing. The error,
  * after the screenful, is for a machine on which this user can profile nothing at all. */
-OP_MUST_CHECK struct op_error *op_doctor_run(FILE *out);
-
-/* The same through a stand-in for the kernel. */
 OP_MUST_CHECK struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *out);

@@ -117,5 +117,5 @@ struct op_error *op_action_doctor(struct op_command *command)
 {
 	(void)command;
 	op_progress_begin();
-	return op_doctor_run(stdout);
+	return op_doctor_examine(&op_perf_real_kernel, stdout);
 }
