@@ -35,6 +35,11 @@ struct op_count_rows {
 	size_t capacity;
 };
 
+static inline void op_count_rows_release(struct op_count_rows *rows)
+{
+	op_vec_release(rows);
+}
+
 struct op_counters;
 
 /* Borrows its arguments. Where it has to make do, it adds to `notes` and amends the request's

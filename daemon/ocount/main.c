@@ -8,16 +8,16 @@
 
 #include "daemon/ocount/options.h"
 #include "daemon/ocount/print.h"
-#include "daemon/operf/command.h"
 #include "daemon/sampler/family.h"
 #include "daemon/service/signals.h"
+#include "daemon/task/child.h"
+#include "daemon/task/ended.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
 enum {
 	TICK_MS = 200, /* between looks at tasks that are not our children */
-	MOST_STATUS_BYTES = 1 << 20,
 };
 
 struct run {
@@ -67,17 +67,9 @@ static struct op_error *say_encodings(const struct run *run)
 	return NULL;
 }
 
-/* A zombie has ended, unless it is the first thread of a process that has others. */
-static bool is_running(pid_t task, bool is_thread)
+static bool is_running(const struct op_count_options *options, pid_t task)
 {
-	char path[32];
-	(void)snprintf(path, sizeof path, "/proc/%d/status", (int)task);
-	OP_LOCAL(op_buffer) status = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_STATUS_BYTES, &status);
-	if (err)
-		return !kill(task, 0) || errno != ESRCH;
-	const char *text = op_buffer_text(&status);
-	return !strstr(text, "\nState:\tZ") || (!is_thread && !strstr(text, "\nThreads:\t1\n"));
+	return !(options->threads_only ? op_thread_has_ended(task) : op_process_has_ended(task));
 }
 
 static struct op_error *add_targets(struct run *run)
@@ -97,7 +89,7 @@ static struct op_error *add_targets(struct run *run)
 
 	OP_LOCAL(op_family) family = { 0 };
 	OP_VEC_EACH(task, &options->tasks) {
-		if (!is_running(*task, options->threads_only))
+		if (!is_running(options, *task))
 			return op_error_suggest(
 				op_error_new("there is no %s %d",
 					     options->threads_only ? "thread" : "process",
@@ -124,7 +116,7 @@ static void say_notes(struct run *run)
 static struct op_error *print_counts(struct run *run, uint64_t elapsed_ns)
 {
 	const struct op_count_options *options = &run->options;
-	__attribute__((cleanup(op_free_scoped))) struct op_count_rows rows = { 0 };
+	OP_LOCAL(op_count_rows) rows = { 0 };
 	OP_TRY(op_counters_take(run->counters, &rows));
 	OP_LOCAL(op_buffer) out = { 0 };
 	if (options->interval_ns)
@@ -168,7 +160,7 @@ static bool wait_and_see_if_over(struct run *run, uint64_t most_ns)
 	if (run->child.pid)
 		return op_child_has_ended(&run->child) || over;
 	OP_VEC_EACH(task, &run->options.tasks)
-		if (is_running(*task, run->options.threads_only))
+		if (is_running(&run->options, *task))
 			return over;
 	return over || run->options.tasks.count;
 }

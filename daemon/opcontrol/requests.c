@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "daemon/opcontrol/actions.h"
+#include "daemon/task/ended.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/client.h"
@@ -58,12 +59,6 @@ struct op_error *op_action_stop(struct op_command *command)
 	return err;
 }
 
-static bool has_ended(pid_t pid)
-{
-	const char state = op_process_state(pid);
-	return !state || state == 'Z' || state == 'X';
-}
-
 /* Only the daemon's process ends with its recording: operf goes on to wait for its command. */
 static bool wait_for_end(const char *session_dir, pid_t pid)
 {
@@ -73,7 +68,7 @@ static bool wait_for_end(const char *session_dir, pid_t pid)
 	for (int waited_ms = 0; waited_ms < EXIT_PATIENCE_MS; waited_ms += EXIT_POLL_MS) {
 		pid_t holder = 0;
 		if ((!op_control_is_live(session_dir, &holder) || holder != pid) &&
-		    (is_operf || has_ended(pid)))
+		    (is_operf || op_process_has_ended(pid)))
 			return true;
 		poll(NULL, 0, EXIT_POLL_MS);
 	}

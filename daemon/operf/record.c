@@ -1,17 +1,16 @@
 #include "daemon/operf/record.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 
-#include "daemon/operf/command.h"
 #include "daemon/service/config.h"
 #include "daemon/service/service.h"
 #include "daemon/service/signals.h"
+#include "daemon/task/child.h"
+#include "daemon/task/ended.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
-#include "libop/control/client.h"
 #include "libop/store/reader.h"
 
 #define PID_CHECK_INTERVAL_NS (100 * OP_MILLISECOND_NS)
@@ -48,25 +47,6 @@ static struct op_error *make_way(const struct op_session_dir *directory,
 	return err && err->errnum != ENOENT ? OP_MOVE(err) : NULL;
 }
 
-/* The first thread stays as a zombie for as long as others run. */
-static bool process_has_ended(pid_t pid)
-{
-	if (kill(pid, 0) && errno == ESRCH)
-		return true;
-	if (op_process_state(pid) != 'Z')
-		return false;
-	char path[32];
-	(void)snprintf(path, sizeof path, "/proc/%d/task", pid);
-	DIR *tasks = opendir(path);
-	if (!tasks)
-		return true;
-	size_t count = 0;
-	for (const struct dirent *entry; (entry = readdir(tasks));)
-		count += *entry->d_name != '.';
-	closedir(tasks);
-	return count <= 1;
-}
-
 static bool target_has_ended(struct target *target)
 {
 	if (target->child.pid)
@@ -75,7 +55,7 @@ static bool target_has_ended(struct target *target)
 	if (!target->pid || now_ns < target->next_check_ns)
 		return false;
 	target->next_check_ns = now_ns + PID_CHECK_INTERVAL_NS;
-	return process_has_ended(target->pid);
+	return op_process_has_ended(target->pid);
 }
 
 /* A command gets the signals meant for operf, and is recorded until it has dealt with them. */

@@ -78,7 +78,7 @@ static void set_reading(int fd, uint64_t value, uint64_t enabled_ns, uint64_t ru
 
 static void expect_printed(struct run *run, const char *in_table, const char *brief)
 {
-	__attribute__((cleanup(op_free_scoped))) struct op_count_rows rows = { 0 };
+	OP_LOCAL(op_count_rows) rows = { 0 };
 	ck_ok(op_counters_take(run->counters, &rows));
 	op_buffer_truncate(&run->text, 0);
 	op_count_print_table(&run->request, &rows, "it", &run->text);

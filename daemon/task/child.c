@@ -1,4 +1,4 @@
-#include "daemon/operf/command.h"
+#include "daemon/task/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

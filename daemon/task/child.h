@@ -1,5 +1,5 @@
-/* The command that operf runs. Its process waits before exec, so that the events can be attached.
- */
+/* The command that operf or ocount runs. Its process waits before exec, so that the events can be
+ * attached. It borrows the first of its words, as `name`. */
 #pragma once
 
 #include <sys/types.h>

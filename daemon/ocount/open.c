@@ -1,0 +1,231 @@
+/* Choosing where each event is counted, and opening its counters. */
+#include <errno.h>
+
+#include "daemon/ocount/state.h"
+
+/* An event, and how to open it at each place that has it. */
+struct plan {
+	uint32_t event;
+	bool partial;
+	bool clock;
+	OP_VEC(struct place {
+		int cpu;
+		struct op_encoding encoding;
+	}) places;
+};
+
+static void plan_release(struct plan *plan)
+{
+	op_vec_release(&plan->places);
+}
+
+/* The kernel would accept both of these, and count wrongly. */
+static struct op_error *check_superh(const struct op_counters *counters, const struct op_spec *spec)
+{
+	if (counters->request->threads.count)
+		return op_error_suggest(
+			op_error_new(
+				"cannot count %s for one program: on SuperH the kernel restarts "
+				"the counter at each context switch",
+				spec->name),
+			"count the whole machine while it runs: ocount --system-wide COMMAND");
+	if (!spec->kernel || !spec->user)
+		return op_error_suggest(
+			op_error_new("SuperH's counters cannot tell kernel from user"),
+			"give %s without those fields", spec->name);
+	return NULL;
+}
+
+static struct op_error *plan_each_cpu(struct op_counters *counters, const struct op_spec *spec,
+				      struct plan *plan)
+{
+	OP_LOCAL(op_cpus) lacking = { 0 };
+	OP_VEC_EACH(cpu, &counters->request->cpus) {
+		struct place place = { .cpu = (int)*cpu };
+		OP_TRY(op_spec_resolve(counters->machine, spec, *cpu, &place.encoding));
+		OP_TRY(place.encoding.available ? op_vec_push(&plan->places, place)
+						: op_cpus_add(&lacking, *cpu));
+	}
+	if (!lacking.count)
+		return NULL;
+	plan->partial = true;
+	OP_LOCAL(op_buffer) list = { 0 };
+	op_cpus_print(&lacking, &list);
+	if (!plan->places.count)
+		return op_error_suggest(op_error_new("CPUs %s have no counter for %s",
+						     op_buffer_text(&list), spec->name),
+					"ophelp lists the events of each CPU");
+	return op_counters_note(counters,
+				"%s is not counted on CPUs %s, which have no counter for it",
+				spec->name, op_buffer_text(&list));
+}
+
+/* A thread's counter binds to one PMU, so with several kinds of core it needs one on each CPU. */
+static struct op_error *make_plan(struct op_counters *counters, const struct op_spec *spec,
+				  struct plan *plan)
+{
+	const struct op_count_request *request = counters->request;
+	const struct op_machine *machine = counters->machine;
+	struct place anywhere = { .cpu = OP_COUNT_ALL };
+	OP_TRY(op_spec_encode(machine, spec, machine->cores.items, &anywhere.encoding));
+	const struct op_encoding *first = &anywhere.encoding;
+	if (first->hardware && op_counters_on_superh(counters))
+		OP_TRY(check_superh(counters, spec));
+	plan->clock =
+		first->type == OP_PERF_TYPE_SOFTWARE && first->event.unit == OP_UNIT_NANOSECONDS;
+	const bool same_everywhere =
+		machine->cores.count == 1 || (first->available && !first->hardware);
+	if (request->threads.count && !request->separate_cpu && same_everywhere)
+		return op_vec_push(&plan->places, anywhere);
+	return plan_each_cpu(counters, spec, plan);
+}
+
+static int open_counter(const struct op_counters *counters, const struct place *place, pid_t thread)
+{
+	const struct op_encoding *encoding = &place->encoding;
+	const struct op_perf_attr attr = {
+		.type = encoding->type,
+		.config = encoding->config,
+		.config1 = encoding->config1,
+		.config2 = encoding->config2,
+		.read_format = OP_PERF_FORMAT_TIME_ENABLED | OP_PERF_FORMAT_TIME_RUNNING,
+		.flags = OP_PERF_DISABLED | (counters->request->inherit ? OP_PERF_INHERIT : 0) |
+			 (counters->request->start_on_exec ? OP_PERF_ENABLE_ON_EXEC : 0) |
+			 (encoding->event.kernel ? 0 : OP_PERF_EXCLUDE_KERNEL) |
+			 (encoding->event.user ? 0 : OP_PERF_EXCLUDE_USER),
+	};
+	return counters->kernel->open(&attr, thread, place->cpu, -1);
+}
+
+static struct op_error *open_thread(struct op_counters *counters, const struct plan *plan,
+				    pid_t thread)
+{
+	OP_VEC_EACH(place, &plan->places) {
+		OP_TRY(op_vec_reserve(&counters->all, 1));
+		const struct op_encoding *encoding = &place->encoding;
+		const int fd = open_counter(counters, place, thread);
+		if (fd < 0) {
+			const int errnum = errno;
+			struct op_error *err = op_perf_refusal(counters->kernel, errnum,
+							       encoding->event.name, thread);
+			if (errnum == EINVAL && !(encoding->event.kernel && encoding->event.user))
+				return op_error_suggest(
+					err, "this PMU may be unable to tell kernel from "
+					     "user: count both, as root");
+			return err;
+		}
+		counters->all.items[counters->all.count++] = (struct op_counter){
+			.fd = fd,
+			.event = plan->event,
+			.thread = thread,
+			.cpu = place->cpu,
+			.hardware = encoding->type != OP_PERF_TYPE_SOFTWARE,
+			.cycles = encoding->dedicated || (encoding->type == OP_PERF_TYPE_HARDWARE &&
+							  !(uint32_t)encoding->config),
+			.partial = plan->partial,
+		};
+	}
+	return NULL;
+}
+
+static void close_from(struct op_counters *counters, size_t first)
+{
+	while (counters->all.count > first)
+		counters->kernel->close(counters->all.items[--counters->all.count].fd);
+}
+
+/* A thread may have ended since it was listed. */
+static struct op_error *open_plan(struct op_counters *counters, const struct plan *plan)
+{
+	const struct op_count_request *request = counters->request;
+	if (!request->threads.count)
+		return open_thread(counters, plan, OP_COUNT_ALL);
+	const size_t before = counters->all.count;
+	OP_SCOPED(op_error) err = NULL;
+	OP_VEC_EACH(thread, &request->threads) {
+		op_error_free(err);
+		err = open_thread(counters, plan, *thread);
+		if (err && err->errnum != ESRCH) {
+			close_from(counters, before);
+			break;
+		}
+	}
+	return counters->all.count > before ? NULL : OP_MOVE(err);
+}
+
+/* Without privilege, a program's own work can still be counted. */
+static struct op_error *open_event(struct op_counters *counters, uint32_t event)
+{
+	struct op_spec *spec = &counters->request->specs.items[event];
+	OP_LOCAL(plan) plan = { .event = event };
+	OP_TRY(make_plan(counters, spec, &plan));
+	if (plan.clock && !(spec->kernel && spec->user)) {
+		spec->kernel = spec->user = true;
+		OP_TRY(op_counters_note(counters,
+					"%s is a clock, which runs in kernel and user mode alike",
+					spec->name));
+	}
+	const size_t before = counters->all.count;
+	OP_SCOPED(op_error) err = open_plan(counters, &plan);
+	if (!err || err->errnum != EACCES || !spec->kernel || !spec->user) {
+		if (err)
+			close_from(counters, before);
+		return OP_MOVE(err);
+	}
+
+	close_from(counters, before);
+	OP_VEC_EACH(place, &plan.places)
+		place->encoding.event.kernel = false;
+	OP_SCOPED(op_error) again = open_plan(counters, &plan);
+	if (again) {
+		close_from(counters, before);
+		return OP_MOVE(err);
+	}
+	if (plan.clock)
+		return NULL;
+	spec->kernel = false;
+	return op_counters_note(
+		counters,
+		"%s is counted in user mode only: for kernel mode too, run as root or run "
+		"`sysctl kernel.perf_event_paranoid=1`",
+		spec->name);
+}
+
+static struct op_error *open_or_use_timer(struct op_counters *counters, uint32_t event)
+{
+	struct op_spec *spec = &counters->request->specs.items[event];
+	OP_SCOPED(op_error) err = open_event(counters, event);
+	if (!err || !spec->is_default || !counters->machine->has_pmu)
+		return OP_MOVE(err);
+	const struct op_spec_rules rules = { .counting = true };
+	OP_TRY(op_spec_parse(counters->machine, "TIMER", &rules, spec));
+	OP_TRY(open_event(counters, event));
+	return op_counters_note(counters, "counting TIMER, in nanoseconds, as the default: %s",
+				err->cause);
+}
+
+struct op_error *op_counters_open(const struct op_perf_kernel *kernel,
+				  const struct op_machine *machine,
+				  struct op_count_request *request, struct op_strings *notes,
+				  struct op_counters **out)
+{
+	OP_SCOPED(op_counters) counters = calloc(1, sizeof *counters);
+	if (!counters)
+		return op_error_no_memory();
+	*counters = (struct op_counters){
+		.kernel = kernel, .machine = machine, .request = request, .notes = notes
+	};
+	for (uint32_t event = 0; event < request->specs.count; event++)
+		OP_TRY(open_or_use_timer(counters, event));
+	*out = OP_MOVE(counters);
+	return NULL;
+}
+
+void op_counters_free(struct op_counters *counters)
+{
+	if (!counters)
+		return;
+	close_from(counters, 0);
+	op_vec_release(&counters->all);
+	free(counters);
+}
