@@ -18,7 +18,7 @@ static void take_option(poptContext context, enum poptCallbackReason reason,
 		setting++;
 	if (!setting->argument || !text || !*text)
 		text = setting->implied ? setting->implied : "";
-	const struct op_change change = { .setting = setting, .text = strdup(text) };
+	const struct op_setting_change change = { .setting = setting, .text = strdup(text) };
 	OP_SCOPED(op_error) err = change.text ? op_vec_push(changes, change) : op_error_no_memory();
 	if (err) {
 		free(change.text);

@@ -6,7 +6,7 @@
 
 /* The settings on one command line, in order. All zeroes is none. */
 struct op_changes {
-	struct op_change {
+	struct op_setting_change {
 		const struct op_setting *setting;
 		char *text;
 	} * items;

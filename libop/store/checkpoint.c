@@ -14,7 +14,7 @@
 
 struct checkpoint {
 	struct op_union *all;
-	struct op_budget *budget;
+	struct op_disk_budget *budget;
 	OP_VEC(struct op_piece) pieces; /* by key, so the stacks are first */
 	struct op_ids imported_flushes; /* as op_age_rules.only */
 	uint64_t input_bytes;
@@ -26,25 +26,26 @@ static void checkpoint_release(struct checkpoint *checkpoint)
 	op_ids_release(&checkpoint->imported_flushes);
 }
 
-uint64_t op_budget_for_files(const struct op_budget *budget)
+uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 {
 	return budget->max_bytes ? budget->max_bytes / 5 * 2 : UINT64_MAX;
 }
 
 /* Less than the fifth that is left, for the flush that passes it. */
-uint64_t op_budget_for_journal(const struct op_budget *budget)
+uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget)
 {
 	return budget->max_bytes ? budget->max_bytes / 8 : UINT64_MAX;
 }
 
 /* Files take whole blocks; but a tiny budget would then have room for hardly any. */
-static uint64_t charge(const struct op_budget *budget, uint64_t size)
+static uint64_t charge(const struct op_disk_budget *budget, uint64_t size)
 {
 	const uint64_t block = OP_MIN(budget->max_bytes / 512 + 1, BLOCK_BYTES);
 	return size + (block - size % block) % block;
 }
 
-uint64_t op_budget_charge(const struct op_budget *budget, const struct op_manifest *manifest)
+uint64_t op_disk_budget_charge(const struct op_disk_budget *budget,
+			       const struct op_manifest *manifest)
 {
 	uint64_t bytes = 0;
 	OP_VEC_EACH(file, &manifest->files)
@@ -87,12 +88,12 @@ static int compare_pieces(const void *a, const void *b)
 
 static struct op_error *index_source(struct checkpoint *checkpoint, uint32_t id)
 {
-	const struct op_source *source = &checkpoint->all->sources.items[id];
+	const struct op_union_source *source = &checkpoint->all->sources.items[id];
 	const struct op_snapshot *snapshot = &source->snapshot;
 	if (id && !source->taken)
 		return NULL;
 	checkpoint->input_bytes += snapshot->journal_end;
-	checkpoint->input_bytes += op_budget_charge(checkpoint->budget, &snapshot->manifest);
+	checkpoint->input_bytes += op_disk_budget_charge(checkpoint->budget, &snapshot->manifest);
 	OP_VEC_EACH(file, &snapshot->manifest.files)
 		OP_TRY(op_vec_push(&checkpoint->pieces,
 				   (struct op_piece){ file->key, id, OP_NONE, 0 }));
@@ -108,7 +109,7 @@ static struct op_error *index_source(struct checkpoint *checkpoint, uint32_t id)
 /* Whether a file that gets nothing new can stay as it is. */
 static bool files_can_stay(const struct op_pass *pass)
 {
-	const struct op_source *own = &pass->all->sources.items[0];
+	const struct op_union_source *own = &pass->all->sources.items[0];
 	OP_VEC_EACH(filed, &own->snapshot.filed)
 		if (own->targets.items[filed->id] == OP_NONE)
 			return false;
@@ -177,7 +178,7 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, unsigned pressur
 	OP_TRY(op_session_add_rows(&next->head, &all->whole.head, &all->buckets));
 	op_buffer_truncate(manifest, 0);
 	OP_TRY(op_manifest_encode(next, manifest));
-	*bytes = op_budget_charge(checkpoint->budget, next) +
+	*bytes = op_disk_budget_charge(checkpoint->budget, next) +
 		 charge(checkpoint->budget, manifest->size);
 	return NULL;
 }
@@ -185,8 +186,8 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, unsigned pressur
 /* Measuring costs processor time, but wears no flash and needs no room. */
 static struct op_error *find_pressure(struct checkpoint *checkpoint, unsigned *pressure)
 {
-	struct op_budget *budget = checkpoint->budget;
-	const uint64_t share = op_budget_for_files(budget);
+	struct op_disk_budget *budget = checkpoint->budget;
+	const uint64_t share = op_disk_budget_for_files(budget);
 	OP_LOCAL(op_buffer) manifest = { 0 };
 	uint64_t bytes = 0;
 	*pressure = 0;
@@ -210,7 +211,7 @@ static struct op_error *find_pressure(struct checkpoint *checkpoint, unsigned *p
 	return NULL;
 }
 
-struct op_error *op_checkpoint_write(struct op_union *all, struct op_budget *budget,
+struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget *budget,
 				     struct op_buffer *manifest)
 {
 	OP_LOCAL(checkpoint) checkpoint = { .all = all, .budget = budget };

@@ -10,7 +10,7 @@ struct order {
 };
 
 struct encoder {
-	const struct op_encoding *encoding;
+	const struct op_encode_request *encoding;
 	const struct op_session *head, *body;
 	struct op_buffer *out;
 
@@ -60,7 +60,8 @@ static struct op_error *number(struct op_ids *ids, bool all, uint32_t most, cons
 
 static bool is_held(const struct encoder *e, size_t image, uint64_t offset)
 {
-	const struct op_place_key key = op_place_of(&e->body->image_ids.items[image].key, offset);
+	const struct op_image_place_key key =
+		op_image_place_of(&e->body->image_ids.items[image].key, offset);
 	return e->encoding->held && op_table_find(&e->encoding->held->table, &key);
 }
 
@@ -449,7 +450,7 @@ static void put_saved(const struct encoder *e, size_t id)
 	}
 }
 
-struct op_error *op_encode_chunks(const struct op_encoding *encoding, struct op_buffer *out)
+struct op_error *op_encode_chunks(const struct op_encode_request *encoding, struct op_buffer *out)
 {
 	OP_LOCAL(encoder)
 	e = { .encoding = encoding, .head = encoding->head, .body = encoding->body, .out = out };
@@ -474,7 +475,7 @@ struct op_error *op_encode_chunks(const struct op_encoding *encoding, struct op_
 	return op_buffer_check(out);
 }
 
-struct op_error *op_encode(const struct op_encoding *encoding, struct op_buffer *out)
+struct op_error *op_encode(const struct op_encode_request *encoding, struct op_buffer *out)
 {
 	const size_t start = op_put_fragment_begin(out);
 	OP_TRY(op_encode_chunks(encoding, out));

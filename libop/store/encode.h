@@ -4,7 +4,7 @@
 #include "libop/store/chunks.h"
 #include "libop/store/places.h"
 
-struct op_encoding {
+struct op_encode_request {
 	const struct op_session *head; /* recordings, spans, events and the ledger */
 	const struct op_session *body; /* all else; its contexts refer to the head */
 	bool whole_head;               /* otherwise only what the body needs, and no ledger */
@@ -12,8 +12,9 @@ struct op_encoding {
 };
 
 /* Appends the chunks alone. */
-OP_MUST_CHECK struct op_error *op_encode_chunks(const struct op_encoding *encoding,
+OP_MUST_CHECK struct op_error *op_encode_chunks(const struct op_encode_request *encoding,
 						struct op_buffer *out);
 
 /* Appends a whole fragment. */
-OP_MUST_CHECK struct op_error *op_encode(const struct op_encoding *encoding, struct op_buffer *out);
+OP_MUST_CHECK struct op_error *op_encode(const struct op_encode_request *encoding,
+					 struct op_buffer *out);

@@ -65,7 +65,7 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 	op_put_end(out, chunk);
 
 	const struct op_session *head = &manifest->head;
-	OP_TRY(op_encode_chunks(&(struct op_encoding){ head, head, true, NULL }, out));
+	OP_TRY(op_encode_chunks(&(struct op_encode_request){ head, head, true, NULL }, out));
 	put_lists(manifest, out);
 	return op_put_fragment_end(out, start);
 }

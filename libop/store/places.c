@@ -5,9 +5,9 @@ void op_places_release(struct op_places *places)
 	op_table_release(&places->table);
 }
 
-struct op_place_key op_place_of(const struct op_digest *image_key, uint64_t offset)
+struct op_image_place_key op_image_place_of(const struct op_digest *image_key, uint64_t offset)
 {
-	struct op_place_key key = { .offset = offset };
+	struct op_image_place_key key = { .offset = offset };
 	memcpy(&key.image, image_key, sizeof key.image);
 	return key;
 }
@@ -17,7 +17,8 @@ static struct op_error *add(struct op_places *places, const struct op_session *s
 {
 	if (session->images.items[image].kind == OP_IMAGE_FILE)
 		return NULL;
-	const struct op_place_key key = op_place_of(&session->image_ids.items[image].key, offset);
+	const struct op_image_place_key key =
+		op_image_place_of(&session->image_ids.items[image].key, offset);
 	return op_table_put(&places->table, &key) ? NULL : op_error_no_memory();
 }
 
@@ -43,7 +44,7 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_image
 	if (!needed)
 		return op_error_no_memory();
 	const struct op_digest key = op_image_key(image);
-	const uint64_t own = op_place_of(&key, 0).image;
+	const uint64_t own = op_image_place_of(&key, 0).image;
 	OP_VEC_EACH(place, &places->table) {
 		const struct op_saved_symbol *symbol =
 			place->key.image == own ? op_image_symbol_at(image, place->key.offset)

@@ -4,20 +4,20 @@
 
 #include "libop/store/session.h"
 
-struct op_place {
-	struct op_place_key {
+struct op_image_place {
+	struct op_image_place_key {
 		uint64_t image; /* the start of its key */
 		uint64_t offset;
 	} key;
 };
 
 struct op_places {
-	OP_TABLE(struct op_place) table;
+	OP_TABLE(struct op_image_place) table;
 };
 
 void op_places_release(struct op_places *places);
 
-struct op_place_key op_place_of(const struct op_digest *image_key, uint64_t offset);
+struct op_image_place_key op_image_place_of(const struct op_digest *image_key, uint64_t offset);
 
 /* Adds those of counts, frames and branches, except in files, which have symbols of their own. */
 OP_MUST_CHECK struct op_error *op_places_add(struct op_places *places,

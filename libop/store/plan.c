@@ -132,7 +132,7 @@ static struct op_error *keep_order(struct op_union *all, const struct op_claims 
 	return NULL;
 }
 
-static struct op_error *add_source(struct op_union *all, const struct op_source *source)
+static struct op_error *add_source(struct op_union *all, const struct op_union_source *source)
 {
 	const struct op_manifest *manifest = &source->snapshot.manifest;
 	OP_VEC_EACH(warning, &source->snapshot.warnings)
@@ -161,7 +161,7 @@ struct op_error *op_union_plan(struct op_union *all, const struct op_session *he
 	OP_VEC_EACH(source, &all->sources)
 		OP_TRY(op_ids_reset(&source->targets, source->snapshot.origins.count));
 	OP_VEC_EACH(pick, &taken) {
-		struct op_source *source = &all->sources.items[pick->source];
+		struct op_union_source *source = &all->sources.items[pick->source];
 		struct op_span span = source->snapshot.manifest.head.spans.items[pick->span];
 		span.recording = (uint32_t)pick->major;
 		OP_TRY(op_session_add_span(&all->whole.head, &span,

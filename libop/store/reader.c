@@ -24,7 +24,7 @@ static struct op_error *choose_buckets(struct op_union *all, bool by_span)
 	return NULL;
 }
 
-static struct op_error *read_source(struct op_union *all, struct op_source *source,
+static struct op_error *read_source(struct op_union *all, struct op_union_source *source,
 				    const struct op_intake *intake)
 {
 	/* Stacks come after the counts, so that those of a damaged file can be left out. */

@@ -68,7 +68,8 @@ static struct op_error *write_body(struct rewrite *rewrite)
 		OP_TRY(op_vec_push(&head->events, exact->events.items[head->events.count]));
 
 	OP_LOCAL(op_buffer) bytes = { 0 };
-	OP_TRY(op_encode(&(struct op_encoding){ .head = head, .body = &rewrite->body }, &bytes));
+	OP_TRY(op_encode(&(struct op_encode_request){ .head = head, .body = &rewrite->body },
+			 &bytes));
 	if (!file->size) {
 		file->member = choose_name(rewrite);
 		if (!pass->dry)
@@ -114,7 +115,7 @@ static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptie
 static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piece *piece)
 {
 	struct op_union *all = rewrite->pass->all;
-	struct op_source *source = &all->sources.items[piece->source];
+	struct op_union_source *source = &all->sources.items[piece->source];
 	const bool stacks = is_stacks(rewrite);
 	const struct op_intake intake = { .body = &rewrite->body,
 					  .counts = !stacks,

@@ -194,7 +194,7 @@ static struct op_error *open_journal(struct op_store *store, const struct op_sna
 {
 	store->journal = op_member_journal(snapshot->manifest.generation);
 	store->journal_end = snapshot->journal_end;
-	store->files_bytes = op_budget_charge(&store->budget, &snapshot->manifest);
+	store->files_bytes = op_disk_budget_charge(&store->budget, &snapshot->manifest);
 	OP_AUTO_CLOSE int fd = openat(store->dir_fd, store->journal.name,
 				      O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat status;
@@ -272,7 +272,7 @@ static struct op_error *check_frame(const struct op_buffer *bytes)
 struct op_error *op_store_encode(const struct op_session *flush, const struct op_places *held,
 				 struct op_buffer *out)
 {
-	OP_TRY(op_encode(&(struct op_encoding){ flush, flush, true, held }, out));
+	OP_TRY(op_encode(&(struct op_encode_request){ flush, flush, true, held }, out));
 	OP_SCOPED(op_error) err = check_frame(out);
 	if (err && err->errnum == EBADMSG)
 		return op_error_new(
@@ -285,8 +285,8 @@ void op_store_note_saved(struct op_places *held, const struct op_session *flush)
 {
 	for (size_t i = 0; i < flush->images.count; i++) {
 		const struct op_image *image = &flush->images.items[i];
-		struct op_place_key key =
-			op_place_of(&flush->image_ids.items[i].key, OP_OFFSET_OTHER);
+		struct op_image_place_key key =
+			op_image_place_of(&flush->image_ids.items[i].key, OP_OFFSET_OTHER);
 		if (image->contents.size)
 			(void)op_table_put(&held->table, &key);
 		OP_VEC_EACH(symbol, &image->symbols) {
@@ -353,7 +353,7 @@ struct op_error *op_store_append(struct op_store *store, const struct op_session
 
 static bool is_over_budget(const struct op_store *store)
 {
-	return store->files_bytes > op_budget_for_files(&store->budget) &&
+	return store->files_bytes > op_disk_budget_for_files(&store->budget) &&
 	       store->budget.pressure < OP_MOST_PRESSURE;
 }
 
@@ -361,7 +361,7 @@ bool op_store_wants_checkpoint(const struct op_store *store)
 {
 	const uint64_t usual =
 		OP_MIN(OP_MAX(store->files_bytes, LEAST_JOURNAL_BYTES), MOST_JOURNAL_BYTES);
-	return store->journal_end > OP_MIN(usual, op_budget_for_journal(&store->budget)) ||
+	return store->journal_end > OP_MIN(usual, op_disk_budget_for_journal(&store->budget)) ||
 	       is_over_budget(store);
 }
 

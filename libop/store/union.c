@@ -20,7 +20,7 @@ void op_union_release(struct op_union *all)
 
 struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot)
 {
-	OP_TRY(op_vec_push(&all->sources, (struct op_source){ 0 }));
+	OP_TRY(op_vec_push(&all->sources, (struct op_union_source){ 0 }));
 	*snapshot = &all->sources.items[all->sources.count - 1].snapshot;
 	return NULL;
 }
@@ -50,7 +50,7 @@ static struct op_flush_range range_at(const struct op_fragment *fragment, size_t
 					span->first_sequence, span->last_sequence };
 }
 
-static struct op_error *take_filed(struct op_union *all, const struct op_source *source,
+static struct op_error *take_filed(struct op_union *all, const struct op_union_source *source,
 				   struct op_fragment *fragment, const struct op_intake *intake,
 				   bool *whole)
 {
@@ -67,7 +67,7 @@ static struct op_error *take_filed(struct op_union *all, const struct op_source 
 	return decode(all, fragment, &spans, &source->lost, intake);
 }
 
-static struct op_error *take_fragments(struct op_union *all, const struct op_source *source,
+static struct op_error *take_fragments(struct op_union *all, const struct op_union_source *source,
 				       const struct op_listed_file *file,
 				       const struct op_intake *intake, bool *whole)
 {
@@ -89,7 +89,7 @@ static struct op_error *take_fragments(struct op_union *all, const struct op_sou
 	return NULL;
 }
 
-struct op_error *op_union_take_file(struct op_union *all, struct op_source *source,
+struct op_error *op_union_take_file(struct op_union *all, struct op_union_source *source,
 				    const struct op_listed_file *file,
 				    const struct op_intake *intake)
 {
@@ -131,7 +131,7 @@ static struct op_error *read_frame(struct op_scan *scan, const struct op_snapsho
 	return NULL;
 }
 
-struct op_error *op_union_open_frame(struct op_union *all, const struct op_source *source,
+struct op_error *op_union_open_frame(struct op_union *all, const struct op_union_source *source,
 				     size_t frame)
 {
 	const struct op_journal_frame *wanted = &source->snapshot.frames.items[frame];
@@ -143,8 +143,8 @@ struct op_error *op_union_open_frame(struct op_union *all, const struct op_sourc
 	return NULL;
 }
 
-struct op_error *op_union_take_frame(struct op_union *all, struct op_source *source, size_t frame,
-				     const struct op_intake *intake)
+struct op_error *op_union_take_frame(struct op_union *all, struct op_union_source *source,
+				     size_t frame, const struct op_intake *intake)
 {
 	OP_TRY(op_union_open_frame(all, source, frame));
 	struct op_snapshot *snapshot = &source->snapshot;

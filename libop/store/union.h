@@ -9,7 +9,7 @@
 #include "libop/store/scan.h"
 #include "libop/store/snapshot.h"
 
-struct op_source {
+struct op_union_source {
 	struct op_snapshot snapshot;
 	struct op_ids targets; /* by the snapshot's span: the union's, or OP_NONE */
 	size_t taken;          /* how many have one */
@@ -17,7 +17,7 @@ struct op_source {
 };
 
 struct op_union {
-	OP_VEC(struct op_source) sources;
+	OP_VEC(struct op_union_source) sources;
 	struct op_manifest whole; /* the spans taken, by recording and sequence; no files */
 	struct op_ids buckets;    /* the caller's to fill: by span, the one to count it under */
 	bool rewriting; /* refuse what a copy would lack, and take no I/O error for damage */
@@ -44,15 +44,17 @@ OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct 
 					     const struct op_read_options *options);
 
 /* Of a damaged file, takes the fragments that are whole, and names it once in the warnings. */
-OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all, struct op_source *source,
+OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
+						  struct op_union_source *source,
 						  const struct op_listed_file *file,
 						  const struct op_intake *intake);
 
 /* Opens it as all->frame.fragment. */
-OP_MUST_CHECK struct op_error *op_union_open_frame(struct op_union *all,
-						   const struct op_source *source, size_t frame);
-OP_MUST_CHECK struct op_error *op_union_take_frame(struct op_union *all, struct op_source *source,
-						   size_t frame, const struct op_intake *intake);
+OP_MUST_CHECK struct op_error *
+op_union_open_frame(struct op_union *all, const struct op_union_source *source, size_t frame);
+OP_MUST_CHECK struct op_error *op_union_take_frame(struct op_union *all,
+						   struct op_union_source *source, size_t frame,
+						   const struct op_intake *intake);
 
 /* Once all counts are taken: if a file was damaged, moves the samples that the ledger has and the
  * counts do not to OP_LEDGER_LOST_DAMAGE. */

@@ -8,7 +8,7 @@
 struct op_store {
 	char *path; /* absolute */
 	int dir_fd; /* locked */
-	struct op_budget budget;
+	struct op_disk_budget budget;
 
 	int journal_fd; /* -1 until the directory has been read, and whenever it must be again */
 	struct op_member journal;

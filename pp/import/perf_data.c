@@ -21,7 +21,7 @@ struct importer {
 
 static void importer_release(struct importer *importer)
 {
-	op_tracer_free(importer->replay.tracer);
+	op_auxtrace_free(importer->replay.auxtrace);
 	op_replay_release(&importer->replay);
 	op_catalogue_release(&importer->catalogue);
 	op_hasher_free(importer->origin);
@@ -146,11 +146,11 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 	struct importer *importer = argument;
 	if (header->type == OP_TOOL_FINISHED_ROUND)
 		return op_replay_end_round(&importer->replay);
-	struct op_tracer *tracer = importer->replay.tracer;
+	struct op_auxtrace *auxtrace = importer->replay.auxtrace;
 	if (header->type == OP_TOOL_AUXTRACE_INFO)
-		return op_tracer_describe(tracer, *body);
+		return op_auxtrace_describe(auxtrace, *body);
 	if (header->type == OP_TOOL_AUXTRACE)
-		return op_tracer_add_piece(tracer, *body);
+		return op_auxtrace_add_piece(auxtrace, *body);
 	if (header->type >= OP_TOOL_ATTR)
 		return NULL;
 	if (!importer->replay.engine)
@@ -166,8 +166,8 @@ static struct op_error *take_record(void *argument, const struct op_perf_header 
 		return op_input_damaged(importer->input);
 	bool useful = outcome == OP_PERF_DECODED;
 	if (!useful)
-		OP_TRY(op_tracer_decode(tracer, &event->layout, header, *body, &decoded.record,
-					&useful));
+		OP_TRY(op_auxtrace_decode(auxtrace, &event->layout, header, *body, &decoded.record,
+					  &useful));
 	if (!useful)
 		return NULL;
 
@@ -208,12 +208,12 @@ struct op_error *op_perf_data_import(struct op_input *input, const struct op_per
 	};
 	if (!importer.scratch || !importer.origin)
 		return op_error_no_memory();
-	OP_TRY(op_tracer_new(&import->trace, input, &importer.replay, &importer.replay.tracer));
+	OP_TRY(op_auxtrace_new(&import->trace, input, &importer.replay, &importer.replay.auxtrace));
 	OP_TRY(op_container_read(input, &importer.catalogue, take_record, &importer, warnings));
 	if (importer.replay.engine)
 		OP_TRY(op_replay_finish(&importer.replay));
-	OP_TRY(op_tracer_conclude(importer.replay.tracer, importer.samples, warnings));
-	if (!importer.samples && !op_tracer_was_of_use(importer.replay.tracer))
+	OP_TRY(op_auxtrace_conclude(importer.replay.auxtrace, importer.samples, warnings));
+	if (!importer.samples && !op_auxtrace_was_of_use(importer.replay.auxtrace))
 		return no_samples(&importer, warnings);
 	if (importer.strays)
 		OP_TRY(op_strings_addf(warnings,

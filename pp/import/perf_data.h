@@ -3,7 +3,7 @@
 
 #include "pp/import/input.h"
 #include "pp/import/replay.h"
-#include "pp/import/trace/tracer.h"
+#include "pp/import/trace/auxtrace.h"
 
 struct op_perf_import {
 	uint32_t separate; /* enum op_separate */

@@ -3,7 +3,7 @@
 #include "libop/base/clock.h"
 #include "pp/import/jit.h"
 #include "pp/import/local.h"
-#include "pp/import/trace/tracer.h"
+#include "pp/import/trace/auxtrace.h"
 
 /* Some files mark no rounds. Their rings were still read in turn, half a megabyte at a time. */
 enum {
@@ -82,7 +82,7 @@ static struct op_error *flush(struct op_replay *replay)
 	replay->span_start_ns = replay->now_ns;
 
 	OP_LOCAL(op_session) counted = { 0 };
-	OP_TRY(op_tracer_drain(replay->tracer));
+	OP_TRY(op_auxtrace_drain(replay->auxtrace));
 	OP_TRY(op_engine_cut(replay->engine, &catalogue->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_imported_jit_name(catalogue, replay->now_ns, &counted));
@@ -103,7 +103,7 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
-	OP_TRY(op_tracer_play(replay->tracer, record));
+	OP_TRY(op_auxtrace_play(replay->auxtrace, record));
 	/* One record of trace can stand for any number of samples. */
 	return record->kind == OP_RECORD_TRACE ? flush_if_due(replay)
 					       : op_engine_consume(replay->engine, record);
@@ -146,7 +146,7 @@ struct op_error *op_replay_end_round(struct op_replay *replay)
 struct op_error *op_replay_finish(struct op_replay *replay)
 {
 	OP_TRY(play_until(replay, UINT64_MAX));
-	replay->played += op_tracer_is_waiting(replay->tracer); /* a flush needs a number */
-	OP_TRY(op_tracer_finish(replay->tracer));
+	replay->played += op_auxtrace_is_waiting(replay->auxtrace); /* a flush needs a number */
+	OP_TRY(op_auxtrace_finish(replay->auxtrace));
 	return flush(replay);
 }

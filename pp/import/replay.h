@@ -7,14 +7,14 @@
 
 typedef struct op_error *op_flush_fn(void *argument, const struct op_session *flush);
 
-struct op_tracer;
+struct op_auxtrace;
 
 struct op_replay {
 	/* Set these; the rest starts as zeroes. */
 	struct op_catalogue *catalogue;
 	op_flush_fn *keep;
 	void *argument;
-	struct op_tracer *tracer; /* sees each record first */
+	struct op_auxtrace *auxtrace; /* sees each record first */
 	uint64_t linger_ns; /* for which processes are kept after they end, beyond the usual */
 
 	struct op_engine *engine; /* NULL until op_replay_begin() */

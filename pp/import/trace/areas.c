@@ -31,7 +31,7 @@ static struct op_area_key key_of(uint32_t cpu, uint32_t tid)
 }
 
 /* Sets where the piece's trace can be read later, and its size there. */
-static struct op_error *place_piece(struct op_areas *areas, struct op_piece *piece)
+static struct op_error *place_piece(struct op_areas *areas, struct op_aux_piece *piece)
 {
 	struct op_input *input = areas->input;
 	const uint64_t start = input->position;
@@ -50,7 +50,7 @@ static struct op_error *place_piece(struct op_areas *areas, struct op_piece *pie
 }
 
 /* A piece is padded to 8 bytes, and a snapshot may repeat the end of the one before it. */
-static void trim_overlap(struct op_area *area, struct op_piece *piece)
+static void trim_overlap(struct op_area *area, struct op_aux_piece *piece)
 {
 	const uint64_t overlap = area->saved_end - OP_MIN(piece->offset, area->saved_end);
 	if (overlap > MOST_PADDING) {
@@ -59,14 +59,14 @@ static void trim_overlap(struct op_area *area, struct op_piece *piece)
 		piece->position += repeated;
 		piece->size -= repeated;
 	} else if (area->pieces.count) {
-		struct op_piece *last = &area->pieces.items[area->pieces.count - 1];
+		struct op_aux_piece *last = &area->pieces.items[area->pieces.count - 1];
 		last->size -= OP_MIN(overlap, last->size);
 	}
 }
 
 struct op_error *op_areas_add_piece(struct op_areas *areas, struct op_cursor body)
 {
-	struct op_piece piece = { .size = op_cursor_u64(&body) };
+	struct op_aux_piece piece = { .size = op_cursor_u64(&body) };
 	piece.offset = op_cursor_u64(&body);
 	op_cursor_take(&body, sizeof(uint64_t) + sizeof(uint32_t)); /* a reference, and an index */
 	const uint32_t tid = op_cursor_u32(&body);
@@ -113,7 +113,7 @@ static struct op_error *end_run(struct op_areas *areas, const struct op_stretch 
 }
 
 static struct op_error *load(struct op_areas *areas, const struct op_stretch *stretch,
-			     const struct op_piece *piece, uint64_t offset, uint64_t size)
+			     const struct op_aux_piece *piece, uint64_t offset, uint64_t size)
 {
 	const int fd = piece->spooled ? fileno(areas->spool.file) : areas->input->fd;
 	uint64_t position = piece->position + (offset - piece->offset);
@@ -134,7 +134,7 @@ static struct op_error *load(struct op_areas *areas, const struct op_stretch *st
 static void drop_pieces(struct op_areas *areas, struct op_area *area, uint64_t end)
 {
 	for (; area->pieces_done < area->pieces.count; area->pieces_done++) {
-		const struct op_piece *piece = &area->pieces.items[area->pieces_done];
+		const struct op_aux_piece *piece = &area->pieces.items[area->pieces_done];
 		if (piece->offset + piece->size > end)
 			break;
 		if (piece->spooled)
@@ -153,7 +153,7 @@ static struct op_error *read_stretch(struct op_areas *areas, struct op_area *are
 	uint64_t at = stretch->offset;
 	uint64_t found = 0;
 	for (size_t i = area ? area->pieces_done : 0; area && i < area->pieces.count; i++) {
-		const struct op_piece *piece = &area->pieces.items[i];
+		const struct op_aux_piece *piece = &area->pieces.items[i];
 		if (piece->offset >= end)
 			break;
 		if (piece->offset > at) {

@@ -26,7 +26,7 @@ struct op_stretch_reader {
 	struct op_error *(*end)(void *self);
 };
 
-struct op_piece {
+struct op_aux_piece {
 	uint64_t offset, size; /* in its area */
 	uint64_t position;     /* in the input, or in the spool */
 	bool spooled;
@@ -37,7 +37,7 @@ struct op_area {
 		uint32_t of_one_thread;
 		uint32_t owner; /* that thread, or a CPU */
 	} key;
-	OP_VEC(struct op_piece) pieces;
+	OP_VEC(struct op_aux_piece) pieces;
 	size_t pieces_done;
 	uint64_t saved_end;
 	uint64_t last_stretch_ended;

@@ -18,7 +18,7 @@ struct op_error *op_blocks_begin(struct op_blocks *blocks)
 {
 	OP_SCOPED(op_code) unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	uint32_t text;
-	if (!unknown || !op_table_put(&blocks->table, &(struct op_block_key){ 0 }))
+	if (!unknown || !op_table_put(&blocks->table, &(struct op_traced_block_key){ 0 }))
 		return op_error_no_memory();
 	return add_text(blocks, unknown, &text);
 }
@@ -60,8 +60,8 @@ static struct op_error *open_text(struct op_blocks *blocks, struct op_text *text
 							  : NULL;
 }
 
-uint32_t op_blocks_instruction_size(const struct op_blocks *blocks, const struct op_block *block,
-				    uint64_t offset)
+uint32_t op_blocks_instruction_size(const struct op_blocks *blocks,
+				    const struct op_traced_block *block, uint64_t offset)
 {
 	if (block->key.isa != OP_ARM_THUMB)
 		return 4;
@@ -74,7 +74,8 @@ uint32_t op_blocks_instruction_size(const struct op_blocks *blocks, const struct
 	return code && size >= 2 && code[1] >= 0xe8 ? 4 : 2;
 }
 
-static struct op_block_shape cut_shape(const struct op_blocks *blocks, const struct op_block *block)
+static struct op_block_shape cut_shape(const struct op_blocks *blocks,
+				       const struct op_traced_block *block)
 {
 	struct op_block_shape shape = { 0 };
 	for (; shape.size < block->key.limit; shape.instructions++) {
@@ -85,11 +86,12 @@ static struct op_block_shape cut_shape(const struct op_blocks *blocks, const str
 	return shape;
 }
 
-struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_block_key key, uint32_t *block)
+struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_key key,
+			       uint32_t *block)
 {
 	struct op_text *text = &blocks->texts.items[key.text];
 	OP_TRY(open_text(blocks, text));
-	struct op_block *row = op_table_put(&blocks->table, &key);
+	struct op_traced_block *row = op_table_put(&blocks->table, &key);
 	if (!row)
 		return op_error_no_memory();
 	*block = op_table_id(&blocks->table, row);

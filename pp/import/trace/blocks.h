@@ -15,8 +15,8 @@ struct op_text {
 	uint64_t contradicted;    /* times that the trace did what this code cannot */
 };
 
-struct op_block {
-	struct op_block_key {
+struct op_traced_block {
+	struct op_traced_block_key {
 		uint64_t offset;
 		uint32_t text;
 		uint32_t isa : 2;    /* enum op_arm_isa */
@@ -30,7 +30,7 @@ struct op_blocks {
 	struct op_engine_host host; /* identifies binaries */
 	struct op_finder *finder;   /* borrowed */
 	OP_TABLE(struct op_text) texts;
-	OP_TABLE(struct op_block) table;
+	OP_TABLE(struct op_traced_block) table;
 };
 
 /* Once `host` and `finder` are set, and the rest is zeroes. */
@@ -42,14 +42,14 @@ OP_MUST_CHECK struct op_error *op_blocks_text(struct op_blocks *blocks, struct o
 					      uint64_t start, uint32_t *text);
 
 /* The slow half of op_blocks_at(). */
-OP_MUST_CHECK struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_block_key key,
-					     uint32_t *block);
+OP_MUST_CHECK struct op_error *op_blocks_add(struct op_blocks *blocks,
+					     struct op_traced_block_key key, uint32_t *block);
 
 /* Where the code cannot be had, the block has no instructions. */
-static inline OP_MUST_CHECK struct op_error *op_blocks_at(struct op_blocks *blocks,
-							  struct op_block_key key, uint32_t *block)
+static inline OP_MUST_CHECK struct op_error *
+op_blocks_at(struct op_blocks *blocks, struct op_traced_block_key key, uint32_t *block)
 {
-	const struct op_block *row = op_table_find(&blocks->table, &key);
+	const struct op_traced_block *row = op_table_find(&blocks->table, &key);
 	if (!row)
 		return op_blocks_add(blocks, key, block);
 	*block = op_table_id(&blocks->table, row);
@@ -57,5 +57,5 @@ static inline OP_MUST_CHECK struct op_error *op_blocks_at(struct op_blocks *bloc
 }
 
 /* The size of the instruction at an offset in, or in the straight code after, a block. */
-uint32_t op_blocks_instruction_size(const struct op_blocks *blocks, const struct op_block *block,
-				    uint64_t offset);
+uint32_t op_blocks_instruction_size(const struct op_blocks *blocks,
+				    const struct op_traced_block *block, uint64_t offset);

@@ -8,13 +8,13 @@ enum {
 	MOST_FILLERS = 1024
 };
 
-static struct op_error *add(struct op_channel *channel, enum op_element_kind kind)
+static struct op_error *add(struct op_unit_channel *channel, enum op_element_kind kind)
 {
 	return op_speculation_add(&channel->speculation,
 				  &(struct op_element){ kind, .count = kind >= OP_ELEMENT_ATOMS });
 }
 
-static struct op_error *add_address(struct op_channel *channel, enum op_element_kind kind,
+static struct op_error *add_address(struct op_unit_channel *channel, enum op_element_kind kind,
 				    const ocsd_etmv4_i_pkt *packet)
 {
 	return op_speculation_add(&channel->speculation,
@@ -23,7 +23,7 @@ static struct op_error *add_address(struct op_channel *channel, enum op_element_
 							.count = kind >= OP_ELEMENT_ATOMS });
 }
 
-static struct op_error *add_atoms(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+static struct op_error *add_atoms(struct op_unit_channel *channel, const ocsd_etmv4_i_pkt *packet)
 {
 	if (!packet->atom.num)
 		return NULL;
@@ -33,7 +33,7 @@ static struct op_error *add_atoms(struct op_channel *channel, const ocsd_etmv4_i
 							.count = packet->atom.num });
 }
 
-static struct op_error *add_context(struct op_channel *channel, const etmv4_context_t *context)
+static struct op_error *add_context(struct op_unit_channel *channel, const etmv4_context_t *context)
 {
 	if (!context->updated)
 		return NULL;
@@ -48,7 +48,7 @@ static struct op_error *add_context(struct op_channel *channel, const etmv4_cont
 	return op_speculation_add(&channel->speculation, &element);
 }
 
-static struct op_error *lose(struct op_channel *channel, enum op_channel_state state)
+static struct op_error *lose(struct op_unit_channel *channel, enum op_unit_channel_state state)
 {
 	const bool was_following = channel->state >= OP_CHANNEL_SYNCED;
 	channel->state = state;
@@ -56,19 +56,20 @@ static struct op_error *lose(struct op_channel *channel, enum op_channel_state s
 	return was_following ? add(channel, OP_ELEMENT_LOST) : NULL;
 }
 
-struct op_error *op_channel_cut(struct op_channel *channel)
+struct op_error *op_unit_channel_cut(struct op_unit_channel *channel)
 {
 	return lose(channel, OP_CHANNEL_ADRIFT);
 }
 
-static struct op_error *take_damage(struct op_channel *channel)
+static struct op_error *take_damage(struct op_unit_channel *channel)
 {
 	channel->faults->damaged++;
-	return op_channel_cut(channel);
+	return op_unit_channel_cut(channel);
 }
 
 /* Elements from before it may be committed yet. */
-static struct op_error *take_trace_info(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+static struct op_error *take_trace_info(struct op_unit_channel *channel,
+					const ocsd_etmv4_i_pkt *packet)
 {
 	if (channel->state == OP_CHANNEL_ALIGNED && packet->pkt_valid.bits.spec_depth_valid)
 		for (uint32_t i = 0; i < OP_MIN(packet->curr_spec_depth, MOST_FILLERS); i++)
@@ -77,9 +78,10 @@ static struct op_error *take_trace_info(struct op_channel *channel, const ocsd_e
 	return add(channel, OP_ELEMENT_SYNC);
 }
 
-static struct op_error *take_address(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+static struct op_error *take_address(struct op_unit_channel *channel,
+				     const ocsd_etmv4_i_pkt *packet)
 {
-	const enum op_channel_state state = channel->state;
+	const enum op_unit_channel_state state = channel->state;
 	channel->state = OP_CHANNEL_SYNCED;
 	if (state != OP_CHANNEL_EXCEPTION)
 		OP_TRY(add_address(channel, OP_ELEMENT_ADDRESS, packet));
@@ -88,7 +90,8 @@ static struct op_error *take_address(struct op_channel *channel, const ocsd_etmv
 }
 
 /* The packet's own atoms come first, then any cancelling, then the reversal. */
-static struct op_error *take_wrong_guess(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+static struct op_error *take_wrong_guess(struct op_unit_channel *channel,
+					 const ocsd_etmv4_i_pkt *packet)
 {
 	OP_TRY(add_atoms(channel, packet));
 	if (packet->type != ETM4_PKT_I_MISPREDICT)
@@ -98,7 +101,7 @@ static struct op_error *take_wrong_guess(struct op_channel *channel, const ocsd_
 	return NULL;
 }
 
-static struct op_error *take_other(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+static struct op_error *take_other(struct op_unit_channel *channel, const ocsd_etmv4_i_pkt *packet)
 {
 	switch (packet->type) {
 	case ETM4_PKT_I_ATOM_F1:
@@ -154,7 +157,8 @@ static struct op_error *take_other(struct op_channel *channel, const ocsd_etmv4_
 	}
 }
 
-struct op_error *op_channel_take(struct op_channel *channel, const ocsd_etmv4_i_pkt *packet)
+struct op_error *op_unit_channel_take(struct op_unit_channel *channel,
+				      const ocsd_etmv4_i_pkt *packet)
 {
 	if (channel->state < OP_CHANNEL_SYNCED) {
 		if (packet->type == ETM4_PKT_I_ASYNC)

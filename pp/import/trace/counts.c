@@ -41,7 +41,7 @@ static struct op_located *begin(const struct op_counts *counts, uint32_t runner,
 	return &room->sample;
 }
 
-static struct op_place place_in(const struct op_counts *counts, const struct op_block *block,
+static struct op_place place_in(const struct op_counts *counts, const struct op_traced_block *block,
 				uint32_t bytes)
 {
 	return (struct op_place){ .offset = block->key.offset + bytes,
@@ -51,7 +51,7 @@ static struct op_place place_in(const struct op_counts *counts, const struct op_
 struct op_error *op_counts_add_sample(struct op_counts *counts, uint32_t runner, uint32_t block,
 				      uint32_t index, uint64_t period)
 {
-	const struct op_block *in = &counts->blocks->table.items[block];
+	const struct op_traced_block *in = &counts->blocks->table.items[block];
 	union located room;
 	struct op_located *sample = begin(counts, runner, &room);
 	sample->tally = (struct op_tally){ 1, period };
@@ -63,11 +63,11 @@ struct op_error *op_counts_add_sample(struct op_counts *counts, uint32_t runner,
 	return op_engine_count(counts->engine, sample, 0);
 }
 
-static struct op_error *count_run(struct op_counts *counts, const struct op_run *run)
+static struct op_error *count_run(struct op_counts *counts, const struct op_traced_run *run)
 {
-	const struct op_block *from = &counts->blocks->table.items[run->key.from];
-	const struct op_block *first = &counts->blocks->table.items[run->key.first];
-	const struct op_block *last = &counts->blocks->table.items[run->key.last];
+	const struct op_traced_block *from = &counts->blocks->table.items[run->key.from];
+	const struct op_traced_block *first = &counts->blocks->table.items[run->key.first];
+	const struct op_traced_block *last = &counts->blocks->table.items[run->key.last];
 	union located room;
 	struct op_located *sample = begin(counts, run->key.runner, &room);
 	struct op_place *at = sample->places;

@@ -11,8 +11,8 @@ struct op_runner {
 	} key;
 };
 
-struct op_run {
-	struct op_run_key {
+struct op_traced_run {
+	struct op_traced_run_key {
 		uint32_t from;  /* the block that branched here; 0 after a gap */
 		uint32_t first; /* the block that it led to; 0 if that is not known */
 		uint32_t last;  /* where the straight run ended; 0 if there is none */
@@ -30,7 +30,7 @@ struct op_counts {
 	bool every_instruction; /* of a run is a sample */
 
 	OP_TABLE(struct op_runner) runners;
-	OP_TABLE(struct op_run) runs;
+	OP_TABLE(struct op_traced_run) runs;
 	uint64_t samples;
 };
 
@@ -40,9 +40,9 @@ OP_MUST_CHECK struct op_error *op_counts_runner(struct op_counts *counts, struct
 						uint32_t *runner);
 
 static inline OP_MUST_CHECK struct op_error *op_counts_add_run(struct op_counts *counts,
-							       struct op_run_key key)
+							       struct op_traced_run_key key)
 {
-	struct op_run *run = op_table_put(&counts->runs, &key);
+	struct op_traced_run *run = op_table_put(&counts->runs, &key);
 	if (!run)
 		return op_error_no_memory();
 	run->count++;

@@ -1,6 +1,6 @@
 #include "pp/import/trace/follower.h"
 
-static struct op_block *block_of(const struct op_follower *follower)
+static struct op_traced_block *block_of(const struct op_follower *follower)
 {
 	return &follower->terrain->blocks.table.items[follower->block];
 }
@@ -60,8 +60,9 @@ static struct op_error *look_up(struct op_follower *follower)
 	if (!mapping->code)
 		return NULL;
 	const enum op_arm_isa narrow = follower->thumb ? OP_ARM_THUMB : OP_ARM_A32;
-	struct op_block_key key = { .text = follower->text,
-				    .isa = (follower->context.aarch64 ? OP_ARM_A64 : narrow) & 3 };
+	struct op_traced_block_key key = {
+		.text = follower->text, .isa = (follower->context.aarch64 ? OP_ARM_A64 : narrow) & 3
+	};
 	if (mapping->code->image.kind != OP_IMAGE_UNKNOWN)
 		key.offset = follower->address - mapping->start + mapping->offset;
 	return op_blocks_at(&follower->terrain->blocks, key, &follower->block);
@@ -120,7 +121,7 @@ static struct op_error *find_way(struct op_follower *follower)
 static struct op_error *advance(struct op_follower *follower, bool jumps)
 {
 	const uint32_t from = follower->block;
-	const struct op_block *block = block_of(follower);
+	const struct op_traced_block *block = block_of(follower);
 	follower->address += jumps ? (uint64_t)(int64_t)block->shape.jump : block->shape.size;
 	follower->thumb = jumps ? block->shape.to_thumb : follower->thumb;
 	if (!is_on_site(follower)) {
@@ -135,7 +136,8 @@ static struct op_error *advance(struct op_follower *follower, bool jumps)
 	return NULL;
 }
 
-static bool is_passed_in_silence(const struct op_follower *follower, const struct op_block *block)
+static bool is_passed_in_silence(const struct op_follower *follower,
+				 const struct op_traced_block *block)
 {
 	return block->shape.end == OP_END_WAIT && !op_trace_unit_traces_waits(follower->unit);
 }
@@ -156,8 +158,8 @@ static void skip_branch(struct op_follower *follower)
 	follower->return_count = 0; /* it may have been a call or a return */
 }
 
-static struct op_error *take_branch(struct op_follower *follower, const struct op_block *block,
-				    bool taken)
+static struct op_error *take_branch(struct op_follower *follower,
+				    const struct op_traced_block *block, bool taken)
 {
 	if (!taken && block->shape.always)
 		return contradict(follower);
@@ -181,7 +183,7 @@ static struct op_error *take_atom(struct op_follower *follower, bool taken)
 		OP_TRY(find_way(follower));
 	while (is_passed_in_silence(follower, block_of(follower)))
 		OP_TRY(fall_through(follower));
-	const struct op_block *block = block_of(follower);
+	const struct op_traced_block *block = block_of(follower);
 	if (block->shape.end == OP_END_DIRECT || block->shape.end == OP_END_INDIRECT)
 		return take_branch(follower, block, taken);
 	if (!follower->block) {
@@ -226,7 +228,7 @@ static struct op_error *take_exception(struct op_follower *follower, uint64_t ad
 	while (is_passed_in_silence(follower, block_of(follower)) &&
 	       bytes_until(follower, address) > block_of(follower)->shape.last)
 		OP_TRY(fall_through(follower));
-	const struct op_block *block = block_of(follower);
+	const struct op_traced_block *block = block_of(follower);
 	const uint64_t bytes = bytes_until(follower, address);
 	if (!follower->block || !bytes)
 		return leave(follower);
@@ -234,7 +236,7 @@ static struct op_error *take_exception(struct op_follower *follower, uint64_t ad
 		OP_TRY(contradict(follower));
 		return leave(follower);
 	}
-	struct op_block_key key = block->key;
+	struct op_traced_block_key key = block->key;
 	key.limit = bytes & 0x3fffffff;
 	OP_TRY(op_blocks_at(&follower->terrain->blocks, key, &follower->block));
 	OP_TRY(op_path_run(&follower->path, follower->block, false));

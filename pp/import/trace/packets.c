@@ -10,7 +10,7 @@ enum {
 };
 
 struct source {
-	struct op_channel channel;
+	struct op_unit_channel channel;
 	struct op_packets *packets;
 	dcd_tree_handle_t alone;  /* for its unformatted trace */
 	dcd_tree_handle_t framed; /* for all units of the sink of which it is the first */
@@ -89,11 +89,11 @@ static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath
 	if (packets->failure)
 		return OCSD_RESP_FATAL_SYS_ERR;
 	if (op == OCSD_OP_RESET)
-		packets->failure = op_channel_cut(&source->channel);
+		packets->failure = op_unit_channel_cut(&source->channel);
 	else if (op == OCSD_OP_DATA && packets->config.listing)
 		list_packet(source, index, packet);
 	else if (op == OCSD_OP_DATA && (!packets->only || packets->only == source->channel.unit))
-		packets->failure = op_channel_take(&source->channel, packet);
+		packets->failure = op_unit_channel_take(&source->channel, packet);
 	return packets->failure ? OCSD_RESP_FATAL_SYS_ERR : OCSD_RESP_CONT;
 }
 

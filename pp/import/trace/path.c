@@ -23,7 +23,7 @@ static struct op_error *push_branch(struct op_path *path, uint32_t target)
 		path->stack[(path->pushed - 1) % depth].last = path->run.last;
 	path->run.from = path->run.last;
 	path->stack[path->pushed++ % depth] =
-		(struct op_run_key){ path->run.from, target, 0, path->runner };
+		(struct op_traced_run_key){ path->run.from, target, 0, path->runner };
 	return NULL;
 }
 
@@ -46,15 +46,15 @@ struct op_error *op_path_sample(struct op_path *path, uint32_t block, bool jumps
 
 struct op_error *op_path_break(struct op_path *path, uint32_t target)
 {
-	const struct op_run_key run = path->run;
+	const struct op_traced_run_key run = path->run;
 	const bool jumped = path->jumped;
-	path->run = (struct op_run_key){ .runner = run.runner };
+	path->run = (struct op_traced_run_key){ .runner = run.runner };
 	path->jumped = false;
 	if (path->itrace.period || !run.last)
 		return NULL;
 	if (jumped)
-		OP_TRY(op_counts_add_run(path->counts,
-					 (struct op_run_key){ run.last, target, 0, run.runner }));
+		OP_TRY(op_counts_add_run(path->counts, (struct op_traced_run_key){
+							       run.last, target, 0, run.runner }));
 	return op_counts_add_run(path->counts, run);
 }
 
@@ -62,7 +62,7 @@ struct op_error *op_path_stop(struct op_path *path)
 {
 	if (!path->itrace.depth)
 		return NULL;
-	const struct op_block *latest = &path->counts->blocks->table.items[path->latest];
+	const struct op_traced_block *latest = &path->counts->blocks->table.items[path->latest];
 	if (path->unsampled)
 		OP_TRY(take_sample(path, latest->shape.instructions - 1, path->unsampled));
 	path->unsampled = path->pushed = 0;

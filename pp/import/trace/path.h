@@ -10,14 +10,14 @@ struct op_path {
 	struct op_counts *counts;
 	struct op_itrace itrace;
 
-	uint32_t runner;       /* of the blocks from now on */
-	struct op_run_key run; /* so far; `last` is 0 after a break */
-	bool jumped;           /* its last block took its branch */
+	uint32_t runner;              /* of the blocks from now on */
+	struct op_traced_run_key run; /* so far; `last` is 0 after a break */
+	bool jumped;                  /* its last block took its branch */
 
 	/* For samples. */
-	uint64_t unsampled;       /* instructions since the last one */
-	uint32_t latest;          /* block, which a break does not clear */
-	struct op_run_key *stack; /* a ring of itrace.depth */
+	uint64_t unsampled;              /* instructions since the last one */
+	uint32_t latest;                 /* block, which a break does not clear */
+	struct op_traced_run_key *stack; /* a ring of itrace.depth */
 	uint64_t pushed;
 };
 
@@ -35,7 +35,8 @@ static inline OP_MUST_CHECK struct op_error *op_path_run(struct op_path *path, u
 	if (path->jumped)
 		OP_TRY(op_counts_add_run(path->counts, path->run));
 	if (path->jumped || !path->run.last)
-		path->run = (struct op_run_key){ path->run.last, block, block, path->runner };
+		path->run =
+			(struct op_traced_run_key){ path->run.last, block, block, path->runner };
 	path->run.last = block;
 	path->jumped = jumps;
 	return NULL;

@@ -1,11 +1,11 @@
-/* Inside the tracer: what tracer.c keeps, and verdict.c reports on. */
+/* What auxtrace.c keeps, and verdict.c reports on. */
 #pragma once
 
+#include "pp/import/trace/auxtrace.h"
 #include "pp/import/trace/follower.h"
 #include "pp/import/trace/packets.h"
-#include "pp/import/trace/tracer.h"
 
-struct op_tracer {
+struct op_auxtrace {
 	struct op_trace_options options;
 	struct op_replay *replay;
 	struct op_trace_units units;
@@ -20,4 +20,4 @@ struct op_tracer {
 };
 
 /* Gives the recording a note for each binary whose trace is being skipped. */
-OP_MUST_CHECK struct op_error *op_tracer_note_missing(const struct op_tracer *tracer);
+OP_MUST_CHECK struct op_error *op_auxtrace_note_missing(const struct op_auxtrace *auxtrace);

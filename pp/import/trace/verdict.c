@@ -8,7 +8,7 @@ enum {
 };
 
 /* NULL for the kind that is decoded. */
-static struct op_error *refuse_kind(const struct op_tracer *tracer)
+static struct op_error *refuse_kind(const struct op_auxtrace *auxtrace)
 {
 	static const struct {
 		const char *name, *itrace;
@@ -21,11 +21,11 @@ static struct op_error *refuse_kind(const struct op_tracer *tracer)
 		[OP_TRACE_ARM_SPE] = { "Arm SPE", "i1i" },
 		[OP_TRACE_OTHER] = { "hardware", "i100000il" },
 	};
-	const enum op_trace_kind kind = tracer->units.kind;
+	const enum op_trace_kind kind = auxtrace->units.kind;
 	if (kind == OP_TRACE_CORESIGHT && op_packets_can_decode)
 		return NULL;
 	const bool unbuilt = kind == OP_TRACE_CORESIGHT;
-	const struct op_input *input = tracer->areas.input;
+	const struct op_input *input = auxtrace->areas.input;
 	const char *name = input->name;
 	const bool plain = name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789"
 					     "ABCDEFGHIJKLMNOPQRSTUVWXYZ./_-+")] == '\0';
@@ -51,10 +51,10 @@ static const char *why_missing(const struct op_text *text)
 	return warning ? warning : "no file with its Arm code was found.";
 }
 
-struct op_error *op_tracer_note_missing(const struct op_tracer *tracer)
+struct op_error *op_auxtrace_note_missing(const struct op_auxtrace *auxtrace)
 {
-	struct op_strings *notes = &tracer->replay->catalogue->recording.notes;
-	OP_VEC_EACH(text, &tracer->terrain.blocks.texts) {
+	struct op_strings *notes = &auxtrace->replay->catalogue->recording.notes;
+	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts) {
 		if (!is_missing(text))
 			continue;
 		OP_AUTO_FREE char *note = op_text_format("the trace through %s is not counted: its "
@@ -91,25 +91,27 @@ static struct op_error *warn_of_text(const struct op_text *text, struct op_strin
 				       : "generated code, or at addresses that are not known");
 }
 
-static struct op_error *warn_of_losses(const struct op_tracer *tracer, struct op_strings *warnings)
+static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
+				       struct op_strings *warnings)
 {
-	OP_VEC_EACH(text, &tracer->terrain.blocks.texts)
+	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts)
 		OP_TRY(warn_of_text(text, warnings));
-	const struct op_packets_faults faults = tracer->packets ? op_packets_faults(tracer->packets)
-								: (struct op_packets_faults){ 0 };
+	const struct op_packets_faults faults = auxtrace->packets
+							? op_packets_faults(auxtrace->packets)
+							: (struct op_packets_faults){ 0 };
 	const struct {
 		uint64_t count;
 		const char *words;
 	} losses[] = {
-		{ tracer->terrain.skipped_in_doubt,
+		{ auxtrace->terrain.skipped_in_doubt,
 		  "branches were skipped at addresses that held two binaries in turn" },
 		{ faults.overflows, "gaps in the trace are overflows of a trace unit" },
-		{ tracer->areas.overruns,
+		{ auxtrace->areas.overruns,
 		  "gaps in the trace are from a full buffer: record with a larger -m ,SIZE" },
 		{ faults.damaged, "gaps in the trace are packets that make no sense" },
-		{ tracer->areas.absent_bytes,
+		{ auxtrace->areas.absent_bytes,
 		  "bytes of trace were written, but are not in the file" },
-		{ op_areas_unclaimed_bytes(&tracer->areas),
+		{ op_areas_unclaimed_bytes(&auxtrace->areas),
 		  "bytes of trace were left out: the kernel's records of them are lost" },
 	};
 	for (size_t i = 0; i < OP_COUNT_OF(losses); i++)
@@ -120,7 +122,7 @@ static struct op_error *warn_of_losses(const struct op_tracer *tracer, struct op
 }
 
 /* The warnings are not shown after an error, so it takes them in. */
-static struct op_error *refuse_empty(const struct op_tracer *tracer,
+static struct op_error *refuse_empty(const struct op_auxtrace *auxtrace,
 				     const struct op_strings *warnings)
 {
 	OP_LOCAL(op_buffer) reasons = { 0 };
@@ -128,30 +130,31 @@ static struct op_error *refuse_empty(const struct op_tracer *tracer,
 		op_buffer_printf(&reasons, "%s %s", i ? ";" : ":", warnings->items[i]);
 	bool any_missing = false;
 	bool any_found = false;
-	OP_VEC_EACH(text, &tracer->terrain.blocks.texts) {
+	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts) {
 		any_missing |= is_missing(text);
 		any_found |= text->probe != NULL;
 	}
 	struct op_error *err = op_error_new("its trace gave 0 samples%s", op_buffer_text(&reasons));
-	if (any_found && tracer->options.itrace.period)
+	if (any_found && auxtrace->options.itrace.period)
 		return op_error_suggest(err, "give --itrace a shorter period");
 	return op_error_suggest(err, any_missing ? "give -p or --root the very binaries that ran"
 						 : "see what it holds with --list-trace");
 }
 
-struct op_error *op_tracer_conclude(const struct op_tracer *tracer, bool has_samples,
-				    struct op_strings *warnings)
+struct op_error *op_auxtrace_conclude(const struct op_auxtrace *auxtrace, bool has_samples,
+				      struct op_strings *warnings)
 {
-	if (!tracer->has_pieces && !tracer->areas.absent_bytes)
-		return tracer->options.itrace.period
+	if (!auxtrace->has_pieces && !auxtrace->areas.absent_bytes)
+		return auxtrace->options.itrace.period
 			       ? op_strings_add(warnings,
 						"it holds no trace for --itrace to decode")
 			       : NULL;
-	OP_SCOPED(op_error) refusal = refuse_kind(tracer);
+	OP_SCOPED(op_error) refusal = refuse_kind(auxtrace);
 	if (refusal && has_samples)
 		return op_strings_addf(warnings, "%s: %s", refusal->cause, refusal->remedy);
 	if (refusal)
 		return OP_MOVE(refusal);
-	OP_TRY(warn_of_losses(tracer, warnings));
-	return has_samples || op_tracer_was_of_use(tracer) ? NULL : refuse_empty(tracer, warnings);
+	OP_TRY(warn_of_losses(auxtrace, warnings));
+	return has_samples || op_auxtrace_was_of_use(auxtrace) ? NULL
+							       : refuse_empty(auxtrace, warnings);
 }

@@ -1,5 +1,5 @@
-/* Takes the place of packets.c and probe.c at link time. The tracer never decodes in such a build,
- * and says so in verdict.c. */
+/* Takes the place of packets.c and probe.c at link time. Nothing is decoded in such a build,
+ * and verdict.c says so. */
 #include "pp/import/trace/packets.h"
 #include "pp/import/trace/probe.h"
 
