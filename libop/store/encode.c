@@ -1,214 +1,25 @@
 #include "libop/store/encode.h"
 
-#include "libop/store/merge.h"
+#include "libop/store/arrange.h"
 #include "libop/store/rows.h"
 
-/* Rows of one kind, in the order to be written. */
-struct order {
-	OP_VEC(uint32_t) rows;
-	size_t next;
-};
-
 struct encoder {
-	const struct op_encode_request *encoding;
 	const struct op_session *head, *body;
 	struct op_buffer *out;
-
-	/* The position of each row in the fragment; OP_NONE for one that is left out. */
-	struct op_ids recordings, spans, events, images, contexts, frames;
-	struct order by_span, counts, branches, stacks;
+	struct op_arrangement rows;
+	struct {
+		size_t counts, branches, stacks;
+	} next; /* places in the arrangement's orders */
 };
 
 static void encoder_release(struct encoder *e)
 {
-	struct op_ids *const ids[] = { &e->recordings, &e->spans,    &e->events,
-				       &e->images,     &e->contexts, &e->frames };
-	for (size_t i = 0; i < OP_COUNT_OF(ids); i++)
-		op_ids_release(ids[i]);
-	struct order *const orders[] = { &e->by_span, &e->counts, &e->branches, &e->stacks };
-	for (size_t i = 0; i < OP_COUNT_OF(orders); i++)
-		op_vec_release(&orders[i]->rows);
-}
-
-/* Choosing and numbering the rows. */
-
-static void use(struct op_ids *ids, uint32_t id)
-{
-	if (id != OP_NONE)
-		ids->items[id] = 0;
-}
-
-static bool is_used(const struct op_ids *ids, size_t id)
-{
-	return ids->items[id] != OP_NONE;
+	op_arrangement_release(&e->rows);
 }
 
 static uint32_t position(const struct op_ids *ids, uint32_t id)
 {
 	return id == OP_NONE ? id : ids->items[id];
-}
-
-static struct op_error *number(struct op_ids *ids, bool all, uint32_t most, const char *what)
-{
-	uint32_t next = 0;
-	for (size_t i = 0; i < ids->count; i++)
-		if (all || is_used(ids, i))
-			ids->items[i] = next++;
-	return next > most ? op_error_new("cannot store more than %u %s at once", most, what)
-			   : NULL;
-}
-
-static bool is_held(const struct encoder *e, size_t image, uint64_t offset)
-{
-	const struct op_image_place_key key =
-		op_image_place_of(&e->body->image_ids.items[image].key, offset);
-	return e->encoding->held && op_table_find(&e->encoding->held->table, &key);
-}
-
-static bool has_new_contents(const struct encoder *e, size_t image)
-{
-	return e->body->images.items[image].contents.size && !is_held(e, image, OP_OFFSET_OTHER);
-}
-
-static bool has_new_symbols(const struct encoder *e, size_t image)
-{
-	OP_VEC_EACH(symbol, &e->body->images.items[image].symbols)
-		if (!is_held(e, image, symbol->offset))
-			return true;
-	return false;
-}
-
-static void mark_body(struct encoder *e)
-{
-	const struct op_session *body = e->body;
-	OP_VEC_EACH(row, &body->counts) {
-		use(&e->contexts, row->key.context);
-		use(&e->images, row->key.image);
-	}
-	OP_VEC_EACH(row, &body->branches) {
-		use(&e->contexts, row->key.context);
-		use(&e->images, row->key.from_image);
-		use(&e->images, row->key.to_image);
-	}
-	OP_VEC_EACH(row, &body->stacks) {
-		use(&e->contexts, row->key.context);
-		use(&e->frames, row->key.leaf);
-	}
-	for (size_t i = body->frames.count; i--;)
-		if (is_used(&e->frames, i)) {
-			use(&e->frames, body->frames.items[i].key.parent);
-			use(&e->images, body->frames.items[i].key.image);
-		}
-	for (uint32_t i = 0; i < body->images.count; i++)
-		if (!is_used(&e->images, i) && (has_new_symbols(e, i) || has_new_contents(e, i)))
-			use(&e->images, i);
-}
-
-static struct op_error *choose_rows(struct encoder *e)
-{
-	OP_TRY(op_ids_reset(&e->recordings, e->head->recordings.count));
-	OP_TRY(op_ids_reset(&e->spans, e->head->spans.count));
-	OP_TRY(op_ids_reset(&e->events, e->head->events.count));
-	OP_TRY(op_ids_reset(&e->images, e->body->images.count));
-	OP_TRY(op_ids_reset(&e->contexts, e->body->contexts.count));
-	OP_TRY(op_ids_reset(&e->frames, e->body->frames.count));
-	mark_body(e);
-	for (size_t i = 0; i < e->contexts.count; i++)
-		if (is_used(&e->contexts, i)) {
-			const struct op_context *context = &e->body->contexts.items[i].key;
-			use(&e->spans, context->span);
-			use(&e->recordings, e->head->spans.items[context->span].recording);
-			use(&e->events, context->event);
-			use(&e->images, context->application);
-		}
-	const bool all = e->encoding->whole_head;
-	OP_TRY(number(&e->recordings, all, OP_MOST_ROWS, "recordings"));
-	OP_TRY(number(&e->spans, all, OP_MOST_ROWS, "spans"));
-	OP_TRY(number(&e->events, all, OP_MOST_EVENTS, "events"));
-	OP_TRY(number(&e->images, false, OP_MOST_ROWS, "images"));
-	OP_TRY(number(&e->contexts, false, OP_MOST_ROWS, "contexts"));
-	return number(&e->frames, false, OP_MOST_ROWS, "stack frames");
-}
-
-/* Sorting. Rows go by context, and contexts by span, so that a checkpoint can work a span at a
- * time. */
-
-#define DECIDE(a, b)                           \
-	do {                                   \
-		if ((a) != (b))                \
-			return OP_ORDER(a, b); \
-	} while (0)
-
-typedef int compare_fn(const struct encoder *e, uint32_t a, uint32_t b);
-
-static int compare_contexts(const struct encoder *e, uint32_t a, uint32_t b)
-{
-	return OP_ORDER(e->body->contexts.items[a].key.span, e->body->contexts.items[b].key.span);
-}
-
-static int compare_counts(const struct encoder *e, uint32_t a, uint32_t b)
-{
-	const struct op_count_key *x = &e->body->counts.items[a].key;
-	const struct op_count_key *y = &e->body->counts.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	DECIDE(x->image, y->image);
-	return OP_ORDER(x->offset, y->offset);
-}
-
-static int compare_branches(const struct encoder *e, uint32_t a, uint32_t b)
-{
-	const struct op_branch_key *x = &e->body->branches.items[a].key;
-	const struct op_branch_key *y = &e->body->branches.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	DECIDE(x->from_image, y->from_image);
-	return OP_ORDER(x->from, y->from);
-}
-
-static int compare_stacks(const struct encoder *e, uint32_t a, uint32_t b)
-{
-	const struct op_stack_key *x = &e->body->stacks.items[a].key;
-	const struct op_stack_key *y = &e->body->stacks.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	return OP_ORDER(x->leaf, y->leaf);
-}
-
-/* qsort_r() is missing from older musl. */
-static __thread struct {
-	const struct encoder *encoder;
-	compare_fn *compare;
-} sorting;
-
-static int compare_positions(const void *a, const void *b)
-{
-	const uint32_t x = *(const uint32_t *)a;
-	const uint32_t y = *(const uint32_t *)b;
-	const int order = sorting.compare(sorting.encoder, x, y);
-	return order ? order : OP_ORDER(x, y);
-}
-
-static struct op_error *sort(const struct encoder *e, size_t count, compare_fn *compare,
-			     struct order *order)
-{
-	OP_TRY(op_vec_reserve(&order->rows, count));
-	for (uint32_t i = 0; i < count; i++)
-		order->rows.items[order->rows.count++] = i;
-	sorting.encoder = e;
-	sorting.compare = compare;
-	op_vec_sort(&order->rows, compare_positions);
-	sorting.encoder = NULL;
-	return NULL;
-}
-
-static struct op_error *sort_rows(struct encoder *e)
-{
-	OP_TRY(sort(e, e->body->contexts.count, compare_contexts, &e->by_span));
-	uint32_t next = 0;
-	OP_VEC_EACH(id, &e->by_span.rows)
-		if (is_used(&e->contexts, *id))
-			e->contexts.items[*id] = next++;
-	OP_TRY(sort(e, e->body->counts.count, compare_counts, &e->counts));
-	OP_TRY(sort(e, e->body->branches.count, compare_branches, &e->branches));
-	return sort(e, e->body->stacks.count, compare_stacks, &e->stacks);
 }
 
 /* Tables. */
@@ -221,7 +32,7 @@ static void put_recording(const struct encoder *e, size_t id)
 static void put_span(const struct encoder *e, size_t id)
 {
 	struct op_span span = e->head->spans.items[id];
-	span.recording = e->recordings.items[span.recording];
+	span.recording = e->rows.recordings.items[span.recording];
 	op_put_span(e->out, &span);
 }
 
@@ -240,7 +51,7 @@ static void put_table(const struct encoder *e, enum op_chunk type, const struct 
 {
 	const size_t chunk = op_put_chunk_begin(e->out, type);
 	for (size_t id = 0; id < ids->count; id++)
-		if (is_used(ids, id)) {
+		if (op_ids_has(ids, id)) {
 			const size_t row = op_put_row_begin(e->out);
 			put(e, id);
 			op_put_end(e->out, row);
@@ -251,14 +62,14 @@ static void put_table(const struct encoder *e, enum op_chunk type, const struct 
 static void put_contexts(const struct encoder *e)
 {
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_CONTEXTS);
-	OP_VEC_EACH(id, &e->by_span.rows) {
-		if (!is_used(&e->contexts, *id))
+	OP_VEC_EACH(id, &e->rows.by_span) {
+		if (!op_ids_has(&e->rows.contexts, *id))
 			continue;
 		const struct op_context *context = &e->body->contexts.items[*id].key;
 		const size_t row = op_put_row_begin(e->out);
-		op_buffer_varint(e->out, position(&e->spans, context->span));
-		op_buffer_varint(e->out, position(&e->events, context->event));
-		op_put_optional(e->out, position(&e->images, context->application));
+		op_buffer_varint(e->out, position(&e->rows.spans, context->span));
+		op_buffer_varint(e->out, position(&e->rows.events, context->event));
+		op_put_optional(e->out, position(&e->rows.images, context->application));
 		op_put_optional(e->out, context->tgid);
 		op_put_optional(e->out, context->tid);
 		op_put_optional(e->out, context->cpu);
@@ -286,10 +97,10 @@ static void put_ledger(const struct encoder *e)
 static struct op_error *put_frames(const struct encoder *e)
 {
 	OP_LOCAL(op_ids) depths = { 0 };
-	OP_TRY(op_ids_reset(&depths, e->frames.count));
+	OP_TRY(op_ids_reset(&depths, e->rows.frames.count));
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_FRAMES);
-	for (size_t id = 0; id < e->frames.count; id++) {
-		if (!is_used(&e->frames, id))
+	for (size_t id = 0; id < e->rows.frames.count; id++) {
+		if (!op_ids_has(&e->rows.frames, id))
 			continue;
 		const struct op_frame_key *frame = &e->body->frames.items[id].key;
 		const bool root = frame->parent == OP_NONE;
@@ -297,9 +108,10 @@ static struct op_error *put_frames(const struct encoder *e)
 		if (depths.items[id] > OP_MOST_STACK_DEPTH)
 			return op_error_new("cannot store a stack of more than %d frames",
 					    OP_MOST_STACK_DEPTH);
-		op_buffer_varint(e->out,
-				 root ? 0 : e->frames.items[id] - e->frames.items[frame->parent]);
-		op_buffer_varint(e->out, e->images.items[frame->image]);
+		op_buffer_varint(e->out, root ? 0
+					      : e->rows.frames.items[id] -
+							 e->rows.frames.items[frame->parent]);
+		op_buffer_varint(e->out, e->rows.images.items[frame->image]);
 		op_buffer_varint(e->out, frame->offset);
 	}
 	op_put_end(e->out, chunk);
@@ -332,28 +144,28 @@ static void put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usu
 
 /* The row at a place in an order, or NULL past the end. */
 #define ROW_AT(e, table, at) \
-	((at) < (e)->table.rows.count ? &(e)->body->table.items[(e)->table.rows.items[at]] : NULL)
+	((at) < (e)->rows.table.count ? &(e)->body->table.items[(e)->rows.table.items[at]] : NULL)
 
 /* Each of these three writes the next chunk of a context, or returns false if it has no more. */
 static bool put_counts(struct encoder *e, uint32_t context)
 {
-	const struct op_count *first = ROW_AT(e, counts, e->counts.next);
+	const struct op_count *first = ROW_AT(e, counts, e->next.counts);
 	if (!first || first->key.context != context)
 		return false;
 	struct vote usual = { 0 };
-	size_t end = e->counts.next;
+	size_t end = e->next.counts;
 	for (const struct op_count *row = first;
 	     row && row->key.context == context && row->key.image == first->key.image;
 	     end++, row = ROW_AT(e, counts, end))
 		vote_for(&usual, row->tally);
 
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_COUNTS);
-	op_buffer_varint(e->out, e->contexts.items[context]);
-	op_buffer_varint(e->out, e->images.items[first->key.image]);
+	op_buffer_varint(e->out, e->rows.contexts.items[context]);
+	op_buffer_varint(e->out, e->rows.images.items[first->key.image]);
 	op_buffer_varint(e->out, usual.period);
-	for (uint64_t offset = 0; e->counts.next < end; e->counts.next++) {
+	for (uint64_t offset = 0; e->next.counts < end; e->next.counts++) {
 		const struct op_count *row =
-			&e->body->counts.items[e->counts.rows.items[e->counts.next]];
+			&e->body->counts.items[e->rows.counts.items[e->next.counts]];
 		op_buffer_varint(e->out, row->key.offset - offset);
 		put_tally(e->out, row->tally, usual.period);
 		offset = row->key.offset;
@@ -370,7 +182,7 @@ static void put_branch(const struct encoder *e, const struct op_branch *row)
 		(row->judged || row->mispredicted ? OP_BRANCH_JUDGED : 0);
 	op_buffer_varint(e->out, flags);
 	if (flags & OP_BRANCH_ELSEWHERE)
-		op_buffer_varint(e->out, e->images.items[row->key.to_image]);
+		op_buffer_varint(e->out, e->rows.images.items[row->key.to_image]);
 	op_buffer_signed_varint(e->out, (int64_t)(row->key.to - row->key.from));
 	if (flags & OP_BRANCH_HAS_RUN)
 		op_buffer_varint(e->out, row->key.run_end - row->key.to);
@@ -383,15 +195,15 @@ static void put_branch(const struct encoder *e, const struct op_branch *row)
 
 static bool put_branches(struct encoder *e, uint32_t context)
 {
-	const struct op_branch *row = ROW_AT(e, branches, e->branches.next);
+	const struct op_branch *row = ROW_AT(e, branches, e->next.branches);
 	if (!row || row->key.context != context)
 		return false;
 	const uint32_t image = row->key.from_image;
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_BRANCHES);
-	op_buffer_varint(e->out, e->contexts.items[context]);
-	op_buffer_varint(e->out, e->images.items[image]);
+	op_buffer_varint(e->out, e->rows.contexts.items[context]);
+	op_buffer_varint(e->out, e->rows.images.items[image]);
 	for (uint64_t from = 0; row && row->key.context == context && row->key.from_image == image;
-	     e->branches.next++, row = ROW_AT(e, branches, e->branches.next)) {
+	     e->next.branches++, row = ROW_AT(e, branches, e->next.branches)) {
 		op_buffer_varint(e->out, row->key.from - from);
 		put_branch(e, row);
 		from = row->key.from;
@@ -403,23 +215,23 @@ static bool put_branches(struct encoder *e, uint32_t context)
 static bool put_stacks(struct encoder *e, uint32_t context)
 {
 	struct vote usual = { 0 };
-	size_t end = e->stacks.next;
+	size_t end = e->next.stacks;
 	for (const struct op_stack *row = ROW_AT(e, stacks, end);
 	     row && row->key.context == context; end++, row = ROW_AT(e, stacks, end))
 		vote_for(&usual, row->tally);
-	if (end == e->stacks.next)
+	if (end == e->next.stacks)
 		return false;
 
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_STACKS);
-	op_buffer_varint(e->out, e->contexts.items[context]);
+	op_buffer_varint(e->out, e->rows.contexts.items[context]);
 	op_buffer_varint(e->out, usual.period);
-	for (uint32_t leaf = 0; e->stacks.next < end; e->stacks.next++) {
+	for (uint32_t leaf = 0; e->next.stacks < end; e->next.stacks++) {
 		const struct op_stack *row =
-			&e->body->stacks.items[e->stacks.rows.items[e->stacks.next]];
-		op_buffer_varint(e->out, e->frames.items[row->key.leaf] - leaf);
+			&e->body->stacks.items[e->rows.stacks.items[e->next.stacks]];
+		op_buffer_varint(e->out, e->rows.frames.items[row->key.leaf] - leaf);
 		op_buffer_varint(e->out, row->key.end);
 		put_tally(e->out, row->tally, usual.period);
-		leaf = e->frames.items[row->key.leaf];
+		leaf = e->rows.frames.items[row->key.leaf];
 	}
 	op_put_end(e->out, chunk);
 	return true;
@@ -428,12 +240,12 @@ static bool put_stacks(struct encoder *e, uint32_t context)
 static void put_saved(const struct encoder *e, size_t id)
 {
 	const struct op_image *image = &e->body->images.items[id];
-	if (has_new_symbols(e, id)) {
+	if (op_arrangement_has_new_symbols(&e->rows, id)) {
 		const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_SYMBOLS);
-		op_buffer_varint(e->out, e->images.items[id]);
+		op_buffer_varint(e->out, e->rows.images.items[id]);
 		uint64_t offset = 0;
 		OP_VEC_EACH(symbol, &image->symbols) {
-			if (is_held(e, id, symbol->offset))
+			if (op_arrangement_is_held(&e->rows, id, symbol->offset))
 				continue;
 			op_buffer_varint(e->out, symbol->offset - offset);
 			op_buffer_varint(e->out, symbol->size);
@@ -442,42 +254,41 @@ static void put_saved(const struct encoder *e, size_t id)
 		}
 		op_put_end(e->out, chunk);
 	}
-	if (has_new_contents(e, id)) {
+	if (op_arrangement_has_new_contents(&e->rows, id)) {
 		const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_CONTENTS);
-		op_buffer_varint(e->out, e->images.items[id]);
+		op_buffer_varint(e->out, e->rows.images.items[id]);
 		op_buffer_append(e->out, image->contents.bytes, image->contents.size);
 		op_put_end(e->out, chunk);
 	}
 }
 
-struct op_error *op_encode_chunks(const struct op_encode_request *encoding, struct op_buffer *out)
+struct op_error *op_encode_chunks(const struct op_encode_request *request, struct op_buffer *out)
 {
 	OP_LOCAL(encoder)
-	e = { .encoding = encoding, .head = encoding->head, .body = encoding->body, .out = out };
-	OP_TRY(choose_rows(&e));
-	OP_TRY(sort_rows(&e));
-	put_table(&e, OP_CHUNK_RECORDINGS, &e.recordings, put_recording);
-	put_table(&e, OP_CHUNK_SPANS, &e.spans, put_span);
-	put_table(&e, OP_CHUNK_EVENTS, &e.events, put_event);
-	put_table(&e, OP_CHUNK_IMAGES, &e.images, put_image);
+	e = { .head = request->head, .body = request->body, .out = out };
+	OP_TRY(op_arrange(request, &e.rows));
+	put_table(&e, OP_CHUNK_RECORDINGS, &e.rows.recordings, put_recording);
+	put_table(&e, OP_CHUNK_SPANS, &e.rows.spans, put_span);
+	put_table(&e, OP_CHUNK_EVENTS, &e.rows.events, put_event);
+	put_table(&e, OP_CHUNK_IMAGES, &e.rows.images, put_image);
 	put_contexts(&e);
-	if (encoding->whole_head)
+	if (request->whole_head)
 		put_ledger(&e);
 	if (e.body->stacks.count)
 		OP_TRY(put_frames(&e));
-	OP_VEC_EACH(context, &e.by_span.rows)
+	OP_VEC_EACH(context, &e.rows.by_span)
 		while (put_counts(&e, *context) || put_branches(&e, *context) ||
 		       put_stacks(&e, *context))
 			continue;
-	for (size_t id = 0; id < e.images.count; id++)
-		if (is_used(&e.images, id))
+	for (size_t id = 0; id < e.rows.images.count; id++)
+		if (op_ids_has(&e.rows.images, id))
 			put_saved(&e, id);
 	return op_buffer_check(out);
 }
 
-struct op_error *op_encode(const struct op_encode_request *encoding, struct op_buffer *out)
+struct op_error *op_encode(const struct op_encode_request *request, struct op_buffer *out)
 {
 	const size_t start = op_put_fragment_begin(out);
-	OP_TRY(op_encode_chunks(encoding, out));
+	OP_TRY(op_encode_chunks(request, out));
 	return op_put_fragment_end(out, start);
 }

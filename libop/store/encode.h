@@ -12,9 +12,9 @@ struct op_encode_request {
 };
 
 /* Appends the chunks alone. */
-OP_MUST_CHECK struct op_error *op_encode_chunks(const struct op_encode_request *encoding,
+OP_MUST_CHECK struct op_error *op_encode_chunks(const struct op_encode_request *request,
 						struct op_buffer *out);
 
 /* Appends a whole fragment. */
-OP_MUST_CHECK struct op_error *op_encode(const struct op_encode_request *encoding,
+OP_MUST_CHECK struct op_error *op_encode(const struct op_encode_request *request,
 					 struct op_buffer *out);
