@@ -9,8 +9,8 @@ struct stored_frame {
 
 struct decoder {
 	struct op_fragment *fragment;
-	const struct op_setting *setting;
-	const struct op_intake *intake;
+	const struct op_decode_setting *setting;
+	const struct op_decode_intake *intake;
 	OP_VEC(struct stored_frame) stored_frames;
 	OP_VEC(uint32_t) chain;
 
@@ -237,7 +237,7 @@ static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chu
 	return check(&chunk.rest);
 }
 
-static bool is_wanted(const struct op_intake *intake, const struct op_packed_chunk *chunk)
+static bool is_wanted(const struct op_decode_intake *intake, const struct op_packed_chunk *chunk)
 {
 	if (chunk->type == OP_CHUNK_STACKS)
 		return intake->stacks;
@@ -263,8 +263,8 @@ static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chu
 	return chunk->type == OP_CHUNK_STACKS ? take_stacks(d, *chunk) : take_branches(d, *chunk);
 }
 
-struct op_error *op_decode(struct op_fragment *fragment, const struct op_setting *setting,
-			   const struct op_intake *intake)
+struct op_error *op_decode(struct op_fragment *fragment, const struct op_decode_setting *setting,
+			   const struct op_decode_intake *intake)
 {
 	OP_LOCAL(decoder) d = { .fragment = fragment, .setting = setting, .intake = intake };
 	if (intake->stacks)

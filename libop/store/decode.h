@@ -6,7 +6,7 @@
 typedef OP_TABLE(struct op_image_id) op_image_keys;
 
 /* What to take, and where to put it. */
-struct op_intake {
+struct op_decode_intake {
 	struct op_session *body;
 	bool counts; /* with saved symbols and contents */
 	bool branches;
@@ -24,7 +24,7 @@ struct op_intake {
 };
 
 /* How a fragment's rows fit into a larger whole. */
-struct op_setting {
+struct op_decode_setting {
 	struct op_session *head;    /* gets the events */
 	const struct op_ids *spans; /* of the head, by position; rows under OP_NONE are left out */
 	const struct op_ids *buckets; /* if not NULL, the span to count each of the head's under */
@@ -34,5 +34,5 @@ struct op_setting {
 };
 
 OP_MUST_CHECK struct op_error *op_decode(struct op_fragment *fragment,
-					 const struct op_setting *setting,
-					 const struct op_intake *intake);
+					 const struct op_decode_setting *setting,
+					 const struct op_decode_intake *intake);

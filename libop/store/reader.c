@@ -25,7 +25,7 @@ static struct op_error *choose_buckets(struct op_union *all, bool by_span)
 }
 
 static struct op_error *read_source(struct op_union *all, struct op_union_source *source,
-				    const struct op_intake *intake)
+				    const struct op_decode_intake *intake)
 {
 	/* Stacks come after the counts, so that those of a damaged file can be left out. */
 	const struct op_listed_file *stacks = NULL;
@@ -56,10 +56,10 @@ static struct op_error *read_union(const struct reading *reading, struct op_unio
 		return NULL;
 
 	OP_TRY(choose_buckets(all, options->by_span));
-	const struct op_intake intake = { .body = &all->whole.head,
-					  .counts = true,
-					  .branches = options->branches,
-					  .stacks = options->stacks };
+	const struct op_decode_intake intake = { .body = &all->whole.head,
+						 .counts = true,
+						 .branches = options->branches,
+						 .stacks = options->stacks };
 	OP_VEC_EACH(source, &all->sources)
 		if (source->taken)
 			OP_TRY(read_source(all, source, &intake));

@@ -36,9 +36,10 @@ static struct op_error *survey_fragment(struct op_fragment *fragment, struct op_
 	OP_TRY(op_fragment_get_image(fragment, fragment->packed.items[0].image, &image));
 	file->key = op_image_key(&image);
 	OP_LOCAL(op_session) body = { 0 };
-	return op_decode(fragment,
-			 &(struct op_setting){ .head = found, .spans = &spans, .audit = found },
-			 &(struct op_intake){ .body = &body, .counts = true });
+	return op_decode(
+		fragment,
+		&(struct op_decode_setting){ .head = found, .spans = &spans, .audit = found },
+		&(struct op_decode_intake){ .body = &body, .counts = true });
 }
 
 static struct op_error *survey_file(const struct op_snapshot *snapshot, struct op_session *found,

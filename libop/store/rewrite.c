@@ -117,15 +117,15 @@ static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piec
 	struct op_union *all = rewrite->pass->all;
 	struct op_union_source *source = &all->sources.items[piece->source];
 	const bool stacks = is_stacks(rewrite);
-	const struct op_intake intake = { .body = &rewrite->body,
-					  .counts = !stacks,
-					  .branches = !stacks,
-					  .stacks = stacks,
-					  .one_image = piece->frame != OP_NONE,
-					  .image = piece->image,
-					  .saved = &rewrite->saved,
-					  .before_chunk = before_chunk,
-					  .argument = rewrite };
+	const struct op_decode_intake intake = { .body = &rewrite->body,
+						 .counts = !stacks,
+						 .branches = !stacks,
+						 .stacks = stacks,
+						 .one_image = piece->frame != OP_NONE,
+						 .image = piece->image,
+						 .saved = &rewrite->saved,
+						 .before_chunk = before_chunk,
+						 .argument = rewrite };
 	if (piece->frame != OP_NONE)
 		return op_union_take_frame(all, source, piece->frame, &intake);
 	return op_union_take_file(

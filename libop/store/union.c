@@ -35,10 +35,10 @@ bool op_union_is_stale(const struct op_union *all, size_t first)
 
 static struct op_error *decode(struct op_union *all, struct op_fragment *fragment,
 			       const struct op_ids *spans, const op_image_keys *lost,
-			       const struct op_intake *intake)
+			       const struct op_decode_intake *intake)
 {
-	const struct op_setting setting = { &all->whole.head, spans, &all->buckets, lost,
-					    &all->audit };
+	const struct op_decode_setting setting = { &all->whole.head, spans, &all->buckets, lost,
+						   &all->audit };
 	OP_TRY(op_decode(fragment, &setting, intake));
 	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
 }
@@ -51,8 +51,8 @@ static struct op_flush_range range_at(const struct op_fragment *fragment, size_t
 }
 
 static struct op_error *take_filed(struct op_union *all, const struct op_union_source *source,
-				   struct op_fragment *fragment, const struct op_intake *intake,
-				   bool *whole)
+				   struct op_fragment *fragment,
+				   const struct op_decode_intake *intake, bool *whole)
 {
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
@@ -69,7 +69,7 @@ static struct op_error *take_filed(struct op_union *all, const struct op_union_s
 
 static struct op_error *take_fragments(struct op_union *all, const struct op_union_source *source,
 				       const struct op_listed_file *file,
-				       const struct op_intake *intake, bool *whole)
+				       const struct op_decode_intake *intake, bool *whole)
 {
 	OP_LOCAL(op_scan) scan = { .name = file->member.name };
 	OP_AUTO_CLOSE int fd = -1;
@@ -91,7 +91,7 @@ static struct op_error *take_fragments(struct op_union *all, const struct op_uni
 
 struct op_error *op_union_take_file(struct op_union *all, struct op_union_source *source,
 				    const struct op_listed_file *file,
-				    const struct op_intake *intake)
+				    const struct op_decode_intake *intake)
 {
 	bool whole = true;
 	OP_SCOPED(op_error) err = take_fragments(all, source, file, intake, &whole);
@@ -144,7 +144,7 @@ struct op_error *op_union_open_frame(struct op_union *all, const struct op_union
 }
 
 struct op_error *op_union_take_frame(struct op_union *all, struct op_union_source *source,
-				     size_t frame, const struct op_intake *intake)
+				     size_t frame, const struct op_decode_intake *intake)
 {
 	OP_TRY(op_union_open_frame(all, source, frame));
 	struct op_snapshot *snapshot = &source->snapshot;

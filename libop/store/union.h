@@ -47,14 +47,14 @@ OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct 
 OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
 						  struct op_union_source *source,
 						  const struct op_listed_file *file,
-						  const struct op_intake *intake);
+						  const struct op_decode_intake *intake);
 
 /* Opens it as all->frame.fragment. */
 OP_MUST_CHECK struct op_error *
 op_union_open_frame(struct op_union *all, const struct op_union_source *source, size_t frame);
 OP_MUST_CHECK struct op_error *op_union_take_frame(struct op_union *all,
 						   struct op_union_source *source, size_t frame,
-						   const struct op_intake *intake);
+						   const struct op_decode_intake *intake);
 
 /* Once all counts are taken: if a file was damaged, moves the samples that the ledger has and the
  * counts do not to OP_LEDGER_LOST_DAMAGE. */
