@@ -148,6 +148,36 @@ START_TEST(spans_age_into_minutes_hours_and_days)
 }
 END_TEST
 
+/* Three hours by boot time, in which the clock is set, set back a year, and set far ahead. */
+START_TEST(jumps_of_the_clock_age_nothing_and_misdate_nothing)
+{
+	const int64_t year_ns = INT64_C(365) * 86400 * (int64_t)OP_SECOND_NS;
+	const int64_t offsets_ns[] = { 0, 56 * year_ns, 55 * year_ns, 130 * year_ns };
+	const uint64_t each = 45;
+	const uint64_t end = each * OP_COUNT_OF(offsets_ns);
+	OP_SCOPED(op_store) store = open_store("s", 0);
+	for (uint64_t at = 0; at < end; at++) {
+		OP_LOCAL(op_session) flush = { 0 };
+		make_flush(&flush, (struct flush){ .sequence = at, .samples = 1 });
+		flush.spans.items[0].wall_offset_ns = offsets_ns[at / each];
+		flush.spans.items[0].wall_clock_set = at >= each;
+		ck_ok(op_store_append(store, &flush));
+		if (at % 20 == 19)
+			ck_ok(op_store_checkpoint(store));
+	}
+	OP_LOCAL(op_session) session = { 0 };
+	read_cleanly(&session, scratch("s"));
+	ck_assert_uint_eq(check_accounts(&session), end);
+	OP_VEC_EACH(span, &session.spans) {
+		ck_assert_int_eq(span->wall_offset_ns, offsets_ns[span->first_sequence / each]);
+		ck_assert_int_eq(span->wall_clock_set, span->first_sequence >= each);
+		if (span->last_sequence >= end - 120)
+			ck_assert_uint_eq(span->first_sequence, span->last_sequence);
+	}
+	ck_assert_uint_le(session.spans.count, 120 + 2);
+}
+END_TEST
+
 static uint64_t total_taken(const struct op_session *session)
 {
 	uint64_t total = 0;
@@ -401,6 +431,7 @@ UNIT_TESTS(what_is_written_is_read_through_any_checkpoints_and_reopenings,
 	   a_flush_syncs_once_and_a_checkpoint_rewrites_only_what_it_touched,
 	   a_reader_takes_only_the_spans_and_files_that_it_asks_for,
 	   spans_age_into_minutes_hours_and_days,
+	   jumps_of_the_clock_age_nothing_and_misdate_nothing,
 	   folding_in_memory_keeps_totals_and_the_hottest_addresses,
 	   a_budget_folds_the_old_and_keeps_totals_and_needed_symbols,
 	   many_recordings_merge_and_still_count_once_beside_an_older_copy,
