@@ -1,5 +1,8 @@
 #include "pp/import/header.h"
 
+#define MAGIC "PERFILE2"
+#define BIG_ENDIAN_MAGIC "2ELIFREP"
+
 enum {
 	PIPE_HEADER_BYTES = 16,
 	FILE_HEADER_BYTES = 104,
@@ -141,6 +144,11 @@ static struct op_error *read_file_header(struct op_input *input, struct op_curso
 	return op_input_seek(input, header.data.offset);
 }
 
+bool op_perf_is_magic(const char *text)
+{
+	return !strcmp(text, MAGIC) || !strcmp(text, BIG_ENDIAN_MAGIC);
+}
+
 struct op_error *op_perf_header_read(struct op_input *input, struct op_catalogue *catalogue,
 				     struct op_perf_extent *out, struct op_strings *warnings)
 {
@@ -150,9 +158,9 @@ struct op_error *op_perf_header_read(struct op_input *input, struct op_catalogue
 		return op_error_new("it is empty");
 	char magic[9] = "";
 	op_cursor_copy(&in, magic, 8);
-	*out = (struct op_perf_extent){ .big_endian = !strcmp(magic, "2ELIFREP"),
+	*out = (struct op_perf_extent){ .big_endian = !strcmp(magic, BIG_ENDIAN_MAGIC),
 					.data_end = UINT64_MAX };
-	if (!out->big_endian && strcmp(magic, "PERFILE2") != 0)
+	if (!op_perf_is_magic(magic))
 		return op_error_suggest(op_error_new("it is not a perf.data file"),
 					"give a file from perf record or simpleperf record, or a "
 					"session's directory");

@@ -19,3 +19,6 @@ OP_MUST_CHECK struct op_error *op_perf_header_read(struct op_input *input,
 						   struct op_catalogue *catalogue,
 						   struct op_perf_extent *out,
 						   struct op_strings *warnings);
+
+/* Whether the text is the eight bytes that a recording starts with. */
+bool op_perf_is_magic(const char *text);

@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/control/values.h"
 #include "libop/store/import.h"
 #include "pp/import/by_file.h"
+#include "pp/import/header.h"
 #include "pp/import/perf_data.h"
 
 #define DEFAULT_SESSION_DIR "oprofile_data"
@@ -36,8 +38,27 @@ static struct op_error *keep_flush(void *import, const struct op_session *flush)
 	return op_import_add_flush(import, flush);
 }
 
-static struct op_error *add_recording(const struct op_perf_import *how, const char *path)
+static bool is_directory(const char *path)
 {
+	struct stat status;
+	return strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+/* With --kcore or --threads, perf makes a directory and puts its recording in `data`. The caller
+ * frees that file's path. NULL for any other source. */
+static char *recording_inside(const char *source)
+{
+	OP_AUTO_FREE char *path = is_directory(source) ? op_text_format("%s/data", source) : NULL;
+	char magic[sizeof "PERFILE2"];
+	return path && op_file_first_line(path, magic, sizeof magic) && op_perf_is_magic(magic)
+		       ? OP_MOVE(path)
+		       : NULL;
+}
+
+static struct op_error *add_recording(const struct op_perf_import *how, const char *source)
+{
+	OP_AUTO_FREE char *inside = recording_inside(source);
+	const char *path = inside ? inside : source;
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_LOCAL(op_input) input = { .fd = -1 };
 	struct op_error *err = op_input_open(&input, path);
@@ -49,12 +70,6 @@ static struct op_error *add_recording(const struct op_perf_import *how, const ch
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s: %s", name, *warning);
 	return NULL;
-}
-
-static bool is_directory(const char *path)
-{
-	struct stat status;
-	return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
 /* A session directory, its `samples`, one session in that, or an archive. */
@@ -77,7 +92,8 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 
 static bool is_session(const char *source)
 {
-	return strcmp(source, "-") != 0 && is_directory(source);
+	OP_AUTO_FREE char *inside = recording_inside(source);
+	return !inside && is_directory(source);
 }
 
 static void summarise(const struct op_import_result *result, const struct options *options,

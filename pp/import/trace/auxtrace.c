@@ -219,7 +219,7 @@ struct op_error *op_auxtrace_play(struct op_auxtrace *auxtrace, const struct op_
 struct op_error *op_auxtrace_drain(struct op_auxtrace *auxtrace)
 {
 	OP_TRY(op_counts_drain(&auxtrace->terrain.counts));
-	return op_auxtrace_note_missing(auxtrace);
+	return op_auxtrace_add_notes(auxtrace);
 }
 
 bool op_auxtrace_is_waiting(const struct op_auxtrace *auxtrace)

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 #include "libop/base/vec.h"
 
 #define NAME "a temporary file for the trace"
@@ -17,6 +18,34 @@ enum {
 void op_spool_release(struct op_spool *spool)
 {
 	op_fclose_scoped(&spool->file);
+}
+
+static const char *directory(void)
+{
+	const char *chosen = getenv("TMPDIR");
+	return chosen && *chosen ? chosen : "/tmp";
+}
+
+static struct op_error *with_remedy(struct op_error *err)
+{
+	return err ? op_error_suggest(err,
+				      "set TMPDIR to a place with more room than %s, or record to "
+				      "a file, uncompressed",
+				      directory())
+		   : NULL;
+}
+
+/* tmpfile() would do, but glibc's takes no notice of TMPDIR. */
+static struct op_error *create(struct op_spool *spool)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/opimport.XXXXXX", directory());
+	if (!path)
+		return op_error_no_memory();
+	OP_AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0 || unlink(path) || !(spool->file = fdopen(fd, "r+")))
+		return with_remedy(op_error_sys(errno, "cannot create " NAME));
+	fd = -1;
+	return NULL;
 }
 
 /* No trace starts like a zstd frame: it opens with a source's id, or with the zeroes of A-sync. */
@@ -37,7 +66,7 @@ struct op_error *op_spool_is_needed(struct op_input *input, uint64_t size, bool 
 static struct op_error *append(struct op_spool *spool, const void *bytes, size_t size)
 {
 	spool->size += size;
-	return op_file_write(fileno(spool->file), NAME, bytes, size);
+	return with_remedy(op_file_write(fileno(spool->file), NAME, bytes, size));
 }
 
 struct unpacker {
@@ -70,9 +99,8 @@ static struct op_error *unpack(struct op_spool *spool, struct unpacker *unpacker
 
 struct op_error *op_spool_add(struct op_spool *spool, struct op_input *input, uint64_t size)
 {
-	if (!spool->file && !(spool->file = tmpfile()))
-		return op_error_suggest(op_error_sys(errno, "cannot create " NAME),
-					"make room in /tmp, or record to a file, uncompressed");
+	if (!spool->file)
+		OP_TRY(create(spool));
 	bool compressed;
 	OP_TRY(is_compressed(input, size, &compressed));
 	OP_LOCAL(unpacker) unpacker = { .stream = compressed ? ZSTD_createDStream() : NULL };

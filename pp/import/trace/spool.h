@@ -1,5 +1,5 @@
-/* A temporary file for trace that cannot be read again where it lies: a pipe's, and what simpleperf
- * has compressed. All zeroes is empty, and has no file. */
+/* A file in $TMPDIR for trace that cannot be read again where it lies: a pipe's, and what
+ * simpleperf has compressed. All zeroes is empty, and has no file. */
 #pragma once
 
 #include <stdio.h>

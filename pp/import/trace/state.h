@@ -19,5 +19,6 @@ struct op_auxtrace {
 	struct op_packets *packets;
 };
 
-/* Gives the recording a note for each binary whose trace is being skipped. */
-OP_MUST_CHECK struct op_error *op_auxtrace_note_missing(const struct op_auxtrace *auxtrace);
+/* Gives the recording notes, which reports show, on what has been skipped, lost or doubted so far.
+ */
+OP_MUST_CHECK struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace);

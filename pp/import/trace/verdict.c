@@ -43,6 +43,13 @@ static bool is_missing(const struct op_text *text)
 	return text->skipped && !text->probe && text->code->image.kind != OP_IMAGE_UNKNOWN;
 }
 
+/* No search can find it. */
+static bool needs_naming(const struct op_text *text)
+{
+	const struct op_image *image = &text->code->image;
+	return image->kind == OP_IMAGE_FILE && !op_identity_is_known(&image->identity);
+}
+
 static const char *why_missing(const struct op_text *text)
 {
 	if (!text->binary)
@@ -51,29 +58,16 @@ static const char *why_missing(const struct op_text *text)
 	return warning ? warning : "no file with its Arm code was found.";
 }
 
-struct op_error *op_auxtrace_note_missing(const struct op_auxtrace *auxtrace)
-{
-	struct op_strings *notes = &auxtrace->replay->catalogue->recording.notes;
-	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts) {
-		if (!is_missing(text))
-			continue;
-		OP_AUTO_FREE char *note = op_text_format("the trace through %s is not counted: its "
-							 "code was not at hand for opimport.",
-							 op_code_path(text->code));
-		if (!note)
-			return op_error_no_memory();
-		if (!op_strings_contain(notes, note))
-			OP_TRY(op_strings_add(notes, note));
-	}
-	return NULL;
-}
-
 static struct op_error *warn_of_text(const struct op_text *text, struct op_strings *warnings)
 {
 	const char *path = op_code_path(text->code);
 	if (is_missing(text))
-		return op_strings_addf(warnings, "%" PRIu64 " branches in %s were skipped: %s",
-				       text->skipped, path, why_missing(text));
+		return op_strings_addf(warnings, "%" PRIu64 " branches in %s were skipped: %s%s",
+				       text->skipped, path, why_missing(text),
+				       needs_naming(text)
+					       ? " With no build-id in the recording, it is used "
+						 "only if -p names the file itself."
+					       : "");
 	if (text->probe && op_binary_warning(text->binary))
 		OP_TRY(op_strings_add(warnings, op_binary_warning(text->binary)));
 	if (text->contradicted)
@@ -91,18 +85,20 @@ static struct op_error *warn_of_text(const struct op_text *text, struct op_strin
 				       : "generated code, or at addresses that are not known");
 }
 
-static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
-				       struct op_strings *warnings)
+struct losses {
+	struct loss {
+		uint64_t count;
+		const char *words;
+	} items[5];
+};
+
+/* Those that are known as soon as they happen, and are no one binary's. */
+static struct losses losses_of(const struct op_auxtrace *auxtrace)
 {
-	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts)
-		OP_TRY(warn_of_text(text, warnings));
 	const struct op_packets_faults faults = auxtrace->packets
 							? op_packets_faults(auxtrace->packets)
 							: (struct op_packets_faults){ 0 };
-	const struct {
-		uint64_t count;
-		const char *words;
-	} losses[] = {
+	return (struct losses){ {
 		{ auxtrace->terrain.skipped_in_doubt,
 		  "branches were skipped at addresses that held two binaries in turn" },
 		{ faults.overflows, "gaps in the trace are overflows of a trace unit" },
@@ -111,14 +107,61 @@ static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
 		{ faults.damaged, "gaps in the trace are packets that make no sense" },
 		{ auxtrace->areas.absent_bytes,
 		  "bytes of trace were written, but are not in the file" },
-		{ op_areas_unclaimed_bytes(&auxtrace->areas),
-		  "bytes of trace were left out: the kernel's records of them are lost" },
-	};
-	for (size_t i = 0; i < OP_COUNT_OF(losses); i++)
-		if (losses[i].count)
-			OP_TRY(op_strings_addf(warnings, "%" PRIu64 " %s", losses[i].count,
-					       losses[i].words));
-	return NULL;
+	} };
+}
+
+static struct op_error *warn_of_loss(struct loss loss, struct op_strings *warnings)
+{
+	return loss.count ? op_strings_addf(warnings, "%" PRIu64 " %s", loss.count, loss.words)
+			  : NULL;
+}
+
+static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
+				       struct op_strings *warnings)
+{
+	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts)
+		OP_TRY(warn_of_text(text, warnings));
+	const struct losses losses = losses_of(auxtrace);
+	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
+		OP_TRY(warn_of_loss(losses.items[i], warnings));
+	return warn_of_loss(
+		(struct loss){
+			op_areas_unclaimed_bytes(&auxtrace->areas),
+			"bytes of trace were left out: the kernel's records of them are lost" },
+		warnings);
+}
+
+static struct op_error *add_note(struct op_strings *notes, const char *note)
+{
+	return op_strings_contain(notes, note) ? NULL : op_strings_add(notes, note);
+}
+
+static struct op_error *note_text(const struct op_text *text, struct op_strings *notes)
+{
+	if (!is_missing(text) && !text->contradicted)
+		return NULL;
+	OP_AUTO_FREE char *note = op_text_format(
+		"the trace through %s %s.", op_code_path(text->code),
+		is_missing(text) ? "is not counted: its code was not at hand for opimport"
+				 : "contradicts its code, so counts there may be wrong");
+	return note ? add_note(notes, note) : op_error_no_memory();
+}
+
+struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace)
+{
+	struct op_strings *notes = &auxtrace->replay->catalogue->recording.notes;
+	bool partial = false;
+	OP_VEC_EACH(text, &auxtrace->terrain.blocks.texts) {
+		OP_TRY(note_text(text, notes));
+		partial |= text->skipped && !is_missing(text) && !text->contradicted;
+	}
+	const struct losses losses = losses_of(auxtrace);
+	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
+		partial |= losses.items[i].count > 0;
+	return partial && auxtrace->packets
+		       ? add_note(notes, "some of the trace was lost or could not be followed, so "
+					 "more ran than is counted.")
+		       : NULL;
 }
 
 /* The warnings are not shown after an error, so it takes them in. */
@@ -144,7 +187,11 @@ static struct op_error *refuse_empty(const struct op_auxtrace *auxtrace,
 struct op_error *op_auxtrace_conclude(const struct op_auxtrace *auxtrace, bool has_samples,
 				      struct op_strings *warnings)
 {
-	if (!auxtrace->has_pieces && !auxtrace->areas.absent_bytes)
+	const bool has_trace = auxtrace->has_pieces || auxtrace->areas.absent_bytes;
+	if (!has_trace && auxtrace->options.listing)
+		return op_error_suggest(op_error_new("it holds no hardware trace"),
+					"leave out --list-trace to import its samples");
+	if (!has_trace)
 		return auxtrace->options.itrace.period
 			       ? op_strings_add(warnings,
 						"it holds no trace for --itrace to decode")
