@@ -83,6 +83,13 @@ static struct op_error *follow(struct op_service *service, struct target *target
 	return NULL;
 }
 
+static const char *best_view(const struct op_recorder_config *config)
+{
+	if (config->branches != OP_BRANCHES_NONE)
+		return "--branches";
+	return config->sampler.stack_depth ? "-c" : "-l";
+}
+
 static void say_what_was_recorded(const struct op_service *service, const struct op_run *run)
 {
 	const struct op_recorder_status status = op_recorder_status(service->recorder);
@@ -97,8 +104,7 @@ static void say_what_was_recorded(const struct op_service *service, const struct
 	if (!status.stored)
 		op_buffer_printf(&line, "run for longer, or raise --frequency");
 	else
-		op_buffer_printf(&line, "next: opreport %s%s%s",
-				 service->config.sampler.stack_depth ? "-c" : "-l",
+		op_buffer_printf(&line, "next: opreport %s%s%s", best_view(&service->config),
 				 run->given_dir ? " --session-dir=" : "",
 				 run->given_dir ? run->given_dir : "");
 	op_cli_say("Profiling done.");
