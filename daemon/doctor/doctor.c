@@ -47,7 +47,7 @@ static void check_cores(const struct visit *visit)
 			"tree's pmu node");
 }
 
-static enum op_verdict probe_cpu(const struct visit *visit, uint32_t cpu)
+static enum op_probe_result probe_cpu(const struct visit *visit, uint32_t cpu)
 {
 	cpu_set_t before;
 	cpu_set_t only;
@@ -55,8 +55,8 @@ static enum op_verdict probe_cpu(const struct visit *visit, uint32_t cpu)
 	CPU_SET(cpu, &only);
 	if (sched_getaffinity(0, sizeof before, &before) ||
 	    sched_setaffinity(0, sizeof only, &only))
-		return OP_VERDICT_UNKNOWN;
-	const enum op_verdict verdict = op_probe_cycles(visit->kernel, visit->machine, cpu);
+		return OP_PROBE_UNKNOWN;
+	const enum op_probe_result verdict = op_probe_cycles(visit->kernel, visit->machine, cpu);
 	sched_setaffinity(0, sizeof before, &before);
 	return verdict;
 }
@@ -66,24 +66,24 @@ static const struct diagnosis {
 	const char *finding;
 	const char *advice;
 } diagnoses[] = {
-	[OP_VERDICT_WORKS] = { OP_GRADE_GOOD, "count and interrupt", NULL },
-	[OP_VERDICT_NO_INTERRUPT] = { OP_GRADE_LIMITED,
-				      "count, but have no interrupt, so they are read on a timer "
-				      "and profiles are estimates",
-				      "if the chip has one, name it in the device tree's pmu "
-				      "node" },
-	[OP_VERDICT_SILENT] = { OP_GRADE_LIMITED,
-				"count, but the interrupt never comes, so they are read on a timer "
-				"and profiles are estimates",
-				"correct interrupts and interrupt-affinity in the device tree's "
-				"pmu node" },
-	[OP_VERDICT_DEAD] = { OP_GRADE_MISSING, "open, but stay at 0",
-			      "have the firmware allow non-secure counting (on i.MX6, add "
-			      "secure-reg-access to the device tree's pmu node)" },
-	[OP_VERDICT_ABSENT] = { OP_GRADE_MISSING, "are not offered",
-				"use --event=TIMER to see every CPU" },
-	[OP_VERDICT_UNKNOWN] = { OP_GRADE_LIMITED, "could not be tried",
-				 "run as root, outside any CPU set, with no other profiler" },
+	[OP_PROBE_WORKS] = { OP_GRADE_GOOD, "count and interrupt", NULL },
+	[OP_PROBE_NO_INTERRUPT] = { OP_GRADE_LIMITED,
+				    "count, but have no interrupt, so they are read on a timer "
+				    "and profiles are estimates",
+				    "if the chip has one, name it in the device tree's pmu "
+				    "node" },
+	[OP_PROBE_SILENT] = { OP_GRADE_LIMITED,
+			      "count, but the interrupt never comes, so they are read on a timer "
+			      "and profiles are estimates",
+			      "correct interrupts and interrupt-affinity in the device tree's "
+			      "pmu node" },
+	[OP_PROBE_DEAD] = { OP_GRADE_MISSING, "open, but stay at 0",
+			    "have the firmware allow non-secure counting (on i.MX6, add "
+			    "secure-reg-access to the device tree's pmu node)" },
+	[OP_PROBE_ABSENT] = { OP_GRADE_MISSING, "are not offered",
+			      "use --event=TIMER to see every CPU" },
+	[OP_PROBE_UNKNOWN] = { OP_GRADE_LIMITED, "could not be tried",
+			       "run as root, outside any CPU set, with no other profiler" },
 };
 
 static void check_counters(const struct visit *visit)

@@ -4,8 +4,8 @@
 
 #include "daemon/names/source.h"
 
-struct op_source_list {
-	struct op_source **items;
+struct op_name_source_list {
+	struct op_name_source **items;
 	size_t count;
 	size_t capacity;
 };
@@ -13,5 +13,5 @@ struct op_source_list {
 /* Also replaces the dates in the offsets of generated code with load generations, so it is called
  * for every flush, which was cut at cut_ns on the records' clock. Ids in the flush may change. A
  * source that cannot be read is no error. */
-OP_MUST_CHECK struct op_error *op_names_attach(const struct op_source_list *sources,
+OP_MUST_CHECK struct op_error *op_names_attach(const struct op_name_source_list *sources,
 					       uint64_t cut_ns, struct op_session *flush);

@@ -5,7 +5,7 @@ enum {
 	MOST_SOURCES = 256
 };
 
-static bool is_jitdump(const struct op_source *source)
+static bool is_jitdump(const struct op_name_source *source)
 {
 	return source->map_name[0] && source->fd >= 0;
 }
@@ -13,13 +13,13 @@ static bool is_jitdump(const struct op_source *source)
 void op_keeper_release(struct op_keeper *keeper)
 {
 	OP_VEC_EACH(row, &keeper->sources)
-		op_source_free(row->source);
+		op_name_source_free(row->source);
 	op_table_release(&keeper->sources);
 }
 
-void op_keeper_add(struct op_keeper *keeper, struct op_code *code, struct op_source *source)
+void op_keeper_add(struct op_keeper *keeper, struct op_code *code, struct op_name_source *source)
 {
-	OP_SCOPED(op_source) offered = source;
+	OP_SCOPED(op_name_source) offered = source;
 	if (code->claim)
 		return;
 	const struct op_digest key = op_image_key(&code->image);
@@ -37,7 +37,7 @@ void op_keeper_add(struct op_keeper *keeper, struct op_code *code, struct op_sou
 }
 
 struct op_error *op_keeper_lend(struct op_keeper *keeper, const struct op_session *flush,
-				struct op_source_list *list)
+				struct op_name_source_list *list)
 {
 	OP_VEC_EACH(row, &keeper->sources)
 		if (op_table_find(&flush->image_ids, &row->key)) {
@@ -47,7 +47,7 @@ struct op_error *op_keeper_lend(struct op_keeper *keeper, const struct op_sessio
 	return NULL;
 }
 
-void op_keeper_return(struct op_source_list *list)
+void op_keeper_return(struct op_name_source_list *list)
 {
 	OP_VEC_EACH(source, list)
 		(*source)->claim.count--;
@@ -61,7 +61,7 @@ void op_keeper_sweep(struct op_keeper *keeper, const struct op_session *unwritte
 		if (row.source->claim.count || op_table_find(&unwritten->image_ids, &row.key))
 			continue;
 		keeper->jitdumps -= is_jitdump(row.source);
-		op_source_free(row.source);
+		op_name_source_free(row.source);
 		op_table_remove(&keeper->sources, &row.key);
 	}
 }

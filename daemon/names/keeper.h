@@ -6,7 +6,7 @@
 
 struct op_kept_source {
 	struct op_digest key;
-	struct op_source *source;
+	struct op_name_source *source;
 };
 
 struct op_keeper {
@@ -18,13 +18,13 @@ struct op_keeper {
 void op_keeper_release(struct op_keeper *keeper);
 
 /* Takes a source, which may be NULL, for an identified handle. Past a limit it is let go. */
-void op_keeper_add(struct op_keeper *keeper, struct op_code *code, struct op_source *source);
+void op_keeper_add(struct op_keeper *keeper, struct op_code *code, struct op_name_source *source);
 
 /* Appends and claims the sources of a flush's images. op_keeper_return() empties the list. */
 OP_MUST_CHECK struct op_error *op_keeper_lend(struct op_keeper *keeper,
 					      const struct op_session *flush,
-					      struct op_source_list *list);
-void op_keeper_return(struct op_source_list *list);
+					      struct op_name_source_list *list);
+void op_keeper_return(struct op_name_source_list *list);
 
 /* Lets go of the sources that nothing claims and that have no image in `unwritten`. */
 void op_keeper_sweep(struct op_keeper *keeper, const struct op_session *unwritten);

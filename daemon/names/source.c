@@ -15,7 +15,7 @@ enum {
 /* Some file systems keep times to two seconds. */
 #define FILE_TIME_SLACK_NS (2 * OP_SECOND_NS)
 
-void op_source_free(struct op_source *source)
+void op_name_source_free(struct op_name_source *source)
 {
 	if (!source)
 		return;
@@ -25,11 +25,11 @@ void op_source_free(struct op_source *source)
 	free(source);
 }
 
-static struct op_source *new_source(void)
+static struct op_name_source *new_source(void)
 {
-	struct op_source *source = malloc(sizeof *source);
+	struct op_name_source *source = malloc(sizeof *source);
 	if (source)
-		*source = (struct op_source){ .fd = -1, .tmp_fd = -1 };
+		*source = (struct op_name_source){ .fd = -1, .tmp_fd = -1 };
 	return source;
 }
 
@@ -40,13 +40,13 @@ static bool is_at(const char *path, const struct stat *file)
 	       there.st_ino == file->st_ino;
 }
 
-struct op_source *op_source_of_binary(int fd, const char *path, const struct stat *status)
+struct op_name_source *op_name_source_of_binary(int fd, const char *path, const struct stat *status)
 {
 	struct stat root;
 	const bool in_sight = is_at(path, status);
 	if (in_sight && (stat("/", &root) || root.st_dev != status->st_dev))
 		return NULL;
-	OP_SCOPED(op_source) source = new_source();
+	OP_SCOPED(op_name_source) source = new_source();
 	if (!source || op_text_set(&source->path, in_sight ? path : NULL))
 		return NULL;
 	source->status = *status;
@@ -54,7 +54,7 @@ struct op_source *op_source_of_binary(int fd, const char *path, const struct sta
 	return source->fd < 0 ? NULL : OP_MOVE(source);
 }
 
-bool op_source_is_last_copy(const struct op_source *source)
+bool op_name_source_is_last_copy(const struct op_name_source *source)
 {
 	struct stat now;
 	return !is_at(source->path, &source->status) && !fstat(source->fd, &now) &&
@@ -99,15 +99,15 @@ static uint64_t start_of_process_boot_ns(const char *stat_line)
 	return strtoull(field, NULL, 10) * tick_ns;
 }
 
-static bool is_the_owners_own(const struct op_source *source, const struct stat *status)
+static bool is_the_owners_own(const struct op_name_source *source, const struct stat *status)
 {
 	return S_ISREG(status->st_mode) && status->st_uid == source->owner && status->st_nlink <= 1;
 }
 
-struct op_source *op_source_of_process(struct op_sighting where, const char *dump_path,
-				       const struct op_file_id *dump)
+struct op_name_source *op_name_source_of_process(struct op_sighting where, const char *dump_path,
+						 const struct op_file_id *dump)
 {
-	OP_SCOPED(op_source) source = new_source();
+	OP_SCOPED(op_name_source) source = new_source();
 	OP_LOCAL(op_buffer) text = { 0 };
 	if (!source || !read_proc(where.pid, "stat", &text))
 		return NULL;
@@ -136,7 +136,7 @@ struct op_source *op_source_of_process(struct op_sighting where, const char *dum
 
 /* A file is dated by the wall clock, which may have been set since: so go by the clock as it is,
  * as it was at the first sample, and as it is on a board that has just booted in 1970. */
-static bool is_newer_than_process(const struct op_source *source, const struct stat *status)
+static bool is_newer_than_process(const struct op_name_source *source, const struct stat *status)
 {
 	const uint64_t written_ns = op_timespec_ns(status->st_mtim);
 	const uint64_t latest_ns = written_ns + FILE_TIME_SLACK_NS;
@@ -146,7 +146,7 @@ static bool is_newer_than_process(const struct op_source *source, const struct s
 		written_ns <= op_clock_ns(CLOCK_BOOTTIME) + FILE_TIME_SLACK_NS);
 }
 
-int op_source_open_map(const struct op_source *source, struct stat *status)
+int op_name_source_open_map(const struct op_name_source *source, struct stat *status)
 {
 	OP_AUTO_CLOSE int pinned =
 		openat(source->tmp_fd, source->map_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);

@@ -7,7 +7,7 @@
 #include "libop/engine/engine.h"
 
 /* Made by a scout; then the ring reader's, which lends it to the writer for a flush. */
-struct op_source {
+struct op_name_source {
 	struct op_code_claim claim; /* handles and flushes that need it */
 	struct op_digest image_key;
 	int fd; /* the binary, or the jitdump; or -1 */
@@ -23,21 +23,22 @@ struct op_source {
 	uint64_t settled_bytes;   /* of the map, before the samples of the next flush */
 };
 
-void op_source_free(struct op_source *source);
-OP_DEFINE_SCOPED(op_source)
+void op_name_source_free(struct op_name_source *source);
+OP_DEFINE_SCOPED(op_name_source)
 
 /* Each gives NULL if there is nothing to hold, and can hang as mapped.h can. */
 
 /* A file that is in sight on a file system other than the root's is not held, so that it can be
  * unmounted. */
-struct op_source *op_source_of_binary(int fd, const char *path, const struct stat *status);
+struct op_name_source *op_name_source_of_binary(int fd, const char *path,
+						const struct stat *status);
 
 /* `dump_path` is NULL unless the process has announced a jitdump. */
-struct op_source *op_source_of_process(struct op_sighting where, const char *dump_path,
-				       const struct op_file_id *dump);
+struct op_name_source *op_name_source_of_process(struct op_sighting where, const char *dump_path,
+						 const struct op_file_id *dump);
 
 /* Whether the binary is no longer where a report would look for it, and still holds what ran. */
-bool op_source_is_last_copy(const struct op_source *source);
+bool op_name_source_is_last_copy(const struct op_name_source *source);
 
 /* The process's perf map: a regular file with no links, of the process's user. Otherwise -1. */
-int op_source_open_map(const struct op_source *source, struct stat *status);
+int op_name_source_open_map(const struct op_name_source *source, struct stat *status);

@@ -39,7 +39,7 @@ struct question {
 	bool answered;
 	struct op_image image;
 	uint64_t valid_from_ns;
-	struct op_source *source;
+	struct op_name_source *source;
 };
 
 static void discard_question(struct op_job *job)
@@ -47,7 +47,7 @@ static void discard_question(struct op_job *job)
 	struct question *question = (struct question *)job;
 	op_code_free(question->code);
 	free(question->path);
-	op_source_free(question->source);
+	op_name_source_free(question->source);
 	op_image_release(&question->image);
 	free(question);
 }
@@ -117,7 +117,7 @@ static void identify_file(struct op_scout *scout, struct question *question)
 		return;
 	const struct known_key key = key_of(&status);
 	question->valid_from_ns = last_change_ns(&key, question->clock_skew_ns);
-	question->source = op_source_of_binary(fd, question->path, &status);
+	question->source = op_name_source_of_binary(fd, question->path, &status);
 	if (recall(scout, &key, question))
 		return;
 
@@ -136,7 +136,7 @@ static void answer(void *argument, struct op_job *job)
 		identify_file(argument, question);
 	else if (question->kind == OP_IMAGE_ANON)
 		question->source =
-			op_source_of_process(question->where, question->path, &question->file);
+			op_name_source_of_process(question->where, question->path, &question->file);
 	else
 		question->answered =
 			op_mapped_vdso(question->where, &question->image.contents) &&

@@ -14,7 +14,7 @@ struct op_errand {
 	char *new_path;
 	struct op_session flush; /* has no span if nothing was sampled */
 	struct op_kernel_places places;
-	struct op_source_list sources;
+	struct op_name_source_list sources;
 	uint64_t cut_ns;   /* on CLOCK_MONOTONIC; 0 if the records have another clock */
 	bool more_to_come; /* there are, or will be, samples after this flush */
 

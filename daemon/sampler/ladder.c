@@ -216,11 +216,12 @@ struct op_error *op_ladder_try_hardware(struct op_sampler *sampler)
 		wanted |= needs_counter(sampler, stream, cpu);
 	if (!wanted)
 		return NULL;
-	const enum op_verdict verdict = op_probe_cycles(sampler->kernel, sampler->machine, cpu);
-	if (verdict != OP_VERDICT_SILENT && verdict != OP_VERDICT_DEAD)
+	const enum op_probe_result verdict =
+		op_probe_cycles(sampler->kernel, sampler->machine, cpu);
+	if (verdict != OP_PROBE_SILENT && verdict != OP_PROBE_DEAD)
 		return NULL;
 
-	const enum op_fault fault = verdict == OP_VERDICT_DEAD ? OP_FAULT_DEAD : OP_FAULT_SILENT;
+	const enum op_fault fault = verdict == OP_PROBE_DEAD ? OP_FAULT_DEAD : OP_FAULT_SILENT;
 	OP_VEC_EACH(stream, &sampler->streams) {
 		if (!needs_counter(sampler, stream, cpu))
 			continue;

@@ -36,15 +36,15 @@ static int open_on_self(const struct op_perf_kernel *kernel, const struct op_enc
 }
 
 /* `ring` is NULL for a counter that is known to have no interrupt. */
-static enum op_verdict watch(const struct op_perf_kernel *kernel, int fd,
-			     const struct op_ring *ring)
+static enum op_probe_result watch(const struct op_perf_kernel *kernel, int fd,
+				  const struct op_ring *ring)
 {
 	const uint64_t start_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	for (;;) {
 		for (volatile unsigned spins = 0; spins < SPINS_A_LOOK; spins++)
 			;
 		if (ring && op_ring_head(ring))
-			return OP_VERDICT_WORKS;
+			return OP_PROBE_WORKS;
 
 		uint64_t words[2];
 		struct op_perf_reading reading;
@@ -52,40 +52,39 @@ static enum op_verdict watch(const struct op_perf_kernel *kernel, int fd,
 		    !op_perf_decode_reading(READ_FORMAT,
 					    op_cursor_over(words, sizeof words, OP_HOST_BIG_ENDIAN),
 					    0, &reading))
-			return OP_VERDICT_UNKNOWN;
+			return OP_PROBE_UNKNOWN;
 		if (reading.value && !ring)
-			return OP_VERDICT_NO_INTERRUPT;
+			return OP_PROBE_NO_INTERRUPT;
 		if (!reading.value && reading.running_ns >= COUNTS_WITHIN_NS)
-			return OP_VERDICT_DEAD;
+			return OP_PROBE_DEAD;
 		if (reading.running_ns >= INTERRUPTS_WITHIN_NS)
-			return reading.value / PERIOD_CYCLES >= OVERDUE_PERIODS
-				       ? OP_VERDICT_SILENT
-				       : OP_VERDICT_UNKNOWN;
+			return reading.value / PERIOD_CYCLES >= OVERDUE_PERIODS ? OP_PROBE_SILENT
+										: OP_PROBE_UNKNOWN;
 		/* We have moved to another kind of core, or other events hold the counters. */
 		const uint64_t spent_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 		if (spent_ns > 2 * reading.running_ns + COUNTS_WITHIN_NS)
-			return OP_VERDICT_UNKNOWN;
+			return OP_PROBE_UNKNOWN;
 	}
 }
 
-enum op_verdict op_probe_cycles(const struct op_perf_kernel *kernel,
-				const struct op_machine *machine, uint32_t cpu)
+enum op_probe_result op_probe_cycles(const struct op_perf_kernel *kernel,
+				     const struct op_machine *machine, uint32_t cpu)
 {
 	const struct op_spec spec = op_spec_default(machine, &(struct op_spec_rules){ 0 });
 	struct op_encoding encoding;
 	OP_SCOPED(op_error) err = op_spec_resolve(machine, &spec, cpu, &encoding);
 	if (err || !encoding.available || !encoding.hardware)
-		return OP_VERDICT_ABSENT;
+		return OP_PROBE_ABSENT;
 
 	int fd = open_on_self(kernel, &encoding, PERIOD_CYCLES);
 	const bool interrupts = fd >= 0;
 	if (!interrupts && (errno == EOPNOTSUPP || errno == EINVAL))
 		fd = open_on_self(kernel, &encoding, 0);
 	if (fd < 0)
-		return errno == ENOENT || errno == ENODEV ? OP_VERDICT_ABSENT : OP_VERDICT_UNKNOWN;
+		return errno == ENOENT || errno == ENODEV ? OP_PROBE_ABSENT : OP_PROBE_UNKNOWN;
 
 	struct op_ring ring = { 0 };
-	enum op_verdict verdict = OP_VERDICT_UNKNOWN;
+	enum op_probe_result verdict = OP_PROBE_UNKNOWN;
 	if (!interrupts || op_ring_map(&ring, kernel, fd, op_ring_page_bytes()))
 		verdict = watch(kernel, fd, interrupts ? &ring : NULL);
 	op_ring_unmap(&ring, kernel);

@@ -29,7 +29,8 @@ void op_annotated_code_release(struct op_annotated_code *code)
 	op_rows_release(&code->tallies);
 }
 
-static struct op_error *add_step(struct work *work, uint64_t vaddr, const struct op_code *bytes,
+static struct op_error *add_step(struct work *work, uint64_t vaddr,
+				 const struct op_code_bytes *bytes,
 				 const struct op_instruction *instruction)
 {
 	struct op_step step = { .vaddr = vaddr, .row = OP_NONE, .line.file = OP_NONE };
@@ -52,7 +53,7 @@ static struct op_error *add_step(struct work *work, uint64_t vaddr, const struct
 /* A sample is at the start of an instruction, but only symbols tell Arm from Thumb. */
 static struct op_error *add_lone_step(struct work *work, uint64_t vaddr)
 {
-	struct op_code bytes = { .vaddr = vaddr };
+	struct op_code_bytes bytes = { .vaddr = vaddr };
 	if (work->decoder && vaddr != OP_OFFSET_OTHER &&
 	    op_binary_target(work->binary).elf_machine != EM_ARM)
 		bytes.bytes = op_binary_code(work->binary, vaddr, &bytes.size);

@@ -159,7 +159,8 @@ void op_decoder_free(struct op_decoder *decoder)
 	free(decoder);
 }
 
-static int run_libopcodes(struct op_decoder *decoder, const struct op_code *code, uint64_t vaddr)
+static int run_libopcodes(struct op_decoder *decoder, const struct op_code_bytes *code,
+			  uint64_t vaddr)
 {
 	decoder->info.buffer = (bfd_byte *)code->bytes;
 	decoder->info.buffer_length = code->size;
@@ -167,7 +168,7 @@ static int run_libopcodes(struct op_decoder *decoder, const struct op_code *code
 	return decoder->disassemble(vaddr, &decoder->info);
 }
 
-static struct op_cursor cursor_at(const struct op_code *code, uint64_t vaddr, bool big_endian)
+static struct op_cursor cursor_at(const struct op_code_bytes *code, uint64_t vaddr, bool big_endian)
 {
 	const size_t skipped = (size_t)(vaddr - code->vaddr);
 	return op_cursor_over(code->bytes + skipped, code->size - skipped, big_endian);
@@ -182,8 +183,9 @@ static struct op_instruction data_at(uint64_t vaddr, size_t left)
 	return (struct op_instruction){ .vaddr = vaddr, .size = size, .flow = OP_FLOW_DATA };
 }
 
-struct op_instruction op_decoder_decode(struct op_decoder *decoder, const struct op_code *code,
-					uint64_t vaddr, enum op_code_kind kind)
+struct op_instruction op_decoder_decode(struct op_decoder *decoder,
+					const struct op_code_bytes *code, uint64_t vaddr,
+					enum op_code_kind kind)
 {
 	struct op_cursor cursor = cursor_at(code, vaddr, decoder->big_endian_code);
 	const size_t left = cursor.left;
@@ -226,7 +228,7 @@ static void print_data(struct op_cursor cursor, uint8_t size, struct op_buffer *
 		op_buffer_printf(out, ".byte 0x%02x", op_cursor_u8(&cursor));
 }
 
-void op_decoder_print(struct op_decoder *decoder, const struct op_code *code,
+void op_decoder_print(struct op_decoder *decoder, const struct op_code_bytes *code,
 		      const struct op_instruction *instruction, const struct op_binary *names,
 		      struct op_buffer *out)
 {

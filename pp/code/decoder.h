@@ -15,7 +15,7 @@ void op_decoder_free(struct op_decoder *decoder);
 OP_DEFINE_SCOPED(op_decoder)
 
 /* Borrowed bytes, and the address of the first. */
-struct op_code {
+struct op_code_bytes {
 	const uint8_t *bytes;
 	size_t size;
 	uint64_t vaddr;
@@ -23,11 +23,12 @@ struct op_code {
 
 /* What is at vaddr, which lies inside the code. Its size is never 0 and never reaches past the
  * code. Decode Thumb in order: an IT instruction bears on those after it. */
-struct op_instruction op_decoder_decode(struct op_decoder *decoder, const struct op_code *code,
-					uint64_t vaddr, enum op_code_kind kind);
+struct op_instruction op_decoder_decode(struct op_decoder *decoder,
+					const struct op_code_bytes *code, uint64_t vaddr,
+					enum op_code_kind kind);
 
 /* Appends objdump's text for an instruction of this code, on one line and without tabs. An address
  * is followed by <symbol+offset>, escaped for a terminal, if `names` is given and knows it. */
-void op_decoder_print(struct op_decoder *decoder, const struct op_code *code,
+void op_decoder_print(struct op_decoder *decoder, const struct op_code_bytes *code,
 		      const struct op_instruction *instruction, const struct op_binary *names,
 		      struct op_buffer *out);

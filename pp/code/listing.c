@@ -7,7 +7,8 @@ void op_listing_release(struct op_listing *listing)
 
 /* SH has no mapping symbols, but its loads reach only forwards, so a literal is known for one
  * before the listing gets there. One mark a byte. */
-static void mark_literal(const struct op_code *code, const struct op_instruction *load, bool *marks)
+static void mark_literal(const struct op_code_bytes *code, const struct op_instruction *load,
+			 bool *marks)
 {
 	for (uint64_t at = load->target - code->vaddr, i = 0; i < load->literal_bytes; i++)
 		if (at + i < code->size)
@@ -17,7 +18,7 @@ static void mark_literal(const struct op_code *code, const struct op_instruction
 struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_binary *binary,
 				      const struct op_symbol *symbol, struct op_listing *listing)
 {
-	struct op_code *code = &listing->code;
+	struct op_code_bytes *code = &listing->code;
 	size_t available = 0;
 	listing->instructions.count = 0;
 	code->vaddr = symbol->vaddr;
@@ -28,7 +29,7 @@ struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_bina
 		return op_error_no_memory();
 
 	enum op_code_kind kind = OP_CODE_NATIVE;
-	struct op_code of_kind = { .bytes = code->bytes, .vaddr = code->vaddr };
+	struct op_code_bytes of_kind = { .bytes = code->bytes, .vaddr = code->vaddr };
 	for (size_t at = 0; at < code->size;) {
 		if (at >= of_kind.size) {
 			uint64_t end = 0;
@@ -36,7 +37,7 @@ struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_bina
 			const uint64_t size = end - code->vaddr;
 			of_kind.size = size > at && size < code->size ? (size_t)size : code->size;
 		}
-		struct op_code within = of_kind;
+		struct op_code_bytes within = of_kind;
 		if (literal[at] && at + 2 < within.size && !literal[at + 2])
 			within.size = at + 2;
 		const struct op_instruction instruction = op_decoder_decode(

@@ -11,7 +11,7 @@
 
 /* All zeroes is an empty one. The code is on loan from the binary. */
 struct op_listing {
-	struct op_code code;
+	struct op_code_bytes code;
 	OP_VEC(struct op_instruction) instructions;
 };
 

@@ -51,7 +51,7 @@ static void compare_with_text(struct isa isa)
 		const uint8_t bytes[16] = {
 			word, word >> 8, word >> 16, word >> 24, turn, turn >> 8
 		};
-		const struct op_code code = { bytes, sizeof bytes, BASE + 32 * turn };
+		const struct op_code_bytes code = { bytes, sizeof bytes, BASE + 32 * turn };
 		const struct op_instruction got =
 			op_decoder_decode(decoder, &code, code.vaddr, isa.kind);
 		op_buffer_truncate(&line, 0);
@@ -138,7 +138,7 @@ static void expect_text(struct op_target target, enum op_code_kind kind, const c
 	OP_SCOPED(op_decoder) decoder = NULL;
 	ck_ok(op_decoder_new(target, &decoder));
 	OP_LOCAL(op_buffer) text = { 0 };
-	const struct op_code code = { (const uint8_t *)bytes, size, BASE };
+	const struct op_code_bytes code = { (const uint8_t *)bytes, size, BASE };
 	for (uint64_t vaddr = BASE; vaddr < BASE + size;) {
 		const struct op_instruction got = op_decoder_decode(decoder, &code, vaddr, kind);
 		op_decoder_print(decoder, &code, &got, NULL, &text);

@@ -7,7 +7,7 @@
 #include "libop/base/file.h"
 #include "testsuite/unit/unit.h"
 
-static struct op_source source = { .fd = -1, .map_name = "perf-7.map" };
+static struct op_name_source source = { .fd = -1, .map_name = "perf-7.map" };
 
 /* The worker is this program, whose main() is the test runner's. */
 static __attribute__((constructor)) void serve(int argc, const char **argv)
@@ -51,8 +51,8 @@ static const char *names(const uint64_t *offsets, size_t count)
 		ck_ok(op_session_add_count(&flush, &(struct op_count){ { offsets[i] }, { 1, 1 } }));
 
 	source.image_key = op_image_key(&image);
-	struct op_source *sources[] = { &source };
-	ck_ok(op_names_attach(&(struct op_source_list){ sources, 1, 1 }, 100 * OP_SECOND_NS,
+	struct op_name_source *sources[] = { &source };
+	ck_ok(op_names_attach(&(struct op_name_source_list){ sources, 1, 1 }, 100 * OP_SECOND_NS,
 			      &flush));
 	op_buffer_truncate(&text, 0);
 	OP_VEC_EACH(row, &flush.counts) {
