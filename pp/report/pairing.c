@@ -1,5 +1,19 @@
 #include "pp/report/pairing.h"
 
+struct op_error *op_pairing_check_events(const struct op_event *before,
+					 const struct op_event *after)
+{
+	const bool same_name = !strcmp(before->name, after->name);
+	if (same_name && before->sampling == after->sampling)
+		return NULL;
+	return op_error_suggest(
+		op_error_new("the two profiles do not measure the same thing: one has %s where the "
+			     "other has %s%s",
+			     before->name, after->name,
+			     same_name ? ", sampled in another way" : ""),
+		"record both with one event, or choose it with event:NAME");
+}
+
 static struct op_error *check_columns(const struct op_profile *before,
 				      const struct op_profile *after)
 {
@@ -7,18 +21,8 @@ static struct op_error *check_columns(const struct op_profile *before,
 	for (size_t i = 0; alike && i < after->columns.count; i++) {
 		const struct op_column *a = &before->columns.items[i];
 		const struct op_column *b = &after->columns.items[i];
-		const struct op_event *old_event = op_column_event(before, a);
-		const struct op_event *new_event = op_column_event(after, b);
-		if (strcmp(old_event->name, new_event->name) != 0 ||
-		    old_event->sampling != new_event->sampling)
-			return op_error_suggest(
-				op_error_new("the two profiles do not measure the same thing: one "
-					     "has %s where the other has %s%s",
-					     old_event->name, new_event->name,
-					     strcmp(old_event->name, new_event->name)
-						     ? ""
-						     : ", sampled in another way"),
-				"record both with one event, or choose it with event:NAME");
+		OP_TRY(op_pairing_check_events(op_column_event(before, a),
+					       op_column_event(after, b)));
 		alike = after->columns.count == 1 ||
 			(a->key.tgid == b->key.tgid && a->key.tid == b->key.tid &&
 			 a->key.cpu == b->key.cpu);
@@ -46,10 +50,8 @@ static const char *lasting_name(const struct op_profile *profile, size_t id)
 								   : image->paths.items[0];
 }
 
-/* By image: its path; or its base name, if the other profile has nothing at that path, as when each
- * build has a directory of its own. */
-static struct op_error *key_images(const struct op_profile *profile, const struct op_profile *other,
-				   uint64_t *keys)
+struct op_error *op_pairing_key_images(const struct op_profile *profile,
+				       const struct op_profile *other, uint64_t *keys)
 {
 	struct path {
 		uint64_t key;
@@ -69,7 +71,7 @@ static struct op_error *key_images(const struct op_profile *profile, const struc
 }
 
 /* Rust's hashes and the suffixes of link-time optimisation change with every build. */
-static struct op_error *key_function(const struct op_function *function, uint64_t *key)
+struct op_error *op_pairing_key_function(const struct op_function *function, uint64_t *key)
 {
 	if (function->key.kind == OP_FUNCTION_UNNAMED) {
 		*key = 0;
@@ -100,11 +102,12 @@ static struct op_error *add_side(struct op_pairing *pairing, bool later)
 	OP_AUTO_FREE uint64_t *images = calloc(profile->session.images.count + 1, sizeof *images);
 	if (!images)
 		return op_error_no_memory();
-	OP_TRY(key_images(profile, pairing->tables[!later].profile, images));
+	OP_TRY(op_pairing_key_images(profile, pairing->tables[!later].profile, images));
 
 	OP_VEC_EACH(listed, &table->shown) {
 		uint64_t parts[] = { 0, images[op_listed_image(listed)], images[listed->owner] };
-		OP_TRY(key_function(op_profile_function(profile, listed->function), &parts[0]));
+		OP_TRY(op_pairing_key_function(op_profile_function(profile, listed->function),
+					       &parts[0]));
 		const struct op_row_key key = { op_checksum_of(parts, sizeof parts), OP_NONE,
 						OP_NONE };
 		uint32_t pair = 0;

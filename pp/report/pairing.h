@@ -23,3 +23,19 @@ struct op_change {
 
 struct op_change op_pairing_change(const struct op_pairing *pairing, uint32_t pair,
 				   uint32_t column);
+
+/* The rules of pairing, which the HTML page follows too. */
+
+/* An error unless shares of the two may be compared. */
+OP_MUST_CHECK struct op_error *op_pairing_check_events(const struct op_event *before,
+						       const struct op_event *after);
+
+/* Fills a key for each image, from its path; or from its base name, if the other profile has
+ * nothing at that path, as when each build has a directory of its own. */
+OP_MUST_CHECK struct op_error *op_pairing_key_images(const struct op_profile *profile,
+						     const struct op_profile *other,
+						     uint64_t *keys);
+
+/* Tells a function from the others of its image. */
+OP_MUST_CHECK struct op_error *op_pairing_key_function(const struct op_function *function,
+						       uint64_t *key);

@@ -1,9 +1,12 @@
 /* --html: the page, with the profile inside it as JSON. The page's scripts do all the adding up. */
+#include <inttypes.h>
+
 #include "libop/base/clock.h"
 #include "pp/profile/calls.h"
 #include "pp/profile/ledger.h"
 #include "pp/report/html.h"
 #include "pp/report/json_session.h"
+#include "pp/report/pairing.h"
 
 enum {
 	PACKED_BASE = 29
@@ -46,6 +49,36 @@ static void write_functions(struct op_json *json, struct op_profile *profile)
 		op_json_close(json, ']');
 	}
 	op_json_close(json, ']');
+}
+
+static void write_key(struct op_json *json, uint64_t key)
+{
+	char text[sizeof "0123456789abcdef"];
+	(void)snprintf(text, sizeof text, "%" PRIx64, key);
+	op_json_string(json, NULL, text);
+}
+
+/* What the images and functions of two profiles meet by. */
+static struct op_error *write_keys(struct op_json *json, const struct op_profile *profile,
+				   const struct op_profile *other)
+{
+	OP_AUTO_FREE uint64_t *images = calloc(profile->session.images.count + 1, sizeof *images);
+	if (!images)
+		return op_error_no_memory();
+	OP_TRY(op_pairing_key_images(profile, other, images));
+	op_json_open(json, "imageKeys", '[');
+	for (size_t id = 0; id < profile->session.images.count; id++)
+		write_key(json, images[id]);
+	op_json_close(json, ']');
+
+	op_json_open(json, "functionKeys", '[');
+	for (uint32_t id = 0; id < op_profile_function_count(profile); id++) {
+		uint64_t key = 0;
+		OP_TRY(op_pairing_key_function(op_profile_function(profile, id), &key));
+		write_key(json, key);
+	}
+	op_json_close(json, ']');
+	return NULL;
 }
 
 static void write_spans(struct op_json *json, const struct op_session *session)
@@ -157,6 +190,9 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	OP_TRY(write_ledger(json, &profile->session));
 	OP_TRY(write_images(json, profile));
 	write_functions(json, profile);
+	if (report->baseline)
+		OP_TRY(write_keys(json, profile,
+				  profile == report->profile ? report->baseline : report->profile));
 	write_spans(json, &profile->session);
 	OP_TRY(write_stacks(json, profile, &calls));
 	op_json_close(json, '}');
@@ -175,22 +211,30 @@ static struct op_error *write_data(struct op_report *report)
 	return NULL;
 }
 
-static bool counts_event(const struct op_profile *profile, const char *name)
+/* The event that is most like `wanted`, of those with its name; or NULL. */
+static const struct op_event *counterpart(const struct op_profile *profile,
+					  const struct op_event *wanted)
 {
-	OP_VEC_EACH(column, &profile->columns)
-		if (!strcmp(op_column_event(profile, column)->name, name))
-			return true;
-	return false;
+	const struct op_event *found = NULL;
+	OP_VEC_EACH(column, &profile->columns) {
+		const struct op_event *event = op_column_event(profile, column);
+		if (!strcmp(event->name, wanted->name) &&
+		    (!found || event->sampling == wanted->sampling))
+			found = event;
+	}
+	return found;
 }
 
 static struct op_error *check_comparable(const struct op_report *report)
 {
 	OP_VEC_EACH(column, &report->profile->columns) {
-		const char *name = op_column_event(report->profile, column)->name;
-		if (!counts_event(report->baseline, name))
+		const struct op_event *after = op_column_event(report->profile, column);
+		const struct op_event *before = counterpart(report->baseline, after);
+		if (!before)
 			return op_error_suggest(
-				op_error_new("the first profile has no samples of %s", name),
+				op_error_new("the first profile has no samples of %s", after->name),
 				"choose an event that both have, with event:NAME");
+		OP_TRY(op_pairing_check_events(before, after));
 	}
 	return NULL;
 }

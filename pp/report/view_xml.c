@@ -48,11 +48,19 @@ static bool reaches_threshold(const struct writer *w, uint32_t row)
 	OP_VEC_EACH(class, &w->table->classes) {
 		const struct op_tally tally =
 			op_rows_tally(&w->table->rows, row, op_table_id(&w->table->classes, class));
-		if (100.0 * (double)tally.samples >=
-		    w->report->options->threshold * (double)class->samples)
+		if (op_column_percent(class->column, tally, class->total) >=
+		    w->report->options->threshold)
 			return true;
 	}
 	return false;
+}
+
+static struct op_row_ids heaviest_first(const struct writer *w, uint32_t parent)
+{
+	const struct op_row_ids children = op_children_of(&w->table->children, parent);
+	op_rows_sort_by_weight(&w->table->rows, w->table->classes.items[0].column->by_period,
+			       children);
+	return children;
 }
 
 static void write_image_name(struct writer *w, uint64_t image)
@@ -91,8 +99,7 @@ static struct op_error *write_arc(struct writer *w, uint32_t row, bool self)
 static struct op_error *write_arcs(struct writer *w, uint32_t row, enum op_xml_level level)
 {
 	const char *element = level == OP_XML_CALLER ? "callers" : "callees";
-	const struct op_row_ids arcs = op_children_of(&w->table->children, row);
-	op_rows_sort_by_weight(&w->table->rows, false, arcs);
+	const struct op_row_ids arcs = heaviest_first(w, row);
 	op_buffer_printf(w->out, "<%s>\n", element);
 	OP_VEC_EACH(arc, &arcs)
 		if (key_of(w, *arc)->owner == level)
@@ -155,8 +162,7 @@ static const char *start_container(struct writer *w, const struct op_row_key *ke
 /* NOLINTNEXTLINE(misc-no-recursion): process, thread, module and no deeper */
 static struct op_error *write_children(struct writer *w, uint32_t parent)
 {
-	const struct op_row_ids children = op_children_of(&w->table->children, parent);
-	op_rows_sort_by_weight(&w->table->rows, false, children);
+	const struct op_row_ids children = heaviest_first(w, parent);
 	OP_VEC_EACH(child, &children)
 		if (key_of(w, *child)->owner == OP_XML_SYMBOL && reaches_threshold(w, *child))
 			OP_TRY(write_symbol(w, *child));

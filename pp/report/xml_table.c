@@ -15,7 +15,9 @@ static struct op_error *find_classes(const struct op_profile *profile, struct op
 		struct op_xml_class *class = op_table_put(&table->classes, &key);
 		if (!class)
 			return op_error_no_memory();
-		class->samples += column->total.samples;
+		op_tally_add(&class->total, column->total);
+		if (!class->column || column->by_period)
+			class->column = column;
 		table->column_classes[op_table_id(&profile->columns, column)] =
 			op_table_id(&table->classes, class);
 		table->by_process |= column->key.tgid != OP_NONE;

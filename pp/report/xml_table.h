@@ -21,7 +21,8 @@ struct op_xml_class {
 		uint32_t event; /* a position in `events` */
 		uint32_t cpu;
 	} key;
-	uint64_t samples;
+	struct op_tally total;
+	const struct op_column *column; /* one of those in it, for how samples are weighed */
 };
 
 struct op_xml_table {

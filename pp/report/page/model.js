@@ -5,10 +5,12 @@
  * @typedef {object} Profile
  * @property {{path: string, name: string, kernel: boolean}[]} images
  * @property {[string, number][]} functions A name and an image.
+ * @property {string[]} [imageKeys] With a baseline: what the two profiles' images meet by.
+ * @property {string[]} [functionKeys] The same, within an image.
  * @property {string} nodes Packed pairs: a function, and how far back its caller's node is, or 0.
  * @property {string} stacks Packed sixes: leaf node, application, column, span, samples, weight.
  * @property {{start: number, end: number, dated: boolean}[]} spans In ms since 1970, or since boot.
- * @property {{title: string, event: string}[]} columns
+ * @property {{title: string, event: string, sampling: string}[]} columns
  * @property {{label: ?string, remedy: ?string, value: number, loss: boolean}[]} account
  * @property {{hostname: ?string, architecture: ?string, kernel: ?string}[]} recordings
  * @property {{id: number, steps: Step[]}[]} code Not in a baseline, nor are files and lines.
@@ -109,17 +111,16 @@ class Model {
 		return entry(this.ids, key, () => this.names.push({ name, image: image.name, path, kernel, group }) - 1);
 	}
 
-	/** Two profiles' functions meet by name and path.
-	 * @param {Profile} from @param {number} side */
+	/** @param {Profile} from @param {number} side */
 	read(from, side) {
-		const { images } = from;
+		const { images, functionKeys, imageKeys = images.map(image => image.path) } = from;
 		const nodes = new Int32Array(unpack(from.nodes));
 		const stacks = unpack(from.stacks);
 		const functions = from.functions.map(([name, image], id) =>
-			this.intern(this.baseline ? `f${name}\0${images[image].path}` : `f${id}`,
+			this.intern(functionKeys ? `f${functionKeys[id]} ${imageKeys[image]}` : `f${id}`,
 				name === images[image].path ? `${images[image].name} (no symbol)` : name, images[image], false));
-		const applications = images.map(image => this.intern(`a${image.path}`, image.name, image, true));
-		const libraries = images.map(image => this.intern(`i${image.path}`, image.name, image, true));
+		const applications = images.map((image, id) => this.intern(`a${imageKeys[id]}`, image.name, image, true));
+		const libraries = images.map((image, id) => this.intern(`i${imageKeys[id]}`, image.name, image, true));
 		const columns = from.columns.map((own, id) => side ? this.columnLike(own) : id);
 		for (let at = 0; at < stacks.length; at += 6) {
 			const image = from.functions[nodes[2 * stacks[at]]][1];
@@ -138,8 +139,9 @@ class Model {
 
 	/** @param {Profile["columns"][0]} other A baseline's column. */
 	columnLike(other) {
-		const same = this.profile.columns.findIndex(column => column.title === other.title);
-		return same >= 0 ? same : this.profile.columns.findIndex(column => column.event === other.event);
+		const { columns } = this.profile;
+		const alike = columns.filter(column => column.event === other.event && column.sampling === other.sampling);
+		return columns.indexOf(alike.find(column => column.title === other.title) ?? alike[0]);
 	}
 
 	/** @param {number} column @param {?Set<number>} spans Of the profile; a baseline stays whole. */
