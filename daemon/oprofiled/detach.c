@@ -1,27 +1,12 @@
 #include "daemon/oprofiled/detach.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "libop/base/cli.h"
-
-/* A script's pipes and locks would otherwise stay open for as long as the daemon lives. */
-static void close_inherited_files(void)
-{
-	DIR *listing = opendir("/proc/self/fd");
-	if (!listing)
-		return;
-	for (const struct dirent *entry; (entry = readdir(listing));) {
-		uint64_t fd;
-		if (op_text_to_u64(entry->d_name, 10, &fd) && fd > STDERR_FILENO &&
-		    (int)fd != dirfd(listing))
-			close((int)fd);
-	}
-	closedir(listing);
-}
+#include "libop/base/file.h"
 
 static int wait_for_child(pid_t child, int ready_fd)
 {
@@ -37,7 +22,8 @@ static int wait_for_child(pid_t child, int ready_fd)
 
 struct op_error *op_detach_begin(int *parent_fd)
 {
-	close_inherited_files();
+	/* A script's pipes and locks would otherwise stay open for as long as the daemon lives. */
+	op_file_close_above(STDERR_FILENO);
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC))
 		return op_error_sys(errno, "cannot make a pipe");

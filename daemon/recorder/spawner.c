@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/base/vec.h"
 
 #define SPAWNER_NAME "op-spawner"
@@ -106,14 +107,26 @@ static void serve(int (*work)(void))
 	}
 }
 
+/* What the user's shell gave the recorder is not for a worker. Only the dynamic linker needed the
+ * environment. */
+static void shed_inheritance(void)
+{
+	op_file_close_above(OP_SPAWNER_FILE);
+	for (char **variable = environ; *variable; variable++)
+		explicit_bzero(*variable, strlen(*variable));
+	clearenv();
+}
+
 void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void))
 {
-	if (argc == 1 && !strcmp(argv[0], LONE_CHILD_NAME))
+	const bool lone = argc == 1 && !strcmp(argv[0], LONE_CHILD_NAME);
+	if (!lone && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
+		return;
+	shed_inheritance();
+	if (lone)
 		_exit(work());
-	if (argc == 1 && !strcmp(argv[0], SPAWNER_NAME)) {
-		serve(work);
-		_exit(EXIT_SUCCESS);
-	}
+	serve(work);
+	_exit(EXIT_SUCCESS);
 }
 
 /* In the recorder. */
@@ -147,6 +160,8 @@ static pid_t run_this_program(const char *name, const int fds[MOST_DESCRIPTORS])
 		lifted[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, OP_SPAWNER_FILE + 1);
 		if (fds[i] >= 0)
 			ready &= !posix_spawn_file_actions_adddup2(&actions, lifted[i], places[i]);
+		else
+			ready &= !posix_spawn_file_actions_addclose(&actions, places[i]);
 	}
 	pid_t pid;
 	char *const arguments[] = { (char *)name, NULL };

@@ -7,7 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* In a child, the one descriptor that it has besides its standard input and output. */
+/* In a child, the one descriptor that it has besides its standard input and output. It has no
+ * environment. */
 #define OP_SPAWNER_FILE 3
 
 /* The first call in main(). In the spawner it does not return: each child exits with what `work`

@@ -25,8 +25,8 @@ struct op_error *op_subprocess_settle(const char *name)
 	setrlimit(RLIMIT_AS, &memory);
 #endif
 	OP_TRY(op_privileges_drop());
-	/* After the change of user, which clears it. The parent is a thread that waits for workers.
-	 */
+	/* After the change of user, which clears it. The parent is the thread that started the
+	 * spawner, and a crew's threads last as long as the recorder. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 	return NULL;
 }

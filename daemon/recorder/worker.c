@@ -88,8 +88,7 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 	return NULL;
 }
 
-/* Checks what is quick to check: a file without a build-id would have to be hashed for each page.
- */
+/* Checks what is quick to check: a file with no build-id would be hashed for each request. */
 static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer *answer)
 {
 #ifdef HAVE_DW

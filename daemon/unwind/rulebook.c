@@ -196,9 +196,12 @@ void op_rulebook_collect(struct op_rulebook *book)
 			const struct page_key key = { request->code->image_key,
 						      request->offsets[i] };
 			struct entry *entry = op_table_find(&book->entries, &key);
-			*entry = (struct entry){ key, request->pages[i], true, true,
-						 request->reached ? 0
-								  : op_clock_ns(CLOCK_MONOTONIC) };
+			*entry = (struct entry){
+				.key = key, .page = request->pages[i], .made = true, .used = true
+			};
+			entry->page.unread = !request->reached;
+			if (entry->page.unread)
+				entry->failed_ns = op_clock_ns(CLOCK_MONOTONIC);
 			book->bytes += bytes_of(entry);
 		}
 		request->count = 0;

@@ -1,5 +1,6 @@
 #include "libop/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -125,4 +126,18 @@ struct op_error *op_file_make_dirs(const char *path, mode_t mode)
 		*end = kept;
 	}
 	return NULL;
+}
+
+void op_file_close_above(int last_kept)
+{
+	DIR *listing = opendir("/proc/self/fd");
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		uint64_t fd;
+		if (op_text_to_u64(entry->d_name, 10, &fd) && (int)fd > last_kept &&
+		    (int)fd != dirfd(listing))
+			close((int)fd);
+	}
+	closedir(listing);
 }

@@ -32,6 +32,9 @@ OP_MUST_CHECK struct op_error *op_file_replace(const char *path, const char *nam
 /* Makes a directory and its parents. One that exists is left as it is. */
 OP_MUST_CHECK struct op_error *op_file_make_dirs(const char *path, mode_t mode);
 
+/* Closes every higher descriptor that /proc lists. For a process with one thread. */
+void op_file_close_above(int last_kept);
+
 /* A stream that is closed on leaving the scope. For reading only: a writer checks fclose(). */
 #define OP_AUTO_FCLOSE __attribute__((cleanup(op_fclose_scoped)))
 

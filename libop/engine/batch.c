@@ -1,9 +1,5 @@
 #include "libop/engine/batch.h"
 
-#define EACH_ENTRY(entry, batch)                                                               \
-	for (const struct op_batched *entry = (batch)->entries; /* NOLINT(bugprone-macro-*) */ \
-	     (entry) < (batch)->entries + (batch)->count; (entry)++)
-
 static struct op_frame_key leaf_of(const struct op_batched *entry)
 {
 	return (struct op_frame_key){ entry->count.key.offset, entry->count.key.image,
@@ -33,28 +29,41 @@ void op_batch_add(struct op_batch *batch, const struct op_batched *entry,
 		op_batch_settle(batch, session);
 }
 
+static void fetch_rows(const struct op_batched *entry, const struct op_session *session)
+{
+	const struct op_frame_key leaf = leaf_of(entry);
+	op_table_fetch_row(&session->counts, &entry->count.key);
+	if (entry->has_stack)
+		op_table_fetch_row(&session->frames, &leaf);
+}
+
+/* Adds the innermost frame, without which the stack has no key. */
+static struct op_stack stack_of(const struct op_batched *entry, struct op_session *session)
+{
+	const struct op_frame_key leaf = leaf_of(entry);
+	struct op_stack stack = { .key = { .context = entry->count.key.context,
+					   .end = entry->stack_end },
+				  .tally = entry->count.tally };
+	op_error_free(op_session_add_frame(session, &leaf, &stack.key.leaf));
+	return stack;
+}
+
+/* Each pass finds in the cache what the one before asked for. No addition can fail, after
+ * op_batch_prepare(). */
 void op_batch_settle(struct op_batch *batch, struct op_session *session)
 {
-	EACH_ENTRY(entry, batch)
-	{
-		const struct op_frame_key leaf = leaf_of(entry);
-		op_table_fetch_row(&session->counts, &entry->count.key);
-		if (entry->has_stack)
-			op_table_fetch_row(&session->frames, &leaf);
-	}
+	for (size_t i = 0; i < batch->count; i++)
+		fetch_rows(&batch->entries[i], session);
 
 	struct op_stack stacks[OP_COUNT_OF(batch->entries)];
 	size_t stack_count = 0;
-	EACH_ENTRY(entry, batch)
-	{
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct op_batched *entry = &batch->entries[i];
 		op_error_free(op_session_add_count(session, &entry->count));
 		if (!entry->has_stack)
 			continue;
-		const struct op_frame_key leaf = leaf_of(entry);
 		struct op_stack *stack = &stacks[stack_count++];
-		*stack = (struct op_stack){ { OP_NONE, entry->count.key.context, entry->stack_end },
-					    entry->count.tally };
-		op_error_free(op_session_add_frame(session, &leaf, &stack->key.leaf));
+		*stack = stack_of(entry, session);
 		op_table_fetch_slot(&session->stacks, &stack->key);
 	}
 	for (size_t i = 0; i < stack_count; i++)

@@ -145,13 +145,13 @@ static enum op_cpu_mode mode_of_marker(uint64_t marker)
 static struct op_error *rules_for(void *argument, const struct op_mapping *mapping, uint64_t offset,
 				  const struct op_rule_page **page)
 {
-	static const struct op_rule_page no_rules;
+	static const struct op_rule_page unread = { .unread = true };
 	struct walk *walk = argument;
 	const struct op_engine_host *host = &walk->locator->processes->config->host;
 	struct op_code *code = mapping->code;
 	if (code->state != OP_CODE_IDENTIFIED)
 		OP_TRY(ask_identity(walk, code, mapping));
-	*page = code->state == OP_CODE_ASKED ? NULL : &no_rules;
+	*page = code->state == OP_CODE_ASKED ? NULL : &unread;
 	if (code->state != OP_CODE_IDENTIFIED || code->image.kind == OP_IMAGE_UNKNOWN ||
 	    walk->record->time_ns < code->valid_from_ns)
 		return NULL;

@@ -207,8 +207,8 @@ struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
 	return (*out)->epoch == processes->epoch ? NULL : read_from_host(processes, *out);
 }
 
-/* A new process gets no mapping records: it has its parent's. It ends any older holder of its pid.
- */
+/* A new process has its parent's mappings, and no records of them. It ends any older holder of
+ * its pid. */
 static struct op_error *fork_process(struct op_processes *processes, const struct op_record *record)
 {
 	struct op_process *parent;

@@ -21,8 +21,7 @@ enum op_rule_kind {
 	OP_RULE_OUTERMOST, /* there is no caller */
 	OP_RULE_FRAME,     /* CFA = base + cfa_offset; the rest is saved at offsets from the CFA */
 	OP_RULE_X86_PLT,   /* the same, and a word more from the 11th byte of each 16 */
-	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers are saved from the base
-			    */
+	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers lie by the base */
 	OP_RULE_SIGNAL,    /* the CFA is loaded from there; all is saved at offsets from the base */
 	OP_RULE_TOO_LARGE, /* the frame is larger than any stack that is sampled */
 };
@@ -49,6 +48,7 @@ enum op_rule_marks {
 struct op_rule_page {
 	OP_VEC(struct op_rule) rules; /* by start */
 	struct op_buffer marks;       /* empty, or OP_RULE_MARK_BYTES */
+	bool unread;                  /* empty for want of the file, which may well have tables */
 };
 
 static inline void op_rule_page_release(struct op_rule_page *page)

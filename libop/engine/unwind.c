@@ -79,8 +79,7 @@ static struct frame apply(struct walk *walk, const struct frame *frame, const st
 	return caller;
 }
 
-/* The frame record that x86 and AArch64 share: the caller's frame pointer, then the return address.
- */
+/* The frame record of x86 and AArch64: the caller's frame pointer, then the return address. */
 static struct op_rule frame_pointer_rule(const struct walk *walk)
 {
 	struct op_rule rule = op_rule_of_leaf((uint8_t)walk->word_bytes);
@@ -163,6 +162,11 @@ static bool has_generated_code(const struct op_space *space)
 	return false;
 }
 
+static enum op_stack_end why_no_rule(const struct spot *spot)
+{
+	return spot->page && spot->page->unread ? OP_STACK_UNREAD : OP_STACK_NO_TABLES;
+}
+
 /* Moves to the caller, or sets the end. */
 static struct op_error *step(struct walk *walk, struct frame *frame, enum op_stack_end *end)
 {
@@ -187,7 +191,7 @@ static struct op_error *step(struct walk *walk, struct frame *frame, enum op_sta
 	else if (!arm && !own && has_generated_code(walk->unwinding->space))
 		choices[count++] = frame_pointer_rule(walk);
 
-	enum op_stack_end failure = own ? OP_STACK_BAD_FRAME : OP_STACK_NO_TABLES;
+	enum op_stack_end failure = own ? OP_STACK_BAD_FRAME : why_no_rule(&spot);
 	for (size_t i = 0; i < count && !walk->unwinding->pending; i++) {
 		walk->off_the_copy = false;
 		const struct frame caller = apply(walk, frame, &choices[i]);
@@ -212,8 +216,8 @@ static uint64_t address_mask(const struct op_user_stack *stack, const struct op_
 {
 	if (stack->isa != OP_ISA_ARM64)
 		return UINT64_MAX;
-	uint64_t highest = stack->registers[OP_USER_SP] | UINT64_C(1)
-								  << (LEAST_ARM64_ADDRESS_BITS - 1);
+	const uint64_t least_top_bit = UINT64_C(1) << (LEAST_ARM64_ADDRESS_BITS - 1);
+	uint64_t highest = stack->registers[OP_USER_SP] | least_top_bit;
 	if (space->mappings.count)
 		highest |= space->mappings.items[space->mappings.count - 1].start;
 	return UINT64_MAX >> __builtin_clzll(highest);

@@ -197,7 +197,7 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
 		row.key.end = op_get_u32(in);
-		if (row.key.end > OP_STACK_RULES_LATE) {
+		if (row.key.end > OP_STACK_UNREAD) {
 			row.key.end = OP_STACK_UNCHECKED;
 			d->fragment->extended = true;
 		}

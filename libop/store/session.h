@@ -103,6 +103,7 @@ enum op_stack_end {
 	OP_STACK_BAD_FRAME = 5,      /* the next caller was not believable */
 	OP_STACK_FOLDED = 6,         /* cut down to stay inside a budget */
 	OP_STACK_RULES_LATE = 7,     /* the recorder was still reading the unwind tables */
+	OP_STACK_UNREAD = 8,         /* it could not read the outermost frame's image */
 };
 
 /* Samples that are also in `counts`, at the leaf's image and offset. Those of a count that are in

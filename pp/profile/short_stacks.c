@@ -24,7 +24,8 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 	if (stop->key.end == OP_STACK_DEPTH_LIMIT)
 		why = "they reached the depth limit; record with a greater --callgraph";
 	else if (stop->key.end == OP_STACK_COPY_EXHAUSTED)
-		why = "they are deeper than the part of the stack that is sampled";
+		why = "they are deeper than the part of the stack that is sampled; --unwind=fp has "
+		      "no such limit, but needs frame pointers";
 	else if (stop->key.end == OP_STACK_RULES_LATE)
 		why = "their unwind tables were still being read; record for longer, or less often";
 	if (stop->key.image == OP_NONE)
@@ -44,6 +45,13 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 				       "warning: %.1f%% of stacks end early in %s, whose caller "
 				       "could not be found.",
 				       percent, image);
+
+	if (stop->key.end == OP_STACK_UNREAD)
+		return op_profile_warn(
+			profile,
+			"warning: %.1f%% of stacks end early in %s, which the recorder "
+			"could not read; keep it in place until the recording ends.",
+			percent, image);
 
 	const bool arm = profile->session.images.items[stop->key.image].elf_machine == EM_ARM;
 	if (stop->key.end == OP_STACK_NO_TABLES)
@@ -80,9 +88,10 @@ struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
 	OP_VEC_EACH(stack, &session->stacks) {
 		all += stack->tally.samples;
 		const uint32_t end = stack->key.end;
-		if (end <= OP_STACK_COMPLETE || end > OP_STACK_RULES_LATE)
+		if (end <= OP_STACK_COMPLETE || end > OP_STACK_UNREAD)
 			continue;
-		const bool blamed = end == OP_STACK_NO_TABLES || end == OP_STACK_BAD_FRAME;
+		const bool blamed = end == OP_STACK_NO_TABLES || end == OP_STACK_BAD_FRAME ||
+				    end == OP_STACK_UNREAD;
 		const struct stop_key key = { end, blamed ? outermost[stack->key.leaf] : OP_NONE };
 		struct stop *stop = op_table_put(&stops, &key);
 		if (!stop)

@@ -72,9 +72,8 @@ static unsigned below(unsigned *seed, unsigned limit)
 static void add_stack(struct op_session *session, const struct op_count *count,
 		      const uint32_t *images, unsigned *seed)
 {
-	struct op_stack stack = {
-		{ OP_NONE, count->key.context, below(seed, OP_STACK_RULES_LATE + 1) }, count->tally
-	};
+	struct op_stack stack = { { OP_NONE, count->key.context, below(seed, OP_STACK_UNREAD + 1) },
+				  count->tally };
 	for (unsigned depth = below(seed, 3); depth; depth--) {
 		const struct op_frame_key caller = { below(seed, 3), images[depth],
 						     stack.key.leaf };

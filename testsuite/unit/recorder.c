@@ -1,11 +1,13 @@
 /* The recorder's readers of /proc, and its way to other processes' files. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "daemon/recorder/mapped.h"
 #include "daemon/recorder/privileges.h"
 #include "daemon/recorder/procfs.h"
+#include "daemon/unwind/rulebook.h"
 #include "libop/base/file.h"
 #include "libop/kernel/kallsyms.h"
 #include "testsuite/unit/unit.h"
@@ -133,6 +135,26 @@ START_TEST(worker_is_not_root_and_can_write_no_file)
 }
 END_TEST
 
+START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
+{
+	OP_SCOPED(op_code) code = op_code_new(OP_IMAGE_FILE, "/gone/program");
+	const struct op_sighting where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
+	struct op_rulebook *book;
+	const struct op_rule_page *page;
+	ck_ok(op_rulebook_new(&book));
+	ck_ok(op_rulebook_look_up(book, code, 0x1234, where, &page));
+	ck_assert_ptr_null(page);
+
+	op_rulebook_send(book);
+	ck_assert_int_eq(poll(&(struct pollfd){ op_rulebook_fd(book), POLLIN }, 1, -1), 1);
+	op_rulebook_collect(book);
+	ck_ok(op_rulebook_look_up(book, code, 0x1234, where, &page));
+	ck_assert(page && page->unread);
+	op_rulebook_free(book);
+}
+END_TEST
+
 UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
-	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file)
+	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,
+	   rules_of_a_file_that_has_gone_are_marked_unread)
