@@ -5,8 +5,13 @@
 
 #include "libop/base/clock.h"
 
-/* Per-CPU events still sample a task after its EXIT. */
+/* Per-CPU events still sample a task after its EXIT. In a storm of short processes, those that
+ * linger would be most of the recorder's memory. */
 #define LINGER_NS OP_SECOND_NS
+#define STORM_LINGER_NS (OP_SECOND_NS / 4)
+enum {
+	STORM_EXITS = 512
+};
 
 /* A process that is no longer trusted may have ended unseen. It is read again if it has not. */
 #define DISTRUSTED_LINGER_NS (10 * OP_SECOND_NS)
@@ -260,6 +265,7 @@ struct op_error *op_processes_apply(struct op_processes *processes, const struct
 		if (process) {
 			remove_thread(process, record->tid);
 			process->changed_ns = record->time_ns;
+			processes->lingering += !process->threads.count;
 		}
 		return NULL;
 	}
@@ -287,9 +293,11 @@ void op_processes_distrust(struct op_processes *processes)
 void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
 {
 	processes->now_ns = now_ns;
-	if (now_ns < processes->swept_ns + LINGER_NS / 2)
+	const uint64_t linger_ns = processes->lingering > STORM_EXITS ? STORM_LINGER_NS : LINGER_NS;
+	if (now_ns < processes->swept_ns + linger_ns / 2)
 		return;
 	processes->swept_ns = now_ns;
+	processes->lingering = 0;
 	const bool drop_distrusted = processes->distrusted_ns &&
 				     now_ns > processes->distrusted_ns + DISTRUSTED_LINGER_NS;
 	if (drop_distrusted)
@@ -298,11 +306,13 @@ void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
 	for (size_t i = processes->table.count; i--;) {
 		struct op_process *process = &processes->table.items[i];
 		const bool ended =
-			!process->threads.count && now_ns > process->changed_ns + LINGER_NS;
+			!process->threads.count && now_ns > process->changed_ns + linger_ns;
 		if (ended || (drop_distrusted && process->epoch != processes->epoch)) {
 			const uint32_t pid = process->key;
 			op_process_release(process);
 			op_table_remove(&processes->table, &pid);
+		} else {
+			processes->lingering += !process->threads.count;
 		}
 	}
 }

@@ -25,6 +25,7 @@ struct op_processes {
 	uint64_t distrusted_ns;
 	uint64_t now_ns;
 	uint64_t swept_ns;
+	size_t lingering; /* about how many in the table have ended */
 };
 
 void op_process_release(struct op_process *process);

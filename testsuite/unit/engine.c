@@ -215,6 +215,29 @@ START_TEST(process_lasts_until_its_last_thread_has_ended)
 }
 END_TEST
 
+static void end_children_and_sample_one(uint32_t children)
+{
+	for (uint32_t pid = 2; pid < 2 + children; pid++) {
+		task(OP_RECORD_FORK, pid, pid, 1);
+		task(OP_RECORD_EXIT, pid, pid, 0);
+	}
+	pass(OP_SECOND_NS / 5);
+	sample(2, 0x1000);
+	pass(OP_SECOND_NS / 2);
+	sample(2, 0x1000);
+}
+
+START_TEST(ended_processes_are_forgotten_sooner_while_a_storm_lasts)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	end_children_and_sample_one(1000);
+	expect_counts("/a /a+0 1;[unknown] [unknown]+0 1;");
+	end_children_and_sample_one(10);
+	expect_counts("/a /a+0 2;");
+}
+END_TEST
+
 #define MODEL_PAGES 8
 
 /* The model of a process: the file and offset of each page from 0x1000. No program if it is dead.
@@ -499,6 +522,7 @@ END_TEST
 
 UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
+	   ended_processes_are_forgotten_sooner_while_a_storm_lasts,
 	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,

@@ -5,7 +5,7 @@ set -eu -o pipefail
 
 fdo=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${OP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/oprofile}/fdo
-: "${OP_BUILD:=$fdo/../../../build/dev}"
+: "${OP_BUILD:=$fdo/../../../build/default}"
 : "${LLVM:=/usr/lib/llvm-19/bin}"
 : "${GCC:=gcc-12}"
 : "${TRAIN_SECONDS:=3}"
