@@ -180,12 +180,11 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 	const unsigned asked = conversion->settings->gcc_version;
 	const unsigned gcc = asked ? asked : builder;
 
-	/* Given estimated entry counts, GCC 12 grows the code, and it then misses the cache more.
-	 */
 	const struct op_dialect dialect = {
 		.decode = gcc < FIRST_WITH_DISCRIMINATORS ? decode_without_base : decode,
 		.cut_names = true,
 		.no_entries = withholds_entries(conversion, gcc),
+		.scales_to_entries = gcc < FIRST_WITH_SUMMARY,
 		.hoists_lines = true,
 	};
 	OP_LOCAL(op_source_tree) tree = { 0 };

@@ -203,8 +203,9 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 	if (root == OP_NONE)
 		return NULL;
 	tree->evidence += routine->evidence;
+	const bool must_have_one = builder->dialect->scales_to_entries && routine->evidence > 0;
 	if (is_entry(routine->symbol) && !builder->dialect->no_entries)
-		tree->nodes.items[root].count += routine->entries;
+		tree->nodes.items[root].count += OP_MAX(routine->entries, must_have_one);
 	return NULL;
 }
 

@@ -49,6 +49,10 @@ struct op_dialect {
 	bool cut_names;    /* at the first dot */
 	bool no_entries;   /* functions get no count of their own */
 
+	/* The reader scales a function's counts to its entry count, so one that ran has at least 1.
+	 */
+	bool scales_to_entries;
+
 	/* An instruction keeps its line when it is moved to a hotter block. Branches are not moved,
 	 * so where a line has some, they give its count. */
 	bool hoists_lines;
