@@ -4,8 +4,10 @@
  *	 LINE[.DISCRIMINATOR]: COUNT [TARGET:COUNT]...
  *	 LINE[.DISCRIMINATOR]: INLINED:WEIGHT
  */
+#include <ctype.h>
 #include <inttypes.h>
 
+#include "libop/base/escape.h"
 #include "pp/export/format.h"
 #include "pp/export/source-tree.h"
 
@@ -15,6 +17,19 @@
 static bool is_clang(const char *producer)
 {
 	return strstr(producer, "clang");
+}
+
+/* The reader splits at spaces, and gives these first characters other meanings. */
+static bool can_write(const char *name)
+{
+	if (isdigit((unsigned char)*name) || strchr("#![", *name))
+		return false;
+	for (size_t length = 0; *name; name += length) {
+		length = op_escape_printable_length(name);
+		if (!length || *name == ' ')
+			return false;
+	}
+	return true;
 }
 
 /* A field is one set bit for 0, or 7 bits, or with 0x40 among those, 14. */
@@ -93,6 +108,7 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 		op_linkage_has_symbol(conversion->linkage, "__llvm_fs_discriminator__");
 	const struct op_dialect dialect = {
 		.decode = flow_sensitive ? decode_flow_sensitive : decode_packed,
+		.can_write = can_write,
 		.direct_calls = true,
 	};
 	OP_LOCAL(op_source_tree) tree = { 0 };

@@ -1,8 +1,6 @@
 #include "pp/export/source-tree.h"
 
-#include <ctype.h>
-
-#include "libop/base/escape.h"
+#include "libop/base/text.h"
 
 /* A position's count in one copy of it in the present routine. */
 struct peak {
@@ -44,19 +42,6 @@ void op_source_tree_release(struct op_source_tree *tree)
 	op_table_release(&tree->nodes);
 }
 
-/* clang's reader splits at spaces, and gives these first characters other meanings. */
-static bool is_writable(const char *name)
-{
-	if (!name || !*name || isdigit((unsigned char)*name) || strchr("#![.", *name))
-		return false;
-	for (size_t length = 0; *name; name += length) {
-		length = op_escape_printable_length(name);
-		if (!length || *name == ' ')
-			return false;
-	}
-	return true;
-}
-
 static struct op_error *add_name(struct op_source_tree *tree, const char *text, size_t length,
 				 uint32_t *id)
 {
@@ -70,14 +55,28 @@ static struct op_error *add_name(struct op_source_tree *tree, const char *text, 
 	return NULL;
 }
 
-/* g++ gives a function of internal linkage no linkage name, but its symbol has one. */
+/* g++ gives a function of internal linkage no linkage name, but its symbol has one. `symbol` is
+ * NULL for an inlined frame. */
+static const char *name_of(const struct op_source_frame *frame, const struct op_symbol *symbol)
+{
+	const bool by_symbol = symbol && op_text_starts_with(symbol->name, "_Z") && frame->name &&
+			       !op_text_starts_with(frame->name, "_Z");
+	return by_symbol ? symbol->name : frame->name;
+}
+
+static bool is_usable(const struct builder *builder, const struct op_source_frame *frame,
+		      const struct op_symbol *symbol)
+{
+	const char *name = name_of(frame, symbol);
+	return frame->declaration_line && name && *name && *name != '.' &&
+	       (!builder->dialect->can_write || builder->dialect->can_write(name));
+}
+
 static struct op_error *name_frame(struct builder *builder, const struct op_source_frame *frame,
 				   const struct op_symbol *symbol, uint32_t *id)
 {
-	const bool by_symbol = symbol && op_text_starts_with(symbol->name, "_Z") &&
-			       !op_text_starts_with(frame->name, "_Z") && is_writable(symbol->name);
-	const char *text = by_symbol ? symbol->name : frame->name;
-	const bool cut = by_symbol || builder->dialect->cut_names;
+	const char *text = name_of(frame, symbol);
+	const bool cut = text != frame->name || builder->dialect->cut_names;
 	return add_name(builder->tree, text, cut ? strcspn(text, ".") : strlen(text), id);
 }
 
@@ -92,17 +91,12 @@ static struct op_error *add_node(struct op_source_tree *tree, const struct op_no
 	return NULL;
 }
 
-static bool is_usable(const struct op_source_frame *frame)
-{
-	return frame->declaration_line && is_writable(frame->name);
-}
-
 /* GCC splits a function after it has read the profile, and may inline the part again. That looks
  * like a call of the function from its own declaration. */
 static bool calls_own_part(const struct op_inline_chain *chain, const struct op_source_frame *frame)
 {
 	const struct op_source_frame *inner = frame + 1;
-	return inner < chain->frames.items + chain->frames.count && is_usable(inner) &&
+	return inner < chain->frames.items + chain->frames.count && inner->name &&
 	       frame->position.line == frame->declaration_line &&
 	       !strcmp(inner->name, frame->name) && chain->producer &&
 	       op_text_starts_with(chain->producer, "GNU ");
@@ -119,11 +113,11 @@ static struct op_error *locate(struct builder *builder, const struct op_symbol *
 	struct op_node_key key = { .parent = OP_NONE, .kind = OP_NODE_FUNCTION };
 	bool has_line = false;
 	OP_VEC_EACH(frame, &chain->frames) {
-		if (!is_usable(frame))
+		const bool outermost = key.parent == OP_NONE;
+		if (!is_usable(builder, frame, outermost ? symbol : NULL))
 			return NULL;
 		if (calls_own_part(chain, frame))
 			continue;
-		const bool outermost = key.parent == OP_NONE;
 		OP_TRY(name_frame(builder, frame, outermost ? symbol : NULL, &key.name));
 		OP_TRY(add_node(builder->tree, &key, &spot->function));
 		if (outermost)
@@ -225,7 +219,7 @@ static struct op_error *add_call(struct builder *builder, const struct op_trace 
 	OP_TRY(locate(builder, caller->symbol, call->vaddr, &spot));
 	OP_TRY(op_binary_inline_chain(execution->binary, callee->vaddr, &builder->chain));
 	if (spot.position == OP_NONE || !builder->chain.frames.count ||
-	    !is_usable(builder->chain.frames.items))
+	    !is_usable(builder, builder->chain.frames.items, callee))
 		return NULL;
 	struct op_node_key key = { .parent = spot.position, .kind = OP_NODE_TARGET };
 	uint32_t target = 0;

@@ -45,9 +45,10 @@ struct op_discriminator {
 struct op_dialect {
 	/* `producer` is the compilation unit's, or "". */
 	struct op_discriminator (*decode)(uint32_t stored, const char *producer);
-	bool direct_calls; /* their targets are listed too */
-	bool cut_names;    /* at the first dot */
-	bool no_entries;   /* functions get no count of their own */
+	bool (*can_write)(const char *name); /* NULL if the format holds any */
+	bool direct_calls;                   /* their targets are listed too */
+	bool cut_names;                      /* at the first dot */
+	bool no_entries;                     /* functions get no count of their own */
 
 	/* The reader scales a function's counts to its entry count, so one that ran has at least 1.
 	 */
@@ -70,8 +71,8 @@ struct op_source_tree {
 
 void op_source_tree_release(struct op_source_tree *tree);
 
-/* Fails, saying what the binary lacks, rather than give a tree with no counts. A name that could
- * not stand in a line of text leaves its code out. */
+/* Fails, saying what the binary lacks, rather than give a tree with no counts. A name that the
+ * dialect cannot write leaves its code out. */
 OP_MUST_CHECK struct op_error *op_source_tree_build(const struct op_execution *execution,
 						    const struct op_dialect *dialect,
 						    struct op_source_tree *tree);

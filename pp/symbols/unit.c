@@ -211,6 +211,21 @@ static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *dire
 	return op_ranges_index(&unit->extents);
 }
 
+static bool follow(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), die);
+}
+
+/* g++ gives the line of a lambda only to its type, to which `this` points. */
+static uint32_t line_of_lambda(Dwarf_Die die)
+{
+	if (!follow(&die, DW_AT_object_pointer) || !follow(&die, DW_AT_type) ||
+	    dwarf_peel_type(&die, &die) || !follow(&die, DW_AT_type) || dwarf_peel_type(&die, &die))
+		return 0;
+	return number_of(&die, DW_AT_decl_line);
+}
+
 static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 {
 	Dwarf_Die *die = &scope->die;
@@ -223,6 +238,9 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 	if (!frame->name)
 		frame->name = frame->plain_name;
 	frame->declaration_line = number_of(die, DW_AT_decl_line);
+	if (!frame->declaration_line && frame->plain_name &&
+	    op_text_starts_with(frame->plain_name, "operator()"))
+		frame->declaration_line = line_of_lambda(*die);
 	if (!scope->caller)
 		return;
 
