@@ -5,6 +5,8 @@
 #include "daemon/branches/emulator/isa.h"
 
 #define STATUS_AND_DIRECTION_FLAGS 0xcd5U
+#define MOVE_FROM_SEGMENT 0x8c
+#define SUBSTRING_SEARCH 0x0c
 
 static const struct op_register_run registers[] = {
 	OP_REGISTER(UC_X86_REG_RAX, general[0]),
@@ -78,6 +80,37 @@ static bool is_repeated_string(const cs_x86 *x86)
 	       x86->opcode[0] >= 0xa4 && x86->opcode[0] <= 0xaf;
 }
 
+/* Unicorn gets these wrong only with some operands. */
+static bool has_bad_operands(const cs_insn *instruction)
+{
+	const cs_x86 *x86 = &instruction->detail->x86;
+	const cs_x86_op *first = &x86->operands[0];
+	const cs_x86_op *second = &x86->operands[1];
+	switch (instruction->id) {
+	case X86_INS_PHADDD:
+	case X86_INS_PHADDSW:
+	case X86_INS_PHADDW:
+	case X86_INS_PHSUBD:
+	case X86_INS_PHSUBSW:
+	case X86_INS_PHSUBW:
+		return second->type == X86_OP_REG && second->reg == first->reg;
+	case X86_INS_PCMPESTRI:
+	case X86_INS_PCMPESTRM:
+	case X86_INS_PCMPISTRI:
+	case X86_INS_PCMPISTRM:
+		return (x86->operands[2].imm & SUBSTRING_SEARCH) == SUBSTRING_SEARCH;
+	case X86_INS_NEG:
+		return x86->prefix[0] == X86_PREFIX_LOCK;
+	case X86_INS_SHLD:
+	case X86_INS_SHRD:
+		return first->type == X86_OP_MEM;
+	case X86_INS_MOV:
+		return x86->opcode[0] == MOVE_FROM_SEGMENT;
+	default:
+		return false;
+	}
+}
+
 static enum op_step_kind kind_of(const cs_insn *instruction)
 {
 	switch (instruction->id) {
@@ -100,14 +133,30 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	case X86_INS_TZCNT:
 		return OP_STEP_PLAIN;
 
+	/* Unicorn gets the result or the flags of these wrong. */
+	case X86_INS_CMPXCHG8B:
+	case X86_INS_CMPXCHG16B:
+	case X86_INS_DPPD:
+	case X86_INS_DPPS:
+	case X86_INS_FBSTP:
+	case X86_INS_FISTTP:
+	case X86_INS_FSCALE:
+	case X86_INS_FXTRACT:
 	/* These ask about the machine. */
 	case X86_INS_CPUID:
+	case X86_INS_LAR:
 	case X86_INS_LSL:
 	case X86_INS_RDPMC:
 	case X86_INS_RDRAND:
 	case X86_INS_RDSEED:
 	case X86_INS_RDTSC:
 	case X86_INS_RDTSCP:
+	case X86_INS_SGDT:
+	case X86_INS_SIDT:
+	case X86_INS_SLDT:
+	case X86_INS_SMSW:
+	case X86_INS_VERR:
+	case X86_INS_VERW:
 	case X86_INS_XGETBV:
 	/* These show state that the copy does not keep exactly. */
 	case X86_INS_FNSTENV:
@@ -145,7 +194,7 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	default:
 		break;
 	}
-	if (is_vector_extension(instruction))
+	if (is_vector_extension(instruction) || has_bad_operands(instruction))
 		return OP_STEP_UNKNOWN;
 	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
 							     : kind_by_groups(instruction->detail);

@@ -1,0 +1,326 @@
+# The x86-64 instructions that `instructions` tries. Each works on a struct state at %rdi.
+
+# form FLAGS, TEXT: FLAGS is those of o, c, z, s and p that a program may read afterwards.
+	.macro form flags, text:vararg
+	.text
+1:	cmp %rcx, %rbx
+	\text
+	.irpc flag, \flags
+	keep_flag \flag
+	.endr
+	ret
+	.section .rodata
+2:	.asciz "\text"
+	.data
+	.quad 1b, 2b
+	.endm
+
+	.macro keep_flag flag
+	set\flag (%rsi)
+	lea 1(%rsi), %rsi
+	.endm
+
+	.macro sse names:vararg
+	.irp name, \names
+	form oczsp, \name %xmm1, %xmm0
+	form z, \name %xmm0, %xmm0
+	form z, \name (%rdi), %xmm0
+	.endr
+	.endm
+
+	.macro sse_with_byte names:vararg
+	.irp name, \names
+	.irp byte, 0, 1, 2, 3, 4, 5, 6, 7, 0x0c, 0x11, 0x1a, 0x3a, 0x44, 0x72, 0xb1, 0xff
+	form oczsp, \name $\byte, %xmm1, %xmm0
+	.endr
+	form z, \name $0x39, %xmm0, %xmm0
+	form z, \name $0x12, (%rdi), %xmm0
+	.endr
+	.endm
+
+# In 16, 32 and 64 bits, and from memory.
+	.macro wide flags, names:vararg
+	.irp name, \names
+	form \flags, \name %bx, %ax
+	form \flags, \name %ebx, %eax
+	form \flags, \name %rbx, %rax
+	form \flags, \name (%rdi), %eax
+	.endr
+	.endm
+
+	.macro sized flags, name, suffix, operands:vararg
+	form \flags, \name\suffix \operands
+	.endm
+
+# In every width, and to memory.
+	.macro any flags, source8, source16, source32, source64, names:vararg
+	.irp name, \names
+	form \flags, \name \source8, %dl
+	form \flags, \name \source16, %dx
+	form \flags, \name \source32, %edx
+	form \flags, \name \source64, %rdx
+	sized \flags, \name, b, \source8, (%rdi)
+	sized \flags, \name, l, \source32, (%rdi)
+	sized \flags, \name, q, \source64, (%rdi)
+	.endr
+	.endm
+
+	.macro unary flags, names:vararg
+	.irp name, \names
+	.irp operand, %bl, %bx, %ebx, %rbx
+	form \flags, \name \operand
+	.endr
+	sized \flags, \name, l, (%rdi)
+	.endr
+	.endm
+
+	.macro with_x87 text:vararg
+	fldl (%rdi)
+	fldl 8(%rdi)
+	\text
+	fstpt 16(%rdi)
+	fninit
+	.endm
+
+# Unicorn clears the upper half of a 32-bit destination that was not written.
+	.macro low_halves text:vararg
+	\text
+	mov %eax, %eax
+	.endm
+
+# Of two NaNs, Unicorn may pass on the other. So every NaN becomes all ones.
+	.macro any_nan lanes, text:vararg
+	\text
+	movaps %xmm0, %xmm2
+	cmpunord\lanes %xmm2, %xmm2
+	orps %xmm2, %xmm0
+	.endm
+
+	.macro arithmetic lanes, names:vararg
+	.irp name, \names
+	form oczsp, any_nan \lanes, \name %xmm1, %xmm0
+	form z, any_nan \lanes, \name %xmm0, %xmm0
+	form z, any_nan \lanes, \name (%rdi), %xmm0
+	.endr
+	.endm
+
+	.macro short_texts text:vararg
+	movsbq %al, %rax
+	and $15, %edx
+	\text
+	.endm
+
+	.macro exchange_equal text:vararg
+	mov %rdx, %rax
+	mov %rdx, (%rdi)
+	\text
+	.endm
+
+	.data
+	.globl forms
+forms:
+	any oczsp, %bl, %bx, %ebx, %rbx, add, adc, sub, sbb, and, or, xor, cmp, test
+	any oczsp, %bl, %bx, %ebx, %rbx, xadd, xchg
+	any zsp, %cl, %cl, %cl, %cl, shl, shr, sar
+	any czsp, %cl, %cl, %cl, %cl, rol, ror, rcl, rcr
+	any oczsp, $1, $1, $1, $1, shl, shr, sar, rol, ror, rcl, rcr
+	any czsp, $5, $5, $5, $5, shl, shr, sar, rol, ror, rcl, rcr
+	unary oczsp, inc, dec, neg, not
+	unary oc, mul, imul
+	wide oc, imul
+	.irp name, bsf, bsr
+	form z, low_halves \name %ebx, %eax
+	form z, \name %rbx, %rax
+	.endr
+	wide cz, tzcnt, lzcnt
+	wide oczsp, popcnt, cmovl, cmovbe, cmovp, cmovo
+	.irp name, bt, bts, btr, btc
+	form cz, \name %ebx, %eax
+	form cz, \name %rbx, %rax
+	form cz, \name\()q $37, (%rdi)
+	.endr
+	.irp name, shld, shrd
+	form czsp, \name %cl, %ebx, %eax
+	form czsp, \name %cl, %rbx, %rax
+	form czsp, \name %cl, %rbx, (%rdi)
+	form czsp, \name $7, %rbx, %rax
+	.endr
+	.irp name, sarx, shlx, shrx, mulx, pdep, pext
+	form oczsp, \name %ebx, %ecx, %eax
+	form oczsp, \name %rbx, %rcx, %rax
+	form oczsp, \name %rbx, %rax, %rax
+	.endr
+	.irp name, andn, bzhi
+	form oczs, \name %ebx, %ecx, %eax
+	form oczs, \name %rbx, %rcx, %rax
+	.endr
+	.irp name, blsi, blsr, blsmsk
+	form oczs, \name %ebx, %eax
+	.endr
+	form oczsp, rorx $5, %ebx, %eax
+	form oczsp, rorx $45, %rbx, %rax
+	form oczsp, adcx %rbx, %rax
+	form oczsp, adox %ebx, %eax
+	.irp register, %bl, %bx, %rbx
+	form oczsp, lock cmpxchg \register, (%rdi)
+	form oczsp, exchange_equal lock cmpxchg \register, (%rdi)
+	.endr
+	form oczsp, low_halves lock cmpxchg %ebx, (%rdi)
+	form oczsp, low_halves exchange_equal lock cmpxchg %ebx, (%rdi)
+	form oczsp, lock cmpxchg8b (%rdi)
+	form oczsp, lock cmpxchg16b (%rdi)
+	.irp name, add, sub, adc, sbb, and, or, xor, xadd
+	form oczsp, lock \name %ebx, (%rdi)
+	.endr
+	.irp name, incl, decl, negl, notl, negq
+	form oczsp, lock \name (%rdi)
+	.endr
+	form cz, lock btsl $3, (%rdi)
+	.irp name, cbw, cwde, cdqe, cwd, cdq, cqo, cmc, stc, clc, sahf
+	form oczsp, \name
+	.endr
+	form z, lahf
+	form z, bswap %eax
+	form z, bswap %rax
+	form z, movbe (%rdi), %ax
+	form z, movbe (%rdi), %eax
+	form z, movbe %rax, (%rdi)
+	form z, crc32b %bl, %eax
+	form z, crc32b %ah, %ecx
+	form z, crc32w %bx, %eax
+	form z, crc32l %ebx, %eax
+	form z, crc32q %rbx, %rax
+
+# What tells of the machine.
+	form z, mov %cs, %eax
+	form z, mov %ss, %eax
+	form z, smsw %eax
+	form z, str %eax
+	form z, sldt %eax
+	form z, sgdt (%rdi)
+	form z, sidt (%rdi)
+	form z, lar %cx, %eax
+	form z, verr %cx
+	form z, verw %cx
+
+	.irp type, ps, pd, ss, sd
+	arithmetic \type, add\type, sub\type, mul\type, div\type
+	sse min\type, max\type, sqrt\type
+	sse_with_byte round\type
+	sse cmpeq\type, cmplt\type, cmple\type, cmpunord\type
+	sse cmpneq\type, cmpnlt\type, cmpnle\type, cmpord\type
+	.endr
+	.irp type, ps, pd
+	sse and\type, andn\type, or\type, xor\type, unpckl\type, unpckh\type
+	arithmetic \type, hadd\type, hsub\type, addsub\type
+	sse blendv\type
+	sse_with_byte shuf\type, blend\type, dp\type
+	form z, movmsk\type %xmm1, %eax
+	.endr
+	sse comiss, comisd, ucomiss, ucomisd, movss, movsd, movq, movddup, movshdup, movsldup
+	sse cvtps2pd, cvtpd2ps, cvtss2sd, cvtsd2ss, cvtdq2ps, cvtdq2pd
+	sse cvtps2dq, cvtpd2dq, cvttps2dq, cvttpd2dq
+	.irp register, %eax, %rax
+	.irp name, cvtss2si, cvtsd2si, cvttss2si, cvttsd2si
+	form z, \name %xmm1, \register
+	.endr
+	form z, cvtsi2ss \register, %xmm0
+	form z, cvtsi2sd \register, %xmm0
+	form z, movd \register, %xmm0
+	form z, movd %xmm0, \register
+	.endr
+	.irp size, b, w, d, q
+	sse padd\size, psub\size, pcmpeq\size, pcmpgt\size
+	.endr
+	.irp size, b, w, d
+	sse pabs\size, psign\size, pmins\size, pmaxs\size, pminu\size, pmaxu\size
+	form z, pinsr\size $3, %eax, %xmm0
+	form z, pinsr\size $1, (%rdi), %xmm0
+	form z, pextr\size $3, %xmm0, %eax
+	form z, pextr\size $1, %xmm0, (%rdi)
+	.endr
+	.irp size, b, w
+	sse padds\size, paddus\size, psubs\size, psubus\size, pavg\size
+	.endr
+	.irp sizes, bw, bd, bq, wd, wq, dq
+	sse pmovsx\sizes, pmovzx\sizes
+	.endr
+	.irp sizes, bw, wd, dq, qdq
+	sse punpckl\sizes, punpckh\sizes
+	.endr
+	.irp name, psllw, pslld, psllq, psrlw, psrld, psrlq, psraw, psrad
+	sse \name
+	.endr
+	.irp name, psllw, pslld, psllq, psrlw, psrld, psrlq, psraw, psrad, pslldq, psrldq
+	.irp count, 3, 17, 70
+	form z, \name $\count, %xmm0
+	.endr
+	.endr
+	sse pand, pandn, por, pxor, ptest, pshufb, pblendvb, psadbw, phminposuw
+	sse packsswb, packssdw, packuswb, packusdw, pmaddwd, pmaddubsw
+	sse pmullw, pmulld, pmulhw, pmulhuw, pmulhrsw, pmuldq, pmuludq
+	sse phaddw, phaddd, phaddsw, phsubw, phsubd, phsubsw
+	sse aesenc, aesenclast, aesdec, aesdeclast, aesimc, sha1msg1, rcpps, rsqrtss
+	sse_with_byte pshufd, pshuflw, pshufhw, palignr, pblendw, mpsadbw, insertps
+	sse_with_byte pclmulqdq, aeskeygenassist, pcmpistri, pcmpistrm
+	.irp byte, 0, 4, 0x0c, 0x19, 0x72
+	form oczsp, short_texts pcmpestri $\byte, %xmm1, %xmm0
+	form oczsp, short_texts pcmpestrm $\byte, %xmm1, %xmm0
+	.endr
+	form z, movhlps %xmm1, %xmm0
+	form z, movlhps %xmm1, %xmm0
+	form z, movhps (%rdi), %xmm0
+	form z, movlpd (%rdi), %xmm0
+	form z, lddqu 1(%rdi), %xmm0
+	form z, movntdqa (%rdi), %xmm0
+	form z, maskmovdqu %xmm1, %xmm0
+	form z, pmovmskb %xmm1, %eax
+	form z, pinsrq $1, %rax, %xmm0
+	form z, pextrq $1, %xmm0, %rax
+	form z, extractps $2, %xmm0, %eax
+	form z, vpaddq %xmm1, %xmm2, %xmm0
+
+	.irp name, faddp, fsubp, fsubrp, fmulp, fdivp, fdivrp, fsqrt, fabs, fchs, fxch, frndint
+	form z, with_x87 \name
+	.endr
+	.irp name, fscale, fxtract, fprem, fsin, fld1, fldpi, fldl2e, fldl2t, fldlg2, fldln2
+	form z, with_x87 \name
+	.endr
+	.irp name, flds, filds, fildl, fildll, fadds, fimull, fsts, fstl, fists, fistl, fistpll
+	form z, with_x87 \name (%rdi)
+	.endr
+	.irp name, fisttps, fisttpl, fisttpll, fbstp, fnstcw
+	form z, with_x87 \name (%rdi)
+	.endr
+	form czp, with_x87 fcomi
+	form czp, with_x87 fucomi
+	form z, with_x87 fcmovb %st(1), %st
+	form z, with_x87 fcmovnbe %st(1), %st
+	.data
+	.quad 0, 0
+
+# apply(struct state *, code)
+	.text
+	.globl apply
+apply:
+	push %rbx
+	mov %rsi, %r8
+	movdqa 32(%rdi), %xmm0
+	movdqa 48(%rdi), %xmm1
+	movdqa %xmm1, %xmm2
+	mov 64(%rdi), %rax
+	mov 72(%rdi), %rbx
+	mov 80(%rdi), %rcx
+	mov 88(%rdi), %rdx
+	lea 96(%rdi), %rsi
+	call *%r8
+	movdqa %xmm0, 32(%rdi)
+	movdqa %xmm1, 48(%rdi)
+	mov %rax, 64(%rdi)
+	mov %rbx, 72(%rdi)
+	mov %rcx, 80(%rdi)
+	mov %rdx, 88(%rdi)
+	pop %rbx
+	ret
+
+	.section .note.GNU-stack, "", @progbits

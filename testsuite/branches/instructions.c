@@ -1,0 +1,188 @@
+/* instructions FORMS.so: runs each x86-64 instruction on this CPU and in the emulator, over awkward
+ * operands. The emulator must get the same result or end the burst. Prints those that end it or
+ * differ. */
+#include <dlfcn.h>
+#include <err.h>
+#include <inttypes.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/branches/emulator/emulator.h"
+#include "daemon/branches/tracer/maps.h"
+#include "libop/store/ledger.h"
+
+enum {
+	TRIALS = 100,
+	DEFAULT_MXCSR = 0x1f80,
+	ROUND_UP = 0x4000,
+};
+
+/* Memory, %xmm0, %xmm1, %rax, %rbx, %rcx, %rdx and flags, as forms.s has them. */
+struct state {
+	_Alignas(16) uint64_t words[14];
+};
+
+struct form {
+	void *code;
+	const char *text;
+};
+
+static void (*apply)(struct state *, void *code);
+static struct state given, real;
+static struct op_maps maps;
+static struct op_trail trail;
+static sigjmp_buf refusal; /* by this CPU, of an instruction that it lacks or keeps to the kernel */
+static volatile sig_atomic_t running_here;
+
+static uint64_t awkward(unsigned short seed[3])
+{
+	static const uint64_t values[] = {
+		0,
+		1,
+		7,
+		32,
+		64,
+		0x80,
+		0xffff,
+		INT32_MAX,
+		0x80000000,
+		UINT32_MAX,
+		INT64_MAX,
+		0x8000000000000000,
+		0x8000800080008000,
+		0x6162006364616261,
+		0x6162616261626162,
+		/* As doubles: 1, -2.5, 2^31, 2^63, infinity. Then pairs of floats. */
+		0x3ff0000000000000,
+		0xc004000000000000,
+		0x41e0000000000000,
+		0x43e0000000000000,
+		0x7ff0000000000000,
+		0xfff8000000000000,
+		0x3fc00000c0200000,
+		0x4f0000007f800000,
+		0x00800000ffc00000,
+	};
+	const uint64_t any = (uint64_t)jrand48(seed) << 32 ^ (uint32_t)jrand48(seed);
+	return nrand48(seed) % 3 ? values[any % OP_COUNT_OF(values)] : any;
+}
+
+__attribute__((noipa)) static void differs(void)
+{
+}
+
+/* Only the emulator runs this. */
+static void compare(void *code)
+{
+	apply(&given, code);
+	for (size_t i = 0; i < OP_COUNT_OF(given.words); i++)
+		if (((volatile uint64_t *)given.words)[i] != real.words[i])
+			differs();
+	__asm__ volatile("syscall");
+}
+
+static void fetch(void *self, uint64_t address, struct op_copied_page *out)
+{
+	(void)self;
+	op_maps_fetch(&maps, address, out);
+}
+
+static void refuse(int number)
+{
+	if (!running_here)
+		abort();
+	running_here = false;
+	siglongjmp(refusal, number);
+}
+
+static bool run_here(const struct form *form, unsigned mxcsr)
+{
+	real = given;
+	if (sigsetjmp(refusal, 1))
+		return false;
+	running_here = true;
+	__builtin_ia32_ldmxcsr(mxcsr);
+	apply(&real, form->code);
+	__builtin_ia32_ldmxcsr(DEFAULT_MXCSR);
+	running_here = false;
+	return true;
+}
+
+static void run_ahead(struct op_emulator *emulator, const struct form *form, unsigned mxcsr)
+{
+	static _Alignas(16) uint64_t stack[256];
+	const struct op_leg leg = {
+		.registers = { .isa = OP_SET_X86_64,
+			       .pc = (uintptr_t)compare,
+			       .general = { [4] = (uintptr_t)&stack[255],
+					    [7] = (uintptr_t)form->code },
+			       .fp_control = mxcsr,
+			       .x87 = { .control = 0x37f, .tags = 0xffff } },
+		.blocks = 1000,
+		.most_blocks = 1000,
+	};
+	const struct op_error *failure = op_emulator_run(emulator, &leg, &trail);
+	if (failure)
+		errx(1, "%s", failure->cause);
+}
+
+static bool went_wrong(void)
+{
+	for (size_t i = 0; i < trail.branch_count; i++)
+		if (trail.branches[i].to == (uintptr_t)differs)
+			return true;
+	return false;
+}
+
+enum verdict {
+	RIGHT,
+	DECLINED,
+	WRONG,
+};
+
+static enum verdict try_form(struct op_emulator *emulator, const struct form *form)
+{
+	unsigned short seed[3] = { 0 };
+	enum verdict verdict = DECLINED;
+	for (unsigned trial = 0; trial < TRIALS; trial++) {
+		const unsigned mxcsr = DEFAULT_MXCSR | (trial % 2 ? ROUND_UP : 0U);
+		for (size_t i = 0; i < OP_COUNT_OF(given.words); i++)
+			given.words[i] = awkward(seed);
+		if (!run_here(form, mxcsr))
+			break;
+		run_ahead(emulator, form, mxcsr);
+		if (went_wrong()) {
+			printf("wrong: %s, with MXCSR %x, on", form->text, mxcsr);
+			for (size_t i = 0; i < OP_COUNT_OF(given.words) - 2; i++)
+				printf(" %" PRIx64, given.words[i]);
+			printf("\n");
+			return WRONG;
+		}
+		if (trail.end == OP_LEDGER_ENDED_SYSTEM_CALL)
+			verdict = RIGHT;
+	}
+	if (verdict == DECLINED)
+		printf("declined: %s\n", form->text);
+	return verdict;
+}
+
+int main(int argc, char **argv)
+{
+	void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
+	if (!library)
+		errx(2, "name the library that was built from forms.s");
+	apply = dlsym(library, "apply");
+	(void)signal(SIGILL, refuse);
+	(void)signal(SIGSEGV, refuse);
+	OP_SCOPED(op_emulator) emulator = NULL;
+	if (!op_maps_read(&maps, getpid(), getpid()) ||
+	    op_emulator_new((struct op_page_source){ .fetch = fetch }, &emulator))
+		errx(1, "cannot start");
+	unsigned counts[3] = { 0 };
+	for (const struct form *form = dlsym(library, "forms"); form->code; form++)
+		counts[try_form(emulator, form)]++;
+	printf("%u right\n%u declined\n%u wrong\n", counts[RIGHT], counts[DECLINED], counts[WRONG]);
+	return counts[WRONG] != 0;
+}
