@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -293,16 +294,80 @@ static void blocks(void)
 	printf("%s pending\n", sigisemptyset(&all) ? "none" : "some");
 }
 
+/* Only a copy that is out of date, or wrong, gets here. */
+APART static void never(void)
+{
+	sink = 0;
+}
+
+APART static void expect_same(unsigned a, unsigned b)
+{
+	if (a != b)
+		never();
+}
+
+static void seals(void)
+{
+	const size_t size = (size_t)getpagesize();
+	volatile unsigned *sealed =
+		mmap(NULL, size, PROT_READ, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0);
+	for (unsigned round = 0; thread_cpu_ms() < end_ms; round++) {
+		if (mprotect((void *)sealed, size, PROT_READ | PROT_WRITE))
+			err(1, "unsealing");
+		*sealed = round;
+		mprotect((void *)sealed, size, PROT_READ);
+		for (int i = 0; i < 3000000; i++)
+			expect_same(*sealed, round);
+	}
+}
+
+/* Each version has the last one's inode, size and address. */
+static void reloads(void)
+{
+	for (unsigned round = 0; thread_cpu_ms() < end_ms; round++) {
+		const int from = open(round % 2 ? "version1.so" : "version0.so", O_RDONLY);
+		const int to = open("plugin.so", O_WRONLY | O_CREAT | O_TRUNC, 0755);
+		if (sendfile(to, from, NULL, 1 << 20) <= 0 || close(from) || close(to))
+			err(1, "copying");
+		void *library = dlopen("./plugin.so", RTLD_NOW);
+		if (!library)
+			errx(1, "%s", dlerror());
+		unsigned (*version)(void) = dlsym(library, "version");
+		for (int i = 0; i < 10000000; i++)
+			expect_same(version(), round % 2);
+		dlclose(library);
+	}
+}
+
+/* As a ring buffer is mapped twice, so that it never wraps. */
+static void mirrors(void)
+{
+	const int fd = memfd_create("ring", 0);
+	const size_t size = (size_t)getpagesize();
+	volatile unsigned *one = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	const volatile unsigned *other = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+	if (ftruncate(fd, (off_t)size))
+		err(1, "sizing");
+	while (thread_cpu_ms() < end_ms)
+		for (unsigned i = 0; i < 100000; i++) {
+			count_to(20);
+			*one = i;
+			expect_same(*other, i);
+		}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "pestered", pestered }, { "waits", waits },         { "signals", signals },
-		       { "jobs", jobs },         { "family", family },       { "calls", calls },
-		       { "device", device },     { "spins", spins },         { "blocks", blocks },
-		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
-		       { "hops", hops } };
+	} habits[] = {
+		{ "pestered", pestered }, { "waits", waits },         { "signals", signals },
+		{ "jobs", jobs },         { "family", family },       { "calls", calls },
+		{ "device", device },     { "spins", spins },         { "blocks", blocks },
+		{ "sibling", sibling },   { "continued", continued }, { "woken", woken },
+		{ "hops", hops },         { "seals", seals },       { "reloads", reloads },     { "mirrors", mirrors }
+	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -209,9 +209,14 @@ static uint64_t go_on(struct run *run)
 	return pc & ~isa->signature_bits;
 }
 
+static bool is_stale(const struct op_replica *replica)
+{
+	return replica && replica->memory.stale;
+}
+
 static bool fits(const struct op_replica *replica, const struct op_leg *leg)
 {
-	return replica && replica->code_key == leg->code_key &&
+	return replica && !is_stale(replica) && replica->code_key == leg->code_key &&
 	       replica->isa_id == leg->registers.isa;
 }
 
@@ -219,7 +224,7 @@ static struct op_error *choose_replica(struct op_emulator *emulator, const struc
 {
 	struct op_replica **replicas = emulator->replicas;
 	size_t at = 0;
-	while (at < MOST_REPLICAS - 1 && !fits(replicas[at], leg))
+	while (at < MOST_REPLICAS - 1 && !fits(replicas[at], leg) && !is_stale(replicas[at]))
 		at++;
 	struct op_replica *replica = replicas[at];
 	for (; at; at--)
@@ -232,8 +237,8 @@ static struct op_error *choose_replica(struct op_emulator *emulator, const struc
 	return add_hooks(replicas[0]->engine, &emulator->run);
 }
 
-struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_leg *leg,
-				 struct op_trail *out)
+static struct op_error *run_leg(struct op_emulator *emulator, const struct op_leg *leg,
+				struct op_trail *out)
 {
 	memset(out, 0, offsetof(struct op_trail, branches));
 	if (leg->after_system_call && !fits(emulator->replicas[0], leg)) {
@@ -253,6 +258,13 @@ struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_l
 			pc = go_on(run);
 	}
 	return NULL;
+}
+
+struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_leg *leg,
+				 struct op_trail *out)
+{
+	OP_TRY(run_leg(emulator, leg, out));
+	return is_stale(emulator->replicas[0]) ? run_leg(emulator, leg, out) : NULL;
 }
 
 struct op_error *op_emulator_new(struct op_page_source source, struct op_emulator **out)

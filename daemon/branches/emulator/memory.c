@@ -35,14 +35,14 @@ static void empty_tlb(const struct op_memory *memory)
 	uc_mem_protect(memory->engine, start, CHUNK_BYTES, UC_PROT_READ | UC_PROT_WRITE);
 }
 
-void op_memory_begin_leg(struct op_memory *memory, uint64_t constants_key)
+void op_memory_begin_leg(struct op_memory *memory, const struct op_leg *leg)
 {
 	empty_tlb(memory);
 	memory->leg++;
 	memory->too_late = false;
-	if (constants_key != memory->constants_key || !memory->constants_since)
+	if (!leg->after_system_call || leg->constants_key != memory->constants_key)
 		memory->constants_since = memory->leg;
-	memory->constants_key = constants_key;
+	memory->constants_key = leg->constants_key;
 }
 
 bool op_memory_is_full(const struct op_memory *memory)
@@ -84,23 +84,40 @@ static const struct op_memory_chunk *chunk_at(struct op_memory *memory, uint64_t
 
 static bool is_current(const struct op_memory *memory, struct op_page_state state)
 {
-	return state.fetched_in == memory->leg || (state.access & OP_PAGE_CODE) ||
-	       ((state.access & OP_PAGE_CONSTANT) && state.fetched_in >= memory->constants_since);
+	return state.fetched_in == memory->leg ||
+	       ((state.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) &&
+		state.fetched_in >= memory->constants_since);
 }
 
-static void fetch(struct op_memory *memory, uint64_t address, struct op_page_state *state,
+/* Code is kept for its translations' sake. The mappings do not tell that it is still the same: it
+ * may have been patched, or be from a new file that has the old one's inode. */
+static bool confirm_code(struct op_memory *memory, const struct op_copied_page *page,
+			 struct op_page_state *state, const uint8_t *bytes)
+{
+	if (!(page->access & OP_PAGE_CODE))
+		return false;
+	memory->stale |= memcmp(bytes, page->bytes, OP_PAGE_BYTES) != 0;
+	if (!memory->stale)
+		state->fetched_in = memory->leg;
+	return !memory->stale;
+}
+
+static bool fetch(struct op_memory *memory, uint64_t address, struct op_page_state *state,
 		  uint8_t *bytes)
 {
 	struct op_copied_page page;
 	memory->source.fetch(memory->source.self, address, &page);
 	memory->resident_pages += !state->fetched_in;
 	memory->too_late |= page.access & OP_PAGE_TOO_LATE;
+	if (state->access & OP_PAGE_CODE)
+		return confirm_code(memory, &page, state, bytes);
 	*state = (struct op_page_state){ (uint32_t)page.access, memory->leg };
 	if (page.access & OP_PAGE_READ)
 		memcpy(bytes, page.bytes, OP_PAGE_BYTES);
 	if (page.access & OP_PAGE_CODE)
 		op_error_free(op_vec_push(&memory->new_code,
 					  (struct op_code_page){ address, page.file, page.base }));
+	return true;
 }
 
 uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_access access)
@@ -111,8 +128,9 @@ uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_a
 		return NULL;
 	struct op_page_state *state = &chunk->pages[offset / OP_PAGE_BYTES];
 	const size_t in_page = offset % OP_PAGE_BYTES;
-	if (!is_current(memory, *state))
-		fetch(memory, address - in_page, state, chunk->bytes + offset - in_page);
+	if (!is_current(memory, *state) &&
+	    !fetch(memory, address - in_page, state, chunk->bytes + offset - in_page))
+		return NULL;
 	return state->access & access ? chunk->bytes + offset : NULL;
 }
 

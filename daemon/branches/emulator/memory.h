@@ -33,13 +33,14 @@ struct op_memory {
 	uint64_t constants_key;
 	size_t resident_pages;
 	bool too_late; /* a page was refused in this leg because the thread had gone on */
+	bool stale;    /* code has changed in place, so the owner must start afresh */
 };
 
 /* After the engine is closed. */
 void op_memory_release(struct op_memory *memory);
 
 /* Forgets whatever may have changed since the last leg. */
-void op_memory_begin_leg(struct op_memory *memory, uint64_t constants_key);
+void op_memory_begin_leg(struct op_memory *memory, const struct op_leg *leg);
 
 /* Whether it has grown so far that the owner should start afresh. */
 bool op_memory_is_full(const struct op_memory *memory);

@@ -104,7 +104,7 @@ uint64_t op_replica_load(struct op_replica *replica, const struct op_leg *leg)
 					     (size_t)i * run->stride);
 	if (hidden)
 		uc_reg_write(replica->engine, hidden, &kept);
-	op_memory_begin_leg(&replica->memory, leg->constants_key);
+	op_memory_begin_leg(&replica->memory, leg);
 	return start;
 }
 
@@ -184,8 +184,14 @@ const struct op_emulated_block *op_replica_block(struct op_replica *replica, uin
 		uc_query(replica->engine, UC_QUERY_MODE, &mode);
 	const struct op_emulated_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
 	struct op_emulated_block *block = op_table_find(&replica->blocks, &key);
-	if (block)
+	if (block && block->confirmed_in == replica->memory.leg)
 		return block;
+	if (!op_memory_touch(&replica->memory, address, OP_MAX(size, 1U), OP_PAGE_CODE))
+		return NULL;
+	if (block) {
+		block->confirmed_in = replica->memory.leg;
+		return block;
+	}
 	const struct op_string_routine *stand_in = stand_in_at(replica, address);
 	if (replica->memory.too_late || !(block = op_table_put(&replica->blocks, &key)))
 		return NULL;

@@ -35,6 +35,7 @@ struct op_emulated_block {
 	uint64_t last;          /* the address of its last instruction */
 	enum op_step_kind kind; /* of that one, or of the first that must not be run */
 	const struct op_string_routine *stand_in;
+	uint32_t confirmed_in; /* the latest leg in which its code was found unchanged */
 };
 
 struct op_replica {
@@ -65,6 +66,7 @@ uint64_t op_replica_register(const struct op_replica *replica, int id);
 /* Equal for equal registers. */
 uint64_t op_replica_fingerprint(const struct op_replica *replica);
 
-/* The block that is about to run, on loan until the next call. NULL without memory. */
+/* The block that is about to run, on loan until the next call. NULL without memory, or if its
+ * code is not known to be the thread's. */
 const struct op_emulated_block *op_replica_block(struct op_replica *replica, uint64_t address,
 						 uint32_t size);

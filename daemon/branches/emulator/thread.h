@@ -32,8 +32,8 @@ struct op_registers {
 enum op_page_access {
 	OP_PAGE_READ = 1,
 	OP_PAGE_WRITE = 2,
-	OP_PAGE_CODE = 4,      /* a file's or the vDSO's; the same for as long as `code_key` is */
-	OP_PAGE_CONSTANT = 8,  /* the same for as long as `constants_key` is */
+	OP_PAGE_CODE = 4,      /* a file's or the vDSO's; constant too */
+	OP_PAGE_CONSTANT = 8,  /* the same within a burst, for as long as `constants_key` is */
 	OP_PAGE_TOO_LATE = 16, /* the thread has been let go */
 };
 

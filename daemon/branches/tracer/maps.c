@@ -64,6 +64,7 @@ static bool parse_region(char *line, struct op_region *region)
 	region->path = line + strspn(line, " ");
 	region->file = inode ? mix(0, major, minor, inode) : 0;
 	region->access = access_of(mode, region->path, inode);
+	region->shared = mode[3] == 's';
 	return true;
 }
 
@@ -126,6 +127,21 @@ const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t addr
 		       compare_with_region);
 }
 
+/* Whether a store there would also show at another address, as it would not in the copy. */
+static bool is_mirrored(const struct op_maps *maps, const struct op_region *region,
+			uint64_t address)
+{
+	if (!region->shared || !(region->access & OP_PAGE_WRITE))
+		return false;
+	const uint64_t offset = region->offset + address - region->start;
+	OP_VEC_EACH(other, &maps->regions)
+		if (other != region && other->file == region->file &&
+		    (other->file || other->shared) &&
+		    offset - other->offset < other->end - other->start)
+			return true;
+	return false;
+}
+
 void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
@@ -138,7 +154,7 @@ void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copie
 		memset(out, 0, sizeof *out);
 		return;
 	}
-	out->access = region->access;
+	out->access = is_mirrored(maps, region, address) ? OP_PAGE_READ : region->access;
 	out->file = region->file;
 	out->base = region->base;
 }

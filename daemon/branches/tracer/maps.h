@@ -11,6 +11,7 @@ struct op_region {
 	uint64_t start, end, offset;
 	uint64_t file, base; /* as in struct op_copied_page */
 	uint32_t access;     /* enum op_page_access */
+	bool shared;
 	const char *path;
 };
 
