@@ -294,6 +294,45 @@ static void blocks(void)
 	printf("%s pending\n", sigisemptyset(&all) ? "none" : "some");
 }
 
+/* Every signal is blocked, except within the call that waits. */
+static void work_between_waits(void (*wait_for)(const sigset_t *all))
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	while (thread_cpu_ms() < end_ms) {
+		spin_for(1);
+		wait_for(&all);
+	}
+}
+
+static void take_any_signal(const sigset_t *all)
+{
+	urgent += sigtimedwait(all, NULL, &(struct timespec){ 0, 5000000 }) > 0;
+}
+
+static void accepts(void)
+{
+	work_between_waits(take_any_signal);
+	printf("%d\n", urgent);
+}
+
+static void poll_unmasked(const sigset_t *all)
+{
+	(void)all;
+	const int poller = epoll_create1(0);
+	struct epoll_event event;
+	sigset_t none;
+	sigemptyset(&none);
+	if (epoll_pwait(poller, &event, 1, 2, &none) || close(poller))
+		err(1, "waiting");
+}
+
+static void unmasks(void)
+{
+	work_between_waits(poll_unmasked);
+}
+
 /* Only a copy that is out of date, or wrong, gets here. */
 APART static void never(void)
 {
@@ -366,7 +405,8 @@ int main(int argc, char **argv)
 		{ "jobs", jobs },         { "family", family },       { "calls", calls },
 		{ "device", device },     { "spins", spins },         { "blocks", blocks },
 		{ "sibling", sibling },   { "continued", continued }, { "woken", woken },
-		{ "hops", hops },         { "seals", seals },       { "reloads", reloads },     { "mirrors", mirrors }
+		{ "hops", hops },         { "accepts", accepts },     { "unmasks", unmasks },
+		{ "seals", seals },       { "reloads", reloads },     { "mirrors", mirrors }
 	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {

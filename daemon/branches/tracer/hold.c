@@ -37,7 +37,10 @@ static enum op_ledger_item size_up(struct op_hold *hold, struct op_thread_status
 	for (size_t i = 0; !hold->signal && i < OP_COUNT_OF(harmless_signals); i++)
 		if (!(OP_SIGNAL_BIT(harmless_signals[i]) & (status->caught | status->blocked)))
 			hold->signal = harmless_signals[i];
-	return hold->signal ? 0 : OP_LEDGER_SKIPPED_SIGNALS;
+	hold->hides_mask =
+		hold->signal && status->state != 'R' &&
+		(op_thread_awaited_signals(hold->pid, hold->tid) & OP_SIGNAL_BIT(hold->signal));
+	return hold->signal && !hold->hides_mask ? 0 : OP_LEDGER_SKIPPED_SIGNALS;
 }
 
 static int open_timer(const struct op_hold *hold, uint64_t delay_ns)
@@ -118,6 +121,14 @@ static bool resume(struct op_hold *hold, int request)
 	return !ptrace(request, hold->tid, NULL, (long)hold->signal_in_hand);
 }
 
+/* At its stop: whether our signal was let in only by the mask of a call such as epoll_pwait(). */
+static bool came_through_call(const struct op_hold *hold)
+{
+	uint64_t blocked = 0;
+	return !ptrace(PTRACE_GETSIGMASK, hold->tid, sizeof blocked, &blocked) &&
+	       (blocked & OP_SIGNAL_BIT(hold->signal));
+}
+
 static bool await_timer(struct op_hold *hold)
 {
 	siginfo_t info;
@@ -125,8 +136,8 @@ static bool await_timer(struct op_hold *hold)
 	    (info.si_code != POLL_HUP && info.si_code != SI_SIGIO) || info.si_fd != hold->timer)
 		return false;
 	hold->signal_in_hand = 0;
-	hold->woken_by_us = false;
-	return true;
+	hold->hides_mask = hold->woken_by_us = came_through_call(hold);
+	return !hold->hides_mask;
 }
 
 enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns)

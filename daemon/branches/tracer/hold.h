@@ -28,7 +28,8 @@ struct op_hold {
 	bool woken_by_us;    /* for this stop, which is not one that we asked for */
 	struct op_system_call call;
 	struct op_siblings siblings;
-	bool disturbed; /* a sibling's call was interrupted, or its own could not be restarted */
+	bool disturbed;  /* a sibling's call was interrupted, or its own could not be restarted */
+	bool hides_mask; /* it blocks our signal except while it waits, so its status misleads */
 };
 
 /* Stops the thread after `delay_ns` more of its CPU time. Returns 0, or OP_LEDGER_SKIPPED_... */

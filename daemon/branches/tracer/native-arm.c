@@ -1,15 +1,13 @@
 /* Both widths: a 64-bit kernel may run threads of either. */
-#include <ctype.h>
 #include <elf.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
 #include "daemon/branches/tracer/native.h"
 #include "daemon/branches/tracer/status.h"
-#include "libop/base/file.h"
+#include "libop/base/scope.h"
 
 enum {
 	FIRST_RESTART_CODE = 512,
@@ -97,24 +95,11 @@ bool op_native_was_interrupted(const struct op_registers *registers)
  */
 const bool op_native_needs_notes = true;
 
-/* "number, six arguments, sp, pc" for a thread asleep or stopped in a call. */
 void op_native_note_call(pid_t pid, pid_t tid, struct op_system_call *out)
 {
-	char path[64];
-	char line[256];
 	struct op_thread_status status;
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
-	if (!op_thread_status_read(pid, tid, &status) ||
-	    !op_file_first_line(path, line, sizeof line) || !isdigit((unsigned char)*line))
-		return;
-	char *at = line;
-	out->number = strtoull(at, &at, 10);
-	for (size_t i = 0; i < OP_COUNT_OF(out->arguments); i++)
-		out->arguments[i] = strtoull(at, &at, 16);
-	out->sp = strtoull(at, &at, 16);
-	out->pc = strtoull(at, &at, 16);
-	out->sleeps = status.sleeps;
-	out->known = true;
+	if (op_thread_status_read(pid, tid, &status) && op_thread_call_read(pid, tid, out))
+		out->sleeps = status.sleeps;
 }
 
 /* The calls that the kernel does not restart, and that have done nothing when they fail. One that

@@ -5,19 +5,13 @@
 #include <sys/types.h>
 
 #include "daemon/branches/emulator/thread.h"
+#include "daemon/branches/tracer/status.h"
 
 /* False for a thread of a kind that cannot be emulated, such as 32-bit x86. */
 bool op_native_read(pid_t tid, struct op_registers *out);
 
 /* Whether a system call that is just returning was cut short by a signal. */
 bool op_native_was_interrupted(const struct op_registers *registers);
-
-/* A system call that a thread was seen in. All zeroes is none. */
-struct op_system_call {
-	bool known;
-	uint64_t number, arguments[6], sp, pc;
-	uint64_t sleeps; /* of the thread, by then; 0 if it is known to be in this call still */
-};
 
 /* Whether a call can be restarted only if it was noted before the interruption. */
 extern const bool op_native_needs_notes;

@@ -1,16 +1,25 @@
 #include "daemon/branches/tracer/status.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "libop/base/file.h"
 
 #define IGNORED_BY_DEFAULT                                                          \
 	(OP_SIGNAL_BIT(SIGURG) | OP_SIGNAL_BIT(SIGWINCH) | OP_SIGNAL_BIT(SIGCHLD) | \
 	 OP_SIGNAL_BIT(SIGCONT))
+
+/* rt_sigtimedwait in a 32-bit thread. No call that a 64-bit one sleeps in has these numbers. */
+enum {
+	NARROW_SIGNAL_WAIT = 177,
+	NARROW_SIGNAL_WAIT_TIME64 = 421,
+};
 
 static const char *field(const struct op_buffer *text, const char *name)
 {
@@ -43,6 +52,38 @@ bool op_thread_status_read(pid_t pid, pid_t tid, struct op_thread_status *out)
 		.pending = number(&text, "\nSigPnd:", 16) | number(&text, "\nShdPnd:", 16),
 	};
 	return true;
+}
+
+/* "number, six arguments, sp, pc" */
+bool op_thread_call_read(pid_t pid, pid_t tid, struct op_system_call *out)
+{
+	char path[64];
+	char line[256];
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
+	if (!op_file_first_line(path, line, sizeof line) || !isdigit((unsigned char)*line))
+		return false;
+	char *at = line;
+	out->number = strtoull(at, &at, 10);
+	for (size_t i = 0; i < OP_COUNT_OF(out->arguments); i++)
+		out->arguments[i] = strtoull(at, &at, 16);
+	out->sp = strtoull(at, &at, 16);
+	out->pc = strtoull(at, &at, 16);
+	out->known = true;
+	return true;
+}
+
+uint64_t op_thread_awaited_signals(pid_t pid, pid_t tid)
+{
+	struct op_system_call call = { 0 };
+	if (!op_thread_call_read(pid, tid, &call) ||
+	    (call.number != SYS_rt_sigtimedwait && call.number != NARROW_SIGNAL_WAIT &&
+	     call.number != NARROW_SIGNAL_WAIT_TIME64))
+		return 0;
+	uint32_t set = 0;
+	const struct iovec here = { &set, sizeof set };
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+	const struct iovec there = { (void *)(uintptr_t)call.arguments[0], sizeof set };
+	return process_vm_readv(tid, &here, 1, &there, 1, 0) == sizeof set ? set : 0;
 }
 
 bool op_thread_is_real_time(pid_t tid)

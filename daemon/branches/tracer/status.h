@@ -20,6 +20,20 @@ struct op_thread_status {
 /* False if it has gone. */
 bool op_thread_status_read(pid_t pid, pid_t tid, struct op_thread_status *out);
 
+/* A system call that a thread was seen in. All zeroes is none. */
+struct op_system_call {
+	bool known;
+	uint64_t number, arguments[6], sp, pc;
+	uint64_t sleeps; /* of the thread, by then; 0 if it is known to be in this call still */
+};
+
+/* False unless it is asleep or stopped in a call. Leaves `sleeps` alone. */
+bool op_thread_call_read(pid_t pid, pid_t tid, struct op_system_call *out);
+
+/* Those of the first 32 signals that it is asleep in sigwait() for. Meanwhile its status shows them
+ * as not blocked. */
+uint64_t op_thread_awaited_signals(pid_t pid, pid_t tid);
+
 bool op_thread_is_real_time(pid_t tid);
 
 /* True also if the kernel does not say. */

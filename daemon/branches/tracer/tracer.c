@@ -28,11 +28,13 @@ enum {
 	URGENT_NICENESS = -15,
 };
 
-/* A thread that is left alone for a while, because signals came that its process ignores. */
+/* A thread that is left alone for a while, because signals came that its process ignores; or for
+ * good. */
 struct respite {
 	uint32_t key; /* the tid */
 	uint32_t count;
 	uint64_t until_ns;
+	bool hides_mask; /* as in struct op_hold */
 };
 
 struct op_burst_tracer {
@@ -268,6 +270,7 @@ static void give_respite(struct op_burst_tracer *tracer)
 	struct respite *respite = op_table_put(&tracer->respites, &tracer->order.tid);
 	if (!respite)
 		return;
+	respite->hides_mask = tracer->hold.hides_mask;
 	respite->until_ns = op_clock_ns(CLOCK_MONOTONIC) + (OP_SECOND_NS << respite->count);
 	respite->count += respite->count < MOST_DOUBLINGS;
 }
@@ -275,6 +278,10 @@ static void give_respite(struct op_burst_tracer *tracer)
 static struct op_error *obey(struct op_burst_tracer *tracer)
 {
 	const struct respite *respite = op_table_find(&tracer->respites, &tracer->order.tid);
+	if (respite && respite->hides_mask) {
+		tracer->burst.report.outcome = OP_LEDGER_SKIPPED_SIGNALS;
+		return NULL;
+	}
 	if (respite && op_clock_ns(CLOCK_MONOTONIC) < respite->until_ns) {
 		tracer->burst.report.outcome = OP_LEDGER_SKIPPED_PESTERED;
 		return NULL;
@@ -284,7 +291,7 @@ static struct op_error *obey(struct op_burst_tracer *tracer)
 	    (tracer->images->count && !read_maps(tracer)))
 		return NULL;
 	OP_TRY(visit_in_thread(tracer));
-	if (tracer->hold.disturbed)
+	if (tracer->hold.disturbed || tracer->hold.hides_mask)
 		give_respite(tracer);
 	return NULL;
 }
