@@ -7,6 +7,7 @@ struct offer {
 		uint32_t column;
 	} key;
 	uint64_t amount;
+	uint64_t period; /* the sum of its samples' */
 	bool chosen;
 };
 
@@ -36,21 +37,22 @@ static struct offer_key key_of(const struct op_profile *profile, uint32_t contex
 				   .column = profile->context_columns[context] };
 }
 
-static struct op_error *add_offer(struct gatherer *gatherer, uint32_t context, uint64_t amount)
+static struct op_error *add_offer(struct gatherer *gatherer, uint32_t context, uint64_t amount,
+				  uint64_t period)
 {
 	const struct offer_key key = key_of(gatherer->profile, context);
 	struct offer *offer = op_table_put(&gatherer->offers, &key);
 	if (!offer)
 		return op_error_no_memory();
 	offer->amount += amount;
+	offer->period += period;
 	return NULL;
 }
 
-static bool is_chosen(const struct gatherer *gatherer, uint32_t context)
+static const struct offer *offer_of(const struct gatherer *gatherer, uint32_t context)
 {
 	const struct offer_key key = key_of(gatherer->profile, context);
-	const struct offer *offer = op_table_find(&gatherer->offers, &key);
-	return offer && offer->chosen;
+	return op_table_find(&gatherer->offers, &key);
 }
 
 static const struct op_event *event_of(const struct op_profile *profile, const struct offer *offer)
@@ -138,54 +140,53 @@ static struct op_error *gather_branches(struct gatherer *gatherer)
 	const struct op_session *session = &gatherer->profile->session;
 	OP_VEC_EACH(branch, &session->branches)
 		if (touches(gatherer, branch))
-			OP_TRY(add_offer(gatherer, branch->key.context, branch->taken));
+			OP_TRY(add_offer(gatherer, branch->key.context, branch->taken, 0));
 	OP_TRY(choose(gatherer, true));
 	OP_VEC_EACH(branch, &session->branches)
-		if (touches(gatherer, branch) && is_chosen(gatherer, branch->key.context))
+		if (touches(gatherer, branch) && offer_of(gatherer, branch->key.context)->chosen)
 			OP_TRY(add_trace(gatherer, branch));
 	return NULL;
 }
 
-static struct op_error *add_hit(struct gatherer *gatherer, const struct op_count *count)
+/* The weights of an offer's hits add up to its samples. */
+static struct op_error *add_hit(struct gatherer *gatherer, const struct offer *offer,
+				const struct op_count *count)
 {
-	const struct op_profile *profile = gatherer->profile;
 	const uint64_t vaddr = vaddr_of(gatherer, count->key.image, count->key.offset);
 	struct op_hit *hit = op_table_put(&gatherer->evidence->hits, &vaddr);
 	if (!hit)
 		return op_error_no_memory();
-	const struct op_column *column =
-		&profile->columns.items[profile->context_columns[count->key.context]];
-	if (column->by_period && column->total.period)
-		hit->weight += (double)count->tally.period * (double)column->total.samples /
-			       (double)column->total.period;
+	if (gatherer->profile->columns.items[offer->key.column].by_period && offer->period)
+		hit->weight +=
+			(double)count->tally.period * (double)offer->amount / (double)offer->period;
 	else
 		hit->weight += (double)count->tally.samples;
 	return NULL;
 }
 
-static struct op_error *gather_samples(struct gatherer *gatherer)
+/* Beside branch records, every event that follows time helps to fill their gaps. */
+static struct op_error *gather_samples(struct gatherer *gatherer, bool spare)
 {
 	const struct op_session *session = &gatherer->profile->session;
+	op_table_release(&gatherer->offers);
 	OP_VEC_EACH(count, &session->counts)
 		if (gatherer->binaries[count->key.image])
-			OP_TRY(add_offer(gatherer, count->key.context, count->tally.samples));
-	OP_TRY(choose(gatherer, false));
-	OP_VEC_EACH(count, &session->counts)
-		if (gatherer->binaries[count->key.image] && is_chosen(gatherer, count->key.context))
-			OP_TRY(add_hit(gatherer, count));
-	return NULL;
-}
-
-static struct op_error *gather_spare_samples(struct gatherer *gatherer)
-{
-	const struct op_profile *profile = gatherer->profile;
-	OP_VEC_EACH(count, &profile->session.counts) {
+			OP_TRY(add_offer(gatherer, count->key.context, count->tally.samples,
+					 count->tally.period));
+	if (spare) {
+		OP_VEC_EACH(offer, &gatherer->offers) {
+			gatherer->evidence->spare_samples += offer->amount;
+			offer->chosen = merit(event_of(gatherer->profile, offer)) > 0;
+		}
+	} else {
+		OP_TRY(choose(gatherer, false));
+	}
+	OP_VEC_EACH(count, &session->counts) {
 		if (!gatherer->binaries[count->key.image])
 			continue;
-		const struct offer source = { .key = key_of(profile, count->key.context) };
-		gatherer->evidence->spare_samples += count->tally.samples;
-		if (merit(event_of(profile, &source)))
-			OP_TRY(add_hit(gatherer, count));
+		const struct offer *offer = offer_of(gatherer, count->key.context);
+		if (offer->chosen)
+			OP_TRY(add_hit(gatherer, offer, count));
 	}
 	return NULL;
 }
@@ -197,7 +198,5 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 	OP_LOCAL(gatherer) gatherer = { profile, binaries, evidence, { 0 } };
 	if (!addresses_only)
 		OP_TRY(gather_branches(&gatherer));
-	if (!gatherer.offers.count)
-		return gather_samples(&gatherer);
-	return gather_spare_samples(&gatherer);
+	return gather_samples(&gatherer, gatherer.offers.count > 0);
 }
