@@ -98,14 +98,35 @@ static struct op_error *advise(struct op_conversion *conversion, const struct op
 	return NULL;
 }
 
+/* The file that was named may be stripped, and its symbols have been found in another. */
+static struct op_error *is_flow_sensitive(const struct op_conversion *conversion, bool *answer)
+{
+	const char *path = op_binary_path(conversion->binary, OP_FILE_SYMBOLS);
+	OP_SCOPED(op_linkage) other = NULL;
+	if (path && strcmp(path, conversion->path) != 0)
+		OP_TRY(op_linkage_open(path, &other));
+	*answer = op_linkage_has_symbol(other ? other : conversion->linkage,
+					"__llvm_fs_discriminator__");
+	return NULL;
+}
+
+/* A build without the same flag would match none of the static functions, and not say so. */
+static bool has_unique_names(const struct op_source_tree *tree)
+{
+	OP_VEC_EACH(name, &tree->names)
+		if (strstr(name->text, ".__uniq."))
+			return true;
+	return false;
+}
+
 static struct op_error *write_llvm(struct op_conversion *conversion, struct op_buffer *out)
 {
 	if (op_linkage_has_section(conversion->linkage, ".pseudo_probe"))
 		return op_error_suggest(op_error_new("its discriminators hold pseudo-probes"),
 					"build it with -fdebug-info-for-profiling in place of "
 					"-fpseudo-probe-for-profiling, and record again");
-	const bool flow_sensitive =
-		op_linkage_has_symbol(conversion->linkage, "__llvm_fs_discriminator__");
+	bool flow_sensitive = false;
+	OP_TRY(is_flow_sensitive(conversion, &flow_sensitive));
 	const struct op_dialect dialect = {
 		.decode = flow_sensitive ? decode_flow_sensitive : decode_packed,
 		.can_write = can_write,
@@ -118,9 +139,8 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 	op_buffer_u8(out, '\n');
 
 	conversion->kind = "LLVM sample profile";
-	conversion->functions = tree.functions;
-	conversion->evidence = tree.evidence;
-	op_buffer_printf(&conversion->next, "clang -O2 -g -fdebug-info-for-profiling%s",
+	op_buffer_printf(&conversion->next, "clang -O2 -g -fdebug-info-for-profiling%s%s",
+			 has_unique_names(&tree) ? " -funique-internal-linkage-names" : "",
 			 flow_sensitive ? " -mllvm -enable-fs-discriminator -mllvm -profile-isfs"
 					: "");
 	op_command_word(&conversion->next, " -fprofile-sample-use=", conversion->output_path);
