@@ -48,6 +48,14 @@ static const struct op_image *image_of(const struct exporter *exporter,
 	return &exporter->profile->session.images.items[sampled->image];
 }
 
+/* A session has the kernel under the place that its symbols came from, which is no binary. */
+static const char *name_of(const struct exporter *exporter, const struct sampled *sampled)
+{
+	return image_of(exporter, sampled)->kind == OP_IMAGE_KERNEL
+		       ? "vmlinux"
+		       : op_profile_image_name(exporter->profile, sampled->image, true);
+}
+
 static int by_records(const void *left, const void *right)
 {
 	const struct sampled *a = left;
@@ -82,7 +90,8 @@ static struct op_error *refuse_unsampled(const struct exporter *exporter, const 
 	OP_LOCAL(op_buffer) others = { 0 };
 	bool rebuilt = false;
 	OP_VEC_EACH(sampled, &exporter->sampled) {
-		const char *name = op_profile_image_name(exporter->profile, sampled->image, true);
+		const char *name = name_of(exporter, sampled);
+		rebuilt |= !strcmp(name, op_text_base_name(path));
 		OP_VEC_EACH(seen, &image_of(exporter, sampled)->paths)
 			rebuilt |= !strcmp(op_text_base_name(*seen), op_text_base_name(path));
 		if (sampled - exporter->sampled.items < MOST_LISTED)
@@ -155,11 +164,22 @@ static struct op_error *export_file(struct exporter *exporter, const char *path)
 	return NULL;
 }
 
+/* A stripped copy may have been found first, and serves for the code alone. */
+static const char *fullest_copy(struct op_binary *binary)
+{
+	const char *code = op_binary_path(binary, OP_FILE_CODE);
+	const char *named = op_binary_path(binary, OP_FILE_SYMBOLS);
+	OP_SCOPED(op_linkage) linkage = NULL;
+	if (code && named && strcmp(code, named) != 0)
+		op_error_free(op_linkage_open(named, &linkage));
+	return linkage && op_linkage_has_section(linkage, ".text") ? named : code;
+}
+
 static struct op_error *export_found(struct exporter *exporter, const struct op_image *image)
 {
 	OP_SCOPED(op_binary) binary = NULL;
 	OP_TRY(op_finder_open(exporter->finder, image, &binary));
-	const char *path = op_binary_path(binary, OP_FILE_CODE);
+	const char *path = fullest_copy(binary);
 	if (!path)
 		return op_error_suggest(op_error_new("no copy of it was found"),
 					"say where to look with -p or --root");
@@ -185,10 +205,8 @@ static struct op_error *export_each(struct exporter *exporter, const struct op_s
 
 	OP_VEC_EACH(sampled, &exporter->sampled)
 		if (exporter->settings->all && !sampled->done)
-			OP_TRY(pass_over(
-				exporter,
-				op_profile_image_name(exporter->profile, sampled->image, true),
-				export_found(exporter, image_of(exporter, sampled))));
+			OP_TRY(pass_over(exporter, name_of(exporter, sampled),
+					 export_found(exporter, image_of(exporter, sampled))));
 	if (failed)
 		return op_error_new("%zu of the %zu binaries named got no profile", failed,
 				    named->count);

@@ -17,13 +17,20 @@ enum {
 	MOVES_COMPUTED_GOTOS = 22, /* the first that is known to */
 };
 
-/* A name that would break the line cannot be escaped. BOLT has its own names for the PLT. */
-static bool is_nameable(const struct op_symbol *symbol)
+/* It has no text if BOLT cannot be told of the symbol, which may be NULL. A name that would break
+ * the line cannot be escaped, and BOLT has its own names for the PLT. */
+static struct op_linked_name name_of(const struct op_conversion *conversion,
+				     const struct op_symbol *symbol)
 {
+	const struct op_linked_name none = { 0 };
+	if (!symbol || symbol->plt)
+		return none;
+	const struct op_linked_name name =
+		op_linkage_name(conversion->linkage, symbol->name, symbol->vaddr);
 	size_t length = 1;
-	for (const char *at = symbol->name; *at && length; at += length)
+	for (const char *at = name.text; at && *at && length; at += length)
 		length = op_escape_printable_length(at);
-	return length && *symbol->name && !symbol->plt;
+	return length ? name : none;
 }
 
 static struct op_error *check_binary(const struct op_conversion *conversion)
@@ -84,12 +91,12 @@ static unsigned name_bolt(struct op_conversion *conversion)
 }
 
 /* -skip-funcs takes regular expressions, with commas between them. */
-static void add_pattern(const struct op_symbol *symbol, struct op_buffer *list)
+static void add_pattern(struct op_linked_name name, struct op_buffer *list)
 {
 	op_buffer_printf(list, "%s", list->size ? "," : "-skip-funcs=");
-	for (const char *at = symbol->name; *at; at++)
+	for (const char *at = name.text; *at; at++)
 		op_buffer_u8(list, isalnum((unsigned char)*at) || *at == '_' ? (uint8_t)*at : '.');
-	if (symbol->binding == OP_BINDING_LOCAL)
+	if (name.local_number)
 		op_buffer_printf(list, "/.*");
 }
 
@@ -103,12 +110,13 @@ static struct op_error *skip_computed_gotos(struct op_conversion *conversion)
 	OP_LOCAL(op_buffer) list = { 0 };
 	OP_VEC_EACH(target, &targets) {
 		const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, *target);
-		if (!symbol || symbol->vaddr == *target || !is_nameable(symbol) ||
-		    op_table_find(&seen, &symbol->vaddr))
+		if (!symbol || symbol->vaddr == *target || op_table_find(&seen, &symbol->vaddr))
 			continue;
 		if (!op_table_put(&seen, &symbol->vaddr))
 			return op_error_no_memory();
-		add_pattern(symbol, &list);
+		const struct op_linked_name name = name_of(conversion, symbol);
+		if (name.text)
+			add_pattern(name, &list);
 	}
 	OP_TRY(op_buffer_check(&list));
 	if (!list.size)
@@ -125,14 +133,16 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 {
 	OP_TRY(check_binary(conversion));
 	OP_VEC_EACH(routine, &conversion->execution->routines) {
-		if (routine->evidence > 0 && is_nameable(routine->symbol)) {
+		if (routine->evidence > 0 && name_of(conversion, routine->symbol).text) {
 			conversion->functions++;
 			conversion->evidence += routine->evidence;
 		}
 	}
 	if (!conversion->functions)
-		return op_error_suggest(op_error_new("nothing was recorded in its functions"),
-					"record for longer, or at a higher rate");
+		return op_error_suggest(
+			op_error_new("nothing was recorded in its functions"),
+			"record for longer, or name the copy from before it was stripped");
+	conversion->lack = "has no symbol in this file; name the copy from before it was stripped";
 
 	const bool relocations = op_linkage_has_section(conversion->linkage, ".rela.text");
 	if (!relocations)
@@ -153,38 +163,37 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 }
 
 /* Every local symbol is NAME/N, even one whose name is unique. */
-static void put_name(const struct op_conversion *conversion, const struct op_symbol *symbol,
-		     struct op_buffer *out)
+static void put_name(struct op_linked_name name, struct op_buffer *out)
 {
 	op_buffer_append(out, "1 ", 2);
-	for (const char *at = symbol->name; *at; at++) {
+	for (const char *at = name.text; *at; at++) {
 		if (*at == ' ' || *at == '\\')
 			op_buffer_u8(out, '\\');
 		op_buffer_u8(out, (uint8_t)*at);
 	}
-	const uint32_t number =
-		symbol->binding == OP_BINDING_LOCAL
-			? op_linkage_local_number(conversion->linkage, symbol->name, symbol->vaddr)
-			: 0;
-	if (number)
-		op_buffer_printf(out, "/%" PRIu32, number);
+	if (name.local_number)
+		op_buffer_printf(out, "/%" PRIu32, name.local_number);
 }
 
-static const struct op_symbol *nameable_at(const struct op_conversion *conversion, uint64_t vaddr)
+struct place {
+	struct op_linked_name name;
+	uint64_t offset;
+};
+
+static struct place place_of(const struct op_conversion *conversion, uint64_t vaddr)
 {
 	const struct op_symbol *symbol = op_binary_symbol_at(conversion->binary, vaddr);
-	return symbol && is_nameable(symbol) ? symbol : NULL;
+	return (struct place){ name_of(conversion, symbol), symbol ? vaddr - symbol->vaddr : 0 };
 }
 
-static void put_place(const struct op_conversion *conversion, uint64_t vaddr, struct op_buffer *out)
+static void put_place(struct place place, struct op_buffer *out)
 {
-	const struct op_symbol *symbol = nameable_at(conversion, vaddr);
-	if (!symbol) {
+	if (!place.name.text) {
 		op_buffer_printf(out, "0 [unknown] 0 ");
 		return;
 	}
-	put_name(conversion, symbol, out);
-	op_buffer_printf(out, " %" PRIx64 " ", vaddr - symbol->vaddr);
+	put_name(place.name, out);
+	op_buffer_printf(out, " %" PRIx64 " ", place.offset);
 }
 
 /* With "cycles" in the header, BOLT divides a block's sum by its length, and so gets the count
@@ -193,10 +202,11 @@ static void put_addresses(const struct op_conversion *conversion, struct op_buff
 {
 	op_buffer_printf(out, "no_lbr cycles:\n");
 	OP_VEC_EACH(routine, &conversion->execution->routines) {
-		if (!is_nameable(routine->symbol))
+		const struct op_linked_name linked = name_of(conversion, routine->symbol);
+		if (!linked.text)
 			continue;
 		OP_LOCAL(op_buffer) name = { 0 };
-		put_name(conversion, routine->symbol, &name);
+		put_name(linked, &name);
 		out->failed |= name.failed;
 		for (size_t at = 0; at < routine->listing.instructions.count; at++)
 			if (routine->counts[at])
@@ -240,11 +250,14 @@ static struct op_error *note(struct edges *edges, struct junction news)
 
 static void put_edge(struct edges *edges, const struct op_trace *edge)
 {
-	if (!edge->count || (!nameable_at(edges->conversion, edge->key.from) &&
-			     !nameable_at(edges->conversion, edge->key.to)))
+	if (!edge->count)
 		return;
-	put_place(edges->conversion, edge->key.from, edges->out);
-	put_place(edges->conversion, edge->key.to, edges->out);
+	const struct place from = place_of(edges->conversion, edge->key.from);
+	const struct place to = place_of(edges->conversion, edge->key.to);
+	if (!from.name.text && !to.name.text)
+		return;
+	put_place(from, edges->out);
+	put_place(to, edges->out);
 	op_buffer_printf(edges->out, "%" PRIu64 " %" PRIu64 "\n", edge->mispredicted, edge->count);
 }
 
@@ -352,7 +365,7 @@ static struct op_error *write_fdata(struct op_conversion *conversion, struct op_
 	OP_LOCAL(edges) edges = { .conversion = conversion, .out = out };
 	OP_TRY(put_taken_branches(&edges));
 	OP_VEC_EACH(routine, &execution->routines) {
-		if (!is_nameable(routine->symbol))
+		if (!name_of(conversion, routine->symbol).text)
 			continue;
 		OP_TRY(note_targets(&edges, &routine->listing));
 		put_fall_throughs(&edges, routine);

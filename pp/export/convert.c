@@ -23,6 +23,13 @@ static const char *plural(double count)
 	return count == 1 ? "" : "s";
 }
 
+/* In branches or samples. */
+static double amount_kept(const struct op_conversion *conversion)
+{
+	const struct op_execution *execution = conversion->execution;
+	return execution->from_branches ? execution->used : conversion->evidence;
+}
+
 static struct op_error *say_what_was_used(const struct op_conversion *conversion,
 					  const struct op_evidence *evidence,
 					  struct op_strings *lines)
@@ -42,7 +49,7 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 			       conversion->path, source));
 	OP_TRY(op_strings_addf(
 		lines, "  used %.0f of %" PRIu64 " %s (%s), in %zu of %zu function%s",
-		execution->from_branches ? execution->used : conversion->evidence, evidence->total,
+		amount_kept(conversion), evidence->total,
 		execution->from_branches ? "branches" : "samples", op_buffer_text(&events),
 		conversion->functions, symbols, plural((double)symbols)));
 	if (execution->contradicted > 0)
@@ -71,7 +78,8 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 	if (execution->gaps.samples > 0)
 		unseen = OP_MAX(unseen, execution->gaps.alone / execution->gaps.samples);
 	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
-	if (execution->used < fewest)
+	const double kept = amount_kept(conversion);
+	if (kept < fewest)
 		OP_TRY(op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
 				       fewest));
 	else if (unseen > MOST_UNSEEN)
@@ -87,7 +95,7 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 			"never seen",
 			100 * unseen));
 
-	if ((execution->used < fewest || unseen > MOST_UNSEEN) &&
+	if ((kept < fewest || unseen > MOST_UNSEEN) &&
 	    (double)evidence->spare_samples >= FEWEST_SAMPLES)
 		OP_TRY(op_strings_addf(lines,
 				       "  --addresses would use its %" PRIu64 " samples instead",
@@ -98,18 +106,34 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 	return NULL;
 }
 
+static struct op_error *say_what_is_missing(const struct op_conversion *conversion,
+					    const struct op_evidence *evidence,
+					    struct op_strings *lines)
+{
+	const struct op_execution *execution = conversion->execution;
+	const double placed = (execution->used + execution->contradicted) / (double)evidence->total;
+	if (placed < 1 - MOST_UNSEEN)
+		OP_TRY(op_strings_addf(
+			lines,
+			"  warning: %.0f%% of what ran is not in the code of a known "
+			"function; is this copy stripped?",
+			100 * (1 - placed)));
+	double decoded = 0;
+	OP_VEC_EACH(routine, &execution->routines)
+		decoded += routine->symbol->plt ? 0 : routine->evidence;
+	if (conversion->evidence < decoded * (1 - MOST_UNSEEN))
+		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran %s",
+				       100 * (1 - conversion->evidence / decoded),
+				       conversion->lack));
+	return NULL;
+}
+
 static struct op_error *summarise(const struct op_conversion *conversion,
 				  const struct op_evidence *evidence, struct op_strings *lines)
 {
 	OP_TRY(say_what_was_used(conversion, evidence, lines));
 	OP_TRY(say_how_far_to_trust(conversion, evidence, lines));
-	double decoded = 0;
-	OP_VEC_EACH(routine, &conversion->execution->routines)
-		decoded += routine->symbol->plt ? 0 : routine->evidence;
-	if (conversion->evidence < decoded * (1 - MOST_UNSEEN))
-		OP_TRY(op_strings_addf(
-			lines, "  warning: %.0f%% of what ran was built without -g, or is assembly",
-			100 * (1 - conversion->evidence / decoded)));
+	OP_TRY(say_what_is_missing(conversion, evidence, lines));
 	OP_VEC_EACH(sentence, &conversion->advice)
 		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));
 	return op_strings_addf(lines, "  next: %s", op_buffer_text(&conversion->next));
@@ -138,6 +162,10 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 	if (execution->contradicted > 0)
 		return op_error_suggest(op_error_new("its code rules out every branch record"),
 					"use --addresses");
+	if (execution->from_branches)
+		return op_error_suggest(
+			op_error_new("none of its branch records shows a known function running"),
+			"name the unstripped copy, or use --addresses");
 	return op_error_suggest(op_error_new("none of its %" PRIu64 " sample%s is in the code of a "
 					     "known function",
 					     evidence->total, plural((double)evidence->total)),

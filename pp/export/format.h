@@ -32,6 +32,7 @@ struct op_conversion {
 	const char *kind;
 	size_t functions;
 	double evidence;          /* how much of it is in the profile */
+	const char *lack;         /* of the code that is not: it follows "what ran" */
 	struct op_strings advice; /* sentences about what the binary lacks */
 	struct op_buffer next;    /* the command to run next */
 };

@@ -188,7 +188,7 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 		.hoists_lines = true,
 	};
 	OP_LOCAL(op_source_tree) tree = { 0 };
-	OP_TRY(op_source_tree_build(conversion->execution, &dialect, &tree));
+	OP_TRY(op_source_tree_build(conversion, &dialect, &tree));
 	if (gcc < OLDEST_GCC || gcc > NEWEST_GCC)
 		return op_error_suggest(
 			gcc ? op_error_new("the profiles of GCC %u are not known", gcc)
@@ -198,8 +198,6 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 	OP_TRY(put_file(&tree, gcc, out));
 
 	conversion->kind = "GCC AutoFDO profile";
-	conversion->functions = tree.functions;
-	conversion->evidence = tree.evidence;
 	op_command_word(&conversion->next, "gcc -O2 -g -fauto-profile=", conversion->output_path);
 	op_buffer_printf(&conversion->next, " ...  # with GCC %u", gcc);
 	if (gcc != builder && gcc >= FIRST_WITH_DISCRIMINATORS)

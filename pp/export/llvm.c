@@ -133,7 +133,7 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 		.direct_calls = true,
 	};
 	OP_LOCAL(op_source_tree) tree = { 0 };
-	OP_TRY(op_source_tree_build(conversion->execution, &dialect, &tree));
+	OP_TRY(op_source_tree_build(conversion, &dialect, &tree));
 	for (const struct op_node *node = NULL; (node = op_source_tree_next(&tree, node));)
 		put_node(&tree, node, out);
 	op_buffer_u8(out, '\n');

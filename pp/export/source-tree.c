@@ -24,6 +24,7 @@ struct builder {
 	const struct op_execution *execution;
 	const struct op_dialect *dialect;
 	struct op_source_tree *tree;
+	double evidence; /* that of the routines which have source */
 	struct op_inline_chain chain;
 	OP_TABLE(struct peak) peaks;
 };
@@ -196,7 +197,7 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 	op_table_release(&builder->peaks);
 	if (root == OP_NONE)
 		return NULL;
-	tree->evidence += routine->evidence;
+	builder->evidence += routine->evidence;
 	const bool must_have_one = builder->dialect->scales_to_entries && routine->evidence > 0;
 	if (is_entry(routine->symbol) && !builder->dialect->no_entries)
 		tree->nodes.items[root].count += OP_MAX(routine->entries, must_have_one);
@@ -273,9 +274,34 @@ static struct op_error *link_nodes(struct op_source_tree *tree)
 	return NULL;
 }
 
-struct op_error *op_source_tree_build(const struct op_execution *execution,
+static struct op_error *explain_lack(struct op_conversion *conversion)
+{
+	OP_LOCAL(op_companions) companions = { 0 };
+	OP_TRY(op_binary_companions(conversion->binary, &companions));
+	for (size_t i = 0; i < companions.names.count; i++) {
+		if (*companions.paths.items[i])
+			continue;
+		const char *name = companions.names.items[i];
+		const char *remedy =
+			"put the .dwo files where they were built, or beside the binary";
+		if (!conversion->functions)
+			return op_error_suggest(op_error_new("%s is missing", name), "%s", remedy);
+		conversion->lack = "has no debug information";
+		return op_strings_addf(&conversion->advice, "%s is missing; %s", name, remedy);
+	}
+	conversion->lack = "was built without -g, or is assembly";
+	if (conversion->functions)
+		return NULL;
+	return op_error_suggest(
+		op_error_new("the code that ran has no debug information about its functions"),
+		"name the unstripped copy, or find its debug file with -p; or build with -g "
+		"(for clang, and -fdebug-info-for-profiling) and record again");
+}
+
+struct op_error *op_source_tree_build(struct op_conversion *conversion,
 				      const struct op_dialect *dialect, struct op_source_tree *tree)
 {
+	const struct op_execution *execution = conversion->execution;
 	OP_LOCAL(builder) builder = { .execution = execution, .dialect = dialect, .tree = tree };
 	uint32_t nameless = 0;
 	OP_TRY(add_name(tree, "", 0, &nameless));
@@ -287,12 +313,9 @@ struct op_error *op_source_tree_build(const struct op_execution *execution,
 	OP_VEC_EACH(edge, &execution->edges)
 		OP_TRY(add_call(&builder, edge));
 	OP_TRY(link_nodes(tree));
-	if (tree->functions)
-		return NULL;
-	return op_error_suggest(
-		op_error_new("the code that ran has no debug information about its functions"),
-		"name the unstripped copy, or find its debug file with -p; or build with -g "
-		"(for clang, and -fdebug-info-for-profiling) and record again");
+	conversion->functions = tree->functions;
+	conversion->evidence = builder.evidence;
+	return explain_lack(conversion);
 }
 
 const struct op_node *op_source_tree_next(const struct op_source_tree *tree,

@@ -4,7 +4,7 @@
  * largest count among its instructions in a routine; copies in other routines add to it. */
 #pragma once
 
-#include "pp/export/execution.h"
+#include "pp/export/format.h"
 
 /* In the order in which a node's children come. */
 enum op_node_kind {
@@ -65,15 +65,15 @@ struct op_source_tree {
 	OP_TABLE(struct op_name) names;
 	uint32_t first; /* of the functions at the top, which come hottest first */
 	uint32_t functions;
-	double evidence;         /* that of the routines which have source */
 	bool has_discriminators; /* the debug information has some, whatever became of them */
 };
 
 void op_source_tree_release(struct op_source_tree *tree);
 
-/* Fails, saying what the binary lacks, rather than give a tree with no counts. A name that the
- * dialect cannot write leaves its code out. */
-OP_MUST_CHECK struct op_error *op_source_tree_build(const struct op_execution *execution,
+/* Tells the conversion's summary how much is in the tree. Fails, saying what the binary lacks,
+ * rather than give a tree with no counts. A name that the dialect cannot write leaves its code out.
+ */
+OP_MUST_CHECK struct op_error *op_source_tree_build(struct op_conversion *conversion,
 						    const struct op_dialect *dialect,
 						    struct op_source_tree *tree);
 

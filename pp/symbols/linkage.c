@@ -43,7 +43,7 @@ struct op_error *op_linkage_open(const char *path, struct op_linkage **out)
 	OP_SCOPED(op_linkage) linkage = calloc(1, sizeof *linkage);
 	if (!linkage)
 		return op_error_no_memory();
-	OP_TRY(op_error_within(op_elf_file_open(path, &linkage->file), "%s", path));
+	OP_TRY(op_elf_file_open(path, &linkage->file));
 	OP_TRY(read_symbols(linkage));
 	*out = OP_MOVE(linkage);
 	return NULL;
@@ -63,35 +63,55 @@ bool op_linkage_has_section(const struct op_linkage *linkage, const char *name)
 	return op_elf_file_bytes(linkage->file, op_elf_file_section(linkage->file, name));
 }
 
-/* The symbol of this name at a position, or NULL if another name is there. */
-static const struct symbol *named_at(const struct op_linkage *linkage, const char *name, size_t at)
+/* Compares a symbol's name with one that is `name`, then `next`, and then anything. */
+static int compare_start(const struct symbol *symbol, const char *name, size_t length, char next)
 {
-	return at < linkage->symbols.count && !strcmp(linkage->symbols.items[at].name, name)
-		       ? &linkage->symbols.items[at]
-		       : NULL;
+	const int order = strncmp(symbol->name, name, length);
+	return order ? order : (unsigned char)symbol->name[length] - next;
 }
 
-static size_t first_named(const struct op_linkage *linkage, const char *name)
+/* The positions of the symbols whose names start so. */
+static size_t find_names(const struct op_linkage *linkage, const char *name, char next, size_t *end)
 {
-	return OP_COUNT_LEADING(at, linkage->symbols.count,
-				strcmp(linkage->symbols.items[at].name, name) < 0);
+	const struct symbol *symbols = linkage->symbols.items;
+	const size_t count = linkage->symbols.count;
+	const size_t length = strlen(name);
+	const size_t first =
+		OP_COUNT_LEADING(at, count, compare_start(&symbols[at], name, length, next) < 0);
+	for (*end = first; *end < count && !compare_start(&symbols[*end], name, length, next);)
+		++*end;
+	return first;
 }
 
 bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name)
 {
-	return named_at(linkage, name, first_named(linkage, name));
+	size_t end = 0;
+	const size_t first = find_names(linkage, name, '\0', &end);
+	return first < end;
 }
 
-uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *name, uint64_t vaddr)
+static struct op_linked_name find_at(const struct op_linkage *linkage, const char *name, char next,
+				     uint64_t vaddr)
 {
-	uint32_t number = 0;
-	const struct symbol *symbol = NULL;
-	for (size_t at = first_named(linkage, name); (symbol = named_at(linkage, name, at)); at++) {
-		number += symbol->local;
-		if (symbol->local && symbol->vaddr == vaddr)
-			return number;
+	size_t end = 0;
+	const size_t first = find_names(linkage, name, next, &end);
+	uint32_t locals = 0;
+	for (size_t at = first; at < end; at++) {
+		const struct symbol *symbol = &linkage->symbols.items[at];
+		if (next && at > first && strcmp(symbol[-1].name, symbol->name) != 0)
+			locals = 0;
+		locals += symbol->local;
+		if (symbol->vaddr == vaddr)
+			return (struct op_linked_name){ symbol->name, symbol->local ? locals : 0 };
 	}
-	return 0;
+	return (struct op_linked_name){ 0 };
+}
+
+struct op_linked_name op_linkage_name(const struct op_linkage *linkage, const char *name,
+				      uint64_t vaddr)
+{
+	const struct op_linked_name plain = find_at(linkage, name, '\0', vaddr);
+	return plain.text ? plain : find_at(linkage, name, '@', vaddr);
 }
 
 struct op_error *op_linkage_pointer_targets(const struct op_linkage *linkage,

@@ -17,10 +17,17 @@ OP_DEFINE_SCOPED(op_linkage)
 bool op_linkage_has_section(const struct op_linkage *linkage, const char *name);
 bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name);
 
-/* Which of the local symbols of this name, of any type, is at the address: from 1, in the order of
- * addresses. 0 if none is. */
-uint32_t op_linkage_local_number(const struct op_linkage *linkage, const char *name,
-				 uint64_t vaddr);
+struct op_linked_name {
+	const char *text; /* on loan, with its symbol version; NULL if there is no such symbol */
+
+	/* Which of the local symbols of this name it is, of any type: from 1, in the order of
+	 * addresses. 0 if it is not local. */
+	uint32_t local_number;
+};
+
+/* What this file's symbol table calls the symbol that binary.h has at an address. */
+struct op_linked_name op_linkage_name(const struct op_linkage *linkage, const char *name,
+				      uint64_t vaddr);
 
 struct op_vaddrs {
 	uint64_t *items;
