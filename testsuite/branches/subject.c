@@ -333,6 +333,26 @@ static void unmasks(void)
 	work_between_waits(poll_unmasked);
 }
 
+static void *run_next_round(void *unused)
+{
+	char rounds[16];
+	(void)snprintf(rounds, sizeof rounds, "%.0f", end_ms - 1);
+	spin_for(2);
+	execl("/proc/self/exe", "subject", "execs", rounds, NULL);
+	err(1, "starting again");
+	return unused;
+}
+
+/* Each exec kills the first thread, wherever it is. MS counts the rounds. */
+static void execs(void)
+{
+	pthread_t thread;
+	if (end_ms > 0 && pthread_create(&thread, NULL, run_next_round, NULL))
+		errx(1, "no thread");
+	while (end_ms > 0)
+		count_to(1000);
+}
+
 /* Only a copy that is out of date, or wrong, gets here. */
 APART static void never(void)
 {
@@ -400,14 +420,13 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = {
-		{ "pestered", pestered }, { "waits", waits },         { "signals", signals },
-		{ "jobs", jobs },         { "family", family },       { "calls", calls },
-		{ "device", device },     { "spins", spins },         { "blocks", blocks },
-		{ "sibling", sibling },   { "continued", continued }, { "woken", woken },
-		{ "hops", hops },         { "accepts", accepts },     { "unmasks", unmasks },
-		{ "seals", seals },       { "reloads", reloads },     { "mirrors", mirrors }
-	};
+	} habits[] = { { "pestered", pestered }, { "waits", waits },         { "signals", signals },
+		       { "jobs", jobs },         { "family", family },       { "calls", calls },
+		       { "device", device },     { "spins", spins },         { "blocks", blocks },
+		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
+		       { "hops", hops },         { "execs", execs },         { "accepts", accepts },
+		       { "unmasks", unmasks },   { "seals", seals },         { "reloads", reloads },
+		       { "mirrors", mirrors } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "daemon/branches/tracer/status.h"
@@ -140,6 +141,16 @@ static bool await_timer(struct op_hold *hold)
 	return !hold->hides_mask;
 }
 
+/* EPERM also answers for a thread that has just ended. These ask the same rules, and do nothing. */
+static bool tracing_is_allowed(pid_t tid)
+{
+	char byte;
+	const struct iovec here = { &byte, 1 };
+	const struct iovec nowhere = { NULL, 1 };
+	return (process_vm_readv(tid, &here, 1, &nowhere, 1, 0) >= 0 || errno != EPERM) &&
+	       ptrace(PTRACE_CONT, 0, NULL, NULL) && errno == ESRCH;
+}
+
 enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns)
 {
 	*hold = (struct op_hold){ .pid = pid, .tid = tid, .timer = -1 };
@@ -148,13 +159,17 @@ enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uin
 	if (objection)
 		return objection;
 	hold->timer = open_timer(hold, delay_ns);
-	if (hold->timer >= 0 && status.threads > 1)
+	if (hold->timer < 0)
+		return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_REFUSED;
+	if (status.threads > 1)
 		op_siblings_guard(&hold->siblings, pid, tid);
 	op_native_note_call(pid, tid, &hold->call);
-	if (hold->timer < 0 ||
-	    ptrace(PTRACE_SEIZE, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)) ||
-	    ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
-		return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_REFUSED;
+	if (ptrace(PTRACE_SEIZE, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)))
+		return errno == ESRCH || (errno == EPERM && tracing_is_allowed(tid))
+			       ? OP_LEDGER_SKIPPED_IDLE
+			       : OP_LEDGER_SKIPPED_REFUSED;
+	if (ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
+		return OP_LEDGER_SKIPPED_REFUSED;
 	return await_timer(hold) ? 0 : OP_LEDGER_SKIPPED_IDLE;
 }
 

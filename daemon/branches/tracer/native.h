@@ -7,7 +7,8 @@
 #include "daemon/branches/emulator/thread.h"
 #include "daemon/branches/tracer/status.h"
 
-/* False for a thread of a kind that cannot be emulated, such as 32-bit x86. */
+/* False for a thread of a kind that cannot be emulated, such as 32-bit x86; or, with ESRCH in
+ * errno, for one that has been killed. */
 bool op_native_read(pid_t tid, struct op_registers *out);
 
 /* Whether a system call that is just returning was cut short by a signal. */

@@ -202,8 +202,9 @@ static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_
 	if (!read_maps(tracer))
 		return OP_LEDGER_SKIPPED_IDLE;
 	for (int stops = 1;; stops++) {
+		errno = 0;
 		if (!op_native_read(hold->tid, out))
-			return OP_LEDGER_SKIPPED_FOREIGN;
+			return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_FOREIGN;
 		tracer->burst.report.weight = op_focus_draw(&tracer->focus, &tracer->maps, out->pc);
 		if (tracer->burst.report.weight)
 			return stops == 1 || read_maps(tracer) ? 0 : OP_LEDGER_SKIPPED_IDLE;
