@@ -333,6 +333,27 @@ static void unmasks(void)
 	work_between_waits(poll_unmasked);
 }
 
+/* The reader sends an ignored signal in the midst of each write. */
+static void writes(void)
+{
+	static char bytes[1 << 17];
+	int ends[2];
+	unsigned cut_short = 0;
+	if (pipe(ends))
+		err(1, "preparing");
+	if (!fork()) {
+		close(ends[1]);
+		while (read(ends[0], bytes, sizeof bytes / 4) > 0 && !kill(getppid(), SIGWINCH))
+			usleep(100);
+		_exit(0);
+	}
+	while (thread_cpu_ms() < end_ms) {
+		count_to(100000);
+		cut_short += write(ends[1], bytes, sizeof bytes) != sizeof bytes;
+	}
+	printf("%u\n", cut_short);
+}
+
 static void *run_next_round(void *unused)
 {
 	char rounds[16];
@@ -424,9 +445,9 @@ int main(int argc, char **argv)
 		       { "jobs", jobs },         { "family", family },       { "calls", calls },
 		       { "device", device },     { "spins", spins },         { "blocks", blocks },
 		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
-		       { "hops", hops },         { "execs", execs },         { "accepts", accepts },
-		       { "unmasks", unmasks },   { "seals", seals },         { "reloads", reloads },
-		       { "mirrors", mirrors } };
+		       { "hops", hops },         { "writes", writes },       { "execs", execs },
+		       { "accepts", accepts },   { "unmasks", unmasks },     { "seals", seals },
+		       { "reloads", reloads },   { "mirrors", mirrors } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -153,12 +153,27 @@ static bool rewind_narrow(union general *general, const struct op_system_call *c
 	return true;
 }
 
+/* write, writev, sendto or sendmsg. The kernel has forgotten the call by now, so this goes by the
+ * register that named it, and may be wrong. */
+static bool has_written(const union general *general, bool wide)
+{
+	static const uint16_t calls[2][4] = { { 4, 146, 290, 296 }, { 64, 66, 206, 211 } };
+	const uint64_t number = wide ? general->wide.x[8] : general->narrow.r[7];
+	const int64_t result = wide ? (int64_t)general->wide.x[0] : (int32_t)general->narrow.r[0];
+	for (size_t i = 0; i < OP_COUNT_OF(*calls); i++)
+		if (number == calls[wide][i])
+			return result > 0;
+	return false;
+}
+
 enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
 						 const struct op_system_call *noted)
 {
 	union general general = { 0 };
 	struct iovec space = { &general, read_set(tid, NT_PRSTATUS, &general, sizeof general) };
 	const bool wide = space.iov_len == sizeof general.wide;
+	if (has_written(&general, wide))
+		return OP_INTERRUPTION_STANDS;
 	struct op_thread_status status;
 	if ((wide ? -general.wide.x[0] : -general.narrow.r[0]) != EINTR ||
 	    !op_thread_status_read(pid, tid, &status) ||

@@ -54,13 +54,21 @@ void op_native_note_call(pid_t pid, pid_t tid, struct op_system_call *out)
 	(void)pid, (void)tid, (void)out;
 }
 
+static bool is_write(unsigned long long call)
+{
+	return call == SYS_write || call == SYS_writev || call == SYS_sendto || call == SYS_sendmsg;
+}
+
 enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
 						 const struct op_system_call *noted)
 {
 	(void)pid, (void)noted;
 	struct user_regs_struct r;
-	if (ptrace(PTRACE_GETREGS, tid, NULL, &r) || r.cs != USER_CODE_SEGMENT_64 ||
-	    (long long)r.orig_rax < 0 || r.orig_rax == SYS_close || (long long)r.rax != -EINTR)
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &r) || r.cs != USER_CODE_SEGMENT_64)
+		return OP_INTERRUPTION_NONE;
+	if (is_write(r.orig_rax) && (long long)r.rax > 0)
+		return OP_INTERRUPTION_STANDS;
+	if ((long long)r.orig_rax < 0 || r.orig_rax == SYS_close || (long long)r.rax != -EINTR)
 		return OP_INTERRUPTION_NONE;
 	r.rax = (unsigned long long)-RESTART_UNLESS_HANDLED;
 	return ptrace(PTRACE_SETREGS, tid, NULL, &r) ? OP_INTERRUPTION_STANDS

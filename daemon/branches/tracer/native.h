@@ -27,6 +27,7 @@ enum op_interruption {
 };
 
 /* At a stop that the thread would not have been woken for, had it not been traced: restarts a call
- * that is about to fail with EINTR. */
+ * that is about to fail with EINTR. A write that has moved some bytes may have been cut short, and
+ * that stands. */
 enum op_interruption op_native_undo_interruption(pid_t pid, pid_t tid,
 						 const struct op_system_call *noted);
