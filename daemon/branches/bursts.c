@@ -125,8 +125,8 @@ static const char *explain(uint32_t outcome)
 		       "debugger are left alone.";
 	case OP_LEDGER_SKIPPED_PESTERED:
 		return "Some threads gave no branches for a while: their process is sent signals "
-		       "that "
-		       "it ignores, and these interrupt system calls while a thread is traced.";
+		       "that it ignores, and these interrupt system calls while a thread is "
+		       "traced.";
 	case OP_LEDGER_SKIPPED_REFUSED:
 		return "Some threads gave no branches: the kernel refused to let them be traced. "
 		       "Record as root, or see kernel.yama.ptrace_scope.";

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "daemon/branches/tracer/status.h"
@@ -145,9 +144,7 @@ static bool await_timer(struct op_hold *hold)
 static bool tracing_is_allowed(pid_t tid)
 {
 	char byte;
-	const struct iovec here = { &byte, 1 };
-	const struct iovec nowhere = { NULL, 1 };
-	return (process_vm_readv(tid, &here, 1, &nowhere, 1, 0) >= 0 || errno != EPERM) &&
+	return (op_thread_memory_read(tid, 0, &byte, 1) || errno != EPERM) &&
 	       ptrace(PTRACE_CONT, 0, NULL, NULL) && errno == ESRCH;
 }
 

@@ -1,8 +1,9 @@
 #include "daemon/branches/tracer/maps.h"
 
 #include <fcntl.h>
-#include <sys/uio.h>
+#include <stdio.h>
 
+#include "daemon/branches/tracer/status.h"
 #include "libop/base/digest.h"
 #include "libop/base/file.h"
 
@@ -146,11 +147,8 @@ void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copie
 {
 	address -= address % OP_PAGE_BYTES;
 	const struct op_region *region = op_maps_region(maps, address);
-	const struct iovec here = { out->bytes, OP_PAGE_BYTES };
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
-	const struct iovec there = { (void *)(uintptr_t)address, OP_PAGE_BYTES };
 	if (!region || !region->access ||
-	    process_vm_readv(maps->tid, &here, 1, &there, 1, 0) != OP_PAGE_BYTES) {
+	    !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES)) {
 		memset(out, 0, sizeof *out);
 		return;
 	}

@@ -9,10 +9,11 @@
 #include "daemon/branches/tracer/status.h"
 #include "libop/base/scope.h"
 
+#define GET_THREAD_AREA 22 /* a request of 32-bit Arm's own */
+
 enum {
 	FIRST_RESTART_CODE = 512,
 	LAST_RESTART_CODE = 516,
-	GET_THREAD_AREA = 22, /* a request of 32-bit Arm's own */
 	CPSR_THUMB = 0x20,
 	NO_CALL = 0xffff,
 };

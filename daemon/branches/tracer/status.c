@@ -80,10 +80,15 @@ uint64_t op_thread_awaited_signals(pid_t pid, pid_t tid)
 	     call.number != NARROW_SIGNAL_WAIT_TIME64))
 		return 0;
 	uint32_t set = 0;
-	const struct iovec here = { &set, sizeof set };
+	return op_thread_memory_read(tid, call.arguments[0], &set, sizeof set) ? set : 0;
+}
+
+bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size)
+{
+	const struct iovec here = { out, size };
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
-	const struct iovec there = { (void *)(uintptr_t)call.arguments[0], sizeof set };
-	return process_vm_readv(tid, &here, 1, &there, 1, 0) == sizeof set ? set : 0;
+	const struct iovec there = { (void *)(uintptr_t)address, size };
+	return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
 bool op_thread_is_real_time(pid_t tid)

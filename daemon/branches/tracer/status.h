@@ -1,4 +1,4 @@
-/* What /proc says of a thread. */
+/* What the kernel says of a thread that need not be traced. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,6 +33,9 @@ bool op_thread_call_read(pid_t pid, pid_t tid, struct op_system_call *out);
 /* Those of the first 32 signals that it is asleep in sigwait() for. Meanwhile its status shows them
  * as not blocked. */
 uint64_t op_thread_awaited_signals(pid_t pid, pid_t tid);
+
+/* Its memory, unless that is an I/O mapping. Sets errno if nothing could be read. */
+bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size);
 
 bool op_thread_is_real_time(pid_t tid);
 
