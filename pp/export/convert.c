@@ -67,16 +67,28 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 	return NULL;
 }
 
+static double share_unseen(const struct op_execution *execution)
+{
+	const double unseen = execution->seen_once / execution->used;
+	/* A burst repeats its loop, so its records are not the independent draws that the rule
+	 * needs. */
+	return execution->gaps.samples > 0
+		       ? OP_MAX(unseen, execution->gaps.alone / execution->gaps.samples)
+		       : unseen;
+}
+
+static bool has_enough_branches(const struct op_execution *execution)
+{
+	return execution->from_branches && execution->used >= FEWEST_BRANCHES &&
+	       share_unseen(execution) <= MOST_UNSEEN;
+}
+
 static struct op_error *say_how_far_to_trust(const struct op_conversion *conversion,
 					     const struct op_evidence *evidence,
 					     struct op_strings *lines)
 {
 	const struct op_execution *execution = conversion->execution;
-	double unseen = execution->seen_once / execution->used;
-	/* A burst repeats its loop, so its records are not the independent draws that the rule
-	 * needs. */
-	if (execution->gaps.samples > 0)
-		unseen = OP_MAX(unseen, execution->gaps.alone / execution->gaps.samples);
+	const double unseen = share_unseen(execution);
 	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
 	const double kept = amount_kept(conversion);
 	if (kept < fewest)
@@ -201,6 +213,7 @@ struct op_error *op_convert(const struct op_profile *profile,
 	};
 	OP_LOCAL(op_buffer) contents = { 0 };
 	OP_TRY(find_counts(&conversion, &evidence, &execution));
+	conversion.unseen_is_cold = has_enough_branches(&execution);
 	OP_TRY(settings->format->write_binary(&conversion, &contents));
 	OP_TRY(op_output_write(output_path, &contents));
 	return summarise(&conversion, &evidence, profile->messages);

@@ -168,8 +168,7 @@ static struct op_error *put_file(const struct op_source_tree *tree, unsigned gcc
  * entry count. Without one, it keeps the probabilities and does not grow the code. */
 static bool withholds_entries(const struct op_conversion *conversion, unsigned gcc)
 {
-	return gcc < FIRST_WITH_SUMMARY && !conversion->execution->from_branches &&
-	       !conversion->settings->entry_counts;
+	return gcc < FIRST_WITH_SUMMARY && !conversion->settings->entry_counts;
 }
 
 static struct op_error *write_afdo(struct op_conversion *conversion, struct op_buffer *out)

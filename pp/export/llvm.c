@@ -144,7 +144,8 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 			 flow_sensitive ? " -mllvm -enable-fs-discriminator -mllvm -profile-isfs"
 					: "");
 	op_command_word(&conversion->next, " -fprofile-sample-use=", conversion->output_path);
-	op_buffer_printf(&conversion->next, SPARE_SHORT_LOOPS " ...");
+	op_buffer_printf(&conversion->next, "%s" SPARE_SHORT_LOOPS " ...",
+			 conversion->unseen_is_cold ? " -fprofile-sample-accurate" : "");
 	return advise(conversion, &tree);
 }
 

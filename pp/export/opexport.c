@@ -47,7 +47,7 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
 		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
 		{ "entry-counts", '\0', POPT_ARG_NONE, &options->entry_counts, 0,
-		  "give GCC estimated entry counts too, so that it grows hot code", NULL },
+		  "give GCC entry counts too, so that it grows hot code", NULL },
 		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
