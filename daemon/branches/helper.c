@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "libop/base/file.h"
+#include "libop/base/program.h"
 
 #define ADDRESSES_ONLY "record without --branches: opexport then works from addresses alone"
 
@@ -22,19 +23,16 @@ struct op_error *op_helper_find(char **path)
 			op_error_new("branches cannot be found by emulation on this kind of CPU"),
 			ADDRESSES_ONLY);
 	char self[PATH_MAX] = "";
-	OP_LOCAL(op_strings) directories = { 0 };
+	OP_AUTO_FREE char *beside = NULL;
 	if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
-		OP_TRY(op_strings_addf(&directories, "%.*s", (int)(op_text_base_name(self) - self),
-				       self));
-	const char *search = getenv("PATH");
-	OP_TRY(op_strings_split(&directories, search ? search : "", ':'));
-	OP_VEC_EACH(directory, &directories) {
-		OP_AUTO_FREE char *candidate =
-			op_text_format("%s/" OP_BRANCHES_PROGRAM, *directory);
-		if (candidate && *candidate == '/' && !access(candidate, X_OK)) {
-			*path = OP_MOVE(candidate);
-			return NULL;
-		}
+		beside = op_text_format("%.*s" OP_BRANCHES_PROGRAM,
+					(int)(op_text_base_name(self) - self), self);
+	char *found = beside && !op_program_fault(beside)
+			      ? OP_MOVE(beside)
+			      : op_program_find(OP_BRANCHES_PROGRAM, OP_PATH_ABSOLUTE);
+	if (found) {
+		*path = found;
+		return NULL;
 	}
 	return op_error_suggest(
 		op_error_new("finding branches by emulation needs " OP_BRANCHES_PROGRAM

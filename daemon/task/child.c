@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
-#define DEFAULT_PATH "/bin:/usr/bin"
+#include "libop/base/program.h"
 
 static struct op_error *cannot_run(int errnum, const char *name)
 {
@@ -13,32 +12,15 @@ static struct op_error *cannot_run(int errnum, const char *name)
 				"name an executable file, by its path or on PATH");
 }
 
-static int why_not_runnable(const char *path)
-{
-	struct stat status;
-	if (stat(path, &status) || access(path, X_OK))
-		return errno;
-	return S_ISDIR(status.st_mode) ? EISDIR : 0;
-}
-
 /* A mistyped command must not push the last session out. */
 static struct op_error *check_program(const char *name)
 {
 	if (strchr(name, '/')) {
-		const int failure = why_not_runnable(name);
+		const int failure = op_program_fault(name);
 		return failure ? cannot_run(failure, name) : NULL;
 	}
-	const char *search = getenv("PATH");
-	for (const char *dir = search ? search : DEFAULT_PATH;; dir++) {
-		const int length = (int)strcspn(dir, ":");
-		OP_AUTO_FREE char *path =
-			op_text_format("%.*s%s%s", length, dir, length ? "/" : "", name);
-		if (path && !why_not_runnable(path))
-			return NULL;
-		dir += length;
-		if (!*dir)
-			return cannot_run(ENOENT, name);
-	}
+	OP_AUTO_FREE char *path = op_program_find(name, OP_PATH_ALL);
+	return path ? NULL : cannot_run(ENOENT, name);
 }
 
 static _Noreturn void become_command(char **argv, int go_fd, int failure_fd)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "libop/base/escape.h"
+#include "libop/base/program.h"
 #include "pp/code/switch.h"
 
 enum {
@@ -59,15 +60,8 @@ static const char *result_suffix(const struct op_conversion *conversion)
 
 static bool is_on_path(const char *program)
 {
-	const char *search = getenv("PATH");
-	OP_LOCAL(op_strings) directories = { 0 };
-	op_error_free(op_strings_split(&directories, search ? search : "", ':'));
-	OP_VEC_EACH(directory, &directories) {
-		OP_AUTO_FREE char *path = op_text_format("%s/%s", *directory, program);
-		if (path && !access(path, X_OK))
-			return true;
-	}
-	return false;
+	OP_AUTO_FREE char *path = op_program_find(program, OP_PATH_ALL);
+	return path != NULL;
 }
 
 /* Debian and Ubuntu install it only under a name that has its version. Returns the version, or 0 if

@@ -6,6 +6,7 @@
 #include "libop/base/digest.h"
 #include "libop/base/escape.h"
 #include "libop/base/file.h"
+#include "libop/base/program.h"
 #include "libop/base/table.h"
 #include "libop/base/text.h"
 #include "testsuite/unit/unit.h"
@@ -108,9 +109,33 @@ START_TEST(reading_refuses_a_fifo_and_a_file_past_the_limit)
 }
 END_TEST
 
+START_TEST(path_search_passes_over_what_cannot_be_run)
+{
+	const char *here = unit_scratch_dir();
+	ck_assert_int_eq(chdir(here), 0);
+	ck_ok(op_file_make_dirs("directory/tool", 0700));
+	ck_ok(op_file_make_dirs("text", 0700));
+	ck_ok(op_file_make_dirs("bin", 0700));
+	ck_assert_int_eq(close(creat("text/tool", 0600)), 0);
+	ck_assert_int_eq(close(creat("bin/tool", 0700)), 0);
+	ck_assert_int_eq(close(creat("tool", 0700)), 0);
+	OP_AUTO_FREE char *list = op_text_format("%s/directory:%s/text::%s/bin", here, here, here);
+	ck_assert_int_eq(setenv("PATH", list, 1), 0);
+
+	OP_AUTO_FREE char *any = op_program_find("tool", OP_PATH_ALL);
+	ck_assert_pstr_eq(any, "tool");
+	OP_AUTO_FREE char *absolute = op_program_find("tool", OP_PATH_ABSOLUTE);
+	OP_AUTO_FREE char *expected = op_text_format("%s/bin/tool", here);
+	ck_assert_pstr_eq(absolute, expected);
+	OP_AUTO_FREE char *absent = op_program_find("other", OP_PATH_ALL);
+	ck_assert_ptr_null(absent);
+}
+END_TEST
+
 UNIT_TESTS(table_agrees_with_an_array_through_adds_and_removals,
 	   varints_come_back_and_a_cut_one_fails, cursor_reads_either_byte_order,
 	   control_characters_and_broken_utf8_are_escaped,
 	   numbers_with_signs_spaces_or_tails_are_refused, digest_is_xxh3_in_canonical_order,
 	   error_gathers_context_reason_and_remedy,
-	   reading_refuses_a_fifo_and_a_file_past_the_limit)
+	   reading_refuses_a_fifo_and_a_file_past_the_limit,
+	   path_search_passes_over_what_cannot_be_run)
