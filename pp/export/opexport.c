@@ -51,7 +51,7 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
-		  "the BOLT that will read bolt-preagg: from 21 on, it gets trace records", "N" },
+		  "the BOLT that will read the profile, and that the printed command is for", "N" },
 		OP_PROFILE_OPTIONS(&options->common),
 		POPT_TABLEEND
 	};
