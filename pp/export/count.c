@@ -61,7 +61,7 @@ static struct op_error *add_record(struct op_execution *execution, struct op_tra
 		key->run_end = OP_OUTSIDE;
 	execution->used += count;
 	execution->seen_once += trace.count == 1;
-	return op_execution_add_trace(execution, trace);
+	return op_traces_add(&execution->traces, trace.key, trace.count, trace.mispredicted);
 }
 
 struct op_error *op_execution_count(struct op_execution *execution,

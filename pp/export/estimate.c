@@ -105,8 +105,8 @@ static struct op_error *add_branch(struct op_execution *execution, uint64_t from
 {
 	if (op_execution_has_branch(execution, from, to))
 		return NULL;
-	return op_execution_add_edge(execution, (struct op_trace_key){ from, to, OP_OUTSIDE },
-				     count);
+	return op_traces_add(&execution->edges, (struct op_trace_key){ from, to, OP_OUTSIDE },
+			     count, 0);
 }
 
 static struct op_error *set_counts(struct estimator *estimator, double least)
@@ -184,8 +184,8 @@ static struct op_error *add_edge(struct estimator *estimator, const struct op_ed
 	const uint64_t to = start_of(estimator, edge->to);
 	if (edge->taken)
 		return add_branch(execution, last->vaddr, to, count);
-	return op_execution_add_edge(execution,
-				     (struct op_trace_key){ OP_OUTSIDE, last->vaddr, to }, count);
+	return op_traces_add(&execution->edges,
+			     (struct op_trace_key){ OP_OUTSIDE, last->vaddr, to }, count, 0);
 }
 
 static struct op_error *estimate_routine(struct estimator *estimator)

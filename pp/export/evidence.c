@@ -23,6 +23,19 @@ static void gatherer_release(struct gatherer *gatherer)
 	op_table_release(&gatherer->offers);
 }
 
+struct op_error *op_traces_add(op_traces *traces, struct op_trace_key key, uint64_t count,
+			       uint64_t mispredicted)
+{
+	if (!count)
+		return NULL;
+	struct op_trace *row = op_table_put(traces, &key);
+	if (!row)
+		return op_error_no_memory();
+	row->count += count;
+	row->mispredicted += mispredicted;
+	return NULL;
+}
+
 void op_evidence_release(struct op_evidence *evidence)
 {
 	op_table_release(&evidence->traces);
@@ -127,12 +140,7 @@ static struct op_error *add_trace(struct gatherer *gatherer, const struct op_bra
 				   ? vaddr_of(gatherer, stored->to_image, stored->run_end)
 				   : OP_OUTSIDE,
 	};
-	struct op_trace *trace = op_table_put(&gatherer->evidence->traces, &key);
-	if (!trace)
-		return op_error_no_memory();
-	trace->count += branch->taken;
-	trace->mispredicted += branch->mispredicted;
-	return NULL;
+	return op_traces_add(&gatherer->evidence->traces, key, branch->taken, branch->mispredicted);
 }
 
 static struct op_error *gather_branches(struct gatherer *gatherer)

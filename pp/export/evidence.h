@@ -17,6 +17,12 @@ struct op_trace {
 	uint64_t mispredicted;
 };
 
+typedef OP_TABLE(struct op_trace) op_traces;
+
+/* Adds to the row with the same key. A count of 0 makes no row. */
+OP_MUST_CHECK struct op_error *op_traces_add(op_traces *traces, struct op_trace_key key,
+					     uint64_t count, uint64_t mispredicted);
+
 struct op_hit {
 	uint64_t key;
 	double weight; /* samples, each counted by its period where that varied */
@@ -24,7 +30,7 @@ struct op_hit {
 
 /* All zeroes is an empty one. Where there are traces, the hits fill their gaps. */
 struct op_evidence {
-	OP_TABLE(struct op_trace) traces;
+	op_traces traces;
 	OP_TABLE(struct op_hit) hits;
 	uint64_t total;           /* branches or samples, with those that have no address */
 	uint64_t spare_samples;   /* those beside the branches */

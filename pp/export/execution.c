@@ -101,27 +101,3 @@ void op_execution_sort(struct op_execution *execution)
 	op_vec_sort(&execution->edges, by_addresses);
 	op_table_reindex(&execution->edges);
 }
-
-struct op_error *op_execution_add_trace(struct op_execution *execution, struct op_trace trace)
-{
-	if (!trace.count)
-		return NULL;
-	struct op_trace *row = op_table_put(&execution->traces, &trace.key);
-	if (!row)
-		return op_error_no_memory();
-	row->count += trace.count;
-	row->mispredicted += trace.mispredicted;
-	return NULL;
-}
-
-struct op_error *op_execution_add_edge(struct op_execution *execution, struct op_trace_key key,
-				       uint64_t count)
-{
-	if (!count)
-		return NULL;
-	struct op_trace *row = op_table_put(&execution->edges, &key);
-	if (!row)
-		return op_error_no_memory();
-	row->count += count;
-	return NULL;
-}

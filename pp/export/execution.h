@@ -35,11 +35,11 @@ struct op_execution {
 
 	/* Only what the code can have done: `from` is OP_OUTSIDE or a branch that can reach `to`,
 	 * and a run lies in one routine. */
-	OP_TABLE(struct op_trace) traces;
+	op_traces traces;
 
 	/* Estimated: each is a branch with no run, or a run from OP_OUTSIDE that goes from the end
 	 * of one block to the start of the next. */
-	OP_TABLE(struct op_trace) edges;
+	op_traces edges;
 
 	/* Shares of the evidence, in its own unit. */
 	double used;
@@ -88,7 +88,3 @@ void op_execution_sort(struct op_execution *execution);
 
 /* Whether a record has this branch. The traces must be sorted. */
 bool op_execution_has_branch(const struct op_execution *execution, uint64_t from, uint64_t to);
-OP_MUST_CHECK struct op_error *op_execution_add_trace(struct op_execution *execution,
-						      struct op_trace trace);
-OP_MUST_CHECK struct op_error *op_execution_add_edge(struct op_execution *execution,
-						     struct op_trace_key key, uint64_t count);
