@@ -104,6 +104,16 @@ static struct op_error *choose_settings(const struct options *options,
 	return op_changes_apply(changes, settings);
 }
 
+/* Unlike opcontrol, operf keeps no setting for a later run. */
+static void warn_of_idle_options(const struct op_changes *changes,
+				 const struct op_settings *settings)
+{
+	if (op_changes_find(changes, "branch-overhead") && settings->branches == OP_BRANCHES_NONE)
+		op_cli_say("warning: --branch-overhead does nothing without --branches.");
+	if (op_changes_find(changes, "unwind") && !settings->stack_depth)
+		op_cli_say("warning: --unwind does nothing without --callgraph.");
+}
+
 static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 {
 	OP_LOCAL(options) options = { 0 };
@@ -123,6 +133,7 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 	OP_TRY(choose_target(&options, &run));
 	OP_LOCAL(op_settings) settings = { 0 };
 	OP_TRY(choose_settings(&options, &changes, &settings));
+	warn_of_idle_options(&changes, &settings);
 	return op_operf_record(&run, &settings, exit_status);
 }
 
