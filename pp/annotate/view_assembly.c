@@ -73,15 +73,25 @@ static void put_branch(struct op_buffer *text, const struct op_step *step)
 	op_buffer_printf(text, " */");
 }
 
+/* A program's listing ends with its time in the kernel, far below the image's heading. */
+static const char *in_place_of_code(const struct op_profile *profile, uint32_t function,
+				    const struct op_binary *binary)
+{
+	const uint32_t image = op_profile_function(profile, function)->key.image;
+	const bool kernel = profile->session.images.items[image].kind == OP_IMAGE_KERNEL;
+	return kernel && !op_binary_target(binary).elf_type ? "(kernel code, no vmlinux)"
+							    : "(no code)";
+}
+
 static void put_step(struct op_page *page, const struct op_annotated_code *code,
-		     const struct op_step *step)
+		     const struct op_step *step, const char *no_code)
 {
 	op_page_prefix(page, (struct op_row_ref){ &code->tallies, step->row });
 	if (step->vaddr == OP_OFFSET_OTHER)
 		op_buffer_printf(&page->text, "\t(no address)");
 	else
 		op_buffer_printf(&page->text, "%8" PRIx64 ":\t%s", step->vaddr,
-				 step->text ? step->text : "(no code)");
+				 step->text ? step->text : no_code);
 	put_branch(&page->text, step);
 	op_buffer_u8(&page->text, '\n');
 }
@@ -110,7 +120,7 @@ static struct op_error *put_function(struct op_page *page, uint32_t row,
 			OP_TRY(put_source(page, line, line.file != last.file));
 			last = line;
 		}
-		put_step(page, &code, step);
+		put_step(page, &code, step, in_place_of_code(profile, function, binary));
 	}
 	return op_page_flush(page);
 }
