@@ -73,7 +73,7 @@ static void put_branch(struct op_buffer *text, const struct op_step *step)
 	op_buffer_printf(text, " */");
 }
 
-/* A program's listing ends with its time in the kernel, far below the image's heading. */
+/* A program's listing includes its time in the kernel, often far below the image's heading. */
 static const char *in_place_of_code(const struct op_profile *profile, uint32_t function,
 				    const struct op_binary *binary)
 {
