@@ -4,18 +4,15 @@
 
 #include "libop/base/file.h"
 
-/* A sampled address, and the nearest symbols seen so far on each side of it. */
+/* A sampled address, and the nearest symbols seen so far on each side of it. A first flush can have
+ * tens of thousands, and they set the recorder's peak of memory. */
 struct wanted {
 	uint64_t address;
-	uint64_t offset;
-	uint64_t image_end;
-	uint32_t image;  /* in the flush */
-	uint32_t cached; /* the same image in the cache */
-
 	uint64_t below; /* the last symbol after the previous wanted address, and up to this one */
-	struct op_buffer name; /* empty if that symbol is not code of this image */
-	char type;
 	uint64_t above; /* the first symbol after this address, and up to the next */
+	char *name;     /* of the one below; NULL if that is not code of this image */
+	uint32_t image; /* in the flush */
+	char type;
 };
 
 struct wanted_list {
@@ -62,7 +59,7 @@ bool op_kallsym_is_usable(const struct op_kallsym *symbol)
 static void wanted_list_release(struct wanted_list *list)
 {
 	OP_VEC_EACH(wanted, list)
-		op_buffer_release(&wanted->name);
+		free(wanted->name);
 	op_vec_release(list);
 }
 
@@ -99,10 +96,7 @@ static struct op_error *look_up(const struct search *search, uint32_t image, uin
 	if (offset >= place->size)
 		return NULL;
 	return op_vec_push(search->wanted, (struct wanted){ .address = place->base + offset,
-							    .offset = offset,
-							    .image_end = place->base + place->size,
 							    .image = image,
-							    .cached = cached,
 							    .above = UINT64_MAX });
 }
 
@@ -155,16 +149,13 @@ static struct op_error *consider(const struct search *search, const struct op_ka
 
 	struct wanted *wanted = &list->items[at];
 	const bool is_code = is_code_of(symbol, &search->flush->images.items[wanted->image]);
-	if (symbol->address == wanted->below && wanted->name.size &&
-	    (!is_code || rank_of(symbol->name, symbol->type) <=
-				 rank_of((char *)wanted->name.bytes, wanted->type)))
+	if (symbol->address == wanted->below && wanted->name &&
+	    (!is_code ||
+	     rank_of(symbol->name, symbol->type) <= rank_of(wanted->name, wanted->type)))
 		return NULL;
 	wanted->below = symbol->address;
 	wanted->type = symbol->type;
-	op_buffer_truncate(&wanted->name, 0);
-	if (is_code)
-		op_buffer_append(&wanted->name, symbol->name, strlen(symbol->name) + 1);
-	return op_buffer_check(&wanted->name);
+	return op_text_set(&wanted->name, is_code ? symbol->name : NULL);
 }
 
 /* Wanted addresses with no symbol between them are in one function: the first knows its name, and
@@ -177,14 +168,15 @@ static struct op_error *save_findings(const struct search *search)
 				   list->items[last + 1].image == list->items[first].image;)
 			last++;
 		const struct wanted *wanted = &list->items[first];
-		if (!wanted->name.size || wanted->address - wanted->below > wanted->offset)
+		const struct op_kernel_place *place = search->place_of[wanted->image];
+		if (!wanted->name || wanted->below < place->base)
 			continue;
-		const struct op_saved_symbol symbol = {
-			.offset = wanted->offset - (wanted->address - wanted->below),
-			.size = OP_MIN(list->items[last].above, wanted->image_end) - wanted->below,
-			.name = (char *)wanted->name.bytes,
-		};
-		OP_TRY(copy_symbol(&search->cache->images.items[wanted->cached], &symbol));
+		const uint64_t end = OP_MIN(list->items[last].above, place->base + place->size);
+		const struct op_saved_symbol symbol = { .offset = wanted->below - place->base,
+							.size = end - wanted->below,
+							.name = wanted->name };
+		const uint32_t cached = search->cached_as[wanted->image];
+		OP_TRY(copy_symbol(&search->cache->images.items[cached], &symbol));
 		OP_TRY(copy_symbol(&search->flush->images.items[wanted->image], &symbol));
 	}
 	return NULL;
