@@ -27,6 +27,7 @@ struct builder {
 	double evidence; /* that of the routines which have source */
 	struct op_inline_chain chain;
 	OP_TABLE(struct peak) peaks;
+	bool met_unreadable_lines;
 };
 
 static void builder_release(struct builder *builder)
@@ -110,6 +111,10 @@ static struct op_error *locate(struct builder *builder, const struct op_symbol *
 	struct op_inline_chain *chain = &builder->chain;
 	*spot = (struct spot){ .root = OP_NONE, .function = OP_NONE, .position = OP_NONE };
 	OP_TRY(op_binary_inline_chain(builder->execution->binary, vaddr, chain));
+	if (chain->frames.count && chain->lines_unreadable) {
+		builder->met_unreadable_lines = true;
+		return NULL;
+	}
 
 	struct op_node_key key = { .parent = OP_NONE, .kind = OP_NODE_FUNCTION };
 	bool has_line = false;
@@ -274,6 +279,18 @@ static struct op_error *link_nodes(struct op_source_tree *tree)
 	return NULL;
 }
 
+/* libdw refuses a whole table for one discriminator of more than 24 bits. */
+static struct op_error *explain_unreadable_lines(struct op_conversion *conversion)
+{
+	const char *cause = "a table of its lines cannot be read";
+	const char *remedy = "build it without -enable-fs-discriminator and record again; or, if "
+			     "the file is damaged, name a whole copy";
+	if (!conversion->functions)
+		return op_error_suggest(op_error_new("%s", cause), "%s", remedy);
+	conversion->lack = "has no known lines";
+	return op_strings_addf(&conversion->advice, "%s; %s", cause, remedy);
+}
+
 static struct op_error *explain_lack(struct op_conversion *conversion)
 {
 	OP_LOCAL(op_companions) companions = { 0 };
@@ -315,7 +332,8 @@ struct op_error *op_source_tree_build(struct op_conversion *conversion,
 	OP_TRY(link_nodes(tree));
 	conversion->functions = tree->functions;
 	conversion->evidence = builder.evidence;
-	return explain_lack(conversion);
+	return builder.met_unreadable_lines ? explain_unreadable_lines(conversion)
+					    : explain_lack(conversion);
 }
 
 const struct op_node *op_source_tree_next(const struct op_source_tree *tree,

@@ -103,6 +103,7 @@ struct op_source_frame {
 struct op_inline_chain {
 	OP_VEC(struct op_source_frame) frames; /* the real function first, the innermost last */
 	const char *producer;                  /* of the compilation unit, or NULL */
+	bool lines_unreadable;                 /* the unit's: the innermost frame has no position */
 	uint64_t end_vaddr; /* the answer, even an empty one, holds from vaddr up to here */
 };
 

@@ -71,14 +71,7 @@ struct op_error *op_ranges_index(struct op_ranges *ranges)
 const struct op_range *op_ranges_find(const struct op_ranges *ranges, uint64_t address,
 				      uint64_t *end)
 {
-	size_t begun = 0;
-	for (size_t high = ranges->count; begun < high;) {
-		const size_t middle = begun + (high - begun) / 2;
-		if (ranges->items[middle].low <= address)
-			begun = middle + 1;
-		else
-			high = middle;
-	}
+	const size_t begun = OP_COUNT_LEADING(at, ranges->count, ranges->items[at].low <= address);
 	if (begun < ranges->count)
 		*end = OP_MIN(*end, ranges->items[begun].low);
 	const uint32_t at = last_open_at(ranges, begun, address);

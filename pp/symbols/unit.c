@@ -64,14 +64,7 @@ bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address, struct
 	size_t count = 0;
 	if (dwarf_getsrclines(&unit->die, &lines, &count))
 		return false;
-	size_t begun = 0;
-	for (size_t high = count; begun < high;) {
-		const size_t middle = begun + (high - begun) / 2;
-		if (row_address(lines, middle) <= address)
-			begun = middle + 1;
-		else
-			high = middle;
-	}
+	const size_t begun = OP_COUNT_LEADING(at, count, row_address(lines, at) <= address);
 	if (begun < count)
 		*end = OP_MIN(*end, row_address(lines, begun));
 
@@ -271,6 +264,9 @@ struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *dir
 	OP_TRY(op_vec_reserve(&chain->frames, depth));
 	chain->frames.count = depth;
 
+	Dwarf_Lines *lines = NULL;
+	size_t line_count = 0;
+	chain->lines_unreadable = dwarf_getsrclines(&unit->die, &lines, &line_count) != 0;
 	struct op_position position = { 0 };
 	op_dwarf_unit_position(unit, address, &position, end);
 	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller) {
