@@ -76,24 +76,95 @@ static void *wait_for_ever(void *unused)
 	return unused;
 }
 
-static void work_beside_a_sleeper(int number)
+static void start_sleepers(int count)
 {
 	pthread_t thread;
-	if (pthread_create(&thread, NULL, wait_for_ever, NULL))
-		errx(1, "no thread");
+	while (count--)
+		if (pthread_create(&thread, NULL, wait_for_ever, NULL))
+			errx(1, "no thread");
 	usleep(20000);
-	have_sent(number);
-	spin_until(end_ms);
+}
+
+/* How often it has slept or stopped, if it is traced and in that state. Otherwise 0. */
+static long traced_spell(pid_t pid, char state)
+{
+	char path[64];
+	char text[4096] = "";
+	(void)snprintf(path, sizeof path, "/proc/%d/status", pid);
+	const int fd = open(path, O_RDONLY);
+	if (read(fd, text, sizeof text - 1) <= 0 || close(fd))
+		_exit(0);
+	return strstr(text, "State:")[7] == state && !strstr(text, "TracerPid:\t0")
+		       ? strtol(strstr(text, "\nvoluntary_ctxt_switches:") + 25, NULL, 10)
+		       : 0;
+}
+
+/* Well into a spell, since doc/branches.md promises nothing for the moment at which one ends. */
+static void have_sent_while_traced(int number, char state)
+{
+	const pid_t self = getpid();
+	if (fork())
+		return;
+	for (long before = 0; getppid() == self; usleep(200)) {
+		const long spell = traced_spell(self, state);
+		if (spell && spell == before)
+			kill(self, number);
+		before = spell;
+	}
+	_exit(0);
 }
 
 static void sibling(void)
 {
-	work_beside_a_sleeper(SIGWINCH);
+	start_sleepers(1);
+	have_sent_while_traced(SIGWINCH, 't');
+	spin_until(end_ms);
 }
 
+/* This signal wakes every traced thread. */
 static void continued(void)
 {
-	work_beside_a_sleeper(SIGCONT);
+	const int poller = epoll_create1(0);
+	start_sleepers(64);
+	have_sent_while_traced(SIGCONT, 'S');
+	while (thread_cpu_ms() < end_ms) {
+		spin_for(2);
+		sleep_in_epoll(poller, 3);
+	}
+}
+
+static volatile unsigned coin;
+
+static void *toss(void *unused)
+{
+	for (;; usleep(50))
+		coin++;
+	return unused;
+}
+
+/* Its next call is often not the one that the emulator came to. */
+static void wavers(void)
+{
+	const int poller = epoll_create1(0);
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, toss, NULL))
+		errx(1, "no thread");
+	while (thread_cpu_ms() < end_ms)
+		for (unsigned seen = coin, round = 0; round < 2000; round++) {
+			count_to(300);
+			if (coin - seen < 4) {
+				getppid();
+			} else {
+				sleep_in_epoll(poller, 1);
+				seen = coin;
+			}
+		}
+}
+
+static void quiet(void)
+{
+	start_sleepers(1);
+	spin_until(end_ms);
 }
 
 static void await_sleep_of(pid_t pid)
@@ -447,7 +518,8 @@ int main(int argc, char **argv)
 		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
 		       { "hops", hops },         { "writes", writes },       { "execs", execs },
 		       { "accepts", accepts },   { "unmasks", unmasks },     { "seals", seals },
-		       { "reloads", reloads },   { "mirrors", mirrors } };
+		       { "reloads", reloads },   { "mirrors", mirrors },     { "quiet", quiet },
+		       { "wavers", wavers } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -94,12 +94,12 @@ static int take_stop(struct op_hold *hold)
 	return news.si_status;
 }
 
-/* The same after a wait, which news of a sibling cuts short. */
-static int await_stop(struct op_hold *hold)
+/* The same after a wait. With P_ALL, news of a sibling cuts it short. */
+static int await_news(struct op_hold *hold, idtype_t whose)
 {
 	uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 	siginfo_t news = { 0 };
-	while (!waitid(P_ALL, 0, &news,
+	while (!waitid(whose, (id_t)hold->tid, &news,
 		       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) &&
 	       !news.si_pid) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
@@ -111,6 +111,11 @@ static int await_stop(struct op_hold *hold)
 		doze(hold, deadline_ns - now_ns, hold->call.known && !hold->call.sleeps);
 	}
 	return take_stop(hold);
+}
+
+static int await_stop(struct op_hold *hold)
+{
+	return await_news(hold, P_ALL);
 }
 
 static bool resume(struct op_hold *hold, int request)
@@ -176,20 +181,34 @@ bool op_hold_move_on(struct op_hold *hold)
 	       await_timer(hold);
 }
 
-static bool step_to_call_stop(struct op_hold *hold, uint64_t pc, struct op_registers *out)
+static bool is_at(const struct op_hold *hold, uint64_t pc, struct op_registers *out)
 {
-	return resume(hold, PTRACE_SYSCALL) && await_stop(hold) == SYSTEM_CALL_STOP &&
-	       op_native_read(hold->tid, out) && out->pc == pc;
+	return op_native_read(hold->tid, out) && out->pc == pc;
+}
+
+/* Letting go wakes a thread as a signal does, and a call that it was stopped before would begin
+ * interrupted. So that stop is never the last, and one that may yet come is awaited; under the
+ * timer, since the thread may have strayed from the call and a sibling may be waiting. */
+static bool step_into_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
+{
+	if (!resume(hold, PTRACE_SYSCALL))
+		return false;
+	int stop = await_stop(hold);
+	const bool foreseen = stop == SYSTEM_CALL_STOP && is_at(hold, pc, out);
+	if (!stop && !ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
+		stop = await_news(hold, P_PID);
+	if (stop != SYSTEM_CALL_STOP)
+		return false;
+	op_native_note_call(hold->pid, hold->tid, &hold->call);
+	hold->call.sleeps = 0;
+	return resume(hold, foreseen ? PTRACE_SYSCALL : PTRACE_CONT) && foreseen;
 }
 
 bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
 {
 	hold->call = (struct op_system_call){ 0 };
-	if (!step_to_call_stop(hold, pc, out))
-		return false;
-	op_native_note_call(hold->pid, hold->tid, &hold->call);
-	hold->call.sleeps = 0;
-	if (!step_to_call_stop(hold, pc, out))
+	if (!step_into_call(hold, pc, out) || await_stop(hold) != SYSTEM_CALL_STOP ||
+	    !is_at(hold, pc, out))
 		return false;
 	if (!op_native_was_interrupted(out))
 		return true;
@@ -198,9 +217,17 @@ bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_reg
 	return false;
 }
 
+/* SIGCONT has woken the thread too; and while it is traced, so must the others be. */
+static void await_notice(struct op_hold *hold)
+{
+	if (await_news(hold, P_PID) == SYSTEM_CALL_STOP && resume(hold, PTRACE_CONT))
+		await_news(hold, P_PID);
+}
+
 void op_hold_release(struct op_hold *hold)
 {
-	OP_AUTO_CLOSE int timer = op_move_fd(&hold->timer);
+	if (!hold->stopped && op_siblings_were_continued(&hold->siblings))
+		await_notice(hold);
 	if (hold->stopped) {
 		if (hold->woken_by_us)
 			hold->disturbed =
@@ -208,5 +235,7 @@ void op_hold_release(struct op_hold *hold)
 				OP_INTERRUPTION_STANDS;
 		resume(hold, PTRACE_DETACH);
 	}
+	if (hold->timer >= 0) /* which is slow, so before the last look at the siblings */
+		close(op_move_fd(&hold->timer));
 	hold->disturbed |= op_siblings_release(&hold->siblings, hold->ignored_signals);
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "daemon/recorder/privileges.h"
@@ -83,7 +84,8 @@ struct op_error *op_sandbox_start(struct op_sandbox *sandbox)
 	}
 	/* It must not be able to keep us waiting while a thread is stopped. */
 	fcntl(to, F_SETFL, O_NONBLOCK);
-	*sandbox = (struct op_sandbox){ pid, op_move_fd(&to), op_move_fd(&from) };
+	*sandbox =
+		(struct op_sandbox){ .pid = pid, .to = op_move_fd(&to), .from = op_move_fd(&from) };
 	return NULL;
 }
 
@@ -98,52 +100,80 @@ void op_sandbox_stop(struct op_sandbox *sandbox)
 	sandbox->pid = 0;
 }
 
-static bool await_input(const struct op_sandbox *sandbox, struct op_sandbox_host *host)
+struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_leg *leg,
+				  struct op_trail *out)
 {
-	struct pollfd input = { .fd = sandbox->from, .events = POLLIN };
-	if (host->overdue) {
-		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-		if (now_ns < host->deadline_ns &&
-		    poll(&input, 1, (int)((host->deadline_ns - now_ns) / OP_MILLISECOND_NS)) > 0)
-			return true;
-		OP_MOVE(host->overdue)(host->source.self);
-	}
-	return poll(&input, 1, HUNG_AFTER_MS) > 0;
+	sandbox->awaited = OP_SANDBOX_REQUEST;
+	sandbox->received = 0;
+	sandbox->most_blocks = leg->most_blocks;
+	sandbox->trail = out;
+	return op_file_write(sandbox->to, NAME, leg, sizeof *leg);
 }
 
-static struct op_error *receive(const struct op_sandbox *sandbox, struct op_sandbox_host *host,
-				void *out, size_t size)
+static bool await_input(const struct op_sandbox *sandbox, uint64_t deadline_ns)
 {
-	for (size_t done = 0; done < size;) {
-		if (!await_input(sandbox, host))
-			return op_error_new(NAME " does not answer");
-		const ssize_t got = read(sandbox->from, (char *)out + done, size - done);
-		if (got <= 0)
-			return op_error_new(NAME " has died");
-		done += (size_t)got;
+	struct pollfd input = { .fd = sandbox->from, .events = POLLIN };
+	if (!deadline_ns)
+		return poll(&input, 1, HUNG_AFTER_MS) > 0;
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	return now_ns < deadline_ns &&
+	       poll(&input, 1, (int)((deadline_ns - now_ns) / OP_MILLISECOND_NS)) > 0;
+}
+
+static struct iovec awaited_part(struct op_sandbox *sandbox)
+{
+	struct op_trail *trail = sandbox->trail;
+	if (sandbox->awaited == OP_SANDBOX_REQUEST)
+		return (struct iovec){ &sandbox->request, sizeof sandbox->request };
+	if (sandbox->awaited == OP_SANDBOX_TRAIL_HEAD)
+		return (struct iovec){ trail, TRAIL_HEAD_BYTES };
+	return (struct iovec){ trail->branches,
+			       (size_t)trail->branch_count * sizeof *trail->branches };
+}
+
+static struct op_error *answer_request(struct op_sandbox *sandbox, struct op_page_source source)
+{
+	if (sandbox->request == TRAIL_FOLLOWS) {
+		sandbox->awaited = OP_SANDBOX_TRAIL_HEAD;
+		return NULL;
 	}
+	struct op_copied_page page;
+	source.fetch(source.self, sandbox->request, &page);
+	return op_file_write(sandbox->to, NAME, &page, sizeof page);
+}
+
+static struct op_error *take_part(struct op_sandbox *sandbox, struct op_page_source source)
+{
+	const struct op_trail *trail = sandbox->trail;
+	sandbox->received = 0;
+	if (sandbox->awaited == OP_SANDBOX_REQUEST)
+		return answer_request(sandbox, source);
+	if (trail->blocks > sandbox->most_blocks ||
+	    trail->branch_count > 2 * (uint64_t)trail->blocks ||
+	    !op_ledger_is_burst_end(trail->end))
+		return op_error_new(NAME " talks nonsense");
+	sandbox->awaited = sandbox->awaited == OP_SANDBOX_TRAIL_HEAD && trail->branch_count
+				   ? OP_SANDBOX_BRANCHES
+				   : OP_SANDBOX_IDLE;
 	return NULL;
 }
 
-struct op_error *op_sandbox_run(const struct op_sandbox *sandbox, const struct op_leg *leg,
-				struct op_sandbox_host host, struct op_trail *out)
+struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_source source,
+				  uint64_t deadline_ns)
 {
-	OP_TRY(op_file_write(sandbox->to, NAME, leg, sizeof *leg));
-	for (;;) {
-		uint64_t address = 0;
-		OP_TRY(receive(sandbox, &host, &address, sizeof address));
-		if (address == TRAIL_FOLLOWS)
-			break;
-		struct op_copied_page page;
-		host.source.fetch(host.source.self, address, &page);
-		OP_TRY(op_file_write(sandbox->to, NAME, &page, sizeof page));
+	while (sandbox->awaited != OP_SANDBOX_IDLE) {
+		if (!await_input(sandbox, deadline_ns))
+			return deadline_ns ? NULL : op_error_new(NAME " does not answer");
+		const struct iovec part = awaited_part(sandbox);
+		const ssize_t got = read(sandbox->from, (char *)part.iov_base + sandbox->received,
+					 part.iov_len - sandbox->received);
+		if (got <= 0)
+			return op_error_new(NAME " has died");
+		sandbox->received += (size_t)got;
+		if (sandbox->received == part.iov_len)
+			OP_TRY(take_part(sandbox, source));
 	}
-	OP_TRY(receive(sandbox, &host, out, TRAIL_HEAD_BYTES));
-	if (out->blocks > leg->most_blocks || out->branch_count > 2 * (uint64_t)out->blocks ||
-	    !op_ledger_is_burst_end(out->end))
-		return op_error_new(NAME " talks nonsense");
-	return receive(sandbox, &host, out->branches,
-		       (size_t)out->branch_count * sizeof *out->branches);
+	return NULL;
 }
 
 uint64_t op_sandbox_cpu_ns(const struct op_sandbox *sandbox)

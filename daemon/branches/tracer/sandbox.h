@@ -6,24 +6,35 @@
 
 #include "daemon/branches/emulator/emulator.h"
 
+enum op_sandbox_part {
+	OP_SANDBOX_IDLE,
+	OP_SANDBOX_REQUEST,
+	OP_SANDBOX_TRAIL_HEAD,
+	OP_SANDBOX_BRANCHES,
+};
+
 struct op_sandbox {
 	pid_t pid;
 	int to, from; /* pipes */
+
+	enum op_sandbox_part awaited;
+	size_t received; /* bytes of that part */
+	uint64_t request;
+	uint32_t most_blocks;
+	struct op_trail *trail;
 };
 
 /* Forks, so call it before there are threads. */
 OP_MUST_CHECK struct op_error *op_sandbox_start(struct op_sandbox *sandbox);
 void op_sandbox_stop(struct op_sandbox *sandbox);
 
-struct op_sandbox_host {
-	struct op_page_source source;
-	uint64_t deadline_ns;        /* monotonic */
-	void (*overdue)(void *self); /* called once at the deadline, with the source's `self` */
-};
+/* op_emulator_run(), in two steps. After an error the sandbox is of no further use. */
+OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
+						const struct op_leg *leg, struct op_trail *out);
 
-/* op_emulator_run(). After an error the sandbox is of no further use. */
-OP_MUST_CHECK struct op_error *op_sandbox_run(const struct op_sandbox *sandbox,
-					      const struct op_leg *leg, struct op_sandbox_host host,
-					      struct op_trail *out);
+/* Hands over pages until the trail has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
+ * monotonic deadline, unless that is 0. Another call, in any thread, goes on from there. */
+OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
+						struct op_page_source source, uint64_t deadline_ns);
 
 uint64_t op_sandbox_cpu_ns(const struct op_sandbox *sandbox);

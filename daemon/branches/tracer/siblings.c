@@ -83,21 +83,66 @@ bool op_stop_is_our_doing(int status, uint64_t ignored_signals)
 	       (status > 0 && status < NSIG && (ignored_signals & OP_SIGNAL_BIT(status)));
 }
 
+/* As in waitid()'s status; 0 if it has not stopped. */
+static int stop_of(const struct op_sibling *sibling)
+{
+	siginfo_t news = { 0 };
+	return waitid(P_PID, (id_t)sibling->tid, &news, WSTOPPED | WNOHANG | WNOWAIT | __WALL)
+		       ? 0
+		       : news.si_status;
+}
+
+bool op_siblings_were_continued(const struct op_siblings *siblings)
+{
+	OP_VEC_EACH(sibling, &siblings->threads)
+		if (stop_of(sibling) == SIGCONT_NOTICE)
+			return true;
+	return false;
+}
+
+struct findings {
+	bool interrupted, continued;
+};
+
+static void send_on_those_stopped(struct op_siblings *siblings, uint64_t ignored_signals,
+				  struct findings *found)
+{
+	size_t left = 0;
+	OP_VEC_EACH(sibling, &siblings->threads) {
+		const int stop = stop_of(sibling);
+		if (!stop) {
+			siblings->threads.items[left++] = *sibling;
+			continue;
+		}
+		found->continued |= stop == SIGCONT_NOTICE;
+		if (op_stop_is_our_doing(stop, ignored_signals) &&
+		    op_native_undo_interruption(siblings->pid, sibling->tid, &sibling->call))
+			found->interrupted = true;
+		ptrace(PTRACE_DETACH, sibling->tid, NULL, (long)(stop < NSIG ? stop : 0));
+	}
+	siblings->threads.count = left;
+}
+
+static bool is_one_awake(const struct op_siblings *siblings)
+{
+	struct op_thread_status status;
+	OP_VEC_EACH(sibling, &siblings->threads)
+		if (op_thread_status_read(siblings->pid, sibling->tid, &status) &&
+		    (status.state == 'R' || status.state == 't'))
+			return true;
+	return false;
+}
+
 bool op_siblings_release(struct op_siblings *siblings, uint64_t ignored_signals)
 {
-	bool interrupted = false;
-	OP_VEC_EACH(sibling, &siblings->threads) {
-		siginfo_t news = { 0 };
-		if (waitid(P_PID, (id_t)sibling->tid, &news,
-			   WSTOPPED | WNOHANG | WNOWAIT | __WALL) ||
-		    !news.si_pid)
-			continue;
-		if (op_stop_is_our_doing(news.si_status, ignored_signals) &&
-		    op_native_undo_interruption(siblings->pid, sibling->tid, &sibling->call))
-			interrupted = true;
-		ptrace(PTRACE_DETACH, sibling->tid, NULL,
-		       (long)(news.si_status < NSIG ? news.si_status : 0));
+	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + SETTLE_WITHIN_NS;
+	struct findings found = { 0 };
+	send_on_those_stopped(siblings, ignored_signals, &found);
+	while (found.continued && is_one_awake(siblings) &&
+	       op_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+		nanosleep(&(struct timespec){ .tv_nsec = SETTLE_STEP_NS }, NULL);
+		send_on_those_stopped(siblings, ignored_signals, &found);
 	}
 	op_vec_release(&siblings->threads);
-	return interrupted;
+	return found.interrupted;
 }

@@ -28,7 +28,11 @@ void op_siblings_guard(struct op_siblings *siblings, pid_t pid, pid_t held);
  * woken, since that one would then not stop. */
 void op_siblings_settle(const struct op_siblings *siblings, uint64_t ignored_signals);
 
-/* Sends on those that have stopped. Returns whether any had been interrupted by our doing. */
+/* Whether SIGCONT has come, which wakes every traced thread for a stop. */
+bool op_siblings_were_continued(const struct op_siblings *siblings);
+
+/* Sends on those that have stopped, or that SIGCONT is about to stop. Returns whether any had been
+ * interrupted by our doing. */
 bool op_siblings_release(struct op_siblings *siblings, uint64_t ignored_signals);
 
 /* Whether a thread would not have stopped with this status of waitid()'s, had it not been traced.

@@ -104,14 +104,6 @@ static void set_watchdog(const struct op_burst_tracer *tracer, uint64_t ns)
 		      NULL);
 }
 
-/* The emulator may go on with the pages that it has, which are all of one moment. */
-static void let_go(void *self)
-{
-	struct op_burst_tracer *tracer = self;
-	op_hold_release(&tracer->hold);
-	set_watchdog(tracer, 0);
-}
-
 static void fetch(void *self, uint64_t address, struct op_copied_page *out)
 {
 	const struct op_burst_tracer *tracer = self;
@@ -127,29 +119,30 @@ static bool read_maps(struct op_burst_tracer *tracer)
 	       (!tracer->images->count || op_maps_runs(&tracer->maps, tracer->images));
 }
 
-static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
+static struct op_error *await_trail(struct op_burst_tracer *tracer, uint64_t deadline_ns)
 {
-	const struct op_hold *hold = &tracer->hold;
-	const struct op_sandbox_host host = {
-		.source = { tracer, fetch },
-		.deadline_ns =
-			hold->stopped_ns + MOST_HELD_NS - OP_MIN(hold->held_ns, MOST_HELD_NS),
-		.overdue = let_go,
-	};
-	leg->code_key = tracer->maps.code_key;
-	leg->constants_key = tracer->maps.constants_key;
+	const struct op_page_source source = { tracer, fetch };
+	OP_TRY(op_sandbox_serve(&tracer->sandbox, source, deadline_ns));
+	if (tracer->sandbox.awaited)
+		return NULL;
 	const struct op_trail *trail = &tracer->trail;
-	OP_TRY(op_sandbox_run(&tracer->sandbox, leg, host, &tracer->trail));
-
 	struct op_burst_report *report = &tracer->burst.report;
 	memcpy(tracer->burst.branches + report->branch_count, trail->branches,
 	       (size_t)trail->branch_count * sizeof *trail->branches);
 	report->branch_count += (uint32_t)trail->branch_count;
 	report->outcome = trail->end;
-	leg->most_blocks -= trail->blocks;
-	leg->blocks -= OP_MIN(leg->blocks, trail->blocks);
-	leg->after_system_call = true;
 	return NULL;
+}
+
+/* The emulator is still at work afterwards if the thread may be held no longer. */
+static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
+{
+	const struct op_hold *hold = &tracer->hold;
+	leg->code_key = tracer->maps.code_key;
+	leg->constants_key = tracer->maps.constants_key;
+	OP_TRY(op_sandbox_begin(&tracer->sandbox, leg, &tracer->trail));
+	return await_trail(tracer,
+			   hold->stopped_ns + MOST_HELD_NS - OP_MIN(hold->held_ns, MOST_HELD_NS));
 }
 
 /* A stop also costs the thread, where no clock tells it from the thread's own work. */
@@ -164,8 +157,12 @@ static struct op_error *run_legs(struct op_burst_tracer *tracer, struct op_leg *
 {
 	for (int count = 1;; count++) {
 		OP_TRY(run_leg(tracer, leg));
-		if (count == MOST_LEGS || !leg->blocks || !tracer->trail.resume_pc ||
-		    !tracer->hold.stopped)
+		if (tracer->sandbox.awaited)
+			return NULL;
+		leg->most_blocks -= tracer->trail.blocks;
+		leg->blocks -= OP_MIN(leg->blocks, tracer->trail.blocks);
+		leg->after_system_call = true;
+		if (count == MOST_LEGS || !leg->blocks || !tracer->trail.resume_pc)
 			return NULL;
 		set_watchdog(tracer, WATCHDOG_NS);
 		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -237,16 +234,13 @@ static struct op_error *take_burst(struct op_burst_tracer *tracer)
 	return run_legs(tracer, &leg);
 }
 
+/* Siblings stay traced, with nobody to watch them, until this returns: so it does no more. */
 static void *visit(void *self)
 {
 	struct op_burst_tracer *tracer = self;
 	struct op_error *err = take_burst(tracer);
+	set_watchdog(tracer, WATCHDOG_NS);
 	op_hold_release(&tracer->hold);
-	struct op_burst_report *report = &tracer->burst.report;
-	report->stopped_ns = tracer->hold.held_ns;
-	if (report->ip)
-		op_focus_learn(&tracer->focus, &tracer->maps, report->ip, tracer->burst.branches,
-			       report->branch_count);
 	return err;
 }
 
@@ -260,6 +254,19 @@ static struct op_error *visit_in_thread(struct op_burst_tracer *tracer)
 		pthread_join(thread, &err);
 	set_watchdog(tracer, 0);
 	return failure ? op_error_sys(failure, "cannot start a thread") : err;
+}
+
+/* The emulator may go on with the pages that it has, which are all of one moment. */
+static struct op_error *finish_burst(struct op_burst_tracer *tracer)
+{
+	if (tracer->sandbox.awaited)
+		OP_TRY(await_trail(tracer, 0));
+	struct op_burst_report *report = &tracer->burst.report;
+	report->stopped_ns = tracer->hold.held_ns;
+	if (report->ip)
+		op_focus_learn(&tracer->focus, &tracer->maps, report->ip, tracer->burst.branches,
+			       report->branch_count);
+	return NULL;
 }
 
 /* A restarted call waits its whole time again, and not every call can be restarted. Each respite is
@@ -294,7 +301,7 @@ static struct op_error *obey(struct op_burst_tracer *tracer)
 	OP_TRY(visit_in_thread(tracer));
 	if (tracer->hold.disturbed || tracer->hold.hides_mask)
 		give_respite(tracer);
-	return NULL;
+	return finish_burst(tracer);
 }
 
 struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer, struct op_burst_order order,
