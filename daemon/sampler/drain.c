@@ -170,16 +170,28 @@ static void cut_chain(struct op_sample_record *sample, uint32_t depth)
 	sample->chain_length = length;
 }
 
-static struct op_error *take_sample(struct op_sampler *sampler, struct op_station *station,
-				    const struct op_perf_header *header,
-				    const struct op_cursor *body, struct op_order *order)
+static inline struct op_error *pass_on(const struct op_sampler *sampler,
+				       const struct op_station *station, struct op_lane *lane,
+				       struct op_record *record, struct op_order *order)
 {
-	struct op_lane *lane = station->lanes;
-	if (sampler->streams.count > 1)
-		lane = lane_with_id(station,
-				    op_perf_record_id(&station->tracking.layout, header, *body));
+	if (!lane->keep[record->sample.mode]) {
+		lane->filtered += record->sample.weight;
+		return NULL;
+	}
+	if (record->sample.chain_length && !sampler->features.stack_limit)
+		cut_chain(&record->sample, sampler->stack_depth);
+	record->sample.event = lane->event;
+	record->sample.cpu = station->cpu;
+	return op_order_push(order, record);
+}
+
+/* Out of line, so that a usual sample stays in registers. */
+static __attribute__((noinline)) struct op_error *
+take_any_sample(struct op_sampler *sampler, struct op_station *station, struct op_lane *lane,
+		struct op_perf_header header, struct op_cursor body, struct op_order *order)
+{
 	struct op_perf_decoded decoded;
-	if (!lane || op_perf_decode(&lane->layout, header, body, &sampler->scratch, &decoded) !=
+	if (!lane || op_perf_decode(&lane->layout, &header, &body, &sampler->scratch, &decoded) !=
 			     OP_PERF_DECODED)
 		return queue_item(order, station, lane ? lane->event : OP_NONE,
 				  OP_LEDGER_LOST_MALFORMED, 1);
@@ -192,18 +204,27 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_statio
 		if (!sample->weight)
 			return NULL;
 	}
-	if (!lane->keep[sample->mode]) {
-		lane->filtered += sample->weight;
-		return NULL;
-	}
-	if (sample->chain_length && !sampler->features.stack_limit)
-		cut_chain(sample, sampler->stack_depth);
 	struct op_user_stack user;
 	if (sampler->registers && op_register_set_take(sampler->registers, &decoded, &user))
 		sample->user = &user;
-	sample->event = lane->event;
-	sample->cpu = station->cpu;
-	return op_order_push(order, &decoded.record);
+	return pass_on(sampler, station, lane, &decoded.record, order);
+}
+
+static struct op_error *take_sample(struct op_sampler *sampler, struct op_station *station,
+				    const struct op_perf_header *header,
+				    const struct op_cursor *body, struct op_order *order)
+{
+	struct op_lane *lane = station->lanes;
+	if (sampler->streams.count > 1)
+		lane = lane_with_id(station,
+				    op_perf_record_id(&station->tracking.layout, header, *body));
+	struct op_record record;
+	if (!lane ||
+	    !op_perf_decode_usual(&lane->layout, header->misc, body->at, body->left, &record))
+		return take_any_sample(sampler, station, lane, *header, *body, order);
+	station->last_record_ns = record.time_ns;
+	lane->pulse.heard = true;
+	return pass_on(sampler, station, lane, &record, order);
 }
 
 static struct op_error *take_other(struct op_sampler *sampler, struct op_station *station,

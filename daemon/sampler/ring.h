@@ -40,6 +40,8 @@ static inline uint32_t op_ring_offset(const struct op_ring *ring, uint32_t posit
 static inline bool op_ring_peek(const struct op_ring *ring, uint32_t position, uint32_t head,
 				struct op_perf_header *header)
 {
+	/* Each header says where the next is, so their misses would otherwise come one by one. */
+	op_prefetch(ring->data + op_ring_offset(ring, position + 1024));
 	memcpy(header, ring->data + op_ring_offset(ring, position), sizeof *header);
 	return header->size && header->size % 8 == 0 && header->size <= head - position &&
 	       header->size <= ring->size;

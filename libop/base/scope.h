@@ -9,6 +9,13 @@
 #define OP_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define OP_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* GCC drops every call of a function that does nothing but __builtin_prefetch(). */
+static inline void op_prefetch(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}
+
 /* OP_SCOPED(op_ring) ring = ...; is a pointer that op_ring_free() gets on leaving the scope.
  * The type's header enables it with OP_DEFINE_SCOPED(op_ring). */
 #define OP_SCOPED(type) __attribute__((cleanup(type##_free_scoped))) struct type *

@@ -45,8 +45,7 @@ struct op_index {
 
 /* A look-up misses the cache twice, in the index and then in the row. Whoever has many to make can
  * overlap the misses by calling these, in this order, well ahead of each. The table has room. */
-#define op_table_fetch_slot(table, key_pointer) \
-	__builtin_prefetch(OP_TABLE_SLOT(table, key_pointer))
+#define op_table_fetch_slot(table, key_pointer) op_prefetch(OP_TABLE_SLOT(table, key_pointer))
 #define op_table_fetch_row(table, key_pointer)                                             \
 	op_table_fetch(&(table)->items[OP_MAX(*OP_TABLE_SLOT(table, key_pointer), 1) - 1], \
 		       sizeof *(table)->items)
@@ -85,8 +84,8 @@ void op_table_drop(void *table);
 
 static inline void op_table_fetch(const void *row, size_t row_bytes)
 {
-	__builtin_prefetch(row);
-	__builtin_prefetch((const char *)row + row_bytes - 1); /* it may lie across two lines */
+	op_prefetch(row);
+	op_prefetch((const char *)row + row_bytes - 1); /* it may lie across two lines */
 }
 
 /* Inline, so that the key's size is a constant wherever samples are counted. */

@@ -24,3 +24,16 @@ OP_MUST_CHECK struct op_error *op_batch_prepare(const struct op_batch *batch, ui
 void op_batch_add(struct op_batch *batch, const struct op_batched *entry,
 		  struct op_session *session);
 void op_batch_settle(struct op_batch *batch, struct op_session *session);
+
+/* Both steps for a sample with no stack. False, with nothing done, without memory. */
+static inline bool op_batch_add_flat(struct op_batch *batch, const struct op_count *count,
+				     struct op_session *session)
+{
+	if (!batch->count && !op_table_reserve(&session->counts, OP_COUNT_OF(batch->entries)))
+		return false;
+	op_table_fetch_slot(&session->counts, &count->key);
+	batch->entries[batch->count++] = (struct op_batched){ .count = *count };
+	if (batch->count == OP_COUNT_OF(batch->entries))
+		op_batch_settle(batch, session);
+	return true;
+}

@@ -2,6 +2,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/engine/deferred.h"
+#include "libop/engine/familiar.h"
 #include "libop/engine/locate.h"
 #include "libop/engine/waiting.h"
 
@@ -16,6 +17,7 @@ struct op_engine {
 	struct op_waiting waiting;
 	uint64_t give_up_ns; /* older samples wait no longer */
 	struct op_tallies tallies;
+	struct op_familiar familiar;
 };
 
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
@@ -56,6 +58,7 @@ struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_e
 
 struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mapping mapping)
 {
+	op_familiar_forget(&engine->familiar);
 	mapping.code->listed = op_processes_lists(&engine->processes, op_code_path(mapping.code));
 	if (!engine->locator.kernel_code && mapping.code->image.kind != OP_IMAGE_MODULE)
 		op_code_assign(&engine->locator.kernel_code, mapping.code);
@@ -64,6 +67,7 @@ struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mappin
 
 void op_engine_unmap_kernel(struct op_engine *engine)
 {
+	op_familiar_forget(&engine->familiar);
 	op_space_release(&engine->locator.kernel);
 }
 
@@ -86,7 +90,19 @@ static struct op_error *settle_sample(struct op_engine *engine, const struct op_
 	return op_tallies_count(&engine->tallies, location->located);
 }
 
-static struct op_error *consume_sample(struct op_engine *engine, const struct op_record *record)
+/* After a plain sample was counted. One of a process that has ended keeps that from being swept. */
+static void learn_from(struct op_engine *engine, const struct op_record *record,
+		       const struct op_process *process, const struct op_location *location)
+{
+	uint32_t image;
+	uint32_t context;
+	if ((process ? process->threads.count : !record->pid) && location->mapping &&
+	    op_tallies_would_repeat(&engine->tallies, location->located, &image, &context))
+		op_familiar_learn(&engine->familiar, record, location->mapping, image, context);
+}
+
+static __attribute__((noinline)) struct op_error *locate_and_count(struct op_engine *engine,
+								   const struct op_record *record)
 {
 	if (record->sample.event >= engine->tallies.events.count)
 		return op_tallies_note(&engine->tallies, OP_NONE, OP_LEDGER_LOST_MALFORMED,
@@ -99,7 +115,21 @@ static struct op_error *consume_sample(struct op_engine *engine, const struct op
 	if (location.needs_rules &&
 	    op_deferred_add(&engine->deferred, record, process, location.awaited))
 		return NULL;
-	return settle_sample(engine, record, &location);
+	OP_TRY(settle_sample(engine, record, &location));
+	if (op_sample_is_plain(&record->sample) && location.located && !location.needs_identity)
+		learn_from(engine, record, process, &location);
+	return NULL;
+}
+
+static struct op_error *consume_sample(struct op_engine *engine, const struct op_record *record)
+{
+	const struct op_sample_record *sample = &record->sample;
+	struct op_count count = { .tally = { sample->weight, sample->period } };
+	if (op_sample_is_plain(sample) &&
+	    op_familiar_recall(&engine->familiar, record, &count.key) &&
+	    op_tallies_repeat(&engine->tallies, sample->event, &count))
+		return NULL;
+	return locate_and_count(engine, record);
 }
 
 static struct op_error *retry_sample(void *argument, struct op_deferred_sample *sample, bool *again)
@@ -126,6 +156,7 @@ struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 	struct op_engine *self = engine;
 	if (record->kind == OP_RECORD_SAMPLE)
 		return consume_sample(self, record);
+	op_familiar_forget(&self->familiar);
 	if (record->kind != OP_RECORD_LEDGER)
 		return op_processes_apply(&self->processes, record);
 	if (record->ledger.tracking_broken)
@@ -160,6 +191,7 @@ struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid)
 
 void op_engine_forget_processes(struct op_engine *engine)
 {
+	op_familiar_forget(&engine->familiar);
 	op_processes_forget(&engine->processes);
 }
 
@@ -181,6 +213,7 @@ struct op_error *op_engine_identified(struct op_code *code, const struct op_imag
 
 struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 {
+	op_familiar_forget(&engine->familiar);
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
 	engine->give_up_ns = now_ns > PATIENCE_NS ? now_ns - PATIENCE_NS : 0;
@@ -207,5 +240,6 @@ struct op_engine_totals op_engine_totals(const struct op_engine *engine)
 struct op_error *op_engine_cut(struct op_engine *engine, const struct op_recording *recording,
 			       const struct op_span *span, struct op_session *out)
 {
+	op_familiar_forget(&engine->familiar);
 	return op_tallies_cut(&engine->tallies, recording, span, out);
 }

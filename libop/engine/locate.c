@@ -369,6 +369,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	if (sample->branch_count)
 		OP_TRY(locate_branches(&walk));
 	out->located = walk.located;
+	out->mapping = mapping;
 	out->needs_identity = walk.must_wait;
 	return NULL;
 }

@@ -24,6 +24,7 @@ OP_MUST_CHECK struct op_error *op_locator_process(struct op_locator *locator,
 
 struct op_location {
 	const struct op_located *located; /* NULL if the image filter leaves the sample out */
+	const struct op_mapping *mapping; /* of the sampled address, if any; on loan */
 	bool needs_identity;              /* the host has yet to answer about a handle */
 	bool needs_rules;                 /* the stack stops short, for rules that have not come */
 	uint64_t awaited;                 /* an address that they cover */

@@ -184,6 +184,18 @@ struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct
 	return NULL;
 }
 
+bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
+			     uint32_t *image, uint32_t *context)
+{
+	const struct op_code *code = sample->places[0].code;
+	const enum op_image_kind kind = code->image.kind;
+	*image = code->slot.id;
+	*context = tallies->last_context;
+	return kind != OP_IMAGE_ANON && kind != OP_IMAGE_MODULE && kind != OP_IMAGE_UNKNOWN &&
+	       is_identified(code, sample->time_ns) &&
+	       is_identified(sample->application, sample->time_ns);
+}
+
 struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_recording *recording,
 				const struct op_span *span, struct op_session *out)
 {

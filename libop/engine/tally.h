@@ -37,6 +37,22 @@ static inline OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies 
 	return op_tallies_count_times(tallies, sample, 1);
 }
 
+/* Straight after counting a sample with one place: whether later ones in its mapping need only a
+ * count under the same ids, and no note. */
+bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
+			     uint32_t *image, uint32_t *context);
+
+/* Counts such a sample. False, with nothing done, without memory. */
+static inline bool op_tallies_repeat(struct op_tallies *tallies, uint32_t event,
+				     const struct op_count *count)
+{
+	if (!op_batch_add_flat(&tallies->batch, count, &tallies->session))
+		return false;
+	tallies->events.items[event].stored += count->tally.samples;
+	tallies->totals.stored += count->tally.samples;
+	return true;
+}
+
 /* Enters a loss, a filter or a note in the ledger. `event` may be OP_NONE. */
 OP_MUST_CHECK struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
 					       enum op_ledger_item item, uint64_t value);

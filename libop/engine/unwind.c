@@ -246,7 +246,7 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 		.address_mask = address_mask(stack, unwinding->space),
 	};
 	for (uint32_t at = 0; at < OP_MIN(stack->size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
-		__builtin_prefetch(stack->bytes + at);
+		op_prefetch(stack->bytes + at);
 	struct frame frame = { .interrupted = true };
 	memcpy(frame.registers, stack->registers, sizeof frame.registers);
 	unwinding->length = 0;

@@ -161,18 +161,6 @@ static __attribute__((noinline)) bool decode_variable_fields(const struct op_per
 	return !in.failed;
 }
 
-static enum op_cpu_mode mode_of(uint16_t misc)
-{
-	switch (misc & OP_PERF_MISC_MODE_MASK) {
-	case OP_PERF_MISC_USER:
-		return OP_MODE_USER;
-	case OP_PERF_MISC_KERNEL:
-		return OP_MODE_KERNEL;
-	default:
-		return OP_MODE_OTHER;
-	}
-}
-
 static inline void take_task(struct op_cursor *in, uint64_t present, struct op_record *record)
 {
 	record->pid = present ? op_cursor_u32(in) : UINT32_MAX;
@@ -187,7 +175,7 @@ static inline enum op_perf_outcome decode_sample(const struct op_perf_layout *la
 	const uint64_t type = layout->sample_type;
 	struct op_record *record = &out->record;
 	record->kind = OP_RECORD_SAMPLE;
-	record->sample = (struct op_sample_record){ .mode = mode_of(misc), .weight = 1 };
+	record->sample = (struct op_sample_record){ .mode = op_perf_mode_of(misc), .weight = 1 };
 	out->counters = out->user_regs = out->user_stack = (struct op_cursor){ 0 };
 	out->user_regs_abi = 0;
 

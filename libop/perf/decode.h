@@ -72,6 +72,49 @@ static inline bool op_perf_next_record(struct op_cursor *stream, struct op_perf_
 uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_perf_header *header,
 			   struct op_cursor body);
 
+static inline enum op_cpu_mode op_perf_mode_of(uint16_t misc)
+{
+	switch (misc & OP_PERF_MISC_MODE_MASK) {
+	case OP_PERF_MISC_USER:
+		return OP_MODE_USER;
+	case OP_PERF_MISC_KERNEL:
+		return OP_MODE_KERNEL;
+	default:
+		return OP_MODE_OTHER;
+	}
+}
+
+/* op_perf_decode() for the samples that the recorder mostly asks for, in this machine's byte order
+ * and aligned as in a ring. A chain is borrowed from `body`. False for any other sample. */
+static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uint16_t misc,
+					const uint8_t *body, size_t size, struct op_record *out)
+{
+	const struct __attribute__((may_alias)) {
+		uint64_t ip;
+		uint32_t pid, tid;
+		uint64_t time_ns, id, chain_length, chain[];
+	} *in = (const void *)body;
+	const bool chained = layout->sample_type & OP_PERF_SAMPLE_CALLCHAIN;
+	const size_t fixed = sizeof *in - (chained ? 0 : sizeof in->chain_length);
+	if ((layout->sample_type & ~(uint64_t)OP_PERF_SAMPLE_CALLCHAIN) !=
+		    (OP_PERF_SAMPLE_IP | OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME |
+		     OP_PERF_SAMPLE_ID) ||
+	    size < fixed || (chained && in->chain_length != (size - fixed) / sizeof *in->chain))
+		return false;
+	out->kind = OP_RECORD_SAMPLE;
+	out->pid = in->pid;
+	out->tid = in->tid;
+	out->time_ns = in->time_ns;
+	out->sample =
+		(struct op_sample_record){ .mode = op_perf_mode_of(misc),
+					   .weight = 1,
+					   .ip = in->ip,
+					   .period = layout->period,
+					   .chain_length = chained ? (uint32_t)in->chain_length : 0,
+					   .chain = chained ? in->chain : NULL };
+	return true;
+}
+
 /* LOST becomes OP_LEDGER_LOST_RING with tracking_broken, since it counts records of every kind.
  * The mode of a mapping, and FORK's made-up bit, are for the caller to read in header->misc. */
 enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,

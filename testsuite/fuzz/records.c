@@ -26,6 +26,32 @@ static void read_sample(const struct op_perf_layout *layout, const struct op_per
 		sink += reading.value;
 }
 
+/* Whatever the short way accepts, the long way gives too. */
+static void compare_ways(struct op_perf_layout layout, const struct op_perf_header *header,
+			 struct op_cursor body, struct op_perf_scratch *scratch)
+{
+	layout.sample_type = (layout.sample_type & OP_PERF_SAMPLE_CALLCHAIN) | OP_PERF_SAMPLE_IP |
+			     OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME | OP_PERF_SAMPLE_ID;
+	if (header->type != OP_PERF_RECORD_SAMPLE || body.swap || !body.left)
+		return;
+	OP_AUTO_FREE uint8_t *aligned = malloc(body.left);
+	struct op_record usual;
+	if (!aligned ||
+	    !op_perf_decode_usual(&layout, header->misc, memcpy(aligned, body.at, body.left),
+				  body.left, &usual))
+		return;
+	struct op_perf_decoded decoded;
+	const struct op_record *any = &decoded.record;
+	if (op_perf_decode(&layout, header, &body, scratch, &decoded) != OP_PERF_DECODED ||
+	    any->pid != usual.pid || any->tid != usual.tid || any->time_ns != usual.time_ns ||
+	    any->sample.ip != usual.sample.ip || any->sample.mode != usual.sample.mode ||
+	    any->sample.chain_length != usual.sample.chain_length)
+		abort();
+	for (uint32_t i = 0; i < usual.sample.chain_length; i++)
+		if (any->sample.chain[i] != usual.sample.chain[i])
+			abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static struct op_perf_scratch scratch;
@@ -41,6 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct op_perf_header header;
 	struct op_cursor body;
 	while (op_perf_next_record(&stream, &header, &body)) {
+		compare_ways(layout, &header, body, &scratch);
 		const uint64_t id = op_perf_record_id(&layout, &header, body);
 		struct op_perf_decoded decoded;
 		if (op_perf_decode(&layout, &header, &body, &scratch, &decoded) != OP_PERF_DECODED)

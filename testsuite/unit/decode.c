@@ -165,6 +165,29 @@ START_TEST(counts_that_overflow_are_malformed)
 }
 END_TEST
 
+START_TEST(usual_sample_decodes_the_same_by_the_short_way)
+{
+	const struct op_perf_layout layout = {
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+			       PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN,
+		.period = 4000,
+	};
+	_Alignas(uint64_t) struct writer bytes = { .big_endian = OP_HOST_BIG_ENDIAN };
+	WORDS(&bytes, 0x10);
+	HALVES(&bytes, 5, 6);
+	WORDS(&bytes, 99, 7, 2, 0x20, 0x30);
+	struct op_record got;
+	ck_assert(op_perf_decode_usual(&layout, PERF_RECORD_MISC_USER, bytes.bytes, bytes.size,
+				       &got));
+	ck_assert(got.pid == 5 && got.tid == 6 && got.time_ns == 99 && got.sample.ip == 0x10);
+	ck_assert(got.sample.mode == OP_MODE_USER && got.sample.period == 4000);
+	ck_assert(got.sample.chain_length == 2 && got.sample.chain[1] == 0x30);
+	ck_assert(!op_perf_decode_usual(&everything, 0, bytes.bytes, bytes.size, &got));
+	while (bytes.size-- > 0)
+		ck_assert(!op_perf_decode_usual(&layout, 0, bytes.bytes, bytes.size, &got));
+}
+END_TEST
+
 START_TEST(sample_without_a_period_takes_the_events)
 {
 	const struct op_perf_layout layout = op_perf_layout_of(&(struct op_perf_attr){
@@ -303,7 +326,7 @@ END_TEST
 
 UNIT_TESTS(our_abi_agrees_with_the_toolchains, sample_with_every_field_in_either_byte_order,
 	   sample_cut_anywhere_is_malformed, counts_that_overflow_are_malformed,
-	   sample_without_a_period_takes_the_events,
+	   usual_sample_decodes_the_same_by_the_short_way, sample_without_a_period_takes_the_events,
 	   mapping_holds_a_build_id_only_where_one_was_asked_for, path_may_not_run_into_the_trailer,
 	   rename_is_not_an_exec, fork_names_the_child_and_keeps_its_own_time_without_a_trailer,
 	   losses_become_ledger_records, stream_stops_at_an_impossible_size)

@@ -308,6 +308,59 @@ START_TEST(processes_agree_with_a_model_through_forks_execs_mappings_and_exits)
 }
 END_TEST
 
+START_TEST(familiar_address_counts_anew_after_whatever_changes_its_meaning)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	sample(1, 0x1000);
+	sample(1, 0x1fff);
+	sample(1, 0x2000);
+	feed(mapping(1, 0x1000, 0x1000, "/l.so"));
+	sample(1, 0x1000);
+	expect_counts("/a /a+0 1;/a /a+fff 1;/a [unknown]+0 1;/a /l.so+0 1;");
+
+	sample(1, 0x1000); /* in a span whose ids differ */
+	sample(1, KERNEL);
+	OP_SCOPED(op_code) other = op_code_new(OP_IMAGE_KERNEL, "/other");
+	other->state = OP_CODE_IDENTIFIED;
+	ck_ok(op_engine_map_kernel(engine, (struct op_mapping){ KERNEL, KERNEL + 8, 0, other }));
+	sample(1, KERNEL);
+	op_engine_unmap_kernel(engine);
+	sample(1, KERNEL);
+	sample(1, 0x1000);
+	op_engine_forget_processes(engine);
+	sample(1, 0x1000);
+	expect_counts("/a /l.so+0 2;/a /kernel+0 1;/a /other+0 1;/a [unknown]+0 1;"
+		      "[unknown] [unknown]+0 1;");
+}
+END_TEST
+
+START_TEST(familiar_address_is_still_separated_and_dated)
+{
+	begin((struct op_engine_config){ .separate = OP_SEPARATE_THREAD | OP_SEPARATE_CPU });
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }));
+	run(1, "/a");
+	host.valid_from_ns = now_ns + 1;
+	for (uint32_t i = 0; i < 3 * 200; i++) {
+		struct op_record record = sample_at(1, 0x1000);
+		feed(record);
+		record.tid += i % 3 == 0 ? 1 + i : 0;
+		record.sample.cpu = i % 3 == 1 ? i : 0;
+		record.sample.event = i % 3 == 2;
+		feed(record);
+	}
+	counts();
+	ck_assert_uint_eq(session.contexts.count, 1 + 200 + 200 + 1);
+
+	sample(1, 0x1000);
+	struct op_record other = sample_at(1, 0x1000); /* at time 0, before the file's change */
+	ck_ok(op_engine_consume(engine, &other));
+	other.sample.mode = OP_MODE_KERNEL;
+	feed(other);
+	expect_counts("/a /a+0 1;/a /a?+0 1;/a [unknown]+0 1;");
+}
+END_TEST
+
 START_TEST(exec_is_noticed_on_a_kernel_that_does_not_announce_it)
 {
 	begin((struct op_engine_config){ 0 });
@@ -524,6 +577,8 @@ UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
 	   ended_processes_are_forgotten_sooner_while_a_storm_lasts,
 	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,
+	   familiar_address_counts_anew_after_whatever_changes_its_meaning,
+	   familiar_address_is_still_separated_and_dated,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,
