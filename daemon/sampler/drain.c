@@ -218,7 +218,7 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_statio
 	if (sampler->streams.count > 1)
 		lane = lane_with_id(station,
 				    op_perf_record_id(&station->tracking.layout, header, *body));
-	struct op_record record;
+	struct op_record record; /* a usual one has no counters to weigh, and no user stack */
 	if (!lane ||
 	    !op_perf_decode_usual(&lane->layout, header->misc, body->at, body->left, &record))
 		return take_any_sample(sampler, station, lane, *header, *body, order);

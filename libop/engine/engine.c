@@ -30,6 +30,7 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->processes.epoch = 1;
 	engine->processes.pool.files_never_change = config->files_never_change;
 	engine->tallies.serial = 1;
+	engine->familiar.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
 	engine->locator.may_ask_about_kernel = true;
 	engine->locator.unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
@@ -90,7 +91,7 @@ static struct op_error *settle_sample(struct op_engine *engine, const struct op_
 	return op_tallies_count(&engine->tallies, location->located);
 }
 
-/* After a plain sample was counted. One of a process that has ended keeps that from being swept. */
+/* After a plain sample was counted. Each sample of an ended process must put off its sweep. */
 static void learn_from(struct op_engine *engine, const struct op_record *record,
 		       const struct op_process *process, const struct op_location *location)
 {

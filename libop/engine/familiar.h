@@ -1,6 +1,7 @@
 /* Inside the engine: the mappings in which threads were last sampled, and what those samples
- * counted under. Most samples fall in one, and need no look-up but this. It holds ids of the
- * session and facts about processes, so it is forgotten whenever either may have changed. */
+ * counted under. Most samples fall in one, and need no look-up of process, mapping or context. It
+ * holds ids of the session and facts about processes, so it is forgotten whenever either may have
+ * changed. An identity never does, once it has come. */
 #pragma once
 
 #include "libop/engine/space.h"
@@ -17,6 +18,7 @@ struct op_haunt {
 
 /* All zeroes knows nothing. */
 struct op_familiar {
+	uint32_t cpu_mask; /* the owner's to set: all ones if CPUs are told apart */
 	uint64_t era;
 	struct op_haunt haunts[64];
 };
@@ -35,7 +37,8 @@ static inline bool op_sample_is_plain(const struct op_sample_record *sample)
 static inline size_t op_familiar_slot(const struct op_familiar *familiar,
 				      const struct op_record *record)
 {
-	const uint64_t key = (record->sample.ip >> 20) + record->tid + record->sample.event;
+	const uint64_t key = (record->sample.ip >> 20) + record->tid + record->sample.event +
+			     ((uint64_t)(record->sample.cpu & familiar->cpu_mask) << 16);
 	return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 40) % OP_COUNT_OF(familiar->haunts);
 }
 
@@ -69,5 +72,5 @@ static inline bool op_familiar_recall(const struct op_familiar *familiar,
 	return into < haunt->length && haunt->era == familiar->era &&
 	       record->time_ns >= haunt->from_ns && haunt->pid == record->pid &&
 	       haunt->tid == record->tid && haunt->event == sample->event &&
-	       haunt->cpu == sample->cpu && haunt->mode == sample->mode;
+	       !((haunt->cpu ^ sample->cpu) & familiar->cpu_mask) && haunt->mode == sample->mode;
 }

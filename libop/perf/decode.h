@@ -1,5 +1,6 @@
 /* Turns the kernel's records, from a ring or a perf.data file of either byte order, into ours.
- * Any bytes are safe to pass. Nothing here allocates or makes a system call. */
+ * Any bytes are safe to pass, but op_perf_decode_usual() needs them aligned. Nothing here allocates
+ * or makes a system call. */
 #pragma once
 
 #include "libop/perf/abi.h"

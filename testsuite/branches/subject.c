@@ -105,11 +105,13 @@ static void have_sent_while_traced(int number, char state)
 	const pid_t self = getpid();
 	if (fork())
 		return;
-	for (long before = 0; getppid() == self; usleep(200)) {
+	for (; getppid() == self; usleep(200)) {
 		const long spell = traced_spell(self, state);
-		if (spell && spell == before)
+		if (!spell)
+			continue;
+		spin_for(0.2); /* a sleeper might not get a board's one CPU back in time */
+		if (traced_spell(self, state) == spell)
 			kill(self, number);
-		before = spell;
 	}
 	_exit(0);
 }

@@ -1,6 +1,7 @@
 /* Any bytes, under any layout, decode without a fault, and what they point to can be read. */
 #include <stdlib.h>
 
+#include "libop/base/scope.h"
 #include "libop/perf/decode.h"
 
 static volatile uint64_t sink;

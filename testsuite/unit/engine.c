@@ -361,6 +361,75 @@ START_TEST(familiar_address_is_still_separated_and_dated)
 }
 END_TEST
 
+static void act_at_random(unsigned *seed, bool forgetful)
+{
+	static const char *const paths[] = { "/a", "/b", "/x.so", "//anon", "[vdso]" };
+	static const uint64_t addresses[] = { 0x1000, 0x1ff0, 0x2000, KERNEL, KERNEL + 0x1000 };
+	const unsigned choice = (unsigned)rand_r(seed) % 200;
+	const unsigned which = (unsigned)rand_r(seed) % 5;
+	const uint32_t pid = 1 + (uint32_t)rand_r(seed) % 3;
+	if (choice == 0) {
+		feed((struct op_record){ .kind = OP_RECORD_LEDGER,
+					 .ledger = { 0, OP_LEDGER_GAPS, 1, true } });
+	} else if (choice == 1) {
+		task(OP_RECORD_EXIT, pid, pid, 0);
+	} else if (choice == 2) {
+		task(OP_RECORD_FORK, pid, pid, pid % 3 + 1);
+	} else if (choice == 3) {
+		host.running = paths[which % 2];
+		host.valid_from_ns = now_ns + 20;
+		run(pid, host.running);
+	} else if (choice < 7) {
+		feed(mapping(pid, 0x1000 << which % 2, 0x1000, paths[which]));
+	} else if (choice < 10) {
+		pass(OP_SECOND_NS / 2);
+	} else {
+		struct op_record record = sample_at(choice % 8 ? pid : 0, addresses[which]);
+		record.sample.weight = choice % 3;
+		record.sample.event = choice % 5 == 0;
+		if (forgetful) /* any other record empties the cache */
+			ck_ok(op_engine_consume(engine,
+						&(struct op_record){ .kind = OP_RECORD_LEDGER }));
+		feed(record);
+	}
+}
+
+static char *random_recording(bool forgetful)
+{
+	memset(&host, 0, sizeof host);
+	host.unreachable_pid = 3;
+	now_ns = 0;
+	begin((struct op_engine_config){ 0 });
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }));
+	OP_SCOPED(op_code) module = op_code_new(OP_IMAGE_MODULE, "/module");
+	module->state = OP_CODE_IDENTIFIED;
+	ck_ok(op_engine_map_kernel(
+		engine, (struct op_mapping){ KERNEL + 0x1000, KERNEL + 0x2000, 0, module }));
+	struct op_buffer all = { 0 };
+	unsigned seed = 9;
+	for (unsigned span = 0; span < 100; span++) {
+		for (unsigned step = 0; step < 300; step++)
+			act_at_random(&seed, forgetful);
+		const struct op_engine_totals totals = op_engine_totals(engine);
+		op_buffer_printf(&all, "%s %u %u", counts(), (unsigned)totals.in_modules,
+				 (unsigned)totals.unmapped);
+		op_buffer_printf(
+			&all, " %u\n",
+			(unsigned)op_session_ledger_total(&session, OP_LEDGER_UNIDENTIFIED));
+	}
+	op_engine_free(OP_MOVE(engine));
+	return (char *)all.bytes;
+}
+
+START_TEST(familiar_mappings_change_no_count)
+{
+	OP_AUTO_FREE char *with = random_recording(false);
+	OP_AUTO_FREE char *without = random_recording(true);
+	ck_assert(strstr(with, "/x.so+") && strstr(with, "anon+") && strstr(with, "?+"));
+	ck_assert(!strcmp(with, without));
+}
+END_TEST
+
 START_TEST(exec_is_noticed_on_a_kernel_that_does_not_announce_it)
 {
 	begin((struct op_engine_config){ 0 });
@@ -578,7 +647,7 @@ UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
 	   ended_processes_are_forgotten_sooner_while_a_storm_lasts,
 	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,
 	   familiar_address_counts_anew_after_whatever_changes_its_meaning,
-	   familiar_address_is_still_separated_and_dated,
+	   familiar_address_is_still_separated_and_dated, familiar_mappings_change_no_count,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,
