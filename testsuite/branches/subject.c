@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -105,11 +106,12 @@ static void have_sent_while_traced(int number, char state)
 	const pid_t self = getpid();
 	if (fork())
 		return;
-	for (; getppid() == self; usleep(200)) {
+	(void)setpriority(PRIO_PROCESS, 0, -15); /* as the tracer, which may have the only CPU */
+	for (; getppid() == self; usleep(500)) {
 		const long spell = traced_spell(self, state);
 		if (!spell)
 			continue;
-		spin_for(0.2); /* a sleeper might not get a board's one CPU back in time */
+		usleep(200);
 		if (traced_spell(self, state) == spell)
 			kill(self, number);
 	}
