@@ -27,15 +27,19 @@ static struct op_error *choose_buckets(struct op_union *all, bool by_span)
 static struct op_error *read_source(struct op_union *all, struct op_union_source *source,
 				    const struct op_decode_intake *intake)
 {
-	/* Stacks come after the counts, so that those of a damaged file can be left out. */
+	/* Stacks come after the counts, so that those of a damaged file can be left out.
+	 * Each kind of file gives only its own kind of row, as it does to a checkpoint. */
+	struct op_decode_intake of_image = *intake;
+	struct op_decode_intake of_stacks = *intake;
+	of_image.stacks = of_stacks.counts = of_stacks.branches = false;
 	const struct op_listed_file *stacks = NULL;
 	OP_VEC_EACH(file, &source->snapshot.manifest.files)
 		if (file->member.kind == OP_MEMBER_STACKS)
 			stacks = file;
 		else
-			OP_TRY(op_union_take_file(all, source, file, intake));
+			OP_TRY(op_union_take_file(all, source, file, &of_image));
 	if (stacks && intake->stacks)
-		OP_TRY(op_union_take_file(all, source, stacks, intake));
+		OP_TRY(op_union_take_file(all, source, stacks, &of_stacks));
 	for (size_t frame = 0; frame < source->snapshot.frames.count; frame++)
 		OP_TRY(op_union_take_frame(all, source, frame, intake));
 	return NULL;
