@@ -22,6 +22,13 @@ enum op_unit {
 	OP_UNIT_INSTRUCTIONS = 3,
 };
 
+/* Whether a sample's address can be later than the instruction that caused it. */
+enum op_skid {
+	OP_SKID_UNKNOWN = 0, /* not recorded, or the event has no such instruction, as a timer */
+	OP_SKID_POSSIBLE = 1,
+	OP_SKID_NONE = 2,
+};
+
 struct op_event {
 	char name[96]; /* "CPU_CYCLES", "TIMER", or perf's name for an imported one */
 	char pmu[32];  /* as in sysfs; big and little cores give one event each, with one name */
@@ -32,6 +39,7 @@ struct op_event {
 	uint64_t unit_mask;
 	uint64_t count;        /* events a sample; 0 with `frequency_hz` */
 	uint32_t frequency_hz; /* if not 0 the period varied: weigh samples by period */
+	bool period_varies;    /* so it did though `count` is fixed, as with some tracepoints */
 	bool kernel;
 	bool user;
 	enum op_sampling sampling;
@@ -39,10 +47,12 @@ struct op_event {
 
 	char description[160];
 	char unit_mask_description[64];
+	enum op_skid skid; /* of two recordings, the worse is kept */
 };
 
 /* In sampled trace, a gap cuts a period short. */
 static inline bool op_event_period_varies(const struct op_event *event)
 {
-	return event->frequency_hz || (event->sampling == OP_SAMPLING_TRACE && event->count > 1);
+	return event->frequency_hz || event->period_varies ||
+	       (event->sampling == OP_SAMPLING_TRACE && event->count > 1);
 }

@@ -5,7 +5,7 @@
 
 #define OP_FORMAT_MAGIC "\x89OPS\r\n\x1a\n"
 #define OP_FORMAT_MAGIC_BYTES 8
-#define OP_FORMAT_VERSION 1
+#define OP_FORMAT_VERSION 2
 #define OP_FORMAT_HEADER_BYTES 16 /* magic, version, size of the chunks */
 #define OP_FORMAT_CHECKSUM_BYTES 8
 

@@ -131,6 +131,8 @@ void op_put_event(struct op_buffer *out, const struct op_event *event)
 	op_buffer_varint(out, event->unit);
 	op_put_text(out, event->description);
 	op_put_text(out, event->unit_mask_description);
+	op_buffer_varint(out, event->period_varies);
+	op_buffer_varint(out, event->skid);
 }
 
 void op_get_event(struct op_cursor *in, struct op_event *out)
@@ -150,6 +152,10 @@ void op_get_event(struct op_cursor *in, struct op_event *out)
 	out->unit = (enum op_unit)op_get_below(in, OP_UNIT_INSTRUCTIONS + 1);
 	get_short_text(in, out->description, sizeof out->description);
 	get_short_text(in, out->unit_mask_description, sizeof out->unit_mask_description);
+	if (!in->left) /* format 1 */
+		return;
+	out->period_varies = get_bool(in);
+	out->skid = (enum op_skid)op_get_below(in, OP_SKID_NONE + 1);
 }
 
 static void put_digest(struct op_buffer *out, bool present, const struct op_digest *digest)

@@ -168,7 +168,7 @@ static bool same_event(const struct op_event *a, const struct op_event *b)
 	       a->config == b->config && a->config1 == b->config1 && a->unit_mask == b->unit_mask &&
 	       a->count == b->count && a->frequency_hz == b->frequency_hz &&
 	       a->kernel == b->kernel && a->user == b->user && a->sampling == b->sampling &&
-	       a->unit == b->unit;
+	       a->unit == b->unit && a->period_varies == b->period_varies;
 }
 
 struct op_error *op_session_add_event(struct op_session *session, const struct op_event *event,
@@ -178,7 +178,14 @@ struct op_error *op_session_add_event(struct op_session *session, const struct o
 	while (at < session->events.count && !same_event(&session->events.items[at], event))
 		at++;
 	*id = at;
-	return at < session->events.count ? NULL : op_vec_push(&session->events, *event);
+	if (at == session->events.count)
+		return op_vec_push(&session->events, *event);
+	enum op_skid *const skid = &session->events.items[at].skid;
+	if (*skid != event->skid)
+		*skid = *skid == OP_SKID_POSSIBLE || event->skid == OP_SKID_POSSIBLE
+				? OP_SKID_POSSIBLE
+				: OP_SKID_UNKNOWN;
+	return NULL;
 }
 
 struct op_error *op_session_add_image(struct op_session *session, const struct op_image *image,

@@ -240,7 +240,7 @@ static void check_refused(const char *path, const char *words)
 START_TEST(a_newer_version_or_a_chunk_that_must_be_understood_is_refused)
 {
 	write_session(scratch("version"), small(0), 1, true);
-	extend(scratch("version/manifest"), 2, "", 0);
+	extend(scratch("version/manifest"), OP_FORMAT_VERSION + 1, "", 0);
 	check_refused(scratch("version"), "newer version");
 	write_session(scratch("chunk"), small(0), 1, false);
 	extend(scratch("chunk/journal.1"), 1, "\x65\x01x", 3);
