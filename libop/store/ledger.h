@@ -30,6 +30,11 @@ enum op_ledger_item {
 		69,                /* records of forks and mappings that the ring had no room for */
 	OP_LEDGER_UNFINISHED = 70, /* copies made while recording; found on reading, never stored */
 
+	/* A run is what a recorder adds to one session from a start to the next stop or save. These
+	 * are in its first and last flush, unless that is the same one: see mark.h. */
+	OP_LEDGER_RUNS_BEGUN = 96,
+	OP_LEDGER_RUNS_ENDED = 97,
+
 	/* From 128: notes on running ahead. Each attempt at a burst is either ended or skipped. */
 	OP_LEDGER_BURST_BRANCHES = 128,
 	OP_LEDGER_BURST_COST_NS = 129,    /* CPU time of the helper, and of the recorder for it */

@@ -78,6 +78,8 @@ struct op_error *op_ledger_entries(const struct op_session *session,
 		if (!op_table_put(&sums, &known[i].item))
 			return op_error_no_memory();
 	OP_VEC_EACH(row, &session->ledger) {
+		if (row->key.item == OP_LEDGER_RUNS_BEGUN || row->key.item == OP_LEDGER_RUNS_ENDED)
+			continue; /* readers show their difference, as OP_LEDGER_UNFINISHED */
 		struct sum *sum = op_table_put(&sums, &row->key.item);
 		if (!sum)
 			return op_error_no_memory();
