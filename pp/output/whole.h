@@ -3,9 +3,9 @@
 
 #include "libop/base/buffer.h"
 
-/* An error if an ELF file is there: -o with a binary's name is a slip. */
+/* An error if a binary, a file of a session or a perf.data is there: -o with its name is a slip. */
 OP_MUST_CHECK struct op_error *op_output_spare_binary(const char *path);
 
 /* "-" is standard output. A device or a pipe is written to, and a link is followed. A file is
- * replaced by renaming, unless it is ELF. */
+ * replaced by renaming where that can be done, unless op_output_spare_binary() objects. */
 OP_MUST_CHECK struct op_error *op_output_write(const char *path, const struct op_buffer *contents);
