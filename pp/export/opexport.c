@@ -76,6 +76,35 @@ static struct op_error *parse_version(const char *option, const char *text, unsi
 				"give the major version as a number");
 }
 
+/* An option that the format would ignore is most likely meant for another format. */
+static struct op_error *check_options_apply(const struct options *options,
+					    const struct op_format *format)
+{
+	const bool for_gcc = format == &op_format_gcc;
+	const bool for_bolt = format == &op_format_bolt || format == &op_format_bolt_preagg;
+	const char *const optimisers = "the formats for optimisers";
+	const struct {
+		bool given;
+		bool applies;
+		const char *name;
+		const char *formats;
+	} rules[] = {
+		{ options->all, format->write_binary, "--all", optimisers },
+		{ options->addresses, format->write_binary, "--addresses", optimisers },
+		{ options->estimate, format->write_binary, "--estimate", optimisers },
+		{ options->entry_counts, for_gcc, "--entry-counts", "--format=gcc" },
+		{ options->gcc_version, for_gcc, "--gcc-version", "--format=gcc" },
+		{ options->bolt_version, for_bolt, "--bolt-version",
+		  "--format=bolt and bolt-preagg" },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(rules); i++)
+		if (rules[i].given && !rules[i].applies)
+			return op_error_suggest(op_error_new("%s cannot be used with --format=%s",
+							     rules[i].name, format->name),
+						"leave it out: it is for %s", rules[i].formats);
+	return NULL;
+}
+
 static struct op_error *check(const struct options *options, struct op_export_settings *settings)
 {
 	static const struct op_option_word estimates[] = {
@@ -86,6 +115,7 @@ static struct op_error *check(const struct options *options, struct op_export_se
 		{ NULL, 0 },
 	};
 	OP_TRY(op_format_find(options->format, &settings->format));
+	OP_TRY(check_options_apply(options, settings->format));
 	uint32_t estimate = OP_ESTIMATE_FLOW;
 	if (options->estimate)
 		OP_TRY(op_option_choose("--estimate", options->estimate, estimates, &estimate));

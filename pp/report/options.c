@@ -14,7 +14,7 @@ enum {
 	}
 
 static struct op_error *read_words(int argc, const char **argv, struct op_report_options *o,
-				   struct op_strings *words, bool *answered)
+				   char **interval, struct op_strings *words, bool *answered)
 {
 	struct poptOption views[] = {
 		SWITCH("symbols", 'l', &o->symbols, "a row for each symbol"),
@@ -29,8 +29,8 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("stats", '\0', &o->stats, "account for every sample"),
 		SWITCH("explain", '\0', &o->explain, "say where each binary was looked for"),
 		SWITCH("live", '\0', &o->live, "follow the running daemon, as top does"),
-		{ "interval", '\0', POPT_ARG_INT, &o->interval_s, 0,
-		  "between the updates of --live", "SECONDS" },
+		{ "interval", '\0', POPT_ARG_STRING, interval, 0, "between the updates of --live",
+		  "SECONDS" },
 		POPT_TABLEEND
 	};
 	struct poptOption rows[] = {
@@ -58,9 +58,9 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("json", '\0', &o->json, "write JSON"),
 		SWITCH("html", '\0', &o->html, "write one web page, with a flame graph"),
 		{ "search-dirs", '\0', POPT_ARG_ARGV, &o->search_dirs, 0,
-		  "for --html: where the sources are now", "LIST" },
+		  "for --html: where the sources are now", "DIRS" },
 		{ "base-dirs", '\0', POPT_ARG_ARGV, &o->base_dirs, 0,
-		  "where they were when compiled", "LIST" },
+		  "where they were when compiled", "DIRS" },
 		{ "output-file", 'o', POPT_ARG_STRING, &o->output_file, 0, "write to a file",
 		  "FILE" },
 		POPT_TABLEEND
@@ -102,7 +102,7 @@ static struct op_error *read_sort(struct op_report_options *o)
 	return NULL;
 }
 
-static struct op_error *read_values(struct op_report_options *o)
+static struct op_error *read_values(struct op_report_options *o, const char *interval)
 {
 	static const struct op_option_word separations[] = {
 		{ "none", 0 },
@@ -114,112 +114,177 @@ static struct op_error *read_values(struct op_report_options *o)
 	struct op_profile_request *request = &o->request;
 	OP_TRY(op_view_options_read(&o->view, request, &o->filter, &o->threshold));
 	OP_TRY(op_option_flags("--separate", o->separate_lists, separations, &request->separate));
-	if (o->interval_s < 1 || o->interval_s > MAX_INTERVAL_S)
-		return op_error_suggest(op_error_new("--interval does not take %d", o->interval_s),
+	uint64_t seconds = DEFAULT_INTERVAL_S;
+	if (interval &&
+	    (!op_text_to_u64(interval, 0, &seconds) || !seconds || seconds > MAX_INTERVAL_S))
+		return op_error_suggest(op_error_new("--interval does not take %s", interval),
 					"give 1 to %d seconds", MAX_INTERVAL_S);
+	o->interval_s = (int)seconds;
 	return read_sort(o);
 }
 
-struct named_switch {
+/* What can be asked for, as bits. */
+enum {
+	SYMBOLS = 1 << 0,
+	DETAILS = 1 << 1,
+	CALLGRAPH = 1 << 2,
+	INCLUSIVE = 1 << 3,
+	TREE = 1 << 4,
+	INLINE = 1 << 5,
+	BRANCHES = 1 << 6,
+	TIMELINE = 1 << 7,
+	STATS = 1 << 8,
+	EXPLAIN = 1 << 9,
+	LIVE = 1 << 10,
+	XML = 1 << 11,
+	JSON = 1 << 12,
+	HTML = 1 << 13,
+	BRACES = 1 << 14,
+	THRESHOLD = 1 << 15,
+	ORDER = 1 << 16,
+	SYMBOL_FILTER = 1 << 17,
+	OWN_IMAGE = 1 << 18,
+	SEPARATE = 1 << 19,
+	MERGE_LIB = 1 << 20,
+	LINES = 1 << 21,
+	ADDRESSES = 1 << 22,
+	RUNNING = 1 << 23,
+	GLOBAL = 1 << 24,
+	WHOLE_PATHS = 1 << 25,
+	NO_HEADER = 1 << 26,
+	DEMANGLE = 1 << 27,
+	OUTPUT_FILE = 1 << 28,
+	WINDOW = 1 << 29,
+
+	GROUPING = OWN_IMAGE | SEPARATE | MERGE_LIB,
+	NAMES = SYMBOLS | SYMBOL_FILTER | DEMANGLE,
+	ANY_REPORT = OUTPUT_FILE | WINDOW,
+	WITH_SYMBOLS = SYMBOLS | DETAILS | CALLGRAPH | INCLUSIVE | TREE | INLINE | BRANCHES |
+		       TIMELINE | LIVE | XML | HTML,
+};
+
+#define ALL_BUT(options) (~(uint32_t)(options))
+
+/* What each view refuses, since it would ignore it. An option that asks for what the view does
+ * anyway is taken, and so is what OProfile took, such as --sort with --xml. */
+static const struct {
+	uint32_t view;
+	uint32_t refused;
+	uint32_t unless;
+} refusals[] = {
+	{ HTML, ALL_BUT(ANY_REPORT | GROUPING | NAMES | INLINE | BRACES), 0 },
+	{ LIVE, ALL_BUT(GROUPING | NAMES | WHOLE_PATHS), 0 },
+	{ TIMELINE, ALL_BUT(ANY_REPORT | GROUPING | NAMES | WHOLE_PATHS | NO_HEADER), 0 },
+	{ BRANCHES,
+	  ALL_BUT(ANY_REPORT | GROUPING | NAMES | WHOLE_PATHS | NO_HEADER | THRESHOLD | LINES), 0 },
+	{ EXPLAIN, ALL_BUT(ANY_REPORT | GROUPING | WHOLE_PATHS | NO_HEADER | THRESHOLD), 0 },
+	/* JSON always has the ledger, beside whatever else is asked for. */
+	{ STATS, ALL_BUT(ANY_REPORT | MERGE_LIB | WHOLE_PATHS | NO_HEADER), JSON },
+	{ XML, RUNNING | GLOBAL | JSON | TREE | INCLUSIVE, 0 },
+	{ JSON, RUNNING, 0 },
+	{ BRACES, CALLGRAPH | DETAILS | XML | TREE | INCLUSIVE | STATS, 0 },
+	{ TREE, DETAILS | CALLGRAPH | RUNNING, 0 },
+	{ CALLGRAPH, DETAILS, 0 },
+	{ OWN_IMAGE, MERGE_LIB, 0 },
+};
+
+struct asked {
+	uint32_t bit;
 	bool on;
 	const char *name;
 };
 
-static struct op_error *refuse_with(struct named_switch first, const struct named_switch *others,
-				    size_t count)
+/* The first that is on, of those with one of these bits. `asked` ends in a row with no bit. */
+static const char *first_of(const struct asked *asked, uint32_t bits)
 {
-	for (size_t i = 0; first.on && i < count; i++)
-		if (others[i].on)
-			return op_error_suggest(op_error_new("%s cannot be used with %s",
-							     first.name, others[i].name),
-						"leave one of them out");
+	for (; asked->bit; asked++)
+		if (asked->on && asked->bit & bits)
+			return asked->name;
 	return NULL;
 }
 
-#define REFUSE_WITH(first, ...)                                            \
-	refuse_with(first, (const struct named_switch[]){ __VA_ARGS__ },   \
-		    sizeof((const struct named_switch[]){ __VA_ARGS__ }) / \
-			    sizeof(struct named_switch))
-
-static struct op_error *check_combination(const struct op_report_options *o)
+static struct op_error *meaningless(const char *option, const char *needed)
 {
-	const struct named_switch details = { o->details, "--details" };
-	const struct named_switch callgraph = { o->callgraph, "--callgraph" };
-	const struct named_switch inclusive = { o->inclusive, "--inclusive" };
-	const struct named_switch tree = { o->tree, o->invert ? "--invert" : "--tree" };
-	const struct named_switch running = { o->accumulated, "--accumulated" };
-	const struct named_switch global = { o->global_percent, "--global-percent" };
-	const struct named_switch xml = { o->xml, "--xml" };
-	const struct named_switch json = { o->json, "--json" };
-	const struct named_switch stats = { o->stats, "--stats" };
-	const struct named_switch explain = { o->explain, "--explain" };
-	const struct named_switch branches = { o->branches, "--branches" };
-	const struct named_switch braces = { o->specs.differential, "a differential profile" };
-	const struct named_switch own = { o->request.exclude_dependent, "--exclude-dependent" };
-	const struct named_switch libs = { o->request.merge & OP_MERGE_LIB, "--merge=lib" };
+	return op_error_suggest(op_error_new("%s is meaningless without %s", option, needed),
+				"add %s, or leave it out", needed);
+}
 
-	OP_TRY(REFUSE_WITH(callgraph, details));
-	OP_TRY(REFUSE_WITH(tree, details, callgraph, running));
-	OP_TRY(REFUSE_WITH(xml, running, global, json, tree, inclusive, stats, explain));
-	OP_TRY(REFUSE_WITH(braces, callgraph, details, xml, tree, inclusive, stats, explain));
-	OP_TRY(REFUSE_WITH(explain, json, stats));
-	OP_TRY(REFUSE_WITH(branches, details, callgraph, inclusive, tree, running, xml, json, stats,
-			   explain, braces));
-	OP_TRY(REFUSE_WITH(own, libs));
-
-	const struct named_switch html = { o->html, "--html" };
-	const struct named_switch live = { o->live, "--live" };
-	const struct named_switch file = { o->output_file, "--output-file" };
-	const struct named_switch inlined = { o->inlined, "--inline" };
-	const struct named_switch window = { o->common.since || o->common.until,
-					     "--since or --until" };
-	OP_TRY(REFUSE_WITH(html, xml, json, stats, explain, branches, live));
-	OP_TRY(REFUSE_WITH(live, details, callgraph, inclusive, tree, inlined, xml, json, stats,
-			   explain, branches, braces, file, window));
-
-	const struct named_switch timeline = { o->timeline, "--timeline" };
-	const struct named_switch lines = { o->debug_info, "--debug-info" };
-	const struct named_switch addresses = { o->show_address, "--show-address" };
-	const struct named_switch order = { o->sort_lists || o->reverse_sort, "sorting" };
-	const struct named_switch threshold = { o->view.threshold, "--threshold" };
-	OP_TRY(REFUSE_WITH(timeline, details, callgraph, inclusive, tree, inlined, running, xml,
-			   json, html, live, stats, explain, branches, braces, lines, addresses,
-			   order, threshold));
-
-	const struct named_switch need_symbols[] = {
-		lines,
-		addresses,
-		{ o->filter.include.count, "--include-symbols" },
-		{ o->filter.exclude.count, "--exclude-symbols" },
-		running,
-		braces,
+/* Called before any option has implied another, so that a refusal names what was typed. */
+static struct op_error *check_combination(const struct op_report_options *o, bool has_interval)
+{
+	const struct asked asked[] = {
+		{ HTML, o->html, "--html" },
+		{ LIVE, o->live, "--live" },
+		{ TIMELINE, o->timeline, "--timeline" },
+		{ BRANCHES, o->branches, "--branches" },
+		{ EXPLAIN, o->explain, "--explain" },
+		{ STATS, o->stats, "--stats" },
+		{ XML, o->xml, "--xml" },
+		{ JSON, o->json, "--json" },
+		{ BRACES, o->specs.differential, "a differential profile" },
+		{ DETAILS, o->details, "--details" },
+		{ CALLGRAPH, o->callgraph, "--callgraph" },
+		{ TREE, o->invert, "--invert" },
+		{ TREE, o->tree, "--tree" },
+		{ ORDER, o->sort_lists, "--sort" },
+		{ ORDER, o->reverse_sort, "--reverse-sort" },
+		{ INCLUSIVE, o->inclusive, "--inclusive" },
+		{ INLINE, o->inlined, "--inline" },
+		{ SYMBOLS, o->symbols, "--symbols" },
+		{ THRESHOLD, o->view.threshold, "--threshold" },
+		{ SYMBOL_FILTER, o->filter.include.count, "--include-symbols" },
+		{ SYMBOL_FILTER, o->filter.exclude.count, "--exclude-symbols" },
+		{ OWN_IMAGE, o->request.exclude_dependent, "--exclude-dependent" },
+		{ SEPARATE, o->separate_lists, "--separate" },
+		{ MERGE_LIB, o->request.merge & OP_MERGE_LIB, "--merge=lib" },
+		{ LINES, o->debug_info, "--debug-info" },
+		{ ADDRESSES, o->show_address, "--show-address" },
+		{ RUNNING, o->accumulated, "--accumulated" },
+		{ GLOBAL, o->global_percent, "--global-percent" },
+		{ WHOLE_PATHS, o->long_filenames, "--long-filenames" },
+		{ NO_HEADER, o->no_header, "--no-header" },
+		{ DEMANGLE, o->view.demangle, "--demangle" },
+		{ OUTPUT_FILE, o->output_file, "--output-file" },
+		{ WINDOW, o->common.since || o->common.until, "--since or --until" },
+		{ 0 },
 	};
-	for (size_t i = 0; !o->symbols && i < OP_COUNT_OF(need_symbols); i++)
-		if (need_symbols[i].on)
-			return op_error_suggest(op_error_new("%s is meaningless without --symbols",
-							     need_symbols[i].name),
-						"add -l");
-	return NULL;
+	for (size_t i = 0; i < OP_COUNT_OF(refusals); i++) {
+		const char *view = first_of(asked, refusals[i].view);
+		const char *other = first_of(asked, refusals[i].refused & ~refusals[i].view);
+		if (view && other && !first_of(asked, refusals[i].unless))
+			return op_error_suggest(
+				op_error_new("%s cannot be used with %s", view, other),
+				"leave one of them out");
+	}
+	const char *needy = first_of(asked, LINES | ADDRESSES | SYMBOL_FILTER | RUNNING | BRACES);
+	if (needy && !first_of(asked, WITH_SYMBOLS))
+		return op_error_suggest(op_error_new("%s is meaningless without --symbols", needy),
+					"add -l");
+	if (has_interval && !o->live)
+		return meaningless("--interval", "--live");
+	if (o->base_dirs && !o->html)
+		return meaningless("--base-dirs", "--html");
+	return o->search_dirs && !o->html ? meaningless("--search-dirs", "--html") : NULL;
 }
 
 struct op_error *op_report_options_parse(int argc, const char **argv, struct op_report_options *o,
 					 bool *answered)
 {
 	OP_LOCAL(op_strings) words = { 0 };
-	o->interval_s = DEFAULT_INTERVAL_S;
-	OP_TRY(read_words(argc, argv, o, &words, answered));
+	OP_AUTO_FREE char *interval = NULL;
+	OP_TRY(read_words(argc, argv, o, &interval, &words, answered));
 	if (*answered)
 		return NULL;
 	for (int i = 1; i < argc; i++)
 		OP_TRY(op_strings_add(&o->command_line, argv[i]));
 	OP_TRY(op_profile_specs_parse(&words, &o->specs));
-	OP_TRY(read_values(o));
+	OP_TRY(read_values(o, interval));
+	OP_TRY(check_combination(o, interval));
 
 	o->tree |= o->invert;
 	o->show_address |= o->details;
 	o->symbols |= o->branches | o->html | o->live | o->timeline;
 	o->symbols |= o->details | o->callgraph | o->inclusive | o->tree | o->inlined | o->xml;
-	OP_TRY(check_combination(o));
 
 	struct op_profile_request *request = &o->request;
 	request->options = &o->common;
