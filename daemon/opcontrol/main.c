@@ -225,6 +225,7 @@ static struct op_error *run(int argc, const char **argv, struct op_command *comm
 	OP_TRY(parse(argc, argv, &line, command, &answered));
 	if (answered)
 		return NULL;
+	OP_TRY(OP_MOVE(command->changes.refusal));
 	if (!line.action)
 		line.action = SETUP;
 	OP_TRY(check_line(&line, command));

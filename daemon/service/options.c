@@ -18,11 +18,15 @@ static void take_option(poptContext context, enum poptCallbackReason reason,
 		setting++;
 	if (!setting->argument || !text || !*text)
 		text = setting->implied ? setting->implied : "";
-	const struct op_setting_change change = { .setting = setting, .text = strdup(text) };
-	OP_SCOPED(op_error) err = change.text ? op_vec_push(changes, change) : op_error_no_memory();
+	struct op_setting_change change = { .setting = setting, .text = strdup(text) };
+	struct op_error *err = change.text ? op_cli_expand_paths(setting->argument, &change.text)
+					   : op_error_no_memory();
+	if (!err)
+		err = op_vec_push(changes, change);
 	if (err) {
 		free(change.text);
-		changes->out_of_memory = true;
+		op_error_free(changes->refusal);
+		changes->refusal = err;
 	}
 }
 
@@ -60,6 +64,7 @@ void op_changes_release(struct op_changes *changes)
 		free(change->text);
 	free(changes->items);
 	free(changes->table);
+	op_error_free(changes->refusal);
 }
 
 const char *op_changes_find(const struct op_changes *changes, const char *option)
@@ -73,8 +78,11 @@ const char *op_changes_find(const struct op_changes *changes, const char *option
 
 struct op_error *op_changes_apply(const struct op_changes *changes, struct op_settings *settings)
 {
-	if (changes->out_of_memory)
-		return op_error_no_memory();
+	const struct op_error *refusal = changes->refusal;
+	if (refusal) {
+		struct op_error *err = op_error_new("%s", refusal->cause);
+		return refusal->remedy ? op_error_suggest(err, "%s", refusal->remedy) : err;
+	}
 	const bool new_events = op_changes_find(changes, "event");
 	if (new_events)
 		op_strings_release(&settings->events);

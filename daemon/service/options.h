@@ -13,7 +13,7 @@ struct op_changes {
 	size_t count;
 	size_t capacity;
 	struct poptOption *table;
-	bool out_of_memory;
+	struct op_error *refusal; /* of a value; popt gives its callback no way to fail */
 };
 
 /* Makes changes->table, for POPT_ARG_INCLUDE_TABLE. Parsing with it fills `changes`. */

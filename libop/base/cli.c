@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "libop/base/escape.h"
+#include "libop/base/file.h"
 #include "libop/base/terminal.h"
 
 enum {
@@ -26,6 +27,31 @@ void op_cli_print_version(const char *program)
 	printf("%s: oprofile " PACKAGE_VERSION " compiled on " __DATE__ " " __TIME__ "\n", program);
 }
 
+struct op_error *op_cli_expand_paths(const char *kind, char **value)
+{
+	if (!kind || !*value)
+		return NULL;
+	if (!strcmp(kind, "FILE") || !strcmp(kind, "DIR"))
+		return op_file_expand_tilde(value);
+	return !strcmp(kind, "FILES") || !strcmp(kind, "DIRS") ? op_file_expand_tildes(value)
+							       : NULL;
+}
+
+static struct op_error *expand_stored_paths(const struct poptOption *row)
+{
+	for (; row->longName || row->shortName || row->arg; row++) {
+		const unsigned type = row->arg ? row->argInfo & POPT_ARG_MASK : POPT_ARG_NONE;
+		if (type == POPT_ARG_INCLUDE_TABLE)
+			OP_TRY(expand_stored_paths(row->arg));
+		else if (type == POPT_ARG_STRING)
+			OP_TRY(op_cli_expand_paths(row->argDescrip, row->arg));
+		else if (type == POPT_ARG_ARGV)
+			for (char **value = *(char ***)row->arg; value && *value; value++)
+				OP_TRY(op_cli_expand_paths(row->argDescrip, value));
+	}
+	return NULL;
+}
+
 static struct op_error *read_options(const struct op_cli *cli, poptContext context,
 				     struct op_strings *arguments, bool *answered)
 {
@@ -45,7 +71,7 @@ static struct op_error *read_options(const struct op_cli *cli, poptContext conte
 
 	for (const char *word; (word = poptGetArg(context));)
 		OP_TRY(op_strings_add(arguments, word));
-	return NULL;
+	return *answered ? NULL : expand_stored_paths(cli->table);
 }
 
 struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **argv,

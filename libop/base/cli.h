@@ -15,9 +15,13 @@ struct op_cli {
 
 /* Stores each option where the table says, and adds the other words to `arguments`. Answers
  * --help, --usage and --version itself and sets *answered, after which main() has nothing to do.
- * popt allocates the values of string options; the caller frees them. */
+ * popt allocates the values of string options; the caller frees them. See op_cli_expand_paths(). */
 OP_MUST_CHECK struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **argv,
 					    struct op_strings *arguments, bool *answered);
+
+/* Expands ~ in an option's value if `kind`, its name in --help, says that it is a path: FILE or
+ * DIR, or for a list with commas FILES or DIRS. op_cli_parse() does this to what it stores. */
+OP_MUST_CHECK struct op_error *op_cli_expand_paths(const char *kind, char **value);
 
 /* "PROGRAM: oprofile VERSION compiled on DATE", on standard output. */
 void op_cli_print_version(const char *program);

@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -126,6 +128,67 @@ struct op_error *op_file_make_dirs(const char *path, mode_t mode)
 		*end = kept;
 	}
 	return NULL;
+}
+
+/* An empty name is this user. getpwnam() would need shared libraries, which a board may lack. */
+static char *home_of(const char *user)
+{
+	const char *home = getenv("HOME");
+	if (!*user && home && *home == '/')
+		return strdup(home);
+	OP_AUTO_FCLOSE FILE *users = fopen("/etc/passwd", "re");
+	for (const struct passwd *entry; users && (entry = fgetpwent(users));)
+		if (*user ? !strcmp(entry->pw_name, user) : entry->pw_uid == getuid())
+			return *entry->pw_dir == '/' ? strdup(entry->pw_dir) : NULL;
+	return NULL;
+}
+
+struct op_error *op_file_expand_tilde(char **path)
+{
+	if (**path != '~')
+		return NULL;
+	const char *rest = strchrnul(*path, '/');
+	OP_AUTO_FREE char *prefix = strndup(*path, (size_t)(rest - *path));
+	if (!prefix)
+		return op_error_no_memory();
+	OP_AUTO_FREE char *home = home_of(prefix + 1);
+	if (!home && prefix[1] && !access(prefix, F_OK))
+		return NULL;
+	if (!home)
+		return op_error_suggest(
+			op_error_new("cannot find the home directory that %s stands for", prefix),
+			"write the path in full, or as ./%s if that is its name", *path);
+	OP_AUTO_FREE char *whole = op_text_format("%s%s", *rest && !home[1] ? "" : home, rest);
+	return whole ? op_text_set(path, whole) : op_error_no_memory();
+}
+
+struct op_error *op_file_expand_tildes(char **list)
+{
+	OP_LOCAL(op_buffer) expanded = { 0 };
+	for (const char *at = *list; *at;) {
+		const char *end = strchrnul(at, ',');
+		while (*end && end > at && end[-1] == '\\') /* a comma within a path */
+			end = strchrnul(end + 1, ',');
+		OP_AUTO_FREE char *path = strndup(at, (size_t)(end - at));
+		OP_TRY(path ? op_file_expand_tilde(&path) : op_error_no_memory());
+		op_buffer_printf(&expanded, "%s%s", path, *end ? "," : "");
+		at = *end ? end + 1 : end;
+	}
+	OP_TRY(op_buffer_check(&expanded));
+	return op_text_set(list, op_buffer_text(&expanded));
+}
+
+char *op_file_path_of(int fd)
+{
+	char link[32];
+	char path[PATH_MAX] = "";
+	OP_SET_TEXT(link, "/proc/self/fd/%d", fd);
+	struct stat opened;
+	struct stat named;
+	if (readlink(link, path, sizeof path - 1) < 0 || fstat(fd, &opened) || stat(path, &named) ||
+	    opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
+		return NULL;
+	return strdup(path);
 }
 
 void op_file_close_above(int last_kept)

@@ -32,6 +32,17 @@ OP_MUST_CHECK struct op_error *op_file_replace(const char *path, const char *nam
 /* Makes a directory and its parents. One that exists is left as it is. */
 OP_MUST_CHECK struct op_error *op_file_make_dirs(const char *path, mode_t mode);
 
+/* Replaces a leading ~ or ~USER with that home directory. A shell does so only at the start of a
+ * word, and so not in --option=~/x. If there is no such user, it is an error unless a file has
+ * that very name. */
+OP_MUST_CHECK struct op_error *op_file_expand_tilde(char **path);
+
+/* The same for each path in a list with commas between them. */
+OP_MUST_CHECK struct op_error *op_file_expand_tildes(char **list);
+
+/* Where an open file or directory is now, which the caller frees. NULL if no path leads to it. */
+char *op_file_path_of(int fd);
+
 /* Closes every higher descriptor that /proc lists. For a process with one thread. */
 void op_file_close_above(int last_kept);
 

@@ -59,6 +59,8 @@ bool op_text_to_u64(const char *text, int base, uint64_t *out)
 {
 	if (!isxdigit((unsigned char)text[0])) /* strtoull would take a space or a sign */
 		return false;
+	if (!base)
+		base = text[0] == '0' && tolower((unsigned char)text[1]) == 'x' ? 16 : 10;
 	char *end;
 	errno = 0;
 	const uint64_t value = strtoull(text, &end, base);

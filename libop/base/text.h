@@ -27,7 +27,8 @@ const char *op_text_base_name(const char *path);
 /* Cuts white space off the end, in place, and returns what follows that at the start. */
 char *op_text_trim(char *text);
 
-/* The whole text as a number without a sign. Base 0 takes decimal, 0x hex and 0 octal. */
+/* The whole text as a number without a sign. Base 0 takes hex after 0x, and otherwise decimal:
+ * a leading zero does not mean octal. */
 bool op_text_to_u64(const char *text, int base, uint64_t *out);
 
 /* Writes 2 * size lower-case digits and a NUL. */

@@ -82,7 +82,7 @@ const struct op_setting op_setting_table[] = {
 	  .initial = "5" },
 	{ .option = "image",
 	  .letter = 'i',
-	  .argument = "LIST",
+	  .argument = "FILES",
 	  .help = "keep only these binaries' samples, or \"all\"",
 	  .key = "IMAGE_FILTER",
 	  VALUE(paths, images),

@@ -3,7 +3,7 @@
 
 #include "libop/control/settings.h"
 
-extern const struct op_setting_type op_value_number;   /* uint64_t: decimal, hex or octal */
+extern const struct op_setting_type op_value_number;   /* uint64_t: decimal, or hex after 0x */
 extern const struct op_setting_type op_value_size;     /* uint64_t bytes: 512K, 32M, 1G */
 extern const struct op_setting_type op_value_duration; /* uint64_t ms: 500ms, 10, 10s, 5m, 1h */
 extern const struct op_setting_type op_value_flag;     /* one bit of a uint64_t: 0 or 1 */

@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "libop/base/buffer.h"
+#include "libop/base/file.h"
 #include "pp/profile/option_values.h"
 
 static const struct tag {
@@ -43,11 +43,6 @@ bool op_profile_spec_is_glob(const char *value)
 	return strpbrk(value, "*?[");
 }
 
-static bool read_number(const char *text, uint64_t *number)
-{
-	return op_text_to_u64(text, strncasecmp(text, "0x", 2) ? 10 : 16, number);
-}
-
 static struct op_error *unknown_tag(const char *word, size_t length)
 {
 	OP_LOCAL(op_buffer) names = { 0 };
@@ -80,11 +75,13 @@ static struct op_error *add_term(struct op_profile_spec *spec, const char *word)
 	if (values->count == before)
 		return op_error_suggest(op_error_new("the term \"%s\" has no value", word),
 					"give it one, or leave it out");
+	for (size_t i = before; !tags[tag].numeric && tag != OP_TAG_EVENT && i < values->count; i++)
+		OP_TRY(op_file_expand_tilde(&values->items[i]));
 	for (size_t i = before; tags[tag].numeric && i < values->count; i++) {
 		const char *value = values->items[i];
 		uint64_t number;
 		if (strcmp(value, "all") != 0 && !op_profile_spec_is_glob(value) &&
-		    !read_number(value, &number))
+		    !op_text_to_u64(value, 0, &number))
 			return op_error_suggest(
 				op_error_new("%s: does not take \"%s\"", tags[tag].name, value),
 				"give a number, a glob or \"all\"");
@@ -178,7 +175,7 @@ bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_t
 	OP_VEC_EACH(value, &spec->values[tag]) {
 		uint64_t wanted;
 		if (!strcmp(*value, "all") || !strcmp(*value, "*") ||
-		    (known && read_number(*value, &wanted) && wanted == number))
+		    (known && op_text_to_u64(*value, 0, &wanted) && wanted == number))
 			return true;
 	}
 	if (!spec->values[tag].count || !known)
