@@ -1,5 +1,7 @@
 #include "libop/perf/decode.h"
 
+#include <sys/mman.h>
+
 #define WORD sizeof(uint64_t)
 
 /* The one-word fields that end every record but a sample, under sample_id_all. */
@@ -148,7 +150,7 @@ static __attribute__((noinline)) bool decode_variable_fields(const struct op_per
 	if (type & OP_PERF_SAMPLE_CALLCHAIN)
 		take_chain(&in, scratch, &out->record.sample);
 	if (type & OP_PERF_SAMPLE_RAW)
-		op_cursor_take(&in, op_cursor_u32(&in));
+		out->raw = op_cursor_split(&in, op_cursor_u32(&in));
 	if (type & OP_PERF_SAMPLE_BRANCH_STACK)
 		take_branches(&in, layout->branch_sample_type, scratch, &out->record.sample);
 	if (type & OP_PERF_SAMPLE_REGS_USER) {
@@ -176,7 +178,7 @@ static inline enum op_perf_outcome decode_sample(const struct op_perf_layout *la
 	struct op_record *record = &out->record;
 	record->kind = OP_RECORD_SAMPLE;
 	record->sample = (struct op_sample_record){ .mode = op_perf_mode_of(misc), .weight = 1 };
-	out->counters = out->user_regs = out->user_stack = (struct op_cursor){ 0 };
+	out->raw = out->counters = out->user_regs = out->user_stack = (struct op_cursor){ 0 };
 	out->user_regs_abi = 0;
 
 	out->id = word_if(&in, type & OP_PERF_SAMPLE_IDENTIFIER);
@@ -216,6 +218,7 @@ static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *
 
 	take_task(&trailer, type & OP_PERF_SAMPLE_TID, &out->record);
 	out->record.time_ns = word_if(&trailer, type & OP_PERF_SAMPLE_TIME);
+	out->synthesized = type & OP_PERF_SAMPLE_TIME ? !out->record.time_ns : !out->record.tid;
 	out->id = word_if(&trailer, type & OP_PERF_SAMPLE_ID);
 	op_cursor_take(&trailer, words_for(type & (OP_PERF_SAMPLE_STREAM_ID | OP_PERF_SAMPLE_CPU)));
 	if (type & OP_PERF_SAMPLE_IDENTIFIER)
@@ -238,40 +241,61 @@ uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_
 	return word_if(&body, type & OP_PERF_SAMPLE_ID);
 }
 
-static void take_file_id(struct op_cursor *in, bool is_build_id, struct op_file_id *file)
+/* The flag for a build-id may be another profiler's doing, and the field then holds a device and
+ * an inode after all. Those have no such length and padding. */
+static bool take_build_id(struct op_cursor *in, struct op_file_id *file)
 {
-	if (is_build_id) {
-		file->build_id_size = op_cursor_u8(in);
-		op_cursor_take(in, 3);
-		op_cursor_copy(in, file->build_id, sizeof file->build_id);
-		if (file->build_id_size > sizeof file->build_id)
-			op_cursor_fail(in);
-		else
-			memset(file->build_id + file->build_id_size, 0,
-			       sizeof file->build_id - file->build_id_size);
-		return;
-	}
+	static const uint8_t zeroes[sizeof file->build_id];
+	struct op_cursor ahead = *in;
+	const uint8_t size = op_cursor_u8(&ahead);
+	const uint8_t *reserved = op_cursor_take(&ahead, 3);
+	const uint8_t *id = op_cursor_take(&ahead, sizeof zeroes);
+	if (!id || !size || size > sizeof zeroes || memcmp(reserved, zeroes, 3) != 0 ||
+	    memcmp(id + size, zeroes, sizeof zeroes - size) != 0)
+		return false;
+	file->build_id_size = size;
+	memcpy(file->build_id, id, sizeof zeroes);
+	*in = ahead;
+	return true;
+}
+
+static void take_inode(struct op_cursor *in, struct op_file_id *file)
+{
 	file->device_major = op_cursor_u32(in);
 	file->device_minor = op_cursor_u32(in);
 	file->inode = op_cursor_u64(in);
 	file->inode_generation = op_cursor_u64(in);
 }
 
+/* The first form of MMAP2, which some vendors' Linux 3.10 has, goes straight on to the path. No
+ * protection starts with a printable byte, in either byte order. */
+static uint32_t take_protection(struct op_cursor *in)
+{
+	if (in->left && *in->at >= ' ')
+		return PROT_EXEC;
+	const uint32_t protection = op_cursor_u32(in);
+	op_cursor_u32(in); /* the flags */
+	return protection;
+}
+
 /* Each of these returns whether the record is of use. */
 
 static bool decode_mapping(const struct op_perf_layout *layout, const struct op_perf_header *header,
-			   struct op_cursor *in, struct op_record *record)
+			   struct op_cursor *in, struct op_perf_decoded *out)
 {
+	struct op_record *record = &out->record;
 	struct op_mapping_record *mapping = &record->mapping;
 	record->kind = OP_RECORD_MAPPING;
 	take_task(in, true, record);
 	mapping->start = op_cursor_u64(in);
 	mapping->length = op_cursor_u64(in);
 	mapping->file_offset = op_cursor_u64(in);
+	out->protection = PROT_EXEC;
 	if (header->type == OP_PERF_RECORD_MMAP2) {
-		take_file_id(in, layout->build_ids && (header->misc & OP_PERF_MISC_MMAP_BUILD_ID),
-			     &mapping->file);
-		op_cursor_take(in, 2 * sizeof(uint32_t)); /* protection and flags */
+		if (!layout->build_ids || !(header->misc & OP_PERF_MISC_MMAP_BUILD_ID) ||
+		    !take_build_id(in, &mapping->file))
+			take_inode(in, &mapping->file);
+		out->protection = take_protection(in);
 	}
 	mapping->path = op_cursor_string(in);
 	return !(header->misc & OP_PERF_MISC_MMAP_DATA);
@@ -320,7 +344,7 @@ decode_other(const struct op_perf_layout *layout, const struct op_perf_header *h
 	switch (header->type) {
 	case OP_PERF_RECORD_MMAP:
 	case OP_PERF_RECORD_MMAP2:
-		useful = decode_mapping(layout, header, &in, &out->record);
+		useful = decode_mapping(layout, header, &in, out);
 		break;
 	case OP_PERF_RECORD_COMM:
 		out->record.kind = OP_RECORD_EXEC;
@@ -354,4 +378,12 @@ enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,
 	if (header->type == OP_PERF_RECORD_SAMPLE)
 		return decode_sample(layout, header->misc, *body, scratch, out);
 	return decode_other(layout, header, *body, out);
+}
+
+bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *body,
+			    struct op_perf_decoded *out)
+{
+	memset(out, 0, sizeof *out);
+	take_trailer(layout, body, out);
+	return !body->failed;
 }

@@ -37,7 +37,12 @@ struct op_perf_decoded {
 	struct op_record record;
 	uint64_t id; /* of the event that wrote it, or 0 */
 
+	/* Of other records than samples. */
+	bool synthesized;    /* its trailer is blank, as in those that perf makes up from /proc */
+	uint32_t protection; /* of a mapping; PROT_EXEC if the record does not say */
+
 	/* Of samples alone; each is empty if absent. */
+	struct op_cursor raw;        /* a tracepoint's fields, or a BPF program's output */
 	struct op_cursor counters;   /* for op_perf_decode_reading() */
 	struct op_cursor user_regs;  /* a 64-bit word for each bit of sample_regs_user */
 	struct op_cursor user_stack; /* the bytes that were really copied */
@@ -122,6 +127,11 @@ enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,
 				    const struct op_perf_header *header,
 				    const struct op_cursor *body, struct op_perf_scratch *scratch,
 				    struct op_perf_decoded *out);
+
+/* For a kind of record that op_perf_decode() ignores: takes the task, time and id off the end of
+ * its body. False if it is too short. */
+bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *body,
+			    struct op_perf_decoded *out);
 
 /* One counter, as read(2) or a sample gives it. What the format lacks is 0. */
 struct op_perf_reading {

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+static bool holds_sample(const struct op_record *record)
+{
+	return record->kind == OP_RECORD_SAMPLE || record->kind == OP_RECORD_USER_CHAIN;
+}
+
 static size_t sample_tail_size(const struct op_sample_record *sample)
 {
 	return sample->chain_length * sizeof(uint64_t) +
@@ -12,7 +17,7 @@ static size_t sample_tail_size(const struct op_sample_record *sample)
 size_t op_record_size(const struct op_record *record)
 {
 	size_t size = sizeof *record;
-	if (record->kind == OP_RECORD_SAMPLE)
+	if (holds_sample(record))
 		size += sample_tail_size(&record->sample);
 	else if (record->kind == OP_RECORD_MAPPING)
 		size += strlen(record->mapping.path) + 1;
@@ -29,7 +34,7 @@ void op_record_copy(struct op_record *copy, const struct op_record *record)
 	*copy = *record;
 	if (record->kind == OP_RECORD_MAPPING) {
 		put(copy + 1, record->mapping.path, strlen(record->mapping.path) + 1);
-	} else if (record->kind == OP_RECORD_SAMPLE) {
+	} else if (holds_sample(record)) {
 		const struct op_sample_record *sample = &record->sample;
 		void *at = put(copy + 1, sample->chain, sample->chain_length * sizeof(uint64_t));
 		at = put(at, sample->branches, sample->branch_count * sizeof *sample->branches);
@@ -44,7 +49,7 @@ void op_record_moved(struct op_record *copy)
 {
 	if (copy->kind == OP_RECORD_MAPPING)
 		copy->mapping.path = (const char *)(copy + 1);
-	if (copy->kind != OP_RECORD_SAMPLE)
+	if (!holds_sample(copy))
 		return;
 	struct op_sample_record *sample = &copy->sample;
 	uint64_t *chain = (uint64_t *)(copy + 1);

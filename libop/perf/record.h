@@ -15,7 +15,11 @@ enum op_record_kind {
 	OP_RECORD_EXEC,
 	OP_RECORD_EXIT,   /* of one thread */
 	OP_RECORD_LEDGER, /* something that the source lost or left out */
-	OP_RECORD_TRACE,  /* only an importer's, which keeps it from the engine */
+
+	/* Only an importer's, which keeps them from the engine. */
+	OP_RECORD_TRACE,
+	OP_RECORD_USER_CHAIN, /* `sample` holds the rest of deferred chains, and their cookie as ip */
+	OP_RECORD_SWITCH_IN,  /* a thread is running again */
 };
 
 enum op_cpu_mode {
@@ -28,6 +32,7 @@ enum op_cpu_mode {
 #define OP_CHAIN_FIRST_MARKER ((uint64_t)-4095)
 #define OP_CHAIN_KERNEL ((uint64_t)-128)
 #define OP_CHAIN_USER ((uint64_t)-512)
+#define OP_CHAIN_USER_DEFERRED ((uint64_t)-640) /* a cookie follows, in place of the frames */
 
 enum op_taken_flag {
 	OP_TAKEN_PREDICTED = 1,
@@ -97,6 +102,7 @@ struct op_mapping_record {
 	uint64_t file_offset;
 	struct op_file_id file;
 	const char *path; /* in the process's mount namespace; or "//anon", "[vdso]" and the like */
+	bool not_program; /* the source knows that this is not the file that was executed */
 };
 
 struct op_ledger_record {

@@ -243,16 +243,19 @@ START_TEST(mapping_holds_a_build_id_only_where_one_was_asked_for)
 
 	layout.build_ids = true;
 	decode(&layout, PERF_RECORD_MMAP2, OP_PERF_MISC_MMAP_BUILD_ID, &bytes, &got);
-	ck_assert(!mapping->file.inode && mapping->file.build_id_size == 4);
-	ck_assert_mem_eq(mapping->file.build_id, "\1\1\1\1\0\0\0\0\0\0\0\0", 12);
+	ck_assert_msg(mapping->file.inode == 1234 && !mapping->file.build_id_size,
+		      "a short build-id is padded with zeroes, so this is a device and an inode");
+	bytes = mmap2_record(true, 20, "/lib/a b");
+	decode(&layout, PERF_RECORD_MMAP2, OP_PERF_MISC_MMAP_BUILD_ID, &bytes, &got);
+	ck_assert(!mapping->file.inode && mapping->file.build_id_size == 20);
+	ck_assert_mem_eq(mapping->file.build_id, "\1\1\1\1\0\0\0\0\0\0\4\322", 12);
 
 	ck_assert_int_eq(
 		decode(&layout, PERF_RECORD_MMAP2, PERF_RECORD_MISC_MMAP_DATA, &bytes, &got),
 		OP_PERF_IGNORED);
 	bytes = mmap2_record(false, 21, "/x");
-	ck_assert_int_eq(
-		decode(&layout, PERF_RECORD_MMAP2, OP_PERF_MISC_MMAP_BUILD_ID, &bytes, &got),
-		OP_PERF_MALFORMED);
+	decode(&layout, PERF_RECORD_MMAP2, OP_PERF_MISC_MMAP_BUILD_ID, &bytes, &got);
+	ck_assert(mapping->file.device_major == 21 && !mapping->file.build_id_size);
 }
 END_TEST
 
