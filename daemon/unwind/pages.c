@@ -8,6 +8,7 @@
 
 enum {
 	ARM_START_BYTES = 48,
+	LOADER_START_BYTES = 80,
 	ARM_CALL_BYTES = 8
 };
 
@@ -24,6 +25,7 @@ struct tables {
 	OP_VEC(struct range) plts;
 	struct range code; /* the bounds of the executable sections, if it has any */
 	bool is_vdso;
+	bool is_loader;
 };
 
 static void tables_release(struct tables *tables)
@@ -49,6 +51,23 @@ static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
 			return part_of_file(tables, segment.p_offset + vaddr - segment.p_vaddr,
 					    segment.p_filesz - (vaddr - segment.p_vaddr));
 	return (struct op_cursor){ .failed = true };
+}
+
+/* Whether a dynamic section names its file as the dynamic loader: ld-linux.so.2, ld64.so.1. */
+static bool names_loader(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Dyn entry;
+	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
+		const char *name = entry.d_tag == DT_SONAME
+					   ? elf_strptr(elf, header->sh_link, entry.d_un.d_val)
+					   : NULL;
+		if (name)
+			return op_text_starts_with(name, "ld-") ||
+			       op_text_starts_with(name, "ld.so") ||
+			       op_text_starts_with(name, "ld64.so");
+	}
+	return false;
 }
 
 static struct op_error *find_tables(struct tables *tables)
@@ -80,6 +99,8 @@ static struct op_error *find_tables(struct tables *tables)
 			tables->code.end =
 				OP_MAX(tables->code.end, header.sh_addr + header.sh_size);
 		}
+		if (name && header.sh_type == SHT_DYNAMIC)
+			tables->is_loader = names_loader(tables->elf, section, &header);
 		if (name && (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
 			OP_TRY(op_vec_push(
 				&tables->plts,
@@ -122,13 +143,38 @@ static bool is_i386_pc_thunk(struct tables *tables, uint64_t vaddr)
 	return (op_cursor_u32(&code) & 0xffffc7ff) == 0xc324048b;
 }
 
+/* A new thread of 32-bit Arm calls its function from clone(), and then "mov r7, #1; svc 0" ends it.
+ * This is true from the last halfword of that call to the instruction that it returns to. */
+static bool is_arm_thread_start(struct tables *tables, uint64_t vaddr)
+{
+	for (unsigned ahead = 0; ahead <= 2; ahead += 2) {
+		struct op_cursor code = bytes_at(tables, vaddr + ahead);
+		code.swap = OP_HOST_BIG_ENDIAN;
+		const uint32_t first = op_cursor_u32(&code);
+		const uint32_t second = op_cursor_u32(&code);
+		if ((first == 0x0701f04f && (second & 0xffff) == 0xdf00) || first == 0xdf002701 ||
+		    (first == 0xe3a07001 && second == 0xef000000))
+			return true;
+	}
+	return false;
+}
+
+/* The code that a process or a thread starts in, which often has no table to say so. */
+static bool is_start(struct tables *tables, uint64_t vaddr)
+{
+	const bool arm = tables->header.e_machine == EM_ARM;
+	const uint64_t entry = tables->header.e_entry & ~(uint64_t)arm;
+	const uint64_t size = tables->is_loader ? LOADER_START_BYTES : arm ? ARM_START_BYTES : 0;
+	return (entry && vaddr - entry < size) || (arm && is_arm_thread_start(tables, vaddr));
+}
+
 /* Where no table applies, *end is the next place where an instruction could start. */
 static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
 {
 	const uint16_t machine = tables->header.e_machine;
 	const uint8_t pushed = machine == EM_X86_64 ? 8 : machine == EM_386 ? 4 : 0;
 	struct op_rule rule = { .kind = OP_RULE_NONE };
-	uint64_t table_end;
+	uint64_t table_end = 0;
 	*end = vaddr + (pushed ? 1 : machine == EM_ARM ? 2 : 4);
 	if (tables->code.end && (vaddr < tables->code.start || vaddr >= tables->code.end)) {
 		*end = vaddr < tables->code.start ? tables->code.start : UINT64_MAX;
@@ -148,11 +194,9 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 	OP_VEC_EACH(plt, &tables->plts) /* some linkers give these stubs no tables */
 		if (vaddr >= plt->start && vaddr < plt->end)
 			return op_rule_of_leaf(pushed);
-	if (!tables->exidx.index.left)
-		return rule;
-	rule = op_exidx_rule(&tables->exidx, vaddr, &table_end);
-	const uint64_t entry = tables->header.e_entry & ~UINT64_C(1);
-	if (rule.kind == OP_RULE_NONE && entry && vaddr - entry < ARM_START_BYTES)
+	if (tables->exidx.index.left)
+		rule = op_exidx_rule(&tables->exidx, vaddr, &table_end);
+	if (rule.kind == OP_RULE_NONE && is_start(tables, vaddr))
 		rule.kind = OP_RULE_OUTERMOST;
 	else if (rule.kind != OP_RULE_NONE)
 		*end = OP_MAX(*end, table_end);

@@ -20,6 +20,12 @@ struct op_engine {
 	struct op_familiar familiar;
 };
 
+static bool may_run_thumb(const char *architecture)
+{
+	return !architecture || op_text_starts_with(architecture, "arm") ||
+	       op_text_starts_with(architecture, "aarch64");
+}
+
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
 {
 	OP_SCOPED(op_engine) engine = calloc(1, sizeof *engine);
@@ -33,6 +39,7 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->familiar.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
 	engine->locator.may_ask_about_kernel = true;
+	engine->locator.may_run_thumb = may_run_thumb(config->architecture);
 	engine->locator.unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	if (!engine->locator.unknown)
 		return op_error_no_memory();

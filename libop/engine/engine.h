@@ -72,6 +72,7 @@ struct op_engine_config {
 	uint32_t stack_depth;                  /* 0 ignores call chains */
 	const struct op_strings *image_filter; /* borrowed; NULL or empty keeps everything */
 	bool files_never_change;               /* each file is asked about once */
+	const char *architecture;              /* as uname -m; NULL if it is not known */
 };
 
 struct op_engine;

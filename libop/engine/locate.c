@@ -1,7 +1,5 @@
 #include "libop/engine/locate.h"
 
-#include "libop/engine/unwind.h"
-
 /* A file that one process could not lead us to may be reached through another. */
 enum {
 	MOST_ATTEMPTS = 8
@@ -22,6 +20,7 @@ void op_locator_release(struct op_locator *locator)
 	op_code_free(locator->kernel_code);
 	op_code_free(locator->unknown);
 	op_vec_release(&locator->chain);
+	free(locator->framed);
 	op_buffer_release(&locator->result);
 }
 
@@ -163,9 +162,14 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 					  struct op_unwinding *unwinding)
 {
 	struct op_locator *locator = walk->locator;
-	const uint32_t kernel_length = unwound->chain_length;
+	uint32_t kernel_length = 0;
+	while (kernel_length < unwound->chain_length &&
+	       unwound->chain[kernel_length] != OP_CHAIN_USER)
+		kernel_length++;
 	/* With room for markers, and for one frame too many, which shows that the limit was met. */
-	const uint32_t capacity = 2 * locator->processes->config->stack_depth + 2;
+	const uint32_t capacity = 2 * locator->processes->config->stack_depth + 4;
+	if (!locator->framed && !(locator->framed = calloc(1, sizeof *locator->framed)))
+		return op_error_no_memory();
 	OP_TRY(op_vec_reserve(&locator->chain, (size_t)kernel_length + capacity));
 	if (kernel_length)
 		memcpy(locator->chain.items, unwound->chain, kernel_length * sizeof(uint64_t));
@@ -173,10 +177,18 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 					    .rules = rules_for,
 					    .argument = walk,
 					    .chain = locator->chain.items + kernel_length,
-					    .capacity = capacity };
+					    .capacity = capacity,
+					    .framed = locator->framed,
+					    .pid = walk->record->pid };
+	if (kernel_length < unwound->chain_length) {
+		if (unwound->user->isa == OP_ISA_ARM) /* its frame records are of no one layout */
+			return NULL;
+		unwinding->followed = unwound->chain + kernel_length + 1;
+		unwinding->followed_length = unwound->chain_length - kernel_length - 1;
+	}
 	OP_TRY(op_unwind(unwound->user, unwinding));
 	unwound->chain = locator->chain.items;
-	unwound->chain_length += unwinding->length;
+	unwound->chain_length = kernel_length + unwinding->length;
 
 	/* A copy of the process, kept until the rules come, must share its anonymous image. */
 	struct op_code *anonymous;
@@ -193,6 +205,8 @@ static struct op_error *locate_callers(struct walk *walk)
 	const uint32_t depth = walk->locator->processes->config->stack_depth;
 	struct op_located *located = walk->located;
 	enum op_cpu_mode mode = sample->mode;
+	const bool thumb =
+		walk->locator->may_run_thumb && (!sample->user || sample->user->isa == OP_ISA_ARM);
 	bool first_of_chain = true;
 	bool interrupted = true; /* the first address in each mode is not a return address */
 
@@ -205,8 +219,8 @@ static struct op_error *locate_callers(struct walk *walk)
 			continue;
 		}
 		const bool is_the_sample = first_of_chain && mode == sample->mode;
-		if (!interrupted) /* into the call, also where Thumb has set the low bit */
-			address = (address & ~UINT64_C(1)) - 1;
+		if (!interrupted)
+			address = op_call_site(address, thumb);
 		first_of_chain = interrupted = false;
 		if (is_the_sample)
 			continue;

@@ -6,6 +6,16 @@
 #include "libop/engine/space.h"
 #include "libop/store/session.h"
 
+/* A cache of instructions with no table at which a function is known to have its own frame record.
+ * All zeroes is empty. */
+struct op_framed_sites {
+	struct op_framed_site {
+		uint64_t pc;
+		uint32_t frame_bytes; /* from the stack pointer to the record */
+		uint32_t pid;
+	} slots[4096];
+};
+
 struct op_unwinding {
 	const struct op_space *space;
 
@@ -22,7 +32,22 @@ struct op_unwinding {
 	enum op_stack_end end;
 	bool pending;     /* it stopped for want of rules that have not come */
 	uint64_t awaited; /* an address that they cover */
+
+	/* Optional: the user addresses that the kernel found by frame pointers, from the pc on. The
+	 * walk joins them at the first function that has a frame record. */
+	const uint64_t *followed;
+	uint32_t followed_length;
+
+	struct op_framed_sites *framed; /* optional */
+	uint32_t pid;
 };
+
+/* An address inside the call that a return address follows. Thumb sets the low bit of a return
+ * address; anywhere else that bit is part of it. */
+static inline uint64_t op_call_site(uint64_t return_address, bool may_be_thumb)
+{
+	return (may_be_thumb ? return_address & ~UINT64_C(1) : return_address) - 1;
+}
 
 OP_MUST_CHECK struct op_error *op_unwind(const struct op_user_stack *stack,
 					 struct op_unwinding *unwinding);
