@@ -90,6 +90,11 @@ static inline enum op_cpu_mode op_perf_mode_of(uint16_t misc)
 	}
 }
 
+static inline bool op_perf_is_guest(uint16_t misc)
+{
+	return (misc & 6) == 4; /* 4 is a guest's kernel, and 5 its user mode */
+}
+
 /* op_perf_decode() for the samples that the recorder mostly asks for, in this machine's byte order
  * and aligned as in a ring. A chain is borrowed from `body`. False for any other sample. */
 static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uint16_t misc,
@@ -113,6 +118,7 @@ static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uin
 	out->time_ns = in->time_ns;
 	out->sample =
 		(struct op_sample_record){ .mode = op_perf_mode_of(misc),
+					   .in_guest = op_perf_is_guest(misc),
 					   .weight = 1,
 					   .ip = in->ip,
 					   .period = layout->period,

@@ -1,5 +1,6 @@
 #include "libop/perf/record.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool holds_sample(const struct op_record *record)
@@ -43,6 +44,14 @@ void op_record_copy(struct op_record *copy, const struct op_record *record)
 			    sample->user->size);
 	}
 	op_record_moved(copy);
+}
+
+struct op_record *op_record_clone(const struct op_record *record)
+{
+	struct op_record *copy = malloc(op_record_size(record));
+	if (copy)
+		op_record_copy(copy, record);
+	return copy;
 }
 
 void op_record_moved(struct op_record *copy)

@@ -76,6 +76,7 @@ struct op_sample_record {
 	uint32_t event; /* a position in the source's list of events */
 	uint32_t cpu;
 	enum op_cpu_mode mode;
+	bool in_guest;   /* in a virtual machine, whose addresses mean nothing here */
 	uint32_t weight; /* samples that it stands for: 1, but any number for a timer-led counter */
 	uint64_t ip;
 	uint64_t period; /* of an emulated event: how many times each branch counts */
@@ -137,6 +138,9 @@ struct op_record {
 /* A copy is one block of this size, a multiple of 8, with all that the record points to. */
 size_t op_record_size(const struct op_record *record);
 void op_record_copy(struct op_record *copy, const struct op_record *record);
+
+/* A copy from malloc(), or NULL without memory. */
+struct op_record *op_record_clone(const struct op_record *record);
 
 /* Mends the pointers of a copy whose block has moved. */
 void op_record_moved(struct op_record *copy);
