@@ -20,11 +20,6 @@ void op_elf_parts_release(struct op_elf_parts *parts)
 	op_vec_release(parts);
 }
 
-static uint64_t take_word(struct op_cursor *cursor, uint8_t word_bytes)
-{
-	return word_bytes == 8 ? op_cursor_u64(cursor) : op_cursor_u32(cursor);
-}
-
 struct op_error *op_elf_read_header(const struct op_elf_source *source, struct op_elf_header *out)
 {
 	uint8_t bytes[sizeof(Elf64_Ehdr)] = { 0 };
@@ -43,8 +38,8 @@ struct op_error *op_elf_read_header(const struct op_elf_source *source, struct o
 	header.type = op_cursor_u16(&cursor);
 	header.machine = op_cursor_u16(&cursor);
 	op_cursor_take(&cursor, sizeof(Elf32_Word) + header.word_bytes); /* version, entry */
-	header.segments.offset = take_word(&cursor, header.word_bytes);
-	header.sections.offset = take_word(&cursor, header.word_bytes);
+	header.segments.offset = op_elf_take_word(&cursor, header.word_bytes);
+	header.sections.offset = op_elf_take_word(&cursor, header.word_bytes);
 	header.flags = op_cursor_u32(&cursor);
 	header.own_bytes = op_cursor_u16(&cursor);
 	header.segments.entry_bytes = op_cursor_u16(&cursor);
@@ -61,14 +56,14 @@ static struct op_elf_part take_segment(struct op_cursor *cursor, uint8_t word_by
 	struct op_elf_part part = { .type = op_cursor_u32(cursor) };
 	if (word_bytes == 8)
 		part.extent.flags = op_cursor_u32(cursor);
-	part.extent.file_offset = take_word(cursor, word_bytes);
-	part.extent.vaddr = take_word(cursor, word_bytes);
+	part.extent.file_offset = op_elf_take_word(cursor, word_bytes);
+	part.extent.vaddr = op_elf_take_word(cursor, word_bytes);
 	op_cursor_take(cursor, word_bytes); /* physical address */
-	part.extent.file_size = take_word(cursor, word_bytes);
-	part.extent.memory_size = take_word(cursor, word_bytes);
+	part.extent.file_size = op_elf_take_word(cursor, word_bytes);
+	part.extent.memory_size = op_elf_take_word(cursor, word_bytes);
 	if (word_bytes == 4)
 		part.extent.flags = op_cursor_u32(cursor);
-	part.alignment = take_word(cursor, word_bytes);
+	part.alignment = op_elf_take_word(cursor, word_bytes);
 	return part;
 }
 
@@ -76,12 +71,12 @@ static struct op_elf_part take_section(struct op_cursor *cursor, uint8_t word_by
 {
 	op_cursor_take(cursor, sizeof(Elf32_Word)); /* name */
 	struct op_elf_part part = { .type = op_cursor_u32(cursor) };
-	part.extent.flags = (uint32_t)take_word(cursor, word_bytes);
-	part.extent.vaddr = take_word(cursor, word_bytes);
-	part.extent.file_offset = take_word(cursor, word_bytes);
-	part.extent.file_size = part.extent.memory_size = take_word(cursor, word_bytes);
+	part.extent.flags = (uint32_t)op_elf_take_word(cursor, word_bytes);
+	part.extent.vaddr = op_elf_take_word(cursor, word_bytes);
+	part.extent.file_offset = op_elf_take_word(cursor, word_bytes);
+	part.extent.file_size = part.extent.memory_size = op_elf_take_word(cursor, word_bytes);
 	op_cursor_take(cursor, 2 * sizeof(Elf32_Word)); /* link, info */
-	part.alignment = take_word(cursor, word_bytes);
+	part.alignment = op_elf_take_word(cursor, word_bytes);
 	return part;
 }
 

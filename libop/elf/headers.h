@@ -15,6 +15,11 @@ struct op_elf_source {
 OP_MUST_CHECK struct op_error *op_elf_read(const struct op_elf_source *source, uint64_t offset,
 					   void *out, size_t size);
 
+static inline uint64_t op_elf_take_word(struct op_cursor *cursor, uint8_t word_bytes)
+{
+	return word_bytes == 8 ? op_cursor_u64(cursor) : op_cursor_u32(cursor);
+}
+
 /* Where the program or section headers are. */
 struct op_elf_table {
 	uint64_t offset;

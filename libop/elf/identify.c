@@ -2,28 +2,26 @@
 
 #include <elf.h>
 
-#include "libop/elf/headers.h"
+#include "libop/elf/content.h"
 
 enum {
 	MOST_LOADS = 256,
 	MOST_NOTE_PARTS = 32,
 	NOTE_BYTES = 4096, /* of each part; the notes that matter are small and come first */
 	NAME_BYTES = 4096,
-	HASH_CHUNK_BYTES = 64 * 1024,
 };
-
-/* A sparse file can claim terabytes, and hashing them would stall every later binary. */
-#define MOST_HASHED_BYTES (UINT64_C(4) << 30)
 
 /* All that is learnt, held apart until nothing more can fail. */
 struct findings {
 	struct op_elf_header header;
+	struct op_elf_parts segments;
 	struct op_elf_traits traits;
 	struct op_image image;
 };
 
 static void findings_release(struct findings *findings)
 {
+	op_elf_parts_release(&findings->segments);
 	op_image_release(&findings->image);
 }
 
@@ -148,13 +146,12 @@ static struct op_error *digest_layout(struct op_image *image)
 
 static struct op_error *skim(const struct op_elf_source *source, struct findings *findings)
 {
-	OP_LOCAL(op_elf_parts) segments = { 0 };
 	OP_LOCAL(op_elf_parts) sections = { 0 };
 	OP_TRY(op_elf_read_header(source, &findings->header));
-	OP_TRY(op_elf_read_segments(source, &findings->header, &segments));
+	OP_TRY(op_elf_read_segments(source, &findings->header, &findings->segments));
 	OP_TRY(forgive_damage(op_elf_read_sections(source, &findings->header, &sections)));
 
-	OP_VEC_EACH(segment, &segments)
+	OP_VEC_EACH(segment, &findings->segments)
 		if (segment->type == PT_LOAD)
 			OP_TRY(op_vec_push(&findings->image.segments, segment->extent));
 	if (findings->image.segments.count > MOST_LOADS)
@@ -164,7 +161,7 @@ static struct op_error *skim(const struct op_elf_source *source, struct findings
 	 * file may point at nothing. */
 	OP_TRY(read_notes(source, &sections, SHT_NOTE, findings));
 	if (!findings->image.identity.build_id_size)
-		OP_TRY(read_notes(source, &segments, PT_NOTE, findings));
+		OP_TRY(read_notes(source, &findings->segments, PT_NOTE, findings));
 	OP_TRY(forgive_damage(look_for_bolt_sections(source, &sections, findings)));
 
 	findings->traits.type = findings->header.type;
@@ -173,69 +170,15 @@ static struct op_error *skim(const struct op_elf_source *source, struct findings
 	return digest_layout(&findings->image);
 }
 
-/* Zeroes the part of a chunk that lies in the given range of the file. */
-static void blank(uint8_t *chunk, uint64_t chunk_offset, size_t chunk_size, uint64_t offset,
-		  uint64_t size)
+/* Without a build-id the digest is all the identity that there is, so it must not be missing. */
+static struct op_error *digest(const struct op_elf_source *source, struct findings *findings)
 {
-	const uint64_t start = OP_MAX(offset, chunk_offset);
-	const uint64_t end = OP_MIN(offset + size, chunk_offset + chunk_size);
-	if (start < end)
-		memset(chunk + (start - chunk_offset), 0, (size_t)(end - start));
-}
-
-/* lld fills the gaps between sections of code with traps, and GNU strip writes zeroes there. The
- * section headers may be gone, so every run of traps that ends on a word boundary is a gap. */
-static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t machine)
-{
-	const bool x86 = machine == EM_386 || machine == EM_X86_64;
-	if (!x86 && machine != EM_ARM && machine != EM_AARCH64)
-		return;
-	const uint8_t trap = x86 ? 0xcc : 0xd4;
-	for (size_t end = 4 - (size_t)(vaddr % 4); end <= size; end += 4)
-		for (size_t at = end; at && chunk[at - 1] == trap; at--)
-			chunk[at - 1] = 0;
-}
-
-static struct op_error *hash_segment(const struct op_elf_source *source,
-				     const struct op_elf_header *header,
-				     const struct op_segment *segment, struct op_hasher *hasher)
-{
-	OP_AUTO_FREE uint8_t *chunk = malloc(HASH_CHUNK_BYTES);
-	if (!chunk)
-		return op_error_no_memory();
-	op_hasher_add_u64(hasher, segment->vaddr);
-	for (uint64_t done = 0; done < segment->file_size; done += HASH_CHUNK_BYTES) {
-		const uint64_t offset = segment->file_offset + done;
-		const size_t size = (size_t)OP_MIN(segment->file_size - done, HASH_CHUNK_BYTES);
-		OP_TRY(op_elf_read(source, offset, chunk, size));
-		blank(chunk, offset, size, 0, header->own_bytes);
-		blank(chunk, offset, size, header->segments.offset,
-		      (uint64_t)header->segments.count * header->segments.entry_bytes);
-		if (segment->flags & PF_X)
-			blank_traps(chunk, segment->vaddr + done, size, header->machine);
-		op_hasher_add(hasher, chunk, size);
-	}
-	return NULL;
-}
-
-static struct op_error *hash_content(const struct op_elf_source *source, struct findings *findings)
-{
-	OP_SCOPED(op_hasher) hasher = op_hasher_new();
-	if (!hasher)
-		return op_error_no_memory();
-	uint64_t allowance = MOST_HASHED_BYTES;
-	OP_VEC_EACH(segment, &findings->image.segments) {
-		if ((segment->flags & (PF_X | PF_W)) == PF_W)
-			continue;
-		if (segment->file_size > allowance)
-			return op_error_new("%s is too large to identify without a build-id",
-					    source->name);
-		allowance -= segment->file_size;
-		OP_TRY(hash_segment(source, &findings->header, segment, hasher));
-	}
-	findings->image.identity.content = op_hasher_digest(hasher);
-	findings->image.identity.has_content = true;
-	return NULL;
+	struct op_identity *identity = &findings->image.identity;
+	const bool whole = !identity->build_id_size || findings->traits.bolted;
+	struct op_error *err = (whole ? op_elf_digest_content : op_elf_digest_code)(
+		source, &findings->header, &findings->segments, &identity->content);
+	identity->has_content = !err;
+	return whole ? err : forgive_damage(err);
 }
 
 static void hand_over(struct findings *findings, struct op_image *image)
@@ -253,10 +196,8 @@ static struct op_error *identify(const struct op_elf_source *source, struct op_i
 {
 	OP_LOCAL(findings) findings = { 0 };
 	OP_TRY(skim(source, &findings));
-	const struct op_identity *identity = &findings.image.identity;
-	if ((!identity->build_id_size || findings.traits.bolted) && identity->has_layout &&
-	    !findings.traits.debug_only)
-		OP_TRY(hash_content(source, &findings));
+	if (findings.image.identity.has_layout && !findings.traits.debug_only)
+		OP_TRY(digest(source, &findings));
 	hand_over(&findings, image);
 	return NULL;
 }
@@ -283,4 +224,15 @@ struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
 	hand_over(&findings, image);
 	*traits = findings.traits;
 	return NULL;
+}
+
+struct op_error *op_elf_check_unchanged(int fd, const char *name,
+					const struct op_identity *identity)
+{
+	OP_LOCAL(findings) findings = { 0 };
+	OP_TRY(skim(&(struct op_elf_source){ .name = name, .fd = fd }, &findings));
+	struct op_identity *now = &findings.image.identity;
+	now->has_content = identity->has_content;
+	now->content = identity->content;
+	return memcmp(now, identity, sizeof *now) ? op_error_new("%s has changed", name) : NULL;
 }

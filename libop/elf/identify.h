@@ -8,9 +8,8 @@
  * pread() only, in bounded memory, so the file may be hostile or shrinking.
  *
  * The layout is a digest of the offset, address and size of each executable segment.
- * The content hash is made when there is no build-id or the file is an output of BOLT. It covers
- * the loaded bytes that are executable or not writable, less the headers, so that strip does not
- * change it. */
+ * The content hash is of the code alone if there is a build-id, and of all that is read-only if
+ * there is none or the file is an output of BOLT: see content.h. */
 OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
 
 /* The same for a file in memory. */
@@ -27,6 +26,10 @@ struct op_elf_traits {
 /* op_elf_identify() without the content hash: a few small reads, however large the file. */
 OP_MUST_CHECK struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
 					   struct op_elf_traits *traits);
+
+/* Fails unless the file still has this build-id and layout. It hashes nothing. */
+OP_MUST_CHECK struct op_error *op_elf_check_unchanged(int fd, const char *name,
+						      const struct op_identity *identity);
 
 /* Takes the GNU build-id from bare notes in this machine's byte order, as sysfs gives those of the
  * kernel and its modules. False if there is none. */

@@ -15,7 +15,7 @@ struct op_identity {
 	bool has_layout;
 	bool has_content;
 	struct op_digest layout;  /* of what the stored offsets are measured against */
-	struct op_digest content; /* only without a build-id, or with a BOLT note */
+	struct op_digest content; /* a build-id alone is not enough: two builds can share one */
 };
 
 /* An id longer than OP_BUILD_ID_MAX is kept as its first 48 bytes and the digest of all of it. */

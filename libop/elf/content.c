@@ -1,0 +1,166 @@
+#include "libop/elf/content.h"
+
+#include <elf.h>
+
+enum {
+	CHUNK_BYTES = 64 << 10,
+	MOST_CODE_CHUNKS = 512, /* a board reads these from its flash while samples wait */
+	DYNAMIC_BYTES = 4096,   /* of the dynamic section: 256 entries or more */
+	HEADER_PAGE_BYTES = 4096,
+};
+
+/* A sparse file can claim terabytes, and hashing them would stall every later binary. */
+#define MOST_HASHED_BYTES (UINT64_C(4) << 30)
+
+/* Zeroes the part of a chunk that lies in the given range of the file. */
+static void blank(uint8_t *chunk, uint64_t chunk_offset, size_t chunk_size, uint64_t offset,
+		  uint64_t size)
+{
+	const uint64_t start = OP_MAX(offset, chunk_offset);
+	const uint64_t end = OP_MIN(offset + size, chunk_offset + chunk_size);
+	if (start < end)
+		memset(chunk + (start - chunk_offset), 0, (size_t)(end - start));
+}
+
+/* lld fills the gaps between sections of code with traps, and GNU strip writes zeroes there. The
+ * section headers may be gone, so every run of traps that ends on a word boundary is a gap. */
+static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t machine)
+{
+	const bool x86 = machine == EM_386 || machine == EM_X86_64;
+	if (!x86 && machine != EM_ARM && machine != EM_AARCH64)
+		return;
+	const uint8_t trap = x86 ? 0xcc : 0xd4;
+	for (size_t end = 4 - (size_t)(vaddr % 4); end <= size; end += 4)
+		for (size_t at = end; at && chunk[at - 1] == trap; at--)
+			chunk[at - 1] = 0;
+}
+
+/* Hashes one chunk in every `stride` of a segment, from `skipped` bytes into it. */
+static struct op_error *hash_segment(const struct op_elf_source *source,
+				     const struct op_elf_header *header,
+				     const struct op_segment *segment, uint64_t skipped,
+				     uint64_t stride, struct op_hasher *hasher)
+{
+	OP_AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
+	if (!chunk)
+		return op_error_no_memory();
+	for (uint64_t done = skipped; done < segment->file_size; done += stride * CHUNK_BYTES) {
+		const uint64_t offset = segment->file_offset + done;
+		const size_t size = (size_t)OP_MIN(segment->file_size - done, CHUNK_BYTES);
+		OP_TRY(op_elf_read(source, offset, chunk, size));
+		blank(chunk, offset, size, 0, header->own_bytes);
+		blank(chunk, offset, size, header->segments.offset,
+		      (uint64_t)header->segments.count * header->segments.entry_bytes);
+		if (segment->flags & PF_X)
+			blank_traps(chunk, segment->vaddr + done, size, header->machine);
+		op_hasher_add(hasher, chunk, size);
+	}
+	return NULL;
+}
+
+static struct op_error *spend(const struct op_elf_source *source, uint64_t bytes,
+			      uint64_t *allowance)
+{
+	if (bytes > *allowance)
+		return op_error_new("%s is too large to identify without a build-id", source->name);
+	*allowance -= bytes;
+	return NULL;
+}
+
+struct op_error *op_elf_digest_content(const struct op_elf_source *source,
+				       const struct op_elf_header *header,
+				       const struct op_elf_parts *segments, struct op_digest *out)
+{
+	OP_SCOPED(op_hasher) hasher = op_hasher_new();
+	if (!hasher)
+		return op_error_no_memory();
+	uint64_t allowance = MOST_HASHED_BYTES;
+	OP_VEC_EACH(part, segments) {
+		const struct op_segment *segment = &part->extent;
+		if (part->type != PT_LOAD || (segment->flags & (PF_X | PF_W)) == PF_W)
+			continue;
+		OP_TRY(spend(source, segment->file_size, &allowance));
+		op_hasher_add_u64(hasher, segment->vaddr);
+		OP_TRY(hash_segment(source, header, segment, 0, 1, hasher));
+	}
+	*out = op_hasher_digest(hasher);
+	return NULL;
+}
+
+/* The dynamic section's tags for the address and the size of each table of relocations. */
+static const uint64_t relocation_tags[][2] = {
+	{ DT_REL, DT_RELSZ },
+	{ DT_RELA, DT_RELASZ },
+	{ DT_JMPREL, DT_PLTRELSZ },
+};
+
+struct relocation_ends {
+	uint64_t vaddrs[OP_COUNT_OF(relocation_tags)];
+};
+
+static struct op_error *find_relocations(const struct op_elf_source *source,
+					 const struct op_elf_header *header,
+					 const struct op_elf_parts *segments,
+					 struct relocation_ends *ends)
+{
+	const struct op_segment *dynamic = NULL;
+	OP_VEC_EACH(part, segments)
+		if (part->type == PT_DYNAMIC)
+			dynamic = &part->extent;
+	if (!dynamic)
+		return NULL;
+	uint8_t bytes[DYNAMIC_BYTES];
+	const size_t size = (size_t)OP_MIN(dynamic->file_size, sizeof bytes);
+	OP_TRY(op_elf_read(source, dynamic->file_offset, bytes, size));
+	struct op_cursor entries = op_cursor_over(bytes, size, header->big_endian);
+	for (uint64_t tag; (tag = op_elf_take_word(&entries, header->word_bytes)) != DT_NULL;) {
+		const uint64_t value = op_elf_take_word(&entries, header->word_bytes);
+		for (size_t i = 0; i < OP_COUNT_OF(relocation_tags); i++)
+			if (tag == relocation_tags[i][0] || tag == relocation_tags[i][1])
+				ends->vaddrs[i] += value;
+	}
+	return NULL;
+}
+
+/* Unless code has a segment to itself, it follows the notes and the dynamic linker's tables, of
+ * which the relocations come last. Go's section headers, which strip moves, precede its notes. */
+static uint64_t bytes_before_code(const struct op_segment *segment,
+				  const struct op_elf_parts *segments,
+				  const struct relocation_ends *ends)
+{
+	uint64_t skipped = 0;
+	for (size_t i = 0; i < OP_COUNT_OF(ends->vaddrs); i++)
+		if (ends->vaddrs[i] - segment->vaddr < segment->file_size)
+			skipped = OP_MAX(skipped, ends->vaddrs[i] - segment->vaddr);
+	OP_VEC_EACH(part, segments) {
+		const uint64_t end = part->extent.file_offset + part->extent.file_size;
+		if ((part->type == PT_NOTE || part->type == PT_INTERP) &&
+		    end <= HEADER_PAGE_BYTES && end - segment->file_offset < segment->file_size)
+			skipped = OP_MAX(skipped, end - segment->file_offset);
+	}
+	return skipped;
+}
+
+struct op_error *op_elf_digest_code(const struct op_elf_source *source,
+				    const struct op_elf_header *header,
+				    const struct op_elf_parts *segments, struct op_digest *out)
+{
+	OP_SCOPED(op_hasher) hasher = op_hasher_new();
+	if (!hasher)
+		return op_error_no_memory();
+	struct relocation_ends ends = { 0 };
+	OP_TRY(find_relocations(source, header, segments, &ends));
+	uint64_t allowance = MOST_HASHED_BYTES;
+	OP_VEC_EACH(part, segments) {
+		const struct op_segment *segment = &part->extent;
+		if (part->type != PT_LOAD || !(segment->flags & PF_X))
+			continue;
+		OP_TRY(spend(source, segment->file_size, &allowance));
+		const uint64_t skipped = bytes_before_code(segment, segments, &ends);
+		const uint64_t chunks = (segment->file_size - skipped) / CHUNK_BYTES;
+		OP_TRY(hash_segment(source, header, segment, skipped, 1 + chunks / MOST_CODE_CHUNKS,
+				    hasher));
+	}
+	*out = op_hasher_digest(hasher);
+	return NULL;
+}

@@ -1,0 +1,105 @@
+#include "libop/elf/mapping.h"
+
+#include <elf.h>
+
+enum {
+	SMALLEST_PAGE_BYTES = 4 << 10,
+	LARGEST_PAGE_BYTES = 64 << 10,
+};
+
+static const char *const anchor_names[] = { "mapping offset", "mapping start", "mapping length" };
+
+struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_elf_mapping mapping)
+{
+	OP_SCOPED(op_hasher) hasher = op_hasher_new();
+	if (!hasher)
+		return op_error_no_memory();
+	const uint64_t values[] = { mapping.file_offset, mapping.start, mapping.length };
+	for (size_t i = 0; i < OP_COUNT_OF(values); i++)
+		OP_TRY(op_image_add_anchor(image, anchor_names[i], values[i]));
+	op_hasher_add_u64(hasher, mapping.file_offset);
+	op_hasher_add_u64(hasher, mapping.length);
+	image->identity.layout = op_hasher_digest(hasher);
+	image->identity.has_layout = true;
+	return NULL;
+}
+
+bool op_elf_kept_mapping(const struct op_image *image, struct op_elf_mapping *out)
+{
+	uint64_t values[OP_COUNT_OF(anchor_names)] = { 0 };
+	unsigned found = 0;
+	OP_VEC_EACH(anchor, &image->anchors) {
+		for (unsigned i = 0; i < OP_COUNT_OF(anchor_names); i++) {
+			if (strcmp(anchor->name, anchor_names[i]) != 0)
+				continue;
+			values[i] = anchor->offset;
+			found |= 1U << i;
+		}
+	}
+	if (found + 1 != 1U << OP_COUNT_OF(anchor_names))
+		return false;
+	*out = (struct op_elf_mapping){ values[0], values[1], values[2] };
+	return true;
+}
+
+struct pages {
+	uint64_t low;
+	uint64_t end;
+};
+
+static struct pages pages_of(uint64_t low, uint64_t size, uint64_t page_bytes)
+{
+	return (struct pages){ low & -page_bytes, (low + size + page_bytes - 1) & -page_bytes };
+}
+
+/* mprotect() splits a mapping, so a part of a segment fits too. */
+static bool is_within(uint64_t low, uint64_t size, struct pages pages)
+{
+	return low >= pages.low && low < pages.end && size <= pages.end - low;
+}
+
+/* patchelf makes room by extending the first segment downwards, so its end is what stays. */
+static bool fits_by_address(const struct op_segment *segment, struct op_elf_mapping mapping,
+			    uint64_t page_bytes)
+{
+	const struct pages pages = pages_of(segment->vaddr, segment->file_size, page_bytes);
+	return is_within(mapping.start, mapping.length, pages) ||
+	       mapping.start + mapping.length == pages.end;
+}
+
+/* A loader reserves room for the whole file by mapping that much from its first segment. */
+static bool fits_by_offset(const struct op_image *file, const struct op_segment *segment,
+			   struct op_elf_mapping mapping, uint64_t page_bytes)
+{
+	const struct pages pages = pages_of(segment->file_offset, segment->file_size, page_bytes);
+	const struct op_segment *last = &file->segments.items[file->segments.count - 1];
+	return is_within(mapping.file_offset, mapping.length, pages) ||
+	       (segment == file->segments.items && mapping.file_offset == pages.low &&
+		mapping.length >= last->vaddr + last->memory_size - segment->vaddr);
+}
+
+bool op_elf_fits_mapping(const struct op_image *file, uint16_t type, struct op_elf_mapping mapping,
+			 int64_t *offset_shift)
+{
+	/* perf.data does not say what the page size was. */
+	const bool x86 = file->elf_machine == EM_386 || file->elf_machine == EM_X86_64;
+	const uint64_t largest = x86 ? SMALLEST_PAGE_BYTES : LARGEST_PAGE_BYTES;
+	for (uint64_t page_bytes = SMALLEST_PAGE_BYTES; page_bytes <= largest; page_bytes *= 2) {
+		if (page_bytes > SMALLEST_PAGE_BYTES &&
+		    (mapping.file_offset | mapping.start | mapping.length) % page_bytes)
+			break;
+		OP_VEC_EACH(segment, &file->segments) {
+			if (type != ET_EXEC && fits_by_offset(file, segment, mapping, page_bytes)) {
+				*offset_shift = 0;
+				return true;
+			}
+			if (type == ET_EXEC && fits_by_address(segment, mapping, page_bytes)) {
+				*offset_shift =
+					(int64_t)(segment->vaddr - mapping.start +
+						  mapping.file_offset - segment->file_offset);
+				return true;
+			}
+		}
+	}
+	return false;
+}
