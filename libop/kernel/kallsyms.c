@@ -1,6 +1,7 @@
 #include "libop/kernel/kallsyms.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 #include "libop/base/file.h"
 
@@ -13,6 +14,7 @@ struct wanted {
 	char *name;     /* of the one below; NULL if that is not code of this image */
 	uint32_t image; /* in the flush */
 	char type;
+	bool code_above; /* the one above is code of this image */
 };
 
 struct wanted_list {
@@ -45,10 +47,17 @@ bool op_kallsyms_next(FILE *kallsyms, char **line, size_t *capacity, struct op_k
 	return false;
 }
 
+bool op_symbol_marks_an_end(const char *name)
+{
+	const char *bare = name + strspn(name, "_");
+	return !strcmp(bare, "etext") || !strcmp(bare, "einittext") || !strcmp(bare, "eexittext") ||
+	       (op_text_starts_with(name, "__") && op_text_ends_with(name, "text_end"));
+}
+
 bool op_kallsym_is_code(const struct op_kallsym *symbol)
 {
 	const int type = tolower((unsigned char)symbol->type);
-	return type == 't' || type == 'w';
+	return (type == 't' || type == 'w') && !op_symbol_marks_an_end(symbol->name);
 }
 
 bool op_kallsym_is_usable(const struct op_kallsym *symbol)
@@ -137,13 +146,23 @@ static bool is_code_of(const struct op_kallsym *symbol, const struct op_image *i
 	return symbol->module && !strcmp(symbol->module, op_text_base_name(image->paths.items[0]));
 }
 
+static void note_above(const struct search *search, struct wanted *wanted,
+		       const struct op_kallsym *symbol)
+{
+	if (symbol->address > wanted->above)
+		return;
+	wanted->code_above = (symbol->address == wanted->above && wanted->code_above) ||
+			     is_code_of(symbol, &search->flush->images.items[wanted->image]);
+	wanted->above = symbol->address;
+}
+
 /* Modules' symbols come in no order, so each one narrows the gap that it falls in. */
 static struct op_error *consider(const struct search *search, const struct op_kallsym *symbol)
 {
 	const struct wanted_list *list = search->wanted;
 	const size_t at = first_at_or_after(list, symbol->address);
 	if (at)
-		list->items[at - 1].above = OP_MIN(list->items[at - 1].above, symbol->address);
+		note_above(search, &list->items[at - 1], symbol);
 	if (at == list->count || symbol->address < list->items[at].below)
 		return NULL;
 
@@ -156,6 +175,19 @@ static struct op_error *consider(const struct search *search, const struct op_ka
 	wanted->below = symbol->address;
 	wanted->type = symbol->type;
 	return op_text_set(&wanted->name, is_code ? symbol->name : NULL);
+}
+
+/* kallsyms gives no sizes. Nothing marks the end of a module's last function, and the pages after
+ * it may hold a BPF program or a trampoline, so only the page where it starts is surely its own. */
+static uint64_t end_of(const struct search *search, const struct wanted *first,
+		       const struct wanted *last)
+{
+	const struct op_kernel_place *place = search->place_of[first->image];
+	const uint64_t end = OP_MIN(last->above, place->base + place->size);
+	if (last->code_above || search->flush->images.items[first->image].kind != OP_IMAGE_MODULE)
+		return end;
+	const uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+	return OP_MIN(end, (first->below | (page_bytes - 1)) + 1);
 }
 
 /* Wanted addresses with no symbol between them are in one function: the first knows its name, and
@@ -171,7 +203,7 @@ static struct op_error *save_findings(const struct search *search)
 		const struct op_kernel_place *place = search->place_of[wanted->image];
 		if (!wanted->name || wanted->below < place->base)
 			continue;
-		const uint64_t end = OP_MIN(list->items[last].above, place->base + place->size);
+		const uint64_t end = end_of(search, wanted, &list->items[last]);
 		const struct op_saved_symbol symbol = { .offset = wanted->below - place->base,
 							.size = end - wanted->below,
 							.name = wanted->name };

@@ -16,6 +16,9 @@ struct op_kallsym {
 	const char *module; /* NULL for the kernel's own */
 };
 
+/* Whether it is a name like _etext, which a linker script puts after the last byte of some code. */
+bool op_symbol_marks_an_end(const char *name);
+
 bool op_kallsym_is_code(const struct op_kallsym *symbol);
 
 /* False if its address is hidden or it names nothing, like Arm's $a and $x. */
