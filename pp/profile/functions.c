@@ -13,6 +13,8 @@ struct op_naming {
 struct op_error *op_naming_new(const struct op_profile *profile, enum op_demangling demangling,
 			       struct op_naming **out)
 {
+	OP_VEC_EACH(image, &profile->session.images)
+		OP_TRY(op_finder_note_image(profile->finder, image));
 	OP_AUTO_FREE struct op_naming *naming = calloc(1, sizeof *naming);
 	if (!naming)
 		return op_error_no_memory();

@@ -47,6 +47,27 @@ const struct op_segment *op_binary_segments(const struct op_binary *binary, size
 	return layout->segments.items;
 }
 
+static bool section_holds(const struct op_elf_file *file, const char *name, const char *text)
+{
+	const struct op_section *section = op_elf_file_section(file, name);
+	const uint8_t *bytes = op_elf_file_bytes(file, section);
+	return bytes && memmem(bytes, section->header.sh_size, text, strlen(text));
+}
+
+enum op_language op_binary_language(const struct op_binary *binary)
+{
+	OP_VEC_EACH(file, &binary->hunt.files) {
+		if (op_elf_file_section(*file, ".go.buildinfo") ||
+		    op_elf_file_section(*file, ".note.go.buildid"))
+			return OP_LANGUAGE_GO;
+		/* Older versions leave no comment, but panics name the standard library's files. */
+		if (section_holds(*file, ".comment", "rustc version") ||
+		    section_holds(*file, ".rodata", "library/core/src/"))
+			return OP_LANGUAGE_RUST;
+	}
+	return OP_LANGUAGE_OTHER;
+}
+
 const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t *count)
 {
 	*count = binary->symtab.symbols.count;
@@ -71,6 +92,21 @@ static const struct op_elf_file *code_file(struct op_binary *binary)
 	if (!binary->hunt.roles[OP_FILE_CODE])
 		op_error_free(op_hunt_for(&binary->hunt, OP_NEED_CODE, true));
 	return binary->hunt.roles[OP_FILE_CODE];
+}
+
+bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64_t *low_vaddr,
+				uint64_t *end_vaddr)
+{
+	op_unwind_bounds_load(&binary->bounds, code_file(binary));
+	uint64_t end = UINT64_MAX;
+	const struct op_range *function = op_ranges_find(&binary->bounds.functions, vaddr, &end);
+	if (!function || find_symbol(binary, vaddr, &end))
+		return false;
+	const struct op_ranges *named = &binary->symtab.extents;
+	const size_t before = OP_COUNT_LEADING(at, named->count, named->items[at].low <= vaddr);
+	*low_vaddr = OP_MAX(function->low, before ? named->items[before - 1].end : 0);
+	*end_vaddr = end;
+	return true;
 }
 
 static const struct op_section *data_at(const struct op_elf_file *file, uint64_t vaddr)

@@ -35,6 +35,15 @@ struct op_target op_binary_target(const struct op_binary *binary);
 /* The PT_LOADs of the file that ran; none for the kernel, modules and generated code. */
 const struct op_segment *op_binary_segments(const struct op_binary *binary, size_t *count);
 
+enum op_language {
+	OP_LANGUAGE_OTHER, /* C and C++ among them, and what cannot be told */
+	OP_LANGUAGE_GO,
+	OP_LANGUAGE_RUST,
+};
+
+/* Whose toolchain built it, so that advice fits. It can be told of a stripped file too. */
+enum op_language op_binary_language(const struct op_binary *binary);
+
 /* Symbols */
 
 enum op_binding {
@@ -47,7 +56,7 @@ struct op_symbol {
 	const char *name;        /* mangled, without a symbol version; "NAME@plt" in a PLT */
 	const char *source_file; /* of a local symbol, from the STT_FILE before it; or NULL */
 	uint64_t vaddr;          /* without the Thumb bit */
-	uint64_t size;           /* one that has none reaches to the next, or its section's end */
+	uint64_t size;           /* measured, if the symbol table gives none */
 	enum op_binding binding;
 	bool thumb;
 	bool plt;
@@ -59,6 +68,11 @@ const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t
 
 /* The innermost symbol that holds the address, or NULL. */
 const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint64_t vaddr);
+
+/* The function that the unwind tables have at an address that no symbol holds, less any part of it
+ * that a symbol does hold. False if they have none. */
+bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64_t *low_vaddr,
+				uint64_t *end_vaddr);
 
 /* Code */
 

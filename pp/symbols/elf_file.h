@@ -79,3 +79,11 @@ struct op_elf_symbols op_elf_file_symbols(const struct op_elf_file *file,
 					  const struct op_section *table);
 bool op_elf_symbols_get(const struct op_elf_symbols *symbols, size_t position,
 			struct op_elf_symbol *out);
+
+/* Where a function's symbol points in this file's own addresses, without the bit for Thumb. */
+static inline uint64_t op_elf_function_vaddr(const struct op_elf_file *file,
+					     const struct op_elf_symbol *symbol)
+{
+	const uint16_t machine = file->image.elf_machine;
+	return symbol->entry.st_value & ~(uint64_t)(machine == EM_ARM || machine == EM_MIPS);
+}

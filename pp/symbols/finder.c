@@ -31,6 +31,7 @@ void op_finder_free(struct op_finder *finder)
 	op_tree_free(finder->root_tree);
 	for (size_t i = 0; i < OP_COUNT_OF(finder->module_trees); i++)
 		op_tree_free(finder->module_trees[i]);
+	op_table_release(&finder->builds);
 	op_debuginfod_free(finder->debuginfod);
 	free(finder->root);
 	free(finder);
@@ -119,6 +120,33 @@ struct op_error *op_finder_new(const struct op_search *search, struct op_finder 
 	}
 	*out = OP_MOVE(finder);
 	return NULL;
+}
+
+static struct op_digest build_key(const struct op_image *image)
+{
+	return op_digest_of(image->identity.build_id, image->identity.build_id_size);
+}
+
+struct op_error *op_finder_note_image(struct op_finder *finder, const struct op_image *image)
+{
+	const struct op_identity *identity = &image->identity;
+	if (image->kind != OP_IMAGE_FILE || !identity->build_id_size || !identity->has_content)
+		return NULL;
+	const struct op_digest key = build_key(image);
+	struct op_seen_build *build = op_table_put(&finder->builds, &key);
+	if (!build)
+		return op_error_no_memory();
+	if (!build->contents || memcmp(&build->content, &identity->content, sizeof key) != 0)
+		build->contents = OP_MIN(build->contents + 1, 2);
+	build->content = identity->content;
+	return NULL;
+}
+
+bool op_finder_build_id_is_shared(const struct op_finder *finder, const struct op_image *image)
+{
+	const struct op_digest key = build_key(image);
+	const struct op_seen_build *build = op_table_find(&finder->builds, &key);
+	return build && build->contents > 1;
 }
 
 static bool file_is(struct op_elf_file *file, const struct op_image *image)

@@ -34,6 +34,11 @@ OP_MUST_CHECK struct op_error *op_finder_new(const struct op_search *search,
 void op_finder_free(struct op_finder *finder);
 OP_DEFINE_SCOPED(op_finder)
 
+/* Tells the finder of an image that was recorded. If two with different code share a build-id, it
+ * takes no debug file for either on that alone. */
+OP_MUST_CHECK struct op_error *op_finder_note_image(struct op_finder *finder,
+						    const struct op_image *image);
+
 /* Looks for an image's files and reads its symbols. Finding nothing is no error: the binary then
  * has no symbols, and op_binary_warning() says why. The caller frees the binary before the finder,
  * and until then neither changes nor releases the image (the struct itself may move). */

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "pp/symbols/debug_file.h"
+#include "pp/symbols/layout.h"
 #include "pp/symbols/match.h"
 #include "pp/symbols/placement.h"
 
@@ -75,7 +77,8 @@ static bool place(struct op_hunt *hunt, struct op_elf_file *file, struct op_buff
 	if (hunt->image.kind == OP_IMAGE_MODULE)
 		return op_place_module(file, &hunt->image, reason);
 	if (hunt->image.kind != OP_IMAGE_KERNEL)
-		return op_place_program(file, op_hunt_layout(hunt), hunt->roles[OP_FILE_CODE],
+		return op_hunt_fits_mapping(hunt, file, reason) &&
+		       op_place_program(file, op_hunt_layout(hunt), hunt->roles[OP_FILE_CODE],
 					reason);
 
 	uint64_t base_vaddr = 0;
@@ -85,34 +88,6 @@ static bool place(struct op_hunt *hunt, struct op_elf_file *file, struct op_buff
 		hunt->kernel_vaddr = base_vaddr;
 	op_place_shifted(file, hunt->kernel_vaddr - base_vaddr);
 	return true;
-}
-
-/* objcopy gives a debug file new offsets; eu-strip keeps those of the binary. */
-static bool has_true_offsets(const struct op_elf_file *file)
-{
-	OP_VEC_EACH(segment, &file->image.segments)
-		if (file->traits.debug_only && (segment->flags & PF_X) &&
-		    segment->file_size != segment->memory_size)
-			return false;
-	return true;
-}
-
-static struct op_error *learn_segments(struct op_hunt *hunt, const struct op_elf_file *file)
-{
-	const enum op_image_kind kind = hunt->image.kind;
-	if ((kind != OP_IMAGE_FILE && kind != OP_IMAGE_VDSO) || hunt->settled ||
-	    op_hunt_layout(hunt)->segments.count || !has_true_offsets(file))
-		return NULL;
-	OP_VEC_EACH(segment, &file->image.segments)
-		OP_TRY(op_vec_push(&hunt->learnt.segments, *segment));
-
-	/* Debug files that came first were placed blind. */
-	OP_LOCAL(op_buffer) ignored = { 0 };
-	OP_VEC_EACH(earlier, &hunt->files)
-		if (!op_place_program(*earlier, &hunt->learnt, file, &ignored))
-			OP_VEC_EACH(section, &(*earlier)->sections)
-				section->placed = false;
-	return NULL;
 }
 
 /* Gives the file each part that it plays better than those before it. */
@@ -153,7 +128,9 @@ static struct op_error *adopt(struct op_hunt *hunt, struct op_elf_file **owner)
 {
 	struct op_elf_file *file = *owner;
 	OP_TRY(op_vec_reserve(&hunt->files, 1));
-	OP_TRY(learn_segments(hunt, file));
+	OP_TRY(op_hunt_learn_layout(hunt, file));
+	if (hunt->image.kind == OP_IMAGE_FILE && !file->traits.debug_only && !hunt->supplement)
+		op_elf_file_hash(file); /* later files are compared with it */
 	if (!cast(hunt, file))
 		return op_hunt_note(hunt, file->path, OP_VERDICT_SPARE, "it adds nothing");
 	hunt->files.items[hunt->files.count++] = OP_MOVE(*owner);
@@ -180,6 +157,50 @@ static struct op_error *refuse(struct op_hunt *hunt, const struct op_elf_file *f
 	return op_hunt_note(hunt, file->path, verdict, reason);
 }
 
+static enum op_verdict verdict_of(enum op_match match)
+{
+	return match == OP_MATCH_DIFFERENT || match == OP_MATCH_OTHER_CODE ? OP_VERDICT_MISMATCH
+									   : OP_VERDICT_UNCHECKED;
+}
+
+/* For a file that has the build-id and has been placed. */
+static enum op_match match_debug_file(const struct op_hunt *hunt, const struct op_elf_file *file,
+				      struct op_buffer *reason)
+{
+	if (hunt->image.kind != OP_IMAGE_FILE || hunt->supplement || !file->traits.debug_only ||
+	    !file->image.identity.build_id_size)
+		return OP_MATCH_SAME;
+	const struct op_elf_file *code = hunt->roles[OP_FILE_CODE];
+	if (!hunt->build_id_is_shared && !(code && op_debug_file_is_suspect(code, file)))
+		return OP_MATCH_SAME;
+	if (code && code->debuglink)
+		return op_match_debuglink(code, file, reason);
+	op_buffer_printf(reason, "%s",
+			 hunt->build_id_is_shared
+				 ? "two builds have its build-id, and no debuglink says whose it is"
+				 : "it has the build-id, but its functions are not the binary's");
+	return hunt->build_id_is_shared ? OP_MATCH_NO_LINK : OP_MATCH_DIFFERENT;
+}
+
+struct op_error *op_hunt_recheck_debug_files(struct op_hunt *hunt)
+{
+	for (size_t i = hunt->files.count; i--;) {
+		struct op_elf_file *file = hunt->files.items[i];
+		OP_LOCAL(op_buffer) reason = { 0 };
+		const enum op_match match = match_debug_file(hunt, file, &reason);
+		if (match == OP_MATCH_SAME)
+			continue;
+		OP_TRY(refuse(hunt, file, OP_LEAD_LIKELY, verdict_of(match),
+			      op_buffer_text(&reason)));
+		for (size_t role = 0; role < OP_COUNT_OF(hunt->roles); role++)
+			if (hunt->roles[role] == file)
+				hunt->roles[role] = NULL;
+		op_elf_file_free(file);
+		op_vec_splice(&hunt->files, i, 1, 0);
+	}
+	return NULL;
+}
+
 static struct op_error *judge(struct op_hunt *hunt, enum op_lead lead, struct op_elf_file **owner)
 {
 	struct op_elf_file *file = *owner;
@@ -189,15 +210,18 @@ static struct op_error *judge(struct op_hunt *hunt, enum op_lead lead, struct op
 	const bool on_trust =
 		(match == OP_MATCH_NO_IDENTITY && lead == OP_LEAD_NAMED) ||
 		(match == OP_MATCH_ANY_BOLT && lead >= OP_LEAD_RECORDED && !hunt->files.count);
+	/* BOLT's outputs are known by their marks, so they cast no doubt on its input. */
+	hunt->build_id_is_shared |= match == OP_MATCH_OTHER_CODE && !file->traits.bolted;
 	if (match != OP_MATCH_SAME && !on_trust)
-		return refuse(hunt, file, lead,
-			      match == OP_MATCH_DIFFERENT ? OP_VERDICT_MISMATCH
-							  : OP_VERDICT_UNCHECKED,
-			      op_buffer_text(&reason));
+		return refuse(hunt, file, lead, verdict_of(match), op_buffer_text(&reason));
 
 	OP_LOCAL(op_buffer) obstacle = { 0 };
 	if (!place(hunt, file, &obstacle))
 		return refuse(hunt, file, lead, OP_VERDICT_MISMATCH, op_buffer_text(&obstacle));
+	const enum op_match as_debug_file = match_debug_file(hunt, file, &obstacle);
+	if (as_debug_file != OP_MATCH_SAME)
+		return refuse(hunt, file, lead, verdict_of(as_debug_file),
+			      op_buffer_text(&obstacle));
 	if (on_trust)
 		OP_TRY(remember(&hunt->doubt, file->path,
 				"is used, but may not be what was profiled",

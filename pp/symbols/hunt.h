@@ -2,6 +2,7 @@
  * where it stopped when a caller needs more. */
 #pragma once
 
+#include "libop/base/table.h"
 #include "pp/symbols/debuginfod.h"
 #include "pp/symbols/elf_file.h"
 #include "pp/symbols/finder.h"
@@ -12,6 +13,13 @@ struct op_named_file {
 	struct op_elf_file *file; /* NULL if it is not an ELF file */
 };
 
+/* A build-id among the images of the session. */
+struct op_seen_build {
+	struct op_digest key; /* of the build-id */
+	struct op_digest content;
+	uint32_t contents; /* 2 if images with different code have it */
+};
+
 struct op_finder {
 	const struct op_search *search;
 	char *root; /* without a final slash, so "" for this machine */
@@ -19,8 +27,11 @@ struct op_finder {
 	OP_VEC(struct op_tree *) trees; /* each -p, then each archive */
 	struct op_tree *root_tree;      /* or NULL */
 	struct op_tree *module_trees[2];
+	OP_TABLE(struct op_seen_build) builds;
 	struct op_debuginfod *debuginfod; /* or NULL, until needed */
 };
+
+bool op_finder_build_id_is_shared(const struct op_finder *finder, const struct op_image *image);
 
 enum op_need {
 	OP_NEED_CODE = 1 << OP_FILE_CODE,
@@ -45,6 +56,7 @@ struct op_hunt {
 	struct op_elf_file *roles[3]; /* by enum op_file_role */
 	struct op_image learnt;       /* segments and kernel symbols that the image came without */
 	uint64_t kernel_vaddr;        /* of the kernel's offset 0 */
+	bool build_id_is_shared;      /* a file or an image with other code has it too */
 	bool settled;                 /* addresses and symbols have been given out */
 
 	OP_VEC(struct op_attempt) attempts;
@@ -59,6 +71,9 @@ void op_hunt_release(struct op_hunt *hunt);
 /* Goes through the places not yet tried until the needs (enum op_need) are met. Unless `thorough`,
  * it leaves out the network and large trees that the user did not point at. */
 OP_MUST_CHECK struct op_error *op_hunt_for(struct op_hunt *hunt, unsigned needs, bool thorough);
+
+/* Drops the debug files that what was found after them has put in doubt. */
+OP_MUST_CHECK struct op_error *op_hunt_recheck_debug_files(struct op_hunt *hunt);
 
 /* Those of the needs that are not met. */
 unsigned op_hunt_lacks(const struct op_hunt *hunt, unsigned needs);

@@ -10,6 +10,7 @@ void op_binary_free(struct op_binary *binary)
 	op_source_free(binary->source);
 	op_hunt_release(&binary->supplement);
 	op_symtab_release(&binary->symtab);
+	op_unwind_bounds_release(&binary->bounds);
 	op_elf_file_free(binary->mini_debug_info);
 	op_hunt_release(&binary->hunt);
 	free(binary->warning);
@@ -94,6 +95,16 @@ static struct op_error *read_symbols(struct op_binary *binary)
 	return add_saved_symbols(binary, full);
 }
 
+/* A kernel is never stripped in part, and patches its jumps, so its code is no guide. */
+static struct op_error *seal_symbols(struct op_binary *binary)
+{
+	OP_LOCAL(op_sizeless) sizeless = { .code = binary->hunt.roles[OP_FILE_CODE],
+					   .target = op_binary_target(binary),
+					   .bounds = &binary->bounds };
+	return op_symtab_seal(&binary->symtab,
+			      binary->hunt.image.kind == OP_IMAGE_KERNEL ? NULL : &sizeless);
+}
+
 struct op_error *op_finder_open(struct op_finder *finder, const struct op_image *image,
 				struct op_binary **out)
 {
@@ -103,16 +114,21 @@ struct op_error *op_finder_open(struct op_finder *finder, const struct op_image 
 	struct op_hunt *hunt = &binary->hunt;
 	hunt->finder = finder;
 	hunt->image = *image;
+	hunt->build_id_is_shared = op_finder_build_id_is_shared(finder, image);
 	op_progress_step("Finding the symbols of %s",
 			 image->paths.count ? op_text_base_name(image->paths.items[0])
 					    : "a binary");
 	/* DWARF is not read yet, but only a file that has it is sure to have all of its symbols. */
 	OP_TRY(op_hunt_for(hunt, OP_NEED_CODE | OP_NEED_SYMBOLS | OP_NEED_DEBUG, false));
+	OP_TRY(op_hunt_recheck_debug_files(hunt));
+	const size_t checked = hunt->files.count;
 	OP_TRY(op_hunt_for(hunt, essentials(hunt), true));
+	if (hunt->files.count > checked)
+		OP_TRY(op_hunt_recheck_debug_files(hunt));
 	hunt->settled = true;
 
 	OP_TRY(read_symbols(binary));
-	OP_TRY(op_symtab_seal(&binary->symtab));
+	OP_TRY(seal_symbols(binary));
 	OP_TRY(op_binary_set_warning(binary));
 	op_progress_step("Matching samples to code");
 	*out = OP_MOVE(binary);

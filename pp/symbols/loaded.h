@@ -8,6 +8,7 @@
 struct op_binary {
 	struct op_hunt hunt;
 	struct op_symtab symtab;
+	struct op_unwind_bounds bounds;
 	struct op_elf_file *mini_debug_info; /* or NULL */
 	size_t saved_symbols_used;
 	char *warning;

@@ -4,10 +4,10 @@ enum {
 	PERF_BUILD_ID_BYTES = 20
 };
 
-/* Our own recorder stores a layout with every program, and the true length. */
+/* Our own recorder hashes every program, and stores the true length. */
 static bool may_be_from_perf(const struct op_identity *recorded)
 {
-	return recorded->build_id_size == PERF_BUILD_ID_BYTES && !recorded->has_layout;
+	return recorded->build_id_size == PERF_BUILD_ID_BYTES && !recorded->has_content;
 }
 
 bool op_match_build_id(const struct op_identity *recorded, const struct op_identity *file)
@@ -66,26 +66,34 @@ static enum op_match say(struct op_buffer *reason, enum op_match match, const ch
 	return match;
 }
 
-static enum op_match match_content(const struct op_image *image, const struct op_elf_file *code,
+enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op_elf_file *file,
+				 struct op_buffer *reason)
+{
+	if (!code || !code->debuglink)
+		return say(reason, OP_MATCH_NO_LINK,
+			   "a debug file that only the binary's debuglink could vouch for");
+	if (code->debuglink_crc != op_elf_file_crc(file))
+		return say(reason, OP_MATCH_DIFFERENT,
+			   "another build: its checksum is not the one in the debuglink");
+	return OP_MATCH_SAME;
+}
+
+static enum op_match match_content(const struct op_digest *content, const struct op_elf_file *code,
 				   struct op_elf_file *file, struct op_buffer *reason)
 {
-	if (file->traits.debug_only) {
-		if (!code || !code->debuglink)
-			return say(reason, OP_MATCH_NO_LINK,
-				   "a debug file that only the binary's debuglink could vouch for");
-		if (code->debuglink_crc != op_elf_file_crc(file))
-			return say(reason, OP_MATCH_DIFFERENT,
-				   "another build: its checksum is not the one in the debuglink");
-		return OP_MATCH_SAME;
-	}
-	op_elf_file_hash(file);
 	const struct op_identity *own = &file->image.identity;
-	if (own->has_content &&
-	    !memcmp(&own->content, &image->identity.content, sizeof own->content))
+	if (file->traits.debug_only)
+		return own->build_id_size && !file->traits.bolted
+			       ? OP_MATCH_SAME
+			       : op_match_debuglink(code, file, reason);
+	op_elf_file_hash(file);
+	if (own->has_content && !memcmp(&own->content, content, sizeof *content))
 		return OP_MATCH_SAME;
-	return say(reason, OP_MATCH_DIFFERENT,
-		   own->build_id_size ? "another output of BOLT: the same build-id, but other code"
-				      : "another build: its code differs");
+	if (!own->build_id_size)
+		return say(reason, OP_MATCH_DIFFERENT, "another build: its code differs");
+	return say(reason, OP_MATCH_OTHER_CODE,
+		   file->traits.bolted ? "another output of BOLT: the same build-id, but other code"
+				       : "another build: the same build-id, but other code");
 }
 
 enum op_match op_match_file(const struct op_image *image, const struct op_elf_file *code,
@@ -105,8 +113,14 @@ enum op_match op_match_file(const struct op_image *image, const struct op_elf_fi
 		op_buffer_printf(reason, "another build: its build-id is %s", hex);
 		return OP_MATCH_DIFFERENT;
 	}
+	/* The kernel patches its own code, and the vDSO's, for the CPU that it finds. */
+	if (image->kind != OP_IMAGE_FILE && own->build_id_size)
+		return OP_MATCH_SAME;
 	if (image->identity.has_content)
-		return match_content(image, code, file, reason);
+		return match_content(&image->identity.content, code, file, reason);
+	/* With only a build-id to go by, the files that are used must at least agree. */
+	if (code && code->image.identity.has_content && !file->traits.debug_only)
+		return match_content(&code->image.identity.content, code, file, reason);
 	if (file->traits.bolted)
 		return say(reason, OP_MATCH_ANY_BOLT,
 			   "only a build-id was recorded, which all outputs of BOLT share");

@@ -27,6 +27,7 @@ bool op_match_name(const struct op_file_stem *stem, const char *base_name);
 enum op_match {
 	OP_MATCH_SAME,
 	OP_MATCH_DIFFERENT,
+	OP_MATCH_OTHER_CODE,  /* different, though it has the build-id */
 	OP_MATCH_NO_IDENTITY, /* the image has none */
 	OP_MATCH_ANY_BOLT,    /* the build-id is right, but all of BOLT's outputs share it */
 	OP_MATCH_NO_LINK,     /* a debug file that only the binary's debuglink could vouch for */
@@ -36,3 +37,7 @@ enum op_match {
  * phrase that explains it is appended to `reason`. */
 enum op_match op_match_file(const struct op_image *image, const struct op_elf_file *code,
 			    struct op_elf_file *file, struct op_buffer *reason);
+
+/* The same, going only by the checksum in the debuglink of `code`. */
+enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op_elf_file *file,
+				 struct op_buffer *reason);

@@ -30,6 +30,7 @@ struct op_source {
 	struct reader main;
 	struct reader supplement;
 	OP_VEC(struct window) windows;
+	struct op_dwarf_shared shared;
 	OP_VEC(struct op_dwarf_unit) units;
 	struct op_ranges extents; /* clang writes no .debug_aranges, so we index units ourselves */
 };
@@ -56,6 +57,8 @@ void op_source_free(struct op_source *source)
 	op_vec_release(&source->units);
 	op_ranges_release(&source->extents);
 	op_vec_release(&source->windows);
+	op_ranges_release(&source->shared.code);
+	op_function_starts_release(&source->shared.starts);
 	reader_release(&source->main);
 	reader_release(&source->supplement);
 	free(source->directory);
@@ -133,6 +136,23 @@ static struct op_error *open_reader(struct reader *reader, const struct op_elf_f
 	return NULL;
 }
 
+/* libdw has unpacked the section by now, and libdwfl has relocated it. */
+static struct op_cursor line_programs_of(const struct reader *reader,
+					 const struct op_elf_file *file)
+{
+	const struct op_section *section = op_elf_file_section(file, ".debug_line");
+	if (!section)
+		section = op_elf_file_section(file, ".zdebug_line");
+	const Elf_Data *data =
+		section ? elf_getdata(
+				  elf_getscn(reader->elf, (size_t)(section - file->sections.items)),
+				  NULL)
+			: NULL;
+	return data && data->d_buf
+		       ? op_cursor_over(data->d_buf, data->d_size, file->image.big_endian)
+		       : (struct op_cursor){ 0 };
+}
+
 struct op_error *op_source_open(const struct op_elf_file *file, struct op_source **out)
 {
 	OP_SCOPED(op_source) source = calloc(1, sizeof *source);
@@ -151,6 +171,13 @@ struct op_error *op_source_open(const struct op_elf_file *file, struct op_source
 							    .size = header.sh_size,
 							    .address = header.sh_addr }));
 	}
+	OP_VEC_EACH(window, &source->windows)
+		OP_TRY(op_vec_push(&source->shared.code,
+				   (struct op_range){ .low = window->address,
+						      .end = window->address + window->size }));
+	OP_TRY(op_ranges_index(&source->shared.code));
+	source->shared.line_programs = line_programs_of(&source->main, file);
+	source->shared.starts.file = file;
 	*out = OP_MOVE(source);
 	return NULL;
 }
@@ -177,14 +204,14 @@ struct op_error *op_source_index(struct op_source *source, const struct op_elf_f
 		OP_TRY(open_reader(&source->supplement, supplement, false));
 		dwarf_setalt(source->main.dwarf, source->supplement.dwarf);
 	}
-	struct op_dwarf_unit unit = { 0 };
+	struct op_dwarf_unit unit = { .shared = &source->shared };
 	for (Dwarf_CU *at = NULL;
 	     !dwarf_get_units(source->main.dwarf, at, &at, NULL, NULL, &unit.die, NULL);) {
 		if (!unit.die.addr)
 			continue;
 		OP_TRY(op_vec_push(&source->units, unit));
-		OP_TRY(op_die_add_ranges(&unit.die, (uint32_t)source->units.count - 1,
-					 &source->extents));
+		OP_TRY(op_dwarf_unit_add_ranges(&unit, &unit.die, (uint32_t)source->units.count - 1,
+						&source->extents));
 	}
 	return op_ranges_index(&source->extents);
 }

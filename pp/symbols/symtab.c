@@ -1,5 +1,7 @@
 #include "pp/symbols/symtab.h"
 
+#include "libop/kernel/kallsyms.h"
+
 void op_symtab_release(struct op_symtab *symtab)
 {
 	op_vec_release(&symtab->claims);
@@ -68,6 +70,13 @@ static bool make_claim(const struct op_elf_file *file, const struct op_elf_symbo
 	return true;
 }
 
+/* An assembler's own label, or the bounds of a section. */
+static bool names_no_code(const char *name)
+{
+	return op_text_starts_with(name, ".L") || op_text_starts_with(name, "__start_") ||
+	       op_symbol_marks_an_end(name);
+}
+
 static struct op_error *drop_version(struct op_symtab *symtab, struct op_symbol *symbol)
 {
 	const char *version = strchr(symbol->name + 1, '@');
@@ -98,9 +107,7 @@ struct op_error *op_symtab_add_table(struct op_symtab *symtab, const struct op_e
 			OP_TRY(add_mapping(symtab, &claim));
 			continue;
 		}
-		/* Exports leave gaps, so one without a size would claim its hidden neighbours. */
-		if (!claim.symbol.size &&
-		    (table == file->dynsym || op_text_starts_with(symbol.name, ".L")))
+		if (!claim.symbol.size && !claim.function && names_no_code(symbol.name))
 			continue;
 
 		if (claim.symbol.binding == OP_BINDING_LOCAL)
@@ -148,7 +155,8 @@ const char *op_symtab_resolver_name(const struct op_symtab *symtab, uint64_t vad
 }
 
 /* Keeps one claim for each address, and gives it its extent. */
-static struct op_error *choose(struct op_symtab *symtab, const struct op_ranges *order)
+static struct op_error *choose(struct op_symtab *symtab, const struct op_ranges *order,
+			       struct op_sizeless *sizeless)
 {
 	uint64_t covered_vaddr = 0;
 	for (size_t next = 0; next < order->count;) {
@@ -164,7 +172,12 @@ static struct op_error *choose(struct op_symtab *symtab, const struct op_ranges 
 			const uint64_t following =
 				next < order->count ? order->items[next].low : UINT64_MAX;
 			symbol.size = OP_MIN(following, best->limit_vaddr) - symbol.vaddr;
+			if (sizeless && !symbol.plt)
+				symbol.size =
+					op_sizeless_measure(sizeless, &symbol, &symtab->kinds);
 		}
+		if (!symbol.size)
+			continue;
 		const struct op_range extent = { .low = symbol.vaddr,
 						 .end = symbol.vaddr + symbol.size,
 						 .item = (uint32_t)symtab->symbols.count };
@@ -175,7 +188,7 @@ static struct op_error *choose(struct op_symtab *symtab, const struct op_ranges 
 	return NULL;
 }
 
-struct op_error *op_symtab_seal(struct op_symtab *symtab)
+struct op_error *op_symtab_seal(struct op_symtab *symtab, struct op_sizeless *sizeless)
 {
 	const size_t count = symtab->claims.count;
 	OP_LOCAL(op_ranges) order = { 0 };
@@ -187,9 +200,9 @@ struct op_error *op_symtab_seal(struct op_symtab *symtab)
 		OP_TRY(op_vec_push(&order, (struct op_range){ .low = vaddr, .item = i }));
 	}
 	OP_TRY(op_ranges_index(&order));
-	OP_TRY(choose(symtab, &order));
+	OP_TRY(op_ranges_index(&symtab->kinds));
+	OP_TRY(choose(symtab, &order, sizeless));
 	op_vec_release(&symtab->claims);
 	op_vec_release(&symtab->resolvers);
-	OP_TRY(op_ranges_index(&symtab->kinds));
 	return op_ranges_index(&symtab->extents);
 }

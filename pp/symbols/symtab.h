@@ -3,7 +3,7 @@
 
 #include "pp/symbols/binary.h"
 #include "pp/symbols/elf_file.h"
-#include "pp/symbols/ranges.h"
+#include "pp/symbols/sizeless.h"
 
 struct op_symbol_claim {
 	struct op_symbol symbol;
@@ -36,4 +36,7 @@ OP_MUST_CHECK struct op_error *op_symtab_add_plt(struct op_symtab *symtab,
 /* The best name so far for the indirect function whose resolver is there, or NULL. */
 const char *op_symtab_resolver_name(const struct op_symtab *symtab, uint64_t vaddr);
 
-OP_MUST_CHECK struct op_error *op_symtab_seal(struct op_symtab *symtab);
+/* `sizeless` measures the symbols that have no size. Without it each reaches to the next symbol,
+ * which is right only if no function lacks one. */
+OP_MUST_CHECK struct op_error *op_symtab_seal(struct op_symtab *symtab,
+					      struct op_sizeless *sizeless);

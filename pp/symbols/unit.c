@@ -10,6 +10,7 @@ enum {
 
 void op_dwarf_unit_release(struct op_dwarf_unit *unit)
 {
+	op_line_table_release(&unit->lines);
 	op_vec_release(&unit->scopes);
 	op_ranges_release(&unit->extents);
 	OP_VEC_EACH(name, &unit->file_names)
@@ -50,36 +51,40 @@ static const char *full_path(struct op_dwarf_unit *unit, const char *file)
 	return name && name->path ? name->path : file;
 }
 
-static uint64_t row_address(Dwarf_Lines *lines, size_t position)
+/* libdw reads the names of the files. It would merge all sequences of rows into one list. */
+static void read_lines(struct op_dwarf_unit *unit)
 {
-	Dwarf_Addr address = 0;
-	dwarf_lineaddr(dwarf_onesrcline(lines, position), &address);
-	return address;
+	if (unit->lines_read)
+		return;
+	unit->lines_read = true;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset = 0;
+	struct op_cursor program = unit->shared->line_programs;
+	if (dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) ||
+	    dwarf_getsrcfiles(&unit->die, &unit->files, NULL))
+		op_cursor_fail(&program);
+	op_cursor_take(&program, offset);
+	OP_SCOPED(op_error) err = op_line_table_read(program, &unit->shared->code, &unit->lines);
+	unit->lines_unreadable = err;
+}
+
+static const char *file_called(struct op_dwarf_unit *unit, uint32_t number)
+{
+	return full_path(unit, dwarf_filesrc(unit->files, number, NULL, NULL));
 }
 
 bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address, struct op_position *out,
 			    uint64_t *end)
 {
-	Dwarf_Lines *lines = NULL;
-	size_t count = 0;
-	if (dwarf_getsrclines(&unit->die, &lines, &count))
+	read_lines(unit);
+	const struct op_line_row *row =
+		unit->lines_unreadable ? NULL : op_line_table_find(&unit->lines, address, end);
+	if (!row)
 		return false;
-	const size_t begun = OP_COUNT_LEADING(at, count, row_address(lines, at) <= address);
-	if (begun < count)
-		*end = OP_MIN(*end, row_address(lines, begun));
-
-	Dwarf_Line *row = begun ? dwarf_onesrcline(lines, begun - 1) : NULL;
-	bool past_the_end = true;
-	int line = 0;
-	int column = 0;
-	unsigned discriminator = 0;
-	if (dwarf_lineendsequence(row, &past_the_end) || past_the_end || dwarf_lineno(row, &line) ||
-	    dwarf_linecol(row, &column) || dwarf_linediscriminator(row, &discriminator))
-		return false;
-	*out = (struct op_position){ .file = full_path(unit, dwarf_linesrc(row, NULL, NULL)),
-				     .line = (uint32_t)line,
-				     .column = (uint32_t)column,
-				     .discriminator = discriminator };
+	*out = (struct op_position){ .file = file_called(unit, row->file),
+				     .line = row->line,
+				     .column = row->column,
+				     .discriminator = row->discriminator };
 	return true;
 }
 
@@ -116,13 +121,30 @@ char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory
 	return found ? OP_MOVE(*found) : NULL;
 }
 
-struct op_error *op_die_add_ranges(Dwarf_Die *die, uint32_t item, struct op_ranges *ranges)
+static const char *linkage_name_of(Dwarf_Die *die)
+{
+	const char *name = text_of(die, DW_AT_linkage_name);
+	return name ? name : text_of(die, DW_AT_MIPS_linkage_name);
+}
+
+/* gold leaves a discarded function at its offset in its section, where real code may lie too. */
+static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t low)
+{
+	if (!op_address_is_code(&unit->shared->code, low))
+		return true;
+	return low < unit->lines.discarded_bytes && dwarf_tag(die) == DW_TAG_subprogram &&
+	       op_function_starts_deny(&unit->shared->starts, low, linkage_name_of(die),
+				       text_of(die, DW_AT_name));
+}
+
+struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die, uint32_t item,
+					  struct op_ranges *ranges)
 {
 	Dwarf_Addr base = 0;
 	Dwarf_Addr low = 0;
 	Dwarf_Addr end = 0;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &end)) > 0;)
-		if (low > 1 && low < end) /* linkers move what they discard to 0 or 1 */
+		if (low < end && !is_discarded(unit, die, low))
 			OP_TRY(op_vec_push(
 				ranges, (struct op_range){ .low = low, .end = end, .item = item }));
 	return NULL;
@@ -166,7 +188,8 @@ static struct op_error *enter(struct op_dwarf_unit *unit, struct visit *visit, i
 	else if (!visit->scope)
 		return NULL; /* in a function that is abstract or was discarded */
 	OP_TRY(op_vec_reserve(&unit->scopes, 1));
-	OP_TRY(op_die_add_ranges(&visit->die, (uint32_t)unit->scopes.count, &unit->extents));
+	OP_TRY(op_dwarf_unit_add_ranges(unit, &visit->die, (uint32_t)unit->scopes.count,
+					&unit->extents));
 	if (unit->extents.count == before && tag == DW_TAG_subprogram)
 		return NULL;
 	unit->scopes.items[unit->scopes.count++] = scope;
@@ -225,9 +248,7 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 	struct op_source_frame *frame = &scope->frame;
 	scope->described = true;
 	frame->plain_name = text_of(die, DW_AT_name);
-	frame->name = text_of(die, DW_AT_linkage_name);
-	if (!frame->name)
-		frame->name = text_of(die, DW_AT_MIPS_linkage_name);
+	frame->name = linkage_name_of(die);
 	if (!frame->name)
 		frame->name = frame->plain_name;
 	frame->declaration_line = number_of(die, DW_AT_decl_line);
@@ -237,10 +258,8 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 	if (!scope->caller)
 		return;
 
-	Dwarf_Files *files = NULL;
-	if (dwarf_hasattr(die, DW_AT_call_file) && !dwarf_getsrcfiles(&unit->die, &files, NULL))
-		frame->position.file = full_path(
-			unit, dwarf_filesrc(files, number_of(die, DW_AT_call_file), NULL, NULL));
+	if (dwarf_hasattr(die, DW_AT_call_file))
+		frame->position.file = file_called(unit, number_of(die, DW_AT_call_file));
 	frame->position.line = number_of(die, DW_AT_call_line);
 	frame->position.column = number_of(die, DW_AT_call_column);
 	frame->position.discriminator = number_of(die, AT_GNU_DISCRIMINATOR);
@@ -249,6 +268,7 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *directory,
 				     uint64_t address, struct op_inline_chain *chain, uint64_t *end)
 {
+	read_lines(unit);
 	if (!unit->scopes_read) {
 		unit->scopes_read = true;
 		OP_TRY(read_scopes(unit, directory));
@@ -264,9 +284,7 @@ struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *dir
 	OP_TRY(op_vec_reserve(&chain->frames, depth));
 	chain->frames.count = depth;
 
-	Dwarf_Lines *lines = NULL;
-	size_t line_count = 0;
-	chain->lines_unreadable = dwarf_getsrclines(&unit->die, &lines, &line_count) != 0;
+	chain->lines_unreadable = unit->lines_unreadable;
 	struct op_position position = { 0 };
 	op_dwarf_unit_position(unit, address, &position, end);
 	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller) {

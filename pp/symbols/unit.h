@@ -6,7 +6,8 @@
 
 #include "libop/base/table.h"
 #include "pp/symbols/binary.h"
-#include "pp/symbols/ranges.h"
+#include "pp/symbols/discarded.h"
+#include "pp/symbols/line_table.h"
 
 /* A function, or one inlined call of one. */
 struct op_scope {
@@ -21,9 +22,23 @@ struct op_file_name {
 	char *path;
 };
 
-/* All zeroes but for `die` is one that has not been read. */
+/* What the units of one file have in common. */
+struct op_dwarf_shared {
+	struct op_cursor line_programs; /* .debug_line */
+	struct op_ranges code;          /* the sections of code */
+	struct op_function_starts starts;
+};
+
+/* All zeroes but for `die` and `shared` is one that has not been read. */
 struct op_dwarf_unit {
 	Dwarf_Die die; /* with split DWARF, the skeleton */
+	struct op_dwarf_shared *shared;
+
+	bool lines_read;
+	bool lines_unreadable;
+	struct op_line_table lines;
+	Dwarf_Files *files;
+
 	bool scopes_read;
 	const char *producer;
 	OP_VEC(struct op_scope) scopes;
@@ -49,5 +64,5 @@ const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit);
 char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory);
 
 /* Adds the addresses that a DIE covers, less those of code that the linker discarded. */
-OP_MUST_CHECK struct op_error *op_die_add_ranges(Dwarf_Die *die, uint32_t item,
-						 struct op_ranges *ranges);
+OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die,
+							uint32_t item, struct op_ranges *ranges);
