@@ -77,6 +77,21 @@ struct op_error *op_import_add_session(struct op_import *import, const char *pat
 	return op_strings_add(&import->sessions, path);
 }
 
+/* A recorder that was killed before its first flush left no span to hold its gap. */
+static struct op_error *carry_bare_marks(struct op_union *all)
+{
+	struct op_session *head = &all->whole.head;
+	for (size_t i = 1; head->spans.count && i < all->sources.count; i++) {
+		const struct op_snapshot *snapshot = &all->sources.items[i].snapshot;
+		const struct op_ledger_row gap = {
+			{ (uint32_t)head->spans.count - 1, OP_NONE, OP_LEDGER_GAPS }, 1
+		};
+		if (snapshot->unfinished && !snapshot->manifest.head.spans.count)
+			OP_TRY(op_session_add_to_ledger(head, &gap));
+	}
+	return NULL;
+}
+
 static struct op_error *gather(struct op_import *import, struct op_union *all)
 {
 	struct op_snapshot *snapshot = NULL;
@@ -90,7 +105,8 @@ static struct op_error *gather(struct op_import *import, struct op_union *all)
 		if (snapshot->extended)
 			return op_error_within(op_format_too_new(), "cannot import %s", *path);
 	}
-	return op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 });
+	OP_TRY(op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 }));
+	return carry_bare_marks(all);
 }
 
 static struct op_error *attempt(void *argument, bool *stale)

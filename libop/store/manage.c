@@ -1,4 +1,4 @@
-/* What store.h does to whole sessions: discarding, saving, copying and measuring. */
+/* What store.h does to whole sessions: discarding, moving, copying and measuring. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -55,26 +55,55 @@ static struct op_error *check_has_samples(struct op_store *store)
 	return NULL;
 }
 
+static struct op_error *rename_session(const char *path, const char *new_path)
+{
+	OP_SCOPED(op_store) store = NULL;
+	OP_TRY(op_store_lock(path, false, &store));
+	if (renameat(AT_FDCWD, path, AT_FDCWD, new_path))
+		return op_error_sys(errno, "cannot rename %s to %s", path, new_path);
+	/* It is renamed, and is whole under either name whatever happens to the sync. */
+	op_error_free(op_directory_sync_parent(op_store_directory(store)));
+	return NULL;
+}
+
+struct op_error *op_store_move(const char *path, const char *new_path)
+{
+	OP_SCOPED(op_error) err = rename_session(path, new_path);
+	const int failure = err ? err->errnum : 0;
+	/* A directory at new_path may hold only other people's files; the copy finds that out. */
+	if (failure != EXDEV && failure != EBUSY && failure != ENOTEMPTY && failure != EEXIST)
+		return OP_MOVE(err);
+	OP_SCOPED(op_store) writer = NULL;
+	OP_TRY(op_store_lock(path, false, &writer)); /* EBUSY may also mean that there is one */
+	op_store_free(OP_MOVE(writer));
+
+	OP_TRY(op_store_copy(path, new_path));
+	OP_SCOPED(op_error) kept = op_store_discard(path);
+	OP_AUTO_FREE char *manifest = op_text_format("%s/" OP_MANIFEST_NAME, path);
+	/* The copy is taken back only if the original is certainly still there. */
+	if (!kept || !manifest || access(manifest, F_OK))
+		return NULL;
+	op_error_free(op_store_discard(new_path));
+	return OP_MOVE(kept);
+}
+
+static struct op_error *prepare_to_save(const char *path)
+{
+	OP_SCOPED(op_store) store = NULL;
+	OP_TRY(op_store_lock(path, false, &store));
+	OP_TRY(check_has_samples(store));
+	/* A session is as good with its journal, so a full disk need not stop the saving. */
+	OP_SCOPED(op_error) err = op_store_checkpoint(store);
+	return err && err->errnum != ENOSPC && err->errnum != EDQUOT ? OP_MOVE(err) : NULL;
+}
+
 struct op_error *op_store_save_as(const char *path, const char *new_path)
 {
 	struct stat status;
 	if (!lstat(new_path, &status))
 		return name_taken(new_path);
-	OP_SCOPED(op_store) store = NULL;
-	OP_TRY(op_store_lock(path, false, &store));
-	OP_TRY(check_has_samples(store));
-
-	/* A session is as good with its journal, so a full disk need not stop the saving. */
-	OP_SCOPED(op_error) err = op_store_checkpoint(store);
-	if (err && err->errnum != ENOSPC && err->errnum != EDQUOT)
-		return OP_MOVE(err);
-	if (renameat(AT_FDCWD, path, AT_FDCWD, new_path))
-		return errno == EEXIST || errno == ENOTEMPTY
-			       ? name_taken(new_path)
-			       : op_error_sys(errno, "cannot rename %s to %s", path, new_path);
-	/* It is renamed, and is whole under either name whatever happens to the sync. */
-	op_error_free(op_directory_sync_parent(op_store_directory(store)));
-	return NULL;
+	OP_TRY(prepare_to_save(path));
+	return op_store_move(path, new_path);
 }
 
 /* Copies up to `most` bytes. A file that is missing stays missing, for the reader to report. */
@@ -121,6 +150,8 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 								  : snapshot->journal_end));
 	if (snapshot->unfinished == OP_MARK_HERE)
 		OP_TRY(op_mark_set(to, true));
+	else if (snapshot->unfinished == OP_MARK_COPIED)
+		OP_TRY(copy_file(copying->from, to, OP_MARK_NAME, OP_MARK_NAME, UINT64_MAX));
 	return copy_file(copying->from, to, OP_MANIFEST_NAME, OP_NEW_MANIFEST_NAME, UINT64_MAX);
 }
 
@@ -156,6 +187,13 @@ struct op_error *op_store_copy(const char *path, const char *new_path)
 		rmdir(new_path);
 	}
 	return err;
+}
+
+bool op_store_is_marked(const char *path)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	op_error_free(op_directory_open(path, &fd));
+	return fd >= 0 && op_mark_read((struct op_directory){ fd, path }) != OP_MARK_NONE;
 }
 
 uint64_t op_store_disk_bytes(const char *path)

@@ -49,7 +49,8 @@ static struct op_error *lock(struct op_store *store, bool create)
 		OP_TRY(op_file_make_dirs(store->path, DIRECTORY_MODE));
 	OP_TRY(op_directory_open(store->path, &fd));
 	OP_TRY(op_directory_lock((struct op_directory){ fd, store->path }));
-	store->surveyed = store->owes_gap = store->marked = false;
+	store->surveyed = store->owes_gap = store->marked = store->in_run = false;
+	store->cut_runs = 0;
 	store->dir_fd = op_move_fd(&fd);
 	return NULL;
 }
@@ -83,11 +84,14 @@ struct op_error *op_store_survey(struct op_store *store, struct op_union *all)
 	all->rewriting = true;
 	OP_TRY(op_union_add(all, &snapshot));
 	OP_TRY(op_snapshot_take(snapshot, op_store_directory(store)));
-	if (!store->surveyed)
+	if (!store->surveyed) {
 		store->owes_gap |= snapshot->torn || snapshot->unfinished == OP_MARK_HERE;
+		store->cut_runs = op_runs_unended(&snapshot->manifest.head);
+		store->owes_gap |= store->records && store->cut_runs;
+	}
 	store->surveyed = true;
 	if (store->owes_gap)
-		OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS));
+		OP_TRY(op_runs_end(snapshot, true));
 	return snapshot->extended
 		       ? op_error_within(op_format_too_new(), "cannot change %s", store->path)
 		       : NULL;
@@ -102,6 +106,11 @@ static void update_mark(struct op_store *store)
 	OP_SCOPED(op_error) err =
 		store->expects_more ? op_mark_set(dir, false) : op_mark_clear(dir);
 	store->marked = store->expects_more && !err;
+}
+
+void op_store_owe_gap(struct op_store *store)
+{
+	store->owes_gap = true;
 }
 
 void op_store_expect_more(struct op_store *store, bool more)
@@ -119,6 +128,7 @@ static void note_gap_stored(struct op_store *store)
 {
 	if (store->owes_gap) {
 		store->owes_gap = false;
+		store->cut_runs = 0;
 		update_mark(store);
 	}
 }
@@ -134,7 +144,8 @@ static struct op_error *start_session(struct op_store *store)
 	const struct op_directory dir = op_store_directory(store);
 	OP_LOCAL(op_manifest) manifest = { 0 };
 	OP_TRY(op_manifest_sweep(&manifest, dir));
-	store->owes_gap = store->marked = false;
+	store->owes_gap = store->marked = store->in_run = false;
+	store->cut_runs = 0;
 	manifest.generation = 1;
 	manifest.stamp = op_clock_ns(CLOCK_REALTIME);
 	OP_LOCAL(op_buffer) bytes = { 0 };
@@ -220,14 +231,47 @@ static struct op_error *step_to_attach(struct op_store *store)
 	return store->journal_fd < 0 ? commit_own(store, &all) : NULL;
 }
 
+void op_store_anchor(struct op_store *store, int base_fd, const char *name)
+{
+	store->base_fd = base_fd;
+	store->base_name = name;
+}
+
+/* The directory has been moved from under its writer. What comes later is not missing there. */
+static struct op_error *end_run_in_moved(struct op_store *store)
+{
+	if (store->in_run) {
+		OP_LOCAL(op_union) all = { 0 };
+		OP_TRY(op_store_survey(store, &all));
+		OP_TRY(op_runs_end(&all.sources.items[0].snapshot, false));
+		OP_TRY(commit_own(store, &all));
+	}
+	return store->marked ? op_mark_clear(op_store_directory(store)) : NULL;
+}
+
+/* Takes the directory that now has the store's name, if that is not the one that it holds. */
+static struct op_error *follow_name(struct op_store *store)
+{
+	const bool anchored = store->base_name;
+	OP_AUTO_FREE char *base = anchored ? op_file_path_of(store->base_fd) : NULL;
+	if (base) {
+		OP_AUTO_FREE char *path = op_text_format("%s/%s", base, store->base_name);
+		OP_TRY(path ? op_text_set(&store->path, path) : op_error_no_memory());
+	}
+	if (is_same_file(store->dir_fd, anchored ? store->base_fd : AT_FDCWD,
+			 anchored ? store->base_name : store->path, 0))
+		return NULL;
+	if (store->dir_fd >= 0)
+		op_error_free(end_run_in_moved(store));
+	unlock(store);
+	if (anchored && !base)
+		return op_error_sys(ESTALE, "the directory that held %s was deleted", store->path);
+	return lock(store, true);
+}
+
 struct op_error *op_store_attach(struct op_store *store)
 {
-	if (!is_same_file(store->dir_fd, AT_FDCWD, store->path, 0)) {
-		if (store->marked && store->dir_fd >= 0) /* what comes later is not missing there */
-			op_error_free(op_mark_clear(op_store_directory(store)));
-		unlock(store);
-		OP_TRY(lock(store, true));
-	}
+	OP_TRY(follow_name(store));
 	if (!is_same_file(store->journal_fd, store->dir_fd, store->journal.name,
 			  AT_SYMLINK_NOFOLLOW) ||
 	    faccessat(store->dir_fd, OP_MANIFEST_NAME, F_OK, 0))
@@ -248,6 +292,7 @@ struct op_error *op_store_open(const char *path, const struct op_store_options *
 	OP_TRY(op_store_lock(path, true, &store));
 	store->budget.max_bytes = options ? options->max_disk_bytes : 0;
 	/* Even in a copy: nothing will bring the rest of that recording now. */
+	store->records = true;
 	store->owes_gap = op_mark_read(op_store_directory(store)) != OP_MARK_NONE;
 	OP_TRY(op_store_attach(store));
 	*out = OP_MOVE(store);
@@ -278,6 +323,30 @@ struct op_error *op_store_encode(const struct op_session *flush, const struct op
 		return op_error_new(
 			"a span, event or image is beyond the limits of the session format");
 	return OP_MOVE(err);
+}
+
+struct op_error *op_store_pack(const struct op_session *flush, struct op_buffer *out)
+{
+	return op_store_encode(flush, NULL, out);
+}
+
+struct op_error *op_store_unpack(const struct op_buffer *packed, struct op_session *flush)
+{
+	OP_LOCAL(op_fragment) fragment = { 0 };
+	OP_LOCAL(op_ids) spans = { 0 };
+	OP_LOCAL(op_session) audit = { 0 };
+	OP_TRY(op_fragment_open(&fragment, packed->bytes, packed->size));
+	OP_TRY(op_ids_reset(&spans, fragment.spans.count));
+	for (size_t i = 0; i < spans.count; i++)
+		OP_TRY(op_fragment_add_span(&fragment, i, flush, &spans.items[i]));
+	OP_TRY(op_fragment_add_ledger(&fragment, &spans, flush));
+	const struct op_decode_setting setting = { .head = flush,
+						   .spans = &spans,
+						   .audit = &audit };
+	const struct op_decode_intake everything = {
+		.body = flush, .counts = true, .branches = true, .stacks = true
+	};
+	return op_decode(&fragment, &setting, &everything);
 }
 
 /* Without memory, some are written again. */
@@ -314,14 +383,27 @@ static struct op_error *trim_journal(struct op_store *store)
 	return NULL;
 }
 
-static struct op_error *encode_after_gap(const struct op_store *store,
-					 const struct op_session *flush, struct op_buffer *out)
+/* Adds to the flush's ledger what the store knows of gaps and runs. The beginning goes with the
+ * first span and the end with the last, since a retry may bring later spans with it. */
+static struct op_error *encode_with_notes(const struct op_store *store,
+					  const struct op_session *flush, bool in_run_after,
+					  struct op_buffer *out)
 {
+	if (!flush->spans.count)
+		return op_store_encode(flush, &store->held, out);
+	const uint32_t last = (uint32_t)flush->spans.count - 1;
+	const struct op_ledger_row notes[] = {
+		{ { 0, OP_NONE, OP_LEDGER_GAPS }, store->owes_gap },
+		{ { 0, OP_NONE, OP_LEDGER_RUNS_ENDED }, store->cut_runs },
+		{ { 0, OP_NONE, OP_LEDGER_RUNS_BEGUN }, !store->in_run && in_run_after },
+		{ { last, OP_NONE, OP_LEDGER_RUNS_ENDED }, store->in_run && !in_run_after },
+	};
 	OP_LOCAL(op_session) own = { 0 };
 	OP_VEC_EACH(row, &flush->ledger)
 		OP_TRY(op_session_add_to_ledger(&own, row));
-	OP_TRY(op_session_add_to_ledger(
-		&own, &(struct op_ledger_row){ { 0, OP_NONE, OP_LEDGER_GAPS }, 1 }));
+	for (size_t i = 0; i < OP_COUNT_OF(notes); i++)
+		if (notes[i].value)
+			OP_TRY(op_session_add_to_ledger(&own, &notes[i]));
 	struct op_session borrowed = *flush;
 	borrowed.ledger = own.ledger;
 	return op_store_encode(&borrowed, &store->held, out);
@@ -329,12 +411,16 @@ static struct op_error *encode_after_gap(const struct op_store *store,
 
 struct op_error *op_store_append(struct op_store *store, const struct op_session *flush)
 {
+	return op_store_append_run(store, flush, false);
+}
+
+struct op_error *op_store_append_run(struct op_store *store, const struct op_session *flush,
+				     bool goes_on)
+{
 	OP_TRY(op_store_attach(store));
 	OP_TRY(trim_journal(store));
 	OP_LOCAL(op_buffer) frame = { 0 };
-	const bool with_gap = store->owes_gap && flush->spans.count;
-	OP_TRY(with_gap ? encode_after_gap(store, flush, &frame)
-			: op_store_encode(flush, &store->held, &frame));
+	OP_TRY(encode_with_notes(store, flush, goes_on, &frame));
 
 	const struct op_directory dir = op_store_directory(store);
 	struct op_error *err =
@@ -346,8 +432,10 @@ struct op_error *op_store_append(struct op_store *store, const struct op_session
 	}
 	store->journal_end += frame.size;
 	op_store_note_saved(&store->held, flush);
-	if (with_gap)
+	if (flush->spans.count) {
+		store->in_run = goes_on;
 		note_gap_stored(store);
+	}
 	return NULL;
 }
 

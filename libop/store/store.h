@@ -5,6 +5,7 @@
  * that was stored, and may be tried again. */
 #pragma once
 
+#include "libop/base/buffer.h"
 #include "libop/store/session.h"
 
 struct op_store;
@@ -18,6 +19,11 @@ struct op_store_options {
 OP_MUST_CHECK struct op_error *
 op_store_open(const char *path, const struct op_store_options *options, struct op_store **out);
 
+/* Has the store look for its directory at `name` under `base_fd`, and no longer by its path, so
+ * that it follows a base that is moved. Borrows both. Once no path leads to the base and the
+ * directory has gone from it, calls fail with ESTALE. */
+void op_store_anchor(struct op_store *store, int base_fd, const char *name);
+
 /* Lets go without a checkpoint. */
 void op_store_free(struct op_store *store);
 OP_DEFINE_SCOPED(op_store)
@@ -28,6 +34,13 @@ OP_DEFINE_SCOPED(op_store)
  * later ones: none counts twice. */
 OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
 					       const struct op_session *flush);
+
+/* The same for a recorder, which says whether its run goes on after this flush: see mark.h. */
+OP_MUST_CHECK struct op_error *op_store_append_run(struct op_store *store,
+						   const struct op_session *flush, bool goes_on);
+
+/* Has the next flush record a gap, for samples that the caller knows to be lost. */
+void op_store_owe_gap(struct op_store *store);
 
 /* Says whether the caller has, or is taking, samples that it has not appended. If it ends while it
  * has, readers and the next writer find a gap. A disk that refuses this goes without. */
@@ -42,17 +55,31 @@ bool op_store_wants_checkpoint(const struct op_store *store);
 /* Moves the journal into one sample file per binary, ages spans, and folds to fit the budget. */
 OP_MUST_CHECK struct op_error *op_store_checkpoint(struct op_store *store);
 
+/* A flush that has to wait takes a small part of the memory in its stored form. Unpacking fills an
+ * empty session. */
+OP_MUST_CHECK struct op_error *op_store_pack(const struct op_session *flush, struct op_buffer *out);
+OP_MUST_CHECK struct op_error *op_store_unpack(const struct op_buffer *packed,
+					       struct op_session *flush);
+
 /* These take a directory that no writer holds. Each happens whole or not at all. */
 
 /* Discards a session; an absent one is no error. Refuses a foreign or newer format. */
 OP_MUST_CHECK struct op_error *op_store_discard(const char *path);
 
-/* Checkpoints and renames. EEXIST if the name is taken; ENOENT if there is nothing to save. */
+/* Gives a session another path, as it is. Where its directory cannot be renamed, as in the lower
+ * layer of an overlay or at a mount point, it is copied and then discarded. EEXIST if new_path
+ * holds a session. */
+OP_MUST_CHECK struct op_error *op_store_move(const char *path, const char *new_path);
+
+/* Checkpoints and moves. EEXIST if the name is taken; ENOENT if there is nothing to save. */
 OP_MUST_CHECK struct op_error *op_store_save_as(const char *path, const char *new_path);
 
 /* Copies a session as it is at one moment, even while it is written. EEXIST if new_path holds one
  * already; ENOENT if path does not. */
 OP_MUST_CHECK struct op_error *op_store_copy(const char *path, const char *new_path);
+
+/* Whether the session has the mark of a recorder with samples that are not yet written. */
+bool op_store_is_marked(const char *path);
 
 /* The size of a session's files; 0 if it is absent. */
 uint64_t op_store_disk_bytes(const char *path);

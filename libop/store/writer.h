@@ -6,8 +6,10 @@
 #include "libop/store/store.h"
 
 struct op_store {
-	char *path; /* absolute */
-	int dir_fd; /* locked */
+	char *path;  /* absolute */
+	int dir_fd;  /* locked */
+	int base_fd; /* with base_name, if that is set: see op_store_anchor() */
+	const char *base_name;
 	struct op_disk_budget budget;
 
 	int journal_fd; /* -1 until the directory has been read, and whenever it must be again */
@@ -16,9 +18,12 @@ struct op_store {
 	uint64_t files_bytes;
 	struct op_places held; /* symbols and contents that were written to this journal */
 
+	bool records;  /* it adds flushes, rather than imports or manages the session */
 	bool surveyed; /* since it was locked: from then on, a mark or a torn frame is our own */
 	bool owes_gap; /* the last writer was cut off, and the ledger does not say so yet */
 	bool expects_more, marked;
+	bool in_run;       /* this writer has begun a run in the directory, and not ended it */
+	uint64_t cut_runs; /* those that earlier writers did not end; to be ended with the gap */
 };
 
 /* Takes the lock, and neither reads nor changes what is in the directory. */
