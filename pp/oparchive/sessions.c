@@ -2,8 +2,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "libop/base/cli.h"
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"
+#include "libop/store/ranges.h"
+#include "libop/store/reader.h"
 #include "libop/store/store.h"
 #include "pp/oparchive/pack.h"
 
@@ -26,10 +29,60 @@ static bool is_same_directory(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
-/* An earlier copy goes only once the new one is whole. */
-static struct op_error *replace_session(const char *path, const char *copy)
+/* Whether the newer session has every flush of the older, with none of them damaged or folded
+ * since. One that cannot be read is worth keeping. */
+static bool supersedes(const char *newer_path, const char *older_path)
 {
-	OP_AUTO_FREE char *draft = op_text_format("%s.oparchive-%ld", copy, (long)getpid());
+	OP_LOCAL(op_session) older = { 0 };
+	OP_LOCAL(op_session) newer = { 0 };
+	OP_LOCAL(op_flushes) held = { 0 };
+	OP_SCOPED(op_error) err = op_session_read(
+		&older, older_path, &(struct op_read_options){ .ledger_only = true }, NULL);
+	if (err && err->errnum == ENOENT)
+		return true;
+	if (!err)
+		err = op_session_read(&newer, newer_path,
+				      &(struct op_read_options){ .stacks = true }, NULL);
+	for (size_t i = 0; !err && i < newer.spans.count; i++)
+		err = op_flushes_add(&held, op_flush_range_of(&newer, &newer.spans.items[i]), 0);
+	if (err)
+		return false;
+	op_flushes_sort(&held);
+	OP_VEC_EACH(span, &older.spans) {
+		const struct op_flush_range range = op_flush_range_of(&older, span);
+		if (!op_flushes_cover(&held, &range))
+			return false;
+	}
+	return op_session_ledger_total(&newer, OP_LEDGER_LOST_DAMAGE) <=
+		       op_session_ledger_total(&older, OP_LEDGER_LOST_DAMAGE) &&
+	       op_session_ledger_total(&newer, OP_LEDGER_FOLDED) <=
+		       op_session_ledger_total(&older, OP_LEDGER_FOLDED);
+}
+
+/* Frees the name of a session, by giving it the first free one of NAME.1, NAME.2 and so on. */
+static struct op_error *set_aside(const char *copy)
+{
+	for (unsigned number = 1;; number++) {
+		OP_AUTO_FREE char *aside = op_text_format("%s.%u", copy, number);
+		struct stat status;
+		if (!aside)
+			return op_error_no_memory();
+		if (!lstat(aside, &status))
+			continue;
+		OP_TRY(op_store_move(copy, aside));
+		op_cli_say("oparchive: the archive's earlier session:%s is now session:%s",
+			   op_text_base_name(copy), op_text_base_name(aside));
+		return NULL;
+	}
+}
+
+/* An earlier copy gives up its name only once the new one is whole, and is discarded only if the
+ * new one holds all of it. */
+static struct op_error *add_session(const char *path, const char *copy)
+{
+	const char *name = op_text_base_name(copy);
+	OP_AUTO_FREE char *draft =
+		op_text_format("%.*s.oparchive-%ld", (int)(name - copy), copy, (long)getpid());
 	struct stat status;
 	if (!draft)
 		return op_error_no_memory();
@@ -40,12 +93,10 @@ static struct op_error *replace_session(const char *path, const char *copy)
 					"give --output-directory a new directory");
 
 	OP_TRY(op_store_copy(path, draft));
-	struct op_error *err = op_store_discard(copy);
+	struct op_error *err = supersedes(draft, copy) ? op_store_discard(copy) : set_aside(copy);
 	if (err)
 		op_error_free(op_store_discard(draft));
-	else if (rename(draft, copy))
-		err = op_error_sys(errno, "cannot rename %s to %s", draft, copy);
-	return err;
+	return err ? err : op_store_move(draft, copy);
 }
 
 static struct op_error *copy_session(const struct op_profile *profile, const char *path,
@@ -66,7 +117,7 @@ static struct op_error *copy_session(const struct op_profile *profile, const cha
 			return op_error_suggest(
 				op_error_new("%s would be archived onto itself", copy),
 				"give --output-directory another directory");
-	OP_TRY(replace_session(path, copy));
+	OP_TRY(add_session(path, copy));
 	return op_strings_add(copies, copy);
 }
 
