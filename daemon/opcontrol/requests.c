@@ -1,6 +1,7 @@
 /* The actions that the daemon carries out, if there is one. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -22,7 +23,20 @@ static struct op_error *ask(const char *session_dir, enum op_verb verb, const ch
 	op_progress_begin();
 	struct op_error *err = op_control_ask(session_dir, verb, name, answer);
 	op_progress_end();
-	return err;
+	if (err || !answer->pid || answer->answered || verb == OP_VERB_RESET)
+		return err;
+
+	/* It has ended instead of answering, which is in order if it wrote everything first. */
+	OP_AUTO_FREE char *current = op_text_format("%s/" OP_CURRENT_SESSION, session_dir);
+	if (!current)
+		return op_error_no_memory();
+	if (!op_store_is_marked(current))
+		return NULL;
+	return op_error_suggest(
+		op_error_new("the daemon (pid %d) ended without writing its last samples, which "
+			     "are lost",
+			     answer->pid),
+		"see the log in %s/samples; the earlier samples are safe", session_dir);
 }
 
 struct op_error *op_action_dump(struct op_command *command)
@@ -75,40 +89,45 @@ static bool wait_for_end(const char *session_dir, pid_t pid)
 	return false;
 }
 
-static struct op_error *end_by_force(const char *session_dir, pid_t pid)
+/* The session accounts for these, and a script that ends a long run must be able to go on. But
+ * samples that were lost because the daemon stood still until now are a failure. */
+static struct op_error *report_losses(const struct op_reply *reply, bool stalled)
 {
-	op_cli_say("warning: the daemon did not answer; samples since its last write are lost");
-	if (kill(pid, SIGKILL) && errno != ESRCH)
-		return op_error_sys(errno, "cannot kill the daemon (pid %d)", pid);
-	if (!wait_for_end(session_dir, pid))
-		return op_error_suggest(
-			op_error_new("the daemon (pid %d) is stuck in the kernel", pid),
-			"check the disk that holds %s", session_dir);
-	OP_SCOPED(op_session_dir) directory = NULL;
-	OP_TRY(op_session_dir_claim(session_dir, &directory));
-	op_session_dir_unpublish(directory);
+	if (!reply->lost)
+		return NULL;
+	OP_SCOPED(op_error) err = op_error_suggest(
+		op_error_new("%" PRIu64 " of %" PRIu64 " samples were lost%s", reply->lost,
+			     reply->received, stalled ? ": the daemon had stalled" : ""),
+		"the rest are stored: see opreport --stats");
+	if (stalled)
+		return OP_MOVE(err);
+	op_cli_say("warning: %s; %s.", err->cause, err->remedy);
 	return NULL;
 }
 
+/* The daemon is never killed: whatever holds it up, it still has its samples. */
 static struct op_error *shut_down(const char *session_dir, bool *was_running)
 {
 	pid_t pid = 0;
-	if (op_control_is_live(session_dir, &pid) && pid && op_process_state(pid) == 'T')
+	const bool was_stopped =
+		op_control_is_live(session_dir, &pid) && pid && op_process_state(pid) == 'T';
+	if (was_stopped)
 		kill(pid, SIGCONT);
 	struct op_answer answer;
 	OP_SCOPED(op_error) err = ask(session_dir, OP_VERB_SHUTDOWN, NULL, &answer);
 	*was_running = answer.pid;
-	if (!answer.pid)
-		return OP_MOVE(err);
 	if (answer.reply.was_sampling)
 		puts("Stopping profiling.");
+	if (err || !answer.pid)
+		return OP_MOVE(err);
 	puts("Killing daemon.");
-	if (err && !answer.answered)
-		return err->errnum == ETIMEDOUT ? end_by_force(session_dir, answer.pid)
-						: OP_MOVE(err);
 	if (!wait_for_end(session_dir, answer.pid))
-		OP_TRY(end_by_force(session_dir, answer.pid));
-	return OP_MOVE(err);
+		return op_error_suggest(
+			op_error_new(
+				"the daemon (pid %d) has written everything, but has not ended",
+				answer.pid),
+			"see what holds it, with ps; it is safe to kill");
+	return report_losses(&answer.reply, was_stopped || answer.stalled);
 }
 
 struct op_error *op_action_shutdown(struct op_command *command)

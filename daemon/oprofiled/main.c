@@ -67,7 +67,9 @@ static struct op_error *serve(struct op_service *service)
 static struct op_error *record(const struct options *options, struct op_settings *settings)
 {
 	OP_SCOPED(op_session_dir) directory = NULL;
-	OP_LOCAL(op_service) service = { .echo = true, .verbose = options->verbose };
+	OP_LOCAL(op_service) service = { .echo = true,
+					 .verbose = options->verbose,
+					 .ends_if_deleted = true };
 	OP_TRY(op_config_from_settings(settings, &service.config));
 	service.config.program = "oprofiled";
 

@@ -35,8 +35,9 @@ struct op_recorder {
 
 	OP_VEC(struct op_errand *) held; /* until the samples before them are identified */
 	size_t errands_out;
+	uint64_t packed_bytes; /* in those errands */
 	struct op_error *disk_error;
-	struct op_session overflow; /* spans cut while the writer was stuck, folded to fit */
+	struct op_session overflow; /* spans that there was no room even to pack, folded to fit */
 
 	uint64_t sequence;
 	bool span_open;
@@ -79,7 +80,7 @@ void op_recorder_free(struct op_recorder *recorder)
 		op_errand_free(*errand);
 	op_vec_release(&recorder->held);
 	op_vec_release(&recorder->polled);
-	op_writer_free(recorder->writer);
+	op_writer_close(recorder->writer, recorder->sequence > 0);
 	op_intake_release(&recorder->intake);
 	op_spawner_retire(0);
 	op_error_free(recorder->disk_error);
@@ -142,6 +143,18 @@ static struct op_error *cut_span(struct op_recorder *recorder, struct op_session
 	return NULL;
 }
 
+/* One that cannot be packed waits as it is. */
+static void pack_flush(struct op_recorder *recorder, struct op_errand *errand)
+{
+	OP_SCOPED(op_error) err = op_store_pack(&errand->flush, &errand->packed);
+	if (err)
+		op_buffer_release(&errand->packed);
+	else
+		op_session_release(&errand->flush);
+	errand->packed_bytes = err ? op_session_bytes(&errand->flush) : errand->packed.size;
+	recorder->packed_bytes += errand->packed_bytes;
+}
+
 static struct op_error *send_errands(struct op_recorder *recorder)
 {
 	while (recorder->held.count) {
@@ -160,6 +173,8 @@ static struct op_error *send_errands(struct op_recorder *recorder)
 		if (op_sampler_has_monotonic_time(recorder->intake.sampler))
 			errand->cut_ns = op_clock_ns(CLOCK_MONOTONIC);
 		errand->more_to_come = recorder->span_open;
+		if (recorder->errands_out && errand->flush.spans.count)
+			pack_flush(recorder, errand);
 		op_vec_splice(&recorder->held, 0, 1, 0);
 		recorder->errands_out++;
 		op_writer_give(recorder->writer, errand);
@@ -168,20 +183,20 @@ static struct op_error *send_errands(struct op_recorder *recorder)
 }
 
 static struct op_error *hold_errand(struct op_recorder *recorder, struct op_errand wanted,
-				    const char *new_path)
+				    const char *name)
 {
 	OP_TRY(op_vec_reserve(&recorder->held, 1));
 	OP_SCOPED(op_errand) errand = malloc(sizeof *errand);
 	if (!errand)
 		return op_error_no_memory();
 	*errand = wanted;
-	OP_TRY(op_text_set(&errand->new_path, new_path));
+	OP_TRY(op_text_set(&errand->name, name));
 	recorder->held.items[recorder->held.count++] = OP_MOVE(errand);
 	return send_errands(recorder);
 }
 
 struct op_error *op_recorder_ask(struct op_recorder *recorder, enum op_recorder_task task,
-				 const char *new_path, op_task_done_fn *done, void *argument)
+				 const char *name, op_task_done_fn *done, void *argument)
 {
 	struct op_intake *intake = &recorder->intake;
 	if (intake->sampling) {
@@ -194,7 +209,7 @@ struct op_error *op_recorder_ask(struct op_recorder *recorder, enum op_recorder_
 					  .asked_ns = intake->order.latest_ns,
 					  .done = done,
 					  .argument = argument };
-	return hold_errand(recorder, errand, new_path);
+	return hold_errand(recorder, errand, name);
 }
 
 static struct op_error *copy_disk_error(const struct op_recorder *recorder)
@@ -226,6 +241,7 @@ static void finish_errands(struct op_recorder *recorder)
 {
 	for (struct op_errand *errand; (errand = op_writer_take(recorder->writer));) {
 		recorder->errands_out--;
+		recorder->packed_bytes -= errand->packed_bytes;
 		note_disk_state(recorder, OP_MOVE(errand->disk_error));
 		if (errand->done)
 			errand->done(errand->argument, errand->task_error
@@ -326,19 +342,24 @@ static struct op_error *set_aside(struct op_recorder *recorder)
 	return op_session_fold(&recorder->overflow, share_of_memory(recorder->config) / 2);
 }
 
-/* One flush at a time: behind a slow disk, samples go on adding up in the engine, where it is
- * cheapest to keep them. */
+/* Behind a slow disk, samples go on adding up in the engine until they fill its share or a usual
+ * span is over. Then they wait packed, which loses nothing. They are folded only when the packed
+ * ones fill their share too. */
 static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_ns)
 {
 	const uint64_t budget = share_of_memory(recorder->config);
 	const uint64_t bytes = op_session_bytes(op_engine_counts(recorder->intake.engine));
-	if (is_busy(recorder))
-		return bytes > 2 * budget ? set_aside(recorder) : NULL;
-	const bool dates_run_out =
-		recorder->intake.keeper.jitdumps && recorder->span_open &&
+	if (recorder->held.count || recorder->packed_bytes >= budget)
+		return bytes > (recorder->packed_bytes ? 1 : 2) * budget ? set_aside(recorder)
+									 : NULL;
+	const bool span_is_long =
+		recorder->span_open &&
 		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > DEFAULT_FLUSH_INTERVAL_NS;
-	if (bytes <= budget && !dates_run_out &&
-	    (now_ns < recorder->flush_due_ns || !(recorder->span_open || recorder->disk_error)))
+	const bool dates_run_out = recorder->intake.keeper.jitdumps && span_is_long;
+	const bool time_is_up =
+		now_ns >= recorder->flush_due_ns &&
+		(is_busy(recorder) ? span_is_long : recorder->span_open || recorder->disk_error);
+	if (bytes <= budget && !dates_run_out && !time_is_up)
 		return NULL;
 	return hold_errand(recorder, (struct op_errand){ .task = OP_TASK_DUMP }, NULL);
 }

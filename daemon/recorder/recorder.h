@@ -8,6 +8,7 @@
 
 #include "daemon/sampler/sampler.h"
 #include "libop/control/branch_source.h"
+#include "libop/control/session_dir.h"
 #include "libop/store/store.h"
 
 enum op_kernel_naming {
@@ -17,8 +18,8 @@ enum op_kernel_naming {
 };
 
 struct op_recorder_config {
-	const char *program;      /* "oprofiled" or "operf" */
-	const char *session_path; /* DIR/samples/current */
+	const char *program;                    /* "oprofiled" or "operf" */
+	const struct op_session_dir *directory; /* is followed if it is moved */
 	struct op_sampler_request sampler;
 	struct op_store_options store;
 	uint32_t separate;              /* enum op_separate */
@@ -69,7 +70,8 @@ struct op_recorder;
 OP_MUST_CHECK struct op_error *op_recorder_open(const struct op_recorder_config *config,
 						struct op_recorder **out);
 
-/* Drops what has not been written: see op_recorder_finish(). */
+/* Drops what has not been written: see op_recorder_finish(). A recorder that never came to a flush
+ * leaves no trace in the session. */
 void op_recorder_free(struct op_recorder *recorder);
 OP_DEFINE_SCOPED(op_recorder)
 
@@ -82,9 +84,9 @@ OP_MUST_CHECK struct op_error *op_recorder_stop(struct op_recorder *recorder);
 OP_MUST_CHECK struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *fds,
 						size_t fd_count);
 
-/* `new_path` is for OP_TASK_SAVE, and is copied. */
+/* `name` is for OP_TASK_SAVE, and is copied. */
 OP_MUST_CHECK struct op_error *op_recorder_ask(struct op_recorder *recorder,
-					       enum op_recorder_task task, const char *new_path,
+					       enum op_recorder_task task, const char *name,
 					       op_task_done_fn *done, void *argument);
 
 /* Stops, completes every task, and waits until all is in the sample files. */

@@ -1,7 +1,10 @@
 #include "daemon/recorder/writer.h"
 
+#include <errno.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 
+#include "libop/control/protocol.h"
 #include "libop/store/fold.h"
 #include "libop/store/merge.h"
 
@@ -17,6 +20,15 @@ struct op_writer {
 
 	/* The thread's own. */
 	struct op_store *store; /* NULL if it could not be opened again */
+	bool has_written;
+
+	/* Only if the session directory was deleted: the session that is used instead, and the
+	 * claim on its directory if that could be had. */
+	char *substitute;
+	struct op_session_dir *substitute_dir;
+
+	/* What the disk has refused: the older part packed, and the rest as it came. */
+	OP_VEC(struct op_buffer) packed;
 	struct op_session backlog;
 	struct op_session kernel_symbols;
 };
@@ -25,7 +37,8 @@ void op_errand_free(struct op_errand *errand)
 {
 	if (!errand)
 		return;
-	free(errand->new_path);
+	free(errand->name);
+	op_buffer_release(&errand->packed);
 	op_session_release(&errand->flush);
 	op_vec_release(&errand->places);
 	op_keeper_return(&errand->sources);
@@ -34,21 +47,77 @@ void op_errand_free(struct op_errand *errand)
 	free(errand);
 }
 
+static void say(const struct op_writer *writer, const char *line)
+{
+	const struct op_recorder_config *config = writer->config;
+	if (line && config->log)
+		config->log(config->log_argument, line);
+}
+
+static void say_error(const struct op_writer *writer, struct op_error *err)
+{
+	say(writer, err ? err->cause : NULL);
+	op_error_free(err);
+}
+
+/* A move to another file system deletes the directory too, so the samples in memory are still
+ * wanted. They go to the old path, but never into a session that someone else has begun there. */
+static struct op_error *choose_substitute(struct op_writer *writer)
+{
+	const struct op_session_dir *deleted = writer->config->directory;
+	OP_TRY(op_session_dir_prepare(deleted->path));
+	OP_SCOPED(op_session_dir) claim = NULL;
+	op_error_free(op_session_dir_claim(deleted->path, &claim));
+	if (claim && access(claim->current, F_OK)) {
+		OP_TRY(op_text_set(&writer->substitute, claim->current));
+		writer->substitute_dir = OP_MOVE(claim);
+	} else {
+		writer->substitute =
+			op_text_format("%s/samples/recovered-%d", deleted->path, (int)getpid());
+		if (!writer->substitute)
+			return op_error_no_memory();
+	}
+	OP_AUTO_FREE char *line = op_text_format("%s was deleted; the later samples go to %s.",
+						 deleted->path, writer->substitute);
+	say(writer, line);
+	return NULL;
+}
+
+/* Where the current session is now. */
+static struct op_error *locate_session(struct op_writer *writer, char **path)
+{
+	OP_AUTO_FREE char *top =
+		writer->substitute ? NULL : op_session_dir_locate(writer->config->directory);
+	if (!top && !writer->substitute)
+		OP_TRY(choose_substitute(writer));
+	*path = top ? op_text_format("%s/" OP_CURRENT_SESSION, top) : strdup(writer->substitute);
+	return *path ? NULL : op_error_no_memory();
+}
+
 static struct op_error *open_store(struct op_writer *writer)
 {
 	const struct op_recorder_config *config = writer->config;
 	if (writer->store)
 		return NULL;
-	OP_TRY(op_store_open(config->session_path, &config->store, &writer->store));
-	if (config->log && op_store_owes_gap(writer->store))
-		config->log(config->log_argument,
-			    "The last recorder was killed, or lost its power or its disk: the "
+	OP_AUTO_FREE char *path = NULL;
+	OP_TRY(locate_session(writer, &path));
+	OP_TRY(op_store_open(path, &config->store, &writer->store));
+	if (op_store_owes_gap(writer->store))
+		say(writer, "The last recorder was killed, or lost its power or its disk: the "
 			    "session has a gap after its last flush.");
+	if (!writer->substitute)
+		op_store_anchor(writer->store, config->directory->fd, OP_CURRENT_SESSION);
+	else if (writer->has_written)
+		op_store_owe_gap(writer->store);
+	writer->has_written = false;
 	return NULL;
 }
 
 static struct op_error *join_backlog(struct op_writer *writer, struct op_errand *errand)
 {
+	if (errand->packed.size)
+		OP_TRY(op_store_unpack(&errand->packed, &errand->flush));
+	op_buffer_release(&errand->packed);
 	if (!errand->flush.spans.count)
 		return NULL;
 	if (writer->kernel_symbols.images.count > MOST_CACHED_IMAGES)
@@ -64,55 +133,111 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_errand 
 	return NULL;
 }
 
-static struct op_error *write_backlog(struct op_writer *writer)
+static struct op_error *append(struct op_writer *writer, const struct op_session *flush,
+			       bool goes_on)
 {
-	if (!writer->backlog.spans.count)
-		return NULL;
-	struct op_error *err = open_store(writer);
-	if (!err)
-		err = op_store_append(writer->store, &writer->backlog);
-	if (err)
-		op_error_free(op_session_fold(&writer->backlog, writer->backlog_bytes));
-	else
-		op_session_release(&writer->backlog);
-	return err;
+	OP_TRY(open_store(writer));
+	OP_SCOPED(op_error) err = op_store_append_run(writer->store, flush, goes_on);
+	if (err && err->errnum == ESTALE) {
+		op_store_free(OP_MOVE(writer->store));
+		OP_TRY(open_store(writer));
+		op_error_free(OP_MOVE(err));
+		err = op_store_append_run(writer->store, flush, goes_on);
+	}
+	writer->has_written |= !err;
+	return OP_MOVE(err);
 }
 
-static void say(const struct op_writer *writer, struct op_error *err)
+static void drop_packed(struct op_writer *writer, size_t count)
 {
-	const struct op_recorder_config *config = writer->config;
-	if (err && config->log)
-		config->log(config->log_argument, err->cause);
-	op_error_free(err);
+	for (size_t i = 0; i < count; i++)
+		op_buffer_release(&writer->packed.items[i]);
+	if (count)
+		op_vec_splice(&writer->packed, 0, count, 0);
+}
+
+static struct op_error *write_backlog(struct op_writer *writer, bool goes_on)
+{
+	const bool has_rest = writer->backlog.spans.count;
+	while (writer->packed.count) {
+		OP_LOCAL(op_session) oldest = { 0 };
+		OP_TRY(op_store_unpack(&writer->packed.items[0], &oldest));
+		OP_TRY(append(writer, &oldest, goes_on || has_rest || writer->packed.count > 1));
+		drop_packed(writer, 1);
+	}
+	if (has_rest)
+		OP_TRY(append(writer, &writer->backlog, goes_on));
+	op_session_release(&writer->backlog);
+	return NULL;
+}
+
+/* Packing loses nothing, so folding comes only when what is packed fills its half of the budget. */
+static struct op_error *shrink_backlog(struct op_writer *writer)
+{
+	const uint64_t half = writer->backlog_bytes / 2;
+	if (op_session_bytes(&writer->backlog) <= half)
+		return NULL;
+	uint64_t packed_bytes = 0;
+	OP_VEC_EACH(buffer, &writer->packed)
+		packed_bytes += buffer->size;
+	if (packed_bytes >= half)
+		return op_session_fold(&writer->backlog, half);
+	OP_LOCAL(op_buffer) packed = { 0 };
+	OP_TRY(op_store_pack(&writer->backlog, &packed));
+	OP_TRY(op_vec_push(&writer->packed, packed));
+	packed = (struct op_buffer){ 0 };
+	op_session_release(&writer->backlog);
+	return NULL;
+}
+
+static bool needs_checkpoint(const struct op_writer *writer, const struct op_errand *errand)
+{
+	if (!writer->store || errand->task == OP_TASK_SAVE || errand->task == OP_TASK_RESET)
+		return false;
+	/* A paused recorder has no flush to carry the gap that it has found. */
+	return errand->task == OP_TASK_CHECKPOINT || op_store_wants_checkpoint(writer->store) ||
+	       (!errand->more_to_come && op_store_owes_gap(writer->store));
 }
 
 static struct op_error *flush(struct op_writer *writer, struct op_errand *errand)
 {
 	struct op_error *err = join_backlog(writer, errand);
 	op_session_release(&errand->flush);
-	OP_TRY(err);
-	OP_TRY(write_backlog(writer));
+	const bool leaves_session = errand->task == OP_TASK_SAVE || errand->task == OP_TASK_RESET;
+	if (!err)
+		err = write_backlog(writer, errand->more_to_come && !leaves_session);
+	if (err) {
+		op_error_free(shrink_backlog(writer));
+		return err;
+	}
 	if (writer->store)
 		op_store_expect_more(writer->store, errand->more_to_come);
 	/* The samples are safe in the journal, so a checkpoint that fails is only worth a line. */
-	if (writer->store && errand->task != OP_TASK_SAVE &&
-	    (errand->task == OP_TASK_CHECKPOINT || op_store_wants_checkpoint(writer->store)))
-		say(writer, op_error_within(op_store_checkpoint(writer->store),
-					    "the samples stay in the journal for now"));
+	if (needs_checkpoint(writer, errand))
+		say_error(writer, op_error_within(op_store_checkpoint(writer->store),
+						  "the samples stay in the journal for now"));
 	return NULL;
+}
+
+static struct op_error *save_as(const char *path, const char *name)
+{
+	OP_AUTO_FREE char *new_path =
+		op_text_format("%.*s%s", (int)(op_text_base_name(path) - path), path, name);
+	return new_path ? op_store_save_as(path, new_path) : op_error_no_memory();
 }
 
 /* Resetting and saving need a directory that no writer holds. */
 static struct op_error *replace_session(struct op_writer *writer, const struct op_errand *errand)
 {
-	const char *path = writer->config->session_path;
+	OP_AUTO_FREE char *path = NULL;
+	OP_TRY(locate_session(writer, &path));
 	if (writer->store)
 		op_store_expect_more(writer->store, false);
 	op_store_free(OP_MOVE(writer->store));
-	struct op_error *err = errand->task == OP_TASK_RESET
-				       ? op_store_discard(path)
-				       : op_store_save_as(path, errand->new_path);
-	say(writer, open_store(writer));
+	writer->has_written = false;
+	struct op_error *err = errand->task == OP_TASK_RESET ? op_store_discard(path)
+							     : save_as(path, errand->name);
+	say_error(writer, open_store(writer));
 	return err;
 }
 
@@ -120,16 +245,16 @@ static void run_errand(void *argument, struct op_job *job)
 {
 	struct op_writer *writer = argument;
 	struct op_errand *errand = (struct op_errand *)job;
-	if (errand->task == OP_TASK_RESET) {
-		errand->task_error = replace_session(writer, errand);
-		if (!errand->task_error) {
-			op_session_release(&errand->flush);
-			op_session_release(&writer->backlog);
-		}
-	}
+	(void)prctl(PR_SET_NAME, OP_WRITER_THREAD_NAME);
+	/* Even before a reset: if that fails, the session that stays must be whole. */
 	errand->disk_error = flush(writer, errand);
-	if (errand->task == OP_TASK_SAVE && !errand->disk_error)
+	if (errand->task == OP_TASK_RESET || (errand->task == OP_TASK_SAVE && !errand->disk_error))
 		errand->task_error = replace_session(writer, errand);
+	if (errand->task == OP_TASK_RESET && !errand->task_error) {
+		drop_packed(writer, writer->packed.count);
+		op_session_release(&writer->backlog);
+		op_error_free(OP_MOVE(errand->disk_error));
+	}
 	if (writer->store)
 		op_store_expect_more(writer->store, errand->more_to_come || errand->disk_error);
 #ifdef __GLIBC__
@@ -148,7 +273,7 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 	if (!err)
 		err = op_crew_new(1, run_errand, writer, &writer->crew);
 	if (err)
-		op_writer_free(writer);
+		op_writer_close(writer, false);
 	else
 		*out = writer;
 	return err;
@@ -159,11 +284,17 @@ static void discard_errand(struct op_job *job)
 	op_errand_free((struct op_errand *)job);
 }
 
-void op_writer_free(struct op_writer *writer)
+void op_writer_close(struct op_writer *writer, bool samples_dropped)
 {
 	if (!writer || !op_crew_dismiss(writer->crew, discard_errand))
 		return;
+	if (writer->store && !samples_dropped)
+		op_store_expect_more(writer->store, false);
 	op_store_free(writer->store);
+	op_session_dir_free(writer->substitute_dir);
+	free(writer->substitute);
+	drop_packed(writer, writer->packed.count);
+	op_vec_release(&writer->packed);
 	op_session_release(&writer->backlog);
 	op_session_release(&writer->kernel_symbols);
 	free(writer);

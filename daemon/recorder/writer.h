@@ -11,8 +11,10 @@
 struct op_errand {
 	struct op_job job;
 	enum op_recorder_task task;
-	char *new_path;
+	char *name;              /* to save as */
 	struct op_session flush; /* has no span if nothing was sampled */
+	struct op_buffer packed; /* in place of the flush, for one that has to wait its turn */
+	size_t packed_bytes;     /* stays when the writer has unpacked it */
 	struct op_kernel_places places;
 	struct op_name_source_list sources;
 	uint64_t cut_ns;   /* on CLOCK_MONOTONIC; 0 if the records have another clock */
@@ -34,7 +36,9 @@ struct op_writer;
 /* Opens the store before it returns. */
 OP_MUST_CHECK struct op_error *op_writer_new(const struct op_recorder_config *config,
 					     uint64_t backlog_bytes, struct op_writer **out);
-void op_writer_free(struct op_writer *writer);
+
+/* Unless `samples_dropped`, takes back the mark that says that samples are to come. */
+void op_writer_close(struct op_writer *writer, bool samples_dropped);
 
 /* Takes the errand, and op_writer_take() gives it back when the descriptor is readable. */
 void op_writer_give(struct op_writer *writer, struct op_errand *errand);

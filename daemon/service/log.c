@@ -13,16 +13,18 @@
 
 struct op_log {
 	pthread_mutex_t mutex;
+	int dir_fd;
 	char *path;
 	char *old_path;
 };
 
-struct op_error *op_log_open(const char *path, struct op_log **out)
+struct op_error *op_log_open(int dir_fd, const char *path, struct op_log **out)
 {
 	struct op_log *log = malloc(sizeof *log);
 	if (!log)
 		return op_error_no_memory();
 	*log = (struct op_log){ .mutex = PTHREAD_MUTEX_INITIALIZER,
+				.dir_fd = dir_fd,
 				.path = strdup(path),
 				.old_path = op_text_format("%s.old", path) };
 	if (!log->path || !log->old_path) {
@@ -45,11 +47,12 @@ void op_log_free(struct op_log *log)
 static void append(const struct op_log *log, const struct op_buffer *line)
 {
 	struct stat status;
-	if (!stat(log->path, &status) && (uint64_t)status.st_size + line->size > MAX_FILE_BYTES &&
-	    rename(log->path, log->old_path))
+	if (!fstatat(log->dir_fd, log->path, &status, 0) &&
+	    (uint64_t)status.st_size + line->size > MAX_FILE_BYTES &&
+	    renameat(log->dir_fd, log->path, log->dir_fd, log->old_path))
 		return;
-	OP_AUTO_CLOSE int fd =
-		open(log->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+	OP_AUTO_CLOSE int fd = openat(log->dir_fd, log->path,
+				      O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
 	if (fd >= 0)
 		op_error_free(op_file_write(fd, log->path, line->bytes, line->size));
 }

@@ -6,7 +6,8 @@
 
 struct op_log;
 
-OP_MUST_CHECK struct op_error *op_log_open(const char *path, struct op_log **out);
+/* `path` starts at the directory, which is borrowed and may be moved. */
+OP_MUST_CHECK struct op_error *op_log_open(int dir_fd, const char *path, struct op_log **out);
 void op_log_free(struct op_log *log);
 
 /* Opens the file anew for each line, so it can be rotated or deleted at any time. */

@@ -14,6 +14,7 @@ struct op_pending {
 	struct op_service *service;
 	enum op_verb verb;
 	int reply_fd; /* -1 if nobody waits */
+	bool is_own;  /* it comes from within the daemon */
 	struct op_reply reply;
 	struct op_pending *next;
 };
@@ -76,12 +77,13 @@ struct op_error *op_service_open(struct op_service *service)
 					   service->config.program);
 	if (!service->log_path)
 		return op_error_no_memory();
-	OP_TRY(op_log_open(service->log_path, &service->log));
-	service->config.session_path = service->directory->current;
+	const char *inside = service->log_path + strlen(service->directory->path) + 1;
+	OP_TRY(op_log_open(service->directory->fd, inside, &service->log));
+	service->config.directory = service->directory;
 	service->config.log = log_for_recorder;
 	service->config.log_argument = service;
 
-	OP_TRY(op_server_open(service->directory, &service->server));
+	OP_TRY(op_server_open(service->directory, service->ends_if_deleted, &service->server));
 	log_at_time(service, "started");
 	check_frequency_is_used(service);
 	struct op_error *err = op_recorder_open(&service->config, &service->recorder);
@@ -92,6 +94,10 @@ struct op_error *op_service_open(struct op_service *service)
 
 static void answer(struct op_pending *job, const struct op_error *err)
 {
+	const struct op_recorder_status status = op_recorder_status(job->service->recorder);
+	job->reply.received = status.received;
+	job->reply.lost = status.lost;
+	job->reply.filtered = status.filtered;
 	if (job->reply_fd >= 0)
 		op_server_reply(job->reply_fd, &job->reply, err);
 	free(job);
@@ -103,6 +109,32 @@ static void job_done(void *argument, struct op_error *err)
 	if (err && job->verb != OP_VERB_DUMP) /* any user can ask for those */
 		op_log_say(job->service->log, "%s failed: %s", verb_names[job->verb], err->cause);
 	answer(job, err);
+	op_error_free(err);
+}
+
+/* To end now would drop what the disk has refused, so the service stays for another try. */
+static void end_if_written(void *argument, struct op_error *err)
+{
+	struct op_pending *job = argument;
+	struct op_service *service = job->service;
+	if (err) {
+		op_error_within(err, "%s stays, paused, with the samples that it cannot write",
+				service->config.program);
+		job_done(job, op_error_suggest(err,
+					       "mend that and ask again; or give them up, with "
+					       "opcontrol --reset or kill %d",
+					       (int)getpid()));
+		return;
+	}
+	service->ending = true;
+	job->next = service->closers;
+	service->closers = job;
+}
+
+static void log_stop_failure(const struct op_service *service, struct op_error *err)
+{
+	if (err)
+		op_log_say(service->log, "stop failed: %s", err->cause);
 	op_error_free(err);
 }
 
@@ -125,12 +157,8 @@ static void answer_status(struct op_pending *job)
 	(void)snprintf(job->reply.remarks, sizeof job->reply.remarks, "%s",
 		       op_buffer_text(&remarks));
 
-	const struct op_recorder_status status = op_recorder_status(service->recorder);
 	job->reply.uptime_ns = op_clock_ns(CLOCK_BOOTTIME) - service->start_ns;
-	job->reply.received = status.received;
-	job->reply.lost = status.lost;
-	job->reply.filtered = status.filtered;
-	answer(job, status.disk_error);
+	answer(job, op_recorder_status(service->recorder).disk_error);
 }
 
 /* Unless it fails, it sees that the job is answered. */
@@ -138,7 +166,6 @@ static struct op_error *begin_job(struct op_pending *job, const char *name)
 {
 	struct op_service *service = job->service;
 	struct op_recorder *recorder = service->recorder;
-	OP_AUTO_FREE char *path = NULL;
 	switch (job->verb) {
 	case OP_VERB_STATUS:
 		answer_status(job);
@@ -155,12 +182,17 @@ static struct op_error *begin_job(struct op_pending *job, const char *name)
 	case OP_VERB_RESET:
 		return op_recorder_ask(recorder, OP_TASK_RESET, NULL, job_done, job);
 	case OP_VERB_SAVE:
-		OP_TRY(op_session_dir_saved_path(service->directory->path, name, &path));
-		return op_recorder_ask(recorder, OP_TASK_SAVE, path, job_done, job);
+		OP_TRY(op_session_dir_check_name(name));
+		return op_recorder_ask(recorder, OP_TASK_SAVE, name, job_done, job);
 	case OP_VERB_SHUTDOWN:
-		service->ending = true;
-		job->next = service->closers;
-		service->closers = job;
+		if (job->is_own) { /* the directory is gone, so nobody could ask again */
+			end_if_written(job, NULL);
+			return NULL;
+		}
+		/* Whatever goes wrong with the last records, those before them are worth writing.
+		 */
+		log_stop_failure(service, op_recorder_stop(recorder));
+		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, end_if_written, job);
 	}
 	return NULL;
 }
@@ -177,6 +209,7 @@ static void serve(struct op_service *service, const struct op_request *request, 
 	*job = (struct op_pending){ .service = service,
 				    .verb = (enum op_verb)request->verb,
 				    .reply_fd = reply_fd,
+				    .is_own = !request->reply_to.pid,
 				    .reply.was_sampling =
 					    op_recorder_status(service->recorder).sampling };
 	if (service->verbose)

@@ -9,12 +9,13 @@
 #include "libop/control/server.h"
 #include "libop/events/spec.h"
 
-/* The owner sets the first four, and zeroes the rest. It stays in one place while open. */
+/* The owner sets the first five, and zeroes the rest. It stays in one place while open. */
 struct op_service {
-	struct op_recorder_config config;       /* but for its session path and log */
+	struct op_recorder_config config;       /* but for its directory and log */
 	const struct op_session_dir *directory; /* borrowed */
-	atomic_int echo; /* what the recorder logs also goes to standard error */
-	bool verbose;    /* every request is logged */
+	atomic_int echo;      /* what the recorder logs also goes to standard error */
+	bool verbose;         /* every request is logged */
+	bool ends_if_deleted; /* with its directory, by which alone a daemon can be found */
 
 	struct op_recorder *recorder;
 	struct op_server *server;

@@ -1,9 +1,11 @@
 #include "libop/control/client.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
@@ -13,6 +15,8 @@
 #include "libop/control/setup.h"
 
 #define TICK_MS 20
+#define MOST_STATUS_BYTES (1 << 20)
+#define LOOK_INTERVAL_NS OP_SECOND_NS
 #define DISK_PATIENCE_NS (60 * OP_SECOND_NS)
 #define PATIENCE_NS (15 * OP_SECOND_NS)
 #define STOPPED_PATIENCE_NS (2 * OP_SECOND_NS)
@@ -21,7 +25,10 @@ struct call {
 	const char *session_dir;
 	int control_fd;
 	pid_t pid;
-	uint64_t start_ns, patience_ns;
+	uint64_t patience_ns; /* for a daemon that makes no progress */
+	uint64_t progress_ns; /* when it last made some */
+	uint64_t looked_ns;
+	uint64_t writer_turns; /* as it was then */
 };
 
 static int open_control(const char *session_dir)
@@ -60,23 +67,67 @@ char op_process_state(pid_t pid)
 	return (char)(name_end && name_end[1] ? name_end[2] : 0);
 }
 
-static struct op_error *check_patience(const struct call *call)
+static uint64_t field_of(const char *status, const char *label)
 {
-	const uint64_t waited_ns = op_clock_ns(CLOCK_MONOTONIC) - call->start_ns;
-	if (waited_ns > STOPPED_PATIENCE_NS && op_process_state(call->pid) == 'T')
+	const char *line = strstr(status, label);
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+/* How often the daemon's writer has left a CPU, which it does for each write or sync that it waits
+ * for. 0 if it cannot be seen. */
+static uint64_t count_writer_turns(pid_t pid, bool *is_running)
+{
+	char path[NAME_MAX + 32];
+	OP_SET_TEXT(path, "/proc/%d/task", pid);
+	DIR *tasks = opendir(path);
+	uint64_t turns = 0;
+	for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+		OP_SET_TEXT(path, "%s/status", task->d_name);
+		OP_LOCAL(op_buffer) text = { 0 };
+		op_error_free(op_file_read(dirfd(tasks), path, MOST_STATUS_BYTES, &text));
+		const char *status = op_buffer_text(&text);
+		if (!op_text_starts_with(status, "Name:\t" OP_WRITER_THREAD_NAME "\n"))
+			continue;
+		*is_running = strstr(status, "\nState:\tR");
+		turns = field_of(status, "\nvoluntary_ctxt_switches:") +
+			field_of(status, "\nnonvoluntary_ctxt_switches:");
+	}
+	if (tasks)
+		closedir(tasks);
+	return turns;
+}
+
+static struct op_error *check_patience(struct call *call)
+{
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	if (now_ns - call->looked_ns < LOOK_INTERVAL_NS)
+		return NULL;
+	call->looked_ns = now_ns;
+	bool is_running = false;
+	const uint64_t turns = count_writer_turns(call->pid, &is_running);
+	if (is_running || turns != call->writer_turns)
+		call->progress_ns = now_ns;
+	call->writer_turns = turns;
+
+	const uint64_t waited_ns = now_ns - call->progress_ns;
+	if (waited_ns >= STOPPED_PATIENCE_NS && op_process_state(call->pid) == 'T')
 		return op_error_suggest(op_error_sys(ETIMEDOUT,
 						     "the daemon (pid %d) is stopped by a signal",
 						     call->pid),
 					"let it go on with kill -CONT %d", call->pid);
 	if (waited_ns > call->patience_ns)
 		return op_error_suggest(
-			op_error_sys(ETIMEDOUT, "the daemon (pid %d) does not answer", call->pid),
-			"see the log in %s/samples; opcontrol --shutdown ends it by force",
-			call->session_dir);
+			op_error_sys(ETIMEDOUT,
+				     "the daemon (pid %d) has made no progress in %" PRIu64
+				     " s, and is left with its samples",
+				     call->pid, call->patience_ns / OP_SECOND_NS),
+			"see whether it or the disk of %s is frozen, and ask again; kill -KILL %d "
+			"would lose what it has not written",
+			call->session_dir, call->pid);
 	return NULL;
 }
 
-static struct op_error *ring_for_dump(const struct call *call, struct op_answer *out)
+static struct op_error *ring_for_dump(struct call *call, struct op_answer *out)
 {
 	struct flock lock;
 	if (!find_daemon_lock(call->control_fd, &lock))
@@ -153,7 +204,7 @@ static struct op_error *error_in(struct op_reply *reply)
 }
 
 /* Waits for the reply or for the daemon's end, which is all that can come if pipe_fd is -1. */
-static struct op_error *exchange(const struct call *call, int pipe_fd, struct op_request *request,
+static struct op_error *exchange(struct call *call, int pipe_fd, struct op_request *request,
 				 struct op_answer *out)
 {
 	int ends[2];
@@ -164,6 +215,7 @@ static struct op_error *exchange(const struct call *call, int pipe_fd, struct op
 	if (!op_pipe_name_of(named_fd, &request->reply_to))
 		return op_error_sys(errno, "cannot name a pipe");
 
+	const uint64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	for (bool sent = false;;) {
 		sent = sent || op_pipe_send(pipe_fd, request, sizeof *request);
 		poll(&(struct pollfd){ .fd = reply_fd, .events = POLLIN }, 1, TICK_MS);
@@ -174,6 +226,10 @@ static struct op_error *exchange(const struct call *call, int pipe_fd, struct op
 			return error_in(&out->reply);
 		if (!live)
 			return NULL;
+		int unread = 0;
+		if (op_clock_ns(CLOCK_MONOTONIC) - start_ns > STOPPED_PATIENCE_NS &&
+		    !ioctl(pipe_fd, FIONREAD, &unread) && unread)
+			out->stalled = true;
 		OP_TRY(check_patience(call));
 	}
 }
@@ -199,12 +255,14 @@ struct op_error *op_control_ask(const char *session_dir, enum op_verb verb, cons
 	if (!find_daemon_lock(control_fd, &lock))
 		return NULL;
 	op_progress_step("Waiting for the daemon");
-	const bool brief = verb == OP_VERB_STATUS || verb == OP_VERB_SHUTDOWN;
-	const struct call call = { .session_dir = session_dir,
-				   .control_fd = control_fd,
-				   .pid = lock.l_pid,
-				   .start_ns = op_clock_ns(CLOCK_MONOTONIC),
-				   .patience_ns = brief ? PATIENCE_NS : DISK_PATIENCE_NS };
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	struct call call = { .session_dir = session_dir,
+			     .control_fd = control_fd,
+			     .pid = lock.l_pid,
+			     .progress_ns = now_ns,
+			     .looked_ns = now_ns,
+			     .patience_ns =
+				     verb == OP_VERB_STATUS ? PATIENCE_NS : DISK_PATIENCE_NS };
 
 	OP_AUTO_CLOSE int pipe_fd = -1;
 	OP_SCOPED(op_error) refusal = open_request_pipe(&call, &pipe_fd);

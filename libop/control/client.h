@@ -20,10 +20,13 @@ bool op_control_is_live(const char *session_dir, pid_t *pid);
 struct op_answer {
 	bool answered; /* false without an error: there is no daemon, or it has just ended */
 	pid_t pid;     /* set whenever a daemon was reached, though it may not have answered */
+	bool stalled;  /* it took seconds even to read the request, so it was not reading its rings
+			*/
 	struct op_reply reply;
 };
 
-/* Asks, and waits for the answer, or gives ETIMEDOUT. What the daemon could not do is an error too.
+/* Asks, and waits for the answer for as long as the daemon makes progress; then gives ETIMEDOUT.
+ * What the daemon could not do is an error too.
  * Any user may ask for OP_VERB_DUMP. `name` is for OP_VERB_SAVE. */
 OP_MUST_CHECK struct op_error *op_control_ask(const char *session_dir, enum op_verb verb,
 					      const char *name, struct op_answer *out);

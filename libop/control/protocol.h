@@ -10,7 +10,10 @@
  *
  * Other users can only ring for a dump, by taking a read lock on byte OP_BELL_BYTE. The daemon's
  * lock runs from OP_BELL_BASE + 2 * step + failed to the end, and it counts by unlocking: `step` is
- * odd during a dump, and `failed` tells of the last one. */
+ * odd during a dump, and `failed` tells of the last one.
+ *
+ * A write may take minutes on slow flash. A client tells that from a daemon that is stuck by
+ * watching, in /proc, whether the thread named OP_WRITER_THREAD_NAME still gets to run. */
 #pragma once
 
 #include <limits.h>
@@ -19,6 +22,7 @@
 #include <sys/types.h>
 
 #define OP_PROTOCOL_VERSION 1
+#define OP_WRITER_THREAD_NAME "oprofile-writer"
 #define OP_BELL_BYTE 1024
 #define OP_BELL_BASE 2048
 

@@ -22,6 +22,7 @@ struct op_server {
 	int watcher_replies[2]; /* anything but a whole reply tells the watcher to end */
 	pthread_t watcher;
 	bool watching;
+	bool end_if_deleted;
 };
 
 /* The file appears whole, and already locked if `lock` is given. */
@@ -106,7 +107,8 @@ static void *watch(void *argument)
 	for (off_t step = 0; poll(&closing, 1, WATCH_INTERVAL_MS) <= 0;) {
 		/* Nobody could find this daemon again to end it. */
 		struct stat status;
-		if (!fstat(server->control_fd, &status) && !status.st_nlink) {
+		if (server->end_if_deleted && !fstat(server->control_fd, &status) &&
+		    !status.st_nlink) {
 			ask_self(server, OP_VERB_SHUTDOWN, &failed);
 			break;
 		}
@@ -131,12 +133,14 @@ static struct op_error *start_watcher(struct op_server *server)
 	return failure ? op_error_sys(failure, "cannot start a thread") : NULL;
 }
 
-struct op_error *op_server_open(const struct op_session_dir *directory, struct op_server **out)
+struct op_error *op_server_open(const struct op_session_dir *directory, bool end_if_deleted,
+				struct op_server **out)
 {
 	OP_SCOPED(op_server) server = malloc(sizeof *server);
 	if (!server)
 		return op_error_no_memory();
 	*server = (struct op_server){ .directory = directory,
+				      .end_if_deleted = end_if_deleted,
 				      .control_fd = -1,
 				      .lock_fd = -1,
 				      .requests = { -1, -1 },

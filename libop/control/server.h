@@ -1,6 +1,6 @@
 /* The daemon's end of protocol.h. Requests come from one descriptor, and no call but the first and
  * the last touches the disk. A thread of its own turns the bell into OP_VERB_DUMP, at most once a
- * second, and the deletion of the directory into OP_VERB_SHUTDOWN. */
+ * second, and if asked to, the deletion of the directory into OP_VERB_SHUTDOWN. */
 #pragma once
 
 #include "libop/control/protocol.h"
@@ -10,7 +10,7 @@ struct op_server;
 
 /* Publishes `control`, `lock` and `abi`. The directory must outlive the server. */
 OP_MUST_CHECK struct op_error *op_server_open(const struct op_session_dir *directory,
-					      struct op_server **out);
+					      bool end_if_deleted, struct op_server **out);
 void op_server_free(struct op_server *server);
 OP_DEFINE_SCOPED(op_server)
 

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/control/client.h"
 
@@ -130,10 +131,11 @@ static struct op_error *take_flock(const struct op_session_dir *directory)
 {
 	for (int waited_ms = 0; flock(directory->samples_fd, LOCK_EX | LOCK_NB);
 	     waited_ms += CLAIM_RETRY_MS) {
-		if (errno != EWOULDBLOCK)
-			return op_error_sys(errno, "cannot lock %s/samples", directory->path);
+		const bool has_flock = errno == EWOULDBLOCK;
 		pid_t pid = 0;
 		const bool live = op_control_is_live(directory->path, &pid);
+		if (!has_flock && !live) /* on such a file system, only the daemon's lock tells */
+			return NULL;
 		if (live || waited_ms >= CLAIM_PATIENCE_MS) {
 			struct op_error *err =
 				live ? op_error_new(
@@ -158,7 +160,7 @@ struct op_error *op_session_dir_claim(const char *path, struct op_session_dir **
 	*directory = (struct op_session_dir){ .fd = -1, .samples_fd = -1 };
 	OP_TRY(op_text_set(&directory->path, path));
 	OP_TRY(op_path_make_absolute(&directory->path));
-	directory->current = op_text_format("%s/samples/current", directory->path);
+	directory->current = op_text_format("%s/" OP_CURRENT_SESSION, directory->path);
 	if (!directory->current)
 		return op_error_no_memory();
 
@@ -185,6 +187,15 @@ void op_session_dir_free(struct op_session_dir *directory)
 	free(directory);
 }
 
+char *op_session_dir_locate(const struct op_session_dir *directory)
+{
+	struct stat opened;
+	struct stat named;
+	const bool in_place = !fstat(directory->fd, &opened) && !stat(directory->path, &named) &&
+			      opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+	return in_place ? strdup(directory->path) : op_file_path_of(directory->fd);
+}
+
 bool op_session_dir_unpublish(const struct op_session_dir *directory)
 {
 	const bool had_lock = !unlinkat(directory->fd, OP_LOCK_FILE, 0);
@@ -192,12 +203,18 @@ bool op_session_dir_unpublish(const struct op_session_dir *directory)
 	return had_lock;
 }
 
-struct op_error *op_session_dir_saved_path(const char *path, const char *name, char **out)
+struct op_error *op_session_dir_check_name(const char *name)
 {
 	/* The store keeps its own work in progress under names that start with a dot. */
 	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)
 		return op_error_suggest(op_error_new("\"%s\" cannot name a session", name),
 					"give a file name, without a slash or a leading dot");
+	return NULL;
+}
+
+struct op_error *op_session_dir_saved_path(const char *path, const char *name, char **out)
+{
+	OP_TRY(op_session_dir_check_name(name));
 	*out = op_text_format("%s/samples/%s", path, name);
 	return *out ? NULL : op_error_no_memory();
 }

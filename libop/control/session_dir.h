@@ -9,10 +9,11 @@
 
 #define OP_LOCK_FILE "lock"
 #define OP_CONTROL_FILE "control"
+#define OP_CURRENT_SESSION "samples/current"
 
 /* The sole right to change a session directory. */
 struct op_session_dir {
-	char *path;    /* absolute */
+	char *path;    /* absolute; where it was when it was claimed */
 	char *current; /* PATH/samples/current */
 	int fd;
 	int samples_fd; /* holds the flock */
@@ -27,8 +28,13 @@ OP_MUST_CHECK struct op_error *op_session_dir_claim(const char *path, struct op_
 void op_session_dir_free(struct op_session_dir *directory);
 OP_DEFINE_SCOPED(op_session_dir)
 
+/* Where the directory is now, which the caller frees. NULL if it has been deleted. */
+char *op_session_dir_locate(const struct op_session_dir *directory);
+
 /* Removes the files by which a daemon is found. True if there was a lock file. */
 bool op_session_dir_unpublish(const struct op_session_dir *directory);
+
+OP_MUST_CHECK struct op_error *op_session_dir_check_name(const char *name);
 
 /* PATH/samples/NAME, for a saved session. Refuses a name that could not be one. */
 OP_MUST_CHECK struct op_error *op_session_dir_saved_path(const char *path, const char *name,

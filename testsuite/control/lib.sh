@@ -1,0 +1,39 @@
+# shellcheck shell=sh
+# What the tests of this folder start with. As root, each runs in a mount namespace of its own.
+if [ -z "${OP_PRIVATE_MOUNTS:-}" ] && [ "$(id -u)" -eq 0 ] && unshare --mount true 2>/dev/null; then
+	OP_PRIVATE_MOUNTS=1 exec unshare --mount sh "$0"
+fi
+. "$(dirname "$0")/../scenario/lib/scenario.sh"
+. "$OP_SOURCE/testsuite/scenario/lib/session.sh"
+
+# mount_here DIRECTORY MOUNT-ARGUMENT...
+mount_here() {
+	[ -n "${OP_PRIVATE_MOUNTS:-}" ] || skip "needs a mount namespace"
+	mount_point=$1
+	shift
+	mkdir -p "$mount_point"
+	mount "$@" "$mount_point" || skip "cannot mount $*"
+	at_exit "umount -Rl '$mount_point'"
+}
+
+fill_disk() { # DIRECTORY
+	expect_exit 1 sh -c "cat /dev/zero >$1/filler"
+}
+
+# with_faults VARIABLE=VALUE... COMMAND...: see faulty-disk.c.
+with_faults() {
+	[ -e "$SHARED/faulty-disk.so" ] ||
+		compile "$SHARED/faulty-disk.so" "$OP_SOURCE/testsuite/control/faulty-disk.c" -shared -fPIC
+	env LD_PRELOAD="$SHARED/faulty-disk.so" ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0" "$@"
+}
+
+# expect_split MS [ARGUMENT...]: the session has what ./split MS gave at 1 kHz, which is three
+# quarters of that CPU time in in_program().
+expect_split() {
+	cpu_ms=$1
+	shift
+	expect_share "$(samples_in in_program "$@")" $((cpu_ms * 3 / 4)) 100 25 "samples of the workload"
+}
+
+ONE_KHZ=TIMER:1000000
+export ONE_KHZ
