@@ -13,7 +13,29 @@ static bool file_offset_of(Elf *elf, uint64_t vaddr, uint64_t *offset)
 	return false;
 }
 
-/* Later offers win, so the exported names come last, and the better known of aliases with them. */
+/* Of two symbols that hold an address, the inner one is its name. Of aliases the later one is,
+ * so that an exported name wins over a local one, unless it has more leading underscores. */
+static bool is_better(const struct op_named_code *code, const struct op_query *query)
+{
+	if (!query->name || code->start != query->start)
+		return !query->name || code->start > query->start;
+	return strspn(code->name, "_") <= strspn(query->name, "_");
+}
+
+/* A symbol without a size holds no address, so it never takes the functions after it. */
+static struct op_error *offer(struct op_queries *queries, const struct op_named_code *code)
+{
+	if (!queries->count)
+		return NULL;
+	for (struct op_query *query = op_queries_from(queries, code->start, 0);
+	     query < queries->items + queries->count && query->address - code->start < code->size;
+	     query++)
+		if (is_better(code, query))
+			OP_TRY(op_queries_offer(&(struct op_queries){ .items = query, .count = 1 },
+						code));
+	return NULL;
+}
+
 static struct op_error *offer_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *header,
 				    struct op_named_code *code, struct op_queries *queries)
 {
@@ -26,8 +48,9 @@ static struct op_error *offer_table(Elf *elf, Elf_Scn *section, const GElf_Shdr 
 		code->name = elf_strptr(elf, header->sh_link, symbol.st_name);
 		code->size = symbol.st_size;
 		if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF &&
-		    code->name && file_offset_of(elf, symbol.st_value & ~thumb_bit, &code->start))
-			OP_TRY(op_queries_offer(queries, code));
+		    symbol.st_shndx != SHN_ABS && code->name &&
+		    file_offset_of(elf, symbol.st_value & ~thumb_bit, &code->start))
+			OP_TRY(offer(queries, code));
 	}
 	return NULL;
 }

@@ -158,3 +158,23 @@ uint32_t op_annotation_line_row(const struct op_annotation *annotation, struct o
 	return file == OP_NONE ? OP_NONE
 			       : op_rows_find(&annotation->lines, key_of(line.number, file));
 }
+
+struct op_error *op_annotation_note_skid(const struct op_profile *profile, struct op_strings *lines)
+{
+	/* By context, since one column may hold the events of big and of little cores. */
+	OP_VEC_EACH(context, &profile->session.contexts) {
+		const struct op_event *event = &profile->session.events.items[context->key.event];
+		const uint32_t id = op_table_id(&profile->session.contexts, context);
+		if (event->skid != OP_SKID_POSSIBLE || profile->context_columns[id] == OP_NONE)
+			continue;
+		OP_AUTO_FREE char *line =
+			op_text_format("Note: the addresses of %s skid: a sample can lie some "
+				       "instructions after the one that caused it.",
+				       event->name);
+		if (!line)
+			return op_error_no_memory();
+		if (!op_strings_contain(lines, line))
+			OP_TRY(op_strings_add(lines, line));
+	}
+	return NULL;
+}

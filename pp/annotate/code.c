@@ -4,7 +4,12 @@
 
 #include "pp/code/listing.h"
 
-/* While a function is worked on, its first steps are the listing's instructions, one for one. */
+enum {
+	NEARBY_BYTES =
+		256, /* samples this close, in code with no known bounds, are listed as one */
+};
+
+/* While a stretch is worked on, the steps from `first_step` are its instructions, one for one. */
 struct work {
 	struct op_annotation *annotation;
 	struct op_annotated_code *code;
@@ -13,6 +18,8 @@ struct work {
 	struct op_binary *binary;
 	struct op_decoder *decoder; /* NULL if there is nothing to decode, or no way to */
 	struct op_listing listing;
+	size_t first_step;
+	uint64_t listed_vaddr; /* the end of the last instruction so far, or 0 */
 };
 
 static void work_release(struct work *work)
@@ -40,6 +47,10 @@ static struct op_error *add_step(struct work *work, uint64_t vaddr,
 			OP_TRY(op_sources_line_at(&work->annotation->sources, work->binary, vaddr,
 						  &step.line));
 	}
+	if (instruction) {
+		step.after_gap = work->listed_vaddr && work->listed_vaddr != vaddr;
+		work->listed_vaddr = op_instruction_end(instruction);
+	}
 	OP_TRY(op_vec_push(&work->code->steps, step));
 	if (!instruction)
 		return NULL;
@@ -48,20 +59,6 @@ static struct op_error *add_step(struct work *work, uint64_t vaddr,
 	OP_TRY(op_buffer_check(&text));
 	return op_text_set(&work->code->steps.items[work->code->steps.count - 1].text,
 			   op_buffer_text(&text));
-}
-
-/* A sample is at the start of an instruction, but only symbols tell Arm from Thumb. */
-static struct op_error *add_lone_step(struct work *work, uint64_t vaddr)
-{
-	struct op_code_bytes bytes = { .vaddr = vaddr };
-	if (work->decoder && vaddr != OP_OFFSET_OTHER &&
-	    op_binary_target(work->binary).elf_machine != EM_ARM)
-		bytes.bytes = op_binary_code(work->binary, vaddr, &bytes.size);
-	if (!bytes.bytes || !bytes.size)
-		return add_step(work, vaddr, NULL, NULL);
-	const struct op_instruction instruction =
-		op_decoder_decode(work->decoder, &bytes, vaddr, OP_CODE_NATIVE);
-	return add_step(work, vaddr, &bytes, &instruction);
 }
 
 static struct op_error *add_samples(struct work *work, uint32_t offset_row)
@@ -76,9 +73,9 @@ static struct op_error *add_samples(struct work *work, uint32_t offset_row)
 	const bool as_before = vaddr == OP_OFFSET_OTHER && code->steps.count &&
 			       code->steps.items[code->steps.count - 1].vaddr == vaddr;
 	if (!holder && !as_before)
-		OP_TRY(add_lone_step(work, vaddr));
-	const size_t at =
-		holder ? op_listing_position(&work->listing, holder) : code->steps.count - 1;
+		OP_TRY(add_step(work, vaddr, NULL, NULL));
+	const size_t at = holder ? work->first_step + op_listing_position(&work->listing, holder)
+				 : code->steps.count - 1;
 	return op_rows_add_row(&code->tallies, (struct op_row_key){ at, OP_NONE, OP_NONE },
 			       (struct op_row_ref){ &annotation->code, offset_row },
 			       annotation->profile->columns.count, &code->steps.items[at].row);
@@ -93,7 +90,8 @@ static const struct op_instruction *instruction_at(const struct work *work, uint
 
 static struct op_step *step_of(const struct work *work, const struct op_instruction *instruction)
 {
-	return &work->code->steps.items[op_listing_position(&work->listing, instruction)];
+	return &work->code->steps
+			.items[work->first_step + op_listing_position(&work->listing, instruction)];
 }
 
 static void count_taken(const struct work *work, const struct op_branch *branch)
@@ -139,6 +137,67 @@ static void count_branches(const struct work *work)
 	}
 }
 
+static struct op_error *add_listing(struct work *work)
+{
+	work->first_step = work->code->steps.count;
+	OP_VEC_EACH(instruction, &work->listing.instructions)
+		OP_TRY(add_step(work, instruction->vaddr, &work->listing.code, instruction));
+	count_branches(work);
+	return NULL;
+}
+
+static bool vaddr_of_row(const struct work *work, uint32_t offset_row, uint64_t *vaddr)
+{
+	return op_binary_vaddr(work->binary,
+			       work->annotation->code.rows.items[offset_row].key.subject, vaddr);
+}
+
+/* Decodes from the first of the samples, for as long as the next is nearby and is the start of an
+ * instruction. If it is not, data lies between the two. */
+static struct op_error *list_between_samples(struct work *work, const uint32_t *rows, size_t count,
+					     uint64_t low)
+{
+	uint64_t last = low;
+	size_t nearby = 1;
+	for (uint64_t next, unused;
+	     nearby < count && vaddr_of_row(work, rows[nearby], &next) &&
+	     next - last <= NEARBY_BYTES && !op_binary_names_any(work->binary, last, next) &&
+	     !op_binary_unnamed_function(work->binary, next, &unused, &unused);
+	     nearby++)
+		last = next;
+	const struct op_symbol stretch = { .vaddr = low,
+					   .size = last - low + OP_MOST_INSTRUCTION_BYTES };
+	OP_TRY(op_listing_of_symbol(work->decoder, work->binary, &stretch, &work->listing));
+
+	const struct op_instruction *end = op_listing_holding(&work->listing, low);
+	for (size_t i = 1; i < nearby && vaddr_of_row(work, rows[i], &last) &&
+			   op_listing_at(&work->listing, last);
+	     i++)
+		end = op_listing_at(&work->listing, last);
+	work->listing.instructions.count = end ? op_listing_position(&work->listing, end) + 1 : 0;
+	return NULL;
+}
+
+/* Lists the unnamed code around the first of the remaining samples, unless that has been done. */
+static struct op_error *list_stretch(struct work *work, const uint32_t *rows, size_t count)
+{
+	/* Only symbols tell Arm from Thumb. */
+	uint64_t vaddr;
+	if (!vaddr_of_row(work, rows[0], &vaddr) || op_listing_holding(&work->listing, vaddr) ||
+	    op_binary_target(work->binary).elf_machine == EM_ARM)
+		return NULL;
+	uint64_t low;
+	uint64_t end;
+	if (op_binary_unnamed_function(work->binary, vaddr, &low, &end)) {
+		const struct op_symbol function = { .vaddr = low, .size = end - low };
+		OP_TRY(op_listing_of_symbol(work->decoder, work->binary, &function,
+					    &work->listing));
+	} else {
+		OP_TRY(list_between_samples(work, rows, count, vaddr));
+	}
+	return add_listing(work);
+}
+
 static struct op_error *open_decoder(struct work *work, uint32_t image)
 {
 	const struct op_profile *profile = work->annotation->profile;
@@ -161,14 +220,17 @@ struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t
 	OP_LOCAL(work) work = { annotation, code, row, .lines = lines };
 	OP_TRY(op_profile_binary(annotation->profile, function->key.image, &work.binary));
 	OP_TRY(open_decoder(&work, function->key.image));
-	if (work.decoder && function->symbol)
+	if (work.decoder && function->symbol) {
 		OP_TRY(op_listing_of_symbol(work.decoder, work.binary, function->symbol,
 					    &work.listing));
-	OP_VEC_EACH(instruction, &work.listing.instructions)
-		OP_TRY(add_step(&work, instruction->vaddr, &work.listing.code, instruction));
-	count_branches(&work);
+		OP_TRY(add_listing(&work));
+	}
+	const bool in_stretches = work.decoder && !function->symbol;
 	const struct op_row_ids offsets = op_children_of(&annotation->code_below, row);
-	OP_VEC_EACH(offset, &offsets)
-		OP_TRY(add_samples(&work, *offset));
+	for (size_t i = 0; i < offsets.count; i++) {
+		if (in_stretches)
+			OP_TRY(list_stretch(&work, offsets.items + i, offsets.count - i));
+		OP_TRY(add_samples(&work, offsets.items[i]));
+	}
 	return NULL;
 }

@@ -1,8 +1,9 @@
 /* One function's instructions, with their samples, source lines and branch counts.
  *
  * Every sample of the function is in exactly one step. Where there is no code to show (generated
- * code, a kernel without its vmlinux, what no symbol holds), the steps are the sampled addresses.
- */
+ * code, a kernel without its vmlinux), the steps are the sampled addresses. What no symbol holds is
+ * listed in stretches: each sampled function that the unwind tables know, or else the instructions
+ * from one sample to the next one nearby. */
 #pragma once
 
 #include "pp/annotate/annotation.h"
@@ -10,6 +11,7 @@
 struct op_step {
 	uint64_t vaddr; /* to print; OP_OFFSET_OTHER for samples that have no address */
 	uint32_t row;   /* in `tallies`; OP_NONE without samples */
+	bool after_gap; /* code between the step before and this one is left out */
 	struct op_line line;
 	char *text; /* as objdump has it, escaped for a terminal; NULL without code */
 

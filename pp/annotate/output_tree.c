@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
@@ -13,7 +14,7 @@ static struct op_error *elsewhere(struct op_error *err)
 	return op_error_suggest(err, "give --output-dir an empty directory");
 }
 
-static struct op_error *clear_place(int dir_fd, const char *name, const char *shown,
+static struct op_error *check_place(int dir_fd, const char *name, const char *shown,
 				    const char *mark)
 {
 	struct stat status;
@@ -24,20 +25,25 @@ static struct op_error *clear_place(int dir_fd, const char *name, const char *sh
 		OP_TRY(op_file_read(dir_fd, name, (size_t)1 << 30, &old));
 	if (!memmem(op_buffer_text(&old), old.size, mark, strlen(mark)))
 		return elsewhere(op_error_new("%s is no annotation, and was left alone", shown));
-	return unlinkat(dir_fd, name, 0) ? op_error_sys(errno, "cannot replace %s", shown) : NULL;
+	return NULL;
 }
 
+/* Through a draft, so that a full disk does not cost the annotation that is there. */
 static struct op_error *create(int dir_fd, const char *name, const char *shown,
 			       const struct op_buffer *contents)
 {
-	const int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	char draft[32];
+	(void)snprintf(draft, sizeof draft, ".opannotate-%d", (int)getpid());
+	const int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (fd < 0)
 		return elsewhere(op_error_sys(errno, "cannot create %s", shown));
 	struct op_error *err = op_file_write(fd, shown, contents->bytes, contents->size);
 	if (close(fd) && !err)
 		err = op_error_sys(errno, "cannot write %s", shown);
+	if (!err && renameat(dir_fd, draft, dir_fd, name))
+		err = elsewhere(op_error_sys(errno, "cannot create %s", shown));
 	if (err)
-		unlinkat(dir_fd, name, 0);
+		unlinkat(dir_fd, draft, 0);
 	return err;
 }
 
@@ -59,6 +65,6 @@ struct op_error *op_output_tree_write(const char *dir, const char *path,
 		return op_error_no_memory();
 	OP_AUTO_CLOSE int dir_fd = -1;
 	OP_TRY(op_inside_enter(top_fd, dir, inside, (size_t)(name - inside), &dir_fd));
-	OP_TRY(clear_place(dir_fd, name, shown, mark));
+	OP_TRY(check_place(dir_fd, name, shown, mark));
 	return create(dir_fd, name, shown, contents);
 }

@@ -42,6 +42,24 @@ bool op_page_shows(const struct op_page *page, struct op_row_ref row)
 	return false;
 }
 
+struct op_error *op_page_warn_of_shown(const struct op_page *page)
+{
+	const struct op_annotation *annotation = page->annotation;
+	OP_LOCAL(op_function_ids) shown = { 0 };
+	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);
+	OP_VEC_EACH(image, &images) {
+		/* A source file's samples can be spread over any of its binary's functions. */
+		const struct op_row_ids rows = op_children_of(&annotation->code_below, *image);
+		OP_VEC_EACH(row, &rows)
+			if (op_page_shows(page, (struct op_row_ref){
+							&annotation->code,
+							page->options->assembly ? *row : *image }))
+				OP_TRY(op_vec_push(&shown,
+						   op_annotation_function(annotation, *row)));
+	}
+	return op_profile_warn_only_of(annotation->profile, &shown);
+}
+
 void op_page_figures(struct op_page *page, struct op_row_ref row)
 {
 	const struct op_profile *profile = page->annotation->profile;
@@ -118,6 +136,7 @@ struct op_error *op_page_heading(struct op_page *page)
 {
 	OP_LOCAL(op_strings) lines = { 0 };
 	OP_TRY(op_profile_preamble(page->annotation->profile, &lines));
+	OP_TRY(op_annotation_note_skid(page->annotation->profile, &lines));
 	if (page->annotation->samples_without_file && !page->options->assembly)
 		OP_TRY(op_strings_addf(&lines,
 				       "Note: %" PRIu64 " samples are in code without line "

@@ -46,3 +46,6 @@ OP_MUST_CHECK struct op_error *op_page_heading(struct op_page *page);
 
 OP_MUST_CHECK struct op_error *op_view_source(struct op_page *page);
 OP_MUST_CHECK struct op_error *op_view_assembly(struct op_page *page);
+
+/* Withdraws the warnings about binaries that are below the threshold. */
+OP_MUST_CHECK struct op_error *op_page_warn_of_shown(const struct op_page *page);

@@ -22,6 +22,39 @@ void op_sources_release(struct op_sources *sources)
 	op_table_release(&sources->spellings);
 	op_strings_release(&sources->search_dirs);
 	op_strings_release(&sources->base_dirs);
+	for (size_t i = 0; i < OP_COUNT_OF(sources->warnings); i++) {
+		op_strings_release(&sources->warnings[i].lines);
+		op_notice_release(&sources->warnings[i].notice);
+	}
+}
+
+struct op_error *op_sources_warn(struct op_sources *sources, const struct op_profile *profile,
+				 enum op_source_trouble trouble, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	OP_AUTO_FREE char *line = op_text_vformat(format, arguments);
+	va_end(arguments);
+	if (!line)
+		return op_error_no_memory();
+	struct op_source_warnings *warnings = &sources->warnings[trouble];
+	if (op_strings_contain(&warnings->lines, line))
+		return NULL;
+	OP_TRY(op_strings_add(&warnings->lines, line));
+
+	const size_t count = warnings->lines.count;
+	const size_t named = count <= OP_NOTICE_MOST_NAMED + 1 ? count : OP_NOTICE_MOST_NAMED;
+	OP_LOCAL(op_strings) lines = { 0 };
+	for (size_t i = 0; i < named; i++)
+		OP_TRY(op_strings_add(&lines, warnings->lines.items[i]));
+	if (count > named)
+		OP_TRY(op_strings_addf(&lines,
+				       trouble == OP_SOURCE_MISSING
+					       ? "warning: %zu more source files could not be read."
+					       : "warning: %zu more warnings of edited source "
+						 "files are left out.",
+				       count - named));
+	return op_notice_set(&warnings->notice, &lines, profile->messages);
 }
 
 /* Only a relative path keeps a "..", and only at its start. */
@@ -118,8 +151,8 @@ static struct op_error *list_places(const struct op_sources *sources,
 	return op_strings_add(places, source->path);
 }
 
-static struct op_error *adopt(struct op_source_file *source, const char *place,
-			      const struct op_profile *profile)
+static struct op_error *adopt(struct op_sources *sources, struct op_source_file *source,
+			      const char *place, const struct op_profile *profile)
 {
 	OP_TRY(op_text_set(&source->found, place));
 	for (size_t at = 0; at < source->text.size; at++)
@@ -128,7 +161,7 @@ static struct op_error *adopt(struct op_source_file *source, const char *place,
 	struct stat status;
 	if (!source->binary || stat(place, &status) || status.st_mtime <= source->binary_time)
 		return NULL;
-	return op_profile_warn(profile,
+	return op_sources_warn(sources, profile, OP_SOURCE_CHANGED,
 			       "warning: %s is newer than %s; if it was edited, samples are beside "
 			       "the wrong lines.",
 			       place, source->binary);
@@ -147,12 +180,15 @@ struct op_error *op_sources_read(struct op_sources *sources, uint32_t file,
 		OP_SCOPED(op_error) err =
 			op_file_read(AT_FDCWD, *place, SOURCE_LIMIT_BYTES, &source->text);
 		if (!err)
-			return adopt(source, *place, profile);
+			return adopt(sources, source, *place, profile);
 		op_buffer_release(&source->text);
 		if (err->errnum != ENOENT && err->errnum != ENOTDIR)
-			OP_TRY(op_profile_warn(profile, "warning: %s", err->cause));
+			OP_TRY(op_sources_warn(sources, profile, OP_SOURCE_MISSING, "warning: %s",
+					       err->cause));
 	}
-	return op_profile_warn(profile,
+	if (sources->may_be_missing)
+		return NULL;
+	return op_sources_warn(sources, profile, OP_SOURCE_MISSING,
 			       "warning: the source %s could not be found; say where it is with "
 			       "--search-dirs and --base-dirs.",
 			       source->path);

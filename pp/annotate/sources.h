@@ -2,6 +2,7 @@
  * its lines. Paths and text are untrusted. All zeroes is an empty set that remaps nothing. */
 #pragma once
 
+#include "pp/profile/notice.h"
 #include "pp/profile/profile.h"
 
 struct op_source_file {
@@ -18,10 +19,22 @@ struct op_source_file {
 	OP_VEC(size_t) line_starts;
 };
 
+enum op_source_trouble {
+	OP_SOURCE_MISSING,
+	OP_SOURCE_CHANGED,
+};
+
+struct op_source_warnings {
+	struct op_strings lines; /* all of them */
+	struct op_notice notice; /* the first few, and how many more there are */
+};
+
 struct op_sources {
 	struct op_strings search_dirs; /* tried in order, before the path itself */
 	struct op_strings base_dirs;   /* prefixes to take off first */
 	OP_TABLE(struct op_source_file) files;
+	bool may_be_missing; /* then that is not warned of */
+	struct op_source_warnings warnings[OP_SOURCE_CHANGED + 1];
 
 	/* Private: what each of a binary's strings came to. */
 	OP_TABLE(struct op_source_spelling {
@@ -47,6 +60,12 @@ OP_MUST_CHECK struct op_error *op_sources_line_at(struct op_sources *sources,
  * it goes to the profile's messages. */
 OP_MUST_CHECK struct op_error *op_sources_read(struct op_sources *sources, uint32_t file,
 					       const struct op_profile *profile);
+
+/* Adds a warning to the profile's messages, or counts it once there are a few of its kind. */
+OP_MUST_CHECK OP_PRINTF(4) struct op_error *op_sources_warn(struct op_sources *sources,
+							    const struct op_profile *profile,
+							    enum op_source_trouble trouble,
+							    const char *format, ...);
 
 /* A line's bytes without its ending, which may hold NULs and do not end in one. Lines count from 1.
  * NULL if there is no such line. */

@@ -116,6 +116,10 @@ static struct op_error *put_function(struct op_page *page, uint32_t row,
 	struct op_line last = { OP_NONE, 0 };
 	OP_VEC_EACH(step, &code.steps) {
 		const struct op_line line = step->line;
+		if (step->after_gap) {
+			op_page_prefix(page, OP_NO_SAMPLES);
+			op_buffer_printf(&page->text, "\t...\n");
+		}
 		if (line.number && (line.file != last.file || line.number != last.number)) {
 			OP_TRY(put_source(page, line, line.file != last.file));
 			last = line;
@@ -128,6 +132,7 @@ static struct op_error *put_function(struct op_page *page, uint32_t row,
 struct op_error *op_view_assembly(struct op_page *page)
 {
 	const struct op_annotation *annotation = page->annotation;
+	OP_TRY(op_page_warn_of_shown(page));
 	OP_TRY(op_page_heading(page));
 	bool any = false;
 	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);

@@ -82,7 +82,8 @@ static struct op_error *put_lines(struct op_page *page, uint32_t row)
 			op_buffer_printf(&page->text, "/* code that belongs to no one line */");
 		end_line(page, line, &next);
 		if (line.number && source->found)
-			OP_TRY(op_profile_warn(annotation->profile,
+			OP_TRY(op_sources_warn(&page->annotation->sources, annotation->profile,
+					       OP_SOURCE_CHANGED,
 					       "warning: %s has fewer lines than the file that was "
 					       "compiled, so it is another version.",
 					       source->found));
@@ -111,15 +112,33 @@ static struct op_error *put_file(struct op_page *page, uint32_t row)
 	return NULL;
 }
 
+/* The advice is for the binary with most samples. */
+static struct op_error *refuse_for_lack_of_lines(const struct op_annotation *annotation)
+{
+	struct op_error *err = op_error_new("no debug information was found for any sampled code");
+	const struct op_profile *profile = annotation->profile;
+	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);
+	OP_VEC_EACH(row, &images) {
+		const uint32_t image = (uint32_t)annotation->code.rows.items[*row].key.subject;
+		const enum op_image_kind kind = profile->session.images.items[image].kind;
+		const struct op_binary *binary = op_profile_opened_binary(profile, image);
+		if (binary && kind != OP_IMAGE_UNKNOWN && kind != OP_IMAGE_ANON)
+			return op_error_suggest(
+				err,
+				"%s; opreport --explain says where they were looked "
+				"for, and --assembly needs none",
+				op_binary_fix_for_lines(binary));
+	}
+	return op_error_suggest(err, "--assembly shows the sampled addresses");
+}
+
 struct op_error *op_view_source(struct op_page *page)
 {
 	OP_TRY(op_annotation_add_lines(page->annotation));
 	const struct op_row_ids files = op_children_of(&page->annotation->lines_below, OP_NONE);
 	if (!files.count)
-		return op_error_suggest(
-			op_error_new("no debug information was found for any sampled code"),
-			"build with -g, or name the unstripped binaries with -p; opreport "
-			"--explain says where they were looked for, and --assembly needs none");
+		return refuse_for_lack_of_lines(page->annotation);
+	OP_TRY(op_page_warn_of_shown(page));
 	if (!page->options->output_dir)
 		OP_TRY(op_page_heading(page));
 	bool any = false;

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define OP_MOST_INSTRUCTION_BYTES 15 /* x86's limit */
+
 enum op_flow {
 	OP_FLOW_NEXT, /* on to the next instruction; system calls too */
 	OP_FLOW_NOP,  /* the same, and of a kind that compilers pad with */

@@ -24,8 +24,12 @@ struct op_function {
 	char *demangled;             /* private: see op_profile_function_name() */
 };
 
+/* For its lines or its code: if those cannot be had, there is a warning. */
 OP_MUST_CHECK struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
 						 struct op_binary **out);
+
+/* For its addresses alone. NULL until an offset in it other than [other] has been named. */
+struct op_binary *op_profile_opened_binary(const struct op_profile *profile, uint32_t image);
 
 /* Every offset has a function. Ids count up from 0 as functions are first met. */
 OP_MUST_CHECK struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t image,
@@ -47,6 +51,11 @@ static inline void op_function_ids_release(struct op_function_ids *ids)
 OP_MUST_CHECK struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
 						       uint64_t offset, bool inlined,
 						       struct op_function_ids *chain);
+
+/* A view that leaves rows out says which it shows, before it writes any. Warnings about the
+ * binaries of the others are withdrawn. */
+OP_MUST_CHECK struct op_error *op_profile_warn_only_of(struct op_profile *profile,
+						       const struct op_function_ids *shown);
 
 size_t op_profile_function_count(const struct op_profile *profile);
 

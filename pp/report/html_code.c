@@ -91,7 +91,7 @@ static struct op_error *write_function(struct writer *w, uint32_t row)
 		const bool shown =
 			code.steps.count <= WHOLE_FUNCTION_STEPS || is_near_samples(&code, at);
 		if (shown)
-			write_step(w, &code, step, skipped);
+			write_step(w, &code, step, skipped || step->after_gap);
 		skipped = !shown;
 		if (step->row != OP_NONE)
 			OP_TRY(want_lines_around(w, step->line));
@@ -136,18 +136,6 @@ static struct op_error *choose_hot(const struct op_annotation *annotation, uint3
 	return NULL;
 }
 
-/* Most libraries have no source at hand. The page says so beside each function, and a warning for
- * each file would bury those that bear on the figures. */
-static struct op_error *read_source(struct op_annotation *annotation, uint32_t file)
-{
-	struct op_strings *messages = annotation->profile->messages;
-	const size_t before = messages->count;
-	OP_TRY(op_sources_read(&annotation->sources, file, annotation->profile));
-	if (!annotation->sources.files.items[file].found && messages->count > before)
-		free(messages->items[--messages->count]);
-	return NULL;
-}
-
 static struct op_error *write_files(struct writer *w)
 {
 	struct op_sources *sources = &w->annotation->sources;
@@ -158,7 +146,7 @@ static struct op_error *write_files(struct writer *w)
 
 	op_json_open(w->json, "lines", '[');
 	OP_VEC_EACH(line, &w->lines) {
-		OP_TRY(read_source(w->annotation, line->key.file));
+		OP_TRY(op_sources_read(sources, line->key.file, w->annotation->profile));
 		size_t size = 0;
 		const char *bytes = op_source_file_line(&sources->files.items[line->key.file],
 							line->key.number, &size);
@@ -180,7 +168,8 @@ static struct op_error *write_files(struct writer *w)
 struct op_error *op_html_code(struct op_json *json, const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
-	OP_LOCAL(op_annotation) annotation = { .profile = profile };
+	/* Most libraries have no source at hand, and the page says so beside each function. */
+	OP_LOCAL(op_annotation) annotation = { .profile = profile, .sources.may_be_missing = true };
 	OP_TRY(op_option_split(report->options->search_dirs, &annotation.sources.search_dirs));
 	OP_TRY(op_option_split(report->options->base_dirs, &annotation.sources.base_dirs));
 	OP_TRY(op_annotation_build(&annotation));

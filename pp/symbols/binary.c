@@ -87,6 +87,12 @@ const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint
 	return find_symbol(binary, vaddr, &end_vaddr);
 }
 
+bool op_binary_names_any(const struct op_binary *binary, uint64_t low_vaddr, uint64_t end_vaddr)
+{
+	uint64_t next_vaddr = end_vaddr;
+	return find_symbol(binary, low_vaddr, &next_vaddr) || next_vaddr < end_vaddr;
+}
+
 static const struct op_elf_file *code_file(struct op_binary *binary)
 {
 	if (!binary->hunt.roles[OP_FILE_CODE])
@@ -206,4 +212,15 @@ const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size
 const char *op_binary_warning(const struct op_binary *binary)
 {
 	return binary->warning;
+}
+
+bool op_binary_is_in_doubt(const struct op_binary *binary)
+{
+	return binary->hunt.doubt;
+}
+
+bool op_binary_is_replaced(const struct op_binary *binary)
+{
+	const struct op_hunt *hunt = &binary->hunt;
+	return hunt->image.kind == OP_IMAGE_FILE && hunt->replaced && !hunt->files.count;
 }

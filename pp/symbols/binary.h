@@ -69,6 +69,9 @@ const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t
 /* The innermost symbol that holds the address, or NULL. */
 const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint64_t vaddr);
 
+/* Whether a symbol holds any address from low_vaddr up to end_vaddr. */
+bool op_binary_names_any(const struct op_binary *binary, uint64_t low_vaddr, uint64_t end_vaddr);
+
 /* The function that the unwind tables have at an address that no symbol holds, less any part of it
  * that a symbol does hold. False if they have none. */
 bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64_t *low_vaddr,
@@ -171,6 +174,13 @@ const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size
 
 /* What a tool should say after "warning: ", such as "PATH could not be found.", or NULL. */
 const char *op_binary_warning(const struct op_binary *binary);
+
+/* Which warning that is: a file is used unchecked; or only another build was found. */
+bool op_binary_is_in_doubt(const struct op_binary *binary);
+bool op_binary_is_replaced(const struct op_binary *binary);
+
+/* What would give the binary the source lines that it lacks. */
+const char *op_binary_fix_for_lines(const struct op_binary *binary);
 
 /* What would give the binary the symbols that it lacks, or NULL. */
 const char *op_binary_fix_for_names(const struct op_binary *binary);

@@ -83,6 +83,45 @@ static void explain_identity(const struct op_image *image, struct op_buffer *out
 		add_line(out, "also at", "%s", image->paths.items[i]);
 }
 
+/* Go's linker strips with -s, and the result is another build. So is one with another Cargo
+ * profile, so both need a new recording. */
+static const char *fix_for_stripping(const struct op_binary *binary)
+{
+	switch (op_binary_language(binary)) {
+	case OP_LANGUAGE_GO:
+		return "it is stripped: name the directory of the unstripped file with "
+		       "--image-path, or build it without -ldflags=-s and record again";
+	case OP_LANGUAGE_RUST:
+		return "it is stripped: name the directory of the unstripped file with "
+		       "--image-path, or set strip = false in its Cargo profile and record again";
+	default:
+		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
+		       "name the directory of the unstripped file with --image-path";
+	}
+}
+
+const char *op_binary_fix_for_lines(const struct op_binary *binary)
+{
+	const enum op_image_kind kind = binary->hunt.image.kind;
+	if (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE || kind == OP_IMAGE_VDSO)
+		return "for source lines, install the kernel's debug package, or name the tree "
+		       "where it was built with CONFIG_DEBUG_INFO with --image-path";
+	if (!binary->hunt.files.count)
+		return "for source lines, name the directory of the build that ran with "
+		       "--image-path";
+	switch (op_binary_language(binary)) {
+	case OP_LANGUAGE_GO:
+		return "for source lines, build without -w and -s in -ldflags and record again, or "
+		       "name the directory of the unstripped file with --image-path";
+	case OP_LANGUAGE_RUST:
+		return "for source lines, set debug = true in its Cargo profile and record again, "
+		       "or name the directory of the debug files with --image-path";
+	default:
+		return "for source lines, build with -g, or name the directory of the debug files "
+		       "with --image-path";
+	}
+}
+
 const char *op_binary_fix_for_names(const struct op_binary *binary)
 {
 	const struct op_hunt *hunt = &binary->hunt;
@@ -108,8 +147,7 @@ const char *op_binary_fix_for_names(const struct op_binary *binary)
 	if (kind == OP_IMAGE_MODULE)
 		return "name the directory of this build of the module with --image-path";
 	if (hunt->files.count)
-		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
-		       "name the directory of the unstripped file with --image-path";
+		return fix_for_stripping(binary);
 	if (hunt->refusal)
 		return "name the directory of the build that ran with --image-path, or record "
 		       "again";
@@ -121,8 +159,7 @@ static const char *explain_source(struct op_binary *binary, struct op_buffer *ou
 {
 	if (!op_binary_has_source(binary)) {
 		add_line(out, "lines", "none");
-		return "for source lines, build with -g, or name the directory of the debug files "
-		       "with --image-path";
+		return op_binary_fix_for_lines(binary);
 	}
 	add_line(out, "lines", "from %s", binary->hunt.roles[OP_FILE_DEBUG]->path);
 	OP_LOCAL(op_companions) companions = { 0 };

@@ -148,6 +148,7 @@ static struct op_error *remember(char **owner, const char *path, const char *ver
 static struct op_error *refuse(struct op_hunt *hunt, const struct op_elf_file *file,
 			       enum op_lead lead, enum op_verdict verdict, const char *reason)
 {
+	hunt->replaced |= lead == OP_LEAD_RECORDED && verdict == OP_VERDICT_MISMATCH;
 	if (lead != OP_LEAD_GUESS && verdict == OP_VERDICT_MISMATCH &&
 	    (!hunt->refusal || (file->symtab && !hunt->refusal_has_symbols))) {
 		hunt->refusal_has_symbols = file->symtab;

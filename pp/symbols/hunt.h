@@ -63,7 +63,8 @@ struct op_hunt {
 	uint32_t places_done;
 	char *refusal; /* the other build that is most worth a warning, and why */
 	bool refusal_has_symbols;
-	char *doubt; /* about a file that is used unchecked */
+	bool replaced; /* another build is at the path where it ran */
+	char *doubt;   /* about a file that is used unchecked */
 };
 
 void op_hunt_release(struct op_hunt *hunt);

@@ -1,0 +1,32 @@
+/* The warnings about binaries that could not be found or used. A long session has thousands, so
+ * only those that cost the output something are warned of: the few with most samples by name, and
+ * the rest in one line. For functions.c, which says what the output needed. */
+#pragma once
+
+#include "pp/profile/notice.h"
+#include "pp/profile/profile.h"
+
+struct op_troubled_image {
+	uint32_t key; /* the image */
+	const struct op_binary *binary;
+	bool lacks_names; /* an address in the output has none */
+	bool needs_file;  /* the output wants its lines or its code */
+	bool hidden;      /* the output has no row of it */
+
+	bool counted;
+	uint64_t nameless_samples;
+};
+
+/* All zeroes is an empty one. */
+struct op_name_warnings {
+	OP_TABLE(struct op_troubled_image) images; /* those with an op_binary_warning() */
+	uint64_t *samples;                         /* by image; NULL until needed */
+	uint64_t all_samples;
+	struct op_notice notice;
+};
+
+void op_name_warnings_release(struct op_name_warnings *warnings);
+
+/* Brings the profile's messages up to date with `images`. */
+OP_MUST_CHECK struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
+						       const struct op_profile *profile);

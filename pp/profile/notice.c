@@ -1,0 +1,36 @@
+#include "pp/profile/notice.h"
+
+void op_notice_release(struct op_notice *notice)
+{
+	op_strings_release(&notice->waiting);
+	op_strings_release(&notice->printed);
+}
+
+static bool withdraw(struct op_strings *messages, const char *line)
+{
+	for (size_t i = messages->count; i--;) {
+		if (strcmp(messages->items[i], line) != 0)
+			continue;
+		free(messages->items[i]);
+		op_vec_splice(messages, i, 1, 0);
+		return true;
+	}
+	return false;
+}
+
+struct op_error *op_notice_set(struct op_notice *notice, const struct op_strings *lines,
+			       struct op_strings *messages)
+{
+	OP_VEC_EACH(line, &notice->waiting)
+		if (!withdraw(messages, *line))
+			OP_TRY(op_strings_add(&notice->printed, *line));
+	op_strings_release(&notice->waiting);
+	OP_VEC_EACH(line, lines) {
+		if (op_strings_contain(&notice->printed, *line) ||
+		    op_strings_contain(messages, *line))
+			continue;
+		OP_TRY(op_strings_add(&notice->waiting, *line));
+		OP_TRY(op_strings_add(messages, *line));
+	}
+	return NULL;
+}
