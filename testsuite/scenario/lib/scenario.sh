@@ -38,6 +38,11 @@ skip() {
 	exit 0
 }
 
+# note TEXT: a figure to show below the result of a case that passes.
+note() {
+	printf '%s\n' "$*" >>"$CASE_STATE/notes"
+}
+
 # at_exit COMMAND: evaluated when the case ends, however it ends; the last one first.
 at_exit() {
 	case_cleanup="$1; $case_cleanup"
@@ -80,6 +85,7 @@ report_case() { # NUMBER NAME STATUS
 		echo "ok $title # SKIP $(cat "$CASE_STATE/skipped")"
 	else
 		echo "ok $title"
+		[ ! -e "$CASE_STATE/notes" ] || sed 's/^/# /' "$CASE_STATE/notes"
 	fi
 }
 
