@@ -1,50 +1,62 @@
 #include "daemon/names/attach.h"
 
 #include "daemon/recorder/worker.h"
+#include "libop/base/clock.h"
 #include "libop/names/save.h"
 
 static void ask_about_process(void *argument, struct op_queries *queries)
 {
 	struct op_name_source *source = argument;
-	if (source->fd >= 0) {
-		op_worker_name(OP_WORKER_JITDUMP, source->fd, 0, queries);
+	if (source->is_jitdump) {
+		op_worker_name(OP_WORKER_JITDUMP, source->fd, NULL, queries);
 		return;
 	}
-	struct stat status;
-	OP_AUTO_CLOSE int map = op_name_source_open_map(source, &status);
+	OP_LOCAL(op_map_history) history = { 0 };
+	uint64_t version;
+	OP_AUTO_CLOSE int map = op_live_map_open(source->map, &history, &version);
 	if (map < 0)
 		return;
-	const uint64_t size = (uint64_t)status.st_size;
-	op_worker_name(OP_WORKER_PERF_MAP, map,
-		       source->settled_bytes <= size ? source->settled_bytes : 0, queries);
-	source->settled_bytes = size;
+	op_worker_name(OP_WORKER_PERF_MAP, map, &history, queries);
+	if (op_live_map_version(source->map) != version)
+		op_queries_forget(queries);
 }
 
 static void ask_about_binary(void *argument, struct op_queries *queries)
 {
 	const struct op_name_source *source = argument;
-	op_worker_name(OP_WORKER_ELF, source->fd, 0, queries);
+	op_worker_name(OP_WORKER_ELF, source->fd, NULL, queries);
 }
 
-static struct op_name_source *source_of(const struct op_name_source_list *sources,
-					const struct op_digest *key)
+/* Whether the flush's dates have not gone round, up to the time when it was cut. */
+static bool is_recent(const struct op_session *flush)
 {
-	OP_VEC_EACH(source, sources)
-		if (!memcmp(&(*source)->image_key, key, sizeof *key))
-			return *source;
-	return NULL;
+	const uint64_t now_ns = op_clock_ns(CLOCK_BOOTTIME);
+	OP_VEC_EACH(span, &flush->spans)
+		if (now_ns - span->start_boot_ns > OP_JIT_DATES_SPAN_NS)
+			return false;
+	return true;
 }
 
 struct op_error *op_names_attach(const struct op_name_source_list *sources, uint64_t cut_ns,
 				 struct op_session *flush)
 {
-	const struct op_span *span = flush->spans.items;
-	if (flush->spans.count != 1 ||
-	    span->end_boot_ns - span->start_boot_ns > OP_JIT_DATES_SPAN_NS)
-		cut_ns = 0;
-	struct op_name_saver saver = { .flush = flush, .cut_ns = cut_ns };
+	OP_AUTO_FREE struct op_name_source **by_image =
+		calloc(flush->images.count + 1, sizeof(struct op_name_source *));
+	if (!by_image)
+		return op_error_no_memory();
+	OP_VEC_EACH(source, sources) {
+		const struct op_image_id *row =
+			op_table_find(&flush->image_ids, &(*source)->image_key);
+		if (row)
+			by_image[op_table_id(&flush->image_ids, row)] = *source;
+	}
+
+	struct op_name_saver saver = { .flush = flush, .cut_ns = is_recent(flush) ? cut_ns : 0 };
 	for (uint32_t id = 0; id < flush->images.count; id++) {
-		struct op_name_source *source = source_of(sources, &flush->image_ids.items[id].key);
+		struct op_name_source *source = by_image[id];
+		saver.generations = source ? &source->generations : NULL;
+		saver.date_step_ns =
+			source && source->is_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
 			OP_TRY(op_names_save(&saver, id, source ? ask_about_process : NULL,
 					     source));

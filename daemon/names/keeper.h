@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/names/attach.h"
+#include "daemon/names/map_watcher.h"
 
 struct op_kept_source {
 	struct op_digest key;
@@ -11,7 +12,10 @@ struct op_kept_source {
 
 struct op_keeper {
 	OP_TABLE(struct op_kept_source) sources;
-	size_t jitdumps;
+	struct op_map_watcher *watcher; /* NULL until it is needed */
+	size_t jitdumps;                /* and perf maps: the sources whose samples carry dates */
+	size_t in_sight;                /* binaries that could be found at their paths */
+	size_t tidy_at;                 /* the count at which useless sources are next let go */
 };
 
 /* The handles and flushes that claim its sources are gone by now. */

@@ -12,15 +12,13 @@ enum {
 	START_TIME_FIELD = 22
 };
 
-/* Some file systems keep times to two seconds. */
-#define FILE_TIME_SLACK_NS (2 * OP_SECOND_NS)
-
 void op_name_source_free(struct op_name_source *source)
 {
 	if (!source)
 		return;
 	op_close_scoped(&source->fd);
-	op_close_scoped(&source->tmp_fd);
+	op_live_map_free(source->map);
+	op_generations_release(&source->generations);
 	free(source->path);
 	free(source);
 }
@@ -29,7 +27,7 @@ static struct op_name_source *new_source(void)
 {
 	struct op_name_source *source = malloc(sizeof *source);
 	if (source)
-		*source = (struct op_name_source){ .fd = -1, .tmp_fd = -1 };
+		*source = (struct op_name_source){ .fd = -1 };
 	return source;
 }
 
@@ -83,11 +81,6 @@ static uint64_t last_number(const char *status, const char *label, uint64_t othe
 	return strtoull(digits, NULL, 10);
 }
 
-static uint64_t wall_offset_ns(void)
-{
-	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
-}
-
 static uint64_t start_of_process_boot_ns(const char *stat_line)
 {
 	const char *field = strrchr(stat_line, ')'); /* the name, field 2, may hold anything */
@@ -99,11 +92,6 @@ static uint64_t start_of_process_boot_ns(const char *stat_line)
 	return strtoull(field, NULL, 10) * tick_ns;
 }
 
-static bool is_the_owners_own(const struct op_name_source *source, const struct stat *status)
-{
-	return S_ISREG(status->st_mode) && status->st_uid == source->owner && status->st_nlink <= 1;
-}
-
 struct op_name_source *op_name_source_of_process(struct op_sighting where, const char *dump_path,
 						 const struct op_file_id *dump)
 {
@@ -111,47 +99,33 @@ struct op_name_source *op_name_source_of_process(struct op_sighting where, const
 	OP_LOCAL(op_buffer) text = { 0 };
 	if (!source || !read_proc(where.pid, "stat", &text))
 		return NULL;
-	source->started_boot_ns = start_of_process_boot_ns(op_buffer_text(&text));
-	source->wall_offset_ns = wall_offset_ns();
+	struct op_map_writer writer = {
+		.pid = where.pid,
+		.tid = where.tid,
+		.started_boot_ns = start_of_process_boot_ns(op_buffer_text(&text)),
+		.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME),
+	};
 	if (!read_proc(where.pid, "status", &text))
 		return NULL;
-	/* The user that makes its files, and its pid as it sees it itself. */
-	source->owner = (uid_t)last_number(op_buffer_text(&text), "\nUid:", UINT32_MAX);
-	(void)snprintf(source->map_name, sizeof source->map_name, "perf-%" PRIu64 ".map",
-		       last_number(op_buffer_text(&text), "\nNStgid:", where.pid));
+	writer.owner = (uid_t)last_number(op_buffer_text(&text), "\nUid:", UINT32_MAX);
+	writer.inner_pid = (uint32_t)last_number(op_buffer_text(&text), "\nNStgid:", where.pid);
 
-	const uint32_t tasks[] = { where.pid, where.tid };
-	for (size_t i = 0; source->tmp_fd < 0 && i < OP_COUNT_OF(tasks); i++) {
-		char path[48];
-		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp", tasks[i]);
-		source->tmp_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	}
 	struct stat status;
 	OP_AUTO_CLOSE int jitdump =
 		dump_path ? op_mapped_open(dump_path, dump, where, &status) : -1;
-	if (jitdump >= 0 && is_the_owners_own(source, &status))
+	if (jitdump >= 0 && op_is_owners_own(&status, writer.owner)) {
 		source->fd = op_move_fd(&jitdump);
-	return OP_MOVE(source);
-}
+		source->is_jitdump = true;
+		return OP_MOVE(source);
+	}
 
-/* A file is dated by the wall clock, which may have been set since: so go by the clock as it is,
- * as it was at the first sample, and as it is on a board that has just booted in 1970. */
-static bool is_newer_than_process(const struct op_name_source *source, const struct stat *status)
-{
-	const uint64_t written_ns = op_timespec_ns(status->st_mtim);
-	const uint64_t latest_ns = written_ns + FILE_TIME_SLACK_NS;
-	return latest_ns >= source->started_boot_ns + wall_offset_ns() ||
-	       latest_ns >= source->started_boot_ns + source->wall_offset_ns ||
-	       (latest_ns >= source->started_boot_ns &&
-		written_ns <= op_clock_ns(CLOCK_BOOTTIME) + FILE_TIME_SLACK_NS);
-}
-
-int op_name_source_open_map(const struct op_name_source *source, struct stat *status)
-{
-	OP_AUTO_CLOSE int pinned =
-		openat(source->tmp_fd, source->map_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (pinned < 0 || fstat(pinned, status) || !is_the_owners_own(source, status) ||
-	    !is_newer_than_process(source, status))
-		return -1;
-	return op_mapped_reopen(pinned);
+	const uint32_t tasks[] = { where.pid, where.tid };
+	int tmp_fd = -1;
+	for (size_t i = 0; tmp_fd < 0 && i < OP_COUNT_OF(tasks); i++) {
+		char path[48];
+		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp", tasks[i]);
+		tmp_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	source->map = tmp_fd < 0 ? NULL : op_live_map_new(&writer, tmp_fd);
+	return source->map ? OP_MOVE(source) : NULL;
 }

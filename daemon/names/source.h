@@ -4,7 +4,9 @@
 
 #include <sys/stat.h>
 
+#include "daemon/names/live_map.h"
 #include "libop/engine/engine.h"
+#include "libop/names/generations.h"
 
 /* Made by a scout; then the ring reader's, which lends it to the writer for a flush. */
 struct op_name_source {
@@ -15,12 +17,10 @@ struct op_name_source {
 	char *path;         /* a binary's, if it can be found there; else NULL */
 	struct stat status; /* of the binary when it was identified */
 
-	int tmp_fd; /* the process's /tmp, where its perf map is or will be; or -1 */
-	char map_name[32];
-	uid_t owner;
-	uint64_t started_boot_ns; /* an older map is another process's */
-	uint64_t wall_offset_ns;  /* the wall clock less boot time, at the first sample */
-	uint64_t settled_bytes;   /* of the map, before the samples of the next flush */
+	bool is_jitdump;
+	struct op_live_map *map;           /* of a process with no jitdump; else NULL */
+	struct op_generations generations; /* the writer's */
+	bool has_dates;                    /* the keeper's: its samples carry dates */
 };
 
 void op_name_source_free(struct op_name_source *source);
@@ -39,6 +39,3 @@ struct op_name_source *op_name_source_of_process(struct op_sighting where, const
 
 /* Whether the binary is no longer where a report would look for it, and still holds what ran. */
 bool op_name_source_is_last_copy(const struct op_name_source *source);
-
-/* The process's perf map: a regular file with no links, of the process's user. Otherwise -1. */
-int op_name_source_open_map(const struct op_name_source *source, struct stat *status);

@@ -6,14 +6,13 @@
 #include "daemon/unwind/pages.h"
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
-#include "libop/names/jit.h"
 
 #define WORKER_NAME "op-worker"
 
 enum {
 	MOST_REQUEST_BYTES = 64 << 20,
 	MOST_IDENTITY_BYTES = 16 << 10,
-	MOST_NAMES_BYTES = 4 << 20,
+	MOST_NAMES_BYTES = 2 * OP_MOST_ANSWER_BYTES,
 	MOST_RULES_BYTES = 16 << 20
 };
 enum {
@@ -72,14 +71,16 @@ static bool take_image(struct op_cursor *in, struct op_image *image)
 static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *request,
 				    struct op_buffer *answer)
 {
-	const uint64_t settled_bytes = op_cursor_varint(request);
+	OP_LOCAL(op_map_history) history = { 0 };
+	if (job == OP_WORKER_PERF_MAP)
+		OP_TRY(op_map_history_decode(request, &history));
 	OP_LOCAL(op_queries) queries = { 0 };
 	OP_TRY(op_queries_decode(request, &queries));
 	OP_AUTO_FCLOSE FILE *file = fdopen(OP_SPAWNER_FILE, "r");
 	if (!file)
 		return op_error_no_memory();
 	if (job == OP_WORKER_PERF_MAP)
-		OP_TRY(op_read_perf_map(file, settled_bytes, &queries));
+		OP_TRY(op_read_perf_map(file, &history, &queries));
 	else if (job == OP_WORKER_JITDUMP)
 		OP_TRY(op_read_jitdump(file, &queries));
 	else
@@ -171,13 +172,14 @@ bool op_worker_identify_bytes(const struct op_buffer *bytes, struct op_image *im
 	return identify(OP_WORKER_IDENTIFY_BYTES, -1, bytes, image);
 }
 
-void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
+void op_worker_name(enum op_worker_job job, int fd, const struct op_map_history *history,
 		    struct op_queries *queries)
 {
 	OP_LOCAL(op_buffer) request = { 0 };
 	OP_LOCAL(op_buffer) answer = { 0 };
 	op_buffer_u8(&request, (uint8_t)job);
-	op_buffer_varint(&request, settled_bytes);
+	if (job == OP_WORKER_PERF_MAP)
+		op_map_history_encode(history, &request);
 	op_queries_encode(queries, &request);
 	const struct op_subprocess call = { fd, MOST_NAMES_BYTES, NAME_SECONDS };
 	if (!op_subprocess_run(&call, &request, &answer))

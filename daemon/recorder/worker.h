@@ -4,7 +4,7 @@
 #pragma once
 
 #include "libop/engine/rule.h"
-#include "libop/names/queries.h"
+#include "libop/names/jit.h"
 #include "libop/store/image.h"
 
 /* The first call in the main() of a program that records. In a worker it does not return. */
@@ -23,8 +23,9 @@ enum op_worker_job {
 	OP_WORKER_RULES,
 };
 
-/* Answers what it can of sorted queries, from a file of that kind. */
-void op_worker_name(enum op_worker_job job, int fd, uint64_t settled_bytes,
+/* Answers what it can of sorted queries, from a file of that kind. Only a perf map has a history.
+ */
+void op_worker_name(enum op_worker_job job, int fd, const struct op_map_history *history,
 		    struct op_queries *queries);
 
 /* As op_rule_pages_make(), from the file, or if fd is -1 from the image's contents.

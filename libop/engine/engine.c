@@ -41,7 +41,8 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->locator.may_ask_about_kernel = true;
 	engine->locator.may_run_thumb = may_run_thumb(config->architecture);
 	engine->locator.unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
-	if (!engine->locator.unknown)
+	engine->locator.guest = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_GUEST);
+	if (!engine->locator.unknown || !engine->locator.guest)
 		return op_error_no_memory();
 	*out = OP_MOVE(engine);
 	return NULL;

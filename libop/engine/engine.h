@@ -18,21 +18,29 @@ struct op_sighting {
 	uint64_t end;
 };
 
-/* A date is a time in steps of 17 ms, which goes round in a little more than the span below. */
-#define OP_JIT_DATE_SHIFT 24
-#define OP_JIT_DATES ((UINT64_C(1) << (64 - OP_JIT_GENERATION_SHIFT)) - 1)
-#define OP_JIT_DATES_SPAN_NS ((OP_JIT_DATES - 100) << OP_JIT_DATE_SHIFT)
+#define OP_NAME_GUEST "[guest]" /* of kind UNKNOWN: code that ran in a virtual machine */
+
+/* Until a flush, an offset in generated code may have a date above its address. A date is a time in
+ * steps of 4 ms, which goes round in 275 s; 0 is no date. Each date makes rows of its own, so for a
+ * perf map, whose times are rough anyway, only every 16th is used. */
+#define OP_JIT_ADDRESS_BITS 48
+#define OP_JIT_DATES ((UINT64_C(1) << (64 - OP_JIT_ADDRESS_BITS)) - 2)
+#define OP_JIT_DUMP_STEP_NS (UINT64_C(1) << 22)
+#define OP_JIT_MAP_STEP_NS (16 * OP_JIT_DUMP_STEP_NS)
+
+/* Dates can be told apart if a flush's first span began no longer ago than this. */
+#define OP_JIT_DATES_SPAN_NS (OP_JIT_DATES * OP_JIT_DUMP_STEP_NS / 4 * 3)
 
 static inline uint64_t op_jit_date(uint64_t time_ns)
 {
-	return 1 + (time_ns >> OP_JIT_DATE_SHIFT) % OP_JIT_DATES;
+	return 1 + time_ns / OP_JIT_DUMP_STEP_NS % OP_JIT_DATES;
 }
 
-/* The last moment of the latest step with that date, up to now. */
-static inline uint64_t op_jit_date_end_ns(uint64_t date, uint64_t now_ns)
+/* The first moment of the latest step with that date, up to now. */
+static inline uint64_t op_jit_date_start_ns(uint64_t date, uint64_t now_ns)
 {
 	const uint64_t steps_ago = (op_jit_date(now_ns) + OP_JIT_DATES - date) % OP_JIT_DATES;
-	return (((now_ns >> OP_JIT_DATE_SHIFT) - steps_ago + 1) << OP_JIT_DATE_SHIFT) - 1;
+	return (now_ns / OP_JIT_DUMP_STEP_NS - steps_ago) * OP_JIT_DUMP_STEP_NS;
 }
 
 struct op_engine_host {
@@ -42,10 +50,11 @@ struct op_engine_host {
 	 * op_engine_identified(), from here or later, and holds the handle until then. */
 	struct op_error *(*identify)(void *self, struct op_code *code, struct op_sighting where);
 
-	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. If
-	 * it has announced a jitdump, its offsets carry dates in place of load generations, and the
-	 * host must replace them before they are stored. To have the samples wait, the host sets
-	 * the state to OP_CODE_ASKED, and later back. */
+	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. To
+	 * have the samples wait, the host sets the state to OP_CODE_ASKED, and later back; if it
+	 * finds a perf map, it sets the handle's file to that. Offsets carry dates meanwhile, and
+	 * for good with a perf map or a jitdump. The host must replace them before they are stored.
+	 */
 	struct op_error *(*generated_code)(void *self, struct op_code *code,
 					   const struct op_code *jitdump, struct op_sighting where);
 

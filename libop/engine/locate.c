@@ -19,6 +19,7 @@ void op_locator_release(struct op_locator *locator)
 	op_space_release(&locator->kernel);
 	op_code_free(locator->kernel_code);
 	op_code_free(locator->unknown);
+	op_code_free(locator->guest);
 	op_vec_release(&locator->chain);
 	free(locator->framed);
 	op_buffer_release(&locator->result);
@@ -102,7 +103,7 @@ static const struct op_mapping *user_mapping(const struct walk *walk, uint64_t a
 {
 	const struct op_mapping *mapping =
 		walk->process ? op_space_find(&walk->process->space, address) : NULL;
-	if (mapping && !mapping->code && address >> OP_JIT_GENERATION_SHIFT)
+	if (mapping && !mapping->code && address >> OP_JIT_ADDRESS_BITS)
 		return NULL;
 	return mapping ? mapping : op_space_find(&walk->locator->processes->gates, address);
 }
@@ -115,16 +116,28 @@ static const struct op_mapping *mapping_at(const struct walk *walk, enum op_cpu_
 	return mode == OP_MODE_USER ? user_mapping(walk, address) : NULL;
 }
 
+/* A sample that was long in coming gets no date, since it may be much older than its span. */
+static uint64_t date_of(const struct walk *walk, const struct op_code *anonymous)
+{
+	const struct op_processes *processes = walk->locator->processes;
+	const uint64_t time_ns = walk->record->time_ns;
+	if (!processes->config->host.generated_code ||
+	    time_ns + OP_JIT_DATES_SPAN_NS / 6 < processes->now_ns)
+		return 0;
+	if (walk->process->jitdump)
+		return op_jit_date(time_ns);
+	return anonymous->state == OP_CODE_ASKED || anonymous->file.inode
+		       ? op_jit_date(time_ns - time_ns % OP_JIT_MAP_STEP_NS)
+		       : 0;
+}
+
 static struct op_error *place_in(struct walk *walk, const struct op_mapping *mapping,
 				 uint64_t address, struct op_place *place)
 {
 	*place = (struct op_place){ .code = mapping ? mapping->code : walk->locator->unknown };
 	if (!place->code) {
-		place->offset = address;
-		if (walk->process->jitdump && walk->locator->processes->config->host.generated_code)
-			place->offset |= op_jit_date(walk->record->time_ns)
-					 << OP_JIT_GENERATION_SHIFT;
 		OP_TRY(anonymous_code(walk, mapping, &place->code));
+		place->offset = date_of(walk, place->code) << OP_JIT_ADDRESS_BITS | address;
 		walk->must_wait |= place->code->state == OP_CODE_ASKED;
 		return NULL;
 	}
@@ -218,6 +231,8 @@ static struct op_error *locate_callers(struct walk *walk)
 			interrupted = true;
 			continue;
 		}
+		if (mode == OP_MODE_OTHER && sample->in_guest) /* the guest's own callers */
+			continue;
 		const bool is_the_sample = first_of_chain && mode == sample->mode;
 		if (!interrupted)
 			address = op_call_site(address, thumb);
@@ -376,6 +391,8 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	walk.located->application = application;
 	walk.located->stack_end = stack_end;
 	OP_TRY(place_in(&walk, mapping, sample->ip, &walk.located->places[0]));
+	if (sample->in_guest)
+		walk.located->places[0].code = locator->guest;
 	if (application->state != OP_CODE_IDENTIFIED)
 		OP_TRY(ask_identity(&walk, application, NULL));
 	if (config->stack_depth && sample->chain_length && sample->weight)

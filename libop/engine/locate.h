@@ -10,6 +10,7 @@ struct op_locator {
 	struct op_space kernel;
 	struct op_code *kernel_code; /* the application of kernel threads */
 	struct op_code *unknown;
+	struct op_code *guest;
 	bool may_run_thumb;
 	bool may_ask_about_kernel;
 	OP_VEC(uint64_t) chain; /* of the sample being unwound */

@@ -143,10 +143,12 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 		return op_space_map(&processes->gates, mapping);
 
 	if (is_jitdump(code)) {
+		if (!process->jitdump) /* the host has been told that there is none */
+			op_code_assign(&process->anonymous, NULL);
 		op_code_assign(&process->jitdump, code);
 		return NULL;
 	}
-	if (code->image.kind == OP_IMAGE_FILE &&
+	if (code->image.kind == OP_IMAGE_FILE && !from->not_program &&
 	    (process->awaits_program || is_unannounced_program(code))) {
 		/* The loader may be run by hand, and perf lists a running process by address. */
 		op_code_assign(&process->program, code);

@@ -1,11 +1,30 @@
 #include "libop/names/queries.h"
 
-#include "libop/base/text.h"
+#include "libop/store/identity.h"
+
+/* A step is a look at one query, which takes a few nanoseconds. */
+enum {
+	MOST_STEPS = 1 << 28,
+	STEPS_AN_OFFER = 16
+};
+
+void op_query_forget(struct op_query *query)
+{
+	if (query->answer && !--query->answer->references)
+		free(query->answer);
+	query->answer = NULL;
+	query->in_doubt = query->announced_late = false;
+}
+
+void op_queries_forget(struct op_queries *queries)
+{
+	OP_VEC_EACH(query, queries)
+		op_query_forget(query);
+}
 
 void op_queries_release(struct op_queries *queries)
 {
-	OP_VEC_EACH(query, queries)
-		free(query->name);
+	op_queries_forget(queries);
 	op_vec_release(queries);
 }
 
@@ -14,7 +33,7 @@ static int by_address_and_time(const void *a, const void *b)
 	const struct op_query *left = a;
 	const struct op_query *right = b;
 	return left->address != right->address ? OP_ORDER(left->address, right->address)
-					       : OP_ORDER(left->time_ns, right->time_ns);
+					       : OP_ORDER(left->from_ns, right->from_ns);
 }
 
 void op_queries_sort(struct op_queries *queries)
@@ -28,106 +47,147 @@ void op_queries_sort(struct op_queries *queries)
 }
 
 struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address,
-				 uint64_t time_ns)
+				 uint64_t from_ns)
 {
-	const struct op_query wanted = { .address = address, .time_ns = time_ns };
+	const struct op_query wanted = { .address = address, .from_ns = from_ns };
 	const size_t before = OP_COUNT_LEADING(
 		at, queries->count, by_address_and_time(&queries->items[at], &wanted) < 0);
 	return before ? queries->items + before : queries->items;
 }
 
-struct op_error *op_queries_offer(struct op_queries *queries, const struct op_named_code *code)
+/* With one reference, which is the caller's. NULL without memory. */
+static struct op_answer *new_answer(const struct op_named_code *code)
 {
-	if (!queries->count || !*code->name)
+	const size_t length = strnlen(code->name, OP_MOST_NAME_BYTES);
+	struct op_answer *answer = calloc(1, sizeof *answer + length + 1);
+	if (!answer)
 		return NULL;
+	*answer = (struct op_answer){
+		.references = 1, .start = code->start, .size = code->size, .ordinal = code->ordinal
+	};
+	const struct op_digest digest = op_digest_of(code->name, length);
+	memcpy(&answer->name_hash, digest.bytes, sizeof answer->name_hash);
+	memcpy(answer->name, code->name, length);
+	return answer;
+}
+
+static void set_answer(struct op_query *query, struct op_answer *answer, bool in_doubt)
+{
+	answer->references++;
+	op_query_forget(query);
+	query->answer = answer;
+	query->in_doubt = in_doubt;
+}
+
+static void offer_to(struct op_query *query, const struct op_named_code *code,
+		     struct op_answer *answer)
+{
+	const struct op_answer *old = query->answer;
+	const bool differs = old && *old->name && old->name_hash != answer->name_hash;
+	const bool surely_before = code->latest_ns <= query->from_ns;
+	set_answer(query, answer, !surely_before && (query->in_doubt || differs));
+	query->announced_late = code->earliest_ns > query->to_ns;
+}
+
+static struct op_error *offer_to_all(struct op_queries *queries, const struct op_named_code *code,
+				     struct op_query *holder)
+{
 	for (struct op_query *query = op_queries_from(queries, code->start, 0);
 	     query < queries->items + queries->count && query->address - code->start < code->size;
-	     query++) {
-		if (code->loaded_ns > query->time_ns)
+	     query++, queries->steps++) {
+		if (code->earliest_ns > query->to_ns &&
+		    (!code->may_have_run_before || (query->answer && !query->announced_late)))
 			continue;
-		char *name = strndup(code->name, OP_MOST_NAME_BYTES);
-		if (!name)
+		if (!holder->answer && !(holder->answer = new_answer(code)))
 			return op_error_no_memory();
-		query->in_doubt = code->may_be_too_late && query->name &&
-				  (query->in_doubt || strcmp(query->name, name) != 0);
-		free(query->name);
-		query->name = name;
-		query->start = code->start;
-		query->size = code->size;
-		query->ordinal = code->ordinal;
+		offer_to(query, code, holder->answer);
 	}
-	return NULL;
+	queries->steps += STEPS_AN_OFFER;
+	return queries->steps > MOST_STEPS ? op_error_new("too much code has been announced")
+					   : NULL;
+}
+
+struct op_error *op_queries_offer(struct op_queries *queries, const struct op_named_code *code)
+{
+	struct op_query holder = { 0 };
+	struct op_error *err = queries->count ? offer_to_all(queries, code, &holder) : NULL;
+	op_query_forget(&holder);
+	if (err)
+		op_queries_forget(queries);
+	return err;
 }
 
 void op_queries_encode(const struct op_queries *queries, struct op_buffer *out)
 {
 	OP_VEC_EACH(query, queries) {
 		op_buffer_varint(out, query->address);
-		op_buffer_varint(out, query->time_ns);
+		op_buffer_varint(out, query->from_ns);
+		op_buffer_varint(out, query->to_ns - query->from_ns);
 	}
 }
 
 struct op_error *op_queries_decode(struct op_cursor *in, struct op_queries *queries)
 {
 	while (in->left) {
-		const uint64_t address = op_cursor_varint(in);
-		OP_TRY(op_vec_push(queries, (struct op_query){ .address = address,
-							       .time_ns = op_cursor_varint(in) }));
+		struct op_query query = { .address = op_cursor_varint(in) };
+		query.from_ns = op_cursor_varint(in);
+		query.to_ns = query.from_ns + op_cursor_varint(in);
+		OP_TRY(op_vec_push(queries, query));
 	}
 	return NULL;
 }
 
-enum answer_kind {
-	NO_ANSWER,
-	AS_BEFORE,
-	SURE,
-	IN_DOUBT
+/* Flags; an answer with none is absent. */
+enum {
+	ANSWERED = 1,
+	NEW_CODE = 2, /* it follows; otherwise it is the code of the answer before */
+	IN_DOUBT = 4
 };
 
 void op_queries_encode_answers(const struct op_queries *queries, struct op_buffer *out)
 {
-	const struct op_query *before = NULL;
+	const struct op_answer *before = NULL;
 	OP_VEC_EACH(query, queries) {
-		if (!query->name) {
-			op_buffer_u8(out, NO_ANSWER);
-		} else if (before && before->ordinal == query->ordinal &&
-			   before->in_doubt == query->in_doubt) {
-			op_buffer_u8(out, AS_BEFORE);
-		} else {
-			op_buffer_u8(out, query->in_doubt ? IN_DOUBT : SURE);
-			op_buffer_varint(out, query->start);
-			op_buffer_varint(out, query->size);
-			op_buffer_varint(out, query->ordinal);
-			op_buffer_append(out, query->name, strlen(query->name) + 1);
-			before = query;
+		const struct op_answer *answer = query->answer;
+		const bool is_new = answer && (!before || before->ordinal != answer->ordinal);
+		if (!answer || !*answer->name || (is_new && out->size > OP_MOST_ANSWER_BYTES)) {
+			op_buffer_u8(out, 0);
+			continue;
 		}
+		op_buffer_u8(out, (uint8_t)(ANSWERED | (is_new ? NEW_CODE : 0) |
+					    (query->in_doubt ? IN_DOUBT : 0)));
+		if (is_new) {
+			op_buffer_varint(out, answer->start);
+			op_buffer_varint(out, answer->size);
+			op_buffer_append(out, answer->name, strlen(answer->name) + 1);
+		}
+		before = answer;
 	}
 }
 
 struct op_error *op_queries_decode_answers(struct op_cursor *in, struct op_queries *queries)
 {
 	struct op_named_code code = { .name = "" };
-	bool in_doubt = false;
+	struct op_answer *answer = NULL;
 	OP_VEC_EACH(query, queries) {
-		const uint8_t kind = op_cursor_u8(in);
-		if (kind == NO_ANSWER)
+		const uint8_t flags = op_cursor_u8(in);
+		if (!flags)
 			continue;
-		if (kind != AS_BEFORE) {
-			in_doubt = kind == IN_DOUBT;
+		if (flags & NEW_CODE) {
 			code.start = op_cursor_varint(in);
 			code.size = op_cursor_varint(in);
-			code.ordinal = op_cursor_varint(in);
 			code.name = op_cursor_string(in);
+			code.ordinal++;
 		}
 		if (in->failed || query->address < code.start ||
-		    query->address - code.start >= code.size ||
-		    strlen(code.name) > OP_MOST_NAME_BYTES)
+		    query->address - code.start >= code.size)
 			return op_error_new("the worker's answer does not fit");
-		OP_TRY(op_text_set(&query->name, code.name));
-		query->start = code.start;
-		query->size = code.size;
-		query->ordinal = code.ordinal;
-		query->in_doubt = in_doubt;
+		struct op_query holder = { .answer = flags & NEW_CODE ? new_answer(&code) : NULL };
+		answer = flags & NEW_CODE ? holder.answer : answer;
+		if (!answer)
+			return op_error_no_memory();
+		set_answer(query, answer, flags & IN_DOUBT);
+		op_query_forget(&holder);
 	}
 	return NULL;
 }

@@ -7,16 +7,26 @@
 
 #define OP_MOST_NAME_BYTES 1024
 
-struct op_query {
-	uint64_t address; /* in a file, an offset */
-	uint64_t time_ns; /* code loaded later is not the answer; UINT64_MAX if it is not known */
+/* Encoded answers name no more code once they are this large. */
+#define OP_MOST_ANSWER_BYTES (32 << 20)
 
-	/* The answer. */
-	char *name; /* NULL if there is none */
+/* A piece of code, shared by the queries that it answers. */
+struct op_answer {
+	size_t references;
 	uint64_t start;
 	uint64_t size;
-	uint64_t ordinal; /* of the record that gave the name */
-	bool in_doubt;    /* other code had the address too, and nothing says which of them ran */
+	uint64_t ordinal;
+	uint64_t name_hash;
+	char name[];
+};
+
+struct op_query {
+	uint64_t address;        /* in a file, an offset */
+	uint64_t from_ns, to_ns; /* when it was sampled; 0 and UINT64_MAX if that is not known */
+
+	struct op_answer *answer; /* NULL if there is none */
+	bool in_doubt;            /* other code had the address too, and may be what ran */
+	bool announced_late;      /* the answer was written after the sample */
 };
 
 /* All zeroes is empty. */
@@ -24,6 +34,7 @@ struct op_queries {
 	struct op_query *items;
 	size_t count;
 	size_t capacity;
+	uint64_t steps; /* of work, in offers so far */
 };
 
 void op_queries_release(struct op_queries *queries);
@@ -33,20 +44,25 @@ void op_queries_sort(struct op_queries *queries);
 
 /* The first query at or after an address and time; the end if there is none. */
 struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address,
-				 uint64_t time_ns);
+				 uint64_t from_ns);
 
 struct op_named_code {
-	const char *name;
+	const char *name; /* empty if whatever was there is gone */
 	uint64_t start;
 	uint64_t size;
-	uint64_t loaded_ns;
-	uint64_t ordinal;
-	bool may_be_too_late; /* it may have been loaded after the samples */
+	uint64_t ordinal;                /* of the record that gives it */
+	uint64_t earliest_ns, latest_ns; /* when it was announced */
+	bool may_have_run_before;        /* it was announced; but not where other code was */
 };
 
-/* Makes this code the answer to every query that it could have been, in place of earlier ones. */
+/* Makes this code the answer to every query that it could have been, in place of earlier ones.
+ * Offers come in the order of their announcement. Past a second or two of work in all this fails,
+ * and after any failure no query has an answer, since a later offer might have replaced it. */
 OP_MUST_CHECK struct op_error *op_queries_offer(struct op_queries *queries,
 						const struct op_named_code *code);
+
+void op_query_forget(struct op_query *query);
+void op_queries_forget(struct op_queries *queries);
 
 void op_queries_encode(const struct op_queries *queries, struct op_buffer *out);
 OP_MUST_CHECK struct op_error *op_queries_decode(struct op_cursor *in, struct op_queries *queries);

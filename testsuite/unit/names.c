@@ -1,5 +1,7 @@
 /* Naming generated code and deleted files, through the real worker. */
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "daemon/names/attach.h"
 #include "daemon/recorder/worker.h"
@@ -7,7 +9,13 @@
 #include "libop/base/file.h"
 #include "testsuite/unit/unit.h"
 
-static struct op_name_source source = { .fd = -1, .map_name = "perf-7.map" };
+#define MAP_NAME "perf-7.map"
+
+static struct op_name_source source = { .fd = -1 };
+static struct op_map_writer writer = { .inner_pid = 7 };
+static int tmp_fd = -1;
+static uint64_t cut_ns = 100 * OP_SECOND_NS;
+static struct op_session all_flushes;
 
 /* The worker is this program, whose main() is the test runner's. */
 static __attribute__((constructor)) void serve(int argc, const char **argv)
@@ -22,16 +30,18 @@ static int append(const char *name, const void *bytes, size_t size)
 #ifndef __GLIBC__
 	unit_skip("needs a C library that gives constructors the arguments");
 #endif
-	source.tmp_fd = open(unit_scratch_dir(), O_PATH);
-	source.owner = geteuid();
-	OP_AUTO_CLOSE int fd = openat(source.tmp_fd, name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+	if (tmp_fd < 0)
+		tmp_fd = open(unit_scratch_dir(), O_PATH);
+	writer.owner = geteuid();
+	writer.pid = writer.tid = (uint32_t)getpid();
+	OP_AUTO_CLOSE int fd = openat(tmp_fd, name, O_WRONLY | O_CREAT | O_APPEND, 0600);
 	ck_ok(op_file_write(fd, name, bytes, size));
-	return openat(source.tmp_fd, name, O_RDONLY | O_CLOEXEC);
+	return openat(tmp_fd, name, O_RDONLY | O_CLOEXEC);
 }
 
 static void append_to_map(const char *text)
 {
-	close(append(source.map_name, text, strlen(text)));
+	close(append(MAP_NAME, text, strlen(text)));
 }
 
 /* One sample at each offset, as the rows "name samples;" that they end up in. */
@@ -40,24 +50,32 @@ static const char *names(const uint64_t *offsets, size_t count)
 	static struct op_buffer text;
 	OP_LOCAL(op_session) flush = { 0 };
 	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_ANON };
+	const struct op_span span = { .start_boot_ns = op_clock_ns(CLOCK_BOOTTIME) };
 	uint32_t id;
 	ck_ok(op_strings_add(&image.paths, "anon"));
 	ck_ok(op_session_add_recording(&flush, &(struct op_recording){ 0 }, &id));
-	ck_ok(op_session_add_span(&flush, &(struct op_span){ 0 }, &id));
+	ck_ok(op_session_add_span(&flush, &span, &id));
 	ck_ok(op_session_add_event(&flush, &(struct op_event){ 0 }, &id));
 	ck_ok(op_session_add_image(&flush, &image, &id));
 	ck_ok(op_session_add_context(&flush, &(struct op_context){ 0 }, &id));
 	for (size_t i = 0; i < count; i++)
 		ck_ok(op_session_add_count(&flush, &(struct op_count){ { offsets[i] }, { 1, 1 } }));
 
+	const bool first_look = !source.map && !source.is_jitdump;
+	if (first_look)
+		source.map = op_live_map_new(&writer, dup(tmp_fd));
 	source.image_key = op_image_key(&image);
 	struct op_name_source *sources[] = { &source };
-	ck_ok(op_names_attach(&(struct op_name_source_list){ sources, 1, 1 }, 100 * OP_SECOND_NS,
-			      &flush));
+	ck_ok(op_names_attach(&(struct op_name_source_list){ sources, 1, 1 }, cut_ns, &flush));
+	if (first_look)
+		op_live_map_free(OP_MOVE(source.map));
+
+	/* As a report would see it, after every earlier flush. */
+	ck_ok(op_session_add_image(&all_flushes, &flush.images.items[0], &id));
 	op_buffer_truncate(&text, 0);
 	OP_VEC_EACH(row, &flush.counts) {
 		const struct op_saved_symbol *symbol =
-			op_image_symbol_at(&flush.images.items[0], row->key.offset);
+			op_image_symbol_at(&all_flushes.images.items[0], row->key.offset);
 		ck_assert(symbol || !(row->key.offset >> OP_JIT_GENERATION_SHIFT));
 		op_buffer_printf(&text, "%s %u;", symbol ? symbol->name : "-",
 				 (unsigned)row->tally.samples);
@@ -76,32 +94,32 @@ START_TEST(perf_map_names_code_and_admits_to_a_reused_address)
 {
 	append_to_map("1000 20 JS:*first a.js:1\r\nnonsense\n0x1020 0x10 second\n1010 8 "
 		      "third\n2000 10 hal");
-	expect_names("JS:*first a.js:1 1;third [address reused] 1;second 1;- 1;- 1;", 0x1004,
-		     0x1010, 0x102f, 0x1030, 0x2000);
+	expect_names("JS:*first a.js:1 1;[address reused] 1;second 1;- 1;- 1;", 0x1004, 0x1010,
+		     0x102f, 0x1030, 0x2000);
 	append_to_map("f\n");
-	expect_names("third 1;half 1;", 0x1010, 0x2000);
+	expect_names("half 1;", 0x2000);
 }
 END_TEST
 
 START_TEST(map_that_is_not_the_processs_own_is_never_read)
 {
 	close(append("secret", "1000 10 secret\n", 15));
-	ck_assert_int_eq(symlinkat("secret", source.tmp_fd, source.map_name), 0);
+	ck_assert_int_eq(symlinkat("secret", tmp_fd, MAP_NAME), 0);
 	expect_names("- 1;", 0x1000);
-	ck_assert_int_eq(unlinkat(source.tmp_fd, source.map_name, 0), 0);
-	ck_assert_int_eq(mkfifoat(source.tmp_fd, source.map_name, 0600), 0);
+	ck_assert_int_eq(unlinkat(tmp_fd, MAP_NAME, 0), 0);
+	ck_assert_int_eq(mkfifoat(tmp_fd, MAP_NAME, 0600), 0);
 	expect_names("- 1;", 0x1000);
-	ck_assert_int_eq(unlinkat(source.tmp_fd, source.map_name, 0), 0);
-	ck_assert_int_eq(linkat(source.tmp_fd, "secret", source.tmp_fd, source.map_name, 0), 0);
+	ck_assert_int_eq(unlinkat(tmp_fd, MAP_NAME, 0), 0);
+	ck_assert_int_eq(linkat(tmp_fd, "secret", tmp_fd, MAP_NAME, 0), 0);
 	expect_names("- 1;", 0x1000);
 
-	ck_assert_int_eq(unlinkat(source.tmp_fd, "secret", 0), 0);
+	ck_assert_int_eq(unlinkat(tmp_fd, "secret", 0), 0);
 	expect_names("secret 1;", 0x1000);
-	source.owner++;
+	writer.owner++;
 	expect_names("- 1;", 0x1000);
-	source.owner--;
-	source.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME) + 60 * OP_SECOND_NS;
-	source.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
+	writer.owner--;
+	writer.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME) + 60 * OP_SECOND_NS;
+	writer.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
 	expect_names("- 1;", 0x1000);
 }
 END_TEST
@@ -110,7 +128,7 @@ static void date_map(uint64_t wall_ns)
 {
 	const struct timespec when = { .tv_sec = (time_t)(wall_ns / OP_SECOND_NS) };
 	const struct timespec times[] = { when, when };
-	ck_assert_int_eq(utimensat(source.tmp_fd, source.map_name, times, 0), 0);
+	ck_assert_int_eq(utimensat(tmp_fd, MAP_NAME, times, 0), 0);
 }
 
 START_TEST(map_outlasts_a_setting_of_the_clock)
@@ -118,24 +136,107 @@ START_TEST(map_outlasts_a_setting_of_the_clock)
 	const uint64_t day_ns = 86400 * OP_SECOND_NS;
 	const uint64_t now_ns = op_clock_ns(CLOCK_REALTIME);
 	append_to_map("1000 10 kept\n");
-	source.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME);
-	source.wall_offset_ns = now_ns - source.started_boot_ns + day_ns; /* set back since */
+	writer.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME);
+	writer.wall_offset_ns = now_ns - writer.started_boot_ns + day_ns; /* set back since */
 	expect_names("kept 1;", 0x1000);
-	date_map(source.started_boot_ns); /* written before it was first set */
+	date_map(writer.started_boot_ns); /* written before it was first set */
 	expect_names("kept 1;", 0x1000);
 	date_map(now_ns - day_ns);
 	expect_names("- 1;", 0x1000);
-	source.wall_offset_ns -= 2 * day_ns; /* set forward since */
+	writer.wall_offset_ns -= 2 * day_ns; /* set forward since */
 	expect_names("kept 1;", 0x1000);
 }
 END_TEST
 
-START_TEST(huge_map_is_read_only_so_far)
+START_TEST(map_may_be_laid_out_with_any_blanks)
 {
-	append_to_map("1000 10 early\n");
-	OP_AUTO_CLOSE int fd = openat(source.tmp_fd, source.map_name, O_WRONLY);
-	ck_assert_int_eq(pwrite(fd, "\n2000 10 late\n", 14, (off_t)1 << 32), 14);
-	expect_names("early 1;- 1;", 0x1000, 0x2000);
+	append_to_map("1000\t10\ttabs\n  0X2000   0x10 \t two words\r\n3000 10\n-4000 10 no\n"
+		      "10000000000005000 10 overflow\nFFFF0 A CAPITALS\n");
+	expect_names("tabs 1;two words 1;- 1;- 1;- 1;CAPITALS 1;", 0x1000, 0x2000, 0x3000, 0x4000,
+		     0x5000, 0xffff9);
+}
+END_TEST
+
+static uint64_t dated(uint64_t time_ns, uint64_t address)
+{
+	return op_jit_date(time_ns) << OP_JIT_ADDRESS_BITS | address;
+}
+
+/* A sample that is well clear of what is written to the map before and after this call. */
+static uint64_t sample_now(uint64_t address)
+{
+	const useconds_t clear_us = 2 * OP_JIT_MAP_STEP_NS / 1000;
+	if (!source.map)
+		source.map = op_live_map_new(&writer, dup(tmp_fd));
+	op_live_map_look(source.map);
+	const uint64_t time_ns = op_clock_ns(CLOCK_MONOTONIC);
+	usleep(clear_us);
+	op_live_map_look(source.map);
+	cut_ns = op_clock_ns(CLOCK_MONOTONIC);
+	return dated(time_ns + OP_JIT_DUMP_STEP_NS, address);
+}
+
+START_TEST(growing_map_gives_each_sample_the_code_of_its_time)
+{
+	append_to_map("1000 10 old\n");
+	const uint64_t early = sample_now(0x1000);
+	append_to_map("1000 10 new\n2000 10 late\n");
+	const uint64_t later = sample_now(0x1000);
+	expect_names("old 1;late 1;new 1;", early, early + 0x1000, later);
+}
+END_TEST
+
+START_TEST(lines_that_lay_in_a_buffer_have_no_time)
+{
+	append_to_map("1000 10 old\n3000 10 oth");
+	const uint64_t early = sample_now(0x1000);
+	append_to_map("er\n1000 10 new\n");
+	expect_names("[address reused] 1;new 1;", early, sample_now(0x1000));
+}
+END_TEST
+
+START_TEST(huge_map_never_gives_an_old_name)
+{
+	append_to_map("1000 10 old\n2000 10 old\n");
+	OP_AUTO_CLOSE int fd = openat(tmp_fd, MAP_NAME, O_WRONLY);
+	ck_assert_int_eq(pwrite(fd, "\n2000 10 new\n", 13, (off_t)1 << 32), 13);
+	const uint64_t sample = sample_now(0x1000);
+	expect_names("- 1;new 1;", sample, sample + 0x1000);
+}
+END_TEST
+
+START_TEST(next_holder_of_the_pid_names_nothing_of_the_last)
+{
+	append_to_map("1000 10 mine\n");
+	const pid_t child = fork();
+	if (!child)
+		_exit(pause());
+	writer.pid = writer.tid = (uint32_t)child;
+	const uint64_t sample = sample_now(0x1000);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	ck_assert_int_eq(op_live_map_look(source.map), OP_MAP_FINAL);
+	append_to_map("1000 10 next\n2000 10 next\n");
+	expect_names("mine 1;- 1;", sample, sample + 0x1000);
+	close(openat(tmp_fd, MAP_NAME, O_WRONLY | O_TRUNC));
+	append_to_map("1000 10 next\n2000 10 next\n");
+	expect_names("- 1;", sample);
+}
+END_TEST
+
+/* Unbounded, this is a hundred thousand lines times twenty thousand queries. */
+START_TEST(map_that_is_too_much_work_gives_no_name)
+{
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_LOCAL(op_queries) queries = { 0 };
+	for (unsigned i = 0; i < 100000; i++)
+		op_buffer_printf(&text, "0 ffffffff all\n");
+	for (uint64_t i = 0; i < 20000; i++)
+		ck_ok(op_vec_push(&queries,
+				  (struct op_query){ .address = i, .to_ns = UINT64_MAX }));
+	OP_AUTO_FCLOSE FILE *file = fmemopen(text.bytes, text.size, "r");
+	OP_SCOPED(op_error) err = op_read_perf_map(file, NULL, &queries);
+	ck_assert(err && !queries.items[0].answer && !queries.items[19999].answer);
 }
 END_TEST
 
@@ -143,7 +244,7 @@ static void put_record(struct op_buffer *out, uint32_t type, uint64_t second, ui
 		       uint64_t index, const char *name)
 {
 	const uint64_t load[] = { second * OP_SECOND_NS, 0, address, address, 0x10, index };
-	const uint64_t move[] = { second * OP_SECOND_NS, 0, address, 0, address, 0x10, index };
+	const uint64_t move[] = { second * OP_SECOND_NS, 0, address, 0x1000, address, 0x10, index };
 	const size_t size = type ? sizeof move : sizeof load;
 	const uint32_t head[] = { type, (uint32_t)(8 + size + strlen(name) + 1) };
 	op_buffer_append(out, head, sizeof head);
@@ -153,24 +254,109 @@ static void put_record(struct op_buffer *out, uint32_t type, uint64_t second, ui
 
 static uint64_t at(uint64_t second, uint64_t address)
 {
-	return op_jit_date(second * OP_SECOND_NS) << OP_JIT_GENERATION_SHIFT | address;
+	return dated(second * OP_SECOND_NS, address);
+}
+
+static void append_to_dump(struct op_buffer *records)
+{
+	const uint32_t header[10] = { 0x4a695444, 1, sizeof header };
+	if (!source.is_jitdump)
+		source.fd = append("jit-7.dump", header, sizeof header);
+	source.is_jitdump = true;
+	close(append("jit-7.dump", records->bytes, records->size));
+	op_buffer_truncate(records, 0);
 }
 
 START_TEST(jitdump_gives_each_sample_the_code_of_its_time)
 {
 	OP_LOCAL(op_buffer) dump = { 0 };
-	const uint32_t header[10] = { 0x4a695444, 1, sizeof header };
-	op_buffer_append(&dump, header, sizeof header);
 	put_record(&dump, 0, 60, 0x1000, 1, "old");
 	put_record(&dump, 2, 60, 0x1000, 1, "lines, not a name");
 	put_record(&dump, 1, 70, 0x2000, 1, "");
 	put_record(&dump, 0, 80, 0x1000, 2, "new");
-	source.fd = append("jit-7.dump", dump.bytes, dump.size);
-	expect_names("- 1;old 2;new 1;old 1;", at(50, 0x1000), at(61, 0x1000), at(69, 0x1000),
-		     at(90, 0x1000), at(90, 0x2004));
+	put_record(&dump, 0, 95, 0x1000, 3, "newest");
+	append_to_dump(&dump);
+	expect_names("- 2;old 2;new 1;old 1;[address reused] 1;", at(50, 0x1000), at(61, 0x1000),
+		     at(69, 0x1000), at(75, 0x1000), at(90, 0x1000), at(90, 0x2004),
+		     at(95, 0x1000));
+}
+END_TEST
+
+START_TEST(code_past_a_damaged_record_is_unknown)
+{
+	OP_LOCAL(op_buffer) dump = { 0 };
+	const uint32_t damaged[4] = { 0, 3, 1, 1 };
+	put_record(&dump, 0, 60, 0x1000, 1, "old");
+	put_record(&dump, 0, 70, 0x2000, 2, "other");
+	op_buffer_append(&dump, damaged, sizeof damaged);
+	put_record(&dump, 0, 80, 0x1000, 3, "new");
+	append_to_dump(&dump);
+	expect_names("old 1;- 1;", at(65, 0x1000), at(90, 0x1000));
+}
+END_TEST
+
+START_TEST(names_of_two_flushes_never_collide)
+{
+	static const unsigned distances[] = { 1, 2047, 2048, 4094, 4095, 4096 };
+	OP_LOCAL(op_buffer) dump = { 0 };
+	uint64_t index = 0;
+	for (unsigned i = 0; i < OP_COUNT_OF(distances); i++) {
+		char name[16];
+		for (unsigned other = 1; other < distances[i]; other++)
+			put_record(&dump, 0, 10 + 2 * i, 0x9000, index++, "other");
+		(void)snprintf(name, sizeof name, "f%u", i);
+		put_record(&dump, 0, 10 + 2 * i, 0x1000 + i % 2 * 4, index++, name);
+		append_to_dump(&dump);
+		(void)snprintf(name, sizeof name, "f%u 1;", i);
+		expect_names(name, at(11 + 2 * i, 0x1008));
+	}
+	expect_names("f0 1;f1 1;", at(11, 0x1008), at(13, 0x1008));
+}
+END_TEST
+
+static uint32_t place(struct op_generations *generations, uint64_t start, uint64_t name_hash)
+{
+	uint32_t generation;
+	ck_ok(op_generations_place(generations, start, 0x10, name_hash, &generation));
+	return generation;
+}
+
+START_TEST(generations_run_out_rather_than_go_round)
+{
+	OP_LOCAL(op_generations) generations = { 0 };
+	for (uint32_t i = 1; i <= 4094; i++)
+		ck_assert_uint_eq(place(&generations, 0x1000, i), i);
+	ck_assert_uint_eq(place(&generations, 0x100f, 5000), 0);
+	ck_assert_uint_eq(place(&generations, 0x1000, 7), 7);
+	ck_assert_uint_eq(place(&generations, 0x1010, 5000), 1);
+
+	OP_LOCAL(op_generations) forgetful = { 0 };
+	for (uint64_t i = 0; i < 40000; i++)
+		place(&forgetful, 0x1000 + 0x10 * i, i);
+	ck_assert_uint_eq(place(&forgetful, 0x1000, 50000), 2);
+}
+END_TEST
+
+START_TEST(megabytes_of_names_are_all_saved)
+{
+	enum {
+		COUNT = 12000
+	};
+	static uint64_t offsets[COUNT];
+	OP_LOCAL(op_buffer) text = { 0 };
+	for (unsigned i = 0; i < COUNT; i++)
+		op_buffer_printf(&text, "%x 10 f%0500u\n", (unsigned)(offsets[i] = 0x10ULL * i), i);
+	append_to_map(op_buffer_text(&text));
+	ck_assert(!strchr(names(offsets, COUNT), '-'));
+	ck_assert_uint_eq(all_flushes.images.items[0].symbols.count, COUNT);
 }
 END_TEST
 
 UNIT_TESTS(perf_map_names_code_and_admits_to_a_reused_address,
 	   map_that_is_not_the_processs_own_is_never_read, map_outlasts_a_setting_of_the_clock,
-	   huge_map_is_read_only_so_far, jitdump_gives_each_sample_the_code_of_its_time)
+	   map_may_be_laid_out_with_any_blanks, growing_map_gives_each_sample_the_code_of_its_time,
+	   lines_that_lay_in_a_buffer_have_no_time, huge_map_never_gives_an_old_name,
+	   next_holder_of_the_pid_names_nothing_of_the_last,
+	   map_that_is_too_much_work_gives_no_name, jitdump_gives_each_sample_the_code_of_its_time,
+	   code_past_a_damaged_record_is_unknown, names_of_two_flushes_never_collide,
+	   generations_run_out_rather_than_go_round, megabytes_of_names_are_all_saved)

@@ -1,0 +1,293 @@
+#include "daemon/names/live_map.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "daemon/recorder/mapped.h"
+#include "libop/base/clock.h"
+#include "libop/store/identity.h"
+
+/* Files are dated by the tick, and on some file systems to two seconds. */
+#define TICK_SLACK_NS (20 * OP_MILLISECOND_NS)
+#define COARSE_SLACK_NS (2 * OP_SECOND_NS)
+
+enum {
+	MOST_GROWTHS = 8192,
+	FINGERPRINT_BYTES = 1024,
+	LEAST_SNAPSHOT_BYTES = 4096
+};
+
+struct op_live_map {
+	atomic_uint references;
+	atomic_bool never_came;
+	uint64_t first_inode;
+	struct op_map_writer writer;
+
+	pthread_mutex_t lock; /* over what follows */
+	int tmp_fd;           /* -1 once the process has ended */
+	int memory_fd;        /* see open_memory() */
+	int fd;               /* the map, or -1 */
+	struct stat seen;     /* at the last look */
+	struct op_digest fingerprint;
+	struct op_map_history history;
+	uint64_t version;
+	uint64_t written_ns; /* when it was first seen to grow, since it was last empty */
+};
+
+/* A file that can be read for just as long as the task's present address space lasts. The first
+ * choice outlasts the task itself, but not every kernel has it. */
+static int open_memory(uint32_t task)
+{
+	static const char *const names[] = { "pagemap", "maps" };
+	int fd = -1;
+	for (size_t i = 0; fd < 0 && i < OP_COUNT_OF(names); i++) {
+		char path[48];
+		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", task, names[i]);
+		fd = open(path, O_RDONLY | O_CLOEXEC);
+	}
+	return fd;
+}
+
+static bool is_alive(int memory_fd)
+{
+	uint64_t entry;
+	return memory_fd >= 0 && pread(memory_fd, &entry, sizeof entry, 0) > 0;
+}
+
+/* Of the two ends of the first `size` bytes, which stay the same while a file is only added to. */
+static struct op_digest fingerprint_of(int fd, off_t size)
+{
+	uint8_t bytes[2 * FINGERPRINT_BYTES] = { 0 };
+	const size_t part = (size_t)OP_MIN(size, FINGERPRINT_BYTES);
+	const bool read = pread(fd, bytes, part, 0) == (ssize_t)part &&
+			  pread(fd, bytes + part, part, size - (off_t)part) == (ssize_t)part;
+	return op_digest_of(bytes, read ? 2 * part : 1);
+}
+
+static bool still_holds_what_was_seen(const struct op_live_map *map)
+{
+	const struct op_digest now = fingerprint_of(map->fd, map->seen.st_size);
+	return !memcmp(&now, &map->fingerprint, sizeof now);
+}
+
+static uint64_t slack_ns(const struct stat *status)
+{
+	return status->st_mtim.tv_nsec ? TICK_SLACK_NS : COARSE_SLACK_NS;
+}
+
+/* A file is dated by the wall clock, which may have been set since: so go by the clock as it is,
+ * as it was at the first sample, and as it is on a board that has just booted in 1970. */
+static bool is_newer_than_process(const struct op_map_writer *writer, const struct stat *status)
+{
+	const uint64_t boot_ns = op_clock_ns(CLOCK_BOOTTIME);
+	const uint64_t written_ns = op_timespec_ns(status->st_mtim);
+	const uint64_t latest_ns = written_ns + slack_ns(status);
+	return latest_ns >= writer->started_boot_ns + op_clock_ns(CLOCK_REALTIME) - boot_ns ||
+	       latest_ns >= writer->started_boot_ns + writer->wall_offset_ns ||
+	       (latest_ns >= writer->started_boot_ns && written_ns <= boot_ns + slack_ns(status));
+}
+
+/* On the monotonic clock. A time that is not since the last look says only that the clock was set.
+ */
+static uint64_t written_by_ns(const struct op_live_map *map, const struct stat *status)
+{
+	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	const uint64_t age_ns = wall_ns - (op_timespec_ns(status->st_mtim) + slack_ns(status));
+	return age_ns < now_ns - map->history.to_ns ? now_ns - age_ns : now_ns;
+}
+
+/* A descriptor for the file that now has the map's name, if it is not the one held; else -1. */
+static int open_if_new(const struct op_live_map *map)
+{
+	char name[32];
+	struct stat status;
+	(void)snprintf(name, sizeof name, "perf-%" PRIu32 ".map", map->writer.inner_pid);
+	if (fstatat(map->tmp_fd, name, &status, AT_SYMLINK_NOFOLLOW) ||
+	    (map->fd >= 0 && status.st_ino == map->seen.st_ino))
+		return -1;
+	OP_AUTO_CLOSE int pinned = openat(map->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (pinned < 0 || fstat(pinned, &status) || !op_is_owners_own(&status, map->writer.owner))
+		return -1;
+	return op_mapped_reopen(pinned);
+}
+
+/* Some runtimes write all that they have, afresh and at once, when asked: the new map then stands
+ * in for the old. Otherwise the lines that named the samples so far are gone. */
+static void start_again(struct op_live_map *map)
+{
+	struct op_map_history *history = &map->history;
+	const size_t count = history->growths.count;
+	const struct op_map_growth *last = count ? &history->growths.items[count - 1] : NULL;
+	if (last &&
+	    (last->size < LEAST_SNAPSHOT_BYTES || last->latest_ns > map->written_ns + OP_SECOND_NS))
+		history->from_ns = op_clock_ns(CLOCK_MONOTONIC);
+	history->first_byte = 0;
+	history->growths.count = 0;
+	map->seen.st_size = 0;
+	map->version++;
+}
+
+static bool note_growth(struct op_live_map *map, const struct stat *status)
+{
+	struct op_map_history *history = &map->history;
+	if (history->growths.count == MOST_GROWTHS) { /* the older half becomes one */
+		op_vec_splice(&history->growths, 0, MOST_GROWTHS / 2, 0);
+		history->growths.items[0].earliest_ns = 0;
+	}
+	struct op_map_growth growth = { (uint64_t)status->st_size, history->to_ns,
+					written_by_ns(map, status) };
+	if (!history->growths.count) {
+		growth.earliest_ns = 0;
+		map->written_ns = growth.latest_ns;
+	}
+	return !op_vec_push(&history->growths, growth);
+}
+
+/* False if the history could not be brought up to date. */
+static bool take_in(struct op_live_map *map, int new_fd, const struct stat *status)
+{
+	if (map->fd >= 0 && (new_fd >= 0 || !still_holds_what_was_seen(map)))
+		start_again(map);
+	if (new_fd >= 0) {
+		op_close_scoped(&map->fd);
+		map->fd = new_fd;
+		if (!is_newer_than_process(&map->writer, status))
+			map->history.first_byte = (uint64_t)(map->seen.st_size = status->st_size);
+	}
+	if (status->st_size > map->seen.st_size && !note_growth(map, status))
+		return false;
+	map->seen = *status;
+	map->fingerprint = fingerprint_of(map->fd, status->st_size);
+	return true;
+}
+
+static void look_while_running(struct op_live_map *map)
+{
+	/* The file is looked at last, so that nothing is missed that the process wrote at its end.
+	 */
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	const bool alive = is_alive(map->memory_fd);
+	OP_AUTO_CLOSE int new_fd = open_if_new(map);
+	struct stat status = map->seen;
+	if (new_fd >= 0 || map->fd >= 0)
+		(void)fstat(new_fd >= 0 ? new_fd : map->fd, &status);
+	const bool changed = new_fd >= 0 || status.st_size != map->seen.st_size ||
+			     op_timespec_ns(status.st_mtim) != op_timespec_ns(map->seen.st_mtim);
+	/* If the pid has a new holder already, either of the two may have made the change. */
+	OP_AUTO_CLOSE int successor = changed && !alive ? open_memory(map->writer.pid) : -1;
+	if (!changed || (!is_alive(successor) && take_in(map, op_move_fd(&new_fd), &status)))
+		map->history.to_ns = now_ns;
+	if (alive)
+		return;
+	close(op_move_fd(&map->tmp_fd));
+	if (map->memory_fd >= 0)
+		close(op_move_fd(&map->memory_fd));
+	map->never_came = !map->history.growths.count;
+}
+
+static void look(struct op_live_map *map)
+{
+	if (map->tmp_fd >= 0)
+		look_while_running(map);
+	if (map->tmp_fd < 0 && map->fd >= 0 && !still_holds_what_was_seen(map)) {
+		close(op_move_fd(&map->fd));
+		map->version++;
+	}
+}
+
+struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_fd)
+{
+	struct op_live_map *map = malloc(sizeof *map);
+	if (!map) {
+		close(tmp_fd);
+		return NULL;
+	}
+	*map = (struct op_live_map){ .references = 1,
+				     .writer = *writer,
+				     .tmp_fd = tmp_fd,
+				     .memory_fd = open_memory(writer->pid),
+				     .fd = -1 };
+	pthread_mutex_init(&map->lock, NULL);
+	if (!is_alive(map->memory_fd)) { /* the first thread may end before the rest */
+		op_close_scoped(&map->memory_fd);
+		map->memory_fd = open_memory(writer->tid);
+	}
+	look(map);
+	map->first_inode = map->fd >= 0 ? map->seen.st_ino : 0;
+	return map;
+}
+
+void op_live_map_hold(struct op_live_map *map)
+{
+	map->references++;
+}
+
+void op_live_map_free(struct op_live_map *map)
+{
+	if (!map || --map->references)
+		return;
+	op_close_scoped(&map->tmp_fd);
+	op_close_scoped(&map->memory_fd);
+	op_close_scoped(&map->fd);
+	op_map_history_release(&map->history);
+	pthread_mutex_destroy(&map->lock);
+	free(map);
+}
+
+bool op_live_map_is_shared(const struct op_live_map *map)
+{
+	return map->references > 1;
+}
+
+uint64_t op_live_map_first_inode(const struct op_live_map *map)
+{
+	return map->first_inode;
+}
+
+bool op_live_map_never_came(const struct op_live_map *map)
+{
+	return map->never_came;
+}
+
+enum op_map_state op_live_map_look(struct op_live_map *map)
+{
+	pthread_mutex_lock(&map->lock);
+	look(map);
+	const enum op_map_state state = map->tmp_fd < 0 ? OP_MAP_FINAL
+					: map->fd < 0   ? OP_MAP_ABSENT
+							: OP_MAP_PRESENT;
+	pthread_mutex_unlock(&map->lock);
+	return state;
+}
+
+int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version)
+{
+	pthread_mutex_lock(&map->lock);
+	look(map);
+	const size_t count = map->history.growths.count;
+	int fd = -1;
+	if (map->fd >= 0 && count && !op_vec_reserve(&history->growths, count)) {
+		history->first_byte = map->history.first_byte;
+		history->from_ns = map->history.from_ns;
+		history->to_ns = map->history.to_ns;
+		history->growths.count = count;
+		memcpy(history->growths.items, map->history.growths.items,
+		       count * sizeof *history->growths.items);
+		fd = fcntl(map->fd, F_DUPFD_CLOEXEC, 0);
+	}
+	*version = map->version;
+	pthread_mutex_unlock(&map->lock);
+	return fd;
+}
+
+uint64_t op_live_map_version(struct op_live_map *map)
+{
+	pthread_mutex_lock(&map->lock);
+	look(map);
+	const uint64_t version = map->version;
+	pthread_mutex_unlock(&map->lock);
+	return version;
+}

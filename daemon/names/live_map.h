@@ -1,0 +1,49 @@
+/* A running process's /tmp/perf-PID.map, which may not exist yet. The file has no times, and the
+ * next holder of the pid may write over it. So it is looked at often, to learn when each part was
+ * written and which parts are this process's. No line is parsed here.
+ *
+ * It is a counted reference that threads share. A call that looks at the file can hang as mapped.h
+ * can, and holds up the others that do. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "libop/names/jit.h"
+
+struct op_map_writer {
+	uint32_t pid, tid;        /* tid is any of its threads */
+	uint32_t inner_pid;       /* as it sees itself */
+	uid_t owner;              /* of the files that it makes */
+	uint64_t started_boot_ns; /* an older map is another process's */
+	uint64_t wall_offset_ns;  /* the wall clock less boot time, at its first sample */
+};
+
+static inline bool op_is_owners_own(const struct stat *status, uid_t owner)
+{
+	return S_ISREG(status->st_mode) && status->st_uid == owner && status->st_nlink <= 1;
+}
+
+struct op_live_map;
+
+/* Takes the descriptor of the process's /tmp, and has a first look. NULL without memory. */
+struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_fd);
+
+/* These never wait. */
+void op_live_map_hold(struct op_live_map *map);
+void op_live_map_free(struct op_live_map *map); /* accepts NULL */
+bool op_live_map_is_shared(const struct op_live_map *map);
+uint64_t op_live_map_first_inode(const struct op_live_map *map); /* 0 if it was absent at first */
+bool op_live_map_never_came(const struct op_live_map *map);      /* and the process has ended */
+
+enum op_map_state {
+	OP_MAP_ABSENT,
+	OP_MAP_PRESENT,
+	OP_MAP_FINAL /* the process has ended, or runs another program */
+};
+
+enum op_map_state op_live_map_look(struct op_live_map *map);
+
+/* Looks, and gives a descriptor to read the map with, or -1. `history` is empty. What is read holds
+ * only if the version is the same afterwards. */
+int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version);
+uint64_t op_live_map_version(struct op_live_map *map);

@@ -1,0 +1,124 @@
+#include "daemon/names/map_watcher.h"
+
+#include <pthread.h>
+
+#include "daemon/recorder/crew.h"
+#include "libop/base/clock.h"
+
+/* Samples this close to the reuse of their address get no name. */
+#define INTERVAL_NS (25 * OP_MILLISECOND_NS)
+#define INTERVAL_WITH_NO_MAP_NS (250 * OP_MILLISECOND_NS)
+
+struct op_map_watcher {
+	struct op_job job; /* the crew's only one, which lasts until `stopping` */
+	struct op_crew *crew;
+
+	pthread_mutex_t lock; /* over what follows; never held during a look */
+	pthread_cond_t changed;
+	OP_VEC(struct op_live_map *) maps; /* only the thread removes any */
+	bool stopping;
+	bool hurry; /* a new map is there already */
+};
+
+/* Called with the lock. Gives whether any map exists. */
+static bool look_at_all(struct op_map_watcher *watcher, bool only_present)
+{
+	bool any = false;
+	for (size_t i = watcher->maps.count; i-- && !watcher->stopping;) {
+		struct op_live_map *map = watcher->maps.items[i];
+		if (only_present && !op_live_map_first_inode(map))
+			continue;
+		pthread_mutex_unlock(&watcher->lock);
+		const enum op_map_state state =
+			op_live_map_is_shared(map) ? op_live_map_look(map) : OP_MAP_FINAL;
+		if (state == OP_MAP_FINAL)
+			op_live_map_free(map);
+		pthread_mutex_lock(&watcher->lock);
+		if (state == OP_MAP_FINAL)
+			watcher->maps.items[i] = watcher->maps.items[--watcher->maps.count];
+		else
+			any |= op_live_map_first_inode(map) != 0;
+	}
+	return any;
+}
+
+static void watch(void *argument, struct op_job *job)
+{
+	(void)job;
+	struct op_map_watcher *watcher = argument;
+	uint64_t all_due_ns = 0;
+	pthread_mutex_lock(&watcher->lock);
+	while (!watcher->stopping) {
+		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+		const bool all = now_ns >= all_due_ns;
+		if (all)
+			all_due_ns = now_ns + INTERVAL_WITH_NO_MAP_NS;
+		watcher->hurry = false;
+		const bool any = look_at_all(watcher, !all) || watcher->hurry;
+		const uint64_t due_ns =
+			any ? op_clock_ns(CLOCK_MONOTONIC) + INTERVAL_NS : all_due_ns;
+		const struct timespec due = { .tv_sec = (time_t)(due_ns / OP_SECOND_NS),
+					      .tv_nsec = (long)(due_ns % OP_SECOND_NS) };
+		if (watcher->stopping)
+			break;
+		if (watcher->maps.count)
+			pthread_cond_timedwait(&watcher->changed, &watcher->lock, &due);
+		else
+			pthread_cond_wait(&watcher->changed, &watcher->lock);
+	}
+	pthread_mutex_unlock(&watcher->lock);
+}
+
+/* NULL if it cannot be started. */
+static struct op_map_watcher *new_watcher(void)
+{
+	struct op_map_watcher *watcher = calloc(1, sizeof *watcher);
+	if (!watcher)
+		return NULL;
+	pthread_mutex_init(&watcher->lock, NULL);
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&watcher->changed, &attributes);
+	pthread_condattr_destroy(&attributes);
+	OP_SCOPED(op_error) err = op_crew_new(1, watch, watcher, &watcher->crew);
+	if (err) {
+		op_map_watcher_free(watcher);
+		return NULL;
+	}
+	op_crew_give(watcher->crew, &watcher->job);
+	return watcher;
+}
+
+void op_map_watcher_add(struct op_map_watcher **watcher, struct op_live_map *map)
+{
+	if (!*watcher && !(*watcher = new_watcher()))
+		return;
+	struct op_map_watcher *self = *watcher;
+	pthread_mutex_lock(&self->lock);
+	if (!op_vec_push(&self->maps, map)) {
+		op_live_map_hold(map);
+		self->hurry |= op_live_map_first_inode(map) != 0;
+		if (self->hurry || self->maps.count == 1)
+			pthread_cond_signal(&self->changed);
+	}
+	pthread_mutex_unlock(&self->lock);
+}
+
+void op_map_watcher_free(struct op_map_watcher *watcher)
+{
+	if (!watcher)
+		return;
+	pthread_mutex_lock(&watcher->lock);
+	watcher->stopping = true;
+	pthread_cond_signal(&watcher->changed);
+	pthread_mutex_unlock(&watcher->lock);
+	if (!op_crew_dismiss(watcher->crew, NULL)) /* it is stuck, and keeps what it uses */
+		return;
+	OP_VEC_EACH(map, &watcher->maps)
+		op_live_map_free(*map);
+	op_vec_release(&watcher->maps);
+	pthread_cond_destroy(&watcher->changed);
+	pthread_mutex_destroy(&watcher->lock);
+	free(watcher);
+}
