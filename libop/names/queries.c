@@ -13,6 +13,7 @@ void op_query_forget(struct op_query *query)
 	if (query->answer && !--query->answer->references)
 		free(query->answer);
 	query->answer = NULL;
+	query->name = NULL;
 	query->in_doubt = query->announced_late = false;
 }
 
@@ -76,6 +77,8 @@ static void set_answer(struct op_query *query, struct op_answer *answer, bool in
 	answer->references++;
 	op_query_forget(query);
 	query->answer = answer;
+	query->name = answer->name;
+	query->start = answer->start;
 	query->in_doubt = in_doubt;
 }
 
