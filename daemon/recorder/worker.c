@@ -89,19 +89,15 @@ static struct op_error *serve_names(enum op_worker_job job, struct op_cursor *re
 	return NULL;
 }
 
-/* Checks what is quick to check: a file with no build-id would be hashed for each request. */
+/* Checks only what is quick to check, or the file would be hashed for each request. */
 static struct op_error *serve_rules(struct op_cursor *request, struct op_buffer *answer)
 {
 #ifdef HAVE_DW
 	const struct op_cursor offsets = op_cursor_split(request, op_cursor_varint(request));
 	struct op_identity expected;
 	op_cursor_copy(request, &expected, sizeof expected);
-	OP_LOCAL(op_image) image = { 0 };
-	if (!request->left && !expected.has_content) {
-		OP_TRY(op_elf_identify(OP_SPAWNER_FILE, "the file", &image));
-		if (memcmp(&image.identity, &expected, sizeof expected) != 0)
-			return op_error_new("the file has changed");
-	}
+	if (!request->left)
+		OP_TRY(op_elf_check_unchanged(OP_SPAWNER_FILE, "the file", &expected));
 	OP_AUTO_FREE void *aligned = malloc(request->left + 1);
 	if (!aligned)
 		return op_error_no_memory();
