@@ -2,7 +2,8 @@
 # A JIT with helper threads, in a very large C++ program: the TypeScript compiler.
 
 needs='node tsc'
-without_tables='anon|bin/node' # generated code, and V8's built-in functions
+with_generated_code='bin/node|libnode' # V8's built-in functions
+without_tables="anon|$with_generated_code"
 
 prepare() {
 	install_part node node

@@ -1,13 +1,17 @@
-"""callers.py STACKS: each caller is at a call that can lead to its callee. stacks.py writes STACKS.
+"""callers.py STACKS [IMAGES]: each caller is at a call that can lead to its callee.
 
 A return address must follow a call instruction. If that names its target, directly or through the
 PLT, then the callee must be that function, or one that it reaches by jumps alone, as tail calls
 and cold parts are reached. So a missing frame, a stale one and a made-up one are all found, unless
 the call goes through a pointer.
+
+stacks.py writes STACKS. IMAGES is a pattern for binaries whose code without unwind tables is a
+runtime's own, and may return to addresses that no call pushed. V8's does after deoptimising.
 """
 
 import enum
 import os
+import re
 import sys
 from collections import Counter
 from typing import NamedTuple
@@ -80,7 +84,7 @@ def follow(elf: Elf, call: x86.Target, callee: Frame, binaries: list[Elf]) -> Ve
     return verdict
 
 
-def judge(caller: Frame, callee: Frame, binaries: list[Elf]) -> Verdict:
+def judge(caller: Frame, callee: Frame, binaries: list[Elf], runtimes: str) -> Verdict:
     elf, callee_elf = open_elf(caller.image), open_elf(callee.image)
     if is_kernel(caller) and not is_kernel(callee):
         return Verdict.NO_CALL
@@ -89,6 +93,8 @@ def judge(caller: Frame, callee: Frame, binaries: list[Elf]) -> Verdict:
             callee_elf and x86.in_signal_return(callee_elf, callee.address)):
         return Verdict.UNCHECKED
     bounds = elf.function_at(caller.address)
+    if not bounds and runtimes and re.search(runtimes, caller.image):
+        return Verdict.UNCHECKED
     if not bounds:
         return Verdict.POSSIBLE if x86.may_follow_a_call(elf, caller.address + 1) else Verdict.NO_CALL
     call = x86.function_in(elf, bounds).calls.get(caller.address + 1)
@@ -107,18 +113,32 @@ def read_edges(path: str) -> Counter[tuple[Frame, Frame]]:
     return edges
 
 
-def main(path: str) -> None:
+def read_ahead(elf: Elf, edges: list[tuple[Frame, Frame]]) -> None:
+    """Disassembles in three batches most of what `judge` would ask for one function at a time."""
+    callers = {caller: bounds for caller, _ in edges if (bounds := elf.function_at(caller.address))}
+    x86.disassemble(elf, callers.values())
+    called = set()
+    for caller, callee in edges:
+        call = caller in callers and x86.function_in(elf, callers[caller]).calls.get(caller.address + 1)
+        bounds = elf.function_at(call.address or 0) if call else None
+        if bounds and callee.address not in bounds:
+            called.add(bounds)
+    x86.disassemble(elf, called)
+    jumps = (jump for bounds in called for jump in x86.function_in(elf, bounds).exits)
+    x86.disassemble(elf, filter(None, (elf.function_at(jump.address or 0) for jump in jumps)))
+
+
+def main(path: str, runtimes: str = "") -> None:
     edges = read_edges(path)
     binaries = [elf for image in {frame.image for edge in edges for frame in edge}
                 if (elf := open_elf(image))]
     for elf in binaries:
-        callers = (elf.function_at(caller.address) for caller, _ in edges if caller.image == elf.path)
-        x86.disassemble(elf, filter(None, callers))
+        read_ahead(elf, [edge for edge in edges if edge[0].image == elf.path])
 
     verdicts: Counter[Verdict] = Counter()
     faults: Counter[str] = Counter()
     for (caller, callee), count in edges.items():
-        verdict = judge(caller, callee, binaries)
+        verdict = judge(caller, callee, binaries, runtimes)
         verdicts[verdict] += 1
         if verdict in (Verdict.NO_CALL, Verdict.ELSEWHERE):
             faults[f"{caller} {verdict.value} {callee} ({count} samples)"] = count

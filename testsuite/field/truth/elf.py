@@ -28,10 +28,12 @@ def readelf(option: str, path: str) -> str:
                           text=True, errors="replace").stdout
 
 
-def read_symbols(option: str, path: str) -> list[Symbol]:
-    rows = re.findall(r"^ *\d+: (\w+) +(\w+) (I?FUNC|NOTYPE|OBJECT) +\w+ +\w+ +\d+ ([^@\s]+)",
-                      readelf(option, path), re.M)
-    return [Symbol(name, int(start, 16), int(size, 0), kind) for start, size, kind, name in rows]
+def read_symbols(path: str, *options: str) -> list[Symbol]:
+    listing = subprocess.run(["nm", "--format=sysv", "--no-sort", "--defined-only", *options, path],
+                             check=True, capture_output=True, text=True, errors="replace").stdout
+    rows = re.findall(r"^([^@|\s]+)[^|\n]*\|(\w+)\| *(\S) *\| *([^|]*)\|(\w*)", listing, re.M)
+    return [Symbol(name, int(start, 16), int(size or "0", 16), "IFUNC" if letter == "i" else kind)
+            for name, start, letter, kind, size in rows if letter not in "aAN" and kind != "TLS"]
 
 
 class Elf:
@@ -61,11 +63,11 @@ class Elf:
     @functools.cached_property
     def symbols(self) -> dict[str, list[Symbol]]:
         """By name, with those of an installed debug file."""
-        found = read_symbols("--syms", self.path)
+        found = read_symbols(self.path) or read_symbols(self.path, "--dynamic")
         if build_id := re.search(r"Build ID: (\w\w)(\w+)", readelf("-n", self.path)):
             debug = f"/usr/lib/debug/.build-id/{build_id[1]}/{build_id[2]}.debug"
             if os.path.exists(debug):
-                found += read_symbols("--syms", debug)
+                found += read_symbols(debug)
         with open(self.path, "rb") as file:
             is_arm = file.read(20)[18:] == b"\x28\0"
         by_name: dict[str, list[Symbol]] = {}
@@ -78,7 +80,7 @@ class Elf:
     @functools.cached_property
     def exports(self) -> dict[str, list[Symbol]]:
         by_name: dict[str, list[Symbol]] = {}
-        for symbol in read_symbols("--dyn-syms", self.path):
+        for symbol in read_symbols(self.path, "--dynamic"):
             by_name.setdefault(symbol.name, []).append(symbol)
         return by_name
 

@@ -1,4 +1,4 @@
-"""names.py REPORT HOME [ROOT]: each sampled address has the name that readelf gives it, or none.
+"""names.py REPORT HOME [ROOT]: each sampled address has the name that nm gives it, or none.
 
 REPORT is from `opreport --details`. ROOT is where the recording machine's files are.
 """

@@ -65,7 +65,7 @@ def disassemble(elf: Elf, wanted: Iterable[range]) -> None:
     """One objdump reads just these functions, since all of a large program would take minutes."""
     offsets = {}
     with tempfile.NamedTemporaryFile() as file:
-        for bounds in set(wanted):
+        for bounds in {bounds for bounds in wanted if (elf.path, bounds) not in functions}:
             offsets[bounds] = file.tell()
             file.write(elf.read(bounds.start, len(bounds)) + PADDING)
         file.flush()
