@@ -89,6 +89,8 @@ bool op_elf_fits_mapping(const struct op_image *file, uint16_t type, struct op_e
 		    (mapping.file_offset | mapping.start | mapping.length) % page_bytes)
 			break;
 		OP_VEC_EACH(segment, &file->segments) {
+			if (!(segment->flags & PF_X))
+				continue;
 			if (type != ET_EXEC && fits_by_offset(file, segment, mapping, page_bytes)) {
 				*offset_shift = 0;
 				return true;

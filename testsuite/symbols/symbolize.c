@@ -9,12 +9,14 @@
 #include "libop/base/cli.h"
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
+#include "libop/elf/mapping.h"
 #include "pp/symbols/finder.h"
 
 struct options {
 	struct op_search search;
-	char *as;     /* perf, nameless, kernel, module, vdso or jit */
-	char *path;   /* to record in place of RAN */
+	char *as;      /* perf, nameless, kernel, module, vdso or jit */
+	char *path;    /* to record in place of RAN */
+	char *mapping; /* OFFSET,START,LENGTH, as perf.data has them */
 	char *places; /* NAME=OFFSET for an anchor, NAME=OFFSET+SIZE for a saved symbol; with commas
 		       */
 };
@@ -24,6 +26,7 @@ static void options_release(struct options *options)
 	op_search_release(&options->search);
 	free(options->as);
 	free(options->path);
+	free(options->mapping);
 	free(options->places);
 }
 
@@ -45,6 +48,15 @@ static struct op_error *add_places(const char *list, struct op_image *image)
 			       : op_image_add_anchor(image, name, offset));
 	}
 	return NULL;
+}
+
+static struct op_error *add_mapping(char *numbers, struct op_image *image)
+{
+	uint64_t values[3];
+	for (size_t i = 0; i < OP_COUNT_OF(values); i++)
+		values[i] = strtoull(numbers + (*numbers == ','), &numbers, 0);
+	return op_elf_keep_mapping(image,
+				   (struct op_elf_mapping){ values[0], values[1], values[2] });
 }
 
 static struct op_error *record(const struct options *options, const char *ran,
@@ -77,7 +89,7 @@ static struct op_error *record(const struct options *options, const char *ran,
 	if (strcmp(as, "nameless") != 0)
 		op_identity_set_build_id(&image->identity, full.build_id,
 					 strcmp(as, "perf") ? full.build_id_size : 20);
-	return NULL;
+	return options->mapping ? add_mapping(options->mapping, image) : NULL;
 }
 
 /* For an offset: the address to show, and the symbol. */
@@ -187,6 +199,7 @@ static struct op_error *run(int argc, const char **argv)
 		OP_SEARCH_OPTIONS(&options.search),
 		{ "as", 0, POPT_ARG_STRING, &options.as, 0, NULL, NULL },
 		{ "path", 0, POPT_ARG_STRING, &options.path, 0, NULL, NULL },
+		{ "mapping", 0, POPT_ARG_STRING, &options.mapping, 0, NULL, NULL },
 		{ "places", 0, POPT_ARG_STRING, &options.places, 0, NULL, NULL },
 		POPT_TABLEEND,
 	};
