@@ -255,7 +255,8 @@ static void check_kernel_age(const struct visit *visit)
 static struct op_error *check_sampling(struct visit *visit)
 {
 	struct op_trial trial;
-	struct op_error *err = op_features_probe(visit->kernel, getpid(), &visit->features);
+	struct op_error *err = op_features_probe(
+		visit->kernel, getpid(), (uint32_t)OP_MAX(sched_getcpu(), 0), &visit->features);
 	if (!err)
 		err = op_trial_run(visit->kernel, "TIMER", false, &trial);
 	if (err) {

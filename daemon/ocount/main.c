@@ -96,9 +96,8 @@ static struct op_error *add_targets(struct run *run)
 					     (int)*task),
 				"look its number up with `ps -eL`");
 		bool grew;
-		OP_TRY(options->threads_only
-			       ? op_vec_push(&request->threads, *task)
-			       : op_family_add_process(&family, "", *task, false, &grew));
+		OP_TRY(options->threads_only ? op_vec_push(&request->threads, *task)
+					     : op_family_add_process(&family, "", *task, &grew));
 	}
 	OP_VEC_EACH(thread, &family.threads)
 		OP_TRY(op_vec_push(&request->threads, (pid_t)thread->key));
@@ -172,7 +171,11 @@ static struct op_error *count(struct run *run)
 	op_counters_start(run->counters);
 	if (run->child.pid)
 		OP_TRY(op_child_run(&run->child));
-	else
+	/* Only now, so that a failed start leaves an earlier file as it was. A pipe gives EINVAL.
+	 */
+	if (options->output_file && ftruncate(run->output_fd, 0) && errno != EINVAL)
+		return op_error_sys(errno, "cannot empty %s", options->output_file);
+	if (!run->child.pid)
 		op_cli_say("ocount: Press Ctl-c or 'kill -SIGINT %d' to stop counting",
 			   (int)getpid());
 
@@ -228,10 +231,8 @@ static struct op_error *run_ocount(int argc, const char **argv)
 	if (run.options.verbose)
 		OP_TRY(say_encodings(&run));
 
-	/* Only now, so that a mistake in the command line leaves an earlier file as it was. */
 	const char *path = run.options.output_file;
-	OP_AUTO_CLOSE int file =
-		path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
+	OP_AUTO_CLOSE int file = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
 	if (path && file < 0)
 		return op_error_suggest(op_error_sys(errno, "cannot create %s", path),
 					"give --output-file a path that you can write to");

@@ -83,7 +83,7 @@ static struct op_error *make_plan(struct op_counters *counters, const struct op_
 static int open_counter(const struct op_counters *counters, const struct place *place, pid_t thread)
 {
 	const struct op_encoding *encoding = &place->encoding;
-	const struct op_perf_attr attr = {
+	struct op_perf_attr attr = {
 		.type = encoding->type,
 		.config = encoding->config,
 		.config1 = encoding->config1,
@@ -94,7 +94,16 @@ static int open_counter(const struct op_counters *counters, const struct place *
 			 (encoding->event.kernel ? 0 : OP_PERF_EXCLUDE_KERNEL) |
 			 (encoding->event.user ? 0 : OP_PERF_EXCLUDE_USER),
 	};
-	return counters->kernel->open(&attr, thread, place->cpu, -1);
+	const int fd = counters->kernel->open(&attr, thread, place->cpu, -1);
+	if (fd >= 0 || !encoding->hardware || (errno != EINVAL && errno != EOPNOTSUPP))
+		return fd;
+
+	/* Apple's PMUs cannot count guests, and refuse an event that does not leave them out. */
+	const int errnum = errno;
+	attr.flags |= OP_PERF_EXCLUDE_GUEST;
+	const int without_guests = counters->kernel->open(&attr, thread, place->cpu, -1);
+	errno = errnum;
+	return without_guests;
 }
 
 static struct op_error *open_thread(struct op_counters *counters, const struct plan *plan,
@@ -119,7 +128,8 @@ static struct op_error *open_thread(struct op_counters *counters, const struct p
 			.event = plan->event,
 			.thread = thread,
 			.cpu = place->cpu,
-			.hardware = encoding->type != OP_PERF_TYPE_SOFTWARE,
+			.hardware = encoding->type != OP_PERF_TYPE_SOFTWARE &&
+				    encoding->type != OP_PERF_TYPE_TRACEPOINT,
 			.cycles = encoding->dedicated || (encoding->type == OP_PERF_TYPE_HARDWARE &&
 							  !(uint32_t)encoding->config),
 			.partial = plan->partial,

@@ -25,7 +25,8 @@ struct options {
 	char *cpu_type;
 	char *root;
 	int ignore_count;
-	int callgraph;
+	char *callgraph;
+	uint64_t stack_depth;
 	struct op_strings events;
 };
 
@@ -33,12 +34,13 @@ static void options_release(struct options *options)
 {
 	free(options->cpu_type);
 	free(options->root);
+	free(options->callgraph);
 	op_strings_release(&options->events);
 }
 
 static struct op_spec_rules rules_of(const struct options *options)
 {
-	return (struct op_spec_rules){ .callgraph = options->callgraph > 0,
+	return (struct op_spec_rules){ .callgraph = options->stack_depth > 0,
 				       .any_count = options->ignore_count };
 }
 
@@ -192,7 +194,7 @@ static struct op_error *run(int argc, const char **argv)
 		  "show an event's second configuration word", NULL },
 		{ "ignore-count", 'i', POPT_ARG_NONE, &options.ignore_count, 0,
 		  "accept a count below the minimum", NULL },
-		{ "callgraph", '\0', POPT_ARG_INT, &options.callgraph, 0,
+		{ "callgraph", '\0', POPT_ARG_STRING, (void *)&options.callgraph, 0,
 		  "check counts as for call graphs", "DEPTH" },
 		POPT_TABLEEND
 	};
@@ -201,6 +203,10 @@ static struct op_error *run(int argc, const char **argv)
 	OP_TRY(op_cli_parse(&cli, argc, argv, &options.events, &answered));
 	if (answered)
 		return NULL;
+	if (options.callgraph && !op_text_to_u64(options.callgraph, 0, &options.stack_depth))
+		return op_error_suggest(
+			op_error_new("--callgraph: \"%s\" is not a depth", options.callgraph),
+			"give a whole number of frames");
 	OP_TRY(check_options(&options));
 	OP_LOCAL(op_buffer) out = { 0 };
 	OP_TRY(answer(&options, &out));

@@ -48,8 +48,10 @@ struct op_error *op_branching_attach(struct op_branching *branching, struct op_e
 	return op_engine_add_event(engine, &op_burst_event);
 }
 
-static uint32_t engine_event(const struct op_branching *branching, uint32_t event)
+uint32_t op_branching_engine_event(const struct op_branching *branching, uint32_t event)
 {
+	if (!branching->bursts)
+		return event;
 	if (event == OP_BURST_EVENT)
 		return branching->event;
 	return event == UINT32_MAX || event < branching->event ? event : event + 1;
@@ -62,13 +64,13 @@ struct op_error *op_branching_consume(void *branching, const struct op_record *r
 		return op_engine_consume(self->engine, record);
 	struct op_record renumbered = *record;
 	if (record->kind == OP_RECORD_LEDGER)
-		renumbered.ledger.event = engine_event(self, record->ledger.event);
+		renumbered.ledger.event = op_branching_engine_event(self, record->ledger.event);
 	if (record->kind != OP_RECORD_SAMPLE)
 		return op_engine_consume(self->engine, &renumbered);
 
 	const uint32_t event = record->sample.event;
 	const uint64_t filtered = op_engine_totals(self->engine).filtered;
-	renumbered.sample.event = engine_event(self, event);
+	renumbered.sample.event = op_branching_engine_event(self, event);
 	OP_TRY(op_engine_consume(self->engine, &renumbered));
 	if (event < op_sampler_event_count(self->sampler) &&
 	    op_engine_totals(self->engine).filtered == filtered)

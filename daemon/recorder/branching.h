@@ -28,3 +28,6 @@ OP_MUST_CHECK struct op_error *op_branching_attach(struct op_branching *branchin
 /* An op_record_fn, in place of op_engine_consume(). */
 OP_MUST_CHECK struct op_error *op_branching_consume(void *branching,
 						    const struct op_record *record);
+
+/* The engine's number for one of the sampler's events, or for OP_BURST_EVENT. */
+uint32_t op_branching_engine_event(const struct op_branching *branching, uint32_t event);

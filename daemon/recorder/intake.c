@@ -73,6 +73,7 @@ struct op_error *op_intake_open(struct op_intake *intake, const struct op_record
 		.host = { intake, identify, find_jit_files, read_process, find_rules,
 			  look_at_modules },
 		.uuid = intake->recording.uuid,
+		.architecture = intake->recording.architecture,
 		.separate = config->separate,
 		.stack_depth = config->sampler.stack_depth,
 		.image_filter = &config->image_filter,
@@ -94,6 +95,7 @@ void op_intake_release(struct op_intake *intake)
 	op_rulebook_free(intake->rulebook);
 	op_kernel_map_free(intake->kernel_map);
 	op_engine_free(intake->engine);
+	op_code_free(intake->not_sampled);
 	op_keeper_release(&intake->keeper);
 	op_order_release(&intake->order);
 	op_recording_release(&intake->recording);
@@ -185,6 +187,35 @@ struct op_error *op_intake_start(struct op_intake *intake)
 	return op_intake_describe(intake);
 }
 
+/* What the sampler could not see is counted as samples of a pseudo-image, in the span that is
+ * open, so that every other row has its true share. */
+static struct op_error *count_unsampled(struct op_intake *intake)
+{
+	for (struct op_unsampled missed; op_sampler_take_unsampled(intake->sampler, &missed);) {
+		OP_TRY(learn_events(intake));
+		if (!intake->not_sampled)
+			intake->not_sampled = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_NOT_SAMPLED);
+		OP_AUTO_FREE struct op_located *sample =
+			malloc(sizeof *sample + sizeof *sample->places);
+		if (!intake->not_sampled || !sample)
+			return op_error_no_memory();
+		*sample = (struct op_located){
+			.time_ns = now_ns(intake),
+			.tally = missed.tally,
+			.event = op_branching_engine_event(&intake->branching, missed.event),
+			.tgid = OP_NONE,
+			.tid = OP_NONE,
+			.cpu = OP_NONE,
+			.frame_count = 1,
+			.has_stack = intake->config->sampler.stack_depth,
+			.application = intake->not_sampled,
+		};
+		sample->places[0] = (struct op_place){ .code = intake->not_sampled };
+		OP_TRY(op_engine_count(intake->engine, sample, 1));
+	}
+	return NULL;
+}
+
 struct op_error *op_intake_stop(struct op_intake *intake)
 {
 	op_sampler_stop(intake->sampler);
@@ -195,13 +226,14 @@ struct op_error *op_intake_stop(struct op_intake *intake)
 	op_error_free(op_sampler_tend(intake->sampler, &intake->order));
 	struct op_error *err = op_intake_read(intake);
 	op_engine_forget_processes(intake->engine);
-	return err;
+	return err ? err : count_unsampled(intake);
 }
 
 struct op_error *op_intake_tend(struct op_intake *intake)
 {
 	OP_TRY(op_intake_read(intake)); /* by the shortcut, which tending does not have */
 	OP_TRY(op_sampler_tend(intake->sampler, &intake->order));
+	OP_TRY(count_unsampled(intake));
 
 	/* A module that is being sampled may have given its place to another. */
 	const uint64_t in_modules = op_engine_totals(intake->engine).in_modules;

@@ -18,6 +18,7 @@ struct op_intake {
 	struct op_keeper keeper;
 	struct op_kernel_map *kernel_map;
 	struct op_branching branching;
+	struct op_code *not_sampled; /* the pseudo-image, once it is needed */
 
 	bool sampling;
 	size_t event_count;     /* known to the engine */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
+#include "libop/events/sysfs.h"
 
 /* 997 Hz. A prime rate drifts against the tick and against programs that work by the clock. */
 #define DEFAULT_TIMER_NS UINT64_C(1003009)
@@ -18,7 +19,8 @@ enum {
 	ROOMY_RING_BYTES = 256 << 10,
 	LARGEST_RING_BYTES = 4 << 20,
 	SHARE_OF_MEMORY = 128, /* all the rings together take at most one part in this many */
-	GUESSED_SPEED_KHZ = 2000000,
+	LEAST_WHOLE_CPU_COUNT =
+		100, /* of a software event or tracepoint: see watches_whole_cpu() */
 };
 
 static struct op_error *fit_modes(struct op_sampler *sampler, struct op_spec *spec)
@@ -72,13 +74,13 @@ static struct op_error *fit_timer(struct op_sampler *sampler, struct op_spec *sp
 				       : "");
 }
 
-static bool counts_cycles(const struct op_sampler *sampler, const struct op_spec *spec)
+bool op_stream_counts_all_cycles(const struct op_stream *stream, const struct op_event *event)
 {
-	struct op_encoding encoding;
-	OP_SCOPED(op_error) err =
-		op_spec_encode(sampler->machine, spec, sampler->machine->cores.items, &encoding);
-	return !err && encoding.available && encoding.hardware &&
-	       encoding.event.unit == OP_UNIT_CYCLES;
+	if (event->unit != OP_UNIT_CYCLES)
+		return false;
+	return stream->spec.is_default || !strcmp(event->name, "CPU_CYCLES") ||
+	       (event->type == OP_PERF_TYPE_HARDWARE &&
+		(uint32_t)event->config == OP_PERF_HW_CPU_CYCLES);
 }
 
 struct op_error *op_stream_fit(struct op_sampler *sampler, struct op_stream *stream)
@@ -92,10 +94,6 @@ struct op_error *op_stream_fit(struct op_sampler *sampler, struct op_stream *str
 	if (spec->frequency_hz > max_rate_hz) {
 		OP_TRY(note_rate_limit(sampler, spec, spec->frequency_hz, "it was slowed to that"));
 		spec->frequency_hz = max_rate_hz;
-	} else if (spec->count && counts_cycles(sampler, spec)) {
-		const uint64_t rate_hz = sampler->machine->speed_khz * UINT64_C(1000) / spec->count;
-		if (rate_hz > max_rate_hz)
-			return note_rate_limit(sampler, spec, rate_hz, "a busy CPU will have gaps");
 	}
 	return NULL;
 }
@@ -126,7 +124,8 @@ static struct op_perf_attr shared_attr(const struct op_sampler *sampler, bool wh
 /* It owns the ring, and keeps the kernel's own watermark: a wake-up when the ring is half full. */
 struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler)
 {
-	struct op_perf_attr attr = shared_attr(sampler, !sampler->request->pid);
+	struct op_perf_attr attr =
+		shared_attr(sampler, !sampler->request->pid || sampler->features.whole_cpus);
 	attr.flags |= OP_PERF_MMAP | OP_PERF_COMM | OP_PERF_TASK | OP_PERF_EXCLUDE_KERNEL;
 	if (sampler->features.dummy_event)
 		attr.config = OP_PERF_SW_DUMMY;
@@ -145,6 +144,11 @@ static void encode(struct op_perf_attr *attr, const struct op_encoding *encoding
 	attr->config2 = encoding->config2;
 }
 
+static uint32_t copied_stack_bytes(const struct op_sampler *sampler)
+{
+	return sampler->by_tables ? OP_USER_STACK_BYTES : OP_TOP_OF_STACK_BYTES;
+}
+
 static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spec *spec,
 			   struct op_perf_attr *attr)
 {
@@ -157,9 +161,10 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 	}
 	if (sampler->registers) {
 		attr->sample_type |= OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER;
-		attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
+		if (sampler->by_tables)
+			attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
 		attr->sample_regs_user = op_register_set_mask(sampler->registers);
-		attr->sample_stack_user = OP_USER_STACK_BYTES;
+		attr->sample_stack_user = copied_stack_bytes(sampler);
 	}
 	if (sampler->request->branch_stacks) {
 		attr->sample_type |= OP_PERF_SAMPLE_BRANCH_STACK;
@@ -174,9 +179,10 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 /* A timer-led group watches the whole CPU in every mode, and unwanted samples are dropped later:
  * inherited events cannot be read in a sample, SuperH restarts a task's counters at each switch,
  * and an increase must be charged to the mode that the timer found. */
-static void lead_with_timer(const struct op_sampler *sampler, const struct op_spec *spec,
+static void lead_with_timer(const struct op_sampler *sampler, const struct op_stream *stream,
 			    const struct op_encoding *encoding, struct op_plan *plan)
 {
+	const struct op_spec *spec = &stream->spec;
 	plan->counter = shared_attr(sampler, true);
 	plan->counter.flags &= ~OP_PERF_DISABLED; /* it follows its leader */
 	encode(&plan->counter, encoding);
@@ -184,10 +190,49 @@ static void lead_with_timer(const struct op_sampler *sampler, const struct op_sp
 	const uint64_t period_ns =
 		spec->frequency_hz ? OP_SECOND_NS / spec->frequency_hz : DEFAULT_TIMER_NS;
 	plan->sampling.sample_period =
-		OP_MAX(period_ns, OP_SECOND_NS / sampler->features.max_rate_hz);
+		OP_MAX(period_ns, OP_SECOND_NS / sampler->features.max_rate_hz) * stream->slowdown;
 	plan->sampling.sample_type |= OP_PERF_SAMPLE_READ;
 	plan->sampling.read_format |= OP_PERF_FORMAT_GROUP;
 	plan->event.sampling = OP_SAMPLING_TIMER_LED;
+}
+
+static bool is_clock(const struct op_encoding *encoding)
+{
+	return encoding->type == OP_PERF_TYPE_SOFTWARE &&
+	       encoding->event.unit == OP_UNIT_NANOSECONDS;
+}
+
+/* A per-task event starts a new period in each new thread, and ends at a set-uid exec, so one
+ * process too is best sampled on whole CPUs. The exception is an event that samples nearly every
+ * occurrence: it leaves little over, and other processes could fill the ring with it. */
+static bool watches_whole_cpu(const struct op_sampler *sampler, const struct op_stream *stream,
+			      const struct op_encoding *encoding)
+{
+	if (!sampler->request->pid || stream->rung == OP_RUNG_TIMER_LED)
+		return true;
+	return sampler->features.whole_cpus &&
+	       (encoding->hardware || is_clock(encoding) || stream->spec.frequency_hz ||
+		stream->spec.count >= LEAST_WHOLE_CPU_COUNT);
+}
+
+/* The scheduler switches tasks at its tick. A CPU's timer with a round period stays in step with
+ * that, and would give one process on a busy machine as much as a fifth too few samples. */
+static uint64_t out_of_step_ns(uint64_t period_ns)
+{
+	if (period_ns % SHORTEST_TIMER_NS || period_ns > OP_SECOND_NS)
+		return period_ns;
+	return period_ns * DEFAULT_TIMER_NS / OP_MILLISECOND_NS;
+}
+
+/* An exact address is older than the registers and stack that the interrupt finds, so it could be
+ * given another function's callers. It also takes over the branch records, and is never recorded
+ * in a guest. */
+static unsigned most_precise(const struct op_sampler *sampler, const struct op_encoding *encoding)
+{
+	if (!encoding->hardware || sampler->stack_depth || sampler->request->branch_stacks ||
+	    sampler->has_guests)
+		return 0;
+	return op_sysfs_most_precise(sampler->kernel->root, encoding->event.pmu);
 }
 
 struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_stream *stream,
@@ -196,8 +241,9 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 	const struct op_spec *spec = &stream->spec;
 	const bool timer_led = stream->rung == OP_RUNG_TIMER_LED;
 	struct op_plan plan = {
-		.sampling = shared_attr(sampler, timer_led || !sampler->request->pid),
+		.sampling = shared_attr(sampler, watches_whole_cpu(sampler, stream, encoding)),
 		.event = encoding->event,
+		.weight = 1,
 	};
 	struct op_perf_attr *attr = &plan.sampling;
 	ask_for_stacks(sampler, spec, attr);
@@ -206,23 +252,31 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 	if (encoding->hardware)
 		attr->flags |= OP_PERF_PINNED;
 	if (timer_led) {
-		lead_with_timer(sampler, spec, encoding, &plan);
+		lead_with_timer(sampler, stream, encoding, &plan);
 		return plan;
 	}
 
 	encode(attr, encoding);
+	plan.most_precise = most_precise(sampler, encoding);
+	if (sampler->request->pid && is_clock(encoding))
+		attr->flags |= OP_PERF_EXCLUDE_IDLE;
 	if (!spec->user)
 		attr->flags |= OP_PERF_EXCLUDE_USER;
 	if (!spec->kernel)
 		attr->flags |= OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV;
 	if (spec->frequency_hz) {
-		/* Only here: asked for its period, a software event samples every occurrence. */
-		attr->sample_type |= OP_PERF_SAMPLE_PERIOD;
 		attr->flags |= OP_PERF_FREQ;
-		attr->sample_period = spec->frequency_hz;
+		attr->sample_period = OP_MAX(spec->frequency_hz / stream->slowdown, 1);
 	} else {
-		attr->sample_period = spec->count ? spec->count : DEFAULT_TIMER_NS;
+		plan.weight = stream->slowdown;
+		attr->sample_period = (spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.weight;
 	}
+	if (sampler->request->pid && is_clock(encoding) &&
+	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
+		attr->sample_period = out_of_step_ns(attr->sample_period);
+	/* Not otherwise: asked for its period, a software event samples every occurrence. */
+	if (op_event_period_varies(&plan.event))
+		attr->sample_type |= OP_PERF_SAMPLE_PERIOD;
 	return plan;
 }
 
@@ -234,7 +288,7 @@ uint32_t op_sample_bytes(const struct op_sampler *sampler)
 			 (3 + (sampler->features.stack_limit ? sampler->stack_depth
 							     : sampler->features.max_stack_depth));
 	if (sampler->registers)
-		bytes += OP_USER_STACK_BYTES + REGISTER_BYTES;
+		bytes += copied_stack_bytes(sampler) + REGISTER_BYTES;
 	if (sampler->request->branch_stacks)
 		bytes += BRANCH_STACK_BYTES;
 	OP_VEC_EACH(stream, &sampler->streams)
@@ -251,9 +305,9 @@ static uint64_t highest_rate_hz(const struct op_sampler *sampler, const struct o
 		return spec->frequency_hz;
 	if (stream->rung == OP_RUNG_TIMER || !spec->count)
 		return OP_SECOND_NS / (spec->count ? spec->count : DEFAULT_TIMER_NS);
-	const uint64_t speed_khz =
-		sampler->machine->speed_khz ? sampler->machine->speed_khz : GUESSED_SPEED_KHZ;
-	return OP_MIN(speed_khz * 1000 / spec->count, sampler->features.max_rate_hz);
+	return OP_MIN(op_sampler_speed_khz(sampler) * UINT64_C(1000) / spec->count /
+			      stream->slowdown,
+		      sampler->features.max_rate_hz);
 }
 
 uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
@@ -261,7 +315,7 @@ uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
 	uint64_t wanted = 0;
 	OP_VEC_EACH(stream, &sampler->streams)
 		wanted += highest_rate_hz(sampler, stream) * op_sample_bytes(sampler);
-	if (sampler->registers) /* a second of stacks would be most of the recorder's memory */
+	if (sampler->by_tables) /* a second of stacks would be most of the recorder's memory */
 		wanted = OP_MAX(wanted / 8, OP_MIN(wanted, LARGEST_RING_BYTES / 2));
 	wanted = OP_MIN(OP_MAX(wanted, ROOMY_RING_BYTES), LARGEST_RING_BYTES);
 

@@ -30,6 +30,30 @@ static struct op_error *queue_item(struct op_order *order, const struct op_stati
 		(struct op_ledger_record){ event, item, value, item == OP_LEDGER_LOST_TRACKING });
 }
 
+static inline bool is_wanted(const struct op_sampler *sampler, struct op_lane *lane,
+			     const struct op_record *record)
+{
+	if (!lane->picks)
+		return true;
+	const bool wanted =
+		op_descendants_hold(&sampler->descendants, record->pid, record->time_ns);
+	++*(wanted ? &lane->picked : &lane->passed_over);
+	return wanted;
+}
+
+/* The kernel does not say whose samples it dropped. Where other processes had samples too, the
+ * target's are taken to be the same share as in the ring, and the rest is a gap. */
+static struct op_error *queue_lost_samples(struct op_order *order, const struct op_station *station,
+					   struct op_lane *lane, uint64_t lost)
+{
+	if (lost && lane->passed_over) {
+		lost = lost * lane->picked / ((uint64_t)lane->picked + lane->passed_over);
+		OP_TRY(queue_item(order, station, lane->event, OP_LEDGER_GAPS, 1));
+	}
+	lane->lost += lost;
+	return queue_item(order, station, lane->event, OP_LEDGER_LOST_RING, lost);
+}
+
 /* Timer-led counters. */
 
 static uint64_t meter_increase(struct op_meter *meter, uint64_t total)
@@ -69,7 +93,7 @@ static struct op_error *queue_metered_loss(struct op_order *order, const struct 
 {
 	struct op_sample_record lost;
 	meter_charge(&lane->meter, meter_increase(&lane->meter, total), &lost);
-	return queue_item(order, station, lane->event, OP_LEDGER_LOST_RING, lost.weight);
+	return queue_lost_samples(order, station, lane, lost.weight);
 }
 
 static struct op_error *weigh_sample(const struct op_sampler *sampler, struct op_order *order,
@@ -85,8 +109,7 @@ static struct op_error *weigh_sample(const struct op_sampler *sampler, struct op
 		return queue_metered_loss(order, station, lane, counter.value);
 
 	const uint64_t increase = meter_increase(&lane->meter, counter.value);
-	if (!sampler->request->pid ||
-	    op_family_holds(&sampler->family, record->tid, record->time_ns))
+	if (is_wanted(sampler, lane, record))
 		meter_charge(&lane->meter, increase, &record->sample);
 	return NULL;
 }
@@ -110,7 +133,7 @@ static struct op_error *settle_lane(struct op_sampler *sampler, struct op_statio
 	if (lane == &station->tracking)
 		return queue_item(order, station, OP_NONE, OP_LEDGER_LOST_TRACKING, lost);
 	if (!lane->timer_led)
-		return queue_item(order, station, lane->event, OP_LEDGER_LOST_RING, lost);
+		return queue_lost_samples(order, station, lane, lost * lane->weight);
 
 	/* While it runs, the ring may still hold totals older than this one. */
 	return sampler->running ? NULL : queue_metered_loss(order, station, lane, reading.value);
@@ -148,8 +171,19 @@ static struct op_error *take_loss(struct op_sampler *sampler, struct op_station 
 	}
 	if (all_metered)
 		return op_queue_gap(order, OP_NONE, true);
-	const bool one_event = sampler->streams.count == 1 && station->lanes[0].channels.count;
-	record->ledger.event = one_event ? station->lanes[0].event : OP_NONE;
+	struct op_lane *lane = station->lanes;
+	if (sampler->streams.count > 1 || !lane->channels.count) {
+		record->ledger.event = OP_NONE;
+		return op_order_push(order, record);
+	}
+	const uint64_t lost = record->ledger.value * lane->weight;
+	if (lane->passed_over) {
+		OP_TRY(op_queue_gap(order, OP_NONE, true));
+		return queue_lost_samples(order, station, lane, lost);
+	}
+	lane->lost += lost;
+	record->ledger.event = lane->event;
+	record->ledger.value = lost;
 	return op_order_push(order, record);
 }
 
@@ -174,6 +208,13 @@ static inline struct op_error *pass_on(const struct op_sampler *sampler,
 				       const struct op_station *station, struct op_lane *lane,
 				       struct op_record *record, struct op_order *order)
 {
+	if (!lane->timer_led) {
+		if (!is_wanted(sampler, lane, record))
+			return NULL;
+		record->sample.weight = lane->weight;
+		lane->taken.samples += lane->weight;
+		lane->taken.period += record->sample.period;
+	}
 	if (!lane->keep[record->sample.mode]) {
 		lane->filtered += record->sample.weight;
 		return NULL;
@@ -227,6 +268,22 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_statio
 	return pass_on(sampler, station, lane, &record, order);
 }
 
+static struct op_error *take_throttle(struct op_sampler *sampler, struct op_lane *lane,
+				      const struct op_record *record, struct op_order *order)
+{
+	lane->meter.state = OP_METER_UNSET; /* the counter runs on while its timer is throttled */
+	/* The limit is for each tick, and an idle CPU has none, so a timer runs into it there. A
+	 * counter that does is counting real work: interrupts and softirqs also run as pid 0. */
+	if (record->pid || (lane->hardware && !lane->timer_led)) {
+		lane->throttles++;
+		return op_order_push(order, record);
+	}
+	if (sampler->request->pid)
+		return NULL;
+	return op_sampler_note(sampler, "The kernel stopped sampling a CPU that stayed idle, so "
+					"idle time is under-counted.");
+}
+
 static struct op_error *take_other(struct op_sampler *sampler, struct op_station *station,
 				   const struct op_perf_header *header,
 				   const struct op_cursor *body, struct op_order *order)
@@ -246,14 +303,14 @@ static struct op_error *take_other(struct op_sampler *sampler, struct op_station
 	if (record->kind == OP_RECORD_LEDGER) {
 		struct op_lane *lane = lane_with_id(station, decoded.id);
 		record->ledger.event = lane ? lane->event : OP_NONE;
-		if (lane) /* the counter runs on while its timer is throttled */
-			lane->meter.state = OP_METER_UNSET;
-		/* The limit is for each tick, and an idle CPU has none. Its next tick lifts it. */
-		if (header->type == OP_PERF_RECORD_THROTTLE && record->pid == 0)
-			return op_sampler_note(
-				sampler, "The kernel stopped sampling a CPU that stayed idle, so "
-					 "idle time is under-counted.");
+		if (lane && header->type == OP_PERF_RECORD_THROTTLE)
+			return take_throttle(sampler, lane, record, order);
 	} else if (sampler->request->pid) {
+		if (station->tracking.picks &&
+		    !op_descendants_hold(&sampler->descendants, record->pid, record->time_ns))
+			return NULL;
+		if (record->kind == OP_RECORD_EXIT)
+			op_descendants_note_exit(&sampler->descendants, record);
 		sampler->awaiting_exec = false;
 		OP_TRY(op_family_observe(&sampler->family, record));
 	}
@@ -294,6 +351,8 @@ static struct op_error *drain_station(struct op_sampler *sampler, struct op_stat
 		return NULL;
 	station->heard = true;
 	station->maybe_lost = false;
+	for (size_t i = 0; i < sampler->streams.count; i++)
+		station->lanes[i].picked = station->lanes[i].passed_over = 0;
 	while (position != station->pass_head) {
 		struct op_error *err = take_records(sampler, station, &position, order);
 		if (may_have_overflowed(sampler, op_ring_release_to(&station->ring, position)))
@@ -311,16 +370,17 @@ static struct op_error *drain_station(struct op_sampler *sampler, struct op_stat
 }
 
 /* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the
- * pass stops. The queue's shortcut must hear of it first, and so must the family, if a lane that
- * sees the whole CPU is to know whose samples to keep. */
+ * pass stops. The queue's shortcut must hear of it first, and so must the set of
+ * descendants, if a lane that sees the whole CPU is to know whose samples to keep. */
 static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_ring *ring,
-				   const struct op_perf_layout *layout, bool for_family,
-				   struct op_order *order)
+				   const struct op_perf_layout *layout, struct op_order *order)
 {
 	const uint32_t head = op_ring_head(ring);
 	const uint32_t used = OP_MIN(head - ring->tail, ring->size);
-	if (ring->size - used <= op_sample_bytes(sampler) + LONGEST_TRACKING_BYTES)
+	if (ring->size - used <= op_sample_bytes(sampler) + LONGEST_TRACKING_BYTES) {
 		op_order_foresee(order, NULL);
+		sampler->forks_missed = sampler->request->pid;
+	}
 	for (uint32_t position = ring->tail; position != head;) {
 		struct op_perf_header header;
 		if (op_ring_peek(ring, position, head, &header) &&
@@ -338,30 +398,33 @@ static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_r
 		if (outcome != OP_PERF_IGNORED)
 			op_order_foresee(order,
 					 outcome == OP_PERF_DECODED ? &decoded.record : NULL);
-		if (for_family && outcome == OP_PERF_DECODED &&
-		    decoded.record.kind != OP_RECORD_LEDGER)
-			OP_TRY(op_family_observe(&sampler->family, &decoded.record));
+		if (outcome != OP_PERF_DECODED || !sampler->request->pid)
+			continue;
+		sampler->forks_missed |= header.type == OP_PERF_RECORD_LOST;
+		OP_TRY(op_descendants_queue(&sampler->descendants, &decoded.record));
 	}
 	return NULL;
 }
 
-static bool must_pick_out_family(const struct op_sampler *sampler)
+static struct op_error *update_descendants(struct op_sampler *sampler)
 {
-	OP_VEC_EACH(stream, &sampler->streams)
-		if (stream->rung == OP_RUNG_TIMER_LED)
-			return sampler->request->pid;
-	return false;
+	OP_TRY(op_descendants_apply(&sampler->descendants));
+	if (!sampler->forks_missed || !sampler->may_scan)
+		return NULL;
+	sampler->forks_missed = sampler->may_scan = false;
+	return op_descendants_scan(&sampler->descendants, sampler->kernel->root);
 }
 
 struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order)
 {
 	OP_EACH_STATION(station, sampler)
 		station->pass_head = op_ring_head(&station->ring);
-	const bool for_family = must_pick_out_family(sampler);
-	if (for_family || order->shortcut.consume)
+	if (sampler->request->pid || order->shortcut.consume)
 		OP_EACH_STATION(station, sampler)
 			OP_TRY(look_ahead(sampler, &station->ring, &station->tracking.layout,
-					  for_family, order));
+					  order));
+	if (sampler->request->pid)
+		OP_TRY(update_descendants(sampler));
 	OP_EACH_STATION(station, sampler)
 		OP_TRY(drain_station(sampler, station, order));
 	return NULL;

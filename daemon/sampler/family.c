@@ -13,19 +13,16 @@ void op_family_release(struct op_family *family)
 	*family = (struct op_family){ 0 };
 }
 
-static struct op_relative *find_or_add(struct op_family *family, uint32_t tid, uint64_t since_ns)
+static struct op_relative *find_or_add(struct op_family *family, uint32_t tid)
 {
 	const size_t known = family->threads.count;
 	struct op_relative *thread = op_table_put(&family->threads, &tid);
-	if (thread && family->threads.count > known) {
-		thread->first_seen_ns = since_ns;
-		family->births++;
-	}
+	family->births += family->threads.count - known;
 	return thread;
 }
 
 struct op_error *op_family_add_process(struct op_family *family, const char *root, pid_t pid,
-				       bool from_exec, bool *grew)
+				       bool *grew)
 {
 	char path[PATH_MAX];
 	(void)snprintf(path, sizeof path, "%s/proc/%d/task", root, (int)pid);
@@ -41,8 +38,7 @@ struct op_error *op_family_add_process(struct op_family *family, const char *roo
 	for (const struct dirent *entry; enough_memory && (entry = readdir(tasks));) {
 		uint64_t tid;
 		if (op_text_to_u64(entry->d_name, 10, &tid))
-			enough_memory =
-				find_or_add(family, (uint32_t)tid, from_exec ? UINT64_MAX : 0);
+			enough_memory = find_or_add(family, (uint32_t)tid);
 	}
 	closedir(tasks);
 	*grew = family->births > births;
@@ -51,22 +47,14 @@ struct op_error *op_family_add_process(struct op_family *family, const char *roo
 
 struct op_error *op_family_observe(struct op_family *family, const struct op_record *record)
 {
-	struct op_relative *thread = find_or_add(family, record->tid, record->time_ns);
+	struct op_relative *thread = find_or_add(family, record->tid);
 	if (!thread)
 		return op_error_no_memory();
-	thread->first_seen_ns = OP_MIN(thread->first_seen_ns, record->time_ns);
 	uint64_t *latest =
 		record->kind == OP_RECORD_EXIT ? &thread->exit_ns : &thread->last_seen_ns;
 	*latest = OP_MAX(*latest, record->time_ns);
 	thread->mourned = false;
 	return NULL;
-}
-
-bool op_family_holds(const struct op_family *family, uint32_t tid, uint64_t time_ns)
-{
-	const struct op_relative *thread = op_table_find(&family->threads, &tid);
-	return thread && time_ns >= thread->first_seen_ns &&
-	       (op_relative_is_alive(thread) || time_ns <= thread->exit_ns);
 }
 
 void op_family_forget_ended(struct op_family *family)

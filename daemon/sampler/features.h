@@ -6,6 +6,7 @@
 
 struct op_features {
 	bool kernel_mode; /* we may sample the kernel */
+	bool whole_cpus;  /* and whole CPUs, as well as the target */
 	bool dummy_event;
 	bool mmap2;
 	bool comm_exec;
@@ -19,6 +20,13 @@ struct op_features {
 	uint64_t timer_resolution_ns;
 };
 
-/* Fails if this user can open no event at all. pid is -1 for the whole system. */
+/* The kernel's present limit on samples a second. */
+uint32_t op_features_max_rate_hz(const struct op_perf_kernel *kernel);
+
+/* Whether a KVM guest may be running. */
+bool op_features_has_guests(const struct op_perf_kernel *kernel);
+
+/* Fails if this user can open no event at all. pid is -1 for the whole system; `cpu` is any
+ * that is online. */
 OP_MUST_CHECK struct op_error *op_features_probe(const struct op_perf_kernel *kernel, pid_t pid,
-						 struct op_features *out);
+						 uint32_t cpu, struct op_features *out);

@@ -6,13 +6,20 @@
 
 #include "daemon/sampler/probe.h"
 
+#define AMD_BRS_EVENT "cpu/branch-brs/"
+
+enum {
+	CYCLES_A_TAKEN_BRANCH = 8 /* roughly, in most code */
+};
+
 static struct op_error *no_branch_stacks(const struct op_stream *stream)
 {
 	struct op_error *err =
 		op_error_new("this machine has no branch records for event %s", stream->spec.name);
 	if (err != op_error_no_memory())
 		err->errnum = OP_SAMPLER_NO_BRANCH_STACKS;
-	return op_error_suggest(err, "they need a hardware event on a CPU with LBR or BRBE, and "
+	return op_error_suggest(err, "they need a hardware event on a CPU with LBR or BRBE, or the "
+				     "default event with BRS, and "
 				     "virtual machines seldom pass them on");
 }
 
@@ -42,6 +49,7 @@ static struct op_error *stand_on(struct op_sampler *sampler, struct op_stream *s
 				 enum op_rung rung)
 {
 	stream->rung = rung;
+	stream->slowdown = 1;
 	if (rung != OP_RUNG_TIMER)
 		return NULL;
 	const struct op_spec counter = stream->spec;
@@ -136,18 +144,40 @@ static bool refuses_to_sample(int errnum)
 	return errnum == EOPNOTSUPP || errnum == EINVAL;
 }
 
+/* AMD's Zen 3 records branches only for its count of taken branches, and only at a fixed period. */
+static bool opens_with_amd_brs(struct op_sampler *sampler, struct op_stream *stream)
+{
+	struct op_spec spec;
+	OP_SCOPED(op_error) absent =
+		op_spec_parse(sampler->machine, AMD_BRS_EVENT, &(struct op_spec_rules){ 0 }, &spec);
+	if (absent || !stream->spec.is_default)
+		return false;
+	const uint32_t hz = stream->spec.frequency_hz ? stream->spec.frequency_hz : 1000;
+	spec.count = op_spec_count_near(op_sampler_speed_khz(sampler) * UINT64_C(1000) / hz /
+					CYCLES_A_TAKEN_BRANCH);
+	spec.kernel = stream->spec.kernel;
+	spec.user = stream->spec.user;
+	const struct op_spec cycles = stream->spec;
+	stream->spec = spec;
+	OP_SCOPED(op_error) err = try_rung(sampler, stream);
+	if (err)
+		stream->spec = cycles;
+	return !err;
+}
+
 /* `reason` is why the stream is already below the top rung, or NULL. */
 static struct op_error *descend(struct op_sampler *sampler, struct op_stream *stream,
 				const char *reason)
 {
 	OP_SCOPED(op_error) err = try_rung(sampler, stream);
-	if (err && sampler->request->branch_stacks)
-		return is_shortage(err->errnum) || is_denial(err->errnum) || err->errnum == EBUSY
-			       ? OP_MOVE(err)
-			       : no_branch_stacks(stream);
+	if (err && sampler->request->branch_stacks) {
+		if (is_shortage(err->errnum) || is_denial(err->errnum) || err->errnum == EBUSY)
+			return OP_MOVE(err);
+		return opens_with_amd_brs(sampler, stream) ? NULL : no_branch_stacks(stream);
+	}
 	if (err && stream->rung == OP_RUNG_OVERFLOW && refuses_to_sample(err->errnum)) {
 		op_error_free(OP_MOVE(err));
-		stream->rung = OP_RUNG_TIMER_LED;
+		OP_TRY(stand_on(sampler, stream, OP_RUNG_TIMER_LED));
 		reason = "the kernel can count it, but has no interrupt to sample it with";
 		err = try_rung(sampler, stream);
 	}
@@ -171,6 +201,12 @@ struct op_error *op_ladder_open(struct op_sampler *sampler, struct op_stream *st
 {
 	if (stream->rung == OP_RUNG_TIMER && sampler->request->branch_stacks)
 		return no_branch_stacks(stream);
+	return descend(sampler, stream, NULL);
+}
+
+struct op_error *op_ladder_reopen(struct op_sampler *sampler, struct op_stream *stream)
+{
+	close_lanes(sampler, stream);
 	return descend(sampler, stream, NULL);
 }
 
@@ -204,6 +240,16 @@ static bool needs_counter(const struct op_sampler *sampler, const struct op_stre
 	return !err && encoding.available && encoding.hardware;
 }
 
+/* Boards without cpufreq, and most Arm guests, do not tell their speed. */
+static void measure_speed(struct op_sampler *sampler, uint32_t cpu)
+{
+	sampler->measured_khz = op_probe_speed_khz(sampler->kernel, sampler->machine, cpu);
+	OP_VEC_EACH(stream, &sampler->streams)
+		if (sampler->measured_khz && stream->spec.is_default && stream->spec.count)
+			stream->spec.count =
+				op_spec_cycles_count(sampler->measured_khz, &sampler->rules);
+}
+
 /* tend.c would notice within a second, but a short run would by then be over. */
 struct op_error *op_ladder_try_hardware(struct op_sampler *sampler)
 {
@@ -218,6 +264,8 @@ struct op_error *op_ladder_try_hardware(struct op_sampler *sampler)
 		return NULL;
 	const enum op_probe_result verdict =
 		op_probe_cycles(sampler->kernel, sampler->machine, cpu);
+	if (!sampler->machine->speed_khz && verdict != OP_PROBE_DEAD)
+		measure_speed(sampler, cpu);
 	if (verdict != OP_PROBE_SILENT && verdict != OP_PROBE_DEAD)
 		return NULL;
 

@@ -7,6 +7,7 @@
 
 #define READ_FORMAT OP_PERF_FORMAT_TIME_RUNNING
 #define COUNTS_WITHIN_NS (20 * OP_MILLISECOND_NS)
+#define MEASURED_NS (2 * OP_MILLISECOND_NS)
 #define INTERRUPTS_WITHIN_NS (200 * OP_MILLISECOND_NS) /* an emulator's can be very late */
 
 enum {
@@ -35,23 +36,40 @@ static int open_on_self(const struct op_perf_kernel *kernel, const struct op_enc
 	return kernel->open(&attr, 0, -1, -1);
 }
 
+static void spin(void)
+{
+	for (volatile unsigned spins = 0; spins < SPINS_A_LOOK; spins++)
+		;
+}
+
+static bool read_counter(const struct op_perf_kernel *kernel, int fd, struct op_perf_reading *out)
+{
+	uint64_t words[2];
+	return kernel->read(fd, words, sizeof words) == sizeof words &&
+	       op_perf_decode_reading(READ_FORMAT,
+				      op_cursor_over(words, sizeof words, OP_HOST_BIG_ENDIAN), 0,
+				      out);
+}
+
+static bool find_cycles(const struct op_machine *machine, uint32_t cpu, struct op_encoding *out)
+{
+	const struct op_spec spec = op_spec_default(machine, &(struct op_spec_rules){ 0 });
+	OP_SCOPED(op_error) err = op_spec_resolve(machine, &spec, cpu, out);
+	return !err && out->available && out->hardware;
+}
+
 /* `ring` is NULL for a counter that is known to have no interrupt. */
 static enum op_probe_result watch(const struct op_perf_kernel *kernel, int fd,
 				  const struct op_ring *ring)
 {
 	const uint64_t start_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	for (;;) {
-		for (volatile unsigned spins = 0; spins < SPINS_A_LOOK; spins++)
-			;
+		spin();
 		if (ring && op_ring_head(ring))
 			return OP_PROBE_WORKS;
 
-		uint64_t words[2];
 		struct op_perf_reading reading;
-		if (kernel->read(fd, words, sizeof words) != sizeof words ||
-		    !op_perf_decode_reading(READ_FORMAT,
-					    op_cursor_over(words, sizeof words, OP_HOST_BIG_ENDIAN),
-					    0, &reading))
+		if (!read_counter(kernel, fd, &reading))
 			return OP_PROBE_UNKNOWN;
 		if (reading.value && !ring)
 			return OP_PROBE_NO_INTERRUPT;
@@ -70,10 +88,8 @@ static enum op_probe_result watch(const struct op_perf_kernel *kernel, int fd,
 enum op_probe_result op_probe_cycles(const struct op_perf_kernel *kernel,
 				     const struct op_machine *machine, uint32_t cpu)
 {
-	const struct op_spec spec = op_spec_default(machine, &(struct op_spec_rules){ 0 });
 	struct op_encoding encoding;
-	OP_SCOPED(op_error) err = op_spec_resolve(machine, &spec, cpu, &encoding);
-	if (err || !encoding.available || !encoding.hardware)
+	if (!find_cycles(machine, cpu, &encoding))
 		return OP_PROBE_ABSENT;
 
 	int fd = open_on_self(kernel, &encoding, PERIOD_CYCLES);
@@ -90,4 +106,24 @@ enum op_probe_result op_probe_cycles(const struct op_perf_kernel *kernel,
 	op_ring_unmap(&ring, kernel);
 	kernel->close(fd);
 	return verdict;
+}
+
+uint32_t op_probe_speed_khz(const struct op_perf_kernel *kernel, const struct op_machine *machine,
+			    uint32_t cpu)
+{
+	struct op_encoding encoding;
+	const int fd =
+		find_cycles(machine, cpu, &encoding) ? open_on_self(kernel, &encoding, 0) : -1;
+	if (fd < 0)
+		return 0;
+	const uint64_t end_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + COUNTS_WITHIN_NS;
+	struct op_perf_reading reading = { 0 };
+	do
+		spin();
+	while (read_counter(kernel, fd, &reading) && reading.running_ns < MEASURED_NS &&
+	       op_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns);
+	kernel->close(fd);
+	if (reading.running_ns < MEASURED_NS)
+		return 0;
+	return (uint32_t)OP_MIN(reading.value * OP_MILLISECOND_NS / reading.running_ns, UINT32_MAX);
 }

@@ -18,3 +18,7 @@ enum op_probe_result {
  * works, and at most a fifth of a second. */
 enum op_probe_result op_probe_cycles(const struct op_perf_kernel *kernel,
 				     const struct op_machine *machine, uint32_t cpu);
+
+/* Counts the calling thread's cycles for two milliseconds. 0 if that cannot be done. */
+uint32_t op_probe_speed_khz(const struct op_perf_kernel *kernel, const struct op_machine *machine,
+			    uint32_t cpu);

@@ -6,6 +6,9 @@
 /* How much of the stack is copied with each sample. */
 #define OP_USER_STACK_BYTES 8192
 
+/* With frame pointers, enough to find the caller of a function that has made no frame. */
+#define OP_TOP_OF_STACK_BYTES 512
+
 struct op_register_set;
 
 /* For a machine named as by uname -m; NULL if we cannot unwind there. */

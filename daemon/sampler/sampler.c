@@ -31,9 +31,19 @@ struct op_error *op_sampler_list_poll_set(struct op_sampler *sampler)
 	return NULL;
 }
 
+uint32_t op_sampler_speed_khz(const struct op_sampler *sampler)
+{
+	if (sampler->machine->speed_khz)
+		return sampler->machine->speed_khz;
+	return sampler->measured_khz ? sampler->measured_khz : OP_GUESSED_SPEED_KHZ;
+}
+
 static struct op_error *add_stream(struct op_sampler *sampler, const struct op_spec *spec)
 {
-	struct op_stream stream = { .spec = *spec, .rung = OP_RUNG_OVERFLOW };
+	struct op_stream stream = { .spec = *spec,
+				    .rung = OP_RUNG_OVERFLOW,
+				    .one_mode = !spec->kernel || !spec->user,
+				    .slowdown = 1 };
 	struct op_encoding encoding;
 	OP_TRY(op_spec_resolve(sampler->machine, spec, sampler->online.items[0], &encoding));
 	if (encoding.available && encoding.event.sampling == OP_SAMPLING_TIMER)
@@ -66,13 +76,19 @@ static struct op_error *fit_unwinding(struct op_sampler *sampler)
 		OP_TRY(op_sampler_note(
 			sampler,
 			"SuperH kernels give no user stacks, so user code has no callers."));
+#ifdef HAVE_DW
+	/* The kernel's walk on 32-bit Arm is of another frame layout, which tables cannot mend. */
+	if (sampler->features.user_stacks &&
+	    (wanted != OP_UNWIND_FP || !op_text_starts_with(system.machine, "arm")))
+		sampler->registers = op_register_set_of(system.machine);
+#endif
 	if (wanted == OP_UNWIND_FP)
+		return NULL;
+	sampler->by_tables = sampler->registers;
+	if (sampler->by_tables)
 		return NULL;
 #ifdef HAVE_DW
 	const char *why = "this kernel does not give user registers and stacks";
-	if (sampler->features.user_stacks &&
-	    (sampler->registers = op_register_set_of(system.machine)))
-		return NULL;
 	if (sampler->features.user_stacks)
 		why = "this architecture is not supported";
 #else
@@ -94,7 +110,7 @@ static struct op_error *fit_limits(struct op_sampler *sampler)
 		OP_MIN(wanted, OP_MIN(sampler->features.max_stack_depth, UINT16_MAX));
 	if (wanted)
 		OP_TRY(fit_unwinding(sampler));
-	if (sampler->stack_depth < wanted && !sampler->registers)
+	if (sampler->stack_depth < wanted && !sampler->by_tables)
 		OP_TRY(op_sampler_note(sampler,
 				       "Call stacks were cut at %u frames. For more, run `sysctl "
 				       "kernel.perf_event_max_stack=%u`.",
@@ -145,13 +161,14 @@ static struct op_error *attach_to_process(struct op_sampler *sampler)
 	const struct op_sampler_request *request = sampler->request;
 	const char *root = sampler->kernel->root;
 	bool grew;
-	OP_TRY(op_family_add_process(&sampler->family, root, request->pid, request->start_on_exec,
-				     &grew));
+	OP_TRY(op_family_add_process(&sampler->family, root, request->pid, &grew));
+	OP_TRY(op_descendants_add_target(&sampler->descendants,
+					 op_process_of_thread(root, (uint32_t)request->pid),
+					 request->start_on_exec));
 	for (int attempt = 1;; attempt++) {
 		OP_TRY(open_everything(sampler));
-		OP_TRY(op_family_add_process(&sampler->family, root, request->pid,
-					     request->start_on_exec, &grew));
-		if (!grew)
+		OP_TRY(op_family_add_process(&sampler->family, root, request->pid, &grew));
+		if (!grew || !op_sampler_has_task_lanes(sampler))
 			return NULL;
 		if (attempt == ATTACH_ATTEMPTS)
 			return op_sampler_note(
@@ -180,9 +197,14 @@ struct op_error *op_sampler_open(const struct op_sampler_request *request, struc
 	OP_TRY(parse_events(sampler));
 	op_perf_raise_file_limit();
 	OP_TRY(op_features_probe(sampler->kernel, request->pid ? request->pid : -1,
-				 &sampler->features));
+				 sampler->online.items[0], &sampler->features));
 	OP_TRY(fit_limits(sampler));
 	OP_TRY(op_ladder_try_hardware(sampler));
+	OP_VEC_EACH(stream, &sampler->streams)
+		OP_TRY(op_rate_fit(sampler, stream));
+	sampler->suspended_ns = sampler->kernel->suspended_ns();
+	sampler->has_guests = op_features_has_guests(sampler->kernel);
+	sampler->may_scan = true;
 
 	sampler->ring_bytes = op_ring_bytes_wanted(sampler);
 	OP_TRY(request->pid ? attach_to_process(sampler) : open_everything(sampler));
@@ -202,6 +224,8 @@ void op_sampler_free(struct op_sampler *sampler)
 	op_vec_release(&sampler->poll_set);
 	op_cpus_release(&sampler->online);
 	op_family_release(&sampler->family);
+	op_descendants_release(&sampler->descendants);
+	op_vec_release(&sampler->unsampled);
 	op_strings_release(&sampler->notes);
 	free(sampler);
 }
@@ -230,7 +254,12 @@ static struct op_error *enable_stations(struct op_sampler *sampler)
 		OP_TRY(op_station_enable(sampler, station));
 		OP_TRY(check_counters_suffice(sampler, station));
 	}
-	return NULL;
+	if (!sampler->request->pid)
+		return NULL;
+	/* The target may have forked while no record could tell of it. */
+	if (!sampler->awaiting_exec)
+		OP_TRY(op_descendants_scan(&sampler->descendants, sampler->kernel->root));
+	return op_unsampled_begin(sampler);
 }
 
 struct op_error *op_sampler_start(struct op_sampler *sampler)

@@ -68,6 +68,17 @@ size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd
  * call for a sample. */
 OP_MUST_CHECK struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order);
 
+/* The pseudo-image for what the target did where its events could not sample. */
+#define OP_NAME_NOT_SAMPLED "[not sampled]"
+
+struct op_unsampled {
+	uint32_t event;
+	struct op_tally tally; /* the samples that it would have had */
+};
+
+/* Takes one such amount, of those that op_sampler_tend() has found. False if none is left. */
+bool op_sampler_take_unsampled(struct op_sampler *sampler, struct op_unsampled *out);
+
 /* Follows hotplug, checks that each CPU's samples really arrive, and queues losses that the rings
  * have not yet told of. Call it about twice a second, before a flush, and when a descriptor hangs
  * up. An error means that sampling cannot go on. */

@@ -6,9 +6,11 @@
  *	channel   one descriptor of a lane: the only one, or one for each thread of a target
  *
  * attr.c says what to ask the kernel for, station.c opens it, ladder.c chooses rungs, drain.c reads
- * the rings, and tend.c watches over all of it. */
+ * the rings, rate.c keeps within the kernel's limit on samples, unsampled.c measures what per-task
+ * events miss, and tend.c watches over all of it. */
 #pragma once
 
+#include "daemon/sampler/descendants.h"
 #include "daemon/sampler/family.h"
 #include "daemon/sampler/features.h"
 #include "daemon/sampler/registers.h"
@@ -22,9 +24,32 @@ enum op_rung {
 	OP_RUNG_TIMER,
 };
 
+/* A stream's per-task lanes against their samples, since sampling last started. Amounts are in
+ * the event's unit. */
+struct op_coverage {
+	uint64_t counted;
+	uint64_t running_ns;
+	uint64_t unseen_ns; /* CPU time for which the lanes were not attached */
+	struct op_tally sampled;
+	double settled; /* sampled, lost, reported as not sampled, or too little to report */
+	double judged;  /* what was expected when a shortfall was last reported or dismissed */
+};
+
+/* The kernel's CPU accounting for the target and its descendants. */
+struct op_accounting {
+	bool open; /* some lane is per-task, and there is time left to settle */
+	struct op_cpu_time at_start;
+	struct op_cpu_time used; /* since then */
+	uint64_t stolen_at_start_ns;
+	uint64_t stolen_ns;
+};
+
 struct op_stream {
 	struct op_spec spec; /* within this machine's limits */
 	enum op_rung rung;
+	bool one_mode;     /* the user left out kernel or user mode */
+	uint32_t slowdown; /* the kernel's period is this many of the spec's; at least 1 */
+	struct op_coverage coverage;
 };
 
 struct op_channel {
@@ -53,6 +78,11 @@ struct op_pulse {
 	bool given_up;        /* and the user has been told */
 	bool total_known;     /* `silent_from` is set */
 	uint64_t silent_from; /* the counter's total when the silence was first seen */
+
+	uint64_t metered;             /* a timer-led counter's total at the last look */
+	bool moved_known;             /* `moved` is set */
+	struct op_perf_reading moved; /* when the counter was last seen to have increased */
+	uint32_t reopenings;          /* since it was last heard */
 };
 
 /* All zeroes is a closed lane. */
@@ -64,7 +94,21 @@ struct op_lane {
 	bool timer_led;
 	bool whole_cpu; /* it samples every task, whatever the request's pid */
 	bool keep[OP_MODE_OTHER + 1];
-	uint64_t filtered; /* samples of other modes that the ledger has yet to hear of */
+	uint64_t filtered;  /* samples of other modes that the ledger has yet to hear of */
+	uint32_t weight;    /* samples of the spec's count that each of the kernel's stands for */
+	uint32_t throttles; /* since rate.c last looked */
+	bool precise;       /* the PMU was asked to record exact addresses */
+
+	/* Of a lane that picks the target's samples from a whole CPU's: those of its latest pass.
+	 */
+	bool picks;
+	uint32_t picked, passed_over;
+
+	/* For unsampled.c: since it last looked, and the reading that it took then. */
+	struct op_tally taken;
+	uint64_t lost;
+	struct op_perf_reading covered;
+
 	struct op_meter meter;
 	struct op_pulse pulse;
 };
@@ -98,13 +142,25 @@ struct op_sampler {
 	struct op_spec_rules rules;
 	uint32_t stack_depth;
 	const struct op_register_set *registers; /* NULL unless user stacks are copied */
+	bool by_tables; /* and the kernel's walk of frame pointers is not wanted */
 	uint32_t ring_bytes;
 
 	OP_VEC(struct op_stream) streams;
 	OP_VEC(struct op_event) events;
 	struct op_station *stations; /* by CPU number */
 	struct op_cpus online;
-	struct op_family family; /* with a pid */
+	uint32_t measured_khz; /* the CPU's speed, if the machine does not tell it; else 0 */
+	uint64_t suspended_ns; /* at the last look */
+	bool has_guests;       /* a KVM guest has been seen */
+
+	/* With a pid. */
+	struct op_family family;
+	struct op_descendants descendants;
+	bool forks_missed; /* the descendants must be found in /proc */
+	bool may_scan;     /* which is done at most once between two looks */
+	struct op_accounting accounting;
+	OP_VEC(struct op_unsampled) unsampled;
+
 	OP_VEC(struct pollfd) poll_set;
 	struct op_strings notes;
 
@@ -132,7 +188,13 @@ OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_sampler_note(struct op_sampler *s
 							    const char *format, ...);
 OP_MUST_CHECK struct op_error *op_sampler_list_poll_set(struct op_sampler *sampler);
 
+/* As the machine tells it, or as it was measured, or else a guess. */
+uint32_t op_sampler_speed_khz(const struct op_sampler *sampler);
+
 /* attr.c */
+
+/* Whether the event counts every cycle in which a CPU runs, and not only stalls or the like. */
+bool op_stream_counts_all_cycles(const struct op_stream *stream, const struct op_event *event);
 
 /* Brings the stream's modes and rate within what the kernel allows, with a note for each change. */
 OP_MUST_CHECK struct op_error *op_stream_fit(struct op_sampler *sampler, struct op_stream *stream);
@@ -142,6 +204,8 @@ struct op_plan {
 	struct op_perf_attr sampling;
 	struct op_perf_attr counter; /* when timer-led */
 	struct op_event event;
+	uint32_t weight;       /* of each sample */
+	unsigned most_precise; /* the highest precise_ip to try */
 };
 
 struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_stream *stream,
@@ -204,6 +268,29 @@ OP_MUST_CHECK struct op_error *op_ladder_mend(struct op_sampler *sampler, struct
 /* The fault in the user's terms, with the next step. */
 struct op_error *op_ladder_explain(const struct op_stream *stream, enum op_fault fault,
 				   uint32_t cpu);
+
+/* Closes the stream's lanes, which have been drained, and opens them again as they are now planned.
+ */
+OP_MUST_CHECK struct op_error *op_ladder_reopen(struct op_sampler *sampler,
+						struct op_stream *stream);
+
+/* rate.c */
+
+/* Slows a stream of cycles that would be throttled from the start, or would flood the rings. */
+OP_MUST_CHECK struct op_error *op_rate_fit(struct op_sampler *sampler, struct op_stream *stream);
+
+/* Slows the stream if the kernel keeps throttling it. Sets *slowed if it must then be reopened. */
+OP_MUST_CHECK struct op_error *op_rate_review(struct op_sampler *sampler, struct op_stream *stream,
+					      bool *slowed);
+
+/* unsampled.c */
+
+bool op_sampler_has_task_lanes(const struct op_sampler *sampler);
+
+/* When sampling starts; then, at each look, before and after the rings are drained. */
+OP_MUST_CHECK struct op_error *op_unsampled_begin(struct op_sampler *sampler);
+OP_MUST_CHECK struct op_error *op_unsampled_measure(struct op_sampler *sampler);
+OP_MUST_CHECK struct op_error *op_unsampled_settle(struct op_sampler *sampler);
 
 /* drain.c */
 

@@ -64,6 +64,20 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 	return -1;
 }
 
+/* Which events can be precise, and how much, is known only by asking. Gives -1 if none is. */
+static int open_precisely(const struct op_perf_kernel *kernel, struct op_plan *plan, pid_t pid,
+			  uint32_t cpu)
+{
+	for (; plan->most_precise; plan->most_precise--) {
+		struct op_perf_attr attr = plan->sampling;
+		attr.flags |= OP_PERF_PRECISE_IP(plan->most_precise);
+		const int fd = kernel->open(&attr, pid, (int)cpu, -1);
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
+}
+
 /* One lane being opened. */
 struct opening {
 	struct op_sampler *sampler;
@@ -117,7 +131,9 @@ static struct op_error *open_channel(struct opening *opening, pid_t tid)
 	struct op_lane *lane = opening->lane;
 	OP_TRY(op_vec_reserve(&lane->channels, 1));
 
-	const int fd = open_adapting(kernel, &opening->plan.sampling, tid, cpu);
+	int fd = open_precisely(kernel, &opening->plan, tid, cpu);
+	if (fd < 0)
+		fd = open_adapting(kernel, &opening->plan.sampling, tid, cpu);
 	if (fd < 0) /* a thread may end at any time */
 		return errno == ESRCH ? NULL : op_perf_refusal(kernel, errno, opening->name, tid);
 	struct op_channel *channel = &lane->channels.items[lane->channels.count++];
@@ -135,6 +151,7 @@ static struct op_error *open_channels(struct opening *opening)
 	struct op_lane *lane = opening->lane;
 	lane->layout = op_perf_layout_of(&opening->plan.sampling);
 	lane->whole_cpu = !(opening->plan.sampling.flags & OP_PERF_INHERIT);
+	lane->picks = lane->whole_cpu && opening->sampler->request->pid;
 	if (lane->whole_cpu)
 		return open_channel(opening, -1);
 
@@ -158,7 +175,7 @@ static struct op_error *list_event(struct op_sampler *sampler, const struct op_e
 		    listed->config == event->config && listed->config1 == event->config1 &&
 		    listed->unit_mask == event->unit_mask && listed->count == event->count &&
 		    listed->kernel == event->kernel && listed->user == event->user &&
-		    listed->sampling == event->sampling)
+		    listed->sampling == event->sampling && listed->skid == event->skid)
 			return NULL;
 	}
 	return op_vec_push(&sampler->events, *event);
@@ -181,11 +198,17 @@ struct op_error *op_lane_open(struct op_sampler *sampler, struct op_station *sta
 			  [OP_MODE_KERNEL] = spec->kernel,
 			  [OP_MODE_OTHER] = spec->kernel },
 		.meter = { .count = spec->count },
-		.pulse = { .total_known = true },
+		.pulse = { .total_known = true, .moved_known = true },
 	};
 	struct opening opening = { sampler, station, lane,
 				   op_stream_plan(sampler, stream, &encoding), spec->name };
 	struct op_error *err = open_channels(&opening);
+	lane->weight = opening.plan.weight;
+	lane->precise = opening.plan.most_precise;
+	/* Level 1 promises only a skid that is constant. */
+	if (lane->hardware)
+		opening.plan.event.skid =
+			opening.plan.most_precise >= 2 ? OP_SKID_NONE : OP_SKID_POSSIBLE;
 	if (!err)
 		err = list_event(sampler, &opening.plan.event, &lane->event);
 	if (err)

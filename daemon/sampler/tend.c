@@ -8,8 +8,12 @@
 /* Some clocks move only at the tick. */
 #define CLOCK_MOVES_WITHIN_NS (50 * OP_MILLISECOND_NS)
 #define CYCLES_COUNT_WITHIN_NS (200 * OP_MILLISECOND_NS)
+#define LEAST_SUSPEND_NS                                                        \
+	(100 * OP_MILLISECOND_NS) /* less is the gap between two clock readings \
+				   */
 
 enum {
+	MOST_REOPENINGS = 3, /* of a counter that has stopped, with no sample between them */
 	/* Whole periods counted without a sample. A lane that has worked gets more doubt. */
 	OVERDUE_PERIODS = 16,
 	OVERDUE_PERIODS_ONCE_HEARD = 1000,
@@ -37,16 +41,23 @@ static bool any_lane_works(const struct op_sampler *sampler)
 	return false;
 }
 
-static struct op_error *step_down(struct op_sampler *sampler, struct op_stream *stream,
-				  enum op_fault fault, uint32_t cpu, struct op_order *order)
+/* Stops the stream's lanes, and takes in all that they have written. */
+static struct op_error *quiesce(struct op_sampler *sampler, struct op_stream *stream,
+				struct op_order *order)
 {
 	OP_EACH_STATION(station, sampler)
 		op_lane_disable(sampler, op_lane_of(sampler, station, stream));
+	OP_TRY(op_unsampled_measure(sampler));
 	OP_TRY(op_sampler_drain(sampler, order));
 	OP_EACH_STATION(station, sampler)
 		OP_TRY(op_station_settle_losses(sampler, station, order));
+	return op_unsampled_settle(sampler);
+}
 
-	struct op_error *err = op_ladder_mend(sampler, stream, fault, cpu);
+/* Starts the stream's new lanes, unless opening them gave an error, which this takes over. */
+static struct op_error *resume(struct op_sampler *sampler, struct op_stream *stream,
+			       struct op_error *err)
+{
 	if (err && err->errnum == ESRCH) { /* the target has ended meanwhile */
 		op_error_free(err);
 		return NULL;
@@ -58,12 +69,55 @@ static struct op_error *step_down(struct op_sampler *sampler, struct op_stream *
 	return NULL;
 }
 
+static struct op_error *step_down(struct op_sampler *sampler, struct op_stream *stream,
+				  enum op_fault fault, uint32_t cpu, struct op_order *order)
+{
+	OP_TRY(quiesce(sampler, stream, order));
+	OP_TRY(resume(sampler, stream, op_ladder_mend(sampler, stream, fault, cpu)));
+	return op_unsampled_begin(sampler); /* it may now count in another unit */
+}
+
+static struct op_error *reopen_stream(struct op_sampler *sampler, struct op_stream *stream,
+				      struct op_order *order)
+{
+	OP_TRY(quiesce(sampler, stream, order));
+	return resume(sampler, stream, op_ladder_reopen(sampler, stream));
+}
+
+/* Older Arm kernels do not restore the PMU when a core wakes from deep idle or a suspend. Its
+ * counters then stand still until they are programmed again. */
+static struct op_error *reopen_counters(struct op_sampler *sampler, struct op_station *station,
+					struct op_order *order)
+{
+	OP_VEC_EACH(stream, &sampler->streams) {
+		struct op_lane *lane = op_lane_of(sampler, station, stream);
+		if (!lane->hardware || lane->pulse.given_up)
+			continue;
+		const uint32_t reopenings = lane->pulse.reopenings;
+		op_lane_disable(sampler, lane);
+		OP_TRY(op_sampler_drain(sampler, order));
+		op_lane_close(sampler, station, lane);
+		struct op_error *err = op_lane_open(sampler, station, stream);
+		if (err && err->errnum != ESRCH && err->errnum != ENODEV)
+			return err;
+		op_error_free(err); /* the target has ended, or the CPU has gone offline */
+		lane->pulse.reopenings = reopenings + 1;
+		if (sampler->running)
+			OP_TRY(op_lane_enable(sampler, lane));
+	}
+	return NULL;
+}
+
 static struct op_error *handle_fault(struct op_sampler *sampler, struct op_station *station,
 				     struct op_stream *stream, enum op_fault fault,
 				     struct op_order *order)
 {
 	struct op_lane *lane = op_lane_of(sampler, station, stream);
 	OP_TRY(op_queue_gap(order, lane->channels.count ? lane->event : OP_NONE, false));
+	const bool has_worked =
+		lane->pulse.ever_heard || lane->pulse.moved.value || lane->pulse.reopenings;
+	if (fault == OP_FAULT_DEAD && has_worked && lane->pulse.reopenings < MOST_REOPENINGS)
+		return reopen_counters(sampler, station, order);
 	if (op_ladder_can_mend(sampler, stream, fault))
 		return step_down(sampler, stream, fault, station->cpu, order);
 
@@ -78,38 +132,55 @@ static struct op_error *handle_fault(struct op_sampler *sampler, struct op_stati
 /* Silence alone proves nothing, since the CPU may be idle or the event rare. Silence while the
  * counter passes its period again and again does. */
 static bool sample_is_overdue(const struct op_sampler *sampler, const struct op_stream *stream,
-			      const struct op_pulse *pulse, uint64_t total)
+			      const struct op_lane *lane, uint64_t total)
 {
+	const struct op_pulse *pulse = &lane->pulse;
 	if (stream->rung != OP_RUNG_OVERFLOW || (stream->spec.frequency_hz && pulse->ever_heard))
 		return false;
-	const uint64_t period = stream->spec.count ? stream->spec.count : NOMINAL_PERIOD;
+	const uint64_t period = stream->spec.count ? lane->layout.period : NOMINAL_PERIOD;
 	/* Each of a target's threads counts towards a period of its own. */
 	return total > pulse->silent_from &&
 	       (total - pulse->silent_from) / period >=
-		       sampler->family.births +
+		       (lane->whole_cpu ? 0 : sampler->family.births) +
 			       (pulse->ever_heard ? OVERDUE_PERIODS_ONCE_HEARD : OVERDUE_PERIODS);
 }
 
-/* Even an idle CPU spends cycles on our reading, and a thread cannot run without them. */
+/* Even an idle CPU spends cycles on our reading, and a thread cannot run without them. It can stay
+ * in the kernel for long, though not for all its life. */
 static bool must_have_counted(const struct op_sampler *sampler, const struct op_stream *stream,
 			      const struct op_lane *lane, const struct op_perf_reading *reading)
 {
-	const struct op_event *event = &sampler->events.items[lane->event];
-	const bool all_cycles =
-		stream->spec.is_default ||
-		(event->unit == OP_UNIT_CYCLES &&
-		 (!strcmp(event->name, "CPU_CYCLES") || event->type == OP_PERF_TYPE_HARDWARE));
-	return all_cycles && reading->running_ns >= CYCLES_COUNT_WITHIN_NS &&
-	       (stream->spec.kernel || !lane->whole_cpu || lane->timer_led);
+	return op_stream_counts_all_cycles(stream, &sampler->events.items[lane->event]) &&
+	       (stream->spec.kernel || lane->timer_led || (!lane->whole_cpu && !reading->value));
 }
 
-static bool find_fault(const struct op_sampler *sampler, const struct op_stream *stream,
+/* Whether the counter has run for a while with no increase. */
+static bool stands_still(struct op_pulse *pulse, const struct op_perf_reading *reading)
+{
+	if (!pulse->moved_known || reading->value != pulse->moved.value) {
+		pulse->moved_known = true;
+		pulse->moved = *reading;
+	}
+	return reading->running_ns - pulse->moved.running_ns >= CYCLES_COUNT_WITHIN_NS;
+}
+
+/* A rare event cannot be told from a counter that has stopped. Starting it again programs the PMU
+ * afresh, and keeps its count. */
+static void restart_counter(struct op_sampler *sampler, struct op_lane *lane)
+{
+	op_lane_disable(sampler, lane);
+	op_error_free(op_lane_enable(sampler, lane));
+	lane->pulse.moved_known = false;
+}
+
+static bool find_fault(struct op_sampler *sampler, const struct op_stream *stream,
 		       struct op_lane *lane, enum op_fault *fault)
 {
 	struct op_pulse *pulse = &lane->pulse;
-	const bool heard = pulse->heard && (!lane->timer_led || lane->meter.total);
+	const bool heard =
+		pulse->heard && (!lane->timer_led || lane->meter.total != pulse->metered);
 	if (heard) {
-		*pulse = (struct op_pulse){ .ever_heard = true };
+		*pulse = (struct op_pulse){ .ever_heard = true, .metered = lane->meter.total };
 		return false;
 	}
 	struct op_perf_reading reading;
@@ -117,9 +188,12 @@ static bool find_fault(const struct op_sampler *sampler, const struct op_stream 
 		*fault = OP_FAULT_NO_COUNTER;
 		return true;
 	}
-	if (!reading.value && must_have_counted(sampler, stream, lane, &reading)) {
+	if (stands_still(pulse, &reading)) {
 		*fault = OP_FAULT_DEAD;
-		return true;
+		if (must_have_counted(sampler, stream, lane, &reading))
+			return true;
+		if (reading.value && !lane->timer_led)
+			restart_counter(sampler, lane);
 	}
 	if (!pulse->total_known) {
 		pulse->total_known = true;
@@ -127,7 +201,7 @@ static bool find_fault(const struct op_sampler *sampler, const struct op_stream 
 	}
 	/* The sample may have come since the ring was read, so look once more. */
 	const bool suspected = pulse->suspected;
-	pulse->suspected = sample_is_overdue(sampler, stream, pulse, reading.value);
+	pulse->suspected = sample_is_overdue(sampler, stream, lane, reading.value);
 	*fault = OP_FAULT_SILENT;
 	return suspected && pulse->suspected;
 }
@@ -238,6 +312,7 @@ static struct op_error *welcome_cpu(struct op_sampler *sampler, uint32_t cpu,
 	if (!sampler->running)
 		return NULL;
 	OP_TRY(op_station_enable(sampler, station));
+	sampler->forks_missed = sampler->request->pid;
 	return op_queue_gap(order, OP_NONE, true); /* it has been running unseen */
 }
 
@@ -256,23 +331,63 @@ static struct op_error *follow_hotplug(struct op_sampler *sampler, struct op_ord
 	return NULL;
 }
 
+static struct op_error *follow_suspend(struct op_sampler *sampler, struct op_order *order)
+{
+	const uint64_t before_ns = sampler->suspended_ns;
+	sampler->suspended_ns = sampler->kernel->suspended_ns();
+	if (sampler->suspended_ns < before_ns + LEAST_SUSPEND_NS)
+		return NULL;
+	OP_EACH_STATION(station, sampler)
+		OP_TRY(reopen_counters(sampler, station, order));
+	return NULL;
+}
+
+static bool is_precise(const struct op_sampler *sampler, const struct op_stream *stream)
+{
+	OP_EACH_STATION(station, sampler)
+		if (op_lane_of(sampler, station, stream)->precise)
+			return true;
+	return false;
+}
+
+/* Reopens a stream that is being throttled, or whose precision would hide a new guest. */
+static struct op_error *adapt_stream(struct op_sampler *sampler, struct op_stream *stream,
+				     struct op_order *order)
+{
+	bool changed;
+	OP_TRY(op_rate_review(sampler, stream, &changed));
+	if (is_precise(sampler, stream) && op_features_has_guests(sampler->kernel))
+		changed = sampler->has_guests = true;
+	return changed ? reopen_stream(sampler, stream, order) : NULL;
+}
+
 static struct op_error *look_over(struct op_sampler *sampler, struct op_order *order)
 {
 	/* Polling uses up a ring's wake-up, so it comes before the drain. */
 	if (sampler->request->pid)
 		OP_EACH_STATION(station, sampler)
 			pass_over_ended_threads(station);
+	sampler->may_scan = true;
+	if (sampler->accounting.open) { /* which needs to know the newest processes */
+		OP_TRY(op_sampler_drain(sampler, order));
+		OP_TRY(op_unsampled_measure(sampler));
+	}
 	OP_TRY(op_sampler_drain(sampler, order));
 	op_family_forget_ended(&sampler->family);
+	op_descendants_prune(&sampler->descendants, sampler->kernel->root);
 
 	OP_TRY(follow_hotplug(sampler, order));
+	OP_TRY(follow_suspend(sampler, order));
+	if (sampler->running)
+		OP_VEC_EACH(stream, &sampler->streams)
+			OP_TRY(adapt_stream(sampler, stream, order));
 	OP_EACH_STATION(station, sampler) {
 		if (sampler->running)
 			OP_TRY(check_counters(sampler, station, order));
 		else if (station->maybe_lost)
 			OP_TRY(op_station_settle_losses(sampler, station, order));
 	}
-	return NULL;
+	return op_unsampled_settle(sampler);
 }
 
 struct op_error *op_sampler_tend(struct op_sampler *sampler, struct op_order *order)

@@ -93,6 +93,13 @@ bool op_child_has_ended(struct op_child *child)
 	return child->ended;
 }
 
+bool op_child_has_exited(const struct op_child *child)
+{
+	siginfo_t info = { 0 };
+	return child->ended ||
+	       waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
 void op_child_release(struct op_child *child)
 {
 	close_pipes(child);

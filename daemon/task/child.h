@@ -26,6 +26,9 @@ OP_MUST_CHECK struct op_error *op_child_run(struct op_child *child);
 
 bool op_child_has_ended(struct op_child *child);
 
+/* The same without reaping it, so /proc still has its CPU time. Its status is not known yet. */
+bool op_child_has_exited(const struct op_child *child);
+
 /* Waits for it. One that was never run ends without running. */
 void op_child_release(struct op_child *child);
 

@@ -6,6 +6,7 @@
 #include "libop/events/pfm.h"
 #include "libop/events/sysfs.h"
 #include "libop/events/table.h"
+#include "libop/events/tracepoint.h"
 #include "libop/perf/abi.h"
 
 enum {
@@ -168,7 +169,7 @@ static struct op_error *encode_from_pfm(const struct query *query, const struct 
 {
 	struct op_pfm_encoding encoding;
 	OP_TRY(op_pfm_encode(event, mask, &encoding));
-	/* libpfm4 knows one kind of core, and another's PMU would take the code for its own. */
+	/* The event may be another kind of core's, whose code this PMU would take for its own. */
 	if (encoding.type != query->core->pmu_type &&
 	    (encoding.type != OP_PERF_TYPE_RAW || op_machine_has_several_pmus(query->machine)))
 		return NULL;
@@ -197,15 +198,51 @@ static struct op_error *look_in_pfm(const struct query *query, struct op_found_e
 		return NULL;
 	OP_LOCAL(op_pfm_events) events = { 0 };
 	OP_TRY(op_pfm_list(&events));
+	/* A hybrid CPU has the name once for each kind of core, each with masks of its own. A mask
+	 * is wrong only if no kind has it. */
+	OP_SCOPED(op_error) refusal = NULL;
+	bool encoded = false;
 	OP_VEC_EACH(event, &events) {
 		if (strlen(event->name) != length ||
 		    strncasecmp(event->name, query->name, length) != 0)
 			continue;
-		OP_TRY(encode_from_pfm(query, event, dotted ? dotted : query->unit_mask, out));
+		struct op_error *err =
+			encode_from_pfm(query, event, dotted ? dotted : query->unit_mask, out);
+		encoded |= !err;
+		if (!refusal)
+			refusal = OP_MOVE(err);
+		op_error_free(err);
+		if (!out->encoding.available)
+			continue;
 		if (dotted)
 			OP_SET_TEXT(out->encoding.event.name, "%s.%s", event->name, dotted);
 		break;
 	}
+	return encoded ? NULL : OP_MOVE(refusal);
+}
+
+static struct op_error *look_for_tracepoint(const struct query *query, struct op_found_event *out)
+{
+	uint64_t id;
+	if (query->machine->described)
+		return NULL;
+	OP_TRY(op_tracepoint_id(query->machine->root, query->name, &id));
+	const bool counts_time = op_tracepoint_counts_time(query->name);
+	*out = (struct op_found_event){
+		.encoding = { .available = true,
+			      .type = OP_PERF_TYPE_TRACEPOINT,
+			      .config = id,
+			      .event = { .pmu = "tracepoint",
+					 .description = "A tracepoint of the kernel",
+					 .sampling = OP_SAMPLING_OVERFLOW,
+					 .period_varies = counts_time,
+					 .unit = counts_time ? OP_UNIT_NANOSECONDS
+							     : OP_UNIT_EVENTS } },
+		.code = id,
+		.minimum = 1,
+		.usual = 1,
+	};
+	OP_SET_TEXT(out->encoding.event.name, "%s", query->name);
 	return NULL;
 }
 
@@ -213,6 +250,8 @@ static struct op_error *look_without_mask(const struct query *query, struct op_f
 {
 	if (strchr(query->name, '/'))
 		return look_in_named_pmu(query, out);
+	if (strchr(query->name, ':'))
+		return look_for_tracepoint(query, out);
 	const struct op_core *core = query->core;
 	look_in_table(query, core->table, out);
 	if (!out->encoding.available)
@@ -244,7 +283,8 @@ struct op_error *op_event_lookup(const struct op_machine *machine, const struct 
 	struct op_encoding *encoding = &found.encoding;
 	encoding->event.type =
 		encoding->type >= OP_PERF_TYPE_FIRST_DYNAMIC ? OP_PERF_TYPE_RAW : encoding->type;
-	encoding->event.config = encoding->config;
+	/* A tracepoint's number varies by boot, so it goes by its name alone. */
+	encoding->event.config = encoding->type == OP_PERF_TYPE_TRACEPOINT ? 0 : encoding->config;
 	encoding->event.config1 = encoding->config1;
 	/* Intel's hybrid PMUs are chosen by the high half of a generic event. Arm's refuse that,
 	 * and are chosen by the CPU. */

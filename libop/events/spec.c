@@ -10,6 +10,12 @@
 #include "libop/events/nearest.h"
 #include "libop/events/sysfs.h"
 #include "libop/events/table.h"
+#include "libop/events/tracepoint.h"
+
+enum {
+	LEAST_NEAR_COUNT = 1000,
+	LEAST_CALLGRAPH_CYCLES = 1500007, /* a prime */
+};
 
 /* A spec's fields as typed. Those left out or empty are "". */
 struct fields {
@@ -28,14 +34,35 @@ static struct op_error *suggest_form(struct op_error *err, const struct op_spec_
 				rules->counting ? ", with no count" : "]");
 }
 
-static struct op_error *cut_fields(const char *text, const struct op_spec_rules *rules,
-				   struct fields *fields)
+/* Whether the text starts with SUBSYSTEM:EVENT, and not with an event's name and its next field. */
+static bool names_tracepoint(const struct op_machine *machine, const char *text)
 {
-	const char **slots[] = { &fields->name, &fields->count, &fields->unit_mask, &fields->kernel,
+	char copy[sizeof(struct op_spec_text)];
+	OP_SET_TEXT(copy, "%s", text);
+	char *rest = copy;
+	const char *first = strsep(&rest, ":");
+	if (!rest || !op_tracepoint_is_name(first, strsep(&rest, ":")))
+		return false;
+	OP_VEC_EACH(core, &machine->cores) {
+		struct op_found_event found;
+		OP_SCOPED(op_error) needs_mask = op_event_lookup(machine, core, first, "0", &found);
+		if (needs_mask ? op_text_ends_with(needs_mask->cause, "needs a unit mask")
+			       : found.encoding.available)
+			return false;
+	}
+	return true;
+}
+
+static struct op_error *cut_fields(const char *text, bool tracepoint,
+				   const struct op_spec_rules *rules, struct fields *fields)
+{
+	const char **slots[] = { &fields->count, &fields->unit_mask, &fields->kernel,
 				 &fields->user };
 	const bool fits = (size_t)snprintf(fields->text, sizeof fields->text, "%s", text) <
 			  sizeof fields->text;
-	char *rest = fields->text;
+	char *rest = fields->text + (tracepoint ? strcspn(fields->text, ":") + 1 : 0);
+	strsep(&rest, ":");
+	fields->name = op_text_trim(fields->text);
 	for (size_t i = 0; i < OP_COUNT_OF(slots); i++) {
 		const bool absent = !rest || (rules->counting && slots[i] == &fields->count);
 		*slots[i] = absent ? "" : op_text_trim(strsep(&rest, ":"));
@@ -64,17 +91,20 @@ static struct op_error *unknown_event(const struct op_machine *machine, const ch
 	OP_LOCAL(op_buffer) hint = { 0 };
 	if (near)
 		op_buffer_printf(&hint, "did you mean %s? ", near);
-	if (!machine->has_pmu)
+	if (machine->has_pmu)
 		return op_error_suggest(
-			op_error_new("No event named %s is available: the kernel offers no "
-				     "hardware counters here",
-				     name),
-			"%sUse TIMER or another event that ophelp lists, since OProfile is in "
-			"timer mode.",
-			op_buffer_text(&hint));
+			op_error_new("No event named %s is available on %s", name, machine->name),
+			"%sophelp lists the events", op_buffer_text(&hint));
+	struct op_error *err = op_error_new(
+		"No event named %s is available: the kernel offers no hardware counters here",
+		name);
+	if (err != op_error_no_memory())
+		err->errnum = OP_SPEC_NO_COUNTERS;
 	return op_error_suggest(
-		op_error_new("No event named %s is available on %s", name, machine->name),
-		"%sophelp lists the events", op_buffer_text(&hint));
+		err,
+		"%sUse TIMER or another event that ophelp lists, since OProfile is in "
+		"timer mode.",
+		op_buffer_text(&hint));
 }
 
 /* The event on the first core that has it, with the highest minimum of any. */
@@ -92,8 +122,45 @@ static struct op_error *find_on_any_core(const struct op_machine *machine, const
 	return out->encoding.available ? NULL : unknown_event(machine, name);
 }
 
-static struct op_error *settle_count(struct op_spec *spec, const char *field,
-				     const struct op_found_event *found,
+static bool is_prime(uint64_t odd)
+{
+	for (uint64_t factor = 3; factor * factor <= odd; factor += 2)
+		if (odd % factor == 0)
+			return false;
+	return true;
+}
+
+uint64_t op_spec_count_near(uint64_t wanted)
+{
+	uint64_t count = LEAST_NEAR_COUNT;
+	while (count + count / 6 < wanted)
+		count += count / 3;
+	for (count |= 1; !is_prime(count);)
+		count += 2;
+	return count;
+}
+
+uint64_t op_spec_cycles_count(uint32_t speed_khz, const struct op_spec_rules *rules)
+{
+	const uint64_t count = op_spec_count_near(speed_khz ? speed_khz : OP_GUESSED_SPEED_KHZ);
+	return rules->callgraph ? OP_MAX(count, LEAST_CALLGRAPH_CYCLES) : count;
+}
+
+/* The count when none is given. Cycles and instructions come at the CPU's speed, unless a table
+ * has a count of its own for them. */
+static uint64_t usual_count(const struct op_machine *machine, const struct op_found_event *found,
+			    const struct op_spec_rules *rules)
+{
+	const bool hardware = found->encoding.hardware;
+	const uint64_t minimum = op_event_scale_count(found->minimum, hardware, rules);
+	if (hardware && found->usual == OP_CYCLES_USUAL &&
+	    found->encoding.event.unit != OP_UNIT_EVENTS)
+		return OP_MAX(op_spec_cycles_count(machine->speed_khz, rules), minimum);
+	return OP_MAX(op_event_scale_count(found->usual, hardware, rules), minimum);
+}
+
+static struct op_error *settle_count(const struct op_machine *machine, struct op_spec *spec,
+				     const char *field, const struct op_found_event *found,
 				     const struct op_spec_rules *rules)
 {
 	if (*field && (!op_text_to_u64(field, 0, &spec->count) || spec->count > INT64_MAX))
@@ -103,6 +170,11 @@ static struct op_error *settle_count(struct op_spec *spec, const char *field,
 				    rules);
 	if (rules->counting)
 		return NULL;
+	if (found->encoding.event.period_varies && spec->count > 1)
+		return op_error_suggest(
+			op_error_new("%s is sampled at every occurrence, and weighed by its time",
+				     spec->name),
+			"give it with no count");
 	if (!spec->count && rules->frequency_hz) {
 		spec->frequency_hz = rules->frequency_hz;
 		return NULL;
@@ -111,8 +183,7 @@ static struct op_error *settle_count(struct op_spec *spec, const char *field,
 		return NULL;
 	const uint64_t minimum =
 		op_event_scale_count(found->minimum, found->encoding.hardware, rules);
-	const uint64_t usual = op_event_scale_count(OP_MAX(found->usual, found->minimum),
-						    found->encoding.hardware, rules);
+	const uint64_t usual = usual_count(machine, found, rules);
 	if (!*field)
 		spec->count = usual;
 	if (spec->count >= minimum || rules->any_count)
@@ -134,7 +205,7 @@ struct op_error *op_spec_parse(const struct op_machine *machine, const char *tex
 		return NULL;
 	}
 	struct fields fields;
-	OP_TRY(cut_fields(text, rules, &fields));
+	OP_TRY(cut_fields(text, names_tracepoint(machine, text), rules, &fields));
 	struct op_spec spec = { 0 };
 	if (!read_mode(fields.kernel, &spec.kernel) || !read_mode(fields.user, &spec.user))
 		return suggest_form(op_error_new("kernel and user are 0 or 1 in event '%s'", text),
@@ -151,7 +222,7 @@ struct op_error *op_spec_parse(const struct op_machine *machine, const char *tex
 		return suggest_form(err, rules);
 	OP_TRY(err);
 	memcpy(spec.name, found.encoding.event.name, sizeof spec.name);
-	OP_TRY(settle_count(&spec, fields.count, &found, rules));
+	OP_TRY(settle_count(machine, &spec, fields.count, &found, rules));
 	*out = spec;
 	return NULL;
 }
@@ -173,8 +244,11 @@ struct op_spec op_spec_default(const struct op_machine *machine, const struct op
 	if (machine->has_pmu && !spec.frequency_hz) {
 		/* A table is not loaded without its default event. */
 		const struct op_table_event *event = op_event_table_find(table, spec.name, NULL);
-		spec.count =
-			op_event_scale_count(OP_MAX(event->usual, event->minimum), true, rules);
+		const struct op_found_event found = { .encoding = { .hardware = true,
+								    .event.unit = event->unit },
+						      .minimum = event->minimum,
+						      .usual = event->usual };
+		spec.count = usual_count(machine, &found, rules);
 	}
 	return spec;
 }

@@ -1,8 +1,11 @@
 /* Event specifications, name[:count[:unitmask[:kernel[:user]]]], and what to open for them.
  *
  * A name is looked up, in any letter case, in: the core's table; the timer's table; perf's generic
- * names; raw codes (r11, 0x11); sysfs (msr/tsc/); and libpfm4. */
+ * names; raw codes (r11, 0x11); sysfs (msr/tsc/); and libpfm4. A tracepoint's name has a colon of
+ * its own: sched:sched_switch[:count...]. */
 #pragma once
+
+#include <errno.h>
 
 #include "libop/events/machine.h"
 #include "libop/store/event.h"
@@ -26,15 +29,27 @@ struct op_spec_rules {
 	bool counting;         /* ocount's form, which has no count field */
 };
 
+/* The errnum of the error for a name that is unknown on a machine with no counters. */
+#define OP_SPEC_NO_COUNTERS ENXIO
+
 /* Checks text against the machine: some core must have the event. "default" is the default event.
  * With neither count nor frequency, the event's usual count is filled in. */
 OP_MUST_CHECK struct op_error *op_spec_parse(const struct op_machine *machine, const char *text,
 					     const struct op_spec_rules *rules,
 					     struct op_spec *out);
 
-/* CPU_CYCLES:100000:0:1:1, or TIMER:0:0:1:1 on a machine with no PMU. With call graphs the count
- * is 1500000: at the plain rate, copying stacks can take all of a slow CPU. */
+/* CPU_CYCLES at op_spec_cycles_count(), or TIMER:0:0:1:1 on a machine with no PMU. */
 struct op_spec op_spec_default(const struct op_machine *machine, const struct op_spec_rules *rules);
+
+#define OP_GUESSED_SPEED_KHZ 2000000 /* for a machine that does not tell its speed */
+
+/* A count of cycles that gives about 1,000 samples a second on a busy CPU of that speed. With call
+ * graphs it is at least 1.5 million, since copying stacks can take all of a slow CPU. */
+uint64_t op_spec_cycles_count(uint32_t speed_khz, const struct op_spec_rules *rules);
+
+/* A prime within a sixth of `wanted`, which no loop stays in step with. There are few to choose
+ * from, so a speed that is read a little differently mostly gives the same event. */
+uint64_t op_spec_count_near(uint64_t wanted);
 
 /* All five fields, which op_spec_parse() reads back. The frequency is not among them. */
 struct op_spec_text {

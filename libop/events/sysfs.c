@@ -63,6 +63,18 @@ bool op_sysfs_cpus(const char *root, const char *pmu, const char *file, struct o
 	return !err;
 }
 
+unsigned op_sysfs_most_precise(const char *root, const char *pmu)
+{
+	char line[LINE_BYTES];
+	uint64_t level;
+	if (read_line((struct pmu){ root, pmu }, "caps/", "max_precise", line) &&
+	    op_text_to_u64(line, 10, &level) && level)
+		return (unsigned)OP_MIN(level, 3);
+	/* AMD's driver hands a precise event to IBS, or refuses it. */
+	uint32_t type;
+	return op_sysfs_type(root, "ibs_op", &type) ? 2 : 0;
+}
+
 /* Where a term's value goes: format/NAME holds, for one, "config:0-7,32-35". */
 struct field {
 	size_t config;

@@ -19,3 +19,7 @@ OP_MUST_CHECK struct op_error *op_sysfs_encode(const char *root, const char *pmu
 
 /* The greatest value of the PMU's `event` term; UINT64_MAX if it does not say. */
 uint64_t op_sysfs_greatest_code(const char *root, const char *pmu);
+
+/* The highest precise_ip that may mean something to a core's PMU. Most drivers accept any level
+ * and ignore it, so this is 0 unless sysfs says otherwise. */
+unsigned op_sysfs_most_precise(const char *root, const char *pmu);

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 
 enum {
@@ -44,6 +45,13 @@ static void *real_map(int fd, size_t size)
 	return map == MAP_FAILED ? NULL : map;
 }
 
+static uint64_t real_suspended_ns(void)
+{
+	const uint64_t awake_ns = op_clock_ns(CLOCK_MONOTONIC);
+	const uint64_t total_ns = op_clock_ns(CLOCK_BOOTTIME);
+	return total_ns > awake_ns ? total_ns - awake_ns : 0;
+}
+
 const struct op_perf_kernel op_perf_real_kernel = {
 	.root = "",
 	.open = real_open,
@@ -52,6 +60,7 @@ const struct op_perf_kernel op_perf_real_kernel = {
 	.close = close,
 	.map = real_map,
 	.unmap = munmap,
+	.suspended_ns = real_suspended_ns,
 };
 
 long op_perf_sysctl(const struct op_perf_kernel *kernel, const char *name, long absent)

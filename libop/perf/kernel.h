@@ -17,6 +17,9 @@ struct op_perf_kernel {
 	int (*close)(int fd);
 	void *(*map)(int fd, size_t size);
 	int (*unmap)(void *map, size_t size);
+
+	/* For how long the machine has been suspended since it booted. */
+	uint64_t (*suspended_ns)(void);
 };
 
 extern const struct op_perf_kernel op_perf_real_kernel;

@@ -222,7 +222,7 @@ START_TEST(intels_hybrid_pmus_are_chosen_in_the_high_half)
 	fake_sysfs_pmu("cpu_atom", 10, "1\n");
 	OP_SCOPED(op_machine) machine = fake_sysfs_detect();
 	ck_assert_uint_eq(machine->speed_khz, 2500);
-	expect_spelled(machine, "default", plain, "CPU_CLK_UNHALTED:100000:0:1:1");
+	expect_spelled(machine, "default", plain, "CPU_CLK_UNHALTED:2371:0:1:1");
 	ck_opens(machine, "CPU_CYCLES", 1, OP_PERF_TYPE_HARDWARE, UINT64_C(10) << 32);
 	ck_assert_uint_eq(resolve(machine, "CPU_CYCLES", 1).event.config, 0);
 }
@@ -268,14 +268,14 @@ END_TEST
 START_TEST(specs_are_completed_and_read_back)
 {
 	OP_SCOPED(op_machine) machine = of_type("arm/armv7-ca9");
-	expect_spelled(machine, "default", plain, "CPU_CYCLES:100000:0:1:1");
+	expect_spelled(machine, "default", plain, "CPU_CYCLES:1769687:0:1:1");
 	expect_spelled(machine, "cpu_cycles:500", plain, "CPU_CYCLES:500:0:1:1");
 	expect_spelled(machine, "dcache_refill:0x400:0x0:0", plain, "DCACHE_REFILL:1024:0x0:0:1");
 	expect_spelled(machine, " CPU_CYCLES : 5000 ::1:0", plain, "CPU_CYCLES:5000:0:1:0");
 	expect_spelled(machine, "L1D_CACHE", plain, "L1D_CACHE:10000:0:1:1");
 	expect_spelled(machine, "TIMER", plain, "TIMER:0:0:1:1");
 	const struct op_spec_rules with_stacks = { .callgraph = true };
-	expect_spelled(machine, "default", with_stacks, "CPU_CYCLES:1500000:0:1:1");
+	expect_spelled(machine, "default", with_stacks, "CPU_CYCLES:1769687:0:1:1");
 	expect_spelled(machine, "L1D_CACHE", with_stacks, "L1D_CACHE:150000:0:1:1");
 	expect_spelled(machine, "CPU_CYCLES:100000", with_stacks, "CPU_CYCLES:100000:0:1:1");
 	expect_spelled(machine, "page-faults", with_stacks, "page-faults:1:0:1:1");

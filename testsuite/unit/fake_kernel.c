@@ -10,12 +10,14 @@
 #include "testsuite/unit/unit.h"
 
 #define STEP_NS 10000
+#define TICK_NS UINT64_C(4000000)
 #define CHAIN_FRAMES 10
 #define MODE_FLAGS (OP_PERF_EXCLUDE_USER | OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV)
 
 enum {
 	FIRST_FD = 1 << 24,
-	MOST_EVENTS = 4096
+	MOST_EVENTS = 4096,
+	MISC_GUEST_KERNEL = 4,
 };
 
 struct ring {
@@ -28,10 +30,11 @@ struct event {
 	struct op_perf_attr attr;
 	pid_t pid;
 	int cpu;
-	bool open, enabled, unplugged, without_counter;
+	bool open, enabled, unplugged, without_counter, stuck;
 	struct event *member, *leader;
 	struct ring own_ring, *ring;
 	uint64_t count, next_sample, running_ns, lost;
+	uint64_t tick, in_tick; /* the samples since the last tick */
 };
 
 struct fake_machine fake;
@@ -40,6 +43,7 @@ static struct event events[MOST_EVENTS];
 static size_t event_count;
 static bool is_online[FAKE_CPUS];
 static uint64_t now_ns = OP_SECOND_NS;
+static uint64_t suspended_ns;
 static size_t locked_bytes;
 static struct op_perf_kernel kernel;
 
@@ -169,8 +173,15 @@ static void sample(struct event *event, const struct fake_work *work, uint64_t p
 		put(&record, work->ip - 4);
 		put(&record, OP_PERF_FLAG(0));
 	}
-	output(event, OP_PERF_RECORD_SAMPLE,
-	       work->in_kernel ? OP_PERF_MISC_KERNEL : OP_PERF_MISC_USER, &record);
+	if (type & OP_PERF_SAMPLE_REGS_USER) /* no registers, and no stack */
+		put(&record, 0);
+	if (type & OP_PERF_SAMPLE_STACK_USER)
+		put(&record, 0);
+	const uint16_t mode = work->in_kernel ? OP_PERF_MISC_KERNEL : OP_PERF_MISC_USER;
+	if (!work->in_guest)
+		output(event, OP_PERF_RECORD_SAMPLE, mode, &record);
+	else if (!fake_precision(&event->attr) && !(event->attr.flags & OP_PERF_EXCLUDE_GUEST))
+		output(event, OP_PERF_RECORD_SAMPLE, MISC_GUEST_KERNEL, &record);
 }
 
 /* Time. */
@@ -185,11 +196,37 @@ static bool watches(const struct event *event, uint32_t cpu, pid_t ancestor)
 static void count(struct event *event, uint64_t ns)
 {
 	const bool hardware = is_hardware(&event->attr);
+	const uint64_t before_ns = event->running_ns;
+	event->running_ns += ns;
+	if (event->stuck)
+		return;
 	if (hardware && event->attr.config == FAKE_RARE_EVENT)
-		event->count += (event->running_ns + ns) / 1000000 - event->running_ns / 1000000;
+		event->count += event->running_ns / 1000000 - before_ns / 1000000;
 	else if (!hardware || pmu_of(event->cpu) != FAKE_PMU_DEAD)
 		event->count += ns;
-	event->running_ns += ns;
+}
+
+static void throttle(struct event *event, pid_t tid)
+{
+	struct record record = { .count = 0 };
+	put(&record, now_ns);
+	put(&record, id_of(event));
+	put(&record, id_of(event));
+	put_trailer(&record, event, tid);
+	output(event, OP_PERF_RECORD_THROTTLE, 0, &record);
+}
+
+/* As the kernel does: so many samples after a tick, and then none until the next. */
+static void overflow(struct event *event, const struct fake_work *work, uint64_t period)
+{
+	if (event->tick != now_ns / TICK_NS)
+		event->in_tick = 0;
+	event->tick = now_ns / TICK_NS;
+	const uint64_t most = fake.max_rate_hz * TICK_NS / OP_SECOND_NS;
+	if (!most || ++event->in_tick <= most)
+		sample(event, work, period);
+	if (most && event->in_tick == most)
+		throttle(event, work->tid);
 }
 
 static void advance(struct event *event, const struct fake_work *work, uint64_t ns)
@@ -207,7 +244,7 @@ static void advance(struct event *event, const struct fake_work *work, uint64_t 
 	const uint64_t period = attr->flags & OP_PERF_FREQ ? OP_SECOND_NS / attr->sample_period
 							   : attr->sample_period;
 	for (; event->count >= event->next_sample + period; event->next_sample += period)
-		sample(event, work, period);
+		overflow(event, work, period);
 }
 
 void fake_run(struct fake_work work)
@@ -268,14 +305,8 @@ void fake_throttle(uint32_t cpu, uint32_t pid)
 {
 	EACH_EVENT(event)
 	{
-		if (!watches(event, cpu, 0) || !event->attr.sample_period)
-			continue;
-		struct record record = { .count = 0 };
-		put(&record, now_ns);
-		put(&record, id_of(event));
-		put(&record, id_of(event));
-		put_trailer(&record, event, pid);
-		output(event, OP_PERF_RECORD_THROTTLE, 0, &record);
+		if (watches(event, cpu, 0) && event->attr.sample_period)
+			throttle(event, (pid_t)pid);
 	}
 }
 
@@ -293,6 +324,11 @@ static int refusal_by_3_10(const struct op_perf_attr *attr)
 	return !is_hardware(attr) && attr->config >= OP_PERF_SW_DUMMY ? ENOENT : 0;
 }
 
+unsigned fake_precision(const struct op_perf_attr *attr)
+{
+	return (unsigned)((attr->flags & OP_PERF_PRECISE_IP(3)) / OP_PERF_PRECISE_IP(1));
+}
+
 static int refusal_by_pmu(const struct op_perf_attr *attr, int cpu)
 {
 	if (attr->sample_type & OP_PERF_SAMPLE_BRANCH_STACK &&
@@ -300,6 +336,13 @@ static int refusal_by_pmu(const struct op_perf_attr *attr, int cpu)
 		return EOPNOTSUPP;
 	if (!is_hardware(attr))
 		return 0;
+	if (attr->sample_type & OP_PERF_SAMPLE_BRANCH_STACK && fake.only_branch_event &&
+	    (attr->config != fake.only_branch_event || attr->flags & OP_PERF_FREQ))
+		return EINVAL;
+	if (fake.must_exclude_guests && !(attr->flags & OP_PERF_EXCLUDE_GUEST))
+		return EINVAL;
+	if (fake_precision(attr) > fake.most_precise)
+		return EOPNOTSUPP;
 	if (pmu_of(cpu) == FAKE_PMU_NONE || (attr->type >= OP_PERF_TYPE_FIRST_DYNAMIC && cpu >= 0 &&
 					     attr->type != fake.pmu_type[cpu]))
 		return ENOENT;
@@ -359,7 +402,7 @@ static int fake_ioctl(int fd, unsigned long request, unsigned long argument)
 		event->ring = owner->ring;
 		return 0;
 	}
-	event->enabled = false;
+	event->enabled = event->stuck = false;
 	unsigned used = 0;
 	EACH_EVENT(other)
 	used += watches(other, (uint32_t)event->cpu, event->pid) && holds_counter(other);
@@ -418,6 +461,24 @@ static int fake_munmap(void *map, size_t size)
 	locked_bytes -= size;
 	free(map);
 	return 0;
+}
+
+static uint64_t fake_suspended_ns(void)
+{
+	return suspended_ns;
+}
+
+void fake_lose_pmu_state(uint32_t cpu)
+{
+	EACH_EVENT(event)
+	event->stuck |= event->cpu == (int)cpu && is_hardware(&event->attr);
+}
+
+void fake_suspend(uint64_t ms)
+{
+	suspended_ns += ms * OP_MILLISECOND_NS;
+	for (uint32_t cpu = 0; cpu < FAKE_CPUS; cpu++)
+		fake_lose_pmu_state(cpu);
 }
 
 unsigned fake_open_files(void)
@@ -482,9 +543,9 @@ static void add_pair_of_cores(struct op_buffer *cpuinfo, uint32_t first, unsigne
 {
 	if (!first) {
 		fake = (struct fake_machine){ .paranoid = -1, .counters = 7 };
-		kernel = (struct op_perf_kernel){ unit_scratch_dir(), fake_open,  fake_ioctl,
-						  fake_read,          fake_close, fake_mmap,
-						  fake_munmap };
+		kernel = (struct op_perf_kernel){ unit_scratch_dir(), fake_open,        fake_ioctl,
+						  fake_read,          fake_close,       fake_mmap,
+						  fake_munmap,        fake_suspended_ns };
 		fake_write_file("/proc/sys/kernel/perf_event_paranoid", "2\n");
 	}
 	for (uint32_t cpu = first; cpu < first + 2; cpu++) {

@@ -24,6 +24,10 @@ extern struct fake_machine {
 	int open_errno;          /* how every open fails, or 0 */
 	bool linux_3_10;
 	bool branch_stacks;
+	uint64_t only_branch_event; /* if not 0, the one event that has them, as with AMD's BRS */
+	bool must_exclude_guests;
+	unsigned most_precise;
+	uint32_t max_rate_hz;  /* above which it throttles; 0 for no limit */
 	bool counters_wrap;    /* at 32 bits */
 	int paranoid;          /* as it applies to us: -1 for root */
 	unsigned counters;     /* that are free */
@@ -49,6 +53,7 @@ struct fake_work {
 	pid_t tid;
 	pid_t ancestor;
 	bool in_kernel;
+	bool in_guest;
 	uint64_t ip;
 	uint64_t ms;
 };
@@ -58,6 +63,11 @@ void fake_fork(uint32_t cpu, pid_t ancestor, pid_t child);
 void fake_map(uint32_t cpu, pid_t pid, const char *path);
 void fake_throttle(uint32_t cpu, uint32_t pid);
 
+/* The CPU's counters stand still until they are enabled again. A suspend does that to all CPUs. */
+void fake_lose_pmu_state(uint32_t cpu);
+void fake_suspend(uint64_t ms);
+
+unsigned fake_precision(const struct op_perf_attr *attr);
 unsigned fake_open_files(void);
 size_t fake_ring_bytes(uint32_t cpu);
 

@@ -1,16 +1,7 @@
 /* The sampler on scripted hardware. */
 #include "libop/base/clock.h"
-#include "testsuite/unit/collector.h"
-#include "testsuite/unit/fake_kernel.h"
-#include "testsuite/unit/unit.h"
-
-#define A53(pmu) fake_board(0x41, 0xd03, FAKE_PMU_##pmu)
-#define A9(pmu) fake_board(0x41, 0xc09, FAKE_PMU_##pmu)
-#define ON(board, ...) OP_LOCAL(collector) c = { .request = { .kernel = (board), __VA_ARGS__ } }
-#define RUN(...) fake_run((struct fake_work){ __VA_ARGS__ })
-#define ck_near(value, expected, slack)                                                   \
-	ck_assert_msg((value) + (slack) >= (expected) && (value) <= (expected) + (slack), \
-		      #value " is %llu", (unsigned long long)(value))
+#include "libop/events/spec.h"
+#include "testsuite/unit/fake_board.h"
 
 enum {
 	HOT = 0x1000,
@@ -29,19 +20,20 @@ START_TEST(working_pmu_samples_cycles_on_every_cpu)
 {
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, ""));
-	run_both_cpus(&c, 100);
+	run_both_cpus(&c, 1000);
+	const uint64_t expected = OP_SECOND_NS / collector_newest_event(&c)->count;
 	ck_assert_uint_eq(op_sampler_event_count(c.sampler), 1);
 	ck_assert_str_eq(collector_newest_event(&c)->name, "CPU_CYCLES");
-	ck_assert_uint_eq(collector_newest_event(&c)->count, 100000);
+	ck_assert_uint_eq(collector_newest_event(&c)->count, op_spec_count_near(1000000));
 	ck_assert_int_eq(collector_newest_event(&c)->sampling, OP_SAMPLING_OVERFLOW);
-	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 1), 1000);
-	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 2), 1000);
+	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 1), expected);
+	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 2), expected);
 	ck_assert_uint_eq(c.recording.notes.count, 0);
 	ck_assert(op_sampler_has_monotonic_time(c.sampler));
 
 	op_sampler_stop(c.sampler);
 	run_both_cpus(&c, 10);
-	ck_assert_uint_eq(SAMPLES(&c, 0), 2000);
+	ck_assert_uint_eq(SAMPLES(&c, 0), 2 * expected);
 	op_sampler_free(OP_MOVE(c.sampler));
 	ck_assert_uint_eq(fake_open_files(), 0);
 }
@@ -120,7 +112,7 @@ START_TEST(timer_led_loss_is_counted_and_charged_to_no_address)
 {
 	ON(A53(NO_INTERRUPT));
 	fake.lockable_bytes = 4 * (size_t)sysconf(_SC_PAGESIZE);
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	RUN(.tid = TARGET, .ip = HOT, .ms = 2000);
 	ck_ok(collector_tend(&c));
 	RUN(.tid = TARGET, .ip = COLD, .ms = 10);
@@ -205,7 +197,7 @@ END_TEST
 START_TEST(interrupt_that_stops_later_is_noticed)
 {
 	ON(A53(WORKS));
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	run_both_cpus(&c, 100);
 	fake.pmu[0] = FAKE_PMU_SILENT;
 	for (int i = 0; i < 3; i++)
@@ -218,6 +210,7 @@ START_TEST(one_dead_cpu_moves_the_default_event_to_the_timer)
 {
 	ON(A53(WORKS), .pid = TARGET);
 	fake_add_thread(TARGET, TARGET);
+	fake.paranoid = 1;
 	fake.pmu[1] = FAKE_PMU_DEAD;
 	ck_ok(collector_start(&c, ""));
 	fake_fork(0, TARGET, 501);
@@ -327,7 +320,7 @@ START_TEST(cpus_may_come_and_go)
 {
 	ON(A53(WORKS));
 	fake_set_online(1, false);
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	const struct pollfd *fds;
 	for (uint64_t round = 1; round <= 2; round++) {
 		ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 1);
@@ -347,7 +340,7 @@ END_TEST
 START_TEST(cpu_that_blinks_between_two_looks_is_reopened)
 {
 	ON(A53(WORKS));
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	fake_set_online(1, false);
 	fake_set_online(1, true);
 	ck_ok(collector_tend(&c));
@@ -416,7 +409,7 @@ START_TEST(old_kernel_reports_losses_as_well_as_it_can)
 	ON(A53(WORKS));
 	fake.linux_3_10 = true;
 	fake.lockable_bytes = 4 * (size_t)sysconf(_SC_PAGESIZE);
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	run_both_cpus(&c, 500);
 	run_both_cpus(&c, 1);
 	ck_assert_uint_eq(SAMPLES(&c, 0) + c.ledger[0][OP_LEDGER_LOST_RING], 10020);
@@ -584,7 +577,7 @@ static struct op_error *hear_crowd(void *counter, const struct op_record *record
 START_TEST(shortcut_never_takes_a_sample_past_a_mapping_on_another_cpu)
 {
 	ON(A53(WORKS));
-	ck_ok(collector_start(&c, ""));
+	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	unsigned seed = 7;
 	for (unsigned round = 0; round < 500; round++) {
 		c.order.shortcut = (struct op_shortcut){ hear_crowd, &crowd.shortcut };

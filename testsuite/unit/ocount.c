@@ -11,13 +11,17 @@ static struct {
 	uint64_t reading[3]; /* value, time enabled, time running */
 } opened[16];
 static int open_count;
-static bool refuse_hardware;
+static bool refuse_hardware, refuse_guests;
 
 static int fake_open(const struct op_perf_attr *attr, pid_t pid, int cpu, int group_fd)
 {
 	(void)pid, (void)group_fd;
 	if (refuse_hardware && attr->type != OP_PERF_TYPE_SOFTWARE) {
 		errno = ENOENT;
+		return -1;
+	}
+	if (refuse_guests && !(attr->flags & OP_PERF_EXCLUDE_GUEST)) {
+		errno = EINVAL;
 		return -1;
 	}
 	opened[open_count].attr = *attr;
@@ -154,6 +158,20 @@ START_TEST(only_the_default_event_gives_way_to_the_timer)
 }
 END_TEST
 
+START_TEST(guests_are_left_out_only_where_the_pmu_insists)
+{
+	one_a53();
+	OP_LOCAL(run) usual = { 0 };
+	ck_ok(start(&usual, "CPU_CYCLES", true));
+	ck_assert(!(opened[0].attr.flags & OP_PERF_EXCLUDE_GUEST));
+	refuse_guests = true;
+	OP_LOCAL(run) apple = { 0 };
+	ck_ok(start(&apple, "CPU_CYCLES", true));
+	set_reading(1, 700, 1, 1);
+	expect_printed(&apple, "CPU_CYCLES", "CPU_CYCLES,700,100.00\n");
+}
+END_TEST
+
 START_TEST(a_dead_pmu_is_pointed_out)
 {
 	one_a53();
@@ -183,4 +201,5 @@ UNIT_TESTS(a_thread_that_moves_between_big_and_little_is_summed_and_not_scaled,
 	   an_event_of_the_little_cores_alone_is_not_made_up_for,
 	   an_event_that_waited_for_a_counter_is_scaled_and_says_so,
 	   only_the_default_event_gives_way_to_the_timer, a_dead_pmu_is_pointed_out,
+	   guests_are_left_out_only_where_the_pmu_insists,
 	   superh_counts_whole_cpus_only_and_across_a_wrap)

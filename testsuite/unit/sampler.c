@@ -140,8 +140,11 @@ START_TEST(sampling_can_wait_for_exec)
 	ck_assert_uint_eq(collector_count(&c, OP_RECORD_EXEC), 1);
 	ck_assert_uint_ge(collector_count(&c, OP_RECORD_MAPPING), 1);
 
-	const struct pollfd *fds;
-	ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 0); /* nothing left to spin on */
+	const struct pollfd *fds; /* nothing is left to spin on */
+	for (size_t i = op_sampler_poll_set(c.sampler, &fds); i--;) {
+		struct pollfd fd = { .fd = fds[i].fd };
+		ck_assert_int_eq(poll(&fd, 1, 0), 0);
+	}
 }
 END_TEST
 
@@ -206,6 +209,8 @@ static void six_hundred_threads(void)
 
 START_TEST(many_threads_raise_the_file_limit)
 {
+	if (!getuid()) /* root needs no descriptor for each thread */
+		ck_assert(!setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 1));
 	NEEDS_OWN_EVENTS();
 	struct rlimit files;
 	ck_assert(!getrlimit(RLIMIT_NOFILE, &files));

@@ -1,0 +1,99 @@
+#include "libop/events/tracepoint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/syscall.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+#define LOWER_CASE_WORD "abcdefghijklmnopqrstuvwxyz0123456789_-"
+
+enum {
+	MOUNT_CLOEXEC = 1, /* for both fsopen() and fsmount() */
+	MOUNT_CREATE = 6,  /* fsconfig()'s command */
+	MOST_ID_BYTES = 64,
+};
+
+static bool is_made_of(const char *word, const char *characters)
+{
+	return *word && !word[strspn(word, characters)];
+}
+
+bool op_tracepoint_is_name(const char *subsystem, const char *event)
+{
+	uint64_t number;
+	return is_made_of(subsystem, LOWER_CASE_WORD) &&
+	       is_made_of(event, LOWER_CASE_WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZ") &&
+	       !op_text_to_u64(event, 0, &number);
+}
+
+static int open_events_under(int directory, const char *path)
+{
+	return openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Containers and small systems seldom mount tracefs. Since Linux 5.2 root can have a mount that is
+ * attached nowhere, and that ends when its last descriptor is closed. */
+static int open_events_privately(void)
+{
+#ifdef SYS_fsopen
+	OP_AUTO_CLOSE int context = (int)syscall(SYS_fsopen, "tracefs", MOUNT_CLOEXEC);
+	if (context < 0 || syscall(SYS_fsconfig, context, MOUNT_CREATE, NULL, NULL, 0))
+		return -1;
+	OP_AUTO_CLOSE int top = (int)syscall(SYS_fsmount, context, MOUNT_CLOEXEC, 0);
+	return top < 0 ? -1 : open_events_under(top, "events");
+#else
+	return -1;
+#endif
+}
+
+static int open_events(const char *root)
+{
+	static const char *const places[] = { "tracing", "debug/tracing" };
+	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
+		char path[PATH_MAX];
+		OP_SET_TEXT(path, "%s/sys/kernel/%s/events", root, places[i]);
+		const int fd = open_events_under(AT_FDCWD, path);
+		if (fd >= 0)
+			return fd;
+	}
+	return *root ? -1 : open_events_privately();
+}
+
+static struct op_error *cannot_look_up(const char *name)
+{
+	return op_error_suggest(
+		op_error_new("cannot look up the tracepoint %s: tracefs cannot be read", name),
+		"%s",
+		geteuid() ? "run as root"
+			  : "run `mount -t tracefs none /sys/kernel/tracing`, on a kernel built "
+			    "with CONFIG_EVENT_TRACING=y");
+}
+
+struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *out)
+{
+	OP_AUTO_CLOSE int events = open_events(root);
+	if (events < 0)
+		return cannot_look_up(name);
+	char path[PATH_MAX];
+	OP_SET_TEXT(path, "%s/id", name);
+	path[strcspn(name, ":")] = '/';
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_SCOPED(op_error) err = op_file_read(events, path, MOST_ID_BYTES, &text);
+	if (err && err->errnum == EACCES)
+		return cannot_look_up(name);
+	if (err || !text.size || !op_text_to_u64(op_text_trim((char *)text.bytes), 10, out))
+		return op_error_suggest(
+			op_error_new("No event or tracepoint named %s is available", name),
+			"ophelp lists the events, and available_events in tracefs "
+			"(/sys/kernel/tracing) the tracepoints");
+	return NULL;
+}
+
+/* tracefs does not say so. These are the ones that use __perf_count() in Linux 6.1. */
+bool op_tracepoint_counts_time(const char *name)
+{
+	return op_text_starts_with(name, "sched:sched_stat_");
+}
