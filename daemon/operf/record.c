@@ -5,13 +5,13 @@
 #include <signal.h>
 
 #include "daemon/service/config.h"
+#include "daemon/service/rotation.h"
 #include "daemon/service/service.h"
 #include "daemon/service/signals.h"
 #include "daemon/task/child.h"
 #include "daemon/task/ended.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
-#include "libop/store/reader.h"
 
 #define PID_CHECK_INTERVAL_NS (100 * OP_MILLISECOND_NS)
 
@@ -22,35 +22,10 @@ struct target {
 	bool ignores_interrupt; /* as everything does that a script starts with & */
 };
 
-/* `previous` is given up only when all that can be checked beforehand has passed. */
-static struct op_error *make_way(const struct op_session_dir *directory,
-				 const struct op_recorder_config *config)
-{
-	if (access(directory->current, F_OK))
-		return NULL;
-	OP_SCOPED(op_sampler) trial = NULL;
-	OP_TRY(op_sampler_open(&config->sampler, &trial));
-	OP_LOCAL(op_session) session = { 0 };
-	OP_LOCAL(op_strings) warnings = { 0 };
-	OP_SCOPED(op_error) err =
-		op_session_read(&session, directory->current,
-				&(struct op_read_options){ .ledger_only = true }, &warnings);
-	if (err)
-		return err->errnum == ENOENT ? NULL : OP_MOVE(err);
-	if (!session.spans.count) /* it may still bear the mark of a run that was killed */
-		return op_store_discard(directory->current);
-
-	OP_AUTO_FREE char *previous = NULL;
-	OP_TRY(op_session_dir_saved_path(directory->path, "previous", &previous));
-	OP_TRY(op_store_discard(previous));
-	err = op_store_save_as(directory->current, previous);
-	return err && err->errnum != ENOENT ? OP_MOVE(err) : NULL;
-}
-
 static bool target_has_ended(struct target *target)
 {
 	if (target->child.pid)
-		return op_child_has_ended(&target->child);
+		return op_child_has_exited(&target->child);
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (!target->pid || now_ns < target->next_check_ns)
 		return false;
@@ -121,6 +96,7 @@ static struct op_error *record(const struct op_run *run, struct op_settings *set
 			       struct target *target)
 {
 	OP_SCOPED(op_session_dir) directory = NULL;
+	OP_LOCAL(op_rotation) rotation = { 0 }; /* is released after the service */
 	OP_LOCAL(op_service) service = { .echo = true, .verbose = run->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
 	service.config.program = "operf";
@@ -133,7 +109,7 @@ static struct op_error *record(const struct op_run *run, struct op_settings *set
 	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
 	service.directory = directory;
 	if (!run->append)
-		OP_TRY(make_way(directory, &service.config));
+		OP_TRY(op_rotation_begin(directory, &rotation));
 	OP_TRY(op_service_open(&service));
 	OP_TRY(op_recorder_start(service.recorder));
 
@@ -145,6 +121,7 @@ static struct op_error *record(const struct op_run *run, struct op_settings *set
 	if (target->child.pid)
 		OP_TRY(op_child_run(&target->child));
 	OP_TRY(op_service_finish(&service, follow(&service, target)));
+	rotation.recorded = true;
 	say_what_was_recorded(&service, run);
 	return NULL;
 }
