@@ -115,4 +115,4 @@ _oprofile() {
 }
 
 complete -o default -F _oprofile opannotate oparchive opcontrol ocount operf opexport opgprof \
-	ophelp opimport opreport oprofiled
+	op-check-perfevents ophelp opimport opreport oprofiled
