@@ -75,6 +75,13 @@
 #define OP_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OP_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+#define OP_SWAP(a, b)                      \
+	do {                               \
+		__typeof__(a) kept_ = (a); \
+		(a) = (b);                 \
+		(b) = kept_;               \
+	} while (0)
+
 /* The untyped halves of the macros above. */
 OP_MUST_CHECK struct op_error *op_vec_grow(void *items_pointer, size_t *capacity, size_t count,
 					   size_t more, size_t item_bytes);

@@ -19,7 +19,8 @@ static const uint64_t ladders[][OP_COUNT_OF(widths) - 1] = {
 };
 
 /* From here on time is given up altogether, and old recordings with it. */
-#define DESPERATE 16
+#define DESPERATE (OP_MOST_PRESSURE - 1)
+_Static_assert(OP_COUNT_OF(ladders) == DESPERATE, "each lower pressure has a ladder");
 
 struct ageing {
 	const struct op_manifest *exact;
@@ -37,7 +38,7 @@ static void ageing_release(struct ageing *ageing)
 void op_aged_release(struct op_aged *aged)
 {
 	op_manifest_release(&aged->manifest);
-	op_vec_release(&aged->least);
+	op_vec_release(&aged->ages);
 	aged->renamed = false;
 }
 
@@ -83,7 +84,7 @@ static uint64_t width_at(const struct op_age_rules *rules, uint64_t age)
 		return MINUTE;
 	if (rules->pressure >= DESPERATE)
 		return EVER;
-	const uint64_t *ladder = ladders[OP_MIN(rules->pressure, OP_COUNT_OF(ladders) - 1)];
+	const uint64_t *ladder = ladders[rules->pressure];
 	size_t rung = 0;
 	while (rung < OP_COUNT_OF(ladders[0]) && age >= ladder[rung])
 		rung++;
@@ -110,14 +111,6 @@ static bool joins(const struct ageing *ageing, size_t next)
 		       wall_ns(later, later->start_boot_ns) / OP_SECOND_NS / width;
 }
 
-/* The older a span, the more of it is rare: a new build keeps its detail, and an old one yields. */
-static struct op_error *add_least(const struct ageing *ageing, uint64_t age)
-{
-	const unsigned pressure = ageing->rules->pressure;
-	const uint64_t hours = OP_MIN(age / HOUR + 1, UINT16_MAX / 2);
-	return op_vec_push(&ageing->out->least, pressure ? (hours << pressure) / 256 : 0);
-}
-
 static struct op_error *add_run(struct ageing *ageing, size_t first)
 {
 	const struct op_session *head = &ageing->exact->head;
@@ -129,7 +122,7 @@ static struct op_error *add_run(struct ageing *ageing, size_t first)
 	OP_TRY(op_session_copy_span(&ageing->out->manifest.head, head, span, &id));
 	for (size_t i = first; i < end; i++)
 		ageing->buckets->items[i] = id;
-	return add_least(ageing, ageing->ages.items[end - 1]);
+	return op_vec_push(&ageing->out->ages, ageing->ages.items[end - 1]);
 }
 
 static bool same_text(const char *a, const char *b)
@@ -139,8 +132,9 @@ static bool same_text(const char *a, const char *b)
 
 static bool are_alike(const struct op_recording *a, const struct op_recording *b)
 {
-	return a->separate == b->separate && same_text(a->hostname, b->hostname) &&
-	       same_text(a->architecture, b->architecture) && same_text(a->cpu_type, b->cpu_type);
+	return a->separate == b->separate && !a->stack_depth == !b->stack_depth &&
+	       same_text(a->hostname, b->hostname) && same_text(a->architecture, b->architecture) &&
+	       same_text(a->cpu_type, b->cpu_type);
 }
 
 /* A merged recording has one span, in wall-clock time, with as many flushes as went into it. */
@@ -195,7 +189,7 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 	OP_TRY(op_session_add_recording(&manifest->head, &merged, &span.recording));
 	OP_TRY(op_vec_push(&manifest->head.spans, span));
 	ageing->out->renamed = true;
-	return add_least(ageing, age);
+	return op_vec_push(&ageing->out->ages, age);
 }
 
 /* The first recording that stays itself. Half go at a time, so that it is seldom. */

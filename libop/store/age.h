@@ -1,14 +1,14 @@
-/* How time coarsens as it recedes: which spans and recordings become one at a checkpoint, and what
- * counts as rare in each. Makes no system calls, and goes by the spans' own times. */
+/* How time coarsens as it recedes: which spans and recordings become one at a checkpoint. Makes no
+ * system calls, and goes by the spans' own times. */
 #pragma once
 
 #include "libop/store/manifest.h"
 
-/* At this pressure everything folds. */
-#define OP_MOST_PRESSURE 48
+/* One below this, each recording is one span. This one says that even that was not enough. */
+#define OP_MOST_PRESSURE 5
 
 struct op_age_rules {
-	unsigned pressure;      /* 0 while there is room; each step about doubles what is rare */
+	unsigned pressure;      /* 0 while there is room; each step joins spans sooner */
 	size_t most_recordings; /* 0 for any number */
 	size_t most_parts;
 
@@ -20,7 +20,7 @@ struct op_age_rules {
 
 struct op_aged {
 	struct op_manifest manifest; /* recordings, spans and parts */
-	OP_VEC(uint64_t) least;      /* by span, as in op_folding */
+	OP_VEC(uint64_t) ages;       /* by span, as in op_folding */
 	bool renamed;                /* recordings were merged, so every file must be rewritten */
 };
 

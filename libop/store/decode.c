@@ -2,6 +2,8 @@
 
 #include "libop/store/rows.h"
 
+#define TYPICAL_BRANCH_BYTES 8
+
 struct stored_frame {
 	struct op_frame_key key; /* by positions in the fragment */
 	uint32_t depth;
@@ -16,6 +18,7 @@ struct decoder {
 
 	/* The id of each row that has been needed so far. */
 	struct op_ids events, images, contexts, frames;
+	struct op_ids wanted; /* by image: 1 or 0, once the intake has been asked */
 };
 
 static void decoder_release(struct decoder *d)
@@ -26,6 +29,7 @@ static void decoder_release(struct decoder *d)
 	op_ids_release(&d->images);
 	op_ids_release(&d->contexts);
 	op_ids_release(&d->frames);
+	op_ids_release(&d->wanted);
 }
 
 static struct op_error *forget_ids(struct decoder *d)
@@ -197,6 +201,10 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
 		row.key.end = op_get_u32(in);
+		if (d->fragment->version > 1) {
+			row.key.reach = row.key.end & 1 ? op_get_u32(in) : 0;
+			row.key.end >>= 1;
+		}
 		if (row.key.end > OP_STACK_UNREAD) {
 			row.key.end = OP_STACK_UNCHECKED;
 			d->fragment->extended = true;
@@ -206,8 +214,9 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 		if (d->setting->lost && d->setting->lost->count) {
 			uint32_t image = d->stored_frames.items[leaf].key.image;
 			OP_TRY(need_image(d, &image));
-			if (op_table_find(d->setting->lost,
-					  &d->intake->body->image_ids.items[image].key))
+			const struct op_digest build =
+				op_build_key(&d->intake->body->images.items[image]);
+			if (op_table_find(d->setting->lost, &build))
 				continue;
 		}
 		OP_TRY(need_frame(d, &row.key.leaf));
@@ -237,13 +246,25 @@ static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chu
 	return check(&chunk.rest);
 }
 
-static bool is_wanted(const struct op_decode_intake *intake, const struct op_packed_chunk *chunk)
+static struct op_error *is_wanted(struct decoder *d, const struct op_packed_chunk *chunk, bool *out)
 {
-	if (chunk->type == OP_CHUNK_STACKS)
-		return intake->stacks;
-	if (intake->one_image && chunk->image != intake->image)
-		return false;
-	return chunk->type == OP_CHUNK_BRANCHES ? intake->branches : intake->counts;
+	const struct op_decode_intake *intake = d->intake;
+	if (chunk->type == OP_CHUNK_STACKS) {
+		*out = intake->stacks;
+		return NULL;
+	}
+	*out = (chunk->type == OP_CHUNK_BRANCHES ? intake->branches : intake->counts) &&
+	       (!intake->one_image || chunk->image == intake->image);
+	if (!*out || !intake->wants_build)
+		return NULL;
+	uint32_t *wanted = &d->wanted.items[chunk->image];
+	if (*wanted == OP_NONE) {
+		OP_LOCAL(op_image) image = { 0 };
+		OP_TRY(op_fragment_get_image(d->fragment, chunk->image, &image));
+		*wanted = intake->wants_build(intake->argument, op_build_key(&image));
+	}
+	*out = *wanted;
+	return NULL;
 }
 
 static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chunk *chunk)
@@ -271,8 +292,25 @@ struct op_error *op_decode(struct op_fragment *fragment, const struct op_decode_
 		OP_TRY(read_frames(&d));
 	OP_TRY(op_ids_reset(&d.events, fragment->rows[OP_CHUNK_EVENTS].count));
 	OP_TRY(forget_ids(&d));
-	OP_VEC_EACH(chunk, &fragment->packed)
-		if (is_wanted(intake, chunk))
+	OP_TRY(op_ids_reset(&d.wanted, intake->wants_build ? d.images.count : 0));
+	OP_VEC_EACH(chunk, &fragment->packed) {
+		bool wanted = false;
+		OP_TRY(is_wanted(&d, chunk, &wanted));
+		if (wanted)
 			OP_TRY(take_chunk(&d, chunk));
+	}
 	return NULL;
+}
+
+uint64_t op_decode_size(const struct op_packed_chunk *chunk)
+{
+	struct op_cursor in = chunk->rest;
+	if (chunk->type != OP_CHUNK_COUNTS)
+		return chunk->type == OP_CHUNK_BRANCHES ? in.left / TYPICAL_BRANCH_BYTES : 0;
+	uint64_t samples = 0;
+	for (op_cursor_varint(&in); in.left;) {
+		op_cursor_varint(&in);
+		samples += get_tally(&in, 0).samples;
+	}
+	return samples;
 }

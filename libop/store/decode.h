@@ -13,6 +13,7 @@ struct op_decode_intake {
 	bool stacks;
 	bool one_image; /* only the counts, branches and symbols of the image at this position */
 	uint32_t image;
+	bool (*wants_build)(void *argument, struct op_digest build); /* if set, only those */
 
 	/* If not NULL, gets symbols and contents, with their images, in place of the body. */
 	struct op_session *saved;
@@ -28,7 +29,7 @@ struct op_decode_setting {
 	struct op_session *head;    /* gets the events */
 	const struct op_ids *spans; /* of the head, by position; rows under OP_NONE are left out */
 	const struct op_ids *buckets; /* if not NULL, the span to count each of the head's under */
-	const op_image_keys *lost;    /* if not NULL, stacks that end in these are left out */
+	const op_image_keys *lost; /* if not NULL, stacks that end in these builds are left out */
 	struct op_session
 		*audit; /* its OP_LEDGER_STORED gets the samples taken, by the head's ids */
 };
@@ -36,3 +37,6 @@ struct op_decode_setting {
 OP_MUST_CHECK struct op_error *op_decode(struct op_fragment *fragment,
 					 const struct op_decode_setting *setting,
 					 const struct op_decode_intake *intake);
+
+/* The samples in a chunk of counts, or about how many rows one of branches has. Otherwise 0. */
+uint64_t op_decode_size(const struct op_packed_chunk *chunk);

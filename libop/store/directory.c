@@ -43,6 +43,8 @@ static enum op_member_kind parse_numbered(char *stem, uint64_t *generation)
 								 : OP_MEMBER_FOREIGN;
 	if (!strcmp(stem, "stacks"))
 		return OP_MEMBER_STACKS;
+	if (!strcmp(stem, "shared"))
+		return OP_MEMBER_SHARED;
 	return !strcmp(stem, "journal") ? OP_MEMBER_JOURNAL : OP_MEMBER_FOREIGN;
 }
 
@@ -87,6 +89,11 @@ struct op_member op_member_journal(uint64_t generation)
 struct op_member op_member_stacks(uint64_t generation)
 {
 	return numbered(OP_MEMBER_STACKS, "stacks", generation);
+}
+
+struct op_member op_member_shared(uint64_t generation)
+{
+	return numbered(OP_MEMBER_SHARED, "shared", generation);
 }
 
 struct op_member op_member_samples(const char *image_path, const struct op_digest *image_key,

@@ -13,6 +13,7 @@
 enum op_member_kind {
 	OP_MEMBER_FOREIGN, /* not ours, and never touched */
 	OP_MEMBER_SAMPLES,
+	OP_MEMBER_SHARED, /* the samples of all images that have no file of their own */
 	OP_MEMBER_STACKS,
 	OP_MEMBER_JOURNAL,
 	OP_MEMBER_MANIFEST,
@@ -39,6 +40,7 @@ struct op_member op_member_parse(const char *name);
 
 struct op_member op_member_journal(uint64_t generation);
 struct op_member op_member_stacks(uint64_t generation);
+struct op_member op_member_shared(uint64_t generation);
 struct op_member op_member_samples(const char *image_path, const struct op_digest *image_key,
 				   uint64_t generation);
 

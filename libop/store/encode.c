@@ -229,7 +229,9 @@ static bool put_stacks(struct encoder *e, uint32_t context)
 		const struct op_stack *row =
 			&e->body->stacks.items[e->rows.stacks.items[e->next.stacks]];
 		op_buffer_varint(e->out, e->rows.frames.items[row->key.leaf] - leaf);
-		op_buffer_varint(e->out, row->key.end);
+		op_buffer_varint(e->out, (uint64_t)row->key.end << 1 | (row->key.reach != 0));
+		if (row->key.reach)
+			op_buffer_varint(e->out, row->key.reach);
 		put_tally(e->out, row->tally, usual.period);
 		leaf = e->rows.frames.items[row->key.leaf];
 	}

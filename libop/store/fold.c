@@ -1,247 +1,119 @@
 #include "libop/store/fold.h"
 
-#include "libop/store/merge.h"
 #include "libop/store/places.h"
+#include "libop/store/rarity.h"
 
-/* Stacks go before counts, so that a stack that stays always has its count. */
-#define STACK_FACTOR 4
-
-struct sum {
-	struct sum_key {
-		uint64_t offset;
-		uint32_t image;
-		uint32_t stage;
-		struct op_context context;
-	} key;
-	uint64_t weight;
-};
-
-/* What a rare row is summed with, to see whether that is rare too. */
-enum stage {
-	SAME_CONTEXT,
-	SAME_APPLICATION,
-	SAME_IMAGE, /* every row is in this one */
-	SAME_LEAF,
-};
-
-struct fold {
-	const struct op_folding *folding;
-	struct op_transfer transfer;
-	OP_TABLE(struct sum) sums;
-};
-
-static void fold_release(struct fold *fold)
+static int count_rank(const struct op_rarity *rarity, const struct op_count *row)
 {
-	op_transfer_release(&fold->transfer);
-	op_table_release(&fold->sums);
+	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_COUNT,
+			      op_rarity_weight(rarity, row->key.context, row->tally),
+			      row->key.offset);
 }
 
-static char other_name[] = OP_NAME_OTHER;
-static char *other_paths[] = { other_name };
-static const struct op_image other_image = { .paths = { other_paths, 1, 1 } };
-
-struct op_digest op_fold_other_key(void)
+static int branch_rank(const struct op_rarity *rarity, const struct op_branch *row)
 {
-	return op_image_key(&other_image);
+	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_BRANCH, (double)row->taken,
+			      row->key.from);
 }
 
-static struct op_context context_of(const struct fold *fold, uint32_t id)
+static struct op_error *weigh_images(struct op_rarity *rarity)
 {
-	return fold->transfer.from->contexts.items[id].key;
-}
-
-static uint64_t least(const struct fold *fold, uint32_t context)
-{
-	return fold->folding->least[context_of(fold, context).span];
-}
-
-static struct sum_key key_at(const struct fold *fold, enum stage stage, struct op_count_key place)
-{
-	struct sum_key key = { .offset = stage == SAME_LEAF ? place.offset : 0,
-			       .image = place.image,
-			       .stage = stage,
-			       .context = context_of(fold, place.context) };
-	if (stage == SAME_APPLICATION || stage == SAME_IMAGE)
-		key.context.tgid = key.context.tid = key.context.cpu = OP_NONE;
-	if (stage == SAME_IMAGE)
-		key.context.application = OP_NONE;
-	return key;
-}
-
-static struct op_error *add_to_sum(struct fold *fold, enum stage stage, struct op_count_key place,
-				   uint64_t weight)
-{
-	const struct sum_key key = key_at(fold, stage, place);
-	struct sum *sum = op_table_put(&fold->sums, &key);
-	if (!sum)
-		return op_error_no_memory();
-	sum->weight += weight;
-	return NULL;
-}
-
-static bool is_rare(const struct fold *fold, enum stage stage, struct op_count_key place)
-{
-	const struct sum_key key = key_at(fold, stage, place);
-	const struct sum *sum = op_table_find(&fold->sums, &key);
-	const uint64_t factor = stage >= SAME_IMAGE ? STACK_FACTOR : 1;
-	return !sum || sum->weight / factor < least(fold, place.context);
-}
-
-static struct op_error *weigh(struct fold *fold, struct op_count_key place, uint64_t weight)
-{
-	if (weight < least(fold, place.context) || place.offset == OP_OFFSET_OTHER) {
-		OP_TRY(add_to_sum(fold, SAME_CONTEXT, place, weight));
-		OP_TRY(add_to_sum(fold, SAME_APPLICATION, place, weight));
-	}
-	return add_to_sum(fold, SAME_IMAGE, place, weight);
-}
-
-static struct op_count_key branch_place(const struct op_branch *row)
-{
-	return (struct op_count_key){ row->key.from, row->key.from_image, row->key.context };
-}
-
-static struct op_count_key stack_place(const struct fold *fold, const struct op_stack *row)
-{
-	const struct op_frame_key *leaf = &fold->transfer.from->frames.items[row->key.leaf].key;
-	return (struct op_count_key){ leaf->offset, leaf->image, row->key.context };
-}
-
-static bool stack_stays(const struct fold *fold, const struct op_stack *row)
-{
-	const uint64_t limit = least(fold, row->key.context);
-	return !limit || row->tally.samples / STACK_FACTOR >= limit;
-}
-
-static struct op_error *weigh_all(struct fold *fold)
-{
-	const struct op_session *from = fold->transfer.from;
+	const struct op_session *from = rarity->transfer.from;
+	OP_TRY(op_rarity_begin(rarity));
 	OP_VEC_EACH(row, &from->counts)
-		OP_TRY(weigh(fold, row->key, row->tally.samples));
+		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.image,
+				     op_rarity_weight(rarity, row->key.context, row->tally)));
 	OP_VEC_EACH(row, &from->branches)
-		OP_TRY(weigh(fold, branch_place(row), row->taken));
+		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.from_image,
+				     (double)row->taken));
+	if (from->counts.count) /* which hold the samples of the stacks too */
+		return NULL;
 	OP_VEC_EACH(row, &from->stacks)
-		if (!stack_stays(fold, row) || row->key.end == OP_STACK_FOLDED)
-			OP_TRY(add_to_sum(fold, SAME_LEAF, stack_place(fold, row),
-					  row->tally.samples));
+		OP_TRY(op_rarity_add(rarity, row->key.context,
+				     from->frames.items[row->key.leaf].key.image,
+				     op_rarity_weight(rarity, row->key.context, row->tally)));
 	return NULL;
 }
 
-/* "[unknown]" and its like have no addresses to lose, and keep their names. */
-static bool has_addresses(const struct fold *fold, uint32_t image)
+struct op_error *op_fold_weigh(const struct op_session *session, const struct op_folding *folding)
 {
-	return fold->transfer.from->images.items[image].kind != OP_IMAGE_UNKNOWN;
+	OP_LOCAL(op_rarity) rarity = { .folding = folding, .transfer.from = session };
+	OP_TRY(weigh_images(&rarity));
+	OP_TRY(op_rarity_charge_places(&rarity));
+	OP_VEC_EACH(row, &session->counts)
+		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_COUNT,
+				 count_rank(&rarity, row), row->key.image);
+	OP_VEC_EACH(row, &session->branches)
+		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_BRANCH,
+				 branch_rank(&rarity, row), OP_NONE);
+	return op_fold_stacks(&rarity);
 }
 
-static bool image_goes(const struct fold *fold, struct op_count_key place)
+static struct op_session *destination(const struct op_rarity *rarity, bool image_goes)
 {
-	return has_addresses(fold, place.image) && is_rare(fold, SAME_IMAGE, place);
+	return image_goes && rarity->folding->strays ? rarity->folding->strays
+						     : rarity->transfer.into;
 }
 
-static bool row_stays(const struct fold *fold, struct op_count_key place, uint64_t weight)
+static struct op_error *fold_count(struct op_rarity *rarity, struct op_count row)
 {
-	return weight >= least(fold, place.context) && !image_goes(fold, place);
+	const struct op_session *from = rarity->transfer.from;
+	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.image);
+	if (row.key.offset != OP_OFFSET_OTHER &&
+	    from->images.items[row.key.image].kind != OP_IMAGE_UNKNOWN &&
+	    (image_goes || !op_rarity_keeps(rarity, row.key.context, count_rank(rarity, &row)))) {
+		const struct op_context *context = &from->contexts.items[row.key.context].key;
+		const struct op_ledger_row note = {
+			{ context->span, context->event, OP_LEDGER_FOLDED }, row.tally.samples
+		};
+		OP_TRY(op_session_add_to_ledger(rarity->transfer.into, &note));
+		row.key.offset = OP_OFFSET_OTHER;
+	}
+	struct op_session *into = destination(rarity, image_goes);
+	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.image));
+	return op_session_add_count(into, &row);
 }
 
-/* Changes a rare row's place to its new one, in the session *into. */
-static struct op_error *move(struct fold *fold, struct op_count_key *place,
-			     struct op_session **into)
+static struct op_error *fold_branch(struct op_rarity *rarity, struct op_branch row)
 {
-	const struct op_count_key old = *place;
-	const bool whole = image_goes(fold, old);
-	const bool threads_go = whole || is_rare(fold, SAME_CONTEXT, old);
-	const bool application_goes = whole || (threads_go && is_rare(fold, SAME_APPLICATION, old));
-	*into = whole && fold->folding->strays ? fold->folding->strays : fold->transfer.into;
-
-	struct op_context context =
-		key_at(fold, threads_go ? SAME_APPLICATION : SAME_CONTEXT, old).context;
-	OP_TRY(application_goes ? op_session_add_image(*into, &other_image, &context.application)
-				: op_transfer_image(&fold->transfer, &context.application));
-	if (whole)
-		place->image = context.application;
+	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.from_image);
+	const bool stays =
+		!image_goes && op_rarity_keeps(rarity, row.key.context, branch_rank(rarity, &row));
+	struct op_session *into = destination(rarity, image_goes);
+	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.from_image));
+	if (stays)
+		OP_TRY(op_transfer_image(&rarity->transfer, &row.key.to_image));
 	else
-		OP_TRY(op_transfer_image(&fold->transfer, &place->image));
-	if (has_addresses(fold, old.image))
-		place->offset = OP_OFFSET_OTHER;
-	return op_session_add_context(*into, &context, &place->context);
-}
-
-static struct op_error *fold_count(struct fold *fold, struct op_count row,
-				   struct op_session *folded)
-{
-	if (row_stays(fold, row.key, row.tally.samples))
-		return op_transfer_count(&fold->transfer, row);
-	const struct op_context context = context_of(fold, row.key.context);
-	const uint64_t offset = row.key.offset;
-	struct op_session *into = NULL;
-	OP_TRY(move(fold, &row.key, &into));
-	OP_TRY(op_session_add_count(into, &row));
-	const struct op_ledger_row note = { { context.span, context.event, OP_LEDGER_FOLDED },
-					    row.tally.samples };
-	return offset == row.key.offset ? NULL : op_session_add_to_ledger(folded, &note);
-}
-
-static struct op_error *fold_branch(struct fold *fold, struct op_branch row)
-{
-	struct op_count_key place = branch_place(&row);
-	if (row_stays(fold, place, row.taken))
-		return op_transfer_branch(&fold->transfer, row);
-	struct op_session *into = NULL;
-	OP_TRY(move(fold, &place, &into));
-	row.key = (struct op_branch_key){ .from = OP_OFFSET_OTHER,
-					  .to = OP_OFFSET_OTHER,
-					  .from_image = place.image,
-					  .to_image = place.image,
-					  .context = place.context };
+		row.key = (struct op_branch_key){ .from = OP_OFFSET_OTHER,
+						  .to = OP_OFFSET_OTHER,
+						  .from_image = row.key.from_image,
+						  .to_image = row.key.from_image,
+						  .context = row.key.context };
 	return op_session_add_branch(into, &row);
 }
 
-static struct op_error *fold_stack(struct fold *fold, struct op_stack row)
-{
-	if (stack_stays(fold, &row))
-		return op_transfer_stack(&fold->transfer, row);
-	const struct op_count_key place = stack_place(fold, &row);
-	if (is_rare(fold, SAME_LEAF, place))
-		return NULL;
-	struct op_frame_key leaf = { place.offset, place.image, OP_NONE };
-	OP_TRY(op_transfer_image(&fold->transfer, &leaf.image));
-	OP_TRY(op_transfer_context(&fold->transfer, &row.key.context));
-	OP_TRY(op_session_add_frame(fold->transfer.into, &leaf, &row.key.leaf));
-	row.key.end = OP_STACK_FOLDED;
-	return op_session_add_stack(fold->transfer.into, &row);
-}
-
-#define SWAP(a, b)                        \
-	do {                              \
-		__typeof__(a) kept = (a); \
-		(a) = (b);                \
-		(b) = kept;               \
-	} while (0)
-
 static void swap_samples(struct op_session *a, struct op_session *b)
 {
-	SWAP(a->images, b->images);
-	SWAP(a->image_ids, b->image_ids);
-	SWAP(a->contexts, b->contexts);
-	SWAP(a->counts, b->counts);
-	SWAP(a->frames, b->frames);
-	SWAP(a->stacks, b->stacks);
-	SWAP(a->branches, b->branches);
+	OP_SWAP(a->images, b->images);
+	OP_SWAP(a->image_ids, b->image_ids);
+	OP_SWAP(a->contexts, b->contexts);
+	OP_SWAP(a->counts, b->counts);
+	OP_SWAP(a->frames, b->frames);
+	OP_SWAP(a->stacks, b->stacks);
+	OP_SWAP(a->branches, b->branches);
 }
 
 struct op_error *op_fold_rare(struct op_session *session, const struct op_folding *folding)
 {
 	OP_LOCAL(op_session) less = { 0 };
-	OP_LOCAL(fold) fold = { .folding = folding,
-				.transfer = { .into = &less, .from = session } };
-	OP_TRY(op_transfer_begin(&fold.transfer));
-	OP_TRY(weigh_all(&fold));
+	OP_LOCAL(op_rarity)
+	rarity = { .folding = folding, .transfer = { .into = &less, .from = session } };
+	OP_TRY(weigh_images(&rarity));
 	OP_VEC_EACH(row, &session->counts)
-		OP_TRY(fold_count(&fold, *row, &less));
+		OP_TRY(fold_count(&rarity, *row));
 	OP_VEC_EACH(row, &session->branches)
-		OP_TRY(fold_branch(&fold, *row));
-	OP_VEC_EACH(row, &session->stacks)
-		OP_TRY(fold_stack(&fold, *row));
+		OP_TRY(fold_branch(&rarity, *row));
+	OP_TRY(op_fold_stacks(&rarity));
 
 	/* Room first, so that a failure changes no total. */
 	OP_VEC_EACH(row, &less.ledger)
@@ -269,30 +141,37 @@ static struct op_error *join_spans(struct op_session *session)
 			OP_TRY(op_session_copy_span(&joined, session, span, &ids.items[i]));
 	}
 	OP_TRY(op_session_add_rows(&joined, session, &ids));
-	SWAP(*session, joined);
+	OP_SWAP(*session, joined);
 	return NULL;
 }
 
-static struct op_error *fold_evenly(struct op_session *session, uint64_t limit)
+static struct op_error *fold_to(struct op_session *session, const struct op_folding *folding,
+				uint64_t bytes)
 {
-	OP_LOCAL_VEC(uint64_t) limits = { 0 };
-	for (size_t i = 0; i < session->spans.count; i++)
-		OP_TRY(op_vec_push(&limits, limit));
-	OP_TRY(op_fold_rare(session,
-			    &(struct op_folding){ .least = limits.items, .ledger = session }));
+	op_consumers_limit(folding->consumers, bytes);
+	OP_TRY(op_fold_rare(session, folding));
 	OP_LOCAL(op_places) places = { 0 };
 	OP_TRY(op_places_add(&places, session));
-	OP_VEC_EACH(image, &session->images)
-		OP_TRY(op_places_prune(&places, image));
-	return NULL;
+	return op_places_prune(&places, session);
 }
 
 struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
 {
 	if (op_session_bytes(session) > max_bytes && session->spans.count > 1)
 		OP_TRY(join_spans(session));
-	for (uint64_t limit = 0; limit < UINT64_MAX / 2 && op_session_bytes(session) > max_bytes;
-	     limit = limit ? 2 * limit : 1)
-		OP_TRY(fold_evenly(session, limit));
+	if (op_session_bytes(session) <= max_bytes)
+		return NULL;
+	OP_LOCAL(op_consumers) consumers = { 0 };
+	const struct op_folding folding = { .consumers = &consumers,
+					    .seed = session->counts.count,
+					    .ledger = session };
+	OP_TRY(op_consumers_count(&consumers, session));
+	OP_TRY(op_consumers_group(&consumers));
+	OP_TRY(op_fold_weigh(session, &folding));
+	for (uint64_t bytes = op_consumers_bytes(&consumers);
+	     bytes && op_session_bytes(session) > max_bytes;) {
+		bytes = bytes * 3 / 4;
+		OP_TRY(fold_to(session, &folding, bytes));
+	}
 	return NULL;
 }

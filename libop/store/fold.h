@@ -1,12 +1,16 @@
-/* Giving up detail to stay inside a budget. Totals stay exact for every span and event.
+/* Giving up detail to stay inside a budget. consumers.h says whose, and how much.
  *
- * A rare stack is cut down to its leaf, and then left to its count. A rare count moves to its
- * image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED; if that is rare too it loses its
- * process, thread and CPU, and then its application. A rare image goes whole into the image
- * OP_NAME_OTHER. Branches go the way of counts, with both ends at OP_OFFSET_OTHER. */
+ * Totals stay exact for every span and event, and for every program that keeps its name.
+ *
+ * - A rare stack is cut from its leaf toward its root: see `reach` in struct op_stack.
+ * - A rare count moves to its image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED. A rare
+ *   branch does the same with both of its ends.
+ * - A thread that is rare in an image loses its process, thread and CPU there.
+ * - An image that is rare in a program becomes the image OP_NAME_OTHER.
+ * - So does a rare program, as an application. */
 #pragma once
 
-#include "libop/store/session.h"
+#include "libop/store/consumers.h"
 
 /* Does nothing if op_session_bytes() is within the limit. Otherwise joins consecutive spans, and
  * folds until it is, or nothing is left to fold. Every id but those of events changes. Needs room
@@ -16,10 +20,17 @@ OP_MUST_CHECK struct op_error *op_session_fold(struct op_session *session, uint6
 /* The rest is for the store's own use. */
 
 struct op_folding {
-	const uint64_t *least;     /* by span: a key with fewer samples is rare */
+	struct op_consumers *consumers;
+	const uint64_t *ages; /* by span, in seconds; NULL if all are new */
+	uint64_t seed; /* picks among rows of equal weight: another for each time that they are
+			  folded */
 	struct op_session *ledger; /* gets OP_LEDGER_FOLDED */
-	struct op_session *strays; /* if not NULL, gets the rows of OP_NAME_OTHER */
+	struct op_session *strays; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
 };
+
+/* Changes no row: adds what each costs to its consumer. */
+OP_MUST_CHECK struct op_error *op_fold_weigh(const struct op_session *session,
+					     const struct op_folding *folding);
 
 /* Folds once, and drops the images, contexts and frames that no row needs any more. */
 OP_MUST_CHECK struct op_error *op_fold_rare(struct op_session *session,

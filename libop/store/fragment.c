@@ -148,6 +148,7 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 		return op_format_malformed();
 	if (version > OP_FORMAT_VERSION)
 		return op_format_too_new();
+	fragment->version = version;
 	while (chunks.left)
 		OP_TRY(index_chunk(fragment, &chunks));
 	OP_TRY(read_spans(fragment));
@@ -173,6 +174,9 @@ struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t posi
 	struct op_event event;
 	op_get_event(&in, &event);
 	OP_TRY(op_fragment_end_row(fragment, &in));
+	if (event.sampling > OP_SAMPLING_TRACE || event.unit > OP_UNIT_INSTRUCTIONS ||
+	    event.skid > OP_SKID_NONE)
+		return op_format_too_new();
 	OP_TRY(op_session_add_event(into, &event, id));
 	if (into->events.count > OP_MOST_EVENTS)
 		return op_error_new("a session cannot hold more than %d events", OP_MOST_EVENTS);
@@ -207,5 +211,7 @@ struct op_error *op_fragment_get_image(struct op_fragment *fragment, size_t posi
 {
 	struct op_cursor in = fragment->rows[OP_CHUNK_IMAGES].items[position];
 	OP_TRY(op_get_image(&in, out));
+	if (out->kind > OP_IMAGE_ANON) /* whose other fields may differ too */
+		return op_format_too_new();
 	return op_fragment_end_row(fragment, &in);
 }

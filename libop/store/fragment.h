@@ -9,6 +9,7 @@
 #include "libop/store/merge.h"
 
 struct op_fragment {
+	uint32_t version;
 	OP_VEC(struct op_cursor) rows[OP_TABLE_CHUNKS];
 	struct op_cursor frames;
 	OP_VEC(struct op_packed_chunk {

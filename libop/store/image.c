@@ -21,7 +21,7 @@ void op_image_release(struct op_image *image)
 	*image = (struct op_image){ 0 };
 }
 
-struct op_digest op_image_key(const struct op_image *image)
+struct op_digest op_build_key(const struct op_image *image)
 {
 	struct {
 		uint8_t kind;
@@ -32,6 +32,16 @@ struct op_digest op_image_key(const struct op_image *image)
 	if (!op_identity_is_known(&image->identity) && image->paths.count)
 		key.path = op_digest_of(image->paths.items[0], strlen(image->paths.items[0]));
 	return op_digest_of(&key, sizeof key);
+}
+
+struct op_digest op_image_key(const struct op_image *image)
+{
+	if (image->kind != OP_IMAGE_FILE || !image->paths.count)
+		return op_build_key(image);
+	const struct op_digest parts[] = { op_build_key(image),
+					   op_digest_of(image->paths.items[0],
+							strlen(image->paths.items[0])) };
+	return op_digest_of(parts, sizeof parts);
 }
 
 /* How many symbols start at or before the offset. */

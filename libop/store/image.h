@@ -70,7 +70,11 @@ struct op_image {
 
 void op_image_release(struct op_image *image);
 
-/* Equal for the same image. An image whose identity is not known goes by its first path. */
+/* Equal for copies of one build, which share a sample file. An image whose identity is not known
+ * goes by its first path. */
+struct op_digest op_build_key(const struct op_image *image);
+
+/* Equal for the same image of a session. A file that ran from two paths is two images. */
 struct op_digest op_image_key(const struct op_image *image);
 
 /* Adds what `from` knows and `into` does not: paths (up to a few), symbols, contents, bounds.

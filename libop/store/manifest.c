@@ -73,9 +73,13 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 static bool is_in_order(const struct op_manifest *manifest, const struct op_listed_file *file)
 {
 	const struct op_digest none = { 0 };
-	const bool keyless = !memcmp(&file->key, &none, sizeof none);
-	return file->member.kind == (keyless ? OP_MEMBER_STACKS : OP_MEMBER_SAMPLES) &&
-	       file->member.generation <= manifest->generation &&
+	const struct op_digest shared = op_shared_file_key();
+	enum op_member_kind kind = OP_MEMBER_SAMPLES;
+	if (!memcmp(&file->key, &none, sizeof none))
+		kind = OP_MEMBER_STACKS;
+	else if (!memcmp(&file->key, &shared, sizeof shared))
+		kind = OP_MEMBER_SHARED;
+	return file->member.kind == kind && file->member.generation <= manifest->generation &&
 	       !op_table_find(&manifest->files, &file->key);
 }
 
@@ -162,9 +166,10 @@ struct op_error *op_manifest_sweep(const struct op_manifest *manifest, struct op
 
 	/* The order keeps true what recovery relies on: the files of the oldest journal are all
 	 * there, and litter has its marker. */
-	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL, OP_MEMBER_SAMPLES,
-					      OP_MEMBER_STACKS,  OP_MEMBER_TEMPORARY,
-					      OP_MEMBER_MARK,    OP_MEMBER_DISCARDED };
+	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,   OP_MEMBER_SAMPLES,
+					      OP_MEMBER_SHARED,    OP_MEMBER_STACKS,
+					      OP_MEMBER_TEMPORARY, OP_MEMBER_MARK,
+					      OP_MEMBER_DISCARDED };
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
 		OP_VEC_EACH(member, &members)
 			if (member->kind == kinds[i])

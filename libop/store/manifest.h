@@ -6,11 +6,18 @@
 #include "libop/store/ranges.h"
 
 struct op_listed_file {
-	struct op_digest key; /* of its image; all zeroes for the stacks */
+	struct op_digest key; /* of its build; all zeroes for the stacks; or op_shared_file_key() */
 	struct op_member member;
 	uint64_t size;
 	uint64_t samples;
 };
+
+static inline struct op_digest op_shared_file_key(void)
+{
+	struct op_digest key;
+	memset(&key, 0xff, sizeof key);
+	return key;
+}
 
 /* Flushes of a recording that has been merged into a span of another. */
 struct op_part {

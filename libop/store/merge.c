@@ -62,8 +62,10 @@ struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id)
 	return NULL;
 }
 
-static struct op_error *transfer_frame(struct op_transfer *transfer, uint32_t *id)
+struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id)
 {
+	if (*id == OP_NONE)
+		return NULL;
 	const struct op_frame *const frames = transfer->from->frames.items;
 	uint32_t *const known = transfer->frames.items;
 	for (uint32_t at = *id; at != OP_NONE && known[at] == OP_NONE; at = frames[at].key.parent)
@@ -93,7 +95,7 @@ struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack
 	OP_TRY(op_transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
-	OP_TRY(transfer_frame(transfer, &row.key.leaf));
+	OP_TRY(op_transfer_frame(transfer, &row.key.leaf));
 	return op_session_add_stack(transfer->into, &row);
 }
 

@@ -16,7 +16,7 @@ static struct op_error *add(struct op_places *places, const struct op_session *s
 			    uint32_t image, uint64_t offset)
 {
 	if (session->images.items[image].kind == OP_IMAGE_FILE)
-		return NULL;
+		offset = OP_OFFSET_OTHER;
 	const struct op_image_place_key key =
 		op_image_place_of(&session->image_ids.items[image].key, offset);
 	return op_table_put(&places->table, &key) ? NULL : op_error_no_memory();
@@ -35,24 +35,14 @@ struct op_error *op_places_add(struct op_places *places, const struct op_session
 	return NULL;
 }
 
-struct op_error *op_places_prune(const struct op_places *places, struct op_image *image)
-{
-	/* The symbols saved for a file that has gone are few, and its places are not collected. */
-	if (!image->symbols.count || image->kind == OP_IMAGE_FILE)
-		return NULL;
-	OP_AUTO_FREE bool *needed = calloc(image->symbols.count, sizeof *needed);
-	if (!needed)
-		return op_error_no_memory();
-	const struct op_digest key = op_image_key(image);
-	const uint64_t own = op_image_place_of(&key, 0).image;
-	OP_VEC_EACH(place, &places->table) {
-		const struct op_saved_symbol *symbol =
-			place->key.image == own ? op_image_symbol_at(image, place->key.offset)
-						: NULL;
-		if (symbol)
-			needed[symbol - image->symbols.items] = true;
-	}
+struct pruned_image {
+	uint64_t key; /* as in a place */
+	struct op_image *image;
+	size_t first; /* its symbols' position among those of all the images */
+};
 
+static void keep_symbols(struct op_image *image, const bool *needed)
+{
 	size_t kept = 0;
 	for (size_t i = 0; i < image->symbols.count; i++)
 		if (needed[i])
@@ -60,5 +50,37 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_image
 		else
 			free(image->symbols.items[i].name);
 	image->symbols.count = kept;
+}
+
+struct op_error *op_places_prune(const struct op_places *places, struct op_session *session)
+{
+	OP_LOCAL_TABLE(struct pruned_image) images = { 0 };
+	size_t symbols = 0;
+	for (size_t i = 0; i < session->images.count; i++) {
+		struct op_image *image = &session->images.items[i];
+		const uint64_t key = op_image_place_of(&session->image_ids.items[i].key, 0).image;
+		struct pruned_image *row = op_table_put(&images, &key);
+		if (!row)
+			return op_error_no_memory();
+		*row = (struct pruned_image){ key, image, symbols };
+		symbols += image->symbols.count;
+	}
+	OP_AUTO_FREE bool *needed = calloc(symbols + 1, sizeof *needed);
+	if (!needed)
+		return op_error_no_memory();
+
+	OP_VEC_EACH(place, &places->table) {
+		const struct pruned_image *row = op_table_find(&images, &place->key.image);
+		if (!row)
+			continue;
+		const struct op_saved_symbol *symbol =
+			op_image_symbol_at(row->image, place->key.offset);
+		if (row->image->kind == OP_IMAGE_FILE)
+			memset(&needed[row->first], true, row->image->symbols.count);
+		else if (symbol)
+			needed[row->first + (size_t)(symbol - row->image->symbols.items)] = true;
+	}
+	OP_VEC_EACH(row, &images)
+		keep_symbols(row->image, &needed[row->first]);
 	return NULL;
 }

@@ -19,10 +19,11 @@ void op_places_release(struct op_places *places);
 
 struct op_image_place_key op_image_place_of(const struct op_digest *image_key, uint64_t offset);
 
-/* Adds those of counts, frames and branches, except in files, which have symbols of their own. */
+/* Adds those of counts, frames and branches. A file's saved symbols are few, so all of its places
+ * count as one. */
 OP_MUST_CHECK struct op_error *op_places_add(struct op_places *places,
 					     const struct op_session *session);
 
-/* Drops the symbols of the image that hold none of the places. */
+/* Drops the saved symbols of the session's images that hold none of the places. */
 OP_MUST_CHECK struct op_error *op_places_prune(const struct op_places *places,
-					       struct op_image *image);
+					       struct op_session *session);

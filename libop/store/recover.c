@@ -28,13 +28,14 @@ static struct op_error *survey_fragment(struct op_fragment *fragment, struct op_
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++)
 		OP_TRY(op_fragment_add_span(fragment, i, found, &spans.items[i]));
-	if (file->member.kind != OP_MEMBER_SAMPLES || !fragment->packed.count ||
+	if (file->member.kind == OP_MEMBER_STACKS || !fragment->packed.count ||
 	    fragment->packed.items[0].image == OP_NONE)
 		return NULL;
 
 	OP_LOCAL(op_image) image = { 0 };
 	OP_TRY(op_fragment_get_image(fragment, fragment->packed.items[0].image, &image));
-	file->key = op_image_key(&image);
+	if (file->member.kind == OP_MEMBER_SAMPLES)
+		file->key = op_build_key(&image);
 	OP_LOCAL(op_session) body = { 0 };
 	return op_decode(
 		fragment,
@@ -63,6 +64,8 @@ static struct op_error *adopt(struct op_snapshot *snapshot, const struct op_memb
 			      struct op_session *found)
 {
 	struct op_listed_file file = { .member = *member };
+	if (member->kind == OP_MEMBER_SHARED)
+		file.key = op_shared_file_key();
 	OP_LOCAL(op_session) own = { 0 };
 	OP_TRY(op_snapshot_blame(snapshot, member->name, survey_file(snapshot, &own, &file)));
 	const struct op_digest none = { 0 };
@@ -134,7 +137,8 @@ static struct op_error *rebuild(struct op_snapshot *snapshot, const struct op_me
 			       snapshot->path, OP_MANIFEST_NAME));
 	OP_LOCAL(op_members) files = { 0 };
 	OP_VEC_EACH(member, members)
-		if ((member->kind == OP_MEMBER_SAMPLES || member->kind == OP_MEMBER_STACKS) &&
+		if ((member->kind == OP_MEMBER_SAMPLES || member->kind == OP_MEMBER_SHARED ||
+		     member->kind == OP_MEMBER_STACKS) &&
 		    member->generation <= snapshot->manifest.generation)
 			OP_TRY(op_vec_push(&files, *member));
 	op_vec_sort(&files, compare_newest_first);
@@ -156,8 +160,8 @@ struct op_error *op_recover(struct op_snapshot *snapshot, const struct op_member
 			op_error_new("%s holds sample files in the format of OProfile 1.x or older",
 				     snapshot->path),
 			"read it with that version, or move it out of the way and record again");
-	const bool has_data =
-		has[OP_MEMBER_SAMPLES] || has[OP_MEMBER_STACKS] || has[OP_MEMBER_JOURNAL];
+	const bool has_data = has[OP_MEMBER_SAMPLES] || has[OP_MEMBER_SHARED] ||
+			      has[OP_MEMBER_STACKS] || has[OP_MEMBER_JOURNAL];
 	if (has[OP_MEMBER_MANIFEST] && !has_data)
 		return op_error_suggest(op_error_new("%s/%s is not the manifest of a session",
 						     snapshot->path, OP_MANIFEST_NAME),

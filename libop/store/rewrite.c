@@ -7,6 +7,7 @@
  * at the second. A key may then be in two fragments, which costs only space. */
 #define ENOUGH_ROWS 8192
 #define MOST_ROWS 32768
+#define ROWS_AN_IMAGE 8 /* that take as much memory */
 
 struct rewrite {
 	struct op_pass *pass;
@@ -14,7 +15,7 @@ struct rewrite {
 	int fd;
 	struct op_session body;
 	uint32_t span;           /* the last that was added to */
-	struct op_session saved; /* the image's symbols, kept for the last fragment */
+	struct op_session saved; /* the images' symbols, kept for the last fragment */
 };
 
 static void rewrite_release(struct rewrite *rewrite)
@@ -41,6 +42,11 @@ static bool is_stacks(const struct rewrite *rewrite)
 	return is_key(rewrite, (struct op_digest){ 0 });
 }
 
+static bool is_shared(const struct rewrite *rewrite)
+{
+	return is_key(rewrite, op_shared_file_key());
+}
+
 static size_t rows_of(const struct op_session *body)
 {
 	return body->counts.count + body->branches.count + body->stacks.count + body->frames.count;
@@ -51,11 +57,13 @@ static struct op_member choose_name(const struct rewrite *rewrite)
 	const uint64_t generation = rewrite->pass->aged.manifest.generation;
 	if (is_stacks(rewrite))
 		return op_member_stacks(generation);
-	const struct op_session *body = &rewrite->body;
-	const struct op_image_id *id = op_table_find(&body->image_ids, &rewrite->file.key);
-	return op_member_samples(
-		id ? body->images.items[op_table_id(&body->image_ids, id)].paths.items[0] : "",
-		&rewrite->file.key, generation);
+	if (is_shared(rewrite))
+		return op_member_shared(generation);
+	const char *path = "";
+	OP_VEC_EACH(image, &rewrite->body.images)
+		if (!*path && is_key(rewrite, op_build_key(image)))
+			path = image->paths.items[0];
+	return op_member_samples(path, &rewrite->file.key, generation);
 }
 
 static struct op_error *write_body(struct rewrite *rewrite)
@@ -84,28 +92,41 @@ static struct op_error *write_body(struct rewrite *rewrite)
 			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
 }
 
-static struct op_error *fold_body(struct rewrite *rewrite)
+static struct op_error *do_job(struct rewrite *rewrite)
 {
 	struct op_pass *pass = rewrite->pass;
-	if (!pass->folding)
-		return NULL;
 	const struct op_folding folding = {
-		.least = pass->aged.least.items,
+		.consumers = pass->consumers,
+		.ages = pass->aged.ages.items,
+		.seed = pass->aged.manifest.generation,
 		.ledger = &pass->aged.manifest.head,
-		.strays = is_key(rewrite, op_fold_other_key()) ? NULL : &pass->strays,
+		.strays = is_shared(rewrite) ? NULL : &pass->strays,
 	};
+	if (pass->job == OP_PASS_COUNT)
+		return op_consumers_count(pass->consumers, &rewrite->body);
+	if (pass->job == OP_PASS_WEIGH)
+		return op_fold_weigh(&rewrite->body, &folding);
+	if (pass->job != OP_PASS_FOLD)
+		return NULL;
 	OP_TRY(op_fold_rare(&rewrite->body, &folding));
 	return op_places_add(&pass->places, &rewrite->body);
+}
+
+static bool wants_build(void *argument, struct op_digest build)
+{
+	const struct rewrite *rewrite = argument;
+	return is_key(rewrite, op_filing_file_of(rewrite->pass->filing, &build));
 }
 
 static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
 {
 	struct rewrite *rewrite = argument;
-	*emptied = rows_of(&rewrite->body) >= (span == rewrite->span ? MOST_ROWS : ENOUGH_ROWS);
+	const size_t rows = rows_of(&rewrite->body) + ROWS_AN_IMAGE * rewrite->body.images.count;
+	*emptied = rows >= (span == rewrite->span ? MOST_ROWS : ENOUGH_ROWS);
 	rewrite->span = span;
 	if (!*emptied)
 		return NULL;
-	OP_TRY(fold_body(rewrite));
+	OP_TRY(do_job(rewrite));
 	if (rows_of(&rewrite->body))
 		OP_TRY(write_body(rewrite));
 	op_session_release(&rewrite->body);
@@ -117,32 +138,29 @@ static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piec
 	struct op_union *all = rewrite->pass->all;
 	struct op_union_source *source = &all->sources.items[piece->source];
 	const bool stacks = is_stacks(rewrite);
+	const bool mixed = piece->file ? piece->file->member.kind == OP_MEMBER_SHARED
+				       : piece->image == OP_NONE;
 	const struct op_decode_intake intake = { .body = &rewrite->body,
 						 .counts = !stacks,
 						 .branches = !stacks,
 						 .stacks = stacks,
-						 .one_image = piece->frame != OP_NONE,
+						 .one_image = piece->image != OP_NONE,
 						 .image = piece->image,
+						 .wants_build = mixed ? wants_build : NULL,
 						 .saved = &rewrite->saved,
 						 .before_chunk = before_chunk,
 						 .argument = rewrite };
-	if (piece->frame != OP_NONE)
-		return op_union_take_frame(all, source, piece->frame, &intake);
-	return op_union_take_file(
-		all, source, op_table_find(&source->snapshot.manifest.files, &piece->key), &intake);
+	return piece->file ? op_union_take_file(all, source, piece->file, &intake)
+			   : op_union_take_frame(all, source, piece->frame, &intake);
 }
 
 /* Sets *any if the body now has symbols or contents to be written. */
 static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
 {
-	const struct op_pass *pass = rewrite->pass;
-	const bool sampled = rewrite->file.size || rows_of(&rewrite->body);
+	if (rewrite->pass->job == OP_PASS_FOLD)
+		OP_TRY(op_places_prune(&rewrite->pass->places, &rewrite->saved));
 	OP_VEC_EACH(image, &rewrite->saved.images) {
-		if (pass->folding)
-			OP_TRY(op_places_prune(&pass->places, image));
-		const bool unneeded = pass->folding && !sampled &&
-				      (image->kind == OP_IMAGE_FILE || !image->symbols.count);
-		if (unneeded || (!image->symbols.count && !image->contents.size))
+		if (!image->symbols.count && !image->contents.size)
 			continue;
 		uint32_t id = 0;
 		OP_TRY(op_session_add_image(&rewrite->body, image, &id));
@@ -155,13 +173,13 @@ struct op_error *op_rewrite(struct op_pass *pass, const struct op_digest *key,
 			    const struct op_piece *pieces, size_t count)
 {
 	OP_LOCAL(rewrite) rewrite = { .pass = pass, .file.key = *key, .fd = -1 };
-	if (is_key(&rewrite, op_fold_other_key())) {
+	if (is_shared(&rewrite)) {
 		rewrite.body = pass->strays;
 		pass->strays = (struct op_session){ 0 };
 	}
 	for (size_t i = 0; i < count; i++)
 		OP_TRY(take_piece(&rewrite, &pieces[i]));
-	OP_TRY(fold_body(&rewrite));
+	OP_TRY(do_job(&rewrite));
 	bool has_saved = false;
 	OP_TRY(add_saved(&rewrite, &has_saved));
 	if (has_saved || rows_of(&rewrite.body))

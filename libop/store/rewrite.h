@@ -3,26 +3,29 @@
 #pragma once
 
 #include "libop/store/age.h"
+#include "libop/store/consumers.h"
+#include "libop/store/filing.h"
 #include "libop/store/places.h"
-#include "libop/store/union.h"
 
-/* A listed file of a source, or a part of one of its journal's frames. */
-struct op_piece {
-	struct op_digest key; /* as in op_listed_file */
-	uint32_t source;
-	uint32_t frame; /* OP_NONE for the file */
-	uint32_t image; /* its position in the frame */
+/* What a pass does with the rows, besides putting them in files. */
+enum op_pass_job {
+	OP_PASS_COPY,
+	OP_PASS_COUNT, /* op_consumers_count() */
+	OP_PASS_WEIGH, /* op_fold_weigh() */
+	OP_PASS_FOLD,
 };
 
-/* What the files of one checkpoint share. */
+/* What the files of one checkpoint share. They are made in the order of the filing's pieces. */
 struct op_pass {
 	struct op_union *all;
+	const struct op_filing *filing;
 	struct op_directory dir;
-	bool dry;                 /* only measure */
-	bool folding;             /* then the stacks must come first, and OP_NAME_OTHER last */
+	bool dry; /* only measure */
+	enum op_pass_job job;
+	struct op_consumers *consumers;
 	struct op_aged aged;      /* its manifest gets the files */
-	struct op_session strays; /* rows on their way to OP_NAME_OTHER */
-	struct op_places places;  /* of the stacks */
+	struct op_session strays; /* folded rows on their way to the shared file */
+	struct op_places places;  /* of the rows that have been folded so far */
 };
 
 void op_pass_release(struct op_pass *pass);

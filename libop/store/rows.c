@@ -148,14 +148,14 @@ void op_get_event(struct op_cursor *in, struct op_event *out)
 	out->frequency_hz = op_get_u32(in);
 	out->kernel = get_bool(in);
 	out->user = get_bool(in);
-	out->sampling = (enum op_sampling)op_get_below(in, OP_SAMPLING_TRACE + 1);
-	out->unit = (enum op_unit)op_get_below(in, OP_UNIT_INSTRUCTIONS + 1);
+	out->sampling = (enum op_sampling)op_get_below(in, INT32_MAX);
+	out->unit = (enum op_unit)op_get_below(in, INT32_MAX);
 	get_short_text(in, out->description, sizeof out->description);
 	get_short_text(in, out->unit_mask_description, sizeof out->unit_mask_description);
 	if (!in->left) /* format 1 */
 		return;
 	out->period_varies = get_bool(in);
-	out->skid = (enum op_skid)op_get_below(in, OP_SKID_NONE + 1);
+	out->skid = (enum op_skid)op_get_below(in, INT32_MAX);
 }
 
 static void put_digest(struct op_buffer *out, bool present, const struct op_digest *digest)
@@ -225,7 +225,7 @@ static struct op_error *get_layout(struct op_cursor *in, struct op_image *out)
 
 struct op_error *op_get_image(struct op_cursor *in, struct op_image *out)
 {
-	out->kind = (enum op_image_kind)op_get_below(in, OP_IMAGE_ANON + 1);
+	out->kind = (enum op_image_kind)op_get_below(in, INT32_MAX);
 	out->identity.build_id_size = (uint8_t)op_get_below(in, OP_BUILD_ID_MAX + 1);
 	op_cursor_copy(in, out->identity.build_id, out->identity.build_id_size);
 	out->identity.has_layout = get_digest(in, &out->identity.layout);

@@ -1,5 +1,6 @@
 /* The fields of recordings, spans, events and images as they are stored: each writer beside its
- * reader. A reader leaves malformed input in its cursor, and returns only a lack of memory. */
+ * reader. A reader leaves malformed input in its cursor, and returns only a lack of memory.
+ * It gives enumerators as they are stored, even those of a later version. */
 #pragma once
 
 #include "libop/base/cursor.h"

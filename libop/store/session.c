@@ -229,18 +229,12 @@ struct op_error *op_session_add_frame(struct op_session *session, const struct o
 	return NULL;
 }
 
-static void add_tally(struct op_tally *sum, struct op_tally more)
-{
-	sum->samples += more.samples;
-	sum->period += more.period;
-}
-
 struct op_error *op_session_add_count(struct op_session *session, const struct op_count *count)
 {
 	struct op_count *row = op_table_put(&session->counts, &count->key);
 	if (!row)
 		return op_error_no_memory();
-	add_tally(&row->tally, count->tally);
+	op_tally_add(&row->tally, count->tally);
 	return NULL;
 }
 
@@ -249,7 +243,7 @@ struct op_error *op_session_add_stack(struct op_session *session, const struct o
 	struct op_stack *row = op_table_put(&session->stacks, &stack->key);
 	if (!row)
 		return op_error_no_memory();
-	add_tally(&row->tally, stack->tally);
+	op_tally_add(&row->tally, stack->tally);
 	return NULL;
 }
 

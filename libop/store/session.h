@@ -73,6 +73,12 @@ struct op_tally {
 	uint64_t period; /* their sum, in the event's unit */
 };
 
+static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
+{
+	sum->samples += more.samples;
+	sum->period += more.period;
+}
+
 /* Every stored sample is in exactly one count. */
 struct op_count {
 	struct op_count_key {
@@ -101,18 +107,24 @@ enum op_stack_end {
 	OP_STACK_NO_TABLES = 3,      /* the outermost frame's image has no rule for it */
 	OP_STACK_COPY_EXHAUSTED = 4, /* deeper than the bytes of stack that were sampled */
 	OP_STACK_BAD_FRAME = 5,      /* the next caller was not believable */
-	OP_STACK_FOLDED = 6,         /* cut down to stay inside a budget */
+	OP_STACK_FOLDED = 6,         /* format 1 only: cut down to its leaf, for a budget */
 	OP_STACK_RULES_LATE = 7,     /* the recorder was still reading the unwind tables */
 	OP_STACK_UNREAD = 8,         /* it could not read the outermost frame's image */
 };
 
 /* Samples that are also in `counts`, at the leaf's image and offset. Those of a count that are in
- * no stack have no known caller. */
+ * no stack have no known caller.
+ *
+ * A stack with a `reach` has lost its inner end to a budget, and does not say which counts have its
+ * samples. If its leaf is at OP_OFFSET_OTHER, that stands for the frames that went, and is in the
+ * image that was sampled. The frame before that, or else the leaf, stands for `reach` offsets from
+ * its own. */
 struct op_stack {
 	struct op_stack_key {
 		uint32_t leaf; /* a frame */
 		uint32_t context;
-		uint32_t end; /* enum op_stack_end */
+		uint32_t end;   /* enum op_stack_end */
+		uint32_t reach; /* 0 for a stack that is not folded */
 	} key;
 	struct op_tally tally;
 };
@@ -184,6 +196,14 @@ struct op_session {
 	OP_TABLE(struct op_recording_id) recording_ids;
 	OP_TABLE(struct op_span_id) span_ids;
 };
+
+/* A stack's innermost frame that has an address: the one that `reach` is for. May be OP_NONE. */
+static inline uint32_t op_stack_innermost_code(const struct op_session *session,
+					       const struct op_stack *stack)
+{
+	const struct op_frame_key *leaf = &session->frames.items[stack->key.leaf].key;
+	return stack->key.reach && leaf->offset == OP_OFFSET_OTHER ? leaf->parent : stack->key.leaf;
+}
 
 void op_recording_release(struct op_recording *recording);
 void op_session_release(struct op_session *session);

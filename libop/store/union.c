@@ -50,26 +50,33 @@ static struct op_flush_range range_at(const struct op_fragment *fragment, size_t
 					span->first_sequence, span->last_sequence };
 }
 
-static struct op_error *take_filed(struct op_union *all, const struct op_union_source *source,
-				   struct op_fragment *fragment,
-				   const struct op_decode_intake *intake, bool *whole)
+struct taking {
+	struct op_union *all;
+	const struct op_union_source *source;
+	const struct op_decode_intake *intake;
+	bool whole;
+};
+
+static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 {
+	struct taking *taking = argument;
+	const struct op_union_source *source = taking->source;
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++) {
 		const struct op_flush_range range = range_at(fragment, i);
 		const uint32_t holder = op_flushes_holder(&source->snapshot.filed, &range);
 		if (holder == OP_NONE)
-			*whole = false; /* the file is another session's */
+			taking->whole = false; /* the file is another session's */
 		else
 			spans.items[i] = source->targets.items[holder];
 	}
-	return decode(all, fragment, &spans, &source->lost, intake);
+	return decode(taking->all, fragment, &spans, &source->lost, taking->intake);
 }
 
-static struct op_error *take_fragments(struct op_union *all, const struct op_union_source *source,
-				       const struct op_listed_file *file,
-				       const struct op_decode_intake *intake, bool *whole)
+static struct op_error *each_fragment(const struct op_union_source *source,
+				      const struct op_listed_file *file, op_fragment_fn *visit,
+				      void *argument, bool *whole)
 {
 	OP_LOCAL(op_scan) scan = { .name = file->member.name };
 	OP_AUTO_CLOSE int fd = -1;
@@ -83,7 +90,7 @@ static struct op_error *take_fragments(struct op_union *all, const struct op_uni
 		if (!found)
 			break;
 		*whole &= !scan.after_damage;
-		OP_TRY(take_filed(all, source, &scan.fragment, intake, whole));
+		OP_TRY(visit(argument, &scan.fragment));
 	}
 	*whole &= scan.end == file->size;
 	return NULL;
@@ -93,11 +100,11 @@ struct op_error *op_union_take_file(struct op_union *all, struct op_union_source
 				    const struct op_listed_file *file,
 				    const struct op_decode_intake *intake)
 {
-	bool whole = true;
-	OP_SCOPED(op_error) err = take_fragments(all, source, file, intake, &whole);
+	struct taking taking = { all, source, intake, true };
+	OP_SCOPED(op_error) err = each_fragment(source, file, take_filed, &taking, &taking.whole);
 	if (err && (all->rewriting || err->errnum != EIO))
 		return op_snapshot_blame(&source->snapshot, file->member.name, OP_MOVE(err));
-	if ((whole && !err) || op_table_find(&source->lost, &file->key))
+	if ((taking.whole && !err) || op_table_find(&source->lost, &file->key))
 		return NULL;
 	if (!op_table_put(&source->lost, &file->key))
 		return op_error_no_memory();
@@ -108,6 +115,15 @@ struct op_error *op_union_take_file(struct op_union *all, struct op_union_source
 		source->snapshot.path, file->member.name,
 		file->member.kind == OP_MEMBER_STACKS ? "the call stacks" : "the counts",
 		file->samples);
+}
+
+struct op_error *op_union_look_through(const struct op_union_source *source,
+				       const struct op_listed_file *file, op_fragment_fn *visit,
+				       void *argument)
+{
+	bool whole = true;
+	return op_snapshot_blame(&source->snapshot, file->member.name,
+				 each_fragment(source, file, visit, argument, &whole));
 }
 
 static struct op_error *read_frame(struct op_scan *scan, const struct op_snapshot *snapshot,

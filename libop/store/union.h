@@ -13,7 +13,7 @@ struct op_union_source {
 	struct op_snapshot snapshot;
 	struct op_ids targets; /* by the snapshot's span: the union's, or OP_NONE */
 	size_t taken;          /* how many have one */
-	op_image_keys lost;    /* images whose files turned out to be damaged */
+	op_image_keys lost;    /* builds whose files turned out to be damaged */
 };
 
 struct op_union {
@@ -48,6 +48,13 @@ OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
 						  struct op_union_source *source,
 						  const struct op_listed_file *file,
 						  const struct op_decode_intake *intake);
+
+typedef struct op_error *op_fragment_fn(void *argument, struct op_fragment *fragment);
+
+/* Visits the whole fragments of a file, and takes nothing. Damage is left for whoever takes it. */
+OP_MUST_CHECK struct op_error *op_union_look_through(const struct op_union_source *source,
+						     const struct op_listed_file *file,
+						     op_fragment_fn *visit, void *argument);
 
 /* Opens it as all->frame.fragment. */
 OP_MUST_CHECK struct op_error *

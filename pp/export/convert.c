@@ -77,10 +77,17 @@ static double share_unseen(const struct op_execution *execution)
 		       : unseen;
 }
 
-static bool has_enough_branches(const struct op_execution *execution)
+static double share_folded(const struct op_evidence *evidence)
 {
-	return execution->from_branches && execution->used >= FEWEST_BRANCHES &&
-	       share_unseen(execution) <= MOST_UNSEEN;
+	return (double)evidence->folded / (double)evidence->total;
+}
+
+/* Folding takes the rare records, which are the very ones that say how much was never seen. */
+static bool has_enough_branches(const struct op_execution *execution,
+				const struct op_evidence *evidence)
+{
+	return !evidence->folded && execution->from_branches &&
+	       execution->used >= FEWEST_BRANCHES && share_unseen(execution) <= MOST_UNSEEN;
 }
 
 static struct op_error *say_how_far_to_trust(const struct op_conversion *conversion,
@@ -91,7 +98,15 @@ static struct op_error *say_how_far_to_trust(const struct op_conversion *convers
 	const double unseen = share_unseen(execution);
 	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
 	const double kept = amount_kept(conversion);
-	if (kept < fewest)
+	if (evidence->folded)
+		OP_TRY(op_strings_addf(
+			lines,
+			"  warning: not to be trusted: %" PRIu64
+			" rare records (%.1f%%) were folded to "
+			"keep the session inside its budget, so code that ran looks cold; record "
+			"again with a greater --max-disk",
+			evidence->folded, 100 * share_folded(evidence)));
+	else if (kept < fewest)
 		OP_TRY(op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
 				       fewest));
 	else if (unseen > MOST_UNSEEN)
@@ -124,12 +139,12 @@ static struct op_error *say_what_is_missing(const struct op_conversion *conversi
 {
 	const struct op_execution *execution = conversion->execution;
 	const double placed = (execution->used + execution->contradicted) / (double)evidence->total;
-	if (placed < 1 - MOST_UNSEEN)
+	if (placed + share_folded(evidence) < 1 - MOST_UNSEEN)
 		OP_TRY(op_strings_addf(
 			lines,
 			"  warning: %.0f%% of what ran is not in the code of a known "
 			"function; is this copy stripped?",
-			100 * (1 - placed)));
+			100 * (1 - placed - share_folded(evidence))));
 	double decoded = 0;
 	OP_VEC_EACH(routine, &execution->routines)
 		decoded += routine->symbol->plt ? 0 : routine->evidence;
@@ -171,6 +186,10 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 	if (execution->used > 0)
 		return execution->from_branches ? op_execution_fill_gaps(execution, evidence)
 						: NULL;
+	if (evidence->folded == evidence->total)
+		return op_error_suggest(op_error_new("all its records were folded to keep the "
+						     "session inside its budget"),
+					"record again with a greater --max-disk");
 	if (execution->contradicted > 0)
 		return op_error_suggest(op_error_new("its code rules out every branch record"),
 					"use --addresses");
@@ -213,7 +232,7 @@ struct op_error *op_convert(const struct op_profile *profile,
 	};
 	OP_LOCAL(op_buffer) contents = { 0 };
 	OP_TRY(find_counts(&conversion, &evidence, &execution));
-	conversion.unseen_is_cold = has_enough_branches(&execution);
+	conversion.unseen_is_cold = has_enough_branches(&execution, &evidence);
 	OP_TRY(settings->format->write_binary(&conversion, &contents));
 	OP_TRY(op_output_write(output_path, &contents));
 	return summarise(&conversion, &evidence, profile->messages);

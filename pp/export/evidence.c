@@ -133,6 +133,8 @@ static bool touches(const struct gatherer *gatherer, const struct op_branch *bra
 static struct op_error *add_trace(struct gatherer *gatherer, const struct op_branch *branch)
 {
 	const struct op_branch_key *stored = &branch->key;
+	if (stored->from == OP_OFFSET_OTHER)
+		gatherer->evidence->folded += branch->taken;
 	const struct op_trace_key key = {
 		.from = vaddr_of(gatherer, stored->from_image, stored->from),
 		.to = vaddr_of(gatherer, stored->to_image, stored->to),
@@ -193,8 +195,11 @@ static struct op_error *gather_samples(struct gatherer *gatherer, bool spare)
 		if (!gatherer->binaries[count->key.image])
 			continue;
 		const struct offer *offer = offer_of(gatherer, count->key.context);
-		if (offer->chosen)
-			OP_TRY(add_hit(gatherer, offer, count));
+		if (!offer->chosen)
+			continue;
+		if (!spare && count->key.offset == OP_OFFSET_OTHER)
+			gatherer->evidence->folded += count->tally.samples;
+		OP_TRY(add_hit(gatherer, offer, count));
 	}
 	return NULL;
 }

@@ -33,6 +33,7 @@ struct op_evidence {
 	op_traces traces;
 	OP_TABLE(struct op_hit) hits;
 	uint64_t total;           /* branches or samples, with those that have no address */
+	uint64_t folded;          /* of those, the ones that a budget took the address of */
 	uint64_t spare_samples;   /* those beside the branches */
 	struct op_strings events; /* the names of those that were used */
 	bool emulated;            /* some branches were found by running ahead */

@@ -196,9 +196,11 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 	OP_TRY(op_option_threshold(options.threshold, &job.threshold));
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&options.words, &spec));
-	const struct op_profile_request request = {
-		.options = &options.common, .spec = &spec, .merge = OP_MERGE_ALL, .stacks = true
-	};
+	const struct op_profile_request request = { .options = &options.common,
+						    .spec = &spec,
+						    .merge = OP_MERGE_ALL,
+						    .stacks = true,
+						    .by_build = true };
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
 	job.profile = profile;

@@ -171,6 +171,9 @@ struct op_error *op_load_columns(struct op_profile *profile,
 	profile->context_columns = memset(columns, 0xff, session->contexts.count * sizeof *columns);
 	OP_VEC_EACH(count, &session->counts)
 		columns[count->key.context] = 0;
+	OP_VEC_EACH(stack, &session->stacks)
+		if (stack->key.reach) /* it may have lost its thread where its counts have not */
+			columns[stack->key.context] = 0;
 	OP_VEC_EACH(branch, &session->branches)
 		columns[branch->key.context] = 0;
 

@@ -37,6 +37,10 @@ struct op_error *op_load_explain_emptiness(const struct op_profile *profile);
 OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
 					      const struct op_profile_request *request);
 
+/* Makes one image of the copies of a build that are shown as one. */
+OP_MUST_CHECK struct op_error *op_load_join_copies(struct op_profile *profile,
+						   const struct op_profile_request *request);
+
 OP_MUST_CHECK struct op_error *op_load_columns(struct op_profile *profile,
 					       const struct op_profile_request *request);
 
@@ -46,9 +50,23 @@ void op_columns_add_up(struct op_profile *profile);
 OP_MUST_CHECK struct op_error *op_load_image_names(struct op_profile *profile);
 
 /* Gives the samples that are in no stack one of a single frame. */
-OP_MUST_CHECK struct op_error *op_load_complete_stacks(struct op_profile *profile);
+OP_MUST_CHECK struct op_error *op_load_complete_stacks(struct op_profile *profile,
+						       const struct op_profile_request *request);
 
-OP_MUST_CHECK struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile);
+/* Replaces the range of each folded stack with a frame of its function, and warns of the rest. */
+OP_MUST_CHECK struct op_error *op_load_name_folded_stacks(struct op_profile *profile);
+
+/* Whether an image, which may be OP_NONE, is the one that folded images go into. */
+bool op_load_is_other(const struct op_session *session, uint32_t image);
+
+/* Each of these warns if folding changes the answer: by the chosen samples that have lost what the
+ * view shows, or by those that were not chosen and have lost what they are chosen by. */
+OP_MUST_CHECK struct op_error *op_load_warn_of_folding(const struct op_profile *profile,
+						       const struct op_profile_request *request);
+OP_MUST_CHECK struct op_error *op_load_warn_of_folded_choices(const struct op_profile *profile,
+							      uint64_t chosen, uint64_t in_doubt);
+
+OP_MUST_CHECK struct op_error *op_load_warn_of_short_stacks(struct op_profile *profile);
 
 /* Says so if much of a timer's samples fell where interrupts are enabled again. */
 OP_MUST_CHECK struct op_error *op_load_warn_of_pile_up(const struct op_profile *profile);

@@ -33,6 +33,10 @@ struct op_profile_request {
 	uint32_t separate;      /* enum op_separate */
 	bool exclude_dependent; /* keep only samples in the image that they are filed under */
 	bool stacks;
+	bool only_with_stacks; /* where some recordings have stacks, leave out those that have none
+				*/
+	bool by_build;         /* copies of a build are one image, whatever their paths */
+	bool images_only;      /* the view shows nothing finer than an image */
 	bool branches;
 	bool by_span; /* as in op_read_options */
 	enum op_demangling demangling;
@@ -66,7 +70,8 @@ struct op_naming;
 
 struct op_profile {
 	/* Its counts, stacks and branches are only the chosen ones; the other tables are whole.
-	 * With request.stacks, every sample of a count is in a stack, if only of one frame. */
+	 * With request.stacks, every sample of a count is in a stack, if only of one frame, and
+	 * no stack has a reach. */
 	struct op_session session;
 	char *session_dir;               /* the parent of samples/ */
 	struct op_strings session_paths; /* the directories that were read */

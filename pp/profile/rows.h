@@ -39,12 +39,6 @@ struct op_tally op_rows_tally(const struct op_rows *rows, uint32_t row, uint32_t
 /* OP_NONE if there is no such row. */
 uint32_t op_rows_find(const struct op_rows *rows, struct op_row_key key);
 
-static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
-{
-	sum->samples += more.samples;
-	sum->period += more.period;
-}
-
 /* A row of some set. */
 struct op_row_ref {
 	const struct op_rows *rows;

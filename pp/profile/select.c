@@ -51,17 +51,33 @@ static struct op_error *add_spellings(const char *value, const char *root, struc
 	return NULL;
 }
 
-static bool names_image(const struct op_profile *profile, const struct op_profile_spec *spellings,
-			enum op_tag tag, const struct op_strings *files,
-			const struct op_image *image)
+static bool has_path(const struct op_profile_spec *spellings, enum op_tag tag,
+		     const struct op_image *image)
 {
 	OP_VEC_EACH(path, &image->paths)
 		if (op_profile_spec_matches(spellings, tag, *path))
 			return true;
-	OP_VEC_EACH(file, files)
-		if (op_finder_file_is(profile->finder, *file, image))
-			return true;
 	return false;
+}
+
+/* A file stands for its build wherever that ran, unless it ran from this very path. */
+static struct op_error *match_file(const struct op_profile *profile, enum op_tag tag,
+				   const char *file, uint8_t *matches)
+{
+	const struct op_session *session = &profile->session;
+	OP_LOCAL(op_profile_spec) spellings = { 0 };
+	OP_TRY(add_spellings(file, profile->search.root, &spellings.values[tag]));
+	OP_LOCAL_VEC(size_t) copies = { 0 };
+	for (size_t id = 0; id < session->images.count; id++) {
+		if (!op_finder_file_is(profile->finder, file, &session->images.items[id]))
+			continue;
+		if (has_path(&spellings, tag, &session->images.items[id]))
+			return NULL;
+		OP_TRY(op_vec_push(&copies, id));
+	}
+	OP_VEC_EACH(id, &copies)
+		matches[*id] |= (uint8_t)(1U << tag);
+	return NULL;
 }
 
 static struct op_error *match_images(const struct op_profile *profile,
@@ -70,29 +86,32 @@ static struct op_error *match_images(const struct op_profile *profile,
 	for (size_t i = 0; i < OP_COUNT_OF(image_tags); i++) {
 		const enum op_tag tag = image_tags[i];
 		OP_LOCAL(op_profile_spec) spellings = { 0 };
-		OP_LOCAL(op_strings) files = { 0 };
 		OP_VEC_EACH(value, &spec->values[tag]) {
 			OP_TRY(add_spellings(*value, profile->search.root, &spellings.values[tag]));
 			if (!access(*value, F_OK))
-				OP_TRY(op_strings_add(&files, *value));
+				OP_TRY(match_file(profile, tag, *value, matches));
 		}
 		const bool open = !spec->values[tag].count && tag != OP_TAG_IMAGE_EXCLUDE;
 		for (size_t image = 0; image < profile->session.images.count; image++)
-			if (open || names_image(profile, &spellings, tag, &files,
-						&profile->session.images.items[image]))
+			if (open ||
+			    has_path(&spellings, tag, &profile->session.images.items[image]))
 				matches[image] |= (uint8_t)(1U << tag);
 	}
 	return NULL;
 }
 
-static bool allows_context(const struct op_session *session, const struct op_profile_spec *spec,
-			   const struct op_context *context)
+static bool allows_event(const struct op_event *event, const struct op_profile_spec *spec)
 {
-	const struct op_event *event = &session->events.items[context->event];
 	return (!spec->values[OP_TAG_EVENT].count ||
 		op_profile_spec_matches(spec, OP_TAG_EVENT, event->name)) &&
 	       op_profile_spec_allows_number(spec, OP_TAG_COUNT, true, event->count) &&
-	       op_profile_spec_allows_number(spec, OP_TAG_UNIT_MASK, true, event->unit_mask) &&
+	       op_profile_spec_allows_number(spec, OP_TAG_UNIT_MASK, true, event->unit_mask);
+}
+
+static bool allows_context(const struct op_session *session, const struct op_profile_spec *spec,
+			   const struct op_context *context)
+{
+	return allows_event(&session->events.items[context->event], spec) &&
 	       op_profile_spec_allows_number(spec, OP_TAG_TGID, context->tgid != OP_NONE,
 					     context->tgid) &&
 	       op_profile_spec_allows_number(spec, OP_TAG_TID, context->tid != OP_NONE,
@@ -111,6 +130,54 @@ static bool is_chosen(const struct selection *selection, uint32_t context, uint3
 	       (of_owner & 1U << OP_TAG_IMAGE) && (of_image & 1U << OP_TAG_LIB_IMAGE) &&
 	       !(of_either & 1U << OP_TAG_IMAGE_EXCLUDE) &&
 	       (owner == image || !selection->request->exclude_dependent);
+}
+
+/* Whether folding has taken from a count what the specification could have chosen it by. `programs`
+ * are those with chosen samples. A program that still has its name has all of its samples. */
+static bool is_in_doubt(const struct selection *selection, const struct op_count *count,
+			const bool *programs, bool any_program_named)
+{
+	const struct op_session *session = &selection->profile->session;
+	const struct op_context *context = &session->contexts.items[count->key.context].key;
+	if (!allows_event(&session->events.items[context->event], selection->request->spec))
+		return false;
+	const bool lost_program = op_load_is_other(session, context->application);
+	const bool of_chosen = context->application != OP_NONE && programs[context->application];
+	if (selection->context_allowed[count->key.context])
+		return !any_program_named &&
+		       (lost_program || op_load_is_other(session, count->key.image));
+	const uint32_t separate =
+		session->recordings.items[session->spans.items[context->span].recording].separate;
+	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && context->tid == OP_NONE &&
+	       context->cpu == OP_NONE && (of_chosen || lost_program);
+}
+
+static struct op_error *warn_of_doubts(const struct selection *selection)
+{
+	const struct op_session *session = &selection->profile->session;
+	if (!op_session_ledger_total(session, OP_LEDGER_FOLDED))
+		return NULL;
+	OP_AUTO_FREE bool *programs = calloc(session->images.count + 1, sizeof *programs);
+	if (!programs)
+		return op_error_no_memory();
+	uint64_t chosen = 0;
+	bool any_program_named = false;
+	OP_VEC_EACH(count, &session->counts) {
+		if (!is_chosen(selection, count->key.context, count->key.image))
+			continue;
+		const uint32_t program = op_profile_application(
+			selection->profile, count->key.context, count->key.image);
+		chosen += count->tally.samples;
+		programs[program] = true;
+		any_program_named |=
+			program == count->key.image && !is_kernel(&session->images.items[program]);
+	}
+	uint64_t in_doubt = 0;
+	OP_VEC_EACH(count, &session->counts)
+		if (!is_chosen(selection, count->key.context, count->key.image) &&
+		    is_in_doubt(selection, count, programs, any_program_named))
+			in_doubt += count->tally.samples;
+	return op_load_warn_of_folded_choices(selection->profile, chosen, in_doubt);
 }
 
 static void drop_unchosen(const struct selection *selection, struct op_session *session)
@@ -155,6 +222,7 @@ struct op_error *op_load_select(struct op_profile *profile,
 		profile->context_separations[i] = separation_of(session, request, context);
 	}
 	const struct selection selection = { profile, request, matches, allowed };
+	OP_TRY(warn_of_doubts(&selection));
 	drop_unchosen(&selection, session);
 
 	/* Merging comes after choosing, so that an application still brings its libraries. */

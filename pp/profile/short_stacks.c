@@ -72,7 +72,7 @@ static struct op_error *warn_of(const struct op_profile *profile, const struct s
 		arm ? "use tables instead" : "build it with -fno-omit-frame-pointer");
 }
 
-struct op_error *op_load_warn_of_short_stacks(const struct op_profile *profile)
+struct op_error *op_load_warn_of_short_stacks(struct op_profile *profile)
 {
 	const struct op_session *session = &profile->session;
 	OP_AUTO_FREE uint32_t *outermost = calloc(session->frames.count + 1, sizeof *outermost);

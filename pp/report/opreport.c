@@ -33,12 +33,15 @@ static struct op_error *run(const struct op_report_options *options, struct op_s
 		return op_view_live(options);
 	op_progress_begin();
 	OP_LOCAL(op_report) report = { .options = options, .messages = messages };
+	struct op_profile_request request = options->request;
+	request.only_with_stacks = !options->html;
+	request.images_only = !options->symbols;
 	if (options->specs.differential) {
-		struct op_profile_request request = options->request;
-		request.spec = &options->specs.baseline;
-		OP_TRY(op_profile_load(&request, messages, &report.baseline));
+		struct op_profile_request earlier = request;
+		earlier.spec = &options->specs.baseline;
+		OP_TRY(op_profile_load(&earlier, messages, &report.baseline));
 	}
-	OP_TRY(op_profile_load(&options->request, messages, &report.profile));
+	OP_TRY(op_profile_load(&request, messages, &report.profile));
 	if (options->request.stacks && !options->html && !report.profile->has_stacks)
 		OP_TRY(op_profile_warn(report.profile,
 				       "warning: no call stacks were recorded, so no callers are "

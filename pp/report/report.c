@@ -10,31 +10,33 @@ enum {
 	DRAIN_BYTES = 1 << 16
 };
 
+static void say_messages(struct op_report *report)
+{
+	op_progress_end();
+	OP_VEC_EACH(line, report->messages)
+		op_cli_say("%s", *line);
+	op_strings_release(report->messages);
+}
+
 static struct op_error *write_text(struct op_report *report)
 {
 	const char *path = report->options->output_file;
 	OP_TRY(op_buffer_check(&report->text));
-	if (!report->stream) {
-		op_progress_end();
-		OP_VEC_EACH(line, report->messages)
-			op_cli_say("%s", *line);
-		op_strings_release(report->messages);
-		if (path)
-			OP_TRY(op_output_spare_binary(path));
-		report->stream = path ? fopen(path, "we") : stdout;
-		if (!report->stream)
-			return op_error_suggest(op_error_sys(errno, "cannot write %s", path),
-						"give --output-file a place that you can write to");
-	}
+	if (!report->begun)
+		say_messages(report);
+	report->begun = true;
+	if (path)
+		return op_output_write(path, &report->text);
 	const size_t size = report->text.size;
-	if (fwrite(op_buffer_text(&report->text), 1, size, report->stream) != size)
-		return op_error_sys(errno, "cannot write %s", path ? path : "the output");
+	if (fwrite(op_buffer_text(&report->text), 1, size, stdout) != size)
+		return op_error_sys(errno, "cannot write the output");
 	return NULL;
 }
 
+/* A file is replaced whole or not at all, so its text waits for the end. */
 void op_report_drain(struct op_report *report)
 {
-	if (report->text.size < DRAIN_BYTES)
+	if (report->text.size < DRAIN_BYTES || report->options->output_file)
 		return;
 	if (!report->write_error)
 		report->write_error = write_text(report);
@@ -44,16 +46,11 @@ void op_report_drain(struct op_report *report)
 struct op_error *op_report_close(struct op_report *report)
 {
 	OP_TRY(OP_MOVE(report->write_error));
-	OP_TRY(write_text(report));
-	if (report->stream != stdout && fclose(OP_MOVE(report->stream)))
-		return op_error_sys(errno, "cannot write %s", report->options->output_file);
-	return NULL;
+	return write_text(report);
 }
 
 void op_report_release(struct op_report *report)
 {
-	if (report->stream && report->stream != stdout)
-		(void)fclose(report->stream);
 	op_error_free(report->write_error);
 	op_buffer_release(&report->text);
 	op_profile_free(report->profile);

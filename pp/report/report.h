@@ -54,7 +54,7 @@ struct op_report {
 
 	/* Views append to `text`, and call op_report_drain() now and then. */
 	struct op_buffer text;
-	FILE *stream; /* opened at the first write, so that a refusal destroys no file */
+	bool begun; /* the messages so far have been said */
 	struct op_error *write_error;
 };
 

@@ -73,6 +73,24 @@ static struct op_error *add_stack(const struct op_report_options *options,
 	return NULL;
 }
 
+/* A function's own samples may be in stacks whose inner end was folded. */
+static struct op_error *raise_totals_to_self(struct op_symbol_table *table)
+{
+	for (uint32_t row = 0; row < table->self.rows.count; row++)
+		for (uint32_t column = 0; column < table->profile->columns.count; column++) {
+			const struct op_tally self = op_rows_tally(&table->self, row, column);
+			const struct op_tally total = op_rows_tally(&table->totals, row, column);
+			const struct op_tally more = {
+				self.samples - OP_MIN(self.samples, total.samples),
+				self.period - OP_MIN(self.period, total.period)
+			};
+			if (more.samples || more.period)
+				OP_TRY(op_rows_add(&table->totals, table->self.rows.items[row].key,
+						   column, more, NULL));
+		}
+	return NULL;
+}
+
 static struct op_error *add_stacks(const struct op_report_options *options,
 				   struct op_symbol_table *table)
 {
@@ -81,6 +99,8 @@ static struct op_error *add_stacks(const struct op_report_options *options,
 	OP_AUTO_FREE stamps counted = { 0 };
 	OP_VEC_EACH(stack, &table->profile->session.stacks)
 		OP_TRY(add_stack(options, &calls, stack, &counted, table));
+	if (options->inclusive)
+		OP_TRY(raise_totals_to_self(table));
 	if (!options->callgraph)
 		return NULL;
 

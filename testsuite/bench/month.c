@@ -110,7 +110,8 @@ static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 	OP_TRY(op_session_add_context(flush, &context, &count.key.context));
 	OP_TRY(add_samples(replay, &count));
 
-	struct op_stack stack = { { OP_NONE, count.key.context, OP_STACK_COMPLETE }, count.tally };
+	struct op_stack stack = { { OP_NONE, count.key.context, OP_STACK_COMPLETE, 0 },
+				  count.tally };
 	for (int depth = 0; depth < 3; depth++) {
 		const struct op_frame_key caller = { skewed(replay, 2), context.application,
 						     stack.key.leaf };

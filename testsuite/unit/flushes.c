@@ -286,20 +286,41 @@ uint64_t fingerprint_of_flushes(struct flush flush, uint64_t end)
 	return fingerprint(&session);
 }
 
+static void add_to_program(struct op_session *programs, const struct op_session *session,
+			   uint32_t context_id, struct op_tally tally)
+{
+	const struct op_context *context = &session->contexts.items[context_id].key;
+	const struct op_count row = { { context->span, context->application, context->event },
+				      tally };
+	MUST(op_session_add_count(programs, &row));
+}
+
+/* A whole stack has its count. A folded one has the samples of its program's counts. */
 static void check_stacks(const struct op_session *session)
 {
 	OP_LOCAL(op_session) leaves = { 0 };
+	OP_LOCAL(op_session) programs = { 0 }; /* in a count's tally: counted, and in stacks */
+	OP_VEC_EACH(row, &session->counts)
+		add_to_program(&programs, session, row->key.context,
+			       (struct op_tally){ row->tally.samples, 0 });
 	OP_VEC_EACH(row, &session->stacks) {
 		const struct op_frame_key *leaf = &session->frames.items[row->key.leaf].key;
-		MUST(op_session_add_count(&leaves, &(struct op_count){ { leaf->offset, leaf->image,
-									 row->key.context },
-								       row->tally }));
+		add_to_program(&programs, session, row->key.context,
+			       (struct op_tally){ 0, row->tally.samples });
+		if (!row->key.reach)
+			MUST(op_session_add_count(
+				&leaves,
+				&(struct op_count){ { leaf->offset, leaf->image, row->key.context },
+						    row->tally }));
 	}
 	OP_VEC_EACH(leaf, &leaves.counts) {
 		const struct op_count *count = op_table_find(&session->counts, &leaf->key);
 		if (!count || count->tally.samples < leaf->tally.samples)
 			ck_abort_msg("a stack has samples that no count has");
 	}
+	OP_VEC_EACH(program, &programs.counts)
+		if (program->tally.samples < program->tally.period)
+			ck_abort_msg("a program's stacks have samples that its counts do not");
 }
 
 uint64_t check_accounts(const struct op_session *session)

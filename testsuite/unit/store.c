@@ -237,7 +237,8 @@ START_TEST(a_budget_folds_the_old_and_keeps_totals_and_needed_symbols)
 	ck_assert_uint_eq(total_period(&session), total_period(&expected));
 	OP_VEC_EACH(frame, &session.frames) {
 		const struct op_image *image = &session.images.items[frame->key.image];
-		if (image->kind == OP_IMAGE_KERNEL && !op_image_symbol_at(image, frame->key.offset))
+		if (image->kind == OP_IMAGE_KERNEL && frame->key.offset != OP_OFFSET_OTHER &&
+		    !op_image_symbol_at(image, frame->key.offset))
 			ck_abort_msg("a frame has lost its symbol");
 	}
 }

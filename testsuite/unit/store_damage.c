@@ -6,6 +6,7 @@
 #include "libop/base/file.h"
 #include "libop/store/chunks.h"
 #include "libop/store/directory.h"
+#include "libop/store/encode.h"
 #include "testsuite/unit/flushes.h"
 
 #define SAMPLES UINT64_C(40)
@@ -248,6 +249,25 @@ START_TEST(a_newer_version_or_a_chunk_that_must_be_understood_is_refused)
 }
 END_TEST
 
+START_TEST(an_unknown_kind_of_image_unit_or_sampling_is_of_a_newer_version)
+{
+	for (int field = 0; field < 3; field++) {
+		OP_LOCAL(op_session) flush = { 0 };
+		make_flush(&flush, small(0));
+		flush.images.items[0].kind += field == 0 ? 20 : 0;
+		flush.events.items[0].unit += field == 1 ? 20 : 0;
+		flush.events.items[0].sampling += field == 2 ? 20 : 0;
+		OP_LOCAL(op_buffer) bytes = { 0 };
+		ck_ok(op_encode(&(struct op_encode_request){ &flush, &flush, true, NULL }, &bytes));
+		const char *path = scratch((const char[]){ (char)('a' + field), 0 });
+		write_session(path, small(0), 0, false);
+		save(file_like(path, "journal.*"), &bytes, bytes.size);
+		OP_LOCAL(op_session) session = { 0 };
+		ck_fails(op_session_read(&session, path, &everything, NULL), "newer version");
+	}
+}
+END_TEST
+
 START_TEST(optional_chunks_and_fields_are_read_past_and_never_rewritten)
 {
 	static const char chunk[] = "\x64\x01x";
@@ -354,7 +374,7 @@ START_TEST(the_first_version_of_the_format_still_reads)
 	ck_assert_str_eq(session.recordings.items[0].hostname, "board");
 	ck_assert_uint_eq(session.images.count, 4);
 	OP_VEC_EACH(image, &session.images) {
-		const struct op_digest key = op_image_key(image);
+		const struct op_digest key = op_build_key(image);
 		file_like(path, op_member_samples(image->paths.items[0], &key, 2).name);
 	}
 	ck_assert(session.stacks.count && session.branches.count);
@@ -366,6 +386,7 @@ UNIT_TESTS(a_damaged_sample_file_costs_only_its_own_samples, damaged_stacks_cost
 	   a_torn_frame_is_no_gap_while_it_is_being_written,
 	   a_writer_that_is_cut_off_leaves_one_gap, a_copy_of_a_live_session_has_no_gap,
 	   a_newer_version_or_a_chunk_that_must_be_understood_is_refused,
+	   an_unknown_kind_of_image_unit_or_sampling_is_of_a_newer_version,
 	   optional_chunks_and_fields_are_read_past_and_never_rewritten,
 	   the_trees_of_old_oprofile_are_refused_by_name,
 	   stored_names_never_lead_out_of_the_directory,

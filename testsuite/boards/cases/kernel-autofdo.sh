@@ -13,10 +13,8 @@ guest() {
 }
 
 host() {
-	local format
-	for format in gcc llvm; do
-		opexport --format=$format --entry-counts -o $format --session-dir="$PWD/session" "$files/vmlinux" 2>summary
-	done
+	opexport --format=gcc --entry-counts -o gcc --session-dir="$PWD/session" "$files/vmlinux" 2>summary
+	opexport --format=llvm -o llvm --session-dir="$PWD/session" "$files/vmlinux" 2>summary
 	note "$(grep used summary)"
 	expect_match llvm '^vfs_read:[1-9]'
 	expect_match llvm '^ [0-9]+: fsnotify_access:[1-9]'
