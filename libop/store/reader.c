@@ -52,9 +52,8 @@ static struct op_error *read_union(const struct reading *reading, struct op_unio
 		struct op_snapshot *snapshot = NULL;
 		OP_TRY(op_union_add(all, &snapshot));
 		OP_TRY(op_snapshot_take(snapshot, (struct op_directory){ -1, reading->paths[i] }));
-		if (snapshot->unfinished == OP_MARK_COPIED)
-			OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_UNFINISHED));
 	}
+	OP_TRY(op_mark_report_copies(all));
 	OP_TRY(op_union_plan(all, reading->session, options));
 	if (options->ledger_only)
 		return NULL;

@@ -1,9 +1,7 @@
 #include "libop/store/snapshot.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "libop/base/clock.h"
 #include "libop/store/recover.h"
@@ -176,42 +174,6 @@ static struct op_error *read_journal(struct op_snapshot *snapshot, uint64_t *siz
 			       snapshot->path, journal.name);
 }
 
-/* A mark and a torn frame are both in order while there is a writer. */
-static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_bytes)
-{
-	OP_AUTO_CLOSE int fd = -1;
-	op_error_free(op_directory_open(snapshot->path, &fd));
-	const bool torn = snapshot->torn;
-	snapshot->torn = false;
-	if (fd < 0 || (!torn && faccessat(fd, OP_MARK_NAME, F_OK, 0)) ||
-	    !op_directory_hold_still(fd))
-		return;
-	snapshot->unfinished = op_mark_read((struct op_directory){ fd, snapshot->path });
-	struct stat status;
-	snapshot->torn =
-		torn &&
-		!fstatat(fd, op_member_journal(snapshot->manifest.generation).name, &status, 0) &&
-		(uint64_t)status.st_size == journal_bytes;
-}
-
-static struct op_error *report_ending(struct op_snapshot *snapshot)
-{
-	if (snapshot->unfinished == OP_MARK_HERE)
-		OP_TRY(op_strings_addf(&snapshot->warnings,
-				       "the recorder of %s was killed, or lost its power or its "
-				       "disk: the samples after its last flush are missing",
-				       snapshot->path));
-	else if (snapshot->torn)
-		OP_TRY(op_strings_addf(&snapshot->warnings,
-				       "%s/%s ends inside a flush: the later samples are missing; "
-				       "if this is a copy, copy it again",
-				       snapshot->path,
-				       op_member_journal(snapshot->manifest.generation).name));
-	else
-		return NULL;
-	return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
-}
-
 static struct op_error *read_manifest(struct op_snapshot *snapshot)
 {
 	OP_LOCAL(op_scan) scan = { 0 };
@@ -241,8 +203,7 @@ struct op_error *op_snapshot_take(struct op_snapshot *snapshot, struct op_direct
 		snapshot->unfinished = op_mark_read(dir);
 		return NULL;
 	}
-	see_how_it_ended(snapshot, journal_bytes);
-	return report_ending(snapshot);
+	return op_mark_report_ending(snapshot, journal_bytes);
 }
 
 struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path, int fd,

@@ -197,8 +197,8 @@ START_TEST(a_copy_of_a_live_session_has_no_gap)
 	OP_LOCAL(op_buffer) mark = { 0 };
 	load(scratch("live/" OP_MARK_NAME), &mark);
 	save(scratch("s/" OP_MARK_NAME), &mark, mark.size); /* as cp or tar would */
-	read_damaged(NULL, OP_LEDGER_GAPS, 0);
-	read_damaged(NULL, OP_LEDGER_UNFINISHED, 1);
+	read_damaged("had not ended", OP_LEDGER_GAPS, 0);
+	read_damaged("had not ended", OP_LEDGER_UNFINISHED, 1);
 
 	/* Until another recorder goes on with it, as after a boot that renumbers the disks. */
 	write_session(scratch("s"), small(2), 3, false);
