@@ -145,6 +145,34 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 	return NULL;
 }
 
+static struct op_error *add_neighbours(const struct op_symbol_table *table,
+				       const struct op_rows *arcs, struct op_row_ids ids,
+				       struct op_function_ids *functions)
+{
+	OP_VEC_EACH(arc, &ids) {
+		const uint32_t row = (uint32_t)arcs->rows.items[*arc].key.subject;
+		OP_TRY(op_vec_push(functions, op_symbol_table_row(table, row).function));
+	}
+	return NULL;
+}
+
+static struct op_error *warn_only_of_shown(const struct op_report_options *options,
+					   const struct op_symbol_table *table)
+{
+	OP_LOCAL(op_function_ids) functions = { 0 };
+	OP_VEC_EACH(listed, &table->shown) {
+		OP_TRY(op_vec_push(&functions, listed->function));
+		if (!options->callgraph)
+			continue;
+		const uint32_t row = listed->self.row;
+		OP_TRY(add_neighbours(table, &table->callers,
+				      op_children_of(&table->callers_of, row), &functions));
+		OP_TRY(add_neighbours(table, &table->callees,
+				      op_children_of(&table->callees_of, row), &functions));
+	}
+	return op_profile_warn_only_of(table->profile, &functions);
+}
+
 struct op_error *op_symbol_table_build(const struct op_report *report, struct op_profile *profile,
 				       bool whole_list, struct op_symbol_table *table)
 {
@@ -169,7 +197,7 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 			table->shown.items[kept++] = *listed;
 	table->shown.count = kept;
 	op_symbol_list_sort(report, &table->shown);
-	return NULL;
+	return warn_only_of_shown(options, table);
 }
 
 void op_symbol_table_release(struct op_symbol_table *table)
@@ -186,22 +214,14 @@ void op_symbol_table_release(struct op_symbol_table *table)
 	op_children_release(&table->callees_of);
 }
 
-/* The binary of a function that has an address is open already. */
-static struct op_binary *open_binary(struct op_profile *profile, uint32_t image)
-{
-	struct op_binary *binary = NULL;
-	op_error_free(op_profile_binary(profile, image, &binary));
-	return binary;
-}
-
 struct op_shown_place op_shown_place_of_function(const struct op_report *report,
 						 struct op_profile *profile, uint32_t function)
 {
 	const struct op_function *known = op_profile_function(profile, function);
 	struct op_shown_place place = { 0 };
 	if (known->vaddr)
-		place.vma =
-			op_binary_shown_vaddr(open_binary(profile, known->key.image), known->vaddr);
+		place.vma = op_binary_shown_vaddr(
+			op_profile_opened_binary(profile, known->key.image), known->vaddr);
 	if (report->options->debug_info)
 		place.position = op_profile_function_position(profile, function);
 	return place;
@@ -213,7 +233,7 @@ struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
 {
 	if (offset == OP_OFFSET_OTHER)
 		return (struct op_shown_place){ 0 };
-	struct op_binary *binary = open_binary(profile, image);
+	struct op_binary *binary = op_profile_opened_binary(profile, image);
 	struct op_shown_place place = { .vma = offset };
 	uint64_t vaddr;
 	if (!op_binary_vaddr(binary, offset, &vaddr))

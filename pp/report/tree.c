@@ -59,6 +59,15 @@ static struct op_error *list_children(const struct op_report *report,
 	return NULL;
 }
 
+static struct op_error *warn_only_of_shown(const struct op_report *report,
+					   const struct op_call_tree *tree)
+{
+	OP_LOCAL(op_function_ids) functions = { 0 };
+	OP_VEC_EACH(node, &tree->shown)
+		OP_TRY(op_vec_push(&functions, node->listed.function));
+	return op_profile_warn_only_of(report->profile, &functions);
+}
+
 struct op_error *op_call_tree_build(const struct op_report *report, struct op_call_tree *tree)
 {
 	OP_TRY(op_symbol_filter_apply(&report->options->filter, report->profile));
@@ -78,7 +87,7 @@ struct op_error *op_call_tree_build(const struct op_report *report, struct op_ca
 			OP_TRY(op_vec_push(&waiting,
 					   (struct op_call_tree_node){ siblings.items[i], depth }));
 		if (!waiting.count)
-			return NULL;
+			return warn_only_of_shown(report, tree);
 		const struct op_call_tree_node node = waiting.items[--waiting.count];
 		OP_TRY(op_vec_push(&tree->shown, node));
 		parent = node.listed.total.row;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
+#include "pp/annotate/annotation.h"
 #include "pp/profile/calls.h"
 #include "pp/profile/ledger.h"
 #include "pp/report/html.h"
@@ -180,6 +181,7 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	OP_LOCAL(op_strings) preamble = { 0 };
 	OP_TRY(op_calls_build(profile, report->options->inlined, &calls));
 	OP_TRY(op_profile_preamble(profile, &preamble));
+	OP_TRY(op_annotation_note_skid(profile, &preamble));
 	op_json_open(json, name, '{');
 	if (profile == report->profile)
 		OP_TRY(op_html_code(json, report));

@@ -5,7 +5,7 @@
  *	recording ID SEPARATE [BOOT]        first; SEPARATE is enum op_separate; ID "-" is a new one
  *	note TEXT
  *	span START_S END_S [WALL_OFFSET_S]  what follows is in this span
- *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ [UNIT]]]]
+ *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ [UNIT [SKID]]]]]
  *	file ALIAS FILE [PATH]              an ELF file, recorded under PATH
  *	vmlinux ALIAS FILE                  a kernel, with _text at the start of its code
  *	image ALIAS KIND PATH [TGID]        KIND is enum op_image_kind
@@ -90,6 +90,7 @@ static struct op_error *add_event(char **words)
 	struct op_event event = { .count = number(words[1]),
 				  .sampling = small(words[2]),
 				  .unit_mask = number(words[4]),
+				  .skid = (enum op_skid)number(words[7]),
 				  .frequency_hz = (uint32_t)number(words[5]),
 				  .unit = (enum op_unit)number(words[6]),
 				  .kernel = true,
