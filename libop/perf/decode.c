@@ -300,6 +300,8 @@ static bool decode_mapping(const struct op_perf_layout *layout, const struct op_
 		out->protection = take_protection(in);
 	}
 	mapping->path = op_cursor_string(in);
+	if (header->misc & OP_PERF_MISC_MMAP_DATA)
+		out->protection &= ~(uint32_t)PROT_EXEC;
 	return !(header->misc & OP_PERF_MISC_MMAP_DATA);
 }
 

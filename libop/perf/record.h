@@ -18,7 +18,8 @@ enum op_record_kind {
 
 	/* Only an importer's, which keeps them from the engine. */
 	OP_RECORD_TRACE,
-	OP_RECORD_USER_CHAIN, /* `sample` holds the rest of deferred chains, and their cookie as ip */
+	OP_RECORD_USER_CHAIN, /* `sample` holds the rest of deferred chains, and their cookie as ip
+			       */
 	OP_RECORD_SWITCH_IN,  /* a thread is running again */
 };
 

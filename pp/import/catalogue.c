@@ -2,14 +2,15 @@
 
 #include <stdio.h>
 
+#include "pp/import/stream.h"
+
 enum {
 	MOST_EVENTS = 4096,
 	FIRST_ATTR_BYTES = 64,
 	BUILD_ID_BYTES = 20
 };
 enum {
-	MISC_GUEST_KERNEL = 4,
-	MISC_GUEST_USER = 5,
+	EVENT_UPDATE_NAME = 2,
 	MISC_BUILD_ID_SIZE = 1 << 15
 };
 
@@ -21,10 +22,12 @@ void op_catalogue_release(struct op_catalogue *catalogue)
 	op_table_release(&catalogue->ids);
 	op_table_release(&catalogue->build_ids);
 	op_vec_release(&catalogue->pmus);
+	op_simpleperf_release(&catalogue->simpleperf);
 	op_recording_release(&catalogue->recording);
 }
 
-uint32_t op_catalogue_attr_size(struct op_cursor attr)
+/* The size that an attr gives for itself. */
+static uint32_t attr_size(struct op_cursor attr)
 {
 	op_cursor_u32(&attr);
 	const uint32_t size = op_cursor_u32(&attr);
@@ -58,6 +61,15 @@ static struct op_perf_attr read_attr(struct op_cursor in)
 	return attr;
 }
 
+static struct op_error *add_id(struct op_catalogue *catalogue, uint64_t id, size_t event)
+{
+	struct op_perf_id *row = op_table_put(&catalogue->ids, &id);
+	if (!row)
+		return op_error_no_memory();
+	row->event = (uint32_t)event;
+	return NULL;
+}
+
 struct op_error *op_catalogue_add_event(struct op_catalogue *catalogue, struct op_cursor attr,
 					struct op_cursor ids)
 {
@@ -67,28 +79,33 @@ struct op_error *op_catalogue_add_event(struct op_catalogue *catalogue, struct o
 		return op_error_new("it has more than %d events", MOST_EVENTS);
 	struct op_perf_event event = { .attr = read_attr(attr), .position = OP_NONE };
 	event.layout = op_perf_layout_of(&event.attr);
-	event.layout.build_ids = event.attr.flags & OP_PERF_BUILD_ID;
+	/* perf also puts build-ids in the mappings that it makes up or rewrites, under any event.
+	 */
+	event.layout.build_ids = true;
 	OP_TRY(op_vec_push(&catalogue->events, event));
 
-	while (ids.left >= sizeof(uint64_t)) {
-		const uint64_t id = op_cursor_u64(&ids);
-		struct op_perf_id *row = op_table_put(&catalogue->ids, &id);
-		if (!row)
-			return op_error_no_memory();
-		row->event = (uint32_t)catalogue->events.count - 1;
-	}
+	while (ids.left >= sizeof(uint64_t))
+		OP_TRY(add_id(catalogue, op_cursor_u64(&ids), catalogue->events.count - 1));
 	return NULL;
 }
 
-struct op_error *op_catalogue_name_event(struct op_catalogue *catalogue, uint64_t id,
-					 const char *name)
+bool op_perf_event_is_off_cpu(const struct op_perf_event *event)
+{
+	return event->attr.type == OP_PERF_TYPE_SOFTWARE &&
+	       event->attr.config == OP_PERF_SW_BPF_OUTPUT &&
+	       (!event->name || op_text_starts_with(event->name, "offcpu-time"));
+}
+
+static struct op_error *name_event(struct op_catalogue *catalogue, uint64_t id, const char *name)
 {
 	const struct op_perf_id *row = op_table_find(&catalogue->ids, &id);
 	return row && *name ? op_text_set(&catalogue->events.items[row->event].name, name) : NULL;
 }
 
-struct op_error *op_catalogue_add_build_id(struct op_catalogue *catalogue, uint16_t misc,
-					   struct op_cursor body)
+/* In a pipe, a build-id comes before the samples that it is for, and replaces an earlier one. The
+ * table of a file does not say which of a path's builds ran where, as in two containers. */
+static struct op_error *add_build_id(struct op_catalogue *catalogue, uint16_t misc,
+				     struct op_cursor body, bool replaces)
 {
 	uint8_t id[BUILD_ID_BYTES + 4];
 	op_cursor_u32(&body);
@@ -99,14 +116,19 @@ struct op_error *op_catalogue_add_build_id(struct op_catalogue *catalogue, uint1
 		return op_error_new("its list of build-ids is damaged");
 
 	static const uint8_t none[BUILD_ID_BYTES];
-	const unsigned mode = misc & OP_PERF_MISC_MODE_MASK;
-	if (mode == MISC_GUEST_KERNEL || mode == MISC_GUEST_USER || !memcmp(id, none, size))
+	if (op_perf_is_guest(misc) || !memcmp(id, none, size))
 		return NULL;
+	struct op_identity identity = { 0 };
+	op_identity_set_build_id(&identity, id, size);
 	const struct op_digest key = op_digest_of(path, strlen(path));
+	const bool is_new = !op_table_find(&catalogue->build_ids, &key);
 	struct op_perf_build_id *row = op_table_put(&catalogue->build_ids, &key);
 	if (!row)
 		return op_error_no_memory();
-	op_identity_set_build_id(&row->identity, id, size);
+	if (is_new || replaces)
+		row->identity = identity;
+	else if (memcmp(row->identity.build_id, identity.build_id, BUILD_ID_BYTES) != 0)
+		row->identity = (struct op_identity){ 0 };
 	return NULL;
 }
 
@@ -137,21 +159,21 @@ static struct op_error *read_build_ids(struct op_catalogue *catalogue, struct op
 	struct op_perf_header header;
 	struct op_cursor body;
 	while (in->left && op_perf_next_record(in, &header, &body))
-		OP_TRY(op_catalogue_add_build_id(catalogue, header.misc, body));
+		OP_TRY(add_build_id(catalogue, header.misc, body, false));
 	return NULL;
 }
 
 static struct op_error *read_event_names(struct op_catalogue *catalogue, struct op_cursor *in)
 {
 	const uint32_t count = op_cursor_u32(in);
-	const uint32_t attr_size = op_cursor_u32(in);
+	const uint32_t attr_bytes = op_cursor_u32(in);
 	for (uint32_t i = 0; i < count && !in->failed; i++) {
-		op_cursor_take(in, attr_size);
+		op_cursor_take(in, attr_bytes);
 		const uint32_t id_count = op_cursor_u32(in);
 		const char *name = take_text(in);
 		struct op_cursor ids = op_cursor_split(in, id_count * (uint64_t)sizeof(uint64_t));
 		if (id_count)
-			OP_TRY(op_catalogue_name_event(catalogue, op_cursor_u64(&ids), name));
+			OP_TRY(name_event(catalogue, op_cursor_u64(&ids), name));
 		else if (i < catalogue->events.count && *name)
 			OP_TRY(op_text_set(&catalogue->events.items[i].name, name));
 	}
@@ -166,6 +188,12 @@ static struct op_error *read_pmu_names(struct op_catalogue *catalogue, struct op
 		OP_TRY(op_vec_push(&catalogue->pmus, pmu));
 	}
 	return NULL;
+}
+
+static void read_command_line(struct op_catalogue *catalogue, struct op_cursor *in)
+{
+	for (uint32_t left = op_cursor_u32(in); left && !in->failed; left--)
+		catalogue->switches_output |= op_text_starts_with(take_text(in), "--switch-output");
 }
 
 static void read_clock(struct op_catalogue *catalogue, struct op_cursor *in)
@@ -203,9 +231,12 @@ static struct op_error *read_feature(struct op_catalogue *catalogue, uint64_t fe
 		return read_event_names(catalogue, in);
 	case OP_FEATURE_PMU_NAMES:
 		return read_pmu_names(catalogue, in);
-	case OP_FEATURE_DIRECTORY:
-		catalogue->is_directory = true;
+	case OP_FEATURE_COMMAND_LINE:
+		read_command_line(catalogue, in);
 		return NULL;
+	case OP_FEATURE_META_INFO:
+		return op_simpleperf_read_meta_info(&catalogue->simpleperf, in,
+						    &recording->recorder);
 	case OP_FEATURE_CLOCK:
 		read_clock(catalogue, in);
 		return NULL;
@@ -218,7 +249,8 @@ bool op_catalogue_wants_feature(uint64_t feature)
 {
 	return (feature >= OP_FEATURE_BUILD_ID && feature <= OP_FEATURE_CPU_NAME) ||
 	       feature == OP_FEATURE_EVENT_NAMES || feature == OP_FEATURE_PMU_NAMES ||
-	       feature == OP_FEATURE_DIRECTORY || feature == OP_FEATURE_CLOCK;
+	       feature == OP_FEATURE_COMMAND_LINE || feature == OP_FEATURE_CLOCK ||
+	       feature == OP_FEATURE_META_INFO;
 }
 
 struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue, uint64_t feature,
@@ -228,4 +260,42 @@ struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue, uint64
 		return NULL;
 	OP_TRY(read_feature(catalogue, feature, &bytes));
 	return bytes.failed ? op_error_new("its feature %u is damaged", (unsigned)feature) : NULL;
+}
+
+/* simpleperf merge gives the ids of each further file, and a CPU that comes online has new ones. */
+static struct op_error *add_later_ids(struct op_catalogue *catalogue, struct op_cursor in)
+{
+	for (uint64_t left = op_cursor_u64(&in); left && !in.failed; left--) {
+		const uint64_t event = op_cursor_u64(&in);
+		const uint64_t id = op_cursor_u64(&in);
+		if (!in.failed && event < catalogue->events.count)
+			OP_TRY(add_id(catalogue, id, (size_t)event));
+	}
+	return NULL;
+}
+
+struct op_error *op_catalogue_add_record(struct op_catalogue *catalogue,
+					 const struct op_perf_header *header, struct op_cursor body)
+{
+	switch (header->type) {
+	case OP_TOOL_ATTR: {
+		const struct op_cursor attr = op_cursor_split(&body, attr_size(body));
+		return op_catalogue_add_event(catalogue, attr, body);
+	}
+	case OP_TOOL_FEATURE: {
+		const uint64_t feature = op_cursor_u64(&body);
+		return op_catalogue_add_feature(catalogue, feature, body);
+	}
+	case OP_TOOL_EVENT_UPDATE: {
+		const bool is_name = op_cursor_u64(&body) == EVENT_UPDATE_NAME;
+		const uint64_t id = op_cursor_u64(&body);
+		return is_name ? name_event(catalogue, id, op_cursor_string(&body)) : NULL;
+	}
+	case OP_TOOL_BUILD_ID:
+		return add_build_id(catalogue, header->misc, body, true);
+	case OP_SIMPLEPERF_RECORD_EVENT_ID:
+		return add_later_ids(catalogue, body);
+	default:
+		return NULL;
+	}
 }

@@ -4,6 +4,11 @@
 
 #include "libop/perf/decode.h"
 #include "libop/store/session.h"
+#include "pp/import/simpleperf.h"
+
+/* What only a recording by perf asks of the kernel. */
+#define OP_PERF_WRITE_BACKWARD OP_PERF_FLAG(27)
+#define OP_PERF_SW_BPF_OUTPUT 10
 
 enum op_perf_feature {
 	OP_FEATURE_BUILD_ID = 2,
@@ -13,10 +18,19 @@ enum op_perf_feature {
 	OP_FEATURE_ARCH = 6,
 	OP_FEATURE_CPU_COUNT = 7,
 	OP_FEATURE_CPU_NAME = 8,
+	OP_FEATURE_COMMAND_LINE = 11,
 	OP_FEATURE_EVENT_NAMES = 12,
 	OP_FEATURE_PMU_NAMES = 16,
 	OP_FEATURE_DIRECTORY = 24,
 	OP_FEATURE_CLOCK = 29,
+	OP_FEATURE_META_INFO = 129, /* simpleperf's */
+};
+
+/* Records that an event lost: see losses.h. */
+struct op_perf_losses {
+	uint64_t announced; /* in the LOST records played so far */
+	uint64_t total;     /* by perf's closing count */
+	uint64_t entered;   /* in the ledger */
 };
 
 struct op_perf_event {
@@ -24,17 +38,17 @@ struct op_perf_event {
 	struct op_perf_layout layout;
 	char *name;        /* NULL if the file gives none */
 	uint32_t position; /* in the engine; OP_NONE until its first sample */
+	struct op_perf_losses lost;
 };
 
 struct op_perf_id {
 	uint64_t key;
 	uint32_t event;
-	uint64_t last_value; /* of a counter that is read with each sample */
 };
 
 struct op_perf_build_id {
-	struct op_digest key; /* of the path */
-	struct op_identity identity;
+	struct op_digest key;        /* of the path */
+	struct op_identity identity; /* all zeroes if the path has several */
 };
 
 struct op_perf_pmu {
@@ -53,6 +67,11 @@ struct op_catalogue {
 	bool has_wall_clock;
 	int64_t wall_offset_ns; /* less the records' clock */
 	bool is_directory;      /* perf record --threads: most records are in other files */
+	size_t part_count;      /* how many of those were found */
+	bool is_cut_short;
+	bool switches_output;    /* it is one of a series of files */
+	bool has_running_kernel; /* at the addresses where this machine has it */
+	struct op_simpleperf simpleperf;
 };
 
 void op_catalogue_release(struct op_catalogue *catalogue);
@@ -61,11 +80,13 @@ void op_catalogue_release(struct op_catalogue *catalogue);
 OP_MUST_CHECK struct op_error *op_catalogue_add_event(struct op_catalogue *catalogue,
 						      struct op_cursor attr, struct op_cursor ids);
 
-/* The size that an attr gives for itself. */
-uint32_t op_catalogue_attr_size(struct op_cursor attr);
+/* Takes a record that adds to the catalogue, as a pipe has them. Ignores any other. */
+OP_MUST_CHECK struct op_error *op_catalogue_add_record(struct op_catalogue *catalogue,
+						       const struct op_perf_header *header,
+						       struct op_cursor body);
 
-OP_MUST_CHECK struct op_error *op_catalogue_name_event(struct op_catalogue *catalogue, uint64_t id,
-						       const char *name);
+/* Whether it is perf record --off-cpu's, whose periods are the times that threads slept. */
+bool op_perf_event_is_off_cpu(const struct op_perf_event *event);
 
 /* Whether op_catalogue_add_feature() has any use for it. */
 bool op_catalogue_wants_feature(uint64_t feature);
@@ -73,9 +94,6 @@ bool op_catalogue_wants_feature(uint64_t feature);
 /* Takes what it can of a damaged feature, and gives an error with no errnum. */
 OP_MUST_CHECK struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue,
 							uint64_t feature, struct op_cursor bytes);
-
-OP_MUST_CHECK struct op_error *op_catalogue_add_build_id(struct op_catalogue *catalogue,
-							 uint16_t misc, struct op_cursor body);
 
 /* All zeroes if there is none. */
 struct op_identity op_catalogue_identity(const struct op_catalogue *catalogue, const char *path);

@@ -1,32 +1,28 @@
-/* The perf.data container, as perf 3.x to 6.x and simpleperf write it: a file or a pipe, in either
- * byte order, compressed or not. It fills a catalogue, and hands on the other records. */
+/* The perf.data container, as perf 3.x to 6.x and simpleperf write it: a file, a pipe or a
+ * directory, in either byte order, compressed or not. */
 #pragma once
 
-#include "pp/import/catalogue.h"
-#include "pp/import/input.h"
+#include "pp/import/stream.h"
 
-/* Records that perf makes itself. */
-enum op_perf_tool_record {
-	OP_TOOL_ATTR = 64,
-	OP_TOOL_TRACING_DATA = 66,
-	OP_TOOL_BUILD_ID = 67,
-	OP_TOOL_FINISHED_ROUND = 68,
-	OP_TOOL_AUXTRACE_INFO = 70,
-	OP_TOOL_AUXTRACE = 71,
-	OP_TOOL_EVENT_UPDATE = 78,
-	OP_TOOL_FEATURE = 80,
-	OP_TOOL_COMPRESSED = 81,
-	OP_TOOL_COMPRESSED2 = 83,
+/* Whoever takes a recording's records. */
+struct op_record_sink {
+	void *self;
+	op_raw_record_fn *take;
+
+	/* Sees every record before `take` sees any, in a file that may describe its processes after
+	 * their samples. Then `previewed` is called. */
+	op_raw_record_fn *preview;
+	struct op_error *(*previewed)(void *self);
+
+	/* For a directory, whose files mark no rounds: the time of the record last taken, and a
+	 * promise that all records up to a time have been. */
+	const uint64_t *time_ns;
+	struct op_error *(*complete_until)(void *self, uint64_t time_ns);
 };
 
-/* The body is on loan for the call, or until it reads the input. It may do that after an AUXTRACE
- * record, where the input is at the trace that follows; what it leaves of that is skipped. */
-typedef struct op_error *op_raw_record_fn(void *argument, const struct op_perf_header *header,
-					  const struct op_cursor *body);
-
-/* Reads to the end. A recording that was cut short gives what it holds, and a sentence in
- * `warnings`; one that is damaged or foreign gives an error. */
+/* Fills the catalogue from the header, and reads to the end. A recording that was cut short gives
+ * what it holds, and a sentence in `warnings`; one that is damaged or foreign gives an error. */
 OP_MUST_CHECK struct op_error *op_container_read(struct op_input *input,
 						 struct op_catalogue *catalogue,
-						 op_raw_record_fn *take, void *argument,
+						 const struct op_record_sink *sink,
 						 struct op_strings *warnings);

@@ -138,9 +138,7 @@ static struct op_error *read_file_header(struct op_input *input, struct op_curso
 					       "build-ids and names may be missing, since %s",
 					       err->cause));
 	}
-	if (catalogue->is_directory)
-		return op_error_suggest(op_error_new("it is one part of a perf record --threads"),
-					"join the parts: perf inject -i DIRECTORY -o perf.data");
+	catalogue->is_directory = header.features[OP_FEATURE_DIRECTORY];
 	return op_input_seek(input, header.data.offset);
 }
 

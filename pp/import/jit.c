@@ -29,15 +29,15 @@ static void ask_map(void *argument, struct op_queries *queries)
 	if (!map)
 		return;
 	op_move_fd(&fd);
-	op_error_free(op_read_perf_map(map, 0, queries));
+	op_error_free(op_read_perf_map(map, NULL, queries));
 }
 
 struct op_error *op_imported_jit_name(const struct op_catalogue *catalogue, uint64_t record_ns,
-				      struct op_session *flush)
+				      struct op_generations *generations, struct op_session *flush)
 {
 	if (!op_local_is_this_boot(catalogue, record_ns))
 		return NULL;
-	struct op_name_saver saver = { .flush = flush };
+	struct op_name_saver saver = { .flush = flush, .generations = generations };
 	for (uint32_t id = 0; id < flush->images.count; id++)
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
 			OP_TRY(op_names_save(&saver, id, ask_map, &flush->images.items[id]));

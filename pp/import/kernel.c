@@ -15,7 +15,9 @@ void op_imported_kernel_release(struct op_imported_kernel *kernel)
 	OP_VEC_EACH(part, &kernel->parts)
 		free(part->path);
 	op_vec_release(&kernel->parts);
-	op_vec_release(&kernel->running);
+	op_space_release(&kernel->generated);
+	free(kernel->saved_kallsyms);
+	op_vec_release(&kernel->listed);
 	op_session_release(&kernel->symbols);
 }
 
@@ -73,10 +75,10 @@ static struct op_error *place(struct op_engine *engine, const struct op_image *i
 	return op_engine_map_kernel(engine, (struct op_mapping){ start, end, 0, code });
 }
 
-/* Where the running kernel has a symbol; 0 if it does not say. */
-static uint64_t running_address(const char *name)
+/* 0 if the list does not say. */
+static uint64_t listed_address(const char *path, const char *name)
 {
-	OP_AUTO_FCLOSE FILE *kallsyms = fopen(OP_KALLSYMS_PATH, "re");
+	OP_AUTO_FCLOSE FILE *kallsyms = fopen(path, "re");
 	OP_AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	struct op_kallsym symbol;
@@ -86,32 +88,58 @@ static uint64_t running_address(const char *name)
 	return 0;
 }
 
+static struct op_error *use_list(struct op_imported_kernel *kernel, const char *path,
+				 const struct op_image *image, uint64_t address)
+{
+	kernel->kallsyms = path;
+	return op_vec_push(&kernel->listed, (struct op_kernel_place){ op_image_key(image), address,
+								      UINT64_MAX - address });
+}
+
+/* A recorder that was killed wrote no hostname. perf ends the kernel's mapping at one of these. */
+static bool ends_like_the_running_kernel(uint64_t end)
+{
+	return listed_address(OP_KALLSYMS_PATH, "_etext") == end ||
+	       listed_address(OP_KALLSYMS_PATH, "_edata") == end;
+}
+
 /* Offsets are from the anchor, so another boot of the same build names them as well. */
-static struct op_error *note_if_running(struct op_imported_kernel *kernel, struct op_image *image,
-					uint64_t start)
+static struct op_error *find_list(struct op_imported_kernel *kernel, struct op_catalogue *catalogue,
+				  uint64_t now_ns, struct op_image *image, struct op_mapping range)
 {
 	struct op_identity running = { 0 };
 	op_kernel_notes_read("/sys/kernel/notes", &running);
 	struct op_identity *recorded = &image->identity;
+	const char *anchor = image->anchors.items[0].name;
 	const bool same_build =
 		running.build_id_size &&
 		!memcmp(running.build_id, recorded->build_id, sizeof running.build_id);
-	kernel->running.count = 0;
-	if (!same_build && (recorded->build_id_size || !kernel->this_boot))
+	if (kernel->saved_kallsyms && recorded->build_id_size &&
+	    listed_address(kernel->saved_kallsyms, anchor) == range.start)
+		return use_list(kernel, kernel->saved_kallsyms, image, range.start);
+	if (!same_build &&
+	    (recorded->build_id_size || !op_local_may_be_this_boot(catalogue, now_ns)))
 		return NULL;
-	const uint64_t address = running_address(image->anchors.items[0].name);
-	if (!address || (!same_build && address != start))
+
+	const uint64_t address = listed_address(OP_KALLSYMS_PATH, anchor);
+	if (!address || (!same_build && address != range.start))
 		return NULL;
+	if (!same_build && !op_local_is_this_boot(catalogue, now_ns)) {
+		if (!ends_like_the_running_kernel(range.end))
+			return NULL;
+		catalogue->has_running_kernel = true;
+	}
 	op_identity_set_build_id(recorded, running.build_id, running.build_id_size);
-	return op_vec_push(&kernel->running, (struct op_kernel_place){ op_image_key(image), address,
-								       UINT64_MAX - address });
+	return use_list(kernel, OP_KALLSYMS_PATH, image, address);
 }
 
 /* The range may be far too wide, so the modules go over it. If it is missing, or hidden as zeroes,
  * all that can be said of a sample is that it is the kernel's. */
 static struct op_error *place_kernel(struct op_imported_kernel *kernel,
-				     const struct op_catalogue *catalogue, struct op_engine *engine)
+				     struct op_catalogue *catalogue, uint64_t now_ns,
+				     struct op_engine *engine)
 {
+	kernel->listed.count = 0;
 	OP_LOCAL(op_image) image = { 0 };
 	OP_VEC_EACH(part, &kernel->parts) {
 		const struct op_mapping_record *mapping = &part->mapping;
@@ -119,7 +147,8 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 		if (is_module(part) || !anchor_of(part) || !start || start >= end_of(mapping))
 			continue;
 		OP_TRY(describe(part, KERNEL_NAME, anchor_of(part), catalogue, &image));
-		OP_TRY(note_if_running(kernel, &image, start));
+		OP_TRY(find_list(kernel, catalogue, now_ns, &image,
+				 (struct op_mapping){ .start = start, .end = end_of(mapping) }));
 		return place(engine, &image, start, end_of(mapping));
 	}
 	OP_TRY(op_strings_add(&image.paths, KERNEL_NAME));
@@ -127,7 +156,7 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 }
 
 struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
-					  const struct op_catalogue *catalogue, uint64_t now_ns,
+					  struct op_catalogue *catalogue, uint64_t now_ns,
 					  struct op_engine *engine)
 {
 	/* One more than the count, so that a recording with neither is placed once too. */
@@ -137,9 +166,8 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 	kernel->parts_placed = kernel->parts.count + 1;
 	kernel->build_ids_placed = catalogue->build_ids.count;
 
-	kernel->this_boot = op_local_is_this_boot(catalogue, now_ns);
 	op_engine_unmap_kernel(engine);
-	OP_TRY(place_kernel(kernel, catalogue, engine));
+	OP_TRY(place_kernel(kernel, catalogue, now_ns, engine));
 	OP_VEC_EACH(part, &kernel->parts) {
 		if (!is_module(part) || !part->mapping.start)
 			continue;
@@ -147,11 +175,37 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 		OP_TRY(describe(part, part->path, ".text", catalogue, &image));
 		OP_TRY(place(engine, &image, part->mapping.start, end_of(&part->mapping)));
 	}
+	OP_VEC_EACH(mapping, &kernel->generated.mappings)
+		OP_TRY(op_engine_map_kernel(engine, *mapping));
 	return NULL;
+}
+
+struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
+					     const struct op_mapping_record *mapping,
+					     struct op_engine *engine)
+{
+	const char *name = mapping->path;
+	OP_LOCAL(op_image) image = { 0 };
+	OP_TRY(op_strings_add(&image.paths, *name ? name : OP_NAME_UNKNOWN));
+	if (*name) {
+		/* A BPF program's name holds a hash of its instructions. */
+		image.kind = OP_IMAGE_MODULE;
+		image.identity.has_content = true;
+		image.identity.content = op_digest_of(name, strlen(name));
+		OP_TRY(op_image_add_symbol(&image, 0, mapping->length, name));
+	}
+	OP_SCOPED(op_code) code = op_code_of_image(&image);
+	if (!code)
+		return op_error_no_memory();
+	const struct op_mapping range = { mapping->start, end_of(mapping), 0, code };
+	OP_TRY(op_space_map(&kernel->generated, range));
+	return op_engine_map_kernel(engine, range);
 }
 
 struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,
 					 struct op_session *flush)
 {
-	return op_kallsyms_attach(OP_KALLSYMS_PATH, &kernel->running, &kernel->symbols, flush);
+	if (!kernel->listed.count)
+		return NULL;
+	return op_kallsyms_attach(kernel->kallsyms, &kernel->listed, &kernel->symbols, flush);
 }

@@ -1,7 +1,9 @@
 #include "pp/import/local.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <linux/fs.h>
+#include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -18,15 +20,43 @@ uint64_t op_local_boot_wall_ns(void)
 	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
 }
 
-bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns)
+/* When a record was made, if that was in this boot. One with no time may be the last. */
+static uint64_t wall_ns_of(const struct op_catalogue *catalogue, uint64_t record_ns)
+{
+	if (!record_ns)
+		return catalogue->written_wall_ns;
+	if (catalogue->has_wall_clock) /* perf record -k, with any clock */
+		return record_ns + (uint64_t)catalogue->wall_offset_ns;
+	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_MONOTONIC) + record_ns;
+}
+
+static bool times_fit(const struct op_catalogue *catalogue, uint64_t record_ns)
+{
+	const uint64_t boot_ns = op_local_boot_wall_ns();
+	if (catalogue->written_wall_ns < boot_ns)
+		return false;
+	if (!catalogue->has_wall_clock || !record_ns)
+		return record_ns <= op_clock_ns(CLOCK_BOOTTIME) + CLOCK_SLACK_NS;
+	const uint64_t wall_ns = wall_ns_of(catalogue, record_ns);
+	return wall_ns >= boot_ns && wall_ns <= op_clock_ns(CLOCK_REALTIME) + CLOCK_SLACK_NS;
+}
+
+bool op_local_may_be_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns)
 {
 	const struct op_recording *recording = &catalogue->recording;
 	struct utsname system;
-	return recording->hostname && recording->kernel_release && !uname(&system) &&
-	       !strcmp(recording->hostname, system.nodename) &&
-	       !strcmp(recording->kernel_release, system.release) &&
-	       catalogue->written_wall_ns >= op_local_boot_wall_ns() &&
-	       record_ns <= op_clock_ns(CLOCK_BOOTTIME) + CLOCK_SLACK_NS;
+	return !uname(&system) &&
+	       (!recording->hostname || !strcmp(recording->hostname, system.nodename)) &&
+	       (!recording->kernel_release || !strcmp(recording->kernel_release, system.release)) &&
+	       times_fit(catalogue, record_ns);
+}
+
+bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns)
+{
+	const struct op_recording *recording = &catalogue->recording;
+	return ((recording->hostname && recording->kernel_release) ||
+		catalogue->has_running_kernel) &&
+	       op_local_may_be_this_boot(catalogue, record_ns);
 }
 
 /* Not every file system has generations, and perf may not have asked. */
@@ -40,24 +70,56 @@ static bool has_generation(int fd, uint64_t generation)
 	return word == (uint32_t)generation;
 }
 
-bool op_local_identify(const struct op_catalogue *catalogue, const struct op_code *code,
-		       uint64_t record_ns, struct op_image *image)
+static enum op_local_file judge(const struct op_catalogue *catalogue, const struct stat *status,
+				bool same_inode, uint64_t record_ns)
+{
+	const uint64_t changed_ns = op_timespec_ns(status->st_ctim);
+	const uint64_t ran_ns = wall_ns_of(catalogue, record_ns);
+	if (changed_ns > catalogue->written_wall_ns || ran_ns == UINT64_MAX)
+		return OP_LOCAL_UNKNOWN;
+	/* An older file with another inode is one that the process could not see, from a chroot. */
+	if (!same_inode)
+		return !record_ns || changed_ns + CLOCK_SLACK_NS >= ran_ns ? OP_LOCAL_REPLACED
+									   : OP_LOCAL_UNKNOWN;
+	if (changed_ns <= ran_ns + CLOCK_SLACK_NS)
+		return OP_LOCAL_RAN;
+	/* A new link or mode changes the inode too. */
+	return op_timespec_ns(status->st_mtim) > ran_ns ? OP_LOCAL_REPLACED : OP_LOCAL_UNKNOWN;
+}
+
+enum op_local_file op_local_identify(const struct op_catalogue *catalogue,
+				     const struct op_code *code, uint64_t record_ns,
+				     struct op_image *image)
 {
 	const struct op_file_id *file = &code->file;
 	struct stat status;
-	if (!file->inode || !op_local_is_this_boot(catalogue, record_ns) ||
+	if (!file->inode || !op_local_may_be_this_boot(catalogue, record_ns) ||
 	    stat(op_code_path(code), &status) || !S_ISREG(status.st_mode) ||
-	    status.st_ino != file->inode || major(status.st_dev) != file->device_major ||
+	    major(status.st_dev) != file->device_major ||
 	    minor(status.st_dev) != file->device_minor)
-		return false;
-	const uint64_t ran_wall_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_MONOTONIC) +
-				     record_ns + CLOCK_SLACK_NS;
-	if (op_timespec_ns(status.st_ctim) > OP_MIN(ran_wall_ns, catalogue->written_wall_ns))
-		return false;
-
+		return OP_LOCAL_UNKNOWN;
 	OP_AUTO_CLOSE int fd = open(op_code_path(code), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0 || !has_generation(fd, file->inode_generation))
-		return false;
+	if (fd < 0)
+		return OP_LOCAL_UNKNOWN;
+	const bool same_inode =
+		status.st_ino == file->inode && has_generation(fd, file->inode_generation);
+	const enum op_local_file verdict = judge(catalogue, &status, same_inode, record_ns);
+	if (verdict == OP_LOCAL_UNKNOWN ||
+	    (verdict == OP_LOCAL_REPLACED && !op_local_is_this_boot(catalogue, record_ns)))
+		return OP_LOCAL_UNKNOWN;
 	OP_SCOPED(op_error) err = op_elf_identify(fd, op_code_path(code), image);
+	return err ? OP_LOCAL_UNKNOWN : verdict;
+}
+
+bool op_local_vdso(struct op_image *image)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
+	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
+	if (!header)
+		return false;
+	/* The section headers come last. */
+	const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	OP_SCOPED(op_error) err = op_elf_identify_bytes(header, size, "[vdso]", image);
+	op_buffer_append(&image->contents, header, size);
 	return !err;
 }

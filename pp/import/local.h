@@ -1,5 +1,5 @@
-/* perf leaves out build-ids when it compresses or writes to a pipe. If the recording was made on
- * this machine, in this boot, the files that ran may still be here to be identified. */
+/* perf leaves out build-ids when it compresses, writes to a pipe or is killed. If the recording was
+ * made on this machine, in this boot, the files that ran may still be here to be identified. */
 #pragma once
 
 #include "libop/engine/code.h"
@@ -7,10 +7,24 @@
 
 uint64_t op_local_boot_wall_ns(void);
 
-/* Whether the hostname, the kernel and the times all fit. record_ns is any record's time. */
+/* Whether the hostname, the kernel's release and the times fit, as far as the recording has them.
+ * record_ns is any record's time. */
+bool op_local_may_be_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns);
+
+/* The same, for a recording that also names this host or has the running kernel's addresses. */
 bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns);
 
-/* Fills in an image from the file at the handle's path, if that has the recorded device, inode and
- * generation, and has not changed since record_ns. */
-bool op_local_identify(const struct op_catalogue *catalogue, const struct op_code *code,
-		       uint64_t record_ns, struct op_image *image);
+/* What the file at a handle's path has to do with the one that ran. */
+enum op_local_file {
+	OP_LOCAL_UNKNOWN,
+	OP_LOCAL_RAN, /* the recorded device, inode and generation, unchanged since record_ns */
+	OP_LOCAL_REPLACED, /* it took that one's place before the recording ended */
+};
+
+/* Fills in an image from that file, unless the answer is OP_LOCAL_UNKNOWN. */
+enum op_local_file op_local_identify(const struct op_catalogue *catalogue,
+				     const struct op_code *code, uint64_t record_ns,
+				     struct op_image *image);
+
+/* Fills in an image from this process's vDSO, with its contents. False if there is none. */
+bool op_local_vdso(struct op_image *image);

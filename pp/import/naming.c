@@ -88,10 +88,48 @@ static enum op_unit unit_of(const struct op_perf_attr *attr)
 	return OP_UNIT_EVENTS;
 }
 
+/* A tracepoint, a probe or a software event other than a clock. */
+static bool is_counted_by_the_kernel(const struct op_perf_attr *attr, const char *pmu)
+{
+	return attr->type == OP_PERF_TYPE_TRACEPOINT || attr->type == OP_PERF_TYPE_BREAKPOINT ||
+	       op_text_ends_with(pmu, "probe") ||
+	       (attr->type == OP_PERF_TYPE_SOFTWARE && attr->config > OP_PERF_SW_TASK_CLOCK);
+}
+
+static void describe_periods(struct op_event *event, const struct op_perf_attr *attr,
+			     enum op_period_source source, uint64_t first_period)
+{
+	if (source == OP_PERIOD_OFF_CPU) {
+		event->unit = OP_UNIT_NANOSECONDS;
+		event->count = 1;
+		event->period_varies = true;
+	} else if (source == OP_PERIOD_MEMBER || (attr->flags & OP_PERF_FREQ)) {
+		event->frequency_hz = (uint32_t)OP_MAX(OP_MIN(attr->sample_period, UINT32_MAX), 1);
+	} else {
+		/* Asked for periods, the kernel samples each occurrence of what it counts itself,
+		 * and gives the amount: for sched:sched_stat_runtime, nanoseconds. */
+		event->count = attr->sample_period;
+		event->period_varies = source == OP_PERIOD_LEADER ||
+				       first_period != attr->sample_period ||
+				       ((attr->sample_type & OP_PERF_SAMPLE_PERIOD) &&
+					is_counted_by_the_kernel(attr, event->pmu));
+	}
+}
+
+/* The kernel's precise levels 2 and 3 ask for no skid, and 1 only for a constant one. */
+static enum op_skid skid_of(const struct op_perf_attr *attr, const char *pmu)
+{
+	if (attr->type == OP_PERF_TYPE_SOFTWARE || is_counted_by_the_kernel(attr, pmu))
+		return OP_SKID_UNKNOWN;
+	return attr->flags & PRECISE_HIGH ? OP_SKID_NONE : OP_SKID_POSSIBLE;
+}
+
 struct op_event op_perf_event_describe(const struct op_catalogue *catalogue,
-				       const struct op_perf_event *from, bool is_read)
+				       const struct op_perf_event *from,
+				       enum op_period_source source, uint64_t first_period)
 {
 	const struct op_perf_attr *attr = &from->attr;
+	const bool is_read = source == OP_PERIOD_MEMBER;
 	struct op_event event = {
 		.type = attr->type < OP_PERF_TYPE_FIRST_DYNAMIC ? attr->type : OP_PERF_TYPE_RAW,
 		.config = is_generic(attr) ? (uint32_t)attr->config : attr->config,
@@ -102,18 +140,19 @@ struct op_event op_perf_event_describe(const struct op_catalogue *catalogue,
 		.unit = unit_of(attr),
 		.description = "imported",
 	};
-	if (is_read || (attr->flags & OP_PERF_FREQ)) /* either way its periods vary */
-		event.frequency_hz = (uint32_t)OP_MAX(OP_MIN(attr->sample_period, UINT32_MAX), 1);
-	else
-		event.count = attr->sample_period;
 
 	const uint64_t pmu_type = is_generic(attr) ? attr->config >> 32 : attr->type;
 	OP_VEC_EACH(pmu, &catalogue->pmus)
 		if (pmu->type == pmu_type)
 			memcpy(event.pmu, pmu->name, sizeof event.pmu);
+	describe_periods(&event, attr, source, first_period);
+	event.skid = is_read ? OP_SKID_UNKNOWN : skid_of(attr, event.pmu);
 
 	OP_LOCAL(op_buffer) derived = { 0 };
-	if (!from->name) {
+	if (!from->name && op_perf_event_is_off_cpu(from)) {
+		op_buffer_printf(&derived, "offcpu-time");
+	} else if (!from->name &&
+		   !op_simpleperf_event_name(&catalogue->simpleperf, attr, &derived)) {
 		append_base_name(&derived, attr);
 		append_modifiers(&derived, attr->flags);
 	}

@@ -3,6 +3,15 @@
 
 #include "pp/import/catalogue.h"
 
-/* `is_read` is for a counter that is read when its group's leader samples. */
+/* Where the periods of an event's samples come from. */
+enum op_period_source {
+	OP_PERIOD_SAMPLED, /* the attr, or each sample */
+	OP_PERIOD_LEADER,  /* the increase of the counter that sampled */
+	OP_PERIOD_MEMBER,  /* that of a counter which is read when its group's leader samples */
+	OP_PERIOD_OFF_CPU, /* the time that a thread slept */
+};
+
+/* first_period is that of its first sample. */
 struct op_event op_perf_event_describe(const struct op_catalogue *catalogue,
-				       const struct op_perf_event *from, bool is_read);
+				       const struct op_perf_event *from,
+				       enum op_period_source source, uint64_t first_period);

@@ -33,9 +33,16 @@ static void options_release(struct options *options)
 	op_strings_release(&options->sources);
 }
 
-static struct op_error *keep_flush(void *import, const struct op_session *flush)
+struct destination {
+	struct op_import *import;
+	bool has_any; /* flush or session */
+};
+
+static struct op_error *keep_flush(void *argument, const struct op_session *flush)
 {
-	return op_import_add_flush(import, flush);
+	struct destination *destination = argument;
+	destination->has_any = true;
+	return op_import_add_flush(destination->import, flush);
 }
 
 static bool is_directory(const char *path)
@@ -154,10 +161,20 @@ static struct op_error *import_all(const struct options *options)
 
 	OP_SCOPED(op_import) import = NULL;
 	OP_TRY(op_import_begin(current, &(struct op_store_options){ 0 }, &import));
-	const struct op_perf_import how = { (uint32_t)separate, keep_flush, import, trace };
-	OP_VEC_EACH(source, &options->sources)
-		OP_TRY(is_session(*source) ? add_session(import, *source)
-					   : add_recording(&how, *source));
+	struct destination destination = { .import = import };
+	const struct op_perf_import how = { .separate = (uint32_t)separate,
+					    .keep = keep_flush,
+					    .argument = &destination,
+					    .trace = trace,
+					    .may_be_empty = options->sources.count > 1 };
+	OP_VEC_EACH(source, &options->sources) {
+		const bool session = is_session(*source);
+		destination.has_any |= session;
+		OP_TRY(session ? add_session(import, *source) : add_recording(&how, *source));
+	}
+	if (!destination.has_any)
+		return op_error_suggest(op_error_new("the recordings hold 0 samples"),
+					"record for longer, or at a higher frequency");
 
 	struct op_import_result result;
 	OP_LOCAL(op_strings) warnings = { 0 };

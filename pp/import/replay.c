@@ -2,43 +2,44 @@
 
 #include "libop/base/clock.h"
 #include "pp/import/jit.h"
-#include "pp/import/local.h"
+#include "pp/import/losses.h"
 #include "pp/import/trace/auxtrace.h"
 
-/* Some files mark no rounds. Their rings were still read in turn, half a megabyte at a time. */
+/* A round is as large as the recorder's rings together, so the queue's limit is a last resort. Some
+ * files mark no rounds, and some have only one, so the limit is lower until the first mark comes.
+ * simpleperf merges its rings itself. */
 enum {
-	MOST_QUEUED_BYTES = 8 << 20,
+	MOST_ROUND_BYTES = 1 << 30,
+	MOST_UNMARKED_BYTES = 128 << 20,
+	MOST_MERGED_BYTES = 8 << 20,
 	MOST_COUNTED_BYTES = 6 << 20,
 	MOST_UNBEGUN_BYTES = 256 << 20
+};
+
+/* A process is kept well beyond its end, until up to twice as many threads as this have ended too:
+ * some samples come late, and a recording need not tell of every thread. */
+enum {
+	KEPT_EXITS = 4096
 };
 #define SPAN_NS (60 * OP_SECOND_NS)
 
 void op_replay_release(struct op_replay *replay)
 {
+	op_imported_kernel_release(&replay->kernel); /* it holds the engine's handles */
 	op_engine_free(replay->engine);
 	op_order_release(&replay->order);
-	op_imported_kernel_release(&replay->kernel);
+	op_order_release(&replay->afterwards);
+	op_generations_release(&replay->generations);
+	op_identifier_release(&replay->identifier);
+	op_deferred_chains_release(&replay->chains);
+	op_sleeps_release(&replay->sleeps);
 }
 
-/* perf keeps a build-id and nothing more, so the report tools take the rest from the file. */
 static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
 {
-	const struct op_replay *replay = self;
-	const char *name = op_code_path(code);
-	const bool narrow_vdso = code->image.kind == OP_IMAGE_VDSO && !(where.start >> 32);
-	OP_LOCAL(op_image) image = { 0 };
-	if (code->file.build_id_size)
-		op_identity_set_build_id(&image.identity, code->file.build_id,
-					 code->file.build_id_size);
-	else if (narrow_vdso)
-		image.identity = op_catalogue_identity(replay->catalogue, "[vdso32]");
-	const char *architecture = replay->catalogue->recording.architecture;
-	const bool is_compat = narrow_vdso && architecture && strstr(architecture, "64");
-	if (!image.identity.build_id_size && !is_compat)
-		image.identity = op_catalogue_identity(replay->catalogue, name);
-	const bool known = image.identity.build_id_size ||
-			   op_local_identify(replay->catalogue, code, replay->now_ns, &image);
-	return op_engine_identified(code, known ? &image : &(struct op_image){ 0 }, 0);
+	struct op_replay *replay = self;
+	return op_identifier_answer(&replay->identifier, replay->catalogue, code, where,
+				    replay->now_ns);
 }
 
 struct op_engine_host op_replay_host(struct op_replay *replay)
@@ -54,8 +55,10 @@ struct op_error *op_replay_begin(struct op_replay *replay)
 		.uuid = recording->uuid,
 		.separate = recording->separate,
 		.stack_depth = recording->stack_depth,
+		.architecture = recording->architecture,
 		.files_never_change = true,
 	};
+	replay->sleeps.event = OP_NONE;
 	return op_engine_new(&config, &replay->engine);
 }
 
@@ -67,10 +70,11 @@ struct op_error *op_replay_add_event(struct op_replay *replay, const struct op_e
 	return NULL;
 }
 
-static struct op_error *flush(struct op_replay *replay)
+static struct op_error *flush(struct op_replay *replay, bool is_last)
 {
 	if (replay->played == replay->first_unflushed)
 		return NULL;
+	OP_TRY(op_losses_enter(replay->catalogue, is_last, replay->engine));
 	const struct op_catalogue *catalogue = replay->catalogue;
 	const struct op_span span = { .first_sequence = replay->first_unflushed,
 				      .last_sequence = replay->played - 1,
@@ -85,7 +89,7 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_TRY(op_auxtrace_drain(replay->auxtrace));
 	OP_TRY(op_engine_cut(replay->engine, &catalogue->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
-	OP_TRY(op_imported_jit_name(catalogue, replay->now_ns, &counted));
+	OP_TRY(op_imported_jit_name(catalogue, replay->now_ns, &replay->generations, &counted));
 	return replay->keep(replay->argument, &counted);
 }
 
@@ -93,7 +97,41 @@ static struct op_error *flush_if_due(struct op_replay *replay)
 {
 	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
 			 op_session_bytes(op_engine_counts(replay->engine)) > MOST_COUNTED_BYTES;
-	return due ? flush(replay) : NULL;
+	return due ? flush(replay, false) : NULL;
+}
+
+static void count_exit(struct op_replay *replay)
+{
+	if (++replay->exits < KEPT_EXITS)
+		return;
+	replay->exits = 0;
+	OP_VEC_EACH(event, &replay->catalogue->events)
+		if (op_perf_event_is_off_cpu(event))
+			return;
+	replay->sweep_ns = replay->next_sweep_ns;
+	replay->next_sweep_ns = replay->now_ns;
+}
+
+/* Whatever is not a sample for the engine as it stands. */
+static struct op_error *play_other(struct op_replay *replay, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_TRACE) /* one can stand for any number of samples */
+		return flush_if_due(replay);
+	if (record->kind == OP_RECORD_LEDGER && record->ledger.item == OP_LEDGER_LOST_RING) {
+		replay->catalogue->events.items[record->ledger.event].lost.announced +=
+			record->ledger.value;
+		return NULL;
+	}
+	if (record->kind == OP_RECORD_MAPPING && record->pid == OP_KERNEL_PID)
+		return op_imported_kernel_generate(&replay->kernel, &record->mapping,
+						   replay->engine);
+	if (record->kind == OP_RECORD_EXIT)
+		count_exit(replay);
+	if (replay->catalogue->simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
+		return op_sleeps_take(&replay->sleeps, record, op_engine_consume, replay->engine);
+	if (record->kind == OP_RECORD_SWITCH_IN)
+		return NULL;
+	return op_deferred_chains_take(&replay->chains, record, op_engine_consume, replay->engine);
 }
 
 static struct op_error *play(void *argument, const struct op_record *record)
@@ -104,49 +142,104 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
 	OP_TRY(op_auxtrace_play(replay->auxtrace, record));
-	/* One record of trace can stand for any number of samples. */
-	return record->kind == OP_RECORD_TRACE ? flush_if_due(replay)
-					       : op_engine_consume(replay->engine, record);
+	if (record->kind == OP_RECORD_SAMPLE && replay->sleeps.event == OP_NONE &&
+	    !op_chain_is_deferred(&record->sample))
+		return op_engine_consume(replay->engine, record);
+	return play_other(replay, record);
 }
 
-static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
+static struct op_error *deliver(struct op_replay *replay, uint64_t limit_ns)
 {
 	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->catalogue, replay->order.latest_ns,
 					replay->engine));
 	OP_TRY(op_order_deliver(&replay->order, limit_ns, play, replay));
-	OP_TRY(op_engine_advance(replay->engine,
-				 replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns)));
 	replay->half_full_ns = 0;
+	const uint64_t lingered_ns = replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns);
+	return op_engine_advance(replay->engine, OP_MIN(replay->sweep_ns, lingered_ns));
+}
+
+static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
+{
+	OP_TRY(deliver(replay, limit_ns));
 	return flush_if_due(replay);
+}
+
+static size_t queue_limit(const struct op_replay *replay)
+{
+	const struct op_catalogue *catalogue = replay->catalogue;
+	if (catalogue->simpleperf.is_recorder)
+		return MOST_MERGED_BYTES;
+	const bool is_one_round = catalogue->events.count &&
+				  (catalogue->events.items[0].attr.flags & OP_PERF_WRITE_BACKWARD);
+	return replay->has_rounds || is_one_round || catalogue->part_count ? MOST_ROUND_BYTES
+									   : MOST_UNMARKED_BYTES;
+}
+
+static struct op_error *relieve_queue(struct op_replay *replay)
+{
+	const struct op_order *order = &replay->order;
+	if (!replay->engine && order->records.size > MOST_UNBEGUN_BYTES)
+		return op_error_new("it has no sample among its first %zu records",
+				    order->queue.count);
+	const size_t limit = queue_limit(replay);
+	if (!replay->half_full_ns && order->records.size >= limit / 2)
+		replay->half_full_ns = order->latest_ns;
+	if (order->records.size < limit || !replay->engine)
+		return NULL;
+	return play_until(replay, replay->half_full_ns);
+}
+
+static struct op_error *put_off(struct op_replay *replay, const struct op_record *record)
+{
+	if (replay->afterwards.records.size > MOST_ROUND_BYTES)
+		return op_error_new("it has more than %zu samples with impossible times",
+				    replay->afterwards.queue.count);
+	return op_order_push(&replay->afterwards, record);
 }
 
 struct op_error *op_replay_push(struct op_replay *replay, const struct op_record *record)
 {
-	struct op_order *order = &replay->order;
-	OP_TRY(op_order_push(order, record));
-	if (order->records.size < MOST_QUEUED_BYTES / 2)
-		return NULL;
-	if (!replay->engine && order->records.size > MOST_UNBEGUN_BYTES)
-		return op_error_new("it has no sample among its first %zu records",
-				    order->queue.count);
-	if (!replay->half_full_ns)
-		replay->half_full_ns = order->latest_ns;
-	if (order->records.size < MOST_QUEUED_BYTES || !replay->engine)
-		return NULL;
-	return play_until(replay, replay->half_full_ns);
+	if (record->time_ns >= OP_AFTERWARDS_NS)
+		return put_off(replay, record);
+	OP_TRY(op_order_push(&replay->order, record));
+	return replay->order.records.size < MOST_MERGED_BYTES / 2 ? NULL : relieve_queue(replay);
+}
+
+struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns)
+{
+	replay->has_rounds = true;
+	return replay->engine ? play_until(replay, limit_ns) : NULL;
 }
 
 struct op_error *op_replay_end_round(struct op_replay *replay)
 {
 	const uint64_t limit_ns = replay->round_ns;
 	replay->round_ns = replay->order.latest_ns;
-	return replay->engine ? play_until(replay, limit_ns) : NULL;
+	return op_replay_until(replay, limit_ns);
+}
+
+static struct op_error *play_at_the_end(void *argument, const struct op_record *record)
+{
+	const struct op_replay *replay = argument;
+	struct op_record dated = *record;
+	dated.time_ns = replay->now_ns;
+	return play(argument, &dated);
 }
 
 struct op_error *op_replay_finish(struct op_replay *replay)
 {
-	OP_TRY(play_until(replay, UINT64_MAX));
-	replay->played += op_auxtrace_is_waiting(replay->auxtrace); /* a flush needs a number */
+	OP_TRY(deliver(replay, UINT64_MAX));
+	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
+	OP_TRY(op_deferred_chains_drain(&replay->chains, op_engine_consume, replay->engine));
+	OP_TRY(op_sleeps_drain(&replay->sleeps, op_engine_consume, replay->engine));
+	replay->played += op_auxtrace_is_waiting(replay->auxtrace);
 	OP_TRY(op_auxtrace_finish(replay->auxtrace));
-	return flush(replay);
+
+	/* What is known only now needs a flush, and a flush needs a number. */
+	replay->played += replay->played == replay->first_unflushed;
+	const struct op_record unended = { .kind = OP_RECORD_LEDGER,
+					   .ledger = { OP_NONE, OP_LEDGER_RUNS_BEGUN, 1, false } };
+	if (replay->catalogue->is_cut_short)
+		OP_TRY(op_engine_consume(replay->engine, &unended));
+	return flush(replay, true);
 }

@@ -3,7 +3,17 @@
 #pragma once
 
 #include "libop/engine/engine.h"
+#include "libop/names/generations.h"
+#include "pp/import/deferred_chains.h"
+#include "pp/import/identify.h"
 #include "pp/import/kernel.h"
+#include "pp/import/sleeps.h"
+
+/* perf gives times from here on to the off-CPU samples that it adds at the end. */
+#define OP_AFTERWARDS_NS (UINT64_MAX << 32)
+
+/* The pid of a mapping that stands for code which the kernel has generated. */
+#define OP_KERNEL_PID UINT32_MAX
 
 typedef struct op_error *op_flush_fn(void *argument, const struct op_session *flush);
 
@@ -20,9 +30,19 @@ struct op_replay {
 	struct op_engine *engine; /* NULL until op_replay_begin() */
 	struct op_order order;
 	struct op_imported_kernel kernel;
+	struct op_generations generations;
+	struct op_identifier identifier;
+	struct op_deferred_chains chains;
+	struct op_sleeps sleeps;
+	struct op_order afterwards; /* samples with no time of their own, to be played last */
 	uint32_t event_count;
+	bool has_rounds;
 	uint64_t round_ns;     /* the latest time at the end of the previous round */
 	uint64_t half_full_ns; /* the latest time when the queue was last half full */
+
+	/* Processes that ended before sweep_ns may be forgotten. */
+	uint64_t sweep_ns, next_sweep_ns;
+	uint32_t exits; /* since those last moved */
 
 	/* A flush's sequence numbers are those of its records, so a recording that was cut short
 	 * is a part of the whole one, and importing both counts nothing twice. */
@@ -42,11 +62,15 @@ OP_MUST_CHECK struct op_error *op_replay_begin(struct op_replay *replay);
 OP_MUST_CHECK struct op_error *
 op_replay_add_event(struct op_replay *replay, const struct op_event *event, uint32_t *position);
 
+/* A record of OP_LEDGER_LOST_RING has its event's position in the catalogue. */
 OP_MUST_CHECK struct op_error *op_replay_push(struct op_replay *replay,
 					      const struct op_record *record);
 
 /* The recorder has been once round all of its rings. */
 OP_MUST_CHECK struct op_error *op_replay_end_round(struct op_replay *replay);
+
+/* Every record up to that time has been pushed. */
+OP_MUST_CHECK struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns);
 
 /* Plays what is still queued, and hands on the last flush. */
 OP_MUST_CHECK struct op_error *op_replay_finish(struct op_replay *replay);

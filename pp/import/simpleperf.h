@@ -1,0 +1,35 @@
+/* Where simpleperf's recordings differ from perf's. Its embedded symbols are not read. */
+#pragma once
+
+#include "libop/base/buffer.h"
+#include "libop/base/text.h"
+#include "libop/perf/decode.h"
+
+/* Names more events' ids: a count, then pairs of an event's position and an id. */
+#define OP_SIMPLEPERF_RECORD_EVENT_ID 32774
+
+/* All zeroes is a recording by perf. */
+struct op_simpleperf {
+	bool is_recorder;
+	bool traces_off_cpu;
+	uint64_t dropped_samples;      /* by simpleperf itself, of which no record tells */
+	struct op_strings event_types; /* each is "NAME,TYPE,CONFIG" */
+	uint32_t described_pid; /* the last whose program was found in its list of mappings */
+};
+
+void op_simpleperf_release(struct op_simpleperf *simpleperf);
+
+/* Reads the feature of keys and values, and sets *recorder to a name and version. */
+OP_MUST_CHECK struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
+							    struct op_cursor *in, char **recorder);
+
+/* Appends simpleperf's name for the event. False if it gives none. */
+bool op_simpleperf_event_name(const struct op_simpleperf *simpleperf,
+			      const struct op_perf_attr *attr, struct op_buffer *name);
+
+/* Makes a mapping, of code or of data, fit for the engine. */
+void op_simpleperf_adapt_mapping(struct op_simpleperf *simpleperf, struct op_perf_decoded *decoded);
+
+/* simpleperf has moved each return address back into its call, which the engine would do again.
+ * `architecture` may be NULL. */
+void op_simpleperf_restore_chain(const char *architecture, uint64_t *chain, uint32_t length);

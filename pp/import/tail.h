@@ -1,0 +1,44 @@
+/* perf record --tail-synthesize and --overwrite describe the running processes after the samples.
+ * A first pass collects those records, so that each can be played before the samples it explains.
+ *
+ * They show a process as it was at the end. So they say nothing of the time before its last fork or
+ * exec, and a mapping whose own record has survived holds only from then. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/engine/order.h"
+
+struct op_tail_process {
+	uint32_t key;     /* the pid */
+	uint64_t born_ns; /* its last fork or exec; 0 if there is none in the recording */
+	OP_VEC(struct op_record *) records; /* synthesized */
+};
+
+struct op_tail_mapping {
+	struct op_tail_mapping_key {
+		uint64_t pid;
+		uint64_t start;
+	} key;
+	uint64_t time_ns; /* when the kernel last announced one there */
+};
+
+/* All zeroes is empty. */
+struct op_tail {
+	OP_TABLE(struct op_tail_process) processes;
+	OP_TABLE(struct op_tail_mapping) announced;
+};
+
+void op_tail_release(struct op_tail *tail);
+
+/* The first pass, with each fork, exec and mapping. */
+OP_MUST_CHECK struct op_error *op_tail_note(struct op_tail *tail, const struct op_record *record,
+					    bool synthesized);
+
+/* Before the second pass: gives the records of processes that were running from the start. */
+OP_MUST_CHECK struct op_error *op_tail_begin(const struct op_tail *tail, op_record_fn *emit,
+					     void *argument);
+
+/* The second pass: gives the records that follow this one, if it is a last fork or exec. */
+OP_MUST_CHECK struct op_error *op_tail_follow(const struct op_tail *tail,
+					      const struct op_record *record, op_record_fn *emit,
+					      void *argument);
