@@ -111,14 +111,12 @@ static struct op_error *check_patience(struct call *call)
 
 	const uint64_t waited_ns = now_ns - call->progress_ns;
 	if (waited_ns >= STOPPED_PATIENCE_NS && op_process_state(call->pid) == 'T')
-		return op_error_suggest(op_error_sys(ETIMEDOUT,
-						     "the daemon (pid %d) is stopped by a signal",
-						     call->pid),
-					"let it go on with kill -CONT %d", call->pid);
+		return op_error_suggest(
+			op_error_new("the daemon (pid %d) is stopped by a signal", call->pid),
+			"let it go on with kill -CONT %d", call->pid);
 	if (waited_ns > call->patience_ns)
 		return op_error_suggest(
-			op_error_sys(ETIMEDOUT,
-				     "the daemon (pid %d) has made no progress in %" PRIu64
+			op_error_new("the daemon (pid %d) has made no progress in %" PRIu64
 				     " s, and is left with its samples",
 				     call->pid, call->patience_ns / OP_SECOND_NS),
 			"see whether it or the disk of %s is frozen, and ask again; kill -KILL %d "

@@ -27,13 +27,13 @@ with_faults() {
 	env LD_PRELOAD="$SHARED/faulty-disk.so" ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0" "$@"
 }
 
-# expect_split MS [ARGUMENT...]: the session has what ./split MS gave at 1 kHz, which is three
+# expect_split MS [ARGUMENT...]: the session has what ./split MS gave on $EVENT, at 4 kHz, which is three
 # quarters of that CPU time in in_program().
 expect_split() {
+	needs_sample_rate 4000
 	cpu_ms=$1
 	shift
-	expect_share "$(samples_in in_program "$@")" $((cpu_ms * 3 / 4)) 100 25 "samples of the workload"
+	expect_share "$(samples_in in_program "$@")" $((cpu_ms * 3)) 100 25 "samples of the workload"
 }
 
-ONE_KHZ=TIMER:1000000
-export ONE_KHZ
+export EVENT=TIMER:250000
