@@ -84,7 +84,7 @@ struct op_error *op_action_status(struct op_command *command)
 	OP_AUTO_FREE char *current = op_text_format("%s/samples/current", command->session_dir);
 	if (!current)
 		return op_error_no_memory();
-	printf("Size on disk: %" PRIu64 " bytes\n", op_store_disk_bytes(current));
+	printf("Size on disk: %" PRIu64 " bytes\n", op_store_device_bytes(current));
 	if (trouble)
 		show("Problem", trouble->cause);
 	if (trouble && trouble->remedy)

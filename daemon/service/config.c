@@ -8,17 +8,6 @@
 #include "libop/control/session_dir.h"
 #include "libop/events/spec.h"
 
-/* Whether the event, rather than its count or mask, is what a machine without counters lacks. */
-static bool needs_counters(const struct op_machine *machine, const char *text)
-{
-	OP_AUTO_FREE char *name = strndup(text, strcspn(text, ":"));
-	if (machine->has_pmu || !name)
-		return false;
-	struct op_spec spec;
-	OP_SCOPED(op_error) err = op_spec_parse(machine, name, &(struct op_spec_rules){ 0 }, &spec);
-	return err;
-}
-
 static struct op_error *in_timer_mode(struct op_error *err)
 {
 	return op_error_suggest(
@@ -46,7 +35,7 @@ struct op_error *op_config_check_events(struct op_settings *settings)
 	for (size_t i = 0; i < events->count; i++) {
 		struct op_error *err = op_spec_parse(machine, events->items[i], &rules, &specs[i]);
 		if (err)
-			return needs_counters(machine, events->items[i]) ? in_timer_mode(err) : err;
+			return err->errnum == OP_SPEC_NO_COUNTERS ? in_timer_mode(err) : err;
 		OP_TRY(op_text_set(&events->items[i], op_spec_print(&specs[i]).text));
 	}
 	return op_specs_check(machine, specs, events->count);
@@ -106,7 +95,8 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 			     .frequency_hz = (uint32_t)settings->frequency_hz,
 			     .stack_depth = (uint32_t)settings->stack_depth,
 			     .unwind = unwind_of(settings) },
-		.store = { .max_disk_bytes = settings->max_disk_bytes },
+		.store = { .max_disk_bytes = settings->max_disk_bytes,
+			   .max_memory_bytes = settings->max_memory_bytes / 3 },
 		.separate = (uint32_t)settings->separate,
 		.image_filter = settings->images,
 		.branches = (enum op_branch_source)settings->branches,

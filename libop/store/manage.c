@@ -7,6 +7,7 @@
 #include "libop/store/writer.h"
 
 #define COPY_STEP_BYTES 65536
+#define STAT_BLOCK_BYTES 512
 
 struct op_error *op_store_empty(struct op_store *store)
 {
@@ -196,7 +197,7 @@ bool op_store_is_marked(const char *path)
 	return fd >= 0 && op_mark_read((struct op_directory){ fd, path }) != OP_MARK_NONE;
 }
 
-uint64_t op_store_disk_bytes(const char *path)
+static uint64_t measure(const char *path, bool in_blocks)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	OP_LOCAL(op_members) members = { 0 };
@@ -208,7 +209,18 @@ uint64_t op_store_disk_bytes(const char *path)
 		struct stat status;
 		if (!fstatat(fd, member->name, &status, AT_SYMLINK_NOFOLLOW) &&
 		    S_ISREG(status.st_mode))
-			bytes += (uint64_t)status.st_size;
+			bytes += in_blocks ? (uint64_t)status.st_blocks * STAT_BLOCK_BYTES
+					   : (uint64_t)status.st_size;
 	}
 	return bytes;
+}
+
+uint64_t op_store_disk_bytes(const char *path)
+{
+	return measure(path, false);
+}
+
+uint64_t op_store_device_bytes(const char *path)
+{
+	return measure(path, true);
 }

@@ -205,6 +205,7 @@ static struct op_error *open_journal(struct op_store *store, const struct op_sna
 {
 	store->journal = op_member_journal(snapshot->manifest.generation);
 	store->journal_end = snapshot->journal_end;
+	op_disk_budget_measure(&store->budget, op_store_directory(store));
 	store->files_bytes = op_disk_budget_charge(&store->budget, &snapshot->manifest);
 	OP_AUTO_CLOSE int fd = openat(store->dir_fd, store->journal.name,
 				      O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

@@ -11,7 +11,9 @@
 struct op_store;
 
 struct op_store_options {
-	uint64_t max_disk_bytes; /* with room for a checkpoint's copies; 0 for no limit */
+	uint64_t max_disk_bytes;   /* with room for a checkpoint's copies; 0 for no limit */
+	uint64_t max_memory_bytes; /* for the rows that a checkpoint holds at once; 0 for a few MiB
+				    */
 };
 
 /* Opens or creates the directory. Refuses, and leaves alone, one that another writer holds or that
@@ -83,3 +85,6 @@ bool op_store_is_marked(const char *path);
 
 /* The size of a session's files; 0 if it is absent. */
 uint64_t op_store_disk_bytes(const char *path);
+
+/* The room that they take on their device, in whole blocks. */
+uint64_t op_store_device_bytes(const char *path);

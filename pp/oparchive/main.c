@@ -27,6 +27,7 @@ static struct op_error *load(const struct options *options, const struct op_prof
 		.stacks = !options->exclude_dependent,
 		.branches = !options->exclude_dependent,
 		.any_axes = true,
+		.images_only = true,
 	};
 	return op_profile_load(&request, messages, out);
 }
