@@ -13,7 +13,7 @@ guest() {
 	for level in 2 3; do
 		set_kernel perf_event_paranoid "$level"
 		as_user mkdir "program.$level"
-		attempt "operf.$level" as_user operf -d "program.$level" /opt/workload split 300
+		attempt "operf.$level" as_user operf -d "program.$level" /opt/workload split 500
 		attempt "system.$level" as_user timeout 5 operf --system-wide
 		attempt "ocount.$level" as_user ocount /opt/workload heavy 10
 		attempt "doctor.$level" as_user opcontrol --doctor
