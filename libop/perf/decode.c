@@ -270,10 +270,10 @@ static void take_inode(struct op_cursor *in, struct op_file_id *file)
 }
 
 /* The first form of MMAP2, which some vendors' Linux 3.10 has, goes straight on to the path. No
- * protection starts with a printable byte, in either byte order. */
+ * protection starts like a path, not even the file's mode that perf inject --jit puts there. */
 static uint32_t take_protection(struct op_cursor *in)
 {
-	if (in->left && *in->at >= ' ')
+	if (in->left && (*in->at == '/' || *in->at == '['))
 		return PROT_EXEC;
 	const uint32_t protection = op_cursor_u32(in);
 	op_cursor_u32(in); /* the flags */

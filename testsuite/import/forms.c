@@ -209,9 +209,12 @@ START_TEST(first_form_of_mmap2_has_no_protection)
 	WORDS(TASK(PID, PID), TEXT, 0x1000, 0, TASK(8, 1), 99, 0);
 	put_text(&data, "/usr/bin/app");
 	end_with_trailer(PID, 5, 1);
+	map(6, 0x500000, 0100644, "/jitted-42-1.so"); /* perf inject --jit writes the file's mode */
 	sample(1, TEXT + 0x10, 10, 1000);
+	sample(1, 0x500010, 11, 1000);
 	import();
 	ck_assert_uint_eq(tally_at("/usr/bin/app", 0x10).samples, 1);
+	ck_assert_uint_eq(tally_at("/jitted-42-1.so", 0x10).samples, 1);
 }
 END_TEST
 
