@@ -65,23 +65,37 @@ static const char *best_view(const struct op_recorder_config *config)
 	return config->sampler.stack_depth ? "-c" : "-l";
 }
 
+static void append_shell_word(struct op_buffer *out, const char *text)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%=";
+	const char *quote = text[strspn(text, plain)] ? "'" : "";
+	op_buffer_printf(out, "%s", quote);
+	for (const char *at = text; *at; at++)
+		op_buffer_printf(out, "%s%c", *at == '\'' ? "'\\'" : "", *at);
+	op_buffer_printf(out, "%s", quote);
+}
+
 static void say_what_was_recorded(const struct op_service *service, const struct op_run *run)
 {
 	const struct op_recorder_status status = op_recorder_status(service->recorder);
 	const struct op_event *event = op_sampler_event(op_recorder_sampler(service->recorder), 0);
+	OP_AUTO_FREE char *now = op_session_dir_locate(service->directory); /* it may have moved */
+	const char *dir = now && strcmp(now, service->directory->path) != 0 ? now : run->given_dir;
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_buffer_printf(&line, "operf: %" PRIu64 " samples", status.stored);
 	if (service->config.sampler.events.count <= 1)
 		op_buffer_printf(&line, " of %s", event->name);
 	if (status.lost)
 		op_buffer_printf(&line, " (and %" PRIu64 " lost)", status.lost);
-	op_buffer_printf(&line, " in %s; ", run->given_dir ? run->given_dir : "oprofile_data");
+	op_buffer_printf(&line, " in %s; ", dir ? dir : "oprofile_data");
 	if (!status.stored)
 		op_buffer_printf(&line, "run for longer, or raise --frequency");
 	else
-		op_buffer_printf(&line, "next: opreport %s%s%s", best_view(&service->config),
-				 run->given_dir ? " --session-dir=" : "",
-				 run->given_dir ? run->given_dir : "");
+		op_buffer_printf(&line, "next: opreport %s%s", best_view(&service->config),
+				 dir ? " --session-dir=" : "");
+	if (status.stored && dir)
+		append_shell_word(&line, dir);
 	op_cli_say("Profiling done.");
 	op_cli_say("%s", op_buffer_text(&line));
 }
