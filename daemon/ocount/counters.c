@@ -159,3 +159,11 @@ struct op_error *op_counters_take(struct op_counters *counters, struct op_count_
 	op_vec_sort(rows, compare_rows);
 	return NULL;
 }
+
+uint64_t op_counters_enabled_ns(const struct op_counters *counters)
+{
+	uint64_t longest_ns = 0;
+	OP_VEC_EACH(counter, &counters->all)
+		longest_ns = OP_MAX(longest_ns, counter->last.enabled_ns);
+	return longest_ns;
+}

@@ -60,3 +60,6 @@ OP_MUST_CHECK struct op_error *op_counters_tend(struct op_counters *counters);
 /* Replaces the rows with what was counted since the last call, by thread, CPU and event. */
 OP_MUST_CHECK struct op_error *op_counters_take(struct op_counters *counters,
 						struct op_count_rows *rows);
+
+/* The longest time that any counter has been attached and enabled, as of the last rows taken. */
+uint64_t op_counters_enabled_ns(const struct op_counters *counters);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "daemon/ocount/options.h"
@@ -18,6 +19,7 @@
 
 enum {
 	TICK_MS = 200, /* between looks at tasks that are not our children */
+	LEAST_UNCOUNTED_MS = 50,
 };
 
 struct run {
@@ -196,6 +198,27 @@ static struct op_error *count(struct run *run)
 	return print_counts(run, op_clock_ns(CLOCK_MONOTONIC) - start_ns);
 }
 
+static uint64_t timeval_ms(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+/* The kernel drops a task's counters at a set-uid exec, and says nothing. It also stops them before
+ * a process frees its memory, which can be a fifth of a shell script's time. */
+static void say_what_escaped(const struct run *run)
+{
+	struct rusage usage;
+	if (!run->request.threads.count || getrusage(RUSAGE_CHILDREN, &usage))
+		return;
+	const uint64_t used_ms = timeval_ms(usage.ru_utime) + timeval_ms(usage.ru_stime);
+	const uint64_t counted_ms = op_counters_enabled_ns(run->counters) / OP_MILLISECOND_NS;
+	if (used_ms > counted_ms + counted_ms / 3 + LEAST_UNCOUNTED_MS)
+		op_cli_say("ocount: the counts cover %" PRIu64 "%% of the command's CPU time. The "
+			   "kernel does not count set-uid programs, or processes that are ending; "
+			   "--system-wide does.",
+			   100 * counted_ms / used_ms);
+}
+
 static void see_command_out(struct run *run)
 {
 	struct op_child *child = &run->child;
@@ -240,8 +263,11 @@ static struct op_error *run_ocount(int argc, const char **argv)
 		run.output_fd = file;
 	OP_TRY(op_signals_catch((const int[]){ SIGINT, SIGTERM, SIGCHLD, 0 }));
 	struct op_error *err = count(&run);
+	const bool counted_to_its_end = run.child.ended;
 	if (run.child.pid && !run.child.held && !err)
 		see_command_out(&run);
+	if (counted_to_its_end && !err)
+		say_what_escaped(&run);
 	return err;
 }
 
