@@ -10,7 +10,6 @@
 /* A session has a handful of files however much is folded, so a budget of fewer blocks than this
  * cannot be kept, and folding for it would gain nothing. */
 #define FEWEST_BLOCKS 16
-#define FEWEST_FILES 2
 
 void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory dir)
 {
@@ -72,5 +71,5 @@ uint64_t op_disk_budget_charge(const struct op_disk_budget *budget,
 size_t op_disk_budget_most_files(const struct op_disk_budget *budget)
 {
 	const uint64_t files = op_disk_budget_for_files(budget) / 4 / block_of(budget);
-	return (size_t)OP_MIN(OP_MAX(files, FEWEST_FILES), OP_MOST_ROWS / 2);
+	return (size_t)OP_MIN(OP_MAX(files, 1), OP_MOST_ROWS / 2);
 }

@@ -13,8 +13,8 @@
 #define BYTES_PER_SPAN 2048
 #define FEWEST_SPANS 8
 
-/* After so many tries at folding, any that fits will do. */
-#define ENOUGH_TRIES 4
+/* Once some folding is known to be enough, how many times less is tried. */
+#define MOST_REFINEMENTS 4
 
 struct checkpoint {
 	struct op_union *all;
@@ -102,7 +102,8 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job
 		 .dir = op_snapshot_directory(own),
 		 .dry = dry,
 		 .job = job,
-		 .consumers = &checkpoint->consumers };
+		 .consumers = &checkpoint->consumers,
+		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 4 };
 	const struct op_age_rules rules = rules_of(checkpoint);
 	OP_TRY(op_age(&all->whole, &rules, &pass.aged, &all->buckets));
 	struct op_manifest *next = &pass.aged.manifest;
@@ -147,7 +148,8 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 	uint64_t enough = 0;
 	uint64_t tried = too_much;
 	*fits = false;
-	for (unsigned tries = 1;; tries++) {
+	for (unsigned tries = 1, refinements = 0; refinements < MOST_REFINEMENTS; tries++) {
+		refinements += *fits;
 		const double ratio = 0.95 * (double)goal / (double)checkpoint->bytes;
 		tried = *fits ? enough + (too_much - enough) / 2
 			      : (uint64_t)((double)tried * OP_MIN(ratio, 1.0 / tries));
@@ -160,7 +162,7 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 			too_much = tried;
 		}
 		const bool near = checkpoint->bytes <= goal && checkpoint->bytes >= goal / 5 * 4;
-		if (near || !tried || (*fits && tries >= ENOUGH_TRIES))
+		if (near || too_much <= enough + 1)
 			break;
 	}
 	op_consumers_limit(consumers, enough);

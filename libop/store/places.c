@@ -39,6 +39,7 @@ struct pruned_image {
 	uint64_t key; /* as in a place */
 	struct op_image *image;
 	size_t first; /* its symbols' position among those of all the images */
+	bool used;
 };
 
 static void keep_symbols(struct op_image *image, const bool *needed)
@@ -62,7 +63,7 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_sessi
 		struct pruned_image *row = op_table_put(&images, &key);
 		if (!row)
 			return op_error_no_memory();
-		*row = (struct pruned_image){ key, image, symbols };
+		*row = (struct pruned_image){ key, image, symbols, false };
 		symbols += image->symbols.count;
 	}
 	OP_AUTO_FREE bool *needed = calloc(symbols + 1, sizeof *needed);
@@ -70,9 +71,10 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_sessi
 		return op_error_no_memory();
 
 	OP_VEC_EACH(place, &places->table) {
-		const struct pruned_image *row = op_table_find(&images, &place->key.image);
+		struct pruned_image *row = op_table_find(&images, &place->key.image);
 		if (!row)
 			continue;
+		row->used |= place->key.offset != OP_OFFSET_OTHER;
 		const struct op_saved_symbol *symbol =
 			op_image_symbol_at(row->image, place->key.offset);
 		if (row->image->kind == OP_IMAGE_FILE)
@@ -80,7 +82,10 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_sessi
 		else if (symbol)
 			needed[row->first + (size_t)(symbol - row->image->symbols.items)] = true;
 	}
-	OP_VEC_EACH(row, &images)
+	OP_VEC_EACH(row, &images) {
 		keep_symbols(row->image, &needed[row->first]);
+		if (!row->used && row->image->kind == OP_IMAGE_VDSO)
+			op_buffer_release(&row->image->contents);
+	}
 	return NULL;
 }

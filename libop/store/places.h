@@ -24,6 +24,7 @@ struct op_image_place_key op_image_place_of(const struct op_digest *image_key, u
 OP_MUST_CHECK struct op_error *op_places_add(struct op_places *places,
 					     const struct op_session *session);
 
-/* Drops the saved symbols of the session's images that hold none of the places. */
+/* Drops the saved symbols of the session's images that hold none of the places, and the
+ * contents of a vDSO that has none. */
 OP_MUST_CHECK struct op_error *op_places_prune(const struct op_places *places,
 					       struct op_session *session);

@@ -160,6 +160,9 @@ static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
 	if (rewrite->pass->job == OP_PASS_FOLD)
 		OP_TRY(op_places_prune(&rewrite->pass->places, &rewrite->saved));
 	OP_VEC_EACH(image, &rewrite->saved.images) {
+		if (rewrite->pass->job == OP_PASS_FOLD &&
+		    image->contents.size > rewrite->pass->most_contents_bytes)
+			op_buffer_release(&image->contents);
 		if (!image->symbols.count && !image->contents.size)
 			continue;
 		uint32_t id = 0;

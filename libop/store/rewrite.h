@@ -23,9 +23,10 @@ struct op_pass {
 	bool dry; /* only measure */
 	enum op_pass_job job;
 	struct op_consumers *consumers;
-	struct op_aged aged;      /* its manifest gets the files */
-	struct op_session strays; /* folded rows on their way to the shared file */
-	struct op_places places;  /* of the rows that have been folded so far */
+	uint64_t most_contents_bytes; /* that a fold keeps of one image */
+	struct op_aged aged;          /* its manifest gets the files */
+	struct op_session strays;     /* folded rows on their way to the shared file */
+	struct op_places places;      /* of the rows that have been folded so far */
 };
 
 void op_pass_release(struct op_pass *pass);
