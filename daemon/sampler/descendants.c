@@ -94,9 +94,14 @@ static void apply_exec_or_mapping(struct op_descendants *set,
 		return;
 	if (process->awaits_exec) /* before Linux 3.16, only its mappings tell of an exec */
 		process->from_ns = OP_MIN(process->from_ns, change->time_ns);
-	uint64_t *latest =
-		change->kind == OP_RECORD_EXEC ? &process->exec_ns : &process->mapping_ns;
-	*latest = OP_MAX(*latest, change->time_ns);
+	if (change->time_ns <= process->exec_ns)
+		return;
+	if (change->kind == OP_RECORD_EXEC) {
+		process->exec_ns = change->time_ns;
+		process->mapping_ns = 0;
+	} else if (!process->mapping_ns) {
+		process->mapping_ns = change->time_ns;
+	}
 }
 
 static int by_time(const void *a, const void *b)
@@ -125,7 +130,8 @@ void op_descendants_note_exit(struct op_descendants *set, const struct op_record
 		return;
 	process->may_have_ended = true;
 	/* Dropping a task's events looks like an exit between its exec and its first mapping. */
-	if (process->exec_ns > process->mapping_ns && record->time_ns >= process->exec_ns)
+	if (process->exec_ns && record->time_ns >= process->exec_ns &&
+	    (!process->mapping_ns || record->time_ns < process->mapping_ns))
 		process->detached = set->any_detached = true;
 }
 

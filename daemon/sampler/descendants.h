@@ -18,7 +18,7 @@ struct op_descendant {
 	uint64_t from_ns;       /* on the records' clock, as are the next three */
 	uint64_t until_ns;      /* when an unrelated process took the pid; else UINT64_MAX */
 	uint64_t exec_ns;       /* its latest exec */
-	uint64_t mapping_ns;    /* its latest mapping */
+	uint64_t mapping_ns;    /* the first mapping after that, or 0 */
 	uint64_t known_boot_ns; /* a process that started after this is another one */
 };
 

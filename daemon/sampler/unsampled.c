@@ -6,6 +6,8 @@
 
 #include "libop/base/clock.h"
 
+#define SPEED_KNOWN_AFTER_NS (100 * OP_MILLISECOND_NS)
+
 enum {
 	/* Less than these together is what any long thread leaves over, or what the clocks disagree
 	 * by. */
@@ -110,12 +112,23 @@ static double expected_total(const struct op_sampler *sampler, struct op_stream 
 			event->user ? accounting->used.user_ns : accounting->used.kernel_ns;
 		return used_ns ? total_ns * (double)in_mode_ns / (double)used_ns : 0;
 	}
-	/* Only cycles can be told from time. */
-	if (!sampler->descendants.any_detached || !op_stream_counts_all_cycles(stream, event))
-		return (double)coverage->counted;
-	const double cycles_a_ns = op_sampler_speed_khz(sampler) / 1e6;
-	return (double)coverage->counted +
-	       (double)excess(coverage->unseen_ns, accounting->stolen_ns) * cycles_a_ns;
+	const double counted = (double)coverage->counted;
+	if (!op_stream_counts_all_cycles(stream, event))
+		return counted;
+
+	/* Cycles alone can be told from time: at the speed that was seen, once enough has been. */
+	const double in_kernel_ns =
+		event->kernel || !used_ns
+			? 0
+			: (double)seen_ns * (double)accounting->used.kernel_ns / (double)used_ns;
+	const double counting_ns = (double)seen_ns - in_kernel_ns;
+	const double cycles_a_ns = event->user && counting_ns >= (double)SPEED_KNOWN_AFTER_NS
+					   ? counted / counting_ns
+					   : op_sampler_speed_khz(sampler) / 1e6;
+	const double unseen_ns = (double)excess(coverage->unseen_ns, accounting->stolen_ns);
+	if (!stream->one_mode)
+		return counted + (in_kernel_ns + unseen_ns) * cycles_a_ns;
+	return sampler->descendants.any_detached ? counted + unseen_ns * cycles_a_ns : counted;
 }
 
 /* What one sample stands for. */
@@ -188,7 +201,8 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 							   "their last sample. With a count of 1, "
 							   "nothing is left over.",
 				       event->name);
-	const bool with_kernel = is_clock(event) && !stream->one_mode && !event->kernel;
+	const bool with_kernel = !stream->one_mode && !event->kernel &&
+				 (is_clock(event) || op_stream_counts_all_cycles(stream, event));
 	return op_sampler_note(sampler,
 			       OP_NAME_NOT_SAMPLED
 			       " is what ran %sin threads too short for a sample, or in set-uid "

@@ -78,8 +78,7 @@ enum op_perf_branch_type {
 #define OP_PERF_ENABLE_ON_EXEC OP_PERF_FLAG(12)
 #define OP_PERF_TASK OP_PERF_FLAG(13)
 #define OP_PERF_WATERMARK OP_PERF_FLAG(14)
-#define OP_PERF_PRECISE_IP(level) ((uint64_t)(level) << (OP_HOST_BIG_ENDIAN ? 47 : 15)) /* 0 to 3 \
-											 */
+#define OP_PERF_PRECISE_IP(level) ((uint64_t)(level) << (OP_HOST_BIG_ENDIAN ? 47 : 15))
 #define OP_PERF_SAMPLE_ID_ALL OP_PERF_FLAG(18)
 #define OP_PERF_EXCLUDE_HOST OP_PERF_FLAG(19)
 #define OP_PERF_EXCLUDE_GUEST OP_PERF_FLAG(20)

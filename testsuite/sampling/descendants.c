@@ -98,6 +98,37 @@ START_TEST(a_round_period_drifts_against_the_schedulers_tick)
 }
 END_TEST
 
+static void charge_target(unsigned user_ms, unsigned kernel_ms)
+{
+	const long hz = sysconf(_SC_CLK_TCK);
+	OP_AUTO_FREE char *line =
+		op_text_format("500 (x) R 1 0 0 0 -1 0 0 0 0 0 %ld %ld 0 0 20 0 1 0 0 0\n",
+			       user_ms * hz / 1000, kernel_ms * hz / 1000);
+	fake_write_file("/proc/500/stat", line);
+}
+
+START_TEST(an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_out)
+{
+	const struct op_perf_kernel *board = A53(WORKS);
+	fake_add_thread(TARGET, TARGET);
+	fake.paranoid = 2;
+	for (int user_only = 0; user_only < 2; user_only++) {
+		ON(board, .pid = TARGET);
+		charge_target(0, 0);
+		ck_ok(collector_start(&c, user_only ? "CPU_CYCLES:1000000:0:0:1"
+						    : "CPU_CYCLES:1000000"));
+		RUN(.tid = TARGET, .ms = 300);
+		RUN(.tid = TARGET, .in_kernel = true, .ms = 200);
+		charge_target(300, 200);
+		ck_ok(collector_tend(&c));
+		ck_assert_uint_eq(SAMPLES(&c, 0), 300);
+		struct op_unsampled missed = { 0 };
+		ck_assert(op_sampler_take_unsampled(c.sampler, &missed) == !user_only);
+		ck_near(missed.tally.samples, user_only ? 0 : 200, 1);
+	}
+}
+END_TEST
+
 START_TEST(a_commands_name_cannot_pass_for_its_times)
 {
 	struct op_process_stat stat;
@@ -117,5 +148,6 @@ END_TEST
 UNIT_TESTS(forks_are_followed_whichever_ring_is_read_first,
 	   a_pid_belongs_only_while_a_descendant_holds_it,
 	   a_child_whose_fork_was_lost_is_found_and_strangers_losses_are_not_ours,
+	   an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_out,
 	   a_round_period_drifts_against_the_schedulers_tick,
 	   a_commands_name_cannot_pass_for_its_times)
