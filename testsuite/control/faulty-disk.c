@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is reserved */
 int fdatasync(int fd)
 {
 	const char *gate = getenv("STALL_WHILE");
