@@ -16,10 +16,10 @@ guest() {
 	opcontrol --frequency=997
 	guest_service started start
 	guest_service again start
-	/opt/workload split 500
+	/opt/workload split 1500
 	guest_service restarted restart
 	guest_service running status
-	/opt/workload split 500
+	/opt/workload split 1500
 	guest_service stopped stop
 	guest_service absent status
 	guest_service idle stop
@@ -44,5 +44,5 @@ host() {
 
 	report -l
 	expect_three_to_one
-	expect_at_least "$(samples 'heavy|light')" 750 "the samples of both runs"
+	expect_at_least "$(samples 'heavy|light')" 2250 "the samples of both runs"
 }
