@@ -231,6 +231,12 @@ static struct op_error *read_feature(struct op_catalogue *catalogue, uint64_t fe
 		return read_event_names(catalogue, in);
 	case OP_FEATURE_PMU_NAMES:
 		return read_pmu_names(catalogue, in);
+	case OP_FEATURE_SAMPLE_TIMES:
+		op_cursor_u64(in);
+		catalogue->last_sample_ns = op_cursor_u64(in);
+		if (catalogue->last_sample_ns > INT64_MAX) /* an off-CPU sample's made-up time */
+			catalogue->last_sample_ns = 0;
+		return NULL;
 	case OP_FEATURE_COMMAND_LINE:
 		read_command_line(catalogue, in);
 		return NULL;
@@ -250,7 +256,7 @@ bool op_catalogue_wants_feature(uint64_t feature)
 	return (feature >= OP_FEATURE_BUILD_ID && feature <= OP_FEATURE_CPU_NAME) ||
 	       feature == OP_FEATURE_EVENT_NAMES || feature == OP_FEATURE_PMU_NAMES ||
 	       feature == OP_FEATURE_COMMAND_LINE || feature == OP_FEATURE_CLOCK ||
-	       feature == OP_FEATURE_META_INFO;
+	       feature == OP_FEATURE_SAMPLE_TIMES || feature == OP_FEATURE_META_INFO;
 }
 
 struct op_error *op_catalogue_add_feature(struct op_catalogue *catalogue, uint64_t feature,

@@ -21,6 +21,7 @@ enum op_perf_feature {
 	OP_FEATURE_COMMAND_LINE = 11,
 	OP_FEATURE_EVENT_NAMES = 12,
 	OP_FEATURE_PMU_NAMES = 16,
+	OP_FEATURE_SAMPLE_TIMES = 21,
 	OP_FEATURE_DIRECTORY = 24,
 	OP_FEATURE_CLOCK = 29,
 	OP_FEATURE_META_INFO = 129, /* simpleperf's */
@@ -56,6 +57,13 @@ struct op_perf_pmu {
 	char name[32];
 };
 
+/* Whether a recording marks each time that the recorder has been round its rings. */
+enum op_rounds {
+	OP_ROUNDS_UNKNOWN, /* in a pipe, until the first mark */
+	OP_ROUNDS_MARKED,
+	OP_ROUNDS_NONE, /* old perf; simpleperf and perf inject, which write in order */
+};
+
 /* All zeroes is empty. */
 struct op_catalogue {
 	OP_VEC(struct op_perf_event) events;
@@ -64,10 +72,12 @@ struct op_catalogue {
 	OP_VEC(struct op_perf_pmu) pmus;
 	struct op_recording recording; /* without its UUID */
 	uint64_t written_wall_ns;      /* no record is later */
+	uint64_t last_sample_ns;       /* 0 if the header does not say */
 	bool has_wall_clock;
 	int64_t wall_offset_ns; /* less the records' clock */
 	bool is_directory;      /* perf record --threads: most records are in other files */
 	size_t part_count;      /* how many of those were found */
+	enum op_rounds rounds;
 	bool is_cut_short;
 	bool switches_output;    /* it is one of a series of files */
 	bool has_running_kernel; /* at the addresses where this machine has it */

@@ -5,6 +5,36 @@
 #include "pp/import/header.h"
 #include "pp/import/parts.h"
 
+enum {
+	SCAN_BATCH_RECORDS = 1024,
+	MOST_FIRST_ROUND_RECORDS = 2 << 20
+};
+
+static struct op_error *spot_round(void *argument, const struct op_input *input,
+				   const struct op_perf_header *header,
+				   const struct op_cursor *body)
+{
+	(void)input, (void)body;
+	if (header->type == OP_TOOL_FINISHED_ROUND)
+		*(enum op_rounds *)argument = OP_ROUNDS_MARKED;
+	return NULL;
+}
+
+/* `like` is the main stream, not yet read. Damage is left for that to report. */
+static struct op_error *look_for_rounds(const struct op_stream *like, enum op_rounds *rounds)
+{
+	const uint64_t start = like->input->position;
+	OP_LOCAL(op_stream) stream = *like;
+	stream.take = spot_round;
+	stream.argument = rounds;
+	*rounds = OP_ROUNDS_NONE;
+	OP_SCOPED(op_error) err = NULL;
+	while (!err && *rounds == OP_ROUNDS_NONE && !stream.ended &&
+	       stream.records < MOST_FIRST_ROUND_RECORDS)
+		err = op_stream_read(&stream, stream.records + SCAN_BATCH_RECORDS);
+	return op_input_seek(like->input, start);
+}
+
 /* perf starts with what it has to say itself, such as the kernel's mapping or its list of threads.
  * With --tail-synthesize or --overwrite, the first record comes from a ring. */
 static bool is_from_a_ring(struct op_cursor first)
@@ -17,7 +47,7 @@ static bool is_from_a_ring(struct op_cursor first)
 				 type == OP_TOOL_COMPRESSED || type == OP_TOOL_COMPRESSED2);
 }
 
-/* `like` is the main stream, not yet read. Damage is left for that to report. */
+/* In the same way. */
 static struct op_error *preview(const struct op_stream *like, const struct op_record_sink *sink)
 {
 	const uint64_t start = like->input->position;
@@ -54,6 +84,11 @@ struct op_error *op_container_read(struct op_input *input, struct op_catalogue *
 				       .argument = sink->self };
 	if (extent.early_end)
 		OP_TRY(read_early_records(&stream, &extent));
+
+	if (catalogue->simpleperf.is_recorder)
+		catalogue->rounds = OP_ROUNDS_NONE;
+	else if (input->seekable)
+		OP_TRY(look_for_rounds(&stream, &catalogue->rounds));
 
 	struct op_cursor first;
 	OP_TRY(op_input_peek(input, sizeof(struct op_perf_header), extent.big_endian, &first));

@@ -21,11 +21,17 @@ static struct op_digest key_of(const char *path, const struct op_file_id *file)
 	return op_digest_of(&name, sizeof name);
 }
 
-/* perf inject --jit makes up its files' mappings, and simpleperf shifts those inside an APK. */
+/* perf inject --jit writes a file for each piece of generated code, after the recording, and
+ * makes up its mapping. */
+static bool is_jitted(const char *path)
+{
+	return op_text_starts_with(op_text_base_name(path), "jitted-");
+}
+
+/* simpleperf shifts the mappings of libraries inside an APK. */
 static bool shows_layout(const char *path)
 {
-	return path[0] == '/' && path[1] != '/' && !strstr(path, "!/") &&
-	       !op_text_starts_with(op_text_base_name(path), "jitted-");
+	return path[0] == '/' && path[1] != '/' && !strstr(path, "!/") && !is_jitted(path);
 }
 
 struct op_error *op_identifier_note(struct op_identifier *identifier,
@@ -82,7 +88,8 @@ static struct op_error *identify_file(struct op_identifier *identifier,
 		recorded = (struct op_identity){ 0 };
 		op_identity_set_build_id(&recorded, code->file.build_id, code->file.build_id_size);
 	}
-	const enum op_local_file local = op_local_identify(catalogue, code, now_ns, image);
+	const uint64_t ran_ns = is_jitted(op_code_path(code)) ? 0 : now_ns;
+	const enum op_local_file local = op_local_identify(catalogue, code, ran_ns, image);
 	if (local == OP_LOCAL_RAN &&
 	    (!recorded.build_id_size || same_build_id(&recorded, &image->identity)))
 		return NULL;

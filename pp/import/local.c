@@ -12,8 +12,15 @@
 #include "libop/base/clock.h"
 #include "libop/elf/identify.h"
 
-/* perf's own clock starts a moment before the monotonic one, and drifts from it. */
-#define CLOCK_SLACK_NS (2 * OP_SECOND_NS)
+/* File times are as coarse as the kernel's tick. */
+#define TICK_SLACK_NS (OP_SECOND_NS / 50)
+
+/* perf's own clock starts a moment before the monotonic one, and no time server corrects it. A
+ * crystal is good to about 100 parts in a million. */
+static uint64_t clock_slack_ns(uint64_t record_ns)
+{
+	return 2 * OP_SECOND_NS + record_ns / 10000;
+}
 
 uint64_t op_local_boot_wall_ns(void)
 {
@@ -36,9 +43,9 @@ static bool times_fit(const struct op_catalogue *catalogue, uint64_t record_ns)
 	if (catalogue->written_wall_ns < boot_ns)
 		return false;
 	if (!catalogue->has_wall_clock || !record_ns)
-		return record_ns <= op_clock_ns(CLOCK_BOOTTIME) + CLOCK_SLACK_NS;
+		return record_ns <= op_clock_ns(CLOCK_BOOTTIME) + clock_slack_ns(record_ns);
 	const uint64_t wall_ns = wall_ns_of(catalogue, record_ns);
-	return wall_ns >= boot_ns && wall_ns <= op_clock_ns(CLOCK_REALTIME) + CLOCK_SLACK_NS;
+	return wall_ns >= boot_ns && wall_ns <= op_clock_ns(CLOCK_REALTIME) + clock_slack_ns(0);
 }
 
 bool op_local_may_be_this_boot(const struct op_catalogue *catalogue, uint64_t record_ns)
@@ -59,15 +66,27 @@ bool op_local_is_this_boot(const struct op_catalogue *catalogue, uint64_t record
 	       op_local_may_be_this_boot(catalogue, record_ns);
 }
 
-/* Not every file system has generations, and perf may not have asked. */
+/* Not every file system has generations, and perf writes 0 or 1 where it has not asked. */
 static bool has_generation(int fd, uint64_t generation)
 {
 	long own = 0;
 	uint32_t word;
-	if (!generation || ioctl(fd, FS_IOC_GETVERSION, &own))
+	if (generation <= 1 || ioctl(fd, FS_IOC_GETVERSION, &own))
 		return true;
 	memcpy(&word, &own, sizeof word); /* the kernel writes an int, whatever the request says */
 	return word == (uint32_t)generation;
+}
+
+/* A time by which a record had certainly been made, however perf's clock has drifted: the file was
+ * written after the last sample. */
+static uint64_t latest_wall_ns_of(const struct op_catalogue *catalogue, uint64_t record_ns)
+{
+	if (record_ns && catalogue->has_wall_clock)
+		return wall_ns_of(catalogue, record_ns) + TICK_SLACK_NS;
+	if (!record_ns || record_ns + TICK_SLACK_NS > catalogue->last_sample_ns)
+		return catalogue->written_wall_ns;
+	const uint64_t before_ns = catalogue->last_sample_ns - record_ns - TICK_SLACK_NS;
+	return catalogue->written_wall_ns - OP_MIN(before_ns, catalogue->written_wall_ns);
 }
 
 static enum op_local_file judge(const struct op_catalogue *catalogue, const struct stat *status,
@@ -75,16 +94,20 @@ static enum op_local_file judge(const struct op_catalogue *catalogue, const stru
 {
 	const uint64_t changed_ns = op_timespec_ns(status->st_ctim);
 	const uint64_t ran_ns = wall_ns_of(catalogue, record_ns);
+	const uint64_t slack_ns = clock_slack_ns(catalogue->has_wall_clock ? 0 : record_ns);
 	if (changed_ns > catalogue->written_wall_ns || ran_ns == UINT64_MAX)
 		return OP_LOCAL_UNKNOWN;
 	/* An older file with another inode is one that the process could not see, from a chroot. */
 	if (!same_inode)
-		return !record_ns || changed_ns + CLOCK_SLACK_NS >= ran_ns ? OP_LOCAL_REPLACED
-									   : OP_LOCAL_UNKNOWN;
-	if (changed_ns <= ran_ns + CLOCK_SLACK_NS)
+		return !record_ns || changed_ns + slack_ns >= ran_ns ? OP_LOCAL_REPLACED
+								     : OP_LOCAL_UNKNOWN;
+	const uint64_t latest_ns = latest_wall_ns_of(catalogue, record_ns);
+	if (changed_ns <= OP_MIN(ran_ns + slack_ns, latest_ns))
 		return OP_LOCAL_RAN;
 	/* A new link or mode changes the inode too. */
-	return op_timespec_ns(status->st_mtim) > ran_ns ? OP_LOCAL_REPLACED : OP_LOCAL_UNKNOWN;
+	return changed_ns > latest_ns && op_timespec_ns(status->st_mtim) > latest_ns
+		       ? OP_LOCAL_REPLACED
+		       : OP_LOCAL_UNKNOWN;
 }
 
 enum op_local_file op_local_identify(const struct op_catalogue *catalogue,

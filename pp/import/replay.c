@@ -5,13 +5,12 @@
 #include "pp/import/losses.h"
 #include "pp/import/trace/auxtrace.h"
 
-/* A round is as large as the recorder's rings together, so the queue's limit is a last resort. Some
- * files mark no rounds, and some have only one, so the limit is lower until the first mark comes.
- * simpleperf merges its rings itself. */
+/* A round is as large as the recorder's rings together, so the queue's limit is then a last resort.
+ * Where there are none, the rings were still read in turn, half a megabyte at a time. */
 enum {
 	MOST_ROUND_BYTES = 1 << 30,
-	MOST_UNMARKED_BYTES = 128 << 20,
-	MOST_MERGED_BYTES = 8 << 20,
+	MOST_FIRST_ROUND_BYTES = 128 << 20,
+	MOST_UNMARKED_BYTES = 8 << 20,
 	MOST_COUNTED_BYTES = 6 << 20,
 	MOST_UNBEGUN_BYTES = 256 << 20
 };
@@ -167,12 +166,11 @@ static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
 static size_t queue_limit(const struct op_replay *replay)
 {
 	const struct op_catalogue *catalogue = replay->catalogue;
-	if (catalogue->simpleperf.is_recorder)
-		return MOST_MERGED_BYTES;
 	const bool is_one_round = catalogue->events.count &&
 				  (catalogue->events.items[0].attr.flags & OP_PERF_WRITE_BACKWARD);
-	return replay->has_rounds || is_one_round || catalogue->part_count ? MOST_ROUND_BYTES
-									   : MOST_UNMARKED_BYTES;
+	if (catalogue->rounds == OP_ROUNDS_MARKED || is_one_round || catalogue->part_count)
+		return MOST_ROUND_BYTES;
+	return catalogue->rounds == OP_ROUNDS_NONE ? MOST_UNMARKED_BYTES : MOST_FIRST_ROUND_BYTES;
 }
 
 static struct op_error *relieve_queue(struct op_replay *replay)
@@ -186,6 +184,8 @@ static struct op_error *relieve_queue(struct op_replay *replay)
 		replay->half_full_ns = order->latest_ns;
 	if (order->records.size < limit || !replay->engine)
 		return NULL;
+	if (replay->catalogue->rounds == OP_ROUNDS_UNKNOWN)
+		replay->catalogue->rounds = OP_ROUNDS_NONE;
 	return play_until(replay, replay->half_full_ns);
 }
 
@@ -202,12 +202,12 @@ struct op_error *op_replay_push(struct op_replay *replay, const struct op_record
 	if (record->time_ns >= OP_AFTERWARDS_NS)
 		return put_off(replay, record);
 	OP_TRY(op_order_push(&replay->order, record));
-	return replay->order.records.size < MOST_MERGED_BYTES / 2 ? NULL : relieve_queue(replay);
+	return replay->order.records.size < MOST_UNMARKED_BYTES / 2 ? NULL : relieve_queue(replay);
 }
 
 struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns)
 {
-	replay->has_rounds = true;
+	replay->catalogue->rounds = OP_ROUNDS_MARKED;
 	return replay->engine ? play_until(replay, limit_ns) : NULL;
 }
 

@@ -36,7 +36,6 @@ struct op_replay {
 	struct op_sleeps sleeps;
 	struct op_order afterwards; /* samples with no time of their own, to be played last */
 	uint32_t event_count;
-	bool has_rounds;
 	uint64_t round_ns;     /* the latest time at the end of the previous round */
 	uint64_t half_full_ns; /* the latest time when the queue was last half full */
 

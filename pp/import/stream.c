@@ -102,6 +102,23 @@ static struct op_error *take_whole(struct op_stream *stream, const struct op_per
 	return input->position == next ? NULL : stop(stream, false);
 }
 
+/* The short way, for the samples that come next in the input's window. */
+static struct op_error *take_samples(struct op_stream *stream, uint64_t record_limit)
+{
+	struct op_input *input = stream->input;
+	struct op_cursor in;
+	OP_TRY(op_input_peek(input, 0, stream->big_endian, &in));
+	in.left = (size_t)OP_MIN(in.left, stream->end - OP_MIN(input->position, stream->end));
+	struct op_perf_header header;
+	struct op_cursor body;
+	while (stream->records < record_limit && op_perf_next_record(&in, &header, &body) &&
+	       header.type == OP_PERF_RECORD_SAMPLE) {
+		OP_TRY(hand_on(stream, &header, &body));
+		op_input_advance(input, header.size);
+	}
+	return NULL;
+}
+
 struct op_error *op_stream_read(struct op_stream *stream, uint64_t record_limit)
 {
 	struct op_input *input = stream->input;
@@ -122,6 +139,8 @@ struct op_error *op_stream_read(struct op_stream *stream, uint64_t record_limit)
 		    size > stream->end - input->position)
 			return stream->unfinished ? stop(stream, false) : op_input_damaged(input);
 		OP_TRY(take_whole(stream, &header, body));
+		if (!stream->ended)
+			OP_TRY(take_samples(stream, record_limit));
 	}
 	return NULL;
 }

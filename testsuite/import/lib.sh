@@ -20,7 +20,7 @@ start_family() {
 	running=$!
 	at_exit "rm -f '$SCRATCH/running'"
 	wait_until test -e running
-	cat >wait <<-EOF
+	cat >./wait <<-EOF
 		#!/bin/sh
 		ticks() { awk '{ print \$14 + \$15 }' /proc/$running/stat; }
 		until_ticks=\$((\$(ticks) + 6))
