@@ -21,6 +21,7 @@ struct op_kernel_map {
 	struct op_engine *engine;
 	struct op_uuid recording;
 	struct op_mapping kernel;
+	bool hidden; /* its place was wanted, and could not be had */
 	OP_VEC(struct loaded) modules;
 	uint64_t loads;
 	uint64_t quiet_until_ns;
@@ -89,30 +90,29 @@ static struct op_error *describe_kernel(const char *name, const char *anchor,
 	return op_kernel_digest_anchors(image);
 }
 
-static struct op_error *note_hidden_kernel(struct op_recording *recording)
+struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
+					      struct op_recording *recording)
 {
-	if (access(OP_KALLSYMS_PATH, F_OK))
-		return op_strings_add(
-			&recording->notes,
-			"The kernel has no /proc/kallsyms, so its samples are one row: "
-			"give --vmlinux and --kernel-range, or set CONFIG_KALLSYMS.");
-	return op_strings_add(
-		&recording->notes,
-		"The kernel hides its addresses, so its samples are one row: record as "
-		"root, after sysctl kernel.kptr_restrict=1.");
+	const char *note =
+		access(OP_KALLSYMS_PATH, F_OK)
+			? "The kernel has no /proc/kallsyms, so its samples are one row: "
+			  "give --vmlinux and --kernel-range, or set CONFIG_KALLSYMS."
+			: "The kernel hides its addresses, so its samples are one row: record as "
+			  "root, after sysctl kernel.kptr_restrict=1.";
+	return map->hidden && !op_strings_contain(&recording->notes, note)
+		       ? op_strings_add(&recording->notes, note)
+		       : NULL;
 }
 
 static struct op_error *place_kernel(struct op_kernel_map *map,
-				     const struct op_recorder_config *config,
-				     struct op_recording *recording)
+				     const struct op_recorder_config *config)
 {
 	struct text text = { 0 };
 	if (config->kernel != OP_KERNEL_NO_VMLINUX) {
 		text = text_from_kallsyms();
 		if (text.end <= text.start)
 			text = (struct text){ "_text", config->kernel_start, config->kernel_end };
-		if (text.end <= text.start)
-			OP_TRY(note_hidden_kernel(recording));
+		map->hidden = text.end <= text.start;
 	}
 
 	if (text.end <= text.start) {
@@ -141,7 +141,7 @@ struct op_error *op_kernel_map_new(const struct op_recorder_config *config,
 		return op_error_no_memory();
 	map->engine = engine;
 	map->recording = recording->uuid;
-	OP_TRY(place_kernel(map, config, recording));
+	OP_TRY(place_kernel(map, config));
 	*out = OP_MOVE(map);
 	return NULL;
 }

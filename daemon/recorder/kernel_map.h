@@ -8,13 +8,17 @@
 
 struct op_kernel_map;
 
-/* Places the kernel in the engine, and adds a note to the recording if it hides itself. */
+/* Places the kernel in the engine. */
 OP_MUST_CHECK struct op_error *op_kernel_map_new(const struct op_recorder_config *config,
 						 struct op_engine *engine,
 						 struct op_recording *recording,
 						 struct op_kernel_map **out);
 void op_kernel_map_free(struct op_kernel_map *map);
 OP_DEFINE_SCOPED(op_kernel_map)
+
+/* Adds a note to the recording, once, if the kernel hides itself. For when it is to be sampled. */
+OP_MUST_CHECK struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
+							    struct op_recording *recording);
 
 /* Looks at the modules again, since loading one sends no record. Does nothing if a look a moment
  * ago found no change: generated kernel code stays unknown however often we look. */

@@ -1,6 +1,7 @@
-/* What the kernel writes, with names that any user or module chooses: a process's maps, and
- * kallsyms. A copy of kallsyms may also come from another machine. */
+/* What the kernel writes, with names that any user or module chooses: a process's maps and
+ * stat, and kallsyms. A copy of kallsyms may also come from another machine. */
 #include "daemon/recorder/procfs.h"
+#include "daemon/task/stat.h"
 #include "libop/kernel/kallsyms.h"
 
 static void try_as_maps(const uint8_t *bytes, size_t size)
@@ -8,6 +9,14 @@ static void try_as_maps(const uint8_t *bytes, size_t size)
 	OP_AUTO_FREE char *line = strndup((const char *)bytes, size);
 	struct op_mapping_record mapping;
 	if (line && op_procfs_parse_mapping(line, &mapping) && strlen(mapping.path) > size)
+		abort();
+}
+
+static void try_as_stat(const uint8_t *bytes, size_t size)
+{
+	OP_AUTO_FREE char *line = strndup((const char *)bytes, size);
+	struct op_process_stat stat;
+	if (line && op_process_stat_parse(line, &stat) && !strchr(line, ')'))
 		abort();
 }
 
@@ -28,6 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	if (size) {
 		try_as_maps(bytes, size);
+		try_as_stat(bytes, size);
 		try_as_kallsyms(bytes, size);
 	}
 	return 0;
