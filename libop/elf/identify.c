@@ -9,6 +9,7 @@ enum {
 	MOST_NOTE_PARTS = 32,
 	NOTE_BYTES = 4096, /* of each part; the notes that matter are small and come first */
 	NAME_BYTES = 4096,
+	NOTE_GO_BUILD_ID = 4,
 };
 
 /* All that is learnt, held apart until nothing more can fail. */
@@ -17,6 +18,7 @@ struct findings {
 	struct op_elf_parts segments;
 	struct op_elf_traits traits;
 	struct op_image image;
+	struct op_digest go_build_id;
 };
 
 static void findings_release(struct findings *findings)
@@ -31,9 +33,9 @@ static void skip_padding(struct op_cursor *notes, size_t whole_bytes, size_t ali
 	op_cursor_take(notes, OP_MIN(padding, notes->left));
 }
 
-static void parse_notes(struct op_cursor notes, size_t alignment, struct op_identity *identity,
-			bool *bolted)
+static void parse_notes(struct op_cursor notes, size_t alignment, struct findings *findings)
 {
+	struct op_identity *identity = &findings->image.identity;
 	static const char bolt[] = "BOLT revision";
 	const size_t whole_bytes = notes.left;
 	while (notes.left) {
@@ -44,6 +46,11 @@ static void parse_notes(struct op_cursor notes, size_t alignment, struct op_iden
 		skip_padding(&notes, whole_bytes, alignment);
 		const uint8_t *value = op_cursor_take(&notes, size);
 		skip_padding(&notes, whole_bytes, alignment);
+		if (!notes.failed && type == NOTE_GO_BUILD_ID && size &&
+		    name_size == sizeof "Go\0" && !memcmp(name, "Go\0", name_size)) {
+			findings->traits.has_go_build_id = true;
+			findings->go_build_id = op_digest_of(value, size);
+		}
 		if (notes.failed || name_size != sizeof "GNU" ||
 		    memcmp(name, "GNU", name_size) != 0)
 			continue;
@@ -52,15 +59,15 @@ static void parse_notes(struct op_cursor notes, size_t alignment, struct op_iden
 		/* BOLT borrows the type of gold's version note. */
 		if (type == NT_GNU_GOLD_VERSION && size >= strlen(bolt) &&
 		    !memcmp(value, bolt, strlen(bolt)))
-			*bolted = true;
+			findings->traits.bolted = true;
 	}
 }
 
 bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *identity)
 {
-	struct op_identity found = { 0 };
-	bool bolted = false;
-	parse_notes(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, &found, &bolted);
+	struct findings findings = { 0 };
+	parse_notes(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, &findings);
+	const struct op_identity found = findings.image.identity;
 	if (found.build_id_size)
 		op_identity_set_build_id(identity, found.build_id, found.build_id_size);
 	return found.build_id_size;
@@ -89,8 +96,7 @@ static struct op_error *read_notes(const struct op_elf_source *source,
 		struct op_error *err = op_elf_read(source, part->extent.file_offset, bytes, size);
 		if (!err)
 			parse_notes(op_cursor_over(bytes, size, findings->header.big_endian),
-				    part->alignment == 8 ? 8 : 4, &findings->image.identity,
-				    &findings->traits.bolted);
+				    part->alignment == 8 ? 8 : 4, findings);
 		OP_TRY(forgive_damage(err));
 	}
 	return NULL;
@@ -170,15 +176,20 @@ static struct op_error *skim(const struct op_elf_source *source, struct findings
 	return digest_layout(&findings->image);
 }
 
-/* Without a build-id the digest is all the identity that there is, so it must not be missing. */
 static struct op_error *digest(const struct op_elf_source *source, struct findings *findings)
 {
 	struct op_identity *identity = &findings->image.identity;
-	const bool whole = !identity->build_id_size || findings->traits.bolted;
+	const bool by_go_build_id = !identity->build_id_size && findings->traits.has_go_build_id;
+	const bool whole = findings->traits.bolted || (!identity->build_id_size && !by_go_build_id);
 	struct op_error *err = (whole ? op_elf_digest_content : op_elf_digest_code)(
 		source, &findings->header, &findings->segments, &identity->content);
 	identity->has_content = !err;
-	return whole ? err : forgive_damage(err);
+	if (!whole && by_go_build_id) {
+		const struct op_digest parts[] = { findings->go_build_id, identity->content };
+		identity->content = op_digest_of(parts, sizeof parts);
+	}
+	/* Without a build-id the digest is all the identity there is, so it must not be missing. */
+	return whole || by_go_build_id ? err : forgive_damage(err);
 }
 
 static void hand_over(struct findings *findings, struct op_image *image)
@@ -235,4 +246,14 @@ struct op_error *op_elf_check_unchanged(int fd, const char *name,
 	now->has_content = identity->has_content;
 	now->content = identity->content;
 	return memcmp(now, identity, sizeof *now) ? op_error_new("%s has changed", name) : NULL;
+}
+
+struct op_error *op_elf_digest_whole(const void *bytes, size_t size, struct op_digest *out)
+{
+	const struct op_elf_source source = {
+		.name = "it", .fd = -1, .bytes = bytes, .size = size
+	};
+	OP_LOCAL(findings) findings = { 0 };
+	OP_TRY(skim(&source, &findings));
+	return op_elf_digest_content(&source, &findings.header, &findings.segments, out);
 }

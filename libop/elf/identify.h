@@ -9,7 +9,9 @@
  *
  * The layout is a digest of the offset, address and size of each executable segment.
  * The content hash is of the code alone if there is a build-id, and of all that is read-only if
- * there is none or the file is an output of BOLT: see content.h. */
+ * there is none or the file is an output of BOLT: see content.h. Go's linker puts
+ * bytes that strip rewrites in read-only segments, so there Go's own build-id is hashed with the
+ * code. */
 OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
 
 /* The same for a file in memory. */
@@ -17,15 +19,20 @@ OP_MUST_CHECK struct op_error *op_elf_identify_bytes(const void *bytes, size_t s
 						     const char *name, struct op_image *image);
 
 struct op_elf_traits {
-	uint16_t type;   /* ET_* */
-	uint32_t flags;  /* e_flags */
-	bool bolted;     /* an output of BOLT, whose build-id does not tell it from the others */
+	uint16_t type;  /* ET_* */
+	uint32_t flags; /* e_flags */
+	bool bolted;    /* an output of BOLT, whose build-id does not tell it from the others */
+	bool has_go_build_id;
 	bool debug_only; /* its sections of code are empty shells */
 };
 
 /* op_elf_identify() without the content hash: a few small reads, however large the file. */
 OP_MUST_CHECK struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
 					   struct op_elf_traits *traits);
+
+/* The hash of all that is read-only, by which sessions of format 1 know a Go program. */
+OP_MUST_CHECK struct op_error *op_elf_digest_whole(const void *bytes, size_t size,
+						   struct op_digest *out);
 
 /* Fails unless the file still has this build-id and layout. It hashes nothing. */
 OP_MUST_CHECK struct op_error *op_elf_check_unchanged(int fd, const char *name,

@@ -78,6 +78,15 @@ enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op
 	return OP_MATCH_SAME;
 }
 
+static bool has_whole_digest(const struct op_elf_file *file, const struct op_digest *content)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(file->elf, &size);
+	struct op_digest whole;
+	OP_SCOPED(op_error) err = op_elf_digest_whole(bytes, size, &whole);
+	return !err && !memcmp(&whole, content, sizeof whole);
+}
+
 static enum op_match match_content(const struct op_digest *content, const struct op_elf_file *code,
 				   struct op_elf_file *file, struct op_buffer *reason)
 {
@@ -88,6 +97,8 @@ static enum op_match match_content(const struct op_digest *content, const struct
 			       : op_match_debuglink(code, file, reason);
 	op_elf_file_hash(file);
 	if (own->has_content && !memcmp(&own->content, content, sizeof *content))
+		return OP_MATCH_SAME;
+	if (!own->build_id_size && file->traits.has_go_build_id && has_whole_digest(file, content))
 		return OP_MATCH_SAME;
 	if (!own->build_id_size)
 		return say(reason, OP_MATCH_DIFFERENT, "another build: its code differs");
