@@ -123,6 +123,7 @@ static struct op_error *understand(struct command *c)
 	options->output_dir = c->output_dir;
 	c->request.options = &c->common;
 	c->request.branches = c->assembly;
+	c->request.by_build = true;
 	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &options->threshold));
 	OP_TRY(op_option_split(c->include_files, &options->include_files));
 	return op_option_split(c->exclude_files, &options->exclude_files);
