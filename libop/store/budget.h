@@ -11,6 +11,7 @@ struct op_disk_budget {
 	uint64_t max_bytes;   /* 0 for no limit */
 	uint64_t block_bytes; /* 0 until it is measured */
 	uint64_t directory_bytes;
+	uint64_t memory_bytes; /* for the rows that a checkpoint holds; 0 for no limit */
 	unsigned pressure; /* on time, at the last checkpoint; OP_MOST_PRESSURE if nothing fitted */
 };
 

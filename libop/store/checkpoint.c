@@ -100,6 +100,7 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job
 	pass = { .all = all,
 		 .filing = &checkpoint->filing,
 		 .dir = op_snapshot_directory(own),
+		 .memory_bytes = checkpoint->budget->memory_bytes,
 		 .dry = dry,
 		 .job = job,
 		 .consumers = &checkpoint->consumers,

@@ -3,10 +3,11 @@
 #include "libop/store/encode.h"
 #include "libop/store/fold.h"
 
-/* A fragment ends with the span that brings it to the first number of rows, or in the middle of one
- * at the second. A key may then be in two fragments, which costs only space. */
-#define ENOUGH_ROWS 8192
+/* A fragment ends at the most rows that memory allows, or with the span that brings it to a quarter
+ * of that. A key may then be in two fragments, which costs only space. */
+#define FEWEST_ROWS 2048
 #define MOST_ROWS 32768
+#define BYTES_A_ROW 80  /* with its index, and the copy that is sorted for encoding */
 #define ROWS_AN_IMAGE 8 /* that take as much memory */
 
 struct rewrite {
@@ -122,7 +123,10 @@ static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptie
 {
 	struct rewrite *rewrite = argument;
 	const size_t rows = rows_of(&rewrite->body) + ROWS_AN_IMAGE * rewrite->body.images.count;
-	*emptied = rows >= (span == rewrite->span ? MOST_ROWS : ENOUGH_ROWS);
+	const uint64_t memory = rewrite->pass->memory_bytes;
+	const uint64_t most =
+		memory ? OP_MIN(OP_MAX(memory / BYTES_A_ROW, FEWEST_ROWS), MOST_ROWS) : MOST_ROWS;
+	*emptied = rows >= (span == rewrite->span ? most : most / 4);
 	rewrite->span = span;
 	if (!*emptied)
 		return NULL;

@@ -20,7 +20,8 @@ struct op_pass {
 	struct op_union *all;
 	const struct op_filing *filing;
 	struct op_directory dir;
-	bool dry; /* only measure */
+	uint64_t memory_bytes; /* for rows; 0 for no limit */
+	bool dry;              /* only measure */
 	enum op_pass_job job;
 	struct op_consumers *consumers;
 	uint64_t most_contents_bytes; /* that a fold keeps of one image */

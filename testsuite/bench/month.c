@@ -136,7 +136,8 @@ static struct op_error *checkpoint(struct replay *replay)
 static struct op_error *reboot(struct replay *replay)
 {
 	op_store_free(OP_MOVE(replay->store));
-	return op_store_open(replay->path, &(struct op_store_options){ replay->budget_bytes },
+	return op_store_open(replay->path,
+			     &(struct op_store_options){ .max_disk_bytes = replay->budget_bytes },
 			     &replay->store);
 }
 

@@ -91,7 +91,8 @@ static void try_session(uint64_t budget)
 	if (!count_samples(&before))
 		return;
 	OP_SCOPED(op_store) store = NULL;
-	OP_SCOPED(op_error) err = op_store_open(path, &(struct op_store_options){ budget }, &store);
+	OP_SCOPED(op_error) err =
+		op_store_open(path, &(struct op_store_options){ .max_disk_bytes = budget }, &store);
 	if (!count_samples(&after) || after != before)
 		abort();
 }

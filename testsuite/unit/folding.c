@@ -107,7 +107,8 @@ static void run_recursion(struct op_session *flush, unsigned first, unsigned cou
 static struct op_store *open_store(uint64_t budget)
 {
 	struct op_store *store = NULL;
-	ck_ok(op_store_open(scratch("s"), &(struct op_store_options){ budget }, &store));
+	ck_ok(op_store_open(scratch("s"), &(struct op_store_options){ .max_disk_bytes = budget },
+			    &store));
 	return store;
 }
 

@@ -15,7 +15,8 @@ static const struct flush first = { 0 };
 static struct op_store *open_store(const char *name, uint64_t budget)
 {
 	struct op_store *store = NULL;
-	ck_ok(op_store_open(scratch(name), &(struct op_store_options){ budget }, &store));
+	ck_ok(op_store_open(scratch(name), &(struct op_store_options){ .max_disk_bytes = budget },
+			    &store));
 	return store;
 }
 
