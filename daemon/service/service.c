@@ -126,6 +126,14 @@ static void end_if_written(void *argument, struct op_error *err)
 					       (int)getpid()));
 		return;
 	}
+	if (!job->is_own && op_recorder_status(service->recorder).sampling) {
+		job_done(job,
+			 op_error_suggest(
+				 op_error_new("profiling was started again while %s was writing",
+					      service->config.program),
+				 "ask again to end it"));
+		return;
+	}
 	service->ending = true;
 	job->next = service->closers;
 	service->closers = job;
