@@ -98,7 +98,7 @@ struct op_error *op_file_replace(const char *path, const char *name, mode_t mode
 		return op_error_no_memory();
 	OP_AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
 	if (fd < 0) {
-		struct op_error *err = op_error_sys(errno, "cannot create %s", name);
+		struct op_error *err = op_error_sys(errno, "cannot write %s", name);
 		return err->errnum == ENOENT ? op_error_suggest(err, "make its directory first")
 					     : err;
 	}

@@ -149,12 +149,10 @@ struct op_error *op_mark_report_copies(struct op_union *all)
 			continue;
 		OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_UNFINISHED));
 		if (!snapshot->torn) /* which has its own warning */
-			OP_TRY(op_strings_addf(
-				&snapshot->warnings,
-				"a recording in %s had not ended when it was copied: it "
-				"was still running or had been killed, and its later "
-				"samples are not here",
-				snapshot->path));
+			OP_TRY(op_strings_addf(&snapshot->warnings,
+					       "a recording in %s had not ended when it was "
+					       "copied, so its later samples are not here",
+					       snapshot->path));
 	}
 	return NULL;
 }
