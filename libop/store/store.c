@@ -292,6 +292,7 @@ struct op_error *op_store_open(const char *path, const struct op_store_options *
 	OP_SCOPED(op_store) store = NULL;
 	OP_TRY(op_store_lock(path, true, &store));
 	store->budget.max_bytes = options ? options->max_disk_bytes : 0;
+	store->budget.memory_bytes = options ? options->max_memory_bytes : 0;
 	/* Even in a copy: nothing will bring the rest of that recording now. */
 	store->records = true;
 	store->owes_gap = op_mark_read(op_store_directory(store)) != OP_MARK_NONE;
