@@ -30,9 +30,15 @@ static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t ma
 	if (!x86 && machine != EM_ARM && machine != EM_AARCH64)
 		return;
 	const uint8_t trap = x86 ? 0xcc : 0xd4;
-	for (size_t end = 4 - (size_t)(vaddr % 4); end <= size; end += 4)
-		for (size_t at = end; at && chunk[at - 1] == trap; at--)
-			chunk[at - 1] = 0;
+	uint8_t *const end = chunk + size;
+	for (uint8_t *run = chunk; (run = memchr(run, trap, (size_t)(end - run)));) {
+		size_t length = 1;
+		while (run + length < end && run[length] == trap)
+			length++;
+		const size_t past_boundary = (size_t)((vaddr + (size_t)(run - chunk) + length) % 4);
+		memset(run, 0, length - OP_MIN(length, past_boundary));
+		run += length;
+	}
 }
 
 /* Hashes one chunk in every `stride` of a segment, from `skipped` bytes into it. */

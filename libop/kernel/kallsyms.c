@@ -128,9 +128,14 @@ static size_t first_at_or_after(const struct wanted_list *list, uint64_t address
 	return OP_COUNT_LEADING(at, list->count, list->items[at].address < address);
 }
 
-/* Of several names for one address: a function's before a section's bounds, then a global one. */
+/* Of several names for one address: a function's before a section's bounds, then a global one. A
+ * system call without arguments is also __ia32_sys_NAME and __x64_sys_NAME, each for one ABI. */
 static int rank_of(const char *name, char type)
 {
+	if (op_text_starts_with(name, "__do_sys_"))
+		return 5;
+	if (op_text_starts_with(name, "__ia32_"))
+		return 2;
 	const bool bounds = op_text_ends_with(name, "text") ||
 			    op_text_ends_with(name, "text_start") ||
 			    op_text_ends_with(name, "_end");
@@ -143,7 +148,10 @@ static bool is_code_of(const struct op_kallsym *symbol, const struct op_image *i
 		return false;
 	if (image->kind != OP_IMAGE_MODULE)
 		return !symbol->module;
-	return symbol->module && !strcmp(symbol->module, op_text_base_name(image->paths.items[0]));
+	OP_VEC_EACH(path, &image->paths)
+		if (symbol->module && !strcmp(symbol->module, op_text_base_name(*path)))
+			return true;
+	return false;
 }
 
 static void note_above(const struct search *search, struct wanted *wanted,

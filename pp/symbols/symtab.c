@@ -122,7 +122,8 @@ struct op_error *op_symtab_add_table(struct op_symtab *symtab, const struct op_e
 }
 
 /* Of two names for one address, whether the first is what a programmer would call it: `malloc`
- * before `__libc_malloc`, and `free` before `cfree`. The vDSO's names must differ from libc's. */
+ * before `__libc_malloc`, and `free` before `cfree`. The vDSO's names must differ from libc's, and
+ * a system call's must not name one ABI. */
 static bool is_better(const struct op_symbol_claim *first, const struct op_symbol_claim *second)
 {
 	const struct op_symbol *a = &first->symbol;
@@ -130,6 +131,8 @@ static bool is_better(const struct op_symbol_claim *first, const struct op_symbo
 	const int orders[] = {
 		OP_ORDER(a->size != 0, b->size != 0),
 		OP_ORDER(first->function, second->function),
+		OP_ORDER(op_text_starts_with(a->name, "__do_sys_"),
+			 op_text_starts_with(b->name, "__do_sys_")),
 		OP_ORDER(a->binding != OP_BINDING_LOCAL, b->binding != OP_BINDING_LOCAL),
 		OP_ORDER(op_text_starts_with(a->name, "__vdso_"),
 			 op_text_starts_with(b->name, "__vdso_")),
