@@ -198,7 +198,7 @@ static struct op_error *list_stretch(struct work *work, const uint32_t *rows, si
 	return add_listing(work);
 }
 
-static struct op_error *open_decoder(struct work *work, uint32_t image)
+static struct op_error *open_decoder(struct work *work)
 {
 	const struct op_profile *profile = work->annotation->profile;
 	const struct op_target target = op_binary_target(work->binary);
@@ -207,9 +207,9 @@ static struct op_error *open_decoder(struct work *work, uint32_t image)
 	OP_SCOPED(op_error) err = op_decoder_new(target, &work->decoder);
 	if (!err)
 		return NULL;
-	return op_profile_warn(profile, "warning: %s: %s%s%s.",
-			       op_profile_image_name(profile, image, true), err->cause,
-			       err->remedy ? "; " : "", err->remedy ? err->remedy : "");
+	/* The same for every binary of the machine, so it is said once. */
+	return op_profile_warn(profile, "warning: %s%s%s.", err->cause, err->remedy ? "; " : "",
+			       err->remedy ? err->remedy : "");
 }
 
 struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t row, bool lines,
@@ -219,7 +219,7 @@ struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t
 		op_profile_function(annotation->profile, op_annotation_function(annotation, row));
 	OP_LOCAL(work) work = { annotation, code, row, .lines = lines };
 	OP_TRY(op_profile_binary(annotation->profile, function->key.image, &work.binary));
-	OP_TRY(open_decoder(&work, function->key.image));
+	OP_TRY(open_decoder(&work));
 	if (work.decoder && function->symbol) {
 		OP_TRY(op_listing_of_symbol(work.decoder, work.binary, function->symbol,
 					    &work.listing));
