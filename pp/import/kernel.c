@@ -155,6 +155,59 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 	return place(engine, &image, 0, UINT64_MAX);
 }
 
+/* The kernel's name for what perf calls "/lib/modules/.../snd-pcm.ko.xz" or "[snd_pcm]". */
+static struct op_module module_of(const struct op_kernel_part *part)
+{
+	struct op_module module = { .base = part->mapping.start };
+	const char *name = op_text_base_name(part->path);
+	name += *name == '[';
+	OP_SET_TEXT(module.name, "%.*s", (int)strcspn(name, ".]"), name);
+	for (char *dash; (dash = strchr(module.name, '-'));)
+		*dash = '_';
+	return module;
+}
+
+/* Whether the module is loaded now where it was then. Gives the build-id of what is loaded. */
+static bool is_loaded(const struct op_module *module, struct op_identity *identity)
+{
+	char path[sizeof module->name + 64];
+	char line[32];
+	uint64_t address = 0;
+	OP_SET_TEXT(path, "/sys/module/%s/sections/.text", module->name);
+	if (!op_file_first_line(path, line, sizeof line) || !op_text_to_u64(line, 16, &address) ||
+	    address != module->base)
+		return false;
+	OP_SET_TEXT(path, "/sys/module/%s/notes/.note.gnu.build-id", module->name);
+	op_kernel_notes_read(path, identity);
+	return identity->build_id_size;
+}
+
+/* Lets the list that names the kernel name a module too. With no build-id in the recording, that
+ * takes this very boot. */
+static struct op_error *list_module(struct op_imported_kernel *kernel,
+				    const struct op_kernel_part *part, bool this_boot,
+				    struct op_image *image)
+{
+	const struct op_module module = module_of(part);
+	struct op_identity *recorded = &image->identity;
+	struct op_identity loaded = { 0 };
+	if (kernel->kallsyms == kernel->saved_kallsyms) {
+		if (!recorded->build_id_size)
+			return NULL;
+	} else if (!is_loaded(&module, &loaded) ||
+		   (recorded->build_id_size ? memcmp(recorded->build_id, loaded.build_id,
+						     sizeof loaded.build_id) != 0
+					    : !this_boot)) {
+		return NULL;
+	} else if (!recorded->build_id_size) {
+		op_identity_set_build_id(recorded, loaded.build_id, loaded.build_id_size);
+	}
+	OP_TRY(op_strings_add(&image->paths, module.name));
+	return op_vec_push(&kernel->listed,
+			   (struct op_kernel_place){ op_image_key(image), module.base,
+						     end_of(&part->mapping) - module.base });
+}
+
 struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 					  struct op_catalogue *catalogue, uint64_t now_ns,
 					  struct op_engine *engine)
@@ -168,11 +221,14 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 
 	op_engine_unmap_kernel(engine);
 	OP_TRY(place_kernel(kernel, catalogue, now_ns, engine));
+	const bool this_boot = op_local_is_this_boot(catalogue, now_ns);
 	OP_VEC_EACH(part, &kernel->parts) {
 		if (!is_module(part) || !part->mapping.start)
 			continue;
 		OP_LOCAL(op_image) image = { 0 };
 		OP_TRY(describe(part, part->path, ".text", catalogue, &image));
+		if (kernel->listed.count)
+			OP_TRY(list_module(kernel, part, this_boot, &image));
 		OP_TRY(place(engine, &image, part->mapping.start, end_of(&part->mapping)));
 	}
 	OP_VEC_EACH(mapping, &kernel->generated.mappings)

@@ -18,7 +18,7 @@ struct op_imported_kernel {
 
 	char *saved_kallsyms; /* the path of a copy that came with the recording, or NULL */
 	const char *kallsyms; /* that, or this machine's if it runs the same build */
-	struct op_kernel_places listed; /* the kernel, where that file has it */
+	struct op_kernel_places listed; /* the kernel and modules, where that file has them */
 	struct op_session symbols;
 };
 

@@ -86,7 +86,11 @@ static uint64_t latest_wall_ns_of(const struct op_catalogue *catalogue, uint64_t
 	if (!record_ns || record_ns + TICK_SLACK_NS > catalogue->last_sample_ns)
 		return catalogue->written_wall_ns;
 	const uint64_t before_ns = catalogue->last_sample_ns - record_ns - TICK_SLACK_NS;
-	return catalogue->written_wall_ns - OP_MIN(before_ns, catalogue->written_wall_ns);
+	uint64_t written_ns = catalogue->written_wall_ns;
+	if (written_ns % OP_SECOND_NS ==
+	    0) /* an archive or a FAT file system has rounded it down */
+		written_ns += 2 * OP_SECOND_NS;
+	return written_ns - OP_MIN(before_ns, written_ns);
 }
 
 static enum op_local_file judge(const struct op_catalogue *catalogue, const struct stat *status,

@@ -1,6 +1,9 @@
 /* Forms of perf.data that no recorder on a test machine writes: those of newer and older perf, of
  * simpleperf, and of hardware with branch records. They follow those programs' sources. */
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/utsname.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -109,10 +112,15 @@ static void start_usual(void)
 	map(0, TEXT, R_X, "/app");
 }
 
+static void set_text(enum op_perf_feature feature, const char *text)
+{
+	op_buffer_le32(&features[feature], (uint32_t)(strlen(text) + 8) & ~7U);
+	put_text(&features[feature], text);
+}
+
 static void set_simpleperf(const char *architecture, const char *key, const char *value)
 {
-	op_buffer_le32(&features[OP_FEATURE_ARCH], (uint32_t)(strlen(architecture) + 8) & ~7U);
-	put_text(&features[OP_FEATURE_ARCH], architecture);
+	set_text(OP_FEATURE_ARCH, architecture);
 	const char *const texts[] = { "simpleperf_version", "1.0", key, value };
 	for (size_t i = 0; i < OP_COUNT_OF(texts); i++)
 		op_buffer_append(&features[OP_FEATURE_META_INFO], texts[i], strlen(texts[i]) + 1);
@@ -442,6 +450,90 @@ START_TEST(path_with_two_build_ids_has_neither)
 }
 END_TEST
 
+static void map_kernel(uint16_t misc, uint64_t start, const char *path)
+{
+	begin(OP_PERF_RECORD_MMAP, misc);
+	WORDS(TASK(UINT32_MAX, 0), start, 0x1000, 0);
+	put_text(&data, path);
+	end_with_trailer(0, 0, 1);
+}
+
+static void kernel_sample(uint16_t misc, uint64_t ip)
+{
+	begin_sample(misc, 1, ip, PID, 10, 1000);
+	WORDS(0);
+	end();
+}
+
+static void write_file(const char *path, const void *bytes, size_t size)
+{
+	OP_AUTO_CLOSE int fd = creat(path, 0600);
+	ck_ok(op_file_write(fd, path, bytes, size));
+}
+
+static const char *saved_name_at(const char *path, uint64_t offset)
+{
+	OP_VEC_EACH(image, &session.images)
+		if (!strcmp(image->paths.items[0], path) && op_image_symbol_at(image, offset))
+			return op_image_symbol_at(image, offset)->name;
+	return "";
+}
+
+/* A test machine may have no modules, so one is made up in a mount namespace. */
+START_TEST(module_that_is_still_loaded_is_named_without_a_build_id)
+{
+	if (unshare(CLONE_NEWNS) || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", "/sys/module", "tmpfs", 0, NULL))
+		unit_skip("needs root");
+	static const char kallsyms[] = "ffffffff81000000 T _text\n"
+				       "ffffffffa0000000 t play\t[snd_pcm]\n"
+				       "ffffffffa0001000 t other\t[moved]\n";
+	const uint32_t note[] = { 4, 8, 3, OP_HOST_BIG_ENDIAN ? 0x474e5500 : 0x554e47, 1, 2 };
+	ck_ok(op_file_make_dirs("/sys/module/snd_pcm/sections", 0700));
+	ck_ok(op_file_make_dirs("/sys/module/snd_pcm/notes", 0700));
+	write_file("/sys/module/snd_pcm/sections/.text", "0xffffffffa0000000\n", 19);
+	write_file("/sys/module/snd_pcm/notes/.note.gnu.build-id", note, sizeof note);
+	ck_assert_int_eq(symlink("snd_pcm", "/sys/module/moved"), 0);
+	write_file("/sys/module/kallsyms", kallsyms, strlen(kallsyms));
+	ck_assert_int_eq(mount("/sys/module/kallsyms", "/proc/kallsyms", NULL, MS_BIND, NULL), 0);
+
+	struct utsname system;
+	ck_assert_int_eq(uname(&system), 0);
+	set_text(OP_FEATURE_HOSTNAME, system.nodename);
+	set_text(OP_FEATURE_OS_RELEASE, system.release);
+	add_event(OP_PERF_TYPE_SOFTWARE, OP_PERF_SW_CPU_CLOCK, 1000);
+	map_kernel(KERNEL, KERNEL_TEXT, "[kernel.kallsyms]_text");
+	map_kernel(KERNEL, 0xffffffffa0000000, "/lib/modules/snd-pcm.ko.xz");
+	map_kernel(KERNEL, 0xffffffffa0001000, "[moved]");
+	kernel_sample(KERNEL, 0xffffffffa0000010);
+	kernel_sample(KERNEL, 0xffffffffa0001010);
+	import();
+	ck_assert_str_eq(saved_name_at("/lib/modules/snd-pcm.ko.xz", 0x10), "play");
+	ck_assert_uint_eq(tally_at("[moved]", 0x10).samples, 1);
+	ck_assert_str_eq(saved_name_at("[moved]", 0x10), "");
+}
+END_TEST
+
+START_TEST(guests_records_leave_the_hosts_processes_alone)
+{
+	enum {
+		GUEST_KERNEL = 4,
+		GUEST_USER = 5
+	};
+	start_usual();
+	map_kernel(GUEST_KERNEL, KERNEL_TEXT, "[guest.kernel.kallsyms]_text");
+	begin(OP_PERF_RECORD_COMM, OP_PERF_MISC_COMM_EXEC | GUEST_USER);
+	WORDS(TASK(PID, PID), 'a');
+	end_with_trailer(PID, 5, 1);
+	kernel_sample(GUEST_KERNEL, KERNEL_TEXT);
+	kernel_sample(GUEST_USER, TEXT + 0x10);
+	sample(1, TEXT + 0x10, 20, 1000);
+	import();
+	ck_assert_uint_eq(tally_at("/app", 0x10).samples, 1);
+	ck_assert_uint_eq(tally_at("[guest]", 0).samples, 2);
+}
+END_TEST
+
 START_TEST(android_process_keeps_its_program_and_its_java_frames)
 {
 	add_event(OP_PERF_TYPE_HARDWARE, OP_PERF_HW_CPU_CYCLES, 1000)->flags = 1 << 5;
@@ -526,6 +618,8 @@ UNIT_TESTS(first_form_of_mmap2_has_no_protection,
 	   mapping_may_come_after_megabytes_of_another_rings_samples,
 	   description_at_the_end_holds_only_from_the_last_exec,
 	   path_with_two_build_ids_has_neither,
+	   module_that_is_still_loaded_is_named_without_a_build_id,
+	   guests_records_leave_the_hosts_processes_alone,
 	   android_process_keeps_its_program_and_its_java_frames,
 	   simpleperfs_own_records_and_losses,
 	   simpleperfs_off_cpu_sample_lasts_until_the_thread_runs)
