@@ -27,14 +27,14 @@ static void ask_about_binary(void *argument, struct op_queries *queries)
 	op_worker_name(OP_WORKER_ELF, source->fd, NULL, queries);
 }
 
-/* Whether the flush's dates have not gone round, up to the time when it was cut. */
-static bool is_recent(const struct op_session *flush)
+/* Since its first span began. */
+static uint64_t age_ns(const struct op_session *flush)
 {
 	const uint64_t now_ns = op_clock_ns(CLOCK_BOOTTIME);
+	uint64_t age = 0;
 	OP_VEC_EACH(span, &flush->spans)
-		if (now_ns - span->start_boot_ns > OP_JIT_DATES_SPAN_NS)
-			return false;
-	return true;
+		age = OP_MAX(age, now_ns - span->start_boot_ns);
+	return age;
 }
 
 struct op_error *op_names_attach(const struct op_name_source_list *sources, uint64_t cut_ns,
@@ -51,7 +51,12 @@ struct op_error *op_names_attach(const struct op_name_source_list *sources, uint
 			by_image[op_table_id(&flush->image_ids, row)] = *source;
 	}
 
-	struct op_name_saver saver = { .flush = flush, .cut_ns = is_recent(flush) ? cut_ns : 0 };
+	const uint64_t age = age_ns(flush);
+	struct op_name_saver saver = {
+		.flush = flush,
+		.cut_ns = age <= OP_JIT_DATES_SPAN_NS ? cut_ns : 0,
+		.earliest_ns = cut_ns - OP_MIN(cut_ns, age + 2 * OP_JIT_LATE_NS),
+	};
 	for (uint32_t id = 0; id < flush->images.count; id++) {
 		struct op_name_source *source = by_image[id];
 		saver.generations = source ? &source->generations : NULL;

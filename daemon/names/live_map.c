@@ -116,14 +116,14 @@ static int open_if_new(const struct op_live_map *map)
 
 /* Some runtimes write all that they have, afresh and at once, when asked: the new map then stands
  * in for the old. Otherwise the lines that named the samples so far are gone. */
-static void start_again(struct op_live_map *map)
+static void start_again(struct op_live_map *map, const struct stat *status)
 {
 	struct op_map_history *history = &map->history;
 	const size_t count = history->growths.count;
 	const struct op_map_growth *last = count ? &history->growths.items[count - 1] : NULL;
 	if (last &&
 	    (last->size < LEAST_SNAPSHOT_BYTES || last->latest_ns > map->written_ns + OP_SECOND_NS))
-		history->from_ns = op_clock_ns(CLOCK_MONOTONIC);
+		history->from_ns = written_by_ns(map, status);
 	history->first_byte = 0;
 	history->growths.count = 0;
 	map->seen.st_size = 0;
@@ -150,7 +150,7 @@ static bool note_growth(struct op_live_map *map, const struct stat *status)
 static bool take_in(struct op_live_map *map, int new_fd, const struct stat *status)
 {
 	if (map->fd >= 0 && (new_fd >= 0 || !still_holds_what_was_seen(map)))
-		start_again(map);
+		start_again(map, status);
 	if (new_fd >= 0) {
 		op_close_scoped(&map->fd);
 		map->fd = new_fd;

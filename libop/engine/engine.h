@@ -28,6 +28,11 @@ struct op_sighting {
 #define OP_JIT_DUMP_STEP_NS (UINT64_C(1) << 22)
 #define OP_JIT_MAP_STEP_NS (16 * OP_JIT_DUMP_STEP_NS)
 
+/* A sample that took longer than this to reach the engine has this in place of a date. Any other
+ * is less than twice that much older than its span. */
+#define OP_JIT_LATE_NS UINT64_C(12000000000)
+#define OP_JIT_DATE_LATE (OP_JIT_DATES + 1)
+
 /* Dates can be told apart if a flush's first span began no longer ago than this. */
 #define OP_JIT_DATES_SPAN_NS (OP_JIT_DATES * OP_JIT_DUMP_STEP_NS / 4 * 3)
 

@@ -1,4 +1,8 @@
 /* Each line of a perf map is "START SIZE NAME", with the numbers in hexadecimal. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "libop/names/jit.h"
 
 /* Later lines replace earlier ones, so of a larger map the end is read. */
@@ -12,24 +16,40 @@ struct reader {
 	FILE *file;
 	uint64_t position; /* in the file, of what is left of the block */
 	uint64_t end;
+	uint64_t bytes_read;
 	const char *next;
 	size_t left;
 	char block[BLOCK_BYTES];
 	char line[LINE_BYTES + 1];
 };
 
+/* A hole in the file has no lines, however large it is. */
+static bool skip_hole(struct reader *reader)
+{
+	const off_t data = lseek(fileno(reader->file), (off_t)reader->position, SEEK_DATA);
+	if (data >= 0 || errno == ENXIO)
+		reader->position = data < 0 ? reader->end : OP_MIN((uint64_t)data, reader->end);
+	return !fseeko(reader->file, (off_t)reader->position, SEEK_SET);
+}
+
+static bool read_block(struct reader *reader)
+{
+	const bool after_zeroes = reader->bytes_read && !reader->next[-1];
+	if (reader->bytes_read > MOST_BYTES || (after_zeroes && !skip_hole(reader)))
+		return false;
+	const size_t wanted = (size_t)OP_MIN(reader->end - reader->position, BLOCK_BYTES);
+	reader->next = reader->block;
+	reader->left = fread(reader->block, 1, wanted, reader->file);
+	reader->bytes_read += reader->left;
+	return reader->left;
+}
+
 /* Keeps the start of the next whole line. A last line with no newline is still being written. */
 static bool next_line(struct reader *reader)
 {
 	for (size_t length = 0;;) {
-		if (!reader->left) {
-			const size_t wanted =
-				(size_t)OP_MIN(reader->end - reader->position, BLOCK_BYTES);
-			reader->next = reader->block;
-			reader->left = fread(reader->block, 1, wanted, reader->file);
-			if (!reader->left)
-				return false;
-		}
+		if (!reader->left && !read_block(reader))
+			return false;
 		const char *newline = memchr(reader->next, '\n', reader->left);
 		const size_t part = newline ? (size_t)(newline - reader->next) : reader->left;
 		const size_t kept = OP_MIN(part, LINE_BYTES - length);
@@ -112,7 +132,9 @@ struct op_error *op_read_perf_map(FILE *file, const struct op_map_history *histo
 	const uint64_t end = count ? history->growths.items[count - 1].size : 0;
 	if (end <= history->first_byte)
 		return NULL;
-	const bool all = end - history->first_byte <= MOST_BYTES;
+	struct stat status;
+	const bool all = end - history->first_byte <= MOST_BYTES ||
+			 (!fstat(fileno(file), &status) && status.st_blocks < MOST_BYTES / 512);
 	OP_AUTO_FREE struct reader *reader = calloc(1, sizeof *reader);
 	if (!reader)
 		return op_error_no_memory();
@@ -131,7 +153,7 @@ struct op_error *op_read_perf_map(FILE *file, const struct op_map_history *histo
 			break;
 		}
 	OP_VEC_EACH(query, queries)
-		if (reader->position < end /* it has shrunk */ || query->from_ns < from_ns ||
+		if (reader->position < end || query->from_ns < from_ns ||
 		    query->from_ns > history->to_ns)
 			op_query_forget(query);
 	return NULL;

@@ -61,7 +61,9 @@ static struct op_query query_for(const struct naming *naming, uint64_t offset)
 		return query;
 	query.address &= ADDRESS_MASK;
 	const uint64_t date = offset >> OP_JIT_ADDRESS_BITS;
-	if (date && naming->saver->cut_ns) {
+	if (!date) {
+		query.from_ns = naming->saver->earliest_ns;
+	} else if (date != OP_JIT_DATE_LATE && naming->saver->cut_ns) {
 		query.from_ns = op_jit_date_start_ns(date, naming->saver->cut_ns);
 		query.to_ns = query.from_ns + naming->saver->date_step_ns - 1;
 	}

@@ -15,6 +15,7 @@ struct op_name_saver {
 	/* Set these; the rest starts as zeroes. */
 	struct op_session *flush;
 	uint64_t cut_ns; /* on the records' clock; 0 if the flush's dates cannot be told apart */
+	uint64_t earliest_ns; /* no sample without a date is older; may be 0 */
 
 	/* These may change from one image of generated code to the next. */
 	uint64_t date_step_ns;

@@ -1,6 +1,7 @@
 /* Naming generated code and deleted files, through the real worker. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "daemon/names/attach.h"
@@ -201,7 +202,24 @@ START_TEST(huge_map_never_gives_an_old_name)
 	OP_AUTO_CLOSE int fd = openat(tmp_fd, MAP_NAME, O_WRONLY);
 	ck_assert_int_eq(pwrite(fd, "\n2000 10 new\n", 13, (off_t)1 << 32), 13);
 	const uint64_t sample = sample_now(0x1000);
-	expect_names("- 1;new 1;", sample, sample + 0x1000);
+	expect_names("old 1;new 1;", sample, sample + 0x1000);
+
+	/* This one has no holes to skip, so its start is not read. */
+	const size_t size = 513 << 20;
+	char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	ck_assert(bytes != MAP_FAILED);
+	strcpy(bytes, "1000 10 old\n2000 10 old\n");
+	strcpy(bytes + size - 14, "\n2000 10 new\n");
+	struct op_map_growth growth = { size, 0, 5 };
+	const struct op_map_history history = { .to_ns = 20, .growths = { &growth, 1, 1 } };
+	OP_LOCAL(op_queries) queries = { 0 };
+	ck_ok(op_vec_push(&queries, (struct op_query){ 0x1000, 10, 11 }));
+	ck_ok(op_vec_push(&queries, (struct op_query){ 0x2000, 10, 11 }));
+	OP_AUTO_FCLOSE FILE *file = fmemopen(bytes, size, "r");
+	ck_ok(op_read_perf_map(file, &history, &queries));
+	ck_assert(!queries.items[0].name && queries.items[1].name);
+	ck_assert_str_eq(queries.items[1].name, "new");
 }
 END_TEST
 
