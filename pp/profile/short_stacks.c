@@ -2,6 +2,7 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "pp/profile/functions.h"
 #include "pp/profile/load.h"
 
 enum {
@@ -12,87 +13,192 @@ enum {
 struct stop {
 	struct stop_key {
 		uint32_t end;   /* enum op_stack_end */
-		uint32_t image; /* of the outermost frame, where that is to blame */
+		uint32_t image; /* that is to blame, or OP_NONE */
 	} key;
 	uint64_t samples;
 };
 
-static struct op_error *warn_of(const struct op_profile *profile, const struct stop *stop,
-				double percent)
+static const char *reason_without_image(enum op_stack_end end)
 {
-	const char *why = "they were cut down to keep the session inside its budget";
-	if (stop->key.end == OP_STACK_DEPTH_LIMIT)
-		why = "they reached the depth limit; record with a greater --callgraph";
-	else if (stop->key.end == OP_STACK_COPY_EXHAUSTED)
-		why = "they are deeper than the part of the stack that is sampled; --unwind=fp has "
-		      "no such limit, but needs frame pointers";
-	else if (stop->key.end == OP_STACK_RULES_LATE)
-		why = "their unwind tables were still being read; record for longer, or less often";
-	if (stop->key.image == OP_NONE)
+	switch (end) {
+	case OP_STACK_DEPTH_LIMIT:
+		return "they reached the depth limit; record with a greater --callgraph";
+	case OP_STACK_COPY_EXHAUSTED:
+		return "they are deeper than the part of the stack that is sampled; --unwind=fp "
+		       "has "
+		       "no such limit, but needs frame pointers";
+	case OP_STACK_RULES_LATE:
+		return "their unwind tables were still being read; record for longer, or less "
+		       "often";
+	default:
+		return "they were cut down to keep the session inside its budget";
+	}
+}
+
+/* Other files that are gone are mostly a JIT compiler's, which nobody can keep. */
+static bool is_a_program(const struct op_profile *profile, uint32_t image)
+{
+	if (op_text_starts_with(profile->image_names[image].full, "/memfd:"))
+		return false;
+	OP_VEC_EACH(context, &profile->session.contexts)
+		if (context->key.application == image)
+			return true;
+	return false;
+}
+
+static const char *advice_for_tables(enum op_language language, bool arm)
+{
+	if (language == OP_LANGUAGE_GO)
+		return "; link it without -s and -w";
+	if (language == OP_LANGUAGE_RUST)
+		return "; build it with -C force-unwind-tables=yes";
+	return arm ? "; build it with -funwind-tables, unless that code is assembly"
+		   : "; build it with -fasynchronous-unwind-tables, unless that code is assembly";
+}
+
+static const char *advice_for_frame_pointers(enum op_language language, bool arm)
+{
+	if (arm || language == OP_LANGUAGE_GO) /* one has no chain, and the other has it already */
+		return "; record with --unwind=tables";
+	return language == OP_LANGUAGE_RUST ? "; build it with -C force-frame-pointers=yes"
+					    : "; build it with -fno-omit-frame-pointer";
+}
+
+static struct op_error *warn_of(struct op_profile *profile, const struct stop *stop, double percent,
+				bool by_frame_pointers)
+{
+	const enum op_stack_end end = (enum op_stack_end)stop->key.end;
+	const uint32_t id = stop->key.image;
+	if (id == OP_NONE)
 		return op_profile_warn(profile, "warning: %.1f%% of stacks end early: %s.", percent,
-				       why);
+				       reason_without_image(end));
 
-	const char *image = profile->image_names[stop->key.image].full;
-	const enum op_image_kind kind = profile->session.images.items[stop->key.image].kind;
-	if (kind == OP_IMAGE_ANON)
-		return op_profile_warn(
-			profile,
-			"warning: %.1f%% of stacks end early in %s, which is generated "
-			"code; have its runtime keep frame pointers.",
-			percent, image);
-	if (kind != OP_IMAGE_FILE) /* no flag of the user's would help */
-		return op_profile_warn(profile,
-				       "warning: %.1f%% of stacks end early in %s, whose caller "
-				       "could not be found.",
-				       percent, image);
+	const struct op_image *image = &profile->session.images.items[id];
+	const bool arm = image->elf_machine == EM_ARM;
+	const char *why = "whose caller could not be found";
+	const char *advice = "";
+	if (image->kind == OP_IMAGE_ANON && end == OP_STACK_NO_TABLES) {
+		why = "which is generated code";
+		advice = "; have its runtime keep frame pointers";
+	} else if (image->kind == OP_IMAGE_ANON) {
+		why = "which is generated code whose frame pointer may not have been its own";
+	} else if (image->kind == OP_IMAGE_FILE && end == OP_STACK_UNREAD) {
+		why = "which the recorder could not read";
+		if (is_a_program(profile, id))
+			advice = "; keep it in place until the recording ends";
+	} else if (image->kind == OP_IMAGE_FILE) {
+		struct op_binary *binary;
+		OP_TRY(op_profile_binary(profile, id, &binary));
+		const enum op_language language = op_binary_language(binary);
+		why = end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
+						: "where the next caller was not believable";
+		if (end == OP_STACK_NO_TABLES)
+			advice = advice_for_tables(language, arm);
+		else if (by_frame_pointers)
+			advice = advice_for_frame_pointers(language, arm);
+	}
+	return op_profile_warn(profile, "warning: %.1f%% of stacks end early in %s, %s%s.", percent,
+			       profile->image_names[id].full, why, advice);
+}
 
-	if (stop->key.end == OP_STACK_UNREAD)
-		return op_profile_warn(
-			profile,
-			"warning: %.1f%% of stacks end early in %s, which the recorder "
-			"could not read; keep it in place until the recording ends.",
-			percent, image);
+/* Where threads and goroutines start, and Go's scheduler on a stack of its own. Their tables, if
+ * they have any, do not say that there is no caller. */
+static bool is_named_like_a_root(const char *name)
+{
+	static const char *const roots[] = {
+		"_start",         "_dl_start_user",    "clone",          "clone3",
+		"__clone",        "__clone3",          "start_thread",   "thread_start",
+		"runtime.goexit", "runtime.rt0_go",    "runtime.mstart", "runtime.clone",
+		"runtime.mcall",  "runtime.morestack",
+	};
+	const size_t length = strlen(name) - (op_text_ends_with(name, ".abi0") ? 5 : 0);
+	for (size_t i = 0; i < OP_COUNT_OF(roots); i++)
+		if (strlen(roots[i]) == length && !strncmp(name, roots[i], length))
+			return true;
+	return false;
+}
 
-	const bool arm = profile->session.images.items[stop->key.image].elf_machine == EM_ARM;
-	if (stop->key.end == OP_STACK_NO_TABLES)
-		return op_profile_warn(profile,
-				       "warning: %.1f%% of stacks end early in %s, which has no "
-				       "unwind table for that code; build it with %s.",
-				       percent, image,
-				       arm ? "-funwind-tables" : "-fasynchronous-unwind-tables");
+/* On 32-bit Arm the tables are exact at calls. So a frame that is not believable comes of the
+ * function that was interrupted, even where that function's caller was found. */
+static uint32_t image_to_blame(const struct op_session *session, const struct op_stack *stack,
+			       const struct op_frame_key *outermost)
+{
+	if (stack->key.end != OP_STACK_BAD_FRAME ||
+	    session->images.items[outermost->image].elf_machine != EM_ARM)
+		return outermost->image;
+	for (uint32_t at = stack->key.leaf; at != OP_NONE;
+	     at = session->frames.items[at].key.parent) {
+		const uint32_t image = session->frames.items[at].key.image;
+		const enum op_image_kind kind = session->images.items[image].kind;
+		if (kind == OP_IMAGE_FILE || kind == OP_IMAGE_VDSO || kind == OP_IMAGE_ANON)
+			return image;
+	}
+	return outermost->image;
+}
 
-	/* Either unwinder may end here, and the session does not say which one ran. On Arm, frame
-	 * pointers make no chain to follow. */
-	return op_profile_warn(
-		profile,
-		"warning: %.1f%% of stacks end early in %s, where the next caller was "
-		"not believable. With --unwind=tables, its tables are inexact there, "
-		"as in assembly code; with --unwind=fp, %s.",
-		percent, image,
-		arm ? "use tables instead" : "build it with -fno-omit-frame-pointer");
+/* Whether the sample is in the part of exec or exit that has let go of the user's stack. */
+static struct op_error *has_no_user_side(struct op_profile *profile, const struct op_stack *stack,
+					 bool *gone)
+{
+	const struct op_session *session = &profile->session;
+	for (uint32_t at = stack->key.leaf; at != OP_NONE && !*gone;
+	     at = session->frames.items[at].key.parent) {
+		const struct op_frame_key *frame = &session->frames.items[at].key;
+		if (session->images.items[frame->image].kind != OP_IMAGE_KERNEL)
+			continue;
+		uint32_t id;
+		OP_TRY(op_profile_function_at(profile, frame->image, frame->offset, &id));
+		const char *name = op_profile_function(profile, id)->name;
+		*gone = !strcmp(name, "load_elf_binary") || !strcmp(name, "do_exit");
+	}
+	return NULL;
+}
+
+static struct op_error *find_stop(struct op_profile *profile, const struct op_stack *stack,
+				  const struct op_frame_key *outermost, struct stop_key *key)
+{
+	*key = (struct stop_key){ stack->key.end, OP_NONE };
+	const bool blamed = key->end == OP_STACK_NO_TABLES || key->end == OP_STACK_BAD_FRAME ||
+			    key->end == OP_STACK_UNREAD;
+	if (!blamed && key->end != OP_STACK_COPY_EXHAUSTED)
+		return NULL;
+	uint32_t id;
+	OP_TRY(op_profile_function_at(profile, outermost->image, outermost->offset, &id));
+	const struct op_function *function = op_profile_function(profile, id);
+	bool whole = function->symbol && is_named_like_a_root(function->name);
+	if (blamed)
+		OP_TRY(has_no_user_side(profile, stack, &whole));
+	if (whole)
+		key->end = OP_STACK_COMPLETE;
+	else if (blamed)
+		key->image = image_to_blame(&profile->session, stack, outermost);
+	return NULL;
 }
 
 struct op_error *op_load_warn_of_short_stacks(struct op_profile *profile)
 {
 	const struct op_session *session = &profile->session;
+	const struct op_frame *frames = session->frames.items;
 	OP_AUTO_FREE uint32_t *outermost = calloc(session->frames.count + 1, sizeof *outermost);
 	if (!outermost)
 		return op_error_no_memory();
-	for (size_t i = 0; i < session->frames.count; i++) {
-		const struct op_frame_key *frame = &session->frames.items[i].key;
-		outermost[i] = frame->parent == OP_NONE ? frame->image : outermost[frame->parent];
-	}
+	for (uint32_t i = 0; i < session->frames.count; i++)
+		outermost[i] =
+			frames[i].key.parent == OP_NONE ? i : outermost[frames[i].key.parent];
 
 	OP_LOCAL_TABLE(struct stop) stops = { 0 };
 	uint64_t all = 0;
+	bool by_frame_pointers = false; /* only the kernel's chains end with no reason */
 	OP_VEC_EACH(stack, &session->stacks) {
+		const struct op_frame_key *root = &frames[outermost[stack->key.leaf]].key;
 		all += stack->tally.samples;
-		const uint32_t end = stack->key.end;
-		if (end <= OP_STACK_COMPLETE || end > OP_STACK_UNREAD)
+		by_frame_pointers |= stack->key.end == OP_STACK_UNCHECKED &&
+				     outermost[stack->key.leaf] != stack->key.leaf &&
+				     session->images.items[root->image].kind == OP_IMAGE_FILE;
+		struct stop_key key;
+		OP_TRY(find_stop(profile, stack, root, &key));
+		if (key.end <= OP_STACK_COMPLETE || key.end > OP_STACK_UNREAD)
 			continue;
-		const bool blamed = end == OP_STACK_NO_TABLES || end == OP_STACK_BAD_FRAME ||
-				    end == OP_STACK_UNREAD;
-		const struct stop_key key = { end, blamed ? outermost[stack->key.leaf] : OP_NONE };
 		struct stop *stop = op_table_put(&stops, &key);
 		if (!stop)
 			return op_error_no_memory();
@@ -101,7 +207,7 @@ struct op_error *op_load_warn_of_short_stacks(struct op_profile *profile)
 	OP_VEC_EACH(stop, &stops) {
 		const double percent = all ? 100.0 * (double)stop->samples / (double)all : 0;
 		if (percent >= LEAST_PERCENT && stop->samples >= LEAST_SAMPLES)
-			OP_TRY(warn_of(profile, stop, percent));
+			OP_TRY(warn_of(profile, stop, percent, by_frame_pointers));
 	}
 	return NULL;
 }
