@@ -9,15 +9,16 @@ enum {
 	PLT_OPERATIONS = 9
 };
 
-/* DWARF's numbers for the registers that we follow. */
+/* DWARF's numbers for the registers that we follow. x86 has no link register, but glibc's vfork()
+ * keeps its return address in one register, which is sampled as that. */
 static const struct numbering {
 	uint16_t machine;
-	int sp, fp, thumb_fp;
+	int sp, fp, thumb_fp, lr;
 } numberings[] = {
-	{ EM_X86_64, 7, 6, ABSENT },
-	{ EM_386, 4, 5, ABSENT },
-	{ EM_AARCH64, 31, 29, ABSENT },
-	{ EM_ARM, 13, 11, 7 },
+	{ EM_X86_64, 7, 6, ABSENT, 5 },
+	{ EM_386, 4, 5, ABSENT, ABSENT },
+	{ EM_AARCH64, 31, 29, ABSENT, ABSENT },
+	{ EM_ARM, 13, 11, 7, ABSENT },
 };
 
 struct op_cfi {
@@ -129,6 +130,15 @@ static enum whereabouts find_saved(Dwarf_Frame *frame, int number, int base, int
 	return register_of(&ops[1], offset) == base ? FROM_BASE : UNCLEAR;
 }
 
+static bool is_in_register(Dwarf_Frame *frame, int number, int holder)
+{
+	Dwarf_Op room[3];
+	Dwarf_Op *ops;
+	size_t count;
+	return !dwarf_frame_register(frame, number, room, &ops, &count) && count == 1 &&
+	       ops[0].atom == DW_OP_regx && ops[0].number == (Dwarf_Word)holder;
+}
+
 /* False if the register is somewhere that the rule's kind cannot say. */
 static bool take_saved(enum whereabouts where, int64_t offset, bool from_base, int16_t *at,
 		       struct op_rule *rule)
@@ -196,6 +206,8 @@ static bool translate(const struct numbering *numbering, Dwarf_Frame *frame, int
 		*rule = (struct op_rule){ .kind = OP_RULE_OUTERMOST };
 		return true;
 	}
+	if (where == UNCLEAR && is_in_register(frame, return_column, numbering->lr))
+		where = KEPT;
 	const bool loaded = rule->kind == OP_RULE_SIGNAL || rule->kind == OP_RULE_REALIGNED;
 	if (base == ABSENT ||
 	    !take_saved(where, offset, rule->kind == OP_RULE_SIGNAL, &rule->return_at, rule))
@@ -221,7 +233,7 @@ bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint6
 	bool signal;
 	const int return_column = dwarf_frame_info(frame, NULL, &end, &signal);
 	if (!translate(cfi->numbering, frame, return_column, signal, rule))
-		*rule = (struct op_rule){ .kind = OP_RULE_NONE };
+		*rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 	*end_vaddr = end;
 	return true;
 }

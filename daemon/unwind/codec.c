@@ -18,7 +18,7 @@ bool op_rule_page_decode(struct op_cursor *in, struct op_rule_page *page)
 	while (page->rules.count < count) {
 		struct op_rule rule;
 		op_cursor_copy(in, &rule, sizeof rule);
-		if (in->failed || rule.kind > OP_RULE_TOO_LARGE || rule.base >= OP_USER_REGISTERS)
+		if (in->failed || rule.kind > OP_RULE_UNUSABLE || rule.base >= OP_USER_REGISTERS)
 			return false;
 		page->rules.items[page->rules.count++] = rule;
 	}

@@ -2,8 +2,11 @@
 
 #include <gelf.h>
 
+#include "daemon/unwind/arm_frame.h"
 #include "daemon/unwind/cfi.h"
 #include "daemon/unwind/exidx.h"
+#include "daemon/unwind/go.h"
+#include "daemon/unwind/x86_frame.h"
 #include "libop/base/text.h"
 
 enum {
@@ -23,7 +26,10 @@ struct tables {
 	struct op_cfi *cfi;
 	struct op_exidx exidx;
 	OP_VEC(struct range) plts;
+	struct op_vaddr_ranges stack_switches;
 	struct range code; /* the bounds of the executable sections, if it has any */
+	struct op_x86_frame frame;
+	uint64_t frame_vaddr; /* the next byte for `frame` to take */
 	bool is_vdso;
 	bool is_loader;
 };
@@ -32,6 +38,7 @@ static void tables_release(struct tables *tables)
 {
 	op_cfi_free(tables->cfi);
 	op_vec_release(&tables->plts);
+	op_vec_release(&tables->stack_switches);
 	elf_end(tables->elf);
 }
 
@@ -88,6 +95,8 @@ static struct op_error *find_tables(struct tables *tables)
 
 	size_t names;
 	GElf_Shdr header;
+	Elf_Scn *symbols = NULL;
+	bool is_go = false;
 	for (Elf_Scn *section = NULL; !elf_getshdrstrndx(tables->elf, &names) &&
 				      (section = elf_nextscn(tables->elf, section));) {
 		const char *name = gelf_getshdr(section, &header)
@@ -99,6 +108,9 @@ static struct op_error *find_tables(struct tables *tables)
 			tables->code.end =
 				OP_MAX(tables->code.end, header.sh_addr + header.sh_size);
 		}
+		if (name && header.sh_type == SHT_SYMTAB)
+			symbols = section;
+		is_go |= name && (!strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab"));
 		if (name && header.sh_type == SHT_DYNAMIC)
 			tables->is_loader = names_loader(tables->elf, section, &header);
 		if (name && (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
@@ -106,7 +118,9 @@ static struct op_error *find_tables(struct tables *tables)
 				&tables->plts,
 				(struct range){ header.sh_addr, header.sh_addr + header.sh_size }));
 	}
-	return NULL;
+	return is_go && symbols
+		       ? op_go_find_stack_switches(tables->elf, symbols, &tables->stack_switches)
+		       : NULL;
 }
 
 /* arm64's signal return has no tables, or misleading ones. It is "mov x8, #139; svc 0", after a nop
@@ -168,6 +182,35 @@ static bool is_start(struct tables *tables, uint64_t vaddr)
 	return (entry && vaddr - entry < size) || (arm && is_arm_thread_start(tables, vaddr));
 }
 
+/* A correction is for the instruction's first byte alone, since return addresses are looked up at
+ * odd ones, and a halfword that was taken for an instruction may be the second of a call. */
+static void correct_arm_rule(struct tables *tables, uint64_t vaddr, struct op_rule *rule,
+			     uint64_t *end)
+{
+	const struct op_rule body = *rule;
+	const uint64_t lead =
+		OP_MIN(vaddr - tables->code.start / 4 * 4, OP_ARM_PROLOGUE_BYTES + vaddr % 4);
+	op_arm_frame_correct(bytes_at(tables, vaddr - lead), (size_t)lead, rule);
+	if (vaddr % 2 || memcmp(&body, rule, sizeof body) != 0)
+		*end = vaddr + 1;
+}
+
+/* Quickest for one address after another. */
+static int32_t x86_frame_size(struct tables *tables, uint64_t vaddr)
+{
+	if (vaddr - tables->frame_vaddr > OP_X86_FUNCTION_BYTES) {
+		tables->frame = (struct op_x86_frame){ 0 };
+		tables->frame_vaddr =
+			vaddr - OP_MIN(vaddr - tables->code.start, OP_X86_FUNCTION_BYTES);
+	}
+	for (struct op_cursor code = bytes_at(tables, tables->frame_vaddr);
+	     tables->frame_vaddr <= vaddr; tables->frame_vaddr++) {
+		op_x86_frame_advance(&tables->frame, code);
+		op_cursor_take(&code, 1);
+	}
+	return tables->frame.size;
+}
+
 /* Where no table applies, *end is the next place where an instruction could start. */
 static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
 {
@@ -185,6 +228,9 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 		return rule;
 	if (tables->cfi && op_cfi_rule(tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
+		OP_VEC_EACH(range, &tables->stack_switches)
+			if (vaddr >= range->start && vaddr < range->end)
+				return (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 		return rule;
 	}
 	if (machine == EM_386 && is_i386_pc_thunk(tables, vaddr)) {
@@ -198,6 +244,10 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 		rule = op_exidx_rule(&tables->exidx, vaddr, &table_end);
 	if (rule.kind == OP_RULE_NONE && is_start(tables, vaddr))
 		rule.kind = OP_RULE_OUTERMOST;
+	else if (machine == EM_X86_64)
+		rule.cfa_offset = x86_frame_size(tables, vaddr);
+	else if (rule.kind == OP_RULE_FRAME)
+		correct_arm_rule(tables, vaddr, &rule, end);
 	else if (rule.kind != OP_RULE_NONE)
 		*end = OP_MAX(*end, table_end);
 	return rule;

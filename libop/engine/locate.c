@@ -116,14 +116,14 @@ static const struct op_mapping *mapping_at(const struct walk *walk, enum op_cpu_
 	return mode == OP_MODE_USER ? user_mapping(walk, address) : NULL;
 }
 
-/* A sample that was long in coming gets no date, since it may be much older than its span. */
 static uint64_t date_of(const struct walk *walk, const struct op_code *anonymous)
 {
 	const struct op_processes *processes = walk->locator->processes;
 	const uint64_t time_ns = walk->record->time_ns;
-	if (!processes->config->host.generated_code ||
-	    time_ns + OP_JIT_DATES_SPAN_NS / 6 < processes->now_ns)
+	if (!processes->config->host.generated_code)
 		return 0;
+	if (time_ns + OP_JIT_LATE_NS < processes->now_ns)
+		return OP_JIT_DATE_LATE;
 	if (walk->process->jitdump)
 		return op_jit_date(time_ns);
 	return anonymous->state == OP_CODE_ASKED || anonymous->file.inode
@@ -234,6 +234,7 @@ static struct op_error *locate_callers(struct walk *walk)
 		if (mode == OP_MODE_OTHER && sample->in_guest) /* the guest's own callers */
 			continue;
 		const bool is_the_sample = first_of_chain && mode == sample->mode;
+		const bool entered_kernel = interrupted && sample->mode == OP_MODE_KERNEL;
 		if (!interrupted)
 			address = op_call_site(address, thumb);
 		first_of_chain = interrupted = false;
@@ -243,7 +244,10 @@ static struct op_error *locate_callers(struct walk *walk)
 		/* A frame pointer that is not one leads nowhere, and so does all after it. */
 		const struct op_mapping *mapping = mapping_at(walk, mode, address);
 		if (!mapping && mode == OP_MODE_USER) {
-			located->stack_end = OP_STACK_BAD_FRAME;
+			/* In exec, the code that made the system call is gone: there is no caller.
+			 */
+			located->stack_end = entered_kernel && walk->process ? OP_STACK_COMPLETE
+									     : OP_STACK_BAD_FRAME;
 			return NULL;
 		}
 		if (located->frame_count == depth) {

@@ -17,13 +17,14 @@
 
 /* The CFA is the caller's stack pointer. */
 enum op_rule_kind {
-	OP_RULE_NONE,      /* the tables do not cover this code, or say more than a rule can */
+	OP_RULE_NONE,      /* no table covers this code; cfa_offset is FP - SP in its body, or 0 */
 	OP_RULE_OUTERMOST, /* there is no caller */
 	OP_RULE_FRAME,     /* CFA = base + cfa_offset; the rest is saved at offsets from the CFA */
 	OP_RULE_X86_PLT,   /* the same, and a word more from the 11th byte of each 16 */
 	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers lie by the base */
 	OP_RULE_SIGNAL,    /* the CFA is loaded from there; all is saved at offsets from the base */
 	OP_RULE_TOO_LARGE, /* the frame is larger than any stack that is sampled */
+	OP_RULE_UNUSABLE,  /* the tables say more than a rule can, or are known to be wrong */
 };
 
 struct op_rule {

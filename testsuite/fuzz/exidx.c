@@ -1,6 +1,8 @@
 /* .ARM.exidx and .ARM.extab, and the walk that their rules lead over a made-up stack. */
 #include "daemon/unwind/exidx.h"
+#include "daemon/unwind/arm_frame.h"
 #include "daemon/unwind/pages.h"
+#include "daemon/unwind/x86_frame.h"
 #include "libop/engine/unwind.h"
 
 static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
@@ -30,6 +32,12 @@ static void walk(struct op_rule_page *page, const uint8_t *bytes, size_t size)
 	struct op_unwinding unwinding = { &space, the_page, page, chain, OP_COUNT_OF(chain) };
 	if (op_unwind(&stack, &unwinding) || unwinding.end == OP_STACK_UNCHECKED)
 		abort();
+
+	const uint64_t followed[] = { size, 64, 128, 1 << 20 };
+	unwinding.followed = followed;
+	unwinding.followed_length = OP_COUNT_OF(followed);
+	if (op_unwind(&stack, &unwinding))
+		abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -39,10 +47,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	OP_LOCAL(op_rule_page) page = { 0 };
 	for (uint64_t vaddr = 0, end; vaddr < OP_RULE_PAGE_BYTES; vaddr = end) {
 		struct op_rule rule = op_exidx_rule(&exidx, vaddr, &end);
+		op_arm_frame_correct(all, size / 2 % OP_ARM_PROLOGUE_BYTES, &rule);
 		rule.start = (uint16_t)vaddr;
 		if (end <= vaddr || op_vec_push(&page.rules, rule))
 			abort();
 	}
+	op_x86_frame_advance(&(struct op_x86_frame){ 0 }, all);
 	op_exidx_mark(
 		all, 8,
 		memset(op_buffer_extend(&page.marks, OP_RULE_MARK_BYTES), 0, OP_RULE_MARK_BYTES));

@@ -588,6 +588,33 @@ START_TEST(stack_holds_call_sites_and_ends_at_a_frame_that_is_no_code)
 }
 END_TEST
 
+START_TEST(odd_return_address_is_thumb_only_on_arm)
+{
+	begin((struct op_engine_config){ .stack_depth = 8, .architecture = "x86_64" });
+	run(1, "/a");
+	const uint64_t chain[] = { OP_CHAIN_USER, 0x1100, 0x1201 };
+	struct op_record record = sample_at(1, 0x1100);
+	record.sample.chain = chain;
+	record.sample.chain_length = OP_COUNT_OF(chain);
+	feed(record);
+	expect_counts("/a /a+100 1;");
+	ck_assert_uint_eq(session.frames.items[0].key.offset, 0x200);
+}
+END_TEST
+
+START_TEST(guests_samples_have_a_row_and_are_not_unmapped)
+{
+	begin((struct op_engine_config){ 0 });
+	run(1, "/a");
+	struct op_record record = sample_at(1, 0x1100);
+	record.sample.mode = OP_MODE_OTHER;
+	record.sample.in_guest = true;
+	feed(record);
+	expect_counts("/a [guest]+0 1;");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_UNMAPPED), 0);
+}
+END_TEST
+
 START_TEST(branch_runs_end_at_the_next_branch_and_never_cross_a_break)
 {
 	begin((struct op_engine_config){ 0 });
@@ -642,7 +669,8 @@ START_TEST(sample_at_a_known_address_allocates_nothing_and_asks_nothing)
 }
 END_TEST
 
-UNIT_TESTS(child_keeps_its_parents_mappings_until_it_execs,
+UNIT_TESTS(odd_return_address_is_thumb_only_on_arm, guests_samples_have_a_row_and_are_not_unmapped,
+	   child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
 	   ended_processes_are_forgotten_sooner_while_a_storm_lasts,
 	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,

@@ -1,5 +1,6 @@
 /* The stack walk, on frames that no machine here makes. */
 #include "libop/engine/unwind.h"
+#include "daemon/unwind/arm_frame.h"
 #include "testsuite/unit/unit.h"
 
 #define CODE UINT64_C(0x5500000000)
@@ -53,4 +54,89 @@ START_TEST(walk_ends_rather_than_search_for_a_caller)
 }
 END_TEST
 
-UNIT_TESTS(signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller)
+/* From generated code at 0x2000, whose caller has no table either and was called from the start. */
+static struct op_unwinding walk_generated(uint64_t link_register)
+{
+	static uint64_t chain[16];
+	struct op_rule root = { .kind = OP_RULE_OUTERMOST };
+	struct op_rule_page page = { .rules = { &root, 1, 1 } };
+	struct op_code code = { 0 };
+	struct op_mapping mappings[] = { { CODE, CODE + 0x1000, 0, &code },
+					 { CODE + 0x2000, CODE + 0x3000 } };
+	const struct op_space space = { { mappings, 2, 2 } };
+	const uint64_t record[] = { 0, CODE + 0x804 };
+	const struct op_user_stack stack = { { CODE + 0x2010, STACK, STACK, 0, link_register },
+					     OP_ISA_ARM64,
+					     sizeof record,
+					     (const uint8_t *)record };
+	struct op_unwinding unwinding = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
+	ck_ok(op_unwind(&stack, &unwinding));
+	return unwinding;
+}
+
+START_TEST(caller_in_the_link_register_is_never_skipped)
+{
+	struct op_unwinding got = walk_generated(CODE + 0x804);
+	ck_assert(got.length == 3 && got.end == OP_STACK_COMPLETE);
+	got = walk_generated(CODE + 0x2104);
+	ck_assert(got.length == 2 && got.end == OP_STACK_BAD_FRAME);
+}
+END_TEST
+
+/* From a 32-bit Arm leaf with no table. The code from 0x400 has frames of 8 bytes. */
+static struct op_unwinding walk_arm(uint32_t link_register, const uint32_t words[4])
+{
+	static uint64_t chain[16];
+	struct op_rule rules[] = { op_rule_of_leaf(4),
+				   { .start = 0x800, .kind = OP_RULE_OUTERMOST } };
+	rules[0].start = 0x400;
+	rules[0].cfa_offset = 8;
+	struct op_rule_page page = { .rules = { rules, 2, 2 } };
+	struct op_code code = { 0 };
+	struct op_mapping mapping = { 0x1000, 0x2000, 0, &code };
+	const struct op_space space = { { &mapping, 1, 1 } };
+	const struct op_user_stack stack = {
+		{ 0x1010, 0x8000, 0, 0, link_register }, OP_ISA_ARM, 16, (const uint8_t *)words
+	};
+	struct op_unwinding unwinding = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
+	ck_ok(op_unwind(&stack, &unwinding));
+	return unwinding;
+}
+
+START_TEST(arm_leaf_with_no_table_invents_no_call)
+{
+	struct op_unwinding got = walk_arm(0x1405, (uint32_t[4]){ 0, 0x1805 });
+	ck_assert(got.length == 4 && got.end == OP_STACK_COMPLETE);
+	/* It has pushed the link register, which would pass for its caller's return address. */
+	got = walk_arm(0x1405, (uint32_t[4]){ 0, 0x1405, 0, 0x1805 });
+	ck_assert(got.length == 3 && got.end == OP_STACK_BAD_FRAME);
+	/* It has also made a call. */
+	got = walk_arm(0x1009, (uint32_t[4]){ 0, 0x1405, 0, 0x1805 });
+	ck_assert(got.length == 2 && got.end == OP_STACK_NO_TABLES);
+}
+END_TEST
+
+START_TEST(arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
+{
+	static const uint8_t code[] = {
+		0x10, 0xb5, /* push {r4, lr} */
+		0x04, 0x46, /* mov r4, r0 */
+		0x84, 0xb0, /* sub sp, #16 */
+		0x88, 0x47, /* blx r1 */
+		0x04, 0xb0, /* add sp, #16 */
+		0x20, 0x46, /* mov r0, r4 */
+		0x10, 0xbd, /* pop {r4, pc} */
+	};
+	const int32_t sizes[] = { 8, 8, 24, 24, 8, 8 };
+	for (size_t i = 0; i < OP_COUNT_OF(sizes); i++) {
+		struct op_rule rule = op_rule_of_leaf(4);
+		rule.cfa_offset = 24;
+		op_arm_frame_correct(op_cursor_over(code, sizeof code, false), 2 + 2 * i, &rule);
+		ck_assert_int_eq(rule.cfa_offset, sizes[i]);
+	}
+}
+END_TEST
+
+UNIT_TESTS(signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller,
+	   caller_in_the_link_register_is_never_skipped, arm_leaf_with_no_table_invents_no_call,
+	   arm_rule_is_corrected_in_a_prologue_and_an_epilogue)

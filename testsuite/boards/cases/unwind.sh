@@ -7,7 +7,10 @@ prepare() {
 	local flags=(-O2 -fomit-frame-pointer -funwind-tables "-I$source_dir")
 	"${tools}gcc" "${flags[@]}" -o deep "$source_dir/testsuite/workloads/deep.c"
 	install_program deep
-	if [ "$board" = arm64-nopmu ]; then
+	if [ "$board" = arm ]; then
+		"${tools}gcc" "${flags[@]}" -o sines "$source_dir/testsuite/stacks/sines.c" -pthread -lm
+		install_program sines
+	elif [ "$board" = arm64-nopmu ]; then
 		"$(target_tools armhf)gcc" "${flags[@]}" -static -o deep32 "$source_dir/testsuite/workloads/deep.c"
 		install_program deep32
 	fi
@@ -23,6 +26,7 @@ guest() {
 	opcontrol --shutdown
 	# Stacks at the default rate must leave a slow CPU time for the program and the recorder.
 	[ "$board" != arm ] || operf -g -d default-rate /opt/deep 2000 recursion
+	[ "$board" != arm ] || operf -g -d threads -e TIMER:4000037 /opt/sines 1500
 }
 
 expect_to_reach_main() { # PROGRAM PERCENT
@@ -48,6 +52,12 @@ host() {
 		expect_match report '^Counted CPU_CYCLES '
 		expect_no_match warnings 'were lost'
 		expect_at_least "$(samples '.*')" 1000 "the number of samples at the default rate"
+
+		# A thread's stack is whole at start_thread(), and sin() has no table.
+		session=threads report -c
+		expect_match report spin_in_thread
+		expect_match warnings 'end early in [^,]*/libm[.-]'
+		expect_no_match warnings 'end early in [^,]*(/sines|/libc[.-])'
 		;;
 	*)
 		expect_to_reach_main /opt/deep 99
