@@ -1,4 +1,4 @@
-/* family MS [FILE]: spends MS of CPU time in each of a child, a thread, libsplit.so and the first
+/* family MS [FILE]: spends MS of CPU time in each of a child, a thread, a library and the first
  * thread. With FILE, it makes that file once all are running, and goes on until it is removed. */
 #include <fcntl.h>
 #include <pthread.h>

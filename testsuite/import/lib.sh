@@ -1,15 +1,19 @@
 # shellcheck shell=sh
 # Recording with Debian's perf, and holding opimport to perf's own report.
 
-# Makes ./family, and keeps perf's cache in the case.
+# Makes ./family and ./split, and keeps perf's cache in the case. The family's files have this
+# script's pid in their names, since a recording of the whole machine also sees other tests.
 prepare() {
 	needs_root
 	needs_program perf
 	build_split
-	[ -e "$SHARED/family" ] ||
-		compile "$SHARED/family" "$OP_SOURCE/testsuite/import/family.c" -pthread \
-			-L"$SHARED" -lsplit -Wl,-rpath,\$ORIGIN
-	cp "$SHARED/family" .
+	if [ ! -e "$SHARED/family$$" ]; then
+		compile "$SHARED/libfamily$$.so" split_library.c -shared -fPIC -Wl,--build-id=uuid
+		compile "$SHARED/family$$" "$OP_SOURCE/testsuite/import/family.c" -pthread \
+			-L"$SHARED" "-lfamily$$" -Wl,--build-id=uuid,-rpath,\$ORIGIN
+	fi
+	cp "$SHARED/family$$" "$SHARED/libfamily$$.so" .
+	ln -s "family$$" family
 	HOME=$SCRATCH
 }
 
@@ -38,11 +42,18 @@ record() {
 # addresses, so its symbols go by their counts alone. Other images, which in a recording of the
 # whole machine may be anybody's, are summed up.
 canonical() {
-	awk '$2 ~ /^(family|libsplit.so)$/ && $3 ~ /^(in_|main$)/ { rows[$2 " " $3] += $1; next }
-		$2 == "[kernel.kallsyms]" && $3 ~ /^[A-Za-z_]/ { print $1, $2; next }
-		$2 ~ /^(family|libsplit.so|libc.so.6|\[vdso\]|\[kernel.kallsyms\])$/ { rows[$2] += $1; next }
-		{ rows["others"] += $1 }
-		END { for (row in rows) print rows[row], row }' | sort
+	awk -v pid=$$ '{ sub(/#.*/, "", $2); sub(/^.vdso.*/, "[vdso]", $2) }
+		$2 == "family" pid || $2 == "libfamily" pid ".so" {
+			sub(pid, "", $2)
+			rows[$2 ($3 ~ /^(in_|main$)/ ? " " $3 : "")] += $1
+			next
+		}
+		$2 == "[kernel.kallsyms]" && $3 ~ /^[A-Za-z_]/ { kernel[$3] += $1; next }
+		{ rows[$2 ~ /^(libc.so.6|.vdso.|.kernel.kallsyms.)$/ ? $2 : "others"] += $1 }
+		END {
+			for (name in kernel) print kernel[name], "in a function of the kernel"
+			for (row in rows) print rows[row], row
+		}' | sort
 }
 
 perfs_rows() { # RECORDING EVENT
