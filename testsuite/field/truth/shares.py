@@ -6,6 +6,7 @@ that a hypervisor steals, a waking thread is charged before it runs, and cycles 
 kernel's and perf's, give or take the noise of sampling.
 """
 
+import os
 import sys
 from collections import Counter
 
@@ -37,14 +38,19 @@ def main(report_path: str, home: str, *runs: str) -> None:
             charged[part] = charged.get(part, 0) + seconds
         for row in read_perf(run):
             perf[row.part] = perf.get(row.part, 0) + row.period / 1e9
-    perf = perf or charged
+    has_perf = os.path.exists(f"{runs[0]}/perf.report")
+    if not has_perf:
+        perf = charged
+    elif not perf:
+        sys.exit("perf's report has no sample of any part")
 
     faults: Counter[str] = Counter()
     figures = []
     for part, seconds in sorted(charged.items()):
         share, true_share = samples[part] / total, seconds / sum(charged.values())
         perf_share = perf.get(part, 0) / sum(perf.values())
-        figures.append(f"{part} {share:.1%} (kernel {true_share:.1%}, perf {perf_share:.1%})")
+        witness = f", perf {perf_share:.1%}" if has_perf else ""
+        figures.append(f"{part} {share:.1%} (kernel {true_share:.1%}{witness})")
         if abs(perf_share - true_share) > 0.25:
             faults[f"perf is too far from the kernel's account of {part} to be a witness"] += 1
         slack = margin(true_share * (1 - true_share) / total) + OUTSIDE_THE_PART * true_share
