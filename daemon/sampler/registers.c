@@ -19,11 +19,11 @@ struct op_register_set {
 };
 
 /* An arm64 kernel gives a 32-bit task's pc, sp and lr under its own numbers for them. On x86-64,
- * vfork() keeps its return address in rdi, so that is taken as the link register. */
+ * vfork() keeps its return address in rdi, so that is taken as the link register; and ld.so's
+ * resolver hangs its frame on rbx, which is taken as the second frame pointer. */
 static const struct op_register_set sets[] = {
 	{ "*86*",
-	  { { OP_ISA_I386, { 8, 7, 6, ABSENT, ABSENT } },
-	    { OP_ISA_X86_64, { 8, 7, 6, ABSENT, 5 } } } },
+	  { { OP_ISA_I386, { 8, 7, 6, ABSENT, ABSENT } }, { OP_ISA_X86_64, { 8, 7, 6, 1, 5 } } } },
 	{ "aarch64*",
 	  { { OP_ISA_ARM, { 32, 31, 11, 7, 30 } }, { OP_ISA_ARM64, { 32, 31, 29, ABSENT, 30 } } } },
 	{ "armv*",

@@ -10,12 +10,13 @@ enum {
 };
 
 /* DWARF's numbers for the registers that we follow. x86 has no link register, but glibc's vfork()
- * keeps its return address in one register, which is sampled as that. */
+ * keeps its return address in one register, which is sampled as that. In place of Thumb's frame
+ * pointer it has rbx, for ld.so's resolver. */
 static const struct numbering {
 	uint16_t machine;
 	int sp, fp, thumb_fp, lr;
 } numberings[] = {
-	{ EM_X86_64, 7, 6, ABSENT, 5 },
+	{ EM_X86_64, 7, 6, 3, 5 },
 	{ EM_386, 4, 5, ABSENT, ABSENT },
 	{ EM_AARCH64, 31, 29, ABSENT, ABSENT },
 	{ EM_ARM, 13, 11, 7, ABSENT },
