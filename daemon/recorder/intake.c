@@ -57,9 +57,15 @@ static struct op_error *learn_events(struct op_intake *intake)
 {
 	if (intake->event_count == op_sampler_event_count(intake->sampler))
 		return NULL;
-	for (; intake->event_count < op_sampler_event_count(intake->sampler); intake->event_count++)
-		OP_TRY(op_engine_add_event(intake->engine,
-					   op_sampler_event(intake->sampler, intake->event_count)));
+	for (; intake->event_count < op_sampler_event_count(intake->sampler);
+	     intake->event_count++) {
+		const struct op_event *event =
+			op_sampler_event(intake->sampler, intake->event_count);
+		OP_TRY(op_engine_add_event(intake->engine, event));
+		if (event->kernel)
+			OP_TRY(op_kernel_map_note_if_hidden(intake->kernel_map,
+							    &intake->recording));
+	}
 	return op_intake_describe(intake);
 }
 

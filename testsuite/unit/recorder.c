@@ -93,6 +93,39 @@ START_TEST(only_sampled_kernel_functions_are_saved_and_as_offsets)
 }
 END_TEST
 
+START_TEST(nothing_is_named_past_the_known_end_of_kernel_code)
+{
+	OP_AUTO_FREE char *path = file_holding("kallsyms", "100000 T first\n"
+							   "100100 T _etext\n"
+							   "200000 t early\t[mod]\n"
+							   "220000 t last\t[mod]\n"
+							   "260000 d table\t[mod]\n");
+	OP_LOCAL(op_session) flush = { 0 };
+	OP_LOCAL(op_session) cache = { 0 };
+	struct op_kernel_places places = { 0 };
+	const uint32_t kernel = add_place(&flush, &places, OP_IMAGE_KERNEL, "/kernel", 0x100000);
+	const uint32_t module = add_place(&flush, &places, OP_IMAGE_MODULE, "/mod", 0x200000);
+	places.items[1].size = 0x80000;
+	const struct {
+		struct op_count_key key;
+		const char *name;
+	} samples[] = {
+		{ { 0xff, kernel }, "first" },    { { 0x104, kernel }, "none" },
+		{ { 0x1ffff, module }, "early" }, { { 0x20010, module }, "last" },
+		{ { 0x40000, module }, "none" },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(samples); i++)
+		ck_ok(op_session_add_count(&flush, &(struct op_count){ samples[i].key, { 1, 1 } }));
+	ck_ok(op_kallsyms_attach(path, &places, &cache, &flush));
+	op_vec_release(&places);
+	for (size_t i = 0; i < OP_COUNT_OF(samples); i++) {
+		const struct op_saved_symbol *symbol = op_image_symbol_at(
+			&flush.images.items[samples[i].key.image], samples[i].key.offset);
+		ck_assert_str_eq(symbol ? symbol->name : "none", samples[i].name);
+	}
+}
+END_TEST
+
 START_TEST(only_the_very_file_that_was_mapped_is_opened)
 {
 	OP_AUTO_FREE char *path = file_holding("program", "ours");
@@ -156,5 +189,6 @@ END_TEST
 
 UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
+	   nothing_is_named_past_the_known_end_of_kernel_code,
 	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,
 	   rules_of_a_file_that_has_gone_are_marked_unread)
