@@ -197,16 +197,32 @@ static struct op_error *pass_over(const struct exporter *exporter, const char *n
 			       err->cause, err->remedy ? "; " : "", err->remedy ? err->remedy : "");
 }
 
+/* A long session has thousands of binaries, so only the first failures, which have most samples,
+ * are explained. */
+static struct op_error *export_the_rest(struct exporter *exporter)
+{
+	size_t failures = 0;
+	OP_VEC_EACH(sampled, &exporter->sampled) {
+		OP_SCOPED(op_error) err =
+			sampled->done ? NULL : export_found(exporter, image_of(exporter, sampled));
+		if (err && ++failures <= MOST_LISTED)
+			OP_TRY(pass_over(exporter, name_of(exporter, sampled), OP_MOVE(err)));
+	}
+	if (failures <= MOST_LISTED)
+		return NULL;
+	return op_strings_addf(exporter->profile->messages,
+			       "no profile of %zu more with fewer samples; name one to see why",
+			       failures - MOST_LISTED);
+}
+
 static struct op_error *export_each(struct exporter *exporter, const struct op_strings *named)
 {
 	OP_VEC_EACH(path, named)
 		OP_TRY(pass_over(exporter, *path, export_file(exporter, *path)));
 	const size_t failed = named->count - exporter->written;
 
-	OP_VEC_EACH(sampled, &exporter->sampled)
-		if (exporter->settings->all && !sampled->done)
-			OP_TRY(pass_over(exporter, name_of(exporter, sampled),
-					 export_found(exporter, image_of(exporter, sampled))));
+	if (exporter->settings->all)
+		OP_TRY(export_the_rest(exporter));
 	if (failed)
 		return op_error_new("%zu of the %zu binaries named got no profile", failed,
 				    named->count);
@@ -222,6 +238,8 @@ struct op_error *op_export_binaries(const struct op_profile *profile,
 	if (!exporter.binaries)
 		return op_error_no_memory();
 	OP_TRY(op_finder_new(search, &exporter.finder));
+	OP_VEC_EACH(image, &profile->session.images)
+		OP_TRY(op_finder_note_image(exporter.finder, image));
 	OP_TRY(list_sampled(&exporter));
 
 	struct stat status;

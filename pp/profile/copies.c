@@ -25,6 +25,46 @@ static struct op_error *find_first(first_copies *firsts, struct op_digest key, u
 	return NULL;
 }
 
+static struct op_digest key_without_code(const struct op_image *image)
+{
+	struct op_image bare = { .kind = image->kind, .identity = image->identity };
+	bare.identity.has_content = false;
+	bare.identity.content = (struct op_digest){ 0 };
+	return op_build_key(&bare);
+}
+
+/* Format 1 has no digest of a file that has a build-id. It is taken for the build that has the
+ * same id and layout, if there is just one. */
+static struct op_error *complete_identities(struct op_session *session)
+{
+	struct candidate {
+		struct op_digest key;
+		struct op_identity identity;
+		bool ambiguous;
+	};
+	OP_LOCAL_TABLE(struct candidate) candidates = { 0 };
+	OP_VEC_EACH(image, &session->images) {
+		const struct op_identity *identity = &image->identity;
+		if (!identity->build_id_size || !identity->has_layout || !identity->has_content)
+			continue;
+		const struct op_digest key = key_without_code(image);
+		struct candidate *candidate = op_table_put(&candidates, &key);
+		if (!candidate)
+			return op_error_no_memory();
+		candidate->ambiguous |=
+			candidate->identity.has_content &&
+			memcmp(&candidate->identity, identity, sizeof *identity) != 0;
+		candidate->identity = *identity;
+	}
+	OP_VEC_EACH(image, &session->images) {
+		const struct op_digest key = op_build_key(image);
+		const struct candidate *candidate = op_table_find(&candidates, &key);
+		if (candidate && !candidate->ambiguous)
+			image->identity = candidate->identity;
+	}
+	return NULL;
+}
+
 /* Any copy's path may lead to the file, and any copy may have had its symbols saved. */
 static struct op_error *share_paths_and_symbols(struct op_session *session,
 						const struct op_ids *builds)
@@ -87,9 +127,10 @@ static void find_uses(const struct op_session *session, uint8_t *uses)
 	}
 }
 
-static struct op_digest shown_key(const struct op_image *image, bool by_build)
+static struct op_digest shown_key(const struct op_image *image, enum use use, bool by_build)
 {
-	const char *name = by_build ? "" : op_text_base_name(image->paths.items[0]);
+	const char *path = by_build ? "" : image->paths.items[0];
+	const char *name = use == PROGRAM ? path : op_text_base_name(path);
 	const struct op_digest parts[] = { op_build_key(image), op_digest_of(name, strlen(name)) };
 	return op_digest_of(parts, sizeof parts);
 }
@@ -100,6 +141,7 @@ struct op_error *op_load_join_copies(struct op_profile *profile,
 	struct op_session *session = &profile->session;
 	__attribute__((cleanup(op_table_drop))) first_copies firsts = { 0 };
 	OP_LOCAL(op_ids) targets = { 0 };
+	OP_TRY(complete_identities(session));
 	for (uint32_t id = 0; id < session->images.count; id++) {
 		OP_TRY(op_vec_push(&targets, id));
 		OP_TRY(find_first(&firsts, op_build_key(&session->images.items[id]),
@@ -115,10 +157,11 @@ struct op_error *op_load_join_copies(struct op_profile *profile,
 	find_uses(session, uses);
 	for (uint32_t id = 0; id < targets.count; id++) {
 		targets.items[id] = id;
-		if (uses[id] == LIBRARY || (uses[id] == PROGRAM && request->by_build))
-			OP_TRY(find_first(&firsts,
-					  shown_key(&session->images.items[id], request->by_build),
-					  &targets.items[id]));
+		if (uses[id] != UNUSED)
+			OP_TRY(find_first(
+				&firsts,
+				shown_key(&session->images.items[id], uses[id], request->by_build),
+				&targets.items[id]));
 	}
 	return move_rows(session, &targets);
 }

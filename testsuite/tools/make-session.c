@@ -7,6 +7,7 @@
  *	span START_S END_S [WALL_OFFSET_S]  what follows is in this span
  *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ [UNIT [SKID]]]]]
  *	file ALIAS FILE [PATH]              an ELF file, recorded under PATH
+ *	file-1 ALIAS FILE [PATH]            the same, as format 1 identified it
  *	vmlinux ALIAS FILE                  a kernel, with _text at the start of its code
  *	image ALIAS KIND PATH [TGID]        KIND is enum op_image_kind
  *	symbol ALIAS OFFSET SIZE NAME
@@ -115,6 +116,10 @@ static struct op_error *add_file(char **words)
 	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_FILE };
 	OP_AUTO_CLOSE int fd = open(words[1], O_RDONLY | O_CLOEXEC);
 	OP_TRY(op_elf_identify(fd, words[1], &image));
+	if (!strcmp(words[-1], "file-1")) {
+		image.identity.has_content = false;
+		image.identity.content = (struct op_digest){ 0 };
+	}
 	OP_AUTO_FREE char *path = realpath(words[1], NULL);
 	return name_image(words[0], &image, words[2] ? words[2] : path);
 }
@@ -263,6 +268,7 @@ static struct op_error *obey(char *line)
 		{ "span", add_span },
 		{ "event", add_event },
 		{ "file", add_file },
+		{ "file-1", add_file },
 		{ "vmlinux", add_vmlinux },
 		{ "image", add_image },
 		{ "symbol", add_symbol },
