@@ -31,6 +31,8 @@ def read_report(path: str) -> dict[str, Any]:
     """What `opreport --json` wrote."""
     with open(path, encoding="utf-8") as file:
         report: dict[str, Any] = json.load(file)
+    for row in report.get("symbols", []):  # a suffix tells the builds at one path apart
+        row["image"] = re.sub(r"#[0-9a-f]+$", "", row["image"])
     return report
 
 
