@@ -37,7 +37,7 @@ void op_counters_stop(struct op_counters *counters)
 		counters->kernel->ioctl(counter->fd, OP_PERF_IOC_DISABLE, 0);
 }
 
-static struct op_error *read_all(struct op_counters *counters)
+struct op_error *op_counters_read(struct op_counters *counters)
 {
 	OP_VEC_EACH(counter, &counters->all) {
 		struct op_counter_reading now;
@@ -57,7 +57,7 @@ static struct op_error *read_all(struct op_counters *counters)
 
 struct op_error *op_counters_tend(struct op_counters *counters)
 {
-	return op_counters_on_superh(counters) ? read_all(counters) : NULL;
+	return op_counters_on_superh(counters) ? op_counters_read(counters) : NULL;
 }
 
 /* Counters that share a clock: a thread's on each CPU, each running while it is there; or a lone
@@ -124,7 +124,7 @@ static struct op_error *note_if_dead(struct op_counters *counters, const struct 
 
 struct op_error *op_counters_take(struct op_counters *counters, struct op_count_rows *rows)
 {
-	OP_TRY(read_all(counters));
+	OP_TRY(op_counters_read(counters));
 	const struct op_count_request *request = counters->request;
 	OP_LOCAL_TABLE(struct keyed_row) table = { 0 };
 	for (struct op_counter *first = counters->all.items;

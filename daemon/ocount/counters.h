@@ -11,6 +11,7 @@ struct op_count_request {
 	OP_VEC(struct op_spec) specs;
 	OP_VEC(pid_t) threads; /* if there are none, all that runs on `cpus` */
 	struct op_cpus cpus;
+	bool any_cpu;       /* with no threads: a CPU that comes online joins `cpus` */
 	bool inherit;       /* also the threads and processes that they start */
 	bool start_on_exec; /* the threads' counters start when they call exec */
 	bool separate_cpu;
@@ -56,6 +57,10 @@ void op_counters_stop(struct op_counters *counters);
 
 /* Call at least once a second: an SH-4A's counters wrap unnoticed by the kernel. */
 OP_MUST_CHECK struct op_error *op_counters_tend(struct op_counters *counters);
+
+/* For whole CPUs: starts counting on those that have come online, or come back, with a note. Call
+ * it while counting, a few ticks of the kernel's clock apart or more. */
+OP_MUST_CHECK struct op_error *op_counters_follow_hotplug(struct op_counters *counters);
 
 /* Replaces the rows with what was counted since the last call, by thread, CPU and event. */
 OP_MUST_CHECK struct op_error *op_counters_take(struct op_counters *counters,

@@ -18,7 +18,7 @@
 #include "libop/base/file.h"
 
 enum {
-	TICK_MS = 200, /* between looks at tasks that are not our children */
+	TICK_MS = 200, /* between looks at CPUs, and at tasks that are not our children */
 	LEAST_UNCOUNTED_MS = 50,
 };
 
@@ -80,6 +80,7 @@ static struct op_error *add_targets(struct run *run)
 	struct op_count_request *request = &run->request;
 	request->separate_cpu = options->separate_cpu;
 	request->separate_thread = options->separate_thread;
+	request->any_cpu = options->system_wide;
 	request->inherit = !options->whole_cpus && !options->threads_only;
 	OP_VEC_EACH(cpu, &options->cpus)
 		OP_TRY(op_cpus_add(&request->cpus, *cpu));
@@ -183,10 +184,15 @@ static struct op_error *count(struct run *run)
 
 	uint64_t printed = 0;
 	uint64_t elapsed_ns = 0;
+	uint64_t looked_ns = 0;
 	uint64_t due_ns = options->interval_ns ? options->interval_ns : INT64_MAX;
 	while (!wait_and_see_if_over(run, due_ns - elapsed_ns)) {
 		OP_TRY(op_counters_tend(run->counters));
 		elapsed_ns = op_clock_ns(CLOCK_MONOTONIC) - start_ns;
+		if (elapsed_ns - looked_ns >= TICK_MS / 2 * OP_MILLISECOND_NS) {
+			OP_TRY(op_counters_follow_hotplug(run->counters));
+			looked_ns = op_clock_ns(CLOCK_MONOTONIC) - start_ns;
+		}
 		if (!options->interval_ns || elapsed_ns < due_ns)
 			continue;
 		if (++printed == options->intervals)

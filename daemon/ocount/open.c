@@ -71,8 +71,7 @@ static struct op_error *make_plan(struct op_counters *counters, const struct op_
 	const struct op_encoding *first = &anywhere.encoding;
 	if (first->hardware && op_counters_on_superh(counters))
 		OP_TRY(check_superh(counters, spec));
-	plan->clock =
-		first->type == OP_PERF_TYPE_SOFTWARE && first->event.unit == OP_UNIT_NANOSECONDS;
+	plan->clock = op_event_is_clock(&first->event);
 	const bool same_everywhere =
 		machine->cores.count == 1 || (first->available && !first->hardware);
 	if (request->threads.count && !request->separate_cpu && same_everywhere)
@@ -228,6 +227,82 @@ struct op_error *op_counters_open(const struct op_perf_kernel *kernel,
 	for (uint32_t event = 0; event < request->specs.count; event++)
 		OP_TRY(open_or_use_timer(counters, event));
 	*out = OP_MOVE(counters);
+	return NULL;
+}
+
+/* Hotplug. */
+
+/* Adds a running counter, if the CPU has the event. */
+static struct op_error *open_on_late_cpu(struct op_counters *counters, uint32_t event, uint32_t cpu)
+{
+	OP_SCOPED(op_machine) machine = NULL; /* an offline CPU may have hidden its kind */
+	OP_TRY(op_machine_detect(counters->kernel->root, &machine));
+	struct place place = { .cpu = (int)cpu };
+	OP_TRY(op_spec_resolve(machine, &counters->request->specs.items[event], cpu,
+			       &place.encoding));
+	if (!place.encoding.available)
+		return NULL;
+	const struct plan plan = { .event = event, .places = { &place, 1, 1 } };
+	OP_TRY(open_thread(counters, &plan, OP_COUNT_ALL));
+	counters->kernel->ioctl(counters->all.items[counters->all.count - 1].fd, OP_PERF_IOC_ENABLE,
+				0);
+	return NULL;
+}
+
+/* Takes over `err`, which is from opening a counter on that CPU. */
+static struct op_error *note_late_cpu(struct op_counters *counters, uint32_t cpu,
+				      struct op_error *err)
+{
+	OP_SCOPED(op_error) refusal = err;
+	if (refusal)
+		return op_counters_note(counters, "CPU %u came online, but is not counted: %s", cpu,
+					refusal->cause);
+	return op_counters_note(
+		counters, "CPU %u came online, and up to half a second on it was not counted", cpu);
+}
+
+/* Gives the counter at `index` a new descriptor, and keeps what it has counted. */
+static struct op_error *reopen_counter(struct op_counters *counters, size_t index)
+{
+	const struct op_counter old = counters->all.items[index];
+	const size_t before = counters->all.count;
+	OP_TRY(open_on_late_cpu(counters, old.event, (uint32_t)old.cpu));
+	if (counters->all.count == before)
+		return NULL;
+	counters->kernel->close(old.fd);
+	counters->all.items[index] = counters->all.items[--counters->all.count];
+	counters->all.items[index].untaken = old.untaken;
+	return NULL;
+}
+
+struct op_error *op_counters_follow_hotplug(struct op_counters *counters)
+{
+	struct op_count_request *request = counters->request;
+	if (request->threads.count)
+		return NULL;
+	OP_LOCAL(op_cpus) online = { 0 };
+	OP_TRY(op_cpus_online(counters->kernel->root, &online));
+
+	/* A CPU that goes offline, however briefly, stops its counters and their clocks for good.
+	 */
+	OP_TRY(op_counters_read(counters));
+	for (size_t i = 0; i < counters->all.count; i++) {
+		struct op_counter *counter = &counters->all.items[i];
+		const uint32_t cpu = (uint32_t)counter->cpu;
+		const bool stopped = counter->last.enabled_ns == counter->enabled_at_look_ns;
+		counter->enabled_at_look_ns = counter->last.enabled_ns;
+		if (stopped && op_cpus_contain(&online, cpu))
+			OP_TRY(note_late_cpu(counters, cpu, reopen_counter(counters, i)));
+	}
+
+	OP_VEC_EACH(cpu, &online) {
+		if (!request->any_cpu || op_cpus_contain(&request->cpus, *cpu))
+			continue;
+		OP_TRY(op_cpus_add(&request->cpus, *cpu));
+		for (uint32_t event = 0; event < request->specs.count; event++)
+			OP_TRY(note_late_cpu(counters, *cpu,
+					     open_on_late_cpu(counters, event, *cpu)));
+	}
 	return NULL;
 }
 

@@ -110,6 +110,7 @@ static struct op_error *read_target(struct op_count_options *options, const stru
 
 	options->threads_only = typed->threads;
 	options->whole_cpus = typed->cpus || typed->system_wide;
+	options->system_wide = typed->system_wide;
 	OP_TRY(op_cpus_online("", &options->cpus));
 	OP_LOCAL(op_buffer) subject = { 0 };
 	if (tasks)

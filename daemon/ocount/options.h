@@ -12,6 +12,7 @@ struct op_count_options {
 	OP_VEC(pid_t) tasks; /* processes, or threads with `threads_only` */
 	bool threads_only;
 	bool whole_cpus;      /* all that runs on `cpus` is counted */
+	bool system_wide;     /* and on those that come online later */
 	struct op_cpus cpus;  /* that are online, and wanted */
 	char *subject;        /* what is counted, for the heading */
 	char *output_file;    /* NULL for standard output */

@@ -20,6 +20,7 @@ struct op_counter {
 	bool partial; /* some CPUs lack the event, so time uncounted is not to be made up for */
 	struct op_counter_reading last;
 	struct op_counter_reading untaken;
+	uint64_t enabled_at_look_ns; /* when hotplug was last looked for */
 };
 
 /* The counters of one event and thread are neighbours. */
@@ -34,6 +35,9 @@ struct op_counters {
 /* Adds a note, unless the same one is there. */
 OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_counters_note(struct op_counters *counters,
 							     const char *format, ...);
+
+/* Brings each counter's `last` and `untaken` up to date. */
+OP_MUST_CHECK struct op_error *op_counters_read(struct op_counters *counters);
 
 static inline bool op_counters_on_superh(const struct op_counters *counters)
 {

@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "libop/events/machine.h"
+#include "libop/perf/abi.h"
 #include "libop/store/event.h"
 
 /* Plain data: copy it freely. */
@@ -89,3 +90,9 @@ OP_MUST_CHECK struct op_error *op_spec_encode(const struct op_machine *machine,
 /* Refuses a set with an event given twice, or with more events than some core has counters. */
 OP_MUST_CHECK struct op_error *op_specs_check(const struct op_machine *machine,
 					      const struct op_spec *specs, size_t count);
+
+/* Whether it is one of the kernel's timers, and not a tracepoint that counts time. */
+static inline bool op_event_is_clock(const struct op_event *event)
+{
+	return event->type == OP_PERF_TYPE_SOFTWARE && event->unit == OP_UNIT_NANOSECONDS;
+}

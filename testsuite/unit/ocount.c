@@ -9,6 +9,7 @@ static struct {
 	struct op_perf_attr attr;
 	int cpu;
 	uint64_t reading[3]; /* value, time enabled, time running */
+	bool enabled, closed;
 } opened[16];
 static int open_count;
 static bool refuse_hardware, refuse_guests;
@@ -37,12 +38,19 @@ static ssize_t fake_read(int fd, void *out, size_t size)
 
 static int fake_close(int fd)
 {
-	(void)fd;
+	opened[fd].closed = true;
 	return 0;
 }
 
-static const struct op_perf_kernel kernel = {
-	.root = "", .open = fake_open, .read = fake_read, .close = fake_close
+static int fake_ioctl(int fd, unsigned long request, unsigned long argument)
+{
+	(void)argument;
+	opened[fd].enabled = request == OP_PERF_IOC_ENABLE;
+	return 0;
+}
+
+static struct op_perf_kernel kernel = {
+	.open = fake_open, .read = fake_read, .close = fake_close, .ioctl = fake_ioctl
 };
 
 struct run {
@@ -65,6 +73,7 @@ static void run_release(struct run *run)
 static struct op_error *start(struct run *run, const char *event, bool one_thread)
 {
 	run->machine = fake_sysfs_detect();
+	kernel.root = unit_scratch_dir();
 	struct op_spec spec;
 	OP_TRY(op_spec_parse(run->machine, event, &(struct op_spec_rules){ .counting = true },
 			     &spec));
@@ -197,7 +206,59 @@ START_TEST(superh_counts_whole_cpus_only_and_across_a_wrap)
 }
 END_TEST
 
-UNIT_TESTS(a_thread_that_moves_between_big_and_little_is_summed_and_not_scaled,
+static void set_online(const char *list)
+{
+	fake_sysfs_file("sys/devices/system/cpu/online", list);
+}
+
+START_TEST(a_cpu_that_comes_online_is_counted_with_its_own_pmu_if_all_were_asked_for)
+{
+	fake_sysfs_big_little();
+	set_online("0\n");
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "CPU_CYCLES", false));
+	set_online("0,2\n");
+	set_reading(0, 10, 1, 1);
+	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_assert_int_eq(open_count, 1);
+
+	run.request.any_cpu = true;
+	set_reading(0, 20, 2, 2);
+	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_assert(opened[1].cpu == 2 && opened[1].attr.type == 9 && opened[1].enabled);
+	set_reading(0, 30, 3, 3);
+	set_reading(1, 500, 1, 1);
+	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_assert_int_eq(open_count, 2);
+	expect_printed(&run, "530", "CPU_CYCLES,530,100.00\n");
+	ck_assert(has_note(&run, "CPU 2 came online"));
+}
+END_TEST
+
+START_TEST(a_cpu_that_comes_back_keeps_its_count_and_goes_on)
+{
+	fake_sysfs_big_little();
+	set_online("0-1\n");
+	OP_LOCAL(run) run = { 0 };
+	ck_ok(start(&run, "CPU_CYCLES", false));
+	set_online("0\n");
+	set_reading(1, 700, 1, 1);
+	for (uint64_t time_ns = 1; time_ns <= 3; time_ns++) {
+		ck_assert_int_eq(open_count, 2);
+		if (time_ns == 3)
+			set_online("0-1\n");
+		set_reading(0, 0, time_ns, time_ns);
+		ck_ok(op_counters_follow_hotplug(run.counters));
+	}
+	ck_assert(opened[1].closed && opened[2].cpu == 1 && opened[2].enabled);
+	set_reading(2, 42, 1, 1);
+	expect_printed(&run, "742", "CPU_CYCLES,742,100.00\n");
+}
+END_TEST
+
+UNIT_TESTS(a_cpu_that_comes_online_is_counted_with_its_own_pmu_if_all_were_asked_for,
+	   a_cpu_that_comes_back_keeps_its_count_and_goes_on,
+	   a_thread_that_moves_between_big_and_little_is_summed_and_not_scaled,
 	   an_event_of_the_little_cores_alone_is_not_made_up_for,
 	   an_event_that_waited_for_a_counter_is_scaled_and_says_so,
 	   only_the_default_event_gives_way_to_the_timer, a_dead_pmu_is_pointed_out,
