@@ -89,8 +89,8 @@ static bool is_newer_than_process(const struct op_map_writer *writer, const stru
 	       (latest_ns >= writer->started_boot_ns && written_ns <= boot_ns + slack_ns(status));
 }
 
-/* On the monotonic clock. A time that is not since the last look says only that the clock was set.
- */
+/* When the file was last written, on the monotonic clock. If its date is not between the last look
+ * and now, the wall clock has been set, and the answer is now. */
 static uint64_t written_by_ns(const struct op_live_map *map, const struct stat *status)
 {
 	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);

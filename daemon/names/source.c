@@ -4,12 +4,12 @@
 #include <inttypes.h>
 
 #include "daemon/recorder/mapped.h"
+#include "daemon/task/stat.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
 enum {
-	MOST_STATUS_BYTES = 1 << 20,
-	START_TIME_FIELD = 22
+	MOST_STATUS_BYTES = 1 << 20
 };
 
 void op_name_source_free(struct op_name_source *source)
@@ -60,11 +60,10 @@ bool op_name_source_is_last_copy(const struct op_name_source *source)
 	       op_timespec_ns(now.st_mtim) == op_timespec_ns(source->status.st_mtim);
 }
 
-static bool read_proc(uint32_t tid, const char *name, struct op_buffer *text)
+static bool read_status(uint32_t tid, struct op_buffer *text)
 {
 	char path[48];
-	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", tid, name);
-	op_buffer_truncate(text, 0);
+	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/status", tid);
 	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_STATUS_BYTES, text);
 	return !err;
 }
@@ -81,31 +80,21 @@ static uint64_t last_number(const char *status, const char *label, uint64_t othe
 	return strtoull(digits, NULL, 10);
 }
 
-static uint64_t start_of_process_boot_ns(const char *stat_line)
-{
-	const char *field = strrchr(stat_line, ')'); /* the name, field 2, may hold anything */
-	for (int number = 2; field && number < START_TIME_FIELD; number++)
-		field = strchr(field + 1, ' ');
-	if (!field)
-		return 0;
-	const uint64_t tick_ns = OP_SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
-	return strtoull(field, NULL, 10) * tick_ns;
-}
-
 struct op_name_source *op_name_source_of_process(struct op_sighting where, const char *dump_path,
 						 const struct op_file_id *dump)
 {
 	OP_SCOPED(op_name_source) source = new_source();
 	OP_LOCAL(op_buffer) text = { 0 };
-	if (!source || !read_proc(where.pid, "stat", &text))
+	struct op_process_stat process;
+	if (!source || !op_process_stat_read("", where.pid, &process))
 		return NULL;
 	struct op_map_writer writer = {
 		.pid = where.pid,
 		.tid = where.tid,
-		.started_boot_ns = start_of_process_boot_ns(op_buffer_text(&text)),
+		.started_boot_ns = process.started_ns,
 		.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME),
 	};
-	if (!read_proc(where.pid, "status", &text))
+	if (!read_status(where.pid, &text))
 		return NULL;
 	writer.owner = (uid_t)last_number(op_buffer_text(&text), "\nUid:", UINT32_MAX);
 	writer.inner_pid = (uint32_t)last_number(op_buffer_text(&text), "\nNStgid:", where.pid);

@@ -18,9 +18,8 @@ enum {
 	SMALLEST_RING_BYTES = 64 << 10, /* for bursts of forks and mappings */
 	ROOMY_RING_BYTES = 256 << 10,
 	LARGEST_RING_BYTES = 4 << 20,
-	SHARE_OF_MEMORY = 128, /* all the rings together take at most one part in this many */
-	LEAST_WHOLE_CPU_COUNT =
-		100, /* of a software event or tracepoint: see watches_whole_cpu() */
+	SHARE_OF_MEMORY = 128,       /* all the rings together take at most one part in this many */
+	LEAST_WHOLE_CPU_COUNT = 100, /* see watches_whole_cpu() */
 };
 
 static struct op_error *fit_modes(struct op_sampler *sampler, struct op_spec *spec)
@@ -196,12 +195,6 @@ static void lead_with_timer(const struct op_sampler *sampler, const struct op_st
 	plan->event.sampling = OP_SAMPLING_TIMER_LED;
 }
 
-static bool is_clock(const struct op_encoding *encoding)
-{
-	return encoding->type == OP_PERF_TYPE_SOFTWARE &&
-	       encoding->event.unit == OP_UNIT_NANOSECONDS;
-}
-
 /* A per-task event starts a new period in each new thread, and ends at a set-uid exec, so one
  * process too is best sampled on whole CPUs. The exception is an event that samples nearly every
  * occurrence: it leaves little over, and other processes could fill the ring with it. */
@@ -211,8 +204,8 @@ static bool watches_whole_cpu(const struct op_sampler *sampler, const struct op_
 	if (!sampler->request->pid || stream->rung == OP_RUNG_TIMER_LED)
 		return true;
 	return sampler->features.whole_cpus &&
-	       (encoding->hardware || is_clock(encoding) || stream->spec.frequency_hz ||
-		stream->spec.count >= LEAST_WHOLE_CPU_COUNT);
+	       (encoding->hardware || op_event_is_clock(&encoding->event) ||
+		stream->spec.frequency_hz || stream->spec.count >= LEAST_WHOLE_CPU_COUNT);
 }
 
 /* The scheduler switches tasks at its tick. A CPU's timer with a round period stays in step with
@@ -258,7 +251,7 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 
 	encode(attr, encoding);
 	plan.most_precise = most_precise(sampler, encoding);
-	if (sampler->request->pid && is_clock(encoding))
+	if (sampler->request->pid && op_event_is_clock(&encoding->event))
 		attr->flags |= OP_PERF_EXCLUDE_IDLE;
 	if (!spec->user)
 		attr->flags |= OP_PERF_EXCLUDE_USER;
@@ -271,7 +264,7 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 		plan.weight = stream->slowdown;
 		attr->sample_period = (spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.weight;
 	}
-	if (sampler->request->pid && is_clock(encoding) &&
+	if (sampler->request->pid && op_event_is_clock(&encoding->event) &&
 	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
 		attr->sample_period = out_of_step_ns(attr->sample_period);
 	/* Not otherwise: asked for its period, a software event samples every occurrence. */

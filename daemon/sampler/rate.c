@@ -7,8 +7,7 @@
 #include <inttypes.h>
 
 enum {
-	/* Fewer on one CPU between two looks may come from the tick having stopped while it idled.
-	 */
+	/* On one CPU between two reviews. An idle CPU has no tick, which alone can cause a few. */
 	PERSISTENT_THROTTLES = 8,
 	MOST_SLOWDOWN = 1 << 12,
 	BRANCH_STACKS_RATE_HZ = 5000, /* some 4 MB a second on each CPU */

@@ -8,9 +8,8 @@
 /* Some clocks move only at the tick. */
 #define CLOCK_MOVES_WITHIN_NS (50 * OP_MILLISECOND_NS)
 #define CYCLES_COUNT_WITHIN_NS (200 * OP_MILLISECOND_NS)
-#define LEAST_SUSPEND_NS                                                        \
-	(100 * OP_MILLISECOND_NS) /* less is the gap between two clock readings \
-				   */
+/* The time suspended is the difference of two clocks, which are not read at the same moment. */
+#define LEAST_SUSPEND_NS (100 * OP_MILLISECOND_NS)
 
 enum {
 	MOST_REOPENINGS = 3, /* of a counter that has stopped, with no sample between them */

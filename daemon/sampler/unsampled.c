@@ -9,8 +9,8 @@
 #define SPEED_KNOWN_AFTER_NS (100 * OP_MILLISECOND_NS)
 
 enum {
-	/* Less than these together is what any long thread leaves over, or what the clocks disagree
-	 * by. */
+	/* A shortfall below the sum of these is not reported: every thread ends part of the way
+	 * through a period, and the event's clock and the accounting never quite agree. */
 	LEAST_PERIODS = 10,
 	LEAST_PERCENT = 3,
 	LEAST_PERCENT_OF_ONE_MODE = 15, /* the kernel tells the modes apart only at its tick */
@@ -88,11 +88,6 @@ struct op_error *op_unsampled_measure(struct op_sampler *sampler)
 	return NULL;
 }
 
-static bool is_clock(const struct op_event *event)
-{
-	return event->type == OP_PERF_TYPE_SOFTWARE && event->unit == OP_UNIT_NANOSECONDS;
-}
-
 /* How much of the event the processes have caused since the start, as far as can be known. */
 static double expected_total(const struct op_sampler *sampler, struct op_stream *stream,
 			     const struct op_event *event)
@@ -104,7 +99,7 @@ static double expected_total(const struct op_sampler *sampler, struct op_stream 
 	/* An event's clock runs on while a hypervisor has the CPU, and the accounting does not. */
 	const uint64_t seen_ns = excess(coverage->running_ns, accounting->stolen_ns);
 	coverage->unseen_ns = OP_MAX(coverage->unseen_ns, excess(used_ns, seen_ns));
-	if (is_clock(event)) {
+	if (op_event_is_clock(event)) {
 		const double total_ns = (double)(seen_ns + coverage->unseen_ns);
 		if (!stream->one_mode)
 			return total_ns;
@@ -144,7 +139,8 @@ static uint64_t usual_period(const struct op_sampler *sampler, const struct op_s
 	if (event->frequency_hz && event->unit == OP_UNIT_CYCLES)
 		return OP_MAX(op_sampler_speed_khz(sampler) * UINT64_C(1000) / event->frequency_hz,
 			      1);
-	return event->frequency_hz && is_clock(event) ? OP_SECOND_NS / event->frequency_hz : 1;
+	return event->frequency_hz && op_event_is_clock(event) ? OP_SECOND_NS / event->frequency_hz
+							       : 1;
 }
 
 /* Takes what the stream's lanes have sampled or lost. Gives one of them, or NULL. */
@@ -167,19 +163,18 @@ static const struct op_lane *collect_lanes(struct op_sampler *sampler, struct op
 	return first;
 }
 
-static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stream *stream)
+static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stream *stream,
+				      const struct op_lane *lane)
 {
-	const struct op_lane *lane = collect_lanes(sampler, stream);
-	if (!lane)
-		return NULL;
 	const struct op_event *event = &sampler->events.items[lane->event];
 	struct op_coverage *coverage = &stream->coverage;
 	const uint64_t period = usual_period(sampler, stream, lane);
 	const double expected = expected_total(sampler, stream, event);
 	const double missing = (expected - coverage->settled) / (double)period;
 	const double recent = (expected - coverage->judged) / (double)period;
-	const int least_percent =
-		stream->one_mode && is_clock(event) ? LEAST_PERCENT_OF_ONE_MODE : LEAST_PERCENT;
+	const int least_percent = stream->one_mode && op_event_is_clock(event)
+					  ? LEAST_PERCENT_OF_ONE_MODE
+					  : LEAST_PERCENT;
 
 	if (missing < LEAST_PERIODS * lane->weight + OP_MAX(recent, 0.0) * least_percent / 100) {
 		if (recent >= JUDGED_PERIODS) {
@@ -201,8 +196,9 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 							   "their last sample. With a count of 1, "
 							   "nothing is left over.",
 				       event->name);
-	const bool with_kernel = !stream->one_mode && !event->kernel &&
-				 (is_clock(event) || op_stream_counts_all_cycles(stream, event));
+	const bool with_kernel =
+		!stream->one_mode && !event->kernel &&
+		(op_event_is_clock(event) || op_stream_counts_all_cycles(stream, event));
 	return op_sampler_note(sampler,
 			       OP_NAME_NOT_SAMPLED
 			       " is what ran %sin threads too short for a sample, or in set-uid "
@@ -217,10 +213,12 @@ struct op_error *op_unsampled_settle(struct op_sampler *sampler)
 		return NULL;
 	sampler->accounting.open = sampler->running;
 	OP_VEC_EACH(stream, &sampler->streams) {
-		OP_TRY(settle_stream(sampler, stream));
 		const struct op_lane *lane = collect_lanes(sampler, stream);
-		const struct op_event *event = lane ? &sampler->events.items[lane->event] : NULL;
-		if (event && sampler->descendants.any_detached && !is_clock(event) &&
+		if (!lane)
+			continue;
+		OP_TRY(settle_stream(sampler, stream, lane));
+		const struct op_event *event = &sampler->events.items[lane->event];
+		if (sampler->descendants.any_detached && !op_event_is_clock(event) &&
 		    !op_stream_counts_all_cycles(stream, event))
 			OP_TRY(op_sampler_note(sampler,
 					       "The kernel stopped counting %s in a set-uid "
