@@ -20,11 +20,24 @@ fill_disk() { # DIRECTORY
 	expect_exit 1 sh -c "cat /dev/zero >$1/filler"
 }
 
-# with_faults VARIABLE=VALUE... COMMAND...: see faulty-disk.c.
-with_faults() {
-	[ -e "$SHARED/faulty-disk.so" ] ||
-		compile "$SHARED/faulty-disk.so" "$OP_SOURCE/testsuite/control/faulty-disk.c" -shared -fPIC
-	env LD_PRELOAD="$SHARED/faulty-disk.so" ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0" "$@"
+# preloading NAME VARIABLE=VALUE... COMMAND...: NAME.c, in this folder, says what the variables do.
+preloading() {
+	library=$SHARED/$1.so
+	[ -e "$library" ] || compile "$library" "$OP_SOURCE/testsuite/control/$1.c" -shared -fPIC
+	shift
+	env LD_PRELOAD="$library" ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0" "$@"
+}
+
+with_faults() { # VARIABLE=VALUE... COMMAND...
+	preloading faulty-disk "$@"
+}
+
+# start_on_split [SETTING...]: a daemon that keeps the samples of ./split, and not those of whatever
+# else the machine runs, which reports and archives would have to read.
+# shellcheck disable=SC2120 # the settings are optional
+start_on_split() {
+	build_split
+	start_daemon --event="$EVENT" --image="$SCRATCH/split" "$@"
 }
 
 # expect_split MS [ARGUMENT...]: the session has what ./split MS gave on $EVENT, at 4 kHz, which is three
@@ -36,4 +49,5 @@ expect_split() {
 	expect_share "$(samples_in in_program "$@")" $((cpu_ms * 3)) 100 25 "samples of the workload"
 }
 
-export EVENT=TIMER:250000
+# User mode only: to name samples in the kernel, each flush would read all of its symbols.
+export EVENT=TIMER:250000:0:0:1
