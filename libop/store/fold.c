@@ -62,13 +62,14 @@ static struct op_error *fold_count(struct op_rarity *rarity, struct op_count row
 	if (row.key.offset != OP_OFFSET_OTHER &&
 	    from->images.items[row.key.image].kind != OP_IMAGE_UNKNOWN &&
 	    (image_goes || !op_rarity_keeps(rarity, row.key.context, count_rank(rarity, &row)))) {
-		const struct op_context *context = &from->contexts.items[row.key.context].key;
-		const struct op_ledger_row note = {
-			{ context->span, context->event, OP_LEDGER_FOLDED }, row.tally.samples
-		};
-		OP_TRY(op_session_add_to_ledger(rarity->transfer.into, &note));
+		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED,
+				      row.tally.samples));
 		row.key.offset = OP_OFFSET_OTHER;
 	}
+	if (op_context_is_separate(&from->contexts.items[row.key.context].key) &&
+	    op_rarity_thread_goes(rarity, row.key.context, row.key.image))
+		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED_THREADS,
+				      row.tally.samples));
 	struct op_session *into = destination(rarity, image_goes);
 	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.image));
 	return op_session_add_count(into, &row);

@@ -3,9 +3,11 @@
  * Totals stay exact for every span and event, and for every program that keeps its name.
  *
  * - A rare stack is cut from its leaf toward its root: see `reach` in struct op_stack.
+ *   Its samples are added to OP_LEDGER_FOLDED_STACKS.
  * - A rare count moves to its image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED. A rare
  *   branch does the same with both of its ends.
- * - A thread that is rare in an image loses its process, thread and CPU there.
+ * - A thread that is rare in an image loses its process, thread and CPU there. Its samples
+ *   are added to OP_LEDGER_FOLDED_THREADS.
  * - An image that is rare in a program becomes the image OP_NAME_OTHER.
  * - So does a rare program, as an application. */
 #pragma once
@@ -24,7 +26,7 @@ struct op_folding {
 	const uint64_t *ages; /* by span, in seconds; NULL if all are new */
 	uint64_t seed; /* picks among rows of equal weight: another for each time that they are
 			  folded */
-	struct op_session *ledger; /* gets OP_LEDGER_FOLDED */
+	struct op_session *ledger; /* gets the notes of what was folded */
 	struct op_session *strays; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
 };
 

@@ -228,6 +228,9 @@ static struct op_error *fold_stack(struct stack_fold *fold, const struct op_stac
 		return op_session_add_stack(into, &left);
 	}
 
+	if (!row->key.reach)
+		OP_TRY(op_rarity_note(rarity, row->key.context, OP_LEDGER_FOLDED_STACKS,
+				      row->tally.samples));
 	bool ends_in_leaf = false;
 	OP_TRY(add_outer_end(fold, row, &left.key, &ends_in_leaf));
 	other.parent = left.key.leaf;

@@ -29,6 +29,8 @@ enum op_ledger_item {
 	OP_LEDGER_LOST_TRACKING =
 		69,                /* records of forks and mappings that the ring had no room for */
 	OP_LEDGER_UNFINISHED = 70, /* copies made while recording; found on reading, never stored */
+	OP_LEDGER_FOLDED_THREADS = 71, /* lost their process, thread and CPU to a budget */
+	OP_LEDGER_FOLDED_STACKS = 72,  /* lost the inner end of their stacks to one */
 
 	/* A run is what a recorder adds to one session from a start to the next stop or save. These
 	 * are in its first and last flush, unless that is the same one: see mark.h. */

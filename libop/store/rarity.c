@@ -184,6 +184,15 @@ bool op_rarity_image_goes(const struct op_rarity *rarity, uint32_t context, uint
 	return goes(rarity, context, image, OP_DETAIL_IMAGE);
 }
 
+struct op_error *op_rarity_note(const struct op_rarity *rarity, uint32_t context,
+				enum op_ledger_item item, uint64_t samples)
+{
+	const struct op_context of = context_of(rarity, context);
+	return op_session_add_to_ledger(
+		rarity->transfer.into,
+		&(struct op_ledger_row){ { of.span, of.event, item }, samples });
+}
+
 static struct op_error *place_image(struct op_rarity *rarity, struct op_session *into, bool other,
 				    uint32_t *image)
 {

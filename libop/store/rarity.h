@@ -69,6 +69,12 @@ OP_MUST_CHECK struct op_error *op_rarity_charge_places(const struct op_rarity *r
 bool op_rarity_thread_goes(const struct op_rarity *rarity, uint32_t context, uint32_t image);
 bool op_rarity_image_goes(const struct op_rarity *rarity, uint32_t context, uint32_t image);
 
+/* Adds to the ledger of the transfer's `into`, under the span and event of one of `from`'s
+ * contexts.
+ */
+OP_MUST_CHECK struct op_error *op_rarity_note(const struct op_rarity *rarity, uint32_t context,
+					      enum op_ledger_item item, uint64_t samples);
+
 /* Replaces a row's context and image with what is left of them in `into`, which is the transfer's
  * unless the image goes. */
 OP_MUST_CHECK struct op_error *op_rarity_place(struct op_rarity *rarity, struct op_session *into,

@@ -68,6 +68,11 @@ struct op_context_row {
 	struct op_context key;
 };
 
+static inline bool op_context_is_separate(const struct op_context *context)
+{
+	return context->tgid != OP_NONE || context->tid != OP_NONE || context->cpu != OP_NONE;
+}
+
 struct op_tally {
 	uint64_t samples;
 	uint64_t period; /* their sum, in the event's unit */

@@ -53,10 +53,14 @@ static bool supersedes(const char *newer_path, const char *older_path)
 		if (!op_flushes_cover(&held, &range))
 			return false;
 	}
-	return op_session_ledger_total(&newer, OP_LEDGER_LOST_DAMAGE) <=
-		       op_session_ledger_total(&older, OP_LEDGER_LOST_DAMAGE) &&
-	       op_session_ledger_total(&newer, OP_LEDGER_FOLDED) <=
-		       op_session_ledger_total(&older, OP_LEDGER_FOLDED);
+	static const enum op_ledger_item decays[] = { OP_LEDGER_LOST_DAMAGE, OP_LEDGER_FOLDED,
+						      OP_LEDGER_FOLDED_THREADS,
+						      OP_LEDGER_FOLDED_STACKS };
+	for (size_t i = 0; i < OP_COUNT_OF(decays); i++)
+		if (op_session_ledger_total(&newer, decays[i]) >
+		    op_session_ledger_total(&older, decays[i]))
+			return false;
+	return true;
 }
 
 /* Frees the name of a session, by giving it the first free one of NAME.1, NAME.2 and so on. */

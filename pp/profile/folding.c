@@ -106,10 +106,39 @@ bool op_load_is_other(const struct op_session *session, uint32_t image)
 	       !strcmp(session->images.items[image].paths.items[0], OP_NAME_OTHER);
 }
 
+bool op_load_lost_thread(const struct op_session *session, uint32_t context)
+{
+	const struct op_context *key = &session->contexts.items[context].key;
+	const uint32_t separate =
+		session->recordings.items[session->spans.items[key->span].recording].separate;
+	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && !op_context_is_separate(key);
+}
+
+static struct op_error *warn_of_folded_threads(const struct op_profile *profile)
+{
+	const struct op_session *session = &profile->session;
+	if (!(profile->axes & (OP_AXIS_TGID | OP_AXIS_TID | OP_AXIS_CPU)) ||
+	    !op_session_ledger_total(session, OP_LEDGER_FOLDED_THREADS))
+		return NULL;
+	uint64_t samples = 0;
+	OP_VEC_EACH(count, &session->counts)
+		if (op_load_lost_thread(session, count->key.context))
+			samples += count->tally.samples;
+	if (!samples)
+		return NULL;
+	return op_profile_warn(profile,
+			       "warning: %" PRIu64 " samples lost their thread and CPU " BUDGET
+			       ". They are in the column \"all\", and missing from their own.",
+			       samples);
+}
+
 struct op_error *op_load_warn_of_folding(const struct op_profile *profile,
 					 const struct op_profile_request *request)
 {
 	const struct op_session *session = &profile->session;
+	if (request->ledger_only)
+		return NULL;
+	OP_TRY(warn_of_folded_threads(profile));
 	uint64_t all = 0;
 	uint64_t folded = 0;
 	OP_VEC_EACH(count, &session->counts) {

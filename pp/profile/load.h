@@ -59,6 +59,9 @@ OP_MUST_CHECK struct op_error *op_load_name_folded_stacks(struct op_profile *pro
 /* Whether an image, which may be OP_NONE, is the one that folded images go into. */
 bool op_load_is_other(const struct op_session *session, uint32_t image);
 
+/* Whether a budget may have taken a context's process, thread and CPU. */
+bool op_load_lost_thread(const struct op_session *session, uint32_t context);
+
 /* Each of these warns if folding changes the answer: by the chosen samples that have lost what the
  * view shows, or by those that were not chosen and have lost what they are chosen by. */
 OP_MUST_CHECK struct op_error *op_load_warn_of_folding(const struct op_profile *profile,

@@ -37,6 +37,7 @@ struct op_profile_request {
 				*/
 	bool by_build;         /* copies of a build are one image, whatever their paths */
 	bool images_only;      /* the view shows nothing finer than an image */
+	bool ledger_only;      /* it shows no rows at all */
 	bool branches;
 	bool by_span; /* as in op_read_options */
 	enum op_demangling demangling;

@@ -120,64 +120,78 @@ static bool allows_context(const struct op_session *session, const struct op_pro
 					     context->cpu);
 }
 
-static bool is_chosen(const struct selection *selection, uint32_t context, uint32_t image)
+static bool allows_image(const struct selection *selection, uint32_t context, uint32_t image)
 {
 	const uint32_t owner = op_profile_owner(selection->profile, context, image);
 	const unsigned of_image = selection->image_matches[image];
 	const unsigned of_owner = selection->image_matches[owner];
 	const unsigned of_either = of_image | of_owner;
-	return selection->context_allowed[context] && (of_either & 1U << OP_TAG_BINARY) &&
-	       (of_owner & 1U << OP_TAG_IMAGE) && (of_image & 1U << OP_TAG_LIB_IMAGE) &&
-	       !(of_either & 1U << OP_TAG_IMAGE_EXCLUDE) &&
+	return (of_either & 1U << OP_TAG_BINARY) && (of_owner & 1U << OP_TAG_IMAGE) &&
+	       (of_image & 1U << OP_TAG_LIB_IMAGE) && !(of_either & 1U << OP_TAG_IMAGE_EXCLUDE) &&
 	       (owner == image || !selection->request->exclude_dependent);
 }
 
-/* Whether folding has taken from a count what the specification could have chosen it by. `programs`
- * are those with chosen samples. A program that still has its name has all of its samples. */
+static bool is_chosen(const struct selection *selection, uint32_t context, uint32_t image)
+{
+	return selection->context_allowed[context] && allows_image(selection, context, image);
+}
+
+/* What the chosen samples tell of the others. */
+struct chosen {
+	uint64_t samples;
+	bool *programs;         /* by image: those with chosen samples */
+	bool any_program_named; /* one that still has its name has all of its samples */
+};
+
+/* Whether folding has taken from a count what the specification could have chosen it by. */
 static bool is_in_doubt(const struct selection *selection, const struct op_count *count,
-			const bool *programs, bool any_program_named)
+			const struct chosen *chosen)
 {
 	const struct op_session *session = &selection->profile->session;
+	const struct op_profile_spec *spec = selection->request->spec;
 	const struct op_context *context = &session->contexts.items[count->key.context].key;
-	if (!allows_event(&session->events.items[context->event], selection->request->spec))
+	if (!allows_event(&session->events.items[context->event], spec))
 		return false;
 	const bool lost_program = op_load_is_other(session, context->application);
-	const bool of_chosen = context->application != OP_NONE && programs[context->application];
 	if (selection->context_allowed[count->key.context])
-		return !any_program_named &&
+		return !chosen->any_program_named &&
 		       (lost_program || op_load_is_other(session, count->key.image));
-	const uint32_t separate =
-		session->recordings.items[session->spans.items[context->span].recording].separate;
-	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && context->tid == OP_NONE &&
-	       context->cpu == OP_NONE && (of_chosen || lost_program);
+	if (!op_load_lost_thread(session, count->key.context))
+		return false;
+	/* Samples that were found show which program a thread is of. A CPU runs any. */
+	if (!chosen->samples || spec->values[OP_TAG_CPU].count)
+		return lost_program ||
+		       allows_image(selection, count->key.context, count->key.image);
+	return lost_program ||
+	       (context->application != OP_NONE && chosen->programs[context->application]);
 }
 
 static struct op_error *warn_of_doubts(const struct selection *selection)
 {
 	const struct op_session *session = &selection->profile->session;
-	if (!op_session_ledger_total(session, OP_LEDGER_FOLDED))
+	if (!op_session_ledger_total(session, OP_LEDGER_FOLDED) &&
+	    !op_session_ledger_total(session, OP_LEDGER_FOLDED_THREADS))
 		return NULL;
 	OP_AUTO_FREE bool *programs = calloc(session->images.count + 1, sizeof *programs);
 	if (!programs)
 		return op_error_no_memory();
-	uint64_t chosen = 0;
-	bool any_program_named = false;
+	struct chosen chosen = { .programs = programs };
 	OP_VEC_EACH(count, &session->counts) {
 		if (!is_chosen(selection, count->key.context, count->key.image))
 			continue;
 		const uint32_t program = op_profile_application(
 			selection->profile, count->key.context, count->key.image);
-		chosen += count->tally.samples;
+		chosen.samples += count->tally.samples;
 		programs[program] = true;
-		any_program_named |=
+		chosen.any_program_named |=
 			program == count->key.image && !is_kernel(&session->images.items[program]);
 	}
 	uint64_t in_doubt = 0;
 	OP_VEC_EACH(count, &session->counts)
 		if (!is_chosen(selection, count->key.context, count->key.image) &&
-		    is_in_doubt(selection, count, programs, any_program_named))
+		    is_in_doubt(selection, count, &chosen))
 			in_doubt += count->tally.samples;
-	return op_load_warn_of_folded_choices(selection->profile, chosen, in_doubt);
+	return op_load_warn_of_folded_choices(selection->profile, chosen.samples, in_doubt);
 }
 
 static void drop_unchosen(const struct selection *selection, struct op_session *session)

@@ -36,6 +36,7 @@ static struct op_error *run(const struct op_report_options *options, struct op_s
 	struct op_profile_request request = options->request;
 	request.only_with_stacks = !options->html;
 	request.images_only = !options->symbols;
+	request.ledger_only = options->stats && !options->json;
 	if (options->specs.differential) {
 		struct op_profile_request earlier = request;
 		earlier.spec = &options->specs.baseline;
