@@ -104,7 +104,7 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job
 		 .dry = dry,
 		 .job = job,
 		 .consumers = &checkpoint->consumers,
-		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 4 };
+		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 16 };
 	const struct op_age_rules rules = rules_of(checkpoint);
 	OP_TRY(op_age(&all->whole, &rules, &pass.aged, &all->buckets));
 	struct op_manifest *next = &pass.aged.manifest;

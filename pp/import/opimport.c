@@ -92,8 +92,15 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 		OP_AUTO_FREE char *session = op_text_format("%s%s", path, below[i]);
 		if (!session)
 			return op_error_no_memory();
-		if (!*below[i] || is_directory(session))
-			return op_import_add_session(import, session);
+		if (*below[i] && !is_directory(session))
+			continue;
+		OP_AUTO_FREE char *earlier = op_text_format("%s.1", session);
+		if (*below[i] && earlier && is_directory(earlier))
+			op_cli_say(
+				"warning: only %s is imported; name %s, and any like it, for the "
+				"earlier recordings",
+				session, earlier);
+		return op_import_add_session(import, session);
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "libop/store/store.h"
 #include "pp/profile/load.h"
 
 #define SLOW_DOWN "sample less often"
@@ -161,6 +162,12 @@ struct op_error *op_load_explain_emptiness(const struct op_profile *profile)
 				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
 				     worst->label),
 			"opreport --stats accounts for every sample");
+	if (!session->spans.count && op_store_is_marked(path))
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: its recorder was cut off "
+				     "before it had written any",
+				     path),
+			"record again; a shorter --flush-interval loses less to a kill");
 	if (!session->spans.count)
 		return op_error_suggest(
 			op_error_new("No sample found: %s has 0 samples: nothing has been recorded "

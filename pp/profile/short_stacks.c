@@ -24,9 +24,8 @@ static const char *reason_without_image(enum op_stack_end end)
 	case OP_STACK_DEPTH_LIMIT:
 		return "they reached the depth limit; record with a greater --callgraph";
 	case OP_STACK_COPY_EXHAUSTED:
-		return "they are deeper than the part of the stack that is sampled; --unwind=fp "
-		       "has "
-		       "no such limit, but needs frame pointers";
+		return "they are deeper than the part of the stack that is sampled; "
+		       "--unwind=fp has no such limit, but needs frame pointers";
 	case OP_STACK_RULES_LATE:
 		return "their unwind tables were still being read; record for longer, or less "
 		       "often";
@@ -162,6 +161,11 @@ static struct op_error *find_stop(struct op_profile *profile, const struct op_st
 			    key->end == OP_STACK_UNREAD;
 	if (!blamed && key->end != OP_STACK_COPY_EXHAUSTED)
 		return NULL;
+	/* The frame that was to blame has been folded, which has a warning of its own. */
+	if (blamed && outermost->offset == OP_OFFSET_OTHER) {
+		key->end = OP_STACK_UNCHECKED;
+		return NULL;
+	}
 	uint32_t id;
 	OP_TRY(op_profile_function_at(profile, outermost->image, outermost->offset, &id));
 	const struct op_function *function = op_profile_function(profile, id);

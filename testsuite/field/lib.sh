@@ -107,7 +107,8 @@ details_of() {
 # expect_whole_ledger SESSION_DIR: nothing was lost, left out or folded.
 expect_whole_ledger() {
 	expect_exit 0 opreport --session-dir="$1" --stats --json
-	jq -r '.ledger | {lost, filtered, folded, gaps, lost_tracking, unfinished} |
+	jq -r '.ledger | {lost, filtered, folded, folded_threads, folded_stacks,
+		gaps, lost_tracking, unfinished} |
 		to_entries[] | select(.value != 0) | "\(.key): \(.value)"' out >shortfalls
 	expect_empty shortfalls
 }
