@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "daemon/opcontrol/actions.h"
+#include "daemon/opcontrol/whereabouts.h"
 #include "daemon/service/service.h"
 #include "libop/control/client.h"
 #include "libop/control/setup.h"
@@ -197,6 +198,12 @@ static struct op_error *find_session(struct op_command *command)
 {
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(op_setup_load(OP_SETUP_LIVE, &command->stored, &warnings));
+	const char *given = op_changes_find(&command->changes, "session-dir");
+	OP_AUTO_FREE char *moved = op_whereabouts_find_moved(command->stored.session_dir);
+	if (moved && !given)
+		op_cli_say("The daemon's session directory has moved to %s.", moved);
+	if (moved)
+		OP_TRY(op_text_set(&command->stored.session_dir, moved));
 	pid_t pid;
 	if (!geteuid() && !op_control_is_live(command->stored.session_dir, &pid)) {
 		remove_stale_lock(command->stored.session_dir);
@@ -208,7 +215,6 @@ static struct op_error *find_session(struct op_command *command)
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s", *warning);
 
-	const char *given = op_changes_find(&command->changes, "session-dir");
 	if (given && !*given)
 		return op_options_lacks_value("session-dir");
 	command->session_dir = given ? given : command->stored.session_dir;

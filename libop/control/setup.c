@@ -13,7 +13,7 @@ static const char *const file_names[] = {
 };
 
 /* Root's is fixed, so that sudo, cron and init scripts agree whatever they do to $HOME. */
-static char *setup_path(const char *name)
+char *op_setup_path(const char *name)
 {
 	const char *chosen = getenv("OPROFILE_SETUP_DIR");
 	if (chosen && *chosen)
@@ -33,7 +33,7 @@ struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *sett
 {
 	OP_TRY(op_settings_init(settings));
 	for (int at = (int)file; at >= OP_SETUP_LIVE; at--) {
-		OP_AUTO_FREE char *path = setup_path(file_names[at]);
+		OP_AUTO_FREE char *path = op_setup_path(file_names[at]);
 		if (!path)
 			return op_error_no_memory();
 		if (is_absent(path))
@@ -49,7 +49,7 @@ struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *sett
 
 static struct op_error *replace_file(const char *path, const struct op_buffer *text)
 {
-	OP_AUTO_FREE char *dir = setup_path("");
+	OP_AUTO_FREE char *dir = op_setup_path("");
 	if (!dir)
 		return op_error_no_memory();
 	OP_TRY(op_file_make_dirs(dir, 0700));
@@ -60,7 +60,7 @@ struct op_error *op_setup_store(enum op_setup_file file, const struct op_setting
 {
 	OP_LOCAL(op_buffer) text = { 0 };
 	OP_TRY(op_daemonrc_format(settings, &text));
-	OP_AUTO_FREE char *path = setup_path(file_names[file]);
+	OP_AUTO_FREE char *path = op_setup_path(file_names[file]);
 	struct op_error *err = path ? replace_file(path, &text) : op_error_no_memory();
 	return err ? op_error_suggest(err,
 				      "set OPROFILE_SETUP_DIR to a directory that can be written")
@@ -69,8 +69,8 @@ struct op_error *op_setup_store(enum op_setup_file file, const struct op_setting
 
 struct op_error *op_setup_promote(void)
 {
-	OP_AUTO_FREE char *next = setup_path(file_names[OP_SETUP_NEXT]);
-	OP_AUTO_FREE char *live = setup_path(file_names[OP_SETUP_LIVE]);
+	OP_AUTO_FREE char *next = op_setup_path(file_names[OP_SETUP_NEXT]);
+	OP_AUTO_FREE char *live = op_setup_path(file_names[OP_SETUP_LIVE]);
 	if (!next || !live)
 		return op_error_no_memory();
 	if (!is_absent(next) && rename(next, live) && errno != ENOENT)
@@ -80,7 +80,7 @@ struct op_error *op_setup_promote(void)
 
 int op_setup_lock(void)
 {
-	OP_AUTO_FREE char *dir = setup_path("");
+	OP_AUTO_FREE char *dir = op_setup_path("");
 	if (!dir)
 		return -1;
 	(void)mkdir(dir, 0700);

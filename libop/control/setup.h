@@ -8,6 +8,9 @@ enum op_setup_file {
 	OP_SETUP_NEXT, /* daemonrc_new, which waits for the daemon to end */
 };
 
+/* The path of a file in the directory, which the caller frees. NULL without memory. */
+char *op_setup_path(const char *name);
+
 /* Sets up `settings`, which the caller releases even after an error. An absent daemonrc_new gives
  * daemonrc, and an absent daemonrc the defaults. */
 OP_MUST_CHECK struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *settings,
