@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "daemon/task/ended.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/control/client.h"
