@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/vec.h"
@@ -124,6 +125,11 @@ void op_crew_give(struct op_crew *crew, struct op_job *job)
 	enqueue(&crew->given, job);
 	pthread_mutex_unlock(&crew->lock);
 	pthread_cond_signal(&crew->changed);
+}
+
+void op_crew_take_readers_priority(void)
+{
+	(void)setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, (id_t)getpid()));
 }
 
 int op_crew_fd(const struct op_crew *crew)

@@ -1,5 +1,5 @@
 /* Threads that do slow work for the ring reader. Jobs begin in the order given, and come back
- * through a pipe that the reader polls. Everything here is called from the reader's thread. */
+ * through a pipe that the reader polls. Calls are from the reader's thread, unless noted. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +20,10 @@ OP_MUST_CHECK struct op_error *op_crew_new(unsigned threads, op_work_fn *work, v
 					   struct op_crew **out);
 
 void op_crew_give(struct op_crew *crew, struct op_job *job);
+
+/* For work that samples are waiting for, in a queue that is soon full: gives the crew's thread that
+ * calls it the priority of the reader, which is the process's first thread. */
+void op_crew_take_readers_priority(void);
 
 /* Readable when a job is done. */
 int op_crew_fd(const struct op_crew *crew);

@@ -80,6 +80,8 @@ bool op_subprocess_run(const struct op_subprocess *call, const struct op_buffer 
 	close(up[1]);
 	if (pid < 0)
 		return false;
+	/* It works for this thread, and has the priority of whichever one started the spawner. */
+	(void)setpriority(PRIO_PROCESS, (id_t)pid, getpriority(PRIO_PROCESS, 0));
 
 	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + call->seconds * OP_SECOND_NS;
 	bool answered = send_request(requests, request, deadline_ns);

@@ -67,6 +67,7 @@ static void discard_request(struct op_job *job)
 static void make_pages(void *argument, struct op_job *job)
 {
 	(void)argument;
+	op_crew_take_readers_priority();
 	struct request *request = (struct request *)job;
 	const struct op_code *code = request->code;
 	struct stat status;
