@@ -1,10 +1,12 @@
 #include "daemon/recorder/scout.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 
 #include "daemon/recorder/crew.h"
 #include "daemon/recorder/mapped.h"
 #include "daemon/recorder/worker.h"
+#include "daemon/recorder/write_watch.h"
 #include "libop/base/clock.h"
 
 /* One large hash, or one dead server, must not hold up the files of short-lived processes. */
@@ -15,14 +17,18 @@ enum {
 
 struct known_file {
 	struct known_key {
-		uint64_t device, inode, size, modified_ns, changed_ns;
+		uint64_t device, inode, size, modified_ns;
 	} key;
+	uint64_t changed_ns;    /* its change time, when it was read */
+	uint64_t valid_from_ns; /* it has held these contents since then, on the records' clock */
+	int watch;              /* from before it was read */
 	bool is_elf;
 	struct op_image image;
 };
 
 struct op_scout {
 	struct op_crew *crew;
+	int watcher;          /* see write_watch.h */
 	pthread_mutex_t lock; /* over `known` */
 	OP_TABLE(struct known_file) known;
 };
@@ -34,6 +40,7 @@ struct question {
 	char *path; /* for generated code, the jitdump's; or NULL */
 	struct op_file_id file;
 	struct op_sighting where;
+	bool is_first;          /* `where` is the process of the handle's earliest sample */
 	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
 
 	bool answered;
@@ -54,58 +61,110 @@ static void discard_question(struct op_job *job)
 
 static void forget_files(struct op_scout *scout)
 {
-	OP_VEC_EACH(file, &scout->known)
+	OP_VEC_EACH(file, &scout->known) {
+		op_write_watch_remove(scout->watcher, file->watch);
 		op_image_release(&file->image);
+	}
 	op_table_release(&scout->known);
 }
 
-static bool recall(struct op_scout *scout, const struct known_key *key, struct question *question)
+static bool recall(struct op_scout *scout, const struct known_file *now, struct question *question)
 {
 	pthread_mutex_lock(&scout->lock);
-	const struct known_file *file = op_table_find(&scout->known, key);
-	if (file)
+	const struct known_file *file = op_table_find(&scout->known, &now->key);
+	const bool known = file && file->changed_ns == now->changed_ns;
+	if (known) {
+		question->valid_from_ns = file->valid_from_ns;
 		question->answered =
 			file->is_elf && !op_image_absorb(&question->image, &file->image);
+	}
 	pthread_mutex_unlock(&scout->lock);
-	return file;
+	return known;
 }
 
-static void remember(struct op_scout *scout, const struct known_key *key,
-		     const struct question *question)
+/* A new link, mode or owner moves a file's change time, and so does `cp -p` over it. Only a watch
+ * that has seen no write tells them apart. */
+static bool has_kept_its_contents(const struct known_file *before, const struct known_file *now,
+				  const struct op_image *image)
+{
+	return before->is_elf && now->watch >= 0 && before->watch == now->watch &&
+	       !memcmp(&before->image.identity, &image->identity, sizeof image->identity);
+}
+
+static void remember(struct op_scout *scout, const struct known_file *now,
+		     struct question *question)
 {
 	pthread_mutex_lock(&scout->lock);
 	if (scout->known.count >= MOST_REMEMBERED)
 		forget_files(scout);
-	struct known_file *file = op_table_put(&scout->known, key);
-	if (file)
+	struct known_file *file = op_table_put(&scout->known, &now->key);
+	if (file) {
+		if (has_kept_its_contents(file, now, &question->image))
+			question->valid_from_ns = OP_MIN(now->valid_from_ns, file->valid_from_ns);
+		op_image_release(&file->image);
+		*file = *now;
+		file->valid_from_ns = question->valid_from_ns;
 		file->is_elf =
 			question->answered && !op_image_absorb(&file->image, &question->image);
+	}
 	pthread_mutex_unlock(&scout->lock);
 }
 
-static struct known_key key_of(const struct stat *status)
+/* A file's date on the records' clock. One in the future says nothing: boards boot in 1970. */
+static uint64_t on_records_clock_ns(uint64_t date_ns, const struct question *question)
 {
-	/* Deleting or replacing a file moves its change time, and leaves its contents alone. */
-	const struct timespec changed = status->st_nlink ? status->st_ctim : status->st_mtim;
-	return (struct known_key){ status->st_dev, status->st_ino, (uint64_t)status->st_size,
-				   op_timespec_ns(status->st_mtim), op_timespec_ns(changed) };
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC) + question->clock_skew_ns;
+	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
+	if (date_ns > wall_ns || wall_ns - date_ns > now_ns)
+		return 0;
+	return now_ns - (wall_ns - date_ns);
 }
 
-/* When the file last changed, on the records' clock. A time in the future says nothing: boards
- * boot in 1970. */
-static uint64_t last_change_ns(const struct known_key *key, uint64_t clock_skew_ns)
+static struct known_file describe(const struct stat *status, int watch,
+				  const struct question *question)
 {
-	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC) + clock_skew_ns;
-	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
-	if (key->changed_ns > wall_ns || wall_ns - key->changed_ns > now_ns)
-		return 0;
-	return now_ns - (wall_ns - key->changed_ns);
+	/* Deleting or replacing a file moves its change time, and leaves its contents alone. */
+	const uint64_t changed_ns =
+		op_timespec_ns(status->st_nlink ? status->st_ctim : status->st_mtim);
+	return (struct known_file){ .key = { status->st_dev, status->st_ino,
+					     (uint64_t)status->st_size,
+					     op_timespec_ns(status->st_mtim) },
+				    .changed_ns = changed_ns,
+				    .valid_from_ns = on_records_clock_ns(changed_ns, question),
+				    .watch = watch };
 }
 
 static bool looks_like_elf(int fd)
 {
 	char magic[4];
 	return pread(fd, magic, sizeof magic, 0) == sizeof magic && !memcmp(magic, "\177ELF", 4);
+}
+
+static void read_file(struct op_scout *scout, int fd, struct question *question)
+{
+	const bool is_elf = looks_like_elf(fd);
+	const int watch = is_elf ? op_write_watch_add(scout->watcher, fd) : -1;
+	struct stat status;
+	if (!fstat(fd, &status)) { /* again, so that no write falls between this and the watch */
+		const struct known_file now = describe(&status, watch, question);
+		question->valid_from_ns = now.valid_from_ns;
+		question->answered = is_elf && op_worker_identify_file(fd, &question->image);
+		if (fstat(fd, &status) || op_timespec_ns(status.st_mtim) != now.key.modified_ns)
+			question->answered = false; /* rewritten while it was being read */
+		else if (question->answered || !is_elf)
+			remember(scout, &now, question);
+	}
+	if (!question->answered)
+		op_write_watch_remove(scout->watcher, watch);
+}
+
+static bool is_program_of(uint32_t pid, const struct stat *file)
+{
+	char path[32];
+	struct stat program;
+	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/exe", pid);
+	return !stat(path, &program) && program.st_dev == file->st_dev &&
+	       program.st_ino == file->st_ino;
 }
 
 static void identify_file(struct op_scout *scout, struct question *question)
@@ -115,23 +174,22 @@ static void identify_file(struct op_scout *scout, struct question *question)
 		op_mapped_open(question->path, &question->file, question->where, &status);
 	if (fd < 0)
 		return;
-	const struct known_key key = key_of(&status);
-	question->valid_from_ns = last_change_ns(&key, question->clock_skew_ns);
+	const struct known_file now = describe(&status, -1, question);
 	question->source = op_name_source_of_binary(fd, question->path, &status);
-	if (recall(scout, &key, question))
-		return;
-
-	const bool is_elf = looks_like_elf(fd);
-	question->answered = is_elf && op_worker_identify_file(fd, &question->image);
-	if (fstat(fd, &status) || key_of(&status).modified_ns != key.modified_ns)
-		question->answered = false; /* rewritten while it was being read */
-	else if (question->answered || !is_elf)
-		remember(scout, &key, question);
+	/* The kernel lets nobody write to a program while it runs. */
+	const bool still_runs = question->is_first && is_program_of(question->where.pid, &status);
+	if (!recall(scout, &now, question))
+		read_file(scout, fd, question);
+	if (still_runs)
+		question->valid_from_ns =
+			OP_MIN(question->valid_from_ns,
+			       on_records_clock_ns(now.key.modified_ns, question));
 }
 
 static void answer(void *argument, struct op_job *job)
 {
 	struct question *question = (struct question *)job;
+	op_crew_take_readers_priority();
 	if (question->kind == OP_IMAGE_FILE)
 		identify_file(argument, question);
 	else if (question->kind == OP_IMAGE_ANON)
@@ -149,6 +207,7 @@ struct op_error *op_scout_new(struct op_scout **out)
 	if (!scout)
 		return op_error_no_memory();
 	pthread_mutex_init(&scout->lock, NULL);
+	scout->watcher = op_write_watcher_open();
 	struct op_error *err = op_crew_new(THREADS, answer, scout, &scout->crew);
 	if (err)
 		op_scout_free(scout);
@@ -162,6 +221,7 @@ void op_scout_free(struct op_scout *scout)
 	if (!scout || !op_crew_dismiss(scout->crew, discard_question))
 		return;
 	forget_files(scout);
+	op_close_scoped(&scout->watcher);
 	pthread_mutex_destroy(&scout->lock);
 	free(scout);
 }
@@ -179,6 +239,7 @@ struct op_error *op_scout_ask(struct op_scout *scout, struct op_code *code,
 				       .path = file ? strdup(op_code_path(file)) : NULL,
 				       .file = file ? file->file : code->file,
 				       .where = where,
+				       .is_first = code->attempts == 1,
 				       .clock_skew_ns = now_ns - op_clock_ns(CLOCK_MONOTONIC) };
 	if (file && !question->path) {
 		discard_question(&question->job);
