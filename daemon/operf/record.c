@@ -86,6 +86,11 @@ static void say_what_was_recorded(const struct op_service *service, const struct
 	op_buffer_printf(&line, "operf: %" PRIu64 " samples", status.stored);
 	if (service->config.sampler.events.count <= 1)
 		op_buffer_printf(&line, " of %s", event->name);
+	const uint64_t unsampled =
+		op_sampler_unsampled_total(op_recorder_sampler(service->recorder));
+	if (unsampled)
+		op_buffer_printf(&line, " (%" PRIu64 " of them " OP_NAME_NOT_SAMPLED ")",
+				 unsampled);
 	if (status.lost)
 		op_buffer_printf(&line, " (and %" PRIu64 " lost)", status.lost);
 	op_buffer_printf(&line, " in %s; ", dir ? dir : "oprofile_data");

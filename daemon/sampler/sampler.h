@@ -79,6 +79,9 @@ struct op_unsampled {
 /* Takes one such amount, of those that op_sampler_tend() has found. False if none is left. */
 bool op_sampler_take_unsampled(struct op_sampler *sampler, struct op_unsampled *out);
 
+/* The samples that all such amounts so far stand for. */
+uint64_t op_sampler_unsampled_total(const struct op_sampler *sampler);
+
 /* Follows hotplug, checks that each CPU's samples really arrive, and queues losses that the rings
  * have not yet told of. Call it about twice a second, before a flush, and when a descriptor hangs
  * up. An error means that sampling cannot go on. */

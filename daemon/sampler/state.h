@@ -160,6 +160,7 @@ struct op_sampler {
 	bool may_scan;     /* which is done at most once between two looks */
 	struct op_accounting accounting;
 	OP_VEC(struct op_unsampled) unsampled;
+	uint64_t unsampled_total;
 
 	OP_VEC(struct pollfd) poll_set;
 	struct op_strings notes;

@@ -188,6 +188,7 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 	const uint64_t samples = (uint64_t)missing;
 	coverage->judged = expected;
 	coverage->settled += (double)(samples * period);
+	sampler->unsampled_total += samples;
 	OP_TRY(op_vec_push(&sampler->unsampled,
 			   (struct op_unsampled){ lane->event, { samples, samples * period } }));
 	if (sampler->features.whole_cpus)
@@ -201,8 +202,9 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 		(op_event_is_clock(event) || op_stream_counts_all_cycles(stream, event));
 	return op_sampler_note(sampler,
 			       OP_NAME_NOT_SAMPLED
-			       " is what ran %sin threads too short for a sample, or in set-uid "
-			       "programs. To sample it, run as root, or run `sysctl "
+			       " is what ran %sin threads too short for a sample, or in programs "
+			       "that are set-uid, have capabilities or cannot be read. To sample "
+			       "it, run as root, or run `sysctl "
 			       "kernel.perf_event_paranoid=0`.",
 			       with_kernel ? "in the kernel, " : "");
 }
@@ -234,4 +236,9 @@ bool op_sampler_take_unsampled(struct op_sampler *sampler, struct op_unsampled *
 		return false;
 	*out = sampler->unsampled.items[--sampler->unsampled.count];
 	return true;
+}
+
+uint64_t op_sampler_unsampled_total(const struct op_sampler *sampler)
+{
+	return sampler->unsampled_total;
 }

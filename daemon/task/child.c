@@ -84,6 +84,11 @@ struct op_error *op_child_run(struct op_child *child)
 	    read(child->failure_fd, &failure, sizeof failure) < 0)
 		failure = errno;
 	close_pipes(child);
+	if (failure == ENOENT) /* the file itself was found by op_child_prepare() */
+		return op_error_suggest(
+			op_error_new("cannot run %s: its interpreter is missing", child->name),
+			"install the program that its #! line names, or for a binary, the loader "
+			"that `readelf -l` names");
 	return failure ? cannot_run(failure, child->name) : NULL;
 }
 
