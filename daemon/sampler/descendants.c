@@ -27,6 +27,7 @@ static void listing_release(struct listing *listing)
 void op_descendants_release(struct op_descendants *set)
 {
 	op_table_release(&set->processes);
+	op_table_release(&set->older_children);
 	op_vec_release(&set->changes);
 	*set = (struct op_descendants){ 0 };
 }
@@ -176,7 +177,11 @@ static struct op_error *admit_children(struct op_descendants *set, const struct 
 		if (!is_current(parent) || is_current(op_table_find(&set->processes, &listed->pid)))
 			continue;
 		if (listed->stat.started_ns + tick_ns <= set->began_boot_ns) {
-			set->has_older_children = true;
+			struct op_older_child *older =
+				op_table_put(&set->older_children, &listed->pid);
+			if (!older)
+				return op_error_no_memory();
+			older->started_ns = listed->stat.started_ns;
 			continue;
 		}
 		const bool detached = parent->detached;
@@ -245,7 +250,39 @@ static void add_time(struct op_cpu_time *sum, struct op_cpu_time more)
 	sum->kernel_ns += more.kernel_ns;
 }
 
-struct op_error *op_descendants_cpu_time(const struct op_descendants *set, const char *root,
+/* Whether any is being waited for, or has been since the last call. */
+static bool any_older_child_left(struct op_descendants *set, const char *root)
+{
+	bool any = false;
+	for (size_t i = set->older_children.count; i-- > 0;) {
+		const struct op_older_child child = set->older_children.items[i];
+		struct op_process_stat stat;
+		const bool gone = !op_process_stat_read(root, child.key, &stat) ||
+				  stat.started_ns != child.started_ns;
+		if (gone)
+			op_table_remove(&set->older_children, &child.key);
+		any |= gone || stat.reaped;
+	}
+	return any;
+}
+
+/* The time of the target's children, without what it gained while an older child left. Init also
+ * waits for the orphans of its older children. */
+static struct op_cpu_time time_of_younger_children(struct op_descendants *set, const char *root,
+						   const struct listed_process *target)
+{
+	struct op_process_stat stat = target->stat;
+	if (any_older_child_left(set, root) || (target->pid == 1 && set->older_children.count)) {
+		op_process_stat_read(root, target->pid, &stat); /* it surely has that time now */
+		set->left_out.user_ns += stat.children.user_ns - set->waited_for.user_ns;
+		set->left_out.kernel_ns += stat.children.kernel_ns - set->waited_for.kernel_ns;
+	}
+	set->waited_for = stat.children;
+	return (struct op_cpu_time){ stat.children.user_ns - set->left_out.user_ns,
+				     stat.children.kernel_ns - set->left_out.kernel_ns };
+}
+
+struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char *root,
 					 struct op_cpu_time *out)
 {
 	OP_LOCAL(listing) listing = { 0 };
@@ -262,8 +299,8 @@ struct op_error *op_descendants_cpu_time(const struct op_descendants *set, const
 		    again.started_ns > process->known_boot_ns)
 			continue;
 		add_time(&sum, listed->stat.own);
-		if (!process->is_target || !set->has_older_children)
-			add_time(&sum, listed->stat.children);
+		add_time(&sum, process->is_target ? time_of_younger_children(set, root, listed)
+						  : listed->stat.children);
 	}
 	*out = sum;
 	return NULL;

@@ -30,12 +30,22 @@ struct op_process_change {
 	uint32_t parent_pid;
 };
 
+struct op_older_child {
+	uint32_t key; /* its pid */
+	uint64_t started_ns;
+};
+
 struct op_descendants {
 	OP_TABLE(struct op_descendant) processes;
 	OP_VEC(struct op_process_change) changes;
 	uint64_t began_boot_ns;
-	bool any_detached;       /* ever */
-	bool has_older_children; /* the target's, which are not part of the profile */
+	bool any_detached; /* ever */
+
+	/* The target's children from before it was attached to are not part of the profile, but
+	 * their time joins that of the others when it waits for them. */
+	OP_TABLE(struct op_older_child) older_children;
+	struct op_cpu_time waited_for; /* the target's figure for its children, at the last look */
+	struct op_cpu_time left_out;   /* the part of that which may be older children's */
 };
 
 void op_descendants_release(struct op_descendants *set);
@@ -72,5 +82,5 @@ void op_descendants_prune(struct op_descendants *set, const char *root);
 
 /* The CPU time that the kernel has charged to them, and to the children that they have waited for.
  * It may be too low, as when an orphan has ended, but is never too high. */
-OP_MUST_CHECK struct op_error *op_descendants_cpu_time(const struct op_descendants *set,
-						       const char *root, struct op_cpu_time *out);
+OP_MUST_CHECK struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char *root,
+						       struct op_cpu_time *out);

@@ -1,6 +1,6 @@
 /* Picking one process and its descendants from the samples of whole CPUs, on the scripted kernel.
  */
-#include "daemon/task/stat.h"
+#include "daemon/sampler/descendants.h"
 #include "testsuite/unit/fake_board.h"
 
 enum {
@@ -129,6 +129,40 @@ START_TEST(an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_ou
 }
 END_TEST
 
+/* In /proc, as a process that started at boot. */
+static void list_old_process(pid_t pid, pid_t parent, long children_s)
+{
+	OP_AUTO_FREE char *path = op_text_format("/proc/%d/stat", pid);
+	OP_AUTO_FREE char *line =
+		op_text_format("%d (x) S %d 0 0 0 -1 0 0 0 0 0 0 0 %ld 0 20 0 1 0 0 0\n", pid,
+			       parent, children_s * sysconf(_SC_CLK_TCK));
+	fake_write_file(path, line);
+}
+
+static uint64_t charged_s(struct op_descendants *set, const char *root, long children_s)
+{
+	struct op_cpu_time time;
+	list_old_process(TARGET, 1, children_s);
+	ck_ok(op_descendants_cpu_time(set, root, &time));
+	return time.user_ns / 1000000000;
+}
+
+START_TEST(a_server_is_charged_for_its_new_children_and_not_for_its_older_ones)
+{
+	const char *root = A53(NONE)->root;
+	OP_LOCAL(op_descendants) set = { 0 };
+	list_old_process(TARGET, 1, 0);
+	list_old_process(CHILD, TARGET, 0);
+	ck_ok(op_descendants_add_target(&set, TARGET, false));
+	ck_ok(op_descendants_scan(&set, root));
+	ck_assert_uint_eq(charged_s(&set, root, 0), 0);
+	ck_assert_uint_eq(charged_s(&set, root, 2), 2);
+	fake_write_file("/proc/501/stat", ""); /* the older child is waited for */
+	ck_assert_uint_eq(charged_s(&set, root, 1002), 2);
+	ck_assert_uint_eq(charged_s(&set, root, 1005), 5);
+}
+END_TEST
+
 START_TEST(a_commands_name_cannot_pass_for_its_times)
 {
 	struct op_process_stat stat;
@@ -149,5 +183,6 @@ UNIT_TESTS(forks_are_followed_whichever_ring_is_read_first,
 	   a_pid_belongs_only_while_a_descendant_holds_it,
 	   a_child_whose_fork_was_lost_is_found_and_strangers_losses_are_not_ours,
 	   an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_out,
+	   a_server_is_charged_for_its_new_children_and_not_for_its_older_ones,
 	   a_round_period_drifts_against_the_schedulers_tick,
 	   a_commands_name_cannot_pass_for_its_times)
