@@ -84,7 +84,7 @@ static void explain_identity(const struct op_image *image, struct op_buffer *out
 }
 
 /* Go's linker strips with -s, and the result is another build. So is one with another Cargo
- * profile, so both need a new recording. */
+ * profile, so both need a new recording. Many programs link some Rust and are not Cargo's. */
 static const char *fix_for_stripping(const struct op_binary *binary)
 {
 	switch (op_binary_language(binary)) {
@@ -92,8 +92,10 @@ static const char *fix_for_stripping(const struct op_binary *binary)
 		return "it is stripped: name the directory of the unstripped file with "
 		       "--image-path, or build it without -ldflags=-s and record again";
 	case OP_LANGUAGE_RUST:
-		return "it is stripped: name the directory of the unstripped file with "
-		       "--image-path, or set strip = false in its Cargo profile and record again";
+		return "it is stripped: install its debug package, name the directory of the "
+		       "unstripped file with --image-path, or if Cargo built it, set strip = false "
+		       "in "
+		       "its profile and record again";
 	default:
 		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
 		       "name the directory of the unstripped file with --image-path";
@@ -114,8 +116,8 @@ const char *op_binary_fix_for_lines(const struct op_binary *binary)
 		return "for source lines, build without -w and -s in -ldflags and record again, or "
 		       "name the directory of the unstripped file with --image-path";
 	case OP_LANGUAGE_RUST:
-		return "for source lines, set debug = true in its Cargo profile and record again, "
-		       "or name the directory of the debug files with --image-path";
+		return "for source lines, name the directory of the debug files with --image-path, "
+		       "or if Cargo built it, set debug = true in its profile and record again";
 	default:
 		return "for source lines, build with -g, or name the directory of the debug files "
 		       "with --image-path";
