@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
-# A CPU that is offline at the start is sampled once it comes, and again after it has gone and come back.
+# A CPU that is offline at the start is sampled and counted once it comes, and again after it has gone and come back.
 
 boards=(arm64 arm64-noirq arm64-nopmu)
 
@@ -22,6 +22,17 @@ guest() {
 	taskset 2 /opt/workload light 300
 	taskset 1 /opt/workload light 300
 	opcontrol --shutdown
+
+	set_cpu 1 0
+	ocount -s -c -b -e TIMER -f counts &
+	until [ -e counts ]; do sleep 1; done
+	set_cpu 1 1
+	sleep 2
+	set_cpu 1 0
+	set_cpu 1 1
+	sleep 3
+	kill $!
+	wait $!
 }
 
 host() {
@@ -34,4 +45,6 @@ host() {
 	report -l cpu:1
 	expect_between "$(samples heavy)" "$low" "$high" "the number after coming online"
 	expect_between "$(samples light)" "$low" "$high" "the number after coming back"
+	expect_at_least "$(awk -F, '$1 == 1 { print int($3 / 1e6) }' counts)" 3500 \
+		"the milliseconds that ocount counted on the CPU that came twice"
 }
