@@ -73,14 +73,33 @@ static struct op_error *choose_image(const struct op_profile *profile, uint32_t 
 	return NULL;
 }
 
-/* NULL where gprof, which knows no sizes and no PLT, would blame the function before. */
+/* gprof takes a local symbol for a function only if each dot in its name starts a number,
+ * ".clone.N" or ".constprop.N". */
+static bool gprof_knows(const struct op_symbol *symbol)
+{
+	if (symbol->binding != OP_BINDING_LOCAL)
+		return !symbol->plt;
+	const char *rest = symbol->name + strcspn(symbol->name, ".$");
+	while (*rest == '.') {
+		if (op_text_starts_with(rest, ".clone.") ||
+		    op_text_starts_with(rest, ".constprop."))
+			rest = strchr(rest + 1, '.');
+		const size_t digits = strspn(rest + 1, "0123456789");
+		if (!digits)
+			return false;
+		rest += 1 + digits;
+	}
+	return !*rest && !symbol->plt;
+}
+
+/* NULL where gprof, which knows no sizes, would blame the function before. */
 static const struct op_symbol *symbol_at(const struct job *job, uint32_t image, uint64_t offset,
 					 uint64_t *vaddr)
 {
 	if (image != job->image || !op_binary_vaddr(job->binary, offset, vaddr))
 		return NULL;
 	const struct op_symbol *symbol = op_binary_symbol_at(job->binary, *vaddr);
-	return symbol && !symbol->plt ? symbol : NULL;
+	return symbol && gprof_knows(symbol) ? symbol : NULL;
 }
 
 static struct op_row_key key_of(const struct op_symbol *symbol)
