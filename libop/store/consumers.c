@@ -4,6 +4,8 @@ enum {
 	BUSIEST_PROGRAMS = 32, /* are a consumer each */
 	CLASSES = 16,          /* of the others, each four times as heavy as the last */
 	FRACTION_BITS = 8,
+	OUTLINE_ROWS = 1000,
+	OUTLINE_SAMPLES = 32, /* at least, in a row of the outline */
 };
 
 void op_consumers_release(struct op_consumers *all)
@@ -81,13 +83,18 @@ struct op_error *op_consumers_group(struct op_consumers *all)
 	op_table_reindex(&all->programs);
 
 	const size_t busiest = OP_MIN(all->programs.count, BUSIEST_PROGRAMS);
+	double weight = 0;
 	for (uint32_t i = 0; i < all->programs.count; i++) {
 		struct op_program *program = &all->programs.items[i];
+		weight += program->weight;
 		const int class =
 			op_rank_of(OP_MAX(program->weight, 1)) / (2 * OP_RANKS_A_DOUBLING);
 		program->consumer =
 			i < busiest ? CLASSES + i : (uint32_t)OP_MIN(class, CLASSES - 1);
 	}
+	const int outline =
+		OP_RANK_OF_ONE_SAMPLE + op_rank_of(OP_MAX(weight / OUTLINE_ROWS, OUTLINE_SAMPLES));
+	all->outline_rank = OP_MIN(outline, OP_RANKS);
 	OP_TRY(op_vec_reserve(&all->consumers, CLASSES + busiest));
 	all->consumers.count = CLASSES + busiest;
 	memset(all->consumers.items, 0, all->consumers.count * sizeof *all->consumers.items);
@@ -102,22 +109,29 @@ struct op_program op_consumers_program(const struct op_consumers *all,
 	return program ? *program : (struct op_program){ .key = key };
 }
 
-/* The lowest level at which the consumer costs at most `most`. Sets *bytes to what it then costs.
- */
-static int level_for(const struct op_consumer *consumer, uint64_t most, uint64_t *bytes)
+/* How far to fold: each consumer until it costs at most `most`, but to no higher a level. */
+struct limit {
+	uint64_t most;
+	int level;
+};
+
+/* Sets *bytes to what the consumer costs at the level that is returned. */
+static int level_for(const struct op_consumer *consumer, struct limit limit, uint64_t *bytes)
 {
 	int level = OP_RANKS;
-	for (*bytes = 0; level && consumer->bytes[level - 1] <= most - *bytes; level--)
+	for (*bytes = 0;
+	     level && (level > limit.level || *bytes + consumer->bytes[level - 1] <= limit.most);
+	     level--)
 		*bytes += consumer->bytes[level - 1];
 	return level;
 }
 
-static uint64_t bytes_with_each_at_most(const struct op_consumers *all, uint64_t most)
+static uint64_t bytes_within(const struct op_consumers *all, struct limit limit)
 {
 	uint64_t sum = 0;
 	OP_VEC_EACH(consumer, &all->consumers) {
 		uint64_t bytes = 0;
-		level_for(consumer, most, &bytes);
+		level_for(consumer, limit, &bytes);
 		sum += bytes;
 	}
 	return sum;
@@ -125,13 +139,18 @@ static uint64_t bytes_with_each_at_most(const struct op_consumers *all, uint64_t
 
 uint64_t op_consumers_bytes(const struct op_consumers *all)
 {
-	return bytes_with_each_at_most(all, UINT64_MAX);
+	return bytes_within(all, (struct limit){ 0, 0 });
 }
 
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes)
 {
-	const uint64_t most = OP_COUNT_LEADING(at, (size_t)OP_MIN(bytes, SIZE_MAX),
-					       bytes_with_each_at_most(all, at + 1) <= bytes);
+	struct limit limit = { 0, all->outline_rank };
+	while (bytes_within(all, limit) > bytes)
+		limit.level++;
+	if (limit.level == all->outline_rank)
+		limit.most = OP_COUNT_LEADING(
+			at, (size_t)OP_MIN(bytes, SIZE_MAX),
+			bytes_within(all, (struct limit){ at + 1, limit.level }) <= bytes);
 	OP_VEC_EACH(consumer, &all->consumers)
-		consumer->level = bytes ? level_for(consumer, most, &(uint64_t){ 0 }) : OP_RANKS;
+		consumer->level = bytes ? level_for(consumer, limit, &(uint64_t){ 0 }) : OP_RANKS;
 }

@@ -15,6 +15,7 @@
 /* Four ranks to a doubling of weight. No row has the last, so at that level all is folded. */
 #define OP_RANKS_A_DOUBLING 4
 #define OP_RANKS 256
+#define OP_RANK_OF_ONE_SAMPLE 112
 
 struct op_consumer {
 	uint64_t bytes[OP_RANKS]; /* roughly, for the rows of each rank */
@@ -39,6 +40,7 @@ struct op_consumers {
 	OP_VEC(struct op_tally) event_totals;
 	OP_TABLE(struct op_program) programs;
 	OP_VEC(struct op_consumer) consumers;
+	int outline_rank; /* of a row with a thousandth of all the weight */
 };
 
 void op_consumers_release(struct op_consumers *all);
@@ -59,7 +61,8 @@ double op_consumers_weight(const struct op_consumers *all, uint32_t event, struc
 uint64_t op_consumers_bytes(const struct op_consumers *all);
 
 /* Cuts the largest consumers down to one size, such that together all cost at most `bytes`. The
- * others keep everything. With 0, all is folded. */
+ * others keep everything. The rows that outline the whole profile go last, whosever they are, and
+ * the lightest first. With 0, all is folded. */
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes);
 
 /* About OP_RANKS_A_DOUBLING times the binary logarithm, and 0 for a weight of 1. */

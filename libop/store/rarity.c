@@ -1,8 +1,10 @@
 #include "libop/store/rarity.h"
 
 #define HOUR_SECONDS 3600
-#define RANK_OF_ONE_SAMPLE 112
-#define NAME_BYTES 40 /* for generated code, a row's part of the names that are saved */
+
+/* A row's part of the names that are saved. */
+#define GENERATED_NAME_BYTES 40
+#define KERNEL_NAME_BYTES 3
 
 /* Stacks cost the most and go first: a count is 16 times as rare before it follows. That also
  * leaves a count for every stack that stays whole. A callee outlasts each of its frames.
@@ -48,7 +50,7 @@ int op_rarity_rank(const struct op_rarity *rarity, uint32_t context, enum op_det
 		   double weight, uint64_t salt)
 {
 	const uint64_t mixed[] = { salt, context_of(rarity, context).span, rarity->folding->seed };
-	const int rank = RANK_OF_ONE_SAMPLE + op_rank_of(weight) -
+	const int rank = OP_RANK_OF_ONE_SAMPLE + op_rank_of(weight) -
 			 details[detail].doublings * OP_RANKS_A_DOUBLING -
 			 rarity->payers.items[context].age_rank +
 			 (int)(op_checksum_of(mixed, sizeof mixed) % OP_RANKS_A_DOUBLING);
@@ -88,10 +90,13 @@ struct op_error *op_rarity_begin(struct op_rarity *rarity)
 void op_rarity_charge(const struct op_rarity *rarity, uint32_t context, enum op_detail detail,
 		      int rank, uint32_t image)
 {
-	const bool named = detail != OP_DETAIL_STACK && image != OP_NONE &&
-			   rarity->transfer.from->images.items[image].kind == OP_IMAGE_ANON;
-	rarity->payers.items[context].consumer->bytes[rank] +=
-		details[detail].bytes + (named ? NAME_BYTES : 0);
+	uint64_t bytes = details[detail].bytes;
+	if (image != OP_NONE) {
+		const enum op_image_kind kind = rarity->transfer.from->images.items[image].kind;
+		bytes += kind == OP_IMAGE_ANON ? GENERATED_NAME_BYTES : 0;
+		bytes += kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE ? KERNEL_NAME_BYTES : 0;
+	}
+	rarity->payers.items[context].consumer->bytes[rank] += bytes;
 }
 
 /* Programs that go are weighed together, so that they keep the libraries that they share. */

@@ -286,6 +286,31 @@ START_TEST(rows_are_rare_by_their_weight_and_not_by_their_samples)
 }
 END_TEST
 
+START_TEST(busy_programs_keep_their_names_among_many_that_fill_a_small_budget)
+{
+	OP_SCOPED(op_store) store = open_store(128 * KIB);
+	OP_LOCAL(op_session) flush = { 0 };
+	begin_minute(&flush, 0);
+	const uint32_t busy = add_image(&flush, OP_IMAGE_FILE, "busy", 0);
+	for (unsigned i = 1; i <= 20; i++)
+		add_count(&flush, busy, add_image(&flush, OP_IMAGE_FILE, "library", i), 0,
+			  (struct op_tally){ 1000, UINT64_C(1000) * PERIOD });
+	for (unsigned i = 1; i <= 30; i++) {
+		const uint32_t flat = add_image(&flush, OP_IMAGE_FILE, "flat", i);
+		for (uint64_t offset = 0; offset < 2000; offset++)
+			add_count(&flush, flat, flat, offset, one);
+	}
+	store_flush(store, &flush);
+	OP_LOCAL(op_session) session = { 0 };
+	read_cleanly(&session, scratch("s"));
+	ck_assert_uint_gt(op_session_ledger_total(&session, OP_LEDGER_FOLDED), 0);
+	unsigned whole = 0;
+	OP_VEC_EACH(count, &session.counts)
+		whole += count->tally.samples == 1000 && count->key.offset == 0;
+	ck_assert_uint_eq(whole, 20);
+}
+END_TEST
+
 START_TEST(a_shared_file_is_recovered_without_its_manifest)
 {
 	OP_SCOPED(op_store) store = open_store(0);
@@ -308,4 +333,5 @@ UNIT_TESTS(thousands_of_small_images_share_a_file_and_nothing_is_folded,
 	   whoever_fills_the_budget_pays_and_others_keep_their_detail_and_minutes,
 	   stacks_are_folded_from_the_leaf_and_callers_keep_their_totals,
 	   rows_are_rare_by_their_weight_and_not_by_their_samples,
+	   busy_programs_keep_their_names_among_many_that_fill_a_small_budget,
 	   a_shared_file_is_recovered_without_its_manifest)
