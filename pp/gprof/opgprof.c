@@ -73,22 +73,11 @@ static struct op_error *choose_image(const struct op_profile *profile, uint32_t 
 	return NULL;
 }
 
-/* Every gprof takes a local symbol for a function if each dot in its name starts a number or
- * ".clone.N". Only later ones know ".constprop.N", and none knows ".cold" or ".part.N". */
+/* gprof passes over most local symbols with a dot in their names, and which it keeps varies. */
 static bool gprof_knows(const struct op_symbol *symbol)
 {
-	if (symbol->binding != OP_BINDING_LOCAL)
-		return !symbol->plt;
-	const char *rest = symbol->name + strcspn(symbol->name, ".$");
-	while (*rest == '.') {
-		if (op_text_starts_with(rest, ".clone."))
-			rest = strchr(rest + 1, '.');
-		const size_t digits = strspn(rest + 1, "0123456789");
-		if (!digits)
-			return false;
-		rest += 1 + digits;
-	}
-	return !*rest && !symbol->plt;
+	return !symbol->plt &&
+	       (symbol->binding != OP_BINDING_LOCAL || !strpbrk(symbol->name, ".$"));
 }
 
 /* NULL where gprof, which knows no sizes, would blame the function before. */
