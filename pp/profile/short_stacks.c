@@ -25,10 +25,9 @@ static const char *reason_without_image(enum op_stack_end end)
 		return "they reached the depth limit; record with a greater --callgraph";
 	case OP_STACK_COPY_EXHAUSTED:
 		return "they are deeper than the part of the stack that is sampled; "
-		       "--unwind=fp has no such limit, but needs frame pointers";
+		       "if all of their code keeps frame pointers, --unwind=fp has no such limit";
 	case OP_STACK_RULES_LATE:
-		return "their unwind tables were still being read; record for longer, or less "
-		       "often";
+		return "their unwind tables were still being read; sample less often";
 	default:
 		return "they were cut down to keep the session inside its budget";
 	}
@@ -51,8 +50,10 @@ static const char *advice_for_tables(enum op_language language, bool arm)
 		return "; link it without -s and -w";
 	if (language == OP_LANGUAGE_RUST)
 		return "; build it with -C force-unwind-tables=yes";
-	return arm ? "; build it with -funwind-tables, unless that code is assembly"
-		   : "; build it with -fasynchronous-unwind-tables, unless that code is assembly";
+	return arm ? "; build it with -funwind-tables, unless that code is assembly or start-up "
+		     "code"
+		   : "; build it with -fasynchronous-unwind-tables, unless that code is assembly "
+		     "or start-up code";
 }
 
 static const char *advice_for_frame_pointers(enum op_language language, bool arm)
