@@ -78,15 +78,28 @@ struct op_error *op_import_add_session(struct op_import *import, const char *pat
 }
 
 /* A recorder that was killed before its first flush left no span to hold its gap. */
+static bool has_bare_mark(const struct op_snapshot *snapshot)
+{
+	return snapshot->unfinished && !snapshot->manifest.head.spans.count;
+}
+
+/* With no span to add, there is no commit either, so the mark itself is passed on. */
+static struct op_error *pass_on_bare_marks(struct op_import *import, const struct op_union *all)
+{
+	for (size_t i = 1; i < all->sources.count; i++)
+		if (has_bare_mark(&all->sources.items[i].snapshot))
+			return op_mark_set(op_store_directory(import->store), true);
+	return NULL;
+}
+
 static struct op_error *carry_bare_marks(struct op_union *all)
 {
 	struct op_session *head = &all->whole.head;
 	for (size_t i = 1; head->spans.count && i < all->sources.count; i++) {
-		const struct op_snapshot *snapshot = &all->sources.items[i].snapshot;
 		const struct op_ledger_row gap = {
 			{ (uint32_t)head->spans.count - 1, OP_NONE, OP_LEDGER_GAPS }, 1
 		};
-		if (snapshot->unfinished && !snapshot->manifest.head.spans.count)
+		if (has_bare_mark(&all->sources.items[i].snapshot))
 			OP_TRY(op_session_add_to_ledger(head, &gap));
 	}
 	return NULL;
@@ -119,8 +132,9 @@ static struct op_error *attempt(void *argument, bool *stale)
 		result.spans_added += all.sources.items[i].taken;
 		result.spans_offered += all.sources.items[i].targets.count;
 	}
-	if (result.spans_added)
-		err = op_store_commit(import->store, &all);
+	if (!err)
+		err = result.spans_added ? op_store_commit(import->store, &all)
+					 : pass_on_bare_marks(import, &all);
 	if (err) {
 		*stale = err->errnum == ESTALE || op_union_is_stale(&all, 1);
 		return err;

@@ -116,7 +116,9 @@ static void summarise(const struct op_import_result *result, const struct option
 	bool any_recording = false;
 	OP_VEC_EACH(source, &options->sources)
 		any_recording |= !is_session(*source);
-	if (!result->spans_added && any_recording)
+	if (!result->spans_offered && !any_recording)
+		op_cli_say("opimport: nothing new: no samples had been written there");
+	else if (!result->spans_added && any_recording)
 		op_cli_say(
 			"opimport: nothing new: %s already holds this recording, as it was first "
 			"imported; for another --separate or --itrace, or with more binaries, "
