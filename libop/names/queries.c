@@ -57,13 +57,13 @@ struct op_query *op_queries_from(const struct op_queries *queries, uint64_t addr
 }
 
 /* With one reference, which is the caller's. NULL without memory. */
-static struct op_answer *new_answer(const struct op_named_code *code)
+static struct op_name_answer *new_answer(const struct op_named_code *code)
 {
 	const size_t length = strnlen(code->name, OP_MOST_NAME_BYTES);
-	struct op_answer *answer = calloc(1, sizeof *answer + length + 1);
+	struct op_name_answer *answer = calloc(1, sizeof *answer + length + 1);
 	if (!answer)
 		return NULL;
-	*answer = (struct op_answer){
+	*answer = (struct op_name_answer){
 		.references = 1, .start = code->start, .size = code->size, .ordinal = code->ordinal
 	};
 	const struct op_digest digest = op_digest_of(code->name, length);
@@ -72,7 +72,7 @@ static struct op_answer *new_answer(const struct op_named_code *code)
 	return answer;
 }
 
-static void set_answer(struct op_query *query, struct op_answer *answer, bool in_doubt)
+static void set_answer(struct op_query *query, struct op_name_answer *answer, bool in_doubt)
 {
 	answer->references++;
 	op_query_forget(query);
@@ -83,9 +83,9 @@ static void set_answer(struct op_query *query, struct op_answer *answer, bool in
 }
 
 static void offer_to(struct op_query *query, const struct op_named_code *code,
-		     struct op_answer *answer)
+		     struct op_name_answer *answer)
 {
-	const struct op_answer *old = query->answer;
+	const struct op_name_answer *old = query->answer;
 	const bool differs = old && *old->name && old->name_hash != answer->name_hash;
 	const bool surely_before = code->latest_ns <= query->from_ns;
 	set_answer(query, answer, !surely_before && (query->in_doubt || differs));
@@ -149,9 +149,9 @@ enum {
 
 void op_queries_encode_answers(const struct op_queries *queries, struct op_buffer *out)
 {
-	const struct op_answer *before = NULL;
+	const struct op_name_answer *before = NULL;
 	OP_VEC_EACH(query, queries) {
-		const struct op_answer *answer = query->answer;
+		const struct op_name_answer *answer = query->answer;
 		const bool is_new = answer && (!before || before->ordinal != answer->ordinal);
 		if (!answer || !*answer->name || (is_new && out->size > OP_MOST_ANSWER_BYTES)) {
 			op_buffer_u8(out, 0);
@@ -171,7 +171,7 @@ void op_queries_encode_answers(const struct op_queries *queries, struct op_buffe
 struct op_error *op_queries_decode_answers(struct op_cursor *in, struct op_queries *queries)
 {
 	struct op_named_code code = { .name = "" };
-	struct op_answer *answer = NULL;
+	struct op_name_answer *answer = NULL;
 	OP_VEC_EACH(query, queries) {
 		const uint8_t flags = op_cursor_u8(in);
 		if (!flags)

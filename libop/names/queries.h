@@ -11,7 +11,7 @@
 #define OP_MOST_ANSWER_BYTES (32 << 20)
 
 /* A piece of code, shared by the queries that it answers. */
-struct op_answer {
+struct op_name_answer {
 	size_t references;
 	uint64_t start;
 	uint64_t size;
@@ -24,11 +24,11 @@ struct op_query {
 	uint64_t address;        /* in a file, an offset */
 	uint64_t from_ns, to_ns; /* when it was sampled; 0 and UINT64_MAX if that is not known */
 
-	struct op_answer *answer; /* NULL if there is none */
-	const char *name;         /* the answer's, or NULL */
-	uint64_t start;           /* the answer's */
-	bool in_doubt;            /* other code had the address too, and may be what ran */
-	bool announced_late;      /* the answer was written after the sample */
+	struct op_name_answer *answer; /* NULL if there is none */
+	const char *name;              /* the answer's, or NULL */
+	uint64_t start;                /* the answer's */
+	bool in_doubt;                 /* other code had the address too, and may be what ran */
+	bool announced_late;           /* the answer was written after the sample */
 };
 
 /* All zeroes is empty. */

@@ -74,7 +74,7 @@ static struct op_query query_for(const struct naming *naming, uint64_t offset)
 static struct op_error *save_answer(struct naming *naming, const struct op_query *query,
 				    uint64_t *high_bits)
 {
-	const struct op_answer *answer = query->answer;
+	const struct op_name_answer *answer = query->answer;
 	*high_bits = 0;
 	if (naming->image->kind != OP_IMAGE_ANON)
 		return op_image_add_symbol(naming->image, answer->start, answer->size,

@@ -21,17 +21,17 @@ static struct op_error *spot_round(void *argument, const struct op_input *input,
 }
 
 /* `like` is the main stream, not yet read. Damage is left for that to report. */
-static struct op_error *look_for_rounds(const struct op_stream *like, enum op_rounds *rounds)
+static struct op_error *look_for_rounds(const struct op_record_stream *like, enum op_rounds *rounds)
 {
 	const uint64_t start = like->input->position;
-	OP_LOCAL(op_stream) stream = *like;
+	OP_LOCAL(op_record_stream) stream = *like;
 	stream.take = spot_round;
 	stream.argument = rounds;
 	*rounds = OP_ROUNDS_NONE;
 	OP_SCOPED(op_error) err = NULL;
 	while (!err && *rounds == OP_ROUNDS_NONE && !stream.ended &&
 	       stream.records < MOST_FIRST_ROUND_RECORDS)
-		err = op_stream_read(&stream, stream.records + SCAN_BATCH_RECORDS);
+		err = op_record_stream_read(&stream, stream.records + SCAN_BATCH_RECORDS);
 	return op_input_seek(like->input, start);
 }
 
@@ -48,26 +48,27 @@ static bool is_from_a_ring(struct op_cursor first)
 }
 
 /* In the same way. */
-static struct op_error *preview(const struct op_stream *like, const struct op_record_sink *sink)
+static struct op_error *preview(const struct op_record_stream *like,
+				const struct op_record_sink *sink)
 {
 	const uint64_t start = like->input->position;
-	OP_LOCAL(op_stream) stream = *like;
+	OP_LOCAL(op_record_stream) stream = *like;
 	stream.take = sink->preview;
-	OP_SCOPED(op_error) err = op_stream_read(&stream, UINT64_MAX);
+	OP_SCOPED(op_error) err = op_record_stream_read(&stream, UINT64_MAX);
 	if (err && err->errnum)
 		return OP_MOVE(err);
 	OP_TRY(sink->previewed(sink->self));
 	return op_input_seek(like->input, start);
 }
 
-static struct op_error *read_early_records(const struct op_stream *like,
+static struct op_error *read_early_records(const struct op_record_stream *like,
 					   const struct op_perf_extent *extent)
 {
 	const uint64_t start = like->input->position;
-	OP_LOCAL(op_stream) stream = *like;
+	OP_LOCAL(op_record_stream) stream = *like;
 	stream.end = extent->early_end;
 	OP_TRY(op_input_seek(like->input, extent->early_start));
-	OP_TRY(op_stream_read(&stream, UINT64_MAX));
+	OP_TRY(op_record_stream_read(&stream, UINT64_MAX));
 	return stream.cut_short ? op_input_damaged(like->input) : op_input_seek(like->input, start);
 }
 
@@ -76,12 +77,12 @@ struct op_error *op_container_read(struct op_input *input, struct op_catalogue *
 {
 	struct op_perf_extent extent;
 	OP_TRY(op_perf_header_read(input, catalogue, &extent, warnings));
-	OP_LOCAL(op_stream) stream = { .input = input,
-				       .end = extent.data_end,
-				       .big_endian = extent.big_endian,
-				       .unfinished = extent.unfinished,
-				       .take = sink->take,
-				       .argument = sink->self };
+	OP_LOCAL(op_record_stream) stream = { .input = input,
+					      .end = extent.data_end,
+					      .big_endian = extent.big_endian,
+					      .unfinished = extent.unfinished,
+					      .take = sink->take,
+					      .argument = sink->self };
 	if (extent.early_end)
 		OP_TRY(read_early_records(&stream, &extent));
 
@@ -95,7 +96,7 @@ struct op_error *op_container_read(struct op_input *input, struct op_catalogue *
 	if (catalogue->events.count && !catalogue->simpleperf.is_recorder && is_from_a_ring(first))
 		OP_TRY(preview(&stream, sink));
 
-	OP_TRY(op_stream_read(&stream, UINT64_MAX));
+	OP_TRY(op_record_stream_read(&stream, UINT64_MAX));
 	catalogue->is_cut_short = stream.cut_short;
 	if (catalogue->is_directory)
 		OP_TRY(op_parts_read(&stream, catalogue, sink, warnings));

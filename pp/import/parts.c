@@ -20,7 +20,7 @@ struct part {
 	uint64_t number;
 	uint64_t time_ns; /* of the record last read */
 	struct op_input input;
-	struct op_stream stream;
+	struct op_record_stream stream;
 };
 
 struct parts {
@@ -32,7 +32,7 @@ struct parts {
 static void parts_release(struct parts *parts)
 {
 	OP_VEC_EACH(part, parts) {
-		op_stream_release(&part->stream);
+		op_record_stream_release(&part->stream);
 		op_input_release(&part->input);
 		free(part->path);
 	}
@@ -113,8 +113,8 @@ static struct op_error *merge(const struct parts *parts, uint64_t lag_records,
 			records = 0;
 		}
 		const uint64_t before = part->stream.records;
-		OP_TRY(op_error_within(op_stream_read(&part->stream, before + BATCH_RECORDS), "%s",
-				       op_text_base_name(part->path)));
+		OP_TRY(op_error_within(op_record_stream_read(&part->stream, before + BATCH_RECORDS),
+				       "%s", op_text_base_name(part->path)));
 		records += part->stream.records - before;
 		part->time_ns = *sink->time_ns;
 	}
@@ -143,8 +143,9 @@ static struct op_error *report_gaps(const struct parts *parts, struct op_catalog
 	return NULL;
 }
 
-struct op_error *op_parts_read(const struct op_stream *main_stream, struct op_catalogue *catalogue,
-			       const struct op_record_sink *sink, struct op_strings *warnings)
+struct op_error *op_parts_read(const struct op_record_stream *main_stream,
+			       struct op_catalogue *catalogue, const struct op_record_sink *sink,
+			       struct op_strings *warnings)
 {
 	OP_LOCAL(parts) parts = { 0 };
 	struct op_record_sink whole = *sink;
@@ -153,12 +154,12 @@ struct op_error *op_parts_read(const struct op_stream *main_stream, struct op_ca
 	OP_VEC_EACH(part, &parts) {
 		OP_TRY(op_error_within(op_input_open(&part->input, part->path), "%s",
 				       op_text_base_name(part->path)));
-		part->stream = (struct op_stream){ .input = &part->input,
-						   .end = UINT64_MAX,
-						   .big_endian = main_stream->big_endian,
-						   .unfinished = main_stream->unfinished,
-						   .take = take_record,
-						   .argument = &whole };
+		part->stream = (struct op_record_stream){ .input = &part->input,
+							  .end = UINT64_MAX,
+							  .big_endian = main_stream->big_endian,
+							  .unfinished = main_stream->unfinished,
+							  .take = take_record,
+							  .argument = &whole };
 		catalogue->written_wall_ns =
 			OP_MAX(catalogue->written_wall_ns, part->input.modified_wall_ns);
 	}

@@ -6,7 +6,7 @@
 
 /* Reads the files beside that of the main stream, merged roughly by time. There may be none:
  * perf inject keeps the mark of a directory on the single file that it writes. */
-OP_MUST_CHECK struct op_error *op_parts_read(const struct op_stream *main_stream,
+OP_MUST_CHECK struct op_error *op_parts_read(const struct op_record_stream *main_stream,
 					     struct op_catalogue *catalogue,
 					     const struct op_record_sink *sink,
 					     struct op_strings *warnings);

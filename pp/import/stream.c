@@ -6,14 +6,14 @@ enum {
 	UNPACKED_BYTES = 256 << 10
 };
 
-void op_stream_release(struct op_stream *stream)
+void op_record_stream_release(struct op_record_stream *stream)
 {
 	ZSTD_freeDStream(stream->unpacker);
 	op_buffer_release(&stream->unpacked);
 }
 
-static struct op_error *hand_on(struct op_stream *stream, const struct op_perf_header *header,
-				const struct op_cursor *body)
+static struct op_error *hand_on(struct op_record_stream *stream,
+				const struct op_perf_header *header, const struct op_cursor *body)
 {
 	stream->records++;
 	return stream->take(stream->argument, stream->input, header, body);
@@ -27,7 +27,7 @@ static size_t stated_size(struct op_cursor ahead)
 	return ahead.failed ? 0 : OP_MAX(size, 1);
 }
 
-static struct op_error *take_unpacked(struct op_stream *stream)
+static struct op_error *take_unpacked(struct op_record_stream *stream)
 {
 	struct op_buffer *unpacked = &stream->unpacked;
 	struct op_cursor in = op_cursor_over(unpacked->bytes, unpacked->size, stream->big_endian);
@@ -43,7 +43,7 @@ static struct op_error *take_unpacked(struct op_stream *stream)
 	return NULL;
 }
 
-static struct op_error *unpack(struct op_stream *stream, struct op_cursor payload)
+static struct op_error *unpack(struct op_record_stream *stream, struct op_cursor payload)
 {
 	if (!stream->unpacker && !(stream->unpacker = ZSTD_createDStream()))
 		return op_error_no_memory();
@@ -71,7 +71,7 @@ static uint64_t trailing_bytes(uint32_t type, struct op_cursor body)
 	return type == OP_TOOL_AUXTRACE ? op_cursor_u64(&body) : 0;
 }
 
-static struct op_error *stop(struct op_stream *stream, bool between_records)
+static struct op_error *stop(struct op_record_stream *stream, bool between_records)
 {
 	stream->ended = true;
 	stream->cut_short = !between_records || stream->unfinished || stream->unpacked.size;
@@ -79,8 +79,8 @@ static struct op_error *stop(struct op_stream *stream, bool between_records)
 }
 
 /* Of a record that is all in the input's window. */
-static struct op_error *take_whole(struct op_stream *stream, const struct op_perf_header *header,
-				   struct op_cursor body)
+static struct op_error *take_whole(struct op_record_stream *stream,
+				   const struct op_perf_header *header, struct op_cursor body)
 {
 	struct op_input *input = stream->input;
 	if (header->type == OP_TOOL_COMPRESSED2)
@@ -103,7 +103,7 @@ static struct op_error *take_whole(struct op_stream *stream, const struct op_per
 }
 
 /* The short way, for the samples that come next in the input's window. */
-static struct op_error *take_samples(struct op_stream *stream, uint64_t record_limit)
+static struct op_error *take_samples(struct op_record_stream *stream, uint64_t record_limit)
 {
 	struct op_input *input = stream->input;
 	struct op_cursor in;
@@ -119,7 +119,7 @@ static struct op_error *take_samples(struct op_stream *stream, uint64_t record_l
 	return NULL;
 }
 
-struct op_error *op_stream_read(struct op_stream *stream, uint64_t record_limit)
+struct op_error *op_record_stream_read(struct op_record_stream *stream, uint64_t record_limit)
 {
 	struct op_input *input = stream->input;
 	while (!stream->ended && stream->records < record_limit) {

@@ -24,7 +24,7 @@ typedef struct op_error *op_raw_record_fn(void *argument, const struct op_input 
 					  const struct op_perf_header *header,
 					  const struct op_cursor *body);
 
-struct op_stream {
+struct op_record_stream {
 	/* Set these; the rest starts as zeroes. */
 	struct op_input *input; /* borrowed, and at the first record */
 	uint64_t end;           /* UINT64_MAX where records go on to the end of the input */
@@ -42,7 +42,8 @@ struct op_stream {
 	struct op_buffer unpacked;
 };
 
-void op_stream_release(struct op_stream *stream);
+void op_record_stream_release(struct op_record_stream *stream);
 
 /* Reads until `records` has reached the limit, or the stream has ended. */
-OP_MUST_CHECK struct op_error *op_stream_read(struct op_stream *stream, uint64_t record_limit);
+OP_MUST_CHECK struct op_error *op_record_stream_read(struct op_record_stream *stream,
+						     uint64_t record_limit);
