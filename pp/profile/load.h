@@ -49,6 +49,9 @@ void op_columns_add_up(struct op_profile *profile);
 
 OP_MUST_CHECK struct op_error *op_load_image_names(struct op_profile *profile);
 
+/* Drops the user callers of samples that were taken late in an exec, which cannot be trusted. */
+OP_MUST_CHECK struct op_error *op_load_cut_exec_stacks(struct op_profile *profile);
+
 /* Gives the samples that are in no stack one of a single frame. */
 OP_MUST_CHECK struct op_error *op_load_complete_stacks(struct op_profile *profile,
 						       const struct op_profile_request *request);

@@ -67,8 +67,10 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	OP_TRY(op_load_select(profile, request));
 	OP_TRY(op_load_join_copies(profile, request));
 	OP_TRY(op_load_columns(profile, request));
-	if (request->stacks)
+	if (request->stacks) {
+		OP_TRY(op_load_cut_exec_stacks(profile));
 		OP_TRY(op_load_complete_stacks(profile, request));
+	}
 	OP_TRY(op_load_image_names(profile));
 	OP_TRY(op_load_warn_of_pile_up(profile));
 	OP_TRY(op_naming_new(profile, request->demangling, &profile->naming));
