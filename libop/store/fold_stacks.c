@@ -151,12 +151,19 @@ static void charge_group(struct stack_fold *fold, size_t first, size_t end)
 	}
 }
 
+/* A whole stack must find its count, which may keep a thread that is rare among the stacks. */
 static bool stays_whole(const struct stack_fold *fold, const struct op_stack *row)
 {
-	const uint32_t context = row->key.context;
-	return !fold->rarity->payers.items[context].consumer->level ||
-	       (!row->key.reach && op_rarity_keeps(fold->rarity, context, stack_rank(fold, row)) &&
-		!op_rarity_image_goes(fold->rarity, context, leaf_image(fold, row)));
+	const struct op_rarity *rarity = fold->rarity;
+	const uint32_t id = row->key.context;
+	if (!rarity->payers.items[id].consumer->level)
+		return true;
+	const struct op_context *context = &fold->from->contexts.items[id].key;
+	const bool separated =
+		context->tgid != OP_NONE || context->tid != OP_NONE || context->cpu != OP_NONE;
+	return !row->key.reach && op_rarity_keeps(rarity, id, stack_rank(fold, row)) &&
+	       !op_rarity_image_goes(rarity, id, leaf_image(fold, row)) &&
+	       !(separated && op_rarity_thread_goes(rarity, id, leaf_image(fold, row)));
 }
 
 /* The outermost frame that goes, or OP_NONE if all stay. A leaf or a range never stays as it is. */
