@@ -4,6 +4,10 @@
 
 /* Compiled in, so that a board needs no further library. */
 #define XXH_INLINE_ALL
+/* Loads must be aligned there, and the default calls memcpy() for every word. */
+#ifdef __sh__
+#define XXH_FORCE_MEMORY_ACCESS 3
+#endif
 #include <xxhash.h>
 
 static struct op_digest canonical(XXH128_hash_t hash)
