@@ -12,8 +12,8 @@ prepare() {
 guest() {
 	use_one_cpu
 	opcontrol --start --separate=lib
-	/opt/workload clock 300
-	/opt/workload32 clock 300
+	/opt/workload clock 600
+	/opt/workload32 clock 600
 	/opt/workload32 split 600
 	opcontrol --shutdown
 }
