@@ -4,10 +4,6 @@
 
 /* Compiled in, so that a board needs no further library. */
 #define XXH_INLINE_ALL
-/* Loads must be aligned there, and the default calls memcpy() for every word. */
-#ifdef __sh__
-#define XXH_FORCE_MEMORY_ACCESS 3
-#endif
 #include <xxhash.h>
 
 static struct op_digest canonical(XXH128_hash_t hash)
@@ -27,6 +23,11 @@ struct op_digest op_digest_of(const void *bytes, size_t size)
 uint64_t op_checksum_of(const void *bytes, size_t size)
 {
 	return XXH3_64bits(bytes, size);
+}
+
+uint32_t op_short_checksum_of(const void *bytes, size_t size)
+{
+	return XXH32(bytes, size, 0);
 }
 
 struct op_hasher *op_hasher_new(void)

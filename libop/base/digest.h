@@ -14,6 +14,9 @@ struct op_digest {
 struct op_digest op_digest_of(const void *bytes, size_t size);
 uint64_t op_checksum_of(const void *bytes, size_t size); /* XXH3-64 */
 
+/* XXH32, which a 32-bit board computes many times faster than the others. */
+uint32_t op_short_checksum_of(const void *bytes, size_t size);
+
 /* A digest of bytes that come in pieces. */
 struct op_hasher;
 

@@ -41,11 +41,19 @@ static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t ma
 	}
 }
 
+typedef void add_chunk_fn(struct op_hasher *hasher, const void *bytes, size_t size);
+
+/* Enough to tell apart the few files that share a build-id, and every binary must pay for it. */
+static void add_checksum(struct op_hasher *hasher, const void *bytes, size_t size)
+{
+	op_hasher_add_u64(hasher, op_short_checksum_of(bytes, size));
+}
+
 /* Hashes one chunk in every `stride` of a segment, from `skipped` bytes into it. */
 static struct op_error *hash_segment(const struct op_elf_source *source,
 				     const struct op_elf_header *header,
 				     const struct op_segment *segment, uint64_t skipped,
-				     uint64_t stride, struct op_hasher *hasher)
+				     uint64_t stride, add_chunk_fn *add, struct op_hasher *hasher)
 {
 	OP_AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 	if (!chunk)
@@ -59,7 +67,7 @@ static struct op_error *hash_segment(const struct op_elf_source *source,
 		      (uint64_t)header->segments.count * header->segments.entry_bytes);
 		if (segment->flags & PF_X)
 			blank_traps(chunk, segment->vaddr + done, size, header->machine);
-		op_hasher_add(hasher, chunk, size);
+		add(hasher, chunk, size);
 	}
 	return NULL;
 }
@@ -87,7 +95,7 @@ struct op_error *op_elf_digest_content(const struct op_elf_source *source,
 			continue;
 		OP_TRY(spend(source, segment->file_size, &allowance));
 		op_hasher_add_u64(hasher, segment->vaddr);
-		OP_TRY(hash_segment(source, header, segment, 0, 1, hasher));
+		OP_TRY(hash_segment(source, header, segment, 0, 1, op_hasher_add, hasher));
 	}
 	*out = op_hasher_digest(hasher);
 	return NULL;
@@ -165,7 +173,7 @@ struct op_error *op_elf_digest_code(const struct op_elf_source *source,
 		const uint64_t skipped = bytes_before_code(segment, segments, &ends);
 		const uint64_t chunks = (segment->file_size - skipped) / CHUNK_BYTES;
 		OP_TRY(hash_segment(source, header, segment, skipped, 1 + chunks / MOST_CODE_CHUNKS,
-				    hasher));
+				    add_checksum, hasher));
 	}
 	*out = op_hasher_digest(hasher);
 	return NULL;
