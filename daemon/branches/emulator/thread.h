@@ -10,8 +10,17 @@ enum op_set_id {
 	OP_SET_COUNT
 };
 
+/* What could not be read of a thread. The fields that it covers may hold anything. */
+enum op_unknown_state {
+	OP_UNKNOWN_VECTORS = 1, /* vectors, x87, fp_control and fp_status */
+	OP_UNKNOWN_THREAD_POINTER = 2,
+	OP_UNKNOWN_GS_BASE = 4,
+	OP_UNKNOWN_CLOCKS = 8, /* it is in another time namespace than the emulator */
+};
+
 struct op_registers {
-	uint64_t isa; /* enum op_set_id */
+	uint64_t isa;     /* enum op_set_id */
+	uint64_t unknown; /* enum op_unknown_state */
 	uint64_t pc;
 	uint64_t general[32]; /* by their numbers in instructions; AArch64's SP is 31 */
 	uint64_t flags;       /* RFLAGS, PSTATE or CPSR */
@@ -55,6 +64,8 @@ struct op_leg {
 	struct op_registers registers;
 	uint64_t code_key;
 	uint64_t constants_key;
+	uint64_t thread_cpu_ns;     /* the thread's CPU-time clock, or 0 if it is not known */
+	uint64_t process_cpu_ns;    /* likewise */
 	uint32_t blocks;            /* to run, and */
 	uint32_t curiosity;         /* to run after one that no burst has met, */
 	uint32_t most_blocks;       /* up to this many in all */
