@@ -50,6 +50,8 @@ enum op_ledger_item {
 	OP_LEDGER_ENDED_GENERATED_CODE = 148,
 	OP_LEDGER_ENDED_WAITING = 149, /* for another thread */
 	OP_LEDGER_ENDED_TIME = 150,
+	OP_LEDGER_ENDED_UNKNOWN =
+		151, /* a branch or an address depends on a value that is not known */
 
 	OP_LEDGER_SKIPPED_IDLE = 160,
 	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* the thread has no signal to spare */

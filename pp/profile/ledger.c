@@ -50,6 +50,7 @@ static const struct op_ledger_entry known[] = {
 	  NULL, 0 },
 	{ OP_LEDGER_ENDED_WAITING, "ended_waiting", "waiting for another thread", NULL, 0 },
 	{ OP_LEDGER_ENDED_TIME, "ended_time", "at the limit on stopping a thread", NULL, 0 },
+	{ OP_LEDGER_ENDED_UNKNOWN, "ended_unknown", "at a value that is not known", NULL, 0 },
 	{ OP_LEDGER_SKIPPED_IDLE, "skipped_idle", "the thread was no longer running", NULL, 0 },
 	{ OP_LEDGER_SKIPPED_SIGNALS, "skipped_signals", "the thread has no signal to spare", NULL,
 	  0 },
