@@ -1,4 +1,5 @@
-/* Holds the cost of bursts to a share of the CPU time of the programs being profiled. */
+/* Holds the cost of bursts to a share of the CPU time of the programs being profiled, and says how
+ * much of that time each burst stands for. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -24,6 +25,11 @@ struct op_burst_budget {
 	bool has_timer;
 	uint32_t timer_event;
 	OP_TABLE(struct op_process_clock) clocks;
+	uint64_t samples, user_samples; /* of those others, since the clocks were read */
+
+	double unclaimed_ns; /* time in user mode that no burst stands for yet */
+	double usual_claim;  /* a running mean */
+	uint64_t claims;
 };
 
 void op_burst_budget_release(struct op_burst_budget *budget);
@@ -43,3 +49,11 @@ void op_burst_budget_spend(struct op_burst_budget *budget, uint64_t cost_ns);
  * translated. Paying for each in turn, we might find a new process every time. So a process that is
  * not `familiar` waits for savings, which then go on a spree of bursts. */
 uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar);
+
+/* The user time that a burst stands for. Bursts come at a rate that depends on the budget and on
+ * what they cost, so each takes a part of the time that has passed, in proportion to its `claim`
+ * (above 0) among those of recent bursts. No time is given out twice. */
+double op_burst_budget_claim_ns(struct op_burst_budget *budget, double claim);
+
+/* In place of a burst, for a thread that gives none: its time must not go to other threads. */
+void op_burst_budget_forfeit(struct op_burst_budget *budget);

@@ -14,6 +14,16 @@
 enum {
 	BLOCKS_A_BURST = 3000,
 	FAMILIAR_PROCESSES = 4, /* as many as the emulator keeps translations of */
+
+	/* For telling how long a burst's code would have run. */
+	INSTRUCTION_BYTES = 4,
+	BRANCH_INSTRUCTIONS = 3,
+	LONGEST_RUN_BYTES = 4096,
+	WHOLE_BURST_INSTRUCTIONS = 5 * BLOCKS_A_BURST,
+
+	/* Far slower than any CPU: a full store drops the rows with the least counts first, and
+	 * true counts would put every branch before the samples. */
+	INSTRUCTION_NS = 16,
 };
 
 const struct op_event op_burst_event = {
@@ -69,7 +79,7 @@ void op_bursts_see(struct op_bursts *bursts, const struct op_record *record,
 	if ((int32_t)record->pid <= 0 || record->pid == (uint32_t)bursts->helper.pid)
 		return;
 	op_burst_budget_see(&bursts->budget, record, event);
-	if (record->time_ns < bursts->candidate_ns)
+	if (record->sample.mode != OP_MODE_USER || record->time_ns < bursts->candidate_ns)
 		return;
 	bursts->candidate = (struct op_burst_order){ record->pid, record->tid, BLOCKS_A_BURST };
 	bursts->candidate_ns = record->time_ns;
@@ -137,9 +147,36 @@ static const char *explain(uint32_t outcome)
 	}
 }
 
-static struct op_error *queue_burst(const struct op_bursts *bursts, struct op_burst_report *report,
+/* Roughly. The branches are oldest first. */
+static double instructions_in(const struct op_taken_branch *branches, uint32_t count)
+{
+	uint64_t bytes = 0;
+	for (uint32_t i = 1; i < count; i++) {
+		const uint64_t run = branches[i].from - branches[i - 1].to;
+		bytes += run <= LONGEST_RUN_BYTES ? run : 0;
+	}
+	return (double)bytes / INSTRUCTION_BYTES + (double)count * BRANCH_INSTRUCTIONS;
+}
+
+/* How often the burst would have to be repeated to fill the time that it stands for. One that was
+ * cut short claims less time, so that its few branches count no more than those of the bursts
+ * around it. */
+static uint64_t repeats_of(struct op_bursts *bursts, const struct op_burst_report *report)
+{
+	const double length =
+		instructions_in((const struct op_taken_branch *)(report + 1), report->branch_count);
+	const double claim =
+		(double)OP_MAX(report->weight, 1) * OP_MIN(length / WHOLE_BURST_INSTRUCTIONS, 1);
+	const double ns = op_burst_budget_claim_ns(&bursts->budget, claim);
+	return OP_MAX((uint64_t)(ns / (length * INSTRUCTION_NS) + 0.5), 1);
+}
+
+static struct op_error *queue_burst(struct op_bursts *bursts, struct op_burst_report *report,
 				    struct op_order *order, uint64_t skew_ns)
 {
+	if (!report->branch_count)
+		return NULL;
+	const uint64_t repeats = repeats_of(bursts, report);
 	struct op_taken_branch *branches = (struct op_taken_branch *)(report + 1);
 	for (uint32_t i = 0; i < report->branch_count / 2; i++) {
 		const struct op_taken_branch older = branches[i];
@@ -155,12 +192,12 @@ static struct op_error *queue_burst(const struct op_bursts *bursts, struct op_bu
 			    .cpu = UINT32_MAX,
 			    .mode = OP_MODE_USER,
 			    .ip = report->ip,
-			    .period = report->weight,
+			    .period = repeats,
 			    .branch_count = report->branch_count,
 			    .branches = branches },
 	};
 	OP_TRY(enter(order, OP_LEDGER_BURST_BRANCHES, report->branch_count));
-	return report->branch_count ? op_order_push(order, &record) : NULL;
+	return op_order_push(order, &record);
 }
 
 static struct op_error *take_report(struct op_bursts *bursts, struct op_burst_report *report,
@@ -173,6 +210,10 @@ static struct op_error *take_report(struct op_bursts *bursts, struct op_burst_re
 	OP_TRY(enter(order, OP_LEDGER_BURST_STOPPED_NS, report->stopped_ns));
 	OP_TRY(enter_costs(bursts, order));
 	OP_TRY(queue_burst(bursts, report, order, skew_ns));
+	/* After these two, the next try may well find the same thread. */
+	if (op_ledger_is_burst_skip(report->outcome) && report->outcome != OP_LEDGER_SKIPPED_IDLE &&
+	    report->outcome != OP_LEDGER_SKIPPED_FAMILIAR)
+		op_burst_budget_forfeit(&bursts->budget);
 	bursts->ordered.tid = 0;
 	bursts->retry_ns = 0;
 	return note(bursts, explain(report->outcome));
@@ -192,6 +233,7 @@ static struct op_error *give_up_helper(struct op_bursts *bursts, struct op_error
 	stop_helper(bursts);
 	bursts->retry_ns = OP_MIN(OP_MAX(2 * bursts->retry_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
 	bursts->due_ns = now_ns + bursts->retry_ns;
+	op_burst_budget_forfeit(&bursts->budget);
 	OP_TRY(enter(order, OP_LEDGER_SKIPPED_FAILURE, 1));
 	OP_AUTO_FREE char *line = op_text_format("Some bursts were lost: %s.", err->cause);
 	return note(bursts, line);

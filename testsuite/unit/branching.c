@@ -50,7 +50,9 @@ END_TEST
 
 static void run_for(struct op_burst_budget *budget, uint64_t ms)
 {
-	const struct op_record record = { .pid = 2, .sample.period = ms * OP_MILLISECOND_NS };
+	const struct op_record record = {
+		.pid = 2, .sample = { .mode = OP_MODE_USER, .period = ms * OP_MILLISECOND_NS }
+	};
 	op_burst_budget_see(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
 }
 
@@ -100,8 +102,57 @@ START_TEST(under_a_counter_the_process_clock_tells_the_time)
 }
 END_TEST
 
+/* Ten seconds with a burst every `gap_ms`, whose claims take turns. Adds up what each kind got. */
+static void run_phase(struct op_burst_budget *budget, uint64_t gap_ms, const double claims[2],
+		      double seconds[2])
+{
+	for (uint64_t burst = 0; burst < 10000 / gap_ms; burst++) {
+		run_for(budget, gap_ms);
+		seconds[burst % 2] += op_burst_budget_claim_ns(budget, claims[burst % 2]) / 1e9;
+	}
+}
+
+START_TEST(phases_of_equal_length_weigh_the_same_whatever_their_bursts)
+{
+	OP_LOCAL(op_burst_budget) budget = { .percent = 5 };
+	double dear[2] = { 0 };
+	double cheap[2] = { 0 };
+	run_phase(&budget, 200, (double[]){ 1, 1 }, dear);
+	run_phase(&budget, 10, (double[]){ 16, 16 }, cheap);
+	ck_assert_double_eq_tol(dear[0] + dear[1], 10, 0.7);
+	ck_assert_double_eq_tol(cheap[0] + cheap[1], 10, 0.7);
+}
+END_TEST
+
+START_TEST(bursts_of_one_phase_share_its_time_by_their_claims)
+{
+	OP_LOCAL(op_burst_budget) budget = { .percent = 5 };
+	double seconds[2] = { 0 };
+	run_phase(&budget, 10, (double[]){ 1, 4 }, seconds);
+	ck_assert_double_eq_tol(seconds[0], 2, 0.5);
+	ck_assert_double_eq_tol(seconds[0] + seconds[1], 10, 0.1);
+}
+END_TEST
+
+START_TEST(no_burst_stands_for_the_kernel_or_for_a_thread_that_gives_none)
+{
+	OP_LOCAL(op_burst_budget) budget = { .percent = 5 };
+	run_for(&budget, 500);
+	op_burst_budget_forfeit(&budget);
+	const struct op_record kernel = {
+		.pid = 2, .sample = { .mode = OP_MODE_KERNEL, .period = OP_SECOND_NS }
+	};
+	op_burst_budget_see(&budget, &kernel, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
+	run_for(&budget, 30);
+	ck_assert_double_eq_tol(op_burst_budget_claim_ns(&budget, 1), 30e6, 1);
+}
+END_TEST
+
 UNIT_TESTS(auto_takes_the_branch_stack_where_there_is_one,
 	   auto_turns_to_emulation_where_there_is_none, hardware_is_never_swapped_for_emulation,
 	   a_burst_is_paid_for_before_the_next_and_savings_are_capped,
 	   a_new_process_waits_for_savings_which_are_then_all_spent,
-	   under_a_counter_the_process_clock_tells_the_time)
+	   under_a_counter_the_process_clock_tells_the_time,
+	   phases_of_equal_length_weigh_the_same_whatever_their_bursts,
+	   bursts_of_one_phase_share_its_time_by_their_claims,
+	   no_burst_stands_for_the_kernel_or_for_a_thread_that_gives_none)

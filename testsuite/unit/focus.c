@@ -43,13 +43,13 @@ START_TEST(known_code_gets_fewer_bursts_in_any_process_and_counts_as_much)
 {
 	unsigned before = bursts_from(0x50000, 0x200);
 	ck_assert_uint_eq(before, STOPS);
-	for (int round = 0; round < 3; round++) {
+	for (int round = 0; round < 2; round++) {
 		take_burst(0x400000);
 		const unsigned now = bursts_from(0x50000, 0x200);
 		ck_assert_uint_lt(now, before / 2);
 		before = now;
 	}
-	ck_assert_uint_lt(bursts_from(0x50000, 0x800), STOPS / 32);
+	ck_assert_uint_lt(bursts_from(0x50000, 0x800), STOPS / 12);
 	ck_assert_uint_eq(bursts_from(0x50000, 0x500), STOPS); /* it was jumped over */
 }
 END_TEST

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 enum {
-	MOST_HALVINGS = 6,
+	MOST_HALVINGS = 4,
 	PIECE_BYTES = 64,
 	LONGEST_RUN_BYTES = 4096,
 };
 
-static const uint32_t odds_by_bursts[] = { 1, OP_FOCUS_RARE, 16, 1 << MOST_HALVINGS };
+static const uint32_t odds_by_bursts[] = { 1, OP_FOCUS_RARE, 1 << MOST_HALVINGS };
 
 /* By its place in its file, so that what is learnt holds in every process. */
 static struct op_focus_slot *slot_of(struct op_focus *focus, const struct op_region *region,

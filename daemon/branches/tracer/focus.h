@@ -1,8 +1,8 @@
 /* Spends bursts on code that few have been through.
  *
  * A stop is cheap and a burst is dear. So a stop in well-known code leads to a burst only once in
- * N times, by chance, and that burst counts N times. Counts stay in proportion, and rare code is
- * seen up to N times as often. */
+ * N times, by chance, and that burst claims N times as much of the program's time. Counts stay in
+ * proportion, and rare code is seen up to N times as often. */
 #pragma once
 
 #include "daemon/branches/tracer/maps.h"
