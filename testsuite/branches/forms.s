@@ -116,6 +116,49 @@
 	\text
 	.endm
 
+# The emulator never starts with the upper halves, so they are loaded and stored here.
+	.macro with_ymm text:vararg
+	vinsertf128 $1, 96(%rdi), %ymm0, %ymm0
+	vinsertf128 $1, 112(%rdi), %ymm1, %ymm1
+	vmovdqu (%rdi), %ymm2
+	\text
+	vextractf128 $1, %ymm0, 96(%rdi)
+	vextractf128 $1, %ymm1, 112(%rdi)
+	vzeroupper
+	.endm
+
+	.macro avx text:vararg
+	form oczsp, with_ymm \text
+	.endm
+
+	.macro avx_scalar names:vararg
+	.irp name, \names
+	avx \name %xmm2, %xmm1, %xmm0
+	avx \name (%rdi), %xmm1, %xmm0
+	.endr
+	.endm
+
+	.macro avx_packed names:vararg
+	.irp name, \names
+	avx \name %xmm1, %xmm1, %xmm0
+	avx \name (%rdi), %xmm1, %xmm0
+	avx \name (%rdi), %ymm1, %ymm0
+	.endr
+	.endm
+
+	.macro avx_unary from, to, names:vararg
+	.irp name, \names
+	avx \name %\from\()1, %\to\()0
+	avx \name (%rdi), %\to\()0
+	.endr
+	.endm
+
+	.macro into_rdx text:vararg
+	mov %rdi, %rdx
+	\text
+	mov $0, %edx
+	.endm
+
 	.data
 	.globl forms
 forms:
@@ -278,7 +321,101 @@ forms:
 	form z, pinsrq $1, %rax, %xmm0
 	form z, pextrq $1, %xmm0, %rax
 	form z, extractps $2, %xmm0, %eax
-	form z, vpaddq %xmm1, %xmm2, %xmm0
+	form z, cvtsd2si (%rdi), %rax
+	form z, movntdq %xmm1, (%rdi)
+	form z, movss %xmm1, (%rdi)
+	form z, movhps %xmm1, (%rdi)
+	form z, movlps %xmm1, (%rdi)
+	form z, sha256rnds2 %xmm2, %xmm1
+
+	.irp type, ss, sd
+	avx_scalar vadd\type, vdiv\type, vmin\type, vsqrt\type, vcmplt\type
+	avx_scalar vfmadd132\type, vfmsub213\type, vfnmadd231\type
+	avx_unary xmm, xmm, vcomi\type, vucomi\type
+	avx vround\type $9, (%rdi), %xmm1, %xmm0
+	avx vround\type $4, %xmm2, %xmm1, %xmm0
+	avx vmov\type %xmm2, %xmm1, %xmm0
+	avx vmov\type (%rdi), %xmm0
+	avx vmov\type %xmm1, 8(%rdi)
+	avx vcvtsi2\type %rax, %xmm1, %xmm0
+	avx_unary xmm, ymm, vbroadcast\type
+	.endr
+	avx_scalar vcvtss2sd, vcvtsd2ss, vrcpss, vaesenc
+	.irp type, ps, pd
+	avx_packed vmul\type, vxor\type, vandn\type, vunpckl\type, vhadd\type, vcmpeq\type
+	avx_packed vfmadd231\type, vpermil\type
+	avx_unary ymm, ymm, vmova\type, vmovu\type, vsqrt\type, vtest\type
+	avx vblendv\type %ymm2, %ymm1, %ymm0, %ymm0
+	avx vblendv\type %xmm2, (%rdi), %xmm1, %xmm0
+	avx vshuf\type $0x1b, (%rdi), %ymm1, %ymm0
+	avx vmaskmov\type (%rdi), %ymm1, %ymm0
+	avx vmaskmov\type %ymm0, %ymm1, (%rdi)
+	avx vmovmsk\type %ymm1, %eax
+	.irp name, vmovl\type, vmovh\type
+	avx \name (%rdi), %xmm1, %xmm0
+	avx \name %xmm1, (%rdi)
+	.endr
+	.endr
+	avx_packed vpaddq, vpsubb, vpsubusb, vpcmpeqb, vpcmpgtd, vpminub, vpmaxsd, vpmulld, vpxor
+	avx_packed vpshufb, vpunpcklqdq, vpunpckhbw, vpackusdw, vpsllvd, vpsadbw
+	avx_unary xmm, xmm, vmovdqa, vmovq, vmovddup, vpabsd, vptest, vcvtps2pd, vcvtdq2pd, vpmovzxbw
+	avx_unary ymm, ymm, vmovdqu, vmovddup, vmovshdup, vptest, vcvtdq2ps, vcvttps2dq
+	avx_unary xmm, ymm, vpbroadcastb, vpbroadcastw, vpbroadcastd, vpbroadcastq, vcvtps2pd
+	avx_unary xmm, ymm, vcvtdq2pd, vcvtph2ps, vpmovzxbw, vpmovsxbd, vpmovzxbq, vpmovsxdq
+	.irp name, vmovdqu, vmovaps, vmovntdq
+	avx \name %xmm1, (%rdi)
+	avx \name %ymm1, (%rdi)
+	.endr
+	.irp name, vpermq, vpshufd, vroundps
+	avx \name $0x1b, (%rdi), %ymm0
+	.endr
+	.irp name, vperm2i128, vpalignr, vpblendd
+	avx \name $0x13, (%rdi), %ymm1, %ymm0
+	.endr
+	.irp size, b, w, d, q
+	avx vpinsr\size $1, (%rdi), %xmm1, %xmm0
+	avx vpextr\size $1, %xmm1, (%rdi)
+	.endr
+	avx vpinsrq $1, %rax, %xmm1, %xmm0
+	avx vpextrq $1, %xmm1, %rax
+	avx vcvtsi2sdq (%rdi), %xmm1, %xmm0
+	avx vcvtsi2ssl (%rdi), %xmm1, %xmm0
+	avx vcvttsd2si %xmm1, %rax
+	avx vcvttss2si %xmm1, %eax
+	avx vcvtsd2si (%rdi), %eax
+	avx vpmaskmovd %ymm0, %ymm1, (%rdi)
+	avx vmovd %eax, %xmm0
+	avx vmovd %xmm1, %eax
+	avx vmovd %xmm1, (%rdi)
+	avx vmovq %xmm1, (%rdi)
+	avx vmovlhps %xmm2, %xmm1, %xmm0
+	avx vmovhlps %xmm2, %xmm1, %xmm0
+	avx vinsertps $0x10, (%rdi), %xmm1, %xmm0
+	avx vinserti128 $1, (%rdi), %ymm1, %ymm0
+	avx vextracti128 $1, %ymm1, %xmm0
+	avx vbroadcasti128 (%rdi), %ymm0
+	avx vcvtpd2ps %ymm1, %xmm0
+	avx vcvtps2ph $0, %ymm1, (%rdi)
+	avx vpermd (%rdi), %ymm1, %ymm0
+	avx vpmovmskb %ymm1, %eax
+	avx vpsllq $7, %ymm1, %ymm0
+	avx vpsrld (%rdi), %ymm1, %ymm0
+	avx vpcmpistri $0x1a, %xmm1, %xmm0
+	avx vpcmpistrm $0x40, %xmm1, %xmm0
+	avx paddq %xmm1, %xmm0
+	avx vzeroupper
+	form z, vzeroall
+	form z, vpaddq forms_constant(%rip), %xmm1, %xmm0
+	form z, vpshufd $0x1b, forms_constant(%rip), %xmm0
+	form z, into_rdx vpaddq 16(%rdx), %xmm1, %xmm0
+	form ocz, bextr %ebx, %ecx, %eax
+	form oczs, bzhi %rbx, (%rdi), %rax
+	form z, cmovl %rbx, %rax
+	form z, setb %ah
+	form z, lea 3(%rbx, %rcx, 4), %eax
+	form oc, imul $7, %rbx, %rax
+	form z, movzbl %bh, %eax
+	form z, mov %bx, %ax
 
 	.irp name, faddp, fsubp, fsubrp, fmulp, fdivp, fdivrp, fsqrt, fabs, fchs, fxch, frndint
 	form z, with_x87 \name
@@ -298,6 +435,8 @@ forms:
 	form z, with_x87 fcmovnbe %st(1), %st
 	.data
 	.quad 0, 0
+forms_constant:
+	.quad 0x0123456789abcdef, 0xfedcba9876543210
 
 # apply(struct state *, code)
 	.text
@@ -312,7 +451,7 @@ apply:
 	mov 72(%rdi), %rbx
 	mov 80(%rdi), %rcx
 	mov 88(%rdi), %rdx
-	lea 96(%rdi), %rsi
+	lea 128(%rdi), %rsi
 	call *%r8
 	movdqa %xmm0, 32(%rdi)
 	movdqa %xmm1, 48(%rdi)

@@ -1,6 +1,7 @@
 /* instructions FORMS.so: runs each x86-64 instruction on this CPU and in the emulator, over awkward
- * operands. The emulator must get the same result or end the burst. Prints those that end it or
- * differ. */
+ * operands. The emulator must get the same result or end the burst. Then each operand is made
+ * unknown in turn, and whatever depends on it must be unknown too. Prints the instructions that end
+ * the burst or go wrong. */
 #include <dlfcn.h>
 #include <err.h>
 #include <inttypes.h>
@@ -15,13 +16,17 @@
 
 enum {
 	TRIALS = 100,
+	TRIES_TO_CHANGE_A_RESULT = 16,
+	WORDS = 18,
+	FLAG_WORDS = 2, /* the last */
 	DEFAULT_MXCSR = 0x1f80,
 	ROUND_UP = 0x4000,
 };
 
-/* Memory, %xmm0, %xmm1, %rax, %rbx, %rcx, %rdx and flags, as forms.s has them. */
+/* Memory, %xmm0, %xmm1, %rax, %rbx, %rcx, %rdx, the upper halves of %ymm0 and %ymm1, and flags, as
+ * forms.s has them. */
 struct state {
-	_Alignas(16) uint64_t words[14];
+	_Alignas(32) uint64_t words[WORDS];
 };
 
 struct form {
@@ -33,6 +38,7 @@ static void (*apply)(struct state *, void *code);
 static struct state given, real;
 static struct op_maps maps;
 static struct op_trail trail;
+static unsigned taint_checks;
 static sigjmp_buf refusal; /* by this CPU, of an instruction that it lacks or keeps to the kernel */
 static volatile sig_atomic_t running_here;
 
@@ -83,6 +89,16 @@ static void compare(void *code)
 	__asm__ volatile("syscall");
 }
 
+/* And this. %xmm15 is unknown, and holds the value that the word has already. */
+static void branch_on_result(void *code, size_t input, size_t output)
+{
+	__asm__ volatile("movq %%xmm15, %0" : "=m"(given.words[input]));
+	apply(&given, code);
+	if (((volatile uint64_t *)given.words)[output])
+		differs();
+	__asm__ volatile("syscall");
+}
+
 static void fetch(void *self, uint64_t address, struct op_copied_page *out)
 {
 	(void)self;
@@ -110,19 +126,16 @@ static bool run_here(const struct form *form, unsigned mxcsr)
 	return true;
 }
 
-static void run_ahead(struct op_emulator *emulator, const struct form *form, unsigned mxcsr)
+static void run_ahead(struct op_emulator *emulator, const struct form *form,
+		      struct op_registers registers)
 {
 	static _Alignas(16) uint64_t stack[256];
-	const struct op_leg leg = {
-		.registers = { .isa = OP_SET_X86_64,
-			       .pc = (uintptr_t)compare,
-			       .general = { [4] = (uintptr_t)&stack[255],
-					    [7] = (uintptr_t)form->code },
-			       .fp_control = mxcsr,
-			       .x87 = { .control = 0x37f, .tags = 0xffff } },
-		.blocks = 1000,
-		.most_blocks = 1000,
-	};
+	registers.isa = OP_SET_X86_64;
+	registers.general[4] = (uintptr_t)&stack[255];
+	registers.general[7] = (uintptr_t)form->code;
+	registers.x87.control = 0x37f;
+	registers.x87.tags = 0xffff;
+	const struct op_leg leg = { .registers = registers, .blocks = 1000, .most_blocks = 1000 };
 	const struct op_error *failure = op_emulator_run(emulator, &leg, &trail);
 	if (failure)
 		errx(1, "%s", failure->cause);
@@ -134,6 +147,39 @@ static bool went_wrong(void)
 		if (trail.branches[i].to == (uintptr_t)differs)
 			return true;
 	return false;
+}
+
+/* This CPU shows which results depend on one word of the input. One of them is tried. */
+static bool passes_taint_on(struct op_emulator *emulator, const struct form *form, size_t input,
+			    unsigned short seed[3])
+{
+	for (size_t i = 0; i < WORDS; i++)
+		given.words[i] = awkward(seed);
+	size_t outputs[WORDS];
+	size_t count = 0;
+	run_here(form, DEFAULT_MXCSR);
+	const struct state first = real;
+	for (int tries = 0; tries < TRIES_TO_CHANGE_A_RESULT && !count; tries++) {
+		given.words[input] = awkward(seed);
+		run_here(form, DEFAULT_MXCSR);
+		for (size_t i = 0; i < WORDS; i++)
+			if (real.words[i] != first.words[i] &&
+			    (i != input || real.words[i] != given.words[i]))
+				outputs[count++] = i;
+	}
+	if (!count)
+		return true;
+	const size_t output = outputs[(size_t)nrand48(seed) % count];
+	struct op_registers registers = { .unknown = OP_UNKNOWN_VECTORS,
+					  .pc = (uintptr_t)branch_on_result,
+					  .general = { [6] = input, [2] = output } };
+	memcpy(&registers.vectors[(size_t)15 * 16], &given.words[input], sizeof *given.words);
+	run_ahead(emulator, form, registers);
+	if (trail.end == OP_LEDGER_ENDED_SYSTEM_CALL)
+		printf("wrong: %s takes word %zu for known when %zu is not\n", form->text, output,
+		       input);
+	taint_checks += trail.end == OP_LEDGER_ENDED_UNKNOWN;
+	return trail.end != OP_LEDGER_ENDED_SYSTEM_CALL;
 }
 
 enum verdict {
@@ -152,7 +198,8 @@ static enum verdict try_form(struct op_emulator *emulator, const struct form *fo
 			given.words[i] = awkward(seed);
 		if (!run_here(form, mxcsr))
 			break;
-		run_ahead(emulator, form, mxcsr);
+		run_ahead(emulator, form,
+			  (struct op_registers){ .pc = (uintptr_t)compare, .fp_control = mxcsr });
 		if (went_wrong()) {
 			printf("wrong: %s, with MXCSR %x, on", form->text, mxcsr);
 			for (size_t i = 0; i < OP_COUNT_OF(given.words) - 2; i++)
@@ -163,6 +210,9 @@ static enum verdict try_form(struct op_emulator *emulator, const struct form *fo
 		if (trail.end == OP_LEDGER_ENDED_SYSTEM_CALL)
 			verdict = RIGHT;
 	}
+	for (size_t input = 0; verdict == RIGHT && input < WORDS - FLAG_WORDS; input++)
+		if (!passes_taint_on(emulator, form, input, seed))
+			return WRONG;
 	if (verdict == DECLINED)
 		printf("declined: %s\n", form->text);
 	return verdict;
@@ -184,5 +234,6 @@ int main(int argc, char **argv)
 	for (const struct form *form = dlsym(library, "forms"); form->code; form++)
 		counts[try_form(emulator, form)]++;
 	printf("%u right\n%u declined\n%u wrong\n", counts[RIGHT], counts[DECLINED], counts[WRONG]);
+	printf("%u unknown\n", taint_checks);
 	return counts[WRONG] != 0;
 }

@@ -7,7 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "testsuite/branches/kinds.h"
 
@@ -85,7 +88,7 @@ static uint32_t floats(uint32_t state)
 typedef uint32_t words __attribute__((vector_size(16)));
 typedef uint8_t octets __attribute__((vector_size(16)));
 
-static inline __attribute__((always_inline)) uint32_t stir_vectors(uint32_t state)
+static uint32_t vectors(uint32_t state)
 {
 	words a = { state, 2, 3, 4 };
 	words b = { 5, 6, state, 8 };
@@ -97,17 +100,67 @@ static inline __attribute__((always_inline)) uint32_t stir_vectors(uint32_t stat
 	return state;
 }
 
-static uint32_t vectors(uint32_t state)
+struct record {
+	uint32_t words[16];
+};
+
+static __attribute__((noipa)) void copy_record(struct record *to, const struct record *from)
 {
-	return stir_vectors(state);
+	*to = *from;
 }
 
-#ifdef __x86_64__
-__attribute__((target("avx"))) static uint32_t avx(uint32_t state)
+/* Each round makes its vectors and floats anew, so a burst that starts without them can go on. */
+static uint32_t mixed(uint32_t state)
 {
-	return stir_vectors(integers(state));
+	struct record a, b;
+	for (size_t i = 0; i < 16; i++)
+		a.words[i] = state * (uint32_t)i + (state >> 7);
+	copy_record(&b, &a);
+	for (size_t i = 0; i < 12; i++)
+		state = decide(state, b.words[(state >> 9) % 16]);
+	const double x = (state % 1000) / 7.0 + 0.01;
+	if (x * x + sqrt(x) > 4000.3)
+		state = decide(state, (uint32_t)((float)x * 0.37F));
+	return integers(state);
 }
-#endif
+
+static uint32_t rounding(uint32_t state)
+{
+	static int rounding_set;
+	if (!rounding_set)
+		rounding_set = !fesetround(FE_UPWARD);
+	state = integers(state);
+	return decide(state, low_bits(state / 7.0));
+}
+
+/* Only what is true of any reading decides a branch. */
+static uint32_t clocks(uint32_t state)
+{
+	struct timespec first, second, spent;
+	struct timeval day;
+	state = integers(state);
+	state = decide(state, (uint32_t)clock_gettime(CLOCK_MONOTONIC, &first));
+	clock_gettime(CLOCK_MONOTONIC, &second);
+	state = decide(state, second.tv_sec > first.tv_sec || second.tv_nsec >= first.tv_nsec);
+	gettimeofday(&day, NULL);
+	state = decide(state, day.tv_usec < 1000000 && labs(time(NULL) - day.tv_sec) < 100);
+	if (state % 4)
+		return state;
+	state = decide(state, (uint32_t)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent));
+	sink = (uint32_t)spent.tv_nsec + (uint32_t)getppid();
+	return state;
+}
+
+/* The branch goes by an answer that the emulator does not have. */
+static uint32_t secrets(uint32_t state)
+{
+	struct record a = { { (uint32_t)getpid() } }, b;
+	static volatile size_t size = sizeof b;
+	for (int i = 0; i < 12; i++)
+		state = decide(state, 0);
+	memcpy(&b, &a, size);
+	return decide(state, b.words[0]);
+}
 
 static uint32_t tls(uint32_t state)
 {
@@ -131,7 +184,6 @@ static uint32_t place(const void *found, const char *text)
 	return found ? (uint32_t)((const char *)found - text) : 999;
 }
 
-/* Most of the time goes between the calls, since a burst cannot begin inside an AVX routine. */
 static uint32_t strings(uint32_t state)
 {
 	static char a[256], b[256];
@@ -160,6 +212,29 @@ static uint32_t strings(uint32_t state)
 	return state;
 }
 
+static uint32_t text(uint32_t state)
+{
+	static char a[64], b[256];
+	static wchar_t wide[16];
+	const size_t size = state % 9 + 1;
+	for (size_t i = 0; i < 10; i++) {
+		state = decide(state, 0);
+		a[i] = "aAbB"[state % 4];
+		b[i] = (char)(state % 61 > 8 ? a[i] ^ 0x20 : 0xe9);
+		wide[i] = (wchar_t)(state % 7);
+	}
+	b[10] = 0;
+	const wchar_t *found = wcschr(wide, 3);
+	const wchar_t *within = wmemchr(wide, 2, size);
+	state = decide(state, (uint32_t)strcasecmp(a, b));
+	state = decide(state, (uint32_t)strncasecmp(b, a, size));
+	state = decide(state, place(strstr(a, a + size), a));
+	state = decide(state, (uint32_t)strlen(strncat(b, a, size)));
+	state = decide(state, (uint32_t)(wcslen(wide) + 16 * wcsnlen(wide + 1, size)));
+	return decide(state,
+		      (uint32_t)((found ? found - wide : 99) + (within ? within - wide : 77)));
+}
+
 static uint32_t exceptions(uint32_t state)
 {
 	return decide(state, throw_and_catch(state));
@@ -169,16 +244,10 @@ static const struct {
 	const char *name;
 	uint32_t (*step)(uint32_t state);
 } kinds[] = {
-#ifdef __x86_64__
-	{ "avx", avx },
-#endif
-	{ "integers", integers },
-	{ "floats", floats },
-	{ "vectors", vectors },
-	{ "tls", tls },
-	{ "atomics", atomics },
-	{ "strings", strings },
-	{ "exceptions", exceptions },
+	{ "mixed", mixed },     { "rounding", rounding }, { "clocks", clocks },
+	{ "secrets", secrets }, { "text", text },         { "integers", integers },
+	{ "floats", floats },   { "vectors", vectors },   { "tls", tls },
+	{ "atomics", atomics }, { "strings", strings },   { "exceptions", exceptions },
 };
 
 int main(int argc, char **argv)

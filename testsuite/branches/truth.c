@@ -3,7 +3,8 @@
  *	truth step BURSTS PROGRAM [ARGUMENT...]    by single-stepping it
  *	truth replay SNAPSHOTS TRACE               with qemu-user's trace of `kinds KIND COUNT`
  *
- * Prints how many branches were confirmed. Fails at the first that is wrong or missing. */
+ * With --unknown first, the emulator is given only what a perf sample has, and nonsense for the
+ *rest. Prints how many branches were confirmed. Fails at the first that is wrong or missing. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -20,6 +21,9 @@
 #include "daemon/branches/tracer/native.h"
 #include "testsuite/branches/kinds.h"
 
+#define IT_STATE 0x0600fc00U
+#define ARM_FLAGS 0xf00f0000U
+
 enum {
 	BLOCKS = 300,
 	MOST_STEPS_IN_A_ROUTINE = 5000,
@@ -30,6 +34,7 @@ static struct op_emulator *emulator;
 static struct op_trail trail;
 static struct op_reader reader;
 static uint64_t (*next_pc)(void); /* 0 when no more is known */
+static bool hides_state;
 static unsigned bursts, confirmed, full, stand_ins;
 
 static uint64_t instruction_size(const struct op_registers *start, uint64_t pc, bool thumb)
@@ -77,8 +82,23 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 	return true;
 }
 
+static void hide_state(struct op_registers *registers)
+{
+	registers->unknown = OP_UNKNOWN_VECTORS | OP_UNKNOWN_GS_BASE;
+	memset(registers->vectors, 0x41, sizeof registers->vectors);
+	memset(&registers->x87, 0, sizeof registers->x87);
+	registers->fp_control = registers->fp_status = 0;
+	if (registers->isa == OP_SET_X86_64 ||
+	    (registers->isa == OP_SET_ARM && registers->flags & IT_STATE))
+		return;
+	registers->unknown |= OP_UNKNOWN_FLAGS;
+	registers->flags ^= ARM_FLAGS;
+}
+
 static void check_burst(struct op_leg *leg)
 {
+	if (hides_state)
+		hide_state(&leg->registers);
 	leg->blocks = leg->most_blocks = BLOCKS;
 	if (!bursts) { /* all is new to the first, which carries it on */
 		leg->blocks = 1;
@@ -231,6 +251,9 @@ static void replay(const char *snapshots_path, const char *trace_path)
 
 int main(int argc, char **argv)
 {
+	hides_state = argc > 1 && !strcmp(argv[1], "--unknown");
+	argc -= hides_state;
+	argv += hides_state;
 	if (argc >= 4 && !strcmp(argv[1], "step"))
 		step((unsigned)strtoul(argv[2], NULL, 10), argv + 3);
 	else if (argc == 4 && !strcmp(argv[1], "replay"))

@@ -1,11 +1,21 @@
 /* AArch64. Its classes of instruction are a few masks, and Capstone 4 lacks the atomics of Armv8.1,
  * so a table does the work. What is newer than Unicorn is undefined there, and ends the burst. */
-#include "daemon/branches/emulator/isa.h"
+#include "daemon/branches/emulator/aarch64-flow.h"
+#include "daemon/branches/emulator/replica.h"
 #include "libop/base/cursor.h"
 #include "libop/base/scope.h"
 
 #define FP_ENABLED (3U << 20)
 #define CONDITION_FLAGS 0xf0000000U
+
+/* Without the number of their register. */
+#define MRS 0xd5300000U
+#define MRS_MASK 0xfff00000U
+#define MRS_CNTFRQ 0xd53be000U
+#define MRS_CNTVCT 0xd53be040U
+#define MRS_CNTVCTSS 0xd53be0c0U
+#define MRS_DCZID 0xd53b00e0U
+#define DC_ZVA 0xd50b7420U
 
 static const struct op_register_run registers[] = {
 	OP_REGISTERS(UC_ARM64_REG_X0, 29, general, 8),
@@ -59,11 +69,113 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 	(void)reader, (void)address, (void)thumb;
 	struct op_cursor cursor = op_cursor_over(bytes, size, false);
 	const uint32_t word = op_cursor_u32(&cursor);
+	struct op_emulated_step step = { .kind = OP_STEP_PLAIN, .size = 4 };
 	for (size_t i = 0; i < OP_COUNT_OF(classes); i++)
-		if ((word & classes[i].mask) == classes[i].value)
-			return (struct op_emulated_step){ .kind = classes[i].kind, .size = 4 };
-	return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 4 };
+		if ((word & classes[i].mask) == classes[i].value) {
+			step.kind = (uint8_t)classes[i].kind;
+			break;
+		}
+	if (!op_aarch64_describe(word, &step))
+		step.kind = OP_STEP_UNKNOWN;
+	return step;
 }
+
+/* Those that are the same for every process can be read here, if this is such a machine. */
+static bool read_system_register(const struct op_clocks *clocks, uint32_t instruction,
+				 uint64_t *out)
+{
+#ifdef __aarch64__
+	if (instruction == MRS_DCZID) {
+		__asm__("mrs %0, dczid_el0" : "=r"(*out));
+		return true;
+	}
+	if (instruction == MRS_CNTFRQ) {
+		*out = clocks->counter_hz;
+		return clocks->counter_hz;
+	}
+#endif
+	return (instruction == MRS_CNTVCT || instruction == MRS_CNTVCTSS) &&
+	       op_clocks_counter(clocks, out);
+}
+
+static enum op_ledger_item zero_block(struct op_replica *replica, unsigned number)
+{
+	static const uint8_t zeroes[2048];
+	uint64_t id;
+	if (number == 31 || !read_system_register(&replica->clocks, MRS_DCZID, &id) || id > 9)
+		return OP_LEDGER_ENDED_INSTRUCTION;
+	const struct op_places pointer = { .general = UINT64_C(1) << number };
+	if (!op_taint_allows(&replica->taint, op_taint_of(&replica->taint, pointer)))
+		return OP_LEDGER_ENDED_UNKNOWN;
+	const size_t size = (size_t)4 << id;
+	const uint64_t address = op_replica_general(replica, number) & ~(uint64_t)(size - 1);
+	if (!op_memory_write(&replica->memory, address, zeroes, size))
+		return OP_LEDGER_ENDED_MEMORY;
+	op_memory_set_taint(&replica->memory, address, size, 0);
+	return 0;
+}
+
+static enum op_ledger_item pass(struct op_replica *replica, uint64_t *pc)
+{
+	uint32_t word;
+	if (!op_memory_read(&replica->memory, *pc, &word, sizeof word))
+		return OP_LEDGER_ENDED_MEMORY;
+	*pc += sizeof word;
+	const unsigned number = word & 31;
+	if (word - number == DC_ZVA)
+		return zero_block(replica, number);
+	struct op_flow flow = { .reads.general = OP_PLACE_MACHINE };
+	if ((word & MRS_MASK) == MRS && number != 31) {
+		uint64_t value;
+		flow.writes.general = UINT64_C(1) << number;
+		if (read_system_register(&replica->clocks, word - number, &value)) {
+			op_replica_set_general(replica, number, value);
+			flow.reads.general = 0;
+		} else { /* RNDR sets them */
+			flow.writes.general |= OP_PLACE_FLAGS;
+		}
+	} else if (!op_aarch64_sve_writes(word, &flow.writes)) {
+		return OP_LEDGER_ENDED_INSTRUCTION;
+	}
+	op_taint_apply(&replica->taint, flow);
+	return 0;
+}
+
+/* An ADRP, and later an ADD to its register. */
+static size_t find_addresses(struct op_reader *reader, const uint8_t *bytes, size_t size,
+			     uint64_t address, uint64_t out[OP_MOST_VERSIONS])
+{
+	(void)reader;
+	uint64_t pages[32] = { 0 };
+	size_t count = 0;
+	struct op_cursor cursor = op_cursor_over(bytes, size, false);
+	for (size_t at = 0; at + 4 <= size && count < OP_MOST_VERSIONS; at += 4) {
+		const uint32_t word = op_cursor_u32(&cursor);
+		if ((word & 0x9f000000) == 0x90000000) {
+			const uint32_t distance = (word >> 5 << 13) | (word >> 29 & 3) << 11;
+			pages[word & 31] = ((address + at) & ~UINT64_C(0xfff)) +
+					   (uint64_t)(int32_t)distance * 2;
+		} else if ((word & 0xffc00000) == 0x91000000 && pages[word >> 5 & 31]) {
+			out[count++] = pages[word >> 5 & 31] + (word >> 10 & 0xfff);
+			pages[word & 31] = 0;
+		}
+	}
+	return count;
+}
+
+static const struct op_answered_call answered_calls[] = {
+	{ 113, &op_query_clock64 },
+	{ 165, &op_query_usage },
+	{ 169, &op_query_time_of_day },
+	{ 172, &op_query_identity }, /* getpid */
+	{ 173, &op_query_identity }, /* getppid */
+	{ 174, &op_query_identity }, /* getuid */
+	{ 175, &op_query_identity }, /* geteuid */
+	{ 176, &op_query_identity }, /* getgid */
+	{ 177, &op_query_identity }, /* getegid */
+	{ 178, &op_query_identity }, /* gettid */
+	{ 0 },
+};
 
 const struct op_instruction_set op_set_aarch64 = {
 	.arch = UC_ARCH_ARM64,
@@ -71,10 +183,18 @@ const struct op_instruction_set op_set_aarch64 = {
 	.cpu_model = UC_CPU_ARM64_MAX,
 	.pc = UC_ARM64_REG_PC,
 	.registers = registers,
+	.register_places = 1,
+	.fp_modes = { { 0, 0 }, { 1 << 22, 0 }, { 2 << 22, 0 }, { 3 << 22, 0 }, { 3 << 24, 0 } },
 	.prepare = prepare,
 	.examine = examine,
-	.call_number = UC_ARM64_REG_X8,
+	.pass = pass,
+	.find_addresses = find_addresses,
+	.word_bytes = 8,
+	.arguments = { 0, 1, 2, 3 },
+	.stack_pointer = 31,
+	.link = 30,
+	.call_number = 8,
+	.answered_calls = answered_calls,
 	.exec_calls = { 221, 281 },
-	.hidden_at_calls = UC_ARM64_REG_X7,
 	.signature_bits = UINT64_C(0xffff) << 48,
 };

@@ -1,5 +1,5 @@
 /* 32-bit Arm and Thumb, little-endian. */
-#include "daemon/branches/emulator/isa.h"
+#include "daemon/branches/emulator/arm-flow.h"
 
 #define CPSR_THUMB 0x20U
 #define CPSR_USER_MODE 0x10U
@@ -53,7 +53,8 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 {
 	switch (instruction->id) {
 	case ARM_INS_SVC:
-		return OP_STEP_SYSTEM_CALL;
+		return instruction->detail->arm.cc == ARM_CC_AL ? OP_STEP_SYSTEM_CALL
+								: OP_STEP_UNKNOWN;
 	case ARM_INS_WFE:
 	case ARM_INS_WFI:
 	case ARM_INS_YIELD:
@@ -83,14 +84,36 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 {
 	/* Capstone would carry an IT block's state over to the next block that it is shown. */
 	if (thumb && size >= 2 && bytes[1] == 0xbf && (bytes[0] & 0xf))
-		return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 2 };
+		return (struct op_emulated_step){ .flow.needs = OP_PLACE_FLAGS | OP_PLACE_CARRY,
+						  .kind = OP_STEP_PLAIN,
+						  .size = 2 };
 	const cs_mode mode = (thumb ? CS_MODE_THUMB : CS_MODE_ARM) | CS_MODE_V8;
 	const cs_insn *instruction =
 		op_reader_decode(reader, CS_ARCH_ARM, mode, bytes, size, address);
 	if (!instruction)
 		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 2 };
-	return (struct op_emulated_step){ .kind = kind_of(instruction), .size = instruction->size };
+	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction),
+					 .size = (uint8_t)instruction->size };
+	const char *name = cs_insn_name(reader->handle, instruction->id);
+	if (!name || !op_arm_describe(instruction, name, &step))
+		step.kind = OP_STEP_UNKNOWN;
+	return step;
 }
+
+static const struct op_answered_call answered_calls[] = {
+	{ 20, &op_query_identity }, /* getpid */
+	{ 64, &op_query_identity }, /* getppid */
+	{ 77, &op_query_usage },
+	{ 78, &op_query_time_of_day },
+	{ 199, &op_query_identity }, /* getuid32 */
+	{ 200, &op_query_identity }, /* getgid32 */
+	{ 201, &op_query_identity }, /* geteuid32 */
+	{ 202, &op_query_identity }, /* getegid32 */
+	{ 224, &op_query_identity }, /* gettid */
+	{ 263, &op_query_clock },
+	{ 403, &op_query_clock64 },
+	{ 0 },
+};
 
 const struct op_instruction_set op_set_arm = {
 	.arch = UC_ARCH_ARM,
@@ -98,9 +121,15 @@ const struct op_instruction_set op_set_arm = {
 	.cpu_model = UC_CPU_ARM_MAX,
 	.pc = UC_ARM_REG_PC,
 	.registers = registers,
+	.register_places = 1,
+	.fp_modes = { { 0, 0 }, { 1 << 22, 0 }, { 2 << 22, 0 }, { 3 << 22, 0 }, { 3 << 24, 0 } },
 	.prepare = prepare,
 	.examine = examine,
-	.call_number = UC_ARM_REG_R7,
+	.word_bytes = 4,
+	.arguments = { 0, 1, 2, 3 },
+	.stack_pointer = 13,
+	.link = 14,
+	.call_number = 7,
+	.answered_calls = answered_calls,
 	.exec_calls = { 11, 387 },
-	.hidden_at_calls = UC_ARM_REG_R12,
 };

@@ -9,6 +9,7 @@
 
 struct op_trail {
 	uint64_t resume_pc; /* after the system call that ended it; 0 if it is not one to follow */
+	uint64_t resume_sp; /* the stack pointer there */
 	uint32_t end;       /* OP_LEDGER_ENDED_... */
 	uint32_t blocks;
 	uint64_t branch_count;

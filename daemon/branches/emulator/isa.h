@@ -5,7 +5,10 @@
 #include <stddef.h>
 #include <unicorn/unicorn.h>
 
+#include "daemon/branches/emulator/queries.h"
+#include "daemon/branches/emulator/taint.h"
 #include "daemon/branches/emulator/thread.h"
+#include "libop/store/ledger.h"
 
 enum op_step_kind {
 	OP_STEP_PLAIN,
@@ -17,10 +20,30 @@ enum op_step_kind {
 	OP_STEP_UNKNOWN, /* Unicorn is not known to do what this machine would */
 };
 
+enum op_index_form {
+	OP_INDEX_NONE,
+	OP_INDEX_ADDED,
+	OP_INDEX_SUBTRACTED,
+	OP_INDEX_UNSIGNED_32,
+	OP_INDEX_SIGNED_32,
+};
+
+/* The bytes that an instruction loads or stores. On Arm hosts, Unicorn reports only the first
+ * access to a page, so for Arm code the address is worked out from the registers. */
+struct op_access {
+	int32_t offset;
+	uint8_t size;        /* 0 if it is left to Unicorn to report */
+	uint8_t base, index; /* general registers */
+	uint8_t index_form, shift;
+	bool loads, stores;
+};
+
 struct op_emulated_step {
-	enum op_step_kind kind;
-	uint32_t size;
-	uint64_t takes_address; /* x86-64: what it computes from the program counter, or 0 */
+	struct op_flow flow;
+	struct op_access access;
+	uint16_t offset; /* in its block */
+	uint8_t size;
+	uint8_t kind; /* enum op_step_kind */
 };
 
 /* Capstone, opened when first needed. All zeroes is a closed one. */
@@ -48,12 +71,32 @@ struct op_register_run {
 	}
 #define OP_REGISTER(id, member) OP_REGISTERS(id, 1, member, 8)
 
+/* The default, the three other directions of rounding, and denormals flushed to zero. */
+#define OP_FP_MODE_COUNT 5
+
+struct op_fp_mode {
+	uint32_t fp_control, x87_control;
+};
+
+/* A system call that the emulator answers. */
+struct op_answered_call {
+	uint32_t number;
+	const struct op_emulated_routine *routine;
+};
+
+#define OP_MOST_VERSIONS 32 /* of one IFUNC */
+
+struct op_replica;
+
 struct op_instruction_set {
 	uc_arch arch;
 	uc_mode mode;
 	int cpu_model;
 	int pc;
 	const struct op_register_run *registers; /* ends with a count of 0 */
+	uint64_t register_places;                /* of general register 0; shifted for the others */
+	uint64_t unread_vectors;                 /* places that struct op_registers never has */
+	struct op_fp_mode fp_modes[OP_FP_MODE_COUNT];
 
 	/* Sets what the table cannot, before it is loaded. Returns the address to start at. */
 	uint64_t (*prepare)(uc_engine *engine, const struct op_registers *registers);
@@ -62,9 +105,24 @@ struct op_instruction_set {
 	struct op_emulated_step (*examine)(struct op_reader *reader, const uint8_t *bytes,
 					   size_t size, uint64_t address, bool thumb);
 
-	int call_number;         /* the register that names a system call */
-	uint64_t exec_calls[2];  /* execve and execveat */
-	int hidden_at_calls;     /* a register that ptrace overwrites at a system call, or 0 */
+	/* Does or skips the OP_STEP_UNKNOWN instruction at `*pc`, and perhaps some that follow, and
+	 * moves `*pc` past them. Returns 0, or why the burst must end. May be NULL. */
+	enum op_ledger_item (*pass)(struct op_replica *replica, uint64_t *pc);
+
+	/* The addresses that some code computes from the program counter. May be NULL. */
+	size_t (*find_addresses)(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				 uint64_t address, uint64_t out[OP_MOST_VERSIONS]);
+
+	/* The calling convention, in general registers. Results are in register 0. */
+	uint8_t word_bytes;
+	uint8_t arguments[OP_MOST_ARGUMENTS]; /* the first three are also a system call's */
+	uint8_t stack_pointer;
+	uint8_t link; /* 0 if the return address is on the stack */
+
+	uint8_t call_number;                           /* the register that names a system call */
+	uint64_t call_clobbers;                        /* places */
+	const struct op_answered_call *answered_calls; /* ends with no routine */
+	uint64_t exec_calls[2];                        /* execve and execveat */
 	uint64_t signature_bits; /* of a return address, under pointer authentication */
 };
 

@@ -6,13 +6,14 @@ enum {
 	MOST_DYNAMIC_ENTRIES = 256,
 	MOST_CHAIN_LINKS = 256,
 	MOST_RESOLVER_BYTES = 512,
-	TELLING_BYTES = 128, /* every AVX version has shown itself by then */
+	TELLING_BYTES = 128, /* every AVX or SVE version has shown itself by then */
 	LONGEST_INSTRUCTION = 15,
 };
 
 /* The file's tables as the process has them, so libelf cannot help. */
 struct search {
 	struct op_libraries *libraries;
+	const struct op_instruction_set *isa;
 	struct op_memory *memory;
 	struct op_reader *reader;
 	struct op_code_page page;
@@ -103,7 +104,7 @@ static bool needs_stand_in(const struct search *search, uint64_t address)
 	if (!op_memory_at(search->memory, address, OP_PAGE_CODE) || !READ(search, address, &code))
 		return false;
 	for (size_t at = 0; at < TELLING_BYTES;) {
-		const struct op_emulated_step step = op_set_x86_64.examine(
+		const struct op_emulated_step step = search->isa->examine(
 			search->reader, code + at, sizeof code - at, address + at, false);
 		if (step.kind == OP_STEP_UNKNOWN)
 			return true;
@@ -113,7 +114,7 @@ static bool needs_stand_in(const struct search *search, uint64_t address)
 }
 
 static struct op_error *remember(const struct search *search, uint64_t offset,
-				 const struct op_string_routine *routine)
+				 const struct op_emulated_routine *routine)
 {
 	const struct op_entry_key key = { search->page.file, offset };
 	struct op_entry_point *entry = op_table_put(&search->libraries->entries, &key);
@@ -124,7 +125,7 @@ static struct op_error *remember(const struct search *search, uint64_t offset,
 }
 
 static struct op_error *find_versions(const struct search *search,
-				      const struct op_string_routine *routine)
+				      const struct op_emulated_routine *routine)
 {
 	Elf64_Sym symbol;
 	if (!find_resolver(search, routine->name, &symbol))
@@ -134,13 +135,12 @@ static struct op_error *find_versions(const struct search *search,
 	const size_t size = (size_t)OP_MIN(symbol.st_size, sizeof code);
 	if (!op_memory_read(search->memory, start, code, size))
 		return NULL;
-	for (size_t at = 0; at < size;) {
-		const struct op_emulated_step step = op_set_x86_64.examine(
-			search->reader, code + at, size - at, start + at, false);
-		if (step.takes_address && needs_stand_in(search, step.takes_address))
-			OP_TRY(remember(search, step.takes_address - search->page.base, routine));
-		at += step.size;
-	}
+	uint64_t versions[OP_MOST_VERSIONS];
+	const size_t count =
+		search->isa->find_addresses(search->reader, code, size, start, versions);
+	for (size_t i = 0; i < count; i++)
+		if (needs_stand_in(search, versions[i]))
+			OP_TRY(remember(search, versions[i] - search->page.base, routine));
 	return NULL;
 }
 
@@ -152,20 +152,23 @@ static struct op_error *search_file(struct search *search)
 	return search->memory->too_late ? NULL : remember(search, 0, NULL);
 }
 
-struct op_error *op_libraries_find(struct op_libraries *libraries, struct op_memory *memory,
+struct op_error *op_libraries_find(struct op_libraries *libraries,
+				   const struct op_instruction_set *isa, struct op_memory *memory,
 				   struct op_reader *reader, struct op_code_page page,
 				   struct op_stand_ins *out)
 {
-	if (!page.base)
+	if (!page.base || !isa->find_addresses)
 		return NULL;
 	OP_VEC_EACH(base, &out->bases)
 		if (*base == page.base)
 			return NULL;
 	const struct op_entry_key searched = { .file = page.file };
 	if (!op_table_find(&libraries->entries, &searched)) {
-		struct search search = {
-			.libraries = libraries, .memory = memory, .reader = reader, .page = page
-		};
+		struct search search = { .libraries = libraries,
+					 .isa = isa,
+					 .memory = memory,
+					 .reader = reader,
+					 .page = page };
 		OP_TRY(search_file(&search));
 		if (memory->too_late)
 			return NULL;

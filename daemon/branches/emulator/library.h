@@ -1,4 +1,4 @@
-/* Finds the versions of string routines that Unicorn cannot run, in a loaded x86-64 library.
+/* Finds the versions of string routines that Unicorn cannot run, in a loaded 64-bit library.
  *
  * They have no symbols. But each routine is exported as an IFUNC, whose resolver takes the address
  * of every version that it may choose. What is learnt of a file holds in any process. */
@@ -13,7 +13,7 @@ struct op_entry_point {
 		uint64_t file;
 		uint64_t offset; /* from its base; 0 marks a file that has been searched */
 	} key;
-	const struct op_string_routine *routine;
+	const struct op_emulated_routine *routine;
 };
 
 /* All zeroes knows nothing yet. */
@@ -23,7 +23,7 @@ struct op_libraries {
 
 struct op_stand_in {
 	uint64_t key; /* an address */
-	const struct op_string_routine *routine;
+	const struct op_emulated_routine *routine;
 };
 
 struct op_stand_ins {
@@ -33,6 +33,7 @@ struct op_stand_ins {
 
 /* Adds the routines of the file that a page is from. */
 OP_MUST_CHECK struct op_error *op_libraries_find(struct op_libraries *libraries,
+						 const struct op_instruction_set *isa,
 						 struct op_memory *memory, struct op_reader *reader,
 						 struct op_code_page page,
 						 struct op_stand_ins *out);

@@ -22,6 +22,9 @@ void op_memory_release(struct op_memory *memory)
 		release_chunk(chunk);
 	op_vec_release(&memory->chunks);
 	op_vec_release(&memory->new_code);
+	OP_VEC_EACH(page, &memory->dirty)
+		free(*page);
+	op_vec_release(&memory->dirty);
 }
 
 /* On Arm hosts, Unicorn calls no hook for a page that is in its TLB, so a stale page would be read.
@@ -35,9 +38,25 @@ static void empty_tlb(const struct op_memory *memory)
 	uc_mem_protect(memory->engine, start, CHUNK_BYTES, UC_PROT_READ | UC_PROT_WRITE);
 }
 
+static void forget_stores(struct op_memory *memory)
+{
+	while (memory->dirty_count)
+		memory->dirty.items[--memory->dirty_count]->state->dirty = 0;
+	empty_tlb(memory);
+}
+
+void op_memory_rewind(struct op_memory *memory)
+{
+	for (size_t i = 0; i < memory->dirty_count; i++) {
+		const struct op_dirty_page *page = memory->dirty.items[i];
+		memcpy(page->bytes, page->original, OP_PAGE_BYTES);
+	}
+	forget_stores(memory);
+}
+
 void op_memory_begin_leg(struct op_memory *memory, const struct op_leg *leg)
 {
-	empty_tlb(memory);
+	forget_stores(memory);
 	memory->leg++;
 	memory->too_late = false;
 	if (!leg->after_system_call || leg->constants_key != memory->constants_key)
@@ -111,12 +130,31 @@ static bool fetch(struct op_memory *memory, uint64_t address, struct op_page_sta
 	memory->too_late |= page.access & OP_PAGE_TOO_LATE;
 	if (state->access & OP_PAGE_CODE)
 		return confirm_code(memory, &page, state, bytes);
-	*state = (struct op_page_state){ (uint32_t)page.access, memory->leg };
+	*state = (struct op_page_state){ .access = (uint32_t)page.access,
+					 .fetched_in = memory->leg };
 	if (page.access & OP_PAGE_READ)
 		memcpy(bytes, page.bytes, OP_PAGE_BYTES);
 	if (page.access & OP_PAGE_CODE)
 		op_error_free(op_vec_push(&memory->new_code,
 					  (struct op_code_page){ address, page.file, page.base }));
+	return true;
+}
+
+static bool make_dirty(struct op_memory *memory, struct op_page_state *state, uint8_t *bytes)
+{
+	if (memory->dirty_count == memory->dirty.count) {
+		OP_SCOPED(op_error) err = op_vec_reserve(&memory->dirty, 1);
+		struct op_dirty_page *spare = err ? NULL : malloc(sizeof *spare);
+		if (!spare)
+			return false;
+		memory->dirty.items[memory->dirty.count++] = spare;
+	}
+	struct op_dirty_page *page = memory->dirty.items[memory->dirty_count++];
+	page->state = state;
+	page->bytes = bytes;
+	memcpy(page->original, bytes, OP_PAGE_BYTES);
+	memset(page->taint, 0, OP_PAGE_BYTES);
+	state->dirty = memory->dirty_count;
 	return true;
 }
 
@@ -131,7 +169,46 @@ uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_a
 	if (!is_current(memory, *state) &&
 	    !fetch(memory, address - in_page, state, chunk->bytes + offset - in_page))
 		return NULL;
-	return state->access & access ? chunk->bytes + offset : NULL;
+	if (!(state->access & access) ||
+	    (access == OP_PAGE_WRITE && !state->dirty &&
+	     !make_dirty(memory, state, chunk->bytes + offset - in_page)))
+		return NULL;
+	return chunk->bytes + offset;
+}
+
+uint8_t *op_memory_taint_at(struct op_memory *memory, uint64_t address)
+{
+	const size_t offset = (size_t)(address % CHUNK_BYTES);
+	const struct op_memory_chunk *chunk = chunk_at(memory, address - offset);
+	const uint32_t dirty = chunk ? chunk->pages[offset / OP_PAGE_BYTES].dirty : 0;
+	return dirty ? memory->dirty.items[dirty - 1]->taint + offset % OP_PAGE_BYTES : NULL;
+}
+
+static size_t part_in_page(uint64_t address, size_t size)
+{
+	return OP_MIN(size, OP_PAGE_BYTES - (size_t)(address % OP_PAGE_BYTES));
+}
+
+unsigned op_memory_taint(struct op_memory *memory, uint64_t address, size_t size)
+{
+	unsigned bits = 0;
+	for (size_t done = 0, part; done < size; done += part) {
+		const uint8_t *taint = op_memory_taint_at(memory, address + done);
+		part = part_in_page(address + done, size - done);
+		for (size_t i = 0; taint && i < part; i++)
+			bits |= taint[i];
+	}
+	return bits;
+}
+
+void op_memory_set_taint(struct op_memory *memory, uint64_t address, size_t size, unsigned bits)
+{
+	for (size_t done = 0, part; done < size; done += part) {
+		uint8_t *taint = op_memory_taint_at(memory, address + done);
+		part = part_in_page(address + done, size - done);
+		if (taint)
+			memset(taint, (int)bits, part);
+	}
 }
 
 bool op_memory_touch(struct op_memory *memory, uint64_t address, size_t size,
@@ -148,8 +225,7 @@ bool op_memory_read(struct op_memory *memory, uint64_t address, void *out, size_
 		const uint8_t *from = op_memory_at(memory, address + done, OP_PAGE_READ);
 		if (!from)
 			return false;
-		part = OP_MIN(size - done,
-			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		part = part_in_page(address + done, size - done);
 		memcpy((uint8_t *)out + done, from, part);
 	}
 	return true;
@@ -161,8 +237,7 @@ bool op_memory_write(struct op_memory *memory, uint64_t address, const void *byt
 		uint8_t *to = op_memory_at(memory, address + done, OP_PAGE_WRITE);
 		if (!to)
 			return false;
-		part = OP_MIN(size - done,
-			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		part = part_in_page(address + done, size - done);
 		memcpy(to, (const uint8_t *)bytes + done, part);
 	}
 	return true;

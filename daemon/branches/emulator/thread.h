@@ -16,6 +16,7 @@ enum op_unknown_state {
 	OP_UNKNOWN_THREAD_POINTER = 2,
 	OP_UNKNOWN_GS_BASE = 4,
 	OP_UNKNOWN_CLOCKS = 8, /* it is in another time namespace than the emulator */
+	OP_UNKNOWN_FLAGS = 16, /* all but Thumb's bit; it must not be inside an IT block */
 };
 
 struct op_registers {

@@ -1,8 +1,8 @@
 /* x86-64. Unicorn 2.0 has no AVX, and runs the 128-bit forms as if they were SSE without an error,
  * so an instruction passes only if every extension that it belongs to is known to be good. */
-#include <string.h>
+#include "daemon/branches/emulator/x86.h"
 
-#include "daemon/branches/emulator/isa.h"
+#include <string.h>
 
 #define STATUS_AND_DIRECTION_FLAGS 0xcd5U
 #define MOVE_FROM_SEGMENT 0x8c
@@ -36,13 +36,37 @@ static uint64_t prepare(uc_engine *engine, const struct op_registers *from)
 	return from->pc;
 }
 
-static bool is_vector_extension(const cs_insn *instruction)
+struct op_x86_encoding op_x86_encoding_of(const uint8_t bytes[OP_X86_LONGEST])
 {
-	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x67 };
-	const uint8_t *at = instruction->bytes;
-	while (memchr(prefixes, *at, sizeof prefixes))
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
+	struct op_x86_encoding found = { 0 };
+	uint8_t at = 0;
+	while (at < OP_X86_LONGEST - 6 && memchr(prefixes, bytes[at], sizeof prefixes))
 		at++;
-	return *at == 0xc4 || *at == 0xc5 || *at == 0x62 || (*at == 0x8f && (at[1] & 0x38));
+	found.prefix_count = at;
+	if (bytes[at] == 0xc5) {
+		found.scheme = OP_X86_VEX;
+		found.map = 1;
+		at += 2;
+	} else if (bytes[at] == 0xc4 || (bytes[at] == 0x8f && (bytes[at + 1] & 0x38))) {
+		found.scheme = bytes[at] == 0xc4 ? OP_X86_VEX : OP_X86_XOP;
+		found.map = bytes[at + 1] & 0x1f;
+		at += 3;
+	} else if (bytes[at] == 0x62) {
+		found.scheme = OP_X86_EVEX;
+		found.map = bytes[at + 1] & 0xf;
+		at += 4;
+	} else {
+		if ((bytes[at] & 0xf0) == 0x40) /* REX */
+			at++;
+		if (bytes[at] == 0x0f)
+			found.map = bytes[at + 1] == 0x38 ? 2 : bytes[at + 1] == 0x3a ? 3 : 1;
+		at += OP_MIN(found.map, 2);
+	}
+	found.opcode = bytes[at];
+	found.modrm_at = at + 1;
+	return found;
 }
 
 static enum op_step_kind kind_by_groups(const cs_detail *detail)
@@ -66,7 +90,6 @@ static enum op_step_kind kind_by_groups(const cs_detail *detail)
 		case X86_GRP_SSE41:
 		case X86_GRP_SSE42:
 		case X86_GRP_AES:
-		case X86_GRP_PCLMUL:
 			break;
 		default:
 			return OP_STEP_UNKNOWN;
@@ -111,7 +134,7 @@ static bool has_bad_operands(const cs_insn *instruction)
 	}
 }
 
-static enum op_step_kind kind_of(const cs_insn *instruction)
+static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encoding encoding)
 {
 	switch (instruction->id) {
 	case X86_INS_SYSCALL:
@@ -133,7 +156,9 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	case X86_INS_TZCNT:
 		return OP_STEP_PLAIN;
 
-	/* Unicorn gets the result or the flags of these wrong. */
+	/* Unicorn lacks these, or gets their result or flags wrong. */
+	case X86_INS_MOVBE:
+	case X86_INS_PCLMULQDQ:
 	case X86_INS_CMPXCHG8B:
 	case X86_INS_CMPXCHG16B:
 	case X86_INS_DPPD:
@@ -194,7 +219,7 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	default:
 		break;
 	}
-	if (is_vector_extension(instruction) || has_bad_operands(instruction))
+	if (encoding.scheme != OP_X86_LEGACY || has_bad_operands(instruction))
 		return OP_STEP_UNKNOWN;
 	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
 							     : kind_by_groups(instruction->detail);
@@ -217,12 +242,47 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 		op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
 	if (!instruction)
 		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
-	struct op_emulated_step step = { .kind = kind_of(instruction), .size = instruction->size };
-	const x86_op_mem *source = &instruction->detail->x86.operands[1].mem;
-	if (instruction->id == X86_INS_LEA && source->base == X86_REG_RIP)
-		step.takes_address = address + step.size + (uint64_t)source->disp;
+	uint8_t padded[OP_X86_LONGEST] = { 0 };
+	memcpy(padded, bytes, instruction->size);
+	const struct op_x86_encoding encoding = op_x86_encoding_of(padded);
+	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction, encoding),
+					 .size = (uint8_t)instruction->size };
+	if (step.kind != OP_STEP_UNKNOWN)
+		step.flow = op_x86_flows_of(instruction, encoding).main;
 	return step;
 }
+
+static size_t find_addresses(struct op_reader *reader, const uint8_t *bytes, size_t size,
+			     uint64_t address, uint64_t out[OP_MOST_VERSIONS])
+{
+	size_t count = 0;
+	for (size_t at = 0; at < size && count < OP_MOST_VERSIONS;) {
+		const cs_insn *instruction = op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64,
+							      bytes + at, size - at, address + at);
+		if (!instruction)
+			break;
+		at += instruction->size;
+		const x86_op_mem *source = &instruction->detail->x86.operands[1].mem;
+		if (instruction->id == X86_INS_LEA && source->base == X86_REG_RIP)
+			out[count++] = address + at + (uint64_t)source->disp;
+	}
+	return count;
+}
+
+static const struct op_answered_call answered_calls[] = {
+	{ 39, &op_query_identity }, /* getpid */
+	{ 96, &op_query_time_of_day },
+	{ 98, &op_query_usage },
+	{ 102, &op_query_identity }, /* getuid */
+	{ 104, &op_query_identity }, /* getgid */
+	{ 107, &op_query_identity }, /* geteuid */
+	{ 108, &op_query_identity }, /* getegid */
+	{ 110, &op_query_identity }, /* getppid */
+	{ 186, &op_query_identity }, /* gettid */
+	{ 201, &op_query_seconds },
+	{ 228, &op_query_clock64 },
+	{ 0 },
+};
 
 const struct op_instruction_set op_set_x86_64 = {
 	.arch = UC_ARCH_X86,
@@ -230,8 +290,23 @@ const struct op_instruction_set op_set_x86_64 = {
 	.cpu_model = UC_CPU_X86_BROADWELL,
 	.pc = UC_X86_REG_RIP,
 	.registers = registers,
+	.register_places = OP_X86_GENERAL(0),
+	.unread_vectors = OP_X86_UPPER_HALVES,
+	/* The last also differs in the other fields of the x87 control word. */
+	.fp_modes = { { 0x1f80, 0x37f },
+		      { 0x3f80, 0x77f },
+		      { 0x5f80, 0xb7f },
+		      { 0x7f80, 0xf7f },
+		      { 0x9fc0, 0x260 } },
 	.prepare = prepare,
 	.examine = examine,
-	.call_number = UC_X86_REG_RAX,
+	.pass = op_x86_pass,
+	.find_addresses = find_addresses,
+	.word_bytes = 8,
+	.arguments = { OP_X86_RDI, OP_X86_RSI, OP_X86_RDX, OP_X86_RCX },
+	.stack_pointer = OP_X86_RSP,
+	.call_number = OP_X86_RAX,
+	.call_clobbers = OP_X86_GENERAL(OP_X86_RCX) | OP_X86_GENERAL(11),
+	.answered_calls = answered_calls,
 	.exec_calls = { 59, 322 },
 };
