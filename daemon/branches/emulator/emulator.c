@@ -1,6 +1,7 @@
 #include "daemon/branches/emulator/emulator.h"
 
 #include "daemon/branches/emulator/calls.h"
+#include "daemon/branches/emulator/go.h"
 #include "daemon/branches/emulator/replica.h"
 
 enum {
@@ -211,6 +212,8 @@ static void on_instruction(uc_engine *engine, uint64_t address, uint32_t size, v
 		return;
 	}
 	run->replica->clocks.blocks = run->trail->blocks;
+	if (step->is_go_prologue)
+		op_go_enter_function(run->replica);
 	if (run->block.stand_in && address == run->block.last)
 		stand_in(run);
 	else if (step->kind == OP_STEP_UNKNOWN)
@@ -359,7 +362,11 @@ static void run_in_mode(struct op_emulator *emulator, const struct op_leg *leg, 
 			     .blocks = leg->blocks,
 			     .curiosity = leg->curiosity,
 			     .most_blocks = OP_MIN(leg->most_blocks, OP_BURST_MOST_BLOCKS) };
-	for (uint64_t pc = op_replica_load(run->replica, &leg->registers, fp_mode); !out->end;) {
+	uint64_t pc = op_replica_load(run->replica, &leg->registers, fp_mode);
+	if (leg->registers.isa == OP_SET_X86_64 &&
+	    (leg->registers.unknown & OP_UNKNOWN_THREAD_POINTER))
+		op_go_find_thread_pointer(run->replica);
+	while (!out->end) {
 		uc_emu_start(run->replica->engine, pc, 0, 0, 0);
 		if (!out->end)
 			pc = go_on(run);
@@ -409,7 +416,8 @@ static struct op_error *run_leg(struct op_emulator *emulator, const struct op_le
 	op_memory_begin_leg(&replica->memory, leg);
 	op_clocks_read(&replica->clocks, leg);
 	run_in_mode(emulator, leg, 0, out);
-	return replica->taint.guess_mattered ? try_other_modes(emulator, *leg, out) : NULL;
+	out->tried_fp_modes = replica->taint.guess_mattered && !leg->in_default_fp_mode;
+	return out->tried_fp_modes ? try_other_modes(emulator, *leg, out) : NULL;
 }
 
 struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_leg *leg,

@@ -12,6 +12,7 @@ struct op_trail {
 	uint64_t resume_sp; /* the stack pointer there */
 	uint32_t end;       /* OP_LEDGER_ENDED_... */
 	uint32_t blocks;
+	uint64_t tried_fp_modes; /* it would have helped to know that the mode is the default */
 	uint64_t branch_count;
 	struct op_taken_branch branches[OP_BURST_MOST_BRANCHES]; /* oldest first */
 };

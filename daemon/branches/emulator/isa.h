@@ -44,6 +44,7 @@ struct op_emulated_step {
 	uint16_t offset; /* in its block */
 	uint8_t size;
 	uint8_t kind; /* enum op_step_kind */
+	bool is_go_prologue;
 };
 
 /* Capstone, opened when first needed. All zeroes is a closed one. */

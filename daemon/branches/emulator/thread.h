@@ -65,10 +65,11 @@ struct op_leg {
 	struct op_registers registers;
 	uint64_t code_key;
 	uint64_t constants_key;
-	uint64_t thread_cpu_ns;     /* the thread's CPU-time clock, or 0 if it is not known */
-	uint64_t process_cpu_ns;    /* likewise */
-	uint32_t blocks;            /* to run, and */
-	uint32_t curiosity;         /* to run after one that no burst has met, */
-	uint32_t most_blocks;       /* up to this many in all */
-	uint32_t after_system_call; /* the one at which the last leg ended */
+	uint64_t thread_cpu_ns;      /* the thread's CPU-time clock, or 0 if it is not known */
+	uint64_t process_cpu_ns;     /* likewise */
+	uint64_t in_default_fp_mode; /* known to be, though fp_control is unknown */
+	uint32_t blocks;             /* to run, and */
+	uint32_t curiosity;          /* to run after one that no burst has met, */
+	uint32_t most_blocks;        /* up to this many in all */
+	uint32_t after_system_call;  /* the one at which the last leg ended */
 };

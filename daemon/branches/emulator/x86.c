@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "daemon/branches/emulator/go.h"
+
 #define STATUS_AND_DIRECTION_FLAGS 0xcd5U
 #define MOVE_FROM_SEGMENT 0x8c
 #define SUBSTRING_SEARCH 0x0c
@@ -247,6 +249,7 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 	const struct op_x86_encoding encoding = op_x86_encoding_of(padded);
 	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction, encoding),
 					 .size = (uint8_t)instruction->size };
+	step.is_go_prologue = op_go_is_prologue(bytes, step.size);
 	if (step.kind != OP_STEP_UNKNOWN)
 		step.flow = op_x86_flows_of(instruction, encoding).main;
 	return step;
