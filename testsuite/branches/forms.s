@@ -435,6 +435,47 @@ forms:
 	form z, with_x87 fcmovnbe %st(1), %st
 	.data
 	.quad 0, 0
+
+# skipped WORDS, TEXT: only the emulator runs it, and it leaves unknown the words of this mask.
+	.macro skipped words, text:vararg
+	.text
+1:	cmp %rcx, %rbx
+	\text
+	setz (%rsi)
+	ret
+	.section .rodata
+2:	.asciz "\text"
+	.data
+	.quad 1b, 2b, \words
+	.endm
+
+	.globl skipped_forms
+skipped_forms:
+	skipped 0x00030, vpaddd %zmm1, %zmm1, %zmm0
+	skipped 0x000c0, vpternlogd $0x96, 0x1000(%rdi, %rcx, 4), %zmm17, %zmm1
+	skipped 0x00000, vpaddd %zmm1, %zmm1, %zmm16
+	skipped 0x000c0, vprold $3, %zmm16, %zmm1
+	skipped 0x00030, vextracti32x4 $1, %zmm1, %xmm0
+	skipped 0x000c0, vpmovqd %ymm0, %xmm1
+	skipped 0x00200, vmovq %xmm16, %rbx
+	skipped 0x00400, vpextrd $1, %xmm17, %ecx
+	skipped 0x00800, vcvttsd2usi %xmm0, %rdx
+	skipped 0x10000, vucomisd %xmm16, %xmm17
+	skipped 0x0000c, vmovdqu64 %xmm16, 16(%rdi)
+	skipped 0x0000f, vmovups %ymm16, (%rdi)
+	skipped 0x00008, vmovsd %xmm16, 24(%rdi)
+	skipped 0x00002, vmovq %xmm16, 8(%rdi)
+	skipped 0x00100, kmovd %k1, %eax
+	skipped 0x10000, kortestd %k1, %k1
+	skipped 0x00000, kxnorw %k1, %k1, %k1
+	skipped 0x000f0, vpgatherdd %xmm1, (%rdi, %xmm2, 4), %xmm0
+	skipped 0x00f00, cpuid
+	skipped 0x10200, rdrand %rbx
+	skipped 0x00400, rdtscp
+	skipped 0x00000, rdtsc
+	skipped 0x00001, stmxcsr (%rdi)
+	skipped 0x00000, prefetchw (%rdi)
+	.quad 0, 0, 0
 forms_constant:
 	.quad 0x0123456789abcdef, 0xfedcba9876543210
 

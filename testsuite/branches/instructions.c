@@ -218,6 +218,28 @@ static enum verdict try_form(struct op_emulator *emulator, const struct form *fo
 	return verdict;
 }
 
+struct skipped_form {
+	struct form form;
+	uint64_t unknown_words;
+};
+
+/* This CPU may lack the instruction, so forms.s says what it writes. */
+static bool is_skipped_rightly(struct op_emulator *emulator, const struct skipped_form *skipped)
+{
+	for (size_t output = 0; output < WORDS - 1; output++) {
+		run_ahead(emulator, &skipped->form,
+			  (struct op_registers){ .pc = (uintptr_t)branch_on_result,
+						 .general = { [6] = WORDS - 1, [2] = output } });
+		if (trail.end != (skipped->unknown_words >> output & 1
+					  ? OP_LEDGER_ENDED_UNKNOWN
+					  : OP_LEDGER_ENDED_SYSTEM_CALL)) {
+			printf("wrong: %s, about word %zu\n", skipped->form.text, output);
+			return false;
+		}
+	}
+	return true;
+}
+
 int main(int argc, char **argv)
 {
 	void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
@@ -233,6 +255,9 @@ int main(int argc, char **argv)
 	unsigned counts[3] = { 0 };
 	for (const struct form *form = dlsym(library, "forms"); form->code; form++)
 		counts[try_form(emulator, form)]++;
+	for (const struct skipped_form *each = dlsym(library, "skipped_forms"); each->form.code;
+	     each++)
+		counts[is_skipped_rightly(emulator, each) ? RIGHT : WRONG]++;
 	printf("%u right\n%u declined\n%u wrong\n", counts[RIGHT], counts[DECLINED], counts[WRONG]);
 	printf("%u unknown\n", taint_checks);
 	return counts[WRONG] != 0;

@@ -4,7 +4,10 @@
  *	truth replay SNAPSHOTS TRACE               with qemu-user's trace of `kinds KIND COUNT`
  *
  * With --unknown first, the emulator is given only what a perf sample has, and nonsense for the
- *rest. Prints how many branches were confirmed. Fails at the first that is wrong or missing. */
+ *rest. --unknown=all takes the thread pointer away too.
+ *
+ * Prints how many branches were confirmed. Fails at the first that is wrong or missing. */
+#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,7 +20,7 @@
 
 #include "daemon/branches/emulator/emulator.h"
 #include "daemon/branches/emulator/isa.h"
-#include "daemon/branches/tracer/maps.h"
+#include "daemon/branches/tracer/fp-mode.h"
 #include "daemon/branches/tracer/native.h"
 #include "testsuite/branches/kinds.h"
 
@@ -34,7 +37,7 @@ static struct op_emulator *emulator;
 static struct op_trail trail;
 static struct op_reader reader;
 static uint64_t (*next_pc)(void); /* 0 when no more is known */
-static bool hides_state;
+static uint64_t hidden;           /* enum op_unknown_state */
 static unsigned bursts, confirmed, full, stand_ins;
 
 static uint64_t instruction_size(const struct op_registers *start, uint64_t pc, bool thumb)
@@ -84,7 +87,9 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 
 static void hide_state(struct op_registers *registers)
 {
-	registers->unknown = OP_UNKNOWN_VECTORS | OP_UNKNOWN_GS_BASE;
+	registers->unknown = hidden;
+	if (hidden & OP_UNKNOWN_THREAD_POINTER)
+		registers->thread_pointer -= 64;
 	memset(registers->vectors, 0x41, sizeof registers->vectors);
 	memset(&registers->x87, 0, sizeof registers->x87);
 	registers->fp_control = registers->fp_status = 0;
@@ -97,7 +102,7 @@ static void hide_state(struct op_registers *registers)
 
 static void check_burst(struct op_leg *leg)
 {
-	if (hides_state)
+	if (hidden)
 		hide_state(&leg->registers);
 	leg->blocks = leg->most_blocks = BLOCKS;
 	if (!bursts) { /* all is new to the first, which carries it on */
@@ -128,6 +133,7 @@ static void check_burst(struct op_leg *leg)
 
 static pid_t child;
 static struct op_maps maps;
+static struct op_fp_modes fp_modes;
 
 static void fetch_live(void *self, uint64_t address, struct op_copied_page *out)
 {
@@ -161,6 +167,32 @@ static void launch(char **argv)
 		errx(1, "%s is not one of ours", argv[0]);
 }
 
+/* Other threads stand still in the copy, so they must here too. */
+static void stop_siblings(bool stop)
+{
+	char path[64];
+	OP_SET_TEXT(path, "/proc/%d/task", child);
+	DIR *threads = opendir(path);
+	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+		const pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+		if (!tid || tid == child)
+			continue;
+		if (!stop)
+			ptrace(PTRACE_DETACH, tid, NULL, NULL);
+		else if (!ptrace(PTRACE_SEIZE, tid, NULL, NULL) &&
+			 !ptrace(PTRACE_INTERRUPT, tid, NULL, NULL))
+			waitpid(tid, NULL, __WALL);
+	}
+	if (threads)
+		closedir(threads);
+}
+
+/* The kernel's codes for a system call that it will restart. */
+static bool is_inside_call(const struct op_registers *registers)
+{
+	return registers->isa == OP_SET_X86_64 && -registers->general[0] - 512 <= 4;
+}
+
 static void step(unsigned count, char **argv)
 {
 	cpu_set_t one;
@@ -175,14 +207,21 @@ static void step(unsigned count, char **argv)
 		struct op_leg leg = { 0 };
 		if (ptrace(PTRACE_SEIZE, child, NULL, NULL) ||
 		    ptrace(PTRACE_INTERRUPT, child, NULL, NULL) ||
-		    waitpid(child, NULL, 0) != child || !op_native_read(child, &leg.registers) ||
-		    !op_maps_read(&maps, child, child))
+		    waitpid(child, NULL, 0) != child || !op_native_read(child, &leg.registers))
 			err(1, "cannot stop %s", argv[0]);
+		stop_siblings(true);
+		if (!op_maps_read(&maps, child, child))
+			err(1, "cannot read the mappings of %s", argv[0]);
+		op_fp_modes_learn(&fp_modes, &maps, (enum op_set_id)leg.registers.isa);
+		leg.in_default_fp_mode = op_fp_modes_is_default(&fp_modes, &maps);
 		leg.code_key = maps.code_key;
 		leg.constants_key = maps.constants_key;
-		check_burst(&leg);
+		if (!is_inside_call(&leg.registers))
+			check_burst(&leg);
+		stop_siblings(false);
 		ptrace(PTRACE_DETACH, child, NULL, NULL);
 	}
+	printf("%d default-mode\n", op_fp_modes_is_default(&fp_modes, &maps));
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 }
@@ -251,9 +290,13 @@ static void replay(const char *snapshots_path, const char *trace_path)
 
 int main(int argc, char **argv)
 {
-	hides_state = argc > 1 && !strcmp(argv[1], "--unknown");
-	argc -= hides_state;
-	argv += hides_state;
+	if (argc > 1 && op_text_starts_with(argv[1], "--unknown")) {
+		hidden = OP_UNKNOWN_VECTORS | OP_UNKNOWN_GS_BASE;
+		if (!strcmp(argv[1], "--unknown=all"))
+			hidden |= OP_UNKNOWN_THREAD_POINTER;
+		argc--;
+		argv++;
+	}
 	if (argc >= 4 && !strcmp(argv[1], "step"))
 		step((unsigned)strtoul(argv[2], NULL, 10), argv + 3);
 	else if (argc == 4 && !strcmp(argv[1], "replay"))

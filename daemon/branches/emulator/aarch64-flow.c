@@ -282,8 +282,9 @@ static bool describe_shift_or_element(uint32_t word, struct op_flow *flow)
 {
 	const unsigned opcode = BITS(15, 11);
 	if (!BIT(10)) { /* by an element; the number of a halfword's register has four bits */
-		flow->reads.vectors |= v(BIT(23) ? RM : RM & 15) | (BITS(15, 12) & 1 ? v(RM) : 0) |
-				       (BITS(23, 22) ? 0 : v(RM));
+		const bool halfword = !BIT(23) || (!BIT(22) && !BITS(13, 12));
+		flow->reads.vectors |=
+			(halfword ? v(RM & 15) : 0) | (BITS(23, 22) == 1 && !BIT(12) ? 0 : v(RM));
 		rounds(flow);
 		return true;
 	}

@@ -276,7 +276,7 @@ static void describe_operation(const cs_insn *instruction, const char *name,
 	flow->writes.general |= flags;
 	if (flags || !destinations || arm->update_flags || is_pc(&arm->operands[0]))
 		flow->needs |= flow->reads.general;
-	if (IS_ONE_OF(name, "adc rrx rsc sbc") || strstr(instruction->op_str, "rrx"))
+	if (IS_ONE_OF(name, "adc rrx rsc sbc"))
 		flow->needs |= OP_PLACE_CARRY;
 	if (instruction->id == ARM_INS_SEL)
 		flow->needs |= OP_PLACE_LANE_FLAGS;
@@ -304,6 +304,8 @@ bool op_arm_describe(const cs_insn *instruction, const char *name, struct op_emu
 	} else {
 		describe_operation(instruction, name, step);
 	}
+	if (strstr(instruction->op_str, "rrx"))
+		flow->needs |= OP_PLACE_CARRY;
 	if (arm->cc != ARM_CC_AL && arm->cc != ARM_CC_INVALID) {
 		const bool by_sign_or_zero = arm->cc == ARM_CC_EQ || arm->cc == ARM_CC_NE ||
 					     arm->cc == ARM_CC_MI || arm->cc == ARM_CC_PL;

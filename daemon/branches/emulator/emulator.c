@@ -161,20 +161,6 @@ static void make_system_call(struct run *run, uint64_t next)
 	end(run, OP_LEDGER_ENDED_SYSTEM_CALL);
 }
 
-static uint64_t address_of(const struct op_replica *replica, const struct op_access *access)
-{
-	uint64_t index = access->index_form ? op_replica_general(replica, access->index) : 0;
-	if (access->index_form == OP_INDEX_SUBTRACTED)
-		index = -index;
-	else if (access->index_form == OP_INDEX_UNSIGNED_32)
-		index = (uint32_t)index;
-	else if (access->index_form == OP_INDEX_SIGNED_32)
-		index = (uint64_t)(int32_t)index;
-	const uint64_t address = op_replica_general(replica, access->base) +
-				 (index << access->shift) + (uint64_t)access->offset;
-	return replica->isa->word_bytes == 4 ? (uint32_t)address : address;
-}
-
 /* A conditional instruction may not touch the memory, so a refusal is left to on_access(). */
 static bool note_access(struct run *run, const struct op_access *access)
 {
@@ -182,7 +168,10 @@ static bool note_access(struct run *run, const struct op_access *access)
 	run->access_size = access->size;
 	if (!access->size)
 		return true;
-	run->access_start = address_of(replica, access);
+	run->access_start = op_access_address(
+		access, op_replica_general(replica, access->base),
+		access->index_form ? op_replica_general(replica, access->index) : 0,
+		replica->isa->word_bytes);
 	if (access->loads && !op_replica_note_load(replica, run->access_start, access->size))
 		return false;
 	if (access->stores &&

@@ -23,3 +23,18 @@ void op_reader_release(struct op_reader *reader)
 		cs_close(&reader->handle);
 	*reader = (struct op_reader){ 0 };
 }
+
+uint64_t op_access_address(const struct op_access *access, uint64_t base, uint64_t index,
+			   size_t word_bytes)
+{
+	if (access->index_form == OP_INDEX_NONE)
+		index = 0;
+	else if (access->index_form == OP_INDEX_SUBTRACTED)
+		index = -index;
+	else if (access->index_form == OP_INDEX_UNSIGNED_32)
+		index = (uint32_t)index;
+	else if (access->index_form == OP_INDEX_SIGNED_32)
+		index = (uint64_t)(int32_t)index;
+	const uint64_t address = base + (index << access->shift) + (uint64_t)access->offset;
+	return word_bytes == 4 ? (uint32_t)address : address;
+}

@@ -38,6 +38,10 @@ struct op_access {
 	bool loads, stores;
 };
 
+/* `base` and `index` are the values of those registers. */
+uint64_t op_access_address(const struct op_access *access, uint64_t base, uint64_t index,
+			   size_t word_bytes);
+
 struct op_emulated_step {
 	struct op_flow flow;
 	struct op_access access;

@@ -8,7 +8,6 @@
 #define RBX OP_X86_GENERAL(OP_X86_RBX)
 #define RSP OP_X86_GENERAL(OP_X86_RSP)
 #define RBP OP_X86_GENERAL(OP_X86_RBP)
-#define RDI OP_X86_GENERAL(OP_X86_RDI)
 #define LOW_BYTES UINT64_C(0xffff)
 #define ALL_GENERAL UINT64_C(0xffffffff)
 
@@ -174,9 +173,6 @@ static bool describe_test(const char *name, const cs_x86 *x86, bool avx, struct 
 			flow->writes.vectors = OP_X86_LANES(0, YMM);
 	} else if (STARTS_WITH(name, "comis", "ucomis", "ptest", "testp")) {
 		flow->writes.general |= OP_X86_ALL_FLAGS;
-	} else if (STARTS_WITH(name, "maskmovdqu", "maskmovq")) {
-		flow->needs |= RDI;
-		flow->keeps |= OP_PLACE_MEMORY;
 	} else {
 		return false;
 	}

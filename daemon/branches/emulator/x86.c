@@ -169,6 +169,8 @@ static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encod
 	case X86_INS_FISTTP:
 	case X86_INS_FSCALE:
 	case X86_INS_FXTRACT:
+	/* Which bytes this stores may be unknown, and Unicorn reports only those of the copy. */
+	case X86_INS_MASKMOVDQU:
 	/* These ask about the machine. */
 	case X86_INS_CPUID:
 	case X86_INS_LAR:
