@@ -37,6 +37,7 @@ const struct op_event op_burst_event = {
 struct op_bursts {
 	struct op_bursts_config config;
 	char *program;
+	bool refused; /* the kernel allows no hold, so no burst is ordered */
 	struct op_helper helper;
 	uint64_t helper_cpu_ns;
 	uint64_t retry_ns; /* how long to do without a helper that has failed */
@@ -59,6 +60,14 @@ struct op_error *op_bursts_new(struct op_bursts_config config, struct op_bursts 
 	bursts->config = config;
 	bursts->budget.percent = config.percent;
 	OP_TRY(op_helper_find(&bursts->program));
+	OP_SCOPED(op_error) refusal = op_helper_check_access();
+	bursts->refused = refusal;
+	if (refusal) {
+		OP_AUTO_FREE char *line =
+			op_text_format("Only addresses are recorded, since %s: %s.", refusal->cause,
+				       refusal->remedy);
+		OP_TRY(line ? op_strings_add(config.notes, line) : op_error_no_memory());
+	}
 	*out = OP_MOVE(bursts);
 	return NULL;
 }
@@ -76,7 +85,8 @@ void op_bursts_free(struct op_bursts *bursts)
 void op_bursts_see(struct op_bursts *bursts, const struct op_record *record,
 		   const struct op_event *event)
 {
-	if ((int32_t)record->pid <= 0 || record->pid == (uint32_t)bursts->helper.pid)
+	if (bursts->refused || (int32_t)record->pid <= 0 ||
+	    record->pid == (uint32_t)bursts->helper.pid)
 		return;
 	op_burst_budget_see(&bursts->budget, record, event);
 	if (record->sample.mode != OP_MODE_USER || record->time_ns < bursts->candidate_ns)
@@ -122,29 +132,6 @@ static struct op_error *note(const struct op_bursts *bursts, const char *line)
 {
 	struct op_strings *notes = bursts->config.notes;
 	return !line || op_strings_contain(notes, line) ? NULL : op_strings_add(notes, line);
-}
-
-static const char *explain(uint32_t outcome)
-{
-	switch (outcome) {
-	case OP_LEDGER_SKIPPED_SIGNALS:
-		return "Some threads gave no branches: they catch or block SIGURG, SIGWINCH and "
-		       "SIGCHLD, and one of these is needed to stop them unnoticed.";
-	case OP_LEDGER_SKIPPED_PROTECTED:
-		return "Some threads gave no branches: init, real-time threads and those under a "
-		       "debugger are left alone.";
-	case OP_LEDGER_SKIPPED_PESTERED:
-		return "Some threads gave no branches for a while: their process is sent signals "
-		       "that it ignores, and these interrupt system calls while a thread is "
-		       "traced.";
-	case OP_LEDGER_SKIPPED_REFUSED:
-		return "Some threads gave no branches: the kernel refused to let them be traced. "
-		       "Record as root, or see kernel.yama.ptrace_scope.";
-	case OP_LEDGER_SKIPPED_FOREIGN:
-		return "Some threads gave no branches: their instruction set cannot be emulated.";
-	default:
-		return NULL;
-	}
 }
 
 /* Roughly. The branches are oldest first. */
@@ -207,16 +194,20 @@ static struct op_error *take_report(struct op_bursts *bursts, struct op_burst_re
 			      report->cpu_ns - OP_MIN(bursts->helper_cpu_ns, report->cpu_ns));
 	bursts->helper_cpu_ns = report->cpu_ns;
 	OP_TRY(enter(order, report->outcome, 1));
+	OP_TRY(enter(order, OP_LEDGER_BURST_HOLDS, report->holds));
+	OP_TRY(enter(order, OP_LEDGER_BURST_CALLS_PASSED, report->calls_passed));
 	OP_TRY(enter(order, OP_LEDGER_BURST_STOPPED_NS, report->stopped_ns));
 	OP_TRY(enter_costs(bursts, order));
 	OP_TRY(queue_burst(bursts, report, order, skew_ns));
-	/* After these two, the next try may well find the same thread. */
+	/* After these, the next try may well find the same thread. */
 	if (op_ledger_is_burst_skip(report->outcome) && report->outcome != OP_LEDGER_SKIPPED_IDLE &&
-	    report->outcome != OP_LEDGER_SKIPPED_FAMILIAR)
+	    report->outcome != OP_LEDGER_SKIPPED_FAMILIAR &&
+	    report->outcome != OP_LEDGER_SKIPPED_MISSED &&
+	    report->outcome != OP_LEDGER_SKIPPED_PRIORITY)
 		op_burst_budget_forfeit(&bursts->budget);
 	bursts->ordered.tid = 0;
 	bursts->retry_ns = 0;
-	return note(bursts, explain(report->outcome));
+	return note(bursts, op_helper_explain(report->outcome));
 }
 
 static void stop_helper(struct op_bursts *bursts)

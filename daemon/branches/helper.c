@@ -3,14 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "daemon/branches/switches.h"
 #include "libop/base/file.h"
 #include "libop/base/program.h"
+#include "libop/perf/kernel.h"
 
 #define ADDRESSES_ONLY "record without --branches: opexport then works from addresses alone"
+#define GET_ACCESS "record as root, or run sysctl kernel.perf_event_paranoid=1"
+#define GET_PRIORITY \
+	"record as root or with ulimit -r 2, in a control group that allows real-time tasks"
 
 enum {
 	READ_BYTES = 1 << 16
@@ -38,6 +45,59 @@ struct op_error *op_helper_find(char **path)
 		op_error_new("finding branches by emulation needs " OP_BRANCHES_PROGRAM
 			     ", which is not installed or was not built"),
 		"build with Unicorn and Capstone, or " ADDRESSES_ONLY);
+}
+
+struct op_error *op_helper_check_access(void)
+{
+	struct op_perf_attr attr = op_switch_event();
+	attr.flags |= OP_PERF_DISABLED;
+	OP_AUTO_CLOSE int fd = op_perf_real_kernel.open(&attr, 0, -1, -1);
+	if (fd >= 0)
+		return NULL;
+	if (errno == EACCES || errno == EPERM)
+		return op_error_suggest(op_error_new("finding branches by emulation needs the "
+						     "right to profile the kernel"),
+					GET_ACCESS);
+	return op_error_suggest(
+		op_error_sys(errno,
+			     "finding branches by emulation needs records of context switches"),
+		"use Linux 4.3 or later");
+}
+
+static void *try_priority(void *granted)
+{
+	const struct sched_param urgent = { .sched_priority = OP_BRANCHES_PRIORITY };
+	*(bool *)granted = !syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &urgent);
+	return NULL;
+}
+
+struct op_error *op_helper_check_priority(void)
+{
+	bool granted = true;
+	pthread_t thread;
+	if (!pthread_create(&thread, NULL, try_priority, &granted))
+		pthread_join(thread, NULL);
+	return granted ? NULL
+		       : op_error_suggest(op_error_new("emulation finds fewer branches without "
+						       "real-time priority"),
+					  GET_PRIORITY);
+}
+
+const char *op_helper_explain(uint32_t outcome)
+{
+	switch (outcome) {
+	case OP_LEDGER_SKIPPED_PROTECTED:
+		return "Some threads gave no branches: real-time threads are left alone.";
+	case OP_LEDGER_SKIPPED_REFUSED:
+		return "Some threads gave no branches: the kernel refused to let their memory be "
+		       "read. Record as root, or see kernel.yama.ptrace_scope.";
+	case OP_LEDGER_SKIPPED_PRIORITY:
+		return "Some bursts were missed for want of real-time priority: " GET_PRIORITY ".";
+	case OP_LEDGER_SKIPPED_FOREIGN:
+		return "Some threads gave no branches: their instruction set cannot be emulated.";
+	default:
+		return NULL;
+	}
 }
 
 /* In a session of its own, so that the terminal neither stops nor ends it in mid-burst. */

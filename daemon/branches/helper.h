@@ -18,6 +18,15 @@ struct op_helper {
 /* Where the program is, beside ours or on PATH; or why this machine cannot run ahead. */
 OP_MUST_CHECK struct op_error *op_helper_find(char **path);
 
+/* Why the kernel would not let it hold a thread, if it would not. */
+OP_MUST_CHECK struct op_error *op_helper_check_access(void);
+
+/* Why it would not get real-time priority, without which it gives fewer bursts. */
+OP_MUST_CHECK struct op_error *op_helper_check_priority(void);
+
+/* What a user should be told of a report's outcome, or NULL. */
+const char *op_helper_explain(uint32_t outcome);
+
 OP_MUST_CHECK struct op_error *op_helper_start(struct op_helper *helper, const char *path,
 					       const struct op_strings *images);
 

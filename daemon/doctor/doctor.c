@@ -187,7 +187,13 @@ static void check_emulation(const struct visit *visit)
 {
 	OP_AUTO_FREE char *path = NULL;
 	OP_SCOPED(op_error) err = op_helper_find(&path);
-	if (err)
+	if (!err)
+		err = op_helper_check_access();
+	OP_SCOPED(op_error) hindrance = err ? NULL : op_helper_check_priority();
+	if (hindrance)
+		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Branch records",
+				 "no LBR or BRBE, and %s: %s", hindrance->cause, hindrance->remedy);
+	else if (err)
 		op_chart_error(visit->chart, "Branch records", err);
 	else
 		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Branch records",

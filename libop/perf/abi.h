@@ -25,6 +25,7 @@ enum op_perf_hardware_config {
 enum op_perf_software_config {
 	OP_PERF_SW_CPU_CLOCK = 0,
 	OP_PERF_SW_TASK_CLOCK = 1,
+	OP_PERF_SW_CONTEXT_SWITCHES = 3,
 	OP_PERF_SW_DUMMY = 9,
 };
 
@@ -79,6 +80,7 @@ enum op_perf_branch_type {
 #define OP_PERF_TASK OP_PERF_FLAG(13)
 #define OP_PERF_WATERMARK OP_PERF_FLAG(14)
 #define OP_PERF_PRECISE_IP(level) ((uint64_t)(level) << (OP_HOST_BIG_ENDIAN ? 47 : 15))
+#define OP_PERF_MMAP_DATA OP_PERF_FLAG(17)
 #define OP_PERF_SAMPLE_ID_ALL OP_PERF_FLAG(18)
 #define OP_PERF_EXCLUDE_HOST OP_PERF_FLAG(19)
 #define OP_PERF_EXCLUDE_GUEST OP_PERF_FLAG(20)
@@ -87,6 +89,7 @@ enum op_perf_branch_type {
 #define OP_PERF_MMAP2 OP_PERF_FLAG(23)
 #define OP_PERF_COMM_EXEC OP_PERF_FLAG(24)
 #define OP_PERF_USE_CLOCKID OP_PERF_FLAG(25)
+#define OP_PERF_CONTEXT_SWITCH OP_PERF_FLAG(26)
 #define OP_PERF_BUILD_ID OP_PERF_FLAG(34)
 
 /* A kernel accepts an attr longer than its own as long as the excess is zero. */
@@ -142,6 +145,7 @@ enum op_perf_record_type {
 	OP_PERF_RECORD_SAMPLE = 9,
 	OP_PERF_RECORD_MMAP2 = 10,
 	OP_PERF_RECORD_LOST_SAMPLES = 13,
+	OP_PERF_RECORD_SWITCH = 14,
 };
 
 enum op_perf_misc {
@@ -151,5 +155,7 @@ enum op_perf_misc {
 	OP_PERF_MISC_MMAP_DATA = 1 << 13,
 	OP_PERF_MISC_COMM_EXEC = 1 << 13,
 	OP_PERF_MISC_FORK_EXEC = 1 << 13, /* made up by perf for a process already running */
+	OP_PERF_MISC_SWITCH_OUT = 1 << 13,
 	OP_PERF_MISC_MMAP_BUILD_ID = 1 << 14,
+	OP_PERF_MISC_SWITCH_PREEMPTED = 1 << 14,
 };

@@ -42,6 +42,8 @@ enum op_ledger_item {
 	OP_LEDGER_BURST_COST_NS = 129,    /* CPU time of the helper, and of the recorder for it */
 	OP_LEDGER_BURST_TARGET_NS = 130,  /* CPU time of the programs, of which that is a share */
 	OP_LEDGER_BURST_STOPPED_NS = 131, /* for which threads were held */
+	OP_LEDGER_BURST_HOLDS = 132,
+	OP_LEDGER_BURST_CALLS_PASSED = 133, /* real system calls after which a burst went on */
 
 	OP_LEDGER_ENDED_LENGTH = 144,
 	OP_LEDGER_ENDED_SYSTEM_CALL = 145,
@@ -54,13 +56,15 @@ enum op_ledger_item {
 		151, /* a branch or an address depends on a value that is not known */
 
 	OP_LEDGER_SKIPPED_IDLE = 160,
-	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* the thread has no signal to spare */
-	OP_LEDGER_SKIPPED_PROTECTED = 162, /* init, real-time, or already traced */
+	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* only in older sessions */
+	OP_LEDGER_SKIPPED_PROTECTED = 162, /* a real-time thread */
 	OP_LEDGER_SKIPPED_REFUSED = 163,
 	OP_LEDGER_SKIPPED_FOREIGN = 164,  /* an instruction set that is not emulated */
 	OP_LEDGER_SKIPPED_FAILURE = 165,  /* of the helper */
-	OP_LEDGER_SKIPPED_PESTERED = 166, /* by signals that it ignores */
+	OP_LEDGER_SKIPPED_PESTERED = 166, /* only in older sessions */
 	OP_LEDGER_SKIPPED_FAMILIAR = 167, /* every stop was in well-known code */
+	OP_LEDGER_SKIPPED_MISSED = 168,   /* each time, the thread ran on before it could be held */
+	OP_LEDGER_SKIPPED_PRIORITY = 169, /* the same, for want of real-time priority */
 };
 
 static inline bool op_ledger_is_burst_end(uint32_t item)

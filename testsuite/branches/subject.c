@@ -1,4 +1,4 @@
-/* subject HABIT MS: a program with one habit that a tracer could upset, for that much CPU time. */
+/* subject HABIT MS: a program with one habit that tries running ahead, for that much CPU time. */
 #include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -70,73 +69,6 @@ static void sleep_in_epoll(int poller, int ms)
 		err(1, "waiting");
 }
 
-static void *wait_for_ever(void *unused)
-{
-	sleep_in_epoll(epoll_create1(0), -1);
-	errx(1, "the wait ended");
-	return unused;
-}
-
-static void start_sleepers(int count)
-{
-	pthread_t thread;
-	while (count--)
-		if (pthread_create(&thread, NULL, wait_for_ever, NULL))
-			errx(1, "no thread");
-	usleep(20000);
-}
-
-/* How often it has slept or stopped, if it is traced and in that state. Otherwise 0. */
-static long traced_spell(pid_t pid, char state)
-{
-	char path[64];
-	char text[4096] = "";
-	(void)snprintf(path, sizeof path, "/proc/%d/status", pid);
-	const int fd = open(path, O_RDONLY);
-	if (read(fd, text, sizeof text - 1) <= 0 || close(fd))
-		_exit(0);
-	return strstr(text, "State:")[7] == state && !strstr(text, "TracerPid:\t0")
-		       ? strtol(strstr(text, "\nvoluntary_ctxt_switches:") + 25, NULL, 10)
-		       : 0;
-}
-
-/* Well into a spell, since doc/branches.md promises nothing for the moment at which one ends. */
-static void have_sent_while_traced(int number, char state)
-{
-	const pid_t self = getpid();
-	if (fork())
-		return;
-	(void)setpriority(PRIO_PROCESS, 0, -15); /* as the tracer, which may have the only CPU */
-	for (; getppid() == self; usleep(500)) {
-		const long spell = traced_spell(self, state);
-		if (!spell)
-			continue;
-		usleep(200);
-		if (traced_spell(self, state) == spell)
-			kill(self, number);
-	}
-	_exit(0);
-}
-
-static void sibling(void)
-{
-	start_sleepers(1);
-	have_sent_while_traced(SIGWINCH, 't');
-	spin_until(end_ms);
-}
-
-/* This signal wakes every traced thread. */
-static void continued(void)
-{
-	const int poller = epoll_create1(0);
-	start_sleepers(64);
-	have_sent_while_traced(SIGCONT, 'S');
-	while (thread_cpu_ms() < end_ms) {
-		spin_for(2);
-		sleep_in_epoll(poller, 3);
-	}
-}
-
 static volatile unsigned coin;
 
 static void *toss(void *unused)
@@ -157,53 +89,12 @@ static void wavers(void)
 		for (unsigned seen = coin, round = 0; round < 2000; round++) {
 			count_to(300);
 			if (coin - seen < 4) {
-				getppid();
+				close(-1);
 			} else {
 				sleep_in_epoll(poller, 1);
 				seen = coin;
 			}
 		}
-}
-
-static void quiet(void)
-{
-	start_sleepers(1);
-	spin_until(end_ms);
-}
-
-static void await_sleep_of(pid_t pid)
-{
-	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
-	for (char line[64] = ""; !strstr(line, ") S "); usleep(500)) {
-		const int fd = open(path, O_RDONLY);
-		if (read(fd, line, sizeof line - 1) < 0 || close(fd))
-			_exit(0);
-	}
-}
-
-/* The signal comes well into each sleep, which a child then ends. */
-static void woken(void)
-{
-	const pid_t self = getpid();
-	const int poller = epoll_create1(0);
-	int ends[2];
-	char byte;
-	if (pipe(ends) ||
-	    epoll_ctl(poller, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){ .events = EPOLLIN }))
-		err(1, "preparing");
-	if (!fork()) {
-		close(ends[0]);
-		do
-			await_sleep_of(self);
-		while (!usleep(4000) && !kill(self, SIGWINCH) && !usleep(1000) &&
-		       write(ends[1], "", 1) == 1);
-		_exit(0);
-	}
-	do {
-		spin_for(3);
-		sleep_in_epoll(poller, -1);
-	} while (read(ends[0], &byte, 1) == 1 && thread_cpu_ms() < end_ms);
 }
 
 static volatile sig_atomic_t urgent, queued;
@@ -299,7 +190,7 @@ static void calls(void)
 	while (thread_cpu_ms() < end_ms)
 		for (int i = 0; i < 1000; i++) {
 			before_call();
-			getppid();
+			sink += (unsigned)close(-1); /* only the kernel knows the answer */
 			after_call();
 		}
 }
@@ -476,6 +367,36 @@ static void seals(void)
 	}
 }
 
+/* A page that is copied after the thread has gone on holds a later round than the registers. */
+static void sweeps(void)
+{
+	static volatile unsigned pages[2000][1024];
+	for (unsigned round = 0; round % 64 || thread_cpu_ms() < end_ms; round++)
+		for (size_t i = 0; i < sizeof pages / sizeof *pages; i++) {
+			count_to(10);
+			expect_same(pages[i][0], round);
+			pages[i][0] = round + 1;
+		}
+}
+
+static __thread volatile unsigned own;
+
+static void *count_own(void *unused)
+{
+	for (unsigned i = 0; i % 100000 || thread_cpu_ms() < end_ms / 2; i++)
+		expect_same(own++, i);
+	return unused;
+}
+
+/* Each thread has its own thread pointer, and a wrong one gives another count. */
+static void locals(void)
+{
+	pthread_t thread;
+	count_own(NULL);
+	if (pthread_create(&thread, NULL, count_own, NULL) || pthread_join(thread, NULL))
+		errx(1, "no thread");
+}
+
 /* Each version has the last one's inode, size and address. */
 static void reloads(void)
 {
@@ -516,14 +437,13 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "pestered", pestered }, { "waits", waits },         { "signals", signals },
-		       { "jobs", jobs },         { "family", family },       { "calls", calls },
-		       { "device", device },     { "spins", spins },         { "blocks", blocks },
-		       { "sibling", sibling },   { "continued", continued }, { "woken", woken },
-		       { "hops", hops },         { "writes", writes },       { "execs", execs },
-		       { "accepts", accepts },   { "unmasks", unmasks },     { "seals", seals },
-		       { "reloads", reloads },   { "mirrors", mirrors },     { "quiet", quiet },
-		       { "wavers", wavers } };
+	} habits[] = { { "pestered", pestered }, { "waits", waits },   { "signals", signals },
+		       { "jobs", jobs },         { "family", family }, { "calls", calls },
+		       { "device", device },     { "spins", spins },   { "blocks", blocks },
+		       { "sweeps", sweeps },     { "locals", locals }, { "hops", hops },
+		       { "writes", writes },     { "execs", execs },   { "accepts", accepts },
+		       { "unmasks", unmasks },   { "seals", seals },   { "reloads", reloads },
+		       { "mirrors", mirrors },   { "wavers", wavers } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -21,8 +21,8 @@
 #include "daemon/branches/emulator/emulator.h"
 #include "daemon/branches/emulator/isa.h"
 #include "daemon/branches/tracer/fp-mode.h"
-#include "daemon/branches/tracer/native.h"
 #include "testsuite/branches/kinds.h"
+#include "testsuite/branches/native.h"
 
 #define IT_STATE 0x0600fc00U
 #define ARM_FLAGS 0xf00f0000U

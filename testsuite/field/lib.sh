@@ -69,6 +69,10 @@ record_stacks() {
 	record_with_operf --callgraph
 }
 
+record_branches() {
+	record_with_operf --branches=emulated --branch-overhead=20
+}
+
 # recorded KIND: sets $run to the directory of that run of $subject, which the first case to ask makes.
 recorded() {
 	prepare_program

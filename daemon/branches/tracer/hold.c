@@ -1,241 +1,155 @@
 #include "daemon/branches/tracer/hold.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/ptrace.h>
-#include <sys/wait.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
+#include "daemon/branches/protocol.h"
 #include "daemon/branches/tracer/status.h"
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
-#include "libop/perf/kernel.h"
 
-/* Short, since a traced thread is woken by the signals that it ignores. */
-#define PATIENCE_NS (20 * OP_MILLISECOND_NS)
-#define LOOK_NS (OP_MILLISECOND_NS / 2)
+#define TIMER_PATIENCE_NS (20 * OP_MILLISECOND_NS)
+#define CALL_PATIENCE_NS (100 * OP_MILLISECOND_NS)
 
 enum {
-	MOST_EXTENSIONS = 15
+	MOST_EXTENSIONS = 15,
+	MOST_MISSES = 8,
+	WORKER_PRIORITY = OP_BRANCHES_PRIORITY - 1, /* so that we can end its turn */
+	MOST_REAL_TIME_US = 500000,
 };
 
-#define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
-
-static const int harmless_signals[] = { SIGURG, SIGWINCH, SIGCHLD };
-
-static enum op_ledger_item size_up(struct op_hold *hold, struct op_thread_status *status)
+void op_hold_limit_real_time(void)
 {
-	if (!op_thread_status_read(hold->pid, hold->tid, status))
-		return OP_LEDGER_SKIPPED_IDLE;
-	if (hold->pid == 1 || status->traced)
-		return OP_LEDGER_SKIPPED_PROTECTED;
-	if (status->state != 'R' && status->state != 'S' && status->state != 'D')
-		return OP_LEDGER_SKIPPED_IDLE;
-	if (op_thread_is_real_time(hold->tid))
-		return OP_LEDGER_SKIPPED_PROTECTED;
-
-	hold->ignored_signals = status->ignored;
-	for (size_t i = 0; !hold->signal && i < OP_COUNT_OF(harmless_signals); i++)
-		if (!(OP_SIGNAL_BIT(harmless_signals[i]) & (status->caught | status->blocked)))
-			hold->signal = harmless_signals[i];
-	hold->hides_mask =
-		hold->signal && status->state != 'R' &&
-		(op_thread_awaited_signals(hold->pid, hold->tid) & OP_SIGNAL_BIT(hold->signal));
-	return hold->signal && !hold->hides_mask ? 0 : OP_LEDGER_SKIPPED_SIGNALS;
+	setrlimit(RLIMIT_RTTIME, &(struct rlimit){ MOST_REAL_TIME_US, MOST_REAL_TIME_US });
 }
 
-static int open_timer(const struct op_hold *hold, uint64_t delay_ns)
+/* 0 is no real-time priority. musl's wrapper of this call always fails. */
+static bool set_priority(pid_t pid, int priority)
 {
-	const struct op_perf_attr attr = {
-		.type = OP_PERF_TYPE_SOFTWARE,
-		.config = OP_PERF_SW_TASK_CLOCK,
-		.sample_period = delay_ns,
-		.flags = OP_PERF_DISABLED | OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV,
-	};
-	OP_AUTO_CLOSE int fd = op_perf_real_kernel.open(&attr, hold->tid, -1, -1);
-	const struct f_owner_ex owner = { F_OWNER_TID, hold->tid };
-	if (fd < 0 || fcntl(fd, F_SETOWN_EX, &owner) || fcntl(fd, F_SETSIG, hold->signal) ||
-	    fcntl(fd, F_SETFL, O_ASYNC))
-		return -1;
-	return op_move_fd(&fd);
+	return !syscall(SYS_sched_setscheduler, pid, priority ? SCHED_FIFO : SCHED_OTHER,
+			&(struct sched_param){ .sched_priority = priority });
 }
 
-/* A thread that only lacks a CPU may have been woken by a signal that must be seen to. */
-static bool deserves_more_time(struct op_hold *hold)
+/* Without the priority we win the CPU less often and lose it sooner, and nothing worse. */
+static void become_urgent(struct op_hold *hold)
 {
-	struct op_thread_status status;
-	return hold->extensions++ < MOST_EXTENSIONS &&
-	       op_thread_status_read(hold->pid, hold->tid, &status) &&
-	       (status.state == 'R' || status.state == 't');
+	if (!hold->urgent)
+		hold->lacks_priority = !set_priority(0, OP_BRANCHES_PRIORITY) ||
+				       !set_priority(hold->worker, WORKER_PRIORITY);
+	hold->urgent = true;
 }
 
-/* Where a call must be noted to be restarted, looks now and then for one. */
-static void doze(struct op_hold *hold, uint64_t ns, bool call_is_known)
+static void move_to(struct op_hold *hold, uint32_t cpu)
 {
-	const bool looks = op_native_needs_notes && !call_is_known;
-	const struct timespec limit = { .tv_nsec = (long)(looks ? OP_MIN(ns, LOOK_NS) : ns) };
-	sigset_t child;
-	sigemptyset(&child);
-	sigaddset(&child, SIGCHLD);
-	if (sigtimedwait(&child, NULL, &limit) < 0 && looks)
-		op_native_note_call(hold->pid, hold->tid, &hold->call);
+	if (hold->cpu == cpu + 1)
+		return;
+	cpu_set_t *only = CPU_ALLOC(cpu + 1);
+	if (!only)
+		return;
+	const size_t size = CPU_ALLOC_SIZE(cpu + 1);
+	CPU_ZERO_S(size, only);
+	CPU_SET_S(cpu, size, only);
+	const bool moved =
+		!sched_setaffinity(hold->worker, size, only) && !sched_setaffinity(0, size, only);
+	hold->cpu = moved ? cpu + 1 : 0;
+	CPU_FREE(only);
 }
 
-/* The stop's signal with its ptrace event above it; 0 if the thread has not stopped. */
-static int take_stop(struct op_hold *hold)
+static void end_hold(struct op_hold *hold)
 {
-	siginfo_t news = { 0 };
-	if (waitid(P_PID, (id_t)hold->tid, &news, WSTOPPED | WNOHANG | WNOWAIT | __WALL) ||
-	    !news.si_pid || news.si_code != CLD_TRAPPED)
-		return 0;
-	hold->stopped = true;
-	hold->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
-	hold->signal_in_hand = news.si_status < NSIG ? news.si_status : 0;
-	hold->woken_by_us = op_stop_is_our_doing(news.si_status, hold->ignored_signals);
-	return news.si_status;
-}
-
-/* The same after a wait. With P_ALL, news of a sibling cuts it short. */
-static int await_news(struct op_hold *hold, idtype_t whose)
-{
-	uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-	siginfo_t news = { 0 };
-	while (!waitid(whose, (id_t)hold->tid, &news,
-		       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) &&
-	       !news.si_pid) {
-		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-		if (now_ns >= deadline_ns) {
-			if (!deserves_more_time(hold))
-				return 0;
-			deadline_ns = now_ns + PATIENCE_NS;
-		}
-		doze(hold, deadline_ns - now_ns, hold->call.known && !hold->call.sleeps);
-	}
-	return take_stop(hold);
-}
-
-static int await_stop(struct op_hold *hold)
-{
-	return await_news(hold, P_ALL);
-}
-
-static bool resume(struct op_hold *hold, int request)
-{
-	op_siblings_settle(&hold->siblings, hold->ignored_signals);
-	hold->stopped = false;
-	hold->held_ns += op_clock_ns(CLOCK_MONOTONIC) - hold->stopped_ns;
-	return !ptrace(request, hold->tid, NULL, (long)hold->signal_in_hand);
-}
-
-/* At its stop: whether our signal was let in only by the mask of a call such as epoll_pwait(). */
-static bool came_through_call(const struct op_hold *hold)
-{
-	uint64_t blocked = 0;
-	return !ptrace(PTRACE_GETSIGMASK, hold->tid, sizeof blocked, &blocked) &&
-	       (blocked & OP_SIGNAL_BIT(hold->signal));
-}
-
-static bool await_timer(struct op_hold *hold)
-{
-	siginfo_t info;
-	if (await_stop(hold) != hold->signal || ptrace(PTRACE_GETSIGINFO, hold->tid, NULL, &info) ||
-	    (info.si_code != POLL_HUP && info.si_code != SI_SIGIO) || info.si_fd != hold->timer)
-		return false;
-	hold->signal_in_hand = 0;
-	hold->hides_mask = hold->woken_by_us = came_through_call(hold);
-	return !hold->hides_mask;
-}
-
-/* EPERM also answers for a thread that has just ended. These ask the same rules, and do nothing. */
-static bool tracing_is_allowed(pid_t tid)
-{
-	char byte;
-	return (op_thread_memory_read(tid, 0, &byte, 1) || errno != EPERM) &&
-	       ptrace(PTRACE_CONT, 0, NULL, NULL) && errno == ESRCH;
-}
-
-enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns)
-{
-	*hold = (struct op_hold){ .pid = pid, .tid = tid, .timer = -1 };
-	struct op_thread_status status;
-	const enum op_ledger_item objection = size_up(hold, &status);
-	if (objection)
-		return objection;
-	hold->timer = open_timer(hold, delay_ns);
-	if (hold->timer < 0)
-		return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_REFUSED;
-	if (status.threads > 1)
-		op_siblings_guard(&hold->siblings, pid, tid);
-	op_native_note_call(pid, tid, &hold->call);
-	if (ptrace(PTRACE_SEIZE, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)))
-		return errno == ESRCH || (errno == EPERM && tracing_is_allowed(tid))
-			       ? OP_LEDGER_SKIPPED_IDLE
-			       : OP_LEDGER_SKIPPED_REFUSED;
-	if (ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
-		return OP_LEDGER_SKIPPED_REFUSED;
-	return await_timer(hold) ? 0 : OP_LEDGER_SKIPPED_IDLE;
-}
-
-bool op_hold_move_on(struct op_hold *hold)
-{
-	return !ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1) && resume(hold, PTRACE_CONT) &&
-	       await_timer(hold);
-}
-
-static bool is_at(const struct op_hold *hold, uint64_t pc, struct op_registers *out)
-{
-	return op_native_read(hold->tid, out) && out->pc == pc;
-}
-
-/* Letting go wakes a thread as a signal does, and a call that it was stopped before would begin
- * interrupted. So that stop is never the last, and one that may yet come is awaited; under the
- * timer, since the thread may have strayed from the call and a sibling may be waiting. */
-static bool step_into_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
-{
-	if (!resume(hold, PTRACE_SYSCALL))
-		return false;
-	int stop = await_stop(hold);
-	const bool foreseen = stop == SYSTEM_CALL_STOP && is_at(hold, pc, out);
-	if (!stop && !ioctl(hold->timer, OP_PERF_IOC_REFRESH, 1))
-		stop = await_news(hold, P_PID);
-	if (stop != SYSTEM_CALL_STOP)
-		return false;
-	op_native_note_call(hold->pid, hold->tid, &hold->call);
-	hold->call.sleeps = 0;
-	return resume(hold, foreseen ? PTRACE_SYSCALL : PTRACE_CONT) && foreseen;
-}
-
-bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out)
-{
-	hold->call = (struct op_system_call){ 0 };
-	if (!step_into_call(hold, pc, out) || await_stop(hold) != SYSTEM_CALL_STOP ||
-	    !is_at(hold, pc, out))
-		return false;
-	if (!op_native_was_interrupted(out))
-		return true;
-	if (resume(hold, PTRACE_CONT)) /* to the signal, where the harm can be undone */
-		await_stop(hold);
-	return false;
-}
-
-/* SIGCONT has woken the thread too; and while it is traced, so must the others be. */
-static void await_notice(struct op_hold *hold)
-{
-	if (await_news(hold, P_PID) == SYSTEM_CALL_STOP && resume(hold, PTRACE_CONT))
-		await_news(hold, P_PID);
+	if (hold->since_ns)
+		hold->held_ns += op_clock_ns(CLOCK_MONOTONIC) - hold->since_ns;
+	hold->since_ns = 0;
 }
 
 void op_hold_release(struct op_hold *hold)
 {
-	if (!hold->stopped && op_siblings_were_continued(&hold->siblings))
-		await_notice(hold);
-	if (hold->stopped) {
-		if (hold->woken_by_us)
-			hold->disturbed =
-				op_native_undo_interruption(hold->pid, hold->tid, &hold->call) ==
-				OP_INTERRUPTION_STANDS;
-		resume(hold, PTRACE_DETACH);
+	end_hold(hold);
+	if (hold->urgent) {
+		set_priority(hold->worker, 0);
+		set_priority(0, 0);
 	}
-	if (hold->timer >= 0) /* which is slow, so before the last look at the siblings */
-		close(op_move_fd(&hold->timer));
-	hold->disturbed |= op_siblings_release(&hold->siblings, hold->ignored_signals);
+	hold->urgent = false;
+}
+
+enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay_ns)
+{
+	hold->held_ns = 0;
+	hold->count = hold->stops = 0;
+	hold->cpu = 0; /* someone may have moved us since */
+	const int failure = op_watch_open(&hold->watch, tid, delay_ns);
+	if (failure == EACCES || failure == EPERM)
+		return OP_LEDGER_SKIPPED_REFUSED;
+	if (failure)
+		return failure == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_FAILURE;
+	return op_thread_is_real_time(tid) ? OP_LEDGER_SKIPPED_PROTECTED : 0;
+}
+
+void op_hold_close(struct op_hold *hold)
+{
+	op_hold_release(hold);
+	op_watch_close(&hold->watch);
+}
+
+/* A thread that only lacks a CPU is worth a longer wait than one that sleeps. */
+static bool await_trigger(struct op_hold *hold, uint64_t patience_ns)
+{
+	struct op_watch *watch = &hold->watch;
+	for (int extensions = 0; !op_watch_await(watch, op_clock_ns(CLOCK_MONOTONIC) + patience_ns);
+	     extensions++) {
+		if (!watch->preempted || extensions == MOST_EXTENSIONS)
+			return false;
+		patience_ns = TIMER_PATIENCE_NS;
+	}
+	if (watch->state == OP_WATCH_GONE)
+		return false;
+	hold->stops++;
+	move_to(hold, watch->cpu); /* if it was elsewhere, we have probably missed it this time */
+	op_watch_update(watch);
+	if (watch->state == OP_WATCH_PARKED) {
+		hold->since_ns = op_clock_ns(CLOCK_MONOTONIC);
+		hold->count++;
+	}
+	return true;
+}
+
+enum op_ledger_item op_hold_stop(struct op_hold *hold, struct op_registers *out)
+{
+	end_hold(hold);
+	become_urgent(hold);
+	for (int misses = 0; misses < MOST_MISSES; misses++) {
+		if (!op_watch_arm_timer(&hold->watch) || !await_trigger(hold, TIMER_PATIENCE_NS))
+			return OP_LEDGER_SKIPPED_IDLE;
+		if (!op_registers_from_sample(&hold->watch.registers, out))
+			return OP_LEDGER_SKIPPED_FOREIGN;
+		if (hold->since_ns)
+			return 0;
+	}
+	return hold->lacks_priority ? OP_LEDGER_SKIPPED_PRIORITY : OP_LEDGER_SKIPPED_MISSED;
+}
+
+bool op_hold_stop_at(struct op_hold *hold, uint64_t pc, uint64_t sp, bool thumb,
+		     struct op_registers *out)
+{
+	become_urgent(hold);
+	for (int misses = 0; misses < MOST_MISSES; misses++) {
+		const bool armed = op_watch_arm_breakpoint(&hold->watch, pc, thumb);
+		end_hold(hold);
+		if (!armed || !await_trigger(hold, CALL_PATIENCE_NS))
+			return false;
+		if (hold->since_ns && op_registers_from_sample(&hold->watch.registers, out) &&
+		    out->pc == pc && op_registers_stack_pointer(out) == sp)
+			return true;
+	}
+	return false;
+}
+
+bool op_hold_is_intact(struct op_hold *hold)
+{
+	op_watch_update(&hold->watch);
+	if (hold->watch.state == OP_WATCH_PARKED)
+		return true;
+	op_hold_release(hold);
+	return false;
 }

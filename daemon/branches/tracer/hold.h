@@ -1,45 +1,45 @@
-/* Stops a running thread without its noticing, for a moment.
+/* Keeps a thread from running for a moment, by taking its CPU.
  *
- * PTRACE_INTERRUPT would make system calls fail with EINTR. Instead a timer that runs only in user
- * mode sends the thread a signal that it neither catches nor blocks, and that does nothing by
- * default. No stop is ever collected with wait(), so if the tracer dies at any moment the kernel
- * goes on to deliver whichever signal was in hand: a real one is not lost, and ours does nothing.
- *
- * Detaching needs a stop too, so a thread that has gone to sleep is let go by the end of the
- * tracing thread: use one thread for each hold, and end it after op_hold_release().
- * SIGCHLD is blocked in every thread. */
+ * We wait on the thread's CPU with real-time priority. A trigger wakes us, and so preempts it, as
+ * any other task might. Nothing is done to the thread itself: it is not traced, signalled or
+ * pinned, so there is nothing to undo if we die. The price is that a hold can be lost at any time,
+ * when another CPU takes the thread or we sleep. The watch tells when that has happened. */
 #pragma once
 
-#include <signal.h>
-
-#include "daemon/branches/tracer/siblings.h"
+#include "daemon/branches/tracer/watch.h"
 #include "libop/store/ledger.h"
 
 struct op_hold {
-	pid_t pid, tid;
-	uint64_t ignored_signals; /* bit N - 1 */
-	int signal;               /* ours */
-	int timer;                /* a descriptor, or -1 */
-	unsigned extensions;      /* of the wait for a stop */
-	bool stopped;
-	int signal_in_hand;  /* a real one, or 0 */
-	uint64_t stopped_ns; /* when, on the monotonic clock */
-	uint64_t held_ns;    /* in the stops that are over */
-	bool woken_by_us;    /* for this stop, which is not one that we asked for */
-	struct op_system_call call;
-	struct op_siblings siblings;
-	bool disturbed;  /* a sibling's call was interrupted, or its own could not be restarted */
-	bool hides_mask; /* it blocks our signal except while it waits, so its status misleads */
+	pid_t worker; /* the process that works while we sleep, which must take the CPU too */
+	bool urgent;  /* both have real-time priority now, or have asked for it */
+	bool lacks_priority;
+	uint32_t cpu; /* that both are on, plus one */
+
+	uint64_t since_ns; /* of the present hold, on the monotonic clock; 0 if there is none */
+	uint64_t held_ns;  /* in those that are over */
+	unsigned count;    /* of them all */
+	unsigned stops;    /* triggers that have fired, in vain or not */
+	struct op_watch watch;
 };
 
-/* Stops the thread after `delay_ns` more of its CPU time. Returns 0, or OP_LEDGER_SKIPPED_... */
-enum op_ledger_item op_hold_take(struct op_hold *hold, pid_t pid, pid_t tid, uint64_t delay_ns);
+/* Has the kernel end this process, and those that it forks, if one spins with real-time priority.
+ */
+void op_hold_limit_real_time(void);
 
-/* Lets the thread run for as long again. */
-bool op_hold_move_on(struct op_hold *hold);
+/* `hold` is zero but for `worker`, or has been closed. Stops will be `delay_ns` of the thread's
+ * time apart. Returns 0, or OP_LEDGER_SKIPPED_...; close it either way. */
+enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay_ns);
+void op_hold_close(struct op_hold *hold);
 
-/* Lets the thread run until it comes back from its next system call, which must be soon and at
- * `pc`. */
-bool op_hold_follow_system_call(struct op_hold *hold, uint64_t pc, struct op_registers *out);
+/* Lets the thread run for the delay, and holds it in user mode. Returns 0, or why not. */
+enum op_ledger_item op_hold_stop(struct op_hold *hold, struct op_registers *out);
 
+/* Lets the thread run, and holds it when it comes to `pc` with that stack pointer. */
+bool op_hold_stop_at(struct op_hold *hold, uint64_t pc, uint64_t sp, bool thumb,
+		     struct op_registers *out);
+
+/* Whether the thread has stood still from the stop until now. If not, the CPU is given back. */
+bool op_hold_is_intact(struct op_hold *hold);
+
+/* Gives the CPU back. The hold is intact until the thread does run. */
 void op_hold_release(struct op_hold *hold);

@@ -69,6 +69,20 @@ static bool parse_region(char *line, struct op_region *region)
 	return true;
 }
 
+/* A file that is not a program may be written while it is mapped. */
+static void mark_fixed(struct op_maps *maps)
+{
+	struct op_region *regions = maps->regions.items;
+	for (size_t i = 0, end = 0; i < maps->regions.count; i = end) {
+		uint32_t access = 0;
+		while (end < maps->regions.count && regions[end].file == regions[i].file)
+			access |= regions[end++].access;
+		for (; i < end; i++)
+			regions[i].fixed = (access & OP_PAGE_CODE) &&
+					   (regions[i].access & (OP_PAGE_CODE | OP_PAGE_CONSTANT));
+	}
+}
+
 bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 {
 	char path[64];
@@ -85,7 +99,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	struct op_region first = { 0 }; /* the latest that begins a file */
 	char *rest = (char *)maps->text.bytes;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-		struct op_region region;
+		struct op_region region = { 0 };
 		if (!parse_region(line, &region))
 			return false;
 		if (region.file && !region.offset)
@@ -99,6 +113,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 		if ((err = op_vec_push(&maps->regions, region)))
 			return false;
 	}
+	mark_fixed(maps);
 	return true;
 }
 
@@ -143,16 +158,21 @@ static bool is_mirrored(const struct op_maps *maps, const struct op_region *regi
 	return false;
 }
 
-void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
+void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
 {
-	address -= address % OP_PAGE_BYTES;
 	const struct op_region *region = op_maps_region(maps, address);
-	if (!region || !region->access ||
-	    !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES)) {
-		memset(out, 0, sizeof *out);
+	memset(out, 0, offsetof(struct op_copied_page, bytes));
+	if (!region)
 		return;
-	}
 	out->access = is_mirrored(maps, region, address) ? OP_PAGE_READ : region->access;
 	out->file = region->file;
 	out->base = region->base;
+}
+
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
+{
+	address -= address % OP_PAGE_BYTES;
+	op_maps_describe(maps, address, out);
+	if (!out->access || !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES))
+		memset(out, 0, sizeof *out);
 }

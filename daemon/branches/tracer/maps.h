@@ -12,6 +12,7 @@ struct op_region {
 	uint64_t file, base; /* as in struct op_copied_page */
 	uint32_t access;     /* enum op_page_access */
 	bool shared;
+	bool fixed; /* a program's code or constants, which change only by mmap() or mprotect() */
 	const char *path;
 };
 
@@ -33,6 +34,9 @@ bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
 
 /* NULL if nothing is mapped there. */
 const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address);
+
+/* Fills in all but the bytes of the page that starts at `address`. */
+void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);
 
 /* Never reads a device. */
 void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);

@@ -116,8 +116,8 @@ static bool await_input(const struct op_sandbox *sandbox, uint64_t deadline_ns)
 	if (!deadline_ns)
 		return poll(&input, 1, HUNG_AFTER_MS) > 0;
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	return now_ns < deadline_ns &&
-	       poll(&input, 1, (int)((deadline_ns - now_ns) / OP_MILLISECOND_NS)) > 0;
+	const struct timespec limit = { .tv_nsec = (long)(deadline_ns - now_ns) };
+	return now_ns < deadline_ns && ppoll(&input, 1, &limit, NULL) > 0;
 }
 
 static struct iovec awaited_part(struct op_sandbox *sandbox)
@@ -174,10 +174,4 @@ struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_sou
 			OP_TRY(take_part(sandbox, source));
 	}
 	return NULL;
-}
-
-uint64_t op_sandbox_cpu_ns(const struct op_sandbox *sandbox)
-{
-	clockid_t clock;
-	return clock_getcpuclockid(sandbox->pid, &clock) ? 0 : op_clock_ns(clock);
 }

@@ -33,8 +33,7 @@ OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
 						const struct op_leg *leg, struct op_trail *out);
 
 /* Hands over pages until the trail has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
- * monotonic deadline, unless that is 0. Another call, in any thread, goes on from there. */
+ * monotonic deadline, which is under a second away or 0 for none. Another call goes on from there.
+ */
 OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
 						struct op_page_source source, uint64_t deadline_ns);
-
-uint64_t op_sandbox_cpu_ns(const struct op_sandbox *sandbox);

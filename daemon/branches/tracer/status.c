@@ -1,86 +1,24 @@
 #include "daemon/branches/tracer/status.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 
-#define IGNORED_BY_DEFAULT                                                          \
-	(OP_SIGNAL_BIT(SIGURG) | OP_SIGNAL_BIT(SIGWINCH) | OP_SIGNAL_BIT(SIGCHLD) | \
-	 OP_SIGNAL_BIT(SIGCONT))
-
-/* rt_sigtimedwait in a 32-bit thread. No call that a 64-bit one sleeps in has these numbers. */
-enum {
-	NARROW_SIGNAL_WAIT = 177,
-	NARROW_SIGNAL_WAIT_TIME64 = 421,
+struct path {
+	char text[64];
 };
 
-static const char *field(const struct op_buffer *text, const char *name)
+static struct path path_of(pid_t pid, pid_t tid, const char *name)
 {
-	const char *line = strstr(op_buffer_text(text), name);
-	return line ? line + strlen(name) : "";
-}
-
-static uint64_t number(const struct op_buffer *text, const char *name, int base)
-{
-	return strtoull(field(text, name), NULL, base);
-}
-
-bool op_thread_status_read(pid_t pid, pid_t tid, struct op_thread_status *out)
-{
-	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
-	OP_LOCAL(op_buffer) text = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, 1 << 20, &text);
-	if (err)
-		return false;
-	const uint64_t caught = number(&text, "\nSigCgt:", 16);
-	*out = (struct op_thread_status){
-		.state = *field(&text, "\nState:\t"),
-		.traced = number(&text, "\nTracerPid:", 10),
-		.threads = number(&text, "\nThreads:", 10),
-		.sleeps = number(&text, "\nvoluntary_ctxt_switches:", 10),
-		.caught = caught,
-		.blocked = number(&text, "\nSigBlk:", 16),
-		.ignored = number(&text, "\nSigIgn:", 16) | (IGNORED_BY_DEFAULT & ~caught),
-		.pending = number(&text, "\nSigPnd:", 16) | number(&text, "\nShdPnd:", 16),
-	};
-	return true;
-}
-
-/* "number, six arguments, sp, pc" */
-bool op_thread_call_read(pid_t pid, pid_t tid, struct op_system_call *out)
-{
-	char path[64];
-	char line[256];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
-	if (!op_file_first_line(path, line, sizeof line) || !isdigit((unsigned char)*line))
-		return false;
-	char *at = line;
-	out->number = strtoull(at, &at, 10);
-	for (size_t i = 0; i < OP_COUNT_OF(out->arguments); i++)
-		out->arguments[i] = strtoull(at, &at, 16);
-	out->sp = strtoull(at, &at, 16);
-	out->pc = strtoull(at, &at, 16);
-	out->known = true;
-	return true;
-}
-
-uint64_t op_thread_awaited_signals(pid_t pid, pid_t tid)
-{
-	struct op_system_call call = { 0 };
-	if (!op_thread_call_read(pid, tid, &call) ||
-	    (call.number != SYS_rt_sigtimedwait && call.number != NARROW_SIGNAL_WAIT &&
-	     call.number != NARROW_SIGNAL_WAIT_TIME64))
-		return 0;
-	uint32_t set = 0;
-	return op_thread_memory_read(tid, call.arguments[0], &set, sizeof set) ? set : 0;
+	struct path path;
+	(void)snprintf(path.text, sizeof path.text, "/proc/%d/task/%d/%s", pid, tid, name);
+	return path;
 }
 
 bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size)
@@ -93,14 +31,38 @@ bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size)
 
 bool op_thread_is_real_time(pid_t tid)
 {
-	const int policy = sched_getscheduler(tid) & ~SCHED_RESET_ON_FORK;
-	return policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
+	const int answer = sched_getscheduler(tid);
+	const int policy = answer & ~SCHED_RESET_ON_FORK;
+	return answer >= 0 && policy != SCHED_OTHER && policy != SCHED_BATCH &&
+	       policy != SCHED_IDLE;
 }
 
-bool op_thread_has_children(pid_t pid, pid_t tid)
+bool op_thread_is_traced(pid_t pid, pid_t tid)
 {
-	char path[64];
-	char children[2];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
-	return !op_file_first_line(path, children, sizeof children) || *children;
+	const struct path path = path_of(pid, tid, "status");
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path.text, 1 << 20, &text);
+	return err || !strstr(op_buffer_text(&text), "\nTracerPid:\t0\n");
+}
+
+bool op_thread_shares_clocks(pid_t pid, pid_t tid)
+{
+	const struct path path = path_of(pid, tid, "ns/time");
+	struct stat ours;
+	struct stat theirs;
+	return stat("/proc/self/ns/time", &ours) || /* a kernel without such namespaces */
+	       (!stat(path.text, &theirs) && theirs.st_ino == ours.st_ino);
+}
+
+uint64_t op_thread_cpu_ns(pid_t pid, pid_t tid)
+{
+	const struct path path = path_of(pid, tid, "schedstat");
+	char line[96];
+	return op_file_first_line(path.text, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
+}
+
+uint64_t op_process_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+	return clock_getcpuclockid(pid, &clock) ? 0 : op_clock_ns(clock);
 }

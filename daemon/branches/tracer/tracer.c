@@ -1,67 +1,44 @@
 #include "daemon/branches/tracer/tracer.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <sched.h>
-#include <stdio.h>
-#include <sys/resource.h>
-
+#include "daemon/branches/switches.h"
 #include "daemon/branches/tracer/focus.h"
-#include "daemon/branches/tracer/hold.h"
-#include "daemon/branches/tracer/maps.h"
-#include "daemon/branches/tracer/native.h"
+#include "daemon/branches/tracer/fp-mode.h"
 #include "daemon/branches/tracer/sandbox.h"
+#include "daemon/branches/tracer/status.h"
+#include "daemon/branches/tracer/target.h"
+#include "daemon/branches/tracer/thumb.h"
 #include "libop/base/clock.h"
-#include "libop/base/table.h"
 
-#define MOST_HELD_NS (20 * OP_MILLISECOND_NS) /* in all the stops of one burst */
-#define WATCHDOG_NS (500 * OP_MILLISECOND_NS)
-#define LEAST_DELAY_NS 100000 /* a faster timer can swamp a slow board */
+#define MOST_HELD_NS (20 * OP_MILLISECOND_NS) /* in all the holds of one burst */
+#define LEAST_DELAY_NS 100000                 /* a faster timer can swamp a slow board */
 
 enum {
 	MOST_STOPS = 128,
 	THREAD_COST_FACTOR = 2, /* times ours; doc/branches.md has the measurement */
 	MOST_LEGS = 16,
-	MOST_RESPITES = 1024,
-	MOST_DOUBLINGS = 16,
-	URGENT_NICENESS = -15,
-};
-
-/* A thread that is left alone for a while, because signals came that its process ignores; or for
- * good. */
-struct respite {
-	uint32_t key; /* the tid */
-	uint32_t count;
-	uint64_t until_ns;
-	bool hides_mask; /* as in struct op_hold */
 };
 
 struct op_burst_tracer {
-	const struct op_strings *images;
 	struct op_sandbox sandbox;
-	timer_t watchdog;
-	bool has_watchdog;
+	int idle_event;
 	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
-	OP_TABLE(struct respite) respites;
 
 	struct op_burst_order order;
-	struct op_hold hold;
-	struct op_maps maps;
+	struct op_target target;
 	struct op_focus focus;
+	struct op_fp_modes fp_modes;
+	bool needs_fp_mode; /* a leg of this burst had to try each */
 	struct op_trail trail;
 	struct op_burst burst;
 };
 
-/* A thread waits for all that we do. Only root may; the budget holds either way. Where the kernel
- * shares CPUs out by session, it is the session's niceness that counts, and ours is our own. */
-static void raise_priority(void)
+/* The kernel patches its scheduler, and interrupts every CPU, when the first event of this kind is
+ * opened and when the last is closed. One that never counts spares us that at each burst. */
+static int open_idle_event(void)
 {
-	setpriority(PRIO_PROCESS, 0, URGENT_NICENESS);
-	OP_AUTO_CLOSE int session =
-		getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
-	if (session >= 0)
-		dprintf(session, "%d", URGENT_NICENESS);
+	struct op_perf_attr attr = op_switch_event();
+	attr.flags = OP_PERF_DISABLED;
+	return op_perf_real_kernel.open(&attr, 0, -1, -1);
 }
 
 struct op_error *op_burst_tracer_new(const struct op_strings *images, struct op_burst_tracer **out)
@@ -69,18 +46,12 @@ struct op_error *op_burst_tracer_new(const struct op_strings *images, struct op_
 	OP_SCOPED(op_burst_tracer) tracer = calloc(1, sizeof *tracer);
 	if (!tracer)
 		return op_error_no_memory();
-	tracer->images = images;
-	raise_priority();
+	tracer->idle_event = -1;
+	op_hold_limit_real_time();
 	OP_TRY(op_sandbox_start(&tracer->sandbox));
-
-	sigset_t child;
-	sigemptyset(&child);
-	sigaddset(&child, SIGCHLD);
-	pthread_sigmask(SIG_BLOCK, &child, NULL);
-	struct sigevent death = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
-	if (timer_create(CLOCK_MONOTONIC, &death, &tracer->watchdog))
-		return op_error_sys(errno, "cannot make a timer");
-	tracer->has_watchdog = true;
+	tracer->idle_event = open_idle_event();
+	tracer->target.images = images;
+	tracer->target.hold.worker = tracer->sandbox.pid;
 	*out = OP_MOVE(tracer);
 	return NULL;
 }
@@ -90,59 +61,42 @@ void op_burst_tracer_free(struct op_burst_tracer *tracer)
 	if (!tracer)
 		return;
 	op_sandbox_stop(&tracer->sandbox);
-	if (tracer->has_watchdog)
-		timer_delete(tracer->watchdog);
-	op_maps_release(&tracer->maps);
-	op_table_release(&tracer->respites);
+	if (tracer->idle_event >= 0)
+		close(tracer->idle_event);
+	op_maps_release(&tracer->target.maps);
+	op_fp_modes_release(&tracer->fp_modes);
 	free(tracer);
 }
 
-/* 0 turns it off. */
-static void set_watchdog(const struct op_burst_tracer *tracer, uint64_t ns)
+static void fetch(void *target, uint64_t address, struct op_copied_page *out)
 {
-	timer_settime(tracer->watchdog, 0, &(struct itimerspec){ .it_value.tv_nsec = (long)ns },
-		      NULL);
+	op_target_fetch(target, address, out);
 }
 
-static void fetch(void *self, uint64_t address, struct op_copied_page *out)
+/* When the thread may be held no longer, the emulator goes on with ordinary priority. */
+static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
-	const struct op_burst_tracer *tracer = self;
-	if (tracer->hold.stopped)
-		op_maps_fetch(&tracer->maps, address, out);
-	else
-		*out = (struct op_copied_page){ .access = OP_PAGE_TOO_LATE };
-}
-
-static bool read_maps(struct op_burst_tracer *tracer)
-{
-	return op_maps_read(&tracer->maps, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid) &&
-	       (!tracer->images->count || op_maps_runs(&tracer->maps, tracer->images));
-}
-
-static struct op_error *await_trail(struct op_burst_tracer *tracer, uint64_t deadline_ns)
-{
-	const struct op_page_source source = { tracer, fetch };
+	struct op_hold *hold = &tracer->target.hold;
+	const struct op_page_source source = { &tracer->target, fetch };
+	const uint64_t deadline_ns =
+		(hold->since_ns ? hold->since_ns : op_clock_ns(CLOCK_MONOTONIC)) + MOST_HELD_NS -
+		OP_MIN(hold->held_ns, MOST_HELD_NS);
+	leg->in_default_fp_mode = op_fp_modes_is_default(&tracer->fp_modes, &tracer->target.maps);
+	OP_TRY(op_sandbox_begin(&tracer->sandbox, leg, &tracer->trail));
 	OP_TRY(op_sandbox_serve(&tracer->sandbox, source, deadline_ns));
-	if (tracer->sandbox.awaited)
-		return NULL;
+	if (tracer->sandbox.awaited) {
+		op_hold_release(hold);
+		OP_TRY(op_sandbox_serve(&tracer->sandbox, source, 0));
+	}
 	const struct op_trail *trail = &tracer->trail;
 	struct op_burst_report *report = &tracer->burst.report;
 	memcpy(tracer->burst.branches + report->branch_count, trail->branches,
 	       (size_t)trail->branch_count * sizeof *trail->branches);
 	report->branch_count += (uint32_t)trail->branch_count;
+	report->blocks += trail->blocks;
 	report->outcome = trail->end;
+	tracer->needs_fp_mode |= trail->tried_fp_modes != 0;
 	return NULL;
-}
-
-/* The emulator is still at work afterwards if the thread may be held no longer. */
-static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
-{
-	const struct op_hold *hold = &tracer->hold;
-	leg->code_key = tracer->maps.code_key;
-	leg->constants_key = tracer->maps.constants_key;
-	OP_TRY(op_sandbox_begin(&tracer->sandbox, leg, &tracer->trail));
-	return await_trail(tracer,
-			   hold->stopped_ns + MOST_HELD_NS - OP_MIN(hold->held_ns, MOST_HELD_NS));
 }
 
 /* A stop also costs the thread, where no clock tells it from the thread's own work. */
@@ -152,156 +106,103 @@ static void charge_for_stop(struct op_burst_tracer *tracer, uint64_t since_ns)
 		THREAD_COST_FACTOR * (op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - since_ns);
 }
 
+/* Whether the code at the end of the leg is Thumb. Only a branch can change that. */
+static bool ends_in_thumb(const struct op_leg *leg, const struct op_trail *trail)
+{
+	if (trail->branch_count)
+		return trail->branches[trail->branch_count - 1].flags & OP_TAKEN_TO_THUMB;
+	return leg->registers.isa == OP_SET_ARM && (leg->registers.flags & OP_CPSR_THUMB);
+}
+
+/* Holds the thread where it comes back from the system call that ended the leg. A debugger may
+ * need every debug register, so a thread that has one is not followed. */
+static bool pass_system_call(struct op_burst_tracer *tracer, struct op_leg *leg)
+{
+	struct op_target *target = &tracer->target;
+	const struct op_trail *trail = &tracer->trail;
+	const bool thumb = ends_in_thumb(leg, trail);
+	if (!trail->resume_pc || target->hold.held_ns >= MOST_HELD_NS ||
+	    (!leg->after_system_call && op_thread_is_traced(target->pid, target->tid)))
+		return false;
+	const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const bool stopped = op_hold_stop_at(&target->hold, trail->resume_pc, trail->resume_sp,
+					     thumb, &leg->registers);
+	charge_for_stop(tracer, before_ns);
+	leg->after_system_call = true;
+	return stopped && op_target_settle_arm_state(target, &leg->registers, &thumb) &&
+	       op_target_prepare_leg(target, leg);
+}
+
 /* Were bursts to end at system calls, the code just after one would hardly be seen. */
 static struct op_error *run_legs(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
-	for (int count = 1;; count++) {
+	for (struct op_burst_report *report = &tracer->burst.report;; report->calls_passed++) {
 		OP_TRY(run_leg(tracer, leg));
-		if (tracer->sandbox.awaited)
-			return NULL;
 		leg->most_blocks -= tracer->trail.blocks;
 		leg->blocks -= OP_MIN(leg->blocks, tracer->trail.blocks);
-		leg->after_system_call = true;
-		if (count == MOST_LEGS || !leg->blocks || !tracer->trail.resume_pc)
-			return NULL;
-		set_watchdog(tracer, WATCHDOG_NS);
-		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-		const bool followed = op_hold_follow_system_call(
-			&tracer->hold, tracer->trail.resume_pc, &leg->registers);
-		charge_for_stop(tracer, before_ns);
-		if (!followed || !read_maps(tracer))
+		if (report->calls_passed + 1 == MOST_LEGS || !leg->blocks ||
+		    !pass_system_call(tracer, leg))
 			return NULL;
 	}
-}
-
-/* The two take turns for every page, and waking another CPU costs more than the page. */
-static void share_cpu_with_sandbox(const struct op_burst_tracer *tracer)
-{
-	const int cpu = sched_getcpu();
-	cpu_set_t only;
-	CPU_ZERO(&only);
-	if (cpu < 0 || cpu >= CPU_SETSIZE)
-		return;
-	CPU_SET((size_t)cpu, &only);
-	sched_setaffinity(0, sizeof only, &only);
-	sched_setaffinity(tracer->sandbox.pid, sizeof only, &only);
 }
 
 /* Stops the thread again and again, until it is somewhere worth a burst. Returns 0, or why not. */
-static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_registers *out)
+static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
-	struct op_hold *hold = &tracer->hold;
-	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
-	const enum op_ledger_item objection =
-		op_hold_take(hold, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid, delay_ns);
-	if (objection)
-		return objection;
-	if (!read_maps(tracer))
-		return OP_LEDGER_SKIPPED_IDLE;
-	for (int stops = 1;; stops++) {
-		errno = 0;
-		if (!op_native_read(hold->tid, out))
-			return errno == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_FOREIGN;
-		tracer->burst.report.weight = op_focus_draw(&tracer->focus, &tracer->maps, out->pc);
-		if (tracer->burst.report.weight)
-			return stops == 1 || read_maps(tracer) ? 0 : OP_LEDGER_SKIPPED_IDLE;
-		if (stops == MOST_STOPS || hold->held_ns > MOST_HELD_NS / 2)
-			return OP_LEDGER_SKIPPED_FAMILIAR;
-		set_watchdog(tracer, WATCHDOG_NS);
+	struct op_target *target = &tracer->target;
+	struct op_burst_report *report = &tracer->burst.report;
+	while (target->hold.stops < MOST_STOPS && target->hold.held_ns < MOST_HELD_NS / 2) {
+		const bool again = target->hold.stops;
 		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-		const bool stopped = op_hold_move_on(hold);
+		const enum op_ledger_item objection = op_hold_stop(&target->hold, &leg->registers);
 		charge_for_stop(tracer, before_ns);
-		if (!stopped) {
+		if (objection && again)
 			op_focus_relent(&tracer->focus);
-			return OP_LEDGER_SKIPPED_IDLE;
-		}
+		if (objection)
+			return objection;
+		report->time_ns = target->hold.since_ns;
+		report->weight = op_focus_draw(&tracer->focus, &target->maps, leg->registers.pc);
+		if (report->weight && op_target_settle_arm_state(target, &leg->registers, NULL))
+			return op_target_prepare_leg(target, leg) ? 0 : OP_LEDGER_SKIPPED_IDLE;
 	}
+	return OP_LEDGER_SKIPPED_FAMILIAR;
 }
 
 static struct op_error *take_burst(struct op_burst_tracer *tracer)
 {
 	struct op_burst_report *report = &tracer->burst.report;
 	struct op_leg leg = { .blocks = tracer->order.blocks, .most_blocks = OP_BURST_MOST_BLOCKS };
-	report->outcome = find_start(tracer, &leg.registers);
+	report->outcome = find_start(tracer, &leg);
 	if (report->outcome)
 		return NULL;
 	/* Going on favours new code, so it is only for bursts that count for little. */
 	if (report->weight <= OP_FOCUS_RARE)
 		leg.curiosity = tracer->order.blocks;
-	share_cpu_with_sandbox(tracer);
-	report->time_ns = tracer->hold.stopped_ns;
 	report->ip = leg.registers.pc;
-	return run_legs(tracer, &leg);
-}
-
-/* Siblings stay traced, with nobody to watch them, until this returns: so it does no more. */
-static void *visit(void *self)
-{
-	struct op_burst_tracer *tracer = self;
-	struct op_error *err = take_burst(tracer);
-	set_watchdog(tracer, WATCHDOG_NS);
-	op_hold_release(&tracer->hold);
-	return err;
-}
-
-static struct op_error *visit_in_thread(struct op_burst_tracer *tracer)
-{
-	pthread_t thread;
-	void *err = NULL;
-	set_watchdog(tracer, WATCHDOG_NS);
-	const int failure = pthread_create(&thread, NULL, visit, tracer);
-	if (!failure)
-		pthread_join(thread, &err);
-	set_watchdog(tracer, 0);
-	return failure ? op_error_sys(failure, "cannot start a thread") : err;
-}
-
-/* The emulator may go on with the pages that it has, which are all of one moment. */
-static struct op_error *finish_burst(struct op_burst_tracer *tracer)
-{
-	if (tracer->sandbox.awaited)
-		OP_TRY(await_trail(tracer, 0));
-	struct op_burst_report *report = &tracer->burst.report;
-	report->stopped_ns = tracer->hold.held_ns;
-	if (report->ip)
-		op_focus_learn(&tracer->focus, &tracer->maps, report->ip, tracer->burst.branches,
-			       report->branch_count);
+	tracer->needs_fp_mode = false;
+	OP_TRY(run_legs(tracer, &leg));
+	op_hold_release(&tracer->target.hold);
+	if (tracer->needs_fp_mode)
+		op_fp_modes_learn(&tracer->fp_modes, &tracer->target.maps,
+				  (enum op_set_id)leg.registers.isa);
 	return NULL;
-}
-
-/* A restarted call waits its whole time again, and not every call can be restarted. Each respite is
- * twice the last, so that any wait runs out in the end. */
-static void give_respite(struct op_burst_tracer *tracer)
-{
-	if (tracer->respites.count >= MOST_RESPITES)
-		op_table_release(&tracer->respites);
-	struct respite *respite = op_table_put(&tracer->respites, &tracer->order.tid);
-	if (!respite)
-		return;
-	respite->hides_mask = tracer->hold.hides_mask;
-	respite->until_ns = op_clock_ns(CLOCK_MONOTONIC) + (OP_SECOND_NS << respite->count);
-	respite->count += respite->count < MOST_DOUBLINGS;
 }
 
 static struct op_error *obey(struct op_burst_tracer *tracer)
 {
-	const struct respite *respite = op_table_find(&tracer->respites, &tracer->order.tid);
-	if (respite && respite->hides_mask) {
-		tracer->burst.report.outcome = OP_LEDGER_SKIPPED_SIGNALS;
-		return NULL;
-	}
-	if (respite && op_clock_ns(CLOCK_MONOTONIC) < respite->until_ns) {
-		tracer->burst.report.outcome = OP_LEDGER_SKIPPED_PESTERED;
-		return NULL;
-	}
-	/* The process may have become another program since it was sampled. */
-	if ((pid_t)tracer->order.pid == tracer->sandbox.pid ||
-	    (tracer->images->count && !read_maps(tracer)))
-		return NULL;
-	OP_TRY(visit_in_thread(tracer));
-	if (tracer->hold.disturbed || tracer->hold.hides_mask)
-		give_respite(tracer);
-	return finish_burst(tracer);
+	struct op_target *target = &tracer->target;
+	struct op_burst_report *report = &tracer->burst.report;
+	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
+	report->outcome = op_target_open(target, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid,
+					 delay_ns);
+	struct op_error *err = report->outcome ? NULL : take_burst(tracer);
+	op_hold_close(&target->hold);
+	report->holds = target->hold.count;
+	report->stopped_ns = target->hold.held_ns;
+	if (!err && report->ip)
+		op_focus_learn(&tracer->focus, &target->maps, report->ip, tracer->burst.branches,
+			       report->branch_count);
+	return err;
 }
 
 struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer, struct op_burst_order order,
@@ -310,9 +211,10 @@ struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer, struct op
 	struct op_burst_report *report = &tracer->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
 	tracer->order = order;
-	OP_TRY(obey(tracer));
+	if ((pid_t)order.pid != tracer->sandbox.pid)
+		OP_TRY(obey(tracer));
 	report->cpu_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			 op_sandbox_cpu_ns(&tracer->sandbox) + tracer->imposed_ns;
+			 op_process_cpu_ns(tracer->sandbox.pid) + tracer->imposed_ns;
 	*out = &tracer->burst;
 	return NULL;
 }

@@ -11,15 +11,13 @@ struct op_burst {
 
 struct op_burst_tracer;
 
-/* With any `images`, which it borrows, only processes that run one of them are touched. Forks, and
- * blocks SIGCHLD. */
+/* With any `images`, which it borrows, only processes that run one of them are touched. Forks. */
 OP_MUST_CHECK struct op_error *op_burst_tracer_new(const struct op_strings *images,
 						   struct op_burst_tracer **out);
 void op_burst_tracer_free(struct op_burst_tracer *tracer);
 OP_DEFINE_SCOPED(op_burst_tracer)
 
-/* The thread is running again when this returns. If that takes far too long, because this process
- * was frozen, the kernel kills this process. The burst is on loan until the next call. */
+/* The burst is on loan until the next call. */
 OP_MUST_CHECK struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer,
 						     struct op_burst_order order,
 						     const struct op_burst **out);

@@ -1,20 +1,23 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/boards.md describes a case's variables
-# Bursts match single-stepping, and ignored signals interrupt nothing, at each width. Then the whole
+# Bursts match single-stepping, and holds disturb and invent nothing, at each width. Then the whole
 # loop: record on the board, and for arm64 export and BOLT on the host, and run the result on the board.
 boards=(arm64 arm)
 boots=2
 
-# link_with_emulator OUTPUT SOURCE: the rest of the product is static, and is built without it.
+# link_with_emulator OUTPUT SOURCE...: the rest of the product is static, and is built without it.
 link_with_emulator() {
-	"${tools}gcc" -o "$1" "${flags[@]}" "$2" objects/*.o "$product"/lib{daemon,op}.a -pthread \
+	"${tools}gcc" -o "$1" "${flags[@]}" "${@:2}" objects/*.o "$product"/lib{daemon,op}.a -pthread \
 		-Wl,--gc-sections "$libraries/lib/libpopt.a" -L"$emulator/lib" -lunicorn -lcapstone
 }
 
 build_subjects() { # WIDTH TOOL_PREFIX FLAG...
 	build_kinds "$source_dir" "$2" "kinds$1" -static "${@:3}"
-	"${2}gcc" -O2 -D_GNU_SOURCE -I"$source_dir" -static -o "subject$1" \
-		"$source_dir/testsuite/branches/subject.c" -pthread
-	install_program "kinds$1" "subject$1"
+	local name
+	for name in subject storm; do
+		"${2}gcc" -O2 -D_GNU_SOURCE -I"$source_dir" -static -o "$name$1" \
+			"$source_dir/testsuite/branches/$name.c" -pthread
+	done
+	install_program "kinds$1" "subject$1" "storm$1"
 }
 
 prepare() {
@@ -25,9 +28,10 @@ prepare() {
 		-isystem "$emulator/include")
 	mkdir objects
 	(cd objects && "${tools}gcc" -c "${flags[@]}" "$source_dir"/daemon/branches/emulator/*.c \
-		"$source_dir"/daemon/branches/tracer/{focus,hold,maps,native-arm,sandbox,siblings,status,tracer}.c)
-	link_with_emulator opbranches "$source_dir/daemon/branches/tracer/main.c"
-	link_with_emulator truth "$source_dir/testsuite/branches/truth.c"
+		"$source_dir"/daemon/branches/tracer/*.c)
+	mv objects/main.o .
+	link_with_emulator opbranches main.o
+	link_with_emulator truth "$source_dir"/testsuite/branches/{truth,native-arm}.c
 	cp "$emulator"/lib/lib{unicorn.so.2,capstone.so.4} "$root/lib"
 	install_needed_libraries "$emulator/lib/libunicorn.so.2"
 
@@ -48,7 +52,6 @@ guest() {
 		[ "$board" != arm64 ] || /opt/loop.bolt 100000 >after
 		return
 	fi
-	use_one_cpu # or the tracer may not get its turn to note a call
 	for kinds in /opt/kinds??; do
 		width=${kinds#/opt/kinds}
 		# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
@@ -56,8 +59,9 @@ guest() {
 			[ "$board" = arm64 ] || break # a 32-bit kernel cannot step
 			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
 		done
-		for habit in sibling woken; do
-			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 900 ||
+		guest_record --session-dir="storm-$width" "/opt/storm$width" 700 >"storm-$width.printed"
+		for habit in sweeps calls locals; do
+			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 600 ||
 				echo $? >"$habit-$width.status"
 		done
 	done
@@ -73,17 +77,25 @@ between_boots() {
 	install_program "$files/loop.bolt"
 }
 
+ledger_item() { # SESSION ITEM
+	opreport --session-dir="$1" --stats --json | jq ".ledger.$2"
+}
+
 host() {
 	local file
-	for file in sibling-?? woken-??; do
+	for file in storm-??; do
+		expect_line "$file.printed" undisturbed
+		expect_at_least "$(ledger_item "$file" burst_holds)" 30 "the holds in $file"
+	done
+	for file in sweeps-?? calls-?? locals-??; do
 		expect_line "$file.status" 7
-		opreport --session-dir="$file" --stats >stats
-		case $file in
-		sibling-*) expect_match stats 'not taken: the process is sent signals that it ignores' ;;
-		*)
-			expect_no_match stats 'signals that it ignores'
-			expect_at_least "$(samples_of bursts stats)" 3 "the number of bursts"
-			;;
+		opreport --session-dir="$file" --image-path="$files" --branches >"$file.branches" || :
+		expect_no_match "$file.branches" ':never\+'
+		case $board/$file in
+		*/sweeps-*) expect_match "$file.branches" ':expect_same\+' ;;
+		*/calls-*) expect_at_least "$(ledger_item "$file" burst_calls_passed)" 3 "the calls in $file" ;;
+		arm64/locals-32) ;; # the kernel tells a 64-bit helper nothing that leads to its thread pointer
+		*) expect_at_least "$(ledger_item "$file" ended_length)" 2 "whole bursts in $file" ;;
 		esac
 	done
 	opreport --session-dir=recorded --image-path="$files" --branches >branches

@@ -1,0 +1,31 @@
+/* The event that tells when a thread leaves and enters a CPU. Running ahead rests on it, so the
+ * recorder tries it beforehand. */
+#pragma once
+
+#include "libop/perf/abi.h"
+
+/* Every register that a sample can hold, in the kernel's numbering. On x86-64 that is AX to SS,
+ * then R8 to R15. A 64-bit Arm kernel numbers a 32-bit thread's as a 32-bit kernel does. */
+#if defined __x86_64__
+#define OP_SAMPLED_REGISTERS UINT64_C(0xff0fff)
+#elif defined __aarch64__
+#define OP_SAMPLED_REGISTERS UINT64_C(0x1ffffffff)
+#else
+#define OP_SAMPLED_REGISTERS UINT64_C(0xffff)
+#endif
+
+/* Gives a sample of the user registers each time that the thread leaves its CPU, and a record each
+ * time that it enters one, maps or protects memory, or runs another program. The samples are taken
+ * in the kernel, and so need the right to profile it. */
+static inline struct op_perf_attr op_switch_event(void)
+{
+	return (struct op_perf_attr){
+		.type = OP_PERF_TYPE_SOFTWARE,
+		.config = OP_PERF_SW_CONTEXT_SWITCHES,
+		.sample_period = 1,
+		.sample_type = OP_PERF_SAMPLE_CPU | OP_PERF_SAMPLE_REGS_USER,
+		.flags = OP_PERF_CONTEXT_SWITCH | OP_PERF_MMAP | OP_PERF_MMAP_DATA | OP_PERF_COMM |
+			 OP_PERF_COMM_EXEC,
+		.sample_regs_user = OP_SAMPLED_REGISTERS,
+	};
+}

@@ -1,0 +1,35 @@
+/* The thread of one burst: its hold, and its memory as it was at the latest stop. */
+#pragma once
+
+#include "daemon/branches/tracer/hold.h"
+#include "daemon/branches/tracer/snapshot.h"
+
+/* Set `images` and `hold.worker`, and leave the rest zero. It serves one thread after another. */
+struct op_target {
+	const struct op_strings *images; /* if any, no other process is touched */
+	pid_t pid, tid;
+	struct op_hold hold;
+	struct op_maps maps;
+	bool maps_are_of_this_hold;
+	uint64_t maps_version; /* how often they have been read */
+	uint64_t thread_pointer;
+	bool shares_clocks;
+
+	struct op_snapshot snapshot;
+	unsigned legs_kept; /* since a hold was last lost */
+};
+
+/* Returns 0, or OP_LEDGER_SKIPPED_... Close the hold either way. */
+enum op_ledger_item op_target_open(struct op_target *target, pid_t pid, pid_t tid,
+				   uint64_t delay_ns);
+
+/* On 32-bit Arm, marks the registers as those of Thumb code if they are; `thumb` is NULL unless the
+ * caller knows. False if no burst can start there. */
+bool op_target_settle_arm_state(const struct op_target *target, struct op_registers *registers,
+				const bool *thumb);
+
+/* Completes a leg whose registers are those of the present hold. False if the thread has gone. */
+bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg);
+
+/* The page as it was at the stop, or else OP_PAGE_TOO_LATE. */
+void op_target_fetch(struct op_target *target, uint64_t address, struct op_copied_page *out);
