@@ -368,10 +368,13 @@ static void keep_common_start(struct op_trail *trail, const struct op_trail *oth
 	while (same < trail->branch_count && same < other->branch_count &&
 	       !memcmp(&trail->branches[same], &other->branches[same], sizeof *trail->branches))
 		same++;
-	if (same == trail->branch_count)
-		return;
-	trail->blocks = (uint32_t)((trail->blocks * (uint64_t)same + trail->branch_count - 1) /
+	if (same < trail->branch_count)
+		trail->blocks =
+			(uint32_t)((trail->blocks * (uint64_t)same + trail->branch_count - 1) /
 				   trail->branch_count);
+	else if (!trail->resume_pc ||
+		 (other->resume_pc == trail->resume_pc && other->branch_count == same))
+		return;
 	trail->branch_count = same;
 	trail->resume_pc = 0;
 	trail->end = other->end == OP_LEDGER_ENDED_TIME ? other->end : OP_LEDGER_ENDED_UNKNOWN;
@@ -383,7 +386,7 @@ static struct op_error *try_other_modes(struct op_emulator *emulator, struct op_
 {
 	if (!emulator->other_trail && !(emulator->other_trail = malloc(sizeof *trail)))
 		return op_error_no_memory();
-	for (size_t mode = 1; mode < OP_FP_MODE_COUNT && trail->branch_count; mode++) {
+	for (size_t mode = 1; mode < OP_FP_MODE_COUNT; mode++) {
 		leg.blocks = leg.most_blocks = trail->blocks + 1;
 		op_memory_rewind(&emulator->replicas[0]->memory);
 		run_in_mode(emulator, &leg, mode, emulator->other_trail);

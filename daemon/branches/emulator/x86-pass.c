@@ -222,7 +222,8 @@ static uint64_t address_places(const struct op_x86_operand *memory)
 	       (memory->segment_prefix == GS_PREFIX ? OP_PLACE_GS_BASE : 0);
 }
 
-static void describe(struct op_lore *lore, uint8_t *bytes, struct op_x86_instruction *instruction)
+void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
+		     struct op_x86_instruction *instruction)
 {
 	const struct op_x86_encoding encoding = op_x86_encoding_of(bytes);
 	struct op_x86_operand *memory = &instruction->memory;
@@ -249,12 +250,12 @@ static const struct op_x86_instruction *instruction_at(struct op_replica *replic
 {
 	struct op_x86_instruction *instruction = op_table_find(&replica->x86.instructions, &pc);
 	if (!instruction) {
-		uint8_t bytes[2 * OP_X86_LONGEST] = { 0 }; /* nonsense may seem to be longer */
+		uint8_t bytes[2 * OP_X86_LONGEST] = { 0 };
 		op_memory_read(&replica->memory, pc, bytes, OP_X86_LONGEST);
 		if (replica->memory.too_late ||
 		    !(instruction = op_table_put(&replica->x86.instructions, &pc)))
 			return NULL;
-		describe(replica->lore, bytes, instruction);
+		op_x86_describe(replica->lore, bytes, instruction);
 	}
 	return op_memory_touch(&replica->memory, pc, OP_MAX(instruction->size, 1U), OP_PAGE_CODE)
 		       ? instruction

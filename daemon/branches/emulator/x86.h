@@ -85,6 +85,13 @@ struct op_x86_instruction {
 bool op_x86_describe_avx512(const uint8_t bytes[OP_X86_LONGEST], struct op_x86_encoding encoding,
 			    struct op_x86_instruction *instruction);
 
+struct op_lore;
+
+/* Fills in an instruction that is all zeroes but for its address. `bytes` is padded, since nonsense
+ * may seem to be longer than any instruction, and may be changed. */
+void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
+		     struct op_x86_instruction *instruction);
+
 struct op_x86_state {
 	uint8_t upper_halves[16][16];
 	OP_TABLE(struct op_x86_instruction) instructions;
