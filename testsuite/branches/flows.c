@@ -185,9 +185,10 @@ static void start_engine(void)
 static uint32_t random_instruction(void)
 {
 	uint32_t word = (uint32_t)any();
+	const uint64_t pair = any();
+	const uint32_t quarter = (uint32_t)pair & (uint32_t)(pair >> 32);
 	if (any() % 2)
-		word = any() % 2 ? word & (uint32_t)(any() | any())
-				 : word | (uint32_t)(any() & any());
+		word = any() % 2 ? word & ~quarter : word | quarter;
 	if (is_64_bit())
 		return any() % 2 ? word : (word & ~0x80000000U) | 0x0e000000U;
 	if (thumb)

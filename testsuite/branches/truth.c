@@ -36,6 +36,7 @@ static struct op_page_source source;
 static struct op_emulator *emulator;
 static struct op_trail trail;
 static struct op_reader reader;
+static struct op_maps maps; /* of a live thread */
 static uint64_t (*next_pc)(void); /* 0 when no more is known */
 static uint64_t hidden;           /* enum op_unknown_state */
 static unsigned bursts, confirmed, full, stand_ins;
@@ -64,8 +65,13 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 {
 	for (int steps = 0; !branch->from && pc != branch->to; steps++) {
 		pc = next_pc();
-		if (steps > MOST_STEPS_IN_A_ROUTINE)
-			errx(1, "no return to %" PRIx64, branch->to);
+		if (steps <= MOST_STEPS_IN_A_ROUTINE)
+			continue;
+		/* A clock tries again after each tick, so it never returns if steps are slow. */
+		const struct op_region *region = maps.tid ? op_maps_region(&maps, pc) : NULL;
+		if (region && !strcmp(region->path, "[vdso]"))
+			return false;
+		errx(1, "no return to %" PRIx64, branch->to);
 	}
 	while (branch->from) {
 		const uint64_t next = next_pc();
@@ -132,7 +138,6 @@ static void check_burst(struct op_leg *leg)
 /* A live thread */
 
 static pid_t child;
-static struct op_maps maps;
 static struct op_fp_modes fp_modes;
 
 static void fetch_live(void *self, uint64_t address, struct op_copied_page *out)
