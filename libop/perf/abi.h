@@ -26,6 +26,7 @@ enum op_perf_software_config {
 	OP_PERF_SW_CPU_CLOCK = 0,
 	OP_PERF_SW_TASK_CLOCK = 1,
 	OP_PERF_SW_CONTEXT_SWITCHES = 3,
+	OP_PERF_SW_CPU_MIGRATIONS = 4,
 	OP_PERF_SW_DUMMY = 9,
 };
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -379,6 +380,31 @@ static void sweeps(void)
 		}
 }
 
+/* A child keeps sending the thread to another CPU, as idle CPUs would take it on a quiet machine.
+ */
+static void wanders(void)
+{
+	const pid_t self = getpid();
+	cpu_set_t all;
+	if (sched_getaffinity(0, sizeof all, &all))
+		err(1, "reading the affinity");
+	if (fork()) {
+		sweeps();
+		return;
+	}
+	/* Above the helper, which may hold this CPU. */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 3 });
+	for (size_t cpu = 0; getppid() == self; cpu = (cpu + 1) % CPU_SETSIZE) {
+		cpu_set_t one;
+		CPU_ZERO(&one);
+		CPU_SET(cpu, &one);
+		if (CPU_ISSET(cpu, &all) && !sched_setaffinity(self, sizeof one, &one) &&
+		    !sched_setaffinity(self, sizeof all, &all))
+			usleep(1500);
+	}
+	_exit(0);
+}
+
 static __thread volatile unsigned own;
 
 static void *count_own(void *unused)
@@ -437,13 +463,13 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "pestered", pestered }, { "waits", waits },   { "signals", signals },
-		       { "jobs", jobs },         { "family", family }, { "calls", calls },
-		       { "device", device },     { "spins", spins },   { "blocks", blocks },
-		       { "sweeps", sweeps },     { "locals", locals }, { "hops", hops },
-		       { "writes", writes },     { "execs", execs },   { "accepts", accepts },
-		       { "unmasks", unmasks },   { "seals", seals },   { "reloads", reloads },
-		       { "mirrors", mirrors },   { "wavers", wavers } };
+	} habits[] = { { "pestered", pestered }, { "waits", waits },     { "signals", signals },
+		       { "jobs", jobs },         { "family", family },   { "calls", calls },
+		       { "device", device },     { "spins", spins },     { "blocks", blocks },
+		       { "sweeps", sweeps },     { "wanders", wanders }, { "locals", locals },
+		       { "hops", hops },         { "writes", writes },   { "execs", execs },
+		       { "accepts", accepts },   { "unmasks", unmasks }, { "seals", seals },
+		       { "reloads", reloads },   { "mirrors", mirrors }, { "wavers", wavers } };
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

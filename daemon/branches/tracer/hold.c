@@ -7,10 +7,12 @@
 
 #include "daemon/branches/protocol.h"
 #include "daemon/branches/tracer/status.h"
-#include "libop/base/clock.h"
+#include "libop/base/vec.h"
 
 #define TIMER_PATIENCE_NS (20 * OP_MILLISECOND_NS)
 #define CALL_PATIENCE_NS (100 * OP_MILLISECOND_NS)
+#define GUARD_PATIENCE_NS 300000
+#define BETWEEN_MOVES_NS OP_MILLISECOND_NS
 
 enum {
 	MOST_EXTENSIONS = 15,
@@ -58,6 +60,7 @@ static void move_to(struct op_hold *hold, uint32_t cpu)
 
 static void end_hold(struct op_hold *hold)
 {
+	op_guards_set_deadline(hold->guards, 0);
 	if (hold->since_ns)
 		hold->held_ns += op_clock_ns(CLOCK_MONOTONIC) - hold->since_ns;
 	hold->since_ns = 0;
@@ -89,6 +92,7 @@ enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay
 void op_hold_close(struct op_hold *hold)
 {
 	op_hold_release(hold);
+	op_guards_assign(hold->guards, 0);
 	op_watch_close(&hold->watch);
 }
 
@@ -145,11 +149,58 @@ bool op_hold_stop_at(struct op_hold *hold, uint64_t pc, uint64_t sp, bool thumb,
 	return false;
 }
 
+uint64_t op_hold_guard(struct op_hold *hold)
+{
+	const uint64_t deadline_ns =
+		hold->since_ns + OP_MOST_HELD_NS - OP_MIN(hold->held_ns, OP_MOST_HELD_NS);
+	op_guards_set_deadline(hold->guards, deadline_ns);
+	op_guards_assign(hold->guards, hold->watch.tid);
+	return deadline_ns;
+}
+
+/* The thread has entered a CPU. It has not run there if that CPU's guard preempted it, and its
+ * registers are as they were. */
+static bool was_caught_by_guard(struct op_hold *hold)
+{
+	struct op_watch *watch = &hold->watch;
+	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + GUARD_PATIENCE_NS;
+	while (watch->state == OP_WATCH_ARRIVING || watch->state == OP_WATCH_PARKED_AGAIN) {
+		if (watch->state == OP_WATCH_PARKED_AGAIN &&
+		    op_guards_keep(hold->guards, watch->cpu))
+			return true;
+		if (!hold->since_ns || hold->lacks_priority ||
+		    op_clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
+			return false;
+		op_watch_update(watch);
+	}
+	return false;
+}
+
+/* A guard's spinning is wasted, so we take its place. Not too often, since the CPU that we leave
+ * may take the thread straight back. */
+static void relieve_guard(struct op_hold *hold)
+{
+	const uint32_t cpu = hold->watch.cpu;
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	if (!op_guards_keep(hold->guards, cpu) || now_ns - hold->moved_ns < BETWEEN_MOVES_NS)
+		return;
+	hold->moved_ns = now_ns;
+	move_to(hold, cpu);
+	if (hold->cpu == cpu + 1)
+		op_guards_relieve(hold->guards, cpu);
+}
+
 bool op_hold_is_intact(struct op_hold *hold)
 {
-	op_watch_update(&hold->watch);
-	if (hold->watch.state == OP_WATCH_PARKED)
+	struct op_watch *watch = &hold->watch;
+	op_watch_update(watch);
+	if (watch->state == OP_WATCH_PARKED || was_caught_by_guard(hold)) {
+		watch->state = OP_WATCH_PARKED;
+		relieve_guard(hold);
 		return true;
+	}
+	if (watch->state != OP_WATCH_GONE)
+		watch->state = OP_WATCH_MOVED_ON;
 	op_hold_release(hold);
 	return false;
 }

@@ -7,7 +7,7 @@
 #include "daemon/branches/tracer/tls.h"
 
 enum {
-	/* After so many, as on a machine with one CPU, snapshots are not worth their cost. */
+	/* After so many with no hold lost, snapshots are not worth their cost. */
 	SAFE_AFTER_LEGS = 32
 };
 
@@ -63,6 +63,7 @@ bool op_target_settle_arm_state(const struct op_target *target, struct op_regist
 
 bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg)
 {
+	target->deadline_ns = op_hold_guard(&target->hold);
 	target->maps_are_of_this_hold = target->hold.watch.remapped_count;
 	if (target->maps_are_of_this_hold && !read_maps(target))
 		return false;

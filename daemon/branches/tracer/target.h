@@ -4,11 +4,13 @@
 #include "daemon/branches/tracer/hold.h"
 #include "daemon/branches/tracer/snapshot.h"
 
-/* Set `images` and `hold.worker`, and leave the rest zero. It serves one thread after another. */
+/* Set `images`, `hold.worker` and `hold.guards`, and leave the rest zero. It serves one thread
+ * after another. */
 struct op_target {
 	const struct op_strings *images; /* if any, no other process is touched */
 	pid_t pid, tid;
 	struct op_hold hold;
+	uint64_t deadline_ns; /* of the present leg's hold */
 	struct op_maps maps;
 	bool maps_are_of_this_hold;
 	uint64_t maps_version; /* how often they have been read */

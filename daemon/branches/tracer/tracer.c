@@ -1,6 +1,5 @@
 #include "daemon/branches/tracer/tracer.h"
 
-#include "daemon/branches/switches.h"
 #include "daemon/branches/tracer/focus.h"
 #include "daemon/branches/tracer/fp-mode.h"
 #include "daemon/branches/tracer/sandbox.h"
@@ -9,8 +8,7 @@
 #include "daemon/branches/tracer/thumb.h"
 #include "libop/base/clock.h"
 
-#define MOST_HELD_NS (20 * OP_MILLISECOND_NS) /* in all the holds of one burst */
-#define LEAST_DELAY_NS 100000                 /* a faster timer can swamp a slow board */
+#define LEAST_DELAY_NS 100000 /* a faster timer can swamp a slow board */
 
 enum {
 	MOST_STOPS = 128,
@@ -20,7 +18,7 @@ enum {
 
 struct op_burst_tracer {
 	struct op_sandbox sandbox;
-	int idle_event;
+	int idle_events[2];
 	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
 
 	struct op_burst_order order;
@@ -32,12 +30,13 @@ struct op_burst_tracer {
 	struct op_burst burst;
 };
 
-/* The kernel patches its scheduler, and interrupts every CPU, when the first event of this kind is
- * opened and when the last is closed. One that never counts spares us that at each burst. */
-static int open_idle_event(void)
+/* The kernel patches its scheduler, and interrupts every CPU, when the first event of such a kind
+ * is opened and when the last is closed. One that never counts spares us that at each burst. */
+static int open_idle_event(enum op_perf_software_config kind)
 {
-	struct op_perf_attr attr = op_switch_event();
-	attr.flags = OP_PERF_DISABLED;
+	const struct op_perf_attr attr = { .type = OP_PERF_TYPE_SOFTWARE,
+					   .config = kind,
+					   .flags = OP_PERF_DISABLED };
 	return op_perf_real_kernel.open(&attr, 0, -1, -1);
 }
 
@@ -46,10 +45,12 @@ struct op_error *op_burst_tracer_new(const struct op_strings *images, struct op_
 	OP_SCOPED(op_burst_tracer) tracer = calloc(1, sizeof *tracer);
 	if (!tracer)
 		return op_error_no_memory();
-	tracer->idle_event = -1;
+	tracer->idle_events[0] = tracer->idle_events[1] = -1;
 	op_hold_limit_real_time();
 	OP_TRY(op_sandbox_start(&tracer->sandbox));
-	tracer->idle_event = open_idle_event();
+	tracer->idle_events[0] = open_idle_event(OP_PERF_SW_CONTEXT_SWITCHES);
+	tracer->idle_events[1] = open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
+	tracer->target.hold.guards = op_guards_new();
 	tracer->target.images = images;
 	tracer->target.hold.worker = tracer->sandbox.pid;
 	*out = OP_MOVE(tracer);
@@ -61,8 +62,10 @@ void op_burst_tracer_free(struct op_burst_tracer *tracer)
 	if (!tracer)
 		return;
 	op_sandbox_stop(&tracer->sandbox);
-	if (tracer->idle_event >= 0)
-		close(tracer->idle_event);
+	op_guards_free(tracer->target.hold.guards);
+	for (size_t i = 0; i < OP_COUNT_OF(tracer->idle_events); i++)
+		if (tracer->idle_events[i] >= 0)
+			close(tracer->idle_events[i]);
 	op_maps_release(&tracer->target.maps);
 	op_fp_modes_release(&tracer->fp_modes);
 	free(tracer);
@@ -78,12 +81,9 @@ static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *l
 {
 	struct op_hold *hold = &tracer->target.hold;
 	const struct op_page_source source = { &tracer->target, fetch };
-	const uint64_t deadline_ns =
-		(hold->since_ns ? hold->since_ns : op_clock_ns(CLOCK_MONOTONIC)) + MOST_HELD_NS -
-		OP_MIN(hold->held_ns, MOST_HELD_NS);
 	leg->in_default_fp_mode = op_fp_modes_is_default(&tracer->fp_modes, &tracer->target.maps);
 	OP_TRY(op_sandbox_begin(&tracer->sandbox, leg, &tracer->trail));
-	OP_TRY(op_sandbox_serve(&tracer->sandbox, source, deadline_ns));
+	OP_TRY(op_sandbox_serve(&tracer->sandbox, source, tracer->target.deadline_ns));
 	if (tracer->sandbox.awaited) {
 		op_hold_release(hold);
 		OP_TRY(op_sandbox_serve(&tracer->sandbox, source, 0));
@@ -121,7 +121,7 @@ static bool pass_system_call(struct op_burst_tracer *tracer, struct op_leg *leg)
 	struct op_target *target = &tracer->target;
 	const struct op_trail *trail = &tracer->trail;
 	const bool thumb = ends_in_thumb(leg, trail);
-	if (!trail->resume_pc || target->hold.held_ns >= MOST_HELD_NS ||
+	if (!trail->resume_pc || target->hold.held_ns >= OP_MOST_HELD_NS ||
 	    (!leg->after_system_call && op_thread_is_traced(target->pid, target->tid)))
 		return false;
 	const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -151,7 +151,7 @@ static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_
 {
 	struct op_target *target = &tracer->target;
 	struct op_burst_report *report = &tracer->burst.report;
-	while (target->hold.stops < MOST_STOPS && target->hold.held_ns < MOST_HELD_NS / 2) {
+	while (target->hold.stops < MOST_STOPS && target->hold.held_ns < OP_MOST_HELD_NS / 2) {
 		const bool again = target->hold.stops;
 		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		const enum op_ledger_item objection = op_hold_stop(&target->hold, &leg->registers);

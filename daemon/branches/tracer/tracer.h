@@ -11,7 +11,8 @@ struct op_burst {
 
 struct op_burst_tracer;
 
-/* With any `images`, which it borrows, only processes that run one of them are touched. Forks. */
+/* With any `images`, which it borrows, only processes that run one of them are touched. Forks, and
+ * blocks SIGIO. */
 OP_MUST_CHECK struct op_error *op_burst_tracer_new(const struct op_strings *images,
 						   struct op_burst_tracer **out);
 void op_burst_tracer_free(struct op_burst_tracer *tracer);

@@ -71,17 +71,24 @@ static void take_sample(struct op_watch *watch, uint16_t misc, struct op_cursor 
 		watch->registers = registers;
 		watch->cpu = cpu;
 		enter(watch, whole ? OP_WATCH_TRIGGERED : OP_WATCH_MOVED_ON);
-	} else if (watch->state == OP_WATCH_TRIGGERED) {
+	} else if (watch->state == OP_WATCH_TRIGGERED || watch->state == OP_WATCH_ARRIVING) {
 		const bool same = whole && !memcmp(&registers, &watch->registers, sizeof registers);
-		enter(watch, same ? OP_WATCH_PARKED : OP_WATCH_MOVED_ON);
+		const enum op_watch_state parked = watch->state == OP_WATCH_TRIGGERED
+							   ? OP_WATCH_PARKED
+							   : OP_WATCH_PARKED_AGAIN;
+		watch->cpu = cpu;
+		enter(watch, same ? parked : OP_WATCH_MOVED_ON);
 	}
 }
 
 static void take_switch(struct op_watch *watch, uint16_t misc)
 {
 	watch->preempted = misc & OP_PERF_MISC_SWITCH_PREEMPTED;
-	if (!(misc & OP_PERF_MISC_SWITCH_OUT) && watch->state != OP_WATCH_ARMED)
-		enter(watch, OP_WATCH_MOVED_ON);
+	if ((misc & OP_PERF_MISC_SWITCH_OUT) || watch->state == OP_WATCH_ARMED)
+		return;
+	const bool parked =
+		watch->state == OP_WATCH_PARKED || watch->state == OP_WATCH_PARKED_AGAIN;
+	enter(watch, parked ? OP_WATCH_ARRIVING : OP_WATCH_MOVED_ON);
 }
 
 static void take_mapping(struct op_watch *watch, struct op_cursor body)

@@ -19,8 +19,10 @@ enum op_watch_state {
 	OP_WATCH_ARMED,     /* the trigger has not fired */
 	OP_WATCH_TRIGGERED, /* it has, and the thread is still on its CPU */
 	OP_WATCH_PARKED,
-	OP_WATCH_MOVED_ON, /* it has run since the trigger, or may have */
-	OP_WATCH_GONE,     /* it has ended, or runs another program */
+	OP_WATCH_ARRIVING,     /* it was parked, and has entered a CPU */
+	OP_WATCH_PARKED_AGAIN, /* and has left that one, with the same registers */
+	OP_WATCH_MOVED_ON,     /* it has run since the trigger, or may have */
+	OP_WATCH_GONE,         /* it has ended, or runs another program */
 };
 
 struct op_watch {
@@ -30,7 +32,7 @@ struct op_watch {
 
 	enum op_watch_state state;
 	struct op_sampled_registers registers; /* at the trigger */
-	uint32_t cpu;                          /* of the trigger */
+	uint32_t cpu;                          /* of the trigger, or where it is parked */
 	bool preempted;                        /* it last left its CPU while it could have run */
 
 	/* What the thread has mapped or protected since the owner zeroed the count. A count beyond

@@ -52,6 +52,7 @@ guest() {
 		[ "$board" != arm64 ] || /opt/loop.bolt 100000 >after
 		return
 	fi
+	use_one_cpu # or QEMU may never give the helper's CPU a turn
 	for kinds in /opt/kinds??; do
 		width=${kinds#/opt/kinds}
 		# Not atomics, nor the exceptions that use them: an exclusive store always fails when stepped.
