@@ -36,7 +36,7 @@ static struct op_page_source source;
 static struct op_emulator *emulator;
 static struct op_trail trail;
 static struct op_reader reader;
-static struct op_maps maps; /* of a live thread */
+static struct op_maps maps;       /* of a live thread */
 static uint64_t (*next_pc)(void); /* 0 when no more is known */
 static uint64_t hidden;           /* enum op_unknown_state */
 static unsigned bursts, confirmed, full, stand_ins;

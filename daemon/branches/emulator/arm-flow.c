@@ -80,8 +80,13 @@ static bool locate(const cs_arm_op *operand, struct op_emulated_step *step)
 		operand->subtracted || memory->scale < 0 ? OP_INDEX_SUBTRACTED : OP_INDEX_ADDED;
 	access->shift =
 		(uint8_t)(operand->shift.type ? operand->shift.value : (unsigned)memory->lshift);
-	return access->index != NO_REGISTER && access->shift < 32 &&
-	       (!operand->shift.type || operand->shift.type == ARM_SFT_LSL);
+	const arm_shifter shifter = operand->shift.type;
+	if (access->index_form == OP_INDEX_ADDED &&
+	    (shifter == ARM_SFT_LSR || shifter == ARM_SFT_ASR))
+		access->index_form = shifter == ARM_SFT_LSR ? OP_INDEX_LSR_32 : OP_INDEX_ASR_32;
+	else if (shifter && shifter != ARM_SFT_LSL)
+		return false;
+	return access->index != NO_REGISTER && access->shift < 32;
 }
 
 /* LDM, STM, PUSH, POP and their vector forms, once the size is known. */

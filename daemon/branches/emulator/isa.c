@@ -24,17 +24,29 @@ void op_reader_release(struct op_reader *reader)
 	*reader = (struct op_reader){ 0 };
 }
 
+static uint64_t scaled_index(const struct op_access *access, uint64_t index)
+{
+	switch (access->index_form) {
+	case OP_INDEX_ADDED:
+		return index << access->shift;
+	case OP_INDEX_SUBTRACTED:
+		return -index << access->shift;
+	case OP_INDEX_UNSIGNED_32:
+		return (uint64_t)(uint32_t)index << access->shift;
+	case OP_INDEX_SIGNED_32:
+		return (uint64_t)(int32_t)index << access->shift;
+	case OP_INDEX_LSR_32:
+		return (uint32_t)index >> access->shift;
+	case OP_INDEX_ASR_32:
+		return (uint64_t)((int32_t)index >> access->shift);
+	default:
+		return 0;
+	}
+}
+
 uint64_t op_access_address(const struct op_access *access, uint64_t base, uint64_t index,
 			   size_t word_bytes)
 {
-	if (access->index_form == OP_INDEX_NONE)
-		index = 0;
-	else if (access->index_form == OP_INDEX_SUBTRACTED)
-		index = -index;
-	else if (access->index_form == OP_INDEX_UNSIGNED_32)
-		index = (uint32_t)index;
-	else if (access->index_form == OP_INDEX_SIGNED_32)
-		index = (uint64_t)(int32_t)index;
-	const uint64_t address = base + (index << access->shift) + (uint64_t)access->offset;
+	const uint64_t address = base + scaled_index(access, index) + (uint64_t)access->offset;
 	return word_bytes == 4 ? (uint32_t)address : address;
 }

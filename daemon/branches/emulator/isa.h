@@ -26,6 +26,8 @@ enum op_index_form {
 	OP_INDEX_SUBTRACTED,
 	OP_INDEX_UNSIGNED_32,
 	OP_INDEX_SIGNED_32,
+	OP_INDEX_LSR_32, /* these two shift to the right */
+	OP_INDEX_ASR_32,
 };
 
 /* The bytes that an instruction loads or stores. On Arm hosts, Unicorn reports only the first
