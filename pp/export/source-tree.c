@@ -28,6 +28,11 @@ struct builder {
 	struct op_inline_chain chain;
 	OP_TABLE(struct peak) peaks;
 	bool met_unreadable_lines;
+
+	/* The function that the present routine is taken for. */
+	struct op_symbol symbol;
+	struct op_folded *folded; /* borrowed; NULL unless the routine is the code of several */
+	size_t which;
 };
 
 static void builder_release(struct builder *builder)
@@ -105,12 +110,13 @@ static bool calls_own_part(const struct op_inline_chain *chain, const struct op_
 }
 
 /* Leaves in builder->chain how far the answer holds. */
-static struct op_error *locate(struct builder *builder, const struct op_symbol *symbol,
-			       uint64_t vaddr, struct spot *spot)
+static struct op_error *locate(struct builder *builder, uint64_t vaddr, struct spot *spot)
 {
+	const struct op_symbol *symbol = &builder->symbol;
 	struct op_inline_chain *chain = &builder->chain;
 	*spot = (struct spot){ .root = OP_NONE, .function = OP_NONE, .position = OP_NONE };
-	OP_TRY(op_binary_inline_chain(builder->execution->binary, vaddr, chain));
+	OP_TRY(builder->folded ? op_folded_chain(builder->folded, builder->which, vaddr, chain)
+			       : op_binary_inline_chain(builder->execution->binary, vaddr, chain));
 	if (chain->frames.count && chain->lines_unreadable) {
 		builder->met_unreadable_lines = true;
 		return NULL;
@@ -180,7 +186,7 @@ static bool is_entry(const struct op_symbol *symbol)
 	return !symbol->plt && !op_symbol_is_cold_part(symbol) && !strstr(symbol->name, ".part.");
 }
 
-static struct op_error *add_routine(struct builder *builder, const struct op_routine *routine)
+static struct op_error *add_function(struct builder *builder, const struct op_routine *routine)
 {
 	struct op_source_tree *tree = builder->tree;
 	struct spot spot = { 0 };
@@ -190,7 +196,7 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 		if (instruction->flow == OP_FLOW_DATA)
 			continue;
 		if (instruction->vaddr >= builder->chain.end_vaddr)
-			OP_TRY(locate(builder, routine->symbol, instruction->vaddr, &spot));
+			OP_TRY(locate(builder, instruction->vaddr, &spot));
 		if (root == OP_NONE)
 			root = spot.root;
 		const uint32_t at = op_listing_position(&routine->listing, instruction);
@@ -202,7 +208,7 @@ static struct op_error *add_routine(struct builder *builder, const struct op_rou
 	op_table_release(&builder->peaks);
 	if (root == OP_NONE)
 		return NULL;
-	builder->evidence += routine->evidence;
+	builder->evidence += builder->which ? 0 : routine->evidence;
 	const bool must_have_one = builder->dialect->scales_to_entries && routine->evidence > 0;
 	if (is_entry(routine->symbol) && !builder->dialect->no_entries)
 		tree->nodes.items[root].count += OP_MAX(routine->entries, must_have_one);
@@ -215,14 +221,13 @@ static struct op_error *add_call(struct builder *builder, const struct op_trace 
 	const struct op_symbol *callee = op_binary_symbol_at(execution->binary, trace->key.to);
 	if (!callee || callee->vaddr != trace->key.to || !is_entry(callee))
 		return NULL;
-	const struct op_routine *caller = op_execution_routine(execution, trace->key.from);
 	const struct op_instruction *call = op_execution_instruction(execution, trace->key.from);
 	if (!call || call->flow == OP_FLOW_RETURN ||
 	    (call->direct && !builder->dialect->direct_calls))
 		return NULL;
 
 	struct spot spot;
-	OP_TRY(locate(builder, caller->symbol, call->vaddr, &spot));
+	OP_TRY(locate(builder, call->vaddr, &spot));
 	OP_TRY(op_binary_inline_chain(execution->binary, callee->vaddr, &builder->chain));
 	if (spot.position == OP_NONE || !builder->chain.frames.count ||
 	    !is_usable(builder, builder->chain.frames.items, callee))
@@ -232,6 +237,36 @@ static struct op_error *add_call(struct builder *builder, const struct op_trace 
 	OP_TRY(name_frame(builder, builder->chain.frames.items, callee, &key.name));
 	OP_TRY(add_node(builder->tree, &key, &target));
 	builder->tree->nodes.items[target].count += trace->count;
+	return NULL;
+}
+
+/* The branches are sorted. */
+static struct op_error *add_calls(struct builder *builder, const struct op_routine *routine,
+				  const op_traces *branches)
+{
+	const struct op_trace *rows = branches->items;
+	for (size_t at = OP_COUNT_LEADING(i, branches->count, rows[i].key.from < routine->key);
+	     at < branches->count && rows[at].key.from - routine->key < routine->symbol->size; at++)
+		if (op_execution_routine(builder->execution, rows[at].key.from) == routine)
+			OP_TRY(add_call(builder, &rows[at]));
+	return NULL;
+}
+
+/* Nothing tells which of several folded functions ran, so each gets all of the counts. */
+static struct op_error *add_routine(struct builder *builder, const struct op_routine *routine)
+{
+	OP_SCOPED(op_folded) folded = NULL;
+	OP_TRY(op_binary_folded(builder->execution->binary, routine->key, &folded));
+	builder->folded = folded;
+	builder->symbol = *routine->symbol;
+	for (builder->which = 0; !builder->which || folded; builder->which++) {
+		if (folded && !(builder->symbol.name = op_folded_symbol(folded, builder->which)))
+			break;
+		if (routine->evidence > 0)
+			OP_TRY(add_function(builder, routine));
+		OP_TRY(add_calls(builder, routine, &builder->execution->traces));
+		OP_TRY(add_calls(builder, routine, &builder->execution->edges));
+	}
 	return NULL;
 }
 
@@ -323,12 +358,7 @@ struct op_error *op_source_tree_build(struct op_conversion *conversion,
 	uint32_t nameless = 0;
 	OP_TRY(add_name(tree, "", 0, &nameless));
 	OP_VEC_EACH(routine, &execution->routines)
-		if (routine->evidence > 0)
-			OP_TRY(add_routine(&builder, routine));
-	OP_VEC_EACH(trace, &execution->traces)
-		OP_TRY(add_call(&builder, trace));
-	OP_VEC_EACH(edge, &execution->edges)
-		OP_TRY(add_call(&builder, edge));
+		OP_TRY(add_routine(&builder, routine));
 	OP_TRY(link_nodes(tree));
 	conversion->functions = tree->functions;
 	conversion->evidence = builder.evidence;

@@ -168,6 +168,12 @@ struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr
 	return op_binary_has_source(binary) ? op_source_chain(binary->source, vaddr, chain) : NULL;
 }
 
+struct op_error *op_binary_folded(struct op_binary *binary, uint64_t vaddr, struct op_folded **out)
+{
+	*out = NULL;
+	return op_binary_has_source(binary) ? op_source_folded(binary->source, vaddr, out) : NULL;
+}
+
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 {
 	if (role == OP_FILE_DEBUG && !op_binary_has_source(binary))

@@ -131,6 +131,21 @@ void op_inline_chain_release(struct op_inline_chain *chain);
 OP_MUST_CHECK struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
 						      struct op_inline_chain *chain);
 
+/* The functions that the linker folded into the one at an address; NULL if it folded none there.
+ * The result borrows from the binary. */
+struct op_folded;
+OP_MUST_CHECK struct op_error *op_binary_folded(struct op_binary *binary, uint64_t vaddr,
+						struct op_folded **out);
+void op_folded_free(struct op_folded *folded);
+OP_DEFINE_SCOPED(op_folded)
+
+/* The symbol of one of them, counting from 0; NULL after the last. */
+const char *op_folded_symbol(const struct op_folded *folded, size_t which);
+
+/* As op_binary_inline_chain(), in that function's own lines. */
+OP_MUST_CHECK struct op_error *op_folded_chain(struct op_folded *folded, size_t which,
+					       uint64_t vaddr, struct op_inline_chain *chain);
+
 /* What was found */
 
 enum op_file_role {

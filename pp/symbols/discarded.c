@@ -45,8 +45,8 @@ static bool may_name(const char *symbol, const char *linkage_name, const char *p
 	return !word || strstr(symbol, word);
 }
 
-bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
-			     const char *linkage_name, const char *plain_name)
+const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
+				    size_t which)
 {
 	if (!starts->loaded) {
 		OP_SCOPED(op_error) err = load(starts);
@@ -55,13 +55,30 @@ bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address
 		starts->loaded = true;
 	}
 	const struct op_ranges *extents = &starts->extents;
-	for (size_t i = OP_COUNT_LEADING(at, extents->count, extents->items[at].low < address);
-	     i < extents->count && extents->items[i].low == address; i++) {
-		struct op_elf_symbol symbol;
-		if (op_elf_symbols_get(&starts->symbols, extents->items[i].item, &symbol) &&
-		    may_name(symbol.name, linkage_name, plain_name))
-			return false;
-	}
+	const size_t i =
+		which + OP_COUNT_LEADING(at, extents->count, extents->items[at].low < address);
+	struct op_elf_symbol symbol;
+	return i < extents->count && extents->items[i].low == address &&
+			       op_elf_symbols_get(&starts->symbols, extents->items[i].item, &symbol)
+		       ? symbol.name
+		       : NULL;
+}
+
+const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
+				    const char *linkage_name, const char *plain_name)
+{
+	const char *symbol = NULL;
+	for (size_t i = 0; (symbol = op_function_starts_name(starts, address, i)); i++)
+		if (may_name(symbol, linkage_name, plain_name))
+			break;
+	return symbol;
+}
+
+bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
+			     const char *linkage_name, const char *plain_name)
+{
+	if (op_function_starts_find(starts, address, linkage_name, plain_name))
+		return false;
 	/* One that starts in the padding before a real function would still cover that function. */
-	return extents->count;
+	return starts->extents.count;
 }

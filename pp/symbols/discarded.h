@@ -24,6 +24,14 @@ struct op_function_starts {
 
 void op_function_starts_release(struct op_function_starts *starts);
 
+/* The name of one of the symbols at an address, counting from 0; NULL after the last. */
+const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
+				    size_t which);
+
+/* The first of them that may be this function's, or NULL. Either name may be NULL. */
+const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
+				    const char *linkage_name, const char *plain_name);
+
 /* Whether the symbols say that some other function is at the address. Either name may be NULL. */
 bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
 			     const char *linkage_name, const char *plain_name);

@@ -4,6 +4,7 @@
 #include <elfutils/libdwfl.h>
 #include <libgen.h>
 
+#include "pp/symbols/folded.h"
 #include "pp/symbols/unit.h"
 #include "pp/symbols/unpack.h"
 
@@ -33,6 +34,7 @@ struct op_source {
 	struct op_dwarf_shared shared;
 	OP_VEC(struct op_dwarf_unit) units;
 	struct op_ranges extents; /* clang writes no .debug_aranges, so we index units ourselves */
+	struct op_fold_index folds;
 };
 
 static void reader_release(struct reader *reader)
@@ -55,6 +57,7 @@ void op_source_free(struct op_source *source)
 	OP_VEC_EACH(unit, &source->units)
 		op_dwarf_unit_release(unit);
 	op_vec_release(&source->units);
+	op_fold_index_release(&source->folds);
 	op_ranges_release(&source->extents);
 	op_vec_release(&source->windows);
 	op_ranges_release(&source->shared.code);
@@ -255,6 +258,20 @@ struct op_error *op_source_chain(struct op_source *source, uint64_t vaddr,
 		OP_TRY(op_dwarf_unit_chain(spot.unit, source->directory, spot.address, chain,
 					   &spot.end));
 	chain->end_vaddr = vaddr + (spot.end > spot.address ? spot.end - spot.address : 1);
+	return NULL;
+}
+
+struct op_error *op_source_folded(struct op_source *source, uint64_t vaddr, struct op_folded **out)
+{
+	const uint64_t address = locate(source, vaddr).address;
+	OP_SCOPED(op_folded) folded = calloc(1, sizeof *folded);
+	if (!folded)
+		return op_error_no_memory();
+	folded->directory = source->directory;
+	folded->bias = address - vaddr;
+	OP_TRY(op_folded_find(&source->folds, source->units.items, source->units.count, address,
+			      folded));
+	*out = folded->functions.count ? OP_MOVE(folded) : NULL;
 	return NULL;
 }
 

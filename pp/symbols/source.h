@@ -28,6 +28,9 @@ bool op_source_position(struct op_source *source, uint64_t vaddr, struct op_posi
 OP_MUST_CHECK struct op_error *op_source_chain(struct op_source *source, uint64_t vaddr,
 					       struct op_inline_chain *chain);
 
+OP_MUST_CHECK struct op_error *op_source_folded(struct op_source *source, uint64_t vaddr,
+						struct op_folded **out);
+
 /* Adds each .dwo file that the units name. */
 OP_MUST_CHECK struct op_error *op_source_split_files(struct op_source *source,
 						     struct op_companions *out);

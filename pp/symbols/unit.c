@@ -52,7 +52,7 @@ static const char *full_path(struct op_dwarf_unit *unit, const char *file)
 }
 
 /* libdw reads the names of the files. It would merge all sequences of rows into one list. */
-static void read_lines(struct op_dwarf_unit *unit)
+void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit)
 {
 	if (unit->lines_read)
 		return;
@@ -76,7 +76,7 @@ static const char *file_called(struct op_dwarf_unit *unit, uint32_t number)
 bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address, struct op_position *out,
 			    uint64_t *end)
 {
-	read_lines(unit);
+	op_dwarf_unit_read_lines(unit);
 	const struct op_line_row *row =
 		unit->lines_unreadable ? NULL : op_line_table_find(&unit->lines, address, end);
 	if (!row)
@@ -127,6 +127,15 @@ static const char *linkage_name_of(Dwarf_Die *die)
 	return name ? name : text_of(die, DW_AT_MIPS_linkage_name);
 }
 
+const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address)
+{
+	const char *linkage_name = linkage_name_of(die);
+	const char *plain_name = linkage_name ? NULL : text_of(die, DW_AT_name);
+	if (!linkage_name && !plain_name)
+		return NULL;
+	return op_function_starts_find(&unit->shared->starts, address, linkage_name, plain_name);
+}
+
 /* gold leaves a discarded function at its offset in its section, where real code may lie too. */
 static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t low)
 {
@@ -150,7 +159,7 @@ struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die 
 	return NULL;
 }
 
-static bool may_hold_code(int tag)
+bool op_dwarf_may_hold_code(int tag)
 {
 	switch (tag) {
 	case DW_TAG_subprogram:
@@ -197,7 +206,7 @@ static struct op_error *enter(struct op_dwarf_unit *unit, struct visit *visit, i
 	return NULL;
 }
 
-static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *directory)
+Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory)
 {
 	Dwarf_Die root = unit->die;
 	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit, directory);
@@ -206,7 +215,12 @@ static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *dire
 	    !dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) && split.addr)
 		root = split;
 	unit->producer = text_of(&root, DW_AT_producer);
+	return root;
+}
 
+static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *directory)
+{
+	Dwarf_Die root = op_dwarf_unit_root(unit, directory);
 	OP_LOCAL_VEC(struct visit) pending = { 0 };
 	struct visit next = { 0 };
 	if (!dwarf_child(&root, &next.die))
@@ -217,7 +231,7 @@ static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *dire
 		if (!dwarf_siblingof(&visit.die, &next.die))
 			OP_TRY(op_vec_push(&pending, next));
 		const int tag = dwarf_tag(&visit.die);
-		if (!may_hold_code(tag))
+		if (!op_dwarf_may_hold_code(tag))
 			continue;
 		OP_TRY(enter(unit, &visit, tag));
 		next.scope = visit.scope;
@@ -268,7 +282,7 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *directory,
 				     uint64_t address, struct op_inline_chain *chain, uint64_t *end)
 {
-	read_lines(unit);
+	op_dwarf_unit_read_lines(unit);
 	if (!unit->scopes_read) {
 		unit->scopes_read = true;
 		OP_TRY(read_scopes(unit, directory));

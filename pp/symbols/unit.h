@@ -66,3 +66,16 @@ char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory
 /* Adds the addresses that a DIE covers, less those of code that the linker discarded. */
 OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die,
 							uint32_t item, struct op_ranges *ranges);
+
+/* The rest is for folded.c. */
+
+void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit);
+
+/* The DIE whose children are the unit's functions. Sets `producer`. */
+Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory);
+
+/* The symbol at an address that has the name of a function, or NULL. */
+const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address);
+
+/* Whether a DIE with this tag can be a function, or have one below it. */
+bool op_dwarf_may_hold_code(int tag);
