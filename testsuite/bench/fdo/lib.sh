@@ -69,6 +69,29 @@ unpack_binary() {
 	(cd "$2" && apt-get -q download "$1" && dpkg-deb -x "$1"_*.deb . && rm "$1"_*.deb)
 }
 
+names_in() {
+	(cd "$fdo/$1" && echo *)
+}
+
+in_new_directory() {
+	mkdir "${!#}"
+	"$@"
+}
+
+# With a consumer loaded. What it counted stays in a directory beside the binary.
+build_instrumented() {
+	mkdir -p "$1.work"
+	instrument "$1.work" "$1"
+}
+
+# find_recording NUMBER: with a source loaded, sets $recording, and makes that if it is not there.
+# shellcheck disable=SC2154 # the caller sets $home, and the source $recorder
+find_recording() {
+	recording=$home/$recorder-$(digest <<<"$TRAIN_SECONDS $SAMPLE_NS ${RECORD_OPTIONS-} ${TAKE-}")
+	(($1 == 1)) || recording+=-$1
+	once "$recording" in_new_directory record
+}
+
 # The last line of a file in programs/, which defines:
 #   fetch DIRECTORY              makes what later is $src
 #   compile OUTPUT COMPILER...   builds the program
