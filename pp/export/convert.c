@@ -4,13 +4,8 @@
 #include <math.h>
 
 #include "libop/base/terminal.h"
+#include "pp/export/verdict.h"
 #include "pp/output/whole.h"
-
-/* By Good and Turing's rule, the share of the evidence that was seen just once is about the share
- * of the running time that went to code which was never seen. */
-static const double MOST_UNSEEN = 0.1;
-static const double FEWEST_SAMPLES = 1000;
-static const double FEWEST_BRANCHES = 20000;
 
 static void op_conversion_release(struct op_conversion *conversion)
 {
@@ -21,13 +16,6 @@ static void op_conversion_release(struct op_conversion *conversion)
 static const char *plural(double count)
 {
 	return count == 1 ? "" : "s";
-}
-
-/* In branches or samples. */
-static double amount_kept(const struct op_conversion *conversion)
-{
-	const struct op_execution *execution = conversion->execution;
-	return execution->from_branches ? execution->used : conversion->evidence;
 }
 
 static struct op_error *say_what_was_used(const struct op_conversion *conversion,
@@ -49,7 +37,7 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 			       conversion->path, source));
 	OP_TRY(op_strings_addf(
 		lines, "  used %.0f of %" PRIu64 " %s (%s), in %zu of %zu function%s",
-		amount_kept(conversion), evidence->total,
+		op_verdict_amount(conversion), evidence->total,
 		execution->from_branches ? "branches" : "samples", op_buffer_text(&events),
 		conversion->functions, symbols, plural((double)symbols)));
 	if (execution->contradicted > 0)
@@ -64,73 +52,20 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 				       100 * gaps->filled / gaps->samples, gaps->routines,
 				       plural((double)gaps->routines), gaps->filled,
 				       plural(round(gaps->filled))));
+	if (execution->moved > 0)
+		OP_TRY(op_strings_addf(
+			lines,
+			"  correcting the bursts by %.0f sample%s moved %.0f%% of the counts",
+			gaps->samples, plural(round(gaps->samples)), 100 * execution->moved));
+	if (conversion->bursts_set_aside)
+		OP_TRY(op_strings_add(lines, "  its bursts miss most of the code that takes its "
+					     "time, so the samples are the better evidence"));
 	return NULL;
-}
-
-static double share_unseen(const struct op_execution *execution)
-{
-	const double unseen = execution->seen_once / execution->used;
-	/* A burst repeats its loop, so its records are not the independent draws that the rule
-	 * needs. */
-	return execution->gaps.samples > 0
-		       ? OP_MAX(unseen, execution->gaps.alone / execution->gaps.samples)
-		       : unseen;
 }
 
 static double share_folded(const struct op_evidence *evidence)
 {
 	return (double)evidence->folded / (double)evidence->total;
-}
-
-/* Folding takes the rare records, which are the very ones that say how much was never seen. */
-static bool has_enough_branches(const struct op_execution *execution,
-				const struct op_evidence *evidence)
-{
-	return !evidence->folded && execution->from_branches &&
-	       execution->used >= FEWEST_BRANCHES && share_unseen(execution) <= MOST_UNSEEN;
-}
-
-static struct op_error *say_how_far_to_trust(const struct op_conversion *conversion,
-					     const struct op_evidence *evidence,
-					     struct op_strings *lines)
-{
-	const struct op_execution *execution = conversion->execution;
-	const double unseen = share_unseen(execution);
-	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
-	const double kept = amount_kept(conversion);
-	if (evidence->folded)
-		OP_TRY(op_strings_addf(
-			lines,
-			"  warning: not to be trusted: %" PRIu64
-			" rare records (%.1f%%) were folded to "
-			"keep the session inside its budget, so code that ran looks cold; record "
-			"again with a greater --max-disk",
-			evidence->folded, 100 * share_folded(evidence)));
-	else if (kept < fewest)
-		OP_TRY(op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
-				       fewest));
-	else if (unseen > MOST_UNSEEN)
-		OP_TRY(op_strings_addf(
-			lines,
-			"  warning: too thin to trust: about %.0f%% of its time is in "
-			"code that was never seen; record for longer",
-			100 * unseen));
-	else
-		OP_TRY(op_strings_addf(
-			lines,
-			"  enough data: about %.1f%% of its time is in code that was "
-			"never seen",
-			100 * unseen));
-
-	if ((kept < fewest || unseen > MOST_UNSEEN) &&
-	    (double)evidence->spare_samples >= FEWEST_SAMPLES)
-		OP_TRY(op_strings_addf(lines,
-				       "  --addresses would use its %" PRIu64 " samples instead",
-				       evidence->spare_samples));
-	if (!evidence->follows_time)
-		OP_TRY(op_strings_add(lines, "  warning: this event does not say how often code "
-					     "runs; record cycles, instructions or TIMER"));
-	return NULL;
 }
 
 static struct op_error *say_what_is_missing(const struct op_conversion *conversion,
@@ -139,7 +74,7 @@ static struct op_error *say_what_is_missing(const struct op_conversion *conversi
 {
 	const struct op_execution *execution = conversion->execution;
 	const double placed = (execution->used + execution->contradicted) / (double)evidence->total;
-	if (placed + share_folded(evidence) < 1 - MOST_UNSEEN)
+	if (placed + share_folded(evidence) < 1 - OP_MOST_MISSING)
 		OP_TRY(op_strings_addf(
 			lines,
 			"  warning: %.0f%% of what ran is not in the code of a known "
@@ -148,7 +83,7 @@ static struct op_error *say_what_is_missing(const struct op_conversion *conversi
 	double decoded = 0;
 	OP_VEC_EACH(routine, &execution->routines)
 		decoded += routine->symbol->plt ? 0 : routine->evidence;
-	if (conversion->evidence < decoded * (1 - MOST_UNSEEN))
+	if (conversion->evidence < decoded * (1 - OP_MOST_MISSING))
 		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran %s",
 				       100 * (1 - conversion->evidence / decoded),
 				       conversion->lack));
@@ -159,7 +94,7 @@ static struct op_error *summarise(const struct op_conversion *conversion,
 				  const struct op_evidence *evidence, struct op_strings *lines)
 {
 	OP_TRY(say_what_was_used(conversion, evidence, lines));
-	OP_TRY(say_how_far_to_trust(conversion, evidence, lines));
+	OP_TRY(op_verdict_say(conversion, evidence, lines));
 	OP_TRY(say_what_is_missing(conversion, evidence, lines));
 	OP_VEC_EACH(sentence, &conversion->advice)
 		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));
@@ -203,6 +138,32 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 				"name the unstripped copy, with both its symbols and its code");
 }
 
+/* Bursts are corrected by the samples beside them, or give way to those. */
+static struct op_error *find_best_counts(const struct op_profile *profile,
+					 struct op_binary *const *binaries,
+					 struct op_conversion *conversion,
+					 struct op_evidence *evidence,
+					 struct op_execution *execution)
+{
+	OP_TRY(op_evidence_gather(profile, binaries, conversion->settings->addresses_only,
+				  evidence));
+	OP_SCOPED(op_error) err = find_counts(conversion, evidence, execution);
+	if (!evidence->emulated || (err && (err->errnum || !evidence->spare_samples)))
+		return OP_MOVE(err);
+	if (!err && !op_verdict_prefers_addresses(execution))
+		return op_execution_correct(execution, evidence);
+
+	conversion->bursts_set_aside = true;
+	op_strings_release(&conversion->advice);
+	op_evidence_release(evidence);
+	op_execution_release(execution);
+	conversion->advice = (struct op_strings){ 0 };
+	*evidence = (struct op_evidence){ 0 };
+	*execution = (struct op_execution){ .binary = conversion->binary };
+	OP_TRY(op_evidence_gather(profile, binaries, true, evidence));
+	return find_counts(conversion, evidence, execution);
+}
+
 struct op_error *op_convert(const struct op_profile *profile,
 			    const struct op_export_settings *settings,
 			    struct op_binary *const *binaries, const char *path,
@@ -219,8 +180,6 @@ struct op_error *op_convert(const struct op_profile *profile,
 	OP_SCOPED(op_linkage) linkage = NULL;
 	OP_TRY(op_linkage_open(path, &linkage));
 	OP_LOCAL(op_evidence) evidence = { 0 };
-	OP_TRY(op_evidence_gather(profile, binaries, settings->addresses_only, &evidence));
-
 	OP_LOCAL(op_execution) execution = { .binary = *first };
 	OP_LOCAL(op_conversion) conversion = {
 		.settings = settings,
@@ -231,8 +190,8 @@ struct op_error *op_convert(const struct op_profile *profile,
 		.execution = &execution,
 	};
 	OP_LOCAL(op_buffer) contents = { 0 };
-	OP_TRY(find_counts(&conversion, &evidence, &execution));
-	conversion.unseen_is_cold = has_enough_branches(&execution, &evidence);
+	OP_TRY(find_best_counts(profile, binaries, &conversion, &evidence, &execution));
+	conversion.unseen_is_cold = op_verdict_unseen_is_cold(&execution, &evidence);
 	OP_TRY(settings->format->write_binary(&conversion, &contents));
 	OP_TRY(op_output_write(output_path, &contents));
 	return summarise(&conversion, &evidence, profile->messages);

@@ -41,7 +41,7 @@ static struct op_error *add_record(struct op_execution *execution, struct op_tra
 				   bool traced)
 {
 	struct op_trace_key *key = &trace.key;
-	const double count = (double)trace.count;
+	const double count = trace.recorded;
 	const bool branch_holds = can_branch(execution, key->from, key->to);
 	const bool has_source = branch_holds && op_execution_routine(execution, key->from);
 	struct op_routine *landing = op_execution_routine(execution, key->to);
@@ -60,20 +60,40 @@ static struct op_error *add_record(struct op_execution *execution, struct op_tra
 	if (!has_run)
 		key->run_end = OP_OUTSIDE;
 	execution->used += count;
-	execution->seen_once += trace.count == 1;
+	execution->seen_once += count <= 1 ? count : 0;
 	return op_traces_add(&execution->traces, trace.key, trace.count, trace.mispredicted);
+}
+
+static struct op_error *add_records(struct op_execution *execution, const op_traces *traces,
+				    bool traced)
+{
+	OP_VEC_EACH(trace, traces) {
+		OP_TRY(op_execution_decode(execution, trace->key.from));
+		OP_TRY(op_execution_decode(execution, trace->key.to));
+	}
+	OP_VEC_EACH(trace, traces)
+		OP_TRY(add_record(execution, *trace, traced));
+	op_execution_sort(execution);
+	return NULL;
 }
 
 struct op_error *op_execution_count(struct op_execution *execution,
 				    const struct op_evidence *evidence)
 {
 	execution->from_branches = true;
-	OP_VEC_EACH(trace, &evidence->traces) {
-		OP_TRY(op_execution_decode(execution, trace->key.from));
-		OP_TRY(op_execution_decode(execution, trace->key.to));
+	return add_records(execution, &evidence->traces, evidence->traced);
+}
+
+struct op_error *op_execution_recount(struct op_execution *execution, const op_traces *traces)
+{
+	OP_VEC_EACH(routine, &execution->routines) {
+		const size_t places = routine->listing.instructions.count;
+		memset(routine->counts, 0, places * sizeof *routine->counts);
+		memset(routine->estimated, 0, places * sizeof *routine->estimated);
+		routine->entries = 0;
+		routine->evidence = 0;
 	}
-	OP_VEC_EACH(trace, &evidence->traces)
-		OP_TRY(add_record(execution, *trace, evidence->traced));
-	op_execution_sort(execution);
-	return NULL;
+	op_table_release(&execution->traces);
+	op_table_release(&execution->edges);
+	return add_records(execution, traces, false);
 }

@@ -20,6 +20,7 @@ struct estimator {
 	struct op_execution *execution;
 	struct op_routine *routine;
 	double scale;
+	const struct op_evidence *evidence;
 	double *samples; /* by position */
 	struct op_graph graph;
 	struct op_block_load *loads;
@@ -74,6 +75,19 @@ static bool has_record(const struct estimator *estimator, const struct op_block 
 	return false;
 }
 
+static bool has_one_sample(const struct estimator *estimator, const struct op_block *block)
+{
+	uint64_t samples = 0;
+	for (uint32_t at = block->first; at < block->end; at++) {
+		if (estimator->samples[at] <= 0)
+			continue;
+		const struct op_hit *hit = op_table_find(&estimator->evidence->hits,
+							 &instruction_at(estimator, at)->vaddr);
+		samples += hit->samples;
+	}
+	return samples == 1;
+}
+
 /* Says whether there is anything to estimate. */
 static bool tally_samples(struct estimator *estimator)
 {
@@ -85,7 +99,7 @@ static bool tally_samples(struct estimator *estimator)
 		if (has_record(estimator, &estimator->graph.blocks.items[id]))
 			continue;
 		samples += own;
-		alone += whole(own) == 1 ? own : 0;
+		alone += has_one_sample(estimator, &estimator->graph.blocks.items[id]) ? own : 0;
 	}
 	estimator->routine->evidence += samples;
 	if (execution->from_branches) {
@@ -221,9 +235,9 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 static struct op_error *sample_routine(struct op_execution *execution, struct op_routine *routine,
 				       const struct op_evidence *evidence, double scale)
 {
-	OP_LOCAL(estimator) estimator = { .execution = execution,
-					  .routine = routine,
-					  .scale = scale };
+	OP_LOCAL(estimator) estimator = {
+		.execution = execution, .routine = routine, .evidence = evidence, .scale = scale
+	};
 	const struct op_listing *listing = &routine->listing;
 	estimator.samples = calloc(listing->instructions.count + 1, sizeof *estimator.samples);
 	if (!estimator.samples)
@@ -335,6 +349,7 @@ struct op_error *op_execution_fill_gaps(struct op_execution *execution,
 	const double worth = covered >= 1 ? cost_recorded(execution) / covered : SCALE;
 	const double factor = ceil(SCALE / worth);
 	multiply_records(execution, whole(factor));
+	execution->unnoticed = LEAST_AGAINST_RECORDS * worth * factor;
 	execution->estimate = execution->decoder ? OP_ESTIMATE_FLOW : OP_ESTIMATE_BLOCK;
 	return sample_routines(execution, evidence, worth * factor);
 }

@@ -1,5 +1,7 @@
 #include "pp/export/evidence.h"
 
+#include <math.h>
+
 /* How much one event of one recording holds. */
 struct offer {
 	struct offer_key {
@@ -7,20 +9,41 @@ struct offer {
 		uint32_t column;
 	} key;
 	uint64_t amount;
-	uint64_t period; /* the sum of its samples' */
+	uint64_t period;     /* the sum of its samples' */
+	double instructions; /* roughly, in its branches' runs */
 	bool chosen;
 };
+
+/* What makes one recording's counts comparable with another's. */
+struct recording {
+	double ns; /* of CPU time in the binary, by its samples; 0 if they do not tell */
+
+	/* In all binaries. */
+	uint64_t stored_samples, chosen_samples;
+	uint64_t burst_branches, weighted_branches;
+};
+
+enum {
+	INSTRUCTION_BYTES = 4,
+	BRANCH_INSTRUCTIONS = 3,
+	MOST_SCALE = 1 << 16, /* keeps sums of counts far inside 64 bits */
+};
+
+typedef OP_TABLE(struct offer) offers;
 
 struct gatherer {
 	const struct op_profile *profile;
 	struct op_binary *const *binaries;
 	struct op_evidence *evidence;
-	OP_TABLE(struct offer) offers;
+	offers samples, branches;
+	struct recording *recordings;
 };
 
 static void gatherer_release(struct gatherer *gatherer)
 {
-	op_table_release(&gatherer->offers);
+	op_table_release(&gatherer->samples);
+	op_table_release(&gatherer->branches);
+	free(gatherer->recordings);
 }
 
 struct op_error *op_traces_add(op_traces *traces, struct op_trace_key key, uint64_t count,
@@ -50,22 +73,24 @@ static struct offer_key key_of(const struct op_profile *profile, uint32_t contex
 				   .column = profile->context_columns[context] };
 }
 
-static struct op_error *add_offer(struct gatherer *gatherer, uint32_t context, uint64_t amount,
-				  uint64_t period)
+static struct op_error *add_offer(offers *all, struct offer more)
 {
-	const struct offer_key key = key_of(gatherer->profile, context);
-	struct offer *offer = op_table_put(&gatherer->offers, &key);
+	struct offer *offer = op_table_put(all, &more.key);
 	if (!offer)
 		return op_error_no_memory();
-	offer->amount += amount;
-	offer->period += period;
+	offer->amount += more.amount;
+	offer->period += more.period;
+	offer->instructions += more.instructions;
 	return NULL;
 }
 
-static const struct offer *offer_of(const struct gatherer *gatherer, uint32_t context)
+/* NULL unless the context's is chosen. */
+static const struct offer *chosen_offer(const struct gatherer *gatherer, const offers *all,
+					uint32_t context)
 {
 	const struct offer_key key = key_of(gatherer->profile, context);
-	return op_table_find(&gatherer->offers, &key);
+	const struct offer *offer = op_table_find(all, &key);
+	return offer && offer->chosen ? offer : NULL;
 }
 
 static const struct op_event *event_of(const struct op_profile *profile, const struct offer *offer)
@@ -91,24 +116,24 @@ static bool is_better(const struct gatherer *gatherer, const struct offer *a, co
 	return a->amount != b->amount ? a->amount > b->amount : a->key.column < b->key.column;
 }
 
-/* Of samples, those that do not follow time are used only if there are no others. */
-static struct op_error *choose(struct gatherer *gatherer, bool branches)
+static void choose(const struct gatherer *gatherer, offers *all, bool must_follow_time)
 {
-	struct op_evidence *evidence = gatherer->evidence;
-	evidence->follows_time = branches;
-	OP_VEC_EACH(offer, &gatherer->offers)
-		evidence->follows_time |= merit(event_of(gatherer->profile, offer)) > 0;
-
-	OP_VEC_EACH(offer, &gatherer->offers) {
-		const struct op_event *event = event_of(gatherer->profile, offer);
-		offer->chosen = branches || merit(event) || !evidence->follows_time;
-		OP_VEC_EACH(rival, &gatherer->offers)
+	OP_VEC_EACH(offer, all) {
+		offer->chosen = !must_follow_time || merit(event_of(gatherer->profile, offer));
+		OP_VEC_EACH(rival, all)
 			if (rival->key.recording == offer->key.recording &&
 			    is_better(gatherer, rival, offer))
 				offer->chosen = false;
+	}
+}
+
+static struct op_error *name_events(struct gatherer *gatherer, const offers *all)
+{
+	struct op_evidence *evidence = gatherer->evidence;
+	OP_VEC_EACH(offer, all) {
+		const struct op_event *event = event_of(gatherer->profile, offer);
 		if (!offer->chosen)
 			continue;
-		evidence->total += offer->amount;
 		evidence->traced |= event->sampling == OP_SAMPLING_TRACE;
 		evidence->emulated |= event->sampling == OP_SAMPLING_EMULATED;
 		if (!op_strings_contain(&evidence->events, event->name))
@@ -130,11 +155,102 @@ static bool touches(const struct gatherer *gatherer, const struct op_branch *bra
 	       gatherer->binaries[branch->key.to_image];
 }
 
-static struct op_error *add_trace(struct gatherer *gatherer, const struct op_branch *branch)
+static struct op_error *offer_branches(struct gatherer *gatherer)
+{
+	OP_VEC_EACH(branch, &gatherer->profile->session.branches) {
+		const struct op_branch_key *key = &branch->key;
+		struct offer offer = { .key = key_of(gatherer->profile, key->context),
+				       .amount = branch->taken };
+		gatherer->recordings[offer.key.recording].weighted_branches += branch->taken;
+		if (key->flags & OP_BRANCH_HAS_RUN && gatherer->binaries[key->to_image])
+			offer.instructions = (double)branch->taken *
+					     ((double)(key->run_end - key->to) / INSTRUCTION_BYTES +
+					      BRANCH_INSTRUCTIONS);
+		if (touches(gatherer, branch))
+			OP_TRY(add_offer(&gatherer->branches, offer));
+	}
+	choose(gatherer, &gatherer->branches, false);
+	return NULL;
+}
+
+/* Where the clock rate is not known, a cycle counts as a nanosecond. So does an instruction. */
+static double time_ns_of(const struct op_profile *profile, const struct offer *offer)
+{
+	const enum op_unit unit = event_of(profile, offer)->unit;
+	const uint32_t khz = profile->session.recordings.items[offer->key.recording].cpu_khz;
+	if (unit == OP_UNIT_EVENTS)
+		return 0;
+	return (double)offer->period * (unit == OP_UNIT_CYCLES && khz ? 1e6 / khz : 1);
+}
+
+/* Those that do not follow time are used only if there is nothing else. */
+static struct op_error *offer_samples(struct gatherer *gatherer)
+{
+	const struct op_profile *profile = gatherer->profile;
+	OP_VEC_EACH(count, &profile->session.counts) {
+		const struct offer offer = { .key = key_of(profile, count->key.context),
+					     .amount = count->tally.samples,
+					     .period = count->tally.period };
+		gatherer->recordings[offer.key.recording].chosen_samples += offer.amount;
+		if (gatherer->binaries[count->key.image])
+			OP_TRY(add_offer(&gatherer->samples, offer));
+	}
+	bool follows_time = gatherer->branches.count > 0;
+	OP_VEC_EACH(offer, &gatherer->samples)
+		follows_time |= merit(event_of(profile, offer)) > 0;
+	gatherer->evidence->follows_time = follows_time;
+	choose(gatherer, &gatherer->samples, follows_time);
+	OP_VEC_EACH(offer, &gatherer->samples)
+		if (offer->chosen)
+			gatherer->recordings[offer->key.recording].ns = time_ns_of(profile, offer);
+	return NULL;
+}
+
+static void read_ledger(struct gatherer *gatherer)
+{
+	const struct op_session *session = &gatherer->profile->session;
+	OP_VEC_EACH(row, &session->ledger) {
+		struct recording *recording =
+			&gatherer->recordings[session->spans.items[row->key.span].recording];
+		if (row->key.item == OP_LEDGER_STORED)
+			recording->stored_samples += row->value;
+		else if (row->key.item == OP_LEDGER_BURST_BRANCHES)
+			recording->burst_branches += row->value;
+	}
+}
+
+/* How many branches were really seen for each one that is counted. Bursts are stored with their
+ * weights, and the ledger knows how many branches they had, but not which of those were chosen. */
+static double share_recorded(const struct recording *recording)
+{
+	if (!recording->burst_branches || !recording->weighted_branches)
+		return 1;
+	const double chosen =
+		recording->chosen_samples && recording->chosen_samples < recording->stored_samples
+			? (double)recording->chosen_samples / (double)recording->stored_samples
+			: 1;
+	return OP_MIN(chosen * (double)recording->burst_branches /
+			      (double)recording->weighted_branches,
+		      1);
+}
+
+/* The time that an offer's records stand for, over their length; 0 if it is not known. */
+static double sparseness_of(const struct gatherer *gatherer, const struct offer *offer)
+{
+	return offer->chosen && offer->instructions > 0
+		       ? gatherer->recordings[offer->key.recording].ns / offer->instructions
+		       : 0;
+}
+
+static uint64_t scaled(uint64_t count, double scale)
+{
+	return scale > 1 ? (uint64_t)OP_MIN((double)count * scale + 0.5, 0x1p52) : count;
+}
+
+static struct op_error *add_trace(struct gatherer *gatherer, const struct op_branch *branch,
+				  double scale, double recorded)
 {
 	const struct op_branch_key *stored = &branch->key;
-	if (stored->from == OP_OFFSET_OTHER)
-		gatherer->evidence->folded += branch->taken;
 	const struct op_trace_key key = {
 		.from = vaddr_of(gatherer, stored->from_image, stored->from),
 		.to = vaddr_of(gatherer, stored->to_image, stored->to),
@@ -142,64 +258,89 @@ static struct op_error *add_trace(struct gatherer *gatherer, const struct op_bra
 				   ? vaddr_of(gatherer, stored->to_image, stored->run_end)
 				   : OP_OUTSIDE,
 	};
-	return op_traces_add(&gatherer->evidence->traces, key, branch->taken, branch->mispredicted);
-}
-
-static struct op_error *gather_branches(struct gatherer *gatherer)
-{
-	const struct op_session *session = &gatherer->profile->session;
-	OP_VEC_EACH(branch, &session->branches)
-		if (touches(gatherer, branch))
-			OP_TRY(add_offer(gatherer, branch->key.context, branch->taken, 0));
-	OP_TRY(choose(gatherer, true));
-	OP_VEC_EACH(branch, &session->branches)
-		if (touches(gatherer, branch) && offer_of(gatherer, branch->key.context)->chosen)
-			OP_TRY(add_trace(gatherer, branch));
+	struct op_trace *row = op_table_put(&gatherer->evidence->traces, &key);
+	if (!row)
+		return op_error_no_memory();
+	row->count += scaled(branch->taken, scale);
+	row->mispredicted += scaled(branch->mispredicted, scale);
+	row->recorded += recorded;
 	return NULL;
 }
 
-/* The weights of an offer's hits add up to its samples. */
+/* The recording with most records for its time keeps its counts, and the others' are scaled up. */
+static struct op_error *gather_branches(struct gatherer *gatherer)
+{
+	double least = HUGE_VAL;
+	OP_VEC_EACH(offer, &gatherer->branches)
+		if (sparseness_of(gatherer, offer) > 0)
+			least = OP_MIN(least, sparseness_of(gatherer, offer));
+	double total = 0;
+	double folded = 0;
+	OP_VEC_EACH(branch, &gatherer->profile->session.branches) {
+		const struct offer *offer =
+			chosen_offer(gatherer, &gatherer->branches, branch->key.context);
+		if (!offer || !branch->taken || !touches(gatherer, branch))
+			continue;
+		const double recorded = (double)branch->taken *
+					share_recorded(&gatherer->recordings[offer->key.recording]);
+		total += recorded;
+		folded += branch->key.from == OP_OFFSET_OTHER ? recorded : 0;
+		OP_TRY(add_trace(gatherer, branch,
+				 OP_MIN(sparseness_of(gatherer, offer) / least, MOST_SCALE),
+				 recorded));
+	}
+	gatherer->evidence->total = (uint64_t)OP_MIN(ceil(total), 0x1p63);
+	gatherer->evidence->folded = (uint64_t)OP_MIN(ceil(folded), 0x1p63);
+	return NULL;
+}
+
+/* The time of the usual sample; 0 unless every recording tells its time. */
+static double usual_sample_ns(const struct gatherer *gatherer)
+{
+	double ns = 0;
+	double samples = 0;
+	OP_VEC_EACH(offer, &gatherer->samples) {
+		if (!offer->chosen)
+			continue;
+		if (gatherer->recordings[offer->key.recording].ns <= 0)
+			return 0;
+		ns += gatherer->recordings[offer->key.recording].ns;
+		samples += (double)offer->amount;
+	}
+	return samples > 0 ? ns / samples : 0;
+}
+
+/* The weights of all hits add up to their samples. */
 static struct op_error *add_hit(struct gatherer *gatherer, const struct offer *offer,
-				const struct op_count *count)
+				const struct op_count *count, double usual_ns)
 {
 	const uint64_t vaddr = vaddr_of(gatherer, count->key.image, count->key.offset);
 	struct op_hit *hit = op_table_put(&gatherer->evidence->hits, &vaddr);
 	if (!hit)
 		return op_error_no_memory();
-	if (gatherer->profile->columns.items[offer->key.column].by_period && offer->period)
-		hit->weight +=
-			(double)count->tally.period * (double)offer->amount / (double)offer->period;
-	else
-		hit->weight += (double)count->tally.samples;
+	const double amount = (double)offer->amount;
+	const double samples =
+		gatherer->profile->columns.items[offer->key.column].by_period && offer->period
+			? (double)count->tally.period * amount / (double)offer->period
+			: (double)count->tally.samples;
+	const double ns = gatherer->recordings[offer->key.recording].ns;
+	const double weight = usual_ns > 0 && amount > 0 ? ns / amount / usual_ns : 1;
+	hit->weight += samples * weight;
+	hit->samples += count->tally.samples;
 	return NULL;
 }
 
-/* Beside branch records, every event that follows time helps to fill their gaps. */
-static struct op_error *gather_samples(struct gatherer *gatherer, bool spare)
+static struct op_error *gather_samples(struct gatherer *gatherer, uint64_t *total, uint64_t *folded)
 {
-	const struct op_session *session = &gatherer->profile->session;
-	op_table_release(&gatherer->offers);
-	OP_VEC_EACH(count, &session->counts)
-		if (gatherer->binaries[count->key.image])
-			OP_TRY(add_offer(gatherer, count->key.context, count->tally.samples,
-					 count->tally.period));
-	if (spare) {
-		OP_VEC_EACH(offer, &gatherer->offers) {
-			gatherer->evidence->spare_samples += offer->amount;
-			offer->chosen = merit(event_of(gatherer->profile, offer)) > 0;
-		}
-	} else {
-		OP_TRY(choose(gatherer, false));
-	}
-	OP_VEC_EACH(count, &session->counts) {
-		if (!gatherer->binaries[count->key.image])
+	const double usual_ns = usual_sample_ns(gatherer);
+	OP_VEC_EACH(count, &gatherer->profile->session.counts) {
+		const struct offer *offer =
+			chosen_offer(gatherer, &gatherer->samples, count->key.context);
+		if (!offer || !gatherer->binaries[count->key.image])
 			continue;
-		const struct offer *offer = offer_of(gatherer, count->key.context);
-		if (!offer->chosen)
-			continue;
-		if (!spare && count->key.offset == OP_OFFSET_OTHER)
-			gatherer->evidence->folded += count->tally.samples;
-		OP_TRY(add_hit(gatherer, offer, count));
+		*total += count->tally.samples;
+		*folded += count->key.offset == OP_OFFSET_OTHER ? count->tally.samples : 0;
+		OP_TRY(add_hit(gatherer, offer, count, usual_ns));
 	}
 	return NULL;
 }
@@ -208,8 +349,22 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 				    struct op_binary *const *binaries, bool addresses_only,
 				    struct op_evidence *evidence)
 {
-	OP_LOCAL(gatherer) gatherer = { profile, binaries, evidence, { 0 } };
+	OP_LOCAL(gatherer) gatherer = { .profile = profile,
+					.binaries = binaries,
+					.evidence = evidence };
+	gatherer.recordings =
+		calloc(profile->session.recordings.count + 1, sizeof *gatherer.recordings);
+	if (!gatherer.recordings)
+		return op_error_no_memory();
 	if (!addresses_only)
-		OP_TRY(gather_branches(&gatherer));
-	return gather_samples(&gatherer, gatherer.offers.count > 0);
+		OP_TRY(offer_branches(&gatherer));
+	OP_TRY(offer_samples(&gatherer));
+	if (!gatherer.branches.count) {
+		OP_TRY(name_events(&gatherer, &gatherer.samples));
+		return gather_samples(&gatherer, &evidence->total, &evidence->folded);
+	}
+	read_ledger(&gatherer);
+	OP_TRY(name_events(&gatherer, &gatherer.branches));
+	OP_TRY(gather_branches(&gatherer));
+	return gather_samples(&gatherer, &evidence->spare_samples, &evidence->spare_folded);
 }

@@ -15,6 +15,7 @@ struct op_trace {
 	} key;
 	uint64_t count;
 	uint64_t mispredicted;
+	double recorded; /* in evidence: how many records the count was scaled up from */
 };
 
 typedef OP_TABLE(struct op_trace) op_traces;
@@ -25,16 +26,18 @@ OP_MUST_CHECK struct op_error *op_traces_add(op_traces *traces, struct op_trace_
 
 struct op_hit {
 	uint64_t key;
-	double weight; /* samples, each counted by its period where that varied */
+	double weight; /* samples, each counted by the time that it stands for */
+	uint64_t samples;
 };
 
 /* All zeroes is an empty one. Where there are traces, the hits fill their gaps. */
 struct op_evidence {
 	op_traces traces;
 	OP_TABLE(struct op_hit) hits;
-	uint64_t total;           /* branches or samples, with those that have no address */
-	uint64_t folded;          /* of those, the ones that a budget took the address of */
+	uint64_t total;  /* branches or samples as recorded, with those that have no address */
+	uint64_t folded; /* of those, the ones that a budget took the address of */
 	uint64_t spare_samples;   /* those beside the branches */
+	uint64_t spare_folded;    /* of those, as `folded` */
 	struct op_strings events; /* the names of those that were used */
 	bool emulated;            /* some branches were found by running ahead */
 	bool traced;              /* some are from a trace unit, whose runs may end anywhere */
@@ -44,8 +47,9 @@ struct op_evidence {
 void op_evidence_release(struct op_evidence *evidence);
 
 /* `binaries` is by image: the binary of each image that is the one wanted, and NULL for the others.
- * Each recording gives its one most suitable event, so boards with different counters add up and
- * no run counts twice. Branch records are preferred unless `addresses_only`. */
+ * Each recording gives its one most suitable event, so no run counts twice, and weighs
+ * as much as the CPU time that it has in the binary. Branch records are preferred unless
+ * `addresses_only`. */
 OP_MUST_CHECK struct op_error *op_evidence_gather(const struct op_profile *profile,
 						  struct op_binary *const *binaries,
 						  bool addresses_only,

@@ -92,12 +92,16 @@ bool op_execution_has_branch(const struct op_execution *execution, uint64_t from
 		       sizeof *execution->traces.items, by_branch);
 }
 
+void op_traces_sort(op_traces *traces)
+{
+	op_vec_sort(traces, by_addresses);
+	op_table_reindex(traces);
+}
+
 void op_execution_sort(struct op_execution *execution)
 {
 	op_vec_sort(&execution->routines, by_address);
 	op_table_reindex(&execution->routines);
-	op_vec_sort(&execution->traces, by_addresses);
-	op_table_reindex(&execution->traces);
-	op_vec_sort(&execution->edges, by_addresses);
-	op_table_reindex(&execution->edges);
+	op_traces_sort(&execution->traces);
+	op_traces_sort(&execution->edges);
 }

@@ -46,6 +46,9 @@ struct op_execution {
 	double contradicted; /* branch records that the code rules out */
 	double seen_once;    /* the only sample of a block, or a record that never came again */
 
+	double unnoticed; /* the count that a block with no record and no sample may have */
+	double moved;     /* the share of the time that correcting bursts gave to other code */
+
 	/* The samples beside branch records. */
 	struct op_gaps {
 		double samples;
@@ -70,6 +73,11 @@ OP_MUST_CHECK struct op_error *op_execution_estimate(struct op_execution *execut
 OP_MUST_CHECK struct op_error *op_execution_fill_gaps(struct op_execution *execution,
 						      const struct op_evidence *evidence);
 
+/* After that, for bursts: replaces the counts by ones in which flow is conserved, calls return, and
+ * each part of the program has the time that the samples give it. */
+OP_MUST_CHECK struct op_error *op_execution_correct(struct op_execution *execution,
+						    const struct op_evidence *evidence);
+
 /* The routine that holds an address, or NULL if none has been decoded. */
 struct op_routine *op_execution_routine(const struct op_execution *execution, uint64_t vaddr);
 
@@ -85,6 +93,11 @@ bool op_symbol_is_cold_part(const struct op_symbol *symbol);
 /* Decodes the routine that holds an address, if a symbol does. Moves the others. */
 OP_MUST_CHECK struct op_error *op_execution_decode(struct op_execution *execution, uint64_t vaddr);
 void op_execution_sort(struct op_execution *execution);
+void op_traces_sort(op_traces *traces);
+
+/* Forgets all counts, and counts these. The shares of the evidence stay as they were. */
+OP_MUST_CHECK struct op_error *op_execution_recount(struct op_execution *execution,
+						    const op_traces *traces);
 
 /* Whether a record has this branch. The traces must be sorted. */
 bool op_execution_has_branch(const struct op_execution *execution, uint64_t from, uint64_t to);

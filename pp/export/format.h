@@ -27,7 +27,8 @@ struct op_conversion {
 	struct op_binary *binary;
 	const struct op_linkage *linkage; /* of the file at `path` */
 	const struct op_execution *execution;
-	bool unseen_is_cold; /* the branch records are enough to say so */
+	bool unseen_is_cold;   /* the branch records are enough to say so */
+	bool bursts_set_aside; /* for the samples beside them */
 
 	/* What the format tells the summary. */
 	const char *kind;
