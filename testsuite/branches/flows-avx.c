@@ -25,7 +25,7 @@ static size_t lane_of(size_t byte)
 	return byte < 4 ? 0 : byte < 8 ? 1 : byte < 16 ? 2 : 3;
 }
 
-static void randomise(struct state *state, struct op_places places, size_t first_byte,
+static void randomise(struct state *state, struct op_place_set places, size_t first_byte,
 		      size_t end_byte)
 {
 	for (size_t i = 0; i < 16; i++) {
@@ -47,9 +47,9 @@ static void randomise(struct state *state, struct op_places places, size_t first
 		state->operand[i] = (uint8_t)nrand48(seed);
 }
 
-static struct op_places differences(const struct op_x86_cpu *a, const struct op_x86_cpu *b)
+static struct op_place_set differences(const struct op_x86_cpu *a, const struct op_x86_cpu *b)
 {
-	struct op_places places = { 0 };
+	struct op_place_set places = { 0 };
 	for (size_t i = 0; i < 16; i++) {
 		const uint64_t bits = a->general[i] ^ b->general[i];
 		places.general |= (uint64_t) !!(bits & 0xff) << i | (uint64_t) !!(bits >> 8)
@@ -77,10 +77,10 @@ static bool is_right(const struct op_x86_instruction *instruction, bool sources_
 	struct op_taint taint = { .unknown = flows->main.reads };
 	if (!sources_unknown)
 		taint.unknown =
-			(struct op_places){ ~taint.unknown.general, ~taint.unknown.vectors };
+			(struct op_place_set){ ~taint.unknown.general, ~taint.unknown.vectors };
 	taint.unknown.general &= ~flows->main.needs;
 	struct state a = { 0 };
-	randomise(&a, (struct op_places){ UINT64_MAX, UINT64_MAX }, 0, OPERAND_BYTES);
+	randomise(&a, (struct op_place_set){ UINT64_MAX, UINT64_MAX }, 0, OPERAND_BYTES);
 	struct state b = a;
 	const bool replaced = memory->stores && !(flows->main.keeps & OP_PLACE_MEMORY);
 	randomise(&b, taint.unknown, sources_unknown || replaced ? 0 : memory->size, OPERAND_BYTES);
@@ -91,7 +91,7 @@ static bool is_right(const struct op_x86_instruction *instruction, bool sources_
 	op_taint_apply(&taint, flows->rest);
 	op_taint_step(&taint, &flows->main);
 	op_taint_load(&taint, sources_unknown && memory->loads ? OP_TAINT_UNKNOWN : 0);
-	const struct op_places changed = differences(&a.cpu, &b.cpu);
+	const struct op_place_set changed = differences(&a.cpu, &b.cpu);
 	const size_t stored = memory->stores ? memory->size : 0;
 	return !(changed.general & ~taint.unknown.general) &&
 	       !(changed.vectors & ~taint.unknown.vectors) &&

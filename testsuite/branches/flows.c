@@ -60,7 +60,8 @@ static void on_access(uc_engine *unused, uc_mem_type type, uint64_t address, int
 }
 
 /* Gives new values to these places. An address is kept small, so that it leads to the data. */
-static void randomise(struct op_registers *registers, struct op_places places, uint64_t addresses)
+static void randomise(struct op_registers *registers, struct op_place_set places,
+		      uint64_t addresses)
 {
 	const size_t lane_bytes = is_64_bit() ? 16 : 4;
 	for (size_t i = 0; i < (is_64_bit() ? 32U : 15U); i++)
@@ -81,10 +82,10 @@ static void randomise(struct op_registers *registers, struct op_places places, u
 		registers->fp_control = isa->fp_modes[any() % OP_FP_MODE_COUNT].fp_control;
 }
 
-static struct op_places differences(const struct op_registers *a, const struct op_registers *b)
+static struct op_place_set differences(const struct op_registers *a, const struct op_registers *b)
 {
 	const size_t lane_bytes = is_64_bit() ? 16 : 4;
-	struct op_places places = { 0 };
+	struct op_place_set places = { 0 };
 	for (size_t i = 0; i < 32; i++)
 		places.general |= (uint64_t)(a->general[i] != b->general[i]) << i;
 	for (size_t i = 0; i < (is_64_bit() ? 512U : 256U); i++)
@@ -138,10 +139,10 @@ static bool strays(const struct op_access *access, const struct op_registers *be
 static const char *check(const struct op_emulated_step *step, uint64_t pc, bool sources_unknown,
 			 bool *ran)
 {
-	const struct op_flow *flow = &step->flow;
+	const struct op_data_flow *flow = &step->flow;
 	struct outcome a = { .registers = { .pc = pc, .flags = thumb ? THUMB_BIT : 0 } };
 	const uint64_t addresses = step->access.size ? flow->needs : 0;
-	randomise(&a.registers, (struct op_places){ UINT64_MAX, UINT64_MAX }, addresses);
+	randomise(&a.registers, (struct op_place_set){ UINT64_MAX, UINT64_MAX }, addresses);
 	struct op_taint taint = { .unknown = { ~flow->reads.general, ~flow->reads.vectors } };
 	if (sources_unknown)
 		taint.unknown = flow->reads;
@@ -159,7 +160,7 @@ static const char *check(const struct op_emulated_step *step, uint64_t pc, bool 
 		return NULL;
 	op_taint_step(&taint, flow);
 	op_taint_load(&taint, loads_unknown ? OP_TAINT_UNKNOWN : 0);
-	const struct op_places changed = differences(&a.registers, &b.registers);
+	const struct op_place_set changed = differences(&a.registers, &b.registers);
 	if ((changed.general & ~taint.unknown.general) ||
 	    (changed.vectors & ~taint.unknown.vectors))
 		return "a register";

@@ -46,7 +46,7 @@ static int32_t sign_extend(unsigned value, unsigned width)
 	return (int32_t)value - (int32_t)(value >> (width - 1) << width);
 }
 
-static void describe_immediate(uint32_t word, struct op_flow *flow)
+static void describe_immediate(uint32_t word, struct op_data_flow *flow)
 {
 	const unsigned opc = BITS(30, 29);
 	flow->writes.general = x(RD);
@@ -74,7 +74,7 @@ static void describe_immediate(uint32_t word, struct op_flow *flow)
 	}
 }
 
-static void describe_register(uint32_t word, struct op_flow *flow)
+static void describe_register(uint32_t word, struct op_data_flow *flow)
 {
 	const uint64_t sets_flags = BIT(29) ? OP_PLACE_FLAGS : 0;
 	flow->reads.general = x(RN) | x(RM);
@@ -98,7 +98,7 @@ static void describe_register(uint32_t word, struct op_flow *flow)
 	}
 }
 
-static void describe_control(uint32_t word, struct op_flow *flow)
+static void describe_control(uint32_t word, struct op_data_flow *flow)
 {
 	if (BITS(30, 26) == 0x05) { /* B, BL */
 		flow->writes.general = BIT(31) ? x(LINK) : 0;
@@ -121,16 +121,17 @@ static void describe_control(uint32_t word, struct op_flow *flow)
 
 /* Loads and stores. Writing back an address leaves its register known. */
 
-static void transfer(struct op_emulated_step *step, bool loads, struct op_places data)
+static void transfer(struct op_emulated_step *step, bool loads, struct op_place_set data)
 {
-	op_places_add(loads ? &step->flow.writes : &step->flow.reads, data);
+	op_place_set_add(loads ? &step->flow.writes : &step->flow.reads, data);
 	step->access.loads |= loads;
 	step->access.stores |= !loads;
 }
 
-static struct op_places data_register(uint32_t word, unsigned number)
+static struct op_place_set data_register(uint32_t word, unsigned number)
 {
-	return BIT(26) ? (struct op_places){ 0, v(number) } : (struct op_places){ x(number), 0 };
+	return BIT(26) ? (struct op_place_set){ 0, v(number) }
+		       : (struct op_place_set){ x(number), 0 };
 }
 
 static void describe_exclusive(uint32_t word, struct op_emulated_step *step)
@@ -140,12 +141,12 @@ static void describe_exclusive(uint32_t word, struct op_emulated_step *step)
 	step->access.size = (uint8_t)(pair ? 8U << BIT(30) : 1U << BITS(31, 30));
 	if (BIT(21) && (ordered || !BIT(31))) { /* CAS, CASP */
 		const uint64_t compared = x(RM) | (pair ? x(RM + 1) : 0);
-		transfer(step, true, (struct op_places){ compared, 0 });
+		transfer(step, true, (struct op_place_set){ compared, 0 });
 		transfer(step, false,
-			 (struct op_places){ compared | x(RD) | (pair ? x(RD + 1) : 0), 0 });
+			 (struct op_place_set){ compared | x(RD) | (pair ? x(RD + 1) : 0), 0 });
 		return;
 	}
-	transfer(step, BIT(22), (struct op_places){ x(RD) | (pair ? x(RA) : 0), 0 });
+	transfer(step, BIT(22), (struct op_place_set){ x(RD) | (pair ? x(RA) : 0), 0 });
 	if (!BIT(22) && !ordered) {
 		step->flow.writes.general = x(RM);
 		step->flow.keeps = OP_PLACE_MEMORY;
@@ -168,7 +169,7 @@ static void describe_structures(uint32_t word, struct op_emulated_step *step)
 	}
 	step->access.size = (uint8_t)(count << scale);
 	step->flow.needs |= BIT(23) ? x(RM) : 0;
-	transfer(step, BIT(22), (struct op_places){ 0, v_list(RD, count) });
+	transfer(step, BIT(22), (struct op_place_set){ 0, v_list(RD, count) });
 }
 
 static void describe_pair(uint32_t word, struct op_emulated_step *step)
@@ -234,26 +235,27 @@ static bool describe_memory(uint32_t word, struct op_emulated_step *step)
 
 /* Floating point and Advanced SIMD */
 
-static void rounds(struct op_flow *flow)
+static void rounds(struct op_data_flow *flow)
 {
 	flow->reads.general |= OP_PLACE_FP_MODE;
 	flow->writes.general |= OP_PLACE_FP_STATUS;
 	flow->keeps |= OP_PLACE_FP_STATUS;
 }
 
-static void describe_conversion(uint32_t word, struct op_flow *flow)
+static void describe_conversion(uint32_t word, struct op_data_flow *flow)
 {
 	const unsigned opcode = BITS(18, 16);
 	const bool javascript = opcode == 6 && BITS(20, 19) == 3 && BITS(23, 22) == 1;
 	if (opcode == 2 || opcode == 3 || opcode == 7)
-		flow->reads = (struct op_places){ x(RN), opcode == 7 && BIT(19) ? v(RD) : 0 };
+		flow->reads = (struct op_place_set){ x(RN), opcode == 7 && BIT(19) ? v(RD) : 0 };
 	else
-		flow->writes = (struct op_places){ x(RD) | (javascript ? OP_PLACE_FLAGS : 0), 0 };
+		flow->writes =
+			(struct op_place_set){ x(RD) | (javascript ? OP_PLACE_FLAGS : 0), 0 };
 	if (opcode < 6 || javascript)
 		rounds(flow);
 }
 
-static void describe_float(uint32_t word, struct op_flow *flow)
+static void describe_float(uint32_t word, struct op_data_flow *flow)
 {
 	if (BIT(24)) { /* three sources */
 		flow->reads.vectors |= v(RM) | v(RA);
@@ -266,19 +268,19 @@ static void describe_float(uint32_t word, struct op_flow *flow)
 	} else if (BITS(12, 10) == 4) { /* an immediate */
 		flow->reads.vectors = 0;
 	} else if (BITS(11, 10) == 3) { /* FCSEL */
-		op_places_add(&flow->reads, (struct op_places){ OP_PLACE_FLAGS, v(RM) });
+		op_place_set_add(&flow->reads, (struct op_place_set){ OP_PLACE_FLAGS, v(RM) });
 	} else { /* two sources, FCMP, FCCMP */
 		flow->reads.vectors |= !BITS(11, 10) && BIT(3) ? 0 : v(RM);
 		flow->reads.general = BIT(10) ? OP_PLACE_FLAGS : 0;
 		if (!BIT(11))
-			flow->writes = (struct op_places){ OP_PLACE_FLAGS, 0 };
+			flow->writes = (struct op_place_set){ OP_PLACE_FLAGS, 0 };
 		rounds(flow);
 	}
 }
 
 /* Each of these returns whether the instruction also reads its destination. */
 
-static bool describe_shift_or_element(uint32_t word, struct op_flow *flow)
+static bool describe_shift_or_element(uint32_t word, struct op_data_flow *flow)
 {
 	const unsigned opcode = BITS(15, 11);
 	if (!BIT(10)) { /* by an element; the number of a halfword's register has four bits */
@@ -299,7 +301,7 @@ static bool describe_shift_or_element(uint32_t word, struct op_flow *flow)
 	       (BIT(30) && opcode >> 2 == 4);
 }
 
-static bool describe_arithmetic(uint32_t word, struct op_flow *flow)
+static bool describe_arithmetic(uint32_t word, struct op_data_flow *flow)
 {
 	if (BIT(10)) { /* three of the same size: BSL, BIT, BIF, ABA, MLA, FMLA, FMLAL */
 		const unsigned opcode = BITS(15, 11);
@@ -323,14 +325,14 @@ static bool describe_arithmetic(uint32_t word, struct op_flow *flow)
 	return !across && (BITS(20, 17) || is_among(opcode, 0x48U | (BIT(30) ? 0x540000U : 0U)));
 }
 
-static bool describe_move(uint32_t word, struct op_flow *flow)
+static bool describe_move(uint32_t word, struct op_data_flow *flow)
 {
 	if (BIT(10) && !BIT(15) && !BITS(23, 22)) { /* DUP, INS, SMOV, UMOV */
 		const unsigned form = BIT(29) ? 0 : BITS(14, 11);
 		if (form == 1 || form == 3)
-			flow->reads = (struct op_places){ x(RN), 0 };
+			flow->reads = (struct op_place_set){ x(RN), 0 };
 		else if (form)
-			flow->writes = (struct op_places){ x(RD), 0 };
+			flow->writes = (struct op_place_set){ x(RD), 0 };
 		return BIT(29) || form == 3;
 	}
 	flow->reads.vectors |= v(RM);
@@ -344,7 +346,7 @@ static bool describe_move(uint32_t word, struct op_flow *flow)
 	return BIT(12);
 }
 
-static void describe_vector(uint32_t word, struct op_flow *flow)
+static void describe_vector(uint32_t word, struct op_data_flow *flow)
 {
 	flow->reads.vectors = v(RN);
 	flow->writes.vectors = v(RD);
@@ -373,12 +375,12 @@ bool op_aarch64_describe(uint32_t word, struct op_emulated_step *step)
 	return true;
 }
 
-bool op_aarch64_sve_writes(uint32_t word, struct op_places *out)
+bool op_aarch64_sve_writes(uint32_t word, struct op_place_set *out)
 {
 	const unsigned group = BITS(31, 24);
 	if (BITS(28, 25) != 2 || BITS(31, 29) == 7 || (BITS(31, 29) == 5 && BITS(15, 13) == 4))
 		return false; /* the last has loads to several registers that are not in a row */
-	*out = (struct op_places){ .vectors = v_list(RD, BIT(31) ? 4 : 1) };
+	*out = (struct op_place_set){ .vectors = v_list(RD, BIT(31) ? 4 : 1) };
 	if (BITS(31, 29) == 1) /* comparisons and predicates */
 		out->general = OP_PLACE_FLAGS;
 	if (group == 0x04 && BIT(21) && BITS(15, 12) == 5) /* ADDVL, RDVL */

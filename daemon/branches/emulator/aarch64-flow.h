@@ -9,4 +9,4 @@ bool op_aarch64_describe(uint32_t word, struct op_emulated_step *step);
 
 /* All that an SVE instruction may write, but for predicates, which are never known. False for a
  * store, and for what is not SVE. */
-bool op_aarch64_sve_writes(uint32_t word, struct op_places *out);
+bool op_aarch64_sve_writes(uint32_t word, struct op_place_set *out);

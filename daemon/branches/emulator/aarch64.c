@@ -104,7 +104,7 @@ static enum op_ledger_item zero_block(struct op_replica *replica, unsigned numbe
 	uint64_t id;
 	if (number == 31 || !read_system_register(&replica->clocks, MRS_DCZID, &id) || id > 9)
 		return OP_LEDGER_ENDED_INSTRUCTION;
-	const struct op_places pointer = { .general = UINT64_C(1) << number };
+	const struct op_place_set pointer = { .general = UINT64_C(1) << number };
 	if (!op_taint_allows(&replica->taint, op_taint_of(&replica->taint, pointer)))
 		return OP_LEDGER_ENDED_UNKNOWN;
 	const size_t size = (size_t)4 << id;
@@ -124,7 +124,7 @@ static enum op_ledger_item pass(struct op_replica *replica, uint64_t *pc)
 	const unsigned number = word & 31;
 	if (word - number == DC_ZVA)
 		return zero_block(replica, number);
-	struct op_flow flow = { .reads.general = OP_PLACE_MACHINE };
+	struct op_data_flow flow = { .reads.general = OP_PLACE_MACHINE };
 	if ((word & MRS_MASK) == MRS && number != 31) {
 		uint64_t value;
 		flow.writes.general = UINT64_C(1) << number;

@@ -20,10 +20,10 @@ static uint64_t general(int name)
 	return number_of(name) == NO_REGISTER ? 0 : UINT64_C(1) << number_of(name);
 }
 
-static struct op_places places_of(const cs_arm_op *operand)
+static struct op_place_set places_of(const cs_arm_op *operand)
 {
 	const int name = operand->type == ARM_OP_REG ? operand->reg : ARM_REG_INVALID;
-	struct op_places places = { .general = general(name) };
+	struct op_place_set places = { .general = general(name) };
 	if (name >= ARM_REG_S0 && name <= ARM_REG_S31)
 		places.vectors = UINT64_C(1) << (name - ARM_REG_S0);
 	else if (name >= ARM_REG_D0 && name <= ARM_REG_D31)
@@ -113,12 +113,12 @@ static bool describe_transfer(const cs_insn *instruction, const char *name,
 	const bool list = on_stack || name[vector + 2] == 'm';
 	const bool loads = names_load(name);
 	const bool exclusive_store = !loads && strstr(name, "ex");
-	struct op_flow *flow = &step->flow;
-	struct op_places data = { 0 };
+	struct op_data_flow *flow = &step->flow;
+	struct op_place_set data = { 0 };
 	unsigned size = 0;
 	size_t at = (list && !on_stack) || exclusive_store;
 	for (; at < arm->op_count && arm->operands[at].type == ARM_OP_REG; at++) {
-		op_places_add(&data, places_of(&arm->operands[at]));
+		op_place_set_add(&data, places_of(&arm->operands[at]));
 		size += bytes_in(&arm->operands[at]);
 		flow->needs |= loads && is_pc(&arm->operands[at]) ? OP_PLACE_MEMORY : 0;
 	}
@@ -204,7 +204,7 @@ static size_t destination_count(const cs_arm *arm, const char *name)
 }
 
 /* A move to one of a register's two words leaves the other alone. */
-static void narrow_to_lane(const cs_insn *instruction, struct op_flow *flow)
+static void narrow_to_lane(const cs_insn *instruction, struct op_data_flow *flow)
 {
 	const int lane = instruction->detail->arm.operands[0].vector_index;
 	if (lane < 0)
@@ -216,7 +216,7 @@ static void narrow_to_lane(const cs_insn *instruction, struct op_flow *flow)
 }
 
 static void describe_floating_point(const cs_insn *instruction, const char *name,
-				    struct op_flow *flow)
+				    struct op_data_flow *flow)
 {
 	const uint64_t whole_status = OP_PLACE_FP_MODE | OP_PLACE_FP_STATUS | OP_PLACE_FP_FLAGS;
 	if (instruction->id == ARM_INS_VMRS) {
@@ -257,15 +257,15 @@ static void describe_operation(const cs_insn *instruction, const char *name,
 			       struct op_emulated_step *step)
 {
 	const cs_arm *arm = &instruction->detail->arm;
-	struct op_flow *flow = &step->flow;
+	struct op_data_flow *flow = &step->flow;
 	const size_t destinations = destination_count(arm, name);
 	const bool replaces = replaces_destination(arm, name);
 	for (size_t i = 0; i < arm->op_count; i++) {
 		const cs_arm_op *operand = &arm->operands[i];
 		if (i < destinations)
-			op_places_add(&flow->writes, places_of(operand));
+			op_place_set_add(&flow->writes, places_of(operand));
 		if (i >= destinations || !replaces)
-			op_places_add(&flow->reads, places_of(operand));
+			op_place_set_add(&flow->reads, places_of(operand));
 		if (operand->shift.type >= ARM_SFT_ASR_REG)
 			flow->reads.general |= general((int)operand->shift.value);
 		if (operand->type == ARM_OP_MEM && step->kind == OP_STEP_BRANCH) /* TBB, TBH */
@@ -294,7 +294,7 @@ static void describe_operation(const cs_insn *instruction, const char *name,
 bool op_arm_describe(const cs_insn *instruction, const char *name, struct op_emulated_step *step)
 {
 	const cs_arm *arm = &instruction->detail->arm;
-	struct op_flow *flow = &step->flow;
+	struct op_data_flow *flow = &step->flow;
 	if (instruction->id == ARM_INS_MRC) {
 		flow->reads.general = OP_PLACE_THREAD_POINTER;
 		flow->writes = places_of(&arm->operands[2]);

@@ -13,7 +13,7 @@ bool op_call_store(struct op_emulated_call *call, uint64_t address, const void *
 
 static bool read_known(struct op_replica *replica, unsigned number, uint64_t *out)
 {
-	const struct op_places places = { .general = replica->isa->register_places << number };
+	const struct op_place_set places = { .general = replica->isa->register_places << number };
 	*out = op_replica_general(replica, number);
 	return op_taint_allows(&replica->taint, op_taint_of(&replica->taint, places));
 }
@@ -38,8 +38,8 @@ static enum op_ledger_item run(struct op_replica *replica,
 	op_replica_set_general(replica, 0, result);
 	op_taint_apply(
 		&replica->taint,
-		(struct op_flow){ .reads.general = call.result_unknown ? OP_PLACE_MACHINE : 0,
-				  .writes.general = isa->register_places });
+		(struct op_data_flow){ .reads.general = call.result_unknown ? OP_PLACE_MACHINE : 0,
+				       .writes.general = isa->register_places });
 	return 0;
 }
 

@@ -56,7 +56,7 @@ void op_go_enter_function(struct op_replica *replica)
 	if (!(replica->taint.unknown.vectors & lanes) || !find_thread(replica))
 		return;
 	uc_reg_write(replica->engine, UC_X86_REG_XMM15, (const uint64_t[2]){ 0 });
-	op_taint_apply(&replica->taint, (struct op_flow){ .writes.vectors = lanes });
+	op_taint_apply(&replica->taint, (struct op_data_flow){ .writes.vectors = lanes });
 }
 
 /* With cgo, the C library owns the thread pointer, and m.tls stays empty. */

@@ -45,7 +45,7 @@ uint64_t op_access_address(const struct op_access *access, uint64_t base, uint64
 			   size_t word_bytes);
 
 struct op_emulated_step {
-	struct op_flow flow;
+	struct op_data_flow flow;
 	struct op_access access;
 	uint16_t offset; /* in its block */
 	uint8_t size;

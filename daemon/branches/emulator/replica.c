@@ -136,7 +136,7 @@ void op_replica_note_store(struct op_replica *replica, uint64_t address, size_t 
 
 static struct op_taint first_taint(const struct op_instruction_set *isa, uint64_t unknown)
 {
-	static const struct op_flow nothing;
+	static const struct op_data_flow nothing;
 	struct op_taint taint = { .unknown = { OP_PLACE_MACHINE, isa->unread_vectors },
 				  .flow = &nothing };
 	if (unknown & OP_UNKNOWN_VECTORS) {

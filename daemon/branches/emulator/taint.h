@@ -15,7 +15,7 @@ enum op_taint_bits {
 
 /* A set of registers, or of their parts. Each instruction set gives its own meaning to `vectors`
  * and to the low 32 bits of `general`. */
-struct op_places {
+struct op_place_set {
 	uint64_t general, vectors;
 };
 
@@ -32,25 +32,25 @@ struct op_places {
 
 /* How data moves in one instruction. All that it writes or stores depends on all that it reads or
  * loads. */
-struct op_flow {
-	struct op_places reads, writes;
+struct op_data_flow {
+	struct op_place_set reads, writes;
 	uint64_t needs; /* general places that decide an address or a branch */
 	uint64_t keeps; /* general places that it may write only in part, or not at all */
 };
 
 struct op_taint {
-	struct op_places unknown, guessed;
-	const struct op_flow *flow; /* of the instruction that is running; on loan */
-	unsigned result;            /* enum op_taint_bits, of what that one has read so far */
-	bool guess_mattered;        /* to an address or a branch */
+	struct op_place_set unknown, guessed;
+	const struct op_data_flow *flow; /* of the instruction that is running; on loan */
+	unsigned result;                 /* enum op_taint_bits, of what that one has read so far */
+	bool guess_mattered;             /* to an address or a branch */
 };
 
-static inline bool op_places_meet(struct op_places a, struct op_places b)
+static inline bool op_place_set_meet(struct op_place_set a, struct op_place_set b)
 {
 	return (a.general & b.general) | (a.vectors & b.vectors);
 }
 
-static inline void op_places_add(struct op_places *places, struct op_places more)
+static inline void op_place_set_add(struct op_place_set *places, struct op_place_set more)
 {
 	places->general |= more.general;
 	places->vectors |= more.vectors;
@@ -63,25 +63,25 @@ static inline bool op_taint_allows(struct op_taint *taint, unsigned bits)
 	return !(bits & OP_TAINT_UNKNOWN);
 }
 
-static inline unsigned op_taint_of(const struct op_taint *taint, struct op_places places)
+static inline unsigned op_taint_of(const struct op_taint *taint, struct op_place_set places)
 {
-	return (op_places_meet(taint->unknown, places) ? OP_TAINT_UNKNOWN : 0U) |
-	       (op_places_meet(taint->guessed, places) ? OP_TAINT_GUESSED : 0U);
+	return (op_place_set_meet(taint->unknown, places) ? OP_TAINT_UNKNOWN : 0U) |
+	       (op_place_set_meet(taint->guessed, places) ? OP_TAINT_GUESSED : 0U);
 }
 
 static inline void op_taint_spread(struct op_taint *taint, unsigned bits)
 {
 	taint->result |= bits;
 	if (bits & OP_TAINT_UNKNOWN)
-		op_places_add(&taint->unknown, taint->flow->writes);
+		op_place_set_add(&taint->unknown, taint->flow->writes);
 	if (bits & OP_TAINT_GUESSED)
-		op_places_add(&taint->guessed, taint->flow->writes);
+		op_place_set_add(&taint->guessed, taint->flow->writes);
 }
 
 /* Begins an instruction. False if it needs something unknown. */
-static inline bool op_taint_step(struct op_taint *taint, const struct op_flow *flow)
+static inline bool op_taint_step(struct op_taint *taint, const struct op_data_flow *flow)
 {
-	if (!op_taint_allows(taint, op_taint_of(taint, (struct op_places){ flow->needs, 0 })))
+	if (!op_taint_allows(taint, op_taint_of(taint, (struct op_place_set){ flow->needs, 0 })))
 		return false;
 	const unsigned bits = op_taint_of(taint, flow->reads);
 	const uint64_t replaced = flow->writes.general & ~flow->keeps;
@@ -96,9 +96,9 @@ static inline bool op_taint_step(struct op_taint *taint, const struct op_flow *f
 }
 
 /* A whole instruction that needs nothing and touches no memory. */
-static inline void op_taint_apply(struct op_taint *taint, struct op_flow flow)
+static inline void op_taint_apply(struct op_taint *taint, struct op_data_flow flow)
 {
-	const struct op_flow *running = taint->flow;
+	const struct op_data_flow *running = taint->flow;
 	op_taint_step(taint, &flow);
 	taint->flow = running;
 }

@@ -57,24 +57,24 @@ static unsigned stored_bytes(const struct fields *f)
 	}
 }
 
-static struct op_places vector(unsigned number)
+static struct op_place_set vector(unsigned number)
 {
-	return (struct op_places){ .vectors = number < 16 ? OP_X86_LANES(number, 15) : 0 };
+	return (struct op_place_set){ .vectors = number < 16 ? OP_X86_LANES(number, 15) : 0 };
 }
 
-static struct op_places general(unsigned number)
+static struct op_place_set general(unsigned number)
 {
-	return (struct op_places){ .general = OP_X86_GENERAL(number & 15) };
+	return (struct op_place_set){ .general = OP_X86_GENERAL(number & 15) };
 }
 
 /* Where the destination is a mask register, the vector register of that number is given. */
-static struct op_places written_registers(const struct fields *f)
+static struct op_place_set written_registers(const struct fields *f)
 {
 	if (writes_rm(f))
 		return f->code == 0x17e || between(f->code, 0x314, 0x317) ? general(f->rm)
 									  : vector(f->rm);
 	if (between(f->code, 0x12e, 0x12f))
-		return (struct op_places){ .general = OP_X86_ALL_FLAGS };
+		return (struct op_place_set){ .general = OP_X86_ALL_FLAGS };
 	if (f->code == 0x1c5 || (f->prefix >= P_F3 && (between(f->code, 0x12c, 0x12d) ||
 						       between(f->code, 0x178, 0x179))))
 		return general(f->reg);

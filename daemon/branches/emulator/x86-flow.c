@@ -50,9 +50,9 @@ static bool is_high_byte(x86_reg name)
 }
 
 /* `lanes` are those of an XMM register; a YMM register is always whole. */
-static struct op_places places_of(const cs_x86_op *operand, enum lanes lanes)
+static struct op_place_set places_of(const cs_x86_op *operand, enum lanes lanes)
 {
-	struct op_places places = { 0 };
+	struct op_place_set places = { 0 };
 	if (operand->type != X86_OP_REG)
 		return places;
 	const x86_reg name = operand->reg;
@@ -70,22 +70,23 @@ static struct op_places places_of(const cs_x86_op *operand, enum lanes lanes)
 	return places;
 }
 
-static void read_operands(struct op_flow *flow, const cs_x86 *x86, size_t first, enum lanes lanes)
+static void read_operands(struct op_data_flow *flow, const cs_x86 *x86, size_t first,
+			  enum lanes lanes)
 {
 	for (size_t i = first; i < x86->op_count; i++)
-		op_places_add(&flow->reads, places_of(&x86->operands[i], lanes));
+		op_place_set_add(&flow->reads, places_of(&x86->operands[i], lanes));
 }
 
-static void may_write(struct op_flow *flow, uint64_t places)
+static void may_write(struct op_data_flow *flow, uint64_t places)
 {
 	flow->writes.general |= places;
 	flow->keeps |= places;
 }
 
-static void write_operand(struct op_flow *flow, const cs_x86_op *operand, enum lanes lanes)
+static void write_operand(struct op_data_flow *flow, const cs_x86_op *operand, enum lanes lanes)
 {
-	const struct op_places places = places_of(operand, lanes);
-	op_places_add(&flow->writes, places);
+	const struct op_place_set places = places_of(operand, lanes);
+	op_place_set_add(&flow->writes, places);
 	if (operand->size < 4)
 		flow->keeps |= places.general & ~LOW_BYTES;
 	flow->keeps |= places.general & OP_PLACE_FP_STATUS;
@@ -153,7 +154,7 @@ static bool has_one_source(const char *name)
 	       !STARTS_WITH(name, "movlhps", "movhlps", "cvtpi2ps");
 }
 
-static void describe_text_search(const char *name, struct op_flow *flow)
+static void describe_text_search(const char *name, struct op_data_flow *flow)
 {
 	if (name[4] == 'e')
 		flow->reads.general |= RAX | RDX;
@@ -165,7 +166,7 @@ static void describe_text_search(const char *name, struct op_flow *flow)
 }
 
 /* False unless all its operands are sources. */
-static bool describe_test(const char *name, const cs_x86 *x86, bool avx, struct op_flow *flow)
+static bool describe_test(const char *name, const cs_x86 *x86, bool avx, struct op_data_flow *flow)
 {
 	if (STARTS_WITH(name, "pcmpestr", "pcmpistr")) {
 		describe_text_search(name, flow);
@@ -180,7 +181,7 @@ static bool describe_test(const char *name, const cs_x86 *x86, bool avx, struct 
 	return true;
 }
 
-static void describe_sse(const char *name, const cs_x86 *x86, struct op_flow *flow)
+static void describe_sse(const char *name, const cs_x86 *x86, struct op_data_flow *flow)
 {
 	enum lanes written = lanes_of_type(name, name + strlen(name));
 	if (STARTS_WITH(name, "movs") && x86->operands[1].type == X86_OP_MEM)
@@ -227,7 +228,7 @@ static void describe_vector(const cs_insn *instruction, bool avx, struct op_x86_
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	const char *name = instruction->mnemonic + avx;
-	struct op_flow *flow = &flows->main;
+	struct op_data_flow *flow = &flows->main;
 	if (STARTS_WITH(name, "add", "sub", "mul", "div", "sqrt", "cvt", "round", "hadd", "hsub",
 			"dp", "f", "min", "max", "cmp", "comis", "ucomis", "rcp", "rsqrt"))
 		flow->reads.general |= OP_PLACE_FP_MODE;
@@ -245,7 +246,7 @@ static void describe_vector(const cs_insn *instruction, bool avx, struct op_x86_
 static bool has_vector_operand(const cs_x86 *x86)
 {
 	for (size_t i = 0; i < x86->op_count; i++) {
-		const struct op_places places = places_of(&x86->operands[i], XMM);
+		const struct op_place_set places = places_of(&x86->operands[i], XMM);
 		if (places.vectors || places.general == OP_PLACE_FP_STATUS)
 			return true;
 	}
@@ -253,7 +254,7 @@ static bool has_vector_operand(const cs_x86 *x86)
 }
 
 /* The x87 stack is one place, which stays unknown once it is. */
-static void describe_x87(const cs_insn *instruction, struct op_flow *flow)
+static void describe_x87(const cs_insn *instruction, struct op_data_flow *flow)
 {
 	flow->reads.general = OP_PLACE_FP_MODE;
 	if (instruction->id == X86_INS_FNSTCW)
@@ -273,7 +274,7 @@ static void describe_x87(const cs_insn *instruction, struct op_flow *flow)
 
 /* Integer instructions */
 
-static void describe_string(const cs_x86 *x86, uint8_t opcode, struct op_flow *flow)
+static void describe_string(const cs_x86 *x86, uint8_t opcode, struct op_data_flow *flow)
 {
 	const bool repeats = x86->prefix[0] == X86_PREFIX_REP || x86->prefix[0] == X86_PREFIX_REPNE;
 	const unsigned operation = opcode & 0xfeU;
@@ -291,7 +292,7 @@ static void describe_string(const cs_x86 *x86, uint8_t opcode, struct op_flow *f
 
 /* Jcc, SETcc and CMOVcc have their condition in the low bits of the opcode. */
 static bool describe_conditional(const cs_x86 *x86, struct op_x86_encoding encoding,
-				 struct op_flow *flow)
+				 struct op_data_flow *flow)
 {
 	const unsigned row = (unsigned)encoding.map << 4 | encoding.opcode >> 4;
 	const unsigned condition = encoding.opcode >> 1 & 7;
@@ -401,7 +402,7 @@ static unsigned usage_of(const cs_insn *instruction)
 	}
 }
 
-static void use_operands(const cs_x86 *x86, unsigned usage, struct op_flow *flow)
+static void use_operands(const cs_x86 *x86, unsigned usage, struct op_data_flow *flow)
 {
 	read_operands(flow, x86, !(usage & READS_FIRST), XMM);
 	if (usage & WRITES_FIRST)
@@ -418,7 +419,7 @@ static void use_operands(const cs_x86 *x86, unsigned usage, struct op_flow *flow
 		flow->reads.general |= OP_PLACE_CARRY;
 }
 
-static void describe_wide_arithmetic(const cs_x86 *x86, bool divides, struct op_flow *flow)
+static void describe_wide_arithmetic(const cs_x86 *x86, bool divides, struct op_data_flow *flow)
 {
 	const uint8_t size = x86->operands[0].size;
 	const uint64_t pair = size == 1 ? RAX : RAX | RDX;
@@ -430,7 +431,7 @@ static void describe_wide_arithmetic(const cs_x86 *x86, bool divides, struct op_
 
 /* Those with implicit operands. Any that has no rule runs only if all that it might use is known.
  */
-static void describe_other(const cs_insn *instruction, struct op_flow *flow)
+static void describe_other(const cs_insn *instruction, struct op_data_flow *flow)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	switch (instruction->id) {
@@ -546,7 +547,7 @@ static void describe_other(const cs_insn *instruction, struct op_flow *flow)
 	}
 }
 
-static void describe_integer(const cs_insn *instruction, struct op_flow *flow)
+static void describe_integer(const cs_insn *instruction, struct op_data_flow *flow)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	const unsigned usage = usage_of(instruction);

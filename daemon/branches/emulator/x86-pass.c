@@ -199,11 +199,11 @@ static void describe_decoded(struct op_lore *lore, const uint8_t *bytes,
 	note_memory_use(decoded, encoding, instruction);
 	if (decoded->id == X86_INS_RDTSCP) /* it also tells which CPU this is */
 		instruction->flows.rest =
-			(struct op_flow){ .reads.general = OP_PLACE_MACHINE,
-					  .writes.general = OP_X86_GENERAL(OP_X86_RCX) };
+			(struct op_data_flow){ .reads.general = OP_PLACE_MACHINE,
+					       .writes.general = OP_X86_GENERAL(OP_X86_RCX) };
 	if (instruction->action != OP_X86_RUN_NATIVELY)
 		return;
-	const struct op_flow *flow = &instruction->flows.main;
+	const struct op_data_flow *flow = &instruction->flows.main;
 	if (sizes_agree && !(flow->needs & OP_PLACE_MEMORY) &&
 	    !((flow->reads.general | flow->writes.general) &
 	      (OP_X86_GENERAL(OP_X86_RSP) | OP_PLACE_FP_STATUS)))
@@ -239,7 +239,7 @@ void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
 		describe_decoded(lore, bytes, encoding, operand_end, instruction);
 	if (from_pc)
 		memory->displacement += instruction->key + instruction->size;
-	struct op_flow *flow = &instruction->flows.main;
+	struct op_data_flow *flow = &instruction->flows.main;
 	flow->needs = memory->loads || memory->stores ? address_places(memory) : 0;
 	if (instruction->action == OP_X86_SKIP)
 		flow->reads.general |= OP_PLACE_MACHINE;
@@ -280,10 +280,10 @@ static uint64_t address_of(const struct op_replica *replica, const struct op_x86
 static void run_natively(struct op_replica *replica, const struct op_x86_instruction *instruction)
 {
 	const struct op_x86_flows *flows = &instruction->flows;
-	const struct op_places written = flows->main.writes;
-	struct op_places used = written;
-	op_places_add(&used, flows->main.reads);
-	op_places_add(&used, flows->rest.reads);
+	const struct op_place_set written = flows->main.writes;
+	struct op_place_set used = written;
+	op_place_set_add(&used, flows->main.reads);
+	op_place_set_add(&used, flows->rest.reads);
 	uint8_t(*upper_halves)[16] = replica->x86.upper_halves;
 
 	struct op_x86_cpu cpu = { .mxcsr = MXCSR_MASKS };

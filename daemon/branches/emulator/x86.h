@@ -49,8 +49,8 @@ struct op_x86_encoding {
 struct op_x86_encoding op_x86_encoding_of(const uint8_t bytes[OP_X86_LONGEST]);
 
 struct op_x86_flows {
-	struct op_flow main;
-	struct op_flow rest; /* the lanes that a scalar AVX instruction copies */
+	struct op_data_flow main;
+	struct op_data_flow rest; /* the lanes that a scalar AVX instruction copies */
 };
 
 struct op_x86_flows op_x86_flows_of(const cs_insn *instruction, struct op_x86_encoding encoding);
