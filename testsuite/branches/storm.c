@@ -101,14 +101,19 @@ static void wait_for_no_signal(void)
 		err(1, "sigtimedwait");
 }
 
+static int check_inheritance(void *unused)
+{
+	(void)unused;
+	check_scheduling(0);
+	return 0;
+}
+
+/* Not by fork(), which in newer C libraries blocks every signal for a moment. */
 static void fork_and_wait(void)
 {
+	static _Alignas(16) char stack[1 << 16];
 	int status = 0;
-	const pid_t child = fork();
-	if (!child) {
-		check_scheduling(0);
-		_exit(0);
-	}
+	const pid_t child = clone(check_inheritance, stack + sizeof stack, SIGCHLD, NULL);
 	if (waitpid(child, &status, 0) != child || status)
 		errx(1, "a child failed");
 }
@@ -212,11 +217,13 @@ int main(int argc, char **argv)
 	(void)signal(SIGRTMIN, on_signal);
 	let_signal_in(SIG_BLOCK);
 	start_child(read_slowly);
-	const pid_t sender = start_child(send_signals);
 	pthread_t threads[DUTIES];
 	for (size_t i = 0; i < DUTIES; i++)
 		if (pthread_create(&threads[i], NULL, repeat, (void *)&duties[i]))
 			errx(1, "no thread");
+	/* Only now: pthread_create() blocks every signal for a moment, and the kernel does not
+	 * discard an ignored signal that the leader blocks. */
+	const pid_t sender = start_child(send_signals);
 
 	lead(strtod(argv[1], NULL));
 

@@ -16,16 +16,16 @@ enum {
 	PAGEMAP_BATCH = 64,
 };
 
-void op_snapshot_clear(struct op_snapshot *snapshot)
+void op_page_snapshot_clear(struct op_page_snapshot *snapshot)
 {
 	snapshot->count = 0;
 	snapshot->round++;
 }
 
-void op_snapshot_want(struct op_snapshot *snapshot, pid_t pid, uint64_t address)
+void op_page_snapshot_want(struct op_page_snapshot *snapshot, pid_t pid, uint64_t address)
 {
 	struct op_wanted_page *slot = snapshot->wanted;
-	for (size_t i = 0; i < OP_SNAPSHOT_REMEMBERED; i++) {
+	for (size_t i = 0; i < OP_PAGE_SNAPSHOT_REMEMBERED; i++) {
 		struct op_wanted_page *page = &snapshot->wanted[i];
 		if (page->address == address && page->pid == (uint32_t)pid) {
 			slot = page;
@@ -38,7 +38,7 @@ void op_snapshot_want(struct op_snapshot *snapshot, pid_t pid, uint64_t address)
 }
 
 /* Where `address` is, or belongs, among the addresses. */
-static size_t place_of(const struct op_snapshot *snapshot, uint64_t address)
+static size_t place_of(const struct op_page_snapshot *snapshot, uint64_t address)
 {
 	size_t low = 0;
 	for (size_t high = snapshot->count; low < high;) {
@@ -51,19 +51,19 @@ static size_t place_of(const struct op_snapshot *snapshot, uint64_t address)
 	return low;
 }
 
-const uint8_t *op_snapshot_find(const struct op_snapshot *snapshot, uint64_t address)
+const uint8_t *op_page_snapshot_find(const struct op_page_snapshot *snapshot, uint64_t address)
 {
 	const size_t at = place_of(snapshot, address);
 	return at < snapshot->count && snapshot->addresses[at] == address ? snapshot->pages[at]
 									  : NULL;
 }
 
-static void choose(struct op_snapshot *snapshot, const struct op_maps *maps, uint64_t address)
+static void choose(struct op_page_snapshot *snapshot, const struct op_maps *maps, uint64_t address)
 {
 	address -= address % OP_PAGE_BYTES;
 	const struct op_region *region = op_maps_region(maps, address);
-	if (snapshot->count == OP_SNAPSHOT_MOST_PAGES || !region || !region->access ||
-	    region->fixed || op_snapshot_find(snapshot, address))
+	if (snapshot->count == OP_PAGE_SNAPSHOT_MOST_PAGES || !region || !region->access ||
+	    region->fixed || op_page_snapshot_find(snapshot, address))
 		return;
 	const size_t at = place_of(snapshot, address);
 	uint64_t *slot = snapshot->addresses + at;
@@ -71,7 +71,7 @@ static void choose(struct op_snapshot *snapshot, const struct op_maps *maps, uin
 	*slot = address;
 }
 
-static void choose_by_registers(struct op_snapshot *snapshot, const struct op_maps *maps,
+static void choose_by_registers(struct op_page_snapshot *snapshot, const struct op_maps *maps,
 				const struct op_registers *registers)
 {
 	const uint64_t lowest =
@@ -84,11 +84,11 @@ static void choose_by_registers(struct op_snapshot *snapshot, const struct op_ma
 }
 
 /* The most recent first, in bands of age that double. False if the process has none. */
-static bool choose_wanted(struct op_snapshot *snapshot, const struct op_maps *maps, pid_t pid)
+static bool choose_wanted(struct op_page_snapshot *snapshot, const struct op_maps *maps, pid_t pid)
 {
 	bool any = false;
 	for (uint32_t limit = 1; limit <= RECENT_ROUNDS; limit *= 2)
-		for (size_t i = 0; i < OP_SNAPSHOT_REMEMBERED; i++) {
+		for (size_t i = 0; i < OP_PAGE_SNAPSHOT_REMEMBERED; i++) {
 			const struct op_wanted_page *page = &snapshot->wanted[i];
 			const uint32_t age = snapshot->round - page->round;
 			if (page->pid == (uint32_t)pid && age <= limit && age > limit / 2) {
@@ -100,7 +100,7 @@ static bool choose_wanted(struct op_snapshot *snapshot, const struct op_maps *ma
 }
 
 /* These hold the variables of the program and its libraries, and a young heap. */
-static void choose_small_regions(struct op_snapshot *snapshot, const struct op_maps *maps)
+static void choose_small_regions(struct op_page_snapshot *snapshot, const struct op_maps *maps)
 {
 	OP_VEC_EACH(region, &maps->regions)
 		if (region->end - region->start <= (uint64_t)SMALL_REGION_PAGES * OP_PAGE_BYTES)
@@ -108,7 +108,7 @@ static void choose_small_regions(struct op_snapshot *snapshot, const struct op_m
 				choose(snapshot, maps, at);
 }
 
-static void drop_absent(struct op_snapshot *snapshot, pid_t pid, pid_t tid)
+static void drop_absent(struct op_page_snapshot *snapshot, pid_t pid, pid_t tid)
 {
 	char path[64];
 	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/pagemap", pid, tid);
@@ -133,9 +133,9 @@ static void drop_absent(struct op_snapshot *snapshot, pid_t pid, pid_t tid)
 	snapshot->count = kept;
 }
 
-static void copy(struct op_snapshot *snapshot, pid_t tid)
+static void copy(struct op_page_snapshot *snapshot, pid_t tid)
 {
-	struct iovec runs[OP_SNAPSHOT_MOST_PAGES];
+	struct iovec runs[OP_PAGE_SNAPSHOT_MOST_PAGES];
 	size_t count = 0;
 	for (size_t i = 0; i < snapshot->count; i++) {
 		const uintptr_t address = (uintptr_t)snapshot->addresses[i];
@@ -149,8 +149,8 @@ static void copy(struct op_snapshot *snapshot, pid_t tid)
 	snapshot->count = (size_t)OP_MAX(got, 0) / OP_PAGE_BYTES;
 }
 
-void op_snapshot_take(struct op_snapshot *snapshot, const struct op_maps *maps, pid_t pid,
-		      const struct op_registers *registers)
+void op_page_snapshot_take(struct op_page_snapshot *snapshot, const struct op_maps *maps, pid_t pid,
+			   const struct op_registers *registers)
 {
 	choose_by_registers(snapshot, maps, registers);
 	if (!choose_wanted(snapshot, maps, pid))

@@ -12,7 +12,7 @@ enum {
 };
 
 /* The process may have become another program since it was sampled. */
-static bool read_maps(struct op_target *target)
+static bool read_maps(struct op_burst_target *target)
 {
 	op_watch_update(&target->hold.watch);
 	target->hold.watch.remapped_count = 0;
@@ -28,8 +28,8 @@ static bool may_read_memory(pid_t tid)
 }
 
 /* As much as possible is read before the thread is held. The watch tells if it changes. */
-enum op_ledger_item op_target_open(struct op_target *target, pid_t pid, pid_t tid,
-				   uint64_t delay_ns)
+enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t pid, pid_t tid,
+					 uint64_t delay_ns)
 {
 	target->pid = pid;
 	target->tid = tid;
@@ -45,8 +45,8 @@ enum op_ledger_item op_target_open(struct op_target *target, pid_t pid, pid_t ti
 	return 0;
 }
 
-bool op_target_settle_arm_state(const struct op_target *target, struct op_registers *registers,
-				const bool *thumb)
+bool op_burst_target_settle_arm_state(const struct op_burst_target *target,
+				      struct op_registers *registers, const bool *thumb)
 {
 	if (registers->isa != OP_SET_ARM)
 		return true;
@@ -61,7 +61,7 @@ bool op_target_settle_arm_state(const struct op_target *target, struct op_regist
 	return state != OP_ARM_STATE_UNCLEAR;
 }
 
-bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg)
+bool op_burst_target_prepare_leg(struct op_burst_target *target, struct op_leg *leg)
 {
 	target->deadline_ns = op_hold_guard(&target->hold);
 	target->maps_are_of_this_hold = target->hold.watch.remapped_count;
@@ -77,10 +77,10 @@ bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg)
 	/* A page may have been made writable, changed, and protected again since the last leg. */
 	leg->constants_key = target->maps.constants_key + target->maps_version;
 
-	op_snapshot_clear(&target->snapshot);
+	op_page_snapshot_clear(&target->snapshot);
 	if (target->legs_kept < SAFE_AFTER_LEGS) {
 		target->legs_kept++;
-		op_snapshot_take(&target->snapshot, &target->maps, target->pid, registers);
+		op_page_snapshot_take(&target->snapshot, &target->maps, target->pid, registers);
 	}
 	leg->thread_cpu_ns = op_thread_cpu_ns(target->pid, target->tid);
 	leg->process_cpu_ns = op_process_cpu_ns(target->pid);
@@ -91,7 +91,7 @@ bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg)
 }
 
 /* Another thread's mmap() and anyone's mremap() leave no record in the watch. */
-static const struct op_region *find_region(struct op_target *target, uint64_t address)
+static const struct op_region *find_region(struct op_burst_target *target, uint64_t address)
 {
 	if (!op_maps_region(&target->maps, address) && !target->maps_are_of_this_hold &&
 	    op_hold_is_intact(&target->hold)) {
@@ -103,14 +103,15 @@ static const struct op_region *find_region(struct op_target *target, uint64_t ad
 }
 
 /* Each page is read first and vouched for afterwards, since the thread may start at any time. */
-void op_target_fetch(struct op_target *target, uint64_t address, struct op_copied_page *out)
+void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
+			   struct op_copied_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
 	const struct op_region *region = find_region(target, address);
 	const bool fixed = region && region->fixed;
 	if (region && !fixed)
-		op_snapshot_want(&target->snapshot, target->pid, address);
-	const uint8_t *copy = op_snapshot_find(&target->snapshot, address);
+		op_page_snapshot_want(&target->snapshot, target->pid, address);
+	const uint8_t *copy = op_page_snapshot_find(&target->snapshot, address);
 	const bool intact = op_hold_is_intact(&target->hold);
 	if (!intact)
 		target->legs_kept = 0;

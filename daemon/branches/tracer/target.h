@@ -6,7 +6,7 @@
 
 /* Set `images`, `hold.worker` and `hold.guards`, and leave the rest zero. It serves one thread
  * after another. */
-struct op_target {
+struct op_burst_target {
 	const struct op_strings *images; /* if any, no other process is touched */
 	pid_t pid, tid;
 	struct op_hold hold;
@@ -17,21 +17,22 @@ struct op_target {
 	uint64_t thread_pointer;
 	bool shares_clocks;
 
-	struct op_snapshot snapshot;
+	struct op_page_snapshot snapshot;
 	unsigned legs_kept; /* since a hold was last lost */
 };
 
 /* Returns 0, or OP_LEDGER_SKIPPED_... Close the hold either way. */
-enum op_ledger_item op_target_open(struct op_target *target, pid_t pid, pid_t tid,
-				   uint64_t delay_ns);
+enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t pid, pid_t tid,
+					 uint64_t delay_ns);
 
 /* On 32-bit Arm, marks the registers as those of Thumb code if they are; `thumb` is NULL unless the
  * caller knows. False if no burst can start there. */
-bool op_target_settle_arm_state(const struct op_target *target, struct op_registers *registers,
-				const bool *thumb);
+bool op_burst_target_settle_arm_state(const struct op_burst_target *target,
+				      struct op_registers *registers, const bool *thumb);
 
 /* Completes a leg whose registers are those of the present hold. False if the thread has gone. */
-bool op_target_prepare_leg(struct op_target *target, struct op_leg *leg);
+bool op_burst_target_prepare_leg(struct op_burst_target *target, struct op_leg *leg);
 
 /* The page as it was at the stop, or else OP_PAGE_TOO_LATE. */
-void op_target_fetch(struct op_target *target, uint64_t address, struct op_copied_page *out);
+void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
+			   struct op_copied_page *out);

@@ -2,6 +2,8 @@
 
 #include <stdbool.h>
 
+#define ARM_RETURN 0xe12fff1eU
+
 enum {
 	MIDDLE = OP_THUMB_WINDOW_WORDS / 2,
 	IT_REACH_HALFWORDS = 7, /* the IT itself, and three instructions of two halfwords */
@@ -30,23 +32,29 @@ static bool is_only_usual_in_arm(uint32_t word)
 	return word >> 24 >= 0xe1 && word >> 24 <= 0xe5;
 }
 
-/* Code of both kinds may be in the window, so each side of the pc must agree. */
+/* Code of both kinds may be in the window, so each side of the pc must agree. A switch in Thumb
+ * code is a row of short jumps, but forwards, while an Arm load or store would be one far
+ * backwards. */
 enum op_arm_state op_arm_state_at(const uint32_t window[OP_THUMB_WINDOW_WORDS], uint64_t pc)
 {
 	unsigned usual[2] = { 0 };
 	unsigned telling[2] = { 0 };
 	unsigned near = 0;
+	bool arm_return = false;
+	bool arm_access = false;
 	for (unsigned i = 0; i < OP_THUMB_WINDOW_WORDS; i++) {
 		usual[i >= MIDDLE] += is_usual_in_arm(window[i]);
 		telling[i >= MIDDLE] += is_only_usual_in_arm(window[i]);
+		arm_return |= window[i] == ARM_RETURN;
+		arm_access |= window[i] >> 24 == 0xe5;
 		near += i + 2 >= MIDDLE && i <= MIDDLE + 2 && is_usual_in_arm(window[i]);
 	}
 	const bool thumb = pc % 4 || (telling[0] <= 2 && telling[1] <= 2 && near <= 2 &&
 				      usual[0] <= MIDDLE / 2 && usual[1] <= MIDDLE / 2 &&
-				      !is_only_usual_in_arm(window[MIDDLE]));
+				      !arm_return && window[MIDDLE] >> 28 != 0xe);
 	if (thumb)
 		return may_follow_it(window, pc) ? OP_ARM_STATE_UNCLEAR : OP_ARM_STATE_THUMB;
-	const bool arm = telling[0] >= MIDDLE / 2 && telling[1] >= MIDDLE / 2 && near >= 4 &&
-			 usual[0] + usual[1] >= OP_THUMB_WINDOW_WORDS * 3 / 4;
+	const bool arm = arm_access && telling[0] >= MIDDLE / 2 && telling[1] >= MIDDLE / 2 &&
+			 near >= 4 && usual[0] + usual[1] >= OP_THUMB_WINDOW_WORDS * 3 / 4;
 	return arm ? OP_ARM_STATE_ARM : OP_ARM_STATE_UNCLEAR;
 }

@@ -22,7 +22,7 @@ struct op_burst_tracer {
 	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
 
 	struct op_burst_order order;
-	struct op_target target;
+	struct op_burst_target target;
 	struct op_focus focus;
 	struct op_fp_modes fp_modes;
 	bool needs_fp_mode; /* a leg of this burst had to try each */
@@ -73,7 +73,7 @@ void op_burst_tracer_free(struct op_burst_tracer *tracer)
 
 static void fetch(void *target, uint64_t address, struct op_copied_page *out)
 {
-	op_target_fetch(target, address, out);
+	op_burst_target_fetch(target, address, out);
 }
 
 /* When the thread may be held no longer, the emulator goes on with ordinary priority. */
@@ -118,7 +118,7 @@ static bool ends_in_thumb(const struct op_leg *leg, const struct op_trail *trail
  * need every debug register, so a thread that has one is not followed. */
 static bool pass_system_call(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
-	struct op_target *target = &tracer->target;
+	struct op_burst_target *target = &tracer->target;
 	const struct op_trail *trail = &tracer->trail;
 	const bool thumb = ends_in_thumb(leg, trail);
 	if (!trail->resume_pc || target->hold.held_ns >= OP_MOST_HELD_NS ||
@@ -129,8 +129,8 @@ static bool pass_system_call(struct op_burst_tracer *tracer, struct op_leg *leg)
 					     thumb, &leg->registers);
 	charge_for_stop(tracer, before_ns);
 	leg->after_system_call = true;
-	return stopped && op_target_settle_arm_state(target, &leg->registers, &thumb) &&
-	       op_target_prepare_leg(target, leg);
+	return stopped && op_burst_target_settle_arm_state(target, &leg->registers, &thumb) &&
+	       op_burst_target_prepare_leg(target, leg);
 }
 
 /* Were bursts to end at system calls, the code just after one would hardly be seen. */
@@ -149,7 +149,7 @@ static struct op_error *run_legs(struct op_burst_tracer *tracer, struct op_leg *
 /* Stops the thread again and again, until it is somewhere worth a burst. Returns 0, or why not. */
 static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_leg *leg)
 {
-	struct op_target *target = &tracer->target;
+	struct op_burst_target *target = &tracer->target;
 	struct op_burst_report *report = &tracer->burst.report;
 	while (target->hold.stops < MOST_STOPS && target->hold.held_ns < OP_MOST_HELD_NS / 2) {
 		const bool again = target->hold.stops;
@@ -162,8 +162,10 @@ static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_
 			return objection;
 		report->time_ns = target->hold.since_ns;
 		report->weight = op_focus_draw(&tracer->focus, &target->maps, leg->registers.pc);
-		if (report->weight && op_target_settle_arm_state(target, &leg->registers, NULL))
-			return op_target_prepare_leg(target, leg) ? 0 : OP_LEDGER_SKIPPED_IDLE;
+		if (report->weight &&
+		    op_burst_target_settle_arm_state(target, &leg->registers, NULL))
+			return op_burst_target_prepare_leg(target, leg) ? 0
+									: OP_LEDGER_SKIPPED_IDLE;
 	}
 	return OP_LEDGER_SKIPPED_FAMILIAR;
 }
@@ -190,11 +192,11 @@ static struct op_error *take_burst(struct op_burst_tracer *tracer)
 
 static struct op_error *obey(struct op_burst_tracer *tracer)
 {
-	struct op_target *target = &tracer->target;
+	struct op_burst_target *target = &tracer->target;
 	struct op_burst_report *report = &tracer->burst.report;
 	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
-	report->outcome = op_target_open(target, (pid_t)tracer->order.pid, (pid_t)tracer->order.tid,
-					 delay_ns);
+	report->outcome = op_burst_target_open(target, (pid_t)tracer->order.pid,
+					       (pid_t)tracer->order.tid, delay_ns);
 	struct op_error *err = report->outcome ? NULL : take_burst(tracer);
 	op_hold_close(&target->hold);
 	report->holds = target->hold.count;
