@@ -20,6 +20,10 @@ static const double RECORDS_AS_SAMPLES = 200;
 /* An instruction keeps this many times its expected samples, and PRIOR_SAMPLES more. */
 static const double MOST_OVER_EXPECTED = 4;
 
+/* The samples of a short loop gather on one instruction although none waits. So a block always
+ * keeps this many times its expected samples, if it has them. */
+static const double LEAST_KEPT = 1.2;
+
 /* Added to both sides of a ratio, so that code too cold to expect a sample has little say. */
 static const double PRIOR_SAMPLES = 0.3;
 
@@ -34,6 +38,8 @@ struct block_tally {
 	double visits;
 	double walked; /* instructions */
 	double samples;
+	double even;   /* of those, the ones within each instruction's bound */
+	double kept;   /* and the ones that count */
 	double excess; /* its samples over those expected, less 1 */
 };
 
@@ -129,18 +135,28 @@ static void open_traps(struct fitter *fitter, double unnoticed)
 static double discount_stalls(struct fitter *fitter, double rate)
 {
 	const struct op_odds *odds = fitter->odds;
-	double left = 0;
+	struct op_transition *starts = odds->chain.transitions.items;
 	for (size_t id = 0; id < odds->states.count; id++)
-		fitter->blocks[id].samples = 0;
+		fitter->blocks[id].samples = fitter->blocks[id].even = 0;
 	for (size_t id = 0; id < odds->moves.count; id++) {
-		struct op_transition *start = &odds->chain.transitions.items[id];
-		if (start->from != OP_STATE_SAMPLED)
+		if (starts[id].from != OP_STATE_SAMPLED)
 			continue;
-		struct block_tally *block = &fitter->blocks[start->to];
-		start->weight = OP_MIN(fitter->moves[id].samples,
-				       MOST_OVER_EXPECTED * block->visits * rate + PRIOR_SAMPLES);
-		block->samples += start->weight;
-		left += start->weight;
+		struct block_tally *block = &fitter->blocks[starts[id].to];
+		starts[id].weight =
+			OP_MIN(fitter->moves[id].samples,
+			       MOST_OVER_EXPECTED * block->visits * rate + PRIOR_SAMPLES);
+		block->samples += fitter->moves[id].samples;
+		block->even += starts[id].weight;
+	}
+	double left = 0;
+	for (size_t id = 0; id < odds->moves.count; id++) {
+		if (starts[id].from != OP_STATE_SAMPLED)
+			continue;
+		struct block_tally *block = &fitter->blocks[starts[id].to];
+		block->kept = OP_MAX(block->even,
+				     OP_MIN(block->samples, LEAST_KEPT * block->walked * rate));
+		starts[id].weight *= block->kept / block->even;
+		left += starts[id].weight;
 	}
 	return left / fitter->walked;
 }
@@ -153,7 +169,7 @@ static void compare_with_samples(struct fitter *fitter)
 	for (size_t id = 0; id < fitter->odds->states.count; id++) {
 		struct block_tally *block = &fitter->blocks[id];
 		const double ratio =
-			(block->samples + PRIOR_SAMPLES) / (block->walked * rate + PRIOR_SAMPLES);
+			(block->kept + PRIOR_SAMPLES) / (block->walked * rate + PRIOR_SAMPLES);
 		block->excess = OP_MIN(ratio, MOST_BLOCK_RATIO) - 1;
 	}
 }
