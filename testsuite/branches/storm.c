@@ -147,7 +147,7 @@ static void *repeat(void *duty)
 
 static void on_signal(int number)
 {
-	if (number != SIGRTMIN)
+	if (number == SIGTRAP)
 		_exit(2);
 	caught++;
 }

@@ -14,6 +14,6 @@ prepare() {
 }
 
 run() {
-	MAKEFLAGS='' part build repeat "$scale" make -sB -j4
+	SOURCE_DATE_EPOCH=0 MAKEFLAGS='' part build repeat "$scale" make -sB -j4
 	cksum ./*.o
 }

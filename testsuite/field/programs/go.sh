@@ -10,5 +10,5 @@ prepare() {
 }
 
 run() {
-	part go repeat "$scale" gofmt -l library/net/http/ library/go/types/*.go
+	part go repeat "$scale" gofmt library/net/http/ library/go/types/*.go | cksum
 }
