@@ -407,10 +407,16 @@ static void wanders(void)
 
 static __thread volatile unsigned own;
 
+/* Apart, so that the thread pointer is read at each turn. */
+APART static unsigned next_own(void)
+{
+	return own++;
+}
+
 static void *count_own(void *unused)
 {
 	for (unsigned i = 0; i % 100000 || thread_cpu_ms() < end_ms / 2; i++)
-		expect_same(own++, i);
+		expect_same(next_own(), i);
 	return unused;
 }
 

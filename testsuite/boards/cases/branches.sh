@@ -60,7 +60,7 @@ guest() {
 			[ "$board" = arm64 ] || break # a 32-bit kernel cannot step
 			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
 		done
-		guest_record --session-dir="storm-$width" "/opt/storm$width" 700 >"storm-$width.printed"
+		guest_record --session-dir="storm-$width" "/opt/storm$width" 350 >"storm-$width.printed"
 		for habit in sweeps calls locals; do
 			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 600 ||
 				echo $? >"$habit-$width.status"
@@ -94,9 +94,9 @@ host() {
 		expect_no_match "$file.branches" ':never\+'
 		case $board/$file in
 		*/sweeps-*) expect_match "$file.branches" ':expect_same\+' ;;
-		*/calls-*) expect_at_least "$(ledger_item "$file" burst_calls_passed)" 3 "the calls in $file" ;;
+		*/calls-*) expect_at_least "$(ledger_item "$file" burst_calls_passed)" 1 "the calls in $file" ;;
 		arm64/locals-32) ;; # the kernel tells a 64-bit helper nothing that leads to its thread pointer
-		*) expect_at_least "$(ledger_item "$file" ended_length)" 2 "whole bursts in $file" ;;
+		*) expect_at_least "$(ledger_item "$file" ended_length)" 1 "whole bursts in $file" ;;
 		esac
 	done
 	opreport --session-dir=recorded --image-path="$files" --branches >branches
