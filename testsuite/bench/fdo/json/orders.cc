@@ -25,7 +25,8 @@ std::string make_order(std::mt19937 &random)
 {
 	json order;
 	order["id"] = random();
-	order["email"] = make_word(random) + (random() % 40 ? "@" : " ") + make_word(random) + ".example";
+	order["email"] =
+		make_word(random) + (random() % 40 ? "@" : " ") + make_word(random) + ".example";
 	for (auto left = 1 + random() % 6; left; left--)
 		order["items"].push_back({ { "name", make_word(random) },
 					   { "price", static_cast<double>(random() % 10000) / 100 },
@@ -51,7 +52,7 @@ void add_order(const std::string &text, std::map<std::string, double> &totals)
 	std::sort(prices.begin(), prices.end());
 	totals[parts[2]] += std::accumulate(prices.begin(), prices.end(), 0.0);
 }
-}
+} // namespace
 
 int main(int argc, char **argv)
 {
