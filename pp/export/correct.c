@@ -54,7 +54,7 @@ static struct op_error *add_traces(struct correction *correction, const struct o
 	struct op_trace_key key = { move->from, move->to, OP_OUTSIDE };
 	uint64_t left = (uint64_t)ceil(count);
 	for (uint32_t id = move->first; left && id != OP_NO_STATE;) {
-		const struct op_code_state *state = &odds->states.items[id];
+		const struct op_odds_state *state = &odds->states.items[id];
 		const bool runs_on =
 			state->not_taken != OP_NONE && correction->counts[state->not_taken] > 0;
 		const uint32_t next =

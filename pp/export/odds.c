@@ -97,7 +97,7 @@ static struct op_error *state_of(struct builder *builder, enum state_kind kind, 
 {
 	const struct op_code_state_key key = { vaddr, kind };
 	const size_t before = builder->odds->states.count;
-	struct op_code_state *state = op_table_put(&builder->odds->states, &key);
+	struct op_odds_state *state = op_table_put(&builder->odds->states, &key);
 	if (!state)
 		return op_error_no_memory();
 	if (builder->odds->states.count > before)

@@ -13,7 +13,7 @@ enum {
 	OP_STATE_OUTSIDE,  /* to where other binaries call or jump into this one */
 };
 
-struct op_code_state {
+struct op_odds_state {
 	struct op_code_state_key {
 		uint64_t vaddr;
 		uint64_t kind;
@@ -37,7 +37,7 @@ struct op_move {
 /* All zeroes is an empty one. */
 struct op_odds {
 	struct op_markov chain;                /* not yet indexed */
-	OP_TABLE(struct op_code_state) states; /* by their numbers in the chain */
+	OP_TABLE(struct op_odds_state) states; /* by their numbers in the chain */
 	OP_VEC(struct op_move) moves;          /* by transition */
 	double samples;                        /* that OP_STATE_SAMPLED stands for */
 	double entries;                        /* that OP_STATE_OUTSIDE does */
