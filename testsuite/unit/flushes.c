@@ -6,14 +6,6 @@
 
 #include "libop/base/clock.h"
 
-/* Check's assertions write to a file even when they hold, which is too slow for each row. */
-#define MUST(call)                              \
-	do {                                    \
-		struct op_error *err_ = (call); \
-		if (err_)                       \
-			ck_ok(err_);            \
-	} while (0)
-
 #define IMAGES 4
 #define PERIOD 1000
 #define MIDNIGHT_NS (INT64_C(20000) * 86400 * 1000000000)

@@ -5,6 +5,14 @@
 #include "libop/store/reader.h"
 #include "testsuite/unit/unit.h"
 
+/* Check's assertions write to a file even when they hold, which is too slow for each row. */
+#define MUST(call)                              \
+	do {                                    \
+		struct op_error *err_ = (call); \
+		if (err_)                       \
+			ck_ok(err_);            \
+	} while (0)
+
 #define FLUSH_SAMPLES 200
 
 /* Which flush to make. The same request always gives the same flush. */

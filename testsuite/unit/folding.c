@@ -7,13 +7,6 @@
 #include "libop/store/fold.h"
 #include "testsuite/unit/flushes.h"
 
-#define MUST(call)                              \
-	do {                                    \
-		struct op_error *err_ = (call); \
-		if (err_)                       \
-			ck_ok(err_);            \
-	} while (0)
-
 #define KIB UINT64_C(1024)
 #define PERIOD 1000
 #define MAIN 0x10
