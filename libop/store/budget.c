@@ -70,6 +70,6 @@ uint64_t op_disk_budget_charge(const struct op_disk_budget *budget,
 
 size_t op_disk_budget_most_files(const struct op_disk_budget *budget)
 {
-	const uint64_t files = op_disk_budget_for_files(budget) / 4 / block_of(budget);
+	const uint64_t files = op_disk_budget_for_files(budget) / 8 / block_of(budget);
 	return (size_t)OP_MIN(OP_MAX(files, 1), OP_MOST_ROWS / 2);
 }

@@ -6,7 +6,7 @@
 #define GENERATED_NAME_BYTES 40
 #define KERNEL_NAME_BYTES 3
 
-/* Stacks cost the most and go first: a count is 16 times as rare before it follows. That also
+/* Stacks cost the most and go first: a count is 32 times as rare before it follows. That also
  * leaves a count for every stack that stays whole. A callee outlasts each of its frames.
  * Rare threads are pooled no later than their frames would go. */
 static const struct {
@@ -14,8 +14,8 @@ static const struct {
 	uint64_t bytes;
 } details[] = {
 	[OP_DETAIL_COUNT] = { 0, 3 },   [OP_DETAIL_BRANCH] = { 0, 9 },
-	[OP_DETAIL_STACK] = { 4, 3 },   [OP_DETAIL_FRAME] = { 4, 7 },
-	[OP_DETAIL_CALLEE] = { 3, 0 },  [OP_DETAIL_THREAD] = { 4, 22 },
+	[OP_DETAIL_STACK] = { 5, 3 },   [OP_DETAIL_FRAME] = { 5, 7 },
+	[OP_DETAIL_CALLEE] = { 4, 0 },  [OP_DETAIL_THREAD] = { 5, 22 },
 	[OP_DETAIL_IMAGE] = { 0, 150 }, [OP_DETAIL_PROGRAM] = { 1, 150 },
 };
 
