@@ -141,7 +141,7 @@ static uint32_t clocks(uint32_t state)
 	state = integers(state);
 	state = decide(state, (uint32_t)clock_gettime(CLOCK_MONOTONIC, &first));
 	clock_gettime(CLOCK_MONOTONIC, &second);
-	state = decide(state, second.tv_sec > first.tv_sec || second.tv_nsec >= first.tv_nsec);
+	state = decide(state, (second.tv_sec > first.tv_sec) | (second.tv_nsec >= first.tv_nsec));
 	gettimeofday(&day, NULL);
 	state = decide(state, day.tv_usec < 1000000 && labs(time(NULL) - day.tv_sec) < 100);
 	if (state % 4)
