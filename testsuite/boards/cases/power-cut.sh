@@ -40,7 +40,7 @@ guest_record() {
 	if [ $((cuts % 2)) = 0 ]; then aim=flush interval=20ms; else aim=checkpoint interval=1h; fi
 	opcontrol --start --session-dir=/flash/oprofile --event=TIMER:1000003 --no-vmlinux --image=/opt/workload \
 		"--flush-interval=$interval"
-	/opt/workload split 60
+	/opt/workload split 150
 	opcontrol --dump
 	dumped=$(guest_stored)
 	began_ms=$(guest_now_ms)
