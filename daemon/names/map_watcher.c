@@ -47,6 +47,7 @@ static void watch(void *argument, struct op_job *job)
 	(void)job;
 	struct op_map_watcher *watcher = argument;
 	uint64_t all_due_ns = 0;
+	op_crew_take_readers_priority(); /* a late look leaves samples without names */
 	pthread_mutex_lock(&watcher->lock);
 	while (!watcher->stopping) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
