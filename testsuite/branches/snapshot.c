@@ -60,6 +60,13 @@ __attribute__((noipa)) static void ring_soon(void)
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 2000 }, NULL);
 }
 
+/* Marks the end of the handler in a trace. Before it, the handler may pass the very code that it
+ * interrupted, as when both make a system call. */
+__attribute__((noipa)) static void leave_handler(void)
+{
+	__asm__ volatile("");
+}
+
 static void on_timer(int number, siginfo_t *info, void *context)
 {
 	(void)number, (void)info;
@@ -71,6 +78,7 @@ static void on_timer(int number, siginfo_t *info, void *context)
 	for (int i = 0; i < 3; i++)
 		put(snapshot.areas[i].start, snapshot.areas[i].end - snapshot.areas[i].start);
 	ring_soon();
+	leave_handler();
 }
 
 void take_snapshots(int count)
@@ -85,7 +93,7 @@ void take_snapshots(int count)
 		}
 	snapshot.areas[2].end = (uintptr_t)environ;
 	snapshot.handler = (uintptr_t)on_timer & ~(uintptr_t)1;
-	snapshot.last_call = (uintptr_t)ring_soon & ~(uintptr_t)1;
+	snapshot.last_call = (uintptr_t)leave_handler & ~(uintptr_t)1;
 	snapshots_left = count;
 	sigaction(SIGPROF, &(struct sigaction){ .sa_sigaction = on_timer, .sa_flags = SA_SIGINFO },
 		  NULL);
