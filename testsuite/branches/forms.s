@@ -82,12 +82,6 @@
 	fninit
 	.endm
 
-# Unicorn clears the upper half of a 32-bit destination that was not written.
-	.macro low_halves text:vararg
-	\text
-	mov %eax, %eax
-	.endm
-
 # Of two NaNs, Unicorn may pass on the other. So every NaN becomes all ones.
 	.macro any_nan lanes, text:vararg
 	\text
@@ -172,7 +166,8 @@ forms:
 	unary oc, mul, imul
 	wide oc, imul
 	.irp name, bsf, bsr
-	form z, low_halves \name %ebx, %eax
+	form z, \name %ebx, %eax
+	form z, \name (%rdi), %eax
 	form z, \name %rbx, %rax
 	.endr
 	wide cz, tzcnt, lzcnt
@@ -208,8 +203,9 @@ forms:
 	form oczsp, lock cmpxchg \register, (%rdi)
 	form oczsp, exchange_equal lock cmpxchg \register, (%rdi)
 	.endr
-	form oczsp, low_halves lock cmpxchg %ebx, (%rdi)
-	form oczsp, low_halves exchange_equal lock cmpxchg %ebx, (%rdi)
+	form oczsp, lock cmpxchg %ebx, (%rdi)
+	form oczsp, exchange_equal lock cmpxchg %ebx, (%rdi)
+	form oczsp, cmpxchg %ebx, %ecx
 	form oczsp, lock cmpxchg8b (%rdi)
 	form oczsp, lock cmpxchg16b (%rdi)
 	.irp name, add, sub, adc, sbb, and, or, xor, xadd

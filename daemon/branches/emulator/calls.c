@@ -49,13 +49,15 @@ static enum op_ledger_item take_return_address(struct op_replica *replica, uint6
 	if (isa->link)
 		return read_known(replica, isa->link, out) ? 0 : OP_LEDGER_ENDED_UNKNOWN;
 	uint64_t stack;
-	if (!read_known(replica, isa->stack_pointer, &stack) ||
-	    !op_taint_allows(&replica->taint,
+	if (!read_known(replica, isa->stack_pointer, &stack))
+		return OP_LEDGER_ENDED_UNKNOWN;
+	if (!op_memory_read(&replica->memory, stack, out, sizeof *out))
+		return OP_LEDGER_ENDED_MEMORY;
+	if (!op_taint_allows(&replica->taint,
 			     op_memory_taint(&replica->memory, stack, sizeof *out)))
 		return OP_LEDGER_ENDED_UNKNOWN;
 	op_replica_set_general(replica, isa->stack_pointer, stack + sizeof *out);
-	return op_memory_read(&replica->memory, stack, out, sizeof *out) ? 0
-									 : OP_LEDGER_ENDED_MEMORY;
+	return 0;
 }
 
 enum op_ledger_item op_call_routine(struct op_replica *replica,

@@ -51,6 +51,7 @@ struct op_emulated_step {
 	uint8_t size;
 	uint8_t kind; /* enum op_step_kind */
 	bool is_go_prologue;
+	bool is_sse_float; /* see op_x86_needs_cpu() */
 };
 
 /* Capstone, opened when first needed. All zeroes is a closed one. */

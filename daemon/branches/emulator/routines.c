@@ -227,8 +227,9 @@ ROUTINE(strncat)
 
 static bool load(struct op_emulated_call *call, uint64_t address, void *out, size_t size)
 {
+	const bool done = op_memory_read(call->memory, address, out, size);
 	call->taint |= op_memory_taint(call->memory, address, size);
-	return op_memory_read(call->memory, address, out, size);
+	return done;
 }
 
 static bool compare_folded(struct op_emulated_call *call, const uint64_t *argument, uint64_t limit,

@@ -45,6 +45,7 @@ enum op_page_access {
 	OP_PAGE_CODE = 4,      /* a file's or the vDSO's; constant too */
 	OP_PAGE_CONSTANT = 8,  /* the same within a burst, for as long as `constants_key` is */
 	OP_PAGE_TOO_LATE = 16, /* the thread has been let go */
+	OP_PAGE_ABSENT = 32,   /* not resident, and so not read: its bytes are unknown */
 };
 
 struct op_copied_page {

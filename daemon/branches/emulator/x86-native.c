@@ -19,16 +19,18 @@ enum {
 #ifdef __x86_64__
 _Static_assert(offsetof(struct op_x86_cpu, vectors) == 144, "as the assembly has it");
 
-/* The stack holds the stub, our own MXCSR, and `cpu`. */
+/* The stack holds the stub, our own MXCSR, and `cpu`. A CPU without AVX has only the lower halves.
+ */
 __asm__(".pushsection .text\n"
-	".globl op_x86_stub_run\n"
-	".type op_x86_stub_run, @function\n"
-	"op_x86_stub_run:\n"
+	".macro runner name, move, vector\n"
+	".globl \\name\n .hidden \\name\n"
+	".type \\name, @function\n"
+	"\\name:\n"
 	".irp r, rbx, rbp, r12, r13, r14, r15, rsi, rax, rdi\n push %\\r\n .endr\n"
 	"stmxcsr 8(%rsp)\n"
 	"ldmxcsr 136(%rsi)\n"
 	".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
-	"vmovdqu 144+32*\\n(%rsi), %ymm\\n\n"
+	"\\move 144+32*\\n(%rsi), %\\vector\\n\n"
 	".endr\n"
 	"pushq 128(%rsi)\n popfq\n"
 	".irp n, 8,9,10,11,12,13,14,15\n mov 8*\\n(%rsi), %r\\n\n .endr\n"
@@ -41,18 +43,33 @@ __asm__(".pushsection .text\n"
 	"mov %rbp, 40(%rsi)\n mov %rdi, 56(%rsi)\n popq 48(%rsi)\n"
 	".irp n, 8,9,10,11,12,13,14,15\n mov %r\\n, 8*\\n(%rsi)\n .endr\n"
 	".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
-	"vmovdqu %ymm\\n, 144+32*\\n(%rsi)\n"
+	"\\move %\\vector\\n, 144+32*\\n(%rsi)\n"
 	".endr\n"
-	"vzeroupper\n"
+	".ifc \\vector, ymm\n vzeroupper\n .endif\n"
 	"ldmxcsr (%rsp)\n"
 	".irp r, rax, rax, r15, r14, r13, r12, rbp, rbx\n pop %\\r\n .endr\n"
 	"ret\n"
-	".size op_x86_stub_run, . - op_x86_stub_run\n"
+	".size \\name, . - \\name\n"
+	".endm\n"
+	"runner op_x86_run_with_avx, vmovdqu, ymm\n"
+	"runner op_x86_run_with_sse, movdqu, xmm\n"
+	".purgem runner\n"
 	".popsection");
+
+void op_x86_run_with_avx(const void *stub, struct op_x86_cpu *cpu);
+void op_x86_run_with_sse(const void *stub, struct op_x86_cpu *cpu);
+
+void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
+{
+	if (__builtin_cpu_supports("avx"))
+		op_x86_run_with_avx(stub, cpu);
+	else
+		op_x86_run_with_sse(stub, cpu);
+}
 
 static bool can_run_stubs(void)
 {
-	return __builtin_cpu_supports("avx");
+	return true;
 }
 #else
 void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)

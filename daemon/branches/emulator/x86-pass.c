@@ -8,6 +8,8 @@ enum {
 	ADDRESS_SIZE_PREFIX = 0x67,
 	STATUS_FLAGS = 0x8d5,
 	MXCSR_MASKS = 0x1f80, /* so that no instruction traps here */
+	MXCSR_FLUSHES = 0x8040,
+	FLOAT_EXPONENT = 0x7f800000, /* all set in a NaN, and in the upper half of a double one */
 	MOST_IN_A_ROW = 4096,
 };
 
@@ -68,7 +70,8 @@ static bool avx_has_immediate(struct op_x86_encoding encoding)
 	       (encoding.map == 1 && memchr(opcodes, encoding.opcode, sizeof opcodes));
 }
 
-static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_encoding encoding)
+static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_encoding encoding,
+				     const struct op_data_flow *flow)
 {
 	switch (instruction->id) {
 	case X86_INS_RDTSC:
@@ -107,6 +110,9 @@ static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_e
 		return OP_X86_SKIP;
 	case X86_INS_ADCX:
 	case X86_INS_ADOX:
+	case X86_INS_BSF:
+	case X86_INS_BSR:
+	case X86_INS_CMPXCHG:
 	case X86_INS_CMPXCHG16B:
 	case X86_INS_CMPXCHG8B:
 	case X86_INS_CRC32:
@@ -119,12 +125,6 @@ static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_e
 	case X86_INS_PCMPESTRM:
 	case X86_INS_PCMPISTRI:
 	case X86_INS_PCMPISTRM:
-	case X86_INS_PHADDD:
-	case X86_INS_PHADDSW:
-	case X86_INS_PHADDW:
-	case X86_INS_PHSUBD:
-	case X86_INS_PHSUBSW:
-	case X86_INS_PHSUBW:
 	case X86_INS_POPCNT:
 	case X86_INS_RCPPS:
 	case X86_INS_RCPSS:
@@ -142,6 +142,9 @@ static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_e
 	case X86_INS_SHRD:
 		return OP_X86_RUN_NATIVELY;
 	default:
+		if (encoding.scheme == OP_X86_LEGACY &&
+		    (op_x86_is_horizontal(instruction) || op_x86_is_float(flow, encoding)))
+			return OP_X86_RUN_NATIVELY;
 		if (encoding.scheme != OP_X86_VEX)
 			return OP_X86_REFUSE;
 		return strstr(instruction->mnemonic, "gather") ? OP_X86_SKIP : OP_X86_RUN_NATIVELY;
@@ -194,8 +197,8 @@ static void describe_decoded(struct op_lore *lore, const uint8_t *bytes,
 	const bool sizes_agree = encoding.scheme == OP_X86_VEX ? decoded->size == instruction->size
 							       : decoded->size - operand_end <= 1;
 	instruction->size = (uint8_t)decoded->size;
-	instruction->action = action_for(decoded, encoding);
 	instruction->flows = op_x86_flows_of(decoded, encoding);
+	instruction->action = action_for(decoded, encoding, &instruction->flows.main);
 	note_memory_use(decoded, encoding, instruction);
 	if (decoded->id == X86_INS_RDTSCP) /* it also tells which CPU this is */
 		instruction->flows.rest =
@@ -364,6 +367,20 @@ static enum op_ledger_item perform(struct op_replica *replica,
 		return OP_LEDGER_ENDED_MEMORY;
 	op_replica_note_store(replica, address, memory->size);
 	return 0;
+}
+
+bool op_x86_needs_cpu(const struct op_replica *replica, const struct op_emulated_step *step)
+{
+	for (int i = 0; i < 16; i++) {
+		if (!(step->flow.reads.vectors & OP_X86_LANES(i, 15)))
+			continue;
+		uint32_t words[4];
+		uc_reg_read(replica->engine, UC_X86_REG_XMM0 + i, words);
+		for (size_t j = 0; j < OP_COUNT_OF(words); j++)
+			if ((words[j] & FLOAT_EXPONENT) == FLOAT_EXPONENT)
+				return true;
+	}
+	return op_replica_register(replica, UC_X86_REG_MXCSR) & MXCSR_FLUSHES;
 }
 
 /* Going back to Unicorn is dear, so a run of AVX is done in one go. */

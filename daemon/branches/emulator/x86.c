@@ -105,20 +105,23 @@ static bool is_repeated_string(const cs_x86 *x86)
 	       x86->opcode[0] >= 0xa4 && x86->opcode[0] <= 0xaf;
 }
 
+bool op_x86_is_horizontal(const cs_insn *instruction)
+{
+	const char *name = instruction->mnemonic + (instruction->mnemonic[0] == 'p');
+	return !strncmp(name, "hadd", 4) || !strncmp(name, "hsub", 4);
+}
+
 /* Unicorn gets these wrong only with some operands. */
 static bool has_bad_operands(const cs_insn *instruction)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	const cs_x86_op *first = &x86->operands[0];
-	const cs_x86_op *second = &x86->operands[1];
 	switch (instruction->id) {
-	case X86_INS_PHADDD:
-	case X86_INS_PHADDSW:
-	case X86_INS_PHADDW:
-	case X86_INS_PHSUBD:
-	case X86_INS_PHSUBSW:
-	case X86_INS_PHSUBW:
-		return second->type == X86_OP_REG && second->reg == first->reg;
+	case X86_INS_BSF:
+	case X86_INS_BSR:
+	case X86_INS_CMPXCHG:
+		return first->size ==
+		       4; /* it clears the upper half of a register that is not written */
 	case X86_INS_PCMPESTRI:
 	case X86_INS_PCMPESTRM:
 	case X86_INS_PCMPISTRI:
@@ -223,7 +226,8 @@ static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encod
 	default:
 		break;
 	}
-	if (encoding.scheme != OP_X86_LEGACY || has_bad_operands(instruction))
+	if (encoding.scheme != OP_X86_LEGACY || has_bad_operands(instruction) ||
+	    op_x86_is_horizontal(instruction))
 		return OP_STEP_UNKNOWN;
 	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
 							     : kind_by_groups(instruction->detail);
@@ -254,6 +258,7 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 	step.is_go_prologue = op_go_is_prologue(bytes, step.size);
 	if (step.kind != OP_STEP_UNKNOWN)
 		step.flow = op_x86_flows_of(instruction, encoding).main;
+	step.is_sse_float = op_x86_is_float(&step.flow, encoding);
 	return step;
 }
 

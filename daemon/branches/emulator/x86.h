@@ -48,12 +48,21 @@ struct op_x86_encoding {
 
 struct op_x86_encoding op_x86_encoding_of(const uint8_t bytes[OP_X86_LONGEST]);
 
+/* Whether it adds or subtracts neighbouring lanes. */
+bool op_x86_is_horizontal(const cs_insn *instruction);
+
 struct op_x86_flows {
 	struct op_data_flow main;
 	struct op_data_flow rest; /* the lanes that a scalar AVX instruction copies */
 };
 
 struct op_x86_flows op_x86_flows_of(const cs_insn *instruction, struct op_x86_encoding encoding);
+
+/* Whether it is a vector instruction whose result depends on MXCSR. */
+static inline bool op_x86_is_float(const struct op_data_flow *flow, struct op_x86_encoding encoding)
+{
+	return encoding.map && (flow->reads.general & OP_PLACE_FP_MODE);
+}
 
 enum op_x86_action {
 	OP_X86_REFUSE,
@@ -96,6 +105,10 @@ struct op_x86_state {
 	uint8_t upper_halves[16][16];
 	OP_TABLE(struct op_x86_instruction) instructions;
 };
+
+/* Whether a step that `is_sse_float` must be passed this time. Unicorn differs from the CPU in
+ * which of two NaNs it passes on, and when denormals are flushed to zero. */
+bool op_x86_needs_cpu(const struct op_replica *replica, const struct op_emulated_step *step);
 
 enum op_ledger_item op_x86_pass(struct op_replica *replica, uint64_t *pc);
 

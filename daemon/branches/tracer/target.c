@@ -11,6 +11,11 @@ enum {
 	SAFE_AFTER_LEGS = 32
 };
 
+void op_burst_target_release(struct op_burst_target *target)
+{
+	op_maps_release(&target->maps);
+}
+
 /* The process may have become another program since it was sampled. */
 static bool read_maps(struct op_burst_target *target)
 {

@@ -21,6 +21,8 @@ struct op_burst_target {
 	unsigned legs_kept; /* since a hold was last lost */
 };
 
+void op_burst_target_release(struct op_burst_target *target);
+
 /* Returns 0, or OP_LEDGER_SKIPPED_... Close the hold either way. */
 enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t pid, pid_t tid,
 					 uint64_t delay_ns);
