@@ -172,7 +172,9 @@ static bool note_access(struct run *run, const struct op_access *access)
 		access, op_replica_general(replica, access->base),
 		access->index_form ? op_replica_general(replica, access->index) : 0,
 		replica->isa->word_bytes);
-	if (access->loads && !op_replica_note_load(replica, run->access_start, access->size))
+	if (access->loads &&
+	    op_memory_touch(&replica->memory, run->access_start, access->size, OP_PAGE_READ) &&
+	    !op_replica_note_load(replica, run->access_start, access->size))
 		return false;
 	if (access->stores &&
 	    op_memory_touch(&replica->memory, run->access_start, access->size, OP_PAGE_WRITE))
@@ -205,7 +207,8 @@ static void on_instruction(uc_engine *engine, uint64_t address, uint32_t size, v
 		op_go_enter_function(run->replica);
 	if (run->block.stand_in && address == run->block.last)
 		stand_in(run);
-	else if (step->kind == OP_STEP_UNKNOWN)
+	else if (step->kind == OP_STEP_UNKNOWN ||
+		 (step->is_sse_float && op_x86_needs_cpu(run->replica, step)))
 		pass(run, address);
 	else if (step->kind == OP_STEP_SYSTEM_CALL)
 		make_system_call(run, address + step->size);

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "daemon/branches/emulator/taint.h"
+
 #define CHUNK_BYTES (sizeof(void *) == 8 ? 16U << 20 : 2U << 20)
 
 enum {
@@ -153,7 +155,7 @@ static bool make_dirty(struct op_memory *memory, struct op_page_state *state, ui
 	page->state = state;
 	page->bytes = bytes;
 	memcpy(page->original, bytes, OP_PAGE_BYTES);
-	memset(page->taint, 0, OP_PAGE_BYTES);
+	memset(page->taint, state->access & OP_PAGE_ABSENT ? OP_TAINT_UNKNOWN : 0, OP_PAGE_BYTES);
 	state->dirty = memory->dirty_count;
 	return true;
 }
@@ -170,7 +172,7 @@ uint8_t *op_memory_at(struct op_memory *memory, uint64_t address, enum op_page_a
 	    !fetch(memory, address - in_page, state, chunk->bytes + offset - in_page))
 		return NULL;
 	if (!(state->access & access) ||
-	    (access == OP_PAGE_WRITE && !state->dirty &&
+	    ((access == OP_PAGE_WRITE || (state->access & OP_PAGE_ABSENT)) && !state->dirty &&
 	     !make_dirty(memory, state, chunk->bytes + offset - in_page)))
 		return NULL;
 	return chunk->bytes + offset;

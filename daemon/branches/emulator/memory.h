@@ -7,7 +7,7 @@
 #include "daemon/branches/emulator/thread.h"
 #include "libop/base/vec.h"
 
-/* A page that has been stored to in this leg. No other has tainted bytes. */
+/* A page that has been stored to in this leg, or is absent. No other has tainted bytes. */
 struct op_dirty_page {
 	struct op_page_state *state;
 	uint8_t *bytes;

@@ -66,7 +66,7 @@ void op_burst_tracer_free(struct op_burst_tracer *tracer)
 	for (size_t i = 0; i < OP_COUNT_OF(tracer->idle_events); i++)
 		if (tracer->idle_events[i] >= 0)
 			close(tracer->idle_events[i]);
-	op_maps_release(&tracer->target.maps);
+	op_burst_target_release(&tracer->target);
 	op_fp_modes_release(&tracer->fp_modes);
 	free(tracer);
 }
