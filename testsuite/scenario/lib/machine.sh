@@ -33,6 +33,12 @@ compile() {
 		"$source_file" "$@"
 }
 
+# A linker option. Such a binary is known by its loaded bytes, which hold no function names. The
+# path among them keeps a daemon from taking another test's build of the same source for this one.
+no_build_id() {
+	echo "-Wl,--build-id=none,-rpath,$SHARED"
+}
+
 # Makes ./split and ./libsplit.so. `./split MS` spends MS milliseconds of CPU time: three quarters
 # in in_program() and one in in_library().
 build_split() {
@@ -71,6 +77,12 @@ end_child() {
 	! grep -qs "^PPid:.$own_pid\$" "/proc/$1/status" || kill -KILL "$1"
 }
 
+# set_niceness N: of this shell and what it starts, where that is allowed. A recorder's is -10.
+set_niceness() {
+	read -r own_pid _ </proc/self/stat
+	renice "$1" -p "$own_pid" >/dev/null || :
+}
+
 # start_daemon [SETTING...]: system-wide sampling into $SESSION, or a skip.
 # shellcheck disable=SC2120 # the settings are optional
 start_daemon() {
@@ -83,6 +95,15 @@ start_daemon() {
 	done
 	expect_exit 0 opcontrol --start "$@"
 }
+
+# with_daemon_stopped COMMANDS. If they waited their turn, other processes could fill the rings.
+with_daemon_stopped() (
+	set_niceness -10
+	stopped=$(daemon_pid)
+	kill -STOP "$stopped"
+	eval "$1"
+	kill -CONT "$stopped"
+)
 
 daemon_pid() {
 	cat "$SESSION/lock"
