@@ -82,22 +82,6 @@
 	fninit
 	.endm
 
-# Of two NaNs, Unicorn may pass on the other. So every NaN becomes all ones.
-	.macro any_nan lanes, text:vararg
-	\text
-	movaps %xmm0, %xmm2
-	cmpunord\lanes %xmm2, %xmm2
-	orps %xmm2, %xmm0
-	.endm
-
-	.macro arithmetic lanes, names:vararg
-	.irp name, \names
-	form oczsp, any_nan \lanes, \name %xmm1, %xmm0
-	form z, any_nan \lanes, \name %xmm0, %xmm0
-	form z, any_nan \lanes, \name (%rdi), %xmm0
-	.endr
-	.endm
-
 	.macro short_texts text:vararg
 	movsbq %al, %rax
 	and $15, %edx
@@ -243,7 +227,7 @@ forms:
 	form z, verw %cx
 
 	.irp type, ps, pd, ss, sd
-	arithmetic \type, add\type, sub\type, mul\type, div\type
+	sse add\type, sub\type, mul\type, div\type
 	sse min\type, max\type, sqrt\type
 	sse_with_byte round\type
 	sse cmpeq\type, cmplt\type, cmple\type, cmpunord\type
@@ -251,7 +235,7 @@ forms:
 	.endr
 	.irp type, ps, pd
 	sse and\type, andn\type, or\type, xor\type, unpckl\type, unpckh\type
-	arithmetic \type, hadd\type, hsub\type, addsub\type
+	sse hadd\type, hsub\type, addsub\type
 	sse blendv\type
 	sse_with_byte shuf\type, blend\type, dp\type
 	form z, movmsk\type %xmm1, %eax

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/branches/emulator/emulator.h"
+#include "daemon/branches/emulator/x86.h"
 #include "daemon/branches/tracer/maps.h"
 #include "libop/store/ledger.h"
 
@@ -21,6 +22,8 @@ enum {
 	FLAG_WORDS = 2, /* the last */
 	DEFAULT_MXCSR = 0x1f80,
 	ROUND_UP = 0x4000,
+	FLUSH_RESULTS = 0x8000,
+	FLUSH_OPERANDS = 0x40,
 };
 
 /* Memory, %xmm0, %xmm1, %rax, %rbx, %rcx, %rdx, the upper halves of %ymm0 and %ymm1, and flags, as
@@ -39,6 +42,7 @@ static struct state given, real;
 static struct op_maps maps;
 static struct op_trail trail;
 static unsigned taint_checks;
+static bool on_x87;        /* whose stack no real burst ever knows */
 static sigjmp_buf refusal; /* by this CPU, of an instruction that it lacks or keeps to the kernel */
 static volatile sig_atomic_t running_here;
 
@@ -71,7 +75,12 @@ static uint64_t awkward(unsigned short seed[3])
 		0x4f0000007f800000,
 		0x00800000ffc00000,
 	};
+	/* Signalling NaNs and the least normal numbers, as doubles and as floats. */
+	static const uint64_t for_sse[] = { 0x7ff0000000000123, 0x0010000000000000,
+					    0x7f80012300800000, 0x008000007f800456 };
 	const uint64_t any = (uint64_t)jrand48(seed) << 32 ^ (uint32_t)jrand48(seed);
+	if (!on_x87 && nrand48(seed) % 8 == 0)
+		return for_sse[any % OP_COUNT_OF(for_sse)];
 	return nrand48(seed) % 3 ? values[any % OP_COUNT_OF(values)] : any;
 }
 
@@ -190,10 +199,13 @@ enum verdict {
 
 static enum verdict try_form(struct op_emulator *emulator, const struct form *form)
 {
+	static const unsigned modes[] = { 0, ROUND_UP, FLUSH_RESULTS, 0, ROUND_UP, FLUSH_OPERANDS };
 	unsigned short seed[3] = { 0 };
 	enum verdict verdict = DECLINED;
+	on_x87 = op_text_starts_with(form->text, "with_x87");
 	for (unsigned trial = 0; trial < TRIALS; trial++) {
-		const unsigned mxcsr = DEFAULT_MXCSR | (trial % 2 ? ROUND_UP : 0U);
+		const unsigned mxcsr =
+			DEFAULT_MXCSR | modes[trial % (on_x87 ? 2 : OP_COUNT_OF(modes))];
 		for (size_t i = 0; i < OP_COUNT_OF(given.words); i++)
 			given.words[i] = awkward(seed);
 		if (!run_here(form, mxcsr))
@@ -240,6 +252,17 @@ static bool is_skipped_rightly(struct op_emulator *emulator, const struct skippe
 	return true;
 }
 
+static bool runs_without_avx(void)
+{
+	static const uint8_t paddb_xmm15_to_xmm1[] = { 0x66, 0x41, 0x0f, 0xfc, 0xcf };
+	OP_LOCAL(op_x86_stubs) stubs = { 0 };
+	struct op_x86_cpu cpu = { .mxcsr = DEFAULT_MXCSR,
+				  .vectors = { [1][15] = 2, [15][15] = 3 } };
+	op_x86_run_with_sse(
+		op_x86_stub_for(&stubs, paddb_xmm15_to_xmm1, sizeof paddb_xmm15_to_xmm1, -1), &cpu);
+	return cpu.vectors[1][15] == 5;
+}
+
 int main(int argc, char **argv)
 {
 	void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
@@ -258,6 +281,7 @@ int main(int argc, char **argv)
 	for (const struct skipped_form *each = dlsym(library, "skipped_forms"); each->form.code;
 	     each++)
 		counts[is_skipped_rightly(emulator, each) ? RIGHT : WRONG]++;
+	counts[runs_without_avx() ? RIGHT : WRONG]++;
 	printf("%u right\n%u declined\n%u wrong\n", counts[RIGHT], counts[DECLINED], counts[WRONG]);
 	printf("%u unknown\n", taint_checks);
 	return counts[WRONG] != 0;

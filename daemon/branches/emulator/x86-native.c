@@ -56,9 +56,6 @@ __asm__(".pushsection .text\n"
 	".purgem runner\n"
 	".popsection");
 
-void op_x86_run_with_avx(const void *stub, struct op_x86_cpu *cpu);
-void op_x86_run_with_sse(const void *stub, struct op_x86_cpu *cpu);
-
 void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 {
 	if (__builtin_cpu_supports("avx"))

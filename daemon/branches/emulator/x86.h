@@ -137,5 +137,10 @@ struct op_x86_cpu {
 const void *op_x86_stub_for(struct op_x86_stubs *stubs, const uint8_t *head, size_t head_size,
 			    int immediate);
 void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu);
+
+/* What op_x86_stub_run() chooses between, on x86-64. */
+void op_x86_run_with_avx(const void *stub, struct op_x86_cpu *cpu);
+void op_x86_run_with_sse(const void *stub, struct op_x86_cpu *cpu);
+
 bool op_x86_stubs_are_full(const struct op_x86_stubs *stubs);
 void op_x86_stubs_release(struct op_x86_stubs *stubs);
