@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
@@ -46,7 +48,7 @@ static void waits(void)
 	}
 }
 
-/* Untraced, the kernel would throw these signals away. */
+/* The kernel throws such a signal away, unless the thread is traced. */
 static void have_sent(int number)
 {
 	const pid_t self = getpid();
@@ -405,28 +407,45 @@ static void wanders(void)
 	_exit(0);
 }
 
-static __thread volatile unsigned own;
+static int faults;
+static volatile unsigned foreign_faults;
 
-/* Apart, so that the thread pointer is read at each turn. */
-APART static unsigned next_own(void)
+static void *serve_faults(void *unused)
 {
-	return own++;
-}
-
-static void *count_own(void *unused)
-{
-	for (unsigned i = 0; i % 100000 || thread_cpu_ms() < end_ms / 2; i++)
-		expect_same(next_own(), i);
+	for (struct uffd_msg fault; read(faults, &fault, sizeof fault) == sizeof fault;) {
+		foreign_faults += fault.arg.pagefault.feat.ptid != (unsigned)getpid();
+		static _Alignas(1 << 16) unsigned ones[1 << 14] = { 1 };
+		struct uffdio_copy copy = { .dst = fault.arg.pagefault.address,
+					    .src = (uintptr_t)ones,
+					    .len = (unsigned)getpagesize() };
+		ioctl(faults, UFFDIO_COPY, &copy);
+	}
 	return unused;
 }
 
-/* Each thread has its own thread pointer, and a wrong one gives another count. */
-static void locals(void)
+/* It supplies a page itself at each first touch, and so learns who touched it. */
+static void pages_itself(void)
 {
+	const size_t size = (size_t)getpagesize();
+	volatile unsigned *page =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_api api = { .api = UFFD_API, .features = UFFD_FEATURE_THREAD_ID };
+	struct uffdio_register range = { .range = { (uintptr_t)page, size },
+					 .mode = UFFDIO_REGISTER_MODE_MISSING };
 	pthread_t thread;
-	count_own(NULL);
-	if (pthread_create(&thread, NULL, count_own, NULL) || pthread_join(thread, NULL))
-		errx(1, "no thread");
+	faults = (int)syscall(SYS_userfaultfd, 0);
+	if (ioctl(faults, UFFDIO_API, &api) || ioctl(faults, UFFDIO_REGISTER, &range) ||
+	    pthread_create(&thread, NULL, serve_faults, NULL)) {
+		puts("no userfaultfd");
+		return;
+	}
+	while (thread_cpu_ms() < end_ms) {
+		madvise((void *)page, size, MADV_DONTNEED);
+		for (unsigned i = 0; i < 3000; i++)
+			expect_same(i, i);
+		expect_same(*page, 1);
+	}
+	printf("%u\n", foreign_faults);
 }
 
 /* Each version has the last one's inode, size and address. */
@@ -469,13 +488,15 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} habits[] = { { "pestered", pestered }, { "waits", waits },     { "signals", signals },
-		       { "jobs", jobs },         { "family", family },   { "calls", calls },
-		       { "device", device },     { "spins", spins },     { "blocks", blocks },
-		       { "sweeps", sweeps },     { "wanders", wanders }, { "locals", locals },
-		       { "hops", hops },         { "writes", writes },   { "execs", execs },
-		       { "accepts", accepts },   { "unmasks", unmasks }, { "seals", seals },
-		       { "reloads", reloads },   { "mirrors", mirrors }, { "wavers", wavers } };
+	} habits[] = {
+		{ "pestered", pestered }, { "waits", waits },     { "signals", signals },
+		{ "jobs", jobs },         { "family", family },   { "calls", calls },
+		{ "device", device },     { "spins", spins },     { "blocks", blocks },
+		{ "sweeps", sweeps },     { "wanders", wanders }, { "hops", hops },
+		{ "writes", writes },     { "execs", execs },     { "accepts", accepts },
+		{ "unmasks", unmasks },   { "seals", seals },     { "reloads", reloads },
+		{ "mirrors", mirrors },   { "wavers", wavers },   { "pages", pages_itself }
+	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++)
 		if (!strcmp(argv[1], habits[i].name)) {
 			end_ms = strtod(argv[2], NULL);

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "libop/base/digest.h"
+
 enum {
 	MOST_DYNAMIC_ENTRIES = 256,
 	MOST_CHAIN_LINKS = 256,
@@ -162,6 +164,11 @@ struct op_error *op_libraries_find(struct op_libraries *libraries,
 	OP_VEC_EACH(base, &out->bases)
 		if (*base == page.base)
 			return NULL;
+	/* A new file may have an old one's inode. Its first page has its sizes and build ID. */
+	const uint8_t *first = op_memory_at(memory, page.base, OP_PAGE_READ);
+	if (!first)
+		return NULL;
+	page.file ^= op_checksum_of(first, OP_PAGE_BYTES);
 	const struct op_entry_key searched = { .file = page.file };
 	if (!op_table_find(&libraries->entries, &searched)) {
 		struct search search = { .libraries = libraries,

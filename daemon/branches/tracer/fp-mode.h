@@ -1,19 +1,15 @@
 /* Tells whether a process is in the default floating-point mode, which no perf sample shows.
  *
  * exec() resets the mode. So it is the default unless some file of the process has the instruction
- * that sets it, or names a function that does. The C and C++ runtimes are left out: they change it
- * only when asked. Any doubt means "no", and the emulator then tries every mode. */
+ * that sets it or names a function that does, or there is code that cannot be searched. Any doubt
+ * means "no", and the emulator then tries every mode. */
 #pragma once
 
-#include "daemon/branches/tracer/maps.h"
-#include "libop/base/table.h"
+#include "daemon/branches/tracer/scan.h"
 
 /* All zeroes knows nothing yet. */
 struct op_fp_modes {
-	OP_TABLE(struct op_fp_mode_verdict {
-		uint64_t key; /* of a process's mappings, or of a part of one version of a file */
-		bool is_default;
-	}) verdicts;
+	struct op_scan scan;
 };
 
 void op_fp_modes_release(struct op_fp_modes *modes);

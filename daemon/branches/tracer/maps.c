@@ -7,12 +7,22 @@
 #include "libop/base/digest.h"
 #include "libop/base/file.h"
 
+#define PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
+
 enum {
 	MOST_MAPS_BYTES = 16 << 20
 };
 
+static void close_pagemap(struct op_maps *maps)
+{
+	if (maps->pagemap)
+		close(maps->pagemap - 1);
+	maps->pagemap = 0;
+}
+
 void op_maps_release(struct op_maps *maps)
 {
+	close_pagemap(maps);
 	op_buffer_release(&maps->text);
 	op_vec_release(&maps->regions);
 }
@@ -66,6 +76,19 @@ static bool parse_region(char *line, struct op_region *region)
 	region->file = inode ? mix(0, major, minor, inode) : 0;
 	region->access = access_of(mode, region->path, inode);
 	region->shared = mode[3] == 's';
+	region->executable = mode[2] == 'x';
+	return true;
+}
+
+static bool may_be_generated_code(const struct op_region *region)
+{
+	static const char *const kernels[] = { "[vsyscall]", "[vectors]", "[sigpage]",
+					       "[uprobes]" };
+	if (!region->executable || (region->access & OP_PAGE_CODE))
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(kernels); i++)
+		if (!strcmp(region->path, kernels[i]))
+			return false;
 	return true;
 }
 
@@ -93,6 +116,10 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	if (err || !maps->text.size)
 		return false;
 	maps->tid = tid;
+	close_pagemap(maps);
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/pagemap", pid, tid);
+	maps->pagemap = open(path, O_RDONLY | O_CLOEXEC) + 1;
+	maps->has_generated_code = false;
 	maps->code_key = 0;
 	maps->constants_key = (uint64_t)pid;
 
@@ -110,6 +137,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 								     : &maps->constants_key;
 			*key = mix(*key ^ region.file, region.start, region.end, region.offset);
 		}
+		maps->has_generated_code |= may_be_generated_code(&region);
 		if ((err = op_vec_push(&maps->regions, region)))
 			return false;
 	}
@@ -169,10 +197,43 @@ void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_co
 	out->base = region->base;
 }
 
+/* True if the kernel does not say. */
+static bool is_resident(const struct op_maps *maps, uint64_t address)
+{
+	uint64_t entry = 0;
+	const uint64_t page = address / (uint64_t)sysconf(_SC_PAGESIZE);
+	return !maps->pagemap ||
+	       pread(maps->pagemap - 1, &entry, sizeof entry, (off_t)(page * sizeof entry)) !=
+		       sizeof entry ||
+	       (entry & PRESENT);
+}
+
+bool op_maps_read_data(const struct op_maps *maps, uint64_t address, void *out, size_t size)
+{
+	const struct op_region *region = op_maps_region(maps, address);
+	if (!region || !(region->access & OP_PAGE_WRITE) || size > region->end - address)
+		return false;
+	memset(out, 0, size);
+	for (size_t done = 0, part; done < size; done += part) {
+		part = OP_MIN(size - done,
+			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		if (is_resident(maps, address + done) &&
+		    !op_thread_memory_read(maps->tid, address + done, (char *)out + done, part))
+			return false;
+	}
+	return true;
+}
+
 void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
 	op_maps_describe(maps, address, out);
-	if (!out->access || !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES))
+	if (out->access && !(out->access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) &&
+	    !is_resident(maps, address)) {
+		out->access |= OP_PAGE_ABSENT;
+		memset(out->bytes, 0, OP_PAGE_BYTES);
+	} else if (!out->access ||
+		   !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES)) {
 		memset(out, 0, sizeof *out);
+	}
 }

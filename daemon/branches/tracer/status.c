@@ -45,6 +45,20 @@ bool op_thread_is_traced(pid_t pid, pid_t tid)
 	return err || !strstr(op_buffer_text(&text), "\nTracerPid:\t0\n");
 }
 
+pid_t op_thread_own_id(pid_t pid, pid_t tid)
+{
+	const struct path path = path_of(pid, tid, "status");
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path.text, 1 << 20, &text);
+	if (err)
+		return 0;
+	char *at = strstr(op_buffer_text(&text), "\nNSpid:");
+	for (at = at ? at + strlen("\nNSpid:") : NULL;
+	     at && at[0] == '\t' && at[1] >= '0' && at[1] <= '9';)
+		tid = (pid_t)strtol(at, &at, 10);
+	return tid;
+}
+
 bool op_thread_shares_clocks(pid_t pid, pid_t tid)
 {
 	const struct path path = path_of(pid, tid, "ns/time");

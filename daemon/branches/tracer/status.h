@@ -22,3 +22,6 @@ uint64_t op_thread_cpu_ns(pid_t pid, pid_t tid);
 
 /* The same for all the threads of a process. */
 uint64_t op_process_cpu_ns(pid_t pid);
+
+/* Its id in its own PID namespace; 0 if it has gone. */
+pid_t op_thread_own_id(pid_t pid, pid_t tid);

@@ -14,6 +14,7 @@ enum {
 void op_burst_target_release(struct op_burst_target *target)
 {
 	op_maps_release(&target->maps);
+	op_scan_release(&target->thread_pointer_writes);
 }
 
 /* The process may have become another program since it was sampled. */
@@ -45,7 +46,8 @@ enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t p
 		return OP_LEDGER_SKIPPED_REFUSED;
 	if (!read_maps(target))
 		return OP_LEDGER_SKIPPED_IDLE;
-	target->thread_pointer = op_thread_pointer_find(&target->maps);
+	target->thread_pointer =
+		op_thread_pointer_find(&target->thread_pointer_writes, &target->maps, pid);
 	target->shares_clocks = op_thread_shares_clocks(pid, tid);
 	return 0;
 }

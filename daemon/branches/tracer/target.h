@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/branches/tracer/hold.h"
+#include "daemon/branches/tracer/scan.h"
 #include "daemon/branches/tracer/snapshot.h"
 
 /* Set `images`, `hold.worker` and `hold.guards`, and leave the rest zero. It serves one thread
@@ -15,6 +16,7 @@ struct op_burst_target {
 	bool maps_are_of_this_hold;
 	uint64_t maps_version; /* how often they have been read */
 	uint64_t thread_pointer;
+	struct op_scan thread_pointer_writes;
 	bool shares_clocks;
 
 	struct op_page_snapshot snapshot;

@@ -2,7 +2,7 @@
 
 #include <sys/syscall.h>
 
-#include "daemon/branches/tracer/status.h"
+#include "daemon/branches/tracer/tls-musl.h"
 
 enum {
 	WORD_BYTES = sizeof(uintptr_t),
@@ -14,12 +14,14 @@ enum {
 static bool read_words(const struct op_maps *maps, uintptr_t address, uintptr_t *out, size_t count)
 {
 	const struct op_region *region = op_maps_region(maps, address);
-	return region && (region->access & OP_PAGE_WRITE) &&
-	       op_thread_memory_read(maps->tid, address, out,
-				     (size_t)OP_MIN(count * WORD_BYTES, region->end - address));
+	return region &&
+	       op_maps_read_data(maps, address, out,
+				 (size_t)OP_MIN(count * WORD_BYTES, region->end - address));
 }
 
 #ifdef __x86_64__
+
+#define OWN_SET OP_SET_X86_64
 
 /* The block begins the descriptor, and its first and third words hold its own address. */
 static uint64_t search(const struct op_maps *maps, uintptr_t list)
@@ -41,6 +43,8 @@ static uint64_t search(const struct op_maps *maps, uintptr_t list)
 }
 
 #else
+
+#define OWN_SET (WORD_BYTES == 8 ? OP_SET_AARCH64 : OP_SET_ARM)
 
 enum {
 	BLOCK_BYTES = 2 * WORD_BYTES,
@@ -77,11 +81,67 @@ static uint64_t search(const struct op_maps *maps, uintptr_t list)
 
 #endif
 
-uint64_t op_thread_pointer_find(const struct op_maps *maps)
+static bool is_wrfsbase(const uint8_t *at)
+{
+	return at[-3] == 0xf3 && (at[-2] & 0xfe) == 0x48 && at[-1] == 0x0f &&
+	       (at[1] & 0xf8) == 0xd0;
+}
+
+/* The numbers of arch_prctl and ARCH_SET_FS, each moved to a 32-bit register. */
+static bool is_arch_set_fs(const uint8_t *at)
+{
+	const uint8_t *near = at - OP_SCAN_MARGIN / 2;
+	return (at[-1] == 0xb8 || at[-1] == 0xbf) && !memcmp(at, "\x9e\0\0\0", 4) &&
+	       (memmem(near, OP_SCAN_MARGIN, "\xbf\x02\x10\0\0", 5) ||
+		memmem(near, OP_SCAN_MARGIN, "\xbe\x02\x10\0\0", 5));
+}
+
+/* MSR TPIDR_EL0, Xt */
+static bool is_msr_tpidr(const uint8_t *at)
+{
+	return (uintptr_t)at % 4 == 2 && (at[-2] & 0xe0) == 0x40 && at[-1] == 0xd0 && at[1] == 0xd5;
+}
+
+static unsigned count_matches(const uint8_t *piece, size_t size, uint8_t anchor,
+			      bool (*matches)(const uint8_t *anchor))
+{
+	const uint8_t *end = piece + size;
+	unsigned count = 0;
+	for (const uint8_t *at = piece; (at = memchr(at, anchor, (size_t)(end - at))); at++)
+		count += matches(at);
+	return count;
+}
+
+static unsigned count_writes(const uint8_t *piece, size_t size, const struct op_region *region,
+			     enum op_set_id isa)
+{
+	const bool code = region->access & OP_PAGE_CODE;
+	if (isa == OP_SET_AARCH64)
+		return code ? count_matches(piece, size, 0x1b, is_msr_tpidr) : 0;
+	return (!region->offset && op_scan_has_name(piece, size, "arch_prctl")) +
+	       (code ? count_matches(piece, size, 0xae, is_wrfsbase) +
+				count_matches(piece, size, 0x9e, is_arch_set_fs)
+		     : 0);
+}
+
+/* A static program has the one write that is its C library's. On 32-bit Arm a write is a system
+ * call that has no fixed form. */
+static bool may_be_replaced(struct op_scan *scan, const struct op_maps *maps)
+{
+	static const struct op_scan_pattern writes = { .count = count_writes };
+	const uint64_t allowed = op_scan_is_static(maps);
+	return OWN_SET != OP_SET_ARM &&
+	       op_scan_process(scan, &writes, maps, OWN_SET, allowed) > allowed;
+}
+
+uint64_t op_thread_pointer_find(struct op_scan *scan, const struct op_maps *maps, pid_t pid)
 {
 	uintptr_t list = 0;
 	size_t size = 0;
-	if (syscall(SYS_get_robust_list, maps->tid, &list, &size) || !list || list % WORD_BYTES)
-		return 0;
-	return search(maps, list);
+	const bool has_list = !syscall(SYS_get_robust_list, maps->tid, &list, &size) && list &&
+			      !(list % WORD_BYTES);
+	uint64_t found = has_list ? search(maps, list) : 0;
+	if (!found)
+		found = op_musl_thread_pointer_find(maps, pid);
+	return found && !may_be_replaced(scan, maps) ? found : 0;
 }

@@ -13,11 +13,11 @@ link_with_emulator() {
 build_subjects() { # WIDTH TOOL_PREFIX FLAG...
 	build_kinds "$source_dir" "$2" "kinds$1" -static "${@:3}"
 	local name
-	for name in subject storm; do
+	for name in subject storm locals; do
 		"${2}gcc" -O2 -D_GNU_SOURCE -I"$source_dir" -static -o "$name$1" \
 			"$source_dir/testsuite/branches/$name.c" -pthread
 	done
-	install_program "kinds$1" "subject$1" "storm$1"
+	install_program "kinds$1" "subject$1" "storm$1" "locals$1"
 }
 
 prepare() {
@@ -39,6 +39,11 @@ prepare() {
 	. "$source_dir/testsuite/branches/lib.sh"
 	build_subjects 32 arm-linux-gnueabihf- -mfpu=neon
 	[ "$arch" != arm64 ] || build_subjects 64 "$tools"
+	if [ "$arch" = armhf ]; then
+		"$(target_tools armhf-musl)gcc" -O2 -I"$source_dir" -static -o localsmusl \
+			"$source_dir/testsuite/branches/locals.c"
+		install_program localsmusl
+	fi
 	"${tools}gcc" -O2 -Wl,--emit-relocs -o loop "$source_dir/testsuite/branches/loop.c"
 	install_program opbranches truth loop
 }
@@ -61,13 +66,23 @@ guest() {
 			/opt/truth step 2 "$kinds" "$kind" >"$kind-$width.truth"
 		done
 		guest_record --session-dir="storm-$width" "/opt/storm$width" 350 >"storm-$width.printed"
-		for habit in sweeps calls locals; do
+		for habit in sweeps calls; do
 			guest_record --session-dir="$habit-$width" "/opt/subject$width" "$habit" 600 ||
 				echo $? >"$habit-$width.status"
 		done
 	done
+	for program in /opt/locals*; do
+		width=${program#/opt/locals}
+		guest_record --session-dir="locals-$width" "$program" 600 || echo $? >"locals-$width.status"
+	done
 	guest_record --session-dir=recorded /opt/loop 20000000
 	/opt/loop 100000 >before
+	if [ "$board" = arm ]; then # no board has a kernel without SMP, so this one is made to look so
+		grep -v IPI /proc/interrupts >interrupts
+		mount -o bind interrupts /proc/interrupts
+		guest_record --session-dir=without-smp /opt/loop 2000000 2>without-smp.log
+		umount /proc/interrupts
+	fi
 }
 
 between_boots() {
@@ -88,7 +103,8 @@ host() {
 		expect_line "$file.printed" undisturbed
 		expect_at_least "$(ledger_item "$file" burst_holds)" 30 "the holds in $file"
 	done
-	for file in sweeps-?? calls-?? locals-??; do
+	for file in sweeps-?? calls-?? locals-?? locals-musl; do
+		[ "$board/$file" != arm64/locals-musl ] || continue
 		expect_line "$file.status" 7
 		opreport --session-dir="$file" --image-path="$files" --branches >"$file.branches" || :
 		expect_no_match "$file.branches" ':never\+'
@@ -102,7 +118,11 @@ host() {
 	opreport --session-dir=recorded --image-path="$files" --branches >branches
 	awk '/loop:often\+0x0$/ { often += $1 } /loop:seldom\+0x0$/ { seldom += $1 }
 		END { exit !(seldom > 50 && often > 6.5 * seldom && often < 7.5 * seldom) }' branches
-	[ "$board" = arm64 ] || return 0
+	if [ "$board" = arm ]; then
+		expect_match without-smp.log 'Only addresses are recorded.* runs with SMP'
+		expect_at_least "$(ledger_item locals-musl ended_length)" "$(ledger_item locals-musl ended_unknown)" "whole bursts under musl"
+		return
+	fi
 	for file in {integers,floats}-{32,64}.truth; do
 		awk '$2 == "confirmed" { ok = $1 >= 50 } END { exit !ok }' "$file"
 	done
