@@ -16,7 +16,8 @@
 enum {
 	MOST_GROWTHS = 8192,
 	FINGERPRINT_BYTES = 1024,
-	LEAST_SNAPSHOT_BYTES = 4096
+	LEAST_SNAPSHOT_BYTES = 4096,
+	LEAST_PAGE_BYTES = 4096
 };
 
 struct op_live_map {
@@ -164,6 +165,19 @@ static bool take_in(struct op_live_map *map, int new_fd, const struct stat *stat
 	return true;
 }
 
+/* A file grows a page at a time during one write, and a map that ends in the middle of a line is
+ * taken to be buffered. On tmpfs and ext4, seeking to a hole waits for the write. That needs a
+ * descriptor of its own, since a worker may be reading through a copy of `fd`. */
+static void await_end_of_write(int fd, struct stat *status)
+{
+	if (!status->st_size || status->st_size % LEAST_PAGE_BYTES)
+		return;
+	OP_AUTO_CLOSE int own = op_mapped_reopen(fd);
+	const off_t end = own < 0 ? -1 : lseek(own, status->st_size - 1, SEEK_HOLE);
+	if (end > status->st_size && !fstat(fd, status))
+		status->st_size = OP_MIN(status->st_size, end);
+}
+
 static void look_while_running(struct op_live_map *map)
 {
 	/* The file is looked at last, so that nothing is missed that the process wrote at its end.
@@ -172,10 +186,13 @@ static void look_while_running(struct op_live_map *map)
 	const bool alive = is_alive(map->memory_fd);
 	OP_AUTO_CLOSE int new_fd = open_if_new(map);
 	struct stat status = map->seen;
-	if (new_fd >= 0 || map->fd >= 0)
-		(void)fstat(new_fd >= 0 ? new_fd : map->fd, &status);
+	const int fd = new_fd >= 0 ? new_fd : map->fd;
+	if (fd >= 0)
+		(void)fstat(fd, &status);
 	const bool changed = new_fd >= 0 || status.st_size != map->seen.st_size ||
 			     op_timespec_ns(status.st_mtim) != op_timespec_ns(map->seen.st_mtim);
+	if (changed)
+		await_end_of_write(fd, &status);
 	/* If the pid has a new holder already, either of the two may have made the change. */
 	OP_AUTO_CLOSE int successor = changed && !alive ? open_memory(map->writer.pid) : -1;
 	if (!changed || (!is_alive(successor) && take_in(map, op_move_fd(&new_fd), &status)))

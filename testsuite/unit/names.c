@@ -1,7 +1,9 @@
 /* Naming generated code and deleted files, through the real worker. */
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "daemon/names/attach.h"
@@ -196,6 +198,40 @@ START_TEST(lines_that_lay_in_a_buffer_have_no_time)
 }
 END_TEST
 
+/* The kernel shows a file's new size page by page, while the write is still under way. */
+START_TEST(write_that_is_under_way_is_not_taken_for_a_buffer)
+{
+	static char lines[300001];
+	memset(lines, '\n', sizeof lines);
+	append_to_map("");
+	struct statfs disk;
+	ck_assert_int_eq(fstatfs(tmp_fd, &disk), 0);
+	if (disk.f_type != EXT4_SUPER_MAGIC && disk.f_type != TMPFS_MAGIC &&
+	    disk.f_type != OVERLAYFS_SUPER_MAGIC)
+		unit_skip("needs a file system on which a seek waits for a write");
+	source.map = op_live_map_new(&writer, dup(tmp_fd));
+	const pid_t child = fork();
+	if (!child) {
+		const int fd = openat(tmp_fd, MAP_NAME, O_WRONLY | O_APPEND);
+		for (int i = 0; i < 150; i++)
+			if (write(fd, lines, sizeof lines) != sizeof lines)
+				_exit(1);
+		_exit(0);
+	}
+	int status = 0;
+	while (!waitpid(child, &status, WNOHANG))
+		op_live_map_look(source.map);
+	ck_assert_int_eq(status, 0);
+
+	OP_LOCAL(op_map_history) history = { 0 };
+	uint64_t version;
+	OP_AUTO_CLOSE int fd = op_live_map_open(source.map, &history, &version);
+	ck_assert_int_ge(fd, 0);
+	OP_VEC_EACH(growth, &history.growths)
+		ck_assert_uint_eq(growth->size % sizeof lines, 0);
+}
+END_TEST
+
 START_TEST(huge_map_never_gives_an_old_name)
 {
 	append_to_map("1000 10 old\n2000 10 old\n");
@@ -373,7 +409,8 @@ END_TEST
 UNIT_TESTS(perf_map_names_code_and_admits_to_a_reused_address,
 	   map_that_is_not_the_processs_own_is_never_read, map_outlasts_a_setting_of_the_clock,
 	   map_may_be_laid_out_with_any_blanks, growing_map_gives_each_sample_the_code_of_its_time,
-	   lines_that_lay_in_a_buffer_have_no_time, huge_map_never_gives_an_old_name,
+	   lines_that_lay_in_a_buffer_have_no_time,
+	   write_that_is_under_way_is_not_taken_for_a_buffer, huge_map_never_gives_an_old_name,
 	   next_holder_of_the_pid_names_nothing_of_the_last,
 	   map_that_is_too_much_work_gives_no_name, jitdump_gives_each_sample_the_code_of_its_time,
 	   code_past_a_damaged_record_is_unknown, names_of_two_flushes_never_collide,
