@@ -1,5 +1,5 @@
 /* family MS [FILE]: spends MS of CPU time in each of a child, a thread, a library and the first
- * thread. With FILE, it makes that file once all are running, and goes on until it is removed. */
+ * thread. With FILE, it makes that file, and goes on until it is removed. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>

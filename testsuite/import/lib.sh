@@ -17,13 +17,18 @@ prepare() {
 	HOME=$SCRATCH
 }
 
+# Its second thread comes last.
+family_is_whole() {
+	grep -q '^Threads:.2$' "/proc/$running/status"
+}
+
 # Sets $running to a family that is at work until the case ends. ./wait returns once that has had
 # some more CPU time, however busy the machine is.
 start_family() {
 	background ./family 1 "$SCRATCH/running"
 	running=$!
 	at_exit "rm -f '$SCRATCH/running'"
-	wait_until test -e running
+	wait_until family_is_whole
 	cat >./wait <<-EOF
 		#!/bin/sh
 		ticks() { awk '{ print \$14 + \$15 }' /proc/$running/stat; }

@@ -1,32 +1,41 @@
-/* brief processes|threads|orphans MS: spends that much CPU time in tasks of 0.4 ms each, which is
- * less than a sampling period. Nobody waits for the orphans. */
+/* brief processes|threads|orphans MS: spends that much CPU time in tasks of about 0.4 ms each,
+ * which is less than a sampling period. Nobody waits for the orphans. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "testsuite/workloads/spin.h"
 
-#define TASK_MS 0.4
+/* It varies, or the tasks could fall into step with the timer. */
+static double task_ms;
 
+/* Shared with the children, which run one at a time. */
+static double *spent_ms;
+
+/* Reading the clock is a system call, so a task does it seldom, and adds up what it really took. */
 static void *in_brief_task(void *argument)
 {
-	const double end_ms = thread_cpu_ms() + TASK_MS;
-	while (thread_cpu_ms() < end_ms)
-		for (unsigned i = 0; i < 20000; i++)
-			__asm__ volatile("" : "+r"(i));
+	const double start_ms = thread_cpu_ms();
+	spin_until(start_ms + task_ms);
+	const double took_ms = thread_cpu_ms() - start_ms;
+	*spent_ms += took_ms;
 	return argument;
 }
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
+	spent_ms = mmap(NULL, sizeof *spent_ms, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			-1, 0);
+	if (argc != 3 || spent_ms == MAP_FAILED)
 		return 2;
 	if (!strcmp(argv[1], "orphans"))
 		(void)signal(SIGCHLD, SIG_IGN);
-	for (long left = (long)(strtod(argv[2], NULL) / TASK_MS); left > 0; left--) {
+	while (*spent_ms < strtod(argv[2], NULL)) {
+		task_ms = 0.15 + 0.4 * drand48();
 		pthread_t thread;
 		if (!strcmp(argv[1], "threads")) {
 			if (pthread_create(&thread, NULL, in_brief_task, NULL) ||

@@ -11,6 +11,7 @@ prepare() {
 	gzip pages/*
 }
 
+# With fewer samples, the few stacks that end early in the loader could add up to a warning.
 run() {
-	part shell repeat $((12 * scale)) dash "$(type -P zgrep)" -cP '(\w+)\W+(\w+\W+){0,9}\1\b|^\.Sh' pages/*
+	part shell repeat $((18 * scale)) dash "$(type -P zgrep)" -cP '(\w+)\W+(\w+\W+){0,9}\1\b|^\.Sh' pages/*
 }
