@@ -100,6 +100,15 @@ build_spin() {
 	compile "$built" spin.c -fno-toplevel-reorder "$@"
 }
 
+# Makes stay.c. A program that is built with it does not end before the recorder has looked at it,
+# since a dump waits for that.
+write_stay() {
+	cat >stay.c <<-'END'
+		#include <stdlib.h>
+		__attribute__((destructor)) static void stay(void) { if (system("opcontrol --dump")) abort(); }
+	END
+}
+
 record() { # COMMAND...: as $SESSION's current session
 	needs_root
 	expect_exit 0 operf --session-dir="$SESSION" "$@"

@@ -10,10 +10,6 @@
 #include "testsuite/unit/collector.h"
 #include "testsuite/unit/unit.h"
 
-enum {
-	NOBODY = 65534
-};
-
 /* Timers count time that a hypervisor steals, and skip periods that it makes them miss. */
 #define ck_about(value, expected)                                                     \
 	ck_assert_msg((value) > (expected) / 3 && (value) < 3 * (uint64_t)(expected), \
@@ -30,6 +26,14 @@ static bool may_sample(pid_t pid, int cpu)
 #define NEEDS(condition, reason) ((condition) ? (void)0 : unit_skip(reason))
 #define NEEDS_OWN_EVENTS() NEEDS(may_sample(0, -1), "perf_event_open is not allowed")
 #define NEEDS_CPU_EVENTS() NEEDS(may_sample(-1, 0), "sampling the whole system needs root")
+
+/* Rings count against their user's locked memory, so the user is one that no other test has. */
+static void give_up_root(void)
+{
+	const uid_t user = 30000 + (uid_t)getpid() % 30000;
+	if (!getuid())
+		ck_assert(!setgid(user) && !setuid(user) && !prctl(PR_SET_DUMPABLE, 1));
+}
 
 static void spin(uint64_t ms)
 {
@@ -173,8 +177,7 @@ static void threads_and_a_grandchild(void)
 
 START_TEST(one_process_without_root_brings_its_threads_and_children)
 {
-	if (!getuid())
-		ck_assert(!setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 1));
+	give_up_root();
 	ck_assert(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }));
 	NEEDS_OWN_EVENTS();
 	const struct child child = start_child(threads_and_a_grandchild);
@@ -209,8 +212,7 @@ static void six_hundred_threads(void)
 
 START_TEST(many_threads_raise_the_file_limit)
 {
-	if (!getuid()) /* root needs no descriptor for each thread */
-		ck_assert(!setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 1));
+	give_up_root(); /* root needs no descriptor for each thread */
 	NEEDS_OWN_EVENTS();
 	struct rlimit files;
 	ck_assert(!getrlimit(RLIMIT_NOFILE, &files));
