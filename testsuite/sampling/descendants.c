@@ -84,6 +84,21 @@ START_TEST(a_child_whose_fork_was_lost_is_found_and_strangers_losses_are_not_our
 }
 END_TEST
 
+START_TEST(the_targets_part_of_a_loss_is_its_part_of_the_ring)
+{
+	ON(A53(NONE), .pid = TARGET);
+	fake.lockable_bytes = 4 * (size_t)sysconf(_SC_PAGESIZE);
+	start(&c);
+	for (int turn = 0; turn < 1000; turn++) {
+		RUN(.tid = TARGET, .ms = 1);
+		RUN(.tid = STRANGER, .ms = 3);
+	}
+	ck_ok(collector_tend(&c));
+	ck_assert_uint_gt(collector_ledger(&c, OP_LEDGER_LOST_RING), 0);
+	ck_near(SAMPLES(&c, 0) + collector_ledger(&c, OP_LEDGER_LOST_RING), 1000, 50);
+}
+END_TEST
+
 START_TEST(a_round_period_drifts_against_the_schedulers_tick)
 {
 	ON(A53(NONE), .pid = TARGET);
@@ -182,6 +197,7 @@ END_TEST
 UNIT_TESTS(forks_are_followed_whichever_ring_is_read_first,
 	   a_pid_belongs_only_while_a_descendant_holds_it,
 	   a_child_whose_fork_was_lost_is_found_and_strangers_losses_are_not_ours,
+	   the_targets_part_of_a_loss_is_its_part_of_the_ring,
 	   an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_out,
 	   a_server_is_charged_for_its_new_children_and_not_for_its_older_ones,
 	   a_round_period_drifts_against_the_schedulers_tick,
