@@ -8,7 +8,7 @@ enum {
 
 void op_fp_modes_release(struct op_fp_modes *modes)
 {
-	op_scan_release(&modes->scan);
+	op_code_scan_release(&modes->scan);
 }
 
 /* LDMXCSR is 0F AE /2 with a memory operand, and VLDMXCSR has a VEX prefix in place of the 0F. */
@@ -41,7 +41,7 @@ static bool is_fldcw(const uint8_t *at)
 	if (!is_x87_access(at, 0xd9, FLDCW))
 		return false;
 	bool real = (at[1] & 7) == 4 && at[2] == 0x24;
-	for (const uint8_t *before = at - OP_SCAN_MARGIN; before < at; before++)
+	for (const uint8_t *before = at - OP_CODE_SCAN_MARGIN; before < at; before++)
 		real |= is_x87_access(before, 0xd9, FNSTCW) && !((before[1] ^ at[1]) & 0xc7);
 	return real && !is_near_cast(at);
 }
@@ -89,19 +89,20 @@ static unsigned count_changes(const uint8_t *piece, size_t size, const struct op
 	static const char *const names[] = { "fesetround",  "fesetenv", "fesetmode",
 					     "feupdateenv", "ffi_call", "dlclose" };
 	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
-		if (op_scan_has_name(piece, size, names[i]))
+		if (op_code_scan_has_name(piece, size, names[i]))
 			return 1;
 	return (region->access & OP_PAGE_CODE) && has_instruction(piece, size, isa);
 }
 
 void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps, enum op_set_id isa)
 {
-	static const struct op_scan_pattern changes = { count_changes, .in_all_constants = true };
+	static const struct op_code_scan_pattern changes = { count_changes,
+							     .in_all_constants = true };
 	if (!maps->has_generated_code)
-		op_scan_process(&modes->scan, &changes, maps, isa, 0);
+		op_code_scan_process(&modes->scan, &changes, maps, isa, 0);
 }
 
 bool op_fp_modes_is_default(const struct op_fp_modes *modes, const struct op_maps *maps)
 {
-	return !maps->has_generated_code && !op_scan_recall(&modes->scan, maps);
+	return !maps->has_generated_code && !op_code_scan_recall(&modes->scan, maps);
 }

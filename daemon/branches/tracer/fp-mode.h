@@ -9,7 +9,7 @@
 
 /* All zeroes knows nothing yet. */
 struct op_fp_modes {
-	struct op_scan scan;
+	struct op_code_scan scan;
 };
 
 void op_fp_modes_release(struct op_fp_modes *modes);

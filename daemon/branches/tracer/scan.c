@@ -13,22 +13,22 @@ enum {
 	MOST_RESULTS = 8192,
 	MOST_REGION_BYTES = 256 << 20,
 	PIECE_BYTES = 64 << 10,
-	BUFFER_BYTES = PIECE_BYTES + 2 * OP_SCAN_MARGIN,
+	BUFFER_BYTES = PIECE_BYTES + 2 * OP_CODE_SCAN_MARGIN,
 };
 
 struct search {
-	struct op_scan *scan;
-	const struct op_scan_pattern *pattern;
+	struct op_code_scan *scan;
+	const struct op_code_scan_pattern *pattern;
 	const struct op_maps *maps;
 	enum op_set_id isa;
 };
 
-void op_scan_release(struct op_scan *scan)
+void op_code_scan_release(struct op_code_scan *scan)
 {
 	op_table_release(&scan->results);
 }
 
-bool op_scan_has_name(const uint8_t *piece, size_t size, const char *name)
+bool op_code_scan_has_name(const uint8_t *piece, size_t size, const char *name)
 {
 	return memmem(piece, size + strlen(name) - 1, name, strlen(name));
 }
@@ -38,18 +38,18 @@ static uint64_t count_in_file(const struct search *search, int fd, const struct 
 	OP_AUTO_FREE uint8_t *buffer = calloc(1, BUFFER_BYTES);
 	const uint64_t size = region->end - region->start;
 	if (!buffer || size > MOST_REGION_BYTES)
-		return OP_SCAN_DOUBT;
-	uint8_t *piece = buffer + OP_SCAN_MARGIN;
+		return OP_CODE_SCAN_DOUBT;
+	uint8_t *piece = buffer + OP_CODE_SCAN_MARGIN;
 	uint64_t matches = 0;
 	for (uint64_t at = 0; at < size; at += PIECE_BYTES) {
 		const size_t wanted = (size_t)OP_MIN(size - at, PIECE_BYTES);
-		const ssize_t got =
-			pread(fd, piece, wanted + OP_SCAN_MARGIN, (off_t)(region->offset + at));
+		const ssize_t got = pread(fd, piece, wanted + OP_CODE_SCAN_MARGIN,
+					  (off_t)(region->offset + at));
 		if (got < 0)
-			return OP_SCAN_DOUBT;
-		memset(piece + got, 0, wanted + OP_SCAN_MARGIN - (size_t)got);
+			return OP_CODE_SCAN_DOUBT;
+		memset(piece + got, 0, wanted + OP_CODE_SCAN_MARGIN - (size_t)got);
 		matches += search->pattern->count(piece, wanted, region, search->isa);
-		memcpy(buffer, buffer + PIECE_BYTES, OP_SCAN_MARGIN);
+		memcpy(buffer, buffer + PIECE_BYTES, OP_CODE_SCAN_MARGIN);
 	}
 	return matches;
 }
@@ -74,11 +74,11 @@ static int open_file(const struct op_maps *maps, const struct op_region *region,
 	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-static uint64_t remember(struct op_scan *scan, uint64_t key, uint64_t matches)
+static uint64_t remember(struct op_code_scan *scan, uint64_t key, uint64_t matches)
 {
 	if (scan->results.count >= MOST_RESULTS)
 		op_table_release(&scan->results);
-	struct op_scan_result *result = op_table_put(&scan->results, &key);
+	struct op_code_scan_result *result = op_table_put(&scan->results, &key);
 	if (result)
 		result->matches = matches;
 	return matches;
@@ -89,13 +89,13 @@ static uint64_t count_in_region(const struct search *search, const struct op_reg
 	struct stat status;
 	OP_AUTO_CLOSE int fd = open_file(search->maps, region, &status);
 	if (fd < 0)
-		return OP_SCAN_DOUBT;
+		return OP_CODE_SCAN_DOUBT;
 	const uint64_t version[] = {
 		region->file,   (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec,
 		region->offset, region->end - region->start,     region->access
 	};
 	const uint64_t key = op_checksum_of(version, sizeof version);
-	const struct op_scan_result *known = op_table_find(&search->scan->results, &key);
+	const struct op_code_scan_result *known = op_table_find(&search->scan->results, &key);
 	return known ? known->matches
 		     : remember(search->scan, key, count_in_file(search, fd, region));
 }
@@ -134,12 +134,12 @@ static bool is_searched(const struct search *search, const struct op_region *reg
 	       !is_runtime(region->path) && is_program_file(search->maps, region->file);
 }
 
-uint64_t op_scan_process(struct op_scan *scan, const struct op_scan_pattern *pattern,
-			 const struct op_maps *maps, enum op_set_id isa, uint64_t allowed)
+uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_scan_pattern *pattern,
+			      const struct op_maps *maps, enum op_set_id isa, uint64_t allowed)
 {
 	const struct search search = { scan, pattern, maps, isa };
 	const uint64_t key = process_key(maps);
-	const struct op_scan_result *known = op_table_find(&scan->results, &key);
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
 	if (known)
 		return known->matches;
 	uint64_t matches = 0;
@@ -149,14 +149,14 @@ uint64_t op_scan_process(struct op_scan *scan, const struct op_scan_pattern *pat
 	return remember(scan, key, matches);
 }
 
-uint64_t op_scan_recall(const struct op_scan *scan, const struct op_maps *maps)
+uint64_t op_code_scan_recall(const struct op_code_scan *scan, const struct op_maps *maps)
 {
 	const uint64_t key = process_key(maps);
-	const struct op_scan_result *known = op_table_find(&scan->results, &key);
-	return known ? known->matches : OP_SCAN_DOUBT;
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
+	return known ? known->matches : OP_CODE_SCAN_DOUBT;
 }
 
-bool op_scan_is_static(const struct op_maps *maps)
+bool op_code_scan_is_static(const struct op_maps *maps)
 {
 	OP_VEC_EACH(region, &maps->regions)
 		if (is_runtime(region->path))

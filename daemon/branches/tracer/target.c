@@ -14,7 +14,7 @@ enum {
 void op_burst_target_release(struct op_burst_target *target)
 {
 	op_maps_release(&target->maps);
-	op_scan_release(&target->thread_pointer_writes);
+	op_code_scan_release(&target->thread_pointer_writes);
 }
 
 /* The process may have become another program since it was sampled. */

@@ -16,7 +16,7 @@ struct op_burst_target {
 	bool maps_are_of_this_hold;
 	uint64_t maps_version; /* how often they have been read */
 	uint64_t thread_pointer;
-	struct op_scan thread_pointer_writes;
+	struct op_code_scan thread_pointer_writes;
 	bool shares_clocks;
 
 	struct op_page_snapshot snapshot;

@@ -90,10 +90,10 @@ static bool is_wrfsbase(const uint8_t *at)
 /* The numbers of arch_prctl and ARCH_SET_FS, each moved to a 32-bit register. */
 static bool is_arch_set_fs(const uint8_t *at)
 {
-	const uint8_t *near = at - OP_SCAN_MARGIN / 2;
+	const uint8_t *near = at - OP_CODE_SCAN_MARGIN / 2;
 	return (at[-1] == 0xb8 || at[-1] == 0xbf) && !memcmp(at, "\x9e\0\0\0", 4) &&
-	       (memmem(near, OP_SCAN_MARGIN, "\xbf\x02\x10\0\0", 5) ||
-		memmem(near, OP_SCAN_MARGIN, "\xbe\x02\x10\0\0", 5));
+	       (memmem(near, OP_CODE_SCAN_MARGIN, "\xbf\x02\x10\0\0", 5) ||
+		memmem(near, OP_CODE_SCAN_MARGIN, "\xbe\x02\x10\0\0", 5));
 }
 
 /* MSR TPIDR_EL0, Xt */
@@ -118,7 +118,7 @@ static unsigned count_writes(const uint8_t *piece, size_t size, const struct op_
 	const bool code = region->access & OP_PAGE_CODE;
 	if (isa == OP_SET_AARCH64)
 		return code ? count_matches(piece, size, 0x1b, is_msr_tpidr) : 0;
-	return (!region->offset && op_scan_has_name(piece, size, "arch_prctl")) +
+	return (!region->offset && op_code_scan_has_name(piece, size, "arch_prctl")) +
 	       (code ? count_matches(piece, size, 0xae, is_wrfsbase) +
 				count_matches(piece, size, 0x9e, is_arch_set_fs)
 		     : 0);
@@ -126,15 +126,15 @@ static unsigned count_writes(const uint8_t *piece, size_t size, const struct op_
 
 /* A static program has the one write that is its C library's. On 32-bit Arm a write is a system
  * call that has no fixed form. */
-static bool may_be_replaced(struct op_scan *scan, const struct op_maps *maps)
+static bool may_be_replaced(struct op_code_scan *scan, const struct op_maps *maps)
 {
-	static const struct op_scan_pattern writes = { .count = count_writes };
-	const uint64_t allowed = op_scan_is_static(maps);
+	static const struct op_code_scan_pattern writes = { .count = count_writes };
+	const uint64_t allowed = op_code_scan_is_static(maps);
 	return OWN_SET != OP_SET_ARM &&
-	       op_scan_process(scan, &writes, maps, OWN_SET, allowed) > allowed;
+	       op_code_scan_process(scan, &writes, maps, OWN_SET, allowed) > allowed;
 }
 
-uint64_t op_thread_pointer_find(struct op_scan *scan, const struct op_maps *maps, pid_t pid)
+uint64_t op_thread_pointer_find(struct op_code_scan *scan, const struct op_maps *maps, pid_t pid)
 {
 	uintptr_t list = 0;
 	size_t size = 0;

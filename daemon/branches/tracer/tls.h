@@ -9,4 +9,4 @@
 
 /* 0 if it cannot be found, as in Go and in a thread of another width than ours, or if the program
  * has code to replace it. `scan` serves only this. Hold no thread. */
-uint64_t op_thread_pointer_find(struct op_scan *scan, const struct op_maps *maps, pid_t pid);
+uint64_t op_thread_pointer_find(struct op_code_scan *scan, const struct op_maps *maps, pid_t pid);
