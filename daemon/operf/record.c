@@ -58,9 +58,9 @@ static struct op_error *follow(struct op_service *service, struct target *target
 	return NULL;
 }
 
-static const char *best_view(const struct op_recorder_config *config)
+static const char *best_view(const struct op_recorder_config *config, bool has_branches)
 {
-	if (config->branches != OP_BRANCHES_NONE)
+	if (has_branches)
 		return "--branches";
 	return config->sampler.stack_depth ? "-c" : "-l";
 }
@@ -97,7 +97,8 @@ static void say_what_was_recorded(const struct op_service *service, const struct
 	if (!status.stored)
 		op_buffer_printf(&line, "run for longer, or raise --frequency");
 	else
-		op_buffer_printf(&line, "next: opreport %s%s", best_view(&service->config),
+		op_buffer_printf(&line, "next: opreport %s%s",
+				 best_view(&service->config, status.has_branches),
 				 dir ? " --session-dir=" : "");
 	if (status.stored && dir)
 		append_shell_word(&line, dir);

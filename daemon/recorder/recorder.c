@@ -404,6 +404,7 @@ struct op_recorder_status op_recorder_status(const struct op_recorder *recorder)
 					    .lost = totals.lost,
 					    .filtered = totals.filtered,
 					    .unmapped = totals.unmapped,
+					    .has_branches = totals.has_branches,
 					    .disk_error = recorder->disk_error };
 }
 

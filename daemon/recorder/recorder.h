@@ -48,6 +48,7 @@ struct op_recorder_status {
 	uint64_t lost;
 	uint64_t filtered;
 	uint64_t unmapped;
+	bool has_branches;
 	const struct op_error
 		*disk_error; /* why the last write failed; on loan until the next call */
 };

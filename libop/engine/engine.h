@@ -154,6 +154,7 @@ struct op_engine_totals {
 	uint64_t filtered;
 	uint64_t unmapped;
 	uint64_t in_modules;
+	bool has_branches;
 };
 
 struct op_engine_totals op_engine_totals(const struct op_engine *engine);

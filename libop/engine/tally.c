@@ -178,6 +178,7 @@ struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct
 	if (sample->branch_count &&
 	    tallies->events.items[sample->event].event.sampling == OP_SAMPLING_EMULATED)
 		times_taken *= OP_MAX(sample->tally.period, 1);
+	tallies->totals.has_branches |= sample->branch_count > 0;
 	const struct op_place *branch = sample->places + sample->frame_count;
 	for (uint32_t i = 0; i < sample->branch_count; i++, branch += OP_PLACES_A_BRANCH)
 		OP_TRY(count_branch(tallies, branch, sample->time_ns, context, times_taken));

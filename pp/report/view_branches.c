@@ -4,6 +4,11 @@
 #include "libop/base/escape.h"
 #include "pp/report/layout.h"
 
+/* With fewer bursts, one of them alone can make a branch seem hot. */
+enum {
+	FEW_BURSTS = 20
+};
+
 struct jump {
 	struct jump_key {
 		uint64_t from, to;
@@ -42,9 +47,12 @@ static struct op_error *gather(const struct op_session *session, struct jumps *j
 		jumps->recorded |= !emulated;
 	}
 	if (!jumps->taken)
-		return op_error_suggest(op_error_new("the session has no branch records"),
-					"record with operf --branches or opcontrol --branches; "
-					"opreport --stats says why bursts were not taken");
+		return op_error_suggest(
+			op_error_new("the session has no branch records"),
+			op_session_ledger_total(session, OP_LEDGER_BURST_TARGET_NS) ||
+					op_session_ledger_total(session, OP_LEDGER_BURST_COST_NS)
+				? "opreport --stats says why bursts were not taken"
+				: "record with operf --branches or opcontrol --branches");
 	if (jumps->emulated && jumps->recorded)
 		return op_error_suggest(
 			op_error_new("some branches were emulated and others recorded by "
@@ -127,10 +135,25 @@ static struct op_error *write_jump(struct op_report *report, const struct jumps 
 	return NULL;
 }
 
+static struct op_error *warn_of_few_bursts(const struct op_profile *profile)
+{
+	uint64_t bursts = 0;
+	OP_VEC_EACH(row, &profile->session.ledger)
+		bursts += op_ledger_is_burst_end(row->key.item) ? row->value : 0;
+	if (!bursts || bursts >= FEW_BURSTS)
+		return NULL;
+	return op_profile_warn(profile,
+			       "WARNING: these counts are scaled up from only %" PRIu64
+			       " burst%s; record for longer, or raise --branch-overhead.",
+			       bursts, bursts == 1 ? "" : "s");
+}
+
 struct op_error *op_view_branches(struct op_report *report)
 {
 	OP_LOCAL(jumps) jumps = { 0 };
 	OP_TRY(gather(&report->profile->session, &jumps));
+	if (jumps.emulated)
+		OP_TRY(warn_of_few_bursts(report->profile));
 	op_vec_sort(&jumps.table, compare_jumps);
 	if (report->options->no_header)
 		OP_TRY(op_report_say_notes(report));
