@@ -47,7 +47,7 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 	const struct op_gaps *gaps = &execution->gaps;
 	if (gaps->routines)
 		OP_TRY(op_strings_addf(lines,
-				       "  no record reaches %.1f%% of its time, in %zu function%s: "
+				       "  the records miss %.1f%% of its time, in %zu function%s: "
 				       "that is estimated from %.0f sample%s",
 				       100 * gaps->filled / gaps->samples, gaps->routines,
 				       plural((double)gaps->routines), gaps->filled,

@@ -1,16 +1,18 @@
 /* The constants were chosen with testsuite/bench/fdo/accuracy. None of them is critical. */
 #include "pp/export/fit.h"
 
+#include <math.h>
+
 enum {
 	/* In instructions. */
 	WALK_LENGTH = 8000,
-	STRETCH_LENGTH = 1500,
-	WALKED_A_MOVE = 10000,
-	LEAST_WALKED = 10000000,
-	MOST_WALKED = 200000000,
+	STRETCH_LENGTH = 400,
+	WALKED_A_MOVE = 4000,
+	LEAST_WALKED = 20000000,
+	MOST_WALKED = 80000000,
 
-	TRIALS = 8,
-	TRIAL_FRACTION = 8, /* a trial walks this much less than the last round */
+	TRIALS = 12,
+	TRIAL_FRACTION = 16, /* a trial walks this much less than the last round */
 	SCALING_ROUNDS = 3,
 };
 
@@ -21,11 +23,22 @@ static const double RECORDS_AS_SAMPLES = 200;
 static const double MOST_OVER_EXPECTED = 4;
 
 /* The samples of a short loop gather on one instruction although none waits. So a block always
- * keeps this many times its expected samples, if it has them. */
+ * keeps this many times its expected samples, if it has them other than after an access to
+ * memory. */
 static const double LEAST_KEPT = 1.2;
+
+/* Without this bound, a loop with all its samples after one access would shrink at every trial. */
+static const double MOST_SLOWDOWN = 32;
 
 /* Added to both sides of a ratio, so that code too cold to expect a sample has little say. */
 static const double PRIOR_SAMPLES = 0.3;
+
+/* The samples measure time, so however many they are, they say no more of how often a branch goes
+ * one way than this many records of it do. */
+static const double SAMPLES_AS_RECORDS = 100;
+
+/* A stretch holds code before a branch as well as after it, so it shows half of what is amiss. */
+static const double GAIN = 2;
 
 /* Bounds on what one trial does. */
 static const double MOST_BLOCK_RATIO = 8;
@@ -36,17 +49,19 @@ static const double MOST_OVER_ESTIMATE = 16;
 /* A state's block is the instructions that lead up to its branch. */
 struct block_tally {
 	double visits;
-	double walked; /* instructions */
-	double samples;
-	double even;   /* of those, the ones within each instruction's bound */
-	double kept;   /* and the ones that count */
-	double excess; /* its samples over those expected, less 1 */
+	double walked;             /* instructions */
+	double samples;            /* without those that a wait for memory explains */
+	double even;               /* of those, the ones within each instruction's bound */
+	double kept;               /* and the ones that count */
+	double excess;             /* its samples over those expected, less 1 */
+	double exits, exit_excess; /* the sums of `visits` and `excess` over its state's moves */
 };
 
 struct move_tally {
 	double samples; /* of a start from samples */
 	double visits;
 	double excess; /* the sum, over visits, of that of the stretch around each */
+	double shift;  /* the logarithm of the factor by which its weight has been adjusted */
 };
 
 struct fitter {
@@ -142,10 +157,12 @@ static double discount_stalls(struct fitter *fitter, double rate)
 		if (starts[id].from != OP_STATE_SAMPLED)
 			continue;
 		struct block_tally *block = &fitter->blocks[starts[id].to];
+		const double samples = fitter->moves[id].samples;
+		const bool may_wait = odds->moves.items[id].follows_access;
+		const double bound = MOST_OVER_EXPECTED * block->visits * rate + PRIOR_SAMPLES;
 		starts[id].weight =
-			OP_MIN(fitter->moves[id].samples,
-			       MOST_OVER_EXPECTED * block->visits * rate + PRIOR_SAMPLES);
-		block->samples += fitter->moves[id].samples;
+			OP_MAX(OP_MIN(samples, bound), may_wait ? samples / MOST_SLOWDOWN : 0);
+		block->samples += may_wait ? starts[id].weight : samples;
 		block->even += starts[id].weight;
 	}
 	double left = 0;
@@ -174,14 +191,36 @@ static void compare_with_samples(struct fitter *fitter)
 	}
 }
 
+static double mean_ratio(double excess, double visits)
+{
+	return OP_MAX(1 + excess / visits, LEAST_ADJUSTMENT);
+}
+
+/* Each move is compared with the others from its state. Its records pull it back towards the odds
+ * that they gave it, the harder the more they are. */
 static void adjust_odds(struct fitter *fitter)
 {
-	for (size_t id = 0; id < fitter->odds->moves.count; id++) {
-		const struct move_tally *move = &fitter->moves[id];
-		struct op_transition *transition = &fitter->odds->chain.transitions.items[id];
-		if (move->visits > 0 && transition->from != OP_STATE_SAMPLED)
-			transition->weight *=
-				OP_MAX(1 + move->excess / move->visits, LEAST_ADJUSTMENT);
+	const struct op_odds *odds = fitter->odds;
+	struct op_transition *transitions = odds->chain.transitions.items;
+	for (size_t id = 0; id < odds->states.count; id++)
+		fitter->blocks[id].exits = fitter->blocks[id].exit_excess = 0;
+	for (size_t id = 0; id < odds->moves.count; id++) {
+		fitter->blocks[transitions[id].from].exits += fitter->moves[id].visits;
+		fitter->blocks[transitions[id].from].exit_excess += fitter->moves[id].excess;
+	}
+	for (size_t id = 0; id < odds->moves.count; id++) {
+		struct move_tally *move = &fitter->moves[id];
+		const struct block_tally *source = &fitter->blocks[transitions[id].from];
+		if (move->visits <= 0 || transitions[id].from == OP_STATE_SAMPLED)
+			continue;
+		const double ratio = mean_ratio(move->excess, move->visits) /
+				     mean_ratio(source->exit_excess, source->exits);
+		const double records = odds->moves.items[id].records;
+		const double gain = odds->moves.items[id].of_branch ? GAIN : 1;
+		const double shift =
+			(move->shift + gain * log(ratio)) / (1 + records / SAMPLES_AS_RECORDS);
+		transitions[id].weight *= exp(shift - move->shift);
+		move->shift = shift;
 	}
 }
 

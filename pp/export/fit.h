@@ -3,7 +3,7 @@
  * Walks start where samples fell. Each is cut into stretches of many blocks, and a stretch's
  * samples are compared with those that the walks would give it. The odds of the ways into it grow
  * or shrink by that ratio, and the walks are made again. So the samples decide between the parts of
- * a program, and the records decide within them.
+ * a program, and the records decide within them, and wherever they are many.
  *
  * Samples measure time, and an instruction that waits for memory can take a hundred times that of
  * its neighbours. Each instruction's samples count only up to a few times the expected. */

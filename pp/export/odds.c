@@ -28,12 +28,15 @@ struct builder {
 	struct op_odds *odds;
 	op_traces taken; /* recorded and estimated, without their runs, and sorted */
 	OP_TABLE(struct branch_tally) tallies;
+	double records_a_count; /* on average, since bursts are weighted */
+	struct op_buffer text;  /* of an instruction */
 };
 
 static void builder_release(struct builder *builder)
 {
 	op_table_release(&builder->taken);
 	op_table_release(&builder->tallies);
+	op_buffer_release(&builder->text);
 }
 
 void op_odds_release(struct op_odds *odds)
@@ -67,28 +70,35 @@ static const struct op_symbol *own_symbol(const struct builder *builder, uint64_
 	return symbol && !symbol->plt ? symbol : NULL;
 }
 
-static struct op_error *note_taken(struct builder *builder, const struct op_trace *trace)
+static struct op_error *note_taken(struct builder *builder, const struct op_trace *trace,
+				   bool recorded)
 {
 	const uint64_t from = own_symbol(builder, trace->key.from) ? trace->key.from : OP_OUTSIDE;
-	return op_traces_add(&builder->taken,
-			     (struct op_trace_key){ from, trace->key.to, OP_OUTSIDE }, trace->count,
-			     0);
+	const struct op_trace_key key = { from, trace->key.to, OP_OUTSIDE };
+	OP_TRY(op_traces_add(&builder->taken, key, trace->count, 0));
+	struct op_trace *row = op_table_find(&builder->taken, &key);
+	if (row && recorded)
+		row->recorded += (double)trace->count;
+	return NULL;
 }
 
 static struct op_error *gather(struct builder *builder)
 {
+	double counted = 0;
 	OP_VEC_EACH(trace, &builder->execution->traces) {
-		OP_TRY(note_taken(builder, trace));
+		counted += (double)trace->count;
+		OP_TRY(note_taken(builder, trace, true));
 		OP_TRY(tally(builder, (struct branch_tally){ .key = trace->key.run_end,
 							     .runs_ended = (double)trace->count }));
 	}
 	OP_VEC_EACH(edge, &builder->execution->edges)
 		OP_TRY(edge->key.run_end == OP_OUTSIDE
-			       ? note_taken(builder, edge)
+			       ? note_taken(builder, edge, false)
 			       : tally(builder,
 				       (struct branch_tally){ .key = edge->key.to,
 							      .ran_on = (double)edge->count }));
 	op_traces_sort(&builder->taken);
+	builder->records_a_count = builder->execution->used / OP_MAX(counted, 1);
 	return NULL;
 }
 
@@ -148,11 +158,17 @@ static struct op_error *add_move(struct builder *builder, struct op_transition t
 	return op_vec_push(&builder->odds->moves, move);
 }
 
+static struct op_move *last_move(const struct builder *builder)
+{
+	return &builder->odds->moves.items[builder->odds->moves.count - 1];
+}
+
 /* A transition that is nothing in the code. */
 static struct op_error *add_link(struct builder *builder, struct op_transition transition)
 {
-	return add_move(builder, transition,
-			(struct op_move){ OP_OUTSIDE, OP_OUTSIDE, OP_NO_STATE, false, 0 });
+	return add_move(
+		builder, transition,
+		(struct op_move){ .from = OP_OUTSIDE, .to = OP_OUTSIDE, .first = OP_NO_STATE });
 }
 
 /* A walk that leaves the routine at `entry` with an empty stack goes on as its callers do. */
@@ -224,7 +240,7 @@ static struct op_error *add_taken(struct builder *builder, uint32_t state,
 {
 	struct op_transition transition = transition_from(state, count);
 	OP_TRY(run_from(builder, to, &transition));
-	const struct op_move move = { branch->vaddr, to, transition.to, true, count };
+	const struct op_move move = { branch->vaddr, to, transition.to, true, count, 0, false };
 	OP_TRY(branch->flow == OP_FLOW_CALL ? lead_call(builder, branch->vaddr, to, &transition)
 					    : lead_jump(builder, branch->vaddr, to, &transition));
 	return add_move(builder, transition, move);
@@ -237,7 +253,8 @@ static struct op_error *add_not_taken(struct builder *builder, uint32_t state,
 	OP_TRY(run_from(builder, op_instruction_end(branch), &transition));
 	builder->odds->states.items[state].not_taken = (uint32_t)builder->odds->moves.count;
 	return add_move(builder, transition,
-			(struct op_move){ branch->vaddr, OP_OUTSIDE, transition.to, true, count });
+			(struct op_move){ branch->vaddr, OP_OUTSIDE, transition.to, true, count, 0,
+					  false });
 }
 
 static double count_at(const struct builder *builder, uint64_t vaddr, bool recorded_only)
@@ -311,10 +328,12 @@ static struct op_error *add_branch(struct builder *builder, uint32_t state, uint
 	size_t end = 0;
 	for (size_t at = find_taken(builder, vaddr, &end); at < end; at++) {
 		taken += (double)rows[at].count;
-		if (branch.flow != OP_FLOW_RETURN)
-			OP_TRY(add_taken(builder, state, &branch,
-					 branch.direct ? branch.target : rows[at].key.to,
-					 (double)rows[at].count));
+		if (branch.flow == OP_FLOW_RETURN)
+			continue;
+		OP_TRY(add_taken(builder, state, &branch,
+				 branch.direct ? branch.target : rows[at].key.to,
+				 (double)rows[at].count));
+		last_move(builder)->records = rows[at].recorded * builder->records_a_count;
 	}
 	if (branch.flow == OP_FLOW_RETURN && taken > 0)
 		OP_TRY(add_taken(builder, state, &branch, OP_OUTSIDE, taken));
@@ -322,8 +341,11 @@ static struct op_error *add_branch(struct builder *builder, uint32_t state, uint
 	const bool runs_on = branch.conditional && not_taken > 0;
 	if (taken <= 0 && (!runs_on || count_at(builder, vaddr, false) <= 0))
 		return add_unseen_branch(builder, state, &branch);
-	if (runs_on)
+	if (runs_on) {
 		OP_TRY(add_not_taken(builder, state, &branch, not_taken));
+		last_move(builder)->records =
+			OP_MAX(not_taken - seen.ran_on, 0) * builder->records_a_count;
+	}
 	if (!branch.conditional || (runs_on && taken > 0) || count_at(builder, vaddr, true) > 0)
 		return NULL;
 	return add_escape(builder, state, &branch);
@@ -339,7 +361,7 @@ static struct op_error *add_return(struct builder *builder, uint32_t state, uint
 	OP_TRY(run_from(builder, next, &transition));
 	return add_move(builder, transition,
 			(struct op_move){ OP_OUTSIDE, next, transition.to, false,
-					  count_at(builder, call, false) });
+					  count_at(builder, call, false), 0, false });
 }
 
 /* Gives each state from *done on its transitions, which may lead to new states. */
@@ -355,6 +377,27 @@ static struct op_error *expand(struct builder *builder, uint32_t *done)
 	return NULL;
 }
 
+/* Whether the instruction before this address reaches memory through a pointer, other than that of
+ * the stack or the program counter. A timer's interrupt comes after the instruction that waited. */
+static bool follows_access(struct builder *builder, uint64_t vaddr)
+{
+	static const char *const cached[] = {
+		"lea", "nop", "%rip", "(%rsp", "(%esp", "[sp", "[pc"
+	};
+	const struct op_listing *listing =
+		&op_execution_routine(builder->execution, vaddr)->listing;
+	const struct op_instruction *before = op_listing_holding(listing, vaddr - 1);
+	if (!before || before->flow != OP_FLOW_NEXT)
+		return false;
+	op_buffer_truncate(&builder->text, 0);
+	op_decoder_print(builder->execution->decoder, &listing->code, before, NULL, &builder->text);
+	const char *text = builder->text.size ? (const char *)builder->text.bytes : "";
+	for (size_t i = 0; i < OP_COUNT_OF(cached); i++)
+		if (strstr(text, cached[i]))
+			return false;
+	return strstr(text, "(%") || strchr(text, '[');
+}
+
 static struct op_error *add_samples(struct builder *builder, const struct op_evidence *evidence)
 {
 	OP_VEC_EACH(hit, &evidence->hits) {
@@ -364,6 +407,7 @@ static struct op_error *add_samples(struct builder *builder, const struct op_evi
 			continue;
 		builder->odds->samples += hit->weight;
 		OP_TRY(add_link(builder, link));
+		last_move(builder)->follows_access = follows_access(builder, hit->key);
 	}
 	return NULL;
 }
@@ -393,7 +437,7 @@ static struct op_error *add_entry(struct builder *builder, const struct op_trace
 	if (to == symbol->vaddr)
 		OP_TRY(add_caller(builder, to, OP_NO_STATE, count));
 	return add_move(builder, transition,
-			(struct op_move){ OP_OUTSIDE, to, transition.to, false, count });
+			(struct op_move){ OP_OUTSIDE, to, transition.to, false, count, 0, false });
 }
 
 static struct op_error *add_recorded_time(struct builder *builder)

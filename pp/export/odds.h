@@ -32,6 +32,8 @@ struct op_move {
 	uint32_t first; /* the state of the first branch from `to` on, or OP_NO_STATE */
 	bool of_branch; /* its state is a branch instruction, */
 	double counted; /* which went this way so often, by the evidence */
+	double records; /* about how many of those were seen, rather than scaled up or estimated */
+	bool follows_access; /* of a start from samples: they may be of a wait for memory */
 };
 
 /* All zeroes is an empty one. */
