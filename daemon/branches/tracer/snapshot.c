@@ -1,8 +1,7 @@
 #include "daemon/branches/tracer/snapshot.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "daemon/branches/tracer/registers.h"
 
@@ -108,11 +107,9 @@ static void choose_small_regions(struct op_page_snapshot *snapshot, const struct
 				choose(snapshot, maps, at);
 }
 
-static void drop_absent(struct op_page_snapshot *snapshot, pid_t pid, pid_t tid)
+static void drop_absent(struct op_page_snapshot *snapshot, const struct op_maps *maps)
 {
-	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/pagemap", pid, tid);
-	OP_AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+	const int pagemap = maps->pagemap - 1;
 	const uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
 	const uint64_t *addresses = snapshot->addresses;
 	size_t kept = 0;
@@ -155,6 +152,6 @@ void op_page_snapshot_take(struct op_page_snapshot *snapshot, const struct op_ma
 	choose_by_registers(snapshot, maps, registers);
 	if (!choose_wanted(snapshot, maps, pid))
 		choose_small_regions(snapshot, maps);
-	drop_absent(snapshot, pid, maps->tid);
+	drop_absent(snapshot, maps);
 	copy(snapshot, maps->tid);
 }
