@@ -14,7 +14,7 @@ dist_doc_DATA = NEWS README doc/costs.md doc/installing.md doc/internals.md doc/
 BUILT_SOURCES =
 CLEANFILES =
 # What is added under a condition is missing from a tarball that was made without it.
-EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc bootstrap doc pp/report/page
+EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc bootstrap doc pp/views/html/page
 TESTS =
 
 include libop/Local.am

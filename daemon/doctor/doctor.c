@@ -5,15 +5,15 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
-#include "daemon/branches/helper.h"
-#include "daemon/doctor/chart.h"
+#include "daemon/doctor/findings.h"
 #include "daemon/doctor/trial.h"
-#include "daemon/sampler/features.h"
-#include "daemon/sampler/probe.h"
-#include "daemon/sampler/registers.h"
+#include "daemon/source/bursts/helper.h"
+#include "daemon/source/rings/features.h"
+#include "daemon/source/rings/probe.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
+#include "libop/unwind/registers.h"
 
 enum {
 	SYMBOLS_TO_TRY = 2000 /* per-CPU variables come first, and some are really at 0 */
@@ -23,7 +23,7 @@ struct visit {
 	const struct op_perf_kernel *kernel;
 	const struct op_machine *machine;
 	struct op_features features;
-	struct op_buffer *chart;
+	struct op_buffer *findings;
 };
 
 static void check_cores(const struct visit *visit)
@@ -32,16 +32,16 @@ static void check_cores(const struct visit *visit)
 		OP_LOCAL(op_buffer) cpus = { 0 };
 		op_cpus_print(&core->cpus, &cpus);
 		if (core->pmu[0])
-			op_chart_finding(visit->chart, OP_GRADE_GOOD, "PMU",
-					 "%s on CPU %s: %s (%s)", core->pmu, op_buffer_text(&cpus),
-					 core->name, core->cpu_type);
+			op_findings_add(visit->findings, OP_GRADE_GOOD, "PMU",
+					"%s on CPU %s: %s (%s)", core->pmu, op_buffer_text(&cpus),
+					core->name, core->cpu_type);
 		else
-			op_chart_finding(visit->chart, OP_GRADE_MISSING, "PMU",
-					 "the kernel offers none on CPU %s", op_buffer_text(&cpus));
+			op_findings_add(visit->findings, OP_GRADE_MISSING, "PMU",
+					"the kernel offers none on CPU %s", op_buffer_text(&cpus));
 	}
 	if (!visit->machine->has_pmu)
-		op_chart_advice(
-			visit->chart,
+		op_findings_add_advice(
+			visit->findings,
 			"the timer needs none. For hardware events, have the hypervisor pass "
 			"the PMU on; on a board, enable CONFIG_HW_PERF_EVENTS and the device "
 			"tree's pmu node");
@@ -101,13 +101,13 @@ static void check_counters(const struct visit *visit)
 		if (!cpus.count)
 			continue;
 		op_cpus_print(&cpus, &list);
-		op_chart_finding(visit->chart, diagnosis->grade, "Counters", "those of CPU %s %s",
-				 op_buffer_text(&list), diagnosis->finding);
+		op_findings_add(visit->findings, diagnosis->grade, "Counters", "those of CPU %s %s",
+				op_buffer_text(&list), diagnosis->finding);
 		if (diagnosis->advice)
-			op_chart_advice(visit->chart, "%s", diagnosis->advice);
+			op_findings_add_advice(visit->findings, "%s", diagnosis->advice);
 	}
 	if (err)
-		op_chart_error(visit->chart, "Counters", err);
+		op_findings_add_error(visit->findings, "Counters", err);
 }
 
 /* Opens what `opcontrol --start` would, without starting it. */
@@ -120,44 +120,46 @@ static void check_whole_system(const struct visit *visit)
 	if (!err)
 		err = op_sampler_describe(sampler, &recording);
 	if (err) {
-		op_chart_error(visit->chart, "Whole system", err);
+		op_findings_add_error(visit->findings, "Whole system", err);
 		return;
 	}
 	const struct op_event *event = op_sampler_event(sampler, 0);
-	op_chart_finding(visit->chart, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
-			 "Whole system", "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s",
-			 event->name, recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
+	op_findings_add(visit->findings, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
+			"Whole system", "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s",
+			event->name, recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
 	OP_VEC_EACH(note, &recording.notes)
-		op_chart_advice(visit->chart, "%s", *note);
+		op_findings_add_advice(visit->findings, "%s", *note);
 }
 
 static void check_one_program(const struct visit *visit)
 {
 	if (visit->features.kernel_mode) {
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "One program",
-				 "operf may sample user and kernel code");
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "One program",
+				"operf may sample user and kernel code");
 		return;
 	}
-	op_chart_finding(visit->chart, OP_GRADE_LIMITED, "One program",
-			 "operf may sample user code only");
-	op_chart_advice(visit->chart, "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
+	op_findings_add(visit->findings, OP_GRADE_LIMITED, "One program",
+			"operf may sample user code only");
+	op_findings_add_advice(visit->findings,
+			       "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
 }
 
 static void check_timer(const struct visit *visit, const struct op_trial *trial)
 {
 	const struct op_features *features = &visit->features;
 	if (!trial->samples) {
-		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Timer",
-				 "it opens, but no sample came");
+		op_findings_add(visit->findings, OP_GRADE_MISSING, "Timer",
+				"it opens, but no sample came");
 	} else if (features->timer_resolution_ns >= OP_MILLISECOND_NS) {
-		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Timer",
-				 "samples come only at the tick, %" PRIu64 " a second",
-				 OP_SECOND_NS / features->timer_resolution_ns);
-		op_chart_advice(visit->chart, "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
+		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Timer",
+				"samples come only at the tick, %" PRIu64 " a second",
+				OP_SECOND_NS / features->timer_resolution_ns);
+		op_findings_add_advice(visit->findings,
+				       "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
 	} else {
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Timer",
-				 "samples arrive; the kernel allows %" PRIu32 " a second",
-				 features->max_rate_hz);
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "Timer",
+				"samples arrive; the kernel allows %" PRIu32 " a second",
+				features->max_rate_hz);
 	}
 }
 
@@ -166,21 +168,21 @@ static void check_stacks(const struct visit *visit, const struct op_trial *trial
 #ifdef HAVE_DW
 	struct utsname system;
 	if (trial->with_user_chain && visit->features.user_stacks && !uname(&system) &&
-	    op_register_set_of(system.machine)) {
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Call stacks",
-				 "by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
-				 visit->features.max_stack_depth);
+	    op_unwinding_arch(system.machine)) {
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "Call stacks",
+				"by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
+				visit->features.max_stack_depth);
 		return;
 	}
 #endif
 	if (trial->with_user_chain)
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Call stacks",
-				 "the kernel follows frame pointers, up to %" PRIu32 " frames",
-				 visit->features.max_stack_depth);
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "Call stacks",
+				"the kernel follows frame pointers, up to %" PRIu32 " frames",
+				visit->features.max_stack_depth);
 	else
-		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Call stacks", "%s",
-				 trial->samples ? "this kernel does not walk user stacks"
-						: "there was no sample to judge by");
+		op_findings_add(visit->findings, OP_GRADE_MISSING, "Call stacks", "%s",
+				trial->samples ? "this kernel does not walk user stacks"
+					       : "there was no sample to judge by");
 }
 
 static void check_emulation(const struct visit *visit)
@@ -191,13 +193,13 @@ static void check_emulation(const struct visit *visit)
 		err = op_helper_check_access();
 	OP_SCOPED(op_error) hindrance = err ? NULL : op_helper_check_priority();
 	if (hindrance)
-		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Branch records",
-				 "no LBR or BRBE, and %s: %s", hindrance->cause, hindrance->remedy);
+		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Branch records",
+				"no LBR or BRBE, and %s: %s", hindrance->cause, hindrance->remedy);
 	else if (err)
-		op_chart_error(visit->chart, "Branch records", err);
+		op_findings_add_error(visit->findings, "Branch records", err);
 	else
-		op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Branch records",
-				 "no LBR or BRBE, so --branches runs ahead in an emulator");
+		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Branch records",
+				"no LBR or BRBE, so --branches runs ahead in an emulator");
 }
 
 static void check_branch_records(const struct visit *visit)
@@ -205,10 +207,10 @@ static void check_branch_records(const struct visit *visit)
 	struct op_trial trial = { 0 };
 	OP_SCOPED(op_error) err = op_trial_run(visit->kernel, "default", true, &trial);
 	if (err && err->errnum != OP_SAMPLER_NO_BRANCH_STACKS)
-		op_chart_error(visit->chart, "Branch records", err);
+		op_findings_add_error(visit->findings, "Branch records", err);
 	else if (trial.with_branches)
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Branch records",
-				 "the hardware records taken branches");
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "Branch records",
+				"the hardware records taken branches");
 	else
 		check_emulation(visit);
 }
@@ -229,20 +231,22 @@ static void check_kernel_symbols(const struct visit *visit)
 	(void)snprintf(path, sizeof path, "%s/proc/kallsyms", visit->kernel->root);
 	OP_AUTO_FCLOSE FILE *symbols = fopen(path, "re");
 	if (!symbols) {
-		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Kernel symbols",
-				 "/proc/kallsyms cannot be read");
-		op_chart_advice(visit->chart, "build the kernel with CONFIG_KALLSYMS=y, or give "
-					      "--vmlinux and --kernel-range");
+		op_findings_add(visit->findings, OP_GRADE_MISSING, "Kernel symbols",
+				"/proc/kallsyms cannot be read");
+		op_findings_add_advice(visit->findings,
+				       "build the kernel with CONFIG_KALLSYMS=y, or give "
+				       "--vmlinux and --kernel-range");
 	} else if (shows_addresses(symbols)) {
-		op_chart_finding(visit->chart, OP_GRADE_GOOD, "Kernel symbols",
-				 "/proc/kallsyms shows addresses");
+		op_findings_add(visit->findings, OP_GRADE_GOOD, "Kernel symbols",
+				"/proc/kallsyms shows addresses");
 	} else {
-		op_chart_finding(visit->chart, OP_GRADE_MISSING, "Kernel symbols",
-				 "/proc/kallsyms hides its addresses");
-		op_chart_advice(visit->chart, "%s",
-				op_perf_sysctl(visit->kernel, "kptr_restrict", 0) >= 2
-					? "run `sysctl kernel.kptr_restrict=1`, and record as root"
-					: "record as root, with CAP_SYSLOG in a container");
+		op_findings_add(visit->findings, OP_GRADE_MISSING, "Kernel symbols",
+				"/proc/kallsyms hides its addresses");
+		op_findings_add_advice(
+			visit->findings, "%s",
+			op_perf_sysctl(visit->kernel, "kptr_restrict", 0) >= 2
+				? "run `sysctl kernel.kptr_restrict=1`, and record as root"
+				: "record as root, with CAP_SYSLOG in a container");
 	}
 }
 
@@ -251,10 +255,11 @@ static void check_kernel_age(const struct visit *visit)
 	const struct op_features *features = &visit->features;
 	if (features->mmap2 && features->comm_exec)
 		return;
-	op_chart_finding(visit->chart, OP_GRADE_LIMITED, "Tracking",
-			 "this kernel names mapped files by path alone, or does not mark an exec");
-	op_chart_advice(visit->chart, "do not replace binaries while recording, or use Linux 3.16 "
-				      "or later");
+	op_findings_add(visit->findings, OP_GRADE_LIMITED, "Tracking",
+			"this kernel names mapped files by path alone, or does not mark an exec");
+	op_findings_add_advice(visit->findings,
+			       "do not replace binaries while recording, or use Linux 3.16 "
+			       "or later");
 }
 
 /* Fails if nothing can be sampled. */
@@ -266,7 +271,7 @@ static struct op_error *check_sampling(struct visit *visit)
 	if (!err)
 		err = op_trial_run(visit->kernel, "TIMER", false, &trial);
 	if (err) {
-		op_chart_error(visit->chart, "One program", err);
+		op_findings_add_error(visit->findings, "One program", err);
 		return op_error_within(err, "nothing can be profiled");
 	}
 	if (visit->machine->has_pmu)
@@ -284,8 +289,8 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 {
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_TRY(op_machine_detect(kernel->root, &machine));
-	OP_LOCAL(op_buffer) chart = { 0 };
-	struct visit visit = { .kernel = kernel, .machine = machine, .chart = &chart };
+	OP_LOCAL(op_buffer) findings = { 0 };
+	struct visit visit = { .kernel = kernel, .machine = machine, .findings = &findings };
 
 	op_progress_step("Trying this machine");
 	check_cores(&visit);
@@ -293,9 +298,9 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 	check_kernel_symbols(&visit);
 	op_progress_end();
 	if (op_terminal_takes_colour(fileno(out)))
-		op_chart_colour(&chart);
-	OP_TRY(op_buffer_check(&chart));
-	if (fputs(op_buffer_text(&chart), out) == EOF || fflush(out))
+		op_findings_colour(&findings);
+	OP_TRY(op_buffer_check(&findings));
+	if (fputs(op_buffer_text(&findings), out) == EOF || fflush(out))
 		return op_error_sys(errno, "cannot write the findings");
 	return OP_MOVE(err);
 }

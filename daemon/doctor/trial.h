@@ -1,7 +1,7 @@
 /* A moment of real sampling, of the calling process. */
 #pragma once
 
-#include "daemon/sampler/sampler.h"
+#include "daemon/source/rings/sampler.h"
 
 struct op_trial {
 	uint64_t samples;

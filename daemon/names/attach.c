@@ -1,12 +1,12 @@
 #include "daemon/names/attach.h"
 
-#include "daemon/recorder/worker.h"
+#include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 #include "libop/names/save.h"
 
 static void ask_about_process(void *argument, struct op_queries *queries)
 {
-	struct op_name_source *source = argument;
+	struct op_name_file *source = argument;
 	if (source->is_jitdump) {
 		op_worker_name(OP_WORKER_JITDUMP, source->fd, NULL, queries);
 		return;
@@ -23,7 +23,7 @@ static void ask_about_process(void *argument, struct op_queries *queries)
 
 static void ask_about_binary(void *argument, struct op_queries *queries)
 {
-	const struct op_name_source *source = argument;
+	const struct op_name_file *source = argument;
 	op_worker_name(OP_WORKER_ELF, source->fd, NULL, queries);
 }
 
@@ -37,11 +37,11 @@ static uint64_t age_ns(const struct op_session *flush)
 	return age;
 }
 
-struct op_error *op_names_attach(const struct op_name_source_list *sources, uint64_t cut_ns,
+struct op_error *op_names_attach(const struct op_name_file_list *sources, uint64_t cut_ns,
 				 struct op_session *flush)
 {
-	OP_AUTO_FREE struct op_name_source **by_image =
-		calloc(flush->images.count + 1, sizeof(struct op_name_source *));
+	OP_AUTO_FREE struct op_name_file **by_image =
+		calloc(flush->images.count + 1, sizeof(struct op_name_file *));
 	if (!by_image)
 		return op_error_no_memory();
 	OP_VEC_EACH(source, sources) {
@@ -58,14 +58,14 @@ struct op_error *op_names_attach(const struct op_name_source_list *sources, uint
 		.earliest_ns = cut_ns - OP_MIN(cut_ns, age + 2 * OP_JIT_LATE_NS),
 	};
 	for (uint32_t id = 0; id < flush->images.count; id++) {
-		struct op_name_source *source = by_image[id];
+		struct op_name_file *source = by_image[id];
 		saver.generations = source ? &source->generations : NULL;
 		saver.date_step_ns =
 			source && source->is_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
 			OP_TRY(op_names_save(&saver, id, source ? ask_about_process : NULL,
 					     source));
-		else if (source && op_name_source_is_last_copy(source))
+		else if (source && op_name_file_is_last_copy(source))
 			OP_TRY(op_names_save(&saver, id, ask_about_binary, source));
 	}
 	return op_names_finish(&saver);

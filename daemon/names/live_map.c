@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "daemon/recorder/mapped.h"
+#include "daemon/task/mapped_open.h"
 #include "libop/base/clock.h"
-#include "libop/store/identity.h"
+#include "libop/model/identity.h"
 
 /* Files are dated by the tick, and on some file systems to two seconds. */
 #define TICK_SLACK_NS (20 * OP_MILLISECOND_NS)

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "daemon/recorder/crew.h"
+#include "daemon/worker/thread_pool.h"
 #include "libop/base/clock.h"
 
 /* Samples this close to the reuse of their address get no name. */
@@ -11,7 +11,7 @@
 
 struct op_map_watcher {
 	struct op_job job; /* the crew's only one, which lasts until `stopping` */
-	struct op_crew *crew;
+	struct op_thread_pool *pool;
 
 	pthread_mutex_t lock; /* over what follows; never held during a look */
 	pthread_cond_t changed;
@@ -47,7 +47,7 @@ static void watch(void *argument, struct op_job *job)
 	(void)job;
 	struct op_map_watcher *watcher = argument;
 	uint64_t all_due_ns = 0;
-	op_crew_take_readers_priority(); /* a late look leaves samples without names */
+	op_thread_take_readers_priority(); /* a late look leaves samples without names */
 	pthread_mutex_lock(&watcher->lock);
 	while (!watcher->stopping) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
@@ -82,12 +82,12 @@ static struct op_map_watcher *new_watcher(void)
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&watcher->changed, &attributes);
 	pthread_condattr_destroy(&attributes);
-	OP_SCOPED(op_error) err = op_crew_new(1, watch, watcher, &watcher->crew);
+	OP_SCOPED(op_error) err = op_thread_pool_new(1, watch, watcher, &watcher->pool);
 	if (err) {
 		op_map_watcher_free(watcher);
 		return NULL;
 	}
-	op_crew_give(watcher->crew, &watcher->job);
+	op_thread_pool_submit(watcher->pool, &watcher->job);
 	return watcher;
 }
 
@@ -114,7 +114,7 @@ void op_map_watcher_free(struct op_map_watcher *watcher)
 	watcher->stopping = true;
 	pthread_cond_signal(&watcher->changed);
 	pthread_mutex_unlock(&watcher->lock);
-	if (!op_crew_dismiss(watcher->crew, NULL)) /* it is stuck, and keeps what it uses */
+	if (!op_thread_pool_stop(watcher->pool, NULL)) /* it is stuck, and keeps what it uses */
 		return;
 	OP_VEC_EACH(map, &watcher->maps)
 		op_live_map_free(*map);

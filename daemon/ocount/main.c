@@ -9,8 +9,8 @@
 
 #include "daemon/ocount/options.h"
 #include "daemon/ocount/print.h"
-#include "daemon/sampler/family.h"
 #include "daemon/service/signals.h"
+#include "daemon/source/rings/thread_set.h"
 #include "daemon/task/child.h"
 #include "daemon/task/ended.h"
 #include "libop/base/cli.h"
@@ -90,7 +90,7 @@ static struct op_error *add_targets(struct run *run)
 	if (request->start_on_exec)
 		return op_vec_push(&request->threads, run->child.pid);
 
-	OP_LOCAL(op_family) family = { 0 };
+	OP_LOCAL(op_thread_set) thread_set = { 0 };
 	OP_VEC_EACH(task, &options->tasks) {
 		if (!is_running(options, *task))
 			return op_error_suggest(
@@ -99,10 +99,11 @@ static struct op_error *add_targets(struct run *run)
 					     (int)*task),
 				"look its number up with `ps -eL`");
 		bool grew;
-		OP_TRY(options->threads_only ? op_vec_push(&request->threads, *task)
-					     : op_family_add_process(&family, "", *task, &grew));
+		OP_TRY(options->threads_only
+			       ? op_vec_push(&request->threads, *task)
+			       : op_thread_set_add_process(&thread_set, "", *task, &grew));
 	}
-	OP_VEC_EACH(thread, &family.threads)
+	OP_VEC_EACH(thread, &thread_set.threads)
 		OP_TRY(op_vec_push(&request->threads, (pid_t)thread->key));
 	if (options->tasks.count && !request->threads.count)
 		return op_error_new("%s ended before counting began", options->subject);

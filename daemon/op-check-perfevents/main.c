@@ -1,7 +1,7 @@
 /* op-check-perfevents: tells a script, by its exit status, whether operf can work here. */
 #include <sched.h>
 
-#include "daemon/sampler/features.h"
+#include "daemon/source/rings/features.h"
 #include "libop/base/cli.h"
 
 #define PROGRAM "op-check-perfevents"

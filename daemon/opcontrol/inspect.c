@@ -3,7 +3,7 @@
 
 #include "daemon/doctor/doctor.h"
 #include "daemon/opcontrol/actions.h"
-#include "daemon/sampler/sampler.h"
+#include "daemon/source/rings/sampler.h"
 #include "libop/base/clock.h"
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"

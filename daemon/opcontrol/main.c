@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "daemon/opcontrol/actions.h"
-#include "daemon/opcontrol/whereabouts.h"
+#include "daemon/opcontrol/moved_session.h"
 #include "daemon/service/service.h"
 #include "libop/control/client.h"
 #include "libop/control/setup.h"
@@ -199,7 +199,7 @@ static struct op_error *find_session(struct op_command *command)
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(op_setup_load(OP_SETUP_LIVE, &command->stored, &warnings));
 	const char *given = op_changes_find(&command->changes, "session-dir");
-	OP_AUTO_FREE char *moved = op_whereabouts_find_moved(command->stored.session_dir);
+	OP_AUTO_FREE char *moved = op_moved_session_find(command->stored.session_dir);
 	if (moved && !given)
 		op_cli_say("The daemon's session directory has moved to %s.", moved);
 	if (moved)

@@ -30,7 +30,7 @@ static struct op_error *ask(const char *session_dir, enum op_verb verb, const ch
 	OP_AUTO_FREE char *current = op_text_format("%s/" OP_CURRENT_SESSION, session_dir);
 	if (!current)
 		return op_error_no_memory();
-	if (!op_store_is_marked(current))
+	if (!op_store_is_unfinished(current))
 		return NULL;
 	return op_error_suggest(
 		op_error_new("the daemon (pid %d) ended without writing its last samples, which "

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "daemon/opcontrol/launch.h"
-#include "daemon/opcontrol/whereabouts.h"
+#include "daemon/opcontrol/moved_session.h"
 #include "libop/control/client.h"
 #include "libop/control/daemonrc.h"
 #include "libop/control/session_dir.h"
@@ -74,7 +74,7 @@ static struct op_error *launch(struct op_command *command, const struct op_setti
 		op_cli_say("warning: the settings are not stored, so give later commands "
 			   "--session-dir=%s: %s",
 			   wanted->session_dir, err->cause);
-	op_whereabouts_store(wanted->session_dir);
+	op_moved_session_note_daemon(wanted->session_dir);
 	return NULL;
 }
 

@@ -1,8 +1,8 @@
 /* operf: profiles a command, a process or the whole system, for as long as it runs. */
 #include "daemon/operf/record.h"
-#include "daemon/recorder/worker.h"
 #include "daemon/service/options.h"
 #include "daemon/service/service.h"
+#include "daemon/worker/worker.h"
 #include "libop/base/abbreviation.h"
 
 #define STACK_DEPTH 127 /* the kernel's usual limit */

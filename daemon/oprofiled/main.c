@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 
 #include "daemon/oprofiled/detach.h"
-#include "daemon/recorder/worker.h"
 #include "daemon/service/config.h"
 #include "daemon/service/options.h"
 #include "daemon/service/service.h"
 #include "daemon/service/signals.h"
+#include "daemon/worker/worker.h"
 #include "libop/base/file.h"
 #include "libop/control/daemonrc.h"
 #include "libop/control/setup.h"

@@ -1,8 +1,8 @@
 /* Where a recording's branch records come from: the hardware, bursts, or nowhere. */
 #pragma once
 
-#include "daemon/branches/bursts.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/source/bursts/bursts.h"
 #include "libop/engine/engine.h"
 
 /* Starts as zeroes, does not move, and is released after the sampler. */

@@ -13,7 +13,7 @@ enum {
 
 struct loaded {
 	struct op_module module;
-	struct op_code *code;
+	struct op_mapped_file *code;
 	bool unloaded; /* kept for one more look, for the samples that are still queued */
 };
 
@@ -116,9 +116,9 @@ static struct op_error *place_kernel(struct op_kernel_map *map,
 	}
 
 	if (text.end <= text.start) {
-		map->kernel = (struct op_mapping){
-			.end = UINT64_MAX, .code = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_NO_VMLINUX)
-		};
+		map->kernel = (struct op_mapping){ .end = UINT64_MAX,
+						   .code = op_mapped_file_new(OP_IMAGE_UNKNOWN,
+									      OP_NAME_NO_VMLINUX) };
 	} else {
 		OP_LOCAL(op_image) image = { 0 };
 		OP_TRY(describe_kernel(config->kernel == OP_KERNEL_VMLINUX ? config->vmlinux
@@ -126,7 +126,7 @@ static struct op_error *place_kernel(struct op_kernel_map *map,
 				       text.anchor, &image));
 		map->kernel = (struct op_mapping){ .start = text.start,
 						   .end = text.end,
-						   .code = op_code_of_image(&image) };
+						   .code = op_mapped_file_of_image(&image) };
 	}
 	return map->kernel.code ? op_engine_map_kernel(map->engine, map->kernel)
 				: op_error_no_memory();
@@ -150,9 +150,9 @@ void op_kernel_map_free(struct op_kernel_map *map)
 {
 	if (!map)
 		return;
-	op_code_free(map->kernel.code);
+	op_mapped_file_free(map->kernel.code);
 	OP_VEC_EACH(loaded, &map->modules)
-		op_code_free(loaded->code);
+		op_mapped_file_free(loaded->code);
 	op_vec_release(&map->modules);
 	free(map);
 }
@@ -170,7 +170,7 @@ static struct op_error *add_module(struct op_kernel_map *map, const struct op_mo
 		image.identity.content = op_digest_of(&origin, sizeof origin);
 	}
 	OP_TRY(op_vec_reserve(&map->modules, 1));
-	const struct loaded loaded = { .module = *module, .code = op_code_of_image(&image) };
+	const struct loaded loaded = { .module = *module, .code = op_mapped_file_of_image(&image) };
 	if (!loaded.code)
 		return op_error_no_memory();
 	map->modules.items[map->modules.count++] = loaded;
@@ -184,7 +184,7 @@ static bool compare_modules(struct op_kernel_map *map, struct op_modules *presen
 	for (size_t i = map->modules.count; i--;) {
 		struct loaded *loaded = &map->modules.items[i];
 		if (loaded->unloaded) {
-			op_code_free(loaded->code);
+			op_mapped_file_free(loaded->code);
 			op_vec_splice(&map->modules, i, 1, 0);
 			changed = true;
 			continue;
@@ -239,8 +239,8 @@ struct op_error *op_kernel_map_refresh(struct op_kernel_map *map)
 	return NULL;
 }
 
-static struct op_error *add_place(struct op_kernel_places *places, const struct op_code *code,
-				  uint64_t base, uint64_t size)
+static struct op_error *add_place(struct op_kernel_places *places,
+				  const struct op_mapped_file *code, uint64_t base, uint64_t size)
 {
 	return op_vec_push(places,
 			   (struct op_kernel_place){ op_image_key(&code->image), base, size });

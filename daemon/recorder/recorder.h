@@ -6,7 +6,7 @@
  * that it makes, so the caller must not use wait(-1) or ignore SIGCHLD. */
 #pragma once
 
-#include "daemon/sampler/sampler.h"
+#include "daemon/source/rings/sampler.h"
 #include "libop/control/branch_source.h"
 #include "libop/control/session_dir.h"
 #include "libop/store/store.h"

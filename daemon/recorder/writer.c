@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 
 #include "libop/control/protocol.h"
-#include "libop/store/fold.h"
-#include "libop/store/merge.h"
+#include "libop/model/merge.h"
+#include "libop/store/retention/fold.h"
 
 /* Modules that come and go must not fill the cache of symbols. */
 enum {
@@ -14,7 +14,7 @@ enum {
 };
 
 struct op_writer {
-	struct op_crew *crew;
+	struct op_thread_pool *pool;
 	const struct op_recorder_config *config;
 	uint64_t backlog_bytes;
 
@@ -33,7 +33,7 @@ struct op_writer {
 	struct op_session kernel_symbols;
 };
 
-void op_errand_free(struct op_errand *errand)
+void op_write_job_free(struct op_write_job *errand)
 {
 	if (!errand)
 		return;
@@ -41,7 +41,7 @@ void op_errand_free(struct op_errand *errand)
 	op_buffer_release(&errand->packed);
 	op_session_release(&errand->flush);
 	op_vec_release(&errand->places);
-	op_keeper_return(&errand->sources);
+	op_name_file_list_release(&errand->sources);
 	op_error_free(errand->disk_error);
 	op_error_free(errand->task_error);
 	free(errand);
@@ -106,17 +106,17 @@ static struct op_error *open_store(struct op_writer *writer)
 		say(writer, "The last recorder was killed, or lost its power or its disk: the "
 			    "session has a gap after its last flush.");
 	if (!writer->substitute)
-		op_store_anchor(writer->store, config->directory->fd, OP_CURRENT_SESSION);
+		op_store_set_base(writer->store, config->directory->fd, OP_CURRENT_SESSION);
 	else if (writer->has_written)
 		op_store_owe_gap(writer->store);
 	writer->has_written = false;
 	return NULL;
 }
 
-static struct op_error *join_backlog(struct op_writer *writer, struct op_errand *errand)
+static struct op_error *join_backlog(struct op_writer *writer, struct op_write_job *errand)
 {
 	if (errand->packed.size)
-		OP_TRY(op_store_unpack(&errand->packed, &errand->flush));
+		OP_TRY(op_flush_unpack(&errand->packed, &errand->flush));
 	op_buffer_release(&errand->packed);
 	if (!errand->flush.spans.count)
 		return NULL;
@@ -161,7 +161,7 @@ static struct op_error *write_backlog(struct op_writer *writer, bool goes_on)
 	const bool has_rest = writer->backlog.spans.count;
 	while (writer->packed.count) {
 		OP_LOCAL(op_session) oldest = { 0 };
-		OP_TRY(op_store_unpack(&writer->packed.items[0], &oldest));
+		OP_TRY(op_flush_unpack(&writer->packed.items[0], &oldest));
 		OP_TRY(append(writer, &oldest, goes_on || has_rest || writer->packed.count > 1));
 		drop_packed(writer, 1);
 	}
@@ -183,14 +183,14 @@ static struct op_error *shrink_backlog(struct op_writer *writer)
 	if (packed_bytes >= half)
 		return op_session_fold(&writer->backlog, half);
 	OP_LOCAL(op_buffer) packed = { 0 };
-	OP_TRY(op_store_pack(&writer->backlog, &packed));
+	OP_TRY(op_flush_pack(&writer->backlog, &packed));
 	OP_TRY(op_vec_push(&writer->packed, packed));
 	packed = (struct op_buffer){ 0 };
 	op_session_release(&writer->backlog);
 	return NULL;
 }
 
-static bool needs_checkpoint(const struct op_writer *writer, const struct op_errand *errand)
+static bool needs_checkpoint(const struct op_writer *writer, const struct op_write_job *errand)
 {
 	if (!writer->store || errand->task == OP_TASK_SAVE || errand->task == OP_TASK_RESET)
 		return false;
@@ -199,7 +199,7 @@ static bool needs_checkpoint(const struct op_writer *writer, const struct op_err
 	       (!errand->more_to_come && op_store_owes_gap(writer->store));
 }
 
-static struct op_error *flush(struct op_writer *writer, struct op_errand *errand)
+static struct op_error *flush(struct op_writer *writer, struct op_write_job *errand)
 {
 	struct op_error *err = join_backlog(writer, errand);
 	op_session_release(&errand->flush);
@@ -227,7 +227,7 @@ static struct op_error *save_as(const char *path, const char *name)
 }
 
 /* Resetting and saving need a directory that no writer holds. */
-static struct op_error *replace_session(struct op_writer *writer, const struct op_errand *errand)
+static struct op_error *replace_session(struct op_writer *writer, const struct op_write_job *errand)
 {
 	OP_AUTO_FREE char *path = NULL;
 	OP_TRY(locate_session(writer, &path));
@@ -244,7 +244,7 @@ static struct op_error *replace_session(struct op_writer *writer, const struct o
 static void run_errand(void *argument, struct op_job *job)
 {
 	struct op_writer *writer = argument;
-	struct op_errand *errand = (struct op_errand *)job;
+	struct op_write_job *errand = (struct op_write_job *)job;
 	(void)prctl(PR_SET_NAME, OP_WRITER_THREAD_NAME);
 	/* Even before a reset: if that fails, the session that stays must be whole. */
 	errand->disk_error = flush(writer, errand);
@@ -271,7 +271,7 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 	*writer = (struct op_writer){ .config = config, .backlog_bytes = backlog_bytes };
 	struct op_error *err = open_store(writer);
 	if (!err)
-		err = op_crew_new(1, run_errand, writer, &writer->crew);
+		err = op_thread_pool_new(1, run_errand, writer, &writer->pool);
 	if (err)
 		op_writer_close(writer, false);
 	else
@@ -281,12 +281,12 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 
 static void discard_errand(struct op_job *job)
 {
-	op_errand_free((struct op_errand *)job);
+	op_write_job_free((struct op_write_job *)job);
 }
 
 void op_writer_close(struct op_writer *writer, bool samples_dropped)
 {
-	if (!writer || !op_crew_dismiss(writer->crew, discard_errand))
+	if (!writer || !op_thread_pool_stop(writer->pool, discard_errand))
 		return;
 	if (writer->store && !samples_dropped)
 		op_store_expect_more(writer->store, false);
@@ -300,17 +300,17 @@ void op_writer_close(struct op_writer *writer, bool samples_dropped)
 	free(writer);
 }
 
-void op_writer_give(struct op_writer *writer, struct op_errand *errand)
+void op_writer_give(struct op_writer *writer, struct op_write_job *errand)
 {
-	op_crew_give(writer->crew, &errand->job);
+	op_thread_pool_submit(writer->pool, &errand->job);
 }
 
 int op_writer_fd(const struct op_writer *writer)
 {
-	return op_crew_fd(writer->crew);
+	return op_thread_pool_fd(writer->pool);
 }
 
-struct op_errand *op_writer_take(struct op_writer *writer)
+struct op_write_job *op_writer_take(struct op_writer *writer)
 {
-	return (struct op_errand *)op_crew_take(writer->crew);
+	return (struct op_write_job *)op_thread_pool_take(writer->pool);
 }

@@ -3,12 +3,12 @@
  * Everything here is called from the ring reader's thread. */
 #pragma once
 
-#include "daemon/names/keeper.h"
-#include "daemon/recorder/crew.h"
+#include "daemon/names/file_cache.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/worker/thread_pool.h"
 #include "libop/kernel/kallsyms.h"
 
-struct op_errand {
+struct op_write_job {
 	struct op_job job;
 	enum op_recorder_task task;
 	char *name;              /* to save as */
@@ -16,7 +16,7 @@ struct op_errand {
 	struct op_buffer packed; /* in place of the flush, for one that has to wait its turn */
 	size_t packed_bytes;     /* stays when the writer has unpacked it */
 	struct op_kernel_places places;
-	struct op_name_source_list sources;
+	struct op_name_file_list sources;
 	uint64_t cut_ns;   /* on CLOCK_MONOTONIC; 0 if the records have another clock */
 	bool more_to_come; /* there are, or will be, samples after this flush */
 
@@ -28,8 +28,8 @@ struct op_errand {
 	struct op_error *task_error; /* the reset or save failed */
 };
 
-void op_errand_free(struct op_errand *errand);
-OP_DEFINE_SCOPED(op_errand)
+void op_write_job_free(struct op_write_job *errand);
+OP_DEFINE_SCOPED(op_write_job)
 
 struct op_writer;
 
@@ -41,6 +41,6 @@ OP_MUST_CHECK struct op_error *op_writer_new(const struct op_recorder_config *co
 void op_writer_close(struct op_writer *writer, bool samples_dropped);
 
 /* Takes the errand, and op_writer_take() gives it back when the descriptor is readable. */
-void op_writer_give(struct op_writer *writer, struct op_errand *errand);
+void op_writer_give(struct op_writer *writer, struct op_write_job *errand);
 int op_writer_fd(const struct op_writer *writer);
-struct op_errand *op_writer_take(struct op_writer *writer);
+struct op_write_job *op_writer_take(struct op_writer *writer);

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "libop/base/cli.h"
-#include "libop/store/directory.h"
-#include "libop/store/reader.h"
+#include "libop/store/directory/directory.h"
+#include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
 
 struct paths {

@@ -1,7 +1,7 @@
 #include "libop/control/settings.h"
 
 #include "libop/control/values.h"
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 #define VALUE(of_type, member) \
 	.type = &op_value_##of_type, .offset = offsetof(struct op_settings, member)

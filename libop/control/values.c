@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "libop/events/spec.h"
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 /* A list of units starts with the largest, and ends with a NULL suffix. */
 struct unit {

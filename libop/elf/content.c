@@ -50,7 +50,7 @@ static void add_checksum(struct op_hasher *hasher, const void *bytes, size_t siz
 }
 
 /* Hashes one chunk in every `stride` of a segment, from `skipped` bytes into it. */
-static struct op_error *hash_segment(const struct op_elf_source *source,
+static struct op_error *hash_segment(const struct op_elf_input *input,
 				     const struct op_elf_header *header,
 				     const struct op_segment *segment, uint64_t skipped,
 				     uint64_t stride, add_chunk_fn *add, struct op_hasher *hasher)
@@ -61,7 +61,7 @@ static struct op_error *hash_segment(const struct op_elf_source *source,
 	for (uint64_t done = skipped; done < segment->file_size; done += stride * CHUNK_BYTES) {
 		const uint64_t offset = segment->file_offset + done;
 		const size_t size = (size_t)OP_MIN(segment->file_size - done, CHUNK_BYTES);
-		OP_TRY(op_elf_read(source, offset, chunk, size));
+		OP_TRY(op_elf_read(input, offset, chunk, size));
 		blank(chunk, offset, size, 0, header->own_bytes);
 		blank(chunk, offset, size, header->segments.offset,
 		      (uint64_t)header->segments.count * header->segments.entry_bytes);
@@ -72,16 +72,15 @@ static struct op_error *hash_segment(const struct op_elf_source *source,
 	return NULL;
 }
 
-static struct op_error *spend(const struct op_elf_source *source, uint64_t bytes,
-			      uint64_t *allowance)
+static struct op_error *spend(const struct op_elf_input *input, uint64_t bytes, uint64_t *allowance)
 {
 	if (bytes > *allowance)
-		return op_error_new("%s is too large to identify without a build-id", source->name);
+		return op_error_new("%s is too large to identify without a build-id", input->name);
 	*allowance -= bytes;
 	return NULL;
 }
 
-struct op_error *op_elf_digest_content(const struct op_elf_source *source,
+struct op_error *op_elf_digest_content(const struct op_elf_input *input,
 				       const struct op_elf_header *header,
 				       const struct op_elf_parts *segments, struct op_digest *out)
 {
@@ -93,9 +92,9 @@ struct op_error *op_elf_digest_content(const struct op_elf_source *source,
 		const struct op_segment *segment = &part->extent;
 		if (part->type != PT_LOAD || (segment->flags & (PF_X | PF_W)) == PF_W)
 			continue;
-		OP_TRY(spend(source, segment->file_size, &allowance));
+		OP_TRY(spend(input, segment->file_size, &allowance));
 		op_hasher_add_u64(hasher, segment->vaddr);
-		OP_TRY(hash_segment(source, header, segment, 0, 1, op_hasher_add, hasher));
+		OP_TRY(hash_segment(input, header, segment, 0, 1, op_hasher_add, hasher));
 	}
 	*out = op_hasher_digest(hasher);
 	return NULL;
@@ -112,7 +111,7 @@ struct relocation_ends {
 	uint64_t vaddrs[OP_COUNT_OF(relocation_tags)];
 };
 
-static struct op_error *find_relocations(const struct op_elf_source *source,
+static struct op_error *find_relocations(const struct op_elf_input *input,
 					 const struct op_elf_header *header,
 					 const struct op_elf_parts *segments,
 					 struct relocation_ends *ends)
@@ -125,7 +124,7 @@ static struct op_error *find_relocations(const struct op_elf_source *source,
 		return NULL;
 	uint8_t bytes[DYNAMIC_BYTES];
 	const size_t size = (size_t)OP_MIN(dynamic->file_size, sizeof bytes);
-	OP_TRY(op_elf_read(source, dynamic->file_offset, bytes, size));
+	OP_TRY(op_elf_read(input, dynamic->file_offset, bytes, size));
 	struct op_cursor entries = op_cursor_over(bytes, size, header->big_endian);
 	for (uint64_t tag; (tag = op_elf_take_word(&entries, header->word_bytes)) != DT_NULL;) {
 		const uint64_t value = op_elf_take_word(&entries, header->word_bytes);
@@ -155,7 +154,7 @@ static uint64_t bytes_before_code(const struct op_segment *segment,
 	return skipped;
 }
 
-struct op_error *op_elf_digest_code(const struct op_elf_source *source,
+struct op_error *op_elf_digest_code(const struct op_elf_input *input,
 				    const struct op_elf_header *header,
 				    const struct op_elf_parts *segments, struct op_digest *out)
 {
@@ -163,16 +162,16 @@ struct op_error *op_elf_digest_code(const struct op_elf_source *source,
 	if (!hasher)
 		return op_error_no_memory();
 	struct relocation_ends ends = { 0 };
-	OP_TRY(find_relocations(source, header, segments, &ends));
+	OP_TRY(find_relocations(input, header, segments, &ends));
 	uint64_t allowance = MOST_HASHED_BYTES;
 	OP_VEC_EACH(part, segments) {
 		const struct op_segment *segment = &part->extent;
 		if (part->type != PT_LOAD || !(segment->flags & PF_X))
 			continue;
-		OP_TRY(spend(source, segment->file_size, &allowance));
+		OP_TRY(spend(input, segment->file_size, &allowance));
 		const uint64_t skipped = bytes_before_code(segment, segments, &ends);
 		const uint64_t chunks = (segment->file_size - skipped) / CHUNK_BYTES;
-		OP_TRY(hash_segment(source, header, segment, skipped, 1 + chunks / MOST_CODE_CHUNKS,
+		OP_TRY(hash_segment(input, header, segment, skipped, 1 + chunks / MOST_CODE_CHUNKS,
 				    add_checksum, hasher));
 	}
 	*out = op_hasher_digest(hasher);

@@ -4,14 +4,14 @@
 
 #include "libop/base/file.h"
 
-struct op_error *op_elf_read(const struct op_elf_source *source, uint64_t offset, void *out,
+struct op_error *op_elf_read(const struct op_elf_input *input, uint64_t offset, void *out,
 			     size_t size)
 {
-	if (source->fd >= 0 && offset <= (uint64_t)INT64_MAX - size)
-		return op_file_pread(source->fd, source->name, offset, out, size);
-	if (!source->bytes || offset > source->size || size > source->size - offset)
-		return op_error_new("%s is cut short", source->name);
-	memcpy(out, source->bytes + offset, size);
+	if (input->fd >= 0 && offset <= (uint64_t)INT64_MAX - size)
+		return op_file_pread(input->fd, input->name, offset, out, size);
+	if (!input->bytes || offset > input->size || size > input->size - offset)
+		return op_error_new("%s is cut short", input->name);
+	memcpy(out, input->bytes + offset, size);
 	return NULL;
 }
 
@@ -20,16 +20,16 @@ void op_elf_parts_release(struct op_elf_parts *parts)
 	op_vec_release(parts);
 }
 
-struct op_error *op_elf_read_header(const struct op_elf_source *source, struct op_elf_header *out)
+struct op_error *op_elf_read_header(const struct op_elf_input *input, struct op_elf_header *out)
 {
 	uint8_t bytes[sizeof(Elf64_Ehdr)] = { 0 };
-	OP_SCOPED(op_error) err = op_elf_read(source, 0, bytes, sizeof bytes);
+	OP_SCOPED(op_error) err = op_elf_read(input, 0, bytes, sizeof bytes);
 	if (err && err->errnum)
 		return OP_MOVE(err);
 	if (err || memcmp(bytes, ELFMAG, SELFMAG) != 0 ||
 	    (bytes[EI_CLASS] != ELFCLASS32 && bytes[EI_CLASS] != ELFCLASS64) ||
 	    (bytes[EI_DATA] != ELFDATA2LSB && bytes[EI_DATA] != ELFDATA2MSB))
-		return op_error_new("%s is not an ELF file", source->name);
+		return op_error_new("%s is not an ELF file", input->name);
 
 	struct op_elf_header header = { .word_bytes = bytes[EI_CLASS] == ELFCLASS64 ? 8 : 4,
 					.big_endian = bytes[EI_DATA] == ELFDATA2MSB };
@@ -80,19 +80,19 @@ static struct op_elf_part take_section(struct op_cursor *cursor, uint8_t word_by
 	return part;
 }
 
-static struct op_error *read_table(const struct op_elf_source *source,
+static struct op_error *read_table(const struct op_elf_input *input,
 				   const struct op_elf_header *header,
 				   const struct op_elf_table *table, size_t entry_bytes,
 				   struct op_elf_part (*take)(struct op_cursor *, uint8_t),
 				   struct op_elf_parts *out)
 {
 	if (table->count && table->entry_bytes != entry_bytes)
-		return op_error_new("%s has a damaged ELF header", source->name);
+		return op_error_new("%s has a damaged ELF header", input->name);
 
 	uint8_t bytes[4096];
 	for (size_t done = 0; done < table->count;) {
 		const size_t batch = OP_MIN(table->count - done, sizeof bytes / entry_bytes);
-		OP_TRY(op_elf_read(source, table->offset + done * entry_bytes, bytes,
+		OP_TRY(op_elf_read(input, table->offset + done * entry_bytes, bytes,
 				   batch * entry_bytes));
 		for (size_t i = 0; i < batch; i++, done++) {
 			struct op_cursor entry = op_cursor_over(bytes + i * entry_bytes,
@@ -103,16 +103,16 @@ static struct op_error *read_table(const struct op_elf_source *source,
 	return NULL;
 }
 
-struct op_error *op_elf_read_segments(const struct op_elf_source *source,
+struct op_error *op_elf_read_segments(const struct op_elf_input *input,
 				      const struct op_elf_header *header, struct op_elf_parts *out)
 {
 	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
-	return read_table(source, header, &header->segments, bytes, take_segment, out);
+	return read_table(input, header, &header->segments, bytes, take_segment, out);
 }
 
-struct op_error *op_elf_read_sections(const struct op_elf_source *source,
+struct op_error *op_elf_read_sections(const struct op_elf_input *input,
 				      const struct op_elf_header *header, struct op_elf_parts *out)
 {
 	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
-	return read_table(source, header, &header->sections, bytes, take_section, out);
+	return read_table(input, header, &header->sections, bytes, take_section, out);
 }

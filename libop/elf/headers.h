@@ -3,16 +3,16 @@
 #pragma once
 
 #include "libop/base/cursor.h"
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
-struct op_elf_source {
+struct op_elf_input {
 	const char *name;
 	int fd;               /* or -1, and then: */
 	const uint8_t *bytes; /* the whole file */
 	size_t size;
 };
 
-OP_MUST_CHECK struct op_error *op_elf_read(const struct op_elf_source *source, uint64_t offset,
+OP_MUST_CHECK struct op_error *op_elf_read(const struct op_elf_input *input, uint64_t offset,
 					   void *out, size_t size);
 
 static inline uint64_t op_elf_take_word(struct op_cursor *cursor, uint8_t word_bytes)
@@ -54,13 +54,13 @@ struct op_elf_parts {
 
 void op_elf_parts_release(struct op_elf_parts *parts);
 
-OP_MUST_CHECK struct op_error *op_elf_read_header(const struct op_elf_source *source,
+OP_MUST_CHECK struct op_error *op_elf_read_header(const struct op_elf_input *input,
 						  struct op_elf_header *out);
-OP_MUST_CHECK struct op_error *op_elf_read_segments(const struct op_elf_source *source,
+OP_MUST_CHECK struct op_error *op_elf_read_segments(const struct op_elf_input *input,
 						    const struct op_elf_header *header,
 						    struct op_elf_parts *out);
 
 /* None of a file with more sections than e_shnum can count. */
-OP_MUST_CHECK struct op_error *op_elf_read_sections(const struct op_elf_source *source,
+OP_MUST_CHECK struct op_error *op_elf_read_sections(const struct op_elf_input *input,
 						    const struct op_elf_header *header,
 						    struct op_elf_parts *out);

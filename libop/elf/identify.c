@@ -13,7 +13,7 @@ enum {
 };
 
 /* All that is learnt, held apart until nothing more can fail. */
-struct findings {
+struct parsed {
 	struct op_elf_header header;
 	struct op_elf_parts segments;
 	struct op_elf_traits traits;
@@ -21,10 +21,10 @@ struct findings {
 	struct op_digest go_build_id;
 };
 
-static void findings_release(struct findings *findings)
+static void parsed_release(struct parsed *parsed)
 {
-	op_elf_parts_release(&findings->segments);
-	op_image_release(&findings->image);
+	op_elf_parts_release(&parsed->segments);
+	op_image_release(&parsed->image);
 }
 
 static void skip_padding(struct op_cursor *notes, size_t whole_bytes, size_t alignment)
@@ -33,9 +33,9 @@ static void skip_padding(struct op_cursor *notes, size_t whole_bytes, size_t ali
 	op_cursor_take(notes, OP_MIN(padding, notes->left));
 }
 
-static void parse_notes(struct op_cursor notes, size_t alignment, struct findings *findings)
+static void parse_notes(struct op_cursor notes, size_t alignment, struct parsed *parsed)
 {
-	struct op_identity *identity = &findings->image.identity;
+	struct op_identity *identity = &parsed->image.identity;
 	static const char bolt[] = "BOLT revision";
 	const size_t whole_bytes = notes.left;
 	while (notes.left) {
@@ -48,8 +48,8 @@ static void parse_notes(struct op_cursor notes, size_t alignment, struct finding
 		skip_padding(&notes, whole_bytes, alignment);
 		if (!notes.failed && type == NOTE_GO_BUILD_ID && size &&
 		    name_size == sizeof "Go\0" && !memcmp(name, "Go\0", name_size)) {
-			findings->traits.has_go_build_id = true;
-			findings->go_build_id = op_digest_of(value, size);
+			parsed->traits.has_go_build_id = true;
+			parsed->go_build_id = op_digest_of(value, size);
 		}
 		if (notes.failed || name_size != sizeof "GNU" ||
 		    memcmp(name, "GNU", name_size) != 0)
@@ -59,15 +59,15 @@ static void parse_notes(struct op_cursor notes, size_t alignment, struct finding
 		/* BOLT borrows the type of gold's version note. */
 		if (type == NT_GNU_GOLD_VERSION && size >= strlen(bolt) &&
 		    !memcmp(value, bolt, strlen(bolt)))
-			findings->traits.bolted = true;
+			parsed->traits.bolted = true;
 	}
 }
 
 bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *identity)
 {
-	struct findings findings = { 0 };
-	parse_notes(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, &findings);
-	const struct op_identity found = findings.image.identity;
+	struct parsed parsed = { 0 };
+	parse_notes(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, &parsed);
+	const struct op_identity found = parsed.image.identity;
 	if (found.build_id_size)
 		op_identity_set_build_id(identity, found.build_id, found.build_id_size);
 	return found.build_id_size;
@@ -75,7 +75,7 @@ bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *i
 
 /* A program runs whatever its notes and sections say, so damage to them is not a failure. A system
  * call's failure is: carrying on would give the same file a second identity. */
-static struct op_error *forgive_damage(struct op_error *err)
+static struct op_error *ignore_damage(struct op_error *err)
 {
 	if (err && err->errnum)
 		return err;
@@ -83,9 +83,9 @@ static struct op_error *forgive_damage(struct op_error *err)
 	return NULL;
 }
 
-static struct op_error *read_notes(const struct op_elf_source *source,
+static struct op_error *read_notes(const struct op_elf_input *input,
 				   const struct op_elf_parts *parts, uint32_t note_type,
-				   struct findings *findings)
+				   struct parsed *parsed)
 {
 	unsigned seen = 0;
 	OP_VEC_EACH(part, parts) {
@@ -93,43 +93,43 @@ static struct op_error *read_notes(const struct op_elf_source *source,
 			continue;
 		uint8_t bytes[NOTE_BYTES];
 		const size_t size = (size_t)OP_MIN(part->extent.file_size, sizeof bytes);
-		struct op_error *err = op_elf_read(source, part->extent.file_offset, bytes, size);
+		struct op_error *err = op_elf_read(input, part->extent.file_offset, bytes, size);
 		if (!err)
-			parse_notes(op_cursor_over(bytes, size, findings->header.big_endian),
-				    part->alignment == 8 ? 8 : 4, findings);
-		OP_TRY(forgive_damage(err));
+			parse_notes(op_cursor_over(bytes, size, parsed->header.big_endian),
+				    part->alignment == 8 ? 8 : 4, parsed);
+		OP_TRY(ignore_damage(err));
 	}
 	return NULL;
 }
 
 /* llvm-strip removes BOLT's note, but not the sections that BOLT renamed. */
-static struct op_error *look_for_bolt_sections(const struct op_elf_source *source,
+static struct op_error *look_for_bolt_sections(const struct op_elf_input *input,
 					       const struct op_elf_parts *sections,
-					       struct findings *findings)
+					       struct parsed *parsed)
 {
 	static const char prefix[] = ".bolt.org.";
-	if (findings->header.names_section >= sections->count)
+	if (parsed->header.names_section >= sections->count)
 		return NULL;
-	const struct op_segment *names = &sections->items[findings->header.names_section].extent;
+	const struct op_segment *names = &sections->items[parsed->header.names_section].extent;
 	char bytes[NAME_BYTES];
 	const size_t size = (size_t)OP_MIN(names->file_size, sizeof bytes);
-	OP_TRY(op_elf_read(source, names->file_offset, bytes, size));
+	OP_TRY(op_elf_read(input, names->file_offset, bytes, size));
 	if (memmem(bytes, size, prefix, strlen(prefix)))
-		findings->traits.bolted = true;
+		parsed->traits.bolted = true;
 	return NULL;
 }
 
 static bool is_debug_only(const struct op_elf_parts *sections)
 {
-	bool shells = false;
+	bool has_empty_code = false;
 	OP_VEC_EACH(section, sections) {
 		if (!(section->extent.flags & SHF_EXECINSTR) || !section->extent.memory_size)
 			continue;
 		if (section->type != SHT_NOBITS)
 			return false;
-		shells = true;
+		has_empty_code = true;
 	}
-	return shells;
+	return has_empty_code;
 }
 
 static struct op_error *digest_layout(struct op_image *image)
@@ -150,99 +150,97 @@ static struct op_error *digest_layout(struct op_image *image)
 	return NULL;
 }
 
-static struct op_error *skim(const struct op_elf_source *source, struct findings *findings)
+static struct op_error *read_headers(const struct op_elf_input *input, struct parsed *parsed)
 {
 	OP_LOCAL(op_elf_parts) sections = { 0 };
-	OP_TRY(op_elf_read_header(source, &findings->header));
-	OP_TRY(op_elf_read_segments(source, &findings->header, &findings->segments));
-	OP_TRY(forgive_damage(op_elf_read_sections(source, &findings->header, &sections)));
+	OP_TRY(op_elf_read_header(input, &parsed->header));
+	OP_TRY(op_elf_read_segments(input, &parsed->header, &parsed->segments));
+	OP_TRY(ignore_damage(op_elf_read_sections(input, &parsed->header, &sections)));
 
-	OP_VEC_EACH(segment, &findings->segments)
+	OP_VEC_EACH(segment, &parsed->segments)
 		if (segment->type == PT_LOAD)
-			OP_TRY(op_vec_push(&findings->image.segments, segment->extent));
-	if (findings->image.segments.count > MOST_LOADS)
-		return op_error_new("%s has more than %d segments", source->name, MOST_LOADS);
+			OP_TRY(op_vec_push(&parsed->image.segments, segment->extent));
+	if (parsed->image.segments.count > MOST_LOADS)
+		return op_error_new("%s has more than %d segments", input->name, MOST_LOADS);
 
 	/* Sections first: BOLT's note and a module's are in no segment, and the segments of a debug
 	 * file may point at nothing. */
-	OP_TRY(read_notes(source, &sections, SHT_NOTE, findings));
-	if (!findings->image.identity.build_id_size)
-		OP_TRY(read_notes(source, &findings->segments, PT_NOTE, findings));
-	OP_TRY(forgive_damage(look_for_bolt_sections(source, &sections, findings)));
+	OP_TRY(read_notes(input, &sections, SHT_NOTE, parsed));
+	if (!parsed->image.identity.build_id_size)
+		OP_TRY(read_notes(input, &parsed->segments, PT_NOTE, parsed));
+	OP_TRY(ignore_damage(look_for_bolt_sections(input, &sections, parsed)));
 
-	findings->traits.type = findings->header.type;
-	findings->traits.flags = findings->header.flags;
-	findings->traits.debug_only = is_debug_only(&sections);
-	return digest_layout(&findings->image);
+	parsed->traits.type = parsed->header.type;
+	parsed->traits.flags = parsed->header.flags;
+	parsed->traits.debug_only = is_debug_only(&sections);
+	return digest_layout(&parsed->image);
 }
 
-static struct op_error *digest(const struct op_elf_source *source, struct findings *findings)
+static struct op_error *digest(const struct op_elf_input *input, struct parsed *parsed)
 {
-	struct op_identity *identity = &findings->image.identity;
-	const bool by_go_build_id = !identity->build_id_size && findings->traits.has_go_build_id;
-	const bool whole = findings->traits.bolted || (!identity->build_id_size && !by_go_build_id);
+	struct op_identity *identity = &parsed->image.identity;
+	const bool by_go_build_id = !identity->build_id_size && parsed->traits.has_go_build_id;
+	const bool whole = parsed->traits.bolted || (!identity->build_id_size && !by_go_build_id);
 	struct op_error *err = (whole ? op_elf_digest_content : op_elf_digest_code)(
-		source, &findings->header, &findings->segments, &identity->content);
+		input, &parsed->header, &parsed->segments, &identity->content);
 	identity->has_content = !err;
 	if (!whole && by_go_build_id) {
-		const struct op_digest parts[] = { findings->go_build_id, identity->content };
+		const struct op_digest parts[] = { parsed->go_build_id, identity->content };
 		identity->content = op_digest_of(parts, sizeof parts);
 	}
 	/* Without a build-id the digest is all the identity there is, so it must not be missing. */
-	return whole || by_go_build_id ? err : forgive_damage(err);
+	return whole || by_go_build_id ? err : ignore_damage(err);
 }
 
-static void hand_over(struct findings *findings, struct op_image *image)
+static void move_to_image(struct parsed *parsed, struct op_image *image)
 {
-	image->identity = findings->image.identity;
-	image->elf_machine = findings->header.machine;
-	image->word_bytes = findings->header.word_bytes;
-	image->big_endian = findings->header.big_endian;
+	image->identity = parsed->image.identity;
+	image->elf_machine = parsed->header.machine;
+	image->word_bytes = parsed->header.word_bytes;
+	image->big_endian = parsed->header.big_endian;
 	op_vec_release(&image->segments);
-	image->segments = findings->image.segments;
-	findings->image.segments.items = NULL;
+	image->segments = parsed->image.segments;
+	parsed->image.segments.items = NULL;
 }
 
-static struct op_error *identify(const struct op_elf_source *source, struct op_image *image)
+static struct op_error *identify(const struct op_elf_input *input, struct op_image *image)
 {
-	OP_LOCAL(findings) findings = { 0 };
-	OP_TRY(skim(source, &findings));
-	if (findings.image.identity.has_layout && !findings.traits.debug_only)
-		OP_TRY(digest(source, &findings));
-	hand_over(&findings, image);
+	OP_LOCAL(parsed) parsed = { 0 };
+	OP_TRY(read_headers(input, &parsed));
+	if (parsed.image.identity.has_layout && !parsed.traits.debug_only)
+		OP_TRY(digest(input, &parsed));
+	move_to_image(&parsed, image);
 	return NULL;
 }
 
 struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image)
 {
-	return identify(&(struct op_elf_source){ .name = name, .fd = fd }, image);
+	return identify(&(struct op_elf_input){ .name = name, .fd = fd }, image);
 }
 
 struct op_error *op_elf_identify_bytes(const void *bytes, size_t size, const char *name,
 				       struct op_image *image)
 {
-	const struct op_elf_source source = {
-		.name = name, .fd = -1, .bytes = bytes, .size = size
-	};
-	return identify(&source, image);
+	const struct op_elf_input input = { .name = name, .fd = -1, .bytes = bytes, .size = size };
+	return identify(&input, image);
 }
 
-struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
-			     struct op_elf_traits *traits)
+struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_image *image,
+					 struct op_elf_traits *traits)
 {
-	OP_LOCAL(findings) findings = { 0 };
-	OP_TRY(skim(&(struct op_elf_source){ .name = name, .fd = fd }, &findings));
-	hand_over(&findings, image);
-	*traits = findings.traits;
+	OP_LOCAL(parsed) parsed = { 0 };
+	OP_TRY(read_headers(&(struct op_elf_input){ .name = name, .fd = fd }, &parsed));
+	move_to_image(&parsed, image);
+	*traits = parsed.traits;
 	return NULL;
 }
 
 struct op_error *op_elf_check_unchanged(int fd, const char *name,
 					const struct op_identity *identity)
 {
-	OP_LOCAL(findings) findings = { 0 };
-	OP_TRY(skim(&(struct op_elf_source){ .name = name, .fd = fd }, &findings));
-	struct op_identity *now = &findings.image.identity;
+	OP_LOCAL(parsed) parsed = { 0 };
+	OP_TRY(read_headers(&(struct op_elf_input){ .name = name, .fd = fd }, &parsed));
+	struct op_identity *now = &parsed.image.identity;
 	now->has_content = identity->has_content;
 	now->content = identity->content;
 	return memcmp(now, identity, sizeof *now) ? op_error_new("%s has changed", name) : NULL;
@@ -250,10 +248,8 @@ struct op_error *op_elf_check_unchanged(int fd, const char *name,
 
 struct op_error *op_elf_digest_whole(const void *bytes, size_t size, struct op_digest *out)
 {
-	const struct op_elf_source source = {
-		.name = "it", .fd = -1, .bytes = bytes, .size = size
-	};
-	OP_LOCAL(findings) findings = { 0 };
-	OP_TRY(skim(&source, &findings));
-	return op_elf_digest_content(&source, &findings.header, &findings.segments, out);
+	const struct op_elf_input input = { .name = "it", .fd = -1, .bytes = bytes, .size = size };
+	OP_LOCAL(parsed) parsed = { 0 };
+	OP_TRY(read_headers(&input, &parsed));
+	return op_elf_digest_content(&input, &parsed.header, &parsed.segments, out);
 }

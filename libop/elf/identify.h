@@ -2,7 +2,7 @@
  * get the same answer. */
 #pragma once
 
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 /* Fills in an image's identity, machine and segments, and leaves the rest alone. Reads with
  * pread() only, in bounded memory, so the file may be hostile or shrinking.
@@ -27,8 +27,9 @@ struct op_elf_traits {
 };
 
 /* op_elf_identify() without the content hash: a few small reads, however large the file. */
-OP_MUST_CHECK struct op_error *op_elf_skim(int fd, const char *name, struct op_image *image,
-					   struct op_elf_traits *traits);
+OP_MUST_CHECK struct op_error *op_elf_identify_headers(int fd, const char *name,
+						       struct op_image *image,
+						       struct op_elf_traits *traits);
 
 /* The hash of all that is read-only, by which sessions of format 1 know a Go program. */
 OP_MUST_CHECK struct op_error *op_elf_digest_whole(const void *bytes, size_t size,

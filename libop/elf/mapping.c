@@ -9,7 +9,7 @@ enum {
 
 static const char *const anchor_names[] = { "mapping offset", "mapping start", "mapping length" };
 
-struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_elf_mapping mapping)
+struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_image_mapping mapping)
 {
 	OP_SCOPED(op_hasher) hasher = op_hasher_new();
 	if (!hasher)
@@ -24,7 +24,7 @@ struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_elf_mappi
 	return NULL;
 }
 
-bool op_elf_kept_mapping(const struct op_image *image, struct op_elf_mapping *out)
+bool op_elf_kept_mapping(const struct op_image *image, struct op_image_mapping *out)
 {
 	uint64_t values[OP_COUNT_OF(anchor_names)] = { 0 };
 	unsigned found = 0;
@@ -38,7 +38,7 @@ bool op_elf_kept_mapping(const struct op_image *image, struct op_elf_mapping *ou
 	}
 	if (found + 1 != 1U << OP_COUNT_OF(anchor_names))
 		return false;
-	*out = (struct op_elf_mapping){ values[0], values[1], values[2] };
+	*out = (struct op_image_mapping){ values[0], values[1], values[2] };
 	return true;
 }
 
@@ -59,7 +59,7 @@ static bool is_within(uint64_t low, uint64_t size, struct pages pages)
 }
 
 /* patchelf makes room by extending the first segment downwards, so its end is what stays. */
-static bool fits_by_address(const struct op_segment *segment, struct op_elf_mapping mapping,
+static bool fits_by_address(const struct op_segment *segment, struct op_image_mapping mapping,
 			    uint64_t page_bytes)
 {
 	const struct pages pages = pages_of(segment->vaddr, segment->file_size, page_bytes);
@@ -69,7 +69,7 @@ static bool fits_by_address(const struct op_segment *segment, struct op_elf_mapp
 
 /* A loader reserves room for the whole file by mapping that much from its first segment. */
 static bool fits_by_offset(const struct op_image *file, const struct op_segment *segment,
-			   struct op_elf_mapping mapping, uint64_t page_bytes)
+			   struct op_image_mapping mapping, uint64_t page_bytes)
 {
 	const struct pages pages = pages_of(segment->file_offset, segment->file_size, page_bytes);
 	const struct op_segment *last = &file->segments.items[file->segments.count - 1];
@@ -78,8 +78,8 @@ static bool fits_by_offset(const struct op_image *file, const struct op_segment 
 		mapping.length >= last->vaddr + last->memory_size - segment->vaddr);
 }
 
-bool op_elf_fits_mapping(const struct op_image *file, uint16_t type, struct op_elf_mapping mapping,
-			 int64_t *offset_shift)
+bool op_elf_fits_mapping(const struct op_image *file, uint16_t type,
+			 struct op_image_mapping mapping, int64_t *offset_shift)
 {
 	/* perf.data does not say what the page size was. */
 	const bool x86 = file->elf_machine == EM_386 || file->elf_machine == EM_X86_64;

@@ -4,9 +4,9 @@
  * moves the code. Where the code was mapped tells such files apart. */
 #pragma once
 
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
-struct op_elf_mapping {
+struct op_image_mapping {
 	uint64_t file_offset;
 	uint64_t start; /* the run-time address */
 	uint64_t length;
@@ -15,13 +15,13 @@ struct op_elf_mapping {
 /* Stores the mapping in the anchors of an image that has no segments, and makes its offset and
  * length part of the identity. Give every image of one file the same mapping. */
 OP_MUST_CHECK struct op_error *op_elf_keep_mapping(struct op_image *image,
-						   struct op_elf_mapping mapping);
+						   struct op_image_mapping mapping);
 
 /* False if the image holds none. */
-bool op_elf_kept_mapping(const struct op_image *image, struct op_elf_mapping *out);
+bool op_elf_kept_mapping(const struct op_image *image, struct op_image_mapping *out);
 
 /* Whether a file with these segments, and this ET_* type, could have been mapped so. *offset_shift
  * is what to add to its file offsets to get those of the file that ran. That can be other than 0
  * only for a program at a fixed address, where the address says which code was mapped. */
-bool op_elf_fits_mapping(const struct op_image *file, uint16_t type, struct op_elf_mapping mapping,
-			 int64_t *offset_shift);
+bool op_elf_fits_mapping(const struct op_image *file, uint16_t type,
+			 struct op_image_mapping mapping, int64_t *offset_shift);

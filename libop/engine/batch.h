@@ -2,7 +2,7 @@
  * the recorder wakes, and the cache misses of a batch overlap. All zeroes is empty. */
 #pragma once
 
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 struct op_batched {
 	struct op_count count;

@@ -1,10 +1,10 @@
 #include "libop/engine/engine.h"
 
 #include "libop/base/clock.h"
-#include "libop/engine/deferred.h"
-#include "libop/engine/familiar.h"
+#include "libop/engine/identity_queue.h"
 #include "libop/engine/locate.h"
-#include "libop/engine/waiting.h"
+#include "libop/engine/mapping_cache.h"
+#include "libop/engine/unwind_queue.h"
 
 /* Long enough to hash a large file on a slow board; a dump waits this long for a hung server. */
 #define PATIENCE_NS (10 * OP_SECOND_NS)
@@ -13,11 +13,11 @@ struct op_engine {
 	struct op_engine_config config;
 	struct op_processes processes;
 	struct op_locator locator;
-	struct op_deferred deferred;
-	struct op_waiting waiting;
+	struct op_unwind_queue unwind_queue;
+	struct op_identity_queue identity_queue;
 	uint64_t give_up_ns; /* older samples wait no longer */
 	struct op_tallies tallies;
-	struct op_familiar familiar;
+	struct op_mapping_cache cache;
 };
 
 static bool may_run_thumb(const char *architecture)
@@ -36,12 +36,12 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->processes.epoch = 1;
 	engine->processes.pool.files_never_change = config->files_never_change;
 	engine->tallies.serial = 1;
-	engine->familiar.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
+	engine->cache.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
 	engine->locator.may_ask_about_kernel = true;
 	engine->locator.may_run_thumb = may_run_thumb(config->architecture);
-	engine->locator.unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
-	engine->locator.guest = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_GUEST);
+	engine->locator.unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
+	engine->locator.guest = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_GUEST);
 	if (!engine->locator.unknown || !engine->locator.guest)
 		return op_error_no_memory();
 	*out = OP_MOVE(engine);
@@ -52,8 +52,8 @@ void op_engine_free(struct op_engine *engine)
 {
 	if (!engine)
 		return;
-	op_deferred_release(&engine->deferred);
-	op_waiting_release(&engine->waiting);
+	op_unwind_queue_release(&engine->unwind_queue);
+	op_identity_queue_release(&engine->identity_queue);
 	op_locator_release(&engine->locator);
 	op_processes_release(&engine->processes);
 	op_tallies_release(&engine->tallies);
@@ -67,16 +67,17 @@ struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_e
 
 struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mapping mapping)
 {
-	op_familiar_forget(&engine->familiar);
-	mapping.code->listed = op_processes_lists(&engine->processes, op_code_path(mapping.code));
+	op_mapping_cache_clear(&engine->cache);
+	mapping.code->listed =
+		op_processes_lists(&engine->processes, op_mapped_file_path(mapping.code));
 	if (!engine->locator.kernel_code && mapping.code->image.kind != OP_IMAGE_MODULE)
-		op_code_assign(&engine->locator.kernel_code, mapping.code);
+		op_mapped_file_assign(&engine->locator.kernel_code, mapping.code);
 	return op_space_map(&engine->locator.kernel, mapping);
 }
 
 void op_engine_unmap_kernel(struct op_engine *engine)
 {
-	op_familiar_forget(&engine->familiar);
+	op_mapping_cache_clear(&engine->cache);
 	op_space_release(&engine->locator.kernel);
 }
 
@@ -94,7 +95,8 @@ static struct op_error *settle_sample(struct op_engine *engine, const struct op_
 	if (!location->located)
 		return op_tallies_note(&engine->tallies, record->sample.event,
 				       OP_LEDGER_FILTERED_IMAGE, record->sample.weight);
-	if (location->needs_identity && op_waiting_add(&engine->waiting, location->located))
+	if (location->needs_identity &&
+	    op_identity_queue_add(&engine->identity_queue, location->located))
 		return NULL;
 	return op_tallies_count(&engine->tallies, location->located);
 }
@@ -107,7 +109,7 @@ static void learn_from(struct op_engine *engine, const struct op_record *record,
 	uint32_t context;
 	if ((process ? process->threads.count : !record->pid) && location->mapping &&
 	    op_tallies_would_repeat(&engine->tallies, location->located, &image, &context))
-		op_familiar_learn(&engine->familiar, record, location->mapping, image, context);
+		op_mapping_cache_add(&engine->cache, record, location->mapping, image, context);
 }
 
 static __attribute__((noinline)) struct op_error *locate_and_count(struct op_engine *engine,
@@ -122,7 +124,7 @@ static __attribute__((noinline)) struct op_error *locate_and_count(struct op_eng
 	if (err || (err = op_locate(&engine->locator, record, process, &location)))
 		return lose_sample(engine, record, err);
 	if (location.needs_rules &&
-	    op_deferred_add(&engine->deferred, record, process, location.awaited))
+	    op_unwind_queue_add(&engine->unwind_queue, record, process, location.awaited))
 		return NULL;
 	OP_TRY(settle_sample(engine, record, &location));
 	if (op_sample_is_plain(&record->sample) && location.located && !location.needs_identity)
@@ -135,13 +137,13 @@ static struct op_error *consume_sample(struct op_engine *engine, const struct op
 	const struct op_sample_record *sample = &record->sample;
 	struct op_count count = { .tally = { sample->weight, sample->period } };
 	if (op_sample_is_plain(sample) &&
-	    op_familiar_recall(&engine->familiar, record, &count.key) &&
+	    op_mapping_cache_find(&engine->cache, record, &count.key) &&
 	    op_tallies_repeat(&engine->tallies, sample->event, &count))
 		return NULL;
 	return locate_and_count(engine, record);
 }
 
-static struct op_error *retry_sample(void *argument, struct op_deferred_sample *sample, bool *again)
+static struct op_error *retry_sample(void *argument, struct op_unwind_queued *sample, bool *again)
 {
 	struct op_engine *engine = argument;
 	const bool may_wait = sample->record->time_ns >= engine->give_up_ns;
@@ -165,7 +167,7 @@ struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 	struct op_engine *self = engine;
 	if (record->kind == OP_RECORD_SAMPLE)
 		return consume_sample(self, record);
-	op_familiar_forget(&self->familiar);
+	op_mapping_cache_clear(&self->cache);
 	if (record->kind != OP_RECORD_LEDGER)
 		return op_processes_apply(&self->processes, record);
 	if (record->ledger.tracking_broken)
@@ -174,10 +176,10 @@ struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 			       record->ledger.value);
 }
 
-struct op_engine_view op_engine_view(const struct op_engine *engine, uint32_t pid)
+struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid)
 {
 	const struct op_process *process = op_table_find(&engine->processes.table, &pid);
-	return (struct op_engine_view){
+	return (struct op_engine_mappings){
 		.kernel = &engine->locator.kernel,
 		.user = process ? &process->space : NULL,
 		.program = process && process->program ? process->program
@@ -192,7 +194,7 @@ struct op_error *op_engine_count(struct op_engine *engine, const struct op_locat
 	return op_tallies_count_times(&engine->tallies, sample, times);
 }
 
-struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid)
+struct op_error *op_engine_read_process(struct op_engine *engine, uint32_t pid)
 {
 	struct op_process *process;
 	return op_processes_get(&engine->processes, pid, &process);
@@ -200,14 +202,14 @@ struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid)
 
 void op_engine_forget_processes(struct op_engine *engine)
 {
-	op_familiar_forget(&engine->familiar);
+	op_mapping_cache_clear(&engine->cache);
 	op_processes_forget(&engine->processes);
 }
 
-struct op_error *op_engine_identified(struct op_code *code, const struct op_image *image,
+struct op_error *op_engine_identified(struct op_mapped_file *code, const struct op_image *image,
 				      uint64_t valid_from_ns)
 {
-	code->state = OP_CODE_UNIDENTIFIED;
+	code->state = OP_MAPPED_UNIDENTIFIED;
 	if (!image)
 		return NULL;
 	const enum op_image_kind kind = code->image.kind;
@@ -216,24 +218,26 @@ struct op_error *op_engine_identified(struct op_code *code, const struct op_imag
 	code->image_key = op_image_key(&code->image);
 	code->valid_from_ns = valid_from_ns;
 	if (!err)
-		code->state = OP_CODE_IDENTIFIED;
+		code->state = OP_MAPPED_IDENTIFIED;
 	return err;
 }
 
 struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 {
-	op_familiar_forget(&engine->familiar);
+	op_mapping_cache_clear(&engine->cache);
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
 	engine->give_up_ns = now_ns > PATIENCE_NS ? now_ns - PATIENCE_NS : 0;
-	OP_TRY(op_deferred_retry(&engine->deferred, retry_sample, engine));
-	return op_waiting_settle(&engine->waiting, engine->give_up_ns, &engine->tallies);
+	OP_TRY(op_unwind_queue_retry(&engine->unwind_queue, retry_sample, engine));
+	return op_identity_queue_count(&engine->identity_queue, engine->give_up_ns,
+				       &engine->tallies);
 }
 
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns)
 {
-	return (engine->waiting.samples.size && engine->waiting.oldest_ns <= up_to_ns) ||
-	       op_deferred_has_up_to(&engine->deferred, up_to_ns);
+	return (engine->identity_queue.samples.size &&
+		engine->identity_queue.oldest_ns <= up_to_ns) ||
+	       op_unwind_queue_has_up_to(&engine->unwind_queue, up_to_ns);
 }
 
 const struct op_session *op_engine_counts(const struct op_engine *engine)
@@ -249,6 +253,6 @@ struct op_engine_totals op_engine_totals(const struct op_engine *engine)
 struct op_error *op_engine_cut(struct op_engine *engine, const struct op_recording *recording,
 			       const struct op_span *span, struct op_session *out)
 {
-	op_familiar_forget(&engine->familiar);
+	op_mapping_cache_clear(&engine->cache);
 	return op_tallies_cut(&engine->tallies, recording, span, out);
 }

@@ -4,14 +4,14 @@
  * single thread. A sample at an address already seen allocates nothing. */
 #pragma once
 
+#include "libop/engine/address_space.h"
 #include "libop/engine/located.h"
 #include "libop/engine/order.h"
-#include "libop/engine/rule.h"
-#include "libop/engine/space.h"
-#include "libop/store/session.h"
+#include "libop/model/session.h"
+#include "libop/unwind/rule.h"
 
 /* Where a handle was first sampled, which is where its file can be found. */
-struct op_sighting {
+struct op_mapped_at {
 	uint32_t pid;
 	uint32_t tid;
 	uint64_t start; /* of the mapping; both 0 for a process's program */
@@ -53,15 +53,17 @@ struct op_engine_host {
 
 	/* Asks for the identity of a file or the vDSO. The host answers once with
 	 * op_engine_identified(), from here or later, and holds the handle until then. */
-	struct op_error *(*identify)(void *self, struct op_code *code, struct op_sighting where);
+	struct op_error *(*identify)(void *self, struct op_mapped_file *code,
+				     struct op_mapped_at where);
 
 	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. To
-	 * have the samples wait, the host sets the state to OP_CODE_ASKED, and later back; if it
+	 * have the samples wait, the host sets the state to OP_MAPPED_ASKED, and later back; if it
 	 * finds a perf map, it sets the handle's file to that. Offsets carry dates meanwhile, and
 	 * for good with a perf map or a jitdump. The host must replace them before they are stored.
 	 */
-	struct op_error *(*generated_code)(void *self, struct op_code *code,
-					   const struct op_code *jitdump, struct op_sighting where);
+	struct op_error *(*generated_code)(void *self, struct op_mapped_file *code,
+					   const struct op_mapped_file *jitdump,
+					   struct op_mapped_at where);
 
 	/* Optional. Describes a running process: a FORK for each thread, then its mappings, the
 	 * program's first. Says nothing if the process is gone. */
@@ -71,8 +73,8 @@ struct op_engine_host {
 	/* For samples with a user stack. Sets *page to the unwind rules around an offset of an
 	 * identified handle, or to NULL until they have come. The sample is tried again at each
 	 * op_engine_advance(). */
-	struct op_error *(*rules)(void *self, struct op_code *code, uint64_t offset,
-				  struct op_sighting where, const struct op_rule_page **page);
+	struct op_error *(*rules)(void *self, struct op_mapped_file *code, uint64_t offset,
+				  struct op_mapped_at where, const struct op_rule_page **page);
 
 	/* Optional. A kernel address fits no mapping: the host may call op_engine_map_kernel().
 	 * At most once between calls of op_engine_advance(). */
@@ -113,29 +115,31 @@ OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_r
 
 /* For a source that must find the code itself, as a decoder of trace does. On loan until the next
  * record. */
-struct op_engine_view {
+struct op_engine_mappings {
 	const struct op_space *kernel;
 	const struct op_space *user; /* NULL if the process is not known */
-	struct op_code *program;     /* the kernel, for one that has none; NULL if not even that */
+	struct op_mapped_file
+		*program; /* the kernel, for one that has none; NULL if not even that */
 	size_t threads;
 };
 
-struct op_engine_view op_engine_view(const struct op_engine *engine, uint32_t pid);
+struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid);
 
 /* Counts what such a source has located, with each of its branches taken `times` times. */
 OP_MUST_CHECK struct op_error *op_engine_count(struct op_engine *engine,
 					       const struct op_located *sample, uint64_t times);
 
 /* Has the host describe a process that was running before recording began. */
-OP_MUST_CHECK struct op_error *op_engine_adopt(struct op_engine *engine, uint32_t pid);
+OP_MUST_CHECK struct op_error *op_engine_read_process(struct op_engine *engine, uint32_t pid);
 
 /* Forgets every process, before a time with no records. */
 void op_engine_forget_processes(struct op_engine *engine);
 
 /* The host's answer: `image` is NULL if the file could not be read, and needs no path. Samples
  * from before valid_from_ns ran other contents. */
-OP_MUST_CHECK struct op_error *
-op_engine_identified(struct op_code *code, const struct op_image *image, uint64_t valid_from_ns);
+OP_MUST_CHECK struct op_error *op_engine_identified(struct op_mapped_file *code,
+						    const struct op_image *image,
+						    uint64_t valid_from_ns);
 
 /* Tells the time on the records' clock. Counts the samples that were waiting for an identity, if
  * it has come or is too long overdue, and forgets processes that have ended. */

@@ -17,31 +17,31 @@ struct walk {
 void op_locator_release(struct op_locator *locator)
 {
 	op_space_release(&locator->kernel);
-	op_code_free(locator->kernel_code);
-	op_code_free(locator->unknown);
-	op_code_free(locator->guest);
+	op_mapped_file_free(locator->kernel_code);
+	op_mapped_file_free(locator->unknown);
+	op_mapped_file_free(locator->guest);
 	op_vec_release(&locator->chain);
 	free(locator->framed);
 	op_buffer_release(&locator->result);
 }
 
-static bool worth_asking(const struct op_code *code, const struct op_record *record)
+static bool worth_asking(const struct op_mapped_file *code, const struct op_record *record)
 {
-	return code->state == OP_CODE_UNASKED ||
-	       (code->state == OP_CODE_UNIDENTIFIED && code->attempts < MOST_ATTEMPTS &&
+	return code->state == OP_MAPPED_UNASKED ||
+	       (code->state == OP_MAPPED_UNIDENTIFIED && code->attempts < MOST_ATTEMPTS &&
 		record->pid != code->asked_pid && record->time_ns > code->asked_ns);
 }
 
 /* `mapping` is NULL for the program. */
-static struct op_sighting sighting(const struct walk *walk, const struct op_mapping *mapping)
+static struct op_mapped_at mapped_at(const struct walk *walk, const struct op_mapping *mapping)
 {
-	return (struct op_sighting){ .pid = walk->record->pid,
-				     .tid = walk->record->tid,
-				     .start = mapping ? mapping->start : 0,
-				     .end = mapping ? mapping->end : 0 };
+	return (struct op_mapped_at){ .pid = walk->record->pid,
+				      .tid = walk->record->tid,
+				      .start = mapping ? mapping->start : 0,
+				      .end = mapping ? mapping->end : 0 };
 }
 
-static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
+static struct op_error *ask_identity(struct walk *walk, struct op_mapped_file *code,
 				     const struct op_mapping *mapping)
 {
 	const struct op_processes *processes = walk->locator->processes;
@@ -50,24 +50,24 @@ static struct op_error *ask_identity(struct walk *walk, struct op_code *code,
 		code->attempts++;
 		code->asked_ns = OP_MAX(processes->now_ns, walk->record->time_ns);
 		code->asked_pid = walk->record->pid;
-		code->state = OP_CODE_ASKED;
-		struct op_error *err = host->identify(host->self, code, sighting(walk, mapping));
+		code->state = OP_MAPPED_ASKED;
+		struct op_error *err = host->identify(host->self, code, mapped_at(walk, mapping));
 		if (err) {
-			code->state = OP_CODE_UNIDENTIFIED;
+			code->state = OP_MAPPED_UNIDENTIFIED;
 			return err;
 		}
 	}
-	walk->must_wait |= code->state == OP_CODE_ASKED;
+	walk->must_wait |= code->state == OP_MAPPED_ASKED;
 	return NULL;
 }
 
 /* A process's generated code is an image of its own, which no other process or recording shares. */
 static struct op_error *anonymous_code(struct walk *walk, const struct op_mapping *mapping,
-				       struct op_code **out)
+				       struct op_mapped_file **out)
 {
 	struct op_process *process = walk->process;
 	if (!process->anonymous) {
-		process->anonymous = op_code_new(OP_IMAGE_ANON, "anon");
+		process->anonymous = op_mapped_file_new(OP_IMAGE_ANON, "anon");
 		if (!process->anonymous)
 			return op_error_no_memory();
 		const struct {
@@ -80,16 +80,16 @@ static struct op_error *anonymous_code(struct walk *walk, const struct op_mappin
 		image->identity.content = op_digest_of(&origin, sizeof origin);
 		image->tgid = process->key;
 		image->low_vaddr = mapping->start;
-		process->anonymous->state = OP_CODE_IDENTIFIED;
+		process->anonymous->state = OP_MAPPED_IDENTIFIED;
 
 		const struct op_engine_host *host = &walk->locator->processes->config->host;
-		const struct op_sighting where = { .pid = process->key, .tid = walk->record->tid };
+		const struct op_mapped_at where = { .pid = process->key, .tid = walk->record->tid };
 		if (host->generated_code)
 			OP_TRY(host->generated_code(host->self, process->anonymous,
 						    process->jitdump, where));
 	}
 
-	struct op_code *code = process->anonymous;
+	struct op_mapped_file *code = process->anonymous;
 	if (mapping->start < code->image.low_vaddr || mapping->end > code->image.end_vaddr) {
 		code->image.low_vaddr = OP_MIN(code->image.low_vaddr, mapping->start);
 		code->image.end_vaddr = OP_MAX(code->image.end_vaddr, mapping->end);
@@ -116,7 +116,7 @@ static const struct op_mapping *mapping_at(const struct walk *walk, enum op_cpu_
 	return mode == OP_MODE_USER ? user_mapping(walk, address) : NULL;
 }
 
-static uint64_t date_of(const struct walk *walk, const struct op_code *anonymous)
+static uint64_t date_of(const struct walk *walk, const struct op_mapped_file *anonymous)
 {
 	const struct op_processes *processes = walk->locator->processes;
 	const uint64_t time_ns = walk->record->time_ns;
@@ -126,7 +126,7 @@ static uint64_t date_of(const struct walk *walk, const struct op_code *anonymous
 		return OP_JIT_DATE_LATE;
 	if (walk->process->jitdump)
 		return op_jit_date(time_ns);
-	return anonymous->state == OP_CODE_ASKED || anonymous->file.inode
+	return anonymous->state == OP_MAPPED_ASKED || anonymous->file.inode
 		       ? op_jit_date(time_ns - time_ns % OP_JIT_MAP_STEP_NS)
 		       : 0;
 }
@@ -138,13 +138,14 @@ static struct op_error *place_in(struct walk *walk, const struct op_mapping *map
 	if (!place->code) {
 		OP_TRY(anonymous_code(walk, mapping, &place->code));
 		place->offset = date_of(walk, place->code) << OP_JIT_ADDRESS_BITS | address;
-		walk->must_wait |= place->code->state == OP_CODE_ASKED;
+		walk->must_wait |= place->code->state == OP_MAPPED_ASKED;
 		return NULL;
 	}
 	if (mapping && place->code->image.kind != OP_IMAGE_UNKNOWN)
 		place->offset = address - mapping->start + mapping->offset;
-	return place->code->state == OP_CODE_IDENTIFIED ? NULL
-							: ask_identity(walk, place->code, mapping);
+	return place->code->state == OP_MAPPED_IDENTIFIED
+		       ? NULL
+		       : ask_identity(walk, place->code, mapping);
 }
 
 static enum op_cpu_mode mode_of_marker(uint64_t marker)
@@ -160,14 +161,14 @@ static struct op_error *rules_for(void *argument, const struct op_mapping *mappi
 	static const struct op_rule_page unread = { .unread = true };
 	struct walk *walk = argument;
 	const struct op_engine_host *host = &walk->locator->processes->config->host;
-	struct op_code *code = mapping->code;
-	if (code->state != OP_CODE_IDENTIFIED)
+	struct op_mapped_file *code = mapping->code;
+	if (code->state != OP_MAPPED_IDENTIFIED)
 		OP_TRY(ask_identity(walk, code, mapping));
-	*page = code->state == OP_CODE_ASKED ? NULL : &unread;
-	if (code->state != OP_CODE_IDENTIFIED || code->image.kind == OP_IMAGE_UNKNOWN ||
+	*page = code->state == OP_MAPPED_ASKED ? NULL : &unread;
+	if (code->state != OP_MAPPED_IDENTIFIED || code->image.kind == OP_IMAGE_UNKNOWN ||
 	    walk->record->time_ns < code->valid_from_ns)
 		return NULL;
-	return host->rules(host->self, code, offset, sighting(walk, mapping), page);
+	return host->rules(host->self, code, offset, mapped_at(walk, mapping), page);
 }
 
 /* Gives `unwound` the whole chain: the kernel's frames, then those of the user stack. */
@@ -204,7 +205,7 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 	unwound->chain_length = kernel_length + unwinding->length;
 
 	/* A copy of the process, kept until the rules come, must share its anonymous image. */
-	struct op_code *anonymous;
+	struct op_mapped_file *anonymous;
 	if (unwinding->pending && !walk->process->anonymous)
 		OP_VEC_EACH(mapping, &walk->process->space.mappings)
 			if (!mapping->code)
@@ -312,7 +313,7 @@ static struct op_error *check_kernel_map(struct op_locator *locator,
 	return host->kernel_address_unknown(host->self);
 }
 
-static struct op_code *application_of(const struct walk *walk)
+static struct op_mapped_file *application_of(const struct walk *walk)
 {
 	const struct op_locator *locator = walk->locator;
 	if (walk->process && walk->process->program)
@@ -369,7 +370,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	struct walk walk = { .locator = locator, .record = record, .process = process };
 	OP_TRY(check_kernel_map(locator, sample));
 
-	struct op_code *application = application_of(&walk);
+	struct op_mapped_file *application = application_of(&walk);
 	const struct op_mapping *mapping = mapping_at(&walk, sample->mode, sample->ip);
 	*out = (struct op_location){ 0 };
 	if (config->image_filter && config->image_filter->count && !application->listed &&
@@ -397,7 +398,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	OP_TRY(place_in(&walk, mapping, sample->ip, &walk.located->places[0]));
 	if (sample->in_guest)
 		walk.located->places[0].code = locator->guest;
-	if (application->state != OP_CODE_IDENTIFIED)
+	if (application->state != OP_MAPPED_IDENTIFIED)
 		OP_TRY(ask_identity(&walk, application, NULL));
 	if (config->stack_depth && sample->chain_length && sample->weight)
 		OP_TRY(locate_callers(&walk));

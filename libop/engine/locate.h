@@ -3,14 +3,14 @@
 
 #include "libop/engine/located.h"
 #include "libop/engine/processes.h"
-#include "libop/engine/unwind.h"
+#include "libop/unwind/unwind.h"
 
 struct op_locator {
 	struct op_processes *processes;
 	struct op_space kernel;
-	struct op_code *kernel_code; /* the application of kernel threads */
-	struct op_code *unknown;
-	struct op_code *guest;
+	struct op_mapped_file *kernel_code; /* the application of kernel threads */
+	struct op_mapped_file *unknown;
+	struct op_mapped_file *guest;
 	bool may_run_thumb;
 	bool may_ask_about_kernel;
 	OP_VEC(uint64_t) chain; /* of the sample being unwound */

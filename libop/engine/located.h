@@ -2,13 +2,13 @@
  * any process. One block of memory: the head, the frames, then three places for each branch. */
 #pragma once
 
-#include "libop/engine/code.h"
-#include "libop/store/session.h"
+#include "libop/engine/mapped_file.h"
+#include "libop/model/session.h"
 
 struct op_place {
 	uint64_t offset;
-	struct op_code *code; /* borrowed, unless the sample is waiting */
-	uint32_t flags;       /* of a branch's source: enum op_taken_flag */
+	struct op_mapped_file *code; /* borrowed, unless the sample is waiting */
+	uint32_t flags;              /* of a branch's source: enum op_taken_flag */
 };
 
 enum {
@@ -27,7 +27,7 @@ struct op_located {
 	uint32_t branch_count;   /* a run's end has no code if it is not known */
 	bool has_stack;
 	enum op_stack_end stack_end;
-	struct op_code *application;
+	struct op_mapped_file *application;
 	struct op_place places[];
 };
 

@@ -16,7 +16,7 @@ void op_order_release(struct op_order *order)
 	*order = (struct op_order){ 0 };
 }
 
-void op_order_foresee(struct op_order *order, const struct op_record *record)
+void op_order_expect(struct op_order *order, const struct op_record *record)
 {
 	if (!record || (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
 		memset(order->unsettled, 0xff, sizeof order->unsettled);
@@ -44,7 +44,7 @@ static __attribute__((noinline)) struct op_error *enqueue(struct op_order *order
 
 	order->queue.items[order->queue.count++] = (struct op_queued){ record->time_ns, at };
 	order->tracking_count += record->kind != OP_RECORD_SAMPLE;
-	op_order_foresee(order, record);
+	op_order_expect(order, record);
 	return NULL;
 }
 
@@ -107,7 +107,7 @@ static void compact(struct op_order *order, bool reordered)
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);
-		op_order_foresee(order, record);
+		op_order_expect(order, record);
 		const size_t size = op_record_size(record);
 		memmove(order->records.bytes + end, record, size);
 		queued->at = end;

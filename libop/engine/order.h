@@ -42,7 +42,7 @@ void op_order_release(struct op_order *order);
 
 /* Keeps the samples that this record could affect out of the shortcut, until the next delivery.
  * NULL stands for records that may have been lost. */
-void op_order_foresee(struct op_order *order, const struct op_record *record);
+void op_order_expect(struct op_order *order, const struct op_record *record);
 
 /* Copies the record and what it points to, unless it takes the shortcut. */
 OP_MUST_CHECK struct op_error *op_order_push(struct op_order *order,

@@ -19,14 +19,14 @@ enum {
 static void forget_memory(struct op_process *process)
 {
 	op_space_release(&process->space);
-	op_code_assign(&process->anonymous, NULL);
-	op_code_assign(&process->jitdump, NULL);
+	op_mapped_file_assign(&process->anonymous, NULL);
+	op_mapped_file_assign(&process->jitdump, NULL);
 }
 
 void op_process_release(struct op_process *process)
 {
 	forget_memory(process);
-	op_code_assign(&process->program, NULL);
+	op_mapped_file_assign(&process->program, NULL);
 	op_vec_release(&process->threads);
 }
 
@@ -78,7 +78,8 @@ static bool is_anonymous(const char *path)
 }
 
 /* The handle for a mapping that is not anonymous. */
-static struct op_code *code_for(struct op_processes *processes, const struct op_record *record)
+static struct op_mapped_file *code_for(struct op_processes *processes,
+				       const struct op_record *record)
 {
 	static const char deleted[] = " (deleted)";
 	const struct op_mapping_record *mapping = &record->mapping;
@@ -99,28 +100,29 @@ static struct op_code *code_for(struct op_processes *processes, const struct op_
 			       (int)(strlen(path) - strlen(deleted)), path);
 		path = trimmed;
 	}
-	struct op_code *code = op_code_share(&processes->pool, kind, path, &file, record->time_ns);
+	struct op_mapped_file *code =
+		op_mapped_file_share(&processes->pool, kind, path, &file, record->time_ns);
 	if (code)
 		code->listed = op_processes_lists(processes, path);
 	return code;
 }
 
-static bool is_named_like_a_library(const struct op_code *code)
+static bool is_named_like_a_library(const struct op_mapped_file *code)
 {
-	const char *name = op_text_base_name(op_code_path(code));
+	const char *name = op_text_base_name(op_mapped_file_path(code));
 	return op_text_ends_with(name, ".so") || strstr(name, ".so.");
 }
 
 /* Before Linux 3.16, which brought inodes to mapping records, an exec looks like a thread naming
  * itself. There, a file that is not named like a library is taken for a new program. */
-static bool is_unannounced_program(const struct op_code *code)
+static bool is_unannounced_program(const struct op_mapped_file *code)
 {
 	return !code->file.inode && !code->file.build_id_size && !is_named_like_a_library(code);
 }
 
-static bool is_jitdump(const struct op_code *code)
+static bool is_jitdump(const struct op_mapped_file *code)
 {
-	const char *name = op_text_base_name(op_code_path(code));
+	const char *name = op_text_base_name(op_mapped_file_path(code));
 	return op_text_starts_with(name, "jit-") && op_text_ends_with(name, ".dump");
 }
 
@@ -134,7 +136,7 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 	if (is_anonymous(from->path))
 		return op_space_map(&process->space, mapping);
 
-	OP_SCOPED(op_code) code = code_for(processes, record);
+	OP_SCOPED(op_mapped_file) code = code_for(processes, record);
 	if (!code)
 		return op_error_no_memory();
 	mapping.code = code;
@@ -144,14 +146,14 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 
 	if (is_jitdump(code)) {
 		if (!process->jitdump) /* the host has been told that there is none */
-			op_code_assign(&process->anonymous, NULL);
-		op_code_assign(&process->jitdump, code);
+			op_mapped_file_assign(&process->anonymous, NULL);
+		op_mapped_file_assign(&process->jitdump, code);
 		return NULL;
 	}
 	if (code->image.kind == OP_IMAGE_FILE && !from->not_program &&
 	    (process->awaits_program || is_unannounced_program(code))) {
 		/* The loader may be run by hand, and perf lists a running process by address. */
-		op_code_assign(&process->program, code);
+		op_mapped_file_assign(&process->program, code);
 		process->awaits_program = is_named_like_a_library(code);
 	}
 	return op_space_map(&process->space, mapping);
@@ -172,16 +174,16 @@ static struct op_error *take_description(void *argument, const struct op_record 
 	return add_mapping(reading->processes, reading->process, &dated);
 }
 
-static bool same_file(const struct op_code *a, const struct op_code *b)
+static bool same_file(const struct op_mapped_file *a, const struct op_mapped_file *b)
 {
-	return !strcmp(op_code_path(a), op_code_path(b)) &&
+	return !strcmp(op_mapped_file_path(a), op_mapped_file_path(b)) &&
 	       (!a->file.inode || a->file.inode == b->file.inode);
 }
 
 static struct op_error *read_from_host(struct op_processes *processes, struct op_process *process)
 {
 	const struct op_engine_host *host = &processes->config->host;
-	OP_SCOPED(op_code) old_program = OP_MOVE(process->program);
+	OP_SCOPED(op_mapped_file) old_program = OP_MOVE(process->program);
 	op_space_release(&process->space);
 	process->threads.count = 0;
 	process->awaits_program = true;
@@ -197,7 +199,7 @@ static struct op_error *read_from_host(struct op_processes *processes, struct op
 	 * missed, nobody knows which program they ran. */
 	if (old_program && process->program && !same_file(old_program, process->program)) {
 		process->known_from_ns = processes->now_ns;
-		op_code_assign(&process->anonymous, NULL);
+		op_mapped_file_assign(&process->anonymous, NULL);
 	}
 	return NULL;
 }
@@ -224,7 +226,7 @@ static struct op_error *fork_process(struct op_processes *processes, const struc
 	OP_TRY(add_thread(&child, record->tid));
 	if (parent && parent->threads.count + parent->space.mappings.count) {
 		OP_TRY(op_space_copy(&child.space, &parent->space));
-		child.program = op_code_hold(parent->program);
+		child.program = op_mapped_file_hold(parent->program);
 		child.awaits_program = parent->awaits_program;
 		child.epoch = record->time_ns >= parent->known_from_ns ? parent->epoch : 0;
 	}

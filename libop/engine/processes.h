@@ -7,9 +7,9 @@ struct op_process {
 	uint32_t key;   /* the pid */
 	uint32_t epoch; /* what is known is trusted while this is the tracker's */
 	struct op_space space;
-	struct op_code *program;   /* NULL for a kernel thread */
-	struct op_code *anonymous; /* made at the first sample in anonymous memory */
-	struct op_code *jitdump;   /* which a runtime announces by mapping it */
+	struct op_mapped_file *program;   /* NULL for a kernel thread */
+	struct op_mapped_file *anonymous; /* made at the first sample in anonymous memory */
+	struct op_mapped_file *jitdump;   /* which a runtime announces by mapping it */
 	OP_VEC(uint32_t) threads;
 	bool awaits_program;    /* after exec, the first file mapped is the program */
 	uint64_t known_from_ns; /* earlier samples ran a program that was never seen */
@@ -19,7 +19,7 @@ struct op_process {
 struct op_processes {
 	const struct op_engine_config *config;
 	OP_TABLE(struct op_process) table;
-	struct op_code_pool pool;
+	struct op_mapped_file_pool pool;
 	struct op_space gates; /* pages that are in every process, and never announced */
 	uint32_t epoch;
 	uint64_t distrusted_ns;

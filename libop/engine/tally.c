@@ -42,14 +42,14 @@ struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
 	return enter(&tallies->session, id, item, value);
 }
 
-static bool is_identified(const struct op_code *code, uint64_t time_ns)
+static bool is_identified(const struct op_mapped_file *code, uint64_t time_ns)
 {
-	return (code->state == OP_CODE_IDENTIFIED || code->image.kind == OP_IMAGE_ANON) &&
+	return (code->state == OP_MAPPED_IDENTIFIED || code->image.kind == OP_IMAGE_ANON) &&
 	       time_ns >= code->valid_from_ns;
 }
 
-static struct op_error *image_id(struct op_tallies *tallies, struct op_code *code, uint64_t time_ns,
-				 uint32_t *id)
+static struct op_error *image_id(struct op_tallies *tallies, struct op_mapped_file *code,
+				 uint64_t time_ns, uint32_t *id)
 {
 	const bool identified = is_identified(code, time_ns);
 	struct op_image_slot *slot = identified ? &code->slot : &code->unidentified_slot;
@@ -151,14 +151,14 @@ static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_l
 
 static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_located *sample)
 {
-	const struct op_code *code = sample->places[0].code;
+	const struct op_mapped_file *code = sample->places[0].code;
 	const uint64_t samples = sample->tally.samples;
 	if (!is_identified(code, sample->time_ns))
 		return op_tallies_note(tallies, sample->event, OP_LEDGER_UNIDENTIFIED, samples);
 	if (code->image.kind == OP_IMAGE_MODULE)
 		tallies->totals.in_modules += samples;
 	if (code->image.kind != OP_IMAGE_UNKNOWN ||
-	    strcmp(op_code_path(code), OP_NAME_UNKNOWN) != 0)
+	    strcmp(op_mapped_file_path(code), OP_NAME_UNKNOWN) != 0)
 		return NULL;
 	tallies->totals.unmapped += samples;
 	return op_tallies_note(tallies, sample->event, OP_LEDGER_UNMAPPED, samples);
@@ -188,7 +188,7 @@ struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     uint32_t *image, uint32_t *context)
 {
-	const struct op_code *code = sample->places[0].code;
+	const struct op_mapped_file *code = sample->places[0].code;
 	const enum op_image_kind kind = code->image.kind;
 	*image = code->slot.id;
 	*context = tallies->last_context;

@@ -235,7 +235,7 @@ static struct op_error *look_for_tracepoint(const struct query *query, struct op
 			      .event = { .pmu = "tracepoint",
 					 .description = "A tracepoint of the kernel",
 					 .sampling = OP_SAMPLING_OVERFLOW,
-					 .period_varies = counts_time,
+					 .weight = counts_time,
 					 .unit = counts_time ? OP_UNIT_NANOSECONDS
 							     : OP_UNIT_EVENTS } },
 		.code = id,

@@ -8,8 +8,8 @@
 #include <errno.h>
 
 #include "libop/events/machine.h"
+#include "libop/model/event.h"
 #include "libop/perf/abi.h"
-#include "libop/store/event.h"
 
 /* Plain data: copy it freely. */
 struct op_spec {

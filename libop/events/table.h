@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libop/events/source.h"
-#include "libop/store/event.h"
+#include "libop/model/event.h"
 
 enum {
 	OP_HARDWARE_MINIMUM = 500,

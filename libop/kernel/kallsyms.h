@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 #define OP_KALLSYMS_PATH "/proc/kallsyms"
 

@@ -1,7 +1,7 @@
 /* The kernel's loaded modules, from /proc and /sys. */
 #pragma once
 
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 struct op_module {
 	char name[64];

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "libop/base/vec.h"
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 struct op_generations {
 	OP_VEC(struct op_placed_code {

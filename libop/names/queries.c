@@ -1,6 +1,6 @@
 #include "libop/names/queries.h"
 
-#include "libop/store/identity.h"
+#include "libop/model/identity.h"
 
 /* A step is a look at one query, which takes a few nanoseconds. */
 enum {

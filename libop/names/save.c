@@ -1,7 +1,7 @@
 #include "libop/names/save.h"
 
 #include "libop/engine/engine.h"
-#include "libop/store/merge.h"
+#include "libop/model/merge.h"
 
 #define ADDRESS_MASK ((UINT64_C(1) << OP_JIT_ADDRESS_BITS) - 1)
 

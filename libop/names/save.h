@@ -1,9 +1,9 @@
 /* Saves in a flush the names of the addresses that were sampled, whoever knows them. */
 #pragma once
 
+#include "libop/model/session.h"
 #include "libop/names/generations.h"
 #include "libop/names/queries.h"
-#include "libop/store/session.h"
 
 /* In place of a name, where two pieces of code held an address and either may have run. */
 #define OP_NAME_REUSED "[address reused]"

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "libop/store/ledger.h"
+#include "libop/model/ledger.h"
 
 enum op_record_kind {
 	OP_RECORD_SAMPLE,
@@ -60,7 +60,7 @@ enum op_user_register {
 	OP_USER_PC,
 	OP_USER_SP,
 	OP_USER_FP,
-	OP_USER_THUMB_FP,
+	OP_USER_FP2,
 	OP_USER_LR,
 	OP_USER_REGISTERS,
 };

@@ -152,7 +152,8 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 	if (snapshot->unfinished == OP_MARK_HERE)
 		OP_TRY(op_mark_set(to, true));
 	else if (snapshot->unfinished == OP_MARK_COPIED)
-		OP_TRY(copy_file(copying->from, to, OP_MARK_NAME, OP_MARK_NAME, UINT64_MAX));
+		OP_TRY(copy_file(copying->from, to, OP_UNFINISHED_NAME, OP_UNFINISHED_NAME,
+				 UINT64_MAX));
 	return copy_file(copying->from, to, OP_MANIFEST_NAME, OP_NEW_MANIFEST_NAME, UINT64_MAX);
 }
 
@@ -190,7 +191,7 @@ struct op_error *op_store_copy(const char *path, const char *new_path)
 	return err;
 }
 
-bool op_store_is_marked(const char *path)
+bool op_store_is_unfinished(const char *path)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	op_error_free(op_directory_open(path, &fd));

@@ -5,8 +5,8 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/store/age.h"
-#include "libop/store/encode.h"
+#include "libop/store/format/encode.h"
+#include "libop/store/retention/age.h"
 #include "libop/store/writer.h"
 
 #define DIRECTORY_MODE 0750
@@ -232,7 +232,7 @@ static struct op_error *step_to_attach(struct op_store *store)
 	return store->journal_fd < 0 ? commit_own(store, &all) : NULL;
 }
 
-void op_store_anchor(struct op_store *store, int base_fd, const char *name)
+void op_store_set_base(struct op_store *store, int base_fd, const char *name)
 {
 	store->base_fd = base_fd;
 	store->base_name = name;
@@ -327,12 +327,12 @@ struct op_error *op_store_encode(const struct op_session *flush, const struct op
 	return OP_MOVE(err);
 }
 
-struct op_error *op_store_pack(const struct op_session *flush, struct op_buffer *out)
+struct op_error *op_flush_pack(const struct op_session *flush, struct op_buffer *out)
 {
 	return op_store_encode(flush, NULL, out);
 }
 
-struct op_error *op_store_unpack(const struct op_buffer *packed, struct op_session *flush)
+struct op_error *op_flush_unpack(const struct op_buffer *packed, struct op_session *flush)
 {
 	OP_LOCAL(op_fragment) fragment = { 0 };
 	OP_LOCAL(op_ids) spans = { 0 };

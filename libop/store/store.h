@@ -6,7 +6,7 @@
 #pragma once
 
 #include "libop/base/buffer.h"
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 struct op_store;
 
@@ -24,7 +24,7 @@ op_store_open(const char *path, const struct op_store_options *options, struct o
 /* Has the store look for its directory at `name` under `base_fd`, and no longer by its path, so
  * that it follows a base that is moved. Borrows both. Once no path leads to the base and the
  * directory has gone from it, calls fail with ESTALE. */
-void op_store_anchor(struct op_store *store, int base_fd, const char *name);
+void op_store_set_base(struct op_store *store, int base_fd, const char *name);
 
 /* Lets go without a checkpoint. */
 void op_store_free(struct op_store *store);
@@ -59,8 +59,8 @@ OP_MUST_CHECK struct op_error *op_store_checkpoint(struct op_store *store);
 
 /* A flush that has to wait takes a small part of the memory in its stored form. Unpacking fills an
  * empty session. */
-OP_MUST_CHECK struct op_error *op_store_pack(const struct op_session *flush, struct op_buffer *out);
-OP_MUST_CHECK struct op_error *op_store_unpack(const struct op_buffer *packed,
+OP_MUST_CHECK struct op_error *op_flush_pack(const struct op_session *flush, struct op_buffer *out);
+OP_MUST_CHECK struct op_error *op_flush_unpack(const struct op_buffer *packed,
 					       struct op_session *flush);
 
 /* These take a directory that no writer holds. Each happens whole or not at all. */
@@ -81,7 +81,7 @@ OP_MUST_CHECK struct op_error *op_store_save_as(const char *path, const char *ne
 OP_MUST_CHECK struct op_error *op_store_copy(const char *path, const char *new_path);
 
 /* Whether the session has the mark of a recorder with samples that are not yet written. */
-bool op_store_is_marked(const char *path);
+bool op_store_is_unfinished(const char *path);
 
 /* The size of a session's files; 0 if it is absent. */
 uint64_t op_store_disk_bytes(const char *path);

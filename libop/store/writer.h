@@ -1,14 +1,14 @@
 /* The inside of a store, which imports share. */
 #pragma once
 
-#include "libop/store/checkpoint.h"
-#include "libop/store/places.h"
+#include "libop/model/offset_set.h"
+#include "libop/store/checkpoint/checkpoint.h"
 #include "libop/store/store.h"
 
 struct op_store {
 	char *path;  /* absolute */
 	int dir_fd;  /* locked */
-	int base_fd; /* with base_name, if that is set: see op_store_anchor() */
+	int base_fd; /* with base_name, if that is set: see op_store_set_base() */
 	const char *base_name;
 	struct op_disk_budget budget;
 

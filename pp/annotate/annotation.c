@@ -2,7 +2,7 @@
 
 void op_annotation_release(struct op_annotation *annotation)
 {
-	op_sources_release(&annotation->sources);
+	op_source_files_release(&annotation->sources);
 	op_rows_release(&annotation->code);
 	op_children_release(&annotation->code_below);
 	op_rows_release(&annotation->lines);
@@ -53,7 +53,7 @@ static struct op_error *file_branch(struct op_annotation *annotation, uint32_t i
 static void sort_hottest_first(const struct op_profile *profile, const struct op_rows *rows,
 			       struct op_row_ids ids)
 {
-	op_rows_sort_by_weight(rows, profile->columns.count && profile->columns.items[0].by_period,
+	op_rows_sort_by_weight(rows, profile->columns.count && profile->columns.items[0].weight,
 			       ids);
 }
 
@@ -90,7 +90,7 @@ static struct op_error *add_offset_to_line(struct op_annotation *annotation,
 	struct op_line line = { OP_NONE, 0 };
 	uint64_t vaddr;
 	if (op_binary_vaddr(binary, place->key.subject, &vaddr))
-		OP_TRY(op_sources_line_at(&annotation->sources, binary, vaddr, &line));
+		OP_TRY(op_source_files_line_at(&annotation->sources, binary, vaddr, &line));
 	if (line.file == OP_NONE) {
 		annotation->samples_without_file += place->samples;
 		return NULL;
@@ -114,8 +114,8 @@ static struct op_error *add_function_to_lines(struct op_annotation *annotation, 
 
 	struct op_function_start start = { .line.file = OP_NONE, .row = row };
 	if (function->symbol)
-		OP_TRY(op_sources_line_at(&annotation->sources, binary, function->vaddr,
-					  &start.line));
+		OP_TRY(op_source_files_line_at(&annotation->sources, binary, function->vaddr,
+					       &start.line));
 	if (start.line.file == OP_NONE)
 		return NULL;
 	OP_TRY(op_vec_push(&annotation->starts, start));

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "pp/annotate/sources.h"
+#include "pp/annotate/source_files.h"
 #include "pp/profile/functions.h"
 #include "pp/profile/rows.h"
 
@@ -25,8 +25,8 @@ struct op_function_start {
 };
 
 struct op_annotation {
-	struct op_profile *profile; /* borrowed; it must outlive the annotation */
-	struct op_sources sources;  /* the caller may set its directories */
+	struct op_profile *profile;     /* borrowed; it must outlive the annotation */
+	struct op_source_files sources; /* the caller may set its directories */
 
 	/* Images, hottest first; under each its functions, hottest first; under each its offsets,
 	 * ascending. Those are the rows' subjects. */

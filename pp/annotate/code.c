@@ -18,7 +18,7 @@ struct work {
 	struct op_binary *binary;
 	struct op_decoder *decoder; /* NULL if there is nothing to decode, or no way to */
 	struct op_listing listing;
-	size_t first_step;
+	size_t first_entry;
 	uint64_t listed_vaddr; /* the end of the last instruction so far, or 0 */
 };
 
@@ -30,34 +30,34 @@ static void work_release(struct work *work)
 
 void op_annotated_code_release(struct op_annotated_code *code)
 {
-	OP_VEC_EACH(step, &code->steps)
-		free(step->text);
-	op_vec_release(&code->steps);
+	OP_VEC_EACH(entry, &code->entries)
+		free(entry->text);
+	op_vec_release(&code->entries);
 	op_rows_release(&code->tallies);
 }
 
-static struct op_error *add_step(struct work *work, uint64_t vaddr,
-				 const struct op_code_bytes *bytes,
-				 const struct op_instruction *instruction)
+static struct op_error *add_entry(struct work *work, uint64_t vaddr,
+				  const struct op_code_bytes *bytes,
+				  const struct op_instruction *instruction)
 {
-	struct op_step step = { .vaddr = vaddr, .row = OP_NONE, .line.file = OP_NONE };
+	struct op_code_entry entry = { .vaddr = vaddr, .row = OP_NONE, .line.file = OP_NONE };
 	if (vaddr != OP_OFFSET_OTHER) {
-		step.vaddr = op_binary_shown_vaddr(work->binary, vaddr);
+		entry.vaddr = op_binary_shown_vaddr(work->binary, vaddr);
 		if (work->lines)
-			OP_TRY(op_sources_line_at(&work->annotation->sources, work->binary, vaddr,
-						  &step.line));
+			OP_TRY(op_source_files_line_at(&work->annotation->sources, work->binary,
+						       vaddr, &entry.line));
 	}
 	if (instruction) {
-		step.after_gap = work->listed_vaddr && work->listed_vaddr != vaddr;
+		entry.after_gap = work->listed_vaddr && work->listed_vaddr != vaddr;
 		work->listed_vaddr = op_instruction_end(instruction);
 	}
-	OP_TRY(op_vec_push(&work->code->steps, step));
+	OP_TRY(op_vec_push(&work->code->entries, entry));
 	if (!instruction)
 		return NULL;
 	OP_LOCAL(op_buffer) text = { 0 };
 	op_decoder_print(work->decoder, bytes, instruction, work->binary, &text);
 	OP_TRY(op_buffer_check(&text));
-	return op_text_set(&work->code->steps.items[work->code->steps.count - 1].text,
+	return op_text_set(&work->code->entries.items[work->code->entries.count - 1].text,
 			   op_buffer_text(&text));
 }
 
@@ -70,15 +70,15 @@ static struct op_error *add_samples(struct work *work, uint32_t offset_row)
 			     &vaddr))
 		vaddr = OP_OFFSET_OTHER;
 	const struct op_instruction *holder = op_listing_holding(&work->listing, vaddr);
-	const bool as_before = vaddr == OP_OFFSET_OTHER && code->steps.count &&
-			       code->steps.items[code->steps.count - 1].vaddr == vaddr;
+	const bool as_before = vaddr == OP_OFFSET_OTHER && code->entries.count &&
+			       code->entries.items[code->entries.count - 1].vaddr == vaddr;
 	if (!holder && !as_before)
-		OP_TRY(add_step(work, vaddr, NULL, NULL));
-	const size_t at = holder ? work->first_step + op_listing_position(&work->listing, holder)
-				 : code->steps.count - 1;
+		OP_TRY(add_entry(work, vaddr, NULL, NULL));
+	const size_t at = holder ? work->first_entry + op_listing_position(&work->listing, holder)
+				 : code->entries.count - 1;
 	return op_rows_add_row(&code->tallies, (struct op_row_key){ at, OP_NONE, OP_NONE },
 			       (struct op_row_ref){ &annotation->code, offset_row },
-			       annotation->profile->columns.count, &code->steps.items[at].row);
+			       annotation->profile->columns.count, &code->entries.items[at].row);
 }
 
 static const struct op_instruction *instruction_at(const struct work *work, uint64_t offset)
@@ -88,10 +88,11 @@ static const struct op_instruction *instruction_at(const struct work *work, uint
 							     : NULL;
 }
 
-static struct op_step *step_of(const struct work *work, const struct op_instruction *instruction)
+static struct op_code_entry *entry_of(const struct work *work,
+				      const struct op_instruction *instruction)
 {
-	return &work->code->steps
-			.items[work->first_step + op_listing_position(&work->listing, instruction)];
+	return &work->code->entries.items[work->first_entry +
+					  op_listing_position(&work->listing, instruction)];
 }
 
 static void count_taken(const struct work *work, const struct op_branch *branch)
@@ -99,10 +100,10 @@ static void count_taken(const struct work *work, const struct op_branch *branch)
 	const struct op_instruction *from = instruction_at(work, branch->key.from);
 	if (!from || !op_instruction_branches(from))
 		return; /* an interrupt */
-	struct op_step *step = step_of(work, from);
-	step->taken += branch->taken;
-	step->judged += branch->judged;
-	step->mispredicted += branch->mispredicted;
+	struct op_code_entry *entry = entry_of(work, from);
+	entry->taken += branch->taken;
+	entry->judged += branch->judged;
+	entry->mispredicted += branch->mispredicted;
 }
 
 /* A run that the code rules out has lost a record in between, and says nothing. */
@@ -117,9 +118,9 @@ static void count_run(const struct work *work, const struct op_branch *branch)
 			return;
 	for (const struct op_instruction *at = first; at < last; at++)
 		if (at->conditional && op_instruction_branches(at))
-			step_of(work, at)->runs_passed += branch->taken;
+			entry_of(work, at)->runs_passed += branch->taken;
 	if (last->conditional && op_instruction_branches(last))
-		step_of(work, last)->runs_ended += branch->taken;
+		entry_of(work, last)->runs_ended += branch->taken;
 }
 
 static void count_branches(const struct work *work)
@@ -139,9 +140,9 @@ static void count_branches(const struct work *work)
 
 static struct op_error *add_listing(struct work *work)
 {
-	work->first_step = work->code->steps.count;
+	work->first_entry = work->code->entries.count;
 	OP_VEC_EACH(instruction, &work->listing.instructions)
-		OP_TRY(add_step(work, instruction->vaddr, &work->listing.code, instruction));
+		OP_TRY(add_entry(work, instruction->vaddr, &work->listing.code, instruction));
 	count_branches(work);
 	return NULL;
 }

@@ -8,7 +8,7 @@
 
 #include "pp/annotate/annotation.h"
 
-struct op_step {
+struct op_code_entry {
 	uint64_t vaddr; /* to print; OP_OFFSET_OTHER for samples that have no address */
 	uint32_t row;   /* in `tallies`; OP_NONE without samples */
 	bool after_gap; /* code between the step before and this one is left out */
@@ -25,7 +25,7 @@ struct op_step {
 
 /* All zeroes is an empty one. */
 struct op_annotated_code {
-	OP_VEC(struct op_step) steps; /* by address */
+	OP_VEC(struct op_code_entry) entries; /* by address */
 	struct op_rows tallies;
 };
 

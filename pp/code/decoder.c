@@ -4,8 +4,8 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "libop/arch/encoding.h"
 #include "libop/base/escape.h"
-#include "pp/code/isa.h"
 
 struct machine {
 	uint16_t elf_machine;

@@ -3,7 +3,7 @@
  * thread. listing.h does the same for a stretch of a binary. */
 #pragma once
 
-#include "pp/code/instruction.h"
+#include "libop/arch/instruction.h"
 #include "pp/symbols/binary.h"
 
 struct op_decoder;

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "pp/code/isa.h"
+#include "libop/arch/encoding.h"
 
 enum {
 	CHECK_DISTANCE = 16, /* instructions from the range check to the jump */

@@ -9,7 +9,7 @@
 #include "libop/control/values.h"
 #include "libop/store/import.h"
 #include "pp/import/by_file.h"
-#include "pp/import/header.h"
+#include "pp/import/file/header.h"
 #include "pp/import/perf_data.h"
 
 #define DEFAULT_SESSION_DIR "oprofile_data"
@@ -19,7 +19,7 @@ struct options {
 	struct op_search search;
 	int list_trace;
 	char *abi, *output;
-	struct op_strings sources;
+	struct op_strings inputs;
 };
 
 static void options_release(struct options *options)
@@ -30,7 +30,7 @@ static void options_release(struct options *options)
 	op_search_release(&options->search);
 	free(options->abi);
 	free(options->output);
-	op_strings_release(&options->sources);
+	op_strings_release(&options->inputs);
 }
 
 struct destination {
@@ -53,19 +53,20 @@ static bool is_directory(const char *path)
 
 /* With --kcore or --threads, perf makes a directory and puts its recording in `data`. The caller
  * frees that file's path. NULL for any other source. */
-static char *recording_inside(const char *source)
+static char *recording_inside(const char *path_given)
 {
-	OP_AUTO_FREE char *path = is_directory(source) ? op_text_format("%s/data", source) : NULL;
+	OP_AUTO_FREE char *path =
+		is_directory(path_given) ? op_text_format("%s/data", path_given) : NULL;
 	char magic[sizeof "PERFILE2"];
 	return path && op_file_first_line(path, magic, sizeof magic) && op_perf_is_magic(magic)
 		       ? OP_MOVE(path)
 		       : NULL;
 }
 
-static struct op_error *add_recording(const struct op_perf_import *how, const char *source)
+static struct op_error *add_recording(const struct op_perf_import *how, const char *path_given)
 {
-	OP_AUTO_FREE char *inside = recording_inside(source);
-	const char *path = inside ? inside : source;
+	OP_AUTO_FREE char *inside = recording_inside(path_given);
+	const char *path = inside ? inside : path_given;
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_LOCAL(op_input) input = { .fd = -1 };
 	struct op_error *err = op_input_open(&input, path);
@@ -104,18 +105,18 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 	}
 }
 
-static bool is_session(const char *source)
+static bool is_session(const char *path_given)
 {
-	OP_AUTO_FREE char *inside = recording_inside(source);
-	return !inside && is_directory(source);
+	OP_AUTO_FREE char *inside = recording_inside(path_given);
+	return !inside && is_directory(path_given);
 }
 
 static void summarise(const struct op_import_result *result, const struct options *options,
 		      const char *session_dir)
 {
 	bool any_recording = false;
-	OP_VEC_EACH(source, &options->sources)
-		any_recording |= !is_session(*source);
+	OP_VEC_EACH(path_given, &options->inputs)
+		any_recording |= !is_session(*path_given);
 	if (!result->spans_offered && !any_recording)
 		op_cli_say("opimport: nothing new: no samples had been written there");
 	else if (!result->spans_added && any_recording)
@@ -144,8 +145,8 @@ static struct op_error *drop_flush(void *argument, const struct op_session *flus
 static struct op_error *list_trace(const struct options *options)
 {
 	const struct op_perf_import how = { .keep = drop_flush, .trace.listing = stdout };
-	OP_VEC_EACH(source, &options->sources)
-		OP_TRY(add_recording(&how, *source));
+	OP_VEC_EACH(path_given, &options->inputs)
+		OP_TRY(add_recording(&how, *path_given));
 	return NULL;
 }
 
@@ -175,11 +176,12 @@ static struct op_error *import_all(const struct options *options)
 					    .keep = keep_flush,
 					    .argument = &destination,
 					    .trace = trace,
-					    .may_be_empty = options->sources.count > 1 };
-	OP_VEC_EACH(source, &options->sources) {
-		const bool session = is_session(*source);
+					    .may_be_empty = options->inputs.count > 1 };
+	OP_VEC_EACH(path_given, &options->inputs) {
+		const bool session = is_session(*path_given);
 		destination.has_any |= session;
-		OP_TRY(session ? add_session(import, *source) : add_recording(&how, *source));
+		OP_TRY(session ? add_session(import, *path_given)
+			       : add_recording(&how, *path_given));
 	}
 	if (!destination.has_any)
 		return op_error_suggest(op_error_new("the recordings hold 0 samples"),
@@ -198,14 +200,14 @@ static struct op_error *import_all(const struct options *options)
 static struct op_error *run(const struct options *options)
 {
 	const bool by_file = options->abi || options->output;
-	if (by_file && (!options->abi || !options->output || options->sources.count != 1 ||
+	if (by_file && (!options->abi || !options->output || options->inputs.count != 1 ||
 			options->session_dir))
 		return op_error_suggest(
 			op_error_new("--abi and --output go together, with one file"),
 			"to make a session, run opimport --session-dir=DIR FILE...");
 	if (by_file)
-		return op_import_by_file(options->abi, options->sources.items[0], options->output);
-	if (!options->sources.count)
+		return op_import_by_file(options->abi, options->inputs.items[0], options->output);
+	if (!options->inputs.count)
 		return op_error_suggest(
 			op_error_new("nothing to import"),
 			"name a perf.data file, a session directory, or - for a pipe");
@@ -239,6 +241,6 @@ int main(int argc, const char **argv)
 				    .arguments = "[OPTION...] PERF.DATA|SESSION|-...",
 				    .table = table };
 	bool answered = false;
-	struct op_error *err = op_cli_parse(&cli, argc, argv, &options.sources, &answered);
+	struct op_error *err = op_cli_parse(&cli, argc, argv, &options.inputs, &answered);
 	return op_cli_finish(cli.program, err || answered ? err : run(&options));
 }

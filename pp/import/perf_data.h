@@ -1,8 +1,8 @@
 /* Importing one perf.data recording. */
 #pragma once
 
-#include "pp/import/input.h"
-#include "pp/import/replay.h"
+#include "pp/import/file/input.h"
+#include "pp/import/replay/replay.h"
 #include "pp/import/trace/auxtrace.h"
 
 struct op_perf_import {

@@ -6,7 +6,7 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "pp/output/inside.h"
+#include "pp/output/confine.h"
 
 enum {
 	CHUNK_BYTES = 64 * 1024,
@@ -37,52 +37,53 @@ void op_archive_release(struct op_archive *output)
 struct op_error *op_archive_make_directory(const struct op_archive *output, const char *name)
 {
 	OP_LOCAL(op_buffer) plain = { 0 };
-	OP_TRY(op_inside_name(name, &plain));
+	OP_TRY(op_confine_name(name, &plain));
 	OP_AUTO_CLOSE int fd = -1;
-	return op_inside_enter(output->fd, output->path, op_buffer_text(&plain), plain.size, &fd);
+	return op_confine_open_directory(output->fd, output->path, op_buffer_text(&plain),
+					 plain.size, &fd);
 }
 
-struct source {
+struct input {
 	const char *path;
 	int fd;
 	struct stat status;
 };
 
-static void source_release(struct source *source)
+static void input_release(struct input *input)
 {
-	op_close_scoped(&source->fd);
+	op_close_scoped(&input->fd);
 }
 
-static struct op_error *open_source(struct source *source)
+static struct op_error *open_input(struct input *input)
 {
-	source->fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (source->fd < 0 || fstat(source->fd, &source->status))
-		return op_error_sys(errno, "cannot read %s", source->path);
-	if (!S_ISREG(source->status.st_mode))
-		return op_error_new("%s is not a regular file", source->path);
+	input->fd = open(input->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (input->fd < 0 || fstat(input->fd, &input->status))
+		return op_error_sys(errno, "cannot read %s", input->path);
+	if (!S_ISREG(input->status.st_mode))
+		return op_error_new("%s is not a regular file", input->path);
 	return NULL;
 }
 
-static size_t chunk_at(const struct source *source, off_t offset)
+static size_t chunk_at(const struct input *input, off_t offset)
 {
-	return (size_t)OP_MIN(source->status.st_size - offset, CHUNK_BYTES);
+	return (size_t)OP_MIN(input->status.st_size - offset, CHUNK_BYTES);
 }
 
-static struct op_error *copy_bytes(const struct source *source, int fd, const char *name)
+static struct op_error *copy_bytes(const struct input *input, int fd, const char *name)
 {
 	char bytes[CHUNK_BYTES];
-	for (off_t at = 0; at < source->status.st_size; at += CHUNK_BYTES) {
-		const size_t size = chunk_at(source, at);
-		OP_TRY(op_file_pread(source->fd, source->path, (uint64_t)at, bytes, size));
+	for (off_t at = 0; at < input->status.st_size; at += CHUNK_BYTES) {
+		const size_t size = chunk_at(input, at);
+		OP_TRY(op_file_pread(input->fd, input->path, (uint64_t)at, bytes, size));
 		OP_TRY(op_file_write(fd, name, bytes, size));
 	}
 	/* opannotate compares the times of a binary and its sources. */
-	const struct timespec times[] = { source->status.st_atim, source->status.st_mtim };
+	const struct timespec times[] = { input->status.st_atim, input->status.st_mtim };
 	futimens(fd, times);
 	return NULL;
 }
 
-static struct op_error *write_copy(const struct op_archive *output, const struct source *source,
+static struct op_error *write_copy(const struct op_archive *output, const struct input *input,
 				   int dir_fd, const char *name)
 {
 	OP_AUTO_FREE char *shown = op_text_format("%s/%s", output->path, name);
@@ -90,10 +91,10 @@ static struct op_error *write_copy(const struct op_archive *output, const struct
 	if (!shown || !draft)
 		return op_error_no_memory();
 	const int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			      (source->status.st_mode & 0777) | S_IRUSR | S_IWUSR);
+			      (input->status.st_mode & 0777) | S_IRUSR | S_IWUSR);
 	if (fd < 0)
 		return op_error_sys(errno, "cannot write %s", shown);
-	struct op_error *err = copy_bytes(source, fd, shown);
+	struct op_error *err = copy_bytes(input, fd, shown);
 	if (close(fd) && !err)
 		err = op_error_sys(errno, "cannot write %s", shown);
 	if (!err && renameat(dir_fd, draft, dir_fd, op_text_base_name(name)))
@@ -105,30 +106,30 @@ static struct op_error *write_copy(const struct op_archive *output, const struct
 
 static struct op_error *open_parent(const struct op_archive *output, const char *name, int *out)
 {
-	return op_inside_enter(output->fd, output->path, name,
-			       (size_t)(op_text_base_name(name) - name), out);
+	return op_confine_open_directory(output->fd, output->path, name,
+					 (size_t)(op_text_base_name(name) - name), out);
 }
 
-struct op_error *op_archive_replace(const struct op_archive *output, const char *source_path,
+struct op_error *op_archive_replace(const struct op_archive *output, const char *input_path,
 				    const char *name)
 {
-	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
+	OP_LOCAL(input) input = { .path = input_path, .fd = -1 };
 	OP_LOCAL(op_buffer) plain = { 0 };
 	OP_AUTO_CLOSE int dir_fd = -1;
-	OP_TRY(open_source(&source));
-	OP_TRY(op_inside_name(name, &plain));
+	OP_TRY(open_input(&input));
+	OP_TRY(op_confine_name(name, &plain));
 	OP_TRY(open_parent(output, op_buffer_text(&plain), &dir_fd));
-	return write_copy(output, &source, dir_fd, op_buffer_text(&plain));
+	return write_copy(output, &input, dir_fd, op_buffer_text(&plain));
 }
 
-static bool has_same_bytes(const struct source *source, int dir_fd, const char *name)
+static bool has_same_bytes(const struct input *input, int dir_fd, const char *name)
 {
 	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
 	char ours[CHUNK_BYTES];
 	char theirs[CHUNK_BYTES];
-	for (off_t at = 0; at < source->status.st_size; at += CHUNK_BYTES) {
-		const size_t size = chunk_at(source, at);
-		if (pread(source->fd, ours, size, at) != (ssize_t)size ||
+	for (off_t at = 0; at < input->status.st_size; at += CHUNK_BYTES) {
+		const size_t size = chunk_at(input, at);
+		if (pread(input->fd, ours, size, at) != (ssize_t)size ||
 		    pread(fd, theirs, size, at) != (ssize_t)size || memcmp(ours, theirs, size) != 0)
 			return false;
 	}
@@ -136,7 +137,7 @@ static bool has_same_bytes(const struct source *source, int dir_fd, const char *
 }
 
 /* Leaves *placed false if something else has the name, or that of a directory on the way. */
-static struct op_error *place_at(const struct op_archive *output, const struct source *source,
+static struct op_error *place_at(const struct op_archive *output, const struct input *input,
 				 const char *name, bool last_chance, bool *placed)
 {
 	OP_AUTO_CLOSE int dir_fd = -1;
@@ -148,20 +149,20 @@ static struct op_error *place_at(const struct op_archive *output, const struct s
 	struct stat status;
 	if (fstatat(dir_fd, op_text_base_name(name), &status, AT_SYMLINK_NOFOLLOW)) {
 		*placed = true;
-		return write_copy(output, source, dir_fd, name);
+		return write_copy(output, input, dir_fd, name);
 	}
-	*placed = S_ISREG(status.st_mode) && status.st_size == source->status.st_size &&
-		  has_same_bytes(source, dir_fd, op_text_base_name(name));
+	*placed = S_ISREG(status.st_mode) && status.st_size == input->status.st_size &&
+		  has_same_bytes(input, dir_fd, op_text_base_name(name));
 	return NULL;
 }
 
-struct op_error *op_archive_add(const struct op_archive *output, const char *source_path,
+struct op_error *op_archive_add(const struct op_archive *output, const char *input_path,
 				const char *name, char **final_name)
 {
-	OP_LOCAL(source) source = { .path = source_path, .fd = -1 };
+	OP_LOCAL(input) input = { .path = input_path, .fd = -1 };
 	OP_LOCAL(op_buffer) buffer = { 0 };
-	OP_TRY(open_source(&source));
-	OP_TRY(op_inside_name(name, &buffer));
+	OP_TRY(open_input(&input));
+	OP_TRY(op_confine_name(name, &buffer));
 	const char *plain = op_buffer_text(&buffer);
 
 	const bool reserved = op_text_starts_with(plain, OP_ARCHIVE_SESSION_DIR "/");
@@ -169,7 +170,7 @@ struct op_error *op_archive_add(const struct op_archive *output, const char *sou
 		OP_AUTO_FREE char *choice =
 			build ? op_text_format("other-builds/%u/%s", build, plain) : strdup(plain);
 		bool placed = false;
-		OP_TRY(choice ? place_at(output, &source, choice, build > 1, &placed)
+		OP_TRY(choice ? place_at(output, &input, choice, build > 1, &placed)
 			      : op_error_no_memory());
 		if (placed) {
 			*final_name = OP_MOVE(choice);

@@ -22,9 +22,9 @@ OP_MUST_CHECK struct op_error *op_archive_make_directory(const struct op_archive
 
 /* Copies a file to `name`, whole or not at all, in place of what is there. */
 OP_MUST_CHECK struct op_error *op_archive_replace(const struct op_archive *output,
-						  const char *source, const char *name);
+						  const char *input, const char *name);
 
 /* The same, but replaces nothing: if other bytes are at `name`, the copy goes to
  * "other-builds/N/name". Gives the name that it got, which the caller frees. */
-OP_MUST_CHECK struct op_error *op_archive_add(const struct op_archive *output, const char *source,
+OP_MUST_CHECK struct op_error *op_archive_add(const struct op_archive *output, const char *input,
 					      const char *name, char **final_name);

@@ -15,8 +15,7 @@ static void packer_release(struct packer *packer)
 }
 
 OP_PRINTF(3)
-static struct op_error *pack(struct packer *packer, const char *source, const char *name_format,
-			     ...)
+static struct op_error *pack(struct packer *packer, const char *input, const char *name_format, ...)
 {
 	va_list arguments;
 	va_start(arguments, name_format);
@@ -26,13 +25,13 @@ static struct op_error *pack(struct packer *packer, const char *source, const ch
 		return op_error_no_memory();
 	free(OP_MOVE(packer->last_name));
 	if (packer->output)
-		return op_archive_add(packer->output, source, name, &packer->last_name);
+		return op_archive_add(packer->output, input, name, &packer->last_name);
 
 	packer->last_name = OP_MOVE(name);
-	if (op_strings_contain(&packer->listed, source))
+	if (op_strings_contain(&packer->listed, input))
 		return NULL;
-	OP_TRY(op_strings_add(&packer->listed, source));
-	return op_pack_list(source);
+	OP_TRY(op_strings_add(&packer->listed, input));
+	return op_pack_list(input);
 }
 
 /* The directory part of a name, with its slash. */
@@ -42,7 +41,7 @@ static char *directory_of(const char *name)
 }
 
 /* Where the image ran; for one that has only a label, where its kind is usually kept. */
-static char *home_of(const struct op_image *image, const char *source)
+static char *home_of(const struct op_image *image, const char *input)
 {
 	const char *path = image->paths.items[0];
 	if (image->kind == OP_IMAGE_FILE)
@@ -50,7 +49,7 @@ static char *home_of(const struct op_image *image, const char *source)
 	const char *directory = image->kind == OP_IMAGE_KERNEL ? "boot" : "lib/modules";
 	const bool is_label = *path != '/' || op_text_base_name(path) == path + 1 ||
 			      !strcmp(path, OP_NAME_KALLSYMS);
-	return is_label ? op_text_format("%s/%s", directory, op_text_base_name(source))
+	return is_label ? op_text_format("%s/%s", directory, op_text_base_name(input))
 			: strdup(path);
 }
 
@@ -82,10 +81,10 @@ static struct op_error *pack_kallsyms(struct packer *packer, const struct op_bin
 	size_t count = 0;
 	const struct op_attempt *attempts = op_binary_attempts(binary, &count);
 	for (size_t i = 0; i < count; i++) {
-		const char *name = strstr(attempts[i].place, "/.build-id/");
-		if (name && attempts[i].verdict == OP_VERDICT_USED &&
+		const char *name = strstr(attempts[i].location, "/.build-id/");
+		if (name && attempts[i].result == OP_ATTEMPT_USED &&
 		    op_text_ends_with(name, "/kallsyms"))
-			OP_TRY(pack(packer, attempts[i].place, "%s", name));
+			OP_TRY(pack(packer, attempts[i].location, "%s", name));
 	}
 	return NULL;
 }

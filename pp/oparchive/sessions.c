@@ -5,8 +5,8 @@
 #include "libop/base/cli.h"
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"
-#include "libop/store/ranges.h"
-#include "libop/store/reader.h"
+#include "libop/model/flush_ranges.h"
+#include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
 #include "pp/oparchive/pack.h"
 
@@ -35,7 +35,7 @@ static bool supersedes(const char *newer_path, const char *older_path)
 {
 	OP_LOCAL(op_session) older = { 0 };
 	OP_LOCAL(op_session) newer = { 0 };
-	OP_LOCAL(op_flushes) held = { 0 };
+	OP_LOCAL(op_flush_ranges) held = { 0 };
 	OP_SCOPED(op_error) err = op_session_read(
 		&older, older_path, &(struct op_read_options){ .ledger_only = true }, NULL);
 	if (err && err->errnum == ENOENT)
@@ -44,13 +44,14 @@ static bool supersedes(const char *newer_path, const char *older_path)
 		err = op_session_read(&newer, newer_path,
 				      &(struct op_read_options){ .stacks = true }, NULL);
 	for (size_t i = 0; !err && i < newer.spans.count; i++)
-		err = op_flushes_add(&held, op_flush_range_of(&newer, &newer.spans.items[i]), 0);
+		err = op_flush_ranges_add(&held, op_flush_range_of(&newer, &newer.spans.items[i]),
+					  0);
 	if (err)
 		return false;
-	op_flushes_sort(&held);
+	op_flush_ranges_sort(&held);
 	OP_VEC_EACH(span, &older.spans) {
 		const struct op_flush_range range = op_flush_range_of(&older, span);
-		if (!op_flushes_cover(&held, &range))
+		if (!op_flush_ranges_cover(&held, &range))
 			return false;
 	}
 	static const enum op_ledger_item decays[] = { OP_LEDGER_LOST_DAMAGE, OP_LEDGER_FOLDED,

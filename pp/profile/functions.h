@@ -19,9 +19,9 @@ struct op_function {
 	} key;
 	const char *name;               /* mangled */
 	const struct op_symbol *symbol; /* NULL for the other kinds */
-	uint64_t vaddr;              /* the symbol's, or the first seen in an inlined one, or 0 */
-	struct op_position declared; /* private: see op_profile_function_position() */
-	char *demangled;             /* private: see op_profile_function_name() */
+	uint64_t vaddr; /* the symbol's, or the first seen in an inlined one, or 0 */
+	struct op_source_position declared; /* private: see op_profile_function_position() */
+	char *demangled;                    /* private: see op_profile_function_name() */
 };
 
 /* For its lines or its code: if those cannot be had, there is a warning. */
@@ -66,4 +66,5 @@ const struct op_function *op_profile_function(const struct op_profile *profile, 
 const char *op_profile_function_name(struct op_profile *profile, uint32_t function);
 
 /* Of a symbol's first instruction, or an inlined function's declaration. No file if unknown. */
-struct op_position op_profile_function_position(struct op_profile *profile, uint32_t function);
+struct op_source_position op_profile_function_position(struct op_profile *profile,
+						       uint32_t function);

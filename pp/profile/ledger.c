@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "libop/store/store.h"
-#include "pp/profile/load.h"
+#include "pp/profile/load/steps.h"
 
 #define SLOW_DOWN "sample less often"
 
@@ -66,7 +66,7 @@ static const struct op_ledger_entry known[] = {
 	{ OP_LEDGER_SKIPPED_FAILURE, "skipped_failure", "the helper failed", NULL, 0 },
 	{ OP_LEDGER_SKIPPED_PESTERED, "skipped_pestered",
 	  "the process is sent signals that it ignores", NULL, 0 },
-	{ OP_LEDGER_SKIPPED_FAMILIAR, "skipped_familiar", "the thread kept to well-known code",
+	{ OP_LEDGER_SKIPPED_WELL_KNOWN, "skipped_familiar", "the thread kept to well-known code",
 	  NULL, 0 },
 	{ OP_LEDGER_SKIPPED_MISSED, "skipped_missed", "the thread ran on before it could be held",
 	  NULL, 0 },
@@ -171,7 +171,7 @@ struct op_error *op_load_explain_emptiness(const struct op_profile *profile)
 				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
 				     worst->label),
 			"opreport --stats accounts for every sample");
-	if (!session->spans.count && op_store_is_marked(path))
+	if (!session->spans.count && op_store_is_unfinished(path))
 		return op_error_suggest(
 			op_error_new("No sample found: %s has 0 samples: its recorder was cut off "
 				     "before it had written any",

@@ -1,7 +1,7 @@
 /* The ledger's items in words. */
 #pragma once
 
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 
 struct op_ledger_entry {
 	uint32_t item;      /* enum op_ledger_item, or a later version's */

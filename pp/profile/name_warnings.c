@@ -21,7 +21,7 @@ static struct op_error *add_up(struct op_name_warnings *warnings, const struct o
 	return NULL;
 }
 
-static uint64_t nameless_samples(struct op_troubled_image *image, const struct op_session *session)
+static uint64_t nameless_samples(struct op_problem_image *image, const struct op_session *session)
 {
 	if (image->counted)
 		return image->nameless_samples;
@@ -39,7 +39,7 @@ static uint64_t nameless_samples(struct op_troubled_image *image, const struct o
 /* After an upgrade the file at the path is in use for the later samples, and names may have been
  * saved for some of the earlier ones, so to say that it "is not used" would mislead. */
 static struct op_error *word(const struct op_name_warnings *warnings,
-			     const struct op_profile *profile, struct op_troubled_image *image,
+			     const struct op_profile *profile, struct op_problem_image *image,
 			     struct op_strings *lines)
 {
 	static const char cause[] =
@@ -63,15 +63,15 @@ static struct op_error *word(const struct op_name_warnings *warnings,
 			       cause);
 }
 
-static bool bears_on_output(const struct op_troubled_image *image)
+static bool bears_on_output(const struct op_problem_image *image)
 {
 	return !image->hidden &&
 	       (image->lacks_names || image->needs_file || op_binary_is_in_doubt(image->binary));
 }
 
 /* A name that may be wrong matters more than one that is missing. */
-static bool matters_more(const struct op_name_warnings *warnings, const struct op_troubled_image *a,
-			 const struct op_troubled_image *b)
+static bool matters_more(const struct op_name_warnings *warnings, const struct op_problem_image *a,
+			 const struct op_problem_image *b)
 {
 	const int doubt =
 		OP_ORDER(op_binary_is_in_doubt(a->binary), op_binary_is_in_doubt(b->binary));
@@ -87,7 +87,7 @@ struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
 		OP_TRY(add_up(warnings, &profile->session));
 
 	/* One more than are named, since a summary of one binary would say less than its name. */
-	struct op_troubled_image *worst[OP_NOTICE_MOST_NAMED + 2] = { 0 };
+	struct op_problem_image *worst[OP_NOTICE_MOST_NAMED + 2] = { 0 };
 	size_t count = 0;
 	uint64_t samples = 0;
 	OP_VEC_EACH(image, &warnings->images) {

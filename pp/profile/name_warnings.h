@@ -6,7 +6,7 @@
 #include "pp/profile/notice.h"
 #include "pp/profile/profile.h"
 
-struct op_troubled_image {
+struct op_problem_image {
 	uint32_t key; /* the image */
 	const struct op_binary *binary;
 	bool lacks_names; /* an address in the output has none */
@@ -19,8 +19,8 @@ struct op_troubled_image {
 
 /* All zeroes is an empty one. */
 struct op_name_warnings {
-	OP_TABLE(struct op_troubled_image) images; /* those with an op_binary_warning() */
-	uint64_t *samples;                         /* by image; NULL until needed */
+	OP_TABLE(struct op_problem_image) images; /* those with an op_binary_warning() */
+	uint64_t *samples;                        /* by image; NULL until needed */
 	uint64_t all_samples;
 	struct op_notice notice;
 };

@@ -2,7 +2,7 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/terminal.h"
-#include "pp/profile/load.h"
+#include "pp/profile/load/steps.h"
 
 struct op_error *op_profile_warn(const struct op_profile *profile, const char *format, ...)
 {
@@ -73,7 +73,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	}
 	OP_TRY(op_load_image_names(profile));
 	OP_TRY(op_load_warn_of_pile_up(profile));
-	OP_TRY(op_naming_new(profile, request->demangling, &profile->naming));
+	OP_TRY(op_symbolizer_new(profile, request->demangling, &profile->symbolizer));
 	OP_TRY(op_load_name_folded_stacks(profile));
 	OP_TRY(op_load_warn_of_folding(profile, request));
 	*out = OP_MOVE(profile);
@@ -84,7 +84,7 @@ void op_profile_free(struct op_profile *profile)
 {
 	if (!profile)
 		return;
-	op_naming_free(profile->naming);
+	op_symbolizer_free(profile->symbolizer);
 	op_finder_free(profile->finder);
 	op_strings_release(&profile->search.named);
 	op_strings_release(&profile->search.archives);

@@ -10,10 +10,10 @@
  * and main() ends with op_profile_finish(). */
 #pragma once
 
-#include "libop/store/session.h"
-#include "pp/profile/option_values.h"
-#include "pp/profile/options.h"
-#include "pp/profile/spec.h"
+#include "libop/model/session.h"
+#include "pp/profile/options/common.h"
+#include "pp/profile/options/spec.h"
+#include "pp/profile/options/values.h"
 #include "pp/symbols/demangle.h"
 
 enum op_merge {
@@ -63,11 +63,11 @@ struct op_column {
 		uint32_t cpu;
 	} key;
 	char title[128]; /* "CPU_CYCLES:100000", "TIMER:0", "tid:7", "cpu:0" */
-	bool by_period;  /* the period varied, so shares go by it and not by samples */
+	bool weight;     /* the period varied, so shares go by it and not by samples */
 	struct op_tally total;
 };
 
-struct op_naming;
+struct op_symbolizer;
 
 struct op_profile {
 	/* Its counts, stacks and branches are only the chosen ones; the other tables are whole.
@@ -102,7 +102,7 @@ struct op_profile {
 	uint32_t *context_separations;
 	struct op_search search; /* borrows the options' root and image paths */
 	struct op_finder *finder;
-	struct op_naming *naming;
+	struct op_symbolizer *symbolizer;
 };
 
 /* Asks a live daemon for a dump if that is allowed, reads the sessions, and chooses. Lines for
@@ -146,7 +146,8 @@ static inline const struct op_event *op_column_event(const struct op_profile *pr
 }
 
 /* Whether a column is the first of its event. */
-static inline bool op_column_leads(const struct op_profile *profile, const struct op_column *column)
+static inline bool op_column_is_first_of_event(const struct op_profile *profile,
+					       const struct op_column *column)
 {
 	return column == profile->columns.items || column[-1].key.event != column->key.event;
 }
@@ -161,7 +162,7 @@ const char *op_profile_cpu_name(const struct op_profile *profile);
 /* What shares are made of. */
 static inline uint64_t op_column_weight(const struct op_column *column, struct op_tally tally)
 {
-	return column->by_period ? tally.period : tally.samples;
+	return column->weight ? tally.period : tally.samples;
 }
 
 /* 0 to 100; 0 if the whole is empty. */

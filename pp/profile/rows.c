@@ -92,18 +92,18 @@ struct op_row_ids op_children_of(const struct op_children *children, uint32_t pa
 	return (struct op_row_ids){ children->ids + start[0], start[1] - start[0] };
 }
 
-int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool by_period)
+int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool weight)
 {
 	const struct op_row *left = &a.rows->rows.items[a.row];
 	const struct op_row *right = &b.rows->rows.items[b.row];
-	const int order = by_period ? OP_ORDER(right->first.period, left->first.period)
-				    : OP_ORDER(right->first.samples, left->first.samples);
+	const int order = weight ? OP_ORDER(right->first.period, left->first.period)
+				 : OP_ORDER(right->first.samples, left->first.samples);
 	return order ? order : OP_ORDER(right->samples, left->samples);
 }
 
 struct weighing {
 	const struct op_rows *rows;
-	bool by_period;
+	bool weight;
 };
 
 static int compare_subjects(const void *left, const void *right, void *argument)
@@ -120,13 +120,13 @@ static int compare_weights(const void *left, const void *right, void *argument)
 	const struct weighing *weighing = argument;
 	const struct op_row_ref a = { weighing->rows, *(const uint32_t *)left };
 	const struct op_row_ref b = { weighing->rows, *(const uint32_t *)right };
-	const int order = op_rows_compare_weight(a, b, weighing->by_period);
+	const int order = op_rows_compare_weight(a, b, weighing->weight);
 	return order ? order : compare_subjects(left, right, argument);
 }
 
-void op_rows_sort_by_weight(const struct op_rows *rows, bool by_period, struct op_row_ids ids)
+void op_rows_sort_by_weight(const struct op_rows *rows, bool weight, struct op_row_ids ids)
 {
-	struct weighing weighing = { rows, by_period };
+	struct weighing weighing = { rows, weight };
 	if (ids.count > 1)
 		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_weights, &weighing);
 }

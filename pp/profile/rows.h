@@ -75,6 +75,6 @@ void op_children_release(struct op_children *children);
 struct op_row_ids op_children_of(const struct op_children *children, uint32_t parent);
 
 /* Most first, by the first column and then by all of them; or by ascending subject. */
-void op_rows_sort_by_weight(const struct op_rows *rows, bool by_period, struct op_row_ids ids);
+void op_rows_sort_by_weight(const struct op_rows *rows, bool weight, struct op_row_ids ids);
 void op_rows_sort_by_subject(const struct op_rows *rows, struct op_row_ids ids);
-int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool by_period);
+int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool weight);

@@ -1,6 +1,6 @@
 #include "pp/profile/symbol_filter.h"
 
-#include "pp/profile/load.h"
+#include "pp/profile/load/steps.h"
 
 void op_symbol_filter_release(struct op_symbol_filter *filter)
 {

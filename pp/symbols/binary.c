@@ -1,21 +1,21 @@
 #include "pp/symbols/binary.h"
 
-#include "pp/symbols/loaded.h"
+#include "pp/symbols/binary_private.h"
 
 bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *vaddr)
 {
-	const struct op_hunt *hunt = &binary->hunt;
-	if (offset == OP_OFFSET_OTHER || hunt->image.kind == OP_IMAGE_UNKNOWN)
+	const struct op_lookup *lookup = &binary->lookup;
+	if (offset == OP_OFFSET_OTHER || lookup->image.kind == OP_IMAGE_UNKNOWN)
 		return false;
-	if (hunt->image.kind != OP_IMAGE_FILE && hunt->image.kind != OP_IMAGE_VDSO) {
-		*vaddr = hunt->kernel_vaddr + offset;
+	if (lookup->image.kind != OP_IMAGE_FILE && lookup->image.kind != OP_IMAGE_VDSO) {
+		*vaddr = lookup->kernel_vaddr + offset;
 		return true;
 	}
-	if (op_hunt_layout(hunt)->segments.count)
-		return op_image_vaddr(op_hunt_layout(hunt), offset, vaddr);
+	if (op_lookup_layout(lookup)->segments.count)
+		return op_image_vaddr(op_lookup_layout(lookup), offset, vaddr);
 
 	/* Saved symbols are by offset, and need no segments. */
-	if (hunt->files.count || !hunt->image.symbols.count)
+	if (lookup->files.count || !lookup->image.symbols.count)
 		return false;
 	*vaddr = offset;
 	return true;
@@ -23,15 +23,15 @@ bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *
 
 uint64_t op_binary_shown_vaddr(const struct op_binary *binary, uint64_t vaddr)
 {
-	const bool generated = binary->hunt.image.kind == OP_IMAGE_ANON;
+	const bool generated = binary->lookup.image.kind == OP_IMAGE_ANON;
 	return generated ? vaddr % (UINT64_C(1) << OP_JIT_GENERATION_SHIFT) : vaddr;
 }
 
 struct op_target op_binary_target(const struct op_binary *binary)
 {
-	const struct op_hunt *hunt = &binary->hunt;
-	const struct op_elf_file *file = hunt->files.count ? hunt->files.items[0] : NULL;
-	const struct op_image *image = file ? &file->image : &hunt->image;
+	const struct op_lookup *lookup = &binary->lookup;
+	const struct op_elf_file *file = lookup->files.count ? lookup->files.items[0] : NULL;
+	const struct op_image *image = file ? &file->image : &lookup->image;
 	return (struct op_target){ .elf_machine = image->elf_machine,
 				   .word_bytes = image->word_bytes,
 				   .big_endian = image->big_endian,
@@ -42,7 +42,7 @@ struct op_target op_binary_target(const struct op_binary *binary)
 
 const struct op_segment *op_binary_segments(const struct op_binary *binary, size_t *count)
 {
-	const struct op_image *layout = op_hunt_layout(&binary->hunt);
+	const struct op_image *layout = op_lookup_layout(&binary->lookup);
 	*count = layout->segments.count;
 	return layout->segments.items;
 }
@@ -56,7 +56,7 @@ static bool section_holds(const struct op_elf_file *file, const char *name, cons
 
 enum op_language op_binary_language(const struct op_binary *binary)
 {
-	OP_VEC_EACH(file, &binary->hunt.files) {
+	OP_VEC_EACH(file, &binary->lookup.files) {
 		if (op_elf_file_section(*file, ".go.buildinfo") ||
 		    op_elf_file_section(*file, ".note.go.buildid"))
 			return OP_LANGUAGE_GO;
@@ -95,9 +95,9 @@ bool op_binary_names_any(const struct op_binary *binary, uint64_t low_vaddr, uin
 
 static const struct op_elf_file *code_file(struct op_binary *binary)
 {
-	if (!binary->hunt.roles[OP_FILE_CODE])
-		op_error_free(op_hunt_for(&binary->hunt, OP_NEED_CODE, true));
-	return binary->hunt.roles[OP_FILE_CODE];
+	if (!binary->lookup.roles[OP_FILE_CODE])
+		op_error_free(op_lookup_search(&binary->lookup, OP_NEED_CODE, true));
+	return binary->lookup.roles[OP_FILE_CODE];
 }
 
 bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64_t *low_vaddr,
@@ -149,9 +149,10 @@ enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t v
 	return symbol && symbol->thumb ? OP_CODE_THUMB : OP_CODE_NATIVE;
 }
 
-bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_position *out)
+bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_source_position *out)
 {
-	return op_binary_has_source(binary) && op_source_position(binary->source, vaddr, out);
+	return op_binary_has_source(binary) &&
+	       op_debug_info_position(binary->debug_info, vaddr, out);
 }
 
 void op_inline_chain_release(struct op_inline_chain *chain)
@@ -165,13 +166,17 @@ struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr
 	chain->frames.count = 0;
 	chain->producer = NULL;
 	chain->end_vaddr = UINT64_MAX;
-	return op_binary_has_source(binary) ? op_source_chain(binary->source, vaddr, chain) : NULL;
+	return op_binary_has_source(binary) ? op_debug_info_chain(binary->debug_info, vaddr, chain)
+					    : NULL;
 }
 
-struct op_error *op_binary_folded(struct op_binary *binary, uint64_t vaddr, struct op_folded **out)
+struct op_error *op_binary_icf_group(struct op_binary *binary, uint64_t vaddr,
+				     struct op_icf_group **out)
 {
 	*out = NULL;
-	return op_binary_has_source(binary) ? op_source_folded(binary->source, vaddr, out) : NULL;
+	return op_binary_has_source(binary)
+		       ? op_debug_info_icf_group(binary->debug_info, vaddr, out)
+		       : NULL;
 }
 
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
@@ -179,10 +184,10 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 	if (role == OP_FILE_DEBUG && !op_binary_has_source(binary))
 		return NULL;
 	const struct op_elf_file *file =
-		role == OP_FILE_CODE ? code_file(binary) : binary->hunt.roles[role];
+		role == OP_FILE_CODE ? code_file(binary) : binary->lookup.roles[role];
 	if (!file && role == OP_FILE_SYMBOLS &&
 	    binary->symtab.symbols.count > binary->saved_symbols_used)
-		file = binary->hunt.roles[OP_FILE_CODE];
+		file = binary->lookup.roles[OP_FILE_CODE];
 	return file && file->status.st_mode ? file->path : NULL;
 }
 
@@ -206,13 +211,13 @@ struct op_error *op_binary_companions(struct op_binary *binary, struct op_compan
 	const struct op_elf_file *shared = binary->supplement.roles[OP_FILE_DEBUG];
 	if (shared)
 		OP_TRY(op_companions_add(out, op_text_base_name(shared->path), shared->path));
-	return op_source_split_files(binary->source, out);
+	return op_debug_info_split_files(binary->debug_info, out);
 }
 
 const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count)
 {
-	*count = binary->hunt.attempts.count;
-	return binary->hunt.attempts.items;
+	*count = binary->lookup.attempts.count;
+	return binary->lookup.attempts.items;
 }
 
 const char *op_binary_warning(const struct op_binary *binary)
@@ -222,11 +227,11 @@ const char *op_binary_warning(const struct op_binary *binary)
 
 bool op_binary_is_in_doubt(const struct op_binary *binary)
 {
-	return binary->hunt.doubt;
+	return binary->lookup.doubt;
 }
 
 bool op_binary_is_replaced(const struct op_binary *binary)
 {
-	const struct op_hunt *hunt = &binary->hunt;
-	return hunt->image.kind == OP_IMAGE_FILE && hunt->replaced && !hunt->files.count;
+	const struct op_lookup *lookup = &binary->lookup;
+	return lookup->image.kind == OP_IMAGE_FILE && lookup->replaced && !lookup->files.count;
 }

@@ -6,7 +6,7 @@
  * and every name in it is untrusted text. */
 #pragma once
 
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 struct op_binary;
 
@@ -99,7 +99,7 @@ enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t v
 
 bool op_binary_has_source(struct op_binary *binary);
 
-struct op_position {
+struct op_source_position {
 	const char *file; /* with the compilation directory; NULL when not known */
 	uint32_t line;    /* 0 when not known */
 	uint32_t column;
@@ -107,13 +107,14 @@ struct op_position {
 };
 
 /* The line table's last row for the address. False if there is none. */
-bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_position *out);
+bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_source_position *out);
 
 struct op_source_frame {
 	const char *name;       /* the linkage name, else the plain one; NULL when not known */
 	const char *plain_name; /* DW_AT_name, or NULL */
 	uint32_t declaration_line;
-	struct op_position position; /* in this function: the address, or the next frame's call */
+	struct op_source_position
+		position; /* in this function: the address, or the next frame's call */
 };
 
 /* All zeroes is an empty one. Pass the same one again to save allocations. */
@@ -133,18 +134,18 @@ OP_MUST_CHECK struct op_error *op_binary_inline_chain(struct op_binary *binary, 
 
 /* The functions that the linker folded into the one at an address; NULL if it folded none there.
  * The result borrows from the binary. */
-struct op_folded;
-OP_MUST_CHECK struct op_error *op_binary_folded(struct op_binary *binary, uint64_t vaddr,
-						struct op_folded **out);
-void op_folded_free(struct op_folded *folded);
-OP_DEFINE_SCOPED(op_folded)
+struct op_icf_group;
+OP_MUST_CHECK struct op_error *op_binary_icf_group(struct op_binary *binary, uint64_t vaddr,
+						   struct op_icf_group **out);
+void op_icf_group_free(struct op_icf_group *group);
+OP_DEFINE_SCOPED(op_icf_group)
 
 /* The symbol of one of them, counting from 0; NULL after the last. */
-const char *op_folded_symbol(const struct op_folded *folded, size_t which);
+const char *op_icf_group_symbol(const struct op_icf_group *group, size_t which);
 
 /* As op_binary_inline_chain(), in that function's own lines. */
-OP_MUST_CHECK struct op_error *op_folded_chain(struct op_folded *folded, size_t which,
-					       uint64_t vaddr, struct op_inline_chain *chain);
+OP_MUST_CHECK struct op_error *op_icf_group_chain(struct op_icf_group *group, size_t which,
+						  uint64_t vaddr, struct op_inline_chain *chain);
 
 /* What was found */
 
@@ -169,19 +170,19 @@ OP_MUST_CHECK struct op_error *op_companions_add(struct op_companions *companion
 OP_MUST_CHECK struct op_error *op_binary_companions(struct op_binary *binary,
 						    struct op_companions *out);
 
-enum op_verdict {
-	OP_VERDICT_USED,
-	OP_VERDICT_SPARE, /* it matches, but adds nothing to a file that is used */
-	OP_VERDICT_ABSENT,
-	OP_VERDICT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
-	OP_VERDICT_MISMATCH,   /* another build */
-	OP_VERDICT_UNCHECKED,  /* there is no identity to check it against */
+enum op_attempt_result {
+	OP_ATTEMPT_USED,
+	OP_ATTEMPT_SPARE, /* it matches, but adds nothing to a file that is used */
+	OP_ATTEMPT_ABSENT,
+	OP_ATTEMPT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
+	OP_ATTEMPT_MISMATCH,   /* another build */
+	OP_ATTEMPT_UNCHECKED,  /* there is no identity to check it against */
 };
 
 struct op_attempt {
-	char *place;
+	char *location;
 	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
-	enum op_verdict verdict;
+	enum op_attempt_result result;
 };
 
 /* The places tried so far, in order. On loan until the next call that looks for a file. */

@@ -2,51 +2,53 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
-#include "pp/symbols/loaded.h"
+#include "pp/symbols/binary_private.h"
 
-static const char *name_of(const struct op_hunt *hunt)
+static const char *name_of(const struct op_lookup *lookup)
 {
-	return hunt->image.paths.count ? hunt->image.paths.items[0] : OP_NAME_UNKNOWN;
+	return lookup->image.paths.count ? lookup->image.paths.items[0] : OP_NAME_UNKNOWN;
 }
 
 /* A debug file alone does not say which address a file offset has. */
-static bool lacks_segments(const struct op_hunt *hunt)
+static bool lacks_segments(const struct op_lookup *lookup)
 {
-	return hunt->image.kind == OP_IMAGE_FILE && hunt->files.count &&
-	       !op_hunt_layout(hunt)->segments.count;
+	return lookup->image.kind == OP_IMAGE_FILE && lookup->files.count &&
+	       !op_lookup_layout(lookup)->segments.count;
 }
 
-static const struct op_attempt *first_with(const struct op_hunt *hunt, enum op_verdict verdict)
+static const struct op_attempt *first_with(const struct op_lookup *lookup,
+					   enum op_attempt_result result)
 {
-	OP_VEC_EACH(attempt, &hunt->attempts)
-		if (attempt->verdict == verdict)
+	OP_VEC_EACH(attempt, &lookup->attempts)
+		if (attempt->result == result)
 			return attempt;
 	return NULL;
 }
 
 static void word_warning(const struct op_binary *binary, struct op_buffer *out)
 {
-	const struct op_hunt *hunt = &binary->hunt;
-	const bool nameless = !hunt->files.count && !binary->saved_symbols_used;
-	const struct op_attempt *unchecked = first_with(hunt, OP_VERDICT_UNCHECKED);
-	const struct op_attempt *unreadable = first_with(hunt, OP_VERDICT_UNREADABLE);
-	if (hunt->doubt)
-		op_buffer_printf(out, "%s", hunt->doubt);
-	else if (lacks_segments(hunt))
+	const struct op_lookup *lookup = &binary->lookup;
+	const bool nameless = !lookup->files.count && !binary->saved_symbols_used;
+	const struct op_attempt *unchecked = first_with(lookup, OP_ATTEMPT_UNCHECKED);
+	const struct op_attempt *unreadable = first_with(lookup, OP_ATTEMPT_UNREADABLE);
+	if (lookup->doubt)
+		op_buffer_printf(out, "%s", lookup->doubt);
+	else if (lacks_segments(lookup))
 		op_buffer_printf(out, "%s could not be found, and its debug file is not enough.",
-				 name_of(hunt));
-	else if (hunt->refusal && !hunt->roles[OP_FILE_SYMBOLS] &&
-		 (!hunt->files.count || hunt->refusal_has_symbols))
-		op_buffer_printf(out, "%s", hunt->refusal);
+				 name_of(lookup));
+	else if (lookup->rejection && !lookup->roles[OP_FILE_SYMBOLS] &&
+		 (!lookup->files.count || lookup->rejected_has_symbols))
+		op_buffer_printf(out, "%s", lookup->rejection);
 	else if (nameless && unchecked)
-		op_buffer_printf(out, "%s is not used (%s).", unchecked->place, unchecked->reason);
+		op_buffer_printf(out, "%s is not used (%s).", unchecked->location,
+				 unchecked->reason);
 	else if (nameless && unreadable)
-		op_buffer_printf(out, "%s could not be read (%s).", unreadable->place,
+		op_buffer_printf(out, "%s could not be read (%s).", unreadable->location,
 				 unreadable->reason);
 	else if (nameless &&
-		 (hunt->image.kind == OP_IMAGE_FILE || hunt->image.kind == OP_IMAGE_MODULE))
-		op_buffer_printf(out, "%s could not be found.", name_of(hunt));
-	else if (nameless && hunt->image.kind == OP_IMAGE_KERNEL)
+		 (lookup->image.kind == OP_IMAGE_FILE || lookup->image.kind == OP_IMAGE_MODULE))
+		op_buffer_printf(out, "%s could not be found.", name_of(lookup));
+	else if (nameless && lookup->image.kind == OP_IMAGE_KERNEL)
 		op_buffer_printf(out, "the session has no kernel symbols, and no vmlinux matches.");
 }
 
@@ -104,11 +106,11 @@ static const char *fix_for_stripping(const struct op_binary *binary)
 
 const char *op_binary_fix_for_lines(const struct op_binary *binary)
 {
-	const enum op_image_kind kind = binary->hunt.image.kind;
+	const enum op_image_kind kind = binary->lookup.image.kind;
 	if (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE || kind == OP_IMAGE_VDSO)
 		return "for source lines, install the kernel's debug package, or name the tree "
 		       "where it was built with CONFIG_DEBUG_INFO with --image-path";
-	if (!binary->hunt.files.count)
+	if (!binary->lookup.files.count)
 		return "for source lines, name the directory of the build that ran with "
 		       "--image-path";
 	switch (op_binary_language(binary)) {
@@ -126,31 +128,32 @@ const char *op_binary_fix_for_lines(const struct op_binary *binary)
 
 const char *op_binary_fix_for_names(const struct op_binary *binary)
 {
-	const struct op_hunt *hunt = &binary->hunt;
-	const enum op_image_kind kind = hunt->image.kind;
-	if (lacks_segments(hunt))
+	const struct op_lookup *lookup = &binary->lookup;
+	const enum op_image_kind kind = lookup->image.kind;
+	if (lacks_segments(lookup))
 		return "name the directory of the binary itself, stripped or not, with "
 		       "--image-path";
-	if (kind == OP_IMAGE_VDSO && !hunt->roles[OP_FILE_SYMBOLS])
+	if (kind == OP_IMAGE_VDSO && !lookup->roles[OP_FILE_SYMBOLS])
 		return "it is part of the kernel: for its static functions and lines, install the "
 		       "kernel's debug package, or give --image-path the kernel's build "
 		       "tree, which has it as vdso*.so.dbg";
-	if (hunt->roles[OP_FILE_SYMBOLS] || (kind != OP_IMAGE_FILE && binary->symtab.symbols.count))
+	if (lookup->roles[OP_FILE_SYMBOLS] ||
+	    (kind != OP_IMAGE_FILE && binary->symtab.symbols.count))
 		return NULL;
 	if (kind == OP_IMAGE_ANON)
 		return "have the runtime write /tmp/perf-PID.map or a jitdump file while "
 		       "recording, as with node --perf-basic-prof, java "
 		       "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit or python -X perf";
-	if (!op_identity_is_known(&hunt->image.identity))
+	if (!op_identity_is_known(&lookup->image.identity))
 		return "if you have the very file that ran, give it to --image-path";
 	if (kind == OP_IMAGE_KERNEL)
 		return "name the directory of this kernel's vmlinux with --image-path, or "
 		       "record as root with kernel.kptr_restrict below 2";
 	if (kind == OP_IMAGE_MODULE)
 		return "name the directory of this build of the module with --image-path";
-	if (hunt->files.count)
+	if (lookup->files.count)
 		return fix_for_stripping(binary);
-	if (hunt->refusal)
+	if (lookup->rejection)
 		return "name the directory of the build that ran with --image-path, or record "
 		       "again";
 	return "name the target's file system with --root, or the build tree with --image-path";
@@ -163,7 +166,7 @@ static const char *explain_source(struct op_binary *binary, struct op_buffer *ou
 		add_line(out, "lines", "none");
 		return op_binary_fix_for_lines(binary);
 	}
-	add_line(out, "lines", "from %s", binary->hunt.roles[OP_FILE_DEBUG]->path);
+	add_line(out, "lines", "from %s", binary->lookup.roles[OP_FILE_DEBUG]->path);
 	OP_LOCAL(op_companions) companions = { 0 };
 	op_error_free(op_binary_companions(binary, &companions));
 	const char *fix = NULL;
@@ -181,14 +184,14 @@ static void explain_symbols(const struct op_binary *binary, struct op_buffer *ou
 	const size_t count = binary->symtab.symbols.count;
 	if (!count)
 		add_line(out, "symbols", "none");
-	else if (binary->hunt.image.kind == OP_IMAGE_ANON)
+	else if (binary->lookup.image.kind == OP_IMAGE_ANON)
 		add_line(out, "symbols",
 			 "%zu, from the runtime's perf map or jitdump; only what "
 			 "it had written when the samples were stored",
 			 count);
 	else if (binary->saved_symbols_used)
 		add_line(out, "symbols", "%zu, with those saved while recording", count);
-	else if (binary->hunt.roles[OP_FILE_SYMBOLS] || binary->mini_debug_info)
+	else if (binary->lookup.roles[OP_FILE_SYMBOLS] || binary->mini_debug_info)
 		add_line(out, "symbols", "%zu", count);
 	else
 		add_line(out, "symbols", "%zu, only the exported ones", count);
@@ -196,33 +199,33 @@ static void explain_symbols(const struct op_binary *binary, struct op_buffer *ou
 
 void op_binary_explain(struct op_binary *binary, struct op_buffer *out)
 {
-	static const char *const verdicts[] = {
-		[OP_VERDICT_USED] = "used",         [OP_VERDICT_SPARE] = "spare",
-		[OP_VERDICT_ABSENT] = "absent",     [OP_VERDICT_UNREADABLE] = "unusable",
-		[OP_VERDICT_MISMATCH] = "rejected", [OP_VERDICT_UNCHECKED] = "unchecked",
+	static const char *const results[] = {
+		[OP_ATTEMPT_USED] = "used",         [OP_ATTEMPT_SPARE] = "spare",
+		[OP_ATTEMPT_ABSENT] = "absent",     [OP_ATTEMPT_UNREADABLE] = "unusable",
+		[OP_ATTEMPT_MISMATCH] = "rejected", [OP_ATTEMPT_UNCHECKED] = "unchecked",
 	};
-	const struct op_hunt *hunt = &binary->hunt;
-	op_escape_text(out, name_of(hunt));
+	const struct op_lookup *lookup = &binary->lookup;
+	op_escape_text(out, name_of(lookup));
 	op_buffer_u8(out, '\n');
-	if (hunt->image.kind == OP_IMAGE_UNKNOWN) {
+	if (lookup->image.kind == OP_IMAGE_UNKNOWN) {
 		add_line(out, "symbols", "none: these samples have no address in any binary");
 		return;
 	}
 
-	const bool generated = hunt->image.kind == OP_IMAGE_ANON;
+	const bool generated = lookup->image.kind == OP_IMAGE_ANON;
 	op_binary_has_source(binary); /* so that its places are listed too */
 	if (generated)
 		add_line(out, "code",
 			 "generated by process %" PRIu32 ", at 0x%" PRIx64 "-0x%" PRIx64
 			 ", and in no file",
-			 hunt->image.tgid, hunt->image.low_vaddr, hunt->image.end_vaddr);
+			 lookup->image.tgid, lookup->image.low_vaddr, lookup->image.end_vaddr);
 	else
-		explain_identity(&hunt->image, out);
-	OP_VEC_EACH(attempt, &hunt->attempts)
-		add_line(out, verdicts[attempt->verdict], "%s: %s", attempt->place,
+		explain_identity(&lookup->image, out);
+	OP_VEC_EACH(attempt, &lookup->attempts)
+		add_line(out, results[attempt->result], "%s: %s", attempt->location,
 			 attempt->reason);
-	if (hunt->doubt)
-		add_line(out, "warning", "%s", hunt->doubt);
+	if (lookup->doubt)
+		add_line(out, "warning", "%s", lookup->doubt);
 	explain_symbols(binary, out);
 	const char *for_lines = generated ? NULL : explain_source(binary, out);
 	const char *fix = op_binary_fix_for_names(binary);

@@ -14,7 +14,7 @@
 #include "libop/base/file.h"
 #include "libop/base/heap.h"
 #include "libop/control/settings.h"
-#include "libop/store/reader.h"
+#include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
 
 #define DAY_SECONDS 86400

@@ -54,7 +54,8 @@ static uint64_t below(struct machine *machine, uint64_t bound)
 	return (machine->random >> 32) * bound >> 32;
 }
 
-static struct op_error *identify(void *machine, struct op_code *code, struct op_sighting where)
+static struct op_error *identify(void *machine, struct op_mapped_file *code,
+				 struct op_mapped_at where)
 {
 	(void)where;
 	return op_engine_identified(code, &((struct machine *)machine)->image, 0);

@@ -3,7 +3,7 @@
  * unknown, and whatever then differs must be unknown too. Prints the encodings that fail. */
 #include <stdio.h>
 
-#include "daemon/branches/emulator/replica.h"
+#include "daemon/source/bursts/emulator/vm.h"
 
 enum {
 	OPERAND_BYTES = 64,

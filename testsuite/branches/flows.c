@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/branches/emulator/isa.h"
+#include "daemon/source/bursts/emulator/isa.h"
 
 enum {
 	DATA_BYTES = 1 << 20,

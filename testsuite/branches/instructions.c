@@ -10,10 +10,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/branches/emulator/emulator.h"
-#include "daemon/branches/emulator/x86.h"
-#include "daemon/branches/tracer/maps.h"
-#include "libop/store/ledger.h"
+#include "daemon/source/bursts/emulator/emulator.h"
+#include "daemon/source/bursts/isa/x86.h"
+#include "daemon/source/bursts/target/maps.h"
+#include "libop/model/ledger.h"
 
 enum {
 	TRIALS = 100,

@@ -3,7 +3,7 @@
  * and `truth` runs ahead from those. */
 #pragma once
 
-#include "daemon/branches/emulator/thread.h"
+#include "daemon/source/bursts/emulator/thread.h"
 
 #ifdef __cplusplus
 extern "C" {

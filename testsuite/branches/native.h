@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "daemon/branches/emulator/thread.h"
+#include "daemon/source/bursts/emulator/thread.h"
 
 /* The thread is stopped. False for one of a kind that cannot be emulated, or that has gone. */
 bool op_native_read(pid_t tid, struct op_registers *out);

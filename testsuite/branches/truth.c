@@ -18,9 +18,9 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "daemon/branches/emulator/emulator.h"
-#include "daemon/branches/emulator/isa.h"
-#include "daemon/branches/tracer/fp-mode.h"
+#include "daemon/source/bursts/emulator/emulator.h"
+#include "daemon/source/bursts/emulator/isa.h"
+#include "daemon/source/bursts/target/fp_mode.h"
 #include "testsuite/branches/kinds.h"
 #include "testsuite/branches/native.h"
 

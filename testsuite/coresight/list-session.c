@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "libop/base/cli.h"
-#include "libop/store/reader.h"
+#include "libop/store/directory/reader.h"
 
 static uint64_t base;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libop/base/table.h"
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 enum step_kind {
 	STEP_PLAIN = '.',

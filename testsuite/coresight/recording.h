@@ -1,7 +1,7 @@
 /* Writes the perf.data file around made-up trace. */
 #pragma once
 
-#include "libop/store/image.h"
+#include "libop/model/image.h"
 
 enum {
 	MOST_CPUS = 8

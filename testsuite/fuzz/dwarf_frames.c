@@ -1,5 +1,5 @@
 /* The bounds of functions in any .eh_frame section, for both word sizes and byte orders. */
-#include "pp/symbols/unwind_bounds.h"
+#include "pp/symbols/elf/unwind_bounds.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

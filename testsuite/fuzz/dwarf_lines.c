@@ -1,6 +1,6 @@
 /* A line program of any binary on the host. Every sequence that is kept starts in code, and each of
  * its ends can be looked up. */
-#include "pp/symbols/line_table.h"
+#include "pp/symbols/dwarf/line_table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

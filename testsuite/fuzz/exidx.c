@@ -1,9 +1,9 @@
 /* .ARM.exidx and .ARM.extab, and the walk that their rules lead over a made-up stack. */
-#include "daemon/unwind/exidx.h"
-#include "daemon/unwind/arm_frame.h"
-#include "daemon/unwind/pages.h"
-#include "daemon/unwind/x86_frame.h"
-#include "libop/engine/unwind.h"
+#include "libop/unwind/exidx.h"
+#include "libop/arch/arm_frame.h"
+#include "libop/arch/x86_frame.h"
+#include "libop/unwind/tables.h"
+#include "libop/unwind/unwind.h"
 
 static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
 {
@@ -22,7 +22,7 @@ static struct op_error *the_page(void *argument, const struct op_mapping *mappin
 
 static void walk(struct op_rule_page *page, const uint8_t *bytes, size_t size)
 {
-	struct op_code code = { 0 };
+	struct op_mapped_file code = { 0 };
 	struct op_mapping mapping = { .end = 1 << 16, .code = &code };
 	const struct op_space space = { { &mapping, 1, 1 } };
 	const struct op_user_stack stack = {

@@ -1,6 +1,6 @@
 /* What the kernel writes, with names that any user or module chooses: a process's maps and
  * stat, and kallsyms. A copy of kallsyms may also come from another machine. */
-#include "daemon/recorder/procfs.h"
+#include "daemon/task/procfs.h"
 #include "daemon/task/stat.h"
 #include "libop/kernel/kallsyms.h"
 

@@ -1,5 +1,5 @@
 /* A vDSO or a library as a process has it in memory, searched for clocks and string routines. */
-#include "daemon/branches/emulator/vdso.h"
+#include "daemon/source/bursts/emulator/vdso.h"
 
 #define BASE UINT64_C(0x10000000)
 

@@ -1,8 +1,8 @@
 /* A line is a word of a profile specification; the first two are also --since and --until. What
  * parses must choose by its own values, and lay its window over any span. */
 #include "libop/base/buffer.h"
-#include "pp/profile/spec.h"
-#include "pp/profile/window.h"
+#include "pp/profile/options/spec.h"
+#include "pp/profile/options/window.h"
 
 static void try_spec(const struct op_profile_spec *spec)
 {

@@ -7,9 +7,9 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
-#include "libop/store/directory.h"
-#include "libop/store/format.h"
-#include "libop/store/reader.h"
+#include "libop/store/directory/directory.h"
+#include "libop/store/directory/reader.h"
+#include "libop/store/format/format.h"
 #include "libop/store/store.h"
 
 static char path[PATH_MAX];

@@ -7,8 +7,8 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/store/merge.h"
-#include "pp/import/container.h"
+#include "libop/model/merge.h"
+#include "pp/import/file/container.h"
 #include "pp/import/perf_data.h"
 #include "testsuite/unit/unit.h"
 
@@ -244,7 +244,7 @@ START_TEST(off_cpu_samples_have_their_own_mappings_and_no_time)
 	import();
 	ck_assert_uint_eq(tally_at("/app", 0x20).period, 750);
 	const struct op_event *event = &session.events.items[1];
-	ck_assert(event->period_varies && event->unit == OP_UNIT_NANOSECONDS);
+	ck_assert(event->weight && event->unit == OP_UNIT_NANOSECONDS);
 	OP_VEC_EACH(span, &session.spans)
 		ck_assert_uint_le(span->end_boot_ns, 11 * OP_SECOND_NS);
 }
@@ -372,9 +372,9 @@ START_TEST(events_say_whether_periods_vary_and_addresses_skid)
 		sample(id, TEXT, id, attrs[id - 1].sample_period);
 	import();
 	const struct op_event *events = session.events.items;
-	ck_assert(events[0].skid == OP_SKID_POSSIBLE && !events[0].period_varies);
-	ck_assert(events[1].skid == OP_SKID_NONE && !events[1].period_varies);
-	ck_assert(events[2].skid == OP_SKID_UNKNOWN && events[2].period_varies);
+	ck_assert(events[0].skid == OP_SKID_POSSIBLE && !events[0].weight);
+	ck_assert(events[1].skid == OP_SKID_NONE && !events[1].weight);
+	ck_assert(events[2].skid == OP_SKID_UNKNOWN && events[2].weight);
 }
 END_TEST
 

@@ -1,6 +1,6 @@
 /* Picking one process and its descendants from the samples of whole CPUs, on the scripted kernel.
  */
-#include "daemon/sampler/descendants.h"
+#include "daemon/source/rings/descendants.h"
 #include "testsuite/unit/fake_board.h"
 
 enum {
@@ -35,7 +35,7 @@ START_TEST(forks_are_followed_whichever_ring_is_read_first)
 	RUN(.tid = GRANDCHILD, .ms = 30);
 	RUN(.tid = STRANGER + 1, .ms = 30);
 	RUN(.tid = 0, .ms = 30); /* outside our pid namespace */
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, .pid = GRANDCHILD), 30);
 	ck_assert_uint_eq(SAMPLES(&c, 0), 30);
 	ck_assert_uint_eq(collector_count(&c, OP_RECORD_FORK), 2);
@@ -55,10 +55,10 @@ START_TEST(a_pid_belongs_only_while_a_descendant_holds_it)
 	fake_fork(0, CHILD, GRANDCHILD);
 	RUN(.tid = CHILD, .ip = 3, .ms = 10);
 	RUN(.tid = GRANDCHILD, .ip = 3, .ms = 10);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	fake_fork(1, TARGET, CHILD);
 	RUN(.tid = CHILD, .ip = 2, .ms = 10);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, .ip = 2), 20);
 	ck_assert_uint_eq(SAMPLES(&c, 0), 20);
 }
@@ -73,10 +73,10 @@ START_TEST(a_child_whose_fork_was_lost_is_found_and_strangers_losses_are_not_our
 	fake_fork(0, TARGET, CHILD);
 	list_in_proc(CHILD, TARGET);
 	list_in_proc(STRANGER, 1);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	RUN(.tid = CHILD, .ms = 20);
 	RUN(.tid = STRANGER, .ms = 20);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, .pid = CHILD), 20);
 	ck_assert_uint_eq(SAMPLES(&c, 0), 20);
 	ck_assert_uint_eq(collector_ledger(&c, OP_LEDGER_LOST_RING), 0);
@@ -93,7 +93,7 @@ START_TEST(the_targets_part_of_a_loss_is_its_part_of_the_ring)
 		RUN(.tid = TARGET, .ms = 1);
 		RUN(.tid = STRANGER, .ms = 3);
 	}
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_gt(collector_ledger(&c, OP_LEDGER_LOST_RING), 0);
 	ck_near(SAMPLES(&c, 0) + collector_ledger(&c, OP_LEDGER_LOST_RING), 1000, 50);
 }
@@ -108,7 +108,7 @@ START_TEST(a_round_period_drifts_against_the_schedulers_tick)
 		RUN(.tid = TARGET, .ms = 1);
 		RUN(.tid = STRANGER, .ms = 3);
 	}
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_near(SAMPLES(&c, 0), 250, 5);
 }
 END_TEST
@@ -135,7 +135,7 @@ START_TEST(an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_ou
 		RUN(.tid = TARGET, .ms = 300);
 		RUN(.tid = TARGET, .in_kernel = true, .ms = 200);
 		charge_target(300, 200);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 		ck_assert_uint_eq(SAMPLES(&c, 0), 300);
 		struct op_unsampled missed = { 0 };
 		ck_assert(op_sampler_take_unsampled(c.sampler, &missed) == !user_only);

@@ -14,7 +14,7 @@ enum {
 static void run_and_look(struct collector *c, uint64_t ip, uint64_t ms)
 {
 	RUN(.tid = TARGET, .ip = ip, .ms = ms);
-	ck_ok(collector_tend(c));
+	ck_ok(collector_monitor(c));
 }
 
 START_TEST(the_default_rate_is_about_a_kilohertz_at_any_speed_and_never_round)
@@ -60,7 +60,7 @@ START_TEST(a_throttled_event_backs_off_and_keeps_its_count_and_totals)
 		RUN(.tid = TARGET, .ip = HOT, .ms = 1);
 		RUN(.tid = TARGET, .ip = HOT + 1, .ms = 3);
 	}
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(collector_ledger(&c, OP_LEDGER_THROTTLES), throttles);
 	ck_near(SAMPLES(&c, .ip = HOT), 2500, 100);
 	ck_near(SAMPLES(&c, .ip = HOT + 1), 7500, 100);
@@ -89,7 +89,7 @@ START_TEST(a_counter_throttled_in_pid_0_has_lost_real_work)
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	fake_throttle(1, 0);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_THROTTLES], 1);
 	ck_assert_uint_eq(c.recording.notes.count, 0);
 	ck_assert_uint_eq(fake_sampling_attr(1)->sample_period, 100000); /* once is no reason */
@@ -143,7 +143,7 @@ START_TEST(every_counter_is_reopened_after_a_suspend)
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "INST_RETIRED:1000000:0:0:1"));
 	fake_suspend(5000);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	run_and_look(&c, HOT, 100);
 	ck_assert_uint_eq(SAMPLES(&c, 0), 100);
 }
@@ -222,9 +222,9 @@ START_TEST(precision_gives_way_to_a_guest)
 	ck_ok(collector_start(&c, "CPU_CYCLES:1000000"));
 	ck_assert_int_eq(collector_newest_event(&c)->skid, OP_SKID_NONE);
 	fake_write_file("/sys/module/kvm_intel/refcnt", "2\n");
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	RUN(.tid = TARGET, .in_guest = true, .ms = 100);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, 0), 100);
 	ck_assert_int_eq(c.records.items[0].sample.mode, OP_MODE_OTHER);
 	ck_assert_int_eq(collector_newest_event(&c)->skid, OP_SKID_POSSIBLE);

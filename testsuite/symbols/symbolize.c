@@ -10,7 +10,7 @@
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
 #include "libop/elf/mapping.h"
-#include "pp/symbols/finder.h"
+#include "pp/symbols/search/finder.h"
 
 struct options {
 	struct op_search search;
@@ -39,8 +39,8 @@ static struct op_error *add_places(const char *list, struct op_image *image)
 {
 	OP_LOCAL(op_strings) places = { 0 };
 	OP_TRY(op_strings_split(&places, list, ','));
-	OP_VEC_EACH(place, &places) {
-		char *rest = *place;
+	OP_VEC_EACH(location, &places) {
+		char *rest = *location;
 		const char *name = strsep(&rest, "=");
 		const uint64_t offset = rest ? strtoull(rest, &rest, 0) : 0;
 		OP_TRY(rest && *rest
@@ -56,7 +56,7 @@ static struct op_error *add_mapping(char *numbers, struct op_image *image)
 	for (size_t i = 0; i < OP_COUNT_OF(values); i++)
 		values[i] = strtoull(numbers + (*numbers == ','), &numbers, 0);
 	return op_elf_keep_mapping(image,
-				   (struct op_elf_mapping){ values[0], values[1], values[2] });
+				   (struct op_image_mapping){ values[0], values[1], values[2] });
 }
 
 static struct op_error *record(const struct options *options, const char *ran,
@@ -106,7 +106,7 @@ static struct op_error *print_name(struct op_binary *binary, uint64_t offset)
 static struct op_error *print_line(struct op_binary *binary, uint64_t offset)
 {
 	uint64_t vaddr = 0;
-	struct op_position position = { 0 };
+	struct op_source_position position = { 0 };
 	if (op_binary_vaddr(binary, offset, &vaddr))
 		op_binary_position(binary, vaddr, &position);
 	printf("%s:%" PRIu32 "\n", or_unknown(position.file), position.line);
@@ -217,7 +217,7 @@ static struct op_error *run(int argc, const char **argv)
 	OP_SCOPED(op_finder) finder = NULL;
 	OP_SCOPED(op_binary) binary = NULL;
 	OP_TRY(op_finder_new(&options.search, &finder));
-	OP_TRY(op_finder_open(finder, &image, &binary));
+	OP_TRY(op_binary_open(finder, &image, &binary));
 	if (op_binary_warning(binary))
 		op_cli_say("warning: %s", op_binary_warning(binary));
 	return answer(binary, &words);

@@ -1,6 +1,6 @@
 /* Which source --branches chooses, and what bursts may spend. */
 #include "daemon/recorder/branching.h"
-#include "daemon/branches/budget.h"
+#include "daemon/source/bursts/budget.h"
 #include "libop/base/clock.h"
 #include "testsuite/unit/fake_kernel.h"
 #include "testsuite/unit/unit.h"

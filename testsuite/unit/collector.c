@@ -46,9 +46,9 @@ static struct op_error *collect(void *argument, const struct op_record *record)
 	return op_vec_push(&collector->records, *record);
 }
 
-struct op_error *collector_tend(struct collector *collector)
+struct op_error *collector_monitor(struct collector *collector)
 {
-	OP_TRY(op_sampler_tend(collector->sampler, &collector->order));
+	OP_TRY(op_sampler_monitor(collector->sampler, &collector->order));
 	OP_TRY(op_sampler_describe(collector->sampler, &collector->recording));
 	return op_order_deliver(&collector->order, UINT64_MAX, collect, collector);
 }

@@ -1,7 +1,7 @@
 /* Stands where the recorder does: drives a sampler, and adds up all that it says. */
 #pragma once
 
-#include "daemon/sampler/sampler.h"
+#include "daemon/source/rings/sampler.h"
 
 enum {
 	COLLECTOR_EVENTS = 8,
@@ -26,7 +26,7 @@ void collector_release(struct collector *collector);
 
 /* `events` are separated by spaces; "" is the default event. */
 OP_MUST_CHECK struct op_error *collector_start(struct collector *collector, const char *events);
-OP_MUST_CHECK struct op_error *collector_tend(struct collector *collector);
+OP_MUST_CHECK struct op_error *collector_monitor(struct collector *collector);
 
 /* Which samples to add up. Events are numbered from 1, and 0 matches anything. */
 struct sample_filter {

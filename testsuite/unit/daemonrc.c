@@ -1,5 +1,5 @@
 #include "libop/control/daemonrc.h"
-#include "libop/store/session.h"
+#include "libop/model/session.h"
 #include "testsuite/unit/unit.h"
 
 static struct op_settings settings;

@@ -34,7 +34,7 @@ static uint64_t now_ns;
 
 static struct {
 	bool slow; /* leaves questions unanswered */
-	struct op_code *unanswered;
+	struct op_mapped_file *unanswered;
 	uint32_t unreachable_pid;
 	uint64_t valid_from_ns;
 	unsigned questions;
@@ -42,21 +42,21 @@ static struct {
 } host;
 
 /* A file's build-id is its inode. */
-static struct op_error *answer(struct op_code *code)
+static struct op_error *answer(struct op_mapped_file *code)
 {
 	struct op_image image = { 0 };
 	op_identity_set_build_id(&image.identity, (const uint8_t *)&code->file.inode, 8);
 	return op_engine_identified(code, &image, host.valid_from_ns);
 }
 
-static struct op_error *identify(void *self, struct op_code *code, struct op_sighting where)
+static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
 {
 	host.questions++;
 	if (where.pid == host.unreachable_pid)
 		return op_engine_identified(code, NULL, 0);
 	if (!host.slow)
 		return answer(code);
-	host.unanswered = op_code_hold(code);
+	host.unanswered = op_mapped_file_hold(code);
 	return NULL;
 }
 
@@ -85,8 +85,8 @@ static void begin(struct op_engine_config config)
 	config.host = (struct op_engine_host){ .identify = identify, .read_process = read_process };
 	ck_ok(op_engine_new(&config, &engine));
 	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "TIMER" }));
-	OP_SCOPED(op_code) kernel = op_code_new(OP_IMAGE_KERNEL, "/kernel");
-	kernel->state = OP_CODE_IDENTIFIED;
+	OP_SCOPED(op_mapped_file) kernel = op_mapped_file_new(OP_IMAGE_KERNEL, "/kernel");
+	kernel->state = OP_MAPPED_IDENTIFIED;
 	ck_ok(op_engine_map_kernel(engine,
 				   (struct op_mapping){ KERNEL, KERNEL + 0x1000, 0, kernel }));
 }
@@ -321,8 +321,8 @@ START_TEST(familiar_address_counts_anew_after_whatever_changes_its_meaning)
 
 	sample(1, 0x1000); /* in a span whose ids differ */
 	sample(1, KERNEL);
-	OP_SCOPED(op_code) other = op_code_new(OP_IMAGE_KERNEL, "/other");
-	other->state = OP_CODE_IDENTIFIED;
+	OP_SCOPED(op_mapped_file) other = op_mapped_file_new(OP_IMAGE_KERNEL, "/other");
+	other->state = OP_MAPPED_IDENTIFIED;
 	ck_ok(op_engine_map_kernel(engine, (struct op_mapping){ KERNEL, KERNEL + 8, 0, other }));
 	sample(1, KERNEL);
 	op_engine_unmap_kernel(engine);
@@ -401,8 +401,8 @@ static char *random_recording(bool forgetful)
 	now_ns = 0;
 	begin((struct op_engine_config){ 0 });
 	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }));
-	OP_SCOPED(op_code) module = op_code_new(OP_IMAGE_MODULE, "/module");
-	module->state = OP_CODE_IDENTIFIED;
+	OP_SCOPED(op_mapped_file) module = op_mapped_file_new(OP_IMAGE_MODULE, "/module");
+	module->state = OP_MAPPED_IDENTIFIED;
 	ck_ok(op_engine_map_kernel(
 		engine, (struct op_mapping){ KERNEL + 0x1000, KERNEL + 0x2000, 0, module }));
 	struct op_buffer all = { 0 };

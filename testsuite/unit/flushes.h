@@ -1,8 +1,8 @@
 /* Made-up flushes from a seed, and ways to compare the sessions that they end up in. */
 #pragma once
 
+#include "libop/store/directory/reader.h"
 #include "libop/store/import.h"
-#include "libop/store/reader.h"
 #include "testsuite/unit/unit.h"
 
 /* Check's assertions write to a file even when they hold, which is too slow for each row. */

@@ -1,5 +1,5 @@
 /* Which stops lead to bursts, and how much those count. */
-#include "daemon/branches/tracer/focus.h"
+#include "daemon/opbranches/coverage.h"
 #include "testsuite/unit/unit.h"
 
 enum {

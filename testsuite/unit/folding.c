@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
-#include "libop/store/fold.h"
+#include "libop/store/retention/fold.h"
 #include "testsuite/unit/flushes.h"
 
 #define KIB UINT64_C(1024)

@@ -13,7 +13,7 @@ static void run_both_cpus(struct collector *c, uint64_t ms)
 {
 	RUN(.cpu = 0, .tid = TARGET, .ip = HOT, .ms = ms);
 	RUN(.cpu = 1, .tid = TARGET, .ip = HOT, .ms = ms);
-	ck_ok(collector_tend(c));
+	ck_ok(collector_monitor(c));
 }
 
 START_TEST(working_pmu_samples_cycles_on_every_cpu)
@@ -81,7 +81,7 @@ START_TEST(counter_without_interrupt_is_read_on_a_timer)
 	for (int i = 0; i < 10; i++) {
 		RUN(.tid = TARGET, .ip = HOT, .ms = 75);
 		RUN(.tid = TARGET, .ip = COLD, .ms = 25);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 	}
 	ck_assert_int_eq(collector_newest_event(&c)->sampling, OP_SAMPLING_TIMER_LED);
 	ck_assert(collector_noted(&c, "CPU_CYCLES is an estimate"));
@@ -100,7 +100,7 @@ START_TEST(timer_led_counter_survives_a_wrap_and_a_pause)
 	for (int i = 0; i < 5; i++) {
 		RUN(.tid = TARGET, .ms = 1000);
 		op_sampler_stop(c.sampler);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 		RUN(.tid = TARGET, .ms = 10);
 		ck_ok(op_sampler_start(c.sampler));
 	}
@@ -114,14 +114,14 @@ START_TEST(timer_led_loss_is_counted_and_charged_to_no_address)
 	fake.lockable_bytes = 4 * (size_t)sysconf(_SC_PAGESIZE);
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	RUN(.tid = TARGET, .ip = HOT, .ms = 2000);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	RUN(.tid = TARGET, .ip = COLD, .ms = 10);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_near(SAMPLES(&c, .ip = COLD), 90, 11);
 
 	RUN(.tid = TARGET, .ip = HOT, .ms = 2000); /* and a loss that nothing follows */
 	op_sampler_stop(c.sampler);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_near(SAMPLES(&c, 0) + c.ledger[0][OP_LEDGER_LOST_RING], 40100, 12);
 }
 END_TEST
@@ -135,7 +135,7 @@ START_TEST(timer_led_counter_follows_one_process_and_its_children)
 	fake_fork(1, TARGET, 501); /* in a ring that is read after the child's */
 	RUN(.cpu = 0, .tid = 501, .ancestor = TARGET, .ms = 100);
 	RUN(.cpu = 0, .tid = TARGET, .ms = 100);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, .tid = 77), 0);
 	ck_near(SAMPLES(&c, .tid = 501), 1000, 11);
 	ck_near(SAMPLES(&c, .tid = TARGET), 1000, 11);
@@ -217,7 +217,7 @@ START_TEST(one_dead_cpu_moves_the_default_event_to_the_timer)
 	run_both_cpus(&c, 250);
 	ck_assert_str_eq(collector_newest_event(&c)->name, "TIMER");
 	RUN(.cpu = 1, .tid = 501, .ms = 100); /* born before the step, so it inherits nothing */
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(SAMPLES(&c, .event = 2, .tid = 501), 99);
 }
 END_TEST
@@ -228,10 +228,10 @@ START_TEST(dead_named_event_is_reported_and_never_swapped)
 	fake.hidden_from_probes = true;
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	RUN(.cpu = 1, .ms = 250);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert(collector_noted(&c, "does not count on CPU 1"));
 	RUN(.cpu = 0, .ms = 250);
-	ck_fails(collector_tend(&c), "does not count on CPU 0");
+	ck_fails(collector_monitor(&c), "does not count on CPU 0");
 	ck_assert_uint_eq(op_sampler_event_count(c.sampler), 1);
 }
 END_TEST
@@ -242,7 +242,7 @@ START_TEST(idle_cpus_and_rare_events_raise_no_alarm)
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000:0:0:1 L1D_CACHE_REFILL:100000"));
 	for (int i = 0; i < 6; i++) {
 		RUN(.cpu = 0, .in_kernel = true, .ms = 500);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 	}
 	ck_assert_uint_eq(c.records.count, 0);
 	ck_assert_uint_eq(c.recording.notes.count, 0);
@@ -260,7 +260,7 @@ START_TEST(refused_exclude_bits_are_applied_in_software)
 		ck_ok(collector_start(&c, "CPU_CYCLES:100000:0:0:1"));
 		RUN(.in_kernel = true, .ip = COLD, .ms = 30);
 		RUN(.ip = HOT, .ms = 10);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 		ck_assert_int_eq(collector_newest_event(&c)->sampling, OP_SAMPLING_OVERFLOW);
 		ck_assert_uint_eq(SAMPLES(&c, 0), 100);
 		ck_assert_uint_eq(SAMPLES(&c, .ip = HOT), 100);
@@ -296,7 +296,7 @@ START_TEST(big_and_little_cores_each_use_their_own_pmu)
 	ck_ok(collector_start(&c, "INST_RETIRED:100000"));
 	for (uint32_t cpu = 0; cpu < 4; cpu++)
 		RUN(.cpu = cpu, .ms = 10 + 10 * (uint64_t)cpu);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(fake_sampling_attr(1)->type, 8);
 	ck_assert_uint_eq(fake_sampling_attr(2)->type, 10);
 	ck_assert_uint_eq(op_sampler_event_count(c.sampler), 2);
@@ -325,11 +325,11 @@ START_TEST(cpus_may_come_and_go)
 	for (uint64_t round = 1; round <= 2; round++) {
 		ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 1);
 		fake_set_online(1, true);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 		ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 2);
 		RUN(.cpu = 1, .ms = 10);
 		fake_set_online(1, false);
-		ck_ok(collector_tend(&c));
+		ck_ok(collector_monitor(&c));
 		ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 2), 100 * round);
 		ck_assert_uint_eq(c.tracking_breaks, round);
 	}
@@ -343,9 +343,9 @@ START_TEST(cpu_that_blinks_between_two_looks_is_reopened)
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	fake_set_online(1, false);
 	fake_set_online(1, true);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	usleep(60000);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	run_both_cpus(&c, 10);
 	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 2), 100);
 	ck_assert_uint_eq(collector_ledger(&c, OP_LEDGER_GAPS), 1); /* none for the idle CPU 0 */
@@ -373,7 +373,7 @@ START_TEST(mappings_keep_their_inode_whatever_the_build_id_bit_says)
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000 TIMER:1000000"));
 	fake_map(1, TARGET, "/bin/new");
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(c.records.count, 1);
 	ck_assert_uint_eq(c.records.items[0].mapping.file.inode, 77);
 	ck_assert_uint_eq(c.records.items[0].mapping.file.build_id_size, 0);
@@ -386,13 +386,13 @@ START_TEST(losses_are_told_apart_even_at_the_end)
 	fake.lockable_bytes = 4 * (size_t)sysconf(_SC_PAGESIZE);
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000 TIMER:1000000"));
 	RUN(.ms = 1000);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(c.tracking_breaks, 0);
 	RUN(.ms = 1000);
 	for (int i = 0; i < 3; i++)
 		fake_map(0, TARGET, "/bin/unseen");
 	op_sampler_stop(c.sampler);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_gt(c.ledger[1][OP_LEDGER_LOST_RING], 0);
 	ck_assert_uint_eq(SAMPLES(&c, .event = 1) + c.ledger[0][OP_LEDGER_LOST_RING], 20000);
 	ck_assert_uint_eq(SAMPLES(&c, .event = 2) + c.ledger[1][OP_LEDGER_LOST_RING], 2000);
@@ -418,8 +418,8 @@ START_TEST(old_kernel_reports_losses_as_well_as_it_can)
 
 	RUN(.ms = 500);
 	op_sampler_stop(c.sampler);
-	ck_ok(collector_tend(&c));
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(collector_ledger(&c, OP_LEDGER_GAPS), 1);
 }
 END_TEST
@@ -429,7 +429,7 @@ START_TEST(throttles_go_to_the_ledger)
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000 TIMER:1000000"));
 	fake_throttle(1, 7);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_THROTTLES], 1);
 	ck_assert_uint_eq(c.ledger[1][OP_LEDGER_THROTTLES], 1);
 }
@@ -440,7 +440,7 @@ START_TEST(throttle_of_an_idle_cpu_is_a_note_and_not_a_warning)
 	ON(A53(WORKS));
 	ck_ok(collector_start(&c, "TIMER:1000000"));
 	fake_throttle(1, 0);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_THROTTLES], 0);
 	ck_assert(collector_noted(&c, "idle time is under-counted"));
 }
@@ -519,7 +519,7 @@ START_TEST(default_event_gives_way_when_the_counters_are_taken)
 	ON(A53(WORKS));
 	fake.counters = 0;
 	ck_ok(collector_start(&c, ""));
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	run_both_cpus(&c, 100);
 	ck_assert(collector_noted(&c, "no free counter"));
 	ck_assert_uint_eq(SAMPLES(&c, .event = 2), 198);

@@ -7,14 +7,14 @@
 #include <sys/wait.h>
 
 #include "daemon/names/attach.h"
-#include "daemon/recorder/worker.h"
+#include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "testsuite/unit/unit.h"
 
 #define MAP_NAME "perf-7.map"
 
-static struct op_name_source source = { .fd = -1 };
+static struct op_name_file source = { .fd = -1 };
 static struct op_map_writer writer = { .inner_pid = 7 };
 static int tmp_fd = -1;
 static uint64_t cut_ns = 100 * OP_SECOND_NS;
@@ -68,8 +68,8 @@ static const char *names(const uint64_t *offsets, size_t count)
 	if (first_look)
 		source.map = op_live_map_new(&writer, dup(tmp_fd));
 	source.image_key = op_image_key(&image);
-	struct op_name_source *sources[] = { &source };
-	ck_ok(op_names_attach(&(struct op_name_source_list){ sources, 1, 1 }, cut_ns, &flush));
+	struct op_name_file *sources[] = { &source };
+	ck_ok(op_names_attach(&(struct op_name_file_list){ sources, 1, 1 }, cut_ns, &flush));
 	if (first_look)
 		op_live_map_free(OP_MOVE(source.map));
 

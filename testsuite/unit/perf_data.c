@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include "libop/base/file.h"
-#include "libop/store/merge.h"
-#include "pp/import/container.h"
+#include "libop/model/merge.h"
+#include "pp/import/file/container.h"
 #include "pp/import/perf_data.h"
 #include "testsuite/unit/unit.h"
 

@@ -4,10 +4,10 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
-#include "daemon/recorder/mapped.h"
-#include "daemon/recorder/privileges.h"
-#include "daemon/recorder/procfs.h"
-#include "daemon/unwind/rulebook.h"
+#include "daemon/files/rule_cache.h"
+#include "daemon/task/mapped_open.h"
+#include "daemon/task/procfs.h"
+#include "daemon/worker/privileges.h"
 #include "libop/base/file.h"
 #include "libop/kernel/kallsyms.h"
 #include "testsuite/unit/unit.h"
@@ -134,7 +134,7 @@ START_TEST(only_the_very_file_that_was_mapped_is_opened)
 	const struct op_file_id id = { .inode = status.st_ino,
 				       .device_major = major(status.st_dev),
 				       .device_minor = minor(status.st_dev) };
-	const struct op_sighting where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
+	const struct op_mapped_at where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
 	OP_AUTO_CLOSE int kept = op_mapped_open(path, &id, where, &status);
 	ck_assert_int_ge(kept, 0);
 
@@ -170,20 +170,20 @@ END_TEST
 
 START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
 {
-	OP_SCOPED(op_code) code = op_code_new(OP_IMAGE_FILE, "/gone/program");
-	const struct op_sighting where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
-	struct op_rulebook *book;
+	OP_SCOPED(op_mapped_file) code = op_mapped_file_new(OP_IMAGE_FILE, "/gone/program");
+	const struct op_mapped_at where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
+	struct op_rule_cache *book;
 	const struct op_rule_page *page;
-	ck_ok(op_rulebook_new(&book));
-	ck_ok(op_rulebook_look_up(book, code, 0x1234, where, &page));
+	ck_ok(op_rule_cache_new(&book));
+	ck_ok(op_rule_cache_look_up(book, code, 0x1234, where, &page));
 	ck_assert_ptr_null(page);
 
-	op_rulebook_send(book);
-	ck_assert_int_eq(poll(&(struct pollfd){ op_rulebook_fd(book), POLLIN }, 1, -1), 1);
-	op_rulebook_collect(book);
-	ck_ok(op_rulebook_look_up(book, code, 0x1234, where, &page));
+	op_rule_cache_send(book);
+	ck_assert_int_eq(poll(&(struct pollfd){ op_rule_cache_fd(book), POLLIN }, 1, -1), 1);
+	op_rule_cache_collect(book);
+	ck_ok(op_rule_cache_look_up(book, code, 0x1234, where, &page));
 	ck_assert(page && page->unread);
-	op_rulebook_free(book);
+	op_rule_cache_free(book);
 }
 END_TEST
 

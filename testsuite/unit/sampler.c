@@ -89,11 +89,11 @@ static void finish_child(struct collector *c, struct child child)
 	close(child.go);
 	int status;
 	while (!waitpid(child.pid, &status, WNOHANG)) {
-		ck_ok(collector_tend(c));
+		ck_ok(collector_monitor(c));
 		usleep(20000);
 	}
 	ck_assert_int_eq(status, 0);
-	ck_ok(collector_tend(c));
+	ck_ok(collector_monitor(c));
 }
 
 static void spin_then_exec(void)
@@ -291,7 +291,7 @@ START_TEST(every_sample_is_delivered_or_counted_as_lost)
 	close(child.go);
 	waitpid(child.pid, NULL, 0);
 	op_sampler_stop(c.sampler);
-	ck_ok(collector_tend(&c));
+	ck_ok(collector_monitor(&c));
 	const uint64_t lost = c.ledger[0][OP_LEDGER_LOST_RING];
 	ck_assert_uint_gt(lost, 0);
 	ck_assert_uint_ge(SAMPLES(&c, 0) + lost, 5000 - (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));

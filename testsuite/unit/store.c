@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
-#include "libop/store/fold.h"
-#include "libop/store/merge.h"
+#include "libop/model/merge.h"
+#include "libop/store/retention/fold.h"
 #include "testsuite/unit/disk_faults.h"
 #include "testsuite/unit/flushes.h"
 

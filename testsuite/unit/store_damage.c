@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
-#include "libop/store/chunks.h"
-#include "libop/store/directory.h"
-#include "libop/store/encode.h"
+#include "libop/store/directory/directory.h"
+#include "libop/store/format/chunks.h"
+#include "libop/store/format/encode.h"
 #include "testsuite/unit/flushes.h"
 
 #define SAMPLES UINT64_C(40)
@@ -195,8 +195,8 @@ START_TEST(a_copy_of_a_live_session_has_no_gap)
 	append_flushes(store, small(0), 2);
 	ck_ok(op_store_copy(scratch("live"), scratch("s")));
 	OP_LOCAL(op_buffer) mark = { 0 };
-	load(scratch("live/" OP_MARK_NAME), &mark);
-	save(scratch("s/" OP_MARK_NAME), &mark, mark.size); /* as cp or tar would */
+	load(scratch("live/" OP_UNFINISHED_NAME), &mark);
+	save(scratch("s/" OP_UNFINISHED_NAME), &mark, mark.size); /* as cp or tar would */
 	read_damaged("had not ended", OP_LEDGER_GAPS, 0);
 	read_damaged("had not ended", OP_LEDGER_UNFINISHED, 1);
 

@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 
 #include "libop/base/file.h"
-#include "libop/store/chunks.h"
-#include "libop/store/fragment.h"
+#include "libop/store/format/chunks.h"
+#include "libop/store/format/fragment.h"
 #include "testsuite/unit/flushes.h"
 
 static long peak_kib(void)

@@ -1,5 +1,5 @@
 /* Telling Thumb code from Arm code by looking at it. */
-#include "daemon/branches/tracer/thumb.h"
+#include "daemon/source/bursts/target/thumb.h"
 #include "testsuite/unit/unit.h"
 
 #define ARM_ADD 0xe0811002U

@@ -1,8 +1,8 @@
 /* Seeded properties of the address space and of ordering, each against a plain model. */
 #include <stdio.h>
 
+#include "libop/engine/address_space.h"
 #include "libop/engine/order.h"
-#include "libop/engine/space.h"
 #include "testsuite/unit/unit.h"
 
 static unsigned below(unsigned *seed, unsigned limit)
@@ -16,12 +16,12 @@ START_TEST(space_agrees_with_an_array_of_addresses)
 		SIZE = 200
 	};
 	struct {
-		const struct op_code *code;
+		const struct op_mapped_file *code;
 		uint64_t offset;
 	} model[SIZE] = { 0 };
-	struct op_code *codes[3];
+	struct op_mapped_file *codes[3];
 	for (size_t i = 0; i < OP_COUNT_OF(codes); i++)
-		codes[i] = op_code_new(OP_IMAGE_FILE, "/a");
+		codes[i] = op_mapped_file_new(OP_IMAGE_FILE, "/a");
 
 	struct op_space space = { 0 };
 	unsigned seed = 2;
@@ -46,7 +46,7 @@ START_TEST(space_agrees_with_an_array_of_addresses)
 	op_space_release(&space);
 	for (size_t i = 0; i < OP_COUNT_OF(codes); i++) {
 		ck_assert_uint_eq(codes[i]->references, 1);
-		op_code_free(codes[i]);
+		op_mapped_file_free(codes[i]);
 	}
 }
 END_TEST

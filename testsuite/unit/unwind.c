@@ -1,6 +1,6 @@
 /* The stack walk, on frames that no machine here makes. */
-#include "libop/engine/unwind.h"
-#include "daemon/unwind/arm_frame.h"
+#include "libop/unwind/unwind.h"
+#include "libop/arch/arm_frame.h"
 #include "testsuite/unit/unit.h"
 
 #define CODE UINT64_C(0x5500000000)
@@ -21,7 +21,7 @@ static struct op_unwinding walk(const uint64_t *words, uint32_t count, int32_t f
 				   { .start = 0x800, .kind = OP_RULE_OUTERMOST } };
 	rules[0].cfa_offset = frame_bytes;
 	struct op_rule_page page = { .rules = { rules, 2, 2 } };
-	struct op_code code = { 0 };
+	struct op_mapped_file code = { 0 };
 	struct op_mapping mapping = { CODE, CODE + 0x1000, 0, &code };
 	const struct op_space space = { { &mapping, 1, 1 } };
 	const struct op_user_stack stack = {
@@ -60,7 +60,7 @@ static struct op_unwinding walk_generated(uint64_t link_register)
 	static uint64_t chain[16];
 	struct op_rule root = { .kind = OP_RULE_OUTERMOST };
 	struct op_rule_page page = { .rules = { &root, 1, 1 } };
-	struct op_code code = { 0 };
+	struct op_mapped_file code = { 0 };
 	struct op_mapping mappings[] = { { CODE, CODE + 0x1000, 0, &code },
 					 { CODE + 0x2000, CODE + 0x3000 } };
 	const struct op_space space = { { mappings, 2, 2 } };
@@ -92,7 +92,7 @@ static struct op_unwinding walk_arm(uint32_t link_register, const uint32_t words
 	rules[0].start = 0x400;
 	rules[0].cfa_offset = 8;
 	struct op_rule_page page = { .rules = { rules, 2, 2 } };
-	struct op_code code = { 0 };
+	struct op_mapped_file code = { 0 };
 	struct op_mapping mapping = { 0x1000, 0x2000, 0, &code };
 	const struct op_space space = { { &mapping, 1, 1 } };
 	const struct op_user_stack stack = {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "libop/store/format.h"
+#include "libop/store/format/format.h"
 
 int main(int argc, char **argv)
 {

@@ -30,7 +30,7 @@ static struct op_error *add_event(struct op_auxtrace *auxtrace, uint32_t *positi
 				  .sampling = OP_SAMPLING_TRACE,
 				  .unit = OP_UNIT_INSTRUCTIONS,
 				  .description = "decoded from CoreSight trace" };
-	OP_VEC_EACH(recorded, &auxtrace->replay->catalogue->events)
+	OP_VEC_EACH(recorded, &auxtrace->replay->metadata->events)
 		if (recorded->attr.type == auxtrace->units.pmu_type) {
 			event.kernel = !(recorded->attr.flags & OP_PERF_EXCLUDE_KERNEL);
 			event.user = !(recorded->attr.flags & OP_PERF_EXCLUDE_USER);
@@ -42,27 +42,27 @@ static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 {
 	static const struct op_search usual_places;
 	const struct op_trace_options *options = &auxtrace->options;
-	struct op_terrain *terrain = &auxtrace->terrain;
+	struct op_trace_state *shared = &auxtrace->shared;
 	OP_TRY(op_finder_new(options->search ? options->search : &usual_places, &auxtrace->finder));
-	terrain->blocks.host = op_replay_host(auxtrace->replay);
-	terrain->blocks.finder = auxtrace->finder;
-	OP_TRY(op_blocks_begin(&terrain->blocks));
-	terrain->counts = (struct op_counts){
+	shared->blocks.host = op_replay_host(auxtrace->replay);
+	shared->blocks.finder = auxtrace->finder;
+	OP_TRY(op_blocks_begin(&shared->blocks));
+	shared->counts = (struct op_counts){
 		.engine = auxtrace->replay->engine,
-		.blocks = &terrain->blocks,
-		.separate = auxtrace->replay->catalogue->recording.separate,
+		.blocks = &shared->blocks,
+		.separate = auxtrace->replay->metadata->recording.separate,
 		.every_instruction = !options->itrace.period,
 	};
-	OP_TRY(add_event(auxtrace, &terrain->counts.event));
+	OP_TRY(add_event(auxtrace, &shared->counts.event));
 
 	auxtrace->followers = calloc(auxtrace->units.list.count, sizeof *auxtrace->followers);
 	if (!auxtrace->followers)
 		return op_error_no_memory();
 	for (size_t i = 0; i < auxtrace->units.list.count; i++)
 		auxtrace->followers[i] = (struct op_follower){
-			.terrain = terrain,
+			.shared = shared,
 			.unit = &auxtrace->units.list.items[i],
-			.path = { .counts = &terrain->counts, .itrace = options->itrace },
+			.path = { .counts = &shared->counts, .itrace = options->itrace },
 		};
 	const struct op_packets_config config = { &auxtrace->units, op_follower_take,
 						  auxtrace->followers, sizeof *auxtrace->followers,
@@ -70,15 +70,15 @@ static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 	return op_packets_new(&config, &auxtrace->packets);
 }
 
-static struct op_error *read_bytes(void *self, const struct op_stretch *stretch,
+static struct op_error *read_bytes(void *self, const struct op_aux_chunk *chunk,
 				   const uint8_t *bytes, size_t size)
 {
 	struct op_auxtrace *auxtrace = self;
 	if (!auxtrace->packets)
 		OP_TRY(begin_decoding(auxtrace));
-	auxtrace->terrain.stretch = stretch;
-	OP_TRY(op_packets_read(auxtrace->packets, stretch, bytes, size));
-	struct op_counts *counts = &auxtrace->terrain.counts;
+	auxtrace->shared.chunk = chunk;
+	OP_TRY(op_packets_read(auxtrace->packets, chunk, bytes, size));
+	struct op_counts *counts = &auxtrace->shared.counts;
 	return counts->runs.count < MOST_RUNS ? NULL : op_counts_drain(counts);
 }
 
@@ -111,9 +111,9 @@ void op_auxtrace_free(struct op_auxtrace *auxtrace)
 	for (size_t i = 0; auxtrace->followers && i < auxtrace->units.list.count; i++)
 		op_path_release(&auxtrace->followers[i].path);
 	free(auxtrace->followers);
-	op_counts_release(&auxtrace->terrain.counts);
-	op_sites_release(&auxtrace->terrain.sites);
-	op_blocks_release(&auxtrace->terrain.blocks);
+	op_counts_release(&auxtrace->shared.counts);
+	op_mapping_history_release(&auxtrace->shared.history);
+	op_blocks_release(&auxtrace->shared.blocks);
 	op_finder_free(auxtrace->finder);
 	op_areas_release(&auxtrace->areas);
 	op_trace_units_release(&auxtrace->units);
@@ -125,7 +125,7 @@ struct op_error *op_auxtrace_describe(struct op_auxtrace *auxtrace, struct op_cu
 	OP_TRY(op_trace_units_read(&auxtrace->units, body));
 	if (!decodes(auxtrace))
 		return NULL;
-	auxtrace->replay->linger_ns = OP_SITES_MEMORY_NS;
+	auxtrace->replay->linger_ns = OP_MAPPING_HISTORY_NS;
 	if (auxtrace->options.listing)
 		OP_VEC_EACH(unit, &auxtrace->units.list)
 			(void)fprintf(auxtrace->options.listing,
@@ -168,15 +168,15 @@ static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *
 static struct op_error *take_thread(struct op_auxtrace *auxtrace, struct op_cursor body,
 				    struct op_record *record, bool *made)
 {
-	struct op_sites *sites = &auxtrace->terrain.sites;
+	struct op_mapping_history *history = &auxtrace->shared.history;
 	record->pid = op_cursor_u32(&body);
 	record->tid = op_cursor_u32(&body);
-	if (body.failed || op_sites_process_of(sites, record->tid) == record->pid)
+	if (body.failed || op_mapping_history_pid_of(history, record->tid) == record->pid)
 		return NULL;
 	*made = decodes(auxtrace);
 	return *made || auxtrace->replay->engine
 		       ? NULL
-		       : op_sites_add_thread(sites, record->pid, record->tid);
+		       : op_mapping_history_add_thread(history, record->pid, record->tid);
 }
 
 struct op_error *op_auxtrace_decode(struct op_auxtrace *auxtrace,
@@ -210,15 +210,16 @@ struct op_error *op_auxtrace_play(struct op_auxtrace *auxtrace, const struct op_
 	if (!decodes(auxtrace))
 		return NULL;
 	const struct op_replay *replay = auxtrace->replay;
-	OP_TRY(op_sites_note(&auxtrace->terrain.sites, replay->engine, record, replay->played));
+	OP_TRY(op_mapping_history_note(&auxtrace->shared.history, replay->engine, record,
+				       replay->played));
 	return record->kind == OP_RECORD_TRACE
-		       ? op_areas_add_stretch(&auxtrace->areas, record, replay->played)
+		       ? op_areas_add_chunk(&auxtrace->areas, record, replay->played)
 		       : NULL;
 }
 
 struct op_error *op_auxtrace_drain(struct op_auxtrace *auxtrace)
 {
-	OP_TRY(op_counts_drain(&auxtrace->terrain.counts));
+	OP_TRY(op_counts_drain(&auxtrace->shared.counts));
 	return op_auxtrace_add_notes(auxtrace);
 }
 
@@ -235,5 +236,5 @@ struct op_error *op_auxtrace_finish(struct op_auxtrace *auxtrace)
 bool op_auxtrace_was_of_use(const struct op_auxtrace *auxtrace)
 {
 	return auxtrace->options.listing ? auxtrace->packets != NULL
-					 : auxtrace->terrain.counts.samples > 0;
+					 : auxtrace->shared.counts.samples > 0;
 }

@@ -8,10 +8,10 @@
 
 #include <stdio.h>
 
-#include "pp/import/input.h"
-#include "pp/import/replay.h"
-#include "pp/import/trace/itrace.h"
-#include "pp/symbols/finder.h"
+#include "pp/import/file/input.h"
+#include "pp/import/replay/options.h"
+#include "pp/import/replay/replay.h"
+#include "pp/symbols/search/finder.h"
 
 struct op_trace_options {
 	struct op_itrace itrace;

@@ -2,21 +2,22 @@
 
 #include <elf.h>
 
-static struct op_error *add_text(struct op_blocks *blocks, struct op_code *code, uint32_t *text)
+static struct op_error *add_text(struct op_blocks *blocks, struct op_mapped_file *code,
+				 uint32_t *text)
 {
 	const uint64_t key = (uintptr_t)code;
-	struct op_text *row = op_table_put(&blocks->texts, &key);
+	struct op_traced_file *row = op_table_put(&blocks->texts, &key);
 	if (!row)
 		return op_error_no_memory();
 	if (!row->code)
-		row->code = op_code_hold(code);
+		row->code = op_mapped_file_hold(code);
 	*text = op_table_id(&blocks->texts, row);
 	return NULL;
 }
 
 struct op_error *op_blocks_begin(struct op_blocks *blocks)
 {
-	OP_SCOPED(op_code) unknown = op_code_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
+	OP_SCOPED(op_mapped_file) unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	uint32_t text;
 	if (!unknown || !op_table_put(&blocks->table, &(struct op_traced_block_key){ 0 }))
 		return op_error_no_memory();
@@ -26,38 +27,39 @@ struct op_error *op_blocks_begin(struct op_blocks *blocks)
 void op_blocks_release(struct op_blocks *blocks)
 {
 	OP_VEC_EACH(text, &blocks->texts) {
-		op_probe_free(text->probe);
+		op_block_decoder_free(text->block_decoder);
 		op_binary_free(text->binary);
-		op_code_free(text->code);
+		op_mapped_file_free(text->code);
 	}
 	op_table_release(&blocks->texts);
 	op_table_release(&blocks->table);
 }
 
-struct op_error *op_blocks_text(struct op_blocks *blocks, struct op_code *code, uint64_t start,
-				uint32_t *text)
+struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file *code,
+				uint64_t start, uint32_t *text)
 {
 	*text = 0;
 	if (!code)
 		return NULL;
-	if (code->state == OP_CODE_UNASKED)
+	if (code->state == OP_MAPPED_UNASKED)
 		OP_TRY(blocks->host.identify(blocks->host.self, code,
-					     (struct op_sighting){ .start = start }));
+					     (struct op_mapped_at){ .start = start }));
 	return add_text(blocks, code, text);
 }
 
 /* A module's file is not relocated, so its branches do not lead where those that ran did. */
-static struct op_error *open_text(struct op_blocks *blocks, struct op_text *text)
+static struct op_error *open_text(struct op_blocks *blocks, struct op_traced_file *text)
 {
 	const enum op_image_kind kind = text->code->image.kind;
 	if (text->binary || kind == OP_IMAGE_UNKNOWN || kind == OP_IMAGE_MODULE)
 		return NULL;
-	OP_TRY(op_finder_open(blocks->finder, &text->code->image, &text->binary));
+	OP_TRY(op_binary_open(blocks->finder, &text->code->image, &text->binary));
 	if (!op_binary_path(text->binary, OP_FILE_CODE))
 		return NULL;
 	const uint16_t machine = op_binary_target(text->binary).elf_machine;
-	return machine == EM_AARCH64 || machine == EM_ARM ? op_probe_new(text->binary, &text->probe)
-							  : NULL;
+	return machine == EM_AARCH64 || machine == EM_ARM
+		       ? op_block_decoder_new(text->binary, &text->block_decoder)
+		       : NULL;
 }
 
 uint32_t op_blocks_instruction_size(const struct op_blocks *blocks,
@@ -89,7 +91,7 @@ static struct op_block_shape cut_shape(const struct op_blocks *blocks,
 struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_key key,
 			       uint32_t *block)
 {
-	struct op_text *text = &blocks->texts.items[key.text];
+	struct op_traced_file *text = &blocks->texts.items[key.text];
 	OP_TRY(open_text(blocks, text));
 	struct op_traced_block *row = op_table_put(&blocks->table, &key);
 	if (!row)
@@ -99,9 +101,9 @@ struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_
 	uint64_t vaddr;
 	if (key.limit)
 		row->shape = cut_shape(blocks, row);
-	else if (text->probe && op_binary_vaddr(text->binary, key.offset, &vaddr) &&
+	else if (text->block_decoder && op_binary_vaddr(text->binary, key.offset, &vaddr) &&
 		 (op_binary_target(text->binary).elf_machine == EM_AARCH64) ==
 			 (key.isa == OP_ARM_A64))
-		row->shape = op_probe_block(text->probe, vaddr, (enum op_arm_isa)key.isa);
+		row->shape = op_block_decode(text->block_decoder, vaddr, (enum op_arm_isa)key.isa);
 	return NULL;
 }

@@ -3,16 +3,16 @@
 #pragma once
 
 #include "libop/engine/engine.h"
-#include "pp/import/trace/probe.h"
-#include "pp/symbols/finder.h"
+#include "pp/import/trace/block_decoder.h"
+#include "pp/symbols/search/finder.h"
 
-struct op_text {
-	uint64_t key;             /* the address of `code` */
-	struct op_code *code;     /* a reference */
-	struct op_binary *binary; /* NULL until its code is needed */
-	struct op_probe *probe;   /* NULL too if there is no code to trust */
-	uint64_t skipped;         /* branches that could not be followed from here */
-	uint64_t contradicted;    /* times that the trace did what this code cannot */
+struct op_traced_file {
+	uint64_t key;                           /* the address of `code` */
+	struct op_mapped_file *code;            /* a reference */
+	struct op_binary *binary;               /* NULL until its code is needed */
+	struct op_block_decoder *block_decoder; /* NULL too if there is no code to trust */
+	uint64_t skipped;                       /* branches that could not be followed from here */
+	uint64_t contradicted;                  /* times that the trace did what this code cannot */
 };
 
 struct op_traced_block {
@@ -29,7 +29,7 @@ struct op_traced_block {
 struct op_blocks {
 	struct op_engine_host host; /* identifies binaries */
 	struct op_finder *finder;   /* borrowed */
-	OP_TABLE(struct op_text) texts;
+	OP_TABLE(struct op_traced_file) texts;
 	OP_TABLE(struct op_traced_block) table;
 };
 
@@ -38,7 +38,7 @@ OP_MUST_CHECK struct op_error *op_blocks_begin(struct op_blocks *blocks);
 void op_blocks_release(struct op_blocks *blocks);
 
 /* `code` may be NULL. `start` is where it is mapped. */
-OP_MUST_CHECK struct op_error *op_blocks_text(struct op_blocks *blocks, struct op_code *code,
+OP_MUST_CHECK struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file *code,
 					      uint64_t start, uint32_t *text);
 
 /* The slow half of op_blocks_at(). */

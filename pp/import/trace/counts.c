@@ -12,14 +12,14 @@ void op_counts_release(struct op_counts *counts)
 	op_table_release(&counts->runs);
 }
 
-struct op_error *op_counts_runner(struct op_counts *counts, struct op_runner_key key,
-				  uint32_t *runner)
+struct op_error *op_counts_context(struct op_counts *counts, struct op_traced_context_key key,
+				   uint32_t *runner)
 {
 	if (!(counts->separate & OP_SEPARATE_THREAD))
 		key.tgid = key.tid = OP_NONE;
 	if (!(counts->separate & OP_SEPARATE_CPU))
 		key.cpu = OP_NONE;
-	const struct op_runner *row = op_table_put(&counts->runners, &key);
+	const struct op_traced_context *row = op_table_put(&counts->runners, &key);
 	if (!row)
 		return op_error_no_memory();
 	*runner = op_table_id(&counts->runners, row);
@@ -29,7 +29,7 @@ struct op_error *op_counts_runner(struct op_counts *counts, struct op_runner_key
 static struct op_located *begin(const struct op_counts *counts, uint32_t runner,
 				union located *room)
 {
-	const struct op_runner_key *key = &counts->runners.items[runner].key;
+	const struct op_traced_context_key *key = &counts->runners.items[runner].key;
 	room->sample = (struct op_located){
 		.event = counts->event,
 		.tgid = key->tgid,

@@ -4,8 +4,8 @@
 
 #include "pp/import/trace/blocks.h"
 
-struct op_runner {
-	struct op_runner_key {
+struct op_traced_context {
+	struct op_traced_context_key {
 		uint32_t program; /* a text */
 		uint32_t tgid, tid, cpu;
 	} key;
@@ -29,15 +29,15 @@ struct op_counts {
 	uint32_t separate;      /* enum op_separate */
 	bool every_instruction; /* of a run is a sample */
 
-	OP_TABLE(struct op_runner) runners;
+	OP_TABLE(struct op_traced_context) runners;
 	OP_TABLE(struct op_traced_run) runs;
 	uint64_t samples;
 };
 
 void op_counts_release(struct op_counts *counts);
 
-OP_MUST_CHECK struct op_error *op_counts_runner(struct op_counts *counts, struct op_runner_key key,
-						uint32_t *runner);
+OP_MUST_CHECK struct op_error *
+op_counts_context(struct op_counts *counts, struct op_traced_context_key key, uint32_t *runner);
 
 static inline OP_MUST_CHECK struct op_error *op_counts_add_run(struct op_counts *counts,
 							       struct op_traced_run_key key)

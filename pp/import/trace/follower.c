@@ -2,49 +2,50 @@
 
 static struct op_traced_block *block_of(const struct op_follower *follower)
 {
-	return &follower->terrain->blocks.table.items[follower->block];
+	return &follower->shared->blocks.table.items[follower->block];
 }
 
-static struct op_text *text_of(const struct op_follower *follower)
+static struct op_traced_file *text_of(const struct op_follower *follower)
 {
-	return &follower->terrain->blocks.texts.items[follower->text];
+	return &follower->shared->blocks.texts.items[follower->text];
 }
 
-static bool is_on_site(const struct op_follower *follower)
+static bool is_in_mapping(const struct op_follower *follower)
 {
-	const struct op_mapping *mapping = &follower->site.mapping;
+	const struct op_mapping *mapping = &follower->mapped.mapping;
 	return follower->address - mapping->start < mapping->end - mapping->start;
 }
 
 static void go_to(struct op_follower *follower, uint64_t address, bool thumb)
 {
-	follower->bearing = OP_BEARING_KNOWN;
+	follower->position = OP_POSITION_KNOWN;
 	follower->address = address;
 	follower->thumb = thumb;
 	follower->block = 0;
 }
 
-static struct op_error *find_site(struct op_follower *follower)
+static struct op_error *find_mapping(struct op_follower *follower)
 {
-	struct op_terrain *terrain = follower->terrain;
-	const struct op_stretch *stretch = terrain->stretch;
+	struct op_trace_state *shared = follower->shared;
+	const struct op_aux_chunk *chunk = shared->chunk;
 	const struct op_element *context = &follower->context;
-	struct op_runner_key runner = { .tid = stretch->tid, .cpu = follower->unit->cpu };
-	if (!stretch->of_one_thread && op_trace_unit_tells_threads(follower->unit))
+	struct op_traced_context_key runner = { .tid = chunk->tid, .cpu = follower->unit->cpu };
+	if (!chunk->of_one_thread && op_trace_unit_tells_threads(follower->unit))
 		runner.tid = context->has_thread ? context->thread : OP_NONE;
-	if (!stretch->framed)
-		runner.cpu = stretch->cpu;
-	runner.tgid = op_sites_process_of(&terrain->sites, runner.tid);
+	if (!chunk->framed)
+		runner.cpu = chunk->cpu;
+	runner.tgid = op_mapping_history_pid_of(&shared->history, runner.tid);
 
-	follower->site = op_sites_find(&terrain->sites, terrain->counts.engine, runner.tgid,
-				       context->level, follower->address, stretch->began);
+	follower->mapped =
+		op_mapping_history_find(&shared->history, shared->counts.engine, runner.tgid,
+					context->level, follower->address, chunk->began);
 	/* Under a kernel at EL2, what runs at EL1 is a guest. */
 	if (context->level == 1 && op_trace_unit_has_thread_in_vmid(follower->unit))
-		follower->site.mapping = (struct op_mapping){ 0 };
-	const struct op_mapping *mapping = &follower->site.mapping;
-	OP_TRY(op_blocks_text(&terrain->blocks, mapping->code, mapping->start, &follower->text));
-	OP_TRY(op_blocks_text(&terrain->blocks, follower->site.program, 0, &runner.program));
-	return op_counts_runner(&terrain->counts, runner, &follower->path.runner);
+		follower->mapped.mapping = (struct op_mapping){ 0 };
+	const struct op_mapping *mapping = &follower->mapped.mapping;
+	OP_TRY(op_blocks_file(&shared->blocks, mapping->code, mapping->start, &follower->text));
+	OP_TRY(op_blocks_file(&shared->blocks, follower->mapped.program, 0, &runner.program));
+	return op_counts_context(&shared->counts, runner, &follower->path.runner);
 }
 
 /* Sets `block` for a known address. */
@@ -54,9 +55,9 @@ static struct op_error *look_up(struct op_follower *follower)
 		return NULL;
 	if (!follower->context.aarch64)
 		follower->address &= UINT32_MAX;
-	if (!is_on_site(follower))
-		OP_TRY(find_site(follower));
-	const struct op_mapping *mapping = &follower->site.mapping;
+	if (!is_in_mapping(follower))
+		OP_TRY(find_mapping(follower));
+	const struct op_mapping *mapping = &follower->mapped.mapping;
 	if (!mapping->code)
 		return NULL;
 	const enum op_arm_isa narrow = follower->thumb ? OP_ARM_THUMB : OP_ARM_A32;
@@ -65,16 +66,16 @@ static struct op_error *look_up(struct op_follower *follower)
 	};
 	if (mapping->code->image.kind != OP_IMAGE_UNKNOWN)
 		key.offset = follower->address - mapping->start + mapping->offset;
-	return op_blocks_at(&follower->terrain->blocks, key, &follower->block);
+	return op_blocks_at(&follower->shared->blocks, key, &follower->block);
 }
 
 /* Nothing is known until the next address. */
-static struct op_error *lose_way(struct op_follower *follower)
+static struct op_error *lose_position(struct op_follower *follower)
 {
-	if (follower->bearing == OP_BEARING_KNOWN && follower->path.jumped)
+	if (follower->position == OP_POSITION_KNOWN && follower->path.jumped)
 		OP_TRY(look_up(follower));
 	const uint32_t target = follower->block;
-	follower->bearing = OP_BEARING_LOST;
+	follower->position = OP_POSITION_LOST;
 	follower->block = 0;
 	return op_path_break(&follower->path, target);
 }
@@ -82,8 +83,8 @@ static struct op_error *lose_way(struct op_follower *follower)
 /* The same where the thread or its mappings may change. */
 static struct op_error *leave(struct op_follower *follower)
 {
-	OP_TRY(lose_way(follower));
-	follower->site = (struct op_site){ 0 };
+	OP_TRY(lose_position(follower));
+	follower->mapped = (struct op_traced_mapping){ 0 };
 	follower->text = 0;
 	return NULL;
 }
@@ -92,29 +93,29 @@ static struct op_error *leave(struct op_follower *follower)
 static struct op_error *contradict(struct op_follower *follower)
 {
 	text_of(follower)->contradicted++;
-	follower->bearing = OP_BEARING_LOST;
+	follower->position = OP_POSITION_LOST;
 	follower->block = follower->return_count = 0;
-	return lose_way(follower);
+	return lose_position(follower);
 }
 
 /* Leaves `block` with instructions, or 0. A unit with a return stack leaves out an address that is
  * on top of it. */
-static struct op_error *find_way(struct op_follower *follower)
+static struct op_error *find_position(struct op_follower *follower)
 {
-	if (follower->bearing == OP_BEARING_INDIRECT) {
+	if (follower->position == OP_POSITION_INDIRECT) {
 		if (!op_trace_unit_has_return_stack(follower->unit))
 			return contradict(follower);
 		if (!follower->return_count)
-			return lose_way(follower);
+			return lose_position(follower);
 		follower->return_count--;
 		const struct op_return *top =
 			&follower->returns[--follower->return_top % OP_COUNT_OF(follower->returns)];
 		go_to(follower, top->address, top->thumb);
 	}
-	if (follower->bearing == OP_BEARING_LOST)
+	if (follower->position == OP_POSITION_LOST)
 		return NULL;
 	OP_TRY(look_up(follower));
-	return block_of(follower)->shape.instructions ? NULL : lose_way(follower);
+	return block_of(follower)->shape.instructions ? NULL : lose_position(follower);
 }
 
 /* Goes on to a place that the code itself names. */
@@ -124,7 +125,7 @@ static struct op_error *advance(struct op_follower *follower, bool jumps)
 	const struct op_traced_block *block = block_of(follower);
 	follower->address += jumps ? (uint64_t)(int64_t)block->shape.jump : block->shape.size;
 	follower->thumb = jumps ? block->shape.to_thumb : follower->thumb;
-	if (!is_on_site(follower)) {
+	if (!is_in_mapping(follower)) {
 		follower->block = 0;
 		return jumps ? NULL : op_path_break(&follower->path, 0); /* a run has one image */
 	}
@@ -132,7 +133,7 @@ static struct op_error *advance(struct op_follower *follower, bool jumps)
 	if (follower->block)
 		return NULL;
 	OP_TRY(look_up(follower));
-	follower->terrain->blocks.table.items[from].next[jumps] = follower->block;
+	follower->shared->blocks.table.items[from].next[jumps] = follower->block;
 	return NULL;
 }
 
@@ -146,13 +147,13 @@ static struct op_error *fall_through(struct op_follower *follower)
 {
 	OP_TRY(op_path_run(&follower->path, follower->block, false));
 	OP_TRY(advance(follower, false));
-	return find_way(follower);
+	return find_position(follower);
 }
 
 static void skip_branch(struct op_follower *follower)
 {
-	if (follower->site.in_doubt)
-		follower->terrain->skipped_in_doubt++;
+	if (follower->mapped.in_doubt)
+		follower->shared->skipped_in_doubt++;
 	else
 		text_of(follower)->skipped++;
 	follower->return_count = 0; /* it may have been a call or a return */
@@ -172,7 +173,7 @@ static struct op_error *take_branch(struct op_follower *follower,
 	}
 	if (!taken || block->shape.end == OP_END_DIRECT)
 		return advance(follower, taken);
-	follower->bearing = OP_BEARING_INDIRECT;
+	follower->position = OP_POSITION_INDIRECT;
 	follower->block = 0;
 	return NULL;
 }
@@ -180,7 +181,7 @@ static struct op_error *take_branch(struct op_follower *follower,
 static struct op_error *take_atom(struct op_follower *follower, bool taken)
 {
 	if (!block_of(follower)->shape.instructions)
-		OP_TRY(find_way(follower));
+		OP_TRY(find_position(follower));
 	while (is_passed_in_silence(follower, block_of(follower)))
 		OP_TRY(fall_through(follower));
 	const struct op_traced_block *block = block_of(follower);
@@ -207,7 +208,7 @@ static uint64_t bytes_until(const struct op_follower *follower, uint64_t address
 
 static struct op_error *take_source(struct op_follower *follower, uint64_t address)
 {
-	OP_TRY(find_way(follower));
+	OP_TRY(find_position(follower));
 	while (follower->block &&
 	       bytes_until(follower, address) != block_of(follower)->shape.last) {
 		const struct op_block_shape *shape = &block_of(follower)->shape;
@@ -224,7 +225,7 @@ static struct op_error *take_source(struct op_follower *follower, uint64_t addre
 /* The instructions before an exception have no atom, so they stop short of the next branch. */
 static struct op_error *take_exception(struct op_follower *follower, uint64_t address)
 {
-	OP_TRY(find_way(follower));
+	OP_TRY(find_position(follower));
 	while (is_passed_in_silence(follower, block_of(follower)) &&
 	       bytes_until(follower, address) > block_of(follower)->shape.last)
 		OP_TRY(fall_through(follower));
@@ -238,7 +239,7 @@ static struct op_error *take_exception(struct op_follower *follower, uint64_t ad
 	}
 	struct op_traced_block_key key = block->key;
 	key.limit = bytes & 0x3fffffff;
-	OP_TRY(op_blocks_at(&follower->terrain->blocks, key, &follower->block));
+	OP_TRY(op_blocks_at(&follower->shared->blocks, key, &follower->block));
 	OP_TRY(op_path_run(&follower->path, follower->block, false));
 	return leave(follower);
 }
@@ -246,14 +247,14 @@ static struct op_error *take_exception(struct op_follower *follower, uint64_t ad
 /* An address that is not a branch's target confirms the way, or else corrects it. */
 static struct op_error *take_address(struct op_follower *follower, const struct op_element *element)
 {
-	if (follower->bearing == OP_BEARING_KNOWN && follower->path.run.last) {
+	if (follower->position == OP_POSITION_KNOWN && follower->path.run.last) {
 		if (!bytes_until(follower, element->address) && element->thumb == follower->thumb)
 			return NULL;
 		OP_TRY(look_up(follower));
 		const struct op_block_shape *shape = &block_of(follower)->shape;
 		const bool possible =
 			!shape->size || bytes_until(follower, element->address) < shape->size;
-		OP_TRY(possible ? lose_way(follower) : contradict(follower));
+		OP_TRY(possible ? lose_position(follower) : contradict(follower));
 	}
 	go_to(follower, element->address, element->thumb);
 	return NULL;
@@ -262,11 +263,11 @@ static struct op_error *take_address(struct op_follower *follower, const struct 
 /* A period goes on with a thread that has an area to itself, from one unit to the next. */
 static void swap_period(struct op_follower *follower)
 {
-	const struct op_stretch *stretch = follower->terrain->stretch;
-	if (!stretch->of_one_thread)
+	const struct op_aux_chunk *chunk = follower->shared->chunk;
+	if (!chunk->of_one_thread)
 		return;
-	const uint64_t carried = *stretch->carried;
-	*stretch->carried = follower->path.unsampled;
+	const uint64_t carried = *chunk->carried;
+	*chunk->carried = follower->path.unsampled;
 	follower->path.unsampled = carried;
 }
 
@@ -284,10 +285,10 @@ static struct op_error *take_context(struct op_follower *follower, struct op_ele
 
 	/* The address may have come first, or stay the same, as when the kernel switches threads.
 	 */
-	const enum op_bearing bearing = follower->bearing;
+	const enum op_trace_position position = follower->position;
 	OP_TRY(leave(follower));
-	if (bearing == OP_BEARING_KNOWN)
-		follower->bearing = bearing;
+	if (position == OP_POSITION_KNOWN)
+		follower->position = position;
 	if (old->kind != OP_ELEMENT_CONTEXT)
 		swap_period(follower);
 	if (old->thread != context.thread)

@@ -4,25 +4,25 @@
  * quarters of the time of perf inject. Here a branch that has been seen before costs one step. */
 #pragma once
 
-#include "pp/import/trace/areas.h"
-#include "pp/import/trace/element.h"
+#include "pp/import/file/aux_areas.h"
+#include "pp/import/trace/mapping_history.h"
+#include "pp/import/trace/packets/element.h"
+#include "pp/import/trace/packets/units.h"
 #include "pp/import/trace/path.h"
-#include "pp/import/trace/sites.h"
-#include "pp/import/trace/units.h"
 
 /* What the followers of a recording share. */
-struct op_terrain {
+struct op_trace_state {
 	struct op_blocks blocks;
-	struct op_sites sites;
+	struct op_mapping_history history;
 	struct op_counts counts;
-	const struct op_stretch *stretch; /* being decoded */
+	const struct op_aux_chunk *chunk; /* being decoded */
 	uint64_t skipped_in_doubt;        /* branches; see sites.h */
 };
 
-enum op_bearing {
-	OP_BEARING_LOST,
-	OP_BEARING_KNOWN,    /* `address` is of the next instruction */
-	OP_BEARING_INDIRECT, /* a branch's target is yet to be said, or is on the return stack */
+enum op_trace_position {
+	OP_POSITION_LOST,
+	OP_POSITION_KNOWN,    /* `address` is of the next instruction */
+	OP_POSITION_INDIRECT, /* a branch's target is yet to be said, or is on the return stack */
 };
 
 struct op_return {
@@ -32,17 +32,17 @@ struct op_return {
 
 struct op_follower {
 	/* Set these, and the path's; the rest starts as zeroes. */
-	struct op_terrain *terrain;
+	struct op_trace_state *shared;
 	const struct op_trace_unit *unit;
 	struct op_path path;
 
 	struct op_element context; /* of another kind until there is one */
-	enum op_bearing bearing;
+	enum op_trace_position position;
 	uint64_t address;
 	bool thumb;
 	uint32_t block; /* at `address`; 0 until it has been looked up */
 
-	struct op_site site; /* of the last look-up */
+	struct op_traced_mapping mapped; /* of the last look-up */
 	uint32_t text;
 
 	struct op_return returns[16]; /* a ring, deeper than any unit's */

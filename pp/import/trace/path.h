@@ -2,8 +2,8 @@
  * branch stacks. Nothing that is counted reaches across a break. */
 #pragma once
 
+#include "pp/import/replay/options.h"
 #include "pp/import/trace/counts.h"
-#include "pp/import/trace/itrace.h"
 
 struct op_path {
 	/* Set these; the rest starts as zeroes. */

@@ -3,7 +3,7 @@
 
 #include "pp/import/trace/auxtrace.h"
 #include "pp/import/trace/follower.h"
-#include "pp/import/trace/packets.h"
+#include "pp/import/trace/packets/packets.h"
 
 struct op_auxtrace {
 	struct op_trace_options options;
@@ -14,7 +14,7 @@ struct op_auxtrace {
 
 	/* From the first bytes on. */
 	struct op_finder *finder;
-	struct op_terrain terrain;
+	struct op_trace_state shared;
 	struct op_follower *followers; /* one for each unit */
 	struct op_packets *packets;
 };

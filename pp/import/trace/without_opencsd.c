@@ -1,7 +1,7 @@
 /* Takes the place of packets.c and probe.c at link time. Nothing is decoded in such a build,
  * and verdict.c says so. */
-#include "pp/import/trace/packets.h"
-#include "pp/import/trace/probe.h"
+#include "pp/import/trace/block_decoder.h"
+#include "pp/import/trace/packets/packets.h"
 
 /* NOLINTBEGIN(misc-unused-parameters) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -20,7 +20,7 @@ void op_packets_free(struct op_packets *packets)
 {
 }
 
-struct op_error *op_packets_read(struct op_packets *packets, const struct op_stretch *stretch,
+struct op_error *op_packets_read(struct op_packets *packets, const struct op_aux_chunk *chunk,
 				 const uint8_t *bytes, size_t size)
 {
 	return refuse();
@@ -36,16 +36,17 @@ struct op_packets_faults op_packets_faults(const struct op_packets *packets)
 	return (struct op_packets_faults){ 0 };
 }
 
-struct op_error *op_probe_new(struct op_binary *binary, struct op_probe **out)
+struct op_error *op_block_decoder_new(struct op_binary *binary, struct op_block_decoder **out)
 {
 	return refuse();
 }
 
-void op_probe_free(struct op_probe *probe)
+void op_block_decoder_free(struct op_block_decoder *block_decoder)
 {
 }
 
-struct op_block_shape op_probe_block(struct op_probe *probe, uint64_t vaddr, enum op_arm_isa isa)
+struct op_block_shape op_block_decode(struct op_block_decoder *block_decoder, uint64_t vaddr,
+				      enum op_arm_isa isa)
 {
 	return (struct op_block_shape){ 0 };
 }

@@ -1,0 +1,211 @@
+#include "daemon/files/rule_cache.h"
+
+#include "daemon/task/mapped_open.h"
+#include "daemon/worker/thread_pool.h"
+#include "daemon/worker/worker.h"
+#include "libop/base/clock.h"
+
+/* A page is about 1 KiB. Past the limit, those that were not used since last time go. Starting a
+ * worker costs as much as dozens of pages, so it makes all that are wanted of one image. */
+enum {
+	THREADS = 2,
+	MOST_BYTES = 8 << 20,
+	PAGES_A_WORKER = 128
+};
+
+/* Another process may lead to a file that one did not. */
+#define RETRY_NS (5 * OP_SECOND_NS)
+
+struct entry {
+	struct page_key {
+		struct op_digest image;
+		uint64_t offset;
+	} key;
+	struct op_rule_page page;
+	bool made;
+	bool used;
+	uint64_t failed_ns; /* when the file could not be reached, and the page is empty; else 0 */
+};
+
+struct request {
+	struct op_job job;
+	struct op_mapped_file *code; /* identified, so its image and file no longer change */
+	struct op_mapped_at where;
+	size_t count;
+	uint64_t offsets[PAGES_A_WORKER];
+	struct op_rule_page pages[PAGES_A_WORKER];
+	bool reached;
+};
+
+struct op_rule_cache {
+	struct op_thread_pool *pool;
+	OP_TABLE(struct entry) entries;
+	OP_VEC(struct request *) unsent;
+	size_t bytes, trim_at_bytes;
+};
+
+static size_t bytes_of(const struct entry *entry)
+{
+	return sizeof *entry + entry->page.rules.capacity * sizeof(struct op_rule) +
+	       entry->page.marks.capacity;
+}
+
+static void release_pages(struct request *request)
+{
+	for (size_t i = 0; i < request->count; i++)
+		op_rule_page_release(&request->pages[i]);
+}
+
+static void discard_request(struct op_job *job)
+{
+	struct request *request = (struct request *)job;
+	op_mapped_file_free(request->code);
+	release_pages(request);
+	free(request);
+}
+
+static void make_pages(void *argument, struct op_job *job)
+{
+	(void)argument;
+	op_thread_take_readers_priority();
+	struct request *request = (struct request *)job;
+	const struct op_mapped_file *code = request->code;
+	struct stat status;
+	OP_AUTO_CLOSE int fd = code->image.kind == OP_IMAGE_FILE
+				       ? op_mapped_open(op_mapped_file_path(code), &code->file,
+							request->where, &status)
+				       : -1;
+	request->reached = (fd >= 0 || code->image.contents.size) &&
+			   op_worker_make_rules(fd, &code->image, request->offsets, request->count,
+						request->pages);
+	if (!request->reached)
+		release_pages(request);
+}
+
+struct op_error *op_rule_cache_new(struct op_rule_cache **out)
+{
+	struct op_rule_cache *cache = calloc(1, sizeof *cache);
+	if (!cache)
+		return op_error_no_memory();
+	cache->trim_at_bytes = MOST_BYTES;
+	struct op_error *err = op_thread_pool_new(THREADS, make_pages, NULL, &cache->pool);
+	if (err)
+		op_rule_cache_free(cache);
+	else
+		*out = cache;
+	return err;
+}
+
+void op_rule_cache_free(struct op_rule_cache *cache)
+{
+	if (!cache)
+		return;
+	op_thread_pool_stop(cache->pool, discard_request);
+	OP_VEC_EACH(request, &cache->unsent)
+		discard_request(&(*request)->job);
+	op_vec_release(&cache->unsent);
+	OP_VEC_EACH(entry, &cache->entries)
+		op_rule_page_release(&entry->page);
+	op_table_release(&cache->entries);
+	free(cache);
+}
+
+/* NULL without memory. */
+static struct request *request_with_room(struct op_rule_cache *cache, struct op_mapped_file *code,
+					 struct op_mapped_at where)
+{
+	OP_VEC_EACH(request, &cache->unsent)
+		if (!memcmp(&(*request)->code->image_key, &code->image_key,
+			    sizeof code->image_key) &&
+		    (*request)->count < PAGES_A_WORKER)
+			return *request;
+	struct request *request =
+		op_vec_reserve(&cache->unsent, 1) ? NULL : calloc(1, sizeof *request);
+	if (request) {
+		request->code = op_mapped_file_hold(code);
+		request->where = where;
+		cache->unsent.items[cache->unsent.count++] = request;
+	}
+	return request;
+}
+
+static void unmake(struct op_rule_cache *cache, struct entry *entry)
+{
+	if (entry->made)
+		cache->bytes -= bytes_of(entry);
+	op_rule_page_release(&entry->page);
+	*entry = (struct entry){ .key = entry->key };
+}
+
+struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_mapped_file *code,
+				       uint64_t offset, struct op_mapped_at where,
+				       const struct op_rule_page **page)
+{
+	const struct page_key key = { code->image_key, offset - offset % OP_RULE_PAGE_BYTES };
+	struct entry *entry = op_table_find(&cache->entries, &key);
+	*page = NULL;
+	if (entry &&
+	    (!entry->failed_ns || op_clock_ns(CLOCK_MONOTONIC) < entry->failed_ns + RETRY_NS)) {
+		entry->used = true;
+		*page = entry->made ? &entry->page : NULL;
+		return NULL;
+	}
+
+	struct request *request = request_with_room(cache, code, where);
+	if (!request || !(entry = op_table_put(&cache->entries, &key)))
+		return op_error_no_memory();
+	unmake(cache, entry);
+	request->offsets[request->count++] = key.offset;
+	return NULL;
+}
+
+void op_rule_cache_send(struct op_rule_cache *cache)
+{
+	OP_VEC_EACH(request, &cache->unsent)
+		op_thread_pool_submit(cache->pool, &(*request)->job);
+	cache->unsent.count = 0;
+}
+
+int op_rule_cache_fd(const struct op_rule_cache *cache)
+{
+	return op_thread_pool_fd(cache->pool);
+}
+
+static void trim(struct op_rule_cache *cache)
+{
+	for (size_t i = cache->entries.count; i--;) {
+		struct entry *entry = &cache->entries.items[i];
+		const struct page_key key = entry->key;
+		const bool stays =
+			!entry->made || (entry->used && cache->bytes < 2 * (size_t)MOST_BYTES);
+		entry->used = false;
+		if (stays)
+			continue;
+		unmake(cache, entry);
+		op_table_remove(&cache->entries, &key);
+	}
+	cache->trim_at_bytes = OP_MAX(cache->bytes + MOST_BYTES / 4, MOST_BYTES);
+}
+
+void op_rule_cache_collect(struct op_rule_cache *cache)
+{
+	if (cache->bytes > cache->trim_at_bytes)
+		trim(cache);
+	for (struct op_job *job; (job = op_thread_pool_take(cache->pool));) {
+		struct request *request = (struct request *)job;
+		for (size_t i = 0; i < request->count; i++) {
+			const struct page_key key = { request->code->image_key,
+						      request->offsets[i] };
+			struct entry *entry = op_table_find(&cache->entries, &key);
+			*entry = (struct entry){
+				.key = key, .page = request->pages[i], .made = true, .used = true
+			};
+			entry->page.unread = !request->reached;
+			if (entry->page.unread)
+				entry->failed_ns = op_clock_ns(CLOCK_MONOTONIC);
+			cache->bytes += bytes_of(entry);
+		}
+		request->count = 0;
+		discard_request(job);
+	}
+}

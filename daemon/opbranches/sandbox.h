@@ -1,0 +1,39 @@
+/* The emulator, in a child process that has given up its privileges. It runs other people's code,
+ * so nothing that it says is trusted, and all it can ask for is a page of the thread in hand. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/source/bursts/emulator/emulator.h"
+
+enum op_sandbox_part {
+	OP_SANDBOX_IDLE,
+	OP_SANDBOX_REQUEST,
+	OP_SANDBOX_TRAIL_HEAD,
+	OP_SANDBOX_BRANCHES,
+};
+
+struct op_sandbox {
+	pid_t pid;
+	int to, from; /* pipes */
+
+	enum op_sandbox_part awaited;
+	size_t received; /* bytes of that part */
+	uint64_t request;
+	uint32_t most_blocks;
+	struct op_trail *trail;
+};
+
+/* Forks, so call it before there are threads. */
+OP_MUST_CHECK struct op_error *op_sandbox_start(struct op_sandbox *sandbox);
+void op_sandbox_stop(struct op_sandbox *sandbox);
+
+/* op_emulator_run(), in two steps. After an error the sandbox is of no further use. */
+OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
+						const struct op_leg *leg, struct op_trail *out);
+
+/* Hands over pages until the trail has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
+ * monotonic deadline, which is under a second away or 0 for none. Another call goes on from there.
+ */
+OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
+						struct op_page_source source, uint64_t deadline_ns);

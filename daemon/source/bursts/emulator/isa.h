@@ -1,0 +1,137 @@
+/* What the emulator needs to know of an instruction set. */
+#pragma once
+
+#include <capstone/capstone.h>
+#include <stddef.h>
+#include <unicorn/unicorn.h>
+
+#include "daemon/source/bursts/emulator/queries.h"
+#include "daemon/source/bursts/emulator/taint.h"
+#include "daemon/source/bursts/emulator/thread.h"
+#include "libop/model/ledger.h"
+
+enum op_step_kind {
+	OP_STEP_PLAIN,
+	OP_STEP_BRANCH,
+	OP_STEP_JUMP,   /* a branch that is taken even if it leads to the next instruction */
+	OP_STEP_REPEAT, /* goes back to itself, and is no branch */
+	OP_STEP_SYSTEM_CALL,
+	OP_STEP_WAIT,    /* for another thread, which never moves in the copy */
+	OP_STEP_UNKNOWN, /* Unicorn is not known to do what this machine would */
+};
+
+enum op_index_form {
+	OP_INDEX_NONE,
+	OP_INDEX_ADDED,
+	OP_INDEX_SUBTRACTED,
+	OP_INDEX_UNSIGNED_32,
+	OP_INDEX_SIGNED_32,
+	OP_INDEX_LSR_32, /* these two shift to the right */
+	OP_INDEX_ASR_32,
+};
+
+/* The bytes that an instruction loads or stores. On Arm hosts, Unicorn reports only the first
+ * access to a page, so for Arm code the address is worked out from the registers. */
+struct op_access {
+	int32_t offset;
+	uint8_t size;        /* 0 if it is left to Unicorn to report */
+	uint8_t base, index; /* general registers */
+	uint8_t index_form, shift;
+	bool loads, stores;
+};
+
+/* `base` and `index` are the values of those registers. */
+uint64_t op_access_address(const struct op_access *access, uint64_t base, uint64_t index,
+			   size_t word_bytes);
+
+struct op_emulated_step {
+	struct op_data_flow flow;
+	struct op_access access;
+	uint16_t offset; /* in its block */
+	uint8_t size;
+	uint8_t kind; /* enum op_step_kind */
+	bool is_go_prologue;
+	bool is_sse_float; /* see op_x86_needs_cpu() */
+};
+
+/* Capstone, opened when first needed. All zeroes is a closed one. */
+struct op_reader {
+	csh handle;
+	cs_insn *instruction;
+};
+
+/* NULL if the bytes are no instruction that Capstone knows. On loan until the next call. */
+const cs_insn *op_reader_decode(struct op_reader *reader, cs_arch arch, cs_mode mode,
+				const uint8_t *bytes, size_t size, uint64_t address);
+void op_reader_release(struct op_reader *reader);
+
+/* Registers that Unicorn numbers consecutively, and where struct op_registers has them. */
+struct op_register_run {
+	int first;
+	int count;
+	size_t offset;
+	size_t stride;
+};
+
+#define OP_REGISTERS(first, count, member, stride)                          \
+	{                                                                   \
+		first, count, offsetof(struct op_registers, member), stride \
+	}
+#define OP_REGISTER(id, member) OP_REGISTERS(id, 1, member, 8)
+
+/* The default, the three other directions of rounding, and denormals flushed to zero. */
+#define OP_FP_MODE_COUNT 5
+
+struct op_fp_mode {
+	uint32_t fp_control, x87_control;
+};
+
+/* A system call that the emulator answers. */
+struct op_answered_call {
+	uint32_t number;
+	const struct op_emulated_routine *routine;
+};
+
+#define OP_MOST_VERSIONS 32 /* of one IFUNC */
+
+struct op_replica;
+
+struct op_instruction_set {
+	uc_arch arch;
+	uc_mode mode;
+	int cpu_model;
+	int pc;
+	const struct op_register_run *registers; /* ends with a count of 0 */
+	uint64_t register_places;                /* of general register 0; shifted for the others */
+	uint64_t unread_vectors;                 /* places that struct op_registers never has */
+	struct op_fp_mode fp_modes[OP_FP_MODE_COUNT];
+
+	/* Sets what the table cannot, before it is loaded. Returns the address to start at. */
+	uint64_t (*prepare)(uc_engine *engine, const struct op_registers *registers);
+
+	/* `reader` is this instruction set's own, and Thumb's is another. */
+	struct op_emulated_step (*examine)(struct op_reader *reader, const uint8_t *bytes,
+					   size_t size, uint64_t address, bool thumb);
+
+	/* Does or skips the OP_STEP_UNKNOWN instruction at `*pc`, and perhaps some that follow, and
+	 * moves `*pc` past them. Returns 0, or why the burst must end. May be NULL. */
+	enum op_ledger_item (*pass)(struct op_replica *replica, uint64_t *pc);
+
+	/* The addresses that some code computes from the program counter. May be NULL. */
+	size_t (*find_addresses)(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				 uint64_t address, uint64_t out[OP_MOST_VERSIONS]);
+
+	/* The calling convention, in general registers. Results are in register 0. */
+	uint8_t word_bytes;
+	uint8_t arguments[OP_MOST_ARGUMENTS]; /* the first three are also a system call's */
+	uint8_t stack_pointer;
+	uint8_t link; /* 0 if the return address is on the stack */
+
+	uint8_t call_number;                           /* the register that names a system call */
+	uint64_t call_clobbers;                        /* places */
+	const struct op_answered_call *answered_calls; /* ends with no routine */
+	uint64_t exec_calls[2];                        /* execve and execveat */
+	uint64_t signature_bits; /* of a return address, under pointer authentication */
+};
+
+extern const struct op_instruction_set op_set_x86_64, op_set_aarch64, op_set_arm;

@@ -1,0 +1,39 @@
+/* Finds the versions of string routines that Unicorn cannot run, in a loaded 64-bit library.
+ *
+ * They have no symbols. But each routine is exported as an IFUNC, whose resolver takes the address
+ * of every version that it may choose. What is learnt of a file holds in any process. */
+#pragma once
+
+#include "daemon/source/bursts/emulator/isa.h"
+#include "daemon/source/bursts/emulator/routines.h"
+#include "libop/base/table.h"
+
+struct op_entry_point {
+	struct op_entry_key {
+		uint64_t file;
+		uint64_t offset; /* from its base; 0 marks a file that has been searched */
+	} key;
+	const struct op_emulated_routine *routine;
+};
+
+/* All zeroes knows nothing yet. */
+struct op_libraries {
+	OP_TABLE(struct op_entry_point) entries;
+};
+
+struct op_stand_in {
+	uint64_t key; /* an address */
+	const struct op_emulated_routine *routine;
+};
+
+struct op_stand_ins {
+	OP_TABLE(struct op_stand_in) table;
+	OP_VEC(uint64_t) bases; /* of the files that the table covers */
+};
+
+/* Adds the routines of the file that a page is from. */
+OP_MUST_CHECK struct op_error *op_libraries_find(struct op_libraries *libraries,
+						 const struct op_instruction_set *isa,
+						 struct op_memory *memory, struct op_reader *reader,
+						 struct op_code_page page,
+						 struct op_stand_ins *out);

@@ -1,0 +1,28 @@
+/* Answers to what a thread asks the kernel, through the vDSO or a system call, where asking changes
+ * nothing. The time comes from our own clocks; other answers are unknown. */
+#pragma once
+
+#include "daemon/source/bursts/emulator/calls.h"
+
+/* Read when a leg begins. The copy runs far slower than the thread would, so from then on its time
+ * goes by the blocks that it has run. */
+struct op_clocks {
+	uint64_t start_ns[12]; /* by clock id; 0 if unknown */
+	uint64_t counter;      /* the TSC or CNTVCT; 0 if unknown */
+	uint64_t counter_hz;
+	uint32_t blocks;
+};
+
+void op_clocks_read(struct op_clocks *clocks, const struct op_leg *leg);
+
+/* False if it is unknown. */
+bool op_clocks_counter(const struct op_clocks *clocks, uint64_t *out);
+
+extern const struct op_emulated_routine
+	op_query_clock; /* clock_gettime() with a time_t of one word */
+extern const struct op_emulated_routine op_query_clock64;     /* and of 64 bits */
+extern const struct op_emulated_routine op_query_time_of_day; /* gettimeofday() */
+extern const struct op_emulated_routine op_query_seconds;     /* time() */
+extern const struct op_emulated_routine op_query_usage;       /* getrusage() */
+extern const struct op_emulated_routine
+	op_query_identity; /* getpid() and others that cannot fail */

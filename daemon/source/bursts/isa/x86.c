@@ -1,0 +1,322 @@
+/* x86-64. Unicorn 2.0 has no AVX, and runs the 128-bit forms as if they were SSE without an error,
+ * so an instruction passes only if every extension that it belongs to is known to be good. */
+#include "daemon/source/bursts/isa/x86.h"
+
+#include <string.h>
+
+#include "daemon/source/bursts/isa/x86_go.h"
+
+#define STATUS_AND_DIRECTION_FLAGS 0xcd5U
+#define MOVE_FROM_SEGMENT 0x8c
+#define SUBSTRING_SEARCH 0x0c
+
+static const struct op_register_run registers[] = {
+	OP_REGISTER(UC_X86_REG_RAX, general[0]),
+	OP_REGISTER(UC_X86_REG_RCX, general[1]),
+	OP_REGISTER(UC_X86_REG_RDX, general[2]),
+	OP_REGISTER(UC_X86_REG_RBX, general[3]),
+	OP_REGISTER(UC_X86_REG_RSP, general[4]),
+	OP_REGISTER(UC_X86_REG_RBP, general[5]),
+	OP_REGISTER(UC_X86_REG_RSI, general[6]),
+	OP_REGISTER(UC_X86_REG_RDI, general[7]),
+	OP_REGISTERS(UC_X86_REG_R8, 8, general[8], 8),
+	OP_REGISTER(UC_X86_REG_FS_BASE, thread_pointer),
+	OP_REGISTER(UC_X86_REG_GS_BASE, gs_base),
+	OP_REGISTER(UC_X86_REG_MXCSR, fp_control),
+	OP_REGISTERS(UC_X86_REG_XMM0, 16, vectors, 16),
+	OP_REGISTER(UC_X86_REG_FPCW, x87.control),
+	OP_REGISTER(UC_X86_REG_FPSW, x87.status),
+	OP_REGISTER(UC_X86_REG_FPTAG, x87.tags),
+	OP_REGISTERS(UC_X86_REG_ST0, 8, x87.stack, 16),
+	{ 0 },
+};
+
+static uint64_t prepare(uc_engine *engine, const struct op_registers *from)
+{
+	const uint64_t flags = (from->flags & STATUS_AND_DIRECTION_FLAGS) | 0x202;
+	uc_reg_write(engine, UC_X86_REG_EFLAGS, &flags);
+	return from->pc;
+}
+
+struct op_x86_encoding op_x86_encoding_of(const uint8_t bytes[OP_X86_LONGEST])
+{
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
+	struct op_x86_encoding found = { 0 };
+	uint8_t at = 0;
+	while (at < OP_X86_LONGEST - 6 && memchr(prefixes, bytes[at], sizeof prefixes))
+		at++;
+	found.prefix_count = at;
+	if (bytes[at] == 0xc5) {
+		found.scheme = OP_X86_VEX;
+		found.map = 1;
+		at += 2;
+	} else if (bytes[at] == 0xc4 || (bytes[at] == 0x8f && (bytes[at + 1] & 0x38))) {
+		found.scheme = bytes[at] == 0xc4 ? OP_X86_VEX : OP_X86_XOP;
+		found.map = bytes[at + 1] & 0x1f;
+		at += 3;
+	} else if (bytes[at] == 0x62) {
+		found.scheme = OP_X86_EVEX;
+		found.map = bytes[at + 1] & 0xf;
+		at += 4;
+	} else {
+		if ((bytes[at] & 0xf0) == 0x40) /* REX */
+			at++;
+		if (bytes[at] == 0x0f)
+			found.map = bytes[at + 1] == 0x38 ? 2 : bytes[at + 1] == 0x3a ? 3 : 1;
+		at += OP_MIN(found.map, 2);
+	}
+	found.opcode = bytes[at];
+	found.modrm_at = at + 1;
+	return found;
+}
+
+static enum op_step_kind kind_by_groups(const cs_detail *detail)
+{
+	enum op_step_kind kind = OP_STEP_PLAIN;
+	for (size_t i = 0; i < detail->groups_count; i++)
+		switch (detail->groups[i]) {
+		case X86_GRP_JUMP:
+		case X86_GRP_CALL:
+		case X86_GRP_RET:
+		case X86_GRP_BRANCH_RELATIVE:
+			kind = OP_STEP_BRANCH;
+			break;
+		case X86_GRP_MODE64:
+		case X86_GRP_CMOV:
+		case X86_GRP_FPU:
+		case X86_GRP_SSE1:
+		case X86_GRP_SSE2:
+		case X86_GRP_SSE3:
+		case X86_GRP_SSSE3:
+		case X86_GRP_SSE41:
+		case X86_GRP_SSE42:
+		case X86_GRP_AES:
+			break;
+		default:
+			return OP_STEP_UNKNOWN;
+		}
+	return kind;
+}
+
+static bool is_repeated_string(const cs_x86 *x86)
+{
+	return (x86->prefix[0] == X86_PREFIX_REP || x86->prefix[0] == X86_PREFIX_REPNE) &&
+	       x86->opcode[0] >= 0xa4 && x86->opcode[0] <= 0xaf;
+}
+
+bool op_x86_is_horizontal(const cs_insn *instruction)
+{
+	const char *name = instruction->mnemonic + (instruction->mnemonic[0] == 'p');
+	return !strncmp(name, "hadd", 4) || !strncmp(name, "hsub", 4);
+}
+
+/* Unicorn gets these wrong only with some operands. */
+static bool has_bad_operands(const cs_insn *instruction)
+{
+	const cs_x86 *x86 = &instruction->detail->x86;
+	const cs_x86_op *first = &x86->operands[0];
+	switch (instruction->id) {
+	case X86_INS_BSF:
+	case X86_INS_BSR:
+	case X86_INS_CMPXCHG:
+		return first->size ==
+		       4; /* it clears the upper half of a register that is not written */
+	case X86_INS_PCMPESTRI:
+	case X86_INS_PCMPESTRM:
+	case X86_INS_PCMPISTRI:
+	case X86_INS_PCMPISTRM:
+		return (x86->operands[2].imm & SUBSTRING_SEARCH) == SUBSTRING_SEARCH;
+	case X86_INS_NEG:
+		return x86->prefix[0] == X86_PREFIX_LOCK;
+	case X86_INS_SHLD:
+	case X86_INS_SHRD:
+		return first->type == X86_OP_MEM;
+	case X86_INS_MOV:
+		return x86->opcode[0] == MOVE_FROM_SEGMENT;
+	default:
+		return false;
+	}
+}
+
+static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encoding encoding)
+{
+	switch (instruction->id) {
+	case X86_INS_SYSCALL:
+		return OP_STEP_SYSTEM_CALL;
+	case X86_INS_CALL:
+	case X86_INS_JMP:
+	case X86_INS_RET:
+		return OP_STEP_JUMP;
+	case X86_INS_PAUSE:
+		return OP_STEP_WAIT;
+
+	/* The bit manipulations that are right; BZHI, BEXTR, BLSI, PDEP and PEXT are not. */
+	case X86_INS_ANDN:
+	case X86_INS_MULX:
+	case X86_INS_RORX:
+	case X86_INS_SARX:
+	case X86_INS_SHLX:
+	case X86_INS_SHRX:
+	case X86_INS_TZCNT:
+		return OP_STEP_PLAIN;
+
+	/* Unicorn lacks these, or gets their result or flags wrong. */
+	case X86_INS_MOVBE:
+	case X86_INS_PCLMULQDQ:
+	case X86_INS_CMPXCHG8B:
+	case X86_INS_CMPXCHG16B:
+	case X86_INS_DPPD:
+	case X86_INS_DPPS:
+	case X86_INS_FBSTP:
+	case X86_INS_FISTTP:
+	case X86_INS_FSCALE:
+	case X86_INS_FXTRACT:
+	/* Which bytes this stores may be unknown, and Unicorn reports only those of the copy. */
+	case X86_INS_MASKMOVDQU:
+	/* These ask about the machine. */
+	case X86_INS_CPUID:
+	case X86_INS_LAR:
+	case X86_INS_LSL:
+	case X86_INS_RDPMC:
+	case X86_INS_RDRAND:
+	case X86_INS_RDSEED:
+	case X86_INS_RDTSC:
+	case X86_INS_RDTSCP:
+	case X86_INS_SGDT:
+	case X86_INS_SIDT:
+	case X86_INS_SLDT:
+	case X86_INS_SMSW:
+	case X86_INS_VERR:
+	case X86_INS_VERW:
+	case X86_INS_XGETBV:
+	/* These show state that the copy does not keep exactly. */
+	case X86_INS_FNSTENV:
+	case X86_INS_FNSTSW:
+	case X86_INS_FNSAVE:
+	case X86_INS_FXSAVE:
+	case X86_INS_FXSAVE64:
+	case X86_INS_PUSHFQ:
+	case X86_INS_POPFQ:
+	case X86_INS_STMXCSR:
+	case X86_INS_XRSTOR:
+	case X86_INS_XRSTOR64:
+	case X86_INS_XSAVE:
+	case X86_INS_XSAVE64:
+	case X86_INS_XSAVEC:
+	case X86_INS_XSAVEC64:
+	case X86_INS_XSAVEOPT:
+	case X86_INS_XSAVEOPT64:
+	/* These approximate, each machine in its own way. */
+	case X86_INS_F2XM1:
+	case X86_INS_FCOS:
+	case X86_INS_FPATAN:
+	case X86_INS_FPREM:
+	case X86_INS_FPREM1:
+	case X86_INS_FPTAN:
+	case X86_INS_FSIN:
+	case X86_INS_FSINCOS:
+	case X86_INS_FYL2X:
+	case X86_INS_FYL2XP1:
+	case X86_INS_RCPPS:
+	case X86_INS_RCPSS:
+	case X86_INS_RSQRTPS:
+	case X86_INS_RSQRTSS:
+		return OP_STEP_UNKNOWN;
+	default:
+		break;
+	}
+	if (encoding.scheme != OP_X86_LEGACY || has_bad_operands(instruction) ||
+	    op_x86_is_horizontal(instruction))
+		return OP_STEP_UNKNOWN;
+	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
+							     : kind_by_groups(instruction->detail);
+}
+
+/* RDSSP does nothing without a shadow stack. The C++ unwinder has it, and Capstone 4 does not. */
+static bool reads_shadow_stack(const uint8_t *bytes, size_t size)
+{
+	return size >= 5 && bytes[0] == 0xf3 && (bytes[1] & 0xfe) == 0x48 && bytes[2] == 0x0f &&
+	       bytes[3] == 0x1e && (bytes[4] & 0xf8) == 0xc8;
+}
+
+static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
+				       uint64_t address, bool thumb)
+{
+	(void)thumb;
+	if (reads_shadow_stack(bytes, size))
+		return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 5 };
+	const cs_insn *instruction =
+		op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
+	if (!instruction)
+		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
+	uint8_t padded[OP_X86_LONGEST] = { 0 };
+	memcpy(padded, bytes, instruction->size);
+	const struct op_x86_encoding encoding = op_x86_encoding_of(padded);
+	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction, encoding),
+					 .size = (uint8_t)instruction->size };
+	step.is_go_prologue = op_go_is_prologue(bytes, step.size);
+	if (step.kind != OP_STEP_UNKNOWN)
+		step.flow = op_x86_flows_of(instruction, encoding).main;
+	step.is_sse_float = op_x86_is_float(&step.flow, encoding);
+	return step;
+}
+
+static size_t find_addresses(struct op_reader *reader, const uint8_t *bytes, size_t size,
+			     uint64_t address, uint64_t out[OP_MOST_VERSIONS])
+{
+	size_t count = 0;
+	for (size_t at = 0; at < size && count < OP_MOST_VERSIONS;) {
+		const cs_insn *instruction = op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64,
+							      bytes + at, size - at, address + at);
+		if (!instruction)
+			break;
+		at += instruction->size;
+		const x86_op_mem *source = &instruction->detail->x86.operands[1].mem;
+		if (instruction->id == X86_INS_LEA && source->base == X86_REG_RIP)
+			out[count++] = address + at + (uint64_t)source->disp;
+	}
+	return count;
+}
+
+static const struct op_answered_call answered_calls[] = {
+	{ 39, &op_query_identity }, /* getpid */
+	{ 96, &op_query_time_of_day },
+	{ 98, &op_query_usage },
+	{ 102, &op_query_identity }, /* getuid */
+	{ 104, &op_query_identity }, /* getgid */
+	{ 107, &op_query_identity }, /* geteuid */
+	{ 108, &op_query_identity }, /* getegid */
+	{ 110, &op_query_identity }, /* getppid */
+	{ 186, &op_query_identity }, /* gettid */
+	{ 201, &op_query_seconds },
+	{ 228, &op_query_clock64 },
+	{ 0 },
+};
+
+const struct op_instruction_set op_set_x86_64 = {
+	.arch = UC_ARCH_X86,
+	.mode = UC_MODE_64,
+	.cpu_model = UC_CPU_X86_BROADWELL,
+	.pc = UC_X86_REG_RIP,
+	.registers = registers,
+	.register_places = OP_X86_GENERAL(0),
+	.unread_vectors = OP_X86_UPPER_HALVES,
+	/* The last also differs in the other fields of the x87 control word. */
+	.fp_modes = { { 0x1f80, 0x37f },
+		      { 0x3f80, 0x77f },
+		      { 0x5f80, 0xb7f },
+		      { 0x7f80, 0xf7f },
+		      { 0x9fc0, 0x260 } },
+	.prepare = prepare,
+	.examine = examine,
+	.pass = op_x86_pass,
+	.find_addresses = find_addresses,
+	.word_bytes = 8,
+	.arguments = { OP_X86_RDI, OP_X86_RSI, OP_X86_RDX, OP_X86_RCX },
+	.stack_pointer = OP_X86_RSP,
+	.call_number = OP_X86_RAX,
+	.call_clobbers = OP_X86_GENERAL(OP_X86_RCX) | OP_X86_GENERAL(11),
+	.answered_calls = answered_calls,
+	.exec_calls = { 59, 322 },
+};

@@ -1,0 +1,239 @@
+#include "daemon/source/bursts/target/maps.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "daemon/source/bursts/target/status.h"
+#include "libop/base/digest.h"
+#include "libop/base/file.h"
+
+#define PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
+
+enum {
+	MOST_MAPS_BYTES = 16 << 20
+};
+
+static void close_pagemap(struct op_maps *maps)
+{
+	if (maps->pagemap)
+		close(maps->pagemap - 1);
+	maps->pagemap = 0;
+}
+
+void op_maps_release(struct op_maps *maps)
+{
+	close_pagemap(maps);
+	op_buffer_release(&maps->text);
+	op_vec_release(&maps->regions);
+}
+
+static uint64_t mix(uint64_t key, uint64_t a, uint64_t b, uint64_t c)
+{
+	const uint64_t words[] = { key, a, b, c };
+	return op_checksum_of(words, sizeof words);
+}
+
+/* process_vm_readv() refuses I/O mappings. Drivers also map buffers that it would read. */
+static bool is_device(const char *path)
+{
+	return (op_text_starts_with(path, "/dev/") && !op_text_starts_with(path, "/dev/shm/") &&
+		!op_text_starts_with(path, "/dev/hugepages/") &&
+		!op_text_starts_with(path, "/dev/zero")) ||
+	       op_text_starts_with(path, "/sys/") || op_text_starts_with(path, "/dmabuf") ||
+	       op_text_starts_with(path, "anon_inode:") || op_text_starts_with(path, "[vvar");
+}
+
+static uint32_t access_of(const char *mode, const char *path, bool has_file)
+{
+	if (mode[0] != 'r' || is_device(path))
+		return 0;
+	if (mode[1] == 'w')
+		return OP_PAGE_READ | OP_PAGE_WRITE;
+	if (mode[3] != 'p' || op_text_starts_with(path, "/memfd:"))
+		return OP_PAGE_READ;
+	if (mode[2] == 'x' && (has_file || !strcmp(path, "[vdso]")))
+		return OP_PAGE_READ | OP_PAGE_CODE;
+	return OP_PAGE_READ | (has_file ? OP_PAGE_CONSTANT : 0U);
+}
+
+/* "start-end mode offset major:minor inode path". sscanf() would be most of a burst's cost. */
+static bool parse_region(char *line, struct op_region *region)
+{
+	region->start = strtoull(line, &line, 16);
+	if (*line != '-')
+		return false;
+	region->end = strtoull(line + 1, &line, 16);
+	if (strnlen(line, 6) < 6)
+		return false;
+	const char *mode = line + 1;
+	region->offset = strtoull(line + 5, &line, 16);
+	const uint64_t major = strtoull(line, &line, 16);
+	if (*line != ':')
+		return false;
+	const uint64_t minor = strtoull(line + 1, &line, 16);
+	const uint64_t inode = strtoull(line, &line, 10);
+	region->path = line + strspn(line, " ");
+	region->file = inode ? mix(0, major, minor, inode) : 0;
+	region->access = access_of(mode, region->path, inode);
+	region->shared = mode[3] == 's';
+	region->executable = mode[2] == 'x';
+	return true;
+}
+
+static bool may_be_generated_code(const struct op_region *region)
+{
+	static const char *const kernels[] = { "[vsyscall]", "[vectors]", "[sigpage]",
+					       "[uprobes]" };
+	if (!region->executable || (region->access & OP_PAGE_CODE))
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(kernels); i++)
+		if (!strcmp(region->path, kernels[i]))
+			return false;
+	return true;
+}
+
+/* A file that is not a program may be written while it is mapped. */
+static void mark_fixed(struct op_maps *maps)
+{
+	struct op_region *regions = maps->regions.items;
+	for (size_t i = 0, end = 0; i < maps->regions.count; i = end) {
+		uint32_t access = 0;
+		while (end < maps->regions.count && regions[end].file == regions[i].file)
+			access |= regions[end++].access;
+		for (; i < end; i++)
+			regions[i].fixed = (access & OP_PAGE_CODE) &&
+					   (regions[i].access & (OP_PAGE_CODE | OP_PAGE_CONSTANT));
+	}
+}
+
+bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
+{
+	char path[64];
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
+	op_buffer_truncate(&maps->text, 0);
+	maps->regions.count = 0;
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_MAPS_BYTES, &maps->text);
+	if (err || !maps->text.size)
+		return false;
+	maps->tid = tid;
+	close_pagemap(maps);
+	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/pagemap", pid, tid);
+	maps->pagemap = open(path, O_RDONLY | O_CLOEXEC) + 1;
+	maps->has_generated_code = false;
+	maps->code_key = 0;
+	maps->constants_key = (uint64_t)pid;
+
+	struct op_region first = { 0 }; /* the latest that begins a file */
+	char *rest = (char *)maps->text.bytes;
+	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+		struct op_region region = { 0 };
+		if (!parse_region(line, &region))
+			return false;
+		if (region.file && !region.offset)
+			first = region;
+		region.base = region.file && region.file == first.file ? first.start : 0;
+		if (region.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) {
+			uint64_t *key = region.access & OP_PAGE_CODE ? &maps->code_key
+								     : &maps->constants_key;
+			*key = mix(*key ^ region.file, region.start, region.end, region.offset);
+		}
+		maps->has_generated_code |= may_be_generated_code(&region);
+		if ((err = op_vec_push(&maps->regions, region)))
+			return false;
+	}
+	mark_fixed(maps);
+	return true;
+}
+
+bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths)
+{
+	OP_VEC_EACH(region, &maps->regions)
+		OP_VEC_EACH(path, paths)
+			if ((region->access & OP_PAGE_CODE) &&
+			    op_text_starts_with(region->path, *path)) {
+				const char *rest = region->path + strlen(*path);
+				if (!*rest || !strcmp(rest, " (deleted)"))
+					return true;
+			}
+	return false;
+}
+
+static int compare_with_region(const void *key, const void *item)
+{
+	const uint64_t address = *(const uint64_t *)key;
+	const struct op_region *region = item;
+	return (address >= region->end) - (address < region->start);
+}
+
+const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address)
+{
+	return bsearch(&address, maps->regions.items, maps->regions.count, sizeof(struct op_region),
+		       compare_with_region);
+}
+
+/* Whether a store there would also show at another address, as it would not in the copy. */
+static bool is_mirrored(const struct op_maps *maps, const struct op_region *region,
+			uint64_t address)
+{
+	if (!region->shared || !(region->access & OP_PAGE_WRITE))
+		return false;
+	const uint64_t offset = region->offset + address - region->start;
+	OP_VEC_EACH(other, &maps->regions)
+		if (other != region && other->file == region->file &&
+		    (other->file || other->shared) &&
+		    offset - other->offset < other->end - other->start)
+			return true;
+	return false;
+}
+
+void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
+{
+	const struct op_region *region = op_maps_region(maps, address);
+	memset(out, 0, offsetof(struct op_copied_page, bytes));
+	if (!region)
+		return;
+	out->access = is_mirrored(maps, region, address) ? OP_PAGE_READ : region->access;
+	out->file = region->file;
+	out->base = region->base;
+}
+
+/* True if the kernel does not say. */
+static bool is_resident(const struct op_maps *maps, uint64_t address)
+{
+	uint64_t entry = 0;
+	const uint64_t page = address / (uint64_t)sysconf(_SC_PAGESIZE);
+	return !maps->pagemap ||
+	       pread(maps->pagemap - 1, &entry, sizeof entry, (off_t)(page * sizeof entry)) !=
+		       sizeof entry ||
+	       (entry & PRESENT);
+}
+
+bool op_maps_read_data(const struct op_maps *maps, uint64_t address, void *out, size_t size)
+{
+	const struct op_region *region = op_maps_region(maps, address);
+	if (!region || !(region->access & OP_PAGE_WRITE) || size > region->end - address)
+		return false;
+	memset(out, 0, size);
+	for (size_t done = 0, part; done < size; done += part) {
+		part = OP_MIN(size - done,
+			      OP_PAGE_BYTES - (size_t)((address + done) % OP_PAGE_BYTES));
+		if (is_resident(maps, address + done) &&
+		    !op_thread_memory_read(maps->tid, address + done, (char *)out + done, part))
+			return false;
+	}
+	return true;
+}
+
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
+{
+	address -= address % OP_PAGE_BYTES;
+	op_maps_describe(maps, address, out);
+	if (out->access && !(out->access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) &&
+	    !is_resident(maps, address)) {
+		out->access |= OP_PAGE_ABSENT;
+		memset(out->bytes, 0, OP_PAGE_BYTES);
+	} else if (!out->access ||
+		   !op_thread_memory_read(maps->tid, address, out->bytes, OP_PAGE_BYTES)) {
+		memset(out, 0, sizeof *out);
+	}
+}

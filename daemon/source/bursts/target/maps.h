@@ -1,0 +1,49 @@
+/* A process's mappings, and its pages as the emulator may have them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/source/bursts/emulator/thread.h"
+#include "libop/base/buffer.h"
+#include "libop/base/text.h"
+
+struct op_region {
+	uint64_t start, end, offset;
+	uint64_t file, base; /* as in struct op_copied_page */
+	uint32_t access;     /* enum op_page_access */
+	bool shared, executable;
+	bool fixed; /* a program's code or constants, which change only by mmap() or mprotect() */
+	const char *path;
+};
+
+/* All zeroes is an empty one. */
+struct op_maps {
+	pid_t tid;
+	int pagemap; /* a descriptor plus one */
+	struct op_buffer text;
+	OP_VEC(struct op_region) regions;
+	uint64_t code_key, constants_key; /* as in struct op_leg */
+	bool has_generated_code;
+};
+
+void op_maps_release(struct op_maps *maps);
+
+/* False if the thread has gone, or is not ours to look at. */
+bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid);
+
+/* Whether it has code from any of these files. */
+bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
+
+/* NULL if nothing is mapped there. */
+const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address);
+
+/* Fills in all but the bytes of the page that starts at `address`. */
+void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);
+
+/* These two never read a device, nor data that is not resident. The fault would allocate memory in
+ * the process, and one that uses userfaultfd would be asked for the page. */
+
+/* False unless it is all in one writable mapping. What is not resident is given as zeroes. */
+bool op_maps_read_data(const struct op_maps *maps, uint64_t address, void *out, size_t size);
+
+void op_maps_fetch(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);

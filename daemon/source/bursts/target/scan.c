@@ -1,0 +1,165 @@
+#include "daemon/source/bursts/target/scan.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "libop/base/digest.h"
+#include "libop/base/file.h"
+
+enum {
+	MOST_RESULTS = 8192,
+	MOST_REGION_BYTES = 256 << 20,
+	PIECE_BYTES = 64 << 10,
+	BUFFER_BYTES = PIECE_BYTES + 2 * OP_CODE_SCAN_MARGIN,
+};
+
+struct search {
+	struct op_code_scan *scan;
+	const struct op_code_scan_pattern *pattern;
+	const struct op_maps *maps;
+	enum op_set_id isa;
+};
+
+void op_code_scan_release(struct op_code_scan *scan)
+{
+	op_table_release(&scan->results);
+}
+
+bool op_code_scan_has_name(const uint8_t *piece, size_t size, const char *name)
+{
+	return memmem(piece, size + strlen(name) - 1, name, strlen(name));
+}
+
+static uint64_t count_in_file(const struct search *search, int fd, const struct op_region *region)
+{
+	OP_AUTO_FREE uint8_t *buffer = calloc(1, BUFFER_BYTES);
+	const uint64_t size = region->end - region->start;
+	if (!buffer || size > MOST_REGION_BYTES)
+		return OP_CODE_SCAN_DOUBT;
+	uint8_t *piece = buffer + OP_CODE_SCAN_MARGIN;
+	uint64_t matches = 0;
+	for (uint64_t at = 0; at < size; at += PIECE_BYTES) {
+		const size_t wanted = (size_t)OP_MIN(size - at, PIECE_BYTES);
+		const ssize_t got = pread(fd, piece, wanted + OP_CODE_SCAN_MARGIN,
+					  (off_t)(region->offset + at));
+		if (got < 0)
+			return OP_CODE_SCAN_DOUBT;
+		memset(piece + got, 0, wanted + OP_CODE_SCAN_MARGIN - (size_t)got);
+		matches += search->pattern->count(piece, wanted, region, search->isa);
+		memcpy(buffer, buffer + PIECE_BYTES, OP_CODE_SCAN_MARGIN);
+	}
+	return matches;
+}
+
+/* The file is read, not the process's memory, which would make all its pages resident. Only root
+ * may use map_files. A file that has been replaced has "(deleted)" in its path, and is not found.
+ */
+static int open_file(const struct op_maps *maps, const struct op_region *region,
+		     struct stat *status)
+{
+	char path[PATH_MAX + 64];
+	OP_SET_TEXT(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid, region->start,
+		    region->end);
+	OP_AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
+	if (found < 0) {
+		OP_SET_TEXT(path, "/proc/%d/root%s", maps->tid, region->path);
+		found = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
+	}
+	if (found < 0 || fstat(found, status) || !S_ISREG(status->st_mode))
+		return -1;
+	OP_SET_TEXT(path, "/proc/self/fd/%d", found);
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static uint64_t remember(struct op_code_scan *scan, uint64_t key, uint64_t matches)
+{
+	if (scan->results.count >= MOST_RESULTS)
+		op_table_release(&scan->results);
+	struct op_code_scan_result *result = op_table_put(&scan->results, &key);
+	if (result)
+		result->matches = matches;
+	return matches;
+}
+
+static uint64_t count_in_region(const struct search *search, const struct op_region *region)
+{
+	struct stat status;
+	OP_AUTO_CLOSE int fd = open_file(search->maps, region, &status);
+	if (fd < 0)
+		return OP_CODE_SCAN_DOUBT;
+	const uint64_t version[] = {
+		region->file,   (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec,
+		region->offset, region->end - region->start,     region->access
+	};
+	const uint64_t key = op_checksum_of(version, sizeof version);
+	const struct op_code_scan_result *known = op_table_find(&search->scan->results, &key);
+	return known ? known->matches
+		     : remember(search->scan, key, count_in_file(search, fd, region));
+}
+
+static bool is_runtime(const char *path)
+{
+	static const char *const prefixes[] = { "libc.so.",     "libc-2.",     "libm.so.",
+						"libm-2.",      "libmvec.so.", "libstdc++.so.",
+						"libgcc_s.so.", "ld-linux",    "ld-2.",
+						"ld-musl-" };
+	for (size_t i = 0; i < OP_COUNT_OF(prefixes); i++)
+		if (op_text_starts_with(op_text_base_name(path), prefixes[i]))
+			return true;
+	return !strcmp(op_text_base_name(path), "libc.so"); /* musl's */
+}
+
+static bool is_program_file(const struct op_maps *maps, uint64_t file)
+{
+	OP_VEC_EACH(region, &maps->regions)
+		if (region->file == file && (region->access & OP_PAGE_CODE))
+			return true;
+	return false;
+}
+
+static uint64_t process_key(const struct op_maps *maps)
+{
+	const uint64_t keys[] = { maps->code_key, maps->constants_key };
+	return op_checksum_of(keys, sizeof keys);
+}
+
+static bool is_searched(const struct search *search, const struct op_region *region)
+{
+	const bool constants = search->pattern->in_all_constants || !region->offset;
+	return region->file &&
+	       (region->access & (OP_PAGE_CODE | (constants ? OP_PAGE_CONSTANT : 0))) &&
+	       !is_runtime(region->path) && is_program_file(search->maps, region->file);
+}
+
+uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_scan_pattern *pattern,
+			      const struct op_maps *maps, enum op_set_id isa, uint64_t allowed)
+{
+	const struct search search = { scan, pattern, maps, isa };
+	const uint64_t key = process_key(maps);
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
+	if (known)
+		return known->matches;
+	uint64_t matches = 0;
+	OP_VEC_EACH(region, &maps->regions)
+		if (matches <= allowed && is_searched(&search, region))
+			matches += count_in_region(&search, region);
+	return remember(scan, key, matches);
+}
+
+uint64_t op_code_scan_recall(const struct op_code_scan *scan, const struct op_maps *maps)
+{
+	const uint64_t key = process_key(maps);
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
+	return known ? known->matches : OP_CODE_SCAN_DOUBT;
+}
+
+bool op_code_scan_is_static(const struct op_maps *maps)
+{
+	OP_VEC_EACH(region, &maps->regions)
+		if (is_runtime(region->path))
+			return false;
+	return true;
+}

@@ -1,0 +1,42 @@
+/* The thread of one burst: its hold, and its memory as it was at the latest stop. */
+#pragma once
+
+#include "daemon/source/bursts/target/hold.h"
+#include "daemon/source/bursts/target/scan.h"
+#include "daemon/source/bursts/target/snapshot.h"
+
+/* Set `images`, `hold.worker` and `hold.guards`, and leave the rest zero. It serves one thread
+ * after another. */
+struct op_burst_target {
+	const struct op_strings *images; /* if any, no other process is touched */
+	pid_t pid, tid;
+	struct op_hold hold;
+	uint64_t deadline_ns; /* of the present leg's hold */
+	struct op_maps maps;
+	bool maps_are_of_this_hold;
+	uint64_t maps_version; /* how often they have been read */
+	uint64_t thread_pointer;
+	struct op_code_scan thread_pointer_writes;
+	bool shares_clocks;
+
+	struct op_page_snapshot snapshot;
+	unsigned legs_kept; /* since a hold was last lost */
+};
+
+void op_burst_target_release(struct op_burst_target *target);
+
+/* Returns 0, or OP_LEDGER_SKIPPED_... Close the hold either way. */
+enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t pid, pid_t tid,
+					 uint64_t delay_ns);
+
+/* On 32-bit Arm, marks the registers as those of Thumb code if they are; `thumb` is NULL unless the
+ * caller knows. False if no burst can start there. */
+bool op_burst_target_settle_arm_state(const struct op_burst_target *target,
+				      struct op_registers *registers, const bool *thumb);
+
+/* Completes a leg whose registers are those of the present hold. False if the thread has gone. */
+bool op_burst_target_prepare_leg(struct op_burst_target *target, struct op_leg *leg);
+
+/* The page as it was at the stop, or else OP_PAGE_TOO_LATE. */
+void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
+			   struct op_copied_page *out);

@@ -1,0 +1,119 @@
+#include "daemon/task/mapped_open.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/auxv.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+
+#include "daemon/task/procfs.h"
+#include "libop/base/file.h"
+
+enum {
+	MOST_VDSO_BYTES = 256 << 10
+};
+
+/* These give stat() a device of their own making, and overlayfs may set an inode's high bits. */
+static bool renumbers_files(int fd)
+{
+	const uint32_t overlay = 0x794c7630;
+	const uint32_t btrfs = 0x9123683e;
+	const uint32_t bcachefs = 0xca451a4e;
+	struct statfs system;
+	if (fstatfs(fd, &system))
+		return false;
+	const uint32_t type = (uint32_t)system.f_type;
+	return type == overlay || type == btrfs || type == bcachefs;
+}
+
+static bool is_the_file(int fd, const struct stat *status, const struct op_file_id *file)
+{
+	if (!S_ISREG(status->st_mode))
+		return false;
+	if (!file->inode) /* an old kernel: the file's change time is all there is to go by */
+		return true;
+	if (status->st_ino == file->inode && major(status->st_dev) == file->device_major &&
+	    minor(status->st_dev) == file->device_minor)
+		return true;
+	return (uint32_t)status->st_ino == (uint32_t)file->inode && renumbers_files(fd);
+}
+
+int op_mapped_reopen(int pinned)
+{
+	char link[32];
+	(void)snprintf(link, sizeof link, "/proc/self/fd/%d", pinned);
+	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+/* O_PATH has no effect on a device or a FIFO, and pins the file while it is checked. */
+OP_PRINTF(3)
+static int try_path(const struct op_file_id *file, struct stat *status, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	OP_AUTO_FREE char *path = op_text_vformat(format, args);
+	va_end(args);
+	OP_AUTO_CLOSE int pinned = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+	if (pinned < 0 || fstat(pinned, status) || !is_the_file(pinned, status, file))
+		return -1;
+	return op_mapped_reopen(pinned);
+}
+
+static int open_through(uint32_t task, const char *path, const struct op_file_id *file,
+			struct op_mapped_at where, struct stat *status)
+{
+	int fd = -1;
+	/* The task may have gone on to another program, which only an inode can tell. */
+	if (file->inode && where.end)
+		fd = try_path(file, status, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
+			      task, where.start, where.end);
+	if (file->inode && fd < 0)
+		fd = try_path(file, status, "/proc/%" PRIu32 "/exe", task);
+	return fd >= 0 ? fd : try_path(file, status, "/proc/%" PRIu32 "/root%s", task, path);
+}
+
+int op_mapped_open(const char *path, const struct op_file_id *file, struct op_mapped_at where,
+		   struct stat *status)
+{
+	int fd = open_through(where.tid, path, file, where, status);
+	if (fd < 0 && where.pid != where.tid)
+		fd = open_through(where.pid, path, file, where, status);
+	return fd >= 0 || path[0] != '/' ? fd : try_path(file, status, "%s", path);
+}
+
+static struct op_error *note_vdso(void *argument, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_MAPPING &&
+	    record->mapping.start == getauxval(AT_SYSINFO_EHDR))
+		*(uint64_t *)argument = record->mapping.length;
+	return NULL;
+}
+
+static bool own_vdso(struct op_buffer *out)
+{
+	uint64_t length = 0;
+	op_error_free(op_procfs_read_process((uint32_t)getpid(), note_vdso, &length));
+	if (length) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives it as a number */
+		op_buffer_append(out, (const void *)getauxval(AT_SYSINFO_EHDR), (size_t)length);
+	return length && !out->failed;
+}
+
+bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out)
+{
+	const bool wide = where.start >> 32;
+	if (wide == (sizeof(void *) == 8) && own_vdso(out))
+		return true;
+	if (where.end - where.start > MOST_VDSO_BYTES)
+		return false;
+
+	char path[32];
+	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", where.tid);
+	OP_AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+	const size_t size = (size_t)(where.end - where.start);
+	uint8_t *room = memory < 0 ? NULL : op_buffer_extend(out, size);
+	if (!room)
+		return false;
+	OP_SCOPED(op_error) err = op_file_pread(memory, path, where.start, room, size);
+	return !err;
+}

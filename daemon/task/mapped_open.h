@@ -1,0 +1,19 @@
+/* Reaching what another process has mapped. That process, its files and its mount namespace may be
+ * any user's, so nothing is opened for real until it is known to be the right regular file. These
+ * can hang on a network file system: keep them away from the ring reader. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "libop/engine/engine.h"
+
+/* A descriptor for reading the file that was mapped from `path`, even if it is deleted or belongs
+ * to a container; -1 if it can no longer be reached. */
+int op_mapped_open(const char *path, const struct op_file_id *file, struct op_mapped_at where,
+		   struct stat *status);
+
+/* A descriptor for reading what an O_PATH descriptor pins, or -1. */
+int op_mapped_reopen(int pinned);
+
+/* Appends the vDSO of a process: our own, if that has the same word size. False if it is gone. */
+bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out);

@@ -1,0 +1,235 @@
+#include "daemon/worker/spawner.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/base/vec.h"
+
+#define SPAWNER_NAME "op-spawner"
+#define LONE_CHILD_NAME "op-worker"
+
+enum {
+	CHILD_STACK_BYTES = 512 << 10,
+	PATIENCE_MS = 20000
+};
+
+/* A request is one byte, and these descriptors. Its answer is a pid. */
+enum {
+	INPUT,
+	OUTPUT,
+	FILE_IF_ANY,
+	MOST_DESCRIPTORS
+};
+
+struct envelope {
+	struct msghdr message;
+	struct iovec part;
+	char byte;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))];
+};
+
+static void prepare_envelope(struct envelope *envelope, size_t descriptors)
+{
+	*envelope = (struct envelope){
+		.message = { .msg_iov = &envelope->part,
+			     .msg_iovlen = 1,
+			     .msg_control = envelope->control,
+			     .msg_controllen = CMSG_SPACE(descriptors * sizeof(int)) },
+		.part = { &envelope->byte, 1 },
+	};
+}
+
+static void close_descriptors(int fds[MOST_DESCRIPTORS])
+{
+	for (size_t i = 0; i < MOST_DESCRIPTORS; i++) {
+		op_close_scoped(&fds[i]);
+		fds[i] = -1;
+	}
+}
+
+/* In the spawner. */
+
+struct birth {
+	int (*work)(void);
+	int fds[MOST_DESCRIPTORS];
+};
+
+static int run_child(void *argument)
+{
+	struct birth *birth = argument;
+	close(STDERR_FILENO);
+	close(OP_SPAWNER_FILE);
+	if (dup2(birth->fds[INPUT], STDIN_FILENO) < 0 ||
+	    dup2(birth->fds[OUTPUT], STDOUT_FILENO) < 0 ||
+	    (birth->fds[FILE_IF_ANY] >= 0 && dup2(birth->fds[FILE_IF_ANY], OP_SPAWNER_FILE) < 0))
+		return EXIT_FAILURE;
+	close_descriptors(birth->fds);
+	return birth->work();
+}
+
+static bool receive_request(struct birth *birth)
+{
+	struct envelope envelope;
+	prepare_envelope(&envelope, MOST_DESCRIPTORS);
+	if (recvmsg(STDIN_FILENO, &envelope.message, 0) != 1)
+		return false;
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&envelope.message);
+	if (header)
+		memcpy(birth->fds, CMSG_DATA(header),
+		       OP_MIN(header->cmsg_len - CMSG_LEN(0), sizeof birth->fds));
+	return header;
+}
+
+static void serve(int (*work)(void))
+{
+	prctl(PR_SET_NAME, SPAWNER_NAME, 0, 0, 0);
+	/* So that what arrives is clear of the places that a child moves it to. */
+	for (int fd = STDOUT_FILENO; fd <= OP_SPAWNER_FILE; fd++)
+		if (dup2(STDIN_FILENO, fd) < 0)
+			return;
+	_Alignas(16) char stack[CHILD_STACK_BYTES];
+	for (struct birth birth = { work, { -1, -1, -1 } }; receive_request(&birth);) {
+		const pid_t pid =
+			clone(run_child, stack + sizeof stack, CLONE_PARENT | SIGCHLD, &birth);
+		close_descriptors(birth.fds);
+		if (send(STDIN_FILENO, &pid, sizeof pid, MSG_NOSIGNAL) < 0)
+			return;
+	}
+}
+
+/* What the user's shell gave the recorder is not for a worker. Only the dynamic linker needed the
+ * environment. */
+static void shed_inheritance(void)
+{
+	op_file_close_above(OP_SPAWNER_FILE);
+	for (char **variable = environ; *variable; variable++)
+		explicit_bzero(*variable, strlen(*variable));
+	clearenv();
+}
+
+void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void))
+{
+	const bool lone = argc == 1 && !strcmp(argv[0], LONE_CHILD_NAME);
+	if (!lone && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
+		return;
+	shed_inheritance();
+	if (lone)
+		_exit(work());
+	serve(work);
+	_exit(EXIT_SUCCESS);
+}
+
+/* In the recorder. */
+
+static struct {
+	pthread_mutex_t lock;
+	pid_t pid; /* 0 if there is none */
+	int socket;
+	uint64_t used_ns;
+} spawner = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static void end_spawner(void)
+{
+	if (!spawner.pid)
+		return;
+	close(spawner.socket);
+	kill(spawner.pid, SIGKILL);
+	waitpid(spawner.pid, NULL, 0);
+	spawner.pid = 0;
+}
+
+static pid_t run_this_program(const char *name, const int fds[MOST_DESCRIPTORS])
+{
+	static const int places[] = { STDIN_FILENO, STDOUT_FILENO, OP_SPAWNER_FILE };
+	posix_spawn_file_actions_t actions;
+	if (posix_spawn_file_actions_init(&actions))
+		return -1;
+	int lifted[MOST_DESCRIPTORS]; /* clear of the places */
+	bool ready = !posix_spawn_file_actions_addclose(&actions, STDERR_FILENO);
+	for (size_t i = 0; i < MOST_DESCRIPTORS; i++) {
+		lifted[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, OP_SPAWNER_FILE + 1);
+		if (fds[i] >= 0)
+			ready &= !posix_spawn_file_actions_adddup2(&actions, lifted[i], places[i]);
+		else
+			ready &= !posix_spawn_file_actions_addclose(&actions, places[i]);
+	}
+	pid_t pid;
+	char *const arguments[] = { (char *)name, NULL };
+	if (!ready || posix_spawn(&pid, "/proc/self/exe", &actions, NULL, arguments, environ))
+		pid = -1;
+	posix_spawn_file_actions_destroy(&actions);
+	close_descriptors(lifted);
+	return pid;
+}
+
+static bool launch_spawner(void)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return false;
+	OP_AUTO_CLOSE int ours = ends[0];
+	OP_AUTO_CLOSE int theirs = ends[1];
+	const pid_t pid = run_this_program(SPAWNER_NAME, (const int[]){ theirs, -1, -1 });
+	if (pid < 0)
+		return false;
+	spawner.pid = pid;
+	spawner.socket = op_move_fd(&ours);
+	return true;
+}
+
+static bool send_request(const int fds[MOST_DESCRIPTORS])
+{
+	const size_t count = fds[FILE_IF_ANY] < 0 ? FILE_IF_ANY : MOST_DESCRIPTORS;
+	struct envelope envelope;
+	prepare_envelope(&envelope, count);
+	const struct cmsghdr header = { .cmsg_len = CMSG_LEN(count * sizeof(int)),
+					.cmsg_level = SOL_SOCKET,
+					.cmsg_type = SCM_RIGHTS };
+	memcpy(envelope.control, &header, sizeof header);
+	memcpy(envelope.control + CMSG_LEN(0), fds, count * sizeof(int));
+	if (spawner.pid && sendmsg(spawner.socket, &envelope.message, MSG_NOSIGNAL) == 1)
+		return true;
+	end_spawner();
+	return launch_spawner() && sendmsg(spawner.socket, &envelope.message, MSG_NOSIGNAL) == 1;
+}
+
+static pid_t receive_pid(void)
+{
+	pid_t pid;
+	struct pollfd polled = { .fd = spawner.socket, .events = POLLIN };
+	if (poll(&polled, 1, PATIENCE_MS) > 0 &&
+	    recv(spawner.socket, &pid, sizeof pid, 0) == sizeof pid)
+		return pid;
+	end_spawner();
+	return -1;
+}
+
+pid_t op_spawner_start(int input, int output, int file)
+{
+	const int fds[MOST_DESCRIPTORS] = { input, output, file };
+	pthread_mutex_lock(&spawner.lock);
+	const pid_t pid =
+		send_request(fds) ? receive_pid() : run_this_program(LONE_CHILD_NAME, fds);
+	spawner.used_ns = op_clock_ns(CLOCK_MONOTONIC);
+	pthread_mutex_unlock(&spawner.lock);
+	return pid;
+}
+
+void op_spawner_retire(uint64_t idle_ns)
+{
+	if (pthread_mutex_trylock(&spawner.lock))
+		return;
+	if (spawner.pid && op_clock_ns(CLOCK_MONOTONIC) - spawner.used_ns >= idle_ns)
+		end_spawner();
+	pthread_mutex_unlock(&spawner.lock);
+}

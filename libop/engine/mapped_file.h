@@ -1,0 +1,78 @@
+/* A handle for something that is mapped: a file, the vDSO, the kernel, a module, or a process's
+ * anonymous memory. Its identity may arrive later, or never. Handles are counted references, for
+ * the engine's thread alone. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/model/image.h"
+#include "libop/perf/record.h"
+
+enum op_mapped_state {
+	OP_MAPPED_UNASKED, /* not sampled yet, so nobody has looked */
+	OP_MAPPED_ASKED,
+	OP_MAPPED_IDENTIFIED,
+	OP_MAPPED_UNIDENTIFIED,
+};
+
+/* An image's position in the session being counted into, valid while `serial` is that session's. */
+struct op_image_slot {
+	uint64_t serial;
+	uint32_t id;
+};
+
+/* Counts the handles for which the host keeps something. */
+struct op_mapped_file_claim {
+	size_t count;
+};
+
+struct op_mapped_file {
+	struct op_image image;      /* only a kind and a path until it is identified */
+	struct op_digest image_key; /* once a file is identified */
+	struct op_file_id file;
+	enum op_mapped_state state;
+	bool listed; /* in the image filter */
+
+	/* A file can be rewritten in place, keeping its inode. What was read describes samples
+	 * from its last change on, and mappings made before it was asked for. */
+	uint64_t valid_from_ns;
+	uint64_t asked_ns;
+	uint32_t asked_pid;
+	uint32_t attempts;
+
+	struct op_image_slot slot, unidentified_slot;
+	size_t references;
+	struct op_mapped_file_claim *claim; /* the host's to set; dropped with the last reference */
+	struct op_mapped_file_pool *pool;   /* NULL if no further mapping may share it */
+	struct op_digest pool_key;
+};
+
+struct op_pooled_file {
+	struct op_digest key;
+	struct op_mapped_file *code;
+};
+
+/* Lets mappings of one file share a handle. It holds no references, and outlives the handles. */
+struct op_mapped_file_pool {
+	OP_TABLE(struct op_pooled_file) codes;
+	bool files_never_change;
+};
+
+/* Each gives a new reference, or NULL without memory. */
+struct op_mapped_file *op_mapped_file_new(enum op_image_kind kind, const char *path);
+struct op_mapped_file *op_mapped_file_of_image(const struct op_image *image);
+struct op_mapped_file *op_mapped_file_share(struct op_mapped_file_pool *pool,
+					    enum op_image_kind kind, const char *path,
+					    const struct op_file_id *file, uint64_t mapped_ns);
+
+/* Both accept NULL. */
+struct op_mapped_file *op_mapped_file_hold(struct op_mapped_file *code);
+void op_mapped_file_free(struct op_mapped_file *code);
+OP_DEFINE_SCOPED(op_mapped_file)
+
+/* Makes *owner a reference to code, and drops the one that it was. */
+void op_mapped_file_assign(struct op_mapped_file **owner, struct op_mapped_file *code);
+
+static inline const char *op_mapped_file_path(const struct op_mapped_file *code)
+{
+	return code->image.paths.items[0];
+}

@@ -1,0 +1,58 @@
+/* An event as it was really sampled. Plain data: copy it freely. Enumerators are stored.
+ *
+ * Two events are the same only if everything above `description` is, so timer, counter and
+ * emulated counts are never added together. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum op_sampling {
+	OP_SAMPLING_OVERFLOW = 1,  /* a counter or software event fired every `count` */
+	OP_SAMPLING_TIMER = 2,     /* every `count` ns; 0 is the default timer, about 1 kHz */
+	OP_SAMPLING_TIMER_LED = 3, /* a counter read on a timer: an estimate, in units of `count` */
+	OP_SAMPLING_EMULATED = 4,  /* branches found by running ahead of a thread */
+	OP_SAMPLING_TRACE = 5,     /* decoded from a trace unit */
+};
+
+enum op_unit {
+	OP_UNIT_EVENTS = 0,
+	OP_UNIT_NANOSECONDS = 1,
+	OP_UNIT_CYCLES = 2,
+	OP_UNIT_INSTRUCTIONS = 3,
+};
+
+/* Whether a sample's address can be later than the instruction that caused it. */
+enum op_skid {
+	OP_SKID_UNKNOWN = 0, /* not recorded, or the event has no such instruction, as a timer */
+	OP_SKID_POSSIBLE = 1,
+	OP_SKID_NONE = 2,
+};
+
+struct op_event {
+	char name[96]; /* "CPU_CYCLES", "TIMER", or perf's name for an imported one */
+	char pmu[32];  /* as in sysfs; big and little cores give one event each, with one name */
+	uint32_t type; /* perf_event_attr's; a PMU's own number varies by boot, and is stored as raw
+			*/
+	uint64_t config;
+	uint64_t config1;
+	uint64_t unit_mask;
+	uint64_t count;        /* events a sample; 0 with `frequency_hz` */
+	uint32_t frequency_hz; /* if not 0 the period varied: weigh samples by period */
+	bool weight;           /* so it did though `count` is fixed, as with some tracepoints */
+	bool kernel;
+	bool user;
+	enum op_sampling sampling;
+	enum op_unit unit; /* of periods */
+
+	char description[160];
+	char unit_mask_description[64];
+	enum op_skid skid; /* of two recordings, the worse is kept */
+};
+
+/* In sampled trace, a gap cuts a period short. */
+static inline bool op_event_period_varies(const struct op_event *event)
+{
+	return event->frequency_hz || event->weight ||
+	       (event->sampling == OP_SAMPLING_TRACE && event->count > 1);
+}

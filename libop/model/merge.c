@@ -1,0 +1,173 @@
+#include "libop/model/merge.h"
+
+struct op_error *op_ids_reset(struct op_ids *ids, size_t count)
+{
+	ids->count = 0;
+	OP_TRY(op_vec_reserve(ids, count));
+	memset(ids->items, 0xff, count * sizeof *ids->items);
+	ids->count = count;
+	return NULL;
+}
+
+void op_ids_release(struct op_ids *ids)
+{
+	op_vec_release(ids);
+}
+
+struct op_error *op_transfer_begin(struct op_transfer *transfer)
+{
+	OP_TRY(op_ids_reset(&transfer->images, transfer->from->images.count));
+	OP_TRY(op_ids_reset(&transfer->contexts, transfer->from->contexts.count));
+	return op_ids_reset(&transfer->frames, transfer->from->frames.count);
+}
+
+void op_transfer_release(struct op_transfer *transfer)
+{
+	op_ids_release(&transfer->images);
+	op_ids_release(&transfer->contexts);
+	op_ids_release(&transfer->frames);
+	op_vec_release(&transfer->chain);
+}
+
+static uint32_t mapped(const struct op_ids *ids, uint32_t id)
+{
+	return ids && id != OP_NONE ? ids->items[id] : id;
+}
+
+struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id)
+{
+	if (*id == OP_NONE)
+		return NULL;
+	uint32_t *known = &transfer->images.items[*id];
+	if (*known == OP_NONE)
+		OP_TRY(op_session_add_image(transfer->into, &transfer->from->images.items[*id],
+					    known));
+	*id = *known;
+	return NULL;
+}
+
+struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id)
+{
+	uint32_t *known = &transfer->contexts.items[*id];
+	if (*known == OP_NONE) {
+		struct op_context context = transfer->from->contexts.items[*id].key;
+		context.span = mapped(transfer->spans, context.span);
+		context.event = mapped(transfer->events, context.event);
+		if (context.span != OP_NONE) {
+			OP_TRY(op_transfer_image(transfer, &context.application));
+			OP_TRY(op_session_add_context(transfer->into, &context, known));
+		}
+	}
+	*id = *known;
+	return NULL;
+}
+
+struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id)
+{
+	if (*id == OP_NONE)
+		return NULL;
+	const struct op_frame *const frames = transfer->from->frames.items;
+	uint32_t *const known = transfer->frames.items;
+	for (uint32_t at = *id; at != OP_NONE && known[at] == OP_NONE; at = frames[at].key.parent)
+		OP_TRY(op_vec_push(&transfer->chain, at));
+	while (transfer->chain.count) {
+		const uint32_t at = transfer->chain.items[--transfer->chain.count];
+		struct op_frame_key frame = frames[at].key;
+		frame.parent = mapped(&transfer->frames, frame.parent);
+		OP_TRY(op_transfer_image(transfer, &frame.image));
+		OP_TRY(op_session_add_frame(transfer->into, &frame, &known[at]));
+	}
+	*id = known[*id];
+	return NULL;
+}
+
+struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row)
+{
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	if (row.key.context == OP_NONE)
+		return NULL;
+	OP_TRY(op_transfer_image(transfer, &row.key.image));
+	return op_session_add_count(transfer->into, &row);
+}
+
+struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack row)
+{
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	if (row.key.context == OP_NONE)
+		return NULL;
+	OP_TRY(op_transfer_frame(transfer, &row.key.leaf));
+	return op_session_add_stack(transfer->into, &row);
+}
+
+struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_branch row)
+{
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	if (row.key.context == OP_NONE)
+		return NULL;
+	OP_TRY(op_transfer_image(transfer, &row.key.from_image));
+	OP_TRY(op_transfer_image(transfer, &row.key.to_image));
+	return op_session_add_branch(transfer->into, &row);
+}
+
+static struct op_error *transfer_samples(struct op_transfer *transfer)
+{
+	const struct op_session *from = transfer->from;
+	OP_TRY(op_transfer_begin(transfer));
+	for (uint32_t i = 0; i < from->images.count; i++)
+		OP_TRY(op_transfer_image(transfer, &(uint32_t){ i }));
+	OP_VEC_EACH(row, &from->counts)
+		OP_TRY(op_transfer_count(transfer, *row));
+	OP_VEC_EACH(row, &from->stacks)
+		OP_TRY(op_transfer_stack(transfer, *row));
+	OP_VEC_EACH(row, &from->branches)
+		OP_TRY(op_transfer_branch(transfer, *row));
+	return NULL;
+}
+
+struct op_error *op_session_add_rows(struct op_session *into, const struct op_session *from,
+				     const struct op_ids *spans)
+{
+	OP_LOCAL(op_ids) events = { 0 };
+	OP_TRY(op_ids_reset(&events, from->events.count));
+	for (size_t i = 0; i < events.count; i++)
+		OP_TRY(op_session_add_event(into, &from->events.items[i], &events.items[i]));
+
+	OP_VEC_EACH(old, &from->ledger) {
+		struct op_ledger_row row = *old;
+		row.key.span = mapped(spans, row.key.span);
+		row.key.event = mapped(&events, row.key.event);
+		if (row.key.span != OP_NONE)
+			OP_TRY(op_session_add_to_ledger(into, &row));
+	}
+	OP_LOCAL(op_transfer)
+	transfer = { .into = into, .from = from, .spans = spans, .events = &events };
+	return transfer_samples(&transfer);
+}
+
+struct op_error *op_session_copy_span(struct op_session *into, const struct op_session *from,
+				      struct op_span span, uint32_t *id)
+{
+	OP_TRY(op_session_add_recording(into, &from->recordings.items[span.recording],
+					&span.recording));
+	return op_session_add_span(into, &span, id);
+}
+
+void op_span_extend(struct op_span *span, const struct op_span *later)
+{
+	span->start_boot_ns = OP_MIN(span->start_boot_ns, later->start_boot_ns);
+	span->end_boot_ns = OP_MAX(span->end_boot_ns, later->end_boot_ns);
+	if (later->last_sequence > span->last_sequence) {
+		span->last_sequence = later->last_sequence;
+		span->wall_offset_ns = later->wall_offset_ns;
+		span->wall_clock_set = later->wall_clock_set;
+	}
+}
+
+struct op_error *op_session_add(struct op_session *into, const struct op_session *from)
+{
+	OP_LOCAL(op_ids) spans = { 0 };
+	OP_TRY(op_ids_reset(&spans, from->spans.count));
+	for (size_t i = 0; i < spans.count; i++)
+		OP_TRY(op_session_copy_span(into, from, from->spans.items[i], &spans.items[i]));
+	return op_session_add_rows(into, from, &spans);
+}

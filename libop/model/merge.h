@@ -1,0 +1,58 @@
+/* Adding one session in memory to another. */
+#pragma once
+
+#include "libop/model/session.h"
+
+/* Adds every row of `from`. A span that both have gets the sum, so this is for parts of one
+ * recording, not for copies of it. Ids in `into` stay. A failure may leave a part added. */
+OP_MUST_CHECK struct op_error *op_session_add(struct op_session *into,
+					      const struct op_session *from);
+
+/* The rest is for the store's own use. */
+
+/* Positions in one session of the rows of another; OP_NONE for a row that has none. */
+struct op_ids {
+	uint32_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+OP_MUST_CHECK struct op_error *op_ids_reset(struct op_ids *ids, size_t count);
+void op_ids_release(struct op_ids *ids);
+
+/* The same, but each span goes to `spans`[its id] of `into`, or with its rows to nowhere. */
+OP_MUST_CHECK struct op_error *op_session_add_rows(struct op_session *into,
+						   const struct op_session *from,
+						   const struct op_ids *spans);
+
+/* Adds one span of `from`, and its recording. */
+OP_MUST_CHECK struct op_error *op_session_copy_span(struct op_session *into,
+						    const struct op_session *from,
+						    struct op_span span, uint32_t *id);
+
+/* Widens a span to take in a later or overlapping one of the same recording. */
+void op_span_extend(struct op_span *span, const struct op_span *later);
+
+/* Carries rows across, each with just the images, contexts and frames that it needs. */
+struct op_transfer {
+	struct op_session *into;
+	const struct op_session *from;
+	const struct op_ids *spans; /* these two are NULL to keep the numbers */
+	const struct op_ids *events;
+	struct op_ids images, contexts, frames;
+	OP_VEC(uint32_t) chain;
+};
+
+/* Set the first four members, then call this. */
+OP_MUST_CHECK struct op_error *op_transfer_begin(struct op_transfer *transfer);
+void op_transfer_release(struct op_transfer *transfer);
+
+/* These replace an id in `from` with the one in `into`. OP_NONE stays. */
+OP_MUST_CHECK struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id);
+
+OP_MUST_CHECK struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row);
+OP_MUST_CHECK struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack row);
+OP_MUST_CHECK struct op_error *op_transfer_branch(struct op_transfer *transfer,
+						  struct op_branch row);

@@ -1,0 +1,246 @@
+/* A session in memory: what the engine counts into, the store writes and reads, and reports start
+ * from. A flush is a small session of one span.
+ *
+ * Rows refer to each other by position. A session owns all that it points to; all zeroes is an
+ * empty one. Adding to a table moves its rows. Enumerators are stored. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/model/event.h"
+#include "libop/model/image.h"
+#include "libop/model/ledger.h"
+
+/* No such row; or, for a process, thread or CPU, not separated. */
+#define OP_NONE UINT32_MAX
+
+/* The application is always recorded, so LIB and KERNEL only choose how reports group samples. */
+enum op_separate {
+	OP_SEPARATE_LIB = 1,
+	OP_SEPARATE_KERNEL = 2,
+	OP_SEPARATE_THREAD = 4,
+	OP_SEPARATE_CPU = 8,
+};
+
+struct op_uuid {
+	uint8_t bytes[16];
+};
+
+/* One run of a recorder, or one imported file. Any of the strings may be NULL. */
+struct op_recording {
+	struct op_uuid uuid;
+	struct op_uuid boot_id;
+	char *recorder; /* "oprofiled 2.0.0" */
+	char *hostname;
+	char *kernel_release;
+	char *architecture; /* as uname -m */
+	char *cpu_type;     /* "arm/armv7-ca9", "timer" */
+	char *cpu_name;     /* for the "CPU:" line of reports */
+	uint32_t cpu_khz;   /* 0 when not known */
+	uint32_t cpu_count;
+	uint32_t separate;       /* enum op_separate */
+	uint32_t stack_depth;    /* 0 without call graphs */
+	struct op_strings notes; /* what the recorder had to do without, as sentences */
+};
+
+/* The samples of flushes first_sequence to last_sequence of one recording. A recorder numbers
+ * its flushes without gaps, and never uses a number for two different flushes. */
+struct op_span {
+	uint32_t recording;
+	uint64_t first_sequence;
+	uint64_t last_sequence;
+	uint64_t start_boot_ns; /* CLOCK_BOOTTIME */
+	uint64_t end_boot_ns;
+	int64_t wall_offset_ns; /* wall clock minus boot time, at the end */
+	bool wall_clock_set;    /* boards boot in 1970 */
+};
+
+/* When, on what event and for whom a sample was taken. */
+struct op_context {
+	uint32_t span;
+	uint32_t event;
+	uint32_t application; /* an image: the kernel's for kernel threads */
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+};
+
+struct op_context_row {
+	struct op_context key;
+};
+
+static inline bool op_context_is_separate(const struct op_context *context)
+{
+	return context->tgid != OP_NONE || context->tid != OP_NONE || context->cpu != OP_NONE;
+}
+
+struct op_tally {
+	uint64_t samples;
+	uint64_t period; /* their sum, in the event's unit */
+};
+
+static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
+{
+	sum->samples += more.samples;
+	sum->period += more.period;
+}
+
+/* Every stored sample is in exactly one count. */
+struct op_count {
+	struct op_count_key {
+		uint64_t offset;
+		uint32_t image;
+		uint32_t context;
+	} key;
+	struct op_tally tally;
+};
+
+/* A node of the trie of call stacks. A parent comes before its children. A caller's offset is
+ * inside its call instruction, not at the return address, so it is looked up as it stands. */
+struct op_frame {
+	struct op_frame_key {
+		uint64_t offset;
+		uint32_t image;
+		uint32_t parent; /* the caller, or OP_NONE */
+	} key;
+};
+
+/* Why a stack has no further caller. */
+enum op_stack_end {
+	OP_STACK_UNCHECKED = 0, /* the kernel's chain ended, and it does not say why */
+	OP_STACK_COMPLETE = 1,
+	OP_STACK_DEPTH_LIMIT = 2,
+	OP_STACK_NO_TABLES = 3,      /* the outermost frame's image has no rule for it */
+	OP_STACK_COPY_EXHAUSTED = 4, /* deeper than the bytes of stack that were sampled */
+	OP_STACK_BAD_FRAME = 5,      /* the next caller was not believable */
+	OP_STACK_FOLDED = 6,         /* format 1 only: cut down to its leaf, for a budget */
+	OP_STACK_RULES_LATE = 7,     /* the recorder was still reading the unwind tables */
+	OP_STACK_UNREAD = 8,         /* it could not read the outermost frame's image */
+};
+
+/* Samples that are also in `counts`, at the leaf's image and offset. Those of a count that are in
+ * no stack have no known caller.
+ *
+ * A stack with a `reach` has lost its inner end to a budget, and does not say which counts have its
+ * samples. If its leaf is at OP_OFFSET_OTHER, that stands for the frames that went, and is in the
+ * image that was sampled. The frame before that, or else the leaf, stands for `reach` offsets from
+ * its own. */
+struct op_stack {
+	struct op_stack_key {
+		uint32_t leaf; /* a frame */
+		uint32_t context;
+		uint32_t end;   /* enum op_stack_end */
+		uint32_t reach; /* 0 for a stack that is not folded */
+	} key;
+	struct op_tally tally;
+};
+
+enum op_branch_flag {
+	OP_BRANCH_FROM_THUMB = 1,
+	OP_BRANCH_TO_THUMB = 2,
+	OP_BRANCH_HAS_RUN = 4, /* run_end is known; otherwise it is 0 */
+};
+
+/* A taken branch, and the straight run after it: from `to` to the start of the next taken branch,
+ * at run_end in the same image. An end that is not known is in the image "[unknown]". */
+struct op_branch {
+	struct op_branch_key {
+		uint64_t from;
+		uint64_t to;
+		uint64_t run_end;
+		uint32_t from_image;
+		uint32_t to_image;
+		uint32_t context;
+		uint32_t flags; /* enum op_branch_flag */
+	} key;
+	uint64_t taken;
+	uint64_t judged; /* of those, how many are known to be predicted or mispredicted */
+	uint64_t mispredicted;
+};
+
+struct op_ledger_row {
+	struct op_ledger_key {
+		uint32_t span;
+		uint32_t event; /* OP_NONE for what belongs to no one event */
+		uint32_t item;  /* enum op_ledger_item */
+	} key;
+	uint64_t value;
+};
+
+struct op_image_id {
+	struct op_digest key; /* op_image_key() of the image at the same position */
+};
+
+struct op_recording_id {
+	struct op_uuid key;
+	uint32_t id;
+};
+
+struct op_span_id {
+	struct op_span_key {
+		uint64_t recording;
+		uint64_t first_sequence;
+		uint64_t last_sequence;
+	} key;
+	uint32_t id;
+};
+
+struct op_session {
+	OP_VEC(struct op_recording) recordings;
+	OP_VEC(struct op_span) spans;
+	OP_VEC(struct op_event) events;
+	OP_VEC(struct op_image) images;
+	OP_TABLE(struct op_image_id) image_ids;
+	OP_TABLE(struct op_context_row) contexts;
+	OP_TABLE(struct op_count) counts;
+	OP_TABLE(struct op_frame) frames;
+	OP_TABLE(struct op_stack) stacks;
+	OP_TABLE(struct op_branch) branches;
+	OP_TABLE(struct op_ledger_row) ledger;
+
+	/* Made only once there are many. From then on, don't change a UUID or range in place. */
+	OP_TABLE(struct op_recording_id) recording_ids;
+	OP_TABLE(struct op_span_id) span_ids;
+};
+
+/* A stack's innermost frame that has an address: the one that `reach` is for. May be OP_NONE. */
+static inline uint32_t op_stack_innermost_code(const struct op_session *session,
+					       const struct op_stack *stack)
+{
+	const struct op_frame_key *leaf = &session->frames.items[stack->key.leaf].key;
+	return stack->key.reach && leaf->offset == OP_OFFSET_OTHER ? leaf->parent : stack->key.leaf;
+}
+
+void op_recording_release(struct op_recording *recording);
+void op_session_release(struct op_session *session);
+
+/* About how much memory it holds. Takes time for each image and symbol, none for other rows. */
+uint64_t op_session_bytes(const struct op_session *session);
+
+/* Each of these finds the equal row or adds a copy, and gives its position. Recordings are equal
+ * by UUID, spans by recording and sequence range; an image absorbs what the new one knows. */
+OP_MUST_CHECK struct op_error *op_session_add_recording(struct op_session *session,
+							const struct op_recording *recording,
+							uint32_t *id);
+OP_MUST_CHECK struct op_error *op_session_add_span(struct op_session *session,
+						   const struct op_span *span, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_session_add_event(struct op_session *session,
+						    const struct op_event *event, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_session_add_image(struct op_session *session,
+						    const struct op_image *image, uint32_t *id);
+OP_MUST_CHECK struct op_error *
+op_session_add_context(struct op_session *session, const struct op_context *context, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_session_add_frame(struct op_session *session,
+						    const struct op_frame_key *frame, uint32_t *id);
+
+/* Each of these adds to the row with that key. They allocate nothing if it is there. */
+OP_MUST_CHECK struct op_error *op_session_add_count(struct op_session *session,
+						    const struct op_count *count);
+OP_MUST_CHECK struct op_error *op_session_add_stack(struct op_session *session,
+						    const struct op_stack *stack);
+OP_MUST_CHECK struct op_error *op_session_add_branch(struct op_session *session,
+						     const struct op_branch *branch);
+OP_MUST_CHECK struct op_error *op_session_add_to_ledger(struct op_session *session,
+							const struct op_ledger_row *row);
+
+/* The item's sum over every span and event. */
+uint64_t op_session_ledger_total(const struct op_session *session, enum op_ledger_item item);

@@ -1,0 +1,245 @@
+#include "libop/store/checkpoint/checkpoint.h"
+
+#include "libop/store/checkpoint/rewrite.h"
+
+/* Of the budget, for each recording that stays itself and each that is remembered as merged. */
+#define BYTES_PER_RECORDING 65536
+#define BYTES_PER_PART 1024
+#define FEWEST_RECORDINGS 8
+#define MOST_RECORDINGS 256
+#define MOST_PARTS 4096
+
+/* Of the files' share, for each span. With less, the spans themselves are what fills it. */
+#define BYTES_PER_SPAN 2048
+#define FEWEST_SPANS 8
+
+/* Once some folding is known to be enough, how many times less is tried. */
+#define MOST_REFINEMENTS 4
+
+struct checkpoint {
+	struct op_union *all;
+	struct op_disk_budget *budget;
+	struct op_filing filing;
+	struct op_ids imported_flushes; /* as op_age_rules.only */
+
+	/* How the generation is to be made. */
+	unsigned pressure;
+	enum op_pass_job job;
+	struct op_consumers consumers;
+
+	struct op_buffer *manifest; /* of the last pass, */
+	uint64_t bytes;             /* and the room that it takes with its files */
+};
+
+static void checkpoint_release(struct checkpoint *checkpoint)
+{
+	op_filing_release(&checkpoint->filing);
+	op_ids_release(&checkpoint->imported_flushes);
+	op_consumers_release(&checkpoint->consumers);
+}
+
+/* Whether a file that gets nothing new can stay as it is. */
+static bool files_can_stay(const struct op_pass *pass)
+{
+	const struct op_union_source *own = &pass->all->sources.items[0];
+	OP_VEC_EACH(filed, &own->snapshot.filed)
+		if (own->targets.items[filed->id] == OP_NONE)
+			return false;
+	return pass->job == OP_PASS_COPY && !pass->aged.renamed && !pass->all->damaged_files;
+}
+
+static bool is_own_file(const struct op_piece *piece)
+{
+	return !piece->source && piece->file &&
+	       !memcmp(&piece->file->key, &piece->key, sizeof piece->key);
+}
+
+static struct op_error *write_files(const struct checkpoint *checkpoint, struct op_pass *pass)
+{
+	const struct op_piece *const pieces = checkpoint->filing.pieces.items;
+	const size_t count = checkpoint->filing.pieces.count;
+	const struct op_digest shared = op_shared_file_key();
+	const bool can_stay = files_can_stay(pass) && !checkpoint->pressure;
+	bool shared_loses = false; /* a build leaves it for a file of its own */
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		const struct op_piece *piece = &pieces[first];
+		const bool is_shared = !memcmp(&piece->key, &shared, sizeof shared);
+		for (; end < count && !memcmp(&pieces[end].key, &piece->key, sizeof piece->key);
+		     end++)
+			shared_loses |= !is_shared && pieces[end].file &&
+					pieces[end].file->member.kind == OP_MEMBER_SHARED;
+		if (can_stay && end - first == 1 && is_own_file(piece) &&
+		    !(is_shared && shared_loses))
+			OP_TRY(op_manifest_add_file(&pass->aged.manifest, piece->file));
+		else
+			OP_TRY(op_rewrite(pass, &piece->key, piece, end - first));
+	}
+	return pass->strays.contexts.count ? op_rewrite(pass, &shared, NULL, 0) : NULL;
+}
+
+static struct op_age_rules rules_of(const struct checkpoint *checkpoint)
+{
+	const uint64_t budget = checkpoint->budget->max_bytes;
+	struct op_age_rules rules = { .pressure = checkpoint->pressure };
+	if (checkpoint->all->sources.count > 1 && !checkpoint->pressure) {
+		rules.only = &checkpoint->imported_flushes;
+	} else if (budget) {
+		rules.most_recordings = (size_t)OP_MIN(
+			FEWEST_RECORDINGS + budget / BYTES_PER_RECORDING, MOST_RECORDINGS);
+		rules.most_parts = (size_t)OP_MIN(1 + budget / BYTES_PER_PART, MOST_PARTS);
+	}
+	return rules;
+}
+
+/* Makes, or only measures, a whole generation. */
+static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job job, bool dry)
+{
+	struct op_union *all = checkpoint->all;
+	const struct op_snapshot *own = &all->sources.items[0].snapshot;
+	OP_LOCAL(op_pass)
+	pass = { .all = all,
+		 .filing = &checkpoint->filing,
+		 .dir = op_snapshot_directory(own),
+		 .memory_bytes = checkpoint->budget->memory_bytes,
+		 .dry = dry,
+		 .job = job,
+		 .consumers = &checkpoint->consumers,
+		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 16 };
+	const struct op_age_rules rules = rules_of(checkpoint);
+	OP_TRY(op_age(&all->whole, &rules, &pass.aged, &all->buckets));
+	struct op_manifest *next = &pass.aged.manifest;
+	next->generation = own->manifest.generation + 1;
+	next->stamp = own->manifest.stamp;
+
+	const size_t known_damage = all->damaged_files;
+	op_session_release(&all->audit);
+	OP_TRY(write_files(checkpoint, &pass));
+	if (all->damaged_files == known_damage)
+		OP_TRY(op_union_settle(all));
+	OP_TRY(op_session_add_rows(&next->head, &all->whole.head, &all->buckets));
+	op_buffer_truncate(checkpoint->manifest, 0);
+	OP_TRY(op_manifest_encode(next, checkpoint->manifest));
+	checkpoint->bytes = op_disk_budget_charge(checkpoint->budget, next) +
+			    op_disk_budget_round(checkpoint->budget, checkpoint->manifest->size);
+	return NULL;
+}
+
+/* Spans belong to every program, so they are not joined for what any one of them stores. */
+static struct op_error *limit_spans(struct checkpoint *checkpoint)
+{
+	const uint64_t most =
+		OP_MAX(op_disk_budget_for_files(checkpoint->budget) / BYTES_PER_SPAN, FEWEST_SPANS);
+	for (; checkpoint->pressure < OP_MOST_PRESSURE - 1; checkpoint->pressure++) {
+		OP_LOCAL(op_aged) aged = { 0 };
+		const struct op_age_rules rules = rules_of(checkpoint);
+		OP_TRY(op_age(&checkpoint->all->whole, &rules, &aged, &checkpoint->all->buckets));
+		if (aged.manifest.head.spans.count <= most)
+			break;
+	}
+	return NULL;
+}
+
+/* Looks for the least folding after which the files take at most `goal`. What the consumers' rows
+ * cost is only an estimate, so each try is measured. Sets *fits unless even the most is too little.
+ */
+static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal, bool *fits)
+{
+	struct op_consumers *consumers = &checkpoint->consumers;
+	uint64_t too_much = op_consumers_bytes(consumers);
+	uint64_t enough = 0;
+	uint64_t tried = too_much;
+	*fits = false;
+	for (unsigned tries = 1, refinements = 0; refinements < MOST_REFINEMENTS; tries++) {
+		refinements += *fits;
+		const double ratio = 0.95 * (double)goal / (double)checkpoint->bytes;
+		tried = *fits ? enough + (too_much - enough) / 2
+			      : (uint64_t)((double)tried * OP_MIN(ratio, 1.0 / tries));
+		op_consumers_limit(consumers, tried);
+		OP_TRY(run_pass(checkpoint, OP_PASS_FOLD, true));
+		if (checkpoint->bytes <= goal) {
+			enough = tried;
+			*fits = true;
+		} else {
+			too_much = tried;
+		}
+		const bool near = checkpoint->bytes <= goal && checkpoint->bytes >= goal / 5 * 4;
+		if (near || too_much <= enough + 1)
+			break;
+	}
+	op_consumers_limit(consumers, enough);
+	return NULL;
+}
+
+/* Goes well below the share, so that the next few checkpoints need not rewrite everything. */
+static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
+{
+	const uint64_t share = op_disk_budget_for_files(checkpoint->budget);
+	op_consumers_release(&checkpoint->consumers);
+	checkpoint->job = OP_PASS_COPY;
+	OP_TRY(run_pass(checkpoint, OP_PASS_COUNT, true));
+	*fits = checkpoint->bytes <= share;
+	if (*fits)
+		return NULL;
+	checkpoint->job = OP_PASS_FOLD;
+	OP_TRY(op_consumers_group(&checkpoint->consumers));
+	OP_TRY(run_pass(checkpoint, OP_PASS_WEIGH, true));
+	/* Each file takes a whole block, whatever is folded. */
+	const uint64_t blocks = (checkpoint->filing.own_files.count + 3) *
+				op_disk_budget_round(checkpoint->budget, 1);
+	return find_levels(checkpoint, OP_MIN(OP_MAX(share / 5 * 4, 2 * blocks), share), fits);
+}
+
+/* Measuring costs processor time, but wears no flash and needs no room. */
+static struct op_error *fit_budget(struct checkpoint *checkpoint)
+{
+	struct op_disk_budget *budget = checkpoint->budget;
+	const uint64_t share = op_disk_budget_for_files(budget);
+	const uint64_t slack =
+		(checkpoint->filing.own_files.count + 3) * op_disk_budget_round(budget, 1);
+	budget->pressure = 0;
+	if (checkpoint->filing.input_bytes + slack <= share / 2)
+		return NULL;
+	OP_TRY(run_pass(checkpoint, OP_PASS_COPY, true));
+	if (checkpoint->bytes <= share)
+		return NULL;
+
+	bool fits = false;
+	OP_TRY(limit_spans(checkpoint));
+	OP_TRY(plan_folding(checkpoint, &fits));
+	if (!fits && checkpoint->pressure < OP_MOST_PRESSURE - 1) {
+		checkpoint->pressure = OP_MOST_PRESSURE - 1;
+		OP_TRY(plan_folding(checkpoint, &fits));
+	}
+	budget->pressure = fits ? checkpoint->pressure : OP_MOST_PRESSURE;
+	return NULL;
+}
+
+static struct op_error *find_imported_flushes(struct checkpoint *checkpoint)
+{
+	OP_TRY(op_ids_reset(&checkpoint->imported_flushes,
+			    checkpoint->all->whole.head.spans.count));
+	OP_VEC_EACH(source, &checkpoint->all->sources)
+		if (source->snapshot.spool_fd >= 0)
+			OP_VEC_EACH(target, &source->targets)
+				if (*target != OP_NONE)
+					checkpoint->imported_flushes.items[*target] = 0;
+	return NULL;
+}
+
+struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget *budget,
+				     struct op_buffer *manifest)
+{
+	OP_LOCAL(checkpoint) checkpoint = { .all = all, .budget = budget, .manifest = manifest };
+	op_disk_budget_measure(budget, op_snapshot_directory(&all->sources.items[0].snapshot));
+	OP_TRY(find_imported_flushes(&checkpoint));
+	OP_TRY(op_filing_plan(&checkpoint.filing, all, budget));
+	OP_TRY(fit_budget(&checkpoint));
+
+	/* To account for a damaged file takes a pass that knows of it and reads all the others. */
+	for (;;) {
+		const size_t known_damage = all->damaged_files;
+		OP_TRY(run_pass(&checkpoint, checkpoint.job, false));
+		if (all->damaged_files == known_damage)
+			return NULL;
+	}
+}

@@ -1,0 +1,199 @@
+#include "libop/store/checkpoint/rewrite.h"
+
+#include "libop/store/format/encode.h"
+#include "libop/store/retention/fold.h"
+
+/* A fragment ends at the most rows that memory allows, or with the span that brings it to a quarter
+ * of that. A key may then be in two fragments, which costs only space. */
+#define FEWEST_ROWS 2048
+#define MOST_ROWS 32768
+#define BYTES_A_ROW 80  /* with its index, and the copy that is sorted for encoding */
+#define ROWS_AN_IMAGE 8 /* that take as much memory */
+
+struct rewrite {
+	struct op_pass *pass;
+	struct op_listed_file file;
+	int fd;
+	struct op_session body;
+	uint32_t span;           /* the last that was added to */
+	struct op_session saved; /* the images' symbols, kept for the last fragment */
+};
+
+static void rewrite_release(struct rewrite *rewrite)
+{
+	op_close_scoped(&rewrite->fd);
+	op_session_release(&rewrite->body);
+	op_session_release(&rewrite->saved);
+}
+
+void op_pass_release(struct op_pass *pass)
+{
+	op_aged_release(&pass->aged);
+	op_session_release(&pass->strays);
+	op_places_release(&pass->places);
+}
+
+static bool is_key(const struct rewrite *rewrite, struct op_digest key)
+{
+	return !memcmp(&rewrite->file.key, &key, sizeof key);
+}
+
+static bool is_stacks(const struct rewrite *rewrite)
+{
+	return is_key(rewrite, (struct op_digest){ 0 });
+}
+
+static bool is_shared(const struct rewrite *rewrite)
+{
+	return is_key(rewrite, op_shared_file_key());
+}
+
+static size_t rows_of(const struct op_session *body)
+{
+	return body->counts.count + body->branches.count + body->stacks.count + body->frames.count;
+}
+
+static struct op_member choose_name(const struct rewrite *rewrite)
+{
+	const uint64_t generation = rewrite->pass->aged.manifest.generation;
+	if (is_stacks(rewrite))
+		return op_member_stacks(generation);
+	if (is_shared(rewrite))
+		return op_member_shared(generation);
+	const char *path = "";
+	OP_VEC_EACH(image, &rewrite->body.images)
+		if (!*path && is_key(rewrite, op_build_key(image)))
+			path = image->paths.items[0];
+	return op_member_samples(path, &rewrite->file.key, generation);
+}
+
+static struct op_error *write_body(struct rewrite *rewrite)
+{
+	struct op_pass *pass = rewrite->pass;
+	struct op_listed_file *file = &rewrite->file;
+	struct op_session *head = &pass->aged.manifest.head;
+	const struct op_session *exact = &pass->all->whole.head;
+	while (head->events.count < exact->events.count)
+		OP_TRY(op_vec_push(&head->events, exact->events.items[head->events.count]));
+
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_TRY(op_encode(&(struct op_encode_request){ .head = head, .body = &rewrite->body },
+			 &bytes));
+	if (!file->size) {
+		file->member = choose_name(rewrite);
+		if (!pass->dry)
+			OP_TRY(op_directory_create(pass->dir, file->member.name, &rewrite->fd));
+	}
+	file->size += bytes.size;
+	OP_VEC_EACH(row, &rewrite->body.counts)
+		file->samples += row->tally.samples;
+	OP_VEC_EACH(row, &rewrite->body.stacks)
+		file->samples += row->tally.samples;
+	return pass->dry ? NULL
+			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
+}
+
+static struct op_error *do_job(struct rewrite *rewrite)
+{
+	struct op_pass *pass = rewrite->pass;
+	const struct op_folding folding = {
+		.consumers = pass->consumers,
+		.ages = pass->aged.ages.items,
+		.seed = pass->aged.manifest.generation,
+		.ledger = &pass->aged.manifest.head,
+		.strays = is_shared(rewrite) ? NULL : &pass->strays,
+	};
+	if (pass->job == OP_PASS_COUNT)
+		return op_consumers_count(pass->consumers, &rewrite->body);
+	if (pass->job == OP_PASS_WEIGH)
+		return op_fold_weigh(&rewrite->body, &folding);
+	if (pass->job != OP_PASS_FOLD)
+		return NULL;
+	OP_TRY(op_fold_rare(&rewrite->body, &folding));
+	return op_places_add(&pass->places, &rewrite->body);
+}
+
+static bool wants_build(void *argument, struct op_digest build)
+{
+	const struct rewrite *rewrite = argument;
+	return is_key(rewrite, op_filing_file_of(rewrite->pass->filing, &build));
+}
+
+static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
+{
+	struct rewrite *rewrite = argument;
+	const size_t rows = rows_of(&rewrite->body) + ROWS_AN_IMAGE * rewrite->body.images.count;
+	const uint64_t memory = rewrite->pass->memory_bytes;
+	const uint64_t most =
+		memory ? OP_MIN(OP_MAX(memory / BYTES_A_ROW, FEWEST_ROWS), MOST_ROWS) : MOST_ROWS;
+	*emptied = rows >= (span == rewrite->span ? most : most / 4);
+	rewrite->span = span;
+	if (!*emptied)
+		return NULL;
+	OP_TRY(do_job(rewrite));
+	if (rows_of(&rewrite->body))
+		OP_TRY(write_body(rewrite));
+	op_session_release(&rewrite->body);
+	return NULL;
+}
+
+static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piece *piece)
+{
+	struct op_union *all = rewrite->pass->all;
+	struct op_union_source *source = &all->sources.items[piece->source];
+	const bool stacks = is_stacks(rewrite);
+	const bool mixed = piece->file ? piece->file->member.kind == OP_MEMBER_SHARED
+				       : piece->image == OP_NONE;
+	const struct op_decode_intake intake = { .body = &rewrite->body,
+						 .counts = !stacks,
+						 .branches = !stacks,
+						 .stacks = stacks,
+						 .one_image = piece->image != OP_NONE,
+						 .image = piece->image,
+						 .wants_build = mixed ? wants_build : NULL,
+						 .saved = &rewrite->saved,
+						 .before_chunk = before_chunk,
+						 .argument = rewrite };
+	return piece->file ? op_union_take_file(all, source, piece->file, &intake)
+			   : op_union_take_frame(all, source, piece->frame, &intake);
+}
+
+/* Sets *any if the body now has symbols or contents to be written. */
+static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
+{
+	if (rewrite->pass->job == OP_PASS_FOLD)
+		OP_TRY(op_places_prune(&rewrite->pass->places, &rewrite->saved));
+	OP_VEC_EACH(image, &rewrite->saved.images) {
+		if (rewrite->pass->job == OP_PASS_FOLD &&
+		    image->contents.size > rewrite->pass->most_contents_bytes)
+			op_buffer_release(&image->contents);
+		if (!image->symbols.count && !image->contents.size)
+			continue;
+		uint32_t id = 0;
+		OP_TRY(op_session_add_image(&rewrite->body, image, &id));
+		*any = true;
+	}
+	return NULL;
+}
+
+struct op_error *op_rewrite(struct op_pass *pass, const struct op_digest *key,
+			    const struct op_piece *pieces, size_t count)
+{
+	OP_LOCAL(rewrite) rewrite = { .pass = pass, .file.key = *key, .fd = -1 };
+	if (is_shared(&rewrite)) {
+		rewrite.body = pass->strays;
+		pass->strays = (struct op_session){ 0 };
+	}
+	for (size_t i = 0; i < count; i++)
+		OP_TRY(take_piece(&rewrite, &pieces[i]));
+	OP_TRY(do_job(&rewrite));
+	bool has_saved = false;
+	OP_TRY(add_saved(&rewrite, &has_saved));
+	if (has_saved || rows_of(&rewrite.body))
+		OP_TRY(write_body(&rewrite));
+	if (!rewrite.file.size)
+		return NULL;
+	if (!pass->dry)
+		OP_TRY(op_directory_sync_file(pass->dir, rewrite.file.member.name, rewrite.fd));
+	return op_manifest_add_file(&pass->aged.manifest, &rewrite.file);
+}

@@ -1,0 +1,53 @@
+/* The manifest: what a session held at its last checkpoint. All zeroes is an empty one. */
+#pragma once
+
+#include "libop/model/flush_ranges.h"
+#include "libop/store/directory/directory.h"
+#include "libop/store/format/fragment.h"
+
+struct op_listed_file {
+	struct op_digest key; /* of its build; all zeroes for the stacks; or op_shared_file_key() */
+	struct op_member member;
+	uint64_t size;
+	uint64_t samples;
+};
+
+static inline struct op_digest op_shared_file_key(void)
+{
+	struct op_digest key;
+	memset(&key, 0xff, sizeof key);
+	return key;
+}
+
+/* Flushes of a recording that has been merged into a span of another. */
+struct op_part {
+	struct op_flush_range range;
+	uint32_t span;
+};
+
+struct op_manifest {
+	uint64_t generation;    /* also the journal's */
+	uint64_t stamp;         /* tells it from that of an earlier session in the same place */
+	struct op_session head; /* recordings, spans, events and the ledger */
+	OP_TABLE(struct op_listed_file) files;
+	OP_VEC(struct op_part) parts; /* the oldest first */
+};
+
+void op_manifest_release(struct op_manifest *manifest);
+
+OP_MUST_CHECK struct op_error *op_manifest_add_file(struct op_manifest *manifest,
+						    const struct op_listed_file *file);
+OP_MUST_CHECK struct op_error *op_manifest_encode(const struct op_manifest *manifest,
+						  struct op_buffer *out);
+OP_MUST_CHECK struct op_error *op_manifest_decode(struct op_fragment *fragment,
+						  struct op_manifest *out);
+
+/* Writes it beside the present one, and renames it into place. The directory is synced before the
+ * rename but not after it, so a failure has changed nothing. */
+OP_MUST_CHECK struct op_error *op_manifest_install(struct op_directory dir,
+						   const struct op_buffer *bytes);
+
+/* Removes every file of ours that the manifest does not name; the mark only if the manifest is
+ * empty. */
+OP_MUST_CHECK struct op_error *op_manifest_sweep(const struct op_manifest *manifest,
+						 struct op_directory dir);

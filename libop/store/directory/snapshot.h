@@ -1,0 +1,58 @@
+/* A session directory as it was at one moment: its manifest, and the frames of its journal. It
+ * holds no samples, and keeps no file open. All zeroes is an empty one. */
+#pragma once
+
+#include "libop/store/directory/manifest.h"
+#include "libop/store/directory/unfinished.h"
+
+struct op_journal_frame {
+	uint64_t start, end;
+};
+
+struct op_snapshot {
+	char *path;
+	int dir_fd;    /* borrowed; -1 to go by the path */
+	int spool_fd;  /* borrowed; if not -1, this file is the journal and there is nothing else */
+	uint64_t mark; /* differs after a checkpoint, discard or save */
+
+	struct op_manifest manifest;  /* its head has the journal's spans and ledger too */
+	struct op_flush_ranges filed; /* the spans whose samples are in the listed files */
+	OP_VEC(struct op_journal_frame) frames;
+	struct op_ids origins; /* by span: the first frame that has it; OP_NONE if it is filed */
+	uint64_t journal_end;
+
+	/* What a writer that has gone left behind. In a snapshot by descriptor, that writer may be
+	 * the caller; in one by path, these are in the ledger and the warnings already. */
+	bool torn; /* the journal ends inside a frame */
+	enum op_mark unfinished;
+
+	bool needs_repair; /* the manifest or the journal is damaged or missing */
+	bool extended;     /* as in op_fragment */
+	struct op_strings warnings;
+};
+
+/* ENOENT if there is no session. Even after a failure, op_snapshot_is_stale() can be asked. */
+OP_MUST_CHECK struct op_error *op_snapshot_take(struct op_snapshot *snapshot,
+						struct op_directory dir);
+
+/* A snapshot of frames alone, from a file that has no name. */
+OP_MUST_CHECK struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path,
+						    int fd, uint64_t size);
+void op_snapshot_release(struct op_snapshot *snapshot);
+
+/* Adds one to an item of the last span's ledger, if there is a span. */
+OP_MUST_CHECK struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot,
+						       enum op_ledger_item item);
+
+struct op_directory op_snapshot_directory(const struct op_snapshot *snapshot);
+
+/* Whether what was read since may be of another generation or session, and must be read again. */
+bool op_snapshot_is_stale(const struct op_snapshot *snapshot);
+
+/* Calls `attempt` until it leaves *stale false, and returns what that call did. */
+OP_MUST_CHECK struct op_error *
+op_snapshot_retry(struct op_error *(*attempt)(void *argument, bool *stale), void *argument);
+
+/* Puts the file's path before the cause of a fault in its format. NULL stays NULL. */
+struct op_error *op_snapshot_blame(const struct op_snapshot *snapshot, const char *name,
+				   struct op_error *err);

@@ -1,0 +1,198 @@
+#include "libop/store/directory/union.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+void op_union_release(struct op_union *all)
+{
+	OP_VEC_EACH(source, &all->sources) {
+		op_snapshot_release(&source->snapshot);
+		op_ids_release(&source->targets);
+		op_table_release(&source->lost);
+	}
+	op_vec_release(&all->sources);
+	op_manifest_release(&all->whole);
+	op_ids_release(&all->buckets);
+	op_strings_release(&all->warnings);
+	op_session_release(&all->audit);
+	op_scan_release(&all->frame);
+}
+
+struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot)
+{
+	OP_TRY(op_vec_push(&all->sources, (struct op_union_source){ 0 }));
+	*snapshot = &all->sources.items[all->sources.count - 1].snapshot;
+	return NULL;
+}
+
+bool op_union_is_stale(const struct op_union *all, size_t first)
+{
+	for (size_t i = first; i < all->sources.count; i++)
+		if (op_snapshot_is_stale(&all->sources.items[i].snapshot))
+			return true;
+	return false;
+}
+
+static struct op_error *decode(struct op_union *all, struct op_fragment *fragment,
+			       const struct op_ids *spans, const op_image_keys *lost,
+			       const struct op_decode_intake *intake)
+{
+	const struct op_decode_setting setting = { &all->whole.head, spans, &all->buckets, lost,
+						   &all->audit };
+	OP_TRY(op_decode(fragment, &setting, intake));
+	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
+}
+
+static struct op_flush_range range_at(const struct op_fragment *fragment, size_t position)
+{
+	const struct op_span *span = &fragment->spans.items[position];
+	return (struct op_flush_range){ fragment->uuids.items[span->recording],
+					span->first_sequence, span->last_sequence };
+}
+
+struct taking {
+	struct op_union *all;
+	const struct op_union_source *source;
+	const struct op_decode_intake *intake;
+	bool whole;
+};
+
+static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
+{
+	struct taking *taking = argument;
+	const struct op_union_source *source = taking->source;
+	OP_LOCAL(op_ids) spans = { 0 };
+	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
+	for (size_t i = 0; i < spans.count; i++) {
+		const struct op_flush_range range = range_at(fragment, i);
+		const uint32_t holder = op_flush_ranges_holder(&source->snapshot.filed, &range);
+		if (holder == OP_NONE)
+			taking->whole = false; /* the file is another session's */
+		else
+			spans.items[i] = source->targets.items[holder];
+	}
+	return decode(taking->all, fragment, &spans, &source->lost, taking->intake);
+}
+
+static struct op_error *each_fragment(const struct op_union_source *source,
+				      const struct op_listed_file *file, op_fragment_fn *visit,
+				      void *argument, bool *whole)
+{
+	OP_LOCAL(op_scan) scan = { .name = file->member.name };
+	OP_AUTO_CLOSE int fd = -1;
+	OP_TRY(op_directory_read(op_snapshot_directory(&source->snapshot), scan.name, &fd,
+				 &scan.size));
+	scan.fd = fd;
+	scan.size = OP_MIN(scan.size, file->size);
+	for (;;) {
+		bool found = false;
+		OP_TRY(op_scan_next(&scan, &found));
+		if (!found)
+			break;
+		*whole &= !scan.after_damage;
+		OP_TRY(visit(argument, &scan.fragment));
+	}
+	*whole &= scan.end == file->size;
+	return NULL;
+}
+
+struct op_error *op_union_take_file(struct op_union *all, struct op_union_source *source,
+				    const struct op_listed_file *file,
+				    const struct op_decode_intake *intake)
+{
+	struct taking taking = { all, source, intake, true };
+	OP_SCOPED(op_error) err = each_fragment(source, file, take_filed, &taking, &taking.whole);
+	if (err && (all->rewriting || err->errnum != EIO))
+		return op_snapshot_blame(&source->snapshot, file->member.name, OP_MOVE(err));
+	if ((taking.whole && !err) || op_table_find(&source->lost, &file->key))
+		return NULL;
+	if (!op_table_put(&source->lost, &file->key))
+		return op_error_no_memory();
+	all->damaged_files++;
+	return op_strings_addf(
+		&all->warnings,
+		"%s/%s is damaged or missing: %s of up to %" PRIu64 " samples are lost",
+		source->snapshot.path, file->member.name,
+		file->member.kind == OP_MEMBER_STACKS ? "the call stacks" : "the counts",
+		file->samples);
+}
+
+struct op_error *op_union_look_through(const struct op_union_source *source,
+				       const struct op_listed_file *file, op_fragment_fn *visit,
+				       void *argument)
+{
+	bool whole = true;
+	return op_snapshot_blame(&source->snapshot, file->member.name,
+				 each_fragment(source, file, visit, argument, &whole));
+}
+
+static struct op_error *read_frame(struct op_scan *scan, const struct op_snapshot *snapshot,
+				   const struct op_journal_frame *frame)
+{
+	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
+	OP_AUTO_CLOSE int fd = -1;
+	uint64_t size = 0;
+	if (snapshot->spool_fd < 0)
+		OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd,
+					 &size));
+	scan->fd = snapshot->spool_fd < 0 ? fd : snapshot->spool_fd;
+	scan->name = "the journal";
+	scan->end = frame->start;
+	scan->size = scan->fd < 0 ? 0 : frame->end;
+	bool found = false;
+	OP_TRY(op_scan_next(scan, &found));
+	if (!found)
+		return op_error_sys(ESTALE, "%s/%s changed while it was read", snapshot->path,
+				    journal.name);
+	return NULL;
+}
+
+struct op_error *op_union_open_frame(struct op_union *all, const struct op_union_source *source,
+				     size_t frame)
+{
+	const struct op_journal_frame *wanted = &source->snapshot.frames.items[frame];
+	if (all->open_frame == wanted)
+		return NULL;
+	all->open_frame = NULL;
+	OP_TRY(read_frame(&all->frame, &source->snapshot, wanted));
+	all->open_frame = wanted;
+	return NULL;
+}
+
+struct op_error *op_union_take_frame(struct op_union *all, struct op_union_source *source,
+				     size_t frame, const struct op_decode_intake *intake)
+{
+	OP_TRY(op_union_open_frame(all, source, frame));
+	struct op_snapshot *snapshot = &source->snapshot;
+	struct op_fragment *fragment = &all->frame.fragment;
+	OP_LOCAL(op_ids) spans = { 0 };
+	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
+	for (size_t i = 0; i < spans.count; i++) {
+		uint32_t id = 0;
+		OP_TRY(op_fragment_add_span(fragment, i, &snapshot->manifest.head, &id));
+		if (id >= snapshot->origins.count)
+			return op_error_sys(ESTALE, "%s changed while it was read", snapshot->path);
+		if (snapshot->origins.items[id] == frame)
+			spans.items[i] = source->targets.items[id];
+	}
+	return op_snapshot_blame(snapshot, op_member_journal(snapshot->manifest.generation).name,
+				 decode(all, fragment, &spans, NULL, intake));
+}
+
+struct op_error *op_union_settle(struct op_union *all)
+{
+	struct op_session *head = &all->whole.head;
+	for (size_t i = all->damaged_files ? head->ledger.count : 0; i--;) {
+		struct op_ledger_row *stored = &head->ledger.items[i];
+		const struct op_ledger_row *seen = op_table_find(&all->audit.ledger, &stored->key);
+		const uint64_t left = seen ? seen->value : 0;
+		if (stored->key.item != OP_LEDGER_STORED || stored->value <= left)
+			continue;
+		const struct op_ledger_row lost = { { stored->key.span, stored->key.event,
+						      OP_LEDGER_LOST_DAMAGE },
+						    stored->value - left };
+		stored->value = left;
+		OP_TRY(op_session_add_to_ledger(head, &lost));
+	}
+	return NULL;
+}

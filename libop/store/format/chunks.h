@@ -1,0 +1,21 @@
+/* Writing the framing of the stored format: fragments, chunks, rows and their fields. Running out
+ * of memory is left in the buffer, and reported by op_put_fragment_end(). */
+#pragma once
+
+#include "libop/base/buffer.h"
+#include "libop/store/format/format.h"
+
+/* Each of these returns the place that its end wants. */
+size_t op_put_fragment_begin(struct op_buffer *out);
+size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type);
+size_t op_put_row_begin(struct op_buffer *out);
+
+/* Ends a chunk or a row. */
+void op_put_end(struct op_buffer *out, size_t start);
+OP_MUST_CHECK struct op_error *op_put_fragment_end(struct op_buffer *out, size_t start);
+
+/* NULL is stored as "". */
+void op_put_text(struct op_buffer *out, const char *text);
+
+/* A number that may be OP_NONE. */
+void op_put_optional(struct op_buffer *out, uint32_t value);

@@ -1,0 +1,59 @@
+/* One fragment, opened for reading. It borrows its bytes, and trusts none of them.
+ *
+ * Opening finds the rows and reads only the small tables, so that taking one image out of a large
+ * frame is cheap. All zeroes is a closed one, and one may be opened again and again. */
+#pragma once
+
+#include "libop/base/cursor.h"
+#include "libop/model/merge.h"
+#include "libop/store/format/format.h"
+
+struct op_fragment {
+	uint32_t version;
+	OP_VEC(struct op_cursor) rows[OP_TABLE_CHUNKS];
+	struct op_cursor frames;
+	OP_VEC(struct op_packed_chunk {
+		enum op_chunk type;
+		uint32_t context; /* OP_NONE where the type has none */
+		uint32_t image;
+		struct op_cursor rest;
+	}) packed;
+
+	/* These refer to each other by position in the fragment. */
+	OP_VEC(struct op_uuid) uuids;
+	OP_VEC(struct op_span) spans;
+	OP_VEC(struct op_context) contexts;
+
+	/* Chunks or fields of a later release were skipped, so a rewritten copy would lack them.
+	 * Reading more rows may set it. */
+	bool extended;
+};
+
+/* `bytes` run from the magic to the checksum, which the caller has checked. A format that is too
+ * new gives ENOTSUP, and a malformed fragment EBADMSG. */
+OP_MUST_CHECK struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *bytes,
+						size_t size);
+void op_fragment_release(struct op_fragment *fragment);
+
+/* To be called with a row's cursor once its fields are read. */
+OP_MUST_CHECK struct op_error *op_fragment_end_row(struct op_fragment *fragment,
+						   const struct op_cursor *row);
+
+/* Each of these adds one row to a session, and gives its id there. A span brings its recording. */
+OP_MUST_CHECK struct op_error *op_fragment_add_span(struct op_fragment *fragment, size_t position,
+						    struct op_session *into, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t position,
+						     struct op_session *into, uint32_t *id);
+
+/* Adds all the events, and the ledger of each span to spans[its position] unless that is OP_NONE.
+ */
+OP_MUST_CHECK struct op_error *op_fragment_add_ledger(struct op_fragment *fragment,
+						      const struct op_ids *spans,
+						      struct op_session *into);
+
+/* Without symbols and contents. */
+OP_MUST_CHECK struct op_error *op_fragment_get_image(struct op_fragment *fragment, size_t position,
+						     struct op_image *out);
+
+struct op_error *op_format_malformed(void);
+struct op_error *op_format_too_new(void);

@@ -1,9 +1,0 @@
-/* Making sense of a directory that has no whole manifest. */
-#pragma once
-
-#include "libop/store/snapshot.h"
-
-/* Fills the snapshot's manifest from the sample files, with a warning. ENOENT if there is no
- * session; a foreign format is another error. */
-OP_MUST_CHECK struct op_error *op_recover(struct op_snapshot *snapshot,
-					  const struct op_members *members);

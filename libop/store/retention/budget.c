@@ -1,0 +1,75 @@
+#include "libop/store/retention/budget.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#define USUAL_BLOCK_BYTES 4096
+#define STAT_BLOCK_BYTES 512
+
+/* A session has a handful of files however much is folded, so a budget of fewer blocks than this
+ * cannot be kept, and folding for it would gain nothing. */
+#define FEWEST_BLOCKS 16
+
+void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory dir)
+{
+	struct statvfs device;
+	struct stat manifest;
+	struct stat directory;
+	if (fstatvfs(dir.fd, &device) || !device.f_frsize || fstat(dir.fd, &directory) ||
+	    fstatat(dir.fd, OP_MANIFEST_NAME, &manifest, AT_SYMLINK_NOFOLLOW))
+		return;
+	budget->directory_bytes = (uint64_t)directory.st_blocks * STAT_BLOCK_BYTES;
+
+	/* A real file shows what the file system does not say. NFS and ZFS give their largest
+	 * transfer as the block, and ext4 gives its block where it allocates clusters of them. */
+	const uint64_t held = (uint64_t)manifest.st_blocks * STAT_BLOCK_BYTES;
+	const uint64_t both = held | budget->directory_bytes;
+	if (!held || held % device.f_frsize)
+		budget->block_bytes = OP_MIN(device.f_frsize, USUAL_BLOCK_BYTES);
+	else if (held >= (uint64_t)manifest.st_size + device.f_frsize)
+		budget->block_bytes = OP_MAX(both & -both, device.f_frsize);
+	else
+		budget->block_bytes = device.f_frsize;
+}
+
+static uint64_t block_of(const struct op_disk_budget *budget)
+{
+	const uint64_t block = budget->block_bytes ? budget->block_bytes : USUAL_BLOCK_BYTES;
+	return budget->max_bytes ? OP_MIN(block, OP_MAX(budget->max_bytes / FEWEST_BLOCKS, 1))
+				 : block;
+}
+
+uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
+{
+	/* A directory that once held many files stays large, which folding cannot mend. */
+	const uint64_t directory = OP_MIN(budget->directory_bytes, budget->max_bytes / 8);
+	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
+}
+
+/* Less than the fifth that is left, for the flush that passes it. */
+uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget)
+{
+	return budget->max_bytes ? budget->max_bytes / 8 : UINT64_MAX;
+}
+
+uint64_t op_disk_budget_round(const struct op_disk_budget *budget, uint64_t size)
+{
+	const uint64_t block = block_of(budget);
+	return size + (block - size % block) % block;
+}
+
+uint64_t op_disk_budget_charge(const struct op_disk_budget *budget,
+			       const struct op_manifest *manifest)
+{
+	uint64_t bytes = 0;
+	OP_VEC_EACH(file, &manifest->files)
+		bytes += op_disk_budget_round(budget, file->size);
+	return bytes;
+}
+
+size_t op_disk_budget_most_files(const struct op_disk_budget *budget)
+{
+	const uint64_t files = op_disk_budget_for_files(budget) / 8 / block_of(budget);
+	return (size_t)OP_MIN(OP_MAX(files, 1), OP_MOST_ROWS / 2);
+}

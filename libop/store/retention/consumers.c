@@ -1,0 +1,156 @@
+#include "libop/store/retention/consumers.h"
+
+enum {
+	BUSIEST_PROGRAMS = 32, /* are a consumer each */
+	CLASSES = 16,          /* of the others, each four times as heavy as the last */
+	FRACTION_BITS = 8,
+	OUTLINE_ROWS = 1000,
+	OUTLINE_SAMPLES = 32, /* at least, in a row of the outline */
+};
+
+void op_consumers_release(struct op_consumers *all)
+{
+	op_table_release(&all->counted);
+	op_vec_release(&all->event_totals);
+	op_table_release(&all->programs);
+	op_vec_release(&all->consumers);
+}
+
+int op_rank_of(double weight)
+{
+	const double scaled = weight * (1 << FRACTION_BITS);
+	const uint64_t bits = scaled < 4 ? 4 : (uint64_t)OP_MIN(scaled, 0x1p62);
+	const int top = 63 - __builtin_clzll(bits);
+	return (top - FRACTION_BITS) * OP_RANKS_A_DOUBLING + (int)(bits >> (top - 2) & 3);
+}
+
+static uint64_t program_key(const struct op_session *body, uint32_t application)
+{
+	if (application == OP_NONE)
+		return 0;
+	const char *path = body->images.items[application].paths.items[0];
+	return op_checksum_of(path, strlen(path));
+}
+
+struct op_error *op_consumers_count(struct op_consumers *all, const struct op_session *body)
+{
+	OP_AUTO_FREE struct op_tally *sums = calloc(body->contexts.count + 1, sizeof *sums);
+	if (!sums)
+		return op_error_no_memory();
+	OP_VEC_EACH(row, &body->counts)
+		op_tally_add(&sums[row->key.context], row->tally);
+
+	for (size_t i = 0; i < body->contexts.count; i++) {
+		const struct op_context *context = &body->contexts.items[i].key;
+		const struct op_program_tally_key key = { program_key(body, context->application),
+							  context->event };
+		struct op_program_tally *row = op_table_put(&all->counted, &key);
+		if (!row)
+			return op_error_no_memory();
+		while (all->event_totals.count <= context->event)
+			OP_TRY(op_vec_push(&all->event_totals, (struct op_tally){ 0 }));
+		op_tally_add(&row->tally, sums[i]);
+		op_tally_add(&all->event_totals.items[context->event], sums[i]);
+	}
+	return NULL;
+}
+
+double op_consumers_weight(const struct op_consumers *all, uint32_t event, struct op_tally tally)
+{
+	if (event >= all->event_totals.count || !all->event_totals.items[event].period)
+		return (double)tally.samples;
+	const struct op_tally total = all->event_totals.items[event];
+	return (double)tally.period / ((double)total.period / (double)OP_MAX(total.samples, 1));
+}
+
+static int compare_heaviest_first(const void *a, const void *b)
+{
+	const struct op_program *x = a;
+	const struct op_program *y = b;
+	return x->weight != y->weight ? OP_ORDER(y->weight, x->weight) : OP_ORDER(x->key, y->key);
+}
+
+struct op_error *op_consumers_group(struct op_consumers *all)
+{
+	OP_VEC_EACH(row, &all->counted) {
+		struct op_program *program = op_table_put(&all->programs, &row->key.program);
+		if (!program)
+			return op_error_no_memory();
+		program->weight += op_consumers_weight(all, (uint32_t)row->key.event, row->tally);
+	}
+	op_table_release(&all->counted);
+	op_vec_sort(&all->programs, compare_heaviest_first);
+	op_table_reindex(&all->programs);
+
+	const size_t busiest = OP_MIN(all->programs.count, BUSIEST_PROGRAMS);
+	double weight = 0;
+	for (uint32_t i = 0; i < all->programs.count; i++) {
+		struct op_program *program = &all->programs.items[i];
+		weight += program->weight;
+		const int class =
+			op_rank_of(OP_MAX(program->weight, 1)) / (2 * OP_RANKS_A_DOUBLING);
+		program->consumer =
+			i < busiest ? CLASSES + i : (uint32_t)OP_MIN(class, CLASSES - 1);
+	}
+	const int outline =
+		OP_RANK_OF_ONE_SAMPLE + op_rank_of(OP_MAX(weight / OUTLINE_ROWS, OUTLINE_SAMPLES));
+	all->outline_rank = OP_MIN(outline, OP_RANKS);
+	OP_TRY(op_vec_reserve(&all->consumers, CLASSES + busiest));
+	all->consumers.count = CLASSES + busiest;
+	memset(all->consumers.items, 0, all->consumers.count * sizeof *all->consumers.items);
+	return NULL;
+}
+
+struct op_program op_consumers_program(const struct op_consumers *all,
+				       const struct op_session *body, uint32_t application)
+{
+	const uint64_t key = program_key(body, application);
+	const struct op_program *program = op_table_find(&all->programs, &key);
+	return program ? *program : (struct op_program){ .key = key };
+}
+
+/* How far to fold: each consumer until it costs at most `most`, but to no higher a level. */
+struct limit {
+	uint64_t most;
+	int level;
+};
+
+/* Sets *bytes to what the consumer costs at the level that is returned. */
+static int level_for(const struct op_consumer *consumer, struct limit limit, uint64_t *bytes)
+{
+	int level = OP_RANKS;
+	for (*bytes = 0;
+	     level && (level > limit.level || *bytes + consumer->bytes[level - 1] <= limit.most);
+	     level--)
+		*bytes += consumer->bytes[level - 1];
+	return level;
+}
+
+static uint64_t bytes_within(const struct op_consumers *all, struct limit limit)
+{
+	uint64_t sum = 0;
+	OP_VEC_EACH(consumer, &all->consumers) {
+		uint64_t bytes = 0;
+		level_for(consumer, limit, &bytes);
+		sum += bytes;
+	}
+	return sum;
+}
+
+uint64_t op_consumers_bytes(const struct op_consumers *all)
+{
+	return bytes_within(all, (struct limit){ 0, 0 });
+}
+
+void op_consumers_limit(struct op_consumers *all, uint64_t bytes)
+{
+	struct limit limit = { 0, all->outline_rank };
+	while (bytes_within(all, limit) > bytes)
+		limit.level++;
+	if (limit.level == all->outline_rank)
+		limit.most = OP_COUNT_LEADING(
+			at, (size_t)OP_MIN(bytes, SIZE_MAX),
+			bytes_within(all, (struct limit){ at + 1, limit.level }) <= bytes);
+	OP_VEC_EACH(consumer, &all->consumers)
+		consumer->level = bytes ? level_for(consumer, limit, &(uint64_t){ 0 }) : OP_RANKS;
+}

@@ -1,0 +1,69 @@
+/* Who fills a session's budget, and how much of each one's detail must go to make room.
+ *
+ * A consumer is one of the busiest programs, or all the others of about the same weight together,
+ * so that thousands of tiny programs pay for the room that they take between them. Each row has a
+ * rank, which rises with its weight and falls with its age. Each consumer has a level, and its rows
+ * of a lower rank are folded.
+ *
+ * Show all the counts to op_consumers_count(), and call op_consumers_group(). A fold that weighs
+ * (see fold.h) then adds up what each consumer's rows cost, and op_consumers_limit() sets the
+ * levels. All zeroes is an empty set. */
+#pragma once
+
+#include "libop/model/session.h"
+
+/* Four ranks to a doubling of weight. No row has the last, so at that level all is folded. */
+#define OP_RANKS_A_DOUBLING 4
+#define OP_RANKS 256
+#define OP_RANK_OF_ONE_SAMPLE 112
+
+struct op_consumer {
+	uint64_t bytes[OP_RANKS]; /* roughly, for the rows of each rank */
+	int level;                /* 0 keeps everything */
+};
+
+/* All builds that were run from one path. */
+struct op_program {
+	uint64_t key; /* a checksum of the path */
+	double weight;
+	uint32_t consumer;
+};
+
+struct op_consumers {
+	OP_TABLE(struct op_program_tally {
+		struct op_program_tally_key {
+			uint64_t program;
+			uint64_t event;
+		} key;
+		struct op_tally tally;
+	}) counted;
+	OP_VEC(struct op_tally) event_totals;
+	OP_TABLE(struct op_program) programs;
+	OP_VEC(struct op_consumer) consumers;
+	int outline_rank; /* of a row with a thousandth of all the weight */
+};
+
+void op_consumers_release(struct op_consumers *all);
+
+/* Every body must number its events alike. */
+OP_MUST_CHECK struct op_error *op_consumers_count(struct op_consumers *all,
+						  const struct op_session *body);
+OP_MUST_CHECK struct op_error *op_consumers_group(struct op_consumers *all);
+
+/* `application` is an image of the body, or OP_NONE. */
+struct op_program op_consumers_program(const struct op_consumers *all,
+				       const struct op_session *body, uint32_t application);
+
+/* A tally's period, in samples of its event's mean period. */
+double op_consumers_weight(const struct op_consumers *all, uint32_t event, struct op_tally tally);
+
+/* What all the rows that were weighed cost. */
+uint64_t op_consumers_bytes(const struct op_consumers *all);
+
+/* Cuts the largest consumers down to one size, such that together all cost at most `bytes`. The
+ * others keep everything. The rows that outline the whole profile go last, whosever they are, and
+ * the lightest first. With 0, all is folded. */
+void op_consumers_limit(struct op_consumers *all, uint64_t bytes);
+
+/* About OP_RANKS_A_DOUBLING times the binary logarithm, and 0 for a weight of 1. */
+int op_rank_of(double weight);

@@ -1,0 +1,178 @@
+#include "libop/store/retention/fold.h"
+
+#include "libop/model/offset_set.h"
+#include "libop/store/retention/ranking.h"
+
+static int count_rank(const struct op_rarity *rarity, const struct op_count *row)
+{
+	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_COUNT,
+			      op_rarity_weight(rarity, row->key.context, row->tally),
+			      row->key.offset);
+}
+
+static int branch_rank(const struct op_rarity *rarity, const struct op_branch *row)
+{
+	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_BRANCH, (double)row->taken,
+			      row->key.from);
+}
+
+static struct op_error *weigh_images(struct op_rarity *rarity)
+{
+	const struct op_session *from = rarity->transfer.from;
+	OP_TRY(op_rarity_begin(rarity));
+	OP_VEC_EACH(row, &from->counts)
+		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.image,
+				     op_rarity_weight(rarity, row->key.context, row->tally)));
+	OP_VEC_EACH(row, &from->branches)
+		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.from_image,
+				     (double)row->taken));
+	if (from->counts.count) /* which hold the samples of the stacks too */
+		return NULL;
+	OP_VEC_EACH(row, &from->stacks)
+		OP_TRY(op_rarity_add(rarity, row->key.context,
+				     from->frames.items[row->key.leaf].key.image,
+				     op_rarity_weight(rarity, row->key.context, row->tally)));
+	return NULL;
+}
+
+struct op_error *op_fold_weigh(const struct op_session *session, const struct op_folding *folding)
+{
+	OP_LOCAL(op_rarity) rarity = { .folding = folding, .transfer.from = session };
+	OP_TRY(weigh_images(&rarity));
+	OP_TRY(op_rarity_charge_places(&rarity));
+	OP_VEC_EACH(row, &session->counts)
+		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_COUNT,
+				 count_rank(&rarity, row), row->key.image);
+	OP_VEC_EACH(row, &session->branches)
+		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_BRANCH,
+				 branch_rank(&rarity, row), OP_NONE);
+	return op_fold_stacks(&rarity);
+}
+
+static struct op_session *destination(const struct op_rarity *rarity, bool image_goes)
+{
+	return image_goes && rarity->folding->strays ? rarity->folding->strays
+						     : rarity->transfer.into;
+}
+
+static struct op_error *fold_count(struct op_rarity *rarity, struct op_count row)
+{
+	const struct op_session *from = rarity->transfer.from;
+	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.image);
+	if (row.key.offset != OP_OFFSET_OTHER &&
+	    from->images.items[row.key.image].kind != OP_IMAGE_UNKNOWN &&
+	    (image_goes || !op_rarity_keeps(rarity, row.key.context, count_rank(rarity, &row)))) {
+		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED,
+				      row.tally.samples));
+		row.key.offset = OP_OFFSET_OTHER;
+	}
+	if (op_context_is_separate(&from->contexts.items[row.key.context].key) &&
+	    op_rarity_thread_goes(rarity, row.key.context, row.key.image))
+		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED_THREADS,
+				      row.tally.samples));
+	struct op_session *into = destination(rarity, image_goes);
+	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.image));
+	return op_session_add_count(into, &row);
+}
+
+static struct op_error *fold_branch(struct op_rarity *rarity, struct op_branch row)
+{
+	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.from_image);
+	const bool stays =
+		!image_goes && op_rarity_keeps(rarity, row.key.context, branch_rank(rarity, &row));
+	struct op_session *into = destination(rarity, image_goes);
+	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.from_image));
+	if (stays)
+		OP_TRY(op_transfer_image(&rarity->transfer, &row.key.to_image));
+	else
+		row.key = (struct op_branch_key){ .from = OP_OFFSET_OTHER,
+						  .to = OP_OFFSET_OTHER,
+						  .from_image = row.key.from_image,
+						  .to_image = row.key.from_image,
+						  .context = row.key.context };
+	return op_session_add_branch(into, &row);
+}
+
+static void swap_samples(struct op_session *a, struct op_session *b)
+{
+	OP_SWAP(a->images, b->images);
+	OP_SWAP(a->image_ids, b->image_ids);
+	OP_SWAP(a->contexts, b->contexts);
+	OP_SWAP(a->counts, b->counts);
+	OP_SWAP(a->frames, b->frames);
+	OP_SWAP(a->stacks, b->stacks);
+	OP_SWAP(a->branches, b->branches);
+}
+
+struct op_error *op_fold_rare(struct op_session *session, const struct op_folding *folding)
+{
+	OP_LOCAL(op_session) less = { 0 };
+	OP_LOCAL(op_rarity)
+	rarity = { .folding = folding, .transfer = { .into = &less, .from = session } };
+	OP_TRY(weigh_images(&rarity));
+	OP_VEC_EACH(row, &session->counts)
+		OP_TRY(fold_count(&rarity, *row));
+	OP_VEC_EACH(row, &session->branches)
+		OP_TRY(fold_branch(&rarity, *row));
+	OP_TRY(op_fold_stacks(&rarity));
+
+	/* Room first, so that a failure changes no total. */
+	OP_VEC_EACH(row, &less.ledger)
+		OP_TRY(op_session_add_to_ledger(folding->ledger,
+						&(struct op_ledger_row){ .key = row->key }));
+	OP_VEC_EACH(row, &less.ledger)
+		OP_TRY(op_session_add_to_ledger(folding->ledger, row));
+	swap_samples(session, &less);
+	return NULL;
+}
+
+static struct op_error *join_spans(struct op_session *session)
+{
+	OP_LOCAL(op_session) joined = { 0 };
+	OP_LOCAL(op_ids) ids = { 0 };
+	const struct op_span *const spans = session->spans.items;
+	OP_TRY(op_ids_reset(&ids, session->spans.count));
+	for (size_t first = 0, end = 0; first < ids.count; first = end) {
+		struct op_span span = spans[first];
+		for (end = first + 1; end < ids.count && spans[end].recording == span.recording &&
+				      spans[end].first_sequence == span.last_sequence + 1;
+		     end++)
+			op_span_extend(&span, &spans[end]);
+		for (size_t i = first; i < end; i++)
+			OP_TRY(op_session_copy_span(&joined, session, span, &ids.items[i]));
+	}
+	OP_TRY(op_session_add_rows(&joined, session, &ids));
+	OP_SWAP(*session, joined);
+	return NULL;
+}
+
+static struct op_error *fold_to(struct op_session *session, const struct op_folding *folding,
+				uint64_t bytes)
+{
+	op_consumers_limit(folding->consumers, bytes);
+	OP_TRY(op_fold_rare(session, folding));
+	OP_LOCAL(op_places) places = { 0 };
+	OP_TRY(op_places_add(&places, session));
+	return op_places_prune(&places, session);
+}
+
+struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
+{
+	if (op_session_bytes(session) > max_bytes && session->spans.count > 1)
+		OP_TRY(join_spans(session));
+	if (op_session_bytes(session) <= max_bytes)
+		return NULL;
+	OP_LOCAL(op_consumers) consumers = { 0 };
+	const struct op_folding folding = { .consumers = &consumers,
+					    .seed = session->counts.count,
+					    .ledger = session };
+	OP_TRY(op_consumers_count(&consumers, session));
+	OP_TRY(op_consumers_group(&consumers));
+	OP_TRY(op_fold_weigh(session, &folding));
+	for (uint64_t bytes = op_consumers_bytes(&consumers);
+	     bytes && op_session_bytes(session) > max_bytes;) {
+		bytes = bytes * 3 / 4;
+		OP_TRY(fold_to(session, &folding, bytes));
+	}
+	return NULL;
+}

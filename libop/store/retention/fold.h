@@ -1,0 +1,42 @@
+/* Giving up detail to stay inside a budget. consumers.h says whose, and how much.
+ *
+ * Totals stay exact for every span and event, and for every program that keeps its name.
+ *
+ * - A rare stack is cut from its leaf toward its root: see `reach` in struct op_stack.
+ *   Its samples are added to OP_LEDGER_FOLDED_STACKS.
+ * - A rare count moves to its image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED. A rare
+ *   branch does the same with both of its ends.
+ * - A thread that is rare in an image loses its process, thread and CPU there. Its samples
+ *   are added to OP_LEDGER_FOLDED_THREADS.
+ * - An image that is rare in a program becomes the image OP_NAME_OTHER.
+ * - So does a rare program, as an application. */
+#pragma once
+
+#include "libop/store/retention/consumers.h"
+
+/* Does nothing if op_session_bytes() is within the limit. Otherwise joins consecutive spans, and
+ * folds until it is, or nothing is left to fold. Every id but those of events changes. Needs room
+ * for a second, smaller copy; after a failure the session is still whole. */
+OP_MUST_CHECK struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes);
+
+/* The rest is for the store's own use. */
+
+struct op_folding {
+	struct op_consumers *consumers;
+	const uint64_t *ages; /* by span, in seconds; NULL if all are new */
+	uint64_t seed; /* picks among rows of equal weight: another for each time that they are
+			  folded */
+	struct op_session *ledger; /* gets the notes of what was folded */
+	struct op_session *strays; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
+};
+
+/* Changes no row: adds what each costs to its consumer. */
+OP_MUST_CHECK struct op_error *op_fold_weigh(const struct op_session *session,
+					     const struct op_folding *folding);
+
+/* Folds once, and drops the images, contexts and frames that no row needs any more. */
+OP_MUST_CHECK struct op_error *op_fold_rare(struct op_session *session,
+					    const struct op_folding *folding);
+
+/* op_image_key() of OP_NAME_OTHER. */
+struct op_digest op_fold_other_key(void);

@@ -1,0 +1,198 @@
+/* Following frame pointers, in code with no table and in the chain that the kernel made. */
+#include "libop/unwind/walk.h"
+
+/* A frame pointer further up than this is taken for some other value. */
+enum {
+	LARGEST_FRAME_BYTES = 1 << 20
+};
+
+/* The frame record of x86 and AArch64: the caller's frame pointer, then the return address. */
+static struct op_rule frame_pointer_rule(const struct op_walk *walk)
+{
+	struct op_rule rule = op_rule_of_leaf((uint8_t)walk->word_bytes);
+	rule.base = OP_USER_FP;
+	rule.cfa_offset = 2 * (int32_t)walk->word_bytes;
+	rule.fp_at = (int16_t)-rule.cfa_offset;
+	return rule;
+}
+
+/* A JIT compiler's code has no tables, and neither may the stubs that its runtime is built with. */
+static bool has_generated_code(const struct op_space *space)
+{
+	OP_VEC_EACH(mapping, &space->mappings)
+		if (!mapping->code)
+			return true;
+	return false;
+}
+
+static bool is_on_stack_above(uint64_t value, uint64_t address)
+{
+	return value >= address && value - address <= LARGEST_FRAME_BYTES;
+}
+
+/* Whether a word of a frame that points to code is plainly not that frame's return address. Frames
+ * hold pointers to functions, and what earlier calls have left behind. */
+static bool is_left_over(struct op_walk *walk, const struct op_walk_frame *frame, uint64_t at)
+{
+	const uint64_t fp = frame->registers[OP_USER_FP];
+	if (op_walk_load(walk, at) == frame->registers[OP_USER_PC])
+		return true;
+	/* A function that calls others was itself called with the stack aligned. */
+	if (!frame->interrupted && walk->stack->isa == OP_ISA_X86_64 && (fp - at) % 16 != 8)
+		return true;
+	/* It is half of a record that names another frame pointer, well inside the frame. */
+	if (at - frame->registers[OP_USER_SP] < 2 * (uint64_t)walk->word_bytes)
+		return false;
+	const uint64_t below = op_walk_load(walk, at - walk->word_bytes);
+	return below > at && below < fp;
+}
+
+/* Whether the frame pointer is that of a function with no table. If the function has made no frame
+ * record, or is in its prologue or epilogue, the pointer is still some caller's, and following it
+ * would skip a frame. The function's return address then lies below that record, or in the link
+ * register, so whatever may be one is reason to stop. One sample with none settles the matter for
+ * that instruction. */
+static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_frame *frame,
+				 const struct op_walk_spot *spot)
+{
+	const uint64_t sp = frame->registers[OP_USER_SP];
+	const uint64_t fp = frame->registers[OP_USER_FP];
+	if (!is_on_stack_above(fp, sp))
+		return false;
+	if (fp > sp && fp - sp == op_walk_prologue_bytes(spot))
+		return true;
+	const struct op_framed_site site = { frame->registers[OP_USER_PC], (uint32_t)(fp - sp),
+					     walk->unwinding->pid };
+	struct op_framed_sites *sites = walk->unwinding->framed;
+	struct op_framed_site *known =
+		sites ? &sites->slots[op_table_hash(&site, sizeof site) % OP_COUNT_OF(sites->slots)]
+		      : NULL;
+	if (known && !memcmp(known, &site, sizeof site))
+		return true;
+
+	walk->off_the_copy = false;
+	for (uint64_t at = sp; at < fp && !walk->off_the_copy; at += walk->word_bytes)
+		if (op_walk_points_to_code(walk, op_walk_load(walk, at)) &&
+		    !is_left_over(walk, frame, at))
+			return false;
+	const uint64_t lr = frame->registers[OP_USER_LR];
+	if (walk->stack->isa == OP_ISA_ARM64 && frame->interrupted &&
+	    op_walk_points_to_code(walk, lr) &&
+	    ((lr ^ op_walk_load(walk, fp + walk->word_bytes)) & walk->address_mask))
+		return false;
+	if (known && !walk->off_the_copy)
+		*known = site;
+	return true;
+}
+
+static bool saves_frame_record(const struct op_walk *walk, const struct op_rule *rule)
+{
+	return rule->kind == OP_RULE_FRAME && rule->fp_at != OP_RULE_KEPT &&
+	       rule->return_at == rule->fp_at + (int)walk->word_bytes;
+}
+
+/* Whether, by the table, the frame pointer points at this function's frame record. */
+static bool is_at_frame_record(const struct op_walk *walk, const struct op_walk_frame *frame,
+			       const struct op_rule *rule)
+{
+	const uint64_t record =
+		frame->registers[rule->base] + (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
+	return saves_frame_record(walk, rule) && record == frame->registers[OP_USER_FP];
+}
+
+struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
+					       const struct op_walk_spot *spot,
+					       enum op_stack_end *end)
+{
+	*end = op_walk_why_no_rule(spot);
+	if (!has_generated_code(walk->unwinding->space) ||
+	    !is_on_stack_above(frame->registers[OP_USER_FP], frame->registers[OP_USER_SP]))
+		return NULL;
+	const struct op_rule rule = frame_pointer_rule(walk);
+	struct op_walk_frame caller = *frame;
+	enum op_stack_end outcome;
+	OP_TRY(op_walk_try_rule(walk, &caller, &rule, &outcome));
+	if (outcome == OP_STACK_UNCHECKED &&
+	    !op_walk_points_to_code(walk, caller.registers[OP_USER_PC] - 1))
+		return NULL;
+	if (outcome != OP_STACK_UNCHECKED && outcome != OP_STACK_COPY_EXHAUSTED)
+		return NULL;
+	*end = has_own_frame_record(walk, frame, spot) ? outcome : OP_STACK_BAD_FRAME;
+	*frame = caller;
+	/* AArch64 lets the record lie anywhere in the frame. */
+	frame->sp_is_wrong = walk->stack->isa == OP_ISA_ARM64;
+	return NULL;
+}
+
+/* At a call, with no registers to go by. AArch64's tables hang on the stack pointer either way. */
+static bool may_have_frame_record(const struct op_walk *walk, const struct op_rule *rule)
+{
+	return rule->kind == OP_RULE_REALIGNED || rule->kind == OP_RULE_TOO_LARGE ||
+	       rule->kind == OP_RULE_UNUSABLE ||
+	       (saves_frame_record(walk, rule) &&
+		(rule->base == OP_USER_FP || walk->stack->isa == OP_ISA_ARM64));
+}
+
+/* Takes the rest of the stack from the kernel's chain, as far as each function keeps a frame
+ * record. After one that does not, the chain has skipped a caller. */
+struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_end *end)
+{
+	struct op_unwinding *unwinding = walk->unwinding;
+	struct op_walk_frame frame = { .registers[OP_USER_FP] =
+					       walk->stack->registers[OP_USER_FP] };
+	bool in_copy = true;
+	walk->joined = true;
+	for (uint32_t i = 1; i < unwinding->followed_length; i++) {
+		if (unwinding->length == unwinding->capacity) {
+			*end = OP_STACK_DEPTH_LIMIT;
+			break;
+		}
+		struct op_walk_spot spot;
+		unwinding->chain[unwinding->length++] = unwinding->followed[i];
+		OP_TRY(op_walk_look_at(walk, op_walk_call_site(walk, unwinding->followed[i]),
+				       &spot));
+		const struct op_rule *rule = op_walk_rule_of(&spot);
+		if (unwinding->pending || !spot.mapping)
+			break;
+
+		walk->off_the_copy = false;
+		frame.registers[OP_USER_PC] = unwinding->followed[i];
+		frame.registers[OP_USER_SP] =
+			frame.registers[OP_USER_FP] + 2 * (uint64_t)walk->word_bytes;
+		frame.registers[OP_USER_FP] = op_walk_load(walk, frame.registers[OP_USER_FP]);
+		in_copy &= !walk->off_the_copy;
+		if (!rule && (!in_copy || has_own_frame_record(walk, &frame, &spot)))
+			continue;
+		if (rule && may_have_frame_record(walk, rule))
+			continue;
+		if (rule && rule->kind == OP_RULE_OUTERMOST)
+			*end = OP_STACK_COMPLETE;
+		else if (i + 1 < unwinding->followed_length)
+			*end = OP_STACK_BAD_FRAME;
+		break;
+	}
+	return NULL;
+}
+
+bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
+				const struct op_walk_spot *spot)
+{
+	const struct op_rule *own = op_walk_rule_of(spot);
+	if (walk->unwinding->followed_length < 2 ||
+	    frame->registers[OP_USER_FP] != walk->stack->registers[OP_USER_FP])
+		return false;
+	if (!own || own->kind == OP_RULE_TOO_LARGE || own->kind == OP_RULE_UNUSABLE)
+		return has_own_frame_record(walk, frame, spot);
+	return own->kind == OP_RULE_REALIGNED || is_at_frame_record(walk, frame, own);
+}
+
+bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame,
+			 const struct op_rule *rule)
+{
+	frame->sp_is_wrong = false;
+	if (rule->base != OP_USER_SP)
+		return true;
+	frame->registers[OP_USER_SP] =
+		frame->registers[OP_USER_FP] - (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
+	return saves_frame_record(walk, rule);
+}

@@ -1,0 +1,112 @@
+/* 32-bit Arm, whose tables are often absent, and are exact only at calls. */
+#include "libop/unwind/walk.h"
+
+/* How far up a frame of unknown size is examined. */
+enum {
+	NEARBY_BYTES = 1024
+};
+
+static bool is_same_rule(struct op_rule a, struct op_rule b)
+{
+	a.start = b.start;
+	return !memcmp(&a, &b, sizeof a);
+}
+
+/* Once a function has made a call, Arm's link register points back into that function. It is the
+ * return address only if it leads to code that is plainly another function's. */
+static struct op_error *link_register_leaves(struct op_walk *walk,
+					     const struct op_walk_frame *frame,
+					     const struct op_walk_spot *here, bool *leaves)
+{
+	const struct op_rule *own = op_walk_rule_of(here);
+	struct op_walk_spot there;
+	OP_TRY(op_walk_look_at(walk, op_walk_call_site(walk, frame->registers[OP_USER_LR]),
+			       &there));
+	const struct op_rule *other = op_walk_rule_of(&there);
+	*leaves = there.mapping != here->mapping ||
+		  (own && other ? !is_same_rule(*own, *other) : own != other);
+	return NULL;
+}
+
+/* If the function has pushed the link register, the stack pointer is not its caller's. */
+static bool has_pushed_link_register(struct op_walk *walk, const struct op_walk_frame *frame)
+{
+	walk->off_the_copy = false;
+	for (unsigned at = 0; at < NEARBY_BYTES && !walk->off_the_copy; at += walk->word_bytes)
+		if (op_walk_load(walk, frame->registers[OP_USER_SP] + at) ==
+		    frame->registers[OP_USER_LR])
+			return true;
+	return false;
+}
+
+/* On 32-bit Arm, the C library's start_thread() has no table. A stack is whole if the only return
+ * address left on it leads to the start of the thread or of the process. */
+static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_walk_frame *frame,
+					  bool *only)
+{
+	*only = false;
+	walk->off_the_copy = false;
+	for (unsigned at = 0; at < NEARBY_BYTES && !walk->off_the_copy; at += walk->word_bytes) {
+		const uint64_t value = op_walk_load(walk, frame->registers[OP_USER_SP] + at);
+		struct op_walk_spot spot;
+		OP_TRY(op_walk_look_at(walk, value, &spot));
+		if (!spot.mapping || (spot.page && spot.page->marks.size &&
+				      !op_walk_is_marked(&spot, OP_MARKS_RETURN)))
+			continue;
+		if (!op_walk_points_to_code(walk, value))
+			continue;
+		const struct op_rule *rule = op_walk_rule_of(&spot);
+		*only = rule && rule->kind == OP_RULE_OUTERMOST;
+		break;
+	}
+	return NULL;
+}
+
+/* For an interrupted function of 32-bit Arm whose table is absent, or wrong at this instruction.
+ * *end stays as it is unless the link register gives the caller. */
+static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_frame *frame,
+					  const struct op_walk_spot *spot, enum op_stack_end *end)
+{
+	bool leaves;
+	OP_TRY(link_register_leaves(walk, frame, spot, &leaves));
+	if (!leaves || walk->unwinding->pending)
+		return NULL;
+	const bool pushed = has_pushed_link_register(walk, frame);
+	const struct op_rule leaf = op_rule_of_leaf(0);
+	enum op_stack_end outcome;
+	OP_TRY(op_walk_try_rule(walk, frame, &leaf, &outcome));
+	if (outcome != OP_STACK_UNCHECKED)
+		return NULL;
+	*end = outcome;
+	frame->sp_is_wrong = pushed;
+	if (!walk->sure_length)
+		walk->sure_length = walk->unwinding->length + 1;
+	return NULL;
+}
+
+struct op_error *op_walk_step_on_arm(struct op_walk *walk, struct op_walk_frame *frame,
+				     const struct op_walk_spot *spot, enum op_stack_end *end)
+{
+	const struct op_rule *own = op_walk_rule_of(spot);
+	const struct op_rule leaf = op_rule_of_leaf(0);
+	*end = frame->sp_is_wrong && own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(spot);
+	if (frame->sp_is_wrong)
+		return NULL;
+	if (frame->interrupted && op_walk_is_marked(spot, OP_MARKS_PROLOGUE))
+		return op_walk_try_rule(walk, frame, &leaf, end);
+	if (own)
+		OP_TRY(op_walk_try_rule(walk, frame, own, end));
+	if (*end == OP_STACK_UNCHECKED || walk->unwinding->pending)
+		return NULL;
+	if (frame->interrupted) {
+		if (*end == OP_STACK_COMPLETE) /* any slot may hold a zero */
+			*end = OP_STACK_BAD_FRAME;
+		return try_link_register(walk, frame, spot, end);
+	}
+	bool whole = false;
+	if (!own)
+		OP_TRY(only_root_is_left(walk, frame, &whole));
+	if (whole)
+		*end = OP_STACK_COMPLETE;
+	return NULL;
+}

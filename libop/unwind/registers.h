@@ -1,0 +1,22 @@
+/* The user registers that unwinding starts from, as this machine's kernel numbers them. */
+#pragma once
+
+#include "libop/perf/decode.h"
+
+/* How much of the stack is copied with each sample. */
+#define OP_USER_STACK_BYTES 8192
+
+/* With frame pointers, enough to find the caller of a function that has made no frame. */
+#define OP_TOP_OF_STACK_BYTES 512
+
+struct op_arch;
+
+/* For a machine named as by uname -m; NULL if we cannot unwind there. */
+const struct op_arch *op_unwinding_arch(const char *machine);
+
+/* For sample_regs_user. */
+uint64_t op_user_registers_mask(const struct op_arch *set);
+
+/* False if the sample has no user side. The result borrows from the sample. */
+bool op_user_stack_take(const struct op_arch *set, const struct op_perf_decoded *sample,
+			struct op_user_stack *out);

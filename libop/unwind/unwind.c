@@ -1,0 +1,115 @@
+#include "libop/unwind/unwind.h"
+
+#include "libop/unwind/walk.h"
+
+/* The smallest address space that an arm64 kernel is built with. */
+enum {
+	LEAST_ARM64_ADDRESS_BITS = 36
+};
+
+/* The copy is cold, and each load waits for the one before. Most stacks end within this. */
+enum {
+	PREFETCH_BYTES = 2048,
+	CACHE_LINE_BYTES = 64
+};
+
+/* Moves to the caller, or sets the end. */
+static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
+			     enum op_stack_end *end)
+{
+	struct op_unwinding *unwinding = walk->unwinding;
+	const uint64_t pc = frame->registers[OP_USER_PC];
+	struct op_walk_spot spot;
+	OP_TRY(op_walk_look_at(walk, frame->interrupted ? pc : op_walk_call_site(walk, pc), &spot));
+	if (unwinding->pending)
+		return NULL;
+
+	const struct op_rule *own = op_walk_rule_of(&spot);
+	if (own && own->kind == OP_RULE_SIGNAL && !frame->interrupted) {
+		/* A handler returns to the first instruction here, and no call comes before it. */
+		unwinding->chain[unwinding->length - 1] = OP_CHAIN_USER;
+		unwinding->chain[unwinding->length++] = op_walk_call_site(walk, pc) + 1;
+	}
+	if (op_walk_meets_kernel_chain(walk, frame, &spot))
+		return op_walk_join_kernel_chain(walk, end);
+	if (own && (own->kind == OP_RULE_OUTERMOST || own->kind == OP_RULE_TOO_LARGE)) {
+		*end = own->kind == OP_RULE_OUTERMOST ? OP_STACK_COMPLETE : OP_STACK_COPY_EXHAUSTED;
+		return NULL;
+	}
+	if (own && own->kind == OP_RULE_UNUSABLE) {
+		*end = OP_STACK_BAD_FRAME;
+		return NULL;
+	}
+	if (walk->stack->isa == OP_ISA_ARM)
+		return op_walk_step_on_arm(walk, frame, &spot, end);
+	if (!own)
+		return op_walk_step_by_frame_pointer(walk, frame, &spot, end);
+	if (frame->sp_is_wrong && !op_walk_place_frame(walk, frame, own)) {
+		*end = OP_STACK_BAD_FRAME;
+		return NULL;
+	}
+	return op_walk_try_rule(walk, frame, own, end);
+}
+
+/* Pointer authentication signs a return address in the bits above the address space, whose size
+ * is not stated. The stack and the libraries lie near its top. */
+static uint64_t address_mask(const struct op_user_stack *stack, const struct op_space *space)
+{
+	if (stack->isa != OP_ISA_ARM64)
+		return UINT64_MAX;
+	const uint64_t least_top_bit = UINT64_C(1) << (LEAST_ARM64_ADDRESS_BITS - 1);
+	uint64_t highest = stack->registers[OP_USER_SP] | least_top_bit;
+	if (space->mappings.count)
+		highest |= space->mappings.items[space->mappings.count - 1].start;
+	return UINT64_MAX >> __builtin_clzll(highest);
+}
+
+/* Asks for the rules of whatever looks like a return address further up, so that they come together
+ * and not a frame at a time. These guesses never become frames. */
+static struct op_error *ask_ahead(struct op_walk *walk, uint64_t sp)
+{
+	const uint64_t awaited = walk->unwinding->awaited;
+	walk->off_the_copy = false;
+	for (uint64_t at = sp; !walk->off_the_copy; at += walk->word_bytes) {
+		struct op_walk_spot spot;
+		OP_TRY(op_walk_look_at(walk, op_walk_load(walk, at) & walk->address_mask, &spot));
+	}
+	walk->unwinding->awaited = awaited;
+	return NULL;
+}
+
+struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwinding *unwinding)
+{
+	struct op_walk walk = {
+		.stack = stack,
+		.unwinding = unwinding,
+		.word_bytes = stack->isa == OP_ISA_X86_64 || stack->isa == OP_ISA_ARM64 ? 8 : 4,
+		.address_mask = address_mask(stack, unwinding->space),
+	};
+	for (uint32_t at = 0; at < OP_MIN(stack->size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+		op_prefetch(stack->bytes + at);
+	struct op_walk_frame frame = { .interrupted = true };
+	memcpy(frame.registers, stack->registers, sizeof frame.registers);
+	unwinding->length = 0;
+	unwinding->end = OP_STACK_UNCHECKED;
+	unwinding->pending = false;
+	while (unwinding->end == OP_STACK_UNCHECKED && !unwinding->pending && !walk.joined) {
+		if (unwinding->capacity - unwinding->length < 3) { /* with up to two markers */
+			unwinding->end = OP_STACK_DEPTH_LIMIT;
+			break;
+		}
+		if (frame.interrupted)
+			unwinding->chain[unwinding->length++] = OP_CHAIN_USER;
+		unwinding->chain[unwinding->length++] = frame.registers[OP_USER_PC];
+		OP_TRY(step(&walk, &frame, &unwinding->end));
+	}
+	if (unwinding->end == OP_STACK_BAD_FRAME && walk.sure_length)
+		unwinding->length = OP_MIN(unwinding->length, walk.sure_length);
+	/* Beside the kernel's chain, the copy is only meant to reach the first frame record. */
+	if (unwinding->end == OP_STACK_COPY_EXHAUSTED && unwinding->followed_length)
+		unwinding->end = OP_STACK_BAD_FRAME;
+	if (!unwinding->pending)
+		return NULL;
+	unwinding->end = OP_STACK_RULES_LATE;
+	return ask_ahead(&walk, frame.registers[OP_USER_SP]);
+}

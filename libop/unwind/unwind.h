@@ -1,0 +1,53 @@
+/* Walks a copy of a user stack by rules. No frame comes from a scan for likely addresses: where
+ * the rules give out, the stack ends, and says why. */
+#pragma once
+
+#include "libop/engine/address_space.h"
+#include "libop/model/session.h"
+#include "libop/unwind/rule.h"
+
+/* A cache of instructions with no table at which a function is known to have its own frame record.
+ * All zeroes is empty. */
+struct op_framed_sites {
+	struct op_framed_site {
+		uint64_t pc;
+		uint32_t frame_bytes; /* from the stack pointer to the record */
+		uint32_t pid;
+	} slots[4096];
+};
+
+struct op_unwinding {
+	const struct op_space *space;
+
+	/* Sets *page to the rules around an offset of a mapping's code, or to NULL if they have
+	 * been asked for and have not come. Code that can have none gets an empty page. */
+	struct op_error *(*rules)(void *argument, const struct op_mapping *mapping, uint64_t offset,
+				  const struct op_rule_page **page);
+	void *argument;
+
+	/* The result, as the user part of a call chain, markers included. */
+	uint64_t *chain;
+	uint32_t capacity;
+	uint32_t length;
+	enum op_stack_end end;
+	bool pending;     /* it stopped for want of rules that have not come */
+	uint64_t awaited; /* an address that they cover */
+
+	/* Optional: the user addresses that the kernel found by frame pointers, from the pc on. The
+	 * walk joins them at the first function that has a frame record. */
+	const uint64_t *followed;
+	uint32_t followed_length;
+
+	struct op_framed_sites *framed; /* optional */
+	uint32_t pid;
+};
+
+/* An address inside the call that a return address follows. Thumb sets the low bit of a return
+ * address; anywhere else that bit is part of it. */
+static inline uint64_t op_call_site(uint64_t return_address, bool may_be_thumb)
+{
+	return (may_be_thumb ? return_address & ~UINT64_C(1) : return_address) - 1;
+}
+
+OP_MUST_CHECK struct op_error *op_unwind(const struct op_user_stack *stack,
+					 struct op_unwinding *unwinding);

@@ -1,0 +1,169 @@
+/* One step of a walk: reading the copy of the stack, finding a rule, and applying it. */
+#include "libop/unwind/walk.h"
+
+#include "libop/base/cursor.h"
+
+uint64_t op_walk_load(struct op_walk *walk, uint64_t address)
+{
+	const struct op_user_stack *stack = walk->stack;
+	struct op_cursor in = op_cursor_over(stack->bytes, stack->size, OP_HOST_BIG_ENDIAN);
+	op_cursor_take(&in, address - stack->registers[OP_USER_SP]);
+	const uint64_t value = walk->word_bytes == 8 ? op_cursor_u64(&in) : op_cursor_u32(&in);
+	walk->off_the_copy |= in.failed;
+	return value;
+}
+
+/* In an epilogue the tables still give the slot of a register that has been popped, and the slot
+ * lies below the stack pointer. */
+static void restore(struct op_walk *walk, const struct op_walk_frame *frame, uint64_t from,
+		    int16_t at, uint64_t *value)
+{
+	const uint64_t address = from + (uint64_t)(int64_t)at;
+	if (at != OP_RULE_KEPT && address >= frame->registers[OP_USER_SP])
+		*value = op_walk_load(walk, address);
+}
+
+static struct op_walk_frame apply(struct op_walk *walk, const struct op_walk_frame *frame,
+				  const struct op_rule *rule)
+{
+	const uint64_t base = frame->registers[rule->base];
+	uint64_t cfa = base + (uint64_t)(int64_t)rule->cfa_offset;
+	if (rule->kind == OP_RULE_X86_PLT && frame->registers[OP_USER_PC] % 16 >= 11)
+		cfa += walk->word_bytes;
+	const bool signal = rule->kind == OP_RULE_SIGNAL;
+	const bool loaded = signal || rule->kind == OP_RULE_REALIGNED;
+	if (loaded)
+		cfa = op_walk_load(walk, cfa);
+
+	struct op_walk_frame caller = *frame;
+	uint64_t *registers = caller.registers;
+	registers[OP_USER_PC] = frame->interrupted ? frame->registers[OP_USER_LR] : UINT64_MAX;
+	restore(walk, frame, signal ? base : cfa, rule->return_at, &registers[OP_USER_PC]);
+	restore(walk, frame, loaded ? base : cfa, rule->fp_at, &registers[OP_USER_FP]);
+	restore(walk, frame, loaded ? base : cfa, rule->fp2_at, &registers[OP_USER_FP2]);
+	if (signal) {
+		registers[OP_USER_LR] = 0; /* the handler's is not the interrupted code's */
+		restore(walk, frame, base, rule->lr_at, &registers[OP_USER_LR]);
+	}
+	registers[OP_USER_PC] &= walk->address_mask;
+	registers[OP_USER_SP] = cfa;
+	caller.interrupted = signal;
+	return caller;
+}
+
+/* Of any kind; or NULL. */
+static const struct op_rule *rule_at(const struct op_walk_spot *spot)
+{
+	const struct op_rule_page *page = spot->page;
+	const size_t before =
+		OP_COUNT_LEADING(at, page ? page->rules.count : 0,
+				 page->rules.items[at].start <= spot->offset % OP_RULE_PAGE_BYTES);
+	return page && before ? &page->rules.items[before - 1] : NULL;
+}
+
+const struct op_rule *op_walk_rule_of(const struct op_walk_spot *spot)
+{
+	const struct op_rule *rule = rule_at(spot);
+	return rule && rule->kind != OP_RULE_NONE ? rule : NULL;
+}
+
+uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot)
+{
+	const struct op_rule *rule = rule_at(spot);
+	return rule && rule->kind == OP_RULE_NONE ? (uint64_t)rule->cfa_offset : 0;
+}
+
+uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address)
+{
+	return op_call_site(return_address, walk->stack->isa == OP_ISA_ARM);
+}
+
+struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address, struct op_walk_spot *spot)
+{
+	struct op_unwinding *unwinding = walk->unwinding;
+	const struct op_walk_spot last = walk->last;
+	const bool near =
+		last.mapping && address >= last.mapping->start && address < last.mapping->end;
+	*spot = (struct op_walk_spot){ .mapping = near ? last.mapping
+						       : op_space_find(unwinding->space, address) };
+	if (!spot->mapping || !spot->mapping->code)
+		return NULL;
+	spot->offset = address - spot->mapping->start + spot->mapping->offset;
+	if (near && spot->offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
+		spot->page = last.page;
+	else
+		OP_TRY(unwinding->rules(unwinding->argument, spot->mapping, spot->offset,
+					&spot->page));
+	walk->last = *spot;
+	if (!spot->page) {
+		unwinding->pending = true;
+		unwinding->awaited = address;
+	}
+	return NULL;
+}
+
+bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_rule_marks which)
+{
+	const size_t bit = op_rule_mark_bit(which, spot->offset);
+	return spot->page && spot->page->marks.size &&
+	       (spot->page->marks.bytes[bit / 8] >> bit % 8 & 1);
+}
+
+/* The stack pointer rises, but for a leaf that keeps its return address in a register, and a signal
+ * handler, which may have a stack of its own. */
+static struct op_error *check(struct op_walk *walk, const struct op_walk_frame *frame,
+			      const struct op_walk_frame *caller, bool *believable)
+{
+	const uint64_t sp = frame->registers[OP_USER_SP];
+	const uint64_t caller_sp = caller->registers[OP_USER_SP];
+	struct op_walk_spot spot;
+	*believable = false;
+	if (walk->off_the_copy ||
+	    !(caller->interrupted || caller_sp > sp || (caller_sp == sp && frame->interrupted)))
+		return NULL;
+	OP_TRY(op_walk_look_at(walk, caller->registers[OP_USER_PC], &spot));
+	if (!spot.mapping && !caller->interrupted) /* a call may be the last thing in its mapping */
+		OP_TRY(op_walk_look_at(walk, caller->registers[OP_USER_PC] - 1, &spot));
+	*believable = spot.mapping;
+	if (walk->stack->isa != OP_ISA_ARM || caller->interrupted || !spot.page ||
+	    !spot.page->marks.size)
+		return NULL;
+	const struct op_rule *rule = op_walk_rule_of(&spot);
+	*believable =
+		op_walk_is_marked(&spot, OP_MARKS_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
+	return NULL;
+}
+
+enum op_stack_end op_walk_why_no_rule(const struct op_walk_spot *spot)
+{
+	return spot->page && spot->page->unread ? OP_STACK_UNREAD : OP_STACK_NO_TABLES;
+}
+
+/* An executable stack is mapped like code, and every pointer to a local would pass for one. */
+bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value)
+{
+	const struct op_mapping *mapping =
+		op_space_find(walk->unwinding->space, value & walk->address_mask);
+	const uint64_t sp = walk->stack->registers[OP_USER_SP];
+	return mapping && (mapping->code || sp < mapping->start || sp >= mapping->end);
+}
+
+struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
+				  const struct op_rule *rule, enum op_stack_end *end)
+{
+	walk->off_the_copy = false;
+	const struct op_walk_frame caller = apply(walk, frame, rule);
+	bool believable;
+	OP_TRY(check(walk, frame, &caller, &believable));
+	if (believable)
+		*frame = caller;
+	if (believable)
+		*end = OP_STACK_UNCHECKED;
+	else if (walk->off_the_copy) /* an empty copy is of a stack that was not in memory */
+		*end = walk->stack->size ? OP_STACK_COPY_EXHAUSTED : OP_STACK_BAD_FRAME;
+	else if (!caller.registers[OP_USER_PC] && rule->return_at != OP_RULE_KEPT)
+		*end = OP_STACK_COMPLETE;
+	else
+		*end = OP_STACK_BAD_FRAME;
+	return NULL;
+}

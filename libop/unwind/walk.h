@@ -1,0 +1,66 @@
+/* Inside the unwinder: the state of one walk, and the ways to take a step. */
+#pragma once
+
+#include "libop/unwind/unwind.h"
+
+struct op_walk_frame {
+	uint64_t registers[OP_USER_REGISTERS];
+	bool interrupted; /* the pc is not a return address, and the link register is live */
+	bool sp_is_wrong; /* it may be too low, since the callee's frame was of unknown size */
+};
+
+/* What is known of the code at an address. */
+struct op_walk_spot {
+	const struct op_mapping *mapping;
+	const struct op_rule_page *page; /* NULL in anonymous memory, or if it is pending */
+	uint64_t offset;
+};
+
+struct op_walk {
+	const struct op_user_stack *stack;
+	struct op_unwinding *unwinding;
+	unsigned word_bytes;
+	uint64_t address_mask;
+	bool off_the_copy;
+	struct op_walk_spot last; /* of the latest call for rules */
+	uint32_t sure_length;     /* of the chain, where the rest hangs on a guess; else 0 */
+	bool joined;              /* the rest was taken from the kernel's chain */
+};
+
+/* A word of the copy. Outside it this gives 0, and sets off_the_copy. */
+uint64_t op_walk_load(struct op_walk *walk, uint64_t address);
+
+/* An address inside the call that a return address follows. */
+uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address);
+
+/* If the rules have not come, the unwinding becomes pending. */
+OP_MUST_CHECK struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address,
+					       struct op_walk_spot *spot);
+const struct op_rule *op_walk_rule_of(const struct op_walk_spot *spot); /* NULL if there is none */
+uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot);       /* with no rule; or 0 */
+bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_rule_marks which);
+enum op_stack_end op_walk_why_no_rule(const struct op_walk_spot *spot);
+bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value);
+
+/* Each of these moves to the caller and sets *end to OP_STACK_UNCHECKED, or says why it cannot. */
+OP_MUST_CHECK struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
+						const struct op_rule *rule, enum op_stack_end *end);
+OP_MUST_CHECK struct op_error *op_walk_step_on_arm(struct op_walk *walk,
+						   struct op_walk_frame *frame,
+						   const struct op_walk_spot *spot,
+						   enum op_stack_end *end);
+OP_MUST_CHECK struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk,
+							     struct op_walk_frame *frame,
+							     const struct op_walk_spot *spot,
+							     enum op_stack_end *end);
+
+/* Mends a wrong stack pointer by the frame pointer. False if the function keeps no frame record. */
+bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame,
+			 const struct op_rule *rule);
+
+/* Whether the kernel's chain goes on from this frame; and taking the rest
+ * of the stack from it. */
+bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
+				const struct op_walk_spot *spot);
+OP_MUST_CHECK struct op_error *op_walk_join_kernel_chain(struct op_walk *walk,
+							 enum op_stack_end *end);

@@ -1,8 +1,0 @@
-/* What BOLT's two formats share. */
-#pragma once
-
-#include "pp/export/format.h"
-
-/* Refuses a binary that BOLT cannot rewrite, and fills in the summary but for its kind. `flags` are
- * those that make BOLT read this format, each after a space. */
-OP_MUST_CHECK struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags);

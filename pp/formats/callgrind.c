@@ -1,0 +1,213 @@
+/* The Callgrind format, version 1, as Valgrind's manual specifies it. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/formats/dictionary.h"
+#include "pp/formats/format.h"
+#include "pp/profile/functions.h"
+#include "pp/profile/rows.h"
+
+/* Readers take a function's total from the calls to it, so every stack starts with a call from its
+ * application. That caller's id is this flag with the image's. */
+#define APPLICATION (UINT64_C(1) << 32)
+
+struct writer {
+	struct op_profile *profile;
+	struct op_buffer *out;
+
+	/* Callers; under each, offsets, whose owner is the function called there or OP_NONE. */
+	struct op_rows costs;
+	struct op_children below;
+	OP_VEC(size_t) last_stack; /* by function: the last stack that entered it, from 1 */
+	struct op_dictionary objects, files, functions;
+};
+
+static void writer_release(struct writer *writer)
+{
+	op_rows_release(&writer->costs);
+	op_children_release(&writer->below);
+	op_vec_release(&writer->last_stack);
+	op_dictionary_release(&writer->objects);
+	op_dictionary_release(&writer->files);
+	op_dictionary_release(&writer->functions);
+}
+
+struct site {
+	uint64_t function;
+	uint64_t offset;
+};
+
+static struct op_error *add_cost(struct writer *writer, struct site site, uint32_t callee,
+				 const struct op_stack *stack)
+{
+	const uint32_t column = writer->profile->context_columns[stack->key.context];
+	uint32_t row = OP_NONE;
+	OP_TRY(op_rows_add(&writer->costs, (struct op_row_key){ site.function, OP_NONE, OP_NONE },
+			   column, stack->tally, &row));
+	return op_rows_add(&writer->costs, (struct op_row_key){ site.offset, callee, row }, column,
+			   stack->tally, NULL);
+}
+
+/* Only the outermost call of a function bears the cost, or recursion would count it again. */
+static struct op_error *add_stack(struct writer *writer, const struct op_stack *stack)
+{
+	const struct op_session *session = &writer->profile->session;
+	const size_t number = (size_t)(stack - session->stacks.items) + 1;
+	OP_LOCAL_VEC(uint32_t) path = { 0 };
+	for (uint32_t at = stack->key.leaf; at != OP_NONE;
+	     at = session->frames.items[at].key.parent)
+		OP_TRY(op_vec_push(&path, at));
+
+	struct site site = { .function = APPLICATION |
+					 op_profile_stack_application(writer->profile, stack) };
+	while (path.count) {
+		const struct op_frame_key frame =
+			session->frames.items[path.items[--path.count]].key;
+		uint32_t function = 0;
+		OP_TRY(op_profile_function_at(writer->profile, frame.image, frame.offset,
+					      &function));
+		while (writer->last_stack.count <= function)
+			OP_TRY(op_vec_push(&writer->last_stack, 0));
+		if (writer->profile->has_stacks && writer->last_stack.items[function] != number)
+			OP_TRY(add_cost(writer, site, function, stack));
+		writer->last_stack.items[function] = number;
+		site = (struct site){ function, frame.offset };
+	}
+	return add_cost(writer, site, OP_NONE, stack);
+}
+
+static void put_name(struct writer *writer, const char *key, struct op_dictionary *names,
+		     const char *name)
+{
+	const size_t known = names->entries.count;
+	const uint32_t number = op_dictionary_number(names, name && *name ? name : "???");
+	op_buffer_printf(writer->out, "%s=(%" PRIu32 ")", key, number + 1);
+	if (names->entries.count > known)
+		op_buffer_printf(writer->out, " %s",
+				 op_buffer_text(&names->entries.items[number].text));
+	op_buffer_u8(writer->out, '\n');
+	writer->out->failed |= names->failed;
+}
+
+static void put_function(struct writer *writer, uint32_t function, bool called)
+{
+	struct op_profile *profile = writer->profile;
+	const uint32_t image = op_profile_function(profile, function)->key.image;
+	put_name(writer, called ? "cob" : "ob", &writer->objects,
+		 op_profile_image_name(profile, image, true));
+	put_name(writer, called ? "cfi" : "fl", &writer->files,
+		 op_profile_function_position(profile, function).file);
+	put_name(writer, called ? "cfn" : "fn", &writer->functions,
+		 op_profile_function_name(profile, function));
+}
+
+static struct op_error *put_application(struct writer *writer, uint32_t image)
+{
+	OP_AUTO_FREE char *name =
+		op_text_format("[%s]", op_profile_image_name(writer->profile, image, false));
+	if (!name)
+		return op_error_no_memory();
+	put_name(writer, "ob", &writer->objects,
+		 op_profile_image_name(writer->profile, image, true));
+	put_name(writer, "fl", &writer->files, NULL);
+	put_name(writer, "fn", &writer->functions, name);
+	return NULL;
+}
+
+static void put_cost(struct writer *writer, uint32_t row, uint64_t vaddr, uint32_t line)
+{
+	struct op_profile *profile = writer->profile;
+	const struct op_row *cost = &writer->costs.rows.items[row];
+	const uint32_t callee = cost->key.owner;
+	if (callee != OP_NONE) {
+		put_function(writer, callee, true);
+		op_buffer_printf(writer->out, "calls=%" PRIu64 " 0x%" PRIx64 " %" PRIu32 "\n",
+				 cost->samples, op_profile_function(profile, callee)->vaddr,
+				 op_profile_function_position(profile, callee).line);
+	}
+	op_buffer_printf(writer->out, "0x%" PRIx64 " %" PRIu32, vaddr, line);
+	for (uint32_t i = 0; i < profile->columns.count; i++)
+		op_buffer_printf(writer->out, " %" PRIu64,
+				 op_column_weight(&profile->columns.items[i],
+						  op_rows_tally(&writer->costs, row, i)));
+	op_buffer_u8(writer->out, '\n');
+}
+
+static struct op_error *put_caller(struct writer *writer, uint32_t row)
+{
+	const uint64_t caller = writer->costs.rows.items[row].key.subject;
+	const uint32_t id = (uint32_t)caller;
+	struct op_binary *binary = NULL;
+	const char *file = NULL;
+	op_buffer_u8(writer->out, '\n');
+	if (caller & APPLICATION) {
+		OP_TRY(put_application(writer, id));
+	} else {
+		OP_TRY(op_profile_binary(writer->profile,
+					 op_profile_function(writer->profile, id)->key.image,
+					 &binary));
+		put_function(writer, id, false);
+		file = op_profile_function_position(writer->profile, id).file;
+	}
+	const struct op_row_ids costs = op_children_of(&writer->below, row);
+	op_rows_sort_by_subject(&writer->costs, costs);
+	OP_VEC_EACH(cost, &costs) {
+		uint64_t vaddr = 0;
+		struct op_source_position position = { 0 };
+		if (binary &&
+		    op_binary_vaddr(binary, writer->costs.rows.items[*cost].key.subject, &vaddr)) {
+			op_binary_position(binary, vaddr, &position);
+			vaddr = op_binary_shown_vaddr(binary, vaddr);
+		}
+		if (position.file && (!file || strcmp(position.file, file) != 0)) {
+			file = position.file;
+			put_name(writer, "fi", &writer->files, file);
+		}
+		put_cost(writer, *cost, vaddr, position.line);
+	}
+	return NULL;
+}
+
+static struct op_error *put_header(const struct op_profile *profile, struct op_buffer *out)
+{
+	op_buffer_printf(out, "# callgrind format\nversion: 1\ncreator: opexport\n");
+	OP_LOCAL(op_strings) lines = { 0 };
+	OP_TRY(op_profile_preamble(profile, &lines));
+	OP_VEC_EACH(line, &lines) {
+		op_buffer_printf(out, "desc: Profile: ");
+		op_escape_text(out, *line);
+		op_buffer_u8(out, '\n');
+	}
+	op_buffer_printf(out, "positions: instr line\nevents:");
+	OP_VEC_EACH(column, &profile->columns) {
+		op_buffer_u8(out, ' ');
+		for (const char *at = column->title; *at; at++)
+			op_buffer_u8(out, isalnum((unsigned char)*at) ? (uint8_t)*at : '_');
+	}
+	op_buffer_printf(out, "\nsummary:");
+	OP_VEC_EACH(column, &profile->columns)
+		op_buffer_printf(out, " %" PRIu64, op_column_weight(column, column->total));
+	op_buffer_u8(out, '\n');
+	return NULL;
+}
+
+static struct op_error *write_callgrind(struct op_profile *profile, struct op_buffer *out)
+{
+	OP_LOCAL(writer) writer = { .profile = profile, .out = out };
+	OP_VEC_EACH(stack, &profile->session.stacks)
+		OP_TRY(add_stack(&writer, stack));
+	OP_TRY(op_children_build(&writer.costs, writer.costs.rows.count, &writer.below));
+	OP_TRY(put_header(profile, out));
+	const struct op_row_ids callers = op_children_of(&writer.below, OP_NONE);
+	OP_VEC_EACH(caller, &callers)
+		OP_TRY(put_caller(&writer, *caller));
+	return NULL;
+}
+
+const struct op_format op_format_callgrind = {
+	.name = "callgrind",
+	.suffix = ".callgrind",
+	.write_profile = write_callgrind,
+	.request = { .merge = OP_MERGE_ALL, .stacks = true },
+};

@@ -1,0 +1,107 @@
+/* Folded stacks, for flame graph tools: "application;outer;inner weight", a line for each stack. */
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/formats/format.h"
+#include "pp/profile/calls/calls.h"
+#include "pp/profile/rows.h"
+
+struct line {
+	struct op_buffer text;
+	uint64_t weight;
+};
+
+struct lines {
+	struct line *items;
+	size_t count;
+	size_t capacity;
+};
+
+static void lines_release(struct lines *lines)
+{
+	OP_VEC_EACH(line, lines)
+		op_buffer_release(&line->text);
+	op_vec_release(lines);
+}
+
+/* The format has no quoting, so a semicolon is escaped like a control character. */
+static void put_name(struct op_buffer *out, const char *name)
+{
+	while (*name) {
+		const size_t length = *name == ';' ? 0 : op_escape_printable_length(name);
+		if (length)
+			op_buffer_append(out, name, length);
+		else
+			op_buffer_printf(out, "\\x%02x", (unsigned char)*name);
+		name += OP_MAX(length, 1);
+	}
+}
+
+static struct op_error *spell(struct op_profile *profile, const struct op_calls *calls,
+			      struct op_row_key stack, struct op_buffer *out)
+{
+	OP_LOCAL(op_function_ids) path = { 0 };
+	for (uint32_t at = (uint32_t)stack.subject; at != OP_NONE;
+	     at = calls->nodes.items[at].key.parent)
+		OP_TRY(op_vec_push(&path, calls->nodes.items[at].key.function));
+	put_name(out, op_profile_image_name(profile, stack.owner, false));
+	while (path.count) {
+		op_buffer_u8(out, ';');
+		put_name(out, op_profile_function_name(profile, path.items[--path.count]));
+	}
+	return op_buffer_check(out);
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+	return strcmp(op_buffer_text(&((const struct line *)a)->text),
+		      op_buffer_text(&((const struct line *)b)->text));
+}
+
+static struct op_error *gather(struct op_profile *profile, struct lines *lines)
+{
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_TRY(op_calls_build(profile, true, &calls));
+	OP_LOCAL(op_rows) stacks = { 0 };
+	OP_VEC_EACH(stack, &profile->session.stacks) {
+		const struct op_row_key key = { op_calls_leaf(&calls, stack),
+						op_profile_stack_application(profile, stack),
+						OP_NONE };
+		OP_TRY(op_rows_add(&stacks, key, 0, stack->tally, NULL));
+	}
+	OP_VEC_EACH(row, &stacks.rows) {
+		const uint64_t weight = op_column_weight(profile->columns.items, row->first);
+		OP_TRY(op_vec_push(lines, (struct line){ .weight = weight }));
+		OP_TRY(spell(profile, &calls, row->key, &lines->items[lines->count - 1].text));
+	}
+	op_vec_sort(lines, compare_lines);
+	return NULL;
+}
+
+static struct op_error *write_folded(struct op_profile *profile, struct op_buffer *out)
+{
+	if (profile->columns.count > 1)
+		return op_error_suggest(
+			op_error_new(
+				"the samples are of several events, and folded stacks hold one"),
+			"choose one, as with event:%s",
+			op_column_event(profile, profile->columns.items)->name);
+	OP_LOCAL(lines) lines = { 0 };
+	OP_TRY(gather(profile, &lines));
+	uint64_t weight = 0;
+	OP_VEC_EACH(line, &lines) {
+		weight += line->weight;
+		if (line + 1 < lines.items + lines.count && !compare_lines(line, line + 1))
+			continue;
+		op_buffer_printf(out, "%s %" PRIu64 "\n", op_buffer_text(&line->text), weight);
+		weight = 0;
+	}
+	return op_profile_notes(profile, profile->messages);
+}
+
+const struct op_format op_format_folded = {
+	.name = "folded",
+	.suffix = ".folded",
+	.write_profile = write_folded,
+	.request = { .merge = OP_MERGE_ALL, .stacks = true },
+};

@@ -1,0 +1,73 @@
+/* The output formats. Each is one file that defines a struct op_format, and one row in format.c.
+ *
+ * A format is written either for one binary, from how often its instructions ran, or for the whole
+ * profile. It sets the one of the two functions that says which. */
+#pragma once
+
+#include "pp/flow/execution.h"
+#include "pp/symbols/elf/linkage.h"
+
+/* The command line, checked. The strings are borrowed. */
+struct op_export_settings {
+	const struct op_format *format;
+	const char *output; /* "-" is standard output */
+	bool all;
+	bool addresses_only;
+	bool entry_counts;
+	enum op_estimate estimate;
+	unsigned gcc_version; /* these two are 0 if not given */
+	unsigned bolt_version;
+};
+
+/* One binary on its way to an optimiser. */
+struct op_conversion {
+	const struct op_export_settings *settings;
+	const char *path;        /* of the binary, as the user will name it to the optimiser */
+	const char *output_path; /* of the profile */
+	struct op_binary *binary;
+	const struct op_linkage *linkage; /* of the file at `path` */
+	const struct op_execution *execution;
+	bool unseen_is_cold;   /* the branch records are enough to say so */
+	bool bursts_set_aside; /* for the samples beside them */
+
+	/* What the format tells the summary. */
+	const char *kind;
+	size_t functions;
+	double evidence;          /* how much of it is in the profile */
+	const char *lack;         /* of the code that is not: it follows "what ran" */
+	struct op_strings advice; /* sentences about what the binary lacks */
+	struct op_buffer next;    /* the command to run next */
+};
+
+struct op_format {
+	const char *name;
+	const char *suffix; /* of its files in an output directory */
+
+	double scale; /* for op_execution_estimate(), if its reader needs another than the usual */
+
+	/* Fails rather than write a profile with nothing in it. */
+	struct op_error *(*write_binary)(struct op_conversion *conversion, struct op_buffer *out);
+
+	/* Lines for standard error go to op_profile_warn(). */
+	struct op_error *(*write_profile)(struct op_profile *profile, struct op_buffer *out);
+
+	/* For write_profile(): what to load. Its options and specification are filled in. */
+	struct op_profile_request request;
+};
+
+extern const struct op_format op_format_bolt;
+extern const struct op_format op_format_bolt_preagg;
+extern const struct op_format op_format_callgrind;
+extern const struct op_format op_format_folded;
+extern const struct op_format op_format_gcc;
+extern const struct op_format op_format_llvm;
+extern const struct op_format op_format_pprof;
+
+/* `name` may be NULL. The error lists the formats. */
+OP_MUST_CHECK struct op_error *op_format_find(const char *name, const struct op_format **out);
+
+/* Appends the formats' names, with "|" between them. */
+void op_format_list(struct op_buffer *out);
+
+/* Appends `before`, and then the word, quoted if a shell needs that. */
+void op_command_word(struct op_buffer *command, const char *before, const char *word);

@@ -1,0 +1,109 @@
+/* What a perf.data file says about its recording, apart from the records: its events, its machine
+ * and its build-ids. A file has them in sections, and a pipe in records of their own. */
+#pragma once
+
+#include "libop/model/session.h"
+#include "libop/perf/decode.h"
+#include "pp/import/file/simpleperf.h"
+
+/* What only a recording by perf asks of the kernel. */
+#define OP_PERF_WRITE_BACKWARD OP_PERF_FLAG(27)
+#define OP_PERF_SW_BPF_OUTPUT 10
+
+enum op_perf_feature {
+	OP_FEATURE_BUILD_ID = 2,
+	OP_FEATURE_HOSTNAME = 3,
+	OP_FEATURE_OS_RELEASE = 4,
+	OP_FEATURE_VERSION = 5,
+	OP_FEATURE_ARCH = 6,
+	OP_FEATURE_CPU_COUNT = 7,
+	OP_FEATURE_CPU_NAME = 8,
+	OP_FEATURE_COMMAND_LINE = 11,
+	OP_FEATURE_EVENT_NAMES = 12,
+	OP_FEATURE_PMU_NAMES = 16,
+	OP_FEATURE_SAMPLE_TIMES = 21,
+	OP_FEATURE_DIRECTORY = 24,
+	OP_FEATURE_CLOCK = 29,
+	OP_FEATURE_META_INFO = 129, /* simpleperf's */
+};
+
+/* Records that an event lost: see losses.h. */
+struct op_perf_losses {
+	uint64_t announced; /* in the LOST records played so far */
+	uint64_t total;     /* by perf's closing count */
+	uint64_t entered;   /* in the ledger */
+};
+
+struct op_perf_event {
+	struct op_perf_attr attr; /* as this machine would hold it */
+	struct op_perf_layout layout;
+	char *name;        /* NULL if the file gives none */
+	uint32_t position; /* in the engine; OP_NONE until its first sample */
+	struct op_perf_losses lost;
+};
+
+struct op_perf_id {
+	uint64_t key;
+	uint32_t event;
+};
+
+struct op_perf_build_id {
+	struct op_digest key;        /* of the path */
+	struct op_identity identity; /* all zeroes if the path has several */
+};
+
+struct op_perf_pmu {
+	uint32_t type;
+	char name[32];
+};
+
+/* Whether a recording marks each time that the recorder has been round its rings. */
+enum op_rounds {
+	OP_ROUNDS_UNKNOWN, /* in a pipe, until the first mark */
+	OP_ROUNDS_MARKED,
+	OP_ROUNDS_NONE, /* old perf; simpleperf and perf inject, which write in order */
+};
+
+/* All zeroes is empty. */
+struct op_metadata {
+	OP_VEC(struct op_perf_event) events;
+	OP_TABLE(struct op_perf_id) ids;
+	OP_TABLE(struct op_perf_build_id) build_ids;
+	OP_VEC(struct op_perf_pmu) pmus;
+	struct op_recording recording; /* without its UUID */
+	uint64_t written_wall_ns;      /* no record is later */
+	uint64_t last_sample_ns;       /* 0 if the header does not say */
+	bool has_wall_clock;
+	int64_t wall_offset_ns; /* less the records' clock */
+	bool is_directory;      /* perf record --threads: most records are in other files */
+	size_t part_count;      /* how many of those were found */
+	enum op_rounds rounds;
+	bool is_cut_short;
+	bool switches_output;    /* it is one of a series of files */
+	bool has_running_kernel; /* at the addresses where this machine has it */
+	struct op_simpleperf simpleperf;
+};
+
+void op_metadata_release(struct op_metadata *metadata);
+
+/* `attr` is of any size, and `ids` is all of the event's ids. */
+OP_MUST_CHECK struct op_error *op_metadata_add_event(struct op_metadata *metadata,
+						     struct op_cursor attr, struct op_cursor ids);
+
+/* Takes a record that adds to the catalogue, as a pipe has them. Ignores any other. */
+OP_MUST_CHECK struct op_error *op_metadata_add_record(struct op_metadata *metadata,
+						      const struct op_perf_header *header,
+						      struct op_cursor body);
+
+/* Whether it is perf record --off-cpu's, whose periods are the times that threads slept. */
+bool op_perf_event_is_off_cpu(const struct op_perf_event *event);
+
+/* Whether op_metadata_add_feature() has any use for it. */
+bool op_metadata_wants_feature(uint64_t feature);
+
+/* Takes what it can of a damaged feature, and gives an error with no errnum. */
+OP_MUST_CHECK struct op_error *op_metadata_add_feature(struct op_metadata *metadata,
+						       uint64_t feature, struct op_cursor bytes);
+
+/* All zeroes if there is none. */
+struct op_identity op_metadata_identity(const struct op_metadata *metadata, const char *path);

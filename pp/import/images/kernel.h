@@ -1,0 +1,43 @@
+/* The kernel and its modules in a perf.data file, where they are mappings of no process. */
+#pragma once
+
+#include "libop/engine/engine.h"
+#include "libop/kernel/kallsyms.h"
+#include "pp/import/file/metadata.h"
+
+struct op_kernel_part {
+	char *path;
+	struct op_mapping_record mapping; /* without its path */
+};
+
+/* All zeroes is empty. */
+struct op_imported_kernel {
+	OP_VEC(struct op_kernel_part) parts;
+	size_t parts_placed, build_ids_placed;
+	struct op_space generated; /* BPF programs and trampolines */
+
+	char *saved_kallsyms; /* the path of a copy that came with the recording, or NULL */
+	const char *kallsyms; /* that, or this machine's if it runs the same build */
+	struct op_kernel_places listed; /* the kernel and modules, where that file has them */
+	struct op_session symbols;
+};
+
+void op_imported_kernel_release(struct op_imported_kernel *kernel);
+
+OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
+						      const struct op_mapping_record *mapping);
+
+/* Brings the engine up to date. In a pipe a build-id may come after its mapping. */
+OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
+							struct op_metadata *metadata,
+							uint64_t now_ns, struct op_engine *engine);
+
+/* Places code that the kernel has generated, as a KSYMBOL record announces it: the mapping's path
+ * is its one symbol. With no path, the code is gone. */
+OP_MUST_CHECK struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
+							   const struct op_mapping_record *mapping,
+							   struct op_engine *engine);
+
+/* Saves the sampled symbols, if a list of that very kernel's is at hand. */
+OP_MUST_CHECK struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,
+						       struct op_session *flush);

@@ -1,0 +1,153 @@
+#include "pp/import/images/local.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <linux/fs.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+
+#include "libop/base/clock.h"
+#include "libop/elf/identify.h"
+
+/* File times are as coarse as the kernel's tick. */
+#define TICK_SLACK_NS (OP_SECOND_NS / 50)
+
+/* perf's own clock starts a moment before the monotonic one, and no time server corrects it. A
+ * crystal is good to about 100 parts in a million. */
+static uint64_t clock_slack_ns(uint64_t record_ns)
+{
+	return 2 * OP_SECOND_NS + record_ns / 10000;
+}
+
+uint64_t op_local_boot_wall_ns(void)
+{
+	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
+}
+
+/* When a record was made, if that was in this boot. One with no time may be the last. */
+static uint64_t wall_ns_of(const struct op_metadata *metadata, uint64_t record_ns)
+{
+	if (!record_ns)
+		return metadata->written_wall_ns;
+	if (metadata->has_wall_clock) /* perf record -k, with any clock */
+		return record_ns + (uint64_t)metadata->wall_offset_ns;
+	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_MONOTONIC) + record_ns;
+}
+
+static bool times_fit(const struct op_metadata *metadata, uint64_t record_ns)
+{
+	const uint64_t boot_ns = op_local_boot_wall_ns();
+	if (metadata->written_wall_ns < boot_ns)
+		return false;
+	if (!metadata->has_wall_clock || !record_ns)
+		return record_ns <= op_clock_ns(CLOCK_BOOTTIME) + clock_slack_ns(record_ns);
+	const uint64_t wall_ns = wall_ns_of(metadata, record_ns);
+	return wall_ns >= boot_ns && wall_ns <= op_clock_ns(CLOCK_REALTIME) + clock_slack_ns(0);
+}
+
+bool op_local_may_be_this_boot(const struct op_metadata *metadata, uint64_t record_ns)
+{
+	const struct op_recording *recording = &metadata->recording;
+	struct utsname system;
+	return !uname(&system) &&
+	       (!recording->hostname || !strcmp(recording->hostname, system.nodename)) &&
+	       (!recording->kernel_release || !strcmp(recording->kernel_release, system.release)) &&
+	       times_fit(metadata, record_ns);
+}
+
+bool op_local_is_this_boot(const struct op_metadata *metadata, uint64_t record_ns)
+{
+	const struct op_recording *recording = &metadata->recording;
+	return ((recording->hostname && recording->kernel_release) ||
+		metadata->has_running_kernel) &&
+	       op_local_may_be_this_boot(metadata, record_ns);
+}
+
+/* Not every file system has generations, and perf writes 0 or 1 where it has not asked. */
+static bool has_generation(int fd, uint64_t generation)
+{
+	long own = 0;
+	uint32_t word;
+	if (generation <= 1 || ioctl(fd, FS_IOC_GETVERSION, &own))
+		return true;
+	memcpy(&word, &own, sizeof word); /* the kernel writes an int, whatever the request says */
+	return word == (uint32_t)generation;
+}
+
+/* A time by which a record had certainly been made, however perf's clock has drifted: the file was
+ * written after the last sample. */
+static uint64_t latest_wall_ns_of(const struct op_metadata *metadata, uint64_t record_ns)
+{
+	if (record_ns && metadata->has_wall_clock)
+		return wall_ns_of(metadata, record_ns) + TICK_SLACK_NS;
+	if (!record_ns || record_ns + TICK_SLACK_NS > metadata->last_sample_ns)
+		return metadata->written_wall_ns;
+	const uint64_t before_ns = metadata->last_sample_ns - record_ns - TICK_SLACK_NS;
+	uint64_t written_ns = metadata->written_wall_ns;
+	if (written_ns % OP_SECOND_NS ==
+	    0) /* an archive or a FAT file system has rounded it down */
+		written_ns += 2 * OP_SECOND_NS;
+	return written_ns - OP_MIN(before_ns, written_ns);
+}
+
+static enum op_local_file match_by_times(const struct op_metadata *metadata,
+					 const struct stat *status, bool same_inode,
+					 uint64_t record_ns)
+{
+	const uint64_t changed_ns = op_timespec_ns(status->st_ctim);
+	const uint64_t ran_ns = wall_ns_of(metadata, record_ns);
+	const uint64_t slack_ns = clock_slack_ns(metadata->has_wall_clock ? 0 : record_ns);
+	if (changed_ns > metadata->written_wall_ns || ran_ns == UINT64_MAX)
+		return OP_LOCAL_UNKNOWN;
+	/* An older file with another inode is one that the process could not see, from a chroot. */
+	if (!same_inode)
+		return !record_ns || changed_ns + slack_ns >= ran_ns ? OP_LOCAL_REPLACED
+								     : OP_LOCAL_UNKNOWN;
+	const uint64_t latest_ns = latest_wall_ns_of(metadata, record_ns);
+	if (changed_ns <= OP_MIN(ran_ns + slack_ns, latest_ns))
+		return OP_LOCAL_RAN;
+	/* A new link or mode changes the inode too. */
+	return changed_ns > latest_ns && op_timespec_ns(status->st_mtim) > latest_ns
+		       ? OP_LOCAL_REPLACED
+		       : OP_LOCAL_UNKNOWN;
+}
+
+enum op_local_file op_local_identify(const struct op_metadata *metadata,
+				     const struct op_mapped_file *code, uint64_t record_ns,
+				     struct op_image *image)
+{
+	const struct op_file_id *file = &code->file;
+	struct stat status;
+	if (!file->inode || !op_local_may_be_this_boot(metadata, record_ns) ||
+	    stat(op_mapped_file_path(code), &status) || !S_ISREG(status.st_mode) ||
+	    major(status.st_dev) != file->device_major ||
+	    minor(status.st_dev) != file->device_minor)
+		return OP_LOCAL_UNKNOWN;
+	OP_AUTO_CLOSE int fd = open(op_mapped_file_path(code), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return OP_LOCAL_UNKNOWN;
+	const bool same_inode =
+		status.st_ino == file->inode && has_generation(fd, file->inode_generation);
+	const enum op_local_file match = match_by_times(metadata, &status, same_inode, record_ns);
+	if (match == OP_LOCAL_UNKNOWN ||
+	    (match == OP_LOCAL_REPLACED && !op_local_is_this_boot(metadata, record_ns)))
+		return OP_LOCAL_UNKNOWN;
+	OP_SCOPED(op_error) err = op_elf_identify(fd, op_mapped_file_path(code), image);
+	return err ? OP_LOCAL_UNKNOWN : match;
+}
+
+bool op_local_vdso(struct op_image *image)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
+	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
+	if (!header)
+		return false;
+	/* The section headers come last. */
+	const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	OP_SCOPED(op_error) err = op_elf_identify_bytes(header, size, "[vdso]", image);
+	op_buffer_append(&image->contents, header, size);
+	return !err;
+}

@@ -1,0 +1,30 @@
+/* perf leaves out build-ids when it compresses, writes to a pipe or is killed. If the recording was
+ * made on this machine, in this boot, the files that ran may still be here to be identified. */
+#pragma once
+
+#include "libop/engine/mapped_file.h"
+#include "pp/import/file/metadata.h"
+
+uint64_t op_local_boot_wall_ns(void);
+
+/* Whether the hostname, the kernel's release and the times fit, as far as the recording has them.
+ * record_ns is any record's time. */
+bool op_local_may_be_this_boot(const struct op_metadata *metadata, uint64_t record_ns);
+
+/* The same, for a recording that also names this host or has the running kernel's addresses. */
+bool op_local_is_this_boot(const struct op_metadata *metadata, uint64_t record_ns);
+
+/* What the file at a handle's path has to do with the one that ran. */
+enum op_local_file {
+	OP_LOCAL_UNKNOWN,
+	OP_LOCAL_RAN, /* the recorded device, inode and generation, unchanged since record_ns */
+	OP_LOCAL_REPLACED, /* it took that one's place before the recording ended */
+};
+
+/* Fills in an image from that file, unless the answer is OP_LOCAL_UNKNOWN. */
+enum op_local_file op_local_identify(const struct op_metadata *metadata,
+				     const struct op_mapped_file *code, uint64_t record_ns,
+				     struct op_image *image);
+
+/* Fills in an image from this process's vDSO, with its contents. False if there is none. */
+bool op_local_vdso(struct op_image *image);

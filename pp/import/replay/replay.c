@@ -1,0 +1,245 @@
+#include "pp/import/replay/replay.h"
+
+#include "libop/base/clock.h"
+#include "pp/import/images/jit.h"
+#include "pp/import/samples/losses.h"
+#include "pp/import/trace/auxtrace.h"
+
+/* A round is as large as the recorder's rings together, so the queue's limit is then a last resort.
+ * Where there are none, the rings were still read in turn, half a megabyte at a time. */
+enum {
+	MOST_ROUND_BYTES = 1 << 30,
+	MOST_FIRST_ROUND_BYTES = 128 << 20,
+	MOST_UNMARKED_BYTES = 8 << 20,
+	MOST_COUNTED_BYTES = 6 << 20,
+	MOST_UNBEGUN_BYTES = 256 << 20
+};
+
+/* A process is kept well beyond its end, until up to twice as many threads as this have ended too:
+ * some samples come late, and a recording need not tell of every thread. */
+enum {
+	KEPT_EXITS = 4096
+};
+#define SPAN_NS (60 * OP_SECOND_NS)
+
+void op_replay_release(struct op_replay *replay)
+{
+	op_imported_kernel_release(&replay->kernel); /* it holds the engine's handles */
+	op_engine_free(replay->engine);
+	op_order_release(&replay->order);
+	op_order_release(&replay->afterwards);
+	op_generations_release(&replay->generations);
+	op_identifier_release(&replay->identifier);
+	op_deferred_chains_release(&replay->chains);
+	op_sleeps_release(&replay->sleeps);
+}
+
+static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
+{
+	struct op_replay *replay = self;
+	return op_identifier_answer(&replay->identifier, replay->metadata, code, where,
+				    replay->now_ns);
+}
+
+struct op_engine_host op_replay_host(struct op_replay *replay)
+{
+	return (struct op_engine_host){ .self = replay, .identify = identify };
+}
+
+struct op_error *op_replay_begin(struct op_replay *replay)
+{
+	const struct op_recording *recording = &replay->metadata->recording;
+	const struct op_engine_config config = {
+		.host = op_replay_host(replay),
+		.uuid = recording->uuid,
+		.separate = recording->separate,
+		.stack_depth = recording->stack_depth,
+		.architecture = recording->architecture,
+		.files_never_change = true,
+	};
+	replay->sleeps.event = OP_NONE;
+	return op_engine_new(&config, &replay->engine);
+}
+
+struct op_error *op_replay_add_event(struct op_replay *replay, const struct op_event *event,
+				     uint32_t *position)
+{
+	OP_TRY(op_engine_add_event(replay->engine, event));
+	*position = replay->event_count++;
+	return NULL;
+}
+
+static struct op_error *flush(struct op_replay *replay, bool is_last)
+{
+	if (replay->played == replay->first_unflushed)
+		return NULL;
+	OP_TRY(op_losses_enter(replay->metadata, is_last, replay->engine));
+	const struct op_metadata *metadata = replay->metadata;
+	const struct op_span span = { .first_sequence = replay->first_unflushed,
+				      .last_sequence = replay->played - 1,
+				      .start_boot_ns = replay->span_start_ns,
+				      .end_boot_ns = replay->now_ns,
+				      .wall_offset_ns = metadata->wall_offset_ns,
+				      .wall_clock_set = metadata->has_wall_clock };
+	replay->first_unflushed = replay->played;
+	replay->span_start_ns = replay->now_ns;
+
+	OP_LOCAL(op_session) counted = { 0 };
+	OP_TRY(op_auxtrace_drain(replay->auxtrace));
+	OP_TRY(op_engine_cut(replay->engine, &metadata->recording, &span, &counted));
+	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
+	OP_TRY(op_imported_jit_name(metadata, replay->now_ns, &replay->generations, &counted));
+	return replay->keep(replay->argument, &counted);
+}
+
+static struct op_error *flush_if_due(struct op_replay *replay)
+{
+	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
+			 op_session_bytes(op_engine_counts(replay->engine)) > MOST_COUNTED_BYTES;
+	return due ? flush(replay, false) : NULL;
+}
+
+static void count_exit(struct op_replay *replay)
+{
+	if (++replay->exits < KEPT_EXITS)
+		return;
+	replay->exits = 0;
+	OP_VEC_EACH(event, &replay->metadata->events)
+		if (op_perf_event_is_off_cpu(event))
+			return;
+	replay->sweep_ns = replay->next_sweep_ns;
+	replay->next_sweep_ns = replay->now_ns;
+}
+
+/* Whatever is not a sample for the engine as it stands. */
+static struct op_error *play_other(struct op_replay *replay, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_TRACE) /* one can stand for any number of samples */
+		return flush_if_due(replay);
+	if (record->kind == OP_RECORD_LEDGER && record->ledger.item == OP_LEDGER_LOST_RING) {
+		replay->metadata->events.items[record->ledger.event].lost.announced +=
+			record->ledger.value;
+		return NULL;
+	}
+	if (record->kind == OP_RECORD_MAPPING && record->pid == OP_KERNEL_PID)
+		return op_imported_kernel_generate(&replay->kernel, &record->mapping,
+						   replay->engine);
+	if (record->kind == OP_RECORD_EXIT)
+		count_exit(replay);
+	if (replay->metadata->simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
+		return op_sleeps_take(&replay->sleeps, record, op_engine_consume, replay->engine);
+	if (record->kind == OP_RECORD_SWITCH_IN)
+		return NULL;
+	return op_deferred_chains_take(&replay->chains, record, op_engine_consume, replay->engine);
+}
+
+static struct op_error *play(void *argument, const struct op_record *record)
+{
+	struct op_replay *replay = argument;
+	replay->played++;
+	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
+	if (!replay->span_start_ns)
+		replay->span_start_ns = record->time_ns;
+	OP_TRY(op_auxtrace_play(replay->auxtrace, record));
+	if (record->kind == OP_RECORD_SAMPLE && replay->sleeps.event == OP_NONE &&
+	    !op_chain_is_deferred(&record->sample))
+		return op_engine_consume(replay->engine, record);
+	return play_other(replay, record);
+}
+
+static struct op_error *deliver(struct op_replay *replay, uint64_t limit_ns)
+{
+	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->metadata, replay->order.latest_ns,
+					replay->engine));
+	OP_TRY(op_order_deliver(&replay->order, limit_ns, play, replay));
+	replay->half_full_ns = 0;
+	const uint64_t lingered_ns = replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns);
+	return op_engine_advance(replay->engine, OP_MIN(replay->sweep_ns, lingered_ns));
+}
+
+static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
+{
+	OP_TRY(deliver(replay, limit_ns));
+	return flush_if_due(replay);
+}
+
+static size_t queue_limit(const struct op_replay *replay)
+{
+	const struct op_metadata *metadata = replay->metadata;
+	const bool is_one_round = metadata->events.count &&
+				  (metadata->events.items[0].attr.flags & OP_PERF_WRITE_BACKWARD);
+	if (metadata->rounds == OP_ROUNDS_MARKED || is_one_round || metadata->part_count)
+		return MOST_ROUND_BYTES;
+	return metadata->rounds == OP_ROUNDS_NONE ? MOST_UNMARKED_BYTES : MOST_FIRST_ROUND_BYTES;
+}
+
+static struct op_error *relieve_queue(struct op_replay *replay)
+{
+	const struct op_order *order = &replay->order;
+	if (!replay->engine && order->records.size > MOST_UNBEGUN_BYTES)
+		return op_error_new("it has no sample among its first %zu records",
+				    order->queue.count);
+	const size_t limit = queue_limit(replay);
+	if (!replay->half_full_ns && order->records.size >= limit / 2)
+		replay->half_full_ns = order->latest_ns;
+	if (order->records.size < limit || !replay->engine)
+		return NULL;
+	if (replay->metadata->rounds == OP_ROUNDS_UNKNOWN)
+		replay->metadata->rounds = OP_ROUNDS_NONE;
+	return play_until(replay, replay->half_full_ns);
+}
+
+static struct op_error *put_off(struct op_replay *replay, const struct op_record *record)
+{
+	if (replay->afterwards.records.size > MOST_ROUND_BYTES)
+		return op_error_new("it has more than %zu samples with impossible times",
+				    replay->afterwards.queue.count);
+	return op_order_push(&replay->afterwards, record);
+}
+
+struct op_error *op_replay_push(struct op_replay *replay, const struct op_record *record)
+{
+	if (record->time_ns >= OP_AFTERWARDS_NS)
+		return put_off(replay, record);
+	OP_TRY(op_order_push(&replay->order, record));
+	return replay->order.records.size < MOST_UNMARKED_BYTES / 2 ? NULL : relieve_queue(replay);
+}
+
+struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns)
+{
+	replay->metadata->rounds = OP_ROUNDS_MARKED;
+	return replay->engine ? play_until(replay, limit_ns) : NULL;
+}
+
+struct op_error *op_replay_end_round(struct op_replay *replay)
+{
+	const uint64_t limit_ns = replay->round_ns;
+	replay->round_ns = replay->order.latest_ns;
+	return op_replay_until(replay, limit_ns);
+}
+
+static struct op_error *play_at_the_end(void *argument, const struct op_record *record)
+{
+	const struct op_replay *replay = argument;
+	struct op_record dated = *record;
+	dated.time_ns = replay->now_ns;
+	return play(argument, &dated);
+}
+
+struct op_error *op_replay_finish(struct op_replay *replay)
+{
+	OP_TRY(deliver(replay, UINT64_MAX));
+	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
+	OP_TRY(op_deferred_chains_drain(&replay->chains, op_engine_consume, replay->engine));
+	OP_TRY(op_sleeps_drain(&replay->sleeps, op_engine_consume, replay->engine));
+	replay->played += op_auxtrace_is_waiting(replay->auxtrace);
+	OP_TRY(op_auxtrace_finish(replay->auxtrace));
+
+	/* What is known only now needs a flush, and a flush needs a number. */
+	replay->played += replay->played == replay->first_unflushed;
+	const struct op_record unended = { .kind = OP_RECORD_LEDGER,
+					   .ledger = { OP_NONE, OP_LEDGER_RUNS_BEGUN, 1, false } };
+	if (replay->metadata->is_cut_short)
+		OP_TRY(op_engine_consume(replay->engine, &unended));
+	return flush(replay, true);
+}

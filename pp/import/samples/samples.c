@@ -1,0 +1,157 @@
+#include "pp/import/samples/samples.h"
+
+#include "pp/import/file/events.h"
+
+void op_samples_release(struct op_samples *samples)
+{
+	op_table_release(&samples->counters);
+	op_vec_release(&samples->chain);
+}
+
+static struct op_error *add_event(struct op_replay *replay, struct op_perf_event *event,
+				  enum op_period_kind kind, const struct op_record *first)
+{
+	const struct op_metadata *metadata = replay->metadata;
+	const bool is_sleep =
+		metadata->simpleperf.traces_off_cpu && event->attr.type == OP_PERF_TYPE_TRACEPOINT;
+	if (is_sleep || op_perf_event_is_off_cpu(event))
+		kind = OP_PERIOD_OFF_CPU;
+	const struct op_event described =
+		op_perf_event_describe(metadata, event, kind, first->sample.period);
+	OP_TRY(op_replay_add_event(replay, &described, &event->position));
+	if (is_sleep)
+		replay->sleeps.event = event->position;
+	return NULL;
+}
+
+static inline struct op_error *push(struct op_samples *samples, struct op_perf_event *event,
+				    enum op_period_kind kind, struct op_record *record)
+{
+	if (event->position == OP_NONE)
+		OP_TRY(add_event(samples->replay, event, kind, record));
+	samples->count++;
+	record->sample.event = event->position;
+	return op_replay_push(samples->replay, record);
+}
+
+/* A ring that overwrites is written out newest first, so the first value read only sets the base.
+ */
+static uint64_t increase_of(struct op_counter_row *counter, uint64_t value, bool backward)
+{
+	const uint64_t before = counter->last_value;
+	const bool was_read = counter->was_read;
+	counter->last_value = value;
+	counter->was_read = true;
+	if (backward)
+		return was_read && before > value ? before - value : 0;
+	if (value >= before)
+		return value - before;
+	return counter->key.tid ? value : 0; /* a new thread has taken the id */
+}
+
+/* perf's {a,b}:S. Each counter that has moved makes a sample, with the increase as its period.
+ * Where children inherit the group, which Linux allows since 6.12, each thread counts apart. */
+static struct op_error *push_readings(struct op_samples *samples,
+				      const struct op_perf_event *leader,
+				      struct op_perf_decoded *decoded)
+{
+	struct op_metadata *metadata = samples->replay->metadata;
+	const struct op_perf_attr *attr = &leader->attr;
+	struct op_record *record = &decoded->record;
+	struct op_perf_reading reading;
+	for (size_t i = 0;
+	     op_perf_decode_reading(attr->read_format, decoded->counters, i, &reading); i++) {
+		const struct op_perf_id *id = op_table_find(&metadata->ids, &reading.id);
+		if (!id)
+			continue;
+		const struct op_counter_key key = { reading.id, attr->flags & OP_PERF_INHERIT
+									? record->tid
+									: 0 };
+		struct op_counter_row *counter = op_table_put(&samples->counters, &key);
+		if (!counter)
+			return op_error_no_memory();
+		record->sample.period =
+			increase_of(counter, reading.value, attr->flags & OP_PERF_WRITE_BACKWARD);
+		if (!record->sample.period)
+			continue;
+		struct op_perf_event *event = &metadata->events.items[id->event];
+		OP_TRY(push(samples, event, event == leader ? OP_PERIOD_LEADER : OP_PERIOD_MEMBER,
+			    record));
+		record->sample.branch_count = 0;
+	}
+	return NULL;
+}
+
+/* Since perf 6.16, an off-CPU sample is a BPF program's output: the thread that slept, for how
+ * long, and its user stack. The fields around that are of whichever thread woke it. */
+static void take_off_cpu_output(struct op_perf_scratch *scratch, struct op_perf_decoded *decoded)
+{
+	struct op_cursor in = decoded->raw;
+	struct op_record record = decoded->record;
+	struct op_sample_record *sample = &record.sample;
+	record.pid = op_cursor_u32(&in);
+	record.tid = op_cursor_u32(&in);
+	sample->period = op_cursor_u64(&in);
+	const uint64_t length = op_cursor_u64(&in);
+	if (in.failed || length > in.left / sizeof(uint64_t))
+		return;
+	for (size_t i = 0; i < length; i++)
+		scratch->chain[i] = op_cursor_u64(&in);
+	sample->chain = scratch->chain;
+	sample->chain_length = (uint32_t)length;
+	sample->mode = OP_MODE_USER;
+	sample->ip = length > 1 ? scratch->chain[1] : 0;
+	decoded->record = record;
+}
+
+/* With --call-graph lbr, the branch stack holds the calls that have not returned. They take the
+ * place of the user frames that the kernel found by frame pointers. */
+static struct op_error *take_calls_from_branches(struct op_samples *samples,
+						 struct op_sample_record *sample)
+{
+	OP_TRY(op_vec_reserve(&samples->chain,
+			      (size_t)sample->chain_length + sample->branch_count + 2));
+	uint64_t *chain = samples->chain.items;
+	uint32_t length = 0;
+	for (; length < sample->chain_length && sample->chain[length] != OP_CHAIN_USER; length++)
+		chain[length] = sample->chain[length];
+	const uint64_t innermost = length + 1 < sample->chain_length ? sample->chain[length + 1]
+								     : sample->branches[0].to;
+	chain[length++] = OP_CHAIN_USER;
+	chain[length++] = innermost;
+	/* The engine expects return addresses, and no call is shorter than two bytes. */
+	for (uint32_t i = 0; i < sample->branch_count && sample->branches[i].from; i++)
+		chain[length++] = sample->branches[i].from + 2;
+	sample->chain = chain;
+	sample->chain_length = length;
+	return NULL;
+}
+
+static struct op_error *take_branches(struct op_samples *samples, uint64_t kinds,
+				      struct op_sample_record *sample)
+{
+	if (kinds & OP_PERF_BRANCH_CALL_STACK)
+		OP_TRY(take_calls_from_branches(samples, sample));
+	/* With only some kinds of branch, what lies between two of them is not a straight run. */
+	const uint64_t some_kinds = ~UINT64_C(0xf) & ((OP_PERF_BRANCH_CALL_STACK << 3) - 1);
+	if ((kinds & some_kinds) && !(kinds & OP_PERF_BRANCH_ANY))
+		sample->branch_count = 0;
+	return NULL;
+}
+
+struct op_error *op_samples_take(struct op_samples *samples, struct op_perf_event *event,
+				 struct op_perf_decoded *decoded)
+{
+	const struct op_metadata *metadata = samples->replay->metadata;
+	struct op_sample_record *sample = &decoded->record.sample;
+	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
+		take_off_cpu_output(samples->scratch, decoded);
+	if (metadata->simpleperf.is_recorder)
+		op_simpleperf_restore_chain(metadata->recording.architecture,
+					    samples->scratch->chain, sample->chain_length);
+	if (sample->branch_count)
+		OP_TRY(take_branches(samples, event->attr.branch_sample_type, sample));
+	if (decoded->counters.left && (event->attr.read_format & OP_PERF_FORMAT_ID))
+		return push_readings(samples, event, decoded);
+	return push(samples, event, OP_PERIOD_SAMPLED, &decoded->record);
+}

@@ -1,0 +1,237 @@
+#include "pp/import/trace/packets/packets.h"
+
+#include <inttypes.h>
+
+#include "pp/import/trace/packets/unit_decoder.h"
+
+enum {
+	FRAME_BYTES = 16,
+	ANY_TRACE_ID = 1 /* for a unit that has its sink to itself */
+};
+
+struct source {
+	struct op_unit_decoder unit_decoder;
+	struct op_packets *packets;
+	dcd_tree_handle_t alone;  /* for its unformatted trace */
+	dcd_tree_handle_t framed; /* for all units of the sink of which it is the first */
+};
+
+struct op_packets {
+	struct op_packets_config config;
+	struct op_packets_faults faults;
+	struct op_error *failure; /* on its way out through the library */
+	uint64_t generation;      /* of the ids in the framed trees */
+
+	dcd_tree_handle_t tree;           /* of the present run of bytes; NULL between two */
+	const struct op_trace_unit *only; /* if not NULL, the others' packets are of no use */
+	uint32_t index;
+
+	size_t count;
+	struct source sources[];
+};
+
+const bool op_packets_can_decode = true;
+
+struct op_error *op_packets_new(const struct op_packets_config *config, struct op_packets **out)
+{
+	const size_t count = config->units->list.count;
+	struct op_packets *packets = calloc(1, sizeof *packets + count * sizeof(struct source));
+	if (!packets)
+		return op_error_no_memory();
+	packets->config = *config;
+	packets->count = count;
+	for (size_t i = 0; i < count; i++) {
+		const struct op_trace_unit *unit = &config->units->list.items[i];
+		void *argument = (char *)config->arguments + i * config->argument_bytes;
+		packets->sources[i] = (struct source){
+			.unit_decoder = { .unit = unit,
+					  .faults = &packets->faults,
+					  .speculation = { .most = unit->idr8,
+							   .take = config->take,
+							   .argument = argument } },
+			.packets = packets,
+		};
+	}
+	*out = packets;
+	return NULL;
+}
+
+static void drop_tree(dcd_tree_handle_t *tree)
+{
+	if (*tree)
+		ocsd_destroy_dcd_tree(OP_MOVE(*tree));
+}
+
+void op_packets_free(struct op_packets *packets)
+{
+	for (size_t i = 0; packets && i < packets->count; i++) {
+		drop_tree(&packets->sources[i].alone);
+		drop_tree(&packets->sources[i].framed);
+		op_speculation_release(&packets->sources[i].unit_decoder.speculation);
+	}
+	free(packets);
+}
+
+static void list_packet(const struct source *source, ocsd_trc_index_t index, const void *packet)
+{
+	char text[1024];
+	if (ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof text) == OCSD_OK)
+		(void)fprintf(source->packets->config.listing, "Idx:%" PRIu32 "; ID:%x;\t%s\n",
+			      (uint32_t)index, source->unit_decoder.unit->trace_id, text);
+}
+
+/* A sink whose buffer has wrapped writes a barrier, at which the library resets. */
+static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t op,
+					const ocsd_trc_index_t index, const void *packet)
+{
+	struct source *source = (struct source *)context;
+	struct op_packets *packets = source->packets;
+	if (packets->failure)
+		return OCSD_RESP_FATAL_SYS_ERR;
+	if (op == OCSD_OP_RESET)
+		packets->failure = op_unit_decoder_cut(&source->unit_decoder);
+	else if (op == OCSD_OP_DATA && packets->config.listing)
+		list_packet(source, index, packet);
+	else if (op == OCSD_OP_DATA &&
+		 (!packets->only || packets->only == source->unit_decoder.unit))
+		packets->failure = op_unit_decoder_take(&source->unit_decoder, packet);
+	return packets->failure ? OCSD_RESP_FATAL_SYS_ERR : OCSD_RESP_CONT;
+}
+
+/* The library's C interface gives no packets of ETE under that name. They come from the parser of
+ * ETMv4, which takes them as those of version 5, the one that TRCDEVARCH states. */
+static uint32_t idr1_of(const struct op_trace_unit *unit)
+{
+	const uint32_t major = unit->devarch >> 12 & 0xf;
+	const uint32_t minor = unit->devarch >> 16 & 0xf;
+	return unit->is_ete ? (unit->idr1 & ~UINT32_C(0xff0)) | major << 8 | minor << 4
+			    : unit->idr1;
+}
+
+static struct op_error *add_parser(dcd_tree_handle_t tree, struct source *source, uint8_t trace_id)
+{
+	const struct op_trace_unit *unit = source->unit_decoder.unit;
+	const ocsd_etmv4_cfg config = { .reg_idr0 = unit->idr0,
+					.reg_idr1 = idr1_of(unit),
+					.reg_idr2 = unit->idr2,
+					.reg_idr8 = unit->idr8,
+					.reg_configr = unit->configr,
+					.reg_traceidr = trace_id,
+					.arch_ver = ARCH_AA64,
+					.core_prof = profile_CortexA };
+	unsigned char unit_decoder = 0;
+	ocsd_err_t status = ocsd_dt_create_decoder(
+		tree, OCSD_BUILTIN_DCD_ETMV4I, OCSD_CREATE_FLG_PACKET_PROC, &config, &unit_decoder);
+	if (status == OCSD_OK)
+		status = ocsd_dt_attach_packet_callback(tree, unit_decoder, OCSD_C_API_CB_PKT_SINK,
+							(void *)take_packet, source);
+	if (status == OCSD_OK)
+		return NULL;
+	char reason[256] = "";
+	ocsd_err_str(status, reason, sizeof reason);
+	return op_error_new("OpenCSD refuses the trace unit of CPU %" PRIu32 ": %s", unit->cpu,
+			    reason);
+}
+
+static bool writes_to(const struct op_packets *packets, const struct source *source, uint32_t sink)
+{
+	const struct op_trace_unit *unit = source->unit_decoder.unit;
+	return unit->sink == sink && unit->announced == packets->config.units->any_announced &&
+	       OCSD_IS_VALID_CS_SRC_ID(unit->trace_id);
+}
+
+static struct op_error *plant_framed(struct op_packets *packets, struct source *first)
+{
+	first->framed =
+		ocsd_create_dcd_tree(OCSD_TRC_SRC_FRAME_FORMATTED,
+				     OCSD_DFRMTR_FRAME_MEM_ALIGN | OCSD_DFRMTR_RESET_ON_4X_FSYNC);
+	if (!first->framed)
+		return op_error_no_memory();
+	bool taken[UINT8_MAX + 1] = { false };
+	for (struct source *source = first; source < packets->sources + packets->count; source++) {
+		const uint8_t trace_id = source->unit_decoder.unit->trace_id;
+		if (!writes_to(packets, source, first->unit_decoder.unit->sink) || taken[trace_id])
+			continue;
+		taken[trace_id] = true;
+		OP_TRY(add_parser(first->framed, source, trace_id));
+	}
+	return NULL;
+}
+
+static struct op_error *choose_framed(struct op_packets *packets, const struct op_trace_unit *unit)
+{
+	if (packets->generation != packets->config.units->generation)
+		for (size_t i = 0; i < packets->count; i++)
+			drop_tree(&packets->sources[i].framed);
+	packets->generation = packets->config.units->generation;
+
+	struct source *first = packets->sources;
+	while (first->unit_decoder.unit != unit && !writes_to(packets, first, unit->sink))
+		first++;
+	if (!first->framed)
+		OP_TRY(plant_framed(packets, first));
+	packets->tree = first->framed;
+	return NULL;
+}
+
+static struct op_error *choose_tree(struct op_packets *packets, const struct op_aux_chunk *chunk)
+{
+	const struct op_trace_unit *unit = op_trace_unit_of(packets->config.units, chunk->cpu);
+	/* Whose thread another CPU was running, only its own trace can say. */
+	packets->only = chunk->of_one_thread || op_trace_unit_tells_threads(unit) ? NULL : unit;
+	packets->index = (uint32_t)chunk->offset;
+	if (chunk->framed)
+		return choose_framed(packets, unit);
+
+	struct source *source = &packets->sources[unit - packets->config.units->list.items];
+	if (!source->alone) {
+		source->alone = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+		OP_TRY(source->alone ? add_parser(source->alone, source, ANY_TRACE_ID)
+				     : op_error_no_memory());
+	}
+	packets->tree = source->alone;
+	return NULL;
+}
+
+static struct op_error *reset(struct op_packets *packets)
+{
+	ocsd_dt_process_data(packets->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	return OP_MOVE(packets->failure);
+}
+
+struct op_error *op_packets_read(struct op_packets *packets, const struct op_aux_chunk *chunk,
+				 const uint8_t *bytes, size_t size)
+{
+	if (!packets->tree)
+		OP_TRY(choose_tree(packets, chunk));
+	const size_t step = chunk->framed ? FRAME_BYTES : 1;
+	for (size_t left = size - size % step; left;) {
+		uint32_t used = 0;
+		const ocsd_datapath_resp_t response = ocsd_dt_process_data(
+			packets->tree, OCSD_OP_DATA, packets->index, (uint32_t)left, bytes, &used);
+		if (packets->failure)
+			return OP_MOVE(packets->failure);
+		size_t done = OP_MIN(used, left);
+		if (!OCSD_DATA_RESP_IS_CONT(response) || !done || done % step) {
+			packets->faults.damaged++;
+			done = OP_MIN(done - done % step + step, left);
+			OP_TRY(reset(packets));
+		}
+		bytes += done;
+		left -= done;
+		packets->index += (uint32_t)done;
+	}
+	return NULL;
+}
+
+struct op_error *op_packets_end(struct op_packets *packets)
+{
+	struct op_error *err = packets->tree ? reset(packets) : NULL;
+	packets->tree = NULL;
+	return err;
+}
+
+struct op_packets_faults op_packets_faults(const struct op_packets *packets)
+{
+	return packets->faults;
+}

@@ -1,0 +1,28 @@
+/* Inside packets.c: the meaning of one unit's packets. */
+#pragma once
+
+#include <opencsd/c_api/opencsd_c_api.h>
+
+#include "pp/import/trace/packets/packets.h"
+#include "pp/import/trace/packets/speculation.h"
+
+enum op_unit_state {
+	OP_DECODER_UNSYNCED, /* until an A-sync packet shows where packets start */
+	OP_DECODER_ALIGNED,  /* until a trace info packet */
+	OP_DECODER_SYNCED,
+	OP_DECODER_EXCEPTION,           /* the next packet is its address, */
+	OP_DECODER_EXCEPTION_AT_TARGET, /* which is also where the last branch led */
+};
+
+struct op_unit_decoder {
+	const struct op_trace_unit *unit;
+	struct op_packets_faults *faults;
+	struct op_speculation speculation;
+	enum op_unit_state state;
+};
+
+OP_MUST_CHECK struct op_error *op_unit_decoder_take(struct op_unit_decoder *decoder,
+						    const ocsd_etmv4_i_pkt *packet);
+
+/* The bytes that come next do not follow on. */
+OP_MUST_CHECK struct op_error *op_unit_decoder_cut(struct op_unit_decoder *decoder);

@@ -1,0 +1,212 @@
+/* opexport: a profile in the format of another tool. */
+#include <signal.h>
+
+#include "libop/base/cli.h"
+#include "libop/base/terminal.h"
+#include "pp/opexport/binaries.h"
+#include "pp/output/file.h"
+
+struct options {
+	struct op_profile_options common;
+	char *format;
+	char *output;
+	char *estimate;
+	char *gcc_version;
+	char *bolt_version;
+	int all;
+	int addresses;
+	int entry_counts;
+	struct op_strings words;
+};
+
+static void options_release(struct options *options)
+{
+	op_profile_options_release(&options->common);
+	free(options->format);
+	free(options->output);
+	free(options->estimate);
+	free(options->gcc_version);
+	free(options->bolt_version);
+	op_strings_release(&options->words);
+}
+
+static struct op_error *parse(int argc, const char **argv, struct options *options, bool *answered)
+{
+	OP_LOCAL(op_buffer) formats = { 0 };
+	op_format_list(&formats);
+	const struct poptOption table[] = {
+		{ "format", 'f', POPT_ARG_STRING, &options->format, 0, op_buffer_text(&formats),
+		  "FORMAT" },
+		{ "output-file", 'o', POPT_ARG_STRING, &options->output, 0,
+		  "where to write: a directory for several binaries, - for standard output",
+		  "FILE" },
+		{ "all", 'a', POPT_ARG_NONE, &options->all, 0,
+		  "every binary that has samples and can be found", NULL },
+		{ "addresses", '\0', POPT_ARG_NONE, &options->addresses, 0,
+		  "use the samples of addresses, even if there are branch records", NULL },
+		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
+		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
+		{ "entry-counts", '\0', POPT_ARG_NONE, &options->entry_counts, 0,
+		  "give GCC entry counts too, so that it grows hot code", NULL },
+		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
+		  "the GCC that will read the profile, if not the one that built the binary", "N" },
+		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
+		  "the BOLT that will read the profile, and that the printed command is for", "N" },
+		OP_PROFILE_OPTIONS(&options->common),
+		POPT_TABLEEND
+	};
+	const struct op_cli cli = {
+		.program = "opexport",
+		.arguments = "--format=FORMAT -o FILE [profile specification] BINARY...",
+		.table = table,
+	};
+	return op_cli_parse(&cli, argc, argv, &options->words, answered);
+}
+
+/* "12", or "12.2.0" as -dumpfullversion gives it. */
+static struct op_error *parse_version(const char *option, const char *text, unsigned *major)
+{
+	if (!text)
+		return NULL;
+	const size_t digits = strspn(text, "0123456789");
+	*major = digits && digits < 4 ? (unsigned)strtoul(text, NULL, 10) : 0;
+	if (*major && (!text[digits] || text[digits] == '.'))
+		return NULL;
+	return op_error_suggest(op_error_new("%s=%s is no version", option, text),
+				"give the major version as a number");
+}
+
+/* An option that the format would ignore is most likely meant for another format. */
+static struct op_error *check_options_apply(const struct options *options,
+					    const struct op_format *format)
+{
+	const bool for_gcc = format == &op_format_gcc;
+	const bool for_bolt = format == &op_format_bolt || format == &op_format_bolt_preagg;
+	const char *const optimisers = "the formats for optimisers";
+	const struct {
+		bool given;
+		bool applies;
+		const char *name;
+		const char *formats;
+	} rules[] = {
+		{ options->all, format->write_binary, "--all", optimisers },
+		{ options->addresses, format->write_binary, "--addresses", optimisers },
+		{ options->estimate, format->write_binary, "--estimate", optimisers },
+		{ options->entry_counts, for_gcc, "--entry-counts", "--format=gcc" },
+		{ options->gcc_version, for_gcc, "--gcc-version", "--format=gcc" },
+		{ options->bolt_version, for_bolt, "--bolt-version",
+		  "--format=bolt and bolt-preagg" },
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(rules); i++)
+		if (rules[i].given && !rules[i].applies)
+			return op_error_suggest(op_error_new("%s cannot be used with --format=%s",
+							     rules[i].name, format->name),
+						"leave it out: it is for %s", rules[i].formats);
+	return NULL;
+}
+
+static struct op_error *check(const struct options *options, struct op_export_settings *settings)
+{
+	static const struct op_option_word estimates[] = {
+		{ "flow", OP_ESTIMATE_FLOW },
+		{ "block", OP_ESTIMATE_BLOCK },
+		{ "maximum", OP_ESTIMATE_MAXIMUM },
+		{ "sum", OP_ESTIMATE_SUM },
+		{ NULL, 0 },
+	};
+	OP_TRY(op_format_find(options->format, &settings->format));
+	OP_TRY(check_options_apply(options, settings->format));
+	uint32_t estimate = OP_ESTIMATE_FLOW;
+	if (options->estimate)
+		OP_TRY(op_option_choose("--estimate", options->estimate, estimates, &estimate));
+	OP_TRY(parse_version("--gcc-version", options->gcc_version, &settings->gcc_version));
+	OP_TRY(parse_version("--bolt-version", options->bolt_version, &settings->bolt_version));
+	settings->output = options->output ? options->output : "-";
+	settings->all = options->all;
+	settings->addresses_only = options->addresses;
+	settings->entry_counts = options->entry_counts;
+	settings->estimate = estimate;
+	if (options->output ? !*options->output : !!settings->format->write_binary)
+		return op_error_suggest(op_error_new("no output was named"), "add -o FILE");
+	return NULL;
+}
+
+static struct op_error *export_profile(const struct options *options,
+				       const struct op_export_settings *settings,
+				       struct op_strings *messages)
+{
+	OP_LOCAL(op_profile_spec) spec = { 0 };
+	OP_TRY(op_profile_spec_parse(&options->words, &spec));
+	struct op_profile_request request = settings->format->request;
+	request.options = &options->common;
+	request.spec = &spec;
+	OP_SCOPED(op_profile) profile = NULL;
+	OP_TRY(op_profile_load(&request, messages, &profile));
+	OP_LOCAL(op_buffer) contents = { 0 };
+	OP_TRY(settings->format->write_profile(profile, &contents));
+	return op_output_write(settings->output, &contents);
+}
+
+/* Here a bare word is a file, and chooses no samples: a library's count, whoever called it. The
+ * specification's splitting at commas does not apply to it either. */
+static struct op_error *split_words(const struct op_strings *words, struct op_strings *files,
+				    struct op_profile_spec *spec)
+{
+	OP_LOCAL(op_strings) tagged = { 0 };
+	OP_VEC_EACH(word, words) {
+		const bool is_tagged = (*word)[strcspn(*word, ":/")] == ':' && access(*word, F_OK);
+		struct op_strings *list = is_tagged ? &tagged : files;
+		if (!op_strings_contain(list, *word))
+			OP_TRY(op_strings_add(list, *word));
+	}
+	return op_profile_spec_parse(&tagged, spec);
+}
+
+static struct op_error *export_binaries(const struct options *options,
+					const struct op_export_settings *settings,
+					struct op_strings *messages)
+{
+	OP_LOCAL(op_profile_spec) spec = { 0 };
+	OP_LOCAL(op_strings) files = { 0 };
+	OP_TRY(split_words(&options->words, &files, &spec));
+	if (!files.count && !settings->all)
+		return op_error_suggest(
+			op_error_new("no binary was named"),
+			"add the unstripped copy of one that was sampled, or --all");
+	const struct op_profile_request request = {
+		.options = &options->common,
+		.spec = &spec,
+		.merge = OP_MERGE_ALL,
+		.branches = !settings->addresses_only,
+		.any_axes = true,
+	};
+	OP_SCOPED(op_profile) profile = NULL;
+	OP_TRY(op_profile_load(&request, messages, &profile));
+	const struct op_search search = {
+		.root = options->common.search.root,
+		.image_paths = options->common.search.image_paths,
+		.named = files,
+		.archives = spec.values[OP_TAG_ARCHIVE],
+	};
+	return op_export_binaries(profile, settings, &search);
+}
+
+static struct op_error *run(const struct options *options, struct op_strings *messages)
+{
+	struct op_export_settings settings = { 0 };
+	OP_TRY(check(options, &settings));
+	return settings.format->write_binary ? export_binaries(options, &settings, messages)
+					     : export_profile(options, &settings, messages);
+}
+
+int main(int argc, const char **argv)
+{
+	op_progress_begin();
+	(void)signal(SIGXFSZ, SIG_IGN);
+	OP_LOCAL(options) options = { 0 };
+	struct op_strings messages = { 0 };
+	bool answered = false;
+	struct op_error *err = parse(argc, argv, &options, &answered);
+	return op_profile_finish("opexport", &messages,
+				 err || answered ? err : run(&options, &messages));
+}

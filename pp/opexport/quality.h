@@ -1,0 +1,23 @@
+/* How far a binary's counts can be trusted: by how much evidence there is, how much of the time it
+ * reaches, and how well branch records and samples agree. */
+#pragma once
+
+#include "pp/formats/format.h"
+
+/* The share of anything that can be missing without a warning. */
+#define OP_MOST_MISSING 0.1
+
+/* After counting bursts and filling their gaps. */
+bool op_quality_prefers_addresses(const struct op_execution *execution);
+
+/* Whether an optimiser may take code that was never seen for cold. */
+bool op_quality_unseen_is_cold(const struct op_execution *execution,
+			       const struct op_evidence *evidence);
+
+/* The branches or samples that are in the profile. */
+double op_quality_amount(const struct op_conversion *conversion);
+
+/* Adds the summary's lines. */
+OP_MUST_CHECK struct op_error *op_quality_describe(const struct op_conversion *conversion,
+						   const struct op_evidence *evidence,
+						   struct op_strings *lines);

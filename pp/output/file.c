@@ -1,0 +1,101 @@
+#include "pp/output/file.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+#include "libop/base/terminal.h"
+#include "libop/base/text.h"
+#include "libop/store/format/format.h"
+
+/* What the file holds, if that is something which no report or profile should replace. */
+static const char *precious_kind(const char *path)
+{
+	static const struct {
+		const char *magic;
+		const char *kind;
+	} kinds[] = { { ELFMAG, "a binary" },
+		      { OP_FORMAT_MAGIC, "part of a session" },
+		      { "PERFILE2", "a recording of perf's" },
+		      { "2ELIFREP", "a recording of perf's" } };
+	struct stat status;
+	OP_AUTO_CLOSE const int fd = !stat(path, &status) && S_ISREG(status.st_mode)
+					     ? open(path, O_RDONLY | O_CLOEXEC)
+					     : -1;
+	char start[OP_FORMAT_MAGIC_BYTES + 1] = "";
+	if (fd < 0 || read(fd, start, sizeof start - 1) < 0)
+		return NULL;
+	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
+		if (op_text_starts_with(start, kinds[i].magic))
+			return kinds[i].kind;
+	return NULL;
+}
+
+struct op_error *op_output_check_overwrite(const char *path)
+{
+	const char *kind = precious_kind(path);
+	return kind ? op_error_suggest(op_error_new("%s is %s, and was left alone", path, kind),
+				       "give -o the name of the profile to write")
+		    : NULL;
+}
+
+/* So that no signal but SIGKILL leaves the draft behind. */
+static struct op_error *replace_undisturbed(const char *path, mode_t mode,
+					    const struct op_buffer *contents)
+{
+	OP_AUTO_FREE char *real = realpath(path, NULL);
+	sigset_t all;
+	sigset_t before;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	struct op_error *err = op_file_replace(real ? real : path, path, mode, contents);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
+static struct op_error *write_in_place(const char *path, const struct op_buffer *contents)
+{
+	op_progress_end(); /* it may be the terminal */
+	OP_AUTO_CLOSE const int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+	return fd < 0 ? op_error_sys(errno, "cannot write %s", path)
+		      : op_file_write(fd, path, contents->bytes, contents->size);
+}
+
+static bool is_standard_output(const struct stat *file)
+{
+	struct stat output;
+	return !fstat(STDOUT_FILENO, &output) && output.st_dev == file->st_dev &&
+	       output.st_ino == file->st_ino;
+}
+
+struct op_error *op_output_write(const char *path, const struct op_buffer *contents)
+{
+	OP_TRY(op_buffer_check(contents));
+	struct stat status;
+	const bool exists = !stat(path, &status);
+	/* A rename would take the file away from whatever else the shell sends there. */
+	if (!strcmp(path, "-") || (exists && is_standard_output(&status))) {
+		op_progress_end();
+		return op_file_write(STDOUT_FILENO, "standard output", contents->bytes,
+				     contents->size);
+	}
+	if (!exists) {
+		const mode_t mask = umask(0);
+		umask(mask);
+		return replace_undisturbed(path, 0666 & ~mask, contents);
+	}
+	if (!S_ISREG(status.st_mode))
+		return write_in_place(path, contents);
+	OP_TRY(op_output_check_overwrite(path));
+	if (access(path, W_OK)) /* a rename would not ask */
+		return op_error_sys(errno, "cannot write %s", path);
+	OP_SCOPED(op_error) err = replace_undisturbed(path, status.st_mode & 0777, contents);
+	/* The file can be written, but its directory cannot, or it is mounted there by itself. */
+	if (err && (err->errnum == EACCES || err->errnum == EPERM || err->errnum == EBUSY ||
+		    err->errnum == EROFS))
+		return write_in_place(path, contents);
+	return OP_MOVE(err);
+}

@@ -1,0 +1,167 @@
+/* Copies of one build. A session has an image for each path that a build ran from.
+ *
+ * A program is what the user ran, so two paths are two programs. A library is the same library
+ * wherever it lay, unless it had another name. */
+#include "libop/model/merge.h"
+#include "pp/profile/load/steps.h"
+
+struct first_copy {
+	struct op_digest key;
+	uint32_t image;
+};
+
+typedef OP_TABLE(struct first_copy) first_copies;
+
+/* Replaces *image with the first that had this key. */
+static struct op_error *find_first(first_copies *firsts, struct op_digest key, uint32_t *image)
+{
+	const size_t known = firsts->count;
+	struct first_copy *first = op_table_put(firsts, &key);
+	if (!first)
+		return op_error_no_memory();
+	if (firsts->count > known)
+		first->image = *image;
+	*image = first->image;
+	return NULL;
+}
+
+static struct op_digest key_without_code(const struct op_image *image)
+{
+	struct op_image bare = { .kind = image->kind, .identity = image->identity };
+	bare.identity.has_content = false;
+	bare.identity.content = (struct op_digest){ 0 };
+	return op_build_key(&bare);
+}
+
+/* Format 1 has no digest of a file that has a build-id. It is taken for the build that has the
+ * same id and layout, if there is just one. */
+static struct op_error *complete_identities(struct op_session *session)
+{
+	struct candidate {
+		struct op_digest key;
+		struct op_identity identity;
+		bool ambiguous;
+	};
+	OP_LOCAL_TABLE(struct candidate) candidates = { 0 };
+	OP_VEC_EACH(image, &session->images) {
+		const struct op_identity *identity = &image->identity;
+		if (!identity->build_id_size || !identity->has_layout || !identity->has_content)
+			continue;
+		const struct op_digest key = key_without_code(image);
+		struct candidate *candidate = op_table_put(&candidates, &key);
+		if (!candidate)
+			return op_error_no_memory();
+		candidate->ambiguous |=
+			candidate->identity.has_content &&
+			memcmp(&candidate->identity, identity, sizeof *identity) != 0;
+		candidate->identity = *identity;
+	}
+	OP_VEC_EACH(image, &session->images) {
+		const struct op_digest key = op_build_key(image);
+		const struct candidate *candidate = op_table_find(&candidates, &key);
+		if (candidate && !candidate->ambiguous)
+			image->identity = candidate->identity;
+	}
+	return NULL;
+}
+
+/* Any copy's path may lead to the file, and any copy may have had its symbols saved. */
+static struct op_error *share_paths_and_symbols(struct op_session *session,
+						const struct op_ids *builds)
+{
+	struct op_image *const images = session->images.items;
+	for (size_t i = 0; i < builds->count; i++)
+		if (builds->items[i] != i)
+			OP_TRY(op_image_absorb(&images[builds->items[i]], &images[i]));
+	for (size_t i = 0; i < builds->count; i++)
+		if (builds->items[i] != i)
+			OP_TRY(op_image_absorb(&images[i], &images[builds->items[i]]));
+	return NULL;
+}
+
+static struct op_error *move_rows(struct op_session *session, const struct op_ids *targets)
+{
+	OP_LOCAL(op_session) moved = { 0 };
+	OP_LOCAL(op_transfer) transfer = { .into = &moved, .from = session };
+	OP_TRY(op_transfer_begin(&transfer));
+	memcpy(transfer.images.items, targets->items, targets->count * sizeof *targets->items);
+	for (uint32_t id = 0; id < session->contexts.count; id++)
+		transfer.contexts.items[id] = id;
+	OP_VEC_EACH(row, &session->counts)
+		OP_TRY(op_transfer_count(&transfer, *row));
+	OP_VEC_EACH(row, &session->stacks)
+		OP_TRY(op_transfer_stack(&transfer, *row));
+	OP_VEC_EACH(row, &session->branches)
+		OP_TRY(op_transfer_branch(&transfer, *row));
+	OP_SWAP(session->counts, moved.counts);
+	OP_SWAP(session->frames, moved.frames);
+	OP_SWAP(session->stacks, moved.stacks);
+	OP_SWAP(session->branches, moved.branches);
+
+	/* Contexts keep their ids, since nothing looks one up by its key from here on. */
+	OP_VEC_EACH(context, &session->contexts)
+		OP_TRY(op_transfer_image(&transfer, &context->key.application));
+	return NULL;
+}
+
+/* By image: whether chosen samples are of it as a program, or in it. */
+enum use {
+	UNUSED,
+	LIBRARY,
+	PROGRAM
+};
+
+static void find_uses(const struct op_session *session, uint8_t *uses)
+{
+	OP_VEC_EACH(frame, &session->frames)
+		uses[frame->key.image] = LIBRARY;
+	OP_VEC_EACH(branch, &session->branches)
+		uses[branch->key.from_image] = uses[branch->key.to_image] = LIBRARY;
+	OP_VEC_EACH(count, &session->counts)
+		uses[count->key.image] = LIBRARY;
+	OP_VEC_EACH(count, &session->counts) {
+		const uint32_t program =
+			session->contexts.items[count->key.context].key.application;
+		if (program != OP_NONE)
+			uses[program] = PROGRAM;
+	}
+}
+
+static struct op_digest shown_key(const struct op_image *image, enum use use, bool by_build)
+{
+	const char *path = by_build ? "" : image->paths.items[0];
+	const char *name = use == PROGRAM ? path : op_text_base_name(path);
+	const struct op_digest parts[] = { op_build_key(image), op_digest_of(name, strlen(name)) };
+	return op_digest_of(parts, sizeof parts);
+}
+
+struct op_error *op_load_join_copies(struct op_profile *profile,
+				     const struct op_profile_request *request)
+{
+	struct op_session *session = &profile->session;
+	__attribute__((cleanup(op_table_drop))) first_copies firsts = { 0 };
+	OP_LOCAL(op_ids) targets = { 0 };
+	OP_TRY(complete_identities(session));
+	for (uint32_t id = 0; id < session->images.count; id++) {
+		OP_TRY(op_vec_push(&targets, id));
+		OP_TRY(find_first(&firsts, op_build_key(&session->images.items[id]),
+				  &targets.items[id]));
+	}
+	if (firsts.count == targets.count)
+		return NULL;
+	OP_TRY(share_paths_and_symbols(session, &targets));
+
+	OP_AUTO_FREE uint8_t *uses = calloc(targets.count + 1, sizeof *uses);
+	if (!uses)
+		return op_error_no_memory();
+	find_uses(session, uses);
+	for (uint32_t id = 0; id < targets.count; id++) {
+		targets.items[id] = id;
+		if (uses[id] != UNUSED)
+			OP_TRY(find_first(
+				&firsts,
+				shown_key(&session->images.items[id], uses[id], request->by_build),
+				&targets.items[id]));
+	}
+	return move_rows(session, &targets);
+}

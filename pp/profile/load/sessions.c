@@ -1,0 +1,215 @@
+/* From session:, archive: and --session-dir to the directories that hold samples. */
+#include <errno.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "libop/base/escape.h"
+#include "libop/base/terminal.h"
+#include "libop/control/client.h"
+#include "libop/store/directory/reader.h"
+#include "pp/profile/load/steps.h"
+#include "pp/profile/options/window.h"
+
+#define SYSTEM_SESSION_DIR "/var/lib/oprofile"
+#define LOCAL_SESSION_DIR "oprofile_data"
+#define MOST_OUTSIDE 0.1 /* of a report's time, before a window is called too coarse */
+
+static bool is_directory(const char *path)
+{
+	struct stat status;
+	return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+/* Adds the directories that prefix + pattern names. The prefix is no glob. A pattern that matches
+ * nothing is added as it is, to be complained of by name. */
+static struct op_error *expand(const char *prefix, const char *pattern, struct op_strings *paths)
+{
+	OP_AUTO_FREE char *plain = op_text_format("%s%s", prefix, pattern);
+	OP_LOCAL(op_buffer) quoted = { 0 };
+	op_escape_glob(&quoted, prefix);
+	op_buffer_printf(&quoted, "%s", pattern);
+	if (!plain || quoted.failed)
+		return op_error_no_memory();
+	if (!op_profile_spec_is_glob(pattern) || is_directory(plain))
+		return op_strings_add(paths, plain);
+
+	__attribute__((cleanup(globfree))) glob_t found = { 0 };
+	const size_t before = paths->count;
+	if (glob(op_buffer_text(&quoted), 0, NULL, &found) == GLOB_NOSPACE)
+		return op_error_no_memory();
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		if (is_directory(found.gl_pathv[i]))
+			OP_TRY(op_strings_add(paths, found.gl_pathv[i]));
+	return paths->count > before ? NULL : op_strings_add(paths, plain);
+}
+
+static struct op_error *add_sessions(struct op_profile *profile, const struct op_profile_spec *spec,
+				     const char *session_dir)
+{
+	OP_AUTO_FREE char *samples = op_text_format("%s/samples/", session_dir);
+	if (!samples)
+		return op_error_no_memory();
+	if (!profile->session_dir)
+		OP_TRY(op_text_set(&profile->session_dir, session_dir));
+
+	OP_LOCAL(op_strings) paths = { 0 };
+	if (!spec->values[OP_TAG_SESSION].count)
+		OP_TRY(expand(samples, "current", &paths));
+	OP_VEC_EACH(name, &spec->values[OP_TAG_SESSION])
+		OP_TRY(expand(strchr("/.", **name) ? "" : samples, *name, &paths));
+	OP_VEC_EACH(path, &paths)
+		if (!op_profile_spec_matches(spec, OP_TAG_SESSION_EXCLUDE, *path) &&
+		    !op_profile_spec_matches(spec, OP_TAG_SESSION_EXCLUDE,
+					     op_text_base_name(*path)) &&
+		    !op_strings_contain(&profile->session_paths, *path))
+			OP_TRY(op_strings_add(&profile->session_paths, *path));
+	return NULL;
+}
+
+static struct op_error *add_archive(struct op_profile *profile,
+				    const struct op_profile_request *request, const char *archive)
+{
+	if (!is_directory(archive))
+		return op_error_suggest(op_error_new("there is no archive at %s", archive),
+					"name a directory that oparchive -o made");
+	const char *given = request->options->session_dir;
+	OP_AUTO_FREE char *named = op_text_format("%s/%s", archive, given ? given : "");
+	OP_AUTO_FREE char *named_samples =
+		op_text_format("%s/%s/samples", archive, given ? given : "");
+	OP_AUTO_FREE char *usual = op_text_format("%s" SYSTEM_SESSION_DIR, archive);
+	if (!named || !named_samples || !usual)
+		return op_error_no_memory();
+	return add_sessions(profile, request->spec,
+			    given && is_directory(named_samples) ? named : usual);
+}
+
+static bool names_only_directories(const struct op_strings *sessions)
+{
+	OP_VEC_EACH(name, sessions)
+		if (!strchr("/.", **name))
+			return false;
+	return sessions->count;
+}
+
+static struct op_error *locate(struct op_profile *profile, const struct op_profile_request *request)
+{
+	const struct op_profile_spec *spec = request->spec;
+	OP_VEC_EACH(pattern, &spec->values[OP_TAG_ARCHIVE])
+		OP_TRY(expand("", *pattern, &profile->search.archives));
+	OP_VEC_EACH(archive, &profile->search.archives)
+		OP_TRY(add_archive(profile, request, *archive));
+	if (profile->search.archives.count)
+		return NULL;
+
+	const char *given = request->options->session_dir;
+	if (given && !*given)
+		return op_error_suggest(op_error_new("--session-dir is empty"),
+					"name the directory that holds samples/");
+	if (given)
+		return add_sessions(profile, spec, given);
+	OP_AUTO_FREE char *found =
+		is_directory(LOCAL_SESSION_DIR) ? realpath(LOCAL_SESSION_DIR, NULL) : NULL;
+	if (!found) /* settings that cannot be read are opcontrol's to complain of */
+		op_error_free(op_control_session_dir(&found));
+	const char *chosen = found ? found : SYSTEM_SESSION_DIR;
+	if (!names_only_directories(&spec->values[OP_TAG_SESSION]))
+		OP_TRY(op_profile_warn(profile, "Using %s/samples/ for samples directory.",
+				       chosen));
+	return add_sessions(profile, spec, chosen);
+}
+
+/* A session that was named and is not there is an error: the others alone would mislead. */
+static struct op_error *read_all(const struct op_profile *profile,
+				 const struct op_read_options *options, struct op_session *session,
+				 struct op_strings *warnings)
+{
+	const struct op_strings *paths = &profile->session_paths;
+	OP_SCOPED(op_error) err = op_session_read_all(session, paths, options, warnings);
+	if (!err || (err->errnum != ENOENT && err->errnum != ENOTDIR))
+		return OP_MOVE(err);
+	OP_VEC_EACH(path, paths) {
+		const struct op_read_options outline_only = { .ledger_only = true };
+		OP_LOCAL(op_session) outline = { 0 };
+		OP_SCOPED(op_error) own = op_session_read(&outline, *path, &outline_only, warnings);
+		if (own && (own->errnum == ENOENT || own->errnum == ENOTDIR))
+			return op_load_no_session(profile, *path);
+	}
+	return OP_MOVE(err);
+}
+
+static struct op_error *anchor_window(const struct op_profile *profile, struct op_window *window)
+{
+	const struct op_read_options options = { .ledger_only = true };
+	OP_LOCAL(op_session) outline = { 0 };
+	OP_LOCAL(op_strings) said_later = { 0 };
+	OP_TRY(read_all(profile, &options, &outline, &said_later));
+	OP_TRY(op_window_anchor(window, &outline));
+	OP_VEC_EACH(span, &outline.spans)
+		if (op_window_takes(span, &outline.recordings.items[span->recording], window))
+			return NULL;
+	if (!outline.spans.count)
+		return NULL;
+
+	OP_LOCAL(op_buffer) covered = { 0 };
+	op_window_describe(&outline, &covered);
+	return op_error_suggest(
+		op_error_new("No sample found: 0 samples in that time; the session runs %s",
+			     op_buffer_text(&covered)),
+		window->skipped_undated
+			? "the clock was not set: give a time since boot, as in --since=boot+90s"
+			: "widen --since and --until");
+}
+
+static struct op_error *warn_of_coarse_spans(const struct op_profile *profile,
+					     struct op_window *window)
+{
+	const struct op_window_fit fit = op_window_fit(window, &profile->session);
+	if (fit.outside_s < 1 || fit.outside_s < fit.covered_s * MOST_OUTSIDE)
+		return NULL;
+	return op_profile_warn(
+		profile,
+		"warning: %.0f of the %.0f s reported are outside the time asked for: "
+		"samples there are stored in spans of up to %.0f s, which cannot be "
+		"split.",
+		fit.outside_s, fit.covered_s, fit.longest_s);
+}
+
+struct op_error *op_load_sessions(struct op_profile *profile,
+				  const struct op_profile_request *request)
+{
+	OP_LOCAL(op_window) window = { 0 };
+	OP_TRY(op_window_parse(request->options->since, request->options->until, &window));
+	profile->windowed = window.since.kind || window.until.kind;
+	OP_TRY(locate(profile, request));
+	if (!profile->session_paths.count)
+		return op_error_suggest(op_error_new(OP_TOO_STRICT),
+					"session-exclude: leaves no session; add session:'*' to "
+					"start from all of them");
+	OP_VEC_EACH(path, &profile->session_paths) {
+		OP_TRY(op_load_refresh(profile, *path));
+		if (profile->verbose & OP_VERBOSE_SESSIONS)
+			OP_TRY(op_profile_warn(profile, "Reading %s", *path));
+	}
+	op_progress_step("Reading the session");
+	if (profile->windowed)
+		OP_TRY(anchor_window(profile, &window));
+
+	const struct op_read_options options = {
+		.stacks = request->stacks,
+		.branches = request->branches,
+		.by_span = request->by_span,
+		.take_span = profile->windowed ? op_window_takes : NULL,
+		.argument = &window,
+	};
+	OP_LOCAL(op_strings) warnings = { 0 };
+	OP_TRY(read_all(profile, &options, &profile->session, &warnings));
+	OP_VEC_EACH(warning, &warnings)
+		OP_TRY(op_profile_warn(profile, "warning: %s", *warning));
+	if (profile->windowed)
+		OP_TRY(warn_of_coarse_spans(profile, &window));
+	if (window.skipped_undated)
+		return op_profile_warn(profile,
+				       "warning: samples taken while the clock was not set "
+				       "cannot be placed in time, and are left out.");
+	return NULL;
+}

@@ -1,0 +1,125 @@
+/* When a command line finds no samples: the likeliest slip, and what to write instead. */
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "libop/store/directory/directory.h"
+#include "pp/profile/load/steps.h"
+
+enum {
+	MOST_CHOICES = 12
+};
+
+static bool holds(const char *directory, const char *name)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/%s", directory, name);
+	return path && !access(path, F_OK);
+}
+
+static struct op_error *suggest_one_of(struct op_error *err, const char *tag,
+				       const struct op_strings *values)
+{
+	OP_LOCAL(op_buffer) list = { 0 };
+	for (size_t i = 0; i < OP_MIN(values->count, MOST_CHOICES); i++)
+		op_buffer_printf(&list, "%s%s%s", i ? ", " : "", tag, values->items[i]);
+	return op_error_suggest(err, "choose from %s%s", op_buffer_text(&list),
+				values->count > MOST_CHOICES ? " and more" : "");
+}
+
+/* Adds the names of the sessions in a directory, as far as they can be had. */
+static void list_sessions(const char *samples, struct op_strings *names)
+{
+	struct dirent **entries = NULL;
+	const int count = scandir(samples, &entries, NULL, alphasort);
+	for (int i = 0; i < count; i++) {
+		OP_AUTO_FREE struct dirent *entry = entries[i];
+		OP_AUTO_FREE char *path = op_text_format("%s/%s", samples, entry->d_name);
+		if (path && *entry->d_name != '.' && holds(path, OP_MANIFEST_NAME))
+			op_error_free(op_strings_add(names, entry->d_name));
+	}
+	free(entries);
+}
+
+struct op_error *op_load_no_session(const struct op_profile *profile, const char *path)
+{
+	struct op_error *err = op_error_new("No sample found: there is no session at %s", path);
+	const char *given = profile->session_dir;
+	const char *lead = strchr("/.", *given) ? "" : "./";
+	OP_AUTO_FREE char *samples = op_text_format("%s/samples/", given);
+	if (samples && op_text_starts_with(path, samples)) {
+		struct stat status;
+		if (!stat(given, &status) && S_ISREG(status.st_mode))
+			return op_error_suggest(err,
+						"%s is a file: unpack it if it is an archive, or "
+						"give a perf.data to opimport",
+						given);
+		if (holds(given, OP_MANIFEST_NAME))
+			return op_error_suggest(err,
+						"%s is one session: write session:%s%s instead "
+						"of --session-dir",
+						given, lead, given);
+		if (holds(given, "current/" OP_MANIFEST_NAME))
+			return op_error_suggest(err,
+						"write session:%s%s/current instead of "
+						"--session-dir",
+						lead, given);
+		OP_LOCAL(op_strings) names = { 0 };
+		list_sessions(samples, &names);
+		if (names.count)
+			return suggest_one_of(err, "session:", &names);
+	}
+	return op_error_suggest(err,
+				"record one with opcontrol --start or operf, or say where it is "
+				"with --session-dir=DIR or session:NAME");
+}
+
+static bool was_separated(const struct op_session *session, enum op_tag tag)
+{
+	OP_VEC_EACH(context, &session->contexts)
+		if ((tag == OP_TAG_CPU ? context->key.cpu : context->key.tgid) != OP_NONE)
+			return true;
+	return false;
+}
+
+static bool has_event(const struct op_session *session, const struct op_profile_spec *spec)
+{
+	OP_VEC_EACH(event, &session->events)
+		if (op_profile_spec_matches(spec, OP_TAG_EVENT, event->name))
+			return true;
+	return false;
+}
+
+static struct op_error *suggest_events(struct op_error *err, const struct op_session *session)
+{
+	OP_LOCAL(op_strings) names = { 0 };
+	OP_VEC_EACH(event, &session->events)
+		if (!op_strings_contain(&names, event->name))
+			op_error_free(op_strings_add(&names, event->name));
+	return suggest_one_of(err, "event:", &names);
+}
+
+struct op_error *op_load_too_strict(const struct op_session *session,
+				    const struct op_profile_spec *spec)
+{
+	struct op_error *err = op_error_new(OP_TOO_STRICT);
+	if (spec->values[OP_TAG_CPU].count && !was_separated(session, OP_TAG_CPU))
+		return op_error_suggest(err, "cpu: needs a recording made with --separate=cpu");
+	if ((spec->values[OP_TAG_TGID].count || spec->values[OP_TAG_TID].count) &&
+	    !was_separated(session, OP_TAG_TGID))
+		return op_error_suggest(
+			err, "tgid: and tid: need a recording made with --separate=thread");
+	if (spec->values[OP_TAG_EVENT].count && !has_event(session, spec))
+		return suggest_events(err, session);
+	OP_VEC_EACH(value, &spec->values[OP_TAG_BINARY])
+		if (holds(*value, "samples"))
+			return op_error_suggest(err,
+						"to read the samples in %s, write --session-dir=%s",
+						*value, *value);
+	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_LIB_IMAGE; tag++)
+		OP_VEC_EACH(value, &spec->values[tag])
+			if (!strpbrk(*value, "/*") && (access(*value, F_OK) || holds(*value, ".")))
+				return op_error_suggest(err,
+							"a file name is not searched for: give its "
+							"path, or the glob '*/%s'",
+							*value);
+	return op_error_suggest(err, "opreport -f without a specification lists what was sampled");
+}

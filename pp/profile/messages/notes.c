@@ -1,0 +1,108 @@
+/* What a reader must know to take a profile's figures rightly. */
+#include "pp/profile/options/window.h"
+#include "pp/profile/profile.h"
+
+static struct op_error *note(struct op_strings *lines, const char *subject, const char *rest)
+{
+	OP_AUTO_FREE char *line = op_text_format("Note: %s%s", subject, rest);
+	if (!line)
+		return op_error_no_memory();
+	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
+}
+
+/* The recorder's own note is the better one, since it has the reason. */
+static bool recorder_noted_estimate(const struct op_session *session, const struct op_event *event)
+{
+	OP_VEC_EACH(recording, &session->recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			if (op_text_starts_with(*text, event->name) &&
+			    op_text_starts_with(*text + strlen(event->name), " is an estimate"))
+				return true;
+	return false;
+}
+
+static struct op_error *note_event(const struct op_session *session, const struct op_event *event,
+				   struct op_strings *lines)
+{
+	if (event->sampling == OP_SAMPLING_TIMER_LED && !recorder_noted_estimate(session, event))
+		OP_TRY(note(lines, event->name,
+			    " is an estimate: the counter was read on a timer, and each reading "
+			    "charged to the code that was running then."));
+	if (event->sampling == OP_SAMPLING_EMULATED)
+		OP_TRY(note(lines, event->name, " was found by emulation, not measured."));
+	if (event->frequency_hz && event->sampling != OP_SAMPLING_TIMER)
+		OP_TRY(note(lines, event->name,
+			    " was sampled at a frequency: its count is a mean, and percentages "
+			    "weigh each sample by its period."));
+	if (event->sampling == OP_SAMPLING_TRACE && op_event_period_varies(event))
+		OP_TRY(note(
+			lines, event->name,
+			" was sampled from trace, where a gap ends a period: its count is a mean, "
+			"and percentages weigh each sample by its period."));
+	if (event->kernel != event->user)
+		return note(lines, event->name,
+			    event->user ? " was sampled in user code only."
+					: " was sampled in the kernel only.");
+	return NULL;
+}
+
+static struct op_error *note_builds(const struct op_profile *profile, struct op_strings *lines)
+{
+	for (size_t i = 0; i < profile->session.images.count; i++) {
+		const struct op_image_name *name = &profile->image_names[i];
+		if (!name->shared)
+			continue;
+		OP_AUTO_FREE char *path =
+			strndup(name->full, (size_t)(strrchr(name->full, '#') - name->full));
+		if (!path)
+			return op_error_no_memory();
+		OP_TRY(note(lines, path,
+			    profile->session.images.items[i].kind == OP_IMAGE_ANON
+				    ? " was recorded more than once; #ID tells the times apart."
+				    : " ran in more than one build; #ID tells them apart."));
+	}
+	return NULL;
+}
+
+/* An event that never fired has no column, and must not simply vanish. */
+static struct op_error *note_silent_events(const struct op_profile *profile,
+					   struct op_strings *lines)
+{
+	const struct op_session *session = &profile->session;
+	OP_AUTO_FREE bool *fired = calloc(session->events.count + 1, sizeof *fired);
+	if (!fired)
+		return op_error_no_memory();
+	OP_VEC_EACH(context, &session->contexts)
+		fired[context->key.event] = true;
+	for (size_t i = 0; i < session->events.count; i++) {
+		const struct op_event *event = &session->events.items[i];
+		bool silent = event->sampling != OP_SAMPLING_EMULATED &&
+			      event->sampling != OP_SAMPLING_TRACE;
+		for (size_t other = 0; silent && other < session->events.count; other++)
+			silent = !fired[other] ||
+				 strcmp(event->name, session->events.items[other].name) != 0;
+		if (silent)
+			OP_TRY(note(lines, event->name, " has 0 samples."));
+	}
+	return NULL;
+}
+
+struct op_error *op_profile_notes(const struct op_profile *profile, struct op_strings *lines)
+{
+	if (profile->windowed) {
+		OP_LOCAL(op_buffer) covered = { 0 };
+		op_window_describe(&profile->session, &covered);
+		OP_TRY(op_buffer_check(&covered));
+		OP_TRY(op_strings_addf(lines, "Window: %s", op_buffer_text(&covered)));
+	}
+	OP_VEC_EACH(column, &profile->columns)
+		if (op_column_is_first_of_event(profile, column))
+			OP_TRY(note_event(&profile->session, op_column_event(profile, column),
+					  lines));
+	OP_TRY(note_silent_events(profile, lines));
+	OP_TRY(note_builds(profile, lines));
+	OP_VEC_EACH(recording, &profile->session.recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			OP_TRY(note(lines, *text, ""));
+	return NULL;
+}

@@ -1,0 +1,190 @@
+#include "pp/profile/options/spec.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libop/base/buffer.h"
+#include "libop/base/file.h"
+#include "pp/profile/options/values.h"
+
+static const struct tag {
+	const char *name;
+	bool numeric;
+} tags[OP_TAG_TOTAL] = {
+	[OP_TAG_IMAGE] = { "image", false },
+	[OP_TAG_LIB_IMAGE] = { "lib-image", false },
+	[OP_TAG_IMAGE_EXCLUDE] = { "image-exclude", false },
+	[OP_TAG_SESSION] = { "session", false },
+	[OP_TAG_SESSION_EXCLUDE] = { "session-exclude", false },
+	[OP_TAG_ARCHIVE] = { "archive", false },
+	[OP_TAG_EVENT] = { "event", false },
+	[OP_TAG_COUNT] = { "count", true },
+	[OP_TAG_UNIT_MASK] = { "unit-mask", true },
+	[OP_TAG_TGID] = { "tgid", true },
+	[OP_TAG_TID] = { "tid", true },
+	[OP_TAG_CPU] = { "cpu", true },
+};
+
+void op_profile_spec_release(struct op_profile_spec *spec)
+{
+	for (size_t tag = 0; tag < OP_TAG_TOTAL; tag++)
+		op_strings_release(&spec->values[tag]);
+}
+
+void op_profile_specs_release(struct op_profile_specs *specs)
+{
+	op_profile_spec_release(&specs->spec);
+	op_profile_spec_release(&specs->baseline);
+}
+
+bool op_profile_spec_is_glob(const char *value)
+{
+	return strpbrk(value, "*?[");
+}
+
+static struct op_error *unknown_tag(const char *word, size_t length)
+{
+	OP_LOCAL(op_buffer) names = { 0 };
+	for (size_t tag = OP_TAG_IMAGE; tag < OP_TAG_TOTAL; tag++)
+		op_buffer_printf(&names, "%s, ", tags[tag].name);
+	return op_error_suggest(op_error_new("\"%.*s:\" is not a tag of a profile specification",
+					     (int)length, word),
+				"use one of %sor write ./%s for a file", op_buffer_text(&names),
+				word);
+}
+
+static struct op_error *add_term(struct op_profile_spec *spec, const char *word)
+{
+	size_t tag = OP_TAG_BINARY;
+	const char *list = word;
+	const size_t length = strspn(word, "abcdefghijklmnopqrstuvwxyz-");
+	if (length && word[length] == ':') {
+		for (tag = OP_TAG_IMAGE; tag < OP_TAG_TOTAL; tag++)
+			if (strlen(tags[tag].name) == length &&
+			    !strncmp(tags[tag].name, word, length))
+				break;
+		if (tag == OP_TAG_TOTAL)
+			return unknown_tag(word, length);
+		list += length + 1;
+	}
+
+	struct op_strings *values = &spec->values[tag];
+	const size_t before = values->count;
+	OP_TRY(op_comma_list_split(list, values));
+	if (values->count == before)
+		return op_error_suggest(op_error_new("the term \"%s\" has no value", word),
+					"give it one, or leave it out");
+	for (size_t i = before; !tags[tag].numeric && tag != OP_TAG_EVENT && i < values->count; i++)
+		OP_TRY(op_file_expand_tilde(&values->items[i]));
+	for (size_t i = before; tags[tag].numeric && i < values->count; i++) {
+		const char *value = values->items[i];
+		uint64_t number;
+		if (strcmp(value, "all") != 0 && !op_profile_spec_is_glob(value) &&
+		    !op_text_to_u64(value, 0, &number))
+			return op_error_suggest(
+				op_error_new("%s: does not take \"%s\"", tags[tag].name, value),
+				"give a number, a glob or \"all\"");
+	}
+	return NULL;
+}
+
+static bool is_brace(const char *word)
+{
+	return !strcmp(word, "{") || !strcmp(word, "}") || !strcmp(word, "{}");
+}
+
+struct op_error *op_profile_spec_parse(const struct op_strings *words, struct op_profile_spec *out)
+{
+	OP_VEC_EACH(word, words) {
+		if (is_brace(*word))
+			return op_error_suggest(op_error_new("this tool does not compare profiles"),
+						"use opreport -l { A } { B }");
+		OP_TRY(add_term(out, *word));
+	}
+	return NULL;
+}
+
+static struct op_error *bad_braces(const char *what)
+{
+	return op_error_suggest(op_error_new("bad differential profile: %s", what),
+				"write { A } { B } with each brace as a word of its own, "
+				"as in { session:before } { }");
+}
+
+/* A tag inside the braces takes the place of the same tag outside them. */
+static struct op_error *inherit(struct op_profile_spec *spec, const struct op_profile_spec *common)
+{
+	for (size_t tag = 0; tag < OP_TAG_TOTAL; tag++) {
+		if (spec->values[tag].count)
+			continue;
+		OP_VEC_EACH(value, &common->values[tag])
+			OP_TRY(op_strings_add(&spec->values[tag], *value));
+	}
+	return NULL;
+}
+
+struct op_error *op_profile_specs_parse(const struct op_strings *words,
+					struct op_profile_specs *out)
+{
+	OP_LOCAL(op_profile_spec) common = { 0 };
+	struct op_profile_spec *open = NULL;
+	size_t groups = 0;
+	bool has_baseline = false;
+	OP_VEC_EACH(item, words) {
+		const char *word = *item;
+		if (!is_brace(word)) {
+			if (word[0] == '{' && strchr(word, ':'))
+				return bad_braces("a brace is joined to a term");
+			has_baseline |= open == &out->baseline;
+			OP_TRY(add_term(open ? open : &common, word));
+		} else if (word[0] == '}') {
+			if (!open)
+				return bad_braces("\"}\" closes nothing");
+			open = NULL;
+		} else if (open) {
+			return bad_braces("braces do not nest");
+		} else if (++groups <= 2 && !word[1]) {
+			open = groups == 1 ? &out->baseline : &out->spec;
+		}
+	}
+	if (open)
+		return bad_braces("\"{\" is not closed");
+	if (groups && groups != 2)
+		return bad_braces("it takes exactly two profiles");
+	if (groups && !has_baseline)
+		return bad_braces("the first profile is empty");
+	out->differential = groups;
+	if (out->differential)
+		OP_TRY(inherit(&out->baseline, &common));
+	return inherit(&out->spec, &common);
+}
+
+bool op_profile_spec_matches(const struct op_profile_spec *spec, enum op_tag tag, const char *text)
+{
+	const int flags = tag == OP_TAG_EVENT ? FNM_CASEFOLD : 0;
+	OP_VEC_EACH(value, &spec->values[tag])
+		if (!strcmp(*value, text) || !fnmatch(*value, text, flags))
+			return true;
+	return false;
+}
+
+bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_tag tag, bool known,
+				   uint64_t number)
+{
+	OP_VEC_EACH(value, &spec->values[tag]) {
+		uint64_t wanted;
+		if (!strcmp(*value, "all") || !strcmp(*value, "*") ||
+		    (known && op_text_to_u64(*value, 0, &wanted) && wanted == number))
+			return true;
+	}
+	if (!spec->values[tag].count || !known)
+		return !spec->values[tag].count;
+
+	char decimal[24];
+	char hex[24];
+	(void)snprintf(decimal, sizeof decimal, "%" PRIu64, number);
+	(void)snprintf(hex, sizeof hex, "0x%02" PRIx64, number);
+	return op_profile_spec_matches(spec, tag, decimal) ||
+	       (tag == OP_TAG_UNIT_MASK && op_profile_spec_matches(spec, tag, hex));
+}

@@ -1,0 +1,38 @@
+#include "pp/profile/options/view_options.h"
+
+void op_view_options_release(struct op_view_options *typed)
+{
+	free(typed->threshold);
+	free(typed->demangle);
+	op_option_free(typed->merge);
+	op_option_free(typed->include);
+	op_option_free(typed->exclude);
+}
+
+static struct op_error *read_merge(char *const *values, uint32_t *merge)
+{
+	static const struct op_option_word choices[] = {
+		{ "cpu", OP_MERGE_CPU },
+		{ "tid", OP_MERGE_TID },
+		{ "tgid", OP_MERGE_TGID | OP_MERGE_TID },
+		{ "lib", OP_MERGE_LIB },
+		{ "library", OP_MERGE_LIB },
+		{ "unitmask", OP_MERGE_UNIT_MASK },
+		{ "all", OP_MERGE_ALL },
+		{ NULL, 0 },
+	};
+	return op_option_flags("--merge", values, choices, merge);
+}
+
+struct op_error *op_view_options_read(const struct op_view_options *typed,
+				      struct op_profile_request *request,
+				      struct op_symbol_filter *filter, double *threshold)
+{
+	request->exclude_dependent = typed->exclude_dependent;
+	OP_TRY(op_option_threshold(typed->threshold, threshold));
+	OP_TRY(read_merge(typed->merge, &request->merge));
+	if (typed->demangle)
+		OP_TRY(op_demangling_parse(typed->demangle, &request->demangling));
+	OP_TRY(op_option_split(typed->include, &filter->include));
+	return op_option_split(typed->exclude, &filter->exclude);
+}

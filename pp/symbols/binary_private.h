@@ -1,0 +1,22 @@
+/* The inside of a binary, for the files that make, query and explain one. */
+#pragma once
+
+#include "pp/symbols/dwarf/debug_info.h"
+#include "pp/symbols/search/lookup.h"
+#include "pp/symbols/symtab/symtab.h"
+
+struct op_binary {
+	struct op_lookup lookup;
+	struct op_symtab symtab;
+	struct op_unwind_bounds bounds;
+	struct op_elf_file *mini_debug_info; /* or NULL */
+	size_t saved_symbols_used;
+	char *warning;
+
+	bool debug_info_sought;
+	struct op_debug_info *debug_info; /* or NULL */
+	struct op_lookup supplement;      /* for the source's dwz file */
+};
+
+/* Decides on the warning, once the symbols are read. */
+OP_MUST_CHECK struct op_error *op_binary_set_warning(struct op_binary *binary);

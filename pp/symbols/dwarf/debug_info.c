@@ -1,0 +1,296 @@
+#include "pp/symbols/dwarf/debug_info.h"
+
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+#include <libgen.h>
+
+#include "pp/symbols/dwarf/icf.h"
+#include "pp/symbols/dwarf/unit.h"
+#include "pp/symbols/elf/decompress.h"
+
+enum {
+	COMPRESS_ZSTD = 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
+};
+
+struct dwarf_file {
+	Dwarf *dwarf;
+	Elf *elf;
+	Dwfl *relocator; /* for a module; it then owns the other two */
+	OP_VEC(struct op_buffer) decompressed;
+};
+
+/* A section of code, and the address that the DWARF has for it. */
+struct code_section {
+	uint64_t vaddr;
+	uint64_t size;
+	uint64_t address;
+};
+
+struct op_debug_info {
+	char *directory;
+	struct dwarf_file main;
+	struct dwarf_file supplement;
+	OP_VEC(struct code_section) sections;
+	struct op_dwarf_shared shared;
+	OP_VEC(struct op_dwarf_unit) units;
+	struct op_ranges extents; /* clang writes no .debug_aranges, so we index units ourselves */
+	struct op_icf_index icf;
+};
+
+static void dwarf_file_release(struct dwarf_file *dwarf_file)
+{
+	if (dwarf_file->relocator) {
+		dwfl_end(dwarf_file->relocator);
+	} else {
+		dwarf_end(dwarf_file->dwarf);
+		elf_end(dwarf_file->elf);
+	}
+	OP_VEC_EACH(buffer, &dwarf_file->decompressed)
+		op_buffer_release(buffer);
+	op_vec_release(&dwarf_file->decompressed);
+}
+
+void op_debug_info_free(struct op_debug_info *info)
+{
+	if (!info)
+		return;
+	OP_VEC_EACH(unit, &info->units)
+		op_dwarf_unit_release(unit);
+	op_vec_release(&info->units);
+	op_icf_index_release(&info->icf);
+	op_ranges_release(&info->extents);
+	op_vec_release(&info->sections);
+	op_ranges_release(&info->shared.code);
+	op_function_starts_release(&info->shared.starts);
+	dwarf_file_release(&info->main);
+	dwarf_file_release(&info->supplement);
+	free(info->directory);
+	free(info);
+}
+
+/* libdw unpacks zlib sections itself, but zstd ones only from version 0.189. */
+static struct op_error *decompress_zstd_sections(struct dwarf_file *dwarf_file,
+						 const struct op_elf_file *file)
+{
+	const size_t header_bytes = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
+	for (size_t i = 0; i < file->sections.count; i++) {
+		const uint8_t *bytes = op_elf_file_bytes(file, &file->sections.items[i]);
+		GElf_Shdr header = file->sections.items[i].header;
+		Elf_Scn *section = elf_getscn(dwarf_file->elf, i);
+		GElf_Chdr compression;
+		if (!bytes || !(header.sh_flags & SHF_COMPRESSED) ||
+		    !gelf_getchdr(section, &compression) || compression.ch_type != COMPRESS_ZSTD)
+			continue;
+		OP_TRY(op_vec_push(&dwarf_file->decompressed, (struct op_buffer){ 0 }));
+		struct op_buffer *plain =
+			&dwarf_file->decompressed.items[dwarf_file->decompressed.count - 1];
+		OP_TRY(op_decompress(bytes + header_bytes, header.sh_size - header_bytes, plain));
+
+		Elf_Data *data = elf_getdata(section, NULL);
+		header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+		if (!data || !gelf_update_shdr(section, &header))
+			return op_error_new("cannot unpack its DWARF: %s", elf_errmsg(-1));
+		data->d_buf = plain->bytes;
+		data->d_size = plain->size;
+		data->d_type = ELF_T_BYTE;
+	}
+	return NULL;
+}
+
+static int no_other_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
+			       const char *path, const char *link, GElf_Word crc, char **found)
+{
+	(void)module, (void)user, (void)name, (void)base, (void)path, (void)link, (void)crc;
+	*found = NULL;
+	return -1;
+}
+
+/* A module's DWARF is not yet relocated. libdwfl gives its sections addresses and does that. */
+static struct op_error *open_relocated(struct dwarf_file *dwarf_file, const char *path, int *fd)
+{
+	static const Dwfl_Callbacks callbacks = { .find_debuginfo = no_other_debug_file,
+						  .section_address = dwfl_offline_section_address };
+	dwarf_file->relocator = dwfl_begin(&callbacks);
+	Dwfl_Module *module = dwfl_report_offline(dwarf_file->relocator, "", path, *fd);
+	if (module) {
+		Dwarf_Addr bias = 0;
+		*fd = -1;
+		dwfl_report_end(dwarf_file->relocator, NULL, NULL);
+		dwarf_file->dwarf = dwfl_module_getdwarf(module, &bias);
+	}
+	if (!dwarf_file->dwarf)
+		return op_error_new("its DWARF is unreadable: %s", dwfl_errmsg(-1));
+	dwarf_file->elf = dwarf_getelf(dwarf_file->dwarf);
+	return NULL;
+}
+
+static struct op_error *open_dwarf_file(struct dwarf_file *dwarf_file,
+					const struct op_elf_file *file, bool relocate)
+{
+	OP_AUTO_CLOSE int fd = op_elf_file_reopen(file);
+	if (fd < 0)
+		return op_error_new("it changed while it was being read");
+	if (relocate)
+		return open_relocated(dwarf_file, file->path, &fd);
+
+	dwarf_file->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	OP_TRY(decompress_zstd_sections(dwarf_file, file));
+	dwarf_file->dwarf =
+		dwarf_file->elf ? dwarf_begin_elf(dwarf_file->elf, DWARF_C_READ, NULL) : NULL;
+	if (!dwarf_file->dwarf || elf_cntl(dwarf_file->elf, ELF_C_FDREAD))
+		return op_error_new("its DWARF is unreadable: %s", dwarf_errmsg(-1));
+	return NULL;
+}
+
+/* libdw has unpacked the section by now, and libdwfl has relocated it. */
+static struct op_cursor line_programs_of(const struct dwarf_file *dwarf_file,
+					 const struct op_elf_file *file)
+{
+	const struct op_section *section = op_elf_file_section(file, ".debug_line");
+	if (!section)
+		section = op_elf_file_section(file, ".zdebug_line");
+	const Elf_Data *data =
+		section ? elf_getdata(elf_getscn(dwarf_file->elf,
+						 (size_t)(section - file->sections.items)),
+				      NULL)
+			: NULL;
+	return data && data->d_buf
+		       ? op_cursor_over(data->d_buf, data->d_size, file->image.big_endian)
+		       : (struct op_cursor){ 0 };
+}
+
+struct op_error *op_debug_info_open(const struct op_elf_file *file, struct op_debug_info **out)
+{
+	OP_SCOPED(op_debug_info) info = calloc(1, sizeof *info);
+	if (!info)
+		return op_error_no_memory();
+	OP_AUTO_FREE char *real = realpath(file->path, NULL);
+	OP_TRY(op_text_set(&info->directory, real ? dirname(real) : "."));
+	OP_TRY(open_dwarf_file(&info->main, file, file->traits.type == ET_REL));
+
+	for (size_t i = 0; i < file->sections.count; i++) {
+		const struct op_section *section = &file->sections.items[i];
+		GElf_Shdr header;
+		if (section->placed && gelf_getshdr(elf_getscn(info->main.elf, i), &header))
+			OP_TRY(op_vec_push(&info->sections,
+					   (struct code_section){ .vaddr = section->vaddr,
+								  .size = header.sh_size,
+								  .address = header.sh_addr }));
+	}
+	OP_VEC_EACH(code_section, &info->sections)
+		OP_TRY(op_vec_push(
+			&info->shared.code,
+			(struct op_range){ .low = code_section->address,
+					   .end = code_section->address + code_section->size }));
+	OP_TRY(op_ranges_index(&info->shared.code));
+	info->shared.line_programs = line_programs_of(&info->main, file);
+	info->shared.starts.file = file;
+	*out = OP_MOVE(info);
+	return NULL;
+}
+
+const char *op_debug_info_directory(const struct op_debug_info *info)
+{
+	return info->directory;
+}
+
+const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity)
+{
+	const char *path = NULL;
+	const void *build_id = NULL;
+	const ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &path, &build_id);
+	if (size <= 0)
+		return NULL;
+	op_identity_set_build_id(identity, build_id, (size_t)size);
+	return path;
+}
+
+struct op_error *op_debug_info_index(struct op_debug_info *info,
+				     const struct op_elf_file *supplement)
+{
+	if (supplement) {
+		OP_TRY(open_dwarf_file(&info->supplement, supplement, false));
+		dwarf_setalt(info->main.dwarf, info->supplement.dwarf);
+	}
+	struct op_dwarf_unit unit = { .shared = &info->shared };
+	for (Dwarf_CU *at = NULL;
+	     !dwarf_get_units(info->main.dwarf, at, &at, NULL, NULL, &unit.die, NULL);) {
+		if (!unit.die.addr)
+			continue;
+		OP_TRY(op_vec_push(&info->units, unit));
+		OP_TRY(op_dwarf_unit_add_ranges(&unit, &unit.die, (uint32_t)info->units.count - 1,
+						&info->extents));
+	}
+	return op_ranges_index(&info->extents);
+}
+
+/* Where an address is in the DWARF, and up to where that stays so. */
+struct location {
+	struct op_dwarf_unit *unit; /* or NULL */
+	uint64_t address;
+	uint64_t end;
+};
+
+static struct location locate(struct op_debug_info *info, uint64_t vaddr)
+{
+	struct location location = { .address = vaddr, .end = UINT64_MAX };
+	OP_VEC_EACH(code_section, &info->sections) {
+		if (code_section->vaddr > vaddr)
+			location.end = OP_MIN(location.end, code_section->vaddr);
+		if (vaddr - code_section->vaddr >= code_section->size)
+			continue;
+		location.address = code_section->address + (vaddr - code_section->vaddr);
+		location.end = code_section->address + code_section->size;
+		const struct op_range *extent =
+			op_ranges_find(&info->extents, location.address, &location.end);
+		location.unit = extent ? &info->units.items[extent->item] : NULL;
+		break;
+	}
+	return location;
+}
+
+bool op_debug_info_position(struct op_debug_info *info, uint64_t vaddr,
+			    struct op_source_position *out)
+{
+	struct location location = locate(info, vaddr);
+	return location.unit &&
+	       op_dwarf_unit_position(location.unit, location.address, out, &location.end);
+}
+
+struct op_error *op_debug_info_chain(struct op_debug_info *info, uint64_t vaddr,
+				     struct op_inline_chain *chain)
+{
+	struct location location = locate(info, vaddr);
+	if (location.unit)
+		OP_TRY(op_dwarf_unit_chain(location.unit, info->directory, location.address, chain,
+					   &location.end));
+	chain->end_vaddr =
+		vaddr + (location.end > location.address ? location.end - location.address : 1);
+	return NULL;
+}
+
+struct op_error *op_debug_info_icf_group(struct op_debug_info *info, uint64_t vaddr,
+					 struct op_icf_group **out)
+{
+	const uint64_t address = locate(info, vaddr).address;
+	OP_SCOPED(op_icf_group) group = calloc(1, sizeof *group);
+	if (!group)
+		return op_error_no_memory();
+	group->directory = info->directory;
+	group->bias = address - vaddr;
+	OP_TRY(op_icf_group_find(&info->icf, info->units.items, info->units.count, address, group));
+	*out = group->functions.count ? OP_MOVE(group) : NULL;
+	return NULL;
+}
+
+struct op_error *op_debug_info_split_files(struct op_debug_info *info, struct op_companions *out)
+{
+	OP_VEC_EACH(unit, &info->units) {
+		const char *name = op_dwarf_unit_split_name(unit);
+		if (!name)
+			continue;
+		OP_AUTO_FREE char *path = op_dwarf_unit_split_path(unit, info->directory);
+		OP_TRY(op_companions_add(out, name, path));
+	}
+	return NULL;
+}

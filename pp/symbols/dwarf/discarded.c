@@ -1,0 +1,84 @@
+#include "pp/symbols/dwarf/discarded.h"
+
+#include <ctype.h>
+
+void op_function_starts_release(struct op_function_starts *starts)
+{
+	op_ranges_release(&starts->extents);
+}
+
+static struct op_error *load(struct op_function_starts *starts)
+{
+	const struct op_elf_file *file = starts->file;
+	if (file->traits.type == ET_REL)
+		return NULL;
+	starts->symbols = op_elf_file_symbols(file, file->symtab);
+	for (uint32_t i = 1; i < starts->symbols.count; i++) {
+		struct op_elf_symbol symbol;
+		if (!op_elf_symbols_get(&starts->symbols, i, &symbol) || !symbol.entry.st_size ||
+		    GELF_ST_TYPE(symbol.entry.st_info) != STT_FUNC)
+			continue;
+		const uint64_t low = op_elf_function_vaddr(file, &symbol);
+		OP_TRY(op_vec_push(&starts->extents,
+				   (struct op_range){ .low = low,
+						      .end = low + symbol.entry.st_size,
+						      .item = i }));
+	}
+	return op_ranges_index(&starts->extents);
+}
+
+/* A symbol may add a suffix such as ".cold". A constructor's is not its linkage name, and a static
+ * C++ function has no linkage name, so in a mangled symbol the plain name is looked for. */
+static bool may_name(const char *symbol, const char *linkage_name, const char *plain_name)
+{
+	const char *name = linkage_name ? linkage_name : plain_name;
+	if (!name || (op_text_starts_with(symbol, name) && strchr(".@", symbol[strlen(name)])))
+		return true;
+	if (!op_text_starts_with(symbol, "_Z") || !plain_name)
+		return false;
+	size_t length = 0;
+	while (isalnum((unsigned char)plain_name[length]) || plain_name[length] == '_')
+		length++;
+	if (!length || op_text_starts_with(plain_name, "operator"))
+		return true; /* its mangled form does not spell it out */
+	OP_AUTO_FREE char *word = op_text_format("%zu%.*s", length, (int)length, plain_name);
+	return !word || strstr(symbol, word);
+}
+
+const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
+				    size_t which)
+{
+	if (!starts->loaded) {
+		OP_SCOPED(op_error) err = load(starts);
+		if (err)
+			op_ranges_release(&starts->extents);
+		starts->loaded = true;
+	}
+	const struct op_ranges *extents = &starts->extents;
+	const size_t i =
+		which + OP_COUNT_LEADING(at, extents->count, extents->items[at].low < address);
+	struct op_elf_symbol symbol;
+	return i < extents->count && extents->items[i].low == address &&
+			       op_elf_symbols_get(&starts->symbols, extents->items[i].item, &symbol)
+		       ? symbol.name
+		       : NULL;
+}
+
+const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
+				    const char *linkage_name, const char *plain_name)
+{
+	const char *symbol = NULL;
+	for (size_t i = 0; (symbol = op_function_starts_name(starts, address, i)); i++)
+		if (may_name(symbol, linkage_name, plain_name))
+			break;
+	return symbol;
+}
+
+bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
+			     const char *linkage_name, const char *plain_name)
+{
+	if (op_function_starts_find(starts, address, linkage_name, plain_name))
+		return false;
+	/* One that starts in the padding before a real function would still cover that function. */
+	return starts->extents.count;
+}

@@ -1,0 +1,37 @@
+/* Telling the DWARF of functions that the linker discarded from that of real code.
+ *
+ * A linker leaves such DWARF in place, and gives its addresses a tombstone: 0 or 1 with GNU ld, 0,
+ * -1 or -2 with lld, and with gold the offset in the section that was discarded. */
+#pragma once
+
+#include "pp/symbols/elf/file.h"
+#include "pp/symbols/elf/ranges.h"
+
+/* Whether something that starts at the address can be real. `code` is the sections of code. */
+static inline bool op_address_is_code(const struct op_ranges *code, uint64_t address)
+{
+	uint64_t unused = UINT64_MAX;
+	return address > 1 && op_ranges_find(code, address, &unused);
+}
+
+/* The function symbols of a file, with all their aliases. Set `file`; they are read when needed. */
+struct op_function_starts {
+	const struct op_elf_file *file;
+	bool loaded;
+	struct op_elf_symbols symbols;
+	struct op_ranges extents; /* the item is a position in `symbols` */
+};
+
+void op_function_starts_release(struct op_function_starts *starts);
+
+/* The name of one of the symbols at an address, counting from 0; NULL after the last. */
+const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
+				    size_t which);
+
+/* The first of them that may be this function's, or NULL. Either name may be NULL. */
+const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
+				    const char *linkage_name, const char *plain_name);
+
+/* Whether the symbols say that some other function is at the address. Either name may be NULL. */
+bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
+			     const char *linkage_name, const char *plain_name);

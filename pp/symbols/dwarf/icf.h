@@ -1,0 +1,42 @@
+/* The functions that a linker folded into one, because their code was identical.
+ *
+ * Each keeps its own description and its own sequence of lines, and all of the sequences start at
+ * the one address. gold leaves each description there too. lld gives all but one a tombstone, so
+ * the others' inlined calls are placed by those of that one. */
+#pragma once
+
+#include "pp/symbols/dwarf/unit.h"
+
+struct op_icf_function {
+	const char *symbol;
+	struct op_dwarf_unit unit; /* cut down to this function */
+};
+
+struct op_icf_group {
+	const char *directory; /* borrowed, as for op_dwarf_unit_chain() */
+	uint64_t bias;         /* the DWARF's address, less the binary's */
+	OP_VEC(struct op_icf_function) functions;
+};
+
+/* What is read of a file's units for this, once. All zeroes is an empty one. */
+struct op_icf_index {
+	bool read;
+	OP_VEC(struct op_sequence_start {
+		uint64_t address;
+		uint32_t unit;
+		uint32_t sequence;
+	})
+	starts;
+	OP_TABLE(struct op_unit_functions {
+		uint32_t key; /* the unit */
+		OP_VEC(Dwarf_Die) dies;
+	})
+	functions;
+};
+
+void op_icf_index_release(struct op_icf_index *index);
+
+/* Adds the functions that start at an address of the DWARF, if several do. */
+OP_MUST_CHECK struct op_error *op_icf_group_find(struct op_icf_index *index,
+						 struct op_dwarf_unit *units, size_t unit_count,
+						 uint64_t address, struct op_icf_group *group);

@@ -1,0 +1,314 @@
+#include "pp/symbols/dwarf/unit.h"
+
+#include <dwarf.h>
+#include <sys/stat.h>
+
+/* Older headers lack it. */
+enum {
+	AT_GNU_DISCRIMINATOR = 0x2136
+};
+
+void op_dwarf_unit_release(struct op_dwarf_unit *unit)
+{
+	op_line_table_release(&unit->lines);
+	op_vec_release(&unit->scopes);
+	op_ranges_release(&unit->extents);
+	OP_VEC_EACH(name, &unit->file_names)
+		free(name->path);
+	op_table_release(&unit->file_names);
+}
+
+/* Both follow DW_AT_abstract_origin and DW_AT_specification. */
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint32_t number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word value = 0;
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value)
+		       ? 0
+		       : (uint32_t)value;
+}
+
+/* libdw adds the compilation directory only to files that are directly in it. */
+static const char *full_path(struct op_dwarf_unit *unit, const char *file)
+{
+	if (!file || *file == '/')
+		return file;
+	const uintptr_t key = (uintptr_t)file;
+	struct op_file_name *name = op_table_put(&unit->file_names, &key);
+	if (name && !name->path) {
+		const char *directory = text_of(&unit->die, DW_AT_comp_dir);
+		const bool whole =
+			!directory || !*directory ||
+			(op_text_starts_with(file, directory) && file[strlen(directory)] == '/');
+		name->path = whole ? strdup(file) : op_text_format("%s/%s", directory, file);
+	}
+	return name && name->path ? name->path : file;
+}
+
+/* libdw reads the names of the files. It would merge all sequences of rows into one list. */
+void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit)
+{
+	if (unit->lines_read)
+		return;
+	unit->lines_read = true;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset = 0;
+	struct op_cursor program = unit->shared->line_programs;
+	if (dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) ||
+	    dwarf_getsrcfiles(&unit->die, &unit->files, NULL))
+		op_cursor_fail(&program);
+	op_cursor_take(&program, offset);
+	OP_SCOPED(op_error) err = op_line_table_read(program, &unit->shared->code, &unit->lines);
+	unit->lines_unreadable = err;
+}
+
+static const char *file_called(struct op_dwarf_unit *unit, uint32_t number)
+{
+	return full_path(unit, dwarf_filesrc(unit->files, number, NULL, NULL));
+}
+
+bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address,
+			    struct op_source_position *out, uint64_t *end)
+{
+	op_dwarf_unit_read_lines(unit);
+	const struct op_line_row *row =
+		unit->lines_unreadable ? NULL : op_line_table_find(&unit->lines, address, end);
+	if (!row)
+		return false;
+	*out = (struct op_source_position){ .file = file_called(unit, row->file),
+					    .line = row->line,
+					    .column = row->column,
+					    .discriminator = row->discriminator };
+	return true;
+}
+
+const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit)
+{
+	const char *name = text_of(&unit->die, DW_AT_dwo_name);
+	return name ? name : text_of(&unit->die, DW_AT_GNU_dwo_name);
+}
+
+/* These are the two places that libdw opens, in its order. */
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory)
+{
+	const char *name = op_dwarf_unit_split_name(unit);
+	const char *built_in = text_of(&unit->die, DW_AT_comp_dir);
+	if (!name)
+		return NULL;
+	OP_AUTO_FREE char *beside =
+		*name == '/' ? strdup(name) : op_text_format("%s/%s", directory, name);
+	OP_AUTO_FREE char *as_built = NULL;
+	if (built_in && *name != '/')
+		as_built = *built_in == '/' ? op_text_format("%s/%s", built_in, name)
+					    : op_text_format("%s/%s/%s", directory, built_in, name);
+
+	char **places[] = { &as_built, &beside };
+	char **found = NULL;
+	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
+		struct stat status;
+		if (!*places[i] || stat(*places[i], &status))
+			continue;
+		if (!S_ISREG(status.st_mode))
+			return NULL;
+		found = places[i];
+	}
+	return found ? OP_MOVE(*found) : NULL;
+}
+
+static const char *linkage_name_of(Dwarf_Die *die)
+{
+	const char *name = text_of(die, DW_AT_linkage_name);
+	return name ? name : text_of(die, DW_AT_MIPS_linkage_name);
+}
+
+const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address)
+{
+	const char *linkage_name = linkage_name_of(die);
+	const char *plain_name = linkage_name ? NULL : text_of(die, DW_AT_name);
+	if (!linkage_name && !plain_name)
+		return NULL;
+	return op_function_starts_find(&unit->shared->starts, address, linkage_name, plain_name);
+}
+
+/* gold leaves a discarded function at its offset in its section, where real code may lie too. */
+static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t low)
+{
+	if (!op_address_is_code(&unit->shared->code, low))
+		return true;
+	return low < unit->lines.discarded_bytes && dwarf_tag(die) == DW_TAG_subprogram &&
+	       op_function_starts_deny(&unit->shared->starts, low, linkage_name_of(die),
+				       text_of(die, DW_AT_name));
+}
+
+struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die, uint32_t item,
+					  struct op_ranges *ranges)
+{
+	Dwarf_Addr base = 0;
+	Dwarf_Addr low = 0;
+	Dwarf_Addr end = 0;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &end)) > 0;)
+		if (low < end && !is_discarded(unit, die, low))
+			OP_TRY(op_vec_push(
+				ranges, (struct op_range){ .low = low, .end = end, .item = item }));
+	return NULL;
+}
+
+bool op_dwarf_may_hold_code(int tag)
+{
+	switch (tag) {
+	case DW_TAG_subprogram:
+	case DW_TAG_inlined_subroutine:
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* A DIE that is still to be visited, and the scope that it is in. */
+struct visit {
+	Dwarf_Die die;
+	uint32_t scope;
+};
+
+/* Sets visit->scope to that of the DIE's children. */
+static struct op_error *enter(struct op_dwarf_unit *unit, struct visit *visit, int tag)
+{
+	if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine)
+		return NULL;
+	const struct op_scope scope = { .die = visit->die,
+					.caller = tag == DW_TAG_subprogram ? 0 : visit->scope };
+	const size_t before = unit->extents.count;
+	if (tag == DW_TAG_subprogram)
+		visit->scope = 0;
+	else if (!visit->scope)
+		return NULL; /* in a function that is abstract or was discarded */
+	OP_TRY(op_vec_reserve(&unit->scopes, 1));
+	OP_TRY(op_dwarf_unit_add_ranges(unit, &visit->die, (uint32_t)unit->scopes.count,
+					&unit->extents));
+	if (unit->extents.count == before && tag == DW_TAG_subprogram)
+		return NULL;
+	unit->scopes.items[unit->scopes.count++] = scope;
+	visit->scope = (uint32_t)unit->scopes.count;
+	return NULL;
+}
+
+Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory)
+{
+	Dwarf_Die root = unit->die;
+	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit, directory);
+	Dwarf_Die split = { 0 };
+	if (split_path &&
+	    !dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) && split.addr)
+		root = split;
+	unit->producer = text_of(&root, DW_AT_producer);
+	return root;
+}
+
+static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *directory)
+{
+	Dwarf_Die root = op_dwarf_unit_root(unit, directory);
+	OP_LOCAL_VEC(struct visit) pending = { 0 };
+	struct visit next = { 0 };
+	if (!dwarf_child(&root, &next.die))
+		OP_TRY(op_vec_push(&pending, next));
+	while (pending.count) {
+		struct visit visit = pending.items[--pending.count];
+		next.scope = visit.scope;
+		if (!dwarf_siblingof(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+		const int tag = dwarf_tag(&visit.die);
+		if (!op_dwarf_may_hold_code(tag))
+			continue;
+		OP_TRY(enter(unit, &visit, tag));
+		next.scope = visit.scope;
+		if (!dwarf_child(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+	}
+	return op_ranges_index(&unit->extents);
+}
+
+static bool follow(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), die);
+}
+
+/* g++ gives the line of a lambda only to its type, to which `this` points. */
+static uint32_t line_of_lambda(Dwarf_Die die)
+{
+	if (!follow(&die, DW_AT_object_pointer) || !follow(&die, DW_AT_type) ||
+	    dwarf_peel_type(&die, &die) || !follow(&die, DW_AT_type) || dwarf_peel_type(&die, &die))
+		return 0;
+	return number_of(&die, DW_AT_decl_line);
+}
+
+static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
+{
+	Dwarf_Die *die = &scope->die;
+	struct op_source_frame *frame = &scope->frame;
+	scope->described = true;
+	frame->plain_name = text_of(die, DW_AT_name);
+	frame->name = linkage_name_of(die);
+	if (!frame->name)
+		frame->name = frame->plain_name;
+	frame->declaration_line = number_of(die, DW_AT_decl_line);
+	if (!frame->declaration_line && frame->plain_name &&
+	    op_text_starts_with(frame->plain_name, "operator()"))
+		frame->declaration_line = line_of_lambda(*die);
+	if (!scope->caller)
+		return;
+
+	if (dwarf_hasattr(die, DW_AT_call_file))
+		frame->position.file = file_called(unit, number_of(die, DW_AT_call_file));
+	frame->position.line = number_of(die, DW_AT_call_line);
+	frame->position.column = number_of(die, DW_AT_call_column);
+	frame->position.discriminator = number_of(die, AT_GNU_DISCRIMINATOR);
+}
+
+struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *directory,
+				     uint64_t address, struct op_inline_chain *chain, uint64_t *end)
+{
+	op_dwarf_unit_read_lines(unit);
+	if (!unit->scopes_read) {
+		unit->scopes_read = true;
+		OP_TRY(read_scopes(unit, directory));
+	}
+	chain->producer = unit->producer;
+	const struct op_range *extent = op_ranges_find(&unit->extents, address, end);
+	if (!extent)
+		return NULL;
+
+	size_t depth = 0;
+	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller)
+		depth++;
+	OP_TRY(op_vec_reserve(&chain->frames, depth));
+	chain->frames.count = depth;
+
+	chain->lines_unreadable = unit->lines_unreadable;
+	struct op_source_position position = { 0 };
+	op_dwarf_unit_position(unit, address, &position, end);
+	for (uint32_t at = extent->item + 1; at; at = unit->scopes.items[at - 1].caller) {
+		struct op_scope *scope = &unit->scopes.items[at - 1];
+		if (!scope->described)
+			describe(unit, scope);
+		struct op_source_frame *frame = &chain->frames.items[--depth];
+		*frame = scope->frame;
+		frame->position = position;
+		position = scope->frame.position;
+	}
+	return NULL;
+}

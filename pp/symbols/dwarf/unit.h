@@ -1,0 +1,81 @@
+/* One DWARF compilation unit. Its lines and its functions are each read when first asked for.
+ * Addresses here are the DWARF's own. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "libop/base/table.h"
+#include "pp/symbols/binary.h"
+#include "pp/symbols/dwarf/discarded.h"
+#include "pp/symbols/dwarf/line_table.h"
+
+/* A function, or one inlined call of one. */
+struct op_scope {
+	Dwarf_Die die;
+	uint32_t caller; /* the position, plus one, of the scope that it is inlined in */
+	bool described;
+	struct op_source_frame frame; /* its position is that of the call, in the caller */
+};
+
+struct op_file_name {
+	uintptr_t key; /* libdw's string */
+	char *path;
+};
+
+/* What the units of one file have in common. */
+struct op_dwarf_shared {
+	struct op_cursor line_programs; /* .debug_line */
+	struct op_ranges code;          /* the sections of code */
+	struct op_function_starts starts;
+};
+
+/* All zeroes but for `die` and `shared` is one that has not been read. */
+struct op_dwarf_unit {
+	Dwarf_Die die; /* with split DWARF, the skeleton */
+	struct op_dwarf_shared *shared;
+
+	bool lines_read;
+	bool lines_unreadable;
+	struct op_line_table lines;
+	Dwarf_Files *files;
+
+	bool scopes_read;
+	const char *producer;
+	OP_VEC(struct op_scope) scopes;
+	struct op_ranges extents;
+	OP_TABLE(struct op_file_name) file_names;
+};
+
+void op_dwarf_unit_release(struct op_dwarf_unit *unit);
+
+/* Both of these lower *end to where the answer changes. */
+bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address,
+			    struct op_source_position *out, uint64_t *end);
+
+/* `directory` holds the debug file; split DWARF is looked for there. */
+OP_MUST_CHECK struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit,
+						   const char *directory, uint64_t address,
+						   struct op_inline_chain *chain, uint64_t *end);
+
+/* The name of the .dwo file that holds the rest of the unit, or NULL. */
+const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit);
+
+/* Where that file is; the caller frees it. NULL unless libdw can open it without waiting. */
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory);
+
+/* Adds the addresses that a DIE covers, less those of code that the linker discarded. */
+OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die,
+							uint32_t item, struct op_ranges *ranges);
+
+/* The rest is for folded.c. */
+
+void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit);
+
+/* The DIE whose children are the unit's functions. Sets `producer`. */
+Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory);
+
+/* The symbol at an address that has the name of a function, or NULL. */
+const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address);
+
+/* Whether a DIE with this tag can be a function, or have one below it. */
+bool op_dwarf_may_hold_code(int tag);

@@ -1,0 +1,262 @@
+#include "pp/symbols/elf/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <zlib.h>
+
+#include "libop/base/cursor.h"
+#include "libop/base/file.h"
+#include "pp/symbols/elf/decompress.h"
+
+/* What a file is called in errors, which follow its path. */
+static const char it[] = "it";
+
+void op_elf_file_free(struct op_elf_file *file)
+{
+	if (!file)
+		return;
+	elf_end(file->elf);
+	if (file->memory_fd >= 0)
+		close(file->memory_fd);
+	op_image_release(&file->image);
+	op_vec_release(&file->sections);
+	free(file->path);
+	free(file);
+}
+
+const struct op_section *op_elf_file_section(const struct op_elf_file *file, const char *name)
+{
+	OP_VEC_EACH(section, &file->sections)
+		if (!strcmp(section->name, name))
+			return section;
+	return NULL;
+}
+
+const uint8_t *op_elf_file_bytes(const struct op_elf_file *file, const struct op_section *section)
+{
+	size_t size = 0;
+	const uint8_t *bytes = (const uint8_t *)elf_rawfile(file->elf, &size);
+	if (!bytes || !section || section->header.sh_type == SHT_NOBITS ||
+	    section->header.sh_offset > size ||
+	    section->header.sh_size > size - section->header.sh_offset)
+		return NULL;
+	return bytes + section->header.sh_offset;
+}
+
+const struct op_section *op_elf_file_code_at(const struct op_elf_file *file, uint64_t vaddr)
+{
+	OP_VEC_EACH(section, &file->sections)
+		if (section->placed && vaddr - section->vaddr < section->header.sh_size)
+			return section;
+	return NULL;
+}
+
+static struct op_error *list_sections(struct op_elf_file *file)
+{
+	size_t count = 0;
+	size_t names = 0;
+	if (elf_getshdrnum(file->elf, &count) || elf_getshdrstrndx(file->elf, &names))
+		count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct op_section section = { .handle = elf_getscn(file->elf, i) };
+		if (!gelf_getshdr(section.handle, &section.header))
+			return op_error_new("its section headers are damaged");
+		const char *name = elf_strptr(file->elf, names, section.header.sh_name);
+		section.name = name ? name : "";
+		OP_TRY(op_vec_push(&file->sections, section));
+	}
+	if (count)
+		return NULL;
+
+	OP_VEC_EACH(segment, &file->image.segments) {
+		const GElf_Shdr header = { .sh_type = SHT_PROGBITS,
+					   .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
+					   .sh_addr = segment->vaddr,
+					   .sh_offset = segment->file_offset,
+					   .sh_size = segment->file_size };
+		if (segment->flags & PF_X)
+			OP_TRY(op_vec_push(&file->sections,
+					   (struct op_section){ .name = "", .header = header }));
+	}
+	return NULL;
+}
+
+static void read_debuglink(struct op_elf_file *file, const struct op_section *section)
+{
+	struct op_cursor link = op_cursor_over(op_elf_file_bytes(file, section),
+					       section->header.sh_size, file->image.big_endian);
+	const char *name = op_cursor_string(&link);
+	op_cursor_take(&link, 3 - strlen(name) % 4);
+	file->debuglink_crc = op_cursor_u32(&link);
+	if (!link.failed && *name)
+		file->debuglink = op_text_base_name(name);
+}
+
+static void note_contents(struct op_elf_file *file)
+{
+	OP_VEC_EACH(section, &file->sections) {
+		if (!section->header.sh_size || !op_elf_file_bytes(file, section))
+			continue;
+		if (section->header.sh_type == SHT_SYMTAB)
+			file->symtab = section;
+		else if (section->header.sh_type == SHT_DYNSYM)
+			file->dynsym = section;
+		else if (!strcmp(section->name, ".gnu_debuglink"))
+			read_debuglink(file, section);
+		else if (!strcmp(section->name, ".debug_info") ||
+			 !strcmp(section->name, ".zdebug_info"))
+			file->has_dwarf = true;
+	}
+}
+
+static struct op_error *load(struct op_elf_file *file, int fd)
+{
+	OP_TRY(op_elf_identify_headers(fd, it, &file->image, &file->traits));
+	elf_version(EV_CURRENT);
+	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	if (!file->elf || elf_cntl(file->elf, ELF_C_FDREAD))
+		return op_error_new("it is damaged: %s", elf_errmsg(-1));
+	OP_TRY(list_sections(file));
+	note_contents(file);
+	return NULL;
+}
+
+static struct op_error *load_bytes(struct op_elf_file *file, const uint8_t *bytes, size_t size)
+{
+	OP_LOCAL(op_buffer) decompressed = { 0 };
+	if (op_is_compressed(bytes, size)) {
+		OP_TRY(op_decompress(bytes, size, &decompressed));
+		bytes = decompressed.bytes;
+		size = decompressed.size;
+	}
+	file->memory_fd = memfd_create("unpacked", MFD_CLOEXEC);
+	if (file->memory_fd < 0)
+		return op_error_sys(errno, "cannot hold it in memory");
+	OP_TRY(op_file_write(file->memory_fd, it, bytes, size));
+	return load(file, file->memory_fd);
+}
+
+static struct op_elf_file *new_file(const char *path)
+{
+	OP_AUTO_FREE char *copy = strdup(path);
+	struct op_elf_file *file = copy ? calloc(1, sizeof *file) : NULL;
+	if (file) {
+		file->memory_fd = -1;
+		file->path = OP_MOVE(copy);
+	}
+	return file;
+}
+
+struct op_error *op_elf_file_from_bytes(const char *name, const uint8_t *bytes, size_t size,
+					struct op_elf_file **out)
+{
+	OP_SCOPED(op_elf_file) file = new_file(name);
+	if (!file)
+		return op_error_no_memory();
+	OP_TRY(load_bytes(file, bytes, size));
+	*out = OP_MOVE(file);
+	return NULL;
+}
+
+static struct op_error *open_regular(const char *path, struct stat *status, int *out)
+{
+	if (stat(path, status))
+		return op_error_sys(errno, "cannot open it");
+	if (!S_ISREG(status->st_mode))
+		return op_error_new("it is not a regular file");
+	/* Files of /proc claim to be empty, and reading some of them has effects. */
+	if (status->st_size < (off_t)sizeof(Elf32_Ehdr))
+		return op_error_new("it is not an ELF file");
+	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0 || fstat(fd, status))
+		return op_error_sys(errno, "cannot open it");
+	*out = op_move_fd(&fd);
+	return NULL;
+}
+
+struct op_error *op_elf_file_open(const char *path, struct op_elf_file **out)
+{
+	OP_SCOPED(op_elf_file) file = new_file(path);
+	if (!file)
+		return op_error_no_memory();
+	OP_AUTO_CLOSE int fd = -1;
+	OP_TRY(open_regular(path, &file->status, &fd));
+
+	uint8_t magic[OP_COMPRESSION_MAGIC_BYTES];
+	OP_TRY(op_file_pread(fd, it, 0, magic, sizeof magic));
+	if (op_is_compressed(magic, sizeof magic)) {
+		OP_LOCAL(op_buffer) compressed = { 0 };
+		OP_TRY(op_file_read_fd(fd, it, INT_MAX, &compressed));
+		OP_TRY(load_bytes(file, compressed.bytes, compressed.size));
+	} else {
+		OP_TRY(load(file, fd));
+	}
+	*out = OP_MOVE(file);
+	return NULL;
+}
+
+int op_elf_file_reopen(const struct op_elf_file *file)
+{
+	if (file->memory_fd >= 0)
+		return fcntl(file->memory_fd, F_DUPFD_CLOEXEC, 0);
+	struct stat now = { 0 };
+	OP_AUTO_CLOSE int fd = -1;
+	op_error_free(open_regular(file->path, &now, &fd));
+	const bool same = now.st_dev == file->status.st_dev && now.st_ino == file->status.st_ino &&
+			  !memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim);
+	return same ? op_move_fd(&fd) : -1;
+}
+
+void op_elf_file_hash(struct op_elf_file *file)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(file->elf, &size);
+	if (!file->image.identity.has_content)
+		op_error_free(op_elf_identify_bytes(bytes, size, it, &file->image));
+}
+
+uint32_t op_elf_file_crc(const struct op_elf_file *file)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(file->elf, &size);
+	return (uint32_t)crc32_z(0, (const Bytef *)bytes, size);
+}
+
+struct op_elf_symbols op_elf_file_symbols(const struct op_elf_file *file,
+					  const struct op_section *table)
+{
+	struct op_elf_symbols symbols = { 0 };
+	if (!table || table->header.sh_link >= file->sections.count)
+		return symbols;
+	const struct op_section *names = &file->sections.items[table->header.sh_link];
+	symbols.names = (const char *)op_elf_file_bytes(file, names);
+	symbols.name_bytes = names->header.sh_size;
+	symbols.entries = elf_getdata(table->handle, NULL);
+	if (!symbols.entries || !symbols.names || !symbols.name_bytes ||
+	    symbols.names[symbols.name_bytes - 1])
+		return symbols;
+
+	OP_VEC_EACH(section, &file->sections)
+		if (section->header.sh_type == SHT_SYMTAB_SHNDX &&
+		    section->header.sh_link == (size_t)(table - file->sections.items))
+			symbols.big_indices = elf_getdata(section->handle, NULL);
+	symbols.count = symbols.entries->d_size / gelf_fsize(file->elf, ELF_T_SYM, 1, EV_CURRENT);
+	return symbols;
+}
+
+bool op_elf_symbols_get(const struct op_elf_symbols *symbols, size_t position,
+			struct op_elf_symbol *out)
+{
+	if (position >= symbols->count ||
+	    !gelf_getsymshndx(symbols->entries, symbols->big_indices, (int)position, &out->entry,
+			      &out->section) ||
+	    out->entry.st_name >= symbols->name_bytes)
+		return false;
+	if (out->entry.st_shndx != SHN_XINDEX)
+		out->section =
+			out->entry.st_shndx < SHN_LORESERVE ? out->entry.st_shndx : SHN_UNDEF;
+	out->name = symbols->names + out->entry.st_name;
+	return true;
+}

@@ -1,0 +1,38 @@
+/* What the headers of a file say about which image it could be, and a cache of that between runs.
+ * A clue only picks files to check, so a wrong one cannot lead to a wrong name. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "libop/model/image.h"
+
+enum op_indexed_kind {
+	OP_INDEXED_UNREAD, /* not cached: it may be readable next time */
+	OP_INDEXED_NO_BINARY,
+	OP_INDEXED_BINARY,
+	OP_INDEXED_DEBUG_FILE,
+};
+
+struct op_index_entry {
+	uint64_t key;         /* of the file's inode, size and time of change */
+	uint64_t fingerprint; /* op_image_fingerprint() */
+	enum op_indexed_kind kind;
+};
+
+/* All zeroes is an empty one. */
+struct op_file_index {
+	OP_TABLE(struct op_index_entry) entries;
+};
+
+void op_file_index_release(struct op_file_index *index);
+
+/* The start of the build-id or, without one, the amount of code. */
+uint64_t op_image_fingerprint(const struct op_image *image);
+
+/* Safe in several threads at once. */
+struct op_index_entry op_file_index_read(const struct op_file_index *index, int dir_fd,
+					 const char *name);
+
+/* Each directory has a file under ~/.cache/oprofile. Neither call minds if that fails. */
+void op_file_index_load(struct op_file_index *index, const char *directory);
+void op_file_index_update(const struct op_file_index *index, const char *directory,
+			  const struct op_index_entry *entries, size_t count);

@@ -1,0 +1,125 @@
+#include "pp/symbols/search/layout.h"
+
+#include "libop/elf/mapping.h"
+#include "pp/symbols/elf/placement.h"
+#include "pp/symbols/search/match.h"
+
+/* objcopy gives a debug file new offsets; eu-strip keeps those of the binary. */
+static bool has_true_offsets(const struct op_elf_file *file)
+{
+	OP_VEC_EACH(segment, &file->image.segments)
+		if (file->traits.debug_only && (segment->flags & PF_X) &&
+		    segment->file_size != segment->memory_size)
+			return false;
+	return true;
+}
+
+static bool would_give_layout(const struct op_lookup *lookup, const struct op_elf_file *file)
+{
+	const enum op_image_kind kind = lookup->image.kind;
+	return (kind == OP_IMAGE_FILE || kind == OP_IMAGE_VDSO) && !lookup->frozen &&
+	       !op_lookup_layout(lookup)->segments.count && has_true_offsets(file);
+}
+
+static bool fits(const struct op_lookup *lookup, const struct op_elf_file *file,
+		 int64_t *offset_shift)
+{
+	struct op_image_mapping mapping;
+	*offset_shift = 0;
+	return !op_elf_kept_mapping(&lookup->image, &mapping) ||
+	       op_elf_fits_mapping(&file->image, file->traits.type, mapping, offset_shift);
+}
+
+bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file,
+			    struct op_buffer *reason)
+{
+	int64_t offset_shift;
+	if (!would_give_layout(lookup, file) || fits(lookup, file, &offset_shift))
+		return true;
+	op_buffer_printf(reason, "its code is laid out differently from what was mapped");
+	return false;
+}
+
+static struct op_error *take_segments(struct op_lookup *lookup, const struct op_elf_file *file)
+{
+	int64_t shift;
+	fits(lookup, file, &shift);
+	OP_VEC_EACH(own, &file->image.segments) {
+		/* What would come before the start of the file that ran was not in it. */
+		const uint64_t earlier = shift < 0 ? -(uint64_t)shift : 0;
+		const uint64_t cut = earlier - OP_MIN(earlier, own->file_offset);
+		if (cut && cut >= own->file_size)
+			continue;
+		OP_TRY(op_vec_push(&lookup->from_files.segments,
+				   (struct op_segment){ .file_offset = own->file_offset + cut +
+								       (uint64_t)shift,
+							.file_size = own->file_size - cut,
+							.vaddr = own->vaddr + cut,
+							.memory_size = own->memory_size - cut,
+							.flags = own->flags }));
+	}
+	return NULL;
+}
+
+/* The file at the path where the image ran, if it is not `file` but could be the image as well. */
+static struct op_elf_file *open_at_recorded_path(const struct op_lookup *lookup,
+						 const struct op_elf_file *file)
+{
+	const struct op_image *image = &lookup->image;
+	if (image->kind != OP_IMAGE_FILE || !image->identity.build_id_size || !image->paths.count)
+		return NULL;
+	OP_AUTO_FREE char *path =
+		op_text_format("%s%s", lookup->finder->root, image->paths.items[0]);
+	OP_SCOPED(op_elf_file) in_place = NULL;
+	if (path)
+		op_error_free(op_elf_file_open(path, &in_place));
+	int64_t shift;
+	if (!in_place || in_place->traits.debug_only ||
+	    (in_place->status.st_dev == file->status.st_dev &&
+	     in_place->status.st_ino == file->status.st_ino) ||
+	    !op_match_build_id(&image->identity, &in_place->image.identity) ||
+	    !fits(lookup, in_place, &shift))
+		return NULL;
+	return OP_MOVE(in_place);
+}
+
+static bool have_same_code(struct op_elf_file *one, struct op_elf_file *other)
+{
+	op_elf_file_hash(one);
+	op_elf_file_hash(other);
+	return !memcmp(&one->image.identity.content, &other->image.identity.content,
+		       sizeof(struct op_digest));
+}
+
+struct op_error *op_lookup_learn_layout(struct op_lookup *lookup, struct op_elf_file *file)
+{
+	if (!would_give_layout(lookup, file))
+		return NULL;
+
+	/* A copy that was edited for shipping has the offsets that ran, and its original has not.
+	 */
+	OP_SCOPED(op_elf_file) in_place = open_at_recorded_path(lookup, file);
+	const bool same_code =
+		in_place && (file->traits.debug_only || have_same_code(file, in_place));
+	OP_TRY(take_segments(lookup, same_code ? in_place : file));
+	if (in_place && !same_code && !lookup->doubt) {
+		lookup->doubt =
+			op_text_format("%s is used, but may not be what was profiled (%s has "
+				       "the same build-id, and other code).",
+				       file->path, in_place->path);
+		if (!lookup->doubt)
+			return op_error_no_memory();
+	}
+
+	/* This file, and the debug files that came before it, were placed blind. */
+	OP_LOCAL(op_buffer) ignored = { 0 };
+	for (size_t i = lookup->files.count + 1; i--;) {
+		struct op_elf_file *placed =
+			i < lookup->files.count ? lookup->files.items[i] : file;
+		if (!op_place_program(placed, &lookup->from_files, placed == file ? NULL : file,
+				      &ignored))
+			OP_VEC_EACH(section, &placed->sections)
+				section->placed = false;
+	}
+	return NULL;
+}

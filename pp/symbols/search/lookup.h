@@ -1,0 +1,99 @@
+/* The search for one image's files: what has been tried and what has been found. It goes on from
+ * where it stopped when a caller needs more. */
+#pragma once
+
+#include "libop/base/table.h"
+#include "pp/symbols/elf/file.h"
+#include "pp/symbols/search/debuginfod.h"
+#include "pp/symbols/search/finder.h"
+#include "pp/symbols/search/tree.h"
+
+struct op_named_file {
+	char *path;
+	struct op_elf_file *file; /* NULL if it is not an ELF file */
+};
+
+/* A build-id among the images of the session. */
+struct op_seen_build {
+	struct op_digest key; /* of the build-id */
+	struct op_digest content;
+	uint32_t contents; /* 2 if images with different code have it */
+};
+
+struct op_finder {
+	const struct op_search *search;
+	char *root; /* without a final slash, so "" for this machine */
+	OP_VEC(struct op_named_file) named;
+	OP_VEC(struct op_tree *) trees; /* each -p, then each archive */
+	struct op_tree *root_tree;      /* or NULL */
+	struct op_tree *module_trees[2];
+	OP_TABLE(struct op_seen_build) builds;
+	struct op_debuginfod *debuginfod; /* or NULL, until needed */
+};
+
+bool op_finder_build_id_is_shared(const struct op_finder *finder, const struct op_image *image);
+
+enum op_need {
+	OP_NEED_CODE = 1 << OP_FILE_CODE,
+	OP_NEED_SYMBOLS = 1 << OP_FILE_SYMBOLS, /* a full table, not just the exports */
+	OP_NEED_DEBUG = 1 << OP_FILE_DEBUG,
+};
+
+/* How a path came to be tried. */
+enum op_path_origin {
+	OP_PATH_GUESSED,  /* another build there is no surprise */
+	OP_PATH_LIKELY,   /* another build there is worth a warning */
+	OP_PATH_RECORDED, /* where the image was while it ran */
+	OP_PATH_NAMED,    /* the user says that this is the image */
+};
+
+struct op_lookup {
+	struct op_finder *finder;
+	struct op_image image; /* a borrowed copy, never released */
+	bool supplement;       /* for a dwz file, which has a build-id but no code */
+
+	OP_VEC(struct op_elf_file *) files;
+	struct op_elf_file *roles[3]; /* by enum op_file_role */
+	struct op_image from_files;   /* segments and kernel symbols that the image came without */
+	uint64_t kernel_vaddr;        /* of the kernel's offset 0 */
+	bool build_id_is_shared;      /* a file or an image with other code has it too */
+	bool frozen;                  /* addresses and symbols have been given out */
+
+	OP_VEC(struct op_attempt) attempts;
+	uint32_t locations_done;
+	char *rejection; /* the other build that is most worth a warning, and why */
+	bool rejected_has_symbols;
+	bool replaced; /* another build is at the path where it ran */
+	char *doubt;   /* about a file that is used unchecked */
+};
+
+void op_lookup_release(struct op_lookup *lookup);
+
+/* Goes through the places not yet tried until the needs (enum op_need) are met. Unless `thorough`,
+ * it leaves out the network and large trees that the user did not point at. */
+OP_MUST_CHECK struct op_error *op_lookup_search(struct op_lookup *lookup, unsigned needs,
+						bool thorough);
+
+/* Drops the debug files that what was found after them has put in doubt. */
+OP_MUST_CHECK struct op_error *op_lookup_recheck_debug_files(struct op_lookup *lookup);
+
+/* Those of the needs that are not met. */
+unsigned op_lookup_lacks(const struct op_lookup *lookup, unsigned needs);
+
+/* The image, or what stands in for it as the holder of the segments that ran. */
+const struct op_image *op_lookup_layout(const struct op_lookup *lookup);
+
+/* Judges one file, uses it if it is right and adds something, and then follows its debuglink. */
+OP_MUST_CHECK OP_PRINTF(3) struct op_error *op_lookup_try(struct op_lookup *lookup,
+							  enum op_path_origin origin,
+							  const char *path_format, ...);
+
+/* Uses the copy that the session holds. */
+OP_MUST_CHECK struct op_error *op_lookup_take_contents(struct op_lookup *lookup);
+
+OP_MUST_CHECK struct op_error *op_lookup_note(struct op_lookup *lookup, const char *location,
+					      enum op_attempt_result result, const char *reason);
+
+/* Notes a place as absent or unreadable, according to the error, and frees that. */
+OP_MUST_CHECK struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *location,
+						    struct op_error *err);

@@ -1,0 +1,29 @@
+/* How far a symbol without a size reaches.
+ *
+ * Assembly and start-up code often give none. The next symbol is no bound, since strip -x and
+ * stripped archives leave functions that have no symbol at all. So such a symbol gets the rest of
+ * the unwind entry that it is in or, failing that, the instructions that control can be followed
+ * through from it. */
+#pragma once
+
+#include "pp/code/decoder.h"
+#include "pp/symbols/elf/unwind_bounds.h"
+
+/* Set the first three members, which it borrows. */
+struct op_sizeless {
+	const struct op_elf_file *code; /* or NULL, and then nothing can be measured */
+	struct op_target target;
+	struct op_unwind_bounds *bounds;
+
+	bool decoder_sought;
+	struct op_decoder *decoder;
+	uint64_t end_vaddr;   /* of the last symbol that was measured, */
+	uint64_t reach_vaddr; /* and the furthest that it branches to past that */
+};
+
+void op_sizeless_release(struct op_sizeless *sizeless);
+
+/* Takes a symbol whose size is the most that it could be, and gives the size that is known to be
+ * its own, which may be 0. `kinds` are the mapping symbols. Call it in the order of addresses. */
+uint64_t op_sizeless_measure(struct op_sizeless *sizeless, const struct op_symbol *symbol,
+			     const struct op_ranges *kinds);

@@ -1,0 +1,230 @@
+/* --json: the figures of the text views, for scripts. The layout is in opreport(1). */
+#include <inttypes.h>
+
+#include "pp/views/json/session.h"
+#include "pp/views/tables/call_tree.h"
+#include "pp/views/tables/image_table.h"
+#include "pp/views/tables/pairing.h"
+
+enum {
+	JSON_VERSION = 1
+};
+
+struct writer {
+	struct op_report *report;
+	struct op_json json;
+};
+
+static void write_shares(struct writer *w, const char *const names[2],
+			 const struct op_profile *profile, struct op_row_ref row,
+			 struct op_row_ref whole)
+{
+	op_json_open(&w->json, names[0], '[');
+	for (uint32_t column = 0; column < profile->columns.count; column++)
+		op_json_integer(&w->json, NULL, op_row_tally(row, column).samples);
+	op_json_close(&w->json, ']');
+	op_json_open(&w->json, names[1], '[');
+	for (uint32_t column = 0; column < profile->columns.count; column++)
+		op_json_real(&w->json, NULL, op_report_percent(profile, row, whole, column));
+	op_json_close(&w->json, ']');
+	op_report_write_pending(w->report);
+}
+
+static const char *const self_names[] = { "samples", "percent" };
+static const char *const total_names[] = { "total_samples", "total_percent" };
+static const char *const baseline_names[] = { "baseline_samples", "baseline_percent" };
+
+static void write_image(struct writer *w, const struct op_image_table *table, uint32_t row)
+{
+	const struct op_profile *profile = w->report->profile;
+	const uint32_t id = op_image_table_image(table, row);
+	const struct op_identity *identity = &profile->session.images.items[id].identity;
+	char build_id[2 * OP_BUILD_ID_MAX + 1];
+	op_text_hex(identity->build_id, identity->build_id_size, build_id);
+	op_json_string(&w->json, "image", op_profile_image_name(profile, id, true));
+	op_json_string(&w->json, "build_id", *build_id ? build_id : NULL);
+	write_shares(w, self_names, profile, (struct op_row_ref){ &table->rows, row },
+		     (struct op_row_ref){ &table->whole, 0 });
+}
+
+static struct op_error *write_applications(struct writer *w)
+{
+	OP_LOCAL(op_image_table) table = { 0 };
+	OP_TRY(op_image_table_build(w->report, &table));
+	const struct op_row_ids applications = op_image_table_shown(w->report, &table, OP_NONE);
+	op_json_open(&w->json, "applications", '[');
+	OP_VEC_EACH(application, &applications) {
+		op_json_open(&w->json, NULL, '{');
+		write_image(w, &table, *application);
+		const struct op_row_ids images =
+			op_image_table_shown(w->report, &table, *application);
+		op_json_open(&w->json, "images", '[');
+		OP_VEC_EACH(image, &images) {
+			op_json_open(&w->json, NULL, '{');
+			write_image(w, &table, *image);
+			op_json_close(&w->json, '}');
+		}
+		op_json_close(&w->json, ']');
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+	return NULL;
+}
+
+/* An address is text, since many readers keep only 53 bits of a number. */
+static void write_place(struct writer *w, struct op_shown_place place)
+{
+	char vma[24];
+	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
+	op_json_string(&w->json, "vma", vma);
+	if (!w->report->options->debug_info)
+		return;
+	op_json_string(&w->json, "file", place.position.file);
+	op_json_integer(&w->json, "line", place.position.line);
+}
+
+/* Leaves the symbol's object open. */
+static void open_symbol(struct writer *w, const struct op_symbol_row *listed)
+{
+	struct op_profile *profile = listed->profile;
+	const struct op_function *function = op_profile_function(profile, listed->function);
+	op_json_open(&w->json, NULL, '{');
+	op_json_string(&w->json, "symbol", op_profile_function_name(profile, listed->function));
+	op_json_string(&w->json, "mangled",
+		       function->symbol || function->key.kind == OP_FUNCTION_INLINED
+			       ? function->name
+			       : NULL);
+	op_json_string(&w->json, "image",
+		       op_profile_image_name(profile, function->key.image, true));
+	op_json_string(&w->json, "application",
+		       op_profile_image_name(profile, listed->owner, true));
+	write_place(w, op_shown_place_of_function(w->report, profile, listed->function));
+}
+
+static void write_details(struct writer *w, const struct op_symbol_table *table,
+			  const struct op_symbol_row *listed)
+{
+	const struct op_row_ids details = op_children_of(&table->details_of, listed->self.row);
+	op_rows_sort_by_subject(&table->details, details);
+	op_json_open(&w->json, "details", '[');
+	OP_VEC_EACH(detail, &details) {
+		op_json_open(&w->json, NULL, '{');
+		write_place(w, op_shown_place_of_offset(
+				       w->report, table->profile, op_symbol_row_image(listed),
+				       table->details.rows.items[*detail].key.subject));
+		write_shares(w, self_names, table->profile,
+			     (struct op_row_ref){ &table->details, *detail },
+			     (struct op_row_ref){ &table->whole, 0 });
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+}
+
+static void write_arcs(struct writer *w, const char *name, const struct op_symbol_table *table,
+		       const struct op_rows *arcs, struct op_row_ids ids)
+{
+	op_rows_sort_by_weight(arcs, table->profile->columns.items[0].weight, ids);
+	op_json_open(&w->json, name, '[');
+	OP_VEC_EACH(id, &ids) {
+		const struct op_row_key *key = &arcs->rows.items[*id].key;
+		if (key->owner == OP_ARC_SELF)
+			continue;
+		const struct op_symbol_row other =
+			op_symbol_table_row(table, (uint32_t)key->subject);
+		open_symbol(w, &other);
+		write_shares(w, self_names, table->profile, (struct op_row_ref){ arcs, *id },
+			     (struct op_row_ref){ &table->whole, 0 });
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+}
+
+static void write_symbols(struct writer *w, const struct op_symbol_table *table)
+{
+	const struct op_report_options *options = w->report->options;
+	const struct op_row_ref whole = { &table->whole, 0 };
+	op_json_open(&w->json, "symbols", '[');
+	OP_VEC_EACH(listed, &table->shown) {
+		const uint32_t row = listed->self.row;
+		open_symbol(w, listed);
+		write_shares(w, self_names, table->profile, listed->self, whole);
+		if (options->inclusive)
+			write_shares(w, total_names, table->profile, listed->total, whole);
+		if (options->details)
+			write_details(w, table, listed);
+		if (options->callgraph) {
+			write_arcs(w, "callers", table, &table->callers,
+				   op_children_of(&table->callers_of, row));
+			write_arcs(w, "callees", table, &table->callees,
+				   op_children_of(&table->callees_of, row));
+		}
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+}
+
+/* Flat, with depths: readers limit how deep a document may nest. */
+static void write_tree(struct writer *w, const struct op_call_tree *tree)
+{
+	const struct op_row_ref whole = { &tree->whole, 0 };
+	op_json_open(&w->json, "tree", '[');
+	OP_VEC_EACH(node, &tree->shown) {
+		open_symbol(w, &node->listed);
+		op_json_integer(&w->json, "depth", node->depth);
+		write_shares(w, self_names, w->report->profile, node->listed.self, whole);
+		write_shares(w, total_names, w->report->profile, node->listed.total, whole);
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+}
+
+static struct op_error *write_pairs(struct writer *w, const struct op_pairing *pairing)
+{
+	op_json_open(&w->json, "baseline", '{');
+	OP_TRY(op_json_session(&w->json, w->report->baseline));
+	op_json_close(&w->json, '}');
+	op_json_open(&w->json, "symbols", '[');
+	OP_VEC_EACH(listed, &pairing->shown) {
+		const uint32_t pair = listed->self.row;
+		open_symbol(w, listed);
+		write_shares(w, self_names, w->report->profile,
+			     (struct op_row_ref){ &pairing->after, pair },
+			     (struct op_row_ref){ &pairing->tables[1].whole, 0 });
+		write_shares(w, baseline_names, w->report->baseline,
+			     (struct op_row_ref){ &pairing->before, pair },
+			     (struct op_row_ref){ &pairing->tables[0].whole, 0 });
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+	return NULL;
+}
+
+struct op_error *op_view_json(struct op_report *report)
+{
+	/* Whatever may be refused comes before the first byte. */
+	const struct op_report_options *options = report->options;
+	OP_LOCAL(op_symbol_table) table = { 0 };
+	OP_LOCAL(op_call_tree) tree = { 0 };
+	OP_LOCAL(op_pairing) pairing = { 0 };
+	if (report->baseline)
+		OP_TRY(op_pairing_build(report, &pairing));
+	else if (options->tree)
+		OP_TRY(op_call_tree_build(report, &tree));
+	else if (options->symbols)
+		OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
+
+	struct writer w = { report, { .out = &report->text } };
+	op_json_open(&w.json, NULL, '{');
+	op_json_integer(&w.json, "version", JSON_VERSION);
+	op_json_strings(&w.json, "messages", report->messages);
+	OP_TRY(op_json_session(&w.json, report->profile));
+	OP_TRY(write_applications(&w));
+	if (report->baseline)
+		OP_TRY(write_pairs(&w, &pairing));
+	else if (options->tree)
+		write_tree(&w, &tree);
+	else if (options->symbols)
+		write_symbols(&w, &table);
+	op_json_close(&w.json, '}');
+	return NULL;
+}

@@ -1,0 +1,68 @@
+#include "pp/views/tables/image_table.h"
+
+struct op_error *op_image_table_build(const struct op_report *report, struct op_image_table *table)
+{
+	const struct op_profile *profile = report->profile;
+	OP_VEC_EACH(count, &profile->session.counts) {
+		const uint32_t column = profile->context_columns[count->key.context];
+		const uint32_t owner =
+			op_profile_owner(profile, count->key.context, count->key.image);
+		uint32_t application = 0;
+		OP_TRY(op_rows_add(&table->rows, (struct op_row_key){ owner, OP_NONE, OP_NONE },
+				   column, count->tally, &application));
+		OP_TRY(op_rows_add(&table->rows,
+				   (struct op_row_key){ count->key.image, owner, application },
+				   column, count->tally, NULL));
+	}
+	OP_TRY(op_report_totals(profile, &table->whole));
+	return op_children_build(&table->rows, table->rows.rows.count, &table->children);
+}
+
+void op_image_table_release(struct op_image_table *table)
+{
+	op_rows_release(&table->rows);
+	op_rows_release(&table->whole);
+	op_children_release(&table->children);
+}
+
+struct ordering {
+	const struct op_report *report;
+	const struct op_image_table *table;
+};
+
+static int compare_rows(const void *left, const void *right, void *argument)
+{
+	const struct op_report *report = ((const struct ordering *)argument)->report;
+	const struct op_image_table *table = ((const struct ordering *)argument)->table;
+	const struct op_profile *profile = report->profile;
+	const struct op_row_ref a = { &table->rows, *(const uint32_t *)left };
+	const struct op_row_ref b = { &table->rows, *(const uint32_t *)right };
+	const enum op_sort_key key = report->options->sort.items[0];
+
+	int order = 0;
+	if (key != OP_SORT_IMAGE && key != OP_SORT_APPLICATION)
+		order = op_rows_compare_weight(a, b, profile->columns.items[0].weight);
+	if (!order)
+		order = strcmp(
+			op_report_image_name(report, profile, op_image_table_image(table, a.row)),
+			op_report_image_name(report, profile, op_image_table_image(table, b.row)));
+	if (!order)
+		order = OP_ORDER(a.row, b.row);
+	return report->options->reverse_sort ? -order : order;
+}
+
+struct op_row_ids op_image_table_shown(const struct op_report *report,
+				       const struct op_image_table *table, uint32_t parent)
+{
+	const struct op_row_ids all = op_children_of(&table->children, parent);
+	struct op_row_ids shown = { all.items, 0 };
+	OP_VEC_EACH(row, &all)
+		if (op_report_shows(report, report->profile,
+				    (struct op_row_ref){ &table->rows, *row },
+				    (struct op_row_ref){ &table->whole, 0 }))
+			shown.items[shown.count++] = *row;
+	struct ordering ordering = { report, table };
+	if (shown.count > 1)
+		qsort_r(shown.items, shown.count, sizeof *shown.items, compare_rows, &ordering);
+	return shown;
+}

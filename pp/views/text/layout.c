@@ -1,0 +1,250 @@
+#include "pp/views/text/layout.h"
+
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+
+enum width {
+	WIDTH_VMA = 9,
+	WIDTH_WIDE_VMA = 17,
+	WIDTH_SAMPLES = 9,
+	WIDTH_RUNNING_SAMPLES = 14,
+	WIDTH_PERCENT = 9,
+	WIDTH_RUNNING_PERCENT = 11,
+	WIDTH_DIFFERENCE = 10,
+	WIDTH_SOURCE = 28,
+	WIDTH_IMAGE = 25,
+};
+
+struct op_error *op_layout_preamble(struct op_report *report)
+{
+	if (report->options->no_header)
+		return op_report_say_notes(report);
+	OP_LOCAL(op_strings) lines = { 0 };
+	OP_TRY(op_profile_preamble(report->profile, &lines));
+	OP_VEC_EACH(line, &lines) {
+		op_escape_text(&report->text, *line);
+		op_buffer_u8(&report->text, '\n');
+	}
+	return NULL;
+}
+
+struct op_layout op_layout_for(struct op_report *report)
+{
+	return (struct op_layout){ .report = report,
+				   .self = !report->options->invert,
+				   .total = report->options->inclusive || report->options->tree,
+				   .difference = report->baseline };
+}
+
+void op_layout_release(struct op_layout *layout)
+{
+	free(layout->running);
+}
+
+void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *listed)
+{
+	const char *owner = op_profile_image_name(listed->profile, listed->owner, true);
+	if (!layout->first_owner)
+		layout->first_owner = owner;
+	layout->application |= strcmp(owner, layout->first_owner) != 0;
+	layout->image |= listed->owner != op_symbol_row_image(listed);
+	layout->wide_vma |=
+		op_profile_function(listed->profile, listed->function)->vaddr > UINT32_MAX;
+}
+
+/* Pays the padding that is owed, and returns where the field starts. */
+static size_t begin_field(struct op_layout *layout)
+{
+	struct op_buffer *text = &layout->report->text;
+	uint8_t *spaces = layout->padding ? op_buffer_extend(text, layout->padding) : NULL;
+	if (spaces)
+		memset(spaces, ' ', layout->padding);
+	return text->size;
+}
+
+static void end_field(struct op_layout *layout, size_t start, size_t width)
+{
+	const struct op_buffer *text = &layout->report->text;
+	size_t characters = 0;
+	for (size_t at = start; at < text->size; at++)
+		characters += (text->bytes[at] & 0xc0) != 0x80;
+	layout->padding = characters < width ? width - characters : 1;
+}
+
+static void put_text(struct op_layout *layout, size_t width, const char *text)
+{
+	const size_t start = begin_field(layout);
+	op_escape_text(&layout->report->text, text);
+	end_field(layout, start, width);
+}
+
+static void put_number(struct op_layout *layout, size_t width, uint64_t number)
+{
+	char digits[24];
+	(void)snprintf(digits, sizeof digits, "%" PRIu64, number);
+	put_text(layout, width, digits);
+}
+
+static void end_line(struct op_layout *layout)
+{
+	op_buffer_u8(&layout->report->text, '\n');
+	layout->padding = 0;
+	op_report_write_pending(layout->report);
+}
+
+static void write_titles(struct op_layout *layout)
+{
+	const struct op_report_options *options = layout->report->options;
+	const struct {
+		bool shown;
+		size_t width;
+		const char *title;
+	} of_column[] = {
+		{ layout->self, WIDTH_SAMPLES, "samples" },
+		{ options->accumulated, WIDTH_RUNNING_SAMPLES, "cum. samples" },
+		{ layout->self, WIDTH_PERCENT, "%" },
+		{ options->accumulated, WIDTH_RUNNING_PERCENT, "cum. %" },
+		{ layout->difference, WIDTH_DIFFERENCE, "diff %" },
+		{ layout->total, WIDTH_SAMPLES, "total" },
+		{ layout->total, WIDTH_PERCENT, "total %" },
+	};
+	if (options->show_address)
+		put_text(layout, layout->wide_vma ? WIDTH_WIDE_VMA : WIDTH_VMA, "vma");
+	for (size_t column = 0; column < layout->report->profile->columns.count; column++)
+		for (size_t i = 0; i < OP_COUNT_OF(of_column); i++)
+			if (of_column[i].shown)
+				put_text(layout, of_column[i].width, of_column[i].title);
+	if (options->debug_info)
+		put_text(layout, WIDTH_SOURCE, "linenr info");
+	if (layout->image)
+		put_text(layout, WIDTH_IMAGE, "image name");
+	if (layout->application)
+		put_text(layout, WIDTH_IMAGE, "app name");
+	put_text(layout, 0, "symbol name");
+	end_line(layout);
+}
+
+struct op_error *op_layout_open(struct op_layout *layout)
+{
+	layout->running = calloc(layout->report->profile->columns.count, sizeof *layout->running);
+	if (!layout->running)
+		return op_error_no_memory();
+	OP_TRY(op_layout_preamble(layout->report));
+	if (!layout->report->options->no_header)
+		write_titles(layout);
+	return NULL;
+}
+
+struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row listed,
+				    struct op_row_ref whole)
+{
+	return (struct op_table_line){
+		.listed = listed,
+		.whole = whole,
+		.place =
+			op_shown_place_of_function(layout->report, listed.profile, listed.function),
+		.running = layout->running,
+	};
+}
+
+static void put_difference(struct op_layout *layout, const struct op_table_line *line,
+			   uint32_t column)
+{
+	const struct op_change change =
+		op_pairing_change(line->pairing, line->listed.self.row, column);
+	if (line->listed.profile == layout->report->baseline)
+		put_text(layout, WIDTH_DIFFERENCE, "---");
+	else if (change.before <= 0 && change.after > 0)
+		put_text(layout, WIDTH_DIFFERENCE, "+++");
+	else
+		put_text(layout, WIDTH_DIFFERENCE, op_format_percent(change.relative, true).text);
+}
+
+static void put_share(struct op_layout *layout, size_t width, const struct op_table_line *line,
+		      uint32_t column, struct op_tally tally)
+{
+	const struct op_profile *profile = line->listed.profile;
+	const double percent = op_column_percent(&profile->columns.items[column], tally,
+						 op_row_tally(line->whole, column));
+	put_text(layout, width,
+		 profile == layout->report->baseline ? "---"
+						     : op_format_percent(percent, false).text);
+}
+
+static void put_column(struct op_layout *layout, const struct op_table_line *line, uint32_t column)
+{
+	const bool accumulated = layout->report->options->accumulated;
+	const struct op_tally self = op_row_tally(line->listed.self, column);
+	if (line->listed.profile != layout->report->baseline)
+		op_tally_add(&line->running[column], self);
+	if (layout->self)
+		put_number(layout, WIDTH_SAMPLES, self.samples);
+	if (accumulated)
+		put_number(layout, WIDTH_RUNNING_SAMPLES, line->running[column].samples);
+	if (layout->self)
+		put_share(layout, WIDTH_PERCENT, line, column, self);
+	if (accumulated)
+		put_share(layout, WIDTH_RUNNING_PERCENT, line, column, line->running[column]);
+	if (layout->difference)
+		put_difference(layout, line, column);
+	if (layout->total && line->nested) {
+		layout->padding += WIDTH_SAMPLES + WIDTH_PERCENT;
+	} else if (layout->total) {
+		const struct op_tally total = op_row_tally(line->listed.total, column);
+		put_number(layout, WIDTH_SAMPLES, total.samples);
+		put_share(layout, WIDTH_PERCENT, line, column, total);
+	}
+}
+
+static void put_source(struct op_layout *layout, struct op_source_position position)
+{
+	struct op_report *report = layout->report;
+	const size_t start = begin_field(layout);
+	if (position.file) {
+		op_escape_text(&report->text, report->options->long_filenames
+						      ? position.file
+						      : op_text_base_name(position.file));
+		op_buffer_printf(&report->text, ":%" PRIu32, position.line);
+	} else {
+		op_buffer_printf(&report->text, "(no location information)");
+	}
+	end_field(layout, start, WIDTH_SOURCE);
+}
+
+static void put_names(struct op_layout *layout, const struct op_table_line *line)
+{
+	const struct op_symbol_row *listed = &line->listed;
+	struct op_report *report = layout->report;
+	if (layout->image)
+		put_text(
+			layout, WIDTH_IMAGE,
+			op_report_image_name(report, listed->profile, op_symbol_row_image(listed)));
+	if (layout->application)
+		put_text(layout, WIDTH_IMAGE,
+			 op_report_image_name(report, listed->profile, listed->owner));
+	layout->padding += 2 * (size_t)line->depth;
+	put_text(layout, 0, op_profile_function_name(listed->profile, listed->function));
+	if (line->suffix)
+		put_text(layout, 0, line->suffix);
+}
+
+void op_layout_write(struct op_layout *layout, const struct op_table_line *line)
+{
+	struct op_report *report = layout->report;
+	layout->padding = line->nested ? 2 : 0;
+	if (report->options->show_address) {
+		const size_t start = begin_field(layout);
+		op_buffer_printf(&report->text, "%0*" PRIx64,
+				 layout->wide_vma || line->place.vma > UINT32_MAX ? 16 : 8,
+				 line->place.vma);
+		end_field(layout, start, WIDTH_VMA);
+	}
+	for (uint32_t column = 0; column < report->profile->columns.count; column++)
+		put_column(layout, line, column);
+	if (report->options->debug_info)
+		put_source(layout, line->place.position);
+	if (!line->nameless)
+		put_names(layout, line);
+	end_line(layout);
+}

@@ -1,0 +1,45 @@
+/* The text layout of symbol tables, which scripts parse: see "Layout" in opreport(1). */
+#pragma once
+
+#include "pp/profile/percent.h"
+#include "pp/views/tables/pairing.h"
+
+/* The preamble, escaped; with --no-header only its notes, on standard error. */
+OP_MUST_CHECK struct op_error *op_layout_preamble(struct op_report *report);
+
+/* Which fields a table has. Call op_layout_measure() on each row, then op_layout_open(). */
+struct op_layout {
+	struct op_report *report;
+	bool self, total, difference;
+
+	/* Private. */
+	bool image, application, wide_vma;
+	const char *first_owner;
+	size_t padding; /* owed before the next field, so that no line ends in spaces */
+	struct op_tally *running;
+};
+
+/* With the fields that the options ask for. */
+struct op_layout op_layout_for(struct op_report *report);
+void op_layout_release(struct op_layout *layout);
+void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *listed);
+
+/* Writes the preamble and the titles. */
+OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout);
+
+struct op_table_line {
+	struct op_symbol_row listed;
+	struct op_row_ref whole; /* what its percentages are shares of */
+	struct op_shown_place place;
+	struct op_tally *running;         /* by column: the sums so far, which it adds to */
+	const struct op_pairing *pairing; /* in a differential table */
+	bool nested;                      /* under a symbol: indented, and without totals */
+	bool nameless;
+	unsigned depth; /* indents the name alone */
+	const char *suffix;
+};
+
+/* A line for a row of the table itself, to be changed as needed. */
+struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row listed,
+				    struct op_row_ref whole);
+void op_layout_write(struct op_layout *layout, const struct op_table_line *line);

@@ -1,0 +1,81 @@
+#include "pp/views/view.h"
+
+#include <errno.h>
+
+#include "libop/base/cli.h"
+#include "libop/base/terminal.h"
+#include "pp/output/file.h"
+
+enum {
+	PENDING_BYTES = 1 << 16
+};
+
+static void say_messages(struct op_report *report)
+{
+	op_progress_end();
+	OP_VEC_EACH(line, report->messages)
+		op_cli_say("%s", *line);
+	op_strings_release(report->messages);
+}
+
+static struct op_error *write_text(struct op_report *report)
+{
+	const char *path = report->options->output_file;
+	OP_TRY(op_buffer_check(&report->text));
+	if (!report->begun)
+		say_messages(report);
+	report->begun = true;
+	if (path)
+		return op_output_write(path, &report->text);
+	const size_t size = report->text.size;
+	if (fwrite(op_buffer_text(&report->text), 1, size, stdout) != size)
+		return op_error_sys(errno, "cannot write the output");
+	return NULL;
+}
+
+/* A file is replaced whole or not at all, so its text waits for the end. */
+void op_report_write_pending(struct op_report *report)
+{
+	if (report->text.size < PENDING_BYTES || report->options->output_file)
+		return;
+	if (!report->write_error)
+		report->write_error = write_text(report);
+	op_buffer_truncate(&report->text, 0);
+}
+
+struct op_error *op_report_close(struct op_report *report)
+{
+	OP_TRY(OP_MOVE(report->write_error));
+	return write_text(report);
+}
+
+void op_report_release(struct op_report *report)
+{
+	op_error_free(report->write_error);
+	op_buffer_release(&report->text);
+	op_profile_free(report->profile);
+	op_profile_free(report->baseline);
+}
+
+bool op_report_shows(const struct op_report *report, const struct op_profile *profile,
+		     struct op_row_ref part, struct op_row_ref whole)
+{
+	for (uint32_t column = 0; column < profile->columns.count; column++)
+		if (op_report_percent(profile, part, whole, column) >= report->options->threshold)
+			return true;
+	return false;
+}
+
+struct op_error *op_report_totals(const struct op_profile *profile, struct op_rows *whole)
+{
+	OP_TRY(op_rows_add(whole, OP_WHOLE_KEY, 0, (struct op_tally){ 0 }, NULL));
+	OP_VEC_EACH(column, &profile->columns)
+		OP_TRY(op_rows_add(whole, OP_WHOLE_KEY, op_table_id(&profile->columns, column),
+				   column->total, NULL));
+	return NULL;
+}
+
+struct op_error *op_report_say_notes(const struct op_report *report)
+{
+	return op_profile_notes(report->profile, report->messages);
+}

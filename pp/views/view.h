@@ -1,0 +1,107 @@
+/* What opreport's views share: the options, the profile and the output. A view is one file, and a
+ * row of the table in opreport.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "pp/profile/options/view_options.h"
+#include "pp/profile/rows.h"
+
+enum op_sort_key {
+	OP_SORT_SAMPLE,
+	OP_SORT_TOTAL,
+	OP_SORT_SYMBOL,
+	OP_SORT_IMAGE,
+	OP_SORT_APPLICATION,
+	OP_SORT_DEBUG,
+	OP_SORT_VMA,
+};
+
+/* Switches are ints for popt's sake. */
+struct op_report_options {
+	int symbols, details, callgraph, inclusive, tree, invert, inlined;
+	int debug_info, long_filenames, show_address, accumulated, global_percent;
+	int reverse_sort, no_header;
+	int xml, json, stats, explain, branches, html, live, timeline;
+	int interval_s;
+
+	/* As typed. */
+	char *output_file;
+	char **separate_lists, **sort_lists, **search_dirs, **base_dirs;
+	struct op_view_options view;
+	struct op_profile_options common;
+	struct op_strings command_line;
+
+	/* As understood. */
+	struct op_profile_specs specs;
+	struct op_profile_request request;
+	double threshold;
+	OP_VEC(enum op_sort_key) sort; /* those asked for, then the rest */
+	struct op_symbol_filter filter;
+};
+
+/* *options starts as zeroes, must not move, and is released by the caller even after an error. */
+OP_MUST_CHECK struct op_error *op_report_options_parse(int argc, const char **argv,
+						       struct op_report_options *options,
+						       bool *answered);
+void op_report_options_release(struct op_report_options *options);
+
+struct op_report {
+	const struct op_report_options *options;
+	struct op_profile *profile;
+	struct op_profile *baseline; /* NULL unless the report is differential */
+	struct op_strings *messages;
+
+	/* Views append to `text`, and call op_report_write_pending() now and then. */
+	struct op_buffer text;
+	bool begun; /* the messages so far have been said */
+	struct op_error *write_error;
+};
+
+/* Writes out the text once there is enough of it. An error is kept for op_report_close(). */
+void op_report_write_pending(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_report_close(struct op_report *report);
+void op_report_release(struct op_report *report);
+
+static inline const char *op_report_image_name(const struct op_report *report,
+					       const struct op_profile *profile, uint32_t image)
+{
+	return op_profile_image_name(profile, image, report->options->long_filenames);
+}
+
+static inline double op_report_percent(const struct op_profile *profile, struct op_row_ref part,
+				       struct op_row_ref whole, uint32_t column)
+{
+	return op_column_percent(&profile->columns.items[column], op_row_tally(part, column),
+				 op_row_tally(whole, column));
+}
+
+/* Whether a row's share reaches --threshold in some column. */
+bool op_report_shows(const struct op_report *report, const struct op_profile *profile,
+		     struct op_row_ref part, struct op_row_ref whole);
+
+/* The one row of a set that holds only a sum. */
+#define OP_WHOLE_KEY ((struct op_row_key){ 0, OP_NONE, OP_NONE })
+
+/* Makes the columns' totals row 0 of an empty set. */
+OP_MUST_CHECK struct op_error *op_report_totals(const struct op_profile *profile,
+						struct op_rows *whole);
+
+/* For output that has no preamble: its notes go to standard error. */
+OP_MUST_CHECK struct op_error *op_report_say_notes(const struct op_report *report);
+
+OP_MUST_CHECK struct op_error *op_view_images(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_symbols(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_callgraph(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_tree(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_differential(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_xml(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_json(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_html(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_stats(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_timeline(struct op_report *report);
+OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);
+
+/* Loads the profile itself, again and again. */
+OP_MUST_CHECK struct op_error *op_view_live(const struct op_report_options *options);

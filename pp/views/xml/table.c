@@ -1,0 +1,142 @@
+#include "pp/views/xml/table.h"
+
+#include "pp/profile/calls/calls.h"
+
+static struct op_error *find_classes(const struct op_profile *profile, struct op_xml_table *table)
+{
+	table->column_classes = calloc(profile->columns.count + 1, sizeof *table->column_classes);
+	if (!table->column_classes)
+		return op_error_no_memory();
+	OP_VEC_EACH(column, &profile->columns) {
+		if (op_column_is_first_of_event(profile, column))
+			OP_TRY(op_vec_push(&table->events, op_column_event(profile, column)));
+		const struct op_xml_class_key key = { (uint32_t)table->events.count - 1,
+						      column->key.cpu };
+		struct op_xml_class *class = op_table_put(&table->classes, &key);
+		if (!class)
+			return op_error_no_memory();
+		op_tally_add(&class->total, column->total);
+		if (!class->column || column->weight)
+			class->column = column;
+		table->column_classes[op_table_id(&profile->columns, column)] =
+			op_table_id(&table->classes, class);
+		table->by_process |= column->key.tgid != OP_NONE;
+	}
+	return NULL;
+}
+
+/* Adds to a row under *row, and steps down to it. */
+static struct op_error *descend(struct op_xml_table *table, enum op_xml_level level,
+				uint64_t subject, uint32_t class, struct op_tally tally,
+				uint32_t *row)
+{
+	return op_rows_add(&table->rows, (struct op_row_key){ subject, level, *row }, class, tally,
+			   row);
+}
+
+/* Adds the tally to a function's row and to all that hold it. */
+static struct op_error *add_symbol(const struct op_profile *profile, struct op_xml_table *table,
+				   uint32_t context, uint32_t function, struct op_tally tally,
+				   uint32_t *row)
+{
+	const struct op_column_key *column =
+		&profile->columns.items[profile->context_columns[context]].key;
+	const uint32_t class = table->column_classes[profile->context_columns[context]];
+	const uint32_t image = op_profile_function(profile, function)->key.image;
+	uint32_t owner = op_profile_owner(profile, context, image);
+	*row = OP_NONE;
+	if (table->by_process) {
+		owner = op_profile_application(profile, context, image);
+		OP_TRY(descend(table, OP_XML_PROCESS, (uint64_t)column->tgid << 32 | owner, class,
+			       tally, row));
+		OP_TRY(descend(table, OP_XML_THREAD, column->tid, class, tally, row));
+	} else {
+		OP_TRY(descend(table, OP_XML_BINARY, owner, class, tally, row));
+	}
+	if (table->by_process || image != owner)
+		OP_TRY(descend(table, OP_XML_MODULE, image, class, tally, row));
+	return descend(table, OP_XML_SYMBOL, function, class, tally, row);
+}
+
+static struct op_error *add_counts(const struct op_report *report, struct op_xml_table *table)
+{
+	const struct op_report_options *options = report->options;
+	struct op_profile *profile = report->profile;
+	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_VEC_EACH(count, &profile->session.counts) {
+		const struct op_count_key *at = &count->key;
+		OP_TRY(op_profile_functions_at(profile, at->image, at->offset, options->inlined,
+					       &chain));
+		const uint32_t function = chain.items[chain.count - 1];
+		if (!op_symbol_filter_passes(&options->filter, profile, function))
+			continue;
+		uint32_t row = 0;
+		OP_TRY(add_symbol(profile, table, at->context, function, count->tally, &row));
+		if (options->details)
+			OP_TRY(descend(table, OP_XML_DETAIL, at->offset,
+				       table->column_classes[profile->context_columns[at->context]],
+				       count->tally, &row));
+	}
+	return NULL;
+}
+
+static struct op_error *add_arc_end(const struct op_report *report, struct op_xml_table *table,
+				    const struct op_stack *stack, uint32_t function,
+				    enum op_xml_level level, uint32_t other)
+{
+	struct op_profile *profile = report->profile;
+	if (!op_symbol_filter_passes(&report->options->filter, profile, function))
+		return NULL;
+	uint32_t row = 0;
+	OP_TRY(add_symbol(profile, table, stack->key.context, function, (struct op_tally){ 0 },
+			  &row));
+	return descend(table, level, other,
+		       table->column_classes[profile->context_columns[stack->key.context]],
+		       stack->tally, &row);
+}
+
+static bool is_excluded(const struct op_report *report, uint32_t context, uint32_t function)
+{
+	const uint32_t image = op_profile_function(report->profile, function)->key.image;
+	return report->options->request.exclude_dependent &&
+	       op_profile_owner(report->profile, context, image) != image;
+}
+
+static struct op_error *add_arcs(const struct op_report *report, struct op_xml_table *table)
+{
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_TRY(op_calls_build(report->profile, report->options->inlined, &calls));
+	const struct op_call_node *nodes = calls.nodes.items;
+	OP_VEC_EACH(stack, &report->profile->session.stacks)
+		for (uint32_t at = op_calls_leaf(&calls, stack); nodes[at].key.parent != OP_NONE;
+		     at = nodes[at].key.parent) {
+			const uint32_t callee = nodes[at].key.function;
+			const uint32_t caller = nodes[nodes[at].key.parent].key.function;
+			if (is_excluded(report, stack->key.context, callee) ||
+			    is_excluded(report, stack->key.context, caller))
+				continue;
+			OP_TRY(add_arc_end(report, table, stack, callee, OP_XML_CALLER, caller));
+			OP_TRY(add_arc_end(report, table, stack, caller, OP_XML_CALLEE, callee));
+		}
+	return NULL;
+}
+
+struct op_error *op_xml_table_build(const struct op_report *report, struct op_xml_table *table)
+{
+	OP_TRY(find_classes(report->profile, table));
+	OP_TRY(add_counts(report, table));
+	if (report->options->callgraph)
+		OP_TRY(add_arcs(report, table));
+	if (!table->rows.rows.count)
+		return op_symbol_filter_too_strict();
+	return op_children_build(&table->rows, table->rows.rows.count, &table->children);
+}
+
+void op_xml_table_release(struct op_xml_table *table)
+{
+	op_vec_release(&table->events);
+	op_table_release(&table->classes);
+	op_rows_release(&table->rows);
+	op_children_release(&table->children);
+	free(table->column_classes);
+}

@@ -1,0 +1,279 @@
+/* --xml: see doc/opreport.xsd. Symbols in the body refer to tables that follow it. */
+#include <inttypes.h>
+
+#include "pp/views/tables/symbol_table.h"
+#include "pp/views/xml/header.h"
+
+struct writer {
+	struct op_report *report;
+	struct op_buffer *out;
+	const struct op_xml_table *table;
+
+	/* The functions referred to; a position is a symbol's id. */
+	OP_TABLE(struct referred {
+		uint32_t key;
+		uint32_t detail_count;
+	}) symbols;
+	struct op_rows details; /* subject: a row of the table; parent: a symbol's id */
+};
+
+static void writer_release(struct writer *w)
+{
+	op_table_release(&w->symbols);
+	op_rows_release(&w->details);
+}
+
+static const struct op_row_key *key_of(const struct writer *w, uint32_t row)
+{
+	return &w->table->rows.rows.items[row].key;
+}
+
+static void write_counts(struct writer *w, uint32_t row)
+{
+	const size_t classes = w->table->classes.count;
+	for (uint32_t class = 0; class < classes; class ++) {
+		const uint64_t samples = op_rows_tally(&w->table->rows, row, class).samples;
+		if (classes == 1)
+			op_buffer_printf(w->out, "<count>\n%" PRIu64 "</count>\n", samples);
+		else if (samples)
+			op_buffer_printf(w->out,
+					 "<count class=\"c%" PRIu32 "\">\n%" PRIu64 "</count>\n",
+					 class, samples);
+	}
+	op_report_write_pending(w->report);
+}
+
+static bool reaches_threshold(const struct writer *w, uint32_t row)
+{
+	OP_VEC_EACH(class, &w->table->classes) {
+		const struct op_tally tally =
+			op_rows_tally(&w->table->rows, row, op_table_id(&w->table->classes, class));
+		if (op_column_percent(class->column, tally, class->total) >=
+		    w->report->options->threshold)
+			return true;
+	}
+	return false;
+}
+
+static struct op_row_ids heaviest_first(const struct writer *w, uint32_t parent)
+{
+	const struct op_row_ids children = op_children_of(&w->table->children, parent);
+	op_rows_sort_by_weight(&w->table->rows, w->table->classes.items[0].column->weight,
+			       children);
+	return children;
+}
+
+static void write_image_name(struct writer *w, uint64_t image)
+{
+	op_xml_attribute(w->out, "name",
+			 op_profile_image_name(w->report->profile, (uint32_t)image, true));
+}
+
+/* Leaves the start tag open. */
+static struct op_error *start_symbol(struct writer *w, uint32_t row, uint32_t *id)
+{
+	const uint32_t function = (uint32_t)key_of(w, row)->subject;
+	const struct referred *symbol = op_table_put(&w->symbols, &function);
+	if (!symbol)
+		return op_error_no_memory();
+	*id = op_table_id(&w->symbols, symbol);
+	op_buffer_printf(w->out, "<symbol idref=\"%" PRIu32 "\"", *id);
+	return NULL;
+}
+
+static struct op_error *write_arc(struct writer *w, uint32_t row, bool self)
+{
+	uint32_t id = 0;
+	op_buffer_printf(w->out, "<module");
+	write_image_name(w,
+			 op_profile_function(w->report->profile, (uint32_t)key_of(w, row)->subject)
+				 ->key.image);
+	op_buffer_printf(w->out, ">\n");
+	OP_TRY(start_symbol(w, row, &id));
+	op_buffer_printf(w->out, "%s>\n", self ? " self=\"true\"" : "");
+	write_counts(w, row);
+	op_buffer_printf(w->out, "</symbol>\n</module>\n");
+	return NULL;
+}
+
+static struct op_error *write_arcs(struct writer *w, uint32_t row, enum op_xml_level level)
+{
+	const char *element = level == OP_XML_CALLER ? "callers" : "callees";
+	const struct op_row_ids arcs = heaviest_first(w, row);
+	op_buffer_printf(w->out, "<%s>\n", element);
+	OP_VEC_EACH(arc, &arcs)
+		if (key_of(w, *arc)->owner == level)
+			OP_TRY(write_arc(w, *arc, false));
+	if (level == OP_XML_CALLEE)
+		OP_TRY(write_arc(w, row, true));
+	op_buffer_printf(w->out, "</%s>\n", element);
+	return NULL;
+}
+
+static struct op_error *write_symbol(struct writer *w, uint32_t row)
+{
+	uint32_t id = 0;
+	OP_TRY(start_symbol(w, row, &id));
+	if (w->report->options->details) {
+		const struct op_row_ids details = op_children_of(&w->table->children, row);
+		uint32_t *count = &w->symbols.items[id].detail_count;
+		op_buffer_printf(w->out, " detaillo=\"%" PRIu32 "\" detailhi=\"%zu\"", *count,
+				 *count + details.count - 1);
+		*count += (uint32_t)details.count;
+		op_rows_sort_by_subject(&w->table->rows, details);
+		OP_VEC_EACH(detail, &details)
+			OP_TRY(op_rows_add(&w->details, (struct op_row_key){ *detail, OP_NONE, id },
+					   0, (struct op_tally){ 0 }, NULL));
+	}
+	op_buffer_printf(w->out, ">\n");
+	if (w->report->options->callgraph) {
+		OP_TRY(write_arcs(w, row, OP_XML_CALLER));
+		OP_TRY(write_arcs(w, row, OP_XML_CALLEE));
+	}
+	write_counts(w, row);
+	op_buffer_printf(w->out, "</symbol>\n");
+	return NULL;
+}
+
+/* A process or thread that was not separated is 0. */
+static uint32_t number_of(uint64_t id)
+{
+	return (uint32_t)id == OP_NONE ? 0 : (uint32_t)id;
+}
+
+static const char *start_container(struct writer *w, const struct op_row_key *key)
+{
+	static const char *const elements[] = { [OP_XML_BINARY] = "binary",
+						[OP_XML_PROCESS] = "process",
+						[OP_XML_THREAD] = "thread",
+						[OP_XML_MODULE] = "module" };
+	op_buffer_printf(w->out, "<%s", elements[key->owner]);
+	if (key->owner == OP_XML_PROCESS)
+		op_buffer_printf(w->out, " pid=\"%" PRIu32 "\"", number_of(key->subject >> 32));
+	if (key->owner == OP_XML_THREAD)
+		op_buffer_printf(w->out, " tid=\"%" PRIu32 "\"", number_of(key->subject));
+	else
+		write_image_name(w, key->subject);
+	op_buffer_printf(w->out, ">\n");
+	return elements[key->owner];
+}
+
+/* Symbols, and then what holds more of them. */
+/* NOLINTNEXTLINE(misc-no-recursion): process, thread, module and no deeper */
+static struct op_error *write_children(struct writer *w, uint32_t parent)
+{
+	const struct op_row_ids children = heaviest_first(w, parent);
+	OP_VEC_EACH(child, &children)
+		if (key_of(w, *child)->owner == OP_XML_SYMBOL && reaches_threshold(w, *child))
+			OP_TRY(write_symbol(w, *child));
+	OP_VEC_EACH(child, &children) {
+		if (key_of(w, *child)->owner == OP_XML_SYMBOL || !reaches_threshold(w, *child))
+			continue;
+		const char *element = start_container(w, key_of(w, *child));
+		write_counts(w, *child);
+		OP_TRY(write_children(w, *child));
+		op_buffer_printf(w->out, "</%s>\n", element);
+	}
+	return NULL;
+}
+
+static void write_place(struct writer *w, const char *address, struct op_shown_place place)
+{
+	op_buffer_printf(w->out, " %s=\"%08" PRIx64 "\"", address, place.vma);
+	if (!place.position.file)
+		return;
+	op_xml_attribute(w->out, "file", place.position.file);
+	op_buffer_printf(w->out, " line=\"%" PRIu32 "\"", place.position.line);
+}
+
+static void write_symbol_table(struct writer *w)
+{
+	struct op_profile *profile = w->report->profile;
+	op_buffer_printf(w->out, "<symboltable>\n");
+	OP_VEC_EACH(referred, &w->symbols) {
+		op_buffer_printf(w->out, "<symboldata id=\"%" PRIu32 "\"",
+				 op_table_id(&w->symbols, referred));
+		op_xml_attribute(w->out, "name", op_profile_function_name(profile, referred->key));
+		write_place(w, "startingaddr",
+			    op_shown_place_of_function(w->report, profile, referred->key));
+		const struct op_symbol *symbol =
+			op_profile_function(profile, referred->key)->symbol;
+		if (symbol && w->report->options->details)
+			op_buffer_printf(w->out, " codelength=\"%" PRIu64 "\"", symbol->size);
+		op_buffer_printf(w->out, "/>\n");
+		op_report_write_pending(w->report);
+	}
+	op_buffer_printf(w->out, "</symboltable>\n");
+}
+
+static struct op_error *write_detail_table(struct writer *w)
+{
+	struct op_profile *profile = w->report->profile;
+	OP_LOCAL(op_children) by_symbol = { 0 };
+	OP_TRY(op_children_build(&w->details, w->symbols.count, &by_symbol));
+	op_buffer_printf(w->out, "<detailtable>\n");
+	for (uint32_t id = 0; id < w->symbols.count; id++) {
+		const uint32_t image =
+			op_profile_function(profile, w->symbols.items[id].key)->key.image;
+		const struct op_row_ids details = op_children_of(&by_symbol, id);
+		op_buffer_printf(w->out, "<symboldetails id=\"%" PRIu32 "\">\n", id);
+		for (size_t i = 0; i < details.count; i++) {
+			const uint32_t row =
+				(uint32_t)w->details.rows.items[details.items[i]].key.subject;
+			op_buffer_printf(w->out, "<detaildata id=\"%zu\"", i);
+			write_place(w, "vmaoffset",
+				    op_shown_place_of_offset(w->report, profile, image,
+							     key_of(w, row)->subject));
+			op_buffer_printf(w->out, ">\n");
+			write_counts(w, row);
+			op_buffer_printf(w->out, "</detaildata>\n");
+		}
+		op_buffer_printf(w->out, "</symboldetails>\n");
+	}
+	op_buffer_printf(w->out, "</detailtable>\n");
+	return NULL;
+}
+
+static struct op_error *write_bytes_table(struct writer *w)
+{
+	op_buffer_printf(w->out, "<bytestable>\n");
+	OP_VEC_EACH(referred, &w->symbols) {
+		const struct op_function *function =
+			op_profile_function(w->report->profile, referred->key);
+		if (!function->symbol)
+			continue;
+		struct op_binary *binary = NULL;
+		OP_TRY(op_profile_binary(w->report->profile, function->key.image, &binary));
+		size_t size = 0;
+		const uint8_t *code = op_binary_code(binary, function->vaddr, &size);
+		if (!code)
+			continue;
+		size = (size_t)OP_MIN(size, function->symbol->size);
+		op_buffer_printf(w->out, "<bytes id=\"%" PRIu32 "\">",
+				 op_table_id(&w->symbols, referred));
+		uint8_t *digits = op_buffer_extend(w->out, 2 * size);
+		if (digits)
+			op_text_hex(code, size, (char *)digits);
+		op_buffer_printf(w->out, "</bytes>\n");
+		op_report_write_pending(w->report);
+	}
+	op_buffer_printf(w->out, "</bytestable>\n");
+	return NULL;
+}
+
+struct op_error *op_view_xml(struct op_report *report)
+{
+	OP_LOCAL(op_xml_table) table = { 0 };
+	OP_TRY(op_xml_table_build(report, &table));
+	OP_TRY(op_report_say_notes(report));
+	OP_LOCAL(writer) w = { .report = report, .out = &report->text, .table = &table };
+	op_xml_header(report, &table);
+	OP_TRY(write_children(&w, OP_NONE));
+	write_symbol_table(&w);
+	if (report->options->details) {
+		OP_TRY(write_detail_table(&w));
+		OP_TRY(write_bytes_table(&w));
+	}
+	op_buffer_printf(w.out, "</profile>\n");
+	return NULL;
+}
