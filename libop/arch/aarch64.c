@@ -1,3 +1,6 @@
+/* AArch64. */
+#include <elf.h>
+
 #include "libop/arch/encoding.h"
 
 static void branch_to(struct op_instruction *out, enum op_flow flow, uint32_t words, unsigned bits)
@@ -18,7 +21,7 @@ static enum op_flow register_branch(uint32_t word)
 	}
 }
 
-void op_aarch64_classify(struct op_cursor *code, struct op_instruction *out)
+static void classify(struct op_cursor *code, struct op_instruction *out)
 {
 	const uint32_t word = op_cursor_u32(code);
 	if ((word & 0x7c000000) == 0x14000000) { /* B, BL */
@@ -38,3 +41,68 @@ void op_aarch64_classify(struct op_cursor *code, struct op_instruction *out)
 		out->flow = OP_FLOW_TRAP;
 	}
 }
+
+static bool read_plt_entry(struct op_cursor *code, uint64_t vaddr, uint64_t got_vaddr,
+			   uint64_t *slot_vaddr)
+{
+	(void)got_vaddr;
+	if (op_skip_bytes(code, "\x5f\x24\x03\xd5")) /* bti c */
+		vaddr += 4;
+	const uint32_t adrp = op_cursor_u32(code);
+	const uint32_t load = op_cursor_u32(code);
+	*slot_vaddr = op_aarch64_adrp_page(adrp, vaddr) + (uint64_t)op_bits(load, 10, 12) * 8;
+	/* adrp x16, page; ldr x17, [x16, #offset] */
+	return (adrp & 0x9f00001f) == 0x90000010 && (load & 0xffc003ff) == 0xf9400211;
+}
+
+/* The vDSO's return from a signal has no tables, or misleading ones. It is "mov x8, #139; svc 0",
+ * after a nop for the sake of unwinders, and the registers lie in the kernel's rt_sigframe. */
+static bool is_signal_return(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule)
+{
+	enum {
+		REGISTERS_AT = 312
+	};
+	if (!code->is_vdso)
+		return false;
+	struct op_cursor words = code->bytes_at(code, vaddr - 4);
+	uint32_t before = op_cursor_u32(&words);
+	for (int i = 0; i < 3; i++) {
+		const uint32_t word = op_cursor_u32(&words);
+		if (before == 0xd2801168 && word == 0xd4000001) {
+			*rule = (struct op_rule){ .kind = OP_RULE_SIGNAL,
+						  .base = OP_USER_SP,
+						  .fp_at = REGISTERS_AT + 29 * 8,
+						  .lr_at = REGISTERS_AT + 30 * 8,
+						  .cfa_offset = REGISTERS_AT + 31 * 8,
+						  .return_at = REGISTERS_AT + 32 * 8,
+						  .fp2_at = OP_RULE_KEPT };
+			return true;
+		}
+		before = word;
+	}
+	return false;
+}
+
+const struct op_arch op_arch_aarch64 = {
+	.name = "AArch64",
+	.machines = { "aarch64*", "arm64", "armv8*" /* under a 32-bit personality */ },
+	.elf_machine = EM_AARCH64,
+	.word_bytes = 8,
+	/* A 32-bit thread's pc, sp and lr come under the 64-bit numbers, as well as their own. */
+	.threads = { { &op_arch_arm, { 32, 31, 11, 7, 30 } },
+		     { &op_arch_aarch64, { 32, 31, 29, OP_NO_REGISTER, 30 } } },
+	.all_perf_registers = UINT64_C(0x1ffffffff),
+	.mapping_symbols = OP_MAPPING_SYMBOLS_DOTTED,
+	.gap_byte = 0xd4,
+	.bolt_rewrites = true,
+	.plt = { 4, 24, R_AARCH64_IRELATIVE, read_plt_entry },
+	.bfd_machine = "aarch64",
+	.bfd_formats = { "littleaarch64", "bigaarch64" },
+	.instruction_alignment = 4,
+	.code_is_little_endian = true,
+	.classify = classify,
+	.frames = { .dwarf = { OP_NO_REGISTER, 31, 29, OP_NO_REGISTER, OP_NO_REGISTER },
+		    .least_address_bits = 36,
+		    .record = { .exists = true, .floats = true },
+		    .preempt_tables = is_signal_return },
+};

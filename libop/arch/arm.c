@@ -1,4 +1,7 @@
 /* 32-bit Arm and Thumb, where any instruction that writes the program counter is a branch. */
+#include <elf.h>
+
+#include "libop/arch/arm_frame.h"
 #include "libop/arch/encoding.h"
 
 enum {
@@ -31,7 +34,7 @@ static bool loads_pc(uint32_t word)
 	return (word & 0x0c50f000) == 0x0410f000 && (word & 0x02000010) != 0x02000010;
 }
 
-void op_arm_classify(struct op_cursor *code, struct op_instruction *out)
+static void classify_arm(struct op_cursor *code, struct op_instruction *out)
 {
 	const uint32_t word = op_cursor_u32(code);
 	const uint32_t condition = word >> 28;
@@ -127,19 +130,68 @@ static void classify_wide(uint32_t first, uint32_t second, struct op_instruction
 		out->flow = return_if(op_bits(first, 0, 4) == SP);
 }
 
-void op_thumb_classify(struct op_cursor *code, unsigned *guarded, struct op_instruction *out)
+static void classify_thumb(struct op_cursor *code, struct op_instruction *out)
 {
 	const uint32_t first = op_cursor_u16(code);
-	out->thumb = true;
-	if (first >> 11 >= 0x1d)
+	if (op_thumb_bytes(first) == 4)
 		classify_wide(first, op_cursor_u16(code), out);
 	else
 		classify_narrow(first, out);
 
-	if (*guarded) {
-		--*guarded;
+	if (out->guarded) {
+		out->guarded--;
 		out->conditional = op_instruction_branches(out);
 	} else if (first >> 8 == 0xbf && op_bits(first, 0, 4) && op_bits(first, 4, 4) != ALWAYS) {
-		*guarded = 4 - (unsigned)__builtin_ctz(first);
+		out->guarded = (uint8_t)(4 - __builtin_ctz(first));
 	}
 }
+
+static void classify(struct op_cursor *code, struct op_instruction *out)
+{
+	(out->thumb ? classify_thumb : classify_arm)(code, out);
+}
+
+static bool read_plt_entry(struct op_cursor *code, uint64_t vaddr, uint64_t got_vaddr,
+			   uint64_t *slot_vaddr)
+{
+	(void)got_vaddr;
+	uint32_t slot = (uint32_t)vaddr + 8;
+	if (op_skip_bytes(code, "\x78\x47")) { /* bx pc and padding, for callers in Thumb */
+		op_cursor_take(code, 2);
+		slot += 4;
+	}
+	uint32_t word = op_cursor_u32(code);
+	if (word >> 12 != 0xe28fc) /* add ip, pc, #imm */
+		return false;
+	do {
+		slot += op_arm_immediate(word);
+		word = op_cursor_u32(code);
+	} while (word >> 12 == 0xe28cc); /* add ip, ip, #imm */
+	*slot_vaddr = slot + op_bits(word, 0, 12);
+	return word >> 12 == 0xe5bcf; /* ldr pc, [ip, #imm]! */
+}
+
+const struct op_arch op_arch_arm = {
+	.name = "Arm",
+	.machines = { "arm*" },
+	.elf_machine = EM_ARM,
+	.word_bytes = 4,
+	.needs_smp_to_wake = true, /* it cannot interrupt itself */
+	.threads = { { &op_arch_arm, { 15, 13, 11, 7, 14 } } },
+	.all_perf_registers = 0xffff,
+	.has_mode_bit = true,
+	.has_thumb = true,
+	.mapping_symbols = OP_MAPPING_SYMBOLS_DOTTED,
+	.gap_byte = 0xd4,
+	.plt = { 4, 20, R_ARM_IRELATIVE, read_plt_entry },
+	.bfd_machine = "arm",
+	.bfd_formats = { "littlearm", "bigarm" },
+	.instruction_alignment = 2,
+	.little_endian_code_flag = EF_ARM_BE8, /* from ARMv6 on */
+	.classify = classify,
+	.frames = { .dwarf = { OP_NO_REGISTER, 13, 11, 7, OP_NO_REGISTER },
+		    .entry_bytes = 48,
+		    .has_exidx = true,
+		    .amend_rule = op_arm_amend_rule,
+		    .mark = op_arm_mark },
+};

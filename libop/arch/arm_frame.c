@@ -1,9 +1,14 @@
 #include "libop/arch/arm_frame.h"
 
+#include "libop/arch/encoding.h"
+#include "libop/base/vec.h"
+
 enum {
+	MOST_PROLOGUE_BYTES = 48,
 	MOST_EPILOGUE_INSTRUCTIONS = 4
 };
 
+/* What an instruction does to the stack frame. */
 struct instruction {
 	enum {
 		OTHER,
@@ -20,11 +25,6 @@ struct instruction {
 static int32_t list_bytes(uint32_t registers)
 {
 	return 4 * __builtin_popcount(registers);
-}
-
-static uint32_t rotated_right(uint32_t value, unsigned by)
-{
-	return value >> by | value << (32 - by) % 32;
 }
 
 /* Both instruction sets encode these alike, but for the condition. */
@@ -45,9 +45,8 @@ static struct instruction decode_arm(struct op_cursor code)
 	if (word == 0xe52de004 || word == 0xe49df004)
 		return (struct instruction){ word == 0xe52de004 ? PUSH : POP, 4, 4 };
 	if ((word & 0xfffff000) == 0xe24dd000) /* sub sp, sp, #n */
-		return (struct instruction){
-			RESERVE, 4, (int32_t)(rotated_right(word & 0xff, word >> 7 & 30) & 0xffff)
-		};
+		return (struct instruction){ RESERVE, 4,
+					     (int32_t)(op_arm_immediate(word) & 0xffff) };
 	if ((word & 0xfffff000) == 0xe28db000 || word == 0xe1a0b00d)
 		return (struct instruction){ SET_BASE, 4, 0 };
 	return decode_wide(word);
@@ -63,7 +62,7 @@ static struct instruction decode_thumb(struct op_cursor code)
 		return (struct instruction){ RESERVE, 2, 4 * (int32_t)(first & 0x7f) };
 	if ((first & 0xff00) == 0xaf00 || first == 0x466f)
 		return (struct instruction){ SET_BASE, 2, 0 };
-	if (first < 0xe800) {
+	if (op_thumb_bytes(first) == 2) {
 		const bool moves_low = (first & 0xff80) == 0x4600;
 		const bool plain =
 			first < 0x4400 || moves_low || (first >= 0x4800 && first < 0xa000);
@@ -74,10 +73,10 @@ static struct instruction decode_thumb(struct op_cursor code)
 	if ((word & 0xfbff8f00) == 0xf2ad0d00) /* subw sp, sp, #n */
 		return (struct instruction){ RESERVE, 4, (int32_t)immediate };
 	if ((word & 0xfbff8f00) == 0xf1ad0d00 && immediate >= 0x400) /* sub.w sp, sp, #n */
-		return (struct instruction){
-			RESERVE, 4,
-			(int32_t)(rotated_right(0x80 | (immediate & 0x7f), immediate >> 7) & 0xffff)
-		};
+		return (struct instruction){ RESERVE, 4,
+					     (int32_t)(op_rotated_right(0x80 | (immediate & 0x7f),
+									immediate >> 7) &
+						       0xffff) };
 	return decode_wide(word);
 }
 
@@ -98,7 +97,7 @@ static int32_t size_in_prologue(struct op_cursor code, size_t at, size_t wanted,
 	/* A function with variable arguments pushes those first. */
 	int32_t size = next.bytes - rule->return_at - 4;
 	int32_t found = 0;
-	for (const size_t end = at + OP_ARM_PROLOGUE_BYTES; (at += next.length) <= end;) {
+	for (const size_t end = at + MOST_PROLOGUE_BYTES; (at += next.length) <= end;) {
 		if (rule->base == OP_USER_SP && size >= rule->cfa_offset)
 			return size == rule->cfa_offset ? found : 0;
 		next = decode(code, at, thumb);
@@ -130,12 +129,11 @@ static int32_t size_in_epilogue(struct op_cursor code, size_t at, bool thumb,
 	return 0;
 }
 
-void op_arm_frame_correct(struct op_cursor code, size_t lead, struct op_rule *rule)
+/* For the instruction that is `lead` bytes into `code`, which starts on a word. */
+static void correct_rule(struct op_cursor code, size_t lead, struct op_rule *rule)
 {
-	if (rule->kind != OP_RULE_FRAME || rule->return_at == OP_RULE_KEPT ||
-	    rule->return_at >= 0 || lead % 2)
+	if (rule->return_at == OP_RULE_KEPT || rule->return_at >= 0 || lead % 2)
 		return;
-	code.swap = OP_HOST_BIG_ENDIAN;
 
 	/* Nothing says which set this is. Nearly all Arm instructions have the condition "always".
 	 */
@@ -153,4 +151,54 @@ void op_arm_frame_correct(struct op_cursor code, size_t lead, struct op_rule *ru
 		rule->base = OP_USER_SP;
 		rule->cfa_offset = size;
 	}
+}
+
+/* A new thread calls its function from clone(), and then "mov r7, #1; svc 0" ends it. This is true
+ * from the last halfword of that call to the instruction that it returns to. */
+static bool is_thread_start(const struct op_frame_code *code, uint64_t vaddr)
+{
+	for (unsigned ahead = 0; ahead <= 2; ahead += 2) {
+		struct op_cursor words = code->bytes_at(code, vaddr + ahead);
+		const uint32_t first = op_cursor_u32(&words);
+		const uint32_t second = op_cursor_u32(&words);
+		if ((first == 0x0701f04f && (second & 0xffff) == 0xdf00) || first == 0xdf002701 ||
+		    (first == 0xe3a07001 && second == 0xef000000))
+			return true;
+	}
+	return false;
+}
+
+/* A correction is for the instruction's first byte alone, since return addresses are looked up at
+ * odd ones, and a halfword that was taken for an instruction may be the second of a call. */
+void op_arm_amend_rule(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+		       uint64_t *end_vaddr)
+{
+	if (rule->kind == OP_RULE_NONE && is_thread_start(code, vaddr))
+		rule->kind = OP_RULE_OUTERMOST;
+	if (rule->kind != OP_RULE_FRAME)
+		return;
+	const struct op_rule body = *rule;
+	const uint64_t lead =
+		OP_MIN(vaddr - code->start_vaddr / 4 * 4, MOST_PROLOGUE_BYTES + vaddr % 4);
+	correct_rule(code->bytes_at(code, vaddr - lead), (size_t)lead, rule);
+	if (vaddr % 2 || memcmp(&body, rule, sizeof body) != 0)
+		*end_vaddr = vaddr + 1;
+}
+
+/* Nothing says which bytes are Arm, Thumb or data, so each place is tried as both. */
+void op_arm_mark(struct op_cursor code, op_code_mark_fn *found, void *argument)
+{
+	for (size_t at = 0; code.left >= 2; at += 2, op_cursor_take(&code, 2))
+		for (unsigned thumb = at % 4 != 0; thumb <= 1; thumb++) {
+			struct op_cursor rest = code;
+			struct op_instruction instruction = { .thumb = thumb };
+			op_arch_arm.classify(&rest, &instruction);
+			if (instruction.flow == OP_FLOW_CALL)
+				found(argument, OP_MARK_RETURN, at + code.left - rest.left + thumb);
+			else if (decode(code, 0, thumb).kind == PUSH)
+				found(argument, OP_MARK_PROLOGUE, at);
+			rest = code;
+			if (!thumb && op_cursor_u32(&rest) == 0xe1a0e00f) /* mov lr, pc; a jump */
+				found(argument, OP_MARK_RETURN, at + 8);
+		}
 }

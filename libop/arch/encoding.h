@@ -1,24 +1,9 @@
-/* Inside pp/code: what each instruction set's bits say about control flow. libopcodes gives text
- * for all of them, but flow for hardly any. */
+/* For taking instructions apart: fields of bits, fixed sequences of bytes, and the few encodings
+ * that more than one file reads. */
 #pragma once
 
+#include "libop/arch/arch.h"
 #include "libop/arch/instruction.h"
-#include "libop/base/cursor.h"
-
-/* Each fills in an instruction whose vaddr is set and whose other members are zero. The caller
- * takes the size from what was read, and the instruction as data if the cursor failed. */
-void op_aarch64_classify(struct op_cursor *code, struct op_instruction *out);
-void op_arm_classify(struct op_cursor *code, struct op_instruction *out);
-void op_sh_classify(struct op_cursor *code, struct op_instruction *out);
-
-/* *guarded is how many more instructions an IT makes conditional. */
-void op_thumb_classify(struct op_cursor *code, unsigned *guarded, struct op_instruction *out);
-
-/* Here the size is set too, and the cursor holds exactly the instruction. */
-void op_x86_classify(struct op_cursor code, bool long_mode, struct op_instruction *out);
-
-/* Whether these bytes compare something with a constant, as the check before a switch does. */
-bool op_x86_compares_with(struct op_cursor code, uint32_t *constant);
 
 /* `count` bits of a word, from bit `low` up. */
 static inline uint32_t op_bits(uint32_t word, unsigned low, unsigned count)
@@ -38,4 +23,35 @@ static inline void op_set_direct(struct op_instruction *out, enum op_flow flow, 
 	out->flow = (uint8_t)flow;
 	out->direct = true;
 	out->target = target;
+}
+
+/* Steps over the bytes if they come next. None of them is zero. */
+static inline bool op_skip_bytes(struct op_cursor *code, const char *bytes)
+{
+	const size_t size = strlen(bytes);
+	return code->left >= size && !memcmp(code->at, bytes, size) && op_cursor_take(code, size);
+}
+
+/* The page that an ADRP at `vaddr` gives. */
+static inline uint64_t op_aarch64_adrp_page(uint32_t word, uint64_t vaddr)
+{
+	const uint64_t pages = op_signed(op_bits(word, 5, 19) << 2 | op_bits(word, 29, 2), 21);
+	return (vaddr & ~UINT64_C(0xfff)) + (pages << 12);
+}
+
+static inline uint32_t op_rotated_right(uint32_t value, unsigned by)
+{
+	return value >> by | value << (32 - by) % 32;
+}
+
+/* The constant of an Arm instruction that computes: 8 bits, rotated. */
+static inline uint32_t op_arm_immediate(uint32_t word)
+{
+	return op_rotated_right(op_bits(word, 0, 8), 2 * op_bits(word, 8, 4));
+}
+
+/* The size of the Thumb instruction that starts with this halfword. */
+static inline unsigned op_thumb_bytes(uint32_t first)
+{
+	return first >= 0xe800 ? 4 : 2;
 }

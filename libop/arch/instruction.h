@@ -1,4 +1,5 @@
-/* One decoded instruction: how long it is, and where control goes after it. Plain data. */
+/* One decoded instruction: how long it is, and where control goes after it. An architecture's
+ * `classify` fills it in, and pp/code builds listings and flow graphs from it. Plain data. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,6 +27,7 @@ struct op_instruction {
 	bool conditional;      /* a jump, call or return that may go on instead */
 	bool delayed;          /* SH: the next instruction runs before control moves */
 	bool thumb;
+	uint8_t guarded; /* Thumb: how many more instructions an IT makes conditional */
 };
 
 static inline uint64_t op_instruction_end(const struct op_instruction *instruction)

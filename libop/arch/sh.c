@@ -1,3 +1,6 @@
+/* SuperH. Its branches have delay slots, and its constants lie among the code. */
+#include <elf.h>
+
 #include "libop/arch/encoding.h"
 
 static void branch_to(struct op_instruction *out, enum op_flow flow, uint32_t half, unsigned bits)
@@ -13,7 +16,7 @@ static void note_literal(struct op_instruction *out, uint32_t half, uint8_t byte
 	out->literal_bytes = bytes;
 }
 
-void op_sh_classify(struct op_cursor *code, struct op_instruction *out)
+static void classify(struct op_cursor *code, struct op_instruction *out)
 {
 	const uint32_t half = op_cursor_u16(code);
 	const uint32_t without_register = half & 0xf0ff;
@@ -39,3 +42,15 @@ void op_sh_classify(struct op_cursor *code, struct op_instruction *out)
 		note_literal(out, half, 4);
 	out->delayed = op_instruction_branches(out);
 }
+
+const struct op_arch op_arch_sh = {
+	.name = "SuperH",
+	.machines = { "sh*" },
+	.elf_machine = EM_SH,
+	.word_bytes = 4,
+	.lacks_user_stacks = true,
+	.bfd_machine = "sh4a",
+	.bfd_formats = { "sh-linux", "shbig-linux" },
+	.instruction_alignment = 2,
+	.classify = classify,
+};

@@ -1,4 +1,12 @@
+/* x86-64 and i386. Working out an instruction's length is left to a disassembler. */
+#include <elf.h>
+
 #include "libop/arch/encoding.h"
+#include "libop/base/vec.h"
+
+enum {
+	MOST_FUNCTION_BYTES = 4096 /* how far before an instruction its prologue is looked for */
+};
 
 struct opcode {
 	uint8_t byte;
@@ -103,7 +111,7 @@ static void classify_plain(struct op_cursor *code, struct opcode opcode, struct 
 	}
 }
 
-void op_x86_classify(struct op_cursor code, bool long_mode, struct op_instruction *out)
+static void classify(struct op_cursor code, bool long_mode, struct op_instruction *out)
 {
 	const struct opcode opcode = read_opcode(&code, long_mode);
 	if (opcode.byte >> 4 == 7 || (opcode.byte & 0xfc) == 0xe0) { /* Jcc; LOOP, JCXZ */
@@ -116,7 +124,17 @@ void op_x86_classify(struct op_cursor code, bool long_mode, struct op_instructio
 		out->target = (uint32_t)out->target;
 }
 
-bool op_x86_compares_with(struct op_cursor code, uint32_t *constant)
+static void classify_64(struct op_cursor *code, struct op_instruction *out)
+{
+	classify(*code, true, out);
+}
+
+static void classify_32(struct op_cursor *code, struct op_instruction *out)
+{
+	classify(*code, false, out);
+}
+
+static bool compares_with(struct op_cursor code, uint32_t *constant)
 {
 	const struct opcode opcode = read_opcode(&code, true);
 	const bool grouped = opcode.byte == 0x80 || opcode.byte == 0x81 || opcode.byte == 0x83;
@@ -131,3 +149,144 @@ bool op_x86_compares_with(struct op_cursor code, uint32_t *constant)
 		*constant |= (uint32_t)op_cursor_u8(&code) << 8 * i;
 	return !code.failed;
 }
+
+static bool read_plt_entry_64(struct op_cursor *code, uint64_t vaddr, uint64_t got_vaddr,
+			      uint64_t *slot_vaddr)
+{
+	(void)got_vaddr;
+	const size_t size = code->left;
+	op_skip_bytes(code, "\xf3\x0f\x1e\xfa"); /* endbr64 */
+	op_skip_bytes(code, "\xf2");             /* bnd */
+	if (!op_skip_bytes(code, "\xff\x25"))    /* jmp *disp(%rip) */
+		return false;
+	const uint64_t displacement = op_signed(op_cursor_u32(code), 32);
+	*slot_vaddr = vaddr + (size - code->left) + displacement;
+	return true;
+}
+
+static bool read_plt_entry_32(struct op_cursor *code, uint64_t vaddr, uint64_t got_vaddr,
+			      uint64_t *slot_vaddr)
+{
+	(void)vaddr;
+	op_skip_bytes(code, "\xf3\x0f\x1e\xfb");               /* endbr32 */
+	const bool absolute = op_skip_bytes(code, "\xff\x25"); /* jmp *address */
+	if (!absolute && !op_skip_bytes(code, "\xff\xa3"))     /* jmp *disp(%ebx) */
+		return false;
+	*slot_vaddr = (uint32_t)((absolute ? 0 : got_vaddr) + op_cursor_u32(code));
+	return true;
+}
+
+/* Of rbx, or r12 to r15. */
+static bool skip_push(struct op_cursor *code)
+{
+	return op_skip_bytes(code, "\x53") || op_skip_bytes(code, "\x41\x54") ||
+	       op_skip_bytes(code, "\x41\x55") || op_skip_bytes(code, "\x41\x56") ||
+	       op_skip_bytes(code, "\x41\x57");
+}
+
+/* FP - SP from the first of these bytes on, given what it was before; 0 if it is not known. */
+static int32_t frame_bytes_from(struct op_cursor code, int32_t before)
+{
+	if (op_skip_bytes(&code, "\xc9\xc3") || op_skip_bytes(&code, "\x5d\xc3") ||
+	    op_skip_bytes(&code, "\x5d\xe9"))
+		return 0; /* leave or pop, and ret or jmp: another function may follow */
+	if (!op_skip_bytes(&code, "\x55\x48\x89\xe5")) /* push %rbp; mov %rsp, %rbp */
+		return before;
+	uint32_t size = 0;
+	while (size < 64 && skip_push(&code))
+		size += 8;
+	if (op_skip_bytes(&code, "\x48\x83\xec")) /* sub $n, %rsp */
+		size += op_cursor_u8(&code);
+	else if (op_skip_bytes(&code, "\x48\x81\xec"))
+		size += op_cursor_u32(&code);
+	return (int32_t)(size & 0xfffff);
+}
+
+/* Code with no table often has the compilers' usual frame, whose size the prologue gives. A frame
+ * pointer at just that distance from the stack pointer is the function's own. This goes a byte at a
+ * time, and is quickest for one address after another. */
+static void add_frame_size(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+			   uint64_t *end_vaddr)
+{
+	(void)end_vaddr;
+	if (rule->kind != OP_RULE_NONE)
+		return;
+	if (vaddr - code->scanned_vaddr > MOST_FUNCTION_BYTES) {
+		code->scanned_frame_bytes = 0;
+		code->scanned_vaddr =
+			vaddr - OP_MIN(vaddr - code->start_vaddr, MOST_FUNCTION_BYTES);
+	}
+	for (struct op_cursor rest = code->bytes_at(code, code->scanned_vaddr);
+	     code->scanned_vaddr <= vaddr; code->scanned_vaddr++, op_cursor_take(&rest, 1))
+		code->scanned_frame_bytes = frame_bytes_from(rest, code->scanned_frame_bytes);
+	rule->cfa_offset = code->scanned_frame_bytes;
+}
+
+/* The start-up files' "mov (%esp), %reg; ret" has no tables, and all of a program may share it. */
+static void add_pc_thunk(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+			 uint64_t *end_vaddr)
+{
+	struct op_cursor bytes = code->bytes_at(code, vaddr);
+	if ((op_cursor_u32(&bytes) & 0xffffc7ff) == 0xc324048b) {
+		*rule = op_rule_of_leaf(4);
+		*end_vaddr = vaddr + 4;
+	}
+}
+
+/* x86 has no link register, but glibc's vfork() keeps its return address in rdi, which is taken as
+ * one. ld.so's resolver hangs its frame on rbx, which is taken as the second frame pointer.
+ * A kernel that calls itself i686 may be a 64-bit one under a 32-bit personality. */
+#define THREADS                                                                 \
+	{                                                                       \
+		{ &op_arch_i386, { 8, 7, 6, OP_NO_REGISTER, OP_NO_REGISTER } }, \
+		{                                                               \
+			&op_arch_x86_64,                                        \
+			{                                                       \
+				8, 7, 6, 1, 5                                   \
+			}                                                       \
+		}                                                               \
+	}
+
+const struct op_arch op_arch_x86_64 = {
+	.name = "x86-64",
+	.machines = { "x86_64" },
+	.elf_machine = EM_X86_64,
+	.word_bytes = 8,
+	.only_page_bytes = 4096,
+	.threads = THREADS,
+	.all_perf_registers = 0xff0fff, /* AX to SS, then R8 to R15 */
+	.gap_byte = 0xcc,
+	.bolt_rewrites = true,
+	.plt = { 8, 16, R_X86_64_IRELATIVE, read_plt_entry_64 },
+	.bfd_machine = "i386:x86-64",
+	.bfd_formats = { "x86-64", "x86-64" },
+	.instruction_alignment = 1,
+	.classify = classify_64,
+	.classify_needs_size = true,
+	.compares_with = compares_with,
+	.frames = { .dwarf = { OP_NO_REGISTER, 7, 6, 3, 5 },
+		    .pushed_bytes = 8,
+		    .call_alignment = 16,
+		    .record.exists = true,
+		    .amend_rule = add_frame_size },
+};
+
+const struct op_arch op_arch_i386 = {
+	.name = "i386",
+	.machines = { "*86*" },
+	.elf_machine = EM_386,
+	.word_bytes = 4,
+	.only_page_bytes = 4096,
+	.threads = THREADS,
+	.gap_byte = 0xcc,
+	.plt = { 8, 16, R_386_IRELATIVE, read_plt_entry_32 },
+	.bfd_machine = "i386",
+	.bfd_formats = { "i386", "i386" },
+	.instruction_alignment = 1,
+	.classify = classify_32,
+	.classify_needs_size = true,
+	.frames = { .dwarf = { OP_NO_REGISTER, 4, 5, OP_NO_REGISTER, OP_NO_REGISTER },
+		    .pushed_bytes = 4,
+		    .record.exists = true,
+		    .amend_rule = add_pc_thunk },
+};

@@ -7,27 +7,13 @@ void op_space_release(struct op_space *space)
 	op_vec_release(&space->mappings);
 }
 
-static size_t first_ending_after(const struct op_space *space, uint64_t address)
-{
-	return OP_COUNT_LEADING(at, space->mappings.count,
-				space->mappings.items[at].end <= address);
-}
-
-const struct op_mapping *op_space_find(const struct op_space *space, uint64_t address)
-{
-	const size_t at = first_ending_after(space, address);
-	if (at == space->mappings.count || space->mappings.items[at].start > address)
-		return NULL;
-	return &space->mappings.items[at];
-}
-
 struct op_error *op_space_map(struct op_space *space, struct op_mapping mapping)
 {
 	if (mapping.start >= mapping.end)
 		return NULL;
 	OP_TRY(op_vec_reserve(&space->mappings, 2));
 	struct op_mapping *const items = space->mappings.items;
-	const size_t first = first_ending_after(space, mapping.start);
+	const size_t first = op_space_position(space, mapping.start);
 	size_t last = first;
 	while (last < space->mappings.count && items[last].start < mapping.end)
 		last++;

@@ -1,19 +1,9 @@
-/* The executable mappings of one address space, in order and never overlapping. The kernel says
- * nothing of munmap, so a new mapping trims or splits those under it. All zeroes is empty. */
+/* Keeps an address space (model/mapping.h) up to date. Each mapping holds a reference to its file.
+ * The kernel says nothing of munmap, so a new mapping trims or splits those under it. */
 #pragma once
 
 #include "libop/engine/mapped_file.h"
-
-struct op_mapping {
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset;             /* in the image, of `start` */
-	struct op_mapped_file *code; /* a reference; NULL for anonymous memory */
-};
-
-struct op_space {
-	OP_VEC(struct op_mapping) mappings;
-};
+#include "libop/model/mapping.h"
 
 void op_space_release(struct op_space *space);
 
@@ -22,6 +12,3 @@ OP_MUST_CHECK struct op_error *op_space_map(struct op_space *space, struct op_ma
 
 /* `into` is empty. */
 OP_MUST_CHECK struct op_error *op_space_copy(struct op_space *into, const struct op_space *from);
-
-/* On loan until the space changes; NULL if nothing is mapped there. */
-const struct op_mapping *op_space_find(const struct op_space *space, uint64_t address);

@@ -195,7 +195,7 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 					    .framed = locator->framed,
 					    .pid = walk->record->pid };
 	if (kernel_length < unwound->chain_length) {
-		if (unwound->user->isa == OP_ISA_ARM) /* its frame records are of no one layout */
+		if (!unwound->user->arch->frames.record.exists)
 			return NULL;
 		unwinding->followed = unwound->chain + kernel_length + 1;
 		unwinding->followed_length = unwound->chain_length - kernel_length - 1;
@@ -220,7 +220,7 @@ static struct op_error *locate_callers(struct walk *walk)
 	struct op_located *located = walk->located;
 	enum op_cpu_mode mode = sample->mode;
 	const bool thumb =
-		walk->locator->may_run_thumb && (!sample->user || sample->user->isa == OP_ISA_ARM);
+		walk->locator->may_run_thumb && (!sample->user || sample->user->arch->has_thumb);
 	bool first_of_chain = true;
 	bool interrupted = true; /* the first address in each mode is not a return address */
 

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libop/arch/arch.h"
 #include "libop/model/ledger.h"
 
 enum op_record_kind {
@@ -49,26 +50,10 @@ struct op_taken_branch {
 	uint64_t flags; /* enum op_taken_flag */
 };
 
-enum op_isa {
-	OP_ISA_X86_64,
-	OP_ISA_I386,
-	OP_ISA_ARM64,
-	OP_ISA_ARM,
-};
-
-enum op_user_register {
-	OP_USER_PC,
-	OP_USER_SP,
-	OP_USER_FP,
-	OP_USER_FP2,
-	OP_USER_LR,
-	OP_USER_REGISTERS,
-};
-
 /* A thread's user side, to unwind from. It is never stored. */
 struct op_user_stack {
 	uint64_t registers[OP_USER_REGISTERS];
-	enum op_isa isa;
+	const struct op_arch *arch;
 	uint32_t size;
 	const uint8_t *bytes; /* from the stack pointer up */
 };

@@ -5,26 +5,13 @@
 #include <gelf.h>
 
 enum {
-	ABSENT = -1,
-	PLT_OPERATIONS = 9
-};
 
-/* DWARF's numbers for the registers that we follow. x86 has no link register, but glibc's vfork()
- * keeps its return address in one register, which is sampled as that. In place of Thumb's frame
- * pointer it has rbx, for ld.so's resolver. */
-static const struct numbering {
-	uint16_t machine;
-	int sp, fp, thumb_fp, lr;
-} numberings[] = {
-	{ EM_X86_64, 7, 6, 3, 5 },
-	{ EM_386, 4, 5, ABSENT, ABSENT },
-	{ EM_AARCH64, 31, 29, ABSENT, ABSENT },
-	{ EM_ARM, 13, 11, 7, ABSENT },
+	PLT_OPERATIONS = 9
 };
 
 struct op_cfi {
 	Elf *elf;
-	const struct numbering *numbering;
+	const int8_t *numbers; /* DWARF's, by enum op_user_register */
 	Dwarf_CFI *eh_frame;
 	bool tried_debug_frame;
 	Dwarf *dwarf;
@@ -59,19 +46,12 @@ static Dwarf_CFI *open_eh_frame(Elf *elf)
 	return dwarf_getcfi_elf(elf);
 }
 
-struct op_cfi *op_cfi_open(Elf *elf)
+struct op_cfi *op_cfi_open(Elf *elf, const struct op_frame_layout *layout)
 {
-	GElf_Ehdr header;
-	for (size_t i = 0; gelf_getehdr(elf, &header) && i < OP_COUNT_OF(numberings); i++) {
-		struct op_cfi *cfi =
-			numberings[i].machine == header.e_machine ? malloc(sizeof *cfi) : NULL;
-		if (cfi) {
-			*cfi = (struct op_cfi){ elf, &numberings[i], open_eh_frame(elf), false,
-						NULL };
-			return cfi;
-		}
-	}
-	return NULL;
+	struct op_cfi *cfi = malloc(sizeof *cfi);
+	if (cfi)
+		*cfi = (struct op_cfi){ elf, layout->dwarf, open_eh_frame(elf), false, NULL };
+	return cfi;
 }
 
 void op_cfi_free(struct op_cfi *cfi)
@@ -93,17 +73,19 @@ static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
 }
 
-/* An operation that gives a register plus an offset; the register is ABSENT for any other. */
+/* An operation that gives a register plus an offset; the register is OP_NO_REGISTER for any other.
+ */
 static int register_of(const Dwarf_Op *op, int64_t *offset)
 {
 	*offset = (int64_t)(op->atom == DW_OP_bregx ? op->number2 : op->number);
 	if (op->atom == DW_OP_bregx)
 		return (int)op->number;
 	return op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31 ? op->atom - DW_OP_breg0
-								   : ABSENT;
+								   : OP_NO_REGISTER;
 }
 
-enum whereabouts {
+/* Where a caller's register is. */
+enum saved_at {
 	KEPT,
 	UNDEFINED,
 	FROM_CFA,
@@ -111,13 +93,13 @@ enum whereabouts {
 	UNCLEAR
 };
 
-static enum whereabouts find_saved(Dwarf_Frame *frame, int number, int base, int64_t *offset)
+static enum saved_at find_saved(Dwarf_Frame *frame, int number, int base, int64_t *offset)
 {
 	Dwarf_Op room[3];
 	Dwarf_Op *ops;
 	size_t count;
 	*offset = OP_RULE_KEPT;
-	if (number == ABSENT)
+	if (number == OP_NO_REGISTER)
 		return KEPT;
 	if (dwarf_frame_register(frame, number, room, &ops, &count))
 		return UNCLEAR;
@@ -141,7 +123,7 @@ static bool is_in_register(Dwarf_Frame *frame, int number, int holder)
 }
 
 /* False if the register is somewhere that the rule's kind cannot say. */
-static bool take_saved(enum whereabouts where, int64_t offset, bool from_base, int16_t *at,
+static bool take_saved(enum saved_at where, int64_t offset, bool from_base, int16_t *at,
 		       struct op_rule *rule)
 {
 	*at = OP_RULE_KEPT;
@@ -153,15 +135,14 @@ static bool take_saved(enum whereabouts where, int64_t offset, bool from_base, i
 	return where == (from_base ? FROM_BASE : FROM_CFA);
 }
 
-/* Gives the base's DWARF number, or ABSENT. */
-static int take_cfa(const struct numbering *numbering, Dwarf_Frame *frame, bool signal,
-		    struct op_rule *rule)
+/* Gives the base's DWARF number, or OP_NO_REGISTER. */
+static int take_cfa(const int8_t *numbers, Dwarf_Frame *frame, bool signal, struct op_rule *rule)
 {
 	Dwarf_Op *ops;
 	size_t count;
 	int64_t offset;
 	if (dwarf_frame_cfa(frame, &ops, &count) || !count)
-		return ABSENT;
+		return OP_NO_REGISTER;
 	const int base = register_of(&ops[0], &offset);
 	if (count == 1)
 		rule->kind = OP_RULE_FRAME;
@@ -170,23 +151,23 @@ static int take_cfa(const struct numbering *numbering, Dwarf_Frame *frame, bool 
 	else if (count == PLT_OPERATIONS && ops[4].atom == DW_OP_lit11 && ops[5].atom == DW_OP_ge)
 		rule->kind = OP_RULE_X86_PLT;
 	else
-		return ABSENT;
+		return OP_NO_REGISTER;
 	rule->cfa_offset = (int32_t)offset;
-	rule->base = base == numbering->sp   ? OP_USER_SP
-		     : base == numbering->fp ? OP_USER_FP
-					     : OP_USER_FP2;
-	const bool followed =
-		base == numbering->sp || base == numbering->fp || base == numbering->thumb_fp;
-	return followed && offset == rule->cfa_offset ? base : ABSENT;
+	rule->base = base == numbers[OP_USER_SP]   ? OP_USER_SP
+		     : base == numbers[OP_USER_FP] ? OP_USER_FP
+						   : OP_USER_FP2;
+	const bool followed = base == numbers[OP_USER_SP] || base == numbers[OP_USER_FP] ||
+			      base == numbers[OP_USER_FP2];
+	return followed && offset == rule->cfa_offset ? base : OP_NO_REGISTER;
 }
 
 /* A signal frame may also be described as an ordinary one that saves the stack pointer. */
-static void rebase_signal_frame(const struct numbering *numbering, Dwarf_Frame *frame, int base,
+static void rebase_signal_frame(const int8_t *numbers, Dwarf_Frame *frame, int base,
 				struct op_rule *rule)
 {
 	int64_t sp_at;
 	if (rule->kind != OP_RULE_FRAME ||
-	    find_saved(frame, numbering->sp, base, &sp_at) != FROM_CFA)
+	    find_saved(frame, numbers[OP_USER_SP], base, &sp_at) != FROM_CFA)
 		return;
 	int16_t *const slots[] = { &rule->return_at, &rule->fp_at, &rule->fp2_at };
 	for (size_t i = 0; i < OP_COUNT_OF(slots); i++)
@@ -196,31 +177,31 @@ static void rebase_signal_frame(const struct numbering *numbering, Dwarf_Frame *
 	rule->kind = OP_RULE_SIGNAL;
 }
 
-static bool translate(const struct numbering *numbering, Dwarf_Frame *frame, int return_column,
-		      bool signal, struct op_rule *rule)
+static bool translate(const int8_t *numbers, Dwarf_Frame *frame, int return_column, bool signal,
+		      struct op_rule *rule)
 {
 	int64_t offset;
 	*rule = op_rule_of_leaf(0);
-	const int base = take_cfa(numbering, frame, signal, rule);
-	enum whereabouts where = find_saved(frame, return_column, base, &offset);
+	const int base = take_cfa(numbers, frame, signal, rule);
+	enum saved_at where = find_saved(frame, return_column, base, &offset);
 	if (where == UNDEFINED) {
 		*rule = (struct op_rule){ .kind = OP_RULE_OUTERMOST };
 		return true;
 	}
-	if (where == UNCLEAR && is_in_register(frame, return_column, numbering->lr))
+	if (where == UNCLEAR && is_in_register(frame, return_column, numbers[OP_USER_LR]))
 		where = KEPT;
 	const bool loaded = rule->kind == OP_RULE_SIGNAL || rule->kind == OP_RULE_REALIGNED;
-	if (base == ABSENT ||
+	if (base == OP_NO_REGISTER ||
 	    !take_saved(where, offset, rule->kind == OP_RULE_SIGNAL, &rule->return_at, rule))
 		return false;
-	where = find_saved(frame, numbering->fp, base, &offset);
+	where = find_saved(frame, numbers[OP_USER_FP], base, &offset);
 	if (!take_saved(where, offset, loaded, &rule->fp_at, rule))
 		return false;
-	where = find_saved(frame, numbering->thumb_fp, base, &offset);
+	where = find_saved(frame, numbers[OP_USER_FP2], base, &offset);
 	if (!take_saved(where, offset, loaded, &rule->fp2_at, rule))
 		return false;
 	if (signal)
-		rebase_signal_frame(numbering, frame, base, rule);
+		rebase_signal_frame(numbers, frame, base, rule);
 	return true;
 }
 
@@ -233,7 +214,7 @@ bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint6
 	Dwarf_Addr end;
 	bool signal;
 	const int return_column = dwarf_frame_info(frame, NULL, &end, &signal);
-	if (!translate(cfi->numbering, frame, return_column, signal, rule))
+	if (!translate(cfi->numbers, frame, return_column, signal, rule))
 		*rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 	*end_vaddr = end;
 	return true;

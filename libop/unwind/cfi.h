@@ -1,14 +1,16 @@
-/* DWARF call-frame information, from .eh_frame and .debug_frame, through libdw. */
+/* Turns DWARF call-frame information, from .eh_frame and .debug_frame, into rules. libdw reads and
+ * runs the tables; this keeps what they say of the few registers that we follow. */
 #pragma once
 
 #include <libelf.h>
 
-#include "libop/unwind/rule.h"
+#include "libop/arch/frame.h"
+#include "libop/base/scope.h"
 
 struct op_cfi;
 
-/* Borrows the file. NULL if it has no such tables, or is for a machine that we do not unwind. */
-struct op_cfi *op_cfi_open(Elf *elf);
+/* Borrows the file. NULL without memory. */
+struct op_cfi *op_cfi_open(Elf *elf, const struct op_frame_layout *layout);
 void op_cfi_free(struct op_cfi *cfi);
 OP_DEFINE_SCOPED(op_cfi)
 

@@ -1,5 +1,7 @@
 #include "libop/unwind/exidx.h"
 
+#include "libop/base/vec.h"
+
 enum {
 	ENTRY_BYTES = 8,
 	CANNOT_UNWIND = 1,
@@ -29,12 +31,13 @@ static uint32_t word_of(const struct op_exidx *exidx, size_t position, size_t wo
 	return op_cursor_u32(&entry);
 }
 
-static uint32_t function_of(const struct op_exidx *exidx, size_t position)
+uint32_t op_exidx_function(const struct op_exidx *exidx, size_t position)
 {
 	return relative(word_of(exidx, position, 0),
 			exidx->index_vaddr + (uint32_t)position * ENTRY_BYTES);
 }
 
+/* The unwinding instructions of one entry. */
 struct program {
 	uint8_t bytes[4 * MOST_WORDS];
 	size_t size;
@@ -173,47 +176,12 @@ static struct op_rule run(const struct program *program)
 struct op_rule op_exidx_rule(const struct op_exidx *exidx, uint64_t vaddr, uint64_t *end_vaddr)
 {
 	const size_t count = exidx->index.left / ENTRY_BYTES;
-	const size_t before = OP_COUNT_LEADING(at, count, function_of(exidx, at) <= vaddr);
-	*end_vaddr = before < count ? function_of(exidx, before) : UINT64_MAX;
+	const size_t before = OP_COUNT_LEADING(at, count, op_exidx_function(exidx, at) <= vaddr);
+	*end_vaddr = before < count ? op_exidx_function(exidx, before) : UINT64_MAX;
 	struct program program = { .size = 0 };
 	if (!before ||
 	    !read_program(exidx, word_of(exidx, before - 1, 1),
 			  exidx->index_vaddr + (uint32_t)before * ENTRY_BYTES - 4, &program))
 		return (struct op_rule){ .kind = OP_RULE_NONE };
 	return run(&program);
-}
-
-static void mark(uint8_t *marks, enum op_rule_marks which, size_t at, size_t lead)
-{
-	const size_t bit = op_rule_mark_bit(which, at - lead);
-	if (at >= lead && at - lead < OP_RULE_PAGE_BYTES)
-		marks[bit / 8] |= (uint8_t)(1U << bit % 8);
-}
-
-/* Nothing says which bytes are Arm, Thumb or data, so each place is tried as both. Instructions are
- * little-endian in every Linux program since ARMv6. */
-void op_exidx_mark(struct op_cursor code, size_t lead, uint8_t *marks)
-{
-	code.swap = OP_HOST_BIG_ENDIAN;
-	for (size_t at = 0; code.left >= 2; at += 2) {
-		const uint32_t first = op_cursor_u16(&code);
-		struct op_cursor ahead = code;
-		const uint32_t second = op_cursor_u16(&ahead);
-		const uint32_t word = second << 16 | first;
-		if ((first & 0xff87) == 0x4780) /* blx rN */
-			mark(marks, OP_MARKS_RETURN, at + 3, lead);
-		if ((first & 0xf800) == 0xf000 && (second & 0xc000) == 0xc000) /* bl, blx */
-			mark(marks, OP_MARKS_RETURN, at + 5, lead);
-		if ((first & 0xff00) == 0xb500 || (first == 0xe92d && (second & 0x4000)))
-			mark(marks, OP_MARKS_PROLOGUE, at, lead);
-		if (at % 4)
-			continue;
-		if ((word & 0x0f000000) == 0x0b000000 || (word & 0xfe000000) == 0xfa000000 ||
-		    (word & 0x0ffffff0) == 0x012fff30) /* bl, blx, blx rN */
-			mark(marks, OP_MARKS_RETURN, at + 4, lead);
-		if (word == 0xe1a0e00f) /* mov lr, pc, before a jump */
-			mark(marks, OP_MARKS_RETURN, at + 8, lead);
-		if ((word & 0xffff4000) == 0xe92d4000 || word == 0xe52de004)
-			mark(marks, OP_MARKS_PROLOGUE, at, lead);
-	}
 }

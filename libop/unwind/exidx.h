@@ -1,8 +1,8 @@
-/* 32-bit Arm's .ARM.exidx, as its exception handling ABI defines it. Any bytes are safe to pass. */
+/* Turns entries of .ARM.exidx, the unwind table of 32-bit Arm's exception handling ABI, into rules.
+ * libdw does not read it. Any bytes are safe to pass. */
 #pragma once
 
-#include "libop/base/cursor.h"
-#include "libop/unwind/rule.h"
+#include "libop/arch/frame.h"
 
 struct op_exidx {
 	struct op_cursor index; /* .ARM.exidx */
@@ -13,9 +13,8 @@ struct op_exidx {
 	void *argument;
 };
 
+/* Where the function of an entry starts. Each entry of the index is 8 bytes. */
+uint32_t op_exidx_function(const struct op_exidx *exidx, size_t position);
+
 /* The rule at an address, which holds until *end_vaddr. */
 struct op_rule op_exidx_rule(const struct op_exidx *exidx, uint64_t vaddr, uint64_t *end_vaddr);
-
-/* Sets OP_RULE_MARK_BYTES of marks for one page of code. `code` starts `lead` bytes before the
- * page, since a call may end where the page begins. */
-void op_exidx_mark(struct op_cursor code, size_t lead, uint8_t *marks);

@@ -6,13 +6,18 @@ enum {
 	LARGEST_FRAME_BYTES = 1 << 20
 };
 
-/* The frame record of x86 and AArch64: the caller's frame pointer, then the return address. */
+/* Where the frame record is, if the frame pointer is in use as one. */
+static uint64_t record_of(const struct op_walk *walk, const struct op_walk_frame *frame)
+{
+	return frame->registers[OP_USER_FP] + (uint64_t)walk->layout->record.fp_offset;
+}
+
 static struct op_rule frame_pointer_rule(const struct op_walk *walk)
 {
 	struct op_rule rule = op_rule_of_leaf((uint8_t)walk->word_bytes);
 	rule.base = OP_USER_FP;
-	rule.cfa_offset = 2 * (int32_t)walk->word_bytes;
-	rule.fp_at = (int16_t)-rule.cfa_offset;
+	rule.fp_at = (int16_t)(2 * rule.return_at);
+	rule.cfa_offset = walk->layout->record.fp_offset - rule.fp_at;
 	return rule;
 }
 
@@ -35,10 +40,12 @@ static bool is_on_stack_above(uint64_t value, uint64_t address)
 static bool is_left_over(struct op_walk *walk, const struct op_walk_frame *frame, uint64_t at)
 {
 	const uint64_t fp = frame->registers[OP_USER_FP];
+	const unsigned alignment = walk->layout->call_alignment;
 	if (op_walk_load(walk, at) == frame->registers[OP_USER_PC])
 		return true;
 	/* A function that calls others was itself called with the stack aligned. */
-	if (!frame->interrupted && walk->stack->isa == OP_ISA_X86_64 && (fp - at) % 16 != 8)
+	if (!frame->interrupted && alignment &&
+	    (record_of(walk, frame) - at) % alignment != walk->word_bytes)
 		return true;
 	/* It is half of a record that names another frame pointer, well inside the frame. */
 	if (at - frame->registers[OP_USER_SP] < 2 * (uint64_t)walk->word_bytes)
@@ -71,14 +78,14 @@ static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_fram
 		return true;
 
 	walk->off_the_copy = false;
-	for (uint64_t at = sp; at < fp && !walk->off_the_copy; at += walk->word_bytes)
+	const uint64_t record = record_of(walk, frame);
+	for (uint64_t at = sp; at < record && !walk->off_the_copy; at += walk->word_bytes)
 		if (op_walk_points_to_code(walk, op_walk_load(walk, at)) &&
 		    !is_left_over(walk, frame, at))
 			return false;
 	const uint64_t lr = frame->registers[OP_USER_LR];
-	if (walk->stack->isa == OP_ISA_ARM64 && frame->interrupted &&
-	    op_walk_points_to_code(walk, lr) &&
-	    ((lr ^ op_walk_load(walk, fp + walk->word_bytes)) & walk->address_mask))
+	if (!walk->layout->pushed_bytes && frame->interrupted && op_walk_points_to_code(walk, lr) &&
+	    ((lr ^ op_walk_load(walk, record + walk->word_bytes)) & walk->address_mask))
 		return false;
 	if (known && !walk->off_the_copy)
 		*known = site;
@@ -97,7 +104,7 @@ static bool is_at_frame_record(const struct op_walk *walk, const struct op_walk_
 {
 	const uint64_t record =
 		frame->registers[rule->base] + (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
-	return saves_frame_record(walk, rule) && record == frame->registers[OP_USER_FP];
+	return saves_frame_record(walk, rule) && record == record_of(walk, frame);
 }
 
 struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
@@ -119,18 +126,18 @@ struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_w
 		return NULL;
 	*end = has_own_frame_record(walk, frame, spot) ? outcome : OP_STACK_BAD_FRAME;
 	*frame = caller;
-	/* AArch64 lets the record lie anywhere in the frame. */
-	frame->sp_is_wrong = walk->stack->isa == OP_ISA_ARM64;
+	frame->sp_is_wrong = walk->layout->record.floats;
 	return NULL;
 }
 
-/* At a call, with no registers to go by. AArch64's tables hang on the stack pointer either way. */
+/* At a call, with no registers to go by. Where the record may lie anywhere in the frame, the
+ * tables hang on the stack pointer whether there is one or not. */
 static bool may_have_frame_record(const struct op_walk *walk, const struct op_rule *rule)
 {
 	return rule->kind == OP_RULE_REALIGNED || rule->kind == OP_RULE_TOO_LARGE ||
 	       rule->kind == OP_RULE_UNUSABLE ||
 	       (saves_frame_record(walk, rule) &&
-		(rule->base == OP_USER_FP || walk->stack->isa == OP_ISA_ARM64));
+		(rule->base == OP_USER_FP || walk->layout->record.floats));
 }
 
 /* Takes the rest of the stack from the kernel's chain, as far as each function keeps a frame
@@ -158,8 +165,8 @@ struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_e
 		walk->off_the_copy = false;
 		frame.registers[OP_USER_PC] = unwinding->followed[i];
 		frame.registers[OP_USER_SP] =
-			frame.registers[OP_USER_FP] + 2 * (uint64_t)walk->word_bytes;
-		frame.registers[OP_USER_FP] = op_walk_load(walk, frame.registers[OP_USER_FP]);
+			record_of(walk, &frame) + 2 * (uint64_t)walk->word_bytes;
+		frame.registers[OP_USER_FP] = op_walk_load(walk, record_of(walk, &frame));
 		in_copy &= !walk->off_the_copy;
 		if (!rule && (!in_copy || has_own_frame_record(walk, &frame, &spot)))
 			continue;
@@ -193,6 +200,6 @@ bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame
 	if (rule->base != OP_USER_SP)
 		return true;
 	frame->registers[OP_USER_SP] =
-		frame->registers[OP_USER_FP] - (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
+		record_of(walk, frame) - (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
 	return saves_frame_record(walk, rule);
 }

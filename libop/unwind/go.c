@@ -1,10 +1,10 @@
 #include "libop/unwind/go.h"
 
-#include <gelf.h>
+#include <string.h>
 
 #include "libop/base/text.h"
 
-static bool switches_stacks(const char *name)
+bool op_go_switches_stacks(const char *name)
 {
 	static const char prefix[] = "runtime.";
 	static const char *const functions[] = {
@@ -24,20 +24,4 @@ static bool switches_stacks(const char *name)
 		if (strlen(functions[i]) == length && !strncmp(name, functions[i], length))
 			return true;
 	return false;
-}
-
-struct op_error *op_go_find_stack_switches(Elf *elf, Elf_Scn *symbols,
-					   struct op_vaddr_ranges *ranges)
-{
-	GElf_Shdr header;
-	GElf_Sym symbol;
-	Elf_Data *data = gelf_getshdr(symbols, &header) ? elf_getdata(symbols, NULL) : NULL;
-	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-		const struct op_vaddr_range range = { symbol.st_value,
-						      symbol.st_value + symbol.st_size };
-		if (name && switches_stacks(name))
-			OP_TRY(op_vec_push(ranges, range));
-	}
-	return NULL;
 }

@@ -1,4 +1,5 @@
-/* 32-bit Arm, whose tables are often absent, and are exact only at calls. */
+/* Stepping where tables are often absent, and are right only at calls, as on 32-bit Arm. An
+ * interrupted function's caller may then be known from the link register. */
 #include "libop/unwind/walk.h"
 
 /* How far up a frame of unknown size is examined. */
@@ -12,7 +13,7 @@ static bool is_same_rule(struct op_rule a, struct op_rule b)
 	return !memcmp(&a, &b, sizeof a);
 }
 
-/* Once a function has made a call, Arm's link register points back into that function. It is the
+/* Once a function has made a call, the link register points back into that function. It is the
  * return address only if it leads to code that is plainly another function's. */
 static struct op_error *link_register_leaves(struct op_walk *walk,
 					     const struct op_walk_frame *frame,
@@ -51,7 +52,7 @@ static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_
 		struct op_walk_spot spot;
 		OP_TRY(op_walk_look_at(walk, value, &spot));
 		if (!spot.mapping || (spot.page && spot.page->marks.size &&
-				      !op_walk_is_marked(&spot, OP_MARKS_RETURN)))
+				      !op_walk_is_marked(&spot, OP_MARK_RETURN)))
 			continue;
 		if (!op_walk_points_to_code(walk, value))
 			continue;
@@ -62,7 +63,7 @@ static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_
 	return NULL;
 }
 
-/* For an interrupted function of 32-bit Arm whose table is absent, or wrong at this instruction.
+/* For an interrupted function whose table is absent, or wrong at this instruction.
  * *end stays as it is unless the link register gives the caller. */
 static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_frame *frame,
 					  const struct op_walk_spot *spot, enum op_stack_end *end)
@@ -84,15 +85,15 @@ static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_f
 	return NULL;
 }
 
-struct op_error *op_walk_step_on_arm(struct op_walk *walk, struct op_walk_frame *frame,
-				     const struct op_walk_spot *spot, enum op_stack_end *end)
+struct op_error *op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame *frame,
+				      const struct op_walk_spot *spot, enum op_stack_end *end)
 {
 	const struct op_rule *own = op_walk_rule_of(spot);
 	const struct op_rule leaf = op_rule_of_leaf(0);
 	*end = frame->sp_is_wrong && own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(spot);
 	if (frame->sp_is_wrong)
 		return NULL;
-	if (frame->interrupted && op_walk_is_marked(spot, OP_MARKS_PROLOGUE))
+	if (frame->interrupted && op_walk_is_marked(spot, OP_MARK_PROLOGUE))
 		return op_walk_try_rule(walk, frame, &leaf, end);
 	if (own)
 		OP_TRY(op_walk_try_rule(walk, frame, own, end));

@@ -1,4 +1,6 @@
-/* The user registers that unwinding starts from, as this machine's kernel numbers them. */
+/* The user registers that unwinding starts from: which to ask the kernel for, and how to take them
+ * and the copy of the stack out of a sample. `kernel` is the architecture of the kernel that
+ * samples, which may also run 32-bit programs. */
 #pragma once
 
 #include "libop/perf/decode.h"
@@ -9,14 +11,12 @@
 /* With frame pointers, enough to find the caller of a function that has made no frame. */
 #define OP_TOP_OF_STACK_BYTES 512
 
-struct op_arch;
-
 /* For a machine named as by uname -m; NULL if we cannot unwind there. */
 const struct op_arch *op_unwinding_arch(const char *machine);
 
 /* For sample_regs_user. */
-uint64_t op_user_registers_mask(const struct op_arch *set);
+uint64_t op_user_registers_mask(const struct op_arch *kernel);
 
 /* False if the sample has no user side. The result borrows from the sample. */
-bool op_user_stack_take(const struct op_arch *set, const struct op_perf_decoded *sample,
+bool op_user_stack_take(const struct op_arch *kernel, const struct op_perf_decoded *sample,
 			struct op_user_stack *out);

@@ -1,5 +1,4 @@
-/* A page of rules on its way from the worker, which may have been taken over. */
-#include "libop/unwind/tables.h"
+#include "libop/unwind/rule.h"
 
 void op_rule_page_encode(const struct op_rule_page *page, struct op_buffer *out)
 {

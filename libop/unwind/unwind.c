@@ -2,12 +2,8 @@
 
 #include "libop/unwind/walk.h"
 
-/* The smallest address space that an arm64 kernel is built with. */
-enum {
-	LEAST_ARM64_ADDRESS_BITS = 36
-};
-
-/* The copy is cold, and each load waits for the one before. Most stacks end within this. */
+/* The copy is not in the CPU's cache, and each load waits for the one before, so its start is
+ * prefetched. Most stacks end within this. */
 enum {
 	PREFETCH_BYTES = 2048,
 	CACHE_LINE_BYTES = 64
@@ -40,8 +36,8 @@ static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
 		*end = OP_STACK_BAD_FRAME;
 		return NULL;
 	}
-	if (walk->stack->isa == OP_ISA_ARM)
-		return op_walk_step_on_arm(walk, frame, &spot, end);
+	if (walk->layout->has_exidx)
+		return op_walk_step_inexact(walk, frame, &spot, end);
 	if (!own)
 		return op_walk_step_by_frame_pointer(walk, frame, &spot, end);
 	if (frame->sp_is_wrong && !op_walk_place_frame(walk, frame, own)) {
@@ -55,10 +51,10 @@ static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
  * is not stated. The stack and the libraries lie near its top. */
 static uint64_t address_mask(const struct op_user_stack *stack, const struct op_space *space)
 {
-	if (stack->isa != OP_ISA_ARM64)
+	const unsigned least_bits = stack->arch->frames.least_address_bits;
+	if (!least_bits)
 		return UINT64_MAX;
-	const uint64_t least_top_bit = UINT64_C(1) << (LEAST_ARM64_ADDRESS_BITS - 1);
-	uint64_t highest = stack->registers[OP_USER_SP] | least_top_bit;
+	uint64_t highest = stack->registers[OP_USER_SP] | UINT64_C(1) << (least_bits - 1);
 	if (space->mappings.count)
 		highest |= space->mappings.items[space->mappings.count - 1].start;
 	return UINT64_MAX >> __builtin_clzll(highest);
@@ -83,7 +79,8 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 	struct op_walk walk = {
 		.stack = stack,
 		.unwinding = unwinding,
-		.word_bytes = stack->isa == OP_ISA_X86_64 || stack->isa == OP_ISA_ARM64 ? 8 : 4,
+		.layout = &stack->arch->frames,
+		.word_bytes = stack->arch->word_bytes,
 		.address_mask = address_mask(stack, unwinding->space),
 	};
 	for (uint32_t at = 0; at < OP_MIN(stack->size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
@@ -105,7 +102,8 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 	}
 	if (unwinding->end == OP_STACK_BAD_FRAME && walk.sure_length)
 		unwinding->length = OP_MIN(unwinding->length, walk.sure_length);
-	/* Beside the kernel's chain, the copy is only meant to reach the first frame record. */
+	/* With the kernel's chain, only the top of the stack is copied, to reach the first frame
+	 * record. Running out of that means that none was found. */
 	if (unwinding->end == OP_STACK_COPY_EXHAUSTED && unwinding->followed_length)
 		unwinding->end = OP_STACK_BAD_FRAME;
 	if (!unwinding->pending)

@@ -1,9 +1,14 @@
-/* Walks a copy of a user stack by rules. No frame comes from a scan for likely addresses: where
- * the rules give out, the stack ends, and says why. */
+/* Walks a copy of a user stack, from the sampled registers up, and gives its call chain.
+ *
+ * The caller fills in a struct op_unwinding with the process's mappings and a way to get their
+ * rules (rule.h), and calls op_unwind(). Nothing here makes a system call, so it works as well on a
+ * recording from another machine. No frame comes from a scan for likely addresses: where the rules
+ * give out, the stack ends, and `end` says why. */
 #pragma once
 
-#include "libop/engine/address_space.h"
+#include "libop/model/mapping.h"
 #include "libop/model/session.h"
+#include "libop/perf/record.h"
 #include "libop/unwind/rule.h"
 
 /* A cache of instructions with no table at which a function is known to have its own frame record.

@@ -75,7 +75,7 @@ uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot)
 
 uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address)
 {
-	return op_call_site(return_address, walk->stack->isa == OP_ISA_ARM);
+	return op_call_site(return_address, walk->stack->arch->has_thumb);
 }
 
 struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address, struct op_walk_spot *spot)
@@ -102,7 +102,7 @@ struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address, struct 
 	return NULL;
 }
 
-bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_rule_marks which)
+bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_code_mark which)
 {
 	const size_t bit = op_rule_mark_bit(which, spot->offset);
 	return spot->page && spot->page->marks.size &&
@@ -125,12 +125,11 @@ static struct op_error *check(struct op_walk *walk, const struct op_walk_frame *
 	if (!spot.mapping && !caller->interrupted) /* a call may be the last thing in its mapping */
 		OP_TRY(op_walk_look_at(walk, caller->registers[OP_USER_PC] - 1, &spot));
 	*believable = spot.mapping;
-	if (walk->stack->isa != OP_ISA_ARM || caller->interrupted || !spot.page ||
-	    !spot.page->marks.size)
+	if (!walk->layout->has_exidx || caller->interrupted || !spot.page || !spot.page->marks.size)
 		return NULL;
 	const struct op_rule *rule = op_walk_rule_of(&spot);
 	*believable =
-		op_walk_is_marked(&spot, OP_MARKS_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
+		op_walk_is_marked(&spot, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
 	return NULL;
 }
 

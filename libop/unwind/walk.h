@@ -1,4 +1,8 @@
-/* Inside the unwinder: the state of one walk, and the ways to take a step. */
+/* Inside the unwinder: the state of one walk, and the ways to step from a frame to its caller's.
+ *
+ *	walk.c           by a rule, with the checks that every step gets
+ *	frame_pointer.c  by frame records, in code with no table or along the kernel's own chain
+ *	link_register.c  where the tables are right only at calls */
 #pragma once
 
 #include "libop/unwind/unwind.h"
@@ -19,9 +23,10 @@ struct op_walk_spot {
 struct op_walk {
 	const struct op_user_stack *stack;
 	struct op_unwinding *unwinding;
+	const struct op_frame_layout *layout;
 	unsigned word_bytes;
 	uint64_t address_mask;
-	bool off_the_copy;
+	bool off_the_copy;        /* a load has failed since this was last cleared */
 	struct op_walk_spot last; /* of the latest call for rules */
 	uint32_t sure_length;     /* of the chain, where the rest hangs on a guess; else 0 */
 	bool joined;              /* the rest was taken from the kernel's chain */
@@ -38,17 +43,17 @@ OP_MUST_CHECK struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t ad
 					       struct op_walk_spot *spot);
 const struct op_rule *op_walk_rule_of(const struct op_walk_spot *spot); /* NULL if there is none */
 uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot);       /* with no rule; or 0 */
-bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_rule_marks which);
+bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_code_mark which);
 enum op_stack_end op_walk_why_no_rule(const struct op_walk_spot *spot);
 bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value);
 
 /* Each of these moves to the caller and sets *end to OP_STACK_UNCHECKED, or says why it cannot. */
 OP_MUST_CHECK struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
 						const struct op_rule *rule, enum op_stack_end *end);
-OP_MUST_CHECK struct op_error *op_walk_step_on_arm(struct op_walk *walk,
-						   struct op_walk_frame *frame,
-						   const struct op_walk_spot *spot,
-						   enum op_stack_end *end);
+OP_MUST_CHECK struct op_error *op_walk_step_inexact(struct op_walk *walk,
+						    struct op_walk_frame *frame,
+						    const struct op_walk_spot *spot,
+						    enum op_stack_end *end);
 OP_MUST_CHECK struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk,
 							     struct op_walk_frame *frame,
 							     const struct op_walk_spot *spot,
@@ -58,8 +63,7 @@ OP_MUST_CHECK struct op_error *op_walk_step_by_frame_pointer(struct op_walk *wal
 bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame,
 			 const struct op_rule *rule);
 
-/* Whether the kernel's chain goes on from this frame; and taking the rest
- * of the stack from it. */
+/* Whether the kernel's chain goes on from this frame; and taking the rest of the stack from it. */
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
 				const struct op_walk_spot *spot);
 OP_MUST_CHECK struct op_error *op_walk_join_kernel_chain(struct op_walk *walk,

@@ -1,36 +1,20 @@
 #include "pp/code/decoder.h"
 
 #include <dis-asm.h>
-#include <elf.h>
 #include <inttypes.h>
 
-#include "libop/arch/encoding.h"
+#include "libop/arch/arch.h"
 #include "libop/base/escape.h"
 
-struct machine {
-	uint16_t elf_machine;
-	enum bfd_architecture architecture;
-	unsigned long variant;
-	void (*classify)(struct op_cursor *code, struct op_instruction *out); /* NULL for x86 */
-};
-
-static const struct machine machines[] = {
-	{ EM_X86_64, bfd_arch_i386, bfd_mach_x86_64, NULL },
-	{ EM_386, bfd_arch_i386, bfd_mach_i386_i386, NULL },
-	{ EM_AARCH64, bfd_arch_aarch64, bfd_mach_aarch64, op_aarch64_classify },
-	{ EM_ARM, bfd_arch_arm, bfd_mach_arm_unknown, op_arm_classify },
-	{ EM_SH, bfd_arch_sh, bfd_mach_sh4a, op_sh_classify },
-};
-
 struct op_decoder {
-	const struct machine *machine;
+	const struct op_arch *arch;
+	const bfd_arch_info_type *variant;
 	disassembler_ftype disassemble;
 	struct disassemble_info info;
 	bool big_endian_code;
 	bool big_endian_data;
 
-	uint64_t next_vaddr; /* after the last Thumb instruction, */
-	unsigned guarded;    /* and what was left of its IT block */
+	struct op_instruction last; /* an IT block may reach from it to the next */
 
 	struct op_buffer *text; /* NULL while only a length is wanted */
 	const struct op_binary *names;
@@ -107,8 +91,8 @@ static void set_up_info(struct op_decoder *decoder)
 #else
 	init_disassemble_info(info, decoder, on_text);
 #endif
-	info->arch = decoder->machine->architecture;
-	info->mach = decoder->machine->variant;
+	info->arch = decoder->variant->arch;
+	info->mach = decoder->variant->mach;
 	info->endian = decoder->big_endian_code ? BFD_ENDIAN_BIG : BFD_ENDIAN_LITTLE;
 	info->endian_code = info->endian;
 	info->print_address_func = on_address;
@@ -119,21 +103,17 @@ static void set_up_info(struct op_decoder *decoder)
 
 struct op_error *op_decoder_new(struct op_target target, struct op_decoder **out)
 {
-	const struct machine *machine = NULL;
-	for (size_t i = 0; i < OP_COUNT_OF(machines); i++)
-		if (machines[i].elf_machine == target.elf_machine)
-			machine = &machines[i];
-	if (!machine)
+	const struct op_arch *arch = op_arch_of_elf(target.elf_machine);
+	if (!arch->classify)
 		return op_error_new("cannot decode the instructions of ELF machine %u: only those "
-				    "of x86, AArch64, Arm and SH",
+				    "of " OP_ARCH_CLASSIFIED_NAMES,
 				    target.elf_machine);
 
-	/* Big-endian AArch64, and Arm from v6 on, keep their instructions little-endian. */
-	const bool big_endian_code =
-		target.big_endian && target.elf_machine != EM_AARCH64 &&
-		!(target.elf_machine == EM_ARM && target.elf_flags & EF_ARM_BE8);
+	const bool big_endian_code = target.big_endian && !arch->code_is_little_endian &&
+				     !(target.elf_flags & arch->little_endian_code_flag);
+	const bfd_arch_info_type *variant = bfd_scan_arch(arch->bfd_machine);
 	const disassembler_ftype disassemble =
-		disassembler(machine->architecture, big_endian_code, machine->variant, NULL);
+		variant ? disassembler(variant->arch, big_endian_code, variant->mach, NULL) : NULL;
 	if (!disassemble)
 		return op_error_suggest(
 			op_error_new("this libopcodes was built without ELF machine %u",
@@ -143,7 +123,8 @@ struct op_error *op_decoder_new(struct op_target target, struct op_decoder **out
 	struct op_decoder *decoder = calloc(1, sizeof *decoder);
 	if (!decoder)
 		return op_error_no_memory();
-	decoder->machine = machine;
+	decoder->arch = arch;
+	decoder->variant = variant;
 	decoder->disassemble = disassemble;
 	decoder->big_endian_code = big_endian_code;
 	decoder->big_endian_data = target.big_endian;
@@ -189,33 +170,29 @@ struct op_instruction op_decoder_decode(struct op_decoder *decoder,
 {
 	struct op_cursor cursor = cursor_at(code, vaddr, decoder->big_endian_code);
 	const size_t left = cursor.left;
-	const struct machine *machine = decoder->machine;
-	struct op_instruction instruction = { .vaddr = vaddr };
+	const struct op_arch *arch = decoder->arch;
+	struct op_instruction instruction = { .vaddr = vaddr,
+					      .thumb = kind == OP_CODE_THUMB && arch->has_thumb };
 	if (kind == OP_CODE_DATA)
 		return data_at(vaddr, left);
 
-	if (!machine->classify) {
+	if (arch->classify_needs_size) {
 		const int size = run_libopcodes(decoder, code, vaddr);
 		if (size <= 0 || (size_t)size > left)
 			return data_at(vaddr, 1);
 		instruction.size = (uint8_t)size;
-		op_x86_classify(op_cursor_split(&cursor, instruction.size),
-				machine->elf_machine == EM_X86_64, &instruction);
+		cursor.left = instruction.size;
+		arch->classify(&cursor, &instruction);
 		return instruction;
 	}
 
-	if (kind == OP_CODE_THUMB && machine->elf_machine == EM_ARM) {
-		if (vaddr != decoder->next_vaddr)
-			decoder->guarded = 0;
-		op_thumb_classify(&cursor, &decoder->guarded, &instruction);
-	} else {
-		machine->classify(&cursor, &instruction);
-	}
+	if (instruction.thumb && vaddr == op_instruction_end(&decoder->last))
+		instruction.guarded = decoder->last.guarded;
+	arch->classify(&cursor, &instruction);
 	if (cursor.failed)
 		return data_at(vaddr, left);
 	instruction.size = (uint8_t)(left - cursor.left);
-	decoder->next_vaddr = op_instruction_end(&instruction);
-	return instruction;
+	return decoder->last = instruction;
 }
 
 static void print_data(struct op_cursor cursor, uint8_t size, struct op_buffer *out)
@@ -237,7 +214,7 @@ void op_decoder_print(struct op_decoder *decoder, const struct op_code_bytes *co
 			   instruction->size, out);
 		return;
 	}
-	if (decoder->machine->elf_machine == EM_ARM)
+	if (decoder->arch->has_thumb)
 		decoder->info.disassembler_options =
 			instruction->thumb ? "force-thumb" : "no-force-thumb";
 	const size_t start = out->size;

@@ -1,7 +1,5 @@
 #include "pp/code/switch.h"
 
-#include <elf.h>
-
 #include "libop/arch/encoding.h"
 
 enum {
@@ -10,7 +8,8 @@ enum {
 };
 
 /* The number of entries, from the nearest comparison that a conditional jump follows; or 0. */
-static uint32_t table_length(const struct op_listing *listing, uint32_t jump)
+static uint32_t table_length(const struct op_arch *arch, const struct op_listing *listing,
+			     uint32_t jump)
 {
 	bool checked = false;
 	for (uint32_t back = 1; back <= OP_MIN(jump, CHECK_DISTANCE); back++) {
@@ -20,7 +19,7 @@ static uint32_t table_length(const struct op_listing *listing, uint32_t jump)
 		const uint8_t *bytes = listing->code.bytes + (before->vaddr - listing->code.vaddr);
 		uint32_t highest = 0;
 		if (checked &&
-		    op_x86_compares_with(op_cursor_over(bytes, before->size, false), &highest))
+		    arch->compares_with(op_cursor_over(bytes, before->size, false), &highest))
 			return highest < MAX_ENTRIES ? highest + 1 : 0;
 		checked |= before->conditional;
 	}
@@ -62,9 +61,8 @@ struct op_error *op_switch_cases(struct op_binary *binary, const struct op_listi
 				 uint32_t jump, struct op_cases *cases)
 {
 	cases->count = 0;
-	if (op_binary_target(binary).elf_machine != EM_X86_64)
-		return NULL;
-	const uint32_t length = table_length(listing, jump);
+	const struct op_arch *arch = op_arch_of_elf(op_binary_target(binary).elf_machine);
+	const uint32_t length = arch->compares_with ? table_length(arch, listing, jump) : 0;
 
 	/* The table's address may have been loaded long before, outside a loop. */
 	for (uint32_t back = 0; length && back <= jump && !cases->count; back++) {

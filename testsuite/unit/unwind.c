@@ -1,6 +1,6 @@
 /* The stack walk, on frames that no machine here makes. */
 #include "libop/unwind/unwind.h"
-#include "libop/arch/arm_frame.h"
+#include "libop/engine/mapped_file.h"
 #include "testsuite/unit/unit.h"
 
 #define CODE UINT64_C(0x5500000000)
@@ -25,7 +25,7 @@ static struct op_unwinding walk(const uint64_t *words, uint32_t count, int32_t f
 	struct op_mapping mapping = { CODE, CODE + 0x1000, 0, &code };
 	const struct op_space space = { { &mapping, 1, 1 } };
 	const struct op_user_stack stack = {
-		{ CODE + 0x10, STACK }, OP_ISA_ARM64, count * 8, (const uint8_t *)words
+		{ CODE + 0x10, STACK }, &op_arch_aarch64, count * 8, (const uint8_t *)words
 	};
 	struct op_unwinding unwinding = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
 	ck_ok(op_unwind(&stack, &unwinding));
@@ -66,7 +66,7 @@ static struct op_unwinding walk_generated(uint64_t link_register)
 	const struct op_space space = { { mappings, 2, 2 } };
 	const uint64_t record[] = { 0, CODE + 0x804 };
 	const struct op_user_stack stack = { { CODE + 0x2010, STACK, STACK, 0, link_register },
-					     OP_ISA_ARM64,
+					     &op_arch_aarch64,
 					     sizeof record,
 					     (const uint8_t *)record };
 	struct op_unwinding unwinding = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
@@ -83,6 +83,29 @@ START_TEST(caller_in_the_link_register_is_never_skipped)
 }
 END_TEST
 
+/* The frame pointer of RISC-V, for one, points past the record. Only the descriptor says so. */
+START_TEST(frame_record_is_where_the_descriptor_says)
+{
+	const struct op_arch arch = { .word_bytes = 8, .frames.record = { true, false, -16 } };
+	uint64_t chain[16];
+	struct op_rule root = { .kind = OP_RULE_OUTERMOST };
+	struct op_rule_page page = { .rules = { &root, 1, 1 } };
+	struct op_mapped_file code = { 0 };
+	struct op_mapping mappings[] = { { CODE, CODE + 0x1000, 0, &code },
+					 { CODE + 0x2000, CODE + 0x3000 } };
+	const struct op_space space = { { mappings, 2, 2 } };
+	const uint64_t words[] = { STACK + 40, CODE + 0x2104, 7, 0, CODE + 0x804 };
+	const struct op_user_stack stack = {
+		{ CODE + 0x2010, STACK, STACK + 16 }, &arch, sizeof words, (const uint8_t *)words
+	};
+	struct op_unwinding got = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
+	ck_ok(op_unwind(&stack, &got));
+	const uint64_t wanted[] = { OP_CHAIN_USER, CODE + 0x2010, CODE + 0x2104, CODE + 0x804 };
+	ck_assert(got.length == OP_COUNT_OF(wanted) && got.end == OP_STACK_COMPLETE);
+	ck_assert_mem_eq(chain, wanted, sizeof wanted);
+}
+END_TEST
+
 /* From a 32-bit Arm leaf with no table. The code from 0x400 has frames of 8 bytes. */
 static struct op_unwinding walk_arm(uint32_t link_register, const uint32_t words[4])
 {
@@ -96,7 +119,7 @@ static struct op_unwinding walk_arm(uint32_t link_register, const uint32_t words
 	struct op_mapping mapping = { 0x1000, 0x2000, 0, &code };
 	const struct op_space space = { { &mapping, 1, 1 } };
 	const struct op_user_stack stack = {
-		{ 0x1010, 0x8000, 0, 0, link_register }, OP_ISA_ARM, 16, (const uint8_t *)words
+		{ 0x1010, 0x8000, 0, 0, link_register }, &op_arch_arm, 16, (const uint8_t *)words
 	};
 	struct op_unwinding unwinding = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
 	ck_ok(op_unwind(&stack, &unwinding));
@@ -116,7 +139,7 @@ START_TEST(arm_leaf_with_no_table_invents_no_call)
 }
 END_TEST
 
-START_TEST(arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
+static struct op_cursor thumb_function(const struct op_frame_code *file, uint64_t vaddr)
 {
 	static const uint8_t code[] = {
 		0x10, 0xb5, /* push {r4, lr} */
@@ -127,16 +150,24 @@ START_TEST(arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
 		0x20, 0x46, /* mov r0, r4 */
 		0x10, 0xbd, /* pop {r4, pc} */
 	};
+	return op_cursor_over(code + vaddr, sizeof code - vaddr, false);
+}
+
+START_TEST(arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
+{
+	struct op_frame_code file = { thumb_function };
+	uint64_t end;
 	const int32_t sizes[] = { 8, 8, 24, 24, 8, 8 };
 	for (size_t i = 0; i < OP_COUNT_OF(sizes); i++) {
 		struct op_rule rule = op_rule_of_leaf(4);
 		rule.cfa_offset = 24;
-		op_arm_frame_correct(op_cursor_over(code, sizeof code, false), 2 + 2 * i, &rule);
+		op_arch_arm.frames.amend_rule(&file, 2 + 2 * i, &rule, &end);
 		ck_assert_int_eq(rule.cfa_offset, sizes[i]);
 	}
 }
 END_TEST
 
 UNIT_TESTS(signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller,
-	   caller_in_the_link_register_is_never_skipped, arm_leaf_with_no_table_invents_no_call,
+	   caller_in_the_link_register_is_never_skipped, frame_record_is_where_the_descriptor_says,
+	   arm_leaf_with_no_table_invents_no_call,
 	   arm_rule_is_corrected_in_a_prologue_and_an_epilogue)

@@ -1,0 +1,118 @@
+/* Stack frames: a rule that leads from one frame to its caller's, and how each architecture lays
+ * its frames out. libop/unwind makes rules from a file's unwind tables and walks stacks by them. It
+ * knows an architecture only through struct op_frame_layout, which is part of the descriptor.
+ *
+ * As in DWARF, the CFA (canonical frame address) is the caller's stack pointer. */
+#pragma once
+
+#include "libop/base/cursor.h"
+
+/* The registers that unwinding follows. */
+enum op_user_register {
+	OP_USER_PC,
+	OP_USER_SP,
+	OP_USER_FP,
+	OP_USER_FP2, /* a second register that frames hang on, such as Thumb's r7 */
+	OP_USER_LR,  /* the link register */
+	OP_USER_REGISTERS,
+};
+
+#define OP_NO_REGISTER (-1)
+
+enum op_rule_kind {
+	OP_RULE_NONE,      /* no table covers this code; cfa_offset is FP - SP in its body, or 0 */
+	OP_RULE_OUTERMOST, /* there is no caller */
+	OP_RULE_FRAME,     /* CFA = base + cfa_offset; the rest is saved at offsets from the CFA */
+	OP_RULE_X86_PLT,   /* the same, and a word more from the 11th byte of each 16 */
+	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers lie by the base */
+	OP_RULE_SIGNAL,    /* the CFA is loaded from there; all is saved at offsets from the base */
+	OP_RULE_TOO_LARGE, /* the frame is larger than any stack that is sampled */
+	OP_RULE_UNUSABLE,  /* the tables say more than a rule can, or are known to be wrong */
+};
+
+/* In place of an offset: the register still holds its value. For the return address, that is the
+ * link register. */
+#define OP_RULE_KEPT INT16_MIN
+
+/* One row of an unwind table, reduced to a few loads. It has no padding. */
+struct op_rule {
+	uint16_t start; /* in its page of code; it holds until the next rule's */
+	uint8_t kind;   /* enum op_rule_kind */
+	uint8_t base;   /* enum op_user_register */
+	int32_t cfa_offset;
+	int16_t return_at;
+	int16_t fp_at, fp2_at;
+	int16_t lr_at; /* for a signal frame */
+};
+
+/* A function that has not touched the stack since a call pushed so many bytes of return address. */
+static inline struct op_rule op_rule_of_leaf(uint8_t pushed_bytes)
+{
+	return (struct op_rule){ .kind = OP_RULE_FRAME,
+				 .base = OP_USER_SP,
+				 .cfa_offset = pushed_bytes,
+				 .return_at =
+					 (int16_t)(pushed_bytes ? -pushed_bytes : OP_RULE_KEPT),
+				 .fp_at = OP_RULE_KEPT,
+				 .fp2_at = OP_RULE_KEPT,
+				 .lr_at = OP_RULE_KEPT };
+}
+
+/* An ELF file's code, for an architecture to read where the tables do not serve. */
+struct op_frame_code {
+	/* The bytes from an address to the end of its segment, or a failed cursor. They are read as
+	 * little-endian, as the code is of every architecture that we unwind. */
+	struct op_cursor (*bytes_at)(const struct op_frame_code *code, uint64_t vaddr);
+	uint64_t start_vaddr; /* of the first executable section, or 0 */
+	bool is_vdso;
+
+	/* For `amend_rule` to go on from where it last was. They start as 0. */
+	uint64_t scanned_vaddr;
+	int32_t scanned_frame_bytes;
+};
+
+/* What the code at an address is, where tables are right only at calls. */
+enum op_code_mark {
+	OP_MARK_RETURN,   /* it follows a call; odd in Thumb code */
+	OP_MARK_PROLOGUE, /* it is about to push the link register */
+	OP_MARK_COUNT,
+};
+
+typedef void op_code_mark_fn(void *argument, enum op_code_mark mark, size_t offset);
+
+struct op_frame_layout {
+	int8_t dwarf[OP_USER_REGISTERS]; /* DWARF's numbers, or OP_NO_REGISTER; the pc needs none */
+	uint8_t pushed_bytes;            /* by a call; 0 if it sets a link register */
+	uint8_t call_alignment; /* of the stack pointer at calls, if that can be relied on */
+	uint8_t entry_bytes;    /* of the code at a program's entry, if it has no table */
+
+	/* Return addresses may be signed in the bits above the address space. This is the size of
+	 * the smallest one that a kernel is built with; 0 if they never are. */
+	uint8_t least_address_bits;
+
+	/* The frame record, which is the caller's frame pointer and then the return address. */
+	struct {
+		bool exists;      /* compilers agree on its layout */
+		bool floats;      /* it may lie anywhere in the frame, and not only at the top */
+		int8_t fp_offset; /* where it starts, from the frame pointer */
+	} record;
+
+	/* The tables are .ARM.exidx. Those are often absent, and hold only between a function's
+	 * prologue and its epilogue, so the walk needs `mark`. */
+	bool has_exidx;
+
+	/* The hooks below are optional, and any bytes are safe to pass to them. */
+
+	/* True, with a rule, for code whose tables are absent or not to be believed. It is asked
+	 * before them, about one instruction. */
+	bool (*preempt_tables)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule);
+
+	/* For code with no DWARF table: improves on a rule, which is OP_RULE_NONE unless it is from
+	 * .ARM.exidx. It holds until *end_vaddr, which starts as the next place where an
+	 * instruction could, and may be changed. */
+	void (*amend_rule)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+			   uint64_t *end_vaddr);
+
+	/* Calls `found` for each mark, with its offset in `code`, which starts on a word. */
+	void (*mark)(struct op_cursor code, op_code_mark_fn *found, void *argument);
+};
