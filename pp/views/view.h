@@ -17,16 +17,48 @@ enum op_sort_key {
 	OP_SORT_VMA,
 };
 
-/* Switches are ints for popt's sake. */
+/* The options that a view may take or refuse. */
+enum op_report_option {
+	OP_OPTION_NONE,
+	OP_OPTION_HTML,
+	OP_OPTION_LIVE,
+	OP_OPTION_STATS,
+	OP_OPTION_XML,
+	OP_OPTION_JSON,
+	OP_OPTION_DIFFERENTIAL, /* two specifications in braces */
+	OP_OPTION_DETAILS,
+	OP_OPTION_CALLGRAPH,
+	OP_OPTION_INVERT,
+	OP_OPTION_TREE,
+	OP_OPTION_SORT,
+	OP_OPTION_REVERSE_SORT,
+	OP_OPTION_INCLUSIVE,
+	OP_OPTION_INLINE,
+	OP_OPTION_SYMBOLS,
+	OP_OPTION_THRESHOLD,
+	OP_OPTION_INCLUDE_SYMBOLS,
+	OP_OPTION_EXCLUDE_SYMBOLS,
+	OP_OPTION_EXCLUDE_DEPENDENT,
+	OP_OPTION_SEPARATE,
+	OP_OPTION_MERGE_LIB,
+	OP_OPTION_DEBUG_INFO,
+	OP_OPTION_SHOW_ADDRESS,
+	OP_OPTION_ACCUMULATED,
+	OP_OPTION_GLOBAL_PERCENT,
+	OP_OPTION_LONG_FILENAMES,
+	OP_OPTION_NO_HEADER,
+	OP_OPTION_DEMANGLE,
+	OP_OPTION_OUTPUT_FILE,
+	OP_OPTION_WINDOW, /* --since or --until */
+	OP_OPTION_COUNT,
+};
+
+/* The command line. */
 struct op_report_options {
-	int symbols, details, callgraph, inclusive, tree, invert, inlined;
-	int debug_info, long_filenames, show_address, accumulated, global_percent;
-	int reverse_sort, no_header;
-	int xml, json, stats, explain, branches, html, live, timeline;
-	int interval_s;
+	int has[OP_OPTION_COUNT]; /* it was typed, or another implies it; an int for popt's sake */
 
 	/* As typed. */
-	char *output_file;
+	char *output_file, *interval;
 	char **separate_lists, **sort_lists, **search_dirs, **base_dirs;
 	struct op_view_options view;
 	struct op_profile_options common;
@@ -36,15 +68,10 @@ struct op_report_options {
 	struct op_profile_specs specs;
 	struct op_profile_request request;
 	double threshold;
+	int interval_s;
 	OP_VEC(enum op_sort_key) sort; /* those asked for, then the rest */
 	struct op_symbol_filter filter;
 };
-
-/* *options starts as zeroes, must not move, and is released by the caller even after an error. */
-OP_MUST_CHECK struct op_error *op_report_options_parse(int argc, const char **argv,
-						       struct op_report_options *options,
-						       bool *answered);
-void op_report_options_release(struct op_report_options *options);
 
 struct op_report {
 	const struct op_report_options *options;
@@ -63,10 +90,16 @@ void op_report_write_pending(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_report_close(struct op_report *report);
 void op_report_release(struct op_report *report);
 
+static inline bool op_report_has(const struct op_report *report, enum op_report_option option)
+{
+	return report->options->has[option];
+}
+
 static inline const char *op_report_image_name(const struct op_report *report,
 					       const struct op_profile *profile, uint32_t image)
 {
-	return op_profile_image_name(profile, image, report->options->long_filenames);
+	return op_profile_image_name(profile, image,
+				     op_report_has(report, OP_OPTION_LONG_FILENAMES));
 }
 
 static inline double op_report_percent(const struct op_profile *profile, struct op_row_ref part,
@@ -103,5 +136,4 @@ OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_timeline(struct op_report *report);
 OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);
 
-/* Loads the profile itself, again and again. */
-OP_MUST_CHECK struct op_error *op_view_live(const struct op_report_options *options);
+OP_MUST_CHECK struct op_error *op_view_live(struct op_report *report);

@@ -179,7 +179,7 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 {
 	OP_LOCAL(op_calls) calls = { 0 };
 	OP_LOCAL(op_strings) preamble = { 0 };
-	OP_TRY(op_calls_build(profile, report->options->inlined, &calls));
+	OP_TRY(op_calls_build(profile, op_report_has(report, OP_OPTION_INLINE), &calls));
 	OP_TRY(op_profile_preamble(profile, &preamble));
 	OP_TRY(op_annotation_note_skid(profile, &preamble));
 	op_json_open(json, name, '{');

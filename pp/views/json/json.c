@@ -77,7 +77,7 @@ static void write_place(struct writer *w, struct op_shown_place place)
 	char vma[24];
 	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
 	op_json_string(&w->json, "vma", vma);
-	if (!w->report->options->debug_info)
+	if (!op_report_has(w->report, OP_OPTION_DEBUG_INFO))
 		return;
 	op_json_string(&w->json, "file", place.position.file);
 	op_json_integer(&w->json, "line", place.position.line);
@@ -148,11 +148,11 @@ static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 		const uint32_t row = listed->self.row;
 		open_symbol(w, listed);
 		write_shares(w, self_names, table->profile, listed->self, whole);
-		if (options->inclusive)
+		if (options->has[OP_OPTION_INCLUSIVE])
 			write_shares(w, total_names, table->profile, listed->total, whole);
-		if (options->details)
+		if (options->has[OP_OPTION_DETAILS])
 			write_details(w, table, listed);
-		if (options->callgraph) {
+		if (options->has[OP_OPTION_CALLGRAPH]) {
 			write_arcs(w, "callers", table, &table->callers,
 				   op_children_of(&table->callers_of, row));
 			write_arcs(w, "callees", table, &table->callees,
@@ -208,9 +208,9 @@ struct op_error *op_view_json(struct op_report *report)
 	OP_LOCAL(op_pairing) pairing = { 0 };
 	if (report->baseline)
 		OP_TRY(op_pairing_build(report, &pairing));
-	else if (options->tree)
+	else if (options->has[OP_OPTION_TREE])
 		OP_TRY(op_call_tree_build(report, &tree));
-	else if (options->symbols)
+	else if (options->has[OP_OPTION_SYMBOLS])
 		OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
 
 	struct writer w = { report, { .out = &report->text } };
@@ -221,9 +221,9 @@ struct op_error *op_view_json(struct op_report *report)
 	OP_TRY(write_applications(&w));
 	if (report->baseline)
 		OP_TRY(write_pairs(&w, &pairing));
-	else if (options->tree)
+	else if (options->has[OP_OPTION_TREE])
 		write_tree(&w, &tree);
-	else if (options->symbols)
+	else if (options->has[OP_OPTION_SYMBOLS])
 		write_symbols(&w, &table);
 	op_json_close(&w.json, '}');
 	return NULL;

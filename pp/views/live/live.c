@@ -99,8 +99,8 @@ static struct op_error *draw(struct live *live, bool afresh)
 		const struct ranked *rank = &ranks.items[row - HEAD_ROWS];
 		put(live, row, "%9" PRIu64 " %6.1f  %-*.*s %s", rank->samples,
 		    100.0 * (double)rank->weight / (double)OP_MAX(all.weight, 1), IMAGE_WIDTH,
-		    live->options->long_filenames ? -1 : IMAGE_WIDTH, rank->row->image,
-		    rank->row->symbol);
+		    live->options->has[OP_OPTION_LONG_FILENAMES] ? -1 : IMAGE_WIDTH,
+		    rank->row->image, rank->row->symbol);
 	}
 	put(live, live->screen.rows - 1,
 	    "q quit   t totals or recent   e next event   p pause   space update");
@@ -146,10 +146,10 @@ static struct op_error *follow(struct live *live)
 	return NULL;
 }
 
-struct op_error *op_view_live(const struct op_report_options *options)
+struct op_error *op_view_live(struct op_report *report)
 {
-	OP_LOCAL(live) live = { .options = options };
-	OP_TRY(op_live_snapshot_update(&live.snapshot, options, &live.messages));
+	OP_LOCAL(live) live = { .options = report->options };
+	OP_TRY(op_live_snapshot_update(&live.snapshot, live.options, &live.messages));
 	if (!daemon_is_live(&live))
 		return op_error_suggest(
 			op_error_new("no daemon is recording into %s", live.snapshot.session_dir),

@@ -38,8 +38,9 @@ static struct op_error *add_count(struct op_live_snapshot *snapshot, struct op_p
 	if (row->symbol)
 		return NULL;
 	row->column = column;
-	OP_TRY(op_text_set(&row->image, op_profile_image_name(profile, count->key.image,
-							      options->long_filenames)));
+	OP_TRY(op_text_set(&row->image,
+			   op_profile_image_name(profile, count->key.image,
+						 options->has[OP_OPTION_LONG_FILENAMES])));
 	return op_text_set(&row->symbol, symbol);
 }
 

@@ -10,7 +10,7 @@ static struct op_error *add_stack(const struct op_report *report, const struct o
 	const uint32_t column = profile->context_columns[stack->key.context];
 	uint32_t node = OP_NONE;
 	for (size_t i = 0; i < path->count; i++) {
-		const size_t at = report->options->invert ? i : path->count - 1 - i;
+		const size_t at = op_report_has(report, OP_OPTION_INVERT) ? i : path->count - 1 - i;
 		const uint32_t image = op_profile_function(profile, path->items[at])->key.image;
 		const struct op_row_key key = {
 			path->items[at], op_profile_owner(profile, stack->key.context, image), node
@@ -28,7 +28,7 @@ static struct op_error *add_stacks(const struct op_report *report, struct op_cal
 {
 	OP_LOCAL(op_calls) calls = { 0 };
 	OP_LOCAL(op_function_ids) path = { 0 };
-	OP_TRY(op_calls_build(report->profile, report->options->inlined, &calls));
+	OP_TRY(op_calls_build(report->profile, op_report_has(report, OP_OPTION_INLINE), &calls));
 	OP_VEC_EACH(stack, &report->profile->session.stacks) {
 		path.count = 0;
 		for (uint32_t at = op_calls_leaf(&calls, stack); at != OP_NONE;

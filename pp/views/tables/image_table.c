@@ -48,7 +48,7 @@ static int compare_rows(const void *left, const void *right, void *argument)
 			op_report_image_name(report, profile, op_image_table_image(table, b.row)));
 	if (!order)
 		order = OP_ORDER(a.row, b.row);
-	return report->options->reverse_sort ? -order : order;
+	return op_report_has(report, OP_OPTION_REVERSE_SORT) ? -order : order;
 }
 
 struct op_row_ids op_image_table_shown(const struct op_report *report,

@@ -50,8 +50,10 @@ static int compare_by(const struct op_report *report, enum op_sort_key key,
 static int compare_symbol_rows(const void *left, const void *right, void *argument)
 {
 	const struct op_report *report = argument;
-	const struct op_symbol_row *a = report->options->reverse_sort ? right : left;
-	const struct op_symbol_row *b = report->options->reverse_sort ? left : right;
+	const struct op_symbol_row *a =
+		op_report_has(report, OP_OPTION_REVERSE_SORT) ? right : left;
+	const struct op_symbol_row *b =
+		op_report_has(report, OP_OPTION_REVERSE_SORT) ? left : right;
 	OP_VEC_EACH(key, &report->options->sort) {
 		const int order = compare_by(report, *key, a, b);
 		if (order)

@@ -12,18 +12,18 @@ static struct op_error *add_counts(const struct op_report_options *options,
 	OP_VEC_EACH(count, &profile->session.counts) {
 		const struct op_count_key *at = &count->key;
 		const uint32_t column = profile->context_columns[at->context];
-		OP_TRY(op_profile_functions_at(profile, at->image, at->offset, options->inlined,
-					       &chain));
+		OP_TRY(op_profile_functions_at(profile, at->image, at->offset,
+					       options->has[OP_OPTION_INLINE], &chain));
 		const struct op_row_key key = { chain.items[chain.count - 1],
 						op_profile_owner(profile, at->context, at->image),
 						OP_NONE };
 		uint32_t row = 0;
 		OP_TRY(op_rows_add(&table->self, key, column, count->tally, &row));
-		if (options->details)
+		if (options->has[OP_OPTION_DETAILS])
 			OP_TRY(op_rows_add(&table->details,
 					   (struct op_row_key){ at->offset, OP_NONE, row }, column,
 					   count->tally, NULL));
-		if (options->inclusive)
+		if (options->has[OP_OPTION_INCLUSIVE])
 			OP_TRY(op_rows_add(&table->totals, key, 0, nothing, NULL));
 	}
 	return NULL;
@@ -63,10 +63,10 @@ static struct op_error *add_stack(const struct op_report_options *options,
 		OP_TRY(op_rows_add(&table->self, key, 0, nothing, &row));
 		while (counted->count <= row)
 			OP_TRY(op_vec_push(counted, NULL));
-		if (options->inclusive && counted->items[row] != stack)
+		if (options->has[OP_OPTION_INCLUSIVE] && counted->items[row] != stack)
 			OP_TRY(op_rows_add(&table->totals, key, column, stack->tally, NULL));
 		counted->items[row] = stack;
-		if (options->callgraph && callee != OP_NONE)
+		if (options->has[OP_OPTION_CALLGRAPH] && callee != OP_NONE)
 			OP_TRY(add_arc(table, row, callee, column, stack->tally));
 		callee = row;
 	}
@@ -95,13 +95,13 @@ static struct op_error *add_stacks(const struct op_report_options *options,
 				   struct op_symbol_table *table)
 {
 	OP_LOCAL(op_calls) calls = { 0 };
-	OP_TRY(op_calls_build(table->profile, options->inlined, &calls));
+	OP_TRY(op_calls_build(table->profile, options->has[OP_OPTION_INLINE], &calls));
 	OP_AUTO_FREE stamps counted = { 0 };
 	OP_VEC_EACH(stack, &table->profile->session.stacks)
 		OP_TRY(add_stack(options, &calls, stack, &counted, table));
-	if (options->inclusive)
+	if (options->has[OP_OPTION_INCLUSIVE])
 		OP_TRY(raise_totals_to_self(table));
-	if (!options->callgraph)
+	if (!options->has[OP_OPTION_CALLGRAPH])
 		return NULL;
 
 	const size_t count = table->self.rows.count;
@@ -130,7 +130,8 @@ struct op_symbol_row op_symbol_table_row(const struct op_symbol_table *table, ui
 static struct op_error *choose_rows(const struct op_report_options *options,
 				    struct op_symbol_table *table)
 {
-	const bool recompute = op_symbol_filter_is_set(&options->filter) && !options->inclusive;
+	const bool recompute =
+		op_symbol_filter_is_set(&options->filter) && !options->has[OP_OPTION_INCLUSIVE];
 	if (!recompute)
 		OP_TRY(op_report_totals(table->profile, &table->whole));
 	for (uint32_t row = 0; row < table->self.rows.count; row++) {
@@ -162,7 +163,7 @@ static struct op_error *warn_only_of_shown(const struct op_report_options *optio
 	OP_LOCAL(op_function_ids) functions = { 0 };
 	OP_VEC_EACH(listed, &table->shown) {
 		OP_TRY(op_vec_push(&functions, listed->function));
-		if (!options->callgraph)
+		if (!options->has[OP_OPTION_CALLGRAPH])
 			continue;
 		const uint32_t row = listed->self.row;
 		OP_TRY(add_neighbours(table, &table->callers,
@@ -179,9 +180,9 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 	const struct op_report_options *options = report->options;
 	table->profile = profile;
 	OP_TRY(add_counts(options, table));
-	if (options->callgraph || options->inclusive)
+	if (options->has[OP_OPTION_CALLGRAPH] || options->has[OP_OPTION_INCLUSIVE])
 		OP_TRY(add_stacks(options, table));
-	if (options->details)
+	if (options->has[OP_OPTION_DETAILS])
 		OP_TRY(op_children_build(&table->details, table->self.rows.count,
 					 &table->details_of));
 	OP_TRY(choose_rows(options, table));
@@ -222,7 +223,7 @@ struct op_shown_place op_shown_place_of_function(const struct op_report *report,
 	if (known->vaddr)
 		place.vma = op_binary_shown_vaddr(
 			op_profile_opened_binary(profile, known->key.image), known->vaddr);
-	if (report->options->debug_info)
+	if (op_report_has(report, OP_OPTION_DEBUG_INFO))
 		place.position = op_profile_function_position(profile, function);
 	return place;
 }
@@ -239,7 +240,8 @@ struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
 	if (!op_binary_vaddr(binary, offset, &vaddr))
 		return place;
 	place.vma = op_binary_shown_vaddr(binary, vaddr);
-	if (report->options->debug_info && !op_binary_position(binary, vaddr, &place.position))
+	if (op_report_has(report, OP_OPTION_DEBUG_INFO) &&
+	    !op_binary_position(binary, vaddr, &place.position))
 		place.position = (struct op_source_position){ 0 };
 	return place;
 }

@@ -95,10 +95,10 @@ static struct op_error *write_end(struct op_report *report, uint32_t image, uint
 		op_buffer_printf(text, "0x%" PRIx64, op_binary_shown_vaddr(binary, vaddr));
 	}
 	struct op_source_position position;
-	if (report->options->debug_info && op_binary_position(binary, vaddr, &position) &&
-	    position.file) {
+	if (op_report_has(report, OP_OPTION_DEBUG_INFO) &&
+	    op_binary_position(binary, vaddr, &position) && position.file) {
 		op_buffer_printf(text, " (");
-		op_escape_text(text, report->options->long_filenames
+		op_escape_text(text, op_report_has(report, OP_OPTION_LONG_FILENAMES)
 					     ? position.file
 					     : op_text_base_name(position.file));
 		op_buffer_printf(text, ":%" PRIu32 ")", position.line);
@@ -155,7 +155,7 @@ struct op_error *op_view_branches(struct op_report *report)
 	if (jumps.emulated)
 		OP_TRY(warn_of_few_bursts(report->profile));
 	op_vec_sort(&jumps.table, compare_jumps);
-	if (report->options->no_header)
+	if (op_report_has(report, OP_OPTION_NO_HEADER))
 		OP_TRY(op_report_say_notes(report));
 	else
 		op_buffer_printf(&report->text,

@@ -19,9 +19,9 @@ static struct op_error *write_arcs(struct op_layout *layout, const struct op_sym
 	OP_VEC_EACH(id, &ids)
 		OP_TRY(op_rows_add_row(&sum, OP_WHOLE_KEY, (struct op_row_ref){ arcs, *id },
 				       profile->columns.count, NULL));
-	const struct op_row_ref whole = { layout->report->options->global_percent ? &table->whole
-										  : &sum,
-					  0 };
+	const struct op_row_ref whole = {
+		op_report_has(layout->report, OP_OPTION_GLOBAL_PERCENT) ? &table->whole : &sum, 0
+	};
 
 	/* The heaviest stand next to the symbol. */
 	op_rows_sort_by_weight(arcs, profile->columns.items[0].weight, ids);

@@ -28,7 +28,7 @@ static void write_titles(struct op_report *report, const char *indent)
 {
 	const struct op_profile *profile = report->profile;
 	struct op_buffer *text = &report->text;
-	if (report->options->no_header)
+	if (op_report_has(report, OP_OPTION_NO_HEADER))
 		return;
 	op_buffer_printf(text, "%s", indent);
 	OP_VEC_EACH(column, &profile->columns)
@@ -85,7 +85,8 @@ struct op_error *op_view_images(struct op_report *report)
 			write_titles(report, "\t");
 		OP_VEC_EACH(image, &images)
 			write_row(report, &table, *image,
-				  report->options->global_percent ? whole : parent, "\t");
+				  op_report_has(report, OP_OPTION_GLOBAL_PERCENT) ? whole : parent,
+				  "\t");
 	}
 	return NULL;
 }

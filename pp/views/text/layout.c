@@ -18,7 +18,7 @@ enum width {
 
 struct op_error *op_layout_preamble(struct op_report *report)
 {
-	if (report->options->no_header)
+	if (op_report_has(report, OP_OPTION_NO_HEADER))
 		return op_report_say_notes(report);
 	OP_LOCAL(op_strings) lines = { 0 };
 	OP_TRY(op_profile_preamble(report->profile, &lines));
@@ -32,8 +32,9 @@ struct op_error *op_layout_preamble(struct op_report *report)
 struct op_layout op_layout_for(struct op_report *report)
 {
 	return (struct op_layout){ .report = report,
-				   .self = !report->options->invert,
-				   .total = report->options->inclusive || report->options->tree,
+				   .self = !op_report_has(report, OP_OPTION_INVERT),
+				   .total = op_report_has(report, OP_OPTION_INCLUSIVE) ||
+					    op_report_has(report, OP_OPTION_TREE),
 				   .difference = report->baseline };
 }
 
@@ -102,20 +103,20 @@ static void write_titles(struct op_layout *layout)
 		const char *title;
 	} of_column[] = {
 		{ layout->self, WIDTH_SAMPLES, "samples" },
-		{ options->accumulated, WIDTH_RUNNING_SAMPLES, "cum. samples" },
+		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_SAMPLES, "cum. samples" },
 		{ layout->self, WIDTH_PERCENT, "%" },
-		{ options->accumulated, WIDTH_RUNNING_PERCENT, "cum. %" },
+		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_PERCENT, "cum. %" },
 		{ layout->difference, WIDTH_DIFFERENCE, "diff %" },
 		{ layout->total, WIDTH_SAMPLES, "total" },
 		{ layout->total, WIDTH_PERCENT, "total %" },
 	};
-	if (options->show_address)
+	if (options->has[OP_OPTION_SHOW_ADDRESS])
 		put_text(layout, layout->wide_vma ? WIDTH_WIDE_VMA : WIDTH_VMA, "vma");
 	for (size_t column = 0; column < layout->report->profile->columns.count; column++)
 		for (size_t i = 0; i < OP_COUNT_OF(of_column); i++)
 			if (of_column[i].shown)
 				put_text(layout, of_column[i].width, of_column[i].title);
-	if (options->debug_info)
+	if (options->has[OP_OPTION_DEBUG_INFO])
 		put_text(layout, WIDTH_SOURCE, "linenr info");
 	if (layout->image)
 		put_text(layout, WIDTH_IMAGE, "image name");
@@ -131,7 +132,7 @@ struct op_error *op_layout_open(struct op_layout *layout)
 	if (!layout->running)
 		return op_error_no_memory();
 	OP_TRY(op_layout_preamble(layout->report));
-	if (!layout->report->options->no_header)
+	if (!op_report_has(layout->report, OP_OPTION_NO_HEADER))
 		write_titles(layout);
 	return NULL;
 }
@@ -174,7 +175,7 @@ static void put_share(struct op_layout *layout, size_t width, const struct op_ta
 
 static void put_column(struct op_layout *layout, const struct op_table_line *line, uint32_t column)
 {
-	const bool accumulated = layout->report->options->accumulated;
+	const bool accumulated = op_report_has(layout->report, OP_OPTION_ACCUMULATED);
 	const struct op_tally self = op_row_tally(line->listed.self, column);
 	if (line->listed.profile != layout->report->baseline)
 		op_tally_add(&line->running[column], self);
@@ -202,7 +203,7 @@ static void put_source(struct op_layout *layout, struct op_source_position posit
 	struct op_report *report = layout->report;
 	const size_t start = begin_field(layout);
 	if (position.file) {
-		op_escape_text(&report->text, report->options->long_filenames
+		op_escape_text(&report->text, op_report_has(report, OP_OPTION_LONG_FILENAMES)
 						      ? position.file
 						      : op_text_base_name(position.file));
 		op_buffer_printf(&report->text, ":%" PRIu32, position.line);
@@ -233,7 +234,7 @@ void op_layout_write(struct op_layout *layout, const struct op_table_line *line)
 {
 	struct op_report *report = layout->report;
 	layout->padding = line->nested ? 2 : 0;
-	if (report->options->show_address) {
+	if (op_report_has(report, OP_OPTION_SHOW_ADDRESS)) {
 		const size_t start = begin_field(layout);
 		op_buffer_printf(&report->text, "%0*" PRIx64,
 				 layout->wide_vma || line->place.vma > UINT32_MAX ? 16 : 8,
@@ -242,7 +243,7 @@ void op_layout_write(struct op_layout *layout, const struct op_table_line *line)
 	}
 	for (uint32_t column = 0; column < report->profile->columns.count; column++)
 		put_column(layout, line, column);
-	if (report->options->debug_info)
+	if (op_report_has(report, OP_OPTION_DEBUG_INFO))
 		put_source(layout, line->place.position);
 	if (!line->nameless)
 		put_names(layout, line);

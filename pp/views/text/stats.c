@@ -84,7 +84,7 @@ struct op_error *op_view_stats(struct op_report *report)
 	const struct op_session *session = &report->profile->session;
 	OP_LOCAL(op_ledger_entries) entries = { 0 };
 	OP_TRY(op_ledger_entries(session, &entries));
-	if (!report->options->no_header)
+	if (!op_report_has(report, OP_OPTION_NO_HEADER))
 		OP_TRY(write_heading(report));
 
 	const uint64_t received = op_session_ledger_total(session, OP_LEDGER_RECEIVED);

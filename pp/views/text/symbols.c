@@ -11,7 +11,7 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 		return op_error_no_memory();
 	const struct op_row_ids details = op_children_of(&table->details_of, line.listed.self.row);
 	op_rows_sort_by_subject(&table->details, details);
-	if (!report->options->global_percent)
+	if (!op_report_has(report, OP_OPTION_GLOBAL_PERCENT))
 		line.whole = line.listed.self;
 	line.running = running;
 	line.nested = line.nameless = true;
@@ -61,7 +61,7 @@ struct op_error *op_view_symbols(struct op_report *report)
 		const struct op_table_line line =
 			op_layout_line(&layout, *listed, (struct op_row_ref){ &table.whole, 0 });
 		op_layout_write(&layout, &line);
-		if (report->options->details)
+		if (op_report_has(report, OP_OPTION_DETAILS))
 			OP_TRY(write_details(&layout, &table, line));
 	}
 	return NULL;

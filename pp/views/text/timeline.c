@@ -134,7 +134,7 @@ struct op_error *op_view_timeline(struct op_report *report)
 			op_escape_text(&report->text, profile->columns.items[column].title);
 			op_buffer_u8(&report->text, '\n');
 		}
-		if (!options->no_header)
+		if (!options->has[OP_OPTION_NO_HEADER])
 			op_buffer_printf(&report->text, ROW_FORMAT "%-*s%s\n", "since", "until",
 					 "samples", "%", "% elsewhere", IMAGE_COLUMNS, "image name",
 					 "symbol name");

@@ -54,10 +54,11 @@ static void write_options(struct op_buffer *out, const struct op_report_options 
 	const struct op_strings *sessions = &options->specs.spec.values[OP_TAG_SESSION];
 	op_buffer_printf(out, "<options");
 	write_list(out, "session", sessions->items, sessions->count);
-	op_buffer_printf(out, "%s%s%s%s", options->debug_info ? " debuginfo=\"true\"" : "",
-			 options->details ? " details=\"true\"" : "",
+	op_buffer_printf(out, "%s%s%s%s",
+			 options->has[OP_OPTION_DEBUG_INFO] ? " debuginfo=\"true\"" : "",
+			 options->has[OP_OPTION_DETAILS] ? " details=\"true\"" : "",
 			 options->request.exclude_dependent ? " excludedependent=\"true\"" : "",
-			 options->reverse_sort ? " reversesort=\"true\"" : "");
+			 options->has[OP_OPTION_REVERSE_SORT] ? " reversesort=\"true\"" : "");
 	write_option_list(out, "excludesymbols", options->view.exclude);
 	write_option_list(out, "includesymbols", options->view.include);
 	write_option_list(out, "imagepath", (char *const *)options->common.search.image_paths);

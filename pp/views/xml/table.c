@@ -65,14 +65,14 @@ static struct op_error *add_counts(const struct op_report *report, struct op_xml
 	OP_LOCAL(op_function_ids) chain = { 0 };
 	OP_VEC_EACH(count, &profile->session.counts) {
 		const struct op_count_key *at = &count->key;
-		OP_TRY(op_profile_functions_at(profile, at->image, at->offset, options->inlined,
-					       &chain));
+		OP_TRY(op_profile_functions_at(profile, at->image, at->offset,
+					       options->has[OP_OPTION_INLINE], &chain));
 		const uint32_t function = chain.items[chain.count - 1];
 		if (!op_symbol_filter_passes(&options->filter, profile, function))
 			continue;
 		uint32_t row = 0;
 		OP_TRY(add_symbol(profile, table, at->context, function, count->tally, &row));
-		if (options->details)
+		if (options->has[OP_OPTION_DETAILS])
 			OP_TRY(descend(table, OP_XML_DETAIL, at->offset,
 				       table->column_classes[profile->context_columns[at->context]],
 				       count->tally, &row));
@@ -105,7 +105,7 @@ static bool is_excluded(const struct op_report *report, uint32_t context, uint32
 static struct op_error *add_arcs(const struct op_report *report, struct op_xml_table *table)
 {
 	OP_LOCAL(op_calls) calls = { 0 };
-	OP_TRY(op_calls_build(report->profile, report->options->inlined, &calls));
+	OP_TRY(op_calls_build(report->profile, op_report_has(report, OP_OPTION_INLINE), &calls));
 	const struct op_call_node *nodes = calls.nodes.items;
 	OP_VEC_EACH(stack, &report->profile->session.stacks)
 		for (uint32_t at = op_calls_leaf(&calls, stack); nodes[at].key.parent != OP_NONE;
@@ -125,7 +125,7 @@ struct op_error *op_xml_table_build(const struct op_report *report, struct op_xm
 {
 	OP_TRY(find_classes(report->profile, table));
 	OP_TRY(add_counts(report, table));
-	if (report->options->callgraph)
+	if (op_report_has(report, OP_OPTION_CALLGRAPH))
 		OP_TRY(add_arcs(report, table));
 	if (!table->rows.rows.count)
 		return op_symbol_filter_too_strict();

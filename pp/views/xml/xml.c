@@ -114,7 +114,7 @@ static struct op_error *write_symbol(struct writer *w, uint32_t row)
 {
 	uint32_t id = 0;
 	OP_TRY(start_symbol(w, row, &id));
-	if (w->report->options->details) {
+	if (op_report_has(w->report, OP_OPTION_DETAILS)) {
 		const struct op_row_ids details = op_children_of(&w->table->children, row);
 		uint32_t *count = &w->symbols.items[id].detail_count;
 		op_buffer_printf(w->out, " detaillo=\"%" PRIu32 "\" detailhi=\"%zu\"", *count,
@@ -126,7 +126,7 @@ static struct op_error *write_symbol(struct writer *w, uint32_t row)
 					   0, (struct op_tally){ 0 }, NULL));
 	}
 	op_buffer_printf(w->out, ">\n");
-	if (w->report->options->callgraph) {
+	if (op_report_has(w->report, OP_OPTION_CALLGRAPH)) {
 		OP_TRY(write_arcs(w, row, OP_XML_CALLER));
 		OP_TRY(write_arcs(w, row, OP_XML_CALLEE));
 	}
@@ -198,7 +198,7 @@ static void write_symbol_table(struct writer *w)
 			    op_shown_place_of_function(w->report, profile, referred->key));
 		const struct op_symbol *symbol =
 			op_profile_function(profile, referred->key)->symbol;
-		if (symbol && w->report->options->details)
+		if (symbol && op_report_has(w->report, OP_OPTION_DETAILS))
 			op_buffer_printf(w->out, " codelength=\"%" PRIu64 "\"", symbol->size);
 		op_buffer_printf(w->out, "/>\n");
 		op_report_write_pending(w->report);
@@ -270,7 +270,7 @@ struct op_error *op_view_xml(struct op_report *report)
 	op_xml_header(report, &table);
 	OP_TRY(write_children(&w, OP_NONE));
 	write_symbol_table(&w);
-	if (report->options->details) {
+	if (op_report_has(report, OP_OPTION_DETAILS)) {
 		OP_TRY(write_detail_table(&w));
 		OP_TRY(write_bytes_table(&w));
 	}
