@@ -7,16 +7,12 @@ enum {
 	LARGEST_PAGE_BYTES = 64 << 10,
 };
 
-static const char *const anchor_names[] = { "mapping offset", "mapping start", "mapping length" };
-
 struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_image_mapping mapping)
 {
 	OP_SCOPED(op_hasher) hasher = op_hasher_new();
 	if (!hasher)
 		return op_error_no_memory();
-	const uint64_t values[] = { mapping.file_offset, mapping.start, mapping.length };
-	for (size_t i = 0; i < OP_COUNT_OF(values); i++)
-		OP_TRY(op_image_add_anchor(image, anchor_names[i], values[i]));
+	image->mapping = mapping;
 	op_hasher_add_u64(hasher, mapping.file_offset);
 	op_hasher_add_u64(hasher, mapping.length);
 	image->identity.layout = op_hasher_digest(hasher);
@@ -26,20 +22,8 @@ struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_image_map
 
 bool op_elf_kept_mapping(const struct op_image *image, struct op_image_mapping *out)
 {
-	uint64_t values[OP_COUNT_OF(anchor_names)] = { 0 };
-	unsigned found = 0;
-	OP_VEC_EACH(anchor, &image->anchors) {
-		for (unsigned i = 0; i < OP_COUNT_OF(anchor_names); i++) {
-			if (strcmp(anchor->name, anchor_names[i]) != 0)
-				continue;
-			values[i] = anchor->offset;
-			found |= 1U << i;
-		}
-	}
-	if (found + 1 != 1U << OP_COUNT_OF(anchor_names))
-		return false;
-	*out = (struct op_image_mapping){ values[0], values[1], values[2] };
-	return true;
+	*out = image->mapping;
+	return out->length;
 }
 
 struct pages {

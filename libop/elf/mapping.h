@@ -6,13 +6,7 @@
 
 #include "libop/model/image.h"
 
-struct op_image_mapping {
-	uint64_t file_offset;
-	uint64_t start; /* the run-time address */
-	uint64_t length;
-};
-
-/* Stores the mapping in the anchors of an image that has no segments, and makes its offset and
+/* Stores the mapping in an image that has no segments, and makes its offset and
  * length part of the identity. Give every image of one file the same mapping. */
 OP_MUST_CHECK struct op_error *op_elf_keep_mapping(struct op_image *image,
 						   struct op_image_mapping mapping);

@@ -92,6 +92,7 @@ static struct op_error *count_branch(struct op_tallies *tallies, const struct op
 			 .to = places[OP_BRANCH_TO].offset,
 			 .run_end = places[OP_BRANCH_RUN_END].offset,
 			 .context = context },
+		.count = times,
 		.taken = times,
 		.judged = flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED) ? times : 0,
 		.mispredicted = flags & OP_TAKEN_MISPREDICTED ? times : 0,
@@ -107,27 +108,21 @@ static struct op_error *count_branch(struct op_tallies *tallies, const struct op
 	return op_session_add_branch(&tallies->session, &branch);
 }
 
-/* By members, since memcmp() stalls on those that have only just been stored. */
-static bool same_context(const struct op_context *a, const struct op_context *b)
-{
-	return a->application == b->application && a->event == b->event && a->tid == b->tid &&
-	       a->tgid == b->tgid && a->cpu == b->cpu;
-}
-
 static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_located *sample,
 				   uint32_t *context_id)
 {
 	struct op_counted_event *event = &tallies->events.items[sample->event];
-	struct op_context context = { .span = THE_SPAN,
-				      .event = event->id,
-				      .tgid = sample->tgid,
-				      .tid = sample->tid,
-				      .cpu = sample->cpu };
+	struct op_context context = { .span = THE_SPAN, .event = event->id };
+	struct op_sample_labels labels = { 0 };
+	if (sample->tgid != OP_NONE)
+		op_sample_labels_set(&labels, OP_LABEL_TGID, sample->tgid);
+	if (sample->tid != OP_NONE)
+		op_sample_labels_set(&labels, OP_LABEL_TID, sample->tid);
+	if (sample->cpu != OP_NONE)
+		op_sample_labels_set(&labels, OP_LABEL_CPU, sample->cpu);
+	OP_TRY(op_labels_intern(&tallies->session.labels, &labels, &context.labels));
 	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
-	/* Samples come in runs from one process. */
-	if (tallies->last_context >= tallies->session.contexts.count ||
-	    !same_context(&tallies->session.contexts.items[tallies->last_context].key, &context))
-		OP_TRY(op_session_add_context(&tallies->session, &context, &tallies->last_context));
+	OP_TRY(op_session_add_context(&tallies->session, &context, &tallies->last_context));
 	*context_id = tallies->last_context;
 	if (!sample->tally.samples)
 		return NULL;

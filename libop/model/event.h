@@ -1,6 +1,7 @@
-/* An event as it was really sampled. Plain data: copy it freely. Enumerators are stored.
+/* An event as it was really sampled, which may differ from what the user asked for. It is plain
+ * data that can be copied freely. The numbers of the enumerators are stored on disk.
  *
- * Two events are the same only if everything above `description` is, so timer, counter and
+ * Two events are the same only if all the members above `description` are, so timer, counter and
  * emulated counts are never added together. */
 #pragma once
 
@@ -22,6 +23,13 @@ enum op_unit {
 	OP_UNIT_INSTRUCTIONS = 3,
 };
 
+/* What the samples of an event count for, in rankings, percentages and folding. */
+enum op_weight {
+	OP_WEIGHT_SAMPLES = 0, /* all alike */
+	OP_WEIGHT_PERIOD =
+		1, /* each its own period, in `unit`: nanoseconds, or a counter's increase */
+};
+
 /* Whether a sample's address can be later than the instruction that caused it. */
 enum op_skid {
 	OP_SKID_UNKNOWN = 0, /* not recorded, or the event has no such instruction, as a timer */
@@ -32,14 +40,13 @@ enum op_skid {
 struct op_event {
 	char name[96]; /* "CPU_CYCLES", "TIMER", or perf's name for an imported one */
 	char pmu[32];  /* as in sysfs; big and little cores give one event each, with one name */
-	uint32_t type; /* perf_event_attr's; a PMU's own number varies by boot, and is stored as raw
-			*/
+	uint32_t type; /* perf_event_attr's; raw for a PMU whose number varies by boot */
 	uint64_t config;
 	uint64_t config1;
 	uint64_t unit_mask;
 	uint64_t count;        /* events a sample; 0 with `frequency_hz` */
-	uint32_t frequency_hz; /* if not 0 the period varied: weigh samples by period */
-	bool weight;           /* so it did though `count` is fixed, as with some tracepoints */
+	uint32_t frequency_hz; /* if not 0, the kernel varied the period to keep this rate */
+	enum op_weight weight; /* stated by the source; read it with op_event_weight() */
 	bool kernel;
 	bool user;
 	enum op_sampling sampling;
@@ -50,9 +57,16 @@ struct op_event {
 	enum op_skid skid; /* of two recordings, the worse is kept */
 };
 
-/* In sampled trace, a gap cuts a period short. */
+/* Sampling at a frequency always makes periods differ. So does sampling a trace, where a gap cuts a
+ * period short. */
+static inline enum op_weight op_event_weight(const struct op_event *event)
+{
+	return event->frequency_hz || (event->sampling == OP_SAMPLING_TRACE && event->count > 1)
+		       ? OP_WEIGHT_PERIOD
+		       : event->weight;
+}
+
 static inline bool op_event_period_varies(const struct op_event *event)
 {
-	return event->frequency_hz || event->weight ||
-	       (event->sampling == OP_SAMPLING_TRACE && event->count > 1);
+	return op_event_weight(event) == OP_WEIGHT_PERIOD;
 }

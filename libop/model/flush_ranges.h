@@ -1,4 +1,6 @@
-/* Ranges of flushes: what a span is called outside its own session. */
+/* A range of flushes identifies a span in any session: by the UUID of its recording, and its first
+ * and last sequence numbers. Sets of ranges are used to find out whether two sessions hold the same
+ * samples. Add the ranges, sort them, and then look them up. */
 #pragma once
 
 #include "libop/model/session.h"

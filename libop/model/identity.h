@@ -1,5 +1,6 @@
-/* What makes two binaries the same one. Never the path or a time: two builds at one path are two
- * binaries, and one build at two paths is one. */
+/* An identity says whether two binaries are the same build. It is made from their contents and
+ * never from a path or a time: two builds at one path differ, and one build at two paths is the
+ * same. */
 #pragma once
 
 #include <stdbool.h>

@@ -58,14 +58,29 @@ const struct op_saved_symbol *op_image_symbol_at(const struct op_image *image, u
 	return symbol && offset - symbol->offset < symbol->size ? symbol : NULL;
 }
 
+uint64_t op_image_address(const struct op_image *image, uint64_t offset)
+{
+	const struct op_saved_symbol *symbol =
+		image->kind == OP_IMAGE_ANON ? op_image_symbol_at(image, offset) : NULL;
+	return symbol ? offset - symbol->displacement : offset;
+}
+
 struct op_error *op_image_add_symbol(struct op_image *image, uint64_t offset, uint64_t size,
 				     const char *name)
+{
+	return op_image_add_moved_symbol(image, offset, offset, size, name);
+}
+
+struct op_error *op_image_add_moved_symbol(struct op_image *image, uint64_t offset,
+					   uint64_t address, uint64_t size, const char *name)
 {
 	const size_t at = symbols_up_to(image, offset);
 	if (at && image->symbols.items[at - 1].offset == offset)
 		return NULL;
 	OP_TRY(op_vec_reserve(&image->symbols, 1));
-	struct op_saved_symbol symbol = { .offset = offset, .size = size };
+	struct op_saved_symbol symbol = { .offset = offset,
+					  .size = size,
+					  .displacement = offset - address };
 	OP_TRY(op_text_set(&symbol.name, name));
 	op_vec_splice(&image->symbols, at, 0, 1);
 	image->symbols.items[at] = symbol;
@@ -94,6 +109,8 @@ static struct op_error *absorb_layout(struct op_image *into, const struct op_ima
 	if (!into->anchors.count)
 		OP_VEC_EACH(anchor, &from->anchors)
 			OP_TRY(op_image_add_anchor(into, anchor->name, anchor->offset));
+	if (!into->mapping.length)
+		into->mapping = from->mapping;
 	if (from->end_vaddr) {
 		into->tgid = from->tgid;
 		if (!into->end_vaddr || from->low_vaddr < into->low_vaddr)
@@ -112,7 +129,9 @@ struct op_error *op_image_absorb(struct op_image *into, const struct op_image *f
 			OP_TRY(op_strings_add(&into->paths, *path));
 	OP_TRY(absorb_layout(into, from));
 	OP_VEC_EACH(symbol, &from->symbols)
-		OP_TRY(op_image_add_symbol(into, symbol->offset, symbol->size, symbol->name));
+		OP_TRY(op_image_add_moved_symbol(into, symbol->offset,
+						 symbol->offset - symbol->displacement,
+						 symbol->size, symbol->name));
 	if (!into->contents.size && from->contents.size)
 		op_buffer_append(&into->contents, from->contents.bytes, from->contents.size);
 	return op_buffer_check(&into->contents);

@@ -1,5 +1,8 @@
-/* An image is a body of code that samples can land in, with all that is known about it while
- * recording. It owns its members; all zeroes is an empty one. Enumerators are stored. */
+/* An image is one build of some code that samples can land in, with all that was known about it
+ * while recording. A sample's address is stored as an image and an offset in it.
+ *
+ * An image owns its members, and all zeroes is an empty one. The numbers of the enumerators are
+ * stored on disk. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -13,14 +16,15 @@ enum op_image_kind {
 	OP_IMAGE_KERNEL = 2,  /* from the anchor symbol, _text or _stext */
 	OP_IMAGE_MODULE = 3,  /* from the module's base; anchors place its sections */
 	OP_IMAGE_VDSO = 4,    /* from the start of `contents` */
-	OP_IMAGE_ANON = 5,    /* one process's generated code: see OP_JIT_GENERATION_SHIFT */
+	OP_IMAGE_ANON = 5,    /* one process's generated code: see op_image_address() */
 };
 
 /* In an anonymous image, offset = load generation << OP_JIT_GENERATION_SHIFT | address. The
  * generation tells apart pieces of code that held one address at different times. */
 #define OP_JIT_GENERATION_SHIFT 52
 
-/* Where an image's rare offsets go when a budget is reached: its "[other]". */
+/* No real offset. An image's rare offsets are folded into it when a budget is reached, and reports
+ * show it as "[other]". */
 #define OP_OFFSET_OTHER UINT64_MAX
 
 #define OP_NAME_UNKNOWN "[unknown]"
@@ -43,11 +47,20 @@ struct op_anchor {
 	uint64_t offset;
 };
 
-/* A symbol that would be gone by report time. */
+/* A symbol that is saved in the session because it would be gone by report time: one of the kernel,
+ * of generated code, or of a deleted file. */
 struct op_saved_symbol {
 	uint64_t offset;
 	uint64_t size;
 	char *name;
+	uint64_t displacement; /* in generated code, the offset less the address that it ran at */
+};
+
+/* One executable mapping of a file, as a perf.data file recorded it. */
+struct op_image_mapping {
+	uint64_t file_offset;
+	uint64_t start;  /* the run-time address */
+	uint64_t length; /* 0 if there is no mapping */
 };
 
 struct op_image {
@@ -60,6 +73,7 @@ struct op_image {
 	bool big_endian;
 	OP_VEC(struct op_segment) segments;
 	OP_VEC(struct op_anchor) anchors;
+	struct op_image_mapping mapping; /* evidence of the layout, where there are no segments */
 
 	OP_VEC(struct op_saved_symbol) symbols; /* by offset; no two share one */
 	struct op_buffer contents;              /* the ELF file itself, for the vDSO */
@@ -84,11 +98,22 @@ OP_MUST_CHECK struct op_error *op_image_absorb(struct op_image *into, const stru
 /* Copies the name. A symbol already at that offset stays. Quickest in ascending order. */
 OP_MUST_CHECK struct op_error *op_image_add_symbol(struct op_image *image, uint64_t offset,
 						   uint64_t size, const char *name);
+
+/* The same for generated code that ran at `address`. One address may hold several functions in
+ * turn, so whoever names them gives each a range of offsets that no other has. */
+OP_MUST_CHECK struct op_error *op_image_add_moved_symbol(struct op_image *image, uint64_t offset,
+							 uint64_t address, uint64_t size,
+							 const char *name);
+
 OP_MUST_CHECK struct op_error *op_image_add_anchor(struct op_image *image, const char *name,
 						   uint64_t offset);
 
 /* The saved symbol that holds the offset, or NULL. */
 const struct op_saved_symbol *op_image_symbol_at(const struct op_image *image, uint64_t offset);
+
+/* The run-time address of an offset in generated code. Outside any saved symbol, and in any other
+ * kind of image, that is the offset itself. */
+uint64_t op_image_address(const struct op_image *image, uint64_t offset);
 
 /* The link-time address of a file offset. False if no segment holds it. */
 bool op_image_vaddr(const struct op_image *image, uint64_t file_offset, uint64_t *vaddr);

@@ -1,5 +1,6 @@
-/* The account of every sample: received = stored + each cause of loss. Numbers are stored, and a
- * reader keeps those that it does not know. */
+/* The items of the ledger, which accounts for every sample: those received equal those stored, plus
+ * those filtered out or lost for each cause. A session has a value for each span, event and item.
+ * The numbers are stored on disk, and a reader keeps those that it does not know. */
 #pragma once
 
 #include <stdbool.h>
@@ -29,11 +30,11 @@ enum op_ledger_item {
 	OP_LEDGER_LOST_TRACKING =
 		69,                /* records of forks and mappings that the ring had no room for */
 	OP_LEDGER_UNFINISHED = 70, /* copies made while recording; found on reading, never stored */
-	OP_LEDGER_FOLDED_THREADS = 71, /* lost their process, thread and CPU to a budget */
-	OP_LEDGER_FOLDED_STACKS = 72,  /* lost the inner end of their stacks to one */
+	OP_LEDGER_FOLDED_THREADS = 71, /* stored without their labels, for a budget */
+	OP_LEDGER_FOLDED_STACKS = 72,  /* stored without the inner end of their stacks */
 
 	/* A run is what a recorder adds to one session from a start to the next stop or save. These
-	 * are in its first and last flush, unless that is the same one: see mark.h. */
+	 * are in its first and last flush, unless that is the same one: see unfinished.h. */
 	OP_LEDGER_RUNS_BEGUN = 96,
 	OP_LEDGER_RUNS_ENDED = 97,
 

@@ -55,6 +55,8 @@ struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id)
 		context.event = mapped(transfer->events, context.event);
 		if (context.span != OP_NONE) {
 			OP_TRY(op_transfer_image(transfer, &context.application));
+			OP_TRY(op_labels_copy(&transfer->into->labels, &transfer->from->labels,
+					      OP_ALL_LABELS, &context.labels));
 			OP_TRY(op_session_add_context(transfer->into, &context, known));
 		}
 	}
@@ -106,6 +108,8 @@ struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_bran
 		return NULL;
 	OP_TRY(op_transfer_image(transfer, &row.key.from_image));
 	OP_TRY(op_transfer_image(transfer, &row.key.to_image));
+	if (row.key.flags & OP_BRANCH_HAS_CALLER)
+		OP_TRY(op_transfer_frame(transfer, &row.key.caller));
 	return op_session_add_branch(transfer->into, &row);
 }
 

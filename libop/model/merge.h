@@ -1,4 +1,7 @@
-/* Adding one session in memory to another. */
+/* Copies rows from one session in memory to another, which numbers them differently.
+ *
+ * op_session_add() merges whole sessions. To take only some rows, or to change them on the way, use
+ * a struct op_transfer. */
 #pragma once
 
 #include "libop/model/session.h"
@@ -8,8 +11,6 @@
 OP_MUST_CHECK struct op_error *op_session_add(struct op_session *into,
 					      const struct op_session *from);
 
-/* The rest is for the store's own use. */
-
 /* Positions in one session of the rows of another; OP_NONE for a row that has none. */
 struct op_ids {
 	uint32_t *items;
@@ -17,10 +18,12 @@ struct op_ids {
 	size_t capacity;
 };
 
+/* Makes it `count` times OP_NONE. */
 OP_MUST_CHECK struct op_error *op_ids_reset(struct op_ids *ids, size_t count);
 void op_ids_release(struct op_ids *ids);
 
-/* The same, but each span goes to `spans`[its id] of `into`, or with its rows to nowhere. */
+/* As op_session_add(), but the caller has added the spans, and `spans` gives their ids in `into`.
+ * The rows of a span with OP_NONE are left out. */
 OP_MUST_CHECK struct op_error *op_session_add_rows(struct op_session *into,
 						   const struct op_session *from,
 						   const struct op_ids *spans);

@@ -1,42 +1,72 @@
 #include "libop/model/offset_set.h"
 
-void op_places_release(struct op_places *places)
+void op_offset_set_release(struct op_offset_set *set)
 {
-	op_table_release(&places->table);
+	op_table_release(&set->offsets);
+	op_table_release(&set->whole_images);
 }
 
-struct op_image_place_key op_image_place_of(const struct op_digest *image_key, uint64_t offset)
+static struct op_image_offset_key key_of(const struct op_session *session, size_t image,
+					 uint64_t offset)
 {
-	struct op_image_place_key key = { .offset = offset };
-	memcpy(&key.image, image_key, sizeof key.image);
+	struct op_image_offset_key key = { .offset = offset };
+	memcpy(&key.image, &session->image_ids.items[image].key, sizeof key.image);
 	return key;
 }
 
-static struct op_error *add(struct op_places *places, const struct op_session *session,
-			    uint32_t image, uint64_t offset)
+void op_offset_set_add_saved(struct op_offset_set *set, const struct op_session *session)
 {
-	if (session->images.items[image].kind == OP_IMAGE_FILE)
-		offset = OP_OFFSET_OTHER;
-	const struct op_image_place_key key =
-		op_image_place_of(&session->image_ids.items[image].key, offset);
-	return op_table_put(&places->table, &key) ? NULL : op_error_no_memory();
+	for (size_t i = 0; i < session->images.count; i++) {
+		struct op_image_offset_key key = key_of(session, i, 0);
+		if (session->images.items[i].contents.size)
+			(void)op_table_put(&set->whole_images, &key.image);
+		OP_VEC_EACH(symbol, &session->images.items[i].symbols) {
+			key.offset = symbol->offset;
+			(void)op_table_put(&set->offsets, &key);
+		}
+	}
 }
 
-struct op_error *op_places_add(struct op_places *places, const struct op_session *session)
+bool op_offset_set_has_symbol(const struct op_offset_set *set, const struct op_session *session,
+			      size_t image, uint64_t offset)
+{
+	const struct op_image_offset_key key = key_of(session, image, offset);
+	return set && op_table_find(&set->offsets, &key);
+}
+
+bool op_offset_set_has_contents(const struct op_offset_set *set, const struct op_session *session,
+				size_t image)
+{
+	const struct op_image_offset_key key = key_of(session, image, 0);
+	return set && op_table_find(&set->whole_images, &key.image);
+}
+
+static struct op_error *add(struct op_offset_set *set, const struct op_session *session,
+			    uint32_t image, uint64_t offset)
+{
+	const struct op_image_offset_key key = key_of(session, image, offset);
+	if (session->images.items[image].kind == OP_IMAGE_FILE)
+		return op_table_put(&set->whole_images, &key.image) ? NULL : op_error_no_memory();
+	return offset == OP_OFFSET_OTHER || op_table_put(&set->offsets, &key)
+		       ? NULL
+		       : op_error_no_memory();
+}
+
+struct op_error *op_offset_set_add_rows(struct op_offset_set *set, const struct op_session *session)
 {
 	OP_VEC_EACH(row, &session->counts)
-		OP_TRY(add(places, session, row->key.image, row->key.offset));
+		OP_TRY(add(set, session, row->key.image, row->key.offset));
 	OP_VEC_EACH(row, &session->frames)
-		OP_TRY(add(places, session, row->key.image, row->key.offset));
+		OP_TRY(add(set, session, row->key.image, row->key.offset));
 	OP_VEC_EACH(row, &session->branches) {
-		OP_TRY(add(places, session, row->key.from_image, row->key.from));
-		OP_TRY(add(places, session, row->key.to_image, row->key.to));
+		OP_TRY(add(set, session, row->key.from_image, row->key.from));
+		OP_TRY(add(set, session, row->key.to_image, row->key.to));
 	}
 	return NULL;
 }
 
 struct pruned_image {
-	uint64_t key; /* as in a place */
+	uint64_t key; /* as in the set */
 	struct op_image *image;
 	size_t first; /* its symbols' position among those of all the images */
 	bool used;
@@ -53,13 +83,13 @@ static void keep_symbols(struct op_image *image, const bool *needed)
 	image->symbols.count = kept;
 }
 
-struct op_error *op_places_prune(const struct op_places *places, struct op_session *session)
+struct op_error *op_offset_set_prune(const struct op_offset_set *set, struct op_session *session)
 {
 	OP_LOCAL_TABLE(struct pruned_image) images = { 0 };
 	size_t symbols = 0;
 	for (size_t i = 0; i < session->images.count; i++) {
 		struct op_image *image = &session->images.items[i];
-		const uint64_t key = op_image_place_of(&session->image_ids.items[i].key, 0).image;
+		const uint64_t key = key_of(session, i, 0).image;
 		struct pruned_image *row = op_table_put(&images, &key);
 		if (!row)
 			return op_error_no_memory();
@@ -70,20 +100,19 @@ struct op_error *op_places_prune(const struct op_places *places, struct op_sessi
 	if (!needed)
 		return op_error_no_memory();
 
-	OP_VEC_EACH(place, &places->table) {
-		struct pruned_image *row = op_table_find(&images, &place->key.image);
+	OP_VEC_EACH(entry, &set->offsets) {
+		struct pruned_image *row = op_table_find(&images, &entry->key.image);
 		if (!row)
 			continue;
-		row->used |= place->key.offset != OP_OFFSET_OTHER;
+		row->used = true;
 		const struct op_saved_symbol *symbol =
-			op_image_symbol_at(row->image, place->key.offset);
-		if (row->image->kind == OP_IMAGE_FILE)
-			memset(&needed[row->first], true, row->image->symbols.count);
-		else if (symbol)
+			op_image_symbol_at(row->image, entry->key.offset);
+		if (symbol)
 			needed[row->first + (size_t)(symbol - row->image->symbols.items)] = true;
 	}
 	OP_VEC_EACH(row, &images) {
-		keep_symbols(row->image, &needed[row->first]);
+		if (!op_table_find(&set->whole_images, &row->key))
+			keep_symbols(row->image, &needed[row->first]);
 		if (!row->used && row->image->kind == OP_IMAGE_VDSO)
 			op_buffer_release(&row->image->contents);
 	}

@@ -1,30 +1,39 @@
-/* The places that rows refer to, and so the saved symbols that are worth keeping when space is
- * short. All zeroes is an empty set. */
+/* A set of offsets in images. Images go by their keys, so one set can serve many sessions.
+ *
+ * The writer uses one to remember which saved symbols a journal already holds, and folding uses one
+ * to find the saved symbols that rows still need. All zeroes is an empty set. */
 #pragma once
 
 #include "libop/model/session.h"
 
-struct op_image_place {
-	struct op_image_place_key {
-		uint64_t image; /* the start of its key */
-		uint64_t offset;
-	} key;
+struct op_offset_set {
+	OP_TABLE(struct op_image_offset {
+		struct op_image_offset_key {
+			uint64_t image; /* the start of its key */
+			uint64_t offset;
+		} key;
+	}) offsets;
+	OP_TABLE(struct op_whole_image { uint64_t key; }) whole_images;
 };
 
-struct op_places {
-	OP_TABLE(struct op_image_place) table;
-};
+void op_offset_set_release(struct op_offset_set *set);
 
-void op_places_release(struct op_places *places);
+/* Adds the offset of each saved symbol, and the whole of each image that has contents. Without
+ * memory, some are left out. */
+void op_offset_set_add_saved(struct op_offset_set *set, const struct op_session *session);
 
-struct op_image_place_key op_image_place_of(const struct op_digest *image_key, uint64_t offset);
+/* Whether that has added the symbol, or the contents, of an image. `set` may be NULL. */
+bool op_offset_set_has_symbol(const struct op_offset_set *set, const struct op_session *session,
+			      size_t image, uint64_t offset);
+bool op_offset_set_has_contents(const struct op_offset_set *set, const struct op_session *session,
+				size_t image);
 
-/* Adds those of counts, frames and branches. A file's saved symbols are few, so all of its places
- * count as one. */
-OP_MUST_CHECK struct op_error *op_places_add(struct op_places *places,
-					     const struct op_session *session);
+/* Adds the offsets of counts, frames and branches. A file has few saved symbols, so to save memory
+ * it is added whole. */
+OP_MUST_CHECK struct op_error *op_offset_set_add_rows(struct op_offset_set *set,
+						      const struct op_session *session);
 
-/* Drops the saved symbols of the session's images that hold none of the places, and the
- * contents of a vDSO that has none. */
-OP_MUST_CHECK struct op_error *op_places_prune(const struct op_places *places,
-					       struct op_session *session);
+/* Drops the session's saved symbols that hold none of the offsets, and the contents of a vDSO that
+ * has none. */
+OP_MUST_CHECK struct op_error *op_offset_set_prune(const struct op_offset_set *set,
+						   struct op_session *session);

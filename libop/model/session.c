@@ -26,6 +26,7 @@ void op_session_release(struct op_session *session)
 	op_vec_release(&session->events);
 	op_vec_release(&session->images);
 	op_table_release(&session->image_ids);
+	op_labels_release(&session->labels);
 	op_table_release(&session->contexts);
 	op_table_release(&session->counts);
 	op_table_release(&session->frames);
@@ -60,7 +61,9 @@ uint64_t op_session_bytes(const struct op_session *session)
 			 TABLE_BYTES(session->counts) + TABLE_BYTES(session->frames) +
 			 TABLE_BYTES(session->stacks) + TABLE_BYTES(session->branches) +
 			 TABLE_BYTES(session->ledger) + TABLE_BYTES(session->recording_ids) +
-			 TABLE_BYTES(session->span_ids);
+			 TABLE_BYTES(session->span_ids) + TABLE_BYTES(session->labels.nodes) +
+			 TABLE_BYTES(session->labels.texts) + session->labels.text_bytes +
+			 (uint64_t)session->labels.texts.count * MALLOC_OVERHEAD;
 	OP_VEC_EACH(image, &session->images)
 		bytes += image_bytes(image);
 	return bytes;
@@ -252,6 +255,7 @@ struct op_error *op_session_add_branch(struct op_session *session, const struct 
 	struct op_branch *row = op_table_put(&session->branches, &branch->key);
 	if (!row)
 		return op_error_no_memory();
+	row->count += branch->count;
 	row->taken += branch->taken;
 	row->judged += branch->judged;
 	row->mispredicted += branch->mispredicted;

@@ -1,25 +1,23 @@
-/* A session in memory: what the engine counts into, the store writes and reads, and reports start
- * from. A flush is a small session of one span.
+/* A session in memory, as flat tables. The engine counts into one, the store writes and reads them,
+ * and reports start from one. A flush is a small session of one span.
  *
- * Rows refer to each other by position. A session owns all that it points to; all zeroes is an
- * empty one. Adding to a table moves its rows. Enumerators are stored. */
+ * Samples are added up in `counts`, `stacks` and `branches`. Each such row names a context, which
+ * says when its samples were taken (a span of a recording), on what event, and for whom. The ledger
+ * accounts for all samples, also those that were lost.
+ *
+ * Rows refer to each other by position, which is called their id. Add them with the functions at
+ * the end of this file; that moves a table's rows, but changes no id. A session owns all that it
+ * points to, and all zeroes is an empty one. The numbers of the enumerators are stored on disk. */
 #pragma once
 
 #include "libop/base/table.h"
 #include "libop/model/event.h"
 #include "libop/model/image.h"
+#include "libop/model/labels.h"
 #include "libop/model/ledger.h"
 
-/* No such row; or, for a process, thread or CPU, not separated. */
+/* No such row. */
 #define OP_NONE UINT32_MAX
-
-/* The application is always recorded, so LIB and KERNEL only choose how reports group samples. */
-enum op_separate {
-	OP_SEPARATE_LIB = 1,
-	OP_SEPARATE_KERNEL = 2,
-	OP_SEPARATE_THREAD = 4,
-	OP_SEPARATE_CPU = 8,
-};
 
 struct op_uuid {
 	uint8_t bytes[16];
@@ -51,37 +49,37 @@ struct op_span {
 	uint64_t start_boot_ns; /* CLOCK_BOOTTIME */
 	uint64_t end_boot_ns;
 	int64_t wall_offset_ns; /* wall clock minus boot time, at the end */
-	bool wall_clock_set;    /* boards boot in 1970 */
+	bool wall_clock_set;    /* false on a board that still thinks it is 1970 */
 };
 
 /* When, on what event and for whom a sample was taken. */
 struct op_context {
 	uint32_t span;
 	uint32_t event;
-	uint32_t application; /* an image: the kernel's for kernel threads */
-	uint32_t tgid;
-	uint32_t tid;
-	uint32_t cpu;
+	uint32_t application; /* the image that was executed; the kernel's for kernel threads */
+	uint32_t labels;      /* a set in the session's `labels` */
 };
 
 struct op_context_row {
 	struct op_context key;
 };
 
-static inline bool op_context_is_separate(const struct op_context *context)
-{
-	return context->tgid != OP_NONE || context->tid != OP_NONE || context->cpu != OP_NONE;
-}
-
+/* A number of samples, and the sum of their periods. */
 struct op_tally {
 	uint64_t samples;
-	uint64_t period; /* their sum, in the event's unit */
+	uint64_t period; /* in the event's unit */
 };
 
 static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
 {
 	sum->samples += more.samples;
 	sum->period += more.period;
+}
+
+/* What a tally counts for in a ranking or a percentage, given its op_event_weight(). */
+static inline uint64_t op_tally_weight(struct op_tally tally, enum op_weight weight)
+{
+	return weight == OP_WEIGHT_PERIOD ? tally.period : tally.samples;
 }
 
 /* Every stored sample is in exactly one count. */
@@ -117,13 +115,13 @@ enum op_stack_end {
 	OP_STACK_UNREAD = 8,         /* it could not read the outermost frame's image */
 };
 
-/* Samples that are also in `counts`, at the leaf's image and offset. Those of a count that are in
- * no stack have no known caller.
+/* A call stack. Its samples are also in `counts`, at the image and offset of its leaf. Samples of a
+ * count that are in no stack have no known caller.
  *
- * A stack with a `reach` has lost its inner end to a budget, and does not say which counts have its
- * samples. If its leaf is at OP_OFFSET_OTHER, that stands for the frames that went, and is in the
- * image that was sampled. The frame before that, or else the leaf, stands for `reach` offsets from
- * its own. */
+ * A folded stack has lost its inner frames to a budget, so it does not say which counts hold its
+ * samples. If its leaf is at OP_OFFSET_OTHER, the leaf stands for the lost frames, and names the
+ * image that was sampled. Its innermost frame with an address stands for a range of `reach` bytes
+ * that starts there. */
 struct op_stack {
 	struct op_stack_key {
 		uint32_t leaf; /* a frame */
@@ -134,10 +132,16 @@ struct op_stack {
 	struct op_tally tally;
 };
 
+static inline bool op_stack_is_folded(const struct op_stack *stack)
+{
+	return stack->key.reach;
+}
+
 enum op_branch_flag {
 	OP_BRANCH_FROM_THUMB = 1,
 	OP_BRANCH_TO_THUMB = 2,
-	OP_BRANCH_HAS_RUN = 4, /* run_end is known; otherwise it is 0 */
+	OP_BRANCH_HAS_RUN = 4,      /* run_end is known; otherwise it is 0 */
+	OP_BRANCH_HAS_CALLER = 128, /* the same for `caller` */
 };
 
 /* A taken branch, and the straight run after it: from `to` to the start of the next taken branch,
@@ -150,12 +154,22 @@ struct op_branch {
 		uint32_t from_image;
 		uint32_t to_image;
 		uint32_t context;
-		uint32_t flags; /* enum op_branch_flag */
+		uint32_t caller; /* a frame: the call of the function that holds `from` */
+		uint32_t flags;  /* enum op_branch_flag */
+		uint32_t zero;   /* keys are compared as bytes, so they have no padding */
 	} key;
-	uint64_t taken;
-	uint64_t judged; /* of those, how many are known to be predicted or mispredicted */
+	uint64_t count;  /* how many times it was recorded */
+	uint64_t taken;  /* how many executions those stand for: each counts as its own scale */
+	uint64_t judged; /* of `taken`, how many are known to be predicted or mispredicted */
 	uint64_t mispredicted;
 };
+
+/* The scale is above 1 where a source records only one in so many executions of some code. */
+static inline void op_branch_set_count(struct op_branch *branch, uint64_t count, uint64_t scale)
+{
+	branch->count = count;
+	branch->taken = count * scale;
+}
 
 struct op_ledger_row {
 	struct op_ledger_key {
@@ -190,6 +204,7 @@ struct op_session {
 	OP_VEC(struct op_event) events;
 	OP_VEC(struct op_image) images;
 	OP_TABLE(struct op_image_id) image_ids;
+	struct op_labels labels;
 	OP_TABLE(struct op_context_row) contexts;
 	OP_TABLE(struct op_count) counts;
 	OP_TABLE(struct op_frame) frames;
@@ -197,7 +212,8 @@ struct op_session {
 	OP_TABLE(struct op_branch) branches;
 	OP_TABLE(struct op_ledger_row) ledger;
 
-	/* Made only once there are many. From then on, don't change a UUID or range in place. */
+	/* Indexes of recordings and spans, made only once there are many. From then on, a UUID or a
+	 * range of flushes must not be changed in place. */
 	OP_TABLE(struct op_recording_id) recording_ids;
 	OP_TABLE(struct op_span_id) span_ids;
 };
@@ -207,7 +223,8 @@ static inline uint32_t op_stack_innermost_code(const struct op_session *session,
 					       const struct op_stack *stack)
 {
 	const struct op_frame_key *leaf = &session->frames.items[stack->key.leaf].key;
-	return stack->key.reach && leaf->offset == OP_OFFSET_OTHER ? leaf->parent : stack->key.leaf;
+	return op_stack_is_folded(stack) && leaf->offset == OP_OFFSET_OTHER ? leaf->parent
+									    : stack->key.leaf;
 }
 
 void op_recording_release(struct op_recording *recording);
@@ -217,7 +234,8 @@ void op_session_release(struct op_session *session);
 uint64_t op_session_bytes(const struct op_session *session);
 
 /* Each of these finds the equal row or adds a copy, and gives its position. Recordings are equal
- * by UUID, spans by recording and sequence range; an image absorbs what the new one knows. */
+ * by UUID, spans by recording and sequence range; an image that is found gains the new one's paths
+ * and symbols. */
 OP_MUST_CHECK struct op_error *op_session_add_recording(struct op_session *session,
 							const struct op_recording *recording,
 							uint32_t *id);

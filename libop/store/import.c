@@ -11,7 +11,7 @@ struct op_import {
 
 	int spool_fd; /* a journal of the flushes, in a file that has no name */
 	uint64_t spool_bytes;
-	struct op_places held;
+	struct op_offset_set held;
 	struct op_strings sessions;
 
 	struct op_import_result *result;
@@ -28,7 +28,7 @@ void op_import_free(struct op_import *import)
 	if (import->store && import->made_directory)
 		rmdir(import->store->path);
 	op_store_free(import->store);
-	op_places_release(&import->held);
+	op_offset_set_release(&import->held);
 	op_strings_release(&import->sessions);
 	free(import);
 }
@@ -44,7 +44,7 @@ struct op_error *op_import_begin(const char *path, const struct op_store_options
 	import->store->budget.max_bytes = options ? options->max_disk_bytes : 0;
 
 	OP_LOCAL(op_union) all = { 0 };
-	OP_SCOPED(op_error) err = op_store_survey(import->store, &all);
+	OP_SCOPED(op_error) err = op_store_read_own(import->store, &all);
 	if (err && err->errnum != ENOENT)
 		return OP_MOVE(err);
 	import->made_session = err;
@@ -59,13 +59,13 @@ struct op_error *op_import_begin(const char *path, const struct op_store_options
 struct op_error *op_import_add_flush(struct op_import *import, const struct op_session *flush)
 {
 	const struct op_directory dir = op_store_directory(import->store);
-	OP_LOCAL(op_buffer) frame = { 0 };
-	OP_TRY(op_store_encode(flush, &import->held, &frame));
+	OP_LOCAL(op_buffer) entry = { 0 };
+	OP_TRY(op_flush_encode(flush, &import->held, &entry));
 	if (ftruncate(import->spool_fd, (off_t)import->spool_bytes)) /* after a failed call */
 		return op_error_sys(errno, "cannot write %s/%s", dir.path, OP_SPOOL_NAME);
-	OP_TRY(op_directory_write(dir, OP_SPOOL_NAME, import->spool_fd, &frame));
-	import->spool_bytes += frame.size;
-	op_store_note_saved(&import->held, flush);
+	OP_TRY(op_directory_write(dir, OP_SPOOL_NAME, import->spool_fd, &entry));
+	import->spool_bytes += entry.size;
+	op_offset_set_add_saved(&import->held, flush);
 	return NULL;
 }
 
@@ -78,28 +78,28 @@ struct op_error *op_import_add_session(struct op_import *import, const char *pat
 }
 
 /* A recorder that was killed before its first flush left no span to hold its gap. */
-static bool has_bare_mark(const struct op_snapshot *snapshot)
+static bool has_only_marker(const struct op_snapshot *snapshot)
 {
 	return snapshot->unfinished && !snapshot->manifest.head.spans.count;
 }
 
-/* With no span to add, there is no commit either, so the mark itself is passed on. */
-static struct op_error *pass_on_bare_marks(struct op_import *import, const struct op_union *all)
+/* With no span to add, there is no commit either, so the marker itself is passed on. */
+static struct op_error *pass_on_markers(struct op_import *import, const struct op_union *all)
 {
-	for (size_t i = 1; i < all->sources.count; i++)
-		if (has_bare_mark(&all->sources.items[i].snapshot))
-			return op_mark_set(op_store_directory(import->store), true);
+	for (size_t i = 1; i < all->inputs.count; i++)
+		if (has_only_marker(&all->inputs.items[i].snapshot))
+			return op_unfinished_set(op_store_directory(import->store), true);
 	return NULL;
 }
 
-static struct op_error *carry_bare_marks(struct op_union *all)
+static struct op_error *note_markers_as_gaps(struct op_union *all)
 {
 	struct op_session *head = &all->whole.head;
-	for (size_t i = 1; head->spans.count && i < all->sources.count; i++) {
+	for (size_t i = 1; head->spans.count && i < all->inputs.count; i++) {
 		const struct op_ledger_row gap = {
 			{ (uint32_t)head->spans.count - 1, OP_NONE, OP_LEDGER_GAPS }, 1
 		};
-		if (has_bare_mark(&all->sources.items[i].snapshot))
+		if (has_only_marker(&all->inputs.items[i].snapshot))
 			OP_TRY(op_session_add_to_ledger(head, &gap));
 	}
 	return NULL;
@@ -108,7 +108,7 @@ static struct op_error *carry_bare_marks(struct op_union *all)
 static struct op_error *gather(struct op_import *import, struct op_union *all)
 {
 	struct op_snapshot *snapshot = NULL;
-	OP_TRY(op_store_survey(import->store, all));
+	OP_TRY(op_store_read_own(import->store, all));
 	OP_TRY(op_union_add(all, &snapshot));
 	OP_TRY(op_snapshot_of_spool(snapshot, import->store->path, import->spool_fd,
 				    import->spool_bytes));
@@ -119,7 +119,7 @@ static struct op_error *gather(struct op_import *import, struct op_union *all)
 			return op_error_within(op_format_too_new(), "cannot import %s", *path);
 	}
 	OP_TRY(op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 }));
-	return carry_bare_marks(all);
+	return note_markers_as_gaps(all);
 }
 
 static struct op_error *attempt(void *argument, bool *stale)
@@ -128,20 +128,20 @@ static struct op_error *attempt(void *argument, bool *stale)
 	OP_LOCAL(op_union) all = { 0 };
 	struct op_error *err = gather(import, &all);
 	struct op_import_result result = { 0 };
-	for (size_t i = 1; !err && i < all.sources.count; i++) {
-		result.spans_added += all.sources.items[i].taken;
-		result.spans_offered += all.sources.items[i].targets.count;
+	for (size_t i = 1; !err && i < all.inputs.count; i++) {
+		result.spans_added += all.inputs.items[i].taken;
+		result.spans_offered += all.inputs.items[i].targets.count;
 	}
 	if (!err)
 		err = result.spans_added ? op_store_commit(import->store, &all)
-					 : pass_on_bare_marks(import, &all);
+					 : pass_on_markers(import, &all);
 	if (err) {
 		*stale = err->errnum == ESTALE || op_union_is_stale(&all, 1);
 		return err;
 	}
 	import->made_directory = import->made_session = false;
-	result.samples_before = op_session_ledger_total(
-		&all.sources.items[0].snapshot.manifest.head, OP_LEDGER_STORED);
+	result.samples_before = op_session_ledger_total(&all.inputs.items[0].snapshot.manifest.head,
+							OP_LEDGER_STORED);
 	result.samples_after = op_session_ledger_total(&all.whole.head, OP_LEDGER_STORED);
 	*import->result = result;
 	OP_VEC_EACH(warning, &all.warnings)

@@ -1,4 +1,5 @@
-/* Adding many flushes, or other sessions, to a session directory: all of them or none.
+/* Adds many flushes, or other sessions, to a session directory: all of them or none. Begin, add,
+ * and then commit.
  *
  * An import is the directory's writer while it lives. Readers see nothing until the commit. Memory
  * does not grow with the samples imported. A flush that the directory already holds, by UUID and

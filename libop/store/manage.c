@@ -1,4 +1,4 @@
-/* What store.h does to whole sessions: discarding, moving, copying and measuring. */
+/* The functions of store.h that discard, move, copy and measure whole sessions. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -21,7 +21,7 @@ struct op_error *op_store_empty(struct op_store *store)
 			OP_TRY(op_directory_create(dir, OP_DISCARDED_NAME, &marker));
 	}
 	OP_TRY(op_directory_sync(dir));
-	return op_manifest_sweep(&(struct op_manifest){ 0 }, dir);
+	return op_manifest_remove_unlisted(&(struct op_manifest){ 0 }, dir);
 }
 
 struct op_error *op_store_discard(const char *path)
@@ -31,7 +31,7 @@ struct op_error *op_store_discard(const char *path)
 	if (absent)
 		return absent->errnum == ENOENT ? NULL : OP_MOVE(absent);
 	OP_LOCAL(op_union) all = { 0 };
-	OP_SCOPED(op_error) err = op_store_survey(store, &all);
+	OP_SCOPED(op_error) err = op_store_read_own(store, &all);
 	if (err && err->errnum != ENOENT && err->errnum != EBADMSG)
 		return OP_MOVE(err);
 	OP_TRY(op_store_empty(store));
@@ -50,8 +50,8 @@ static struct op_error *name_taken(const char *path)
 static struct op_error *check_has_samples(struct op_store *store)
 {
 	OP_LOCAL(op_union) all = { 0 };
-	OP_TRY(op_store_survey(store, &all));
-	if (!all.sources.items[0].snapshot.manifest.head.spans.count)
+	OP_TRY(op_store_read_own(store, &all));
+	if (!all.inputs.items[0].snapshot.manifest.head.spans.count)
 		return op_error_sys(ENOENT, "there are no samples in %s", store->path);
 	return NULL;
 }
@@ -149,9 +149,9 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 	OP_TRY(copy_file(copying->from, to, journal.name, journal.name,
 			 snapshot->needs_repair || snapshot->torn ? UINT64_MAX
 								  : snapshot->journal_end));
-	if (snapshot->unfinished == OP_MARK_HERE)
-		OP_TRY(op_mark_set(to, true));
-	else if (snapshot->unfinished == OP_MARK_COPIED)
+	if (snapshot->unfinished == OP_UNFINISHED_HERE)
+		OP_TRY(op_unfinished_set(to, true));
+	else if (snapshot->unfinished == OP_UNFINISHED_COPY)
 		OP_TRY(copy_file(copying->from, to, OP_UNFINISHED_NAME, OP_UNFINISHED_NAME,
 				 UINT64_MAX));
 	return copy_file(copying->from, to, OP_MANIFEST_NAME, OP_NEW_MANIFEST_NAME, UINT64_MAX);
@@ -178,7 +178,7 @@ struct op_error *op_store_copy(const char *path, const char *new_path)
 	OP_SCOPED(op_store) store = NULL;
 	OP_TRY(op_store_lock(new_path, true, &store));
 	OP_LOCAL(op_union) all = { 0 };
-	OP_SCOPED(op_error) absent = op_store_survey(store, &all);
+	OP_SCOPED(op_error) absent = op_store_read_own(store, &all);
 	if (!absent || absent->errnum != ENOENT)
 		return absent ? OP_MOVE(absent) : name_taken(new_path);
 
@@ -195,7 +195,7 @@ bool op_store_is_unfinished(const char *path)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	op_error_free(op_directory_open(path, &fd));
-	return fd >= 0 && op_mark_read((struct op_directory){ fd, path }) != OP_MARK_NONE;
+	return fd >= 0 && op_unfinished_read((struct op_directory){ fd, path }) != OP_UNFINISHED_NO;
 }
 
 static uint64_t measure(const char *path, bool in_blocks)

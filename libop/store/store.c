@@ -5,7 +5,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/store/format/encode.h"
+
 #include "libop/store/retention/age.h"
 #include "libop/store/writer.h"
 
@@ -20,7 +20,7 @@ static void detach(struct op_store *store)
 {
 	op_close_scoped(&store->journal_fd);
 	store->journal_fd = -1;
-	op_places_release(&store->held);
+	op_offset_set_release(&store->held);
 }
 
 static void unlock(struct op_store *store)
@@ -49,7 +49,7 @@ static struct op_error *lock(struct op_store *store, bool create)
 		OP_TRY(op_file_make_dirs(store->path, DIRECTORY_MODE));
 	OP_TRY(op_directory_open(store->path, &fd));
 	OP_TRY(op_directory_lock((struct op_directory){ fd, store->path }));
-	store->surveyed = store->owes_gap = store->marked = store->in_run = false;
+	store->was_read = store->owes_gap = store->has_marker = store->in_run = false;
 	store->cut_runs = 0;
 	store->dir_fd = op_move_fd(&fd);
 	return NULL;
@@ -78,18 +78,18 @@ static bool is_same_file(int fd, int dir_fd, const char *name, int flags)
 	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-struct op_error *op_store_survey(struct op_store *store, struct op_union *all)
+struct op_error *op_store_read_own(struct op_store *store, struct op_union *all)
 {
 	struct op_snapshot *snapshot = NULL;
 	all->rewriting = true;
 	OP_TRY(op_union_add(all, &snapshot));
 	OP_TRY(op_snapshot_take(snapshot, op_store_directory(store)));
-	if (!store->surveyed) {
-		store->owes_gap |= snapshot->torn || snapshot->unfinished == OP_MARK_HERE;
+	if (!store->was_read) {
+		store->owes_gap |= snapshot->torn || snapshot->unfinished == OP_UNFINISHED_HERE;
 		store->cut_runs = op_runs_unended(&snapshot->manifest.head);
 		store->owes_gap |= store->records && store->cut_runs;
 	}
-	store->surveyed = true;
+	store->was_read = true;
 	if (store->owes_gap)
 		OP_TRY(op_runs_end(snapshot, true));
 	return snapshot->extended
@@ -97,15 +97,15 @@ struct op_error *op_store_survey(struct op_store *store, struct op_union *all)
 		       : NULL;
 }
 
-/* A mark that was inherited stays until its gap is stored. */
-static void update_mark(struct op_store *store)
+/* A marker that an earlier writer left stays until its gap is stored. */
+static void update_marker(struct op_store *store)
 {
 	const struct op_directory dir = op_store_directory(store);
-	if (dir.fd < 0 || (store->expects_more ? store->marked : store->owes_gap))
+	if (dir.fd < 0 || (store->expects_more ? store->has_marker : store->owes_gap))
 		return;
 	OP_SCOPED(op_error) err =
-		store->expects_more ? op_mark_set(dir, false) : op_mark_clear(dir);
-	store->marked = store->expects_more && !err;
+		store->expects_more ? op_unfinished_set(dir, false) : op_unfinished_clear(dir);
+	store->has_marker = store->expects_more && !err;
 }
 
 void op_store_owe_gap(struct op_store *store)
@@ -116,7 +116,7 @@ void op_store_owe_gap(struct op_store *store)
 void op_store_expect_more(struct op_store *store, bool more)
 {
 	store->expects_more = more;
-	update_mark(store);
+	update_marker(store);
 }
 
 bool op_store_owes_gap(const struct op_store *store)
@@ -129,7 +129,7 @@ static void note_gap_stored(struct op_store *store)
 	if (store->owes_gap) {
 		store->owes_gap = false;
 		store->cut_runs = 0;
-		update_mark(store);
+		update_marker(store);
 	}
 }
 
@@ -143,8 +143,8 @@ static struct op_error *start_session(struct op_store *store)
 {
 	const struct op_directory dir = op_store_directory(store);
 	OP_LOCAL(op_manifest) manifest = { 0 };
-	OP_TRY(op_manifest_sweep(&manifest, dir));
-	store->owes_gap = store->marked = store->in_run = false;
+	OP_TRY(op_manifest_remove_unlisted(&manifest, dir));
+	store->owes_gap = store->has_marker = store->in_run = false;
 	store->cut_runs = 0;
 	manifest.generation = 1;
 	manifest.stamp = op_clock_ns(CLOCK_REALTIME);
@@ -166,15 +166,15 @@ static struct op_error *write_generation(struct op_store *store, struct op_union
 	if (op_union_is_stale(all, 1))
 		return op_error_sys(ESTALE, "a session changed while %s was written", store->path);
 	const struct op_directory dir = op_store_directory(store);
-	OP_TRY(create_journal(dir, all->sources.items[0].snapshot.manifest.generation + 1));
+	OP_TRY(create_journal(dir, all->inputs.items[0].snapshot.manifest.generation + 1));
 	return op_manifest_install(dir, &manifest);
 }
 
-/* Once the manifest is known to last, removes what it does not name. */
-static struct op_error *tidy(struct op_store *store, const struct op_manifest *manifest)
+/* Syncs the manifest into place, and then removes what it does not name. */
+static struct op_error *remove_old_files(struct op_store *store, const struct op_manifest *manifest)
 {
 	OP_TRY(op_directory_sync(op_store_directory(store)));
-	op_error_free(op_manifest_sweep(manifest, op_store_directory(store)));
+	op_error_free(op_manifest_remove_unlisted(manifest, op_store_directory(store)));
 	return NULL;
 }
 
@@ -183,13 +183,13 @@ struct op_error *op_store_commit(struct op_store *store, struct op_union *all)
 	detach(store);
 	struct op_error *err = write_generation(store, all);
 	if (err) {
-		op_error_free(tidy(store, &all->sources.items[0].snapshot.manifest));
+		op_error_free(remove_old_files(store, &all->inputs.items[0].snapshot.manifest));
 		return err;
 	}
 	OP_LOCAL(op_snapshot) next = { 0 };
 	err = op_snapshot_take(&next, op_store_directory(store));
-	err = err ? err : tidy(store, &next.manifest);
-	if (all->sources.items[0].snapshot.manifest.head.spans.count)
+	err = err ? err : remove_old_files(store, &next.manifest);
+	if (all->inputs.items[0].snapshot.manifest.head.spans.count)
 		note_gap_stored(store);
 	return err;
 }
@@ -200,7 +200,7 @@ static struct op_error *commit_own(struct op_store *store, struct op_union *all)
 	return op_store_commit(store, all);
 }
 
-/* Leaves journal_fd at -1 for a file with another name too, which may be anyone's. */
+/* Leaves journal_fd at -1 for a file with another hard link, which may be someone else's. */
 static struct op_error *open_journal(struct op_store *store, const struct op_snapshot *snapshot)
 {
 	store->journal = op_member_journal(snapshot->manifest.generation);
@@ -221,12 +221,12 @@ static struct op_error *open_journal(struct op_store *store, const struct op_sna
 static struct op_error *step_to_attach(struct op_store *store)
 {
 	OP_LOCAL(op_union) all = { 0 };
-	OP_SCOPED(op_error) err = op_store_survey(store, &all);
+	OP_SCOPED(op_error) err = op_store_read_own(store, &all);
 	if (err)
 		return err->errnum == ENOENT ? start_session(store) : OP_MOVE(err);
-	const struct op_snapshot *snapshot = &all.sources.items[0].snapshot;
+	const struct op_snapshot *snapshot = &all.inputs.items[0].snapshot;
 	if (!snapshot->needs_repair) {
-		OP_TRY(tidy(store, &snapshot->manifest));
+		OP_TRY(remove_old_files(store, &snapshot->manifest));
 		OP_TRY(open_journal(store, snapshot));
 	}
 	return store->journal_fd < 0 ? commit_own(store, &all) : NULL;
@@ -238,16 +238,17 @@ void op_store_set_base(struct op_store *store, int base_fd, const char *name)
 	store->base_name = name;
 }
 
-/* The directory has been moved from under its writer. What comes later is not missing there. */
+/* The directory has been moved while it was written. Its run ends with no gap, since later samples
+ * belong to a new session. */
 static struct op_error *end_run_in_moved(struct op_store *store)
 {
 	if (store->in_run) {
 		OP_LOCAL(op_union) all = { 0 };
-		OP_TRY(op_store_survey(store, &all));
-		OP_TRY(op_runs_end(&all.sources.items[0].snapshot, false));
+		OP_TRY(op_store_read_own(store, &all));
+		OP_TRY(op_runs_end(&all.inputs.items[0].snapshot, false));
 		OP_TRY(commit_own(store, &all));
 	}
-	return store->marked ? op_mark_clear(op_store_directory(store)) : NULL;
+	return store->has_marker ? op_unfinished_clear(op_store_directory(store)) : NULL;
 }
 
 /* Takes the directory that now has the store's name, if that is not the one that it holds. */
@@ -295,79 +296,13 @@ struct op_error *op_store_open(const char *path, const struct op_store_options *
 	store->budget.memory_bytes = options ? options->max_memory_bytes : 0;
 	/* Even in a copy: nothing will bring the rest of that recording now. */
 	store->records = true;
-	store->owes_gap = op_mark_read(op_store_directory(store)) != OP_MARK_NONE;
+	store->owes_gap = op_unfinished_read(op_store_directory(store)) != OP_UNFINISHED_NO;
 	OP_TRY(op_store_attach(store));
 	*out = OP_MOVE(store);
 	return NULL;
 }
 
-/* A frame that cannot be read would stop every later report and checkpoint. */
-static struct op_error *check_frame(const struct op_buffer *bytes)
-{
-	OP_LOCAL(op_fragment) fragment = { 0 };
-	OP_LOCAL(op_session) head = { 0 };
-	OP_TRY(op_fragment_open(&fragment, bytes->bytes, bytes->size));
-	for (size_t i = 0; i < fragment.rows[OP_CHUNK_EVENTS].count; i++)
-		OP_TRY(op_fragment_add_event(&fragment, i, &head, &(uint32_t){ 0 }));
-	for (size_t i = 0; i < fragment.rows[OP_CHUNK_IMAGES].count; i++) {
-		OP_LOCAL(op_image) image = { 0 };
-		OP_TRY(op_fragment_get_image(&fragment, i, &image));
-	}
-	return NULL;
-}
-
-struct op_error *op_store_encode(const struct op_session *flush, const struct op_places *held,
-				 struct op_buffer *out)
-{
-	OP_TRY(op_encode(&(struct op_encode_request){ flush, flush, true, held }, out));
-	OP_SCOPED(op_error) err = check_frame(out);
-	if (err && err->errnum == EBADMSG)
-		return op_error_new(
-			"a span, event or image is beyond the limits of the session format");
-	return OP_MOVE(err);
-}
-
-struct op_error *op_flush_pack(const struct op_session *flush, struct op_buffer *out)
-{
-	return op_store_encode(flush, NULL, out);
-}
-
-struct op_error *op_flush_unpack(const struct op_buffer *packed, struct op_session *flush)
-{
-	OP_LOCAL(op_fragment) fragment = { 0 };
-	OP_LOCAL(op_ids) spans = { 0 };
-	OP_LOCAL(op_session) audit = { 0 };
-	OP_TRY(op_fragment_open(&fragment, packed->bytes, packed->size));
-	OP_TRY(op_ids_reset(&spans, fragment.spans.count));
-	for (size_t i = 0; i < spans.count; i++)
-		OP_TRY(op_fragment_add_span(&fragment, i, flush, &spans.items[i]));
-	OP_TRY(op_fragment_add_ledger(&fragment, &spans, flush));
-	const struct op_decode_setting setting = { .head = flush,
-						   .spans = &spans,
-						   .audit = &audit };
-	const struct op_decode_intake everything = {
-		.body = flush, .counts = true, .branches = true, .stacks = true
-	};
-	return op_decode(&fragment, &setting, &everything);
-}
-
-/* Without memory, some are written again. */
-void op_store_note_saved(struct op_places *held, const struct op_session *flush)
-{
-	for (size_t i = 0; i < flush->images.count; i++) {
-		const struct op_image *image = &flush->images.items[i];
-		struct op_image_place_key key =
-			op_image_place_of(&flush->image_ids.items[i].key, OP_OFFSET_OTHER);
-		if (image->contents.size)
-			(void)op_table_put(&held->table, &key);
-		OP_VEC_EACH(symbol, &image->symbols) {
-			key.offset = symbol->offset;
-			(void)op_table_put(&held->table, &key);
-		}
-	}
-}
-
-/* Takes back what a crash or a failed append left after the last acknowledged frame. */
+/* Takes back what a crash or a failed append left after the last acknowledged entry. */
 static struct op_error *trim_journal(struct op_store *store)
 {
 	struct stat status;
@@ -392,7 +327,7 @@ static struct op_error *encode_with_notes(const struct op_store *store,
 					  struct op_buffer *out)
 {
 	if (!flush->spans.count)
-		return op_store_encode(flush, &store->held, out);
+		return op_flush_encode(flush, &store->held, out);
 	const uint32_t last = (uint32_t)flush->spans.count - 1;
 	const struct op_ledger_row notes[] = {
 		{ { 0, OP_NONE, OP_LEDGER_GAPS }, store->owes_gap },
@@ -408,7 +343,7 @@ static struct op_error *encode_with_notes(const struct op_store *store,
 			OP_TRY(op_session_add_to_ledger(&own, &notes[i]));
 	struct op_session borrowed = *flush;
 	borrowed.ledger = own.ledger;
-	return op_store_encode(&borrowed, &store->held, out);
+	return op_flush_encode(&borrowed, &store->held, out);
 }
 
 struct op_error *op_store_append(struct op_store *store, const struct op_session *flush)
@@ -421,19 +356,19 @@ struct op_error *op_store_append_run(struct op_store *store, const struct op_ses
 {
 	OP_TRY(op_store_attach(store));
 	OP_TRY(trim_journal(store));
-	OP_LOCAL(op_buffer) frame = { 0 };
-	OP_TRY(encode_with_notes(store, flush, goes_on, &frame));
+	OP_LOCAL(op_buffer) entry = { 0 };
+	OP_TRY(encode_with_notes(store, flush, goes_on, &entry));
 
 	const struct op_directory dir = op_store_directory(store);
 	struct op_error *err =
-		op_directory_write(dir, store->journal.name, store->journal_fd, &frame);
+		op_directory_write(dir, store->journal.name, store->journal_fd, &entry);
 	err = err ? err : op_directory_sync_file(dir, store->journal.name, store->journal_fd);
 	if (err) {
 		op_error_free(trim_journal(store));
 		return err;
 	}
-	store->journal_end += frame.size;
-	op_store_note_saved(&store->held, flush);
+	store->journal_end += entry.size;
+	op_offset_set_add_saved(&store->held, flush);
 	if (flush->spans.count) {
 		store->in_run = goes_on;
 		note_gap_stored(store);
@@ -461,7 +396,7 @@ struct op_error *op_store_checkpoint(struct op_store *store)
 	OP_TRY(trim_journal(store));
 	if (store->journal_end || store->owes_gap || is_over_budget(store)) {
 		OP_LOCAL(op_union) all = { 0 };
-		OP_TRY(op_store_survey(store, &all));
+		OP_TRY(op_store_read_own(store, &all));
 		OP_TRY(commit_own(store, &all));
 	}
 	return op_store_attach(store);

@@ -1,19 +1,19 @@
-/* Writing a session directory, such as samples/current: see oprofile-session(5).
+/* Writes a session directory, such as samples/current: see oprofile-session(5). A recorder opens
+ * the store, appends each flush to its journal, and makes a checkpoint when the store wants one. To
+ * read a session, see directory/reader.h.
  *
  * One writer holds a directory at a time, from one thread. A reader beside it, or a crash at any
  * point, sees a whole session with all that was acknowledged. A call that fails has lost nothing
  * that was stored, and may be tried again. */
 #pragma once
 
-#include "libop/base/buffer.h"
-#include "libop/model/session.h"
+#include "libop/store/format/flush.h"
 
 struct op_store;
 
 struct op_store_options {
 	uint64_t max_disk_bytes;   /* with room for a checkpoint's copies; 0 for no limit */
-	uint64_t max_memory_bytes; /* for the rows that a checkpoint holds at once; 0 for a few MiB
-				    */
+	uint64_t max_memory_bytes; /* for the rows in a checkpoint; 0 for a few MiB */
 };
 
 /* Opens or creates the directory. Refuses, and leaves alone, one that another writer holds or that
@@ -30,14 +30,15 @@ void op_store_set_base(struct op_store *store, int base_fd, const char *name);
 void op_store_free(struct op_store *store);
 OP_DEFINE_SCOPED(op_store)
 
-/* Appends one frame to the journal and syncs once. Saved symbols and contents that the journal
+/* Appends one entry to the journal and syncs once. Saved symbols and contents that the journal
  * already holds are left out, so a caller should pass them every time. If the directory has been
  * moved or deleted, starts a new one. After a failure, pass the same spans again, alone or with
  * later ones: none counts twice. */
 OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
 					       const struct op_session *flush);
 
-/* The same for a recorder, which says whether its run goes on after this flush: see mark.h. */
+/* The same for a recorder, which says whether its run goes on after this flush: see unfinished.h.
+ */
 OP_MUST_CHECK struct op_error *op_store_append_run(struct op_store *store,
 						   const struct op_session *flush, bool goes_on);
 
@@ -45,7 +46,7 @@ OP_MUST_CHECK struct op_error *op_store_append_run(struct op_store *store,
 void op_store_owe_gap(struct op_store *store);
 
 /* Says whether the caller has, or is taking, samples that it has not appended. If it ends while it
- * has, readers and the next writer find a gap. A disk that refuses this goes without. */
+ * has, readers and the next writer find a gap. A failure to write the marker is ignored. */
 void op_store_expect_more(struct op_store *store, bool more);
 
 /* Whether the last writer ended with samples unwritten. The next flush records that as a gap. */
@@ -56,12 +57,6 @@ bool op_store_wants_checkpoint(const struct op_store *store);
 
 /* Moves the journal into one sample file per binary, ages spans, and folds to fit the budget. */
 OP_MUST_CHECK struct op_error *op_store_checkpoint(struct op_store *store);
-
-/* A flush that has to wait takes a small part of the memory in its stored form. Unpacking fills an
- * empty session. */
-OP_MUST_CHECK struct op_error *op_flush_pack(const struct op_session *flush, struct op_buffer *out);
-OP_MUST_CHECK struct op_error *op_flush_unpack(const struct op_buffer *packed,
-					       struct op_session *flush);
 
 /* These take a directory that no writer holds. Each happens whole or not at all. */
 
@@ -80,7 +75,7 @@ OP_MUST_CHECK struct op_error *op_store_save_as(const char *path, const char *ne
  * already; ENOENT if path does not. */
 OP_MUST_CHECK struct op_error *op_store_copy(const char *path, const char *new_path);
 
-/* Whether the session has the mark of a recorder with samples that are not yet written. */
+/* Whether the session has the marker of a recorder with samples that are not yet written. */
 bool op_store_is_unfinished(const char *path);
 
 /* The size of a session's files; 0 if it is absent. */

@@ -270,9 +270,15 @@ static struct op_error *put_sample(struct writer *writer, const struct op_stack 
 	put_label(writer, &sample, "application",
 		  op_profile_image_name(profile, op_profile_stack_application(profile, stack),
 					false));
-	put_id_label(writer, &sample, "tgid", context.tgid);
-	put_id_label(writer, &sample, "tid", context.tid);
-	put_id_label(writer, &sample, "cpu", context.cpu);
+	put_id_label(writer, &sample, "tgid",
+		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_TGID,
+						OP_NONE));
+	put_id_label(writer, &sample, "tid",
+		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_TID,
+						OP_NONE));
+	put_id_label(writer, &sample, "cpu",
+		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_CPU,
+						OP_NONE));
 	op_protobuf_bytes(&writer->body, PROFILE_SAMPLE, &sample);
 	return NULL;
 }

@@ -96,11 +96,12 @@ static struct op_error *add_samples(struct replay *replay, const struct op_count
 static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 {
 	struct op_session *flush = &replay->flush;
-	struct op_context context = { .application = skewed(replay, 3) % REBUILT_IMAGES,
-				      .cpu = OP_NONE };
+	struct op_context context = { .application = skewed(replay, 3) % REBUILT_IMAGES };
 	const bool short_lived = context.application > 2;
-	context.tgid = context.tid =
-		context.application + (short_lived ? 8 * (uint32_t)sequence : 0);
+	const uint32_t pid = context.application + (short_lived ? 8 * (uint32_t)sequence : 0);
+	for (uint32_t key = OP_LABEL_TGID; key <= OP_LABEL_TID; key++)
+		OP_TRY(op_labels_add(&flush->labels, &context.labels,
+				     (struct op_label){ key, pid, NULL }));
 	const uint32_t library = skewed(replay, 5) % (IMAGES - REBUILT_IMAGES + 1);
 	const uint64_t place = skewed(replay, 14);
 	const uint64_t samples = 1 + 200 / (1 + place);
@@ -161,9 +162,8 @@ static struct op_error *live_two_busy_minutes(struct replay *replay)
 	for (uint64_t sequence = 0; sequence < 2; sequence++) {
 		OP_TRY(begin_flush(replay, 0, sequence));
 		struct op_count count = { 0 };
-		OP_TRY(op_session_add_context(
-			&replay->flush, &(struct op_context){ 0, 0, 0, OP_NONE, OP_NONE, OP_NONE },
-			&count.key.context));
+		OP_TRY(op_session_add_context(&replay->flush, &(struct op_context){ 0 },
+					      &count.key.context));
 		for (uint32_t place = 0; place < 30000; place++) {
 			const uint64_t samples = place % 100 ? 1 + place % 7 : 3604;
 			count.key.image = place % IMAGES;

@@ -1,10 +1,10 @@
 # shellcheck shell=sh
 
-# describe SESSION_DIRECTORY: what must never change about a session: its machine and event, its
-# counts and its stacks. No file of this machine is used.
+# describe SESSION_DIRECTORY [SPECIFICATION]: what must never change about a session: its machine and
+# event, its counts and its stacks. No file of this machine is used.
 describe() {
-	opreport --session-dir="$1" --root="$1" --merge=all -l >report.txt &&
-		opexport --session-dir="$1" --root="$1" --format=folded -o - >stacks.txt || return
+	opreport --session-dir="$1" --root="$1" --merge=all -l ${2:+"$2"} >report.txt &&
+		opexport --session-dir="$1" --root="$1" --format=folded -o - ${2:+"$2"} >stacks.txt || return
 	grep -E '^(CPU:|Counted|Profiling)' report.txt
 	awk '$1 ~ /^[0-9]+$/ { $2 = ""; print }' report.txt | sort -k 1,1nr -k 2
 	sort stacks.txt

@@ -161,9 +161,12 @@ static struct op_error *add_symbol(char **words)
 static struct op_error *set_context(char **words)
 {
 	context.application = strcmp(words[0], "-") ? image_of(words[0]) : OP_NONE;
-	context.tgid = small(words[1]);
-	context.tid = small(words[2]);
-	context.cpu = small(words[3]);
+	context.labels = OP_NO_LABELS;
+	for (uint32_t key = OP_LABEL_TGID; key <= OP_LABEL_CPU; key++)
+		if (small(words[1 + key]) != OP_NONE)
+			OP_TRY(op_labels_add(
+				&session.labels, &context.labels,
+				(struct op_label){ key, small(words[1 + key]), NULL }));
 	return NULL;
 }
 
@@ -237,6 +240,7 @@ static struct op_error *add_branch(char **words)
 					     .from_image = places[0].image,
 					     .to_image = places[1].image,
 					     .flags = words[3] ? OP_BRANCH_HAS_RUN : 0 },
+				    .count = number(words[0]),
 				    .taken = number(words[0]) };
 	OP_TRY(op_session_add_context(&session, &context, &branch.key.context));
 	return op_session_add_branch(&session, &branch);

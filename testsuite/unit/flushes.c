@@ -79,16 +79,23 @@ static void add_stack(struct op_session *session, const struct op_count *count,
 static void add_branch(struct op_session *session, const struct op_count *count,
 		       const uint32_t *images, unsigned *seed)
 {
-	struct op_branch branch = { .key = { .from = count->key.offset,
-					     .from_image = count->key.image,
-					     .context = count->key.context },
-				    .taken = 1 };
+	struct op_branch branch = {
+		.key = { .from = count->key.offset,
+			 .from_image = count->key.image,
+			 .context = count->key.context },
+	};
+	op_branch_set_count(&branch, 1, count->key.offset % 8 ? 5 : 1);
 	branch.key.to = below(seed, 50);
 	branch.key.to_image = images[below(seed, 2)];
 	branch.key.flags = below(seed, 8);
 	branch.key.run_end = branch.key.flags & OP_BRANCH_HAS_RUN ? branch.key.to + 12 : 0;
 	branch.judged = below(seed, 2);
 	branch.mispredicted = branch.judged & below(seed, 2);
+	if (!(branch.key.to % 5)) {
+		const struct op_frame_key caller = { branch.key.to % 3, images[1], OP_NONE };
+		branch.key.flags |= OP_BRANCH_HAS_CALLER;
+		MUST(op_session_add_frame(session, &caller, &branch.key.caller));
+	}
 	MUST(op_session_add_branch(session, &branch));
 }
 
@@ -109,13 +116,16 @@ void make_flush(struct op_session *session, struct flush flush)
 	for (size_t i = 0; i < 2; i++)
 		MUST(op_session_add_event(session, &events[i], &event_ids[i]));
 	add_images(session, images);
-	struct op_context context = { .span = add_span(session, flush), .cpu = OP_NONE };
+	struct op_context context = { .span = add_span(session, flush) };
 	unsigned seed = flush.recording * 100003 + (unsigned)flush.sequence;
 	for (unsigned i = 0; i < (flush.samples ? flush.samples : FLUSH_SAMPLES); i++) {
 		const unsigned event = below(&seed, 4) == 0;
 		context.event = event_ids[event];
 		context.application = below(&seed, 9) ? images[0] : OP_NONE;
-		context.tgid = context.tid = 100 + below(&seed, 2);
+		const uint32_t pid = 100 + below(&seed, 2);
+		for (uint32_t key = OP_LABEL_TGID; key <= OP_LABEL_TID; key++)
+			MUST(op_labels_add(&session->labels, &context.labels,
+					   (struct op_label){ key, pid, NULL }));
 		struct op_count count = { .tally = { 1, event ? below(&seed, 5000) : PERIOD } };
 		count.key.image = images[i % IMAGES];
 		count.key.offset =
@@ -212,9 +222,15 @@ static uint64_t of_source(const struct op_session *session, uint32_t span, uint3
 static uint64_t of_context(const struct op_session *session, uint32_t id)
 {
 	const struct op_context *context = &session->contexts.items[id].key;
-	return MIX(of_source(session, context->span, context->event),
-		   of_image(session, context->application), context->tgid, context->tid,
-		   context->cpu);
+	uint64_t hash = MIX(of_source(session, context->span, context->event),
+			    of_image(session, context->application));
+	struct op_label labels[OP_MOST_LABELS];
+	for (size_t i = op_labels_list(&session->labels, context->labels, labels); i--;) {
+		const char *text = labels[i].text;
+		hash = MIX(hash, labels[i].key,
+			   text ? op_checksum_of(text, strlen(text)) : labels[i].number);
+	}
+	return hash;
 }
 
 static uint64_t of_frames(const struct op_session *session, uint32_t id)
@@ -241,12 +257,14 @@ uint64_t fingerprint(const struct op_session *session)
 		sum += row->tally.samples * MIX(key, 3) + row->tally.period * MIX(key, 4);
 	}
 	OP_VEC_EACH(row, &session->branches) {
-		const uint64_t key =
-			MIX(of_context(session, row->key.context), row->key.from, row->key.to,
-			    row->key.run_end, of_image(session, row->key.from_image),
-			    of_image(session, row->key.to_image), row->key.flags);
+		const uint64_t key = MIX(
+			of_context(session, row->key.context), row->key.from, row->key.to,
+			row->key.run_end, of_image(session, row->key.from_image),
+			of_image(session, row->key.to_image), row->key.flags,
+			row->key.flags & OP_BRANCH_HAS_CALLER ? of_frames(session, row->key.caller)
+							      : 0);
 		sum += row->taken * MIX(key, 5) + row->judged * MIX(key, 6) +
-		       row->mispredicted * MIX(key, 7);
+		       row->mispredicted * MIX(key, 7) + row->count * MIX(key, 8);
 	}
 	OP_VEC_EACH(row, &session->ledger)
 		sum += row->value *
@@ -254,11 +272,12 @@ uint64_t fingerprint(const struct op_session *session)
 	OP_VEC_EACH(image, &session->images) {
 		sum += MIX(op_checksum_of(image->paths.items[0], strlen(image->paths.items[0])),
 			   op_checksum_of(op_buffer_text(&image->contents), image->contents.size),
-			   image->elf_machine, image->anchors.count);
+			   image->elf_machine, image->anchors.count, image->mapping.file_offset,
+			   image->mapping.start, image->mapping.length);
 		OP_VEC_EACH(segment, &image->segments)
 			sum += MIX(segment->vaddr, segment->file_size, segment->flags);
 		OP_VEC_EACH(symbol, &image->symbols)
-			sum += MIX(symbol->offset, symbol->size,
+			sum += MIX(symbol->offset, symbol->size, symbol->displacement,
 				   op_checksum_of(symbol->name, strlen(symbol->name)));
 	}
 	return sum;

@@ -44,7 +44,7 @@ static uint32_t add_count(struct op_session *flush, uint32_t program, uint32_t i
 			  uint64_t offset, struct op_tally tally)
 {
 	struct op_count count = { { offset, image, 0 }, tally };
-	const struct op_context context = { 0, 0, program, OP_NONE, OP_NONE, OP_NONE };
+	const struct op_context context = { 0, 0, program, OP_NO_LABELS };
 	MUST(op_session_add_context(flush, &context, &count.key.context));
 	MUST(op_session_add_count(flush, &count));
 	for (uint32_t item = OP_LEDGER_RECEIVED; item <= OP_LEDGER_STORED; item++)

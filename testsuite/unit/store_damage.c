@@ -244,18 +244,19 @@ START_TEST(a_newer_version_or_a_chunk_that_must_be_understood_is_refused)
 	extend(scratch("version/manifest"), OP_FORMAT_VERSION + 1, "", 0);
 	check_refused(scratch("version"), "newer version");
 	write_session(scratch("chunk"), small(0), 1, false);
-	extend(scratch("chunk/journal.1"), 1, "\x65\x01x", 3);
+	extend(scratch("chunk/journal.1"), OP_FORMAT_VERSION, "\x65\x01x", 3);
 	check_refused(scratch("chunk"), "newer version");
 }
 END_TEST
 
 START_TEST(an_unknown_kind_of_image_unit_or_sampling_is_of_a_newer_version)
 {
-	for (int field = 0; field < 3; field++) {
+	for (int field = 0; field < 4; field++) {
 		OP_LOCAL(op_session) flush = { 0 };
 		make_flush(&flush, small(0));
 		flush.images.items[0].kind += field == 0 ? 20 : 0;
 		flush.events.items[0].unit += field == 1 ? 20 : 0;
+		flush.events.items[0].weight += field == 3 ? 20 : 0;
 		flush.events.items[0].sampling += field == 2 ? 20 : 0;
 		OP_LOCAL(op_buffer) bytes = { 0 };
 		ck_ok(op_encode(&(struct op_encode_request){ &flush, &flush, true, NULL }, &bytes));
@@ -274,8 +275,9 @@ START_TEST(optional_chunks_and_fields_are_read_past_and_never_rewritten)
 	static const char longer_ledger_row[] = "\x0b\x06\x05\x00\x00\x50\x00\x07";
 	write_session(scratch("chunk"), small(0), 1, true);
 	write_session(scratch("field"), small(0), 1, true);
-	extend(scratch("chunk/manifest"), 1, chunk, sizeof chunk - 1);
-	extend(scratch("field/manifest"), 1, longer_ledger_row, sizeof longer_ledger_row - 1);
+	extend(scratch("chunk/manifest"), OP_FORMAT_VERSION, chunk, sizeof chunk - 1);
+	extend(scratch("field/manifest"), OP_FORMAT_VERSION, longer_ledger_row,
+	       sizeof longer_ledger_row - 1);
 	for (int i = 0; i < 2; i++) {
 		OP_AUTO_FREE char *path = strdup(scratch(i ? "chunk" : "field"));
 		ck_assert_uint_eq(fingerprint_on_disk(path), fingerprint_of_flushes(small(0), 1));
@@ -317,7 +319,7 @@ START_TEST(stored_names_never_lead_out_of_the_directory)
 	name[0] = name[1] = '.';
 	name[2] = '/';
 	save(scratch("s/manifest"), &bytes, bytes.size);
-	extend(scratch("s/manifest"), 1, "", 0);
+	extend(scratch("s/manifest"), OP_FORMAT_VERSION, "", 0);
 	OP_LOCAL(op_session) session = { 0 };
 	ck_fails(op_session_read(&session, scratch("s"), &everything, NULL), "malformed");
 }

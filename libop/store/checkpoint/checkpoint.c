@@ -2,7 +2,7 @@
 
 #include "libop/store/checkpoint/rewrite.h"
 
-/* Of the budget, for each recording that stays itself and each that is remembered as merged. */
+/* Of the budget, for each recording that is not merged, and for each op_part. */
 #define BYTES_PER_RECORDING 65536
 #define BYTES_PER_PART 1024
 #define FEWEST_RECORDINGS 8
@@ -13,18 +13,18 @@
 #define BYTES_PER_SPAN 2048
 #define FEWEST_SPANS 8
 
-/* Once some folding is known to be enough, how many times less is tried. */
+/* Once some folding is known to be enough, how many more tries look for less. */
 #define MOST_REFINEMENTS 4
 
 struct checkpoint {
 	struct op_union *all;
 	struct op_disk_budget *budget;
-	struct op_filing filing;
+	struct op_file_plan plan;
 	struct op_ids imported_flushes; /* as op_age_rules.only */
 
 	/* How the generation is to be made. */
 	unsigned pressure;
-	enum op_pass_job job;
+	enum op_pass_mode mode;
 	struct op_consumers consumers;
 
 	struct op_buffer *manifest; /* of the last pass, */
@@ -33,7 +33,7 @@ struct checkpoint {
 
 static void checkpoint_release(struct checkpoint *checkpoint)
 {
-	op_filing_release(&checkpoint->filing);
+	op_file_plan_release(&checkpoint->plan);
 	op_ids_release(&checkpoint->imported_flushes);
 	op_consumers_release(&checkpoint->consumers);
 }
@@ -41,29 +41,29 @@ static void checkpoint_release(struct checkpoint *checkpoint)
 /* Whether a file that gets nothing new can stay as it is. */
 static bool files_can_stay(const struct op_pass *pass)
 {
-	const struct op_union_source *own = &pass->all->sources.items[0];
+	const struct op_union_input *own = &pass->all->inputs.items[0];
 	OP_VEC_EACH(filed, &own->snapshot.filed)
 		if (own->targets.items[filed->id] == OP_NONE)
 			return false;
-	return pass->job == OP_PASS_COPY && !pass->aged.renamed && !pass->all->damaged_files;
+	return pass->mode == OP_PASS_COPY && !pass->aged.renamed && !pass->all->damaged_files;
 }
 
 static bool is_own_file(const struct op_piece *piece)
 {
-	return !piece->source && piece->file &&
+	return !piece->input && piece->file &&
 	       !memcmp(&piece->file->key, &piece->key, sizeof piece->key);
 }
 
 static struct op_error *write_files(const struct checkpoint *checkpoint, struct op_pass *pass)
 {
-	const struct op_piece *const pieces = checkpoint->filing.pieces.items;
-	const size_t count = checkpoint->filing.pieces.count;
+	const struct op_piece *const pieces = checkpoint->plan.pieces.items;
+	const size_t count = checkpoint->plan.pieces.count;
 	const struct op_digest shared = op_shared_file_key();
 	const bool can_stay = files_can_stay(pass) && !checkpoint->pressure;
 	bool shared_loses = false; /* a build leaves it for a file of its own */
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		const struct op_piece *piece = &pieces[first];
-		const bool is_shared = !memcmp(&piece->key, &shared, sizeof shared);
+		const bool is_shared = op_file_key_kind(piece->key) == OP_MEMBER_SHARED;
 		for (; end < count && !memcmp(&pieces[end].key, &piece->key, sizeof piece->key);
 		     end++)
 			shared_loses |= !is_shared && pieces[end].file &&
@@ -74,14 +74,14 @@ static struct op_error *write_files(const struct checkpoint *checkpoint, struct 
 		else
 			OP_TRY(op_rewrite(pass, &piece->key, piece, end - first));
 	}
-	return pass->strays.contexts.count ? op_rewrite(pass, &shared, NULL, 0) : NULL;
+	return pass->other_rows.contexts.count ? op_rewrite(pass, &shared, NULL, 0) : NULL;
 }
 
 static struct op_age_rules rules_of(const struct checkpoint *checkpoint)
 {
 	const uint64_t budget = checkpoint->budget->max_bytes;
 	struct op_age_rules rules = { .pressure = checkpoint->pressure };
-	if (checkpoint->all->sources.count > 1 && !checkpoint->pressure) {
+	if (checkpoint->all->inputs.count > 1 && !checkpoint->pressure) {
 		rules.only = &checkpoint->imported_flushes;
 	} else if (budget) {
 		rules.most_recordings = (size_t)OP_MIN(
@@ -92,17 +92,17 @@ static struct op_age_rules rules_of(const struct checkpoint *checkpoint)
 }
 
 /* Makes, or only measures, a whole generation. */
-static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job job, bool dry)
+static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_mode mode, bool dry)
 {
 	struct op_union *all = checkpoint->all;
-	const struct op_snapshot *own = &all->sources.items[0].snapshot;
+	const struct op_snapshot *own = &all->inputs.items[0].snapshot;
 	OP_LOCAL(op_pass)
 	pass = { .all = all,
-		 .filing = &checkpoint->filing,
+		 .plan = &checkpoint->plan,
 		 .dir = op_snapshot_directory(own),
 		 .memory_bytes = checkpoint->budget->memory_bytes,
 		 .dry = dry,
-		 .job = job,
+		 .mode = mode,
 		 .consumers = &checkpoint->consumers,
 		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 16 };
 	const struct op_age_rules rules = rules_of(checkpoint);
@@ -112,10 +112,10 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job
 	next->stamp = own->manifest.stamp;
 
 	const size_t known_damage = all->damaged_files;
-	op_session_release(&all->audit);
+	op_session_release(&all->counted);
 	OP_TRY(write_files(checkpoint, &pass));
 	if (all->damaged_files == known_damage)
-		OP_TRY(op_union_settle(all));
+		OP_TRY(op_union_account_for_damage(all));
 	OP_TRY(op_session_add_rows(&next->head, &all->whole.head, &all->buckets));
 	op_buffer_truncate(checkpoint->manifest, 0);
 	OP_TRY(op_manifest_encode(next, checkpoint->manifest));
@@ -124,7 +124,8 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_job
 	return NULL;
 }
 
-/* Spans belong to every program, so they are not joined for what any one of them stores. */
+/* Spans are shared by all applications, so they are joined early only if there are too many of
+ * them, and never because one application stores a lot. */
 static struct op_error *limit_spans(struct checkpoint *checkpoint)
 {
 	const uint64_t most =
@@ -175,29 +176,29 @@ static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 {
 	const uint64_t share = op_disk_budget_for_files(checkpoint->budget);
 	op_consumers_release(&checkpoint->consumers);
-	checkpoint->job = OP_PASS_COPY;
+	checkpoint->mode = OP_PASS_COPY;
 	OP_TRY(run_pass(checkpoint, OP_PASS_COUNT, true));
 	*fits = checkpoint->bytes <= share;
 	if (*fits)
 		return NULL;
-	checkpoint->job = OP_PASS_FOLD;
+	checkpoint->mode = OP_PASS_FOLD;
 	OP_TRY(op_consumers_group(&checkpoint->consumers));
 	OP_TRY(run_pass(checkpoint, OP_PASS_WEIGH, true));
 	/* Each file takes a whole block, whatever is folded. */
-	const uint64_t blocks = (checkpoint->filing.own_files.count + 3) *
+	const uint64_t blocks = (checkpoint->plan.own_files.count + 3) *
 				op_disk_budget_round(checkpoint->budget, 1);
 	return find_levels(checkpoint, OP_MIN(OP_MAX(share / 5 * 4, 2 * blocks), share), fits);
 }
 
-/* Measuring costs processor time, but wears no flash and needs no room. */
+/* Decides how much to fold by dry passes, which cost CPU time but no flash wear and no room. */
 static struct op_error *fit_budget(struct checkpoint *checkpoint)
 {
 	struct op_disk_budget *budget = checkpoint->budget;
 	const uint64_t share = op_disk_budget_for_files(budget);
 	const uint64_t slack =
-		(checkpoint->filing.own_files.count + 3) * op_disk_budget_round(budget, 1);
+		(checkpoint->plan.own_files.count + 3) * op_disk_budget_round(budget, 1);
 	budget->pressure = 0;
-	if (checkpoint->filing.input_bytes + slack <= share / 2)
+	if (checkpoint->plan.input_bytes + slack <= share / 2)
 		return NULL;
 	OP_TRY(run_pass(checkpoint, OP_PASS_COPY, true));
 	if (checkpoint->bytes <= share)
@@ -218,9 +219,9 @@ static struct op_error *find_imported_flushes(struct checkpoint *checkpoint)
 {
 	OP_TRY(op_ids_reset(&checkpoint->imported_flushes,
 			    checkpoint->all->whole.head.spans.count));
-	OP_VEC_EACH(source, &checkpoint->all->sources)
-		if (source->snapshot.spool_fd >= 0)
-			OP_VEC_EACH(target, &source->targets)
+	OP_VEC_EACH(input, &checkpoint->all->inputs)
+		if (input->snapshot.spool_fd >= 0)
+			OP_VEC_EACH(target, &input->targets)
 				if (*target != OP_NONE)
 					checkpoint->imported_flushes.items[*target] = 0;
 	return NULL;
@@ -230,15 +231,15 @@ struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget
 				     struct op_buffer *manifest)
 {
 	OP_LOCAL(checkpoint) checkpoint = { .all = all, .budget = budget, .manifest = manifest };
-	op_disk_budget_measure(budget, op_snapshot_directory(&all->sources.items[0].snapshot));
+	op_disk_budget_measure(budget, op_snapshot_directory(&all->inputs.items[0].snapshot));
 	OP_TRY(find_imported_flushes(&checkpoint));
-	OP_TRY(op_filing_plan(&checkpoint.filing, all, budget));
+	OP_TRY(op_file_plan_make(&checkpoint.plan, all, budget));
 	OP_TRY(fit_budget(&checkpoint));
 
 	/* To account for a damaged file takes a pass that knows of it and reads all the others. */
 	for (;;) {
 		const size_t known_damage = all->damaged_files;
-		OP_TRY(run_pass(&checkpoint, checkpoint.job, false));
+		OP_TRY(run_pass(&checkpoint, checkpoint.mode, false));
 		if (all->damaged_files == known_damage)
 			return NULL;
 	}

@@ -1,11 +1,13 @@
-/* Writing the next generation of a session: its files, and a manifest that is not yet in force. */
+/* A checkpoint moves a session's journal into its sample files, ages its spans, and folds it to fit
+ * its budget. This writes the result as the next generation of files. The writer then puts that in
+ * force by installing the manifest. */
 #pragma once
 
 #include "libop/store/directory/union.h"
 #include "libop/store/retention/budget.h"
 
-/* Source 0 of the planned union is the directory itself; any others are being imported. Gives the
- * bytes of the new manifest. After a failure the new files are litter, to be swept. */
+/* Input 0 of the planned union is the directory itself; any others are being imported. Gives the
+ * bytes of the new manifest. After a failure the caller removes the new files. */
 OP_MUST_CHECK struct op_error *op_checkpoint_write(struct op_union *all,
 						   struct op_disk_budget *budget,
 						   struct op_buffer *manifest);

@@ -8,38 +8,39 @@ enum {
 };
 
 struct planner {
-	struct op_filing *filing;
+	struct op_file_plan *plan;
 	struct op_union *all;
 	struct op_piece at; /* what is being looked through */
 };
 
-void op_filing_release(struct op_filing *filing)
+void op_file_plan_release(struct op_file_plan *plan)
 {
-	op_table_release(&filing->own_files);
-	op_vec_release(&filing->pieces);
+	op_table_release(&plan->own_files);
+	op_vec_release(&plan->pieces);
 }
 
-struct op_digest op_filing_file_of(const struct op_filing *filing, const struct op_digest *build)
+struct op_digest op_file_plan_key_of(const struct op_file_plan *plan, const struct op_digest *build)
 {
-	return op_table_find(&filing->own_files, build) ? *build : op_shared_file_key();
+	return op_table_find(&plan->own_files, build) ? *build : op_shared_file_key();
 }
 
 /* Until the files are chosen, a piece has its build's key, and every build is in own_files. */
-static struct op_error *add_piece(struct op_filing *filing, struct op_piece piece, uint64_t samples,
-				  struct op_filed_build **build)
+static struct op_error *add_piece(struct op_file_plan *plan, struct op_piece piece,
+				  uint64_t samples, struct op_planned_build **build)
 {
-	*build = op_table_put(&filing->own_files, &piece.key);
+	*build = op_table_put(&plan->own_files, &piece.key);
 	if (!*build)
 		return op_error_no_memory();
 	(*build)->samples += samples;
-	return op_vec_push(&filing->pieces, piece);
+	return op_vec_push(&plan->pieces, piece);
 }
 
 static struct op_error *index_fragment(void *argument, struct op_fragment *fragment)
 {
 	const struct planner *planner = argument;
 	const size_t images = fragment->rows[OP_CHUNK_IMAGES].count;
-	OP_AUTO_FREE uint64_t *samples = calloc(images + 1, sizeof *samples); /* one too many */
+	OP_AUTO_FREE uint64_t *samples =
+		calloc(images + 1, sizeof *samples); /* plus one; 0 if it has no chunk */
 	if (!samples)
 		return op_error_no_memory();
 	bool has_stacks = false;
@@ -51,8 +52,9 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 				OP_MAX(samples[chunk->image], 1) + op_decode_size(chunk);
 
 	struct op_piece piece = planner->at;
+	piece.key = op_stacks_file_key();
 	if (has_stacks && !piece.file)
-		OP_TRY(op_vec_push(&planner->filing->pieces, piece));
+		OP_TRY(op_vec_push(&planner->plan->pieces, piece));
 	for (uint32_t position = 0; position < images; position++) {
 		if (!samples[position])
 			continue;
@@ -60,8 +62,8 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 		OP_TRY(op_fragment_get_image(fragment, position, &image));
 		piece.key = op_build_key(&image);
 		piece.image = piece.file ? OP_NONE : position;
-		struct op_filed_build *build = NULL;
-		OP_TRY(add_piece(planner->filing, piece, samples[position] - 1, &build));
+		struct op_planned_build *build = NULL;
+		OP_TRY(add_piece(planner->plan, piece, samples[position] - 1, &build));
 		build->is_generated = image.kind == OP_IMAGE_ANON;
 	}
 	return NULL;
@@ -69,68 +71,68 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 
 static struct op_error *index_file(struct planner *planner, const struct op_listed_file *file)
 {
-	const struct op_union_source *source = &planner->all->sources.items[planner->at.source];
+	const struct op_union_input *input = &planner->all->inputs.items[planner->at.input];
 	planner->at.file = file;
 	struct op_piece piece = planner->at;
 	piece.key = file->key;
 	if (file->member.kind == OP_MEMBER_SAMPLES) {
-		struct op_filed_build *build = NULL;
-		OP_TRY(add_piece(planner->filing, piece, file->samples, &build));
+		struct op_planned_build *build = NULL;
+		OP_TRY(add_piece(planner->plan, piece, file->samples, &build));
 		build->has_file = true;
 		return NULL;
 	}
-	OP_TRY(op_vec_push(&planner->filing->pieces, piece));
+	OP_TRY(op_vec_push(&planner->plan->pieces, piece));
 	return file->member.kind == OP_MEMBER_SHARED
-		       ? op_union_look_through(source, file, index_fragment, planner)
+		       ? op_union_visit_file(input, file, index_fragment, planner)
 		       : NULL;
 }
 
-static struct op_error *index_source(struct planner *planner, uint32_t id,
-				     const struct op_disk_budget *budget)
+static struct op_error *index_input(struct planner *planner, uint32_t id,
+				    const struct op_disk_budget *budget)
 {
 	struct op_union *all = planner->all;
-	const struct op_union_source *source = &all->sources.items[id];
-	const struct op_snapshot *snapshot = &source->snapshot;
-	if (id && !source->taken)
+	const struct op_union_input *input = &all->inputs.items[id];
+	const struct op_snapshot *snapshot = &input->snapshot;
+	if (id && !input->taken)
 		return NULL;
-	planner->filing->input_bytes +=
+	planner->plan->input_bytes +=
 		snapshot->journal_end + op_disk_budget_charge(budget, &snapshot->manifest);
-	planner->at = (struct op_piece){ .source = id, .frame = OP_NONE, .image = OP_NONE };
+	planner->at = (struct op_piece){ .input = id, .entry = OP_NONE, .image = OP_NONE };
 	OP_VEC_EACH(file, &snapshot->manifest.files)
 		OP_TRY(index_file(planner, file));
 	planner->at.file = NULL;
-	for (planner->at.frame = 0; planner->at.frame < snapshot->frames.count;
-	     planner->at.frame++) {
-		OP_TRY(op_union_open_frame(all, source, planner->at.frame));
-		OP_TRY(index_fragment(planner, &all->frame.fragment));
+	for (planner->at.entry = 0; planner->at.entry < snapshot->entries.count;
+	     planner->at.entry++) {
+		OP_TRY(op_union_open_entry(all, input, planner->at.entry));
+		OP_TRY(index_fragment(planner, &all->entry.fragment));
 	}
 	return NULL;
 }
 
 /* A file that exists is favoured, so that builds of about the same size do not keep changing
  * places. */
-static int compare_claims(const void *a, const void *b)
+static int compare_busiest_first(const void *a, const void *b)
 {
-	const struct op_filed_build *x = a;
-	const struct op_filed_build *y = b;
+	const struct op_planned_build *x = a;
+	const struct op_planned_build *y = b;
 	const int order = OP_ORDER(y->samples >> !y->has_file, x->samples >> !x->has_file);
 	return order ? order : memcmp(&x->key, &y->key, sizeof x->key);
 }
 
-static void choose_files(struct op_filing *filing, size_t most_files)
+static void choose_files(struct op_file_plan *plan, size_t most_files)
 {
 	const struct op_digest other = op_fold_other_key();
-	op_vec_sort(&filing->own_files, compare_claims);
+	op_vec_sort(&plan->own_files, compare_busiest_first);
 	size_t kept = 0;
-	OP_VEC_EACH(build, &filing->own_files) {
+	OP_VEC_EACH(build, &plan->own_files) {
 		const bool matters = build->samples >= ENOUGH_SAMPLES ||
 				     (!build->is_generated && kept < BUSIEST_BINARIES) ||
 				     (build->has_file && kept < (size_t)2 * BUSIEST_BINARIES);
 		if (matters && kept < most_files && memcmp(&build->key, &other, sizeof other) != 0)
-			filing->own_files.items[kept++] = *build;
+			plan->own_files.items[kept++] = *build;
 	}
-	filing->own_files.count = kept;
-	op_table_reindex(&filing->own_files);
+	plan->own_files.count = kept;
+	op_table_reindex(&plan->own_files);
 }
 
 static int compare_pieces(const void *a, const void *b)
@@ -138,37 +140,37 @@ static int compare_pieces(const void *a, const void *b)
 	const struct op_piece *x = a;
 	const struct op_piece *y = b;
 	int order = memcmp(&x->key, &y->key, sizeof x->key);
-	order = order ? order : OP_ORDER(x->source, y->source);
-	order = order ? order : OP_ORDER(x->frame + 1, y->frame + 1); /* files come first */
+	order = order ? order : OP_ORDER(x->input, y->input);
+	order = order ? order : OP_ORDER(x->entry + 1, y->entry + 1); /* files come first */
 	order = order ? order : OP_ORDER((uintptr_t)x->file, (uintptr_t)y->file);
 	return order ? order : OP_ORDER(x->image, y->image);
 }
 
-/* The shared file takes all its images from a frame at once. */
-static void assign_pieces(struct op_filing *filing)
+/* The shared file takes all its images from a journal entry at once. */
+static void assign_pieces(struct op_file_plan *plan)
 {
-	const struct op_digest stacks = { 0 };
-	OP_VEC_EACH(piece, &filing->pieces)
-		if (memcmp(&piece->key, &stacks, sizeof stacks) != 0 &&
-		    !op_table_find(&filing->own_files, &piece->key)) {
+
+	OP_VEC_EACH(piece, &plan->pieces)
+		if (op_file_key_kind(piece->key) != OP_MEMBER_STACKS &&
+		    !op_table_find(&plan->own_files, &piece->key)) {
 			piece->key = op_shared_file_key();
 			piece->image = OP_NONE;
 		}
-	op_vec_sort(&filing->pieces, compare_pieces);
+	op_vec_sort(&plan->pieces, compare_pieces);
 	size_t kept = 0;
-	OP_VEC_EACH(piece, &filing->pieces)
-		if (!kept || compare_pieces(piece, &filing->pieces.items[kept - 1]))
-			filing->pieces.items[kept++] = *piece;
-	filing->pieces.count = kept;
+	OP_VEC_EACH(piece, &plan->pieces)
+		if (!kept || compare_pieces(piece, &plan->pieces.items[kept - 1]))
+			plan->pieces.items[kept++] = *piece;
+	plan->pieces.count = kept;
 }
 
-struct op_error *op_filing_plan(struct op_filing *filing, struct op_union *all,
-				const struct op_disk_budget *budget)
+struct op_error *op_file_plan_make(struct op_file_plan *plan, struct op_union *all,
+				   const struct op_disk_budget *budget)
 {
-	struct planner planner = { .filing = filing, .all = all };
-	for (uint32_t source = 0; source < all->sources.count; source++)
-		OP_TRY(index_source(&planner, source, budget));
-	choose_files(filing, op_disk_budget_most_files(budget));
-	assign_pieces(filing);
+	struct planner planner = { .plan = plan, .all = all };
+	for (uint32_t input = 0; input < all->inputs.count; input++)
+		OP_TRY(index_input(&planner, input, budget));
+	choose_files(plan, op_disk_budget_most_files(budget));
+	assign_pieces(plan);
 	return NULL;
 }

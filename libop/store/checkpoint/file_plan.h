@@ -1,4 +1,4 @@
-/* Which file of a checkpoint each build's samples go into, and where those samples are now.
+/* Plans the files of a checkpoint: which file each build's samples go into, and where they are now.
  *
  * A build has a file of its own if it matters: it has one already, has enough samples, or is among
  * the busiest binaries. The others share one file, since every file costs a block of the device and
@@ -9,17 +9,17 @@
 #include "libop/store/directory/union.h"
 #include "libop/store/retention/budget.h"
 
-/* A listed file of a source, or one frame of its journal; or one image's part of either. */
+/* A listed file of an input, or one entry of its journal; or one image's part of either. */
 struct op_piece {
 	struct op_digest key; /* of the new file that it goes into, as in op_listed_file */
-	uint32_t source;
-	uint32_t frame;                    /* OP_NONE for a file */
-	const struct op_listed_file *file; /* NULL for a frame */
-	uint32_t image;                    /* its position in the frame, or OP_NONE */
+	uint32_t input;
+	uint32_t entry;                    /* OP_NONE for a file */
+	const struct op_listed_file *file; /* NULL for an entry */
+	uint32_t image;                    /* its position in the entry, or OP_NONE */
 };
 
-struct op_filing {
-	OP_TABLE(struct op_filed_build {
+struct op_file_plan {
+	OP_TABLE(struct op_planned_build {
 		struct op_digest key;
 		uint64_t samples;
 		bool has_file;
@@ -29,10 +29,11 @@ struct op_filing {
 	uint64_t input_bytes;
 };
 
-/* The union must be planned, and outlive the filing. */
-OP_MUST_CHECK struct op_error *op_filing_plan(struct op_filing *filing, struct op_union *all,
-					      const struct op_disk_budget *budget);
-void op_filing_release(struct op_filing *filing);
+/* The union must be planned, and outlive the plan. */
+OP_MUST_CHECK struct op_error *op_file_plan_make(struct op_file_plan *plan, struct op_union *all,
+						 const struct op_disk_budget *budget);
+void op_file_plan_release(struct op_file_plan *plan);
 
 /* The key of the file for the build with this op_build_key(). */
-struct op_digest op_filing_file_of(const struct op_filing *filing, const struct op_digest *build);
+struct op_digest op_file_plan_key_of(const struct op_file_plan *plan,
+				     const struct op_digest *build);

@@ -29,8 +29,8 @@ static void rewrite_release(struct rewrite *rewrite)
 void op_pass_release(struct op_pass *pass)
 {
 	op_aged_release(&pass->aged);
-	op_session_release(&pass->strays);
-	op_places_release(&pass->places);
+	op_session_release(&pass->other_rows);
+	op_offset_set_release(&pass->offsets);
 }
 
 static bool is_key(const struct rewrite *rewrite, struct op_digest key)
@@ -40,7 +40,7 @@ static bool is_key(const struct rewrite *rewrite, struct op_digest key)
 
 static bool is_stacks(const struct rewrite *rewrite)
 {
-	return is_key(rewrite, (struct op_digest){ 0 });
+	return is_key(rewrite, op_stacks_file_key());
 }
 
 static bool is_shared(const struct rewrite *rewrite)
@@ -93,7 +93,7 @@ static struct op_error *write_body(struct rewrite *rewrite)
 			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
 }
 
-static struct op_error *do_job(struct rewrite *rewrite)
+static struct op_error *process_body(struct rewrite *rewrite)
 {
 	struct op_pass *pass = rewrite->pass;
 	const struct op_folding folding = {
@@ -101,22 +101,22 @@ static struct op_error *do_job(struct rewrite *rewrite)
 		.ages = pass->aged.ages.items,
 		.seed = pass->aged.manifest.generation,
 		.ledger = &pass->aged.manifest.head,
-		.strays = is_shared(rewrite) ? NULL : &pass->strays,
+		.other_rows = is_shared(rewrite) ? NULL : &pass->other_rows,
 	};
-	if (pass->job == OP_PASS_COUNT)
-		return op_consumers_count(pass->consumers, &rewrite->body);
-	if (pass->job == OP_PASS_WEIGH)
+	if (pass->mode == OP_PASS_COUNT)
+		return op_consumers_count(pass->consumers, &pass->all->whole.head, &rewrite->body);
+	if (pass->mode == OP_PASS_WEIGH)
 		return op_fold_weigh(&rewrite->body, &folding);
-	if (pass->job != OP_PASS_FOLD)
+	if (pass->mode != OP_PASS_FOLD)
 		return NULL;
 	OP_TRY(op_fold_rare(&rewrite->body, &folding));
-	return op_places_add(&pass->places, &rewrite->body);
+	return op_offset_set_add_rows(&pass->offsets, &rewrite->body);
 }
 
 static bool wants_build(void *argument, struct op_digest build)
 {
 	const struct rewrite *rewrite = argument;
-	return is_key(rewrite, op_filing_file_of(rewrite->pass->filing, &build));
+	return is_key(rewrite, op_file_plan_key_of(rewrite->pass->plan, &build));
 }
 
 static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
@@ -130,7 +130,7 @@ static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptie
 	rewrite->span = span;
 	if (!*emptied)
 		return NULL;
-	OP_TRY(do_job(rewrite));
+	OP_TRY(process_body(rewrite));
 	if (rows_of(&rewrite->body))
 		OP_TRY(write_body(rewrite));
 	op_session_release(&rewrite->body);
@@ -140,31 +140,31 @@ static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptie
 static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piece *piece)
 {
 	struct op_union *all = rewrite->pass->all;
-	struct op_union_source *source = &all->sources.items[piece->source];
+	struct op_union_input *input = &all->inputs.items[piece->input];
 	const bool stacks = is_stacks(rewrite);
 	const bool mixed = piece->file ? piece->file->member.kind == OP_MEMBER_SHARED
 				       : piece->image == OP_NONE;
-	const struct op_decode_intake intake = { .body = &rewrite->body,
-						 .counts = !stacks,
-						 .branches = !stacks,
-						 .stacks = stacks,
-						 .one_image = piece->image != OP_NONE,
-						 .image = piece->image,
-						 .wants_build = mixed ? wants_build : NULL,
-						 .saved = &rewrite->saved,
-						 .before_chunk = before_chunk,
-						 .argument = rewrite };
-	return piece->file ? op_union_take_file(all, source, piece->file, &intake)
-			   : op_union_take_frame(all, source, piece->frame, &intake);
+	const struct op_decode_request request = { .body = &rewrite->body,
+						   .counts = !stacks,
+						   .branches = !stacks,
+						   .stacks = stacks,
+						   .one_image = piece->image != OP_NONE,
+						   .image = piece->image,
+						   .wants_build = mixed ? wants_build : NULL,
+						   .saved = &rewrite->saved,
+						   .before_chunk = before_chunk,
+						   .argument = rewrite };
+	return piece->file ? op_union_take_file(all, input, piece->file, &request)
+			   : op_union_take_entry(all, input, piece->entry, &request);
 }
 
 /* Sets *any if the body now has symbols or contents to be written. */
 static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
 {
-	if (rewrite->pass->job == OP_PASS_FOLD)
-		OP_TRY(op_places_prune(&rewrite->pass->places, &rewrite->saved));
+	if (rewrite->pass->mode == OP_PASS_FOLD)
+		OP_TRY(op_offset_set_prune(&rewrite->pass->offsets, &rewrite->saved));
 	OP_VEC_EACH(image, &rewrite->saved.images) {
-		if (rewrite->pass->job == OP_PASS_FOLD &&
+		if (rewrite->pass->mode == OP_PASS_FOLD &&
 		    image->contents.size > rewrite->pass->most_contents_bytes)
 			op_buffer_release(&image->contents);
 		if (!image->symbols.count && !image->contents.size)
@@ -181,12 +181,12 @@ struct op_error *op_rewrite(struct op_pass *pass, const struct op_digest *key,
 {
 	OP_LOCAL(rewrite) rewrite = { .pass = pass, .file.key = *key, .fd = -1 };
 	if (is_shared(&rewrite)) {
-		rewrite.body = pass->strays;
-		pass->strays = (struct op_session){ 0 };
+		rewrite.body = pass->other_rows;
+		pass->other_rows = (struct op_session){ 0 };
 	}
 	for (size_t i = 0; i < count; i++)
 		OP_TRY(take_piece(&rewrite, &pieces[i]));
-	OP_TRY(do_job(&rewrite));
+	OP_TRY(process_body(&rewrite));
 	bool has_saved = false;
 	OP_TRY(add_saved(&rewrite, &has_saved));
 	if (has_saved || rows_of(&rewrite.body))

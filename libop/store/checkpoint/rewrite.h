@@ -1,5 +1,8 @@
-/* Making one new file of a checkpoint out of its pieces, in memory that does not grow with them:
- * rows are gathered a few spans at a time, and each lot is written as a fragment. */
+/* Writes one new file of a checkpoint from the pieces that the plan gives it. Rows are gathered a
+ * few spans at a time, and each batch is written as a fragment, so memory does not grow with the
+ * file.
+ *
+ * A pass makes, or only measures, all the files of a generation. */
 #pragma once
 
 #include "libop/model/offset_set.h"
@@ -8,26 +11,26 @@
 #include "libop/store/retention/consumers.h"
 
 /* What a pass does with the rows, besides putting them in files. */
-enum op_pass_job {
+enum op_pass_mode {
 	OP_PASS_COPY,
 	OP_PASS_COUNT, /* op_consumers_count() */
 	OP_PASS_WEIGH, /* op_fold_weigh() */
 	OP_PASS_FOLD,
 };
 
-/* What the files of one checkpoint share. They are made in the order of the filing's pieces. */
+/* What the files of one checkpoint share. They are made in the order of the plan's pieces. */
 struct op_pass {
 	struct op_union *all;
-	const struct op_filing *filing;
+	const struct op_file_plan *plan;
 	struct op_directory dir;
 	uint64_t memory_bytes; /* for rows; 0 for no limit */
 	bool dry;              /* only measure */
-	enum op_pass_job job;
+	enum op_pass_mode mode;
 	struct op_consumers *consumers;
 	uint64_t most_contents_bytes; /* that a fold keeps of one image */
 	struct op_aged aged;          /* its manifest gets the files */
-	struct op_session strays;     /* folded rows on their way to the shared file */
-	struct op_places places;      /* of the rows that have been folded so far */
+	struct op_session other_rows; /* folded rows on their way to the shared file */
+	struct op_offset_set offsets; /* that the rows still use, in the files folded so far */
 };
 
 void op_pass_release(struct op_pass *pass);

@@ -14,7 +14,7 @@
 #define MOST_BASE_NAME 48
 #define KEY_BYTES ((size_t)6)
 #define MOST_GENERATION_DIGITS 18
-#define LOCK_PATIENCE_MS 5000
+#define LOCK_TIMEOUT_MS 5000
 
 static const char safe_letters[] =
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-";
@@ -54,7 +54,7 @@ struct op_member op_member_parse(const char *name)
 		{ OP_MANIFEST_NAME, OP_MEMBER_MANIFEST, 0 },
 		{ OP_NEW_MANIFEST_NAME, OP_MEMBER_TEMPORARY, 0 },
 		{ OP_SPOOL_NAME, OP_MEMBER_TEMPORARY, 0 },
-		{ OP_UNFINISHED_NAME, OP_MEMBER_MARK, 0 },
+		{ OP_UNFINISHED_NAME, OP_MEMBER_UNFINISHED, 0 },
 		{ OP_DISCARDED_NAME, OP_MEMBER_DISCARDED, 0 },
 		{ "{root}", OP_MEMBER_OLD_FORMAT, 0 },
 		{ "{kern}", OP_MEMBER_OLD_FORMAT, 0 },
@@ -132,9 +132,9 @@ struct op_error *op_directory_lock(struct op_directory dir)
 	/* NFS cannot lock a directory, and that is no reason not to record. */
 	for (int waited_ms = 0; flock(dir.fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
 	     waited_ms++) {
-		const bool only_readers = op_directory_hold_still(dir.fd);
+		const bool only_readers = op_directory_lock_shared(dir.fd);
 		flock(dir.fd, LOCK_UN);
-		if (!only_readers || waited_ms == LOCK_PATIENCE_MS)
+		if (!only_readers || waited_ms == LOCK_TIMEOUT_MS)
 			return op_error_suggest(
 				op_error_sys(EBUSY, "another program is writing to %s", dir.path),
 				"wait for it to end, or choose another --session-dir");
@@ -143,7 +143,7 @@ struct op_error *op_directory_lock(struct op_directory dir)
 	return NULL;
 }
 
-bool op_directory_hold_still(int fd)
+bool op_directory_lock_shared(int fd)
 {
 	return !flock(fd, LOCK_SH | LOCK_NB);
 }
@@ -196,7 +196,7 @@ struct op_error *op_directory_read(struct op_directory dir, const char *name, in
 	*fd = -1;
 	*size = 0;
 
-	/* Look first: to open a device may already do something. */
+	/* Check the type first: merely opening a device can have effects. */
 	struct stat status;
 	if (!fstatat(dir.fd, name, &status, AT_SYMLINK_NOFOLLOW) && !S_ISREG(status.st_mode))
 		return NULL;

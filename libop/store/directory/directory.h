@@ -1,5 +1,5 @@
-/* The files of a session directory: their names, and the only ways in which they are opened, made
- * and removed. No link inside the directory is followed. */
+/* The files of a session directory, which are called its members. All code names, opens, makes and
+ * removes them through these functions, which never follow a link inside the directory. */
 #pragma once
 
 #include "libop/model/image.h"
@@ -8,7 +8,7 @@
 #define OP_NEW_MANIFEST_NAME "manifest.new"
 #define OP_SPOOL_NAME "import.new"
 #define OP_UNFINISHED_NAME "unfinished"
-#define OP_DISCARDED_NAME "discarded" /* with no manifest beside it, the other files are litter */
+#define OP_DISCARDED_NAME "discarded" /* with no manifest, it means that there is no session */
 
 enum op_member_kind {
 	OP_MEMBER_FOREIGN, /* not ours, and never touched */
@@ -18,7 +18,7 @@ enum op_member_kind {
 	OP_MEMBER_JOURNAL,
 	OP_MEMBER_MANIFEST,
 	OP_MEMBER_TEMPORARY,
-	OP_MEMBER_MARK,
+	OP_MEMBER_UNFINISHED,
 	OP_MEMBER_DISCARDED,
 	OP_MEMBER_OLD_FORMAT,
 };
@@ -56,9 +56,9 @@ OP_MUST_CHECK struct op_error *op_directory_open(const char *path, int *fd);
 /* Takes the writer's lock. EBUSY if another writer has it. */
 OP_MUST_CHECK struct op_error *op_directory_lock(struct op_directory dir);
 
-/* True if no writer has the lock; none then gets it until the descriptor is closed, which must be
+/* True if no writer has the lock. Writers then wait until the descriptor is closed, so close it
  * soon. */
-bool op_directory_hold_still(int fd);
+bool op_directory_lock_shared(int fd);
 
 /* The members that are not foreign, sorted by name. */
 OP_MUST_CHECK struct op_error *op_directory_list(struct op_directory dir, struct op_members *out);
@@ -82,5 +82,5 @@ OP_MUST_CHECK struct op_error *op_directory_sync(struct op_directory dir);
 /* An absent file is no error. */
 OP_MUST_CHECK struct op_error *op_directory_remove(struct op_directory dir, const char *name);
 
-/* Makes lasting the entry of a directory that was made or renamed. */
+/* Syncs the entry of a directory that was made or renamed. */
 OP_MUST_CHECK struct op_error *op_directory_sync_parent(struct op_directory dir);

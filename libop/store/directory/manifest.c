@@ -6,7 +6,7 @@
 #include "libop/store/format/encode.h"
 #include "libop/store/format/rows.h"
 
-/* Leaves room to count on, within the digits that a name may have. */
+/* Well below the largest number that a file name may hold. */
 #define MOST_GENERATION (UINT64_C(1) << 59)
 
 void op_manifest_release(struct op_manifest *manifest)
@@ -70,16 +70,19 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 	return op_put_fragment_end(out, start);
 }
 
-static bool is_in_order(const struct op_manifest *manifest, const struct op_listed_file *file)
+enum op_member_kind op_file_key_kind(struct op_digest key)
 {
-	const struct op_digest none = { 0 };
+	const struct op_digest stacks = op_stacks_file_key();
 	const struct op_digest shared = op_shared_file_key();
-	enum op_member_kind kind = OP_MEMBER_SAMPLES;
-	if (!memcmp(&file->key, &none, sizeof none))
-		kind = OP_MEMBER_STACKS;
-	else if (!memcmp(&file->key, &shared, sizeof shared))
-		kind = OP_MEMBER_SHARED;
-	return file->member.kind == kind && file->member.generation <= manifest->generation &&
+	if (!memcmp(&key, &stacks, sizeof key))
+		return OP_MEMBER_STACKS;
+	return memcmp(&key, &shared, sizeof key) != 0 ? OP_MEMBER_SAMPLES : OP_MEMBER_SHARED;
+}
+
+static bool can_list(const struct op_manifest *manifest, const struct op_listed_file *file)
+{
+	return file->member.kind == op_file_key_kind(file->key) &&
+	       file->member.generation <= manifest->generation &&
 	       !op_table_find(&manifest->files, &file->key);
 }
 
@@ -93,8 +96,8 @@ static struct op_error *get_lists(struct op_fragment *fragment, const struct op_
 		file.size = op_cursor_varint(&in);
 		file.samples = op_cursor_varint(&in);
 		OP_TRY(op_fragment_end_row(fragment, &in));
-		OP_TRY(is_in_order(out, &file) ? op_manifest_add_file(out, &file)
-					       : op_format_malformed());
+		OP_TRY(can_list(out, &file) ? op_manifest_add_file(out, &file)
+					    : op_format_malformed());
 	}
 	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_PARTS]) {
 		struct op_cursor in = *row;
@@ -120,9 +123,7 @@ struct op_error *op_manifest_decode(struct op_fragment *fragment, struct op_mani
 	OP_TRY(out->generation ? op_fragment_end_row(fragment, &in) : op_format_malformed());
 
 	OP_LOCAL(op_ids) spans = { 0 };
-	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
-	for (size_t i = 0; i < spans.count; i++)
-		OP_TRY(op_fragment_add_span(fragment, i, &out->head, &spans.items[i]));
+	OP_TRY(op_fragment_add_spans(fragment, &out->head, &spans));
 	OP_TRY(op_fragment_add_ledger(fragment, &spans, &out->head));
 	return get_lists(fragment, &spans, out);
 }
@@ -144,7 +145,7 @@ static int compare_name(const void *name, const void *member)
 	return strcmp(name, ((const struct op_member *)member)->name);
 }
 
-static void spare(struct op_members *members, const char *name)
+static void exclude(struct op_members *members, const char *name)
 {
 	struct op_member *found =
 		bsearch(name, members->items, members->count, sizeof *found, compare_name);
@@ -152,23 +153,25 @@ static void spare(struct op_members *members, const char *name)
 		found->kind = OP_MEMBER_FOREIGN;
 }
 
-struct op_error *op_manifest_sweep(const struct op_manifest *manifest, struct op_directory dir)
+struct op_error *op_manifest_remove_unlisted(const struct op_manifest *manifest,
+					     struct op_directory dir)
 {
 	OP_LOCAL(op_members) members = { 0 };
 	OP_TRY(op_directory_list(dir, &members));
 	if (!members.count)
 		return NULL;
-	spare(&members, op_member_journal(manifest->generation).name);
+	exclude(&members, op_member_journal(manifest->generation).name);
 	if (manifest->generation)
-		spare(&members, OP_UNFINISHED_NAME);
+		exclude(&members, OP_UNFINISHED_NAME);
 	OP_VEC_EACH(file, &manifest->files)
-		spare(&members, file->member.name);
+		exclude(&members, file->member.name);
 
-	/* The order keeps true what recovery relies on: the files of the oldest journal are all
-	 * there, and litter has its marker. */
+	/* In this order, a crash leaves what recovery relies on: the files of the oldest journal
+	 * are all there, and the files of a discarded session still have OP_DISCARDED_NAME beside
+	 * them. */
 	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,   OP_MEMBER_SAMPLES,
 					      OP_MEMBER_SHARED,    OP_MEMBER_STACKS,
-					      OP_MEMBER_TEMPORARY, OP_MEMBER_MARK,
+					      OP_MEMBER_TEMPORARY, OP_MEMBER_UNFINISHED,
 					      OP_MEMBER_DISCARDED };
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
 		OP_VEC_EACH(member, &members)

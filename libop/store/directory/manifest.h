@@ -1,4 +1,6 @@
-/* The manifest: what a session held at its last checkpoint. All zeroes is an empty one. */
+/* The manifest is the file that says what a session held at its last checkpoint: its spans and
+ * ledger, and the files that hold its samples. A checkpoint takes effect at the moment when a new
+ * manifest is renamed into place. All zeroes is an empty one. */
 #pragma once
 
 #include "libop/model/flush_ranges.h"
@@ -6,11 +8,18 @@
 #include "libop/store/format/fragment.h"
 
 struct op_listed_file {
-	struct op_digest key; /* of its build; all zeroes for the stacks; or op_shared_file_key() */
+	struct op_digest key; /* its build's, or one of the two below */
 	struct op_member member;
 	uint64_t size;
 	uint64_t samples;
 };
+
+/* The lowest key and the highest, so that sorting puts the stacks first and the shared file last.
+ */
+static inline struct op_digest op_stacks_file_key(void)
+{
+	return (struct op_digest){ 0 };
+}
 
 static inline struct op_digest op_shared_file_key(void)
 {
@@ -19,7 +28,11 @@ static inline struct op_digest op_shared_file_key(void)
 	return key;
 }
 
-/* Flushes of a recording that has been merged into a span of another. */
+/* OP_MEMBER_STACKS, OP_MEMBER_SHARED or OP_MEMBER_SAMPLES. */
+enum op_member_kind op_file_key_kind(struct op_digest key);
+
+/* Flushes of an old recording that was merged into a span of another. They are remembered so that
+ * an older copy of the session does not count them again. */
 struct op_part {
 	struct op_flush_range range;
 	uint32_t span;
@@ -47,7 +60,7 @@ OP_MUST_CHECK struct op_error *op_manifest_decode(struct op_fragment *fragment,
 OP_MUST_CHECK struct op_error *op_manifest_install(struct op_directory dir,
 						   const struct op_buffer *bytes);
 
-/* Removes every file of ours that the manifest does not name; the mark only if the manifest is
- * empty. */
-OP_MUST_CHECK struct op_error *op_manifest_sweep(const struct op_manifest *manifest,
-						 struct op_directory dir);
+/* Removes every file of ours that the manifest does not name; OP_UNFINISHED_NAME only if the
+ * manifest is empty. */
+OP_MUST_CHECK struct op_error *op_manifest_remove_unlisted(const struct op_manifest *manifest,
+							   struct op_directory dir);

@@ -24,24 +24,24 @@ static struct op_error *choose_buckets(struct op_union *all, bool by_span)
 	return NULL;
 }
 
-static struct op_error *read_source(struct op_union *all, struct op_union_source *source,
-				    const struct op_decode_intake *intake)
+static struct op_error *read_input(struct op_union *all, struct op_union_input *input,
+				   const struct op_decode_request *request)
 {
 	/* Stacks come after the counts, so that those of a damaged file can be left out.
 	 * Each kind of file gives only its own kind of row, as it does to a checkpoint. */
-	struct op_decode_intake of_image = *intake;
-	struct op_decode_intake of_stacks = *intake;
+	struct op_decode_request of_image = *request;
+	struct op_decode_request of_stacks = *request;
 	of_image.stacks = of_stacks.counts = of_stacks.branches = false;
 	const struct op_listed_file *stacks = NULL;
-	OP_VEC_EACH(file, &source->snapshot.manifest.files)
+	OP_VEC_EACH(file, &input->snapshot.manifest.files)
 		if (file->member.kind == OP_MEMBER_STACKS)
 			stacks = file;
 		else
-			OP_TRY(op_union_take_file(all, source, file, &of_image));
-	if (stacks && intake->stacks)
-		OP_TRY(op_union_take_file(all, source, stacks, &of_stacks));
-	for (size_t frame = 0; frame < source->snapshot.frames.count; frame++)
-		OP_TRY(op_union_take_frame(all, source, frame, intake));
+			OP_TRY(op_union_take_file(all, input, file, &of_image));
+	if (stacks && request->stacks)
+		OP_TRY(op_union_take_file(all, input, stacks, &of_stacks));
+	for (size_t entry = 0; entry < input->snapshot.entries.count; entry++)
+		OP_TRY(op_union_take_entry(all, input, entry, request));
 	return NULL;
 }
 
@@ -53,20 +53,20 @@ static struct op_error *read_union(const struct reading *reading, struct op_unio
 		OP_TRY(op_union_add(all, &snapshot));
 		OP_TRY(op_snapshot_take(snapshot, (struct op_directory){ -1, reading->paths[i] }));
 	}
-	OP_TRY(op_mark_report_copies(all));
+	OP_TRY(op_unfinished_report_copies(all));
 	OP_TRY(op_union_plan(all, reading->session, options));
 	if (options->ledger_only)
 		return NULL;
 
 	OP_TRY(choose_buckets(all, options->by_span));
-	const struct op_decode_intake intake = { .body = &all->whole.head,
-						 .counts = true,
-						 .branches = options->branches,
-						 .stacks = options->stacks };
-	OP_VEC_EACH(source, &all->sources)
-		if (source->taken)
-			OP_TRY(read_source(all, source, &intake));
-	return op_union_settle(all);
+	const struct op_decode_request request = { .body = &all->whole.head,
+						   .counts = true,
+						   .branches = options->branches,
+						   .stacks = options->stacks };
+	OP_VEC_EACH(input, &all->inputs)
+		if (input->taken)
+			OP_TRY(read_input(all, input, &request));
+	return op_union_account_for_damage(all);
 }
 
 static struct op_error *attempt(void *argument, bool *stale)

@@ -1,4 +1,5 @@
-/* Reading a session directory, with or without a writer at work in it. Changes nothing on disk. */
+/* Reads session directories into memory. This is where every report starts. It changes nothing on
+ * disk, and a recorder may be writing to the directory meanwhile. */
 #pragma once
 
 #include "libop/model/session.h"

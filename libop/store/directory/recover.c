@@ -21,13 +21,11 @@ static uint64_t committed_generation(const struct op_members *members)
 }
 
 /* Adds the fragment's spans and its samples as a ledger, and notes whose file it is in. */
-static struct op_error *survey_fragment(struct op_fragment *fragment, struct op_session *found,
-					struct op_listed_file *file)
+static struct op_error *count_fragment(struct op_fragment *fragment, struct op_session *found,
+				       struct op_listed_file *file)
 {
 	OP_LOCAL(op_ids) spans = { 0 };
-	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
-	for (size_t i = 0; i < spans.count; i++)
-		OP_TRY(op_fragment_add_span(fragment, i, found, &spans.items[i]));
+	OP_TRY(op_fragment_add_spans(fragment, found, &spans));
 	if (file->member.kind == OP_MEMBER_STACKS || !fragment->packed.count ||
 	    fragment->packed.items[0].image == OP_NONE)
 		return NULL;
@@ -39,12 +37,12 @@ static struct op_error *survey_fragment(struct op_fragment *fragment, struct op_
 	OP_LOCAL(op_session) body = { 0 };
 	return op_decode(
 		fragment,
-		&(struct op_decode_setting){ .head = found, .spans = &spans, .audit = found },
-		&(struct op_decode_intake){ .body = &body, .counts = true });
+		&(struct op_decode_setting){ .head = found, .spans = &spans, .counted = found },
+		&(struct op_decode_request){ .body = &body, .counts = true });
 }
 
-static struct op_error *survey_file(const struct op_snapshot *snapshot, struct op_session *found,
-				    struct op_listed_file *file)
+static struct op_error *count_file(const struct op_snapshot *snapshot, struct op_session *found,
+				   struct op_listed_file *file)
 {
 	OP_LOCAL(op_scan) scan = { .name = file->member.name };
 	OP_AUTO_CLOSE int fd = -1;
@@ -54,7 +52,7 @@ static struct op_error *survey_file(const struct op_snapshot *snapshot, struct o
 	for (bool more = true; more;) {
 		OP_TRY(op_scan_next(&scan, &more));
 		if (more)
-			OP_TRY(survey_fragment(&scan.fragment, found, file));
+			OP_TRY(count_fragment(&scan.fragment, found, file));
 	}
 	return NULL;
 }
@@ -63,13 +61,12 @@ static struct op_error *survey_file(const struct op_snapshot *snapshot, struct o
 static struct op_error *adopt(struct op_snapshot *snapshot, const struct op_member *member,
 			      struct op_session *found)
 {
-	struct op_listed_file file = { .member = *member };
+	struct op_listed_file file = { .key = op_stacks_file_key(), .member = *member };
 	if (member->kind == OP_MEMBER_SHARED)
 		file.key = op_shared_file_key();
 	OP_LOCAL(op_session) own = { 0 };
-	OP_TRY(op_snapshot_blame(snapshot, member->name, survey_file(snapshot, &own, &file)));
-	const struct op_digest none = { 0 };
-	if (member->kind == OP_MEMBER_SAMPLES && !memcmp(&file.key, &none, sizeof none))
+	OP_TRY(op_snapshot_error_in(snapshot, member->name, count_file(snapshot, &own, &file)));
+	if (op_file_key_kind(file.key) != member->kind) /* no fragment has named its build */
 		return op_strings_addf(&snapshot->warnings,
 				       "%s/%s is damaged: an unknown number of samples is missing",
 				       snapshot->path, member->name);

@@ -1,4 +1,5 @@
-/* Making sense of a directory that has no whole manifest. */
+/* Rebuilds the manifest of a session directory from its other files, when the real one is damaged
+ * or missing. */
 #pragma once
 
 #include "libop/store/directory/snapshot.h"

@@ -14,7 +14,7 @@ void op_snapshot_release(struct op_snapshot *snapshot)
 	free(snapshot->path);
 	op_manifest_release(&snapshot->manifest);
 	op_flush_ranges_release(&snapshot->filed);
-	op_vec_release(&snapshot->frames);
+	op_vec_release(&snapshot->entries);
 	op_ids_release(&snapshot->origins);
 	op_strings_release(&snapshot->warnings);
 	*snapshot = (struct op_snapshot){ 0 };
@@ -25,8 +25,8 @@ struct op_directory op_snapshot_directory(const struct op_snapshot *snapshot)
 	return (struct op_directory){ snapshot->dir_fd, snapshot->path };
 }
 
-struct op_error *op_snapshot_blame(const struct op_snapshot *snapshot, const char *name,
-				   struct op_error *err)
+struct op_error *op_snapshot_error_in(const struct op_snapshot *snapshot, const char *name,
+				      struct op_error *err)
 {
 	if (err && (err->errnum == EBADMSG || err->errnum == ENOTSUP))
 		return op_error_within(err, "cannot use %s/%s", snapshot->path, name);
@@ -35,22 +35,22 @@ struct op_error *op_snapshot_blame(const struct op_snapshot *snapshot, const cha
 
 /* Reads the manifest, or lists the directory if it has no whole one. */
 static struct op_error *probe(struct op_directory dir, struct op_scan *scan, bool *found,
-			      struct op_members *members, uint64_t *mark)
+			      struct op_members *members, uint64_t *checksum)
 {
 	OP_AUTO_CLOSE int fd = -1;
-	*mark = 0;
+	*checksum = 0;
 	OP_TRY(op_directory_read(dir, OP_MANIFEST_NAME, &fd, &scan->size));
 	scan->fd = fd;
 	scan->name = OP_MANIFEST_NAME;
 	OP_TRY(op_scan_next(scan, found));
 	if (*found) {
-		*mark = op_checksum_of(scan->bytes.bytes, scan->bytes.size);
+		*checksum = op_checksum_of(scan->bytes.bytes, scan->bytes.size);
 		return NULL;
 	}
 	OP_TRY(op_directory_list(dir, members));
-	*mark = fd >= 0;
+	*checksum = fd >= 0;
 	OP_VEC_EACH(member, members)
-		*mark += op_checksum_of(member->name, strlen(member->name));
+		*checksum += op_checksum_of(member->name, strlen(member->name));
 	return NULL;
 }
 
@@ -61,9 +61,9 @@ bool op_snapshot_is_stale(const struct op_snapshot *snapshot)
 	OP_LOCAL(op_scan) scan = { 0 };
 	OP_LOCAL(op_members) members = { 0 };
 	bool found = false;
-	uint64_t mark = 0;
-	op_error_free(probe(op_snapshot_directory(snapshot), &scan, &found, &members, &mark));
-	return mark != snapshot->mark;
+	uint64_t checksum = 0;
+	op_error_free(probe(op_snapshot_directory(snapshot), &scan, &found, &members, &checksum));
+	return checksum != snapshot->checksum;
 }
 
 struct op_error *op_snapshot_retry(struct op_error *(*attempt)(void *argument, bool *stale),
@@ -104,7 +104,7 @@ struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot, enum op_l
 	return spans ? note(snapshot, (uint32_t)spans - 1, item) : NULL;
 }
 
-static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *scan)
+static struct op_error *add_entry(struct op_snapshot *snapshot, struct op_scan *scan)
 {
 	struct op_session *head = &snapshot->manifest.head;
 	OP_LOCAL(op_ids) spans = { 0 };
@@ -116,17 +116,17 @@ static struct op_error *add_frame(struct op_snapshot *snapshot, struct op_scan *
 		if (id < snapshot->origins.count)
 			continue;
 		spans.items[i] = id;
-		OP_TRY(op_vec_push(&snapshot->origins, (uint32_t)snapshot->frames.count));
+		OP_TRY(op_vec_push(&snapshot->origins, (uint32_t)snapshot->entries.count));
 		if (gap)
 			OP_TRY(note(snapshot, id, OP_LEDGER_GAPS));
 		gap = false;
 	}
 	OP_TRY(op_fragment_add_ledger(&scan->fragment, &spans, head));
 	snapshot->extended |= scan->fragment.extended;
-	return op_vec_push(&snapshot->frames, (struct op_journal_frame){ scan->start, scan->end });
+	return op_vec_push(&snapshot->entries, (struct op_journal_entry){ scan->start, scan->end });
 }
 
-/* Of the bytes from the last whole frame up to `end`. */
+/* Of the bytes from the last whole entry up to `end`. */
 static struct op_error *report_damage(struct op_snapshot *snapshot, const char *name, uint64_t end)
 {
 	snapshot->needs_repair = true;
@@ -147,7 +147,7 @@ static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *n
 			break;
 		if (scan.after_damage)
 			OP_TRY(report_damage(snapshot, name, scan.start));
-		OP_TRY(add_frame(snapshot, &scan));
+		OP_TRY(add_entry(snapshot, &scan));
 		snapshot->journal_end = scan.end;
 	}
 	bool torn = false;
@@ -165,8 +165,8 @@ static struct op_error *read_journal(struct op_snapshot *snapshot, uint64_t *siz
 	OP_AUTO_CLOSE int fd = -1;
 	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd, size));
 	if (fd >= 0)
-		return op_snapshot_blame(snapshot, journal.name,
-					 scan_journal(snapshot, journal.name, fd, *size));
+		return op_snapshot_error_in(snapshot, journal.name,
+					    scan_journal(snapshot, journal.name, fd, *size));
 	snapshot->needs_repair = true;
 	OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS));
 	return op_strings_addf(&snapshot->warnings,
@@ -179,13 +179,13 @@ static struct op_error *read_manifest(struct op_snapshot *snapshot)
 	OP_LOCAL(op_scan) scan = { 0 };
 	OP_LOCAL(op_members) members = { 0 };
 	bool found = false;
-	OP_TRY(op_snapshot_blame(
-		snapshot, OP_MANIFEST_NAME,
-		probe(op_snapshot_directory(snapshot), &scan, &found, &members, &snapshot->mark)));
+	OP_TRY(op_snapshot_error_in(snapshot, OP_MANIFEST_NAME,
+				    probe(op_snapshot_directory(snapshot), &scan, &found, &members,
+					  &snapshot->checksum)));
 	if (!found)
 		return op_recover(snapshot, &members);
-	OP_TRY(op_snapshot_blame(snapshot, OP_MANIFEST_NAME,
-				 op_manifest_decode(&scan.fragment, &snapshot->manifest)));
+	OP_TRY(op_snapshot_error_in(snapshot, OP_MANIFEST_NAME,
+				    op_manifest_decode(&scan.fragment, &snapshot->manifest)));
 	snapshot->extended = scan.fragment.extended;
 	return NULL;
 }
@@ -200,10 +200,10 @@ struct op_error *op_snapshot_take(struct op_snapshot *snapshot, struct op_direct
 	uint64_t journal_bytes = 0;
 	OP_TRY(read_journal(snapshot, &journal_bytes));
 	if (dir.fd >= 0) {
-		snapshot->unfinished = op_mark_read(dir);
+		snapshot->unfinished = op_unfinished_read(dir);
 		return NULL;
 	}
-	return op_mark_report_ending(snapshot, journal_bytes);
+	return op_unfinished_report(snapshot, journal_bytes);
 }
 
 struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path, int fd,

@@ -1,30 +1,34 @@
-/* A session directory as it was at one moment: its manifest, and the frames of its journal. It
- * holds no samples, and keeps no file open. All zeroes is an empty one. */
+/* A snapshot is an index of a session directory at one moment: its manifest, and where the entries
+ * of its journal are. An entry is the fragment of one flush.
+ *
+ * It holds no samples and keeps no file open, and a writer may change the directory at any time. So
+ * take a snapshot, read the files, and start again if it has become stale: op_snapshot_retry() is
+ * that loop. All zeroes is an empty one. */
 #pragma once
 
 #include "libop/store/directory/manifest.h"
 #include "libop/store/directory/unfinished.h"
 
-struct op_journal_frame {
+struct op_journal_entry {
 	uint64_t start, end;
 };
 
 struct op_snapshot {
 	char *path;
-	int dir_fd;    /* borrowed; -1 to go by the path */
-	int spool_fd;  /* borrowed; if not -1, this file is the journal and there is nothing else */
-	uint64_t mark; /* differs after a checkpoint, discard or save */
+	int dir_fd;   /* borrowed; -1 to go by the path */
+	int spool_fd; /* borrowed; if not -1, this file is the journal and there is nothing else */
+	uint64_t checksum; /* of the manifest: it differs after a checkpoint, discard or save */
 
 	struct op_manifest manifest;  /* its head has the journal's spans and ledger too */
 	struct op_flush_ranges filed; /* the spans whose samples are in the listed files */
-	OP_VEC(struct op_journal_frame) frames;
-	struct op_ids origins; /* by span: the first frame that has it; OP_NONE if it is filed */
+	OP_VEC(struct op_journal_entry) entries;
+	struct op_ids origins; /* by span: the first entry that has it; OP_NONE if it is filed */
 	uint64_t journal_end;
 
 	/* What a writer that has gone left behind. In a snapshot by descriptor, that writer may be
 	 * the caller; in one by path, these are in the ledger and the warnings already. */
-	bool torn; /* the journal ends inside a frame */
-	enum op_mark unfinished;
+	bool torn; /* the journal ends inside an entry */
+	enum op_unfinished unfinished;
 
 	bool needs_repair; /* the manifest or the journal is damaged or missing */
 	bool extended;     /* as in op_fragment */
@@ -35,7 +39,7 @@ struct op_snapshot {
 OP_MUST_CHECK struct op_error *op_snapshot_take(struct op_snapshot *snapshot,
 						struct op_directory dir);
 
-/* A snapshot of frames alone, from a file that has no name. */
+/* A snapshot of journal entries alone, from a file that has no name. */
 OP_MUST_CHECK struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path,
 						    int fd, uint64_t size);
 void op_snapshot_release(struct op_snapshot *snapshot);
@@ -54,5 +58,5 @@ OP_MUST_CHECK struct op_error *
 op_snapshot_retry(struct op_error *(*attempt)(void *argument, bool *stale), void *argument);
 
 /* Puts the file's path before the cause of a fault in its format. NULL stays NULL. */
-struct op_error *op_snapshot_blame(const struct op_snapshot *snapshot, const char *name,
-				   struct op_error *err);
+struct op_error *op_snapshot_error_in(const struct op_snapshot *snapshot, const char *name,
+				      struct op_error *err);

@@ -6,7 +6,7 @@
 
 #include "libop/store/directory/union.h"
 
-static void put_place(struct op_directory dir, struct op_buffer *out)
+static void put_directory_id(struct op_directory dir, struct op_buffer *out)
 {
 	struct stat status = { 0 };
 	(void)fstat(dir.fd, &status);
@@ -14,35 +14,36 @@ static void put_place(struct op_directory dir, struct op_buffer *out)
 	op_buffer_le64(out, status.st_ino);
 }
 
-enum op_mark op_mark_read(struct op_directory dir)
+enum op_unfinished op_unfinished_read(struct op_directory dir)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	uint64_t size = 0;
 	op_error_free(op_directory_read(dir, OP_UNFINISHED_NAME, &fd, &size));
 	if (fd < 0)
-		return OP_MARK_NONE;
+		return OP_UNFINISHED_NO;
 	OP_LOCAL(op_buffer) here = { 0 };
-	put_place(dir, &here);
+	put_directory_id(dir, &here);
 	uint8_t there[2 * sizeof(uint64_t)];
 	const bool copied = here.size == sizeof there &&
 			    pread(fd, there, sizeof there, 0) == sizeof there &&
 			    memcmp(here.bytes, there, sizeof there) != 0;
-	return copied ? OP_MARK_COPIED : OP_MARK_HERE;
+	return copied ? OP_UNFINISHED_COPY : OP_UNFINISHED_HERE;
 }
 
-/* The contents need no sync: if a power cut takes them, what is left says just that. */
-struct op_error *op_mark_set(struct op_directory dir, bool killed)
+/* The contents need no sync: a power cut may leave the file empty, which reads as a killed
+ * recorder. */
+struct op_error *op_unfinished_set(struct op_directory dir, bool killed)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	OP_TRY(op_directory_create(dir, OP_UNFINISHED_NAME, &fd));
-	OP_LOCAL(op_buffer) place = { 0 };
-	put_place(dir, &place);
+	OP_LOCAL(op_buffer) id = { 0 };
+	put_directory_id(dir, &id);
 	if (!killed)
-		OP_TRY(op_directory_write(dir, OP_UNFINISHED_NAME, fd, &place));
+		OP_TRY(op_directory_write(dir, OP_UNFINISHED_NAME, fd, &id));
 	return op_directory_sync(dir);
 }
 
-struct op_error *op_mark_clear(struct op_directory dir)
+struct op_error *op_unfinished_clear(struct op_directory dir)
 {
 	if (faccessat(dir.fd, OP_UNFINISHED_NAME, F_OK, 0))
 		return NULL;
@@ -69,7 +70,7 @@ struct op_error *op_runs_end(struct op_snapshot *snapshot, bool cut_off)
 	return cut_off ? op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS) : NULL;
 }
 
-/* A mark, a torn frame and a run with no end are all in order while there is a writer. */
+/* A marker, a torn entry and a run with no end are all normal while there is a writer. */
 static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_bytes)
 {
 	OP_AUTO_CLOSE int fd = -1;
@@ -79,13 +80,13 @@ static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_byte
 	snapshot->torn = false;
 	if (fd < 0 || (!torn && !unended && faccessat(fd, OP_UNFINISHED_NAME, F_OK, 0)))
 		return;
-	if (!op_directory_hold_still(fd)) {
+	if (!op_directory_lock_shared(fd)) {
 		/* On a file system without locks, there is no telling whether it has gone. */
 		if (errno != EWOULDBLOCK)
-			snapshot->unfinished = OP_MARK_COPIED;
+			snapshot->unfinished = OP_UNFINISHED_COPY;
 		return;
 	}
-	snapshot->unfinished = op_mark_read((struct op_directory){ fd, snapshot->path });
+	snapshot->unfinished = op_unfinished_read((struct op_directory){ fd, snapshot->path });
 
 	/* The writer may have added the rest, and left, since the journal was read. */
 	struct stat status;
@@ -94,13 +95,13 @@ static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_byte
 		return;
 	snapshot->torn = torn;
 	if (unended && !snapshot->unfinished)
-		snapshot->unfinished = OP_MARK_COPIED;
+		snapshot->unfinished = OP_UNFINISHED_COPY;
 }
 
-struct op_error *op_mark_report_ending(struct op_snapshot *snapshot, uint64_t journal_bytes)
+struct op_error *op_unfinished_report(struct op_snapshot *snapshot, uint64_t journal_bytes)
 {
 	see_how_it_ended(snapshot, journal_bytes);
-	if (snapshot->unfinished == OP_MARK_HERE) {
+	if (snapshot->unfinished == OP_UNFINISHED_HERE) {
 		OP_TRY(op_strings_addf(&snapshot->warnings,
 				       "the recorder of %s was killed, or lost its power or its "
 				       "disk: the samples after its last flush are missing",
@@ -115,21 +116,22 @@ struct op_error *op_mark_report_ending(struct op_snapshot *snapshot, uint64_t jo
 				       op_member_journal(snapshot->manifest.generation).name));
 		return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
 	}
-	/* Format 1 has only the mark, and so has a run that never came to a flush. */
+	/* A marker alone: the run never came to a flush, or is from before runs were in the ledger.
+	 */
 	return snapshot->unfinished && !op_runs_unended(&snapshot->manifest.head)
 		       ? op_snapshot_note_at_end(snapshot, OP_LEDGER_RUNS_BEGUN)
 		       : NULL;
 }
 
-/* Whether another source has a later flush of the recording that this one ends with. */
+/* Whether another input has a later flush of the recording that this one ends with. */
 static bool is_continued(const struct op_union *all, const struct op_session *head)
 {
 	if (!head->spans.count)
 		return false;
 	const struct op_flush_range last =
 		op_flush_range_of(head, &head->spans.items[head->spans.count - 1]);
-	OP_VEC_EACH(source, &all->sources) {
-		const struct op_session *other = &source->snapshot.manifest.head;
+	OP_VEC_EACH(input, &all->inputs) {
+		const struct op_session *other = &input->snapshot.manifest.head;
 		OP_VEC_EACH(span, &other->spans) {
 			const struct op_flush_range range = op_flush_range_of(other, span);
 			if (other != head && op_flush_range_same_recording(&range, &last) &&
@@ -140,11 +142,11 @@ static bool is_continued(const struct op_union *all, const struct op_session *he
 	return false;
 }
 
-struct op_error *op_mark_report_copies(struct op_union *all)
+struct op_error *op_unfinished_report_copies(struct op_union *all)
 {
-	OP_VEC_EACH(source, &all->sources) {
-		struct op_snapshot *snapshot = &source->snapshot;
-		if (snapshot->unfinished != OP_MARK_COPIED ||
+	OP_VEC_EACH(input, &all->inputs) {
+		struct op_snapshot *snapshot = &input->snapshot;
+		if (snapshot->unfinished != OP_UNFINISHED_COPY ||
 		    is_continued(all, &snapshot->manifest.head))
 			continue;
 		OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_UNFINISHED));

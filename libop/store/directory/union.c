@@ -5,41 +5,41 @@
 
 void op_union_release(struct op_union *all)
 {
-	OP_VEC_EACH(source, &all->sources) {
-		op_snapshot_release(&source->snapshot);
-		op_ids_release(&source->targets);
-		op_table_release(&source->lost);
+	OP_VEC_EACH(input, &all->inputs) {
+		op_snapshot_release(&input->snapshot);
+		op_ids_release(&input->targets);
+		op_table_release(&input->lost);
 	}
-	op_vec_release(&all->sources);
+	op_vec_release(&all->inputs);
 	op_manifest_release(&all->whole);
 	op_ids_release(&all->buckets);
 	op_strings_release(&all->warnings);
-	op_session_release(&all->audit);
-	op_scan_release(&all->frame);
+	op_session_release(&all->counted);
+	op_scan_release(&all->entry);
 }
 
 struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot)
 {
-	OP_TRY(op_vec_push(&all->sources, (struct op_union_source){ 0 }));
-	*snapshot = &all->sources.items[all->sources.count - 1].snapshot;
+	OP_TRY(op_vec_push(&all->inputs, (struct op_union_input){ 0 }));
+	*snapshot = &all->inputs.items[all->inputs.count - 1].snapshot;
 	return NULL;
 }
 
 bool op_union_is_stale(const struct op_union *all, size_t first)
 {
-	for (size_t i = first; i < all->sources.count; i++)
-		if (op_snapshot_is_stale(&all->sources.items[i].snapshot))
+	for (size_t i = first; i < all->inputs.count; i++)
+		if (op_snapshot_is_stale(&all->inputs.items[i].snapshot))
 			return true;
 	return false;
 }
 
 static struct op_error *decode(struct op_union *all, struct op_fragment *fragment,
-			       const struct op_ids *spans, const op_image_keys *lost,
-			       const struct op_decode_intake *intake)
+			       const struct op_ids *spans, const op_build_keys *lost,
+			       const struct op_decode_request *request)
 {
 	const struct op_decode_setting setting = { &all->whole.head, spans, &all->buckets, lost,
-						   &all->audit };
-	OP_TRY(op_decode(fragment, &setting, intake));
+						   &all->counted };
+	OP_TRY(op_decode(fragment, &setting, request));
 	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
 }
 
@@ -52,35 +52,35 @@ static struct op_flush_range range_at(const struct op_fragment *fragment, size_t
 
 struct taking {
 	struct op_union *all;
-	const struct op_union_source *source;
-	const struct op_decode_intake *intake;
+	const struct op_union_input *input;
+	const struct op_decode_request *request;
 	bool whole;
 };
 
 static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 {
 	struct taking *taking = argument;
-	const struct op_union_source *source = taking->source;
+	const struct op_union_input *input = taking->input;
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++) {
 		const struct op_flush_range range = range_at(fragment, i);
-		const uint32_t holder = op_flush_ranges_holder(&source->snapshot.filed, &range);
+		const uint32_t holder = op_flush_ranges_holder(&input->snapshot.filed, &range);
 		if (holder == OP_NONE)
 			taking->whole = false; /* the file is another session's */
 		else
-			spans.items[i] = source->targets.items[holder];
+			spans.items[i] = input->targets.items[holder];
 	}
-	return decode(taking->all, fragment, &spans, &source->lost, taking->intake);
+	return decode(taking->all, fragment, &spans, &input->lost, taking->request);
 }
 
-static struct op_error *each_fragment(const struct op_union_source *source,
+static struct op_error *each_fragment(const struct op_union_input *input,
 				      const struct op_listed_file *file, op_fragment_fn *visit,
 				      void *argument, bool *whole)
 {
 	OP_LOCAL(op_scan) scan = { .name = file->member.name };
 	OP_AUTO_CLOSE int fd = -1;
-	OP_TRY(op_directory_read(op_snapshot_directory(&source->snapshot), scan.name, &fd,
+	OP_TRY(op_directory_read(op_snapshot_directory(&input->snapshot), scan.name, &fd,
 				 &scan.size));
 	scan.fd = fd;
 	scan.size = OP_MIN(scan.size, file->size);
@@ -96,38 +96,38 @@ static struct op_error *each_fragment(const struct op_union_source *source,
 	return NULL;
 }
 
-struct op_error *op_union_take_file(struct op_union *all, struct op_union_source *source,
+struct op_error *op_union_take_file(struct op_union *all, struct op_union_input *input,
 				    const struct op_listed_file *file,
-				    const struct op_decode_intake *intake)
+				    const struct op_decode_request *request)
 {
-	struct taking taking = { all, source, intake, true };
-	OP_SCOPED(op_error) err = each_fragment(source, file, take_filed, &taking, &taking.whole);
+	struct taking taking = { all, input, request, true };
+	OP_SCOPED(op_error) err = each_fragment(input, file, take_filed, &taking, &taking.whole);
 	if (err && (all->rewriting || err->errnum != EIO))
-		return op_snapshot_blame(&source->snapshot, file->member.name, OP_MOVE(err));
-	if ((taking.whole && !err) || op_table_find(&source->lost, &file->key))
+		return op_snapshot_error_in(&input->snapshot, file->member.name, OP_MOVE(err));
+	if ((taking.whole && !err) || op_table_find(&input->lost, &file->key))
 		return NULL;
-	if (!op_table_put(&source->lost, &file->key))
+	if (!op_table_put(&input->lost, &file->key))
 		return op_error_no_memory();
 	all->damaged_files++;
 	return op_strings_addf(
 		&all->warnings,
 		"%s/%s is damaged or missing: %s of up to %" PRIu64 " samples are lost",
-		source->snapshot.path, file->member.name,
+		input->snapshot.path, file->member.name,
 		file->member.kind == OP_MEMBER_STACKS ? "the call stacks" : "the counts",
 		file->samples);
 }
 
-struct op_error *op_union_look_through(const struct op_union_source *source,
-				       const struct op_listed_file *file, op_fragment_fn *visit,
-				       void *argument)
+struct op_error *op_union_visit_file(const struct op_union_input *input,
+				     const struct op_listed_file *file, op_fragment_fn *visit,
+				     void *argument)
 {
 	bool whole = true;
-	return op_snapshot_blame(&source->snapshot, file->member.name,
-				 each_fragment(source, file, visit, argument, &whole));
+	return op_snapshot_error_in(&input->snapshot, file->member.name,
+				    each_fragment(input, file, visit, argument, &whole));
 }
 
-static struct op_error *read_frame(struct op_scan *scan, const struct op_snapshot *snapshot,
-				   const struct op_journal_frame *frame)
+static struct op_error *read_entry(struct op_scan *scan, const struct op_snapshot *snapshot,
+				   const struct op_journal_entry *entry)
 {
 	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
 	OP_AUTO_CLOSE int fd = -1;
@@ -137,8 +137,8 @@ static struct op_error *read_frame(struct op_scan *scan, const struct op_snapsho
 					 &size));
 	scan->fd = snapshot->spool_fd < 0 ? fd : snapshot->spool_fd;
 	scan->name = "the journal";
-	scan->end = frame->start;
-	scan->size = scan->fd < 0 ? 0 : frame->end;
+	scan->end = entry->start;
+	scan->size = scan->fd < 0 ? 0 : entry->end;
 	bool found = false;
 	OP_TRY(op_scan_next(scan, &found));
 	if (!found)
@@ -147,24 +147,24 @@ static struct op_error *read_frame(struct op_scan *scan, const struct op_snapsho
 	return NULL;
 }
 
-struct op_error *op_union_open_frame(struct op_union *all, const struct op_union_source *source,
-				     size_t frame)
+struct op_error *op_union_open_entry(struct op_union *all, const struct op_union_input *input,
+				     size_t entry)
 {
-	const struct op_journal_frame *wanted = &source->snapshot.frames.items[frame];
-	if (all->open_frame == wanted)
+	const struct op_journal_entry *wanted = &input->snapshot.entries.items[entry];
+	if (all->open_entry == wanted)
 		return NULL;
-	all->open_frame = NULL;
-	OP_TRY(read_frame(&all->frame, &source->snapshot, wanted));
-	all->open_frame = wanted;
+	all->open_entry = NULL;
+	OP_TRY(read_entry(&all->entry, &input->snapshot, wanted));
+	all->open_entry = wanted;
 	return NULL;
 }
 
-struct op_error *op_union_take_frame(struct op_union *all, struct op_union_source *source,
-				     size_t frame, const struct op_decode_intake *intake)
+struct op_error *op_union_take_entry(struct op_union *all, struct op_union_input *input,
+				     size_t entry, const struct op_decode_request *request)
 {
-	OP_TRY(op_union_open_frame(all, source, frame));
-	struct op_snapshot *snapshot = &source->snapshot;
-	struct op_fragment *fragment = &all->frame.fragment;
+	OP_TRY(op_union_open_entry(all, input, entry));
+	struct op_snapshot *snapshot = &input->snapshot;
+	struct op_fragment *fragment = &all->entry.fragment;
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++) {
@@ -172,19 +172,20 @@ struct op_error *op_union_take_frame(struct op_union *all, struct op_union_sourc
 		OP_TRY(op_fragment_add_span(fragment, i, &snapshot->manifest.head, &id));
 		if (id >= snapshot->origins.count)
 			return op_error_sys(ESTALE, "%s changed while it was read", snapshot->path);
-		if (snapshot->origins.items[id] == frame)
-			spans.items[i] = source->targets.items[id];
+		if (snapshot->origins.items[id] == entry)
+			spans.items[i] = input->targets.items[id];
 	}
-	return op_snapshot_blame(snapshot, op_member_journal(snapshot->manifest.generation).name,
-				 decode(all, fragment, &spans, NULL, intake));
+	return op_snapshot_error_in(snapshot, op_member_journal(snapshot->manifest.generation).name,
+				    decode(all, fragment, &spans, NULL, request));
 }
 
-struct op_error *op_union_settle(struct op_union *all)
+struct op_error *op_union_account_for_damage(struct op_union *all)
 {
 	struct op_session *head = &all->whole.head;
 	for (size_t i = all->damaged_files ? head->ledger.count : 0; i--;) {
 		struct op_ledger_row *stored = &head->ledger.items[i];
-		const struct op_ledger_row *seen = op_table_find(&all->audit.ledger, &stored->key);
+		const struct op_ledger_row *seen =
+			op_table_find(&all->counted.ledger, &stored->key);
 		const uint64_t left = seen ? seen->value : 0;
 		if (stored->key.item != OP_LEDGER_STORED || stored->value <= left)
 			continue;

@@ -1,7 +1,8 @@
-/* Snapshots read as one session, in which each flush counts once. Reports, checkpoints and imports
- * all read through this. All zeroes is an empty one.
+/* Reads several snapshots as one session, in which each flush counts once even if several of them
+ * hold it. Reports, checkpoints and imports all read through this.
  *
- * Add the sources, plan, take files and frames, and settle. */
+ * Add the inputs, call op_union_plan(), take their files and journal entries, and call
+ * op_union_account_for_damage(). All zeroes is an empty union. */
 #pragma once
 
 #include "libop/store/directory/reader.h"
@@ -9,26 +10,26 @@
 #include "libop/store/format/decode.h"
 #include "libop/store/format/scan.h"
 
-struct op_union_source {
+struct op_union_input {
 	struct op_snapshot snapshot;
 	struct op_ids targets; /* by the snapshot's span: the union's, or OP_NONE */
 	size_t taken;          /* how many have one */
-	op_image_keys lost;    /* builds whose files turned out to be damaged */
+	op_build_keys lost;    /* builds whose files turned out to be damaged */
 };
 
 struct op_union {
-	OP_VEC(struct op_union_source) sources;
+	OP_VEC(struct op_union_input) inputs;
 	struct op_manifest whole; /* the spans taken, by recording and sequence; no files */
 	struct op_ids buckets;    /* the caller's to fill: by span, the one to count it under */
-	bool rewriting; /* refuse what a copy would lack, and take no I/O error for damage */
+	bool rewriting;           /* for a checkpoint: unknown fields and I/O errors make it fail */
 	struct op_strings warnings;
 
-	struct op_session audit;
+	struct op_session counted; /* as in op_decode_setting */
 	size_t damaged_files;
 
-	/* The journal frame that was last opened. */
-	struct op_scan frame;
-	const struct op_journal_frame *open_frame;
+	/* The journal entry that was last opened. */
+	struct op_scan entry;
+	const struct op_journal_entry *open_entry;
 };
 
 void op_union_release(struct op_union *all);
@@ -36,7 +37,7 @@ void op_union_release(struct op_union *all);
 /* Gives an empty snapshot to fill, which moves when the next is added. */
 OP_MUST_CHECK struct op_error *op_union_add(struct op_union *all, struct op_snapshot **snapshot);
 
-/* As op_snapshot_is_stale(), for any source from `first` on. */
+/* As op_snapshot_is_stale(), for any input from `first` on. */
 bool op_union_is_stale(const struct op_union *all, size_t first);
 
 /* Leaves out the spans that overlap those of `held`, and those that the options do not take. */
@@ -45,24 +46,24 @@ OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct 
 
 /* Of a damaged file, takes the fragments that are whole, and names it once in the warnings. */
 OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
-						  struct op_union_source *source,
+						  struct op_union_input *input,
 						  const struct op_listed_file *file,
-						  const struct op_decode_intake *intake);
+						  const struct op_decode_request *request);
 
 typedef struct op_error *op_fragment_fn(void *argument, struct op_fragment *fragment);
 
 /* Visits the whole fragments of a file, and takes nothing. Damage is left for whoever takes it. */
-OP_MUST_CHECK struct op_error *op_union_look_through(const struct op_union_source *source,
-						     const struct op_listed_file *file,
-						     op_fragment_fn *visit, void *argument);
+OP_MUST_CHECK struct op_error *op_union_visit_file(const struct op_union_input *input,
+						   const struct op_listed_file *file,
+						   op_fragment_fn *visit, void *argument);
 
-/* Opens it as all->frame.fragment. */
+/* Opens it as all->entry.fragment. */
 OP_MUST_CHECK struct op_error *
-op_union_open_frame(struct op_union *all, const struct op_union_source *source, size_t frame);
-OP_MUST_CHECK struct op_error *op_union_take_frame(struct op_union *all,
-						   struct op_union_source *source, size_t frame,
-						   const struct op_decode_intake *intake);
+op_union_open_entry(struct op_union *all, const struct op_union_input *input, size_t entry);
+OP_MUST_CHECK struct op_error *op_union_take_entry(struct op_union *all,
+						   struct op_union_input *input, size_t entry,
+						   const struct op_decode_request *request);
 
 /* Once all counts are taken: if a file was damaged, moves the samples that the ledger has and the
  * counts do not to OP_LEDGER_LOST_DAMAGE. */
-OP_MUST_CHECK struct op_error *op_union_settle(struct op_union *all);
+OP_MUST_CHECK struct op_error *op_union_account_for_damage(struct op_union *all);

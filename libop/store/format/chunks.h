@@ -1,11 +1,12 @@
-/* Writing the framing of the stored format: fragments, chunks, rows and their fields. Running out
- * of memory is left in the buffer, and reported by op_put_fragment_end(). */
+/* Writes the framing of the stored format: fragments, chunks and rows. Call a begin function,
+ * append the contents to the buffer, and call the end function, which fills in the size. A lack of
+ * memory is remembered in the buffer, and reported by op_put_fragment_end(). */
 #pragma once
 
 #include "libop/base/buffer.h"
 #include "libop/store/format/format.h"
 
-/* Each of these returns the place that its end wants. */
+/* Each of these returns the `start` to pass to its end function. */
 size_t op_put_fragment_begin(struct op_buffer *out);
 size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type);
 size_t op_put_row_begin(struct op_buffer *out);

@@ -1,5 +1,6 @@
 #include "libop/store/format/decode.h"
 
+#include "libop/store/format/format1.h"
 #include "libop/store/format/rows.h"
 
 #define TYPICAL_BRANCH_BYTES 8
@@ -12,7 +13,7 @@ struct stored_frame {
 struct decoder {
 	struct op_fragment *fragment;
 	const struct op_decode_setting *setting;
-	const struct op_decode_intake *intake;
+	const struct op_decode_request *request;
 	OP_VEC(struct stored_frame) stored_frames;
 	OP_VEC(uint32_t) chain;
 
@@ -53,8 +54,11 @@ static size_t count_frames(struct op_cursor in)
 	return numbers / 3;
 }
 
+/* Done only for a row that needs them: a checkpoint decodes a fragment once for each image. */
 static struct op_error *read_frames(struct decoder *d)
 {
+	if (d->stored_frames.count)
+		return NULL;
 	const struct op_cursor all = d->fragment->frames;
 	if (all.left > OP_MOST_ROWS && count_frames(all) > OP_MOST_ROWS)
 		return op_format_malformed();
@@ -70,7 +74,7 @@ static struct op_error *read_frames(struct decoder *d)
 			return op_format_malformed();
 		OP_TRY(op_vec_push(&d->stored_frames, frame));
 	}
-	return NULL;
+	return op_ids_reset(&d->frames, d->stored_frames.count);
 }
 
 static struct op_error *add_image(struct decoder *d, uint32_t position, struct op_session *into,
@@ -88,7 +92,7 @@ static struct op_error *need_image(struct decoder *d, uint32_t *id)
 		return NULL;
 	uint32_t *known = &d->images.items[*id];
 	if (*known == OP_NONE)
-		OP_TRY(add_image(d, *id, d->intake->body, known));
+		OP_TRY(add_image(d, *id, d->request->body, known));
 	*id = *known;
 	return NULL;
 }
@@ -111,7 +115,9 @@ static struct op_error *need_context(struct decoder *d, uint32_t *id)
 		context.event = *event;
 		context.span = bucket_of(d, *id);
 		OP_TRY(need_image(d, &context.application));
-		OP_TRY(op_session_add_context(d->intake->body, &context, known));
+		OP_TRY(op_fragment_add_labels(d->fragment, *id, &d->request->body->labels,
+					      &context.labels));
+		OP_TRY(op_session_add_context(d->request->body, &context, known));
 	}
 	*id = *known;
 	return NULL;
@@ -129,7 +135,7 @@ static struct op_error *need_frame(struct decoder *d, uint32_t *id)
 		if (frame.parent != OP_NONE)
 			frame.parent = known[frame.parent];
 		OP_TRY(need_image(d, &frame.image));
-		OP_TRY(op_session_add_frame(d->intake->body, &frame, &known[at]));
+		OP_TRY(op_session_add_frame(d->request->body, &frame, &known[at]));
 	}
 	*id = known[*id];
 	return NULL;
@@ -156,55 +162,74 @@ static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk ch
 		row.key.offset += op_cursor_varint(&chunk.rest);
 		row.tally = get_tally(&chunk.rest, usual_period);
 		total.value += row.tally.samples;
-		OP_TRY(op_session_add_count(d->intake->body, &row));
+		OP_TRY(op_session_add_count(d->request->body, &row));
 	}
 	OP_TRY(check(&chunk.rest));
-	return op_session_add_to_ledger(d->setting->audit, &total);
+	return op_session_add_to_ledger(d->setting->counted, &total);
+}
+
+/* Reads what follows a branch's source. */
+static struct op_error *get_branch(struct decoder *d, struct op_cursor *in, struct op_branch *row)
+{
+	const uint32_t flags = (uint32_t)op_get_below(in, UINT64_C(2) * OP_BRANCH_HAS_CALLER);
+	row->key.flags = flags & ~OP_BRANCH_STORAGE_FLAGS;
+	if (flags & OP_BRANCH_ELSEWHERE) {
+		row->key.to_image = (uint32_t)op_get_below(in, d->images.count);
+		OP_TRY(need_image(d, &row->key.to_image));
+	}
+	row->key.to = row->key.from + (uint64_t)op_cursor_signed_varint(in);
+	if (flags & OP_BRANCH_HAS_RUN)
+		row->key.run_end = row->key.to + op_cursor_varint(in);
+	row->taken = flags & OP_BRANCH_ONCE ? 1 : op_cursor_varint(in);
+	row->count = flags & OP_BRANCH_SCALED ? op_cursor_varint(in) : row->taken;
+	if (flags & OP_BRANCH_JUDGED) {
+		row->judged = op_cursor_varint(in);
+		row->mispredicted = op_cursor_varint(in);
+	}
+	if (!(flags & OP_BRANCH_HAS_CALLER))
+		return NULL;
+	OP_TRY(read_frames(d));
+	row->key.caller = (uint32_t)op_get_below(in, d->stored_frames.count);
+	OP_TRY(check(in));
+	return need_frame(d, &row->key.caller);
 }
 
 static struct op_error *take_branches(struct decoder *d, struct op_packed_chunk chunk)
 {
-	struct op_cursor *in = &chunk.rest;
 	OP_TRY(need_image(d, &chunk.image));
 	OP_TRY(need_context(d, &chunk.context));
-	for (uint64_t from = 0; in->left;) {
-		from += op_cursor_varint(in);
-		const uint32_t flags = (uint32_t)op_get_below(in, UINT64_C(2) * OP_BRANCH_JUDGED);
+	for (uint64_t from = 0; chunk.rest.left;) {
+		from += op_cursor_varint(&chunk.rest);
 		struct op_branch row = { .key = { .from = from,
 						  .from_image = chunk.image,
 						  .to_image = chunk.image,
-						  .context = chunk.context,
-						  .flags = flags & OP_BRANCH_FLAG_BITS } };
-		if (flags & OP_BRANCH_ELSEWHERE) {
-			row.key.to_image = (uint32_t)op_get_below(in, d->images.count);
-			OP_TRY(need_image(d, &row.key.to_image));
-		}
-		row.key.to = from + (uint64_t)op_cursor_signed_varint(in);
-		if (flags & OP_BRANCH_HAS_RUN)
-			row.key.run_end = row.key.to + op_cursor_varint(in);
-		row.taken = op_cursor_varint(in);
-		if (flags & OP_BRANCH_JUDGED) {
-			row.judged = op_cursor_varint(in);
-			row.mispredicted = op_cursor_varint(in);
-		}
-		OP_TRY(op_session_add_branch(d->intake->body, &row));
+						  .context = chunk.context } };
+		OP_TRY(get_branch(d, &chunk.rest, &row));
+		OP_TRY(op_session_add_branch(d->request->body, &row));
 	}
-	return check(in);
+	return check(&chunk.rest);
+}
+
+static void get_stack_end(struct op_cursor *in, struct op_stack_key *key)
+{
+	const uint32_t word = op_get_u32(in);
+	key->end = word >> 1;
+	key->reach = word & 1 ? op_get_u32(in) : 0;
 }
 
 static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk chunk)
 {
 	struct op_cursor *in = &chunk.rest;
+	OP_TRY(read_frames(d));
 	OP_TRY(need_context(d, &chunk.context));
 	const uint64_t usual_period = op_cursor_varint(in);
 	for (uint32_t leaf = 0; in->left;) {
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
-		row.key.end = op_get_u32(in);
-		if (d->fragment->version > 1) {
-			row.key.reach = row.key.end & 1 ? op_get_u32(in) : 0;
-			row.key.end >>= 1;
-		}
+		if (d->fragment->version == 1)
+			op_format1_get_stack_end(in, &row.key);
+		else
+			get_stack_end(in, &row.key);
 		if (row.key.end > OP_STACK_UNREAD) {
 			row.key.end = OP_STACK_UNCHECKED;
 			d->fragment->extended = true;
@@ -215,19 +240,39 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 			uint32_t image = d->stored_frames.items[leaf].key.image;
 			OP_TRY(need_image(d, &image));
 			const struct op_digest build =
-				op_build_key(&d->intake->body->images.items[image]);
+				op_build_key(&d->request->body->images.items[image]);
 			if (op_table_find(d->setting->lost, &build))
 				continue;
 		}
 		OP_TRY(need_frame(d, &row.key.leaf));
-		OP_TRY(op_session_add_stack(d->intake->body, &row));
+		OP_TRY(op_session_add_stack(d->request->body, &row));
+	}
+	return check(in);
+}
+
+static struct op_error *get_symbols(struct op_cursor *in, uint32_t version, struct op_image *image)
+{
+	uint64_t displacement = 0;
+	if (image->kind == OP_IMAGE_ANON && version != 1) {
+		const uint64_t zero_bits = op_get_below(in, 64);
+		displacement = op_cursor_varint(in) << zero_bits;
+	}
+	for (uint64_t at = 0; in->left;) {
+		/* Out of order, each would move all the others. */
+		const uint64_t step = op_cursor_varint(in);
+		if (__builtin_add_overflow(at, step, &at))
+			return op_format_malformed();
+		const uint64_t address = version == 1 ? op_format1_symbol_address(image, at) : at;
+		const uint64_t size = op_cursor_varint(in);
+		OP_TRY(op_image_add_moved_symbol(image, at + displacement, address, size,
+						 op_cursor_string(in)));
 	}
 	return check(in);
 }
 
 static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chunk)
 {
-	struct op_session *into = d->intake->saved ? d->intake->saved : d->intake->body;
+	struct op_session *into = d->request->saved ? d->request->saved : d->request->body;
 	OP_TRY(add_image(d, chunk.image, into, &chunk.image));
 	struct op_image *image = &into->images.items[chunk.image];
 	if (chunk.type == OP_CHUNK_CONTENTS) {
@@ -235,33 +280,25 @@ static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chu
 			op_buffer_append(&image->contents, chunk.rest.at, chunk.rest.left);
 		return op_buffer_check(&image->contents);
 	}
-	for (uint64_t offset = 0; chunk.rest.left;) {
-		/* Out of order, each would move all the others. */
-		const uint64_t step = op_cursor_varint(&chunk.rest);
-		if (__builtin_add_overflow(offset, step, &offset))
-			return op_format_malformed();
-		const uint64_t size = op_cursor_varint(&chunk.rest);
-		OP_TRY(op_image_add_symbol(image, offset, size, op_cursor_string(&chunk.rest)));
-	}
-	return check(&chunk.rest);
+	return get_symbols(&chunk.rest, d->fragment->version, image);
 }
 
 static struct op_error *is_wanted(struct decoder *d, const struct op_packed_chunk *chunk, bool *out)
 {
-	const struct op_decode_intake *intake = d->intake;
+	const struct op_decode_request *request = d->request;
 	if (chunk->type == OP_CHUNK_STACKS) {
-		*out = intake->stacks;
+		*out = request->stacks;
 		return NULL;
 	}
-	*out = (chunk->type == OP_CHUNK_BRANCHES ? intake->branches : intake->counts) &&
-	       (!intake->one_image || chunk->image == intake->image);
-	if (!*out || !intake->wants_build)
+	*out = (chunk->type == OP_CHUNK_BRANCHES ? request->branches : request->counts) &&
+	       (!request->one_image || chunk->image == request->image);
+	if (!*out || !request->wants_build)
 		return NULL;
 	uint32_t *wanted = &d->wanted.items[chunk->image];
 	if (*wanted == OP_NONE) {
 		OP_LOCAL(op_image) image = { 0 };
 		OP_TRY(op_fragment_get_image(d->fragment, chunk->image, &image));
-		*wanted = intake->wants_build(intake->argument, op_build_key(&image));
+		*wanted = request->wants_build(request->argument, op_build_key(&image));
 	}
 	*out = *wanted;
 	return NULL;
@@ -275,8 +312,8 @@ static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chu
 	if (span == OP_NONE)
 		return NULL;
 	bool emptied = false;
-	if (d->intake->before_chunk)
-		OP_TRY(d->intake->before_chunk(d->intake->argument, span, &emptied));
+	if (d->request->before_chunk)
+		OP_TRY(d->request->before_chunk(d->request->argument, span, &emptied));
 	if (emptied)
 		OP_TRY(forget_ids(d));
 	if (chunk->type == OP_CHUNK_COUNTS)
@@ -285,14 +322,13 @@ static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chu
 }
 
 struct op_error *op_decode(struct op_fragment *fragment, const struct op_decode_setting *setting,
-			   const struct op_decode_intake *intake)
+			   const struct op_decode_request *request)
 {
-	OP_LOCAL(decoder) d = { .fragment = fragment, .setting = setting, .intake = intake };
-	if (intake->stacks)
-		OP_TRY(read_frames(&d));
+	OP_LOCAL(decoder) d = { .fragment = fragment, .setting = setting, .request = request };
+
 	OP_TRY(op_ids_reset(&d.events, fragment->rows[OP_CHUNK_EVENTS].count));
 	OP_TRY(forget_ids(&d));
-	OP_TRY(op_ids_reset(&d.wanted, intake->wants_build ? d.images.count : 0));
+	OP_TRY(op_ids_reset(&d.wanted, request->wants_build ? d.images.count : 0));
 	OP_VEC_EACH(chunk, &fragment->packed) {
 		bool wanted = false;
 		OP_TRY(is_wanted(&d, chunk, &wanted));

@@ -1,12 +1,15 @@
-/* From the packed chunks of a fragment to a session in memory. */
+/* Reads the counts, branches, stacks and saved symbols of an open fragment into a session.
+ *
+ * The rows go to a "body", and their contexts refer to the spans and events of a "head". A report
+ * uses one session as both. A checkpoint keeps one head, and writes out many small bodies. */
 #pragma once
 
 #include "libop/store/format/fragment.h"
 
-typedef OP_TABLE(struct op_image_id) op_image_keys;
+typedef OP_TABLE(struct op_build_row { struct op_digest key; }) op_build_keys;
 
 /* What to take, and where to put it. */
-struct op_decode_intake {
+struct op_decode_request {
 	struct op_session *body;
 	bool counts; /* with saved symbols and contents */
 	bool branches;
@@ -29,14 +32,14 @@ struct op_decode_setting {
 	struct op_session *head;    /* gets the events */
 	const struct op_ids *spans; /* of the head, by position; rows under OP_NONE are left out */
 	const struct op_ids *buckets; /* if not NULL, the span to count each of the head's under */
-	const op_image_keys *lost; /* if not NULL, stacks that end in these builds are left out */
+	const op_build_keys *lost; /* if not NULL, stacks that end in these builds are left out */
 	struct op_session
-		*audit; /* its OP_LEDGER_STORED gets the samples taken, by the head's ids */
+		*counted; /* its ledger gets OP_LEDGER_STORED for the counts that were read */
 };
 
 OP_MUST_CHECK struct op_error *op_decode(struct op_fragment *fragment,
 					 const struct op_decode_setting *setting,
-					 const struct op_decode_intake *intake);
+					 const struct op_decode_request *request);
 
 /* The samples in a chunk of counts, or about how many rows one of branches has. Otherwise 0. */
 uint64_t op_decode_size(const struct op_packed_chunk *chunk);

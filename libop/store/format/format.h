@@ -1,4 +1,9 @@
-/* The numbers of the stored format, which oprofile-session(5) describes. None may ever change. */
+/* The constants of the stored format, which oprofile-session(5) describes. Once released, none may
+ * change.
+ *
+ * A file is a series of fragments. A fragment is a header, chunks and a checksum, and can be read
+ * on its own. encode.h writes one; scan.h finds them in a file, fragment.h opens one, and decode.h
+ * reads its samples. */
 #pragma once
 
 #include <stdint.h>
@@ -29,14 +34,31 @@ enum op_chunk {
 	OP_CHUNK_STACKS = 12,
 	OP_CHUNK_SYMBOLS = 13,
 	OP_CHUNK_CONTENTS = 14,
+
+	/* Another table. */
+	OP_CHUNK_TEXTS = 15,
+
+	OP_CHUNK_TYPES
 };
 
-#define OP_TABLE_CHUNKS (OP_CHUNK_PARTS + 1)
+/* A context has two bits for each label key, which say how its value is stored. */
+enum op_label_form {
+	OP_LABEL_ABSENT = 0,
+	OP_LABEL_NUMBER = 1,
+	OP_LABEL_TEXT = 2,     /* as a position in the table of texts */
+	OP_LABEL_REPEATED = 3, /* not at all: it is that of the label before it */
+};
 
-/* In a stored branch, above enum op_branch_flag: the optional fields that follow. */
-#define OP_BRANCH_FLAG_BITS 7
-#define OP_BRANCH_ELSEWHERE 8
-#define OP_BRANCH_JUDGED 16
+/* A stored branch has these flags beside those of enum op_branch_flag. */
+enum op_stored_branch_flag {
+	OP_BRANCH_ELSEWHERE = 8, /* the target's image is stored */
+	OP_BRANCH_JUDGED = 16,   /* `judged` and `mispredicted` are stored */
+	OP_BRANCH_ONCE = 32,     /* `taken` is 1, and is not stored */
+	OP_BRANCH_SCALED = 64,   /* `count` is stored, since it differs from `taken` */
+};
+
+#define OP_BRANCH_STORAGE_FLAGS \
+	((uint32_t)(OP_BRANCH_ELSEWHERE | OP_BRANCH_JUDGED | OP_BRANCH_ONCE | OP_BRANCH_SCALED))
 
 /* Limits. A writer refuses to pass them, and to a reader more is malformed. */
 #define OP_MOST_FRAGMENT_BYTES (UINT32_C(1) << 28)

@@ -30,7 +30,7 @@ struct op_error *op_format_too_new(void)
 
 void op_fragment_release(struct op_fragment *fragment)
 {
-	for (size_t i = 0; i < OP_TABLE_CHUNKS; i++)
+	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		op_vec_release(&fragment->rows[i]);
 	op_vec_release(&fragment->packed);
 	op_vec_release(&fragment->uuids);
@@ -84,7 +84,7 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 	const uint64_t type = tag / 2;
 	if (in->failed || (type == OP_CHUNK_FRAMES && fragment->frames.at))
 		return op_format_malformed();
-	if (type < OP_TABLE_CHUNKS)
+	if (type <= OP_CHUNK_PARTS || type == OP_CHUNK_TEXTS)
 		return index_table(fragment, (enum op_chunk)type, chunk);
 	if (type == OP_CHUNK_FRAMES)
 		fragment->frames = chunk;
@@ -114,17 +114,29 @@ static struct op_error *read_spans(struct op_fragment *fragment)
 	return NULL;
 }
 
+/* Returns how many labels it has. */
+static size_t get_context(const struct op_fragment *fragment, struct op_cursor *in,
+			  struct op_context *out, struct op_label labels[OP_MOST_LABELS])
+{
+	out->span = (uint32_t)op_get_below(in, fragment->spans.count);
+	out->event = (uint32_t)op_get_below(in, fragment->rows[OP_CHUNK_EVENTS].count);
+	out->application = op_get_optional(in, fragment->rows[OP_CHUNK_IMAGES].count);
+	return op_get_labels(in, fragment->version, fragment->rows[OP_CHUNK_TEXTS].items,
+			     fragment->rows[OP_CHUNK_TEXTS].count, labels);
+}
+
 static struct op_error *read_contexts(struct op_fragment *fragment)
 {
+	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TEXTS]) {
+		struct op_cursor in = *row;
+		op_cursor_string(&in); /* checks for its NUL, so that labels can point at it */
+		OP_TRY(op_fragment_end_row(fragment, &in));
+	}
 	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_CONTEXTS]) {
 		struct op_cursor in = *row;
 		struct op_context context = { 0 };
-		context.span = (uint32_t)op_get_below(&in, fragment->spans.count);
-		context.event = (uint32_t)op_get_below(&in, fragment->rows[OP_CHUNK_EVENTS].count);
-		context.application = op_get_optional(&in, fragment->rows[OP_CHUNK_IMAGES].count);
-		context.tgid = op_get_optional(&in, OP_NONE);
-		context.tid = op_get_optional(&in, OP_NONE);
-		context.cpu = op_get_optional(&in, OP_NONE);
+		struct op_label labels[OP_MOST_LABELS];
+		get_context(fragment, &in, &context, labels);
 		OP_TRY(op_fragment_end_row(fragment, &in));
 		OP_TRY(op_vec_push(&fragment->contexts, context));
 	}
@@ -133,7 +145,7 @@ static struct op_error *read_contexts(struct op_fragment *fragment)
 
 struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *bytes, size_t size)
 {
-	for (size_t i = 0; i < OP_TABLE_CHUNKS; i++)
+	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		fragment->rows[i].count = 0;
 	fragment->packed.count = fragment->uuids.count = 0;
 	fragment->spans.count = fragment->contexts.count = 0;
@@ -167,15 +179,36 @@ struct op_error *op_fragment_add_span(struct op_fragment *fragment, size_t posit
 	return op_session_add_span(into, &span, id);
 }
 
+struct op_error *op_fragment_add_spans(struct op_fragment *fragment, struct op_session *into,
+				       struct op_ids *ids)
+{
+	OP_TRY(op_ids_reset(ids, fragment->spans.count));
+	for (size_t i = 0; i < ids->count; i++)
+		OP_TRY(op_fragment_add_span(fragment, i, into, &ids->items[i]));
+	return NULL;
+}
+
+struct op_error *op_fragment_add_labels(const struct op_fragment *fragment, size_t position,
+					struct op_labels *into, uint32_t *set)
+{
+	struct op_cursor in = fragment->rows[OP_CHUNK_CONTEXTS].items[position];
+	struct op_label labels[OP_MOST_LABELS];
+	const size_t count = get_context(fragment, &in, &(struct op_context){ 0 }, labels);
+	*set = OP_NO_LABELS;
+	for (size_t i = 0; i < count; i++)
+		OP_TRY(op_labels_add(into, set, labels[i]));
+	return NULL;
+}
+
 struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t position,
 				       struct op_session *into, uint32_t *id)
 {
 	struct op_cursor in = fragment->rows[OP_CHUNK_EVENTS].items[position];
 	struct op_event event;
-	op_get_event(&in, &event);
+	op_get_event(&in, fragment->version, &event);
 	OP_TRY(op_fragment_end_row(fragment, &in));
 	if (event.sampling > OP_SAMPLING_TRACE || event.unit > OP_UNIT_INSTRUCTIONS ||
-	    event.skid > OP_SKID_NONE)
+	    event.weight > OP_WEIGHT_PERIOD || event.skid > OP_SKID_NONE)
 		return op_format_too_new();
 	OP_TRY(op_session_add_event(into, &event, id));
 	if (into->events.count > OP_MOST_EVENTS)

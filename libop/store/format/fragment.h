@@ -1,7 +1,8 @@
-/* One fragment, opened for reading. It borrows its bytes, and trusts none of them.
+/* Opens one fragment for reading, and copies rows of its tables into a session. It borrows the
+ * bytes, and checks all of them.
  *
- * Opening finds the rows and reads only the small tables, so that taking one image out of a large
- * frame is cheap. All zeroes is a closed one, and one may be opened again and again. */
+ * Opening only finds the rows and reads the small tables, so it is cheap to take one image out of a
+ * large fragment. All zeroes is a closed fragment, and one struct can be opened many times. */
 #pragma once
 
 #include "libop/base/cursor.h"
@@ -10,7 +11,7 @@
 
 struct op_fragment {
 	uint32_t version;
-	OP_VEC(struct op_cursor) rows[OP_TABLE_CHUNKS];
+	OP_VEC(struct op_cursor) rows[OP_CHUNK_TYPES]; /* of the chunks that are tables */
 	struct op_cursor frames;
 	OP_VEC(struct op_packed_chunk {
 		enum op_chunk type;
@@ -22,7 +23,7 @@ struct op_fragment {
 	/* These refer to each other by position in the fragment. */
 	OP_VEC(struct op_uuid) uuids;
 	OP_VEC(struct op_span) spans;
-	OP_VEC(struct op_context) contexts;
+	OP_VEC(struct op_context) contexts; /* without their labels */
 
 	/* Chunks or fields of a later release were skipped, so a rewritten copy would lack them.
 	 * Reading more rows may set it. */
@@ -44,6 +45,15 @@ OP_MUST_CHECK struct op_error *op_fragment_add_span(struct op_fragment *fragment
 						    struct op_session *into, uint32_t *id);
 OP_MUST_CHECK struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t position,
 						     struct op_session *into, uint32_t *id);
+
+/* Adds every span, and sets `ids` to theirs. */
+OP_MUST_CHECK struct op_error *op_fragment_add_spans(struct op_fragment *fragment,
+						     struct op_session *into, struct op_ids *ids);
+
+/* Interns the labels of the context at that position. */
+OP_MUST_CHECK struct op_error *op_fragment_add_labels(const struct op_fragment *fragment,
+						      size_t position, struct op_labels *into,
+						      uint32_t *set);
 
 /* Adds all the events, and the ledger of each span to spans[its position] unless that is OP_NONE.
  */

@@ -1,6 +1,7 @@
 #include "libop/store/format/rows.h"
 
 #include "libop/store/format/chunks.h"
+#include "libop/store/format/format1.h"
 
 uint64_t op_get_below(struct op_cursor *in, uint64_t limit)
 {
@@ -135,7 +136,7 @@ void op_put_event(struct op_buffer *out, const struct op_event *event)
 	op_buffer_varint(out, event->skid);
 }
 
-void op_get_event(struct op_cursor *in, struct op_event *out)
+void op_get_event(struct op_cursor *in, uint32_t version, struct op_event *out)
 {
 	*out = (struct op_event){ 0 };
 	get_short_text(in, out->name, sizeof out->name);
@@ -152,10 +153,52 @@ void op_get_event(struct op_cursor *in, struct op_event *out)
 	out->unit = (enum op_unit)op_get_below(in, INT32_MAX);
 	get_short_text(in, out->description, sizeof out->description);
 	get_short_text(in, out->unit_mask_description, sizeof out->unit_mask_description);
-	if (!in->left) /* format 1 */
+	if (version == 1) {
+		op_format1_complete_event(out);
 		return;
-	out->weight = get_bool(in);
+	}
+	out->weight = (enum op_weight)op_get_below(in, INT32_MAX);
 	out->skid = (enum op_skid)op_get_below(in, INT32_MAX);
+}
+
+static enum op_label_form form_of(const struct op_label *list, size_t at)
+{
+	if (at && list[at].number == list[at - 1].number && !list[at].text == !list[at - 1].text)
+		return OP_LABEL_REPEATED;
+	return list[at].text ? OP_LABEL_TEXT : OP_LABEL_NUMBER;
+}
+
+void op_put_labels(struct op_buffer *out, const struct op_label *list, size_t count)
+{
+	uint64_t forms = 0;
+	for (size_t i = 0; i < count; i++)
+		forms |= (uint64_t)form_of(list, i) << 2 * list[i].key;
+	op_buffer_varint(out, forms);
+	for (size_t i = 0; i < count; i++)
+		if (form_of(list, i) != OP_LABEL_REPEATED)
+			op_buffer_varint(out, list[i].number);
+}
+
+size_t op_get_labels(struct op_cursor *in, uint32_t version, const struct op_cursor *texts,
+		     size_t text_count, struct op_label out[OP_MOST_LABELS])
+{
+	if (version == 1)
+		return op_format1_get_labels(in, out);
+	size_t count = 0;
+	struct op_label label = { 0 };
+	for (uint64_t forms = op_cursor_varint(in); forms; forms >>= 2, label.key++) {
+		const enum op_label_form form = (enum op_label_form)(forms & 3);
+		if (form == OP_LABEL_ABSENT)
+			continue;
+		if (form != OP_LABEL_REPEATED)
+			label = (struct op_label){ label.key, op_cursor_varint(in), NULL };
+		if (form == OP_LABEL_TEXT && label.number < text_count)
+			label.text = (const char *)texts[label.number].at;
+		else if (form == OP_LABEL_TEXT || (form == OP_LABEL_REPEATED && !count))
+			op_cursor_fail(in);
+		out[count++] = label;
+	}
+	return count;
 }
 
 static void put_digest(struct op_buffer *out, bool present, const struct op_digest *digest)
@@ -204,6 +247,11 @@ void op_put_image(struct op_buffer *out, const struct op_image *image)
 		op_put_text(out, image->anchors.items[i].name);
 		op_buffer_varint(out, image->anchors.items[i].offset);
 	}
+	if (image->mapping.length) {
+		op_buffer_varint(out, image->mapping.length);
+		op_buffer_varint(out, image->mapping.file_offset);
+		op_buffer_varint(out, image->mapping.start);
+	}
 }
 
 static struct op_error *get_layout(struct op_cursor *in, struct op_image *out)
@@ -239,5 +287,11 @@ struct op_error *op_get_image(struct op_cursor *in, struct op_image *out)
 	out->tgid = op_get_u32(in);
 	out->low_vaddr = op_cursor_varint(in);
 	out->end_vaddr = op_cursor_varint(in);
-	return get_layout(in, out);
+	OP_TRY(get_layout(in, out));
+	if (in->left) {
+		out->mapping.length = op_cursor_varint(in);
+		out->mapping.file_offset = op_cursor_varint(in);
+		out->mapping.start = op_cursor_varint(in);
+	}
+	return NULL;
 }

@@ -1,6 +1,8 @@
-/* The fields of recordings, spans, events and images as they are stored: each writer beside its
- * reader. A reader leaves malformed input in its cursor, and returns only a lack of memory.
- * It gives enumerators as they are stored, even those of a later version. */
+/* Writes and reads the fields of one recording, span, event, set of labels or image. Each writer is
+ * beside its reader.
+ *
+ * A reader reports malformed input by failing its cursor, so the only error that it returns is a
+ * lack of memory. It does not check enumerators, which may be those of a later release. */
 #pragma once
 
 #include "libop/base/cursor.h"
@@ -18,7 +20,14 @@ void op_put_span(struct op_buffer *out, const struct op_span *span);
 struct op_span op_get_span(struct op_cursor *in, size_t recordings);
 
 void op_put_event(struct op_buffer *out, const struct op_event *event);
-void op_get_event(struct op_cursor *in, struct op_event *out);
+void op_get_event(struct op_cursor *in, uint32_t version, struct op_event *out);
+
+/* The labels of a context, in the order of their keys. Texts are stored in a table of their own, so
+ * here the `number` of a text is its position in that. Reading returns how many labels there are.
+ */
+void op_put_labels(struct op_buffer *out, const struct op_label *list, size_t count);
+size_t op_get_labels(struct op_cursor *in, uint32_t version, const struct op_cursor *texts,
+		     size_t text_count, struct op_label out[OP_MOST_LABELS]);
 
 /* Without symbols and contents. */
 void op_put_image(struct op_buffer *out, const struct op_image *image);

@@ -16,7 +16,7 @@ void op_scan_release(struct op_scan *scan)
 	op_fragment_release(&scan->fragment);
 }
 
-/* A file that has shrunk is no error: a writer takes back a frame that it could not sync. */
+/* A file that has shrunk is no error: a writer takes back a fragment that it could not sync. */
 static struct op_error *fetch(struct op_scan *scan, uint64_t offset, size_t size, bool *whole)
 {
 	op_buffer_truncate(&scan->bytes, 0);

@@ -1,5 +1,6 @@
-/* Finding the whole fragments of a file, one after another, past any damage between them. Holds
- * one fragment in memory at a time. */
+/* Finds the intact fragments of a file one after another, and skips any damage between them. It
+ * holds one fragment in memory at a time. Set the first three members, and call op_scan_next()
+ * until it finds none. */
 #pragma once
 
 #include "libop/store/format/fragment.h"

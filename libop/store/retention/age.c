@@ -11,16 +11,16 @@
 static const uint64_t widths[] = { MINUTE, HOUR, DAY, WEEK, 4 * WEEK, EVER };
 
 /* By pressure: up to what age, in seconds, spans have each width but the last. */
-static const uint64_t ladders[][OP_COUNT_OF(widths) - 1] = {
+static const uint64_t age_limits[][OP_COUNT_OF(widths) - 1] = {
 	{ 2 * HOUR, 2 * DAY, EVER, EVER, EVER },
 	{ 30 * MINUTE, DAY, 2 * WEEK, 12 * WEEK, EVER },
 	{ 10 * MINUTE, 6 * HOUR, WEEK, 4 * WEEK, 52 * WEEK },
 	{ 5 * MINUTE, 2 * HOUR, 2 * DAY, 2 * WEEK, 8 * WEEK },
 };
 
-/* From here on time is given up altogether, and old recordings with it. */
-#define DESPERATE (OP_MOST_PRESSURE - 1)
-_Static_assert(OP_COUNT_OF(ladders) == DESPERATE, "each lower pressure has a ladder");
+/* At this pressure each recording becomes one span, and old recordings are merged. */
+#define JOIN_ALL_PRESSURE (OP_MOST_PRESSURE - 1)
+_Static_assert(OP_COUNT_OF(age_limits) == JOIN_ALL_PRESSURE, "each lower pressure has its limits");
 
 struct ageing {
 	const struct op_manifest *exact;
@@ -82,13 +82,13 @@ static uint64_t width_at(const struct op_age_rules *rules, uint64_t age)
 {
 	if (rules->only)
 		return MINUTE;
-	if (rules->pressure >= DESPERATE)
+	if (rules->pressure >= JOIN_ALL_PRESSURE)
 		return EVER;
-	const uint64_t *ladder = ladders[rules->pressure];
-	size_t rung = 0;
-	while (rung < OP_COUNT_OF(ladders[0]) && age >= ladder[rung])
-		rung++;
-	return widths[rung];
+	const uint64_t *limits = age_limits[rules->pressure];
+	size_t step = 0;
+	while (step < OP_COUNT_OF(age_limits[0]) && age >= limits[step])
+		step++;
+	return widths[step];
 }
 
 /* Whether the exact span `next` joins the one before it. */
@@ -105,7 +105,7 @@ static bool joins(const struct ageing *ageing, size_t next)
 	if (width == EVER)
 		return true;
 
-	/* To span a gap would claim flushes that another copy may yet bring. */
+	/* A span across a gap would shut out the missing flushes, which another copy may have. */
 	return later->first_sequence == span->last_sequence + 1 &&
 	       wall_ns(span, span->start_boot_ns) / OP_SECOND_NS / width ==
 		       wall_ns(later, later->start_boot_ns) / OP_SECOND_NS / width;
@@ -159,8 +159,8 @@ static struct op_error *add_part(struct op_manifest *manifest, struct op_part pa
 	return NULL;
 }
 
-/* Makes one recording of all those below `spared` that are like that of the span `first`. */
-static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t spared)
+/* Makes one recording of all those below `kept` that are like that of the span `first`. */
+static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t kept)
 {
 	const struct op_session *head = &ageing->exact->head;
 	struct op_manifest *manifest = &ageing->out->manifest;
@@ -169,7 +169,7 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 	const uint32_t id = (uint32_t)manifest->head.spans.count;
 	OP_LOCAL(op_buffer) name = { 0 };
 	uint64_t age = 0;
-	for (size_t i = first; i < head->spans.count && head->spans.items[i].recording < spared;
+	for (size_t i = first; i < head->spans.count && head->spans.items[i].recording < kept;
 	     i++) {
 		const struct op_span *part = &head->spans.items[i];
 		if (!are_alike(&merged, &head->recordings.items[part->recording]))
@@ -192,18 +192,19 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 	return op_vec_push(&ageing->out->ages, age);
 }
 
-/* The first recording that stays itself. Half go at a time, so that it is seldom. */
-static uint32_t first_spared(const struct ageing *ageing)
+/* The first recording that is not merged. Half are merged at a time, since it rewrites every file.
+ */
+static uint32_t first_kept(const struct ageing *ageing)
 {
 	const struct op_age_rules *rules = ageing->rules;
 	const size_t count = ageing->exact->head.recordings.count;
-	const size_t most = rules->pressure >= DESPERATE ? 2 : rules->most_recordings;
+	const size_t most = rules->pressure >= JOIN_ALL_PRESSURE ? 2 : rules->most_recordings;
 	return rules->most_recordings && count > most ? (uint32_t)(count - most / 2) : 0;
 }
 
-static bool has_a_like(const struct op_session *head, uint32_t recording, uint32_t spared)
+static bool has_later_alike(const struct op_session *head, uint32_t recording, uint32_t kept)
 {
-	for (uint32_t other = recording + 1; other < spared; other++)
+	for (uint32_t other = recording + 1; other < kept; other++)
 		if (are_alike(&head->recordings.items[recording], &head->recordings.items[other]))
 			return true;
 	return false;
@@ -235,12 +236,12 @@ struct op_error *op_age(const struct op_manifest *exact, const struct op_age_rul
 	};
 	OP_TRY(op_ids_reset(buckets, exact->head.spans.count));
 	OP_TRY(find_ages(&ageing));
-	const uint32_t spared = first_spared(&ageing);
+	const uint32_t kept = first_kept(&ageing);
 	for (size_t i = 0; i < buckets->count; i++)
 		if (buckets->items[i] == OP_NONE)
-			OP_TRY(has_a_like(&exact->head, exact->head.spans.items[i].recording,
-					  spared)
-				       ? add_merged(&ageing, i, spared)
+			OP_TRY(has_later_alike(&exact->head, exact->head.spans.items[i].recording,
+					       kept)
+				       ? add_merged(&ageing, i, kept)
 				       : add_run(&ageing, i));
 	return carry_parts(&ageing);
 }

@@ -1,10 +1,11 @@
-/* How time coarsens as it recedes: which spans and recordings become one at a checkpoint. Makes no
- * system calls, and goes by the spans' own times. */
+/* Decides which spans and recordings are joined at a checkpoint: the older they are, the longer the
+ * spans. It goes by the spans' own times, and makes no system calls. */
 #pragma once
 
 #include "libop/store/directory/manifest.h"
 
-/* One below this, each recording is one span. This one says that even that was not enough. */
+/* At one less than this pressure, each recording is one span. This one means that even then the
+ * session did not fit its budget. */
 #define OP_MOST_PRESSURE 5
 
 struct op_age_rules {

@@ -47,7 +47,8 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
 }
 
-/* Less than the fifth that is left, for the flush that passes it. */
+/* A fifth is left after the old and the new files. This leaves room for the flush that passes the
+ * limit. */
 uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget)
 {
 	return budget->max_bytes ? budget->max_bytes / 8 : UINT64_MAX;

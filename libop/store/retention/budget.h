@@ -1,4 +1,4 @@
-/* The disk budget of a session, and what files cost against it.
+/* Shares out a session's disk budget, and says what files cost against it.
  *
  * A checkpoint writes its new files before it removes the old ones. So the budget is shared out
  * such that the old files, the journal and the new files all fit at once. Files are charged in the
@@ -12,7 +12,7 @@ struct op_disk_budget {
 	uint64_t block_bytes; /* 0 until it is measured */
 	uint64_t directory_bytes;
 	uint64_t memory_bytes; /* for the rows that a checkpoint holds; 0 for no limit */
-	unsigned pressure; /* on time, at the last checkpoint; OP_MOST_PRESSURE if nothing fitted */
+	unsigned pressure;     /* at the last checkpoint: see op_age_rules */
 };
 
 /* Finds the size of a block, and of the directory itself, which must hold a manifest. */

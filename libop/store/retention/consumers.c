@@ -1,18 +1,18 @@
 #include "libop/store/retention/consumers.h"
 
 enum {
-	BUSIEST_PROGRAMS = 32, /* are a consumer each */
-	CLASSES = 16,          /* of the others, each four times as heavy as the last */
+	BUSIEST_APPLICATIONS = 32, /* are a consumer each */
+	CLASSES = 16,              /* of the others, each four times as heavy as the last */
 	FRACTION_BITS = 8,
-	OUTLINE_ROWS = 1000,
-	OUTLINE_SAMPLES = 32, /* at least, in a row of the outline */
+	MOST_HEAVY_ROWS = 1000,
+	LEAST_HEAVY_SAMPLES = 32, /* in a row of heavy_rank */
 };
 
 void op_consumers_release(struct op_consumers *all)
 {
 	op_table_release(&all->counted);
 	op_vec_release(&all->event_totals);
-	op_table_release(&all->programs);
+	op_table_release(&all->applications);
 	op_vec_release(&all->consumers);
 }
 
@@ -24,7 +24,7 @@ int op_rank_of(double weight)
 	return (top - FRACTION_BITS) * OP_RANKS_A_DOUBLING + (int)(bits >> (top - 2) & 3);
 }
 
-static uint64_t program_key(const struct op_session *body, uint32_t application)
+static uint64_t application_key(const struct op_session *body, uint32_t application)
 {
 	if (application == OP_NONE)
 		return 0;
@@ -32,8 +32,13 @@ static uint64_t program_key(const struct op_session *body, uint32_t application)
 	return op_checksum_of(path, strlen(path));
 }
 
-struct op_error *op_consumers_count(struct op_consumers *all, const struct op_session *body)
+struct op_error *op_consumers_count(struct op_consumers *all, const struct op_session *head,
+				    const struct op_session *body)
 {
+	for (size_t i = all->event_totals.count; i < head->events.count; i++)
+		OP_TRY(op_vec_push(&all->event_totals,
+				   (struct op_event_total){
+					   .weight = op_event_weight(&head->events.items[i]) }));
 	OP_AUTO_FREE struct op_tally *sums = calloc(body->contexts.count + 1, sizeof *sums);
 	if (!sums)
 		return op_error_no_memory();
@@ -42,71 +47,72 @@ struct op_error *op_consumers_count(struct op_consumers *all, const struct op_se
 
 	for (size_t i = 0; i < body->contexts.count; i++) {
 		const struct op_context *context = &body->contexts.items[i].key;
-		const struct op_program_tally_key key = { program_key(body, context->application),
-							  context->event };
-		struct op_program_tally *row = op_table_put(&all->counted, &key);
+		const struct op_application_tally_key key = {
+			application_key(body, context->application), context->event
+		};
+		struct op_application_tally *row = op_table_put(&all->counted, &key);
 		if (!row)
 			return op_error_no_memory();
-		while (all->event_totals.count <= context->event)
-			OP_TRY(op_vec_push(&all->event_totals, (struct op_tally){ 0 }));
 		op_tally_add(&row->tally, sums[i]);
-		op_tally_add(&all->event_totals.items[context->event], sums[i]);
+		op_tally_add(&all->event_totals.items[context->event].tally, sums[i]);
 	}
 	return NULL;
 }
 
 double op_consumers_weight(const struct op_consumers *all, uint32_t event, struct op_tally tally)
 {
-	if (event >= all->event_totals.count || !all->event_totals.items[event].period)
+	const struct op_event_total *total =
+		event < all->event_totals.count ? &all->event_totals.items[event] : NULL;
+	const uint64_t whole = total ? op_tally_weight(total->tally, total->weight) : 0;
+	if (!whole)
 		return (double)tally.samples;
-	const struct op_tally total = all->event_totals.items[event];
-	return (double)tally.period / ((double)total.period / (double)OP_MAX(total.samples, 1));
+	return (double)op_tally_weight(tally, total->weight) /
+	       ((double)whole / (double)OP_MAX(total->tally.samples, 1));
 }
 
 static int compare_heaviest_first(const void *a, const void *b)
 {
-	const struct op_program *x = a;
-	const struct op_program *y = b;
+	const struct op_application_weight *x = a;
+	const struct op_application_weight *y = b;
 	return x->weight != y->weight ? OP_ORDER(y->weight, x->weight) : OP_ORDER(x->key, y->key);
 }
 
 struct op_error *op_consumers_group(struct op_consumers *all)
 {
 	OP_VEC_EACH(row, &all->counted) {
-		struct op_program *program = op_table_put(&all->programs, &row->key.program);
-		if (!program)
+		struct op_application_weight *app = op_table_put(&all->applications, &row->key.app);
+		if (!app)
 			return op_error_no_memory();
-		program->weight += op_consumers_weight(all, (uint32_t)row->key.event, row->tally);
+		app->weight += op_consumers_weight(all, (uint32_t)row->key.event, row->tally);
 	}
 	op_table_release(&all->counted);
-	op_vec_sort(&all->programs, compare_heaviest_first);
-	op_table_reindex(&all->programs);
+	op_vec_sort(&all->applications, compare_heaviest_first);
+	op_table_reindex(&all->applications);
 
-	const size_t busiest = OP_MIN(all->programs.count, BUSIEST_PROGRAMS);
+	const size_t busiest = OP_MIN(all->applications.count, BUSIEST_APPLICATIONS);
 	double weight = 0;
-	for (uint32_t i = 0; i < all->programs.count; i++) {
-		struct op_program *program = &all->programs.items[i];
-		weight += program->weight;
-		const int class =
-			op_rank_of(OP_MAX(program->weight, 1)) / (2 * OP_RANKS_A_DOUBLING);
-		program->consumer =
-			i < busiest ? CLASSES + i : (uint32_t)OP_MIN(class, CLASSES - 1);
+	for (uint32_t i = 0; i < all->applications.count; i++) {
+		struct op_application_weight *app = &all->applications.items[i];
+		weight += app->weight;
+		const int class = op_rank_of(OP_MAX(app->weight, 1)) / (2 * OP_RANKS_A_DOUBLING);
+		app->consumer = i < busiest ? CLASSES + i : (uint32_t)OP_MIN(class, CLASSES - 1);
 	}
-	const int outline =
-		OP_RANK_OF_ONE_SAMPLE + op_rank_of(OP_MAX(weight / OUTLINE_ROWS, OUTLINE_SAMPLES));
-	all->outline_rank = OP_MIN(outline, OP_RANKS);
+	const int heavy = OP_RANK_OF_ONE_SAMPLE +
+			  op_rank_of(OP_MAX(weight / MOST_HEAVY_ROWS, LEAST_HEAVY_SAMPLES));
+	all->heavy_rank = OP_MIN(heavy, OP_RANKS);
 	OP_TRY(op_vec_reserve(&all->consumers, CLASSES + busiest));
 	all->consumers.count = CLASSES + busiest;
 	memset(all->consumers.items, 0, all->consumers.count * sizeof *all->consumers.items);
 	return NULL;
 }
 
-struct op_program op_consumers_program(const struct op_consumers *all,
-				       const struct op_session *body, uint32_t application)
+struct op_application_weight op_consumers_application(const struct op_consumers *all,
+						      const struct op_session *body,
+						      uint32_t application)
 {
-	const uint64_t key = program_key(body, application);
-	const struct op_program *program = op_table_find(&all->programs, &key);
-	return program ? *program : (struct op_program){ .key = key };
+	const uint64_t key = application_key(body, application);
+	const struct op_application_weight *app = op_table_find(&all->applications, &key);
+	return app ? *app : (struct op_application_weight){ .key = key };
 }
 
 /* How far to fold: each consumer until it costs at most `most`, but to no higher a level. */
@@ -144,10 +150,10 @@ uint64_t op_consumers_bytes(const struct op_consumers *all)
 
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes)
 {
-	struct limit limit = { 0, all->outline_rank };
+	struct limit limit = { 0, all->heavy_rank };
 	while (bytes_within(all, limit) > bytes)
 		limit.level++;
-	if (limit.level == all->outline_rank)
+	if (limit.level == all->heavy_rank)
 		limit.most = OP_COUNT_LEADING(
 			at, (size_t)OP_MIN(bytes, SIZE_MAX),
 			bytes_within(all, (struct limit){ at + 1, limit.level }) <= bytes);

@@ -1,13 +1,13 @@
-/* Who fills a session's budget, and how much of each one's detail must go to make room.
+/* Finds who fills a session's budget, and decides how much of each one's detail is folded.
  *
- * A consumer is one of the busiest programs, or all the others of about the same weight together,
- * so that thousands of tiny programs pay for the room that they take between them. Each row has a
- * rank, which rises with its weight and falls with its age. Each consumer has a level, and its rows
- * of a lower rank are folded.
+ * A consumer is one of the busiest applications, or a group of the others that have about the same
+ * weight, so that thousands of tiny programs pay for the room that they take together. Each row has
+ * a rank, which rises with its weight and falls with its age. Each consumer has a level, and its
+ * rows of a lower rank are folded.
  *
- * Show all the counts to op_consumers_count(), and call op_consumers_group(). A fold that weighs
- * (see fold.h) then adds up what each consumer's rows cost, and op_consumers_limit() sets the
- * levels. All zeroes is an empty set. */
+ * Pass all the counts to op_consumers_count(), and call op_consumers_group(). Then op_fold_weigh()
+ * adds up what each consumer's rows cost, and op_consumers_limit() sets the levels. All zeroes is
+ * an empty set. */
 #pragma once
 
 #include "libop/model/session.h"
@@ -23,46 +23,52 @@ struct op_consumer {
 };
 
 /* All builds that were run from one path. */
-struct op_program {
+struct op_application_weight {
 	uint64_t key; /* a checksum of the path */
 	double weight;
 	uint32_t consumer;
 };
 
 struct op_consumers {
-	OP_TABLE(struct op_program_tally {
-		struct op_program_tally_key {
-			uint64_t program;
+	OP_TABLE(struct op_application_tally {
+		struct op_application_tally_key {
+			uint64_t app;
 			uint64_t event;
 		} key;
 		struct op_tally tally;
 	}) counted;
-	OP_VEC(struct op_tally) event_totals;
-	OP_TABLE(struct op_program) programs;
+	OP_VEC(struct op_event_total {
+		enum op_weight weight;
+		struct op_tally tally;
+	}) event_totals;
+	OP_TABLE(struct op_application_weight) applications;
 	OP_VEC(struct op_consumer) consumers;
-	int outline_rank; /* of a row with a thousandth of all the weight */
+	int heavy_rank; /* of a row with a thousandth of all the weight */
 };
 
 void op_consumers_release(struct op_consumers *all);
 
-/* Every body must number its events alike. */
+/* The body's contexts refer to the events of `head`, which is the same for every body. */
 OP_MUST_CHECK struct op_error *op_consumers_count(struct op_consumers *all,
+						  const struct op_session *head,
 						  const struct op_session *body);
 OP_MUST_CHECK struct op_error *op_consumers_group(struct op_consumers *all);
 
 /* `application` is an image of the body, or OP_NONE. */
-struct op_program op_consumers_program(const struct op_consumers *all,
-				       const struct op_session *body, uint32_t application);
+struct op_application_weight op_consumers_application(const struct op_consumers *all,
+						      const struct op_session *body,
+						      uint32_t application);
 
-/* A tally's period, in samples of its event's mean period. */
+/* A tally's op_tally_weight(), divided by that of its event's mean sample, so that the rows of
+ * different events can be compared. */
 double op_consumers_weight(const struct op_consumers *all, uint32_t event, struct op_tally tally);
 
 /* What all the rows that were weighed cost. */
 uint64_t op_consumers_bytes(const struct op_consumers *all);
 
 /* Cuts the largest consumers down to one size, such that together all cost at most `bytes`. The
- * others keep everything. The rows that outline the whole profile go last, whosever they are, and
- * the lightest first. With 0, all is folded. */
+ * others keep everything. Rows from `heavy_rank` up are folded only after all others, whoever owns
+ * them, and the lightest first. With 0, all is folded. */
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes);
 
 /* About OP_RANKS_A_DOUBLING times the binary logarithm, and 0 for a weight of 1. */

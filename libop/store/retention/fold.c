@@ -3,87 +3,90 @@
 #include "libop/model/offset_set.h"
 #include "libop/store/retention/ranking.h"
 
-static int count_rank(const struct op_rarity *rarity, const struct op_count *row)
+static int count_rank(const struct op_ranking *ranking, const struct op_count *row)
 {
-	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_COUNT,
-			      op_rarity_weight(rarity, row->key.context, row->tally),
-			      row->key.offset);
+	return op_ranking_rank(ranking, row->key.context, OP_DETAIL_COUNT,
+			       op_ranking_weight(ranking, row->key.context, row->tally),
+			       row->key.offset);
 }
 
-static int branch_rank(const struct op_rarity *rarity, const struct op_branch *row)
+static int branch_rank(const struct op_ranking *ranking, const struct op_branch *row)
 {
-	return op_rarity_rank(rarity, row->key.context, OP_DETAIL_BRANCH, (double)row->taken,
-			      row->key.from);
+	return op_ranking_rank(ranking, row->key.context, OP_DETAIL_BRANCH, (double)row->taken,
+			       row->key.from);
 }
 
-static struct op_error *weigh_images(struct op_rarity *rarity)
+static struct op_error *weigh_images(struct op_ranking *ranking)
 {
-	const struct op_session *from = rarity->transfer.from;
-	OP_TRY(op_rarity_begin(rarity));
+	const struct op_session *from = ranking->transfer.from;
+	OP_TRY(op_ranking_begin(ranking));
 	OP_VEC_EACH(row, &from->counts)
-		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.image,
-				     op_rarity_weight(rarity, row->key.context, row->tally)));
+		OP_TRY(op_ranking_add(ranking, row->key.context, row->key.image,
+				      op_ranking_weight(ranking, row->key.context, row->tally)));
 	OP_VEC_EACH(row, &from->branches)
-		OP_TRY(op_rarity_add(rarity, row->key.context, row->key.from_image,
-				     (double)row->taken));
+		OP_TRY(op_ranking_add(ranking, row->key.context, row->key.from_image,
+				      (double)row->taken));
 	if (from->counts.count) /* which hold the samples of the stacks too */
 		return NULL;
 	OP_VEC_EACH(row, &from->stacks)
-		OP_TRY(op_rarity_add(rarity, row->key.context,
-				     from->frames.items[row->key.leaf].key.image,
-				     op_rarity_weight(rarity, row->key.context, row->tally)));
+		OP_TRY(op_ranking_add(ranking, row->key.context,
+				      from->frames.items[row->key.leaf].key.image,
+				      op_ranking_weight(ranking, row->key.context, row->tally)));
 	return NULL;
 }
 
 struct op_error *op_fold_weigh(const struct op_session *session, const struct op_folding *folding)
 {
-	OP_LOCAL(op_rarity) rarity = { .folding = folding, .transfer.from = session };
-	OP_TRY(weigh_images(&rarity));
-	OP_TRY(op_rarity_charge_places(&rarity));
+	OP_LOCAL(op_ranking) ranking = { .folding = folding, .transfer.from = session };
+	OP_TRY(weigh_images(&ranking));
+	OP_TRY(op_ranking_charge_tables(&ranking));
 	OP_VEC_EACH(row, &session->counts)
-		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_COUNT,
-				 count_rank(&rarity, row), row->key.image);
+		op_ranking_charge(&ranking, row->key.context, OP_DETAIL_COUNT,
+				  count_rank(&ranking, row), row->key.image);
 	OP_VEC_EACH(row, &session->branches)
-		op_rarity_charge(&rarity, row->key.context, OP_DETAIL_BRANCH,
-				 branch_rank(&rarity, row), OP_NONE);
-	return op_fold_stacks(&rarity);
+		op_ranking_charge(&ranking, row->key.context, OP_DETAIL_BRANCH,
+				  branch_rank(&ranking, row), OP_NONE);
+	return op_fold_stacks(&ranking);
 }
 
-static struct op_session *destination(const struct op_rarity *rarity, bool image_goes)
+static struct op_session *destination(const struct op_ranking *ranking, bool image_goes)
 {
-	return image_goes && rarity->folding->strays ? rarity->folding->strays
-						     : rarity->transfer.into;
+	return image_goes && ranking->folding->other_rows ? ranking->folding->other_rows
+							  : ranking->transfer.into;
 }
 
-static struct op_error *fold_count(struct op_rarity *rarity, struct op_count row)
+static struct op_error *fold_count(struct op_ranking *ranking, struct op_count row)
 {
-	const struct op_session *from = rarity->transfer.from;
-	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.image);
-	if (row.key.offset != OP_OFFSET_OTHER &&
-	    from->images.items[row.key.image].kind != OP_IMAGE_UNKNOWN &&
-	    (image_goes || !op_rarity_keeps(rarity, row.key.context, count_rank(rarity, &row)))) {
-		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED,
-				      row.tally.samples));
+	const struct op_session *from = ranking->transfer.from;
+	const bool image_goes = op_ranking_image_goes(ranking, row.key.context, row.key.image);
+	const bool stays = !image_goes &&
+			   op_ranking_keeps(ranking, row.key.context, count_rank(ranking, &row));
+	if (!stays && row.key.offset != OP_OFFSET_OTHER &&
+	    from->images.items[row.key.image].kind != OP_IMAGE_UNKNOWN) {
+		OP_TRY(op_ranking_note(ranking, row.key.context, OP_LEDGER_FOLDED,
+				       row.tally.samples));
 		row.key.offset = OP_OFFSET_OTHER;
 	}
-	if (op_context_is_separate(&from->contexts.items[row.key.context].key) &&
-	    op_rarity_thread_goes(rarity, row.key.context, row.key.image))
-		OP_TRY(op_rarity_note(rarity, row.key.context, OP_LEDGER_FOLDED_THREADS,
-				      row.tally.samples));
-	struct op_session *into = destination(rarity, image_goes);
-	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.image));
+	if (ranking->contexts.items[row.key.context].labels &&
+	    op_ranking_labels_go(ranking, row.key.context, row.key.image))
+		OP_TRY(op_ranking_note(ranking, row.key.context, OP_LEDGER_FOLDED_THREADS,
+				       row.tally.samples));
+	struct op_session *into = destination(ranking, image_goes);
+	OP_TRY(op_ranking_transfer(ranking, into, stays, &row.key.context, &row.key.image));
 	return op_session_add_count(into, &row);
 }
 
-static struct op_error *fold_branch(struct op_rarity *rarity, struct op_branch row)
+static struct op_error *fold_branch(struct op_ranking *ranking, struct op_branch row)
 {
-	const bool image_goes = op_rarity_image_goes(rarity, row.key.context, row.key.from_image);
-	const bool stays =
-		!image_goes && op_rarity_keeps(rarity, row.key.context, branch_rank(rarity, &row));
-	struct op_session *into = destination(rarity, image_goes);
-	OP_TRY(op_rarity_place(rarity, into, &row.key.context, &row.key.from_image));
+	const bool image_goes = op_ranking_image_goes(ranking, row.key.context, row.key.from_image);
+	const bool stays = !image_goes &&
+			   op_ranking_keeps(ranking, row.key.context, branch_rank(ranking, &row));
+	struct op_session *into = destination(ranking, image_goes);
+	OP_TRY(op_ranking_transfer(ranking, into, stays, &row.key.context, &row.key.from_image));
+	if (stays && (row.key.flags & OP_BRANCH_HAS_CALLER))
+		OP_TRY(op_transfer_frame(&ranking->transfer, &row.key.caller));
 	if (stays)
-		OP_TRY(op_transfer_image(&rarity->transfer, &row.key.to_image));
+		OP_TRY(op_transfer_image(&ranking->transfer, &row.key.to_image));
 	else
 		row.key = (struct op_branch_key){ .from = OP_OFFSET_OTHER,
 						  .to = OP_OFFSET_OTHER,
@@ -97,6 +100,7 @@ static void swap_samples(struct op_session *a, struct op_session *b)
 {
 	OP_SWAP(a->images, b->images);
 	OP_SWAP(a->image_ids, b->image_ids);
+	OP_SWAP(a->labels, b->labels);
 	OP_SWAP(a->contexts, b->contexts);
 	OP_SWAP(a->counts, b->counts);
 	OP_SWAP(a->frames, b->frames);
@@ -107,14 +111,14 @@ static void swap_samples(struct op_session *a, struct op_session *b)
 struct op_error *op_fold_rare(struct op_session *session, const struct op_folding *folding)
 {
 	OP_LOCAL(op_session) less = { 0 };
-	OP_LOCAL(op_rarity)
-	rarity = { .folding = folding, .transfer = { .into = &less, .from = session } };
-	OP_TRY(weigh_images(&rarity));
+	OP_LOCAL(op_ranking)
+	ranking = { .folding = folding, .transfer = { .into = &less, .from = session } };
+	OP_TRY(weigh_images(&ranking));
 	OP_VEC_EACH(row, &session->counts)
-		OP_TRY(fold_count(&rarity, *row));
+		OP_TRY(fold_count(&ranking, *row));
 	OP_VEC_EACH(row, &session->branches)
-		OP_TRY(fold_branch(&rarity, *row));
-	OP_TRY(op_fold_stacks(&rarity));
+		OP_TRY(fold_branch(&ranking, *row));
+	OP_TRY(op_fold_stacks(&ranking));
 
 	/* Room first, so that a failure changes no total. */
 	OP_VEC_EACH(row, &less.ledger)
@@ -151,9 +155,9 @@ static struct op_error *fold_to(struct op_session *session, const struct op_fold
 {
 	op_consumers_limit(folding->consumers, bytes);
 	OP_TRY(op_fold_rare(session, folding));
-	OP_LOCAL(op_places) places = { 0 };
-	OP_TRY(op_places_add(&places, session));
-	return op_places_prune(&places, session);
+	OP_LOCAL(op_offset_set) offsets = { 0 };
+	OP_TRY(op_offset_set_add_rows(&offsets, session));
+	return op_offset_set_prune(&offsets, session);
 }
 
 struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
@@ -166,7 +170,7 @@ struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
 	const struct op_folding folding = { .consumers = &consumers,
 					    .seed = session->counts.count,
 					    .ledger = session };
-	OP_TRY(op_consumers_count(&consumers, session));
+	OP_TRY(op_consumers_count(&consumers, session, session));
 	OP_TRY(op_consumers_group(&consumers));
 	OP_TRY(op_fold_weigh(session, &folding));
 	for (uint64_t bytes = op_consumers_bytes(&consumers);

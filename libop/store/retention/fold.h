@@ -1,15 +1,15 @@
-/* Giving up detail to stay inside a budget. consumers.h says whose, and how much.
+/* Folding gives up detail to keep a session inside a budget of memory or disk. consumers.h decides
+ * whose rows count as rare. Totals stay exact for every span and event, and for every application
+ * that keeps its name.
  *
- * Totals stay exact for every span and event, and for every program that keeps its name.
- *
- * - A rare stack is cut from its leaf toward its root: see `reach` in struct op_stack.
- *   Its samples are added to OP_LEDGER_FOLDED_STACKS.
+ * - A rare stack is cut from its leaf toward its root: see struct op_stack. Its samples are added
+ * to OP_LEDGER_FOLDED_STACKS.
  * - A rare count moves to its image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED. A rare
- *   branch does the same with both of its ends.
- * - A thread that is rare in an image loses its process, thread and CPU there. Its samples
- *   are added to OP_LEDGER_FOLDED_THREADS.
- * - An image that is rare in a program becomes the image OP_NAME_OTHER.
- * - So does a rare program, as an application. */
+ * branch does the same with both of its ends, and loses its caller.
+ * - A set of labels that is rare in an image is dropped there. Its samples are added to
+ * OP_LEDGER_FOLDED_THREADS.
+ * - An image that is rare in an application becomes the image OP_NAME_OTHER.
+ * - So does a rare application. */
 #pragma once
 
 #include "libop/store/retention/consumers.h"
@@ -19,15 +19,15 @@
  * for a second, smaller copy; after a failure the session is still whole. */
 OP_MUST_CHECK struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes);
 
-/* The rest is for the store's own use. */
+/* The rest is for checkpoints, which fold a part of a session at a time. */
 
 struct op_folding {
 	struct op_consumers *consumers;
 	const uint64_t *ages; /* by span, in seconds; NULL if all are new */
-	uint64_t seed; /* picks among rows of equal weight: another for each time that they are
-			  folded */
+	uint64_t seed;        /* breaks ties; it should differ from one fold of a row to the next */
 	struct op_session *ledger; /* gets the notes of what was folded */
-	struct op_session *strays; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
+	struct op_session
+		*other_rows; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
 };
 
 /* Changes no row: adds what each costs to its consumer. */

@@ -1,6 +1,6 @@
 /* Folding stacks from the leaf toward the root.
  *
- * A frame stays if enough of its program's samples pass through it, so what stays of a stack is
+ * A frame stays if enough of its application's samples pass through it, so what stays of a stack is
  * always its outer end, and callers keep their totals. The recorder does not know where functions
  * begin and end. But the rare frames under one call are nearly always in one function, so they
  * become one range of addresses, which a report can name if it is. */
@@ -18,8 +18,9 @@ struct callee {
 	bool has_range;
 };
 
-/* The stacks of one program, span and event are a group, and are folded together. Those of one
- * thread and ending are a series: its stacks can become one row, and those of two cannot. */
+/* The stacks of one application, span and event are a group, and are folded together. Those of one
+ * set of labels and one op_stack_end are a series: its stacks can become one row, and those of two
+ * cannot. */
 struct sorted_stack {
 	uint32_t group[3];
 	uint32_t series[2];
@@ -35,7 +36,7 @@ struct flow {
 };
 
 struct stack_fold {
-	struct op_rarity *rarity;
+	struct op_ranking *ranking;
 	const struct op_session *from;
 	OP_VEC(struct sorted_stack) order;
 	struct op_ids frames; /* of the group */
@@ -68,10 +69,10 @@ static uint32_t leaf_image(const struct stack_fold *fold, const struct op_stack 
 
 static double weight_of(const struct stack_fold *fold, const struct op_stack *row)
 {
-	return op_rarity_weight(fold->rarity, row->key.context, row->tally);
+	return op_ranking_weight(fold->ranking, row->key.context, row->tally);
 }
 
-/* A frame that stays costs a row for each series. */
+/* Its weight for each row that it costs: a frame that stays costs one for each series. */
 static double worth_of(const struct stack_fold *fold, uint32_t frame)
 {
 	return fold->flows[frame].weight / fold->flows[frame].series;
@@ -79,14 +80,15 @@ static double worth_of(const struct stack_fold *fold, uint32_t frame)
 
 static int frame_rank(const struct stack_fold *fold, uint32_t context, uint32_t frame)
 {
-	return op_rarity_rank(fold->rarity, context, OP_DETAIL_FRAME, worth_of(fold, frame),
-			      frame_at(fold, frame)->offset + frame);
+	return op_ranking_rank(fold->ranking, context, OP_DETAIL_FRAME, worth_of(fold, frame),
+			       frame_at(fold, frame)->offset + frame);
 }
 
 static int stack_rank(const struct stack_fold *fold, const struct op_stack *row)
 {
-	return op_rarity_rank(fold->rarity, row->key.context, OP_DETAIL_STACK, weight_of(fold, row),
-			      frame_at(fold, row->key.leaf)->offset + row->key.leaf);
+	return op_ranking_rank(fold->ranking, row->key.context, OP_DETAIL_STACK,
+			       weight_of(fold, row),
+			       frame_at(fold, row->key.leaf)->offset + row->key.leaf);
 }
 
 static struct op_error *find_callee(struct stack_fold *fold, uint32_t frame, struct callee **out)
@@ -140,30 +142,28 @@ static void charge_group(struct stack_fold *fold, size_t first, size_t end)
 {
 	const uint32_t context = stack_at(fold, first)->key.context;
 	for (size_t i = first; i < end; i++)
-		op_rarity_charge(fold->rarity, context, OP_DETAIL_STACK,
-				 stack_rank(fold, stack_at(fold, i)), OP_NONE);
+		op_ranking_charge(fold->ranking, context, OP_DETAIL_STACK,
+				  stack_rank(fold, stack_at(fold, i)), OP_NONE);
 	OP_VEC_EACH(frame, &fold->frames) {
 		if (!fold->flows[*frame].charged)
-			op_rarity_charge(fold->rarity, context, OP_DETAIL_FRAME,
-					 frame_rank(fold, context, *frame),
-					 frame_at(fold, *frame)->image);
+			op_ranking_charge(fold->ranking, context, OP_DETAIL_FRAME,
+					  frame_rank(fold, context, *frame),
+					  frame_at(fold, *frame)->image);
 		fold->flows[*frame].charged = true;
 	}
 }
 
-/* A whole stack must find its count, which may keep a thread that is rare among the stacks. */
+/* A whole stack must find its count, which may keep labels that are rare among the stacks. */
 static bool stays_whole(const struct stack_fold *fold, const struct op_stack *row)
 {
-	const struct op_rarity *rarity = fold->rarity;
+	const struct op_ranking *ranking = fold->ranking;
 	const uint32_t id = row->key.context;
-	if (!rarity->payers.items[id].consumer->level)
+	if (!ranking->contexts.items[id].consumer->level)
 		return true;
-	const struct op_context *context = &fold->from->contexts.items[id].key;
-	const bool separated =
-		context->tgid != OP_NONE || context->tid != OP_NONE || context->cpu != OP_NONE;
-	return !row->key.reach && op_rarity_keeps(rarity, id, stack_rank(fold, row)) &&
-	       !op_rarity_image_goes(rarity, id, leaf_image(fold, row)) &&
-	       !(separated && op_rarity_thread_goes(rarity, id, leaf_image(fold, row)));
+	return !op_stack_is_folded(row) && op_ranking_keeps(ranking, id, stack_rank(fold, row)) &&
+	       !op_ranking_image_goes(ranking, id, leaf_image(fold, row)) &&
+	       !(ranking->contexts.items[id].labels &&
+		 op_ranking_labels_go(ranking, id, leaf_image(fold, row)));
 }
 
 /* The outermost frame that goes, or OP_NONE if all stay. A leaf or a range never stays as it is. */
@@ -172,8 +172,8 @@ static uint32_t find_cut(const struct stack_fold *fold, const struct op_stack *r
 	const uint32_t innermost = op_stack_innermost_code(fold->from, row);
 	uint32_t cut = innermost == row->key.leaf || row->key.reach > 1 ? innermost : OP_NONE;
 	for (uint32_t at = innermost; at != OP_NONE; at = frame_at(fold, at)->parent)
-		if (!op_rarity_keeps(fold->rarity, row->key.context,
-				     frame_rank(fold, row->key.context, at)))
+		if (!op_ranking_keeps(fold->ranking, row->key.context,
+				      frame_rank(fold, row->key.context, at)))
 			cut = at;
 	return cut;
 }
@@ -187,7 +187,7 @@ static struct op_error *widen_range(struct stack_fold *fold, const struct op_sta
 	OP_TRY(find_callee(fold, cut, &callee));
 	const uint64_t first = frame_at(fold, cut)->offset;
 	uint64_t last = first;
-	if (row->key.reach && cut == op_stack_innermost_code(fold->from, row))
+	if (op_stack_is_folded(row) && cut == op_stack_innermost_code(fold->from, row))
 		last += OP_MIN(row->key.reach - 1, UINT64_MAX - first);
 	callee->first = callee->has_range ? OP_MIN(callee->first, first) : first;
 	callee->last = callee->has_range ? OP_MAX(callee->last, last) : last;
@@ -199,7 +199,7 @@ static struct op_error *widen_range(struct stack_fold *fold, const struct op_sta
 static struct op_error *add_outer_end(struct stack_fold *fold, const struct op_stack *row,
 				      struct op_stack_key *key, bool *ends_in_leaf)
 {
-	struct op_transfer *transfer = &fold->rarity->transfer;
+	struct op_transfer *transfer = &fold->ranking->transfer;
 	const uint32_t cut = find_cut(fold, row);
 	key->reach = 1;
 	key->leaf = cut == OP_NONE ? op_stack_innermost_code(fold->from, row)
@@ -210,10 +210,10 @@ static struct op_error *add_outer_end(struct stack_fold *fold, const struct op_s
 
 	struct callee *callee = NULL;
 	OP_TRY(find_callee(fold, cut, &callee));
-	const int rank = op_rarity_rank(fold->rarity, row->key.context, OP_DETAIL_CALLEE,
-					OP_MAX(callee->weight / callee->series, callee->best),
-					callee->key.parent);
-	if (!op_rarity_keeps(fold->rarity, row->key.context, rank) ||
+	const int rank = op_ranking_rank(fold->ranking, row->key.context, OP_DETAIL_CALLEE,
+					 OP_MAX(callee->weight / callee->series, callee->best),
+					 callee->key.parent);
+	if (!op_ranking_keeps(fold->ranking, row->key.context, rank) ||
 	    callee->last - callee->first >= UINT32_MAX || callee->last == OP_OFFSET_OTHER)
 		return NULL;
 	struct op_frame_key range = { callee->first, callee->key.image, key->leaf };
@@ -225,23 +225,25 @@ static struct op_error *add_outer_end(struct stack_fold *fold, const struct op_s
 
 static struct op_error *fold_stack(struct stack_fold *fold, const struct op_stack *row)
 {
-	struct op_rarity *rarity = fold->rarity;
-	struct op_session *into = rarity->transfer.into;
+	struct op_ranking *ranking = fold->ranking;
+	struct op_session *into = ranking->transfer.into;
 	struct op_stack left = *row;
 	struct op_frame_key other = { OP_OFFSET_OTHER, leaf_image(fold, row), OP_NONE };
-	OP_TRY(op_rarity_place(rarity, into, &left.key.context, &other.image));
-	if (stays_whole(fold, row)) {
-		OP_TRY(op_transfer_frame(&rarity->transfer, &left.key.leaf));
+	const bool whole = stays_whole(fold, row);
+	OP_TRY(op_ranking_transfer(ranking, into, whole, &left.key.context, &other.image));
+	if (whole) {
+		OP_TRY(op_transfer_frame(&ranking->transfer, &left.key.leaf));
 		return op_session_add_stack(into, &left);
 	}
 
-	if (!row->key.reach)
-		OP_TRY(op_rarity_note(rarity, row->key.context, OP_LEDGER_FOLDED_STACKS,
-				      row->tally.samples));
+	if (!op_stack_is_folded(row))
+		OP_TRY(op_ranking_note(ranking, row->key.context, OP_LEDGER_FOLDED_STACKS,
+				       row->tally.samples));
 	bool ends_in_leaf = false;
 	OP_TRY(add_outer_end(fold, row, &left.key, &ends_in_leaf));
 	other.parent = left.key.leaf;
-	if (!ends_in_leaf || op_rarity_image_goes(rarity, row->key.context, leaf_image(fold, row)))
+	if (!ends_in_leaf ||
+	    op_ranking_image_goes(ranking, row->key.context, leaf_image(fold, row)))
 		OP_TRY(op_session_add_frame(into, &other, &left.key.leaf));
 	return op_session_add_stack(into, &left);
 }
@@ -249,7 +251,7 @@ static struct op_error *fold_stack(struct stack_fold *fold, const struct op_stac
 static struct op_error *fold_group(struct stack_fold *fold, size_t first, size_t end)
 {
 	OP_TRY(add_weights(fold, first, end));
-	if (!fold->rarity->transfer.into) {
+	if (!fold->ranking->transfer.into) {
 		charge_group(fold, first, end);
 		return NULL;
 	}
@@ -272,8 +274,8 @@ static struct op_error *sort_stacks(struct stack_fold *fold)
 		const struct op_stack *row = &fold->from->stacks.items[id];
 		const struct op_context *context =
 			&fold->from->contexts.items[row->key.context].key;
-		const bool pooled = op_rarity_thread_goes(fold->rarity, row->key.context,
-							  leaf_image(fold, row));
+		const bool pooled = op_ranking_labels_go(fold->ranking, row->key.context,
+							 leaf_image(fold, row));
 		const struct sorted_stack sorted = {
 			{ context->span, context->event, context->application },
 			{ pooled ? OP_NONE : row->key.context, row->key.end },
@@ -285,9 +287,9 @@ static struct op_error *sort_stacks(struct stack_fold *fold)
 	return NULL;
 }
 
-struct op_error *op_fold_stacks(struct op_rarity *rarity)
+struct op_error *op_fold_stacks(struct op_ranking *ranking)
 {
-	OP_LOCAL(stack_fold) fold = { .rarity = rarity, .from = rarity->transfer.from };
+	OP_LOCAL(stack_fold) fold = { .ranking = ranking, .from = ranking->transfer.from };
 	fold.flows = calloc(fold.from->frames.count + 1, sizeof *fold.flows);
 	if (!fold.flows)
 		return op_error_no_memory();

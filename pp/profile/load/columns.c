@@ -33,14 +33,21 @@ static void find_leaders(const struct op_profile *profile, uint32_t merge, uint3
 	}
 }
 
-static struct op_column_key key_of(const struct op_context *context, const uint32_t *leaders,
-				   uint32_t merge)
+static struct op_column_key key_of(const struct op_labels *labels, const struct op_context *context,
+				   const uint32_t *leaders, uint32_t merge)
 {
 	return (struct op_column_key){
 		.event = leaders[context->event],
-		.tgid = merge & OP_MERGE_TGID ? OP_NONE : context->tgid,
-		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_NONE : context->tid,
-		.cpu = merge & OP_MERGE_CPU ? OP_NONE : context->cpu,
+		.tgid = merge & OP_MERGE_TGID ? OP_NONE
+					      : (uint32_t)op_labels_number(labels, context->labels,
+									   OP_LABEL_TGID, OP_NONE),
+		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID)
+			       ? OP_NONE
+			       : (uint32_t)op_labels_number(labels, context->labels, OP_LABEL_TID,
+							    OP_NONE),
+		.cpu = merge & OP_MERGE_CPU ? OP_NONE
+					    : (uint32_t)op_labels_number(labels, context->labels,
+									 OP_LABEL_CPU, OP_NONE),
 	};
 }
 
@@ -138,8 +145,8 @@ static struct op_error *assign_columns(struct op_profile *profile, uint32_t merg
 		for (size_t i = 0; i < session->contexts.count; i++) {
 			if (profile->context_columns[i] == OP_NONE)
 				continue;
-			const struct op_column_key key =
-				key_of(&session->contexts.items[i].key, leaders, merge);
+			const struct op_column_key key = key_of(
+				&session->labels, &session->contexts.items[i].key, leaders, merge);
 			const struct op_column *column = op_table_put(&profile->columns, &key);
 			if (!column)
 				return op_error_no_memory();

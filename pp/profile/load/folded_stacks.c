@@ -111,7 +111,7 @@ bool op_load_lost_thread(const struct op_session *session, uint32_t context)
 	const struct op_context *key = &session->contexts.items[context].key;
 	const uint32_t separate =
 		session->recordings.items[session->spans.items[key->span].recording].separate;
-	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && !op_context_is_separate(key);
+	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && key->labels == OP_NO_LABELS;
 }
 
 static struct op_error *warn_of_folded_threads(const struct op_profile *profile)

@@ -111,13 +111,16 @@ static bool allows_event(const struct op_event *event, const struct op_profile_s
 static bool allows_context(const struct op_session *session, const struct op_profile_spec *spec,
 			   const struct op_context *context)
 {
+	const uint32_t tgid = (uint32_t)op_labels_number(&session->labels, context->labels,
+							 OP_LABEL_TGID, OP_NONE);
+	const uint32_t tid = (uint32_t)op_labels_number(&session->labels, context->labels,
+							OP_LABEL_TID, OP_NONE);
+	const uint32_t cpu = (uint32_t)op_labels_number(&session->labels, context->labels,
+							OP_LABEL_CPU, OP_NONE);
 	return allows_event(&session->events.items[context->event], spec) &&
-	       op_profile_spec_allows_number(spec, OP_TAG_TGID, context->tgid != OP_NONE,
-					     context->tgid) &&
-	       op_profile_spec_allows_number(spec, OP_TAG_TID, context->tid != OP_NONE,
-					     context->tid) &&
-	       op_profile_spec_allows_number(spec, OP_TAG_CPU, context->cpu != OP_NONE,
-					     context->cpu);
+	       op_profile_spec_allows_number(spec, OP_TAG_TGID, tgid != OP_NONE, tgid) &&
+	       op_profile_spec_allows_number(spec, OP_TAG_TID, tid != OP_NONE, tid) &&
+	       op_profile_spec_allows_number(spec, OP_TAG_CPU, cpu != OP_NONE, cpu);
 }
 
 static bool allows_image(const struct selection *selection, uint32_t context, uint32_t image)

@@ -76,8 +76,10 @@ static struct pool_key pool_of(const struct op_session *session, struct op_count
 	struct pool_key key = { .image = place.image,
 				.scope = scope,
 				.context = session->contexts.items[place.context].key };
-	if (scope == SAME_PROGRAM)
-		key.image = key.context.tgid = key.context.tid = key.context.cpu = OP_NONE;
+	if (scope == SAME_PROGRAM) {
+		key.image = OP_NONE;
+		key.context.labels = OP_NO_LABELS;
+	}
 	return key;
 }
 
