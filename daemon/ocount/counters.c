@@ -55,13 +55,13 @@ struct op_error *op_counters_read(struct op_counters *counters)
 	return NULL;
 }
 
-struct op_error *op_counters_tend(struct op_counters *counters)
+struct op_error *op_counters_poll(struct op_counters *counters)
 {
 	return op_counters_on_superh(counters) ? op_counters_read(counters) : NULL;
 }
 
-/* Counters that share a clock: a thread's on each CPU, each running while it is there; or a lone
- * one. Returns the end of the set that starts at `first`. */
+/* Adds up one event's counters for a thread, which has one on each CPU where cores differ. Other
+ * counters are a set of one. Returns the end of the set that starts at `first`. */
 static struct op_counter *sum_set(const struct op_counters *counters, struct op_counter *first,
 				  struct op_counter_reading *sum)
 {

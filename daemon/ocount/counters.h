@@ -1,4 +1,5 @@
-/* Counting events, for some threads or on some CPUs. */
+/* Counts events for some threads or on some CPUs. ocount opens and starts the counters, and then
+ * takes rows of counts from them, at each interval or at the end. */
 #pragma once
 
 #include "libop/base/text.h"
@@ -43,8 +44,8 @@ static inline void op_count_rows_release(struct op_count_rows *rows)
 
 struct op_counters;
 
-/* Borrows its arguments. Where it has to make do, it adds to `notes` and amends the request's
- * specs: the default event may become TIMER, and kernel mode may be left out. */
+/* Borrows its arguments. Where the request cannot be met in full, it adds to `notes` and amends the
+ * request's specs: the default event may become TIMER, and kernel mode may be left out. */
 OP_MUST_CHECK struct op_error *op_counters_open(const struct op_perf_kernel *kernel,
 						const struct op_machine *machine,
 						struct op_count_request *request,
@@ -56,7 +57,7 @@ void op_counters_start(struct op_counters *counters);
 void op_counters_stop(struct op_counters *counters);
 
 /* Call at least once a second: an SH-4A's counters wrap unnoticed by the kernel. */
-OP_MUST_CHECK struct op_error *op_counters_tend(struct op_counters *counters);
+OP_MUST_CHECK struct op_error *op_counters_poll(struct op_counters *counters);
 
 /* For whole CPUs: starts counting on those that have come online, or come back, with a note. Call
  * it while counting, a few ticks of the kernel's clock apart or more. */

@@ -145,7 +145,7 @@ static struct op_error *print_counts(struct run *run, uint64_t elapsed_ns)
 			     out.size);
 }
 
-/* A command gets the signals meant for us, and is counted to its end, unless a second one comes. */
+/* A signal is passed on to the command, which is counted until it ends or a second signal comes. */
 static bool wait_and_see_if_over(struct run *run, uint64_t most_ns)
 {
 	struct pollfd signals = { .fd = op_signals_fd(), .events = POLLIN };
@@ -188,7 +188,7 @@ static struct op_error *count(struct run *run)
 	uint64_t looked_ns = 0;
 	uint64_t due_ns = options->interval_ns ? options->interval_ns : INT64_MAX;
 	while (!wait_and_see_if_over(run, due_ns - elapsed_ns)) {
-		OP_TRY(op_counters_tend(run->counters));
+		OP_TRY(op_counters_poll(run->counters));
 		elapsed_ns = op_clock_ns(CLOCK_MONOTONIC) - start_ns;
 		if (elapsed_ns - looked_ns >= TICK_MS / 2 * OP_MILLISECOND_NS) {
 			OP_TRY(op_counters_follow_hotplug(run->counters));

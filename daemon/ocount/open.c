@@ -19,7 +19,7 @@ static void plan_release(struct plan *plan)
 	op_vec_release(&plan->places);
 }
 
-/* The kernel would accept both of these, and count wrongly. */
+/* Refuses two requests that the kernel would accept, and then count wrongly. */
 static struct op_error *check_superh(const struct op_counters *counters, const struct op_spec *spec)
 {
 	if (counters->request->threads.count)

@@ -1,4 +1,4 @@
-/* ocount's command line. */
+/* Parses and checks ocount's command line. */
 #pragma once
 
 #include <sys/types.h>

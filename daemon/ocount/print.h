@@ -1,4 +1,4 @@
-/* ocount's two layouts. */
+/* Prints rows of counts in ocount's two layouts: a table, and one line for each row. */
 #pragma once
 
 #include "daemon/ocount/counters.h"

@@ -59,7 +59,7 @@ static struct op_error *list_types(struct op_buffer *out)
 	return NULL;
 }
 
-/* The event on the first core that has it, which parsing has shown that one does. */
+/* The event on the first core that has it. Parsing has checked that there is one. */
 static struct op_error *find_event(const struct op_machine *machine, const struct op_spec *spec,
 				   struct op_found_event *out)
 {

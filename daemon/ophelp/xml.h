@@ -1,4 +1,4 @@
-/* The event list as XML, valid against doc/ophelp.xsd. */
+/* Writes the list of events as XML, valid against doc/ophelp.xsd. */
 #pragma once
 
 #include "libop/events/machine.h"

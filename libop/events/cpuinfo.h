@@ -1,4 +1,5 @@
-/* What /proc/cpuinfo and the MIDR registers say about the processors. */
+/* Reads what /proc/cpuinfo and Arm's MIDR registers say about the processors. machine.c reads the
+ * file once with op_cpuinfo_read(), and then asks it for each CPU's model and speed. */
 #pragma once
 
 #include "libop/base/buffer.h"

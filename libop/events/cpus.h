@@ -1,4 +1,4 @@
-/* Lists of CPU numbers, as the kernel and users write them: "0-3,8". */
+/* Parses and prints lists of CPU numbers, as the kernel and users write them: "0-3,8". */
 #pragma once
 
 #include <stdbool.h>

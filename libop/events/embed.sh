@@ -6,7 +6,7 @@ LC_ALL=C
 export LC_ALL
 cd "$1"
 
-printf '#include "libop/events/source.h"\n\n'
+printf '#include "libop/events/table_text.h"\n\n'
 printf 'const struct op_builtin_table op_builtin_tables[] = {\n'
 for table in * */* */*/*; do
 	# A table's name has no dot, which leaves out Local.am and editors' backups.

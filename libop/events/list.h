@@ -1,4 +1,4 @@
-/* Every event that a machine offers, for people to read. */
+/* Lists every event that a machine offers, for ophelp and for suggestions in error messages. */
 #pragma once
 
 #include "libop/base/text.h"

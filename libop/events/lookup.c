@@ -175,7 +175,7 @@ static struct op_error *encode_from_pfm(const struct query *query, const struct 
 		return NULL;
 	*out = core_event(query, event->name, encoding.config);
 	out->code = event->code;
-	out->usual = OP_CYCLES_USUAL; /* for all we know it is as frequent */
+	out->usual = OP_CYCLES_USUAL; /* it may occur as often as cycles do */
 	out->encoding.config1 = encoding.config1;
 	out->encoding.event.unit_mask = encoding.unit_mask;
 	OP_SET_TEXT(out->encoding.event.description, "%s", event->description);

@@ -1,4 +1,5 @@
-/* From an event's name to its encoding on one kind of core, through every source of names. */
+/* Finds how one kind of core encodes a named event, by trying each place that spec.h lists. Code
+ * outside this folder uses spec.h. */
 #pragma once
 
 #include "libop/base/text.h"

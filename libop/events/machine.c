@@ -41,8 +41,8 @@ static void survey_release(struct survey *survey)
 	op_vec_release(&survey->kinds);
 }
 
-/* A core's PMU has the raw type or lists its `cpus`; the others list a `cpumask`. Arm's had
- * neither in early Linux 4.x. */
+/* A core's PMU has the raw type or a file `cpus`; other PMUs have a file `cpumask`. In early
+ * Linux 4.x, Arm's core PMUs had neither the type nor `cpus`. */
 static struct op_error *add_if_core_pmu(struct survey *survey, const char *root, const char *name)
 {
 	struct pmu pmu = { 0 };

@@ -1,4 +1,5 @@
-/* What kind of machine this is: its kinds of core, and for each its PMU and its event table.
+/* Describes the machine: its kinds of core, and for each its PMU and its event table. A program
+ * calls op_machine_detect() once, and passes the result to spec.h to parse events.
  *
  * Detection only reads /proc and /sys. Whether a counter really works is for the sampler to find.
  * A machine is for one thread at a time: libpfm4 is started at the first name that needs it. */

@@ -20,10 +20,10 @@ static bool is_code(const char *word, uint32_t expected)
 
 static enum op_table_match_strength match_part(struct op_core_id id, char *rest)
 {
-	if (!id.known || !is_code(op_table_source_word(&rest), id.implementer))
+	if (!id.known || !is_code(op_table_text_word(&rest), id.implementer))
 		return OP_MATCH_NONE;
 	while (*rest)
-		if (is_code(op_table_source_word(&rest), id.part))
+		if (is_code(op_table_text_word(&rest), id.part))
 			return OP_MATCH_PART;
 	return OP_MATCH_NONE;
 }
@@ -52,10 +52,10 @@ static enum op_table_match_strength match_cpuinfo(const struct op_cpuinfo *info,
 static struct op_error *consider(const struct clues *clues, const char *name, bool builtin,
 				 struct op_table_match *best)
 {
-	OP_LOCAL(op_table_source) source = { 0 };
-	OP_TRY(op_table_source_open(name, builtin, &source));
-	for (char *line; (line = op_table_source_line(&source));) {
-		const char *keyword = op_table_source_word(&line);
+	OP_LOCAL(op_table_text) file = { 0 };
+	OP_TRY(op_table_text_open(name, builtin, &file));
+	for (char *line; (line = op_table_text_line(&file));) {
+		const char *keyword = op_table_text_word(&line);
 		enum op_table_match_strength strength = OP_MATCH_NONE;
 		if (!strcasecmp(keyword, "part"))
 			strength = match_part(clues->id, line);
@@ -64,12 +64,12 @@ static struct op_error *consider(const struct clues *clues, const char *name, bo
 		else if (!strcasecmp(keyword, "cpuinfo"))
 			strength = match_cpuinfo(clues->info, line);
 		else if (builtin && !strcmp(keyword, "event"))
-			break; /* ours say what they match before any event */
+			break; /* built-in tables have their match lines before any event */
 		if (strength <= best->strength)
 			continue;
 		if (strlen(name) >= sizeof best->table)
 			return op_error_suggest(op_error_new("the name %s is too long", name),
-						"rename %s", source.label);
+						"rename %s", file.label);
 		best->strength = strength;
 		OP_SET_TEXT(best->table, "%s", name);
 	}
@@ -82,7 +82,7 @@ struct op_error *op_table_match_find(const struct op_cpuinfo *info, struct op_co
 	const struct clues clues = { info, id, pmu };
 	struct op_table_match best = { .table = "generic" };
 	OP_LOCAL(op_strings) users = { 0 };
-	OP_TRY(op_table_source_user_names(&users));
+	OP_TRY(op_table_text_user_names(&users));
 	OP_VEC_EACH(name, &users)
 		OP_TRY(consider(&clues, *name, false, &best));
 	for (const struct op_builtin_table *table = op_builtin_tables; table->name; table++)

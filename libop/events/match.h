@@ -1,4 +1,5 @@
-/* Choosing the event table for a core, by the tables' part, pmu and cpuinfo lines. */
+/* Chooses the event table for a core. Each table's `part`, `pmu` and `cpuinfo` lines say which
+ * cores it is for, and the most specific match wins. */
 #pragma once
 
 #include "libop/events/cpuinfo.h"

@@ -1,5 +1,6 @@
-/* libpfm4: names, unit masks and encodings for the CPU that we run on. Built without the library,
- * it knows no events. Text that it returns lasts as long as the program. */
+/* Asks libpfm4 for the names, unit masks and encodings of events on the CPU that we run on. In a
+ * build without the library there are no such events. Returned text lasts until the program ends.
+ */
 #pragma once
 
 #include <stdbool.h>

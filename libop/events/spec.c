@@ -242,7 +242,7 @@ struct op_spec op_spec_default(const struct op_machine *machine, const struct op
 		return spec;
 	spec.frequency_hz = rules->frequency_hz;
 	if (machine->has_pmu && !spec.frequency_hz) {
-		/* A table is not loaded without its default event. */
+		/* Loading fails for a table that lacks its default event. */
 		const struct op_table_event *event = op_event_table_find(table, spec.name, NULL);
 		const struct op_found_event found = { .encoding = { .hardware = true,
 								    .event.unit = event->unit },

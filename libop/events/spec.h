@@ -1,8 +1,9 @@
-/* Event specifications, name[:count[:unitmask[:kernel[:user]]]], and what to open for them.
+/* Parses the events that users name, as name[:count[:unitmask[:kernel[:user]]]]. op_spec_parse()
+ * checks one, and op_spec_resolve() then gives what perf_event_open() needs on a given CPU.
  *
- * A name is looked up, in any letter case, in: the core's table; the timer's table; perf's generic
- * names; raw codes (r11, 0x11); sysfs (msr/tsc/); and libpfm4. A tracepoint's name has a colon of
- * its own: sched:sched_switch[:count...]. */
+ * A name is looked up, in any letter case, in: the core's table; the timer's table; perf's
+ * generic names; raw codes (r11, 0x11); sysfs (msr/tsc/); and libpfm4. A tracepoint's name has a
+ * colon of its own: sched:sched_switch[:count...]. */
 #pragma once
 
 #include <errno.h>

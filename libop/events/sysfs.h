@@ -1,4 +1,5 @@
-/* The PMUs in /sys/bus/event_source/devices, and the events that they describe. */
+/* Reads the PMUs in /sys/bus/event_source/devices, and the events that they describe. `root` is
+ * "" on a real machine, and a made-up tree in tests. */
 #pragma once
 
 #include "libop/base/text.h"

@@ -14,7 +14,7 @@ enum {
 	LONGEST_NAME = sizeof(((struct op_event *)NULL)->name) - 1,
 };
 
-/* The reading of one file. */
+/* The state of reading one file. */
 struct reader {
 	struct op_event_table *table;
 	struct op_table_events *events; /* where they go: to the table, or to a catalogue */
@@ -139,8 +139,8 @@ static void fill_in_counts(struct op_table_event *event)
 
 static struct op_error *read_event(struct reader *reader, char *rest)
 {
-	const char *code = op_table_source_word(&rest);
-	struct op_table_event event = { .names = op_table_source_word(&rest),
+	const char *code = op_table_text_word(&rest);
+	struct op_table_event event = { .names = op_table_text_word(&rest),
 					.type = OP_PERF_TYPE_RAW };
 	if (!event.names)
 		return op_error_new("expected: event CODE NAME DESCRIPTION");
@@ -150,7 +150,7 @@ static struct op_error *read_event(struct reader *reader, char *rest)
 		return op_error_new("'%s' is not a name, or names joined by commas alone",
 				    event.names);
 	while (rest[strcspn(rest, "= \t")] == '=') {
-		const char *word = op_table_source_word(&rest);
+		const char *word = op_table_text_word(&rest);
 		if (!word ||
 		    (!set_choice(&event, word) && !set_number(&event.usual, "count=", word) &&
 		     !set_number(&event.minimum, "minimum=", word)))
@@ -215,7 +215,7 @@ static struct op_error *read_include(struct reader *reader, char *rest)
 
 static struct op_error *read_catalogue(struct reader *reader, char *rest)
 {
-	/* A catalogue lends events alone, even if it is a core's own table. */
+	/* Only events are taken from a catalogue, even if it is a core's own table. */
 	struct op_event_table *table = reader->table;
 	const struct op_event_table before = *table;
 	reader->catalogue.count = 0;
@@ -264,7 +264,7 @@ static struct op_error *check_part(struct reader *reader, char *rest)
 	unsigned count = 0;
 	uint64_t code;
 	const char *word;
-	while ((word = op_table_source_word(&rest)) && op_event_table_code(word, &code))
+	while ((word = op_table_text_word(&rest)) && op_event_table_code(word, &code))
 		count++;
 	return word || count < 2 ? op_error_new("expected an implementer and parts, as in: "
 						"part 0x41 0xd03")
@@ -291,7 +291,7 @@ static struct op_error *read_line(struct reader *reader, char *line)
 		{ "extend", read_extend },     { "part", check_part },
 		{ "cpuinfo", check_cpuinfo },  { "pmu", NULL },
 	};
-	const char *keyword = op_table_source_word(&line);
+	const char *keyword = op_table_text_word(&line);
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++) {
 		if (strcasecmp(keyword, kinds[i].keyword) != 0)
 			continue;
@@ -307,23 +307,23 @@ static struct op_error *read_file(struct op_event_table *table, const char *name
 {
 	if (table->texts.count >= MOST_FILES)
 		return op_error_new("tables include each other without end");
-	OP_LOCAL(op_table_source) source = { 0 };
-	OP_TRY(op_table_source_open(name, builtin_only, &source));
-	OP_TRY(op_vec_push(&table->texts, source.text));
+	OP_LOCAL(op_table_text) text = { 0 };
+	OP_TRY(op_table_text_open(name, builtin_only, &text));
+	OP_TRY(op_vec_push(&table->texts, text.text));
 
 	struct reader reader = { .table = table,
 				 .events = events,
 				 .name = name,
-				 .builtin = source.builtin,
+				 .builtin = text.builtin,
 				 .file = (unsigned)table->texts.count };
 	struct op_error *err = NULL;
-	for (char *line; !err && (line = op_table_source_line(&source));)
+	for (char *line; !err && (line = op_table_text_line(&text));)
 		err = read_line(&reader, line);
 	op_vec_release(&reader.catalogue);
-	source.text = (struct op_buffer){ 0 }; /* the table's now */
+	text.text = (struct op_buffer){ 0 }; /* the table owns it now */
 	if (!err || err->remedy)
 		return err;
-	return op_error_suggest(op_error_within(err, "%s, line %u", source.label, source.line),
+	return op_error_suggest(op_error_within(err, "%s, line %u", text.label, text.line),
 				"see oprofile-events(5) for the format");
 }
 
@@ -366,7 +366,7 @@ static struct op_error *add_if_cpu_type(struct op_strings *names, const char *na
 struct op_error *op_event_table_names(struct op_strings *names)
 {
 	OP_LOCAL(op_strings) users = { 0 };
-	OP_TRY(op_table_source_user_names(&users));
+	OP_TRY(op_table_text_user_names(&users));
 	OP_VEC_EACH(name, &users)
 		OP_TRY(add_if_cpu_type(names, *name));
 	for (const struct op_builtin_table *table = op_builtin_tables; table->name; table++)

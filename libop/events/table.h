@@ -1,7 +1,7 @@
-/* Event tables, in the format of oprofile-events(5). */
+/* Loads an event table, in the format of oprofile-events(5), and finds its events by name. */
 #pragma once
 
-#include "libop/events/source.h"
+#include "libop/events/table_text.h"
 #include "libop/model/event.h"
 
 enum {

@@ -92,7 +92,7 @@ struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *
 	return NULL;
 }
 
-/* tracefs does not say so. These are the ones that use __perf_count() in Linux 6.1. */
+/* tracefs does not tell which count time. These use __perf_count() in Linux 6.1. */
 bool op_tracepoint_counts_time(const char *name)
 {
 	return op_text_starts_with(name, "sched:sched_stat_");

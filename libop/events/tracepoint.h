@@ -1,4 +1,5 @@
-/* The kernel's tracepoints, named SUBSYSTEM:EVENT as perf names them. They need no counters. */
+/* Looks up the kernel's tracepoints, named SUBSYSTEM:EVENT as perf names them, so that they can
+ * be sampled like other events. They need no counters. */
 #pragma once
 
 #include <stdbool.h>

@@ -200,7 +200,7 @@ START_TEST(superh_counts_whole_cpus_only_and_across_a_wrap)
 	OP_LOCAL(run) run = { 0 };
 	ck_ok(start(&run, "CPU_CYCLES", false));
 	set_reading(0, 4000000000, 1, 1);
-	ck_ok(op_counters_tend(run.counters));
+	ck_ok(op_counters_poll(run.counters));
 	set_reading(0, 4, 2, 2);
 	expect_printed(&run, "4,294,967,300", "CPU_CYCLES,4294967300,100.00\n");
 }

@@ -1,4 +1,4 @@
-#include "libop/events/source.h"
+#include "libop/events/table_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -32,30 +32,29 @@ static void make_spaces_plain(struct op_buffer *text)
 	op_buffer_truncate(text, kept);
 }
 
-static struct op_error *open_user_table(const char *name, struct op_table_source *source)
+static struct op_error *open_user_table(const char *name, struct op_table_text *file)
 {
-	source->label = op_text_format("%s/%s", user_dir(), name);
-	if (!source->label)
+	file->label = op_text_format("%s/%s", user_dir(), name);
+	if (!file->label)
 		return op_error_no_memory();
 
 	/* OProfile 1.x kept a directory for each cpu type, which is no table of ours. */
 	struct stat status;
-	if (stat(source->label, &status) ? errno == ENOENT || errno == ENOTDIR
-					 : S_ISDIR(status.st_mode))
-		return op_error_sys(ENOENT, "%s", source->label);
-	OP_TRY(op_file_read(AT_FDCWD, source->label, MOST_TABLE_BYTES, &source->text));
-	if (strlen(op_buffer_text(&source->text)) != source->text.size)
-		return op_error_suggest(op_error_new("%s is not plain text", source->label),
+	if (stat(file->label, &status) ? errno == ENOENT || errno == ENOTDIR
+				       : S_ISDIR(status.st_mode))
+		return op_error_sys(ENOENT, "%s", file->label);
+	OP_TRY(op_file_read(AT_FDCWD, file->label, MOST_TABLE_BYTES, &file->text));
+	if (strlen(op_buffer_text(&file->text)) != file->text.size)
+		return op_error_suggest(op_error_new("%s is not plain text", file->label),
 					"save it as UTF-8, not UTF-16");
-	make_spaces_plain(&source->text);
+	make_spaces_plain(&file->text);
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	if (op_text_starts_with(op_buffer_text(&source->text), byte_order_mark))
-		source->next = strlen(byte_order_mark);
+	if (op_text_starts_with(op_buffer_text(&file->text), byte_order_mark))
+		file->next = strlen(byte_order_mark);
 	return NULL;
 }
 
-struct op_error *op_table_source_open(const char *name, bool builtin_only,
-				      struct op_table_source *out)
+struct op_error *op_table_text_open(const char *name, bool builtin_only, struct op_table_text *out)
 {
 	if (user_dir() && !builtin_only) {
 		struct op_error *err = open_user_table(name, out);
@@ -77,10 +76,10 @@ struct op_error *op_table_source_open(const char *name, bool builtin_only,
 	return err;
 }
 
-void op_table_source_release(struct op_table_source *source)
+void op_table_text_release(struct op_table_text *file)
 {
-	free(source->label);
-	op_buffer_release(&source->text);
+	free(file->label);
+	op_buffer_release(&file->text);
 }
 
 /* A comment starts at a # that begins a word. */
@@ -96,13 +95,13 @@ static char *without_comment_or_blanks(char *line)
 	return line;
 }
 
-char *op_table_source_line(struct op_table_source *source)
+char *op_table_text_line(struct op_table_text *file)
 {
-	while (source->next < source->text.size) {
-		char *line = (char *)source->text.bytes + source->next;
+	while (file->next < file->text.size) {
+		char *line = (char *)file->text.bytes + file->next;
 		const size_t length = strcspn(line, "\r\n");
-		source->next += length + (line[length] == '\r' && line[length + 1] == '\n' ? 2 : 1);
-		source->line++;
+		file->next += length + (line[length] == '\r' && line[length + 1] == '\n' ? 2 : 1);
+		file->line++;
 		line[length] = '\0';
 		line = without_comment_or_blanks(line);
 		if (*line)
@@ -111,7 +110,7 @@ char *op_table_source_line(struct op_table_source *source)
 	return NULL;
 }
 
-char *op_table_source_word(char **line)
+char *op_table_text_word(char **line)
 {
 	char *word = *line;
 	char *end = word + strcspn(word, blanks);
@@ -153,7 +152,7 @@ static struct op_error *list_dir(const char *prefix, struct op_strings *dirs,
 	return err;
 }
 
-struct op_error *op_table_source_user_names(struct op_strings *names)
+struct op_error *op_table_text_user_names(struct op_strings *names)
 {
 	if (!user_dir())
 		return NULL;
