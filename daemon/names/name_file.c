@@ -4,13 +4,8 @@
 #include <inttypes.h>
 
 #include "daemon/task/mapped_open.h"
-#include "daemon/task/stat.h"
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
-
-enum {
-	MOST_STATUS_BYTES = 1 << 20
-};
+#include "libop/kernel/procfs.h"
 
 void op_name_file_free(struct op_name_file *source)
 {
@@ -60,44 +55,23 @@ bool op_name_file_is_last_copy(const struct op_name_file *source)
 	       op_timespec_ns(now.st_mtim) == op_timespec_ns(source->status.st_mtim);
 }
 
-static bool read_status(uint32_t tid, struct op_buffer *text)
-{
-	char path[48];
-	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/status", tid);
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_STATUS_BYTES, text);
-	return !err;
-}
-
-/* The last number on a line of /proc/PID/status. */
-static uint64_t last_number(const char *status, const char *label, uint64_t otherwise)
-{
-	const char *line = strstr(status, label);
-	if (!line)
-		return otherwise;
-	const char *digits = strchrnul(line + 1, '\n');
-	while (digits > line && digits[-1] != '\t')
-		digits--;
-	return strtoull(digits, NULL, 10);
-}
-
 struct op_name_file *op_name_file_of_process(struct op_mapped_at where, const char *dump_path,
 					     const struct op_file_id *dump)
 {
 	OP_SCOPED(op_name_file) source = new_source();
-	OP_LOCAL(op_buffer) text = { 0 };
+	struct op_thread_status leader;
 	struct op_process_stat process;
-	if (!source || !op_process_stat_read("", where.pid, &process))
+	if (!source || !op_process_stat_read("", where.pid, &process) ||
+	    !op_thread_status_read("", where.pid, where.pid, &leader))
 		return NULL;
-	struct op_map_writer writer = {
+	const struct op_map_writer writer = {
 		.pid = where.pid,
 		.tid = where.tid,
+		.inner_pid = leader.inner_pid,
+		.owner = leader.file_uid,
 		.started_boot_ns = process.started_ns,
 		.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME),
 	};
-	if (!read_status(where.pid, &text))
-		return NULL;
-	writer.owner = (uid_t)last_number(op_buffer_text(&text), "\nUid:", UINT32_MAX);
-	writer.inner_pid = (uint32_t)last_number(op_buffer_text(&text), "\nNStgid:", where.pid);
 
 	struct stat status;
 	OP_AUTO_CLOSE int jitdump =

@@ -110,7 +110,7 @@ static struct op_error *shut_down(const char *session_dir, bool *was_running)
 {
 	pid_t pid = 0;
 	const bool was_stopped =
-		op_control_is_live(session_dir, &pid) && pid && op_process_state(pid) == 'T';
+		op_control_is_live(session_dir, &pid) && pid && op_process_is_stopped(pid);
 	if (was_stopped)
 		kill(pid, SIGCONT);
 	struct op_answer answer;

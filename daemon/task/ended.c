@@ -1,26 +1,16 @@
 #include "daemon/task/ended.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 
-#include "libop/base/file.h"
-
-enum {
-	MOST_STATUS_BYTES = 1 << 20
-};
+#include "libop/kernel/procfs.h"
 
 static bool has_ended(pid_t task, bool with_siblings)
 {
-	char path[32];
-	(void)snprintf(path, sizeof path, "/proc/%d/status", (int)task);
-	OP_LOCAL(op_buffer) status = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_STATUS_BYTES, &status);
-	if (err)
+	struct op_thread_status status;
+	if (!op_thread_status_read("", (uint32_t)task, (uint32_t)task, &status))
 		return kill(task, 0) && errno == ESRCH;
-	const char *text = op_buffer_text(&status);
-	return strstr(text, "\nState:\tZ") && (!with_siblings || strstr(text, "\nThreads:\t1\n"));
+	return status.state == 'Z' && (!with_siblings || status.thread_count == 1);
 }
 
 bool op_thread_has_ended(pid_t tid)

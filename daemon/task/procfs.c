@@ -1,8 +1,6 @@
 #include "daemon/task/procfs.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 
@@ -13,57 +11,21 @@ enum {
 	PROC_PATH_BYTES = 64
 };
 
-/* The number at *text, and the one separator after it. */
-static uint64_t take_number(char **text, int base)
-{
-	const uint64_t value = strtoull(*text, text, base);
-	*text += **text != '\0';
-	return value;
-}
-
-/* A newline in a path is written as an octal escape, and nothing else is. */
-static void restore_newlines(char *path)
-{
-	for (char *escape = path; (escape = strstr(escape, "\\012"));) {
-		*escape++ = '\n';
-		memmove(escape, escape + 3, strlen(escape + 3) + 1);
-	}
-}
-
 bool op_procfs_parse_mapping(char *line, struct op_mapping_record *out)
 {
-	*strchrnul(line, '\n') = '\0';
-	struct op_mapping_record mapping = { .start = take_number(&line, 16) };
-	const uint64_t end = take_number(&line, 16);
-	if (end <= mapping.start || strlen(line) < 5 || line[2] != 'x')
+	struct op_maps_line parsed;
+	if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
 		return false;
-	line += strlen("r-xp ");
-	mapping.length = end - mapping.start;
-	mapping.file_offset = take_number(&line, 16);
-	mapping.file.device_major = (uint32_t)take_number(&line, 16);
-	mapping.file.device_minor = (uint32_t)take_number(&line, 16);
-	mapping.file.inode = take_number(&line, 10);
-	line += strspn(line, " ");
-	restore_newlines(line);
-	mapping.path = line;
-	*out = mapping;
+	*out = (struct op_mapping_record){
+		.start = parsed.start,
+		.length = parsed.end - parsed.start,
+		.file_offset = parsed.file_offset,
+		.file = { .inode = parsed.inode,
+			  .device_major = parsed.device_major,
+			  .device_minor = parsed.device_minor },
+		.path = parsed.path,
+	};
 	return true;
-}
-
-struct op_error *op_procfs_each_id(const char *directory,
-				   struct op_error *(*visit)(void *argument, uint32_t id),
-				   void *argument)
-{
-	DIR *listing = opendir(directory);
-	if (!listing)
-		return errno == ENOMEM ? op_error_no_memory() : NULL;
-	struct op_error *err = NULL;
-	uint64_t id;
-	for (const struct dirent *entry; !err && (entry = readdir(listing));)
-		if (op_text_to_u64(entry->d_name, 10, &id))
-			err = visit(argument, (uint32_t)id);
-	closedir(listing);
-	return err;
 }
 
 struct reading {
@@ -95,35 +57,32 @@ static struct op_error *take_thread(void *argument, uint32_t tid)
 	return reading->emit(reading->argument, &record);
 }
 
-static struct op_error *emit_mappings(const struct reading *reading, const struct op_strings *lines,
-				      bool of_program)
-{
-	OP_VEC_EACH(line, lines) {
-		struct op_record record = { .kind = OP_RECORD_MAPPING,
-					    .pid = reading->pid,
-					    .tid = reading->mapper };
-		OP_AUTO_FREE char *copy = strdup(*line);
-		if (!copy)
-			return op_error_no_memory();
-		if (op_procfs_parse_mapping(copy, &record.mapping) &&
-		    of_program == !strcmp(record.mapping.path, reading->program))
-			OP_TRY(reading->emit(reading->argument, &record));
-	}
-	return NULL;
-}
-
-static struct op_error *read_executable_lines(const struct reading *reading,
-					      struct op_strings *lines)
+/* The program's mappings go first, so the others wait in `later`. */
+static struct op_error *emit_mappings(const struct reading *reading)
 {
 	char path[PROC_PATH_BYTES];
-	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/task/%" PRIu32 "/maps", reading->pid,
-		       reading->mapper);
+	OP_SET_TEXT(path, "/proc/%" PRIu32 "/task/%" PRIu32 "/maps", reading->pid, reading->mapper);
 	OP_AUTO_FCLOSE FILE *maps = fopen(path, "re");
 	OP_AUTO_FREE char *line = NULL;
+	OP_LOCAL(op_strings) paths = { 0 };
+	OP_LOCAL_VEC(struct op_mapping_record) later = { 0 };
+	struct op_record record = { .kind = OP_RECORD_MAPPING,
+				    .pid = reading->pid,
+				    .tid = reading->mapper };
 	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
-		const char *permissions = strchrnul(line, ' ');
-		if (strlen(permissions) > 3 && permissions[3] == 'x')
-			OP_TRY(op_strings_add(lines, line));
+		if (!op_procfs_parse_mapping(line, &record.mapping))
+			continue;
+		if (!strcmp(record.mapping.path, reading->program)) {
+			OP_TRY(reading->emit(reading->argument, &record));
+			continue;
+		}
+		OP_TRY(op_strings_add(&paths, record.mapping.path));
+		record.mapping.path = paths.items[paths.count - 1];
+		OP_TRY(op_vec_push(&later, record.mapping));
+	}
+	OP_VEC_EACH(mapping, &later) {
+		record.mapping = *mapping;
+		OP_TRY(reading->emit(reading->argument, &record));
 	}
 	return NULL;
 }
@@ -134,11 +93,5 @@ struct op_error *op_procfs_read_process(uint32_t pid, op_record_fn *emit, void *
 	char tasks[PROC_PATH_BYTES];
 	(void)snprintf(tasks, sizeof tasks, "/proc/%" PRIu32 "/task", pid);
 	OP_TRY(op_procfs_each_id(tasks, take_thread, &reading));
-	if (!reading.mapper)
-		return NULL;
-
-	OP_LOCAL(op_strings) lines = { 0 };
-	OP_TRY(read_executable_lines(&reading, &lines));
-	OP_TRY(emit_mappings(&reading, &lines, true));
-	return emit_mappings(&reading, &lines, false);
+	return reading.mapper ? emit_mappings(&reading) : NULL;
 }

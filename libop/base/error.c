@@ -74,6 +74,16 @@ struct op_error *op_error_within(struct op_error *err, const char *format, ...)
 	return err;
 }
 
+struct op_error *op_error_copy(const struct op_error *err)
+{
+	if (!err)
+		return NULL;
+	struct op_error *copy = op_error_new("%s", err->cause);
+	if (copy != op_error_no_memory())
+		copy->errnum = err->errnum;
+	return err->remedy ? op_error_suggest(copy, "%s", err->remedy) : copy;
+}
+
 void op_error_free(struct op_error *err)
 {
 	if (!err || err == &no_memory)

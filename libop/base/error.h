@@ -27,6 +27,9 @@ __attribute__((returns_nonnull)) struct op_error *op_error_suggest(struct op_err
 /* Puts "context: " before the cause, and returns err. NULL stays NULL. */
 OP_PRINTF(2) struct op_error *op_error_within(struct op_error *err, const char *format, ...);
 
+/* NULL stays NULL. */
+struct op_error *op_error_copy(const struct op_error *err);
+
 void op_error_free(struct op_error *err);
 OP_DEFINE_SCOPED(op_error)
 

@@ -94,6 +94,11 @@ struct op_error *op_strings_add(struct op_strings *list, const char *text)
 	return adopt(list, strdup(text));
 }
 
+struct op_error *op_strings_add_once(struct op_strings *list, const char *text)
+{
+	return op_strings_contain(list, text) ? NULL : op_strings_add(list, text);
+}
+
 struct op_error *op_strings_addf(struct op_strings *list, const char *format, ...)
 {
 	va_list args;

@@ -42,6 +42,7 @@ struct op_strings {
 };
 
 OP_MUST_CHECK struct op_error *op_strings_add(struct op_strings *list, const char *text);
+OP_MUST_CHECK struct op_error *op_strings_add_once(struct op_strings *list, const char *text);
 OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_strings_addf(struct op_strings *list,
 							    const char *format, ...);
 

@@ -1,6 +1,5 @@
 #include "libop/control/client.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,13 +8,12 @@
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
+#include "libop/kernel/procfs.h"
 
 #define TICK_MS 20
-#define MOST_STATUS_BYTES (1 << 20)
 #define LOOK_INTERVAL_NS OP_SECOND_NS
 #define DISK_PATIENCE_NS (60 * OP_SECOND_NS)
 #define PATIENCE_NS (15 * OP_SECOND_NS)
@@ -28,7 +26,7 @@ struct call {
 	uint64_t patience_ns; /* for a daemon that makes no progress */
 	uint64_t progress_ns; /* when it last made some */
 	uint64_t looked_ns;
-	uint64_t writer_turns; /* as it was then */
+	uint64_t writer_switches; /* as last seen */
 };
 
 static int open_control(const char *session_dir)
@@ -57,44 +55,25 @@ bool op_control_is_live(const char *session_dir, pid_t *pid)
 	return true;
 }
 
-char op_process_state(pid_t pid)
+bool op_process_is_stopped(pid_t pid)
 {
-	char path[32];
-	(void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
-	OP_LOCAL(op_buffer) text = { 0 };
-	op_error_free(op_file_read(AT_FDCWD, path, 4096, &text));
-	const char *name_end = strrchr(op_buffer_text(&text), ')');
-	return (char)(name_end && name_end[1] ? name_end[2] : 0);
+	struct op_process_stat stat;
+	return op_process_stat_read("", (uint32_t)pid, &stat) && stat.stopped;
 }
 
-static uint64_t field_of(const char *status, const char *label)
+/* The daemon's writer is making progress if it is running, or has left a CPU since we last looked,
+ * which it does for each write or sync that it waits for. */
+static struct op_error *watch_writer(void *argument, uint32_t tid)
 {
-	const char *line = strstr(status, label);
-	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
-/* How often the daemon's writer has left a CPU, which it does for each write or sync that it waits
- * for. 0 if it cannot be seen. */
-static uint64_t count_writer_turns(pid_t pid, bool *is_running)
-{
-	char path[NAME_MAX + 32];
-	OP_SET_TEXT(path, "/proc/%d/task", pid);
-	DIR *tasks = opendir(path);
-	uint64_t turns = 0;
-	for (const struct dirent *task; tasks && (task = readdir(tasks));) {
-		OP_SET_TEXT(path, "%s/status", task->d_name);
-		OP_LOCAL(op_buffer) text = { 0 };
-		op_error_free(op_file_read(dirfd(tasks), path, MOST_STATUS_BYTES, &text));
-		const char *status = op_buffer_text(&text);
-		if (!op_text_starts_with(status, "Name:\t" OP_WRITER_THREAD_NAME "\n"))
-			continue;
-		*is_running = strstr(status, "\nState:\tR");
-		turns = field_of(status, "\nvoluntary_ctxt_switches:") +
-			field_of(status, "\nnonvoluntary_ctxt_switches:");
-	}
-	if (tasks)
-		closedir(tasks);
-	return turns;
+	struct call *call = argument;
+	struct op_thread_status thread;
+	if (!op_thread_status_read("", (uint32_t)call->pid, tid, &thread) ||
+	    strcmp(thread.name, OP_WRITER_THREAD_NAME) != 0)
+		return NULL;
+	if (thread.state == 'R' || thread.context_switches != call->writer_switches)
+		call->progress_ns = call->looked_ns;
+	call->writer_switches = thread.context_switches;
+	return NULL;
 }
 
 static struct op_error *check_patience(struct call *call)
@@ -103,14 +82,12 @@ static struct op_error *check_patience(struct call *call)
 	if (now_ns - call->looked_ns < LOOK_INTERVAL_NS)
 		return NULL;
 	call->looked_ns = now_ns;
-	bool is_running = false;
-	const uint64_t turns = count_writer_turns(call->pid, &is_running);
-	if (is_running || turns != call->writer_turns)
-		call->progress_ns = now_ns;
-	call->writer_turns = turns;
+	char tasks[32];
+	OP_SET_TEXT(tasks, "/proc/%d/task", call->pid);
+	op_error_free(op_procfs_each_id(tasks, watch_writer, call));
 
 	const uint64_t waited_ns = now_ns - call->progress_ns;
-	if (waited_ns >= STOPPED_PATIENCE_NS && op_process_state(call->pid) == 'T')
+	if (waited_ns >= STOPPED_PATIENCE_NS && op_process_is_stopped(call->pid))
 		return op_error_suggest(
 			op_error_new("the daemon (pid %d) is stopped by a signal", call->pid),
 			"let it go on with kill -CONT %d", call->pid);

@@ -31,5 +31,5 @@ struct op_answer {
 OP_MUST_CHECK struct op_error *op_control_ask(const char *session_dir, enum op_verb verb,
 					      const char *name, struct op_answer *out);
 
-/* The process's state as ps shows it: 'T' stopped, 'Z' ended but not reaped. 0 if it is gone. */
-char op_process_state(pid_t pid);
+/* By a signal such as SIGSTOP. */
+bool op_process_is_stopped(pid_t pid);

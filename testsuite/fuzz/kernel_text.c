@@ -1,14 +1,13 @@
-/* What the kernel writes, with names that any user or module chooses: a process's maps and
- * stat, and kallsyms. A copy of kallsyms may also come from another machine. */
-#include "daemon/task/procfs.h"
-#include "daemon/task/stat.h"
+/* What the kernel writes, with names that any user or module chooses: a process's maps, stat
+ * and status, and kallsyms. A copy of kallsyms may also come from another machine. */
 #include "libop/kernel/kallsyms.h"
+#include "libop/kernel/procfs.h"
 
 static void try_as_maps(const uint8_t *bytes, size_t size)
 {
 	OP_AUTO_FREE char *line = strndup((const char *)bytes, size);
-	struct op_mapping_record mapping;
-	if (line && op_procfs_parse_mapping(line, &mapping) && strlen(mapping.path) > size)
+	struct op_maps_line mapping;
+	if (line && op_maps_line_parse(line, &mapping) && strlen(mapping.path) > size)
 		abort();
 }
 
@@ -17,6 +16,14 @@ static void try_as_stat(const uint8_t *bytes, size_t size)
 	OP_AUTO_FREE char *line = strndup((const char *)bytes, size);
 	struct op_process_stat stat;
 	if (line && op_process_stat_parse(line, &stat) && !strchr(line, ')'))
+		abort();
+}
+
+static void try_as_status(const uint8_t *bytes, size_t size)
+{
+	OP_AUTO_FREE char *text = strndup((const char *)bytes, size);
+	struct op_thread_status status;
+	if (text && op_thread_status_parse(text, &status) && !strstr(text, status.name))
 		abort();
 }
 
@@ -38,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (size) {
 		try_as_maps(bytes, size);
 		try_as_stat(bytes, size);
+		try_as_status(bytes, size);
 		try_as_kallsyms(bytes, size);
 	}
 	return 0;

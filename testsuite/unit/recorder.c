@@ -37,6 +37,31 @@ START_TEST(maps_line_keeps_spaces_and_newlines_in_a_path)
 }
 END_TEST
 
+START_TEST(status_gives_the_innermost_ids_and_a_name_cannot_pass_for_a_line)
+{
+	struct op_thread_status status;
+	ck_assert(op_thread_status_parse("Name:\ta\\nTgid:\t1\nState:\tZ (zombie)\nTgid:\t70\n"
+					 "Pid:\t71\nPPid:\t5\nTracerPid:\t9\nUid:\t1\t2\t3\t4\n"
+					 "NStgid:\t70\t7\nNSpid:\t71\t8\nThreads:\t12\n"
+					 "voluntary_ctxt_switches:\t100\n"
+					 "nonvoluntary_ctxt_switches:\t20\n",
+					 &status));
+	ck_assert(status.state == 'Z' && status.traced && status.file_uid == 4);
+	ck_assert(status.pid == 70 && status.inner_pid == 7 && status.inner_tid == 8);
+	ck_assert(status.thread_count == 12 && status.context_switches == 120);
+
+	/* Before Linux 4.1 there are no lines for namespaces. */
+	ck_assert(op_thread_status_parse("Name:\ta b\nState:\tR\nTgid:\t70\nPid:\t71\n", &status));
+	ck_assert(status.inner_pid == 70 && status.inner_tid == 71);
+	ck_assert_str_eq(status.name, "a b");
+	ck_assert(!op_thread_status_parse("", &status));
+
+	const uint32_t self = (uint32_t)getpid();
+	ck_assert(op_thread_status_read("", self, self, &status));
+	ck_assert(status.pid == self && status.state == 'R' && status.file_uid == geteuid());
+}
+END_TEST
+
 static uint32_t add_place(struct op_session *flush, struct op_kernel_places *places,
 			  enum op_image_kind kind, const char *name, uint64_t base)
 {
@@ -188,6 +213,7 @@ START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
 END_TEST
 
 UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
+	   status_gives_the_innermost_ids_and_a_name_cannot_pass_for_a_line,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
 	   nothing_is_named_past_the_known_end_of_kernel_code,
 	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,

@@ -4,8 +4,8 @@
  * and never belong. All zeroes is an empty set. */
 #pragma once
 
-#include "daemon/task/stat.h"
 #include "libop/base/table.h"
+#include "libop/kernel/procfs.h"
 #include "libop/perf/record.h"
 
 struct op_descendant {

@@ -6,6 +6,7 @@
 #include "daemon/source/bursts/target/status.h"
 #include "libop/base/digest.h"
 #include "libop/base/file.h"
+#include "libop/kernel/procfs.h"
 
 #define PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
 
@@ -43,41 +44,32 @@ static bool is_device(const char *path)
 	       op_text_starts_with(path, "anon_inode:") || op_text_starts_with(path, "[vvar");
 }
 
-static uint32_t access_of(const char *mode, const char *path, bool has_file)
+static uint32_t access_of(const struct op_maps_line *line)
 {
-	if (mode[0] != 'r' || is_device(path))
+	if (!line->readable || is_device(line->path))
 		return 0;
-	if (mode[1] == 'w')
+	if (line->writable)
 		return OP_PAGE_READ | OP_PAGE_WRITE;
-	if (mode[3] != 'p' || op_text_starts_with(path, "/memfd:"))
+	if (line->shared || op_text_starts_with(line->path, "/memfd:"))
 		return OP_PAGE_READ;
-	if (mode[2] == 'x' && (has_file || !strcmp(path, "[vdso]")))
+	if (line->executable && (line->inode || !strcmp(line->path, "[vdso]")))
 		return OP_PAGE_READ | OP_PAGE_CODE;
-	return OP_PAGE_READ | (has_file ? OP_PAGE_CONSTANT : 0U);
+	return OP_PAGE_READ | (line->inode ? OP_PAGE_CONSTANT : 0U);
 }
 
-/* "start-end mode offset major:minor inode path". sscanf() would be most of a burst's cost. */
-static bool parse_region(char *line, struct op_region *region)
+static struct op_region region_of(const struct op_maps_line *line)
 {
-	region->start = strtoull(line, &line, 16);
-	if (*line != '-')
-		return false;
-	region->end = strtoull(line + 1, &line, 16);
-	if (strnlen(line, 6) < 6)
-		return false;
-	const char *mode = line + 1;
-	region->offset = strtoull(line + 5, &line, 16);
-	const uint64_t major = strtoull(line, &line, 16);
-	if (*line != ':')
-		return false;
-	const uint64_t minor = strtoull(line + 1, &line, 16);
-	const uint64_t inode = strtoull(line, &line, 10);
-	region->path = line + strspn(line, " ");
-	region->file = inode ? mix(0, major, minor, inode) : 0;
-	region->access = access_of(mode, region->path, inode);
-	region->shared = mode[3] == 's';
-	region->executable = mode[2] == 'x';
-	return true;
+	return (struct op_region){
+		.start = line->start,
+		.end = line->end,
+		.offset = line->file_offset,
+		.file = line->inode ? mix(0, line->device_major, line->device_minor, line->inode)
+				    : 0,
+		.access = access_of(line),
+		.shared = line->shared,
+		.executable = line->executable,
+		.path = line->path,
+	};
 }
 
 static bool may_be_generated_code(const struct op_region *region)
@@ -126,9 +118,10 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	struct op_region first = { 0 }; /* the latest that begins a file */
 	char *rest = (char *)maps->text.bytes;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-		struct op_region region = { 0 };
-		if (!parse_region(line, &region))
+		struct op_maps_line parsed;
+		if (!op_maps_line_parse(line, &parsed))
 			return false;
+		struct op_region region = region_of(&parsed);
 		if (region.file && !region.offset)
 			first = region;
 		region.base = region.file && region.file == first.file ? first.start : 0;

@@ -1,14 +1,13 @@
 #include "daemon/source/bursts/target/status.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/kernel/procfs.h"
 
 struct path {
 	char text[64];
@@ -39,24 +38,16 @@ bool op_thread_is_real_time(pid_t tid)
 
 bool op_thread_is_traced(pid_t pid, pid_t tid)
 {
-	const struct path path = path_of(pid, tid, "status");
-	OP_LOCAL(op_buffer) text = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path.text, 1 << 20, &text);
-	return err || !strstr(op_buffer_text(&text), "\nTracerPid:\t0\n");
+	struct op_thread_status status;
+	return !op_thread_status_read("", (uint32_t)pid, (uint32_t)tid, &status) || status.traced;
 }
 
 pid_t op_thread_own_id(pid_t pid, pid_t tid)
 {
-	const struct path path = path_of(pid, tid, "status");
-	OP_LOCAL(op_buffer) text = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path.text, 1 << 20, &text);
-	if (err)
-		return 0;
-	char *at = strstr(op_buffer_text(&text), "\nNSpid:");
-	for (at = at ? at + strlen("\nNSpid:") : NULL;
-	     at && at[0] == '\t' && at[1] >= '0' && at[1] <= '9';)
-		tid = (pid_t)strtol(at, &at, 10);
-	return tid;
+	struct op_thread_status status;
+	return op_thread_status_read("", (uint32_t)pid, (uint32_t)tid, &status)
+		       ? (pid_t)status.inner_tid
+		       : 0;
 }
 
 bool op_thread_shares_clocks(pid_t pid, pid_t tid)
