@@ -1,7 +1,7 @@
 # One Makefile builds everything. Each folder adds its part in a Local.am, and every program lands
 # at the top of the build directory.
 
-AM_CPPFLAGS = -I$(top_srcdir) -include config.h
+AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(LIBRARY_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fdata-sections $(WARNINGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 ARFLAGS = cr

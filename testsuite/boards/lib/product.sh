@@ -21,7 +21,8 @@ configure_product() {
 	arguments=("--host=$(target_triplet "$target")" --disable-host-tools
 		"CC=$(command -v ccache >/dev/null && echo 'ccache ')${tools}gcc" "AR=${tools}ar" "RANLIB=${tools}ranlib"
 		'CFLAGS=-O2 -Werror=format -Werror=overflow -Werror=implicit-function-declaration'
-		"CPPFLAGS=-isystem $libraries/include" "LDFLAGS=-static -L$libraries/lib")
+		"CPPFLAGS=-isystem $libraries/include" "LDFLAGS=-static -L$libraries/lib"
+		"PKG_CONFIG_LIBDIR=$libraries/lib/pkgconfig")
 	if [ ! -e Makefile ] || [ "$(cat arguments 2>/dev/null)" != "${arguments[*]}" ]; then
 		find . -mindepth 1 -delete
 		"$source_dir/configure" "${arguments[@]}" && echo "${arguments[*]}" >arguments

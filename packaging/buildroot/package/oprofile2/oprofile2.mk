@@ -11,7 +11,7 @@ OPROFILE2_SITE_METHOD = local
 OPROFILE2_OVERRIDE_SRCDIR_RSYNC_EXCLUSIONS = --exclude=/build --exclude='*.[oa]'
 OPROFILE2_REDISTRIBUTE = NO
 OPROFILE2_AUTORECONF = YES
-OPROFILE2_DEPENDENCIES = elfutils popt xxhash zlib
+OPROFILE2_DEPENDENCIES = host-pkgconf elfutils popt xxhash zlib
 OPROFILE2_CONF_OPTS = --disable-host-tools
 OPROFILE2_INSTALL_TARGET_OPTS = DESTDIR=$(TARGET_DIR) install-exec
 

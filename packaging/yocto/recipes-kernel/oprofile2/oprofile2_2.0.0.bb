@@ -7,7 +7,7 @@ LICENSE = "CLOSED"
 
 DEPENDS = "elfutils popt xxhash zlib"
 
-inherit autotools bash-completion externalsrc systemd update-rc.d
+inherit autotools bash-completion externalsrc pkgconfig systemd update-rc.d
 
 EXTERNALSRC = "${OPROFILE2_SOURCE}"
 EXTERNALSRC_SYMLINKS = ""
