@@ -7,7 +7,7 @@ boots=2
 # link_with_emulator OUTPUT SOURCE...: the rest of the product is static, and is built without it.
 link_with_emulator() {
 	"${tools}gcc" -o "$1" "${flags[@]}" "${@:2}" objects/*.o "$product"/lib{daemon,op}.a -pthread \
-		-Wl,--gc-sections "$libraries/lib/libpopt.a" -L"$emulator/lib" -lunicorn -lcapstone
+		-Wl,--gc-sections "$libraries"/lib/lib{popt,elf,z}.a -L"$emulator/lib" -lunicorn -lcapstone
 }
 
 build_subjects() { # WIDTH TOOL_PREFIX FLAG...
