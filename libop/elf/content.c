@@ -43,7 +43,8 @@ static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t ma
 
 typedef void add_chunk_fn(struct op_hasher *hasher, const void *bytes, size_t size);
 
-/* Enough to tell apart the few files that share a build-id, and every binary must pay for it. */
+/* A fast, short checksum: every binary is hashed, and it need only tell apart files that share a
+ * build-id. */
 static void add_checksum(struct op_hasher *hasher, const void *bytes, size_t size)
 {
 	op_hasher_add_u64(hasher, op_short_checksum_of(bytes, size));

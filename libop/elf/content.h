@@ -1,4 +1,6 @@
-/* Digests of what an ELF file loads, which strip does not change. They are stored in sessions. */
+/* Computes digests of the bytes that an ELF file loads, for identify.c. They leave out whatever
+ * strip changes, so that a stripped file matches its original. Sessions store them, so what is
+ * hashed must not change. */
 #pragma once
 
 #include "libop/elf/headers.h"

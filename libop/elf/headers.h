@@ -1,5 +1,8 @@
-/* The headers of an ELF file of any class and byte order, read a few at a time. libelf sizes its
- * allocations by what a file claims, which a root daemon cannot allow of any user's file. */
+/* Reads the file, program and section headers of an ELF file of any class and byte order, from a
+ * descriptor or from memory. It serves identify.h.
+ *
+ * libelf is not used here, because the daemon identifies any user's files, and libelf allocates for
+ * as many sections as a file claims. @ELF@ */
 #pragma once
 
 #include "libop/base/cursor.h"

@@ -12,7 +12,7 @@ enum {
 	NOTE_GO_BUILD_ID = 4,
 };
 
-/* All that is learnt, held apart until nothing more can fail. */
+/* What has been read, kept apart from the caller's image until nothing more can fail. */
 struct parsed {
 	struct op_elf_header header;
 	struct op_elf_parts segments;

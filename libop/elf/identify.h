@@ -1,5 +1,6 @@
-/* Reading the identity of an ELF file. The recorder and the report tools share it, so that both
- * get the same answer. */
+/* Computes the identity of an ELF file (its build-id, and digests of its layout and code), and
+ * lists its segments. The recorder stores the identity with each image, and the report tools
+ * compute it again to check that a file is the build that ran. */
 #pragma once
 
 #include "libop/model/image.h"
@@ -23,7 +24,7 @@ struct op_elf_traits {
 	uint32_t flags; /* e_flags */
 	bool bolted;    /* an output of BOLT, whose build-id does not tell it from the others */
 	bool has_go_build_id;
-	bool debug_only; /* its sections of code are empty shells */
+	bool debug_only; /* its sections of code have no bytes in the file */
 };
 
 /* op_elf_identify() without the content hash: a few small reads, however large the file. */

@@ -155,11 +155,6 @@ bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_sour
 	       op_debug_info_position(binary->debug_info, vaddr, out);
 }
 
-void op_inline_chain_release(struct op_inline_chain *chain)
-{
-	op_vec_release(&chain->frames);
-}
-
 struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
 					struct op_inline_chain *chain)
 {
@@ -189,19 +184,6 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 	    binary->symtab.symbols.count > binary->saved_symbols_used)
 		file = binary->lookup.roles[OP_FILE_CODE];
 	return file && file->status.st_mode ? file->path : NULL;
-}
-
-void op_companions_release(struct op_companions *companions)
-{
-	op_strings_release(&companions->names);
-	op_strings_release(&companions->paths);
-}
-
-struct op_error *op_companions_add(struct op_companions *companions, const char *name,
-				   const char *path)
-{
-	OP_TRY(op_strings_add(&companions->paths, path ? path : ""));
-	return op_strings_add(&companions->names, name);
 }
 
 struct op_error *op_binary_companions(struct op_binary *binary, struct op_companions *out)

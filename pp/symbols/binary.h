@@ -1,15 +1,27 @@
-/* An image with its symbols, source lines and code, from whichever files the finder found.
+/* A binary is a recorded image together with the files that were found for it. It answers what is
+ * at an address: the symbol, the source line, the inlined calls and the code. Make one finder
+ * (search/finder.h), call op_binary_open() for each image, and turn each sampled offset into an
+ * address with op_binary_vaddr().
  *
- * A session holds offsets; everything here takes a `vaddr`, the link-time address that objdump
- * shows. Where there is no such address (a module, generated code, a kernel without its vmlinux)
- * the vaddr is the offset. All that is returned by pointer is on loan until the binary is freed,
- * and every name in it is untrusted text. */
+ * Every query takes that `vaddr`, the link-time address that objdump shows. Where there is none (a
+ * module, generated code, a kernel without its vmlinux) the vaddr is the offset. Pointers that are
+ * returned are valid until the binary is freed, and every name is untrusted text.
+ *
+ * The folders below do the work: search/ finds the files, elf/ opens them, symtab/ gives names, and
+ * dwarf/ gives lines. */
 #pragma once
 
-#include "libop/model/image.h"
+#include "pp/symbols/dwarf/debug_info.h"
+#include "pp/symbols/search/finder.h"
+#include "pp/symbols/symtab/symbol.h"
 
 struct op_binary;
 
+/* Looks for an image's files and reads its symbols. Finding nothing is no error: the binary then
+ * has no symbols, and op_binary_warning() says why. The caller frees the binary before the finder,
+ * and until then neither changes nor releases the image (the struct itself may move). */
+OP_MUST_CHECK struct op_error *op_binary_open(struct op_finder *finder,
+					      const struct op_image *image, struct op_binary **out);
 void op_binary_free(struct op_binary *binary);
 OP_DEFINE_SCOPED(op_binary)
 
@@ -41,29 +53,13 @@ enum op_language {
 	OP_LANGUAGE_RUST,
 };
 
-/* Whose toolchain built it, so that advice fits. It can be told of a stripped file too. */
+/* Which toolchain built it, so that advice can fit. This works on a stripped file too. */
 enum op_language op_binary_language(const struct op_binary *binary);
 
 /* Symbols */
 
-enum op_binding {
-	OP_BINDING_LOCAL,
-	OP_BINDING_WEAK,
-	OP_BINDING_GLOBAL,
-};
-
-struct op_symbol {
-	const char *name;        /* mangled, without a symbol version; "NAME@plt" in a PLT */
-	const char *source_file; /* of a local symbol, from the STT_FILE before it; or NULL */
-	uint64_t vaddr;          /* without the Thumb bit */
-	uint64_t size;           /* measured, if the symbol table gives none */
-	enum op_binding binding;
-	bool thumb;
-	bool plt;
-};
-
-/* The symbols of code, by address: one for each address, the best known of its aliases. A symbol's
- * position in this array serves as its id. */
+/* The symbols of code, sorted by address. Of several at one address, only the best-known name is
+ * kept. A symbol's position in this array serves as its id. */
 const struct op_symbol *op_binary_symbols(const struct op_binary *binary, size_t *count);
 
 /* The innermost symbol that holds the address, or NULL. */
@@ -99,108 +95,44 @@ enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t v
 
 bool op_binary_has_source(struct op_binary *binary);
 
-struct op_source_position {
-	const char *file; /* with the compilation directory; NULL when not known */
-	uint32_t line;    /* 0 when not known */
-	uint32_t column;
-	uint32_t discriminator; /* as stored, not decoded */
-};
-
 /* The line table's last row for the address. False if there is none. */
 bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_source_position *out);
-
-struct op_source_frame {
-	const char *name;       /* the linkage name, else the plain one; NULL when not known */
-	const char *plain_name; /* DW_AT_name, or NULL */
-	uint32_t declaration_line;
-	struct op_source_position
-		position; /* in this function: the address, or the next frame's call */
-};
-
-/* All zeroes is an empty one. Pass the same one again to save allocations. */
-struct op_inline_chain {
-	OP_VEC(struct op_source_frame) frames; /* the real function first, the innermost last */
-	const char *producer;                  /* of the compilation unit, or NULL */
-	bool lines_unreadable;                 /* the unit's: the innermost frame has no position */
-	uint64_t end_vaddr; /* the answer, even an empty one, holds from vaddr up to here */
-};
-
-void op_inline_chain_release(struct op_inline_chain *chain);
 
 /* Leaves no frames where the debug information knows no function. To walk a function's positions,
  * ask again at chain->end_vaddr. */
 OP_MUST_CHECK struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
 						      struct op_inline_chain *chain);
 
-/* The functions that the linker folded into the one at an address; NULL if it folded none there.
- * The result borrows from the binary. */
-struct op_icf_group;
+/* The functions that identical code folding merged at an address, or NULL if it merged none there.
+ * Free the result before the binary. */
 OP_MUST_CHECK struct op_error *op_binary_icf_group(struct op_binary *binary, uint64_t vaddr,
 						   struct op_icf_group **out);
-void op_icf_group_free(struct op_icf_group *group);
-OP_DEFINE_SCOPED(op_icf_group)
-
-/* The symbol of one of them, counting from 0; NULL after the last. */
-const char *op_icf_group_symbol(const struct op_icf_group *group, size_t which);
-
-/* As op_binary_inline_chain(), in that function's own lines. */
-OP_MUST_CHECK struct op_error *op_icf_group_chain(struct op_icf_group *group, size_t which,
-						  uint64_t vaddr, struct op_inline_chain *chain);
 
 /* What was found */
 
-enum op_file_role {
-	OP_FILE_CODE,    /* the binary itself, perhaps stripped */
-	OP_FILE_SYMBOLS, /* where the names came from */
-	OP_FILE_DEBUG,   /* where the DWARF is; asking looks for it */
-};
-
-/* NULL if no file on disk plays that part. One file may play all three. */
+/* NULL if no file on disk has that role. One file may have all three. */
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role);
 
-/* Files that the debug file cannot do without: a dwz supplement, and split DWARF. */
-struct op_companions {
-	struct op_strings names; /* under which each is found from the debug file's directory */
-	struct op_strings paths; /* where each is now; "" if it is missing */
-};
-
-void op_companions_release(struct op_companions *companions);
-OP_MUST_CHECK struct op_error *op_companions_add(struct op_companions *companions, const char *name,
-						 const char *path);
 OP_MUST_CHECK struct op_error *op_binary_companions(struct op_binary *binary,
 						    struct op_companions *out);
 
-enum op_attempt_result {
-	OP_ATTEMPT_USED,
-	OP_ATTEMPT_SPARE, /* it matches, but adds nothing to a file that is used */
-	OP_ATTEMPT_ABSENT,
-	OP_ATTEMPT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
-	OP_ATTEMPT_MISMATCH,   /* another build */
-	OP_ATTEMPT_UNCHECKED,  /* there is no identity to check it against */
-};
-
-struct op_attempt {
-	char *location;
-	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
-	enum op_attempt_result result;
-};
-
-/* The places tried so far, in order. On loan until the next call that looks for a file. */
+/* The locations tried so far, in order. Valid until the next call that looks for a file. */
 const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count);
 
 /* What a tool should say after "warning: ", such as "PATH could not be found.", or NULL. */
 const char *op_binary_warning(const struct op_binary *binary);
 
-/* Which warning that is: a file is used unchecked; or only another build was found. */
+/* The kind of warning: a file is used although it could not be checked; or only another build was
+ * found at the recorded path. */
 bool op_binary_is_in_doubt(const struct op_binary *binary);
 bool op_binary_is_replaced(const struct op_binary *binary);
 
-/* What would give the binary the source lines that it lacks. */
+/* Advice for the user on how to get source lines. */
 const char *op_binary_fix_for_lines(const struct op_binary *binary);
 
-/* What would give the binary the symbols that it lacks, or NULL. */
+/* Advice on how to get the symbols that it lacks, or NULL if it lacks none. */
 const char *op_binary_fix_for_names(const struct op_binary *binary);
 
 /* Appends the binary's paragraph of `opreport --explain`, escaped for a terminal: its identity,
- * each place tried with the verdict, and the fix. */
+ * each location tried with the result, and the fix. */
 void op_binary_explain(struct op_binary *binary, struct op_buffer *out);

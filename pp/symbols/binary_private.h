@@ -1,6 +1,8 @@
-/* The inside of a binary, for the files that make, query and explain one. */
+/* The members of a binary, shared by load.c, which opens one, binary.c, which answers queries, and
+ * explain.c, which tells the user what was found. */
 #pragma once
 
+#include "pp/symbols/binary.h"
 #include "pp/symbols/dwarf/debug_info.h"
 #include "pp/symbols/search/lookup.h"
 #include "pp/symbols/symtab/symtab.h"

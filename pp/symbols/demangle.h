@@ -1,4 +1,4 @@
-/* C++ and Rust names as people write them. */
+/* Turns mangled C++ and Rust symbol names into the names that programmers write, with libbfd. */
 #pragma once
 
 #include "libop/base/error.h"

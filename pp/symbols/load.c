@@ -1,4 +1,5 @@
-/* From an image to a binary: finding its files, and choosing where its names come from. */
+/* Opens a binary: finds its files, chooses which symbol tables to use, and opens its DWARF when
+ * that is first needed. */
 #include "libop/base/terminal.h"
 #include "pp/symbols/binary_private.h"
 #include "pp/symbols/elf/placement.h"
@@ -22,7 +23,7 @@ static const struct op_image *saved_symbols(const struct op_lookup *lookup)
 	return lookup->image.symbols.count ? &lookup->image : &lookup->from_files;
 }
 
-/* What a report cannot do without, and so is worth a download or a long search. */
+/* The files that a report needs, which are worth a download or a long search. */
 static unsigned essentials(const struct op_lookup *lookup)
 {
 	const struct op_image *image = &lookup->image;
@@ -54,7 +55,7 @@ static struct op_error *add_mini_debug_info(struct op_binary *binary,
 	return op_symtab_add_table(&binary->symtab, mini, mini->symtab);
 }
 
-/* A full symbol table has the last word on the code that it covers. */
+/* Adds the symbols saved in the session, except in code that a full symbol table covers. */
 static struct op_error *add_saved_symbols(struct op_binary *binary, const struct op_elf_file *full)
 {
 	const struct op_image *saved = saved_symbols(&binary->lookup);
@@ -95,7 +96,8 @@ static struct op_error *read_symbols(struct op_binary *binary)
 	return add_saved_symbols(binary, full);
 }
 
-/* A kernel is never stripped in part, and patches its jumps, so its code is no guide. */
+/* A kernel's symbols are complete and it patches its own jumps, so they are not measured from its
+ * code. */
 static struct op_error *finish_symbols(struct op_binary *binary)
 {
 	OP_LOCAL(op_sizeless) sizeless = { .code = binary->lookup.roles[OP_FILE_CODE],

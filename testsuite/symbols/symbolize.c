@@ -10,7 +10,7 @@
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
 #include "libop/elf/mapping.h"
-#include "pp/symbols/search/finder.h"
+#include "pp/symbols/binary.h"
 
 struct options {
 	struct op_search search;
@@ -39,8 +39,8 @@ static struct op_error *add_places(const char *list, struct op_image *image)
 {
 	OP_LOCAL(op_strings) places = { 0 };
 	OP_TRY(op_strings_split(&places, list, ','));
-	OP_VEC_EACH(location, &places) {
-		char *rest = *location;
+	OP_VEC_EACH(place, &places) {
+		char *rest = *place;
 		const char *name = strsep(&rest, "=");
 		const uint64_t offset = rest ? strtoull(rest, &rest, 0) : 0;
 		OP_TRY(rest && *rest

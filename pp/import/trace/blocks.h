@@ -4,7 +4,7 @@
 
 #include "libop/engine/engine.h"
 #include "pp/import/trace/block_decoder.h"
-#include "pp/symbols/search/finder.h"
+#include "pp/symbols/binary.h"
 
 struct op_traced_file {
 	uint64_t key;                           /* the address of `code` */

@@ -37,17 +37,35 @@ struct op_debug_info {
 	struct op_icf_index icf;
 };
 
-static void dwarf_file_release(struct dwarf_file *dwarf_file)
+void op_inline_chain_release(struct op_inline_chain *chain)
 {
-	if (dwarf_file->relocator) {
-		dwfl_end(dwarf_file->relocator);
+	op_vec_release(&chain->frames);
+}
+
+void op_companions_release(struct op_companions *companions)
+{
+	op_strings_release(&companions->names);
+	op_strings_release(&companions->paths);
+}
+
+struct op_error *op_companions_add(struct op_companions *companions, const char *name,
+				   const char *path)
+{
+	OP_TRY(op_strings_add(&companions->paths, path ? path : ""));
+	return op_strings_add(&companions->names, name);
+}
+
+static void dwarf_file_release(struct dwarf_file *handles)
+{
+	if (handles->relocator) {
+		dwfl_end(handles->relocator);
 	} else {
-		dwarf_end(dwarf_file->dwarf);
-		elf_end(dwarf_file->elf);
+		dwarf_end(handles->dwarf);
+		elf_end(handles->elf);
 	}
-	OP_VEC_EACH(buffer, &dwarf_file->decompressed)
+	OP_VEC_EACH(buffer, &handles->decompressed)
 		op_buffer_release(buffer);
-	op_vec_release(&dwarf_file->decompressed);
+	op_vec_release(&handles->decompressed);
 }
 
 void op_debug_info_free(struct op_debug_info *info)
@@ -68,22 +86,22 @@ void op_debug_info_free(struct op_debug_info *info)
 	free(info);
 }
 
-/* libdw unpacks zlib sections itself, but zstd ones only from version 0.189. */
-static struct op_error *decompress_zstd_sections(struct dwarf_file *dwarf_file,
+/* libdw decompresses zlib sections itself, but zstd ones only from version 0.189. */
+static struct op_error *decompress_zstd_sections(struct dwarf_file *handles,
 						 const struct op_elf_file *file)
 {
 	const size_t header_bytes = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
 	for (size_t i = 0; i < file->sections.count; i++) {
 		const uint8_t *bytes = op_elf_file_bytes(file, &file->sections.items[i]);
 		GElf_Shdr header = file->sections.items[i].header;
-		Elf_Scn *section = elf_getscn(dwarf_file->elf, i);
+		Elf_Scn *section = elf_getscn(handles->elf, i);
 		GElf_Chdr compression;
 		if (!bytes || !(header.sh_flags & SHF_COMPRESSED) ||
 		    !gelf_getchdr(section, &compression) || compression.ch_type != COMPRESS_ZSTD)
 			continue;
-		OP_TRY(op_vec_push(&dwarf_file->decompressed, (struct op_buffer){ 0 }));
+		OP_TRY(op_vec_push(&handles->decompressed, (struct op_buffer){ 0 }));
 		struct op_buffer *plain =
-			&dwarf_file->decompressed.items[dwarf_file->decompressed.count - 1];
+			&handles->decompressed.items[handles->decompressed.count - 1];
 		OP_TRY(op_decompress(bytes + header_bytes, header.sh_size - header_bytes, plain));
 
 		Elf_Data *data = elf_getdata(section, NULL);
@@ -106,51 +124,50 @@ static int no_other_debug_file(Dwfl_Module *module, void **user, const char *nam
 }
 
 /* A module's DWARF is not yet relocated. libdwfl gives its sections addresses and does that. */
-static struct op_error *open_relocated(struct dwarf_file *dwarf_file, const char *path, int *fd)
+static struct op_error *open_relocated(struct dwarf_file *handles, const char *path, int *fd)
 {
 	static const Dwfl_Callbacks callbacks = { .find_debuginfo = no_other_debug_file,
 						  .section_address = dwfl_offline_section_address };
-	dwarf_file->relocator = dwfl_begin(&callbacks);
-	Dwfl_Module *module = dwfl_report_offline(dwarf_file->relocator, "", path, *fd);
+	handles->relocator = dwfl_begin(&callbacks);
+	Dwfl_Module *module = dwfl_report_offline(handles->relocator, "", path, *fd);
 	if (module) {
 		Dwarf_Addr bias = 0;
 		*fd = -1;
-		dwfl_report_end(dwarf_file->relocator, NULL, NULL);
-		dwarf_file->dwarf = dwfl_module_getdwarf(module, &bias);
+		dwfl_report_end(handles->relocator, NULL, NULL);
+		handles->dwarf = dwfl_module_getdwarf(module, &bias);
 	}
-	if (!dwarf_file->dwarf)
+	if (!handles->dwarf)
 		return op_error_new("its DWARF is unreadable: %s", dwfl_errmsg(-1));
-	dwarf_file->elf = dwarf_getelf(dwarf_file->dwarf);
+	handles->elf = dwarf_getelf(handles->dwarf);
 	return NULL;
 }
 
-static struct op_error *open_dwarf_file(struct dwarf_file *dwarf_file,
-					const struct op_elf_file *file, bool relocate)
+static struct op_error *open_dwarf_file(struct dwarf_file *handles, const struct op_elf_file *file,
+					bool relocate)
 {
 	OP_AUTO_CLOSE int fd = op_elf_file_reopen(file);
 	if (fd < 0)
 		return op_error_new("it changed while it was being read");
 	if (relocate)
-		return open_relocated(dwarf_file, file->path, &fd);
+		return open_relocated(handles, file->path, &fd);
 
-	dwarf_file->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-	OP_TRY(decompress_zstd_sections(dwarf_file, file));
-	dwarf_file->dwarf =
-		dwarf_file->elf ? dwarf_begin_elf(dwarf_file->elf, DWARF_C_READ, NULL) : NULL;
-	if (!dwarf_file->dwarf || elf_cntl(dwarf_file->elf, ELF_C_FDREAD))
+	handles->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	OP_TRY(decompress_zstd_sections(handles, file));
+	handles->dwarf = handles->elf ? dwarf_begin_elf(handles->elf, DWARF_C_READ, NULL) : NULL;
+	if (!handles->dwarf || elf_cntl(handles->elf, ELF_C_FDREAD))
 		return op_error_new("its DWARF is unreadable: %s", dwarf_errmsg(-1));
 	return NULL;
 }
 
-/* libdw has unpacked the section by now, and libdwfl has relocated it. */
-static struct op_cursor line_programs_of(const struct dwarf_file *dwarf_file,
+/* libdw has decompressed the section by now, and libdwfl has relocated it. */
+static struct op_cursor line_programs_of(const struct dwarf_file *handles,
 					 const struct op_elf_file *file)
 {
 	const struct op_section *section = op_elf_file_section(file, ".debug_line");
 	if (!section)
 		section = op_elf_file_section(file, ".zdebug_line");
 	const Elf_Data *data =
-		section ? elf_getdata(elf_getscn(dwarf_file->elf,
+		section ? elf_getdata(elf_getscn(handles->elf,
 						 (size_t)(section - file->sections.items)),
 				      NULL)
 			: NULL;
@@ -224,7 +241,7 @@ struct op_error *op_debug_info_index(struct op_debug_info *info,
 	return op_ranges_index(&info->extents);
 }
 
-/* Where an address is in the DWARF, and up to where that stays so. */
+/* An address of the binary as the DWARF has it, its unit, and where that answer ends. */
 struct location {
 	struct op_dwarf_unit *unit; /* or NULL */
 	uint64_t address;

@@ -13,17 +13,7 @@ static struct op_error *load(struct op_function_starts *starts)
 	if (file->traits.type == ET_REL)
 		return NULL;
 	starts->symbols = op_elf_file_symbols(file, file->symtab);
-	for (uint32_t i = 1; i < starts->symbols.count; i++) {
-		struct op_elf_symbol symbol;
-		if (!op_elf_symbols_get(&starts->symbols, i, &symbol) || !symbol.entry.st_size ||
-		    GELF_ST_TYPE(symbol.entry.st_info) != STT_FUNC)
-			continue;
-		const uint64_t low = op_elf_function_vaddr(file, &symbol);
-		OP_TRY(op_vec_push(&starts->extents,
-				   (struct op_range){ .low = low,
-						      .end = low + symbol.entry.st_size,
-						      .item = i }));
-	}
+	OP_TRY(op_elf_file_functions(file, &starts->extents));
 	return op_ranges_index(&starts->extents);
 }
 
@@ -74,8 +64,8 @@ const char *op_function_starts_find(struct op_function_starts *starts, uint64_t 
 	return symbol;
 }
 
-bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
-			     const char *linkage_name, const char *plain_name)
+bool op_function_starts_lacks(struct op_function_starts *starts, uint64_t address,
+			      const char *linkage_name, const char *plain_name)
 {
 	if (op_function_starts_find(starts, address, linkage_name, plain_name))
 		return false;

@@ -1,11 +1,12 @@
-/* Telling the DWARF of functions that the linker discarded from that of real code.
+/* Recognises the DWARF of functions that the linker discarded, so that their lines are not given to
+ * real code.
  *
- * A linker leaves such DWARF in place, and gives its addresses a tombstone: 0 or 1 with GNU ld, 0,
- * -1 or -2 with lld, and with gold the offset in the section that was discarded. */
+ * A linker leaves such DWARF in place, and gives its addresses a tombstone value: 0 or 1 with GNU
+ * ld; 0, -1 or -2 with lld; and with gold the offset in the discarded section. gold's can look like
+ * a real address, so they are checked against the symbol table. */
 #pragma once
 
 #include "pp/symbols/elf/file.h"
-#include "pp/symbols/elf/ranges.h"
 
 /* Whether something that starts at the address can be real. `code` is the sections of code. */
 static inline bool op_address_is_code(const struct op_ranges *code, uint64_t address)
@@ -28,10 +29,10 @@ void op_function_starts_release(struct op_function_starts *starts);
 const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
 				    size_t which);
 
-/* The first of them that may be this function's, or NULL. Either name may be NULL. */
+/* The first symbol at the address that may be this function's, or NULL. Either name may be NULL. */
 const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
 				    const char *linkage_name, const char *plain_name);
 
-/* Whether the symbols say that some other function is at the address. Either name may be NULL. */
-bool op_function_starts_deny(struct op_function_starts *starts, uint64_t address,
-			     const char *linkage_name, const char *plain_name);
+/* Whether the file has symbols, and none says that this function starts at the address. */
+bool op_function_starts_lacks(struct op_function_starts *starts, uint64_t address,
+			      const char *linkage_name, const char *plain_name);

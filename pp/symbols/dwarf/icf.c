@@ -33,7 +33,7 @@ static bool are_variants(const char *a, const char *b)
 				  strchr("CD", a[at - 1]) && !strcmp(a + at + 1, b + at + 1));
 }
 
-/* Reading every unit's lines takes long, so the symbols must first give a reason. */
+/* Reading every unit's lines is slow, so first check that the address has several symbols. */
 static bool may_be_icf_group(struct op_function_starts *starts, uint64_t address)
 {
 	const char *first = op_function_starts_name(starts, address, 0);
@@ -70,78 +70,43 @@ static struct op_error *index_sequences(struct op_icf_index *index, struct op_dw
 	return NULL;
 }
 
-/* A DIE that is still to be visited, and the scope that it is in. */
-struct visit {
-	Dwarf_Die die;
-	uint32_t scope;
-};
-
-struct visits {
-	struct visit *items;
-	size_t count;
-	size_t capacity;
-};
-
-static void visits_release(struct visits *pending)
+static struct op_error *list_function(void *argument, struct op_die_visit *visit, int tag)
 {
-	op_vec_release(pending);
+	struct op_unit_functions *functions = argument;
+	Dwarf_Die *die = &visit->die;
+	const bool has_code = tag == DW_TAG_subprogram && (dwarf_hasattr(die, DW_AT_low_pc) ||
+							   dwarf_hasattr(die, DW_AT_ranges));
+	return has_code ? op_vec_push(&functions->dies, *die) : NULL;
 }
 
-static struct op_error *push_related(struct visits *pending,
-				     int (*relative)(Dwarf_Die *, Dwarf_Die *), Dwarf_Die die,
-				     uint32_t scope)
+/* Adds each inlined call, whether or not it has addresses, except those in nested functions. */
+static struct op_error *list_inlined_call(void *argument, struct op_die_visit *visit, int tag)
 {
-	struct visit next = { .scope = scope };
-	return relative(&die, &next.die) ? NULL : op_vec_push(pending, next);
-}
-
-static struct op_error *list_functions(Dwarf_Die root, struct op_unit_functions *functions)
-{
-	OP_LOCAL(visits) pending = { 0 };
-	OP_TRY(push_related(&pending, dwarf_child, root, 0));
-	while (pending.count) {
-		Dwarf_Die die = pending.items[--pending.count].die;
-		OP_TRY(push_related(&pending, dwarf_siblingof, die, 0));
-		if (op_dwarf_may_hold_code(dwarf_tag(&die)))
-			OP_TRY(push_related(&pending, dwarf_child, die, 0));
-		if (dwarf_tag(&die) == DW_TAG_subprogram &&
-		    (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
-			OP_TRY(op_vec_push(&functions->dies, die));
-	}
+	struct op_dwarf_unit *unit = argument;
+	if (tag == DW_TAG_subprogram)
+		visit->scope = 0;
+	if (tag != DW_TAG_inlined_subroutine || !visit->scope)
+		return NULL;
+	OP_TRY(op_vec_push(&unit->scopes,
+			   (struct op_scope){ .die = visit->die, .caller = visit->scope }));
+	visit->scope = (uint32_t)unit->scopes.count;
 	return NULL;
 }
 
-/* The function and all of its inlined calls, whether or not they have addresses. */
-static struct op_error *list_scopes(struct op_dwarf_unit *unit, Dwarf_Die function)
+static bool find_declaration(Dwarf_Die *die, Dwarf_Word *file, int *line)
 {
-	OP_LOCAL(visits) pending = { 0 };
-	OP_TRY(op_vec_push(&unit->scopes, (struct op_scope){ .die = function }));
-	OP_TRY(push_related(&pending, dwarf_child, function, 1));
-	while (pending.count) {
-		struct visit visit = pending.items[--pending.count];
-		const int tag = dwarf_tag(&visit.die);
-		OP_TRY(push_related(&pending, dwarf_siblingof, visit.die, visit.scope));
-		if (tag == DW_TAG_inlined_subroutine) {
-			OP_TRY(op_vec_push(
-				&unit->scopes,
-				(struct op_scope){ .die = visit.die, .caller = visit.scope }));
-			visit.scope = (uint32_t)unit->scopes.count;
-		}
-		if (tag != DW_TAG_subprogram && op_dwarf_may_hold_code(tag))
-			OP_TRY(push_related(&pending, dwarf_child, visit.die, visit.scope));
-	}
-	return NULL;
+	Dwarf_Attribute attribute;
+	return !dwarf_decl_line(die, line) &&
+	       !dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), file);
 }
 
 /* How soon after a function's declaration a sequence has a line. */
 static uint64_t distance_of(const struct op_line_table *lines, uint32_t sequence, Dwarf_Die *die)
 {
-	Dwarf_Attribute attribute;
 	Dwarf_Word file = 0;
 	int declared = 0;
 	uint64_t least = UINT64_MAX;
-	if (dwarf_decl_line(die, &declared) ||
-	    dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &file))
+	if (!find_declaration(die, &file, &declared))
 		return least;
 	const struct op_line_sequence *rows = &lines->sequences.items[sequence];
 	for (size_t i = 0; i < rows->rows; i++) {
@@ -199,7 +164,8 @@ static struct op_error *add_function(struct op_icf_group *group, struct op_dwarf
 	OP_TRY(op_vec_push(&group->functions, (struct op_icf_function){ symbol, part }));
 	struct op_dwarf_unit *unit = &group->functions.items[group->functions.count - 1].unit;
 	OP_TRY(copy_sequence(&whole->lines, sequence, &unit->lines));
-	OP_TRY(list_scopes(unit, die));
+	OP_TRY(op_vec_push(&unit->scopes, (struct op_scope){ .die = die }));
+	OP_TRY(op_dwarf_walk((struct op_die_visit){ die, 1 }, list_inlined_call, unit));
 	for (uint32_t id = 0; id < unit->scopes.count && (!id || unit->extents.count); id++)
 		OP_TRY(op_dwarf_unit_add_ranges(unit, &unit->scopes.items[id].die, id,
 						&unit->extents));
@@ -218,12 +184,10 @@ static bool inlines_alike(const struct op_dwarf_unit *a, const struct op_dwarf_u
  * lines: those of another file, or from before its declaration. */
 static struct op_error *place_alone(struct op_dwarf_unit *unit)
 {
-	Dwarf_Die *die = &unit->scopes.items[0].die;
-	Dwarf_Attribute attribute;
 	Dwarf_Word file = 0;
 	int declared = 0;
-	if (unit->scopes.count > 1 && !dwarf_decl_line(die, &declared) &&
-	    !dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &file))
+	if (unit->scopes.count > 1 &&
+	    find_declaration(&unit->scopes.items[0].die, &file, &declared))
 		OP_VEC_EACH(row, &unit->lines.rows)
 			if (row->file != file || row->line < (uint32_t)declared)
 				row->line = 0;
@@ -252,7 +216,9 @@ static struct op_error *add_unit(struct op_icf_index *index, struct op_dwarf_uni
 	if (!functions)
 		return op_error_no_memory();
 	if (!listed)
-		OP_TRY(list_functions(op_dwarf_unit_root(unit, group->directory), functions));
+		OP_TRY(op_dwarf_walk(
+			(struct op_die_visit){ op_dwarf_unit_root(unit, group->directory), 0 },
+			list_function, functions));
 	OP_VEC_EACH(die, &functions->dies)
 		OP_TRY(add_function(group, unit, *die, starts, count));
 	return NULL;

@@ -1,8 +1,9 @@
-/* The functions that a linker folded into one, because their code was identical.
+/* Separates the functions that identical code folding (ICF) merged into one, so that each can be
+ * given its own source lines.
  *
- * Each keeps its own description and its own sequence of lines, and all of the sequences start at
- * the one address. gold leaves each description there too. lld gives all but one a tombstone, so
- * the others' inlined calls are placed by those of that one. */
+ * Each keeps its DIE and its sequence of lines, and all of the sequences start at the one address.
+ * gold leaves every DIE at that address too. lld gives all but one a tombstone, so the others
+ * borrow the address ranges of that one's inlined calls. */
 #pragma once
 
 #include "pp/symbols/dwarf/unit.h"
@@ -18,7 +19,8 @@ struct op_icf_group {
 	OP_VEC(struct op_icf_function) functions;
 };
 
-/* What is read of a file's units for this, once. All zeroes is an empty one. */
+/* The start of every line sequence in a file, and the functions of the units examined so far. All
+ * zeroes is an empty one. */
 struct op_icf_index {
 	bool read;
 	OP_VEC(struct op_sequence_start {

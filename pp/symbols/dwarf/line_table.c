@@ -4,7 +4,6 @@
 
 #include "libop/elf/headers.h"
 #include "pp/symbols/dwarf/discarded.h"
-#include "pp/symbols/elf/leb128.h"
 
 void op_line_table_release(struct op_line_table *table)
 {
@@ -29,6 +28,21 @@ struct machine {
 };
 
 static const struct op_line_row first_state = { .file = 1, .line = 1 };
+
+/* A signed LEB128 number, in two's complement, ready to be added to an address or a line. */
+static uint64_t take_sleb128(struct op_cursor *cursor)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0; shift < 64 && !cursor->failed;) {
+		const uint8_t byte = op_cursor_u8(cursor);
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		shift += 7;
+		if (!(byte & 0x80))
+			return (byte & 0x40) && shift < 64 ? value | UINT64_MAX << shift : value;
+	}
+	op_cursor_fail(cursor);
+	return 0;
+}
 
 static bool read_header(struct op_cursor section, struct machine *machine)
 {
@@ -140,7 +154,7 @@ static struct op_error *run_one(struct machine *machine)
 		row->address += op_cursor_u16(program);
 		break;
 	case DW_LNS_advance_line:
-		row->line += (uint32_t)op_cursor_sleb128(program);
+		row->line += (uint32_t)take_sleb128(program);
 		break;
 	case DW_LNS_set_file:
 		row->file = (uint32_t)op_cursor_varint(program);

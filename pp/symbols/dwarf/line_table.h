@@ -1,8 +1,9 @@
-/* The line table of one DWARF unit, in versions 2 to 5.
+/* Runs the line program of one unit (DWARF 2 to 5), and finds the row for an address.
  *
- * It is kept as sequences of rows, one for each stretch of code. The sequence of a function that
- * the linker discarded starts near address 0, and if long enough it overlaps real code, so it is
- * left out whole. */
+ * Rows are kept by sequence, one for each stretch of code, because sequences can overlap: that of a
+ * function that the linker discarded starts near address 0, and is dropped here, and those of
+ * identical code folding (ICF) all start at one address. libdw is not used because it sorts all
+ * rows into one list, and does not say which sequence each came from. @LINES@ */
 #pragma once
 
 #include "libop/base/cursor.h"

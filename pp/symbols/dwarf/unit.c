@@ -51,7 +51,7 @@ static const char *full_path(struct op_dwarf_unit *unit, const char *file)
 	return name && name->path ? name->path : file;
 }
 
-/* libdw reads the names of the files. It would merge all sequences of rows into one list. */
+/* libdw reads the names of the files, and line_table.c the rows. */
 void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit)
 {
 	if (unit->lines_read)
@@ -142,8 +142,8 @@ static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t lo
 	if (!op_address_is_code(&unit->shared->code, low))
 		return true;
 	return low < unit->lines.discarded_bytes && dwarf_tag(die) == DW_TAG_subprogram &&
-	       op_function_starts_deny(&unit->shared->starts, low, linkage_name_of(die),
-				       text_of(die, DW_AT_name));
+	       op_function_starts_lacks(&unit->shared->starts, low, linkage_name_of(die),
+					text_of(die, DW_AT_name));
 }
 
 struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die, uint32_t item,
@@ -159,7 +159,8 @@ struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die 
 	return NULL;
 }
 
-bool op_dwarf_may_hold_code(int tag)
+/* Whether a DIE with this tag can be a function, or have one below it. */
+static bool may_hold_code(int tag)
 {
 	switch (tag) {
 	case DW_TAG_subprogram:
@@ -178,15 +179,31 @@ bool op_dwarf_may_hold_code(int tag)
 	}
 }
 
-/* A DIE that is still to be visited, and the scope that it is in. */
-struct visit {
-	Dwarf_Die die;
-	uint32_t scope;
-};
-
-/* Sets visit->scope to that of the DIE's children. */
-static struct op_error *enter(struct op_dwarf_unit *unit, struct visit *visit, int tag)
+struct op_error *op_dwarf_walk(struct op_die_visit root, op_die_visitor *visitor, void *argument)
 {
+	OP_LOCAL_VEC(struct op_die_visit) pending = { 0 };
+	struct op_die_visit next = root;
+	if (!dwarf_child(&root.die, &next.die))
+		OP_TRY(op_vec_push(&pending, next));
+	while (pending.count) {
+		struct op_die_visit visit = pending.items[--pending.count];
+		next.scope = visit.scope;
+		if (!dwarf_siblingof(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+		const int tag = dwarf_tag(&visit.die);
+		if (!may_hold_code(tag))
+			continue;
+		OP_TRY(visitor(argument, &visit, tag));
+		next.scope = visit.scope;
+		if (!dwarf_child(&visit.die, &next.die))
+			OP_TRY(op_vec_push(&pending, next));
+	}
+	return NULL;
+}
+
+static struct op_error *add_scope(void *argument, struct op_die_visit *visit, int tag)
+{
+	struct op_dwarf_unit *unit = argument;
 	if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine)
 		return NULL;
 	const struct op_scope scope = { .die = visit->die,
@@ -216,29 +233,6 @@ Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory)
 		root = split;
 	unit->producer = text_of(&root, DW_AT_producer);
 	return root;
-}
-
-static struct op_error *read_scopes(struct op_dwarf_unit *unit, const char *directory)
-{
-	Dwarf_Die root = op_dwarf_unit_root(unit, directory);
-	OP_LOCAL_VEC(struct visit) pending = { 0 };
-	struct visit next = { 0 };
-	if (!dwarf_child(&root, &next.die))
-		OP_TRY(op_vec_push(&pending, next));
-	while (pending.count) {
-		struct visit visit = pending.items[--pending.count];
-		next.scope = visit.scope;
-		if (!dwarf_siblingof(&visit.die, &next.die))
-			OP_TRY(op_vec_push(&pending, next));
-		const int tag = dwarf_tag(&visit.die);
-		if (!op_dwarf_may_hold_code(tag))
-			continue;
-		OP_TRY(enter(unit, &visit, tag));
-		next.scope = visit.scope;
-		if (!dwarf_child(&visit.die, &next.die))
-			OP_TRY(op_vec_push(&pending, next));
-	}
-	return op_ranges_index(&unit->extents);
 }
 
 static bool follow(Dwarf_Die *die, unsigned name)
@@ -285,7 +279,10 @@ struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *dir
 	op_dwarf_unit_read_lines(unit);
 	if (!unit->scopes_read) {
 		unit->scopes_read = true;
-		OP_TRY(read_scopes(unit, directory));
+		OP_TRY(op_dwarf_walk(
+			(struct op_die_visit){ op_dwarf_unit_root(unit, directory), 0 }, add_scope,
+			unit));
+		OP_TRY(op_ranges_index(&unit->extents));
 	}
 	chain->producer = unit->producer;
 	const struct op_range *extent = op_ranges_find(&unit->extents, address, end);

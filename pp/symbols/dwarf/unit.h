@@ -1,11 +1,13 @@
-/* One DWARF compilation unit. Its lines and its functions are each read when first asked for.
- * Addresses here are the DWARF's own. */
+/* One DWARF compilation unit: its line table, and an index of its functions and inlined calls by
+ * address. Each is read when first needed. Addresses here are the DWARF's own.
+ *
+ * libdw parses the DIEs. @SCOPES@ */
 #pragma once
 
 #include <elfutils/libdw.h>
 
 #include "libop/base/table.h"
-#include "pp/symbols/binary.h"
+#include "pp/symbols/dwarf/debug_info.h"
 #include "pp/symbols/dwarf/discarded.h"
 #include "pp/symbols/dwarf/line_table.h"
 
@@ -67,7 +69,7 @@ char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory
 OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die,
 							uint32_t item, struct op_ranges *ranges);
 
-/* The rest is for folded.c. */
+/* The rest is for icf.c. */
 
 void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit);
 
@@ -77,5 +79,13 @@ Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory);
 /* The symbol at an address that has the name of a function, or NULL. */
 const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address);
 
-/* Whether a DIE with this tag can be a function, or have one below it. */
-bool op_dwarf_may_hold_code(int tag);
+struct op_die_visit {
+	Dwarf_Die die;
+	uint32_t scope; /* the visitor's own: what it leaves here, the DIE's children start with */
+};
+
+typedef struct op_error *op_die_visitor(void *argument, struct op_die_visit *visit, int tag);
+
+/* Visits each DIE below the root that is a function or may hold one, parents first. */
+OP_MUST_CHECK struct op_error *op_dwarf_walk(struct op_die_visit root, op_die_visitor *visitor,
+					     void *argument);

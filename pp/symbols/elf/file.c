@@ -1,12 +1,11 @@
 #include "pp/symbols/elf/file.h"
 
+#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
-#include <zlib.h>
 
-#include "libop/base/cursor.h"
 #include "libop/base/file.h"
 #include "pp/symbols/elf/decompress.h"
 
@@ -36,13 +35,11 @@ const struct op_section *op_elf_file_section(const struct op_elf_file *file, con
 
 const uint8_t *op_elf_file_bytes(const struct op_elf_file *file, const struct op_section *section)
 {
-	size_t size = 0;
-	const uint8_t *bytes = (const uint8_t *)elf_rawfile(file->elf, &size);
-	if (!bytes || !section || section->header.sh_type == SHT_NOBITS ||
-	    section->header.sh_offset > size ||
-	    section->header.sh_size > size - section->header.sh_offset)
+	if (!file->bytes || !section || section->header.sh_type == SHT_NOBITS ||
+	    section->header.sh_offset > file->size ||
+	    section->header.sh_size > file->size - section->header.sh_offset)
 		return NULL;
-	return bytes + section->header.sh_offset;
+	return file->bytes + section->header.sh_offset;
 }
 
 const struct op_section *op_elf_file_code_at(const struct op_elf_file *file, uint64_t vaddr)
@@ -83,17 +80,6 @@ static struct op_error *list_sections(struct op_elf_file *file)
 	return NULL;
 }
 
-static void read_debuglink(struct op_elf_file *file, const struct op_section *section)
-{
-	struct op_cursor link = op_cursor_over(op_elf_file_bytes(file, section),
-					       section->header.sh_size, file->image.big_endian);
-	const char *name = op_cursor_string(&link);
-	op_cursor_take(&link, 3 - strlen(name) % 4);
-	file->debuglink_crc = op_cursor_u32(&link);
-	if (!link.failed && *name)
-		file->debuglink = op_text_base_name(name);
-}
-
 static void note_contents(struct op_elf_file *file)
 {
 	OP_VEC_EACH(section, &file->sections) {
@@ -103,12 +89,12 @@ static void note_contents(struct op_elf_file *file)
 			file->symtab = section;
 		else if (section->header.sh_type == SHT_DYNSYM)
 			file->dynsym = section;
-		else if (!strcmp(section->name, ".gnu_debuglink"))
-			read_debuglink(file, section);
 		else if (!strcmp(section->name, ".debug_info") ||
 			 !strcmp(section->name, ".zdebug_info"))
 			file->has_dwarf = true;
 	}
+	const char *link = dwelf_elf_gnu_debuglink(file->elf, &file->debuglink_crc);
+	file->debuglink = link && *link ? op_text_base_name(link) : NULL;
 }
 
 static struct op_error *load(struct op_elf_file *file, int fd)
@@ -118,6 +104,7 @@ static struct op_error *load(struct op_elf_file *file, int fd)
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!file->elf || elf_cntl(file->elf, ELF_C_FDREAD))
 		return op_error_new("it is damaged: %s", elf_errmsg(-1));
+	file->bytes = (const uint8_t *)elf_rawfile(file->elf, &file->size);
 	OP_TRY(list_sections(file));
 	note_contents(file);
 	return NULL;
@@ -211,17 +198,8 @@ int op_elf_file_reopen(const struct op_elf_file *file)
 
 void op_elf_file_hash(struct op_elf_file *file)
 {
-	size_t size = 0;
-	const char *bytes = elf_rawfile(file->elf, &size);
 	if (!file->image.identity.has_content)
-		op_error_free(op_elf_identify_bytes(bytes, size, it, &file->image));
-}
-
-uint32_t op_elf_file_crc(const struct op_elf_file *file)
-{
-	size_t size = 0;
-	const char *bytes = elf_rawfile(file->elf, &size);
-	return (uint32_t)crc32_z(0, (const Bytef *)bytes, size);
+		op_error_free(op_elf_identify_bytes(file->bytes, file->size, it, &file->image));
 }
 
 struct op_elf_symbols op_elf_file_symbols(const struct op_elf_file *file,
@@ -259,4 +237,22 @@ bool op_elf_symbols_get(const struct op_elf_symbols *symbols, size_t position,
 			out->entry.st_shndx < SHN_LORESERVE ? out->entry.st_shndx : SHN_UNDEF;
 	out->name = symbols->names + out->entry.st_name;
 	return true;
+}
+
+struct op_error *op_elf_file_functions(const struct op_elf_file *file, struct op_ranges *out)
+{
+	const struct op_elf_symbols symbols = op_elf_file_symbols(file, file->symtab);
+	const uint16_t machine = file->image.elf_machine;
+	for (uint32_t i = 1; i < symbols.count; i++) {
+		struct op_elf_symbol symbol;
+		if (!op_elf_symbols_get(&symbols, i, &symbol) || !symbol.entry.st_size ||
+		    GELF_ST_TYPE(symbol.entry.st_info) != STT_FUNC)
+			continue;
+		const uint64_t low = symbol.entry.st_value &
+				     ~(uint64_t)(machine == EM_ARM || machine == EM_MIPS);
+		OP_TRY(op_vec_push(out, (struct op_range){ .low = low,
+							   .end = low + symbol.entry.st_size,
+							   .item = i }));
+	}
+	return NULL;
 }

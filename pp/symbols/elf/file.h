@@ -1,11 +1,16 @@
-/* One ELF file that may describe an image, mapped into memory. It holds no descriptor unless it had
- * to be unpacked, so a report may have thousands open. */
+/* An ELF file on the host, opened with libelf: its identity, its sections and its symbol tables. It
+ * may be a binary, a separate debug file or a compressed module. After opening one, use placement.h
+ * to give its code the addresses of the image.
+ *
+ * The file is mapped and its descriptor closed, unless it had to be decompressed, so a report can
+ * have thousands open. */
 #pragma once
 
 #include <gelf.h>
 #include <sys/stat.h>
 
 #include "libop/elf/identify.h"
+#include "pp/symbols/elf/ranges.h"
 
 struct op_section {
 	const char *name;
@@ -18,8 +23,10 @@ struct op_section {
 struct op_elf_file {
 	char *path;
 	struct stat status;
-	int memory_fd; /* the unpacked bytes, or -1 */
+	int memory_fd; /* the decompressed bytes, or -1 */
 	Elf *elf;
+	const uint8_t *bytes; /* the whole file */
+	size_t size;
 
 	struct op_image image; /* identity (at first without the content hash), machine, segments */
 	struct op_elf_traits traits;
@@ -49,9 +56,6 @@ int op_elf_file_reopen(const struct op_elf_file *file);
 /* Adds the content hash to the identity, if this is a file that has one. */
 void op_elf_file_hash(struct op_elf_file *file);
 
-/* The checksum by which a debuglink knows its file. */
-uint32_t op_elf_file_crc(const struct op_elf_file *file);
-
 const struct op_section *op_elf_file_section(const struct op_elf_file *file, const char *name);
 
 /* NULL if the file does not hold them. */
@@ -80,10 +84,7 @@ struct op_elf_symbols op_elf_file_symbols(const struct op_elf_file *file,
 bool op_elf_symbols_get(const struct op_elf_symbols *symbols, size_t position,
 			struct op_elf_symbol *out);
 
-/* Where a function's symbol points in this file's own addresses, without the bit for Thumb. */
-static inline uint64_t op_elf_function_vaddr(const struct op_elf_file *file,
-					     const struct op_elf_symbol *symbol)
-{
-	const uint16_t machine = file->image.elf_machine;
-	return symbol->entry.st_value & ~(uint64_t)(machine == EM_ARM || machine == EM_MIPS);
-}
+/* Adds the extent of each function in .symtab that has a size, by the file's own addresses. The
+ * item is the symbol's position in the table. */
+OP_MUST_CHECK struct op_error *op_elf_file_functions(const struct op_elf_file *file,
+						     struct op_ranges *out);

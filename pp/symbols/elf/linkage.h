@@ -1,5 +1,6 @@
-/* How one file was linked, as its own section and symbol tables tell: what a tool that rewrites
- * that very file will see. binary.h describes an image, from whichever files know most. */
+/* Reads the sections, symbols and relocations of one particular file, as BOLT or a compiler will
+ * see them. Exporters use it to spell names as that file does. binary.h will not do for that, since
+ * it mixes what it learns from all of an image's files. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,6 @@
-/* Where the code of a file lies in the image that it matches. */
+/* Works out where each code section of a file lies in the recorded image, and sets the section's
+ * `placed` and `vaddr`. The addresses in a file need not be the image's: prelink moves libraries,
+ * and a module has none until it is loaded. */
 #pragma once
 
 #include "pp/symbols/elf/file.h"
@@ -11,7 +13,7 @@ bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
 bool op_place_module(struct op_elf_file *file, const struct op_image *image,
 		     struct op_buffer *reason);
 
-/* Leaves it at its link-time addresses, and gives the one that the image's offset 0 has. */
+/* Keeps vmlinux at its link-time addresses. *base_vaddr is the address of the image's offset 0. */
 bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
 		     struct op_buffer *reason);
 void op_place_shifted(struct op_elf_file *file, uint64_t shift);

@@ -1,4 +1,5 @@
-/* Address ranges that may nest, such as symbols, compilation units and inlined calls. */
+/* A list of address ranges that may nest, such as symbols, compilation units or inlined calls,
+ * which finds the innermost range at an address. */
 #pragma once
 
 #include <stdint.h>

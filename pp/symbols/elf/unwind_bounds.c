@@ -1,13 +1,12 @@
 #include "pp/symbols/elf/unwind_bounds.h"
 
 #include <dwarf.h>
+#include <elfutils/libdw.h>
 
 #include "libop/elf/headers.h"
-#include "pp/symbols/elf/leb128.h"
 
 enum {
 	FORM_BITS = 0x0f, /* of a pointer's encoding; the others say what it is relative to */
-	MOST_AUGMENTATION_BYTES = 16,
 };
 
 void op_unwind_bounds_release(struct op_unwind_bounds *bounds)
@@ -15,15 +14,12 @@ void op_unwind_bounds_release(struct op_unwind_bounds *bounds)
 	op_ranges_release(&bounds->functions);
 }
 
+/* The LEB128 forms are left out, since no linker can relocate them. */
 static uint64_t take_number(struct op_cursor *in, uint8_t encoding, uint8_t word_bytes)
 {
 	switch (encoding & FORM_BITS) {
 	case DW_EH_PE_absptr:
 		return op_elf_take_word(in, word_bytes);
-	case DW_EH_PE_uleb128:
-		return op_cursor_varint(in);
-	case DW_EH_PE_sleb128:
-		return op_cursor_sleb128(in);
 	case DW_EH_PE_udata2:
 		return op_cursor_u16(in);
 	case DW_EH_PE_sdata2:
@@ -41,69 +37,72 @@ static uint64_t take_number(struct op_cursor *in, uint8_t encoding, uint8_t word
 	}
 }
 
-static struct op_cursor take_entry(struct op_cursor *section)
-{
-	const uint32_t length = op_cursor_u32(section);
-	return op_cursor_split(section, length == UINT32_MAX ? op_cursor_u64(section) : length);
-}
+/* An .eh_frame section, as dwarf_next_cfi() takes it. */
+struct eh_frame {
+	unsigned char ident[EI_NIDENT];
+	Elf_Data data;
+	uint8_t word_bytes;
+	bool big_endian;
+};
 
-/* How the entries under the CIE at an offset write addresses; DW_EH_PE_omit if it is damaged. */
-static uint8_t address_encoding(struct op_cursor section, uint64_t offset, uint8_t word_bytes)
+/* How the FDEs of the CIE at an offset write addresses; DW_EH_PE_omit if it is damaged. */
+static uint8_t address_encoding(struct eh_frame *table, Dwarf_Off offset)
 {
-	op_cursor_take(&section, offset);
-	struct op_cursor cie = take_entry(&section);
-	const uint32_t id = op_cursor_u32(&cie);
-	const uint8_t version = op_cursor_u8(&cie);
-	struct op_cursor text = cie;
-	text.left = OP_MIN(text.left, MOST_AUGMENTATION_BYTES);
-	const char *augmentation = op_cursor_string(&text);
-	op_cursor_take(&cie, strlen(augmentation) + 1);
-	if (id || text.failed || (*augmentation && *augmentation != 'z'))
+	Dwarf_CFI_Entry entry;
+	Dwarf_Off next = 0;
+	if (offset >= table->data.d_size ||
+	    dwarf_next_cfi(table->ident, &table->data, true, offset, &next, &entry) ||
+	    !dwarf_cfi_cie_p(&entry) || (*entry.cie.augmentation && *entry.cie.augmentation != 'z'))
 		return DW_EH_PE_omit;
-
-	op_cursor_varint(&cie);  /* the alignment of code */
-	op_cursor_sleb128(&cie); /* and of data */
-	if (version == 1)        /* the register of the return address */
-		op_cursor_u8(&cie);
-	else
-		op_cursor_varint(&cie);
+	struct op_cursor data = op_cursor_over(entry.cie.augmentation_data,
+					       entry.cie.augmentation_data_size, table->big_endian);
 	uint8_t encoding = DW_EH_PE_absptr;
-	for (const char *letter = augmentation; *letter; letter++) {
-		if (*letter == 'z')
-			op_cursor_varint(&cie);
-		else if (*letter == 'R')
-			encoding = op_cursor_u8(&cie);
+	for (const char *letter = entry.cie.augmentation; *letter; letter++) {
+		if (*letter == 'R')
+			encoding = op_cursor_u8(&data);
 		else if (*letter == 'L')
-			op_cursor_u8(&cie);
+			op_cursor_u8(&data);
 		else if (*letter == 'P')
-			take_number(&cie, op_cursor_u8(&cie), word_bytes);
+			take_number(&data, op_cursor_u8(&data), table->word_bytes);
 	}
-	return cie.failed ? DW_EH_PE_omit : encoding;
+	return data.failed ? DW_EH_PE_omit : encoding;
 }
 
-struct op_error *op_eh_frame_bounds(struct op_cursor section, uint64_t vaddr, uint8_t word_bytes,
-				    struct op_ranges *out)
+struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t vaddr,
+				    const struct op_image *image, struct op_ranges *out)
 {
-	for (struct op_cursor rest = section; rest.left;) {
-		struct op_cursor entry = take_entry(&rest);
-		if (!entry.left)
+	struct eh_frame table = {
+		.ident = { [EI_CLASS] = image->word_bytes == 8 ? ELFCLASS64 : ELFCLASS32,
+			   [EI_DATA] = image->big_endian ? ELFDATA2MSB : ELFDATA2LSB },
+		.data = { .d_buf = (void *)bytes, .d_size = size },
+		.word_bytes = image->word_bytes,
+		.big_endian = image->big_endian,
+	};
+	for (Dwarf_Off at = 0, next = 0; at < size; at = next) {
+		Dwarf_CFI_Entry entry;
+		const int status =
+			dwarf_next_cfi(table.ident, &table.data, true, at, &next, &entry);
+		if (status > 0)
+			next = at +
+			       sizeof(uint32_t); /* a terminator, which more entries may follow */
+		if (next <= at)
+			break;
+		if (status || dwarf_cfi_cie_p(&entry) || entry.fde.end < entry.fde.start)
 			continue;
-		const uint64_t offset = (uint64_t)(entry.at - section.at);
-		const uint32_t cie_distance = op_cursor_u32(&entry);
-		if (!cie_distance)
-			continue; /* it is a CIE */
-		const uint8_t encoding =
-			address_encoding(section, offset - cie_distance, word_bytes);
+		const uint8_t encoding = address_encoding(&table, entry.fde.CIE_pointer);
 		const uint8_t base = encoding & (uint8_t)~FORM_BITS;
-		uint64_t low = take_number(&entry, encoding, word_bytes);
-		const uint64_t size = take_number(&entry, encoding, word_bytes);
+		struct op_cursor fde =
+			op_cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start),
+				       table.big_endian);
+		uint64_t low = take_number(&fde, encoding, table.word_bytes);
+		const uint64_t length = take_number(&fde, encoding, table.word_bytes);
 		if (base == DW_EH_PE_pcrel)
-			low += vaddr + offset + sizeof cie_distance;
-		if (word_bytes == 4)
+			low += vaddr + (uint64_t)(entry.fde.start - bytes);
+		if (table.word_bytes == 4)
 			low = (uint32_t)low;
-		if (!entry.failed && low + size > low && (!base || base == DW_EH_PE_pcrel))
+		if (!fde.failed && low + length > low && (!base || base == DW_EH_PE_pcrel))
 			OP_TRY(op_vec_push(out,
-					   (struct op_range){ .low = low, .end = low + size }));
+					   (struct op_range){ .low = low, .end = low + length }));
 	}
 	return NULL;
 }
@@ -131,8 +130,8 @@ static struct op_error *read_tables(const struct op_elf_file *file, struct op_ra
 		const struct op_cursor table =
 			op_cursor_over(bytes, section->header.sh_size, file->image.big_endian);
 		if (!strcmp(section->name, ".eh_frame"))
-			OP_TRY(op_eh_frame_bounds(table, section->header.sh_addr,
-						  file->image.word_bytes, out));
+			OP_TRY(op_eh_frame_bounds(bytes, section->header.sh_size,
+						  section->header.sh_addr, &file->image, out));
 		else if (file->image.elf_machine == EM_ARM &&
 			 section->header.sh_type == SHT_ARM_EXIDX)
 			OP_TRY(exidx_starts(table, section->header.sh_addr, out));

@@ -76,7 +76,7 @@ static char *cache_path(const char *directory)
 			      op_checksum_of(real, strlen(real)));
 }
 
-/* The file is its clues, little-endian, and then their checksum. */
+/* The file holds the entries, little-endian, and then their checksum. */
 void op_file_index_load(struct op_file_index *index, const char *directory)
 {
 	OP_AUTO_FREE char *path = cache_path(directory);

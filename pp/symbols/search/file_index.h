@@ -1,5 +1,6 @@
-/* What the headers of a file say about which image it could be, and a cache of that between runs.
- * A clue only picks files to check, so a wrong one cannot lead to a wrong name. */
+/* A fingerprint of each ELF file in a directory tree, cached between runs, so that tree.c can
+ * search by identity without opening every file again. A fingerprint only picks files to check in
+ * full, so a stale one cannot lead to a wrong name. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -28,11 +29,12 @@ void op_file_index_release(struct op_file_index *index);
 /* The start of the build-id or, without one, the amount of code. */
 uint64_t op_image_fingerprint(const struct op_image *image);
 
-/* Safe in several threads at once. */
+/* The entry for a file, from the index or else from its headers. Safe in several threads at once.
+ */
 struct op_index_entry op_file_index_read(const struct op_file_index *index, int dir_fd,
 					 const char *name);
 
-/* Each directory has a file under ~/.cache/oprofile. Neither call minds if that fails. */
+/* Each tree's index is a file under ~/.cache/oprofile. Failure to read or write it is ignored. */
 void op_file_index_load(struct op_file_index *index, const char *directory);
 void op_file_index_update(const struct op_file_index *index, const char *directory,
 			  const struct op_index_entry *entries, size_t count);

@@ -1,10 +1,12 @@
-/* Finding the files that describe a sampled image: by identity, never by name alone. The search
- * order is in doc/symbols.md. A finder and its binaries are for one thread. */
+/* The finder holds what all searches for binaries share: the places that the user named, and
+ * listings of the directories searched so far. A program makes one from its options and passes it
+ * to op_binary_open(). Files are chosen by identity, never by name alone, in the order that
+ * doc/symbols.md gives. A finder and its binaries are for one thread. */
 #pragma once
 
 #include <popt.h>
 
-#include "pp/symbols/binary.h"
+#include "libop/model/image.h"
 
 /* Where to look besides the usual places. It owns its members; all zeroes is the default. */
 struct op_search {
@@ -39,13 +41,30 @@ OP_DEFINE_SCOPED(op_finder)
 OP_MUST_CHECK struct op_error *op_finder_note_image(struct op_finder *finder,
 						    const struct op_image *image);
 
-/* Looks for an image's files and reads its symbols. Finding nothing is no error: the binary then
- * has no symbols, and op_binary_warning() says why. The caller frees the binary before the finder,
- * and until then neither changes nor releases the image (the struct itself may move). */
-OP_MUST_CHECK struct op_error *op_binary_open(struct op_finder *finder,
-					      const struct op_image *image, struct op_binary **out);
-
 /* Whether the file at `path` is this image or its debug file, so that a binary named on the command
  * line can select samples that were taken under another path. Quick when repeated. An image with
  * no identity is taken to be a named file with the same base name. */
 bool op_finder_file_is(struct op_finder *finder, const char *path, const struct op_image *image);
+
+enum op_file_role {
+	OP_FILE_CODE,    /* the binary itself, perhaps stripped */
+	OP_FILE_SYMBOLS, /* where the names came from */
+	OP_FILE_DEBUG,   /* where the DWARF is; asking looks for it */
+};
+
+enum op_attempt_result {
+	OP_ATTEMPT_USED,
+	OP_ATTEMPT_SPARE, /* it matches, but adds nothing to a file that is used */
+	OP_ATTEMPT_ABSENT,
+	OP_ATTEMPT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
+	OP_ATTEMPT_MISMATCH,   /* another build */
+	OP_ATTEMPT_UNCHECKED,  /* there is no identity to check it against */
+};
+
+struct op_attempt {
+	char *location;
+	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
+	enum op_attempt_result result;
+};
+
+#include "pp/symbols/binary.h"

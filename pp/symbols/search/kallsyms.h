@@ -1,4 +1,5 @@
-/* A copy of /proc/kallsyms, as perf keeps one in its cache. */
+/* Reads the copy of /proc/kallsyms in perf's build-id cache, to name kernel samples when there is
+ * no vmlinux. */
 #pragma once
 
 #include "libop/model/image.h"

@@ -96,8 +96,8 @@ struct op_error *op_lookup_learn_layout(struct op_lookup *lookup, struct op_elf_
 	if (!would_give_layout(lookup, file))
 		return NULL;
 
-	/* A copy that was edited for shipping has the offsets that ran, and its original has not.
-	 */
+	/* If the shipped copy was edited, as by patchelf, it has the offsets that ran and `file`
+	 * has not. */
 	OP_SCOPED(op_elf_file) in_place = open_at_recorded_path(lookup, file);
 	const bool same_code =
 		in_place && (file->traits.debug_only || have_same_code(file, in_place));
@@ -111,7 +111,8 @@ struct op_error *op_lookup_learn_layout(struct op_lookup *lookup, struct op_elf_
 			return op_error_no_memory();
 	}
 
-	/* This file, and the debug files that came before it, were placed blind. */
+	/* This file and the debug files before it were placed without segments, so place them
+	 * again. */
 	OP_LOCAL(op_buffer) ignored = { 0 };
 	for (size_t i = lookup->files.count + 1; i--;) {
 		struct op_elf_file *placed =

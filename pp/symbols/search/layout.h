@@ -1,5 +1,6 @@
-/* The segments of an image that came without them, as those from perf.data do. They are taken from
- * a file, which must be laid out as the one that ran was. */
+/* Recovers the segments of an image that was recorded without them, as those from perf.data are.
+ * They are taken from the first file that fits the mapping that was recorded. lookup.c calls this
+ * for each file that it accepts. */
 #pragma once
 
 #include "pp/symbols/search/lookup.h"

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "pp/symbols/elf/placement.h"
-#include "pp/symbols/search/debug_file.h"
 #include "pp/symbols/search/layout.h"
 #include "pp/symbols/search/match.h"
 
@@ -47,14 +46,14 @@ struct op_error *op_lookup_note(struct op_lookup *lookup, const char *location,
 				enum op_attempt_result result, const char *reason)
 {
 	struct op_attempt *attempt = earlier_attempt(lookup, location);
-	OP_AUTO_FREE char *place_copy = strdup(location);
+	OP_AUTO_FREE char *location_copy = strdup(location);
 	OP_AUTO_FREE char *reason_copy = strdup(reason);
-	if (!place_copy || !reason_copy)
+	if (!location_copy || !reason_copy)
 		return op_error_no_memory();
 	if (!attempt) {
 		OP_TRY(op_vec_reserve(&lookup->attempts, 1));
 		attempt = &lookup->attempts.items[lookup->attempts.count++];
-		*attempt = (struct op_attempt){ .location = OP_MOVE(place_copy) };
+		*attempt = (struct op_attempt){ .location = OP_MOVE(location_copy) };
 	}
 	free(attempt->reason);
 	attempt->reason = OP_MOVE(reason_copy);
@@ -71,7 +70,7 @@ struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *loca
 	return op_lookup_note(lookup, location, OP_ATTEMPT_UNREADABLE, owned->cause);
 }
 
-static bool location(struct op_lookup *lookup, struct op_elf_file *file, struct op_buffer *reason)
+static bool place(struct op_lookup *lookup, struct op_elf_file *file, struct op_buffer *reason)
 {
 	if (lookup->supplement)
 		return true;
@@ -91,7 +90,8 @@ static bool location(struct op_lookup *lookup, struct op_elf_file *file, struct 
 	return true;
 }
 
-/* Gives the file each part that it plays better than those before it. */
+/* Gives the file each role that is vacant, and that of symbols if its table is larger. False if it
+ * gets none. */
 static bool assign_roles(struct op_lookup *lookup, struct op_elf_file *file)
 {
 	const struct op_elf_file *named = lookup->roles[OP_FILE_SYMBOLS];
@@ -214,13 +214,14 @@ static struct op_error *check_file(struct op_lookup *lookup, enum op_path_origin
 	const bool on_trust =
 		(match == OP_MATCH_NO_IDENTITY && origin == OP_PATH_NAMED) ||
 		(match == OP_MATCH_ANY_BOLT && origin >= OP_PATH_RECORDED && !lookup->files.count);
-	/* BOLT's outputs are known by their marks, so they cast no doubt on its input. */
+	/* BOLT's outputs are recognised as such, so finding one does not make the build-id
+	 * ambiguous. */
 	lookup->build_id_is_shared |= match == OP_MATCH_OTHER_CODE && !file->traits.bolted;
 	if (match != OP_MATCH_SAME && !on_trust)
 		return reject(lookup, file, origin, result_of(match), op_buffer_text(&reason));
 
 	OP_LOCAL(op_buffer) misfit = { 0 };
-	if (!location(lookup, file, &misfit))
+	if (!place(lookup, file, &misfit))
 		return reject(lookup, file, origin, OP_ATTEMPT_MISMATCH, op_buffer_text(&misfit));
 	const enum op_match as_debug_file = match_debug_file(lookup, file, &misfit);
 	if (as_debug_file != OP_MATCH_SAME)
@@ -248,7 +249,8 @@ static struct op_error *try_one(struct op_lookup *lookup, enum op_path_origin or
 	OP_AUTO_FREE char *path = owned_path;
 	if (!path)
 		return op_error_no_memory();
-	/* A debuglink that has turned up since may vouch for a file that could not be checked. */
+	/* A file that could not be checked is tried again, since a debuglink found since may
+	 * confirm it. */
 	const struct op_attempt *earlier = earlier_attempt(lookup, path);
 	if (earlier && earlier->result != OP_ATTEMPT_UNCHECKED)
 		return NULL;

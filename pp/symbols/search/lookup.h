@@ -1,5 +1,7 @@
-/* The search for one image's files: what has been tried and what has been found. It goes on from
- * where it stopped when a caller needs more. */
+/* The search for the files of one image, with a record of what was tried. Up to three files are
+ * kept, for code, symbols and DWARF. op_lookup_search() goes through the locations in order.c,
+ * which offers each path to op_lookup_try(). It stops when the caller's needs are met, and resumes
+ * if more is needed later. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -39,7 +41,7 @@ enum op_need {
 	OP_NEED_DEBUG = 1 << OP_FILE_DEBUG,
 };
 
-/* How a path came to be tried. */
+/* Why a path is tried, from the weakest reason to the strongest. */
 enum op_path_origin {
 	OP_PATH_GUESSED,  /* another build there is no surprise */
 	OP_PATH_LIKELY,   /* another build there is worth a warning */
@@ -57,33 +59,33 @@ struct op_lookup {
 	struct op_image from_files;   /* segments and kernel symbols that the image came without */
 	uint64_t kernel_vaddr;        /* of the kernel's offset 0 */
 	bool build_id_is_shared;      /* a file or an image with other code has it too */
-	bool frozen;                  /* addresses and symbols have been given out */
+	bool frozen; /* callers hold addresses and symbols, so they must not change */
 
 	OP_VEC(struct op_attempt) attempts;
 	uint32_t locations_done;
-	char *rejection; /* the other build that is most worth a warning, and why */
+	char *rejection; /* a warning about the most notable file that was another build */
 	bool rejected_has_symbols;
 	bool replaced; /* another build is at the path where it ran */
-	char *doubt;   /* about a file that is used unchecked */
+	char *doubt;   /* a warning about a file that is used unchecked */
 };
 
 void op_lookup_release(struct op_lookup *lookup);
 
-/* Goes through the places not yet tried until the needs (enum op_need) are met. Unless `thorough`,
- * it leaves out the network and large trees that the user did not point at. */
+/* Goes through the locations not yet tried until the needs (enum op_need) are met. Unless
+ * `thorough`, it leaves out the network and large trees that the user did not point at. */
 OP_MUST_CHECK struct op_error *op_lookup_search(struct op_lookup *lookup, unsigned needs,
 						bool thorough);
 
-/* Drops the debug files that what was found after them has put in doubt. */
+/* Checks the debug files again, and drops those that a file found later contradicts. */
 OP_MUST_CHECK struct op_error *op_lookup_recheck_debug_files(struct op_lookup *lookup);
 
 /* Those of the needs that are not met. */
 unsigned op_lookup_lacks(const struct op_lookup *lookup, unsigned needs);
 
-/* The image, or what stands in for it as the holder of the segments that ran. */
+/* Whichever holds the segments that ran: the recorded image, or `from_files`. */
 const struct op_image *op_lookup_layout(const struct op_lookup *lookup);
 
-/* Judges one file, uses it if it is right and adds something, and then follows its debuglink. */
+/* Checks one file, uses it if it is right and adds something, and then follows its debuglink. */
 OP_MUST_CHECK OP_PRINTF(3) struct op_error *op_lookup_try(struct op_lookup *lookup,
 							  enum op_path_origin origin,
 							  const char *path_format, ...);
@@ -94,6 +96,6 @@ OP_MUST_CHECK struct op_error *op_lookup_take_contents(struct op_lookup *lookup)
 OP_MUST_CHECK struct op_error *op_lookup_note(struct op_lookup *lookup, const char *location,
 					      enum op_attempt_result result, const char *reason);
 
-/* Notes a place as absent or unreadable, according to the error, and frees that. */
+/* Records a location as absent or unreadable, according to the error, and frees the error. */
 OP_MUST_CHECK struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *location,
 						    struct op_error *err);

@@ -1,10 +1,15 @@
 #include "pp/symbols/search/match.h"
 
+#include <zlib.h>
+
+#include "pp/symbols/elf/unwind_bounds.h"
+
 enum {
-	PERF_BUILD_ID_BYTES = 20
+	PERF_BUILD_ID_BYTES = 20,
+	FUNCTIONS_PER_MISMATCH = 200, /* assembly may have unwind entries of any shape */
 };
 
-/* Our own recorder hashes every program, and stores the true length. */
+/* perf's build-ids are always 20 bytes. Our recorder stores the true length, and a digest too. */
 static bool may_be_from_perf(const struct op_identity *recorded)
 {
 	return recorded->build_id_size == PERF_BUILD_ID_BYTES && !recorded->has_content;
@@ -72,7 +77,7 @@ enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op
 	if (!code || !code->debuglink)
 		return say(reason, OP_MATCH_NO_LINK,
 			   "a debug file that only the binary's debuglink could vouch for");
-	if (code->debuglink_crc != op_elf_file_crc(file))
+	if (code->debuglink_crc != crc32_z(0, file->bytes, file->size))
 		return say(reason, OP_MATCH_DIFFERENT,
 			   "another build: its checksum is not the one in the debuglink");
 	return OP_MATCH_SAME;
@@ -80,10 +85,8 @@ enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op
 
 static bool has_whole_digest(const struct op_elf_file *file, const struct op_digest *content)
 {
-	size_t size = 0;
-	const char *bytes = elf_rawfile(file->elf, &size);
 	struct op_digest whole;
-	OP_SCOPED(op_error) err = op_elf_digest_whole(bytes, size, &whole);
+	OP_SCOPED(op_error) err = op_elf_digest_whole(file->bytes, file->size, &whole);
 	return !err && !memcmp(&whole, content, sizeof whole);
 }
 
@@ -129,11 +132,68 @@ enum op_match op_match_file(const struct op_image *image, const struct op_elf_fi
 		return OP_MATCH_SAME;
 	if (image->identity.has_content)
 		return match_content(&image->identity.content, code, file, reason);
-	/* With only a build-id to go by, the files that are used must at least agree. */
+	/* If only a build-id was recorded, the files that are used must at least have the same
+	 * code. */
 	if (code && code->image.identity.has_content && !file->traits.debug_only)
 		return match_content(&code->image.identity.content, code, file, reason);
 	if (file->traits.bolted)
 		return say(reason, OP_MATCH_ANY_BOLT,
 			   "only a build-id was recorded, which all outputs of BOLT share");
 	return OP_MATCH_SAME;
+}
+
+/* Packagers compress, index and share DWARF after the debuglink's checksum has been taken. */
+static bool may_be_rewritten(const struct op_elf_file *debug)
+{
+	OP_VEC_EACH(section, &debug->sections)
+		if ((section->header.sh_flags & SHF_COMPRESSED) ||
+		    op_text_starts_with(section->name, ".zdebug") ||
+		    !strcmp(section->name, ".gnu_debugaltlink") ||
+		    !strcmp(section->name, ".gdb_index"))
+			return true;
+	return false;
+}
+
+/* The sizes of lld's fast hash, of MD5 or a UUID, of SHA-1 and of SHA-256. */
+static bool may_be_a_hash(const struct op_identity *identity)
+{
+	const uint8_t size = identity->build_id_size;
+	return size == 8 || size == 16 || size == 20 || size == 32;
+}
+
+/* In one build, a function's symbol and an unwind entry never overlap in part. */
+static bool straddles_an_entry(const struct op_ranges *entries, uint64_t low, uint64_t end)
+{
+	uint64_t unused = UINT64_MAX;
+	const struct op_range *first = op_ranges_find(entries, low, &unused);
+	const struct op_range *last = op_ranges_find(entries, end - 1, &unused);
+	return (first && first->low < low && first->end < end) ||
+	       (last && last->low > low && last->end > end);
+}
+
+static bool contradicts_unwind_tables(const struct op_elf_file *code,
+				      const struct op_elf_file *debug)
+{
+	OP_LOCAL(op_unwind_bounds) bounds = { 0 };
+	op_unwind_bounds_load(&bounds, code);
+	OP_LOCAL(op_ranges) functions = { 0 };
+	OP_SCOPED(op_error) err =
+		bounds.functions.count ? op_elf_file_functions(debug, &functions) : NULL;
+	size_t mismatches = 0;
+	OP_VEC_EACH(function, &functions)
+		mismatches += straddles_an_entry(&bounds.functions, function->low + debug->shift,
+						 function->end + debug->shift);
+	return err || mismatches > bounds.functions.count / FUNCTIONS_PER_MISMATCH;
+}
+
+bool op_debug_file_is_suspect(const struct op_elf_file *code, const struct op_elf_file *debug)
+{
+	if (code->traits.bolted && !debug->traits.bolted)
+		return true;
+	if (code->debuglink && !may_be_a_hash(&code->image.identity))
+		return true;
+	if (code->debuglink && !strcmp(code->debuglink, op_text_base_name(debug->path)) &&
+	    !may_be_rewritten(debug))
+		return true;
+	return contradicts_unwind_tables(code, debug);
 }

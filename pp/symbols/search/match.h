@@ -1,4 +1,5 @@
-/* Deciding whether a file describes an image. */
+/* Decides whether a file is the build that was recorded, or its debug file, by build-id, digest of
+ * the code and debuglink. It also gives the phrase that tells the user why not. */
 #pragma once
 
 #include "pp/symbols/elf/file.h"
@@ -30,7 +31,7 @@ enum op_match {
 	OP_MATCH_OTHER_CODE,  /* different, though it has the build-id */
 	OP_MATCH_NO_IDENTITY, /* the image has none */
 	OP_MATCH_ANY_BOLT,    /* the build-id is right, but all of BOLT's outputs share it */
-	OP_MATCH_NO_LINK,     /* a debug file that only the binary's debuglink could vouch for */
+	OP_MATCH_NO_LINK,     /* a debug file, and there is no debuglink to check it by */
 };
 
 /* `code` is a file already known to be the image, or NULL. Unless the answer is OP_MATCH_SAME, a
@@ -41,3 +42,8 @@ enum op_match op_match_file(const struct op_image *image, const struct op_elf_fi
 /* The same, going only by the checksum in the debuglink of `code`. */
 enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op_elf_file *file,
 				 struct op_buffer *reason);
+
+/* A separate debug file holds no code to compare, and its build-id may be another build's too. True
+ * if the build-id is not enough here, so that the checksum in the debuglink must decide. Both files
+ * have been placed. */
+bool op_debug_file_is_suspect(const struct op_elf_file *code, const struct op_elf_file *debug);

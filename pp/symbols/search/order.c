@@ -37,7 +37,7 @@ static struct op_error *on_the_command_line(struct op_lookup *lookup, unsigned n
 	return NULL;
 }
 
-/* The others are labels, such as "[vdso]" and "/proc/kallsyms". */
+/* Some recorded paths are only names, such as "[vdso]" and "/proc/kallsyms". */
 static bool names_a_file(const struct op_image *image, const char *path)
 {
 	if (image->kind == OP_IMAGE_MODULE)
@@ -139,7 +139,7 @@ static struct op_error *try_kallsyms(struct op_lookup *lookup, const char *folde
 		   : op_lookup_note(lookup, path, OP_ATTEMPT_USED, "symbols");
 }
 
-/* Each link leads to a folder, or with an old perf to the file itself. */
+/* In perf's cache a build-id's link leads to a folder or, with an old perf, to the file itself. */
 static struct op_error *in_perf_cache_at(struct op_lookup *lookup, const char *cache)
 {
 	static const char *const members[] = { "elf", "vdso", "debug" };
@@ -177,7 +177,7 @@ static struct op_error *try_by_name(struct op_lookup *lookup, unsigned needs, st
 {
 	OP_LOCAL(op_strings) paths = { 0 };
 	OP_TRY(op_tree_by_name(tree, &lookup->image, &paths));
-	/* Only its name leads to a compressed module. */
+	/* A compressed module can be found only by its name, so try them all. */
 	const size_t most = lookup->image.kind == OP_IMAGE_MODULE ? paths.count : MOST_BY_NAME;
 	for (size_t i = 0; i < OP_MIN(paths.count, most) && op_lookup_lacks(lookup, needs); i++)
 		OP_TRY(op_lookup_try(lookup, origin, "%s", paths.items[i]));
@@ -207,8 +207,8 @@ static struct op_error *in_trees(struct op_lookup *lookup, unsigned needs, struc
 		OP_TRY(try_by_name(lookup, needs, trees[i], OP_PATH_LIKELY));
 	for (size_t i = 0; i < count && op_lookup_lacks(lookup, needs); i++)
 		OP_TRY(try_by_identity(lookup, needs, trees[i]));
-	/* Without a build-id, a debug file may have come up before the binary that vouches for it.
-	 */
+	/* Without a build-id only the binary's debuglink confirms a debug file, so retry earlier
+	 * trees. */
 	for (size_t i = 0; i + 1 < count && lookup->image.identity.has_content; i++)
 		if (op_lookup_lacks(lookup, needs))
 			OP_TRY(try_by_identity(lookup, needs, trees[i]));
@@ -296,7 +296,8 @@ struct op_error *op_lookup_search(struct op_lookup *lookup, unsigned needs, bool
 		    (location->needs_identity && !op_identity_is_known(&lookup->image.identity)))
 			continue;
 		OP_TRY(location->look(lookup, needs));
-		/* One that met the needs was left early, and may hold more. */
+		/* A location that met the needs was left early, so search it again if more is
+		 * needed. */
 		if (op_lookup_lacks(lookup, needs & location->offers) ||
 		    location->look == in_the_session)
 			lookup->locations_done |= 1U << i;

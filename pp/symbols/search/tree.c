@@ -13,7 +13,7 @@
 
 enum {
 	LARGE_TREE_FILES = 2000, /* from here on it is worth threads and a cache */
-	THREADS = 7,             /* they mostly wait for the disk, so processors do not matter */
+	THREADS = 7, /* they mostly wait for the disk, so the number of CPUs does not matter */
 	BATCH_FILES = 256,
 };
 
@@ -80,7 +80,7 @@ static unsigned char type_of(DIR *stream, const struct dirent *entry)
 	return S_ISDIR(status.st_mode) ? DT_DIR : DT_REG;
 }
 
-static bool is_made_up_by_the_kernel(DIR *stream)
+static bool is_proc_or_sysfs(DIR *stream)
 {
 	struct statfs system;
 	return !fstatfs(dirfd(stream), &system) &&
@@ -116,7 +116,7 @@ static struct op_error *list(struct op_tree *tree)
 		DIR *stream = opendir(path);
 		if (!stream)
 			continue;
-		struct op_error *err = is_made_up_by_the_kernel(stream)
+		struct op_error *err = is_proc_or_sysfs(stream)
 					       ? NULL
 					       : list_directory(tree, path, stream, &pending);
 		closedir(stream);

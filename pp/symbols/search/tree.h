@@ -1,5 +1,6 @@
-/* The regular files under a directory. The first question lists their names; only a question about
- * identity reads their headers. What is unreadable is left out. */
+/* Searches a directory tree for the files of an image. The first search lists the names, and only a
+ * search by identity reads the files' headers (see file_index.h). Unreadable files and directories
+ * are left out. */
 #pragma once
 
 #include "libop/model/image.h"

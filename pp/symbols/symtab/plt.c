@@ -1,4 +1,8 @@
-/* Names for the entries of procedure linkage tables, which no symbol table lists. */
+/* Names the entries of procedure linkage tables (PLTs), which no symbol table lists. Each entry
+ * jumps through a slot of the global offset table, and the slot's relocation has the name.
+ *
+ * libbfd is only the fallback: it knows only the layouts that GNU ld makes (it names nothing in
+ * lld's Arm PLT), and reads every dynamic relocation first. */
 #include <bfd.h>
 
 #include "libop/base/cursor.h"
@@ -215,7 +219,8 @@ struct op_error *op_symtab_add_plt(struct op_symtab *symtab, const struct op_elf
 	    (!reader.decoder || file->image.big_endian))
 		OP_TRY(ask_libbfd(symtab, file));
 
-	/* What comes before the first entry calls the dynamic linker, and goes by the section. */
+	/* The code before the first entry calls the dynamic linker. It is named after the section.
+	 */
 	OP_VEC_EACH(section, &file->sections)
 		if (is_plt(section) && section->header.sh_size)
 			OP_TRY(add_candidate(symtab, section->name, "", section->vaddr,

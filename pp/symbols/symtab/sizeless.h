@@ -1,13 +1,13 @@
-/* How far a symbol without a size reaches.
+/* Measures symbols that have no size, as is common in assembly and start-up code.
  *
- * Assembly and start-up code often give none. The next symbol is no bound, since strip -x and
- * stripped archives leave functions that have no symbol at all. So such a symbol gets the rest of
- * the unwind entry that it is in or, failing that, the instructions that control can be followed
- * through from it. */
+ * The next symbol is not a safe bound, since strip -x and stripped archives leave functions that
+ * have no symbol at all. So such a symbol gets the rest of the unwind entry that it is in or,
+ * failing that, the instructions that can be reached from it. */
 #pragma once
 
 #include "pp/code/decoder.h"
 #include "pp/symbols/elf/unwind_bounds.h"
+#include "pp/symbols/symtab/symbol.h"
 
 /* Set the first three members, which it borrows. */
 struct op_sizeless {

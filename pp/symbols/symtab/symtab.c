@@ -160,7 +160,7 @@ const char *op_symtab_resolver_name(const struct op_symtab *symtab, uint64_t vad
 	return best ? best->symbol.name : NULL;
 }
 
-/* Keeps one claim for each address, and gives it its extent. */
+/* Keeps one candidate for each address, and gives it its extent. */
 static struct op_error *choose(struct op_symtab *symtab, const struct op_ranges *order,
 			       struct op_sizeless *sizeless)
 {

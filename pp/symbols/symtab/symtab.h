@@ -1,7 +1,8 @@
-/* The names of a binary's code, gathered from several sources and then sealed for look-up. */
+/* Builds a binary's table of symbols. Add candidates from ELF symbol tables, the PLT and the
+ * session, and then call op_symtab_finish(), which keeps the best name at each address and indexes
+ * them for look-up. */
 #pragma once
 
-#include "pp/symbols/binary.h"
 #include "pp/symbols/elf/file.h"
 #include "pp/symbols/symtab/sizeless.h"
 
@@ -13,11 +14,11 @@ struct op_symbol_candidate {
 
 /* All zeroes is an empty table. It borrows names from the files and images that it is given. */
 struct op_symtab {
-	OP_VEC(struct op_symbol_candidate) candidates; /* until sealed */
-	OP_VEC(uint32_t) resolvers;                    /* those claims that are STT_GNU_IFUNC */
+	OP_VEC(struct op_symbol_candidate) candidates; /* until finished */
+	OP_VEC(uint32_t) resolvers;                    /* those candidates that are STT_GNU_IFUNC */
 	struct op_strings made_names;
 
-	OP_VEC(struct op_symbol) symbols; /* once sealed */
+	OP_VEC(struct op_symbol) symbols; /* once finished */
 	struct op_ranges extents;
 	struct op_ranges kinds; /* from mapping symbols; the item is an enum op_code_kind */
 };
