@@ -344,7 +344,7 @@ static void put_estimated_edges(struct edges *edges)
 	}
 }
 
-static struct op_error *write_fdata(struct op_conversion *conversion, struct op_buffer *out)
+struct op_error *op_format_bolt(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
 	OP_TRY(op_bolt_prepare(conversion, ""));
@@ -368,9 +368,3 @@ static struct op_error *write_fdata(struct op_conversion *conversion, struct op_
 	put_estimated_edges(&edges);
 	return NULL;
 }
-
-const struct op_format op_format_bolt = {
-	.name = "bolt",
-	.suffix = ".fdata",
-	.write_binary = write_fdata,
-};

@@ -73,7 +73,7 @@ static void put_record(const struct op_conversion *conversion, const struct op_b
 	}
 }
 
-static struct op_error *write_preagg(struct op_conversion *conversion, struct op_buffer *out)
+struct op_error *op_format_bolt_preagg(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
 	OP_TRY(op_bolt_prepare(conversion, " -pa"));
@@ -93,9 +93,3 @@ static struct op_error *write_preagg(struct op_conversion *conversion, struct op
 	}
 	return NULL;
 }
-
-const struct op_format op_format_bolt_preagg = {
-	.name = "bolt-preagg",
-	.suffix = ".preagg",
-	.write_binary = write_preagg,
-};

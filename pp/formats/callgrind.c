@@ -192,7 +192,7 @@ static struct op_error *put_header(const struct op_profile *profile, struct op_b
 	return NULL;
 }
 
-static struct op_error *write_callgrind(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_callgrind(struct op_profile *profile, struct op_buffer *out)
 {
 	OP_LOCAL(writer) writer = { .profile = profile, .out = out };
 	OP_VEC_EACH(stack, &profile->session.stacks)
@@ -204,10 +204,3 @@ static struct op_error *write_callgrind(struct op_profile *profile, struct op_bu
 		OP_TRY(put_caller(&writer, *caller));
 	return NULL;
 }
-
-const struct op_format op_format_callgrind = {
-	.name = "callgrind",
-	.suffix = ".callgrind",
-	.write_profile = write_callgrind,
-	.request = { .merge = OP_MERGE_ALL, .stacks = true },
-};

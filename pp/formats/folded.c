@@ -78,7 +78,7 @@ static struct op_error *gather(struct op_profile *profile, struct lines *lines)
 	return NULL;
 }
 
-static struct op_error *write_folded(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_folded(struct op_profile *profile, struct op_buffer *out)
 {
 	if (profile->columns.count > 1)
 		return op_error_suggest(
@@ -98,10 +98,3 @@ static struct op_error *write_folded(struct op_profile *profile, struct op_buffe
 	}
 	return op_profile_notes(profile, profile->messages);
 }
-
-const struct op_format op_format_folded = {
-	.name = "folded",
-	.suffix = ".folded",
-	.write_profile = write_folded,
-	.request = { .merge = OP_MERGE_ALL, .stacks = true },
-};

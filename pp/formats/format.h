@@ -39,32 +39,40 @@ struct op_conversion {
 	struct op_buffer next;    /* the command to run next */
 };
 
-struct op_format {
-	const char *name;
-	const char *suffix; /* of its files in an output directory */
-
-	double scale; /* for op_execution_estimate(), if its reader needs another than the usual */
-
-	/* Fails rather than write a profile with nothing in it. */
-	struct op_error *(*write_binary)(struct op_conversion *conversion, struct op_buffer *out);
-
-	/* Lines for standard error go to op_profile_warn(). */
-	struct op_error *(*write_profile)(struct op_profile *profile, struct op_buffer *out);
-
-	/* For write_profile(): what to load. Its options and specification are filled in. */
-	struct op_profile_request request;
+/* The options of opexport that only some formats take. */
+enum op_format_option {
+	OP_TAKES_ALL = 1 << 0,
+	OP_TAKES_ADDRESSES = 1 << 1,
+	OP_TAKES_ESTIMATE = 1 << 2,
+	OP_TAKES_ENTRY_COUNTS = 1 << 3,
+	OP_TAKES_GCC_VERSION = 1 << 4,
+	OP_TAKES_BOLT_VERSION = 1 << 5,
 };
 
-extern const struct op_format op_format_bolt;
-extern const struct op_format op_format_bolt_preagg;
-extern const struct op_format op_format_callgrind;
-extern const struct op_format op_format_folded;
-extern const struct op_format op_format_gcc;
-extern const struct op_format op_format_llvm;
-extern const struct op_format op_format_pprof;
+/* These fail rather than write a profile with nothing in it. */
+typedef struct op_error *op_binary_writer(struct op_conversion *conversion, struct op_buffer *out);
+op_binary_writer op_format_bolt, op_format_bolt_preagg, op_format_llvm, op_format_gcc;
+
+/* These get a profile with stacks and a column for each event, and warn with op_profile_warn(). */
+typedef struct op_error *op_profile_writer(struct op_profile *profile, struct op_buffer *out);
+op_profile_writer op_format_folded, op_format_pprof, op_format_callgrind;
+
+struct op_format {
+	const char *name;
+	op_profile_writer *write_profile; /* it has one of these two */
+	op_binary_writer *write_binary;
+	uint32_t takes;     /* enum op_format_option */
+	const char *suffix; /* of each binary's file in an output directory */
+	double scale; /* for op_execution_estimate(), if its reader needs another than the usual */
+};
 
 /* `name` may be NULL. The error lists the formats. */
 OP_MUST_CHECK struct op_error *op_format_find(const char *name, const struct op_format **out);
+
+/* Refuses an option that the format would ignore, and says which formats it is for. */
+OP_MUST_CHECK struct op_error *op_format_check_option(const struct op_format *format,
+						      enum op_format_option option,
+						      const char *name);
 
 /* Appends the formats' names, with "|" between them. */
 void op_format_list(struct op_buffer *out);

@@ -171,7 +171,7 @@ static bool withholds_entries(const struct op_conversion *conversion, unsigned g
 	return gcc < FIRST_WITH_SUMMARY && !conversion->settings->entry_counts;
 }
 
-static struct op_error *write_afdo(struct op_conversion *conversion, struct op_buffer *out)
+struct op_error *op_format_gcc(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const char *producer = NULL;
 	OP_TRY(op_execution_producer(conversion->execution, &producer));
@@ -206,10 +206,3 @@ static struct op_error *write_afdo(struct op_conversion *conversion, struct op_b
 				       gcc);
 	return NULL;
 }
-
-const struct op_format op_format_gcc = {
-	.name = "gcc",
-	.suffix = ".afdo",
-	.scale = 10, /* before 16, it takes every count over 1 as hot */
-	.write_binary = write_afdo,
-};

@@ -119,7 +119,7 @@ static bool has_unique_names(const struct op_source_tree *tree)
 	return false;
 }
 
-static struct op_error *write_llvm(struct op_conversion *conversion, struct op_buffer *out)
+struct op_error *op_format_llvm(struct op_conversion *conversion, struct op_buffer *out)
 {
 	if (op_linkage_has_section(conversion->linkage, ".pseudo_probe"))
 		return op_error_suggest(op_error_new("its discriminators hold pseudo-probes"),
@@ -148,9 +148,3 @@ static struct op_error *write_llvm(struct op_conversion *conversion, struct op_b
 			 conversion->unseen_is_cold ? " -fprofile-sample-accurate" : "");
 	return advise(conversion, &tree);
 }
-
-const struct op_format op_format_llvm = {
-	.name = "llvm",
-	.suffix = ".prof",
-	.write_binary = write_llvm,
-};

@@ -354,7 +354,7 @@ static struct op_error *gzip(const struct op_buffer *plain, struct op_buffer *ou
 	return done ? NULL : op_error_no_memory();
 }
 
-static struct op_error *write_pprof(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_pprof(struct op_profile *profile, struct op_buffer *out)
 {
 	OP_LOCAL(writer) writer = { .profile = profile };
 	op_dictionary_number(&writer.strings, ""); /* must be string 0 */
@@ -371,10 +371,3 @@ static struct op_error *write_pprof(struct op_profile *profile, struct op_buffer
 		op_protobuf_bytes(&writer.body, PROFILE_STRING, &entry->text);
 	return writer.strings.failed ? op_error_no_memory() : gzip(&writer.body, out);
 }
-
-const struct op_format op_format_pprof = {
-	.name = "pprof",
-	.suffix = ".pb.gz",
-	.write_profile = write_pprof,
-	.request = { .merge = OP_MERGE_ALL, .stacks = true },
-};

@@ -76,32 +76,24 @@ static struct op_error *parse_version(const char *option, const char *text, unsi
 				"give the major version as a number");
 }
 
-/* An option that the format would ignore is most likely meant for another format. */
 static struct op_error *check_options_apply(const struct options *options,
 					    const struct op_format *format)
 {
-	const bool for_gcc = format == &op_format_gcc;
-	const bool for_bolt = format == &op_format_bolt || format == &op_format_bolt_preagg;
-	const char *const optimisers = "the formats for optimisers";
 	const struct {
 		bool given;
-		bool applies;
+		enum op_format_option option;
 		const char *name;
-		const char *formats;
-	} rules[] = {
-		{ options->all, format->write_binary, "--all", optimisers },
-		{ options->addresses, format->write_binary, "--addresses", optimisers },
-		{ options->estimate, format->write_binary, "--estimate", optimisers },
-		{ options->entry_counts, for_gcc, "--entry-counts", "--format=gcc" },
-		{ options->gcc_version, for_gcc, "--gcc-version", "--format=gcc" },
-		{ options->bolt_version, for_bolt, "--bolt-version",
-		  "--format=bolt and bolt-preagg" },
+	} rows[] = {
+		{ options->all, OP_TAKES_ALL, "--all" },
+		{ options->addresses, OP_TAKES_ADDRESSES, "--addresses" },
+		{ options->estimate, OP_TAKES_ESTIMATE, "--estimate" },
+		{ options->entry_counts, OP_TAKES_ENTRY_COUNTS, "--entry-counts" },
+		{ options->gcc_version, OP_TAKES_GCC_VERSION, "--gcc-version" },
+		{ options->bolt_version, OP_TAKES_BOLT_VERSION, "--bolt-version" },
 	};
-	for (size_t i = 0; i < OP_COUNT_OF(rules); i++)
-		if (rules[i].given && !rules[i].applies)
-			return op_error_suggest(op_error_new("%s cannot be used with --format=%s",
-							     rules[i].name, format->name),
-						"leave it out: it is for %s", rules[i].formats);
+	for (size_t i = 0; i < OP_COUNT_OF(rows); i++)
+		if (rows[i].given)
+			OP_TRY(op_format_check_option(format, rows[i].option, rows[i].name));
 	return NULL;
 }
 
@@ -137,9 +129,9 @@ static struct op_error *export_profile(const struct options *options,
 {
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&options->words, &spec));
-	struct op_profile_request request = settings->format->request;
-	request.options = &options->common;
-	request.spec = &spec;
+	const struct op_profile_request request = {
+		.options = &options->common, .spec = &spec, .merge = OP_MERGE_ALL, .stacks = true
+	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
 	OP_LOCAL(op_buffer) contents = { 0 };
