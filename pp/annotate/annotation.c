@@ -26,15 +26,15 @@ static struct op_error *add_count(struct op_annotation *annotation, const struct
 	uint32_t row = OP_NONE;
 	for (size_t i = 0; i < OP_COUNT_OF(subjects); i++)
 		OP_TRY(op_rows_add(&annotation->code, key_of(subjects[i], row),
-				   profile->context_columns[count->key.context], count->tally,
+				   op_profile_column_of(profile, count->key.context), count->tally,
 				   &row));
 	return NULL;
 }
 
-static struct op_error *file_branch(struct op_annotation *annotation, uint32_t id,
-				    enum op_branch_part part)
+static struct op_error *add_branch(struct op_annotation *annotation, uint32_t id,
+				   enum op_branch_part part)
 {
-	const struct op_branch_key *branch = &annotation->profile->session.branches.items[id].key;
+	const struct op_branch_key *branch = &annotation->profile->branches.items[id].key;
 	const bool run = part == OP_BRANCH_PART_RUN;
 	const uint32_t image = run ? branch->to_image : branch->from_image;
 	const uint32_t image_row = op_rows_find(&annotation->code, key_of(image, OP_NONE));
@@ -53,8 +53,9 @@ static struct op_error *file_branch(struct op_annotation *annotation, uint32_t i
 static void sort_hottest_first(const struct op_profile *profile, const struct op_rows *rows,
 			       struct op_row_ids ids)
 {
-	op_rows_sort_by_weight(rows, profile->columns.count && profile->columns.items[0].weight,
-			       ids);
+	op_rows_sort_by_weight(
+		rows, profile->columns.count ? profile->columns.items[0].weight : OP_WEIGHT_SAMPLES,
+		ids);
 }
 
 struct op_error *op_annotation_build(struct op_annotation *annotation)
@@ -62,7 +63,7 @@ struct op_error *op_annotation_build(struct op_annotation *annotation)
 	const struct op_profile *profile = annotation->profile;
 	const struct op_rows *code = &annotation->code;
 	const struct op_children *below = &annotation->code_below;
-	OP_VEC_EACH(count, &profile->session.counts)
+	OP_VEC_EACH(count, &profile->counts)
 		OP_TRY(add_count(annotation, count));
 	OP_TRY(op_children_build(code, code->rows.count, &annotation->code_below));
 	sort_hottest_first(profile, code, op_children_of(below, OP_NONE));
@@ -75,9 +76,9 @@ struct op_error *op_annotation_build(struct op_annotation *annotation)
 			op_rows_sort_by_subject(code, children);
 	}
 
-	for (uint32_t id = 0; id < profile->session.branches.count; id++) {
-		OP_TRY(file_branch(annotation, id, OP_BRANCH_PART_SOURCE));
-		OP_TRY(file_branch(annotation, id, OP_BRANCH_PART_RUN));
+	for (uint32_t id = 0; id < profile->branches.count; id++) {
+		OP_TRY(add_branch(annotation, id, OP_BRANCH_PART_FROM));
+		OP_TRY(add_branch(annotation, id, OP_BRANCH_PART_RUN));
 	}
 	return op_children_build(&annotation->branches, code->rows.count,
 				 &annotation->branches_below);
@@ -157,24 +158,4 @@ uint32_t op_annotation_line_row(const struct op_annotation *annotation, struct o
 	const uint32_t file = op_rows_find(&annotation->lines, key_of(line.file, OP_NONE));
 	return file == OP_NONE ? OP_NONE
 			       : op_rows_find(&annotation->lines, key_of(line.number, file));
-}
-
-struct op_error *op_annotation_note_skid(const struct op_profile *profile, struct op_strings *lines)
-{
-	/* By context, since one column may hold the events of big and of little cores. */
-	OP_VEC_EACH(context, &profile->session.contexts) {
-		const struct op_event *event = &profile->session.events.items[context->key.event];
-		const uint32_t id = op_table_id(&profile->session.contexts, context);
-		if (event->skid != OP_SKID_POSSIBLE || profile->context_columns[id] == OP_NONE)
-			continue;
-		OP_AUTO_FREE char *line =
-			op_text_format("Note: the addresses of %s skid: a sample can lie some "
-				       "instructions after the one that caused it.",
-				       event->name);
-		if (!line)
-			return op_error_no_memory();
-		if (!op_strings_contain(lines, line))
-			OP_TRY(op_strings_add(lines, line));
-	}
-	return NULL;
 }

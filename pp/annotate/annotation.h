@@ -1,5 +1,6 @@
-/* A profile's samples by function and by source line. Nothing here prints. code.h goes on to
- * instructions, and sources.h has the text.
+/* An annotation is a profile's samples added up by function, offset and source line. opannotate and
+ * the HTML page both print one. code.h adds a function's instructions, and source_files.h the text
+ * of its lines.
  *
  *	OP_LOCAL(op_annotation) annotation = { .profile = profile };
  *	OP_TRY(op_annotation_build(&annotation));
@@ -12,10 +13,10 @@
 #include "pp/profile/functions.h"
 #include "pp/profile/rows.h"
 
-/* The `owner` of a row in `branches`. */
+/* Which part of a branch lies in a function. It is the `owner` of a row in `branches`. */
 enum op_branch_part {
-	OP_BRANCH_PART_SOURCE,
-	OP_BRANCH_PART_RUN,
+	OP_BRANCH_PART_FROM, /* the branch instruction */
+	OP_BRANCH_PART_RUN,  /* the straight run of code that follows its target */
 };
 
 /* Where a sampled function begins. */
@@ -41,7 +42,7 @@ struct op_annotation {
 	OP_VEC(struct op_function_start) starts; /* by file and line */
 	uint64_t samples_without_file;
 
-	/* Private: the session's branches, under the rows of `code` that they touch. */
+	/* Private: the profile's branches, under the rows of `code` that they touch. */
 	struct op_rows branches;
 	struct op_children branches_below;
 };
@@ -57,9 +58,7 @@ OP_MUST_CHECK struct op_error *op_annotation_add_lines(struct op_annotation *ann
 /* The row of `lines` for a line, or OP_NONE if it has no samples. */
 uint32_t op_annotation_line_row(const struct op_annotation *annotation, struct op_line line);
 
-/* Adds a note for each chosen event whose samples may be later than their cause. */
-OP_MUST_CHECK struct op_error *op_annotation_note_skid(const struct op_profile *profile,
-						       struct op_strings *lines);
+#define op_annotation_note_skid op_profile_note_skid /* OLD */
 
 /* The function of a row on the second level of `code`. */
 static inline uint32_t op_annotation_function(const struct op_annotation *annotation, uint32_t row)

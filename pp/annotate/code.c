@@ -4,13 +4,14 @@
 
 #include "pp/code/listing.h"
 
+/* In code with no known bounds, samples this close are listed as one stretch. */
 enum {
-	NEARBY_BYTES =
-		256, /* samples this close, in code with no known bounds, are listed as one */
+	NEARBY_BYTES = 256
 };
 
-/* While a stretch is worked on, the steps from `first_step` are its instructions, one for one. */
-struct work {
+/* The state of op_annotate_function(). `listing` is the stretch of code that was decoded last, and
+ * the entries from `first_entry` on are its instructions, one for one. */
+struct lister {
 	struct op_annotation *annotation;
 	struct op_annotated_code *code;
 	uint32_t row;
@@ -22,10 +23,10 @@ struct work {
 	uint64_t listed_vaddr; /* the end of the last instruction so far, or 0 */
 };
 
-static void work_release(struct work *work)
+static void lister_release(struct lister *lister)
 {
-	op_decoder_free(work->decoder);
-	op_listing_release(&work->listing);
+	op_decoder_free(lister->decoder);
+	op_listing_release(&lister->listing);
 }
 
 void op_annotated_code_release(struct op_annotated_code *code)
@@ -36,81 +37,84 @@ void op_annotated_code_release(struct op_annotated_code *code)
 	op_rows_release(&code->tallies);
 }
 
-static struct op_error *add_entry(struct work *work, uint64_t vaddr,
+static struct op_error *add_entry(struct lister *lister, uint64_t vaddr,
 				  const struct op_code_bytes *bytes,
 				  const struct op_instruction *instruction)
 {
 	struct op_code_entry entry = { .vaddr = vaddr, .row = OP_NONE, .line.file = OP_NONE };
 	if (vaddr != OP_OFFSET_OTHER) {
-		entry.vaddr = op_binary_shown_vaddr(work->binary, vaddr);
-		if (work->lines)
-			OP_TRY(op_source_files_line_at(&work->annotation->sources, work->binary,
+		entry.vaddr = op_binary_shown_vaddr(lister->binary, vaddr);
+		if (lister->lines)
+			OP_TRY(op_source_files_line_at(&lister->annotation->sources, lister->binary,
 						       vaddr, &entry.line));
 	}
 	if (instruction) {
-		entry.after_gap = work->listed_vaddr && work->listed_vaddr != vaddr;
-		work->listed_vaddr = op_instruction_end(instruction);
+		entry.after_gap = lister->listed_vaddr && lister->listed_vaddr != vaddr;
+		lister->listed_vaddr = op_instruction_end(instruction);
 	}
-	OP_TRY(op_vec_push(&work->code->entries, entry));
+	OP_TRY(op_vec_push(&lister->code->entries, entry));
 	if (!instruction)
 		return NULL;
 	OP_LOCAL(op_buffer) text = { 0 };
-	op_decoder_print(work->decoder, bytes, instruction, work->binary, &text);
+	op_decoder_print(lister->decoder, bytes, instruction, lister->binary, &text);
 	OP_TRY(op_buffer_check(&text));
-	return op_text_set(&work->code->entries.items[work->code->entries.count - 1].text,
+	return op_text_set(&lister->code->entries.items[lister->code->entries.count - 1].text,
 			   op_buffer_text(&text));
 }
 
-static struct op_error *add_samples(struct work *work, uint32_t offset_row)
+static struct op_error *add_samples(struct lister *lister, uint32_t offset_row)
 {
-	const struct op_annotation *annotation = work->annotation;
-	struct op_annotated_code *code = work->code;
+	const struct op_annotation *annotation = lister->annotation;
+	struct op_annotated_code *code = lister->code;
 	uint64_t vaddr;
-	if (!op_binary_vaddr(work->binary, annotation->code.rows.items[offset_row].key.subject,
+	if (!op_binary_vaddr(lister->binary, annotation->code.rows.items[offset_row].key.subject,
 			     &vaddr))
 		vaddr = OP_OFFSET_OTHER;
-	const struct op_instruction *holder = op_listing_holding(&work->listing, vaddr);
+	const struct op_instruction *holder = op_listing_holding(&lister->listing, vaddr);
 	const bool as_before = vaddr == OP_OFFSET_OTHER && code->entries.count &&
 			       code->entries.items[code->entries.count - 1].vaddr == vaddr;
 	if (!holder && !as_before)
-		OP_TRY(add_entry(work, vaddr, NULL, NULL));
-	const size_t at = holder ? work->first_entry + op_listing_position(&work->listing, holder)
-				 : code->entries.count - 1;
+		OP_TRY(add_entry(lister, vaddr, NULL, NULL));
+	const size_t at =
+		holder ? lister->first_entry + op_listing_position(&lister->listing, holder)
+		       : code->entries.count - 1;
 	return op_rows_add_row(&code->tallies, (struct op_row_key){ at, OP_NONE, OP_NONE },
 			       (struct op_row_ref){ &annotation->code, offset_row },
 			       annotation->profile->columns.count, &code->entries.items[at].row);
 }
 
-static const struct op_instruction *instruction_at(const struct work *work, uint64_t offset)
+static const struct op_instruction *instruction_at(const struct lister *lister, uint64_t offset)
 {
 	uint64_t vaddr;
-	return op_binary_vaddr(work->binary, offset, &vaddr) ? op_listing_at(&work->listing, vaddr)
-							     : NULL;
+	return op_binary_vaddr(lister->binary, offset, &vaddr)
+		       ? op_listing_at(&lister->listing, vaddr)
+		       : NULL;
 }
 
-static struct op_code_entry *entry_of(const struct work *work,
+static struct op_code_entry *entry_of(const struct lister *lister,
 				      const struct op_instruction *instruction)
 {
-	return &work->code->entries.items[work->first_entry +
-					  op_listing_position(&work->listing, instruction)];
+	return &lister->code->entries.items[lister->first_entry +
+					    op_listing_position(&lister->listing, instruction)];
 }
 
-static void count_taken(const struct work *work, const struct op_branch *branch)
+static void count_taken(const struct lister *lister, const struct op_branch *branch)
 {
-	const struct op_instruction *from = instruction_at(work, branch->key.from);
+	const struct op_instruction *from = instruction_at(lister, branch->key.from);
 	if (!from || !op_instruction_branches(from))
 		return; /* an interrupt */
-	struct op_code_entry *entry = entry_of(work, from);
+	struct op_code_entry *entry = entry_of(lister, from);
 	entry->taken += branch->taken;
 	entry->judged += branch->judged;
 	entry->mispredicted += branch->mispredicted;
 }
 
-/* A run that the code rules out has lost a record in between, and says nothing. */
-static void count_run(const struct work *work, const struct op_branch *branch)
+/* A run cannot pass an unconditional branch. One that seems to has lost a record, and is ignored.
+ */
+static void count_run(const struct lister *lister, const struct op_branch *branch)
 {
-	const struct op_instruction *first = instruction_at(work, branch->key.to);
-	const struct op_instruction *last = instruction_at(work, branch->key.run_end);
+	const struct op_instruction *first = instruction_at(lister, branch->key.to);
+	const struct op_instruction *last = instruction_at(lister, branch->key.run_end);
 	if (!first || !last || last < first)
 		return;
 	for (const struct op_instruction *at = first; at < last; at++)
@@ -118,94 +122,94 @@ static void count_run(const struct work *work, const struct op_branch *branch)
 			return;
 	for (const struct op_instruction *at = first; at < last; at++)
 		if (at->conditional && op_instruction_branches(at))
-			entry_of(work, at)->runs_passed += branch->taken;
+			entry_of(lister, at)->runs_passed += branch->taken;
 	if (last->conditional && op_instruction_branches(last))
-		entry_of(work, last)->runs_ended += branch->taken;
+		entry_of(lister, last)->runs_ended += branch->taken;
 }
 
-static void count_branches(const struct work *work)
+static void count_branches(const struct lister *lister)
 {
-	const struct op_annotation *annotation = work->annotation;
-	const struct op_row_ids ids = op_children_of(&annotation->branches_below, work->row);
+	const struct op_annotation *annotation = lister->annotation;
+	const struct op_row_ids ids = op_children_of(&annotation->branches_below, lister->row);
 	OP_VEC_EACH(id, &ids) {
 		const struct op_row_key key = annotation->branches.rows.items[*id].key;
-		const struct op_branch *branch =
-			&annotation->profile->session.branches.items[key.subject];
+		const struct op_branch *branch = &annotation->profile->branches.items[key.subject];
 		if (key.owner == OP_BRANCH_PART_RUN)
-			count_run(work, branch);
+			count_run(lister, branch);
 		else
-			count_taken(work, branch);
+			count_taken(lister, branch);
 	}
 }
 
-static struct op_error *add_listing(struct work *work)
+static struct op_error *add_listing(struct lister *lister)
 {
-	work->first_entry = work->code->entries.count;
-	OP_VEC_EACH(instruction, &work->listing.instructions)
-		OP_TRY(add_entry(work, instruction->vaddr, &work->listing.code, instruction));
-	count_branches(work);
+	lister->first_entry = lister->code->entries.count;
+	OP_VEC_EACH(instruction, &lister->listing.instructions)
+		OP_TRY(add_entry(lister, instruction->vaddr, &lister->listing.code, instruction));
+	count_branches(lister);
 	return NULL;
 }
 
-static bool vaddr_of_row(const struct work *work, uint32_t offset_row, uint64_t *vaddr)
+static bool vaddr_of_row(const struct lister *lister, uint32_t offset_row, uint64_t *vaddr)
 {
-	return op_binary_vaddr(work->binary,
-			       work->annotation->code.rows.items[offset_row].key.subject, vaddr);
+	return op_binary_vaddr(lister->binary,
+			       lister->annotation->code.rows.items[offset_row].key.subject, vaddr);
 }
 
 /* Decodes from the first of the samples, for as long as the next is nearby and is the start of an
  * instruction. If it is not, data lies between the two. */
-static struct op_error *list_between_samples(struct work *work, const uint32_t *rows, size_t count,
-					     uint64_t low)
+static struct op_error *list_between_samples(struct lister *lister, const uint32_t *rows,
+					     size_t count, uint64_t low)
 {
 	uint64_t last = low;
 	size_t nearby = 1;
 	for (uint64_t next, unused;
-	     nearby < count && vaddr_of_row(work, rows[nearby], &next) &&
-	     next - last <= NEARBY_BYTES && !op_binary_names_any(work->binary, last, next) &&
-	     !op_binary_unnamed_function(work->binary, next, &unused, &unused);
+	     nearby < count && vaddr_of_row(lister, rows[nearby], &next) &&
+	     next - last <= NEARBY_BYTES && !op_binary_names_any(lister->binary, last, next) &&
+	     !op_binary_unnamed_function(lister->binary, next, &unused, &unused);
 	     nearby++)
 		last = next;
 	const struct op_symbol stretch = { .vaddr = low,
 					   .size = last - low + OP_MOST_INSTRUCTION_BYTES };
-	OP_TRY(op_listing_of_symbol(work->decoder, work->binary, &stretch, &work->listing));
+	OP_TRY(op_listing_of_symbol(lister->decoder, lister->binary, &stretch, &lister->listing));
 
-	const struct op_instruction *end = op_listing_holding(&work->listing, low);
-	for (size_t i = 1; i < nearby && vaddr_of_row(work, rows[i], &last) &&
-			   op_listing_at(&work->listing, last);
+	const struct op_instruction *end = op_listing_holding(&lister->listing, low);
+	for (size_t i = 1; i < nearby && vaddr_of_row(lister, rows[i], &last) &&
+			   op_listing_at(&lister->listing, last);
 	     i++)
-		end = op_listing_at(&work->listing, last);
-	work->listing.instructions.count = end ? op_listing_position(&work->listing, end) + 1 : 0;
+		end = op_listing_at(&lister->listing, last);
+	lister->listing.instructions.count =
+		end ? op_listing_position(&lister->listing, end) + 1 : 0;
 	return NULL;
 }
 
 /* Lists the unnamed code around the first of the remaining samples, unless that has been done. */
-static struct op_error *list_stretch(struct work *work, const uint32_t *rows, size_t count)
+static struct op_error *list_stretch(struct lister *lister, const uint32_t *rows, size_t count)
 {
 	/* Only symbols tell Arm from Thumb. */
 	uint64_t vaddr;
-	if (!vaddr_of_row(work, rows[0], &vaddr) || op_listing_holding(&work->listing, vaddr) ||
-	    op_binary_target(work->binary).elf_machine == EM_ARM)
+	if (!vaddr_of_row(lister, rows[0], &vaddr) || op_listing_holding(&lister->listing, vaddr) ||
+	    op_binary_target(lister->binary).elf_machine == EM_ARM)
 		return NULL;
 	uint64_t low;
 	uint64_t end;
-	if (op_binary_unnamed_function(work->binary, vaddr, &low, &end)) {
+	if (op_binary_unnamed_function(lister->binary, vaddr, &low, &end)) {
 		const struct op_symbol function = { .vaddr = low, .size = end - low };
-		OP_TRY(op_listing_of_symbol(work->decoder, work->binary, &function,
-					    &work->listing));
+		OP_TRY(op_listing_of_symbol(lister->decoder, lister->binary, &function,
+					    &lister->listing));
 	} else {
-		OP_TRY(list_between_samples(work, rows, count, vaddr));
+		OP_TRY(list_between_samples(lister, rows, count, vaddr));
 	}
-	return add_listing(work);
+	return add_listing(lister);
 }
 
-static struct op_error *open_decoder(struct work *work)
+static struct op_error *open_decoder(struct lister *lister)
 {
-	const struct op_profile *profile = work->annotation->profile;
-	const struct op_target target = op_binary_target(work->binary);
+	const struct op_profile *profile = lister->annotation->profile;
+	const struct op_target target = op_binary_target(lister->binary);
 	if (!target.elf_type)
 		return NULL;
-	OP_SCOPED(op_error) err = op_decoder_new(target, &work->decoder);
+	OP_SCOPED(op_error) err = op_decoder_new(target, &lister->decoder);
 	if (!err)
 		return NULL;
 	/* The same for every binary of the machine, so it is said once. */
@@ -218,20 +222,20 @@ struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t
 {
 	const struct op_function *function =
 		op_profile_function(annotation->profile, op_annotation_function(annotation, row));
-	OP_LOCAL(work) work = { annotation, code, row, .lines = lines };
-	OP_TRY(op_profile_binary(annotation->profile, function->key.image, &work.binary));
-	OP_TRY(open_decoder(&work));
-	if (work.decoder && function->symbol) {
-		OP_TRY(op_listing_of_symbol(work.decoder, work.binary, function->symbol,
-					    &work.listing));
-		OP_TRY(add_listing(&work));
+	OP_LOCAL(lister) lister = { annotation, code, row, .lines = lines };
+	OP_TRY(op_profile_binary(annotation->profile, function->key.image, &lister.binary));
+	OP_TRY(open_decoder(&lister));
+	if (lister.decoder && function->symbol) {
+		OP_TRY(op_listing_of_symbol(lister.decoder, lister.binary, function->symbol,
+					    &lister.listing));
+		OP_TRY(add_listing(&lister));
 	}
-	const bool in_stretches = work.decoder && !function->symbol;
+	const bool in_stretches = lister.decoder && !function->symbol;
 	const struct op_row_ids offsets = op_children_of(&annotation->code_below, row);
 	for (size_t i = 0; i < offsets.count; i++) {
 		if (in_stretches)
-			OP_TRY(list_stretch(&work, offsets.items + i, offsets.count - i));
-		OP_TRY(add_samples(&work, offsets.items[i]));
+			OP_TRY(list_stretch(&lister, offsets.items + i, offsets.count - i));
+		OP_TRY(add_samples(&lister, offsets.items[i]));
 	}
 	return NULL;
 }

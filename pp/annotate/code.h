@@ -1,9 +1,10 @@
-/* One function's instructions, with their samples, source lines and branch counts.
+/* One function's code as a list of entries, each an instruction with its samples, source line and
+ * branch counts. Call op_annotate_function() for each function of an annotation that is shown.
  *
- * Every sample of the function is in exactly one step. Where there is no code to show (generated
- * code, a kernel without its vmlinux), the steps are the sampled addresses. What no symbol holds is
- * listed in stretches: each sampled function that the unwind tables know, or else the instructions
- * from one sample to the next one nearby. */
+ * Every sample of the function is in exactly one entry. Where there is no code to show (generated
+ * code, a kernel without its vmlinux), the entries are the sampled addresses. Code that no symbol
+ * covers is listed in stretches: each sampled function that the unwind tables know, or else the
+ * instructions from one sample to the next one nearby. */
 #pragma once
 
 #include "pp/annotate/annotation.h"
@@ -11,7 +12,7 @@
 struct op_code_entry {
 	uint64_t vaddr; /* to print; OP_OFFSET_OTHER for samples that have no address */
 	uint32_t row;   /* in `tallies`; OP_NONE without samples */
-	bool after_gap; /* code between the step before and this one is left out */
+	bool after_gap; /* code between the entry before and this one is left out */
 	struct op_line line;
 	char *text; /* as objdump has it, escaped for a terminal; NULL without code */
 
@@ -31,7 +32,7 @@ struct op_annotated_code {
 
 void op_annotated_code_release(struct op_annotated_code *code);
 
-/* Fills an empty one for a function's row of annotation->code. Without `lines`, no step has a file.
- * A machine that cannot be decoded goes to the profile's messages. */
+/* Fills an empty one for a function's row of annotation->code. Without `lines`, no entry has a
+ * file. A machine that cannot be decoded goes to the profile's messages. */
 OP_MUST_CHECK struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t row,
 						    bool lines, struct op_annotated_code *code);

@@ -44,7 +44,7 @@ struct op_error *op_source_files_warn(struct op_source_files *sources,
 	OP_TRY(op_strings_add(&warnings->lines, line));
 
 	const size_t count = warnings->lines.count;
-	const size_t named = count <= OP_NOTICE_MOST_NAMED + 1 ? count : OP_NOTICE_MOST_NAMED;
+	const size_t named = op_notice_named(count);
 	OP_LOCAL(op_strings) lines = { 0 };
 	for (size_t i = 0; i < named; i++)
 		OP_TRY(op_strings_add(&lines, warnings->lines.items[i]));
@@ -58,8 +58,8 @@ struct op_error *op_source_files_warn(struct op_source_files *sources,
 	return op_notice_set(&warnings->notice, &lines, profile->messages);
 }
 
-/* Only a relative path keeps a "..", and only at its start. */
-static struct op_error *tidy(const char *path, struct op_buffer *out)
+/* Removes ".", ".." and doubled slashes. A relative path keeps any ".." at its start. */
+static struct op_error *normalise(const char *path, struct op_buffer *out)
 {
 	OP_LOCAL(op_strings) parts = { 0 };
 	OP_LOCAL_VEC(const char *) kept = { 0 };
@@ -92,7 +92,7 @@ static struct op_error *add_file(struct op_source_files *sources, struct op_bina
 				 const char *spelling, uint32_t *file)
 {
 	OP_LOCAL(op_buffer) path = { 0 };
-	OP_TRY(tidy(spelling, &path));
+	OP_TRY(normalise(spelling, &path));
 	const uint64_t key = op_checksum_of(op_buffer_text(&path), path.size);
 	struct op_source_file *source = op_table_put(&sources->files, &key);
 	if (!source)
@@ -142,7 +142,7 @@ static struct op_error *list_places(const struct op_source_files *sources,
 {
 	OP_VEC_EACH(dir, &sources->base_dirs) {
 		OP_LOCAL(op_buffer) base = { 0 };
-		OP_TRY(tidy(*dir, &base));
+		OP_TRY(normalise(*dir, &base));
 		if (op_text_starts_with(source->path, op_buffer_text(&base)) &&
 		    source->path[base.size] == '/')
 			OP_TRY(add_under(&sources->search_dirs, source->path + base.size, places));
@@ -152,8 +152,8 @@ static struct op_error *list_places(const struct op_source_files *sources,
 	return op_strings_add(places, source->path);
 }
 
-static struct op_error *adopt(struct op_source_files *sources, struct op_source_file *source,
-			      const char *place, const struct op_profile *profile)
+static struct op_error *index_lines(struct op_source_files *sources, struct op_source_file *source,
+				    const char *place, const struct op_profile *profile)
 {
 	OP_TRY(op_text_set(&source->found, place));
 	for (size_t at = 0; at < source->text.size; at++)
@@ -182,7 +182,7 @@ struct op_error *op_source_files_read(struct op_source_files *sources, uint32_t 
 		OP_SCOPED(op_error) err =
 			op_file_read(AT_FDCWD, *place, SOURCE_LIMIT_BYTES, &source->text);
 		if (!err)
-			return adopt(sources, source, *place, profile);
+			return index_lines(sources, source, *place, profile);
 		op_buffer_release(&source->text);
 		if (err->errnum != ENOENT && err->errnum != ENOTDIR)
 			OP_TRY(op_source_files_warn(sources, profile, OP_SOURCE_MISSING,

@@ -1,8 +1,8 @@
-/* The source files that debug information names: one id for each, where it is on this machine, and
- * its lines. Paths and text are untrusted. All zeroes is an empty set that remaps nothing. */
+/* The source files that debug information names. op_source_files_line_at() gives an address a file
+ * id and a line number; op_source_files_read() then finds that file on this machine and reads it.
+ * Paths and text are untrusted. All zeroes is an empty set with no search directories. */
 #pragma once
 
-#include "pp/profile/notice.h"
 #include "pp/profile/profile.h"
 
 struct op_source_file {
@@ -36,7 +36,7 @@ struct op_source_files {
 	bool may_be_missing; /* then that is not warned of */
 	struct op_source_warnings warnings[OP_SOURCE_CHANGED + 1];
 
-	/* Private: what each of a binary's strings came to. */
+	/* Private: the file of each path string of a binary, by the string's address. */
 	OP_TABLE(struct op_source_spelling {
 		uint64_t key;
 		uint32_t file;

@@ -79,7 +79,7 @@ static const char *in_place_of_code(const struct op_profile *profile, uint32_t f
 				    const struct op_binary *binary)
 {
 	const uint32_t image = op_profile_function(profile, function)->key.image;
-	const bool kernel = profile->session.images.items[image].kind == OP_IMAGE_KERNEL;
+	const bool kernel = op_profile_image(profile, image)->kind == OP_IMAGE_KERNEL;
 	return kernel && !op_binary_target(binary).elf_type ? "(kernel code, no vmlinux)"
 							    : "(no code)";
 }

@@ -2,7 +2,9 @@
 #include "libop/base/cli.h"
 #include "libop/base/terminal.h"
 #include "pp/opannotate/printer.h"
+#include "pp/profile/load/load.h"
 #include "pp/profile/options/view_options.h"
+#include "pp/profile/symbol_filter.h"
 
 struct command {
 	/* As typed. */
@@ -13,7 +15,7 @@ struct command {
 	struct op_profile_options common;
 	struct op_strings words;
 
-	/* As understood. */
+	/* As interpreted. */
 	struct op_annotate_options options;
 	struct op_profile_request request;
 	struct op_symbol_filter filter;
@@ -114,7 +116,7 @@ static struct op_error *summarise(int argc, const char **argv, struct op_annotat
 	return op_strings_add(summary, "");
 }
 
-static struct op_error *understand(struct command *c)
+static struct op_error *interpret(struct command *c)
 {
 	OP_TRY(check(c));
 	struct op_annotate_options *options = &c->options;
@@ -168,7 +170,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 	OP_TRY(parse(argc, argv, &c, &answered));
 	if (answered)
 		return NULL;
-	OP_TRY(understand(&c));
+	OP_TRY(interpret(&c));
 	OP_TRY(summarise(argc, argv, &c.options));
 
 	OP_LOCAL(op_profile_spec) spec = { 0 };

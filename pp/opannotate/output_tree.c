@@ -9,7 +9,7 @@
 #include "libop/base/text.h"
 #include "pp/output/confine.h"
 
-static struct op_error *elsewhere(struct op_error *err)
+static struct op_error *suggest_empty_directory(struct op_error *err)
 {
 	return op_error_suggest(err, "give --output-dir an empty directory");
 }
@@ -24,11 +24,12 @@ static struct op_error *check_place(int dir_fd, const char *name, const char *sh
 	if (S_ISREG(status.st_mode))
 		OP_TRY(op_file_read(dir_fd, name, (size_t)1 << 30, &old));
 	if (!memmem(op_buffer_text(&old), old.size, mark, strlen(mark)))
-		return elsewhere(op_error_new("%s is no annotation, and was left alone", shown));
+		return suggest_empty_directory(
+			op_error_new("%s is no annotation, and was left alone", shown));
 	return NULL;
 }
 
-/* Through a draft, so that a full disk does not cost the annotation that is there. */
+/* Writes a temporary file and renames it, so that a full disk does not destroy the old one. */
 static struct op_error *create(int dir_fd, const char *name, const char *shown,
 			       const struct op_buffer *contents)
 {
@@ -36,12 +37,12 @@ static struct op_error *create(int dir_fd, const char *name, const char *shown,
 	(void)snprintf(draft, sizeof draft, ".opannotate-%d", (int)getpid());
 	const int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (fd < 0)
-		return elsewhere(op_error_sys(errno, "cannot create %s", shown));
+		return suggest_empty_directory(op_error_sys(errno, "cannot create %s", shown));
 	struct op_error *err = op_file_write(fd, shown, contents->bytes, contents->size);
 	if (close(fd) && !err)
 		err = op_error_sys(errno, "cannot write %s", shown);
 	if (!err && renameat(dir_fd, draft, dir_fd, name))
-		err = elsewhere(op_error_sys(errno, "cannot create %s", shown));
+		err = suggest_empty_directory(op_error_sys(errno, "cannot create %s", shown));
 	if (err)
 		unlinkat(dir_fd, draft, 0);
 	return err;
@@ -56,7 +57,7 @@ struct op_error *op_output_tree_write(const char *dir, const char *path,
 	OP_TRY(op_file_make_dirs(dir, 0777));
 	OP_AUTO_CLOSE int top_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (top_fd < 0)
-		return elsewhere(op_error_sys(errno, "cannot enter %s", dir));
+		return suggest_empty_directory(op_error_sys(errno, "cannot enter %s", dir));
 
 	const char *inside = op_buffer_text(&plain);
 	const char *name = op_text_base_name(inside);

@@ -1,4 +1,5 @@
-/* Writing under --output-dir, at paths that came out of a binary. */
+/* Writes the files of opannotate --output-dir. Their paths come from a binary's debug information,
+ * so they are not trusted. */
 #pragma once
 
 #include "libop/base/buffer.h"

@@ -5,6 +5,7 @@
 #include "libop/base/escape.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/profile/percent.h"
 
 enum {
@@ -137,7 +138,7 @@ struct op_error *op_print_heading(struct op_printer *printer)
 {
 	OP_LOCAL(op_strings) lines = { 0 };
 	OP_TRY(op_profile_preamble(printer->annotation->profile, &lines));
-	OP_TRY(op_annotation_note_skid(printer->annotation->profile, &lines));
+	OP_TRY(op_profile_note_skid(printer->annotation->profile, &lines));
 	if (printer->annotation->samples_without_file && !printer->options->assembly)
 		OP_TRY(op_strings_addf(&lines,
 				       "Note: %" PRIu64 " samples are in code without line "

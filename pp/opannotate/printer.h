@@ -1,4 +1,6 @@
-/* What opannotate's two views share: the options, and the parts of the text. */
+/* What opannotate's two outputs, source.c and assembly.c, share: the options, a buffer of text, and
+ * functions that append the parts of an annotated line to it. main.c fills in a printer and calls
+ * op_print_source() or op_print_assembly(). */
 #pragma once
 
 #include "pp/annotate/annotation.h"

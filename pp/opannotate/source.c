@@ -122,7 +122,7 @@ static struct op_error *refuse_for_lack_of_lines(const struct op_annotation *ann
 	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);
 	OP_VEC_EACH(row, &images) {
 		const uint32_t image = (uint32_t)annotation->code.rows.items[*row].key.subject;
-		const enum op_image_kind kind = profile->session.images.items[image].kind;
+		const enum op_image_kind kind = op_profile_image(profile, image)->kind;
 		const struct op_binary *binary = op_profile_opened_binary(profile, image);
 		if (binary && kind != OP_IMAGE_UNKNOWN && kind != OP_IMAGE_ANON)
 			return op_error_suggest(

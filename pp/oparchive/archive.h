@@ -1,5 +1,6 @@
-/* The directory that an archive is written to. Names come from a session and are not trusted: ".."
- * leads nowhere, and no link inside the directory is followed, so nothing lands outside it. */
+/* The directory that an archive is written to: open it, and then copy files into it by name. Names
+ * come from a session and are not trusted. A ".." is renamed and no link inside the directory is
+ * followed, so nothing lands outside it. */
 #pragma once
 
 #include "libop/base/error.h"

@@ -40,17 +40,18 @@ static char *directory_of(const char *name)
 	return strndup(name, (size_t)(op_text_base_name(name) - name));
 }
 
-/* Where the image ran; for one that has only a label, where its kind is usually kept. */
-static char *home_of(const struct op_image *image, const char *input)
+/* The image's path in the archive: where it ran from. A kernel or module may have a name but no
+ * path, and then goes where such files are usually kept. */
+static char *archive_path_of(const struct op_image *image, const char *input)
 {
 	const char *path = image->paths.items[0];
 	if (image->kind == OP_IMAGE_FILE)
 		return strdup(path);
 	const char *directory = image->kind == OP_IMAGE_KERNEL ? "boot" : "lib/modules";
-	const bool is_label = *path != '/' || op_text_base_name(path) == path + 1 ||
-			      !strcmp(path, OP_NAME_KALLSYMS);
-	return is_label ? op_text_format("%s/%s", directory, op_text_base_name(input))
-			: strdup(path);
+	const bool lacks_path = *path != '/' || op_text_base_name(path) == path + 1 ||
+				!strcmp(path, OP_NAME_KALLSYMS);
+	return lacks_path ? op_text_format("%s/%s", directory, op_text_base_name(input))
+			  : strdup(path);
 }
 
 /* Called just after the debug file has been packed. */
@@ -101,13 +102,13 @@ static struct op_error *pack_image(struct packer *packer, uint32_t id)
 	if (!any && !debug)
 		return NULL;
 
-	OP_AUTO_FREE char *home =
-		home_of(&packer->profile->session.images.items[id], any ? any : debug);
-	if (!home)
+	OP_AUTO_FREE char *path =
+		archive_path_of(op_profile_image(packer->profile, id), any ? any : debug);
+	if (!path)
 		return op_error_no_memory();
 	if (code)
-		OP_TRY(pack(packer, code, "%s", home));
-	OP_AUTO_FREE char *directory = directory_of(code ? packer->last_name : home);
+		OP_TRY(pack(packer, code, "%s", path));
+	OP_AUTO_FREE char *directory = directory_of(code ? packer->last_name : path);
 	if (!directory)
 		return op_error_no_memory();
 	if (debug && debug != code)
@@ -122,8 +123,8 @@ static struct op_error *pack_image(struct packer *packer, uint32_t id)
 struct op_error *op_pack_binaries(struct op_profile *profile, const struct op_archive *output)
 {
 	OP_LOCAL(packer) packer = { .profile = profile, .output = output };
-	for (uint32_t id = 0; id < profile->session.images.count; id++)
-		if (profile->image_names[id].reached)
+	for (uint32_t id = 0; id < profile->images.count; id++)
+		if (profile->images.items[id].reached)
 			OP_TRY(pack_image(&packer, id));
 	return NULL;
 }

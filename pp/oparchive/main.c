@@ -2,6 +2,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/terminal.h"
 #include "pp/oparchive/pack.h"
+#include "pp/profile/load/load.h"
 
 struct options {
 	struct op_profile_options common;
@@ -47,8 +48,7 @@ static struct op_error *archive(const struct options *options, struct op_profile
 	OP_TRY(op_archive_open(options->output_directory, &output));
 	OP_TRY(op_pack_sessions(profile, &output, &copies));
 
-	/* A live daemon may have added samples meanwhile, so the copies say which binaries go in.
-	 */
+	/* A live daemon may have added samples meanwhile, so the copies decide the binaries. */
 	op_profile_free(OP_MOVE(profile));
 	op_strings_release(&spec->values[OP_TAG_SESSION]);
 	op_strings_release(&spec->values[OP_TAG_SESSION_EXCLUDE]);

@@ -1,4 +1,5 @@
-/* What goes into an archive, and where. With no output, each path is printed instead. */
+/* The two halves of an archive: sessions.c copies the sessions, and binaries.c the files that their
+ * reports need. With a NULL output, for --list-files, each prints the paths instead. */
 #pragma once
 
 #include "pp/oparchive/archive.h"

@@ -30,7 +30,7 @@ static bool is_same_directory(const char *a, const char *b)
 }
 
 /* Whether the newer session has every flush of the older, with none of them damaged or folded
- * since. One that cannot be read is worth keeping. */
+ * since. False if either cannot be read, so that the older is kept. */
 static bool supersedes(const char *newer_path, const char *older_path)
 {
 	OP_LOCAL(op_session) older = { 0 };
@@ -54,12 +54,12 @@ static bool supersedes(const char *newer_path, const char *older_path)
 		if (!op_flush_ranges_cover(&held, &range))
 			return false;
 	}
-	static const enum op_ledger_item decays[] = { OP_LEDGER_LOST_DAMAGE, OP_LEDGER_FOLDED,
-						      OP_LEDGER_FOLDED_THREADS,
-						      OP_LEDGER_FOLDED_STACKS };
-	for (size_t i = 0; i < OP_COUNT_OF(decays); i++)
-		if (op_session_ledger_total(&newer, decays[i]) >
-		    op_session_ledger_total(&older, decays[i]))
+	static const enum op_ledger_item degradations[] = { OP_LEDGER_LOST_DAMAGE, OP_LEDGER_FOLDED,
+							    OP_LEDGER_FOLDED_THREADS,
+							    OP_LEDGER_FOLDED_STACKS };
+	for (size_t i = 0; i < OP_COUNT_OF(degradations); i++)
+		if (op_session_ledger_total(&newer, degradations[i]) >
+		    op_session_ledger_total(&older, degradations[i]))
 			return false;
 	return true;
 }

@@ -1,10 +1,11 @@
-/* gprof's file format, as in glibc's <sys/gmon_out.h>, for any word size and byte order. */
+/* Writes gprof's file format, as in glibc's <sys/gmon_out.h>, for any word size and byte order. Add
+ * samples and call arcs by address, and then encode them. */
 #pragma once
 
 #include "libop/base/table.h"
 #include "pp/symbols/binary.h"
 
-/* gprof tells no closer addresses apart. */
+/* gprof cannot tell closer addresses apart. */
 #define OP_GMON_BIN_BYTES 2U
 
 /* All zeroes is an empty one. */

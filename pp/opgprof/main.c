@@ -5,7 +5,9 @@
 #include "libop/base/terminal.h"
 #include "pp/opgprof/gmon.h"
 #include "pp/output/file.h"
-#include "pp/profile/functions.h"
+#include "pp/profile/calls/calls.h"
+#include "pp/profile/load/load.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/profile/rows.h"
 
 struct options {
@@ -52,15 +54,14 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 	return op_cli_parse(&cli, argc, argv, &options->words, answered);
 }
 
-/* Naming a program also chooses the libraries that it ran, but means the program. */
+/* A program's name also chooses the samples in its libraries, but the user means the program. */
 static struct op_error *choose_image(const struct op_profile *profile, uint32_t *image)
 {
-	const struct op_session *session = &profile->session;
-	const struct op_count_key first = session->counts.items[0].key;
+	const struct op_count_key first = profile->counts.items[0].key;
 	const uint32_t application = op_profile_application(profile, first.context, first.image);
 	bool one_image = true;
 	bool one_application = true;
-	OP_VEC_EACH(count, &session->counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		one_image &= count->key.image == first.image;
 		one_application &= op_profile_application(profile, count->key.context,
 							  count->key.image) == application;
@@ -80,7 +81,7 @@ static bool gprof_knows(const struct op_symbol *symbol)
 	       (symbol->binding != OP_BINDING_LOCAL || !strpbrk(symbol->name, ".$"));
 }
 
-/* NULL where gprof, which knows no sizes, would blame the function before. */
+/* NULL where gprof has no symbol. It ignores sizes, and would credit the function before. */
 static const struct op_symbol *symbol_at(const struct conversion *conversion, uint32_t image,
 					 uint64_t offset, uint64_t *vaddr)
 {
@@ -110,7 +111,7 @@ static struct op_error *add_samples(struct conversion *conversion)
 	struct op_tally whole = { 0 };
 	uint64_t nameless = 0;
 	uint64_t vaddr = 0;
-	OP_VEC_EACH(count, &profile->session.counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		const struct op_symbol *symbol =
 			symbol_at(conversion, count->key.image, count->key.offset, &vaddr);
 		if (symbol) {
@@ -120,7 +121,7 @@ static struct op_error *add_samples(struct conversion *conversion)
 			nameless += count->tally.samples;
 		}
 	}
-	OP_VEC_EACH(count, &profile->session.counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		const struct op_symbol *symbol =
 			symbol_at(conversion, count->key.image, count->key.offset, &vaddr);
 		if (!symbol)
@@ -142,19 +143,20 @@ static struct op_error *add_samples(struct conversion *conversion)
 
 static struct op_error *add_arcs(struct conversion *conversion)
 {
-	const struct op_frame *frames = conversion->profile->session.frames.items;
-	OP_VEC_EACH(stack, &conversion->profile->session.stacks) {
-		const struct op_symbol *callee = NULL;
-		for (uint32_t at = stack->key.leaf; at != OP_NONE; at = frames[at].key.parent) {
-			uint64_t vaddr = 0;
-			const struct op_symbol *symbol = symbol_at(conversion, frames[at].key.image,
-								   frames[at].key.offset, &vaddr);
-			if (symbol && callee)
-				OP_TRY(op_gmon_add_arc(
-					&conversion->gmon,
-					(struct op_gmon_arc_key){ vaddr, callee->vaddr },
-					stack->tally.samples));
-			callee = symbol;
+	struct op_profile *profile = conversion->profile;
+	OP_LOCAL(op_calls) calls = { .only_image = &conversion->image, .quiet = true };
+	OP_TRY(op_calls_build(profile, false, &calls));
+	OP_VEC_EACH(stack, &profile->stacks) {
+		OP_TRY(op_calls_trace(&calls, stack));
+		OP_VEC_EACH(call, &calls.path) {
+			const struct op_symbol *callee =
+				op_profile_function(profile, call->function)->symbol;
+			uint64_t site_vaddr = 0;
+			if (call->caller == OP_NONE || !callee || !gprof_knows(callee) ||
+			    !symbol_at(conversion, conversion->image, call->site, &site_vaddr))
+				continue;
+			const struct op_gmon_arc_key arc = { site_vaddr, callee->vaddr };
+			OP_TRY(op_gmon_add_arc(&conversion->gmon, arc, stack->tally.samples));
 		}
 	}
 	return NULL;

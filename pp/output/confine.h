@@ -1,4 +1,6 @@
-/* Staying inside an output directory, at paths that came out of a session or a binary. */
+/* Keeps output inside one directory, when its paths come from a session or a binary and so cannot
+ * be trusted. Make each path safe with op_confine_name(), open its directory with
+ * op_confine_open_directory(), and create the file relative to that. */
 #pragma once
 
 #include "libop/base/buffer.h"

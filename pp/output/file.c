@@ -12,7 +12,7 @@
 #include "libop/store/format/format.h"
 
 /* What the file holds, if that is something which no report or profile should replace. */
-static const char *precious_kind(const char *path)
+static const char *protected_kind(const char *path)
 {
 	static const struct {
 		const char *magic;
@@ -36,15 +36,15 @@ static const char *precious_kind(const char *path)
 
 struct op_error *op_output_check_overwrite(const char *path)
 {
-	const char *kind = precious_kind(path);
+	const char *kind = protected_kind(path);
 	return kind ? op_error_suggest(op_error_new("%s is %s, and was left alone", path, kind),
 				       "give -o the name of the profile to write")
 		    : NULL;
 }
 
-/* So that no signal but SIGKILL leaves the draft behind. */
-static struct op_error *replace_undisturbed(const char *path, mode_t mode,
-					    const struct op_buffer *contents)
+/* Only SIGKILL can then leave the temporary file behind. */
+static struct op_error *replace_with_signals_blocked(const char *path, mode_t mode,
+						     const struct op_buffer *contents)
 {
 	OP_AUTO_FREE char *real = realpath(path, NULL);
 	sigset_t all;
@@ -85,14 +85,15 @@ struct op_error *op_output_write(const char *path, const struct op_buffer *conte
 	if (!exists) {
 		const mode_t mask = umask(0);
 		umask(mask);
-		return replace_undisturbed(path, 0666 & ~mask, contents);
+		return replace_with_signals_blocked(path, 0666 & ~mask, contents);
 	}
 	if (!S_ISREG(status.st_mode))
 		return write_in_place(path, contents);
 	OP_TRY(op_output_check_overwrite(path));
-	if (access(path, W_OK)) /* a rename would not ask */
+	if (access(path, W_OK)) /* a rename would ignore the file's permissions */
 		return op_error_sys(errno, "cannot write %s", path);
-	OP_SCOPED(op_error) err = replace_undisturbed(path, status.st_mode & 0777, contents);
+	OP_SCOPED(op_error) err =
+		replace_with_signals_blocked(path, status.st_mode & 0777, contents);
 	/* The file can be written, but its directory cannot, or it is mounted there by itself. */
 	if (err && (err->errnum == EACCES || err->errnum == EPERM || err->errnum == EBUSY ||
 		    err->errnum == EROFS))

@@ -1,9 +1,11 @@
-/* Putting a finished profile where it was asked for, whole or not at all. */
+/* Writes a finished report or export to the file that -o names. The file is replaced whole or not
+ * at all, and never if it holds something that cannot be made again, such as a recording. */
 #pragma once
 
 #include "libop/base/buffer.h"
 
-/* An error if a binary, a file of a session or a perf.data is there: -o with its name is a slip. */
+/* An error if the path holds a binary, a file of a session or a perf.data: it was named by mistake.
+ */
 OP_MUST_CHECK struct op_error *op_output_check_overwrite(const char *path);
 
 /* "-" is standard output. A device or a pipe is written to, and a link is followed. A file is

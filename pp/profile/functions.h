@@ -1,5 +1,11 @@
-/* Names for a profile's addresses. Binaries are looked for when first needed, and what cannot be
- * found goes to the profile's messages. All that is returned belongs to the profile. */
+/* The symbolizer: it turns an image and an offset of a profile into a function, which has an id, a
+ * name and a source position.
+ *
+ *	OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset, &id));
+ *	puts(op_profile_function_name(profile, id));
+ *
+ * A binary is looked for when it is first needed. One that cannot be found is no error: it adds a
+ * warning to the profile's messages. All that is returned belongs to the profile. */
 #pragma once
 
 #include "pp/profile/profile.h"
@@ -24,11 +30,12 @@ struct op_function {
 	char *demangled;                    /* private: see op_profile_function_name() */
 };
 
-/* For its lines or its code: if those cannot be had, there is a warning. */
+/* An image's binary, for a caller that needs its lines or its code. Warns if they are missing. */
 OP_MUST_CHECK struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
 						 struct op_binary **out);
 
-/* For its addresses alone. NULL until an offset in it other than [other] has been named. */
+/* The same, for a caller that only converts addresses, so with no warning. NULL until an offset
+ * in the image, other than [other], has been looked up. */
 struct op_binary *op_profile_opened_binary(const struct op_profile *profile, uint32_t image);
 
 /* Every offset has a function. Ids count up from 0 as functions are first met. */
@@ -52,8 +59,8 @@ OP_MUST_CHECK struct op_error *op_profile_functions_at(struct op_profile *profil
 						       uint64_t offset, bool inlined,
 						       struct op_function_ids *chain);
 
-/* A view that leaves rows out says which it shows, before it writes any. Warnings about the
- * binaries of the others are withdrawn. */
+/* Withdraws the warnings about binaries that hold none of these functions. A tool that hides
+ * some rows calls this before it prints the rest. */
 OP_MUST_CHECK struct op_error *op_profile_warn_only_of(struct op_profile *profile,
 						       const struct op_function_ids *shown);
 

@@ -1,10 +1,5 @@
 #include "pp/profile/ledger.h"
 
-#include <inttypes.h>
-
-#include "libop/store/store.h"
-#include "pp/profile/load/steps.h"
-
 #define SLOW_DOWN "sample less often"
 
 static const struct op_ledger_entry known[] = {
@@ -120,72 +115,4 @@ double op_ledger_seconds(const struct op_session *session)
 		if (span->end_boot_ns > span->start_boot_ns)
 			seconds += (double)(span->end_boot_ns - span->start_boot_ns) / 1e9;
 	return seconds;
-}
-
-struct op_error *op_load_warn_of_losses(const struct op_profile *profile)
-{
-	OP_LOCAL(op_ledger_entries) entries = { 0 };
-	OP_TRY(op_ledger_entries(&profile->session, &entries));
-	const uint64_t received = op_session_ledger_total(&profile->session, OP_LEDGER_RECEIVED);
-	OP_VEC_EACH(entry, &entries) {
-		if (!entry->value)
-			continue;
-		const char *joint = entry->remedy ? "; " : "";
-		const char *remedy = entry->remedy ? entry->remedy : "";
-		const uint64_t whole = OP_MAX(received, entry->value);
-		if (op_ledger_is_loss(entry->item))
-			OP_TRY(op_profile_warn(profile,
-					       "WARNING: %" PRIu64 " of %" PRIu64
-					       " samples (%.2f%%) were lost: %s%s%s.",
-					       entry->value, whole,
-					       100.0 * (double)entry->value / (double)whole,
-					       entry->label, joint, remedy));
-		else if (entry->remedy)
-			OP_TRY(op_profile_warn(profile,
-					       "WARNING: samples may be missing or misplaced (%s: "
-					       "%" PRIu64 "); %s.",
-					       entry->label, entry->value, remedy));
-	}
-	return NULL;
-}
-
-struct op_error *op_load_explain_emptiness(const struct op_profile *profile)
-{
-	const struct op_session *session = &profile->session;
-	const char *path = profile->session_paths.items[0];
-	OP_VEC_EACH(recording, &session->recordings)
-		OP_VEC_EACH(note, &recording->notes)
-			OP_TRY(op_profile_warn(profile, "Note: %s", *note));
-
-	OP_LOCAL(op_ledger_entries) entries = { 0 };
-	OP_TRY(op_ledger_entries(session, &entries));
-	const struct op_ledger_entry *worst = NULL;
-	OP_VEC_EACH(entry, &entries)
-		if ((op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item)) &&
-		    entry->value > (worst ? worst->value : 0))
-			worst = entry;
-	if (worst)
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: %" PRIu64 " were %s: %s",
-				     path, worst->value,
-				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
-				     worst->label),
-			"opreport --stats accounts for every sample");
-	if (!session->spans.count && op_store_is_unfinished(path))
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: its recorder was cut off "
-				     "before it had written any",
-				     path),
-			"record again; a shorter --flush-interval loses less to a kill");
-	if (!session->spans.count)
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: nothing has been recorded "
-				     "since it was made or reset",
-				     path),
-			"run opcontrol --start, and then the workload");
-	return op_error_suggest(
-		op_error_new("No sample found: %s has 0 samples: no event reached its count in the "
-			     "%.3f s that were recorded",
-			     path, op_ledger_seconds(session)),
-		"record for longer, or sample more often with a lower count");
 }

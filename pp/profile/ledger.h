@@ -1,4 +1,5 @@
-/* The ledger's items in words. */
+/* The ledger as reports show it: each item's total over a session, with a name for scripts and a
+ * label for people. The loader makes the list, and tools read it as profile->ledger. */
 #pragma once
 
 #include "libop/model/session.h"

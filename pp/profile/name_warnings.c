@@ -9,24 +9,24 @@ void op_name_warnings_release(struct op_name_warnings *warnings)
 	op_notice_release(&warnings->notice);
 }
 
-static struct op_error *add_up(struct op_name_warnings *warnings, const struct op_session *session)
+static struct op_error *add_up(struct op_name_warnings *warnings, const struct op_profile *profile)
 {
-	warnings->samples = calloc(session->images.count + 1, sizeof *warnings->samples);
+	warnings->samples = calloc(profile->images.count + 1, sizeof *warnings->samples);
 	if (!warnings->samples)
 		return op_error_no_memory();
-	OP_VEC_EACH(count, &session->counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		warnings->samples[count->key.image] += count->tally.samples;
 		warnings->all_samples += count->tally.samples;
 	}
 	return NULL;
 }
 
-static uint64_t nameless_samples(struct op_problem_image *image, const struct op_session *session)
+static uint64_t nameless_samples(struct op_problem_image *image, const struct op_profile *profile)
 {
 	if (image->counted)
 		return image->nameless_samples;
 	image->counted = true;
-	OP_VEC_EACH(count, &session->counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		uint64_t vaddr;
 		if (count->key.image == image->key && count->key.offset != OP_OFFSET_OTHER &&
 		    !(op_binary_vaddr(image->binary, count->key.offset, &vaddr) &&
@@ -38,20 +38,20 @@ static uint64_t nameless_samples(struct op_problem_image *image, const struct op
 
 /* After an upgrade the file at the path is in use for the later samples, and names may have been
  * saved for some of the earlier ones, so to say that it "is not used" would mislead. */
-static struct op_error *word(const struct op_name_warnings *warnings,
-			     const struct op_profile *profile, struct op_problem_image *image,
-			     struct op_strings *lines)
+static struct op_error *add_warning(const struct op_name_warnings *warnings,
+				    const struct op_profile *profile,
+				    struct op_problem_image *image, struct op_strings *lines)
 {
 	static const char cause[] =
 		"that build has been replaced; name the directory of a copy with "
 		"--image-path";
 	size_t symbols = 0;
 	op_binary_symbols(image->binary, &symbols);
-	const struct op_image_name *name = &profile->image_names[image->key];
+	const struct op_profile_image *name = &profile->images.items[image->key];
 	if (!op_binary_is_replaced(image->binary) || !(name->shared || symbols))
 		return op_strings_addf(lines, "warning: %s", op_binary_warning(image->binary));
 
-	const uint64_t nameless = nameless_samples(image, &profile->session);
+	const uint64_t nameless = nameless_samples(image, profile);
 	if (nameless)
 		return op_strings_addf(lines,
 				       "warning: %" PRIu64 " of the %" PRIu64
@@ -63,7 +63,7 @@ static struct op_error *word(const struct op_name_warnings *warnings,
 			       cause);
 }
 
-static bool bears_on_output(const struct op_problem_image *image)
+static bool affects_output(const struct op_problem_image *image)
 {
 	return !image->hidden &&
 	       (image->lacks_names || image->needs_file || op_binary_is_in_doubt(image->binary));
@@ -84,14 +84,14 @@ struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
 	if (!warnings->images.count)
 		return NULL;
 	if (!warnings->samples)
-		OP_TRY(add_up(warnings, &profile->session));
+		OP_TRY(add_up(warnings, profile));
 
-	/* One more than are named, since a summary of one binary would say less than its name. */
-	struct op_problem_image *worst[OP_NOTICE_MOST_NAMED + 2] = { 0 };
+	/* An insertion sort, whose last slot takes those that are not among the worst. */
+	struct op_problem_image *worst[OP_NOTICE_MOST_NAMED + 1] = { 0 };
 	size_t count = 0;
 	uint64_t samples = 0;
 	OP_VEC_EACH(image, &warnings->images) {
-		if (!bears_on_output(image))
+		if (!affects_output(image))
 			continue;
 		size_t at = OP_MIN(count, OP_COUNT_OF(worst) - 1);
 		for (; at && matters_more(warnings, image, worst[at - 1]); at--)
@@ -102,9 +102,9 @@ struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
 	}
 
 	OP_LOCAL(op_strings) lines = { 0 };
-	const size_t named = count <= OP_NOTICE_MOST_NAMED + 1 ? count : OP_NOTICE_MOST_NAMED;
+	const size_t named = op_notice_named(count);
 	for (size_t i = 0; i < named; i++) {
-		OP_TRY(word(warnings, profile, worst[i], &lines));
+		OP_TRY(add_warning(warnings, profile, worst[i], &lines));
 		samples -= warnings->samples[worst[i]->key];
 	}
 	if (count > named)

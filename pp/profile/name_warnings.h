@@ -1,9 +1,10 @@
-/* The warnings about binaries that could not be found or used. A long session has thousands, so
- * only those that cost the output something are warned of: the few with most samples by name, and
- * the rest in one line. For functions.c, which says what the output needed. */
+/* The warnings about binaries that could not be found or used. A long session can have thousands
+ * of them, so a binary is warned of only if the output lacks something because of it. The few with
+ * the most samples are named, and the rest are counted in one line.
+ *
+ * This is private to functions.c, which notes in `images` what the output needed. */
 #pragma once
 
-#include "pp/profile/notice.h"
 #include "pp/profile/profile.h"
 
 struct op_problem_image {
@@ -13,7 +14,7 @@ struct op_problem_image {
 	bool needs_file;  /* the output wants its lines or its code */
 	bool hidden;      /* the output has no row of it */
 
-	bool counted;
+	bool counted; /* nameless_samples has been worked out */
 	uint64_t nameless_samples;
 };
 

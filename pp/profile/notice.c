@@ -1,5 +1,16 @@
 #include "pp/profile/notice.h"
 
+struct op_error *op_add_line_once(struct op_strings *lines, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	OP_AUTO_FREE char *line = op_text_vformat(format, args);
+	va_end(args);
+	if (!line)
+		return op_error_no_memory();
+	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
+}
+
 void op_notice_release(struct op_notice *notice)
 {
 	op_strings_release(&notice->waiting);

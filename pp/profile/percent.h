@@ -1,4 +1,4 @@
-/* Shares as OProfile's reports print them. */
+/* Formats a percentage as OProfile's reports do: "12.3456", "100.000", "4.2e-04". */
 #pragma once
 
 #include <stdbool.h>

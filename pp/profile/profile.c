@@ -1,81 +1,20 @@
 #include "pp/profile/profile.h"
 
+#include <inttypes.h>
+
 #include "libop/base/cli.h"
-#include "libop/base/terminal.h"
-#include "pp/profile/load/steps.h"
+#include "pp/profile/internal.h"
 
-struct op_error *op_profile_warn(const struct op_profile *profile, const char *format, ...)
+struct op_error *op_profile_new(struct op_strings *messages, struct op_profile **out)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *line = op_text_vformat(format, args);
-	va_end(args);
-	if (!line)
-		return op_error_no_memory();
-	return op_strings_contain(profile->messages, line)
-		       ? NULL
-		       : op_strings_add(profile->messages, line);
-}
-
-static struct op_error *read_verbosity(char *list, uint32_t *verbose)
-{
-	/* Those that mean nothing are OProfile's, and are accepted for the sake of scripts. */
-	static const struct op_option_word choices[] = {
-		{ "sfile", OP_VERBOSE_SESSIONS },
-		{ "bfd", OP_VERBOSE_BINARIES },
-		{ "all", OP_VERBOSE_SESSIONS | OP_VERBOSE_BINARIES },
-		{ "debug", 0 },
-		{ "level1", 0 },
-		{ "stats", 0 },
-		{ "xml", 0 },
-		{ NULL, 0 },
-	};
-	char *const values[] = { list, NULL };
-	return list ? op_option_flags("--verbose", values, choices, verbose) : NULL;
-}
-
-static struct op_error *open_finder(struct op_profile *profile,
-				    const struct op_profile_request *request)
-{
-	struct op_search *search = &profile->search;
-	search->root = request->options->search.root;
-	search->image_paths = request->options->search.image_paths;
-	OP_VEC_EACH(word, &request->options->search.named)
-		OP_TRY(op_strings_add(&search->named, *word));
-	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_LIB_IMAGE; tag++)
-		OP_VEC_EACH(word, &request->spec->values[tag])
-			OP_TRY(op_strings_add(&search->named, *word));
-	return op_finder_new(search, &profile->finder);
-}
-
-struct op_error *op_profile_load(const struct op_profile_request *request,
-				 struct op_strings *messages, struct op_profile **out)
-{
-	OP_SCOPED(op_profile) profile = calloc(1, sizeof *profile);
+	OP_AUTO_FREE struct op_profile *profile = calloc(1, sizeof *profile);
 	if (!profile)
 		return op_error_no_memory();
+	profile->internal = calloc(1, sizeof *profile->internal);
+	if (!profile->internal)
+		return op_error_no_memory();
+	profile->labels = &op_profile_session(profile)->labels;
 	profile->messages = messages;
-	OP_TRY(read_verbosity(request->options->verbose, &profile->verbose));
-	OP_TRY(op_load_sessions(profile, request));
-	OP_TRY(open_finder(profile, request));
-	OP_TRY(op_load_warn_of_losses(profile));
-	if (!profile->session.counts.count && !profile->session.branches.count &&
-	    !request->allow_empty)
-		return op_load_explain_emptiness(profile);
-
-	op_progress_step("Adding up the samples");
-	OP_TRY(op_load_select(profile, request));
-	OP_TRY(op_load_join_copies(profile, request));
-	OP_TRY(op_load_columns(profile, request));
-	if (request->stacks) {
-		OP_TRY(op_load_cut_exec_stacks(profile));
-		OP_TRY(op_load_complete_stacks(profile, request));
-	}
-	OP_TRY(op_load_image_names(profile));
-	OP_TRY(op_load_warn_of_pile_up(profile));
-	OP_TRY(op_symbolizer_new(profile, request->demangling, &profile->symbolizer));
-	OP_TRY(op_load_name_folded_stacks(profile));
-	OP_TRY(op_load_warn_of_folding(profile, request));
 	*out = OP_MOVE(profile);
 	return NULL;
 }
@@ -84,22 +23,167 @@ void op_profile_free(struct op_profile *profile)
 {
 	if (!profile)
 		return;
-	op_symbolizer_free(profile->symbolizer);
-	op_finder_free(profile->finder);
-	op_strings_release(&profile->search.named);
-	op_strings_release(&profile->search.archives);
-	for (size_t i = 0; profile->image_names && i < profile->session.images.count; i++) {
-		free(profile->image_names[i].full);
-		free(profile->image_names[i].brief);
+	struct op_profile_internal *internal = profile->internal;
+	op_symbolizer_free(internal->symbolizer);
+	op_finder_free(internal->finder);
+	op_strings_release(&internal->search.named);
+	op_strings_release(&internal->search.archives);
+	op_session_release(op_profile_session(profile));
+	free(internal);
+	OP_VEC_EACH(image, &profile->images) {
+		free(image->full);
+		free(image->brief);
 	}
-	free(profile->image_names);
-	free(profile->context_separations);
-	free(profile->context_columns);
+	op_vec_release(&profile->images);
+	op_vec_release(&profile->contexts);
+	op_vec_release(&profile->ledger);
 	op_table_release(&profile->columns);
 	op_strings_release(&profile->session_paths);
 	free(profile->session_dir);
-	op_session_release(&profile->session);
+	free(profile->context_columns); /* OLD */
 	free(profile);
+}
+
+#define SLICE_OF(slice, table) ((slice).items = (table).items, (slice).count = (table).count)
+
+void op_profile_update(struct op_profile *profile)
+{
+	const struct op_session *session = op_profile_session(profile);
+	SLICE_OF(profile->counts, session->counts);
+	SLICE_OF(profile->stacks, session->stacks);
+	SLICE_OF(profile->branches, session->branches);
+	SLICE_OF(profile->frames, session->frames);
+	SLICE_OF(profile->spans, session->spans);
+	SLICE_OF(profile->recordings, session->recordings);
+	if (!profile->columns.count)
+		return;
+	struct op_column *columns = profile->columns.items;
+	OP_VEC_EACH(column, &profile->columns)
+		column->total = (struct op_tally){ 0 };
+	OP_VEC_EACH(count, &profile->counts)
+		op_tally_add(&columns[op_profile_column_of(profile, count->key.context)].total,
+			     count->tally);
+}
+
+static bool is_placeholder(const struct op_image *image, const char *name)
+{
+	return image->kind == OP_IMAGE_UNKNOWN && op_strings_contain(&image->paths, name);
+}
+
+bool op_profile_is_kernel(const struct op_profile *profile, uint32_t id)
+{
+	const struct op_image *image = &op_profile_session(profile)->images.items[id];
+	return image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE ||
+	       is_placeholder(image, OP_NAME_NO_VMLINUX);
+}
+
+bool op_profile_is_other(const struct op_profile *profile, uint32_t image)
+{
+	return image != OP_NONE &&
+	       is_placeholder(&op_profile_session(profile)->images.items[image], OP_NAME_OTHER);
+}
+
+uint32_t op_profile_owner(const struct op_profile *profile, uint32_t context, uint32_t image)
+{
+	uint32_t needed = OP_SEPARATE_LIB;
+	if (op_profile_session(profile)->images.items[image].kind == OP_IMAGE_ANON)
+		needed = OP_SEPARATE_ANON;
+	else if (op_profile_is_kernel(profile, image))
+		needed = OP_SEPARATE_KERNEL;
+	return profile->contexts.items[context].separate & needed
+		       ? op_profile_application(profile, context, image)
+		       : image;
+}
+
+bool op_profile_lost_labels(const struct op_profile *profile, uint32_t id)
+{
+	const struct op_profile_context *context = &profile->contexts.items[id];
+	const uint32_t separated =
+		op_label_keys_separated_by(profile->recordings.items[context->recording].separate);
+	return separated && !(op_labels_keys(profile->labels, context->labels) & separated);
+}
+
+const struct op_event *op_column_event(const struct op_profile *profile,
+				       const struct op_column *column)
+{
+	return &op_profile_session(profile)->events.items[column->key.event];
+}
+
+void op_column_print_label(const struct op_profile *profile, const struct op_column *column,
+			   uint32_t key, struct op_buffer *out)
+{
+	struct op_label label;
+	if (!op_labels_find(profile->labels, column->key.labels, key, &label))
+		op_buffer_printf(out, "all");
+	else if (label.text)
+		op_buffer_printf(out, "%s", label.text);
+	else
+		op_buffer_printf(out, "%" PRIu64, label.number);
+}
+
+int op_columns_compare_labels(const struct op_profile *profile_a, const struct op_column *a,
+			      const struct op_profile *profile_b, const struct op_column *b)
+{
+	int order = 0;
+	for (uint32_t key = 0; !order && key < OP_LABEL_KEY_COUNT; key++) {
+		struct op_label left, right;
+		const bool has_left = op_labels_find(profile_a->labels, a->key.labels, key, &left);
+		const bool has_right =
+			op_labels_find(profile_b->labels, b->key.labels, key, &right);
+		if (!has_left || !has_right)
+			order = OP_ORDER(has_right, has_left);
+		else if (left.text && right.text)
+			order = strcmp(left.text, right.text);
+		else
+			order = OP_ORDER(left.number, right.number);
+	}
+	return order;
+}
+
+const struct op_recording *op_profile_recording(const struct op_profile *profile)
+{
+	size_t last = 0;
+	bool any = false;
+	OP_VEC_EACH(context, &profile->contexts)
+		if (context->column != OP_NONE) {
+			last = OP_MAX(last, context->recording);
+			any = true;
+		}
+	const size_t count = profile->recordings.count;
+	return count ? &profile->recordings.items[any ? last : count - 1] : NULL;
+}
+
+double op_profile_seconds(const struct op_profile *profile)
+{
+	double seconds = 0;
+	OP_VEC_EACH(span, &profile->spans)
+		if (span->end_boot_ns > span->start_boot_ns)
+			seconds += (double)(span->end_boot_ns - span->start_boot_ns) / 1e9;
+	return seconds;
+}
+
+void op_profile_describe_time(const struct op_profile *profile, struct op_buffer *out)
+{
+	op_window_describe(op_profile_session(profile), out);
+}
+
+struct op_error *op_profile_span_bounds(const struct op_profile *profile,
+					struct op_span_bounds **out)
+{
+	return op_window_bounds(op_profile_session(profile), out);
+}
+
+uint64_t op_profile_ledger_total(const struct op_profile *profile, enum op_ledger_item item)
+{
+	return op_session_ledger_total(op_profile_session(profile), item);
+}
+
+void op_profile_ledger_by_recording(const struct op_profile *profile, enum op_ledger_item item,
+				    uint64_t *totals)
+{
+	OP_VEC_EACH(row, &op_profile_session(profile)->ledger)
+		if (row->key.item == item)
+			totals[profile->spans.items[row->key.span].recording] += row->value;
 }
 
 int op_profile_finish(const char *program, struct op_strings *messages, struct op_error *err)

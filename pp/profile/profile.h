@@ -1,124 +1,133 @@
-/* The one model that every host tool reads: the samples that a specification chose, sorted into
- * columns. Names come from functions.h, stacks of names from calls.h, sums from rows.h.
+/* A profile is what every host tool reads: the samples, stacks and branches that a command line
+ * chose from one or more sessions, sorted into columns. The sessions themselves are private to
+ * pp/profile.
  *
  *	OP_TRY(op_profile_spec_parse(&words, &spec));
  *	const struct op_profile_request request = { .options = &common, .spec = &spec };
  *	OP_SCOPED(op_profile) profile = NULL;
  *	OP_TRY(op_profile_load(&request, &messages, &profile));
- *	OP_VEC_EACH(count, &profile->session.counts) ...
+ *	OP_VEC_EACH(count, &profile->counts) ...
  *
- * and main() ends with op_profile_finish(). */
+ * and main() ends with op_profile_finish(). The rest of pp/profile works on a profile:
+ *
+ *	options/     the command line, parsed into a request
+ *	load/        makes a profile from a request
+ *	functions.h  names its addresses
+ *	rows.h       adds its samples up
+ *	calls/       finds callers and callees in its stacks
+ *	messages/    the preamble of a report, and the warnings
+ *
+ * Names in a profile are untrusted, and are not escaped. */
 #pragma once
 
 #include "libop/model/session.h"
-#include "pp/profile/options/common.h"
-#include "pp/profile/options/spec.h"
+#include "pp/profile/ledger.h"
+#include "pp/profile/notice.h"
+#include "pp/profile/options/request.h"
 #include "pp/profile/options/values.h"
-#include "pp/symbols/demangle.h"
+#include "pp/profile/options/window.h"
+#include "pp/symbols/binary.h"
 
-enum op_merge {
-	OP_MERGE_CPU = 1,
-	OP_MERGE_TID = 2,
-	OP_MERGE_TGID = 4, /* implies OP_MERGE_TID */
-	OP_MERGE_LIB = 8,
-	OP_MERGE_UNIT_MASK = 16,
-	OP_MERGE_ALL = 31,
-};
-
-struct op_profile_request {
-	const struct op_profile_options *options;
-	const struct op_profile_spec *spec;
-	uint32_t merge;         /* enum op_merge; with OP_MERGE_ALL a column is an event */
-	bool regroup;           /* group by `separate`, whatever the recordings say */
-	uint32_t separate;      /* enum op_separate */
-	bool exclude_dependent; /* keep only samples in the image that they are filed under */
-	bool stacks;
-	bool only_with_stacks; /* where some recordings have stacks, leave out those that have none
-				*/
-	bool by_build;         /* copies of a build are one image, whatever their paths */
-	bool images_only;      /* the view shows nothing finer than an image */
-	bool ledger_only;      /* it shows no rows at all */
-	bool branches;
-	bool by_span; /* as in op_read_options */
-	enum op_demangling demangling;
-	bool any_axes;    /* columns may differ in more than one way */
-	bool allow_empty; /* a session with no samples is no error, and has no columns */
-};
-
-/* The ways in which columns differ. */
-enum op_axis {
-	OP_AXIS_EVENT = 1,
-	OP_AXIS_TGID = 2,
-	OP_AXIS_TID = 4,
-	OP_AXIS_CPU = 8,
-};
+/* An array that is borrowed and read-only. OP_VEC_EACH works on it. */
+#define OP_SLICE(type)             \
+	struct {                   \
+		const type *items; \
+		size_t count;      \
+	}
 
 /* Samples that may be added together. Events that share a name, count, unit mask and way of
  * sampling, as those of big and little cores do, make one column. */
 struct op_column {
 	struct op_column_key {
-		uint32_t event; /* the first of the session's events that are alike */
-		uint32_t tgid;  /* these are OP_NONE where merged or not separated */
-		uint32_t tid;
-		uint32_t cpu;
+		uint32_t event;  /* equal for the columns of one event: see op_column_event() */
+		uint32_t labels; /* those that were separated by the recording, and not merged */
+		uint32_t tgid, tid, cpu; /* OLD */
 	} key;
-	char title[128]; /* "CPU_CYCLES:100000", "TIMER:0", "tid:7", "cpu:0" */
-	bool weight;     /* the period varied, so shares go by it and not by samples */
+	char title[128];       /* "CPU_CYCLES:100000", "TIMER:0", "tid:7", "cpu:0" */
+	enum op_weight weight; /* what its rows are ranked by, and its percentages made of */
 	struct op_tally total;
 };
 
-struct op_symbolizer;
+/* An axis is a way in which columns differ: by event, or by OP_LABEL_BIT(key). */
+#define OP_AXIS_EVENT OP_LABEL_BIT(OP_LABEL_KEY_COUNT)
 
+/* When, on what event and for whom the samples with this context were taken. */
+struct op_profile_context {
+	const struct op_event *event;
+	uint32_t span;
+	uint32_t recording;
+	uint32_t application; /* an image, or OP_NONE: see op_profile_application() */
+	uint32_t labels;
+	uint32_t column;   /* OP_NONE if it has no chosen sample or branch */
+	uint32_t separate; /* for op_profile_owner() */
+};
+
+struct op_profile_image {
+	const struct op_image *recorded;
+	struct op_digest key; /* the same in every reading of the session */
+
+	/* What reports call it: its path, except for anonymous memory and the vDSO. */
+	char *full;
+	char *brief;  /* without directories */
+	bool shared;  /* another build has the same path, so the name ends in "#" and an id */
+	bool reached; /* chosen samples, stacks or branches touch it */
+	bool sampled; /* it is reached, or it is the owner of chosen samples */
+};
+
+/* Tools read the members, and change none. An id is a position in one of the arrays. */
 struct op_profile {
-	/* Its counts, stacks and branches are only the chosen ones; the other tables are whole.
-	 * With request.stacks, every sample of a count is in a stack, if only of one frame, and
-	 * no stack has a reach. */
-	struct op_session session;
+	/* Only what was chosen. With request.stacks, every sample of the counts is also in exactly
+	 * one stack, if only of one frame, and a folded stack looks like any other. */
+	OP_SLICE(struct op_count) counts;
+	OP_SLICE(struct op_stack) stacks;
+	OP_SLICE(struct op_branch) branches;
+	bool has_stacks; /* some stack was recorded, and read */
+
+	/* What those refer to. Some of these have no chosen samples. */
+	OP_SLICE(struct op_frame) frames;
+	OP_VEC(struct op_profile_context) contexts;
+	OP_VEC(struct op_profile_image) images;
+	OP_SLICE(struct op_span) spans;
+	OP_SLICE(struct op_recording) recordings;
+	const struct op_labels *labels;
+
+	OP_TABLE(struct op_column) columns; /* in order of event, and then of each label */
+	uint32_t axes;                      /* 0 with one column */
+
+	struct op_ledger_entries ledger; /* of all the spans, whatever else was chosen */
 	char *session_dir;               /* the parent of samples/ */
 	struct op_strings session_paths; /* the directories that were read */
 	bool windowed;                   /* --since or --until chose the spans */
-	bool has_stacks;                 /* some stack was recorded, and read */
+	struct op_strings *messages;     /* borrowed: lines for standard error */
 
-	OP_TABLE(struct op_column) columns; /* by event, tgid, tid and cpu */
-	uint32_t axes;                      /* enum op_axis; 0 with one column */
-
-	/* By context. OP_NONE for one with no chosen sample or branch. */
-	uint32_t *context_columns;
-
-	/* By image: what reports call it, which is its path but for anonymous memory and the vDSO.
-	 * Builds that share a path are told apart by a suffix. */
-	struct op_image_name {
-		char *full;
-		bool shared;  /* it has the suffix */
-		bool reached; /* chosen samples, stacks or branches touch it */
-		bool sampled; /* it is reached, or chosen samples are filed under it */
-		char *brief;  /* without directories */
-	} * image_names;
-
-	struct op_strings *messages; /* borrowed: lines for standard error */
-
-	/* Private. */
-	uint32_t verbose;
-	uint32_t *context_separations;
-	struct op_search search; /* borrows the options' root and image paths */
-	struct op_finder *finder;
-	struct op_symbolizer *symbolizer;
+	struct op_profile_internal *internal;
+	struct op_session session;            /* OLD */
+	uint32_t *context_columns;            /* OLD */
+	struct op_profile_image *image_names; /* OLD */
 };
 
-/* Asks a live daemon for a dump if that is allowed, reads the sessions, and chooses. Lines for
- * standard error (the directory in use, losses, later the binaries that cannot be found) are added
- * to `messages`, also on failure. The options and messages must outlive the profile. */
-OP_MUST_CHECK struct op_error *op_profile_load(const struct op_profile_request *request,
-					       struct op_strings *messages,
-					       struct op_profile **out);
 void op_profile_free(struct op_profile *profile);
 OP_DEFINE_SCOPED(op_profile)
 
-/* The program that ran a sample. A session need not say, and then the sample's image stands in. */
+/* Images */
+
+static inline const struct op_image *op_profile_image(const struct op_profile *profile,
+						      uint32_t image)
+{
+	return profile->images.items[image].recorded;
+}
+
+static inline const char *op_profile_image_name(const struct op_profile *profile, uint32_t image,
+						bool full)
+{
+	return full ? profile->images.items[image].full : profile->images.items[image].brief;
+}
+
+/* The program that ran a sample. If the session does not say, it is the sample's own image. */
 static inline uint32_t op_profile_application(const struct op_profile *profile, uint32_t context,
 					      uint32_t image)
 {
-	const uint32_t application = profile->session.contexts.items[context].key.application;
+	const uint32_t application = profile->contexts.items[context].application;
 	return application == OP_NONE ? image : application;
 }
 
@@ -126,43 +135,32 @@ static inline uint32_t op_profile_stack_application(const struct op_profile *pro
 						    const struct op_stack *stack)
 {
 	return op_profile_application(profile, stack->key.context,
-				      profile->session.frames.items[stack->key.leaf].key.image);
+				      profile->frames.items[stack->key.leaf].key.image);
 }
 
-/* The image that a sample is filed under: its application, or the image itself where library or
- * kernel samples are not separated. */
+/* A sample's owner is the image that reports list it under. With --separate=lib or kernel that is
+ * its application; otherwise it is the sample's own image. */
 uint32_t op_profile_owner(const struct op_profile *profile, uint32_t context, uint32_t image);
 
-static inline const char *op_profile_image_name(const struct op_profile *profile, uint32_t image,
-						bool full)
+/* Columns and labels */
+
+static inline uint32_t op_profile_column_of(const struct op_profile *profile, uint32_t context)
 {
-	return full ? profile->image_names[image].full : profile->image_names[image].brief;
+	return profile->contexts.items[context].column;
 }
 
-static inline const struct op_event *op_column_event(const struct op_profile *profile,
-						     const struct op_column *column)
-{
-	return &profile->session.events.items[column->key.event];
-}
+const struct op_event *op_column_event(const struct op_profile *profile,
+				       const struct op_column *column);
 
-/* Whether a column is the first of its event. */
 static inline bool op_column_is_first_of_event(const struct op_profile *profile,
 					       const struct op_column *column)
 {
 	return column == profile->columns.items || column[-1].key.event != column->key.event;
 }
 
-/* The recording that describes the machine: the last one with chosen samples, else the last one.
- * NULL if there is none. */
-const struct op_recording *op_profile_recording(const struct op_profile *profile);
-
-/* As on the "CPU:" line. */
-const char *op_profile_cpu_name(const struct op_profile *profile);
-
-/* What shares are made of. */
 static inline uint64_t op_column_weight(const struct op_column *column, struct op_tally tally)
 {
-	return column->weight ? tally.period : tally.samples;
+	return op_tally_weight(tally, column->weight);
 }
 
 /* 0 to 100; 0 if the whole is empty. */
@@ -173,19 +171,48 @@ static inline double op_column_percent(const struct op_column *column, struct op
 	return all ? 100.0 * (double)op_column_weight(column, part) / (double)all : 0;
 }
 
-/* Adds a line to the messages, unless it is there already. */
-OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_profile_warn(const struct op_profile *profile,
-							    const char *format, ...);
+/* A numeric label of a column or context, or OP_NONE if it has none. */
+static inline uint32_t op_profile_label(const struct op_profile *profile, uint32_t labels,
+					enum op_label_key key)
+{
+	return (uint32_t)op_labels_number(profile->labels, labels, key, OP_NONE);
+}
 
-/* The lines that open a report: the CPU, the events, the columns, the window, the recorder's
- * notes. Like all names in a profile, they are not escaped. */
-OP_MUST_CHECK struct op_error *op_profile_preamble(const struct op_profile *profile,
-						   struct op_strings *lines);
+/* Appends the value of a column's label, or "all" if it has none. */
+void op_column_print_label(const struct op_profile *profile, const struct op_column *column,
+			   uint32_t key, struct op_buffer *out);
 
-/* The last of those alone: what a reader must know to take the figures rightly. */
-OP_MUST_CHECK struct op_error *op_profile_notes(const struct op_profile *profile,
-						struct op_strings *lines);
+/* Orders columns, which may be of two profiles, by each label in turn. A missing one is last. */
+int op_columns_compare_labels(const struct op_profile *profile_a, const struct op_column *a,
+			      const struct op_profile *profile_b, const struct op_column *b);
 
-/* Prints and releases the messages, and then is op_cli_finish(), but that a cause which starts with
- * "error: " stands alone, as scripts expect. */
+/* Recordings, time and the ledger */
+
+/* The recording that describes the machine: the last one with chosen samples, else the last one.
+ * NULL if there is none. */
+const struct op_recording *op_profile_recording(const struct op_profile *profile);
+
+/* The time that the spans cover: its length, "from A to B", and the ends of each span. The caller
+ * frees the bounds. */
+double op_profile_seconds(const struct op_profile *profile);
+void op_profile_describe_time(const struct op_profile *profile, struct op_buffer *out);
+OP_MUST_CHECK struct op_error *op_profile_span_bounds(const struct op_profile *profile,
+						      struct op_span_bounds **out);
+
+uint64_t op_profile_ledger_total(const struct op_profile *profile, enum op_ledger_item item);
+
+/* Adds each recording's part of that to totals[its id]. */
+void op_profile_ledger_by_recording(const struct op_profile *profile, enum op_ledger_item item,
+				    uint64_t *totals);
+
+/* Messages */
+
+/* Adds a line to the messages, as printf() would format it, unless it is there already. */
+#define op_profile_warn(profile, ...) op_add_line_once((profile)->messages, __VA_ARGS__)
+
+/* Prints and releases the messages, and then calls op_cli_finish(). A cause that starts with
+ * "error: " is printed without the program's name, because scripts match that line. */
 int op_profile_finish(const char *program, struct op_strings *messages, struct op_error *err);
+
+#include "pp/profile/load/load.h"         /* OLD */
+#include "pp/profile/messages/preamble.h" /* OLD */

@@ -92,23 +92,23 @@ struct op_row_ids op_children_of(const struct op_children *children, uint32_t pa
 	return (struct op_row_ids){ children->ids + start[0], start[1] - start[0] };
 }
 
-int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool weight)
+int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, enum op_weight weight)
 {
 	const struct op_row *left = &a.rows->rows.items[a.row];
 	const struct op_row *right = &b.rows->rows.items[b.row];
-	const int order = weight ? OP_ORDER(right->first.period, left->first.period)
-				 : OP_ORDER(right->first.samples, left->first.samples);
+	const int order = OP_ORDER(op_tally_weight(right->first, weight),
+				   op_tally_weight(left->first, weight));
 	return order ? order : OP_ORDER(right->samples, left->samples);
 }
 
-struct weighing {
+struct sorting {
 	const struct op_rows *rows;
-	bool weight;
+	enum op_weight weight;
 };
 
 static int compare_subjects(const void *left, const void *right, void *argument)
 {
-	const struct op_row *rows = ((const struct weighing *)argument)->rows->rows.items;
+	const struct op_row *rows = ((const struct sorting *)argument)->rows->rows.items;
 	const uint32_t a = *(const uint32_t *)left;
 	const uint32_t b = *(const uint32_t *)right;
 	const int order = OP_ORDER(rows[a].key.subject, rows[b].key.subject);
@@ -117,23 +117,24 @@ static int compare_subjects(const void *left, const void *right, void *argument)
 
 static int compare_weights(const void *left, const void *right, void *argument)
 {
-	const struct weighing *weighing = argument;
-	const struct op_row_ref a = { weighing->rows, *(const uint32_t *)left };
-	const struct op_row_ref b = { weighing->rows, *(const uint32_t *)right };
-	const int order = op_rows_compare_weight(a, b, weighing->weight);
+	const struct sorting *sorting = argument;
+	const struct op_row_ref a = { sorting->rows, *(const uint32_t *)left };
+	const struct op_row_ref b = { sorting->rows, *(const uint32_t *)right };
+	const int order = op_rows_compare_weight(a, b, sorting->weight);
 	return order ? order : compare_subjects(left, right, argument);
 }
 
-void op_rows_sort_by_weight(const struct op_rows *rows, bool weight, struct op_row_ids ids)
+void op_rows_sort_by_weight(const struct op_rows *rows, enum op_weight weight,
+			    struct op_row_ids ids)
 {
-	struct weighing weighing = { rows, weight };
+	struct sorting sorting = { rows, weight };
 	if (ids.count > 1)
-		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_weights, &weighing);
+		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_weights, &sorting);
 }
 
 void op_rows_sort_by_subject(const struct op_rows *rows, struct op_row_ids ids)
 {
-	struct weighing weighing = { rows, false };
+	struct sorting sorting = { .rows = rows };
 	if (ids.count > 1)
-		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_subjects, &weighing);
+		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_subjects, &sorting);
 }

@@ -1,13 +1,19 @@
-/* Sums for a report: nested rows, each with a tally in every column of a profile. Only the cells
- * that have samples take memory. All zeroes is an empty set; a row's position is its id. */
+/* Rows add samples up for a report. A tool chooses a key for each count, such as its function, and
+ * op_rows_add() keeps a tally for that key in each column of the profile.
+ *
+ * A key may name a parent row, so rows can nest: images, then functions, then offsets. When all
+ * have been added, op_children_build() lists each parent's rows, for sorting and printing.
+ *
+ * Only cells that have samples take memory. All zeroes is an empty set; a row's position is its id.
+ */
 #pragma once
 
 #include "pp/profile/profile.h"
 
 struct op_row {
 	struct op_row_key {
-		uint64_t subject; /* the maker's choice: an image, a function, an offset */
-		uint32_t owner;   /* the image that it is filed under, or OP_NONE */
+		uint64_t subject; /* the caller's choice: an image, a function, an offset */
+		uint32_t owner;   /* likewise; usually op_profile_owner(), or OP_NONE */
 		uint32_t parent;  /* a row, or OP_NONE */
 	} key;
 	struct op_tally first; /* in column 0 */
@@ -74,7 +80,9 @@ void op_children_release(struct op_children *children);
 /* On loan; the caller may put them in another order. `parent` may be OP_NONE. */
 struct op_row_ids op_children_of(const struct op_children *children, uint32_t parent);
 
-/* Most first, by the first column and then by all of them; or by ascending subject. */
-void op_rows_sort_by_weight(const struct op_rows *rows, bool weight, struct op_row_ids ids);
+/* Heaviest first in the first column, whose weight this is, and then by samples in all columns;
+ * or by ascending subject. */
+void op_rows_sort_by_weight(const struct op_rows *rows, enum op_weight weight,
+			    struct op_row_ids ids);
 void op_rows_sort_by_subject(const struct op_rows *rows, struct op_row_ids ids);
-int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, bool weight);
+int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, enum op_weight weight);

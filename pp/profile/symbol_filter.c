@@ -1,12 +1,6 @@
 #include "pp/profile/symbol_filter.h"
 
-#include "pp/profile/load/steps.h"
-
-void op_symbol_filter_release(struct op_symbol_filter *filter)
-{
-	op_strings_release(&filter->include);
-	op_strings_release(&filter->exclude);
-}
+#include "pp/profile/internal.h"
 
 static bool is_listed(struct op_profile *profile, const struct op_strings *names, uint32_t function)
 {
@@ -44,7 +38,7 @@ struct op_error *op_symbol_filter_apply(const struct op_symbol_filter *filter,
 {
 	if (!op_symbol_filter_is_set(filter))
 		return NULL;
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	const struct op_frame *frames = session->frames.items;
 	struct op_error *err = NULL;
 	OP_TABLE_KEEP(&session->counts, count,
@@ -52,6 +46,6 @@ struct op_error *op_symbol_filter_apply(const struct op_symbol_filter *filter,
 	OP_TABLE_KEEP(&session->stacks, stack,
 		      keeps(filter, profile, frames[stack->key.leaf].key.image,
 			    frames[stack->key.leaf].key.offset, &err));
-	op_columns_add_up(profile);
+	op_profile_update(profile);
 	return err || session->counts.count ? err : op_symbol_filter_too_strict();
 }

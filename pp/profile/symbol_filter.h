@@ -1,22 +1,15 @@
-/* --include-symbols and --exclude-symbols. */
+/* Applies --include-symbols and --exclude-symbols. A tool either tests each function as it makes
+ * its rows, or drops the other functions' samples from the profile first. */
 #pragma once
 
 #include "pp/profile/functions.h"
-
-/* A function passes if it is in `include`, or that is empty, and is not in `exclude`. A name
- * matches as mangled or as shown. All zeroes passes everything. */
-struct op_symbol_filter {
-	struct op_strings include;
-	struct op_strings exclude;
-};
-
-void op_symbol_filter_release(struct op_symbol_filter *filter);
 
 static inline bool op_symbol_filter_is_set(const struct op_symbol_filter *filter)
 {
 	return filter->include.count || filter->exclude.count;
 }
 
+/* A function passes if it is in `include`, or that is empty, and is not in `exclude`. */
 bool op_symbol_filter_passes(const struct op_symbol_filter *filter, struct op_profile *profile,
 			     uint32_t function);
 

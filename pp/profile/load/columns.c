@@ -1,9 +1,8 @@
-/* Which samples may be added together. */
+/* Sorts the chosen contexts into columns. A column is an event and a value for each label that the
+ * recording separated, less the labels that --merge adds together. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "pp/profile/load/steps.h"
-#include "pp/profile/rows.h"
 
 static bool are_alike(const struct op_event *a, const struct op_event *b, uint32_t merge)
 {
@@ -16,54 +15,66 @@ static bool are_alike(const struct op_event *a, const struct op_event *b, uint32
 /* By event: the first that is alike and has chosen samples, or OP_NONE if it has none itself. */
 static void find_leaders(const struct op_profile *profile, uint32_t merge, uint32_t *leaders)
 {
-	const struct op_session *session = &profile->session;
+	const struct op_session *session = op_profile_session(profile);
+	const struct op_event *events = session->events.items;
 	memset(leaders, 0xff, session->events.count * sizeof *leaders);
-	for (size_t i = 0; i < session->contexts.count; i++)
-		if (profile->context_columns[i] != OP_NONE)
-			leaders[session->contexts.items[i].key.event] = 0;
+	OP_VEC_EACH(context, &profile->contexts)
+		if (context->column != OP_NONE)
+			leaders[context->event - events] = 0;
 	for (uint32_t event = 0; event < session->events.count; event++) {
 		if (leaders[event] == OP_NONE)
 			continue;
 		uint32_t first = 0;
 		while (leaders[first] == OP_NONE ||
-		       !are_alike(&session->events.items[first], &session->events.items[event],
-				  merge))
+		       !are_alike(&events[first], &events[event], merge))
 			first++;
 		leaders[event] = first;
 	}
 }
 
-static struct op_column_key key_of(const struct op_labels *labels, const struct op_context *context,
-				   const uint32_t *leaders, uint32_t merge)
+/* Gives each chosen context the present position of its column, which is added if it is new. */
+static struct op_error *assign_columns(struct op_profile *profile, const uint32_t *leaders,
+				       uint32_t merge)
 {
-	return (struct op_column_key){
-		.event = leaders[context->event],
-		.tgid = merge & OP_MERGE_TGID ? OP_NONE
-					      : (uint32_t)op_labels_number(labels, context->labels,
-									   OP_LABEL_TGID, OP_NONE),
-		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID)
-			       ? OP_NONE
-			       : (uint32_t)op_labels_number(labels, context->labels, OP_LABEL_TID,
-							    OP_NONE),
-		.cpu = merge & OP_MERGE_CPU ? OP_NONE
-					    : (uint32_t)op_labels_number(labels, context->labels,
-									 OP_LABEL_CPU, OP_NONE),
-	};
+	struct op_session *session = op_profile_session(profile);
+	const uint32_t kept = op_label_keys_separated_by(UINT32_MAX) & ~merge;
+	OP_VEC_EACH(context, &profile->contexts) {
+		if (context->column == OP_NONE)
+			continue;
+		struct op_column_key key = {
+			.event = leaders[context->event - session->events.items],
+			.labels = context->labels
+		};
+		OP_TRY(op_labels_copy(&session->labels, &session->labels, kept, &key.labels));
+		key.tgid = op_profile_label(profile, key.labels, OP_LABEL_TGID); /* OLD */
+		key.tid = op_profile_label(profile, key.labels, OP_LABEL_TID);   /* OLD */
+		key.cpu = op_profile_label(profile, key.labels, OP_LABEL_CPU);   /* OLD */
+		const struct op_column *column = op_table_put(&profile->columns, &key);
+		if (!column)
+			return op_error_no_memory();
+		context->column = op_table_id(&profile->columns, column);
+	}
+	return NULL;
 }
 
-static int compare_columns(const void *left, const void *right)
+static int compare_columns(const void *left, const void *right, void *profile)
 {
-	const struct op_column_key *a = left;
-	const struct op_column_key *b = right;
-	if (a->event != b->event)
-		return OP_ORDER(a->event, b->event);
-	if (a->tgid != b->tgid)
-		return OP_ORDER(a->tgid, b->tgid);
-	return a->tid != b->tid ? OP_ORDER(a->tid, b->tid) : OP_ORDER(a->cpu, b->cpu);
+	const struct op_column *a = left;
+	const struct op_column *b = right;
+	return a->key.event != b->key.event ? OP_ORDER(a->key.event, b->key.event)
+					    : op_columns_compare_labels(profile, a, profile, b);
 }
 
-/* A thread belongs to one process, so threads and processes are one axis: the finer that tells
- * the columns apart. */
+static bool differ_by(const struct op_profile *profile, const struct op_column *a,
+		      const struct op_column *b, uint32_t key)
+{
+	struct op_label left = { 0 }, right = { 0 };
+	/* Texts are interned, so equal ones have one address. */
+	return op_labels_find(profile->labels, a->key.labels, key, &left) !=
+		       op_labels_find(profile->labels, b->key.labels, key, &right) ||
+	       left.number != right.number || left.text != right.text;
+}
+
 static uint32_t find_axes(const struct op_profile *profile)
 {
 	uint32_t axes = 0;
@@ -71,24 +82,18 @@ static uint32_t find_axes(const struct op_profile *profile)
 	const struct op_column *first = profile->columns.items;
 	OP_VEC_EACH(column, &profile->columns) {
 		axes |= column->key.event != first->key.event ? OP_AXIS_EVENT : 0;
-		axes |= column->key.tgid != first->key.tgid ? OP_AXIS_TGID : 0;
-		axes |= column->key.tid != first->key.tid ? OP_AXIS_TID : 0;
-		axes |= column->key.cpu != first->key.cpu ? OP_AXIS_CPU : 0;
+		for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+			axes |= differ_by(profile, column, first, key) ? OP_LABEL_BIT(key) : 0;
+		const uint32_t tid = op_profile_label(profile, column->key.labels, OP_LABEL_TID);
 		has_other_threads |=
-			column->key.tid != OP_NONE && column->key.tid != column->key.tgid;
+			tid != OP_NONE &&
+			tid != op_profile_label(profile, column->key.labels, OP_LABEL_TGID);
 	}
-	if ((axes & OP_AXIS_TGID) && (axes & OP_AXIS_TID))
-		axes &= ~(uint32_t)(has_other_threads ? OP_AXIS_TGID : OP_AXIS_TID);
+	/* A thread belongs to one process, so the two are one axis: threads, unless each column is
+	 * the main thread of its process. */
+	if ((axes & OP_LABEL_BIT(OP_LABEL_TGID)) && (axes & OP_LABEL_BIT(OP_LABEL_TID)))
+		axes &= ~OP_LABEL_BIT(has_other_threads ? OP_LABEL_TGID : OP_LABEL_TID);
 	return axes;
-}
-
-static void title_class(struct op_buffer *title, const char *name, uint32_t number)
-{
-	op_buffer_printf(title, "%s%s:", title->size ? " " : "", name);
-	if (number == OP_NONE)
-		op_buffer_printf(title, "all");
-	else
-		op_buffer_printf(title, "%" PRIu32, number);
 }
 
 static struct op_error *give_title(const struct op_profile *profile, struct op_column *column)
@@ -104,92 +109,83 @@ static struct op_error *give_title(const struct op_profile *profile, struct op_c
 		else
 			op_buffer_printf(&title, "%" PRIu64, event->count);
 	}
-	if (profile->axes & OP_AXIS_TGID)
-		title_class(&title, "tgid", column->key.tgid);
-	if (profile->axes & OP_AXIS_TID)
-		title_class(&title, "tid", column->key.tid);
-	if (profile->axes & OP_AXIS_CPU)
-		title_class(&title, "cpu", column->key.cpu);
-	(void)snprintf(column->title, sizeof column->title, "%s", op_buffer_text(&title));
-	column->weight = op_event_period_varies(event) && column->total.period;
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if (profile->axes & OP_LABEL_BIT(key)) {
+			op_buffer_printf(&title, "%s%s:", title.size ? " " : "",
+					 op_label_types[key].name);
+			op_column_print_label(profile, column, key, &title);
+		}
+	OP_SET_TEXT(column->title, "%s", op_buffer_text(&title));
 	return op_buffer_check(&title);
 }
 
 static struct op_error *too_many_axes(uint32_t axes)
 {
-	const bool threads = axes & (OP_AXIS_TGID | OP_AXIS_TID);
-	const bool cpus = axes & OP_AXIS_CPU;
-	const bool events = axes & OP_AXIS_EVENT;
+	OP_LOCAL(op_buffer) nouns = { 0 };
+	OP_LOCAL(op_buffer) merges = { 0 };
+	if (axes & OP_AXIS_EVENT)
+		op_buffer_printf(&nouns, "event");
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++) {
+		if (!(axes & OP_LABEL_BIT(key)))
+			continue;
+		const bool thread = op_label_types[key].separate == OP_SEPARATE_THREAD;
+		const char *name = op_label_types[key].name;
+		op_buffer_printf(&nouns, "%s%s", nouns.size ? " and by " : "",
+				 thread ? "thread" : (key == OP_LABEL_CPU ? "CPU" : name));
+		op_buffer_printf(&merges, "%s%s", merges.size ? "," : "", thread ? "tgid" : name);
+	}
 	struct op_error *err =
-		op_error_new("the samples differ by %s%s%s, and columns can show only one of these",
-			     events ? "event and by " : "", threads ? "thread" : "",
-			     !cpus ? "" : (threads ? " and by CPU" : "CPU"));
-	if (!events)
+		op_error_new("the samples differ by %s, and columns can show only one of these",
+			     op_buffer_text(&nouns));
+	if (!(axes & ~op_label_keys_separated_by(OP_SEPARATE_THREAD | OP_SEPARATE_CPU)))
 		return op_error_suggest(err, "add --merge=cpu or --merge=tgid, or choose one with "
 					     "cpu:N or tid:N");
-	return op_error_suggest(err, "add --merge=%s%s%s, or choose one event with event:NAME",
-				threads ? "tgid" : "", threads && cpus ? "," : "",
-				cpus ? "cpu" : "");
+	return op_error_suggest(err, "add --merge=%s%s", op_buffer_text(&merges),
+				axes & OP_AXIS_EVENT ? ", or choose one event with event:NAME"
+						     : "");
 }
 
-static struct op_error *assign_columns(struct op_profile *profile, uint32_t merge)
+/* Any column other than OP_NONE marks a context as needing one. */
+static void mark_chosen_contexts(const struct op_profile *profile)
 {
-	const struct op_session *session = &profile->session;
-	OP_AUTO_FREE uint32_t *leaders = calloc(session->events.count + 1, sizeof *leaders);
-	if (!leaders)
-		return op_error_no_memory();
-	find_leaders(profile, merge, leaders);
-
-	/* The first pass makes the columns; the second numbers them, once they are in order. */
-	for (int pass = 0; pass < 2; pass++) {
-		for (size_t i = 0; i < session->contexts.count; i++) {
-			if (profile->context_columns[i] == OP_NONE)
-				continue;
-			const struct op_column_key key = key_of(
-				&session->labels, &session->contexts.items[i].key, leaders, merge);
-			const struct op_column *column = op_table_put(&profile->columns, &key);
-			if (!column)
-				return op_error_no_memory();
-			profile->context_columns[i] = op_table_id(&profile->columns, column);
-		}
-		op_vec_sort(&profile->columns, compare_columns);
-		op_table_reindex(&profile->columns);
-	}
-	return NULL;
-}
-
-void op_columns_add_up(struct op_profile *profile)
-{
-	OP_VEC_EACH(column, &profile->columns)
-		column->total = (struct op_tally){ 0 };
-	OP_VEC_EACH(count, &profile->session.counts)
-		op_tally_add(
-			&profile->columns.items[profile->context_columns[count->key.context]].total,
-			count->tally);
+	struct op_profile_context *contexts = profile->contexts.items;
+	OP_VEC_EACH(count, &profile->counts)
+		contexts[count->key.context].column = 0;
+	OP_VEC_EACH(stack, &profile->stacks)
+		if (op_stack_is_folded(
+			    stack)) /* it may have lost labels that its counts have kept */
+			contexts[stack->key.context].column = 0;
+	OP_VEC_EACH(branch, &profile->branches)
+		contexts[branch->key.context].column = 0;
 }
 
 struct op_error *op_load_columns(struct op_profile *profile,
 				 const struct op_profile_request *request)
 {
-	struct op_session *session = &profile->session;
-	uint32_t *columns = malloc((session->contexts.count + 1) * sizeof *columns);
-	if (!columns)
+	OP_AUTO_FREE uint32_t *leaders =
+		calloc(op_profile_session(profile)->events.count + 1, sizeof *leaders);
+	if (!leaders)
 		return op_error_no_memory();
-	profile->context_columns = memset(columns, 0xff, session->contexts.count * sizeof *columns);
-	OP_VEC_EACH(count, &session->counts)
-		columns[count->key.context] = 0;
-	OP_VEC_EACH(stack, &session->stacks)
-		if (stack->key.reach) /* it may have lost its thread where its counts have not */
-			columns[stack->key.context] = 0;
-	OP_VEC_EACH(branch, &session->branches)
-		columns[branch->key.context] = 0;
+	mark_chosen_contexts(profile);
+	find_leaders(profile, request->merge, leaders);
+	OP_TRY(assign_columns(profile, leaders, request->merge));
+	if (profile->columns.count > 1) { /* sorting moves them, so they are assigned again */
+		qsort_r(profile->columns.items, profile->columns.count, sizeof(struct op_column),
+			compare_columns, profile);
+		op_table_reindex(&profile->columns);
+		OP_TRY(assign_columns(profile, leaders, request->merge));
+	}
+	op_profile_update(profile);
 
-	OP_TRY(assign_columns(profile, request->merge));
-	op_columns_add_up(profile);
 	profile->axes = find_axes(profile);
-	if (!request->any_axes && (profile->axes & (profile->axes - 1)))
+	if (!request->any_axes && __builtin_popcount(profile->axes) > 1)
 		return too_many_axes(profile->axes);
-	OP_VEC_EACH(column, &profile->columns)
+	OP_VEC_EACH(column, &profile->columns) {
+		/* If no period was recorded, the number of samples is all there is to go by. */
+		column->weight = column->total.period
+					 ? op_event_weight(op_column_event(profile, column))
+					 : OP_WEIGHT_SAMPLES;
 		OP_TRY(give_title(profile, column));
+	}
 	return NULL;
 }

@@ -1,8 +1,10 @@
-/* Copies of one build. A session has an image for each path that a build ran from.
+/* A session has one image for each path that a build ran from. This decides which of those copies
+ * a report shows as one image, and moves their rows to the first of them.
  *
  * A program is what the user ran, so two paths are two programs. A library is the same library
- * wherever it lay, unless it had another name. */
+ * wherever it lay, unless it had another file name. */
 #include "libop/model/merge.h"
+#include "libop/store/format/format1.h"
 #include "pp/profile/load/steps.h"
 
 struct first_copy {
@@ -25,46 +27,6 @@ static struct op_error *find_first(first_copies *firsts, struct op_digest key, u
 	return NULL;
 }
 
-static struct op_digest key_without_code(const struct op_image *image)
-{
-	struct op_image bare = { .kind = image->kind, .identity = image->identity };
-	bare.identity.has_content = false;
-	bare.identity.content = (struct op_digest){ 0 };
-	return op_build_key(&bare);
-}
-
-/* Format 1 has no digest of a file that has a build-id. It is taken for the build that has the
- * same id and layout, if there is just one. */
-static struct op_error *complete_identities(struct op_session *session)
-{
-	struct candidate {
-		struct op_digest key;
-		struct op_identity identity;
-		bool ambiguous;
-	};
-	OP_LOCAL_TABLE(struct candidate) candidates = { 0 };
-	OP_VEC_EACH(image, &session->images) {
-		const struct op_identity *identity = &image->identity;
-		if (!identity->build_id_size || !identity->has_layout || !identity->has_content)
-			continue;
-		const struct op_digest key = key_without_code(image);
-		struct candidate *candidate = op_table_put(&candidates, &key);
-		if (!candidate)
-			return op_error_no_memory();
-		candidate->ambiguous |=
-			candidate->identity.has_content &&
-			memcmp(&candidate->identity, identity, sizeof *identity) != 0;
-		candidate->identity = *identity;
-	}
-	OP_VEC_EACH(image, &session->images) {
-		const struct op_digest key = op_build_key(image);
-		const struct candidate *candidate = op_table_find(&candidates, &key);
-		if (candidate && !candidate->ambiguous)
-			image->identity = candidate->identity;
-	}
-	return NULL;
-}
-
 /* Any copy's path may lead to the file, and any copy may have had its symbols saved. */
 static struct op_error *share_paths_and_symbols(struct op_session *session,
 						const struct op_ids *builds)
@@ -79,8 +41,9 @@ static struct op_error *share_paths_and_symbols(struct op_session *session,
 	return NULL;
 }
 
-static struct op_error *move_rows(struct op_session *session, const struct op_ids *targets)
+static struct op_error *move_rows(struct op_profile *profile, const struct op_ids *targets)
 {
+	struct op_session *session = op_profile_session(profile);
 	OP_LOCAL(op_session) moved = { 0 };
 	OP_LOCAL(op_transfer) transfer = { .into = &moved, .from = session };
 	OP_TRY(op_transfer_begin(&transfer));
@@ -97,10 +60,9 @@ static struct op_error *move_rows(struct op_session *session, const struct op_id
 	OP_SWAP(session->frames, moved.frames);
 	OP_SWAP(session->stacks, moved.stacks);
 	OP_SWAP(session->branches, moved.branches);
-
-	/* Contexts keep their ids, since nothing looks one up by its key from here on. */
-	OP_VEC_EACH(context, &session->contexts)
-		OP_TRY(op_transfer_image(&transfer, &context->key.application));
+	op_profile_update(profile);
+	OP_VEC_EACH(context, &profile->contexts)
+		OP_TRY(op_transfer_image(&transfer, &context->application));
 	return NULL;
 }
 
@@ -138,10 +100,10 @@ static struct op_digest shown_key(const struct op_image *image, enum use use, bo
 struct op_error *op_load_join_copies(struct op_profile *profile,
 				     const struct op_profile_request *request)
 {
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	__attribute__((cleanup(op_table_drop))) first_copies firsts = { 0 };
 	OP_LOCAL(op_ids) targets = { 0 };
-	OP_TRY(complete_identities(session));
+	OP_TRY(op_format1_complete_identities(session));
 	for (uint32_t id = 0; id < session->images.count; id++) {
 		OP_TRY(op_vec_push(&targets, id));
 		OP_TRY(find_first(&firsts, op_build_key(&session->images.items[id]),
@@ -163,5 +125,5 @@ struct op_error *op_load_join_copies(struct op_profile *profile,
 				shown_key(&session->images.items[id], uses[id], request->by_build),
 				&targets.items[id]));
 	}
-	return move_rows(session, &targets);
+	return move_rows(profile, &targets);
 }

@@ -12,7 +12,7 @@ static bool is_in_kernel(const struct op_session *session, const struct op_frame
 	return kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE;
 }
 
-/* The function has had its present name since Linux 5.8. */
+/* Linux 5.8 renamed flush_old_exec to begin_new_exec. */
 static bool gives_up_old_program(const struct op_session *session, const struct op_frame_key *frame)
 {
 	if (!is_in_kernel(session, frame))
@@ -42,7 +42,7 @@ static struct op_error *drop_user_callers(struct op_session *session, uint32_t *
 
 struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 {
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	OP_LOCAL(op_ids) cut = { 0 }; /* by frame: the one that takes its place, if any */
 	OP_TRY(op_ids_reset(&cut, session->frames.count));
 	bool any = false;
@@ -71,5 +71,6 @@ struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 		OP_TRY(op_session_add_stack(&left, &stack));
 	}
 	OP_SWAP(session->stacks, left.stacks);
+	op_profile_update(profile);
 	return NULL;
 }

@@ -1,10 +1,8 @@
-/* What a budget has folded: naming as much of it as can be named, and telling of the rest. */
-#include <inttypes.h>
-
+/* A folded stack ends in a range of offsets instead of one offset (see struct op_stack). Where the
+ * range lies in one function, this puts that function's frame in its place, so that tools need not
+ * know about ranges. */
 #include "pp/profile/functions.h"
 #include "pp/profile/load/steps.h"
-
-#define BUDGET "to keep the session inside its budget (--max-disk)"
 
 /* How far into a function to look for a place at which nothing is inlined. */
 enum {
@@ -47,7 +45,7 @@ static struct op_error *name_range(struct op_profile *profile, struct op_frame_k
 
 static struct op_error *name_folded_end(struct op_profile *profile, struct op_stack *stack)
 {
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	const uint32_t innermost = op_stack_innermost_code(session, stack);
 	if (stack->key.reach <= 1 || innermost == OP_NONE)
 		return NULL;
@@ -62,17 +60,12 @@ static struct op_error *name_folded_end(struct op_profile *profile, struct op_st
 	return op_session_add_frame(session, &leaf, &stack->key.leaf);
 }
 
-static double percent_of(uint64_t part, uint64_t whole)
-{
-	return 100.0 * (double)part / (double)OP_MAX(whole, 1);
-}
-
 struct op_error *op_load_name_folded_stacks(struct op_profile *profile)
 {
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	bool any = false;
 	OP_VEC_EACH(stack, &session->stacks)
-		any |= stack->key.reach;
+		any |= op_stack_is_folded(stack);
 	if (!any)
 		return NULL;
 
@@ -83,88 +76,13 @@ struct op_error *op_load_name_folded_stacks(struct op_profile *profile)
 		struct op_stack stack = *old;
 		OP_TRY(name_folded_end(profile, &stack));
 		all += stack.tally.samples;
-		if (stack.key.reach &&
+		if (op_stack_is_folded(&stack) &&
 		    session->frames.items[stack.key.leaf].key.offset == OP_OFFSET_OTHER)
 			cut += stack.tally.samples;
 		stack.key.reach = 0;
 		OP_TRY(op_session_add_stack(&named, &stack));
 	}
 	OP_SWAP(session->stacks, named.stacks);
-	if (!cut)
-		return NULL;
-	return op_profile_warn(profile,
-			       "warning: the inner calls of %" PRIu64
-			       " stacks (%.1f%%) were folded "
-			       "into [other] " BUDGET ". They count for their outer callers, and "
-			       "not for the functions inside [other].",
-			       cut, percent_of(cut, all));
-}
-
-bool op_load_is_other(const struct op_session *session, uint32_t image)
-{
-	return image != OP_NONE && session->images.items[image].kind == OP_IMAGE_UNKNOWN &&
-	       !strcmp(session->images.items[image].paths.items[0], OP_NAME_OTHER);
-}
-
-bool op_load_lost_thread(const struct op_session *session, uint32_t context)
-{
-	const struct op_context *key = &session->contexts.items[context].key;
-	const uint32_t separate =
-		session->recordings.items[session->spans.items[key->span].recording].separate;
-	return (separate & (OP_SEPARATE_THREAD | OP_SEPARATE_CPU)) && key->labels == OP_NO_LABELS;
-}
-
-static struct op_error *warn_of_folded_threads(const struct op_profile *profile)
-{
-	const struct op_session *session = &profile->session;
-	if (!(profile->axes & (OP_AXIS_TGID | OP_AXIS_TID | OP_AXIS_CPU)) ||
-	    !op_session_ledger_total(session, OP_LEDGER_FOLDED_THREADS))
-		return NULL;
-	uint64_t samples = 0;
-	OP_VEC_EACH(count, &session->counts)
-		if (op_load_lost_thread(session, count->key.context))
-			samples += count->tally.samples;
-	if (!samples)
-		return NULL;
-	return op_profile_warn(profile,
-			       "warning: %" PRIu64 " samples lost their thread and CPU " BUDGET
-			       ". They are in the column \"all\", and missing from their own.",
-			       samples);
-}
-
-struct op_error *op_load_warn_of_folding(const struct op_profile *profile,
-					 const struct op_profile_request *request)
-{
-	const struct op_session *session = &profile->session;
-	if (request->ledger_only)
-		return NULL;
-	OP_TRY(warn_of_folded_threads(profile));
-	uint64_t all = 0;
-	uint64_t folded = 0;
-	OP_VEC_EACH(count, &session->counts) {
-		all += count->tally.samples;
-		if (op_load_is_other(session, op_profile_owner(profile, count->key.context,
-							       count->key.image)) ||
-		    op_load_is_other(session, count->key.image) ||
-		    (count->key.offset == OP_OFFSET_OTHER && !request->images_only))
-			folded += count->tally.samples;
-	}
-	if (!folded)
-		return NULL;
-	return op_profile_warn(
-		profile,
-		"warning: %" PRIu64 " of %" PRIu64 " samples (%.1f%%) were folded into "
-		"[other] " BUDGET ", and are missing from the rows that they belong to.",
-		folded, all, percent_of(folded, all));
-}
-
-struct op_error *op_load_warn_of_folded_choices(const struct op_profile *profile, uint64_t chosen,
-						uint64_t in_doubt)
-{
-	if (!in_doubt || in_doubt < chosen / 100)
-		return NULL;
-	return op_profile_warn(profile,
-			       "warning: up to %" PRIu64 " more samples may belong here: they lost "
-			       "their binary, thread or CPU " BUDGET ".",
-			       in_doubt);
+	op_profile_update(profile);
+	return op_warn_of_folded_stacks(profile, all, cut);
 }

@@ -1,4 +1,5 @@
-/* From session:, archive: and --session-dir to the directories that hold samples. */
+/* Finds the session directories that session:, archive: and --session-dir name, and reads the spans
+ * of them that --since and --until ask for. */
 #include <errno.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -8,7 +9,6 @@
 #include "libop/control/client.h"
 #include "libop/store/directory/reader.h"
 #include "pp/profile/load/steps.h"
-#include "pp/profile/options/window.h"
 
 #define SYSTEM_SESSION_DIR "/var/lib/oprofile"
 #define LOCAL_SESSION_DIR "oprofile_data"
@@ -20,8 +20,8 @@ static bool is_directory(const char *path)
 	return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
-/* Adds the directories that prefix + pattern names. The prefix is no glob. A pattern that matches
- * nothing is added as it is, to be complained of by name. */
+/* Adds the directories that prefix + pattern names. Only the pattern is a glob. One that
+ * matches nothing is added as it is, so that the error can name it. */
 static struct op_error *expand(const char *prefix, const char *pattern, struct op_strings *paths)
 {
 	OP_AUTO_FREE char *plain = op_text_format("%s%s", prefix, pattern);
@@ -95,10 +95,10 @@ static struct op_error *locate(struct op_profile *profile, const struct op_profi
 {
 	const struct op_profile_spec *spec = request->spec;
 	OP_VEC_EACH(pattern, &spec->values[OP_TAG_ARCHIVE])
-		OP_TRY(expand("", *pattern, &profile->search.archives));
-	OP_VEC_EACH(archive, &profile->search.archives)
+		OP_TRY(expand("", *pattern, &profile->internal->search.archives));
+	OP_VEC_EACH(archive, &profile->internal->search.archives)
 		OP_TRY(add_archive(profile, request, *archive));
-	if (profile->search.archives.count)
+	if (profile->internal->search.archives.count)
 		return NULL;
 
 	const char *given = request->options->session_dir;
@@ -109,7 +109,7 @@ static struct op_error *locate(struct op_profile *profile, const struct op_profi
 		return add_sessions(profile, spec, given);
 	OP_AUTO_FREE char *found =
 		is_directory(LOCAL_SESSION_DIR) ? realpath(LOCAL_SESSION_DIR, NULL) : NULL;
-	if (!found) /* settings that cannot be read are opcontrol's to complain of */
+	if (!found) /* if the settings cannot be read, opcontrol reports that */
 		op_error_free(op_control_session_dir(&found));
 	const char *chosen = found ? found : SYSTEM_SESSION_DIR;
 	if (!names_only_directories(&spec->values[OP_TAG_SESSION]))
@@ -132,7 +132,7 @@ static struct op_error *read_all(const struct op_profile *profile,
 		OP_LOCAL(op_session) outline = { 0 };
 		OP_SCOPED(op_error) own = op_session_read(&outline, *path, &outline_only, warnings);
 		if (own && (own->errnum == ENOENT || own->errnum == ENOTDIR))
-			return op_load_no_session(profile, *path);
+			return op_explain_no_session(profile, *path);
 	}
 	return OP_MOVE(err);
 }
@@ -163,7 +163,7 @@ static struct op_error *anchor_window(const struct op_profile *profile, struct o
 static struct op_error *warn_of_coarse_spans(const struct op_profile *profile,
 					     struct op_window *window)
 {
-	const struct op_window_fit fit = op_window_fit(window, &profile->session);
+	const struct op_window_fit fit = op_window_fit(window, op_profile_session(profile));
 	if (fit.outside_s < 1 || fit.outside_s < fit.covered_s * MOST_OUTSIDE)
 		return NULL;
 	return op_profile_warn(
@@ -172,6 +172,24 @@ static struct op_error *warn_of_coarse_spans(const struct op_profile *profile,
 		"samples there are stored in spans of up to %.0f s, which cannot be "
 		"split.",
 		fit.outside_s, fit.covered_s, fit.longest_s);
+}
+
+/* If a daemon is writing to the session, has it dump, or warns that it cannot. */
+static struct op_error *refresh(const struct op_profile *profile, const char *session_path)
+{
+	static const char live[] = "/samples/current";
+	OP_AUTO_FREE char *dir = realpath(session_path, NULL);
+	if (op_text_ends_with(session_path, live))
+		OP_TRY(op_text_set(&dir, session_path));
+	if (!dir || !op_text_ends_with(dir, live))
+		return NULL;
+	dir[strlen(dir) - strlen(live)] = '\0';
+
+	OP_SCOPED(op_error) err = op_control_refresh(*dir ? dir : "/");
+	if (!err)
+		return NULL;
+	return op_profile_warn(profile, "warning: the latest samples may be missing: %s%s%s",
+			       err->cause, err->remedy ? "; " : "", err->remedy ? err->remedy : "");
 }
 
 struct op_error *op_load_sessions(struct op_profile *profile,
@@ -186,8 +204,8 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 					"session-exclude: leaves no session; add session:'*' to "
 					"start from all of them");
 	OP_VEC_EACH(path, &profile->session_paths) {
-		OP_TRY(op_load_refresh(profile, *path));
-		if (profile->verbose & OP_VERBOSE_SESSIONS)
+		OP_TRY(refresh(profile, *path));
+		if (profile->internal->verbose & OP_VERBOSE_SESSIONS)
 			OP_TRY(op_profile_warn(profile, "Reading %s", *path));
 	}
 	op_progress_step("Reading the session");
@@ -202,7 +220,9 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 		.argument = &window,
 	};
 	OP_LOCAL(op_strings) warnings = { 0 };
-	OP_TRY(read_all(profile, &options, &profile->session, &warnings));
+	OP_TRY(read_all(profile, &options, op_profile_session(profile), &warnings));
+	op_profile_update(profile);
+	OP_TRY(op_ledger_entries(op_profile_session(profile), &profile->ledger));
 	OP_VEC_EACH(warning, &warnings)
 		OP_TRY(op_profile_warn(profile, "warning: %s", *warning));
 	if (profile->windowed)

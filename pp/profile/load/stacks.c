@@ -1,4 +1,9 @@
-/* Matching a profile's stacks with its counts, so that every sample is in exactly one stack. */
+/* Matches a profile's stacks with its counts, so that every sample is in exactly one stack.
+ *
+ * A session stores the two apart, and they can disagree: some samples have no stack, folding moves
+ * a stack or its count, and a damaged file loses either. So each stack claims its samples from the
+ * counts, first at its own leaf and then further away. A stack loses the samples that it cannot
+ * find, and samples that no stack claims get a stack of one frame. */
 #include <inttypes.h>
 
 #include "pp/profile/load/steps.h"
@@ -12,25 +17,25 @@ enum scope {
 	SCOPES
 };
 
+/* The counts in one scope of each other. */
 struct pool {
 	struct pool_key {
-		uint32_t image;
-		uint32_t scope;
-		struct op_context context;
+		uint32_t image, span, event, application, labels;
 	} key;
 	struct op_tally free, claimed;
 };
 
 struct matching {
 	struct op_session *session;
-	struct op_tally *bare;    /* by count: its samples that no stack has claimed */
-	struct op_tally *wanting; /* by stack: its samples that it has not found */
+	const struct op_profile_context *contexts;
+	struct op_tally *unclaimed; /* by count: its samples that no stack has claimed */
+	struct op_tally *missing;   /* by stack: its samples that it has not found */
 };
 
 static void matching_release(struct matching *matching)
 {
-	free(matching->bare);
-	free(matching->wanting);
+	free(matching->unclaimed);
+	free(matching->missing);
 }
 
 static bool is_empty(struct op_tally tally)
@@ -54,7 +59,7 @@ static struct op_count_key place_of(const struct op_session *session, const stru
 	return (struct op_count_key){ leaf->offset, leaf->image, stack->key.context };
 }
 
-/* Returns whether any stack is left wanting. */
+/* Returns whether any stack still has samples to find. */
 static bool claim_at_leaves(const struct matching *matching)
 {
 	const struct op_session *session = matching->session;
@@ -62,25 +67,25 @@ static bool claim_at_leaves(const struct matching *matching)
 	for (size_t i = 0; i < session->stacks.count; i++) {
 		const struct op_count_key place = place_of(session, &session->stacks.items[i]);
 		const struct op_count *count = op_table_find(&session->counts, &place);
-		if (count && !session->stacks.items[i].key.reach)
-			cancel(&matching->wanting[i],
-			       &matching->bare[op_table_id(&session->counts, count)]);
-		any |= !is_empty(matching->wanting[i]);
+		if (count && !op_stack_is_folded(&session->stacks.items[i]))
+			cancel(&matching->missing[i],
+			       &matching->unclaimed[op_table_id(&session->counts, count)]);
+		any |= !is_empty(matching->missing[i]);
 	}
 	return any;
 }
 
-static struct pool_key pool_of(const struct op_session *session, struct op_count_key place,
+static struct pool_key pool_of(const struct matching *matching, struct op_count_key place,
 			       enum scope scope)
 {
-	struct pool_key key = { .image = place.image,
-				.scope = scope,
-				.context = session->contexts.items[place.context].key };
-	if (scope == SAME_PROGRAM) {
-		key.image = OP_NONE;
-		key.context.labels = OP_NO_LABELS;
-	}
-	return key;
+	const struct op_profile_context *context = &matching->contexts[place.context];
+	return (struct pool_key){
+		.image = scope == SAME_IMAGE ? place.image : OP_NONE,
+		.labels = scope == SAME_IMAGE ? context->labels : OP_NO_LABELS,
+		.span = context->span,
+		.event = (uint32_t)(context->event - matching->session->events.items),
+		.application = context->application,
+	};
 }
 
 static struct op_error *claim_within(const struct matching *matching, enum scope scope)
@@ -88,24 +93,24 @@ static struct op_error *claim_within(const struct matching *matching, enum scope
 	const struct op_session *session = matching->session;
 	OP_LOCAL_TABLE(struct pool) pools = { 0 };
 	for (size_t i = 0; i < session->counts.count; i++) {
-		const struct pool_key key = pool_of(session, session->counts.items[i].key, scope);
+		const struct pool_key key = pool_of(matching, session->counts.items[i].key, scope);
 		struct pool *pool = op_table_put(&pools, &key);
 		if (!pool)
 			return op_error_no_memory();
-		op_tally_add(&pool->free, matching->bare[i]);
+		op_tally_add(&pool->free, matching->unclaimed[i]);
 	}
 	for (size_t i = 0; i < session->stacks.count; i++) {
 		const struct pool_key key =
-			pool_of(session, place_of(session, &session->stacks.items[i]), scope);
+			pool_of(matching, place_of(session, &session->stacks.items[i]), scope);
 		struct pool *pool = op_table_find(&pools, &key);
 		if (pool)
-			op_tally_add(&pool->claimed, cancel(&matching->wanting[i], &pool->free));
+			op_tally_add(&pool->claimed, cancel(&matching->missing[i], &pool->free));
 	}
 	for (size_t i = 0; i < session->counts.count; i++) {
-		const struct pool_key key = pool_of(session, session->counts.items[i].key, scope);
+		const struct pool_key key = pool_of(matching, session->counts.items[i].key, scope);
 		struct pool *pool = op_table_find(&pools, &key);
 		if (pool)
-			cancel(&matching->bare[i], &pool->claimed);
+			cancel(&matching->unclaimed[i], &pool->claimed);
 	}
 	return NULL;
 }
@@ -114,46 +119,42 @@ static struct op_error *claim_within(const struct matching *matching, enum scope
 static struct op_error *match(struct matching *matching)
 {
 	struct op_session *session = matching->session;
-	matching->bare = calloc(session->counts.count + 1, sizeof *matching->bare);
-	matching->wanting = calloc(session->stacks.count + 1, sizeof *matching->wanting);
-	if (!matching->bare || !matching->wanting)
+	matching->unclaimed = calloc(session->counts.count + 1, sizeof *matching->unclaimed);
+	matching->missing = calloc(session->stacks.count + 1, sizeof *matching->missing);
+	if (!matching->unclaimed || !matching->missing)
 		return op_error_no_memory();
 	for (size_t i = 0; i < session->counts.count; i++)
-		matching->bare[i] = session->counts.items[i].tally;
+		matching->unclaimed[i] = session->counts.items[i].tally;
 	for (size_t i = 0; i < session->stacks.count; i++)
-		matching->wanting[i] = session->stacks.items[i].tally;
+		matching->missing[i] = session->stacks.items[i].tally;
 	if (claim_at_leaves(matching))
 		for (enum scope scope = SAME_IMAGE; scope < SCOPES; scope++)
 			OP_TRY(claim_within(matching, scope));
 	for (size_t i = 0; i < session->stacks.count; i++)
-		cancel(&session->stacks.items[i].tally, &matching->wanting[i]);
+		cancel(&session->stacks.items[i].tally, &matching->missing[i]);
 	OP_TABLE_KEEP(&session->stacks, stack, !is_empty(stack->tally));
 	return NULL;
 }
 
-/* Sets, by context, whether it was recorded without stacks though others of its column have some.
- */
+/* Sets, by context, whether its recording has no stacks for an event although another has some. */
 static struct op_error *find_stackless(const struct op_profile *profile, bool *stackless)
 {
-	const struct op_session *session = &profile->session;
-	struct source {
-		struct source_key {
-			uint32_t recording, event;
+	struct recorded {
+		struct recorded_key {
+			uint32_t recording, event; /* the recording OP_NONE stands for any */
 		} key;
 	};
-	OP_LOCAL_TABLE(struct source) with_stacks = { 0 };
-	OP_VEC_EACH(stack, &session->stacks)
-		stackless[stack->key.context] = true;
+	OP_LOCAL_TABLE(struct recorded) with_stacks = { 0 };
+	OP_VEC_EACH(stack, &op_profile_session(profile)->stacks)
+		stackless[stack->key.context] = true; /* for the first pass: "has a stack" */
 	for (int pass = 0; pass < 2; pass++)
-		for (size_t i = 0; i < session->contexts.count; i++) {
-			if (profile->context_columns[i] == OP_NONE)
+		for (size_t i = 0; i < profile->contexts.count; i++) {
+			const struct op_profile_context *context = &profile->contexts.items[i];
+			if (context->column == OP_NONE)
 				continue;
-			const uint32_t event =
-				profile->columns.items[profile->context_columns[i]].key.event;
-			const uint32_t span = session->contexts.items[i].key.span;
-			const struct source_key own = { session->spans.items[span].recording,
-							event };
-			const struct source_key any = { OP_NONE, event };
+			const uint32_t event = profile->columns.items[context->column].key.event;
+			const struct recorded_key own = { context->recording, event };
+			const struct recorded_key any = { OP_NONE, event };
 			if (pass)
 				stackless[i] = op_table_find(&with_stacks, &any) &&
 					       !op_table_find(&with_stacks, &own);
@@ -167,12 +168,11 @@ static struct op_error *find_stackless(const struct op_profile *profile, bool *s
 static struct op_error *leave_out_stackless(struct op_profile *profile, const bool *stackless)
 {
 	uint64_t samples = 0;
-	OP_VEC_EACH(count, &profile->session.counts)
+	OP_VEC_EACH(count, &profile->counts)
 		samples += stackless[count->key.context] ? count->tally.samples : 0;
 	if (!samples)
 		return NULL;
-	OP_TABLE_KEEP(&profile->session.counts, count, !stackless[count->key.context]);
-	op_columns_add_up(profile);
+	OP_TABLE_KEEP(&op_profile_session(profile)->counts, count, !stackless[count->key.context]);
 	return op_profile_warn(profile,
 			       "Note: %" PRIu64 " samples were recorded without call stacks, and "
 			       "are left out of this view; opreport -l has them.",
@@ -191,31 +191,33 @@ static struct op_error *add_no_stack_frame(struct op_session *session, uint32_t 
 struct op_error *op_load_complete_stacks(struct op_profile *profile,
 					 const struct op_profile_request *request)
 {
-	struct op_session *session = &profile->session;
+	struct op_session *session = op_profile_session(profile);
 	OP_AUTO_FREE bool *stackless = calloc(session->contexts.count + 1, sizeof *stackless);
 	if (!stackless)
 		return op_error_no_memory();
 	OP_TABLE_KEEP(&session->stacks, stack,
-		      profile->context_columns[stack->key.context] != OP_NONE);
+		      op_profile_column_of(profile, stack->key.context) != OP_NONE);
 	OP_TRY(find_stackless(profile, stackless));
 	if (request->only_with_stacks)
 		OP_TRY(leave_out_stackless(profile, stackless));
 
-	OP_LOCAL(matching) matching = { .session = session };
+	OP_LOCAL(matching) matching = { .session = session, .contexts = profile->contexts.items };
 	OP_TRY(match(&matching));
 	profile->has_stacks = session->stacks.count;
 	uint32_t no_stack = OP_NONE;
 	for (size_t i = 0; i < session->counts.count; i++) {
-		if (is_empty(matching.bare[i]))
+		if (is_empty(matching.unclaimed[i]))
 			continue;
 		const struct op_count_key *key = &session->counts.items[i].key;
 		if (stackless[key->context] && no_stack == OP_NONE)
 			OP_TRY(add_no_stack_frame(session, &no_stack));
 		const struct op_frame_key frame = { key->offset, key->image,
 						    stackless[key->context] ? no_stack : OP_NONE };
-		struct op_stack stack = { .key.context = key->context, .tally = matching.bare[i] };
+		struct op_stack stack = { .key.context = key->context,
+					  .tally = matching.unclaimed[i] };
 		OP_TRY(op_session_add_frame(session, &frame, &stack.key.leaf));
 		OP_TRY(op_session_add_stack(session, &stack));
 	}
+	op_profile_update(profile);
 	return NULL;
 }

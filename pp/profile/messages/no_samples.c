@@ -1,9 +1,13 @@
-/* When a command line finds no samples: the likeliest slip, and what to write instead. */
+/* The errors for a command line that finds no samples. Each guesses the likeliest mistake, and says
+ * what to write instead. */
 #include <dirent.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "libop/store/directory/directory.h"
-#include "pp/profile/load/steps.h"
+#include "libop/store/store.h"
+#include "pp/profile/internal.h"
+#include "pp/profile/messages/warnings.h"
 
 enum {
 	MOST_CHOICES = 12
@@ -39,7 +43,7 @@ static void list_sessions(const char *samples, struct op_strings *names)
 	free(entries);
 }
 
-struct op_error *op_load_no_session(const struct op_profile *profile, const char *path)
+struct op_error *op_explain_no_session(const struct op_profile *profile, const char *path)
 {
 	struct op_error *err = op_error_new("No sample found: there is no session at %s", path);
 	const char *given = profile->session_dir;
@@ -72,10 +76,55 @@ struct op_error *op_load_no_session(const struct op_profile *profile, const char
 				"with --session-dir=DIR or session:NAME");
 }
 
-static bool was_separated(const struct op_session *session, enum op_tag tag)
+struct op_error *op_explain_empty_session(const struct op_profile *profile)
 {
-	OP_VEC_EACH(context, &session->contexts)
-		if ((tag == OP_TAG_CPU ? context->key.cpu : context->key.tgid) != OP_NONE)
+	const char *path = profile->session_paths.items[0];
+	OP_VEC_EACH(recording, &profile->recordings)
+		OP_VEC_EACH(note, &recording->notes)
+			OP_TRY(op_profile_warn(profile, "Note: %s", *note));
+
+	const struct op_ledger_entry *worst = NULL;
+	OP_VEC_EACH(entry, &profile->ledger)
+		if ((op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item)) &&
+		    entry->value > (worst ? worst->value : 0))
+			worst = entry;
+	if (worst)
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: %" PRIu64 " were %s: %s",
+				     path, worst->value,
+				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
+				     worst->label),
+			"opreport --stats accounts for every sample");
+	if (!profile->spans.count && op_store_is_unfinished(path))
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: its recorder was cut off "
+				     "before it had written any",
+				     path),
+			"record again; a shorter --flush-interval loses less to a kill");
+	if (!profile->spans.count)
+		return op_error_suggest(
+			op_error_new("No sample found: %s has 0 samples: nothing has been recorded "
+				     "since it was made or reset",
+				     path),
+			"run opcontrol --start, and then the workload");
+	return op_error_suggest(
+		op_error_new("No sample found: %s has 0 samples: no event reached its count in the "
+			     "%.3f s that were recorded",
+			     path, op_profile_seconds(profile)),
+		"record for longer, or sample more often with a lower count");
+}
+
+/* Whether the specification chooses by a label that needs this separation, and no sample has one.
+ */
+static bool lacks_separation(const struct op_profile *profile, const struct op_profile_spec *spec,
+			     enum op_separate separate)
+{
+	const uint32_t keys = op_label_keys_separated_by(separate);
+	OP_VEC_EACH(context, &profile->contexts)
+		if (op_labels_keys(profile->labels, context->labels) & keys)
+			return false;
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if ((keys & OP_LABEL_BIT(key)) && spec->values[OP_TAG_OF_LABEL(key)].count)
 			return true;
 	return false;
 }
@@ -97,14 +146,14 @@ static struct op_error *suggest_events(struct op_error *err, const struct op_ses
 	return suggest_one_of(err, "event:", &names);
 }
 
-struct op_error *op_load_too_strict(const struct op_session *session,
-				    const struct op_profile_spec *spec)
+struct op_error *op_explain_empty_choice(const struct op_profile *profile,
+					 const struct op_profile_spec *spec)
 {
+	const struct op_session *session = op_profile_session(profile);
 	struct op_error *err = op_error_new(OP_TOO_STRICT);
-	if (spec->values[OP_TAG_CPU].count && !was_separated(session, OP_TAG_CPU))
+	if (lacks_separation(profile, spec, OP_SEPARATE_CPU))
 		return op_error_suggest(err, "cpu: needs a recording made with --separate=cpu");
-	if ((spec->values[OP_TAG_TGID].count || spec->values[OP_TAG_TID].count) &&
-	    !was_separated(session, OP_TAG_TGID))
+	if (lacks_separation(profile, spec, OP_SEPARATE_THREAD))
 		return op_error_suggest(
 			err, "tgid: and tid: need a recording made with --separate=thread");
 	if (spec->values[OP_TAG_EVENT].count && !has_event(session, spec))

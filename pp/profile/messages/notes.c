@@ -1,19 +1,16 @@
-/* What a reader must know to take a profile's figures rightly. */
-#include "pp/profile/options/window.h"
-#include "pp/profile/profile.h"
+/* The "Note:" lines of a preamble: what a reader must know so as not to misread the figures. */
+#include "pp/profile/internal.h"
+#include "pp/profile/messages/preamble.h"
 
 static struct op_error *note(struct op_strings *lines, const char *subject, const char *rest)
 {
-	OP_AUTO_FREE char *line = op_text_format("Note: %s%s", subject, rest);
-	if (!line)
-		return op_error_no_memory();
-	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
+	return op_add_line_once(lines, "Note: %s%s", subject, rest);
 }
 
 /* The recorder's own note is the better one, since it has the reason. */
-static bool recorder_noted_estimate(const struct op_session *session, const struct op_event *event)
+static bool recorder_noted_estimate(const struct op_profile *profile, const struct op_event *event)
 {
-	OP_VEC_EACH(recording, &session->recordings)
+	OP_VEC_EACH(recording, &profile->recordings)
 		OP_VEC_EACH(text, &recording->notes)
 			if (op_text_starts_with(*text, event->name) &&
 			    op_text_starts_with(*text + strlen(event->name), " is an estimate"))
@@ -21,10 +18,10 @@ static bool recorder_noted_estimate(const struct op_session *session, const stru
 	return false;
 }
 
-static struct op_error *note_event(const struct op_session *session, const struct op_event *event,
+static struct op_error *note_event(const struct op_profile *profile, const struct op_event *event,
 				   struct op_strings *lines)
 {
-	if (event->sampling == OP_SAMPLING_TIMER_LED && !recorder_noted_estimate(session, event))
+	if (event->sampling == OP_SAMPLING_TIMER_LED && !recorder_noted_estimate(profile, event))
 		OP_TRY(note(lines, event->name,
 			    " is an estimate: the counter was read on a timer, and each reading "
 			    "charged to the code that was running then."));
@@ -34,7 +31,7 @@ static struct op_error *note_event(const struct op_session *session, const struc
 		OP_TRY(note(lines, event->name,
 			    " was sampled at a frequency: its count is a mean, and percentages "
 			    "weigh each sample by its period."));
-	if (event->sampling == OP_SAMPLING_TRACE && op_event_period_varies(event))
+	if (event->sampling == OP_SAMPLING_TRACE && op_event_weight(event) == OP_WEIGHT_PERIOD)
 		OP_TRY(note(
 			lines, event->name,
 			" was sampled from trace, where a gap ends a period: its count is a mean, "
@@ -48,27 +45,26 @@ static struct op_error *note_event(const struct op_session *session, const struc
 
 static struct op_error *note_builds(const struct op_profile *profile, struct op_strings *lines)
 {
-	for (size_t i = 0; i < profile->session.images.count; i++) {
-		const struct op_image_name *name = &profile->image_names[i];
-		if (!name->shared)
+	OP_VEC_EACH(image, &profile->images) {
+		if (!image->shared)
 			continue;
 		OP_AUTO_FREE char *path =
-			strndup(name->full, (size_t)(strrchr(name->full, '#') - name->full));
+			strndup(image->full, (size_t)(strrchr(image->full, '#') - image->full));
 		if (!path)
 			return op_error_no_memory();
 		OP_TRY(note(lines, path,
-			    profile->session.images.items[i].kind == OP_IMAGE_ANON
+			    image->recorded->kind == OP_IMAGE_ANON
 				    ? " was recorded more than once; #ID tells the times apart."
 				    : " ran in more than one build; #ID tells them apart."));
 	}
 	return NULL;
 }
 
-/* An event that never fired has no column, and must not simply vanish. */
+/* An event that never fired has no column, so a note says that it was counted. */
 static struct op_error *note_silent_events(const struct op_profile *profile,
 					   struct op_strings *lines)
 {
-	const struct op_session *session = &profile->session;
+	const struct op_session *session = op_profile_session(profile);
 	OP_AUTO_FREE bool *fired = calloc(session->events.count + 1, sizeof *fired);
 	if (!fired)
 		return op_error_no_memory();
@@ -91,18 +87,30 @@ struct op_error *op_profile_notes(const struct op_profile *profile, struct op_st
 {
 	if (profile->windowed) {
 		OP_LOCAL(op_buffer) covered = { 0 };
-		op_window_describe(&profile->session, &covered);
+		op_profile_describe_time(profile, &covered);
 		OP_TRY(op_buffer_check(&covered));
 		OP_TRY(op_strings_addf(lines, "Window: %s", op_buffer_text(&covered)));
 	}
 	OP_VEC_EACH(column, &profile->columns)
 		if (op_column_is_first_of_event(profile, column))
-			OP_TRY(note_event(&profile->session, op_column_event(profile, column),
-					  lines));
+			OP_TRY(note_event(profile, op_column_event(profile, column), lines));
 	OP_TRY(note_silent_events(profile, lines));
 	OP_TRY(note_builds(profile, lines));
-	OP_VEC_EACH(recording, &profile->session.recordings)
+	OP_VEC_EACH(recording, &profile->recordings)
 		OP_VEC_EACH(text, &recording->notes)
 			OP_TRY(note(lines, *text, ""));
+	return NULL;
+}
+
+struct op_error *op_profile_note_skid(const struct op_profile *profile, struct op_strings *lines)
+{
+	/* By context, since one column may hold the events of big and of little cores. */
+	OP_VEC_EACH(context, &profile->contexts)
+		if (context->event->skid == OP_SKID_POSSIBLE && context->column != OP_NONE)
+			OP_TRY(op_add_line_once(
+				lines,
+				"Note: the addresses of %s skid: a sample can lie some "
+				"instructions after the one that caused it.",
+				context->event->name));
 	return NULL;
 }

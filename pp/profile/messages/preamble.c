@@ -1,32 +1,14 @@
-/* The lines that open a report. Parsers know those that start "CPU:", "Counted" and "Profiling
- * through", and pass over the rest, unless one starts with a hex digit. */
+#include "pp/profile/messages/preamble.h"
+
 #include <inttypes.h>
 
-#include "pp/profile/profile.h"
-
-const struct op_recording *op_profile_recording(const struct op_profile *profile)
-{
-	const struct op_session *session = &profile->session;
-	const struct op_recording *last = NULL;
-	for (size_t i = 0; i < session->contexts.count; i++) {
-		const struct op_span *span =
-			&session->spans.items[session->contexts.items[i].key.span];
-		const struct op_recording *recording = &session->recordings.items[span->recording];
-		if (profile->context_columns[i] != OP_NONE && (!last || recording > last))
-			last = recording;
-	}
-	if (!last && session->recordings.count)
-		last = &session->recordings.items[session->recordings.count - 1];
-	return last;
-}
-
-/* Such an event has columns, but no figures in them for a heading to explain. */
+/* An event that gave branches but no samples has empty columns, and needs no heading. */
 static bool gave_only_branches(const struct op_profile *profile, const struct op_column *column)
 {
 	OP_VEC_EACH(other, &profile->columns)
 		if (other->key.event == column->key.event && other->total.samples)
 			return false;
-	return profile->session.branches.count;
+	return profile->branches.count;
 }
 
 const char *op_profile_cpu_name(const struct op_profile *profile)
@@ -65,33 +47,31 @@ static struct op_error *add_event(const struct op_profile *profile, const struct
 	op_buffer_printf(&line, "Counted %s events (%s) with ", event->name,
 			 *event->description ? event->description : event->name);
 	bool masks_merged = false;
-	for (size_t i = 0; i < profile->session.contexts.count; i++) {
-		const struct op_event *other =
-			&profile->session.events
-				 .items[profile->session.contexts.items[i].key.event];
-		const uint32_t at = profile->context_columns[i];
-		masks_merged |= at != OP_NONE &&
-				profile->columns.items[at].key.event == column->key.event &&
-				other->unit_mask != event->unit_mask;
-	}
+	OP_VEC_EACH(context, &profile->contexts)
+		masks_merged |=
+			context->column != OP_NONE &&
+			profile->columns.items[context->column].key.event == column->key.event &&
+			context->event->unit_mask != event->unit_mask;
 	const char *mask = event->unit_mask_description;
 	if (masks_merged)
 		op_buffer_printf(&line, "several unit masks");
 	else
 		op_buffer_printf(&line, "a unit mask of 0x%02" PRIx64 " (%s)", event->unit_mask,
 				 *mask ? mask : (event->unit_mask ? "unnamed" : "No unit mask"));
-	const bool mean = column->weight && column->total.samples;
+	const bool mean = column->weight == OP_WEIGHT_PERIOD && column->total.samples;
 	op_buffer_printf(&line, " count %" PRIu64,
 			 mean ? column->total.period / column->total.samples : event->count);
 	OP_TRY(op_buffer_check(&line));
 	return op_strings_add(lines, op_buffer_text(&line));
 }
 
-static struct op_error *add_class(struct op_strings *lines, const char *words, uint32_t number)
+static struct op_error *add_label(const struct op_profile *profile, const struct op_column *column,
+				  uint32_t key, struct op_strings *lines)
 {
-	if (number == OP_NONE)
-		return op_strings_addf(lines, "%s all", words);
-	return op_strings_addf(lines, "%s %" PRIu32, words, number);
+	OP_LOCAL(op_buffer) value = { 0 };
+	op_column_print_label(profile, column, key, &value);
+	OP_TRY(op_buffer_check(&value));
+	return op_strings_addf(lines, "%s %s", op_label_types[key].heading, op_buffer_text(&value));
 }
 
 struct op_error *op_profile_preamble(const struct op_profile *profile, struct op_strings *lines)
@@ -101,14 +81,9 @@ struct op_error *op_profile_preamble(const struct op_profile *profile, struct op
 		if (op_column_is_first_of_event(profile, column) &&
 		    !gave_only_branches(profile, column))
 			OP_TRY(add_event(profile, column, lines));
-	OP_VEC_EACH(column, &profile->columns) {
-		if (profile->axes & OP_AXIS_TGID)
-			OP_TRY(add_class(lines, "Processes with a thread group ID of",
-					 column->key.tgid));
-		if (profile->axes & OP_AXIS_TID)
-			OP_TRY(add_class(lines, "Processes with a thread ID of", column->key.tid));
-		if (profile->axes & OP_AXIS_CPU)
-			OP_TRY(add_class(lines, "Samples on CPU", column->key.cpu));
-	}
+	OP_VEC_EACH(column, &profile->columns)
+		for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+			if (profile->axes & OP_LABEL_BIT(key))
+				OP_TRY(add_label(profile, column, key, lines));
 	return op_profile_notes(profile, lines);
 }

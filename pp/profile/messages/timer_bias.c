@@ -1,6 +1,6 @@
-/* A timer cannot interrupt code that has interrupts off. Its sample waits, and lands on the first
- * instruction after they are enabled: a believable, wrong hot spot, unless it is explained. */
-#include "pp/profile/load/steps.h"
+/* A timer cannot interrupt code that runs with interrupts off. The sample is taken when they are
+ * enabled again, so the function that enables them looks hot, and is not. This note says so. */
+#include "pp/profile/messages/warnings.h"
 
 enum {
 	LEAST_SAMPLES = 10,
@@ -18,22 +18,21 @@ static bool enables_interrupts(const char *name)
 	return false;
 }
 
-struct op_error *op_load_warn_of_pile_up(const struct op_profile *profile)
+struct op_error *op_warn_of_timer_bias(const struct op_profile *profile)
 {
-	const struct op_session *session = &profile->session;
 	const struct op_saved_symbol *last = NULL;
 	bool last_enables = false;
 	const char *example = NULL;
 	uint64_t hottest = 0;
 	uint64_t piled = 0;
 	uint64_t timed = 0;
-	OP_VEC_EACH(count, &session->counts) {
-		const uint32_t event = session->contexts.items[count->key.context].key.event;
-		const enum op_sampling sampling = session->events.items[event].sampling;
+	OP_VEC_EACH(count, &profile->counts) {
+		const enum op_sampling sampling =
+			profile->contexts.items[count->key.context].event->sampling;
 		if (sampling != OP_SAMPLING_TIMER && sampling != OP_SAMPLING_TIMER_LED)
 			continue;
 		timed += count->tally.samples;
-		const struct op_image *image = &session->images.items[count->key.image];
+		const struct op_image *image = op_profile_image(profile, count->key.image);
 		if (image->kind != OP_IMAGE_KERNEL)
 			continue;
 		const struct op_saved_symbol *symbol = op_image_symbol_at(image, count->key.offset);

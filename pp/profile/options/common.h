@@ -1,4 +1,5 @@
-/* The options that every host tool shares. Include their table in the tool's own:
+/* The options that every host tool has: where to find the session and the binaries, and which time
+ * to report. A tool includes their table in its own, and passes the result to op_profile_load():
  *
  *	OP_LOCAL(op_profile_options) common = { 0 };
  *	const struct poptOption table[] = { ..., OP_PROFILE_OPTIONS(&common), POPT_TABLEEND };

@@ -8,23 +8,29 @@
 #include "libop/base/file.h"
 #include "pp/profile/options/values.h"
 
-static const struct tag {
-	const char *name;
-	bool numeric;
-} tags[OP_TAG_TOTAL] = {
-	[OP_TAG_IMAGE] = { "image", false },
-	[OP_TAG_LIB_IMAGE] = { "lib-image", false },
-	[OP_TAG_IMAGE_EXCLUDE] = { "image-exclude", false },
-	[OP_TAG_SESSION] = { "session", false },
-	[OP_TAG_SESSION_EXCLUDE] = { "session-exclude", false },
-	[OP_TAG_ARCHIVE] = { "archive", false },
-	[OP_TAG_EVENT] = { "event", false },
-	[OP_TAG_COUNT] = { "count", true },
-	[OP_TAG_UNIT_MASK] = { "unit-mask", true },
-	[OP_TAG_TGID] = { "tgid", true },
-	[OP_TAG_TID] = { "tid", true },
-	[OP_TAG_CPU] = { "cpu", true },
-};
+/* NULL for a bare word, and for a label that users never see. */
+static const char *name_of(size_t tag)
+{
+	static const char *const names[OP_TAG_FIRST_LABEL] = {
+		[OP_TAG_IMAGE] = "image",
+		[OP_TAG_LIB_IMAGE] = "lib-image",
+		[OP_TAG_IMAGE_EXCLUDE] = "image-exclude",
+		[OP_TAG_SESSION] = "session",
+		[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
+		[OP_TAG_ARCHIVE] = "archive",
+		[OP_TAG_EVENT] = "event",
+		[OP_TAG_COUNT] = "count",
+		[OP_TAG_UNIT_MASK] = "unit-mask",
+	};
+	return tag < OP_TAG_FIRST_LABEL ? names[tag]
+					: op_label_types[tag - OP_TAG_FIRST_LABEL].name;
+}
+
+static bool is_numeric(size_t tag)
+{
+	return tag < OP_TAG_FIRST_LABEL ? tag == OP_TAG_COUNT || tag == OP_TAG_UNIT_MASK
+					: !op_label_types[tag - OP_TAG_FIRST_LABEL].is_text;
+}
 
 void op_profile_spec_release(struct op_profile_spec *spec)
 {
@@ -47,7 +53,8 @@ static struct op_error *unknown_tag(const char *word, size_t length)
 {
 	OP_LOCAL(op_buffer) names = { 0 };
 	for (size_t tag = OP_TAG_IMAGE; tag < OP_TAG_TOTAL; tag++)
-		op_buffer_printf(&names, "%s, ", tags[tag].name);
+		if (name_of(tag))
+			op_buffer_printf(&names, "%s, ", name_of(tag));
 	return op_error_suggest(op_error_new("\"%.*s:\" is not a tag of a profile specification",
 					     (int)length, word),
 				"use one of %sor write ./%s for a file", op_buffer_text(&names),
@@ -61,8 +68,8 @@ static struct op_error *add_term(struct op_profile_spec *spec, const char *word)
 	const size_t length = strspn(word, "abcdefghijklmnopqrstuvwxyz-");
 	if (length && word[length] == ':') {
 		for (tag = OP_TAG_IMAGE; tag < OP_TAG_TOTAL; tag++)
-			if (strlen(tags[tag].name) == length &&
-			    !strncmp(tags[tag].name, word, length))
+			if (name_of(tag) && strlen(name_of(tag)) == length &&
+			    !strncmp(name_of(tag), word, length))
 				break;
 		if (tag == OP_TAG_TOTAL)
 			return unknown_tag(word, length);
@@ -75,15 +82,15 @@ static struct op_error *add_term(struct op_profile_spec *spec, const char *word)
 	if (values->count == before)
 		return op_error_suggest(op_error_new("the term \"%s\" has no value", word),
 					"give it one, or leave it out");
-	for (size_t i = before; !tags[tag].numeric && tag != OP_TAG_EVENT && i < values->count; i++)
+	for (size_t i = before; tag < OP_TAG_EVENT && i < values->count; i++)
 		OP_TRY(op_file_expand_tilde(&values->items[i]));
-	for (size_t i = before; tags[tag].numeric && i < values->count; i++) {
+	for (size_t i = before; is_numeric(tag) && i < values->count; i++) {
 		const char *value = values->items[i];
 		uint64_t number;
 		if (strcmp(value, "all") != 0 && !op_profile_spec_is_glob(value) &&
 		    !op_text_to_u64(value, 0, &number))
 			return op_error_suggest(
-				op_error_new("%s: does not take \"%s\"", tags[tag].name, value),
+				op_error_new("%s: does not take \"%s\"", name_of(tag), value),
 				"give a number, a glob or \"all\"");
 	}
 	return NULL;
@@ -187,4 +194,20 @@ bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_t
 	(void)snprintf(hex, sizeof hex, "0x%02" PRIx64, number);
 	return op_profile_spec_matches(spec, tag, decimal) ||
 	       (tag == OP_TAG_UNIT_MASK && op_profile_spec_matches(spec, tag, hex));
+}
+
+bool op_profile_spec_allows_labels(const struct op_profile_spec *spec,
+				   const struct op_labels *labels, uint32_t set)
+{
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++) {
+		const enum op_tag tag = OP_TAG_OF_LABEL(key);
+		struct op_label label = { 0 };
+		if (!spec->values[tag].count)
+			continue;
+		const bool known = op_labels_find(labels, set, key, &label);
+		if (label.text ? !op_profile_spec_matches(spec, tag, label.text)
+			       : !op_profile_spec_allows_number(spec, tag, known, label.number))
+			return false;
+	}
+	return true;
 }

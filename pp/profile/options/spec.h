@@ -1,8 +1,10 @@
-/* Profile specifications: the words of a command line that choose samples. See
- * oprofile-spec(7). Parsing and matching make no system calls. */
+/* A profile specification is the words of a command line that choose samples, such as
+ * "image:/bin/ls cpu:0,1"; see oprofile-spec(7). This module parses them into a list of values for
+ * each tag, and tests a name or number against a list. load/select.c applies them to a session. */
 #pragma once
 
 #include "libop/base/text.h"
+#include "libop/model/labels.h"
 
 enum op_tag {
 	OP_TAG_BINARY, /* a bare word */
@@ -12,14 +14,14 @@ enum op_tag {
 	OP_TAG_SESSION,
 	OP_TAG_SESSION_EXCLUDE,
 	OP_TAG_ARCHIVE,
-	OP_TAG_EVENT,
+	OP_TAG_EVENT, /* the tags before this one take paths */
 	OP_TAG_COUNT,
 	OP_TAG_UNIT_MASK,
-	OP_TAG_TGID,
-	OP_TAG_TID,
-	OP_TAG_CPU,
-	OP_TAG_TOTAL
+	OP_TAG_FIRST_LABEL, /* every label key that has a name is a tag */
+	OP_TAG_TOTAL = OP_TAG_FIRST_LABEL + OP_LABEL_KEY_COUNT
 };
+
+#define OP_TAG_OF_LABEL(key) ((enum op_tag)(OP_TAG_FIRST_LABEL + (key)))
 
 /* Any value of a tag may match, and every tag that has values must. All zeroes chooses all of the
  * session "current". */
@@ -52,5 +54,9 @@ bool op_profile_spec_matches(const struct op_profile_spec *spec, enum op_tag tag
  * data recorded without that separation, which only "all" and "*" match. */
 bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_tag tag, bool known,
 				   uint64_t number);
+
+/* Whether the tags of labels let a set of labels through. */
+bool op_profile_spec_allows_labels(const struct op_profile_spec *spec,
+				   const struct op_labels *labels, uint32_t set);
 
 bool op_profile_spec_is_glob(const char *value);

@@ -1,4 +1,5 @@
-/* Reading what options take: comma lists, words from a fixed choice, and percentages. */
+/* Parsers for the values of the host tools' options: comma lists, words from a fixed choice, and
+ * percentages. popt stores the text as typed; a tool then calls these, and shows their errors. */
 #pragma once
 
 #include "libop/base/text.h"

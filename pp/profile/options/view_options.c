@@ -11,16 +11,23 @@ void op_view_options_release(struct op_view_options *typed)
 
 static struct op_error *read_merge(char *const *values, uint32_t *merge)
 {
-	static const struct op_option_word choices[] = {
-		{ "cpu", OP_MERGE_CPU },
-		{ "tid", OP_MERGE_TID },
-		{ "tgid", OP_MERGE_TGID | OP_MERGE_TID },
+	static const struct op_option_word others[] = {
 		{ "lib", OP_MERGE_LIB },
 		{ "library", OP_MERGE_LIB },
 		{ "unitmask", OP_MERGE_UNIT_MASK },
 		{ "all", OP_MERGE_ALL },
 		{ NULL, 0 },
 	};
+	struct op_option_word choices[OP_LABEL_KEY_COUNT + OP_COUNT_OF(others)];
+	size_t count = 0;
+	for (uint32_t key = OP_LABEL_KEY_COUNT; key--;) {
+		/* To merge processes is to merge their threads too. */
+		const uint32_t implied = key == OP_LABEL_TGID ? OP_LABEL_BIT(OP_LABEL_TID) : 0;
+		if (op_label_types[key].separate)
+			choices[count++] = (struct op_option_word){ op_label_types[key].name,
+								    OP_LABEL_BIT(key) | implied };
+	}
+	memcpy(choices + count, others, sizeof others);
 	return op_option_flags("--merge", values, choices, merge);
 }
 

@@ -1,8 +1,9 @@
-/* The options that opreport and opannotate share. Each tool puts the rows where its --help wants
- * them, and then has op_view_options_read() make sense of what was typed. */
+/* The options that opreport and opannotate share. Each tool puts these rows in its popt table, in
+ * the order that its --help wants, and then calls op_view_options_read() to check the values. */
 #pragma once
 
-#include "pp/profile/symbol_filter.h"
+#include "pp/profile/options/request.h"
+#include "pp/profile/options/values.h"
 
 /* As typed. All zeroes is the default. */
 struct op_view_options {
@@ -37,3 +38,5 @@ OP_MUST_CHECK struct op_error *op_view_options_read(const struct op_view_options
 						    struct op_profile_request *request,
 						    struct op_symbol_filter *filter,
 						    double *threshold);
+
+#include "pp/profile/symbol_filter.h" /* OLD */

@@ -116,7 +116,7 @@ static int64_t end_of(const struct op_span *span)
 	return bounded((int64_t)span->end_boot_ns);
 }
 
-/* A recording that does not know its boot stands for one. */
+/* A recording with no boot id is treated as a boot of its own. */
 static const struct op_uuid *boot_of(const struct op_recording *recording)
 {
 	static const struct op_uuid none;
@@ -148,9 +148,10 @@ static struct op_span dated(const struct op_window *window, const struct op_span
 	return copy;
 }
 
-/* Finds the first and last span. Boots that no clock puts in order go by the order of storing. */
-static struct op_error *survey(struct op_window *window, const struct op_session *session,
-			       struct op_span *oldest)
+/* Notes each boot's clock, and finds the first and last span. Where a boot has no clock, the
+ * order in which the spans were stored decides. */
+static struct op_error *scan_spans(struct op_window *window, const struct op_session *session,
+				   struct op_span *oldest)
 {
 	OP_VEC_EACH(span, &session->spans) {
 		if (!span->wall_clock_set)
@@ -213,7 +214,7 @@ static void place_in_session(struct op_moment *moment, int64_t first_ns, int64_t
 struct op_error *op_window_anchor(struct op_window *window, const struct op_session *session)
 {
 	struct op_span oldest = { 0 };
-	OP_TRY(survey(window, session, &oldest));
+	OP_TRY(scan_spans(window, session, &oldest));
 	const int64_t first_ns = start_of(&oldest) + oldest.wall_offset_ns;
 	const int64_t last_ns = end_of(&window->newest) + window->newest.wall_offset_ns;
 
@@ -316,7 +317,7 @@ struct op_error *op_window_bounds(const struct op_session *session, struct op_sp
 {
 	OP_LOCAL(op_window) window = { 0 };
 	struct op_span oldest = { 0 };
-	OP_TRY(survey(&window, session, &oldest));
+	OP_TRY(scan_spans(&window, session, &oldest));
 	struct op_span_bounds *bounds = calloc(session->spans.count + 1, sizeof *bounds);
 	if (!bounds)
 		return op_error_no_memory();
@@ -345,7 +346,7 @@ void op_window_describe(const struct op_session *session, struct op_buffer *out)
 {
 	OP_LOCAL(op_window) window = { 0 };
 	struct op_span oldest = { 0 };
-	OP_SCOPED(op_error) err = survey(&window, session, &oldest);
+	OP_SCOPED(op_error) err = scan_spans(&window, session, &oldest);
 	out->failed |= err != NULL;
 	op_buffer_printf(out, "from ");
 	describe_time(&oldest, start_of(&oldest), out);

@@ -1,5 +1,8 @@
 /* --since and --until: which of a session's spans fall between two times. The forms of a time are
- * in oprofile-spec(7). */
+ * in oprofile-spec(7).
+ *
+ * A time such as "10m" means nothing without a session. So the loader parses the window, anchors it
+ * to the session's list of spans, and then reads the session with op_window_takes() as a filter. */
 #pragma once
 
 #include "libop/model/session.h"
@@ -27,7 +30,7 @@ struct op_window {
 	}) clocks;
 	struct op_uuid newest_boot;
 	struct op_span newest;
-	bool skipped_undated; /* a span was left out for want of a clock */
+	bool skipped_undated; /* a span was left out because its clock was not set */
 };
 
 void op_window_release(struct op_window *window);
@@ -44,7 +47,8 @@ OP_MUST_CHECK struct op_error *op_window_anchor(struct op_window *window,
 bool op_window_takes(const struct op_span *span, const struct op_recording *recording,
 		     void *window);
 
-/* How well the spans that a window took, which are all of this session's, fit it. */
+/* Spans cannot be split, so those that a window took may reach beyond it. This says how far.
+ * The session holds only those spans. */
 struct op_window_fit {
 	double covered_s;
 	double outside_s; /* the part of that which was not asked for */

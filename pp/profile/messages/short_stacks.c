@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "pp/profile/functions.h"
-#include "pp/profile/load/steps.h"
+#include "pp/profile/messages/warnings.h"
 
 enum {
 	LEAST_PERCENT = 1,
@@ -33,13 +33,14 @@ static const char *reason_without_image(enum op_stack_end end)
 	}
 }
 
-/* Other files that are gone are mostly a JIT compiler's, which nobody can keep. */
+/* Only a program is worth advice on keeping it. Other files that vanish are mostly a JIT
+ * compiler's temporary ones. */
 static bool is_a_program(const struct op_profile *profile, uint32_t image)
 {
-	if (op_text_starts_with(profile->image_names[image].full, "/memfd:"))
+	if (op_text_starts_with(op_profile_image_name(profile, image, true), "/memfd:"))
 		return false;
-	OP_VEC_EACH(context, &profile->session.contexts)
-		if (context->key.application == image)
+	OP_VEC_EACH(context, &profile->contexts)
+		if (context->application == image)
 			return true;
 	return false;
 }
@@ -58,7 +59,8 @@ static const char *advice_for_tables(enum op_language language, bool arm)
 
 static const char *advice_for_frame_pointers(enum op_language language, bool arm)
 {
-	if (arm || language == OP_LANGUAGE_GO) /* one has no chain, and the other has it already */
+	/* On 32-bit Arm frame pointers make no reliable chain, and Go always has them. */
+	if (arm || language == OP_LANGUAGE_GO)
 		return "; record with --unwind=tables";
 	return language == OP_LANGUAGE_RUST ? "; build it with -C force-frame-pointers=yes"
 					    : "; build it with -fno-omit-frame-pointer";
@@ -73,7 +75,7 @@ static struct op_error *warn_of(struct op_profile *profile, const struct stop *s
 		return op_profile_warn(profile, "warning: %.1f%% of stacks end early: %s.", percent,
 				       reason_without_image(end));
 
-	const struct op_image *image = &profile->session.images.items[id];
+	const struct op_image *image = op_profile_image(profile, id);
 	const bool arm = image->elf_machine == EM_ARM;
 	const char *why = "whose caller could not be found";
 	const char *advice = "";
@@ -98,7 +100,7 @@ static struct op_error *warn_of(struct op_profile *profile, const struct stop *s
 			advice = advice_for_frame_pointers(language, arm);
 	}
 	return op_profile_warn(profile, "warning: %.1f%% of stacks end early in %s, %s%s.", percent,
-			       profile->image_names[id].full, why, advice);
+			       op_profile_image_name(profile, id, true), why, advice);
 }
 
 /* Where threads and goroutines start, and Go's scheduler on a stack of its own. Their tables, if
@@ -118,33 +120,32 @@ static bool is_named_like_a_root(const char *name)
 	return false;
 }
 
-/* On 32-bit Arm the tables are exact at calls. So a frame that is not believable comes of the
- * function that was interrupted, even where that function's caller was found. */
-static uint32_t image_to_blame(const struct op_session *session, const struct op_stack *stack,
+/* 32-bit Arm's unwind tables are exact at call sites, but not elsewhere. So a bad frame there is
+ * the fault of the function that was interrupted, even if that function's caller was found. */
+static uint32_t image_to_blame(const struct op_profile *profile, const struct op_stack *stack,
 			       const struct op_frame_key *outermost)
 {
 	if (stack->key.end != OP_STACK_BAD_FRAME ||
-	    session->images.items[outermost->image].elf_machine != EM_ARM)
+	    op_profile_image(profile, outermost->image)->elf_machine != EM_ARM)
 		return outermost->image;
 	for (uint32_t at = stack->key.leaf; at != OP_NONE;
-	     at = session->frames.items[at].key.parent) {
-		const uint32_t image = session->frames.items[at].key.image;
-		const enum op_image_kind kind = session->images.items[image].kind;
+	     at = profile->frames.items[at].key.parent) {
+		const uint32_t image = profile->frames.items[at].key.image;
+		const enum op_image_kind kind = op_profile_image(profile, image)->kind;
 		if (kind == OP_IMAGE_FILE || kind == OP_IMAGE_VDSO || kind == OP_IMAGE_ANON)
 			return image;
 	}
 	return outermost->image;
 }
 
-/* Whether the sample is in the part of exec or exit that has let go of the user's stack. */
+/* Whether the sample is in the part of exec or exit that has released the user's stack. */
 static struct op_error *has_no_user_side(struct op_profile *profile, const struct op_stack *stack,
 					 bool *gone)
 {
-	const struct op_session *session = &profile->session;
 	for (uint32_t at = stack->key.leaf; at != OP_NONE && !*gone;
-	     at = session->frames.items[at].key.parent) {
-		const struct op_frame_key *frame = &session->frames.items[at].key;
-		if (session->images.items[frame->image].kind != OP_IMAGE_KERNEL)
+	     at = profile->frames.items[at].key.parent) {
+		const struct op_frame_key *frame = &profile->frames.items[at].key;
+		if (op_profile_image(profile, frame->image)->kind != OP_IMAGE_KERNEL)
 			continue;
 		uint32_t id;
 		OP_TRY(op_profile_function_at(profile, frame->image, frame->offset, &id));
@@ -176,30 +177,29 @@ static struct op_error *find_stop(struct op_profile *profile, const struct op_st
 	if (whole)
 		key->end = OP_STACK_COMPLETE;
 	else if (blamed)
-		key->image = image_to_blame(&profile->session, stack, outermost);
+		key->image = image_to_blame(profile, stack, outermost);
 	return NULL;
 }
 
-struct op_error *op_load_warn_of_short_stacks(struct op_profile *profile)
+struct op_error *op_warn_of_short_stacks(struct op_profile *profile)
 {
-	const struct op_session *session = &profile->session;
-	const struct op_frame *frames = session->frames.items;
-	OP_AUTO_FREE uint32_t *outermost = calloc(session->frames.count + 1, sizeof *outermost);
+	const struct op_frame *frames = profile->frames.items;
+	OP_AUTO_FREE uint32_t *outermost = calloc(profile->frames.count + 1, sizeof *outermost);
 	if (!outermost)
 		return op_error_no_memory();
-	for (uint32_t i = 0; i < session->frames.count; i++)
+	for (uint32_t i = 0; i < profile->frames.count; i++)
 		outermost[i] =
 			frames[i].key.parent == OP_NONE ? i : outermost[frames[i].key.parent];
 
 	OP_LOCAL_TABLE(struct stop) stops = { 0 };
 	uint64_t all = 0;
 	bool by_frame_pointers = false; /* only the kernel's chains end with no reason */
-	OP_VEC_EACH(stack, &session->stacks) {
+	OP_VEC_EACH(stack, &profile->stacks) {
 		const struct op_frame_key *root = &frames[outermost[stack->key.leaf]].key;
 		all += stack->tally.samples;
 		by_frame_pointers |= stack->key.end == OP_STACK_UNCHECKED &&
 				     outermost[stack->key.leaf] != stack->key.leaf &&
-				     session->images.items[root->image].kind == OP_IMAGE_FILE;
+				     op_profile_image(profile, root->image)->kind == OP_IMAGE_FILE;
 		struct stop_key key;
 		OP_TRY(find_stop(profile, stack, root, &key));
 		if (key.end <= OP_STACK_COMPLETE || key.end > OP_STACK_UNREAD)

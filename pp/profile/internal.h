@@ -1,0 +1,64 @@
+/* The part of a profile that only pp/profile may see: the session behind it, and the state for
+ * finding binaries. Tools include profile.h instead. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+/* Scripts match this. */
+#define OP_TOO_STRICT "error: no sample files found: profile specification too strict ?"
+
+/* One more enum op_separate, for a context's `separate`: anonymous memory is listed under its
+ * application. Only --merge=lib turns it off. */
+#define OP_SEPARATE_ANON (UINT32_C(1) << 31)
+
+enum op_verbose {
+	OP_VERBOSE_SESSIONS = 1,
+	OP_VERBOSE_BINARIES = 2,
+};
+
+struct op_profile_internal {
+	uint32_t verbose;        /* enum op_verbose */
+	struct op_search search; /* borrows the options' root and image paths */
+	struct op_finder *finder;
+	struct op_symbolizer *symbolizer;
+};
+
+/* An empty profile for the loader to fill. */
+OP_MUST_CHECK struct op_error *op_profile_new(struct op_strings *messages, struct op_profile **out);
+
+static inline struct op_session *op_profile_session(const struct op_profile *profile)
+{
+	return (struct op_session *)(uintptr_t)&profile->session; /* OLD */
+}
+
+/* Points the profile's slices at the session's tables, and adds up the columns' totals. Whoever
+ * changes those tables calls this afterwards. */
+void op_profile_update(struct op_profile *profile);
+
+/* Whether it is the kernel, a module, or the stand-in for a kernel whose addresses are unknown. */
+bool op_profile_is_kernel(const struct op_profile *profile, uint32_t image);
+
+/* Whether an image, which may be OP_NONE, is "[other]", where folded images' samples go. */
+bool op_profile_is_other(const struct op_profile *profile, uint32_t image);
+
+/* Whether a context lacks the labels that its recording separated, as it does after folding. */
+bool op_profile_lost_labels(const struct op_profile *profile, uint32_t context);
+
+/* The state behind functions.h. The profile's images are final by now. */
+OP_MUST_CHECK struct op_error *op_symbolizer_new(const struct op_profile *profile,
+						 enum op_demangling demangling,
+						 struct op_symbolizer **out);
+void op_symbolizer_free(struct op_symbolizer *symbolizer);
+
+/* Drops the rows of a table for which the condition, an expression in `row`, is false. */
+#define OP_TABLE_KEEP(table, row, condition)                      \
+	do {                                                      \
+		size_t kept_ = 0;                                 \
+		OP_VEC_EACH(row, table)                           \
+			if (condition)                            \
+				(table)->items[kept_++] = *(row); \
+		if (kept_ < (table)->count) {                     \
+			(table)->count = kept_;                   \
+			op_table_reindex(table);                  \
+		}                                                 \
+	} while (0)

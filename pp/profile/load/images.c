@@ -1,0 +1,118 @@
+/* Lists a profile's images with the names that reports give them. Where two sampled builds would
+ * have the same name, each gets a suffix that tells them apart. */
+#include <inttypes.h>
+
+#include "pp/profile/load/steps.h"
+
+enum {
+	SUFFIX_BYTES = 4
+};
+
+static struct op_error *mark_sampled(struct op_profile *profile)
+{
+	struct op_profile_image *images = profile->images.items;
+	OP_VEC_EACH(count, &profile->counts) {
+		images[count->key.image].reached = true;
+		images[op_profile_owner(profile, count->key.context, count->key.image)].sampled =
+			true;
+	}
+	OP_VEC_EACH(branch, &profile->branches)
+		images[branch->key.from_image].reached = images[branch->key.to_image].reached =
+			true;
+
+	OP_AUTO_FREE bool *seen = calloc(profile->frames.count + 1, sizeof *seen);
+	if (!seen)
+		return op_error_no_memory();
+	OP_VEC_EACH(stack, &profile->stacks)
+		for (uint32_t at = stack->key.leaf; at != OP_NONE && !seen[at];
+		     at = profile->frames.items[at].key.parent) {
+			seen[at] = true;
+			images[profile->frames.items[at].key.image].reached = true;
+		}
+	for (size_t i = 0; i < profile->images.count; i++)
+		images[i].sampled |= images[i].reached;
+	return NULL;
+}
+
+static char *plain_name(const struct op_image *image)
+{
+	if (image->kind == OP_IMAGE_ANON)
+		return op_text_format("anon (tgid:%" PRIu32 " range:0x%" PRIx64 "-0x%" PRIx64 ")",
+				      image->tgid, image->low_vaddr, image->end_vaddr);
+	if (image->kind == OP_IMAGE_VDSO)
+		return strdup("[vdso]");
+	return strdup(image->paths.count ? image->paths.items[0] : OP_NAME_UNKNOWN);
+}
+
+/* The suffix is the start of the build-id, which a reader can look up, if that tells the builds
+ * apart; otherwise the start of the image's key. It has no space, which would break parsers. */
+static struct op_error *add_suffix(const struct op_image *image, bool id_is_shared, char **name)
+{
+	const struct op_identity *identity = &image->identity;
+	const struct op_digest key = op_image_key(image);
+	const bool by_build_id = identity->build_id_size >= SUFFIX_BYTES && !id_is_shared;
+	char suffix[2 * SUFFIX_BYTES + 1];
+	op_text_hex(by_build_id ? identity->build_id : key.bytes, SUFFIX_BYTES, suffix);
+	char *longer = op_text_format("%s#%s", *name, suffix);
+	if (!longer)
+		return op_error_no_memory();
+	free(*name);
+	*name = longer;
+	return NULL;
+}
+
+/* Two builds have one build-id after prelinking or BOLT. */
+static bool shares_build_id(const struct op_profile *profile, const struct op_image *image)
+{
+	OP_VEC_EACH(other, &profile->images)
+		if (other->shared && other->recorded != image &&
+		    !memcmp(other->recorded->identity.build_id, image->identity.build_id,
+			    SUFFIX_BYTES))
+			return true;
+	return false;
+}
+
+static struct op_error *find_shared_names(struct op_profile *profile)
+{
+	struct holder {
+		struct op_digest key;
+		struct op_profile_image *first;
+	};
+	OP_LOCAL_TABLE(struct holder) holders = { 0 };
+	OP_VEC_EACH(image, &profile->images) {
+		if (!image->sampled)
+			continue;
+		const struct op_digest key = op_digest_of(image->full, strlen(image->full));
+		struct holder *holder = op_table_put(&holders, &key);
+		if (!holder)
+			return op_error_no_memory();
+		if (holder->first)
+			holder->first->shared = image->shared = true;
+		holder->first = image;
+	}
+	return NULL;
+}
+
+struct op_error *op_load_images(struct op_profile *profile)
+{
+	const struct op_session *session = op_profile_session(profile);
+	OP_TRY(op_vec_reserve(&profile->images, session->images.count));
+	for (size_t i = 0; i < session->images.count; i++) {
+		struct op_profile_image *image = &profile->images.items[profile->images.count++];
+		*image = (struct op_profile_image){ .recorded = &session->images.items[i],
+						    .key = session->image_ids.items[i].key,
+						    .full = plain_name(&session->images.items[i]) };
+		if (!image->full)
+			return op_error_no_memory();
+	}
+	OP_TRY(mark_sampled(profile));
+	OP_TRY(find_shared_names(profile));
+	OP_VEC_EACH(image, &profile->images) {
+		if (image->shared)
+			OP_TRY(add_suffix(image->recorded,
+					  shares_build_id(profile, image->recorded), &image->full));
+		const char *base = op_text_base_name(image->full);
+		OP_TRY(op_text_set(&image->brief, *base ? base : image->full));
+	}
+	return NULL;
+}

@@ -1,0 +1,33 @@
+/* What the loader tells the user when a profile would mislead, or is empty. Each op_warn_of_*()
+ * examines the profile and, if there is something to say, adds a line to its messages. Each
+ * op_explain_*() returns an error whose remedy fits the likeliest cause. Private to pp/profile. */
+#pragma once
+
+#include "pp/profile/profile.h"
+
+/* Every loss and gap in the ledger. */
+OP_MUST_CHECK struct op_error *op_warn_of_losses(const struct op_profile *profile);
+
+/* Chosen samples that lost, to folding, a detail that the tool would show. */
+OP_MUST_CHECK struct op_error *op_warn_of_folding(const struct op_profile *profile,
+						  const struct op_profile_request *request);
+
+/* Samples that were not chosen, but might have been had they not been folded. */
+OP_MUST_CHECK struct op_error *op_warn_of_folded_choices(const struct op_profile *profile,
+							 uint64_t chosen, uint64_t in_doubt);
+
+/* Of `all` the stacks' samples, those whose inner calls were folded and could not be named. */
+OP_MUST_CHECK struct op_error *op_warn_of_folded_stacks(const struct op_profile *profile,
+							uint64_t all, uint64_t unnamed);
+
+/* Stacks that stop before their outermost caller: how many, why, and in which image. */
+OP_MUST_CHECK struct op_error *op_warn_of_short_stacks(struct op_profile *profile);
+
+/* A timer's samples that gather where the kernel enables interrupts again. */
+OP_MUST_CHECK struct op_error *op_warn_of_timer_bias(const struct op_profile *profile);
+
+/* There is no session at `path`; the session has no samples; the specification chose none. */
+struct op_error *op_explain_no_session(const struct op_profile *profile, const char *path);
+struct op_error *op_explain_empty_session(const struct op_profile *profile);
+struct op_error *op_explain_empty_choice(const struct op_profile *profile,
+					 const struct op_profile_spec *spec);
