@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "libop/arch/arch.h"
+
 enum {
 	CHUNK_BYTES = 64 << 10,
 	MOST_CODE_CHUNKS = 512, /* a board reads these from its flash while samples wait */
@@ -24,12 +26,8 @@ static void blank(uint8_t *chunk, uint64_t chunk_offset, size_t chunk_size, uint
 
 /* lld fills the gaps between sections of code with traps, and GNU strip writes zeroes there. The
  * section headers may be gone, so every run of traps that ends on a word boundary is a gap. */
-static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint16_t machine)
+static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint8_t trap)
 {
-	const bool x86 = machine == EM_386 || machine == EM_X86_64;
-	if (!x86 && machine != EM_ARM && machine != EM_AARCH64)
-		return;
-	const uint8_t trap = x86 ? 0xcc : 0xd4;
 	uint8_t *const end = chunk + size;
 	for (uint8_t *run = chunk; (run = memchr(run, trap, (size_t)(end - run)));) {
 		size_t length = 1;
@@ -59,6 +57,7 @@ static struct op_error *hash_segment(const struct op_elf_input *input,
 	OP_AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 	if (!chunk)
 		return op_error_no_memory();
+	const uint8_t trap = op_arch_of_elf(header->machine)->gap_byte;
 	for (uint64_t done = skipped; done < segment->file_size; done += stride * CHUNK_BYTES) {
 		const uint64_t offset = segment->file_offset + done;
 		const size_t size = (size_t)OP_MIN(segment->file_size - done, CHUNK_BYTES);
@@ -66,8 +65,8 @@ static struct op_error *hash_segment(const struct op_elf_input *input,
 		blank(chunk, offset, size, 0, header->own_bytes);
 		blank(chunk, offset, size, header->segments.offset,
 		      (uint64_t)header->segments.count * header->segments.entry_bytes);
-		if (segment->flags & PF_X)
-			blank_traps(chunk, segment->vaddr + done, size, header->machine);
+		if (trap && (segment->flags & PF_X))
+			blank_traps(chunk, segment->vaddr + done, size, trap);
 		add(hasher, chunk, size);
 	}
 	return NULL;

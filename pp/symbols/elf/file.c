@@ -100,6 +100,7 @@ static void note_contents(struct op_elf_file *file)
 static struct op_error *load(struct op_elf_file *file, int fd)
 {
 	OP_TRY(op_elf_identify_headers(fd, it, &file->image, &file->traits));
+	file->arch = op_arch_of_elf(file->image.elf_machine);
 	elf_version(EV_CURRENT);
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!file->elf || elf_cntl(file->elf, ELF_C_FDREAD))
@@ -242,14 +243,12 @@ bool op_elf_symbols_get(const struct op_elf_symbols *symbols, size_t position,
 struct op_error *op_elf_file_functions(const struct op_elf_file *file, struct op_ranges *out)
 {
 	const struct op_elf_symbols symbols = op_elf_file_symbols(file, file->symtab);
-	const uint16_t machine = file->image.elf_machine;
 	for (uint32_t i = 1; i < symbols.count; i++) {
 		struct op_elf_symbol symbol;
 		if (!op_elf_symbols_get(&symbols, i, &symbol) || !symbol.entry.st_size ||
 		    GELF_ST_TYPE(symbol.entry.st_info) != STT_FUNC)
 			continue;
-		const uint64_t low = symbol.entry.st_value &
-				     ~(uint64_t)(machine == EM_ARM || machine == EM_MIPS);
+		const uint64_t low = op_arch_code_address(file->arch, symbol.entry.st_value);
 		OP_TRY(op_vec_push(out, (struct op_range){ .low = low,
 							   .end = low + symbol.entry.st_size,
 							   .item = i }));

@@ -9,6 +9,7 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+#include "libop/arch/arch.h"
 #include "libop/elf/identify.h"
 #include "pp/symbols/elf/ranges.h"
 
@@ -30,6 +31,7 @@ struct op_elf_file {
 
 	struct op_image image; /* identity (at first without the content hash), machine, segments */
 	struct op_elf_traits traits;
+	const struct op_arch *arch;
 	OP_VEC(struct op_section) sections; /* by section number */
 	const struct op_section *symtab;    /* each NULL if absent or empty */
 	const struct op_section *dynsym;

@@ -4,9 +4,11 @@
 #include <elfutils/libdw.h>
 
 #include "libop/elf/headers.h"
+#include "libop/unwind/exidx.h"
 
 enum {
 	FORM_BITS = 0x0f, /* of a pointer's encoding; the others say what it is relative to */
+	EXIDX_ENTRY_BYTES = 8,
 };
 
 void op_unwind_bounds_release(struct op_unwind_bounds *bounds)
@@ -107,15 +109,10 @@ struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t 
 	return NULL;
 }
 
-/* An entry is two words, and the first is the 31-bit distance from itself to its function. */
-static struct op_error *exidx_starts(struct op_cursor section, uint64_t vaddr,
-				     struct op_ranges *out)
+static struct op_error *exidx_starts(struct op_exidx exidx, struct op_ranges *out)
 {
-	for (; section.left >= 8; vaddr += 8) {
-		const uint32_t word = op_cursor_u32(&section);
-		const uint32_t distance = word & 0x40000000 ? word | 0x80000000 : word & 0x7fffffff;
-		const uint64_t low = (uint32_t)(vaddr + distance) & ~UINT32_C(1);
-		op_cursor_u32(&section);
+	for (size_t i = 0; i < exidx.index.left / EXIDX_ENTRY_BYTES; i++) {
+		const uint64_t low = op_exidx_function(&exidx, i) & ~UINT32_C(1);
 		OP_TRY(op_vec_push(out, (struct op_range){ .low = low, .end = low }));
 	}
 	return NULL;
@@ -127,14 +124,15 @@ static struct op_error *read_tables(const struct op_elf_file *file, struct op_ra
 		const uint8_t *bytes = op_elf_file_bytes(file, section);
 		if (!bytes)
 			continue;
-		const struct op_cursor table =
-			op_cursor_over(bytes, section->header.sh_size, file->image.big_endian);
+		const struct op_exidx exidx = { .index = op_cursor_over(bytes,
+									section->header.sh_size,
+									file->image.big_endian),
+						.index_vaddr = (uint32_t)section->header.sh_addr };
 		if (!strcmp(section->name, ".eh_frame"))
 			OP_TRY(op_eh_frame_bounds(bytes, section->header.sh_size,
 						  section->header.sh_addr, &file->image, out));
-		else if (file->image.elf_machine == EM_ARM &&
-			 section->header.sh_type == SHT_ARM_EXIDX)
-			OP_TRY(exidx_starts(table, section->header.sh_addr, out));
+		else if (file->arch->frames.has_exidx && section->header.sh_type == SHT_ARM_EXIDX)
+			OP_TRY(exidx_starts(exidx, out));
 	}
 	OP_VEC_EACH(function, out) {
 		function->low += file->shift;

@@ -7,7 +7,6 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/table.h"
-#include "pp/symbols/symtab/plt_entry.h"
 #include "pp/symbols/symtab/symtab.h"
 
 struct slot {
@@ -20,7 +19,7 @@ struct slot {
 struct plt_reader {
 	struct op_symtab *symtab;
 	const struct op_elf_file *file;
-	const struct op_plt_decoder *decoder;
+	const struct op_plt_format *format;
 	OP_TABLE(struct slot) slots; /* in the order of their entries */
 	size_t named;
 };
@@ -56,14 +55,17 @@ static struct op_error *find_slots(struct plt_reader *reader, const struct op_se
 	if (!got)
 		got = op_elf_file_section(reader->file, ".got");
 	const uint8_t *bytes = op_elf_file_bytes(reader->file, section);
-	const size_t alignment = reader->decoder->alignment;
+	const size_t alignment = reader->format->alignment;
 	for (size_t at = 0; bytes && at < section->header.sh_size;) {
-		const struct op_plt_bytes plt = { .bytes = bytes + at,
-						  .size = section->header.sh_size - at,
-						  .vaddr = section->header.sh_addr + at,
-						  .got_vaddr = got ? got->header.sh_addr : 0 };
+		/* On the machines that have read_entry(), code is little-endian even where data is
+		 * not. */
+		const size_t left = section->header.sh_size - at;
+		struct op_cursor code = op_cursor_over(bytes + at, left, false);
 		uint64_t slot_vaddr = 0;
-		const size_t length = reader->decoder->decode(&plt, &slot_vaddr);
+		const bool is_entry =
+			reader->format->read_entry(&code, section->header.sh_addr + at,
+						   got ? got->header.sh_addr : 0, &slot_vaddr);
+		const size_t length = is_entry && !code.failed ? left - code.left : 0;
 		if (length) {
 			struct slot *slot = op_table_put(&reader->slots, &slot_vaddr);
 			if (!slot)
@@ -108,12 +110,11 @@ static const char *target_name(const struct plt_reader *reader,
 			       const struct op_elf_symbols *symbols, const GElf_Rela *relocation)
 {
 	const struct op_elf_file *file = reader->file;
-	if (GELF_R_TYPE(relocation->r_info) == reader->decoder->irelative) {
+	if (GELF_R_TYPE(relocation->r_info) == reader->format->irelative) {
 		uint64_t resolver = relocation->r_addend
 					    ? (uint64_t)relocation->r_addend
 					    : stored_addend(file, relocation->r_offset);
-		if (file->image.elf_machine == EM_ARM)
-			resolver &= ~UINT64_C(1);
+		resolver = op_arch_code_address(file->arch, resolver);
 		const char *name = op_symtab_resolver_name(reader->symtab, resolver + file->shift);
 		return name ? name : "*ABS*"; /* as objdump has it */
 	}
@@ -141,7 +142,7 @@ static struct op_error *name_slots(struct plt_reader *reader, const struct op_se
 		slot->named = true;
 		reader->named++;
 		OP_TRY(add_candidate(reader->symtab, name, "@plt", slot->entry_vaddr,
-				     OP_MIN(slot->entry_vaddr + reader->decoder->most_bytes,
+				     OP_MIN(slot->entry_vaddr + reader->format->most_bytes,
 					    slot->section->vaddr + slot->section->header.sh_size)));
 	}
 	return NULL;
@@ -210,13 +211,11 @@ static struct op_error *ask_libbfd(struct op_symtab *symtab, const struct op_elf
 struct op_error *op_symtab_add_plt(struct op_symtab *symtab, const struct op_elf_file *file)
 {
 	OP_LOCAL(plt_reader)
-	reader = { .symtab = symtab,
-		   .file = file,
-		   .decoder = op_plt_decoder_for(file->image.elf_machine) };
-	if (reader.decoder)
+	reader = { .symtab = symtab, .file = file, .format = &file->arch->plt };
+	if (reader.format->read_entry)
 		OP_TRY(read_entries(&reader));
 	if (!reader.named && file->dynsym && op_elf_file_section(file, ".plt") &&
-	    (!reader.decoder || file->image.big_endian))
+	    (!reader.format->read_entry || file->image.big_endian))
 		OP_TRY(ask_libbfd(symtab, file));
 
 	/* The code before the first entry calls the dynamic linker. It is named after the section.

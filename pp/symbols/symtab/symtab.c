@@ -12,16 +12,7 @@ void op_symtab_release(struct op_symtab *symtab)
 	op_ranges_release(&symtab->kinds);
 }
 
-/* "$a", "$t", "$d" and "$x", perhaps with a suffix, say what kind of bytes follow. */
-static bool is_mapping_symbol(const char *name, uint16_t machine)
-{
-	if (name[0] != '$' || !name[1] || !strchr("atdx", name[1]))
-		return false;
-	if (machine == EM_ARM || machine == EM_AARCH64)
-		return !name[2] || name[2] == '.';
-	return machine == EM_RISCV;
-}
-
+/* "$a", "$t", "$d" and "$x" say what kind of bytes follow. */
 static struct op_error *add_mapping(struct op_symtab *symtab,
 				    const struct op_symbol_candidate *candidate)
 {
@@ -52,9 +43,8 @@ static bool make_candidate(const struct op_elf_file *file, const struct op_elf_s
 	if (!section->placed || !*symbol->name)
 		return false;
 
-	const uint16_t machine = file->image.elf_machine;
 	uint64_t within = symbol->entry.st_value;
-	const bool mode_bit = function && (machine == EM_ARM || machine == EM_MIPS) && within % 2;
+	const bool mode_bit = function && file->arch->has_mode_bit && within % 2;
 	within -= mode_bit + (file->traits.type == ET_REL ? 0 : section->header.sh_addr);
 	if (within >= section->header.sh_size)
 		return false;
@@ -64,7 +54,7 @@ static bool make_candidate(const struct op_elf_file *file, const struct op_elf_s
 			    .vaddr = section->vaddr + within,
 			    .size = OP_MIN(symbol->entry.st_size, section->header.sh_size - within),
 			    .binding = binding_of(&symbol->entry),
-			    .thumb = mode_bit && machine == EM_ARM },
+			    .thumb = mode_bit && file->arch->has_thumb },
 		.limit_vaddr = section->vaddr + section->header.sh_size,
 		.function = function,
 	};
@@ -104,8 +94,7 @@ struct op_error *op_symtab_add_table(struct op_symtab *symtab, const struct op_e
 			source_file = *symbol.name ? symbol.name : NULL;
 		if (!make_candidate(file, &symbol, &candidate))
 			continue;
-		if (!candidate.function &&
-		    is_mapping_symbol(symbol.name, file->image.elf_machine)) {
+		if (!candidate.function && op_arch_is_mapping_symbol(file->arch, symbol.name)) {
 			OP_TRY(add_mapping(symtab, &candidate));
 			continue;
 		}
