@@ -1,27 +1,15 @@
 /* opannotate --assembly: each sampled function as objdump lists it, with samples before it. */
-#include <elf.h>
 #include <inttypes.h>
 
+#include "libop/arch/arch.h"
 #include "libop/base/escape.h"
 #include "pp/annotate/code.h"
 #include "pp/opannotate/printer.h"
 
 static const char *format_name(struct op_target target)
 {
-	static const struct {
-		uint16_t elf_machine;
-		const char *by_order[2];
-	} names[] = {
-		{ EM_X86_64, { "x86-64", "x86-64" } },
-		{ EM_386, { "i386", "i386" } },
-		{ EM_AARCH64, { "littleaarch64", "bigaarch64" } },
-		{ EM_ARM, { "littlearm", "bigarm" } },
-		{ EM_SH, { "sh-linux", "shbig-linux" } },
-	};
-	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
-		if (names[i].elf_machine == target.elf_machine)
-			return names[i].by_order[target.big_endian];
-	return target.big_endian ? "big" : "little";
+	const char *name = op_arch_of_elf(target.elf_machine)->bfd_formats[target.big_endian];
+	return name ? name : (target.big_endian ? "big" : "little");
 }
 
 static void put_image(struct op_printer *printer, uint32_t image, struct op_target target)

@@ -1,7 +1,7 @@
 /* A stack that ends early leaves its callers' totals too low. This says how often, and why. */
-#include <elf.h>
 #include <inttypes.h>
 
+#include "libop/arch/arch.h"
 #include "pp/profile/functions.h"
 #include "pp/profile/messages/warnings.h"
 
@@ -17,6 +17,12 @@ struct stop {
 	} key;
 	uint64_t samples;
 };
+
+/* As on 32-bit Arm, whose tables and frame pointers differ from those of other machines. */
+static bool uses_exidx(const struct op_image *image)
+{
+	return op_arch_of_elf(image->elf_machine)->frames.has_exidx;
+}
 
 static const char *reason_without_image(enum op_stack_end end)
 {
@@ -45,22 +51,22 @@ static bool is_a_program(const struct op_profile *profile, uint32_t image)
 	return false;
 }
 
-static const char *advice_for_tables(enum op_language language, bool arm)
+static const char *advice_for_tables(enum op_language language, bool exidx)
 {
 	if (language == OP_LANGUAGE_GO)
 		return "; link it without -s and -w";
 	if (language == OP_LANGUAGE_RUST)
 		return "; build it with -C force-unwind-tables=yes";
-	return arm ? "; build it with -funwind-tables, unless that code is assembly or start-up "
-		     "code"
-		   : "; build it with -fasynchronous-unwind-tables, unless that code is assembly "
-		     "or start-up code";
+	return exidx ? "; build it with -funwind-tables, unless that code is assembly or start-up "
+		       "code"
+		     : "; build it with -fasynchronous-unwind-tables, unless that code is assembly "
+		       "or start-up code";
 }
 
-static const char *advice_for_frame_pointers(enum op_language language, bool arm)
+static const char *advice_for_frame_pointers(enum op_language language, bool exidx)
 {
 	/* On 32-bit Arm frame pointers make no reliable chain, and Go always has them. */
-	if (arm || language == OP_LANGUAGE_GO)
+	if (exidx || language == OP_LANGUAGE_GO)
 		return "; record with --unwind=tables";
 	return language == OP_LANGUAGE_RUST ? "; build it with -C force-frame-pointers=yes"
 					    : "; build it with -fno-omit-frame-pointer";
@@ -76,7 +82,7 @@ static struct op_error *warn_of(struct op_profile *profile, const struct stop *s
 				       reason_without_image(end));
 
 	const struct op_image *image = op_profile_image(profile, id);
-	const bool arm = image->elf_machine == EM_ARM;
+	const bool exidx = uses_exidx(image);
 	const char *why = "whose caller could not be found";
 	const char *advice = "";
 	if (image->kind == OP_IMAGE_ANON && end == OP_STACK_NO_TABLES) {
@@ -95,9 +101,9 @@ static struct op_error *warn_of(struct op_profile *profile, const struct stop *s
 		why = end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
 						: "where the next caller was not believable";
 		if (end == OP_STACK_NO_TABLES)
-			advice = advice_for_tables(language, arm);
+			advice = advice_for_tables(language, exidx);
 		else if (by_frame_pointers)
-			advice = advice_for_frame_pointers(language, arm);
+			advice = advice_for_frame_pointers(language, exidx);
 	}
 	return op_profile_warn(profile, "warning: %.1f%% of stacks end early in %s, %s%s.", percent,
 			       op_profile_image_name(profile, id, true), why, advice);
@@ -126,7 +132,7 @@ static uint32_t image_to_blame(const struct op_profile *profile, const struct op
 			       const struct op_frame_key *outermost)
 {
 	if (stack->key.end != OP_STACK_BAD_FRAME ||
-	    op_profile_image(profile, outermost->image)->elf_machine != EM_ARM)
+	    !uses_exidx(op_profile_image(profile, outermost->image)))
 		return outermost->image;
 	for (uint32_t at = stack->key.leaf; at != OP_NONE;
 	     at = profile->frames.items[at].key.parent) {
