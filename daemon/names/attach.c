@@ -40,33 +40,26 @@ static uint64_t age_ns(const struct op_session *flush)
 struct op_error *op_names_attach(const struct op_name_file_list *sources, uint64_t cut_ns,
 				 struct op_session *flush)
 {
-	OP_AUTO_FREE struct op_name_file **by_image =
-		calloc(flush->images.count + 1, sizeof(struct op_name_file *));
-	if (!by_image)
+	OP_AUTO_FREE struct op_namer *namers = calloc(flush->images.count + 1, sizeof *namers);
+	if (!namers)
 		return op_error_no_memory();
-	OP_VEC_EACH(source, sources) {
+	const uint64_t earliest_ns = cut_ns - OP_MIN(cut_ns, age_ns(flush) + 2 * OP_JIT_LATE_NS);
+	OP_VEC_EACH(each, sources) {
+		struct op_name_file *source = *each;
 		const struct op_image_id *row =
-			op_table_find(&flush->image_ids, &(*source)->image_key);
-		if (row)
-			by_image[op_table_id(&flush->image_ids, row)] = *source;
-	}
-
-	const uint64_t age = age_ns(flush);
-	struct op_name_saver saver = {
-		.flush = flush,
-		.cut_ns = age <= OP_JIT_DATES_SPAN_NS ? cut_ns : 0,
-		.earliest_ns = cut_ns - OP_MIN(cut_ns, age + 2 * OP_JIT_LATE_NS),
-	};
-	for (uint32_t id = 0; id < flush->images.count; id++) {
-		struct op_name_file *source = by_image[id];
-		saver.generations = source ? &source->generations : NULL;
-		saver.date_step_ns =
-			source && source->is_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
+			op_table_find(&flush->image_ids, &source->image_key);
+		if (!row)
+			continue;
+		const uint32_t id = op_table_id(&flush->image_ids, row);
+		const uint64_t step_ns =
+			source->is_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
-			OP_TRY(op_names_save(&saver, id, source ? ask_about_process : NULL,
-					     source));
-		else if (source && op_name_file_is_last_copy(source))
-			OP_TRY(op_names_save(&saver, id, ask_about_binary, source));
+			namers[id] =
+				(struct op_namer){ ask_about_process, source, &source->generations,
+						   cut_ns ? step_ns : 0, earliest_ns };
+		else if (op_name_file_is_last_copy(source))
+			namers[id] =
+				(struct op_namer){ .ask = ask_about_binary, .argument = source };
 	}
-	return op_names_finish(&saver);
+	return op_names_save(flush, namers);
 }

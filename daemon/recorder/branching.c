@@ -45,7 +45,7 @@ struct op_error *op_branching_attach(struct op_branching *branching, struct op_e
 	if (!branching->bursts)
 		return NULL;
 	branching->event = (uint32_t)op_sampler_event_count(branching->sampler);
-	return op_engine_add_event(engine, &op_burst_event);
+	return op_engine_add_event(engine, &op_burst_event, NULL);
 }
 
 uint32_t op_branching_engine_event(const struct op_branching *branching, uint32_t event)
@@ -65,6 +65,8 @@ struct op_error *op_branching_consume(void *branching, const struct op_record *r
 	struct op_record renumbered = *record;
 	if (record->kind == OP_RECORD_LEDGER)
 		renumbered.ledger.event = op_branching_engine_event(self, record->ledger.event);
+	if (record->kind == OP_RECORD_BURST)
+		renumbered.burst.event = self->event;
 	if (record->kind != OP_RECORD_SAMPLE)
 		return op_engine_consume(self->engine, &renumbered);
 

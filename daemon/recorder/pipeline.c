@@ -62,7 +62,7 @@ static struct op_error *learn_events(struct op_pipeline *pipeline)
 	     pipeline->event_count++) {
 		const struct op_event *event =
 			op_sampler_event(pipeline->sampler, pipeline->event_count);
-		OP_TRY(op_engine_add_event(pipeline->engine, event));
+		OP_TRY(op_engine_add_event(pipeline->engine, event, NULL));
 		if (event->kernel)
 			OP_TRY(op_kernel_map_note_if_hidden(pipeline->kernel_map,
 							    &pipeline->recording));
@@ -202,26 +202,14 @@ static struct op_error *count_unsampled(struct op_pipeline *pipeline)
 {
 	for (struct op_unsampled missed; op_sampler_take_unsampled(pipeline->sampler, &missed);) {
 		OP_TRY(learn_events(pipeline));
-		if (!pipeline->not_sampled)
-			pipeline->not_sampled =
-				op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_NOT_SAMPLED);
-		OP_AUTO_FREE struct op_located *sample =
-			malloc(sizeof *sample + sizeof *sample->places);
-		if (!pipeline->not_sampled || !sample)
-			return op_error_no_memory();
-		*sample = (struct op_located){
+		const struct op_record record = {
+			.kind = OP_RECORD_UNSAMPLED,
 			.time_ns = now_ns(pipeline),
-			.tally = missed.tally,
-			.event = op_branching_engine_event(&pipeline->branching, missed.event),
-			.tgid = OP_NONE,
-			.tid = OP_NONE,
-			.cpu = OP_NONE,
-			.frame_count = 1,
-			.has_stack = pipeline->config->sampler.stack_depth,
-			.application = pipeline->not_sampled,
+			.unsampled = { op_branching_engine_event(&pipeline->branching,
+								 missed.event),
+				       missed.tally.samples, missed.tally.period }
 		};
-		sample->places[0] = (struct op_place){ .code = pipeline->not_sampled };
-		OP_TRY(op_engine_count(pipeline->engine, sample, 1));
+		OP_TRY(op_engine_consume(pipeline->engine, &record));
 	}
 	return NULL;
 }

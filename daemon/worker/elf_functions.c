@@ -27,7 +27,7 @@ static struct op_error *offer(struct op_queries *queries, const struct op_named_
 {
 	if (!queries->count)
 		return NULL;
-	for (struct op_query *query = op_queries_from(queries, code->start, 0);
+	for (struct op_query *query = op_queries_from(queries, code->start);
 	     query < queries->items + queries->count && query->address - code->start < code->size;
 	     query++)
 		if (is_better(code, query))

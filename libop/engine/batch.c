@@ -26,7 +26,7 @@ void op_batch_add(struct op_batch *batch, const struct op_batched *entry,
 		op_table_fetch_slot(&session->frames, &leaf);
 	batch->entries[batch->count++] = *entry;
 	if (batch->count == OP_COUNT_OF(batch->entries))
-		op_batch_settle(batch, session);
+		op_batch_apply(batch, session);
 }
 
 static void fetch_rows(const struct op_batched *entry, const struct op_session *session)
@@ -48,9 +48,8 @@ static struct op_stack stack_of(const struct op_batched *entry, struct op_sessio
 	return stack;
 }
 
-/* Each pass finds in the cache what the one before asked for. No addition can fail, after
- * op_batch_prepare(). */
-void op_batch_settle(struct op_batch *batch, struct op_session *session)
+/* Each loop prefetches what the next one needs. No addition can fail, after op_batch_prepare(). */
+void op_batch_apply(struct op_batch *batch, struct op_session *session)
 {
 	for (size_t i = 0; i < batch->count; i++)
 		fetch_rows(&batch->entries[i], session);

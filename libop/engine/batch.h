@@ -1,5 +1,7 @@
-/* Inside the engine: samples on their way into the session's large tables. Those are cold whenever
- * the recorder wakes, and the cache misses of a batch overlap. All zeroes is empty. */
+/* Inside the engine: adds samples to the session's large hash tables, 32 at a time. The tables
+ * are out of the CPU's cache whenever the recorder wakes, and a batch lets the cache misses
+ * overlap. A full batch is applied by itself; apply the rest before reading the session. All
+ * zeroes is empty. */
 #pragma once
 
 #include "libop/model/session.h"
@@ -16,14 +18,14 @@ struct op_batch {
 	size_t count;
 };
 
-/* Makes room for a whole batch, which is why settling cannot fail. Call it before each entry, and
- * before adding that entry's callers. */
+/* Makes room for a whole batch, which is why applying it cannot fail. Call it before each entry,
+ * and before adding that entry's callers. */
 OP_MUST_CHECK struct op_error *op_batch_prepare(const struct op_batch *batch, uint32_t frame_count,
 						struct op_session *session);
 
 void op_batch_add(struct op_batch *batch, const struct op_batched *entry,
 		  struct op_session *session);
-void op_batch_settle(struct op_batch *batch, struct op_session *session);
+void op_batch_apply(struct op_batch *batch, struct op_session *session);
 
 /* Both steps for a sample with no stack. False, with nothing done, without memory. */
 static inline bool op_batch_add_flat(struct op_batch *batch, const struct op_count *count,
@@ -34,6 +36,6 @@ static inline bool op_batch_add_flat(struct op_batch *batch, const struct op_cou
 	op_table_fetch_slot(&session->counts, &count->key);
 	batch->entries[batch->count++] = (struct op_batched){ .count = *count };
 	if (batch->count == OP_COUNT_OF(batch->entries))
-		op_batch_settle(batch, session);
+		op_batch_apply(batch, session);
 	return true;
 }

@@ -7,7 +7,7 @@
 #include "libop/engine/unwind_queue.h"
 
 /* Long enough to hash a large file on a slow board; a dump waits this long for a hung server. */
-#define PATIENCE_NS (10 * OP_SECOND_NS)
+#define MOST_WAIT_NS (10 * OP_SECOND_NS)
 
 struct op_engine {
 	struct op_engine_config config;
@@ -18,6 +18,7 @@ struct op_engine {
 	uint64_t give_up_ns; /* older samples wait no longer */
 	struct op_tallies tallies;
 	struct op_mapping_cache cache;
+	struct op_mapped_file *not_sampled;
 };
 
 static bool may_run_thumb(const char *architecture)
@@ -38,11 +39,13 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->tallies.serial = 1;
 	engine->cache.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
+	engine->locator.label_keys = ~op_label_keys_separated_by(~config->separate);
 	engine->locator.may_ask_about_kernel = true;
 	engine->locator.may_run_thumb = may_run_thumb(config->architecture);
 	engine->locator.unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	engine->locator.guest = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_GUEST);
-	if (!engine->locator.unknown || !engine->locator.guest)
+	engine->not_sampled = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_NOT_SAMPLED);
+	if (!engine->locator.unknown || !engine->locator.guest || !engine->not_sampled)
 		return op_error_no_memory();
 	*out = OP_MOVE(engine);
 	return NULL;
@@ -57,12 +60,22 @@ void op_engine_free(struct op_engine *engine)
 	op_locator_release(&engine->locator);
 	op_processes_release(&engine->processes);
 	op_tallies_release(&engine->tallies);
+	op_mapped_file_free(engine->not_sampled);
 	free(engine);
 }
 
-struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_event *event)
+struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_event *event,
+				     uint32_t *number)
 {
-	return op_tallies_add_event(&engine->tallies, event);
+	OP_TRY(op_tallies_add_event(&engine->tallies, event));
+	if (number)
+		*number = (uint32_t)engine->tallies.events.count - 1;
+	return NULL;
+}
+
+const struct op_event *op_engine_event(const struct op_engine *engine, uint32_t number)
+{
+	return &engine->tallies.events.items[number].event;
 }
 
 struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mapping mapping)
@@ -89,31 +102,34 @@ static struct op_error *lose_sample(struct op_engine *engine, const struct op_re
 	return err;
 }
 
-static struct op_error *settle_sample(struct op_engine *engine, const struct op_record *record,
-				      const struct op_location *location)
+static struct op_error *count_or_queue(struct op_engine *engine, const struct op_location *location)
 {
-	if (!location->located)
-		return op_tallies_note(&engine->tallies, record->sample.event,
-				       OP_LEDGER_FILTERED_IMAGE, record->sample.weight);
 	if (location->needs_identity &&
-	    op_identity_queue_add(&engine->identity_queue, location->located))
+	    op_identity_queue_add(&engine->identity_queue, &location->located))
 		return NULL;
-	return op_tallies_count(&engine->tallies, location->located);
+	return op_tallies_count(&engine->tallies, &location->located);
 }
 
-/* After a plain sample was counted. Each sample of an ended process must put off its sweep. */
-static void learn_from(struct op_engine *engine, const struct op_record *record,
-		       const struct op_process *process, const struct op_location *location)
+/* A process that has ended is never cached: samples can arrive after its exit record, and each one
+ * has to go the slow way in order to delay freeing it. */
+static void cache_mapping(struct op_engine *engine, const struct op_record *record,
+			  const struct op_process *process, const struct op_location *location)
 {
 	uint32_t image;
 	uint32_t context;
 	if ((process ? process->threads.count : !record->pid) && location->mapping &&
-	    op_tallies_would_repeat(&engine->tallies, location->located, &image, &context))
+	    op_tallies_would_repeat(&engine->tallies, &location->located, &image, &context))
 		op_mapping_cache_add(&engine->cache, record, location->mapping, image, context);
 }
 
-static __attribute__((noinline)) struct op_error *locate_and_count(struct op_engine *engine,
-								   const struct op_record *record)
+static struct op_error *note_filtered(struct op_engine *engine, const struct op_record *record)
+{
+	return op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_FILTERED_IMAGE,
+			       record->sample.weight);
+}
+
+static __attribute__((noinline)) struct op_error *
+locate_and_count(struct op_engine *engine, const struct op_record *record, bool *filtered)
 {
 	if (record->sample.event >= engine->tallies.events.count)
 		return op_tallies_note(&engine->tallies, OP_NONE, OP_LEDGER_LOST_MALFORMED,
@@ -123,16 +139,21 @@ static __attribute__((noinline)) struct op_error *locate_and_count(struct op_eng
 	struct op_error *err = op_locator_process(&engine->locator, record, &process);
 	if (err || (err = op_locate(&engine->locator, record, process, &location)))
 		return lose_sample(engine, record, err);
+	if (location.filtered) {
+		*filtered = true;
+		return note_filtered(engine, record);
+	}
 	if (location.needs_rules &&
 	    op_unwind_queue_add(&engine->unwind_queue, record, process, location.awaited))
 		return NULL;
-	OP_TRY(settle_sample(engine, record, &location));
-	if (op_sample_is_plain(&record->sample) && location.located && !location.needs_identity)
-		learn_from(engine, record, process, &location);
+	OP_TRY(count_or_queue(engine, &location));
+	if (op_sample_is_plain(&record->sample) && !location.needs_identity)
+		cache_mapping(engine, record, process, &location);
 	return NULL;
 }
 
-static struct op_error *consume_sample(struct op_engine *engine, const struct op_record *record)
+inline struct op_error *op_engine_consume_sample(struct op_engine *engine,
+					      const struct op_record *record, bool *filtered)
 {
 	const struct op_sample_record *sample = &record->sample;
 	struct op_count count = { .tally = { sample->weight, sample->period } };
@@ -140,7 +161,28 @@ static struct op_error *consume_sample(struct op_engine *engine, const struct op
 	    op_mapping_cache_find(&engine->cache, record, &count.key) &&
 	    op_tallies_repeat(&engine->tallies, sample->event, &count))
 		return NULL;
-	return locate_and_count(engine, record);
+	return locate_and_count(engine, record, filtered);
+}
+
+static struct op_error *count_burst(struct op_engine *engine, const struct op_record *record)
+{
+	struct op_location location;
+	OP_TRY(op_locate_burst(&engine->locator, record, &location));
+	return location.filtered ? NULL : count_or_queue(engine, &location);
+}
+
+static struct op_error *count_unsampled(struct op_engine *engine, const struct op_record *record)
+{
+	const struct op_located sample = {
+		.time_ns = record->time_ns,
+		.application = engine->not_sampled,
+		.event = record->unsampled.event,
+		.has_stack = engine->config.stack_depth,
+		.tally = { record->unsampled.samples, record->unsampled.period },
+		.frame_count = 1,
+		.frames = &(struct op_place){ .code = engine->not_sampled },
+	};
+	return op_tallies_count(&engine->tallies, &sample);
 }
 
 static struct op_error *retry_sample(void *argument, struct op_unwind_queued *sample, bool *again)
@@ -159,22 +201,42 @@ static struct op_error *retry_sample(void *argument, struct op_unwind_queued *sa
 		return lose_sample(engine, sample->record, err);
 	sample->awaited = location.awaited;
 	*again = location.needs_rules && may_wait;
-	return *again ? NULL : settle_sample(engine, sample->record, &location);
+	if (location.filtered)
+		return note_filtered(engine, sample->record);
+	return *again ? NULL : count_or_queue(engine, &location);
+}
+
+static __attribute__((noinline)) struct op_error *consume_other(struct op_engine *engine,
+								const struct op_record *record)
+{
+	op_mapping_cache_clear(&engine->cache);
+	switch (record->kind) {
+	case OP_RECORD_BURST:
+		return count_burst(engine, record);
+	case OP_RECORD_UNSAMPLED:
+		return count_unsampled(engine, record);
+	case OP_RECORD_MAPPING:
+	case OP_RECORD_FORK:
+	case OP_RECORD_EXEC:
+	case OP_RECORD_EXIT:
+		return op_processes_apply(&engine->processes, record);
+	case OP_RECORD_LEDGER:
+		if (record->ledger.tracking_broken)
+			op_processes_distrust(&engine->processes);
+		return op_tallies_note(&engine->tallies, record->ledger.event, record->ledger.item,
+				       record->ledger.value);
+	default:
+		return NULL;
+	}
 }
 
 struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 {
-	struct op_engine *self = engine;
-	if (record->kind == OP_RECORD_SAMPLE)
-		return consume_sample(self, record);
-	op_mapping_cache_clear(&self->cache);
-	if (record->kind != OP_RECORD_LEDGER)
-		return op_processes_apply(&self->processes, record);
-	if (record->ledger.tracking_broken)
-		op_processes_distrust(&self->processes);
-	return op_tallies_note(&self->tallies, record->ledger.event, record->ledger.item,
-			       record->ledger.value);
+	bool filtered;
+	return record->kind == OP_RECORD_SAMPLE ? op_engine_consume_sample(engine, record, &filtered)
+						: consume_other(engine, record);
 }
+
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid)
 {
@@ -184,14 +246,20 @@ struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uin
 		.user = process ? &process->space : NULL,
 		.program = process && process->program ? process->program
 						       : engine->locator.kernel_code,
-		.threads = process ? process->threads.count : 0,
+
 	};
 }
 
-struct op_error *op_engine_count(struct op_engine *engine, const struct op_located *sample,
-				 uint64_t times)
+struct op_sample_labels op_engine_labels(const struct op_engine *engine, struct op_owner owner)
 {
-	return op_tallies_count_times(&engine->tallies, sample, times);
+	struct op_sample_labels labels = { 0 };
+	op_owner_label(&owner, engine->locator.label_keys, &labels);
+	return labels;
+}
+
+struct op_error *op_engine_count(struct op_engine *engine, const struct op_located *sample)
+{
+	return op_tallies_count(&engine->tallies, sample);
 }
 
 struct op_error *op_engine_read_process(struct op_engine *engine, uint32_t pid)
@@ -227,7 +295,7 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 	op_mapping_cache_clear(&engine->cache);
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
-	engine->give_up_ns = now_ns > PATIENCE_NS ? now_ns - PATIENCE_NS : 0;
+	engine->give_up_ns = now_ns > MOST_WAIT_NS ? now_ns - MOST_WAIT_NS : 0;
 	OP_TRY(op_unwind_queue_retry(&engine->unwind_queue, retry_sample, engine));
 	return op_identity_queue_count(&engine->identity_queue, engine->give_up_ns,
 				       &engine->tallies);

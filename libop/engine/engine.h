@@ -1,16 +1,23 @@
-/* Turns records, in time order, into the counts of a session. Live recording and import share it.
+/* The engine turns records, in order of time, into the counts of a session. It follows processes
+ * and their mappings, finds the image and offset of each address, and adds up the samples. Live
+ * recording and import share it.
  *
- * It makes no system calls: what it cannot learn from records it asks of its host. For use by a
+ * Register the events, give it records with op_engine_consume(), tell it the time now and then
+ * with op_engine_advance(), and take each span's counts with op_engine_cut(). source.h has the
+ * way in which programs feed it.
+ *
+ * It makes no system calls: what it cannot learn from records it asks of its host. It is for a
  * single thread. A sample at an address already seen allocates nothing. */
 #pragma once
 
 #include "libop/engine/address_space.h"
 #include "libop/engine/located.h"
 #include "libop/engine/order.h"
+#include "libop/engine/owner.h"
 #include "libop/model/session.h"
 #include "libop/unwind/rule.h"
 
-/* Where a handle was first sampled, which is where its file can be found. */
+/* The thread and the mapping in which a file was first sampled. The host can open it there. */
 struct op_mapped_at {
 	uint32_t pid;
 	uint32_t tid;
@@ -19,34 +26,6 @@ struct op_mapped_at {
 };
 
 #define OP_NAME_GUEST "[guest]" /* of kind UNKNOWN: code that ran in a virtual machine */
-
-/* Until a flush, an offset in generated code may have a date above its address. A date is a time in
- * steps of 4 ms, which goes round in 275 s; 0 is no date. Each date makes rows of its own, so for a
- * perf map, whose times are rough anyway, only every 16th is used. */
-#define OP_JIT_ADDRESS_BITS 48
-#define OP_JIT_DATES ((UINT64_C(1) << (64 - OP_JIT_ADDRESS_BITS)) - 2)
-#define OP_JIT_DUMP_STEP_NS (UINT64_C(1) << 22)
-#define OP_JIT_MAP_STEP_NS (16 * OP_JIT_DUMP_STEP_NS)
-
-/* A sample that took longer than this to reach the engine has this in place of a date. Any other
- * is less than twice that much older than its span. */
-#define OP_JIT_LATE_NS UINT64_C(12000000000)
-#define OP_JIT_DATE_LATE (OP_JIT_DATES + 1)
-
-/* Dates can be told apart if a flush's first span began no longer ago than this. */
-#define OP_JIT_DATES_SPAN_NS (OP_JIT_DATES * OP_JIT_DUMP_STEP_NS / 4 * 3)
-
-static inline uint64_t op_jit_date(uint64_t time_ns)
-{
-	return 1 + time_ns / OP_JIT_DUMP_STEP_NS % OP_JIT_DATES;
-}
-
-/* The first moment of the latest step with that date, up to now. */
-static inline uint64_t op_jit_date_start_ns(uint64_t date, uint64_t now_ns)
-{
-	const uint64_t steps_ago = (op_jit_date(now_ns) + OP_JIT_DATES - date) % OP_JIT_DATES;
-	return (now_ns / OP_JIT_DUMP_STEP_NS - steps_ago) * OP_JIT_DUMP_STEP_NS;
-}
 
 struct op_engine_host {
 	void *self;
@@ -58,9 +37,9 @@ struct op_engine_host {
 
 	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. To
 	 * have the samples wait, the host sets the state to OP_MAPPED_ASKED, and later back; if it
-	 * finds a perf map, it sets the handle's file to that. Offsets carry dates meanwhile, and
-	 * for good with a perf map or a jitdump. The host must replace them before they are stored.
-	 */
+	 * finds a perf map, it sets the handle's `file` to that. Samples get the label
+	 * OP_LABEL_CODE_TIME while they wait, and always with a perf map or a jitdump, so the host
+	 * must pass each flush through op_names_save(). */
 	struct op_error *(*generated_code)(void *self, struct op_mapped_file *code,
 					   const struct op_mapped_file *jitdump,
 					   struct op_mapped_at where);
@@ -96,13 +75,16 @@ struct op_engine;
 OP_MUST_CHECK struct op_error *op_engine_new(const struct op_engine_config *config,
 					     struct op_engine **out);
 
-/* The host has let go of its handles by now. */
+/* The host must have dropped its references to mapped files. */
 void op_engine_free(struct op_engine *engine);
 OP_DEFINE_SCOPED(op_engine)
 
-/* Records refer to events by the order of these calls. */
+/* Gives the number by which records refer to the event. `number` may be NULL. */
 OP_MUST_CHECK struct op_error *op_engine_add_event(struct op_engine *engine,
-						   const struct op_event *event);
+						   const struct op_event *event, uint32_t *number);
+
+/* On loan until an event is added. */
+const struct op_event *op_engine_event(const struct op_engine *engine, uint32_t number);
 
 /* Places the kernel or a module, over whatever was there. The first kernel image, or pseudo-image
  * of kind OP_IMAGE_UNKNOWN, is also the application of kernel threads. */
@@ -113,26 +95,29 @@ void op_engine_unmap_kernel(struct op_engine *engine);
 /* An op_record_fn. The only error is lack of memory; a sample is then in the ledger as lost. */
 OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_record *record);
 
-/* For a source that must find the code itself, as a decoder of trace does. On loan until the next
- * record. */
+/* The same for a sample. Sets *filtered to true if the image filter leaves it out. */
+OP_MUST_CHECK struct op_error *
+op_engine_consume_sample(struct op_engine *engine, const struct op_record *record, bool *filtered);
+
+/* A decoder of trace has to find the code itself in order to follow it, so it locates its own
+ * samples. These three give it a process's mappings (on loan until the next record) and a sample's
+ * labels, and count the result. */
 struct op_engine_mappings {
 	const struct op_space *kernel;
 	const struct op_space *user; /* NULL if the process is not known */
 	struct op_mapped_file
 		*program; /* the kernel, for one that has none; NULL if not even that */
-	size_t threads;
 };
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid);
-
-/* Counts what such a source has located, with each of its branches taken `times` times. */
+struct op_sample_labels op_engine_labels(const struct op_engine *engine, struct op_owner owner);
 OP_MUST_CHECK struct op_error *op_engine_count(struct op_engine *engine,
-					       const struct op_located *sample, uint64_t times);
+					       const struct op_located *sample);
 
 /* Has the host describe a process that was running before recording began. */
 OP_MUST_CHECK struct op_error *op_engine_read_process(struct op_engine *engine, uint32_t pid);
 
-/* Forgets every process, before a time with no records. */
+/* Forgets every process, because no records will come for a while. */
 void op_engine_forget_processes(struct op_engine *engine);
 
 /* The host's answer: `image` is NULL if the file could not be read, and needs no path. Samples

@@ -1,53 +1,78 @@
 #include "libop/engine/identity_queue.h"
 
-/* Some 20,000 plain samples: twenty seconds of one CPU at the default rate. */
+/* Some 15,000 plain samples: fifteen seconds of one CPU at the default rate. */
 enum {
 	MOST_BYTES = 2 << 20
 };
 
-static struct op_located *sample_at(const struct op_identity_queue *queue, size_t at)
+static size_t size_of(const struct op_located *sample)
 {
-	return (struct op_located *)(queue->samples.bytes + at);
+	return sizeof *sample + sample->frame_count * sizeof *sample->frames +
+	       sample->branch_count * sizeof *sample->branches;
 }
 
-static void drop_handles(const struct op_located *sample)
+/* The buffer moves as it grows, so the pointers are set at each use. */
+static struct op_located *sample_at(const struct op_identity_queue *queue, size_t at)
 {
-	op_mapped_file_free(sample->application);
-	for (size_t i = 0; i < op_located_place_count(sample); i++)
-		op_mapped_file_free(sample->places[i].code);
+	struct op_located *sample = (struct op_located *)(queue->samples.bytes + at);
+	sample->frames = (struct op_place *)(sample + 1);
+	sample->branches = (struct op_located_branch *)(sample->frames + sample->frame_count);
+	return sample;
+}
+
+/* Whether `visit` is true of every file. The end of a run is in the file of its start. */
+static bool each_file(const struct op_located *sample, bool (*visit)(struct op_mapped_file *code))
+{
+	bool all = visit(sample->application);
+	for (uint32_t i = 0; all && i < sample->frame_count; i++)
+		all = visit(sample->frames[i].code);
+	for (uint32_t i = 0; all && i < sample->branch_count; i++)
+		all = visit(sample->branches[i].from.code) && visit(sample->branches[i].to.code);
+	return all;
+}
+
+static bool hold(struct op_mapped_file *code)
+{
+	return op_mapped_file_hold(code);
+}
+
+static bool drop(struct op_mapped_file *code)
+{
+	op_mapped_file_free(code);
+	return true;
+}
+
+static bool is_answered(struct op_mapped_file *code)
+{
+	return code->state != OP_MAPPED_ASKED;
 }
 
 void op_identity_queue_release(struct op_identity_queue *queue)
 {
-	for (size_t at = 0; at < queue->samples.size; at += op_located_size(sample_at(queue, at)))
-		drop_handles(sample_at(queue, at));
+	for (size_t at = 0; at < queue->samples.size; at += size_of(sample_at(queue, at)))
+		each_file(sample_at(queue, at), drop);
 	op_buffer_release(&queue->samples);
 }
 
 bool op_identity_queue_add(struct op_identity_queue *queue, const struct op_located *sample)
 {
 	const size_t before = queue->samples.size;
-	if (before >= MOST_BYTES)
-		return false;
-	op_buffer_append(&queue->samples, sample, op_located_size(sample));
-	if (queue->samples.failed) {
+	void *room =
+		before < MOST_BYTES ? op_buffer_extend(&queue->samples, size_of(sample)) : NULL;
+	if (!room) {
 		queue->samples.failed = false; /* nothing was added, so the rest is still whole */
 		return false;
 	}
-	op_mapped_file_hold(sample->application);
-	for (size_t i = 0; i < op_located_place_count(sample); i++)
-		op_mapped_file_hold(sample->places[i].code);
+	memcpy(room, sample, sizeof *sample);
+	const struct op_located *copy = sample_at(queue, before);
+	for (uint32_t i = 0; i < sample->frame_count; i++)
+		copy->frames[i] = sample->frames[i];
+	for (uint32_t i = 0; i < sample->branch_count; i++)
+		copy->branches[i] = sample->branches[i];
+	each_file(sample, hold);
 	if (!before || sample->time_ns < queue->oldest_ns)
 		queue->oldest_ns = sample->time_ns;
 	return true;
-}
-
-static bool is_answered(const struct op_located *sample)
-{
-	for (size_t i = 0; i < op_located_place_count(sample); i++)
-		if (sample->places[i].code && sample->places[i].code->state == OP_MAPPED_ASKED)
-			return false;
-	return sample->application->state != OP_MAPPED_ASKED;
 }
 
 struct op_error *op_identity_queue_count(struct op_identity_queue *queue, uint64_t give_up_ns,
@@ -58,14 +83,14 @@ struct op_error *op_identity_queue_count(struct op_identity_queue *queue, uint64
 	queue->oldest_ns = UINT64_MAX;
 	for (size_t at = 0; at < queue->samples.size;) {
 		const struct op_located *sample = sample_at(queue, at);
-		const size_t size = op_located_size(sample);
-		if (!err && (sample->time_ns < give_up_ns || is_answered(sample))) {
+		const size_t size = size_of(sample);
+		if (!err && (sample->time_ns < give_up_ns || each_file(sample, is_answered))) {
 			err = op_tallies_count(tallies, sample);
-			drop_handles(sample);
+			each_file(sample, drop);
 		} else {
 			queue->oldest_ns = OP_MIN(queue->oldest_ns, sample->time_ns);
 			if (kept != at)
-				memmove(sample_at(queue, kept), sample, size);
+				memmove(queue->samples.bytes + kept, sample, size);
 			kept += size;
 		}
 		at += size;

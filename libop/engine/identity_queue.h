@@ -1,11 +1,13 @@
-/* Inside the engine: samples that wait for an identity, so that the ring reader need not. Each
- * holds its handles. All zeroes is empty. */
+/* Inside the engine: located samples that wait for the host to identify one of their files, so
+ * that the thread which reads the rings never has to. The queue holds references to those files.
+ * All zeroes is empty. */
 #pragma once
 
 #include "libop/engine/tally.h"
 
 struct op_identity_queue {
-	struct op_buffer samples; /* struct op_located, end to end */
+	struct op_buffer
+		samples; /* each struct op_located is followed by its frames and branches */
 	uint64_t oldest_ns;
 };
 

@@ -1,6 +1,8 @@
 #include "libop/engine/locate.h"
 
-/* A file that one process could not lead us to may be reached through another. */
+#include "libop/names/save.h"
+
+/* A file that could not be opened through one process is tried again through others. */
 enum {
 	MOST_ATTEMPTS = 8
 };
@@ -10,8 +12,7 @@ struct walk {
 	struct op_locator *locator;
 	const struct op_record *record;
 	struct op_process *process; /* NULL if there is none, or its mappings are not known */
-	struct op_located *located;
-	bool must_wait;
+	struct op_location *result;
 };
 
 void op_locator_release(struct op_locator *locator)
@@ -22,7 +23,8 @@ void op_locator_release(struct op_locator *locator)
 	op_mapped_file_free(locator->guest);
 	op_vec_release(&locator->chain);
 	free(locator->framed);
-	op_buffer_release(&locator->result);
+	op_vec_release(&locator->frames);
+	op_vec_release(&locator->branches);
 }
 
 static bool worth_asking(const struct op_mapped_file *code, const struct op_record *record)
@@ -57,7 +59,7 @@ static struct op_error *ask_identity(struct walk *walk, struct op_mapped_file *c
 			return err;
 		}
 	}
-	walk->must_wait |= code->state == OP_MAPPED_ASKED;
+	walk->result->needs_identity |= code->state == OP_MAPPED_ASKED;
 	return NULL;
 }
 
@@ -93,7 +95,7 @@ static struct op_error *anonymous_code(struct walk *walk, const struct op_mappin
 	if (mapping->start < code->image.low_vaddr || mapping->end > code->image.end_vaddr) {
 		code->image.low_vaddr = OP_MIN(code->image.low_vaddr, mapping->start);
 		code->image.end_vaddr = OP_MAX(code->image.end_vaddr, mapping->end);
-		code->slot.serial = 0; /* the session must hear of it again */
+		code->slot.serial = 0; /* so that the session gets the wider bounds */
 	}
 	*out = code;
 	return NULL;
@@ -116,19 +118,19 @@ static const struct op_mapping *mapping_at(const struct walk *walk, enum op_cpu_
 	return mode == OP_MODE_USER ? user_mapping(walk, address) : NULL;
 }
 
-static uint64_t date_of(const struct walk *walk, const struct op_mapped_file *anonymous)
+/* A runtime reuses addresses, so the name of generated code depends on when it ran: see save.h. */
+static void label_with_time(const struct walk *walk, const struct op_mapped_file *anonymous)
 {
 	const struct op_processes *processes = walk->locator->processes;
 	const uint64_t time_ns = walk->record->time_ns;
-	if (!processes->config->host.generated_code)
-		return 0;
-	if (time_ns + OP_JIT_LATE_NS < processes->now_ns)
-		return OP_JIT_DATE_LATE;
-	if (walk->process->jitdump)
-		return op_jit_date(time_ns);
-	return anonymous->state == OP_MAPPED_ASKED || anonymous->file.inode
-		       ? op_jit_date(time_ns - time_ns % OP_JIT_MAP_STEP_NS)
-		       : 0;
+	const bool has_jitdump = walk->process->jitdump;
+	const bool may_have_map = anonymous->state == OP_MAPPED_ASKED || anonymous->file.inode;
+	const bool is_late = time_ns + OP_JIT_LATE_NS < processes->now_ns;
+	if (!processes->config->host.generated_code || !(has_jitdump || may_have_map || is_late))
+		return;
+	const uint64_t step_ns = has_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
+	op_sample_labels_set(&walk->result->located.labels, OP_LABEL_CODE_TIME,
+			     time_ns & ~(step_ns - 1));
 }
 
 static struct op_error *place_in(struct walk *walk, const struct op_mapping *mapping,
@@ -137,8 +139,9 @@ static struct op_error *place_in(struct walk *walk, const struct op_mapping *map
 	*place = (struct op_place){ .code = mapping ? mapping->code : walk->locator->unknown };
 	if (!place->code) {
 		OP_TRY(anonymous_code(walk, mapping, &place->code));
-		place->offset = date_of(walk, place->code) << OP_JIT_ADDRESS_BITS | address;
-		walk->must_wait |= place->code->state == OP_MAPPED_ASKED;
+		place->offset = address;
+		label_with_time(walk, place->code);
+		walk->result->needs_identity |= place->code->state == OP_MAPPED_ASKED;
 		return NULL;
 	}
 	if (mapping && place->code->image.kind != OP_IMAGE_UNKNOWN)
@@ -217,7 +220,7 @@ static struct op_error *locate_callers(struct walk *walk)
 {
 	const struct op_sample_record *sample = &walk->record->sample;
 	const uint32_t depth = walk->locator->processes->config->stack_depth;
-	struct op_located *located = walk->located;
+	struct op_located *located = &walk->result->located;
 	enum op_cpu_mode mode = sample->mode;
 	const bool thumb =
 		walk->locator->may_run_thumb && (!sample->user || sample->user->arch->has_thumb);
@@ -242,11 +245,10 @@ static struct op_error *locate_callers(struct walk *walk)
 		if (is_the_sample)
 			continue;
 
-		/* A frame pointer that is not one leads nowhere, and so does all after it. */
+		/* An address in no mapping came from a false frame pointer, as did all after it. */
 		const struct op_mapping *mapping = mapping_at(walk, mode, address);
 		if (!mapping && mode == OP_MODE_USER) {
-			/* In exec, the code that made the system call is gone: there is no caller.
-			 */
+			/* During exec, the caller of the system call is already unmapped. */
 			located->stack_end = entered_kernel && walk->process ? OP_STACK_COMPLETE
 									     : OP_STACK_BAD_FRAME;
 			return NULL;
@@ -255,7 +257,7 @@ static struct op_error *locate_callers(struct walk *walk)
 			located->stack_end = OP_STACK_DEPTH_LIMIT;
 			return NULL;
 		}
-		OP_TRY(place_in(walk, mapping, address, &located->places[located->frame_count++]));
+		OP_TRY(place_in(walk, mapping, address, &located->frames[located->frame_count++]));
 	}
 	if (located->frame_count == depth && located->stack_end == OP_STACK_UNCHECKED)
 		located->stack_end = OP_STACK_DEPTH_LIMIT;
@@ -269,32 +271,34 @@ static const struct op_mapping *branch_mapping(const struct walk *walk, uint64_t
 	return mapping || !address ? mapping : op_space_find(&walk->locator->kernel, address);
 }
 
-static struct op_error *locate_branches(struct walk *walk)
+static struct op_error *locate_branches(struct walk *walk, const struct op_taken_branch *stack,
+					uint32_t count, uint64_t scale)
 {
-	const struct op_sample_record *sample = &walk->record->sample;
-	struct op_located *located = walk->located;
-	for (uint32_t i = 0; i < sample->branch_count; i++) {
-		const struct op_taken_branch *branch = &sample->branches[i];
-		if (!branch->from && !branch->to)
+	struct op_located *located = &walk->result->located;
+	OP_TRY(op_vec_reserve(&walk->locator->branches, count));
+	located->branches = walk->locator->branches.items;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct op_taken_branch *taken = &stack[i];
+		if (!taken->from && !taken->to)
 			continue;
-		struct op_place *places = &located->places[op_located_place_count(located)];
-		const struct op_mapping *target = branch_mapping(walk, branch->to);
-		OP_TRY(place_in(walk, branch_mapping(walk, branch->from), branch->from,
-				&places[OP_BRANCH_FROM]));
-		OP_TRY(place_in(walk, target, branch->to, &places[OP_BRANCH_TO]));
-		places[OP_BRANCH_FROM].flags = (uint32_t)branch->flags;
+		struct op_located_branch *branch = &located->branches[located->branch_count++];
+		*branch = (struct op_located_branch){ .count = 1,
+						      .scale = scale,
+						      .flags = (uint32_t)taken->flags };
+		const struct op_mapping *target = branch_mapping(walk, taken->to);
+		OP_TRY(place_in(walk, branch_mapping(walk, taken->from), taken->from,
+				&branch->from));
+		OP_TRY(place_in(walk, target, taken->to, &branch->to));
 
-		const uint64_t next = i ? sample->branches[i - 1].from : 0;
-		places[OP_BRANCH_RUN_END] = (struct op_place){ 0 };
-		if (target && places[OP_BRANCH_TO].code->image.kind != OP_IMAGE_UNKNOWN &&
-		    next >= branch->to && next < target->end)
-			OP_TRY(place_in(walk, target, next, &places[OP_BRANCH_RUN_END]));
-		located->branch_count++;
+		const uint64_t next = i ? stack[i - 1].from : 0;
+		if (target && branch->to.code->image.kind != OP_IMAGE_UNKNOWN &&
+		    next >= taken->to && next < target->end)
+			OP_TRY(place_in(walk, target, next, &branch->run_end));
 	}
 	return NULL;
 }
 
-/* Before any place borrows a kernel handle, since the host's answer may drop some. */
+/* This comes first, since the host may free kernel handles that a place would have borrowed. */
 static struct op_error *check_kernel_map(struct op_locator *locator,
 					 const struct op_sample_record *sample)
 {
@@ -313,41 +317,26 @@ static struct op_error *check_kernel_map(struct op_locator *locator,
 	return host->kernel_address_unknown(host->self);
 }
 
-static struct op_mapped_file *application_of(const struct walk *walk)
+/* Fills in the application and the labels, and applies the image filter. */
+static void begin_result(struct walk *walk, uint32_t event, struct op_owner owner, uint64_t ip)
 {
 	const struct op_locator *locator = walk->locator;
-	if (walk->process && walk->process->program)
-		return walk->process->program;
-	return walk->record->sample.mode == OP_MODE_KERNEL && locator->kernel_code
-		       ? locator->kernel_code
-		       : locator->unknown;
-}
-
-static struct op_located *begin_result(struct op_locator *locator, const struct op_record *record)
-{
-	const struct op_sample_record *sample = &record->sample;
-	const size_t size =
-		sizeof(struct op_located) +
-		(1 + sample->chain_length + (size_t)sample->branch_count * OP_PLACES_A_BRANCH) *
-			sizeof(struct op_place);
-	if (locator->result.size < size &&
-	    !op_buffer_extend(&locator->result, size - locator->result.size)) {
-		op_buffer_release(&locator->result);
-		return NULL;
-	}
-
-	const uint32_t separate = locator->processes->config->separate;
-	struct op_located *located = (struct op_located *)locator->result.bytes;
-	*located = (struct op_located){
-		.time_ns = record->time_ns,
-		.tally = { .samples = sample->weight, .period = sample->period },
-		.event = sample->event,
-		.tgid = separate & OP_SEPARATE_THREAD ? record->pid : OP_NONE,
-		.tid = separate & OP_SEPARATE_THREAD ? record->tid : OP_NONE,
-		.cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_NONE,
-		.frame_count = 1,
+	struct op_mapped_file *application = walk->process ? walk->process->program : NULL;
+	if (!application)
+		application = owner.mode == OP_MODE_KERNEL && locator->kernel_code
+				      ? locator->kernel_code
+				      : locator->unknown;
+	const struct op_mapping *mapping = mapping_at(walk, owner.mode, ip);
+	const struct op_strings *filter = locator->processes->config->image_filter;
+	*walk->result = (struct op_location){
+		.located = { .time_ns = walk->record->time_ns,
+			     .application = application,
+			     .event = event },
+		.filtered = filter && filter->count && !application->listed &&
+			    !(mapping && mapping->code && mapping->code->listed),
+		.mapping = mapping,
 	};
-	return located;
+	op_owner_label(&owner, locator->label_keys, &walk->result->located.labels);
 }
 
 struct op_error *op_locator_process(struct op_locator *locator, const struct op_record *record,
@@ -355,7 +344,7 @@ struct op_error *op_locator_process(struct op_locator *locator, const struct op_
 {
 	OP_TRY(op_processes_get(locator->processes, record->pid, out));
 	struct op_process *process = *out;
-	if (process && !process->threads.count) /* it is not gone after all */
+	if (process && !process->threads.count) /* a late sample delays freeing it */
 		process->changed_ns = OP_MAX(process->changed_ns, record->time_ns);
 	if (process && record->time_ns < process->known_from_ns)
 		*out = NULL;
@@ -365,55 +354,61 @@ struct op_error *op_locator_process(struct op_locator *locator, const struct op_
 struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
 			   struct op_process *process, struct op_location *out)
 {
-	const struct op_engine_config *config = locator->processes->config;
+	const uint32_t stack_depth = locator->processes->config->stack_depth;
 	const struct op_sample_record *sample = &record->sample;
-	struct walk walk = { .locator = locator, .record = record, .process = process };
+	struct op_located *located = &out->located;
+	struct walk walk = { locator, record, process, out };
 	OP_TRY(check_kernel_map(locator, sample));
-
-	struct op_mapped_file *application = application_of(&walk);
-	const struct op_mapping *mapping = mapping_at(&walk, sample->mode, sample->ip);
-	*out = (struct op_location){ 0 };
-	if (config->image_filter && config->image_filter->count && !application->listed &&
-	    !(mapping && mapping->code && mapping->code->listed))
+	begin_result(&walk, sample->event, op_owner_of_sample(record), sample->ip);
+	if (out->filtered)
 		return NULL;
 
 	struct op_record unwound;
-	enum op_stack_end stack_end = OP_STACK_UNCHECKED;
-	if (sample->user && process && config->stack_depth) {
+	if (sample->user && process && stack_depth) {
 		struct op_unwinding unwinding;
 		unwound = *record;
 		walk.record = &unwound;
 		sample = &unwound.sample;
 		OP_TRY(unwind_user_stack(&walk, &unwound.sample, &unwinding));
-		stack_end = unwinding.end;
+		located->stack_end = unwinding.end;
 		out->needs_rules = unwinding.pending;
 		out->awaited = unwinding.awaited;
 	}
 
-	walk.located = begin_result(locator, walk.record);
-	if (!walk.located)
-		return op_error_no_memory();
-	walk.located->application = application;
-	walk.located->stack_end = stack_end;
-	OP_TRY(place_in(&walk, mapping, sample->ip, &walk.located->places[0]));
+	OP_TRY(op_vec_reserve(&locator->frames, 1 + (size_t)sample->chain_length));
+	located->tally = (struct op_tally){ sample->weight, sample->period };
+	located->frames = locator->frames.items;
+	located->frame_count = 1;
+	OP_TRY(place_in(&walk, out->mapping, sample->ip, &located->frames[0]));
 	if (sample->in_guest)
-		walk.located->places[0].code = locator->guest;
-	if (application->state != OP_MAPPED_IDENTIFIED)
-		OP_TRY(ask_identity(&walk, application, NULL));
-	if (config->stack_depth && sample->chain_length && sample->weight)
+		located->frames[0].code = locator->guest;
+	if (located->application->state != OP_MAPPED_IDENTIFIED)
+		OP_TRY(ask_identity(&walk, located->application, NULL));
+	if (stack_depth && sample->chain_length)
 		OP_TRY(locate_callers(&walk));
-	if (sample->branch_count)
-		OP_TRY(locate_branches(&walk));
-	out->located = walk.located;
-	out->mapping = mapping;
-	out->needs_identity = walk.must_wait;
-	return NULL;
+	return sample->branch_count
+		       ? locate_branches(&walk, sample->branches, sample->branch_count, 1)
+		       : NULL;
+}
+
+struct op_error *op_locate_burst(struct op_locator *locator, const struct op_record *record,
+				 struct op_location *out)
+{
+	const struct op_burst_record *burst = &record->burst;
+	const struct op_owner owner = { record->pid, record->tid, UINT32_MAX, OP_MODE_USER };
+	struct walk walk = { .locator = locator, .record = record, .result = out };
+	OP_TRY(op_locator_process(locator, record, &walk.process));
+	begin_result(&walk, burst->event, owner, burst->ip);
+	if (out->filtered)
+		return NULL;
+	OP_TRY(ask_identity(&walk, out->located.application, NULL));
+	return locate_branches(&walk, burst->branches, burst->branch_count, burst->scale);
 }
 
 struct op_error *op_locator_has_rules(struct op_locator *locator, const struct op_record *record,
 				      struct op_process *process, uint64_t awaited, bool *has)
 {
-	struct walk walk = { .locator = locator, .record = record, .process = process };
+	struct walk walk = { locator, record, process, &(struct op_location){ .filtered = false } };
 	const struct op_mapping *mapping = op_space_find(&process->space, awaited);
 	const struct op_rule_page *page;
 	OP_TRY(rules_for(&walk, mapping, awaited - mapping->start + mapping->offset, &page));

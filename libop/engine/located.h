@@ -1,5 +1,6 @@
-/* A sample whose addresses have become places in code, and no longer depend on
- * any process. One block of memory: the head, the frames, then three places for each branch. */
+/* A located sample has had its addresses turned into offsets in mapped files, so it no longer
+ * depends on any process. It is what locate.h makes and tally.h counts. It borrows all that it
+ * points to. */
 #pragma once
 
 #include "libop/engine/mapped_file.h"
@@ -7,36 +8,28 @@
 
 struct op_place {
 	uint64_t offset;
-	struct op_mapped_file *code; /* borrowed, unless the sample is waiting */
-	uint32_t flags;              /* of a branch's source: enum op_taken_flag */
+	struct op_mapped_file *code;
 };
 
-enum {
-	OP_BRANCH_FROM,
-	OP_BRANCH_TO,
-	OP_BRANCH_RUN_END,
-	OP_PLACES_A_BRANCH
+struct op_located_branch {
+	struct op_place from, to;
+	struct op_place run_end; /* the next taken branch after `to`; no code if it is not known */
+	uint64_t count;          /* times that it was seen */
+	uint64_t scale;          /* executions that each of those stands for */
+	uint32_t flags;          /* enum op_taken_flag */
 };
 
 struct op_located {
 	uint64_t time_ns;
-	struct op_tally tally;
+	struct op_sample_labels labels;
+	struct op_mapped_file *application;
 	uint32_t event;
-	uint32_t tgid, tid, cpu; /* OP_NONE unless separated */
-	uint32_t frame_count;    /* at least the sampled address; innermost first */
-	uint32_t branch_count;   /* a run's end has no code if it is not known */
 	bool has_stack;
 	enum op_stack_end stack_end;
-	struct op_mapped_file *application;
-	struct op_place places[];
+
+	/* The sampled address and then its callers. With no frames there are only branches. */
+	struct op_tally tally;
+	uint32_t frame_count, branch_count;
+	struct op_place *frames;
+	struct op_located_branch *branches;
 };
-
-static inline size_t op_located_place_count(const struct op_located *sample)
-{
-	return sample->frame_count + (size_t)sample->branch_count * OP_PLACES_A_BRANCH;
-}
-
-static inline size_t op_located_size(const struct op_located *sample)
-{
-	return sizeof *sample + op_located_place_count(sample) * sizeof(struct op_place);
-}

@@ -1,6 +1,8 @@
-/* A handle for something that is mapped: a file, the vDSO, the kernel, a module, or a process's
- * anonymous memory. Its identity may arrive later, or never. Handles are counted references, for
- * the engine's thread alone. */
+/* A mapped file is the engine's handle for something that holds code: a file, the vDSO, the
+ * kernel, a module, or a process's anonymous memory. It starts with only a path. At its first
+ * sample the engine asks the host for its identity, which may arrive later, or never.
+ *
+ * Handles are reference-counted, and only for the engine's thread. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -20,7 +22,7 @@ struct op_image_slot {
 	uint32_t id;
 };
 
-/* Counts the handles for which the host keeps something. */
+/* Counts the handles that need something which the host keeps, such as an open descriptor. */
 struct op_mapped_file_claim {
 	size_t count;
 };
@@ -41,7 +43,7 @@ struct op_mapped_file {
 
 	struct op_image_slot slot, unidentified_slot;
 	size_t references;
-	struct op_mapped_file_claim *claim; /* the host's to set; dropped with the last reference */
+	struct op_mapped_file_claim *claim; /* the host sets and counts it; freeing uncounts it */
 	struct op_mapped_file_pool *pool;   /* NULL if no further mapping may share it */
 	struct op_digest pool_key;
 };

@@ -1,24 +1,26 @@
-/* Inside the engine: the mappings in which threads were last sampled, and what those samples
- * counted under. Most samples fall in one, and need no look-up of process, mapping or context. It
- * holds ids of the session and facts about processes, so it is forgotten whenever either may have
- * changed. An identity never does, once it has come. */
+/* The engine's fast path. It remembers the mapping in which each thread was last sampled, with
+ * the image and context that the sample was counted under. Most samples fall in the same mapping
+ * as the one before, and then need no look-up of process, mapping, labels or context.
+ *
+ * Entries hold ids of the current session and facts about processes, so the engine clears the
+ * cache whenever either may have changed. A file's identity never changes once it is known. */
 #pragma once
 
 #include "libop/engine/address_space.h"
+#include "libop/engine/owner.h"
 #include "libop/model/session.h"
 
 struct op_cached_mapping {
 	uint64_t start, length, offset; /* the mapping's */
 	uint64_t from_ns;               /* an earlier sample may have run something else */
-	uint64_t version;
-	uint32_t pid, tid, event, cpu;
-	enum op_cpu_mode mode;
-	uint32_t image, context;
+	uint64_t version;               /* the entry is valid while this is the cache's */
+	struct op_owner owner;
+	uint32_t event, image, context;
 };
 
-/* All zeroes knows nothing. */
+/* All zeroes is empty. */
 struct op_mapping_cache {
-	uint32_t cpu_mask; /* the owner's to set: all ones if CPUs are told apart */
+	uint32_t cpu_mask; /* as for op_owner_equal(); the engine sets it */
 	uint64_t version;
 	struct op_cached_mapping entries[64];
 };
@@ -28,7 +30,7 @@ static inline void op_mapping_cache_clear(struct op_mapping_cache *cache)
 	cache->version++;
 }
 
-/* Whether a sample is an address and no more. No other is for the functions below. */
+/* Whether a sample has no stack and no branches. Only such samples are cached. */
 static inline bool op_sample_is_plain(const struct op_sample_record *sample)
 {
 	return sample->weight && !sample->chain_length && !sample->branch_count && !sample->user;
@@ -53,11 +55,8 @@ static inline void op_mapping_cache_add(struct op_mapping_cache *cache,
 		.offset = mapping->offset,
 		.from_ns = record->time_ns,
 		.version = cache->version,
-		.pid = record->pid,
-		.tid = record->tid,
+		.owner = op_owner_of_sample(record),
 		.event = record->sample.event,
-		.cpu = record->sample.cpu,
-		.mode = record->sample.mode,
 		.image = image,
 		.context = context,
 	};
@@ -72,7 +71,6 @@ static inline bool op_mapping_cache_find(const struct op_mapping_cache *cache,
 	const uint64_t into = sample->ip - entry->start;
 	*out = (struct op_count_key){ entry->offset + into, entry->image, entry->context };
 	return into < entry->length && entry->version == cache->version &&
-	       record->time_ns >= entry->from_ns && entry->pid == record->pid &&
-	       entry->tid == record->tid && entry->event == sample->event &&
-	       !((entry->cpu ^ sample->cpu) & cache->cpu_mask) && entry->mode == sample->mode;
+	       record->time_ns >= entry->from_ns && entry->event == sample->event &&
+	       op_owner_equal(entry->owner, op_owner_of_sample(record), cache->cpu_mask);
 }

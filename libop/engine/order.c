@@ -19,15 +19,15 @@ void op_order_release(struct op_order *order)
 void op_order_expect(struct op_order *order, const struct op_record *record)
 {
 	if (!record || (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
-		memset(order->unsettled, 0xff, sizeof order->unsettled);
+		memset(order->pending, 0xff, sizeof order->pending);
 	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE)
-		order->unsettled[record->pid / 32 % OP_COUNT_OF(order->unsettled)] |=
+		order->pending[record->pid / 32 % OP_COUNT_OF(order->pending)] |=
 			1U << record->pid % 32;
 }
 
-static bool is_unsettled(const struct op_order *order, uint32_t pid)
+static bool is_pending(const struct op_order *order, uint32_t pid)
 {
-	return order->unsettled[pid / 32 % OP_COUNT_OF(order->unsettled)] >> pid % 32 & 1;
+	return order->pending[pid / 32 % OP_COUNT_OF(order->pending)] >> pid % 32 & 1;
 }
 
 static __attribute__((noinline)) struct op_error *enqueue(struct op_order *order,
@@ -52,7 +52,7 @@ struct op_error *op_order_push(struct op_order *order, const struct op_record *r
 {
 	order->latest_ns = OP_MAX(order->latest_ns, record->time_ns);
 	if (order->shortcut.consume && record->kind == OP_RECORD_SAMPLE &&
-	    !is_unsettled(order, record->pid))
+	    !is_pending(order, record->pid))
 		return order->shortcut.consume(order->shortcut.argument, record);
 	return enqueue(order, record);
 }
@@ -103,7 +103,7 @@ static void compact(struct op_order *order, bool reordered)
 {
 	if (reordered)
 		op_vec_sort(&order->queue, by_position);
-	memset(order->unsettled, 0, sizeof order->unsettled);
+	memset(order->pending, 0, sizeof order->pending);
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);

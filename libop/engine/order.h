@@ -1,12 +1,14 @@
-/* Merges records from several rings by time. A mapping is announced on the CPU that made it, so
- * another CPU's samples can be read before it.
+/* A queue that puts records from several rings in order of time. That is needed because a
+ * mapping is announced on the CPU that made it, so another CPU's samples can be read before it.
  *
- * The caller reads every ring in passes. Whatever caused a record was written before it, so after
- * the next pass everything up to the latest time of this one can be released. Ties keep their
- * order of arrival. All zeroes is an empty queue; a warm one allocates nothing.
+ * The caller reads every ring in passes, and pushes what it finds. Whatever caused a record was
+ * written before it, so after the next pass everything up to the latest time of this one can be
+ * delivered. Ties keep their order of arrival. All zeroes is an empty queue; one that has
+ * reached its working size allocates nothing.
  *
- * Most samples need no ordering, since nothing has happened to their process. A caller that can
- * look ahead in its rings may have those take a shortcut, and never be copied. */
+ * Most samples need no ordering, since no fork, exec, exit or mapping of their process is
+ * pending. A caller that can look ahead in its rings may open a shortcut, by which those are
+ * never copied. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -17,8 +19,6 @@ struct op_queued {
 	uint64_t time_ns;
 	size_t at; /* in `records` */
 };
-
-typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
 
 struct op_shortcut {
 	op_record_fn *consume; /* NULL while it is closed */
@@ -32,10 +32,10 @@ struct op_order {
 	OP_VEC(struct op_queued) spare;
 	size_t tracking_count; /* queued records other than samples */
 
-	/* The caller's to set. While it is open, every record that is not a sample must have been
-	 * pushed or foreseen before any sample that was written after it is pushed. */
+	/* The caller sets this. While it is open, every record that is not a sample must have been
+	 * pushed or expected before any sample that was written after it is pushed. */
 	struct op_shortcut shortcut;
-	uint32_t unsettled[128]; /* a bit for each pid, modulo their number */
+	uint32_t pending[128]; /* a bit for each pid with such a record, modulo their number */
 };
 
 void op_order_release(struct op_order *order);

@@ -5,8 +5,8 @@
 
 #include "libop/base/clock.h"
 
-/* Per-CPU events still sample a task after its EXIT. In a storm of short processes, those that
- * linger would be most of the recorder's memory. */
+/* Per-CPU events still sample a task after its EXIT, so an ended process is kept for a while.
+ * When hundreds are ending that is cut short, or they would be most of the recorder's memory. */
 #define LINGER_NS OP_SECOND_NS
 #define STORM_LINGER_NS (OP_SECOND_NS / 4)
 enum {
@@ -152,7 +152,8 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 	}
 	if (code->image.kind == OP_IMAGE_FILE && !from->not_program &&
 	    (process->awaits_program || is_unannounced_program(code))) {
-		/* The loader may be run by hand, and perf lists a running process by address. */
+		/* A library may come first, if the loader was run by hand or perf listed a running
+		 * process in order of address. */
 		op_mapped_file_assign(&process->program, code);
 		process->awaits_program = is_named_like_a_library(code);
 	}
@@ -195,8 +196,8 @@ static struct op_error *read_from_host(struct op_processes *processes, struct op
 	struct reading reading = { processes, process };
 	OP_TRY(host->read_process(host->self, process->key, take_description, &reading));
 
-	/* The host describes the present, and samples are a little older. After an exec that was
-	 * missed, nobody knows which program they ran. */
+	/* The host describes the present, and samples are a little older. If an exec was missed,
+	 * there is no telling which of the two programs they ran. */
 	if (old_program && process->program && !same_file(old_program, process->program)) {
 		process->known_from_ns = processes->now_ns;
 		op_mapped_file_assign(&process->anonymous, NULL);
@@ -280,7 +281,7 @@ struct op_error *op_processes_apply(struct op_processes *processes, const struct
 			OP_TRY(add_thread(process, record->pid));
 		return add_thread(process, record->tid);
 	}
-	if (!process->threads.count) /* whoever maps is alive */
+	if (!process->threads.count) /* the mapping shows that this thread is alive */
 		OP_TRY(add_thread(process, record->tid));
 	return add_mapping(processes, process, record);
 }

@@ -1,11 +1,13 @@
-/* Inside the engine: which processes exist, and what each has mapped. */
+/* Inside the engine: which processes exist, and what each has mapped, as the fork, exec, exit
+ * and mapping records tell. A process that no record has described, or whose records may have
+ * been lost, is read from the host when it is next needed. */
 #pragma once
 
 #include "libop/engine/engine.h"
 
 struct op_process {
 	uint32_t key;   /* the pid */
-	uint32_t epoch; /* what is known is trusted while this is the tracker's */
+	uint32_t epoch; /* the rest is trusted while this equals the table's epoch */
 	struct op_space space;
 	struct op_mapped_file *program;   /* NULL for a kernel thread */
 	struct op_mapped_file *anonymous; /* made at the first sample in anonymous memory */
@@ -20,7 +22,8 @@ struct op_processes {
 	const struct op_engine_config *config;
 	OP_TABLE(struct op_process) table;
 	struct op_mapped_file_pool pool;
-	struct op_space gates; /* pages that are in every process, and never announced */
+	struct op_space
+		gates; /* [vectors] and [vsyscall]: in every process, and announced for few */
 	uint32_t epoch;
 	uint64_t distrusted_ns;
 	uint64_t now_ns;
@@ -41,6 +44,8 @@ OP_MUST_CHECK struct op_error *op_processes_get(struct op_processes *processes, 
 						struct op_process **out);
 
 void op_processes_forget(struct op_processes *processes);
+
+/* Records may have been lost: has every process read again when it is next needed. */
 void op_processes_distrust(struct op_processes *processes);
 
 /* Tells the time, and now and then forgets processes that ended a while ago. */

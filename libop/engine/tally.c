@@ -71,7 +71,7 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 	const struct op_session *session = &tallies->session;
 	*caller = OP_NONE;
 	for (uint32_t depth = 0; depth + 1 < sample->frame_count; depth++) {
-		const struct op_place *place = &sample->places[sample->frame_count - 1 - depth];
+		const struct op_place *place = &sample->frames[sample->frame_count - 1 - depth];
 		struct op_frame_key frame = { .offset = place->offset, .parent = *caller };
 		OP_TRY(image_id(tallies, place->code, sample->time_ns, &frame.image));
 		uint32_t *last = &tallies->last_frames[depth % OP_COUNT_OF(tallies->last_frames)];
@@ -83,53 +83,60 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 	return NULL;
 }
 
-static struct op_error *count_branch(struct op_tallies *tallies, const struct op_place *places,
-				     uint64_t time_ns, uint32_t context, uint64_t times)
+static struct op_error *count_branch(struct op_tallies *tallies,
+				     const struct op_located_branch *seen, uint64_t time_ns,
+				     uint32_t context)
 {
-	const uint32_t flags = places[OP_BRANCH_FROM].flags;
-	struct op_branch branch = {
-		.key = { .from = places[OP_BRANCH_FROM].offset,
-			 .to = places[OP_BRANCH_TO].offset,
-			 .run_end = places[OP_BRANCH_RUN_END].offset,
-			 .context = context },
-		.count = times,
-		.taken = times,
-		.judged = flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED) ? times : 0,
-		.mispredicted = flags & OP_TAKEN_MISPREDICTED ? times : 0,
-	};
-	if (flags & OP_TAKEN_FROM_THUMB)
+	struct op_branch branch = { .key = { .from = seen->from.offset,
+					     .to = seen->to.offset,
+					     .run_end = seen->run_end.offset,
+					     .context = context } };
+	op_branch_set_count(&branch, seen->count, seen->scale);
+	if (seen->flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED))
+		branch.judged = branch.taken;
+	if (seen->flags & OP_TAKEN_MISPREDICTED)
+		branch.mispredicted = branch.taken;
+	if (seen->flags & OP_TAKEN_FROM_THUMB)
 		branch.key.flags |= OP_BRANCH_FROM_THUMB;
-	if (flags & OP_TAKEN_TO_THUMB)
+	if (seen->flags & OP_TAKEN_TO_THUMB)
 		branch.key.flags |= OP_BRANCH_TO_THUMB;
-	if (places[OP_BRANCH_RUN_END].code)
+	if (seen->run_end.code)
 		branch.key.flags |= OP_BRANCH_HAS_RUN;
-	OP_TRY(image_id(tallies, places[OP_BRANCH_FROM].code, time_ns, &branch.key.from_image));
-	OP_TRY(image_id(tallies, places[OP_BRANCH_TO].code, time_ns, &branch.key.to_image));
+	OP_TRY(image_id(tallies, seen->from.code, time_ns, &branch.key.from_image));
+	OP_TRY(image_id(tallies, seen->to.code, time_ns, &branch.key.to_image));
 	return op_session_add_branch(&tallies->session, &branch);
 }
 
-static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_located *sample,
-				   uint32_t *context_id)
+/* Leaves the sample's context in last_context. */
+static struct op_error *find_context(struct op_tallies *tallies, const struct op_located *sample)
 {
-	struct op_counted_event *event = &tallies->events.items[sample->event];
-	struct op_context context = { .span = THE_SPAN, .event = event->id };
-	struct op_sample_labels labels = { 0 };
-	if (sample->tgid != OP_NONE)
-		op_sample_labels_set(&labels, OP_LABEL_TGID, sample->tgid);
-	if (sample->tid != OP_NONE)
-		op_sample_labels_set(&labels, OP_LABEL_TID, sample->tid);
-	if (sample->cpu != OP_NONE)
-		op_sample_labels_set(&labels, OP_LABEL_CPU, sample->cpu);
-	OP_TRY(op_labels_intern(&tallies->session.labels, &labels, &context.labels));
+	struct op_session *session = &tallies->session;
+	if (!op_sample_labels_equal(&tallies->last_labels, &sample->labels)) {
+		uint32_t set;
+		OP_TRY(op_labels_intern(&session->labels, &sample->labels, &set));
+		tallies->last_labels = sample->labels;
+		tallies->last_label_set = set;
+	}
+	struct op_context context = { .span = THE_SPAN,
+				      .event = tallies->events.items[sample->event].id,
+				      .labels = tallies->last_label_set };
 	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
-	OP_TRY(op_session_add_context(&tallies->session, &context, &tallies->last_context));
-	*context_id = tallies->last_context;
-	if (!sample->tally.samples)
-		return NULL;
+	if (tallies->last_context < session->contexts.count) {
+		/* By members, since memcmp() stalls on those that have only just been stored. */
+		const struct op_context *last = &session->contexts.items[tallies->last_context].key;
+		if (last->application == context.application && last->event == context.event &&
+		    last->labels == context.labels)
+			return NULL;
+	}
+	return op_session_add_context(session, &context, &tallies->last_context);
+}
 
-	const struct op_place *leaf = &sample->places[0];
+static struct op_error *count_frames(struct op_tallies *tallies, const struct op_located *sample)
+{
+	const struct op_place *leaf = &sample->frames[0];
 	struct op_batched entry = {
-		.count = { { .offset = leaf->offset, .context = *context_id }, sample->tally },
+		.count = { { .offset = leaf->offset, .context = tallies->last_context },
+			   sample->tally },
 		.has_stack = sample->has_stack,
 		.stack_end = sample->stack_end,
 	};
@@ -139,14 +146,14 @@ static struct op_error *count_leaf(struct op_tallies *tallies, const struct op_l
 	if (sample->has_stack)
 		OP_TRY(add_callers(tallies, sample, &entry.caller));
 	op_batch_add(&tallies->batch, &entry, &tallies->session);
-	event->stored += sample->tally.samples;
+	tallies->events.items[sample->event].stored += sample->tally.samples;
 	tallies->totals.stored += sample->tally.samples;
 	return NULL;
 }
 
 static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_located *sample)
 {
-	const struct op_mapped_file *code = sample->places[0].code;
+	const struct op_mapped_file *code = sample->frames[0].code;
 	const uint64_t samples = sample->tally.samples;
 	if (!is_identified(code, sample->time_ns))
 		return op_tallies_note(tallies, sample->event, OP_LEDGER_UNIDENTIFIED, samples);
@@ -159,31 +166,27 @@ static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_lo
 	return op_tallies_note(tallies, sample->event, OP_LEDGER_UNMAPPED, samples);
 }
 
-struct op_error *op_tallies_count_times(struct op_tallies *tallies, const struct op_located *sample,
-					uint64_t times_taken)
+struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_located *sample)
 {
-	uint32_t context;
-	struct op_error *err = count_leaf(tallies, sample, &context);
-	if (err) {
-		op_error_free(op_tallies_note(tallies, sample->event, OP_LEDGER_LOST_MEMORY,
-					      sample->tally.samples));
+	const uint64_t samples = sample->tally.samples;
+	struct op_error *err = find_context(tallies, sample);
+	if (err || (samples && (err = count_frames(tallies, sample)))) {
+		op_error_free(
+			op_tallies_note(tallies, sample->event, OP_LEDGER_LOST_MEMORY, samples));
 		return err;
 	}
-	OP_TRY(note_leaf(tallies, sample));
-	if (sample->branch_count &&
-	    tallies->events.items[sample->event].event.sampling == OP_SAMPLING_EMULATED)
-		times_taken *= OP_MAX(sample->tally.period, 1);
-	tallies->totals.has_branches |= sample->branch_count > 0;
-	const struct op_place *branch = sample->places + sample->frame_count;
-	for (uint32_t i = 0; i < sample->branch_count; i++, branch += OP_PLACES_A_BRANCH)
-		OP_TRY(count_branch(tallies, branch, sample->time_ns, context, times_taken));
+	if (samples)
+		OP_TRY(note_leaf(tallies, sample));
+	for (uint32_t i = 0; i < sample->branch_count; i++)
+		OP_TRY(count_branch(tallies, &sample->branches[i], sample->time_ns,
+				    tallies->last_context));
 	return NULL;
 }
 
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     uint32_t *image, uint32_t *context)
 {
-	const struct op_mapped_file *code = sample->places[0].code;
+	const struct op_mapped_file *code = sample->frames[0].code;
 	const enum op_image_kind kind = code->image.kind;
 	*image = code->slot.id;
 	*context = tallies->last_context;
@@ -198,7 +201,7 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	struct op_session *session = &tallies->session;
 	OP_LOCAL(op_session) next = { 0 };
 	uint32_t id;
-	op_batch_settle(&tallies->batch, session);
+	op_batch_apply(&tallies->batch, session);
 	OP_VEC_EACH(event, &tallies->events) {
 		OP_TRY(op_session_add_event(&next, &event->event, &id));
 		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, 0));
@@ -214,5 +217,7 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	*session = next;
 	next = (struct op_session){ 0 };
 	tallies->serial++;
+	tallies->last_labels = (struct op_sample_labels){ 0 };
+	tallies->last_label_set = OP_NO_LABELS;
 	return NULL;
 }

@@ -1,4 +1,5 @@
-/* Inside the engine: counting located samples into the session of the current span. */
+/* Inside the engine: adds located samples to the session of the current span, and keeps its
+ * ledger. op_tallies_cut() hands that session over and starts the next. */
 #pragma once
 
 #include "libop/engine/batch.h"
@@ -15,10 +16,14 @@ struct op_tallies {
 	struct op_session session;
 	uint64_t serial;       /* of the session; never 0 */
 	struct op_batch batch; /* counted, but not yet in the session */
-	uint32_t last_context;
-	uint32_t last_frames[64]; /* by depth */
+
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
+
+	/* Those of the last sample, which the next one mostly shares. */
+	struct op_sample_labels last_labels;
+	uint32_t last_label_set, last_context;
+	uint32_t last_frames[64]; /* by depth */
 };
 
 void op_tallies_release(struct op_tallies *tallies);
@@ -26,23 +31,17 @@ void op_tallies_release(struct op_tallies *tallies);
 OP_MUST_CHECK struct op_error *op_tallies_add_event(struct op_tallies *tallies,
 						    const struct op_event *event);
 
-/* A handle with no identity yet counts as unidentified. */
-OP_MUST_CHECK struct op_error *op_tallies_count_times(struct op_tallies *tallies,
-						      const struct op_located *sample,
-						      uint64_t times_taken);
+/* A file whose identity has not come counts as unidentified. */
+OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
+						const struct op_located *sample);
 
-static inline OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
-							      const struct op_located *sample)
-{
-	return op_tallies_count_times(tallies, sample, 1);
-}
-
-/* Straight after counting a sample with one place: whether later ones in its mapping need only a
- * count under the same ids, and no note. */
+/* For the mapping cache, straight after counting a sample with one frame. Gives the ids that it
+ * was counted under, and whether later samples in its mapping need nothing more than
+ * op_tallies_repeat(). */
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     uint32_t *image, uint32_t *context);
 
-/* Counts such a sample. False, with nothing done, without memory. */
+/* Counts a sample whose ids are known. False, with nothing done, without memory. */
 static inline bool op_tallies_repeat(struct op_tallies *tallies, uint32_t event,
 				     const struct op_count *count)
 {

@@ -1,5 +1,6 @@
-/* Inside the engine: samples whose stacks wait for unwind rules. Each keeps a copy of its record,
- * and of its process as it was then. All zeroes is empty. */
+/* Inside the engine: samples whose stacks cannot be unwound until the host has made the unwind
+ * rules for some page of code. Each keeps a copy of its record, and of its process as it was
+ * then. The engine retries them whenever it is told the time. All zeroes is empty. */
 #pragma once
 
 #include "libop/engine/processes.h"

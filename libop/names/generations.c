@@ -1,7 +1,7 @@
 #include "libop/names/generations.h"
 
 enum {
-	LAST_GENERATION = (1 << (64 - OP_JIT_GENERATION_SHIFT)) - 2, /* clear of OP_OFFSET_OTHER */
+	LAST_GENERATION = (1 << (64 - OP_JIT_ADDRESS_BITS)) - 2, /* clear of OP_OFFSET_OTHER */
 	MOST_PLACED = 32768
 };
 
@@ -15,7 +15,7 @@ struct op_error *op_generations_place(struct op_generations *generations, uint64
 {
 	if (generations->placed.count == MOST_PLACED) {
 		const uint64_t highest = generations->placed.items[MOST_PLACED - 1].offset;
-		generations->forgotten = (uint32_t)(highest >> OP_JIT_GENERATION_SHIFT);
+		generations->forgotten = (uint32_t)(highest >> OP_JIT_ADDRESS_BITS);
 		generations->placed.count = 0;
 	}
 	OP_TRY(op_vec_reserve(&generations->placed, 1));
@@ -23,9 +23,8 @@ struct op_error *op_generations_place(struct op_generations *generations, uint64
 	const size_t count = generations->placed.count;
 	for (*generation = generations->forgotten + 1; *generation <= LAST_GENERATION;
 	     ++*generation) {
-		const struct op_placed_code code = {
-			(uint64_t)*generation << OP_JIT_GENERATION_SHIFT | start, size, name_hash
-		};
+		const struct op_placed_code code = { op_generation_start(*generation) + start, size,
+						     name_hash };
 		const size_t next = OP_COUNT_LEADING(
 			at, count, placed[at].offset + placed[at].size <= code.offset);
 		if (next == count || placed[next].offset >= code.offset + size) {

@@ -1,6 +1,6 @@
-/* The files in which runtimes name their generated code. Each reader streams a file that may be
- * hostile, growing or shrinking, and answers queries with what it finds. Where it cannot read all
- * that bears on a query, that query has no answer. */
+/* Readers for the two kinds of file in which runtimes name their generated code: perf maps and
+ * jitdumps. Each streams a file that may be hostile, growing or shrinking, and answers queries
+ * with what it finds. If it cannot read all that bears on a query, that query gets no answer. */
 #pragma once
 
 #include <stdio.h>

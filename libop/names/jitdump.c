@@ -57,7 +57,7 @@ static const char *name_of_load(struct dump *dump, uint64_t position)
 
 static bool is_sampled(const struct op_queries *queries, const struct op_named_code *code)
 {
-	const struct op_query *query = op_queries_from(queries, code->start, 0);
+	const struct op_query *query = op_queries_from(queries, code->start);
 	return queries->count && query < queries->items + queries->count &&
 	       query->address - code->start < code->size;
 }

@@ -8,10 +8,15 @@ enum {
 	STEPS_AN_OFFER = 16
 };
 
+static void drop_answer(struct op_name_answer *answer)
+{
+	if (answer && !--answer->references)
+		free(answer);
+}
+
 void op_query_forget(struct op_query *query)
 {
-	if (query->answer && !--query->answer->references)
-		free(query->answer);
+	drop_answer(query->answer);
 	query->answer = NULL;
 	query->name = NULL;
 	query->in_doubt = query->announced_late = false;
@@ -29,30 +34,10 @@ void op_queries_release(struct op_queries *queries)
 	op_vec_release(queries);
 }
 
-static int by_address_and_time(const void *a, const void *b)
+struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address)
 {
-	const struct op_query *left = a;
-	const struct op_query *right = b;
-	return left->address != right->address ? OP_ORDER(left->address, right->address)
-					       : OP_ORDER(left->from_ns, right->from_ns);
-}
-
-void op_queries_sort(struct op_queries *queries)
-{
-	op_vec_sort(queries, by_address_and_time);
-	size_t kept = 0;
-	OP_VEC_EACH(query, queries)
-		if (!kept || by_address_and_time(&queries->items[kept - 1], query))
-			queries->items[kept++] = *query;
-	queries->count = kept;
-}
-
-struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address,
-				 uint64_t from_ns)
-{
-	const struct op_query wanted = { .address = address, .from_ns = from_ns };
-	const size_t before = OP_COUNT_LEADING(
-		at, queries->count, by_address_and_time(&queries->items[at], &wanted) < 0);
+	const size_t before =
+		OP_COUNT_LEADING(at, queries->count, queries->items[at].address < address);
 	return before ? queries->items + before : queries->items;
 }
 
@@ -92,18 +77,19 @@ static void offer_to(struct op_query *query, const struct op_named_code *code,
 	query->announced_late = code->earliest_ns > query->to_ns;
 }
 
+/* Makes *answer, with a reference for the caller, when a query first needs it. */
 static struct op_error *offer_to_all(struct op_queries *queries, const struct op_named_code *code,
-				     struct op_query *holder)
+				     struct op_name_answer **answer)
 {
-	for (struct op_query *query = op_queries_from(queries, code->start, 0);
+	for (struct op_query *query = op_queries_from(queries, code->start);
 	     query < queries->items + queries->count && query->address - code->start < code->size;
 	     query++, queries->steps++) {
 		if (code->earliest_ns > query->to_ns &&
 		    (!code->may_have_run_before || (query->answer && !query->announced_late)))
 			continue;
-		if (!holder->answer && !(holder->answer = new_answer(code)))
+		if (!*answer && !(*answer = new_answer(code)))
 			return op_error_no_memory();
-		offer_to(query, code, holder->answer);
+		offer_to(query, code, *answer);
 	}
 	queries->steps += STEPS_AN_OFFER;
 	return queries->steps > MOST_STEPS ? op_error_new("too much code has been announced")
@@ -112,9 +98,9 @@ static struct op_error *offer_to_all(struct op_queries *queries, const struct op
 
 struct op_error *op_queries_offer(struct op_queries *queries, const struct op_named_code *code)
 {
-	struct op_query holder = { 0 };
-	struct op_error *err = queries->count ? offer_to_all(queries, code, &holder) : NULL;
-	op_query_forget(&holder);
+	struct op_name_answer *answer = NULL;
+	struct op_error *err = queries->count ? offer_to_all(queries, code, &answer) : NULL;
+drop_answer(answer);
 	if (err)
 		op_queries_forget(queries);
 	return err;
@@ -185,12 +171,13 @@ struct op_error *op_queries_decode_answers(struct op_cursor *in, struct op_queri
 		if (in->failed || query->address < code.start ||
 		    query->address - code.start >= code.size)
 			return op_error_new("the worker's answer does not fit");
-		struct op_query holder = { .answer = flags & NEW_CODE ? new_answer(&code) : NULL };
-		answer = flags & NEW_CODE ? holder.answer : answer;
+		if (flags & NEW_CODE)
+answer = new_answer(&code);
 		if (!answer)
 			return op_error_no_memory();
 		set_answer(query, answer, flags & IN_DOUBT);
-		op_query_forget(&holder);
+		if (flags & NEW_CODE)
+answer->references--; /* the query now holds it */
 	}
 	return NULL;
 }

@@ -1,4 +1,8 @@
-/* Sampled addresses in search of a name, as a recorder and its worker pass them to and fro. */
+/* A query asks for the name of the code that was at an address at some time. save.c makes a list
+ * of them, sorted by address and time and without duplicates. A reader of a perf map, a jitdump
+ * or a symbol table then offers each piece of code that it finds, and the queries take their
+ * answers from the offers. The recorder has a worker do the reading, so queries and answers can
+ * be encoded. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -41,12 +45,8 @@ struct op_queries {
 
 void op_queries_release(struct op_queries *queries);
 
-/* By address and time, without twins. The rest of this interface needs that order. */
-void op_queries_sort(struct op_queries *queries);
-
-/* The first query at or after an address and time; the end if there is none. */
-struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address,
-				 uint64_t from_ns);
+/* The first query at or after an address; the end if there is none. */
+struct op_query *op_queries_from(const struct op_queries *queries, uint64_t address);
 
 struct op_named_code {
 	const char *name; /* empty if whatever was there is gone */
@@ -54,7 +54,7 @@ struct op_named_code {
 	uint64_t size;
 	uint64_t ordinal;                /* of the record that gives it */
 	uint64_t earliest_ns, latest_ns; /* when it was announced */
-	bool may_have_run_before;        /* it was announced; but not where other code was */
+	bool may_have_run_before; /* it may have run before that, unless other code was there */
 };
 
 /* Makes this code the answer to every query that it could have been, in place of earlier ones.

@@ -1,164 +1,267 @@
+/* The rows of the flush are visited twice: to collect the addresses that need a name, and then, if
+ * there is generated code, to copy each row into new tables with its final offsets. */
 #include "libop/names/save.h"
 
-#include "libop/engine/engine.h"
-#include "libop/model/merge.h"
-
-#define ADDRESS_MASK ((UINT64_C(1) << OP_JIT_ADDRESS_BITS) - 1)
-
-/* The work on one image. */
-struct naming {
-	const struct op_name_saver *saver;
-	struct op_image *image;
-	struct op_queries queries;
-	struct op_generations own_generations;
-	OP_VEC(uint64_t) offsets; /* by query: what is stored for it */
+/* Rows are taken in batches with about this many addresses and times, to bound the memory. */
+enum {
+	MOST_PLACES = 1 << 16
 };
 
-static void naming_release(struct naming *naming)
+/* The time of a sample that has no OP_LABEL_CODE_TIME. */
+#define UNTIMED UINT64_MAX
+
+struct place {
+	struct place_key {
+		uint64_t image, address, from_ns;
+	} key;
+	uint64_t to_ns;
+	uint64_t offset; /* where its samples are stored */
+};
+
+/* A frame or a context of the flush. A frame's is valid for one time and one pass. */
+struct copy {
+	uint64_t time_ns;
+	uint32_t pass;
+	uint32_t id; /* in `named` */
+};
+
+struct saver {
+	struct op_session *flush;
+	const struct op_namer *namers;
+	OP_TABLE(struct place) places;
+
+	uint32_t pass;
+	bool copying;
+	struct op_session named; /* has only the tables that are replaced */
+	struct copy *contexts, *frames;
+	OP_VEC(uint32_t) chain;
+};
+
+static void saver_release(struct saver *saver)
 {
-	op_queries_release(&naming->queries);
-	op_generations_release(&naming->own_generations);
-	op_vec_release(&naming->offsets);
+	op_table_release(&saver->places);
+	op_session_release(&saver->named);
+	free(saver->contexts);
+	free(saver->frames);
+	op_vec_release(&saver->chain);
 }
 
-static struct op_error *add_slot(struct op_name_saver *saver, struct op_offset_slot slot)
+static struct op_error *visit_offset(struct saver *saver, uint32_t image, uint64_t time_ns,
+				     uint64_t *offset)
 {
-	return *slot.offset == OP_OFFSET_OTHER ? NULL : op_vec_push(&saver->slots, slot);
-}
-
-static int by_image(const void *a, const void *b)
-{
-	return OP_ORDER(((const struct op_offset_slot *)a)->image,
-			((const struct op_offset_slot *)b)->image);
-}
-
-/* Once for the flush, which may have thousands of processes with generated code. */
-static struct op_error *find_slots(struct op_name_saver *saver)
-{
-	struct op_session *flush = saver->flush;
-	OP_VEC_EACH(count, &flush->counts)
-		OP_TRY(add_slot(saver, (struct op_offset_slot){ .image = count->key.image,
-								.offset = &count->key.offset }));
-	OP_VEC_EACH(frame, &flush->frames)
-		OP_TRY(add_slot(saver, (struct op_offset_slot){ .image = frame->key.image,
-								.offset = &frame->key.offset }));
-	OP_VEC_EACH(branch, &flush->branches) {
-		struct op_branch_key *key = &branch->key;
-		uint64_t *run_end = key->flags & OP_BRANCH_HAS_RUN ? &key->run_end : NULL;
-		OP_TRY(add_slot(saver,
-				(struct op_offset_slot){ key->from_image, &key->from, NULL }));
-		OP_TRY(add_slot(saver,
-				(struct op_offset_slot){ key->to_image, &key->to, run_end }));
-	}
-	op_vec_sort(&saver->slots, by_image);
+	const struct op_namer *namer = &saver->namers[image];
+	if (!namer->ask || *offset == OP_OFFSET_OTHER)
+		return NULL;
+	const bool timed = time_ns != UNTIMED && namer->step_ns;
+	const struct place_key key = { image, *offset, timed ? time_ns : namer->earliest_ns };
+	struct place *place = op_table_put(&saver->places, &key);
+	if (!place)
+		return op_error_no_memory();
+	if (saver->copying)
+		*offset = place->offset;
+	else
+		place->to_ns =
+			OP_MAX(place->to_ns, timed ? time_ns + namer->step_ns - 1 : UINT64_MAX);
 	return NULL;
 }
 
-static struct op_query query_for(const struct naming *naming, uint64_t offset)
+/* Visits a frame and its callers, as far as this pass has not seen them with this time. */
+static struct op_error *visit_frames(struct saver *saver, uint64_t time_ns, uint32_t *id)
 {
-	struct op_query query = { .address = offset, .to_ns = UINT64_MAX };
-	if (naming->image->kind != OP_IMAGE_ANON)
-		return query;
-	query.address &= ADDRESS_MASK;
-	const uint64_t date = offset >> OP_JIT_ADDRESS_BITS;
-	if (!date) {
-		query.from_ns = naming->saver->earliest_ns;
-	} else if (date != OP_JIT_DATE_LATE && naming->saver->cut_ns) {
-		query.from_ns = op_jit_date_start_ns(date, naming->saver->cut_ns);
-		query.to_ns = query.from_ns + naming->saver->date_step_ns - 1;
+	const struct op_frame *const frames = saver->flush->frames.items;
+	struct copy *const copies = saver->frames;
+	for (uint32_t at = *id;
+	     at != OP_NONE && (copies[at].pass != saver->pass || copies[at].time_ns != time_ns);
+	     at = frames[at].key.parent)
+		OP_TRY(op_vec_push(&saver->chain, at));
+	while (saver->chain.count) {
+		const uint32_t at = saver->chain.items[--saver->chain.count];
+		struct op_frame_key frame = frames[at].key;
+		copies[at] = (struct copy){ .time_ns = time_ns, .pass = saver->pass };
+		OP_TRY(visit_offset(saver, frame.image, time_ns, &frame.offset));
+		if (frame.parent != OP_NONE)
+			frame.parent = copies[frame.parent].id;
+		if (saver->copying)
+			OP_TRY(op_session_add_frame(&saver->named, &frame, &copies[at].id));
 	}
-	return query;
+	*id = copies[*id].id;
+	return NULL;
 }
 
-/* Gives the bits that join the query's address in a stored offset. */
-static struct op_error *save_answer(struct naming *naming, const struct op_query *query,
-				    uint64_t *high_bits)
+/* Returns the time of the context's samples. */
+static uint64_t visit_context(const struct saver *saver, uint32_t *id)
+{
+	const struct copy *copy = &saver->contexts[*id];
+	*id = copy->id;
+	return copy->time_ns;
+}
+
+static struct op_error *visit_branch(struct saver *saver, struct op_branch row)
+{
+	const uint64_t time_ns = visit_context(saver, &row.key.context);
+	const uint64_t run_bytes = row.key.run_end - row.key.to;
+	OP_TRY(visit_offset(saver, row.key.from_image, time_ns, &row.key.from));
+	OP_TRY(visit_offset(saver, row.key.to_image, time_ns, &row.key.to));
+	if (row.key.flags & OP_BRANCH_HAS_RUN)
+		row.key.run_end = row.key.to + run_bytes;
+	if (row.key.flags & OP_BRANCH_HAS_CALLER)
+		OP_TRY(visit_frames(saver, time_ns, &row.key.caller));
+	return saver->copying ? op_session_add_branch(&saver->named, &row) : NULL;
+}
+
+/* The counts are numbered first, then the stacks, then the branches. */
+static struct op_error *visit_row(struct saver *saver, size_t number)
+{
+	const struct op_session *flush = saver->flush;
+	if (number < flush->counts.count) {
+		struct op_count row = flush->counts.items[number];
+		OP_TRY(visit_offset(saver, row.key.image, visit_context(saver, &row.key.context),
+				    &row.key.offset));
+		return saver->copying ? op_session_add_count(&saver->named, &row) : NULL;
+	}
+	number -= flush->counts.count;
+	if (number < flush->stacks.count) {
+		struct op_stack row = flush->stacks.items[number];
+		OP_TRY(visit_frames(saver, visit_context(saver, &row.key.context), &row.key.leaf));
+		return saver->copying ? op_session_add_stack(&saver->named, &row) : NULL;
+	}
+	return visit_branch(saver, flush->branches.items[number - flush->stacks.count]);
+}
+
+/* Saves the answer as a symbol. Gives how far generated code lies in the image from its address. */
+static struct op_error *save_answer(struct op_image *image, struct op_generations *generations,
+				    const struct op_query *query, uint64_t *shift)
 {
 	const struct op_name_answer *answer = query->answer;
-	*high_bits = 0;
-	if (naming->image->kind != OP_IMAGE_ANON)
-		return op_image_add_symbol(naming->image, answer->start, answer->size,
-					   answer->name);
+	if (image->kind != OP_IMAGE_ANON)
+		return op_image_add_symbol(image, answer->start, answer->size, answer->name);
 
-	struct op_generations *generations = naming->saver->generations;
-	const uint64_t size = OP_MIN(answer->size, ADDRESS_MASK + 1 - answer->start);
+	const uint64_t size = OP_MIN(answer->size, op_generation_start(1) - answer->start);
 	uint32_t generation;
-	OP_TRY(op_generations_place(generations ? generations : &naming->own_generations,
-				    answer->start, size, query->in_doubt ? 0 : answer->name_hash,
-				    &generation));
-	*high_bits = (uint64_t)generation << OP_JIT_GENERATION_SHIFT;
-	return generation ? op_image_add_symbol(naming->image, *high_bits | answer->start, size,
-						query->in_doubt ? OP_NAME_REUSED : answer->name)
-			  : NULL;
+	OP_TRY(op_generations_place(generations, answer->start, size,
+				    query->in_doubt ? 0 : answer->name_hash, &generation));
+	*shift = op_generation_start(generation);
+	return generation
+		       ? op_image_add_moved_symbol(image, *shift + answer->start, answer->start,
+						   size,
+						   query->in_doubt ? OP_NAME_REUSED : answer->name)
+		       : NULL;
 }
 
-static struct op_error *save_answers(struct naming *naming)
+/* The places are sorted, and all in one image. */
+static struct op_error *name_image(struct saver *saver, struct place *places, size_t count)
 {
+	const struct op_namer *namer = &saver->namers[places->key.image];
+	struct op_image *image = &saver->flush->images.items[places->key.image];
+	OP_LOCAL(op_queries) queries = { 0 };
+	for (size_t i = 0; i < count; i++)
+		OP_TRY(op_vec_push(&queries, (struct op_query){ .address = places[i].key.address,
+								.from_ns = places[i].key.from_ns,
+								.to_ns = places[i].to_ns }));
+	namer->ask(namer->argument, &queries);
+
 	const struct op_query *saved = NULL;
-	uint64_t high_bits = 0;
-	OP_VEC_EACH(query, &naming->queries) {
+	uint64_t shift = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct op_query *query = &queries.items[i];
 		const bool named = query->answer && *query->answer->name;
 		if (named && (!saved || saved->answer != query->answer ||
 			      saved->in_doubt != query->in_doubt)) {
-			OP_TRY(save_answer(naming, query, &high_bits));
+			OP_TRY(save_answer(image, namer->generations, query, &shift));
 			saved = query;
 		}
-		OP_TRY(op_vec_push(&naming->offsets, query->address | (named ? high_bits : 0)));
+		places[i].offset = query->address + (named ? shift : 0);
 	}
 	return NULL;
 }
 
-static struct op_error *save_image(struct op_name_saver *saver, uint32_t image,
-				   op_names_ask_fn *ask, void *argument)
+static int by_key(const void *a, const void *b)
 {
-	OP_LOCAL(naming) naming = { .saver = saver, .image = &saver->flush->images.items[image] };
-	if (!saver->slots.count)
-		OP_TRY(find_slots(saver));
-	const struct op_offset_slot *slots = saver->slots.items;
-	const size_t first = OP_COUNT_LEADING(at, saver->slots.count, slots[at].image < image);
-	const size_t end = OP_COUNT_LEADING(at, saver->slots.count, slots[at].image <= image);
-	for (size_t i = first; i < end; i++)
-		OP_TRY(op_vec_push(&naming.queries, query_for(&naming, *slots[i].offset)));
-	op_queries_sort(&naming.queries);
-	if (ask && naming.queries.count)
-		ask(argument, &naming.queries);
-	OP_TRY(save_answers(&naming));
+	const struct place_key *left = a;
+	const struct place_key *right = b;
+	if (left->image != right->image)
+		return OP_ORDER(left->image, right->image);
+	return left->address != right->address ? OP_ORDER(left->address, right->address)
+					       : OP_ORDER(left->from_ns, right->from_ns);
+}
 
-	for (size_t i = first; i < end; i++) {
-		const struct op_query wanted = query_for(&naming, *slots[i].offset);
-		const struct op_query *query =
-			op_queries_from(&naming.queries, wanted.address, wanted.from_ns);
-		const uint64_t offset = naming.offsets.items[query - naming.queries.items];
-		saver->rekeyed |= offset != *slots[i].offset;
-		if (slots[i].run_end)
-			*slots[i].run_end += offset - *slots[i].offset;
-		*slots[i].offset = offset;
+static struct op_error *name_places(struct saver *saver)
+{
+	op_vec_sort(&saver->places, by_key);
+	op_table_reindex(&saver->places);
+	struct place *const places = saver->places.items;
+	for (size_t first = 0, end; first < saver->places.count; first = end) {
+		end = OP_COUNT_LEADING(at, saver->places.count,
+				       places[at].key.image <= places[first].key.image);
+		OP_TRY(name_image(saver, places + first, end - first));
 	}
 	return NULL;
 }
 
-struct op_error *op_names_save(struct op_name_saver *saver, uint32_t image, op_names_ask_fn *ask,
-			       void *argument)
+static struct op_error *copy_contexts(struct saver *saver)
 {
-	struct op_error *err = save_image(saver, image, ask, argument);
-	if (err)
-		op_vec_release(&saver->slots);
-	return err;
-}
-
-/* Rows that differed only in their dates now have equal keys. */
-static struct op_error *join_equal_rows(struct op_session *flush)
-{
-	OP_LOCAL(op_session) joined = { 0 };
-	OP_TRY(op_session_add(&joined, flush));
-	const struct op_session old = *flush;
-	*flush = joined;
-	joined = old;
+	const struct op_session *flush = saver->flush;
+	for (size_t id = 0; id < flush->contexts.count; id++) {
+		struct op_context context = flush->contexts.items[id].key;
+		saver->contexts[id].time_ns = op_labels_number(&flush->labels, context.labels,
+							       OP_LABEL_CODE_TIME, UNTIMED);
+		OP_TRY(op_labels_copy(&saver->named.labels, &flush->labels,
+				      ~OP_LABEL_BIT(OP_LABEL_CODE_TIME), &context.labels));
+		OP_TRY(op_session_add_context(&saver->named, &context, &saver->contexts[id].id));
+	}
 	return NULL;
 }
 
-struct op_error *op_names_finish(struct op_name_saver *saver)
+static struct op_error *visit_rows(struct saver *saver, bool copies)
 {
-	op_vec_release(&saver->slots);
-	return saver->rekeyed ? join_equal_rows(saver->flush) : NULL;
+	const struct op_session *flush = saver->flush;
+	const size_t count = flush->counts.count + flush->stacks.count + flush->branches.count;
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		op_table_release(&saver->places);
+		saver->pass++;
+		saver->copying = false;
+		while (end < count && saver->places.count < MOST_PLACES)
+			OP_TRY(visit_row(saver, end++));
+		OP_TRY(name_places(saver));
+
+		saver->pass++;
+		saver->copying = true;
+		for (size_t number = first; copies && number < end; number++)
+			OP_TRY(visit_row(saver, number));
+	}
+	return NULL;
+}
+
+struct op_error *op_names_save(struct op_session *flush, const struct op_namer *namers)
+{
+	bool asks = false;
+	bool copies = false;
+	for (size_t id = 0; id < flush->images.count; id++) {
+		asks |= namers[id].ask != NULL;
+		copies |= namers[id].generations != NULL;
+	}
+	OP_VEC_EACH(context, &flush->contexts)
+		copies |= op_labels_keys(&flush->labels, context->key.labels) &
+			  OP_LABEL_BIT(OP_LABEL_CODE_TIME);
+	if (!asks && !copies)
+		return NULL;
+
+	OP_LOCAL(saver) saver = { .flush = flush,
+				  .namers = namers,
+				  .contexts =
+					  calloc(flush->contexts.count + 1, sizeof(struct copy)),
+				  .frames = calloc(flush->frames.count + 1, sizeof(struct copy)) };
+	if (!saver.contexts || !saver.frames)
+		return op_error_no_memory();
+	OP_TRY(copy_contexts(&saver));
+	OP_TRY(visit_rows(&saver, copies));
+	if (!copies)
+		return NULL;
+	OP_SWAP(flush->labels, saver.named.labels);
+	OP_SWAP(flush->contexts, saver.named.contexts);
+	OP_SWAP(flush->counts, saver.named.counts);
+	OP_SWAP(flush->frames, saver.named.frames);
+	OP_SWAP(flush->stacks, saver.named.stacks);
+	OP_SWAP(flush->branches, saver.named.branches);
+	return NULL;
 }

@@ -89,13 +89,12 @@ static struct op_cursor take_counters(struct op_cursor *in, uint64_t read_format
 	return op_cursor_split(in, size);
 }
 
-static void take_chain(struct op_cursor *in, struct op_perf_scratch *scratch,
-		       struct op_sample_record *sample)
+uint32_t op_perf_take_chain(struct op_cursor *in, struct op_perf_scratch *scratch)
 {
-	sample->chain_length = take_count(in, WORD);
-	sample->chain = scratch->chain;
-	for (uint32_t i = 0; i < sample->chain_length; i++)
+	const uint32_t length = take_count(in, WORD);
+	for (uint32_t i = 0; i < length; i++)
 		scratch->chain[i] = op_cursor_u64(in);
+	return length;
 }
 
 static void take_branches(struct op_cursor *in, uint64_t branch_type,
@@ -147,8 +146,10 @@ static __attribute__((noinline)) bool decode_variable_fields(const struct op_per
 	const uint64_t type = layout->sample_type;
 	if (type & OP_PERF_SAMPLE_READ)
 		out->counters = take_counters(&in, layout->read_format);
-	if (type & OP_PERF_SAMPLE_CALLCHAIN)
-		take_chain(&in, scratch, &out->record.sample);
+	if (type & OP_PERF_SAMPLE_CALLCHAIN) {
+		out->record.sample.chain_length = op_perf_take_chain(&in, scratch);
+		out->record.sample.chain = scratch->chain;
+	}
 	if (type & OP_PERF_SAMPLE_RAW)
 		out->raw = op_cursor_split(&in, op_cursor_u32(&in));
 	if (type & OP_PERF_SAMPLE_BRANCH_STACK)
@@ -222,7 +223,9 @@ static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *
 	out->record.time_ns = word_if(&trailer, type & OP_PERF_SAMPLE_TIME);
 	out->synthesized = type & OP_PERF_SAMPLE_TIME ? !out->record.time_ns : !out->record.tid;
 	out->id = word_if(&trailer, type & OP_PERF_SAMPLE_ID);
-	op_cursor_take(&trailer, words_for(type & (OP_PERF_SAMPLE_STREAM_ID | OP_PERF_SAMPLE_CPU)));
+	word_if(&trailer, type & OP_PERF_SAMPLE_STREAM_ID);
+	struct op_cursor cpu = op_cursor_split(&trailer, words_for(type & OP_PERF_SAMPLE_CPU));
+	out->cpu = cpu.left ? op_cursor_u32(&cpu) : UINT32_MAX;
 	if (type & OP_PERF_SAMPLE_IDENTIFIER)
 		out->id = op_cursor_u64(&trailer);
 }
@@ -243,8 +246,8 @@ uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_
 	return word_if(&body, type & OP_PERF_SAMPLE_ID);
 }
 
-/* The flag for a build-id may be another profiler's doing, and the field then holds a device and
- * an inode after all. Those have no such length and padding. */
+/* The kernel can set the build-id flag because another profiler asked for it, while the field
+ * still holds a device and an inode. Those never have a build-id's length byte and zero padding. */
 static bool take_build_id(struct op_cursor *in, struct op_file_id *file)
 {
 	static const uint8_t zeroes[sizeof file->build_id];

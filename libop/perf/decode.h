@@ -1,6 +1,9 @@
-/* Turns the kernel's records, from a ring or a perf.data file of either byte order, into ours.
- * Any bytes are safe to pass, but op_perf_decode_usual() needs them aligned. Nothing here allocates
- * or makes a system call. */
+/* Decodes the kernel's perf records, from a ring or from a perf.data file of either byte order,
+ * into struct op_record. Split the bytes with op_perf_next_record(), and give each record to
+ * op_perf_decode() with the layout of the event that wrote it.
+ *
+ * Any bytes are safe to pass, but op_perf_decode_usual() needs them aligned. Nothing here
+ * allocates or makes a system call. */
 #pragma once
 
 #include "libop/perf/abi.h"
@@ -39,6 +42,7 @@ struct op_perf_decoded {
 
 	/* Of other records than samples. */
 	bool synthesized;    /* its trailer is blank, as in those that perf makes up from /proc */
+	uint32_t cpu;        /* from the trailer; UINT32_MAX if that does not say */
 	uint32_t protection; /* of a mapping; PROT_EXEC if the record does not say */
 
 	/* Of samples alone; each is empty if absent. */
@@ -138,6 +142,10 @@ enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,
  * its body. False if it is too short. */
 bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *body,
 			    struct op_perf_decoded *out);
+
+/* Takes a count and that many addresses into the scratch. Returns the count: 0, with `in` failed,
+ * if they are not all there. */
+uint32_t op_perf_take_chain(struct op_cursor *in, struct op_perf_scratch *scratch);
 
 /* One counter, as read(2) or a sample gives it. What the format lacks is 0. */
 struct op_perf_reading {

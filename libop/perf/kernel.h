@@ -1,5 +1,6 @@
-/* The system calls behind events, gathered so that a test can stand in for hardware that we cannot
- * have. Each returns what the real call does: -1 (NULL for `map`) and errno on failure. */
+/* The system calls behind perf events, as a table of functions, so that a test can stand in for
+ * hardware that we cannot have. Programs pass op_perf_real_kernel. Each function returns what
+ * the real call does: -1 (NULL for `map`) and errno on failure. */
 #pragma once
 
 #include <sys/types.h>

@@ -3,11 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool holds_sample(const struct op_record *record)
-{
-	return record->kind == OP_RECORD_SAMPLE || record->kind == OP_RECORD_USER_CHAIN;
-}
-
 static size_t sample_tail_size(const struct op_sample_record *sample)
 {
 	return sample->chain_length * sizeof(uint64_t) +
@@ -15,14 +10,37 @@ static size_t sample_tail_size(const struct op_sample_record *sample)
 	       (sample->user ? sizeof *sample->user + sample->user->size : 0);
 }
 
+struct tail {
+	const void *bytes;
+	size_t size;
+};
+
+/* The one array or string that a record other than a sample may point to. */
+static struct tail tail_of(const struct op_record *record)
+{
+	switch (record->kind) {
+	case OP_RECORD_MAPPING:
+		return (struct tail){ record->mapping.path, strlen(record->mapping.path) + 1 };
+	case OP_RECORD_BURST:
+		return (struct tail){ record->burst.branches,
+				      record->burst.branch_count * sizeof(struct op_taken_branch) };
+	case OP_RECORD_USER_CHAIN:
+		return (struct tail){ record->user_chain.frames,
+				      record->user_chain.length * sizeof(uint64_t) };
+	case OP_RECORD_KERNEL_SYMBOL:
+		return (struct tail){ record->kernel_symbol.name,
+				      strlen(record->kernel_symbol.name) + 1 };
+	default:
+		return (struct tail){ 0 };
+	}
+}
+
 size_t op_record_size(const struct op_record *record)
 {
-	size_t size = sizeof *record;
-	if (holds_sample(record))
-		size += sample_tail_size(&record->sample);
-	else if (record->kind == OP_RECORD_MAPPING)
-		size += strlen(record->mapping.path) + 1;
-	return (size + 7) & ~(size_t)7;
+	const size_t tail_size = record->kind == OP_RECORD_SAMPLE
+					 ? sample_tail_size(&record->sample)
+					 : tail_of(record).size;
+	return (sizeof *record + tail_size + 7) & ~(size_t)7;
 }
 
 static void *put(void *at, const void *bytes, size_t size)
@@ -33,9 +51,10 @@ static void *put(void *at, const void *bytes, size_t size)
 void op_record_copy(struct op_record *copy, const struct op_record *record)
 {
 	*copy = *record;
-	if (record->kind == OP_RECORD_MAPPING) {
-		put(copy + 1, record->mapping.path, strlen(record->mapping.path) + 1);
-	} else if (holds_sample(record)) {
+	if (record->kind != OP_RECORD_SAMPLE) {
+		const struct tail tail = tail_of(record);
+		put(copy + 1, tail.bytes, tail.size);
+	} else {
 		const struct op_sample_record *sample = &record->sample;
 		void *at = put(copy + 1, sample->chain, sample->chain_length * sizeof(uint64_t));
 		at = put(at, sample->branches, sample->branch_count * sizeof *sample->branches);
@@ -54,20 +73,29 @@ struct op_record *op_record_clone(const struct op_record *record)
 	return copy;
 }
 
-void op_record_moved(struct op_record *copy)
+static void point_into_tail(struct op_sample_record *sample, uint64_t *tail)
 {
-	if (copy->kind == OP_RECORD_MAPPING)
-		copy->mapping.path = (const char *)(copy + 1);
-	if (!holds_sample(copy))
-		return;
-	struct op_sample_record *sample = &copy->sample;
-	uint64_t *chain = (uint64_t *)(copy + 1);
-	struct op_taken_branch *branches = (void *)(chain + sample->chain_length);
-	sample->chain = chain;
+	struct op_taken_branch *branches = (void *)(tail + sample->chain_length);
+	sample->chain = tail;
 	sample->branches = branches;
 	if (sample->user) {
 		struct op_user_stack *user = (void *)(branches + sample->branch_count);
 		user->bytes = (const uint8_t *)(user + 1);
 		sample->user = user;
 	}
+}
+
+void op_record_moved(struct op_record *copy)
+{
+	void *tail = copy + 1;
+	if (copy->kind == OP_RECORD_SAMPLE)
+		point_into_tail(&copy->sample, tail);
+	else if (copy->kind == OP_RECORD_MAPPING)
+		copy->mapping.path = tail;
+	else if (copy->kind == OP_RECORD_BURST)
+		copy->burst.branches = tail;
+	else if (copy->kind == OP_RECORD_USER_CHAIN)
+		copy->user_chain.frames = tail;
+	else if (copy->kind == OP_RECORD_KERNEL_SYMBOL)
+		copy->kernel_symbol.name = tail;
 }

@@ -1,5 +1,6 @@
-/* What a source of samples tells the engine, whether it is a ring, a perf.data file or a burst.
- * Values are in this machine's byte order. A record borrows what it points to. */
+/* A record is what a source (the kernel's rings, bursts, a perf.data file) tells the engine: a
+ * sample, a change to a process, or a loss. Values are in this machine's byte order. A record
+ * borrows what it points to, so whoever keeps one makes a copy with the functions at the end. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,21 +8,26 @@
 #include <stdint.h>
 
 #include "libop/arch/arch.h"
+#include "libop/base/error.h"
 #include "libop/model/ledger.h"
 
 enum op_record_kind {
 	OP_RECORD_SAMPLE,
+	OP_RECORD_BURST,
+	OP_RECORD_UNSAMPLED,
 	OP_RECORD_MAPPING, /* executable memory only */
 	OP_RECORD_FORK,    /* a new process, or a new thread if parent_pid is pid */
 	OP_RECORD_EXEC,
 	OP_RECORD_EXIT,   /* of one thread */
 	OP_RECORD_LEDGER, /* something that the source lost or left out */
 
-	/* Only an importer's, which keeps them from the engine. */
-	OP_RECORD_TRACE,
-	OP_RECORD_USER_CHAIN, /* `sample` holds the rest of deferred chains, and their cookie as ip
-			       */
-	OP_RECORD_SWITCH_IN,  /* a thread is running again */
+	/* Only a perf.data file has these. The importer acts on them, and the engine does not. */
+	OP_RECORD_AUX,
+	OP_RECORD_USER_CHAIN,
+	OP_RECORD_KERNEL_SYMBOL,
+	OP_RECORD_LOST,
+	OP_RECORD_THREAD,    /* thread `tid` belongs to process `pid` */
+	OP_RECORD_SWITCH_IN, /* a thread is running again */
 };
 
 enum op_cpu_mode {
@@ -59,19 +65,37 @@ struct op_user_stack {
 };
 
 struct op_sample_record {
-	uint32_t event; /* a position in the source's list of events */
+	uint32_t event; /* from op_engine_add_event(), as in every record */
 	uint32_t cpu;
 	enum op_cpu_mode mode;
 	bool in_guest;   /* in a virtual machine, whose addresses mean nothing here */
 	uint32_t weight; /* samples that it stands for: 1, but any number for a timer-led counter */
 	uint64_t ip;
-	uint64_t period; /* of an emulated event: how many times each branch counts */
+	uint64_t period; /* of all those samples together, in the event's unit */
 	uint32_t chain_length;
 	uint32_t branch_count;
 	const uint64_t *chain;                  /* innermost first, with markers */
 	const struct op_taken_branch *branches; /* newest first */
 	const struct op_user_stack *user; /* if not NULL, the chain has only the kernel's frames */
 };
+
+/* The branches that a thread took from `ip` on. It is not a sample, and adds none. */
+struct op_burst_record {
+	uint32_t event;
+	uint32_t branch_count;
+	uint64_t ip;
+	uint64_t scale; /* how many executions each of the branches stands for */
+	const struct op_taken_branch *branches; /* newest first */
+};
+
+/* What the target did where its event could not sample. It is counted in the pseudo-image below,
+ * so that every other row keeps its true share. */
+struct op_unsampled_record {
+	uint32_t event;
+	uint64_t samples; /* that it would have had */
+	uint64_t period;
+};
+#define OP_NAME_NOT_SAMPLED "[not sampled]"
 
 /* How the source tells files apart. What it does not know is zero. */
 struct op_file_id {
@@ -99,12 +123,32 @@ struct op_ledger_record {
 	bool tracking_broken; /* forks or mappings may have gone unseen */
 };
 
-/* A trace unit has ended a stretch of bytes, perhaps an empty one, in its AUX area. */
-struct op_trace_record {
+/* PERF_RECORD_AUX: a trace unit has finished a chunk, perhaps an empty one, of its AUX area. */
+struct op_aux_record {
 	uint64_t offset;
 	uint64_t size;
 	uint64_t flags; /* the kernel's PERF_AUX_FLAG_* */
 	uint32_t cpu;   /* UINT32_MAX if it is not known */
+};
+
+/* The user frames of every sample whose chain ends in OP_CHAIN_USER_DEFERRED and this cookie. */
+struct op_user_chain_record {
+	uint64_t cookie;
+	uint32_t length;
+	const uint64_t *frames;
+};
+
+/* PERF_RECORD_KSYMBOL: code that the kernel has generated, such as a BPF program. */
+struct op_kernel_symbol_record {
+	uint64_t start;
+	uint64_t length;
+	const char *name; /* empty if the code is gone */
+};
+
+/* PERF_RECORD_LOST, which the totals at the end of the file may yet correct. */
+struct op_lost_record {
+	uint32_t attr; /* a position in the file's list of events */
+	uint64_t count;
 };
 
 struct op_record {
@@ -114,12 +158,20 @@ struct op_record {
 	uint64_t time_ns;
 	union {
 		struct op_sample_record sample;
+		struct op_burst_record burst;
+		struct op_unsampled_record unsampled;
 		struct op_mapping_record mapping;
 		uint32_t parent_pid;
 		struct op_ledger_record ledger;
-		struct op_trace_record trace;
+		struct op_aux_record aux;
+		struct op_user_chain_record user_chain;
+		struct op_kernel_symbol_record kernel_symbol;
+		struct op_lost_record lost;
 	};
 };
+
+/* Whoever takes records, one at a time. */
+typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
 
 /* A copy is one block of this size, a multiple of 8, with all that the record points to. */
 size_t op_record_size(const struct op_record *record);
@@ -128,5 +180,5 @@ void op_record_copy(struct op_record *copy, const struct op_record *record);
 /* A copy from malloc(), or NULL without memory. */
 struct op_record *op_record_clone(const struct op_record *record);
 
-/* Mends the pointers of a copy whose block has moved. */
+/* Corrects the pointers of a copy whose block has moved. */
 void op_record_moved(struct op_record *copy);

@@ -53,20 +53,19 @@ static bool is_directory(const char *path)
 
 /* With --kcore or --threads, perf makes a directory and puts its recording in `data`. The caller
  * frees that file's path. NULL for any other source. */
-static char *recording_inside(const char *path_given)
+static char *recording_inside(const char *given)
 {
-	OP_AUTO_FREE char *path =
-		is_directory(path_given) ? op_text_format("%s/data", path_given) : NULL;
+	OP_AUTO_FREE char *path = is_directory(given) ? op_text_format("%s/data", given) : NULL;
 	char magic[sizeof "PERFILE2"];
 	return path && op_file_first_line(path, magic, sizeof magic) && op_perf_is_magic(magic)
 		       ? OP_MOVE(path)
 		       : NULL;
 }
 
-static struct op_error *add_recording(const struct op_perf_import *how, const char *path_given)
+static struct op_error *add_recording(const struct op_perf_import *how, const char *given)
 {
-	OP_AUTO_FREE char *inside = recording_inside(path_given);
-	const char *path = inside ? inside : path_given;
+	OP_AUTO_FREE char *inside = recording_inside(given);
+	const char *path = inside ? inside : given;
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_LOCAL(op_input) input = { .fd = -1 };
 	struct op_error *err = op_input_open(&input, path);
@@ -105,18 +104,18 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 	}
 }
 
-static bool is_session(const char *path_given)
+static bool is_session(const char *given)
 {
-	OP_AUTO_FREE char *inside = recording_inside(path_given);
-	return !inside && is_directory(path_given);
+	OP_AUTO_FREE char *inside = recording_inside(given);
+	return !inside && is_directory(given);
 }
 
 static void summarise(const struct op_import_result *result, const struct options *options,
 		      const char *session_dir)
 {
 	bool any_recording = false;
-	OP_VEC_EACH(path_given, &options->inputs)
-		any_recording |= !is_session(*path_given);
+	OP_VEC_EACH(given, &options->inputs)
+		any_recording |= !is_session(*given);
 	if (!result->spans_offered && !any_recording)
 		op_cli_say("opimport: nothing new: no samples had been written there");
 	else if (!result->spans_added && any_recording)
@@ -145,8 +144,8 @@ static struct op_error *drop_flush(void *argument, const struct op_session *flus
 static struct op_error *list_trace(const struct options *options)
 {
 	const struct op_perf_import how = { .keep = drop_flush, .trace.listing = stdout };
-	OP_VEC_EACH(path_given, &options->inputs)
-		OP_TRY(add_recording(&how, *path_given));
+	OP_VEC_EACH(given, &options->inputs)
+		OP_TRY(add_recording(&how, *given));
 	return NULL;
 }
 
@@ -177,11 +176,10 @@ static struct op_error *import_all(const struct options *options)
 					    .argument = &destination,
 					    .trace = trace,
 					    .may_be_empty = options->inputs.count > 1 };
-	OP_VEC_EACH(path_given, &options->inputs) {
-		const bool session = is_session(*path_given);
+	OP_VEC_EACH(given, &options->inputs) {
+		const bool session = is_session(*given);
 		destination.has_any |= session;
-		OP_TRY(session ? add_session(import, *path_given)
-			       : add_recording(&how, *path_given));
+		OP_TRY(session ? add_session(import, *given) : add_recording(&how, *given));
 	}
 	if (!destination.has_any)
 		return op_error_suggest(op_error_new("the recordings hold 0 samples"),

@@ -1,19 +1,17 @@
-/* Importing one perf.data recording. */
+/* Imports one perf.data recording, from a file, a pipe or a directory. Below this folder, each
+ * folder uses only those before it:
+ *
+ *	file     reads the container, its metadata and its raw records
+ *	images   identifies and names the binaries, the kernel and generated code
+ *	replay   puts records in order, plays them through the engine, and makes flushes
+ *	samples  is the source of samples, mappings and losses
+ *	trace    is the source that decodes CoreSight trace */
 #pragma once
 
 #include "pp/import/file/input.h"
-#include "pp/import/replay/replay.h"
-#include "pp/import/trace/auxtrace.h"
+#include "pp/import/replay/options.h"
 
-struct op_perf_import {
-	uint32_t separate; /* enum op_separate */
-	op_flush_fn *keep;
-	void *argument;
-	struct op_trace_options trace;
-	bool may_be_empty; /* as one file of a series from perf record --switch-output can be */
-};
-
-/* Hands the recording's samples to `keep`. One with none is usually an error. */
+/* Hands the recording's samples to import->keep. One with none is usually an error. */
 OP_MUST_CHECK struct op_error *op_perf_data_import(struct op_input *input,
 						   const struct op_perf_import *import,
 						   struct op_strings *warnings);

@@ -131,7 +131,8 @@ static struct op_error *boot(struct machine *machine)
 	OP_TRY(op_engine_add_event(machine->engine,
 				   &(struct op_event){ .name = "TIMER",
 						       .count = PERIOD_NS,
-						       .sampling = OP_SAMPLING_TIMER }));
+						       .sampling = OP_SAMPLING_TIMER },
+				   NULL));
 	for (uint32_t pid; machine->pids.count < machine->processes;) {
 		OP_TRY(start_process(machine, 0, &pid));
 		OP_TRY(op_vec_push(&machine->pids, pid));

@@ -10,6 +10,7 @@
 #include "libop/model/merge.h"
 #include "pp/import/file/container.h"
 #include "pp/import/perf_data.h"
+#include "pp/import/replay/replay.h"
 #include "testsuite/unit/unit.h"
 
 enum {

@@ -1,6 +1,7 @@
 /* The engine, fed made-up records, with a made-up machine as its host. */
-#include "libop/engine/engine.h"
 #include "libop/base/clock.h"
+#include "libop/engine/source.h"
+#include "libop/names/save.h"
 #include "testsuite/unit/unit.h"
 
 /* The link wraps these, to count what the engine allocates. */
@@ -82,9 +83,10 @@ static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emi
 
 static void begin(struct op_engine_config config)
 {
-	config.host = (struct op_engine_host){ .identify = identify, .read_process = read_process };
+	config.host.identify = identify;
+	config.host.read_process = read_process;
 	ck_ok(op_engine_new(&config, &engine));
-	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "TIMER" }));
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "TIMER" }, NULL));
 	OP_SCOPED(op_mapped_file) kernel = op_mapped_file_new(OP_IMAGE_KERNEL, "/kernel");
 	kernel->state = OP_MAPPED_IDENTIFIED;
 	ck_ok(op_engine_map_kernel(engine,
@@ -308,7 +310,7 @@ START_TEST(processes_agree_with_a_model_through_forks_execs_mappings_and_exits)
 }
 END_TEST
 
-START_TEST(familiar_address_counts_anew_after_whatever_changes_its_meaning)
+START_TEST(cached_address_counts_anew_after_whatever_changes_its_meaning)
 {
 	begin((struct op_engine_config){ 0 });
 	run(1, "/a");
@@ -335,10 +337,10 @@ START_TEST(familiar_address_counts_anew_after_whatever_changes_its_meaning)
 }
 END_TEST
 
-START_TEST(familiar_address_is_still_separated_and_dated)
+START_TEST(cached_address_is_still_separated_and_dated)
 {
 	begin((struct op_engine_config){ .separate = OP_SEPARATE_THREAD | OP_SEPARATE_CPU });
-	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }));
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }, NULL));
 	run(1, "/a");
 	host.valid_from_ns = now_ns + 1;
 	for (uint32_t i = 0; i < 3 * 200; i++) {
@@ -400,7 +402,7 @@ static char *random_recording(bool forgetful)
 	host.unreachable_pid = 3;
 	now_ns = 0;
 	begin((struct op_engine_config){ 0 });
-	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }));
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }, NULL));
 	OP_SCOPED(op_mapped_file) module = op_mapped_file_new(OP_IMAGE_MODULE, "/module");
 	module->state = OP_MAPPED_IDENTIFIED;
 	ck_ok(op_engine_map_kernel(
@@ -421,7 +423,7 @@ static char *random_recording(bool forgetful)
 	return (char *)all.bytes;
 }
 
-START_TEST(familiar_mappings_change_no_count)
+START_TEST(cached_mappings_change_no_count)
 {
 	OP_AUTO_FREE char *with = random_recording(false);
 	OP_AUTO_FREE char *without = random_recording(true);
@@ -625,11 +627,11 @@ START_TEST(branch_runs_end_at_the_next_branch_and_never_cross_a_break)
 		{ 0 },
 		{ 0x9999, 0x1020, 0 },
 	};
-	struct op_record record = sample_at(1, 0x1060);
-	record.sample.branches = branches;
-	record.sample.branch_count = OP_COUNT_OF(branches);
-	record.sample.weight = 0;
-	feed(record);
+	feed((struct op_record){ OP_RECORD_BURST, 1, 1,
+				 .burst = { .ip = 0x1060,
+					    .scale = 1,
+					    .branch_count = OP_COUNT_OF(branches),
+					    .branches = branches } });
 	expect_counts("");
 
 	const struct op_branch *got = session.branches.items;
@@ -639,6 +641,186 @@ START_TEST(branch_runs_end_at_the_next_branch_and_never_cross_a_break)
 	ck_assert(got[1].judged == 1 && got[1].mispredicted == 1);
 	ck_assert(got[2].key.flags == 0 && got[2].key.to == 0x20);
 	ck_assert_str_eq(name_of(got[2].key.from_image), OP_NAME_UNKNOWN);
+}
+END_TEST
+
+START_TEST(burst_adds_scaled_branches_and_no_sample_even_after_waiting)
+{
+	begin((struct op_engine_config){ 0 });
+	host.slow = true;
+	run(1, "/a");
+	const struct op_taken_branch loop[] = { { 0x1050, 0x1040, 0 },
+						{ 0x1050, 0x1040, 0 },
+						{ 0x1050, 0x1040, 0 } };
+	feed((struct op_record){
+		OP_RECORD_BURST, 1, 1,
+		.burst = { .ip = 0x1040, .scale = 7, .branch_count = 3, .branches = loop } });
+	ck_assert(op_engine_is_waiting(engine, now_ns));
+	ck_ok(answer(host.unanswered));
+	pass(1);
+	expect_counts("");
+	const struct op_branch *got = session.branches.items;
+	ck_assert_uint_eq(session.branches.count, 2);
+	ck_assert(got[0].count == 1 && got[0].taken == 7);
+	ck_assert(got[1].count == 2 && got[1].taken == 14 && got[1].key.run_end == 0x50);
+}
+END_TEST
+
+/* A source with one event, which samples its process once in each drain. */
+struct ticker {
+	const char *name;
+	uint32_t pid, number;
+	bool registered;
+	unsigned samples_seen;
+	struct pollfd descriptor;
+};
+
+static struct op_error *ticker_events(void *self, struct op_engine *into)
+{
+	struct ticker *ticker = self;
+	if (!ticker->name || ticker->registered)
+		return NULL;
+	struct op_event event = { 0 };
+	OP_SET_TEXT(event.name, "%s", ticker->name);
+	ticker->registered = true;
+	return op_engine_add_event(into, &event, &ticker->number);
+}
+
+static size_t ticker_descriptors(const void *self, const struct pollfd **out)
+{
+	*out = &((const struct ticker *)self)->descriptor;
+	return 1;
+}
+
+static uint64_t ticker_deadline_ns(const void *self)
+{
+	return 100 - ((const struct ticker *)self)->pid;
+}
+
+static struct op_error *ticker_drain(void *self, struct op_order *order, enum op_drain why)
+{
+	const struct ticker *ticker = self;
+	struct op_record record = sample_at(ticker->pid, 0x1000);
+	record.sample.event = ticker->number;
+	if (why == OP_DRAIN_FLUSH)
+		record = (struct op_record){ OP_RECORD_UNSAMPLED,
+					     .unsampled = { ticker->number, 5, 50 } };
+	record.time_ns = ++now_ns;
+	return ticker->registered ? op_order_push(order, &record) : NULL;
+}
+
+static struct op_error *ticker_observe(void *self, const struct op_record *record)
+{
+	((struct ticker *)self)->samples_seen += record->kind == OP_RECORD_SAMPLE;
+	return NULL;
+}
+
+START_TEST(sources_get_their_own_event_numbers_and_observe_only_kept_samples)
+{
+	static const struct op_source_type type = { ticker_events, ticker_descriptors,
+						    ticker_deadline_ns, ticker_drain,
+						    ticker_observe };
+	OP_LOCAL(op_strings) filter = { 0 };
+	ck_ok(op_strings_add(&filter, "/a"));
+	begin((struct op_engine_config){ .image_filter = &filter });
+	run(1, "/a");
+	run(2, "/b");
+	struct ticker late = { .pid = 1, .descriptor.fd = 11 };
+	struct ticker early = { "EARLY", .pid = 2, .descriptor.fd = 12 };
+	OP_LOCAL(op_sources) sources = { .engine = engine };
+	ck_ok(op_sources_add(&sources, &type, &late));
+	ck_ok(op_sources_add(&sources, &type, &early));
+	struct pollfd polled[2] = { 0 };
+	ck_assert_uint_eq(op_sources_descriptors(&sources, polled, 1), 2);
+	ck_assert(polled[0].fd == 11 && polled[1].fd == 0);
+	ck_assert_uint_eq(op_sources_deadline_ns(&sources), 98);
+
+	ck_ok(op_sources_drain(&sources, OP_DRAIN_READY));
+	late.name = "LATE";
+	ck_ok(op_sources_drain(&sources, OP_DRAIN_READY));
+	ck_ok(op_sources_drain(&sources, OP_DRAIN_FLUSH));
+	ck_ok(op_order_deliver(&sources.order, UINT64_MAX, op_sources_consume, &sources));
+	ck_assert(early.number == 1 && late.number == 2 && early.samples_seen == 1);
+	ck_assert_str_eq(op_engine_event(engine, late.number)->name, "LATE");
+	expect_counts("/a /a+0 1;[not sampled] [not sampled]+0 5;[not sampled] [not sampled]+0 5;");
+	ck_assert_str_eq(session.events.items[session.contexts.items[0].key.event].name, "LATE");
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_FILTERED_IMAGE), 2);
+}
+END_TEST
+
+#define REUSED_NS (1000 * OP_JIT_DUMP_STEP_NS)
+
+static struct op_error *find_jit_files(void *self, struct op_mapped_file *code,
+				       const struct op_mapped_file *jitdump,
+				       struct op_mapped_at where)
+{
+	return NULL;
+}
+
+/* One function holds all of the anonymous memory, and at REUSED_NS another takes its place. */
+static void name_jit_code(void *asked, struct op_queries *queries)
+{
+	++*(unsigned *)asked;
+	ck_ok(op_queries_offer(queries, &(struct op_named_code){ "old", 0x8000, 0x1000, 1 }));
+	ck_ok(op_queries_offer(queries, &(struct op_named_code){ "new", 0x8000, 0x1000, 2,
+								 REUSED_NS, REUSED_NS }));
+}
+
+static const char *saved_name(uint32_t image, uint64_t offset)
+{
+	const struct op_saved_symbol *symbol =
+		op_image_symbol_at(&session.images.items[image], offset);
+	return symbol ? symbol->name : "";
+}
+
+/* The leaf is in a file, so only the callers and the branches depend on the time. There are more
+ * addresses and times than op_names_save() takes in one batch. */
+START_TEST(callers_and_branches_in_generated_code_get_the_names_of_their_time)
+{
+	begin((struct op_engine_config){ .host.generated_code = find_jit_files,
+					 .stack_depth = 64 });
+	run(1, "/a");
+	feed(mapping(1, 0x8000, 0x1000, "//anon"));
+	feed(mapping(1, 0xa000, 0x1000, "/jit-1.dump"));
+	uint64_t chain[32] = { OP_CHAIN_USER, 0x1010 };
+	for (size_t i = 2; i < OP_COUNT_OF(chain); i++)
+		chain[i] = 0x8000 + 16 * i;
+	const struct op_taken_branch branches[] = { { 0x8030, 0x1010, 0 }, { 0x1000, 0x8010, 0 } };
+	struct op_record record = sample_at(1, 0x1010);
+	record.sample.chain = chain;
+	record.sample.chain_length = OP_COUNT_OF(chain);
+	record.sample.branches = branches;
+	record.sample.branch_count = OP_COUNT_OF(branches);
+	for (; record.time_ns < 3 * REUSED_NS; record.time_ns += OP_JIT_DUMP_STEP_NS)
+		if (op_engine_consume(engine, &record))
+			ck_abort();
+	counts();
+
+	unsigned asked = 0;
+	OP_LOCAL(op_generations) generations = { 0 };
+	const struct op_namer namers[] = {
+		{ 0 }, { name_jit_code, &asked, &generations, OP_JIT_DUMP_STEP_NS }
+	};
+	ck_assert(session.images.count == 2 && session.images.items[1].kind == OP_IMAGE_ANON);
+	ck_ok(op_names_save(&session, namers));
+	ck_assert_uint_eq(asked, 2);
+	ck_assert(session.contexts.count == 1 &&
+		  session.contexts.items[0].key.labels == OP_NO_LABELS);
+	ck_assert(session.counts.count == 1 && session.counts.items[0].tally.samples == 3000);
+	ck_assert(session.stacks.count == 2 && session.frames.count == 2 * 31 &&
+		  session.branches.count == 4);
+	for (size_t i = 0; i < 2; i++) {
+		const struct op_stack *stack = &session.stacks.items[i];
+		const struct op_frame *frames = session.frames.items;
+		ck_assert_uint_eq(stack->tally.samples, i ? 2000 : 1000);
+		for (uint32_t at = frames[stack->key.leaf].key.parent; at != OP_NONE;
+		     at = frames[at].key.parent)
+			ck_assert_str_eq(saved_name(1, frames[at].key.offset), i ? "new" : "old");
+		const struct op_branch *call = &session.branches.items[2 * i + 1];
+		ck_assert(call->taken == stack->tally.samples &&
+			  call->key.run_end == call->key.to + 0x20);
+		ck_assert_str_eq(saved_name(1, call->key.to), i ? "new" : "old");
+	}
 }
 END_TEST
 
@@ -670,12 +852,15 @@ START_TEST(sample_at_a_known_address_allocates_nothing_and_asks_nothing)
 END_TEST
 
 UNIT_TESTS(odd_return_address_is_thumb_only_on_arm, guests_samples_have_a_row_and_are_not_unmapped,
+	   burst_adds_scaled_branches_and_no_sample_even_after_waiting,
+	   sources_get_their_own_event_numbers_and_observe_only_kept_samples,
+	   callers_and_branches_in_generated_code_get_the_names_of_their_time,
 	   child_keeps_its_parents_mappings_until_it_execs,
 	   reused_pid_does_not_keep_the_old_mappings, process_lasts_until_its_last_thread_has_ended,
 	   ended_processes_are_forgotten_sooner_while_a_storm_lasts,
 	   processes_agree_with_a_model_through_forks_execs_mappings_and_exits,
-	   familiar_address_counts_anew_after_whatever_changes_its_meaning,
-	   familiar_address_is_still_separated_and_dated, familiar_mappings_change_no_count,
+	   cached_address_counts_anew_after_whatever_changes_its_meaning,
+	   cached_address_is_still_separated_and_dated, cached_mappings_change_no_count,
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,

@@ -10,6 +10,7 @@
 #include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/names/save.h"
 #include "testsuite/unit/unit.h"
 
 #define MAP_NAME "perf-7.map"
@@ -47,8 +48,13 @@ static void append_to_map(const char *text)
 	close(append(MAP_NAME, text, strlen(text)));
 }
 
-/* One sample at each offset, as the rows "name samples;" that they end up in. */
-static const char *names(const uint64_t *offsets, size_t count)
+struct sample {
+	uint64_t address;
+	uint64_t time_ns; /* 0 for no label */
+};
+
+/* The rows "name samples;" that the samples end up in. */
+static const char *names(const struct sample *samples, size_t count)
 {
 	static struct op_buffer text;
 	OP_LOCAL(op_session) flush = { 0 };
@@ -60,9 +66,17 @@ static const char *names(const uint64_t *offsets, size_t count)
 	ck_ok(op_session_add_span(&flush, &span, &id));
 	ck_ok(op_session_add_event(&flush, &(struct op_event){ 0 }, &id));
 	ck_ok(op_session_add_image(&flush, &image, &id));
-	ck_ok(op_session_add_context(&flush, &(struct op_context){ 0 }, &id));
-	for (size_t i = 0; i < count; i++)
-		ck_ok(op_session_add_count(&flush, &(struct op_count){ { offsets[i] }, { 1, 1 } }));
+	for (size_t i = 0; i < count; i++) {
+		struct op_context context = { 0 };
+		const struct op_label time = { OP_LABEL_CODE_TIME,
+					       samples[i].time_ns & ~(OP_JIT_DUMP_STEP_NS - 1),
+					       NULL };
+		if (samples[i].time_ns)
+			ck_ok(op_labels_add(&flush.labels, &context.labels, time));
+		ck_ok(op_session_add_context(&flush, &context, &id));
+		ck_ok(op_session_add_count(
+			&flush, &(struct op_count){ { samples[i].address, 0, id }, { 1, 1 } }));
+	}
 
 	const bool first_look = !source.map && !source.is_jitdump;
 	if (first_look)
@@ -73,13 +87,15 @@ static const char *names(const uint64_t *offsets, size_t count)
 	if (first_look)
 		op_live_map_free(OP_MOVE(source.map));
 
+	ck_assert(flush.contexts.count == 1 && flush.contexts.items[0].key.labels == OP_NO_LABELS);
+
 	/* As a report would see it, after every earlier flush. */
 	ck_ok(op_session_add_image(&all_flushes, &flush.images.items[0], &id));
 	op_buffer_truncate(&text, 0);
 	OP_VEC_EACH(row, &flush.counts) {
 		const struct op_saved_symbol *symbol =
 			op_image_symbol_at(&all_flushes.images.items[0], row->key.offset);
-		ck_assert(symbol || !(row->key.offset >> OP_JIT_GENERATION_SHIFT));
+		ck_assert(symbol || !(row->key.offset >> OP_JIT_ADDRESS_BITS));
 		op_buffer_printf(&text, "%s %u;", symbol ? symbol->name : "-",
 				 (unsigned)row->tally.samples);
 	}
@@ -88,8 +104,8 @@ static const char *names(const uint64_t *offsets, size_t count)
 
 #define expect_names(expected, ...)                                     \
 	do {                                                            \
-		const uint64_t offsets[] = { __VA_ARGS__ };             \
-		const char *got = names(offsets, OP_COUNT_OF(offsets)); \
+		const struct sample samples[] = { __VA_ARGS__ };        \
+		const char *got = names(samples, OP_COUNT_OF(samples)); \
 		ck_assert_str_eq(got, (expected));                      \
 	} while (0)
 
@@ -97,10 +113,10 @@ START_TEST(perf_map_names_code_and_admits_to_a_reused_address)
 {
 	append_to_map("1000 20 JS:*first a.js:1\r\nnonsense\n0x1020 0x10 second\n1010 8 "
 		      "third\n2000 10 hal");
-	expect_names("JS:*first a.js:1 1;[address reused] 1;second 1;- 1;- 1;", 0x1004, 0x1010,
-		     0x102f, 0x1030, 0x2000);
+	expect_names("JS:*first a.js:1 1;[address reused] 1;second 1;- 1;- 1;", { 0x1004 },
+		     { 0x1010 }, { 0x102f }, { 0x1030 }, { 0x2000 });
 	append_to_map("f\n");
-	expect_names("half 1;", 0x2000);
+	expect_names("half 1;", { 0x2000 });
 }
 END_TEST
 
@@ -108,22 +124,22 @@ START_TEST(map_that_is_not_the_processs_own_is_never_read)
 {
 	close(append("secret", "1000 10 secret\n", 15));
 	ck_assert_int_eq(symlinkat("secret", tmp_fd, MAP_NAME), 0);
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 	ck_assert_int_eq(unlinkat(tmp_fd, MAP_NAME, 0), 0);
 	ck_assert_int_eq(mkfifoat(tmp_fd, MAP_NAME, 0600), 0);
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 	ck_assert_int_eq(unlinkat(tmp_fd, MAP_NAME, 0), 0);
 	ck_assert_int_eq(linkat(tmp_fd, "secret", tmp_fd, MAP_NAME, 0), 0);
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 
 	ck_assert_int_eq(unlinkat(tmp_fd, "secret", 0), 0);
-	expect_names("secret 1;", 0x1000);
+	expect_names("secret 1;", { 0x1000 });
 	writer.owner++;
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 	writer.owner--;
 	writer.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME) + 60 * OP_SECOND_NS;
 	writer.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 }
 END_TEST
 
@@ -141,13 +157,13 @@ START_TEST(map_outlasts_a_setting_of_the_clock)
 	append_to_map("1000 10 kept\n");
 	writer.started_boot_ns = op_clock_ns(CLOCK_BOOTTIME);
 	writer.wall_offset_ns = now_ns - writer.started_boot_ns + day_ns; /* set back since */
-	expect_names("kept 1;", 0x1000);
+	expect_names("kept 1;", { 0x1000 });
 	date_map(writer.started_boot_ns); /* written before it was first set */
-	expect_names("kept 1;", 0x1000);
+	expect_names("kept 1;", { 0x1000 });
 	date_map(now_ns - day_ns);
-	expect_names("- 1;", 0x1000);
+	expect_names("- 1;", { 0x1000 });
 	writer.wall_offset_ns -= 2 * day_ns; /* set forward since */
-	expect_names("kept 1;", 0x1000);
+	expect_names("kept 1;", { 0x1000 });
 }
 END_TEST
 
@@ -155,18 +171,13 @@ START_TEST(map_may_be_laid_out_with_any_blanks)
 {
 	append_to_map("1000\t10\ttabs\n  0X2000   0x10 \t two words\r\n3000 10\n-4000 10 no\n"
 		      "10000000000005000 10 overflow\nFFFF0 A CAPITALS\n");
-	expect_names("tabs 1;two words 1;- 1;- 1;- 1;CAPITALS 1;", 0x1000, 0x2000, 0x3000, 0x4000,
-		     0x5000, 0xffff9);
+	expect_names("tabs 1;two words 1;- 1;- 1;- 1;CAPITALS 1;", { 0x1000 }, { 0x2000 },
+		     { 0x3000 }, { 0x4000 }, { 0x5000 }, { 0xffff9 });
 }
 END_TEST
 
-static uint64_t dated(uint64_t time_ns, uint64_t address)
-{
-	return op_jit_date(time_ns) << OP_JIT_ADDRESS_BITS | address;
-}
-
 /* A sample that is well clear of what is written to the map before and after this call. */
-static uint64_t sample_now(uint64_t address)
+static struct sample sample_now(uint64_t address)
 {
 	const useconds_t clear_us = 2 * OP_JIT_MAP_STEP_NS / 1000;
 	if (!source.map)
@@ -176,23 +187,23 @@ static uint64_t sample_now(uint64_t address)
 	usleep(clear_us);
 	op_live_map_look(source.map);
 	cut_ns = op_clock_ns(CLOCK_MONOTONIC);
-	return dated(time_ns + OP_JIT_DUMP_STEP_NS, address);
+	return (struct sample){ address, time_ns + OP_JIT_DUMP_STEP_NS };
 }
 
 START_TEST(growing_map_gives_each_sample_the_code_of_its_time)
 {
 	append_to_map("1000 10 old\n");
-	const uint64_t early = sample_now(0x1000);
+	const struct sample early = sample_now(0x1000);
 	append_to_map("1000 10 new\n2000 10 late\n");
-	const uint64_t later = sample_now(0x1000);
-	expect_names("old 1;late 1;new 1;", early, early + 0x1000, later);
+	const struct sample later = sample_now(0x1000);
+	expect_names("old 1;late 1;new 1;", early, { 0x2000, early.time_ns }, later);
 }
 END_TEST
 
 START_TEST(lines_that_lay_in_a_buffer_have_no_time)
 {
 	append_to_map("1000 10 old\n3000 10 oth");
-	const uint64_t early = sample_now(0x1000);
+	const struct sample early = sample_now(0x1000);
 	append_to_map("er\n1000 10 new\n");
 	expect_names("[address reused] 1;new 1;", early, sample_now(0x1000));
 }
@@ -237,8 +248,8 @@ START_TEST(huge_map_never_gives_an_old_name)
 	append_to_map("1000 10 old\n2000 10 old\n");
 	OP_AUTO_CLOSE int fd = openat(tmp_fd, MAP_NAME, O_WRONLY);
 	ck_assert_int_eq(pwrite(fd, "\n2000 10 new\n", 13, (off_t)1 << 32), 13);
-	const uint64_t sample = sample_now(0x1000);
-	expect_names("old 1;new 1;", sample, sample + 0x1000);
+	const struct sample sample = sample_now(0x1000);
+	expect_names("old 1;new 1;", sample, { 0x2000, sample.time_ns });
 
 	/* This one has no holes to skip, so its start is not read. */
 	const size_t size = 513 << 20;
@@ -266,12 +277,12 @@ START_TEST(next_holder_of_the_pid_names_nothing_of_the_last)
 	if (!child)
 		_exit(pause());
 	writer.pid = writer.tid = (uint32_t)child;
-	const uint64_t sample = sample_now(0x1000);
+	const struct sample sample = sample_now(0x1000);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	ck_assert_int_eq(op_live_map_look(source.map), OP_MAP_FINAL);
 	append_to_map("1000 10 next\n2000 10 next\n");
-	expect_names("mine 1;- 1;", sample, sample + 0x1000);
+	expect_names("mine 1;- 1;", sample, { 0x2000, sample.time_ns });
 	close(openat(tmp_fd, MAP_NAME, O_WRONLY | O_TRUNC));
 	append_to_map("1000 10 next\n2000 10 next\n");
 	expect_names("- 1;", sample);
@@ -306,9 +317,9 @@ static void put_record(struct op_buffer *out, uint32_t type, uint64_t second, ui
 	op_buffer_append(out, name, strlen(name) + 1);
 }
 
-static uint64_t at(uint64_t second, uint64_t address)
+static struct sample at(uint64_t second, uint64_t address)
 {
-	return dated(second * OP_SECOND_NS, address);
+	return (struct sample){ address, second * OP_SECOND_NS };
 }
 
 static void append_to_dump(struct op_buffer *records)
@@ -396,12 +407,13 @@ START_TEST(megabytes_of_names_are_all_saved)
 	enum {
 		COUNT = 12000
 	};
-	static uint64_t offsets[COUNT];
+	static struct sample samples[COUNT];
 	OP_LOCAL(op_buffer) text = { 0 };
 	for (unsigned i = 0; i < COUNT; i++)
-		op_buffer_printf(&text, "%x 10 f%0500u\n", (unsigned)(offsets[i] = 0x10ULL * i), i);
+		op_buffer_printf(&text, "%x 10 f%0500u\n",
+				 (unsigned)(samples[i].address = 0x10ULL * i), i);
 	append_to_map(op_buffer_text(&text));
-	ck_assert(!strchr(names(offsets, COUNT), '-'));
+	ck_assert(!strchr(names(samples, COUNT), '-'));
 	ck_assert_uint_eq(all_flushes.images.items[0].symbols.count, COUNT);
 }
 END_TEST

@@ -171,17 +171,15 @@ static struct op_error *queue_burst(struct op_bursts *bursts, struct op_burst_re
 		branches[report->branch_count - 1 - i] = older;
 	}
 	const struct op_record record = {
-		.kind = OP_RECORD_SAMPLE,
+		.kind = OP_RECORD_BURST,
 		.pid = bursts->ordered.pid,
 		.tid = bursts->ordered.tid,
 		.time_ns = report->time_ns + skew_ns,
-		.sample = { .event = OP_BURST_EVENT,
-			    .cpu = UINT32_MAX,
-			    .mode = OP_MODE_USER,
-			    .ip = report->ip,
-			    .period = repeats,
-			    .branch_count = report->branch_count,
-			    .branches = branches },
+		.burst = { .event = OP_BURST_EVENT,
+			   .ip = report->ip,
+			   .scale = repeats,
+			   .branch_count = report->branch_count,
+			   .branches = branches },
 	};
 	OP_TRY(enter(order, OP_LEDGER_BURST_BRANCHES, report->branch_count));
 	return op_order_push(order, &record);

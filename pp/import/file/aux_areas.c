@@ -45,7 +45,7 @@ static struct op_error *place_piece(struct op_areas *areas, struct op_aux_piece 
 	}
 	const uint64_t stored = piece->spooled ? input->position - start : piece->size;
 	areas->stored_bytes += stored;
-	input->put_off += stored;
+	input->undecoded += stored;
 	return NULL;
 }
 
@@ -100,7 +100,7 @@ static struct op_error *hand_over(struct op_areas *areas, const struct op_aux_ch
 	op_buffer_truncate(bytes, 0);
 	areas->read_bytes += size;
 	const double left = 1 - (double)areas->read_bytes / (double)areas->saved_bytes;
-	areas->input->put_off = (uint64_t)(OP_MAX(left, 0) * (double)areas->stored_bytes);
+	areas->input->undecoded = (uint64_t)(OP_MAX(left, 0) * (double)areas->stored_bytes);
 	op_input_show_progress(areas->input);
 	return NULL;
 }
@@ -175,7 +175,7 @@ static struct op_error *read_chunk(struct op_areas *areas, struct op_area *area,
 	return end_run(areas, chunk);
 }
 
-/* A thread's stretches may say which CPU they ran on. */
+/* A thread's chunks may say which CPU they ran on. */
 static struct op_area *area_of(const struct op_areas *areas, const struct op_aux_chunk *chunk)
 {
 	const struct op_area_key thread = key_of(UINT32_MAX, chunk->tid);
@@ -184,7 +184,7 @@ static struct op_area *area_of(const struct op_areas *areas, const struct op_aux
 	return area ? area : op_table_find(&areas->table, &cpu);
 }
 
-/* Tries the waiting stretches from `first` on. Those before `overdue` wait no longer. */
+/* Tries the waiting chunks from `first` on. Those before `overdue` wait no longer. */
 static struct op_error *read_waiting(struct op_areas *areas, size_t first, size_t overdue)
 {
 	size_t kept = first;
@@ -206,10 +206,10 @@ static struct op_error *read_waiting(struct op_areas *areas, size_t first, size_
 struct op_error *op_areas_add_chunk(struct op_areas *areas, const struct op_record *record,
 				    uint64_t moment)
 {
-	const struct op_trace_record *trace = &record->trace;
+	const struct op_aux_record *trace = &record->aux;
 	areas->overruns += trace->flags & FLAG_TRUNCATED;
 
-	/* Where the area is overwritten, the kernel gives the offset of a stretch's end. */
+	/* Where the area is overwritten, the kernel gives the offset of a chunk's end. */
 	const bool by_end = trace->flags & FLAG_OVERWRITE;
 	const uint64_t size =
 		OP_MIN(trace->size, by_end ? trace->offset : UINT64_MAX - trace->offset);

@@ -1,6 +1,8 @@
-/* Brings together the two halves of recorded trace. The kernel announces each *stretch* that it has
- * written to an AUX area, with its time and thread. The recorder saves *pieces* of the areas
- * whenever it likes. Only their places are kept in memory. */
+/* Brings together the two halves of recorded trace. With PERF_RECORD_AUX the kernel announces
+ * each *chunk* that it has written to an AUX area, with its time and thread. With
+ * PERF_RECORD_AUXTRACE, perf saves *pieces* of the areas whenever it likes. Add both as they
+ * come: a chunk's bytes go to the reader once its pieces are there. Only their positions are
+ * kept in memory. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -66,7 +68,7 @@ void op_areas_release(struct op_areas *areas);
 /* `body` is of an AUXTRACE record, whose piece is next in the input. May consume the piece. */
 OP_MUST_CHECK struct op_error *op_areas_add_piece(struct op_areas *areas, struct op_cursor body);
 
-/* Hands the reader this stretch and earlier ones, as far as their pieces have come. A moment is a
+/* Hands the reader this chunk and earlier ones, as far as their pieces have come. A moment is a
  * number of records played, since those of a single thread have no times. */
 OP_MUST_CHECK struct op_error *op_areas_add_chunk(struct op_areas *areas,
 						  const struct op_record *record, uint64_t moment);
@@ -74,5 +76,5 @@ OP_MUST_CHECK struct op_error *op_areas_add_chunk(struct op_areas *areas,
 /* Hands it what there is of the rest. */
 OP_MUST_CHECK struct op_error *op_areas_finish(struct op_areas *areas);
 
-/* Saved bytes, other than padding, that no stretch has claimed. */
+/* Saved bytes, other than padding, that no chunk has claimed. */
 uint64_t op_areas_unclaimed_bytes(const struct op_areas *areas);

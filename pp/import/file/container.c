@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "pp/import/file/header.h"
-#include "pp/import/file/parts.h"
 
 enum {
 	SCAN_BATCH_RECORDS = 1024,
@@ -47,7 +46,7 @@ static bool is_from_a_ring(struct op_cursor first)
 				 type == OP_TOOL_COMPRESSED || type == OP_TOOL_COMPRESSED2);
 }
 
-/* In the same way. */
+/* `like` is as for look_for_rounds(). */
 static struct op_error *preview(const struct op_record_stream *like, const struct op_raw_sink *sink)
 {
 	const uint64_t start = like->input->position;

@@ -1,5 +1,6 @@
-/* The perf.data container, as perf 3.x to 6.x and simpleperf write it: a file, a pipe or a
- * directory, in either byte order, compressed or not. */
+/* Reads the perf.data container, as perf 3.x to 6.x and simpleperf write it: a file, a pipe or a
+ * directory, in either byte order, compressed or not. This is the way in to this folder: it
+ * fills the metadata, and gives each raw record to a sink. */
 #pragma once
 
 #include "pp/import/file/stream.h"
@@ -20,9 +21,17 @@ struct op_raw_sink {
 	struct op_error *(*complete_until)(void *self, uint64_t time_ns);
 };
 
-/* Fills the catalogue from the header, and reads to the end. A recording that was cut short gives
+/* Fills the metadata from the header, and reads to the end. A recording that was cut short gives
  * what it holds, and a sentence in `warnings`; one that is damaged or foreign gives an error. */
 OP_MUST_CHECK struct op_error *op_container_read(struct op_input *input,
 						 struct op_metadata *metadata,
 						 const struct op_raw_sink *sink,
 						 struct op_strings *warnings);
+
+/* For container.c: reads the files data.N beside that of the main stream, merged roughly by time.
+ * There may be none: perf inject keeps the mark of a directory on the single file that it writes.
+ */
+OP_MUST_CHECK struct op_error *op_parts_read(const struct op_record_stream *main_stream,
+					     struct op_metadata *metadata,
+					     const struct op_raw_sink *sink,
+					     struct op_strings *warnings);

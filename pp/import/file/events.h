@@ -1,4 +1,5 @@
-/* An event of a perf.data file as a session holds it, under the name that perf gives it. */
+/* Describes an event of a perf.data file as a session holds it, under the name that perf gives
+ * it. */
 #pragma once
 
 #include "pp/import/file/metadata.h"

@@ -1,4 +1,5 @@
-/* The front of a perf.data file, and the sections that it points to. */
+/* Reads the header of a perf.data file, and the sections of events and features that it points
+ * to. */
 #pragma once
 
 #include "pp/import/file/input.h"
@@ -13,7 +14,7 @@ struct op_perf_extent {
 	uint64_t early_start, early_end;
 };
 
-/* Fills the catalogue with what a file holds outside its records, and leaves the input at the
+/* Fills the metadata with what a file holds outside its records, and leaves the input at the
  * first record. */
 OP_MUST_CHECK struct op_error *op_perf_header_read(struct op_input *input,
 						   struct op_metadata *metadata,

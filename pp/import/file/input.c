@@ -45,7 +45,7 @@ void op_input_release(struct op_input *input)
 void op_input_show_progress(const struct op_input *input)
 {
 	const uint64_t done_mb =
-		(input->position - OP_MIN(input->put_off, input->position)) / 1000000;
+		(input->position - OP_MIN(input->undecoded, input->position)) / 1000000;
 	if (input->seekable)
 		op_progress_step("Importing: %" PRIu64 " MB of %" PRIu64, done_mb,
 				 input->size / 1000000);

@@ -1,4 +1,5 @@
-/* A file or a pipe, read from front to back in bounded memory, with progress on a terminal. */
+/* Reads a file or a pipe from front to back through a window of bounded size, and shows progress
+ * on a terminal. Peek at the bytes that come next, and then advance over those that were used. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -11,7 +12,7 @@ struct op_input {
 	uint64_t size;             /* of a seekable file */
 	uint64_t modified_wall_ns; /* of a seekable file; otherwise UINT64_MAX */
 	uint64_t position;         /* of the next byte */
-	uint64_t put_off;          /* bytes before that whose work is still to do */
+	uint64_t undecoded;        /* bytes of trace before that which are yet to be decoded */
 
 	struct op_buffer window;
 	size_t at, filled; /* in the window */

@@ -77,10 +77,9 @@ struct op_error *op_metadata_add_event(struct op_metadata *metadata, struct op_c
 		return op_error_new("the description of an event is damaged");
 	if (metadata->events.count == MOST_EVENTS)
 		return op_error_new("it has more than %d events", MOST_EVENTS);
-	struct op_perf_event event = { .attr = read_attr(attr), .position = OP_NONE };
+	struct op_perf_event event = { .attr = read_attr(attr), .number = OP_NONE };
 	event.layout = op_perf_layout_of(&event.attr);
-	/* perf also puts build-ids in the mappings that it makes up or rewrites, under any event.
-	 */
+	/* perf puts build-ids in the mappings that it makes up or rewrites, under any event. */
 	event.layout.build_ids = true;
 	OP_TRY(op_vec_push(&metadata->events, event));
 

@@ -1,5 +1,6 @@
-/* What a perf.data file says about its recording, apart from the records: its events, its machine
- * and its build-ids. A file has them in sections, and a pipe in records of their own. */
+/* What a perf.data file says about its recording, apart from the kernel's records: its events,
+ * its machine and its build-ids. A file has these in its header and feature sections, and a pipe
+ * in records of their own; the functions here add either kind to a struct op_metadata. */
 #pragma once
 
 #include "libop/model/session.h"
@@ -27,7 +28,7 @@ enum op_perf_feature {
 	OP_FEATURE_META_INFO = 129, /* simpleperf's */
 };
 
-/* Records that an event lost: see losses.h. */
+/* Records that an event lost: see enter_losses() in samples/source.c. */
 struct op_perf_losses {
 	uint64_t announced; /* in the LOST records played so far */
 	uint64_t total;     /* by perf's closing count */
@@ -37,8 +38,8 @@ struct op_perf_losses {
 struct op_perf_event {
 	struct op_perf_attr attr; /* as this machine would hold it */
 	struct op_perf_layout layout;
-	char *name;        /* NULL if the file gives none */
-	uint32_t position; /* in the engine; OP_NONE until its first sample */
+	char *name;      /* NULL if the file gives none */
+	uint32_t number; /* the engine's; OP_NONE until its first sample */
 	struct op_perf_losses lost;
 };
 
@@ -57,7 +58,7 @@ struct op_perf_pmu {
 	char name[32];
 };
 
-/* Whether a recording marks each time that the recorder has been round its rings. */
+/* Whether a recording has PERF_RECORD_FINISHED_ROUND after each pass over the rings. */
 enum op_rounds {
 	OP_ROUNDS_UNKNOWN, /* in a pipe, until the first mark */
 	OP_ROUNDS_MARKED,
@@ -74,7 +75,7 @@ struct op_metadata {
 	uint64_t written_wall_ns;      /* no record is later */
 	uint64_t last_sample_ns;       /* 0 if the header does not say */
 	bool has_wall_clock;
-	int64_t wall_offset_ns; /* less the records' clock */
+	int64_t wall_offset_ns; /* the wall clock minus the records' clock */
 	bool is_directory;      /* perf record --threads: most records are in other files */
 	size_t part_count;      /* how many of those were found */
 	enum op_rounds rounds;
@@ -90,7 +91,7 @@ void op_metadata_release(struct op_metadata *metadata);
 OP_MUST_CHECK struct op_error *op_metadata_add_event(struct op_metadata *metadata,
 						     struct op_cursor attr, struct op_cursor ids);
 
-/* Takes a record that adds to the catalogue, as a pipe has them. Ignores any other. */
+/* Takes a record that adds to the metadata, as a pipe has them. Ignores any other. */
 OP_MUST_CHECK struct op_error *op_metadata_add_record(struct op_metadata *metadata,
 						      const struct op_perf_header *header,
 						      struct op_cursor body);

@@ -1,4 +1,6 @@
-#include "pp/import/file/parts.h"
+/* The directory of perf record --threads. Its file `data` has the header and what perf made up.
+ * Each of perf's threads copies its rings to a file data.N, which has no header and no rounds. */
+#include "pp/import/file/container.h"
 
 #include <dirent.h>
 #include <errno.h>

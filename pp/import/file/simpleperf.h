@@ -1,4 +1,6 @@
-/* Where simpleperf's recordings differ from perf's. Its embedded symbols are not read. */
+/* Handles the ways in which Android's simpleperf writes perf.data differently from perf: its
+ * meta info, its event names, its mappings and its call chains. Its embedded symbols are not
+ * read. */
 #pragma once
 
 #include "libop/base/buffer.h"

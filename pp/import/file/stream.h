@@ -1,4 +1,5 @@
-/* The records of one file or pipe, from front to back, with compressed ones unpacked. */
+/* Splits one perf.data file or pipe into raw records, from front to back, and unpacks compressed
+ * ones. It knows nothing of what the records mean. */
 #pragma once
 
 #include "pp/import/file/input.h"

@@ -1,6 +1,7 @@
-/* Which build an imported mapping was of. perf keeps a build-id at most, so the report tools take
- * the rest from a file. A file can keep its build-id and change its layout, as under patchelf, so
- * the image also gets the mapping that shows which layout ran. */
+/* Answers the engine when it asks which build a file of an imported recording was. perf keeps a
+ * build-id at most, so the report tools take the rest from a file. A file can keep its build-id
+ * and change its layout, as under patchelf, so the image also gets the mapping that shows which
+ * layout ran. */
 #pragma once
 
 #include "libop/elf/mapping.h"

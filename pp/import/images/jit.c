@@ -37,9 +37,12 @@ struct op_error *op_imported_jit_name(const struct op_metadata *metadata, uint64
 {
 	if (!op_local_is_this_boot(metadata, record_ns))
 		return NULL;
-	struct op_name_saver saver = { .flush = flush, .generations = generations };
+	OP_AUTO_FREE struct op_namer *namers = calloc(flush->images.count + 1, sizeof *namers);
+	if (!namers)
+		return op_error_no_memory();
 	for (uint32_t id = 0; id < flush->images.count; id++)
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
-			OP_TRY(op_names_save(&saver, id, ask_map, &flush->images.items[id]));
-	return op_names_finish(&saver);
+			namers[id] = (struct op_namer){ ask_map, &flush->images.items[id],
+							generations, 0, 0 };
+	return op_names_save(flush, namers);
 }

@@ -1,5 +1,7 @@
 #include "pp/import/images/kernel.h"
 
+#include <sys/stat.h>
+
 #include "libop/base/file.h"
 #include "libop/kernel/modules.h"
 #include "pp/import/images/local.h"
@@ -19,6 +21,16 @@ void op_imported_kernel_release(struct op_imported_kernel *kernel)
 	free(kernel->saved_kallsyms);
 	op_vec_release(&kernel->listed);
 	op_session_release(&kernel->symbols);
+}
+
+void op_imported_kernel_look_beside(struct op_imported_kernel *kernel, const char *recording)
+{
+	const char *base = op_text_base_name(recording);
+	OP_AUTO_FREE char *path =
+		op_text_format("%.*skcore_dir/kallsyms", (int)(base - recording), recording);
+	struct stat status;
+	if (path && !strcmp(base, "data") && !stat(path, &status) && S_ISREG(status.st_mode))
+		kernel->saved_kallsyms = OP_MOVE(path);
 }
 
 struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
@@ -182,8 +194,8 @@ static bool is_loaded(const struct op_module *module, struct op_identity *identi
 	return identity->build_id_size;
 }
 
-/* Lets the list that names the kernel name a module too. With no build-id in the recording, that
- * takes this very boot. */
+/* Lets the kallsyms that names the kernel name a module too. If the recording has no build-id
+ * for the module, it must have been made in this boot. */
 static struct op_error *list_module(struct op_imported_kernel *kernel,
 				    const struct op_kernel_part *part, bool this_boot,
 				    struct op_image *image)
@@ -237,10 +249,10 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 }
 
 struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
-					     const struct op_mapping_record *mapping,
+					     const struct op_kernel_symbol_record *symbol,
 					     struct op_engine *engine)
 {
-	const char *name = mapping->path;
+	const char *name = symbol->name;
 	OP_LOCAL(op_image) image = { 0 };
 	OP_TRY(op_strings_add(&image.paths, *name ? name : OP_NAME_UNKNOWN));
 	if (*name) {
@@ -248,12 +260,13 @@ struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
 		image.kind = OP_IMAGE_MODULE;
 		image.identity.has_content = true;
 		image.identity.content = op_digest_of(name, strlen(name));
-		OP_TRY(op_image_add_symbol(&image, 0, mapping->length, name));
+		OP_TRY(op_image_add_symbol(&image, 0, symbol->length, name));
 	}
 	OP_SCOPED(op_mapped_file) code = op_mapped_file_of_image(&image);
 	if (!code)
 		return op_error_no_memory();
-	const struct op_mapping range = { mapping->start, end_of(mapping), 0, code };
+	const uint64_t length = OP_MIN(symbol->length, UINT64_MAX - symbol->start);
+	const struct op_mapping range = { symbol->start, symbol->start + length, 0, code };
 	OP_TRY(op_space_map(&kernel->generated, range));
 	return op_engine_map_kernel(engine, range);
 }

@@ -1,4 +1,6 @@
-/* The kernel and its modules in a perf.data file, where they are mappings of no process. */
+/* Turns the kernel and its modules, which a perf.data file lists as mappings of no process, into
+ * images in the engine. It also saves their sampled symbols, if a copy of kallsyms came with the
+ * recording or this machine runs the same kernel. */
 #pragma once
 
 #include "libop/engine/engine.h"
@@ -24,6 +26,9 @@ struct op_imported_kernel {
 
 void op_imported_kernel_release(struct op_imported_kernel *kernel);
 
+/* Looks for the symbols that perf record --kcore saves beside the recording at that path. */
+void op_imported_kernel_look_beside(struct op_imported_kernel *kernel, const char *recording);
+
 OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
 						      const struct op_mapping_record *mapping);
 
@@ -32,11 +37,10 @@ OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kerne
 							struct op_metadata *metadata,
 							uint64_t now_ns, struct op_engine *engine);
 
-/* Places code that the kernel has generated, as a KSYMBOL record announces it: the mapping's path
- * is its one symbol. With no path, the code is gone. */
-OP_MUST_CHECK struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
-							   const struct op_mapping_record *mapping,
-							   struct op_engine *engine);
+/* Places code that the kernel has generated, or takes it away. */
+OP_MUST_CHECK struct op_error *
+op_imported_kernel_generate(struct op_imported_kernel *kernel,
+			    const struct op_kernel_symbol_record *symbol, struct op_engine *engine);
 
 /* Saves the sampled symbols, if a list of that very kernel's is at hand. */
 OP_MUST_CHECK struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,

@@ -87,8 +87,8 @@ static uint64_t latest_wall_ns_of(const struct op_metadata *metadata, uint64_t r
 		return metadata->written_wall_ns;
 	const uint64_t before_ns = metadata->last_sample_ns - record_ns - TICK_SLACK_NS;
 	uint64_t written_ns = metadata->written_wall_ns;
-	if (written_ns % OP_SECOND_NS ==
-	    0) /* an archive or a FAT file system has rounded it down */
+	/* An archive or a FAT file system has rounded it down. */
+	if (written_ns % OP_SECOND_NS == 0)
 		written_ns += 2 * OP_SECOND_NS;
 	return written_ns - OP_MIN(before_ns, written_ns);
 }

@@ -22,7 +22,7 @@ void op_deferred_chains_release(struct op_deferred_chains *chains)
 
 static bool belong_together(const struct op_sample_record *sample, const struct op_record *chain)
 {
-	return chain && chain->sample.ip == sample->chain[sample->chain_length - 1];
+	return chain && chain->user_chain.cookie == sample->chain[sample->chain_length - 1];
 }
 
 /* `chain` may be NULL, or another sample's. */
@@ -32,13 +32,13 @@ static struct op_error *emit_joined(struct op_deferred_chains *chains,
 {
 	struct op_record whole = *sample;
 	const uint32_t kernel_length = whole.sample.chain_length -= 2;
-	if (belong_together(&sample->sample, chain) && chain->sample.chain_length) {
-		whole.sample.chain_length += 1 + chain->sample.chain_length;
+	if (belong_together(&sample->sample, chain) && chain->user_chain.length) {
+		whole.sample.chain_length += 1 + chain->user_chain.length;
 		OP_TRY(op_vec_reserve(&chains->joined, whole.sample.chain_length));
 		uint64_t *at = mempcpy(chains->joined.items, sample->sample.chain,
 				       kernel_length * sizeof *at);
 		*at++ = OP_CHAIN_USER;
-		memcpy(at, chain->sample.chain, chain->sample.chain_length * sizeof *at);
+		memcpy(at, chain->user_chain.frames, chain->user_chain.length * sizeof *at);
 		whole.sample.chain = chains->joined.items;
 	}
 	return emit(argument, &whole);

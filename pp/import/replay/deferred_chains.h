@@ -4,12 +4,12 @@
 #pragma once
 
 #include "libop/base/table.h"
-#include "libop/engine/order.h"
+#include "libop/perf/record.h"
 
 struct op_chain_thread {
 	uint32_t key; /* the tid */
 	OP_VEC(struct op_record *) samples;
-	struct op_record *last_chain; /* a sample can still get its cookie on the way out */
+	struct op_record *last_chain; /* a sample taken just after it can have the same cookie */
 };
 
 /* All zeroes is empty. */
@@ -28,7 +28,7 @@ static inline bool op_chain_is_deferred(const struct op_sample_record *sample)
 }
 
 /* Takes records in order of time, and passes on all but those of kind OP_RECORD_USER_CHAIN. Samples
- * whose chain is not deferred may go round it. */
+ * whose chain is not deferred need not come here. */
 OP_MUST_CHECK struct op_error *op_deferred_chains_take(struct op_deferred_chains *chains,
 						       const struct op_record *record,
 						       op_record_fn *emit, void *argument);

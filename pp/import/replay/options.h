@@ -1,14 +1,29 @@
-/* What to count in trace: perf's --itrace, as far as it applies. */
+/* What the user asks of the import of one perf.data recording, and where its flushes go. */
 #pragma once
 
-#include <stdint.h>
+#include <stdio.h>
 
-#include "libop/base/error.h"
+#include "libop/model/session.h"
+#include "pp/symbols/search/finder.h"
 
-/* All zeroes counts every instruction, branch and run. */
+/* perf's --itrace, as far as it applies. All zeroes counts every instruction, branch and run. */
 struct op_itrace {
 	uint64_t period; /* instructions a sample */
 	uint32_t depth;  /* branches in a sample's stack */
 };
 
 OP_MUST_CHECK struct op_error *op_itrace_parse(const char *text, struct op_itrace *out);
+
+struct op_trace_options {
+	struct op_itrace itrace;
+	const struct op_search *search; /* for binaries; NULL for the usual places */
+	FILE *listing; /* if not NULL, gets the units and packets, and nothing is counted */
+};
+
+struct op_perf_import {
+	uint32_t separate; /* enum op_separate */
+	struct op_error *(*keep)(void *argument, const struct op_session *flush);
+	void *argument;
+	struct op_trace_options trace;
+	bool may_be_empty; /* as one file of a series from perf record --switch-output can be */
+};

@@ -2,11 +2,10 @@
 
 #include "libop/base/clock.h"
 #include "pp/import/images/jit.h"
-#include "pp/import/samples/losses.h"
-#include "pp/import/trace/auxtrace.h"
 
-/* A round is as large as the recorder's rings together, so the queue's limit is then a last resort.
- * Where there are none, the rings were still read in turn, half a megabyte at a time. */
+/* Limits on the queue. A round is as large as perf's rings together, so where rounds are marked
+ * the limit is a last resort. Where they are not, the rings were still read in turn, half a
+ * megabyte at a time, so a short queue is enough. */
 enum {
 	MOST_ROUND_BYTES = 1 << 30,
 	MOST_FIRST_ROUND_BYTES = 128 << 20,
@@ -15,29 +14,35 @@ enum {
 	MOST_UNBEGUN_BYTES = 256 << 20
 };
 
-/* A process is kept well beyond its end, until up to twice as many threads as this have ended too:
- * some samples come late, and a recording need not tell of every thread. */
+/* An ended process is kept until one to two times this many other threads have ended, since some
+ * samples come late, and a recording need not tell of every thread. */
 enum {
 	KEPT_EXITS = 4096
+};
+enum {
+	STACK_DEPTH = 1024
 };
 #define SPAN_NS (60 * OP_SECOND_NS)
 
 void op_replay_release(struct op_replay *replay)
 {
+	op_sources_release(&replay->sources);
 	op_imported_kernel_release(&replay->kernel); /* it holds the engine's handles */
-	op_engine_free(replay->engine);
-	op_order_release(&replay->order);
+	op_engine_free(replay->sources.engine);
+
 	op_order_release(&replay->afterwards);
 	op_generations_release(&replay->generations);
 	op_identifier_release(&replay->identifier);
 	op_deferred_chains_release(&replay->chains);
 	op_sleeps_release(&replay->sleeps);
+	op_metadata_release(&replay->metadata);
+	op_hasher_free(replay->origin);
 }
 
 static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
 {
 	struct op_replay *replay = self;
-	return op_identifier_answer(&replay->identifier, replay->metadata, code, where,
+	return op_identifier_answer(&replay->identifier, &replay->metadata, code, where,
 				    replay->now_ns);
 }
 
@@ -48,7 +53,12 @@ struct op_engine_host op_replay_host(struct op_replay *replay)
 
 struct op_error *op_replay_begin(struct op_replay *replay)
 {
-	const struct op_recording *recording = &replay->metadata->recording;
+	struct op_recording *recording = &replay->metadata.recording;
+	memcpy(&recording->uuid, op_hasher_digest(replay->origin).bytes, sizeof recording->uuid);
+	OP_VEC_EACH(event, &replay->metadata.events)
+		if ((event->attr.sample_type & OP_PERF_SAMPLE_CALLCHAIN) ||
+		    op_perf_event_is_off_cpu(event))
+			recording->stack_depth = STACK_DEPTH;
 	const struct op_engine_config config = {
 		.host = op_replay_host(replay),
 		.uuid = recording->uuid,
@@ -58,23 +68,12 @@ struct op_error *op_replay_begin(struct op_replay *replay)
 		.files_never_change = true,
 	};
 	replay->sleeps.event = OP_NONE;
-	return op_engine_new(&config, &replay->engine);
+	return op_engine_new(&config, &replay->sources.engine);
 }
 
-struct op_error *op_replay_add_event(struct op_replay *replay, const struct op_event *event,
-				     uint32_t *position)
+static struct op_error *flush(struct op_replay *replay)
 {
-	OP_TRY(op_engine_add_event(replay->engine, event));
-	*position = replay->event_count++;
-	return NULL;
-}
-
-static struct op_error *flush(struct op_replay *replay, bool is_last)
-{
-	if (replay->played == replay->first_unflushed)
-		return NULL;
-	OP_TRY(op_losses_enter(replay->metadata, is_last, replay->engine));
-	const struct op_metadata *metadata = replay->metadata;
+	const struct op_metadata *metadata = &replay->metadata;
 	const struct op_span span = { .first_sequence = replay->first_unflushed,
 				      .last_sequence = replay->played - 1,
 				      .start_boot_ns = replay->span_start_ns,
@@ -85,18 +84,22 @@ static struct op_error *flush(struct op_replay *replay, bool is_last)
 	replay->span_start_ns = replay->now_ns;
 
 	OP_LOCAL(op_session) counted = { 0 };
-	OP_TRY(op_auxtrace_drain(replay->auxtrace));
-	OP_TRY(op_engine_cut(replay->engine, &metadata->recording, &span, &counted));
+
+	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_imported_jit_name(metadata, replay->now_ns, &replay->generations, &counted));
-	return replay->keep(replay->argument, &counted);
+	return replay->options->keep(replay->options->argument, &counted);
 }
 
 static struct op_error *flush_if_due(struct op_replay *replay)
 {
-	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
-			 op_session_bytes(op_engine_counts(replay->engine)) > MOST_COUNTED_BYTES;
-	return due ? flush(replay, false) : NULL;
+	const bool due =
+		replay->now_ns - replay->span_start_ns >= SPAN_NS ||
+		op_session_bytes(op_engine_counts(replay->sources.engine)) > MOST_COUNTED_BYTES;
+	if (!due || replay->played == replay->first_unflushed)
+		return NULL;
+	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_FLUSH));
+	return flush(replay);
 }
 
 static void count_exit(struct op_replay *replay)
@@ -104,33 +107,36 @@ static void count_exit(struct op_replay *replay)
 	if (++replay->exits < KEPT_EXITS)
 		return;
 	replay->exits = 0;
-	OP_VEC_EACH(event, &replay->metadata->events)
+	OP_VEC_EACH(event, &replay->metadata.events)
 		if (op_perf_event_is_off_cpu(event))
 			return;
 	replay->sweep_ns = replay->next_sweep_ns;
 	replay->next_sweep_ns = replay->now_ns;
 }
 
-/* Whatever is not a sample for the engine as it stands. */
+/* Any record but a sample that can go straight to the engine. */
 static struct op_error *play_other(struct op_replay *replay, const struct op_record *record)
 {
-	if (record->kind == OP_RECORD_TRACE) /* one can stand for any number of samples */
+	if (record->kind == OP_RECORD_AUX) { /* one can stand for any number of samples */
+		OP_TRY(op_sources_consume(&replay->sources, record));
 		return flush_if_due(replay);
-	if (record->kind == OP_RECORD_LEDGER && record->ledger.item == OP_LEDGER_LOST_RING) {
-		replay->metadata->events.items[record->ledger.event].lost.announced +=
-			record->ledger.value;
+	}
+	if (record->kind == OP_RECORD_LOST) {
+		replay->metadata.events.items[record->lost.attr].lost.announced +=
+			record->lost.count;
 		return NULL;
 	}
-	if (record->kind == OP_RECORD_MAPPING && record->pid == OP_KERNEL_PID)
-		return op_imported_kernel_generate(&replay->kernel, &record->mapping,
-						   replay->engine);
+	if (record->kind == OP_RECORD_KERNEL_SYMBOL)
+		return op_imported_kernel_generate(&replay->kernel, &record->kernel_symbol,
+						   replay->sources.engine);
 	if (record->kind == OP_RECORD_EXIT)
 		count_exit(replay);
-	if (replay->metadata->simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
-		return op_sleeps_take(&replay->sleeps, record, op_engine_consume, replay->engine);
-	if (record->kind == OP_RECORD_SWITCH_IN)
-		return NULL;
-	return op_deferred_chains_take(&replay->chains, record, op_engine_consume, replay->engine);
+	if (replay->metadata.simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
+		return op_sleeps_take(&replay->sleeps, record, op_sources_consume,
+				      &replay->sources);
+
+	return op_deferred_chains_take(&replay->chains, record, op_sources_consume,
+				       &replay->sources);
 }
 
 static struct op_error *play(void *argument, const struct op_record *record)
@@ -140,21 +146,21 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
-	OP_TRY(op_auxtrace_play(replay->auxtrace, record));
+
 	if (record->kind == OP_RECORD_SAMPLE && replay->sleeps.event == OP_NONE &&
 	    !op_chain_is_deferred(&record->sample))
-		return op_engine_consume(replay->engine, record);
+		return op_sources_consume(&replay->sources, record);
 	return play_other(replay, record);
 }
 
 static struct op_error *deliver(struct op_replay *replay, uint64_t limit_ns)
 {
-	OP_TRY(op_imported_kernel_place(&replay->kernel, replay->metadata, replay->order.latest_ns,
-					replay->engine));
-	OP_TRY(op_order_deliver(&replay->order, limit_ns, play, replay));
+	OP_TRY(op_imported_kernel_place(&replay->kernel, &replay->metadata,
+					replay->sources.order.latest_ns, replay->sources.engine));
+	OP_TRY(op_order_deliver(&replay->sources.order, limit_ns, play, replay));
 	replay->half_full_ns = 0;
 	const uint64_t lingered_ns = replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns);
-	return op_engine_advance(replay->engine, OP_MIN(replay->sweep_ns, lingered_ns));
+	return op_engine_advance(replay->sources.engine, OP_MIN(replay->sweep_ns, lingered_ns));
 }
 
 static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
@@ -165,7 +171,7 @@ static struct op_error *play_until(struct op_replay *replay, uint64_t limit_ns)
 
 static size_t queue_limit(const struct op_replay *replay)
 {
-	const struct op_metadata *metadata = replay->metadata;
+	const struct op_metadata *metadata = &replay->metadata;
 	const bool is_one_round = metadata->events.count &&
 				  (metadata->events.items[0].attr.flags & OP_PERF_WRITE_BACKWARD);
 	if (metadata->rounds == OP_ROUNDS_MARKED || is_one_round || metadata->part_count)
@@ -173,23 +179,23 @@ static size_t queue_limit(const struct op_replay *replay)
 	return metadata->rounds == OP_ROUNDS_NONE ? MOST_UNMARKED_BYTES : MOST_FIRST_ROUND_BYTES;
 }
 
-static struct op_error *relieve_queue(struct op_replay *replay)
+static struct op_error *shorten_queue(struct op_replay *replay)
 {
-	const struct op_order *order = &replay->order;
-	if (!replay->engine && order->records.size > MOST_UNBEGUN_BYTES)
+	const struct op_order *order = &replay->sources.order;
+	if (!replay->sources.engine && order->records.size > MOST_UNBEGUN_BYTES)
 		return op_error_new("it has no sample among its first %zu records",
 				    order->queue.count);
 	const size_t limit = queue_limit(replay);
 	if (!replay->half_full_ns && order->records.size >= limit / 2)
 		replay->half_full_ns = order->latest_ns;
-	if (order->records.size < limit || !replay->engine)
+	if (order->records.size < limit || !replay->sources.engine)
 		return NULL;
-	if (replay->metadata->rounds == OP_ROUNDS_UNKNOWN)
-		replay->metadata->rounds = OP_ROUNDS_NONE;
+	if (replay->metadata.rounds == OP_ROUNDS_UNKNOWN)
+		replay->metadata.rounds = OP_ROUNDS_NONE;
 	return play_until(replay, replay->half_full_ns);
 }
 
-static struct op_error *put_off(struct op_replay *replay, const struct op_record *record)
+static struct op_error *queue_for_the_end(struct op_replay *replay, const struct op_record *record)
 {
 	if (replay->afterwards.records.size > MOST_ROUND_BYTES)
 		return op_error_new("it has more than %zu samples with impossible times",
@@ -200,21 +206,22 @@ static struct op_error *put_off(struct op_replay *replay, const struct op_record
 struct op_error *op_replay_push(struct op_replay *replay, const struct op_record *record)
 {
 	if (record->time_ns >= OP_AFTERWARDS_NS)
-		return put_off(replay, record);
-	OP_TRY(op_order_push(&replay->order, record));
-	return replay->order.records.size < MOST_UNMARKED_BYTES / 2 ? NULL : relieve_queue(replay);
+		return queue_for_the_end(replay, record);
+	OP_TRY(op_order_push(&replay->sources.order, record));
+	return replay->sources.order.records.size < MOST_UNMARKED_BYTES / 2 ? NULL
+									    : shorten_queue(replay);
 }
 
 struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns)
 {
-	replay->metadata->rounds = OP_ROUNDS_MARKED;
-	return replay->engine ? play_until(replay, limit_ns) : NULL;
+	replay->metadata.rounds = OP_ROUNDS_MARKED;
+	return replay->sources.engine ? play_until(replay, limit_ns) : NULL;
 }
 
 struct op_error *op_replay_end_round(struct op_replay *replay)
 {
 	const uint64_t limit_ns = replay->round_ns;
-	replay->round_ns = replay->order.latest_ns;
+	replay->round_ns = replay->sources.order.latest_ns;
 	return op_replay_until(replay, limit_ns);
 }
 
@@ -226,20 +233,54 @@ static struct op_error *play_at_the_end(void *argument, const struct op_record *
 	return play(argument, &dated);
 }
 
-struct op_error *op_replay_finish(struct op_replay *replay)
+static struct op_error *finish(struct op_replay *replay)
 {
 	OP_TRY(deliver(replay, UINT64_MAX));
 	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
-	OP_TRY(op_deferred_chains_drain(&replay->chains, op_engine_consume, replay->engine));
-	OP_TRY(op_sleeps_drain(&replay->sleeps, op_engine_consume, replay->engine));
-	replay->played += op_auxtrace_is_waiting(replay->auxtrace);
-	OP_TRY(op_auxtrace_finish(replay->auxtrace));
+	OP_TRY(op_deferred_chains_drain(&replay->chains, op_sources_consume, &replay->sources));
+	OP_TRY(op_sleeps_drain(&replay->sleeps, op_sources_consume, &replay->sources));
+	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_LAST));
 
-	/* What is known only now needs a flush, and a flush needs a number. */
+	/* The last drain may have added counts, and their flush needs a sequence number. */
 	replay->played += replay->played == replay->first_unflushed;
 	const struct op_record unended = { .kind = OP_RECORD_LEDGER,
 					   .ledger = { OP_NONE, OP_LEDGER_RUNS_BEGUN, 1, false } };
-	if (replay->metadata->is_cut_short)
-		OP_TRY(op_engine_consume(replay->engine, &unended));
-	return flush(replay, true);
+	if (replay->metadata.is_cut_short)
+		OP_TRY(op_engine_consume(replay->sources.engine, &unended));
+	return flush(replay);
+}
+
+/* Every source here is one, and `type` is its first member. */
+static const struct op_import_source *import_source_of(const struct op_source *source)
+{
+	return (const struct op_import_source *)source->type;
+}
+
+struct op_error *op_replay_offer(struct op_replay *replay, const struct op_perf_layout *layout,
+				 const struct op_perf_header *header, struct op_cursor body)
+{
+	OP_VEC_EACH(source, &replay->sources.list)
+		if (import_source_of(source)->take)
+			OP_TRY(import_source_of(source)->take(source->self, layout, header, body));
+	return NULL;
+}
+
+struct op_error *op_replay_run(struct op_replay *replay,
+			       const struct op_import_source *const *sources, size_t count)
+{
+	replay->metadata.recording.separate = replay->options->separate;
+	replay->metadata.written_wall_ns = replay->input->modified_wall_ns;
+	op_imported_kernel_look_beside(&replay->kernel, replay->input->name);
+	replay->origin = op_hasher_new();
+	for (size_t i = 0; i < count; i++) {
+		void *self = replay->origin ? sources[i]->open(replay) : NULL;
+		OP_TRY(self ? op_sources_add(&replay->sources, &sources[i]->type, self)
+			    : op_error_no_memory());
+	}
+	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_READY));
+	if (replay->sources.engine)
+		OP_TRY(finish(replay));
+	OP_VEC_EACH(source, &replay->sources.list)
+		OP_TRY(import_source_of(source)->conclude(source->self));
+	return NULL;
 }

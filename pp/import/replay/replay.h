@@ -1,43 +1,46 @@
-/* Plays an imported recording's records through the engine, in order and in bounded memory, and
- * hands the counts on in flushes. */
+/* The importer's counterpart of the recorder. It is the engine's host, it owns the sources, and
+ * it plays their records through the engine in order of time and in bounded memory. It hands the
+ * counts on in flushes.
+ *
+ * A source that reads the file never has to wait, so its first drain reads to the end. Meanwhile
+ * it pushes records here, and says how far they are complete. */
 #pragma once
 
-#include "libop/engine/engine.h"
+#include "libop/engine/source.h"
 #include "libop/names/generations.h"
+#include "pp/import/file/input.h"
 #include "pp/import/images/identify.h"
 #include "pp/import/images/kernel.h"
 #include "pp/import/replay/deferred_chains.h"
+#include "pp/import/replay/options.h"
 #include "pp/import/replay/sleeps.h"
 
 /* perf gives times from here on to the off-CPU samples that it adds at the end. */
 #define OP_AFTERWARDS_NS (UINT64_MAX << 32)
 
-/* The pid of a mapping that stands for code which the kernel has generated. */
-#define OP_KERNEL_PID UINT32_MAX
-
-typedef struct op_error *op_flush_fn(void *argument, const struct op_session *flush);
-
-struct op_auxtrace;
-
 struct op_replay {
 	/* Set these; the rest starts as zeroes. */
-	struct op_metadata *metadata;
-	op_flush_fn *keep;
-	void *argument;
-	struct op_auxtrace *auxtrace; /* sees each record first */
+	const struct op_perf_import *options;
+	struct op_input *input;
+	struct op_strings *warnings;
+
+	/* The sources fill these in. */
+	struct op_metadata metadata;
+	struct op_hasher *origin; /* of every record up to the first sample, which makes the UUID */
+	uint64_t sample_records;  /* that the file has given */
+	bool has_other_result;    /* some source has counted or listed something else */
 	uint64_t linger_ns; /* for which processes are kept after they end, beyond the usual */
 
-	struct op_engine *engine; /* NULL until op_replay_begin() */
-	struct op_order order;
+	struct op_sources sources; /* whose engine is NULL until op_replay_begin() */
 	struct op_imported_kernel kernel;
 	struct op_generations generations;
 	struct op_identifier identifier;
 	struct op_deferred_chains chains;
 	struct op_sleeps sleeps;
 	struct op_order afterwards; /* samples with no time of their own, to be played last */
-	uint32_t event_count;
-	uint64_t round_ns;     /* the latest time at the end of the previous round */
-	uint64_t half_full_ns; /* the latest time when the queue was last half full */
+	uint64_t last_time_ns;      /* of the record last read */
+	uint64_t round_ns;          /* the latest time at the end of the previous round */
+	uint64_t half_full_ns;      /* the latest time when the queue was last half full */
 
 	/* Processes that ended before sweep_ns may be forgotten. */
 	uint64_t sweep_ns, next_sweep_ns;
@@ -49,27 +52,57 @@ struct op_replay {
 	uint64_t span_start_ns, now_ns;
 };
 
+/* A source of records that finds them in a perf.data file. */
+struct op_import_source {
+	struct op_source_type type;
+
+	/* Makes the source's state, which type.free frees. NULL without memory. */
+	void *(*open)(struct op_replay *replay);
+
+	/* Optional. Sees, in the order of the file, each record that the source of samples has no
+	 * use for. `layout` is NULL for one that perf wrote, and not the kernel. */
+	struct op_error *(*take)(void *self, const struct op_perf_layout *layout,
+				 const struct op_perf_header *header, struct op_cursor body);
+
+	/* After the last flush: warns of what was left out, or fails if the import was of no use.
+	 */
+	struct op_error *(*conclude)(void *self);
+};
+
+/* The whole import. The rest of this header is for the sources. */
+OP_MUST_CHECK struct op_error *op_replay_run(struct op_replay *replay,
+					     const struct op_import_source *const *sources,
+					     size_t count);
 void op_replay_release(struct op_replay *replay);
+
+/* Passes a record to every source's `take`. */
+OP_MUST_CHECK struct op_error *op_replay_offer(struct op_replay *replay,
+					       const struct op_perf_layout *layout,
+					       const struct op_perf_header *header,
+					       struct op_cursor body);
 
 /* What identifies the recording's binaries. */
 struct op_engine_host op_replay_host(struct op_replay *replay);
 
-/* Once the catalogue's recording has its UUID. Records pushed before that are only queued. */
+/* Makes the engine, just before the first thing to count. Until then records are only queued. */
 OP_MUST_CHECK struct op_error *op_replay_begin(struct op_replay *replay);
 
-/* Gives the position by which records refer to the event. */
-OP_MUST_CHECK struct op_error *
-op_replay_add_event(struct op_replay *replay, const struct op_event *event, uint32_t *position);
+/* Gives a record with no time that of the one before, so that it keeps its place in the file. */
+static inline void op_replay_keep_time(struct op_replay *replay, struct op_record *record)
+{
+	if (record->time_ns >= OP_AFTERWARDS_NS && record->kind == OP_RECORD_SAMPLE)
+		return;
+	if (!record->time_ns || record->time_ns >= OP_AFTERWARDS_NS)
+		record->time_ns = replay->last_time_ns;
+	replay->last_time_ns = record->time_ns;
+}
 
-/* A record of OP_LEDGER_LOST_RING has its event's position in the catalogue. */
+/* op_order_push(), which also plays the older half of the queue if that has grown too large. */
 OP_MUST_CHECK struct op_error *op_replay_push(struct op_replay *replay,
 					      const struct op_record *record);
 
-/* The recorder has been once round all of its rings. */
+/* PERF_RECORD_FINISHED_ROUND: perf has read each of its rings once more. */
 OP_MUST_CHECK struct op_error *op_replay_end_round(struct op_replay *replay);
 
 /* Every record up to that time has been pushed. */
 OP_MUST_CHECK struct op_error *op_replay_until(struct op_replay *replay, uint64_t limit_ns);
-
-/* Plays what is still queued, and hands on the last flush. */
-OP_MUST_CHECK struct op_error *op_replay_finish(struct op_replay *replay);

@@ -39,7 +39,7 @@ struct op_error *op_sleeps_take(struct op_sleeps *sleeps, const struct op_record
 	if (is_sample || record->kind == OP_RECORD_SWITCH_IN || record->kind == OP_RECORD_EXIT)
 		OP_TRY(wake(sleeps, record->tid, is_one_thread ? record->time_ns : 0, emit,
 			    argument));
-	else if (record->kind == OP_RECORD_FORK) /* the id has a new holder */
+	else if (record->kind == OP_RECORD_FORK) /* a new thread has taken the id */
 		OP_TRY(wake(sleeps, record->tid, 0, emit, argument));
 	if (is_sample && record->sample.event == sleeps->event)
 		return hold(sleeps, record);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "libop/base/table.h"
-#include "libop/engine/order.h"
+#include "libop/perf/record.h"
 
 struct op_sleeper {
 	uint32_t key; /* the tid */
@@ -11,7 +11,7 @@ struct op_sleeper {
 };
 
 struct op_sleeps {
-	uint32_t event; /* the position of those samples' event, or OP_NONE: set this */
+	uint32_t event; /* the number of those samples' event, or OP_NONE: set this */
 	OP_TABLE(struct op_sleeper) sleepers;
 };
 

@@ -11,31 +11,30 @@ void op_samples_release(struct op_samples *samples)
 static struct op_error *add_event(struct op_replay *replay, struct op_perf_event *event,
 				  enum op_period_kind kind, const struct op_record *first)
 {
-	const struct op_metadata *metadata = replay->metadata;
+	const struct op_metadata *metadata = &replay->metadata;
 	const bool is_sleep =
 		metadata->simpleperf.traces_off_cpu && event->attr.type == OP_PERF_TYPE_TRACEPOINT;
 	if (is_sleep || op_perf_event_is_off_cpu(event))
 		kind = OP_PERIOD_OFF_CPU;
 	const struct op_event described =
 		op_perf_event_describe(metadata, event, kind, first->sample.period);
-	OP_TRY(op_replay_add_event(replay, &described, &event->position));
+	OP_TRY(op_engine_add_event(replay->sources.engine, &described, &event->number));
 	if (is_sleep)
-		replay->sleeps.event = event->position;
+		replay->sleeps.event = event->number;
 	return NULL;
 }
 
 static inline struct op_error *push(struct op_samples *samples, struct op_perf_event *event,
 				    enum op_period_kind kind, struct op_record *record)
 {
-	if (event->position == OP_NONE)
+	if (event->number == OP_NONE)
 		OP_TRY(add_event(samples->replay, event, kind, record));
-	samples->count++;
-	record->sample.event = event->position;
+	samples->replay->sample_records++;
+	record->sample.event = event->number;
 	return op_replay_push(samples->replay, record);
 }
 
-/* A ring that overwrites is written out newest first, so the first value read only sets the base.
- */
+/* An overwritten ring is saved newest first, so its first value only sets the base. */
 static uint64_t increase_of(struct op_counter_row *counter, uint64_t value, bool backward)
 {
 	const uint64_t before = counter->last_value;
@@ -55,7 +54,7 @@ static struct op_error *push_readings(struct op_samples *samples,
 				      const struct op_perf_event *leader,
 				      struct op_perf_decoded *decoded)
 {
-	struct op_metadata *metadata = samples->replay->metadata;
+	struct op_metadata *metadata = &samples->replay->metadata;
 	const struct op_perf_attr *attr = &leader->attr;
 	struct op_record *record = &decoded->record;
 	struct op_perf_reading reading;
@@ -92,13 +91,11 @@ static void take_off_cpu_output(struct op_perf_scratch *scratch, struct op_perf_
 	record.pid = op_cursor_u32(&in);
 	record.tid = op_cursor_u32(&in);
 	sample->period = op_cursor_u64(&in);
-	const uint64_t length = op_cursor_u64(&in);
-	if (in.failed || length > in.left / sizeof(uint64_t))
+	const uint32_t length = op_perf_take_chain(&in, scratch);
+	if (in.failed)
 		return;
-	for (size_t i = 0; i < length; i++)
-		scratch->chain[i] = op_cursor_u64(&in);
 	sample->chain = scratch->chain;
-	sample->chain_length = (uint32_t)length;
+	sample->chain_length = length;
 	sample->mode = OP_MODE_USER;
 	sample->ip = length > 1 ? scratch->chain[1] : 0;
 	decoded->record = record;
@@ -142,7 +139,7 @@ static struct op_error *take_branches(struct op_samples *samples, uint64_t kinds
 struct op_error *op_samples_take(struct op_samples *samples, struct op_perf_event *event,
 				 struct op_perf_decoded *decoded)
 {
-	const struct op_metadata *metadata = samples->replay->metadata;
+	const struct op_metadata *metadata = &samples->replay->metadata;
 	struct op_sample_record *sample = &decoded->record.sample;
 	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
 		take_off_cpu_output(samples->scratch, decoded);

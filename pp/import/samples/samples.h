@@ -1,5 +1,6 @@
-/* A sample record of a perf.data file, turned into what the engine counts. Some stand for several
- * samples, and some keep their call chain in another field. */
+/* Turns a decoded sample of a perf.data file into the records that the engine counts. One that
+ * read a group of counters becomes a sample for each, and some keep their call chain in another
+ * field: the branch stack, or a BPF program's output. */
 #pragma once
 
 #include "pp/import/replay/replay.h"
@@ -18,7 +19,6 @@ struct op_samples {
 	struct op_replay *replay;
 	struct op_perf_scratch *scratch; /* which the samples were decoded into */
 
-	uint64_t count;
 	OP_TABLE(struct op_counter_row) counters;
 	OP_VEC(uint64_t) chain;
 };

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "libop/base/table.h"
-#include "libop/engine/order.h"
+#include "libop/perf/record.h"
 
 struct op_tail_process {
 	uint32_t key;     /* the pid */

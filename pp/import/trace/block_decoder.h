@@ -1,5 +1,6 @@
-/* Where straight code ends, and how. OpenCSD decodes instructions only in the course of decoding
- * trace, so it is given a few made-up packets: "start here, and take the first branch". */
+/* Decodes one block of Arm code: finds where straight code ends, and in what kind of branch.
+ * OpenCSD decodes instructions only in the course of decoding trace, so it is given a few
+ * made-up packets: "start here, and take the first branch". */
 #pragma once
 
 #include "pp/symbols/binary.h"

@@ -2,63 +2,63 @@
 
 #include <elf.h>
 
-static struct op_error *add_text(struct op_blocks *blocks, struct op_mapped_file *code,
-				 uint32_t *text)
+static struct op_error *add_file(struct op_blocks *blocks, struct op_mapped_file *code,
+				 uint32_t *file)
 {
 	const uint64_t key = (uintptr_t)code;
-	struct op_traced_file *row = op_table_put(&blocks->texts, &key);
+	struct op_traced_file *row = op_table_put(&blocks->files, &key);
 	if (!row)
 		return op_error_no_memory();
 	if (!row->code)
 		row->code = op_mapped_file_hold(code);
-	*text = op_table_id(&blocks->texts, row);
+	*file = op_table_id(&blocks->files, row);
 	return NULL;
 }
 
 struct op_error *op_blocks_begin(struct op_blocks *blocks)
 {
 	OP_SCOPED(op_mapped_file) unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
-	uint32_t text;
+	uint32_t file;
 	if (!unknown || !op_table_put(&blocks->table, &(struct op_traced_block_key){ 0 }))
 		return op_error_no_memory();
-	return add_text(blocks, unknown, &text);
+	return add_file(blocks, unknown, &file);
 }
 
 void op_blocks_release(struct op_blocks *blocks)
 {
-	OP_VEC_EACH(text, &blocks->texts) {
-		op_block_decoder_free(text->block_decoder);
-		op_binary_free(text->binary);
-		op_mapped_file_free(text->code);
+	OP_VEC_EACH(file, &blocks->files) {
+		op_block_decoder_free(file->block_decoder);
+		op_binary_free(file->binary);
+		op_mapped_file_free(file->code);
 	}
-	op_table_release(&blocks->texts);
+	op_table_release(&blocks->files);
 	op_table_release(&blocks->table);
 }
 
 struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file *code,
-				uint64_t start, uint32_t *text)
+				uint64_t start, uint32_t *file)
 {
-	*text = 0;
+	*file = 0;
 	if (!code)
 		return NULL;
 	if (code->state == OP_MAPPED_UNASKED)
 		OP_TRY(blocks->host.identify(blocks->host.self, code,
 					     (struct op_mapped_at){ .start = start }));
-	return add_text(blocks, code, text);
+	return add_file(blocks, code, file);
 }
 
 /* A module's file is not relocated, so its branches do not lead where those that ran did. */
-static struct op_error *open_text(struct op_blocks *blocks, struct op_traced_file *text)
+static struct op_error *open_file(struct op_blocks *blocks, struct op_traced_file *file)
 {
-	const enum op_image_kind kind = text->code->image.kind;
-	if (text->binary || kind == OP_IMAGE_UNKNOWN || kind == OP_IMAGE_MODULE)
+	const enum op_image_kind kind = file->code->image.kind;
+	if (file->binary || kind == OP_IMAGE_UNKNOWN || kind == OP_IMAGE_MODULE)
 		return NULL;
-	OP_TRY(op_binary_open(blocks->finder, &text->code->image, &text->binary));
-	if (!op_binary_path(text->binary, OP_FILE_CODE))
+	OP_TRY(op_binary_open(blocks->finder, &file->code->image, &file->binary));
+	if (!op_binary_path(file->binary, OP_FILE_CODE))
 		return NULL;
-	const uint16_t machine = op_binary_target(text->binary).elf_machine;
+	const uint16_t machine = op_binary_target(file->binary).elf_machine;
 	return machine == EM_AARCH64 || machine == EM_ARM
-		       ? op_block_decoder_new(text->binary, &text->block_decoder)
+		       ? op_block_decoder_new(file->binary, &file->block_decoder)
 		       : NULL;
 }
 
@@ -67,7 +67,7 @@ uint32_t op_blocks_instruction_size(const struct op_blocks *blocks,
 {
 	if (block->key.isa != OP_ARM_THUMB)
 		return 4;
-	struct op_binary *binary = blocks->texts.items[block->key.text].binary;
+	struct op_binary *binary = blocks->files.items[block->key.file].binary;
 	uint64_t vaddr;
 	size_t size = 0;
 	const uint8_t *code = op_binary_vaddr(binary, offset, &vaddr)
@@ -91,8 +91,8 @@ static struct op_block_shape cut_shape(const struct op_blocks *blocks,
 struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_key key,
 			       uint32_t *block)
 {
-	struct op_traced_file *text = &blocks->texts.items[key.text];
-	OP_TRY(open_text(blocks, text));
+	struct op_traced_file *file = &blocks->files.items[key.file];
+	OP_TRY(open_file(blocks, file));
 	struct op_traced_block *row = op_table_put(&blocks->table, &key);
 	if (!row)
 		return op_error_no_memory();
@@ -101,9 +101,9 @@ struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_
 	uint64_t vaddr;
 	if (key.limit)
 		row->shape = cut_shape(blocks, row);
-	else if (text->block_decoder && op_binary_vaddr(text->binary, key.offset, &vaddr) &&
-		 (op_binary_target(text->binary).elf_machine == EM_AARCH64) ==
+	else if (file->block_decoder && op_binary_vaddr(file->binary, key.offset, &vaddr) &&
+		 (op_binary_target(file->binary).elf_machine == EM_AARCH64) ==
 			 (key.isa == OP_ARM_A64))
-		row->shape = op_block_decode(text->block_decoder, vaddr, (enum op_arm_isa)key.isa);
+		row->shape = op_block_decode(file->block_decoder, vaddr, (enum op_arm_isa)key.isa);
 	return NULL;
 }

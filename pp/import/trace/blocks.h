@@ -1,5 +1,6 @@
-/* The code that trace has run through, as blocks that are each decoded once. A *text* is one
- * binary. Rows are referred to by position, and 0 is the unknown one of either kind. */
+/* The code that trace has run through, split into blocks that each end at a branch, and are each
+ * decoded once. It finds and opens each binary when its code is first needed. Blocks and files
+ * are referred to by their positions in the tables, and 0 is the unknown one of either kind. */
 #pragma once
 
 #include "libop/engine/engine.h"
@@ -18,7 +19,7 @@ struct op_traced_file {
 struct op_traced_block {
 	struct op_traced_block_key {
 		uint64_t offset;
-		uint32_t text;
+		uint32_t file;
 		uint32_t isa : 2;    /* enum op_arm_isa */
 		uint32_t limit : 30; /* if not 0, an exception came after this many bytes */
 	} key;
@@ -29,7 +30,7 @@ struct op_traced_block {
 struct op_blocks {
 	struct op_engine_host host; /* identifies binaries */
 	struct op_finder *finder;   /* borrowed */
-	OP_TABLE(struct op_traced_file) texts;
+	OP_TABLE(struct op_traced_file) files;
 	OP_TABLE(struct op_traced_block) table;
 };
 
@@ -39,7 +40,7 @@ void op_blocks_release(struct op_blocks *blocks);
 
 /* `code` may be NULL. `start` is where it is mapped. */
 OP_MUST_CHECK struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file *code,
-					      uint64_t start, uint32_t *text);
+					      uint64_t start, uint32_t *file);
 
 /* The slow half of op_blocks_at(). */
 OP_MUST_CHECK struct op_error *op_blocks_add(struct op_blocks *blocks,

@@ -1,66 +1,57 @@
 #include "pp/import/trace/counts.h"
 
-/* Room for a sampled address and one branch. */
-union located {
-	struct op_located sample;
-	char room[sizeof(struct op_located) + (1 + OP_PLACES_A_BRANCH) * sizeof(struct op_place)];
-};
-
 void op_counts_release(struct op_counts *counts)
 {
-	op_table_release(&counts->runners);
+	op_table_release(&counts->contexts);
 	op_table_release(&counts->runs);
 }
 
-struct op_error *op_counts_context(struct op_counts *counts, struct op_traced_context_key key,
-				   uint32_t *runner)
+struct op_error *op_counts_context(struct op_counts *counts, uint32_t program,
+				   struct op_owner owner, uint32_t *context)
 {
-	if (!(counts->separate & OP_SEPARATE_THREAD))
-		key.tgid = key.tid = OP_NONE;
-	if (!(counts->separate & OP_SEPARATE_CPU))
-		key.cpu = OP_NONE;
-	const struct op_traced_context *row = op_table_put(&counts->runners, &key);
+	const struct op_traced_context_key key = { program,
+						   op_engine_labels(counts->engine, owner) };
+	const struct op_traced_context *row = op_table_put(&counts->contexts, &key);
 	if (!row)
 		return op_error_no_memory();
-	*runner = op_table_id(&counts->runners, row);
+	*context = op_table_id(&counts->contexts, row);
 	return NULL;
 }
 
-static struct op_located *begin(const struct op_counts *counts, uint32_t runner,
-				union located *room)
+static struct op_located sample_of(const struct op_counts *counts, uint32_t context)
 {
-	const struct op_traced_context_key *key = &counts->runners.items[runner].key;
-	room->sample = (struct op_located){
-		.event = counts->event,
-		.tgid = key->tgid,
-		.tid = key->tid,
-		.cpu = key->cpu,
-		.frame_count = 1,
-		.application = counts->blocks->texts.items[key->program].code,
-	};
-	return &room->sample;
+	const struct op_traced_context_key *key = &counts->contexts.items[context].key;
+	return (struct op_located){ .labels = key->labels,
+				    .application = counts->blocks->files.items[key->program].code,
+				    .event = counts->event };
 }
 
 static struct op_place place_in(const struct op_counts *counts, const struct op_traced_block *block,
 				uint32_t bytes)
 {
 	return (struct op_place){ .offset = block->key.offset + bytes,
-				  .code = counts->blocks->texts.items[block->key.text].code };
+				  .code = counts->blocks->files.items[block->key.file].code };
 }
 
-struct op_error *op_counts_add_sample(struct op_counts *counts, uint32_t runner, uint32_t block,
+static struct op_error *count_at(struct op_counts *counts, struct op_located *sample,
+				 struct op_place *place)
+{
+	sample->frames = place;
+	sample->frame_count = 1;
+	counts->samples += sample->tally.samples;
+	return op_engine_count(counts->engine, sample);
+}
+
+struct op_error *op_counts_add_sample(struct op_counts *counts, uint32_t context, uint32_t block,
 				      uint32_t index, uint64_t period)
 {
 	const struct op_traced_block *in = &counts->blocks->table.items[block];
-	union located room;
-	struct op_located *sample = begin(counts, runner, &room);
-	sample->tally = (struct op_tally){ 1, period };
-	struct op_place *place = sample->places;
-	*place = place_in(counts, in, 0);
+	struct op_place place = place_in(counts, in, 0);
 	while (index--)
-		place->offset += op_blocks_instruction_size(counts->blocks, in, place->offset);
-	counts->samples++;
-	return op_engine_count(counts->engine, sample, 0);
+		place.offset += op_blocks_instruction_size(counts->blocks, in, place.offset);
+	struct op_located sample = sample_of(counts, context);
+	sample.tally = (struct op_tally){ 1, period };
+	return count_at(counts, &sample, &place);
 }
 
 static struct op_error *count_run(struct op_counts *counts, const struct op_traced_run *run)
@@ -68,28 +59,28 @@ static struct op_error *count_run(struct op_counts *counts, const struct op_trac
 	const struct op_traced_block *from = &counts->blocks->table.items[run->key.from];
 	const struct op_traced_block *first = &counts->blocks->table.items[run->key.first];
 	const struct op_traced_block *last = &counts->blocks->table.items[run->key.last];
-	union located room;
-	struct op_located *sample = begin(counts, run->key.runner, &room);
-	struct op_place *at = sample->places;
-	struct op_place *branch = at + 1;
-	*at = branch[OP_BRANCH_TO] = place_in(counts, first, 0);
-	branch[OP_BRANCH_FROM] = place_in(counts, from, from->shape.last);
-	branch[OP_BRANCH_FROM].flags = (from->key.isa == OP_ARM_THUMB ? OP_TAKEN_FROM_THUMB : 0) |
-				       (first->key.isa == OP_ARM_THUMB ? OP_TAKEN_TO_THUMB : 0);
-	branch[OP_BRANCH_RUN_END] =
-		run->key.last ? place_in(counts, last, last->shape.last) : (struct op_place){ 0 };
-	sample->branch_count = 1;
-	OP_TRY(op_engine_count(counts->engine, sample, run->count));
+	struct op_located_branch branch = {
+		.from = place_in(counts, from, from->shape.last),
+		.to = place_in(counts, first, 0),
+		.run_end = run->key.last ? place_in(counts, last, last->shape.last)
+					 : (struct op_place){ 0 },
+		.count = run->count,
+		.scale = 1,
+		.flags = (from->key.isa == OP_ARM_THUMB ? OP_TAKEN_FROM_THUMB : 0) |
+			 (first->key.isa == OP_ARM_THUMB ? OP_TAKEN_TO_THUMB : 0),
+	};
+	struct op_located sample = sample_of(counts, run->key.context);
+	sample.branches = &branch;
+	sample.branch_count = 1;
+	OP_TRY(op_engine_count(counts->engine, &sample));
 	if (!run->key.last || !counts->every_instruction)
 		return NULL;
 
-	sample->branch_count = 0;
-	sample->tally = (struct op_tally){ run->count, run->count };
-	while (at->offset <= branch[OP_BRANCH_RUN_END].offset) {
-		OP_TRY(op_engine_count(counts->engine, sample, 0));
-		counts->samples += run->count;
-		at->offset += op_blocks_instruction_size(counts->blocks, first, at->offset);
-	}
+	sample.branch_count = 0;
+	sample.tally = (struct op_tally){ run->count, run->count };
+	for (struct op_place at = branch.to; at.offset <= branch.run_end.offset;
+	     at.offset += op_blocks_instruction_size(counts->blocks, first, at.offset))
+		OP_TRY(count_at(counts, &sample, &at));
 	return NULL;
 }
 

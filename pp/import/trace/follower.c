@@ -5,9 +5,9 @@ static struct op_traced_block *block_of(const struct op_follower *follower)
 	return &follower->shared->blocks.table.items[follower->block];
 }
 
-static struct op_traced_file *text_of(const struct op_follower *follower)
+static struct op_traced_file *file_of(const struct op_follower *follower)
 {
-	return &follower->shared->blocks.texts.items[follower->text];
+	return &follower->shared->blocks.files.items[follower->file];
 }
 
 static bool is_in_mapping(const struct op_follower *follower)
@@ -29,23 +29,26 @@ static struct op_error *find_mapping(struct op_follower *follower)
 	struct op_trace_state *shared = follower->shared;
 	const struct op_aux_chunk *chunk = shared->chunk;
 	const struct op_element *context = &follower->context;
-	struct op_traced_context_key runner = { .tid = chunk->tid, .cpu = follower->unit->cpu };
+	struct op_owner owner = { .tid = chunk->tid,
+				  .cpu = follower->unit->cpu,
+				  .mode = context->level ? OP_MODE_KERNEL : OP_MODE_USER };
 	if (!chunk->of_one_thread && op_trace_unit_tells_threads(follower->unit))
-		runner.tid = context->has_thread ? context->thread : OP_NONE;
+		owner.tid = context->has_thread ? context->thread : OP_NONE;
 	if (!chunk->framed)
-		runner.cpu = chunk->cpu;
-	runner.tgid = op_mapping_history_pid_of(&shared->history, runner.tid);
+		owner.cpu = chunk->cpu;
+	owner.pid = op_mapping_history_pid_of(&shared->history, owner.tid);
 
 	follower->mapped =
-		op_mapping_history_find(&shared->history, shared->counts.engine, runner.tgid,
+		op_mapping_history_find(&shared->history, shared->counts.engine, owner.pid,
 					context->level, follower->address, chunk->began);
 	/* Under a kernel at EL2, what runs at EL1 is a guest. */
 	if (context->level == 1 && op_trace_unit_has_thread_in_vmid(follower->unit))
 		follower->mapped.mapping = (struct op_mapping){ 0 };
 	const struct op_mapping *mapping = &follower->mapped.mapping;
-	OP_TRY(op_blocks_file(&shared->blocks, mapping->code, mapping->start, &follower->text));
-	OP_TRY(op_blocks_file(&shared->blocks, follower->mapped.program, 0, &runner.program));
-	return op_counts_context(&shared->counts, runner, &follower->path.runner);
+	OP_TRY(op_blocks_file(&shared->blocks, mapping->code, mapping->start, &follower->file));
+	uint32_t program;
+	OP_TRY(op_blocks_file(&shared->blocks, follower->mapped.program, 0, &program));
+	return op_counts_context(&shared->counts, program, owner, &follower->path.context);
 }
 
 /* Sets `block` for a known address. */
@@ -62,7 +65,7 @@ static struct op_error *look_up(struct op_follower *follower)
 		return NULL;
 	const enum op_arm_isa narrow = follower->thumb ? OP_ARM_THUMB : OP_ARM_A32;
 	struct op_traced_block_key key = {
-		.text = follower->text, .isa = (follower->context.aarch64 ? OP_ARM_A64 : narrow) & 3
+		.file = follower->file, .isa = (follower->context.aarch64 ? OP_ARM_A64 : narrow) & 3
 	};
 	if (mapping->code->image.kind != OP_IMAGE_UNKNOWN)
 		key.offset = follower->address - mapping->start + mapping->offset;
@@ -85,14 +88,14 @@ static struct op_error *leave(struct op_follower *follower)
 {
 	OP_TRY(lose_position(follower));
 	follower->mapped = (struct op_traced_mapping){ 0 };
-	follower->text = 0;
+	follower->file = 0;
 	return NULL;
 }
 
 /* The code is not what ran, so the branch that led here is not to be trusted either. */
 static struct op_error *contradict(struct op_follower *follower)
 {
-	text_of(follower)->contradicted++;
+	file_of(follower)->contradicted++;
 	follower->position = OP_POSITION_LOST;
 	follower->block = follower->return_count = 0;
 	return lose_position(follower);
@@ -137,8 +140,7 @@ static struct op_error *advance(struct op_follower *follower, bool jumps)
 	return NULL;
 }
 
-static bool is_passed_in_silence(const struct op_follower *follower,
-				 const struct op_traced_block *block)
+static bool has_no_atom(const struct op_follower *follower, const struct op_traced_block *block)
 {
 	return block->shape.end == OP_END_WAIT && !op_trace_unit_traces_waits(follower->unit);
 }
@@ -155,7 +157,7 @@ static void skip_branch(struct op_follower *follower)
 	if (follower->mapped.in_doubt)
 		follower->shared->skipped_in_doubt++;
 	else
-		text_of(follower)->skipped++;
+		file_of(follower)->skipped++;
 	follower->return_count = 0; /* it may have been a call or a return */
 }
 
@@ -182,7 +184,7 @@ static struct op_error *take_atom(struct op_follower *follower, bool taken)
 {
 	if (!block_of(follower)->shape.instructions)
 		OP_TRY(find_position(follower));
-	while (is_passed_in_silence(follower, block_of(follower)))
+	while (has_no_atom(follower, block_of(follower)))
 		OP_TRY(fall_through(follower));
 	const struct op_traced_block *block = block_of(follower);
 	if (block->shape.end == OP_END_DIRECT || block->shape.end == OP_END_INDIRECT)
@@ -204,7 +206,7 @@ static uint64_t bytes_until(const struct op_follower *follower, uint64_t address
 }
 
 /* Further than this, a source address is taken for damage. */
-#define MOST_SILENT_BYTES (UINT64_C(1) << 20)
+#define MOST_UNTRACED_BYTES (UINT64_C(1) << 20)
 
 static struct op_error *take_source(struct op_follower *follower, uint64_t address)
 {
@@ -214,7 +216,8 @@ static struct op_error *take_source(struct op_follower *follower, uint64_t addre
 		const struct op_block_shape *shape = &block_of(follower)->shape;
 		const bool must_branch =
 			shape->always && shape->end != OP_END_BARRIER && shape->end != OP_END_WAIT;
-		if (must_branch || bytes_until(follower, address) - shape->size > MOST_SILENT_BYTES)
+		if (must_branch ||
+		    bytes_until(follower, address) - shape->size > MOST_UNTRACED_BYTES)
 			OP_TRY(contradict(follower));
 		else
 			OP_TRY(fall_through(follower));
@@ -226,7 +229,7 @@ static struct op_error *take_source(struct op_follower *follower, uint64_t addre
 static struct op_error *take_exception(struct op_follower *follower, uint64_t address)
 {
 	OP_TRY(find_position(follower));
-	while (is_passed_in_silence(follower, block_of(follower)) &&
+	while (has_no_atom(follower, block_of(follower)) &&
 	       bytes_until(follower, address) > block_of(follower)->shape.last)
 		OP_TRY(fall_through(follower));
 	const struct op_traced_block *block = block_of(follower);
@@ -244,7 +247,7 @@ static struct op_error *take_exception(struct op_follower *follower, uint64_t ad
 	return leave(follower);
 }
 
-/* An address that is not a branch's target confirms the way, or else corrects it. */
+/* An address that is not a branch's target confirms the position, or else corrects it. */
 static struct op_error *take_address(struct op_follower *follower, const struct op_element *element)
 {
 	if (follower->position == OP_POSITION_KNOWN && follower->path.run.last) {
@@ -260,7 +263,7 @@ static struct op_error *take_address(struct op_follower *follower, const struct 
 	return NULL;
 }
 
-/* A period goes on with a thread that has an area to itself, from one unit to the next. */
+/* With --per-thread, the count toward the next sample follows its thread from CPU to CPU. */
 static void swap_period(struct op_follower *follower)
 {
 	const struct op_aux_chunk *chunk = follower->shared->chunk;

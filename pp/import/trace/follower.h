@@ -16,7 +16,7 @@ struct op_trace_state {
 	struct op_mapping_history history;
 	struct op_counts counts;
 	const struct op_aux_chunk *chunk; /* being decoded */
-	uint64_t skipped_in_doubt;        /* branches; see sites.h */
+	uint64_t skipped_in_doubt;        /* branches; see mapping_history.h */
 };
 
 enum op_trace_position {
@@ -43,7 +43,7 @@ struct op_follower {
 	uint32_t block; /* at `address`; 0 until it has been looked up */
 
 	struct op_traced_mapping mapped; /* of the last look-up */
-	uint32_t text;
+	uint32_t file;
 
 	struct op_return returns[16]; /* a ring, deeper than any unit's */
 	uint32_t return_top, return_count;

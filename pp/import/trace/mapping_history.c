@@ -4,23 +4,23 @@ enum {
 	MOST_FORMER_MAPPINGS = 4096 /* of one process */
 };
 
-static void forget_oldest(struct op_former_mappings *past, size_t count)
+static void forget_oldest(struct op_former_mappings *process, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		op_mapped_file_free(past->mappings.items[i].mapping.code);
-		op_mapped_file_free(past->mappings.items[i].program);
+		op_mapped_file_free(process->mappings.items[i].mapping.code);
+		op_mapped_file_free(process->mappings.items[i].program);
 	}
-	if (count == past->mappings.count)
-		op_vec_release(&past->mappings);
+	if (count == process->mappings.count)
+		op_vec_release(&process->mappings);
 	else
-		op_vec_splice(&past->mappings, 0, count, 0);
+		op_vec_splice(&process->mappings, 0, count, 0);
 }
 
 void op_mapping_history_release(struct op_mapping_history *history)
 {
-	OP_VEC_EACH(past, &history->pasts)
-		forget_oldest(past, past->mappings.count);
-	op_table_release(&history->pasts);
+	OP_VEC_EACH(process, &history->processes)
+		forget_oldest(process, process->mappings.count);
+	op_table_release(&history->processes);
 	op_table_release(&history->owners);
 }
 
@@ -28,16 +28,16 @@ static void sweep(struct op_mapping_history *history, uint64_t now_ns)
 {
 	if (now_ns < OP_MAPPING_HISTORY_NS || now_ns - OP_MAPPING_HISTORY_NS < history->swept_ns)
 		return;
-	for (size_t i = history->pasts.count; i--;) {
-		struct op_former_mappings *past = &history->pasts.items[i];
+	for (size_t i = history->processes.count; i--;) {
+		struct op_former_mappings *process = &history->processes.items[i];
 		size_t old = 0;
-		while (old < past->mappings.count &&
-		       past->mappings.items[old].ended_ns < history->swept_ns)
+		while (old < process->mappings.count &&
+		       process->mappings.items[old].ended_ns < history->swept_ns)
 			old++;
-		forget_oldest(past, old);
-		const uint32_t pid = past->key;
-		if (!past->mappings.count)
-			op_table_remove(&history->pasts, &pid);
+		forget_oldest(process, old);
+		const uint32_t pid = process->key;
+		if (!process->mappings.count)
+			op_table_remove(&history->processes, &pid);
 	}
 	history->swept_ns = now_ns;
 }
@@ -45,18 +45,18 @@ static void sweep(struct op_mapping_history *history, uint64_t now_ns)
 static struct op_error *remember(struct op_mapping_history *history, uint32_t pid,
 				 struct op_former_mapping former)
 {
-	struct op_former_mappings *past = op_table_put(&history->pasts, &pid);
-	if (!past)
+	struct op_former_mappings *process = op_table_put(&history->processes, &pid);
+	if (!process)
 		return op_error_no_memory();
-	if (past->mappings.count == MOST_FORMER_MAPPINGS)
-		forget_oldest(past, MOST_FORMER_MAPPINGS / 2);
-	OP_TRY(op_vec_push(&past->mappings, former));
+	if (process->mappings.count == MOST_FORMER_MAPPINGS)
+		forget_oldest(process, MOST_FORMER_MAPPINGS / 2);
+	OP_TRY(op_vec_push(&process->mappings, former));
 	op_mapped_file_hold(former.mapping.code);
 	op_mapped_file_hold(former.program);
 	return NULL;
 }
 
-static bool does_away_with(const struct op_record *record, const struct op_mapping *mapping)
+static bool replaces(const struct op_record *record, const struct op_mapping *mapping)
 {
 	if (record->kind != OP_RECORD_MAPPING)
 		return true;
@@ -88,12 +88,12 @@ struct op_error *op_mapping_history_note(struct op_mapping_history *history,
 	if (!new_process && record->kind != OP_RECORD_EXEC && record->kind != OP_RECORD_MAPPING)
 		return NULL;
 	sweep(history, record->time_ns);
-	const struct op_engine_mappings view = op_engine_mappings(engine, record->pid);
-	if (view.user)
-		OP_VEC_EACH(mapping, &view.user->mappings)
-			if (does_away_with(record, mapping))
+	const struct op_engine_mappings now = op_engine_mappings(engine, record->pid);
+	if (now.user)
+		OP_VEC_EACH(mapping, &now.user->mappings)
+			if (replaces(record, mapping))
 				OP_TRY(remember(history, record->pid,
-						(struct op_former_mapping){ *mapping, view.program,
+						(struct op_former_mapping){ *mapping, now.program,
 									    moment,
 									    record->time_ns }));
 	return NULL;
@@ -114,19 +114,19 @@ struct op_traced_mapping op_mapping_history_find(const struct op_mapping_history
 						 const struct op_engine *engine, uint32_t pid,
 						 bool in_kernel, uint64_t address, uint64_t since)
 {
-	const struct op_engine_mappings view = op_engine_mappings(engine, pid);
-	const struct op_space *space = in_kernel ? view.kernel : view.user;
+	const struct op_engine_mappings now = op_engine_mappings(engine, pid);
+	const struct op_space *space = in_kernel ? now.kernel : now.user;
 	const struct op_mapping *found = space ? op_space_find(space, address) : NULL;
-	struct op_traced_mapping mapped = { .program = view.program };
+	struct op_traced_mapping mapped = { .program = now.program };
 
 	/* The answer holds only as far as no former mapping starts or ends. */
 	uint64_t low = 0;
 	uint64_t high = UINT64_MAX;
-	const struct op_former_mappings *past =
-		in_kernel ? NULL : op_table_find(&history->pasts, &pid);
-	for (size_t i = past ? past->mappings.count : 0;
-	     i-- && past->mappings.items[i].ended > since;) {
-		const struct op_former_mapping *former = &past->mappings.items[i];
+	const struct op_former_mappings *process =
+		in_kernel ? NULL : op_table_find(&history->processes, &pid);
+	for (size_t i = process ? process->mappings.count : 0;
+	     i-- && process->mappings.items[i].ended > since;) {
+		const struct op_former_mapping *former = &process->mappings.items[i];
 		const struct op_mapping *mapping = &former->mapping;
 		if (mapping->end <= address) {
 			low = OP_MAX(low, mapping->end);

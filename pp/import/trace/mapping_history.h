@@ -1,19 +1,20 @@
-/* What a thread had at an address while a stretch of trace was being written.
+/* Finds what a thread had mapped at an address while a chunk of trace was being written.
  *
- * A stretch is decoded once it has ended, and does not say when each instruction ran. So mappings
- * that an exec or another mapping did away with meanwhile are remembered, and an address that may
- * have held either of two things counts as unknown. */
+ * A chunk is decoded once it has ended, and does not say when each instruction ran. So this
+ * remembers the mappings that an exec or another mapping replaced meanwhile, and an address that
+ * may have held either of two things counts as unknown. It also knows which process each thread
+ * is in. */
 #pragma once
 
 #include "libop/engine/engine.h"
 
-/* How long after a stretch began its mappings are still known. */
+/* How long after a chunk began its mappings are still known. */
 #define OP_MAPPING_HISTORY_NS UINT64_C(60000000000)
 
 struct op_former_mapping {
 	struct op_mapping mapping;
 	struct op_mapped_file *program; /* a reference, or NULL */
-	uint64_t ended;                 /* a moment, as in areas.h */
+	uint64_t ended;                 /* a moment, as in aux_areas.h */
 	uint64_t ended_ns;
 };
 
@@ -30,7 +31,7 @@ struct op_thread_owner {
 /* All zeroes is empty. */
 struct op_mapping_history {
 	OP_TABLE(struct op_thread_owner) owners;
-	OP_TABLE(struct op_former_mappings) pasts;
+	OP_TABLE(struct op_former_mappings) processes;
 	uint64_t swept_ns;
 };
 

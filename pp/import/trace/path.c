@@ -10,7 +10,7 @@ static struct op_error *take_sample(struct op_path *path, uint32_t index, uint64
 	const uint64_t depth = OP_MIN(path->pushed, path->itrace.depth);
 	for (uint64_t i = 0; i < depth; i++)
 		OP_TRY(op_counts_add_run(path->counts, path->stack[i]));
-	return op_counts_add_sample(path->counts, path->run.runner, path->latest, index, period);
+	return op_counts_add_sample(path->counts, path->run.context, path->latest, index, period);
 }
 
 /* A branch goes on the stack once its target has run, and gets its run from the next branch. */
@@ -23,7 +23,7 @@ static struct op_error *push_branch(struct op_path *path, uint32_t target)
 		path->stack[(path->pushed - 1) % depth].last = path->run.last;
 	path->run.from = path->run.last;
 	path->stack[path->pushed++ % depth] =
-		(struct op_traced_run_key){ path->run.from, target, 0, path->runner };
+		(struct op_traced_run_key){ path->run.from, target, 0, path->context };
 	return NULL;
 }
 
@@ -31,7 +31,7 @@ struct op_error *op_path_sample(struct op_path *path, uint32_t block, bool jumps
 {
 	if (path->jumped && path->itrace.depth)
 		OP_TRY(push_branch(path, block));
-	path->run.runner = path->runner;
+	path->run.context = path->context;
 	path->run.last = path->latest = block;
 	path->jumped = jumps;
 
@@ -48,13 +48,13 @@ struct op_error *op_path_break(struct op_path *path, uint32_t target)
 {
 	const struct op_traced_run_key run = path->run;
 	const bool jumped = path->jumped;
-	path->run = (struct op_traced_run_key){ .runner = run.runner };
+	path->run = (struct op_traced_run_key){ .context = run.context };
 	path->jumped = false;
 	if (path->itrace.period || !run.last)
 		return NULL;
 	if (jumped)
 		OP_TRY(op_counts_add_run(path->counts, (struct op_traced_run_key){
-							       run.last, target, 0, run.runner }));
+							       run.last, target, 0, run.context }));
 	return op_counts_add_run(path->counts, run);
 }
 

@@ -10,7 +10,7 @@ struct op_path {
 	struct op_counts *counts;
 	struct op_itrace itrace;
 
-	uint32_t runner;              /* of the blocks from now on */
+	uint32_t context;             /* of the blocks from now on */
 	struct op_traced_run_key run; /* so far; `last` is 0 after a break */
 	bool jumped;                  /* its last block took its branch */
 
@@ -36,7 +36,7 @@ static inline OP_MUST_CHECK struct op_error *op_path_run(struct op_path *path, u
 		OP_TRY(op_counts_add_run(path->counts, path->run));
 	if (path->jumped || !path->run.last)
 		path->run =
-			(struct op_traced_run_key){ path->run.last, block, block, path->runner };
+			(struct op_traced_run_key){ path->run.last, block, block, path->context };
 	path->run.last = block;
 	path->jumped = jumps;
 	return NULL;

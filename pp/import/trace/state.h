@@ -1,4 +1,4 @@
-/* What auxtrace.c keeps, and verdict.c reports on. */
+/* What auxtrace.c keeps, and warnings.c reports on. */
 #pragma once
 
 #include "pp/import/trace/auxtrace.h"
@@ -6,7 +6,7 @@
 #include "pp/import/trace/packets/packets.h"
 
 struct op_auxtrace {
-	struct op_trace_options options;
+	const struct op_trace_options *options;
 	struct op_replay *replay;
 	struct op_trace_units units;
 	struct op_areas areas;
@@ -19,6 +19,9 @@ struct op_auxtrace {
 	struct op_packets *packets;
 };
 
-/* Gives the recording notes, which reports show, on what has been skipped, lost or doubted so far.
- */
+/* Notes in the recording, for reports to show, what has been skipped, lost or doubted so far. */
 OP_MUST_CHECK struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace);
+
+/* The source's `conclude`. If there was trace and it gave nothing, it says why: in an error, unless
+ * the recording has samples besides. */
+OP_MUST_CHECK struct op_error *op_auxtrace_conclude(void *self);

@@ -38,48 +38,48 @@ static struct op_error *refuse_kind(const struct op_auxtrace *auxtrace)
 		kinds[kind].itrace, plain ? name : "FILE");
 }
 
-static bool is_missing(const struct op_traced_file *text)
+static bool is_missing(const struct op_traced_file *file)
 {
-	return text->skipped && !text->block_decoder && text->code->image.kind != OP_IMAGE_UNKNOWN;
+	return file->skipped && !file->block_decoder && file->code->image.kind != OP_IMAGE_UNKNOWN;
 }
 
-/* No search can find it. */
-static bool needs_naming(const struct op_traced_file *text)
+/* With no identity, a file is used only if the user names it. */
+static bool needs_naming(const struct op_traced_file *file)
 {
-	const struct op_image *image = &text->code->image;
+	const struct op_image *image = &file->code->image;
 	return image->kind == OP_IMAGE_FILE && !op_identity_is_known(&image->identity);
 }
 
-static const char *why_missing(const struct op_traced_file *text)
+static const char *why_missing(const struct op_traced_file *file)
 {
-	if (!text->binary)
+	if (!file->binary)
 		return "a module's file is not the code that ran.";
-	const char *warning = op_binary_warning(text->binary);
+	const char *warning = op_binary_warning(file->binary);
 	return warning ? warning : "no file with its Arm code was found.";
 }
 
-static struct op_error *warn_of_text(const struct op_traced_file *text, struct op_strings *warnings)
+static struct op_error *warn_of_file(const struct op_traced_file *file, struct op_strings *warnings)
 {
-	const char *path = op_mapped_file_path(text->code);
-	if (is_missing(text))
+	const char *path = op_mapped_file_path(file->code);
+	if (is_missing(file))
 		return op_strings_addf(warnings, "%" PRIu64 " branches in %s were skipped: %s%s",
-				       text->skipped, path, why_missing(text),
-				       needs_naming(text)
+				       file->skipped, path, why_missing(file),
+				       needs_naming(file)
 					       ? " With no build-id in the recording, it is used "
 						 "only if -p names the file itself."
 					       : "");
-	if (text->block_decoder && op_binary_warning(text->binary))
-		OP_TRY(op_strings_add(warnings, op_binary_warning(text->binary)));
-	if (text->contradicted)
+	if (file->block_decoder && op_binary_warning(file->binary))
+		OP_TRY(op_strings_add(warnings, op_binary_warning(file->binary)));
+	if (file->contradicted)
 		return op_strings_addf(warnings,
 				       "the trace contradicts the code of %s %" PRIu64
 				       " times, so counts there may be wrong, and %" PRIu64
 				       " branches were skipped: the code was patched as it ran, or "
 				       "the trace is damaged",
-				       path, text->contradicted, text->skipped);
-	if (!text->skipped)
+				       path, file->contradicted, file->skipped);
+	if (!file->skipped)
 		return NULL;
-	return op_strings_addf(warnings, "%" PRIu64 " branches were skipped in %s", text->skipped,
+	return op_strings_addf(warnings, "%" PRIu64 " branches were skipped in %s", file->skipped,
 			       strcmp(path, OP_NAME_UNKNOWN) != 0
 				       ? path
 				       : "generated code, or at addresses that are not known");
@@ -119,8 +119,8 @@ static struct op_error *warn_of_loss(struct loss loss, struct op_strings *warnin
 static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
 				       struct op_strings *warnings)
 {
-	OP_VEC_EACH(text, &auxtrace->shared.blocks.texts)
-		OP_TRY(warn_of_text(text, warnings));
+	OP_VEC_EACH(file, &auxtrace->shared.blocks.files)
+		OP_TRY(warn_of_file(file, warnings));
 	const struct losses losses = losses_of(auxtrace);
 	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
 		OP_TRY(warn_of_loss(losses.items[i], warnings));
@@ -136,24 +136,24 @@ static struct op_error *add_note(struct op_strings *notes, const char *note)
 	return op_strings_contain(notes, note) ? NULL : op_strings_add(notes, note);
 }
 
-static struct op_error *note_text(const struct op_traced_file *text, struct op_strings *notes)
+static struct op_error *note_file(const struct op_traced_file *file, struct op_strings *notes)
 {
-	if (!is_missing(text) && !text->contradicted)
+	if (!is_missing(file) && !file->contradicted)
 		return NULL;
 	OP_AUTO_FREE char *note = op_text_format(
-		"the trace through %s %s.", op_mapped_file_path(text->code),
-		is_missing(text) ? "is not counted: its code was not at hand for opimport"
+		"the trace through %s %s.", op_mapped_file_path(file->code),
+		is_missing(file) ? "is not counted: its code was not at hand for opimport"
 				 : "contradicts its code, so counts there may be wrong");
 	return note ? add_note(notes, note) : op_error_no_memory();
 }
 
 struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace)
 {
-	struct op_strings *notes = &auxtrace->replay->metadata->recording.notes;
+	struct op_strings *notes = &auxtrace->replay->metadata.recording.notes;
 	bool partial = false;
-	OP_VEC_EACH(text, &auxtrace->shared.blocks.texts) {
-		OP_TRY(note_text(text, notes));
-		partial |= text->skipped && !is_missing(text) && !text->contradicted;
+	OP_VEC_EACH(file, &auxtrace->shared.blocks.files) {
+		OP_TRY(note_file(file, notes));
+		partial |= file->skipped && !is_missing(file) && !file->contradicted;
 	}
 	const struct losses losses = losses_of(auxtrace);
 	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
@@ -173,26 +173,28 @@ static struct op_error *refuse_empty(const struct op_auxtrace *auxtrace,
 		op_buffer_printf(&reasons, "%s %s", i ? ";" : ":", warnings->items[i]);
 	bool any_missing = false;
 	bool any_found = false;
-	OP_VEC_EACH(text, &auxtrace->shared.blocks.texts) {
-		any_missing |= is_missing(text);
-		any_found |= text->block_decoder != NULL;
+	OP_VEC_EACH(file, &auxtrace->shared.blocks.files) {
+		any_missing |= is_missing(file);
+		any_found |= file->block_decoder != NULL;
 	}
 	struct op_error *err = op_error_new("its trace gave 0 samples%s", op_buffer_text(&reasons));
-	if (any_found && auxtrace->options.itrace.period)
+	if (any_found && auxtrace->options->itrace.period)
 		return op_error_suggest(err, "give --itrace a shorter period");
 	return op_error_suggest(err, any_missing ? "give -p or --root the very binaries that ran"
 						 : "see what it holds with --list-trace");
 }
 
-struct op_error *op_auxtrace_conclude(const struct op_auxtrace *auxtrace, bool has_samples,
-				      struct op_strings *warnings)
+struct op_error *op_auxtrace_conclude(void *self)
 {
+	const struct op_auxtrace *auxtrace = self;
+	struct op_strings *warnings = auxtrace->replay->warnings;
+	const bool has_samples = auxtrace->replay->sample_records;
 	const bool has_trace = auxtrace->has_pieces || auxtrace->areas.absent_bytes;
-	if (!has_trace && auxtrace->options.listing)
+	if (!has_trace && auxtrace->options->listing)
 		return op_error_suggest(op_error_new("it holds no hardware trace"),
 					"leave out --list-trace to import its samples");
 	if (!has_trace)
-		return auxtrace->options.itrace.period
+		return auxtrace->options->itrace.period
 			       ? op_strings_add(warnings,
 						"it holds no trace for --itrace to decode")
 			       : NULL;
@@ -202,6 +204,8 @@ struct op_error *op_auxtrace_conclude(const struct op_auxtrace *auxtrace, bool h
 	if (refusal)
 		return OP_MOVE(refusal);
 	OP_TRY(warn_of_losses(auxtrace, warnings));
-	return has_samples || op_auxtrace_was_of_use(auxtrace) ? NULL
-							       : refuse_empty(auxtrace, warnings);
+	const bool was_of_use = auxtrace->options->listing ? auxtrace->packets != NULL
+							   : auxtrace->shared.counts.samples > 0;
+	auxtrace->replay->has_other_result |= was_of_use;
+	return has_samples || was_of_use ? NULL : refuse_empty(auxtrace, warnings);
 }

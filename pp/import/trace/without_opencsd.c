@@ -1,5 +1,5 @@
-/* Takes the place of packets.c and probe.c at link time. Nothing is decoded in such a build,
- * and verdict.c says so. */
+/* Takes the place of packets.c and block_decoder.c at link time. Nothing is decoded in such a
+ * build, and warnings.c says so. */
 #include "pp/import/trace/block_decoder.h"
 #include "pp/import/trace/packets/packets.h"
 

@@ -7,7 +7,7 @@
 #include "libop/base/error.h"
 
 enum op_element_kind {
-	OP_ELEMENT_LOST,     /* an overflow, damage, or the end of a stretch: nothing is known */
+	OP_ELEMENT_LOST,     /* an overflow, damage, or the end of a chunk: nothing is known */
 	OP_ELEMENT_SYNC,     /* the unit has emptied its return stack */
 	OP_ELEMENT_TRACE_ON, /* after instructions that were not traced */
 	OP_ELEMENT_CONTEXT,

@@ -9,8 +9,8 @@ enum {
 	ANY_TRACE_ID = 1 /* for a unit that has its sink to itself */
 };
 
-struct source {
-	struct op_unit_decoder unit_decoder;
+struct parser {
+	struct op_unit_decoder decoder;
 	struct op_packets *packets;
 	dcd_tree_handle_t alone;  /* for its unformatted trace */
 	dcd_tree_handle_t framed; /* for all units of the sink of which it is the first */
@@ -27,7 +27,7 @@ struct op_packets {
 	uint32_t index;
 
 	size_t count;
-	struct source sources[];
+	struct parser parsers[];
 };
 
 const bool op_packets_can_decode = true;
@@ -35,7 +35,7 @@ const bool op_packets_can_decode = true;
 struct op_error *op_packets_new(const struct op_packets_config *config, struct op_packets **out)
 {
 	const size_t count = config->units->list.count;
-	struct op_packets *packets = calloc(1, sizeof *packets + count * sizeof(struct source));
+	struct op_packets *packets = calloc(1, sizeof *packets + count * sizeof(struct parser));
 	if (!packets)
 		return op_error_no_memory();
 	packets->config = *config;
@@ -43,12 +43,12 @@ struct op_error *op_packets_new(const struct op_packets_config *config, struct o
 	for (size_t i = 0; i < count; i++) {
 		const struct op_trace_unit *unit = &config->units->list.items[i];
 		void *argument = (char *)config->arguments + i * config->argument_bytes;
-		packets->sources[i] = (struct source){
-			.unit_decoder = { .unit = unit,
-					  .faults = &packets->faults,
-					  .speculation = { .most = unit->idr8,
-							   .take = config->take,
-							   .argument = argument } },
+		packets->parsers[i] = (struct parser){
+			.decoder = { .unit = unit,
+				     .faults = &packets->faults,
+				     .speculation = { .most = unit->idr8,
+						      .take = config->take,
+						      .argument = argument } },
 			.packets = packets,
 		};
 	}
@@ -65,36 +65,35 @@ static void drop_tree(dcd_tree_handle_t *tree)
 void op_packets_free(struct op_packets *packets)
 {
 	for (size_t i = 0; packets && i < packets->count; i++) {
-		drop_tree(&packets->sources[i].alone);
-		drop_tree(&packets->sources[i].framed);
-		op_speculation_release(&packets->sources[i].unit_decoder.speculation);
+		drop_tree(&packets->parsers[i].alone);
+		drop_tree(&packets->parsers[i].framed);
+		op_speculation_release(&packets->parsers[i].decoder.speculation);
 	}
 	free(packets);
 }
 
-static void list_packet(const struct source *source, ocsd_trc_index_t index, const void *packet)
+static void list_packet(const struct parser *parser, ocsd_trc_index_t index, const void *packet)
 {
 	char text[1024];
 	if (ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof text) == OCSD_OK)
-		(void)fprintf(source->packets->config.listing, "Idx:%" PRIu32 "; ID:%x;\t%s\n",
-			      (uint32_t)index, source->unit_decoder.unit->trace_id, text);
+		(void)fprintf(parser->packets->config.listing, "Idx:%" PRIu32 "; ID:%x;\t%s\n",
+			      (uint32_t)index, parser->decoder.unit->trace_id, text);
 }
 
 /* A sink whose buffer has wrapped writes a barrier, at which the library resets. */
 static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t op,
 					const ocsd_trc_index_t index, const void *packet)
 {
-	struct source *source = (struct source *)context;
-	struct op_packets *packets = source->packets;
+	struct parser *parser = (struct parser *)context;
+	struct op_packets *packets = parser->packets;
 	if (packets->failure)
 		return OCSD_RESP_FATAL_SYS_ERR;
 	if (op == OCSD_OP_RESET)
-		packets->failure = op_unit_decoder_cut(&source->unit_decoder);
+		packets->failure = op_unit_decoder_cut(&parser->decoder);
 	else if (op == OCSD_OP_DATA && packets->config.listing)
-		list_packet(source, index, packet);
-	else if (op == OCSD_OP_DATA &&
-		 (!packets->only || packets->only == source->unit_decoder.unit))
-		packets->failure = op_unit_decoder_take(&source->unit_decoder, packet);
+		list_packet(parser, index, packet);
+	else if (op == OCSD_OP_DATA && (!packets->only || packets->only == parser->decoder.unit))
+		packets->failure = op_unit_decoder_take(&parser->decoder, packet);
 	return packets->failure ? OCSD_RESP_FATAL_SYS_ERR : OCSD_RESP_CONT;
 }
 
@@ -108,9 +107,9 @@ static uint32_t idr1_of(const struct op_trace_unit *unit)
 			    : unit->idr1;
 }
 
-static struct op_error *add_parser(dcd_tree_handle_t tree, struct source *source, uint8_t trace_id)
+static struct op_error *add_parser(dcd_tree_handle_t tree, struct parser *parser, uint8_t trace_id)
 {
-	const struct op_trace_unit *unit = source->unit_decoder.unit;
+	const struct op_trace_unit *unit = parser->decoder.unit;
 	const ocsd_etmv4_cfg config = { .reg_idr0 = unit->idr0,
 					.reg_idr1 = idr1_of(unit),
 					.reg_idr2 = unit->idr2,
@@ -119,12 +118,12 @@ static struct op_error *add_parser(dcd_tree_handle_t tree, struct source *source
 					.reg_traceidr = trace_id,
 					.arch_ver = ARCH_AA64,
 					.core_prof = profile_CortexA };
-	unsigned char unit_decoder = 0;
-	ocsd_err_t status = ocsd_dt_create_decoder(
-		tree, OCSD_BUILTIN_DCD_ETMV4I, OCSD_CREATE_FLG_PACKET_PROC, &config, &unit_decoder);
+	unsigned char channel = 0;
+	ocsd_err_t status = ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETMV4I,
+						   OCSD_CREATE_FLG_PACKET_PROC, &config, &channel);
 	if (status == OCSD_OK)
-		status = ocsd_dt_attach_packet_callback(tree, unit_decoder, OCSD_C_API_CB_PKT_SINK,
-							(void *)take_packet, source);
+		status = ocsd_dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK,
+							(void *)take_packet, parser);
 	if (status == OCSD_OK)
 		return NULL;
 	char reason[256] = "";
@@ -133,14 +132,14 @@ static struct op_error *add_parser(dcd_tree_handle_t tree, struct source *source
 			    reason);
 }
 
-static bool writes_to(const struct op_packets *packets, const struct source *source, uint32_t sink)
+static bool writes_to(const struct op_packets *packets, const struct parser *parser, uint32_t sink)
 {
-	const struct op_trace_unit *unit = source->unit_decoder.unit;
+	const struct op_trace_unit *unit = parser->decoder.unit;
 	return unit->sink == sink && unit->announced == packets->config.units->any_announced &&
 	       OCSD_IS_VALID_CS_SRC_ID(unit->trace_id);
 }
 
-static struct op_error *plant_framed(struct op_packets *packets, struct source *first)
+static struct op_error *create_framed(struct op_packets *packets, struct parser *first)
 {
 	first->framed =
 		ocsd_create_dcd_tree(OCSD_TRC_SRC_FRAME_FORMATTED,
@@ -148,12 +147,12 @@ static struct op_error *plant_framed(struct op_packets *packets, struct source *
 	if (!first->framed)
 		return op_error_no_memory();
 	bool taken[UINT8_MAX + 1] = { false };
-	for (struct source *source = first; source < packets->sources + packets->count; source++) {
-		const uint8_t trace_id = source->unit_decoder.unit->trace_id;
-		if (!writes_to(packets, source, first->unit_decoder.unit->sink) || taken[trace_id])
+	for (struct parser *parser = first; parser < packets->parsers + packets->count; parser++) {
+		const uint8_t trace_id = parser->decoder.unit->trace_id;
+		if (!writes_to(packets, parser, first->decoder.unit->sink) || taken[trace_id])
 			continue;
 		taken[trace_id] = true;
-		OP_TRY(add_parser(first->framed, source, trace_id));
+		OP_TRY(add_parser(first->framed, parser, trace_id));
 	}
 	return NULL;
 }
@@ -162,14 +161,14 @@ static struct op_error *choose_framed(struct op_packets *packets, const struct o
 {
 	if (packets->generation != packets->config.units->generation)
 		for (size_t i = 0; i < packets->count; i++)
-			drop_tree(&packets->sources[i].framed);
+			drop_tree(&packets->parsers[i].framed);
 	packets->generation = packets->config.units->generation;
 
-	struct source *first = packets->sources;
-	while (first->unit_decoder.unit != unit && !writes_to(packets, first, unit->sink))
+	struct parser *first = packets->parsers;
+	while (first->decoder.unit != unit && !writes_to(packets, first, unit->sink))
 		first++;
 	if (!first->framed)
-		OP_TRY(plant_framed(packets, first));
+		OP_TRY(create_framed(packets, first));
 	packets->tree = first->framed;
 	return NULL;
 }
@@ -183,13 +182,13 @@ static struct op_error *choose_tree(struct op_packets *packets, const struct op_
 	if (chunk->framed)
 		return choose_framed(packets, unit);
 
-	struct source *source = &packets->sources[unit - packets->config.units->list.items];
-	if (!source->alone) {
-		source->alone = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
-		OP_TRY(source->alone ? add_parser(source->alone, source, ANY_TRACE_ID)
+	struct parser *parser = &packets->parsers[unit - packets->config.units->list.items];
+	if (!parser->alone) {
+		parser->alone = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+		OP_TRY(parser->alone ? add_parser(parser->alone, parser, ANY_TRACE_ID)
 				     : op_error_no_memory());
 	}
-	packets->tree = source->alone;
+	packets->tree = parser->alone;
 	return NULL;
 }
 

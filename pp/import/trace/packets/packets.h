@@ -1,5 +1,6 @@
-/* From bytes of trace to committed elements. OpenCSD takes the frames apart and parses the packets;
- * its types stay in packets.c, channel.c and probe.c. */
+/* Parses bytes of trace into elements, and passes on those that the unit has committed. OpenCSD
+ * takes the frames apart and parses the packets; its types stay in packets.c, unit_decoder.c and
+ * block_decoder.c. */
 #pragma once
 
 #include <stdio.h>

@@ -90,8 +90,8 @@ static struct op_error *take_address(struct op_unit_decoder *decoder,
 }
 
 /* The packet's own atoms come first, then any cancelling, then the reversal. */
-static struct op_error *take_wrong_guess(struct op_unit_decoder *decoder,
-					 const ocsd_etmv4_i_pkt *packet)
+static struct op_error *take_mispredict(struct op_unit_decoder *decoder,
+					const ocsd_etmv4_i_pkt *packet)
 {
 	OP_TRY(add_atoms(decoder, packet));
 	if (packet->type != ETM4_PKT_I_MISPREDICT)
@@ -146,7 +146,7 @@ static struct op_error *take_other(struct op_unit_decoder *decoder, const ocsd_e
 	case ETM4_PKT_I_CANCEL_F2:
 	case ETM4_PKT_I_CANCEL_F3:
 	case ETM4_PKT_I_MISPREDICT:
-		return take_wrong_guess(decoder, packet);
+		return take_mispredict(decoder, packet);
 	case ETM4_PKT_I_DISCARD:
 		op_speculation_cancel(&decoder->speculation, UINT32_MAX);
 		return add(decoder, OP_ELEMENT_TRACE_ON);

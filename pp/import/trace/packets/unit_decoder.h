@@ -1,4 +1,5 @@
-/* Inside packets.c: the meaning of one unit's packets. */
+/* For packets.c: turns one trace unit's packets, as OpenCSD has parsed them, into elements, and
+ * keeps track of whether the stream is synchronised. */
 #pragma once
 
 #include <opencsd/c_api/opencsd_c_api.h>

@@ -56,7 +56,7 @@ struct op_error *op_trace_units_read(struct op_trace_units *units, struct op_cur
 	op_cursor_u32(&body);
 	const uint64_t version = op_cursor_u64(&body);
 	const uint64_t type_and_count = op_cursor_u64(&body);
-	op_cursor_u64(&body); /* whether it is a snapshot, which each stretch says too */
+	op_cursor_u64(&body); /* whether it is a snapshot, which each chunk says too */
 	units->pmu_type = (uint32_t)(type_and_count >> 32);
 
 	for (uint32_t left = (uint32_t)type_and_count; left && !body.failed; left--) {
