@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "libop/arch/arch.h"
+
 enum {
 	SMALLEST_PAGE_BYTES = 4 << 10,
 	LARGEST_PAGE_BYTES = 64 << 10,
@@ -18,12 +20,6 @@ struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_image_map
 	image->identity.layout = op_hasher_digest(hasher);
 	image->identity.has_layout = true;
 	return NULL;
-}
-
-bool op_elf_kept_mapping(const struct op_image *image, struct op_image_mapping *out)
-{
-	*out = image->mapping;
-	return out->length;
 }
 
 struct pages {
@@ -66,8 +62,8 @@ bool op_elf_fits_mapping(const struct op_image *file, uint16_t type,
 			 struct op_image_mapping mapping, int64_t *offset_shift)
 {
 	/* perf.data does not say what the page size was. */
-	const bool x86 = file->elf_machine == EM_386 || file->elf_machine == EM_X86_64;
-	const uint64_t largest = x86 ? SMALLEST_PAGE_BYTES : LARGEST_PAGE_BYTES;
+	const uint32_t only = op_arch_of_elf(file->elf_machine)->only_page_bytes;
+	const uint64_t largest = only ? only : LARGEST_PAGE_BYTES;
 	for (uint64_t page_bytes = SMALLEST_PAGE_BYTES; page_bytes <= largest; page_bytes *= 2) {
 		if (page_bytes > SMALLEST_PAGE_BYTES &&
 		    (mapping.file_offset | mapping.start | mapping.length) % page_bytes)

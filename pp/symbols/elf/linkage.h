@@ -19,7 +19,7 @@ bool op_linkage_has_section(const struct op_linkage *linkage, const char *name);
 bool op_linkage_has_symbol(const struct op_linkage *linkage, const char *name);
 
 struct op_linked_name {
-	const char *text; /* on loan, with its symbol version; NULL if there is no such symbol */
+	const char *text; /* borrowed, with its symbol version; NULL if there is no such symbol */
 
 	/* Which of the local symbols of this name it is, of any type: from 1, in the order of
 	 * addresses. 0 if it is not local. */

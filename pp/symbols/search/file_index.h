@@ -29,8 +29,7 @@ void op_file_index_release(struct op_file_index *index);
 /* The start of the build-id or, without one, the amount of code. */
 uint64_t op_image_fingerprint(const struct op_image *image);
 
-/* The entry for a file, from the index or else from its headers. Safe in several threads at once.
- */
+/* A file's entry, from the index or else from its headers. Safe in several threads at once. */
 struct op_index_entry op_file_index_read(const struct op_file_index *index, int dir_fd,
 					 const char *name);
 

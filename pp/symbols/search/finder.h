@@ -66,5 +66,3 @@ struct op_attempt {
 	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
 	enum op_attempt_result result;
 };
-
-#include "pp/symbols/binary.h"

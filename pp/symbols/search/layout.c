@@ -1,7 +1,9 @@
-#include "pp/symbols/search/layout.h"
-
+/* Recovers the segments of an image that was recorded without them, as those from perf.data are.
+ * They are taken from the first file that fits the mapping that was recorded. lookup.c calls this
+ * for each file that it accepts. */
 #include "libop/elf/mapping.h"
 #include "pp/symbols/elf/placement.h"
+#include "pp/symbols/search/lookup.h"
 #include "pp/symbols/search/match.h"
 
 /* objcopy gives a debug file new offsets; eu-strip keeps those of the binary. */
@@ -24,9 +26,9 @@ static bool would_give_layout(const struct op_lookup *lookup, const struct op_el
 static bool fits(const struct op_lookup *lookup, const struct op_elf_file *file,
 		 int64_t *offset_shift)
 {
-	struct op_image_mapping mapping;
+	const struct op_image_mapping mapping = lookup->image.mapping;
 	*offset_shift = 0;
-	return !op_elf_kept_mapping(&lookup->image, &mapping) ||
+	return !mapping.length ||
 	       op_elf_fits_mapping(&file->image, file->traits.type, mapping, offset_shift);
 }
 
@@ -70,17 +72,17 @@ static struct op_elf_file *open_at_recorded_path(const struct op_lookup *lookup,
 		return NULL;
 	OP_AUTO_FREE char *path =
 		op_text_format("%s%s", lookup->finder->root, image->paths.items[0]);
-	OP_SCOPED(op_elf_file) in_place = NULL;
+	OP_SCOPED(op_elf_file) shipped = NULL;
 	if (path)
-		op_error_free(op_elf_file_open(path, &in_place));
+		op_error_free(op_elf_file_open(path, &shipped));
 	int64_t shift;
-	if (!in_place || in_place->traits.debug_only ||
-	    (in_place->status.st_dev == file->status.st_dev &&
-	     in_place->status.st_ino == file->status.st_ino) ||
-	    !op_match_build_id(&image->identity, &in_place->image.identity) ||
-	    !fits(lookup, in_place, &shift))
+	if (!shipped || shipped->traits.debug_only ||
+	    (shipped->status.st_dev == file->status.st_dev &&
+	     shipped->status.st_ino == file->status.st_ino) ||
+	    !op_match_build_id(&image->identity, &shipped->image.identity) ||
+	    !fits(lookup, shipped, &shift))
 		return NULL;
-	return OP_MOVE(in_place);
+	return OP_MOVE(shipped);
 }
 
 static bool have_same_code(struct op_elf_file *one, struct op_elf_file *other)
@@ -98,28 +100,26 @@ struct op_error *op_lookup_learn_layout(struct op_lookup *lookup, struct op_elf_
 
 	/* If the shipped copy was edited, as by patchelf, it has the offsets that ran and `file`
 	 * has not. */
-	OP_SCOPED(op_elf_file) in_place = open_at_recorded_path(lookup, file);
+	OP_SCOPED(op_elf_file) shipped = open_at_recorded_path(lookup, file);
 	const bool same_code =
-		in_place && (file->traits.debug_only || have_same_code(file, in_place));
-	OP_TRY(take_segments(lookup, same_code ? in_place : file));
-	if (in_place && !same_code && !lookup->doubt) {
+		shipped && (file->traits.debug_only || have_same_code(file, shipped));
+	OP_TRY(take_segments(lookup, same_code ? shipped : file));
+	if (shipped && !same_code && !lookup->doubt) {
 		lookup->doubt =
 			op_text_format("%s is used, but may not be what was profiled (%s has "
 				       "the same build-id, and other code).",
-				       file->path, in_place->path);
+				       file->path, shipped->path);
 		if (!lookup->doubt)
 			return op_error_no_memory();
 	}
 
-	/* This file and the debug files before it were placed without segments, so place them
-	 * again. */
+	/* Place again this file and the debug files before it, now that there are segments. */
 	OP_LOCAL(op_buffer) ignored = { 0 };
 	for (size_t i = lookup->files.count + 1; i--;) {
-		struct op_elf_file *placed =
-			i < lookup->files.count ? lookup->files.items[i] : file;
-		if (!op_place_program(placed, &lookup->from_files, placed == file ? NULL : file,
+		struct op_elf_file *each = i < lookup->files.count ? lookup->files.items[i] : file;
+		if (!op_place_program(each, &lookup->from_files, each == file ? NULL : file,
 				      &ignored))
-			OP_VEC_EACH(section, &placed->sections)
+			OP_VEC_EACH(section, &each->sections)
 				section->placed = false;
 	}
 	return NULL;

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "pp/symbols/elf/placement.h"
-#include "pp/symbols/search/layout.h"
 #include "pp/symbols/search/match.h"
 
 void op_lookup_release(struct op_lookup *lookup)

@@ -99,3 +99,14 @@ OP_MUST_CHECK struct op_error *op_lookup_note(struct op_lookup *lookup, const ch
 /* Records a location as absent or unreadable, according to the error, and frees the error. */
 OP_MUST_CHECK struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *location,
 						    struct op_error *err);
+
+/* These two are in layout.c. */
+
+/* False, with the reason appended, if the file could not have been mapped as the image was. Any
+ * file passes once the segments are known, or if it has no true offsets to give. */
+bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file,
+			    struct op_buffer *reason);
+
+/* Takes the segments from a file that is about to be used, if they are still wanted. */
+OP_MUST_CHECK struct op_error *op_lookup_learn_layout(struct op_lookup *lookup,
+						      struct op_elf_file *file);
