@@ -34,11 +34,16 @@ static const struct op_label_node_key *node_of(const struct op_labels *labels, u
 	return &labels->nodes.items[set - 1].key;
 }
 
+static uint32_t last_key(const struct op_labels *labels, uint32_t set)
+{
+	return node_of(labels, set)->type / 2;
+}
+
 static struct op_label last_label(const struct op_labels *labels, uint32_t set)
 {
 	const struct op_label_node_key *node = node_of(labels, set);
-	return (struct op_label){ node->key, node->value,
-				  node->is_text ? labels->texts.items[node->value].text : NULL };
+	return (struct op_label){ node->type / 2, node->value,
+				  node->type % 2 ? labels->texts.items[node->value].text : NULL };
 }
 
 static struct op_error *intern_text(struct op_labels *labels, const char *text, uint64_t *position)
@@ -61,8 +66,7 @@ static struct op_error *intern_text(struct op_labels *labels, const char *text, 
 /* The label's key is higher than any in the set. */
 static struct op_error *append(struct op_labels *labels, uint32_t *set, struct op_label label)
 {
-	struct op_label_node_key key = { label.number, *set, (uint16_t)label.key,
-					 label.text != NULL };
+	struct op_label_node_key key = { label.number, *set, 2 * label.key + (label.text != NULL) };
 	if (label.text)
 		OP_TRY(intern_text(labels, label.text, &key.value));
 	const struct op_label_node *row = op_table_put(&labels->nodes, &key);
@@ -77,8 +81,8 @@ struct op_error *op_labels_add(struct op_labels *labels, uint32_t *set, struct o
 	struct op_label higher[OP_MOST_LABELS];
 	size_t count = 0;
 	uint32_t made = *set;
-	for (; made && node_of(labels, made)->key >= label.key; made = node_of(labels, made)->rest)
-		if (node_of(labels, made)->key > label.key)
+	for (; made && last_key(labels, made) >= label.key; made = node_of(labels, made)->rest)
+		if (last_key(labels, made) > label.key)
 			higher[count++] = last_label(labels, made);
 	OP_TRY(append(labels, &made, label));
 	while (count)
@@ -118,7 +122,7 @@ uint32_t op_labels_keys(const struct op_labels *labels, uint32_t set)
 {
 	uint32_t keys = 0;
 	for (; set; set = node_of(labels, set)->rest)
-		keys |= OP_LABEL_BIT(node_of(labels, set)->key);
+		keys |= OP_LABEL_BIT(last_key(labels, set));
 	return keys;
 }
 
@@ -134,7 +138,7 @@ size_t op_labels_list(const struct op_labels *labels, uint32_t set,
 bool op_labels_find(const struct op_labels *labels, uint32_t set, uint32_t key,
 		    struct op_label *out)
 {
-	while (set && node_of(labels, set)->key != key)
+	while (set && last_key(labels, set) != key)
 		set = node_of(labels, set)->rest;
 	if (set)
 		*out = last_label(labels, set);

@@ -81,8 +81,7 @@ struct op_labels {
 		struct op_label_node_key {
 			uint64_t value; /* a number, or a position in `texts` */
 			uint32_t rest;
-			uint16_t key;
-			uint16_t is_text;
+			uint32_t type; /* twice the key, plus one for a text */
 		} key;
 	}) nodes;
 	OP_TABLE(struct op_label_text {

@@ -158,11 +158,21 @@ static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk ch
 						d->events.items[context->event],
 						OP_LEDGER_STORED } };
 	const uint64_t usual_period = op_cursor_varint(&chunk.rest);
+	struct op_session *body = d->request->body;
 	while (chunk.rest.left) {
-		row.key.offset += op_cursor_varint(&chunk.rest);
-		row.tally = get_tally(&chunk.rest, usual_period);
-		total.value += row.tally.samples;
-		OP_TRY(op_session_add_count(d->request->body, &row));
+		/* Several at a time, so that their cache misses in the table overlap. */
+		struct op_count batch[16];
+		size_t count = 0;
+		for (; count < OP_COUNT_OF(batch) && chunk.rest.left; count++) {
+			row.key.offset += op_cursor_varint(&chunk.rest);
+			row.tally = get_tally(&chunk.rest, usual_period);
+			total.value += row.tally.samples;
+			batch[count] = row;
+			if (body->counts.count)
+				op_table_fetch_slot(&body->counts, &batch[count].key);
+		}
+		for (size_t i = 0; i < count; i++)
+			OP_TRY(op_session_add_count(body, &batch[i]));
 	}
 	OP_TRY(check(&chunk.rest));
 	return op_session_add_to_ledger(d->setting->counted, &total);
