@@ -68,9 +68,8 @@ void op_evidence_release(struct op_evidence *evidence)
 
 static struct offer_key key_of(const struct op_profile *profile, uint32_t context)
 {
-	const uint32_t span = profile->session.contexts.items[context].key.span;
-	return (struct offer_key){ .recording = profile->session.spans.items[span].recording,
-				   .column = profile->context_columns[context] };
+	const struct op_profile_context *of = &profile->contexts.items[context];
+	return (struct offer_key){ .recording = of->recording, .column = of->column };
 }
 
 static struct op_error *add_offer(offers *all, struct offer more)
@@ -95,7 +94,7 @@ static const struct offer *chosen_offer(const struct gatherer *gatherer, const o
 
 static const struct op_event *event_of(const struct op_profile *profile, const struct offer *offer)
 {
-	return &profile->session.events.items[profile->columns.items[offer->key.column].key.event];
+	return op_column_event(profile, &profile->columns.items[offer->key.column]);
 }
 
 /* Instructions say best how often code ran; time comes next; cache misses and the like say least.
@@ -157,7 +156,7 @@ static bool touches(const struct gatherer *gatherer, const struct op_branch *bra
 
 static struct op_error *offer_branches(struct gatherer *gatherer)
 {
-	OP_VEC_EACH(branch, &gatherer->profile->session.branches) {
+	OP_VEC_EACH(branch, &gatherer->profile->branches) {
 		const struct op_branch_key *key = &branch->key;
 		struct offer offer = { .key = key_of(gatherer->profile, key->context),
 				       .amount = branch->taken };
@@ -177,7 +176,7 @@ static struct op_error *offer_branches(struct gatherer *gatherer)
 static double time_ns_of(const struct op_profile *profile, const struct offer *offer)
 {
 	const enum op_unit unit = event_of(profile, offer)->unit;
-	const uint32_t khz = profile->session.recordings.items[offer->key.recording].cpu_khz;
+	const uint32_t khz = profile->recordings.items[offer->key.recording].cpu_khz;
 	if (unit == OP_UNIT_EVENTS)
 		return 0;
 	return (double)offer->period * (unit == OP_UNIT_CYCLES && khz ? 1e6 / khz : 1);
@@ -187,7 +186,7 @@ static double time_ns_of(const struct op_profile *profile, const struct offer *o
 static struct op_error *offer_samples(struct gatherer *gatherer)
 {
 	const struct op_profile *profile = gatherer->profile;
-	OP_VEC_EACH(count, &profile->session.counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		const struct offer offer = { .key = key_of(profile, count->key.context),
 					     .amount = count->tally.samples,
 					     .period = count->tally.period };
@@ -206,17 +205,19 @@ static struct op_error *offer_samples(struct gatherer *gatherer)
 	return NULL;
 }
 
-static void read_ledger(struct gatherer *gatherer)
+static struct op_error *read_ledger(struct gatherer *gatherer)
 {
-	const struct op_session *session = &gatherer->profile->session;
-	OP_VEC_EACH(row, &session->ledger) {
-		struct recording *recording =
-			&gatherer->recordings[session->spans.items[row->key.span].recording];
-		if (row->key.item == OP_LEDGER_STORED)
-			recording->stored_samples += row->value;
-		else if (row->key.item == OP_LEDGER_BURST_BRANCHES)
-			recording->burst_branches += row->value;
+	const size_t count = gatherer->profile->recordings.count;
+	OP_AUTO_FREE uint64_t *totals = calloc(2 * count + 1, sizeof *totals);
+	if (!totals)
+		return op_error_no_memory();
+	op_profile_ledger_by_recording(gatherer->profile, OP_LEDGER_STORED, totals);
+	op_profile_ledger_by_recording(gatherer->profile, OP_LEDGER_BURST_BRANCHES, totals + count);
+	for (size_t id = 0; id < count; id++) {
+		gatherer->recordings[id].stored_samples = totals[id];
+		gatherer->recordings[id].burst_branches = totals[count + id];
 	}
+	return NULL;
 }
 
 /* How many branches were really seen for each one that is counted. Bursts are stored with their
@@ -276,7 +277,7 @@ static struct op_error *gather_branches(struct gatherer *gatherer)
 			least = OP_MIN(least, sparseness_of(gatherer, offer));
 	double total = 0;
 	double folded = 0;
-	OP_VEC_EACH(branch, &gatherer->profile->session.branches) {
+	OP_VEC_EACH(branch, &gatherer->profile->branches) {
 		const struct offer *offer =
 			chosen_offer(gatherer, &gatherer->branches, branch->key.context);
 		if (!offer || !branch->taken || !touches(gatherer, branch))
@@ -333,7 +334,7 @@ static struct op_error *add_hit(struct gatherer *gatherer, const struct offer *o
 static struct op_error *gather_samples(struct gatherer *gatherer, uint64_t *total, uint64_t *folded)
 {
 	const double usual_ns = usual_sample_ns(gatherer);
-	OP_VEC_EACH(count, &gatherer->profile->session.counts) {
+	OP_VEC_EACH(count, &gatherer->profile->counts) {
 		const struct offer *offer =
 			chosen_offer(gatherer, &gatherer->samples, count->key.context);
 		if (!offer || !gatherer->binaries[count->key.image])
@@ -352,8 +353,7 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 	OP_LOCAL(gatherer) gatherer = { .profile = profile,
 					.binaries = binaries,
 					.evidence = evidence };
-	gatherer.recordings =
-		calloc(profile->session.recordings.count + 1, sizeof *gatherer.recordings);
+	gatherer.recordings = calloc(profile->recordings.count + 1, sizeof *gatherer.recordings);
 	if (!gatherer.recordings)
 		return op_error_no_memory();
 	if (!addresses_only)
@@ -363,7 +363,7 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 		OP_TRY(name_events(&gatherer, &gatherer.samples));
 		return gather_samples(&gatherer, &evidence->total, &evidence->folded);
 	}
-	read_ledger(&gatherer);
+	OP_TRY(read_ledger(&gatherer));
 	OP_TRY(name_events(&gatherer, &gatherer.branches));
 	OP_TRY(gather_branches(&gatherer));
 	return gather_samples(&gatherer, &evidence->spare_samples, &evidence->spare_folded);

@@ -5,7 +5,8 @@
 #include "libop/base/escape.h"
 #include "pp/formats/dictionary.h"
 #include "pp/formats/format.h"
-#include "pp/profile/functions.h"
+#include "pp/profile/calls/calls.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/profile/rows.h"
 
 /* Readers take a function's total from the calls to it, so every stack starts with a call from its
@@ -19,7 +20,6 @@ struct writer {
 	/* Callers; under each, offsets, whose owner is the function called there or OP_NONE. */
 	struct op_rows costs;
 	struct op_children below;
-	OP_VEC(size_t) last_stack; /* by function: the last stack that entered it, from 1 */
 	struct op_dictionary objects, files, functions;
 };
 
@@ -27,7 +27,6 @@ static void writer_release(struct writer *writer)
 {
 	op_rows_release(&writer->costs);
 	op_children_release(&writer->below);
-	op_vec_release(&writer->last_stack);
 	op_dictionary_release(&writer->objects);
 	op_dictionary_release(&writer->files);
 	op_dictionary_release(&writer->functions);
@@ -41,7 +40,7 @@ struct site {
 static struct op_error *add_cost(struct writer *writer, struct site site, uint32_t callee,
 				 const struct op_stack *stack)
 {
-	const uint32_t column = writer->profile->context_columns[stack->key.context];
+	const uint32_t column = op_profile_column_of(writer->profile, stack->key.context);
 	uint32_t row = OP_NONE;
 	OP_TRY(op_rows_add(&writer->costs, (struct op_row_key){ site.function, OP_NONE, OP_NONE },
 			   column, stack->tally, &row));
@@ -50,31 +49,22 @@ static struct op_error *add_cost(struct writer *writer, struct site site, uint32
 }
 
 /* Only the outermost call of a function bears the cost, or recursion would count it again. */
-static struct op_error *add_stack(struct writer *writer, const struct op_stack *stack)
+static struct op_error *add_stack(struct writer *writer, struct op_calls *calls,
+				  const struct op_stack *stack)
 {
-	const struct op_session *session = &writer->profile->session;
-	const size_t number = (size_t)(stack - session->stacks.items) + 1;
-	OP_LOCAL_VEC(uint32_t) path = { 0 };
-	for (uint32_t at = stack->key.leaf; at != OP_NONE;
-	     at = session->frames.items[at].key.parent)
-		OP_TRY(op_vec_push(&path, at));
-
-	struct site site = { .function = APPLICATION |
-					 op_profile_stack_application(writer->profile, stack) };
-	while (path.count) {
-		const struct op_frame_key frame =
-			session->frames.items[path.items[--path.count]].key;
-		uint32_t function = 0;
-		OP_TRY(op_profile_function_at(writer->profile, frame.image, frame.offset,
-					      &function));
-		while (writer->last_stack.count <= function)
-			OP_TRY(op_vec_push(&writer->last_stack, 0));
-		if (writer->profile->has_stacks && writer->last_stack.items[function] != number)
-			OP_TRY(add_cost(writer, site, function, stack));
-		writer->last_stack.items[function] = number;
-		site = (struct site){ function, frame.offset };
+	const struct op_profile *profile = writer->profile;
+	const uint64_t application = APPLICATION | op_profile_stack_application(profile, stack);
+	OP_TRY(op_calls_trace(calls, stack));
+	for (size_t at = calls->path.count; profile->has_stacks && at--;) {
+		const struct op_call *call = &calls->path.items[at];
+		const struct site site = { call->caller == OP_NONE ? application : call->caller,
+					   call->site };
+		if (!call->recursive)
+			OP_TRY(add_cost(writer, site, call->function, stack));
 	}
-	return add_cost(writer, site, OP_NONE, stack);
+	const struct site sampled = { calls->path.items[0].function,
+				      profile->frames.items[stack->key.leaf].key.offset };
+	return add_cost(writer, sampled, OP_NONE, stack);
 }
 
 static void put_name(struct writer *writer, const char *key, struct op_dictionary *names,
@@ -195,8 +185,10 @@ static struct op_error *put_header(const struct op_profile *profile, struct op_b
 struct op_error *op_format_callgrind(struct op_profile *profile, struct op_buffer *out)
 {
 	OP_LOCAL(writer) writer = { .profile = profile, .out = out };
-	OP_VEC_EACH(stack, &profile->session.stacks)
-		OP_TRY(add_stack(&writer, stack));
+	OP_LOCAL(op_calls) calls = { .quiet = true };
+	OP_TRY(op_calls_build(profile, false, &calls));
+	OP_VEC_EACH(stack, &profile->stacks)
+		OP_TRY(add_stack(&writer, &calls, stack));
 	OP_TRY(op_children_build(&writer.costs, writer.costs.rows.count, &writer.below));
 	OP_TRY(put_header(profile, out));
 	const struct op_row_ids callers = op_children_of(&writer.below, OP_NONE);

@@ -4,6 +4,7 @@
 #include "libop/base/escape.h"
 #include "pp/formats/format.h"
 #include "pp/profile/calls/calls.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/profile/rows.h"
 
 struct line {
@@ -37,17 +38,15 @@ static void put_name(struct op_buffer *out, const char *name)
 	}
 }
 
-static struct op_error *spell(struct op_profile *profile, const struct op_calls *calls,
-			      struct op_row_key stack, struct op_buffer *out)
+static struct op_error *spell(struct op_profile *profile, struct op_calls *calls,
+			      const struct op_stack *stack, struct op_buffer *out)
 {
-	OP_LOCAL(op_function_ids) path = { 0 };
-	for (uint32_t at = (uint32_t)stack.subject; at != OP_NONE;
-	     at = calls->nodes.items[at].key.parent)
-		OP_TRY(op_vec_push(&path, calls->nodes.items[at].key.function));
-	put_name(out, op_profile_image_name(profile, stack.owner, false));
-	while (path.count) {
+	OP_TRY(op_calls_trace(calls, stack));
+	put_name(out, op_profile_image_name(profile, op_profile_stack_application(profile, stack),
+					    false));
+	for (size_t at = calls->path.count; at--;) {
 		op_buffer_u8(out, ';');
-		put_name(out, op_profile_function_name(profile, path.items[--path.count]));
+		put_name(out, op_profile_function_name(profile, calls->path.items[at].function));
 	}
 	return op_buffer_check(out);
 }
@@ -63,16 +62,17 @@ static struct op_error *gather(struct op_profile *profile, struct lines *lines)
 	OP_LOCAL(op_calls) calls = { 0 };
 	OP_TRY(op_calls_build(profile, true, &calls));
 	OP_LOCAL(op_rows) stacks = { 0 };
-	OP_VEC_EACH(stack, &profile->session.stacks) {
+	OP_VEC_EACH(stack, &profile->stacks) {
 		const struct op_row_key key = { op_calls_leaf(&calls, stack),
 						op_profile_stack_application(profile, stack),
 						OP_NONE };
-		OP_TRY(op_rows_add(&stacks, key, 0, stack->tally, NULL));
-	}
-	OP_VEC_EACH(row, &stacks.rows) {
-		const uint64_t weight = op_column_weight(profile->columns.items, row->first);
-		OP_TRY(op_vec_push(lines, (struct line){ .weight = weight }));
-		OP_TRY(spell(profile, &calls, row->key, &lines->items[lines->count - 1].text));
+		uint32_t row = 0;
+		OP_TRY(op_rows_add(&stacks, key, 0, stack->tally, &row));
+		if (row == lines->count) {
+			OP_TRY(op_vec_push(lines, (struct line){ 0 }));
+			OP_TRY(spell(profile, &calls, stack, &lines->items[row].text));
+		}
+		lines->items[row].weight += op_column_weight(profile->columns.items, stack->tally);
 	}
 	op_vec_sort(lines, compare_lines);
 	return NULL;

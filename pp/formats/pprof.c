@@ -1,12 +1,13 @@
 /* pprof's profile.proto, in gzip. Each message's field numbers are in an enum of its name. */
 #define ZLIB_CONST
-#include <stdio.h>
+#include <inttypes.h>
 #include <zlib.h>
 
 #include "pp/formats/dictionary.h"
 #include "pp/formats/format.h"
 #include "pp/formats/protobuf.h"
 #include "pp/profile/functions.h"
+#include "pp/profile/messages/preamble.h"
 
 enum profile_field {
 	PROFILE_SAMPLE_TYPE = 1,
@@ -115,7 +116,7 @@ static bool is_named(const struct writer *writer, uint32_t image, const struct o
 {
 	size_t symbols = 0;
 	op_binary_symbols(binary, &symbols);
-	const struct op_image *recorded = &writer->profile->session.images.items[image];
+	const struct op_image *recorded = op_profile_image(writer->profile, image);
 	return symbols || recorded->kind != OP_IMAGE_FILE;
 }
 
@@ -123,7 +124,7 @@ static bool is_named(const struct writer *writer, uint32_t image, const struct o
 static uint64_t mapping_id(struct writer *writer, uint32_t image, struct op_binary *binary,
 			   uint64_t offset)
 {
-	const struct op_image *recorded = &writer->profile->session.images.items[image];
+	const struct op_image *recorded = op_profile_image(writer->profile, image);
 	struct op_segment place = { .memory_size = UINT64_MAX };
 	size_t count = 0;
 	const struct op_segment *segments = op_binary_segments(binary, &count);
@@ -234,29 +235,34 @@ static void put_label(struct writer *writer, struct op_buffer *sample, const cha
 	op_protobuf_bytes(sample, SAMPLE_LABEL, &label);
 }
 
-/* As text, because pprof drops a numeric label of 0. */
-static void put_id_label(struct writer *writer, struct op_buffer *sample, const char *key,
-			 uint32_t id)
+/* Numbers are written as text, because pprof drops a numeric label of 0. */
+static void put_labels(struct writer *writer, struct op_buffer *sample, uint32_t set)
 {
-	char text[16];
-	(void)snprintf(text, sizeof text, "%u", (unsigned)id);
-	put_label(writer, sample, key, id == OP_NONE ? NULL : text);
+	struct op_label label;
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++) {
+		if (!op_label_types[key].name ||
+		    !op_labels_find(writer->profile->labels, set, key, &label))
+			continue;
+		char number[24];
+		OP_SET_TEXT(number, "%" PRIu64, label.number);
+		put_label(writer, sample, op_label_types[key].name,
+			  label.text ? label.text : number);
+	}
 }
 
 static struct op_error *put_sample(struct writer *writer, const struct op_stack *stack)
 {
 	const struct op_profile *profile = writer->profile;
-	const struct op_session *session = &profile->session;
 	OP_LOCAL(op_buffer) locations = { 0 };
 	for (uint32_t at = stack->key.leaf; at != OP_NONE;
-	     at = session->frames.items[at].key.parent) {
+	     at = profile->frames.items[at].key.parent) {
 		uint64_t id = 0;
-		OP_TRY(location_id(writer, session->frames.items[at].key, &id));
+		OP_TRY(location_id(writer, profile->frames.items[at].key, &id));
 		op_buffer_varint(&locations, id);
 	}
 	OP_LOCAL(op_buffer) values = { 0 };
 	for (uint32_t column = 0; column < profile->columns.count; column++) {
-		const bool own = column == profile->context_columns[stack->key.context];
+		const bool own = column == op_profile_column_of(profile, stack->key.context);
 		op_buffer_varint(&values, own ? stack->tally.samples : 0);
 		op_buffer_varint(&values, own ? stack->tally.period : 0);
 	}
@@ -264,21 +270,12 @@ static struct op_error *put_sample(struct writer *writer, const struct op_stack 
 	op_protobuf_bytes(&sample, SAMPLE_LOCATIONS, &locations);
 	op_protobuf_bytes(&sample, SAMPLE_VALUES, &values);
 
-	const struct op_context context = session->contexts.items[stack->key.context].key;
-	const uint32_t recording = session->spans.items[context.span].recording;
-	put_label(writer, &sample, "board", session->recordings.items[recording].hostname);
+	const struct op_profile_context *context = &profile->contexts.items[stack->key.context];
+	put_label(writer, &sample, "board", profile->recordings.items[context->recording].hostname);
 	put_label(writer, &sample, "application",
 		  op_profile_image_name(profile, op_profile_stack_application(profile, stack),
 					false));
-	put_id_label(writer, &sample, "tgid",
-		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_TGID,
-						OP_NONE));
-	put_id_label(writer, &sample, "tid",
-		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_TID,
-						OP_NONE));
-	put_id_label(writer, &sample, "cpu",
-		     (uint32_t)op_labels_number(&session->labels, context.labels, OP_LABEL_CPU,
-						OP_NONE));
+	put_labels(writer, &sample, context->labels);
 	op_protobuf_bytes(&writer->body, PROFILE_SAMPLE, &sample);
 	return NULL;
 }
@@ -320,7 +317,7 @@ static void put_times(struct writer *writer)
 {
 	uint64_t earliest_ns = UINT64_MAX;
 	uint64_t duration_ns = 0;
-	OP_VEC_EACH(span, &writer->profile->session.spans) {
+	OP_VEC_EACH(span, &writer->profile->spans) {
 		duration_ns += span->end_boot_ns - span->start_boot_ns;
 		if (span->wall_clock_set)
 			earliest_ns = OP_MIN(earliest_ns,
@@ -365,7 +362,7 @@ struct op_error *op_format_pprof(struct op_profile *profile, struct op_buffer *o
 	OP_TRY(op_profile_preamble(profile, &comments));
 	OP_VEC_EACH(comment, &comments)
 		put_string(&writer, &writer.body, PROFILE_COMMENT, *comment);
-	OP_VEC_EACH(stack, &profile->session.stacks)
+	OP_VEC_EACH(stack, &profile->stacks)
 		OP_TRY(put_sample(&writer, stack));
 	OP_VEC_EACH(entry, &writer.strings.entries)
 		op_protobuf_bytes(&writer.body, PROFILE_STRING, &entry->text);

@@ -29,7 +29,7 @@ struct exporter {
 
 static void close_binaries(struct exporter *exporter)
 {
-	for (size_t i = 0; exporter->binaries && i < exporter->profile->session.images.count; i++)
+	for (size_t i = 0; exporter->binaries && i < exporter->profile->images.count; i++)
 		op_binary_free(OP_MOVE(exporter->binaries[i]));
 }
 
@@ -45,7 +45,7 @@ static void exporter_release(struct exporter *exporter)
 static const struct op_image *image_of(const struct exporter *exporter,
 				       const struct sampled *sampled)
 {
-	return &exporter->profile->session.images.items[sampled->image];
+	return op_profile_image(exporter->profile, sampled->image);
 }
 
 /* A session has the kernel under the place that its symbols came from, which is no binary. */
@@ -66,16 +66,16 @@ static int by_records(const void *left, const void *right)
 
 static struct op_error *list_sampled(struct exporter *exporter)
 {
-	const struct op_session *session = &exporter->profile->session;
-	OP_AUTO_FREE uint64_t *records = calloc(session->images.count + 1, sizeof *records);
+	const struct op_profile *profile = exporter->profile;
+	OP_AUTO_FREE uint64_t *records = calloc(profile->images.count + 1, sizeof *records);
 	if (!records)
 		return op_error_no_memory();
-	OP_VEC_EACH(count, &session->counts)
+	OP_VEC_EACH(count, &profile->counts)
 		records[count->key.image] += count->tally.samples;
-	OP_VEC_EACH(branch, &session->branches)
+	OP_VEC_EACH(branch, &profile->branches)
 		records[branch->key.to_image] += branch->taken;
-	for (uint32_t image = 0; image < session->images.count; image++) {
-		const enum op_image_kind kind = session->images.items[image].kind;
+	for (uint32_t image = 0; image < profile->images.count; image++) {
+		const enum op_image_kind kind = op_profile_image(profile, image)->kind;
 		if (records[image] &&
 		    (kind == OP_IMAGE_FILE || kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE))
 			OP_TRY(op_vec_push(&exporter->sampled,
@@ -234,12 +234,12 @@ struct op_error *op_export_binaries(const struct op_profile *profile,
 				    const struct op_search *search)
 {
 	OP_LOCAL(exporter) exporter = { .profile = profile, .settings = settings };
-	exporter.binaries = calloc(profile->session.images.count + 1, sizeof(struct op_binary *));
+	exporter.binaries = calloc(profile->images.count + 1, sizeof(struct op_binary *));
 	if (!exporter.binaries)
 		return op_error_no_memory();
 	OP_TRY(op_finder_new(search, &exporter.finder));
-	OP_VEC_EACH(image, &profile->session.images)
-		OP_TRY(op_finder_note_image(exporter.finder, image));
+	OP_VEC_EACH(image, &profile->images)
+		OP_TRY(op_finder_note_image(exporter.finder, image->recorded));
 	OP_TRY(list_sampled(&exporter));
 
 	struct stat status;

@@ -5,6 +5,7 @@
 #include "libop/base/terminal.h"
 #include "pp/opexport/binaries.h"
 #include "pp/output/file.h"
+#include "pp/profile/load/load.h"
 
 struct options {
 	struct op_profile_options common;

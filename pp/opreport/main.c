@@ -1,6 +1,7 @@
 /* opreport: where the samples fell, by image, symbol, address or caller. */
 #include "libop/base/terminal.h"
 #include "pp/opreport/options.h"
+#include "pp/profile/load/load.h"
 
 static struct op_error *run(const struct op_report_options *options, const struct op_view *view,
 			    struct op_strings *messages)

@@ -202,7 +202,7 @@ static void request_needs(uint32_t needs, struct op_profile_request *request)
 	request->any_axes = needs & (OP_ANY_COLUMNS | OP_NEEDS_EVENTS);
 	request->allow_empty = needs & OP_MAY_BE_EMPTY;
 	if (needs & OP_NEEDS_EVENTS)
-		request->merge |= OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID;
+		request->merge |= OP_MERGE_LABELS;
 }
 
 struct op_error *op_views_choose(const int asked[OP_MOST_VIEWS], struct op_report_options *options,

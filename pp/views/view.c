@@ -1,10 +1,13 @@
 #include "pp/views/view.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/escape.h"
 #include "libop/base/terminal.h"
 #include "pp/output/file.h"
+#include "pp/profile/messages/preamble.h"
 
 enum {
 	PENDING_BYTES = 1 << 16
@@ -61,18 +64,25 @@ bool op_report_shows(const struct op_report *report, const struct op_profile *pr
 		     struct op_row_ref part, struct op_row_ref whole)
 {
 	for (uint32_t column = 0; column < profile->columns.count; column++)
-		if (op_report_percent(profile, part, whole, column) >= report->options->threshold)
+		if (op_report_percent(profile, op_row_tally(part, column), whole, column) >=
+		    report->options->threshold)
 			return true;
 	return false;
 }
 
-struct op_error *op_report_totals(const struct op_profile *profile, struct op_rows *whole)
+void op_report_write_position(struct op_report *report, struct op_source_position position)
 {
-	OP_TRY(op_rows_add(whole, OP_WHOLE_KEY, 0, (struct op_tally){ 0 }, NULL));
-	OP_VEC_EACH(column, &profile->columns)
-		OP_TRY(op_rows_add(whole, OP_WHOLE_KEY, op_table_id(&profile->columns, column),
-				   column->total, NULL));
-	return NULL;
+	const bool full = op_report_has(report, OP_OPTION_LONG_FILENAMES);
+	op_escape_text(&report->text, full ? position.file : op_text_base_name(position.file));
+	op_buffer_printf(&report->text, ":%" PRIu32, position.line);
+}
+
+uint64_t op_report_bursts(const struct op_profile *profile)
+{
+	uint64_t bursts = 0;
+	OP_VEC_EACH(entry, &profile->ledger)
+		bursts += op_ledger_is_burst_end(entry->item) ? entry->value : 0;
+	return bursts;
 }
 
 struct op_error *op_report_say_notes(const struct op_report *report)

@@ -6,6 +6,7 @@
 
 #include "pp/profile/options/view_options.h"
 #include "pp/profile/rows.h"
+#include "pp/profile/symbol_filter.h"
 
 enum op_sort_key {
 	OP_SORT_SAMPLE,
@@ -102,11 +103,15 @@ static inline const char *op_report_image_name(const struct op_report *report,
 				     op_report_has(report, OP_OPTION_LONG_FILENAMES));
 }
 
-static inline double op_report_percent(const struct op_profile *profile, struct op_row_ref part,
+/* In place of a row that percentages are shares of: all the samples of each column. */
+#define OP_ALL_SAMPLES ((struct op_row_ref){ NULL, 0 })
+
+/* The share of a row, or of OP_ALL_SAMPLES, in one column: 0 to 100. */
+static inline double op_report_percent(const struct op_profile *profile, struct op_tally part,
 				       struct op_row_ref whole, uint32_t column)
 {
-	return op_column_percent(&profile->columns.items[column], op_row_tally(part, column),
-				 op_row_tally(whole, column));
+	const struct op_column *of = &profile->columns.items[column];
+	return op_column_percent(of, part, whole.rows ? op_row_tally(whole, column) : of->total);
 }
 
 /* Whether a row's share reaches --threshold in some column. */
@@ -116,9 +121,11 @@ bool op_report_shows(const struct op_report *report, const struct op_profile *pr
 /* The one row of a set that holds only a sum. */
 #define OP_WHOLE_KEY ((struct op_row_key){ 0, OP_NONE, OP_NONE })
 
-/* Makes the columns' totals row 0 of an empty set. */
-OP_MUST_CHECK struct op_error *op_report_totals(const struct op_profile *profile,
-						struct op_rows *whole);
+/* Appends FILE:LINE, escaped; the file has its directory only with --long-filenames. */
+void op_report_write_position(struct op_report *report, struct op_source_position position);
+
+/* How many bursts were taken, by the ledger. */
+uint64_t op_report_bursts(const struct op_profile *profile);
 
 /* For output that has no preamble: its notes go to standard error. */
 OP_MUST_CHECK struct op_error *op_report_say_notes(const struct op_report *report);

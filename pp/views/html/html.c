@@ -2,9 +2,8 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
-#include "pp/annotate/annotation.h"
 #include "pp/profile/calls/calls.h"
-#include "pp/profile/ledger.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/views/html/html.h"
 #include "pp/views/json/session.h"
 #include "pp/views/tables/pairing.h"
@@ -19,16 +18,16 @@ static const char data_marker[] = "@PROFILE@";
 static struct op_error *write_images(struct op_json *json, const struct op_profile *profile)
 {
 	OP_AUTO_FREE bool *is_application =
-		calloc(profile->session.images.count + 1, sizeof *is_application);
+		calloc(profile->images.count + 1, sizeof *is_application);
 	if (!is_application)
 		return op_error_no_memory();
-	OP_VEC_EACH(stack, &profile->session.stacks)
+	OP_VEC_EACH(stack, &profile->stacks)
 		is_application[op_profile_stack_application(profile, stack)] = true;
 
 	op_json_open(json, "images", '[');
-	for (uint32_t id = 0; id < profile->session.images.count; id++) {
-		const enum op_image_kind kind = profile->session.images.items[id].kind;
-		const bool shown = profile->image_names[id].sampled || is_application[id];
+	for (uint32_t id = 0; id < profile->images.count; id++) {
+		const enum op_image_kind kind = op_profile_image(profile, id)->kind;
+		const bool shown = profile->images.items[id].sampled || is_application[id];
 		op_json_open(json, NULL, '{');
 		op_json_string(json, "path", shown ? op_profile_image_name(profile, id, true) : "");
 		op_json_string(json, "name",
@@ -63,12 +62,12 @@ static void write_key(struct op_json *json, uint64_t key)
 static struct op_error *write_keys(struct op_json *json, const struct op_profile *profile,
 				   const struct op_profile *other)
 {
-	OP_AUTO_FREE uint64_t *images = calloc(profile->session.images.count + 1, sizeof *images);
+	OP_AUTO_FREE uint64_t *images = calloc(profile->images.count + 1, sizeof *images);
 	if (!images)
 		return op_error_no_memory();
 	OP_TRY(op_pairing_key_images(profile, other, images));
 	op_json_open(json, "imageKeys", '[');
-	for (size_t id = 0; id < profile->session.images.count; id++)
+	for (size_t id = 0; id < profile->images.count; id++)
 		write_key(json, images[id]);
 	op_json_close(json, ']');
 
@@ -82,10 +81,10 @@ static struct op_error *write_keys(struct op_json *json, const struct op_profile
 	return NULL;
 }
 
-static void write_spans(struct op_json *json, const struct op_session *session)
+static void write_spans(struct op_json *json, const struct op_profile *profile)
 {
 	op_json_open(json, "spans", '[');
-	OP_VEC_EACH(span, &session->spans) {
+	OP_VEC_EACH(span, &profile->spans) {
 		const uint64_t offset_ns =
 			span->wall_clock_set ? (uint64_t)span->wall_offset_ns : 0;
 		op_json_open(json, NULL, '{');
@@ -98,12 +97,10 @@ static void write_spans(struct op_json *json, const struct op_session *session)
 	op_json_close(json, ']');
 }
 
-static struct op_error *write_ledger(struct op_json *json, const struct op_session *session)
+static void write_ledger(struct op_json *json, const struct op_profile *profile)
 {
-	OP_LOCAL(op_ledger_entries) entries = { 0 };
-	OP_TRY(op_ledger_entries(session, &entries));
 	op_json_open(json, "account", '[');
-	OP_VEC_EACH(entry, &entries) {
+	OP_VEC_EACH(entry, &profile->ledger) {
 		if (!entry->value && entry->item > OP_LEDGER_STORED)
 			continue;
 		op_json_open(json, NULL, '{');
@@ -114,7 +111,6 @@ static struct op_error *write_ledger(struct op_json *json, const struct op_sessi
 		op_json_close(json, '}');
 	}
 	op_json_close(json, ']');
-	return NULL;
 }
 
 /* Stacks that differ only in addresses, threads or CPUs are one to the page. */
@@ -142,12 +138,12 @@ static struct op_error *write_stacks(struct op_json *json, const struct op_profi
 				     const struct op_calls *calls)
 {
 	OP_LOCAL_TABLE(struct page_stack) stacks = { 0 };
-	OP_VEC_EACH(stack, &profile->session.stacks) {
-		const uint32_t id = stack->key.context;
-		const struct op_context *context = &profile->session.contexts.items[id].key;
+	OP_VEC_EACH(stack, &profile->stacks) {
+		const struct op_profile_context *context =
+			&profile->contexts.items[stack->key.context];
 		const struct page_stack_key key = { op_calls_leaf(calls, stack),
 						    op_profile_stack_application(profile, stack),
-						    profile->context_columns[id], context->span };
+						    context->column, context->span };
 		struct page_stack *row = op_table_put(&stacks, &key);
 		if (!row)
 			return op_error_no_memory();
@@ -181,7 +177,7 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	OP_LOCAL(op_strings) preamble = { 0 };
 	OP_TRY(op_calls_build(profile, op_report_has(report, OP_OPTION_INLINE), &calls));
 	OP_TRY(op_profile_preamble(profile, &preamble));
-	OP_TRY(op_annotation_note_skid(profile, &preamble));
+	OP_TRY(op_profile_note_skid(profile, &preamble));
 	op_json_open(json, name, '{');
 	if (profile == report->profile)
 		OP_TRY(op_html_code(json, report));
@@ -189,13 +185,13 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	op_json_strings(json, "preamble", &preamble);
 	op_json_boolean(json, "hasStacks", profile->has_stacks);
 	OP_TRY(op_json_session(json, profile));
-	OP_TRY(write_ledger(json, &profile->session));
+	write_ledger(json, profile);
 	OP_TRY(write_images(json, profile));
 	write_functions(json, profile);
 	if (report->baseline)
 		OP_TRY(write_keys(json, profile,
 				  profile == report->profile ? report->baseline : report->profile));
-	write_spans(json, &profile->session);
+	write_spans(json, profile);
 	OP_TRY(write_stacks(json, profile, &calls));
 	op_json_close(json, '}');
 	return NULL;

@@ -25,7 +25,8 @@ static void write_shares(struct writer *w, const char *const names[2],
 	op_json_close(&w->json, ']');
 	op_json_open(&w->json, names[1], '[');
 	for (uint32_t column = 0; column < profile->columns.count; column++)
-		op_json_real(&w->json, NULL, op_report_percent(profile, row, whole, column));
+		op_json_real(&w->json, NULL,
+			     op_report_percent(profile, op_row_tally(row, column), whole, column));
 	op_json_close(&w->json, ']');
 	op_report_write_pending(w->report);
 }
@@ -38,13 +39,13 @@ static void write_image(struct writer *w, const struct op_image_table *table, ui
 {
 	const struct op_profile *profile = w->report->profile;
 	const uint32_t id = op_image_table_image(table, row);
-	const struct op_identity *identity = &profile->session.images.items[id].identity;
+	const struct op_identity *identity = &op_profile_image(profile, id)->identity;
 	char build_id[2 * OP_BUILD_ID_MAX + 1];
 	op_text_hex(identity->build_id, identity->build_id_size, build_id);
 	op_json_string(&w->json, "image", op_profile_image_name(profile, id, true));
 	op_json_string(&w->json, "build_id", *build_id ? build_id : NULL);
 	write_shares(w, self_names, profile, (struct op_row_ref){ &table->rows, row },
-		     (struct op_row_ref){ &table->whole, 0 });
+		     OP_ALL_SAMPLES);
 }
 
 static struct op_error *write_applications(struct writer *w)
@@ -104,36 +105,31 @@ static void open_symbol(struct writer *w, const struct op_symbol_row *listed)
 static void write_details(struct writer *w, const struct op_symbol_table *table,
 			  const struct op_symbol_row *listed)
 {
-	const struct op_row_ids details = op_children_of(&table->details_of, listed->self.row);
-	op_rows_sort_by_subject(&table->details, details);
+	const struct op_rows *rows = &table->functions.details;
+	const struct op_row_ids details = op_symbol_table_details(table, listed);
 	op_json_open(&w->json, "details", '[');
 	OP_VEC_EACH(detail, &details) {
 		op_json_open(&w->json, NULL, '{');
-		write_place(w, op_shown_place_of_offset(
-				       w->report, table->profile, op_symbol_row_image(listed),
-				       table->details.rows.items[*detail].key.subject));
-		write_shares(w, self_names, table->profile,
-			     (struct op_row_ref){ &table->details, *detail },
-			     (struct op_row_ref){ &table->whole, 0 });
+		write_place(w, op_shown_place_of_offset(w->report, table->profile,
+							op_symbol_row_image(listed),
+							rows->rows.items[*detail].key.subject));
+		write_shares(w, self_names, table->profile, (struct op_row_ref){ rows, *detail },
+			     table->whole);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
 }
 
 static void write_arcs(struct writer *w, const char *name, const struct op_symbol_table *table,
-		       const struct op_rows *arcs, struct op_row_ids ids)
+		       struct op_arcs arcs)
 {
-	op_rows_sort_by_weight(arcs, table->profile->columns.items[0].weight, ids);
 	op_json_open(&w->json, name, '[');
-	OP_VEC_EACH(id, &ids) {
-		const struct op_row_key *key = &arcs->rows.items[*id].key;
-		if (key->owner == OP_ARC_SELF)
+	for (size_t at = 0; at < arcs.ids.count; at++) {
+		if (op_arc_is_self(arcs, at))
 			continue;
-		const struct op_symbol_row other =
-			op_symbol_table_row(table, (uint32_t)key->subject);
+		const struct op_symbol_row other = op_symbol_table_arc(table, arcs, at);
 		open_symbol(w, &other);
-		write_shares(w, self_names, table->profile, (struct op_row_ref){ arcs, *id },
-			     (struct op_row_ref){ &table->whole, 0 });
+		write_shares(w, self_names, table->profile, other.self, table->whole);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
@@ -142,10 +138,9 @@ static void write_arcs(struct writer *w, const char *name, const struct op_symbo
 static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 {
 	const struct op_report_options *options = w->report->options;
-	const struct op_row_ref whole = { &table->whole, 0 };
+	const struct op_row_ref whole = table->whole;
 	op_json_open(&w->json, "symbols", '[');
 	OP_VEC_EACH(listed, &table->shown) {
-		const uint32_t row = listed->self.row;
 		open_symbol(w, listed);
 		write_shares(w, self_names, table->profile, listed->self, whole);
 		if (options->has[OP_OPTION_INCLUSIVE])
@@ -153,10 +148,10 @@ static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 		if (options->has[OP_OPTION_DETAILS])
 			write_details(w, table, listed);
 		if (options->has[OP_OPTION_CALLGRAPH]) {
-			write_arcs(w, "callers", table, &table->callers,
-				   op_children_of(&table->callers_of, row));
-			write_arcs(w, "callees", table, &table->callees,
-				   op_children_of(&table->callees_of, row));
+			write_arcs(w, "callers", table,
+				   op_symbol_table_arcs(table, listed, OP_CALLERS));
+			write_arcs(w, "callees", table,
+				   op_symbol_table_arcs(table, listed, OP_CALLEES));
 		}
 		op_json_close(&w->json, '}');
 	}
@@ -166,13 +161,12 @@ static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 /* Flat, with depths: readers limit how deep a document may nest. */
 static void write_tree(struct writer *w, const struct op_call_tree *tree)
 {
-	const struct op_row_ref whole = { &tree->whole, 0 };
 	op_json_open(&w->json, "tree", '[');
 	OP_VEC_EACH(node, &tree->shown) {
-		open_symbol(w, &node->listed);
+		open_symbol(w, node);
 		op_json_integer(&w->json, "depth", node->depth);
-		write_shares(w, self_names, w->report->profile, node->listed.self, whole);
-		write_shares(w, total_names, w->report->profile, node->listed.total, whole);
+		write_shares(w, self_names, w->report->profile, node->self, OP_ALL_SAMPLES);
+		write_shares(w, total_names, w->report->profile, node->total, OP_ALL_SAMPLES);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
@@ -189,10 +183,10 @@ static struct op_error *write_pairs(struct writer *w, const struct op_pairing *p
 		open_symbol(w, listed);
 		write_shares(w, self_names, w->report->profile,
 			     (struct op_row_ref){ &pairing->after, pair },
-			     (struct op_row_ref){ &pairing->tables[1].whole, 0 });
+			     pairing->tables[1].whole);
 		write_shares(w, baseline_names, w->report->baseline,
 			     (struct op_row_ref){ &pairing->before, pair },
-			     (struct op_row_ref){ &pairing->tables[0].whole, 0 });
+			     pairing->tables[0].whole);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');

@@ -1,14 +1,6 @@
 #include "pp/views/json/session.h"
 
-#include "pp/profile/ledger.h"
-
-void op_json_strings(struct op_json *json, const char *name, const struct op_strings *strings)
-{
-	op_json_open(json, name, '[');
-	OP_VEC_EACH(text, strings)
-		op_json_string(json, NULL, *text);
-	op_json_close(json, ']');
-}
+#include "pp/profile/messages/preamble.h"
 
 static void write_recording(struct op_json *json, const struct op_recording *recording)
 {
@@ -27,12 +19,18 @@ static void write_recording(struct op_json *json, const struct op_recording *rec
 	op_json_close(json, '}');
 }
 
-static void write_class(struct op_json *json, const char *name, uint32_t number)
+/* Each key that can make columns is a member, which is null in a column that lacks it. */
+static void write_labels(struct op_json *json, const struct op_profile *profile, uint32_t set)
 {
-	if (number == OP_NONE)
-		op_json_string(json, name, NULL);
-	else
-		op_json_integer(json, name, number);
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++) {
+		struct op_label label = { 0 };
+		if (!op_label_types[key].separate)
+			continue;
+		if (op_labels_find(profile->labels, set, key, &label) && !label.text)
+			op_json_integer(json, op_label_types[key].name, label.number);
+		else
+			op_json_string(json, op_label_types[key].name, label.text);
+	}
 }
 
 static const char *sampling_name(enum op_sampling sampling)
@@ -61,22 +59,18 @@ static void write_column(struct op_json *json, const struct op_profile *profile,
 	op_json_boolean(json, "estimate",
 			event->sampling == OP_SAMPLING_TIMER_LED ||
 				event->sampling == OP_SAMPLING_EMULATED);
-	write_class(json, "tgid", column->key.tgid);
-	write_class(json, "tid", column->key.tid);
-	write_class(json, "cpu", column->key.cpu);
+	write_labels(json, profile, column->key.labels);
 	op_json_integer(json, "samples", column->total.samples);
 	op_json_integer(json, "period", column->total.period);
 	op_json_close(json, '}');
 }
 
-static struct op_error *write_ledger(struct op_json *json, const struct op_session *session)
+static void write_ledger(struct op_json *json, const struct op_profile *profile)
 {
-	OP_LOCAL(op_ledger_entries) entries = { 0 };
-	OP_TRY(op_ledger_entries(session, &entries));
 	uint64_t lost = 0;
 	uint64_t filtered = 0;
 	op_json_open(json, "ledger", '{');
-	OP_VEC_EACH(entry, &entries) {
+	OP_VEC_EACH(entry, &profile->ledger) {
 		if (entry->name)
 			op_json_integer(json, entry->name, entry->value);
 		lost += op_ledger_is_loss(entry->item) ? entry->value : 0;
@@ -85,7 +79,6 @@ static struct op_error *write_ledger(struct op_json *json, const struct op_sessi
 	op_json_integer(json, "filtered", filtered);
 	op_json_integer(json, "lost", lost);
 	op_json_close(json, '}');
-	return NULL;
 }
 
 struct op_error *op_json_session(struct op_json *json, const struct op_profile *profile)
@@ -94,14 +87,15 @@ struct op_error *op_json_session(struct op_json *json, const struct op_profile *
 	OP_TRY(op_profile_notes(profile, &notes));
 	op_json_strings(json, "sessions", &profile->session_paths);
 	op_json_open(json, "recordings", '[');
-	OP_VEC_EACH(recording, &profile->session.recordings)
+	OP_VEC_EACH(recording, &profile->recordings)
 		write_recording(json, recording);
 	op_json_close(json, ']');
-	op_json_real(json, "seconds", op_ledger_seconds(&profile->session));
+	op_json_real(json, "seconds", op_profile_seconds(profile));
 	op_json_strings(json, "notes", &notes);
 	op_json_open(json, "columns", '[');
 	OP_VEC_EACH(column, &profile->columns)
 		write_column(json, profile, column);
 	op_json_close(json, ']');
-	return write_ledger(json, &profile->session);
+	write_ledger(json, profile);
+	return NULL;
 }

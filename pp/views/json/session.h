@@ -7,5 +7,3 @@
 /* Adds sessions, recordings, notes, columns and ledger to the open object. */
 OP_MUST_CHECK struct op_error *op_json_session(struct op_json *json,
 					       const struct op_profile *profile);
-
-void op_json_strings(struct op_json *json, const char *name, const struct op_strings *strings);

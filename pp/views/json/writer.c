@@ -57,6 +57,14 @@ void op_json_string(struct op_json *json, const char *name, const char *text)
 	op_buffer_u8(out, '"');
 }
 
+void op_json_strings(struct op_json *json, const char *name, const struct op_strings *strings)
+{
+	op_json_open(json, name, '[');
+	OP_VEC_EACH(text, strings)
+		op_json_string(json, NULL, *text);
+	op_json_close(json, ']');
+}
+
 void op_json_integer(struct op_json *json, const char *name, uint64_t value)
 {
 	begin_member(json, name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libop/base/buffer.h"
+#include "libop/base/text.h"
 
 struct op_json {
 	struct op_buffer *out;
@@ -16,6 +17,7 @@ void op_json_close(struct op_json *json, char bracket);
 
 /* NULL becomes null. A byte that is not UTF-8 becomes the four characters \xNN. */
 void op_json_string(struct op_json *json, const char *name, const char *text);
+void op_json_strings(struct op_json *json, const char *name, const struct op_strings *strings);
 void op_json_integer(struct op_json *json, const char *name, uint64_t value);
 void op_json_real(struct op_json *json, const char *name, double value);
 void op_json_boolean(struct op_json *json, const char *name, bool value);

@@ -1,6 +1,6 @@
 #include "pp/views/live/snapshot.h"
 
-#include "pp/profile/ledger.h"
+#include "pp/profile/load/load.h"
 
 void op_live_snapshot_release(struct op_live_snapshot *snapshot)
 {
@@ -22,13 +22,12 @@ static struct op_error *add_count(struct op_live_snapshot *snapshot, struct op_p
 	OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset, &function));
 	if (!op_symbol_filter_passes(&options->filter, profile, function))
 		return NULL;
-	const uint32_t column = profile->context_columns[count->key.context];
+	const uint32_t column = op_profile_column_of(profile, count->key.context);
 	const char *symbol = op_profile_function_name(profile, function);
 	const char *title = profile->columns.items[column].title;
-	const struct op_live_snapshot_key key = {
-		profile->session.image_ids.items[count->key.image].key,
-		op_checksum_of(title, strlen(title)), op_checksum_of(symbol, strlen(symbol))
-	};
+	const struct op_live_snapshot_key key = { profile->images.items[count->key.image].key,
+						  op_checksum_of(title, strlen(title)),
+						  op_checksum_of(symbol, strlen(symbol)) };
 
 	struct op_live_snapshot_row *row = op_table_put(&snapshot->rows, &key);
 	if (!row)
@@ -62,18 +61,17 @@ struct op_error *op_live_snapshot_update(struct op_live_snapshot *snapshot,
 {
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&options->request, messages, &profile));
-	const struct op_session *session = &profile->session;
 	OP_LOCAL(op_live_snapshot) next = { .start_boot_ns = UINT64_MAX };
 	OP_TRY(op_text_set(&next.session_dir, profile->session_dir));
 	OP_VEC_EACH(column, &profile->columns)
 		OP_TRY(op_vec_push(&next.columns, *column));
-	OP_VEC_EACH(count, &session->counts)
+	OP_VEC_EACH(count, &profile->counts)
 		OP_TRY(add_count(&next, profile, options, count));
-	OP_VEC_EACH(span, &session->spans)
+	OP_VEC_EACH(span, &profile->spans)
 		next.start_boot_ns = OP_MIN(next.start_boot_ns, span->start_boot_ns);
-	OP_VEC_EACH(row, &session->ledger)
-		next.lost += op_ledger_is_loss(row->key.item) ? row->value : 0;
-	next.seconds = next.recent_seconds = op_ledger_seconds(session);
+	OP_VEC_EACH(entry, &profile->ledger)
+		next.lost += op_ledger_is_loss(entry->item) ? entry->value : 0;
+	next.seconds = next.recent_seconds = op_profile_seconds(profile);
 	if (next.start_boot_ns == snapshot->start_boot_ns)
 		subtract(&next, snapshot);
 

@@ -3,16 +3,10 @@
 
 #include "pp/views/tables/symbol_table.h"
 
-struct op_call_tree_node {
-	struct op_symbol_row listed;
-	uint32_t depth;
-};
-
 struct op_call_tree {
-	struct op_rows totals; /* subject: a function */
-	struct op_rows self;   /* with the same ids. Bottom up, only the roots have any */
-	struct op_rows whole;
-	OP_VEC(struct op_call_tree_node) shown; /* each node before its children */
+	struct op_rows totals;       /* subject: a function */
+	struct op_rows self;         /* with the same ids. Bottom up, only the roots have any */
+	struct op_symbol_list shown; /* each node before its children */
 };
 
 /* *tree starts as zeroes, must not move, and is released by the caller even after an error. */

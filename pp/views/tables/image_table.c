@@ -3,8 +3,8 @@
 struct op_error *op_image_table_build(const struct op_report *report, struct op_image_table *table)
 {
 	const struct op_profile *profile = report->profile;
-	OP_VEC_EACH(count, &profile->session.counts) {
-		const uint32_t column = profile->context_columns[count->key.context];
+	OP_VEC_EACH(count, &profile->counts) {
+		const uint32_t column = op_profile_column_of(profile, count->key.context);
 		const uint32_t owner =
 			op_profile_owner(profile, count->key.context, count->key.image);
 		uint32_t application = 0;
@@ -14,14 +14,12 @@ struct op_error *op_image_table_build(const struct op_report *report, struct op_
 				   (struct op_row_key){ count->key.image, owner, application },
 				   column, count->tally, NULL));
 	}
-	OP_TRY(op_report_totals(profile, &table->whole));
 	return op_children_build(&table->rows, table->rows.rows.count, &table->children);
 }
 
 void op_image_table_release(struct op_image_table *table)
 {
 	op_rows_release(&table->rows);
-	op_rows_release(&table->whole);
 	op_children_release(&table->children);
 }
 
@@ -58,8 +56,7 @@ struct op_row_ids op_image_table_shown(const struct op_report *report,
 	struct op_row_ids shown = { all.items, 0 };
 	OP_VEC_EACH(row, &all)
 		if (op_report_shows(report, report->profile,
-				    (struct op_row_ref){ &table->rows, *row },
-				    (struct op_row_ref){ &table->whole, 0 }))
+				    (struct op_row_ref){ &table->rows, *row }, OP_ALL_SAMPLES))
 			shown.items[shown.count++] = *row;
 	struct ordering ordering = { report, table };
 	if (shown.count > 1)

@@ -7,7 +7,6 @@
  * images that are filed under them. Children are in the order to show. */
 struct op_image_table {
 	struct op_rows rows;
-	struct op_rows whole;
 	struct op_children children;
 };
 

@@ -24,8 +24,7 @@ static struct op_error *check_columns(const struct op_profile *before,
 		OP_TRY(op_pairing_check_events(op_column_event(before, a),
 					       op_column_event(after, b)));
 		alike = after->columns.count == 1 ||
-			(a->key.tgid == b->key.tgid && a->key.tid == b->key.tid &&
-			 a->key.cpu == b->key.cpu);
+			!op_columns_compare_labels(before, a, after, b);
 	}
 	if (alike)
 		return NULL;
@@ -39,9 +38,9 @@ static uint64_t hash_of(const char *text)
 }
 
 /* A name that holds from one run and build to the next. */
-static const char *lasting_name(const struct op_profile *profile, size_t id)
+static const char *lasting_name(const struct op_profile *profile, uint32_t id)
 {
-	const struct op_image *image = &profile->session.images.items[id];
+	const struct op_image *image = op_profile_image(profile, id);
 	if (image->kind == OP_IMAGE_ANON)
 		return "[anon]";
 	if (image->kind == OP_IMAGE_KERNEL)
@@ -57,12 +56,12 @@ struct op_error *op_pairing_key_images(const struct op_profile *profile,
 		uint64_t key;
 	};
 	OP_LOCAL_TABLE(struct path) theirs = { 0 };
-	for (size_t i = 0; i < other->session.images.count; i++) {
+	for (uint32_t i = 0; i < other->images.count; i++) {
 		const uint64_t key = hash_of(lasting_name(other, i));
-		if (other->image_names[i].sampled && !op_table_put(&theirs, &key))
+		if (other->images.items[i].sampled && !op_table_put(&theirs, &key))
 			return op_error_no_memory();
 	}
-	for (size_t i = 0; i < profile->session.images.count; i++) {
+	for (uint32_t i = 0; i < profile->images.count; i++) {
 		keys[i] = hash_of(lasting_name(profile, i));
 		if (!op_table_find(&theirs, &keys[i]))
 			keys[i] = hash_of(op_text_base_name(lasting_name(profile, i)));
@@ -99,7 +98,7 @@ static struct op_error *add_side(struct op_pairing *pairing, bool later)
 	const struct op_profile *profile = table->profile;
 	struct op_rows *own = later ? &pairing->after : &pairing->before;
 	struct op_rows *other = later ? &pairing->before : &pairing->after;
-	OP_AUTO_FREE uint64_t *images = calloc(profile->session.images.count + 1, sizeof *images);
+	OP_AUTO_FREE uint64_t *images = calloc(profile->images.count + 1, sizeof *images);
 	if (!images)
 		return op_error_no_memory();
 	OP_TRY(op_pairing_key_images(profile, pairing->tables[!later].profile, images));
@@ -128,11 +127,11 @@ struct op_change op_pairing_change(const struct op_pairing *pairing, uint32_t pa
 	const struct op_symbol_table *tables = pairing->tables;
 	struct op_change change = {
 		.before = op_report_percent(tables[0].profile,
-					    (struct op_row_ref){ &pairing->before, pair },
-					    (struct op_row_ref){ &tables[0].whole, 0 }, column),
+					    op_rows_tally(&pairing->before, pair, column),
+					    tables[0].whole, column),
 		.after = op_report_percent(tables[1].profile,
-					   (struct op_row_ref){ &pairing->after, pair },
-					   (struct op_row_ref){ &tables[1].whole, 0 }, column),
+					   op_rows_tally(&pairing->after, pair, column),
+					   tables[1].whole, column),
 	};
 	if (change.before > 0)
 		change.relative = 100 * (change.after - change.before) / change.before;

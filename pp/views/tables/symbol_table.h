@@ -1,6 +1,7 @@
 /* The figures of every view that lists symbols. */
 #pragma once
 
+#include "pp/profile/calls/function_table.h"
 #include "pp/views/view.h"
 
 /* A function under an application, with its samples. */
@@ -9,8 +10,8 @@ struct op_symbol_row {
 	uint32_t function;
 	uint32_t owner;
 	struct op_row_ref self;
-	struct op_row_ref
-		total; /* with its callees; the same as `self` if those were not asked for */
+	struct op_row_ref total; /* with its callees; `self` if those were not asked for */
+	uint32_t depth;          /* in a call tree */
 };
 
 struct op_symbol_list {
@@ -24,19 +25,12 @@ static inline void op_symbol_list_release(struct op_symbol_list *list)
 	op_vec_release(list);
 }
 
-/* The owner in the key of a function's own samples among its callees. */
-#define OP_ARC_SELF 0
-
 struct op_symbol_table {
 	struct op_profile *profile;
-	struct op_rows self;         /* subject: a function */
-	struct op_rows totals;       /* with --inclusive; a row has the same id as in `self` */
-	struct op_rows whole;        /* row 0: what percentages are shares of */
+	struct op_function_table functions;
 	struct op_symbol_list shown; /* in order */
-
-	/* The parents of these are rows of `self`. A subject is an offset, or a row of `self`. */
-	struct op_rows details, callers, callees;
-	struct op_children details_of, callers_of, callees_of;
+	struct op_row_ref whole;     /* what percentages are shares of */
+	struct op_rows remaining;    /* the sum of the symbols that pass a filter */
 };
 
 /* *table starts as zeroes, must not move, and is released by the caller even after an error.
@@ -46,7 +40,33 @@ OP_MUST_CHECK struct op_error *op_symbol_table_build(const struct op_report *rep
 						     struct op_symbol_table *table);
 void op_symbol_table_release(struct op_symbol_table *table);
 
-struct op_symbol_row op_symbol_table_row(const struct op_symbol_table *table, uint32_t row);
+enum op_arc_side {
+	OP_CALLERS,
+	OP_CALLEES, /* one of these arcs holds the symbol's own samples */
+};
+
+/* The calls to or from one symbol. The subject of each is the table's row at its other end. */
+struct op_arcs {
+	const struct op_rows *rows;
+	struct op_row_ids ids;
+};
+
+/* With --callgraph, for a symbol that is shown. The heaviest come first. */
+struct op_arcs op_symbol_table_arcs(const struct op_symbol_table *table,
+				    const struct op_symbol_row *symbol, enum op_arc_side side);
+
+/* The symbol at the other end of the arc at a position, with the arc's samples as its `self`. */
+struct op_symbol_row op_symbol_table_arc(const struct op_symbol_table *table, struct op_arcs arcs,
+					 size_t at);
+
+static inline bool op_arc_is_self(struct op_arcs arcs, size_t at)
+{
+	return arcs.rows->rows.items[arcs.ids.items[at]].key.owner == OP_ARC_SELF;
+}
+
+/* With --details: a symbol's rows in table->functions.details, by address. */
+struct op_row_ids op_symbol_table_details(const struct op_symbol_table *table,
+					  const struct op_symbol_row *symbol);
 
 /* Puts a list in the order of --sort and --reverse-sort. */
 void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *listing);

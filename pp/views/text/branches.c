@@ -28,9 +28,9 @@ static void jumps_release(struct jumps *jumps)
 	op_table_release(&jumps->table);
 }
 
-static struct op_error *gather(const struct op_session *session, struct jumps *jumps)
+static struct op_error *gather(const struct op_profile *profile, struct jumps *jumps)
 {
-	OP_VEC_EACH(branch, &session->branches) {
+	OP_VEC_EACH(branch, &profile->branches) {
 		const struct jump_key key = { branch->key.from, branch->key.to,
 					      branch->key.from_image, branch->key.to_image };
 		struct jump *jump = op_table_put(&jumps->table, &key);
@@ -41,16 +41,16 @@ static struct op_error *gather(const struct op_session *session, struct jumps *j
 		jump->mispredicted += branch->mispredicted;
 		jumps->taken += branch->taken;
 		jumps->judged |= branch->judged > 0;
-		const uint32_t event = session->contexts.items[branch->key.context].key.event;
-		const bool emulated = session->events.items[event].sampling == OP_SAMPLING_EMULATED;
+		const struct op_event *event = profile->contexts.items[branch->key.context].event;
+		const bool emulated = event->sampling == OP_SAMPLING_EMULATED;
 		jumps->emulated |= emulated;
 		jumps->recorded |= !emulated;
 	}
 	if (!jumps->taken)
 		return op_error_suggest(
 			op_error_new("the session has no branch records"),
-			op_session_ledger_total(session, OP_LEDGER_BURST_TARGET_NS) ||
-					op_session_ledger_total(session, OP_LEDGER_BURST_COST_NS)
+			op_profile_ledger_total(profile, OP_LEDGER_BURST_TARGET_NS) ||
+					op_profile_ledger_total(profile, OP_LEDGER_BURST_COST_NS)
 				? "opreport --stats says why bursts were not taken"
 				: "record with operf --branches or opcontrol --branches");
 	if (jumps->emulated && jumps->recorded)
@@ -83,7 +83,7 @@ static struct op_error *write_end(struct op_report *report, uint32_t image, uint
 	OP_TRY(op_profile_binary(profile, image, &binary));
 	op_escape_text(text, op_report_image_name(report, profile, image));
 	uint64_t vaddr = 0;
-	if (profile->session.images.items[image].kind == OP_IMAGE_UNKNOWN ||
+	if (op_profile_image(profile, image)->kind == OP_IMAGE_UNKNOWN ||
 	    offset == OP_OFFSET_OTHER || !op_binary_vaddr(binary, offset, &vaddr))
 		return NULL;
 	op_buffer_u8(text, ':');
@@ -98,10 +98,8 @@ static struct op_error *write_end(struct op_report *report, uint32_t image, uint
 	if (op_report_has(report, OP_OPTION_DEBUG_INFO) &&
 	    op_binary_position(binary, vaddr, &position) && position.file) {
 		op_buffer_printf(text, " (");
-		op_escape_text(text, op_report_has(report, OP_OPTION_LONG_FILENAMES)
-					     ? position.file
-					     : op_text_base_name(position.file));
-		op_buffer_printf(text, ":%" PRIu32 ")", position.line);
+		op_report_write_position(report, position);
+		op_buffer_u8(text, ')');
 	}
 	return NULL;
 }
@@ -137,9 +135,7 @@ static struct op_error *write_jump(struct op_report *report, const struct jumps 
 
 static struct op_error *warn_of_few_bursts(const struct op_profile *profile)
 {
-	uint64_t bursts = 0;
-	OP_VEC_EACH(row, &profile->session.ledger)
-		bursts += op_ledger_is_burst_end(row->key.item) ? row->value : 0;
+	const uint64_t bursts = op_report_bursts(profile);
 	if (!bursts || bursts >= FEW_BURSTS)
 		return NULL;
 	return op_profile_warn(profile,
@@ -151,7 +147,7 @@ static struct op_error *warn_of_few_bursts(const struct op_profile *profile)
 struct op_error *op_view_branches(struct op_report *report)
 {
 	OP_LOCAL(jumps) jumps = { 0 };
-	OP_TRY(gather(&report->profile->session, &jumps));
+	OP_TRY(gather(report->profile, &jumps));
 	if (jumps.emulated)
 		OP_TRY(warn_of_few_bursts(report->profile));
 	op_vec_sort(&jumps.table, compare_jumps);

@@ -5,13 +5,11 @@ struct op_error *op_view_differential(struct op_report *report)
 {
 	OP_LOCAL(op_pairing) pairing = { 0 };
 	OP_TRY(op_pairing_build(report, &pairing));
-	OP_LOCAL(op_layout) layout = op_layout_for(report);
-	OP_VEC_EACH(listed, &pairing.shown)
-		op_layout_measure(&layout, listed);
-	OP_TRY(op_layout_open(&layout));
+	OP_LOCAL(op_layout) layout = { .report = report };
+	OP_TRY(op_layout_open(&layout, &pairing.shown));
 	OP_VEC_EACH(listed, &pairing.shown) {
-		struct op_table_line line = op_layout_line(
-			&layout, *listed, (struct op_row_ref){ &pairing.tables[1].whole, 0 });
+		struct op_table_line line =
+			op_layout_line(&layout, *listed, pairing.tables[1].whole);
 		line.pairing = &pairing;
 		op_layout_write(&layout, &line);
 	}

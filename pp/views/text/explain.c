@@ -5,12 +5,10 @@ struct op_error *op_view_explain(struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	OP_LOCAL(op_rows) images = { 0 };
-	OP_VEC_EACH(count, &profile->session.counts)
+	OP_VEC_EACH(count, &profile->counts)
 		OP_TRY(op_rows_add(
 			&images, (struct op_row_key){ count->key.image, OP_NONE, OP_NONE },
-			profile->context_columns[count->key.context], count->tally, NULL));
-	OP_LOCAL(op_rows) whole = { 0 };
-	OP_TRY(op_report_totals(profile, &whole));
+			op_profile_column_of(profile, count->key.context), count->tally, NULL));
 	OP_LOCAL(op_children) all = { 0 };
 	OP_TRY(op_children_build(&images, 0, &all));
 	const struct op_row_ids rows = op_children_of(&all, OP_NONE);
@@ -18,7 +16,7 @@ struct op_error *op_view_explain(struct op_report *report)
 
 	OP_VEC_EACH(row, &rows) {
 		if (!op_report_shows(report, profile, (struct op_row_ref){ &images, *row },
-				     (struct op_row_ref){ &whole, 0 }))
+				     OP_ALL_SAMPLES))
 			continue;
 		struct op_binary *binary = NULL;
 		OP_TRY(op_profile_binary(profile, (uint32_t)images.rows.items[*row].key.subject,

@@ -51,7 +51,9 @@ static void write_row(struct op_report *report, const struct op_image_table *tab
 	for (uint32_t column = 0; column < profile->columns.count; column++)
 		op_buffer_printf(
 			&report->text, "%9" PRIu64 " %s ", op_row_tally(row, column).samples,
-			op_format_percent(op_report_percent(profile, row, whole, column), false)
+			op_format_percent(op_report_percent(profile, op_row_tally(row, column),
+							    whole, column),
+					  false)
 				.text);
 	op_escape_text(&report->text,
 		       op_report_image_name(report, profile, op_image_table_image(table, id)));
@@ -73,10 +75,9 @@ struct op_error *op_view_images(struct op_report *report)
 	OP_TRY(op_layout_preamble(report));
 	write_titles(report, "");
 
-	const struct op_row_ref whole = { &table.whole, 0 };
 	const struct op_row_ids applications = op_image_table_shown(report, &table, OP_NONE);
 	OP_VEC_EACH(application, &applications) {
-		write_row(report, &table, *application, whole, "");
+		write_row(report, &table, *application, OP_ALL_SAMPLES, "");
 		if (!has_dependents(&table, *application))
 			continue;
 		const struct op_row_ids images = op_image_table_shown(report, &table, *application);
@@ -85,7 +86,8 @@ struct op_error *op_view_images(struct op_report *report)
 			write_titles(report, "\t");
 		OP_VEC_EACH(image, &images)
 			write_row(report, &table, *image,
-				  op_report_has(report, OP_OPTION_GLOBAL_PERCENT) ? whole : parent,
+				  op_report_has(report, OP_OPTION_GLOBAL_PERCENT) ? OP_ALL_SAMPLES
+										  : parent,
 				  "\t");
 	}
 	return NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
+#include "pp/profile/messages/preamble.h"
 
 enum width {
 	WIDTH_VMA = 9,
@@ -27,15 +28,6 @@ struct op_error *op_layout_preamble(struct op_report *report)
 		op_buffer_u8(&report->text, '\n');
 	}
 	return NULL;
-}
-
-struct op_layout op_layout_for(struct op_report *report)
-{
-	return (struct op_layout){ .report = report,
-				   .self = !op_report_has(report, OP_OPTION_INVERT),
-				   .total = op_report_has(report, OP_OPTION_INCLUSIVE) ||
-					    op_report_has(report, OP_OPTION_TREE),
-				   .difference = report->baseline };
 }
 
 void op_layout_release(struct op_layout *layout)
@@ -126,13 +118,19 @@ static void write_titles(struct op_layout *layout)
 	end_line(layout);
 }
 
-struct op_error *op_layout_open(struct op_layout *layout)
+struct op_error *op_layout_open(struct op_layout *layout, const struct op_symbol_list *rows)
 {
+	const struct op_report_options *options = layout->report->options;
+	layout->self = !options->has[OP_OPTION_INVERT];
+	layout->total = options->has[OP_OPTION_INCLUSIVE] || options->has[OP_OPTION_TREE];
+	layout->difference = layout->report->baseline;
+	OP_VEC_EACH(listed, rows)
+		op_layout_measure(layout, listed);
 	layout->running = calloc(layout->report->profile->columns.count, sizeof *layout->running);
 	if (!layout->running)
 		return op_error_no_memory();
 	OP_TRY(op_layout_preamble(layout->report));
-	if (!op_report_has(layout->report, OP_OPTION_NO_HEADER))
+	if (!options->has[OP_OPTION_NO_HEADER])
 		write_titles(layout);
 	return NULL;
 }
@@ -166,8 +164,7 @@ static void put_share(struct op_layout *layout, size_t width, const struct op_ta
 		      uint32_t column, struct op_tally tally)
 {
 	const struct op_profile *profile = line->listed.profile;
-	const double percent = op_column_percent(&profile->columns.items[column], tally,
-						 op_row_tally(line->whole, column));
+	const double percent = op_report_percent(profile, tally, line->whole, column);
 	put_text(layout, width,
 		 profile == layout->report->baseline ? "---"
 						     : op_format_percent(percent, false).text);
@@ -202,14 +199,10 @@ static void put_source(struct op_layout *layout, struct op_source_position posit
 {
 	struct op_report *report = layout->report;
 	const size_t start = begin_field(layout);
-	if (position.file) {
-		op_escape_text(&report->text, op_report_has(report, OP_OPTION_LONG_FILENAMES)
-						      ? position.file
-						      : op_text_base_name(position.file));
-		op_buffer_printf(&report->text, ":%" PRIu32, position.line);
-	} else {
+	if (position.file)
+		op_report_write_position(report, position);
+	else
 		op_buffer_printf(&report->text, "(no location information)");
-	}
 	end_field(layout, start, WIDTH_SOURCE);
 }
 
@@ -224,7 +217,7 @@ static void put_names(struct op_layout *layout, const struct op_table_line *line
 	if (layout->application)
 		put_text(layout, WIDTH_IMAGE,
 			 op_report_image_name(report, listed->profile, listed->owner));
-	layout->padding += 2 * (size_t)line->depth;
+	layout->padding += 2 * (size_t)listed->depth;
 	put_text(layout, 0, op_profile_function_name(listed->profile, listed->function));
 	if (line->suffix)
 		put_text(layout, 0, line->suffix);

@@ -7,25 +7,25 @@
 /* The preamble, escaped; with --no-header only its notes, on standard error. */
 OP_MUST_CHECK struct op_error *op_layout_preamble(struct op_report *report);
 
-/* Which fields a table has. Call op_layout_measure() on each row, then op_layout_open(). */
+/* Which fields a table has, and its state. Set `report`, and leave the rest zero. */
 struct op_layout {
 	struct op_report *report;
-	bool self, total, difference;
 
 	/* Private. */
-	bool image, application, wide_vma;
+	bool self, total, difference, image, application, wide_vma;
 	const char *first_owner;
 	size_t padding; /* owed before the next field, so that no line ends in spaces */
 	struct op_tally *running;
 };
 
-/* With the fields that the options ask for. */
-struct op_layout op_layout_for(struct op_report *report);
 void op_layout_release(struct op_layout *layout);
+
+/* Makes room for a row that will be written but is not among those given to op_layout_open(). */
 void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *listed);
 
-/* Writes the preamble and the titles. */
-OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout);
+/* Chooses the fields by the options and the rows, and writes the preamble and the titles. */
+OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout,
+					      const struct op_symbol_list *rows);
 
 struct op_table_line {
 	struct op_symbol_row listed;
@@ -35,7 +35,6 @@ struct op_table_line {
 	const struct op_pairing *pairing; /* in a differential table */
 	bool nested;                      /* under a symbol: indented, and without totals */
 	bool nameless;
-	unsigned depth; /* indents the name alone */
 	const char *suffix;
 };
 

@@ -2,8 +2,6 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
-#include "pp/profile/ledger.h"
-#include "pp/profile/options/window.h"
 #include "pp/views/text/layout.h"
 
 static void write_fact(struct op_buffer *text, const char *title, const char *value)
@@ -16,7 +14,6 @@ static void write_fact(struct op_buffer *text, const char *title, const char *va
 static struct op_error *write_heading(struct op_report *report)
 {
 	const struct op_profile *profile = report->profile;
-	const struct op_session *session = &profile->session;
 	OP_VEC_EACH(path, &profile->session_paths)
 		write_fact(&report->text, "Session", *path);
 	const struct op_recording *recording = op_profile_recording(profile);
@@ -24,9 +21,9 @@ static struct op_error *write_heading(struct op_report *report)
 		write_fact(&report->text, "Host", recording->hostname);
 	if (recording && recording->kernel_release)
 		write_fact(&report->text, "Kernel", recording->kernel_release);
-	if (session->spans.count) {
-		op_buffer_printf(&report->text, "Recorded: %.1f s, ", op_ledger_seconds(session));
-		op_window_describe(session, &report->text);
+	if (profile->spans.count) {
+		op_buffer_printf(&report->text, "Recorded: %.1f s, ", op_profile_seconds(profile));
+		op_profile_describe_time(profile, &report->text);
 		op_buffer_u8(&report->text, '\n');
 	}
 	return op_layout_preamble(report);
@@ -46,24 +43,21 @@ static void write_entry(struct op_buffer *text, const struct op_ledger_entry *en
 			 filter ? "left out: " : "", summed ? "" : "note: ", entry->label);
 }
 
-static void write_bursts(struct op_buffer *text, const struct op_session *session,
-			 const struct op_ledger_entries *entries)
+static void write_bursts(struct op_buffer *text, const struct op_profile *profile)
 {
 	const double target_ns =
-		(double)op_session_ledger_total(session, OP_LEDGER_BURST_TARGET_NS);
-	const double cost_ns = (double)op_session_ledger_total(session, OP_LEDGER_BURST_COST_NS);
+		(double)op_profile_ledger_total(profile, OP_LEDGER_BURST_TARGET_NS);
+	const double cost_ns = (double)op_profile_ledger_total(profile, OP_LEDGER_BURST_COST_NS);
 	const double stopped_ns =
-		(double)op_session_ledger_total(session, OP_LEDGER_BURST_STOPPED_NS);
+		(double)op_profile_ledger_total(profile, OP_LEDGER_BURST_STOPPED_NS);
 	if (target_ns + cost_ns <= 0)
 		return;
-	uint64_t bursts = 0;
-	OP_VEC_EACH(entry, entries)
-		bursts += op_ledger_is_burst_end(entry->item) ? entry->value : 0;
+	const uint64_t bursts = op_report_bursts(profile);
 	op_buffer_printf(text,
 			 "\nBranches were found by running ahead:\n%12" PRIu64 " %7s branches\n",
-			 op_session_ledger_total(session, OP_LEDGER_BURST_BRANCHES), "");
+			 op_profile_ledger_total(profile, OP_LEDGER_BURST_BRANCHES), "");
 	op_buffer_printf(text, "%12" PRIu64 " %7s bursts\n", bursts, "");
-	OP_VEC_EACH(entry, entries) {
+	OP_VEC_EACH(entry, &profile->ledger) {
 		const bool ended = op_ledger_is_burst_end(entry->item);
 		if (!entry->value || !(ended || op_ledger_is_burst_skip(entry->item)))
 			continue;
@@ -81,23 +75,21 @@ static void write_bursts(struct op_buffer *text, const struct op_session *sessio
 
 struct op_error *op_view_stats(struct op_report *report)
 {
-	const struct op_session *session = &report->profile->session;
-	OP_LOCAL(op_ledger_entries) entries = { 0 };
-	OP_TRY(op_ledger_entries(session, &entries));
+	const struct op_profile *profile = report->profile;
 	if (!op_report_has(report, OP_OPTION_NO_HEADER))
 		OP_TRY(write_heading(report));
 
-	const uint64_t received = op_session_ledger_total(session, OP_LEDGER_RECEIVED);
-	uint64_t accounted = op_session_ledger_total(session, OP_LEDGER_STORED);
-	OP_VEC_EACH(entry, &entries) {
+	const uint64_t received = op_profile_ledger_total(profile, OP_LEDGER_RECEIVED);
+	uint64_t accounted = op_profile_ledger_total(profile, OP_LEDGER_STORED);
+	OP_VEC_EACH(entry, &profile->ledger) {
 		write_entry(&report->text, entry, received);
 		if (op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item))
 			accounted += entry->value;
 	}
-	write_bursts(&report->text, session, &entries);
+	write_bursts(&report->text, profile);
 	if (accounted == received)
 		return NULL;
-	return op_profile_warn(report->profile,
+	return op_profile_warn(profile,
 			       "WARNING: the ledger does not balance: %" PRIu64
 			       " samples were received, and %" PRIu64 " are accounted for.",
 			       received, accounted);

@@ -9,17 +9,17 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 		calloc(table->profile->columns.count, sizeof *running);
 	if (!running)
 		return op_error_no_memory();
-	const struct op_row_ids details = op_children_of(&table->details_of, line.listed.self.row);
-	op_rows_sort_by_subject(&table->details, details);
+	const struct op_rows *rows = &table->functions.details;
+	const struct op_row_ids details = op_symbol_table_details(table, &line.listed);
 	if (!op_report_has(report, OP_OPTION_GLOBAL_PERCENT))
 		line.whole = line.listed.self;
 	line.running = running;
 	line.nested = line.nameless = true;
 	OP_VEC_EACH(detail, &details) {
-		line.listed.self = (struct op_row_ref){ &table->details, *detail };
-		line.place = op_shown_place_of_offset(
-			report, table->profile, op_symbol_row_image(&line.listed),
-			table->details.rows.items[*detail].key.subject);
+		line.listed.self = (struct op_row_ref){ rows, *detail };
+		line.place = op_shown_place_of_offset(report, table->profile,
+						      op_symbol_row_image(&line.listed),
+						      rows->rows.items[*detail].key.subject);
 		op_layout_write(layout, &line);
 	}
 	return NULL;
@@ -40,7 +40,7 @@ static struct op_error *note_nameless_top(const struct op_symbol_table *table)
 	struct op_binary *binary = NULL;
 	const uint32_t image = op_symbol_row_image(top);
 	OP_TRY(op_profile_binary(profile, image, &binary));
-	const char *fix = profile->session.images.items[image].kind == OP_IMAGE_UNKNOWN
+	const char *fix = op_profile_image(profile, image)->kind == OP_IMAGE_UNKNOWN
 				  ? NULL
 				  : op_binary_fix_for_names(binary);
 	return fix ? op_profile_warn(profile, "Note: the hottest code, in %s, has no names; %s.",
@@ -53,13 +53,10 @@ struct op_error *op_view_symbols(struct op_report *report)
 	OP_LOCAL(op_symbol_table) table = { 0 };
 	OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
 	OP_TRY(note_nameless_top(&table));
-	OP_LOCAL(op_layout) layout = op_layout_for(report);
-	OP_VEC_EACH(listed, &table.shown)
-		op_layout_measure(&layout, listed);
-	OP_TRY(op_layout_open(&layout));
+	OP_LOCAL(op_layout) layout = { .report = report };
+	OP_TRY(op_layout_open(&layout, &table.shown));
 	OP_VEC_EACH(listed, &table.shown) {
-		const struct op_table_line line =
-			op_layout_line(&layout, *listed, (struct op_row_ref){ &table.whole, 0 });
+		const struct op_table_line line = op_layout_line(&layout, *listed, table.whole);
 		op_layout_write(&layout, &line);
 		if (op_report_has(report, OP_OPTION_DETAILS))
 			OP_TRY(write_details(&layout, &table, line));

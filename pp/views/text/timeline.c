@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
-#include "pp/profile/options/window.h"
 #include "pp/views/text/layout.h"
 
 #define ROW_FORMAT "%-20s %-20s %-8s %-8s %-12s "
@@ -39,9 +38,9 @@ static struct op_tally top_tally(const struct op_rows *rows, uint64_t subject, u
 
 static struct op_error *add_up(struct op_profile *profile, struct timeline *timeline)
 {
-	OP_VEC_EACH(count, &profile->session.counts) {
-		const uint32_t span = profile->session.contexts.items[count->key.context].key.span;
-		const uint32_t column = profile->context_columns[count->key.context];
+	OP_VEC_EACH(count, &profile->counts) {
+		const uint32_t span = profile->contexts.items[count->key.context].span;
+		const uint32_t column = op_profile_column_of(profile, count->key.context);
 		uint32_t function = 0;
 		OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset,
 					      &function));
@@ -51,8 +50,7 @@ static struct op_error *add_up(struct op_profile *profile, struct timeline *time
 		OP_TRY(op_rows_add(&timeline->parts, (struct op_row_key){ function, OP_NONE, span },
 				   column, count->tally, NULL));
 	}
-	return op_children_build(&timeline->parts, profile->session.spans.count,
-				 &timeline->parts_of);
+	return op_children_build(&timeline->parts, profile->spans.count, &timeline->parts_of);
 }
 
 static struct op_tally without(struct op_tally whole, struct op_tally part)
@@ -126,7 +124,7 @@ struct op_error *op_view_timeline(struct op_report *report)
 	OP_LOCAL(timeline) timeline = { 0 };
 	OP_TRY(add_up(profile, &timeline));
 	OP_AUTO_FREE struct op_span_bounds *bounds = NULL;
-	OP_TRY(op_window_bounds(&profile->session, &bounds));
+	OP_TRY(op_profile_span_bounds(profile, &bounds));
 
 	OP_TRY(op_layout_preamble(report));
 	for (uint32_t column = 0; column < profile->columns.count; column++) {
@@ -138,7 +136,7 @@ struct op_error *op_view_timeline(struct op_report *report)
 			op_buffer_printf(&report->text, ROW_FORMAT "%-*s%s\n", "since", "until",
 					 "samples", "%", "% elsewhere", IMAGE_COLUMNS, "image name",
 					 "symbol name");
-		for (uint32_t span = 0; span < profile->session.spans.count; span++) {
+		for (uint32_t span = 0; span < profile->spans.count; span++) {
 			write_row(report, &timeline, &bounds[span], span, column);
 			op_report_write_pending(report);
 		}

@@ -6,14 +6,10 @@ struct op_error *op_view_tree(struct op_report *report)
 {
 	OP_LOCAL(op_call_tree) tree = { 0 };
 	OP_TRY(op_call_tree_build(report, &tree));
-	OP_LOCAL(op_layout) layout = op_layout_for(report);
-	OP_VEC_EACH(node, &tree.shown)
-		op_layout_measure(&layout, &node->listed);
-	OP_TRY(op_layout_open(&layout));
+	OP_LOCAL(op_layout) layout = { .report = report };
+	OP_TRY(op_layout_open(&layout, &tree.shown));
 	OP_VEC_EACH(node, &tree.shown) {
-		struct op_table_line line = op_layout_line(&layout, node->listed,
-							   (struct op_row_ref){ &tree.whole, 0 });
-		line.depth = node->depth;
+		const struct op_table_line line = op_layout_line(&layout, *node, OP_ALL_SAMPLES);
 		op_layout_write(&layout, &line);
 	}
 	return NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
+#include "pp/profile/messages/preamble.h"
 
 static void escape(struct op_buffer *out, const char *text)
 {

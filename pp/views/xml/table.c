@@ -2,6 +2,18 @@
 
 #include "pp/profile/calls/calls.h"
 
+static uint32_t label_of(const struct op_profile *profile, const struct op_column *column,
+			 enum op_label_key key)
+{
+	return op_profile_label(profile, column->key.labels, key);
+}
+
+static uint32_t class_of(const struct op_profile *profile, const struct op_xml_table *table,
+			 uint32_t context)
+{
+	return table->column_classes[op_profile_column_of(profile, context)];
+}
+
 static struct op_error *find_classes(const struct op_profile *profile, struct op_xml_table *table)
 {
 	table->column_classes = calloc(profile->columns.count + 1, sizeof *table->column_classes);
@@ -11,16 +23,16 @@ static struct op_error *find_classes(const struct op_profile *profile, struct op
 		if (op_column_is_first_of_event(profile, column))
 			OP_TRY(op_vec_push(&table->events, op_column_event(profile, column)));
 		const struct op_xml_class_key key = { (uint32_t)table->events.count - 1,
-						      column->key.cpu };
+						      label_of(profile, column, OP_LABEL_CPU) };
 		struct op_xml_class *class = op_table_put(&table->classes, &key);
 		if (!class)
 			return op_error_no_memory();
 		op_tally_add(&class->total, column->total);
-		if (!class->column || column->weight)
+		if (!class->column || column->weight != OP_WEIGHT_SAMPLES)
 			class->column = column;
 		table->column_classes[op_table_id(&profile->columns, column)] =
 			op_table_id(&table->classes, class);
-		table->by_process |= column->key.tgid != OP_NONE;
+		table->by_process |= label_of(profile, column, OP_LABEL_TGID) != OP_NONE;
 	}
 	return NULL;
 }
@@ -39,17 +51,18 @@ static struct op_error *add_symbol(const struct op_profile *profile, struct op_x
 				   uint32_t context, uint32_t function, struct op_tally tally,
 				   uint32_t *row)
 {
-	const struct op_column_key *column =
-		&profile->columns.items[profile->context_columns[context]].key;
-	const uint32_t class = table->column_classes[profile->context_columns[context]];
+	const struct op_column *column =
+		&profile->columns.items[op_profile_column_of(profile, context)];
+	const uint32_t class = class_of(profile, table, context);
 	const uint32_t image = op_profile_function(profile, function)->key.image;
 	uint32_t owner = op_profile_owner(profile, context, image);
 	*row = OP_NONE;
 	if (table->by_process) {
 		owner = op_profile_application(profile, context, image);
-		OP_TRY(descend(table, OP_XML_PROCESS, (uint64_t)column->tgid << 32 | owner, class,
+		const uint64_t tgid = label_of(profile, column, OP_LABEL_TGID);
+		OP_TRY(descend(table, OP_XML_PROCESS, tgid << 32 | owner, class, tally, row));
+		OP_TRY(descend(table, OP_XML_THREAD, label_of(profile, column, OP_LABEL_TID), class,
 			       tally, row));
-		OP_TRY(descend(table, OP_XML_THREAD, column->tid, class, tally, row));
 	} else {
 		OP_TRY(descend(table, OP_XML_BINARY, owner, class, tally, row));
 	}
@@ -63,7 +76,7 @@ static struct op_error *add_counts(const struct op_report *report, struct op_xml
 	const struct op_report_options *options = report->options;
 	struct op_profile *profile = report->profile;
 	OP_LOCAL(op_function_ids) chain = { 0 };
-	OP_VEC_EACH(count, &profile->session.counts) {
+	OP_VEC_EACH(count, &profile->counts) {
 		const struct op_count_key *at = &count->key;
 		OP_TRY(op_profile_functions_at(profile, at->image, at->offset,
 					       options->has[OP_OPTION_INLINE], &chain));
@@ -74,8 +87,7 @@ static struct op_error *add_counts(const struct op_report *report, struct op_xml
 		OP_TRY(add_symbol(profile, table, at->context, function, count->tally, &row));
 		if (options->has[OP_OPTION_DETAILS])
 			OP_TRY(descend(table, OP_XML_DETAIL, at->offset,
-				       table->column_classes[profile->context_columns[at->context]],
-				       count->tally, &row));
+				       class_of(profile, table, at->context), count->tally, &row));
 	}
 	return NULL;
 }
@@ -90,34 +102,26 @@ static struct op_error *add_arc_end(const struct op_report *report, struct op_xm
 	uint32_t row = 0;
 	OP_TRY(add_symbol(profile, table, stack->key.context, function, (struct op_tally){ 0 },
 			  &row));
-	return descend(table, level, other,
-		       table->column_classes[profile->context_columns[stack->key.context]],
+	return descend(table, level, other, class_of(profile, table, stack->key.context),
 		       stack->tally, &row);
-}
-
-static bool is_excluded(const struct op_report *report, uint32_t context, uint32_t function)
-{
-	const uint32_t image = op_profile_function(report->profile, function)->key.image;
-	return report->options->request.exclude_dependent &&
-	       op_profile_owner(report->profile, context, image) != image;
 }
 
 static struct op_error *add_arcs(const struct op_report *report, struct op_xml_table *table)
 {
-	OP_LOCAL(op_calls) calls = { 0 };
+	OP_LOCAL(op_calls) calls = { .exclude_dependent =
+					     report->options->request.exclude_dependent };
 	OP_TRY(op_calls_build(report->profile, op_report_has(report, OP_OPTION_INLINE), &calls));
-	const struct op_call_node *nodes = calls.nodes.items;
-	OP_VEC_EACH(stack, &report->profile->session.stacks)
-		for (uint32_t at = op_calls_leaf(&calls, stack); nodes[at].key.parent != OP_NONE;
-		     at = nodes[at].key.parent) {
-			const uint32_t callee = nodes[at].key.function;
-			const uint32_t caller = nodes[nodes[at].key.parent].key.function;
-			if (is_excluded(report, stack->key.context, callee) ||
-			    is_excluded(report, stack->key.context, caller))
+	OP_VEC_EACH(stack, &report->profile->stacks) {
+		OP_TRY(op_calls_trace(&calls, stack));
+		OP_VEC_EACH(call, &calls.path) {
+			if (call->caller == OP_NONE)
 				continue;
-			OP_TRY(add_arc_end(report, table, stack, callee, OP_XML_CALLER, caller));
-			OP_TRY(add_arc_end(report, table, stack, caller, OP_XML_CALLEE, callee));
+			OP_TRY(add_arc_end(report, table, stack, call->function, OP_XML_CALLER,
+					   call->caller));
+			OP_TRY(add_arc_end(report, table, stack, call->caller, OP_XML_CALLEE,
+					   call->function));
 		}
+	}
 	return NULL;
 }
 
