@@ -14,12 +14,12 @@ static struct op_error *serve(const char *protocol, const struct op_strings *ima
 		return op_error_suggest(op_error_new("the recorder is of another version"),
 					"install both from one build");
 	(void)signal(SIGPIPE, SIG_IGN);
-	OP_SCOPED(op_burst_tracer) tracer = NULL;
-	OP_TRY(op_burst_tracer_new(images, &tracer));
-	for (struct op_burst_request order;
-	     read(STDIN_FILENO, &order, sizeof order) == sizeof order;) {
+	OP_SCOPED(op_burst_runner) runner = NULL;
+	OP_TRY(op_burst_runner_new(images, &runner));
+	for (struct op_burst_request request;
+	     read(STDIN_FILENO, &request, sizeof request) == sizeof request;) {
 		const struct op_burst *burst = NULL;
-		OP_TRY(op_burst_tracer_burst(tracer, order, &burst));
+		OP_TRY(op_burst_runner_take(runner, request, &burst));
 		OP_TRY(op_file_write(STDOUT_FILENO, "the recorder", burst,
 				     sizeof burst->report +
 					     burst->report.branch_count * sizeof *burst->branches));

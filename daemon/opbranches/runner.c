@@ -2,10 +2,10 @@
 
 #include "daemon/opbranches/coverage.h"
 #include "daemon/opbranches/sandbox.h"
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/source/bursts/target/fp_mode.h"
 #include "daemon/source/bursts/target/status.h"
 #include "daemon/source/bursts/target/target.h"
-#include "daemon/source/bursts/target/thumb.h"
 #include "libop/base/clock.h"
 
 #define LEAST_DELAY_NS 100000 /* a faster timer can swamp a slow board */
@@ -13,20 +13,20 @@
 enum {
 	MOST_STOPS = 128,
 	THREAD_COST_FACTOR = 2, /* times ours; doc/branches.md has the measurement */
-	MOST_LEGS = 16,
+	MOST_RUNS = 16,
 };
 
-struct op_burst_tracer {
+struct op_burst_runner {
 	struct op_sandbox sandbox;
 	int idle_events[2];
 	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
 
-	struct op_burst_request order;
+	struct op_burst_request request;
 	struct op_burst_target target;
-	struct op_focus focus;
+	struct op_burst_coverage coverage;
 	struct op_fp_modes fp_modes;
-	bool needs_fp_mode; /* a leg of this burst had to try each */
-	struct op_trail trail;
+	bool needs_fp_mode; /* a run of this burst had to try each */
+	struct op_run_result result;
 	struct op_burst burst;
 };
 
@@ -40,35 +40,35 @@ static int open_idle_event(enum op_perf_software_config kind)
 	return op_perf_real_kernel.open(&attr, 0, -1, -1);
 }
 
-struct op_error *op_burst_tracer_new(const struct op_strings *images, struct op_burst_tracer **out)
+struct op_error *op_burst_runner_new(const struct op_strings *images, struct op_burst_runner **out)
 {
-	OP_SCOPED(op_burst_tracer) tracer = calloc(1, sizeof *tracer);
-	if (!tracer)
+	OP_SCOPED(op_burst_runner) runner = calloc(1, sizeof *runner);
+	if (!runner)
 		return op_error_no_memory();
-	tracer->idle_events[0] = tracer->idle_events[1] = -1;
+	runner->idle_events[0] = runner->idle_events[1] = -1;
 	op_hold_limit_real_time();
-	OP_TRY(op_sandbox_start(&tracer->sandbox));
-	tracer->idle_events[0] = open_idle_event(OP_PERF_SW_CONTEXT_SWITCHES);
-	tracer->idle_events[1] = open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
-	tracer->target.hold.guards = op_guards_new();
-	tracer->target.images = images;
-	tracer->target.hold.worker = tracer->sandbox.pid;
-	*out = OP_MOVE(tracer);
+	OP_TRY(op_sandbox_start(&runner->sandbox));
+	runner->idle_events[0] = open_idle_event(OP_PERF_SW_CONTEXT_SWITCHES);
+	runner->idle_events[1] = open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
+	runner->target.hold.guards = op_guards_new();
+	runner->target.images = images;
+	runner->target.hold.emulator = runner->sandbox.pid;
+	*out = OP_MOVE(runner);
 	return NULL;
 }
 
-void op_burst_tracer_free(struct op_burst_tracer *tracer)
+void op_burst_runner_free(struct op_burst_runner *runner)
 {
-	if (!tracer)
+	if (!runner)
 		return;
-	op_sandbox_stop(&tracer->sandbox);
-	op_guards_free(tracer->target.hold.guards);
-	for (size_t i = 0; i < OP_COUNT_OF(tracer->idle_events); i++)
-		if (tracer->idle_events[i] >= 0)
-			close(tracer->idle_events[i]);
-	op_burst_target_release(&tracer->target);
-	op_fp_modes_release(&tracer->fp_modes);
-	free(tracer);
+	op_sandbox_stop(&runner->sandbox);
+	op_guards_free(runner->target.hold.guards);
+	for (size_t i = 0; i < OP_COUNT_OF(runner->idle_events); i++)
+		if (runner->idle_events[i] >= 0)
+			close(runner->idle_events[i]);
+	op_burst_target_release(&runner->target);
+	op_fp_modes_release(&runner->fp_modes);
+	free(runner);
 }
 
 static void fetch(void *target, uint64_t address, struct op_copied_page *out)
@@ -77,146 +77,150 @@ static void fetch(void *target, uint64_t address, struct op_copied_page *out)
 }
 
 /* When the thread may be held no longer, the emulator goes on with ordinary priority. */
-static struct op_error *run_leg(struct op_burst_tracer *tracer, struct op_leg *leg)
+static struct op_error *run_once(struct op_burst_runner *runner, struct op_burst_run *run)
 {
-	struct op_hold *hold = &tracer->target.hold;
-	const struct op_page_source source = { &tracer->target, fetch };
-	leg->in_default_fp_mode = op_fp_modes_is_default(&tracer->fp_modes, &tracer->target.maps);
-	OP_TRY(op_sandbox_begin(&tracer->sandbox, leg, &tracer->trail));
-	OP_TRY(op_sandbox_serve(&tracer->sandbox, source, tracer->target.deadline_ns));
-	if (tracer->sandbox.awaited) {
+	struct op_hold *hold = &runner->target.hold;
+	const struct op_page_reader reader = { &runner->target, fetch };
+	run->in_default_fp_mode = op_fp_modes_is_default(&runner->fp_modes, &runner->target.maps);
+	OP_TRY(op_sandbox_begin(&runner->sandbox, run, &runner->result));
+	OP_TRY(op_sandbox_serve(&runner->sandbox, reader, runner->target.deadline_ns));
+	if (runner->sandbox.awaited) {
 		op_hold_release(hold);
-		OP_TRY(op_sandbox_serve(&tracer->sandbox, source, 0));
+		OP_TRY(op_sandbox_serve(&runner->sandbox, reader, 0));
 	}
-	const struct op_trail *trail = &tracer->trail;
-	struct op_burst_report *report = &tracer->burst.report;
-	memcpy(tracer->burst.branches + report->branch_count, trail->branches,
-	       (size_t)trail->branch_count * sizeof *trail->branches);
-	report->branch_count += (uint32_t)trail->branch_count;
-	report->blocks += trail->blocks;
-	report->outcome = trail->end;
-	tracer->needs_fp_mode |= trail->tried_fp_modes != 0;
+	const struct op_run_result *result = &runner->result;
+	struct op_burst_report *report = &runner->burst.report;
+	memcpy(runner->burst.branches + report->branch_count, result->branches,
+	       (size_t)result->branch_count * sizeof *result->branches);
+	report->branch_count += (uint32_t)result->branch_count;
+	report->blocks += result->blocks;
+	report->outcome = result->end;
+	runner->needs_fp_mode |= result->tried_fp_modes != 0;
 	return NULL;
 }
 
 /* A stop also costs the thread, where no clock tells it from the thread's own work. */
-static void charge_for_stop(struct op_burst_tracer *tracer, uint64_t since_ns)
+static void charge_for_stop(struct op_burst_runner *runner, uint64_t since_ns)
 {
-	tracer->imposed_ns +=
+	runner->imposed_ns +=
 		THREAD_COST_FACTOR * (op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - since_ns);
 }
 
-/* Whether the code at the end of the leg is Thumb. Only a branch can change that. */
-static bool ends_in_thumb(const struct op_leg *leg, const struct op_trail *trail)
+/* Whether the code at the end of the run is Thumb. Only a branch can change that. */
+static bool ends_in_thumb(const struct op_burst_run *run, const struct op_run_result *result)
 {
-	if (trail->branch_count)
-		return trail->branches[trail->branch_count - 1].flags & OP_TAKEN_TO_THUMB;
-	return leg->registers.isa == OP_SET_ARM && (leg->registers.flags & OP_CPSR_THUMB);
+	if (result->branch_count)
+		return result->branches[result->branch_count - 1].flags & OP_TAKEN_TO_THUMB;
+	return op_arch_of_elf((unsigned)run->registers.machine)->has_thumb &&
+	       (run->registers.flags & OP_CPSR_THUMB);
 }
 
-/* Holds the thread where it comes back from the system call that ended the leg. A debugger may
+/* Holds the thread where it comes back from the system call that ended the run. A debugger may
  * need every debug register, so a thread that has one is not followed. */
-static bool pass_system_call(struct op_burst_tracer *tracer, struct op_leg *leg)
+static bool pass_system_call(struct op_burst_runner *runner, struct op_burst_run *run)
 {
-	struct op_burst_target *target = &tracer->target;
-	const struct op_trail *trail = &tracer->trail;
-	const bool thumb = ends_in_thumb(leg, trail);
-	if (!trail->resume_pc || target->hold.held_ns >= OP_MOST_HELD_NS ||
-	    (!leg->after_system_call && op_thread_is_traced(target->pid, target->tid)))
+	struct op_burst_target *target = &runner->target;
+	const struct op_run_result *result = &runner->result;
+	const bool thumb = ends_in_thumb(run, result);
+	if (!result->resume_pc || target->hold.held_ns >= OP_MOST_HELD_NS ||
+	    (!run->after_system_call && op_thread_is_traced(target->pid, target->tid)))
 		return false;
 	const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	const bool stopped = op_hold_stop_at(&target->hold, trail->resume_pc, trail->resume_sp,
-					     thumb, &leg->registers);
-	charge_for_stop(tracer, before_ns);
-	leg->after_system_call = true;
-	return stopped && op_burst_target_settle_arm_state(target, &leg->registers, &thumb) &&
-	       op_burst_target_prepare_leg(target, leg);
+	const bool stopped = op_hold_stop_at(&target->hold, result->resume_pc, result->resume_sp,
+					     thumb, &run->registers);
+	charge_for_stop(runner, before_ns);
+	run->after_system_call = true;
+	return stopped && op_burst_target_settle_arm_state(target, &run->registers, &thumb) &&
+	       op_burst_target_prepare_run(target, run);
 }
 
-/* Were bursts to end at system calls, the code just after one would hardly be seen. */
-static struct op_error *run_legs(struct op_burst_tracer *tracer, struct op_leg *leg)
+/* If bursts ended at system calls, the code just after one would hardly be seen. */
+static struct op_error *run_through_calls(struct op_burst_runner *runner, struct op_burst_run *run)
 {
-	for (struct op_burst_report *report = &tracer->burst.report;; report->calls_passed++) {
-		OP_TRY(run_leg(tracer, leg));
-		leg->most_blocks -= tracer->trail.blocks;
-		leg->blocks -= OP_MIN(leg->blocks, tracer->trail.blocks);
-		if (report->calls_passed + 1 == MOST_LEGS || !leg->blocks ||
-		    !pass_system_call(tracer, leg))
+	for (struct op_burst_report *report = &runner->burst.report;; report->calls_passed++) {
+		OP_TRY(run_once(runner, run));
+		run->most_blocks -= runner->result.blocks;
+		run->blocks -= OP_MIN(run->blocks, runner->result.blocks);
+		if (report->calls_passed + 1 == MOST_RUNS || !run->blocks ||
+		    !pass_system_call(runner, run))
 			return NULL;
 	}
 }
 
 /* Stops the thread again and again, until it is somewhere worth a burst. Returns 0, or why not. */
-static enum op_ledger_item find_start(struct op_burst_tracer *tracer, struct op_leg *leg)
+static enum op_ledger_item find_start(struct op_burst_runner *runner, struct op_burst_run *run)
 {
-	struct op_burst_target *target = &tracer->target;
-	struct op_burst_report *report = &tracer->burst.report;
+	struct op_burst_target *target = &runner->target;
+	struct op_burst_report *report = &runner->burst.report;
 	while (target->hold.stops < MOST_STOPS && target->hold.held_ns < OP_MOST_HELD_NS / 2) {
 		const bool again = target->hold.stops;
 		const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-		const enum op_ledger_item objection = op_hold_stop(&target->hold, &leg->registers);
-		charge_for_stop(tracer, before_ns);
-		if (objection && again)
-			op_focus_relent(&tracer->focus);
-		if (objection)
-			return objection;
+		const enum op_ledger_item why_not = op_hold_stop(&target->hold, &run->registers);
+		charge_for_stop(runner, before_ns);
+		if (why_not && again)
+			op_burst_coverage_shorten_odds(&runner->coverage);
+		if (why_not)
+			return why_not;
 		report->time_ns = target->hold.since_ns;
-		report->weight = op_focus_draw(&tracer->focus, &target->maps, leg->registers.pc);
+		report->weight =
+			op_burst_coverage_draw(&runner->coverage, &target->maps, run->registers.pc);
 		if (report->weight &&
-		    op_burst_target_settle_arm_state(target, &leg->registers, NULL))
-			return op_burst_target_prepare_leg(target, leg) ? 0
+		    op_burst_target_settle_arm_state(target, &run->registers, NULL))
+			return op_burst_target_prepare_run(target, run) ? 0
 									: OP_LEDGER_SKIPPED_IDLE;
 	}
 	return OP_LEDGER_SKIPPED_WELL_KNOWN;
 }
 
-static struct op_error *take_burst(struct op_burst_tracer *tracer)
+static struct op_error *take_burst(struct op_burst_runner *runner)
 {
-	struct op_burst_report *report = &tracer->burst.report;
-	struct op_leg leg = { .blocks = tracer->order.blocks, .most_blocks = OP_BURST_MOST_BLOCKS };
-	report->outcome = find_start(tracer, &leg);
+	struct op_burst_report *report = &runner->burst.report;
+	struct op_burst_run run = { .blocks = runner->request.blocks,
+				    .most_blocks = OP_BURST_MOST_BLOCKS };
+	report->outcome = find_start(runner, &run);
 	if (report->outcome)
 		return NULL;
-	/* Going on favours new code, so it is only for bursts that count for little. */
-	if (report->weight <= OP_FOCUS_RARE)
-		leg.curiosity = tracer->order.blocks;
-	report->ip = leg.registers.pc;
-	tracer->needs_fp_mode = false;
-	OP_TRY(run_legs(tracer, &leg));
-	op_hold_release(&tracer->target.hold);
-	if (tracer->needs_fp_mode)
-		op_fp_modes_learn(&tracer->fp_modes, &tracer->target.maps,
-				  (enum op_set_id)leg.registers.isa);
+	/* Extra blocks bias the counts toward new code, so only bursts of little weight get them.
+	 */
+	if (report->weight <= OP_BURST_COVERAGE_RARE)
+		run.extra_blocks = runner->request.blocks;
+	report->ip = run.registers.pc;
+	runner->needs_fp_mode = false;
+	OP_TRY(run_through_calls(runner, &run));
+	op_hold_release(&runner->target.hold);
+	if (runner->needs_fp_mode)
+		op_fp_modes_learn(&runner->fp_modes, &runner->target.maps,
+				  op_isa_of(run.registers.machine));
 	return NULL;
 }
 
-static struct op_error *obey(struct op_burst_tracer *tracer)
+static struct op_error *serve_request(struct op_burst_runner *runner)
 {
-	struct op_burst_target *target = &tracer->target;
-	struct op_burst_report *report = &tracer->burst.report;
+	struct op_burst_target *target = &runner->target;
+	struct op_burst_report *report = &runner->burst.report;
 	const uint64_t delay_ns = LEAST_DELAY_NS + op_clock_ns(CLOCK_MONOTONIC) % LEAST_DELAY_NS;
-	report->outcome = op_burst_target_open(target, (pid_t)tracer->order.pid,
-					       (pid_t)tracer->order.tid, delay_ns);
-	struct op_error *err = report->outcome ? NULL : take_burst(tracer);
+	report->outcome = op_burst_target_open(target, (pid_t)runner->request.pid,
+					       (pid_t)runner->request.tid, delay_ns);
+	struct op_error *err = report->outcome ? NULL : take_burst(runner);
 	op_hold_close(&target->hold);
 	report->holds = target->hold.count;
 	report->stopped_ns = target->hold.held_ns;
 	if (!err && report->ip)
-		op_focus_learn(&tracer->focus, &target->maps, report->ip, tracer->burst.branches,
-			       report->branch_count);
+		op_burst_coverage_add_burst(&runner->coverage, &target->maps, report->ip,
+					    runner->burst.branches, report->branch_count);
 	return err;
 }
 
-struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer,
-				       struct op_burst_request order, const struct op_burst **out)
+struct op_error *op_burst_runner_take(struct op_burst_runner *runner,
+				      struct op_burst_request request, const struct op_burst **out)
 {
-	struct op_burst_report *report = &tracer->burst.report;
+	struct op_burst_report *report = &runner->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
-	tracer->order = order;
-	if ((pid_t)order.pid != tracer->sandbox.pid)
-		OP_TRY(obey(tracer));
+	runner->request = request;
+	if ((pid_t)request.pid != runner->sandbox.pid)
+		OP_TRY(serve_request(runner));
 	report->cpu_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			 op_process_cpu_ns(tracer->sandbox.pid) + tracer->imposed_ns;
-	*out = &tracer->burst;
+			 op_process_cpu_ns(runner->sandbox.pid) + runner->imposed_ns;
+	*out = &runner->burst;
 	return NULL;
 }

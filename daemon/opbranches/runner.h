@@ -1,4 +1,6 @@
-/* Carries out the recorder's orders, one burst at a time. */
+/* Takes the bursts that the recorder asks for, one at a time. For each it stops the thread until
+ * that is somewhere worth a burst (coverage.h), has the emulator run ahead from there (sandbox.h),
+ * and follows the real thread through system calls. */
 #pragma once
 
 #include "daemon/source/bursts/emulator/emulator.h"
@@ -9,16 +11,16 @@ struct op_burst {
 	struct op_taken_branch branches[OP_BURST_MOST_BRANCHES];
 };
 
-struct op_burst_tracer;
+struct op_burst_runner;
 
 /* With any `images`, which it borrows, only processes that run one of them are touched. Forks, and
  * blocks SIGIO. */
-OP_MUST_CHECK struct op_error *op_burst_tracer_new(const struct op_strings *images,
-						   struct op_burst_tracer **out);
-void op_burst_tracer_free(struct op_burst_tracer *tracer);
-OP_DEFINE_SCOPED(op_burst_tracer)
+OP_MUST_CHECK struct op_error *op_burst_runner_new(const struct op_strings *images,
+						   struct op_burst_runner **out);
+void op_burst_runner_free(struct op_burst_runner *runner);
+OP_DEFINE_SCOPED(op_burst_runner)
 
 /* The burst is on loan until the next call. */
-OP_MUST_CHECK struct op_error *op_burst_tracer_burst(struct op_burst_tracer *tracer,
-						     struct op_burst_request order,
-						     const struct op_burst **out);
+OP_MUST_CHECK struct op_error *op_burst_runner_take(struct op_burst_runner *runner,
+						    struct op_burst_request request,
+						    const struct op_burst **out);

@@ -8,14 +8,15 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/worker/privileges.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
 #define NAME "the emulator"
-#define TRAIL_FOLLOWS UINT64_MAX /* in place of a page's address */
-#define TRAIL_HEAD_BYTES offsetof(struct op_trail, branches)
+#define RESULT_FOLLOWS UINT64_MAX /* in place of a page's address */
+#define RESULT_HEAD_BYTES offsetof(struct op_run_result, branches)
 
 enum {
 	HUNG_AFTER_MS = 5000
@@ -37,7 +38,7 @@ static void ask_for_page(void *self, uint64_t address, struct op_copied_page *ou
 	(void)self;
 	if (write(STDOUT_FILENO, &address, sizeof address) != sizeof address ||
 	    !read_all(STDIN_FILENO, out, sizeof *out))
-		_exit(EXIT_SUCCESS); /* the tracer has gone */
+		_exit(EXIT_SUCCESS); /* the runner has gone */
 }
 
 static struct op_error *serve(void)
@@ -46,17 +47,18 @@ static struct op_error *serve(void)
 	/* Unicorn asks for huge pages, and each short process would cost the clearing of one. */
 	prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
 	OP_SCOPED(op_emulator) emulator = NULL;
-	OP_TRY(op_emulator_new((struct op_page_source){ .fetch = ask_for_page }, &emulator));
+	OP_TRY(op_emulator_new((struct op_page_reader){ .fetch = ask_for_page }, &emulator));
 	OP_AUTO_FREE struct {
 		uint64_t marker;
-		struct op_trail trail;
+		struct op_run_result result;
 	} *answer = malloc(sizeof *answer);
 	if (!answer)
 		return op_error_no_memory();
-	answer->marker = TRAIL_FOLLOWS;
-	for (struct op_leg leg; read_all(STDIN_FILENO, &leg, sizeof leg);) {
-		OP_TRY(op_emulator_run(emulator, &leg, &answer->trail));
-		const void *end = answer->trail.branches + answer->trail.branch_count;
+	answer->marker = RESULT_FOLLOWS;
+	for (struct op_burst_run run; read_all(STDIN_FILENO, &run, sizeof run);) {
+		OP_TRY(op_emulator_run(emulator, op_isa_of(run.registers.machine), &run,
+				       &answer->result));
+		const void *end = answer->result.branches + answer->result.branch_count;
 		OP_TRY(op_file_write(STDOUT_FILENO, "the tracer", answer,
 				     (size_t)((const char *)end - (const char *)answer)));
 	}
@@ -100,14 +102,14 @@ void op_sandbox_stop(struct op_sandbox *sandbox)
 	sandbox->pid = 0;
 }
 
-struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_leg *leg,
-				  struct op_trail *out)
+struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_burst_run *run,
+				  struct op_run_result *out)
 {
-	sandbox->awaited = OP_SANDBOX_REQUEST;
+	sandbox->awaited = OP_SANDBOX_PAGE_ADDRESS;
 	sandbox->received = 0;
-	sandbox->most_blocks = leg->most_blocks;
-	sandbox->trail = out;
-	return op_file_write(sandbox->to, NAME, leg, sizeof *leg);
+	sandbox->most_blocks = run->most_blocks;
+	sandbox->result = out;
+	return op_file_write(sandbox->to, NAME, run, sizeof *run);
 }
 
 static bool await_input(const struct op_sandbox *sandbox, uint64_t deadline_ns)
@@ -122,43 +124,43 @@ static bool await_input(const struct op_sandbox *sandbox, uint64_t deadline_ns)
 
 static struct iovec awaited_part(struct op_sandbox *sandbox)
 {
-	struct op_trail *trail = sandbox->trail;
-	if (sandbox->awaited == OP_SANDBOX_REQUEST)
-		return (struct iovec){ &sandbox->request, sizeof sandbox->request };
-	if (sandbox->awaited == OP_SANDBOX_TRAIL_HEAD)
-		return (struct iovec){ trail, TRAIL_HEAD_BYTES };
-	return (struct iovec){ trail->branches,
-			       (size_t)trail->branch_count * sizeof *trail->branches };
+	struct op_run_result *result = sandbox->result;
+	if (sandbox->awaited == OP_SANDBOX_PAGE_ADDRESS)
+		return (struct iovec){ &sandbox->page_address, sizeof sandbox->page_address };
+	if (sandbox->awaited == OP_SANDBOX_RESULT_HEAD)
+		return (struct iovec){ result, RESULT_HEAD_BYTES };
+	return (struct iovec){ result->branches,
+			       (size_t)result->branch_count * sizeof *result->branches };
 }
 
-static struct op_error *answer_request(struct op_sandbox *sandbox, struct op_page_source source)
+static struct op_error *answer_request(struct op_sandbox *sandbox, struct op_page_reader reader)
 {
-	if (sandbox->request == TRAIL_FOLLOWS) {
-		sandbox->awaited = OP_SANDBOX_TRAIL_HEAD;
+	if (sandbox->page_address == RESULT_FOLLOWS) {
+		sandbox->awaited = OP_SANDBOX_RESULT_HEAD;
 		return NULL;
 	}
 	struct op_copied_page page;
-	source.fetch(source.self, sandbox->request, &page);
+	reader.fetch(reader.self, sandbox->page_address, &page);
 	return op_file_write(sandbox->to, NAME, &page, sizeof page);
 }
 
-static struct op_error *take_part(struct op_sandbox *sandbox, struct op_page_source source)
+static struct op_error *take_part(struct op_sandbox *sandbox, struct op_page_reader reader)
 {
-	const struct op_trail *trail = sandbox->trail;
+	const struct op_run_result *result = sandbox->result;
 	sandbox->received = 0;
-	if (sandbox->awaited == OP_SANDBOX_REQUEST)
-		return answer_request(sandbox, source);
-	if (trail->blocks > sandbox->most_blocks ||
-	    trail->branch_count > 2 * (uint64_t)trail->blocks ||
-	    !op_ledger_is_burst_end(trail->end))
+	if (sandbox->awaited == OP_SANDBOX_PAGE_ADDRESS)
+		return answer_request(sandbox, reader);
+	if (result->blocks > sandbox->most_blocks ||
+	    result->branch_count > 2 * (uint64_t)result->blocks ||
+	    !op_ledger_is_burst_end(result->end))
 		return op_error_new(NAME " talks nonsense");
-	sandbox->awaited = sandbox->awaited == OP_SANDBOX_TRAIL_HEAD && trail->branch_count
+	sandbox->awaited = sandbox->awaited == OP_SANDBOX_RESULT_HEAD && result->branch_count
 				   ? OP_SANDBOX_BRANCHES
 				   : OP_SANDBOX_IDLE;
 	return NULL;
 }
 
-struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_source source,
+struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_reader reader,
 				  uint64_t deadline_ns)
 {
 	while (sandbox->awaited != OP_SANDBOX_IDLE) {
@@ -171,7 +173,7 @@ struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_sou
 			return op_error_new(NAME " has died");
 		sandbox->received += (size_t)got;
 		if (sandbox->received == part.iov_len)
-			OP_TRY(take_part(sandbox, source));
+			OP_TRY(take_part(sandbox, reader));
 	}
 	return NULL;
 }

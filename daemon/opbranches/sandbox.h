@@ -8,8 +8,8 @@
 
 enum op_sandbox_part {
 	OP_SANDBOX_IDLE,
-	OP_SANDBOX_REQUEST,
-	OP_SANDBOX_TRAIL_HEAD,
+	OP_SANDBOX_PAGE_ADDRESS,
+	OP_SANDBOX_RESULT_HEAD,
 	OP_SANDBOX_BRANCHES,
 };
 
@@ -19,9 +19,9 @@ struct op_sandbox {
 
 	enum op_sandbox_part awaited;
 	size_t received; /* bytes of that part */
-	uint64_t request;
+	uint64_t page_address;
 	uint32_t most_blocks;
-	struct op_trail *trail;
+	struct op_run_result *result;
 };
 
 /* Forks, so call it before there are threads. */
@@ -30,10 +30,11 @@ void op_sandbox_stop(struct op_sandbox *sandbox);
 
 /* op_emulator_run(), in two steps. After an error the sandbox is of no further use. */
 OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
-						const struct op_leg *leg, struct op_trail *out);
+						const struct op_burst_run *run,
+						struct op_run_result *out);
 
-/* Hands over pages until the trail has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
+/* Hands over pages until the result has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
  * monotonic deadline, which is under a second away or 0 for none. Another call goes on from there.
  */
 OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
-						struct op_page_source source, uint64_t deadline_ns);
+						struct op_page_reader reader, uint64_t deadline_ns);

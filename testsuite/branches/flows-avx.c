@@ -3,7 +3,8 @@
  * unknown, and whatever then differs must be unknown too. Prints the encodings that fail. */
 #include <stdio.h>
 
-#include "daemon/source/bursts/emulator/vm.h"
+#include "daemon/source/bursts/isa/table.h"
+#include "daemon/source/bursts/isa/x86.h"
 
 enum {
 	OPERAND_BYTES = 64,
@@ -17,7 +18,8 @@ struct state {
 	uint8_t operand[OPERAND_BYTES];
 };
 
-static struct op_lore lore;
+static struct op_disassembler disassembler;
+static struct op_x86_stubs stubs;
 static unsigned short seed[3];
 
 static size_t lane_of(size_t byte)
@@ -42,7 +44,7 @@ static void randomise(struct state *state, struct op_place_set places, size_t fi
 					   (places.general & OP_PLACE_FLAGS ? OTHER_FLAGS : 0U));
 	if (places.general & OP_PLACE_FP_MODE)
 		state->cpu.mxcsr =
-			op_set_x86_64.fp_modes[nrand48(seed) % OP_FP_MODE_COUNT].fp_control;
+			op_isa_x86_64.fp_modes[nrand48(seed) % OP_FP_MODE_COUNT].fp_control;
 	for (size_t i = first_byte; i < end_byte; i++)
 		state->operand[i] = (uint8_t)nrand48(seed);
 }
@@ -65,9 +67,9 @@ static struct op_place_set differences(const struct op_x86_cpu *a, const struct 
 
 static void run(const struct op_x86_instruction *instruction, struct state *state)
 {
-	memcpy(lore.stubs.arena, state->operand, OPERAND_BYTES);
+	memcpy(stubs.arena, state->operand, OPERAND_BYTES);
 	op_x86_stub_run(instruction->stub, &state->cpu);
-	memcpy(state->operand, lore.stubs.arena, OPERAND_BYTES);
+	memcpy(state->operand, stubs.arena, OPERAND_BYTES);
 }
 
 static bool is_right(const struct op_x86_instruction *instruction, bool sources_unknown)
@@ -118,17 +120,18 @@ int main(void)
 			(uint8_t)nrand48(seed),
 		};
 		struct op_x86_instruction instruction = { 0 };
-		op_x86_describe(&lore, bytes, &instruction);
+		op_x86_describe(&disassembler, &stubs, bytes, &instruction);
 		bool fits = true;
 		for (unsigned trial = 0; instruction.stub && fits && trial < TRIALS; trial++)
 			fits = is_right(&instruction, trial % 2);
-		const cs_insn *decoded = lore.readers[OP_SET_X86_64][0].instruction;
+		const cs_insn *decoded = disassembler.instruction;
 		if (!fits)
 			printf("wrong: %s %s\n", decoded->mnemonic, decoded->op_str);
 		right += instruction.stub && fits;
 		wrong += !fits;
 	}
 	printf("%u right\n%u wrong\n", right, wrong);
-	op_lore_release(&lore);
+	op_disassembler_release(&disassembler);
+	op_x86_stubs_release(&stubs);
 	return wrong != 0;
 }

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/source/bursts/emulator/isa.h"
+#include "daemon/source/bursts/isa/table.h"
 
 enum {
 	DATA_BYTES = 1 << 20,
@@ -27,7 +27,7 @@ struct outcome {
 	uint64_t stored;          /* a sum of the values */
 };
 
-static const struct op_instruction_set *isa;
+static const struct op_isa *isa;
 static bool thumb;
 static uc_engine *engine;
 static uc_context *pristine;
@@ -43,7 +43,7 @@ static uint64_t any(void)
 
 static bool is_64_bit(void)
 {
-	return isa == &op_set_aarch64;
+	return isa == &op_isa_aarch64;
 }
 
 static void on_access(uc_engine *unused, uc_mem_type type, uint64_t address, int size,
@@ -106,7 +106,7 @@ static bool run(struct outcome *state, size_t size)
 	state->lowest = UINT64_MAX;
 	uc_context_restore(engine, pristine);
 	const uint64_t start = isa->prepare(engine, registers);
-	for (const struct op_register_run *r = isa->registers; r->count; r++)
+	for (const struct op_register_range *r = isa->registers; r->count; r++)
 		for (int i = 0; i < r->count; i++)
 			uc_reg_write(engine, r->first + i,
 				     (char *)registers + r->offset + (size_t)i * r->stride);
@@ -114,7 +114,7 @@ static bool run(struct outcome *state, size_t size)
 	if (uc_emu_start(engine, start, registers->pc + size, 0, 1) ||
 	    uc_reg_read(engine, isa->pc, &pc) || pc != registers->pc + size)
 		return false;
-	for (const struct op_register_run *r = isa->registers; r->count; r++)
+	for (const struct op_register_range *r = isa->registers; r->count; r++)
 		for (int i = 0; i < r->count; i++)
 			uc_reg_read(engine, r->first + i,
 				    (char *)registers + r->offset + (size_t)i * r->stride);
@@ -129,8 +129,9 @@ static bool strays(const struct op_access *access, const struct op_registers *be
 {
 	if (!after->highest || after->lowest >= CODE - OP_PAGE_BYTES * 256)
 		return false;
-	const uint64_t start = op_access_address(access, before->general[access->base],
-						 before->general[access->index], isa->word_bytes);
+	const uint64_t start =
+		op_access_address(access, before->general[access->base],
+				  before->general[access->index], isa->arch->word_bytes);
 	const bool crosses = start / 1024 != (start + access->size - 1) / 1024;
 	return !crosses && (after->lowest != start || after->highest != start + access->size);
 }
@@ -172,7 +173,7 @@ static const char *check(const struct op_emulated_step *step, uint64_t pc, bool 
 static void start_engine(void)
 {
 	uc_hook hook;
-	if (uc_open(isa->arch, isa->mode, &engine) ||
+	if (uc_open(isa->unicorn_arch, isa->unicorn_mode, &engine) ||
 	    uc_ctl_set_cpu_model(engine, isa->cpu_model) ||
 	    uc_mem_map_ptr(engine, 0, DATA_BYTES, UC_PROT_READ | UC_PROT_WRITE, data) ||
 	    uc_mem_map(engine, CODE, CODE_BYTES, UC_PROT_READ | UC_PROT_EXEC) ||
@@ -218,16 +219,16 @@ int main(int argc, char **argv)
 {
 	if (argc != 3)
 		errx(2, "use flows aarch64|arm|thumb COUNT");
-	isa = strcmp(argv[1], "aarch64") ? &op_set_arm : &op_set_aarch64;
+	isa = strcmp(argv[1], "aarch64") ? &op_isa_arm : &op_isa_aarch64;
 	thumb = !strcmp(argv[1], "thumb");
 	start_engine();
-	struct op_reader reader = { 0 };
+	struct op_disassembler disassembler = { 0 };
 	unsigned long wanted = strtoul(argv[2], NULL, 10), wrong = 0;
 	for (uint64_t pc = CODE; wanted && pc < CODE + CODE_BYTES - 8;) {
 		const uint32_t word = random_instruction();
 		const struct op_emulated_step step =
-			isa->examine(&reader, (const uint8_t *)&word, sizeof word, pc, thumb);
-		if (step.kind != OP_STEP_PLAIN || is_left_out(word, reader.instruction))
+			isa->examine(&disassembler, (const uint8_t *)&word, sizeof word, pc, thumb);
+		if (step.kind != OP_STEP_PLAIN || is_left_out(word, disassembler.instruction))
 			continue;
 		uc_mem_write(engine, pc, &word, sizeof word);
 		uc_ctl_remove_cache(engine, pc,
@@ -238,13 +239,13 @@ int main(int argc, char **argv)
 			fault = check(&step, pc, true, &ran);
 		if (fault)
 			printf("wrong about %s: %08" PRIx32 " %s %s\n", fault, word,
-			       reader.instruction ? reader.instruction->mnemonic : "",
-			       reader.instruction ? reader.instruction->op_str : "");
+			       disassembler.instruction ? disassembler.instruction->mnemonic : "",
+			       disassembler.instruction ? disassembler.instruction->op_str : "");
 		wrong += fault != NULL;
 		wanted -= ran;
 		pc += 8;
 	}
-	op_reader_release(&reader);
+	op_disassembler_release(&disassembler);
 	uc_context_free(pristine);
 	uc_close(engine);
 	return wrong || wanted;

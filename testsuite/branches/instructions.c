@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/source/bursts/emulator/emulator.h"
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/source/bursts/isa/x86.h"
 #include "daemon/source/bursts/target/maps.h"
 #include "libop/model/ledger.h"
@@ -40,7 +41,7 @@ struct form {
 static void (*apply)(struct state *, void *code);
 static struct state given, real;
 static struct op_maps maps;
-static struct op_trail trail;
+static struct op_run_result result;
 static unsigned taint_checks;
 static bool on_x87;        /* whose stack no real burst ever knows */
 static sigjmp_buf refusal; /* by this CPU, of an instruction that it lacks or keeps to the kernel */
@@ -139,21 +140,23 @@ static void run_ahead(struct op_emulator *emulator, const struct form *form,
 		      struct op_registers registers)
 {
 	static _Alignas(16) uint64_t stack[256];
-	registers.isa = OP_SET_X86_64;
+	registers.machine = EM_X86_64;
 	registers.general[4] = (uintptr_t)&stack[255];
 	registers.general[7] = (uintptr_t)form->code;
 	registers.x87.control = 0x37f;
 	registers.x87.tags = 0xffff;
-	const struct op_leg leg = { .registers = registers, .blocks = 1000, .most_blocks = 1000 };
-	const struct op_error *failure = op_emulator_run(emulator, &leg, &trail);
+	const struct op_burst_run run = { .registers = registers,
+					  .blocks = 1000,
+					  .most_blocks = 1000 };
+	const struct op_error *failure = op_emulator_run(emulator, &op_isa_x86_64, &run, &result);
 	if (failure)
 		errx(1, "%s", failure->cause);
 }
 
 static bool went_wrong(void)
 {
-	for (size_t i = 0; i < trail.branch_count; i++)
-		if (trail.branches[i].to == (uintptr_t)differs)
+	for (size_t i = 0; i < result.branch_count; i++)
+		if (result.branches[i].to == (uintptr_t)differs)
 			return true;
 	return false;
 }
@@ -184,24 +187,24 @@ static bool passes_taint_on(struct op_emulator *emulator, const struct form *for
 					  .general = { [6] = input, [2] = output } };
 	memcpy(&registers.vectors[(size_t)15 * 16], &given.words[input], sizeof *given.words);
 	run_ahead(emulator, form, registers);
-	if (trail.end == OP_LEDGER_ENDED_SYSTEM_CALL)
+	if (result.end == OP_LEDGER_ENDED_SYSTEM_CALL)
 		printf("wrong: %s takes word %zu for known when %zu is not\n", form->text, output,
 		       input);
-	taint_checks += trail.end == OP_LEDGER_ENDED_UNKNOWN;
-	return trail.end != OP_LEDGER_ENDED_SYSTEM_CALL;
+	taint_checks += result.end == OP_LEDGER_ENDED_UNKNOWN;
+	return result.end != OP_LEDGER_ENDED_SYSTEM_CALL;
 }
 
-enum verdict {
+enum decoded {
 	RIGHT,
 	DECLINED,
 	WRONG,
 };
 
-static enum verdict try_form(struct op_emulator *emulator, const struct form *form)
+static enum decoded try_form(struct op_emulator *emulator, const struct form *form)
 {
 	static const unsigned modes[] = { 0, ROUND_UP, FLUSH_RESULTS, 0, ROUND_UP, FLUSH_OPERANDS };
 	unsigned short seed[3] = { 0 };
-	enum verdict verdict = DECLINED;
+	enum decoded decoded = DECLINED;
 	on_x87 = op_text_starts_with(form->text, "with_x87");
 	for (unsigned trial = 0; trial < TRIALS; trial++) {
 		const unsigned mxcsr =
@@ -219,15 +222,15 @@ static enum verdict try_form(struct op_emulator *emulator, const struct form *fo
 			printf("\n");
 			return WRONG;
 		}
-		if (trail.end == OP_LEDGER_ENDED_SYSTEM_CALL)
-			verdict = RIGHT;
+		if (result.end == OP_LEDGER_ENDED_SYSTEM_CALL)
+			decoded = RIGHT;
 	}
-	for (size_t input = 0; verdict == RIGHT && input < WORDS - FLAG_WORDS; input++)
+	for (size_t input = 0; decoded == RIGHT && input < WORDS - FLAG_WORDS; input++)
 		if (!passes_taint_on(emulator, form, input, seed))
 			return WRONG;
-	if (verdict == DECLINED)
+	if (decoded == DECLINED)
 		printf("declined: %s\n", form->text);
-	return verdict;
+	return decoded;
 }
 
 struct skipped_form {
@@ -242,9 +245,9 @@ static bool is_skipped_rightly(struct op_emulator *emulator, const struct skippe
 		run_ahead(emulator, &skipped->form,
 			  (struct op_registers){ .pc = (uintptr_t)branch_on_result,
 						 .general = { [6] = WORDS - 1, [2] = output } });
-		if (trail.end != (skipped->unknown_words >> output & 1
-					  ? OP_LEDGER_ENDED_UNKNOWN
-					  : OP_LEDGER_ENDED_SYSTEM_CALL)) {
+		if (result.end != (skipped->unknown_words >> output & 1
+					   ? OP_LEDGER_ENDED_UNKNOWN
+					   : OP_LEDGER_ENDED_SYSTEM_CALL)) {
 			printf("wrong: %s, about word %zu\n", skipped->form.text, output);
 			return false;
 		}
@@ -273,7 +276,7 @@ int main(int argc, char **argv)
 	(void)signal(SIGSEGV, refuse);
 	OP_SCOPED(op_emulator) emulator = NULL;
 	if (!op_maps_read(&maps, getpid(), getpid()) ||
-	    op_emulator_new((struct op_page_source){ .fetch = fetch }, &emulator))
+	    op_emulator_new((struct op_page_reader){ .fetch = fetch }, &emulator))
 		errx(1, "cannot start");
 	unsigned counts[3] = { 0 };
 	for (const struct form *form = dlsym(library, "forms"); form->code; form++)

@@ -30,7 +30,7 @@ static bool read_wide(pid_t tid, const union general *general, struct op_registe
 		uint8_t v[512];
 		uint32_t fpsr, fpcr, padding[2];
 	} fp = { 0 };
-	*out = (struct op_registers){ .isa = OP_SET_AARCH64,
+	*out = (struct op_registers){ .machine = EM_AARCH64,
 				      .pc = general->wide.pc,
 				      .flags = general->wide.pstate };
 	if (!read_set(tid, NT_PRFPREG, &fp, sizeof fp) ||
@@ -54,7 +54,7 @@ static bool read_narrow(pid_t tid, const union general *general, struct op_regis
 	if (!read_set(tid, NT_ARM_TLS, &thread_pointer, sizeof thread_pointer) &&
 	    ptrace(GET_THREAD_AREA, tid, NULL, &thread_pointer))
 		return false;
-	*out = (struct op_registers){ .isa = OP_SET_ARM,
+	*out = (struct op_registers){ .machine = EM_ARM,
 				      .pc = general->narrow.r[15],
 				      .flags = general->narrow.cpsr,
 				      .thread_pointer = thread_pointer,

@@ -18,7 +18,7 @@ bool op_native_read(pid_t tid, struct op_registers *out)
 	    ptrace(PTRACE_GETFPREGS, tid, NULL, &fp))
 		return false;
 	*out = (struct op_registers){
-		.isa = OP_SET_X86_64,
+		.machine = EM_X86_64,
 		.pc = r.rip,
 		.general = { r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9,
 			     r.r10, r.r11, r.r12, r.r13, r.r14, r.r15 },

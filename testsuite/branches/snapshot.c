@@ -16,7 +16,7 @@ static uint64_t copy_registers(const ucontext_t *context, struct op_registers *o
 {
 #if defined __aarch64__
 	const struct fpsimd_context *fp = (const void *)context->uc_mcontext.__reserved;
-	out->isa = OP_SET_AARCH64;
+	out->machine = EM_AARCH64;
 	out->pc = context->uc_mcontext.pc;
 	out->flags = context->uc_mcontext.pstate;
 	out->thread_pointer = (uintptr_t)__builtin_thread_pointer();
@@ -31,7 +31,7 @@ static uint64_t copy_registers(const ucontext_t *context, struct op_registers *o
 	memcpy(general, &context->uc_mcontext.arm_r0, sizeof general);
 	for (int i = 0; i < 15; i++)
 		out->general[i] = general[i];
-	out->isa = OP_SET_ARM;
+	out->machine = EM_ARM;
 	out->pc = context->uc_mcontext.arm_pc;
 	out->flags = context->uc_mcontext.arm_cpsr;
 	out->thread_pointer = (uintptr_t)__builtin_thread_pointer();

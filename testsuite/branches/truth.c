@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 
 #include "daemon/source/bursts/emulator/emulator.h"
-#include "daemon/source/bursts/emulator/isa.h"
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/source/bursts/target/fp_mode.h"
 #include "testsuite/branches/kinds.h"
 #include "testsuite/branches/native.h"
@@ -32,31 +32,31 @@ enum {
 	MOST_STEPS_IN_A_ROUTINE = 5000,
 };
 
-static struct op_page_source source;
+static struct op_page_reader reader;
 static struct op_emulator *emulator;
-static struct op_trail trail;
-static struct op_reader reader;
+static struct op_run_result result;
+static struct op_disassembler disassembler;
 static struct op_maps maps;       /* of a live thread */
 static uint64_t (*next_pc)(void); /* 0 when no more is known */
 static uint64_t hidden;           /* enum op_unknown_state */
-static unsigned bursts, confirmed, full, stand_ins;
+static unsigned bursts, confirmed, full, intercepts;
 
 static uint64_t instruction_size(const struct op_registers *start, uint64_t pc, bool thumb)
 {
-	if (start->isa != OP_SET_X86_64 && !thumb)
+	if (start->machine != EM_X86_64 && !thumb)
 		return 4;
 	static struct op_copied_page page;
 	static uint8_t code[2 * OP_PAGE_BYTES];
 	static uint64_t cached;
 	const size_t at = pc % OP_PAGE_BYTES;
 	for (size_t half = 0; cached != pc - at && half < sizeof code; half += OP_PAGE_BYTES) {
-		source.fetch(NULL, pc - at + half, &page);
+		reader.fetch(NULL, pc - at + half, &page);
 		memcpy(code + half, page.bytes, OP_PAGE_BYTES);
 	}
 	cached = pc - at;
 	if (thumb)
 		return code[at + 1] >= 0xe8 ? 4 : 2;
-	return op_set_x86_64.examine(&reader, code + at, 15, pc, false).size;
+	return op_isa_x86_64.examine(&disassembler, code + at, 15, pc, false).size;
 }
 
 /* False if the real run ends first. */
@@ -68,8 +68,8 @@ static bool confirm(const struct op_registers *start, const struct op_taken_bran
 		if (steps <= MOST_STEPS_IN_A_ROUTINE)
 			continue;
 		/* A clock tries again after each tick, so it never returns if steps are slow. */
-		const struct op_region *region = maps.tid ? op_maps_region(&maps, pc) : NULL;
-		if (region && !strcmp(region->path, "[vdso]"))
+		const struct op_maps_entry *mapping = maps.tid ? op_maps_find(&maps, pc) : NULL;
+		if (mapping && !strcmp(mapping->path, "[vdso]"))
 			return false;
 		errx(1, "no return to %" PRIx64, branch->to);
 	}
@@ -99,39 +99,40 @@ static void hide_state(struct op_registers *registers)
 	memset(registers->vectors, 0x41, sizeof registers->vectors);
 	memset(&registers->x87, 0, sizeof registers->x87);
 	registers->fp_control = registers->fp_status = 0;
-	if (registers->isa == OP_SET_X86_64 ||
-	    (registers->isa == OP_SET_ARM && registers->flags & IT_STATE))
+	if (registers->machine == EM_X86_64 ||
+	    (registers->machine == EM_ARM && registers->flags & IT_STATE))
 		return;
 	registers->unknown |= OP_UNKNOWN_FLAGS;
 	registers->flags ^= ARM_FLAGS;
 }
 
-static void check_burst(struct op_leg *leg)
+static void check_burst(struct op_burst_run *run)
 {
 	if (hidden)
-		hide_state(&leg->registers);
-	leg->blocks = leg->most_blocks = BLOCKS;
+		hide_state(&run->registers);
+	run->blocks = run->most_blocks = BLOCKS;
 	if (!bursts) { /* all is new to the first, which carries it on */
-		leg->blocks = 1;
-		leg->curiosity = BLOCKS;
+		run->blocks = 1;
+		run->extra_blocks = BLOCKS;
 	}
-	const struct op_error *failure = emulator ? NULL : op_emulator_new(source, &emulator);
-	if (failure || (failure = op_emulator_run(emulator, leg, &trail)))
+	const struct op_error *failure = emulator ? NULL : op_emulator_new(reader, &emulator);
+	if (failure ||
+	    (failure = op_emulator_run(emulator, op_isa_of(run->registers.machine), run, &result)))
 		errx(1, "%s", failure->cause);
 	bursts++;
-	if (trail.end == OP_LEDGER_ENDED_LENGTH && trail.blocks != BLOCKS)
-		errx(1, "burst %u ran %" PRIu32 " blocks", bursts, trail.blocks);
-	full += trail.end == OP_LEDGER_ENDED_LENGTH;
-	if (trail.end != OP_LEDGER_ENDED_LENGTH)
+	if (result.end == OP_LEDGER_ENDED_LENGTH && result.blocks != BLOCKS)
+		errx(1, "burst %u ran %" PRIu32 " blocks", bursts, result.blocks);
+	full += result.end == OP_LEDGER_ENDED_LENGTH;
+	if (result.end != OP_LEDGER_ENDED_LENGTH)
 		warnx("burst from %" PRIx64 " ended as %" PRIu32 " after %" PRIx64,
-		      leg->registers.pc, trail.end,
-		      trail.branch_count ? trail.branches[trail.branch_count - 1].to : 0);
-	uint64_t pc = leg->registers.pc;
+		      run->registers.pc, result.end,
+		      result.branch_count ? result.branches[result.branch_count - 1].to : 0);
+	uint64_t pc = run->registers.pc;
 	for (size_t i = 0;
-	     i < trail.branch_count && confirm(&leg->registers, &trail.branches[i], pc); i++) {
-		pc = trail.branches[i].to;
+	     i < result.branch_count && confirm(&run->registers, &result.branches[i], pc); i++) {
+		pc = result.branches[i].to;
 		confirmed++;
-		stand_ins += !trail.branches[i].from;
+		intercepts += !result.branches[i].from;
 	}
 }
 
@@ -195,7 +196,7 @@ static void stop_siblings(bool stop)
 /* The kernel's codes for a system call that it will restart. */
 static bool is_inside_call(const struct op_registers *registers)
 {
-	return registers->isa == OP_SET_X86_64 && -registers->general[0] - 512 <= 4;
+	return registers->machine == EM_X86_64 && -registers->general[0] - 512 <= 4;
 }
 
 static void step(unsigned count, char **argv)
@@ -205,24 +206,24 @@ static void step(unsigned count, char **argv)
 	CPU_SET((size_t)sched_getcpu(), &one);
 	sched_setaffinity(0, sizeof one, &one); /* steps are much cheaper so */
 	launch(argv);
-	source.fetch = fetch_live;
+	reader.fetch = fetch_live;
 	next_pc = single_step;
 	while (bursts < count) {
 		usleep(1000);
-		struct op_leg leg = { 0 };
+		struct op_burst_run run = { 0 };
 		if (ptrace(PTRACE_SEIZE, child, NULL, NULL) ||
 		    ptrace(PTRACE_INTERRUPT, child, NULL, NULL) ||
-		    waitpid(child, NULL, 0) != child || !op_native_read(child, &leg.registers))
+		    waitpid(child, NULL, 0) != child || !op_native_read(child, &run.registers))
 			err(1, "cannot stop %s", argv[0]);
 		stop_siblings(true);
 		if (!op_maps_read(&maps, child, child))
 			err(1, "cannot read the mappings of %s", argv[0]);
-		op_fp_modes_learn(&fp_modes, &maps, (enum op_set_id)leg.registers.isa);
-		leg.in_default_fp_mode = op_fp_modes_is_default(&fp_modes, &maps);
-		leg.code_key = maps.code_key;
-		leg.constants_key = maps.constants_key;
-		if (!is_inside_call(&leg.registers))
-			check_burst(&leg);
+		op_fp_modes_learn(&fp_modes, &maps, op_isa_of(run.registers.machine));
+		run.in_default_fp_mode = op_fp_modes_is_default(&fp_modes, &maps);
+		run.code_key = maps.code_key;
+		run.constants_key = maps.constants_key;
+		if (!is_inside_call(&run.registers))
+			check_burst(&run);
 		stop_siblings(false);
 		ptrace(PTRACE_DETACH, child, NULL, NULL);
 	}
@@ -272,7 +273,7 @@ static void replay(const char *snapshots_path, const char *trace_path)
 	FILE *snapshots = fopen(snapshots_path, "re");
 	if (!snapshots || !(trace = fopen(trace_path, "re")))
 		err(1, "cannot read the run");
-	source.fetch = fetch_saved;
+	reader.fetch = fetch_saved;
 	next_pc = next_traced;
 	while (fread(&snapshot, sizeof snapshot, 1, snapshots)) {
 		for (size_t i = 0; i < OP_COUNT_OF(areas); i++) {
@@ -288,7 +289,7 @@ static void replay(const char *snapshots_path, const char *trace_path)
 			read_trace();
 		while (traced_pc != snapshot.registers.pc)
 			read_trace();
-		check_burst(&(struct op_leg){ .registers = snapshot.registers });
+		check_burst(&(struct op_burst_run){ .registers = snapshot.registers });
 	}
 	(void)fclose(snapshots);
 }
@@ -309,7 +310,7 @@ int main(int argc, char **argv)
 	else
 		errx(2, "use step BURSTS PROGRAM [ARGUMENT...], or replay SNAPSHOTS TRACE");
 	printf("%u bursts\n%u full\n%u confirmed\n%u stand-ins\n", bursts, full, confirmed,
-	       stand_ins);
+	       intercepts);
 	op_emulator_free(emulator);
 	return 0;
 }

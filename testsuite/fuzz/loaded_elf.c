@@ -1,5 +1,6 @@
 /* A vDSO or a library as a process has it in memory, searched for clocks and string routines. */
 #include "daemon/source/bursts/emulator/vdso.h"
+#include "daemon/source/bursts/isa/table.h"
 
 #define BASE UINT64_C(0x10000000)
 
@@ -20,12 +21,12 @@ static void fetch(void *self, uint64_t address, struct op_copied_page *out)
 	       (size_t)OP_MIN(image->size - offset, OP_PAGE_BYTES));
 }
 
-static void search_library(struct op_memory *memory, const struct op_instruction_set *isa,
-			   struct op_stand_ins *out)
+static void search_library(struct op_memory *memory, const struct op_isa *isa,
+			   struct op_intercepts *out)
 {
 	struct op_libraries libraries = { 0 };
-	OP_LOCAL(op_reader) reader = { 0 };
-	if (op_libraries_find(&libraries, isa, memory, &reader,
+	OP_LOCAL(op_disassembler) disassembler = { 0 };
+	if (op_libraries_find(&libraries, isa, memory, &disassembler,
 			      (struct op_code_page){ BASE, 1, BASE }, out))
 		abort();
 	op_table_release(&libraries.entries);
@@ -38,14 +39,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (!engine && uc_open(UC_ARCH_X86, UC_MODE_64, &engine))
 		abort();
 	struct image image = { bytes, size };
-	struct op_memory memory = { .engine = engine, .source = { &image, fetch } };
-	op_memory_begin_leg(&memory, &(struct op_leg){ 0 });
+	struct op_memory memory = { .engine = engine, .reader = { &image, fetch } };
+	op_memory_begin_run(&memory, &(struct op_burst_run){ 0 });
 
-	struct op_stand_ins found = { 0 };
+	struct op_intercepts found = { 0 };
 	if (op_vdso_find(&memory, BASE + (size > OP_PAGE_BYTES ? OP_PAGE_BYTES : 0), &found))
 		abort();
-	search_library(&memory, &op_set_x86_64, &found);
-	search_library(&memory, &op_set_aarch64, &found);
+	search_library(&memory, &op_isa_x86_64, &found);
+	search_library(&memory, &op_isa_aarch64, &found);
 	op_table_release(&found.table);
 
 	uc_mem_region *regions = NULL;

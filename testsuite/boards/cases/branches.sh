@@ -27,8 +27,8 @@ prepare() {
 	flags=(-O0 -I"$source_dir" -include "$product/config.h" -isystem "$libraries/include"
 		-isystem "$emulator/include")
 	mkdir objects
-	(cd objects && "${tools}gcc" -c "${flags[@]}" "$source_dir"/daemon/source/bursts/emulator/*.c \
-		"$source_dir"/daemon/source/bursts/target/*.c)
+	(cd objects && "${tools}gcc" -c "${flags[@]}" "$source_dir"/daemon/source/bursts/{emulator,isa,target}/*.c \
+		"$source_dir"/daemon/opbranches/*.c)
 	mv objects/main.o .
 	link_with_emulator opbranches main.o
 	link_with_emulator truth "$source_dir"/testsuite/branches/{truth,native-arm}.c

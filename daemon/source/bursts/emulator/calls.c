@@ -11,73 +11,71 @@ bool op_call_store(struct op_emulated_call *call, uint64_t address, const void *
 	return true;
 }
 
-static bool read_known(struct op_replica *replica, unsigned number, uint64_t *out)
+static bool read_known(struct op_vm *vm, unsigned number, uint64_t *out)
 {
-	const struct op_place_set places = { .general = replica->isa->register_places << number };
-	*out = op_replica_general(replica, number);
-	return op_taint_allows(&replica->taint, op_taint_of(&replica->taint, places));
+	const struct op_place_set places = { .general = vm->isa->register_places << number };
+	*out = op_vm_general(vm, number);
+	return op_taint_allows(&vm->taint, op_taint_of(&vm->taint, places));
 }
 
-static enum op_ledger_item run(struct op_replica *replica,
-			       const struct op_emulated_routine *routine)
+static enum op_ledger_item run(struct op_vm *vm, const struct op_emulated_routine *routine)
 {
-	const struct op_instruction_set *isa = replica->isa;
+	const struct op_isa *isa = vm->isa;
 	uint64_t argument[OP_MOST_ARGUMENTS] = { 0 };
 	for (size_t i = 0; i < routine->argument_count; i++)
-		if (!read_known(replica, isa->arguments[i], &argument[i]))
+		if (!read_known(vm, isa->arguments[i], &argument[i]))
 			return OP_LEDGER_ENDED_UNKNOWN;
-	struct op_emulated_call call = { .memory = &replica->memory,
-					 .clocks = &replica->clocks,
-					 .word_bytes = isa->word_bytes };
+	struct op_emulated_call call = { .memory = &vm->memory,
+					 .clocks = &vm->clocks,
+					 .word_bytes = isa->arch->word_bytes };
 	uint64_t result = 0;
 	const bool done = routine->run(&call, argument, &result);
-	if (!op_taint_allows(&replica->taint, call.taint))
+	if (!op_taint_allows(&vm->taint, call.taint))
 		return OP_LEDGER_ENDED_UNKNOWN;
 	if (!done)
 		return OP_LEDGER_ENDED_MEMORY;
-	op_replica_set_general(replica, 0, result);
+	op_vm_set_general(vm, 0, result);
 	op_taint_apply(
-		&replica->taint,
+		&vm->taint,
 		(struct op_data_flow){ .reads.general = call.result_unknown ? OP_PLACE_MACHINE : 0,
 				       .writes.general = isa->register_places });
 	return 0;
 }
 
-static enum op_ledger_item take_return_address(struct op_replica *replica, uint64_t *out)
+static enum op_ledger_item take_return_address(struct op_vm *vm, uint64_t *out)
 {
-	const struct op_instruction_set *isa = replica->isa;
+	const struct op_isa *isa = vm->isa;
 	if (isa->link)
-		return read_known(replica, isa->link, out) ? 0 : OP_LEDGER_ENDED_UNKNOWN;
+		return read_known(vm, isa->link, out) ? 0 : OP_LEDGER_ENDED_UNKNOWN;
 	uint64_t stack;
-	if (!read_known(replica, isa->stack_pointer, &stack))
+	if (!read_known(vm, isa->stack_pointer, &stack))
 		return OP_LEDGER_ENDED_UNKNOWN;
-	if (!op_memory_read(&replica->memory, stack, out, sizeof *out))
+	if (!op_memory_read(&vm->memory, stack, out, sizeof *out))
 		return OP_LEDGER_ENDED_MEMORY;
-	if (!op_taint_allows(&replica->taint,
-			     op_memory_taint(&replica->memory, stack, sizeof *out)))
+	if (!op_taint_allows(&vm->taint, op_memory_taint(&vm->memory, stack, sizeof *out)))
 		return OP_LEDGER_ENDED_UNKNOWN;
-	op_replica_set_general(replica, isa->stack_pointer, stack + sizeof *out);
+	op_vm_set_general(vm, isa->stack_pointer, stack + sizeof *out);
 	return 0;
 }
 
-enum op_ledger_item op_call_routine(struct op_replica *replica,
-				    const struct op_emulated_routine *routine, uint64_t *caller)
+enum op_ledger_item op_call_routine(struct op_vm *vm, const struct op_emulated_routine *routine,
+				    uint64_t *caller)
 {
-	const enum op_ledger_item why = run(replica, routine);
-	return why ? why : take_return_address(replica, caller);
+	const enum op_ledger_item why = run(vm, routine);
+	return why ? why : take_return_address(vm, caller);
 }
 
-bool op_call_system(struct op_replica *replica)
+bool op_call_system(struct op_vm *vm)
 {
-	const struct op_instruction_set *isa = replica->isa;
+	const struct op_isa *isa = vm->isa;
 	uint64_t number;
-	if (!read_known(replica, isa->call_number, &number))
+	if (!read_known(vm, isa->call_number, &number))
 		return false;
 	const struct op_answered_call *call = isa->answered_calls;
 	while (call->routine && call->number != number)
 		call++;
-	if (!call->routine || run(replica, call->routine))
+	if (!call->routine || run(vm, call->routine))
 		return false;
-	replica->taint.unknown.general |= isa->call_clobbers;
+	vm->taint.unknown.general |= isa->call_clobbers;
 	return true;
 }

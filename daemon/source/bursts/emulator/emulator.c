@@ -1,11 +1,9 @@
 #include "daemon/source/bursts/emulator/emulator.h"
 
-#include "daemon/source/bursts/emulator/calls.h"
 #include "daemon/source/bursts/emulator/vm.h"
-#include "daemon/source/bursts/isa/x86_go.h"
 
 enum {
-	MOST_REPLICAS = sizeof(void *) == 8 ? 4 : 2,
+	MOST_VMS = sizeof(void *) == 8 ? 4 : 2,
 	QUIET_BLOCKS = 32, /* with no store, between looks for a spin */
 	SMALLEST_PAGE = 1024,
 };
@@ -17,10 +15,11 @@ struct spin_watch {
 	uint64_t fingerprint;
 };
 
-struct run {
-	struct op_replica *replica;
-	struct op_trail *trail;
-	uint32_t blocks, curiosity, most_blocks; /* as in the leg; the first grows */
+/* Of the run that is in progress. */
+struct state {
+	struct op_vm *vm;
+	struct op_run_result *result;
+	uint32_t blocks, extra_blocks, most_blocks; /* as in the run; the first grows */
 	struct op_emulated_block block; /* the one that is running; all zeroes before the first */
 	const struct op_emulated_step *step, *steps_end; /* those of it that have not begun */
 	uint64_t access_start,
@@ -32,162 +31,163 @@ struct run {
 };
 
 struct op_emulator {
-	struct op_page_source source;
-	struct op_lore lore;
-	struct op_replica *replicas[MOST_REPLICAS]; /* the latest used first */
-	struct run run;
-	struct op_trail *other_trail; /* under another floating-point mode */
+	struct op_page_reader reader;
+	struct op_code_cache caches[2]; /* for 32-bit code, and for 64-bit */
+	struct op_vm *vms[MOST_VMS];    /* the latest used first */
+	struct state state;
+	struct op_run_result *other_result; /* under another floating-point mode */
 };
 
-/* Unicorn may run on a little, so every hook looks at the trail's end first. */
-static void end(struct run *run, enum op_ledger_item why)
+/* Unicorn may run on a little, so every hook looks at the result's end first. */
+static void end(struct state *state, enum op_ledger_item why)
 {
-	if (!run->trail->end)
-		run->trail->end = run->replica->memory.too_late ? OP_LEDGER_ENDED_TIME : why;
-	uc_emu_stop(run->replica->engine);
+	if (!state->result->end)
+		state->result->end = state->vm->memory.too_late ? OP_LEDGER_ENDED_TIME : why;
+	uc_emu_stop(state->vm->engine);
 }
 
-static void add_branch(struct run *run, uint64_t from, uint64_t to, uint64_t flags)
+static void add_branch(struct state *state, uint64_t from, uint64_t to, uint64_t flags)
 {
-	run->trail->branches[run->trail->branch_count++] =
+	state->result->branches[state->result->branch_count++] =
 		(struct op_taken_branch){ from, to, flags };
 }
 
 /* False if nothing explains how the last block led to this one. */
-static bool note_arrival(struct run *run, const struct op_emulated_block_key *to)
+static bool note_arrival(struct state *state, const struct op_emulated_block_key *to)
 {
-	const struct op_emulated_block *from = &run->block;
+	const struct op_emulated_block *from = &state->block;
 	const bool is_next =
 		to->address == from->key.address + from->key.size && to->thumb == from->key.thumb;
 	if (!from->key.size || (is_next && from->kind != OP_STEP_JUMP))
 		return true;
 	if (from->kind != OP_STEP_BRANCH && from->kind != OP_STEP_JUMP)
 		return from->kind == OP_STEP_REPEAT && to->address == from->last;
-	add_branch(run, from->last, to->address,
+	add_branch(state, from->last, to->address,
 		   (from->key.thumb ? OP_TAKEN_FROM_THUMB : 0U) |
 			   (to->thumb ? OP_TAKEN_TO_THUMB : 0U));
 	return true;
 }
 
-static bool is_spinning(struct run *run, uint64_t address)
+static bool is_spinning(struct state *state, uint64_t address)
 {
-	struct spin_watch *spin = &run->spin;
+	struct spin_watch *spin = &state->spin;
 	if (++spin->quiet_blocks % QUIET_BLOCKS == 0) {
 		spin->address = address;
-		spin->fingerprint = op_replica_fingerprint(run->replica);
+		spin->fingerprint = op_vm_fingerprint(state->vm);
 		return false;
 	}
 	if (address != spin->address)
 		return false;
 	spin->address = 0;
-	return spin->fingerprint == op_replica_fingerprint(run->replica);
+	return spin->fingerprint == op_vm_fingerprint(state->vm);
 }
 
 static void on_block(uc_engine *engine, uint64_t address, uint32_t size, void *argument)
 {
-	struct run *run = argument;
-	if (run->trail->end) {
+	struct state *state = argument;
+	if (state->result->end) {
 		uc_emu_stop(engine);
 		return;
 	}
-	const struct op_lore *lore = run->replica->lore;
-	const size_t known = lore->verdicts.count;
-	const struct op_emulated_block *block = op_replica_block(run->replica, address, size);
-	if (lore->verdicts.count != known)
-		run->blocks = OP_MAX(run->blocks, run->trail->blocks + run->curiosity);
-	if (!block || (run->resumes_at && run->resumes_at != address) ||
-	    !note_arrival(run, &block->key)) {
-		end(run, OP_LEDGER_ENDED_INSTRUCTION);
+	const struct op_code_cache *cache = state->vm->cache;
+	const size_t known = cache->decoded.count;
+	const struct op_emulated_block *block = op_vm_block(state->vm, address, size);
+	if (cache->decoded.count != known)
+		state->blocks = OP_MAX(state->blocks, state->result->blocks + state->extra_blocks);
+	if (!block || (state->resumes_at && state->resumes_at != address) ||
+	    !note_arrival(state, &block->key)) {
+		end(state, OP_LEDGER_ENDED_INSTRUCTION);
 		return;
 	}
-	run->block = *block;
-	run->step = lore->steps.items + block->first_step;
-	run->steps_end = run->step + block->step_count;
-	run->trail->blocks += !run->counted;
-	run->resumes_at = 0;
-	run->counted = run->answered = false;
-	if (run->trail->blocks >= OP_MIN(run->blocks, run->most_blocks))
-		end(run, OP_LEDGER_ENDED_LENGTH);
-	else if (block->kind == OP_STEP_WAIT || is_spinning(run, address))
-		end(run, OP_LEDGER_ENDED_WAITING);
+	state->block = *block;
+	state->step = cache->steps.items + block->first_step;
+	state->steps_end = state->step + block->step_count;
+	state->result->blocks += !state->counted;
+	state->resumes_at = 0;
+	state->counted = state->answered = false;
+	if (state->result->blocks >= OP_MIN(state->blocks, state->most_blocks))
+		end(state, OP_LEDGER_ENDED_LENGTH);
+	else if (block->kind == OP_STEP_WAIT || is_spinning(state, address))
+		end(state, OP_LEDGER_ENDED_WAITING);
 }
 
 /* Leaves the rest of the block. On 32-bit Arm, the low bit of `pc` selects Thumb. */
-static void resume_at(struct run *run, uint64_t pc)
+static void resume_at(struct state *state, uint64_t pc)
 {
-	run->resumes_at = run->replica->isa_id == OP_SET_ARM ? pc & ~UINT64_C(1) : pc;
-	run->block = (struct op_emulated_block){ 0 };
-	run->step = run->steps_end;
-	uc_reg_write(run->replica->engine, run->replica->isa->pc, &pc);
+	state->resumes_at = op_arch_code_address(state->vm->isa->arch, pc);
+	state->block = (struct op_emulated_block){ 0 };
+	state->step = state->steps_end;
+	uc_reg_write(state->vm->engine, state->vm->isa->pc, &pc);
 }
 
-static void stand_in(struct run *run)
+static void intercept(struct state *state)
 {
 	uint64_t caller;
-	const enum op_ledger_item why = op_call_routine(run->replica, run->block.stand_in, &caller);
+	const enum op_ledger_item why = op_call_routine(state->vm, state->block.intercept, &caller);
 	if (why) {
-		end(run, why);
+		end(state, why);
 		return;
 	}
-	resume_at(run, caller);
-	add_branch(run, 0, run->resumes_at, caller != run->resumes_at ? OP_TAKEN_TO_THUMB : 0U);
-	run->spin = (struct spin_watch){ 0 };
+	resume_at(state, caller);
+	add_branch(state, 0, state->resumes_at,
+		   caller != state->resumes_at ? OP_TAKEN_TO_THUMB : 0U);
+	state->spin = (struct spin_watch){ 0 };
 }
 
-static void pass(struct run *run, uint64_t pc)
+static void pass(struct state *state, uint64_t pc)
 {
-	const struct op_instruction_set *isa = run->replica->isa;
+	const struct op_isa *isa = state->vm->isa;
 	const enum op_ledger_item why =
-		isa->pass ? isa->pass(run->replica, &pc) : OP_LEDGER_ENDED_INSTRUCTION;
+		isa->pass ? isa->pass(state->vm, &pc) : OP_LEDGER_ENDED_INSTRUCTION;
 	if (why) {
-		end(run, why);
+		end(state, why);
 		return;
 	}
-	resume_at(run, pc);
-	run->counted = true;
+	resume_at(state, pc);
+	state->counted = true;
 }
 
 /* If it is answered, Unicorn then runs the instruction to no effect. */
-static void make_system_call(struct run *run, uint64_t next)
+static void make_system_call(struct state *state, uint64_t next)
 {
-	const struct op_instruction_set *isa = run->replica->isa;
-	const uint64_t number = op_replica_general(run->replica, isa->call_number);
-	run->answered = op_call_system(run->replica);
-	if (run->answered)
+	const struct op_isa *isa = state->vm->isa;
+	const uint64_t number = op_vm_general(state->vm, isa->call_number);
+	state->answered = op_call_system(state->vm);
+	if (state->answered)
 		return;
 	if (number != isa->exec_calls[0] && number != isa->exec_calls[1])
-		run->trail->resume_pc = next;
-	run->trail->resume_sp = op_replica_general(run->replica, isa->stack_pointer);
-	end(run, OP_LEDGER_ENDED_SYSTEM_CALL);
+		state->result->resume_pc = next;
+	state->result->resume_sp = op_vm_general(state->vm, isa->stack_pointer);
+	end(state, OP_LEDGER_ENDED_SYSTEM_CALL);
 }
 
 /* A conditional instruction may not touch the memory, so a refusal is left to on_access(). */
-static bool note_access(struct run *run, const struct op_access *access)
+static bool note_access(struct state *state, const struct op_access *access)
 {
-	struct op_replica *replica = run->replica;
-	run->access_size = access->size;
+	struct op_vm *vm = state->vm;
+	state->access_size = access->size;
 	if (!access->size)
 		return true;
-	run->access_start = op_access_address(
-		access, op_replica_general(replica, access->base),
-		access->index_form ? op_replica_general(replica, access->index) : 0,
-		replica->isa->word_bytes);
+	state->access_start =
+		op_access_address(access, op_vm_general(vm, access->base),
+				  access->index_form ? op_vm_general(vm, access->index) : 0,
+				  vm->isa->arch->word_bytes);
 	if (access->loads &&
-	    op_memory_touch(&replica->memory, run->access_start, access->size, OP_PAGE_READ) &&
-	    !op_replica_note_load(replica, run->access_start, access->size))
+	    op_memory_touch(&vm->memory, state->access_start, access->size, OP_PAGE_READ) &&
+	    !op_vm_note_load(vm, state->access_start, access->size))
 		return false;
 	if (access->stores &&
-	    op_memory_touch(&replica->memory, run->access_start, access->size, OP_PAGE_WRITE))
-		op_replica_note_store(replica, run->access_start, access->size);
+	    op_memory_touch(&vm->memory, state->access_start, access->size, OP_PAGE_WRITE))
+		op_vm_note_store(vm, state->access_start, access->size);
 	return true;
 }
 
 /* Unicorn leaves out the instructions of a Thumb IT block whose condition fails. */
-static const struct op_emulated_step *step_at(struct run *run, uint64_t address)
+static const struct op_emulated_step *step_at(struct state *state, uint64_t address)
 {
-	while (run->step < run->steps_end) {
-		const struct op_emulated_step *step = run->step++;
-		if (run->block.key.address + step->offset == address)
+	while (state->step < state->steps_end) {
+		const struct op_emulated_step *step = state->step++;
+		if (state->block.key.address + step->offset == address)
 			return step;
 	}
 	return NULL;
@@ -196,41 +196,39 @@ static const struct op_emulated_step *step_at(struct run *run, uint64_t address)
 static void on_instruction(uc_engine *engine, uint64_t address, uint32_t size, void *argument)
 {
 	(void)engine, (void)size;
-	struct run *run = argument;
-	const struct op_emulated_step *step = run->trail->end ? NULL : step_at(run, address);
+	struct state *state = argument;
+	const struct op_emulated_step *step = state->result->end ? NULL : step_at(state, address);
 	if (!step) {
-		end(run, OP_LEDGER_ENDED_INSTRUCTION);
+		end(state, OP_LEDGER_ENDED_INSTRUCTION);
 		return;
 	}
-	run->replica->clocks.blocks = run->trail->blocks;
-	if (step->is_go_prologue)
-		op_go_enter_function(run->replica);
-	if (run->block.stand_in && address == run->block.last)
-		stand_in(run);
-	else if (step->kind == OP_STEP_UNKNOWN ||
-		 (step->is_sse_float && op_x86_needs_cpu(run->replica, step)))
-		pass(run, address);
+	state->vm->clocks.blocks = state->result->blocks;
+	const bool must_pass = step->notes && state->vm->isa->before_step(state->vm, step);
+	if (state->block.intercept && address == state->block.last)
+		intercept(state);
+	else if (step->kind == OP_STEP_UNKNOWN || must_pass)
+		pass(state, address);
 	else if (step->kind == OP_STEP_SYSTEM_CALL)
-		make_system_call(run, address + step->size);
-	else if (!op_taint_step(&run->replica->taint, &step->flow) ||
-		 !note_access(run, &step->access))
-		end(run, OP_LEDGER_ENDED_UNKNOWN);
+		make_system_call(state, address + step->size);
+	else if (!op_taint_step(&state->vm->taint, &step->flow) ||
+		 !note_access(state, &step->access))
+		end(state, OP_LEDGER_ENDED_UNKNOWN);
 }
 
 static void on_exception(uc_engine *engine, uint32_t number, void *argument)
 {
 	(void)engine, (void)number;
-	struct run *run = argument;
-	if (!run->answered)
-		end(run, OP_LEDGER_ENDED_INSTRUCTION);
-	run->answered = false;
+	struct state *state = argument;
+	if (!state->answered)
+		end(state, OP_LEDGER_ENDED_INSTRUCTION);
+	state->answered = false;
 }
 
 /* Unicorn widens an access that crosses one of its pages to whole words. */
-static bool was_foreseen(const struct run *run, uint64_t address, size_t size)
+static bool was_foreseen(const struct state *state, uint64_t address, size_t size)
 {
-	const uint64_t start = run->access_start;
-	const uint64_t stop = start + run->access_size;
+	const uint64_t start = state->access_start;
+	const uint64_t stop = start + state->access_size;
 	const uint64_t slack = start / SMALLEST_PAGE != (stop - 1) / SMALLEST_PAGE ? 7 : 0;
 	return address >= start - slack && address + size <= stop + slack;
 }
@@ -239,23 +237,23 @@ static void on_access(uc_engine *engine, uc_mem_type type, uint64_t address, int
 		      int64_t value, void *argument)
 {
 	(void)engine, (void)value;
-	struct run *run = argument;
+	struct state *state = argument;
 	const size_t size = (size_t)bytes;
 	const bool store = type == UC_MEM_WRITE;
 	if (store)
-		run->spin = (struct spin_watch){ 0 };
-	if (run->trail->end)
+		state->spin = (struct spin_watch){ 0 };
+	if (state->result->end)
 		return;
-	if (!op_memory_touch(&run->replica->memory, address, size,
+	if (!op_memory_touch(&state->vm->memory, address, size,
 			     store ? OP_PAGE_WRITE : OP_PAGE_READ))
-		end(run, OP_LEDGER_ENDED_MEMORY);
-	else if (run->access_size) {
-		if (!was_foreseen(run, address, size))
-			end(run, OP_LEDGER_ENDED_INSTRUCTION);
+		end(state, OP_LEDGER_ENDED_MEMORY);
+	else if (state->access_size) {
+		if (!was_foreseen(state, address, size))
+			end(state, OP_LEDGER_ENDED_INSTRUCTION);
 	} else if (store)
-		op_replica_note_store(run->replica, address, size);
-	else if (!op_replica_note_load(run->replica, address, size))
-		end(run, OP_LEDGER_ENDED_UNKNOWN);
+		op_vm_note_store(state->vm, address, size);
+	else if (!op_vm_note_load(state->vm, address, size))
+		end(state, OP_LEDGER_ENDED_UNKNOWN);
 }
 
 /* For memory in no chunk yet, and for each piece of code that is translated. */
@@ -263,18 +261,18 @@ static bool on_fault(uc_engine *engine, uc_mem_type type, uint64_t address, int 
 		     void *argument)
 {
 	(void)engine, (void)value;
-	struct run *run = argument;
+	struct state *state = argument;
 	const bool code = type == UC_MEM_FETCH_PROT || type == UC_MEM_FETCH_UNMAPPED;
-	if (run->trail->end || (code && (address & run->replica->isa->signature_bits)))
+	if (state->result->end || (code && (address & state->vm->isa->signature_bits)))
 		return false;
-	if (op_memory_touch(&run->replica->memory, address, (size_t)size,
+	if (op_memory_touch(&state->vm->memory, address, (size_t)size,
 			    code ? OP_PAGE_CODE : OP_PAGE_READ))
 		return true;
-	end(run, code ? OP_LEDGER_ENDED_GENERATED_CODE : OP_LEDGER_ENDED_MEMORY);
+	end(state, code ? OP_LEDGER_ENDED_GENERATED_CODE : OP_LEDGER_ENDED_MEMORY);
 	return false;
 }
 
-static struct op_error *add_hooks(uc_engine *engine, struct run *run)
+static struct op_error *add_hooks(uc_engine *engine, struct state *state)
 {
 	const struct {
 		int type;
@@ -289,7 +287,7 @@ static struct op_error *add_hooks(uc_engine *engine, struct run *run)
 	for (size_t i = 0; i < OP_COUNT_OF(hooks); i++) {
 		uc_hook hook;
 		const uc_err failure =
-			uc_hook_add(engine, &hook, hooks[i].type, hooks[i].callback, run, 1, 0);
+			uc_hook_add(engine, &hook, hooks[i].type, hooks[i].callback, state, 1, 0);
 		if (failure)
 			return op_error_new("cannot hook Unicorn: %s", uc_strerror(failure));
 	}
@@ -298,136 +296,139 @@ static struct op_error *add_hooks(uc_engine *engine, struct run *run)
 
 /* Where to go on after Unicorn has stopped by itself. The copy has no keys, so a return address
  * that the real thread signed is still signed. */
-static uint64_t go_on(struct run *run)
+static uint64_t go_on(struct state *state)
 {
-	const struct op_instruction_set *isa = run->replica->isa;
-	const uint64_t pc = op_replica_register(run->replica, isa->pc);
+	const struct op_isa *isa = state->vm->isa;
+	const uint64_t pc = op_vm_register(state->vm, isa->pc);
 	if (!(pc & isa->signature_bits))
-		end(run, OP_LEDGER_ENDED_INSTRUCTION);
+		end(state, OP_LEDGER_ENDED_INSTRUCTION);
 	return pc & ~isa->signature_bits;
 }
 
-static bool is_stale(const struct op_replica *replica)
+static bool is_stale(const struct op_vm *vm)
 {
-	return replica && replica->memory.stale;
+	return vm && vm->memory.stale;
 }
 
-static bool fits(const struct op_replica *replica, const struct op_leg *leg)
+static bool fits(const struct op_vm *vm, const struct op_burst_run *run)
 {
-	return replica && !is_stale(replica) && replica->code_key == leg->code_key &&
-	       replica->isa_id == leg->registers.isa;
+	return vm && !is_stale(vm) && vm->code_key == run->code_key &&
+	       vm->isa->arch->elf_machine == run->registers.machine;
 }
 
 static void forget_code(struct op_emulator *emulator)
 {
-	for (size_t i = 0; i < MOST_REPLICAS; i++)
-		op_replica_free(OP_MOVE(emulator->replicas[i]));
-	op_lore_release(&emulator->lore);
+	for (size_t i = 0; i < MOST_VMS; i++)
+		op_vm_free(OP_MOVE(emulator->vms[i]));
+	for (size_t i = 0; i < OP_COUNT_OF(emulator->caches); i++)
+		op_code_cache_release(&emulator->caches[i]);
 }
 
-static struct op_error *choose_replica(struct op_emulator *emulator, const struct op_leg *leg)
+static struct op_error *choose_vm(struct op_emulator *emulator, const struct op_isa *isa,
+				  const struct op_burst_run *run)
 {
-	if (!leg->after_system_call && op_lore_is_full(&emulator->lore))
+	struct op_code_cache *cache = &emulator->caches[isa->arch->word_bytes == 8];
+	if ((cache->isa && cache->isa != isa) ||
+	    (!run->after_system_call && op_code_cache_is_full(cache)))
 		forget_code(emulator);
-	struct op_replica **replicas = emulator->replicas;
+	struct op_vm **vms = emulator->vms;
 	size_t at = 0;
-	while (at < MOST_REPLICAS - 1 && !fits(replicas[at], leg) && !is_stale(replicas[at]))
+	while (at < MOST_VMS - 1 && !fits(vms[at], run) && !is_stale(vms[at]))
 		at++;
-	struct op_replica *replica = replicas[at];
+	struct op_vm *vm = vms[at];
 	for (; at; at--)
-		replicas[at] = replicas[at - 1];
-	replicas[0] = replica;
-	if (fits(replica, leg) && (leg->after_system_call || !op_replica_is_full(replica)))
+		vms[at] = vms[at - 1];
+	vms[0] = vm;
+	if (fits(vm, run) && (run->after_system_call || !op_vm_is_full(vm)))
 		return NULL;
-	op_replica_free(OP_MOVE(replicas[0]));
-	OP_TRY(op_replica_new(leg, &emulator->lore, emulator->source, &replicas[0]));
-	return add_hooks(replicas[0]->engine, &emulator->run);
+	op_vm_free(OP_MOVE(vms[0]));
+	OP_TRY(op_vm_new(isa, run->code_key, cache, emulator->reader, &vms[0]));
+	return add_hooks(vms[0]->engine, &emulator->state);
 }
 
-static void run_in_mode(struct op_emulator *emulator, const struct op_leg *leg, size_t fp_mode,
-			struct op_trail *out)
+static void run_in_mode(struct op_emulator *emulator, const struct op_burst_run *run,
+			size_t fp_mode, struct op_run_result *out)
 {
-	memset(out, 0, offsetof(struct op_trail, branches));
-	struct run *run = &emulator->run;
-	*run = (struct run){ .replica = emulator->replicas[0],
-			     .trail = out,
-			     .blocks = leg->blocks,
-			     .curiosity = leg->curiosity,
-			     .most_blocks = OP_MIN(leg->most_blocks, OP_BURST_MOST_BLOCKS) };
-	uint64_t pc = op_replica_load(run->replica, &leg->registers, fp_mode);
-	if (leg->registers.isa == OP_SET_X86_64 &&
-	    (leg->registers.unknown & OP_UNKNOWN_THREAD_POINTER))
-		op_go_find_thread_pointer(run->replica);
+	memset(out, 0, offsetof(struct op_run_result, branches));
+	struct state *state = &emulator->state;
+	*state = (struct state){ .vm = emulator->vms[0],
+				 .result = out,
+				 .blocks = run->blocks,
+				 .extra_blocks = run->extra_blocks,
+				 .most_blocks = OP_MIN(run->most_blocks, OP_BURST_MOST_BLOCKS) };
+	uint64_t pc = op_vm_load(state->vm, &run->registers, fp_mode);
 	while (!out->end) {
-		uc_emu_start(run->replica->engine, pc, 0, 0, 0);
+		uc_emu_start(state->vm->engine, pc, 0, 0, 0);
 		if (!out->end)
-			pc = go_on(run);
+			pc = go_on(state);
 	}
 }
 
-static void keep_common_start(struct op_trail *trail, const struct op_trail *other)
+static void keep_common_start(struct op_run_result *result, const struct op_run_result *other)
 {
 	size_t same = 0;
-	while (same < trail->branch_count && same < other->branch_count &&
-	       !memcmp(&trail->branches[same], &other->branches[same], sizeof *trail->branches))
+	while (same < result->branch_count && same < other->branch_count &&
+	       !memcmp(&result->branches[same], &other->branches[same], sizeof *result->branches))
 		same++;
-	if (same < trail->branch_count)
-		trail->blocks =
-			(uint32_t)((trail->blocks * (uint64_t)same + trail->branch_count - 1) /
-				   trail->branch_count);
-	else if (!trail->resume_pc ||
-		 (other->resume_pc == trail->resume_pc && other->branch_count == same))
+	if (same < result->branch_count)
+		result->blocks =
+			(uint32_t)((result->blocks * (uint64_t)same + result->branch_count - 1) /
+				   result->branch_count);
+	else if (!result->resume_pc ||
+		 (other->resume_pc == result->resume_pc && other->branch_count == same))
 		return;
-	trail->branch_count = same;
-	trail->resume_pc = 0;
-	trail->end = other->end == OP_LEDGER_ENDED_TIME ? other->end : OP_LEDGER_ENDED_UNKNOWN;
+	result->branch_count = same;
+	result->resume_pc = 0;
+	result->end = other->end == OP_LEDGER_ENDED_TIME ? other->end : OP_LEDGER_ENDED_UNKNOWN;
 }
 
 /* The thread's floating-point mode is not known, so only what it does in every mode is certain. */
-static struct op_error *try_other_modes(struct op_emulator *emulator, struct op_leg leg,
-					struct op_trail *trail)
+static struct op_error *try_other_modes(struct op_emulator *emulator, struct op_burst_run run,
+					struct op_run_result *result)
 {
-	if (!emulator->other_trail && !(emulator->other_trail = malloc(sizeof *trail)))
+	if (!emulator->other_result && !(emulator->other_result = malloc(sizeof *result)))
 		return op_error_no_memory();
 	for (size_t mode = 1; mode < OP_FP_MODE_COUNT; mode++) {
-		leg.blocks = leg.most_blocks = trail->blocks + 1;
-		op_memory_rewind(&emulator->replicas[0]->memory);
-		run_in_mode(emulator, &leg, mode, emulator->other_trail);
-		keep_common_start(trail, emulator->other_trail);
+		run.blocks = run.most_blocks = result->blocks + 1;
+		op_memory_rewind(&emulator->vms[0]->memory);
+		run_in_mode(emulator, &run, mode, emulator->other_result);
+		keep_common_start(result, emulator->other_result);
 	}
 	return NULL;
 }
 
-static struct op_error *run_leg(struct op_emulator *emulator, const struct op_leg *leg,
-				struct op_trail *out)
+static struct op_error *run_once(struct op_emulator *emulator, const struct op_isa *isa,
+				 const struct op_burst_run *run, struct op_run_result *out)
 {
-	memset(out, 0, offsetof(struct op_trail, branches));
-	if (leg->after_system_call && !fits(emulator->replicas[0], leg)) {
+	memset(out, 0, offsetof(struct op_run_result, branches));
+	if (run->after_system_call && !fits(emulator->vms[0], run)) {
 		out->end = OP_LEDGER_ENDED_SYSTEM_CALL; /* it changed the code */
 		return NULL;
 	}
-	OP_TRY(choose_replica(emulator, leg));
-	struct op_replica *replica = emulator->replicas[0];
-	op_memory_begin_leg(&replica->memory, leg);
-	op_clocks_read(&replica->clocks, leg);
-	run_in_mode(emulator, leg, 0, out);
-	out->tried_fp_modes = replica->taint.guess_mattered && !leg->in_default_fp_mode;
-	return out->tried_fp_modes ? try_other_modes(emulator, *leg, out) : NULL;
+	OP_TRY(choose_vm(emulator, isa, run));
+	struct op_vm *vm = emulator->vms[0];
+	op_memory_begin_run(&vm->memory, run);
+	op_clocks_read(&vm->clocks, run);
+	if (isa->read_counter)
+		isa->read_counter(&vm->clocks);
+	run_in_mode(emulator, run, 0, out);
+	out->tried_fp_modes = vm->taint.guess_mattered && !run->in_default_fp_mode;
+	return out->tried_fp_modes ? try_other_modes(emulator, *run, out) : NULL;
 }
 
-struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_leg *leg,
-				 struct op_trail *out)
+struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_isa *isa,
+				 const struct op_burst_run *run, struct op_run_result *out)
 {
-	OP_TRY(run_leg(emulator, leg, out));
-	return is_stale(emulator->replicas[0]) ? run_leg(emulator, leg, out) : NULL;
+	OP_TRY(run_once(emulator, isa, run, out));
+	return is_stale(emulator->vms[0]) ? run_once(emulator, isa, run, out) : NULL;
 }
 
-struct op_error *op_emulator_new(struct op_page_source source, struct op_emulator **out)
+struct op_error *op_emulator_new(struct op_page_reader reader, struct op_emulator **out)
 {
 	*out = calloc(1, sizeof **out);
 	if (!*out)
 		return op_error_no_memory();
-	(*out)->source = source;
+	(*out)->reader = reader;
 	return NULL;
 }
 
@@ -436,6 +437,6 @@ void op_emulator_free(struct op_emulator *emulator)
 	if (!emulator)
 		return;
 	forget_code(emulator);
-	free(emulator->other_trail);
+	free(emulator->other_result);
 	free(emulator);
 }

@@ -1,27 +1,27 @@
 #include "daemon/source/bursts/emulator/isa.h"
 
-const cs_insn *op_reader_decode(struct op_reader *reader, cs_arch arch, cs_mode mode,
-				const uint8_t *bytes, size_t size, uint64_t address)
+const cs_insn *op_disassemble(struct op_disassembler *disassembler, cs_arch arch, cs_mode mode,
+			      const uint8_t *bytes, size_t size, uint64_t address)
 {
-	if (!reader->handle) {
-		if (cs_open(arch, mode, &reader->handle))
+	if (!disassembler->handle) {
+		if (cs_open(arch, mode, &disassembler->handle))
 			return NULL;
-		cs_option(reader->handle, CS_OPT_DETAIL, CS_OPT_ON);
-		reader->instruction = cs_malloc(reader->handle);
+		cs_option(disassembler->handle, CS_OPT_DETAIL, CS_OPT_ON);
+		disassembler->instruction = cs_malloc(disassembler->handle);
 	}
-	return reader->instruction && cs_disasm_iter(reader->handle, &bytes, &size, &address,
-						     reader->instruction)
-		       ? reader->instruction
+	return disassembler->instruction && cs_disasm_iter(disassembler->handle, &bytes, &size,
+							   &address, disassembler->instruction)
+		       ? disassembler->instruction
 		       : NULL;
 }
 
-void op_reader_release(struct op_reader *reader)
+void op_disassembler_release(struct op_disassembler *disassembler)
 {
-	if (reader->instruction)
-		cs_free(reader->instruction, 1);
-	if (reader->handle)
-		cs_close(&reader->handle);
-	*reader = (struct op_reader){ 0 };
+	if (disassembler->instruction)
+		cs_free(disassembler->instruction, 1);
+	if (disassembler->handle)
+		cs_close(&disassembler->handle);
+	*disassembler = (struct op_disassembler){ 0 };
 }
 
 static uint64_t scaled_index(const struct op_access *access, uint64_t index)

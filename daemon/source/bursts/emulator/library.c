@@ -8,16 +8,16 @@ enum {
 	MOST_DYNAMIC_ENTRIES = 256,
 	MOST_CHAIN_LINKS = 256,
 	MOST_RESOLVER_BYTES = 512,
-	TELLING_BYTES = 128, /* every AVX or SVE version has shown itself by then */
+	EXAMINED_BYTES = 128, /* every AVX or SVE version has shown itself by then */
 	LONGEST_INSTRUCTION = 15,
 };
 
 /* The file's tables as the process has them, so libelf cannot help. */
 struct search {
 	struct op_libraries *libraries;
-	const struct op_instruction_set *isa;
+	const struct op_isa *isa;
 	struct op_memory *memory;
-	struct op_reader *reader;
+	struct op_disassembler *disassembler;
 	struct op_code_page page;
 	uint64_t hash_table, symbols, names;
 };
@@ -100,14 +100,14 @@ static bool find_resolver(const struct search *search, const char *name, Elf64_S
 }
 
 /* The others are emulated like any code, so that their branches are seen. */
-static bool needs_stand_in(const struct search *search, uint64_t address)
+static bool needs_intercept(const struct search *search, uint64_t address)
 {
-	uint8_t code[TELLING_BYTES + LONGEST_INSTRUCTION];
+	uint8_t code[EXAMINED_BYTES + LONGEST_INSTRUCTION];
 	if (!op_memory_at(search->memory, address, OP_PAGE_CODE) || !READ(search, address, &code))
 		return false;
-	for (size_t at = 0; at < TELLING_BYTES;) {
+	for (size_t at = 0; at < EXAMINED_BYTES;) {
 		const struct op_emulated_step step = search->isa->examine(
-			search->reader, code + at, sizeof code - at, address + at, false);
+			search->disassembler, code + at, sizeof code - at, address + at, false);
 		if (step.kind == OP_STEP_UNKNOWN)
 			return true;
 		at += step.size;
@@ -139,9 +139,9 @@ static struct op_error *find_versions(const struct search *search,
 		return NULL;
 	uint64_t versions[OP_MOST_VERSIONS];
 	const size_t count =
-		search->isa->find_addresses(search->reader, code, size, start, versions);
+		search->isa->find_addresses(search->disassembler, code, size, start, versions);
 	for (size_t i = 0; i < count; i++)
-		if (needs_stand_in(search, versions[i]))
+		if (needs_intercept(search, versions[i]))
 			OP_TRY(remember(search, versions[i] - search->page.base, routine));
 	return NULL;
 }
@@ -154,10 +154,9 @@ static struct op_error *search_file(struct search *search)
 	return search->memory->too_late ? NULL : remember(search, 0, NULL);
 }
 
-struct op_error *op_libraries_find(struct op_libraries *libraries,
-				   const struct op_instruction_set *isa, struct op_memory *memory,
-				   struct op_reader *reader, struct op_code_page page,
-				   struct op_stand_ins *out)
+struct op_error *op_libraries_find(struct op_libraries *libraries, const struct op_isa *isa,
+				   struct op_memory *memory, struct op_disassembler *disassembler,
+				   struct op_code_page page, struct op_intercepts *out)
 {
 	if (!page.base || !isa->find_addresses)
 		return NULL;
@@ -174,7 +173,7 @@ struct op_error *op_libraries_find(struct op_libraries *libraries,
 		struct search search = { .libraries = libraries,
 					 .isa = isa,
 					 .memory = memory,
-					 .reader = reader,
+					 .disassembler = disassembler,
 					 .page = page };
 		OP_TRY(search_file(&search));
 		if (memory->too_late)
@@ -184,10 +183,10 @@ struct op_error *op_libraries_find(struct op_libraries *libraries,
 		if (entry->key.file != page.file || !entry->routine)
 			continue;
 		const uint64_t address = page.base + entry->key.offset;
-		struct op_stand_in *stand_in = op_table_put(&out->table, &address);
-		if (!stand_in)
+		struct op_intercept *intercept = op_table_put(&out->table, &address);
+		if (!intercept)
 			return op_error_no_memory();
-		stand_in->routine = entry->routine;
+		intercept->routine = entry->routine;
 	}
 	return op_vec_push(&out->bases, page.base);
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "daemon/source/bursts/emulator/isa.h"
-#include "daemon/source/bursts/emulator/routines.h"
 #include "libop/base/table.h"
 
 struct op_entry_point {
@@ -21,19 +20,20 @@ struct op_libraries {
 	OP_TABLE(struct op_entry_point) entries;
 };
 
-struct op_stand_in {
+/* Code that is not emulated: when it is entered, the routine does its work instead. */
+struct op_intercept {
 	uint64_t key; /* an address */
 	const struct op_emulated_routine *routine;
 };
 
-struct op_stand_ins {
-	OP_TABLE(struct op_stand_in) table;
+struct op_intercepts {
+	OP_TABLE(struct op_intercept) table;
 	OP_VEC(uint64_t) bases; /* of the files that the table covers */
 };
 
 /* Adds the routines of the file that a page is from. */
 OP_MUST_CHECK struct op_error *op_libraries_find(struct op_libraries *libraries,
-						 const struct op_instruction_set *isa,
-						 struct op_memory *memory, struct op_reader *reader,
+						 const struct op_isa *isa, struct op_memory *memory,
+						 struct op_disassembler *disassembler,
 						 struct op_code_page page,
-						 struct op_stand_ins *out);
+						 struct op_intercepts *out);

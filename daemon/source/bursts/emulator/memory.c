@@ -56,20 +56,20 @@ void op_memory_rewind(struct op_memory *memory)
 	forget_stores(memory);
 }
 
-void op_memory_begin_leg(struct op_memory *memory, const struct op_leg *leg)
+void op_memory_begin_run(struct op_memory *memory, const struct op_burst_run *run)
 {
 	forget_stores(memory);
-	memory->leg++;
+	memory->run++;
 	memory->too_late = false;
-	if (!leg->after_system_call || leg->constants_key != memory->constants_key)
-		memory->constants_since = memory->leg;
-	memory->constants_key = leg->constants_key;
+	if (!run->after_system_call || run->constants_key != memory->constants_key)
+		memory->constants_since = memory->run;
+	memory->constants_key = run->constants_key;
 }
 
 bool op_memory_is_full(const struct op_memory *memory)
 {
 	return memory->chunks.count >= MOST_CHUNKS ||
-	       memory->resident_pages >= MOST_RESIDENT_PAGES || memory->leg == UINT32_MAX;
+	       memory->resident_pages >= MOST_RESIDENT_PAGES || memory->run == UINT32_MAX;
 }
 
 /* No chunk is executable, so that Unicorn asks before it translates from one. */
@@ -105,7 +105,7 @@ static const struct op_memory_chunk *chunk_at(struct op_memory *memory, uint64_t
 
 static bool is_current(const struct op_memory *memory, struct op_page_state state)
 {
-	return state.fetched_in == memory->leg ||
+	return state.fetched_in == memory->run ||
 	       ((state.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) &&
 		state.fetched_in >= memory->constants_since);
 }
@@ -119,7 +119,7 @@ static bool confirm_code(struct op_memory *memory, const struct op_copied_page *
 		return false;
 	memory->stale |= memcmp(bytes, page->bytes, OP_PAGE_BYTES) != 0;
 	if (!memory->stale)
-		state->fetched_in = memory->leg;
+		state->fetched_in = memory->run;
 	return !memory->stale;
 }
 
@@ -127,13 +127,13 @@ static bool fetch(struct op_memory *memory, uint64_t address, struct op_page_sta
 		  uint8_t *bytes)
 {
 	struct op_copied_page page;
-	memory->source.fetch(memory->source.self, address, &page);
+	memory->reader.fetch(memory->reader.self, address, &page);
 	memory->resident_pages += !state->fetched_in;
 	memory->too_late |= page.access & OP_PAGE_TOO_LATE;
 	if (state->access & OP_PAGE_CODE)
 		return confirm_code(memory, &page, state, bytes);
 	*state = (struct op_page_state){ .access = (uint32_t)page.access,
-					 .fetched_in = memory->leg };
+					 .fetched_in = memory->run };
 	if (page.access & OP_PAGE_READ)
 		memcpy(bytes, page.bytes, OP_PAGE_BYTES);
 	if (page.access & OP_PAGE_CODE)

@@ -7,7 +7,7 @@
 #include "daemon/source/bursts/emulator/thread.h"
 #include "libop/base/vec.h"
 
-/* A page that has been stored to in this leg, or is absent. No other has tainted bytes. */
+/* A page that has been stored to in this run, or is absent. No other has tainted bytes. */
 struct op_dirty_page {
 	struct op_page_state *state;
 	uint8_t *bytes;
@@ -17,7 +17,7 @@ struct op_dirty_page {
 
 struct op_page_state {
 	uint32_t access;     /* enum op_page_access */
-	uint32_t fetched_in; /* which leg */
+	uint32_t fetched_in; /* which run */
 	uint32_t dirty;      /* its place among the dirty pages, from 1; or 0 */
 };
 
@@ -31,29 +31,29 @@ struct op_code_page {
 	uint64_t address, file, base;
 };
 
-/* Set `engine` and `source`, and leave the rest zero. */
+/* Set `engine` and `reader`, and leave the rest zero. */
 struct op_memory {
 	uc_engine *engine;
-	struct op_page_source source;
+	struct op_page_reader reader;
 	OP_VEC(struct op_memory_chunk) chunks;
 	OP_VEC(struct op_code_page) new_code; /* fetched since the owner last emptied this */
 	OP_VEC(struct op_dirty_page *) dirty; /* those past `dirty_count` are spare */
 	uint32_t dirty_count;
-	uint32_t leg;
-	uint32_t constants_since; /* a leg */
+	uint32_t run;
+	uint32_t constants_since; /* a run */
 	uint64_t constants_key;
 	size_t resident_pages;
-	bool too_late; /* a page was refused in this leg because the thread had gone on */
+	bool too_late; /* a page was refused in this run because the thread had gone on */
 	bool stale;    /* code has changed in place, so the owner must start afresh */
 };
 
 /* After the engine is closed. */
 void op_memory_release(struct op_memory *memory);
 
-/* Forgets whatever may have changed since the last leg. */
-void op_memory_begin_leg(struct op_memory *memory, const struct op_leg *leg);
+/* Forgets whatever may have changed since the last run. */
+void op_memory_begin_run(struct op_memory *memory, const struct op_burst_run *run);
 
-/* Undoes the stores of this leg. */
+/* Undoes the stores of this run. */
 void op_memory_rewind(struct op_memory *memory);
 
 /* Whether it has grown so far that the owner should start afresh. */

@@ -15,31 +15,14 @@ static const clockid_t shared_clocks[] = {
 	CLOCK_MONOTONIC_COARSE, CLOCK_BOOTTIME,  CLOCK_TAI,
 };
 
-static void read_counter(struct op_clocks *clocks, uint64_t isa)
-{
-#if defined __x86_64__
-	if (isa == OP_SET_X86_64) {
-		clocks->counter = __builtin_ia32_rdtsc();
-		clocks->counter_hz = 2 * OP_SECOND_NS; /* it only sets the pace of the copy */
-	}
-#elif defined __aarch64__
-	if (isa == OP_SET_AARCH64)
-		__asm__ volatile("mrs %0, cntvct_el0; mrs %1, cntfrq_el0"
-				 : "=r"(clocks->counter), "=r"(clocks->counter_hz));
-#else
-	(void)clocks, (void)isa;
-#endif
-}
-
-void op_clocks_read(struct op_clocks *clocks, const struct op_leg *leg)
+void op_clocks_read(struct op_clocks *clocks, const struct op_burst_run *run)
 {
 	*clocks = (struct op_clocks){ 0 };
-	if (!(leg->registers.unknown & OP_UNKNOWN_CLOCKS))
+	if (!(run->registers.unknown & OP_UNKNOWN_CLOCKS))
 		for (size_t i = 0; i < OP_COUNT_OF(shared_clocks); i++)
 			clocks->start_ns[shared_clocks[i]] = op_clock_ns(shared_clocks[i]);
-	clocks->start_ns[CLOCK_PROCESS_CPUTIME_ID] = leg->process_cpu_ns;
-	clocks->start_ns[CLOCK_THREAD_CPUTIME_ID] = leg->thread_cpu_ns;
-	read_counter(clocks, leg->registers.isa);
+	clocks->start_ns[CLOCK_PROCESS_CPUTIME_ID] = run->process_cpu_ns;
+	clocks->start_ns[CLOCK_THREAD_CPUTIME_ID] = run->thread_cpu_ns;
 }
 
 static uint64_t elapsed_ns(const struct op_clocks *clocks)

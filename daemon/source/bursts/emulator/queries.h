@@ -4,7 +4,7 @@
 
 #include "daemon/source/bursts/emulator/calls.h"
 
-/* Read when a leg begins. The copy runs far slower than the thread would, so from then on its time
+/* Read when a run begins. The copy runs far slower than the thread would, so from then on its time
  * goes by the blocks that it has run. */
 struct op_clocks {
 	uint64_t start_ns[12]; /* by clock id; 0 if unknown */
@@ -13,16 +13,13 @@ struct op_clocks {
 	uint32_t blocks;
 };
 
-void op_clocks_read(struct op_clocks *clocks, const struct op_leg *leg);
+/* All but the counter, which is the instruction set's to read. */
+void op_clocks_read(struct op_clocks *clocks, const struct op_burst_run *run);
 
 /* False if it is unknown. */
 bool op_clocks_counter(const struct op_clocks *clocks, uint64_t *out);
 
-extern const struct op_emulated_routine
-	op_query_clock; /* clock_gettime() with a time_t of one word */
-extern const struct op_emulated_routine op_query_clock64;     /* and of 64 bits */
-extern const struct op_emulated_routine op_query_time_of_day; /* gettimeofday() */
-extern const struct op_emulated_routine op_query_seconds;     /* time() */
-extern const struct op_emulated_routine op_query_usage;       /* getrusage() */
-extern const struct op_emulated_routine
-	op_query_identity; /* getpid() and others that cannot fail */
+/* clock_gettime() with a time_t of one word, and of 64 bits; gettimeofday(); time(); getrusage();
+ * and getpid() and others that cannot fail. */
+extern const struct op_emulated_routine op_query_clock, op_query_clock64, op_query_time_of_day,
+	op_query_seconds, op_query_usage, op_query_identity;

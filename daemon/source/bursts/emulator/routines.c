@@ -1,4 +1,6 @@
-#include "daemon/source/bursts/emulator/routines.h"
+/* The C library's string routines, done here on the copy. glibc picks versions written in AVX,
+ * AVX-512 or SVE, which are slow to pass one instruction at a time, or cannot be passed at all. */
+#include "daemon/source/bursts/emulator/calls.h"
 
 enum {
 	MOST_BYTES = 1 << 17,

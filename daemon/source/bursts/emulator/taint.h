@@ -13,8 +13,8 @@ enum op_taint_bits {
 	OP_TAINT_GUESSED = 2,
 };
 
-/* A set of registers, or of their parts. Each instruction set gives its own meaning to `vectors`
- * and to the low 32 bits of `general`. */
+/* A set of places. A place is what has a taint of its own: a register, or a part of one. Each
+ * instruction set gives its own meaning to `vectors` and to the low 32 bits of `general`. */
 struct op_place_set {
 	uint64_t general, vectors;
 };

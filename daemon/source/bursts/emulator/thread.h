@@ -1,14 +1,9 @@
-/* A stopped thread as the emulator sees it. Plain data without padding, since it crosses a pipe. */
+/* What the emulator is told of a stopped thread: its registers, its pages, and how far to run. It
+ * is plain data without padding, since it crosses a pipe to the emulator's process. */
 #pragma once
 
+#include <elf.h>
 #include <stdint.h>
-
-enum op_set_id {
-	OP_SET_X86_64,
-	OP_SET_AARCH64,
-	OP_SET_ARM,
-	OP_SET_COUNT
-};
 
 /* What could not be read of a thread. The fields that it covers may hold anything. */
 enum op_unknown_state {
@@ -19,8 +14,10 @@ enum op_unknown_state {
 	OP_UNKNOWN_FLAGS = 16, /* all but Thumb's bit; it must not be inside an IT block */
 };
 
+#define OP_CPSR_THUMB 0x20U /* in the flags of 32-bit Arm */
+
 struct op_registers {
-	uint64_t isa;     /* enum op_set_id */
+	uint64_t machine; /* EM_* */
 	uint64_t unknown; /* enum op_unknown_state */
 	uint64_t pc;
 	uint64_t general[32]; /* by their numbers in instructions; AArch64's SP is 31 */
@@ -55,22 +52,23 @@ struct op_copied_page {
 	uint8_t bytes[OP_PAGE_BYTES];
 };
 
-struct op_page_source {
+/* How the emulator gets a page of the thread's memory. */
+struct op_page_reader {
 	void *self;
 	void (*fetch)(void *self, uint64_t address, struct op_copied_page *out);
 };
 
-/* A burst is one leg, and one more after each system call that the real thread is followed
- * through. */
-struct op_leg {
+/* One run of the emulator, from a stop of the thread. A burst is one run, and one more after each
+ * system call that the real thread is followed through. */
+struct op_burst_run {
 	struct op_registers registers;
-	uint64_t code_key;
-	uint64_t constants_key;
+	uint64_t code_key;           /* equal for the same files' code at the same addresses */
+	uint64_t constants_key;      /* changes whenever a read-only page may have */
 	uint64_t thread_cpu_ns;      /* the thread's CPU-time clock, or 0 if it is not known */
 	uint64_t process_cpu_ns;     /* likewise */
 	uint64_t in_default_fp_mode; /* known to be, though fp_control is unknown */
-	uint32_t blocks;             /* to run, and */
-	uint32_t curiosity;          /* to run after one that no burst has met, */
-	uint32_t most_blocks;        /* up to this many in all */
-	uint32_t after_system_call;  /* the one at which the last leg ended */
+	uint32_t blocks;             /* how many basic blocks to run */
+	uint32_t extra_blocks; /* and at least how many after one that the emulator has not seen */
+	uint32_t most_blocks;  /* the limit for both */
+	uint32_t after_system_call; /* it goes on after the one at which the last run ended */
 };

@@ -48,7 +48,7 @@ static const struct op_emulated_routine *routine_named(const char *name)
 	return NULL;
 }
 
-static struct op_error *add_clocks(Elf *elf, uint64_t base, struct op_stand_ins *out)
+static struct op_error *add_clocks(Elf *elf, uint64_t base, struct op_intercepts *out)
 {
 	Elf_Scn *table = NULL;
 	GElf_Shdr header = { 0 };
@@ -56,23 +56,25 @@ static struct op_error *add_clocks(Elf *elf, uint64_t base, struct op_stand_ins 
 	       header.sh_type != SHT_DYNSYM)
 		continue;
 	Elf_Data *symbols = header.sh_type == SHT_DYNSYM ? elf_getdata(table, NULL) : NULL;
-	const uint64_t thumb_bit = gelf_getclass(elf) == ELFCLASS32;
+	GElf_Ehdr file;
+	const struct op_arch *arch =
+		op_arch_of_elf(gelf_getehdr(elf, &file) ? file.e_machine : EM_NONE);
 	GElf_Sym symbol;
 	for (int i = 1; symbols && gelf_getsym(symbols, i, &symbol); i++) {
 		const struct op_emulated_routine *routine =
 			routine_named(elf_strptr(elf, header.sh_link, symbol.st_name));
 		if (!routine)
 			continue;
-		const uint64_t address = base + (symbol.st_value & ~thumb_bit);
-		struct op_stand_in *stand_in = op_table_put(&out->table, &address);
-		if (!stand_in)
+		const uint64_t address = base + op_arch_code_address(arch, symbol.st_value);
+		struct op_intercept *intercept = op_table_put(&out->table, &address);
+		if (!intercept)
 			return op_error_no_memory();
-		stand_in->routine = routine;
+		intercept->routine = routine;
 	}
 	return NULL;
 }
 
-struct op_error *op_vdso_find(struct op_memory *memory, uint64_t page, struct op_stand_ins *out)
+struct op_error *op_vdso_find(struct op_memory *memory, uint64_t page, struct op_intercepts *out)
 {
 	const size_t size = find_file(memory, &page);
 	OP_AUTO_FREE char *bytes = size ? malloc(size) : NULL;

@@ -5,4 +5,4 @@
 
 /* `page` is the address of code that is in no file. Adds nothing unless that is the vDSO. */
 OP_MUST_CHECK struct op_error *op_vdso_find(struct op_memory *memory, uint64_t page,
-					    struct op_stand_ins *out);
+					    struct op_intercepts *out);

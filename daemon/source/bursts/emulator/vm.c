@@ -10,12 +10,6 @@ enum {
 	LONGEST_BLOCK = 2 * OP_PAGE_BYTES,
 };
 
-static const struct op_instruction_set *const isas[OP_SET_COUNT] = {
-	[OP_SET_X86_64] = &op_set_x86_64,
-	[OP_SET_AARCH64] = &op_set_aarch64,
-	[OP_SET_ARM] = &op_set_arm,
-};
-
 #if defined __GLIBC__ && defined __LP64__
 /* Unicorn 2.0 maps a gigabyte for its translations, has no setting for that, and exits when a board
  * with less memory refuses. It maps through this name, which we take over; we use little of it. */
@@ -28,113 +22,127 @@ void *op_map_unreserved(void *address, size_t size, int protection, int flags, i
 }
 #endif
 
-void op_lore_release(struct op_lore *lore)
+static void free_state(const struct op_isa_state *kind, void *state)
 {
-	for (size_t i = 0; i < OP_SET_COUNT; i++) {
-		op_reader_release(&lore->readers[i][0]);
-		op_reader_release(&lore->readers[i][1]);
+	if (state)
+		kind->release(state);
+	free(state);
+}
+
+/* False without memory. */
+static bool make_state(const struct op_isa_state *kind, void **state)
+{
+	return *state || !kind->bytes || (*state = calloc(1, kind->bytes));
+}
+
+void op_code_cache_release(struct op_code_cache *cache)
+{
+	op_disassembler_release(&cache->disassemblers[0]);
+	op_disassembler_release(&cache->disassemblers[1]);
+	op_table_release(&cache->libraries.entries);
+	op_table_release(&cache->decoded);
+	op_vec_release(&cache->steps);
+	if (cache->isa)
+		free_state(&cache->isa->shared_state, OP_MOVE(cache->own));
+	cache->isa = NULL;
+}
+
+bool op_code_cache_is_full(const struct op_code_cache *cache)
+{
+	return cache->decoded.count >= MOST_BLOCKS || cache->steps.count >= MOST_STEPS ||
+	       (cache->own && cache->isa->shared_state.is_full(cache->own));
+}
+
+static void number_registers(struct op_vm *vm)
+{
+	for (const struct op_register_range *range = vm->isa->registers; range->count; range++) {
+		const size_t first = (range->offset - offsetof(struct op_registers, general)) / 8;
+		for (int i = 0; first < OP_COUNT_OF(vm->general_ids) && i < range->count; i++)
+			vm->general_ids[first + (size_t)i] = range->first + i;
 	}
-	op_table_release(&lore->libraries.entries);
-	op_table_release(&lore->verdicts);
-	op_vec_release(&lore->steps);
-	op_x86_stubs_release(&lore->stubs);
 }
 
-bool op_lore_is_full(const struct op_lore *lore)
+struct op_error *op_vm_new(const struct op_isa *isa, uint64_t code_key, struct op_code_cache *cache,
+			   struct op_page_reader reader, struct op_vm **out)
 {
-	return lore->verdicts.count >= MOST_BLOCKS || lore->steps.count >= MOST_STEPS ||
-	       op_x86_stubs_are_full(&lore->stubs);
-}
-
-static void number_registers(struct op_replica *replica)
-{
-	for (const struct op_register_run *run = replica->isa->registers; run->count; run++) {
-		const size_t first = (run->offset - offsetof(struct op_registers, general)) / 8;
-		for (int i = 0; first < OP_COUNT_OF(replica->general_ids) && i < run->count; i++)
-			replica->general_ids[first + (size_t)i] = run->first + i;
-	}
-}
-
-struct op_error *op_replica_new(const struct op_leg *leg, struct op_lore *lore,
-				struct op_page_source source, struct op_replica **out)
-{
-	OP_SCOPED(op_replica) replica = calloc(1, sizeof *replica);
-	if (!replica)
+	OP_SCOPED(op_vm) vm = calloc(1, sizeof *vm);
+	if (!vm)
 		return op_error_no_memory();
-	replica->isa_id = (enum op_set_id)leg->registers.isa;
-	replica->isa = isas[replica->isa_id];
-	replica->code_key = leg->code_key;
-	replica->lore = lore;
-	number_registers(replica);
+	vm->isa = cache->isa = isa;
+	vm->code_key = code_key;
+	vm->cache = cache;
+	if (!make_state(&isa->vm_state, &vm->own) || !make_state(&isa->shared_state, &cache->own))
+		return op_error_no_memory();
+	number_registers(vm);
 
-	uc_err failure = uc_open(replica->isa->arch, replica->isa->mode, &replica->engine);
+	uc_err failure = uc_open(isa->unicorn_arch, isa->unicorn_mode, &vm->engine);
 	if (!failure)
-		failure = uc_ctl_set_cpu_model(replica->engine, replica->isa->cpu_model);
+		failure = uc_ctl_set_cpu_model(vm->engine, vm->isa->cpu_model);
 	if (!failure) /* with no exits, no address ends a run, and none is translated afresh */
-		failure = uc_ctl_exits_enable(replica->engine);
+		failure = uc_ctl_exits_enable(vm->engine);
 	if (!failure)
-		failure = uc_context_alloc(replica->engine, &replica->pristine);
+		failure = uc_context_alloc(vm->engine, &vm->pristine);
 	if (!failure)
-		failure = uc_context_save(replica->engine, replica->pristine);
+		failure = uc_context_save(vm->engine, vm->pristine);
 	if (failure)
 		return op_error_new("cannot start Unicorn: %s", uc_strerror(failure));
-	replica->memory = (struct op_memory){ .engine = replica->engine, .source = source };
-	*out = OP_MOVE(replica);
+	vm->memory = (struct op_memory){ .engine = vm->engine, .reader = reader };
+	*out = OP_MOVE(vm);
 	return NULL;
 }
 
-void op_replica_free(struct op_replica *replica)
+void op_vm_free(struct op_vm *vm)
 {
-	if (!replica)
+	if (!vm)
 		return;
-	if (replica->pristine)
-		uc_context_free(replica->pristine);
-	if (replica->engine)
-		uc_close(replica->engine);
-	op_memory_release(&replica->memory);
-	op_table_release(&replica->stand_ins.table);
-	op_vec_release(&replica->stand_ins.bases);
-	op_table_release(&replica->blocks);
-	op_table_release(&replica->x86.instructions);
-	free(replica);
+	if (vm->pristine)
+		uc_context_free(vm->pristine);
+	if (vm->engine)
+		uc_close(vm->engine);
+	op_memory_release(&vm->memory);
+	op_table_release(&vm->intercepts.table);
+	op_vec_release(&vm->intercepts.bases);
+	op_table_release(&vm->blocks);
+	free_state(&vm->isa->vm_state, vm->own);
+	free(vm);
 }
 
-bool op_replica_is_full(const struct op_replica *replica)
+bool op_vm_is_full(const struct op_vm *vm)
 {
-	return replica->blocks.count >= MOST_BLOCKS || op_memory_is_full(&replica->memory);
+	return vm->blocks.count >= MOST_BLOCKS || op_memory_is_full(&vm->memory);
 }
 
-uint64_t op_replica_register(const struct op_replica *replica, int id)
+uint64_t op_vm_register(const struct op_vm *vm, int id)
 {
 	uint64_t value = 0;
-	uc_reg_read(replica->engine, id, &value);
+	uc_reg_read(vm->engine, id, &value);
 	return value;
 }
 
-uint64_t op_replica_general(const struct op_replica *replica, unsigned number)
+uint64_t op_vm_general(const struct op_vm *vm, unsigned number)
 {
-	return op_replica_register(replica, replica->general_ids[number]);
+	return op_vm_register(vm, vm->general_ids[number]);
 }
 
-void op_replica_set_general(struct op_replica *replica, unsigned number, uint64_t value)
+void op_vm_set_general(struct op_vm *vm, unsigned number, uint64_t value)
 {
-	uc_reg_write(replica->engine, replica->general_ids[number], &value);
+	uc_reg_write(vm->engine, vm->general_ids[number], &value);
 }
 
-bool op_replica_note_load(struct op_replica *replica, uint64_t address, size_t size)
+bool op_vm_note_load(struct op_vm *vm, uint64_t address, size_t size)
 {
-	return op_taint_load(&replica->taint, op_memory_taint(&replica->memory, address, size));
+	return op_taint_load(&vm->taint, op_memory_taint(&vm->memory, address, size));
 }
 
-void op_replica_note_store(struct op_replica *replica, uint64_t address, size_t size)
+void op_vm_note_store(struct op_vm *vm, uint64_t address, size_t size)
 {
-	unsigned bits = replica->taint.result;
-	if (replica->taint.flow->keeps & OP_PLACE_MEMORY)
-		bits |= op_memory_taint(&replica->memory, address, size);
-	op_memory_set_taint(&replica->memory, address, size, bits);
+	unsigned bits = vm->taint.result;
+	if (vm->taint.flow->keeps & OP_PLACE_MEMORY)
+		bits |= op_memory_taint(&vm->memory, address, size);
+	op_memory_set_taint(&vm->memory, address, size, bits);
 }
 
-static struct op_taint first_taint(const struct op_instruction_set *isa, uint64_t unknown)
+static struct op_taint first_taint(const struct op_isa *isa, uint64_t unknown)
 {
 	static const struct op_data_flow nothing;
 	struct op_taint taint = { .unknown = { OP_PLACE_MACHINE, isa->unread_vectors },
@@ -154,62 +162,63 @@ static struct op_taint first_taint(const struct op_instruction_set *isa, uint64_
 }
 
 /* Starting from the pristine state clears Arm's exclusive monitor, as stopping the thread did. */
-uint64_t op_replica_load(struct op_replica *replica, const struct op_registers *registers,
-			 size_t fp_mode)
+uint64_t op_vm_load(struct op_vm *vm, const struct op_registers *registers, size_t fp_mode)
 {
-	const struct op_instruction_set *isa = replica->isa;
+	const struct op_isa *isa = vm->isa;
 	struct op_registers from = *registers;
 	if (from.unknown & OP_UNKNOWN_VECTORS) {
 		memset(&from.x87, 0, sizeof from.x87);
 		from.x87.control = isa->fp_modes[fp_mode].x87_control;
 		from.fp_control = isa->fp_modes[fp_mode].fp_control;
 	}
-	uc_context_restore(replica->engine, replica->pristine);
-	const uint64_t start = isa->prepare(replica->engine, &from);
-	for (const struct op_register_run *run = isa->registers; run->count; run++)
-		for (int i = 0; i < run->count; i++)
-			uc_reg_write(replica->engine, run->first + i,
-				     (const char *)&from + run->offset + (size_t)i * run->stride);
-	replica->taint = first_taint(isa, from.unknown);
+	uc_context_restore(vm->engine, vm->pristine);
+	const uint64_t start = isa->prepare(vm->engine, &from);
+	for (const struct op_register_range *range = isa->registers; range->count; range++)
+		for (int i = 0; i < range->count; i++)
+			uc_reg_write(vm->engine, range->first + i,
+				     (const char *)&from + range->offset +
+					     (size_t)i * range->stride);
+	vm->taint = first_taint(isa, from.unknown);
+	if (isa->before_run)
+		isa->before_run(vm);
 	return start;
 }
 
-uint64_t op_replica_fingerprint(const struct op_replica *replica)
+uint64_t op_vm_fingerprint(const struct op_vm *vm)
 {
 	struct op_registers now = { 0 };
-	for (const struct op_register_run *run = replica->isa->registers; run->count; run++)
-		for (int i = 0; i < run->count; i++)
-			uc_reg_read(replica->engine, run->first + i,
-				    (char *)&now + run->offset + (size_t)i * run->stride);
+	for (const struct op_register_range *range = vm->isa->registers; range->count; range++)
+		for (int i = 0; i < range->count; i++)
+			uc_reg_read(vm->engine, range->first + i,
+				    (char *)&now + range->offset + (size_t)i * range->stride);
 	return op_checksum_of(&now, sizeof now);
 }
 
-static void find_stand_ins(struct op_replica *replica)
+static void find_intercepts(struct op_vm *vm)
 {
-	struct op_memory *memory = &replica->memory;
+	struct op_memory *memory = &vm->memory;
 	while (memory->new_code.count && !memory->too_late) {
 		const struct op_code_page page = memory->new_code.items[--memory->new_code.count];
-		op_error_free(page.file ? op_libraries_find(&replica->lore->libraries, replica->isa,
-							    memory,
-							    replica->lore->readers[replica->isa_id],
-							    page, &replica->stand_ins)
-					: op_vdso_find(memory, page.address, &replica->stand_ins));
+		op_error_free(page.file ? op_libraries_find(&vm->cache->libraries, vm->isa, memory,
+							    vm->cache->disassemblers, page,
+							    &vm->intercepts)
+					: op_vdso_find(memory, page.address, &vm->intercepts));
 		if (memory->too_late) /* for the next burst */
 			op_error_free(op_vec_push(&memory->new_code, page));
 	}
 }
 
-static bool judge(struct op_replica *replica, const struct op_emulated_block_key *key,
-		  const uint8_t *code, struct op_block_verdict *verdict)
+static bool decode_block(struct op_vm *vm, const struct op_emulated_block_key *key,
+			 const uint8_t *code, struct op_decoded_block *decoded)
 {
-	struct op_lore *lore = replica->lore;
-	struct op_reader *reader = &lore->readers[replica->isa_id][key->thumb];
-	verdict->first_step = (uint32_t)lore->steps.count;
+	struct op_code_cache *cache = vm->cache;
+	struct op_disassembler *disassembler = &cache->disassemblers[key->thumb];
+	decoded->first_step = (uint32_t)cache->steps.count;
 	for (uint32_t at = 0; at < key->size;) {
-		struct op_emulated_step step = replica->isa->examine(
-			reader, code + at, key->size - at, key->address + at, key->thumb);
+		struct op_emulated_step step = vm->isa->examine(
+			disassembler, code + at, key->size - at, key->address + at, key->thumb);
 		step.offset = (uint16_t)at;
-		OP_SCOPED(op_error) err = op_vec_push(&lore->steps, step);
+		OP_SCOPED(op_error) err = op_vec_push(&cache->steps, step);
 		if (err)
 			return false;
 		if (step.kind != OP_STEP_PLAIN && step.kind != OP_STEP_BRANCH &&
@@ -217,55 +226,53 @@ static bool judge(struct op_replica *replica, const struct op_emulated_block_key
 			break;
 		at += step.size;
 	}
-	verdict->step_count = (uint32_t)lore->steps.count - verdict->first_step;
+	decoded->step_count = (uint32_t)cache->steps.count - decoded->first_step;
 	return true;
 }
 
 /* A block that cannot be examined is left with no steps. */
-static void examine(struct op_replica *replica, struct op_emulated_block *block)
+static void examine(struct op_vm *vm, struct op_emulated_block *block)
 {
 	const struct op_emulated_block_key *key = &block->key;
 	uint8_t code[LONGEST_BLOCK];
 	if (!key->size || key->size > sizeof code ||
-	    !op_memory_read(&replica->memory, key->address, code, key->size))
+	    !op_memory_read(&vm->memory, key->address, code, key->size))
 		return;
-	struct op_lore *lore = replica->lore;
-	const struct op_block_verdict_key bytes = { op_digest_of(code, key->size), replica->isa_id,
-						    key->thumb };
-	struct op_block_verdict *verdict = op_table_put(&lore->verdicts, &bytes);
-	if (!verdict || (!verdict->step_count && !judge(replica, key, code, verdict)))
+	struct op_code_cache *cache = vm->cache;
+	const struct op_decoded_block_key bytes = { op_digest_of(code, key->size), key->thumb };
+	struct op_decoded_block *decoded = op_table_put(&cache->decoded, &bytes);
+	if (!decoded || (!decoded->step_count && !decode_block(vm, key, code, decoded)))
 		return;
-	block->first_step = verdict->first_step;
-	while (block->step_count < verdict->step_count && !block->stand_in) {
+	block->first_step = decoded->first_step;
+	while (block->step_count < decoded->step_count && !block->intercept) {
 		const struct op_emulated_step *step =
-			&lore->steps.items[block->first_step + block->step_count++];
+			&cache->steps.items[block->first_step + block->step_count++];
 		block->last = key->address + step->offset;
 		block->kind = step->kind;
-		const struct op_stand_in *found =
-			op_table_find(&replica->stand_ins.table, &block->last);
-		block->stand_in = found ? found->routine : NULL;
+		const struct op_intercept *found =
+			op_table_find(&vm->intercepts.table, &block->last);
+		block->intercept = found ? found->routine : NULL;
 	}
 }
 
-const struct op_emulated_block *op_replica_block(struct op_replica *replica, uint64_t address,
-						 uint32_t size)
+const struct op_emulated_block *op_vm_block(struct op_vm *vm, uint64_t address, uint32_t size)
 {
 	size_t mode = 0;
-	if (replica->isa_id == OP_SET_ARM)
-		uc_query(replica->engine, UC_QUERY_MODE, &mode);
+	if (vm->isa->arch->has_thumb)
+		uc_query(vm->engine, UC_QUERY_MODE, &mode);
 	const struct op_emulated_block_key key = { address, size, !!(mode & UC_MODE_THUMB) };
-	struct op_emulated_block *block = op_table_find(&replica->blocks, &key);
-	if (block && block->confirmed_in == replica->memory.leg)
+	struct op_emulated_block *block = op_table_find(&vm->blocks, &key);
+	if (block && block->confirmed_in == vm->memory.run)
 		return block;
-	if (!op_memory_touch(&replica->memory, address, OP_MAX(size, 1U), OP_PAGE_CODE))
+	if (!op_memory_touch(&vm->memory, address, OP_MAX(size, 1U), OP_PAGE_CODE))
 		return NULL;
 	if (block) {
-		block->confirmed_in = replica->memory.leg;
+		block->confirmed_in = vm->memory.run;
 		return block;
 	}
-	find_stand_ins(replica);
-	if (replica->memory.too_late || !(block = op_table_put(&replica->blocks, &key)))
+	find_intercepts(vm);
+	if (vm->memory.too_late || !(block = op_table_put(&vm->blocks, &key)))
 		return NULL;
-	examine(replica, block);
+	examine(vm, block);
 	return block;
 }

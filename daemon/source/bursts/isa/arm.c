@@ -1,13 +1,13 @@
 /* 32-bit Arm and Thumb, little-endian. */
 #include "daemon/source/bursts/isa/arm_flow.h"
+#include "daemon/source/bursts/isa/table.h"
 
-#define CPSR_THUMB 0x20U
 #define CPSR_USER_MODE 0x10U
 #define CPSR_OF_PROGRAM 0xfe0ffc20U /* the flags, and the state of Thumb and of an IT block */
 #define FPEXC_ENABLED 0x40000000U
 #define VFP_ACCESS (0xfU << 20)
 
-static const struct op_register_run registers[] = {
+static const struct op_register_range registers[] = {
 	OP_REGISTERS(UC_ARM_REG_R0, 13, general, 8),
 	OP_REGISTER(UC_ARM_REG_SP, general[13]),
 	OP_REGISTER(UC_ARM_REG_LR, general[14]),
@@ -25,7 +25,7 @@ static uint64_t prepare(uc_engine *engine, const struct op_registers *from)
 	uc_reg_write(engine, UC_ARM_REG_C1_C0_2, &access);
 	uc_reg_write(engine, UC_ARM_REG_FPEXC, &enabled);
 	uc_reg_write(engine, UC_ARM_REG_CPSR, &status);
-	return from->pc | !!(status & CPSR_THUMB);
+	return from->pc | !!(status & OP_CPSR_THUMB);
 }
 
 static bool reads_thread_pointer(const cs_arm *arm)
@@ -79,8 +79,8 @@ static enum op_step_kind kind_of(const cs_insn *instruction)
 	}
 }
 
-static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
-				       uint64_t address, bool thumb)
+static struct op_emulated_step examine(struct op_disassembler *disassembler, const uint8_t *bytes,
+				       size_t size, uint64_t address, bool thumb)
 {
 	/* Capstone would carry an IT block's state over to the next block that it is shown. */
 	if (thumb && size >= 2 && bytes[1] == 0xbf && (bytes[0] & 0xf))
@@ -89,15 +89,22 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 						  .size = 2 };
 	const cs_mode mode = (thumb ? CS_MODE_THUMB : CS_MODE_ARM) | CS_MODE_V8;
 	const cs_insn *instruction =
-		op_reader_decode(reader, CS_ARCH_ARM, mode, bytes, size, address);
+		op_disassemble(disassembler, CS_ARCH_ARM, mode, bytes, size, address);
 	if (!instruction)
 		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 2 };
 	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction),
 					 .size = (uint8_t)instruction->size };
-	const char *name = cs_insn_name(reader->handle, instruction->id);
+	const char *name = cs_insn_name(disassembler->handle, instruction->id);
 	if (!name || !op_arm_describe(instruction, name, &step))
 		step.kind = OP_STEP_UNKNOWN;
 	return step;
+}
+
+/* VMSR FPSCR, Rt is the halfwords EEE1 and tA10, in either order. */
+static bool is_vmsr_fpscr(const uint8_t *at)
+{
+	return at[1] == 0xee &&
+	       ((at[-2] == 0x10 && (at[-1] & 15) == 10) || (at[2] == 0x10 && (at[3] & 15) == 10));
 }
 
 static const struct op_answered_call answered_calls[] = {
@@ -115,9 +122,10 @@ static const struct op_answered_call answered_calls[] = {
 	{ 0 },
 };
 
-const struct op_instruction_set op_set_arm = {
-	.arch = UC_ARCH_ARM,
-	.mode = UC_MODE_ARM,
+const struct op_isa op_isa_arm = {
+	.arch = &op_arch_arm,
+	.unicorn_arch = UC_ARCH_ARM,
+	.unicorn_mode = UC_MODE_ARM,
 	.cpu_model = UC_CPU_ARM_MAX,
 	.pc = UC_ARM_REG_PC,
 	.registers = registers,
@@ -125,11 +133,17 @@ const struct op_instruction_set op_set_arm = {
 	.fp_modes = { { 0, 0 }, { 1 << 22, 0 }, { 2 << 22, 0 }, { 3 << 22, 0 }, { 3 << 24, 0 } },
 	.prepare = prepare,
 	.examine = examine,
-	.word_bytes = 4,
+
 	.arguments = { 0, 1, 2, 3 },
 	.stack_pointer = 13,
 	.link = 14,
 	.call_number = 7,
 	.answered_calls = answered_calls,
 	.exec_calls = { 11, 387 },
+	.sampled = { .pc = 15, .general_count = 15 }, /* under a 64-bit kernel too */
+	.breakpoint_bytes = 4,
+	.sets_fp_mode = (const struct op_code_pattern[]){ { 0xe1, is_vmsr_fpscr }, { 0 } },
+	.tls = OP_TLS_DESCRIPTOR_BELOW, /* and it is set by a system call, which has no fixed form
+					 */
+	.musl_descriptor_bytes = 112,
 };

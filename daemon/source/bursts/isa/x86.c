@@ -4,13 +4,21 @@
 
 #include <string.h>
 
-#include "daemon/source/bursts/isa/x86_go.h"
+#include "daemon/source/bursts/isa/table.h"
+#include "libop/base/clock.h"
 
 #define STATUS_AND_DIRECTION_FLAGS 0xcd5U
+#define RESUME_FLAG 0x10000U /* a breakpoint sets it after its sample is taken */
 #define MOVE_FROM_SEGMENT 0x8c
 #define SUBSTRING_SEARCH 0x0c
 
-static const struct op_register_run registers[] = {
+/* A step's `notes`. */
+enum {
+	GO_PROLOGUE = 1,
+	SSE_FLOAT = 2
+};
+
+static const struct op_register_range registers[] = {
 	OP_REGISTER(UC_X86_REG_RAX, general[0]),
 	OP_REGISTER(UC_X86_REG_RCX, general[1]),
 	OP_REGISTER(UC_X86_REG_RDX, general[2]),
@@ -240,14 +248,14 @@ static bool reads_shadow_stack(const uint8_t *bytes, size_t size)
 	       bytes[3] == 0x1e && (bytes[4] & 0xf8) == 0xc8;
 }
 
-static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *bytes, size_t size,
-				       uint64_t address, bool thumb)
+static struct op_emulated_step examine(struct op_disassembler *disassembler, const uint8_t *bytes,
+				       size_t size, uint64_t address, bool thumb)
 {
 	(void)thumb;
 	if (reads_shadow_stack(bytes, size))
 		return (struct op_emulated_step){ .kind = OP_STEP_PLAIN, .size = 5 };
 	const cs_insn *instruction =
-		op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
+		op_disassemble(disassembler, CS_ARCH_X86, CS_MODE_64, bytes, size, address);
 	if (!instruction)
 		return (struct op_emulated_step){ .kind = OP_STEP_UNKNOWN, .size = 1 };
 	uint8_t padded[OP_X86_LONGEST] = { 0 };
@@ -255,20 +263,42 @@ static struct op_emulated_step examine(struct op_reader *reader, const uint8_t *
 	const struct op_x86_encoding encoding = op_x86_encoding_of(padded);
 	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction, encoding),
 					 .size = (uint8_t)instruction->size };
-	step.is_go_prologue = op_go_is_prologue(bytes, step.size);
+
 	if (step.kind != OP_STEP_UNKNOWN)
 		step.flow = op_x86_flows_of(instruction, encoding).main;
-	step.is_sse_float = op_x86_is_float(&step.flow, encoding);
+	step.notes = (op_go_is_prologue(bytes, step.size) ? GO_PROLOGUE : 0) |
+		     (op_x86_is_float(&step.flow, encoding) ? SSE_FLOAT : 0);
 	return step;
 }
 
-static size_t find_addresses(struct op_reader *reader, const uint8_t *bytes, size_t size,
-			     uint64_t address, uint64_t out[OP_MOST_VERSIONS])
+static bool before_step(struct op_vm *vm, const struct op_emulated_step *step)
+{
+	if (step->notes & GO_PROLOGUE)
+		op_go_enter_function(vm);
+	return (step->notes & SSE_FLOAT) && op_x86_needs_cpu(vm, step);
+}
+
+static void read_counter(struct op_clocks *clocks)
+{
+	(void)clocks;
+#ifdef __x86_64__
+	clocks->counter = __builtin_ia32_rdtsc();
+	clocks->counter_hz = 2 * OP_SECOND_NS; /* it only sets the pace of the copy */
+#endif
+}
+
+static void release_state(void *state)
+{
+	op_table_release(&((struct op_x86_state *)state)->instructions);
+}
+
+static size_t find_addresses(struct op_disassembler *disassembler, const uint8_t *bytes,
+			     size_t size, uint64_t address, uint64_t out[OP_MOST_VERSIONS])
 {
 	size_t count = 0;
 	for (size_t at = 0; at < size && count < OP_MOST_VERSIONS;) {
-		const cs_insn *instruction = op_reader_decode(reader, CS_ARCH_X86, CS_MODE_64,
-							      bytes + at, size - at, address + at);
+		const cs_insn *instruction = op_disassemble(disassembler, CS_ARCH_X86, CS_MODE_64,
+							    bytes + at, size - at, address + at);
 		if (!instruction)
 			break;
 		at += instruction->size;
@@ -294,9 +324,13 @@ static const struct op_answered_call answered_calls[] = {
 	{ 0 },
 };
 
-const struct op_instruction_set op_set_x86_64 = {
-	.arch = UC_ARCH_X86,
-	.mode = UC_MODE_64,
+/* Where RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI and R8 to R15 are in a sample. */
+static const uint8_t sampled[] = { 0, 2, 3, 1, 7, 6, 4, 5, 12, 13, 14, 15, 16, 17, 18, 19 };
+
+const struct op_isa op_isa_x86_64 = {
+	.arch = &op_arch_x86_64,
+	.unicorn_arch = UC_ARCH_X86,
+	.unicorn_mode = UC_MODE_64,
 	.cpu_model = UC_CPU_X86_BROADWELL,
 	.pc = UC_X86_REG_RIP,
 	.registers = registers,
@@ -310,13 +344,25 @@ const struct op_instruction_set op_set_x86_64 = {
 		      { 0x9fc0, 0x260 } },
 	.prepare = prepare,
 	.examine = examine,
+	.before_run = op_go_find_thread_pointer,
+	.before_step = before_step,
+	.read_counter = read_counter,
+	.vm_state = { sizeof(struct op_x86_state), release_state, NULL },
+	.shared_state = { sizeof(struct op_x86_stubs), op_x86_stubs_release,
+			  op_x86_stubs_are_full },
 	.pass = op_x86_pass,
 	.find_addresses = find_addresses,
-	.word_bytes = 8,
+
 	.arguments = { OP_X86_RDI, OP_X86_RSI, OP_X86_RDX, OP_X86_RCX },
 	.stack_pointer = OP_X86_RSP,
 	.call_number = OP_X86_RAX,
 	.call_clobbers = OP_X86_GENERAL(OP_X86_RCX) | OP_X86_GENERAL(11),
 	.answered_calls = answered_calls,
 	.exec_calls = { 59, 322 },
+	.sampled = { .pc = 8, .flags = 9, OP_COUNT_OF(sampled), sampled, RESUME_FLAG },
+	.breakpoint_bytes = 8,
+	.sets_fp_mode = op_x86_sets_fp_mode,
+	.sets_thread_pointer = op_x86_sets_thread_pointer,
+	.thread_pointer_setter = "arch_prctl",
+	.tls = OP_TLS_DESCRIPTOR_AT,
 };

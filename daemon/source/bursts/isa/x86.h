@@ -1,14 +1,15 @@
-/* What the parts of the emulator for x86-64 share.
+/* What the files of the x86-64 instruction set share.
  *
- *	x86.c         which instructions Unicorn may run
- *	x86-flow.c    what each reads and writes
- *	x86-pass.c    doing or skipping the others
- *	x86-avx512.c  what AVX-512 instructions write
- *	x86-native.c  running one instruction on this CPU */
+ *	x86.c           which instructions Unicorn may run
+ *	x86_flow.c      what each reads and writes
+ *	x86_pass.c      doing or skipping the others
+ *	x86_avx512.c    what AVX-512 instructions write
+ *	x86_native.c    running one instruction on this CPU
+ *	x86_go.c        what Go's conventions tell of registers that are not sampled
+ *	x86_patterns.c  instructions to search files for */
 #pragma once
 
-#include "daemon/source/bursts/emulator/isa.h"
-#include "libop/base/table.h"
+#include "daemon/source/bursts/emulator/vm.h"
 
 #define OP_X86_LONGEST 16 /* no instruction has this many bytes */
 
@@ -94,23 +95,24 @@ struct op_x86_instruction {
 bool op_x86_describe_avx512(const uint8_t bytes[OP_X86_LONGEST], struct op_x86_encoding encoding,
 			    struct op_x86_instruction *instruction);
 
-struct op_lore;
+struct op_x86_stubs;
 
 /* Fills in an instruction that is all zeroes but for its address. `bytes` is padded, since nonsense
  * may seem to be longer than any instruction, and may be changed. */
-void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
-		     struct op_x86_instruction *instruction);
+void op_x86_describe(struct op_disassembler *disassembler, struct op_x86_stubs *stubs,
+		     uint8_t bytes[2 * OP_X86_LONGEST], struct op_x86_instruction *instruction);
 
+/* A VM's `own`. */
 struct op_x86_state {
 	uint8_t upper_halves[16][16];
 	OP_TABLE(struct op_x86_instruction) instructions;
 };
 
-/* Whether a step that `is_sse_float` must be passed this time. Unicorn differs from the CPU in
- * which of two NaNs it passes on, and when denormals are flushed to zero. */
-bool op_x86_needs_cpu(const struct op_replica *replica, const struct op_emulated_step *step);
+/* Whether an SSE floating-point instruction must be passed this time. Unicorn differs from the CPU
+ * in which of two NaNs it passes on, and when denormals are flushed to zero. */
+bool op_x86_needs_cpu(const struct op_vm *vm, const struct op_emulated_step *step);
 
-enum op_ledger_item op_x86_pass(struct op_replica *replica, uint64_t *pc);
+enum op_ledger_item op_x86_pass(struct op_vm *vm, uint64_t *pc);
 
 struct op_x86_stub {
 	struct op_x86_stub_key {
@@ -119,7 +121,7 @@ struct op_x86_stub {
 	const void *code; /* NULL if this CPU refuses it */
 };
 
-/* Single instructions, each made into a function. All zeroes has none. */
+/* Single instructions, each made into a function. All zeroes has none. It is the cache's `own`. */
 struct op_x86_stubs {
 	uint8_t *arena; /* begins with the bytes that stand for every memory operand */
 	OP_TABLE(struct op_x86_stub) table;
@@ -142,5 +144,17 @@ void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu);
 void op_x86_run_with_avx(const void *stub, struct op_x86_cpu *cpu);
 void op_x86_run_with_sse(const void *stub, struct op_x86_cpu *cpu);
 
-bool op_x86_stubs_are_full(const struct op_x86_stubs *stubs);
-void op_x86_stubs_release(struct op_x86_stubs *stubs);
+/* These take a struct op_x86_stubs. */
+bool op_x86_stubs_are_full(const void *stubs);
+void op_x86_stubs_release(void *stubs);
+
+/* Whether it is the check of the stack with which a Go function begins. */
+bool op_go_is_prologue(const uint8_t *instruction, size_t size);
+
+/* At such an instruction, makes XMM15 known if this is a goroutine. */
+void op_go_enter_function(struct op_vm *vm);
+
+/* Makes the thread pointer known if this is a goroutine, on a thread that Go itself set up. */
+void op_go_find_thread_pointer(struct op_vm *vm);
+
+extern const struct op_code_pattern op_x86_sets_fp_mode[], op_x86_sets_thread_pointer[];

@@ -1,4 +1,6 @@
-#include "daemon/source/bursts/isa/x86_go.h"
+/* What the conventions of Go 1.17 and later tell of an x86-64 thread, where a perf sample does not.
+ * R14 points to the goroutine, which thread-local storage also holds, and XMM15 is zero. */
+#include "daemon/source/bursts/isa/x86.h"
 
 /* Offsets in the runtime's `g`, a goroutine, and `m`, a thread. */
 enum {
@@ -38,11 +40,11 @@ static bool names_goroutine_of(struct op_memory *memory, uint64_t thread, uint64
 }
 
 /* The `m` of the goroutine whose stack is in use; 0 if R14 points to none. */
-static uint64_t find_thread(struct op_replica *replica)
+static uint64_t find_thread(struct op_vm *vm)
 {
-	struct op_memory *memory = &replica->memory;
-	const uint64_t goroutine = op_replica_general(replica, GOROUTINE_REGISTER);
-	const uint64_t stack = op_replica_general(replica, OP_X86_RSP);
+	struct op_memory *memory = &vm->memory;
+	const uint64_t goroutine = op_vm_general(vm, GOROUTINE_REGISTER);
+	const uint64_t stack = op_vm_general(vm, OP_X86_RSP);
 	if (goroutine % 8 || stack >= word_at(memory, goroutine + G_STACK_HIGH) ||
 	    stack < word_at(memory, goroutine + G_STACK_LOW))
 		return 0;
@@ -50,24 +52,25 @@ static uint64_t find_thread(struct op_replica *replica)
 	return thread && names_goroutine_of(memory, thread, M_SYSTEM_GOROUTINE) ? thread : 0;
 }
 
-void op_go_enter_function(struct op_replica *replica)
+void op_go_enter_function(struct op_vm *vm)
 {
 	const uint64_t lanes = OP_X86_LANES(ZERO_REGISTER, 7);
-	if (!(replica->taint.unknown.vectors & lanes) || !find_thread(replica))
+	if (!(vm->taint.unknown.vectors & lanes) || !find_thread(vm))
 		return;
-	uc_reg_write(replica->engine, UC_X86_REG_XMM15, (const uint64_t[2]){ 0 });
-	op_taint_apply(&replica->taint, (struct op_data_flow){ .writes.vectors = lanes });
+	uc_reg_write(vm->engine, UC_X86_REG_XMM15, (const uint64_t[2]){ 0 });
+	op_taint_apply(&vm->taint, (struct op_data_flow){ .writes.vectors = lanes });
 }
 
 /* With cgo, the C library owns the thread pointer, and m.tls stays empty. */
-void op_go_find_thread_pointer(struct op_replica *replica)
+void op_go_find_thread_pointer(struct op_vm *vm)
 {
-	const uint64_t thread = find_thread(replica);
+	const uint64_t thread =
+		vm->taint.unknown.general & OP_PLACE_THREAD_POINTER ? find_thread(vm) : 0;
 	for (uint64_t field = M_FIRST_TLS; thread && field <= M_LAST_TLS; field += 8)
-		if (names_goroutine_of(&replica->memory, thread, field)) {
+		if (names_goroutine_of(&vm->memory, thread, field)) {
 			const uint64_t base = thread + field + 8;
-			uc_reg_write(replica->engine, UC_X86_REG_FS_BASE, &base);
-			replica->taint.unknown.general &= ~OP_PLACE_THREAD_POINTER;
+			uc_reg_write(vm->engine, UC_X86_REG_FS_BASE, &base);
+			vm->taint.unknown.general &= ~OP_PLACE_THREAD_POINTER;
 			return;
 		}
 }

@@ -144,13 +144,15 @@ const void *op_x86_stub_for(struct op_x86_stubs *stubs, const uint8_t *head, siz
 	return stub->code;
 }
 
-bool op_x86_stubs_are_full(const struct op_x86_stubs *stubs)
+bool op_x86_stubs_are_full(const void *self)
 {
+	const struct op_x86_stubs *stubs = self;
 	return stubs->table.count >= MOST_STUBS;
 }
 
-void op_x86_stubs_release(struct op_x86_stubs *stubs)
+void op_x86_stubs_release(void *self)
 {
+	struct op_x86_stubs *stubs = self;
 	if (stubs->arena)
 		munmap(stubs->arena, ARENA_BYTES);
 	stubs->arena = NULL;

@@ -1,6 +1,6 @@
 /* Gets past the x86-64 instructions that Unicorn lacks or gets wrong. Most are run on this CPU. The
  * rest are skipped, which leaves what they write unknown. */
-#include "daemon/source/bursts/emulator/vm.h"
+#include "daemon/source/bursts/isa/x86.h"
 
 enum {
 	FS_PREFIX = 0x64,
@@ -185,13 +185,12 @@ static const void *make_stub(struct op_x86_stubs *stubs, const uint8_t *bytes,
 	return op_x86_stub_for(stubs, head, size, immediate);
 }
 
-static void describe_decoded(struct op_lore *lore, const uint8_t *bytes,
-			     struct op_x86_encoding encoding, size_t operand_end,
-			     struct op_x86_instruction *instruction)
+static void describe_decoded(struct op_disassembler *disassembler, struct op_x86_stubs *stubs,
+			     const uint8_t *bytes, struct op_x86_encoding encoding,
+			     size_t operand_end, struct op_x86_instruction *instruction)
 {
-	const cs_insn *decoded =
-		op_reader_decode(lore->readers[OP_SET_X86_64], CS_ARCH_X86, CS_MODE_64, bytes,
-				 OP_X86_LONGEST - 1, instruction->key);
+	const cs_insn *decoded = op_disassemble(disassembler, CS_ARCH_X86, CS_MODE_64, bytes,
+						OP_X86_LONGEST - 1, instruction->key);
 	if (!decoded)
 		return;
 	const bool sizes_agree = encoding.scheme == OP_X86_VEX ? decoded->size == instruction->size
@@ -211,7 +210,7 @@ static void describe_decoded(struct op_lore *lore, const uint8_t *bytes,
 	    !((flow->reads.general | flow->writes.general) &
 	      (OP_X86_GENERAL(OP_X86_RSP) | OP_PLACE_FP_STATUS)))
 		instruction->stub =
-			make_stub(&lore->stubs, bytes, encoding,
+			make_stub(stubs, bytes, encoding,
 				  decoded->size > operand_end ? bytes[operand_end] : -1);
 	if (!instruction->stub)
 		instruction->action = OP_X86_REFUSE;
@@ -225,8 +224,8 @@ static uint64_t address_places(const struct op_x86_operand *memory)
 	       (memory->segment_prefix == GS_PREFIX ? OP_PLACE_GS_BASE : 0);
 }
 
-void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
-		     struct op_x86_instruction *instruction)
+void op_x86_describe(struct op_disassembler *disassembler, struct op_x86_stubs *stubs,
+		     uint8_t bytes[2 * OP_X86_LONGEST], struct op_x86_instruction *instruction)
 {
 	const struct op_x86_encoding encoding = op_x86_encoding_of(bytes);
 	struct op_x86_operand *memory = &instruction->memory;
@@ -239,7 +238,7 @@ void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
 	const size_t operand_end = read_operand(bytes, encoding, memory, &from_pc);
 	instruction->size = (uint8_t)(operand_end + avx_has_immediate(encoding));
 	if (!op_x86_describe_avx512(bytes, encoding, instruction))
-		describe_decoded(lore, bytes, encoding, operand_end, instruction);
+		describe_decoded(disassembler, stubs, bytes, encoding, operand_end, instruction);
 	if (from_pc)
 		memory->displacement += instruction->key + instruction->size;
 	struct op_data_flow *flow = &instruction->flows.main;
@@ -248,159 +247,164 @@ void op_x86_describe(struct op_lore *lore, uint8_t bytes[2 * OP_X86_LONGEST],
 		flow->reads.general |= OP_PLACE_MACHINE;
 }
 
-/* NULL if its code cannot be read. */
-static const struct op_x86_instruction *instruction_at(struct op_replica *replica, uint64_t pc)
+static struct op_x86_state *state_of(const struct op_vm *vm)
 {
-	struct op_x86_instruction *instruction = op_table_find(&replica->x86.instructions, &pc);
+	return vm->own;
+}
+
+/* NULL if its code cannot be read. */
+static const struct op_x86_instruction *instruction_at(struct op_vm *vm, uint64_t pc)
+{
+	struct op_x86_instruction *instruction = op_table_find(&state_of(vm)->instructions, &pc);
 	if (!instruction) {
 		uint8_t bytes[2 * OP_X86_LONGEST] = { 0 };
-		op_memory_read(&replica->memory, pc, bytes, OP_X86_LONGEST);
-		if (replica->memory.too_late ||
-		    !(instruction = op_table_put(&replica->x86.instructions, &pc)))
+		op_memory_read(&vm->memory, pc, bytes, OP_X86_LONGEST);
+		if (vm->memory.too_late ||
+		    !(instruction = op_table_put(&state_of(vm)->instructions, &pc)))
 			return NULL;
-		op_x86_describe(replica->lore, bytes, instruction);
+		op_x86_describe(vm->cache->disassemblers, vm->cache->own, bytes, instruction);
 	}
-	return op_memory_touch(&replica->memory, pc, OP_MAX(instruction->size, 1U), OP_PAGE_CODE)
+	return op_memory_touch(&vm->memory, pc, OP_MAX(instruction->size, 1U), OP_PAGE_CODE)
 		       ? instruction
 		       : NULL;
 }
 
-static uint64_t address_of(const struct op_replica *replica, const struct op_x86_operand *memory)
+static uint64_t address_of(const struct op_vm *vm, const struct op_x86_operand *memory)
 {
 	uint64_t address = memory->displacement;
 	if (memory->base != OP_X86_NO_REGISTER)
-		address += op_replica_general(replica, memory->base);
+		address += op_vm_general(vm, memory->base);
 	if (memory->index != OP_X86_NO_REGISTER)
-		address += op_replica_general(replica, memory->index) << memory->scale;
+		address += op_vm_general(vm, memory->index) << memory->scale;
 	if (memory->segment_prefix)
-		address += op_replica_register(replica, memory->segment_prefix == FS_PREFIX
-								? UC_X86_REG_FS_BASE
-								: UC_X86_REG_GS_BASE);
+		address += op_vm_register(vm, memory->segment_prefix == FS_PREFIX
+						      ? UC_X86_REG_FS_BASE
+						      : UC_X86_REG_GS_BASE);
 	return address;
 }
 
 /* A register that is written is copied in too, since a part of it may be kept. */
-static void run_natively(struct op_replica *replica, const struct op_x86_instruction *instruction)
+static void run_natively(struct op_vm *vm, const struct op_x86_instruction *instruction)
 {
 	const struct op_x86_flows *flows = &instruction->flows;
 	const struct op_place_set written = flows->main.writes;
 	struct op_place_set used = written;
 	op_place_set_add(&used, flows->main.reads);
 	op_place_set_add(&used, flows->rest.reads);
-	uint8_t(*upper_halves)[16] = replica->x86.upper_halves;
+	uint8_t(*upper_halves)[16] = state_of(vm)->upper_halves;
 
 	struct op_x86_cpu cpu = { .mxcsr = MXCSR_MASKS };
 	uint64_t flags = 0;
 	if (used.general & OP_X86_ALL_FLAGS)
-		flags = op_replica_register(replica, UC_X86_REG_EFLAGS);
+		flags = op_vm_register(vm, UC_X86_REG_EFLAGS);
 	cpu.flags = flags & STATUS_FLAGS;
 	if (used.general & OP_PLACE_FP_MODE)
-		cpu.mxcsr |= op_replica_register(replica, UC_X86_REG_MXCSR) & 0xffff;
+		cpu.mxcsr |= op_vm_register(vm, UC_X86_REG_MXCSR) & 0xffff;
 	for (unsigned i = 0; i < 16; i++) {
 		if (used.general & OP_X86_GENERAL(i))
-			cpu.general[i] = op_replica_general(replica, i);
+			cpu.general[i] = op_vm_general(vm, i);
 		if (used.vectors & OP_X86_LANES(i, 15)) {
-			uc_reg_read(replica->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
+			uc_reg_read(vm->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
 			memcpy(cpu.vectors[i] + 16, upper_halves[i], 16);
 		}
 	}
 	op_x86_stub_run(instruction->stub, &cpu);
 	for (unsigned i = 0; i < 16; i++) {
 		if (written.general & OP_X86_GENERAL(i))
-			op_replica_set_general(replica, i, cpu.general[i]);
+			op_vm_set_general(vm, i, cpu.general[i]);
 		if (written.vectors & OP_X86_LANES(i, 15)) {
-			uc_reg_write(replica->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
+			uc_reg_write(vm->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
 			memcpy(upper_halves[i], cpu.vectors[i] + 16, 16);
 		}
 	}
 	flags = (flags & ~(uint64_t)STATUS_FLAGS) | (cpu.flags & STATUS_FLAGS);
 	if (written.general & OP_X86_ALL_FLAGS)
-		uc_reg_write(replica->engine, UC_X86_REG_EFLAGS, &flags);
+		uc_reg_write(vm->engine, UC_X86_REG_EFLAGS, &flags);
 }
 
-static void read_counter(struct op_replica *replica)
+static void read_counter(struct op_vm *vm)
 {
 	uint64_t count;
-	if (!op_clocks_counter(&replica->clocks, &count))
-		op_taint_spread(&replica->taint, OP_TAINT_UNKNOWN);
-	op_replica_set_general(replica, OP_X86_RAX, (uint32_t)count);
-	op_replica_set_general(replica, OP_X86_RDX, count >> 32);
+	if (!op_clocks_counter(&vm->clocks, &count))
+		op_taint_spread(&vm->taint, OP_TAINT_UNKNOWN);
+	op_vm_set_general(vm, OP_X86_RAX, (uint32_t)count);
+	op_vm_set_general(vm, OP_X86_RDX, count >> 32);
 }
 
-static void zero_vectors(struct op_replica *replica, bool whole)
+static void zero_vectors(struct op_vm *vm, bool whole)
 {
-	memset(replica->x86.upper_halves, 0, sizeof replica->x86.upper_halves);
+	memset(state_of(vm)->upper_halves, 0, sizeof state_of(vm)->upper_halves);
 	for (int i = 0; whole && i < 16; i++)
-		uc_reg_write(replica->engine, UC_X86_REG_XMM0 + i, (const uint64_t[2]){ 0 });
+		uc_reg_write(vm->engine, UC_X86_REG_XMM0 + i, (const uint64_t[2]){ 0 });
 }
 
-static enum op_ledger_item perform(struct op_replica *replica,
-				   const struct op_x86_instruction *instruction)
+static enum op_ledger_item perform(struct op_vm *vm, const struct op_x86_instruction *instruction)
 {
 	const struct op_x86_operand *memory = &instruction->memory;
 	uint8_t scratch[UINT8_MAX] = { 0 };
-	uint8_t *operand = instruction->stub ? replica->lore->stubs.arena : scratch;
+	const struct op_x86_stubs *stubs = vm->cache->own;
+	uint8_t *operand = instruction->stub ? stubs->arena : scratch;
 	if (instruction->action == OP_X86_REFUSE)
 		return OP_LEDGER_ENDED_INSTRUCTION;
-	op_taint_apply(&replica->taint, instruction->flows.rest);
-	if (!op_taint_step(&replica->taint, &instruction->flows.main))
+	op_taint_apply(&vm->taint, instruction->flows.rest);
+	if (!op_taint_step(&vm->taint, &instruction->flows.main))
 		return OP_LEDGER_ENDED_UNKNOWN;
 	const bool uses_memory = memory->loads || memory->stores;
-	const uint64_t address = uses_memory ? address_of(replica, memory) : 0;
-	if (uses_memory && !op_memory_read(&replica->memory, address, operand, memory->size))
+	const uint64_t address = uses_memory ? address_of(vm, memory) : 0;
+	if (uses_memory && !op_memory_read(&vm->memory, address, operand, memory->size))
 		return OP_LEDGER_ENDED_MEMORY;
-	if (memory->loads && !op_replica_note_load(replica, address, memory->size))
+	if (memory->loads && !op_vm_note_load(vm, address, memory->size))
 		return OP_LEDGER_ENDED_UNKNOWN;
 
 	if (instruction->action == OP_X86_RUN_NATIVELY)
-		run_natively(replica, instruction);
+		run_natively(vm, instruction);
 	else if (instruction->action == OP_X86_READ_COUNTER)
-		read_counter(replica);
+		read_counter(vm);
 	else if (instruction->action == OP_X86_LOAD_MXCSR)
-		uc_reg_write(replica->engine, UC_X86_REG_MXCSR, operand);
+		uc_reg_write(vm->engine, UC_X86_REG_MXCSR, operand);
 	else if (instruction->action != OP_X86_SKIP)
-		zero_vectors(replica, instruction->action == OP_X86_ZERO_VECTORS);
+		zero_vectors(vm, instruction->action == OP_X86_ZERO_VECTORS);
 
 	if (!memory->stores)
 		return 0;
-	if (!op_memory_write(&replica->memory, address, operand, memory->size))
+	if (!op_memory_write(&vm->memory, address, operand, memory->size))
 		return OP_LEDGER_ENDED_MEMORY;
-	op_replica_note_store(replica, address, memory->size);
+	op_vm_note_store(vm, address, memory->size);
 	return 0;
 }
 
-bool op_x86_needs_cpu(const struct op_replica *replica, const struct op_emulated_step *step)
+bool op_x86_needs_cpu(const struct op_vm *vm, const struct op_emulated_step *step)
 {
 	for (int i = 0; i < 16; i++) {
 		if (!(step->flow.reads.vectors & OP_X86_LANES(i, 15)))
 			continue;
 		uint32_t words[4];
-		uc_reg_read(replica->engine, UC_X86_REG_XMM0 + i, words);
+		uc_reg_read(vm->engine, UC_X86_REG_XMM0 + i, words);
 		for (size_t j = 0; j < OP_COUNT_OF(words); j++)
 			if ((words[j] & FLOAT_EXPONENT) == FLOAT_EXPONENT)
 				return true;
 	}
-	return op_replica_register(replica, UC_X86_REG_MXCSR) & MXCSR_FLUSHES;
+	return op_vm_register(vm, UC_X86_REG_MXCSR) & MXCSR_FLUSHES;
 }
 
 /* Going back to Unicorn is dear, so a run of AVX is done in one go. */
-static bool avx_follows(struct op_replica *replica, uint64_t pc)
+static bool avx_follows(struct op_vm *vm, uint64_t pc)
 {
-	const uint8_t *next = op_memory_at(&replica->memory, pc, OP_PAGE_CODE);
+	const uint8_t *next = op_memory_at(&vm->memory, pc, OP_PAGE_CODE);
 	return next && (*next == 0xc4 || *next == 0xc5 || *next == 0x62) &&
-	       !op_table_find(&replica->stand_ins.table, &pc);
+	       !op_table_find(&vm->intercepts.table, &pc);
 }
 
-enum op_ledger_item op_x86_pass(struct op_replica *replica, uint64_t *pc)
+enum op_ledger_item op_x86_pass(struct op_vm *vm, uint64_t *pc)
 {
 	size_t count = 0;
 	do {
-		const struct op_x86_instruction *instruction = instruction_at(replica, *pc);
+		const struct op_x86_instruction *instruction = instruction_at(vm, *pc);
 		const enum op_ledger_item why =
-			instruction ? perform(replica, instruction) : OP_LEDGER_ENDED_INSTRUCTION;
+			instruction ? perform(vm, instruction) : OP_LEDGER_ENDED_INSTRUCTION;
 		if (why)
 			return why;
 		*pc += instruction->size;
-	} while (++count < MOST_IN_A_ROW && avx_follows(replica, *pc));
+	} while (++count < MOST_IN_A_ROW && avx_follows(vm, *pc));
 	return 0;
 }

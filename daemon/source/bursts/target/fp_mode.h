@@ -15,7 +15,8 @@ struct op_fp_modes {
 void op_fp_modes_release(struct op_fp_modes *modes);
 
 /* Searches the files of a process that is new to it. That takes a while, so hold no thread. */
-void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps, enum op_set_id isa);
+void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps,
+		       const struct op_isa *isa);
 
 /* False if these mappings have not been searched. */
 bool op_fp_modes_is_default(const struct op_fp_modes *modes, const struct op_maps *maps);

@@ -21,7 +21,7 @@ struct guard {
 	struct op_guards *all;
 	uint32_t cpu;
 	pthread_t thread;
-	pid_t tid; /* 0 if it could not take up its post */
+	pid_t tid; /* 0 if it could not become real-time on its CPU */
 	int event; /* a descriptor, or -1 */
 };
 
@@ -43,7 +43,7 @@ static sigset_t wake_signal(void)
 	return set;
 }
 
-static bool take_post(uint32_t cpu)
+static bool become_real_time(uint32_t cpu)
 {
 	const struct sched_param priority = { .sched_priority = OP_BRANCHES_PRIORITY - 1 };
 	cpu_set_t only;
@@ -53,12 +53,12 @@ static bool take_post(uint32_t cpu)
 	       !syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &priority);
 }
 
-static void *stand_guard(void *self)
+static void *run_guard(void *self)
 {
 	struct guard *guard = self;
 	struct op_guards *all = guard->all;
 	const sigset_t wake = wake_signal();
-	guard->tid = take_post(guard->cpu) ? (pid_t)syscall(SYS_gettid) : 0;
+	guard->tid = become_real_time(guard->cpu) ? (pid_t)syscall(SYS_gettid) : 0;
 	sem_post(&all->started);
 	while (!all->ending) {
 		if (sigwaitinfo(&wake, NULL) < 0)
@@ -80,7 +80,7 @@ static void add_guard(struct op_guards *guards, uint32_t cpu)
 	if (pthread_attr_init(&attributes))
 		return;
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	if (!pthread_create(&guard->thread, &attributes, stand_guard, guard)) {
+	if (!pthread_create(&guard->thread, &attributes, run_guard, guard)) {
 		while (sem_wait(&guards->started))
 			;
 		guards->count++;

@@ -9,15 +9,15 @@
 #include "daemon/source/bursts/target/status.h"
 #include "libop/base/vec.h"
 
-#define TIMER_PATIENCE_NS (20 * OP_MILLISECOND_NS)
-#define CALL_PATIENCE_NS (100 * OP_MILLISECOND_NS)
-#define GUARD_PATIENCE_NS 300000
+#define TIMER_TIMEOUT_NS (20 * OP_MILLISECOND_NS)
+#define CALL_TIMEOUT_NS (100 * OP_MILLISECOND_NS)
+#define GUARD_TIMEOUT_NS 300000
 #define BETWEEN_MOVES_NS OP_MILLISECOND_NS
 
 enum {
 	MOST_EXTENSIONS = 15,
 	MOST_MISSES = 8,
-	WORKER_PRIORITY = OP_BRANCHES_PRIORITY - 1, /* so that we can end its turn */
+	EMULATOR_PRIORITY = OP_BRANCHES_PRIORITY - 1, /* so that we can end its turn */
 	MOST_REAL_TIME_US = 500000,
 };
 
@@ -34,12 +34,12 @@ static bool set_priority(pid_t pid, int priority)
 }
 
 /* Without the priority we win the CPU less often and lose it sooner, and nothing worse. */
-static void become_urgent(struct op_hold *hold)
+static void become_real_time(struct op_hold *hold)
 {
-	if (!hold->urgent)
+	if (!hold->real_time)
 		hold->lacks_priority = !set_priority(0, OP_BRANCHES_PRIORITY) ||
-				       !set_priority(hold->worker, WORKER_PRIORITY);
-	hold->urgent = true;
+				       !set_priority(hold->emulator, EMULATOR_PRIORITY);
+	hold->real_time = true;
 }
 
 static void move_to(struct op_hold *hold, uint32_t cpu)
@@ -53,7 +53,7 @@ static void move_to(struct op_hold *hold, uint32_t cpu)
 	CPU_ZERO_S(size, only);
 	CPU_SET_S(cpu, size, only);
 	const bool moved =
-		!sched_setaffinity(hold->worker, size, only) && !sched_setaffinity(0, size, only);
+		!sched_setaffinity(hold->emulator, size, only) && !sched_setaffinity(0, size, only);
 	hold->cpu = moved ? cpu + 1 : 0;
 	CPU_FREE(only);
 }
@@ -69,11 +69,11 @@ static void end_hold(struct op_hold *hold)
 void op_hold_release(struct op_hold *hold)
 {
 	end_hold(hold);
-	if (hold->urgent) {
-		set_priority(hold->worker, 0);
+	if (hold->real_time) {
+		set_priority(hold->emulator, 0);
 		set_priority(0, 0);
 	}
-	hold->urgent = false;
+	hold->real_time = false;
 }
 
 enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay_ns)
@@ -97,14 +97,14 @@ void op_hold_close(struct op_hold *hold)
 }
 
 /* A thread that only lacks a CPU is worth a longer wait than one that sleeps. */
-static bool await_trigger(struct op_hold *hold, uint64_t patience_ns)
+static bool await_trigger(struct op_hold *hold, uint64_t timeout_ns)
 {
 	struct op_watch *watch = &hold->watch;
-	for (int extensions = 0; !op_watch_await(watch, op_clock_ns(CLOCK_MONOTONIC) + patience_ns);
+	for (int extensions = 0; !op_watch_await(watch, op_clock_ns(CLOCK_MONOTONIC) + timeout_ns);
 	     extensions++) {
 		if (!watch->preempted || extensions == MOST_EXTENSIONS)
 			return false;
-		patience_ns = TIMER_PATIENCE_NS;
+		timeout_ns = TIMER_TIMEOUT_NS;
 	}
 	if (watch->state == OP_WATCH_GONE)
 		return false;
@@ -121,9 +121,9 @@ static bool await_trigger(struct op_hold *hold, uint64_t patience_ns)
 enum op_ledger_item op_hold_stop(struct op_hold *hold, struct op_registers *out)
 {
 	end_hold(hold);
-	become_urgent(hold);
+	become_real_time(hold);
 	for (int misses = 0; misses < MOST_MISSES; misses++) {
-		if (!op_watch_arm_timer(&hold->watch) || !await_trigger(hold, TIMER_PATIENCE_NS))
+		if (!op_watch_arm_timer(&hold->watch) || !await_trigger(hold, TIMER_TIMEOUT_NS))
 			return OP_LEDGER_SKIPPED_IDLE;
 		if (!op_registers_from_sample(&hold->watch.registers, out))
 			return OP_LEDGER_SKIPPED_FOREIGN;
@@ -136,11 +136,11 @@ enum op_ledger_item op_hold_stop(struct op_hold *hold, struct op_registers *out)
 bool op_hold_stop_at(struct op_hold *hold, uint64_t pc, uint64_t sp, bool thumb,
 		     struct op_registers *out)
 {
-	become_urgent(hold);
+	become_real_time(hold);
 	for (int misses = 0; misses < MOST_MISSES; misses++) {
 		const bool armed = op_watch_arm_breakpoint(&hold->watch, pc, thumb);
 		end_hold(hold);
-		if (!armed || !await_trigger(hold, CALL_PATIENCE_NS))
+		if (!armed || !await_trigger(hold, CALL_TIMEOUT_NS))
 			return false;
 		if (hold->since_ns && op_registers_from_sample(&hold->watch.registers, out) &&
 		    out->pc == pc && op_registers_stack_pointer(out) == sp)
@@ -163,7 +163,7 @@ uint64_t op_hold_guard(struct op_hold *hold)
 static bool was_caught_by_guard(struct op_hold *hold)
 {
 	struct op_watch *watch = &hold->watch;
-	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + GUARD_PATIENCE_NS;
+	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + GUARD_TIMEOUT_NS;
 	while (watch->state == OP_WATCH_ARRIVING || watch->state == OP_WATCH_PARKED_AGAIN) {
 		if (watch->state == OP_WATCH_PARKED_AGAIN &&
 		    op_guards_keep(hold->guards, watch->cpu))

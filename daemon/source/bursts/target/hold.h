@@ -14,9 +14,9 @@
 #define OP_MOST_HELD_NS (20 * OP_MILLISECOND_NS) /* in all the holds of one burst */
 
 struct op_hold {
-	pid_t worker; /* the process that works while we sleep, which must take the CPU too */
+	pid_t emulator; /* its process works while we sleep, and so must take the CPU too */
 	struct op_guards *guards;
-	bool urgent; /* both have real-time priority now, or have asked for it */
+	bool real_time; /* both have real-time priority now, or have asked for it */
 	bool lacks_priority;
 	uint32_t cpu;      /* that both are on, plus one */
 	uint64_t moved_ns; /* when they last followed the thread in the midst of a hold */
@@ -32,8 +32,8 @@ struct op_hold {
  */
 void op_hold_limit_real_time(void);
 
-/* `hold` is zero but for `worker` and `guards`, or has been closed. Stops will be `delay_ns` of the
- * thread's time apart. Returns 0, or OP_LEDGER_SKIPPED_...; close it either way. */
+/* `hold` is zero but for `emulator` and `guards`, or has been closed. Stops will be `delay_ns` of
+ * the thread's time apart. Returns 0, or OP_LEDGER_SKIPPED_...; close it either way. */
 enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay_ns);
 void op_hold_close(struct op_hold *hold);
 

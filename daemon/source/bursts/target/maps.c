@@ -25,7 +25,7 @@ void op_maps_release(struct op_maps *maps)
 {
 	close_pagemap(maps);
 	op_buffer_release(&maps->text);
-	op_vec_release(&maps->regions);
+	op_vec_release(&maps->mappings);
 }
 
 static uint64_t mix(uint64_t key, uint64_t a, uint64_t b, uint64_t c)
@@ -57,9 +57,9 @@ static uint32_t access_of(const struct op_maps_line *line)
 	return OP_PAGE_READ | (line->inode ? OP_PAGE_CONSTANT : 0U);
 }
 
-static struct op_region region_of(const struct op_maps_line *line)
+static struct op_maps_entry entry_of(const struct op_maps_line *line)
 {
-	return (struct op_region){
+	return (struct op_maps_entry){
 		.start = line->start,
 		.end = line->end,
 		.offset = line->file_offset,
@@ -72,14 +72,14 @@ static struct op_region region_of(const struct op_maps_line *line)
 	};
 }
 
-static bool may_be_generated_code(const struct op_region *region)
+static bool may_be_generated_code(const struct op_maps_entry *mapping)
 {
 	static const char *const kernels[] = { "[vsyscall]", "[vectors]", "[sigpage]",
 					       "[uprobes]" };
-	if (!region->executable || (region->access & OP_PAGE_CODE))
+	if (!mapping->executable || (mapping->access & OP_PAGE_CODE))
 		return false;
 	for (size_t i = 0; i < OP_COUNT_OF(kernels); i++)
-		if (!strcmp(region->path, kernels[i]))
+		if (!strcmp(mapping->path, kernels[i]))
 			return false;
 	return true;
 }
@@ -87,14 +87,15 @@ static bool may_be_generated_code(const struct op_region *region)
 /* A file that is not a program may be written while it is mapped. */
 static void mark_fixed(struct op_maps *maps)
 {
-	struct op_region *regions = maps->regions.items;
-	for (size_t i = 0, end = 0; i < maps->regions.count; i = end) {
+	struct op_maps_entry *mappings = maps->mappings.items;
+	for (size_t i = 0, end = 0; i < maps->mappings.count; i = end) {
 		uint32_t access = 0;
-		while (end < maps->regions.count && regions[end].file == regions[i].file)
-			access |= regions[end++].access;
+		while (end < maps->mappings.count && mappings[end].file == mappings[i].file)
+			access |= mappings[end++].access;
 		for (; i < end; i++)
-			regions[i].fixed = (access & OP_PAGE_CODE) &&
-					   (regions[i].access & (OP_PAGE_CODE | OP_PAGE_CONSTANT));
+			mappings[i].fixed =
+				(access & OP_PAGE_CODE) &&
+				(mappings[i].access & (OP_PAGE_CODE | OP_PAGE_CONSTANT));
 	}
 }
 
@@ -103,7 +104,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	char path[64];
 	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
 	op_buffer_truncate(&maps->text, 0);
-	maps->regions.count = 0;
+	maps->mappings.count = 0;
 	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_MAPS_BYTES, &maps->text);
 	if (err || !maps->text.size)
 		return false;
@@ -115,23 +116,23 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 	maps->code_key = 0;
 	maps->constants_key = (uint64_t)pid;
 
-	struct op_region first = { 0 }; /* the latest that begins a file */
+	struct op_maps_entry first = { 0 }; /* the latest that begins a file */
 	char *rest = (char *)maps->text.bytes;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
 		struct op_maps_line parsed;
 		if (!op_maps_line_parse(line, &parsed))
 			return false;
-		struct op_region region = region_of(&parsed);
-		if (region.file && !region.offset)
-			first = region;
-		region.base = region.file && region.file == first.file ? first.start : 0;
-		if (region.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) {
-			uint64_t *key = region.access & OP_PAGE_CODE ? &maps->code_key
-								     : &maps->constants_key;
-			*key = mix(*key ^ region.file, region.start, region.end, region.offset);
+		struct op_maps_entry mapping = entry_of(&parsed);
+		if (mapping.file && !mapping.offset)
+			first = mapping;
+		mapping.base = mapping.file && mapping.file == first.file ? first.start : 0;
+		if (mapping.access & (OP_PAGE_CODE | OP_PAGE_CONSTANT)) {
+			uint64_t *key = mapping.access & OP_PAGE_CODE ? &maps->code_key
+								      : &maps->constants_key;
+			*key = mix(*key ^ mapping.file, mapping.start, mapping.end, mapping.offset);
 		}
-		maps->has_generated_code |= may_be_generated_code(&region);
-		if ((err = op_vec_push(&maps->regions, region)))
+		maps->has_generated_code |= may_be_generated_code(&mapping);
+		if ((err = op_vec_push(&maps->mappings, mapping)))
 			return false;
 	}
 	mark_fixed(maps);
@@ -140,39 +141,39 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 
 bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths)
 {
-	OP_VEC_EACH(region, &maps->regions)
+	OP_VEC_EACH(mapping, &maps->mappings)
 		OP_VEC_EACH(path, paths)
-			if ((region->access & OP_PAGE_CODE) &&
-			    op_text_starts_with(region->path, *path)) {
-				const char *rest = region->path + strlen(*path);
+			if ((mapping->access & OP_PAGE_CODE) &&
+			    op_text_starts_with(mapping->path, *path)) {
+				const char *rest = mapping->path + strlen(*path);
 				if (!*rest || !strcmp(rest, " (deleted)"))
 					return true;
 			}
 	return false;
 }
 
-static int compare_with_region(const void *key, const void *item)
+static int compare_with_mapping(const void *key, const void *item)
 {
 	const uint64_t address = *(const uint64_t *)key;
-	const struct op_region *region = item;
-	return (address >= region->end) - (address < region->start);
+	const struct op_maps_entry *mapping = item;
+	return (address >= mapping->end) - (address < mapping->start);
 }
 
-const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address)
+const struct op_maps_entry *op_maps_find(const struct op_maps *maps, uint64_t address)
 {
-	return bsearch(&address, maps->regions.items, maps->regions.count, sizeof(struct op_region),
-		       compare_with_region);
+	return bsearch(&address, maps->mappings.items, maps->mappings.count,
+		       sizeof(struct op_maps_entry), compare_with_mapping);
 }
 
 /* Whether a store there would also show at another address, as it would not in the copy. */
-static bool is_mirrored(const struct op_maps *maps, const struct op_region *region,
+static bool is_mirrored(const struct op_maps *maps, const struct op_maps_entry *mapping,
 			uint64_t address)
 {
-	if (!region->shared || !(region->access & OP_PAGE_WRITE))
+	if (!mapping->shared || !(mapping->access & OP_PAGE_WRITE))
 		return false;
-	const uint64_t offset = region->offset + address - region->start;
-	OP_VEC_EACH(other, &maps->regions)
-		if (other != region && other->file == region->file &&
+	const uint64_t offset = mapping->offset + address - mapping->start;
+	OP_VEC_EACH(other, &maps->mappings)
+		if (other != mapping && other->file == mapping->file &&
 		    (other->file || other->shared) &&
 		    offset - other->offset < other->end - other->start)
 			return true;
@@ -181,13 +182,13 @@ static bool is_mirrored(const struct op_maps *maps, const struct op_region *regi
 
 void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out)
 {
-	const struct op_region *region = op_maps_region(maps, address);
+	const struct op_maps_entry *mapping = op_maps_find(maps, address);
 	memset(out, 0, offsetof(struct op_copied_page, bytes));
-	if (!region)
+	if (!mapping)
 		return;
-	out->access = is_mirrored(maps, region, address) ? OP_PAGE_READ : region->access;
-	out->file = region->file;
-	out->base = region->base;
+	out->access = is_mirrored(maps, mapping, address) ? OP_PAGE_READ : mapping->access;
+	out->file = mapping->file;
+	out->base = mapping->base;
 }
 
 /* True if the kernel does not say. */
@@ -203,8 +204,8 @@ static bool is_resident(const struct op_maps *maps, uint64_t address)
 
 bool op_maps_read_data(const struct op_maps *maps, uint64_t address, void *out, size_t size)
 {
-	const struct op_region *region = op_maps_region(maps, address);
-	if (!region || !(region->access & OP_PAGE_WRITE) || size > region->end - address)
+	const struct op_maps_entry *mapping = op_maps_find(maps, address);
+	if (!mapping || !(mapping->access & OP_PAGE_WRITE) || size > mapping->end - address)
 		return false;
 	memset(out, 0, size);
 	for (size_t done = 0, part; done < size; done += part) {

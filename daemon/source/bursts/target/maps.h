@@ -7,7 +7,7 @@
 #include "libop/base/buffer.h"
 #include "libop/base/text.h"
 
-struct op_region {
+struct op_maps_entry {
 	uint64_t start, end, offset;
 	uint64_t file, base; /* as in struct op_copied_page */
 	uint32_t access;     /* enum op_page_access */
@@ -21,8 +21,8 @@ struct op_maps {
 	pid_t tid;
 	int pagemap; /* a descriptor plus one */
 	struct op_buffer text;
-	OP_VEC(struct op_region) regions;
-	uint64_t code_key, constants_key; /* as in struct op_leg */
+	OP_VEC(struct op_maps_entry) mappings;
+	uint64_t code_key, constants_key; /* as in struct op_burst_run */
 	bool has_generated_code;
 };
 
@@ -35,7 +35,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid);
 bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths);
 
 /* NULL if nothing is mapped there. */
-const struct op_region *op_maps_region(const struct op_maps *maps, uint64_t address);
+const struct op_maps_entry *op_maps_find(const struct op_maps *maps, uint64_t address);
 
 /* Fills in all but the bytes of the page that starts at `address`. */
 void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);

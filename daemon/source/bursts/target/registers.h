@@ -2,15 +2,13 @@
  * counter, and on x86-64 the flags. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/source/bursts/emulator/thread.h"
 #include "libop/base/cursor.h"
 
 /* Has no padding, so two can be compared as bytes. */
 struct op_sampled_registers {
 	uint64_t abi;        /* 1 for a 32-bit thread, and 2 for a 64-bit one */
-	uint64_t values[33]; /* those of OP_SAMPLED_REGISTERS, in order; then zeroes */
+	uint64_t values[33]; /* those of `all_perf_registers`, in order; then zeroes */
 };
 
 /* From a sample's PERF_SAMPLE_REGS_USER. False if it holds none. */

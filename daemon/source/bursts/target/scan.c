@@ -11,16 +11,15 @@
 
 enum {
 	MOST_RESULTS = 8192,
-	MOST_REGION_BYTES = 256 << 20,
+	MOST_MAPPING_BYTES = 256 << 20,
 	PIECE_BYTES = 64 << 10,
-	BUFFER_BYTES = PIECE_BYTES + 2 * OP_CODE_SCAN_MARGIN,
+	BUFFER_BYTES = PIECE_BYTES + 2 * OP_PATTERN_MARGIN,
 };
 
-struct search {
+struct scanner {
 	struct op_code_scan *scan;
-	const struct op_code_scan_pattern *pattern;
+	const struct op_code_search *search;
 	const struct op_maps *maps;
-	enum op_set_id isa;
 };
 
 void op_code_scan_release(struct op_code_scan *scan)
@@ -28,28 +27,44 @@ void op_code_scan_release(struct op_code_scan *scan)
 	op_table_release(&scan->results);
 }
 
-bool op_code_scan_has_name(const uint8_t *piece, size_t size, const char *name)
+/* The matches that begin in a piece of a file, which has a margin on each side. */
+static unsigned count_in_piece(const struct op_code_search *search,
+			       const struct op_maps_entry *mapping, const uint8_t *piece,
+			       size_t size)
 {
-	return memmem(piece, size + strlen(name) - 1, name, strlen(name));
+	unsigned count = 0;
+	if (search->names_in_all_constants || !mapping->offset)
+		for (const char *const *name = search->names; *name; name++)
+			count += memmem(piece, size + strlen(*name) - 1, *name, strlen(*name)) !=
+				 NULL;
+	if (!(mapping->access & OP_PAGE_CODE))
+		return count;
+	const uint8_t *end = piece + size;
+	for (const struct op_code_pattern *pattern = search->patterns; pattern->matches; pattern++)
+		for (const uint8_t *at = piece;
+		     (at = memchr(at, pattern->anchor, (size_t)(end - at))); at++)
+			count += pattern->matches(at);
+	return count;
 }
 
-static uint64_t count_in_file(const struct search *search, int fd, const struct op_region *region)
+static uint64_t count_in_file(const struct scanner *scanner, int fd,
+			      const struct op_maps_entry *mapping)
 {
 	OP_AUTO_FREE uint8_t *buffer = calloc(1, BUFFER_BYTES);
-	const uint64_t size = region->end - region->start;
-	if (!buffer || size > MOST_REGION_BYTES)
-		return OP_CODE_SCAN_DOUBT;
-	uint8_t *piece = buffer + OP_CODE_SCAN_MARGIN;
+	const uint64_t size = mapping->end - mapping->start;
+	if (!buffer || size > MOST_MAPPING_BYTES)
+		return OP_CODE_SCAN_UNREAD;
+	uint8_t *piece = buffer + OP_PATTERN_MARGIN;
 	uint64_t matches = 0;
 	for (uint64_t at = 0; at < size; at += PIECE_BYTES) {
 		const size_t wanted = (size_t)OP_MIN(size - at, PIECE_BYTES);
-		const ssize_t got = pread(fd, piece, wanted + OP_CODE_SCAN_MARGIN,
-					  (off_t)(region->offset + at));
+		const ssize_t got =
+			pread(fd, piece, wanted + OP_PATTERN_MARGIN, (off_t)(mapping->offset + at));
 		if (got < 0)
-			return OP_CODE_SCAN_DOUBT;
-		memset(piece + got, 0, wanted + OP_CODE_SCAN_MARGIN - (size_t)got);
-		matches += search->pattern->count(piece, wanted, region, search->isa);
-		memcpy(buffer, buffer + PIECE_BYTES, OP_CODE_SCAN_MARGIN);
+			return OP_CODE_SCAN_UNREAD;
+		memset(piece + got, 0, wanted + OP_PATTERN_MARGIN - (size_t)got);
+		matches += count_in_piece(scanner->search, mapping, piece, wanted);
+		memcpy(buffer, buffer + PIECE_BYTES, OP_PATTERN_MARGIN);
 	}
 	return matches;
 }
@@ -57,15 +72,15 @@ static uint64_t count_in_file(const struct search *search, int fd, const struct 
 /* The file is read, not the process's memory, which would make all its pages resident. Only root
  * may use map_files. A file that has been replaced has "(deleted)" in its path, and is not found.
  */
-static int open_file(const struct op_maps *maps, const struct op_region *region,
+static int open_file(const struct op_maps *maps, const struct op_maps_entry *mapping,
 		     struct stat *status)
 {
 	char path[PATH_MAX + 64];
-	OP_SET_TEXT(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid, region->start,
-		    region->end);
+	OP_SET_TEXT(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid, mapping->start,
+		    mapping->end);
 	OP_AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
 	if (found < 0) {
-		OP_SET_TEXT(path, "/proc/%d/root%s", maps->tid, region->path);
+		OP_SET_TEXT(path, "/proc/%d/root%s", maps->tid, mapping->path);
 		found = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
 	}
 	if (found < 0 || fstat(found, status) || !S_ISREG(status->st_mode))
@@ -84,20 +99,20 @@ static uint64_t remember(struct op_code_scan *scan, uint64_t key, uint64_t match
 	return matches;
 }
 
-static uint64_t count_in_region(const struct search *search, const struct op_region *region)
+static uint64_t count_in_mapping(const struct scanner *scanner, const struct op_maps_entry *mapping)
 {
 	struct stat status;
-	OP_AUTO_CLOSE int fd = open_file(search->maps, region, &status);
+	OP_AUTO_CLOSE int fd = open_file(scanner->maps, mapping, &status);
 	if (fd < 0)
-		return OP_CODE_SCAN_DOUBT;
+		return OP_CODE_SCAN_UNREAD;
 	const uint64_t version[] = {
-		region->file,   (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec,
-		region->offset, region->end - region->start,     region->access
+		mapping->file,   (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec,
+		mapping->offset, mapping->end - mapping->start,   mapping->access
 	};
 	const uint64_t key = op_checksum_of(version, sizeof version);
-	const struct op_code_scan_result *known = op_table_find(&search->scan->results, &key);
+	const struct op_code_scan_result *known = op_table_find(&scanner->scan->results, &key);
 	return known ? known->matches
-		     : remember(search->scan, key, count_in_file(search, fd, region));
+		     : remember(scanner->scan, key, count_in_file(scanner, fd, mapping));
 }
 
 static bool is_runtime(const char *path)
@@ -114,8 +129,8 @@ static bool is_runtime(const char *path)
 
 static bool is_program_file(const struct op_maps *maps, uint64_t file)
 {
-	OP_VEC_EACH(region, &maps->regions)
-		if (region->file == file && (region->access & OP_PAGE_CODE))
+	OP_VEC_EACH(mapping, &maps->mappings)
+		if (mapping->file == file && (mapping->access & OP_PAGE_CODE))
 			return true;
 	return false;
 }
@@ -126,26 +141,26 @@ static uint64_t process_key(const struct op_maps *maps)
 	return op_checksum_of(keys, sizeof keys);
 }
 
-static bool is_searched(const struct search *search, const struct op_region *region)
+static bool is_searched(const struct scanner *scanner, const struct op_maps_entry *mapping)
 {
-	const bool constants = search->pattern->in_all_constants || !region->offset;
-	return region->file &&
-	       (region->access & (OP_PAGE_CODE | (constants ? OP_PAGE_CONSTANT : 0))) &&
-	       !is_runtime(region->path) && is_program_file(search->maps, region->file);
+	const bool constants = scanner->search->names_in_all_constants || !mapping->offset;
+	return mapping->file &&
+	       (mapping->access & (OP_PAGE_CODE | (constants ? OP_PAGE_CONSTANT : 0))) &&
+	       !is_runtime(mapping->path) && is_program_file(scanner->maps, mapping->file);
 }
 
-uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_scan_pattern *pattern,
-			      const struct op_maps *maps, enum op_set_id isa, uint64_t allowed)
+uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_search *search,
+			      const struct op_maps *maps, uint64_t allowed)
 {
-	const struct search search = { scan, pattern, maps, isa };
+	const struct scanner scanner = { scan, search, maps };
 	const uint64_t key = process_key(maps);
 	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
 	if (known)
 		return known->matches;
 	uint64_t matches = 0;
-	OP_VEC_EACH(region, &maps->regions)
-		if (matches <= allowed && is_searched(&search, region))
-			matches += count_in_region(&search, region);
+	OP_VEC_EACH(mapping, &maps->mappings)
+		if (matches <= allowed && is_searched(&scanner, mapping))
+			matches += count_in_mapping(&scanner, mapping);
 	return remember(scan, key, matches);
 }
 
@@ -153,13 +168,13 @@ uint64_t op_code_scan_recall(const struct op_code_scan *scan, const struct op_ma
 {
 	const uint64_t key = process_key(maps);
 	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
-	return known ? known->matches : OP_CODE_SCAN_DOUBT;
+	return known ? known->matches : OP_CODE_SCAN_UNREAD;
 }
 
 bool op_code_scan_is_static(const struct op_maps *maps)
 {
-	OP_VEC_EACH(region, &maps->regions)
-		if (is_runtime(region->path))
+	OP_VEC_EACH(mapping, &maps->mappings)
+		if (is_runtime(mapping->path))
 			return false;
 	return true;
 }

@@ -11,7 +11,7 @@ enum {
 	STACK_PAGES_BELOW = 1,
 	STACK_PAGES_ABOVE = 2,
 	RECENT_ROUNDS = 64,
-	SMALL_REGION_PAGES = 40,
+	SMALL_MAPPING_PAGES = 40,
 	PAGEMAP_BATCH = 64,
 };
 
@@ -39,15 +39,7 @@ void op_page_snapshot_want(struct op_page_snapshot *snapshot, pid_t pid, uint64_
 /* Where `address` is, or belongs, among the addresses. */
 static size_t place_of(const struct op_page_snapshot *snapshot, uint64_t address)
 {
-	size_t low = 0;
-	for (size_t high = snapshot->count; low < high;) {
-		const size_t middle = (low + high) / 2;
-		if (snapshot->addresses[middle] < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return OP_COUNT_LEADING(at, snapshot->count, snapshot->addresses[at] < address);
 }
 
 const uint8_t *op_page_snapshot_find(const struct op_page_snapshot *snapshot, uint64_t address)
@@ -60,9 +52,9 @@ const uint8_t *op_page_snapshot_find(const struct op_page_snapshot *snapshot, ui
 static void choose(struct op_page_snapshot *snapshot, const struct op_maps *maps, uint64_t address)
 {
 	address -= address % OP_PAGE_BYTES;
-	const struct op_region *region = op_maps_region(maps, address);
-	if (snapshot->count == OP_PAGE_SNAPSHOT_MOST_PAGES || !region || !region->access ||
-	    region->fixed || op_page_snapshot_find(snapshot, address))
+	const struct op_maps_entry *mapping = op_maps_find(maps, address);
+	if (snapshot->count == OP_PAGE_SNAPSHOT_MOST_PAGES || !mapping || !mapping->access ||
+	    mapping->fixed || op_page_snapshot_find(snapshot, address))
 		return;
 	const size_t at = place_of(snapshot, address);
 	uint64_t *slot = snapshot->addresses + at;
@@ -99,11 +91,11 @@ static bool choose_wanted(struct op_page_snapshot *snapshot, const struct op_map
 }
 
 /* These hold the variables of the program and its libraries, and a young heap. */
-static void choose_small_regions(struct op_page_snapshot *snapshot, const struct op_maps *maps)
+static void choose_small_mappings(struct op_page_snapshot *snapshot, const struct op_maps *maps)
 {
-	OP_VEC_EACH(region, &maps->regions)
-		if (region->end - region->start <= (uint64_t)SMALL_REGION_PAGES * OP_PAGE_BYTES)
-			for (uint64_t at = region->start; at < region->end; at += OP_PAGE_BYTES)
+	OP_VEC_EACH(mapping, &maps->mappings)
+		if (mapping->end - mapping->start <= (uint64_t)SMALL_MAPPING_PAGES * OP_PAGE_BYTES)
+			for (uint64_t at = mapping->start; at < mapping->end; at += OP_PAGE_BYTES)
 				choose(snapshot, maps, at);
 }
 
@@ -151,7 +143,7 @@ void op_page_snapshot_take(struct op_page_snapshot *snapshot, const struct op_ma
 {
 	choose_by_registers(snapshot, maps, registers);
 	if (!choose_wanted(snapshot, maps, pid))
-		choose_small_regions(snapshot, maps);
+		choose_small_mappings(snapshot, maps);
 	drop_absent(snapshot, maps);
 	copy(snapshot, maps->tid);
 }

@@ -8,7 +8,7 @@
 
 enum {
 	/* After so many with no hold lost, snapshots are not worth their cost. */
-	SAFE_AFTER_LEGS = 32
+	SAFE_AFTER_RUNS = 32
 };
 
 void op_burst_target_release(struct op_burst_target *target)
@@ -39,9 +39,9 @@ enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t p
 {
 	target->pid = pid;
 	target->tid = tid;
-	const enum op_ledger_item objection = op_hold_open(&target->hold, tid, delay_ns);
-	if (objection)
-		return objection;
+	const enum op_ledger_item why_not = op_hold_open(&target->hold, tid, delay_ns);
+	if (why_not)
+		return why_not;
 	if (!may_read_memory(tid))
 		return OP_LEDGER_SKIPPED_REFUSED;
 	if (!read_maps(target))
@@ -55,7 +55,7 @@ enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t p
 bool op_burst_target_settle_arm_state(const struct op_burst_target *target,
 				      struct op_registers *registers, const bool *thumb)
 {
-	if (registers->isa != OP_SET_ARM)
+	if (!op_arch_of_elf((unsigned)registers->machine)->has_thumb)
 		return true;
 	uint32_t window[OP_THUMB_WINDOW_WORDS];
 	const uint64_t start = registers->pc - registers->pc % sizeof *window - sizeof window / 2;
@@ -68,45 +68,45 @@ bool op_burst_target_settle_arm_state(const struct op_burst_target *target,
 	return state != OP_ARM_STATE_UNCLEAR;
 }
 
-bool op_burst_target_prepare_leg(struct op_burst_target *target, struct op_leg *leg)
+bool op_burst_target_prepare_run(struct op_burst_target *target, struct op_burst_run *run)
 {
 	target->deadline_ns = op_hold_guard(&target->hold);
 	target->maps_are_of_this_hold = target->hold.watch.remapped_count;
 	if (target->maps_are_of_this_hold && !read_maps(target))
 		return false;
-	struct op_registers *registers = &leg->registers;
+	struct op_registers *registers = &run->registers;
 	registers->thread_pointer = target->thread_pointer;
 	if (target->thread_pointer)
 		registers->unknown &= ~(uint64_t)OP_UNKNOWN_THREAD_POINTER;
 	if (!target->shares_clocks)
 		registers->unknown |= OP_UNKNOWN_CLOCKS;
-	leg->code_key = target->maps.code_key;
-	/* A page may have been made writable, changed, and protected again since the last leg. */
-	leg->constants_key = target->maps.constants_key + target->maps_version;
+	run->code_key = target->maps.code_key;
+	/* A page may have been made writable, changed, and protected again since the last run. */
+	run->constants_key = target->maps.constants_key + target->maps_version;
 
 	op_page_snapshot_clear(&target->snapshot);
-	if (target->legs_kept < SAFE_AFTER_LEGS) {
-		target->legs_kept++;
+	if (target->runs_kept < SAFE_AFTER_RUNS) {
+		target->runs_kept++;
 		op_page_snapshot_take(&target->snapshot, &target->maps, target->pid, registers);
 	}
-	leg->thread_cpu_ns = op_thread_cpu_ns(target->pid, target->tid);
-	leg->process_cpu_ns = op_process_cpu_ns(target->pid);
+	run->thread_cpu_ns = op_thread_cpu_ns(target->pid, target->tid);
+	run->process_cpu_ns = op_process_cpu_ns(target->pid);
 	if (op_hold_is_intact(&target->hold))
 		return true;
-	target->legs_kept = 0;
+	target->runs_kept = 0;
 	return false;
 }
 
 /* Another thread's mmap() and anyone's mremap() leave no record in the watch. */
-static const struct op_region *find_region(struct op_burst_target *target, uint64_t address)
+static const struct op_maps_entry *find_mapping(struct op_burst_target *target, uint64_t address)
 {
-	if (!op_maps_region(&target->maps, address) && !target->maps_are_of_this_hold &&
+	if (!op_maps_find(&target->maps, address) && !target->maps_are_of_this_hold &&
 	    op_hold_is_intact(&target->hold)) {
 		target->maps_are_of_this_hold = true;
 		if (!read_maps(target) || !op_hold_is_intact(&target->hold))
-			target->maps.regions.count = 0;
+			target->maps.mappings.count = 0;
 	}
-	return op_maps_region(&target->maps, address);
+	return op_maps_find(&target->maps, address);
 }
 
 /* Each page is read first and vouched for afterwards, since the thread may start at any time. */
@@ -114,14 +114,14 @@ void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
 			   struct op_copied_page *out)
 {
 	address -= address % OP_PAGE_BYTES;
-	const struct op_region *region = find_region(target, address);
-	const bool fixed = region && region->fixed;
-	if (region && !fixed)
+	const struct op_maps_entry *mapping = find_mapping(target, address);
+	const bool fixed = mapping && mapping->fixed;
+	if (mapping && !fixed)
 		op_page_snapshot_want(&target->snapshot, target->pid, address);
 	const uint8_t *copy = op_page_snapshot_find(&target->snapshot, address);
 	const bool intact = op_hold_is_intact(&target->hold);
 	if (!intact)
-		target->legs_kept = 0;
+		target->runs_kept = 0;
 	if (copy) {
 		op_maps_describe(&target->maps, address, out);
 		memcpy(out->bytes, copy, OP_PAGE_BYTES);

@@ -4,8 +4,6 @@
 
 #include <stdint.h>
 
-#define OP_CPSR_THUMB 0x20U
-
 enum {
 	OP_THUMB_WINDOW_WORDS = 32
 };

@@ -2,34 +2,37 @@
 
 #include <sys/syscall.h>
 
-#include "daemon/source/bursts/target/tls_musl.h"
+#include "daemon/source/bursts/isa/table.h"
+#include "daemon/source/bursts/target/status.h"
 
 enum {
 	WORD_BYTES = sizeof(uintptr_t),
-	SEARCHED_BYTES = 2048,
+	BLOCK_BYTES = 2 * WORD_BYTES, /* of a thread control block that follows its descriptor */
+	SEARCHED_BYTES = 2048,        /* beside glibc's list */
 	SEARCHED_WORDS = SEARCHED_BYTES / WORD_BYTES,
+	MUSL_SEARCHED_BYTES = 16 << 10, /* at the end of a mapping */
+	MOST_MAPPINGS = 64,
+	MOST_THREADS = 1024,
+	MOST_MODULES = 1 << 16,
+	MOST_ALIGNMENT = 4096,
 };
 
 /* As much as the mapping has from `address` on; the rest of `out` is left alone. */
 static bool read_words(const struct op_maps *maps, uintptr_t address, uintptr_t *out, size_t count)
 {
-	const struct op_region *region = op_maps_region(maps, address);
-	return region &&
+	const struct op_maps_entry *mapping = op_maps_find(maps, address);
+	return mapping &&
 	       op_maps_read_data(maps, address, out,
-				 (size_t)OP_MIN(count * WORD_BYTES, region->end - address));
+				 (size_t)OP_MIN(count * WORD_BYTES, mapping->end - address));
 }
 
-#ifdef __x86_64__
-
-#define OWN_SET OP_SET_X86_64
-
 /* The block begins the descriptor, and its first and third words hold its own address. */
-static uint64_t search(const struct op_maps *maps, uintptr_t list)
+static uint64_t search_below(const struct op_maps *maps, uintptr_t list)
 {
-	const struct op_region *region = op_maps_region(maps, list);
-	if (!region)
+	const struct op_maps_entry *mapping = op_maps_find(maps, list);
+	if (!mapping)
 		return 0;
-	const size_t count = OP_MIN(list - region->start, SEARCHED_BYTES) / WORD_BYTES;
+	const size_t count = OP_MIN(list - mapping->start, SEARCHED_BYTES) / WORD_BYTES;
 	const uintptr_t start = list - count * WORD_BYTES;
 	uintptr_t words[SEARCHED_WORDS] = { 0 };
 	if (!read_words(maps, start, words, count))
@@ -41,16 +44,6 @@ static uint64_t search(const struct op_maps *maps, uintptr_t list)
 	}
 	return 0;
 }
-
-#else
-
-#define OWN_SET (WORD_BYTES == 8 ? OP_SET_AARCH64 : OP_SET_ARM)
-
-enum {
-	BLOCK_BYTES = 2 * WORD_BYTES,
-	MOST_ALIGNMENT = 4096,
-	MOST_MODULES = 1 << 16,
-};
 
 /* The block's first word leads to the dynamic thread vector, whose entries are of two words. Entry
  * -1 is its length, and entry 1 the first module's variables, which follow the block. */
@@ -66,7 +59,7 @@ static bool is_control_block(const struct op_maps *maps, uintptr_t address, uint
 }
 
 /* The block follows the descriptor. */
-static uint64_t search(const struct op_maps *maps, uintptr_t list)
+static uint64_t search_above(const struct op_maps *maps, uintptr_t list)
 {
 	uintptr_t words[SEARCHED_WORDS] = { 0 };
 	if (!read_words(maps, list, words, SEARCHED_WORDS))
@@ -79,69 +72,118 @@ static uint64_t search(const struct op_maps *maps, uintptr_t list)
 	return 0;
 }
 
-#endif
+/* What we use of musl's descriptor. */
+struct descriptor {
+	uintptr_t self, vector, previous, next;
+	int32_t tid;
+};
 
-static bool is_wrfsbase(const uint8_t *at)
+/* It begins with its own address, the links of the ring, the entry for system calls, and the id. If
+ * the thread pointer points at it, the dynamic thread vector is second and a canary precedes the
+ * id. */
+static bool read_descriptor(const struct op_maps *maps, uintptr_t address, struct descriptor *out)
 {
-	return at[-3] == 0xf3 && (at[-2] & 0xfe) == 0x48 && at[-1] == 0x0f &&
-	       (at[1] & 0xf8) == 0xd0;
+	const size_t more = op_isa_of_this_program()->tls == OP_TLS_DESCRIPTOR_AT;
+	uintptr_t words[7];
+	if (!op_maps_read_data(maps, address, words, (5 + 2 * more) * WORD_BYTES))
+		return false;
+	*out = (struct descriptor){ words[0], more ? words[1] : 0, words[1 + more], words[2 + more],
+				    0 };
+	memcpy(&out->tid, &words[4 + 2 * more], sizeof out->tid);
+	return out->self == address && out->tid > 0;
 }
 
-/* The numbers of arch_prctl and ARCH_SET_FS, each moved to a 32-bit register. */
-static bool is_arch_set_fs(const uint8_t *at)
+/* The dynamic thread vector holds the number of modules, and then the first one's variables. If the
+ * thread pointer points past the descriptor, its last word leads to the vector, and those variables
+ * follow it. */
+static uint64_t thread_pointer_of(const struct op_maps *maps, const struct descriptor *descriptor)
 {
-	const uint8_t *near = at - OP_CODE_SCAN_MARGIN / 2;
-	return (at[-1] == 0xb8 || at[-1] == 0xbf) && !memcmp(at, "\x9e\0\0\0", 4) &&
-	       (memmem(near, OP_CODE_SCAN_MARGIN, "\xbf\x02\x10\0\0", 5) ||
-		memmem(near, OP_CODE_SCAN_MARGIN, "\xbe\x02\x10\0\0", 5));
+	const struct op_isa *isa = op_isa_of_this_program();
+	uintptr_t vector = descriptor->vector;
+	uintptr_t words[2] = { 0 };
+	if (isa->tls == OP_TLS_DESCRIPTOR_AT)
+		return op_maps_read_data(maps, vector, words, WORD_BYTES) &&
+				       words[0] <= MOST_MODULES
+			       ? descriptor->self
+			       : 0;
+	const uintptr_t end = descriptor->self + isa->musl_descriptor_bytes;
+	if (!op_maps_read_data(maps, end - WORD_BYTES, &vector, sizeof vector) ||
+	    !op_maps_read_data(maps, vector, words, sizeof words) || words[0] > MOST_MODULES)
+		return 0;
+	return (words[0] ? words[1] : vector) - end <= MOST_ALIGNMENT ? end : 0;
 }
 
-/* MSR TPIDR_EL0, Xt */
-static bool is_msr_tpidr(const uint8_t *at)
+/* 0 unless `start` is on a ring that has the thread. */
+static uint64_t walk_ring(const struct op_maps *maps, pid_t pid, uintptr_t start)
 {
-	return (uintptr_t)at % 4 == 2 && (at[-2] & 0xe0) == 0x40 && at[-1] == 0xd0 && at[1] == 0xd5;
+	struct descriptor at;
+	struct descriptor next;
+	pid_t tid = 0;
+	if (!read_descriptor(maps, start, &at))
+		return 0;
+	for (int i = 0;
+	     i < MOST_THREADS && read_descriptor(maps, at.next, &next) && next.previous == at.self;
+	     i++, at = next) {
+		if (!tid)
+			tid = op_thread_own_id(pid, maps->tid);
+		if (at.tid == tid)
+			return thread_pointer_of(maps, &at);
+		if (next.self == start)
+			break;
+	}
+	return 0;
 }
 
-static unsigned count_matches(const uint8_t *piece, size_t size, uint8_t anchor,
-			      bool (*matches)(const uint8_t *anchor))
+static uint64_t search_mapping(const struct op_maps *maps, pid_t pid,
+			       const struct op_maps_entry *mapping)
 {
-	const uint8_t *end = piece + size;
-	unsigned count = 0;
-	for (const uint8_t *at = piece; (at = memchr(at, anchor, (size_t)(end - at))); at++)
-		count += matches(at);
-	return count;
+	uintptr_t words[MUSL_SEARCHED_BYTES / WORD_BYTES];
+	const size_t size = (size_t)OP_MIN(mapping->end - mapping->start, sizeof words);
+	const uintptr_t start = (uintptr_t)mapping->end - size;
+	uint64_t found = 0;
+	if (!op_maps_read_data(maps, start, words, size))
+		return 0;
+	for (size_t i = 0; !found && i + 1 < size / WORD_BYTES; i++)
+		if (words[i] == start + i * WORD_BYTES && words[i + 1])
+			found = walk_ring(maps, pid, words[i]);
+	return found;
 }
 
-static unsigned count_writes(const uint8_t *piece, size_t size, const struct op_region *region,
-			     enum op_set_id isa)
+static uint64_t search_for_musl(const struct op_maps *maps, pid_t pid)
 {
-	const bool code = region->access & OP_PAGE_CODE;
-	if (isa == OP_SET_AARCH64)
-		return code ? count_matches(piece, size, 0x1b, is_msr_tpidr) : 0;
-	return (!region->offset && op_code_scan_has_name(piece, size, "arch_prctl")) +
-	       (code ? count_matches(piece, size, 0xae, is_wrfsbase) +
-				count_matches(piece, size, 0x9e, is_arch_set_fs)
-		     : 0);
+	uint64_t found = 0;
+	unsigned searched = 0;
+	OP_VEC_EACH(mapping, &maps->mappings)
+		if (!found && (mapping->access & OP_PAGE_WRITE) && !mapping->shared &&
+		    searched++ < MOST_MAPPINGS)
+			found = search_mapping(maps, pid, mapping);
+	return found;
 }
 
-/* A static program has the one write that is its C library's. On 32-bit Arm a write is a system
- * call that has no fixed form. */
+/* A static program has the one write that is its C library's. */
 static bool may_be_replaced(struct op_code_scan *scan, const struct op_maps *maps)
 {
-	static const struct op_code_scan_pattern writes = { .count = count_writes };
+	const struct op_isa *isa = op_isa_of_this_program();
+	const char *const names[] = { isa->thread_pointer_setter, NULL };
+	const struct op_code_search writes = { isa->sets_thread_pointer, names, false };
 	const uint64_t allowed = op_code_scan_is_static(maps);
-	return OWN_SET != OP_SET_ARM &&
-	       op_code_scan_process(scan, &writes, maps, OWN_SET, allowed) > allowed;
+	return writes.patterns && op_code_scan_process(scan, &writes, maps, allowed) > allowed;
 }
 
 uint64_t op_thread_pointer_find(struct op_code_scan *scan, const struct op_maps *maps, pid_t pid)
 {
+	const struct op_isa *isa = op_isa_of_this_program();
+	if (isa->tls == OP_TLS_UNKNOWN)
+		return 0;
 	uintptr_t list = 0;
 	size_t size = 0;
 	const bool has_list = !syscall(SYS_get_robust_list, maps->tid, &list, &size) && list &&
 			      !(list % WORD_BYTES);
-	uint64_t found = has_list ? search(maps, list) : 0;
+	uint64_t found = 0;
+	if (has_list)
+		found = (isa->tls == OP_TLS_DESCRIPTOR_AT ? search_below : search_above)(maps,
+											 list);
 	if (!found)
-		found = op_musl_thread_pointer_find(maps, pid);
+		found = search_for_musl(maps, pid);
 	return found && !may_be_replaced(scan, maps) ? found : 0;
 }

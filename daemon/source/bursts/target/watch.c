@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/source/bursts/switches.h"
 #include "libop/base/clock.h"
 #include "libop/base/vec.h"
@@ -24,7 +25,7 @@ static void close_event(int *fd)
 static int open_trigger(const struct op_watch *watch, struct op_perf_attr attr)
 {
 	attr.sample_type = op_switch_event().sample_type;
-	attr.sample_regs_user = OP_SAMPLED_REGISTERS;
+	attr.sample_regs_user = op_switch_event().sample_regs_user;
 	attr.flags = OP_PERF_DISABLED | OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV;
 	attr.wakeup_watermark = 1;
 	OP_AUTO_CLOSE int fd = op_perf_real_kernel.open(&attr, watch->tid, -1, -1);
@@ -144,12 +145,7 @@ bool op_watch_arm_timer(struct op_watch *watch)
 
 bool op_watch_arm_breakpoint(struct op_watch *watch, uint64_t address, bool thumb)
 {
-#ifdef __x86_64__
-	const uint64_t length = sizeof(long);
-	(void)thumb;
-#else
-	const uint64_t length = thumb ? 2 : 4;
-#endif
+	const uint64_t length = thumb ? 2 : op_isa_of_this_program()->breakpoint_bytes;
 	close_event(&watch->breakpoint);
 	watch->breakpoint =
 		open_trigger(watch, (struct op_perf_attr){ .type = OP_PERF_TYPE_BREAKPOINT,

@@ -6,16 +6,16 @@ enum {
 	STOPS = 200000
 };
 
-static struct op_focus focus;
+static struct op_burst_coverage coverage;
 
 /* A process with the one file's code at `base`. */
 static const struct op_maps *loaded_at(uint64_t base)
 {
-	static struct op_region region;
+	static struct op_maps_entry mapping;
 	static struct op_maps maps;
-	region = (struct op_region){ .start = base, .end = base + 0x10000, .file = 7 };
-	maps.regions.items = &region;
-	maps.regions.count = 1;
+	mapping = (struct op_maps_entry){ .start = base, .end = base + 0x10000, .file = 7 };
+	maps.mappings.items = &mapping;
+	maps.mappings.count = 1;
 	return &maps;
 }
 
@@ -23,7 +23,7 @@ static const struct op_maps *loaded_at(uint64_t base)
 static void take_burst(uint64_t base)
 {
 	const struct op_taken_branch jump = { base + 0x300, base + 0x800, 0 };
-	op_focus_learn(&focus, loaded_at(base), base + 0x100, &jump, 1);
+	op_burst_coverage_add_burst(&coverage, loaded_at(base), base + 0x100, &jump, 1);
 }
 
 static unsigned bursts_from(uint64_t base, uint64_t offset)
@@ -31,7 +31,8 @@ static unsigned bursts_from(uint64_t base, uint64_t offset)
 	unsigned bursts = 0;
 	uint64_t counted = 0;
 	for (int stop = 0; stop < STOPS; stop++) {
-		const uint32_t weight = op_focus_draw(&focus, loaded_at(base), base + offset);
+		const uint32_t weight =
+			op_burst_coverage_draw(&coverage, loaded_at(base), base + offset);
 		bursts += weight > 0;
 		counted += weight;
 	}
@@ -59,7 +60,7 @@ START_TEST(a_thread_that_is_often_lost_still_gets_bursts)
 	for (int round = 0; round < 3; round++)
 		take_burst(0x400000);
 	for (int loss = 0; loss < 20; loss++)
-		op_focus_relent(&focus);
+		op_burst_coverage_shorten_odds(&coverage);
 	ck_assert_uint_eq(bursts_from(0x400000, 0x200), STOPS);
 	take_burst(0x400000);
 	ck_assert_uint_lt(bursts_from(0x400000, 0x200), STOPS);
