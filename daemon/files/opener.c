@@ -8,6 +8,7 @@
 #include "daemon/worker/thread_pool.h"
 #include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 
 /* One large hash, or one dead server, must not hold up the files of short-lived processes. */
 enum {
@@ -141,6 +142,12 @@ static bool looks_like_elf(int fd)
 	return pread(fd, magic, sizeof magic, 0) == sizeof magic && !memcmp(magic, "\177ELF", 4);
 }
 
+static bool identify(int fd, struct op_image *image)
+{
+	return op_worker_run(
+		&(struct op_worker_call){ .job = OP_WORKER_IDENTIFY, .fd = fd, .image = image });
+}
+
 static void read_file(struct op_file_opener *opener, int fd, struct question *question)
 {
 	const bool is_elf = looks_like_elf(fd);
@@ -149,7 +156,7 @@ static void read_file(struct op_file_opener *opener, int fd, struct question *qu
 	if (!fstat(fd, &status)) { /* again, so that no write falls between this and the watch */
 		const struct known_file now = describe(&status, watch, question);
 		question->valid_from_ns = now.valid_from_ns;
-		question->answered = is_elf && op_worker_identify_file(fd, &question->image);
+		question->answered = is_elf && identify(fd, &question->image);
 		if (fstat(fd, &status) || op_timespec_ns(status.st_mtim) != now.key.modified_ns)
 			question->answered = false; /* rewritten while it was being read */
 		else if (question->answered || !is_elf)
@@ -162,10 +169,8 @@ static void read_file(struct op_file_opener *opener, int fd, struct question *qu
 static bool is_program_of(uint32_t pid, const struct stat *file)
 {
 	char path[32];
-	struct stat program;
-	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/exe", pid);
-	return !stat(path, &program) && program.st_dev == file->st_dev &&
-	       program.st_ino == file->st_ino;
+	OP_SET_TEXT(path, "/proc/%" PRIu32 "/exe", pid);
+	return op_file_is_at(path, file);
 }
 
 static void identify_file(struct op_file_opener *opener, struct question *question)
@@ -197,9 +202,8 @@ static void answer(void *argument, struct op_job *job)
 		question->source =
 			op_name_file_of_process(question->where, question->path, &question->file);
 	else
-		question->answered =
-			op_mapped_vdso(question->where, &question->image.contents) &&
-			op_worker_identify_bytes(&question->image.contents, &question->image);
+		question->answered = op_mapped_vdso(question->where, &question->image.contents) &&
+				     identify(-1, &question->image);
 }
 
 struct op_error *op_file_opener_new(struct op_file_opener **out)

@@ -69,15 +69,19 @@ static void make_pages(void *argument, struct op_job *job)
 	(void)argument;
 	op_thread_take_readers_priority();
 	struct request *request = (struct request *)job;
-	const struct op_mapped_file *code = request->code;
+	struct op_mapped_file *code = request->code;
 	struct stat status;
 	OP_AUTO_CLOSE int fd = code->image.kind == OP_IMAGE_FILE
 				       ? op_mapped_open(op_mapped_file_path(code), &code->file,
 							request->where, &status)
 				       : -1;
-	request->reached = (fd >= 0 || code->image.contents.size) &&
-			   op_worker_make_rules(fd, &code->image, request->offsets, request->count,
-						request->pages);
+	const struct op_worker_call call = { .job = OP_WORKER_RULES,
+					     .fd = fd,
+					     .image = &code->image,
+					     .page_offsets = request->offsets,
+					     .pages = request->pages,
+					     .page_count = request->count };
+	request->reached = (fd >= 0 || code->image.contents.size) && op_worker_run(&call);
 	if (!request->reached)
 		release_pages(request);
 }

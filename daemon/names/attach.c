@@ -8,7 +8,8 @@ static void ask_about_process(void *argument, struct op_queries *queries)
 {
 	struct op_name_file *source = argument;
 	if (source->is_jitdump) {
-		op_worker_name(OP_WORKER_JITDUMP, source->fd, NULL, queries);
+		op_worker_run(&(struct op_worker_call){ OP_WORKER_JITDUMP, source->fd,
+							.queries = queries });
 		return;
 	}
 	OP_LOCAL(op_map_history) history = { 0 };
@@ -16,7 +17,8 @@ static void ask_about_process(void *argument, struct op_queries *queries)
 	OP_AUTO_CLOSE int map = op_live_map_open(source->map, &history, &version);
 	if (map < 0)
 		return;
-	op_worker_name(OP_WORKER_PERF_MAP, map, &history, queries);
+	op_worker_run(&(struct op_worker_call){ OP_WORKER_PERF_MAP, map, .queries = queries,
+						.history = &history });
 	if (op_live_map_version(source->map) != version)
 		op_queries_forget(queries);
 }
@@ -24,7 +26,7 @@ static void ask_about_process(void *argument, struct op_queries *queries)
 static void ask_about_binary(void *argument, struct op_queries *queries)
 {
 	const struct op_name_file *source = argument;
-	op_worker_name(OP_WORKER_ELF, source->fd, NULL, queries);
+	op_worker_run(&(struct op_worker_call){ OP_WORKER_ELF, source->fd, .queries = queries });
 }
 
 /* Since its first span began. */

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "daemon/task/mapped_open.h"
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/model/identity.h"
 
 /* Files are dated by the tick, and on some file systems to two seconds. */
@@ -112,7 +112,7 @@ static int open_if_new(const struct op_live_map *map)
 	OP_AUTO_CLOSE int pinned = openat(map->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (pinned < 0 || fstat(pinned, &status) || !op_is_owners_own(&status, map->writer.owner))
 		return -1;
-	return op_mapped_reopen(pinned);
+	return op_file_reopen(pinned, O_RDONLY);
 }
 
 /* Some runtimes write all that they have, afresh and at once, when asked: the new map then stands
@@ -172,7 +172,7 @@ static void await_end_of_write(int fd, struct stat *status)
 {
 	if (!status->st_size || status->st_size % LEAST_PAGE_BYTES)
 		return;
-	OP_AUTO_CLOSE int own = op_mapped_reopen(fd);
+	OP_AUTO_CLOSE int own = op_file_reopen(fd, O_RDONLY);
 	const off_t end = own < 0 ? -1 : lseek(own, status->st_size - 1, SEEK_HOLE);
 	if (end > status->st_size && !fstat(fd, status))
 		status->st_size = OP_MIN(status->st_size, end);

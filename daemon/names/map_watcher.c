@@ -1,9 +1,7 @@
 #include "daemon/names/map_watcher.h"
 
-#include <pthread.h>
-
 #include "daemon/worker/thread_pool.h"
-#include "libop/base/clock.h"
+#include "libop/base/thread.h"
 
 /* Samples this close to the reuse of their address get no name. */
 #define INTERVAL_NS (25 * OP_MILLISECOND_NS)
@@ -58,12 +56,10 @@ static void watch(void *argument, struct op_job *job)
 		const bool any = look_at_all(watcher, !all) || watcher->hurry;
 		const uint64_t due_ns =
 			any ? op_clock_ns(CLOCK_MONOTONIC) + INTERVAL_NS : all_due_ns;
-		const struct timespec due = { .tv_sec = (time_t)(due_ns / OP_SECOND_NS),
-					      .tv_nsec = (long)(due_ns % OP_SECOND_NS) };
 		if (watcher->stopping)
 			break;
 		if (watcher->maps.count)
-			pthread_cond_timedwait(&watcher->changed, &watcher->lock, &due);
+			op_cond_wait_until(&watcher->changed, &watcher->lock, due_ns);
 		else
 			pthread_cond_wait(&watcher->changed, &watcher->lock);
 	}
@@ -77,11 +73,7 @@ static struct op_map_watcher *new_watcher(void)
 	if (!watcher)
 		return NULL;
 	pthread_mutex_init(&watcher->lock, NULL);
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&watcher->changed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	op_cond_init(&watcher->changed);
 	OP_SCOPED(op_error) err = op_thread_pool_new(1, watch, watcher, &watcher->pool);
 	if (err) {
 		op_map_watcher_free(watcher);

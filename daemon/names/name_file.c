@@ -5,6 +5,7 @@
 
 #include "daemon/task/mapped_open.h"
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/kernel/procfs.h"
 
 void op_name_file_free(struct op_name_file *source)
@@ -26,17 +27,10 @@ static struct op_name_file *new_source(void)
 	return source;
 }
 
-static bool is_at(const char *path, const struct stat *file)
-{
-	struct stat there;
-	return path && !stat(path, &there) && there.st_dev == file->st_dev &&
-	       there.st_ino == file->st_ino;
-}
-
 struct op_name_file *op_name_file_of_binary(int fd, const char *path, const struct stat *status)
 {
 	struct stat root;
-	const bool in_sight = is_at(path, status);
+	const bool in_sight = op_file_is_at(path, status);
 	if (in_sight && (stat("/", &root) || root.st_dev != status->st_dev))
 		return NULL;
 	OP_SCOPED(op_name_file) source = new_source();
@@ -50,8 +44,8 @@ struct op_name_file *op_name_file_of_binary(int fd, const char *path, const stru
 bool op_name_file_is_last_copy(const struct op_name_file *source)
 {
 	struct stat now;
-	return !is_at(source->path, &source->status) && !fstat(source->fd, &now) &&
-	       now.st_size == source->status.st_size &&
+	return !(source->path && op_file_is_at(source->path, &source->status)) &&
+	       !fstat(source->fd, &now) && now.st_size == source->status.st_size &&
 	       op_timespec_ns(now.st_mtim) == op_timespec_ns(source->status.st_mtim);
 }
 

@@ -1,12 +1,18 @@
 /* The actions that take settings. */
-#include <sys/stat.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
 
-#include "daemon/opcontrol/launch.h"
+#include "daemon/opcontrol/actions.h"
 #include "daemon/opcontrol/moved_session.h"
+#include "libop/base/file.h"
+#include "libop/base/program.h"
 #include "libop/control/client.h"
 #include "libop/control/daemonrc.h"
 #include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
+
+#define DAEMON "oprofiled"
 
 /* What was stored last, with this command's changes. */
 static struct op_error *wanted_settings(const struct op_command *command, struct op_settings *out)
@@ -27,9 +33,8 @@ static bool are_same_settings(const struct op_settings *a, const struct op_setti
 
 static bool are_same_directory(const char *a, const char *b)
 {
-	struct stat first, second;
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	struct stat first;
+	return !stat(a, &first) && op_file_is_at(b, &first);
 }
 
 static struct op_error *store_for_next_daemon(const struct op_command *command,
@@ -60,10 +65,48 @@ struct op_error *op_action_setup(struct op_command *command)
 		       : op_setup_store(OP_SETUP_LIVE, &wanted);
 }
 
+/* Returns when the daemon is ready, or has said why it is not, which sets command->failed. The
+ * settings go through a pipe, so that they need be stored only once they have worked. */
+static struct op_error *run_daemon(struct op_command *command, const struct op_settings *settings,
+				   bool paused)
+{
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_TRY(op_daemonrc_format(settings, &text));
+	OP_LOCAL(op_pipe) input = OP_NO_PIPE;
+	OP_TRY(op_pipe_make(&input, 0));
+
+	const char *argv[5] = { DAEMON, "--daemonrc=-" };
+	size_t count = 2;
+	if (paused)
+		argv[count++] = "--paused";
+	if (command->verbose)
+		argv[count++] = "--verbose";
+	(void)fflush(stdout);
+	OP_AUTO_FREE char *beside = op_program_beside_ours(DAEMON);
+	const char *path = beside ? beside : DAEMON;
+	const pid_t child = op_program_spawn(path, argv, &input.read_end, 1, 0);
+	if (child < 0)
+		return op_error_suggest(op_error_sys(errno, "cannot run %s", path),
+					"install " DAEMON " beside opcontrol, or on PATH");
+
+	close(op_move_fd(&input.read_end));
+	(void)signal(SIGPIPE, SIG_IGN);
+	op_error_free(op_file_write(input.write_end, "the settings", text.bytes, text.size));
+	close(op_move_fd(&input.write_end));
+	int status;
+	if (waitpid(child, &status, 0) != child)
+		return op_error_sys(errno, "cannot wait for " DAEMON);
+	if (WIFSIGNALED(status))
+		return op_error_new(DAEMON " ended while starting: %s",
+				    strsignal(WTERMSIG(status)));
+	command->failed = WEXITSTATUS(status);
+	return NULL;
+}
+
 static struct op_error *launch(struct op_command *command, const struct op_settings *wanted,
 			       bool paused)
 {
-	OP_TRY(op_launch(command, wanted, paused));
+	OP_TRY(run_daemon(command, wanted, paused));
 	if (command->failed)
 		return NULL;
 	/* The daemon is up, and a board's root file system may well be read-only. */

@@ -1,9 +1,9 @@
 #include "daemon/task/child.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/wait.h>
 
+#include "libop/base/file.h"
 #include "libop/base/program.h"
 
 static struct op_error *cannot_run(int errnum, const char *name)
@@ -43,26 +43,20 @@ struct op_error *op_child_prepare(const struct op_strings *words, struct op_chil
 		return op_error_no_memory();
 	memcpy(argv, words->items, words->count * sizeof *argv);
 
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return op_error_sys(errno, "cannot make a pipe");
-	OP_AUTO_CLOSE int go_read = ends[0];
-	OP_AUTO_CLOSE int go_write = ends[1];
-	if (pipe2(ends, O_CLOEXEC))
-		return op_error_sys(errno, "cannot make a pipe");
-	OP_AUTO_CLOSE int failure_read = ends[0];
-	OP_AUTO_CLOSE int failure_write = ends[1];
-
+	OP_LOCAL(op_pipe) go = OP_NO_PIPE;
+	OP_LOCAL(op_pipe) failure = OP_NO_PIPE;
+	OP_TRY(op_pipe_make(&go, 0));
+	OP_TRY(op_pipe_make(&failure, 0));
 	const pid_t pid = fork();
 	if (pid < 0)
 		return op_error_sys(errno, "cannot start a process");
 	if (!pid) {
-		close(go_write);
-		become_command(argv, go_read, failure_write);
+		close(go.write_end);
+		become_command(argv, go.read_end, failure.write_end);
 	}
 	*child = (struct op_child){ .pid = pid,
-				    .go_fd = op_move_fd(&go_write),
-				    .failure_fd = op_move_fd(&failure_read),
+				    .go_fd = op_move_fd(&go.write_end),
+				    .failure_fd = op_move_fd(&failure.read_end),
 				    .name = words->items[0],
 				    .held = true };
 	return NULL;

@@ -39,13 +39,6 @@ static bool is_the_file(int fd, const struct stat *status, const struct op_file_
 	return (uint32_t)status->st_ino == (uint32_t)file->inode && renumbers_files(fd);
 }
 
-int op_mapped_reopen(int pinned)
-{
-	char link[32];
-	(void)snprintf(link, sizeof link, "/proc/self/fd/%d", pinned);
-	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
 /* O_PATH has no effect on a device or a FIFO, and pins the file while it is checked. */
 OP_PRINTF(3)
 static int try_path(const struct op_file_id *file, struct stat *status, const char *format, ...)
@@ -57,7 +50,7 @@ static int try_path(const struct op_file_id *file, struct stat *status, const ch
 	OP_AUTO_CLOSE int pinned = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 	if (pinned < 0 || fstat(pinned, status) || !is_the_file(pinned, status, file))
 		return -1;
-	return op_mapped_reopen(pinned);
+	return op_file_reopen(pinned, O_RDONLY);
 }
 
 static int open_through(uint32_t task, const char *path, const struct op_file_id *file,

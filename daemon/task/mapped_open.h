@@ -12,8 +12,5 @@
 int op_mapped_open(const char *path, const struct op_file_id *file, struct op_mapped_at where,
 		   struct stat *status);
 
-/* A descriptor for reading what an O_PATH descriptor pins, or -1. */
-int op_mapped_reopen(int pinned);
-
 /* Appends the vDSO of a process: our own, if that has the same word size. False if it is gone. */
 bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out);

@@ -1,11 +1,9 @@
 #include "daemon/worker/spawner.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,10 +11,10 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/program.h"
 #include "libop/base/vec.h"
 
 #define SPAWNER_NAME "op-spawner"
-#define LONE_CHILD_NAME "op-worker"
 
 enum {
 	CHILD_STACK_BYTES = 512 << 10,
@@ -119,7 +117,7 @@ static void shed_inheritance(void)
 
 void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void))
 {
-	const bool lone = argc == 1 && !strcmp(argv[0], LONE_CHILD_NAME);
+	const bool lone = argc == 1 && !strcmp(argv[0], OP_WORKER_NAME);
 	if (!lone && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
 		return;
 	shed_inheritance();
@@ -150,26 +148,9 @@ static void end_spawner(void)
 
 static pid_t run_this_program(const char *name, const int fds[MOST_DESCRIPTORS])
 {
-	static const int places[] = { STDIN_FILENO, STDOUT_FILENO, OP_SPAWNER_FILE };
-	posix_spawn_file_actions_t actions;
-	if (posix_spawn_file_actions_init(&actions))
-		return -1;
-	int lifted[MOST_DESCRIPTORS]; /* clear of the places */
-	bool ready = !posix_spawn_file_actions_addclose(&actions, STDERR_FILENO);
-	for (size_t i = 0; i < MOST_DESCRIPTORS; i++) {
-		lifted[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, OP_SPAWNER_FILE + 1);
-		if (fds[i] >= 0)
-			ready &= !posix_spawn_file_actions_adddup2(&actions, lifted[i], places[i]);
-		else
-			ready &= !posix_spawn_file_actions_addclose(&actions, places[i]);
-	}
-	pid_t pid;
-	char *const arguments[] = { (char *)name, NULL };
-	if (!ready || posix_spawn(&pid, "/proc/self/exe", &actions, NULL, arguments, environ))
-		pid = -1;
-	posix_spawn_file_actions_destroy(&actions);
-	close_descriptors(lifted);
-	return pid;
+	const int places[OP_SPAWNER_FILE + 1] = { fds[INPUT], fds[OUTPUT], -1, fds[FILE_IF_ANY] };
+	return op_program_spawn("/proc/self/exe", (const char *const[]){ name, NULL }, places,
+				OP_COUNT_OF(places), 0);
 }
 
 static bool launch_spawner(void)
@@ -218,8 +199,7 @@ pid_t op_spawner_start(int input, int output, int file)
 {
 	const int fds[MOST_DESCRIPTORS] = { input, output, file };
 	pthread_mutex_lock(&spawner.lock);
-	const pid_t pid =
-		send_request(fds) ? receive_pid() : run_this_program(LONE_CHILD_NAME, fds);
+	const pid_t pid = send_request(fds) ? receive_pid() : run_this_program(OP_WORKER_NAME, fds);
 	spawner.used_ns = op_clock_ns(CLOCK_MONOTONIC);
 	pthread_mutex_unlock(&spawner.lock);
 	return pid;

@@ -7,6 +7,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* What ps calls a child. */
+#define OP_WORKER_NAME "op-worker"
+
 /* In a child, the one descriptor that it has besides its standard input and output. It has no
  * environment. */
 #define OP_SPAWNER_FILE 3

@@ -4,97 +4,78 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "daemon/worker/privileges.h"
-#include "daemon/worker/spawner.h"
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/base/vec.h"
 
-enum {
-	MOST_CHILD_BYTES = 512 << 20
-};
-
-struct op_error *op_subprocess_settle(const char *name)
+int op_subprocess_start(struct op_subprocess *child, op_spawn_fn *spawn, void *argument)
 {
-	prctl(PR_SET_NAME, name, 0, 0, 0);
-#ifndef __SANITIZE_ADDRESS__ /* which reserves terabytes */
-	const struct rlimit memory = { MOST_CHILD_BYTES, MOST_CHILD_BYTES };
-	setrlimit(RLIMIT_AS, &memory);
-#endif
-	OP_TRY(op_privileges_drop());
-	/* After the change of user, which clears it. The parent is the thread that started the
-	 * spawner, and a crew's threads last as long as the recorder. */
-	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	return NULL;
+	OP_LOCAL(op_pipe) input = OP_NO_PIPE;
+	OP_LOCAL(op_pipe) output = OP_NO_PIPE;
+	OP_SCOPED(op_error) err = op_pipe_make(&input, 0);
+	if (err || (err = op_pipe_make(&output, 0)))
+		return err->errnum;
+	const pid_t pid = spawn(argument, input.read_end, output.write_end);
+	if (pid < 0)
+		return errno ? errno : ECHILD;
+	fcntl(input.write_end, F_SETFL, O_NONBLOCK);
+	fcntl(output.read_end, F_SETFL, O_NONBLOCK);
+	*child = (struct op_subprocess){ .pid = pid,
+					 .input = op_move_fd(&input.write_end),
+					 .output = op_move_fd(&output.read_end) };
+	return 0;
 }
 
 static bool becomes_ready(int fd, short events, uint64_t deadline_ns)
 {
-	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	struct pollfd polled = { .fd = fd, .events = events };
-	return now_ns < deadline_ns &&
-	       poll(&polled, 1, (int)((deadline_ns - now_ns) / OP_MILLISECOND_NS)) != 0;
+	for (uint64_t now_ns; (now_ns = op_clock_ns(CLOCK_MONOTONIC)) < deadline_ns;) {
+		const struct timespec left = op_timespec_of(deadline_ns - now_ns);
+		const int ready =
+			ppoll(&(struct pollfd){ .fd = fd, .events = events }, 1, &left, NULL);
+		if (ready >= 0 || errno != EINTR)
+			return ready > 0;
+	}
+	return false;
 }
 
-static bool send_request(int fd, const struct op_buffer *request, uint64_t deadline_ns)
+bool op_subprocess_write(const struct op_subprocess *child, const void *bytes, size_t size,
+			 uint64_t deadline_ns)
 {
-	fcntl(fd, F_SETFL, O_NONBLOCK);
-	for (size_t done = 0; done < request->size;) {
-		const ssize_t put = write(fd, request->bytes + done, request->size - done);
-		if (put < 0 && (errno != EAGAIN || !becomes_ready(fd, POLLOUT, deadline_ns)))
+	for (size_t done = 0; done < size;) {
+		const ssize_t put = write(child->input, (const char *)bytes + done, size - done);
+		if (put < 0 &&
+		    (errno != EAGAIN || !becomes_ready(child->input, POLLOUT, deadline_ns)))
 			return false;
 		done += (size_t)OP_MAX(put, 0);
 	}
 	return true;
 }
 
-static bool receive_answer(int fd, size_t limit, uint64_t deadline_ns, struct op_buffer *answer)
+ssize_t op_subprocess_read(const struct op_subprocess *child, void *out, size_t size,
+			   uint64_t deadline_ns)
 {
-	while (!answer->failed && answer->size <= limit && becomes_ready(fd, POLLIN, deadline_ns)) {
-		uint8_t bytes[4096];
-		const ssize_t got = read(fd, bytes, sizeof bytes);
-		if (got <= 0)
-			return got == 0;
-		op_buffer_append(answer, bytes, (size_t)got);
-	}
-	return false;
+	if (!becomes_ready(child->output, POLLIN, deadline_ns))
+		return -1;
+	const ssize_t got = read(child->output, out, size);
+	return OP_MAX(got, 0);
 }
 
-bool op_subprocess_run(const struct op_subprocess *call, const struct op_buffer *request,
-		       struct op_buffer *answer)
+int op_subprocess_stop(struct op_subprocess *child, bool may_be_stuck)
 {
-	int down[2], up[2];
-	if (request->failed || pipe2(down, O_CLOEXEC))
-		return false;
-	OP_AUTO_CLOSE int requests = down[1];
-	if (pipe2(up, O_CLOEXEC)) {
-		close(down[0]);
-		return false;
-	}
-	OP_AUTO_CLOSE int answers = up[0];
-	const pid_t pid = op_spawner_start(down[0], up[1], call->file);
-	close(down[0]);
-	close(up[1]);
-	if (pid < 0)
-		return false;
-	/* It works for this thread, and has the priority of whichever one started the spawner. */
-	(void)setpriority(PRIO_PROCESS, (id_t)pid, getpriority(PRIO_PROCESS, 0));
-
-	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + call->seconds * OP_SECOND_NS;
-	bool answered = send_request(requests, request, deadline_ns);
-	close(op_move_fd(&requests));
-	answered =
-		answered && receive_answer(answers, call->most_answer_bytes, deadline_ns, answer);
-
-	/* A child closes its answer by ending, and then the signal changes nothing. One that is
-	 * stuck in the kernel is not waited for. */
-	kill(pid, SIGKILL);
 	int status = -1;
-	for (unsigned tries = 0; tries < 1000 && !waitpid(pid, &status, answered ? 0 : WNOHANG);
-	     tries++)
+	if (!child->pid)
+		return status;
+	kill(child->pid, SIGKILL);
+	for (unsigned waited_ms = 0; waited_ms < 1000; waited_ms++) {
+		const pid_t reaped = waitpid(child->pid, &status, may_be_stuck ? WNOHANG : 0);
+		if (reaped > 0 || (reaped < 0 && errno != EINTR))
+			break;
 		poll(NULL, 0, 1);
-	return answered && status == 0;
+	}
+	op_close_scoped(&child->input);
+	op_close_scoped(&child->output);
+	*child = (struct op_subprocess){ 0 };
+	return status;
 }

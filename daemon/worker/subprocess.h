@@ -1,18 +1,35 @@
-/* One request to a child of the spawner, and its answer. The child reads all of its standard
- * input before it writes. */
+/* A child process that takes requests on its standard input and answers on its standard output.
+ *
+ * The worker, opbranches and its emulator are all run like this. They differ in how the process is
+ * made, and in their messages. None may hold its parent up, so our ends of the pipes never block,
+ * and each wait has a deadline on CLOCK_MONOTONIC. The caller checks whatever it reads. */
 #pragma once
 
-#include "libop/base/buffer.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
+/* All zeroes is one that is not running. */
 struct op_subprocess {
-	int file; /* or -1 */
-	size_t most_answer_bytes;
-	unsigned seconds; /* after which it is killed */
+	pid_t pid;
+	int input, output; /* our ends of its standard input and output */
 };
 
-/* For a thread that blocks SIGPIPE. False unless the child answered in time and exited with 0. */
-bool op_subprocess_run(const struct op_subprocess *call, const struct op_buffer *request,
-		       struct op_buffer *answer);
+/* Makes a process with these as its standard input and output. Gives -1 and errno on failure. */
+typedef pid_t op_spawn_fn(void *argument, int input, int output);
 
-/* The child's first act: takes its name, limits its memory and gives up its privileges. */
-OP_MUST_CHECK struct op_error *op_subprocess_settle(const char *name);
+/* Returns 0, or an errno. */
+int op_subprocess_start(struct op_subprocess *child, op_spawn_fn *spawn, void *argument);
+
+/* Writes all the bytes, or gives false. Raises SIGPIPE if the child has ended. */
+bool op_subprocess_write(const struct op_subprocess *child, const void *bytes, size_t size,
+			 uint64_t deadline_ns);
+
+/* Reads up to `size` bytes as soon as there are any. Gives 0 if the child has ended, and -1 once
+ * the deadline has passed. */
+ssize_t op_subprocess_read(const struct op_subprocess *child, void *out, size_t size,
+			   uint64_t deadline_ns);
+
+/* Kills and reaps it, and returns its wait status. One that `may_be_stuck` in the kernel is given
+ * up after a second, with -1. */
+int op_subprocess_stop(struct op_subprocess *child, bool may_be_stuck);

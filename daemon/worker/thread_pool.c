@@ -1,17 +1,15 @@
 #include "daemon/worker/thread_pool.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/resource.h>
 
-#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/base/thread.h"
 #include "libop/base/vec.h"
 
 enum {
 	STACK_BYTES = 256 << 10,
-	DISMISS_SECONDS = 5
+	STOP_SECONDS = 5
 };
 
 struct queue {
@@ -23,12 +21,12 @@ struct op_thread_pool {
 	op_work_fn *work;
 	void *argument;
 	OP_VEC(pthread_t) threads;
-	int wake[2];
+	struct op_pipe wake;
 
 	pthread_mutex_t lock; /* over what follows; never held during work */
 	pthread_cond_t changed;
-	struct queue given, done;
-	bool dismissed;
+	struct queue waiting, done;
+	bool stopping;
 	size_t ended; /* threads */
 };
 
@@ -51,8 +49,8 @@ static void *serve(void *argument)
 {
 	struct op_thread_pool *pool = argument;
 	pthread_mutex_lock(&pool->lock);
-	while (!pool->dismissed) {
-		struct op_job *job = dequeue(&pool->given);
+	while (!pool->stopping) {
+		struct op_job *job = dequeue(&pool->waiting);
 		if (!job) {
 			pthread_cond_wait(&pool->changed, &pool->lock);
 			continue;
@@ -62,7 +60,7 @@ static void *serve(void *argument)
 		pthread_mutex_lock(&pool->lock);
 		/* The pipe holds one byte for as long as any job is done. */
 		if (!pool->done.first)
-			(void)!write(pool->wake[1], "", 1);
+			(void)!write(pool->wake.write_end, "", 1);
 		enqueue(&pool->done, job);
 	}
 	pool->ended++;
@@ -73,23 +71,18 @@ static void *serve(void *argument)
 
 static struct op_error *start_threads(struct op_thread_pool *pool, unsigned count)
 {
-	if (pipe2(pool->wake, O_CLOEXEC | O_NONBLOCK))
-		return op_error_sys(errno, "cannot make a pipe");
+	OP_TRY(op_pipe_make(&pool->wake, O_NONBLOCK));
 	OP_TRY(op_vec_reserve(&pool->threads, count));
 
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int failure = 0;
 	while (!failure && pool->threads.count < count) {
-		failure = pthread_create(&pool->threads.items[pool->threads.count], &attributes,
-					 serve, pool);
+		failure = op_thread_start(&pool->threads.items[pool->threads.count], &attributes,
+					  serve, pool);
 		pool->threads.count += !failure;
 	}
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	pthread_attr_destroy(&attributes);
 	if (failure)
 		return op_error_suggest(
@@ -104,13 +97,9 @@ struct op_error *op_thread_pool_new(unsigned threads, op_work_fn *work, void *ar
 	struct op_thread_pool *pool = malloc(sizeof *pool);
 	if (!pool)
 		return op_error_no_memory();
-	*pool = (struct op_thread_pool){ .work = work, .argument = argument, .wake = { -1, -1 } };
+	*pool = (struct op_thread_pool){ .work = work, .argument = argument, .wake = OP_NO_PIPE };
 	pthread_mutex_init(&pool->lock, NULL);
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC); /* the wall clock jumps */
-	pthread_cond_init(&pool->changed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	op_cond_init(&pool->changed);
 	struct op_error *err = start_threads(pool, threads);
 	if (err)
 		op_thread_pool_stop(pool, NULL);
@@ -122,7 +111,7 @@ struct op_error *op_thread_pool_new(unsigned threads, op_work_fn *work, void *ar
 void op_thread_pool_submit(struct op_thread_pool *pool, struct op_job *job)
 {
 	pthread_mutex_lock(&pool->lock);
-	enqueue(&pool->given, job);
+	enqueue(&pool->waiting, job);
 	pthread_mutex_unlock(&pool->lock);
 	pthread_cond_signal(&pool->changed);
 }
@@ -134,7 +123,7 @@ void op_thread_take_readers_priority(void)
 
 int op_thread_pool_fd(const struct op_thread_pool *pool)
 {
-	return pool->wake[0];
+	return pool->wake.read_end;
 }
 
 struct op_job *op_thread_pool_take(struct op_thread_pool *pool)
@@ -143,7 +132,7 @@ struct op_job *op_thread_pool_take(struct op_thread_pool *pool)
 	struct op_job *job = dequeue(&pool->done);
 	char byte;
 	if (job && !pool->done.first)
-		(void)!read(pool->wake[0], &byte, 1);
+		(void)!read(pool->wake.read_end, &byte, 1);
 	pthread_mutex_unlock(&pool->lock);
 	return job;
 }
@@ -153,17 +142,15 @@ bool op_thread_pool_stop(struct op_thread_pool *pool, void (*discard)(struct op_
 	if (!pool)
 		return true;
 	pthread_mutex_lock(&pool->lock);
-	pool->dismissed = true;
+	pool->stopping = true;
 	pthread_cond_broadcast(&pool->changed);
-	const struct timespec deadline = {
-		.tv_sec = (time_t)(op_clock_ns(CLOCK_MONOTONIC) / OP_SECOND_NS) + DISMISS_SECONDS
-	};
+	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + STOP_SECONDS * OP_SECOND_NS;
 	while (pool->ended < pool->threads.count &&
-	       !pthread_cond_timedwait(&pool->changed, &pool->lock, &deadline))
+	       !op_cond_wait_until(&pool->changed, &pool->lock, deadline_ns))
 		;
 	const bool ended = pool->ended == pool->threads.count;
 	for (struct op_job *job;
-	     discard && ((job = dequeue(&pool->given)) || (job = dequeue(&pool->done)));)
+	     discard && ((job = dequeue(&pool->waiting)) || (job = dequeue(&pool->done)));)
 		discard(job);
 	pthread_mutex_unlock(&pool->lock);
 	if (!ended)
@@ -171,8 +158,7 @@ bool op_thread_pool_stop(struct op_thread_pool *pool, void (*discard)(struct op_
 
 	OP_VEC_EACH(thread, &pool->threads)
 		pthread_join(*thread, NULL);
-	op_close_scoped(&pool->wake[0]);
-	op_close_scoped(&pool->wake[1]);
+	op_pipe_release(&pool->wake);
 	pthread_cond_destroy(&pool->changed);
 	pthread_mutex_destroy(&pool->lock);
 	op_vec_release(&pool->threads);

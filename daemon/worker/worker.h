@@ -1,34 +1,20 @@
-/* Parsing other users' files without privileges. Each job has a new process from the spawner, so
- * that the parser starts with no samples in memory and no descriptor but that file's.
- * Each call waits for its worker, whose answer is checked before it is believed. */
+/* Parses other users' files in a process that has no privileges.
+ *
+ * The recorder is root, and any user can make it read a file by mapping that file. So each job
+ * (jobs.h) runs in a new process from the spawner, which has given up root, has no samples in
+ *memory and has no descriptor but that file's and its two pipes. Its time and its memory are
+ *limited.
+ *
+ *	struct op_worker_call call = { .job = OP_WORKER_IDENTIFY, .fd = fd, .image = &image };
+ *	if (op_worker_run(&call)) ...
+ */
 #pragma once
 
-#include "libop/model/image.h"
-#include "libop/names/jit.h"
-#include "libop/unwind/rule.h"
+#include "daemon/worker/jobs.h"
 
 /* The first call in the main() of a program that records. In a worker it does not return. */
 void op_worker_serve_if_called(int argc, const char **argv);
 
-/* As op_elf_identify() and op_elf_identify_bytes(). False if there is no believable answer. */
-bool op_worker_identify_file(int fd, struct op_image *image);
-bool op_worker_identify_bytes(const struct op_buffer *bytes, struct op_image *image);
-
-enum op_worker_job {
-	OP_WORKER_IDENTIFY_FILE,
-	OP_WORKER_IDENTIFY_BYTES,
-	OP_WORKER_PERF_MAP,
-	OP_WORKER_JITDUMP,
-	OP_WORKER_ELF,
-	OP_WORKER_RULES,
-};
-
-/* Answers what it can of sorted queries, from a file of that kind. Only a perf map has a history.
- */
-void op_worker_name(enum op_worker_job job, int fd, const struct op_map_history *history,
-		    struct op_queries *queries);
-
-/* As op_rule_pages_make(), from the file, or if fd is -1 from the image's contents.
- * False if that is no longer the image. */
-bool op_worker_make_rules(int fd, const struct op_image *image, const uint64_t *offsets,
-			  size_t count, struct op_rule_page *pages);
+/* Waits for the job, so it is for a thread of a pool (which also has SIGPIPE blocked). False unless
+ * the worker succeeded in time and its answer passed the job's check. */
+bool op_worker_run(const struct op_worker_call *call);

@@ -12,6 +12,12 @@ static inline uint64_t op_timespec_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * OP_SECOND_NS + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec op_timespec_of(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(ns / OP_SECOND_NS),
+				  .tv_nsec = (long)(ns % OP_SECOND_NS) };
+}
+
 static inline uint64_t op_clock_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <pwd.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "libop/base/text.h"
 #include "libop/base/vec.h"
@@ -178,15 +177,27 @@ struct op_error *op_file_expand_tildes(char **list)
 	return op_text_set(list, op_buffer_text(&expanded));
 }
 
+bool op_file_is_at(const char *path, const struct stat *file)
+{
+	struct stat there;
+	return !stat(path, &there) && there.st_dev == file->st_dev && there.st_ino == file->st_ino;
+}
+
+int op_file_reopen(int fd, int mode)
+{
+	char link[32];
+	OP_SET_TEXT(link, "/proc/self/fd/%d", fd);
+	return open(link, mode | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
 char *op_file_path_of(int fd)
 {
 	char link[32];
 	char path[PATH_MAX] = "";
 	OP_SET_TEXT(link, "/proc/self/fd/%d", fd);
 	struct stat opened;
-	struct stat named;
-	if (readlink(link, path, sizeof path - 1) < 0 || fstat(fd, &opened) || stat(path, &named) ||
-	    opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
+	if (readlink(link, path, sizeof path - 1) < 0 || fstat(fd, &opened) ||
+	    !op_file_is_at(path, &opened))
 		return NULL;
 	return strdup(path);
 }
@@ -203,4 +214,20 @@ void op_file_close_above(int last_kept)
 			close((int)fd);
 	}
 	closedir(listing);
+}
+
+struct op_error *op_pipe_make(struct op_pipe *pipe, int flags)
+{
+	int ends[2];
+	if (pipe2(ends, flags | O_CLOEXEC))
+		return op_error_sys(errno, "cannot make a pipe");
+	*pipe = (struct op_pipe){ .read_end = ends[0], .write_end = ends[1] };
+	return NULL;
+}
+
+void op_pipe_release(struct op_pipe *pipe)
+{
+	op_close_scoped(&pipe->read_end);
+	op_close_scoped(&pipe->write_end);
+	*pipe = OP_NO_PIPE;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <stdio.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "libop/base/buffer.h"
 
@@ -40,11 +40,29 @@ OP_MUST_CHECK struct op_error *op_file_expand_tilde(char **path);
 /* The same for each path in a list with commas between them. */
 OP_MUST_CHECK struct op_error *op_file_expand_tildes(char **list);
 
+/* Whether the path leads to the very file that has this status. */
+bool op_file_is_at(const char *path, const struct stat *file);
+
+/* Opens afresh the file that a descriptor refers to, which may be an O_PATH one. Never waits.
+ * `mode` is O_RDONLY or O_WRONLY. -1 and errno on failure. */
+int op_file_reopen(int fd, int mode);
+
 /* Where an open file or directory is now, which the caller frees. NULL if no path leads to it. */
 char *op_file_path_of(int fd);
 
 /* Closes every higher descriptor that /proc lists. For a process with one thread. */
 void op_file_close_above(int last_kept);
+
+/* Owns its ends. Declare one as OP_LOCAL(op_pipe) pipe = OP_NO_PIPE. */
+struct op_pipe {
+	int read_end, write_end;
+};
+
+#define OP_NO_PIPE ((struct op_pipe){ -1, -1 })
+
+/* As pipe2(), with O_CLOEXEC added to the flags. */
+OP_MUST_CHECK struct op_error *op_pipe_make(struct op_pipe *pipe, int flags);
+void op_pipe_release(struct op_pipe *pipe);
 
 /* A stream that is closed on leaving the scope. For reading only: a writer checks fclose(). */
 #define OP_AUTO_FCLOSE __attribute__((cleanup(op_fclose_scoped)))

@@ -1,13 +1,11 @@
 #include "libop/base/terminal.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "libop/base/clock.h"
 #include "libop/base/text.h"
+#include "libop/base/thread.h"
 
 #define QUIET_NS (OP_SECOND_NS / 2)
 #define REDRAW_NS (OP_SECOND_NS / 4)
@@ -23,7 +21,7 @@ enum {
 static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t ended;
-	pthread_t painter;
+	pthread_t thread;
 	bool on;
 	char step[STEP_BYTES];
 	char shown[LINE_COLUMNS + 1];
@@ -63,15 +61,13 @@ static void draw(uint64_t elapsed_ns)
 	show(line);
 }
 
-static void *paint(void *unused)
+static void *redraw(void *unused)
 {
 	const uint64_t began_ns = op_clock_ns(CLOCK_MONOTONIC);
 	uint64_t due_ns = began_ns + QUIET_NS;
 	pthread_mutex_lock(&progress.lock);
 	while (progress.on) {
-		const struct timespec due = { .tv_sec = (time_t)(due_ns / OP_SECOND_NS),
-					      .tv_nsec = (long)(due_ns % OP_SECOND_NS) };
-		if (pthread_cond_timedwait(&progress.ended, &progress.lock, &due) != ETIMEDOUT)
+		if (op_cond_wait_until(&progress.ended, &progress.lock, due_ns) != ETIMEDOUT)
 			continue;
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 		draw(now_ns - began_ns);
@@ -86,21 +82,11 @@ void op_progress_begin(void)
 {
 	if (progress.on || !isatty(STDERR_FILENO))
 		return;
-	pthread_condattr_t steady;
-	pthread_condattr_init(&steady);
-	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-	pthread_cond_init(&progress.ended, &steady);
-	pthread_condattr_destroy(&steady);
-
-	/* Signals stay with the program's own threads, which may be holding them back. */
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
+	op_cond_init(&progress.ended);
 	pthread_mutex_lock(&progress.lock);
 	*progress.step = '\0';
-	progress.on = !pthread_create(&progress.painter, NULL, paint, NULL);
+	progress.on = !op_thread_start(&progress.thread, NULL, redraw, NULL);
 	pthread_mutex_unlock(&progress.lock);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void op_progress_end(void)
@@ -111,7 +97,7 @@ void op_progress_end(void)
 	progress.on = false;
 	pthread_cond_signal(&progress.ended);
 	pthread_mutex_unlock(&progress.lock);
-	pthread_join(progress.painter, NULL);
+	pthread_join(progress.thread, NULL);
 	pthread_cond_destroy(&progress.ended);
 }
 
@@ -129,7 +115,7 @@ void op_progress_step(const char *format, ...)
 
 void op_terminal_put_line(const char *text)
 {
-	/* Without a painter the lock is left alone, as a child of fork() needs. */
+	/* Without a thread the lock is left alone, as a child of fork() needs. */
 	const bool shared = progress.on;
 	if (shared) {
 		pthread_mutex_lock(&progress.lock);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/session_dir.h"
 #include "libop/control/setup.h"
@@ -170,33 +171,29 @@ static struct op_error *error_in(struct op_reply *reply)
 	reply->cause[sizeof reply->cause - 1] = '\0';
 	reply->remedy[sizeof reply->remedy - 1] = '\0';
 	reply->remarks[sizeof reply->remarks - 1] = '\0';
-	if (!*reply->cause)
-		return NULL;
-	struct op_error *err = op_error_new("%s", reply->cause);
-	if (err != op_error_no_memory())
-		err->errnum = reply->errnum;
-	return *reply->remedy ? op_error_suggest(err, "%s", reply->remedy) : err;
+	const struct op_error sent = { .errnum = reply->errnum,
+				       .cause = reply->cause,
+				       .remedy = *reply->remedy ? reply->remedy : NULL };
+	return *reply->cause ? op_error_copy(&sent) : NULL;
 }
 
 /* Waits for the reply or for the daemon's end, which is all that can come if pipe_fd is -1. */
 static struct op_error *exchange(struct call *call, int pipe_fd, struct op_request *request,
 				 struct op_answer *out)
 {
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
-		return op_error_sys(errno, "cannot make a pipe");
-	OP_AUTO_CLOSE int reply_fd = ends[0];
-	OP_AUTO_CLOSE int named_fd = ends[1];
-	if (!op_pipe_name_of(named_fd, &request->reply_to))
+	OP_LOCAL(op_pipe) replies = OP_NO_PIPE;
+	OP_TRY(op_pipe_make(&replies, O_NONBLOCK));
+	if (!op_pipe_name_of(replies.write_end, &request->reply_to))
 		return op_error_sys(errno, "cannot name a pipe");
 
 	const uint64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	for (bool sent = false;;) {
 		sent = sent || op_pipe_send(pipe_fd, request, sizeof *request);
-		poll(&(struct pollfd){ .fd = reply_fd, .events = POLLIN }, 1, TICK_MS);
+		poll(&(struct pollfd){ .fd = replies.read_end, .events = POLLIN }, 1, TICK_MS);
 		struct flock lock;
 		const bool live = find_daemon_lock(call->control_fd, &lock);
-		out->answered = read(reply_fd, &out->reply, sizeof out->reply) == sizeof out->reply;
+		out->answered =
+			read(replies.read_end, &out->reply, sizeof out->reply) == sizeof out->reply;
 		if (out->answered)
 			return error_in(&out->reply);
 		if (!live)

@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
-#include "libop/base/scope.h"
+#include "libop/base/file.h"
 
 bool op_pipe_name_of(int fd, struct op_pipe_name *out)
 {
@@ -30,8 +28,7 @@ int op_pipe_open(const struct op_pipe_name *name, uid_t owner)
 		errno = ENOENT;
 		return -1;
 	}
-	(void)snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-	return open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	return op_file_reopen(handle, O_WRONLY);
 }
 
 bool op_pipe_send(int fd, const void *message, size_t size)

@@ -4,12 +4,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/stat.h>
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
+#include "libop/base/thread.h"
 
 #define WATCH_INTERVAL_MS 1000
 #define DRAFT_FILE ".draft"
@@ -18,8 +16,8 @@ struct op_server {
 	const struct op_session_dir *directory;
 	int control_fd;
 	int lock_fd;
-	int requests[2];
-	int watcher_replies[2]; /* anything but a whole reply tells the watcher to end */
+	struct op_pipe requests;
+	struct op_pipe watcher_replies; /* anything but a whole reply tells the watcher to end */
 	pthread_t watcher;
 	bool watching;
 	bool end_if_deleted;
@@ -87,13 +85,13 @@ static bool ask_self(const struct op_server *server, enum op_verb verb, bool *fa
 {
 	const struct op_request request = { .verb = verb };
 	*failed = true;
-	if (!op_pipe_send(server->requests[1], &request, sizeof request))
+	if (!op_pipe_send(server->requests.write_end, &request, sizeof request))
 		return true;
 	struct op_reply reply;
-	while (poll(&(struct pollfd){ .fd = server->watcher_replies[0], .events = POLLIN }, 1, -1) <
-	       0)
+	struct pollfd replies = { .fd = server->watcher_replies.read_end, .events = POLLIN };
+	while (poll(&replies, 1, -1) < 0)
 		continue;
-	if (read(server->watcher_replies[0], &reply, sizeof reply) != sizeof reply)
+	if (read(replies.fd, &reply, sizeof reply) != sizeof reply)
 		return false;
 	*failed = *reply.cause;
 	return true;
@@ -102,7 +100,7 @@ static bool ask_self(const struct op_server *server, enum op_verb verb, bool *fa
 static void *watch(void *argument)
 {
 	const struct op_server *server = argument;
-	struct pollfd closing = { .fd = server->watcher_replies[0], .events = POLLIN };
+	struct pollfd closing = { .fd = server->watcher_replies.read_end, .events = POLLIN };
 	bool failed = false;
 	for (off_t step = 0; poll(&closing, 1, WATCH_INTERVAL_MS) <= 0;) {
 		/* Nobody could find this daemon again to end it. */
@@ -122,17 +120,6 @@ static void *watch(void *argument)
 	return NULL;
 }
 
-static struct op_error *start_watcher(struct op_server *server)
-{
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	const int failure = pthread_create(&server->watcher, NULL, watch, server);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	server->watching = !failure;
-	return failure ? op_error_sys(failure, "cannot start a thread") : NULL;
-}
-
 struct op_error *op_server_open(const struct op_session_dir *directory, bool end_if_deleted,
 				struct op_server **out)
 {
@@ -143,12 +130,12 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 				      .end_if_deleted = end_if_deleted,
 				      .control_fd = -1,
 				      .lock_fd = -1,
-				      .requests = { -1, -1 },
-				      .watcher_replies = { -1, -1 } };
+				      .requests = OP_NO_PIPE,
+				      .watcher_replies = OP_NO_PIPE };
+	OP_TRY(op_pipe_make(&server->requests, O_NONBLOCK));
+	OP_TRY(op_pipe_make(&server->watcher_replies, O_NONBLOCK));
 	struct op_pipe_name name;
-	if (pipe2(server->requests, O_CLOEXEC | O_NONBLOCK) ||
-	    pipe2(server->watcher_replies, O_CLOEXEC | O_NONBLOCK) ||
-	    !op_pipe_name_of(server->requests[1], &name))
+	if (!op_pipe_name_of(server->requests.write_end, &name))
 		return op_error_sys(errno, "cannot make a pipe");
 
 	OP_TRY(publish_abi(directory));
@@ -161,7 +148,10 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 	OP_TRY(publish(directory, OP_CONTROL_FILE, text, &alive, &server->control_fd));
 	(void)snprintf(text, sizeof text, "%d\n", name.pid);
 	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, &server->lock_fd));
-	OP_TRY(start_watcher(server));
+	const int failure = op_thread_start(&server->watcher, NULL, watch, server);
+	if (failure)
+		return op_error_sys(failure, "cannot start a thread");
+	server->watching = true;
 	*out = OP_MOVE(server);
 	return NULL;
 }
@@ -171,33 +161,31 @@ void op_server_free(struct op_server *server)
 	if (!server)
 		return;
 	if (server->watching) {
-		op_pipe_send(server->watcher_replies[1], "", 1);
+		op_pipe_send(server->watcher_replies.write_end, "", 1);
 		pthread_join(server->watcher, NULL);
 	}
 	op_session_dir_unpublish(server->directory);
 	op_close_scoped(&server->lock_fd);
 	op_close_scoped(&server->control_fd);
-	for (size_t end = 0; end < 2; end++) {
-		op_close_scoped(&server->requests[end]);
-		op_close_scoped(&server->watcher_replies[end]);
-	}
+	op_pipe_release(&server->requests);
+	op_pipe_release(&server->watcher_replies);
 	free(server);
 }
 
 int op_server_fd(const struct op_server *server)
 {
-	return server->requests[0];
+	return server->requests.read_end;
 }
 
 bool op_server_next(struct op_server *server, struct op_request *request, int *reply_fd)
 {
-	while (read(server->requests[0], request, sizeof *request) == sizeof *request) {
+	while (read(server->requests.read_end, request, sizeof *request) == sizeof *request) {
 		request->name[sizeof request->name - 1] = '\0';
 		/* A client that gave up has said that it failed, so its reset must not happen now.
 		 */
 		*reply_fd = request->reply_to.pid
 				    ? op_pipe_open(&request->reply_to, geteuid())
-				    : fcntl(server->watcher_replies[1], F_DUPFD_CLOEXEC, 0);
+				    : fcntl(server->watcher_replies.write_end, F_DUPFD_CLOEXEC, 0);
 		if (*reply_fd >= 0)
 			return true;
 	}

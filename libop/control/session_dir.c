@@ -190,9 +190,8 @@ void op_session_dir_free(struct op_session_dir *directory)
 char *op_session_dir_locate(const struct op_session_dir *directory)
 {
 	struct stat opened;
-	struct stat named;
-	const bool in_place = !fstat(directory->fd, &opened) && !stat(directory->path, &named) &&
-			      opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+	const bool in_place =
+		!fstat(directory->fd, &opened) && op_file_is_at(directory->path, &opened);
 	return in_place ? strdup(directory->path) : op_file_path_of(directory->fd);
 }
 
