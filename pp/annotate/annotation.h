@@ -58,8 +58,6 @@ OP_MUST_CHECK struct op_error *op_annotation_add_lines(struct op_annotation *ann
 /* The row of `lines` for a line, or OP_NONE if it has no samples. */
 uint32_t op_annotation_line_row(const struct op_annotation *annotation, struct op_line line);
 
-#define op_annotation_note_skid op_profile_note_skid /* OLD */
-
 /* The function of a row on the second level of `code`. */
 static inline uint32_t op_annotation_function(const struct op_annotation *annotation, uint32_t row)
 {

@@ -17,8 +17,9 @@ enum op_verbose {
 };
 
 struct op_profile_internal {
-	uint32_t verbose;        /* enum op_verbose */
-	struct op_search search; /* borrows the options' root and image paths */
+	struct op_session session; /* its counts, stacks and branches are only the chosen ones */
+	uint32_t verbose;          /* enum op_verbose */
+	struct op_search search;   /* borrows the options' root and image paths */
 	struct op_finder *finder;
 	struct op_symbolizer *symbolizer;
 };
@@ -28,7 +29,7 @@ OP_MUST_CHECK struct op_error *op_profile_new(struct op_strings *messages, struc
 
 static inline struct op_session *op_profile_session(const struct op_profile *profile)
 {
-	return (struct op_session *)(uintptr_t)&profile->session; /* OLD */
+	return &profile->internal->session;
 }
 
 /* Points the profile's slices at the session's tables, and adds up the columns' totals. Whoever

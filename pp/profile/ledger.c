@@ -107,12 +107,3 @@ struct op_error *op_ledger_entries(const struct op_session *session,
 	op_vec_sort(entries, compare_entries);
 	return NULL;
 }
-
-double op_ledger_seconds(const struct op_session *session)
-{
-	double seconds = 0;
-	OP_VEC_EACH(span, &session->spans)
-		if (span->end_boot_ns > span->start_boot_ns)
-			seconds += (double)(span->end_boot_ns - span->start_boot_ns) / 1e9;
-	return seconds;
-}

@@ -26,6 +26,3 @@ static inline void op_ledger_entries_release(struct op_ledger_entries *entries)
 /* The session's total of every known item and of the others that it holds, in order of item. */
 OP_MUST_CHECK struct op_error *op_ledger_entries(const struct op_session *session,
 						 struct op_ledger_entries *entries);
-
-/* The time that the session's spans cover. */
-double op_ledger_seconds(const struct op_session *session);

@@ -40,7 +40,6 @@ void op_profile_free(struct op_profile *profile)
 	op_table_release(&profile->columns);
 	op_strings_release(&profile->session_paths);
 	free(profile->session_dir);
-	free(profile->context_columns); /* OLD */
 	free(profile);
 }
 

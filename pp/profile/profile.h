@@ -41,7 +41,6 @@ struct op_column {
 	struct op_column_key {
 		uint32_t event;  /* equal for the columns of one event: see op_column_event() */
 		uint32_t labels; /* those that were separated by the recording, and not merged */
-		uint32_t tgid, tid, cpu; /* OLD */
 	} key;
 	char title[128];       /* "CPU_CYCLES:100000", "TIMER:0", "tid:7", "cpu:0" */
 	enum op_weight weight; /* what its rows are ranked by, and its percentages made of */
@@ -101,9 +100,6 @@ struct op_profile {
 	struct op_strings *messages;     /* borrowed: lines for standard error */
 
 	struct op_profile_internal *internal;
-	struct op_session session;            /* OLD */
-	uint32_t *context_columns;            /* OLD */
-	struct op_profile_image *image_names; /* OLD */
 };
 
 void op_profile_free(struct op_profile *profile);
@@ -213,6 +209,3 @@ void op_profile_ledger_by_recording(const struct op_profile *profile, enum op_le
 /* Prints and releases the messages, and then calls op_cli_finish(). A cause that starts with
  * "error: " is printed without the program's name, because scripts match that line. */
 int op_profile_finish(const char *program, struct op_strings *messages, struct op_error *err);
-
-#include "pp/profile/load/load.h"         /* OLD */
-#include "pp/profile/messages/preamble.h" /* OLD */

@@ -46,9 +46,6 @@ static struct op_error *assign_columns(struct op_profile *profile, const uint32_
 			.labels = context->labels
 		};
 		OP_TRY(op_labels_copy(&session->labels, &session->labels, kept, &key.labels));
-		key.tgid = op_profile_label(profile, key.labels, OP_LABEL_TGID); /* OLD */
-		key.tid = op_profile_label(profile, key.labels, OP_LABEL_TID);   /* OLD */
-		key.cpu = op_profile_label(profile, key.labels, OP_LABEL_CPU);   /* OLD */
 		const struct op_column *column = op_table_put(&profile->columns, &key);
 		if (!column)
 			return op_error_no_memory();

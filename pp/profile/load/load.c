@@ -59,10 +59,6 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	OP_TRY(op_symbolizer_new(profile, request->demangling, &profile->internal->symbolizer));
 	OP_TRY(op_load_name_folded_stacks(profile));
 	OP_TRY(op_warn_of_folding(profile, request));
-	profile->image_names = profile->images.items;                                      /* OLD */
-	profile->context_columns = calloc(profile->contexts.count + 1, sizeof(uint32_t));  /* OLD */
-	for (uint32_t i = 0; profile->context_columns && i < profile->contexts.count; i++) /* OLD */
-		profile->context_columns[i] = op_profile_column_of(profile, i);            /* OLD */
 	*out = OP_MOVE(profile);
 	return NULL;
 }

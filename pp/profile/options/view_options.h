@@ -38,5 +38,3 @@ OP_MUST_CHECK struct op_error *op_view_options_read(const struct op_view_options
 						    struct op_profile_request *request,
 						    struct op_symbol_filter *filter,
 						    double *threshold);
-
-#include "pp/profile/symbol_filter.h" /* OLD */
