@@ -235,7 +235,8 @@ static struct op_error *look_for_tracepoint(const struct query *query, struct op
 			      .event = { .pmu = "tracepoint",
 					 .description = "A tracepoint of the kernel",
 					 .sampling = OP_SAMPLING_OVERFLOW,
-					 .weight = counts_time,
+					 .weight =
+						 counts_time ? OP_WEIGHT_PERIOD : OP_WEIGHT_SAMPLES,
 					 .unit = counts_time ? OP_UNIT_NANOSECONDS
 							     : OP_UNIT_EVENTS } },
 		.code = id,

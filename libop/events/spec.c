@@ -170,7 +170,7 @@ static struct op_error *settle_count(const struct op_machine *machine, struct op
 				    rules);
 	if (rules->counting)
 		return NULL;
-	if (found->encoding.event.weight && spec->count > 1)
+	if (found->encoding.event.weight == OP_WEIGHT_PERIOD && spec->count > 1)
 		return op_error_suggest(
 			op_error_new("%s is sampled at every occurrence, and weighed by its time",
 				     spec->name),

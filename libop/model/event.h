@@ -57,16 +57,8 @@ struct op_event {
 	enum op_skid skid; /* of two recordings, the worse is kept */
 };
 
-/* Sampling at a frequency always makes periods differ. So does sampling a trace, where a gap cuts a
- * period short. */
+/* Whatever the source stated, sampling at a frequency makes periods differ. */
 static inline enum op_weight op_event_weight(const struct op_event *event)
 {
-	return event->frequency_hz || (event->sampling == OP_SAMPLING_TRACE && event->count > 1)
-		       ? OP_WEIGHT_PERIOD
-		       : event->weight;
-}
-
-static inline bool op_event_period_varies(const struct op_event *event)
-{
-	return op_event_weight(event) == OP_WEIGHT_PERIOD;
+	return event->frequency_hz ? OP_WEIGHT_PERIOD : event->weight;
 }

@@ -19,10 +19,6 @@ enum op_image_kind {
 	OP_IMAGE_ANON = 5,    /* one process's generated code: see op_image_address() */
 };
 
-/* In an anonymous image, offset = load generation << OP_JIT_GENERATION_SHIFT | address. The
- * generation tells apart pieces of code that held one address at different times. */
-#define OP_JIT_GENERATION_SHIFT 52
-
 /* No real offset. An image's rare offsets are folded into it when a budget is reached, and reports
  * show it as "[other]". */
 #define OP_OFFSET_OTHER UINT64_MAX

@@ -23,8 +23,7 @@ bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *
 
 uint64_t op_binary_shown_vaddr(const struct op_binary *binary, uint64_t vaddr)
 {
-	const bool generated = binary->lookup.image.kind == OP_IMAGE_ANON;
-	return generated ? vaddr % (UINT64_C(1) << OP_JIT_GENERATION_SHIFT) : vaddr;
+	return op_image_address(&binary->lookup.image, vaddr);
 }
 
 struct op_target op_binary_target(const struct op_binary *binary)

@@ -17,8 +17,7 @@ struct options {
 	char *as;      /* perf, nameless, kernel, module, vdso or jit */
 	char *path;    /* to record in place of RAN */
 	char *mapping; /* OFFSET,START,LENGTH, as perf.data has them */
-	char *places; /* NAME=OFFSET for an anchor, NAME=OFFSET+SIZE for a saved symbol; with commas
-		       */
+	char *places;  /* anchors as NAME=OFFSET, and symbols as NAME=OFFSET+SIZE[@ADDRESS] */
 };
 
 static void options_release(struct options *options)
@@ -43,9 +42,13 @@ static struct op_error *add_places(const char *list, struct op_image *image)
 		char *rest = *place;
 		const char *name = strsep(&rest, "=");
 		const uint64_t offset = rest ? strtoull(rest, &rest, 0) : 0;
-		OP_TRY(rest && *rest
-			       ? op_image_add_symbol(image, offset, strtoull(rest, NULL, 0), name)
-			       : op_image_add_anchor(image, name, offset));
+		if (!rest || !*rest) {
+			OP_TRY(op_image_add_anchor(image, name, offset));
+			continue;
+		}
+		const uint64_t size = strtoull(rest, &rest, 0);
+		const uint64_t address = *rest == '@' ? strtoull(rest + 1, NULL, 0) : offset;
+		OP_TRY(op_image_add_moved_symbol(image, offset, address, size, name));
 	}
 	return NULL;
 }

@@ -268,7 +268,7 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
 		attr->sample_period = out_of_step_ns(attr->sample_period);
 	/* Not otherwise: asked for its period, a software event samples every occurrence. */
-	if (op_event_period_varies(&plan.event))
+	if (op_event_weight(&plan.event) == OP_WEIGHT_PERIOD)
 		attr->sample_type |= OP_PERF_SAMPLE_PERIOD;
 	return plan;
 }

@@ -132,7 +132,7 @@ static uint64_t usual_period(const struct op_sampler *sampler, const struct op_s
 {
 	const struct op_tally sampled = stream->coverage.sampled;
 	const struct op_event *event = &sampler->events.items[lane->event];
-	if (!op_event_period_varies(event))
+	if (op_event_weight(event) == OP_WEIGHT_SAMPLES)
 		return lane->layout.period / lane->weight;
 	if (sampled.samples)
 		return OP_MAX(sampled.period / sampled.samples, 1);

@@ -102,16 +102,17 @@ static void describe_periods(struct op_event *event, const struct op_perf_attr *
 	if (kind == OP_PERIOD_OFF_CPU) {
 		event->unit = OP_UNIT_NANOSECONDS;
 		event->count = 1;
-		event->weight = true;
+		event->weight = OP_WEIGHT_PERIOD;
 	} else if (kind == OP_PERIOD_MEMBER || (attr->flags & OP_PERF_FREQ)) {
 		event->frequency_hz = (uint32_t)OP_MAX(OP_MIN(attr->sample_period, UINT32_MAX), 1);
 	} else {
 		/* Asked for periods, the kernel samples each occurrence of what it counts itself,
 		 * and gives the amount: for sched:sched_stat_runtime, nanoseconds. */
 		event->count = attr->sample_period;
-		event->weight = kind == OP_PERIOD_LEADER || first_period != attr->sample_period ||
-				((attr->sample_type & OP_PERF_SAMPLE_PERIOD) &&
-				 is_counted_by_the_kernel(attr, event->pmu));
+		if (kind == OP_PERIOD_LEADER || first_period != attr->sample_period ||
+		    ((attr->sample_type & OP_PERF_SAMPLE_PERIOD) &&
+		     is_counted_by_the_kernel(attr, event->pmu)))
+			event->weight = OP_WEIGHT_PERIOD;
 	}
 }
 
