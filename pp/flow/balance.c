@@ -11,14 +11,14 @@ enum {
 	BALANCING_SWEEPS = 2
 };
 
-/* Added to both sides of a ratio, so that a block too cold to expect a sample has no say. */
+/* Added to both sides of a ratio, so that a block too cold to expect a sample changes nothing. */
 static const double PRIOR_SAMPLES = 1;
 
 /* What every block starts with beyond its samples, since a flow of 0 could never grow. */
 static const double SEED_SAMPLES = 0.1;
 
-/* A block that costs less than this has a say in proportion. */
-static const double FULL_VOTE_COST = 12;
+/* The samples of a block that costs less than this count for less, in proportion. */
+static const double FULL_WEIGHT_COST = 12;
 
 static const double LEAST_FLOW = 1e-12;
 
@@ -38,49 +38,50 @@ static void network_release(struct network *network)
 	free(network->next);
 }
 
-struct traffic {
+struct sums {
 	double in;
 	double out;
-	double looping;
+	double self_loop;
 };
 
-static struct traffic traffic_of(const struct network *network, uint32_t node)
+static struct sums sums_at(const struct network *network, uint32_t node)
 {
-	struct traffic traffic = { 0 };
+	struct sums sums = { 0 };
 	for (uint32_t end = network->first[node]; end != NO_END; end = network->next[end]) {
 		const struct op_edge *edge = &network->graph->edges.items[end / 2];
 		const double flow = network->flows[end / 2];
 		if (edge->from == edge->to)
-			traffic.looping += flow;
+			sums.self_loop += flow;
 		else if (end % 2)
-			traffic.in += flow;
+			sums.in += flow;
 		else
-			traffic.out += flow;
+			sums.out += flow;
 	}
-	return traffic;
+	return sums;
 }
 
-static double count_of(struct traffic traffic)
+static double count_of(struct sums sums)
 {
-	return sqrt(traffic.in * traffic.out) + traffic.looping;
+	return sqrt(sums.in * sums.out) + sums.self_loop;
 }
 
-/* Balances a node, and if there is a load also moves toward it. */
-static void settle(struct network *network, uint32_t node, const struct op_block_load *load)
+/* Makes the flows into and out of a node equal. With a load, also scales them toward its samples.
+ */
+static void adjust_node(struct network *network, uint32_t node, const struct op_block_load *load)
 {
-	const struct traffic traffic = traffic_of(network, node);
-	const double tilt = traffic.in > 0 && traffic.out > 0 ? sqrt(traffic.out / traffic.in) : 1;
+	const struct sums sums = sums_at(network, node);
+	const double imbalance = sums.in > 0 && sums.out > 0 ? sqrt(sums.out / sums.in) : 1;
 	double growth = 1;
 	if (load && load->cost > 0) {
-		const double expected = load->cost * count_of(traffic);
+		const double expected = load->cost * count_of(sums);
 		growth = pow((load->samples + PRIOR_SAMPLES) / (expected + PRIOR_SAMPLES),
-			     fmin(load->cost / FULL_VOTE_COST, 1) / 2);
+			     fmin(load->cost / FULL_WEIGHT_COST, 1) / 2);
 	}
 	for (uint32_t end = network->first[node]; end != NO_END; end = network->next[end]) {
 		const struct op_edge *edge = &network->graph->edges.items[end / 2];
 		double factor = growth;
 		if (edge->from != edge->to)
-			factor *= end % 2 ? tilt : 1 / tilt;
+			factor *= end % 2 ? imbalance : 1 / imbalance;
 		network->flows[end / 2] = fmax(network->flows[end / 2] * factor, LEAST_FLOW);
 	}
 }
@@ -90,7 +91,7 @@ static void sweep(struct network *network, const struct op_block_load *loads, bo
 	const uint32_t count = (uint32_t)network->graph->blocks.count;
 	for (uint32_t step = 0; step < count; step++) {
 		const uint32_t node = backward ? count - 1 - step : step;
-		settle(network, node, loads ? &loads[node] : NULL);
+		adjust_node(network, node, loads ? &loads[node] : NULL);
 	}
 }
 
@@ -131,8 +132,8 @@ struct op_error *op_graph_balance(const struct op_graph *graph, struct op_block_
 			sweep(&network, NULL, (round + i) % 2);
 	}
 	for (uint32_t node = 0; node < graph->blocks.count; node++) {
-		const struct traffic traffic = traffic_of(&network, node);
-		loads[node].count = count_of(traffic);
+		const struct sums sums = sums_at(&network, node);
+		loads[node].count = count_of(sums);
 	}
 	return NULL;
 }

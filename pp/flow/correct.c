@@ -1,9 +1,10 @@
 /* Correcting the counts of bursts.
  *
- * Bursts are few, and some are cut short. So they tell badly how often a part of a program runs,
- * and code just after anything that ends them is hardly seen. They tell the odds of each branch
- * well, though, and the timer's samples are many. So the counts are taken from walks that start
- * where samples fell and follow those odds, and which nothing cuts short: see fit.h. */
+ * Bursts are few, and some are cut short. So they are a poor measure of how often each part of a
+ * program runs, and they hardly see the code just after anything that ends them. But they measure
+ * the odds of each branch well, and the timer's samples are many. So the counts are taken from
+ * simulated walks through the code, which start where samples fell, follow those odds, and are
+ * never cut short: see fit.h. */
 #include <math.h>
 
 #include "pp/flow/fit.h"
@@ -28,7 +29,7 @@ static void correction_release(struct correction *correction)
 
 /* A move that is too rare for the walks to meet keeps its count. Returns the share of the
  * instructions that are now in other moves than the evidence had them in. */
-static double settle_counts(struct correction *correction, double visit_count)
+static double finish_counts(struct correction *correction, double visit_count)
 {
 	const struct op_odds *odds = &correction->odds;
 	const double factor = OP_MAX(LEAST_COUNT / visit_count, 1);
@@ -88,7 +89,7 @@ struct op_error *op_execution_correct(struct op_execution *execution,
 		return op_error_no_memory();
 	double visit_count = 0;
 	OP_TRY(op_odds_fit(odds, execution->unnoticed, correction.counts, &visit_count));
-	execution->moved = settle_counts(&correction, visit_count);
+	execution->moved = finish_counts(&correction, visit_count);
 	for (size_t id = 0; id < odds->moves.count; id++)
 		if (odds->moves.items[id].to != OP_OUTSIDE)
 			OP_TRY(add_branch_counts(&correction, &odds->moves.items[id],

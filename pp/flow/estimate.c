@@ -300,9 +300,9 @@ struct op_error *op_execution_estimate(struct op_execution *execution,
 
 static void multiply_records(struct op_execution *execution, uint64_t factor)
 {
-	OP_VEC_EACH(trace, &execution->branches) {
-		trace->count *= factor;
-		trace->mispredicted *= factor;
+	OP_VEC_EACH(record, &execution->branches) {
+		record->count *= factor;
+		record->mispredicted *= factor;
 	}
 	OP_VEC_EACH(routine, &execution->routines) {
 		routine->entries *= factor;
@@ -326,7 +326,8 @@ static double cost_recorded(const struct op_execution *execution)
 	return sum;
 }
 
-/* The code that both sources saw says how many recorded instructions a sample is worth. */
+/* The code that has both records and samples says how many recorded instructions a sample is worth.
+ */
 struct op_error *op_execution_fill_gaps(struct op_execution *execution,
 					const struct op_evidence *evidence)
 {

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-/* How much one event of one recording holds. */
-struct offer {
-	struct offer_key {
+/* One event of one recording, with how much it has for the binary. Each recording gives one. */
+struct candidate {
+	struct candidate_key {
 		uint32_t recording;
 		uint32_t column;
 	} key;
@@ -29,13 +29,13 @@ enum {
 	MOST_SCALE = 1 << 16, /* keeps sums of counts far inside 64 bits */
 };
 
-typedef OP_TABLE(struct offer) offers;
+typedef OP_TABLE(struct candidate) candidates;
 
 struct gatherer {
 	const struct op_profile *profile;
 	struct op_binary *const *binaries;
 	struct op_evidence *evidence;
-	offers samples, branches;
+	candidates samples, branches;
 	struct recording *recordings;
 };
 
@@ -66,72 +66,75 @@ void op_evidence_release(struct op_evidence *evidence)
 	op_strings_release(&evidence->events);
 }
 
-static struct offer_key key_of(const struct op_profile *profile, uint32_t context)
+static struct candidate_key key_of(const struct op_profile *profile, uint32_t context)
 {
 	const struct op_profile_context *of = &profile->contexts.items[context];
-	return (struct offer_key){ .recording = of->recording, .column = of->column };
+	return (struct candidate_key){ .recording = of->recording, .column = of->column };
 }
 
-static struct op_error *add_offer(offers *all, struct offer more)
+static struct op_error *add_candidate(candidates *all, struct candidate more)
 {
-	struct offer *offer = op_table_put(all, &more.key);
-	if (!offer)
+	struct candidate *candidate = op_table_put(all, &more.key);
+	if (!candidate)
 		return op_error_no_memory();
-	offer->amount += more.amount;
-	offer->period += more.period;
-	offer->instructions += more.instructions;
+	candidate->amount += more.amount;
+	candidate->period += more.period;
+	candidate->instructions += more.instructions;
 	return NULL;
 }
 
 /* NULL unless the context's is chosen. */
-static const struct offer *chosen_offer(const struct gatherer *gatherer, const offers *all,
-					uint32_t context)
+static const struct candidate *chosen_candidate(const struct gatherer *gatherer,
+						const candidates *all, uint32_t context)
 {
-	const struct offer_key key = key_of(gatherer->profile, context);
-	const struct offer *offer = op_table_find(all, &key);
-	return offer && offer->chosen ? offer : NULL;
+	const struct candidate_key key = key_of(gatherer->profile, context);
+	const struct candidate *candidate = op_table_find(all, &key);
+	return candidate && candidate->chosen ? candidate : NULL;
 }
 
-static const struct op_event *event_of(const struct op_profile *profile, const struct offer *offer)
+static const struct op_event *event_of(const struct op_profile *profile,
+				       const struct candidate *candidate)
 {
-	return op_column_event(profile, &profile->columns.items[offer->key.column]);
+	return op_column_event(profile, &profile->columns.items[candidate->key.column]);
 }
 
 /* Instructions say best how often code ran; time comes next; cache misses and the like say least.
  */
-static int merit(const struct op_event *event)
+static int suitability(const struct op_event *event)
 {
 	if (event->unit == OP_UNIT_INSTRUCTIONS && event->sampling != OP_SAMPLING_TIMER_LED)
 		return 2;
 	return event->unit != OP_UNIT_EVENTS;
 }
 
-static bool is_better(const struct gatherer *gatherer, const struct offer *a, const struct offer *b)
+static bool is_better(const struct gatherer *gatherer, const struct candidate *a,
+		      const struct candidate *b)
 {
-	const int order =
-		merit(event_of(gatherer->profile, a)) - merit(event_of(gatherer->profile, b));
+	const int order = suitability(event_of(gatherer->profile, a)) -
+			  suitability(event_of(gatherer->profile, b));
 	if (order)
 		return order > 0;
 	return a->amount != b->amount ? a->amount > b->amount : a->key.column < b->key.column;
 }
 
-static void choose(const struct gatherer *gatherer, offers *all, bool must_follow_time)
+static void choose(const struct gatherer *gatherer, candidates *all, bool must_follow_time)
 {
-	OP_VEC_EACH(offer, all) {
-		offer->chosen = !must_follow_time || merit(event_of(gatherer->profile, offer));
-		OP_VEC_EACH(rival, all)
-			if (rival->key.recording == offer->key.recording &&
-			    is_better(gatherer, rival, offer))
-				offer->chosen = false;
+	OP_VEC_EACH(candidate, all) {
+		candidate->chosen =
+			!must_follow_time || suitability(event_of(gatherer->profile, candidate));
+		OP_VEC_EACH(other, all)
+			if (other->key.recording == candidate->key.recording &&
+			    is_better(gatherer, other, candidate))
+				candidate->chosen = false;
 	}
 }
 
-static struct op_error *name_events(struct gatherer *gatherer, const offers *all)
+static struct op_error *name_events(struct gatherer *gatherer, const candidates *all)
 {
 	struct op_evidence *evidence = gatherer->evidence;
-	OP_VEC_EACH(offer, all) {
-		const struct op_event *event = event_of(gatherer->profile, offer);
-		if (!offer->chosen)
+	OP_VEC_EACH(candidate, all) {
+		const struct op_event *event = event_of(gatherer->profile, candidate);
+		if (!candidate->chosen)
 			continue;
 		evidence->traced |= event->sampling == OP_SAMPLING_TRACE;
 		evidence->emulated |= event->sampling == OP_SAMPLING_EMULATED;
@@ -154,54 +157,56 @@ static bool touches(const struct gatherer *gatherer, const struct op_branch *bra
 	       gatherer->binaries[branch->key.to_image];
 }
 
-static struct op_error *offer_branches(struct gatherer *gatherer)
+static struct op_error *choose_branch_events(struct gatherer *gatherer)
 {
 	OP_VEC_EACH(branch, &gatherer->profile->branches) {
 		const struct op_branch_key *key = &branch->key;
-		struct offer offer = { .key = key_of(gatherer->profile, key->context),
-				       .amount = branch->taken };
-		gatherer->recordings[offer.key.recording].weighted_branches += branch->taken;
+		struct candidate candidate = { .key = key_of(gatherer->profile, key->context),
+					       .amount = branch->taken };
+		gatherer->recordings[candidate.key.recording].weighted_branches += branch->taken;
 		if (key->flags & OP_BRANCH_HAS_RUN && gatherer->binaries[key->to_image])
-			offer.instructions = (double)branch->taken *
-					     ((double)(key->run_end - key->to) / INSTRUCTION_BYTES +
-					      BRANCH_INSTRUCTIONS);
+			candidate.instructions =
+				(double)branch->taken *
+				((double)(key->run_end - key->to) / INSTRUCTION_BYTES +
+				 BRANCH_INSTRUCTIONS);
 		if (touches(gatherer, branch))
-			OP_TRY(add_offer(&gatherer->branches, offer));
+			OP_TRY(add_candidate(&gatherer->branches, candidate));
 	}
 	choose(gatherer, &gatherer->branches, false);
 	return NULL;
 }
 
 /* Where the clock rate is not known, a cycle counts as a nanosecond. So does an instruction. */
-static double time_ns_of(const struct op_profile *profile, const struct offer *offer)
+static double time_ns_of(const struct op_profile *profile, const struct candidate *candidate)
 {
-	const enum op_unit unit = event_of(profile, offer)->unit;
-	const uint32_t khz = profile->recordings.items[offer->key.recording].cpu_khz;
+	const enum op_unit unit = event_of(profile, candidate)->unit;
+	const uint32_t khz = profile->recordings.items[candidate->key.recording].cpu_khz;
 	if (unit == OP_UNIT_EVENTS)
 		return 0;
-	return (double)offer->period * (unit == OP_UNIT_CYCLES && khz ? 1e6 / khz : 1);
+	return (double)candidate->period * (unit == OP_UNIT_CYCLES && khz ? 1e6 / khz : 1);
 }
 
 /* Those that do not follow time are used only if there is nothing else. */
-static struct op_error *offer_samples(struct gatherer *gatherer)
+static struct op_error *choose_sample_events(struct gatherer *gatherer)
 {
 	const struct op_profile *profile = gatherer->profile;
 	OP_VEC_EACH(count, &profile->counts) {
-		const struct offer offer = { .key = key_of(profile, count->key.context),
-					     .amount = count->tally.samples,
-					     .period = count->tally.period };
-		gatherer->recordings[offer.key.recording].chosen_samples += offer.amount;
+		const struct candidate candidate = { .key = key_of(profile, count->key.context),
+						     .amount = count->tally.samples,
+						     .period = count->tally.period };
+		gatherer->recordings[candidate.key.recording].chosen_samples += candidate.amount;
 		if (gatherer->binaries[count->key.image])
-			OP_TRY(add_offer(&gatherer->samples, offer));
+			OP_TRY(add_candidate(&gatherer->samples, candidate));
 	}
 	bool follows_time = gatherer->branches.count > 0;
-	OP_VEC_EACH(offer, &gatherer->samples)
-		follows_time |= merit(event_of(profile, offer)) > 0;
+	OP_VEC_EACH(candidate, &gatherer->samples)
+		follows_time |= suitability(event_of(profile, candidate)) > 0;
 	gatherer->evidence->follows_time = follows_time;
 	choose(gatherer, &gatherer->samples, follows_time);
-	OP_VEC_EACH(offer, &gatherer->samples)
-		if (offer->chosen)
-			gatherer->recordings[offer->key.recording].ns = time_ns_of(profile, offer);
+	OP_VEC_EACH(candidate, &gatherer->samples)
+		if (candidate->chosen)
+			gatherer->recordings[candidate->key.recording].ns =
+				time_ns_of(profile, candidate);
 	return NULL;
 }
 
@@ -235,11 +240,11 @@ static double share_recorded(const struct recording *recording)
 		      1);
 }
 
-/* The time that an offer's records stand for, over their length; 0 if it is not known. */
-static double sparseness_of(const struct gatherer *gatherer, const struct offer *offer)
+/* The time that a candidate's records stand for, over their length; 0 if it is not known. */
+static double sparseness_of(const struct gatherer *gatherer, const struct candidate *candidate)
 {
-	return offer->chosen && offer->instructions > 0
-		       ? gatherer->recordings[offer->key.recording].ns / offer->instructions
+	return candidate->chosen && candidate->instructions > 0
+		       ? gatherer->recordings[candidate->key.recording].ns / candidate->instructions
 		       : 0;
 }
 
@@ -272,23 +277,24 @@ static struct op_error *add_branch_count(struct gatherer *gatherer, const struct
 static struct op_error *gather_branches(struct gatherer *gatherer)
 {
 	double least = HUGE_VAL;
-	OP_VEC_EACH(offer, &gatherer->branches)
-		if (sparseness_of(gatherer, offer) > 0)
-			least = OP_MIN(least, sparseness_of(gatherer, offer));
+	OP_VEC_EACH(candidate, &gatherer->branches)
+		if (sparseness_of(gatherer, candidate) > 0)
+			least = OP_MIN(least, sparseness_of(gatherer, candidate));
 	double total = 0;
 	double folded = 0;
 	OP_VEC_EACH(branch, &gatherer->profile->branches) {
-		const struct offer *offer =
-			chosen_offer(gatherer, &gatherer->branches, branch->key.context);
-		if (!offer || !branch->taken || !touches(gatherer, branch))
+		const struct candidate *candidate =
+			chosen_candidate(gatherer, &gatherer->branches, branch->key.context);
+		if (!candidate || !branch->taken || !touches(gatherer, branch))
 			continue;
-		const double recorded = (double)branch->taken *
-					share_recorded(&gatherer->recordings[offer->key.recording]);
+		const double recorded =
+			(double)branch->taken *
+			share_recorded(&gatherer->recordings[candidate->key.recording]);
 		total += recorded;
 		folded += branch->key.from == OP_OFFSET_OTHER ? recorded : 0;
-		OP_TRY(add_branch_count(gatherer, branch,
-					OP_MIN(sparseness_of(gatherer, offer) / least, MOST_SCALE),
-					recorded));
+		OP_TRY(add_branch_count(
+			gatherer, branch,
+			OP_MIN(sparseness_of(gatherer, candidate) / least, MOST_SCALE), recorded));
 	}
 	gatherer->evidence->total = (uint64_t)OP_MIN(ceil(total), 0x1p63);
 	gatherer->evidence->folded = (uint64_t)OP_MIN(ceil(folded), 0x1p63);
@@ -300,31 +306,31 @@ static double usual_sample_ns(const struct gatherer *gatherer)
 {
 	double ns = 0;
 	double samples = 0;
-	OP_VEC_EACH(offer, &gatherer->samples) {
-		if (!offer->chosen)
+	OP_VEC_EACH(candidate, &gatherer->samples) {
+		if (!candidate->chosen)
 			continue;
-		if (gatherer->recordings[offer->key.recording].ns <= 0)
+		if (gatherer->recordings[candidate->key.recording].ns <= 0)
 			return 0;
-		ns += gatherer->recordings[offer->key.recording].ns;
-		samples += (double)offer->amount;
+		ns += gatherer->recordings[candidate->key.recording].ns;
+		samples += (double)candidate->amount;
 	}
 	return samples > 0 ? ns / samples : 0;
 }
 
 /* The weights of all hits add up to their samples. */
-static struct op_error *add_hit(struct gatherer *gatherer, const struct offer *offer,
+static struct op_error *add_hit(struct gatherer *gatherer, const struct candidate *candidate,
 				const struct op_count *count, double usual_ns)
 {
 	const uint64_t vaddr = vaddr_of(gatherer, count->key.image, count->key.offset);
 	struct op_hit *hit = op_table_put(&gatherer->evidence->hits, &vaddr);
 	if (!hit)
 		return op_error_no_memory();
-	const double amount = (double)offer->amount;
+	const double amount = (double)candidate->amount;
 	const double samples =
-		gatherer->profile->columns.items[offer->key.column].weight && offer->period
-			? (double)count->tally.period * amount / (double)offer->period
+		gatherer->profile->columns.items[candidate->key.column].weight && candidate->period
+			? (double)count->tally.period * amount / (double)candidate->period
 			: (double)count->tally.samples;
-	const double ns = gatherer->recordings[offer->key.recording].ns;
+	const double ns = gatherer->recordings[candidate->key.recording].ns;
 	const double weight = usual_ns > 0 && amount > 0 ? ns / amount / usual_ns : 1;
 	hit->weight += samples * weight;
 	hit->samples += count->tally.samples;
@@ -335,13 +341,13 @@ static struct op_error *gather_samples(struct gatherer *gatherer, uint64_t *tota
 {
 	const double usual_ns = usual_sample_ns(gatherer);
 	OP_VEC_EACH(count, &gatherer->profile->counts) {
-		const struct offer *offer =
-			chosen_offer(gatherer, &gatherer->samples, count->key.context);
-		if (!offer || !gatherer->binaries[count->key.image])
+		const struct candidate *candidate =
+			chosen_candidate(gatherer, &gatherer->samples, count->key.context);
+		if (!candidate || !gatherer->binaries[count->key.image])
 			continue;
 		*total += count->tally.samples;
 		*folded += count->key.offset == OP_OFFSET_OTHER ? count->tally.samples : 0;
-		OP_TRY(add_hit(gatherer, offer, count, usual_ns));
+		OP_TRY(add_hit(gatherer, candidate, count, usual_ns));
 	}
 	return NULL;
 }
@@ -357,8 +363,8 @@ struct op_error *op_evidence_gather(const struct op_profile *profile,
 	if (!gatherer.recordings)
 		return op_error_no_memory();
 	if (!addresses_only)
-		OP_TRY(offer_branches(&gatherer));
-	OP_TRY(offer_samples(&gatherer));
+		OP_TRY(choose_branch_events(&gatherer));
+	OP_TRY(choose_sample_events(&gatherer));
 	if (!gatherer.branches.count) {
 		OP_TRY(name_events(&gatherer, &gatherer.samples));
 		return gather_samples(&gatherer, &evidence->total, &evidence->folded);

@@ -1,4 +1,6 @@
-/* What a session says about one binary, at the binary's link-time addresses. */
+/* The input of the flow estimator: the samples and branch records that a profile has for one
+ * binary, at the binary's link-time addresses. Recordings may differ in their events and rates, so
+ * op_evidence_gather() chooses one event from each, and scales them to be added up. */
 #pragma once
 
 #include "pp/profile/profile.h"
@@ -25,19 +27,20 @@ OP_MUST_CHECK struct op_error *op_branch_counts_add(op_branch_counts *branches,
 						    struct op_branch_count_key key, uint64_t count,
 						    uint64_t mispredicted);
 
+/* The samples at one address. */
 struct op_hit {
 	uint64_t key;
 	double weight; /* samples, each counted by the time that it stands for */
 	uint64_t samples;
 };
 
-/* All zeroes is an empty one. Where there are traces, the hits fill their gaps. */
+/* All zeroes is an empty one. Where there are branches, the hits fill their gaps. */
 struct op_evidence {
 	op_branch_counts branches;
 	OP_TABLE(struct op_hit) hits;
 	uint64_t total;  /* branches or samples as recorded, with those that have no address */
 	uint64_t folded; /* of those, the ones that a budget took the address of */
-	uint64_t spare_samples;   /* those beside the branches */
+	uint64_t spare_samples;   /* the samples, when `total` is of branches */
 	uint64_t spare_folded;    /* of those, as `folded` */
 	struct op_strings events; /* the names of those that were used */
 	bool emulated;            /* some branches were found by running ahead */

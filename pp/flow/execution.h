@@ -1,6 +1,11 @@
-/* How often each instruction of a binary ran, in proportion: what every optimiser's format is
- * written from. It is counted from branch records, and estimated from samples of addresses
- * wherever those do not reach. */
+/* The flow estimator: how often each instruction of a binary ran, in proportion to the others.
+ * Every optimiser's format is written from these counts. Gather the evidence (evidence.h), set
+ * `binary` and `decoder`, and then:
+ *
+ *	with branch records:  op_execution_count(), then op_execution_fill_gaps()
+ *	if they are bursts:   after those, op_execution_correct()
+ *	with samples alone:   op_execution_estimate()
+ */
 #pragma once
 
 #include "pp/code/listing.h"
@@ -37,11 +42,11 @@ struct op_execution {
 	 * and a run lies in one routine. */
 	op_branch_counts branches;
 
-	/* Estimated: each is a branch with no run, or a run from OP_OUTSIDE that goes from the end
-	 * of one block to the start of the next. */
+	/* The edges that were estimated. A taken branch has no run. A fall-through has `from`
+	 * OP_OUTSIDE, and a run from the last instruction of one block to the first of the next. */
 	op_branch_counts edges;
 
-	/* Shares of the evidence, in its own unit. */
+	/* Amounts of the evidence: branch records if there are any, and otherwise samples. */
 	double used;
 	double contradicted; /* branch records that the code rules out */
 	double seen_once;    /* the only sample of a block, or a record that never came again */
@@ -88,9 +93,9 @@ const struct op_instruction *op_execution_instruction(const struct op_execution 
 /* Whether it is a part that the compiler split off, and is jumped to rather than called. */
 bool op_symbol_is_cold_part(const struct op_symbol *symbol);
 
-/* The rest is for counting and estimating. */
+/* The rest is private to this folder. */
 
-/* Decodes the routine that holds an address, if a symbol does. Moves the others. */
+/* Decodes the routine at an address, if there is one. Pointers to routines become invalid. */
 OP_MUST_CHECK struct op_error *op_execution_decode(struct op_execution *execution, uint64_t vaddr);
 void op_execution_sort(struct op_execution *execution);
 void op_branch_counts_sort(op_branch_counts *branches);
@@ -99,5 +104,5 @@ void op_branch_counts_sort(op_branch_counts *branches);
 OP_MUST_CHECK struct op_error *op_execution_recount(struct op_execution *execution,
 						    const op_branch_counts *branches);
 
-/* Whether a record has this branch. The traces must be sorted. */
+/* Whether a record has this branch. The branches must be sorted. */
 bool op_execution_has_branch(const struct op_execution *execution, uint64_t from, uint64_t to);

@@ -16,7 +16,7 @@ enum {
 	SCALING_ROUNDS = 3,
 };
 
-/* On where walks start, the records have as much say as this many samples. */
+/* On where walks start, the records weigh as much as this many samples. */
 static const double RECORDS_AS_SAMPLES = 200;
 
 /* An instruction keeps this many times its expected samples, and PRIOR_SAMPLES more. */
@@ -30,14 +30,14 @@ static const double LEAST_KEPT = 1.2;
 /* Without this bound, a loop with all its samples after one access would shrink at every trial. */
 static const double MOST_SLOWDOWN = 32;
 
-/* Added to both sides of a ratio, so that code too cold to expect a sample has little say. */
+/* Added to both sides of a ratio, so that code too cold to expect a sample changes little. */
 static const double PRIOR_SAMPLES = 0.3;
 
 /* The samples measure time, so however many they are, they say no more of how often a branch goes
  * one way than this many records of it do. */
 static const double SAMPLES_AS_RECORDS = 100;
 
-/* A stretch holds code before a branch as well as after it, so it shows half of what is amiss. */
+/* A stretch holds code before a branch as well as after it, so it shows only half of the error. */
 static const double GAIN = 2;
 
 /* Bounds on what one trial does. */
@@ -131,9 +131,10 @@ static struct op_error *walk(struct fitter *fitter, uint64_t planned)
 	return NULL;
 }
 
-/* The side of a branch that an estimate leaves out may be the only way out of a loop, which would
- * then hold every walk that enters it. That shows as many more visits than the samples allow. */
-static void open_traps(struct fitter *fitter, double unnoticed)
+/* An estimate may leave out the side of a branch that is a loop's only exit, and every walk that
+ * enters the loop then stays in it. That shows as many more visits than the samples allow, and such
+ * a branch gets a way out. */
+static void open_endless_loops(struct fitter *fitter, double unnoticed)
 {
 	const struct op_odds *odds = fitter->odds;
 	struct op_transition *transitions = odds->chain.transitions.items;
@@ -240,7 +241,7 @@ struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed, double *cou
 	for (int trial = 0; trial < TRIALS; trial++) {
 		OP_TRY(walk(&fitter, planned / TRIAL_FRACTION));
 		if (!trial)
-			open_traps(&fitter, unnoticed);
+			open_endless_loops(&fitter, unnoticed);
 		compare_with_samples(&fitter);
 		OP_TRY(walk(&fitter, planned / TRIAL_FRACTION));
 		adjust_odds(&fitter);

@@ -1,5 +1,6 @@
-/* A Markov chain with a stack, so that a call comes back to where it was made, and walks through
- * it. It knows nothing of code. */
+/* Random walks through a Markov chain that has a stack, so that a call comes back to where it was
+ * made. It knows nothing of code: odds.h builds the chain for a binary. Push the transitions, call
+ * op_markov_index(), and read chain->path after each op_markov_walk(). */
 #pragma once
 
 #include <stdbool.h>

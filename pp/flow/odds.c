@@ -70,26 +70,27 @@ static const struct op_symbol *own_symbol(const struct builder *builder, uint64_
 	return symbol && !symbol->plt ? symbol : NULL;
 }
 
-static struct op_error *note_taken(struct builder *builder, const struct op_branch_count *trace,
+static struct op_error *note_taken(struct builder *builder, const struct op_branch_count *record,
 				   bool recorded)
 {
-	const uint64_t from = own_symbol(builder, trace->key.from) ? trace->key.from : OP_OUTSIDE;
-	const struct op_branch_count_key key = { from, trace->key.to, OP_OUTSIDE };
-	OP_TRY(op_branch_counts_add(&builder->taken, key, trace->count, 0));
+	const uint64_t from = own_symbol(builder, record->key.from) ? record->key.from : OP_OUTSIDE;
+	const struct op_branch_count_key key = { from, record->key.to, OP_OUTSIDE };
+	OP_TRY(op_branch_counts_add(&builder->taken, key, record->count, 0));
 	struct op_branch_count *row = op_table_find(&builder->taken, &key);
 	if (row && recorded)
-		row->recorded += (double)trace->count;
+		row->recorded += (double)record->count;
 	return NULL;
 }
 
 static struct op_error *gather(struct builder *builder)
 {
 	double counted = 0;
-	OP_VEC_EACH(trace, &builder->execution->branches) {
-		counted += (double)trace->count;
-		OP_TRY(note_taken(builder, trace, true));
-		OP_TRY(tally(builder, (struct branch_tally){ .key = trace->key.run_end,
-							     .runs_ended = (double)trace->count }));
+	OP_VEC_EACH(record, &builder->execution->branches) {
+		counted += (double)record->count;
+		OP_TRY(note_taken(builder, record, true));
+		OP_TRY(tally(builder,
+			     (struct branch_tally){ .key = record->key.run_end,
+						    .runs_ended = (double)record->count }));
 	}
 	OP_VEC_EACH(edge, &builder->execution->edges)
 		OP_TRY(edge->key.run_end == OP_OUTSIDE

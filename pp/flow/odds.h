@@ -1,6 +1,7 @@
-/* A binary's code as a Markov chain: its states are branch instructions, and the odds of each way
- * on are those of the records, or of the samples where there are no records. Where neither says
- * anything, only what must happen does: code runs on, and a call is made and comes back. */
+/* A binary's code as a Markov chain, for correcting bursts: op_odds_build() makes it, and fit.h
+ * walks it. The states are branch instructions. The odds of each way out of one come from the
+ * branch records, or from the samples where there are no records. Where there are neither, the
+ * chain has only what must happen: code runs on, and a call returns. */
 #pragma once
 
 #include "pp/flow/execution.h"
@@ -25,7 +26,7 @@ struct op_odds_state {
 	uint32_t escape;
 };
 
-/* What a transition is in the code. */
+/* A move is what a transition of the chain means in the code. */
 struct op_move {
 	uint64_t from;  /* OP_OUTSIDE for a return, and for an entry from another binary */
 	uint64_t to;    /* OP_OUTSIDE if it is no taken branch, or its target is not known */

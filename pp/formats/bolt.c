@@ -213,7 +213,7 @@ static void put_addresses(const struct op_conversion *conversion, struct op_buff
 }
 
 /* What was recorded at an address, other than by running through it. */
-struct junction {
+struct point {
 	uint64_t key;
 	uint64_t runs_ended;
 	uint64_t returns; /* to here */
@@ -222,23 +222,23 @@ struct junction {
 
 struct edges {
 	const struct op_conversion *conversion;
-	OP_TABLE(struct junction) junctions;
+	OP_TABLE(struct point) points;
 	struct op_buffer *out;
 };
 
 static void edges_release(struct edges *edges)
 {
-	op_table_release(&edges->junctions);
+	op_table_release(&edges->points);
 }
 
-static struct op_error *note(struct edges *edges, struct junction news)
+static struct op_error *note(struct edges *edges, struct point more)
 {
-	struct junction *junction = op_table_put(&edges->junctions, &news.key);
-	if (!junction)
+	struct point *point = op_table_put(&edges->points, &more.key);
+	if (!point)
 		return op_error_no_memory();
-	junction->runs_ended += news.runs_ended;
-	junction->returns += news.returns;
-	junction->jumped_to |= news.jumped_to;
+	point->runs_ended += more.runs_ended;
+	point->returns += more.returns;
+	point->jumped_to |= more.jumped_to;
 	return NULL;
 }
 
@@ -255,33 +255,33 @@ static void put_edge(struct edges *edges, const struct op_branch_count *edge)
 	op_buffer_printf(edges->out, "%" PRIu64 " %" PRIu64 "\n", edge->mispredicted, edge->count);
 }
 
-static struct op_error *note_branch(struct edges *edges, const struct op_branch_count *trace)
+static struct op_error *note_branch(struct edges *edges, const struct op_branch_count *taken)
 {
 	const struct op_execution *execution = edges->conversion->execution;
-	const struct op_branch_count_key *key = &trace->key;
+	const struct op_branch_count_key *key = &taken->key;
 	const struct op_instruction *branch = op_execution_instruction(execution, key->from);
 	const bool jumps = branch && branch->flow == OP_FLOW_JUMP;
 	const bool within = op_execution_routine(execution, key->from) ==
 			    op_execution_routine(execution, key->to);
 	const bool returns = !branch || branch->flow == OP_FLOW_RETURN;
-	OP_TRY(note(edges, (struct junction){ .key = key->to,
-					      .returns = returns ? trace->count : 0,
-					      .jumped_to = jumps && within }));
-	return note(edges, (struct junction){ .key = key->run_end, .runs_ended = trace->count });
+	OP_TRY(note(edges, (struct point){ .key = key->to,
+					   .returns = returns ? taken->count : 0,
+					   .jumped_to = jumps && within }));
+	return note(edges, (struct point){ .key = key->run_end, .runs_ended = taken->count });
 }
 
-/* The traces are sorted, so those of one branch are together. */
+/* The counts are sorted, so those of one branch are together. */
 static struct op_error *put_taken_branches(struct edges *edges)
 {
 	struct op_branch_count edge = { 0 };
-	OP_VEC_EACH(trace, &edges->conversion->execution->branches) {
-		OP_TRY(note_branch(edges, trace));
-		if (trace->key.from != edge.key.from || trace->key.to != edge.key.to) {
+	OP_VEC_EACH(taken, &edges->conversion->execution->branches) {
+		OP_TRY(note_branch(edges, taken));
+		if (taken->key.from != edge.key.from || taken->key.to != edge.key.to) {
 			put_edge(edges, &edge);
-			edge = (struct op_branch_count){ .key = trace->key };
+			edge = (struct op_branch_count){ .key = taken->key };
 		}
-		edge.count += trace->count;
-		edge.mispredicted += trace->mispredicted;
+		edge.count += taken->count;
+		edge.mispredicted += taken->mispredicted;
 	}
 	put_edge(edges, &edge);
 	return NULL;
@@ -296,24 +296,24 @@ static struct op_error *note_targets(struct edges *edges, const struct op_listin
 			continue;
 		if (jump->direct) {
 			if (op_listing_at(listing, jump->target))
-				OP_TRY(note(edges, (struct junction){ .key = jump->target,
-								      .jumped_to = true }));
+				OP_TRY(note(edges, (struct point){ .key = jump->target,
+								   .jumped_to = true }));
 			continue;
 		}
 		OP_TRY(op_switch_cases(edges->conversion->binary, listing,
 				       op_listing_position(listing, jump), &cases));
 		OP_VEC_EACH(at, &cases)
-			OP_TRY(note(edges, (struct junction){
-						   .key = listing->instructions.items[*at].vaddr,
-						   .jumped_to = true }));
+			OP_TRY(note(edges,
+				    (struct point){ .key = listing->instructions.items[*at].vaddr,
+						    .jumped_to = true }));
 	}
 	return NULL;
 }
 
-static struct junction junction_at(const struct edges *edges, uint64_t vaddr)
+static struct point point_at(const struct edges *edges, uint64_t vaddr)
 {
-	const struct junction *junction = op_table_find(&edges->junctions, &vaddr);
-	return junction ? *junction : (struct junction){ 0 };
+	const struct point *point = op_table_find(&edges->points, &vaddr);
+	return point ? *point : (struct point){ 0 };
 }
 
 /* The format has no runs, so each way of running on from one block into the next is a line. */
@@ -321,13 +321,13 @@ static void put_fall_throughs(struct edges *edges, const struct op_routine *rout
 {
 	for (size_t at = 0; at + 1 < routine->listing.instructions.count; at++) {
 		const struct op_instruction *last = &routine->listing.instructions.items[at];
-		const struct junction next = junction_at(edges, op_instruction_end(last));
+		const struct point next = point_at(edges, op_instruction_end(last));
 		if (routine->estimated[at] || !op_instruction_goes_on(last) ||
 		    !(last->conditional || next.jumped_to))
 			continue;
 		struct op_branch_count edge = { .key = { last->vaddr, op_instruction_end(last),
 							 0 } };
-		edge.count = routine->counts[at] - junction_at(edges, last->vaddr).runs_ended;
+		edge.count = routine->counts[at] - point_at(edges, last->vaddr).runs_ended;
 		if (last->flow == OP_FLOW_CALL)
 			edge.count += next.returns;
 		put_edge(edges, &edge);

@@ -1,4 +1,5 @@
-/* What BOLT's two formats share. */
+/* What BOLT's two formats share: checking that BOLT can rewrite the binary, and the llvm-bolt
+ * command to suggest. Each format calls this before it writes anything. */
 #pragma once
 
 #include "pp/formats/format.h"

@@ -13,7 +13,7 @@
 #include "pp/formats/bolt.h"
 
 enum {
-	FIRST_WITH_TRACES = 21
+	FIRST_WITH_T_LINES = 21
 };
 
 static uint64_t written(uint64_t vaddr)
@@ -21,17 +21,17 @@ static uint64_t written(uint64_t vaddr)
 	return vaddr == OP_OUTSIDE ? 0 : vaddr;
 }
 
-static void put_branch(uint64_t from, uint64_t to, const struct op_branch_count *trace,
+static void put_branch(uint64_t from, uint64_t to, const struct op_branch_count *taken,
 		       struct op_buffer *out)
 {
 	op_buffer_printf(out, "B %" PRIx64 " %" PRIx64 " %" PRIu64 " %" PRIu64 "\n", written(from),
-			 written(to), trace->count, trace->mispredicted);
+			 written(to), taken->count, taken->mispredicted);
 }
 
-static void put_run(char type, const struct op_branch_count *trace, struct op_buffer *out)
+static void put_run(char type, const struct op_branch_count *taken, struct op_buffer *out)
 {
-	op_buffer_printf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", type, trace->key.to,
-			 trace->key.run_end, trace->count);
+	op_buffer_printf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", type, taken->key.to,
+			 taken->key.run_end, taken->count);
 }
 
 static bool is_return(const struct op_execution *execution, const struct op_branch_count_key *key)
@@ -51,25 +51,25 @@ static bool has_run(const struct op_execution *execution, const struct op_branch
 	return key->run_end != OP_OUTSIDE && !op_execution_routine(execution, key->to)->symbol->plt;
 }
 
-static void put_record(const struct op_conversion *conversion, const struct op_branch_count *trace,
+static void put_record(const struct op_conversion *conversion, const struct op_branch_count *taken,
 		       struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
-	const struct op_branch_count_key *key = &trace->key;
+	const struct op_branch_count_key *key = &taken->key;
 	const bool returns = is_return(execution, key);
 	if (!has_run(execution, key)) {
-		put_branch(key->from, key->to, trace, out);
-	} else if (conversion->settings->bolt_version < FIRST_WITH_TRACES) {
+		put_branch(key->from, key->to, taken, out);
+	} else if (conversion->settings->bolt_version < FIRST_WITH_T_LINES) {
 		const bool within = op_execution_routine(execution, key->from) ==
 				    op_execution_routine(execution, key->to);
-		put_branch(key->from, key->to, trace, out);
-		put_run(within && !returns ? 'F' : 'f', trace, out);
+		put_branch(key->from, key->to, taken, out);
+		put_run(within && !returns ? 'F' : 'f', taken, out);
 	} else if (returns && key->from == OP_OUTSIDE) {
-		put_run('r', trace, out);
+		put_run('r', taken, out);
 	} else {
 		op_buffer_printf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIu64 "\n",
 				 returns ? 'R' : 'T', written(key->from), key->to, key->run_end,
-				 trace->count);
+				 taken->count);
 	}
 }
 
@@ -83,8 +83,8 @@ struct op_error *op_format_bolt_preagg(struct op_conversion *conversion, struct 
 				     "x86-64 or AArch64 estimates branches"),
 			"use --format=bolt");
 	conversion->kind = "pre-aggregated BOLT profile";
-	OP_VEC_EACH(trace, &execution->branches)
-		put_record(conversion, trace, out);
+	OP_VEC_EACH(taken, &execution->branches)
+		put_record(conversion, taken, out);
 	OP_VEC_EACH(edge, &execution->edges) {
 		if (edge->key.run_end == OP_OUTSIDE)
 			put_branch(edge->key.from, edge->key.to, edge, out);

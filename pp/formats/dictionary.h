@@ -1,4 +1,5 @@
-/* Numbers for names, as formats that say each name once need them. All zeroes is an empty one. */
+/* Numbering names, for the formats that write each name once and then refer to it by number. Start
+ * with all zeroes, and check `failed` at the end. */
 #pragma once
 
 #include "libop/base/buffer.h"

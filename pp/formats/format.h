@@ -1,7 +1,9 @@
-/* The output formats. Each is one file that defines a struct op_format, and one row in format.c.
+/* The formats that opexport writes. Each is one function, in a file of its own, and one row of the
+ * table in format.c.
  *
- * A format is written either for one binary, from how often its instructions ran, or for the whole
- * profile. It sets the one of the two functions that says which. */
+ * A viewer's format is written from the whole profile. An optimiser's is written for one binary at
+ * a time, from a struct op_conversion, which holds the counts that pp/flow worked out for its
+ * instructions. */
 #pragma once
 
 #include "pp/flow/execution.h"
@@ -19,7 +21,7 @@ struct op_export_settings {
 	unsigned bolt_version;
 };
 
-/* One binary on its way to an optimiser. */
+/* What an optimiser's format is given for one binary, and what it reports back. */
 struct op_conversion {
 	const struct op_export_settings *settings;
 	const char *path;        /* of the binary, as the user will name it to the optimiser */
@@ -28,13 +30,13 @@ struct op_conversion {
 	const struct op_linkage *linkage; /* of the file at `path` */
 	const struct op_execution *execution;
 	bool unseen_is_cold;   /* the branch records are enough to say so */
-	bool bursts_set_aside; /* for the samples beside them */
+	bool bursts_set_aside; /* the samples were used in their place */
 
 	/* What the format tells the summary. */
 	const char *kind;
 	size_t functions;
 	double evidence;          /* how much of it is in the profile */
-	const char *lack;         /* of the code that is not: it follows "what ran" */
+	const char *lack;         /* why the rest is not: it ends "N% of what ran ..." */
 	struct op_strings advice; /* sentences about what the binary lacks */
 	struct op_buffer next;    /* the command to run next */
 };

@@ -1,4 +1,5 @@
-/* The two wire types of Protocol Buffers that pprof's format needs. */
+/* Appending fields in the wire format of Protocol Buffers: the two types that pprof needs. A nested
+ * message is built in a buffer of its own, and then appended as bytes. */
 #pragma once
 
 #include "libop/base/buffer.h"

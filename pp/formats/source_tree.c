@@ -3,17 +3,17 @@
 #include "libop/base/text.h"
 
 /* A position's count in one copy of it in the present routine. */
-struct peak {
-	struct peak_key {
+struct maximum {
+	struct maximum_key {
 		uint32_t node;
 		uint32_t copy;
 	} key;
 	uint64_t count;
-	bool of_branch; /* only its calls, jumps and returns have a say */
+	bool of_branch; /* only its calls, jumps and returns count */
 };
 
 /* Where an address is in the tree. */
-struct spot {
+struct location {
 	uint32_t root;     /* OP_NONE if it has no usable source, */
 	uint32_t function; /* the innermost */
 	uint32_t position; /* OP_NONE on line 0, which is the compiler's own code */
@@ -26,19 +26,19 @@ struct builder {
 	struct op_source_tree *tree;
 	double evidence; /* that of the routines which have source */
 	struct op_inline_chain chain;
-	OP_TABLE(struct peak) peaks;
+	OP_TABLE(struct maximum) maxima;
 	bool met_unreadable_lines;
 
 	/* The function that the present routine is taken for. */
 	struct op_symbol symbol;
-	struct op_icf_group *folded; /* borrowed; NULL unless the routine is the code of several */
+	struct op_icf_group *icf; /* borrowed; NULL unless the routine is the code of several */
 	size_t which;
 };
 
 static void builder_release(struct builder *builder)
 {
 	op_inline_chain_release(&builder->chain);
-	op_table_release(&builder->peaks);
+	op_table_release(&builder->maxima);
 }
 
 void op_source_tree_release(struct op_source_tree *tree)
@@ -109,14 +109,14 @@ static bool calls_own_part(const struct op_inline_chain *chain, const struct op_
 	       op_text_starts_with(chain->producer, "GNU ");
 }
 
-/* Leaves in builder->chain how far the answer holds. */
-static struct op_error *locate(struct builder *builder, uint64_t vaddr, struct spot *spot)
+/* The answer holds for the addresses up to builder->chain.end_vaddr. */
+static struct op_error *locate(struct builder *builder, uint64_t vaddr, struct location *location)
 {
 	const struct op_symbol *symbol = &builder->symbol;
 	struct op_inline_chain *chain = &builder->chain;
-	*spot = (struct spot){ .root = OP_NONE, .function = OP_NONE, .position = OP_NONE };
-	OP_TRY(builder->folded ? op_icf_group_chain(builder->folded, builder->which, vaddr, chain)
-			       : op_binary_inline_chain(builder->execution->binary, vaddr, chain));
+	*location = (struct location){ .root = OP_NONE, .function = OP_NONE, .position = OP_NONE };
+	OP_TRY(builder->icf ? op_icf_group_chain(builder->icf, builder->which, vaddr, chain)
+			    : op_binary_inline_chain(builder->execution->binary, vaddr, chain));
 	if (chain->frames.count && chain->lines_unreadable) {
 		builder->met_unreadable_lines = true;
 		return NULL;
@@ -131,52 +131,52 @@ static struct op_error *locate(struct builder *builder, uint64_t vaddr, struct s
 		if (calls_own_part(chain, frame))
 			continue;
 		OP_TRY(name_frame(builder, frame, outermost ? symbol : NULL, &key.name));
-		OP_TRY(add_node(builder->tree, &key, &spot->function));
+		OP_TRY(add_node(builder->tree, &key, &location->function));
 		if (outermost)
-			spot->root = spot->function;
+			location->root = location->function;
 		builder->tree->has_discriminators |= frame->position.discriminator != 0;
-		spot->discriminator = builder->dialect->decode(
+		location->discriminator = builder->dialect->decode(
 			frame->position.discriminator, chain->producer ? chain->producer : "");
-		key.parent = spot->function;
+		key.parent = location->function;
 		key.line = (frame->position.line - frame->declaration_line) & 0xffff;
-		key.discriminator = spot->discriminator.base;
+		key.discriminator = location->discriminator.base;
 		has_line = frame->position.line;
 	}
 	key.kind = OP_NODE_POSITION;
 	key.name = 0;
-	return has_line ? add_node(builder->tree, &key, &spot->position) : NULL;
+	return has_line ? add_node(builder->tree, &key, &location->position) : NULL;
 }
 
-static void raise_peak(const struct builder *builder, struct peak *peak, uint64_t count,
-		       const struct op_instruction *instruction)
+static void raise_maximum(const struct builder *builder, struct maximum *maximum, uint64_t count,
+			  const struct op_instruction *instruction)
 {
 	const struct op_execution *execution = builder->execution;
 	const bool raw = !execution->from_branches && execution->estimate >= OP_ESTIMATE_MAXIMUM;
 	const bool branch =
 		builder->dialect->hoists_lines && !raw && op_instruction_branches(instruction);
 	if (raw && execution->estimate == OP_ESTIMATE_SUM)
-		peak->count += count;
-	else if (branch == peak->of_branch)
-		peak->count = OP_MAX(peak->count, count);
+		maximum->count += count;
+	else if (branch == maximum->of_branch)
+		maximum->count = OP_MAX(maximum->count, count);
 	else if (branch)
-		peak->count = count;
-	peak->of_branch |= branch;
+		maximum->count = count;
+	maximum->of_branch |= branch;
 }
 
-static struct op_error *add_instruction(struct builder *builder, const struct spot *spot,
+static struct op_error *add_instruction(struct builder *builder, const struct location *location,
 					uint64_t count, const struct op_instruction *instruction)
 {
 	struct op_source_node *nodes = builder->tree->nodes.items;
-	for (uint32_t id = spot->function; count && id != OP_NONE; id = nodes[id].key.parent)
-		nodes[id].weight += count * spot->discriminator.factor * instruction->size;
-	if (spot->position == OP_NONE || (!count && !op_instruction_branches(instruction)))
+	for (uint32_t id = location->function; count && id != OP_NONE; id = nodes[id].key.parent)
+		nodes[id].weight += count * location->discriminator.factor * instruction->size;
+	if (location->position == OP_NONE || (!count && !op_instruction_branches(instruction)))
 		return NULL;
 
-	const struct peak_key key = { spot->position, spot->discriminator.copy };
-	struct peak *peak = op_table_put(&builder->peaks, &key);
-	if (!peak)
+	const struct maximum_key key = { location->position, location->discriminator.copy };
+	struct maximum *maximum = op_table_put(&builder->maxima, &key);
+	if (!maximum)
 		return op_error_no_memory();
-	raise_peak(builder, peak, count * spot->discriminator.factor, instruction);
+	raise_maximum(builder, maximum, count * location->discriminator.factor, instruction);
 	return NULL;
 }
 
@@ -189,23 +189,23 @@ static bool is_entry(const struct op_symbol *symbol)
 static struct op_error *add_function(struct builder *builder, const struct op_routine *routine)
 {
 	struct op_source_tree *tree = builder->tree;
-	struct spot spot = { 0 };
+	struct location location = { 0 };
 	uint32_t root = OP_NONE;
 	builder->chain.end_vaddr = 0;
 	OP_VEC_EACH(instruction, &routine->listing.instructions) {
 		if (instruction->flow == OP_FLOW_DATA)
 			continue;
 		if (instruction->vaddr >= builder->chain.end_vaddr)
-			OP_TRY(locate(builder, instruction->vaddr, &spot));
+			OP_TRY(locate(builder, instruction->vaddr, &location));
 		if (root == OP_NONE)
-			root = spot.root;
+			root = location.root;
 		const uint32_t at = op_listing_position(&routine->listing, instruction);
-		OP_TRY(add_instruction(builder, &spot, routine->counts[at], instruction));
+		OP_TRY(add_instruction(builder, &location, routine->counts[at], instruction));
 	}
 
-	OP_VEC_EACH(peak, &builder->peaks)
-		tree->nodes.items[peak->key.node].count += peak->count;
-	op_table_release(&builder->peaks);
+	OP_VEC_EACH(maximum, &builder->maxima)
+		tree->nodes.items[maximum->key.node].count += maximum->count;
+	op_table_release(&builder->maxima);
 	if (root == OP_NONE)
 		return NULL;
 	builder->evidence += builder->which ? 0 : routine->evidence;
@@ -215,28 +215,28 @@ static struct op_error *add_function(struct builder *builder, const struct op_ro
 	return NULL;
 }
 
-static struct op_error *add_call(struct builder *builder, const struct op_branch_count *trace)
+static struct op_error *add_call(struct builder *builder, const struct op_branch_count *branch)
 {
 	const struct op_execution *execution = builder->execution;
-	const struct op_symbol *callee = op_binary_symbol_at(execution->binary, trace->key.to);
-	if (!callee || callee->vaddr != trace->key.to || !is_entry(callee))
+	const struct op_symbol *callee = op_binary_symbol_at(execution->binary, branch->key.to);
+	if (!callee || callee->vaddr != branch->key.to || !is_entry(callee))
 		return NULL;
-	const struct op_instruction *call = op_execution_instruction(execution, trace->key.from);
+	const struct op_instruction *call = op_execution_instruction(execution, branch->key.from);
 	if (!call || call->flow == OP_FLOW_RETURN ||
 	    (call->direct && !builder->dialect->direct_calls))
 		return NULL;
 
-	struct spot spot;
-	OP_TRY(locate(builder, call->vaddr, &spot));
+	struct location location;
+	OP_TRY(locate(builder, call->vaddr, &location));
 	OP_TRY(op_binary_inline_chain(execution->binary, callee->vaddr, &builder->chain));
-	if (spot.position == OP_NONE || !builder->chain.frames.count ||
+	if (location.position == OP_NONE || !builder->chain.frames.count ||
 	    !is_usable(builder, builder->chain.frames.items, callee))
 		return NULL;
-	struct op_source_node_key key = { .parent = spot.position, .kind = OP_NODE_TARGET };
+	struct op_source_node_key key = { .parent = location.position, .kind = OP_NODE_TARGET };
 	uint32_t target = 0;
 	OP_TRY(name_frame(builder, builder->chain.frames.items, callee, &key.name));
 	OP_TRY(add_node(builder->tree, &key, &target));
-	builder->tree->nodes.items[target].count += trace->count;
+	builder->tree->nodes.items[target].count += branch->count;
 	return NULL;
 }
 
@@ -252,15 +252,15 @@ static struct op_error *add_calls(struct builder *builder, const struct op_routi
 	return NULL;
 }
 
-/* Nothing tells which of several folded functions ran, so each gets all of the counts. */
+/* After identical code folding nothing tells which function ran, so each gets all the counts. */
 static struct op_error *add_routine(struct builder *builder, const struct op_routine *routine)
 {
-	OP_SCOPED(op_icf_group) folded = NULL;
-	OP_TRY(op_binary_icf_group(builder->execution->binary, routine->key, &folded));
-	builder->folded = folded;
+	OP_SCOPED(op_icf_group) icf = NULL;
+	OP_TRY(op_binary_icf_group(builder->execution->binary, routine->key, &icf));
+	builder->icf = icf;
 	builder->symbol = *routine->symbol;
-	for (builder->which = 0; !builder->which || folded; builder->which++) {
-		if (folded && !(builder->symbol.name = op_icf_group_symbol(folded, builder->which)))
+	for (builder->which = 0; !builder->which || icf; builder->which++) {
+		if (icf && !(builder->symbol.name = op_icf_group_symbol(icf, builder->which)))
 			break;
 		if (routine->evidence > 0)
 			OP_TRY(add_function(builder, routine));

@@ -1,7 +1,9 @@
-/* Counts by source position, nested as the calls were inlined: what clang and GCC both read.
+/* A binary's counts by source position, nested as its calls were inlined. The profiles of clang and
+ * GCC both have this shape: each format builds the tree, with a struct op_dialect for what differs,
+ * and writes it out as op_source_tree_next() walks it.
  *
- * A position is a line, counted from its function's declaration, and a discriminator. It has the
- * largest count among its instructions in a routine; copies in other routines add to it. */
+ * A position is a line, counted from its function's declaration, and a discriminator. Its count is
+ * the largest among its instructions in one routine; copies in other routines add to it. */
 #pragma once
 
 #include "pp/formats/format.h"

@@ -48,7 +48,7 @@ static const struct op_image *image_of(const struct exporter *exporter,
 	return op_profile_image(exporter->profile, sampled->image);
 }
 
-/* A session has the kernel under the place that its symbols came from, which is no binary. */
+/* A session calls the kernel /proc/kallsyms, which is not a file that the user could name. */
 static const char *name_of(const struct exporter *exporter, const struct sampled *sampled)
 {
 	return image_of(exporter, sampled)->kind == OP_IMAGE_KERNEL
@@ -187,8 +187,8 @@ static struct op_error *export_found(struct exporter *exporter, const struct op_
 }
 
 /* Takes the error, if any, and makes it a message. */
-static struct op_error *pass_over(const struct exporter *exporter, const char *name,
-				  struct op_error *failure)
+static struct op_error *report_failure(const struct exporter *exporter, const char *name,
+				       struct op_error *failure)
 {
 	OP_SCOPED(op_error) err = failure;
 	if (!err)
@@ -206,7 +206,7 @@ static struct op_error *export_the_rest(struct exporter *exporter)
 		OP_SCOPED(op_error) err =
 			sampled->done ? NULL : export_found(exporter, image_of(exporter, sampled));
 		if (err && ++failures <= MOST_LISTED)
-			OP_TRY(pass_over(exporter, name_of(exporter, sampled), OP_MOVE(err)));
+			OP_TRY(report_failure(exporter, name_of(exporter, sampled), OP_MOVE(err)));
 	}
 	if (failures <= MOST_LISTED)
 		return NULL;
@@ -218,7 +218,7 @@ static struct op_error *export_the_rest(struct exporter *exporter)
 static struct op_error *export_each(struct exporter *exporter, const struct op_strings *named)
 {
 	OP_VEC_EACH(path, named)
-		OP_TRY(pass_over(exporter, *path, export_file(exporter, *path)));
+		OP_TRY(report_failure(exporter, *path, export_file(exporter, *path)));
 	const size_t failed = named->count - exporter->written;
 
 	if (exporter->settings->all)

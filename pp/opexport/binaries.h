@@ -1,4 +1,5 @@
-/* Which binaries get a profile, which of the session's images each one is, and where it goes. */
+/* Exporting for an optimiser: matches the files on the command line, or with --all every binary
+ * that can be found, to the profile's images, names an output for each, and calls op_convert(). */
 #pragma once
 
 #include "pp/formats/format.h"

@@ -139,7 +139,8 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 				"name the unstripped copy, with both its symbols and its code");
 }
 
-/* Bursts are corrected by the samples beside them, or give way to those. */
+/* Counts from bursts are corrected by the samples, or, if too poor, replaced by an estimate from
+ * the samples alone. */
 static struct op_error *find_best_counts(const struct op_profile *profile,
 					 struct op_binary *const *binaries,
 					 struct op_conversion *conversion,

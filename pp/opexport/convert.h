@@ -1,4 +1,6 @@
-/* One binary's profile for an optimiser, from the session to the file and its summary. */
+/* Making one binary's profile for an optimiser: gathers its samples and branches, has pp/flow turn
+ * them into counts, has the format write the file, and sums up what was used and what is missing.
+ */
 #pragma once
 
 #include "pp/formats/format.h"

@@ -140,8 +140,8 @@ static struct op_error *export_profile(const struct options *options,
 	return op_output_write(settings->output, &contents);
 }
 
-/* Here a bare word is a file, and chooses no samples: a library's count, whoever called it. The
- * specification's splitting at commas does not apply to it either. */
+/* Here a word without a tag names a binary to export. It does not choose samples, since all of a
+ * library's samples count, whichever program called it. Nor is it split at commas. */
 static struct op_error *split_words(const struct op_strings *words, struct op_strings *files,
 				    struct op_profile_spec *spec)
 {

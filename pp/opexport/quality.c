@@ -20,9 +20,10 @@ static double share_unreached(const struct op_execution *execution)
 	return execution->gaps.samples > 0 ? execution->gaps.filled / execution->gaps.samples : 0;
 }
 
-/* By Good and Turing's rule, the share of the evidence that was seen just once is about the share
- * of the running time that went to code which was never seen. A burst repeats its loop, so its
- * records are not the independent draws that the rule needs, and the samples have a say too. */
+/* The Good-Turing estimate: the share of the evidence that was seen just once is about the share of
+ * the running time spent in code that was never seen. A burst repeats its loop, so its records are
+ * not independent, as the estimate assumes; so it is also made for the samples, and the larger one
+ * counts. */
 static double share_unseen(const struct op_execution *execution)
 {
 	const double unseen = execution->seen_once / execution->used;

@@ -1,5 +1,7 @@
-/* How far a binary's counts can be trusted: by how much evidence there is, how much of the time it
- * reaches, and how well branch records and samples agree. */
+/* Judging how far a binary's counts can be trusted: by how many samples or branch records there
+ * are, how much of its running time they reach, and how well the two agree. The answers choose
+ * between bursts and samples, choose the flags of the suggested command, and go into the summary.
+ */
 #pragma once
 
 #include "pp/formats/format.h"
@@ -7,7 +9,7 @@
 /* The share of anything that can be missing without a warning. */
 #define OP_MOST_MISSING 0.1
 
-/* After counting bursts and filling their gaps. */
+/* Whether the bursts miss so much that the samples alone are better. Ask after filling gaps. */
 bool op_quality_prefers_addresses(const struct op_execution *execution);
 
 /* Whether an optimiser may take code that was never seen for cold. */

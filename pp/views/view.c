@@ -36,7 +36,7 @@ static struct op_error *write_text(struct op_report *report)
 	return NULL;
 }
 
-/* A file is replaced whole or not at all, so its text waits for the end. */
+/* An output file is replaced in one step, so all of its text is kept until the end. */
 void op_report_write_pending(struct op_report *report)
 {
 	if (report->text.size < PENDING_BYTES || report->options->output_file)

@@ -1,5 +1,9 @@
-/* What opreport's views share: the options, the profile and the output. A view is one file, and a
- * row of the table in opreport.c. */
+/* What opreport's views share. A view is one function, in a file of its own, that reads
+ * report->profile and appends to report->text. The table in pp/opreport/views.c says what is loaded
+ * for it, and which options it takes.
+ *
+ * The sums that several views show are made in tables/. The views themselves are in a folder for
+ * each kind of output: text/, json/, xml/, html/ and live/. */
 #pragma once
 
 #include <stdio.h>
@@ -118,7 +122,7 @@ static inline double op_report_percent(const struct op_profile *profile, struct 
 bool op_report_shows(const struct op_report *report, const struct op_profile *profile,
 		     struct op_row_ref part, struct op_row_ref whole);
 
-/* The one row of a set that holds only a sum. */
+/* The key of the only row of a set that holds a sum. */
 #define OP_WHOLE_KEY ((struct op_row_key){ 0, OP_NONE, OP_NONE })
 
 /* Appends FILE:LINE, escaped; the file has its directory only with --long-filenames. */

@@ -58,7 +58,7 @@ static void write_key(struct op_json *json, uint64_t key)
 	op_json_string(json, NULL, text);
 }
 
-/* What the images and functions of two profiles meet by. */
+/* The keys by which the page pairs the images and functions of two profiles. */
 static struct op_error *write_keys(struct op_json *json, const struct op_profile *profile,
 				   const struct op_profile *other)
 {
@@ -124,9 +124,9 @@ struct page_stack {
 	struct op_tally tally;
 };
 
-/* A browser opens a large page in a time that goes by its size, so the long lists are digits in
- * base 29, lowest first: from '?' up for a number's last digit, and from ']' up for the others.
- * None of those needs escaping. */
+/* A page takes longer to open the larger it is, so the long lists of numbers are packed as digits
+ * in base 29, lowest first. A number's last digit counts up from '?', and its others from ']'. None
+ * of those characters needs escaping. */
 static void pack(struct op_buffer *text, uint64_t number)
 {
 	for (; number >= PACKED_BASE; number /= PACKED_BASE)

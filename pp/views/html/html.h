@@ -1,4 +1,6 @@
-/* The parts of --html. The data's layout is declared where it is read, in page/model.js. */
+/* What the files of --html share. The page is in page/, and is compiled into the program; html.c
+ * puts the profile inside it as JSON, and code.c adds the hottest functions' code. The layout of
+ * that JSON is declared where it is read, in page/model.js. */
 #pragma once
 
 #include "pp/views/json/writer.h"

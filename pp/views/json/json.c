@@ -73,7 +73,7 @@ static struct op_error *write_applications(struct writer *w)
 }
 
 /* An address is text, since many readers keep only 53 bits of a number. */
-static void write_place(struct writer *w, struct op_shown_place place)
+static void write_place(struct writer *w, struct op_location place)
 {
 	char vma[24];
 	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
@@ -85,12 +85,12 @@ static void write_place(struct writer *w, struct op_shown_place place)
 }
 
 /* Leaves the symbol's object open. */
-static void open_symbol(struct writer *w, const struct op_symbol_row *listed)
+static void open_symbol(struct writer *w, const struct op_symbol_row *symbol)
 {
-	struct op_profile *profile = listed->profile;
-	const struct op_function *function = op_profile_function(profile, listed->function);
+	struct op_profile *profile = symbol->profile;
+	const struct op_function *function = op_profile_function(profile, symbol->function);
 	op_json_open(&w->json, NULL, '{');
-	op_json_string(&w->json, "symbol", op_profile_function_name(profile, listed->function));
+	op_json_string(&w->json, "symbol", op_profile_function_name(profile, symbol->function));
 	op_json_string(&w->json, "mangled",
 		       function->symbol || function->key.kind == OP_FUNCTION_INLINED
 			       ? function->name
@@ -98,21 +98,21 @@ static void open_symbol(struct writer *w, const struct op_symbol_row *listed)
 	op_json_string(&w->json, "image",
 		       op_profile_image_name(profile, function->key.image, true));
 	op_json_string(&w->json, "application",
-		       op_profile_image_name(profile, listed->owner, true));
-	write_place(w, op_shown_place_of_function(w->report, profile, listed->function));
+		       op_profile_image_name(profile, symbol->owner, true));
+	write_place(w, op_location_of_function(w->report, profile, symbol->function));
 }
 
 static void write_details(struct writer *w, const struct op_symbol_table *table,
-			  const struct op_symbol_row *listed)
+			  const struct op_symbol_row *symbol)
 {
 	const struct op_rows *rows = &table->functions.details;
-	const struct op_row_ids details = op_symbol_table_details(table, listed);
+	const struct op_row_ids details = op_symbol_table_details(table, symbol);
 	op_json_open(&w->json, "details", '[');
 	OP_VEC_EACH(detail, &details) {
 		op_json_open(&w->json, NULL, '{');
-		write_place(w, op_shown_place_of_offset(w->report, table->profile,
-							op_symbol_row_image(listed),
-							rows->rows.items[*detail].key.subject));
+		write_place(w, op_location_of_offset(w->report, table->profile,
+						     op_symbol_row_image(symbol),
+						     rows->rows.items[*detail].key.subject));
 		write_shares(w, self_names, table->profile, (struct op_row_ref){ rows, *detail },
 			     table->whole);
 		op_json_close(&w->json, '}');
@@ -140,18 +140,18 @@ static void write_symbols(struct writer *w, const struct op_symbol_table *table)
 	const struct op_report_options *options = w->report->options;
 	const struct op_row_ref whole = table->whole;
 	op_json_open(&w->json, "symbols", '[');
-	OP_VEC_EACH(listed, &table->shown) {
-		open_symbol(w, listed);
-		write_shares(w, self_names, table->profile, listed->self, whole);
+	OP_VEC_EACH(symbol, &table->shown) {
+		open_symbol(w, symbol);
+		write_shares(w, self_names, table->profile, symbol->self, whole);
 		if (options->has[OP_OPTION_INCLUSIVE])
-			write_shares(w, total_names, table->profile, listed->total, whole);
+			write_shares(w, total_names, table->profile, symbol->total, whole);
 		if (options->has[OP_OPTION_DETAILS])
-			write_details(w, table, listed);
+			write_details(w, table, symbol);
 		if (options->has[OP_OPTION_CALLGRAPH]) {
 			write_arcs(w, "callers", table,
-				   op_symbol_table_arcs(table, listed, OP_CALLERS));
+				   op_symbol_table_arcs(table, symbol, OP_CALLERS));
 			write_arcs(w, "callees", table,
-				   op_symbol_table_arcs(table, listed, OP_CALLEES));
+				   op_symbol_table_arcs(table, symbol, OP_CALLEES));
 		}
 		op_json_close(&w->json, '}');
 	}
@@ -178,9 +178,9 @@ static struct op_error *write_pairs(struct writer *w, const struct op_pairing *p
 	OP_TRY(op_json_session(&w->json, w->report->baseline));
 	op_json_close(&w->json, '}');
 	op_json_open(&w->json, "symbols", '[');
-	OP_VEC_EACH(listed, &pairing->shown) {
-		const uint32_t pair = listed->self.row;
-		open_symbol(w, listed);
+	OP_VEC_EACH(symbol, &pairing->shown) {
+		const uint32_t pair = symbol->self.row;
+		open_symbol(w, symbol);
 		write_shares(w, self_names, w->report->profile,
 			     (struct op_row_ref){ &pairing->after, pair },
 			     pairing->tables[1].whole);

@@ -1,4 +1,5 @@
-/* The members of --json that describe the recording, whatever the view. */
+/* The part of the JSON that describes what was recorded: machines, events and the ledger. Both
+ * --json and the data inside the --html page have it, once for each profile. */
 #pragma once
 
 #include "pp/profile/profile.h"

@@ -1,4 +1,6 @@
-/* Writing JSON, a member to a line. `name` is NULL inside an array and for the document itself. */
+/* Writing JSON into a buffer, a member to a line. Set `out`, and call the functions in the order of
+ * the document. Their `name` is the member's, and is NULL inside an array and for the document
+ * itself. */
 #pragma once
 
 #include "libop/base/buffer.h"

@@ -1,5 +1,8 @@
-/* A full-screen view on a VT100 at the far end of a slow line: only what changed is sent.
- * There is one screen at a time, on standard input and output. */
+/* Drawing a full screen on a VT100 terminal, on standard input and output. The terminal may be at
+ * the end of a slow serial line, so only the characters that changed are sent.
+ *
+ * Open it once. For each picture call op_screen_begin(), op_screen_line() for each row, and
+ * op_screen_end(). Only one screen can be open at a time. */
 #pragma once
 
 #include "libop/base/buffer.h"

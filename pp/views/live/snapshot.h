@@ -1,5 +1,6 @@
-/* What --live knows of a session at one moment, and what was added since the moment before.
- * It keeps no profile: a row is known by its names. All zeroes is an empty one. */
+/* The figures that --live shows: each symbol's samples so far, and those added since the update
+ * before. Every update loads a new profile, whose ids differ, so rows are known by their names and
+ * no profile is kept. Start with all zeroes, and call op_live_snapshot_update() for each update. */
 #pragma once
 
 #include "pp/views/view.h"
@@ -27,7 +28,7 @@ struct op_live_snapshot {
 
 void op_live_snapshot_release(struct op_live_snapshot *snapshot);
 
-/* Has the daemon dump, and replaces the reading, unless that fails. */
+/* Asks the daemon to flush, and reads the session again. A failure leaves the old figures. */
 OP_MUST_CHECK struct op_error *op_live_snapshot_update(struct op_live_snapshot *snapshot,
 						       const struct op_report_options *options,
 						       struct op_strings *messages);

@@ -34,19 +34,19 @@ static struct op_error *add_stacks(const struct op_report *report, struct op_cal
 
 static struct op_error *list_children(const struct op_report *report,
 				      const struct op_call_tree *tree, struct op_row_ids children,
-				      uint32_t depth, struct op_symbol_list *listing)
+				      uint32_t depth, struct op_symbol_list *list)
 {
-	listing->count = 0;
+	list->count = 0;
 	OP_VEC_EACH(child, &children) {
 		const struct op_row_key *key = &tree->totals.rows.items[*child].key;
-		const struct op_symbol_row listed = {
+		const struct op_symbol_row symbol = {
 			report->profile,         (uint32_t)key->subject,    key->owner,
 			{ &tree->self, *child }, { &tree->totals, *child }, depth
 		};
-		if (op_report_shows(report, report->profile, listed.total, OP_ALL_SAMPLES))
-			OP_TRY(op_vec_push(listing, listed));
+		if (op_report_shows(report, report->profile, symbol.total, OP_ALL_SAMPLES))
+			OP_TRY(op_vec_push(list, symbol));
 	}
-	op_symbol_list_sort(report, listing);
+	op_symbol_list_sort(report, list);
 	return NULL;
 }
 
@@ -66,7 +66,7 @@ struct op_error *op_call_tree_build(const struct op_report *report, struct op_ca
 	OP_LOCAL(op_children) children = { 0 };
 	OP_TRY(op_children_build(&tree->totals, tree->totals.rows.count, &children));
 
-	/* Not by recursion: a session decides how deep this goes. */
+	/* An explicit stack, since a damaged session could nest deeply enough to overflow ours. */
 	OP_LOCAL(op_symbol_list) waiting = { 0 };
 	OP_LOCAL(op_symbol_list) siblings = { 0 };
 	uint32_t parent = OP_NONE;

@@ -1,4 +1,5 @@
-/* The call tree, from the top down or, with --invert, from the bottom up. */
+/* The call tree of --tree, from the outermost callers down, or of --invert, from the sampled
+ * functions up. Build it, and then go over tree->shown, which is already filtered and in order. */
 #pragma once
 
 #include "pp/views/tables/symbol_table.h"

@@ -1,4 +1,6 @@
-/* The figures of the image summary. */
+/* The sums of the image summary, which the text view and the JSON both show: samples by
+ * application, and under each by image. Build the table, and then ask op_image_table_shown() for
+ * the applications, and for the images of each. */
 #pragma once
 
 #include "pp/views/view.h"

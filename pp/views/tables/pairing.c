@@ -37,8 +37,8 @@ static uint64_t hash_of(const char *text)
 	return op_checksum_of(text, strlen(text));
 }
 
-/* A name that holds from one run and build to the next. */
-static const char *lasting_name(const struct op_profile *profile, uint32_t id)
+/* A name for the image that stays the same from one run and build to the next. */
+static const char *stable_name(const struct op_profile *profile, uint32_t id)
 {
 	const struct op_image *image = op_profile_image(profile, id);
 	if (image->kind == OP_IMAGE_ANON)
@@ -57,14 +57,14 @@ struct op_error *op_pairing_key_images(const struct op_profile *profile,
 	};
 	OP_LOCAL_TABLE(struct path) theirs = { 0 };
 	for (uint32_t i = 0; i < other->images.count; i++) {
-		const uint64_t key = hash_of(lasting_name(other, i));
+		const uint64_t key = hash_of(stable_name(other, i));
 		if (other->images.items[i].sampled && !op_table_put(&theirs, &key))
 			return op_error_no_memory();
 	}
 	for (uint32_t i = 0; i < profile->images.count; i++) {
-		keys[i] = hash_of(lasting_name(profile, i));
+		keys[i] = hash_of(stable_name(profile, i));
 		if (!op_table_find(&theirs, &keys[i]))
-			keys[i] = hash_of(op_text_base_name(lasting_name(profile, i)));
+			keys[i] = hash_of(op_text_base_name(stable_name(profile, i)));
 	}
 	return NULL;
 }
@@ -103,19 +103,19 @@ static struct op_error *add_side(struct op_pairing *pairing, bool later)
 		return op_error_no_memory();
 	OP_TRY(op_pairing_key_images(profile, pairing->tables[!later].profile, images));
 
-	OP_VEC_EACH(listed, &table->shown) {
-		uint64_t parts[] = { 0, images[op_symbol_row_image(listed)],
-				     images[listed->owner] };
-		OP_TRY(op_pairing_key_function(op_profile_function(profile, listed->function),
+	OP_VEC_EACH(symbol, &table->shown) {
+		uint64_t parts[] = { 0, images[op_symbol_row_image(symbol)],
+				     images[symbol->owner] };
+		OP_TRY(op_pairing_key_function(op_profile_function(profile, symbol->function),
 					       &parts[0]));
 		const struct op_row_key key = { op_checksum_of(parts, sizeof parts), OP_NONE,
 						OP_NONE };
 		uint32_t pair = 0;
-		OP_TRY(op_rows_add_row(own, key, listed->self, profile->columns.count, &pair));
+		OP_TRY(op_rows_add_row(own, key, symbol->self, profile->columns.count, &pair));
 		if (pair < pairing->shown.count)
 			continue;
 		OP_TRY(op_rows_add(other, key, 0, (struct op_tally){ 0 }, NULL));
-		struct op_symbol_row first = *listed;
+		struct op_symbol_row first = *symbol;
 		first.self = first.total = (struct op_row_ref){ own, pair };
 		OP_TRY(op_vec_push(&pairing->shown, first));
 	}
@@ -138,7 +138,7 @@ struct op_change op_pairing_change(const struct op_pairing *pairing, uint32_t pa
 	return change;
 }
 
-/* A symbol that has shrunk below the threshold is the very one that the reader looks for. */
+/* Either side counts: the reader wants to see a symbol that has shrunk below the threshold. */
 static bool reaches_threshold(const struct op_report *report, const struct op_pairing *pairing,
 			      uint32_t pair)
 {
@@ -161,9 +161,9 @@ struct op_error *op_pairing_build(const struct op_report *report, struct op_pair
 		return op_symbol_filter_too_strict();
 
 	size_t kept = 0;
-	OP_VEC_EACH(listed, &pairing->shown)
-		if (reaches_threshold(report, pairing, listed->self.row))
-			pairing->shown.items[kept++] = *listed;
+	OP_VEC_EACH(symbol, &pairing->shown)
+		if (reaches_threshold(report, pairing, symbol->self.row))
+			pairing->shown.items[kept++] = *symbol;
 	pairing->shown.count = kept;
 	op_symbol_list_sort(report, &pairing->shown);
 	return NULL;

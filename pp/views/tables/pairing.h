@@ -1,5 +1,7 @@
-/* Differential profiles: the symbols of two profiles, paired by name and path so that they meet
- * across rebuilds, processes and machines. */
+/* Pairing the symbols of two profiles, for a differential report. Addresses and build-ids change
+ * with every build, so symbols are matched by their names and by the paths of their images and
+ * applications. Build the pairing, go over pairing->shown, and ask op_pairing_change() about each
+ * row: its `self.row` is the pair's id. */
 #pragma once
 
 #include "pp/views/tables/symbol_table.h"

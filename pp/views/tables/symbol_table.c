@@ -61,10 +61,10 @@ static int compare_symbol_rows(const void *left, const void *right, void *argume
 	return OP_ORDER(a->self.row, b->self.row);
 }
 
-void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *listing)
+void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *list)
 {
-	if (listing->count > 1)
-		qsort_r(listing->items, listing->count, sizeof *listing->items, compare_symbol_rows,
+	if (list->count > 1)
+		qsort_r(list->items, list->count, sizeof *list->items, compare_symbol_rows,
 			(void *)report);
 }
 
@@ -121,12 +121,12 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 	table->whole = recompute ? (struct op_row_ref){ &table->remaining, 0 } : OP_ALL_SAMPLES;
 	OP_TRY(op_rows_add(&table->remaining, OP_WHOLE_KEY, 0, (struct op_tally){ 0 }, NULL));
 	for (uint32_t row = 0; row < table->functions.self.rows.count; row++) {
-		const struct op_symbol_row listed = symbol_at(table, row);
-		if (!op_symbol_filter_passes(&options->filter, table->profile, listed.function))
+		const struct op_symbol_row symbol = symbol_at(table, row);
+		if (!op_symbol_filter_passes(&options->filter, table->profile, symbol.function))
 			continue;
-		OP_TRY(op_vec_push(&table->shown, listed));
+		OP_TRY(op_vec_push(&table->shown, symbol));
 		if (recompute)
-			OP_TRY(op_rows_add_row(&table->remaining, OP_WHOLE_KEY, listed.self,
+			OP_TRY(op_rows_add_row(&table->remaining, OP_WHOLE_KEY, symbol.self,
 					       table->profile->columns.count, NULL));
 	}
 	return NULL;
@@ -134,9 +134,9 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 
 static void sort_arcs(const struct op_symbol_table *table)
 {
-	OP_VEC_EACH(listed, &table->shown)
+	OP_VEC_EACH(symbol, &table->shown)
 		for (enum op_arc_side side = OP_CALLERS; side <= OP_CALLEES; side++) {
-			const struct op_arcs arcs = op_symbol_table_arcs(table, listed, side);
+			const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
 			op_rows_sort_by_weight(arcs.rows, table->profile->columns.items[0].weight,
 					       arcs.ids);
 		}
@@ -146,12 +146,12 @@ static struct op_error *warn_only_of_shown(const struct op_report_options *optio
 					   const struct op_symbol_table *table)
 {
 	OP_LOCAL(op_function_ids) functions = { 0 };
-	OP_VEC_EACH(listed, &table->shown) {
-		OP_TRY(op_vec_push(&functions, listed->function));
+	OP_VEC_EACH(symbol, &table->shown) {
+		OP_TRY(op_vec_push(&functions, symbol->function));
 		if (!options->has[OP_OPTION_CALLGRAPH])
 			continue;
 		for (enum op_arc_side side = OP_CALLERS; side <= OP_CALLEES; side++) {
-			const struct op_arcs arcs = op_symbol_table_arcs(table, listed, side);
+			const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
 			for (size_t at = 0; at < arcs.ids.count; at++)
 				OP_TRY(op_vec_push(&functions,
 						   op_symbol_table_arc(table, arcs, at).function));
@@ -180,9 +180,9 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 		return op_symbol_filter_too_strict();
 
 	size_t kept = 0;
-	OP_VEC_EACH(listed, &table->shown)
-		if (op_report_shows(report, profile, listed->total, table->whole))
-			table->shown.items[kept++] = *listed;
+	OP_VEC_EACH(symbol, &table->shown)
+		if (op_report_shows(report, profile, symbol->total, table->whole))
+			table->shown.items[kept++] = *symbol;
 	table->shown.count = kept;
 	op_symbol_list_sort(report, &table->shown);
 	if (wanted.callgraph)
@@ -197,11 +197,11 @@ void op_symbol_table_release(struct op_symbol_table *table)
 	op_rows_release(&table->remaining);
 }
 
-struct op_shown_place op_shown_place_of_function(const struct op_report *report,
-						 struct op_profile *profile, uint32_t function)
+struct op_location op_location_of_function(const struct op_report *report,
+					   struct op_profile *profile, uint32_t function)
 {
 	const struct op_function *known = op_profile_function(profile, function);
-	struct op_shown_place place = { 0 };
+	struct op_location place = { 0 };
 	if (known->vaddr)
 		place.vma = op_binary_shown_vaddr(
 			op_profile_opened_binary(profile, known->key.image), known->vaddr);
@@ -210,14 +210,13 @@ struct op_shown_place op_shown_place_of_function(const struct op_report *report,
 	return place;
 }
 
-struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
-					       struct op_profile *profile, uint32_t image,
-					       uint64_t offset)
+struct op_location op_location_of_offset(const struct op_report *report, struct op_profile *profile,
+					 uint32_t image, uint64_t offset)
 {
 	if (offset == OP_OFFSET_OTHER)
-		return (struct op_shown_place){ 0 };
+		return (struct op_location){ 0 };
 	struct op_binary *binary = op_profile_opened_binary(profile, image);
-	struct op_shown_place place = { .vma = offset };
+	struct op_location place = { .vma = offset };
 	uint64_t vaddr;
 	if (!op_binary_vaddr(binary, offset, &vaddr))
 		return place;

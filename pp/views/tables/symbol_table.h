@@ -1,10 +1,13 @@
-/* The figures of every view that lists symbols. */
+/* The list of symbols that --symbols, --details and --callgraph show, as text or as JSON. The
+ * profile adds up each function's samples, callers and callees; this applies the filters, the
+ * threshold and the order that the command line asks for. Build the table, and then go over
+ * table->shown. */
 #pragma once
 
 #include "pp/profile/calls/function_table.h"
 #include "pp/views/view.h"
 
-/* A function under an application, with its samples. */
+/* One row of a list of symbols: a function, the image that it is filed under, and its samples. */
 struct op_symbol_row {
 	struct op_profile *profile;
 	uint32_t function;
@@ -69,22 +72,21 @@ struct op_row_ids op_symbol_table_details(const struct op_symbol_table *table,
 					  const struct op_symbol_row *symbol);
 
 /* Puts a list in the order of --sort and --reverse-sort. */
-void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *listing);
+void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *list);
 
-static inline uint32_t op_symbol_row_image(const struct op_symbol_row *listed)
+static inline uint32_t op_symbol_row_image(const struct op_symbol_row *symbol)
 {
-	return op_profile_function(listed->profile, listed->function)->key.image;
+	return op_profile_function(symbol->profile, symbol->function)->key.image;
 }
 
 /* A place in the code, as shown. Without an address, `vma` is 0; without a line, no file. */
-struct op_shown_place {
+struct op_location {
 	uint64_t vma;
 	struct op_source_position position;
 };
 
 /* The positions are looked up only with --debug-info. */
-struct op_shown_place op_shown_place_of_function(const struct op_report *report,
-						 struct op_profile *profile, uint32_t function);
-struct op_shown_place op_shown_place_of_offset(const struct op_report *report,
-					       struct op_profile *profile, uint32_t image,
-					       uint64_t offset);
+struct op_location op_location_of_function(const struct op_report *report,
+					   struct op_profile *profile, uint32_t function);
+struct op_location op_location_of_offset(const struct op_report *report, struct op_profile *profile,
+					 uint32_t image, uint64_t offset);

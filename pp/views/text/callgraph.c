@@ -50,17 +50,17 @@ struct op_error *op_view_callgraph(struct op_report *report)
 	OP_LOCAL(op_symbol_table) table = { 0 };
 	OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
 	OP_LOCAL(op_layout) layout = { .report = report };
-	OP_VEC_EACH(listed, &table.shown) {
-		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, listed, OP_CALLERS));
-		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, listed, OP_CALLEES));
+	OP_VEC_EACH(symbol, &table.shown) {
+		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, symbol, OP_CALLERS));
+		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, symbol, OP_CALLEES));
 	}
 	OP_TRY(op_layout_open(&layout, &table.shown));
 	write_rule(report);
-	OP_VEC_EACH(listed, &table.shown) {
-		const struct op_table_line line = op_layout_line(&layout, *listed, table.whole);
-		OP_TRY(write_arcs(&layout, &table, listed, OP_CALLERS));
+	OP_VEC_EACH(symbol, &table.shown) {
+		const struct op_table_line line = op_layout_line(&layout, *symbol, table.whole);
+		OP_TRY(write_arcs(&layout, &table, symbol, OP_CALLERS));
 		op_layout_write(&layout, &line);
-		OP_TRY(write_arcs(&layout, &table, listed, OP_CALLEES));
+		OP_TRY(write_arcs(&layout, &table, symbol, OP_CALLEES));
 		write_rule(report);
 	}
 	return NULL;

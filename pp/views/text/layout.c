@@ -35,18 +35,18 @@ void op_layout_release(struct op_layout *layout)
 	free(layout->running);
 }
 
-void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *listed)
+void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *symbol)
 {
-	const char *owner = op_profile_image_name(listed->profile, listed->owner, true);
+	const char *owner = op_profile_image_name(symbol->profile, symbol->owner, true);
 	if (!layout->first_owner)
 		layout->first_owner = owner;
 	layout->application |= strcmp(owner, layout->first_owner) != 0;
-	layout->image |= listed->owner != op_symbol_row_image(listed);
+	layout->image |= symbol->owner != op_symbol_row_image(symbol);
 	layout->wide_vma |=
-		op_profile_function(listed->profile, listed->function)->vaddr > UINT32_MAX;
+		op_profile_function(symbol->profile, symbol->function)->vaddr > UINT32_MAX;
 }
 
-/* Pays the padding that is owed, and returns where the field starts. */
+/* Writes the padding that was held back, and returns where the field starts. */
 static size_t begin_field(struct op_layout *layout)
 {
 	struct op_buffer *text = &layout->report->text;
@@ -124,8 +124,8 @@ struct op_error *op_layout_open(struct op_layout *layout, const struct op_symbol
 	layout->self = !options->has[OP_OPTION_INVERT];
 	layout->total = options->has[OP_OPTION_INCLUSIVE] || options->has[OP_OPTION_TREE];
 	layout->difference = layout->report->baseline;
-	OP_VEC_EACH(listed, rows)
-		op_layout_measure(layout, listed);
+	OP_VEC_EACH(symbol, rows)
+		op_layout_measure(layout, symbol);
 	layout->running = calloc(layout->report->profile->columns.count, sizeof *layout->running);
 	if (!layout->running)
 		return op_error_no_memory();
@@ -135,14 +135,13 @@ struct op_error *op_layout_open(struct op_layout *layout, const struct op_symbol
 	return NULL;
 }
 
-struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row listed,
+struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row symbol,
 				    struct op_row_ref whole)
 {
 	return (struct op_table_line){
-		.listed = listed,
+		.symbol = symbol,
 		.whole = whole,
-		.place =
-			op_shown_place_of_function(layout->report, listed.profile, listed.function),
+		.place = op_location_of_function(layout->report, symbol.profile, symbol.function),
 		.running = layout->running,
 	};
 }
@@ -151,8 +150,8 @@ static void put_difference(struct op_layout *layout, const struct op_table_line 
 			   uint32_t column)
 {
 	const struct op_change change =
-		op_pairing_change(line->pairing, line->listed.self.row, column);
-	if (line->listed.profile == layout->report->baseline)
+		op_pairing_change(line->pairing, line->symbol.self.row, column);
+	if (line->symbol.profile == layout->report->baseline)
 		put_text(layout, WIDTH_DIFFERENCE, "---");
 	else if (change.before <= 0 && change.after > 0)
 		put_text(layout, WIDTH_DIFFERENCE, "+++");
@@ -163,7 +162,7 @@ static void put_difference(struct op_layout *layout, const struct op_table_line 
 static void put_share(struct op_layout *layout, size_t width, const struct op_table_line *line,
 		      uint32_t column, struct op_tally tally)
 {
-	const struct op_profile *profile = line->listed.profile;
+	const struct op_profile *profile = line->symbol.profile;
 	const double percent = op_report_percent(profile, tally, line->whole, column);
 	put_text(layout, width,
 		 profile == layout->report->baseline ? "---"
@@ -173,8 +172,8 @@ static void put_share(struct op_layout *layout, size_t width, const struct op_ta
 static void put_column(struct op_layout *layout, const struct op_table_line *line, uint32_t column)
 {
 	const bool accumulated = op_report_has(layout->report, OP_OPTION_ACCUMULATED);
-	const struct op_tally self = op_row_tally(line->listed.self, column);
-	if (line->listed.profile != layout->report->baseline)
+	const struct op_tally self = op_row_tally(line->symbol.self, column);
+	if (line->symbol.profile != layout->report->baseline)
 		op_tally_add(&line->running[column], self);
 	if (layout->self)
 		put_number(layout, WIDTH_SAMPLES, self.samples);
@@ -189,7 +188,7 @@ static void put_column(struct op_layout *layout, const struct op_table_line *lin
 	if (layout->total && line->nested) {
 		layout->padding += WIDTH_SAMPLES + WIDTH_PERCENT;
 	} else if (layout->total) {
-		const struct op_tally total = op_row_tally(line->listed.total, column);
+		const struct op_tally total = op_row_tally(line->symbol.total, column);
 		put_number(layout, WIDTH_SAMPLES, total.samples);
 		put_share(layout, WIDTH_PERCENT, line, column, total);
 	}
@@ -208,17 +207,17 @@ static void put_source(struct op_layout *layout, struct op_source_position posit
 
 static void put_names(struct op_layout *layout, const struct op_table_line *line)
 {
-	const struct op_symbol_row *listed = &line->listed;
+	const struct op_symbol_row *symbol = &line->symbol;
 	struct op_report *report = layout->report;
 	if (layout->image)
 		put_text(
 			layout, WIDTH_IMAGE,
-			op_report_image_name(report, listed->profile, op_symbol_row_image(listed)));
+			op_report_image_name(report, symbol->profile, op_symbol_row_image(symbol)));
 	if (layout->application)
 		put_text(layout, WIDTH_IMAGE,
-			 op_report_image_name(report, listed->profile, listed->owner));
-	layout->padding += 2 * (size_t)listed->depth;
-	put_text(layout, 0, op_profile_function_name(listed->profile, listed->function));
+			 op_report_image_name(report, symbol->profile, symbol->owner));
+	layout->padding += 2 * (size_t)symbol->depth;
+	put_text(layout, 0, op_profile_function_name(symbol->profile, symbol->function));
 	if (line->suffix)
 		put_text(layout, 0, line->suffix);
 }

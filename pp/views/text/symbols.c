@@ -10,31 +10,31 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 	if (!running)
 		return op_error_no_memory();
 	const struct op_rows *rows = &table->functions.details;
-	const struct op_row_ids details = op_symbol_table_details(table, &line.listed);
+	const struct op_row_ids details = op_symbol_table_details(table, &line.symbol);
 	if (!op_report_has(report, OP_OPTION_GLOBAL_PERCENT))
-		line.whole = line.listed.self;
+		line.whole = line.symbol.self;
 	line.running = running;
 	line.nested = line.nameless = true;
 	OP_VEC_EACH(detail, &details) {
-		line.listed.self = (struct op_row_ref){ rows, *detail };
-		line.place = op_shown_place_of_offset(report, table->profile,
-						      op_symbol_row_image(&line.listed),
-						      rows->rows.items[*detail].key.subject);
+		line.symbol.self = (struct op_row_ref){ rows, *detail };
+		line.place = op_location_of_offset(report, table->profile,
+						   op_symbol_row_image(&line.symbol),
+						   rows->rows.items[*detail].key.subject);
 		op_layout_write(layout, &line);
 	}
 	return NULL;
 }
 
-/* A stripped binary is found without complaint, and then its row is just a path. Only the hottest
- * row is worth a note. */
+/* A stripped binary causes no warning, and its samples make one row that is named by its path. If
+ * that is the hottest row, say how to get names. */
 static struct op_error *note_nameless_top(const struct op_symbol_table *table)
 {
 	struct op_profile *profile = table->profile;
 	const struct op_symbol_row *top = NULL;
-	OP_VEC_EACH(listed, &table->shown)
+	OP_VEC_EACH(symbol, &table->shown)
 		if (!top ||
-		    op_row_tally(listed->self, 0).samples > op_row_tally(top->self, 0).samples)
-			top = listed;
+		    op_row_tally(symbol->self, 0).samples > op_row_tally(top->self, 0).samples)
+			top = symbol;
 	if (!top || op_profile_function(profile, top->function)->key.kind != OP_FUNCTION_UNNAMED)
 		return NULL;
 	struct op_binary *binary = NULL;
@@ -55,8 +55,8 @@ struct op_error *op_view_symbols(struct op_report *report)
 	OP_TRY(note_nameless_top(&table));
 	OP_LOCAL(op_layout) layout = { .report = report };
 	OP_TRY(op_layout_open(&layout, &table.shown));
-	OP_VEC_EACH(listed, &table.shown) {
-		const struct op_table_line line = op_layout_line(&layout, *listed, table.whole);
+	OP_VEC_EACH(symbol, &table.shown) {
+		const struct op_table_line line = op_layout_line(&layout, *symbol, table.whole);
 		op_layout_write(&layout, &line);
 		if (op_report_has(report, OP_OPTION_DETAILS))
 			OP_TRY(write_details(&layout, &table, line));

@@ -59,27 +59,27 @@ static struct op_tally without(struct op_tally whole, struct op_tally part)
 				  .period = whole.period - part.period };
 }
 
-struct standing {
+struct standout {
 	uint32_t function; /* OP_NONE in a span without samples */
 	double here, elsewhere;
 };
 
 /* The function whose share of the span most exceeds its share of all other spans. */
-static struct standing stand_out(const struct op_profile *profile, const struct timeline *timeline,
-				 uint32_t span, uint32_t at)
+static struct standout find_standout(const struct op_profile *profile,
+				     const struct timeline *timeline, uint32_t span, uint32_t at)
 {
 	const struct op_column *column = &profile->columns.items[at];
 	const struct op_tally whole = top_tally(&timeline->spans, span, at);
 	const struct op_row_ids parts = op_children_of(&timeline->parts_of, span);
 	op_rows_sort_by_weight(&timeline->parts, column->weight, parts); /* settles ties */
 
-	struct standing best = { .function = OP_NONE };
+	struct standout best = { .function = OP_NONE };
 	OP_VEC_EACH(row, &parts) {
 		const uint32_t function = (uint32_t)timeline->parts.rows.items[*row].key.subject;
 		const struct op_tally part = op_rows_tally(&timeline->parts, *row, at);
 		const struct op_tally rest =
 			without(top_tally(&timeline->functions, function, at), part);
-		const struct standing next = {
+		const struct standout next = {
 			.function = function,
 			.here = op_column_percent(column, part, whole),
 			.elsewhere = op_column_percent(column, rest, without(column->total, whole)),
@@ -96,7 +96,7 @@ static void write_row(struct op_report *report, const struct timeline *timeline,
 {
 	struct op_profile *profile = report->profile;
 	struct op_buffer *text = &report->text;
-	const struct standing best = stand_out(profile, timeline, span, column);
+	const struct standout best = find_standout(profile, timeline, span, column);
 	if (best.function == OP_NONE) {
 		op_buffer_printf(text, "%-20s %-20s 0\n", bounds->since, bounds->until);
 		return;

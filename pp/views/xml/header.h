@@ -1,4 +1,5 @@
-/* The start of --xml's document, and the attributes of all of it. */
+/* The start of the document that --xml writes: the machine, the options, the events and the
+ * classes. The rest of the document uses op_xml_attribute() too. */
 #pragma once
 
 #include "pp/views/xml/table.h"

@@ -1,5 +1,8 @@
-/* The figures of --xml, nested as its elements are. Threads and processes are elements there, so a
- * row's columns are the XML's classes: an event on a CPU. */
+/* The sums that --xml shows, as one tree of rows that nests as the elements do. Build it, and then
+ * walk table->children from OP_NONE.
+ *
+ * Processes and threads are elements in the XML, so they are rows here. The columns of a row are
+ * not the profile's, but the XML's classes: an event on a CPU. */
 #pragma once
 
 #include "pp/views/view.h"

@@ -177,7 +177,7 @@ static struct op_error *write_children(struct writer *w, uint32_t parent)
 	return NULL;
 }
 
-static void write_place(struct writer *w, const char *address, struct op_shown_place place)
+static void write_place(struct writer *w, const char *address, struct op_location place)
 {
 	op_buffer_printf(w->out, " %s=\"%08" PRIx64 "\"", address, place.vma);
 	if (!place.position.file)
@@ -195,7 +195,7 @@ static void write_symbol_table(struct writer *w)
 				 op_table_id(&w->symbols, referred));
 		op_xml_attribute(w->out, "name", op_profile_function_name(profile, referred->key));
 		write_place(w, "startingaddr",
-			    op_shown_place_of_function(w->report, profile, referred->key));
+			    op_location_of_function(w->report, profile, referred->key));
 		const struct op_symbol *symbol =
 			op_profile_function(profile, referred->key)->symbol;
 		if (symbol && op_report_has(w->report, OP_OPTION_DETAILS))
@@ -222,8 +222,8 @@ static struct op_error *write_detail_table(struct writer *w)
 				(uint32_t)w->details.rows.items[details.items[i]].key.subject;
 			op_buffer_printf(w->out, "<detaildata id=\"%zu\"", i);
 			write_place(w, "vmaoffset",
-				    op_shown_place_of_offset(w->report, profile, image,
-							     key_of(w, row)->subject));
+				    op_location_of_offset(w->report, profile, image,
+							  key_of(w, row)->subject));
 			op_buffer_printf(w->out, ">\n");
 			write_counts(w, row);
 			op_buffer_printf(w->out, "</detaildata>\n");
