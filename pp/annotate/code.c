@@ -17,6 +17,7 @@ struct lister {
 	uint32_t row;
 	bool lines;
 	struct op_binary *binary;
+	struct op_code_view view;
 	struct op_decoder *decoder; /* NULL if there is nothing to decode, or no way to */
 	struct op_listing listing;
 	size_t first_entry;
@@ -56,7 +57,7 @@ static struct op_error *add_entry(struct lister *lister, uint64_t vaddr,
 	if (!instruction)
 		return NULL;
 	OP_LOCAL(op_buffer) text = { 0 };
-	op_decoder_print(lister->decoder, bytes, instruction, lister->binary, &text);
+	op_decoder_print(lister->decoder, bytes, instruction, &lister->view, &text);
 	OP_TRY(op_buffer_check(&text));
 	return op_text_set(&lister->code->entries.items[lister->code->entries.count - 1].text,
 			   op_buffer_text(&text));
@@ -169,9 +170,8 @@ static struct op_error *list_between_samples(struct lister *lister, const uint32
 	     !op_binary_unnamed_function(lister->binary, next, &unused, &unused);
 	     nearby++)
 		last = next;
-	const struct op_symbol stretch = { .vaddr = low,
-					   .size = last - low + OP_MOST_INSTRUCTION_BYTES };
-	OP_TRY(op_listing_of_symbol(lister->decoder, lister->binary, &stretch, &lister->listing));
+	OP_TRY(op_listing_decode(lister->decoder, lister->view, low,
+				 last - low + OP_MOST_INSTRUCTION_BYTES, &lister->listing));
 
 	const struct op_instruction *end = op_listing_holding(&lister->listing, low);
 	for (size_t i = 1; i < nearby && vaddr_of_row(lister, rows[i], &last) &&
@@ -189,17 +189,15 @@ static struct op_error *list_stretch(struct lister *lister, const uint32_t *rows
 	/* Only symbols tell Arm from Thumb. */
 	uint64_t vaddr;
 	if (!vaddr_of_row(lister, rows[0], &vaddr) || op_listing_holding(&lister->listing, vaddr) ||
-	    op_binary_target(lister->binary).elf_machine == EM_ARM)
+	    op_decoder_arch(lister->decoder)->has_thumb)
 		return NULL;
 	uint64_t low;
 	uint64_t end;
-	if (op_binary_unnamed_function(lister->binary, vaddr, &low, &end)) {
-		const struct op_symbol function = { .vaddr = low, .size = end - low };
-		OP_TRY(op_listing_of_symbol(lister->decoder, lister->binary, &function,
-					    &lister->listing));
-	} else {
+	if (op_binary_unnamed_function(lister->binary, vaddr, &low, &end))
+		OP_TRY(op_listing_decode(lister->decoder, lister->view, low, end - low,
+					 &lister->listing));
+	else
 		OP_TRY(list_between_samples(lister, rows, count, vaddr));
-	}
 	return add_listing(lister);
 }
 
@@ -224,10 +222,11 @@ struct op_error *op_annotate_function(struct op_annotation *annotation, uint32_t
 		op_profile_function(annotation->profile, op_annotation_function(annotation, row));
 	OP_LOCAL(lister) lister = { annotation, code, row, .lines = lines };
 	OP_TRY(op_profile_binary(annotation->profile, function->key.image, &lister.binary));
+	lister.view = op_binary_code_view(lister.binary);
 	OP_TRY(open_decoder(&lister));
 	if (lister.decoder && function->symbol) {
-		OP_TRY(op_listing_of_symbol(lister.decoder, lister.binary, function->symbol,
-					    &lister.listing));
+		OP_TRY(op_listing_decode(lister.decoder, lister.view, function->symbol->vaddr,
+					 function->symbol->size, &lister.listing));
 		OP_TRY(add_listing(&lister));
 	}
 	const bool in_stretches = lister.decoder && !function->symbol;

@@ -3,7 +3,6 @@
 #include <dis-asm.h>
 #include <inttypes.h>
 
-#include "libop/arch/arch.h"
 #include "libop/base/escape.h"
 
 struct op_decoder {
@@ -17,7 +16,7 @@ struct op_decoder {
 	struct op_instruction last; /* an IT block may reach from it to the next */
 
 	struct op_buffer *text; /* NULL while only a length is wanted */
-	const struct op_binary *names;
+	const struct op_code_view *names;
 };
 
 __attribute__((format(printf, 2, 0))) static int append(struct op_decoder *decoder,
@@ -60,14 +59,16 @@ static void on_address(bfd_vma vaddr, struct disassemble_info *info)
 	if (!decoder->text)
 		return;
 	op_buffer_printf(decoder->text, "%" PRIx64, (uint64_t)vaddr);
-	const struct op_symbol *symbol =
-		decoder->names ? op_binary_symbol_at(decoder->names, vaddr) : NULL;
-	if (!symbol)
+	const struct op_code_view *names = decoder->names;
+	uint64_t start = 0;
+	const char *name =
+		names && names->symbol ? names->symbol(names->binary, vaddr, &start) : NULL;
+	if (!name)
 		return;
 	op_buffer_printf(decoder->text, " <");
-	op_escape_text(decoder->text, symbol->name);
-	if (vaddr != symbol->vaddr)
-		op_buffer_printf(decoder->text, "+0x%" PRIx64, (uint64_t)vaddr - symbol->vaddr);
+	op_escape_text(decoder->text, name);
+	if (vaddr != start)
+		op_buffer_printf(decoder->text, "+0x%" PRIx64, (uint64_t)vaddr - start);
 	op_buffer_printf(decoder->text, ">");
 }
 
@@ -140,6 +141,11 @@ void op_decoder_free(struct op_decoder *decoder)
 	free(decoder);
 }
 
+const struct op_arch *op_decoder_arch(const struct op_decoder *decoder)
+{
+	return decoder->arch;
+}
+
 static int run_libopcodes(struct op_decoder *decoder, const struct op_code_bytes *code,
 			  uint64_t vaddr)
 {
@@ -206,7 +212,7 @@ static void print_data(struct op_cursor cursor, uint8_t size, struct op_buffer *
 }
 
 void op_decoder_print(struct op_decoder *decoder, const struct op_code_bytes *code,
-		      const struct op_instruction *instruction, const struct op_binary *names,
+		      const struct op_instruction *instruction, const struct op_code_view *names,
 		      struct op_buffer *out)
 {
 	if (instruction->flow == OP_FLOW_DATA) {

@@ -3,24 +3,24 @@
 #include "pp/code/switch.h"
 
 /* What is known of each instruction. */
-struct place {
+struct note {
 	bool reached;  /* something is known to come here, other than by running on */
 	bool resolved; /* an indirect jump whose table was read */
 	uint32_t block;
 };
 
 struct builder {
-	struct op_binary *binary;
+
 	const struct op_listing *listing;
 	struct op_graph *graph;
-	struct place *places;
+	struct note *notes;
 	OP_VEC(struct op_edge) jumps; /* between instructions */
 	bool has_unknown_jump;
 };
 
 static void builder_release(struct builder *builder)
 {
-	free(builder->places);
+	free(builder->notes);
 	op_vec_release(&builder->jumps);
 }
 
@@ -32,8 +32,8 @@ void op_graph_release(struct op_graph *graph)
 
 static struct op_error *add_jump(struct builder *builder, uint32_t from, uint32_t to)
 {
-	builder->places[from].resolved = true;
-	builder->places[to].reached = true;
+	builder->notes[from].resolved = true;
+	builder->notes[to].reached = true;
 	return op_vec_push(&builder->jumps, (struct op_edge){ from, to, true });
 }
 
@@ -52,7 +52,7 @@ static struct op_error *find_jumps(struct builder *builder)
 						op_listing_position(listing, target)));
 			continue;
 		}
-		OP_TRY(op_switch_cases(builder->binary, listing, from, &cases));
+		OP_TRY(op_switch_cases(listing, from, &cases));
 		OP_VEC_EACH(to, &cases)
 			OP_TRY(add_jump(builder, from, *to));
 		builder->has_unknown_jump |= !cases.count;
@@ -71,11 +71,11 @@ static struct op_block block_from(const struct builder *builder, uint32_t first)
 	const struct op_instruction *code = builder->listing->instructions.items;
 	const size_t count = builder->listing->instructions.count;
 	uint32_t last = first;
-	while (!ends_block(&code[last]) && last + 1 < count && !builder->places[last + 1].reached &&
+	while (!ends_block(&code[last]) && last + 1 < count && !builder->notes[last + 1].reached &&
 	       code[last + 1].flow != OP_FLOW_DATA)
 		last++;
 	const bool slot = code[last].delayed && ends_block(&code[last]) && last + 1 < count &&
-			  !builder->places[last + 1].reached;
+			  !builder->notes[last + 1].reached;
 	return (struct op_block){ .first = first, .end = last + 1 + slot, .exit = last };
 }
 
@@ -89,7 +89,7 @@ static struct op_error *add_exits(struct builder *builder, uint32_t id)
 {
 	const uint32_t position = builder->graph->blocks.items[id].exit;
 	const struct op_instruction *last = &builder->listing->instructions.items[position];
-	if (!ends_block(last) || builder->places[position].resolved)
+	if (!ends_block(last) || builder->notes[position].resolved)
 		return NULL;
 	const bool unknown = last->flow == OP_FLOW_JUMP && !last->direct;
 	return add_edge(builder, id, unknown ? OP_GRAPH_UNKNOWN : OP_GRAPH_OUTSIDE, true);
@@ -103,13 +103,13 @@ static struct op_error *add_block(struct builder *builder, uint32_t *at, uint32_
 	const uint32_t id = (uint32_t)graph->blocks.count;
 	OP_TRY(op_vec_push(&graph->blocks, block));
 	for (; *at < block.end; ++*at)
-		builder->places[*at].block = id;
+		builder->notes[*at].block = id;
 
 	if (*running)
 		OP_TRY(add_edge(builder, *running, id, false));
 	else if (!block.first)
 		OP_TRY(add_edge(builder, OP_GRAPH_OUTSIDE, id, true));
-	else if (!builder->places[block.first].reached)
+	else if (!builder->notes[block.first].reached)
 		OP_TRY(add_edge(builder,
 				builder->has_unknown_jump ? OP_GRAPH_UNKNOWN : OP_GRAPH_OUTSIDE, id,
 				true));
@@ -124,7 +124,7 @@ static struct op_error *find_blocks(struct builder *builder)
 	uint32_t running = 0;
 	for (uint32_t at = 0; at < listing->instructions.count;) {
 		const uint8_t flow = listing->instructions.items[at].flow;
-		const bool padding = at && !running && !builder->places[at].reached &&
+		const bool padding = at && !running && !builder->notes[at].reached &&
 				     (flow == OP_FLOW_NOP || flow == OP_FLOW_TRAP);
 		if (flow != OP_FLOW_DATA && !padding) {
 			OP_TRY(add_block(builder, &at, &running));
@@ -139,12 +139,11 @@ static struct op_error *find_blocks(struct builder *builder)
 	return running ? add_edge(builder, running, OP_GRAPH_OUTSIDE, false) : NULL;
 }
 
-struct op_error *op_graph_build(struct op_binary *binary, const struct op_listing *listing,
-				struct op_graph *graph)
+struct op_error *op_graph_build(const struct op_listing *listing, struct op_graph *graph)
 {
-	OP_LOCAL(builder) builder = { .binary = binary, .listing = listing, .graph = graph };
-	builder.places = calloc(listing->instructions.count + 1, sizeof *builder.places);
-	if (!builder.places)
+	OP_LOCAL(builder) builder = { .listing = listing, .graph = graph };
+	builder.notes = calloc(listing->instructions.count + 1, sizeof *builder.notes);
+	if (!builder.notes)
 		return op_error_no_memory();
 	while (graph->blocks.count < OP_GRAPH_FIRST_BLOCK)
 		OP_TRY(op_vec_push(&graph->blocks, (struct op_block){ 0 }));
@@ -152,8 +151,8 @@ struct op_error *op_graph_build(struct op_binary *binary, const struct op_listin
 	OP_TRY(find_jumps(&builder));
 	OP_TRY(find_blocks(&builder));
 	OP_VEC_EACH(jump, &builder.jumps)
-		OP_TRY(add_edge(&builder, builder.places[jump->from].block,
-				builder.places[jump->to].block, true));
+		OP_TRY(add_edge(&builder, builder.notes[jump->from].block,
+				builder.notes[jump->to].block, true));
 	/* An indirect jump may be a tail call. */
 	return builder.has_unknown_jump
 		       ? add_edge(&builder, OP_GRAPH_UNKNOWN, OP_GRAPH_OUTSIDE, true)

@@ -1,4 +1,5 @@
-/* The flow graph of one function. A call does not end a block.
+/* The control-flow graph of one function: its basic blocks and the edges between them, built from
+ * a listing. The flow estimator spreads counts over it. A call does not end a block.
  *
  * Two nodes hold no code. OP_GRAPH_OUTSIDE is where the function is entered from and left to.
  * OP_GRAPH_UNKNOWN stands between the indirect jumps whose targets are not known and the blocks
@@ -35,5 +36,5 @@ struct op_graph {
 void op_graph_release(struct op_graph *graph);
 
 /* `graph` starts empty, and is released by the caller even after an error. */
-OP_MUST_CHECK struct op_error *
-op_graph_build(struct op_binary *binary, const struct op_listing *listing, struct op_graph *graph);
+OP_MUST_CHECK struct op_error *op_graph_build(const struct op_listing *listing,
+					      struct op_graph *graph);

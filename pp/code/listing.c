@@ -6,7 +6,7 @@ void op_listing_release(struct op_listing *listing)
 }
 
 /* SH has no mapping symbols, but its loads reach only forwards, so a literal is known for one
- * before the listing gets there. One mark a byte. */
+ * before the listing gets there. `marks` has an entry for each byte. */
 static void mark_literal(const struct op_code_bytes *code, const struct op_instruction *load,
 			 bool *marks)
 {
@@ -15,15 +15,17 @@ static void mark_literal(const struct op_code_bytes *code, const struct op_instr
 			marks[at + i] = true;
 }
 
-struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_binary *binary,
-				      const struct op_symbol *symbol, struct op_listing *listing)
+struct op_error *op_listing_decode(struct op_decoder *decoder, struct op_code_view view,
+				   uint64_t vaddr, uint64_t size, struct op_listing *listing)
 {
 	struct op_code_bytes *code = &listing->code;
 	size_t available = 0;
+	listing->arch = op_decoder_arch(decoder);
+	listing->view = view;
 	listing->instructions.count = 0;
-	code->vaddr = symbol->vaddr;
-	code->bytes = op_binary_code(binary, symbol->vaddr, &available);
-	code->size = code->bytes ? (size_t)OP_MIN(symbol->size, available) : 0;
+	code->vaddr = vaddr;
+	code->bytes = view.bytes(view.binary, vaddr, &available);
+	code->size = code->bytes ? (size_t)OP_MIN(size, available) : 0;
 	OP_AUTO_FREE bool *literal = calloc(code->size + 1, sizeof *literal);
 	if (!literal)
 		return op_error_no_memory();
@@ -33,9 +35,10 @@ struct op_error *op_listing_of_symbol(struct op_decoder *decoder, struct op_bina
 	for (size_t at = 0; at < code->size;) {
 		if (at >= of_kind.size) {
 			uint64_t end = 0;
-			kind = op_binary_code_kind(binary, code->vaddr + at, &end);
-			const uint64_t size = end - code->vaddr;
-			of_kind.size = size > at && size < code->size ? (size_t)size : code->size;
+			if (view.kind)
+				kind = view.kind(view.binary, vaddr + at, &end);
+			end -= vaddr;
+			of_kind.size = end > at && end < code->size ? (size_t)end : code->size;
 		}
 		struct op_code_bytes within = of_kind;
 		if (literal[at] && at + 2 < within.size && !literal[at + 2])

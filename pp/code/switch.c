@@ -8,8 +8,7 @@ enum {
 };
 
 /* The number of entries, from the nearest comparison that a conditional jump follows; or 0. */
-static uint32_t table_length(const struct op_arch *arch, const struct op_listing *listing,
-			     uint32_t jump)
+static uint32_t table_length(const struct op_listing *listing, uint32_t jump)
 {
 	bool checked = false;
 	for (uint32_t back = 1; back <= OP_MIN(jump, CHECK_DISTANCE); back++) {
@@ -18,8 +17,8 @@ static uint32_t table_length(const struct op_arch *arch, const struct op_listing
 			break;
 		const uint8_t *bytes = listing->code.bytes + (before->vaddr - listing->code.vaddr);
 		uint32_t highest = 0;
-		if (checked &&
-		    arch->compares_with(op_cursor_over(bytes, before->size, false), &highest))
+		if (checked && listing->arch->compares_with(
+				       op_cursor_over(bytes, before->size, false), &highest))
 			return highest < MAX_ENTRIES ? highest + 1 : 0;
 		checked |= before->conditional;
 	}
@@ -27,12 +26,12 @@ static uint32_t table_length(const struct op_arch *arch, const struct op_listing
 }
 
 /* A jump that names its table has addresses in it. Other tables hold offsets from their start. */
-static struct op_error *read_table(struct op_binary *binary, const struct op_listing *listing,
+static struct op_error *read_table(const struct op_listing *listing,
 				   const struct op_instruction *naming, uint32_t length,
 				   struct op_cases *cases)
 {
 	size_t size = 0;
-	const uint8_t *bytes = op_binary_code(binary, naming->target, &size);
+	const uint8_t *bytes = listing->view.bytes(listing->view.binary, naming->target, &size);
 	struct op_cursor table = op_cursor_over(bytes, bytes ? size : 0, false);
 	for (uint32_t i = 0; i < length; i++) {
 		const uint64_t vaddr =
@@ -57,18 +56,18 @@ static int by_position(const void *a, const void *b)
 	return OP_ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-struct op_error *op_switch_cases(struct op_binary *binary, const struct op_listing *listing,
-				 uint32_t jump, struct op_cases *cases)
+struct op_error *op_switch_cases(const struct op_listing *listing, uint32_t jump,
+				 struct op_cases *cases)
 {
 	cases->count = 0;
-	const struct op_arch *arch = op_arch_of_elf(op_binary_target(binary).elf_machine);
-	const uint32_t length = arch->compares_with ? table_length(arch, listing, jump) : 0;
+
+	const uint32_t length = listing->arch->compares_with ? table_length(listing, jump) : 0;
 
 	/* The table's address may have been loaded long before, outside a loop. */
 	for (uint32_t back = 0; length && back <= jump && !cases->count; back++) {
 		const struct op_instruction *naming = &listing->instructions.items[jump - back];
 		if (naming->target && !naming->direct && (!back || naming->flow != OP_FLOW_JUMP))
-			OP_TRY(read_table(binary, listing, naming, length, cases));
+			OP_TRY(read_table(listing, naming, length, cases));
 	}
 
 	op_vec_sort(cases, by_position);

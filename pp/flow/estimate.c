@@ -208,7 +208,7 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 	struct op_routine *routine = estimator->routine;
 	const struct op_graph *graph = &estimator->graph;
 	const enum op_estimate estimate = estimator->execution->estimate;
-	OP_TRY(op_graph_build(estimator->execution->binary, &routine->listing, &estimator->graph));
+	OP_TRY(op_graph_build(&routine->listing, &estimator->graph));
 	estimator->loads = calloc(graph->blocks.count, sizeof *estimator->loads);
 	estimator->flows = calloc(graph->edges.count + 1, sizeof *estimator->flows);
 	estimator->filled = calloc(graph->blocks.count, sizeof *estimator->filled);

@@ -55,9 +55,11 @@ struct op_error *op_execution_decode(struct op_execution *execution, uint64_t va
 	if (routine->symbol)
 		return NULL;
 	routine->symbol = symbol;
-	OP_TRY(execution->decoder ? op_listing_of_symbol(execution->decoder, execution->binary,
-							 symbol, &routine->listing)
-				  : list_opaque_words(execution->binary, routine));
+	OP_TRY(execution->decoder
+		       ? op_listing_decode(execution->decoder,
+					   op_binary_code_view(execution->binary), symbol->vaddr,
+					   symbol->size, &routine->listing)
+		       : list_opaque_words(execution->binary, routine));
 	const size_t places = routine->listing.instructions.count + 1;
 	routine->counts = calloc(places, sizeof *routine->counts);
 	routine->estimated = calloc(places, sizeof *routine->estimated);

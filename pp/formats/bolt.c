@@ -38,8 +38,7 @@ static struct op_error *check_binary(const struct op_conversion *conversion)
 {
 	const struct op_target target = op_binary_target(conversion->binary);
 	if (target.word_bytes != 8 || target.big_endian || target.elf_type == ET_REL ||
-	    (target.elf_machine != EM_X86_64 && target.elf_machine != EM_AARCH64 &&
-	     target.elf_machine != EM_RISCV))
+	    !op_arch_of_elf(target.elf_machine)->bolt_rewrites)
 		return op_error_suggest(
 			op_error_new("BOLT rewrites only linked binaries for x86-64, "
 				     "and 64-bit little-endian Arm and RISC-V"),
@@ -300,8 +299,7 @@ static struct op_error *note_targets(struct edges *edges, const struct op_listin
 								   .jumped_to = true }));
 			continue;
 		}
-		OP_TRY(op_switch_cases(edges->conversion->binary, listing,
-				       op_listing_position(listing, jump), &cases));
+		OP_TRY(op_switch_cases(listing, op_listing_position(listing, jump), &cases));
 		OP_VEC_EACH(at, &cases)
 			OP_TRY(note(edges,
 				    (struct point){ .key = listing->instructions.items[*at].vaddr,

@@ -137,15 +137,32 @@ const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *
 	return bytes + (vaddr - section->vaddr);
 }
 
-enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t vaddr,
-				      uint64_t *end_vaddr)
+static const uint8_t *view_bytes(void *binary, uint64_t vaddr, size_t *size)
 {
+	return op_binary_code(binary, vaddr, size);
+}
+
+static enum op_code_kind view_kind(void *self, uint64_t vaddr, uint64_t *end_vaddr)
+{
+	const struct op_binary *binary = self;
 	*end_vaddr = UINT64_MAX;
 	const struct op_range *mapped = op_ranges_find(&binary->symtab.kinds, vaddr, end_vaddr);
 	if (mapped)
 		return (enum op_code_kind)mapped->item;
 	const struct op_symbol *symbol = find_symbol(binary, vaddr, end_vaddr);
 	return symbol && symbol->thumb ? OP_CODE_THUMB : OP_CODE_NATIVE;
+}
+
+static const char *view_symbol(void *binary, uint64_t vaddr, uint64_t *start_vaddr)
+{
+	const struct op_symbol *symbol = op_binary_symbol_at(binary, vaddr);
+	*start_vaddr = symbol ? symbol->vaddr : 0;
+	return symbol ? symbol->name : NULL;
+}
+
+struct op_code_view op_binary_code_view(struct op_binary *binary)
+{
+	return (struct op_code_view){ binary, view_bytes, view_kind, view_symbol };
 }
 
 bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_source_position *out)

@@ -11,6 +11,7 @@
  * dwarf/ gives lines. */
 #pragma once
 
+#include "pp/code/target.h"
 #include "pp/symbols/dwarf/debug_info.h"
 #include "pp/symbols/search/finder.h"
 #include "pp/symbols/symtab/symbol.h"
@@ -32,15 +33,6 @@ bool op_binary_vaddr(const struct op_binary *binary, uint64_t offset, uint64_t *
 
 /* The address to print: that of generated code loses its load generation. */
 uint64_t op_binary_shown_vaddr(const struct op_binary *binary, uint64_t vaddr);
-
-struct op_target {
-	uint16_t elf_machine; /* EM_*, or 0 when not known */
-	uint8_t word_bytes;   /* 4, 8, or 0 when not known */
-	bool big_endian;
-	uint16_t elf_type;  /* ET_*, or 0 without a file */
-	uint32_t elf_flags; /* e_flags, or 0 without a file */
-	bool bolted;        /* the file is an output of BOLT */
-};
 
 struct op_target op_binary_target(const struct op_binary *binary);
 
@@ -79,16 +71,9 @@ bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64
  * found has them. Of a module there is only the code, which is not relocated. */
 const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size);
 
-enum op_code_kind {
-	OP_CODE_NATIVE, /* on 32-bit Arm, the Arm instruction set */
-	OP_CODE_THUMB,
-	OP_CODE_DATA, /* a literal pool or a table */
-};
-
-/* What the mapping symbols, or else the function's symbol, say is at the address. *end_vaddr is
- * where that may next change. */
-enum op_code_kind op_binary_code_kind(const struct op_binary *binary, uint64_t vaddr,
-				      uint64_t *end_vaddr);
+/* For listings of its code. What is at an address is as the mapping symbols, or else the function's
+ * symbol, say. */
+struct op_code_view op_binary_code_view(struct op_binary *binary);
 
 /* Source. The first of these calls looks for debug information, and each compilation unit is read
  * when an address first falls in it. Damaged information counts as none. */

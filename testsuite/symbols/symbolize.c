@@ -143,7 +143,7 @@ static struct op_error *print_code(struct op_binary *binary, uint64_t vaddr)
 	const uint8_t *bytes = op_binary_code(binary, vaddr, &size);
 	char hex[2 * 4 + 1];
 	op_text_hex(bytes, OP_MIN(size, 4), hex);
-	printf("%s %s\n", kinds[op_binary_code_kind(binary, vaddr, &end_vaddr)], hex);
+	printf("%s %s\n", kinds[op_binary_code_view(binary).kind(binary, vaddr, &end_vaddr)], hex);
 	return NULL;
 }
 
