@@ -52,7 +52,7 @@ struct op_error *op_burst_runner_new(const struct op_strings *images, struct op_
 	runner->idle_events[1] = open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
 	runner->target.hold.guards = op_guards_new();
 	runner->target.images = images;
-	runner->target.hold.emulator = runner->sandbox.pid;
+	runner->target.hold.emulator = runner->sandbox.process.pid;
 	*out = OP_MOVE(runner);
 	return NULL;
 }
@@ -217,10 +217,10 @@ struct op_error *op_burst_runner_take(struct op_burst_runner *runner,
 	struct op_burst_report *report = &runner->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
 	runner->request = request;
-	if ((pid_t)request.pid != runner->sandbox.pid)
+	if ((pid_t)request.pid != runner->sandbox.process.pid)
 		OP_TRY(serve_request(runner));
 	report->cpu_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			 op_process_cpu_ns(runner->sandbox.pid) + runner->imposed_ns;
+			 op_process_cpu_ns(runner->sandbox.process.pid) + runner->imposed_ns;
 	*out = &runner->burst;
 	return NULL;
 }

@@ -1,12 +1,7 @@
 #include "daemon/opbranches/sandbox.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include "daemon/source/bursts/isa/table.h"
 #include "daemon/worker/privileges.h"
@@ -17,10 +12,7 @@
 #define NAME "the emulator"
 #define RESULT_FOLLOWS UINT64_MAX /* in place of a page's address */
 #define RESULT_HEAD_BYTES offsetof(struct op_run_result, branches)
-
-enum {
-	HUNG_AFTER_MS = 5000
-};
+#define HUNG_AFTER_NS (5 * OP_SECOND_NS)
 
 static bool read_all(int fd, void *out, size_t size)
 {
@@ -65,41 +57,34 @@ static struct op_error *serve(void)
 	return NULL;
 }
 
+static pid_t fork_emulator(void *unused, int input, int output)
+{
+	(void)unused;
+	const pid_t pid = fork();
+	if (pid)
+		return pid;
+	if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0)
+		_exit(EXIT_FAILURE);
+	op_file_close_above(STDERR_FILENO);
+	_exit(op_cli_finish(OP_BRANCHES_PROGRAM, serve()));
+}
+
 struct op_error *op_sandbox_start(struct op_sandbox *sandbox)
 {
-	int down[2] = { -1, -1 };
-	int up[2] = { -1, -1 };
-	const bool piped = !pipe(down) && !pipe(up);
-	OP_AUTO_CLOSE int child_input = down[0];
-	OP_AUTO_CLOSE int to = down[1];
-	OP_AUTO_CLOSE int from = up[0];
-	OP_AUTO_CLOSE int child_output = up[1];
-	const pid_t pid = piped ? fork() : -1;
-	if (pid < 0)
-		return op_error_sys(errno, "cannot start " NAME);
-	if (!pid) {
-		if (dup2(child_input, STDIN_FILENO) < 0 || dup2(child_output, STDOUT_FILENO) < 0)
-			_exit(EXIT_FAILURE);
-		close(to);
-		close(from);
-		_exit(op_cli_finish(OP_BRANCHES_PROGRAM, serve()));
-	}
-	/* It must not be able to keep us waiting while a thread is stopped. */
-	fcntl(to, F_SETFL, O_NONBLOCK);
-	*sandbox =
-		(struct op_sandbox){ .pid = pid, .to = op_move_fd(&to), .from = op_move_fd(&from) };
-	return NULL;
+	*sandbox = (struct op_sandbox){ 0 };
+	const int failure = op_subprocess_start(&sandbox->process, fork_emulator, NULL);
+	return failure ? op_error_sys(failure, "cannot start " NAME) : NULL;
 }
 
 void op_sandbox_stop(struct op_sandbox *sandbox)
 {
-	if (!sandbox->pid)
-		return;
-	kill(sandbox->pid, SIGKILL);
-	waitpid(sandbox->pid, NULL, 0);
-	close(sandbox->to);
-	close(sandbox->from);
-	sandbox->pid = 0;
+	op_subprocess_stop(&sandbox->process, false);
+}
+
+/* Fails if the pipe is full: the emulator must not keep us waiting while a thread is stopped. */
+static struct op_error *send_now(const struct op_sandbox *sandbox, const void *bytes, size_t size)
+{
+	return op_file_write(sandbox->process.input, NAME, bytes, size);
 }
 
 struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_burst_run *run,
@@ -109,17 +94,7 @@ struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_bu
 	sandbox->received = 0;
 	sandbox->most_blocks = run->most_blocks;
 	sandbox->result = out;
-	return op_file_write(sandbox->to, NAME, run, sizeof *run);
-}
-
-static bool await_input(const struct op_sandbox *sandbox, uint64_t deadline_ns)
-{
-	struct pollfd input = { .fd = sandbox->from, .events = POLLIN };
-	if (!deadline_ns)
-		return poll(&input, 1, HUNG_AFTER_MS) > 0;
-	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	const struct timespec limit = { .tv_nsec = (long)(deadline_ns - now_ns) };
-	return now_ns < deadline_ns && ppoll(&input, 1, &limit, NULL) > 0;
+	return send_now(sandbox, run, sizeof *run);
 }
 
 static struct iovec awaited_part(struct op_sandbox *sandbox)
@@ -141,7 +116,7 @@ static struct op_error *answer_request(struct op_sandbox *sandbox, struct op_pag
 	}
 	struct op_copied_page page;
 	reader.fetch(reader.self, sandbox->page_address, &page);
-	return op_file_write(sandbox->to, NAME, &page, sizeof page);
+	return send_now(sandbox, &page, sizeof page);
 }
 
 static struct op_error *take_part(struct op_sandbox *sandbox, struct op_page_reader reader)
@@ -164,12 +139,14 @@ struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_rea
 				  uint64_t deadline_ns)
 {
 	while (sandbox->awaited != OP_SANDBOX_IDLE) {
-		if (!await_input(sandbox, deadline_ns))
-			return deadline_ns ? NULL : op_error_new(NAME " does not answer");
 		const struct iovec part = awaited_part(sandbox);
-		const ssize_t got = read(sandbox->from, (char *)part.iov_base + sandbox->received,
-					 part.iov_len - sandbox->received);
-		if (got <= 0)
+		const ssize_t got = op_subprocess_read(
+			&sandbox->process, (char *)part.iov_base + sandbox->received,
+			part.iov_len - sandbox->received,
+			deadline_ns ? deadline_ns : op_clock_ns(CLOCK_MONOTONIC) + HUNG_AFTER_NS);
+		if (got < 0)
+			return deadline_ns ? NULL : op_error_new(NAME " does not answer");
+		if (!got)
 			return op_error_new(NAME " has died");
 		sandbox->received += (size_t)got;
 		if (sandbox->received == part.iov_len)

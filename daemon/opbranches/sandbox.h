@@ -2,9 +2,8 @@
  * so nothing that it says is trusted, and all it can ask for is a page of the thread in hand. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/source/bursts/emulator/emulator.h"
+#include "daemon/worker/subprocess.h"
 
 enum op_sandbox_part {
 	OP_SANDBOX_IDLE,
@@ -14,8 +13,7 @@ enum op_sandbox_part {
 };
 
 struct op_sandbox {
-	pid_t pid;
-	int to, from; /* pipes */
+	struct op_subprocess process;
 
 	enum op_sandbox_part awaited;
 	size_t received; /* bytes of that part */
@@ -34,7 +32,7 @@ OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
 						struct op_run_result *out);
 
 /* Hands over pages until the result has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
- * monotonic deadline, which is under a second away or 0 for none. Another call goes on from there.
+ * monotonic deadline, which is 0 for none. Another call goes on from there.
  */
 OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
 						struct op_page_reader reader, uint64_t deadline_ns);

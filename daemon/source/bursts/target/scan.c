@@ -85,8 +85,7 @@ static int open_file(const struct op_maps *maps, const struct op_maps_entry *map
 	}
 	if (found < 0 || fstat(found, status) || !S_ISREG(status->st_mode))
 		return -1;
-	OP_SET_TEXT(path, "/proc/self/fd/%d", found);
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return op_file_reopen(found, O_RDONLY);
 }
 
 static uint64_t remember(struct op_code_scan *scan, uint64_t key, uint64_t matches)
