@@ -3,51 +3,50 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
-#include <sys/utsname.h>
 
 #include "daemon/doctor/findings.h"
 #include "daemon/doctor/trial.h"
 #include "daemon/source/bursts/helper.h"
 #include "daemon/source/rings/features.h"
 #include "daemon/source/rings/probe.h"
+#include "libop/arch/arch.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
-#include "libop/unwind/registers.h"
 
 enum {
 	SYMBOLS_TO_TRY = 2000 /* per-CPU variables come first, and some are really at 0 */
 };
 
-struct visit {
+struct doctor {
 	const struct op_perf_kernel *kernel;
 	const struct op_machine *machine;
 	struct op_features features;
 	struct op_buffer *findings;
 };
 
-static void check_cores(const struct visit *visit)
+static void check_cores(const struct doctor *doctor)
 {
-	OP_VEC_EACH(core, &visit->machine->cores) {
+	OP_VEC_EACH(core, &doctor->machine->cores) {
 		OP_LOCAL(op_buffer) cpus = { 0 };
 		op_cpus_print(&core->cpus, &cpus);
 		if (core->pmu[0])
-			op_findings_add(visit->findings, OP_GRADE_GOOD, "PMU",
+			op_findings_add(doctor->findings, OP_GRADE_GOOD, "PMU",
 					"%s on CPU %s: %s (%s)", core->pmu, op_buffer_text(&cpus),
 					core->name, core->cpu_type);
 		else
-			op_findings_add(visit->findings, OP_GRADE_MISSING, "PMU",
+			op_findings_add(doctor->findings, OP_GRADE_MISSING, "PMU",
 					"the kernel offers none on CPU %s", op_buffer_text(&cpus));
 	}
-	if (!visit->machine->has_pmu)
+	if (!doctor->machine->has_pmu)
 		op_findings_add_advice(
-			visit->findings,
+			doctor->findings,
 			"the timer needs none. For hardware events, have the hypervisor pass "
 			"the PMU on; on a board, enable CONFIG_HW_PERF_EVENTS and the device "
 			"tree's pmu node");
 }
 
-static enum op_probe_result probe_cpu(const struct visit *visit, uint32_t cpu)
+static enum op_probe_result probe_cpu(const struct doctor *doctor, uint32_t cpu)
 {
 	cpu_set_t before;
 	cpu_set_t only;
@@ -56,9 +55,9 @@ static enum op_probe_result probe_cpu(const struct visit *visit, uint32_t cpu)
 	if (sched_getaffinity(0, sizeof before, &before) ||
 	    sched_setaffinity(0, sizeof only, &only))
 		return OP_PROBE_UNKNOWN;
-	const enum op_probe_result verdict = op_probe_cycles(visit->kernel, visit->machine, cpu);
+	const enum op_probe_result result = op_probe_cycles(doctor->kernel, doctor->machine, cpu);
 	sched_setaffinity(0, sizeof before, &before);
-	return verdict;
+	return result;
 }
 
 static const struct diagnosis {
@@ -86,133 +85,133 @@ static const struct diagnosis {
 			       "run as root, outside any CPU set, with no other profiler" },
 };
 
-static void check_counters(const struct visit *visit)
+static void check_counters(const struct doctor *doctor)
 {
 	OP_LOCAL(op_cpus) online = { 0 };
-	OP_SCOPED(op_error) err = op_cpus_online(visit->kernel->root, &online);
+	OP_SCOPED(op_error) err = op_cpus_online(doctor->kernel->root, &online);
 	struct op_cpus with[OP_COUNT_OF(diagnoses)] = { 0 };
 	for (size_t i = 0; i < online.count && !err; i++)
-		err = op_cpus_add(&with[probe_cpu(visit, online.items[i])], online.items[i]);
+		err = op_cpus_add(&with[probe_cpu(doctor, online.items[i])], online.items[i]);
 
-	for (size_t verdict = 0; verdict < OP_COUNT_OF(diagnoses); verdict++) {
-		const struct diagnosis *diagnosis = &diagnoses[verdict];
-		OP_LOCAL(op_cpus) cpus = with[verdict];
+	for (size_t result = 0; result < OP_COUNT_OF(diagnoses); result++) {
+		const struct diagnosis *diagnosis = &diagnoses[result];
+		OP_LOCAL(op_cpus) cpus = with[result];
 		OP_LOCAL(op_buffer) list = { 0 };
 		if (!cpus.count)
 			continue;
 		op_cpus_print(&cpus, &list);
-		op_findings_add(visit->findings, diagnosis->grade, "Counters", "those of CPU %s %s",
-				op_buffer_text(&list), diagnosis->finding);
+		op_findings_add(doctor->findings, diagnosis->grade, "Counters",
+				"those of CPU %s %s", op_buffer_text(&list), diagnosis->finding);
 		if (diagnosis->advice)
-			op_findings_add_advice(visit->findings, "%s", diagnosis->advice);
+			op_findings_add_advice(doctor->findings, "%s", diagnosis->advice);
 	}
 	if (err)
-		op_findings_add_error(visit->findings, "Counters", err);
+		op_findings_add_error(doctor->findings, "Counters", err);
 }
 
 /* Opens what `opcontrol --start` would, without starting it. */
-static void check_whole_system(const struct visit *visit)
+static void check_whole_system(const struct doctor *doctor)
 {
-	const struct op_sampler_request request = { .kernel = visit->kernel };
+	const struct op_live_request request = { .kernel = doctor->kernel };
 	OP_SCOPED(op_sampler) sampler = NULL;
 	OP_LOCAL(op_recording) recording = { 0 };
 	OP_SCOPED(op_error) err = op_sampler_open(&request, &sampler);
 	if (!err)
 		err = op_sampler_describe(sampler, &recording);
 	if (err) {
-		op_findings_add_error(visit->findings, "Whole system", err);
+		op_findings_add_error(doctor->findings, "Whole system", err);
 		return;
 	}
 	const struct op_event *event = op_sampler_event(sampler, 0);
-	op_findings_add(visit->findings, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
+	op_findings_add(doctor->findings, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
 			"Whole system", "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s",
 			event->name, recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
 	OP_VEC_EACH(note, &recording.notes)
-		op_findings_add_advice(visit->findings, "%s", *note);
+		op_findings_add_advice(doctor->findings, "%s", *note);
 }
 
-static void check_one_program(const struct visit *visit)
+static void check_one_program(const struct doctor *doctor)
 {
-	if (visit->features.kernel_mode) {
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "One program",
+	if (doctor->features.kernel_mode) {
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "One program",
 				"operf may sample user and kernel code");
 		return;
 	}
-	op_findings_add(visit->findings, OP_GRADE_LIMITED, "One program",
+	op_findings_add(doctor->findings, OP_GRADE_LIMITED, "One program",
 			"operf may sample user code only");
-	op_findings_add_advice(visit->findings,
+	op_findings_add_advice(doctor->findings,
 			       "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
 }
 
-static void check_timer(const struct visit *visit, const struct op_trial *trial)
+static void check_timer(const struct doctor *doctor, const struct op_trial *trial)
 {
-	const struct op_features *features = &visit->features;
+	const struct op_features *features = &doctor->features;
 	if (!trial->samples) {
-		op_findings_add(visit->findings, OP_GRADE_MISSING, "Timer",
+		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Timer",
 				"it opens, but no sample came");
 	} else if (features->timer_resolution_ns >= OP_MILLISECOND_NS) {
-		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Timer",
+		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Timer",
 				"samples come only at the tick, %" PRIu64 " a second",
 				OP_SECOND_NS / features->timer_resolution_ns);
-		op_findings_add_advice(visit->findings,
+		op_findings_add_advice(doctor->findings,
 				       "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
 	} else {
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "Timer",
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Timer",
 				"samples arrive; the kernel allows %" PRIu32 " a second",
 				features->max_rate_hz);
 	}
 }
 
-static void check_stacks(const struct visit *visit, const struct op_trial *trial)
+static void check_stacks(const struct doctor *doctor, const struct op_trial *trial)
 {
 #ifdef HAVE_DW
-	struct utsname system;
-	if (trial->with_user_chain && visit->features.user_stacks && !uname(&system) &&
-	    op_unwinding_arch(system.machine)) {
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "Call stacks",
+	if (trial->with_user_chain && doctor->features.user_stacks &&
+	    op_arch_can_unwind(op_arch_of_this_kernel())) {
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Call stacks",
 				"by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
-				visit->features.max_stack_depth);
+				doctor->features.max_stack_depth);
 		return;
 	}
 #endif
 	if (trial->with_user_chain)
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "Call stacks",
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Call stacks",
 				"the kernel follows frame pointers, up to %" PRIu32 " frames",
-				visit->features.max_stack_depth);
+				doctor->features.max_stack_depth);
 	else
-		op_findings_add(visit->findings, OP_GRADE_MISSING, "Call stacks", "%s",
+		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Call stacks", "%s",
 				trial->samples ? "this kernel does not walk user stacks"
 					       : "there was no sample to judge by");
 }
 
-static void check_emulation(const struct visit *visit)
+static void check_emulation(const struct doctor *doctor)
 {
 	OP_AUTO_FREE char *path = NULL;
 	OP_SCOPED(op_error) err = op_helper_find(&path);
 	if (!err)
 		err = op_helper_check_access();
-	OP_SCOPED(op_error) hindrance = err ? NULL : op_helper_check_priority();
-	if (hindrance)
-		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Branch records",
-				"no LBR or BRBE, and %s: %s", hindrance->cause, hindrance->remedy);
+	OP_SCOPED(op_error) limitation = err ? NULL : op_helper_check_priority();
+	if (limitation)
+		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Branch records",
+				"no LBR or BRBE, and %s: %s", limitation->cause,
+				limitation->remedy);
 	else if (err)
-		op_findings_add_error(visit->findings, "Branch records", err);
+		op_findings_add_error(doctor->findings, "Branch records", err);
 	else
-		op_findings_add(visit->findings, OP_GRADE_LIMITED, "Branch records",
+		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Branch records",
 				"no LBR or BRBE, so --branches runs ahead in an emulator");
 }
 
-static void check_branch_records(const struct visit *visit)
+static void check_branch_records(const struct doctor *doctor)
 {
 	struct op_trial trial = { 0 };
-	OP_SCOPED(op_error) err = op_trial_run(visit->kernel, "default", true, &trial);
+	OP_SCOPED(op_error) err = op_trial_run(doctor->kernel, "default", true, &trial);
 	if (err && err->errnum != OP_SAMPLER_NO_BRANCH_STACKS)
-		op_findings_add_error(visit->findings, "Branch records", err);
+		op_findings_add_error(doctor->findings, "Branch records", err);
 	else if (trial.with_branches)
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "Branch records",
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Branch records",
 				"the hardware records taken branches");
 	else
-		check_emulation(visit);
+		check_emulation(doctor);
 }
 
 /* A kernel that hides its addresses lists them as zeroes. */
@@ -225,63 +224,63 @@ static bool shows_addresses(FILE *symbols)
 	return false;
 }
 
-static void check_kernel_symbols(const struct visit *visit)
+static void check_kernel_symbols(const struct doctor *doctor)
 {
 	char path[PATH_MAX];
-	(void)snprintf(path, sizeof path, "%s/proc/kallsyms", visit->kernel->root);
+	(void)snprintf(path, sizeof path, "%s/proc/kallsyms", doctor->kernel->root);
 	OP_AUTO_FCLOSE FILE *symbols = fopen(path, "re");
 	if (!symbols) {
-		op_findings_add(visit->findings, OP_GRADE_MISSING, "Kernel symbols",
+		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Kernel symbols",
 				"/proc/kallsyms cannot be read");
-		op_findings_add_advice(visit->findings,
+		op_findings_add_advice(doctor->findings,
 				       "build the kernel with CONFIG_KALLSYMS=y, or give "
 				       "--vmlinux and --kernel-range");
 	} else if (shows_addresses(symbols)) {
-		op_findings_add(visit->findings, OP_GRADE_GOOD, "Kernel symbols",
+		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Kernel symbols",
 				"/proc/kallsyms shows addresses");
 	} else {
-		op_findings_add(visit->findings, OP_GRADE_MISSING, "Kernel symbols",
+		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Kernel symbols",
 				"/proc/kallsyms hides its addresses");
 		op_findings_add_advice(
-			visit->findings, "%s",
-			op_perf_sysctl(visit->kernel, "kptr_restrict", 0) >= 2
+			doctor->findings, "%s",
+			op_perf_sysctl(doctor->kernel, "kptr_restrict", 0) >= 2
 				? "run `sysctl kernel.kptr_restrict=1`, and record as root"
 				: "record as root, with CAP_SYSLOG in a container");
 	}
 }
 
-static void check_kernel_age(const struct visit *visit)
+static void check_kernel_age(const struct doctor *doctor)
 {
-	const struct op_features *features = &visit->features;
+	const struct op_features *features = &doctor->features;
 	if (features->mmap2 && features->comm_exec)
 		return;
-	op_findings_add(visit->findings, OP_GRADE_LIMITED, "Tracking",
+	op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Tracking",
 			"this kernel names mapped files by path alone, or does not mark an exec");
-	op_findings_add_advice(visit->findings,
+	op_findings_add_advice(doctor->findings,
 			       "do not replace binaries while recording, or use Linux 3.16 "
 			       "or later");
 }
 
 /* Fails if nothing can be sampled. */
-static struct op_error *check_sampling(struct visit *visit)
+static struct op_error *check_sampling(struct doctor *doctor)
 {
 	struct op_trial trial;
 	struct op_error *err = op_features_probe(
-		visit->kernel, getpid(), (uint32_t)OP_MAX(sched_getcpu(), 0), &visit->features);
+		doctor->kernel, getpid(), (uint32_t)OP_MAX(sched_getcpu(), 0), &doctor->features);
 	if (!err)
-		err = op_trial_run(visit->kernel, "TIMER", false, &trial);
+		err = op_trial_run(doctor->kernel, "TIMER", false, &trial);
 	if (err) {
-		op_findings_add_error(visit->findings, "One program", err);
+		op_findings_add_error(doctor->findings, "One program", err);
 		return op_error_within(err, "nothing can be profiled");
 	}
-	if (visit->machine->has_pmu)
-		check_counters(visit);
-	check_timer(visit, &trial);
-	check_whole_system(visit);
-	check_one_program(visit);
-	check_stacks(visit, &trial);
-	check_branch_records(visit);
-	check_kernel_age(visit);
+	if (doctor->machine->has_pmu)
+		check_counters(doctor);
+	check_timer(doctor, &trial);
+	check_whole_system(doctor);
+	check_one_program(doctor);
+	check_stacks(doctor, &trial);
+	check_branch_records(doctor);
+	check_kernel_age(doctor);
 	return NULL;
 }
 
@@ -290,12 +289,12 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_TRY(op_machine_detect(kernel->root, &machine));
 	OP_LOCAL(op_buffer) findings = { 0 };
-	struct visit visit = { .kernel = kernel, .machine = machine, .findings = &findings };
+	struct doctor doctor = { .kernel = kernel, .machine = machine, .findings = &findings };
 
 	op_progress_step("Trying this machine");
-	check_cores(&visit);
-	OP_SCOPED(op_error) err = check_sampling(&visit);
-	check_kernel_symbols(&visit);
+	check_cores(&doctor);
+	OP_SCOPED(op_error) err = check_sampling(&doctor);
+	check_kernel_symbols(&doctor);
 	op_progress_end();
 	if (op_terminal_takes_colour(fileno(out)))
 		op_findings_colour(&findings);

@@ -28,7 +28,7 @@ static size_t word_length(const char *text)
 	return length;
 }
 
-static __attribute__((format(printf, 2, 0))) void fold(struct op_buffer *findings,
+static __attribute__((format(printf, 2, 0))) void wrap(struct op_buffer *findings,
 						       const char *format, va_list args)
 {
 	const int margin = GRADE_COLUMNS + SUBJECT_COLUMNS;
@@ -58,7 +58,7 @@ void op_findings_add(struct op_buffer *findings, enum op_grade grade, const char
 			 subject);
 	va_list args;
 	va_start(args, format);
-	fold(findings, format, args);
+	wrap(findings, format, args);
 	va_end(args);
 }
 
@@ -67,7 +67,7 @@ void op_findings_add_advice(struct op_buffer *findings, const char *format, ...)
 	op_buffer_printf(findings, "%*s", GRADE_COLUMNS + SUBJECT_COLUMNS, "-> ");
 	va_list args;
 	va_start(args, format);
-	fold(findings, format, args);
+	wrap(findings, format, args);
 	va_end(args);
 }
 

@@ -1,4 +1,5 @@
-/* The doctor's findings as text: a grade and a subject, then sentences folded to 80 columns. */
+/* Lays out the findings of `opcontrol --doctor` in a buffer. Each is a grade and a subject, then
+ * sentences wrapped to 80 columns. */
 #pragma once
 
 #include "libop/base/buffer.h"
@@ -20,5 +21,5 @@ OP_PRINTF(2) void op_findings_add_advice(struct op_buffer *findings, const char 
 void op_findings_add_error(struct op_buffer *findings, const char *subject,
 			   const struct op_error *err);
 
-/* Colours the grades of a finished chart, for a terminal. */
+/* Colours the grades of a finished list, for a terminal. */
 void op_findings_colour(struct op_buffer *findings);

@@ -7,7 +7,7 @@
 enum {
 	ENOUGH_SAMPLES = 10,
 	STACK_DEPTH = 32,
-	SPINS_A_LOOK = 200000
+	SPINS_A_CHECK = 200000
 };
 
 static struct op_error *count_sample(void *argument, const struct op_record *record)
@@ -28,11 +28,11 @@ struct op_error *op_trial_run(const struct op_perf_kernel *kernel, const char *e
 {
 	OP_LOCAL(op_strings) events = { 0 };
 	OP_TRY(op_strings_add(&events, event));
-	const struct op_sampler_request request = {
+	const struct op_live_request request = {
 		.events = events,
 		.stack_depth = branch_stacks ? 0 : STACK_DEPTH,
 		.pid = getpid(),
-		.branch_stacks = branch_stacks,
+		.branches = branch_stacks ? OP_BRANCHES_HARDWARE : OP_BRANCHES_NONE,
 		.kernel = kernel,
 	};
 	OP_SCOPED(op_sampler) sampler = NULL;
@@ -43,7 +43,7 @@ struct op_error *op_trial_run(const struct op_perf_kernel *kernel, const char *e
 	struct op_trial trial = { 0 };
 	const uint64_t end_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + LONGEST_TRIAL_NS;
 	while (trial.samples < ENOUGH_SAMPLES && op_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns) {
-		for (volatile unsigned spins = 0; spins < SPINS_A_LOOK; spins++)
+		for (volatile unsigned spins = 0; spins < SPINS_A_CHECK; spins++)
 			;
 		OP_TRY(op_sampler_drain(sampler, &order));
 		OP_TRY(op_order_deliver(&order, UINT64_MAX, count_sample, &trial));

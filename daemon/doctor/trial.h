@@ -1,4 +1,5 @@
-/* A moment of real sampling, of the calling process. */
+/* Samples the calling process for a moment, so that the doctor reports what really arrives and not
+ * only what opens. */
 #pragma once
 
 #include "daemon/source/rings/sampler.h"

@@ -96,7 +96,7 @@ struct op_error *op_action_status(struct op_command *command)
 struct op_error *op_action_init(struct op_command *command)
 {
 	(void)command;
-	const struct op_sampler_request request = { 0 };
+	const struct op_live_request request = { 0 };
 	OP_SCOPED(op_sampler) sampler = NULL;
 	return op_error_within(op_sampler_open(&request, &sampler),
 			       "Kernel doesn't support oprofile");

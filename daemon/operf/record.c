@@ -62,7 +62,7 @@ static const char *best_view(const struct op_recorder_config *config, bool has_b
 {
 	if (has_branches)
 		return "--branches";
-	return config->sampler.stack_depth ? "-c" : "-l";
+	return config->request.stack_depth ? "-c" : "-l";
 }
 
 static void append_shell_word(struct op_buffer *out, const char *text)
@@ -84,7 +84,7 @@ static void say_what_was_recorded(const struct op_service *service, const struct
 	const char *dir = now && strcmp(now, service->directory->path) != 0 ? now : run->given_dir;
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_buffer_printf(&line, "operf: %" PRIu64 " samples", status.stored);
-	if (service->config.sampler.events.count <= 1)
+	if (service->config.request.events.count <= 1)
 		op_buffer_printf(&line, " of %s", event->name);
 	const uint64_t unsampled =
 		op_sampler_unsampled_total(op_recorder_sampler(service->recorder));
@@ -120,8 +120,8 @@ static struct op_error *record(const struct op_run *run, struct op_settings *set
 	OP_LOCAL(op_service) service = { .echo = true, .verbose = run->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
 	service.config.program = "operf";
-	service.config.sampler.pid = target->child.pid ? target->child.pid : target->pid;
-	service.config.sampler.start_on_exec = target->child.pid;
+	service.config.request.pid = target->child.pid ? target->child.pid : target->pid;
+	service.config.request.start_on_exec = target->child.pid;
 
 	target->ignores_interrupt = is_ignored(SIGINT);
 	const int hang_up = is_ignored(SIGHUP) ? 0 : SIGHUP; /* nohup */

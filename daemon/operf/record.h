@@ -1,4 +1,5 @@
-/* One run of operf, from claiming the directory to the closing line. */
+/* Carries out a run of operf once its options are parsed: claims the session directory, starts the
+ * command, records until the target ends, and prints the closing line. */
 #pragma once
 
 #include "libop/control/settings.h"

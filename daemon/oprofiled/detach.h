@@ -1,4 +1,5 @@
-/* Becoming a daemon in two steps, so that whoever started it learns whether it worked. */
+/* Makes the process a daemon in two steps, so that whoever started it learns whether it worked.
+ * Begin before anything that can fail is opened, and finish once the daemon is ready. */
 #pragma once
 
 #include "libop/base/error.h"

@@ -36,7 +36,7 @@ static struct op_error *read_daemonrc(const char *path, struct op_settings *sett
 
 static void announce(const struct op_service *service)
 {
-	if (!service->config.sampler.events.count)
+	if (!service->config.request.events.count)
 		printf("Using default event: %s\n", op_service_event(service, 0).text);
 	puts("Using 2.6+ OProfile kernel interface.");
 	if (service->config.kernel == OP_KERNEL_VMLINUX)

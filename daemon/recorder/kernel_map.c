@@ -99,9 +99,7 @@ struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
 			  "give --vmlinux and --kernel-range, or set CONFIG_KALLSYMS."
 			: "The kernel hides its addresses, so its samples are one row: record as "
 			  "root, after sysctl kernel.kptr_restrict=1.";
-	return map->hidden && !op_strings_contain(&recording->notes, note)
-		       ? op_strings_add(&recording->notes, note)
-		       : NULL;
+	return map->hidden ? op_strings_add_once(&recording->notes, note) : NULL;
 }
 
 static struct op_error *place_kernel(struct op_kernel_map *map,

@@ -1,5 +1,6 @@
-/* Where the running kernel and its modules are, kept up to date in the engine. It reads only /proc
- * and /sys, from the ring reader's thread. */
+/* Tells the engine where the running kernel and its modules are, since no record does. The pipeline
+ * refreshes it when a sample falls in a module or in unknown kernel code. It reads only /proc and
+ * /sys, from the thread that reads the rings. */
 #pragma once
 
 #include "daemon/recorder/recorder.h"

@@ -1,4 +1,5 @@
-/* What a session says about where and when it was recorded. */
+/* What a session says about where and when it was recorded: the machine, once for a recording, and
+ * the clocks, for each flush. */
 #pragma once
 
 #include "daemon/recorder/recorder.h"

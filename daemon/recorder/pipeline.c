@@ -1,19 +1,71 @@
 #include "daemon/recorder/pipeline.h"
 
+#include <errno.h>
+
+#include "daemon/files/opener.h"
+#include "daemon/files/rule_cache.h"
+#include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/origin.h"
+#include "daemon/source/bursts/bursts.h"
 #include "daemon/task/procfs.h"
 #include "libop/base/clock.h"
 
-/* On the records' clock. */
-static uint64_t now_ns(const struct op_pipeline *pipeline)
+/* Every live source. The rings come first: they are always there, and give the others their clock.
+ */
+static const struct op_live_type *const live_types[] = {
+	&op_rings_source,
+	&op_bursts_source,
+};
+
+/* The kernel wakes us only when a ring is half full, so quiet rings are read on a timer. It is
+ * short enough that most sampled processes are still alive. */
+#define READ_INTERVAL_NS (100 * OP_MILLISECOND_NS)
+#define MONITOR_INTERVAL_NS (500 * OP_MILLISECOND_NS)
+
+/* In the poll set, the caller's descriptors follow these, and then come those of each source. */
+enum {
+	POLL_OPENER,
+	POLL_RULE_CACHE,
+	POLL_WRITER,
+	POLL_OWN_COUNT
+};
+
+struct op_pipeline {
+	const struct op_recorder_config *config;
+	struct op_live live;
+	struct op_sources sources;
+	struct op_engine *engine;
+
+	/* The engine's host. */
+	struct op_file_opener *opener;
+	struct op_rule_cache *rule_cache; /* NULL without call stacks */
+	struct op_name_file_cache name_files;
+	struct op_kernel_map *kernel_map;
+
+	bool sampling;
+	OP_VEC(struct pollfd) polled;
+	uint64_t read_due_ns, monitor_due_ns; /* monotonic */
+	size_t event_count;                   /* of the rings, when last described */
+	size_t note_count;                    /* already logged */
+	uint64_t in_modules;                  /* samples, when the modules were last checked */
+};
+
+static const struct op_live_type *type_of(const struct op_source *source)
 {
-	return op_clock_ns(CLOCK_MONOTONIC) + pipeline->clock_skew_ns;
+	return (const struct op_live_type *)source->type; /* which is its first member */
 }
+
+static uint64_t record_clock_ns(const struct op_pipeline *pipeline)
+{
+	return op_clock_ns(CLOCK_MONOTONIC) + pipeline->live.clock_skew_ns;
+}
+
+/* The engine's host. */
 
 static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
 {
 	const struct op_pipeline *pipeline = self;
-	return op_file_opener_ask(pipeline->opener, code, NULL, where, now_ns(pipeline));
+	return op_file_opener_ask(pipeline->opener, code, NULL, where, record_clock_ns(pipeline));
 }
 
 static struct op_error *find_jit_files(void *self, struct op_mapped_file *code,
@@ -21,7 +73,8 @@ static struct op_error *find_jit_files(void *self, struct op_mapped_file *code,
 				       struct op_mapped_at where)
 {
 	const struct op_pipeline *pipeline = self;
-	return op_file_opener_ask(pipeline->opener, code, jitdump, where, now_ns(pipeline));
+	return op_file_opener_ask(pipeline->opener, code, jitdump, where,
+				  record_clock_ns(pipeline));
 }
 
 static struct op_error *find_rules(void *self, struct op_mapped_file *code, uint64_t offset,
@@ -37,205 +90,359 @@ static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emi
 	return op_procfs_read_process(pid, emit, argument);
 }
 
-static struct op_error *look_at_modules(void *self)
+static struct op_error *check_modules(void *self)
 {
 	const struct op_pipeline *pipeline = self;
 	return op_kernel_map_refresh(pipeline->kernel_map);
 }
 
-struct op_error *op_pipeline_describe(struct op_pipeline *pipeline)
+/* Opening. */
+
+/* Brings the recording up to date, and logs its new notes. */
+static struct op_error *describe(struct op_pipeline *pipeline)
 {
-	const struct op_recorder_config *config = pipeline->config;
-	const struct op_strings *notes = &pipeline->recording.notes;
-	OP_TRY(op_sampler_describe(pipeline->sampler, &pipeline->recording));
-	for (; pipeline->note_count < notes->count; pipeline->note_count++)
-		if (config->log)
-			config->log(config->log_argument, notes->items[pipeline->note_count]);
+	struct op_recording *recording = &pipeline->live.recording;
+	const struct op_sampler *sampler = op_pipeline_sampler(pipeline);
+	while (pipeline->event_count < op_sampler_event_count(sampler))
+		if (op_sampler_event(sampler, pipeline->event_count++)->kernel)
+			OP_TRY(op_kernel_map_note_if_hidden(pipeline->kernel_map, recording));
+	OP_VEC_EACH(source, &pipeline->sources.list)
+		if (type_of(source)->describe)
+			OP_TRY(type_of(source)->describe(source->self, recording));
+	while (pipeline->note_count < recording->notes.count)
+		op_recorder_log(pipeline->config, recording->notes.items[pipeline->note_count++]);
 	return NULL;
 }
 
-static struct op_error *learn_events(struct op_pipeline *pipeline)
+struct op_error *op_pipeline_open(const struct op_recorder_config *config, struct op_pipeline **out)
 {
-	if (pipeline->event_count == op_sampler_event_count(pipeline->sampler))
-		return NULL;
-	for (; pipeline->event_count < op_sampler_event_count(pipeline->sampler);
-	     pipeline->event_count++) {
-		const struct op_event *event =
-			op_sampler_event(pipeline->sampler, pipeline->event_count);
-		OP_TRY(op_engine_add_event(pipeline->engine, event, NULL));
-		if (event->kernel)
-			OP_TRY(op_kernel_map_note_if_hidden(pipeline->kernel_map,
-							    &pipeline->recording));
-	}
-	return op_pipeline_describe(pipeline);
-}
-
-struct op_error *op_pipeline_open(struct op_pipeline *pipeline,
-				  const struct op_recorder_config *config)
-{
+	OP_SCOPED(op_pipeline) pipeline = calloc(1, sizeof *pipeline);
+	if (!pipeline)
+		return op_error_no_memory();
 	pipeline->config = config;
-	OP_TRY(op_origin_describe(config, &pipeline->recording));
-	OP_TRY(op_branching_open(&pipeline->branching, config, &pipeline->recording.notes,
-				 &pipeline->sampler));
+	pipeline->live.request = &config->request;
+	struct op_recording *recording = &pipeline->live.recording;
+	OP_TRY(op_origin_describe(config, recording));
+	for (size_t i = 0; i < OP_COUNT_OF(live_types); i++) {
+		void *self = NULL;
+		OP_TRY(live_types[i]->open(&pipeline->live, &self));
+		if (self)
+			OP_TRY(op_sources_add(&pipeline->sources, &live_types[i]->source, self));
+	}
+
 	const struct op_engine_config engine = {
 		.host = { pipeline, identify, find_jit_files, read_process, find_rules,
-			  look_at_modules },
-		.uuid = pipeline->recording.uuid,
-		.architecture = pipeline->recording.architecture,
+			  check_modules },
+		.uuid = recording->uuid,
+		.architecture = recording->architecture,
 		.separate = config->separate,
-		.stack_depth = config->sampler.stack_depth,
-		.image_filter = &config->image_filter,
+		.stack_depth = config->request.stack_depth,
+		.image_filter = &config->request.image_filter,
 	};
 	OP_TRY(op_engine_new(&engine, &pipeline->engine));
-	OP_TRY(op_kernel_map_new(config, pipeline->engine, &pipeline->recording,
-				 &pipeline->kernel_map));
+	pipeline->sources.engine = pipeline->engine;
+	OP_TRY(op_kernel_map_new(config, pipeline->engine, recording, &pipeline->kernel_map));
 	OP_TRY(op_file_opener_new(&pipeline->opener));
-	if (config->sampler.stack_depth)
+	if (config->request.stack_depth)
 		OP_TRY(op_rule_cache_new(&pipeline->rule_cache));
-	OP_TRY(learn_events(pipeline));
-	return op_branching_attach(&pipeline->branching, pipeline->engine);
+	OP_TRY(op_sources_add_events(&pipeline->sources));
+	OP_TRY(describe(pipeline));
+	*out = OP_MOVE(pipeline);
+	return NULL;
 }
 
-void op_pipeline_release(struct op_pipeline *pipeline)
+void op_pipeline_free(struct op_pipeline *pipeline)
 {
-	op_sampler_free(pipeline->sampler);
-	op_branching_release(&pipeline->branching);
+	if (!pipeline)
+		return;
+	op_sources_release(&pipeline->sources);
 	op_file_opener_free(pipeline->opener);
 	op_rule_cache_free(pipeline->rule_cache);
 	op_kernel_map_free(pipeline->kernel_map);
 	op_engine_free(pipeline->engine);
-	op_mapped_file_free(pipeline->not_sampled);
 	op_name_file_cache_release(&pipeline->name_files);
-	op_order_release(&pipeline->order);
-	op_recording_release(&pipeline->recording);
+	op_recording_release(&pipeline->live.recording);
+	op_vec_release(&pipeline->polled);
+	free(pipeline);
+}
+
+/* Reading. */
+
+struct reading {
+	enum op_drain why;
+	bool monitor;
+	bool drop_samples;
+};
+
+static struct op_error *consume_all_but_samples(void *sources, const struct op_record *record)
+{
+	return record->kind == OP_RECORD_SAMPLE ? NULL : op_sources_consume(sources, record);
 }
 
 /* The second pass brings in whatever caused the records of the first: see order.h. */
-static struct op_error *drain_twice(struct op_pipeline *pipeline, uint64_t *limit_ns)
+static struct op_error *drain_twice(struct op_pipeline *pipeline, struct reading how,
+				    uint64_t *limit_ns)
 {
-	OP_TRY(op_sampler_drain(pipeline->sampler, &pipeline->order));
-	*limit_ns = pipeline->sampling ? pipeline->order.latest_ns : UINT64_MAX;
-	return op_sampler_drain(pipeline->sampler, &pipeline->order);
+	struct op_sources *sources = &pipeline->sources;
+	OP_VEC_EACH(source, &sources->list)
+		if (how.monitor && type_of(source)->monitor)
+			OP_TRY(type_of(source)->monitor(source->self, &sources->order));
+	OP_TRY(op_sources_drain(sources, how.why));
+	*limit_ns = pipeline->sampling ? sources->order.latest_ns : UINT64_MAX;
+	return op_sources_drain(sources, OP_DRAIN_READY);
 }
 
-static struct op_error *read_rings(struct op_pipeline *pipeline, op_record_fn *consume)
+/* Gives the engine all that the sources had before the call. */
+static struct op_error *read_sources(struct op_pipeline *pipeline, struct reading how)
 {
-	struct op_order *order = &pipeline->order;
-	const bool monotonic = op_sampler_has_monotonic_time(pipeline->sampler);
+	op_record_fn *consume = how.drop_samples ? consume_all_but_samples : op_sources_consume;
+	struct op_order *order = &pipeline->sources.order;
+	const bool monotonic = pipeline->live.monotonic_time;
 	const uint64_t before_ns = order->latest_ns;
-	OP_TRY(learn_events(pipeline));
 	if (monotonic || before_ns) { /* the engine must know the time before it sees a sample */
-		OP_TRY(op_engine_advance(pipeline->engine, now_ns(pipeline)));
-		order->shortcut = (struct op_shortcut){ consume, &pipeline->branching };
+		OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
+		order->shortcut = (struct op_shortcut){ consume, &pipeline->sources };
 	}
-	uint64_t limit_ns;
-	struct op_error *err = drain_twice(pipeline, &limit_ns);
+	uint64_t limit_ns = 0;
+	struct op_error *err = drain_twice(pipeline, how, &limit_ns);
 	order->shortcut.consume = NULL;
 	OP_TRY(err);
 	if (order->latest_ns != before_ns && !monotonic)
-		pipeline->clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
+		pipeline->live.clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
 
-	OP_TRY(op_engine_advance(pipeline->engine, now_ns(pipeline)));
-	return op_order_deliver(order, limit_ns, consume, &pipeline->branching);
+	OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
+	OP_TRY(op_order_deliver(order, limit_ns, consume, &pipeline->sources));
+	const bool new_events =
+		pipeline->event_count < op_sampler_event_count(op_pipeline_sampler(pipeline));
+	return new_events ? describe(pipeline) : NULL;
 }
 
-struct op_error *op_pipeline_read(struct op_pipeline *pipeline)
+/* A module that is being sampled may have been replaced by another at the same address. */
+static struct op_error *check_sampled_modules(struct op_pipeline *pipeline)
 {
-	return read_rings(pipeline, op_branching_consume);
+	const uint64_t before = pipeline->in_modules;
+	pipeline->in_modules = op_engine_totals(pipeline->engine).in_modules;
+	return pipeline->in_modules != before ? check_modules(pipeline) : NULL;
 }
 
-struct op_error *op_intake_tend_bursts(struct op_pipeline *pipeline)
-{
-	struct op_bursts *bursts = pipeline->branching.bursts;
-	const uint64_t before_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	if (op_clock_ns(CLOCK_MONOTONIC) >= op_bursts_due_ns(bursts))
-		OP_TRY(op_pipeline_read(pipeline));
-	OP_TRY(op_bursts_tend(bursts, &pipeline->order, pipeline->clock_skew_ns));
-	if (pipeline->order.queue.count)
-		OP_TRY(op_pipeline_read(pipeline));
-	op_bursts_charge(bursts, op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
-	return NULL;
-}
-
-struct op_error *op_pipeline_collect(struct op_pipeline *pipeline)
-{
-	OP_TRY(op_file_opener_collect(pipeline->opener, &pipeline->name_files));
-	if (pipeline->rule_cache)
-		op_rule_cache_collect(pipeline->rule_cache);
-	return op_engine_advance(pipeline->engine, now_ns(pipeline));
-}
-
-static struct op_error *adopt(void *engine, uint32_t pid)
+static struct op_error *learn_process(void *engine, uint32_t pid)
 {
 	return op_engine_read_process(engine, pid);
-}
-
-static struct op_error *consume_all_but_samples(void *branching, const struct op_record *record)
-{
-	return record->kind == OP_RECORD_SAMPLE ? NULL : op_branching_consume(branching, record);
 }
 
 /* The events are on before /proc is read, so that no fork or mapping falls between the two. The
  * profile begins after that: an earlier sample may have run what /proc no longer shows. */
 static struct op_error *learn_processes(struct op_pipeline *pipeline)
 {
-	const struct op_sampler_request *request = &pipeline->config->sampler;
-	OP_TRY(op_engine_advance(pipeline->engine, now_ns(pipeline)));
+	const struct op_live_request *request = pipeline->live.request;
+	OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
 	if (request->start_on_exec)
 		return NULL;
-	OP_TRY(request->pid ? adopt(pipeline->engine, (uint32_t)request->pid)
-			    : op_procfs_each_id("/proc", adopt, pipeline->engine));
-	return read_rings(pipeline, consume_all_but_samples);
+	OP_TRY(request->pid ? learn_process(pipeline->engine, (uint32_t)request->pid)
+			    : op_procfs_each_id("/proc", learn_process, pipeline->engine));
+	return read_sources(pipeline, (struct reading){ .drop_samples = true });
 }
 
 struct op_error *op_pipeline_start(struct op_pipeline *pipeline)
 {
-	OP_TRY(op_sampler_start(pipeline->sampler));
+	OP_VEC_EACH(source, &pipeline->sources.list)
+		if (type_of(source)->start)
+			OP_TRY(type_of(source)->start(source->self));
 	pipeline->sampling = true;
 	OP_TRY(learn_processes(pipeline));
-	return op_pipeline_describe(pipeline);
-}
-
-/* What the sampler could not see is counted as samples of a pseudo-image, in the span that is
- * open, so that every other row has its true share. */
-static struct op_error *count_unsampled(struct op_pipeline *pipeline)
-{
-	for (struct op_unsampled missed; op_sampler_take_unsampled(pipeline->sampler, &missed);) {
-		OP_TRY(learn_events(pipeline));
-		const struct op_record record = {
-			.kind = OP_RECORD_UNSAMPLED,
-			.time_ns = now_ns(pipeline),
-			.unsampled = { op_branching_engine_event(&pipeline->branching,
-								 missed.event),
-				       missed.tally.samples, missed.tally.period }
-		};
-		OP_TRY(op_engine_consume(pipeline->engine, &record));
-	}
-	return NULL;
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	/* A command that was just launched may be over very soon. */
+	pipeline->read_due_ns = now_ns + READ_INTERVAL_NS / 4;
+	pipeline->monitor_due_ns = now_ns + MONITOR_INTERVAL_NS;
+	return describe(pipeline);
 }
 
 struct op_error *op_pipeline_stop(struct op_pipeline *pipeline)
 {
-	op_sampler_stop(pipeline->sampler);
+	OP_VEC_EACH(source, &pipeline->sources.list)
+		if (type_of(source)->stop)
+			type_of(source)->stop(source->self);
 	pipeline->sampling = false;
-	if (pipeline->branching.bursts)
-		op_error_free(op_bursts_pause(pipeline->branching.bursts, &pipeline->order));
-	/* For the last losses. Whether sampling could go on no longer matters. */
-	op_error_free(op_sampler_monitor(pipeline->sampler, &pipeline->order));
-	struct op_error *err = op_pipeline_read(pipeline);
+	struct op_error *err = read_sources(pipeline, (struct reading){ .why = OP_DRAIN_LAST });
 	op_engine_forget_processes(pipeline->engine);
-	return err ? err : count_unsampled(pipeline);
+	return err;
 }
 
-struct op_error *op_intake_tend(struct op_pipeline *pipeline)
+bool op_pipeline_is_sampling(const struct op_pipeline *pipeline)
 {
-	OP_TRY(op_pipeline_read(pipeline)); /* by the shortcut, which tending does not have */
-	OP_TRY(op_sampler_monitor(pipeline->sampler, &pipeline->order));
-	OP_TRY(count_unsampled(pipeline));
+	return pipeline->sampling;
+}
 
-	/* A module that is being sampled may have given its place to another. */
-	const uint64_t in_modules = op_engine_totals(pipeline->engine).in_modules;
-	const bool sampled = in_modules != pipeline->in_modules;
-	pipeline->in_modules = in_modules;
-	return sampled ? op_kernel_map_refresh(pipeline->kernel_map) : NULL;
+struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline, uint64_t *latest_ns)
+{
+	if (pipeline->sampling) {
+		OP_TRY(read_sources(pipeline, (struct reading){ .why = OP_DRAIN_FLUSH }));
+		op_error_free(check_sampled_modules(pipeline));
+	}
+	*latest_ns = pipeline->sources.order.latest_ns;
+	return NULL;
+}
+
+/* Waiting. */
+
+static int timeout_ms(const struct op_pipeline *pipeline, const struct op_wake_on *wake)
+{
+	uint64_t due_ns = wake->deadline_ns;
+	if (pipeline->sampling)
+		due_ns = OP_MIN(due_ns, op_sources_deadline_ns(&pipeline->sources));
+	if (pipeline->sampling || wake->read_timer)
+		due_ns = OP_MIN(due_ns, pipeline->read_due_ns);
+	if (due_ns == UINT64_MAX)
+		return -1;
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	return due_ns <= now_ns ? 0
+				: (int)OP_MIN((due_ns - now_ns) / OP_MILLISECOND_NS + 1, INT32_MAX);
+}
+
+static size_t descriptors_of(const struct op_pipeline *pipeline, const struct op_source *source,
+			     const struct pollfd **fds)
+{
+	return pipeline->sampling && source->type->descriptors
+		       ? source->type->descriptors(source->self, fds)
+		       : 0;
+}
+
+/* Sets revents[i] to all that the descriptors of source i reported. */
+static struct op_error *poll_all(struct op_pipeline *pipeline, const struct op_wake_on *wake,
+				 int *revents)
+{
+	const int own[POLL_OWN_COUNT] = {
+		[POLL_OPENER] = op_file_opener_fd(pipeline->opener),
+		[POLL_RULE_CACHE] =
+			pipeline->rule_cache ? op_rule_cache_fd(pipeline->rule_cache) : -1,
+		[POLL_WRITER] = wake->writer_fd,
+	};
+	pipeline->polled.count = 0;
+	for (size_t i = 0; i < POLL_OWN_COUNT; i++)
+		OP_TRY(op_vec_push(&pipeline->polled, (struct pollfd){ own[i], POLLIN, 0 }));
+	for (size_t i = 0; i < wake->fd_count; i++)
+		OP_TRY(op_vec_push(&pipeline->polled, wake->fds[i]));
+	size_t ends[OP_COUNT_OF(live_types)] = { 0 };
+	for (size_t i = 0; i < pipeline->sources.list.count; i++) {
+		const struct pollfd *fds = NULL;
+		const size_t count =
+			descriptors_of(pipeline, &pipeline->sources.list.items[i], &fds);
+		for (size_t at = 0; at < count; at++)
+			OP_TRY(op_vec_push(&pipeline->polled, fds[at]));
+		ends[i] = pipeline->polled.count;
+	}
+
+	struct pollfd *all = pipeline->polled.items;
+	OP_VEC_EACH(fd, &pipeline->polled)
+		fd->revents = 0;
+	if (poll(all, pipeline->polled.count, timeout_ms(pipeline, wake)) < 0 && errno != EINTR)
+		return op_error_sys(errno, "cannot wait for samples");
+	size_t at = POLL_OWN_COUNT;
+	for (size_t i = 0; i < wake->fd_count; i++)
+		wake->fds[i].revents = all[at++].revents;
+	for (size_t i = 0; i < pipeline->sources.list.count; i++)
+		while (at < ends[i])
+			revents[i] |= all[at++].revents;
+	return NULL;
+}
+
+/* Gives the engine the identities and unwind rules that have come. */
+static struct op_error *collect_answers(struct op_pipeline *pipeline)
+{
+	OP_TRY(op_file_opener_collect(pipeline->opener, &pipeline->name_files));
+	if (pipeline->rule_cache)
+		op_rule_cache_collect(pipeline->rule_cache);
+	return op_engine_advance(pipeline->engine, record_clock_ns(pipeline));
+}
+
+static bool is_ready(const struct op_source *source, int revents, uint64_t now_ns)
+{
+	return revents ||
+	       (source->type->deadline_ns && source->type->deadline_ns(source->self) <= now_ns);
+}
+
+/* The routine read: on the timer, or for a source that does not count the cost. */
+static struct op_error *read_if_due(struct op_pipeline *pipeline, const int *revents,
+				    uint64_t now_ns)
+{
+	bool due = now_ns >= pipeline->read_due_ns;
+	bool monitor = pipeline->sampling && now_ns >= pipeline->monitor_due_ns;
+	for (size_t i = 0; i < pipeline->sources.list.count && pipeline->sampling; i++) {
+		const struct op_source *source = &pipeline->sources.list.items[i];
+		if (!type_of(source)->act && is_ready(source, revents[i], now_ns)) {
+			due = true;
+			monitor |= revents[i] & ~POLLIN;
+		}
+	}
+	if (!due)
+		return NULL;
+	pipeline->read_due_ns = now_ns + READ_INTERVAL_NS;
+	if (monitor)
+		pipeline->monitor_due_ns = now_ns + MONITOR_INTERVAL_NS;
+	OP_TRY(read_sources(pipeline, (struct reading){ .monitor = monitor }));
+	return monitor ? check_sampled_modules(pipeline) : NULL;
+}
+
+static struct op_error *let_act(struct op_pipeline *pipeline, const struct op_source *source,
+				int revents)
+{
+	const uint64_t since_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (is_ready(source, revents, op_clock_ns(CLOCK_MONOTONIC)))
+		OP_TRY(read_sources(pipeline, (struct reading){ 0 }));
+	return type_of(source)->act(source->self, &pipeline->sources.order, since_cpu_ns);
+}
+
+struct op_error *op_pipeline_wait(struct op_pipeline *pipeline, const struct op_wake_on *wake,
+				  uint64_t *now_ns)
+{
+	if (pipeline->rule_cache)
+		op_rule_cache_send(pipeline->rule_cache);
+	int revents[OP_COUNT_OF(live_types)] = { 0 };
+	OP_TRY(poll_all(pipeline, wake, revents));
+	*now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	const struct pollfd *polled = pipeline->polled.items;
+	if (polled[POLL_OPENER].revents || polled[POLL_RULE_CACHE].revents)
+		OP_TRY(collect_answers(pipeline));
+	OP_TRY(read_if_due(pipeline, revents, *now_ns));
+	for (size_t i = 0; i < pipeline->sources.list.count && pipeline->sampling; i++)
+		if (type_of(&pipeline->sources.list.items[i])->act)
+			OP_TRY(let_act(pipeline, &pipeline->sources.list.items[i], revents[i]));
+	return NULL;
+}
+
+/* Flushes. */
+
+struct op_error *op_pipeline_cut(struct op_pipeline *pipeline, const struct op_span *span,
+				 struct op_session *flush)
+{
+	OP_TRY(describe(pipeline));
+	return op_engine_cut(pipeline->engine, &pipeline->live.recording, span, flush);
+}
+
+struct op_error *op_pipeline_lend_names(struct op_pipeline *pipeline, struct op_write_job *job)
+{
+	OP_TRY(op_kernel_map_places(pipeline->kernel_map, &job->places));
+	OP_TRY(op_name_file_cache_lend(&pipeline->name_files, &job->flush, &job->sources));
+	job->cut_ns = pipeline->live.monotonic_time ? op_clock_ns(CLOCK_MONOTONIC) : 0;
+	return NULL;
+}
+
+void op_pipeline_sweep_names(struct op_pipeline *pipeline)
+{
+	op_name_file_cache_sweep(&pipeline->name_files, op_engine_counts(pipeline->engine));
+}
+
+bool op_pipeline_has_jitdumps(const struct op_pipeline *pipeline)
+{
+	return pipeline->name_files.jitdumps;
+}
+
+const struct op_engine *op_pipeline_engine(const struct op_pipeline *pipeline)
+{
+	return pipeline->engine;
+}
+
+const struct op_sampler *op_pipeline_sampler(const struct op_pipeline *pipeline)
+{
+	return pipeline->sources.list.items[0].self;
 }

@@ -1,53 +1,56 @@
-/* The recorder's side of the kernel: from the rings, in order, into the engine, with this machine
- * as the engine's host. For the ring reader's thread, which it never makes wait for a disk. */
+/* The live half of the recorder: it opens the sources, waits for their records, and passes them in
+ * order of time to an engine whose host is this machine. recorder.c drives it, and decides when the
+ * engine's counts are cut into a flush for the writer.
+ *
+ * Every call is from the thread that reads the rings, and none waits for a disk. */
 #pragma once
 
-#include "daemon/files/opener.h"
-#include "daemon/files/rule_cache.h"
-#include "daemon/recorder/branching.h"
-#include "daemon/recorder/kernel_map.h"
+#include "daemon/recorder/recorder.h"
+#include "daemon/recorder/writer.h"
 
-struct op_pipeline {
-	const struct op_recorder_config *config;
-	struct op_recording recording;
-	struct op_sampler *sampler;
-	struct op_order order;
-	struct op_engine *engine;
-	struct op_file_opener *opener;
-	struct op_rule_cache *rule_cache; /* NULL without call stacks */
-	struct op_name_file_cache name_files;
-	struct op_kernel_map *kernel_map;
-	struct op_branching branching;
-	struct op_mapped_file *not_sampled; /* the pseudo-image, once it is needed */
+struct op_pipeline;
 
-	bool sampling;
-	size_t event_count;     /* known to the engine */
-	size_t note_count;      /* already logged */
-	uint64_t in_modules;    /* samples, at the last look at the modules */
-	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
-};
+/* Opens the sources, paused. The configuration must outlive the pipeline. */
+OP_MUST_CHECK struct op_error *op_pipeline_open(const struct op_recorder_config *config,
+						struct op_pipeline **out);
+void op_pipeline_free(struct op_pipeline *pipeline);
+OP_DEFINE_SCOPED(op_pipeline)
 
-/* Opens the events, paused. The intake is all zeroes, does not move afterwards, and is released
- * even after a failure. */
-OP_MUST_CHECK struct op_error *op_pipeline_open(struct op_pipeline *pipeline,
-						const struct op_recorder_config *config);
-void op_pipeline_release(struct op_pipeline *pipeline);
-
+/* After a stop, the engine has had every record. */
 OP_MUST_CHECK struct op_error *op_pipeline_start(struct op_pipeline *pipeline);
 OP_MUST_CHECK struct op_error *op_pipeline_stop(struct op_pipeline *pipeline);
+bool op_pipeline_is_sampling(const struct op_pipeline *pipeline);
 
-/* Gives the engine all that was sampled before the call. */
-OP_MUST_CHECK struct op_error *op_pipeline_read(struct op_pipeline *pipeline);
+/* What else ends a wait. */
+struct op_wake_on {
+	struct pollfd *fds; /* their revents are set */
+	size_t fd_count;
+	int writer_fd;
+	uint64_t deadline_ns; /* on the monotonic clock; UINT64_MAX for never */
+	bool read_timer;      /* also while paused, so that waiting samples can time out */
+};
 
-/* While sampling with emulated branches: reads the rings if that is what the next burst is waiting
- * for, takes in a burst that has come, and orders another. */
-OP_MUST_CHECK struct op_error *op_intake_tend_bursts(struct op_pipeline *pipeline);
+/* Sleeps in one poll() until there is work, and does its own part of that. Gives the monotonic
+ * time at which it woke. */
+OP_MUST_CHECK struct op_error *op_pipeline_wait(struct op_pipeline *pipeline,
+						const struct op_wake_on *wake, uint64_t *now_ns);
 
-/* Gives the engine the identities and unwind rules that have come. */
-OP_MUST_CHECK struct op_error *op_pipeline_collect(struct op_pipeline *pipeline);
+/* Gives the engine all that was sampled before the call. *latest_ns is the last record's time. */
+OP_MUST_CHECK struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline,
+						    uint64_t *latest_ns);
 
-/* The slower chores: CPUs, events and modules that come and go, and losses not yet told. */
-OP_MUST_CHECK struct op_error *op_intake_tend(struct op_pipeline *pipeline);
+/* Moves the engine's counts into `flush`, which is empty, as one span. */
+OP_MUST_CHECK struct op_error *
+op_pipeline_cut(struct op_pipeline *pipeline, const struct op_span *span, struct op_session *flush);
 
-/* Brings `recording` up to date, and logs its new notes. */
-OP_MUST_CHECK struct op_error *op_pipeline_describe(struct op_pipeline *pipeline);
+/* Gives the job what the writer needs to name the kernel code and generated code of its flush. */
+OP_MUST_CHECK struct op_error *op_pipeline_lend_names(struct op_pipeline *pipeline,
+						      struct op_write_job *job);
+
+/* Closes the files that were kept open for those names, and that the engine's counts do not need.
+ */
+void op_pipeline_sweep_names(struct op_pipeline *pipeline);
+bool op_pipeline_has_jitdumps(const struct op_pipeline *pipeline);
+
+const struct op_engine *op_pipeline_engine(const struct op_pipeline *pipeline);
+const struct op_sampler *op_pipeline_sampler(const struct op_pipeline *pipeline);

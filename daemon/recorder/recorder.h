@@ -1,5 +1,6 @@
-/* Live recording, as oprofiled and operf share it: from the sampler through the engine to the
- * store.
+/* Live recording, as oprofiled and operf share it. Open it, start it, call op_recorder_turn() in a
+ * loop, and finish it. pipeline.h carries records from the sources to the engine; the recorder cuts
+ * the engine's counts into flushes, by time and by size; and writer.h stores them.
  *
  * The caller's thread reads the rings, and never waits for the disk or for a file's identity:
  * other threads do those, with every signal blocked. The recorder waits for the child processes
@@ -7,7 +8,6 @@
 #pragma once
 
 #include "daemon/source/rings/sampler.h"
-#include "libop/control/branch_source.h"
 #include "libop/control/session_dir.h"
 #include "libop/store/store.h"
 
@@ -20,13 +20,9 @@ enum op_kernel_naming {
 struct op_recorder_config {
 	const char *program;                    /* "oprofiled" or "operf" */
 	const struct op_session_dir *directory; /* is followed if it is moved */
-	struct op_sampler_request sampler;
+	struct op_live_request request;
 	struct op_store_options store;
-	uint32_t separate;              /* enum op_separate */
-	struct op_strings image_filter; /* exact paths; none keeps everything */
-
-	enum op_branch_source branches;
-	uint32_t branch_overhead_percent; /* not 0, if they may be emulated */
+	uint32_t separate; /* enum op_separate */
 
 	enum op_kernel_naming kernel;
 	const char *vmlinux;
@@ -40,6 +36,13 @@ struct op_recorder_config {
 	void (*log)(void *argument, const char *line);
 	void *log_argument;
 };
+
+/* Accepts NULL for the line, as from a want of memory. */
+static inline void op_recorder_log(const struct op_recorder_config *config, const char *line)
+{
+	if (line && config->log)
+		config->log(config->log_argument, line);
+}
 
 struct op_recorder_status {
 	bool sampling;

@@ -33,30 +33,23 @@ struct op_writer {
 	struct op_session kernel_symbols;
 };
 
-void op_write_job_free(struct op_write_job *errand)
+void op_write_job_free(struct op_write_job *job)
 {
-	if (!errand)
+	if (!job)
 		return;
-	free(errand->name);
-	op_buffer_release(&errand->packed);
-	op_session_release(&errand->flush);
-	op_vec_release(&errand->places);
-	op_name_file_list_release(&errand->sources);
-	op_error_free(errand->disk_error);
-	op_error_free(errand->task_error);
-	free(errand);
+	free(job->name);
+	op_buffer_release(&job->packed);
+	op_session_release(&job->flush);
+	op_vec_release(&job->places);
+	op_name_file_list_release(&job->sources);
+	op_error_free(job->disk_error);
+	op_error_free(job->task_error);
+	free(job);
 }
 
-static void say(const struct op_writer *writer, const char *line)
+static void log_error(const struct op_writer *writer, struct op_error *err)
 {
-	const struct op_recorder_config *config = writer->config;
-	if (line && config->log)
-		config->log(config->log_argument, line);
-}
-
-static void say_error(const struct op_writer *writer, struct op_error *err)
-{
-	say(writer, err ? err->cause : NULL);
+	op_recorder_log(writer->config, err ? err->cause : NULL);
 	op_error_free(err);
 }
 
@@ -79,7 +72,7 @@ static struct op_error *choose_substitute(struct op_writer *writer)
 	}
 	OP_AUTO_FREE char *line = op_text_format("%s was deleted; the later samples go to %s.",
 						 deleted->path, writer->substitute);
-	say(writer, line);
+	op_recorder_log(writer->config, line);
 	return NULL;
 }
 
@@ -103,8 +96,9 @@ static struct op_error *open_store(struct op_writer *writer)
 	OP_TRY(locate_session(writer, &path));
 	OP_TRY(op_store_open(path, &config->store, &writer->store));
 	if (op_store_owes_gap(writer->store))
-		say(writer, "The last recorder was killed, or lost its power or its disk: the "
-			    "session has a gap after its last flush.");
+		op_recorder_log(writer->config,
+				"The last recorder was killed, or lost its power or its disk: the "
+				"session has a gap after its last flush.");
 	if (!writer->substitute)
 		op_store_set_base(writer->store, config->directory->fd, OP_CURRENT_SESSION);
 	else if (writer->has_written)
@@ -113,23 +107,23 @@ static struct op_error *open_store(struct op_writer *writer)
 	return NULL;
 }
 
-static struct op_error *join_backlog(struct op_writer *writer, struct op_write_job *errand)
+static struct op_error *join_backlog(struct op_writer *writer, struct op_write_job *job)
 {
-	if (errand->packed.size)
-		OP_TRY(op_flush_unpack(&errand->packed, &errand->flush));
-	op_buffer_release(&errand->packed);
-	if (!errand->flush.spans.count)
+	if (job->packed.size)
+		OP_TRY(op_flush_unpack(&job->packed, &job->flush));
+	op_buffer_release(&job->packed);
+	if (!job->flush.spans.count)
 		return NULL;
 	if (writer->kernel_symbols.images.count > MOST_CACHED_IMAGES)
 		op_session_release(&writer->kernel_symbols);
 	/* Samples without names are better than none. */
-	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &errand->places, &writer->kernel_symbols,
-					 &errand->flush));
-	OP_TRY(op_names_attach(&errand->sources, errand->cut_ns, &errand->flush));
+	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &job->places, &writer->kernel_symbols,
+					 &job->flush));
+	OP_TRY(op_names_attach(&job->sources, job->cut_ns, &job->flush));
 	if (writer->backlog.spans.count)
-		return op_session_add(&writer->backlog, &errand->flush);
-	writer->backlog = errand->flush;
-	errand->flush = (struct op_session){ 0 };
+		return op_session_add(&writer->backlog, &job->flush);
+	writer->backlog = job->flush;
+	job->flush = (struct op_session){ 0 };
 	return NULL;
 }
 
@@ -190,31 +184,31 @@ static struct op_error *shrink_backlog(struct op_writer *writer)
 	return NULL;
 }
 
-static bool needs_checkpoint(const struct op_writer *writer, const struct op_write_job *errand)
+static bool needs_checkpoint(const struct op_writer *writer, const struct op_write_job *job)
 {
-	if (!writer->store || errand->task == OP_TASK_SAVE || errand->task == OP_TASK_RESET)
+	if (!writer->store || job->task == OP_TASK_SAVE || job->task == OP_TASK_RESET)
 		return false;
 	/* A paused recorder has no flush to carry the gap that it has found. */
-	return errand->task == OP_TASK_CHECKPOINT || op_store_wants_checkpoint(writer->store) ||
-	       (!errand->more_to_come && op_store_owes_gap(writer->store));
+	return job->task == OP_TASK_CHECKPOINT || op_store_wants_checkpoint(writer->store) ||
+	       (!job->more_to_come && op_store_owes_gap(writer->store));
 }
 
-static struct op_error *flush(struct op_writer *writer, struct op_write_job *errand)
+static struct op_error *flush(struct op_writer *writer, struct op_write_job *job)
 {
-	struct op_error *err = join_backlog(writer, errand);
-	op_session_release(&errand->flush);
-	const bool leaves_session = errand->task == OP_TASK_SAVE || errand->task == OP_TASK_RESET;
+	struct op_error *err = join_backlog(writer, job);
+	op_session_release(&job->flush);
+	const bool leaves_session = job->task == OP_TASK_SAVE || job->task == OP_TASK_RESET;
 	if (!err)
-		err = write_backlog(writer, errand->more_to_come && !leaves_session);
+		err = write_backlog(writer, job->more_to_come && !leaves_session);
 	if (err) {
 		op_error_free(shrink_backlog(writer));
 		return err;
 	}
 	if (writer->store)
-		op_store_expect_more(writer->store, errand->more_to_come);
+		op_store_expect_more(writer->store, job->more_to_come);
 	/* The samples are safe in the journal, so a checkpoint that fails is only worth a line. */
-	if (needs_checkpoint(writer, errand))
-		say_error(writer, op_error_within(op_store_checkpoint(writer->store),
+	if (needs_checkpoint(writer, job))
+		log_error(writer, op_error_within(op_store_checkpoint(writer->store),
 						  "the samples stay in the journal for now"));
 	return NULL;
 }
@@ -227,7 +221,7 @@ static struct op_error *save_as(const char *path, const char *name)
 }
 
 /* Resetting and saving need a directory that no writer holds. */
-static struct op_error *replace_session(struct op_writer *writer, const struct op_write_job *errand)
+static struct op_error *replace_session(struct op_writer *writer, const struct op_write_job *job)
 {
 	OP_AUTO_FREE char *path = NULL;
 	OP_TRY(locate_session(writer, &path));
@@ -235,28 +229,28 @@ static struct op_error *replace_session(struct op_writer *writer, const struct o
 		op_store_expect_more(writer->store, false);
 	op_store_free(OP_MOVE(writer->store));
 	writer->has_written = false;
-	struct op_error *err = errand->task == OP_TASK_RESET ? op_store_discard(path)
-							     : save_as(path, errand->name);
-	say_error(writer, open_store(writer));
+	struct op_error *err =
+		job->task == OP_TASK_RESET ? op_store_discard(path) : save_as(path, job->name);
+	log_error(writer, open_store(writer));
 	return err;
 }
 
-static void run_errand(void *argument, struct op_job *job)
+static void run_job(void *argument, struct op_job *base)
 {
 	struct op_writer *writer = argument;
-	struct op_write_job *errand = (struct op_write_job *)job;
+	struct op_write_job *job = (struct op_write_job *)base;
 	(void)prctl(PR_SET_NAME, OP_WRITER_THREAD_NAME);
 	/* Even before a reset: if that fails, the session that stays must be whole. */
-	errand->disk_error = flush(writer, errand);
-	if (errand->task == OP_TASK_RESET || (errand->task == OP_TASK_SAVE && !errand->disk_error))
-		errand->task_error = replace_session(writer, errand);
-	if (errand->task == OP_TASK_RESET && !errand->task_error) {
+	job->disk_error = flush(writer, job);
+	if (job->task == OP_TASK_RESET || (job->task == OP_TASK_SAVE && !job->disk_error))
+		job->task_error = replace_session(writer, job);
+	if (job->task == OP_TASK_RESET && !job->task_error) {
 		drop_packed(writer, writer->packed.count);
 		op_session_release(&writer->backlog);
-		op_error_free(OP_MOVE(errand->disk_error));
+		op_error_free(OP_MOVE(job->disk_error));
 	}
 	if (writer->store)
-		op_store_expect_more(writer->store, errand->more_to_come || errand->disk_error);
+		op_store_expect_more(writer->store, job->more_to_come || job->disk_error);
 #ifdef __GLIBC__
 	malloc_trim(0); /* or the largest flush ever would set the daemon's size for good */
 #endif
@@ -271,7 +265,7 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 	*writer = (struct op_writer){ .config = config, .backlog_bytes = backlog_bytes };
 	struct op_error *err = open_store(writer);
 	if (!err)
-		err = op_thread_pool_new(1, run_errand, writer, &writer->pool);
+		err = op_thread_pool_new(1, run_job, writer, &writer->pool);
 	if (err)
 		op_writer_close(writer, false);
 	else
@@ -279,14 +273,14 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 	return err;
 }
 
-static void discard_errand(struct op_job *job)
+static void discard_job(struct op_job *base)
 {
-	op_write_job_free((struct op_write_job *)job);
+	op_write_job_free((struct op_write_job *)base);
 }
 
 void op_writer_close(struct op_writer *writer, bool samples_dropped)
 {
-	if (!writer || !op_thread_pool_stop(writer->pool, discard_errand))
+	if (!writer || !op_thread_pool_stop(writer->pool, discard_job))
 		return;
 	if (writer->store && !samples_dropped)
 		op_store_expect_more(writer->store, false);
@@ -300,9 +294,9 @@ void op_writer_close(struct op_writer *writer, bool samples_dropped)
 	free(writer);
 }
 
-void op_writer_give(struct op_writer *writer, struct op_write_job *errand)
+void op_writer_submit(struct op_writer *writer, struct op_write_job *job)
 {
-	op_thread_pool_submit(writer->pool, &errand->job);
+	op_thread_pool_submit(writer->pool, &job->base);
 }
 
 int op_writer_fd(const struct op_writer *writer)

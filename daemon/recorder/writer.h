@@ -1,6 +1,8 @@
-/* The recorder's side of the disk: one thread that owns the store, and does errands in order.
- * What cannot be written is kept, inside a budget, and goes out with the next flush that can.
- * Everything here is called from the ring reader's thread. */
+/* The thread that owns the store, so that the one that reads the rings never waits for the disk.
+ *
+ * The recorder gives it jobs, each a flush and what to do after it, and takes them back in the same
+ * order when they are done. What cannot be written is kept, inside a budget, and goes out with the
+ * next flush that can. Every call is from the thread that reads the rings. */
 #pragma once
 
 #include "daemon/names/file_cache.h"
@@ -9,7 +11,7 @@
 #include "libop/kernel/kallsyms.h"
 
 struct op_write_job {
-	struct op_job job;
+	struct op_job base;
 	enum op_recorder_task task;
 	char *name;              /* to save as */
 	struct op_session flush; /* has no span if nothing was sampled */
@@ -28,7 +30,7 @@ struct op_write_job {
 	struct op_error *task_error; /* the reset or save failed */
 };
 
-void op_write_job_free(struct op_write_job *errand);
+void op_write_job_free(struct op_write_job *job);
 OP_DEFINE_SCOPED(op_write_job)
 
 struct op_writer;
@@ -40,7 +42,7 @@ OP_MUST_CHECK struct op_error *op_writer_new(const struct op_recorder_config *co
 /* Unless `samples_dropped`, takes back the mark that says that samples are to come. */
 void op_writer_close(struct op_writer *writer, bool samples_dropped);
 
-/* Takes the errand, and op_writer_take() gives it back when the descriptor is readable. */
-void op_writer_give(struct op_writer *writer, struct op_write_job *errand);
+/* Takes the job, and op_writer_take() gives it back when the descriptor is readable. */
+void op_writer_submit(struct op_writer *writer, struct op_write_job *job);
 int op_writer_fd(const struct op_writer *writer);
 struct op_write_job *op_writer_take(struct op_writer *writer);

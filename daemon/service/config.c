@@ -91,16 +91,17 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 	OP_TRY(follow_links(&settings->images));
 	const enum op_kernel_naming kernel = kernel_naming(settings);
 	*out = (struct op_recorder_config){
-		.sampler = { .events = settings->events,
+		.request = { .events = settings->events,
 			     .frequency_hz = (uint32_t)settings->frequency_hz,
 			     .stack_depth = (uint32_t)settings->stack_depth,
-			     .unwind = unwind_of(settings) },
+			     .unwind = unwind_of(settings),
+			     .image_filter = settings->images,
+			     .branches = (enum op_branch_source)settings->branches,
+			     .branch_overhead_percent =
+				     (uint32_t)settings->branch_overhead_percent },
 		.store = { .max_disk_bytes = settings->max_disk_bytes,
 			   .max_memory_bytes = settings->max_memory_bytes / 3 },
 		.separate = (uint32_t)settings->separate,
-		.image_filter = settings->images,
-		.branches = (enum op_branch_source)settings->branches,
-		.branch_overhead_percent = (uint32_t)settings->branch_overhead_percent,
 		.kernel = kernel,
 		.vmlinux = kernel == OP_KERNEL_VMLINUX ? settings->vmlinux : NULL,
 		.kernel_start = settings->kernel_range.start,

@@ -1,4 +1,5 @@
-/* From settings to what the recorder takes, with the checks that need this machine. */
+/* Turns the settings of a daemonrc or a command line into a recorder's configuration, and checks
+ * those that depend on this machine: the events and the vmlinux file. */
 #pragma once
 
 #include "daemon/recorder/recorder.h"

@@ -1,5 +1,6 @@
-/* samples/PROGRAM.log. It moves to PROGRAM.log.old when it is full, so the two together stay under
- * 128 KiB. Any thread may write; a line that the disk refuses is dropped. */
+/* The log of a recorder, samples/PROGRAM.log. It moves to PROGRAM.log.old when it is full, so the
+ * two together stay under 128 KiB. Any thread may write; a line that the disk refuses is dropped.
+ */
 #pragma once
 
 #include "libop/base/error.h"

@@ -78,11 +78,7 @@ const char *op_changes_find(const struct op_changes *changes, const char *option
 
 struct op_error *op_changes_apply(const struct op_changes *changes, struct op_settings *settings)
 {
-	const struct op_error *refusal = changes->refusal;
-	if (refusal) {
-		struct op_error *err = op_error_new("%s", refusal->cause);
-		return refusal->remedy ? op_error_suggest(err, "%s", refusal->remedy) : err;
-	}
+	OP_TRY(op_error_copy(changes->refusal));
 	const bool new_events = op_changes_find(changes, "event");
 	if (new_events)
 		op_strings_release(&settings->events);

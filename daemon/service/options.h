@@ -1,4 +1,5 @@
-/* The settings as command-line options, for opcontrol, oprofiled and operf. */
+/* The settings as command-line options, for opcontrol, oprofiled and operf. A program includes
+ * `table` in its own popt table, parses, and then applies the changes to the settings it loaded. */
 #pragma once
 
 #include "libop/base/cli.h"

@@ -1,7 +1,8 @@
-/* Making `current` into `previous` for a new recording, in a way that can be taken back.
+/* Renames the session `current` to `previous` before operf records a new one, and takes that back
+ * if the recording fails without storing anything.
  *
  * The old `previous` waits under a hidden name until the recording has ended. If operf is killed
- * meanwhile, the next rotation settles the matter. */
+ * meanwhile, the next rotation finishes or undoes this one. */
 #pragma once
 
 #include "libop/control/session_dir.h"

@@ -58,7 +58,7 @@ struct op_spec_text op_service_event(const struct op_service *service, size_t po
 /* A count outranks --frequency, which is easy to miss when the count was stored long ago. */
 static void check_frequency_is_used(struct op_service *service)
 {
-	const struct op_sampler_request *request = &service->config.sampler;
+	const struct op_live_request *request = &service->config.request;
 	if (!request->frequency_hz)
 		return;
 	OP_VEC_EACH(text, &request->events) {
@@ -92,51 +92,54 @@ struct op_error *op_service_open(struct op_service *service)
 	return err;
 }
 
-static void answer(struct op_pending *job, const struct op_error *err)
+static void answer(struct op_pending *pending, const struct op_error *err)
 {
-	const struct op_recorder_status status = op_recorder_status(job->service->recorder);
-	job->reply.received = status.received;
-	job->reply.lost = status.lost;
-	job->reply.filtered = status.filtered;
-	if (job->reply_fd >= 0)
-		op_server_reply(job->reply_fd, &job->reply, err);
-	free(job);
+	const struct op_recorder_status status = op_recorder_status(pending->service->recorder);
+	pending->reply.received = status.received;
+	pending->reply.lost = status.lost;
+	pending->reply.filtered = status.filtered;
+	if (pending->reply_fd >= 0)
+		op_server_reply(pending->reply_fd, &pending->reply, err);
+	free(pending);
 }
 
-static void job_done(void *argument, struct op_error *err)
+static void request_done(void *argument, struct op_error *err)
 {
-	struct op_pending *job = argument;
-	if (err && job->verb != OP_VERB_DUMP) /* any user can ask for those */
-		op_log_say(job->service->log, "%s failed: %s", verb_names[job->verb], err->cause);
-	answer(job, err);
+	struct op_pending *pending = argument;
+	if (err && pending->verb != OP_VERB_DUMP) /* any user can ask for those */
+		op_log_say(pending->service->log, "%s failed: %s", verb_names[pending->verb],
+			   err->cause);
+	answer(pending, err);
 	op_error_free(err);
 }
 
 /* To end now would drop what the disk has refused, so the service stays for another try. */
 static void end_if_written(void *argument, struct op_error *err)
 {
-	struct op_pending *job = argument;
-	struct op_service *service = job->service;
+	struct op_pending *pending = argument;
+	struct op_service *service = pending->service;
 	if (err) {
 		op_error_within(err, "%s stays, paused, with the samples that it cannot write",
 				service->config.program);
-		job_done(job, op_error_suggest(err,
-					       "mend that and ask again; or give them up, with "
-					       "opcontrol --reset or kill %d",
-					       (int)getpid()));
+		request_done(pending,
+			     op_error_suggest(err,
+					      "mend that and ask again; or give them up, with "
+					      "opcontrol --reset or kill %d",
+					      (int)getpid()));
 		return;
 	}
-	if (!job->is_own && op_recorder_status(service->recorder).sampling) {
-		job_done(job,
-			 op_error_suggest(
-				 op_error_new("profiling was started again while %s was writing",
-					      service->config.program),
-				 "ask again to end it"));
+	if (!pending->is_own && op_recorder_status(service->recorder).sampling) {
+		request_done(
+			pending,
+			op_error_suggest(
+				op_error_new("profiling was started again while %s was writing",
+					     service->config.program),
+				"ask again to end it"));
 		return;
 	}
 	service->ending = true;
-	job->next = service->closers;
-	service->closers = job;
+	pending->next = service->shutdowns;
+	service->shutdowns = pending;
 }
 
 static void log_stop_failure(const struct op_service *service, struct op_error *err)
@@ -146,9 +149,9 @@ static void log_stop_failure(const struct op_service *service, struct op_error *
 	op_error_free(err);
 }
 
-static void answer_status(struct op_pending *job)
+static void answer_status(struct op_pending *pending)
 {
-	const struct op_service *service = job->service;
+	const struct op_service *service = pending->service;
 	const struct op_sampler *sampler = op_recorder_sampler(service->recorder);
 	OP_LOCAL(op_buffer) remarks = { 0 };
 	for (size_t i = 0; i < op_sampler_event_count(sampler); i++) {
@@ -162,69 +165,69 @@ static void answer_status(struct op_pending *job)
 	op_error_free(op_sampler_describe(sampler, &recording));
 	OP_VEC_EACH(note, &recording.notes)
 		op_buffer_printf(&remarks, "Note: %s\n", *note);
-	(void)snprintf(job->reply.remarks, sizeof job->reply.remarks, "%s",
+	(void)snprintf(pending->reply.remarks, sizeof pending->reply.remarks, "%s",
 		       op_buffer_text(&remarks));
 
-	job->reply.uptime_ns = op_clock_ns(CLOCK_BOOTTIME) - service->start_ns;
-	answer(job, op_recorder_status(service->recorder).disk_error);
+	pending->reply.uptime_ns = op_clock_ns(CLOCK_BOOTTIME) - service->start_ns;
+	answer(pending, op_recorder_status(service->recorder).disk_error);
 }
 
-/* Unless it fails, it sees that the job is answered. */
-static struct op_error *begin_job(struct op_pending *job, const char *name)
+/* Unless it fails, it sees that the request is answered. */
+static struct op_error *begin_request(struct op_pending *pending, const char *name)
 {
-	struct op_service *service = job->service;
+	struct op_service *service = pending->service;
 	struct op_recorder *recorder = service->recorder;
-	switch (job->verb) {
+	switch (pending->verb) {
 	case OP_VERB_STATUS:
-		answer_status(job);
+		answer_status(pending);
 		return NULL;
 	case OP_VERB_START:
 		OP_TRY(op_recorder_start(recorder));
-		answer(job, NULL);
+		answer(pending, NULL);
 		return NULL;
 	case OP_VERB_STOP:
 		OP_TRY(op_recorder_stop(recorder));
-		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, job_done, job);
+		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, request_done, pending);
 	case OP_VERB_DUMP:
-		return op_recorder_ask(recorder, OP_TASK_DUMP, NULL, job_done, job);
+		return op_recorder_ask(recorder, OP_TASK_DUMP, NULL, request_done, pending);
 	case OP_VERB_RESET:
-		return op_recorder_ask(recorder, OP_TASK_RESET, NULL, job_done, job);
+		return op_recorder_ask(recorder, OP_TASK_RESET, NULL, request_done, pending);
 	case OP_VERB_SAVE:
 		OP_TRY(op_session_dir_check_name(name));
-		return op_recorder_ask(recorder, OP_TASK_SAVE, name, job_done, job);
+		return op_recorder_ask(recorder, OP_TASK_SAVE, name, request_done, pending);
 	case OP_VERB_SHUTDOWN:
-		if (job->is_own) { /* the directory is gone, so nobody could ask again */
-			end_if_written(job, NULL);
+		if (pending->is_own) { /* the directory is gone, so nobody could ask again */
+			end_if_written(pending, NULL);
 			return NULL;
 		}
 		/* Whatever goes wrong with the last records, those before them are worth writing.
 		 */
 		log_stop_failure(service, op_recorder_stop(recorder));
-		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, end_if_written, job);
+		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, end_if_written, pending);
 	}
 	return NULL;
 }
 
 static void serve(struct op_service *service, const struct op_request *request, int reply_fd)
 {
-	struct op_pending *job =
-		request->verb < OP_COUNT_OF(verb_names) ? malloc(sizeof *job) : NULL;
-	if (!job) {
+	struct op_pending *pending =
+		request->verb < OP_COUNT_OF(verb_names) ? malloc(sizeof *pending) : NULL;
+	if (!pending) {
 		if (reply_fd >= 0)
 			op_server_reply(reply_fd, &(struct op_reply){ 0 }, op_error_no_memory());
 		return;
 	}
-	*job = (struct op_pending){ .service = service,
-				    .verb = (enum op_verb)request->verb,
-				    .reply_fd = reply_fd,
-				    .is_own = !request->reply_to.pid,
-				    .reply.was_sampling =
-					    op_recorder_status(service->recorder).sampling };
+	*pending = (struct op_pending){ .service = service,
+					.verb = (enum op_verb)request->verb,
+					.reply_fd = reply_fd,
+					.is_own = !request->reply_to.pid,
+					.reply.was_sampling =
+						op_recorder_status(service->recorder).sampling };
 	if (service->verbose)
-		op_log_say(service->log, "request: %s", verb_names[job->verb]);
-	struct op_error *err = begin_job(job, request->name);
+		op_log_say(service->log, "request: %s", verb_names[pending->verb]);
+	struct op_error *err = begin_request(pending, request->name);
 	if (err)
-		job_done(job, err);
+		request_done(pending, err);
 }
 
 void op_service_do(struct op_service *service, enum op_verb verb)
@@ -264,10 +267,10 @@ struct op_error *op_service_finish(struct op_service *service, struct op_error *
 	op_log_say(service->log, "Nr. samples filtered out: %" PRIu64, status.filtered);
 	op_log_say(service->log, "Nr. samples with no mapping: %" PRIu64, status.unmapped);
 	log_at_time(service, "stopped");
-	while (service->closers) {
-		struct op_pending *job = service->closers;
-		service->closers = job->next;
-		answer(job, err);
+	while (service->shutdowns) {
+		struct op_pending *pending = service->shutdowns;
+		service->shutdowns = pending->next;
+		answer(pending, err);
 	}
 	return err;
 }

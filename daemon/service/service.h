@@ -1,5 +1,6 @@
-/* A recorder that holds a session directory, keeps a log there, and answers opcontrol and the
- * reports: all that oprofiled and operf have in common. */
+/* What oprofiled and operf have in common: a recorder that holds a session directory, keeps a log
+ * there, and answers opcontrol and the reports. A program opens it, calls op_service_turn() until
+ * it is `ending`, and then finishes it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,7 +12,7 @@
 
 /* The owner sets the first five, and zeroes the rest. It stays in one place while open. */
 struct op_service {
-	struct op_recorder_config config;       /* but for its directory and log */
+	struct op_recorder_config config;       /* op_service_open() sets its directory and log */
 	const struct op_session_dir *directory; /* borrowed */
 	atomic_int echo;      /* what the recorder logs also goes to standard error */
 	bool verbose;         /* every request is logged */
@@ -22,8 +23,8 @@ struct op_service {
 	struct op_log *log;
 	char *log_path;
 	uint64_t start_ns;
-	bool ending;                /* it has been asked to shut down */
-	struct op_pending *closers; /* by these requests, which op_service_finish() answers */
+	bool ending;                  /* it has been asked to shut down */
+	struct op_pending *shutdowns; /* by these requests, which op_service_finish() answers */
 };
 
 /* Leaves it paused. Starts threads. */

@@ -1,4 +1,5 @@
-/* Signals as bytes on a pipe, so that a poll loop cannot miss one. Small kernels lack signalfd. */
+/* Delivers signals as bytes on a pipe, so that a poll loop cannot miss one. It does the work of
+ * signalfd, which small kernels lack. */
 #pragma once
 
 #include <stdbool.h>

@@ -137,9 +137,8 @@ START_TEST(an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_ou
 		charge_target(300, 200);
 		ck_ok(collector_monitor(&c));
 		ck_assert_uint_eq(SAMPLES(&c, 0), 300);
-		struct op_unsampled missed = { 0 };
-		ck_assert(op_sampler_take_unsampled(c.sampler, &missed) == !user_only);
-		ck_near(missed.tally.samples, user_only ? 0 : 200, 1);
+		ck_assert_uint_eq(collector_count(&c, OP_RECORD_UNSAMPLED), !user_only);
+		ck_near(c.unsampled, user_only ? 0 : 200, 1);
 	}
 }
 END_TEST

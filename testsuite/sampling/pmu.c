@@ -151,7 +151,7 @@ END_TEST
 
 START_TEST(branch_records_come_at_a_rate_that_rings_can_take)
 {
-	ON(A53(WORKS), .branch_stacks = true);
+	ON(A53(WORKS), .branches = OP_BRANCHES_HARDWARE);
 	fake.branch_stacks = true;
 	ck_ok(collector_start(&c, "CPU_CYCLES:20000"));
 	run_and_look(&c, HOT, 100);
@@ -162,7 +162,7 @@ END_TEST
 
 START_TEST(amds_branch_sampling_gets_the_event_that_it_needs)
 {
-	ON(A53(NONE), .branch_stacks = true);
+	ON(A53(NONE), .branches = OP_BRANCHES_HARDWARE);
 	fake_write_file("/proc/cpuinfo", "cpuid level\t: 16\ncpu MHz\t: 3000\n");
 	fake_write_file(PMU "cpu/type", "4\n");
 	fake_write_file(PMU "cpu/format/event", "config:0-7,32-35\n");

@@ -1,5 +1,5 @@
 /* Which source --branches chooses, and what bursts may spend. */
-#include "daemon/recorder/branching.h"
+#include "daemon/recorder/pipeline.h"
 #include "daemon/source/bursts/budget.h"
 #include "libop/base/clock.h"
 #include "testsuite/unit/fake_kernel.h"
@@ -10,16 +10,17 @@ static struct op_error *try_source(enum op_branch_source source, bool has_branch
 				   uint64_t *branch_sample_type)
 {
 	const struct op_recorder_config config = {
-		.sampler.kernel = fake_board(0x41, 0xd03, FAKE_PMU_WORKS),
-		.branches = source,
-		.branch_overhead_percent = 5,
+		.program = "operf",
+		.request.kernel = fake_board(0x41, 0xd03, FAKE_PMU_WORKS),
+		.request.branches = source,
+		.request.branch_overhead_percent = 5,
 	};
 	fake.branch_stacks = has_branch_stacks;
-	OP_LOCAL(op_strings) notes = { 0 };
-	OP_LOCAL(op_branching) branching = { 0 };
-	OP_SCOPED(op_sampler) sampler = NULL;
-	OP_TRY(op_branching_open(&branching, &config, &notes, &sampler));
-	ck_assert_ptr_null(branching.bursts);
+	OP_SCOPED(op_pipeline) pipeline = NULL;
+	OP_TRY(op_pipeline_open(&config, &pipeline));
+	OP_LOCAL(op_session) flush = { 0 };
+	OP_TRY(op_pipeline_cut(pipeline, &(struct op_span){ 0 }, &flush));
+	ck_assert_uint_eq(flush.events.count, 1); /* and none for bursts */
 	*branch_sample_type = fake_sampling_attr(0)->branch_sample_type;
 	return NULL;
 }
@@ -53,7 +54,7 @@ static void run_for(struct op_burst_budget *budget, uint64_t ms)
 	const struct op_record record = {
 		.pid = 2, .sample = { .mode = OP_MODE_USER, .period = ms * OP_MILLISECOND_NS }
 	};
-	op_burst_budget_see(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
+	op_burst_budget_observe(budget, &record, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
 }
 
 START_TEST(a_burst_is_paid_for_before_the_next_and_savings_are_capped)
@@ -94,8 +95,9 @@ START_TEST(under_a_counter_the_process_clock_tells_the_time)
 			op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + 5 * OP_MILLISECOND_NS;
 		while (op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) < end_ns)
 			;
-		op_burst_budget_see(&budget, &record, &(struct op_event){ .unit = OP_UNIT_CYCLES });
-		op_burst_budget_settle(&budget);
+		op_burst_budget_observe(&budget, &record,
+					&(struct op_event){ .unit = OP_UNIT_CYCLES });
+		op_burst_budget_read_clocks(&budget);
 	}
 	ck_assert_uint_ge(budget.earned_ns, 5 * OP_MILLISECOND_NS);
 	ck_assert_uint_le(budget.earned_ns, op_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
@@ -142,7 +144,8 @@ START_TEST(no_burst_stands_for_the_kernel_or_for_a_thread_that_gives_none)
 	const struct op_record kernel = {
 		.pid = 2, .sample = { .mode = OP_MODE_KERNEL, .period = OP_SECOND_NS }
 	};
-	op_burst_budget_see(&budget, &kernel, &(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
+	op_burst_budget_observe(&budget, &kernel,
+				&(struct op_event){ .unit = OP_UNIT_NANOSECONDS });
 	run_for(&budget, 30);
 	ck_assert_double_eq_tol(op_burst_budget_claim_ns(&budget, 1), 30e6, 1);
 }

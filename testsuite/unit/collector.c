@@ -35,6 +35,8 @@ static struct op_error *collect(void *argument, const struct op_record *record)
 		if (record->sample.branch_count)
 			collector->last_branch = record->sample.branches[0];
 	}
+	if (record->kind == OP_RECORD_UNSAMPLED)
+		collector->unsampled += record->unsampled.samples;
 	if (record->kind == OP_RECORD_LEDGER) {
 		const struct op_ledger_record *ledger = &record->ledger;
 		if (ledger->event != OP_NONE && ledger->event >= events)

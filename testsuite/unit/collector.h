@@ -10,7 +10,7 @@ enum {
 
 /* Set the request; the rest starts as zeroes. */
 struct collector {
-	struct op_sampler_request request;
+	struct op_live_request request;
 	struct op_sampler *sampler;
 	struct op_order order;
 	struct op_recording recording;
@@ -20,6 +20,7 @@ struct collector {
 	struct op_taken_branch last_branch;
 	uint64_t ledger[COLLECTOR_EVENTS + 1][COLLECTOR_ITEMS]; /* the last row is for no event */
 	unsigned tracking_breaks;
+	uint64_t unsampled;
 };
 
 void collector_release(struct collector *collector);

@@ -528,7 +528,7 @@ END_TEST
 
 START_TEST(branch_stacks_arrive_or_have_an_error_of_their_own)
 {
-	ON(A53(WORKS), .branch_stacks = true);
+	ON(A53(WORKS), .branches = OP_BRANCHES_HARDWARE);
 	const char *const without[] = { "", "CPU_CYCLES:100000", "TIMER" };
 	for (size_t i = 0; i < OP_COUNT_OF(without); i++) {
 		OP_SCOPED(op_error) err = collector_start(&c, without[i]);

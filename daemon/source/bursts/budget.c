@@ -5,7 +5,8 @@
 /* What was not used is saved up only so far. */
 #define MOST_BALANCE_NS ((int64_t)(300 * OP_MILLISECOND_NS))
 
-/* A process that has had less when first seen began under our eyes, near enough. */
+/* A process with less CPU time than this at its first sample is taken to have begun during the
+ * recording, so all of that time counts. */
 #define YOUNG_NS (100 * OP_MILLISECOND_NS)
 
 enum {
@@ -26,8 +27,8 @@ static void earn(struct op_burst_budget *budget, uint64_t ns, double user_share)
 		OP_MIN(budget->balance_ns + (int64_t)(ns * budget->percent / 100), MOST_BALANCE_NS);
 }
 
-void op_burst_budget_see(struct op_burst_budget *budget, const struct op_record *record,
-			 const struct op_event *event)
+void op_burst_budget_observe(struct op_burst_budget *budget, const struct op_record *record,
+			     const struct op_event *event)
 {
 	if (!budget->has_timer && event->unit == OP_UNIT_NANOSECONDS) {
 		budget->has_timer = true;
@@ -45,7 +46,7 @@ void op_burst_budget_see(struct op_burst_budget *budget, const struct op_record 
 	}
 }
 
-void op_burst_budget_settle(struct op_burst_budget *budget)
+void op_burst_budget_read_clocks(struct op_burst_budget *budget)
 {
 	const double user_share = (double)budget->user_samples / (double)OP_MAX(budget->samples, 1);
 	budget->samples = budget->user_samples = 0;
@@ -77,11 +78,12 @@ static int64_t savings_wanted_ns(const struct op_burst_budget *budget)
 	return OP_MIN((int64_t)budget->spent_ns / 5, MOST_BALANCE_NS * 3 / 4);
 }
 
-uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar)
+uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool translated)
 {
 	const int64_t lack_ns =
-		(familiar || budget->on_spree ? 0 : savings_wanted_ns(budget)) - budget->balance_ns;
-	budget->on_spree = lack_ns <= 0 && (budget->on_spree || !familiar);
+		(translated || budget->spending_savings ? 0 : savings_wanted_ns(budget)) -
+		budget->balance_ns;
+	budget->spending_savings = lack_ns <= 0 && (budget->spending_savings || !translated);
 	return lack_ns <= 0 ? 0 : (uint64_t)lack_ns * 100 / budget->percent;
 }
 
@@ -90,7 +92,7 @@ uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar)
 static double sharers(const struct op_burst_budget *budget)
 {
 	const double few = OP_MIN(1 + (double)budget->claims / RECENT_CLAIMS, MOST_SHARERS);
-	if (!budget->on_spree || budget->balance_ns <= 0 || !budget->spent_ns)
+	if (!budget->spending_savings || budget->balance_ns <= 0 || !budget->spent_ns)
 		return few;
 	const double saved_ns = (double)OP_MIN(budget->balance_ns, savings_wanted_ns(budget));
 	return OP_MAX(few, saved_ns * (double)budget->claims / (double)budget->spent_ns);

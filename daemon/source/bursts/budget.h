@@ -1,5 +1,8 @@
 /* Holds the cost of bursts to a share of the CPU time of the programs being profiled, and says how
- * much of that time each burst stands for. */
+ * much of that time each burst stands for.
+ *
+ * Samples earn credit, and bursts spend it. Show it every sample, ask op_burst_budget_wait_ns()
+ * before a burst, and op_burst_budget_claim_ns() after one. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -17,8 +20,8 @@ struct op_burst_budget {
 	uint32_t percent;
 	uint64_t earned_ns; /* the programs' CPU time */
 	uint64_t spent_ns;
-	int64_t balance_ns; /* what may be spent now */
-	bool on_spree;      /* savings are being spent */
+	int64_t balance_ns;    /* what may be spent now */
+	bool spending_savings; /* a series of bursts is using up the balance */
 
 	/* A timer's samples tell the time, even of processes that are gone before we look. Other
 	 * events only tell whose clocks to read. */
@@ -35,11 +38,11 @@ struct op_burst_budget {
 void op_burst_budget_release(struct op_burst_budget *budget);
 
 /* Each sample that is kept. */
-void op_burst_budget_see(struct op_burst_budget *budget, const struct op_record *record,
-			 const struct op_event *event);
+void op_burst_budget_observe(struct op_burst_budget *budget, const struct op_record *record,
+			     const struct op_event *event);
 
-/* After a batch of samples. */
-void op_burst_budget_settle(struct op_burst_budget *budget);
+/* After a batch of samples: reads the CPU clocks of the processes that had some. */
+void op_burst_budget_read_clocks(struct op_burst_budget *budget);
 
 void op_burst_budget_spend(struct op_burst_budget *budget, uint64_t cost_ns);
 
@@ -47,8 +50,8 @@ void op_burst_budget_spend(struct op_burst_budget *budget, uint64_t cost_ns);
  *
  * The first burst in a process costs several times more than the next, since its code has to be
  * translated. Paying for each in turn, we might find a new process every time. So a process that is
- * not `familiar` waits for savings, which then go on a spree of bursts. */
-uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool familiar);
+ * not `translated` waits until credit has been saved, which is then spent on a series of bursts. */
+uint64_t op_burst_budget_wait_ns(struct op_burst_budget *budget, bool translated);
 
 /* The user time that a burst stands for. Bursts come at a rate that depends on the budget and on
  * what they cost, so each takes a part of the time that has passed, in proportion to its `claim`

@@ -1,6 +1,6 @@
 /* What the recorder and opbranches say to each other, over the latter's standard input and output.
- * One order is answered by one report before the next is given. Both are built from one source for
- * one machine, so structures go as they are. */
+ * One request is answered by one report before the next is given. Both are built from one source
+ * for one machine, so structures go as they are. */
 #pragma once
 
 #include "libop/perf/record.h"

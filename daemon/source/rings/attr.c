@@ -73,20 +73,20 @@ static struct op_error *fit_timer(struct op_sampler *sampler, struct op_spec *sp
 				       : "");
 }
 
-bool op_stream_counts_all_cycles(const struct op_stream *stream, const struct op_event *event)
+bool op_evsel_counts_all_cycles(const struct op_evsel *evsel, const struct op_event *event)
 {
 	if (event->unit != OP_UNIT_CYCLES)
 		return false;
-	return stream->spec.is_default || !strcmp(event->name, "CPU_CYCLES") ||
+	return evsel->spec.is_default || !strcmp(event->name, "CPU_CYCLES") ||
 	       (event->type == OP_PERF_TYPE_HARDWARE &&
 		(uint32_t)event->config == OP_PERF_HW_CPU_CYCLES);
 }
 
-struct op_error *op_stream_fit(struct op_sampler *sampler, struct op_stream *stream)
+struct op_error *op_evsel_fit(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	struct op_spec *spec = &stream->spec;
+	struct op_spec *spec = &evsel->spec;
 	OP_TRY(fit_modes(sampler, spec));
-	if (stream->rung == OP_RUNG_TIMER)
+	if (evsel->rung == OP_RUNG_TIMER)
 		return fit_timer(sampler, spec);
 
 	const uint32_t max_rate_hz = sampler->features.max_rate_hz;
@@ -124,7 +124,7 @@ static struct op_perf_attr shared_attr(const struct op_sampler *sampler, bool wh
 struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler)
 {
 	struct op_perf_attr attr =
-		shared_attr(sampler, !sampler->request->pid || sampler->features.whole_cpus);
+		shared_attr(sampler, !sampler->request.pid || sampler->features.whole_cpus);
 	attr.flags |= OP_PERF_MMAP | OP_PERF_COMM | OP_PERF_TASK | OP_PERF_EXCLUDE_KERNEL;
 	if (sampler->features.dummy_event)
 		attr.config = OP_PERF_SW_DUMMY;
@@ -165,7 +165,7 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 		attr->sample_regs_user = op_user_registers_mask(sampler->registers);
 		attr->sample_stack_user = copied_stack_bytes(sampler);
 	}
-	if (sampler->request->branch_stacks) {
+	if (sampler->branch_stacks) {
 		attr->sample_type |= OP_PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = OP_PERF_BRANCH_ANY;
 		if (spec->user)
@@ -178,10 +178,10 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 /* A timer-led group watches the whole CPU in every mode, and unwanted samples are dropped later:
  * inherited events cannot be read in a sample, SuperH restarts a task's counters at each switch,
  * and an increase must be charged to the mode that the timer found. */
-static void lead_with_timer(const struct op_sampler *sampler, const struct op_stream *stream,
-			    const struct op_encoding *encoding, struct op_plan *plan)
+static void lead_with_timer(const struct op_sampler *sampler, const struct op_evsel *evsel,
+			    const struct op_encoding *encoding, struct op_event_plan *plan)
 {
-	const struct op_spec *spec = &stream->spec;
+	const struct op_spec *spec = &evsel->spec;
 	plan->counter = shared_attr(sampler, true);
 	plan->counter.flags &= ~OP_PERF_DISABLED; /* it follows its leader */
 	encode(&plan->counter, encoding);
@@ -189,7 +189,7 @@ static void lead_with_timer(const struct op_sampler *sampler, const struct op_st
 	const uint64_t period_ns =
 		spec->frequency_hz ? OP_SECOND_NS / spec->frequency_hz : DEFAULT_TIMER_NS;
 	plan->sampling.sample_period =
-		OP_MAX(period_ns, OP_SECOND_NS / sampler->features.max_rate_hz) * stream->slowdown;
+		OP_MAX(period_ns, OP_SECOND_NS / sampler->features.max_rate_hz) * evsel->slowdown;
 	plan->sampling.sample_type |= OP_PERF_SAMPLE_READ;
 	plan->sampling.read_format |= OP_PERF_FORMAT_GROUP;
 	plan->event.sampling = OP_SAMPLING_TIMER_LED;
@@ -198,14 +198,14 @@ static void lead_with_timer(const struct op_sampler *sampler, const struct op_st
 /* A per-task event starts a new period in each new thread, and ends at a set-uid exec, so one
  * process too is best sampled on whole CPUs. The exception is an event that samples nearly every
  * occurrence: it leaves little over, and other processes could fill the ring with it. */
-static bool watches_whole_cpu(const struct op_sampler *sampler, const struct op_stream *stream,
+static bool watches_whole_cpu(const struct op_sampler *sampler, const struct op_evsel *evsel,
 			      const struct op_encoding *encoding)
 {
-	if (!sampler->request->pid || stream->rung == OP_RUNG_TIMER_LED)
+	if (!sampler->request.pid || evsel->rung == OP_RUNG_TIMER_LED)
 		return true;
 	return sampler->features.whole_cpus &&
 	       (encoding->hardware || op_event_is_clock(&encoding->event) ||
-		stream->spec.frequency_hz || stream->spec.count >= LEAST_WHOLE_CPU_COUNT);
+		evsel->spec.frequency_hz || evsel->spec.count >= LEAST_WHOLE_CPU_COUNT);
 }
 
 /* The scheduler switches tasks at its tick. A CPU's timer with a round period stays in step with
@@ -222,19 +222,19 @@ static uint64_t out_of_step_ns(uint64_t period_ns)
  * in a guest. */
 static unsigned most_precise(const struct op_sampler *sampler, const struct op_encoding *encoding)
 {
-	if (!encoding->hardware || sampler->stack_depth || sampler->request->branch_stacks ||
+	if (!encoding->hardware || sampler->stack_depth || sampler->branch_stacks ||
 	    sampler->has_guests)
 		return 0;
 	return op_sysfs_most_precise(sampler->kernel->root, encoding->event.pmu);
 }
 
-struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_stream *stream,
-			      const struct op_encoding *encoding)
+struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struct op_evsel *evsel,
+				   const struct op_encoding *encoding)
 {
-	const struct op_spec *spec = &stream->spec;
-	const bool timer_led = stream->rung == OP_RUNG_TIMER_LED;
-	struct op_plan plan = {
-		.sampling = shared_attr(sampler, watches_whole_cpu(sampler, stream, encoding)),
+	const struct op_spec *spec = &evsel->spec;
+	const bool timer_led = evsel->rung == OP_RUNG_TIMER_LED;
+	struct op_event_plan plan = {
+		.sampling = shared_attr(sampler, watches_whole_cpu(sampler, evsel, encoding)),
 		.event = encoding->event,
 		.weight = 1,
 	};
@@ -245,13 +245,13 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 	if (encoding->hardware)
 		attr->flags |= OP_PERF_PINNED;
 	if (timer_led) {
-		lead_with_timer(sampler, stream, encoding, &plan);
+		lead_with_timer(sampler, evsel, encoding, &plan);
 		return plan;
 	}
 
 	encode(attr, encoding);
 	plan.most_precise = most_precise(sampler, encoding);
-	if (sampler->request->pid && op_event_is_clock(&encoding->event))
+	if (sampler->request.pid && op_event_is_clock(&encoding->event))
 		attr->flags |= OP_PERF_EXCLUDE_IDLE;
 	if (!spec->user)
 		attr->flags |= OP_PERF_EXCLUDE_USER;
@@ -259,12 +259,12 @@ struct op_plan op_stream_plan(const struct op_sampler *sampler, const struct op_
 		attr->flags |= OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV;
 	if (spec->frequency_hz) {
 		attr->flags |= OP_PERF_FREQ;
-		attr->sample_period = OP_MAX(spec->frequency_hz / stream->slowdown, 1);
+		attr->sample_period = OP_MAX(spec->frequency_hz / evsel->slowdown, 1);
 	} else {
-		plan.weight = stream->slowdown;
+		plan.weight = evsel->slowdown;
 		attr->sample_period = (spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.weight;
 	}
-	if (sampler->request->pid && op_event_is_clock(&encoding->event) &&
+	if (sampler->request.pid && op_event_is_clock(&encoding->event) &&
 	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
 		attr->sample_period = out_of_step_ns(attr->sample_period);
 	/* Not otherwise: asked for its period, a software event samples every occurrence. */
@@ -282,32 +282,32 @@ uint32_t op_sample_bytes(const struct op_sampler *sampler)
 							     : sampler->features.max_stack_depth));
 	if (sampler->registers)
 		bytes += copied_stack_bytes(sampler) + REGISTER_BYTES;
-	if (sampler->request->branch_stacks)
+	if (sampler->branch_stacks)
 		bytes += BRANCH_STACK_BYTES;
-	OP_VEC_EACH(stream, &sampler->streams)
-		if (stream->rung == OP_RUNG_TIMER_LED)
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		if (evsel->rung == OP_RUNG_TIMER_LED)
 			return bytes + GROUP_READING_BYTES;
 	return bytes;
 }
 
 /* Few events come more often than once a cycle. */
-static uint64_t highest_rate_hz(const struct op_sampler *sampler, const struct op_stream *stream)
+static uint64_t highest_rate_hz(const struct op_sampler *sampler, const struct op_evsel *evsel)
 {
-	const struct op_spec *spec = &stream->spec;
+	const struct op_spec *spec = &evsel->spec;
 	if (spec->frequency_hz)
 		return spec->frequency_hz;
-	if (stream->rung == OP_RUNG_TIMER || !spec->count)
+	if (evsel->rung == OP_RUNG_TIMER || !spec->count)
 		return OP_SECOND_NS / (spec->count ? spec->count : DEFAULT_TIMER_NS);
 	return OP_MIN(op_sampler_speed_khz(sampler) * UINT64_C(1000) / spec->count /
-			      stream->slowdown,
+			      evsel->slowdown,
 		      sampler->features.max_rate_hz);
 }
 
 uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
 {
 	uint64_t wanted = 0;
-	OP_VEC_EACH(stream, &sampler->streams)
-		wanted += highest_rate_hz(sampler, stream) * op_sample_bytes(sampler);
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		wanted += highest_rate_hz(sampler, evsel) * op_sample_bytes(sampler);
 	if (sampler->by_tables) /* a second of stacks would be most of the recorder's memory */
 		wanted = OP_MAX(wanted / 8, OP_MIN(wanted, LARGEST_RING_BYTES / 2));
 	wanted = OP_MIN(OP_MAX(wanted, ROOMY_RING_BYTES), LARGEST_RING_BYTES);

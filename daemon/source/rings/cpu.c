@@ -1,4 +1,4 @@
-/* Opens, reads and closes what attr.c plans. */
+/* Opens, reads and closes the ring and the perf events of one CPU, as attr.c plans them. */
 #include "daemon/source/rings/state.h"
 
 #define MODE_FLAGS (OP_PERF_EXCLUDE_USER | OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV)
@@ -7,28 +7,28 @@ enum {
 	LONGEST_READING_WORDS = 16
 };
 
-bool op_channel_read(const struct op_sampler *sampler, const struct op_lane *lane,
-		     const struct op_channel *channel, struct op_perf_reading *out)
+bool op_event_fd_read(const struct op_sampler *sampler, const struct op_cpu_event *cpu_event,
+		      const struct op_event_fd *event_fd, struct op_perf_reading *out)
 {
 	uint64_t words[LONGEST_READING_WORDS];
-	const ssize_t size = sampler->kernel->read(channel->fd, words, sizeof words);
+	const ssize_t size = sampler->kernel->read(event_fd->fd, words, sizeof words);
 	const struct op_cursor bytes =
 		op_cursor_over(words, size > 0 ? (size_t)size : 0, OP_HOST_BIG_ENDIAN);
-	if (!op_perf_decode_reading(lane->layout.read_format, bytes, 0, out))
+	if (!op_perf_decode_reading(cpu_event->layout.read_format, bytes, 0, out))
 		return false;
 	struct op_perf_reading counter;
-	if (op_perf_decode_reading(lane->layout.read_format, bytes, 1, &counter))
+	if (op_perf_decode_reading(cpu_event->layout.read_format, bytes, 1, &counter))
 		out->value = counter.value;
 	return true;
 }
 
-bool op_lane_read(const struct op_sampler *sampler, const struct op_lane *lane,
-		  struct op_perf_reading *out)
+bool op_cpu_event_read(const struct op_sampler *sampler, const struct op_cpu_event *cpu_event,
+		       struct op_perf_reading *out)
 {
 	struct op_perf_reading sum = { 0 };
-	OP_VEC_EACH(channel, &lane->channels) {
+	OP_VEC_EACH(event_fd, &cpu_event->fds) {
 		struct op_perf_reading reading;
-		if (!op_channel_read(sampler, lane, channel, &reading))
+		if (!op_event_fd_read(sampler, cpu_event, event_fd, &reading))
 			return false;
 		sum.value += reading.value;
 		sum.running_ns += reading.running_ns;
@@ -65,8 +65,8 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 }
 
 /* Which events can be precise, and how much, is known only by asking. Gives -1 if none is. */
-static int open_precisely(const struct op_perf_kernel *kernel, struct op_plan *plan, pid_t pid,
-			  uint32_t cpu)
+static int open_precisely(const struct op_perf_kernel *kernel, struct op_event_plan *plan,
+			  pid_t pid, uint32_t cpu)
 {
 	for (; plan->most_precise; plan->most_precise--) {
 		struct op_perf_attr attr = plan->sampling;
@@ -78,21 +78,21 @@ static int open_precisely(const struct op_perf_kernel *kernel, struct op_plan *p
 	return -1;
 }
 
-/* One lane being opened. */
+/* One CPU event being opened. */
 struct opening {
 	struct op_sampler *sampler;
-	struct op_station *station;
-	struct op_lane *lane;
-	struct op_plan plan;
+	struct op_cpu *cpu;
+	struct op_cpu_event *cpu_event;
+	struct op_event_plan plan;
 	const char *name;
 };
 
-static struct op_error *map_ring(struct op_sampler *sampler, struct op_station *station, int fd)
+static struct op_error *map_ring(struct op_sampler *sampler, struct op_cpu *cpu, int fd)
 {
-	if (op_ring_map(&station->ring, sampler->kernel, fd, sampler->ring_bytes))
+	if (op_ring_map(&cpu->ring, sampler->kernel, fd, sampler->ring_bytes))
 		return NULL;
 	struct op_error *err = op_error_sys(errno, "cannot map %u KiB for the samples of CPU %u",
-					    sampler->ring_bytes >> 10, station->cpu);
+					    sampler->ring_bytes >> 10, cpu->number);
 	if (err->errnum == EPERM)
 		op_error_suggest(err, "stop other profilers, or raise the limit on locked memory "
 				      "with `ulimit -l 8192` or `sysctl "
@@ -102,66 +102,65 @@ static struct op_error *map_ring(struct op_sampler *sampler, struct op_station *
 	return err;
 }
 
-/* Sends the channel's records to the station's ring, and learns the id that they will carry. */
-static struct op_error *connect_channel(struct opening *opening, const struct op_channel *channel)
+/* Sends the descriptor's records to the CPU's ring, and learns the id that they will carry. */
+static struct op_error *connect_fd(struct opening *opening, const struct op_event_fd *event_fd)
 {
-	struct op_station *station = opening->station;
-	if (!station->ring.control)
-		OP_TRY(map_ring(opening->sampler, station, channel->fd));
-	else if (opening->sampler->kernel->ioctl(
-			 channel->fd, OP_PERF_IOC_SET_OUTPUT,
-			 (unsigned long)station->tracking.channels.items[0].fd))
+	struct op_cpu *cpu = opening->cpu;
+	if (!cpu->ring.control)
+		OP_TRY(map_ring(opening->sampler, cpu, event_fd->fd));
+	else if (opening->sampler->kernel->ioctl(event_fd->fd, OP_PERF_IOC_SET_OUTPUT,
+						 (unsigned long)cpu->tracking.fds.items[0].fd))
 		return op_error_sys(errno, "cannot send %s to the ring of CPU %u", opening->name,
-				    station->cpu);
+				    cpu->number);
 
 	struct op_perf_reading reading;
-	if (!op_channel_read(opening->sampler, opening->lane, channel, &reading))
+	if (!op_event_fd_read(opening->sampler, opening->cpu_event, event_fd, &reading))
 		return op_error_sys(EIO, "cannot read event %s", opening->name);
-	struct op_route *route = op_table_put(&station->routes, &reading.id);
+	struct op_route *route = op_table_put(&cpu->routes, &reading.id);
 	if (!route)
 		return op_error_no_memory();
-	route->lane = opening->lane;
+	route->cpu_event = opening->cpu_event;
 	return NULL;
 }
 
-static struct op_error *open_channel(struct opening *opening, pid_t tid)
+static struct op_error *open_fd(struct opening *opening, pid_t tid)
 {
 	const struct op_perf_kernel *kernel = opening->sampler->kernel;
-	const uint32_t cpu = opening->station->cpu;
-	struct op_lane *lane = opening->lane;
-	OP_TRY(op_vec_reserve(&lane->channels, 1));
+	const uint32_t cpu = opening->cpu->number;
+	struct op_cpu_event *cpu_event = opening->cpu_event;
+	OP_TRY(op_vec_reserve(&cpu_event->fds, 1));
 
 	int fd = open_precisely(kernel, &opening->plan, tid, cpu);
 	if (fd < 0)
 		fd = open_adapting(kernel, &opening->plan.sampling, tid, cpu);
 	if (fd < 0) /* a thread may end at any time */
 		return errno == ESRCH ? NULL : op_perf_refusal(kernel, errno, opening->name, tid);
-	struct op_channel *channel = &lane->channels.items[lane->channels.count++];
-	*channel = (struct op_channel){ .fd = fd, .counter_fd = -1 };
-	if (lane->timer_led) {
-		channel->counter_fd = kernel->open(&opening->plan.counter, tid, (int)cpu, fd);
-		if (channel->counter_fd < 0)
+	struct op_event_fd *event_fd = &cpu_event->fds.items[cpu_event->fds.count++];
+	*event_fd = (struct op_event_fd){ .fd = fd, .counter_fd = -1 };
+	if (cpu_event->timer_led) {
+		event_fd->counter_fd = kernel->open(&opening->plan.counter, tid, (int)cpu, fd);
+		if (event_fd->counter_fd < 0)
 			return op_perf_refusal(kernel, errno, opening->name, tid);
 	}
-	return connect_channel(opening, channel);
+	return connect_fd(opening, event_fd);
 }
 
-static struct op_error *open_channels(struct opening *opening)
+static struct op_error *open_fds(struct opening *opening)
 {
-	struct op_lane *lane = opening->lane;
-	lane->layout = op_perf_layout_of(&opening->plan.sampling);
-	lane->whole_cpu = !(opening->plan.sampling.flags & OP_PERF_INHERIT);
-	lane->picks = lane->whole_cpu && opening->sampler->request->pid;
-	if (lane->whole_cpu)
-		return open_channel(opening, -1);
+	struct op_cpu_event *cpu_event = opening->cpu_event;
+	cpu_event->layout = op_perf_layout_of(&opening->plan.sampling);
+	cpu_event->whole_cpu = !(opening->plan.sampling.flags & OP_PERF_INHERIT);
+	cpu_event->picks = cpu_event->whole_cpu && opening->sampler->request.pid;
+	if (cpu_event->whole_cpu)
+		return open_fd(opening, -1);
 
 	/* Inheritance covers only the threads that are made later. */
 	OP_VEC_EACH(thread, &opening->sampler->thread_set.threads)
 		if (op_target_thread_is_alive(thread))
-			OP_TRY(open_channel(opening, (pid_t)thread->key));
-	if (!lane->channels.count)
+			OP_TRY(open_fd(opening, (pid_t)thread->key));
+	if (!cpu_event->fds.count)
 		return op_perf_refusal(opening->sampler->kernel, ESRCH, opening->name,
-				       opening->sampler->request->pid);
+				       opening->sampler->request.pid);
 	return NULL;
 }
 
@@ -181,132 +180,136 @@ static struct op_error *list_event(struct op_sampler *sampler, const struct op_e
 	return op_vec_push(&sampler->events, *event);
 }
 
-struct op_error *op_lane_open(struct op_sampler *sampler, struct op_station *station,
-			      const struct op_stream *stream)
+struct op_error *op_cpu_event_open(struct op_sampler *sampler, struct op_cpu *cpu,
+				   const struct op_evsel *evsel)
 {
-	const struct op_spec *spec = &stream->spec;
+	const struct op_spec *spec = &evsel->spec;
 	struct op_encoding encoding;
-	OP_TRY(op_spec_resolve(sampler->machine, spec, station->cpu, &encoding));
+	OP_TRY(op_spec_resolve(sampler->machine, spec, cpu->number, &encoding));
 	if (!encoding.available)
 		return op_perf_refusal(sampler->kernel, ENOENT, spec->name, -1);
 
-	struct op_lane *lane = op_lane_of(sampler, station, stream);
-	*lane = (struct op_lane){
+	struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
+	*cpu_event = (struct op_cpu_event){
 		.hardware = encoding.hardware,
-		.timer_led = stream->rung == OP_RUNG_TIMER_LED,
+		.timer_led = evsel->rung == OP_RUNG_TIMER_LED,
 		.keep = { [OP_MODE_USER] = spec->user,
 			  [OP_MODE_KERNEL] = spec->kernel,
 			  [OP_MODE_OTHER] = spec->kernel },
-		.meter = { .count = spec->count },
-		.pulse = { .total_known = true, .moved_known = true },
+		.led = { .count = spec->count },
+		.liveness = { .total_known = true, .moved_known = true },
 	};
-	struct opening opening = { sampler, station, lane,
-				   op_stream_plan(sampler, stream, &encoding), spec->name };
-	struct op_error *err = open_channels(&opening);
-	lane->weight = opening.plan.weight;
-	lane->precise = opening.plan.most_precise;
+	struct opening opening = { sampler, cpu, cpu_event,
+				   op_evsel_plan(sampler, evsel, &encoding), spec->name };
+	struct op_error *err = open_fds(&opening);
+	cpu_event->weight = opening.plan.weight;
+	cpu_event->precise = opening.plan.most_precise;
 	/* Level 1 promises only a skid that is constant. */
-	if (lane->hardware)
+	if (cpu_event->hardware)
 		opening.plan.event.skid =
 			opening.plan.most_precise >= 2 ? OP_SKID_NONE : OP_SKID_POSSIBLE;
 	if (!err)
-		err = list_event(sampler, &opening.plan.event, &lane->event);
+		err = list_event(sampler, &opening.plan.event, &cpu_event->listed);
 	if (err)
-		op_lane_close(sampler, station, lane);
+		op_cpu_event_close(sampler, cpu, cpu_event);
 	return err;
 }
 
-void op_lane_close(struct op_sampler *sampler, struct op_station *station, struct op_lane *lane)
+void op_cpu_event_close(struct op_sampler *sampler, struct op_cpu *cpu,
+			struct op_cpu_event *cpu_event)
 {
-	OP_VEC_EACH(channel, &lane->channels) {
-		if (channel->counter_fd >= 0)
-			sampler->kernel->close(channel->counter_fd);
-		sampler->kernel->close(channel->fd);
+	OP_VEC_EACH(event_fd, &cpu_event->fds) {
+		if (event_fd->counter_fd >= 0)
+			sampler->kernel->close(event_fd->counter_fd);
+		sampler->kernel->close(event_fd->fd);
 	}
-	for (size_t i = station->routes.count; i-- > 0;) {
-		const struct op_route route = station->routes.items[i];
-		if (route.lane == lane)
-			op_table_remove(&station->routes, &route.key);
+	for (size_t i = cpu->routes.count; i-- > 0;) {
+		const struct op_route route = cpu->routes.items[i];
+		if (route.cpu_event == cpu_event)
+			op_table_remove(&cpu->routes, &route.key);
 	}
-	op_vec_release(&lane->channels);
-	*lane = (struct op_lane){ 0 };
+	op_vec_release(&cpu_event->fds);
+	*cpu_event = (struct op_cpu_event){ 0 };
 }
 
-struct op_error *op_lane_enable(struct op_sampler *sampler, struct op_lane *lane)
+struct op_error *op_cpu_event_enable(struct op_sampler *sampler, struct op_cpu_event *cpu_event)
 {
-	if (sampler->awaiting_exec && !lane->whole_cpu)
+	/* Numbered only now, since an event is unlisted again if its rung fails on a later CPU. */
+	OP_TRY(op_sampler_number_events(sampler));
+	if (cpu_event->event != OP_NONE)
+		cpu_event->event = sampler->numbers.items[cpu_event->listed];
+	if (sampler->awaiting_exec && !cpu_event->whole_cpu)
 		return NULL;
-	lane->meter.state = OP_METER_UNSET; /* SuperH clears a counter when it starts */
-	OP_VEC_EACH(channel, &lane->channels)
-		if (sampler->kernel->ioctl(channel->fd, OP_PERF_IOC_ENABLE, 0))
+	cpu_event->led.state = OP_LED_UNSET; /* SuperH clears a counter when it starts */
+	OP_VEC_EACH(event_fd, &cpu_event->fds)
+		if (sampler->kernel->ioctl(event_fd->fd, OP_PERF_IOC_ENABLE, 0))
 			return op_error_sys(errno, "cannot start sampling");
 	return NULL;
 }
 
-void op_lane_disable(struct op_sampler *sampler, struct op_lane *lane)
+void op_cpu_event_disable(struct op_sampler *sampler, struct op_cpu_event *cpu_event)
 {
-	OP_VEC_EACH(channel, &lane->channels)
-		sampler->kernel->ioctl(channel->fd, OP_PERF_IOC_DISABLE, 0);
+	OP_VEC_EACH(event_fd, &cpu_event->fds)
+		sampler->kernel->ioctl(event_fd->fd, OP_PERF_IOC_DISABLE, 0);
 }
 
-struct op_error *op_station_open(struct op_sampler *sampler, uint32_t cpu, struct op_station **out)
+struct op_error *op_cpu_open(struct op_sampler *sampler, uint32_t number, struct op_cpu **out)
 {
-	struct op_station *station =
-		calloc(1, sizeof *station + sampler->streams.count * sizeof *station->lanes);
-	if (!station)
+	struct op_cpu *cpu = calloc(1, sizeof *cpu + sampler->evsels.count * sizeof *cpu->events);
+	if (!cpu)
 		return op_error_no_memory();
-	station->cpu = cpu;
-	station->tracking.event = OP_NONE;
-	struct op_station **link = &sampler->stations;
-	while (*link && (*link)->cpu < cpu)
+	cpu->number = number;
+	cpu->tracking.event = OP_NONE;
+	struct op_cpu **link = &sampler->cpus;
+	while (*link && (*link)->number < number)
 		link = &(*link)->next;
-	station->next = *link;
-	*link = station;
+	cpu->next = *link;
+	*link = cpu;
 
 	struct opening opening = { sampler,
-				   station,
-				   &station->tracking,
+				   cpu,
+				   &cpu->tracking,
 				   { .sampling = op_tracking_attr(sampler) },
-				   sampler->streams.items[0].spec.name };
-	struct op_error *err = open_channels(&opening);
+				   sampler->evsels.items[0].spec.name };
+	struct op_error *err = open_fds(&opening);
 	if (err) {
-		op_station_close(sampler, station);
+		op_cpu_close(sampler, cpu);
 		if (err->errnum != ENODEV)
 			return err;
 		op_error_free(err);
-		station = NULL;
+		cpu = NULL;
 	}
-	*out = station;
+	*out = cpu;
 	return NULL;
 }
 
-void op_station_close(struct op_sampler *sampler, struct op_station *station)
+void op_cpu_close(struct op_sampler *sampler, struct op_cpu *cpu)
 {
-	struct op_station **link = &sampler->stations;
-	while (*link != station)
+	struct op_cpu **link = &sampler->cpus;
+	while (*link != cpu)
 		link = &(*link)->next;
-	*link = station->next;
+	*link = cpu->next;
 
-	for (size_t i = 0; i < sampler->streams.count; i++)
-		op_lane_close(sampler, station, &station->lanes[i]);
-	op_ring_unmap(&station->ring, sampler->kernel);
-	op_lane_close(sampler, station, &station->tracking);
-	op_table_release(&station->routes);
-	free(station);
+	for (size_t i = 0; i < sampler->evsels.count; i++)
+		op_cpu_event_close(sampler, cpu, &cpu->events[i]);
+	op_ring_unmap(&cpu->ring, sampler->kernel);
+	op_cpu_event_close(sampler, cpu, &cpu->tracking);
+	op_table_release(&cpu->routes);
+	free(cpu);
 }
 
-struct op_error *op_station_enable(struct op_sampler *sampler, struct op_station *station)
+struct op_error *op_cpu_enable(struct op_sampler *sampler, struct op_cpu *cpu)
 {
-	station->running_read_at_ns = 0;
-	OP_TRY(op_lane_enable(sampler, &station->tracking));
-	for (size_t i = 0; i < sampler->streams.count; i++)
-		OP_TRY(op_lane_enable(sampler, &station->lanes[i]));
+	cpu->running_read_at_ns = 0;
+	OP_TRY(op_cpu_event_enable(sampler, &cpu->tracking));
+	for (size_t i = 0; i < sampler->evsels.count; i++)
+		OP_TRY(op_cpu_event_enable(sampler, &cpu->events[i]));
 	return NULL;
 }
 
-void op_station_disable(struct op_sampler *sampler, struct op_station *station)
+void op_cpu_disable(struct op_sampler *sampler, struct op_cpu *cpu)
 {
-	for (size_t i = 0; i < sampler->streams.count; i++)
-		op_lane_disable(sampler, &station->lanes[i]);
-	op_lane_disable(sampler, &station->tracking);
+	for (size_t i = 0; i < sampler->evsels.count; i++)
+		op_cpu_event_disable(sampler, &cpu->events[i]);
+	op_cpu_event_disable(sampler, &cpu->tracking);
 }

@@ -1,6 +1,5 @@
 #include "daemon/source/rings/descendants.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -17,6 +16,7 @@ struct listing {
 	struct listed_process *items;
 	size_t count;
 	size_t capacity;
+	const char *root;
 };
 
 static void listing_release(struct listing *listing)
@@ -32,7 +32,7 @@ void op_descendants_release(struct op_descendants *set)
 	*set = (struct op_descendants){ 0 };
 }
 
-static struct op_descendant *admit(struct op_descendants *set, uint32_t pid, uint64_t from_ns)
+static struct op_descendant *add_process(struct op_descendants *set, uint32_t pid, uint64_t from_ns)
 {
 	struct op_descendant *process = op_table_put(&set->processes, &pid);
 	if (process)
@@ -45,7 +45,7 @@ static struct op_descendant *admit(struct op_descendants *set, uint32_t pid, uin
 
 struct op_error *op_descendants_add_target(struct op_descendants *set, uint32_t pid, bool from_exec)
 {
-	struct op_descendant *process = admit(set, pid, from_exec ? UINT64_MAX : 0);
+	struct op_descendant *process = add_process(set, pid, from_exec ? UINT64_MAX : 0);
 	if (!process)
 		return op_error_no_memory();
 	process->is_target = true;
@@ -84,7 +84,7 @@ static struct op_error *apply_fork(struct op_descendants *set, const struct op_p
 	const uint64_t from_ns = holder && holder->until_ns == UINT64_MAX
 					 ? OP_MIN(holder->from_ns, fork->time_ns)
 					 : fork->time_ns;
-	return admit(set, fork->pid, from_ns) ? NULL : op_error_no_memory();
+	return add_process(set, fork->pid, from_ns) ? NULL : op_error_no_memory();
 }
 
 static void apply_exec_or_mapping(struct op_descendants *set,
@@ -138,27 +138,13 @@ void op_descendants_note_exit(struct op_descendants *set, const struct op_record
 
 /* /proc. */
 
-static struct op_error *list_process(const char *root, uint32_t pid, struct listing *listing)
+static struct op_error *list_process(void *argument, uint32_t pid)
 {
+	struct listing *listing = argument;
 	struct listed_process process = { .pid = pid };
-	return op_process_stat_read(root, pid, &process.stat) ? op_vec_push(listing, process)
-							      : NULL;
-}
-
-static struct op_error *list_all_processes(const char *root, struct listing *listing)
-{
-	char path[PATH_MAX];
-	OP_SET_TEXT(path, "%s/proc", root);
-	DIR *directory = opendir(path);
-	if (!directory)
-		return NULL;
-	struct op_error *err = NULL;
-	uint64_t pid;
-	for (const struct dirent *entry; !err && (entry = readdir(directory));)
-		if (op_text_to_u64(entry->d_name, 10, &pid))
-			err = list_process(root, (uint32_t)pid, listing);
-	closedir(directory);
-	return err;
+	return op_process_stat_read(listing->root, pid, &process.stat)
+		       ? op_vec_push(listing, process)
+		       : NULL;
 }
 
 static bool is_current(const struct op_descendant *process)
@@ -167,8 +153,8 @@ static bool is_current(const struct op_descendant *process)
 }
 
 /* Sets *grew if any process joined. */
-static struct op_error *admit_children(struct op_descendants *set, const struct listing *listing,
-				       bool *grew)
+static struct op_error *add_children(struct op_descendants *set, const struct listing *listing,
+				     bool *grew)
 {
 	const uint64_t tick_ns = OP_SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
 	OP_VEC_EACH(listed, listing) {
@@ -185,7 +171,7 @@ static struct op_error *admit_children(struct op_descendants *set, const struct 
 			continue;
 		}
 		const bool detached = parent->detached;
-		struct op_descendant *child = admit(set, listed->pid, 0);
+		struct op_descendant *child = add_process(set, listed->pid, 0);
 		if (!child)
 			return op_error_no_memory();
 		child->detached = detached;
@@ -197,8 +183,10 @@ static struct op_error *admit_children(struct op_descendants *set, const struct 
 
 struct op_error *op_descendants_scan(struct op_descendants *set, const char *root)
 {
-	OP_LOCAL(listing) listing = { 0 };
-	OP_TRY(list_all_processes(root, &listing));
+	OP_LOCAL(listing) listing = { .root = root };
+	char path[PATH_MAX];
+	OP_SET_TEXT(path, "%s/proc", root);
+	OP_TRY(op_procfs_each_id(path, list_process, &listing));
 	OP_VEC_EACH(process, &set->processes) {
 		process->may_have_ended = true;
 		if (process->from_ns == UINT64_MAX) /* its exec may be among what was lost */
@@ -211,7 +199,7 @@ struct op_error *op_descendants_scan(struct op_descendants *set, const char *roo
 	}
 	for (bool grew = true; grew;) {
 		grew = false;
-		OP_TRY(admit_children(set, &listing, &grew));
+		OP_TRY(add_children(set, &listing, &grew));
 	}
 	return NULL;
 }
@@ -285,10 +273,10 @@ static struct op_cpu_time time_of_younger_children(struct op_descendants *set, c
 struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char *root,
 					 struct op_cpu_time *out)
 {
-	OP_LOCAL(listing) listing = { 0 };
+	OP_LOCAL(listing) listing = { .root = root };
 	OP_VEC_EACH(process, &set->processes)
 		if (is_current(process) && !process->gone)
-			OP_TRY(list_process(root, process->key, &listing));
+			OP_TRY(list_process(&listing, process->key));
 
 	/* One that was reaped meanwhile may be in its parent's figure as well as its own. */
 	struct op_cpu_time sum = { 0 };

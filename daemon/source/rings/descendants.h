@@ -44,8 +44,9 @@ struct op_descendants {
 	/* The target's children from before it was attached to are not part of the profile, but
 	 * their time joins that of the others when it waits for them. */
 	OP_TABLE(struct op_older_child) older_children;
-	struct op_cpu_time waited_for; /* the target's figure for its children, at the last look */
-	struct op_cpu_time left_out;   /* the part of that which may be older children's */
+	struct op_cpu_time
+		waited_for;          /* the target's figure for its children, at the last reading */
+	struct op_cpu_time left_out; /* the part of that which may be older children's */
 };
 
 void op_descendants_release(struct op_descendants *set);

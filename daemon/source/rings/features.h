@@ -1,5 +1,5 @@
-/* What this kernel offers this user. Vendors backport, so each feature is tried, and no version is
- * read. */
+/* The features of perf_event_open() that this kernel offers this user. op_features_probe() opens an
+ * event with each in turn. It reads no version number, since vendors backport. */
 #pragma once
 
 #include "libop/perf/kernel.h"

@@ -1,5 +1,6 @@
-/* Overflow sampling; then a counter read on a timer; then, for the default event alone, the plain
- * timer. A stream stands on one rung on every CPU, so that its CPUs can be added up. */
+/* The ladder of ways to sample an event: by counter overflow; else by a counter that is read on a
+ * timer; else, for the default event alone, by the plain timer. An evsel uses the same rung on
+ * every CPU, so that their samples can be added up. */
 #include "daemon/source/rings/state.h"
 
 #include <sched.h>
@@ -12,10 +13,10 @@ enum {
 	CYCLES_A_TAKEN_BRANCH = 8 /* roughly, in most code */
 };
 
-static struct op_error *no_branch_stacks(const struct op_stream *stream)
+static struct op_error *no_branch_stacks(const struct op_evsel *evsel)
 {
 	struct op_error *err =
-		op_error_new("this machine has no branch records for event %s", stream->spec.name);
+		op_error_new("this machine has no branch records for event %s", evsel->spec.name);
 	if (err != op_error_no_memory())
 		err->errnum = OP_SAMPLER_NO_BRANCH_STACKS;
 	return op_error_suggest(err, "they need a hardware event on a CPU with LBR or BRBE, or the "
@@ -23,8 +24,7 @@ static struct op_error *no_branch_stacks(const struct op_stream *stream)
 				     "virtual machines seldom pass them on");
 }
 
-struct op_error *op_ladder_explain(const struct op_stream *stream, enum op_fault fault,
-				   uint32_t cpu)
+struct op_error *op_ladder_explain(const struct op_evsel *evsel, enum op_fault fault, uint32_t cpu)
 {
 	static const struct {
 		const char *symptom;
@@ -41,66 +41,67 @@ struct op_error *op_ladder_explain(const struct op_stream *stream, enum op_fault
 		[OP_FAULT_ABSENT] = { "cannot be sampled", "use --event=TIMER to see every CPU" },
 	};
 	return op_error_suggest(
-		op_error_new("%s %s on CPU %u", stream->spec.name, faults[fault].symptom, cpu),
-		"%s", faults[fault].remedy);
+		op_error_new("%s %s on CPU %u", evsel->spec.name, faults[fault].symptom, cpu), "%s",
+		faults[fault].remedy);
 }
 
-static struct op_error *stand_on(struct op_sampler *sampler, struct op_stream *stream,
+static struct op_error *set_rung(struct op_sampler *sampler, struct op_evsel *evsel,
 				 enum op_rung rung)
 {
-	stream->rung = rung;
-	stream->slowdown = 1;
+	evsel->rung = rung;
+	evsel->slowdown = 1;
 	if (rung != OP_RUNG_TIMER)
 		return NULL;
-	const struct op_spec counter = stream->spec;
-	OP_TRY(op_spec_parse(sampler->machine, "TIMER", &sampler->rules, &stream->spec));
-	stream->spec.kernel = counter.kernel;
-	stream->spec.user = counter.user;
-	return op_stream_fit(sampler, stream);
+	const struct op_spec counter = evsel->spec;
+	OP_TRY(op_spec_parse(sampler->machine, "TIMER", &sampler->rules, &evsel->spec));
+	evsel->spec.kernel = counter.kernel;
+	evsel->spec.user = counter.user;
+	return op_evsel_fit(sampler, evsel);
 }
 
-static struct op_error *note_rung(struct op_sampler *sampler, const struct op_stream *stream,
+static struct op_error *note_rung(struct op_sampler *sampler, const struct op_evsel *evsel,
 				  const char *reason)
 {
-	if (stream->rung == OP_RUNG_TIMER)
+	if (evsel->rung == OP_RUNG_TIMER)
 		return op_sampler_note(sampler, "The timer was used in place of the PMU: %s.",
 				       reason);
 	/* A report adds a note of its own unless one begins "NAME is an estimate". */
 	return op_sampler_note(sampler,
 			       "%s is an estimate, read on a timer and charged to the code that "
 			       "was running then: %s.",
-			       stream->spec.name, reason);
+			       evsel->spec.name, reason);
 }
 
-static void close_lanes(struct op_sampler *sampler, const struct op_stream *stream)
+static void close_everywhere(struct op_sampler *sampler, const struct op_evsel *evsel)
 {
-	OP_EACH_STATION(station, sampler)
-		op_lane_close(sampler, station, op_lane_of(sampler, station, stream));
+	OP_EACH_CPU(cpu, sampler)
+	op_cpu_event_close(sampler, cpu, op_cpu_event_of(sampler, cpu, evsel));
 }
 
 /* A named event goes on without the CPUs that lack it. The default one must see them all. */
 static struct op_error *settle_for_some_cpus(struct op_sampler *sampler,
-					     const struct op_stream *stream,
+					     const struct op_evsel *evsel,
 					     const struct op_cpus *lacking)
 {
 	OP_LOCAL(op_buffer) list = { 0 };
 	op_cpus_print(lacking, &list);
-	if (stream->spec.is_default)
-		return op_error_new("%s is not offered on CPU %s", stream->spec.name,
+	if (evsel->spec.is_default)
+		return op_error_new("%s is not offered on CPU %s", evsel->spec.name,
 				    op_buffer_text(&list));
 	return op_sampler_note(sampler,
 			       "%s is not offered on CPU %s, so what ran there is missing. Use "
 			       "--event=TIMER to see every CPU.",
-			       stream->spec.name, op_buffer_text(&list));
+			       evsel->spec.name, op_buffer_text(&list));
 }
 
-static struct op_error *open_lanes(struct op_sampler *sampler, const struct op_stream *stream)
+static struct op_error *open_everywhere(struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	OP_LOCAL(op_cpus) lacking = { 0 };
 	OP_SCOPED(op_error) absence = NULL;
 	bool any = false;
-	OP_EACH_STATION(station, sampler) {
-		struct op_error *err = op_lane_open(sampler, station, stream);
+	OP_EACH_CPU(cpu, sampler)
+	{
+		struct op_error *err = op_cpu_event_open(sampler, cpu, evsel);
 		if (!err) {
 			any = true;
 			continue;
@@ -109,20 +110,20 @@ static struct op_error *open_lanes(struct op_sampler *sampler, const struct op_s
 			return err;
 		op_error_free(absence);
 		absence = err;
-		OP_TRY(op_cpus_add(&lacking, station->cpu));
+		OP_TRY(op_cpus_add(&lacking, cpu->number));
 	}
 	if (!any)
 		return OP_MOVE(absence);
-	return absence ? settle_for_some_cpus(sampler, stream, &lacking) : NULL;
+	return absence ? settle_for_some_cpus(sampler, evsel, &lacking) : NULL;
 }
 
-/* Opens all of the lanes or none. */
-static struct op_error *try_rung(struct op_sampler *sampler, const struct op_stream *stream)
+/* Opens all of the CPU events or none. */
+static struct op_error *try_rung(struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	const size_t listed = sampler->events.count;
-	struct op_error *err = open_lanes(sampler, stream);
+	struct op_error *err = open_everywhere(sampler, evsel);
 	if (err) {
-		close_lanes(sampler, stream);
+		close_everywhere(sampler, evsel);
 		sampler->events.count = listed;
 	}
 	return err;
@@ -145,98 +146,98 @@ static bool refuses_to_sample(int errnum)
 }
 
 /* AMD's Zen 3 records branches only for its count of taken branches, and only at a fixed period. */
-static bool opens_with_amd_brs(struct op_sampler *sampler, struct op_stream *stream)
+static bool opens_with_amd_brs(struct op_sampler *sampler, struct op_evsel *evsel)
 {
 	struct op_spec spec;
 	OP_SCOPED(op_error) absent =
 		op_spec_parse(sampler->machine, AMD_BRS_EVENT, &(struct op_spec_rules){ 0 }, &spec);
-	if (absent || !stream->spec.is_default)
+	if (absent || !evsel->spec.is_default)
 		return false;
-	const uint32_t hz = stream->spec.frequency_hz ? stream->spec.frequency_hz : 1000;
+	const uint32_t hz = evsel->spec.frequency_hz ? evsel->spec.frequency_hz : 1000;
 	spec.count = op_spec_count_near(op_sampler_speed_khz(sampler) * UINT64_C(1000) / hz /
 					CYCLES_A_TAKEN_BRANCH);
-	spec.kernel = stream->spec.kernel;
-	spec.user = stream->spec.user;
-	const struct op_spec cycles = stream->spec;
-	stream->spec = spec;
-	OP_SCOPED(op_error) err = try_rung(sampler, stream);
+	spec.kernel = evsel->spec.kernel;
+	spec.user = evsel->spec.user;
+	const struct op_spec cycles = evsel->spec;
+	evsel->spec = spec;
+	OP_SCOPED(op_error) err = try_rung(sampler, evsel);
 	if (err)
-		stream->spec = cycles;
+		evsel->spec = cycles;
 	return !err;
 }
 
-/* `reason` is why the stream is already below the top rung, or NULL. */
-static struct op_error *descend(struct op_sampler *sampler, struct op_stream *stream,
+/* `reason` is why the evsel is already below the top rung, or NULL. */
+static struct op_error *descend(struct op_sampler *sampler, struct op_evsel *evsel,
 				const char *reason)
 {
-	OP_SCOPED(op_error) err = try_rung(sampler, stream);
-	if (err && sampler->request->branch_stacks) {
+	OP_SCOPED(op_error) err = try_rung(sampler, evsel);
+	if (err && sampler->branch_stacks) {
 		if (is_shortage(err->errnum) || is_denial(err->errnum) || err->errnum == EBUSY)
 			return OP_MOVE(err);
-		return opens_with_amd_brs(sampler, stream) ? NULL : no_branch_stacks(stream);
+		return opens_with_amd_brs(sampler, evsel) ? NULL : no_branch_stacks(evsel);
 	}
-	if (err && stream->rung == OP_RUNG_OVERFLOW && refuses_to_sample(err->errnum)) {
+	if (err && evsel->rung == OP_RUNG_OVERFLOW && refuses_to_sample(err->errnum)) {
 		op_error_free(OP_MOVE(err));
-		OP_TRY(stand_on(sampler, stream, OP_RUNG_TIMER_LED));
+		OP_TRY(set_rung(sampler, evsel, OP_RUNG_TIMER_LED));
 		reason = "the kernel can count it, but has no interrupt to sample it with";
-		err = try_rung(sampler, stream);
+		err = try_rung(sampler, evsel);
 	}
 	if (!err)
-		return reason ? note_rung(sampler, stream, reason) : NULL;
+		return reason ? note_rung(sampler, evsel, reason) : NULL;
 
-	if (stream->rung == OP_RUNG_TIMER_LED && sampler->request->pid && is_denial(err->errnum))
+	if (evsel->rung == OP_RUNG_TIMER_LED && sampler->request.pid && is_denial(err->errnum))
 		op_error_suggest(op_error_within(err,
 						 "a counter that cannot interrupt, or cannot "
 						 "leave out the kernel, is read for a whole CPU"),
 				 "run as root, run `sysctl kernel.perf_event_paranoid=0`, or use "
 				 "--event=TIMER");
-	if (!stream->spec.is_default || stream->rung == OP_RUNG_TIMER || is_shortage(err->errnum))
+	if (!evsel->spec.is_default || evsel->rung == OP_RUNG_TIMER || is_shortage(err->errnum))
 		return OP_MOVE(err);
-	OP_TRY(stand_on(sampler, stream, OP_RUNG_TIMER));
-	OP_TRY(try_rung(sampler, stream));
-	return note_rung(sampler, stream, err->cause);
+	OP_TRY(set_rung(sampler, evsel, OP_RUNG_TIMER));
+	OP_TRY(try_rung(sampler, evsel));
+	return note_rung(sampler, evsel, err->cause);
 }
 
-struct op_error *op_ladder_open(struct op_sampler *sampler, struct op_stream *stream)
+struct op_error *op_ladder_open(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	if (stream->rung == OP_RUNG_TIMER && sampler->request->branch_stacks)
-		return no_branch_stacks(stream);
-	return descend(sampler, stream, NULL);
+	if (evsel->rung == OP_RUNG_TIMER && sampler->branch_stacks)
+		return no_branch_stacks(evsel);
+	return descend(sampler, evsel, NULL);
 }
 
-struct op_error *op_ladder_reopen(struct op_sampler *sampler, struct op_stream *stream)
+struct op_error *op_ladder_reopen(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	close_lanes(sampler, stream);
-	return descend(sampler, stream, NULL);
+	close_everywhere(sampler, evsel);
+	return descend(sampler, evsel, NULL);
 }
 
-static enum op_rung rung_that_mends(const struct op_stream *stream, enum op_fault fault)
+static enum op_rung rung_that_mends(const struct op_evsel *evsel, enum op_fault fault)
 {
-	if (fault == OP_FAULT_SILENT && stream->rung == OP_RUNG_OVERFLOW)
+	if (fault == OP_FAULT_SILENT && evsel->rung == OP_RUNG_OVERFLOW)
 		return OP_RUNG_TIMER_LED;
-	return stream->spec.is_default ? OP_RUNG_TIMER : stream->rung;
+	return evsel->spec.is_default ? OP_RUNG_TIMER : evsel->rung;
 }
 
-bool op_ladder_can_mend(const struct op_sampler *sampler, const struct op_stream *stream,
+bool op_ladder_can_mend(const struct op_sampler *sampler, const struct op_evsel *evsel,
 			enum op_fault fault)
 {
-	return !sampler->request->branch_stacks && rung_that_mends(stream, fault) != stream->rung;
+	return !sampler->branch_stacks && rung_that_mends(evsel, fault) != evsel->rung;
 }
 
-struct op_error *op_ladder_mend(struct op_sampler *sampler, struct op_stream *stream,
+struct op_error *op_ladder_mend(struct op_sampler *sampler, struct op_evsel *evsel,
 				enum op_fault fault, uint32_t cpu)
 {
-	OP_SCOPED(op_error) why = op_ladder_explain(stream, fault, cpu);
-	close_lanes(sampler, stream);
-	OP_TRY(stand_on(sampler, stream, rung_that_mends(stream, fault)));
-	return descend(sampler, stream, why->cause);
+	OP_SCOPED(op_error) why = op_ladder_explain(evsel, fault, cpu);
+	close_everywhere(sampler, evsel);
+	OP_TRY(set_rung(sampler, evsel, rung_that_mends(evsel, fault)));
+	return descend(sampler, evsel, why->cause);
 }
 
-static bool needs_counter(const struct op_sampler *sampler, const struct op_stream *stream,
+static bool needs_counter(const struct op_sampler *sampler, const struct op_evsel *evsel,
 			  uint32_t cpu)
 {
 	struct op_encoding encoding;
-	OP_SCOPED(op_error) err = op_spec_resolve(sampler->machine, &stream->spec, cpu, &encoding);
+	OP_SCOPED(op_error) err = op_spec_resolve(sampler->machine, &evsel->spec, cpu, &encoding);
 	return !err && encoding.available && encoding.hardware;
 }
 
@@ -244,13 +245,13 @@ static bool needs_counter(const struct op_sampler *sampler, const struct op_stre
 static void measure_speed(struct op_sampler *sampler, uint32_t cpu)
 {
 	sampler->measured_khz = op_probe_speed_khz(sampler->kernel, sampler->machine, cpu);
-	OP_VEC_EACH(stream, &sampler->streams)
-		if (sampler->measured_khz && stream->spec.is_default && stream->spec.count)
-			stream->spec.count =
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		if (sampler->measured_khz && evsel->spec.is_default && evsel->spec.count)
+			evsel->spec.count =
 				op_spec_cycles_count(sampler->measured_khz, &sampler->rules);
 }
 
-/* tend.c would notice within a second, but a short run would by then be over. */
+/* monitor.c would notice within a second, but a short run would by then be over. */
 struct op_error *op_ladder_try_hardware(struct op_sampler *sampler)
 {
 	const int here = sched_getcpu();
@@ -258,28 +259,27 @@ struct op_error *op_ladder_try_hardware(struct op_sampler *sampler)
 				     ? (uint32_t)here
 				     : sampler->online.items[0];
 	bool wanted = false;
-	OP_VEC_EACH(stream, &sampler->streams)
-		wanted |= needs_counter(sampler, stream, cpu);
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		wanted |= needs_counter(sampler, evsel, cpu);
 	if (!wanted)
 		return NULL;
-	const enum op_probe_result verdict =
-		op_probe_cycles(sampler->kernel, sampler->machine, cpu);
-	if (!sampler->machine->speed_khz && verdict != OP_PROBE_DEAD)
+	const enum op_probe_result result = op_probe_cycles(sampler->kernel, sampler->machine, cpu);
+	if (!sampler->machine->speed_khz && result != OP_PROBE_DEAD)
 		measure_speed(sampler, cpu);
-	if (verdict != OP_PROBE_SILENT && verdict != OP_PROBE_DEAD)
+	if (result != OP_PROBE_SILENT && result != OP_PROBE_DEAD)
 		return NULL;
 
-	const enum op_fault fault = verdict == OP_PROBE_DEAD ? OP_FAULT_DEAD : OP_FAULT_SILENT;
-	OP_VEC_EACH(stream, &sampler->streams) {
-		if (!needs_counter(sampler, stream, cpu))
+	const enum op_fault fault = result == OP_PROBE_DEAD ? OP_FAULT_DEAD : OP_FAULT_SILENT;
+	OP_VEC_EACH(evsel, &sampler->evsels) {
+		if (!needs_counter(sampler, evsel, cpu))
 			continue;
-		if (sampler->request->branch_stacks)
-			return no_branch_stacks(stream);
-		OP_SCOPED(op_error) why = op_ladder_explain(stream, fault, cpu);
-		if (!op_ladder_can_mend(sampler, stream, fault))
+		if (sampler->branch_stacks)
+			return no_branch_stacks(evsel);
+		OP_SCOPED(op_error) why = op_ladder_explain(evsel, fault, cpu);
+		if (!op_ladder_can_mend(sampler, evsel, fault))
 			return OP_MOVE(why);
-		OP_TRY(stand_on(sampler, stream, rung_that_mends(stream, fault)));
-		OP_TRY(note_rung(sampler, stream, why->cause));
+		OP_TRY(set_rung(sampler, evsel, rung_that_mends(evsel, fault)));
+		OP_TRY(note_rung(sampler, evsel, why->cause));
 	}
 	return NULL;
 }

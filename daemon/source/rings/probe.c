@@ -13,7 +13,7 @@
 enum {
 	PERIOD_CYCLES = 100003,
 	OVERDUE_PERIODS = 16,
-	SPINS_A_LOOK = 20000,
+	SPINS_A_CHECK = 20000,
 };
 
 /* User mode alone needs the least privilege, but some PMUs refuse to exclude anything. */
@@ -38,7 +38,7 @@ static int open_on_self(const struct op_perf_kernel *kernel, const struct op_enc
 
 static void spin(void)
 {
-	for (volatile unsigned spins = 0; spins < SPINS_A_LOOK; spins++)
+	for (volatile unsigned spins = 0; spins < SPINS_A_CHECK; spins++)
 		;
 }
 
@@ -100,12 +100,12 @@ enum op_probe_result op_probe_cycles(const struct op_perf_kernel *kernel,
 		return errno == ENOENT || errno == ENODEV ? OP_PROBE_ABSENT : OP_PROBE_UNKNOWN;
 
 	struct op_ring ring = { 0 };
-	enum op_probe_result verdict = OP_PROBE_UNKNOWN;
+	enum op_probe_result result = OP_PROBE_UNKNOWN;
 	if (!interrupts || op_ring_map(&ring, kernel, fd, op_ring_page_bytes()))
-		verdict = watch(kernel, fd, interrupts ? &ring : NULL);
+		result = watch(kernel, fd, interrupts ? &ring : NULL);
 	op_ring_unmap(&ring, kernel);
 	kernel->close(fd);
-	return verdict;
+	return result;
 }
 
 uint32_t op_probe_speed_khz(const struct op_perf_kernel *kernel, const struct op_machine *machine,

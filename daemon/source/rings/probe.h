@@ -1,5 +1,6 @@
-/* A short trial of the cycle counter. That an event opens proves nothing: the secure world may have
- * locked the counters, or the device tree may name the wrong interrupt. */
+/* Runs the cycle counter for a moment, to see whether it counts and interrupts. The sampler does so
+ * before it chooses a rung, and the doctor on each CPU. That an event opens proves nothing: the
+ * secure world may have locked the counters, or the device tree may name the wrong interrupt. */
 #pragma once
 
 #include "libop/events/spec.h"

@@ -14,15 +14,15 @@ enum {
 };
 
 /* On a busy CPU; 0 if it cannot be foreseen. */
-static uint64_t full_rate_hz(const struct op_sampler *sampler, const struct op_stream *stream)
+static uint64_t full_rate_hz(const struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	struct op_encoding encoding;
-	OP_SCOPED(op_error) err = op_spec_encode(sampler->machine, &stream->spec,
+	OP_SCOPED(op_error) err = op_spec_encode(sampler->machine, &evsel->spec,
 						 sampler->machine->cores.items, &encoding);
-	if (err || !encoding.available || !stream->spec.count ||
-	    !op_stream_counts_all_cycles(stream, &encoding.event))
+	if (err || !encoding.available || !evsel->spec.count ||
+	    !op_evsel_counts_all_cycles(evsel, &encoding.event))
 		return 0;
-	return op_sampler_speed_khz(sampler) * UINT64_C(1000) / stream->spec.count;
+	return op_sampler_speed_khz(sampler) * UINT64_C(1000) / evsel->spec.count;
 }
 
 static uint32_t slowdown_for(uint64_t rate_hz, uint32_t limit_hz)
@@ -36,49 +36,50 @@ static uint32_t safe_rate_hz(const struct op_sampler *sampler)
 	return sampler->features.max_rate_hz - sampler->features.max_rate_hz / 4;
 }
 
-static struct op_error *note_slowdown(struct op_sampler *sampler, const struct op_stream *stream,
+static struct op_error *note_slowdown(struct op_sampler *sampler, const struct op_evsel *evsel,
 				      const char *reason)
 {
 	return op_sampler_note(
 		sampler,
 		"%s was sampled less often than its rate asks, %s. Each sample counts "
 		"for several, so the totals hold.",
-		stream->spec.name, reason);
+		evsel->spec.name, reason);
 }
 
-struct op_error *op_rate_fit(struct op_sampler *sampler, struct op_stream *stream)
+struct op_error *op_rate_fit(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	if (stream->rung != OP_RUNG_OVERFLOW)
+	if (evsel->rung != OP_RUNG_OVERFLOW)
 		return NULL;
-	const uint64_t rate_hz = full_rate_hz(sampler, stream);
+	const uint64_t rate_hz = full_rate_hz(sampler, evsel);
 	const bool by_size =
-		sampler->request->branch_stacks && BRANCH_STACKS_RATE_HZ < safe_rate_hz(sampler);
-	stream->slowdown =
+		sampler->branch_stacks && BRANCH_STACKS_RATE_HZ < safe_rate_hz(sampler);
+	evsel->slowdown =
 		slowdown_for(rate_hz, by_size ? BRANCH_STACKS_RATE_HZ : safe_rate_hz(sampler));
-	if (stream->slowdown == 1 || stream->spec.is_default)
+	if (evsel->slowdown == 1 || evsel->spec.is_default)
 		return NULL;
-	return note_slowdown(sampler, stream,
+	return note_slowdown(sampler, evsel,
 			     by_size ? "since branch records are large"
 				     : "to stay under kernel.perf_event_max_sample_rate");
 }
 
-struct op_error *op_rate_review(struct op_sampler *sampler, struct op_stream *stream, bool *slowed)
+struct op_error *op_rate_review(struct op_sampler *sampler, struct op_evsel *evsel, bool *slowed)
 {
 	bool throttled = false;
-	OP_EACH_STATION(station, sampler) {
-		struct op_lane *lane = op_lane_of(sampler, station, stream);
-		throttled |= lane->throttles >= PERSISTENT_THROTTLES;
-		lane->throttles = 0;
+	OP_EACH_CPU(cpu, sampler)
+	{
+		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
+		throttled |= cpu_event->throttles >= PERSISTENT_THROTTLES;
+		cpu_event->throttles = 0;
 	}
-	*slowed = throttled && stream->slowdown < MOST_SLOWDOWN &&
-		  stream->spec.count <= INT64_MAX / MOST_SLOWDOWN;
+	*slowed = throttled && evsel->slowdown < MOST_SLOWDOWN &&
+		  evsel->spec.count <= INT64_MAX / MOST_SLOWDOWN;
 	if (!*slowed)
 		return NULL;
 	sampler->features.max_rate_hz = op_features_max_rate_hz(sampler->kernel);
 	const uint32_t foreseen =
-		stream->rung == OP_RUNG_OVERFLOW
-			? slowdown_for(full_rate_hz(sampler, stream), safe_rate_hz(sampler))
+		evsel->rung == OP_RUNG_OVERFLOW
+			? slowdown_for(full_rate_hz(sampler, evsel), safe_rate_hz(sampler))
 			: 1;
-	stream->slowdown = OP_MIN(OP_MAX(2 * stream->slowdown, foreseen), MOST_SLOWDOWN);
-	return note_slowdown(sampler, stream, "to stay under kernel.perf_event_max_sample_rate");
+	evsel->slowdown = OP_MIN(OP_MAX(2 * evsel->slowdown, foreseen), MOST_SLOWDOWN);
+	return note_slowdown(sampler, evsel, "to stay under kernel.perf_event_max_sample_rate");
 }

@@ -1,4 +1,6 @@
-/* The reading end of one CPU's buffer, for use by a single thread. All zeroes is an unmapped ring.
+/* The reading end of a perf ring buffer, for use by a single thread. All zeroes is an unmapped
+ * ring. Read from `tail` up to op_ring_head() with op_ring_read(), and then give the space back
+ * with op_ring_release_to().
  *
  * Positions count bytes modulo 2^32, as a 32-bit kernel does: compare them only for equality. */
 #pragma once
@@ -40,7 +42,7 @@ static inline uint32_t op_ring_offset(const struct op_ring *ring, uint32_t posit
 static inline bool op_ring_peek(const struct op_ring *ring, uint32_t position, uint32_t head,
 				struct op_perf_header *header)
 {
-	/* Each header says where the next is, so their misses would otherwise come one by one. */
+	/* Each header says where the next is, so without this each is a cache miss of its own. */
 	op_prefetch(ring->data + op_ring_offset(ring, position + 1024));
 	memcpy(header, ring->data + op_ring_offset(ring, position), sizeof *header);
 	return header->size && header->size % 8 == 0 && header->size <= head - position &&

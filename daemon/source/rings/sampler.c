@@ -1,7 +1,5 @@
 #include "daemon/source/rings/state.h"
 
-#include <sys/utsname.h>
-
 enum {
 	ATTACH_ATTEMPTS = 4
 };
@@ -12,21 +10,31 @@ struct op_error *op_sampler_note(struct op_sampler *sampler, const char *format,
 	va_start(args, format);
 	OP_AUTO_FREE char *note = op_text_vformat(format, args);
 	va_end(args);
-	if (!note)
-		return op_error_no_memory();
-	return op_strings_contain(&sampler->notes, note) ? NULL
-							 : op_strings_add(&sampler->notes, note);
+	return note ? op_strings_add_once(&sampler->notes, note) : op_error_no_memory();
 }
 
 struct op_error *op_sampler_list_poll_set(struct op_sampler *sampler)
 {
 	sampler->poll_set.count = 0;
-	OP_EACH_STATION(station, sampler) {
-		if (station->polled == station->tracking.channels.count)
+	OP_EACH_CPU(cpu, sampler)
+	{
+		if (cpu->polled == cpu->tracking.fds.count)
 			continue;
-		const int fd = station->tracking.channels.items[station->polled].fd;
+		const int fd = cpu->tracking.fds.items[cpu->polled].fd;
 		OP_TRY(op_vec_push(&sampler->poll_set,
 				   (struct pollfd){ .fd = fd, .events = POLLIN }));
+	}
+	return NULL;
+}
+
+struct op_error *op_sampler_number_events(struct op_sampler *sampler)
+{
+	while (sampler->numbers.count < sampler->events.count) {
+		uint32_t number = (uint32_t)sampler->numbers.count;
+		if (sampler->engine)
+			OP_TRY(op_engine_add_event(sampler->engine, &sampler->events.items[number],
+						   &number));
+		OP_TRY(op_vec_push(&sampler->numbers, number));
 	}
 	return NULL;
 }
@@ -38,23 +46,23 @@ uint32_t op_sampler_speed_khz(const struct op_sampler *sampler)
 	return sampler->measured_khz ? sampler->measured_khz : OP_GUESSED_SPEED_KHZ;
 }
 
-static struct op_error *add_stream(struct op_sampler *sampler, const struct op_spec *spec)
+static struct op_error *add_evsel(struct op_sampler *sampler, const struct op_spec *spec)
 {
-	struct op_stream stream = { .spec = *spec,
-				    .rung = OP_RUNG_OVERFLOW,
-				    .one_mode = !spec->kernel || !spec->user,
-				    .slowdown = 1 };
+	struct op_evsel evsel = { .spec = *spec,
+				  .rung = OP_RUNG_OVERFLOW,
+				  .one_mode = !spec->kernel || !spec->user,
+				  .slowdown = 1 };
 	struct op_encoding encoding;
 	OP_TRY(op_spec_resolve(sampler->machine, spec, sampler->online.items[0], &encoding));
 	if (encoding.available && encoding.event.sampling == OP_SAMPLING_TIMER)
-		stream.rung = OP_RUNG_TIMER;
-	return op_vec_push(&sampler->streams, stream);
+		evsel.rung = OP_RUNG_TIMER;
+	return op_vec_push(&sampler->evsels, evsel);
 }
 
 static struct op_error *parse_events(struct op_sampler *sampler)
 {
 	OP_LOCAL_VEC(struct op_spec) specs = { 0 };
-	OP_VEC_EACH(text, &sampler->request->events) {
+	OP_VEC_EACH(text, &sampler->request.events) {
 		struct op_spec spec;
 		OP_TRY(op_spec_parse(sampler->machine, *text, &sampler->rules, &spec));
 		OP_TRY(op_vec_push(&specs, spec));
@@ -63,24 +71,23 @@ static struct op_error *parse_events(struct op_sampler *sampler)
 		OP_TRY(op_vec_push(&specs, op_spec_default(sampler->machine, &sampler->rules)));
 	OP_TRY(op_specs_check(sampler->machine, specs.items, specs.count));
 	OP_VEC_EACH(spec, &specs)
-		OP_TRY(add_stream(sampler, spec));
+		OP_TRY(add_evsel(sampler, spec));
 	return NULL;
 }
 
 static struct op_error *fit_unwinding(struct op_sampler *sampler)
 {
-	const enum op_unwind wanted = sampler->request->unwind;
-	struct utsname system = { 0 };
-	uname(&system);
-	if (op_text_starts_with(system.machine, "sh"))
+	const enum op_unwind wanted = sampler->request.unwind;
+	const struct op_arch *arch = op_arch_of_this_kernel();
+	if (arch->lacks_user_stacks)
 		OP_TRY(op_sampler_note(
-			sampler,
-			"SuperH kernels give no user stacks, so user code has no callers."));
+			sampler, "%s kernels give no user stacks, so user code has no callers.",
+			arch->name));
 #ifdef HAVE_DW
 	/* The kernel's walk on 32-bit Arm is of another frame layout, which tables cannot mend. */
-	if (sampler->features.user_stacks &&
-	    (wanted != OP_UNWIND_FP || !op_text_starts_with(system.machine, "arm")))
-		sampler->registers = op_unwinding_arch(system.machine);
+	if (sampler->features.user_stacks && op_arch_can_unwind(arch) &&
+	    (wanted != OP_UNWIND_FP || arch->frames.record.exists))
+		sampler->registers = arch;
 #endif
 	if (wanted == OP_UNWIND_FP)
 		return NULL;
@@ -97,7 +104,7 @@ static struct op_error *fit_unwinding(struct op_sampler *sampler)
 	if (wanted == OP_UNWIND_TABLES)
 		return op_error_suggest(op_error_new("cannot unwind by tables: %s", why),
 					"use --unwind=fp");
-	return op_text_starts_with(system.machine, "sh")
+	return arch->lacks_user_stacks
 		       ? NULL
 		       : op_sampler_note(sampler, "Call stacks follow frame pointers, since %s.",
 					 why);
@@ -105,7 +112,7 @@ static struct op_error *fit_unwinding(struct op_sampler *sampler)
 
 static struct op_error *fit_limits(struct op_sampler *sampler)
 {
-	const uint32_t wanted = sampler->request->stack_depth;
+	const uint32_t wanted = sampler->request.stack_depth;
 	sampler->stack_depth =
 		OP_MIN(wanted, OP_MIN(sampler->features.max_stack_depth, UINT16_MAX));
 	if (wanted)
@@ -115,25 +122,25 @@ static struct op_error *fit_limits(struct op_sampler *sampler)
 				       "Call stacks were cut at %u frames. For more, run `sysctl "
 				       "kernel.perf_event_max_stack=%u`.",
 				       sampler->stack_depth, wanted));
-	OP_VEC_EACH(stream, &sampler->streams)
-		OP_TRY(op_stream_fit(sampler, stream));
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		OP_TRY(op_evsel_fit(sampler, evsel));
 	return NULL;
 }
 
-static void close_stations(struct op_sampler *sampler)
+static void close_cpus(struct op_sampler *sampler)
 {
-	while (sampler->stations)
-		op_station_close(sampler, sampler->stations);
+	while (sampler->cpus)
+		op_cpu_close(sampler, sampler->cpus);
 }
 
-static struct op_error *open_stations(struct op_sampler *sampler)
+static struct op_error *open_cpus(struct op_sampler *sampler)
 {
-	OP_VEC_EACH(cpu, &sampler->online) {
-		struct op_station *station;
-		OP_TRY(op_station_open(sampler, *cpu, &station));
+	OP_VEC_EACH(number, &sampler->online) {
+		struct op_cpu *cpu;
+		OP_TRY(op_cpu_open(sampler, *number, &cpu));
 	}
-	if (!sampler->stations)
-		return op_perf_refusal(sampler->kernel, ENODEV, sampler->streams.items[0].spec.name,
+	if (!sampler->cpus)
+		return op_perf_refusal(sampler->kernel, ENODEV, sampler->evsels.items[0].spec.name,
 				       -1);
 	return NULL;
 }
@@ -142,15 +149,15 @@ static struct op_error *open_stations(struct op_sampler *sampler)
 static struct op_error *open_everything(struct op_sampler *sampler)
 {
 	struct op_error *err;
-	while ((err = open_stations(sampler))) {
+	while ((err = open_cpus(sampler))) {
 		if (err->errnum != ENOBUFS || sampler->ring_bytes <= op_ring_page_bytes())
 			return err;
 		op_error_free(err);
-		close_stations(sampler);
+		close_cpus(sampler);
 		sampler->ring_bytes /= 2;
 	}
-	OP_VEC_EACH(stream, &sampler->streams)
-		OP_TRY(op_ladder_open(sampler, stream));
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		OP_TRY(op_ladder_open(sampler, evsel));
 	return NULL;
 }
 
@@ -158,7 +165,7 @@ static struct op_error *open_everything(struct op_sampler *sampler)
  * no telling which. Starting again settles it. */
 static struct op_error *attach_to_process(struct op_sampler *sampler)
 {
-	const struct op_sampler_request *request = sampler->request;
+	const struct op_live_request *request = &sampler->request;
 	const char *root = sampler->kernel->root;
 	bool grew;
 	OP_TRY(op_thread_set_add_process(&sampler->thread_set, root, request->pid, &grew));
@@ -168,7 +175,7 @@ static struct op_error *attach_to_process(struct op_sampler *sampler)
 	for (int attempt = 1;; attempt++) {
 		OP_TRY(open_everything(sampler));
 		OP_TRY(op_thread_set_add_process(&sampler->thread_set, root, request->pid, &grew));
-		if (!grew || !op_sampler_has_task_lanes(sampler))
+		if (!grew || !op_sampler_has_task_events(sampler))
 			return NULL;
 		if (attempt == ATTACH_ATTEMPTS)
 			return op_sampler_note(
@@ -177,16 +184,17 @@ static struct op_error *attach_to_process(struct op_sampler *sampler)
 				"and those may be missing. To see them all, start "
 				"it under operf.",
 				(int)request->pid);
-		close_stations(sampler);
+		close_cpus(sampler);
 	}
 }
 
-struct op_error *op_sampler_open(const struct op_sampler_request *request, struct op_sampler **out)
+struct op_error *op_sampler_open(const struct op_live_request *request, struct op_sampler **out)
 {
 	OP_SCOPED(op_sampler) sampler = calloc(1, sizeof *sampler);
 	if (!sampler)
 		return op_error_no_memory();
-	sampler->request = request;
+	sampler->request = *request;
+	sampler->branch_stacks = request->branches == OP_BRANCHES_HARDWARE;
 	sampler->kernel = request->kernel ? request->kernel : &op_perf_real_kernel;
 	sampler->awaiting_exec = request->pid && request->start_on_exec;
 	sampler->rules = (struct op_spec_rules){ .frequency_hz = request->frequency_hz,
@@ -200,8 +208,8 @@ struct op_error *op_sampler_open(const struct op_sampler_request *request, struc
 				 sampler->online.items[0], &sampler->features));
 	OP_TRY(fit_limits(sampler));
 	OP_TRY(op_ladder_try_hardware(sampler));
-	OP_VEC_EACH(stream, &sampler->streams)
-		OP_TRY(op_rate_fit(sampler, stream));
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		OP_TRY(op_rate_fit(sampler, evsel));
 	sampler->suspended_ns = sampler->kernel->suspended_ns();
 	sampler->has_guests = op_features_has_guests(sampler->kernel);
 	sampler->may_scan = true;
@@ -217,44 +225,45 @@ void op_sampler_free(struct op_sampler *sampler)
 {
 	if (!sampler)
 		return;
-	close_stations(sampler);
+	close_cpus(sampler);
 	op_machine_free(sampler->machine);
-	op_vec_release(&sampler->streams);
+	op_vec_release(&sampler->evsels);
 	op_vec_release(&sampler->events);
 	op_vec_release(&sampler->poll_set);
 	op_cpus_release(&sampler->online);
 	op_thread_set_release(&sampler->thread_set);
 	op_descendants_release(&sampler->descendants);
-	op_vec_release(&sampler->unsampled);
+	op_vec_release(&sampler->numbers);
 	op_strings_release(&sampler->notes);
 	free(sampler);
 }
 
 /* Only now does the kernel say whether the events fit the counters that are free. The default
  * event is left for op_sampler_monitor() to step down. */
-static struct op_error *check_counters_suffice(const struct op_sampler *sampler,
-					       struct op_station *station)
+static struct op_error *check_counters_suffice(const struct op_sampler *sampler, struct op_cpu *cpu)
 {
-	OP_VEC_EACH(stream, &sampler->streams) {
-		const struct op_lane *lane = op_lane_of(sampler, station, stream);
+	OP_VEC_EACH(evsel, &sampler->evsels) {
+		const struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
 		struct op_perf_reading reading;
-		if (lane->hardware && !op_ladder_can_mend(sampler, stream, OP_FAULT_NO_COUNTER) &&
-		    !op_lane_read(sampler, lane, &reading))
-			return op_ladder_explain(stream, OP_FAULT_NO_COUNTER, station->cpu);
+		if (cpu_event->hardware &&
+		    !op_ladder_can_mend(sampler, evsel, OP_FAULT_NO_COUNTER) &&
+		    !op_cpu_event_read(sampler, cpu_event, &reading))
+			return op_ladder_explain(evsel, OP_FAULT_NO_COUNTER, cpu->number);
 	}
 	return NULL;
 }
 
-static struct op_error *enable_stations(struct op_sampler *sampler)
+static struct op_error *enable_cpus(struct op_sampler *sampler)
 {
 	/* Tracking first and everywhere, so that no sample lacks a mapping made on another CPU. */
-	OP_EACH_STATION(station, sampler)
-		OP_TRY(op_lane_enable(sampler, &station->tracking));
-	OP_EACH_STATION(station, sampler) {
-		OP_TRY(op_station_enable(sampler, station));
-		OP_TRY(check_counters_suffice(sampler, station));
+	OP_EACH_CPU(cpu, sampler)
+	OP_TRY(op_cpu_event_enable(sampler, &cpu->tracking));
+	OP_EACH_CPU(cpu, sampler)
+	{
+		OP_TRY(op_cpu_enable(sampler, cpu));
+		OP_TRY(check_counters_suffice(sampler, cpu));
 	}
-	if (!sampler->request->pid)
+	if (!sampler->request.pid)
 		return NULL;
 	/* The target may have forked while no record could tell of it. */
 	if (!sampler->awaiting_exec)
@@ -267,7 +276,7 @@ struct op_error *op_sampler_start(struct op_sampler *sampler)
 	if (sampler->running)
 		return NULL;
 	sampler->running = true;
-	struct op_error *err = enable_stations(sampler);
+	struct op_error *err = enable_cpus(sampler);
 	if (err)
 		op_sampler_stop(sampler);
 	return err;
@@ -277,8 +286,8 @@ void op_sampler_stop(struct op_sampler *sampler)
 {
 	if (!sampler->running)
 		return;
-	OP_EACH_STATION(station, sampler)
-		op_station_disable(sampler, station);
+	OP_EACH_CPU(cpu, sampler)
+	op_cpu_disable(sampler, cpu);
 	sampler->running = false;
 	sampler->awaiting_exec = false;
 }
@@ -301,8 +310,7 @@ struct op_error *op_sampler_describe(const struct op_sampler *sampler,
 	recording->cpu_khz = sampler->machine->speed_khz;
 	recording->cpu_count = OP_MAX(recording->cpu_count, (uint32_t)sampler->online.count);
 	OP_VEC_EACH(note, &sampler->notes)
-		if (!op_strings_contain(&recording->notes, *note))
-			OP_TRY(op_strings_add(&recording->notes, *note));
+		OP_TRY(op_strings_add_once(&recording->notes, *note));
 	return NULL;
 }
 

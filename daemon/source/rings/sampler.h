@@ -1,44 +1,25 @@
-/* The kernel's side of recording: events and a ring on each CPU, on the best rung of the ladder
- * that this machine allows. For use by a single thread. */
+/* The source of records that reads the kernel's rings. It opens perf events and one ring on each
+ * CPU, on the best rung of the ladder that this machine allows.
+ *
+ * The recorder drives it through op_rings_source. The doctor and the tests make the calls below
+ * themselves: open, start, and then drain and monitor in a loop. For use by a single thread. */
 #pragma once
 
 #include <errno.h>
-#include <poll.h>
-#include <sys/types.h>
 
-#include "libop/engine/order.h"
-#include "libop/model/session.h"
-#include "libop/perf/kernel.h"
+#include "daemon/source/live.h"
 
-/* Where the user side of a call stack comes from. */
-enum op_unwind {
-	OP_UNWIND_FP,     /* the kernel follows frame pointers */
-	OP_UNWIND_TABLES, /* each sample has the registers and the top of the stack */
-	OP_UNWIND_BEST,   /* tables where that can be done */
-};
+/* Its `self` is a struct op_sampler. */
+extern const struct op_live_type op_rings_source;
 
-struct op_sampler_request {
-	struct op_strings events; /* as typed, NAME:COUNT:...; none means the default event */
-	uint32_t frequency_hz;    /* if not 0, for each event that gives no count */
-	uint32_t stack_depth;     /* most frames a sample; 0 for no call chains */
-	enum op_unwind unwind;
-	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
-	bool start_on_exec; /* with pid: sampling begins when it calls exec */
-
-	/* Each sample carries the hardware's record of the last taken branches (LBR, BRBE), in the
-	 * event's modes. There is then no lower rung: see OP_SAMPLER_NO_BRANCH_STACKS. */
-	bool branch_stacks;
-
-	const struct op_perf_kernel *kernel; /* NULL for the real one */
-};
-
-/* The errnum of the error that says this machine or event has no branch records. */
+/* With OP_BRANCHES_HARDWARE each sample carries the last taken branches (LBR, BRBE), in the event's
+ * modes, and there is no lower rung. An error with this errnum says that they cannot be had. */
 #define OP_SAMPLER_NO_BRANCH_STACKS ENODATA
 
 struct op_sampler;
 
-/* Opens everything, paused. The request must outlive the sampler. */
-OP_MUST_CHECK struct op_error *op_sampler_open(const struct op_sampler_request *request,
+/* Opens everything, paused. What the request points to must outlive the sampler. */
+OP_MUST_CHECK struct op_error *op_sampler_open(const struct op_live_request *request,
 					       struct op_sampler **out);
 void op_sampler_free(struct op_sampler *sampler);
 OP_DEFINE_SCOPED(op_sampler)
@@ -47,8 +28,8 @@ OP_DEFINE_SCOPED(op_sampler)
 OP_MUST_CHECK struct op_error *op_sampler_start(struct op_sampler *sampler);
 void op_sampler_stop(struct op_sampler *sampler);
 
-/* What sample records refer to. The list only grows: stepping down a rung, or a new kind of core
- * coming online, adds an event. */
+/* The list only grows: stepping down a rung, or a new kind of core coming online, adds an event.
+ * Records carry the engine's number for an event, or without an engine its position here. */
 size_t op_sampler_event_count(const struct op_sampler *sampler);
 const struct op_event *op_sampler_event(const struct op_sampler *sampler, size_t position);
 
@@ -68,22 +49,11 @@ size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd
  * call for a sample. */
 OP_MUST_CHECK struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order);
 
-/* The pseudo-image for what the target did where its events could not sample. */
-#define OP_NAME_NOT_SAMPLED "[not sampled]"
-
-struct op_unsampled {
-	uint32_t event;
-	struct op_tally tally; /* the samples that it would have had */
-};
-
-/* Takes one such amount, of those that op_sampler_monitor() has found. False if none is left. */
-bool op_sampler_take_unsampled(struct op_sampler *sampler, struct op_unsampled *out);
-
-/* The samples that all such amounts so far stand for. */
+/* The sum of the OP_RECORD_UNSAMPLED records so far. */
 uint64_t op_sampler_unsampled_total(const struct op_sampler *sampler);
 
 /* Follows hotplug, checks that each CPU's samples really arrive, and queues losses that the rings
- * have not yet told of. Call it about twice a second, before a flush, and when a descriptor hangs
- * up. An error means that sampling cannot go on. */
+ * have not yet reported, and what went unsampled. Call it about twice a second, before a flush, and
+ * when a descriptor hangs up. An error means that sampling cannot go on. */
 OP_MUST_CHECK struct op_error *op_sampler_monitor(struct op_sampler *sampler,
 						  struct op_order *order);

@@ -17,7 +17,7 @@ static struct op_target_thread *find_or_add(struct op_thread_set *thread_set, ui
 {
 	const size_t known = thread_set->threads.count;
 	struct op_target_thread *thread = op_table_put(&thread_set->threads, &tid);
-	thread_set->births += thread_set->threads.count - known;
+	thread_set->total_added += thread_set->threads.count - known;
 	return thread;
 }
 
@@ -33,7 +33,7 @@ struct op_error *op_thread_set_add_process(struct op_thread_set *thread_set, con
 	if (!tasks)
 		return op_error_sys(errno, "cannot list the threads of process %d", (int)pid);
 
-	const uint64_t births = thread_set->births;
+	const uint64_t total_added = thread_set->total_added;
 	bool enough_memory = true;
 	for (const struct dirent *entry; enough_memory && (entry = readdir(tasks));) {
 		uint64_t tid;
@@ -41,7 +41,7 @@ struct op_error *op_thread_set_add_process(struct op_thread_set *thread_set, con
 			enough_memory = find_or_add(thread_set, (uint32_t)tid);
 	}
 	closedir(tasks);
-	*grew = thread_set->births > births;
+	*grew = thread_set->total_added > total_added;
 	return enough_memory ? NULL : op_error_no_memory();
 }
 
@@ -54,7 +54,7 @@ struct op_error *op_thread_set_observe(struct op_thread_set *thread_set,
 	uint64_t *latest =
 		record->kind == OP_RECORD_EXIT ? &thread->exit_ns : &thread->last_seen_ns;
 	*latest = OP_MAX(*latest, record->time_ns);
-	thread->mourned = false;
+	thread->was_ended = false;
 	return NULL;
 }
 
@@ -63,9 +63,9 @@ void op_thread_set_forget_ended(struct op_thread_set *thread_set)
 	for (size_t i = thread_set->threads.count; i-- > 0;) {
 		struct op_target_thread *thread = &thread_set->threads.items[i];
 		const uint32_t tid = thread->key;
-		if (thread->mourned)
+		if (thread->was_ended)
 			op_table_remove(&thread_set->threads, &tid);
 		else
-			thread->mourned = !op_target_thread_is_alive(thread);
+			thread->was_ended = !op_target_thread_is_alive(thread);
 	}
 }

@@ -1,5 +1,6 @@
 /* The threads that per-task events are opened on: the target's, and those of every process that it
- * has started since. Records may be shown to it in any order, and more than once. */
+ * has started since. Fill it from /proc, and then keep it up to date with tracking records, which
+ * may come in any order and more than once. All zeroes is an empty set. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,15 +9,15 @@
 #include "libop/perf/record.h"
 
 struct op_target_thread {
-	uint32_t key; /* its tid */
-	bool mourned; /* it had already ended at the last op_thread_set_forget_ended() */
+	uint32_t key;   /* its tid */
+	bool was_ended; /* it had already ended at the last op_thread_set_forget_ended() */
 	uint64_t last_seen_ns;
 	uint64_t exit_ns;
 };
 
 struct op_thread_set {
 	OP_TABLE(struct op_target_thread) threads;
-	uint64_t births; /* of all the threads that it ever held */
+	uint64_t total_added; /* threads, including those since forgotten */
 };
 
 void op_thread_set_release(struct op_thread_set *thread_set);

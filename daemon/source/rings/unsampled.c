@@ -19,42 +19,43 @@ enum {
 	MOST_CREDIT_PERIODS = 100, /* of samples beyond what was expected */
 };
 
-static bool follows_tasks(const struct op_lane *lane)
+static bool follows_tasks(const struct op_cpu_event *cpu_event)
 {
-	return lane->channels.count && !lane->whole_cpu;
+	return cpu_event->fds.count && !cpu_event->whole_cpu;
 }
 
-bool op_sampler_has_task_lanes(const struct op_sampler *sampler)
+bool op_sampler_has_task_events(const struct op_sampler *sampler)
 {
-	OP_EACH_STATION(station, sampler)
-		for (size_t i = 0; i < sampler->streams.count; i++)
-			if (follows_tasks(&station->lanes[i]))
-				return true;
+	OP_EACH_CPU(cpu, sampler)
+	for (size_t i = 0; i < sampler->evsels.count; i++)
+		if (follows_tasks(&cpu->events[i]))
+			return true;
 	return false;
 }
 
-/* Adds what the stream's lanes have counted since they were last read. */
-static void read_lanes(struct op_sampler *sampler, struct op_stream *stream)
+/* Adds what the evsel's CPU events have counted since they were last read. */
+static void read_counts(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	OP_EACH_STATION(station, sampler) {
-		struct op_lane *lane = op_lane_of(sampler, station, stream);
+	OP_EACH_CPU(cpu, sampler)
+	{
+		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
 		struct op_perf_reading reading;
-		if (!follows_tasks(lane) || !op_lane_read(sampler, lane, &reading))
+		if (!follows_tasks(cpu_event) || !op_cpu_event_read(sampler, cpu_event, &reading))
 			continue;
-		stream->coverage.counted += reading.value - lane->covered.value;
-		stream->coverage.running_ns += reading.running_ns - lane->covered.running_ns;
-		lane->covered = reading;
+		evsel->coverage.counted += reading.value - cpu_event->covered.value;
+		evsel->coverage.running_ns += reading.running_ns - cpu_event->covered.running_ns;
+		cpu_event->covered = reading;
 	}
 }
 
 struct op_error *op_unsampled_begin(struct op_sampler *sampler)
 {
-	if (!op_sampler_has_task_lanes(sampler))
+	if (!op_sampler_has_task_events(sampler))
 		return NULL;
 	const char *root = sampler->kernel->root;
-	OP_VEC_EACH(stream, &sampler->streams) {
-		read_lanes(sampler, stream);
-		stream->coverage = (struct op_coverage){ 0 };
+	OP_VEC_EACH(evsel, &sampler->evsels) {
+		read_counts(sampler, evsel);
+		evsel->coverage = (struct op_coverage){ 0 };
 	}
 	sampler->accounting =
 		(struct op_accounting){ .open = true, .stolen_at_start_ns = op_stolen_ns(root) };
@@ -78,8 +79,8 @@ struct op_error *op_unsampled_measure(struct op_sampler *sampler)
 	/* In this order, so that time passing between the readings can only hide a shortfall. */
 	struct op_cpu_time now;
 	OP_TRY(op_descendants_cpu_time(&sampler->descendants, root, &now));
-	OP_VEC_EACH(stream, &sampler->streams)
-		read_lanes(sampler, stream);
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		read_counts(sampler, evsel);
 	accounting->stolen_ns = excess(op_stolen_ns(root), accounting->stolen_at_start_ns);
 	accounting->used.user_ns =
 		OP_MAX(accounting->used.user_ns, excess(now.user_ns, accounting->at_start.user_ns));
@@ -89,11 +90,11 @@ struct op_error *op_unsampled_measure(struct op_sampler *sampler)
 }
 
 /* How much of the event the processes have caused since the start, as far as can be known. */
-static double expected_total(const struct op_sampler *sampler, struct op_stream *stream,
+static double expected_total(const struct op_sampler *sampler, struct op_evsel *evsel,
 			     const struct op_event *event)
 {
 	const struct op_accounting *accounting = &sampler->accounting;
-	struct op_coverage *coverage = &stream->coverage;
+	struct op_coverage *coverage = &evsel->coverage;
 	const uint64_t used_ns = accounting->used.user_ns + accounting->used.kernel_ns;
 
 	/* An event's clock runs on while a hypervisor has the CPU, and the accounting does not. */
@@ -101,14 +102,14 @@ static double expected_total(const struct op_sampler *sampler, struct op_stream 
 	coverage->unseen_ns = OP_MAX(coverage->unseen_ns, excess(used_ns, seen_ns));
 	if (op_event_is_clock(event)) {
 		const double total_ns = (double)(seen_ns + coverage->unseen_ns);
-		if (!stream->one_mode)
+		if (!evsel->one_mode)
 			return total_ns;
 		const uint64_t in_mode_ns =
 			event->user ? accounting->used.user_ns : accounting->used.kernel_ns;
 		return used_ns ? total_ns * (double)in_mode_ns / (double)used_ns : 0;
 	}
 	const double counted = (double)coverage->counted;
-	if (!op_stream_counts_all_cycles(stream, event))
+	if (!op_evsel_counts_all_cycles(evsel, event))
 		return counted;
 
 	/* Cycles alone can be told from time: at the speed that was seen, once enough has been. */
@@ -121,19 +122,19 @@ static double expected_total(const struct op_sampler *sampler, struct op_stream 
 					   ? counted / counting_ns
 					   : op_sampler_speed_khz(sampler) / 1e6;
 	const double unseen_ns = (double)excess(coverage->unseen_ns, accounting->stolen_ns);
-	if (!stream->one_mode)
+	if (!evsel->one_mode)
 		return counted + (in_kernel_ns + unseen_ns) * cycles_a_ns;
 	return sampler->descendants.any_detached ? counted + unseen_ns * cycles_a_ns : counted;
 }
 
 /* What one sample stands for. */
-static uint64_t usual_period(const struct op_sampler *sampler, const struct op_stream *stream,
-			     const struct op_lane *lane)
+static uint64_t usual_period(const struct op_sampler *sampler, const struct op_evsel *evsel,
+			     const struct op_cpu_event *cpu_event)
 {
-	const struct op_tally sampled = stream->coverage.sampled;
-	const struct op_event *event = &sampler->events.items[lane->event];
+	const struct op_tally sampled = evsel->coverage.sampled;
+	const struct op_event *event = &sampler->events.items[cpu_event->listed];
 	if (op_event_weight(event) == OP_WEIGHT_SAMPLES)
-		return lane->layout.period / lane->weight;
+		return cpu_event->layout.period / cpu_event->weight;
 	if (sampled.samples)
 		return OP_MAX(sampled.period / sampled.samples, 1);
 	if (event->frequency_hz && event->unit == OP_UNIT_CYCLES)
@@ -143,40 +144,43 @@ static uint64_t usual_period(const struct op_sampler *sampler, const struct op_s
 							       : 1;
 }
 
-/* Takes what the stream's lanes have sampled or lost. Gives one of them, or NULL. */
-static const struct op_lane *collect_lanes(struct op_sampler *sampler, struct op_stream *stream)
+/* Takes what the evsel's CPU events have sampled or lost. Gives one of them, or NULL. */
+static const struct op_cpu_event *collect_samples(struct op_sampler *sampler,
+						  struct op_evsel *evsel)
 {
-	const struct op_lane *first = NULL;
-	OP_EACH_STATION(station, sampler) {
-		struct op_lane *lane = op_lane_of(sampler, station, stream);
-		if (!follows_tasks(lane))
+	const struct op_cpu_event *first = NULL;
+	OP_EACH_CPU(cpu, sampler)
+	{
+		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
+		if (!follows_tasks(cpu_event))
 			continue;
-		first = first ? first : lane;
-		stream->coverage.sampled.samples += lane->taken.samples;
-		stream->coverage.sampled.period += lane->taken.period;
-		stream->coverage.settled +=
-			(double)(lane->taken.period +
-				 lane->lost * usual_period(sampler, stream, lane));
-		lane->taken = (struct op_tally){ 0 };
-		lane->lost = 0;
+		first = first ? first : cpu_event;
+		evsel->coverage.sampled.samples += cpu_event->taken.samples;
+		evsel->coverage.sampled.period += cpu_event->taken.period;
+		evsel->coverage.settled +=
+			(double)(cpu_event->taken.period +
+				 cpu_event->lost * usual_period(sampler, evsel, cpu_event));
+		cpu_event->taken = (struct op_tally){ 0 };
+		cpu_event->lost = 0;
 	}
 	return first;
 }
 
-static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stream *stream,
-				      const struct op_lane *lane)
+static struct op_error *queue_shortfall(struct op_sampler *sampler, struct op_evsel *evsel,
+					const struct op_cpu_event *cpu_event)
 {
-	const struct op_event *event = &sampler->events.items[lane->event];
-	struct op_coverage *coverage = &stream->coverage;
-	const uint64_t period = usual_period(sampler, stream, lane);
-	const double expected = expected_total(sampler, stream, event);
+	const struct op_event *event = &sampler->events.items[cpu_event->listed];
+	struct op_coverage *coverage = &evsel->coverage;
+	const uint64_t period = usual_period(sampler, evsel, cpu_event);
+	const double expected = expected_total(sampler, evsel, event);
 	const double missing = (expected - coverage->settled) / (double)period;
 	const double recent = (expected - coverage->judged) / (double)period;
-	const int least_percent = stream->one_mode && op_event_is_clock(event)
+	const int least_percent = evsel->one_mode && op_event_is_clock(event)
 					  ? LEAST_PERCENT_OF_ONE_MODE
 					  : LEAST_PERCENT;
 
-	if (missing < LEAST_PERIODS * lane->weight + OP_MAX(recent, 0.0) * least_percent / 100) {
+	if (missing <
+	    LEAST_PERIODS * cpu_event->weight + OP_MAX(recent, 0.0) * least_percent / 100) {
 		if (recent >= JUDGED_PERIODS) {
 			coverage->judged = expected;
 			coverage->settled =
@@ -189,8 +193,12 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 	coverage->judged = expected;
 	coverage->settled += (double)(samples * period);
 	sampler->unsampled_total += samples;
-	OP_TRY(op_vec_push(&sampler->unsampled,
-			   (struct op_unsampled){ lane->event, { samples, samples * period } }));
+	const struct op_record record = { .kind = OP_RECORD_UNSAMPLED,
+					  .time_ns = sampler->order->latest_ns,
+					  .unsampled = { .event = cpu_event->event,
+							 .samples = samples,
+							 .period = samples * period } };
+	OP_TRY(op_order_push(sampler->order, &record));
 	if (sampler->features.whole_cpus)
 		return op_sampler_note(sampler,
 				       OP_NAME_NOT_SAMPLED " is what threads counted of %s after "
@@ -198,8 +206,8 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 							   "nothing is left over.",
 				       event->name);
 	const bool with_kernel =
-		!stream->one_mode && !event->kernel &&
-		(op_event_is_clock(event) || op_stream_counts_all_cycles(stream, event));
+		!evsel->one_mode && !event->kernel &&
+		(op_event_is_clock(event) || op_evsel_counts_all_cycles(evsel, event));
 	return op_sampler_note(sampler,
 			       OP_NAME_NOT_SAMPLED
 			       " is what ran %sin threads too short for a sample, or in programs "
@@ -209,33 +217,25 @@ static struct op_error *settle_stream(struct op_sampler *sampler, struct op_stre
 			       with_kernel ? "in the kernel, " : "");
 }
 
-struct op_error *op_unsampled_settle(struct op_sampler *sampler)
+struct op_error *op_unsampled_report(struct op_sampler *sampler)
 {
 	if (!sampler->accounting.open)
 		return NULL;
 	sampler->accounting.open = sampler->running;
-	OP_VEC_EACH(stream, &sampler->streams) {
-		const struct op_lane *lane = collect_lanes(sampler, stream);
-		if (!lane)
+	OP_VEC_EACH(evsel, &sampler->evsels) {
+		const struct op_cpu_event *cpu_event = collect_samples(sampler, evsel);
+		if (!cpu_event)
 			continue;
-		OP_TRY(settle_stream(sampler, stream, lane));
-		const struct op_event *event = &sampler->events.items[lane->event];
+		OP_TRY(queue_shortfall(sampler, evsel, cpu_event));
+		const struct op_event *event = &sampler->events.items[cpu_event->listed];
 		if (sampler->descendants.any_detached && !op_event_is_clock(event) &&
-		    !op_stream_counts_all_cycles(stream, event))
+		    !op_evsel_counts_all_cycles(evsel, event))
 			OP_TRY(op_sampler_note(sampler,
 					       "The kernel stopped counting %s in a set-uid "
 					       "program. To see it, use --system-wide as root.",
 					       event->name));
 	}
 	return NULL;
-}
-
-bool op_sampler_take_unsampled(struct op_sampler *sampler, struct op_unsampled *out)
-{
-	if (!sampler->unsampled.count)
-		return false;
-	*out = sampler->unsampled.items[--sampler->unsampled.count];
-	return true;
 }
 
 uint64_t op_sampler_unsampled_total(const struct op_sampler *sampler)

@@ -1,0 +1,73 @@
+/* What a source needs, beyond libop/engine/source.h, to take part in a live recording.
+ *
+ * A live source is one file that defines a struct op_live_type, and one row of the table in
+ * daemon/recorder/pipeline.c. The recorder opens the sources in the table's order, paused. While
+ * it is sampling, it drains them all whenever one has a descriptor ready or reaches its deadline,
+ * and at least ten times a second. Every call is on the thread that reads the rings, so none may
+ * wait for a disk or for another process. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libop/control/branch_source.h"
+#include "libop/engine/source.h"
+#include "libop/perf/kernel.h"
+
+/* Where the user side of a call stack comes from. */
+enum op_unwind {
+	OP_UNWIND_FP,     /* the kernel follows frame pointers */
+	OP_UNWIND_TABLES, /* each sample has the registers and the top of the stack */
+	OP_UNWIND_BEST,   /* tables where that can be done */
+};
+
+/* What the user has asked to record. Each source reads what concerns it. It owns nothing. */
+struct op_live_request {
+	struct op_strings events; /* as typed, NAME:COUNT:...; none means the default event */
+	uint32_t frequency_hz;    /* if not 0, for each event that gives no count */
+	uint32_t stack_depth;     /* most frames a sample; 0 for no call chains */
+	enum op_unwind unwind;
+	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
+	bool start_on_exec; /* with pid: sampling begins when it calls exec */
+	struct op_strings image_filter; /* exact paths; none keeps everything */
+
+	enum op_branch_source branches;
+	uint32_t branch_overhead_percent; /* not 0, if they may be emulated */
+
+	const struct op_perf_kernel *kernel; /* NULL for the real one */
+};
+
+/* What the sources of one recording share. It outlives them. */
+struct op_live {
+	const struct op_live_request *request;
+	struct op_recording recording; /* a source may add to its notes at any time */
+
+	/* Set by the rings, which are opened first. */
+	bool has_branch_stacks; /* the hardware records branches */
+	bool monotonic_time;    /* records carry CLOCK_MONOTONIC, as they can since Linux 4.1 */
+
+	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
+};
+
+/* Only `open` and `source.drain` are required. */
+struct op_live_type {
+	struct op_source_type source;
+
+	/* Leaves *self NULL if the request does not call for this source. */
+	struct op_error *(*open)(struct op_live *live, void **self);
+
+	/* A stop is followed by a drain with OP_DRAIN_LAST. */
+	struct op_error *(*start)(void *self);
+	void (*stop)(void *self);
+
+	/* Brings what it says in the recording up to date. */
+	struct op_error *(*describe)(const void *self, struct op_recording *recording);
+
+	/* Checks that cost system calls. Called before a drain about twice a second, and when a
+	 * descriptor hangs up. An error ends the recording. */
+	struct op_error *(*monitor)(void *self, struct op_order *order);
+
+	/* For a source that acts on what it has observed. Called after each wake-up, once the
+	 * records have been delivered. The thread's CPU time since `since_cpu_ns` was used for this
+	 * source's sake. */
+	struct op_error *(*act)(void *self, struct op_order *order, uint64_t since_cpu_ns);
+};
