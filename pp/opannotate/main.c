@@ -8,8 +8,6 @@
 
 struct command {
 	/* As typed. */
-	int source, assembly;
-	char *output_dir;
 	char **search_dirs, **base_dirs, **include_files, **exclude_files, **objdump_params;
 	struct op_view_options view;
 	struct op_profile_options common;
@@ -23,7 +21,7 @@ struct command {
 
 static void command_release(struct command *c)
 {
-	free(c->output_dir);
+	free(c->options.output_dir);
 	op_option_free(c->search_dirs);
 	op_option_free(c->base_dirs);
 	op_option_free(c->include_files);
@@ -41,10 +39,11 @@ static void command_release(struct command *c)
 static struct op_error *parse(int argc, const char **argv, struct command *c, bool *answered)
 {
 	const struct poptOption table[] = {
-		{ "source", 's', POPT_ARG_NONE, &c->source, 0, "annotate source files", NULL },
-		{ "assembly", 'a', POPT_ARG_NONE, &c->assembly, 0,
+		{ "source", 's', POPT_ARG_NONE, &c->options.source, 0, "annotate source files",
+		  NULL },
+		{ "assembly", 'a', POPT_ARG_NONE, &c->options.assembly, 0,
 		  "annotate instructions; with -s, among their source lines", NULL },
-		{ "output-dir", 'o', POPT_ARG_STRING, &c->output_dir, 0,
+		{ "output-dir", 'o', POPT_ARG_STRING, &c->options.output_dir, 0,
 		  "write a file for each source file, under this directory", "DIR" },
 		{ "search-dirs", 'd', POPT_ARG_ARGV, &c->search_dirs, 0,
 		  "where the sources are now", "DIRS" },
@@ -76,12 +75,13 @@ static struct op_error *check(const struct command *c)
 		bool wrong;
 		const char *cause, *remedy;
 	} rules[] = {
-		{ !c->source && !c->assembly, "neither --source nor --assembly was given",
-		  "add -s, -a or both" },
-		{ c->assembly && c->output_dir, "--output-dir cannot be used with --assembly",
-		  "redirect standard output" },
-		{ c->output_dir && !*c->output_dir, "--output-dir is empty", "name a directory" },
-		{ c->assembly && (c->include_files || c->exclude_files),
+		{ !c->options.source && !c->options.assembly,
+		  "neither --source nor --assembly was given", "add -s, -a or both" },
+		{ c->options.assembly && c->options.output_dir,
+		  "--output-dir cannot be used with --assembly", "redirect standard output" },
+		{ c->options.output_dir && !*c->options.output_dir, "--output-dir is empty",
+		  "name a directory" },
+		{ c->options.assembly && (c->include_files || c->exclude_files),
 		  "--include-file and --exclude-file cannot be used with --assembly",
 		  "choose functions with -i and -e" },
 		{ c->base_dirs && !c->search_dirs,
@@ -120,11 +120,8 @@ static struct op_error *interpret(struct command *c)
 {
 	OP_TRY(check(c));
 	struct op_annotate_options *options = &c->options;
-	options->source = c->source;
-	options->assembly = c->assembly;
-	options->output_dir = c->output_dir;
 	c->request.options = &c->common;
-	c->request.branches = c->assembly;
+	c->request.branches = c->options.assembly;
 	c->request.by_build = true;
 	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &options->threshold));
 	OP_TRY(op_option_split(c->include_files, &options->include_files));
@@ -143,7 +140,7 @@ static struct op_error *annotate(const struct command *c, struct op_profile *pro
 	OP_TRY(op_option_split(c->base_dirs, &annotation.sources.base_dirs));
 	OP_TRY(op_annotation_build(&annotation));
 	OP_LOCAL(op_printer) printer = { .options = &c->options, .annotation = &annotation };
-	return c->assembly ? op_print_assembly(&printer) : op_print_source(&printer);
+	return c->options.assembly ? op_print_assembly(&printer) : op_print_source(&printer);
 }
 
 /* Branch records may come under an event of their own, which is no reason to refuse columns by

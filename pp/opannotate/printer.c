@@ -26,20 +26,15 @@ struct op_error *op_printer_flush(struct op_printer *printer)
 	return NULL;
 }
 
-static struct op_tally tally_of(const struct op_profile *profile, struct op_row_ref row,
-				const struct op_column *column)
-{
-	return row.rows ? op_row_tally(row, op_table_id(&profile->columns, column))
-			: (struct op_tally){ 0 };
-}
-
 bool op_printer_shows(const struct op_printer *printer, struct op_row_ref row)
 {
 	const struct op_profile *profile = printer->annotation->profile;
-	OP_VEC_EACH(column, &profile->columns)
-		if (op_column_percent(column, tally_of(profile, row, column), column->total) >=
-		    printer->options->threshold)
+	OP_VEC_EACH(column, &profile->columns) {
+		const struct op_tally tally =
+			op_row_tally(row, op_table_id(&profile->columns, column));
+		if (op_column_percent(column, tally, column->total) >= printer->options->threshold)
 			return true;
+	}
 	return false;
 }
 
@@ -65,18 +60,19 @@ struct op_error *op_printer_warn_only_of_shown(const struct op_printer *printer)
 void op_print_figures(struct op_printer *printer, struct op_row_ref row)
 {
 	const struct op_profile *profile = printer->annotation->profile;
-	const bool blank = !row.rows || row.row == OP_NONE;
 	const char *gap = "";
 	OP_VEC_EACH(column, &profile->columns) {
 		if (!column->total.samples)
 			continue; /* it has only branches */
-		const struct op_tally tally = tally_of(profile, row, column);
-		const double percent = op_column_percent(column, tally, column->total);
-		if (blank)
+		if (row.row == OP_NONE) {
 			op_buffer_printf(&printer->text, "%s%*s", gap, FIGURES_WIDTH, "");
-		else
+		} else {
+			const struct op_tally tally =
+				op_row_tally(row, op_table_id(&profile->columns, column));
+			const double percent = op_column_percent(column, tally, column->total);
 			op_buffer_printf(&printer->text, "%s%6" PRIu64 " %s", gap, tally.samples,
 					 op_format_percent(percent, false).text);
+		}
 		gap = "  ";
 	}
 }

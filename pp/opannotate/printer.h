@@ -6,9 +6,8 @@
 #include "pp/annotate/annotation.h"
 
 struct op_annotate_options {
-	bool source;
-	bool assembly;
-	const char *output_dir; /* or NULL */
+	int source, assembly; /* set by popt */
+	char *output_dir;     /* or NULL */
 	double threshold;
 	struct op_strings include_files, exclude_files; /* globs */
 	struct op_strings summary; /* the lines of the opening comment, before the preamble */

@@ -4,6 +4,7 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/escape.h"
+#include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/model/flush_ranges.h"
 #include "libop/store/directory/reader.h"
@@ -19,14 +20,6 @@ struct op_error *op_pack_list(const char *path)
 	op_progress_end();
 	puts(op_buffer_text(&line));
 	return op_buffer_check(&line);
-}
-
-static bool is_same_directory(const char *a, const char *b)
-{
-	struct stat first;
-	struct stat second;
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
 }
 
 /* Whether the newer session has every flush of the older, with none of them damaged or folded
@@ -117,8 +110,10 @@ static struct op_error *copy_session(const struct op_profile *profile, const cha
 		return op_error_suggest(
 			op_error_new("two of the sessions are called %s", op_text_base_name(real)),
 			"archive them one at a time, to different directories");
+	struct stat status;
+	const bool exists = !stat(copy, &status);
 	OP_VEC_EACH(original, &profile->session_paths)
-		if (is_same_directory(*original, copy))
+		if (exists && op_file_is_at(*original, &status))
 			return op_error_suggest(
 				op_error_new("%s would be archived onto itself", copy),
 				"give --output-directory another directory");

@@ -2,7 +2,8 @@
  * finding binaries. Tools include profile.h instead. */
 #pragma once
 
-#include "pp/profile/profile.h"
+#include "pp/profile/functions.h"
+#include "pp/profile/name_warnings.h"
 
 /* Scripts match this. */
 #define OP_TOO_STRICT "error: no sample files found: profile specification too strict ?"
@@ -21,7 +22,12 @@ struct op_profile_internal {
 	uint32_t verbose;          /* enum op_verbose */
 	struct op_search search;   /* borrows the options' root and image paths */
 	struct op_finder *finder;
-	struct op_symbolizer *symbolizer;
+
+	/* For functions.c. */
+	enum op_demangling demangling;
+	OP_TABLE(struct op_function) functions;
+	struct op_inline_chain chain;
+	struct op_name_warnings warnings;
 };
 
 /* An empty profile for the loader to fill. */
@@ -44,12 +50,6 @@ bool op_profile_is_other(const struct op_profile *profile, uint32_t image);
 
 /* Whether a context lacks the labels that its recording separated, as it does after folding. */
 bool op_profile_lost_labels(const struct op_profile *profile, uint32_t context);
-
-/* The state behind functions.h. The profile's images are final by now. */
-OP_MUST_CHECK struct op_error *op_symbolizer_new(const struct op_profile *profile,
-						 enum op_demangling demangling,
-						 struct op_symbolizer **out);
-void op_symbolizer_free(struct op_symbolizer *symbolizer);
 
 /* Drops the rows of a table for which the condition, an expression in `row`, is false. */
 #define OP_TABLE_KEEP(table, row, condition)                      \

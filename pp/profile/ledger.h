@@ -18,11 +18,6 @@ struct op_ledger_entries {
 	size_t capacity;
 };
 
-static inline void op_ledger_entries_release(struct op_ledger_entries *entries)
-{
-	op_vec_release(entries);
-}
-
 /* The session's total of every known item and of the others that it holds, in order of item. */
 OP_MUST_CHECK struct op_error *op_ledger_entries(const struct op_session *session,
 						 struct op_ledger_entries *entries);

@@ -24,16 +24,21 @@ void op_profile_free(struct op_profile *profile)
 	if (!profile)
 		return;
 	struct op_profile_internal *internal = profile->internal;
-	op_symbolizer_free(internal->symbolizer);
+	OP_VEC_EACH(function, &internal->functions)
+		free(function->demangled);
+	op_table_release(&internal->functions);
+	op_inline_chain_release(&internal->chain);
+	op_name_warnings_release(&internal->warnings);
+	OP_VEC_EACH(image, &profile->images) {
+		op_binary_free(image->binary);
+		free(image->full);
+		free(image->brief);
+	}
 	op_finder_free(internal->finder);
 	op_strings_release(&internal->search.named);
 	op_strings_release(&internal->search.archives);
 	op_session_release(op_profile_session(profile));
 	free(internal);
-	OP_VEC_EACH(image, &profile->images) {
-		free(image->full);
-		free(image->brief);
-	}
 	op_vec_release(&profile->images);
 	op_vec_release(&profile->contexts);
 	op_vec_release(&profile->ledger);

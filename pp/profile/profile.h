@@ -71,6 +71,8 @@ struct op_profile_image {
 	bool shared;  /* another build has the same path, so the name ends in "#" and an id */
 	bool reached; /* chosen samples, stacks or branches touch it */
 	bool sampled; /* it is reached, or it is the owner of chosen samples */
+
+	struct op_binary *binary; /* private: see op_profile_binary() */
 };
 
 /* Tools read the members, and change none. An id is a position in one of the arrays. */

@@ -104,6 +104,7 @@ struct op_error *op_load_images(struct op_profile *profile)
 						    .full = plain_name(&session->images.items[i]) };
 		if (!image->full)
 			return op_error_no_memory();
+		OP_TRY(op_finder_note_image(profile->internal->finder, image->recorded));
 	}
 	OP_TRY(mark_sampled(profile));
 	OP_TRY(find_shared_names(profile));

@@ -39,6 +39,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 {
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_new(messages, &profile));
+	profile->internal->demangling = request->demangling;
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));
 	OP_TRY(open_finder(profile, request));
@@ -56,7 +57,6 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	}
 	OP_TRY(op_load_images(profile));
 	OP_TRY(op_warn_of_timer_bias(profile));
-	OP_TRY(op_symbolizer_new(profile, request->demangling, &profile->internal->symbolizer));
 	OP_TRY(op_load_name_folded_stacks(profile));
 	OP_TRY(op_warn_of_folding(profile, request));
 	*out = OP_MOVE(profile);

@@ -4,13 +4,10 @@
 
 #include "pp/profile/load/steps.h"
 
-static const enum op_tag image_tags[] = { OP_TAG_BINARY, OP_TAG_IMAGE, OP_TAG_LIB_IMAGE,
-					  OP_TAG_IMAGE_EXCLUDE };
-
 struct selection {
 	const struct op_profile *profile;
 	const struct op_profile_request *request;
-	const uint8_t *image_matches; /* by image: a bit for each of image_tags that names it */
+	const uint8_t *image_matches; /* by image: a bit for each tag that names it */
 	const bool *context_allowed;
 };
 
@@ -65,8 +62,8 @@ static struct op_error *match_file(const struct op_profile *profile, enum op_tag
 static struct op_error *match_images(const struct op_profile *profile,
 				     const struct op_profile_spec *spec, uint8_t *matches)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(image_tags); i++) {
-		const enum op_tag tag = image_tags[i];
+	const struct op_session *session = op_profile_session(profile);
+	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_IMAGE_EXCLUDE; tag++) {
 		OP_LOCAL(op_profile_spec) spellings = { 0 };
 		OP_VEC_EACH(value, &spec->values[tag]) {
 			OP_TRY(add_spellings(*value, profile->internal->search.root,
@@ -75,10 +72,8 @@ static struct op_error *match_images(const struct op_profile *profile,
 				OP_TRY(match_file(profile, tag, *value, matches));
 		}
 		const bool matches_all = !spec->values[tag].count && tag != OP_TAG_IMAGE_EXCLUDE;
-		for (size_t image = 0; image < op_profile_session(profile)->images.count; image++)
-			if (matches_all ||
-			    has_path(&spellings, tag,
-				     &op_profile_session(profile)->images.items[image]))
+		for (size_t image = 0; image < session->images.count; image++)
+			if (matches_all || has_path(&spellings, tag, &session->images.items[image]))
 				matches[image] |= (uint8_t)(1U << tag);
 	}
 	return NULL;
@@ -115,8 +110,7 @@ struct chosen {
 	bool any_program_named; /* a program that was not folded has lost no samples */
 };
 
-/* Whether a count that was not chosen might have been, had folding not taken its image or labels.
- */
+/* Whether a count might have been chosen, had folding not taken its image or labels. */
 static bool is_in_doubt(const struct selection *selection, const struct op_count *count,
 			const struct chosen *chosen)
 {

@@ -17,7 +17,7 @@ enum scope {
 	SCOPES
 };
 
-/* The counts in one scope of each other. */
+/* Counts that are in the same scope. */
 struct pool {
 	struct pool_key {
 		uint32_t image, span, event, application, labels;

@@ -60,27 +60,12 @@ static struct op_error *note_builds(const struct op_profile *profile, struct op_
 	return NULL;
 }
 
-/* An event that never fired has no column, so a note says that it was counted. */
-static struct op_error *note_silent_events(const struct op_profile *profile,
-					   struct op_strings *lines)
+static bool has_fired(const struct op_profile *profile, const char *event)
 {
-	const struct op_session *session = op_profile_session(profile);
-	OP_AUTO_FREE bool *fired = calloc(session->events.count + 1, sizeof *fired);
-	if (!fired)
-		return op_error_no_memory();
-	OP_VEC_EACH(context, &session->contexts)
-		fired[context->key.event] = true;
-	for (size_t i = 0; i < session->events.count; i++) {
-		const struct op_event *event = &session->events.items[i];
-		bool silent = event->sampling != OP_SAMPLING_EMULATED &&
-			      event->sampling != OP_SAMPLING_TRACE;
-		for (size_t other = 0; silent && other < session->events.count; other++)
-			silent = !fired[other] ||
-				 strcmp(event->name, session->events.items[other].name) != 0;
-		if (silent)
-			OP_TRY(note(lines, event->name, " has 0 samples."));
-	}
-	return NULL;
+	OP_VEC_EACH(context, &profile->contexts)
+		if (!strcmp(context->event->name, event))
+			return true;
+	return false;
 }
 
 struct op_error *op_profile_notes(const struct op_profile *profile, struct op_strings *lines)
@@ -94,7 +79,11 @@ struct op_error *op_profile_notes(const struct op_profile *profile, struct op_st
 	OP_VEC_EACH(column, &profile->columns)
 		if (op_column_is_first_of_event(profile, column))
 			OP_TRY(note_event(profile, op_column_event(profile, column), lines));
-	OP_TRY(note_silent_events(profile, lines));
+	/* An event that never fired has no column, so a note says that it was counted. */
+	OP_VEC_EACH(event, &op_profile_session(profile)->events)
+		if (event->sampling != OP_SAMPLING_EMULATED &&
+		    event->sampling != OP_SAMPLING_TRACE && !has_fired(profile, event->name))
+			OP_TRY(note(lines, event->name, " has 0 samples."));
 	OP_TRY(note_builds(profile, lines));
 	OP_VEC_EACH(recording, &profile->recordings)
 		OP_VEC_EACH(text, &recording->notes)

@@ -10,7 +10,7 @@ enum op_tag {
 	OP_TAG_BINARY, /* a bare word */
 	OP_TAG_IMAGE,
 	OP_TAG_LIB_IMAGE,
-	OP_TAG_IMAGE_EXCLUDE,
+	OP_TAG_IMAGE_EXCLUDE, /* the last of those that name images */
 	OP_TAG_SESSION,
 	OP_TAG_SESSION_EXCLUDE,
 	OP_TAG_ARCHIVE,
