@@ -13,7 +13,7 @@ enum {
 	OP_BURST_COVERAGE_RARE = 4, /* the most that a burst from rare code counts */
 };
 
-/* All zeroes is a start. Pieces of code that share a slot make it less efficient, but bias no
+/* All zeroes is an empty one. Pieces of code that share a slot make it less efficient, but bias no
  * count. */
 struct op_burst_coverage {
 	struct op_burst_coverage_slot {

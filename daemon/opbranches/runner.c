@@ -24,7 +24,7 @@ struct op_burst_runner {
 	struct op_burst_request request;
 	struct op_burst_target target;
 	struct op_burst_coverage coverage;
-	struct op_fp_modes fp_modes;
+	struct op_code_scan fp_mode_changes;
 	bool needs_fp_mode; /* a run of this burst had to try each */
 	struct op_run_result result;
 	struct op_burst burst;
@@ -67,7 +67,7 @@ void op_burst_runner_free(struct op_burst_runner *runner)
 		if (runner->idle_events[i] >= 0)
 			close(runner->idle_events[i]);
 	op_burst_target_release(&runner->target);
-	op_fp_modes_release(&runner->fp_modes);
+	op_code_scan_release(&runner->fp_mode_changes);
 	free(runner);
 }
 
@@ -81,7 +81,8 @@ static struct op_error *run_once(struct op_burst_runner *runner, struct op_burst
 {
 	struct op_hold *hold = &runner->target.hold;
 	const struct op_page_reader reader = { &runner->target, fetch };
-	run->in_default_fp_mode = op_fp_modes_is_default(&runner->fp_modes, &runner->target.maps);
+	run->in_default_fp_mode =
+		op_fp_mode_is_default(&runner->fp_mode_changes, &runner->target.maps);
 	OP_TRY(op_sandbox_begin(&runner->sandbox, run, &runner->result));
 	OP_TRY(op_sandbox_serve(&runner->sandbox, reader, runner->target.deadline_ns));
 	if (runner->sandbox.awaited) {
@@ -189,7 +190,7 @@ static struct op_error *take_burst(struct op_burst_runner *runner)
 	OP_TRY(run_through_calls(runner, &run));
 	op_hold_release(&runner->target.hold);
 	if (runner->needs_fp_mode)
-		op_fp_modes_learn(&runner->fp_modes, &runner->target.maps,
+		op_fp_mode_search(&runner->fp_mode_changes, &runner->target.maps,
 				  op_isa_of(run.registers.machine));
 	return NULL;
 }

@@ -57,16 +57,16 @@ static bool is_left_over(struct op_walk *walk, const struct op_walk_frame *frame
 /* Whether the frame pointer is that of a function with no table. If the function has made no frame
  * record, or is in its prologue or epilogue, the pointer is still some caller's, and following it
  * would skip a frame. The function's return address then lies below that record, or in the link
- * register, so whatever may be one is reason to stop. One sample with none settles the matter for
- * that instruction. */
+ * register, so whatever may be one is reason to stop. If one sample has no such word, the
+ * instruction is remembered as having its own record. */
 static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_frame *frame,
-				 const struct op_walk_spot *spot)
+				 const struct op_walk_location *where)
 {
 	const uint64_t sp = frame->registers[OP_USER_SP];
 	const uint64_t fp = frame->registers[OP_USER_FP];
 	if (!is_on_stack_above(fp, sp))
 		return false;
-	if (fp > sp && fp - sp == op_walk_prologue_bytes(spot))
+	if (fp > sp && fp - sp == op_walk_prologue_bytes(where))
 		return true;
 	const struct op_framed_site site = { frame->registers[OP_USER_PC], (uint32_t)(fp - sp),
 					     walk->unwinding->pid };
@@ -77,9 +77,9 @@ static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_fram
 	if (known && !memcmp(known, &site, sizeof site))
 		return true;
 
-	walk->off_the_copy = false;
+	walk->outside_copy = false;
 	const uint64_t record = record_of(walk, frame);
-	for (uint64_t at = sp; at < record && !walk->off_the_copy; at += walk->word_bytes)
+	for (uint64_t at = sp; at < record && !walk->outside_copy; at += walk->word_bytes)
 		if (op_walk_points_to_code(walk, op_walk_load(walk, at)) &&
 		    !is_left_over(walk, frame, at))
 			return false;
@@ -87,7 +87,7 @@ static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_fram
 	if (!walk->layout->pushed_bytes && frame->interrupted && op_walk_points_to_code(walk, lr) &&
 	    ((lr ^ op_walk_load(walk, record + walk->word_bytes)) & walk->address_mask))
 		return false;
-	if (known && !walk->off_the_copy)
+	if (known && !walk->outside_copy)
 		*known = site;
 	return true;
 }
@@ -108,10 +108,10 @@ static bool is_at_frame_record(const struct op_walk *walk, const struct op_walk_
 }
 
 struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
-					       const struct op_walk_spot *spot,
+					       const struct op_walk_location *where,
 					       enum op_stack_end *end)
 {
-	*end = op_walk_why_no_rule(spot);
+	*end = op_walk_why_no_rule(where);
 	if (!has_generated_code(walk->unwinding->space) ||
 	    !is_on_stack_above(frame->registers[OP_USER_FP], frame->registers[OP_USER_SP]))
 		return NULL;
@@ -124,7 +124,7 @@ struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_w
 		return NULL;
 	if (outcome != OP_STACK_UNCHECKED && outcome != OP_STACK_COPY_EXHAUSTED)
 		return NULL;
-	*end = has_own_frame_record(walk, frame, spot) ? outcome : OP_STACK_BAD_FRAME;
+	*end = has_own_frame_record(walk, frame, where) ? outcome : OP_STACK_BAD_FRAME;
 	*frame = caller;
 	frame->sp_is_wrong = walk->layout->record.floats;
 	return NULL;
@@ -154,21 +154,21 @@ struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_e
 			*end = OP_STACK_DEPTH_LIMIT;
 			break;
 		}
-		struct op_walk_spot spot;
+		struct op_walk_location where;
 		unwinding->chain[unwinding->length++] = unwinding->followed[i];
-		OP_TRY(op_walk_look_at(walk, op_walk_call_site(walk, unwinding->followed[i]),
-				       &spot));
-		const struct op_rule *rule = op_walk_rule_of(&spot);
-		if (unwinding->pending || !spot.mapping)
+		OP_TRY(op_walk_look_up(walk, op_walk_call_site(walk, unwinding->followed[i]),
+				       &where));
+		const struct op_rule *rule = op_walk_rule_of(&where);
+		if (unwinding->pending || !where.mapping)
 			break;
 
-		walk->off_the_copy = false;
+		walk->outside_copy = false;
 		frame.registers[OP_USER_PC] = unwinding->followed[i];
 		frame.registers[OP_USER_SP] =
 			record_of(walk, &frame) + 2 * (uint64_t)walk->word_bytes;
 		frame.registers[OP_USER_FP] = op_walk_load(walk, record_of(walk, &frame));
-		in_copy &= !walk->off_the_copy;
-		if (!rule && (!in_copy || has_own_frame_record(walk, &frame, &spot)))
+		in_copy &= !walk->outside_copy;
+		if (!rule && (!in_copy || has_own_frame_record(walk, &frame, &where)))
 			continue;
 		if (rule && may_have_frame_record(walk, rule))
 			continue;
@@ -182,14 +182,14 @@ struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_e
 }
 
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
-				const struct op_walk_spot *spot)
+				const struct op_walk_location *where)
 {
-	const struct op_rule *own = op_walk_rule_of(spot);
+	const struct op_rule *own = op_walk_rule_of(where);
 	if (walk->unwinding->followed_length < 2 ||
 	    frame->registers[OP_USER_FP] != walk->stack->registers[OP_USER_FP])
 		return false;
 	if (!own || own->kind == OP_RULE_TOO_LARGE || own->kind == OP_RULE_UNUSABLE)
-		return has_own_frame_record(walk, frame, spot);
+		return has_own_frame_record(walk, frame, where);
 	return own->kind == OP_RULE_REALIGNED || is_at_frame_record(walk, frame, own);
 }
 

@@ -4,7 +4,7 @@
 
 /* How far up a frame of unknown size is examined. */
 enum {
-	NEARBY_BYTES = 1024
+	EXAMINED_BYTES = 1024
 };
 
 static bool is_same_rule(struct op_rule a, struct op_rule b)
@@ -17,11 +17,11 @@ static bool is_same_rule(struct op_rule a, struct op_rule b)
  * return address only if it leads to code that is plainly another function's. */
 static struct op_error *link_register_leaves(struct op_walk *walk,
 					     const struct op_walk_frame *frame,
-					     const struct op_walk_spot *here, bool *leaves)
+					     const struct op_walk_location *here, bool *leaves)
 {
 	const struct op_rule *own = op_walk_rule_of(here);
-	struct op_walk_spot there;
-	OP_TRY(op_walk_look_at(walk, op_walk_call_site(walk, frame->registers[OP_USER_LR]),
+	struct op_walk_location there;
+	OP_TRY(op_walk_look_up(walk, op_walk_call_site(walk, frame->registers[OP_USER_LR]),
 			       &there));
 	const struct op_rule *other = op_walk_rule_of(&there);
 	*leaves = there.mapping != here->mapping ||
@@ -32,8 +32,8 @@ static struct op_error *link_register_leaves(struct op_walk *walk,
 /* If the function has pushed the link register, the stack pointer is not its caller's. */
 static bool has_pushed_link_register(struct op_walk *walk, const struct op_walk_frame *frame)
 {
-	walk->off_the_copy = false;
-	for (unsigned at = 0; at < NEARBY_BYTES && !walk->off_the_copy; at += walk->word_bytes)
+	walk->outside_copy = false;
+	for (unsigned at = 0; at < EXAMINED_BYTES && !walk->outside_copy; at += walk->word_bytes)
 		if (op_walk_load(walk, frame->registers[OP_USER_SP] + at) ==
 		    frame->registers[OP_USER_LR])
 			return true;
@@ -46,17 +46,17 @@ static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_
 					  bool *only)
 {
 	*only = false;
-	walk->off_the_copy = false;
-	for (unsigned at = 0; at < NEARBY_BYTES && !walk->off_the_copy; at += walk->word_bytes) {
+	walk->outside_copy = false;
+	for (unsigned at = 0; at < EXAMINED_BYTES && !walk->outside_copy; at += walk->word_bytes) {
 		const uint64_t value = op_walk_load(walk, frame->registers[OP_USER_SP] + at);
-		struct op_walk_spot spot;
-		OP_TRY(op_walk_look_at(walk, value, &spot));
-		if (!spot.mapping || (spot.page && spot.page->marks.size &&
-				      !op_walk_is_marked(&spot, OP_MARK_RETURN)))
+		struct op_walk_location where;
+		OP_TRY(op_walk_look_up(walk, value, &where));
+		if (!where.mapping || (where.page && where.page->marks.size &&
+				       !op_walk_is_marked(&where, OP_MARK_RETURN)))
 			continue;
 		if (!op_walk_points_to_code(walk, value))
 			continue;
-		const struct op_rule *rule = op_walk_rule_of(&spot);
+		const struct op_rule *rule = op_walk_rule_of(&where);
 		*only = rule && rule->kind == OP_RULE_OUTERMOST;
 		break;
 	}
@@ -66,10 +66,11 @@ static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_
 /* For an interrupted function whose table is absent, or wrong at this instruction.
  * *end stays as it is unless the link register gives the caller. */
 static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_frame *frame,
-					  const struct op_walk_spot *spot, enum op_stack_end *end)
+					  const struct op_walk_location *where,
+					  enum op_stack_end *end)
 {
 	bool leaves;
-	OP_TRY(link_register_leaves(walk, frame, spot, &leaves));
+	OP_TRY(link_register_leaves(walk, frame, where, &leaves));
 	if (!leaves || walk->unwinding->pending)
 		return NULL;
 	const bool pushed = has_pushed_link_register(walk, frame);
@@ -86,14 +87,14 @@ static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_f
 }
 
 struct op_error *op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame *frame,
-				      const struct op_walk_spot *spot, enum op_stack_end *end)
+				      const struct op_walk_location *where, enum op_stack_end *end)
 {
-	const struct op_rule *own = op_walk_rule_of(spot);
+	const struct op_rule *own = op_walk_rule_of(where);
 	const struct op_rule leaf = op_rule_of_leaf(0);
-	*end = frame->sp_is_wrong && own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(spot);
+	*end = frame->sp_is_wrong && own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(where);
 	if (frame->sp_is_wrong)
 		return NULL;
-	if (frame->interrupted && op_walk_is_marked(spot, OP_MARK_PROLOGUE))
+	if (frame->interrupted && op_walk_is_marked(where, OP_MARK_PROLOGUE))
 		return op_walk_try_rule(walk, frame, &leaf, end);
 	if (own)
 		OP_TRY(op_walk_try_rule(walk, frame, own, end));
@@ -102,7 +103,7 @@ struct op_error *op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame
 	if (frame->interrupted) {
 		if (*end == OP_STACK_COMPLETE) /* any slot may hold a zero */
 			*end = OP_STACK_BAD_FRAME;
-		return try_link_register(walk, frame, spot, end);
+		return try_link_register(walk, frame, where, end);
 	}
 	bool whole = false;
 	if (!own)

@@ -15,18 +15,19 @@ static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
 {
 	struct op_unwinding *unwinding = walk->unwinding;
 	const uint64_t pc = frame->registers[OP_USER_PC];
-	struct op_walk_spot spot;
-	OP_TRY(op_walk_look_at(walk, frame->interrupted ? pc : op_walk_call_site(walk, pc), &spot));
+	struct op_walk_location where;
+	OP_TRY(op_walk_look_up(walk, frame->interrupted ? pc : op_walk_call_site(walk, pc),
+			       &where));
 	if (unwinding->pending)
 		return NULL;
 
-	const struct op_rule *own = op_walk_rule_of(&spot);
+	const struct op_rule *own = op_walk_rule_of(&where);
 	if (own && own->kind == OP_RULE_SIGNAL && !frame->interrupted) {
 		/* A handler returns to the first instruction here, and no call comes before it. */
 		unwinding->chain[unwinding->length - 1] = OP_CHAIN_USER;
 		unwinding->chain[unwinding->length++] = op_walk_call_site(walk, pc) + 1;
 	}
-	if (op_walk_meets_kernel_chain(walk, frame, &spot))
+	if (op_walk_meets_kernel_chain(walk, frame, &where))
 		return op_walk_join_kernel_chain(walk, end);
 	if (own && (own->kind == OP_RULE_OUTERMOST || own->kind == OP_RULE_TOO_LARGE)) {
 		*end = own->kind == OP_RULE_OUTERMOST ? OP_STACK_COMPLETE : OP_STACK_COPY_EXHAUSTED;
@@ -37,9 +38,9 @@ static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
 		return NULL;
 	}
 	if (walk->layout->has_exidx)
-		return op_walk_step_inexact(walk, frame, &spot, end);
+		return op_walk_step_inexact(walk, frame, &where, end);
 	if (!own)
-		return op_walk_step_by_frame_pointer(walk, frame, &spot, end);
+		return op_walk_step_by_frame_pointer(walk, frame, &where, end);
 	if (frame->sp_is_wrong && !op_walk_place_frame(walk, frame, own)) {
 		*end = OP_STACK_BAD_FRAME;
 		return NULL;
@@ -62,13 +63,13 @@ static uint64_t address_mask(const struct op_user_stack *stack, const struct op_
 
 /* Asks for the rules of whatever looks like a return address further up, so that they come together
  * and not a frame at a time. These guesses never become frames. */
-static struct op_error *ask_ahead(struct op_walk *walk, uint64_t sp)
+static struct op_error *request_likely_rules(struct op_walk *walk, uint64_t sp)
 {
 	const uint64_t awaited = walk->unwinding->awaited;
-	walk->off_the_copy = false;
-	for (uint64_t at = sp; !walk->off_the_copy; at += walk->word_bytes) {
-		struct op_walk_spot spot;
-		OP_TRY(op_walk_look_at(walk, op_walk_load(walk, at) & walk->address_mask, &spot));
+	walk->outside_copy = false;
+	for (uint64_t at = sp; !walk->outside_copy; at += walk->word_bytes) {
+		struct op_walk_location where;
+		OP_TRY(op_walk_look_up(walk, op_walk_load(walk, at) & walk->address_mask, &where));
 	}
 	walk->unwinding->awaited = awaited;
 	return NULL;
@@ -109,5 +110,5 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 	if (!unwinding->pending)
 		return NULL;
 	unwinding->end = OP_STACK_RULES_LATE;
-	return ask_ahead(&walk, frame.registers[OP_USER_SP]);
+	return request_likely_rules(&walk, frame.registers[OP_USER_SP]);
 }

@@ -36,7 +36,7 @@ struct op_unwinding {
 	uint32_t length;
 	enum op_stack_end end;
 	bool pending;     /* it stopped for want of rules that have not come */
-	uint64_t awaited; /* an address that they cover */
+	uint64_t awaited; /* an address whose rules are pending */
 
 	/* Optional: the user addresses that the kernel found by frame pointers, from the pc on. The
 	 * walk joins them at the first function that has a frame record. */

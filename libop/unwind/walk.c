@@ -9,7 +9,7 @@ uint64_t op_walk_load(struct op_walk *walk, uint64_t address)
 	struct op_cursor in = op_cursor_over(stack->bytes, stack->size, OP_HOST_BIG_ENDIAN);
 	op_cursor_take(&in, address - stack->registers[OP_USER_SP]);
 	const uint64_t value = walk->word_bytes == 8 ? op_cursor_u64(&in) : op_cursor_u32(&in);
-	walk->off_the_copy |= in.failed;
+	walk->outside_copy |= in.failed;
 	return value;
 }
 
@@ -52,24 +52,24 @@ static struct op_walk_frame apply(struct op_walk *walk, const struct op_walk_fra
 }
 
 /* Of any kind; or NULL. */
-static const struct op_rule *rule_at(const struct op_walk_spot *spot)
+static const struct op_rule *rule_at(const struct op_walk_location *where)
 {
-	const struct op_rule_page *page = spot->page;
+	const struct op_rule_page *page = where->page;
 	const size_t before =
 		OP_COUNT_LEADING(at, page ? page->rules.count : 0,
-				 page->rules.items[at].start <= spot->offset % OP_RULE_PAGE_BYTES);
+				 page->rules.items[at].start <= where->offset % OP_RULE_PAGE_BYTES);
 	return page && before ? &page->rules.items[before - 1] : NULL;
 }
 
-const struct op_rule *op_walk_rule_of(const struct op_walk_spot *spot)
+const struct op_rule *op_walk_rule_of(const struct op_walk_location *where)
 {
-	const struct op_rule *rule = rule_at(spot);
+	const struct op_rule *rule = rule_at(where);
 	return rule && rule->kind != OP_RULE_NONE ? rule : NULL;
 }
 
-uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot)
+uint64_t op_walk_prologue_bytes(const struct op_walk_location *where)
 {
-	const struct op_rule *rule = rule_at(spot);
+	const struct op_rule *rule = rule_at(where);
 	return rule && rule->kind == OP_RULE_NONE ? (uint64_t)rule->cfa_offset : 0;
 }
 
@@ -78,35 +78,37 @@ uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address)
 	return op_call_site(return_address, walk->stack->arch->has_thumb);
 }
 
-struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address, struct op_walk_spot *spot)
+struct op_error *op_walk_look_up(struct op_walk *walk, uint64_t address,
+				 struct op_walk_location *where)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
-	const struct op_walk_spot last = walk->last;
+	const struct op_walk_location last = walk->last;
 	const bool near =
 		last.mapping && address >= last.mapping->start && address < last.mapping->end;
-	*spot = (struct op_walk_spot){ .mapping = near ? last.mapping
-						       : op_space_find(unwinding->space, address) };
-	if (!spot->mapping || !spot->mapping->code)
+	*where = (struct op_walk_location){
+		.mapping = near ? last.mapping : op_space_find(unwinding->space, address)
+	};
+	if (!where->mapping || !where->mapping->code)
 		return NULL;
-	spot->offset = address - spot->mapping->start + spot->mapping->offset;
-	if (near && spot->offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
-		spot->page = last.page;
+	where->offset = address - where->mapping->start + where->mapping->offset;
+	if (near && where->offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
+		where->page = last.page;
 	else
-		OP_TRY(unwinding->rules(unwinding->argument, spot->mapping, spot->offset,
-					&spot->page));
-	walk->last = *spot;
-	if (!spot->page) {
+		OP_TRY(unwinding->rules(unwinding->argument, where->mapping, where->offset,
+					&where->page));
+	walk->last = *where;
+	if (!where->page) {
 		unwinding->pending = true;
 		unwinding->awaited = address;
 	}
 	return NULL;
 }
 
-bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_code_mark which)
+bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which)
 {
-	const size_t bit = op_rule_mark_bit(which, spot->offset);
-	return spot->page && spot->page->marks.size &&
-	       (spot->page->marks.bytes[bit / 8] >> bit % 8 & 1);
+	const size_t bit = op_rule_mark_bit(which, where->offset);
+	return where->page && where->page->marks.size &&
+	       (where->page->marks.bytes[bit / 8] >> bit % 8 & 1);
 }
 
 /* The stack pointer rises, but for a leaf that keeps its return address in a register, and a signal
@@ -116,26 +118,28 @@ static struct op_error *check(struct op_walk *walk, const struct op_walk_frame *
 {
 	const uint64_t sp = frame->registers[OP_USER_SP];
 	const uint64_t caller_sp = caller->registers[OP_USER_SP];
-	struct op_walk_spot spot;
+	struct op_walk_location where;
 	*believable = false;
-	if (walk->off_the_copy ||
+	if (walk->outside_copy ||
 	    !(caller->interrupted || caller_sp > sp || (caller_sp == sp && frame->interrupted)))
 		return NULL;
-	OP_TRY(op_walk_look_at(walk, caller->registers[OP_USER_PC], &spot));
-	if (!spot.mapping && !caller->interrupted) /* a call may be the last thing in its mapping */
-		OP_TRY(op_walk_look_at(walk, caller->registers[OP_USER_PC] - 1, &spot));
-	*believable = spot.mapping;
-	if (!walk->layout->has_exidx || caller->interrupted || !spot.page || !spot.page->marks.size)
+	OP_TRY(op_walk_look_up(walk, caller->registers[OP_USER_PC], &where));
+	if (!where.mapping &&
+	    !caller->interrupted) /* a call may be the last thing in its mapping */
+		OP_TRY(op_walk_look_up(walk, caller->registers[OP_USER_PC] - 1, &where));
+	*believable = where.mapping;
+	if (!walk->layout->has_exidx || caller->interrupted || !where.page ||
+	    !where.page->marks.size)
 		return NULL;
-	const struct op_rule *rule = op_walk_rule_of(&spot);
+	const struct op_rule *rule = op_walk_rule_of(&where);
 	*believable =
-		op_walk_is_marked(&spot, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
+		op_walk_is_marked(&where, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
 	return NULL;
 }
 
-enum op_stack_end op_walk_why_no_rule(const struct op_walk_spot *spot)
+enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where)
 {
-	return spot->page && spot->page->unread ? OP_STACK_UNREAD : OP_STACK_NO_TABLES;
+	return where->page && where->page->unread ? OP_STACK_UNREAD : OP_STACK_NO_TABLES;
 }
 
 /* An executable stack is mapped like code, and every pointer to a local would pass for one. */
@@ -150,7 +154,7 @@ bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value)
 struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
 				  const struct op_rule *rule, enum op_stack_end *end)
 {
-	walk->off_the_copy = false;
+	walk->outside_copy = false;
 	const struct op_walk_frame caller = apply(walk, frame, rule);
 	bool believable;
 	OP_TRY(check(walk, frame, &caller, &believable));
@@ -158,7 +162,7 @@ struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *fr
 		*frame = caller;
 	if (believable)
 		*end = OP_STACK_UNCHECKED;
-	else if (walk->off_the_copy) /* an empty copy is of a stack that was not in memory */
+	else if (walk->outside_copy) /* an empty copy is of a stack that was not in memory */
 		*end = walk->stack->size ? OP_STACK_COPY_EXHAUSTED : OP_STACK_BAD_FRAME;
 	else if (!caller.registers[OP_USER_PC] && rule->return_at != OP_RULE_KEPT)
 		*end = OP_STACK_COMPLETE;

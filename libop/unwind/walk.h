@@ -14,7 +14,7 @@ struct op_walk_frame {
 };
 
 /* What is known of the code at an address. */
-struct op_walk_spot {
+struct op_walk_location {
 	const struct op_mapping *mapping;
 	const struct op_rule_page *page; /* NULL in anonymous memory, or if it is pending */
 	uint64_t offset;
@@ -26,25 +26,26 @@ struct op_walk {
 	const struct op_frame_layout *layout;
 	unsigned word_bytes;
 	uint64_t address_mask;
-	bool off_the_copy;        /* a load has failed since this was last cleared */
-	struct op_walk_spot last; /* of the latest call for rules */
-	uint32_t sure_length;     /* of the chain, where the rest hangs on a guess; else 0 */
-	bool joined;              /* the rest was taken from the kernel's chain */
+	bool outside_copy;            /* a load has failed since this was last cleared */
+	struct op_walk_location last; /* of the latest call for rules */
+	uint32_t sure_length;         /* of the chain, where the rest depends on a guess; else 0 */
+	bool joined;                  /* the rest was taken from the kernel's chain */
 };
 
-/* A word of the copy. Outside it this gives 0, and sets off_the_copy. */
+/* A word of the copy. Outside it this gives 0, and sets outside_copy. */
 uint64_t op_walk_load(struct op_walk *walk, uint64_t address);
 
 /* An address inside the call that a return address follows. */
 uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address);
 
 /* If the rules have not come, the unwinding becomes pending. */
-OP_MUST_CHECK struct op_error *op_walk_look_at(struct op_walk *walk, uint64_t address,
-					       struct op_walk_spot *spot);
-const struct op_rule *op_walk_rule_of(const struct op_walk_spot *spot); /* NULL if there is none */
-uint64_t op_walk_prologue_bytes(const struct op_walk_spot *spot);       /* with no rule; or 0 */
-bool op_walk_is_marked(const struct op_walk_spot *spot, enum op_code_mark which);
-enum op_stack_end op_walk_why_no_rule(const struct op_walk_spot *spot);
+OP_MUST_CHECK struct op_error *op_walk_look_up(struct op_walk *walk, uint64_t address,
+					       struct op_walk_location *where);
+const struct op_rule *
+op_walk_rule_of(const struct op_walk_location *where);                 /* NULL if there is none */
+uint64_t op_walk_prologue_bytes(const struct op_walk_location *where); /* with no rule; or 0 */
+bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which);
+enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where);
 bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value);
 
 /* Each of these moves to the caller and sets *end to OP_STACK_UNCHECKED, or says why it cannot. */
@@ -52,11 +53,11 @@ OP_MUST_CHECK struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_
 						const struct op_rule *rule, enum op_stack_end *end);
 OP_MUST_CHECK struct op_error *op_walk_step_inexact(struct op_walk *walk,
 						    struct op_walk_frame *frame,
-						    const struct op_walk_spot *spot,
+						    const struct op_walk_location *where,
 						    enum op_stack_end *end);
 OP_MUST_CHECK struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk,
 							     struct op_walk_frame *frame,
-							     const struct op_walk_spot *spot,
+							     const struct op_walk_location *where,
 							     enum op_stack_end *end);
 
 /* Mends a wrong stack pointer by the frame pointer. False if the function keeps no frame record. */
@@ -65,6 +66,6 @@ bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame
 
 /* Whether the kernel's chain goes on from this frame; and taking the rest of the stack from it. */
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
-				const struct op_walk_spot *spot);
+				const struct op_walk_location *where);
 OP_MUST_CHECK struct op_error *op_walk_join_kernel_chain(struct op_walk *walk,
 							 enum op_stack_end *end);

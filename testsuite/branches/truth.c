@@ -139,7 +139,7 @@ static void check_burst(struct op_burst_run *run)
 /* A live thread */
 
 static pid_t child;
-static struct op_fp_modes fp_modes;
+static struct op_code_scan fp_mode_changes;
 
 static void fetch_live(void *self, uint64_t address, struct op_copied_page *out)
 {
@@ -218,8 +218,8 @@ static void step(unsigned count, char **argv)
 		stop_siblings(true);
 		if (!op_maps_read(&maps, child, child))
 			err(1, "cannot read the mappings of %s", argv[0]);
-		op_fp_modes_learn(&fp_modes, &maps, op_isa_of(run.registers.machine));
-		run.in_default_fp_mode = op_fp_modes_is_default(&fp_modes, &maps);
+		op_fp_mode_search(&fp_mode_changes, &maps, op_isa_of(run.registers.machine));
+		run.in_default_fp_mode = op_fp_mode_is_default(&fp_mode_changes, &maps);
 		run.code_key = maps.code_key;
 		run.constants_key = maps.constants_key;
 		if (!is_inside_call(&run.registers))
@@ -227,7 +227,7 @@ static void step(unsigned count, char **argv)
 		stop_siblings(false);
 		ptrace(PTRACE_DETACH, child, NULL, NULL);
 	}
-	printf("%d default-mode\n", op_fp_modes_is_default(&fp_modes, &maps));
+	printf("%d default-mode\n", op_fp_mode_is_default(&fp_mode_changes, &maps));
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 }

@@ -38,7 +38,7 @@ struct op_emulator {
 	struct op_run_result *other_result; /* under another floating-point mode */
 };
 
-/* Unicorn may run on a little, so every hook looks at the result's end first. */
+/* Unicorn does not stop at once, so every hook first checks whether the run has ended. */
 static void end(struct state *state, enum op_ledger_item why)
 {
 	if (!state->result->end)
@@ -52,7 +52,8 @@ static void add_branch(struct state *state, uint64_t from, uint64_t to, uint64_t
 		(struct op_taken_branch){ from, to, flags };
 }
 
-/* False if nothing explains how the last block led to this one. */
+/* Records the branch, if any, that led here from the last block. False if that block could not have
+ * led here. */
 static bool note_arrival(struct state *state, const struct op_emulated_block_key *to)
 {
 	const struct op_emulated_block *from = &state->block;

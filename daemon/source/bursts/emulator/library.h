@@ -1,7 +1,8 @@
 /* Finds the versions of string routines that Unicorn cannot run, in a loaded 64-bit library.
  *
- * They have no symbols. But each routine is exported as an IFUNC, whose resolver takes the address
- * of every version that it may choose. What is learnt of a file holds in any process. */
+ * The emulator intercepts those, and does their work in C (routines.c). They have no symbols. But
+ * each routine is exported as an IFUNC, whose resolver takes the address of every version that it
+ * may choose. What is learnt of a file holds in any process. */
 #pragma once
 
 #include "daemon/source/bursts/emulator/isa.h"
@@ -15,7 +16,7 @@ struct op_entry_point {
 	const struct op_emulated_routine *routine;
 };
 
-/* All zeroes knows nothing yet. */
+/* All zeroes is an empty one. */
 struct op_libraries {
 	OP_TABLE(struct op_entry_point) entries;
 };

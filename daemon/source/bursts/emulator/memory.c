@@ -110,7 +110,8 @@ static bool is_current(const struct op_memory *memory, struct op_page_state stat
 		state.fetched_in >= memory->constants_since);
 }
 
-/* Code is kept for its translations' sake. The mappings do not tell that it is still the same: it
+/* A page of code is kept between runs, so that Unicorn need not translate it again. Its bytes are
+ * compared, since the same mapping may have other code: it
  * may have been patched, or be from a new file that has the old one's inode. */
 static bool confirm_code(struct op_memory *memory, const struct op_copied_page *page,
 			 struct op_page_state *state, const uint8_t *bytes)

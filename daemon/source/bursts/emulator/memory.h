@@ -1,5 +1,8 @@
-/* The private copy of a process's memory. Address space is reserved in large chunks, since a
- * mapping is dear to Unicorn, and each page is fetched when first touched. */
+/* The emulator's private copy of a process's memory, with the taint of each byte.
+ *
+ * Each page is fetched from the page reader when it is first touched in a run. Stores change only
+ * the copy, and can be undone to repeat a run. Address space is reserved in large chunks, since
+ * Unicorn is slow to add a mapping. */
 #pragma once
 
 #include <unicorn/unicorn.h>
@@ -39,8 +42,8 @@ struct op_memory {
 	OP_VEC(struct op_code_page) new_code; /* fetched since the owner last emptied this */
 	OP_VEC(struct op_dirty_page *) dirty; /* those past `dirty_count` are spare */
 	uint32_t dirty_count;
-	uint32_t run;
-	uint32_t constants_since; /* a run */
+	uint32_t run;             /* the number of the present one */
+	uint32_t constants_since; /* the run since which constant pages have not changed */
 	uint64_t constants_key;
 	size_t resident_pages;
 	bool too_late; /* a page was refused in this run because the thread had gone on */

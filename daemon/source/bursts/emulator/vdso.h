@@ -1,4 +1,5 @@
-/* Finds the clocks of the vDSO. Their code reads pages that the kernel lets nobody copy. */
+/* Finds the clock functions of the vDSO, so that the emulator can intercept them and answer for
+ * itself (queries.h). Their code reads pages that the kernel lets nobody copy. */
 #pragma once
 
 #include "daemon/source/bursts/emulator/library.h"

@@ -147,6 +147,52 @@ static bool has_bad_operands(const cs_insn *instruction)
 	}
 }
 
+enum op_x86_action op_x86_replacement(const cs_insn *instruction)
+{
+	switch (instruction->id) {
+	case X86_INS_RDTSC:
+	case X86_INS_RDTSCP:
+		return OP_X86_READ_COUNTER;
+	/* Unicorn lacks these, or gets their result or flags wrong. */
+	case X86_INS_MOVBE:
+	case X86_INS_PCLMULQDQ:
+	case X86_INS_CMPXCHG8B:
+	case X86_INS_CMPXCHG16B:
+	case X86_INS_DPPD:
+	case X86_INS_DPPS:
+	/* These approximate, each machine in its own way. */
+	case X86_INS_RCPPS:
+	case X86_INS_RCPSS:
+	case X86_INS_RSQRTPS:
+	case X86_INS_RSQRTSS:
+		return OP_X86_RUN_NATIVELY;
+	/* These ask about the machine, or show state that the copy does not keep exactly. */
+	case X86_INS_CPUID:
+	case X86_INS_RDRAND:
+	case X86_INS_RDSEED:
+	case X86_INS_XGETBV:
+	case X86_INS_FNSTSW:
+	case X86_INS_STMXCSR:
+	/* Unicorn gets these wrong, or they approximate, and the x87 is not run natively. */
+	case X86_INS_FISTTP:
+	case X86_INS_FSCALE:
+	case X86_INS_FXTRACT:
+	case X86_INS_F2XM1:
+	case X86_INS_FCOS:
+	case X86_INS_FPATAN:
+	case X86_INS_FPREM:
+	case X86_INS_FPREM1:
+	case X86_INS_FPTAN:
+	case X86_INS_FSIN:
+	case X86_INS_FSINCOS:
+	case X86_INS_FYL2X:
+	case X86_INS_FYL2XP1:
+		return OP_X86_SKIP;
+	default:
+		return OP_X86_REFUSE;
+	}
+}
+
 static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encoding encoding)
 {
 	switch (instruction->id) {
@@ -169,44 +215,27 @@ static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encod
 	case X86_INS_TZCNT:
 		return OP_STEP_PLAIN;
 
-	/* Unicorn lacks these, or gets their result or flags wrong. */
-	case X86_INS_MOVBE:
-	case X86_INS_PCLMULQDQ:
-	case X86_INS_CMPXCHG8B:
-	case X86_INS_CMPXCHG16B:
-	case X86_INS_DPPD:
-	case X86_INS_DPPS:
+	/* These have no replacement. Unicorn gets the first wrong. */
 	case X86_INS_FBSTP:
-	case X86_INS_FISTTP:
-	case X86_INS_FSCALE:
-	case X86_INS_FXTRACT:
 	/* Which bytes this stores may be unknown, and Unicorn reports only those of the copy. */
 	case X86_INS_MASKMOVDQU:
 	/* These ask about the machine. */
-	case X86_INS_CPUID:
 	case X86_INS_LAR:
 	case X86_INS_LSL:
 	case X86_INS_RDPMC:
-	case X86_INS_RDRAND:
-	case X86_INS_RDSEED:
-	case X86_INS_RDTSC:
-	case X86_INS_RDTSCP:
 	case X86_INS_SGDT:
 	case X86_INS_SIDT:
 	case X86_INS_SLDT:
 	case X86_INS_SMSW:
 	case X86_INS_VERR:
 	case X86_INS_VERW:
-	case X86_INS_XGETBV:
 	/* These show state that the copy does not keep exactly. */
 	case X86_INS_FNSTENV:
-	case X86_INS_FNSTSW:
 	case X86_INS_FNSAVE:
 	case X86_INS_FXSAVE:
 	case X86_INS_FXSAVE64:
 	case X86_INS_PUSHFQ:
 	case X86_INS_POPFQ:
-	case X86_INS_STMXCSR:
 	case X86_INS_XRSTOR:
 	case X86_INS_XRSTOR64:
 	case X86_INS_XSAVE:
@@ -215,27 +244,12 @@ static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encod
 	case X86_INS_XSAVEC64:
 	case X86_INS_XSAVEOPT:
 	case X86_INS_XSAVEOPT64:
-	/* These approximate, each machine in its own way. */
-	case X86_INS_F2XM1:
-	case X86_INS_FCOS:
-	case X86_INS_FPATAN:
-	case X86_INS_FPREM:
-	case X86_INS_FPREM1:
-	case X86_INS_FPTAN:
-	case X86_INS_FSIN:
-	case X86_INS_FSINCOS:
-	case X86_INS_FYL2X:
-	case X86_INS_FYL2XP1:
-	case X86_INS_RCPPS:
-	case X86_INS_RCPSS:
-	case X86_INS_RSQRTPS:
-	case X86_INS_RSQRTSS:
 		return OP_STEP_UNKNOWN;
 	default:
 		break;
 	}
-	if (encoding.scheme != OP_X86_LEGACY || has_bad_operands(instruction) ||
-	    op_x86_is_horizontal(instruction))
+	if (op_x86_replacement(instruction) || encoding.scheme != OP_X86_LEGACY ||
+	    has_bad_operands(instruction) || op_x86_is_horizontal(instruction))
 		return OP_STEP_UNKNOWN;
 	return is_repeated_string(&instruction->detail->x86) ? OP_STEP_REPEAT
 							     : kind_by_groups(instruction->detail);

@@ -75,6 +75,10 @@ enum op_x86_action {
 	OP_X86_ZERO_VECTORS,
 };
 
+/* What to do in place of an instruction that Unicorn must never run, whatever its operands and its
+ * extension. OP_X86_REFUSE, which is 0, for any other. */
+enum op_x86_action op_x86_replacement(const cs_insn *instruction);
+
 /* An instruction that Unicorn must not run. */
 struct op_x86_instruction {
 	uint64_t key; /* its address */

@@ -73,10 +73,10 @@ static bool avx_has_immediate(struct op_x86_encoding encoding)
 static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_encoding encoding,
 				     const struct op_data_flow *flow)
 {
+	const enum op_x86_action replacement = op_x86_replacement(instruction);
+	if (replacement)
+		return replacement;
 	switch (instruction->id) {
-	case X86_INS_RDTSC:
-	case X86_INS_RDTSCP:
-		return OP_X86_READ_COUNTER;
 	case X86_INS_VLDMXCSR:
 		return OP_X86_LOAD_MXCSR;
 	case X86_INS_VZEROUPPER:
@@ -85,51 +85,22 @@ static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_e
 		return OP_X86_ZERO_VECTORS;
 	case X86_INS_VMASKMOVDQU:
 		return OP_X86_REFUSE;
-	case X86_INS_CPUID:
-	case X86_INS_F2XM1:
-	case X86_INS_FCOS:
-	case X86_INS_FISTTP:
-	case X86_INS_FNSTSW:
-	case X86_INS_FPATAN:
-	case X86_INS_FPREM:
-	case X86_INS_FPREM1:
-	case X86_INS_FPTAN:
-	case X86_INS_FSCALE:
-	case X86_INS_FSIN:
-	case X86_INS_FSINCOS:
-	case X86_INS_FXTRACT:
-	case X86_INS_FYL2X:
-	case X86_INS_FYL2XP1:
 	case X86_INS_PREFETCH:
 	case X86_INS_PREFETCHW:
-	case X86_INS_RDRAND:
-	case X86_INS_RDSEED:
-	case X86_INS_STMXCSR:
 	case X86_INS_VSTMXCSR:
-	case X86_INS_XGETBV:
 		return OP_X86_SKIP;
 	case X86_INS_ADCX:
 	case X86_INS_ADOX:
 	case X86_INS_BSF:
 	case X86_INS_BSR:
 	case X86_INS_CMPXCHG:
-	case X86_INS_CMPXCHG16B:
-	case X86_INS_CMPXCHG8B:
 	case X86_INS_CRC32:
-	case X86_INS_DPPD:
-	case X86_INS_DPPS:
 	case X86_INS_LZCNT:
-	case X86_INS_MOVBE:
-	case X86_INS_PCLMULQDQ:
 	case X86_INS_PCMPESTRI:
 	case X86_INS_PCMPESTRM:
 	case X86_INS_PCMPISTRI:
 	case X86_INS_PCMPISTRM:
 	case X86_INS_POPCNT:
-	case X86_INS_RCPPS:
-	case X86_INS_RCPSS:
-	case X86_INS_RSQRTPS:
-	case X86_INS_RSQRTSS:
 	case X86_INS_SHA1MSG1:
 	case X86_INS_SHA1MSG2:
 	case X86_INS_SHA1NEXTE:
@@ -387,7 +358,7 @@ bool op_x86_needs_cpu(const struct op_vm *vm, const struct op_emulated_step *ste
 	return op_vm_register(vm, UC_X86_REG_MXCSR) & MXCSR_FLUSHES;
 }
 
-/* Going back to Unicorn is dear, so a run of AVX is done in one go. */
+/* Going back to Unicorn is slow, so consecutive AVX instructions are done in one go. */
 static bool avx_follows(struct op_vm *vm, uint64_t pc)
 {
 	const uint8_t *next = op_memory_at(&vm->memory, pc, OP_PAGE_CODE);

@@ -1,11 +1,6 @@
 #include "daemon/source/bursts/target/fp_mode.h"
 
-void op_fp_modes_release(struct op_fp_modes *modes)
-{
-	op_code_scan_release(&modes->scan);
-}
-
-void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps,
+void op_fp_mode_search(struct op_code_scan *scan, const struct op_maps *maps,
 		       const struct op_isa *isa)
 {
 	/* With libffi, a script can call any function. A library that has been closed cannot be
@@ -15,10 +10,10 @@ void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps,
 	const struct op_code_search changes = { isa->sets_fp_mode, names,
 						.names_in_all_constants = true };
 	if (!maps->has_generated_code)
-		op_code_scan_process(&modes->scan, &changes, maps, 0);
+		op_code_scan_process(scan, &changes, maps, 0);
 }
 
-bool op_fp_modes_is_default(const struct op_fp_modes *modes, const struct op_maps *maps)
+bool op_fp_mode_is_default(const struct op_code_scan *scan, const struct op_maps *maps)
 {
-	return !maps->has_generated_code && !op_code_scan_recall(&modes->scan, maps);
+	return !maps->has_generated_code && !op_code_scan_recall(scan, maps);
 }

@@ -7,16 +7,10 @@
 
 #include "daemon/source/bursts/target/scan.h"
 
-/* All zeroes knows nothing yet. */
-struct op_fp_modes {
-	struct op_code_scan scan;
-};
-
-void op_fp_modes_release(struct op_fp_modes *modes);
-
-/* Searches the files of a process that is new to it. That takes a while, so hold no thread. */
-void op_fp_modes_learn(struct op_fp_modes *modes, const struct op_maps *maps,
+/* Searches the files of a process that is new to it. That takes a while, so hold no thread.
+ * `scan` serves only this. */
+void op_fp_mode_search(struct op_code_scan *scan, const struct op_maps *maps,
 		       const struct op_isa *isa);
 
 /* False if these mappings have not been searched. */
-bool op_fp_modes_is_default(const struct op_fp_modes *modes, const struct op_maps *maps);
+bool op_fp_mode_is_default(const struct op_code_scan *scan, const struct op_maps *maps);

@@ -17,7 +17,7 @@
 enum {
 	MOST_EXTENSIONS = 15,
 	MOST_MISSES = 8,
-	EMULATOR_PRIORITY = OP_BRANCHES_PRIORITY - 1, /* so that we can end its turn */
+	EMULATOR_PRIORITY = OP_BRANCHES_PRIORITY - 1, /* so that we can preempt it */
 	MOST_REAL_TIME_US = 500000,
 };
 
@@ -33,7 +33,7 @@ static bool set_priority(pid_t pid, int priority)
 			&(struct sched_param){ .sched_priority = priority });
 }
 
-/* Without the priority we win the CPU less often and lose it sooner, and nothing worse. */
+/* Failure is not an error: without the priority, more holds are missed or lost. */
 static void become_real_time(struct op_hold *hold)
 {
 	if (!hold->real_time)
@@ -176,8 +176,8 @@ static bool was_caught_by_guard(struct op_hold *hold)
 	return false;
 }
 
-/* A guard's spinning is wasted, so we take its place. Not too often, since the CPU that we leave
- * may take the thread straight back. */
+/* A guard only spins, so we move to its CPU and do our work there instead. Not too often, since the
+ * CPU that we leave may take the thread straight back. */
 static void relieve_guard(struct op_hold *hold)
 {
 	const uint32_t cpu = hold->watch.cpu;

@@ -1,4 +1,6 @@
-/* A process's mappings, and its pages as the emulator may have them. */
+/* A process's mappings, from /proc, and reading its pages for the emulator. This decides which
+ * pages may be read at all, which are code or constants, and which the copy may write to. Call
+ * op_maps_read() first, and again whenever the mappings may have changed. */
 #pragma once
 
 #include <sys/types.h>

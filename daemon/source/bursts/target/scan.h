@@ -17,7 +17,7 @@ struct op_code_search {
 	bool names_in_all_constants; /* otherwise only where a file names its imports */
 };
 
-/* What one search has found. All zeroes knows nothing yet. */
+/* What one search has found. All zeroes is an empty one. */
 struct op_code_scan {
 	OP_TABLE(struct op_code_scan_result {
 		uint64_t key; /* of a process's mappings, or of a part of one version of a file */

@@ -1,5 +1,6 @@
 /* Copies, at the start of a hold, the pages that the emulator is likely to ask for. If the hold is
- * then lost, the burst can go on for as long as it keeps to those. */
+ * then lost, the burst can go on for as long as it needs no other page. The pages are chosen by the
+ * registers, and by which ones recent bursts asked for. */
 #pragma once
 
 #include "daemon/source/bursts/target/maps.h"

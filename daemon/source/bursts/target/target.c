@@ -7,7 +7,7 @@
 #include "daemon/source/bursts/target/tls.h"
 
 enum {
-	/* After so many with no hold lost, snapshots are not worth their cost. */
+	/* After so many runs with no hold lost, snapshots are not worth their cost. */
 	SAFE_AFTER_RUNS = 32
 };
 
@@ -109,7 +109,7 @@ static const struct op_maps_entry *find_mapping(struct op_burst_target *target, 
 	return op_maps_find(&target->maps, address);
 }
 
-/* Each page is read first and vouched for afterwards, since the thread may start at any time. */
+/* The thread may start again at any time, so the hold is checked after a page has been read. */
 void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
 			   struct op_copied_page *out)
 {

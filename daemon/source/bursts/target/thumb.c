@@ -38,23 +38,23 @@ static bool is_only_usual_in_arm(uint32_t word)
 enum op_arm_state op_arm_state_at(const uint32_t window[OP_THUMB_WINDOW_WORDS], uint64_t pc)
 {
 	unsigned usual[2] = { 0 };
-	unsigned telling[2] = { 0 };
+	unsigned only_arm[2] = { 0 };
 	unsigned near = 0;
 	bool arm_return = false;
 	bool arm_access = false;
 	for (unsigned i = 0; i < OP_THUMB_WINDOW_WORDS; i++) {
 		usual[i >= MIDDLE] += is_usual_in_arm(window[i]);
-		telling[i >= MIDDLE] += is_only_usual_in_arm(window[i]);
+		only_arm[i >= MIDDLE] += is_only_usual_in_arm(window[i]);
 		arm_return |= window[i] == ARM_RETURN;
 		arm_access |= window[i] >> 24 == 0xe5;
 		near += i + 2 >= MIDDLE && i <= MIDDLE + 2 && is_usual_in_arm(window[i]);
 	}
-	const bool thumb = pc % 4 || (telling[0] <= 2 && telling[1] <= 2 && near <= 2 &&
+	const bool thumb = pc % 4 || (only_arm[0] <= 2 && only_arm[1] <= 2 && near <= 2 &&
 				      usual[0] <= MIDDLE / 2 && usual[1] <= MIDDLE / 2 &&
 				      !arm_return && window[MIDDLE] >> 28 != 0xe);
 	if (thumb)
 		return may_follow_it(window, pc) ? OP_ARM_STATE_UNCLEAR : OP_ARM_STATE_THUMB;
-	const bool arm = arm_access && telling[0] >= MIDDLE / 2 && telling[1] >= MIDDLE / 2 &&
+	const bool arm = arm_access && only_arm[0] >= MIDDLE / 2 && only_arm[1] >= MIDDLE / 2 &&
 			 near >= 4 && usual[0] + usual[1] >= OP_THUMB_WINDOW_WORDS * 3 / 4;
 	return arm ? OP_ARM_STATE_ARM : OP_ARM_STATE_UNCLEAR;
 }
