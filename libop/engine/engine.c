@@ -21,12 +21,6 @@ struct op_engine {
 	struct op_mapped_file *not_sampled;
 };
 
-static bool may_run_thumb(const char *architecture)
-{
-	return !architecture || op_text_starts_with(architecture, "arm") ||
-	       op_text_starts_with(architecture, "aarch64");
-}
-
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
 {
 	OP_SCOPED(op_engine) engine = calloc(1, sizeof *engine);
@@ -41,7 +35,8 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->locator.processes = &engine->processes;
 	engine->locator.label_keys = ~op_label_keys_separated_by(~config->separate);
 	engine->locator.may_ask_about_kernel = true;
-	engine->locator.may_run_thumb = may_run_thumb(config->architecture);
+	engine->locator.may_run_thumb =
+		!config->architecture || op_arch_runs_thumb(op_arch_of_uname(config->architecture));
 	engine->locator.unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	engine->locator.guest = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_GUEST);
 	engine->not_sampled = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_NOT_SAMPLED);
@@ -153,7 +148,7 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 }
 
 inline struct op_error *op_engine_consume_sample(struct op_engine *engine,
-					      const struct op_record *record, bool *filtered)
+						 const struct op_record *record, bool *filtered)
 {
 	const struct op_sample_record *sample = &record->sample;
 	struct op_count count = { .tally = { sample->weight, sample->period } };
@@ -233,10 +228,10 @@ static __attribute__((noinline)) struct op_error *consume_other(struct op_engine
 struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 {
 	bool filtered;
-	return record->kind == OP_RECORD_SAMPLE ? op_engine_consume_sample(engine, record, &filtered)
-						: consume_other(engine, record);
+	return record->kind == OP_RECORD_SAMPLE
+		       ? op_engine_consume_sample(engine, record, &filtered)
+		       : consume_other(engine, record);
 }
-
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid)
 {

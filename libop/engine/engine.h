@@ -104,9 +104,8 @@ op_engine_consume_sample(struct op_engine *engine, const struct op_record *recor
  * labels, and count the result. */
 struct op_engine_mappings {
 	const struct op_space *kernel;
-	const struct op_space *user; /* NULL if the process is not known */
-	struct op_mapped_file
-		*program; /* the kernel, for one that has none; NULL if not even that */
+	const struct op_space *user;    /* NULL if the process is not known */
+	struct op_mapped_file *program; /* or else the kernel; or NULL */
 };
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid);

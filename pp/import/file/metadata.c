@@ -240,8 +240,7 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 		read_command_line(metadata, in);
 		return NULL;
 	case OP_FEATURE_META_INFO:
-		return op_simpleperf_read_meta_info(&metadata->simpleperf, in,
-						    &recording->recorder);
+		return op_simpleperf_read_meta_info(&metadata->simpleperf, in, recording);
 	case OP_FEATURE_CLOCK:
 		read_clock(metadata, in);
 		return NULL;

@@ -21,15 +21,17 @@ static uint64_t number_after(const char *text, const char *name)
 }
 
 struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
-					      struct op_cursor *in, char **recorder)
+					      struct op_cursor *in, struct op_recording *recording)
 {
 	simpleperf->is_recorder = true;
+	simpleperf->return_shift =
+		op_arch_of_uname(recording->architecture)->instruction_alignment == 1 ? 1 : 2;
 	while (in->left && *in->at) { /* zeroes may pad the end */
 		const char *key = op_cursor_string(in);
 		const char *value = op_cursor_string(in);
 		if (!strcmp(key, "simpleperf_version")) {
-			free(*recorder);
-			*recorder = op_text_format("simpleperf %s", value);
+			free(recording->recorder);
+			recording->recorder = op_text_format("simpleperf %s", value);
 		} else if (!strcmp(key, "trace_offcpu")) {
 			simpleperf->traces_off_cpu = !strcmp(value, "true");
 		} else if (!strcmp(key, "record_stat")) {
@@ -90,11 +92,10 @@ void op_simpleperf_adapt_mapping(struct op_simpleperf *simpleperf, struct op_per
 		simpleperf->described_pid = record->pid;
 }
 
-void op_simpleperf_restore_chain(const char *architecture, uint64_t *chain, uint32_t length)
+void op_simpleperf_restore_chain(const struct op_simpleperf *simpleperf, uint64_t *chain,
+				 uint32_t length)
 {
-	const bool has_odd_addresses =
-		architecture && strstr(architecture, "86") != NULL; /* x86_64 and i686 */
 	for (uint32_t i = 1; i < length; i++)
 		if (chain[i] < OP_CHAIN_FIRST_MARKER - 2 && chain[i - 1] < OP_CHAIN_FIRST_MARKER)
-			chain[i] += has_odd_addresses ? 1 : 2;
+			chain[i] += simpleperf->return_shift;
 }

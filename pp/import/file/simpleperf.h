@@ -4,7 +4,7 @@
 #pragma once
 
 #include "libop/base/buffer.h"
-#include "libop/base/text.h"
+#include "libop/model/session.h"
 #include "libop/perf/decode.h"
 
 /* Names more events' ids: a count, then pairs of an event's position and an id. */
@@ -14,6 +14,7 @@
 struct op_simpleperf {
 	bool is_recorder;
 	bool traces_off_cpu;
+	uint8_t return_shift;          /* bytes that it takes off each return address */
 	uint64_t dropped_samples;      /* by simpleperf itself, of which no record tells */
 	struct op_strings event_types; /* each is "NAME,TYPE,CONFIG" */
 	uint32_t described_pid; /* the last whose program was found in its list of mappings */
@@ -21,9 +22,10 @@ struct op_simpleperf {
 
 void op_simpleperf_release(struct op_simpleperf *simpleperf);
 
-/* Reads the feature of keys and values, and sets *recorder to a name and version. */
+/* Reads the feature of keys and values, and sets the recording's `recorder`. */
 OP_MUST_CHECK struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
-							    struct op_cursor *in, char **recorder);
+							    struct op_cursor *in,
+							    struct op_recording *recording);
 
 /* Appends simpleperf's name for the event. False if it gives none. */
 bool op_simpleperf_event_name(const struct op_simpleperf *simpleperf,
@@ -32,6 +34,6 @@ bool op_simpleperf_event_name(const struct op_simpleperf *simpleperf,
 /* Makes a mapping, of code or of data, fit for the engine. */
 void op_simpleperf_adapt_mapping(struct op_simpleperf *simpleperf, struct op_perf_decoded *decoded);
 
-/* simpleperf has moved each return address back into its call, which the engine would do again.
- * `architecture` may be NULL. */
-void op_simpleperf_restore_chain(const char *architecture, uint64_t *chain, uint32_t length);
+/* simpleperf has moved each return address back into its call, which the engine would do again. */
+void op_simpleperf_restore_chain(const struct op_simpleperf *simpleperf, uint64_t *chain,
+				 uint32_t length);

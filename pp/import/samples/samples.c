@@ -144,8 +144,8 @@ struct op_error *op_samples_take(struct op_samples *samples, struct op_perf_even
 	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
 		take_off_cpu_output(samples->scratch, decoded);
 	if (metadata->simpleperf.is_recorder)
-		op_simpleperf_restore_chain(metadata->recording.architecture,
-					    samples->scratch->chain, sample->chain_length);
+		op_simpleperf_restore_chain(&metadata->simpleperf, samples->scratch->chain,
+					    sample->chain_length);
 	if (sample->branch_count)
 		OP_TRY(take_branches(samples, event->attr.branch_sample_type, sample));
 	if (decoded->counters.left && (event->attr.read_format & OP_PERF_FORMAT_ID))

@@ -1,7 +1,5 @@
 #include "pp/import/trace/blocks.h"
 
-#include <elf.h>
-
 static struct op_error *add_file(struct op_blocks *blocks, struct op_mapped_file *code,
 				 uint32_t *file)
 {
@@ -47,6 +45,11 @@ struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file 
 	return add_file(blocks, code, file);
 }
 
+static const struct op_arch *arch_of(const struct op_traced_file *file)
+{
+	return op_arch_of_elf(op_binary_target(file->binary).elf_machine);
+}
+
 /* A module's file is not relocated, so its branches do not lead where those that ran did. */
 static struct op_error *open_file(struct op_blocks *blocks, struct op_traced_file *file)
 {
@@ -56,8 +59,7 @@ static struct op_error *open_file(struct op_blocks *blocks, struct op_traced_fil
 	OP_TRY(op_binary_open(blocks->finder, &file->code->image, &file->binary));
 	if (!op_binary_path(file->binary, OP_FILE_CODE))
 		return NULL;
-	const uint16_t machine = op_binary_target(file->binary).elf_machine;
-	return machine == EM_AARCH64 || machine == EM_ARM
+	return arch_of(file) == &op_arch_aarch64 || arch_of(file) == &op_arch_arm
 		       ? op_block_decoder_new(file->binary, &file->block_decoder)
 		       : NULL;
 }
@@ -102,8 +104,7 @@ struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_
 	if (key.limit)
 		row->shape = cut_shape(blocks, row);
 	else if (file->block_decoder && op_binary_vaddr(file->binary, key.offset, &vaddr) &&
-		 (op_binary_target(file->binary).elf_machine == EM_AARCH64) ==
-			 (key.isa == OP_ARM_A64))
+		 (arch_of(file) == &op_arch_aarch64) == (key.isa == OP_ARM_A64))
 		row->shape = op_block_decode(file->block_decoder, vaddr, (enum op_arm_isa)key.isa);
 	return NULL;
 }
