@@ -172,7 +172,7 @@ static bool read_plt_entry(struct op_cursor *code, uint64_t vaddr, uint64_t got_
 }
 
 const struct op_arch op_arch_arm = {
-	.name = "Arm",
+	.name = "32-bit Arm",
 	.machines = { "arm*" },
 	.elf_machine = EM_ARM,
 	.word_bytes = 4,

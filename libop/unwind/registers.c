@@ -8,12 +8,6 @@ enum {
 	ABI_64 = 2
 };
 
-const struct op_arch *op_unwinding_arch(const char *machine)
-{
-	const struct op_arch *kernel = op_arch_of_uname(machine);
-	return op_arch_can_unwind(kernel) ? kernel : NULL;
-}
-
 uint64_t op_user_registers_mask(const struct op_arch *kernel)
 {
 	uint64_t mask = 0;

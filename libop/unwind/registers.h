@@ -11,9 +11,6 @@
 /* With frame pointers, enough to find the caller of a function that has made no frame. */
 #define OP_TOP_OF_STACK_BYTES 512
 
-/* For a machine named as by uname -m; NULL if we cannot unwind there. */
-const struct op_arch *op_unwinding_arch(const char *machine);
-
 /* For sample_regs_user. */
 uint64_t op_user_registers_mask(const struct op_arch *kernel);
 

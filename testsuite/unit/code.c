@@ -4,7 +4,7 @@
 #include <regex.h>
 #include <stdio.h>
 
-#include "pp/code/decoder.h"
+#include "pp/code/graph.h"
 #include "testsuite/unit/unit.h"
 
 #define BASE 0x40000000
@@ -181,7 +181,39 @@ START_TEST(a_cut_instruction_is_data)
 }
 END_TEST
 
+static const uint8_t *loop_bytes(void *binary, uint64_t vaddr, size_t *size)
+{
+	/* xor %eax, %eax; 1: inc %eax; dec %edi; jne 1b; ret; nop */
+	static const uint8_t code[] = {
+		0x31, 0xc0, 0xff, 0xc0, 0xff, 0xcf, 0x75, 0xfa, 0xc3, 0x90
+	};
+	*size = sizeof code;
+	return code;
+}
+
+START_TEST(a_loop_is_a_block_with_an_edge_to_itself)
+{
+	OP_SCOPED(op_decoder) decoder = NULL;
+	ck_ok(op_decoder_new((struct op_target){ .elf_machine = EM_X86_64 }, &decoder));
+	OP_LOCAL(op_listing) listing = { 0 };
+	ck_ok(op_listing_decode(decoder, (struct op_code_view){ .bytes = loop_bytes }, BASE, 10,
+				&listing));
+	OP_LOCAL(op_graph) graph = { 0 };
+	ck_ok(op_graph_build(&listing, &graph));
+	ck_assert_uint_eq(graph.blocks.count,
+			  OP_GRAPH_FIRST_BLOCK + 3); /* the padding is in none */
+	const uint32_t loop = OP_GRAPH_FIRST_BLOCK + 1;
+	ck_assert(graph.blocks.items[loop].first == 1 && graph.blocks.items[loop].end == 4);
+	ck_assert_uint_eq(graph.edges.count, 5);
+	unsigned back = 0;
+	OP_VEC_EACH(edge, &graph.edges)
+		back += edge->from == loop && edge->to == loop && edge->taken;
+	ck_assert_uint_eq(back, 1);
+}
+END_TEST
+
 UNIT_TESTS(x86_flow_agrees_with_the_text, aarch64_flow_agrees_with_the_text,
 	   arm_flow_agrees_with_the_text, thumb_flow_agrees_with_the_text,
 	   sh4_flow_agrees_with_the_text, an_it_block_makes_a_return_conditional,
-	   big_endian_code_is_read_in_the_order_that_it_is_stored, a_cut_instruction_is_data)
+	   big_endian_code_is_read_in_the_order_that_it_is_stored, a_cut_instruction_is_data,
+	   a_loop_is_a_block_with_an_edge_to_itself)

@@ -51,21 +51,21 @@ struct op_error *op_helper_find(char **path)
  * only at the next tick, when the thread has long gone on. */
 static bool wakes_late(void)
 {
-#ifdef __arm__
+	if (!op_arch_of_this_program()->needs_smp_to_wake)
+		return false;
 	OP_LOCAL(op_buffer) text = { 0 };
 	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, "/proc/interrupts", 1 << 20, &text);
 	return !err && text.size && !strstr(op_buffer_text(&text), "IRQ work interrupts");
-#else
-	return false;
-#endif
 }
 
 struct op_error *op_helper_check_access(void)
 {
 	if (wakes_late())
-		return op_error_suggest(op_error_new("finding branches by emulation on 32-bit Arm "
-						     "needs a kernel that runs with SMP"),
-					"use a CPU and a kernel that have it, or " ADDRESSES_ONLY);
+		return op_error_suggest(
+			op_error_new("finding branches by emulation on %s needs a kernel "
+				     "that runs with SMP",
+				     op_arch_of_this_program()->name),
+			"use a CPU and a kernel that have it, or " ADDRESSES_ONLY);
 	struct op_perf_attr attr = op_switch_event();
 	attr.flags |= OP_PERF_DISABLED;
 	OP_AUTO_CLOSE int fd = op_perf_real_kernel.open(&attr, 0, -1, -1);

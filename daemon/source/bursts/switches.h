@@ -2,17 +2,8 @@
  * recorder tries it beforehand. */
 #pragma once
 
+#include "libop/arch/arch.h"
 #include "libop/perf/abi.h"
-
-/* Every register that a sample can hold, in the kernel's numbering. On x86-64 that is AX to SS,
- * then R8 to R15. A 64-bit Arm kernel numbers a 32-bit thread's as a 32-bit kernel does. */
-#if defined __x86_64__
-#define OP_SAMPLED_REGISTERS UINT64_C(0xff0fff)
-#elif defined __aarch64__
-#define OP_SAMPLED_REGISTERS UINT64_C(0x1ffffffff)
-#else
-#define OP_SAMPLED_REGISTERS UINT64_C(0xffff)
-#endif
 
 /* Gives a sample of the user registers each time that the thread leaves its CPU, and a record each
  * time that it enters one, maps or protects memory, or runs another program. The samples are taken
@@ -26,6 +17,6 @@ static inline struct op_perf_attr op_switch_event(void)
 		.sample_type = OP_PERF_SAMPLE_CPU | OP_PERF_SAMPLE_REGS_USER,
 		.flags = OP_PERF_CONTEXT_SWITCH | OP_PERF_MMAP | OP_PERF_MMAP_DATA | OP_PERF_COMM |
 			 OP_PERF_COMM_EXEC,
-		.sample_regs_user = OP_SAMPLED_REGISTERS,
+		.sample_regs_user = op_arch_of_this_program()->all_perf_registers,
 	};
 }
