@@ -14,7 +14,7 @@ enum {
 struct loaded {
 	struct op_module module;
 	struct op_mapped_file *code;
-	bool unloaded; /* kept for one more look, for the samples that are still queued */
+	bool unloaded; /* kept for one more refresh, for the samples that are still queued */
 };
 
 struct op_kernel_map {

@@ -21,8 +21,8 @@ OP_DEFINE_SCOPED(op_kernel_map)
 OP_MUST_CHECK struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
 							    struct op_recording *recording);
 
-/* Looks at the modules again, since loading one sends no record. Does nothing if a look a moment
- * ago found no change: generated kernel code stays unknown however often we look. */
+/* Reads the list of modules again, since loading one sends no record. It does nothing just after
+ * a reading that found no change, as samples in generated kernel code would keep asking for one. */
 OP_MUST_CHECK struct op_error *op_kernel_map_refresh(struct op_kernel_map *map);
 
 /* Appends the kernel and the modules, for op_kallsyms_attach(). */

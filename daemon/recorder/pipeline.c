@@ -243,11 +243,23 @@ static struct op_error *learn_processes(struct op_pipeline *pipeline)
 	return read_sources(pipeline, (struct reading){ .drop_samples = true });
 }
 
-struct op_error *op_pipeline_start(struct op_pipeline *pipeline)
+static void stop_sources(const struct op_pipeline *pipeline)
 {
 	OP_VEC_EACH(source, &pipeline->sources.list)
-		if (type_of(source)->start)
-			OP_TRY(type_of(source)->start(source->self));
+		if (type_of(source)->stop)
+			type_of(source)->stop(source->self);
+}
+
+struct op_error *op_pipeline_start(struct op_pipeline *pipeline)
+{
+	OP_VEC_EACH(source, &pipeline->sources.list) {
+		struct op_error *err =
+			type_of(source)->start ? type_of(source)->start(source->self) : NULL;
+		if (err) {
+			stop_sources(pipeline);
+			return err;
+		}
+	}
 	pipeline->sampling = true;
 	OP_TRY(learn_processes(pipeline));
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
@@ -259,9 +271,7 @@ struct op_error *op_pipeline_start(struct op_pipeline *pipeline)
 
 struct op_error *op_pipeline_stop(struct op_pipeline *pipeline)
 {
-	OP_VEC_EACH(source, &pipeline->sources.list)
-		if (type_of(source)->stop)
-			type_of(source)->stop(source->self);
+	stop_sources(pipeline);
 	pipeline->sampling = false;
 	struct op_error *err = read_sources(pipeline, (struct reading){ .why = OP_DRAIN_LAST });
 	op_engine_forget_processes(pipeline->engine);

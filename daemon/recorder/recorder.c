@@ -38,7 +38,7 @@ static uint64_t flush_interval_ns(const struct op_recorder_config *config)
 	return config->flush_interval_ns ? config->flush_interval_ns : DEFAULT_FLUSH_INTERVAL_NS;
 }
 
-/* A third each: the span being counted, the one being written, and those that could not be. */
+/* A third each goes to the span being counted, the one being written, and those not yet written. */
 static uint64_t share_of_memory(const struct op_recorder_config *config)
 {
 	return (config->max_memory_bytes ? config->max_memory_bytes : DEFAULT_MEMORY_BYTES) / 3;
@@ -127,7 +127,7 @@ static struct op_error *cut_span(struct op_recorder *recorder, struct op_session
 	return NULL;
 }
 
-/* One that cannot be packed waits as it is. */
+/* Makes a flush smaller while it waits for the writer. One that cannot be packed stays as it is. */
 static void pack_flush(struct op_recorder *recorder, struct op_write_job *job)
 {
 	OP_SCOPED(op_error) err = op_flush_pack(&job->flush, &job->packed);
@@ -139,6 +139,8 @@ static void pack_flush(struct op_recorder *recorder, struct op_write_job *job)
 	recorder->packed_bytes += job->packed_bytes;
 }
 
+/* Gives each held job its flush, and passes it to the writer, once no earlier sample is waiting in
+ * the engine. */
 static struct op_error *send_jobs(struct op_recorder *recorder)
 {
 	while (recorder->held.count) {
@@ -218,6 +220,7 @@ static bool is_busy(const struct op_recorder *recorder)
 	return recorder->held.count || recorder->jobs_out;
 }
 
+/* Empties the engine into `overflow` when no job can be sent, and folds that to fit. */
 static struct op_error *set_aside(struct op_recorder *recorder)
 {
 	OP_LOCAL(op_session) flush = { 0 };
@@ -240,6 +243,7 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 	const bool span_is_long =
 		recorder->span_open &&
 		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > DEFAULT_FLUSH_INTERVAL_NS;
+	/* Generated code is named at a flush, so a jitdump does not wait for a long interval. */
 	const bool names_go_stale = op_pipeline_has_jitdumps(recorder->pipeline) && span_is_long;
 	const bool time_is_up =
 		now_ns >= recorder->flush_due_ns &&

@@ -55,7 +55,8 @@ struct op_live_type {
 	/* Leaves *self NULL if the request does not call for this source. */
 	struct op_error *(*open)(struct op_live *live, void **self);
 
-	/* A stop is followed by a drain with OP_DRAIN_LAST. */
+	/* A recording that stops is then drained with OP_DRAIN_LAST. If any start fails, every
+	 * source is stopped, even one that is not running. */
 	struct op_error *(*start)(void *self);
 	void (*stop)(void *self);
 

@@ -176,7 +176,7 @@ START_TEST(missing_interrupt_is_found_before_the_start)
 }
 END_TEST
 
-START_TEST(one_silent_cpu_moves_all_to_timer_led_within_two_looks)
+START_TEST(one_silent_cpu_moves_all_to_timer_led_within_two_checks)
 {
 	ON(A53(WORKS));
 	fake.pmu[1] = FAKE_PMU_SILENT;
@@ -191,6 +191,41 @@ START_TEST(one_silent_cpu_moves_all_to_timer_led_within_two_looks)
 	ck_near(SAMPLES(&c, .event = 2, .cpu_mask = 1), 1000, 21);
 	ck_near(SAMPLES(&c, .event = 2, .cpu_mask = 2), 1000, 21);
 	ck_assert_uint_eq(c.ledger[0][OP_LEDGER_GAPS], 1);
+}
+END_TEST
+
+static struct op_error *count_by_event(void *samples, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_SAMPLE)
+		((uint64_t *)samples)[OP_MIN(record->sample.event, 3)] += record->sample.weight;
+	return NULL;
+}
+
+START_TEST(an_event_gained_later_is_numbered_after_another_sources)
+{
+	struct op_live live = { .request = &(struct op_live_request){ .kernel = A53(WORKS) } };
+	fake.pmu[1] = FAKE_PMU_SILENT;
+	OP_SCOPED(op_engine) engine = NULL;
+	ck_ok(op_engine_new(&(struct op_engine_config){ 0 }, &engine));
+	OP_LOCAL(op_sources) sources = { .engine = engine };
+	void *rings = NULL;
+	ck_ok(op_rings_source.open(&live, &rings));
+	ck_ok(op_sources_add(&sources, &op_rings_source.source, rings));
+	ck_ok(op_sources_add_events(&sources));
+	ck_ok(op_engine_add_event(engine, &(struct op_event){ .name = "OTHER" }, NULL));
+	ck_ok(op_rings_source.start(rings));
+
+	for (int check = 0; check < 3; check++) {
+		RUN(.cpu = 0, .tid = TARGET, .ip = HOT, .ms = 100);
+		RUN(.cpu = 1, .tid = TARGET, .ip = HOT, .ms = 100);
+		ck_ok(op_sources_drain(&sources, OP_DRAIN_FLUSH));
+	}
+	uint64_t samples[4] = { 0 };
+	ck_ok(op_order_deliver(&sources.order, UINT64_MAX, count_by_event, samples));
+	ck_assert_uint_gt(samples[0], 0);
+	ck_assert_uint_eq(samples[1] + samples[3], 0);
+	ck_assert_uint_gt(samples[2], 0);
+	ck_assert_int_eq(op_engine_event(engine, 2)->sampling, OP_SAMPLING_TIMER_LED);
 }
 END_TEST
 
@@ -604,7 +639,8 @@ UNIT_TESTS(working_pmu_samples_cycles_on_every_cpu, busy_cpus_cost_no_system_cal
 	   timer_led_counter_follows_one_process_and_its_children,
 	   timer_led_counter_needs_root_and_says_so, dead_pmu_is_found_before_the_start,
 	   missing_interrupt_is_found_before_the_start,
-	   one_silent_cpu_moves_all_to_timer_led_within_two_looks,
+	   one_silent_cpu_moves_all_to_timer_led_within_two_checks,
+	   an_event_gained_later_is_numbered_after_another_sources,
 	   interrupt_that_stops_later_is_noticed, one_dead_cpu_moves_the_default_event_to_the_timer,
 	   dead_named_event_is_reported_and_never_swapped, idle_cpus_and_rare_events_raise_no_alarm,
 	   refused_exclude_bits_are_applied_in_software,

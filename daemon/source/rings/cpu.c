@@ -37,7 +37,8 @@ bool op_cpu_event_read(const struct op_sampler *sampler, const struct op_cpu_eve
 	return true;
 }
 
-/* Some PMUs cannot tell modes apart, and some cannot count guests; they say so in three ways.
+/* Some PMUs cannot tell modes apart, and some cannot count guests; they refuse with one of three
+ * errors.
  * Leaves in *attr what was accepted. */
 static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_attr *attr, pid_t pid,
 			 uint32_t cpu)

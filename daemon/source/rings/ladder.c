@@ -117,7 +117,7 @@ static struct op_error *open_everywhere(struct op_sampler *sampler, const struct
 	return absence ? settle_for_some_cpus(sampler, evsel, &lacking) : NULL;
 }
 
-/* Opens all of the CPU events or none. */
+/* Opens the evsel on its present rung. After an error it is open on no CPU. */
 static struct op_error *try_rung(struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	const size_t listed = sampler->events.count;

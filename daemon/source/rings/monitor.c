@@ -40,7 +40,7 @@ static bool any_event_works(const struct op_sampler *sampler)
 	return false;
 }
 
-/* Stops the evsel's CPU events, and takes in all that they have written. */
+/* Stops the evsel on every CPU, and queues all that it has written. */
 static struct op_error *quiesce(struct op_sampler *sampler, struct op_evsel *evsel)
 {
 	OP_EACH_CPU(cpu, sampler)
@@ -52,7 +52,7 @@ static struct op_error *quiesce(struct op_sampler *sampler, struct op_evsel *evs
 	return op_unsampled_report(sampler);
 }
 
-/* Starts the evsel's new CPU events, unless opening them gave an error, which this takes over. */
+/* Starts an evsel that was opened again, unless that gave an error, which this takes over. */
 static struct op_error *resume(struct op_sampler *sampler, struct op_evsel *evsel,
 			       struct op_error *err)
 {
@@ -142,8 +142,9 @@ static bool sample_is_overdue(const struct op_sampler *sampler, const struct op_
 						      : OVERDUE_PERIODS);
 }
 
-/* Even an idle CPU spends cycles on our reading, and a thread cannot run without them. It can stay
- * in the kernel for long, though not for all its life. */
+/* Whether a counter that has not moved must be broken. That is known only of cycles: even an idle
+ * CPU spends some on our reading. A count of user cycles alone may stand still while a thread is in
+ * the kernel, but cannot be 0 for all of its life. */
 static bool must_have_counted(const struct op_sampler *sampler, const struct op_evsel *evsel,
 			      const struct op_cpu_event *cpu_event,
 			      const struct op_perf_reading *reading)
