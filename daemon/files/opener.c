@@ -10,7 +10,8 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
-/* One large hash, or one dead server, must not hold up the files of short-lived processes. */
+/* Several threads, so that one large file or one dead file server does not delay the files of
+ * short-lived processes. */
 enum {
 	THREADS = 3,
 	MOST_REMEMBERED = 256
@@ -20,9 +21,9 @@ struct known_file {
 	struct known_key {
 		uint64_t device, inode, size, modified_ns;
 	} key;
-	uint64_t changed_ns;    /* its change time, when it was read */
+	uint64_t changed_ns;    /* its ctime when it was read */
 	uint64_t valid_from_ns; /* it has held these contents since then, on the records' clock */
-	int watch;              /* from before it was read */
+	int watch;              /* added before it was read */
 	bool is_elf;
 	struct op_image image;
 };
@@ -34,30 +35,31 @@ struct op_file_opener {
 	OP_TABLE(struct known_file) known;
 };
 
-struct question {
+struct request {
 	struct op_job job;
-	struct op_mapped_file *code; /* for the reader's thread alone; the rest is copied from it */
+	struct op_mapped_file
+		*mapped; /* for the reader's thread alone; the rest is copied from it */
 	enum op_image_kind kind;
 	char *path; /* for generated code, the jitdump's; or NULL */
 	struct op_file_id file;
 	struct op_mapped_at where;
-	bool is_first;          /* `where` is the process of the handle's earliest sample */
+	bool is_first;          /* `where` is the process of the file's first sample */
 	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */
 
-	bool answered;
+	bool identified;
 	struct op_image image;
 	uint64_t valid_from_ns;
-	struct op_name_file *source;
+	struct op_name_file *name_file;
 };
 
-static void discard_question(struct op_job *job)
+static void discard_request(struct op_job *job)
 {
-	struct question *question = (struct question *)job;
-	op_mapped_file_free(question->code);
-	free(question->path);
-	op_name_file_free(question->source);
-	op_image_release(&question->image);
-	free(question);
+	struct request *request = (struct request *)job;
+	op_mapped_file_free(request->mapped);
+	free(request->path);
+	op_name_file_free(request->name_file);
+	op_image_release(&request->image);
+	free(request);
 }
 
 static void forget_files(struct op_file_opener *opener)
@@ -70,15 +72,15 @@ static void forget_files(struct op_file_opener *opener)
 }
 
 static bool recall(struct op_file_opener *opener, const struct known_file *now,
-		   struct question *question)
+		   struct request *request)
 {
 	pthread_mutex_lock(&opener->lock);
 	const struct known_file *file = op_table_find(&opener->known, &now->key);
 	const bool known = file && file->changed_ns == now->changed_ns;
 	if (known) {
-		question->valid_from_ns = file->valid_from_ns;
-		question->answered =
-			file->is_elf && !op_image_absorb(&question->image, &file->image);
+		request->valid_from_ns = file->valid_from_ns;
+		request->identified =
+			file->is_elf && !op_image_absorb(&request->image, &file->image);
 	}
 	pthread_mutex_unlock(&opener->lock);
 	return known;
@@ -94,28 +96,29 @@ static bool has_kept_its_contents(const struct known_file *before, const struct 
 }
 
 static void remember(struct op_file_opener *opener, const struct known_file *now,
-		     struct question *question)
+		     struct request *request)
 {
 	pthread_mutex_lock(&opener->lock);
 	if (opener->known.count >= MOST_REMEMBERED)
 		forget_files(opener);
 	struct known_file *file = op_table_put(&opener->known, &now->key);
 	if (file) {
-		if (has_kept_its_contents(file, now, &question->image))
-			question->valid_from_ns = OP_MIN(now->valid_from_ns, file->valid_from_ns);
+		if (has_kept_its_contents(file, now, &request->image))
+			request->valid_from_ns = OP_MIN(now->valid_from_ns, file->valid_from_ns);
 		op_image_release(&file->image);
 		*file = *now;
-		file->valid_from_ns = question->valid_from_ns;
+		file->valid_from_ns = request->valid_from_ns;
 		file->is_elf =
-			question->answered && !op_image_absorb(&file->image, &question->image);
+			request->identified && !op_image_absorb(&file->image, &request->image);
 	}
 	pthread_mutex_unlock(&opener->lock);
 }
 
-/* A file's date on the records' clock. One in the future says nothing: boards boot in 1970. */
-static uint64_t on_records_clock_ns(uint64_t date_ns, const struct question *question)
+/* A file's date on the records' clock; 0 for one in the future, as on a board that boots in
+ * 1970. */
+static uint64_t on_records_clock_ns(uint64_t date_ns, const struct request *request)
 {
-	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC) + question->clock_skew_ns;
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC) + request->clock_skew_ns;
 	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
 	if (date_ns > wall_ns || wall_ns - date_ns > now_ns)
 		return 0;
@@ -123,7 +126,7 @@ static uint64_t on_records_clock_ns(uint64_t date_ns, const struct question *que
 }
 
 static struct known_file describe(const struct stat *status, int watch,
-				  const struct question *question)
+				  const struct request *request)
 {
 	/* Deleting or replacing a file moves its change time, and leaves its contents alone. */
 	const uint64_t changed_ns =
@@ -132,7 +135,7 @@ static struct known_file describe(const struct stat *status, int watch,
 					     (uint64_t)status->st_size,
 					     op_timespec_ns(status->st_mtim) },
 				    .changed_ns = changed_ns,
-				    .valid_from_ns = on_records_clock_ns(changed_ns, question),
+				    .valid_from_ns = on_records_clock_ns(changed_ns, request),
 				    .watch = watch };
 }
 
@@ -148,21 +151,21 @@ static bool identify(int fd, struct op_image *image)
 		&(struct op_worker_call){ .job = OP_WORKER_IDENTIFY, .fd = fd, .image = image });
 }
 
-static void read_file(struct op_file_opener *opener, int fd, struct question *question)
+static void read_file(struct op_file_opener *opener, int fd, struct request *request)
 {
 	const bool is_elf = looks_like_elf(fd);
 	const int watch = is_elf ? op_write_watch_add(opener->watcher, fd) : -1;
 	struct stat status;
 	if (!fstat(fd, &status)) { /* again, so that no write falls between this and the watch */
-		const struct known_file now = describe(&status, watch, question);
-		question->valid_from_ns = now.valid_from_ns;
-		question->answered = is_elf && identify(fd, &question->image);
+		const struct known_file now = describe(&status, watch, request);
+		request->valid_from_ns = now.valid_from_ns;
+		request->identified = is_elf && identify(fd, &request->image);
 		if (fstat(fd, &status) || op_timespec_ns(status.st_mtim) != now.key.modified_ns)
-			question->answered = false; /* rewritten while it was being read */
-		else if (question->answered || !is_elf)
-			remember(opener, &now, question);
+			request->identified = false; /* rewritten while it was being read */
+		else if (request->identified || !is_elf)
+			remember(opener, &now, request);
 	}
-	if (!question->answered)
+	if (!request->identified)
 		op_write_watch_remove(opener->watcher, watch);
 }
 
@@ -173,37 +176,36 @@ static bool is_program_of(uint32_t pid, const struct stat *file)
 	return op_file_is_at(path, file);
 }
 
-static void identify_file(struct op_file_opener *opener, struct question *question)
+static void identify_file(struct op_file_opener *opener, struct request *request)
 {
 	struct stat status;
 	OP_AUTO_CLOSE int fd =
-		op_mapped_open(question->path, &question->file, question->where, &status);
+		op_mapped_open(request->path, &request->file, request->where, &status);
 	if (fd < 0)
 		return;
-	const struct known_file now = describe(&status, -1, question);
-	question->source = op_name_file_of_binary(fd, question->path, &status);
+	const struct known_file now = describe(&status, -1, request);
+	request->name_file = op_name_file_of_binary(fd, request->path, &status);
 	/* The kernel lets nobody write to a program while it runs. */
-	const bool still_runs = question->is_first && is_program_of(question->where.pid, &status);
-	if (!recall(opener, &now, question))
-		read_file(opener, fd, question);
+	const bool still_runs = request->is_first && is_program_of(request->where.pid, &status);
+	if (!recall(opener, &now, request))
+		read_file(opener, fd, request);
 	if (still_runs)
-		question->valid_from_ns =
-			OP_MIN(question->valid_from_ns,
-			       on_records_clock_ns(now.key.modified_ns, question));
+		request->valid_from_ns = OP_MIN(request->valid_from_ns,
+						on_records_clock_ns(now.key.modified_ns, request));
 }
 
-static void answer(void *argument, struct op_job *job)
+static void serve_request(void *argument, struct op_job *job)
 {
-	struct question *question = (struct question *)job;
+	struct request *request = (struct request *)job;
 	op_thread_take_readers_priority();
-	if (question->kind == OP_IMAGE_FILE)
-		identify_file(argument, question);
-	else if (question->kind == OP_IMAGE_ANON)
-		question->source =
-			op_name_file_of_process(question->where, question->path, &question->file);
+	if (request->kind == OP_IMAGE_FILE)
+		identify_file(argument, request);
+	else if (request->kind == OP_IMAGE_ANON)
+		request->name_file =
+			op_name_file_of_process(request->where, request->path, &request->file);
 	else
-		question->answered = op_mapped_vdso(question->where, &question->image.contents) &&
-				     identify(-1, &question->image);
+		request->identified = op_mapped_vdso(request->where, &request->image.contents) &&
+				      identify(-1, &request->image);
 }
 
 struct op_error *op_file_opener_new(struct op_file_opener **out)
@@ -213,7 +215,7 @@ struct op_error *op_file_opener_new(struct op_file_opener **out)
 		return op_error_no_memory();
 	pthread_mutex_init(&opener->lock, NULL);
 	opener->watcher = op_write_watcher_open();
-	struct op_error *err = op_thread_pool_new(THREADS, answer, opener, &opener->pool);
+	struct op_error *err = op_thread_pool_new(THREADS, serve_request, opener, &opener->pool);
 	if (err)
 		op_file_opener_free(opener);
 	else
@@ -223,7 +225,7 @@ struct op_error *op_file_opener_new(struct op_file_opener **out)
 
 void op_file_opener_free(struct op_file_opener *opener)
 {
-	if (!opener || !op_thread_pool_stop(opener->pool, discard_question))
+	if (!opener || !op_thread_pool_stop(opener->pool, discard_request))
 		return;
 	forget_files(opener);
 	op_close_scoped(&opener->watcher);
@@ -231,27 +233,27 @@ void op_file_opener_free(struct op_file_opener *opener)
 	free(opener);
 }
 
-struct op_error *op_file_opener_ask(struct op_file_opener *opener, struct op_mapped_file *code,
+struct op_error *op_file_opener_ask(struct op_file_opener *opener, struct op_mapped_file *mapped,
 				    const struct op_mapped_file *jitdump, struct op_mapped_at where,
 				    uint64_t now_ns)
 {
-	const struct op_mapped_file *file = code->image.kind == OP_IMAGE_ANON ? jitdump : code;
-	struct question *question = malloc(sizeof *question);
-	if (!question)
+	const struct op_mapped_file *file = mapped->image.kind == OP_IMAGE_ANON ? jitdump : mapped;
+	struct request *request = malloc(sizeof *request);
+	if (!request)
 		return op_error_no_memory();
-	*question = (struct question){ .code = op_mapped_file_hold(code),
-				       .kind = code->image.kind,
-				       .path = file ? strdup(op_mapped_file_path(file)) : NULL,
-				       .file = file ? file->file : code->file,
-				       .where = where,
-				       .is_first = code->attempts == 1,
-				       .clock_skew_ns = now_ns - op_clock_ns(CLOCK_MONOTONIC) };
-	if (file && !question->path) {
-		discard_question(&question->job);
+	*request = (struct request){ .mapped = op_mapped_file_hold(mapped),
+				     .kind = mapped->image.kind,
+				     .path = file ? strdup(op_mapped_file_path(file)) : NULL,
+				     .file = file ? file->file : mapped->file,
+				     .where = where,
+				     .is_first = mapped->attempts == 1,
+				     .clock_skew_ns = now_ns - op_clock_ns(CLOCK_MONOTONIC) };
+	if (file && !request->path) {
+		discard_request(&request->job);
 		return op_error_no_memory();
 	}
-	code->state = OP_MAPPED_ASKED;
-	op_thread_pool_submit(opener->pool, &question->job);
+	mapped->state = OP_MAPPED_ASKED;
+	op_thread_pool_submit(opener->pool, &request->job);
 	return NULL;
 }
 
@@ -264,18 +266,18 @@ struct op_error *op_file_opener_collect(struct op_file_opener *opener,
 					struct op_name_file_cache *name_files)
 {
 	for (struct op_job *job; (job = op_thread_pool_take(opener->pool));) {
-		struct question *question = (struct question *)job;
-		struct op_mapped_file *code = question->code;
+		struct request *request = (struct request *)job;
+		struct op_mapped_file *mapped = request->mapped;
 		struct op_error *err = NULL;
-		if (question->kind == OP_IMAGE_ANON)
-			code->state = OP_MAPPED_IDENTIFIED;
+		if (request->kind == OP_IMAGE_ANON)
+			mapped->state = OP_MAPPED_IDENTIFIED;
 		else
-			err = op_engine_identified(code,
-						   question->answered ? &question->image : NULL,
-						   question->valid_from_ns);
-		if (code->state == OP_MAPPED_IDENTIFIED)
-			op_name_file_cache_add(name_files, code, OP_MOVE(question->source));
-		discard_question(job);
+			err = op_engine_identified(mapped,
+						   request->identified ? &request->image : NULL,
+						   request->valid_from_ns);
+		if (mapped->state == OP_MAPPED_IDENTIFIED)
+			op_name_file_cache_add(name_files, mapped, OP_MOVE(request->name_file));
+		discard_request(job);
 		OP_TRY(err);
 	}
 	return NULL;

@@ -1,4 +1,9 @@
-/* Finds out the identity of mapped files, on other threads. Called from the ring reader's. */
+/* Opens the files that were sampled, and finds their identities, without holding up the rings.
+ *
+ * The engine asks about a mapped file at its first sample. A thread of a pool opens the file and
+ * has a worker parse it, unless it is known and unchanged. The same thread gets hold of whatever
+ * could name the code later (see name_file.h). All calls are from the thread that reads the
+ * rings. */
 #pragma once
 
 #include "daemon/names/file_cache.h"
@@ -7,18 +12,18 @@ struct op_file_opener;
 
 OP_MUST_CHECK struct op_error *op_file_opener_new(struct op_file_opener **out);
 
-/* Lets go of every handle that has not been answered. */
+/* Also drops its references to the mapped files that have had no answer. */
 void op_file_opener_free(struct op_file_opener *opener);
 
 /* Does the work of op_engine_host.identify, and of generated_code, which alone has a `jitdump`.
  * now_ns is on the records' clock. */
 OP_MUST_CHECK struct op_error *op_file_opener_ask(struct op_file_opener *opener,
-						  struct op_mapped_file *code,
+						  struct op_mapped_file *mapped,
 						  const struct op_mapped_file *jitdump,
 						  struct op_mapped_at where, uint64_t now_ns);
 
-/* Readable when there are answers, which op_file_opener_collect() gives to their handles. The
- * keeper gets what could name their code later. */
+/* Readable when there are answers. op_file_opener_collect() gives the identities to the engine, and
+ * the name files to the cache. */
 int op_file_opener_fd(const struct op_file_opener *opener);
 OP_MUST_CHECK struct op_error *op_file_opener_collect(struct op_file_opener *opener,
 						      struct op_name_file_cache *name_files);

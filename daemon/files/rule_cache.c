@@ -5,15 +5,16 @@
 #include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 
-/* A page is about 1 KiB. Past the limit, those that were not used since last time go. Starting a
- * worker costs as much as dozens of pages, so it makes all that are wanted of one image. */
+/* A page of rules is about 1 KiB. Past MOST_BYTES, the pages that were not used since the last trim
+ * are dropped. Starting a worker costs as much as making dozens of pages, so one job makes all that
+ * are wanted of an image. */
 enum {
 	THREADS = 2,
 	MOST_BYTES = 8 << 20,
-	PAGES_A_WORKER = 128
+	PAGES_PER_JOB = 128
 };
 
-/* Another process may lead to a file that one did not. */
+/* A file that could not be opened is tried again, since another process may lead to it. */
 #define RETRY_NS (5 * OP_SECOND_NS)
 
 struct entry {
@@ -29,11 +30,11 @@ struct entry {
 
 struct request {
 	struct op_job job;
-	struct op_mapped_file *code; /* identified, so its image and file no longer change */
+	struct op_mapped_file *mapped; /* identified, so its image and file no longer change */
 	struct op_mapped_at where;
 	size_t count;
-	uint64_t offsets[PAGES_A_WORKER];
-	struct op_rule_page pages[PAGES_A_WORKER];
+	uint64_t offsets[PAGES_PER_JOB];
+	struct op_rule_page pages[PAGES_PER_JOB];
 	bool reached;
 };
 
@@ -59,7 +60,7 @@ static void release_pages(struct request *request)
 static void discard_request(struct op_job *job)
 {
 	struct request *request = (struct request *)job;
-	op_mapped_file_free(request->code);
+	op_mapped_file_free(request->mapped);
 	release_pages(request);
 	free(request);
 }
@@ -69,19 +70,19 @@ static void make_pages(void *argument, struct op_job *job)
 	(void)argument;
 	op_thread_take_readers_priority();
 	struct request *request = (struct request *)job;
-	struct op_mapped_file *code = request->code;
+	struct op_mapped_file *mapped = request->mapped;
 	struct stat status;
-	OP_AUTO_CLOSE int fd = code->image.kind == OP_IMAGE_FILE
-				       ? op_mapped_open(op_mapped_file_path(code), &code->file,
+	OP_AUTO_CLOSE int fd = mapped->image.kind == OP_IMAGE_FILE
+				       ? op_mapped_open(op_mapped_file_path(mapped), &mapped->file,
 							request->where, &status)
 				       : -1;
 	const struct op_worker_call call = { .job = OP_WORKER_RULES,
 					     .fd = fd,
-					     .image = &code->image,
+					     .image = &mapped->image,
 					     .page_offsets = request->offsets,
 					     .pages = request->pages,
 					     .page_count = request->count };
-	request->reached = (fd >= 0 || code->image.contents.size) && op_worker_run(&call);
+	request->reached = (fd >= 0 || mapped->image.contents.size) && op_worker_run(&call);
 	if (!request->reached)
 		release_pages(request);
 }
@@ -115,25 +116,25 @@ void op_rule_cache_free(struct op_rule_cache *cache)
 }
 
 /* NULL without memory. */
-static struct request *request_with_room(struct op_rule_cache *cache, struct op_mapped_file *code,
+static struct request *request_with_room(struct op_rule_cache *cache, struct op_mapped_file *mapped,
 					 struct op_mapped_at where)
 {
 	OP_VEC_EACH(request, &cache->unsent)
-		if (!memcmp(&(*request)->code->image_key, &code->image_key,
-			    sizeof code->image_key) &&
-		    (*request)->count < PAGES_A_WORKER)
+		if (!memcmp(&(*request)->mapped->image_key, &mapped->image_key,
+			    sizeof mapped->image_key) &&
+		    (*request)->count < PAGES_PER_JOB)
 			return *request;
 	struct request *request =
 		op_vec_reserve(&cache->unsent, 1) ? NULL : calloc(1, sizeof *request);
 	if (request) {
-		request->code = op_mapped_file_hold(code);
+		request->mapped = op_mapped_file_hold(mapped);
 		request->where = where;
 		cache->unsent.items[cache->unsent.count++] = request;
 	}
 	return request;
 }
 
-static void unmake(struct op_rule_cache *cache, struct entry *entry)
+static void clear_entry(struct op_rule_cache *cache, struct entry *entry)
 {
 	if (entry->made)
 		cache->bytes -= bytes_of(entry);
@@ -141,11 +142,11 @@ static void unmake(struct op_rule_cache *cache, struct entry *entry)
 	*entry = (struct entry){ .key = entry->key };
 }
 
-struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_mapped_file *code,
+struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_mapped_file *mapped,
 				       uint64_t offset, struct op_mapped_at where,
 				       const struct op_rule_page **page)
 {
-	const struct page_key key = { code->image_key, offset - offset % OP_RULE_PAGE_BYTES };
+	const struct page_key key = { mapped->image_key, offset - offset % OP_RULE_PAGE_BYTES };
 	struct entry *entry = op_table_find(&cache->entries, &key);
 	*page = NULL;
 	if (entry &&
@@ -155,10 +156,10 @@ struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_ma
 		return NULL;
 	}
 
-	struct request *request = request_with_room(cache, code, where);
+	struct request *request = request_with_room(cache, mapped, where);
 	if (!request || !(entry = op_table_put(&cache->entries, &key)))
 		return op_error_no_memory();
-	unmake(cache, entry);
+	clear_entry(cache, entry);
 	request->offsets[request->count++] = key.offset;
 	return NULL;
 }
@@ -185,7 +186,7 @@ static void trim(struct op_rule_cache *cache)
 		entry->used = false;
 		if (stays)
 			continue;
-		unmake(cache, entry);
+		clear_entry(cache, entry);
 		op_table_remove(&cache->entries, &key);
 	}
 	cache->trim_at_bytes = OP_MAX(cache->bytes + MOST_BYTES / 4, MOST_BYTES);
@@ -198,7 +199,7 @@ void op_rule_cache_collect(struct op_rule_cache *cache)
 	for (struct op_job *job; (job = op_thread_pool_take(cache->pool));) {
 		struct request *request = (struct request *)job;
 		for (size_t i = 0; i < request->count; i++) {
-			const struct page_key key = { request->code->image_key,
+			const struct page_key key = { request->mapped->image_key,
 						      request->offsets[i] };
 			struct entry *entry = op_table_find(&cache->entries, &key);
 			*entry = (struct entry){

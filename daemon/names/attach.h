@@ -1,5 +1,5 @@
-/* Saves, with a flush, the names that would be gone by report time: only those that were sampled.
- * It waits for workers, so it is the writer's job. */
+/* Adds to a flush the names of sampled code that would be gone by report time. It has workers read
+ * the name files and waits for them, so it runs on the writer's thread. */
 #pragma once
 
 #include "daemon/names/name_file.h"
@@ -10,8 +10,8 @@ struct op_name_file_list {
 	size_t capacity;
 };
 
-/* Also replaces the dates in the offsets of generated code with load generations, so it is called
- * for every flush, which was cut at cut_ns on the records' clock. Ids in the flush may change. A
- * source that cannot be read is no error. */
-OP_MUST_CHECK struct op_error *op_names_attach(const struct op_name_file_list *sources,
+/* Also removes the label OP_LABEL_CODE_TIME (see libop/names/save.h), so it is called for every
+ * flush. cut_ns is when the flush was cut, on the records' clock. Ids in the flush may change. A
+ * file that cannot be read is no error. */
+OP_MUST_CHECK struct op_error *op_names_attach(const struct op_name_file_list *files,
 					       uint64_t cut_ns, struct op_session *flush);

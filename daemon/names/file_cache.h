@@ -1,5 +1,8 @@
-/* The sources that the recorder holds, one for each image, for as long as a process maps the image
- * or samples in it are unwritten. For the ring reader's thread. All zeroes is empty. */
+/* The name files that the recorder holds open, one for each image.
+ *
+ * A file is kept while a process maps its image or samples in it are unwritten, up to a share of
+ * the limit on descriptors. Only the thread that reads the rings uses this. All zeroes is an empty
+ * cache. */
 #pragma once
 
 #include "daemon/names/attach.h"
@@ -7,31 +10,30 @@
 
 struct op_name_file_row {
 	struct op_digest key;
-	struct op_name_file *source;
+	struct op_name_file *file;
 };
 
 struct op_name_file_cache {
-	OP_TABLE(struct op_name_file_row) sources;
+	OP_TABLE(struct op_name_file_row) files;
 	struct op_map_watcher *watcher; /* NULL until it is needed */
-	size_t jitdumps;                /* and perf maps: the sources whose samples carry dates */
-	size_t in_sight;                /* binaries that could be found at their paths */
-	size_t tidy_at;                 /* the count at which useless sources are next let go */
+	size_t jitdumps;                /* and perf maps: the files with `has_times` */
+	size_t at_path;                 /* binaries that could be found at their paths */
+	size_t prune_at;                /* the count at which empty maps are next dropped */
 };
 
-/* The handles and flushes that claim its sources are gone by now. */
-void op_name_file_cache_release(struct op_name_file_cache *name_files);
+/* The mapped files and flushes that claim its files must be gone by now. */
+void op_name_file_cache_release(struct op_name_file_cache *cache);
 
-/* Takes a source, which may be NULL, for an identified handle. Past a limit it is let go. */
-void op_name_file_cache_add(struct op_name_file_cache *name_files, struct op_mapped_file *code,
-			    struct op_name_file *source);
+/* Takes over a name file, which may be NULL, for an identified mapped file. If the cache is full,
+ * the name file is freed. */
+void op_name_file_cache_add(struct op_name_file_cache *cache, struct op_mapped_file *mapped,
+			    struct op_name_file *file);
 
-/* Appends and claims the sources of a flush's images. op_name_file_list_release() empties the list.
- */
-OP_MUST_CHECK struct op_error *op_name_file_cache_lend(struct op_name_file_cache *name_files,
+/* Appends and claims the files of a flush's images, until op_name_file_list_release(). */
+OP_MUST_CHECK struct op_error *op_name_file_cache_lend(struct op_name_file_cache *cache,
 						       const struct op_session *flush,
 						       struct op_name_file_list *list);
 void op_name_file_list_release(struct op_name_file_list *list);
 
-/* Lets go of the sources that nothing claims and that have no image in `unwritten`. */
-void op_name_file_cache_sweep(struct op_name_file_cache *name_files,
-			      const struct op_session *unwritten);
+/* Frees the files that nothing claims and that have no image in `unwritten`. */
+void op_name_file_cache_sweep(struct op_name_file_cache *cache, const struct op_session *unwritten);

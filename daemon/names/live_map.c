@@ -22,7 +22,7 @@ enum {
 
 struct op_live_map {
 	atomic_uint references;
-	atomic_bool never_came;
+	atomic_bool never_written;
 	uint64_t first_inode;
 	struct op_map_writer writer;
 
@@ -30,7 +30,7 @@ struct op_live_map {
 	int tmp_fd;           /* -1 once the process has ended */
 	int memory_fd;        /* see open_memory() */
 	int fd;               /* the map, or -1 */
-	struct stat seen;     /* at the last look */
+	struct stat seen;     /* at the last poll */
 	struct op_digest fingerprint;
 	struct op_map_history history;
 	uint64_t version;
@@ -57,7 +57,8 @@ static bool is_alive(int memory_fd)
 	return memory_fd >= 0 && pread(memory_fd, &entry, sizeof entry, 0) > 0;
 }
 
-/* Of the two ends of the first `size` bytes, which stay the same while a file is only added to. */
+/* A digest of both ends of the first `size` bytes, which stays the same while the file only
+ * grows. */
 static struct op_digest fingerprint_of(int fd, off_t size)
 {
 	uint8_t bytes[2 * FINGERPRINT_BYTES] = { 0 };
@@ -78,8 +79,8 @@ static uint64_t slack_ns(const struct stat *status)
 	return status->st_mtim.tv_nsec ? TICK_SLACK_NS : COARSE_SLACK_NS;
 }
 
-/* A file is dated by the wall clock, which may have been set since: so go by the clock as it is,
- * as it was at the first sample, and as it is on a board that has just booted in 1970. */
+/* A file is dated by the wall clock, which may have been set since. So this tries the clock as it
+ * is, as it was at the first sample, and as it is on a board that has just booted in 1970. */
 static bool is_newer_than_process(const struct op_map_writer *writer, const struct stat *status)
 {
 	const uint64_t boot_ns = op_clock_ns(CLOCK_BOOTTIME);
@@ -90,7 +91,7 @@ static bool is_newer_than_process(const struct op_map_writer *writer, const stru
 	       (latest_ns >= writer->started_boot_ns && written_ns <= boot_ns + slack_ns(status));
 }
 
-/* When the file was last written, on the monotonic clock. If its date is not between the last look
+/* When the file was last written, on the monotonic clock. If its date is not between the last poll
  * and now, the wall clock has been set, and the answer is now. */
 static uint64_t written_by_ns(const struct op_live_map *map, const struct stat *status)
 {
@@ -110,7 +111,8 @@ static int open_if_new(const struct op_live_map *map)
 	    (map->fd >= 0 && status.st_ino == map->seen.st_ino))
 		return -1;
 	OP_AUTO_CLOSE int pinned = openat(map->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (pinned < 0 || fstat(pinned, &status) || !op_is_owners_own(&status, map->writer.owner))
+	if (pinned < 0 || fstat(pinned, &status) ||
+	    !op_is_trusted_jit_file(&status, map->writer.owner))
 		return -1;
 	return op_file_reopen(pinned, O_RDONLY);
 }
@@ -148,7 +150,7 @@ static bool note_growth(struct op_live_map *map, const struct stat *status)
 }
 
 /* False if the history could not be brought up to date. */
-static bool take_in(struct op_live_map *map, int new_fd, const struct stat *status)
+static bool update_history(struct op_live_map *map, int new_fd, const struct stat *status)
 {
 	if (map->fd >= 0 && (new_fd >= 0 || !still_holds_what_was_seen(map)))
 		start_again(map, status);
@@ -178,10 +180,9 @@ static void await_end_of_write(int fd, struct stat *status)
 		status->st_size = OP_MIN(status->st_size, end);
 }
 
-static void look_while_running(struct op_live_map *map)
+static void poll_while_running(struct op_live_map *map)
 {
-	/* The file is looked at last, so that nothing is missed that the process wrote at its end.
-	 */
+	/* The file is checked last, so that the process's final writes are not missed. */
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	const bool alive = is_alive(map->memory_fd);
 	OP_AUTO_CLOSE int new_fd = open_if_new(map);
@@ -193,22 +194,22 @@ static void look_while_running(struct op_live_map *map)
 			     op_timespec_ns(status.st_mtim) != op_timespec_ns(map->seen.st_mtim);
 	if (changed)
 		await_end_of_write(fd, &status);
-	/* If the pid has a new holder already, either of the two may have made the change. */
+	/* If the pid has been reused already, either process may have made the change. */
 	OP_AUTO_CLOSE int successor = changed && !alive ? open_memory(map->writer.pid) : -1;
-	if (!changed || (!is_alive(successor) && take_in(map, op_move_fd(&new_fd), &status)))
+	if (!changed || (!is_alive(successor) && update_history(map, op_move_fd(&new_fd), &status)))
 		map->history.to_ns = now_ns;
 	if (alive)
 		return;
 	close(op_move_fd(&map->tmp_fd));
 	if (map->memory_fd >= 0)
 		close(op_move_fd(&map->memory_fd));
-	map->never_came = !map->history.growths.count;
+	map->never_written = !map->history.growths.count;
 }
 
-static void look(struct op_live_map *map)
+static void poll_map(struct op_live_map *map)
 {
 	if (map->tmp_fd >= 0)
-		look_while_running(map);
+		poll_while_running(map);
 	if (map->tmp_fd < 0 && map->fd >= 0 && !still_holds_what_was_seen(map)) {
 		close(op_move_fd(&map->fd));
 		map->version++;
@@ -232,7 +233,7 @@ struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_
 		op_close_scoped(&map->memory_fd);
 		map->memory_fd = open_memory(writer->tid);
 	}
-	look(map);
+	poll_map(map);
 	map->first_inode = map->fd >= 0 ? map->seen.st_ino : 0;
 	return map;
 }
@@ -264,15 +265,15 @@ uint64_t op_live_map_first_inode(const struct op_live_map *map)
 	return map->first_inode;
 }
 
-bool op_live_map_never_came(const struct op_live_map *map)
+bool op_live_map_never_written(const struct op_live_map *map)
 {
-	return map->never_came;
+	return map->never_written;
 }
 
-enum op_map_state op_live_map_look(struct op_live_map *map)
+enum op_map_state op_live_map_poll(struct op_live_map *map)
 {
 	pthread_mutex_lock(&map->lock);
-	look(map);
+	poll_map(map);
 	const enum op_map_state state = map->tmp_fd < 0 ? OP_MAP_FINAL
 					: map->fd < 0   ? OP_MAP_ABSENT
 							: OP_MAP_PRESENT;
@@ -283,7 +284,7 @@ enum op_map_state op_live_map_look(struct op_live_map *map)
 int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version)
 {
 	pthread_mutex_lock(&map->lock);
-	look(map);
+	poll_map(map);
 	const size_t count = map->history.growths.count;
 	int fd = -1;
 	if (map->fd >= 0 && count && !op_vec_reserve(&history->growths, count)) {
@@ -303,7 +304,7 @@ int op_live_map_open(struct op_live_map *map, struct op_map_history *history, ui
 uint64_t op_live_map_version(struct op_live_map *map)
 {
 	pthread_mutex_lock(&map->lock);
-	look(map);
+	poll_map(map);
 	const uint64_t version = map->version;
 	pthread_mutex_unlock(&map->lock);
 	return version;

@@ -1,9 +1,11 @@
-/* A running process's /tmp/perf-PID.map, which may not exist yet. The file has no times, and the
- * next holder of the pid may write over it. So it is looked at often, to learn when each part was
- * written and which parts are this process's. No line is parsed here.
+/* Follows a running process's /tmp/perf-PID.map, which may not exist yet.
  *
- * It is a counted reference that threads share. A call that looks at the file can hang as mapped.h
- * can, and holds up the others that do. */
+ * The file has no times, and the next process with that pid may overwrite it. So it is polled often
+ * (see map_watcher.h), to learn when each part was written and which parts are this process's. No
+ * line is parsed here.
+ *
+ * It is a counted reference that threads share. A call that polls the file can hang on a network
+ * file system, and then holds up the other calls that poll. */
 #pragma once
 
 #include <sys/stat.h>
@@ -18,14 +20,15 @@ struct op_map_writer {
 	uint64_t wall_offset_ns;  /* the wall clock less boot time, at its first sample */
 };
 
-static inline bool op_is_owners_own(const struct stat *status, uid_t owner)
+/* A regular file of that user's, with no other link. */
+static inline bool op_is_trusted_jit_file(const struct stat *status, uid_t owner)
 {
 	return S_ISREG(status->st_mode) && status->st_uid == owner && status->st_nlink <= 1;
 }
 
 struct op_live_map;
 
-/* Takes the descriptor of the process's /tmp, and has a first look. NULL without memory. */
+/* Takes over the descriptor of the process's /tmp, and polls once. NULL without memory. */
 struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_fd);
 
 /* These never wait. */
@@ -33,7 +36,7 @@ void op_live_map_hold(struct op_live_map *map);
 void op_live_map_free(struct op_live_map *map); /* accepts NULL */
 bool op_live_map_is_shared(const struct op_live_map *map);
 uint64_t op_live_map_first_inode(const struct op_live_map *map); /* 0 if it was absent at first */
-bool op_live_map_never_came(const struct op_live_map *map);      /* and the process has ended */
+bool op_live_map_never_written(const struct op_live_map *map);   /* and the process has ended */
 
 enum op_map_state {
 	OP_MAP_ABSENT,
@@ -41,9 +44,9 @@ enum op_map_state {
 	OP_MAP_FINAL /* the process has ended, or runs another program */
 };
 
-enum op_map_state op_live_map_look(struct op_live_map *map);
+enum op_map_state op_live_map_poll(struct op_live_map *map);
 
-/* Looks, and gives a descriptor to read the map with, or -1. `history` is empty. What is read holds
- * only if the version is the same afterwards. */
+/* Polls, fills the empty `history`, and gives a descriptor to read the map with, or -1. What is
+ * read is valid only if the version is the same afterwards. */
 int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version);
 uint64_t op_live_map_version(struct op_live_map *map);

@@ -8,18 +8,18 @@
 #define INTERVAL_WITH_NO_MAP_NS (250 * OP_MILLISECOND_NS)
 
 struct op_map_watcher {
-	struct op_job job; /* the crew's only one, which lasts until `stopping` */
+	struct op_job job; /* the pool's only job, which runs until `stopping` */
 	struct op_thread_pool *pool;
 
-	pthread_mutex_t lock; /* over what follows; never held during a look */
+	pthread_mutex_t lock; /* over what follows; never held during a poll */
 	pthread_cond_t changed;
 	OP_VEC(struct op_live_map *) maps; /* only the thread removes any */
 	bool stopping;
-	bool hurry; /* a new map is there already */
+	bool has_new_map; /* the file of a map just added exists already */
 };
 
 /* Called with the lock. Gives whether any map exists. */
-static bool look_at_all(struct op_map_watcher *watcher, bool only_present)
+static bool poll_all(struct op_map_watcher *watcher, bool only_present)
 {
 	bool any = false;
 	for (size_t i = watcher->maps.count; i-- && !watcher->stopping;) {
@@ -28,7 +28,7 @@ static bool look_at_all(struct op_map_watcher *watcher, bool only_present)
 			continue;
 		pthread_mutex_unlock(&watcher->lock);
 		const enum op_map_state state =
-			op_live_map_is_shared(map) ? op_live_map_look(map) : OP_MAP_FINAL;
+			op_live_map_is_shared(map) ? op_live_map_poll(map) : OP_MAP_FINAL;
 		if (state == OP_MAP_FINAL)
 			op_live_map_free(map);
 		pthread_mutex_lock(&watcher->lock);
@@ -45,15 +45,15 @@ static void watch(void *argument, struct op_job *job)
 	(void)job;
 	struct op_map_watcher *watcher = argument;
 	uint64_t all_due_ns = 0;
-	op_thread_take_readers_priority(); /* a late look leaves samples without names */
+	op_thread_take_readers_priority(); /* a late poll leaves samples without names */
 	pthread_mutex_lock(&watcher->lock);
 	while (!watcher->stopping) {
 		const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 		const bool all = now_ns >= all_due_ns;
 		if (all)
 			all_due_ns = now_ns + INTERVAL_WITH_NO_MAP_NS;
-		watcher->hurry = false;
-		const bool any = look_at_all(watcher, !all) || watcher->hurry;
+		watcher->has_new_map = false;
+		const bool any = poll_all(watcher, !all) || watcher->has_new_map;
 		const uint64_t due_ns =
 			any ? op_clock_ns(CLOCK_MONOTONIC) + INTERVAL_NS : all_due_ns;
 		if (watcher->stopping)
@@ -91,8 +91,8 @@ void op_map_watcher_add(struct op_map_watcher **watcher, struct op_live_map *map
 	pthread_mutex_lock(&self->lock);
 	if (!op_vec_push(&self->maps, map)) {
 		op_live_map_hold(map);
-		self->hurry |= op_live_map_first_inode(map) != 0;
-		if (self->hurry || self->maps.count == 1)
+		self->has_new_map |= op_live_map_first_inode(map) != 0;
+		if (self->has_new_map || self->maps.count == 1)
 			pthread_cond_signal(&self->changed);
 	}
 	pthread_mutex_unlock(&self->lock);
@@ -106,7 +106,7 @@ void op_map_watcher_free(struct op_map_watcher *watcher)
 	watcher->stopping = true;
 	pthread_cond_signal(&watcher->changed);
 	pthread_mutex_unlock(&watcher->lock);
-	if (!op_thread_pool_stop(watcher->pool, NULL)) /* it is stuck, and keeps what it uses */
+	if (!op_thread_pool_stop(watcher->pool, NULL)) /* a stuck thread still uses all this */
 		return;
 	OP_VEC_EACH(map, &watcher->maps)
 		op_live_map_free(*map);

@@ -1,17 +1,18 @@
-/* opcontrol's actions. Their messages are matched by scripts: see opcontrol(1). */
+/* opcontrol's actions, such as --start and --dump. main.c has the table of them, parses the command
+ * line into a struct op_command, and calls one. Scripts match their messages: see opcontrol(1). */
 #pragma once
 
 #include "daemon/service/options.h"
 
 struct op_command {
 	struct op_changes changes;
-	char *value; /* the action's own */
+	char *value; /* the action's argument, as in --save=NAME */
 	bool verbose;
 
 	struct op_settings stored; /* daemonrc */
 	const char *session_dir;   /* that of --session-dir, or else the stored one */
 
-	bool failed; /* and has said why */
+	bool failed; /* the daemon did not start, and has printed why */
 };
 
 typedef struct op_error *op_action_fn(struct op_command *command);

@@ -57,7 +57,7 @@ enum {
 
 struct line {
 	const struct action *action;
-	const struct action *rival; /* a second action */
+	const struct action *second; /* a second action */
 	bool has_setup;
 };
 
@@ -80,7 +80,7 @@ static void take_action(struct line *line, const struct action *action)
 	else if (!line->action || action->flags & OVERRIDES)
 		line->action = action;
 	else if (action != line->action)
-		line->rival = action;
+		line->second = action;
 }
 
 /* Sets *answered if it has printed the help or the version. */
@@ -160,8 +160,8 @@ static struct op_error *check_line(const struct line *line, const struct op_comm
 {
 	const struct action *action = line->action;
 	if (!(action->flags & OVERRIDES)) {
-		if (line->rival)
-			return not_valid_with(line->rival->option, action);
+		if (line->second)
+			return not_valid_with(line->second->option, action);
 		if (command->verbose && !(action->flags & LAUNCHES))
 			return op_error_suggest(
 				op_error_new("Option \"--verbose\" not valid with \"--%s\".",
@@ -207,7 +207,7 @@ static struct op_error *find_session(struct op_command *command)
 	pid_t pid;
 	if (!geteuid() && !op_control_is_live(command->stored.session_dir, &pid)) {
 		remove_stale_lock(command->stored.session_dir);
-		op_error_free(op_setup_promote()); /* or else it is read where it is */
+		op_error_free(op_setup_promote()); /* if this fails, it is read where it is */
 		op_settings_release(&command->stored);
 		op_strings_release(&warnings);
 		OP_TRY(op_setup_load(OP_SETUP_NEXT, &command->stored, &warnings));

@@ -4,7 +4,7 @@
  * daemon holds that directory open, so /proc says where it is now. */
 #pragma once
 
-/* For a daemon that has just started there. Without the file it is only found by its path. */
+/* Writes the file, for a daemon that has just started. If that fails, it is found by path alone. */
 void op_moved_session_note_daemon(const char *session_dir);
 
 /* Where the daemon that was started in this directory records now, which the caller frees. NULL if

@@ -13,7 +13,7 @@
 #include "libop/control/session_dir.h"
 #include "libop/store/store.h"
 
-#define EXIT_PATIENCE_MS 15000
+#define EXIT_TIMEOUT_MS 15000
 #define EXIT_POLL_MS 2
 
 /* A daemon on slow flash may take many seconds to answer. */
@@ -51,7 +51,7 @@ struct op_error *op_action_dump(struct op_command *command)
 			op_error_new("no daemon is running in %s", command->session_dir),
 			"run opcontrol --start, or name its directory with --session-dir");
 
-	/* The marker is a courtesy to old scripts, from the daemon's own user only. */
+	/* Old scripts wait for the marker. Only the daemon's own user updates it. */
 	if (answer.pid && err) {
 		unlink(marker);
 	} else if (answer.pid) {
@@ -73,13 +73,13 @@ struct op_error *op_action_stop(struct op_command *command)
 	return err;
 }
 
-/* Only the daemon's process ends with its recording: operf goes on to wait for its command. */
+/* oprofiled exits when its recording ends, but operf goes on to wait for its command. */
 static bool wait_for_end(const char *session_dir, pid_t pid)
 {
 	char path[32], name[32] = "";
 	(void)snprintf(path, sizeof path, "/proc/%d/comm", pid);
 	const bool is_operf = op_file_first_line(path, name, sizeof name) && !strcmp(name, "operf");
-	for (int waited_ms = 0; waited_ms < EXIT_PATIENCE_MS; waited_ms += EXIT_POLL_MS) {
+	for (int waited_ms = 0; waited_ms < EXIT_TIMEOUT_MS; waited_ms += EXIT_POLL_MS) {
 		pid_t holder = 0;
 		if ((!op_control_is_live(session_dir, &holder) || holder != pid) &&
 		    (is_operf || op_process_has_ended(pid)))
@@ -89,8 +89,8 @@ static bool wait_for_end(const char *session_dir, pid_t pid)
 	return false;
 }
 
-/* The session accounts for these, and a script that ends a long run must be able to go on. But
- * samples that were lost because the daemon stood still until now are a failure. */
+/* Lost samples are only a warning, since the session counts them and a script that ends a long run
+ * must be able to go on. But they are an error if the daemon had stalled until now. */
 static struct op_error *report_losses(const struct op_reply *reply, bool stalled)
 {
 	if (!reply->lost)

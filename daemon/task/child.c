@@ -12,7 +12,7 @@ static struct op_error *cannot_run(int errnum, const char *name)
 				"name an executable file, by its path or on PATH");
 }
 
-/* A mistyped command must not push the last session out. */
+/* Checked early, so that a mistyped command does not replace the last session. */
 static struct op_error *check_program(const char *name)
 {
 	if (strchr(name, '/')) {

@@ -1,5 +1,7 @@
-/* The command that operf or ocount runs. Its process waits before exec, so that the events can be
- * attached. It borrows the first of its words, as `name`. */
+/* Runs the command that operf or ocount measures.
+ *
+ * op_child_prepare() forks a process that waits before exec, so that events can be attached to it,
+ * and op_child_run() lets it go on. The struct borrows the command's first word, as `name`. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +14,7 @@ struct op_child {
 	int go_fd;      /* a byte lets it go on */
 	int failure_fd; /* gives errno if exec fails */
 	const char *name;
-	bool held;
+	bool held; /* it still waits for op_child_run() */
 	bool ended;
 	int wait_status;
 };

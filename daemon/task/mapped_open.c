@@ -14,7 +14,8 @@ enum {
 	MOST_VDSO_BYTES = 256 << 10
 };
 
-/* These give stat() a device of their own making, and overlayfs may set an inode's high bits. */
+/* These file systems give stat() another device number than perf records have, and overlayfs may
+ * set an inode's high bits. */
 static bool renumbers_files(int fd)
 {
 	const uint32_t overlay = 0x794c7630;
@@ -57,7 +58,8 @@ static int open_through(uint32_t task, const char *path, const struct op_file_id
 			struct op_mapped_at where, struct stat *status)
 {
 	int fd = -1;
-	/* The task may have gone on to another program, which only an inode can tell. */
+	/* The task may have run exec since, so these links are of use only with an inode to
+	 * check. */
 	if (file->inode && where.end)
 		fd = try_path(file, status, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
 			      task, where.start, where.end);

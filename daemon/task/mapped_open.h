@@ -1,6 +1,8 @@
-/* Reaching what another process has mapped. That process, its files and its mount namespace may be
- * any user's, so nothing is opened for real until it is known to be the right regular file. These
- * can hang on a network file system: keep them away from the ring reader. */
+/* Opens the file, or copies the vDSO, that another process has mapped.
+ *
+ * That process, its files and its mount namespace may be any user's, so a path is opened with
+ * O_PATH until it is known to be the right regular file. These calls can hang on a network file
+ * system, so the thread that reads the rings must not make them. */
 #pragma once
 
 #include <sys/stat.h>

@@ -28,52 +28,54 @@ bool op_procfs_parse_mapping(char *line, struct op_mapping_record *out)
 	return true;
 }
 
-struct reading {
+struct process {
 	uint32_t pid;
 	op_record_fn *emit;
 	void *argument;
-	uint32_t mapper; /* a thread that still has the address space; 0 if none was found */
+	uint32_t live_tid; /* a thread that still has the address space; 0 if none was found */
 	char program[PATH_MAX];
 };
 
-/* Once the first thread has ended its links lead nowhere, while the others' still do. */
+/* Once the first thread has ended, its links in /proc are dead, but the other threads' still
+ * work. */
 static struct op_error *take_thread(void *argument, uint32_t tid)
 {
-	struct reading *reading = argument;
-	if (!reading->mapper) {
+	struct process *process = argument;
+	if (!process->live_tid) {
 		char link[PROC_PATH_BYTES];
 		(void)snprintf(link, sizeof link, "/proc/%" PRIu32 "/task/%" PRIu32 "/exe",
-			       reading->pid, tid);
+			       process->pid, tid);
 		const ssize_t length =
-			readlink(link, reading->program, sizeof reading->program - 1);
+			readlink(link, process->program, sizeof process->program - 1);
 		if (length < 0 && errno == ENOENT)
-			return NULL; /* it has ended, or is the kernel's: no EXIT need be awaited */
-		reading->program[OP_MAX(length, 0)] = '\0';
-		reading->mapper = tid;
+			return NULL; /* ended, or a kernel thread: expect no exit record */
+		process->program[OP_MAX(length, 0)] = '\0';
+		process->live_tid = tid;
 	}
 	const struct op_record record = {
-		.kind = OP_RECORD_FORK, .pid = reading->pid, .tid = tid, .parent_pid = reading->pid
+		.kind = OP_RECORD_FORK, .pid = process->pid, .tid = tid, .parent_pid = process->pid
 	};
-	return reading->emit(reading->argument, &record);
+	return process->emit(process->argument, &record);
 }
 
 /* The program's mappings go first, so the others wait in `later`. */
-static struct op_error *emit_mappings(const struct reading *reading)
+static struct op_error *emit_mappings(const struct process *process)
 {
 	char path[PROC_PATH_BYTES];
-	OP_SET_TEXT(path, "/proc/%" PRIu32 "/task/%" PRIu32 "/maps", reading->pid, reading->mapper);
+	OP_SET_TEXT(path, "/proc/%" PRIu32 "/task/%" PRIu32 "/maps", process->pid,
+		    process->live_tid);
 	OP_AUTO_FCLOSE FILE *maps = fopen(path, "re");
 	OP_AUTO_FREE char *line = NULL;
 	OP_LOCAL(op_strings) paths = { 0 };
 	OP_LOCAL_VEC(struct op_mapping_record) later = { 0 };
 	struct op_record record = { .kind = OP_RECORD_MAPPING,
-				    .pid = reading->pid,
-				    .tid = reading->mapper };
+				    .pid = process->pid,
+				    .tid = process->live_tid };
 	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
 		if (!op_procfs_parse_mapping(line, &record.mapping))
 			continue;
-		if (!strcmp(record.mapping.path, reading->program)) {
-			OP_TRY(reading->emit(reading->argument, &record));
+		if (!strcmp(record.mapping.path, process->program)) {
+			OP_TRY(process->emit(process->argument, &record));
 			continue;
 		}
 		OP_TRY(op_strings_add(&paths, record.mapping.path));
@@ -82,16 +84,16 @@ static struct op_error *emit_mappings(const struct reading *reading)
 	}
 	OP_VEC_EACH(mapping, &later) {
 		record.mapping = *mapping;
-		OP_TRY(reading->emit(reading->argument, &record));
+		OP_TRY(process->emit(process->argument, &record));
 	}
 	return NULL;
 }
 
 struct op_error *op_procfs_read_process(uint32_t pid, op_record_fn *emit, void *argument)
 {
-	struct reading reading = { .pid = pid, .emit = emit, .argument = argument };
+	struct process process = { .pid = pid, .emit = emit, .argument = argument };
 	char tasks[PROC_PATH_BYTES];
 	(void)snprintf(tasks, sizeof tasks, "/proc/%" PRIu32 "/task", pid);
-	OP_TRY(op_procfs_each_id(tasks, take_thread, &reading));
-	return reading.mapper ? emit_mappings(&reading) : NULL;
+	OP_TRY(op_procfs_each_id(tasks, take_thread, &process));
+	return process.live_tid ? emit_mappings(&process) : NULL;
 }

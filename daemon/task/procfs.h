@@ -1,4 +1,5 @@
-/* Processes that are already running, as /proc tells of them. */
+/* Describes a process that is already running, by the records that the kernel would have sent: a
+ * fork for each thread, and a mapping for each range of code. perf calls this synthesizing. */
 #pragma once
 
 #include "libop/engine/order.h"

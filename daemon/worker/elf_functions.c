@@ -2,6 +2,8 @@
 
 #include <gelf.h>
 
+#include "libop/arch/arch.h"
+
 static bool file_offset_of(Elf *elf, uint64_t vaddr, uint64_t *offset)
 {
 	GElf_Phdr segment;
@@ -22,7 +24,7 @@ static bool is_better(const struct op_named_code *code, const struct op_query *q
 	return strspn(code->name, "_") <= strspn(query->name, "_");
 }
 
-/* A symbol without a size holds no address, so it never takes the functions after it. */
+/* A symbol without a size covers no address, so its name is not given to the code after it. */
 static struct op_error *offer(struct op_queries *queries, const struct op_named_code *code)
 {
 	if (!queries->count)
@@ -40,7 +42,8 @@ static struct op_error *offer_table(Elf *elf, Elf_Scn *section, const GElf_Shdr 
 				    struct op_named_code *code, struct op_queries *queries)
 {
 	GElf_Ehdr file;
-	const uint64_t thumb_bit = gelf_getehdr(elf, &file) && file.e_machine == EM_ARM;
+	const struct op_arch *arch =
+		op_arch_of_elf(gelf_getehdr(elf, &file) ? file.e_machine : EM_NONE);
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym symbol;
 	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++, code->ordinal++) {
@@ -49,7 +52,7 @@ static struct op_error *offer_table(Elf *elf, Elf_Scn *section, const GElf_Shdr 
 		code->size = symbol.st_size;
 		if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF &&
 		    symbol.st_shndx != SHN_ABS && code->name &&
-		    file_offset_of(elf, symbol.st_value & ~thumb_bit, &code->start))
+		    file_offset_of(elf, op_arch_code_address(arch, symbol.st_value), &code->start))
 			OP_TRY(offer(queries, code));
 	}
 	return NULL;

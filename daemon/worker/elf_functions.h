@@ -1,5 +1,5 @@
-/* Names from a binary that will be gone by report time. It may be hostile, so the worker reads it.
- */
+/* Reads function names from a binary that will be gone by report time. The file may be hostile, so
+ * this runs only in a worker. */
 #pragma once
 
 #include "libop/names/queries.h"

@@ -26,7 +26,7 @@ static bool take_optional(struct op_cursor *in, struct op_digest *digest)
 	return present;
 }
 
-/* The two ends are one program, so a segment passes as it lies in memory. */
+/* The recorder and the worker are the same program, so segments are sent as they lie in memory. */
 static void put_image(const struct op_image *image, struct op_buffer *out)
 {
 	const struct op_identity *identity = &image->identity;

@@ -1,4 +1,5 @@
-/* Giving up root for good, in a process of its own that is about to read untrusted bytes. */
+/* Gives up root for good. The worker and the emulator call this before they read untrusted
+ * bytes. */
 #pragma once
 
 #include "libop/base/error.h"

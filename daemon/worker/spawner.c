@@ -18,7 +18,7 @@
 
 enum {
 	CHILD_STACK_BYTES = 512 << 10,
-	PATIENCE_MS = 20000
+	TIMEOUT_MS = 20000
 };
 
 /* A request is one byte, and these descriptors. Its answer is a pid. */
@@ -29,21 +29,21 @@ enum {
 	MOST_DESCRIPTORS
 };
 
-struct envelope {
+struct packet {
 	struct msghdr message;
 	struct iovec part;
 	char byte;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))];
 };
 
-static void prepare_envelope(struct envelope *envelope, size_t descriptors)
+static void prepare_packet(struct packet *packet, size_t descriptors)
 {
-	*envelope = (struct envelope){
-		.message = { .msg_iov = &envelope->part,
+	*packet = (struct packet){
+		.message = { .msg_iov = &packet->part,
 			     .msg_iovlen = 1,
-			     .msg_control = envelope->control,
+			     .msg_control = packet->control,
 			     .msg_controllen = CMSG_SPACE(descriptors * sizeof(int)) },
-		.part = { &envelope->byte, 1 },
+		.part = { &packet->byte, 1 },
 	};
 }
 
@@ -57,57 +57,58 @@ static void close_descriptors(int fds[MOST_DESCRIPTORS])
 
 /* In the spawner. */
 
-struct birth {
+struct child {
 	int (*work)(void);
 	int fds[MOST_DESCRIPTORS];
 };
 
 static int run_child(void *argument)
 {
-	struct birth *birth = argument;
+	struct child *child = argument;
 	close(STDERR_FILENO);
 	close(OP_SPAWNER_FILE);
-	if (dup2(birth->fds[INPUT], STDIN_FILENO) < 0 ||
-	    dup2(birth->fds[OUTPUT], STDOUT_FILENO) < 0 ||
-	    (birth->fds[FILE_IF_ANY] >= 0 && dup2(birth->fds[FILE_IF_ANY], OP_SPAWNER_FILE) < 0))
+	if (dup2(child->fds[INPUT], STDIN_FILENO) < 0 ||
+	    dup2(child->fds[OUTPUT], STDOUT_FILENO) < 0 ||
+	    (child->fds[FILE_IF_ANY] >= 0 && dup2(child->fds[FILE_IF_ANY], OP_SPAWNER_FILE) < 0))
 		return EXIT_FAILURE;
-	close_descriptors(birth->fds);
-	return birth->work();
+	close_descriptors(child->fds);
+	return child->work();
 }
 
-static bool receive_request(struct birth *birth)
+static bool receive_request(struct child *child)
 {
-	struct envelope envelope;
-	prepare_envelope(&envelope, MOST_DESCRIPTORS);
-	if (recvmsg(STDIN_FILENO, &envelope.message, 0) != 1)
+	struct packet packet;
+	prepare_packet(&packet, MOST_DESCRIPTORS);
+	if (recvmsg(STDIN_FILENO, &packet.message, 0) != 1)
 		return false;
-	const struct cmsghdr *header = CMSG_FIRSTHDR(&envelope.message);
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&packet.message);
 	if (header)
-		memcpy(birth->fds, CMSG_DATA(header),
-		       OP_MIN(header->cmsg_len - CMSG_LEN(0), sizeof birth->fds));
+		memcpy(child->fds, CMSG_DATA(header),
+		       OP_MIN(header->cmsg_len - CMSG_LEN(0), sizeof child->fds));
 	return header;
 }
 
 static void serve(int (*work)(void))
 {
 	prctl(PR_SET_NAME, SPAWNER_NAME, 0, 0, 0);
-	/* So that what arrives is clear of the places that a child moves it to. */
+	/* Fills the low descriptors, so that those we receive are above the numbers that a child
+	 * moves them to. */
 	for (int fd = STDOUT_FILENO; fd <= OP_SPAWNER_FILE; fd++)
 		if (dup2(STDIN_FILENO, fd) < 0)
 			return;
 	_Alignas(16) char stack[CHILD_STACK_BYTES];
-	for (struct birth birth = { work, { -1, -1, -1 } }; receive_request(&birth);) {
+	for (struct child child = { work, { -1, -1, -1 } }; receive_request(&child);) {
 		const pid_t pid =
-			clone(run_child, stack + sizeof stack, CLONE_PARENT | SIGCHLD, &birth);
-		close_descriptors(birth.fds);
+			clone(run_child, stack + sizeof stack, CLONE_PARENT | SIGCHLD, &child);
+		close_descriptors(child.fds);
 		if (send(STDIN_FILENO, &pid, sizeof pid, MSG_NOSIGNAL) < 0)
 			return;
 	}
 }
 
-/* What the user's shell gave the recorder is not for a worker. Only the dynamic linker needed the
- * environment. */
-static void shed_inheritance(void)
+/* A worker must not get the descriptors and the environment that the user's shell gave the
+ * recorder. Only the dynamic linker needed the environment. */
+static void drop_inherited_state(void)
 {
 	op_file_close_above(OP_SPAWNER_FILE);
 	for (char **variable = environ; *variable; variable++)
@@ -117,11 +118,11 @@ static void shed_inheritance(void)
 
 void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void))
 {
-	const bool lone = argc == 1 && !strcmp(argv[0], OP_WORKER_NAME);
-	if (!lone && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
+	const bool is_worker = argc == 1 && !strcmp(argv[0], OP_WORKER_NAME);
+	if (!is_worker && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
 		return;
-	shed_inheritance();
-	if (lone)
+	drop_inherited_state();
+	if (is_worker)
 		_exit(work());
 	serve(work);
 	_exit(EXIT_SUCCESS);
@@ -171,24 +172,24 @@ static bool launch_spawner(void)
 static bool send_request(const int fds[MOST_DESCRIPTORS])
 {
 	const size_t count = fds[FILE_IF_ANY] < 0 ? FILE_IF_ANY : MOST_DESCRIPTORS;
-	struct envelope envelope;
-	prepare_envelope(&envelope, count);
+	struct packet packet;
+	prepare_packet(&packet, count);
 	const struct cmsghdr header = { .cmsg_len = CMSG_LEN(count * sizeof(int)),
 					.cmsg_level = SOL_SOCKET,
 					.cmsg_type = SCM_RIGHTS };
-	memcpy(envelope.control, &header, sizeof header);
-	memcpy(envelope.control + CMSG_LEN(0), fds, count * sizeof(int));
-	if (spawner.pid && sendmsg(spawner.socket, &envelope.message, MSG_NOSIGNAL) == 1)
+	memcpy(packet.control, &header, sizeof header);
+	memcpy(packet.control + CMSG_LEN(0), fds, count * sizeof(int));
+	if (spawner.pid && sendmsg(spawner.socket, &packet.message, MSG_NOSIGNAL) == 1)
 		return true;
 	end_spawner();
-	return launch_spawner() && sendmsg(spawner.socket, &envelope.message, MSG_NOSIGNAL) == 1;
+	return launch_spawner() && sendmsg(spawner.socket, &packet.message, MSG_NOSIGNAL) == 1;
 }
 
 static pid_t receive_pid(void)
 {
 	pid_t pid;
 	struct pollfd polled = { .fd = spawner.socket, .events = POLLIN };
-	if (poll(&polled, 1, PATIENCE_MS) > 0 &&
+	if (poll(&polled, 1, TIMEOUT_MS) > 0 &&
 	    recv(spawner.socket, &pid, sizeof pid, 0) == sizeof pid)
 		return pid;
 	end_spawner();

@@ -1,7 +1,9 @@
-/* Fresh processes, cheaply. Running this program again costs milliseconds in the dynamic linker, so
- * that is done once for a run of workers: the new process, which never holds a sample or reads a
- * file, is copied for each of them. On a kernel without Unix sockets each is a new run after all.
- * Any thread may call. */
+/* Starts worker processes cheaply.
+ *
+ * A worker must not be a fork of the recorder, whose memory holds samples. Running this program
+ * again costs milliseconds in the dynamic linker, so that is done once, to make the spawner: a
+ * process that never holds a sample or reads a file, and clones itself for each worker. On a kernel
+ * without Unix sockets, each worker is a new run of the program. Any thread may call. */
 #pragma once
 
 #include <stdint.h>
@@ -18,8 +20,9 @@
  * returns. */
 void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void));
 
-/* A child of the caller's process, for the caller to wait for; or -1. `file` may be -1. */
+/* Starts a worker as a child of the caller's process, which must reap it; -1 on failure. `file` may
+ * be -1. */
 pid_t op_spawner_start(int input, int output, int file);
 
-/* Ends the spawner, unless it has been used within that time. The next child brings it back. */
+/* Ends the spawner, unless it has been used within that time. It is started again when needed. */
 void op_spawner_retire(uint64_t idle_ns);

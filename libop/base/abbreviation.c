@@ -10,7 +10,7 @@ struct search {
 	size_t length;
 	char letter;
 	const struct poptOption *found;
-	const struct poptOption *rival;
+	const struct poptOption *second;
 	bool exact;
 };
 
@@ -23,7 +23,7 @@ static void look_in(const struct poptOption *row, struct search *search)
 								      search->length)
 					  : row->shortName == search->letter) {
 			search->exact = !search->prefix || !row->longName[search->length];
-			search->rival = search->exact ? NULL : search->found;
+			search->second = search->exact ? NULL : search->found;
 			search->found = row;
 		}
 	}
@@ -50,9 +50,9 @@ static struct op_error *add_long(const struct op_cli *cli, const char *word, str
 	const struct poptOption *row = look_up(cli, &search);
 	if (!row)
 		return op_strings_add(out, word);
-	if (search.rival)
+	if (search.second)
 		return op_error_suggest(op_error_new("%s: ambiguous option", word),
-					"write --%s or --%s", search.rival->longName,
+					"write --%s or --%s", search.second->longName,
 					row->longName);
 	const char *rest = search.prefix + search.length;
 	if (!*rest && row->argInfo & POPT_ARGFLAG_OPTIONAL)

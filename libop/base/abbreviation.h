@@ -1,5 +1,6 @@
-/* Command lines as getopt_long() takes them, which operf and ocount always have: any unique prefix
- * of a long option, -h for --help and -u for --usage. popt has none of these. */
+/* Parses a command line as getopt_long() would, which is what users of operf and ocount expect: any
+ * unique prefix of a long option, -h for --help and -u for --usage. popt has none of these, so the
+ * words are spelled out before it sees them. */
 #pragma once
 
 #include "libop/base/cli.h"

@@ -1,4 +1,4 @@
-/* Growing bytes or text: the cursor's writing twin. All zeroes is an empty buffer.
+/* A growing array of bytes or text, for writing what a cursor reads. All zeroes is an empty one.
  *
  * Running out of memory sets `failed`, which stays set, so a writer appends a whole structure and
  * checks once. Once anything has been appended, a NUL follows the last byte. */

@@ -1,5 +1,6 @@
-/* What every program's main() shares: options from a popt table, and the way of complaining.
- * This and terminal.h are the only parts of libop that print. */
+/* What every program's main() shares: op_cli_parse() reads options by a popt table, and
+ * op_cli_finish() prints the error and gives the exit status. This and terminal.h are the only
+ * parts of libop that print. */
 #pragma once
 
 #include <popt.h>

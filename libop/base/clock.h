@@ -1,4 +1,4 @@
-/* Time as nanoseconds. */
+/* Reads clocks as 64-bit nanoseconds, and converts to and from struct timespec. */
 #pragma once
 
 #include <stdint.h>

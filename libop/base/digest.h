@@ -1,5 +1,5 @@
-/* XXH3, for identities and checksums. Results are the same on every machine, and are stored.
- * They tell builds and damage apart; they do not resist a forger. */
+/* Hashes from xxHash, for identities and checksums. Results are the same on every machine, and are
+ * stored. They tell builds apart and detect damage, but do not resist a forger. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* Untrusted names, made safe to print. Each output format builds its own quoting on these. */
+/* Makes untrusted names safe to print. Each output format builds its own quoting on these. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* Whole reads and writes, carried on through short counts and signals. `name` is for messages. */
+/* Reading and writing files, and small helpers for paths, descriptors and pipes. A read or write
+ * goes on through short counts and signals until it is complete. `name` is for messages. */
 #pragma once
 
 #include <stdio.h>
@@ -25,7 +26,7 @@ OP_MUST_CHECK struct op_error *op_file_pread(int fd, const char *name, uint64_t 
 OP_MUST_CHECK struct op_error *op_file_write(int fd, const char *name, const void *bytes,
 					     size_t size);
 
-/* Whole or not at all, by way of a draft beside it. */
+/* Writes a temporary file beside it and renames that, so the file changes whole or not at all. */
 OP_MUST_CHECK struct op_error *op_file_replace(const char *path, const char *name, mode_t mode,
 					       const struct op_buffer *contents);
 

@@ -1,4 +1,4 @@
-/* The allocator's settings for a program that records. */
+/* Tunes malloc() for a program that records, which calls this once at its start. */
 #pragma once
 
 #include <malloc.h>

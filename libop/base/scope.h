@@ -1,5 +1,6 @@
-/* Ownership by scope. Initialise a guarded variable where it is declared, and keep goto out of its
- * function. */
+/* Macros that free a variable's memory, descriptor or object when it goes out of scope, so that
+ * every failure can be a plain `return`. Initialise such a variable where it is declared, and keep
+ * goto out of its function. */
 #pragma once
 
 #include <stdlib.h>

@@ -55,7 +55,7 @@ static void draw(uint64_t elapsed_ns)
 	if (snprintf(line, room, "[%u s] %s", (unsigned)(elapsed_ns / OP_SECOND_NS),
 		     progress.step) < 0)
 		return;
-	for (char *at = line; *at; at++) /* a byte is then a column, and no name is a command */
+	for (char *at = line; *at; at++) /* so each byte is a column, and none an escape */
 		if (*at < ' ' || *at > '~')
 			*at = '?';
 	show(line);
@@ -115,7 +115,7 @@ void op_progress_step(const char *format, ...)
 
 void op_terminal_put_line(const char *text)
 {
-	/* Without a thread the lock is left alone, as a child of fork() needs. */
+	/* Without that thread the lock is left alone, which a child of fork() relies on. */
 	const bool shared = progress.on;
 	if (shared) {
 		pthread_mutex_lock(&progress.lock);

@@ -1,4 +1,4 @@
-/* What a person at a terminal gets and a script never sees: colour, and a line of progress. */
+/* Colour and a line of progress. Both appear only on a terminal, so a script never sees them. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +18,8 @@ bool op_terminal_takes_colour(int fd);
  * only on a terminal, for a job in the foreground, and once half a second has passed.
  *
  * A program asks for it with op_progress_begin(), and calls op_progress_end() before it writes to
- * standard output. op_cli_say() and op_cli_finish() see to themselves. Both may be repeated. */
+ * standard output; both may be repeated. op_cli_say() and op_cli_finish() erase the line
+ * themselves. */
 void op_progress_begin(void);
 void op_progress_end(void);
 

@@ -15,18 +15,18 @@
 #include "libop/kernel/procfs.h"
 
 #define TICK_MS 20
-#define LOOK_INTERVAL_NS OP_SECOND_NS
-#define DISK_PATIENCE_NS (60 * OP_SECOND_NS)
-#define PATIENCE_NS (15 * OP_SECOND_NS)
-#define STOPPED_PATIENCE_NS (2 * OP_SECOND_NS)
+#define CHECK_INTERVAL_NS OP_SECOND_NS
+#define DISK_TIMEOUT_NS (60 * OP_SECOND_NS)
+#define TIMEOUT_NS (15 * OP_SECOND_NS)
+#define STOPPED_TIMEOUT_NS (2 * OP_SECOND_NS)
 
 struct call {
 	const char *session_dir;
 	int control_fd;
 	pid_t pid;
-	uint64_t patience_ns; /* for a daemon that makes no progress */
+	uint64_t timeout_ns;  /* for a daemon that makes no progress */
 	uint64_t progress_ns; /* when it last made some */
-	uint64_t looked_ns;
+	uint64_t checked_ns;
 	uint64_t writer_switches; /* as last seen */
 };
 
@@ -41,9 +41,11 @@ static int open_control(const char *session_dir)
 
 static bool find_daemon_lock(int control_fd, struct flock *lock)
 {
-	*lock = (struct flock){ .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BASE };
+	*lock = (struct flock){ .l_type = F_RDLCK,
+				.l_whence = SEEK_SET,
+				.l_start = OP_DAEMON_LOCK_BASE };
 	return control_fd >= 0 && !fcntl(control_fd, F_GETLK, lock) && lock->l_type == F_WRLCK &&
-	       lock->l_start >= OP_BELL_BASE;
+	       lock->l_start >= OP_DAEMON_LOCK_BASE;
 }
 
 bool op_control_is_live(const char *session_dir, pid_t *pid)
@@ -72,52 +74,52 @@ static struct op_error *watch_writer(void *argument, uint32_t tid)
 	    strcmp(thread.name, OP_WRITER_THREAD_NAME) != 0)
 		return NULL;
 	if (thread.state == 'R' || thread.context_switches != call->writer_switches)
-		call->progress_ns = call->looked_ns;
+		call->progress_ns = call->checked_ns;
 	call->writer_switches = thread.context_switches;
 	return NULL;
 }
 
-static struct op_error *check_patience(struct call *call)
+static struct op_error *check_progress(struct call *call)
 {
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	if (now_ns - call->looked_ns < LOOK_INTERVAL_NS)
+	if (now_ns - call->checked_ns < CHECK_INTERVAL_NS)
 		return NULL;
-	call->looked_ns = now_ns;
+	call->checked_ns = now_ns;
 	char tasks[32];
 	OP_SET_TEXT(tasks, "/proc/%d/task", call->pid);
 	op_error_free(op_procfs_each_id(tasks, watch_writer, call));
 
 	const uint64_t waited_ns = now_ns - call->progress_ns;
-	if (waited_ns >= STOPPED_PATIENCE_NS && op_process_is_stopped(call->pid))
+	if (waited_ns >= STOPPED_TIMEOUT_NS && op_process_is_stopped(call->pid))
 		return op_error_suggest(
 			op_error_new("the daemon (pid %d) is stopped by a signal", call->pid),
 			"let it go on with kill -CONT %d", call->pid);
-	if (waited_ns > call->patience_ns)
+	if (waited_ns > call->timeout_ns)
 		return op_error_suggest(
 			op_error_new("the daemon (pid %d) has made no progress in %" PRIu64
 				     " s, and is left with its samples",
-				     call->pid, call->patience_ns / OP_SECOND_NS),
+				     call->pid, call->timeout_ns / OP_SECOND_NS),
 			"see whether it or the disk of %s is frozen, and ask again; kill -KILL %d "
 			"would lose what it has not written",
 			call->session_dir, call->pid);
 	return NULL;
 }
 
-static struct op_error *ring_for_dump(struct call *call, struct op_answer *out)
+static struct op_error *request_dump_by_lock(struct call *call, struct op_answer *out)
 {
 	struct flock lock;
 	if (!find_daemon_lock(call->control_fd, &lock))
 		return NULL;
 	/* The end of the first dump that has not yet begun. */
-	const off_t wanted_step = ((lock.l_start - OP_BELL_BASE) / 2 + 3) & ~(off_t)1;
-	struct flock bell = {
-		.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BYTE, .l_len = 1
+	const off_t wanted_step = ((lock.l_start - OP_DAEMON_LOCK_BASE) / 2 + 3) & ~(off_t)1;
+	struct flock request = {
+		.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_DUMP_REQUEST_BYTE, .l_len = 1
 	};
-	if (fcntl(call->control_fd, F_SETLK, &bell))
+	if (fcntl(call->control_fd, F_SETLK, &request))
 		return op_error_sys(errno, "cannot lock %s/" OP_CONTROL_FILE, call->session_dir);
 
 	while (find_daemon_lock(call->control_fd, &lock)) {
-		const off_t count = lock.l_start - OP_BELL_BASE;
+		const off_t count = lock.l_start - OP_DAEMON_LOCK_BASE;
 		out->answered = count / 2 >= wanted_step;
 		if (out->answered)
 			return count % 2 ? op_error_suggest(
@@ -125,7 +127,7 @@ static struct op_error *ring_for_dump(struct call *call, struct op_answer *out)
 								call->session_dir),
 						   "as root, see opcontrol --status")
 					 : NULL;
-		OP_TRY(check_patience(call));
+		OP_TRY(check_progress(call));
 		poll(NULL, 0, TICK_MS);
 	}
 	return NULL;
@@ -199,10 +201,10 @@ static struct op_error *exchange(struct call *call, int pipe_fd, struct op_reque
 		if (!live)
 			return NULL;
 		int unread = 0;
-		if (op_clock_ns(CLOCK_MONOTONIC) - start_ns > STOPPED_PATIENCE_NS &&
+		if (op_clock_ns(CLOCK_MONOTONIC) - start_ns > STOPPED_TIMEOUT_NS &&
 		    !ioctl(pipe_fd, FIONREAD, &unread) && unread)
 			out->stalled = true;
-		OP_TRY(check_patience(call));
+		OP_TRY(check_progress(call));
 	}
 }
 
@@ -232,14 +234,13 @@ struct op_error *op_control_ask(const char *session_dir, enum op_verb verb, cons
 			     .control_fd = control_fd,
 			     .pid = lock.l_pid,
 			     .progress_ns = now_ns,
-			     .looked_ns = now_ns,
-			     .patience_ns =
-				     verb == OP_VERB_STATUS ? PATIENCE_NS : DISK_PATIENCE_NS };
+			     .checked_ns = now_ns,
+			     .timeout_ns = verb == OP_VERB_STATUS ? TIMEOUT_NS : DISK_TIMEOUT_NS };
 
 	OP_AUTO_CLOSE int pipe_fd = -1;
 	OP_SCOPED(op_error) refusal = open_request_pipe(&call, &pipe_fd);
 	if (pipe_fd < 0 && verb == OP_VERB_DUMP)
-		return ring_for_dump(&call, out);
+		return request_dump_by_lock(&call, out);
 	if (refusal)
 		return is_ending(&call) ? NULL : OP_MOVE(refusal);
 

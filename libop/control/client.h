@@ -1,4 +1,6 @@
-/* Talking to the daemon (or operf) that holds a session directory, such as /var/lib/oprofile. */
+/* The client's end of protocol.h: finds the daemon (or operf) that holds a session directory, such
+ * as /var/lib/oprofile, and sends it requests. opcontrol uses it, and so does a report of a session
+ * that is still being recorded. */
 #pragma once
 
 #include "libop/base/error.h"
@@ -20,8 +22,7 @@ bool op_control_is_live(const char *session_dir, pid_t *pid);
 struct op_answer {
 	bool answered; /* false without an error: there is no daemon, or it has just ended */
 	pid_t pid;     /* set whenever a daemon was reached, though it may not have answered */
-	bool stalled;  /* it took seconds even to read the request, so it was not reading its rings
-			*/
+	bool stalled;  /* it took seconds to read the request, so its rings went unread too */
 	struct op_reply reply;
 };
 

@@ -1,4 +1,5 @@
-/* The text of a daemonrc file: see daemonrc(5). It is parsed, and never run. */
+/* Converts between settings and the text of a daemonrc file: see daemonrc(5). The file looks like a
+ * shell script, but is only parsed, and never run. */
 #pragma once
 
 #include "libop/control/settings.h"

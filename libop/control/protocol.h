@@ -1,5 +1,5 @@
-/* How a client and the daemon of a session directory find each other and talk. It needs no
- * sockets, writes nothing to the disk after the start, and leaves only regular files there.
+/* How a client and the daemon of a session directory find each other and talk. It needs no sockets,
+ * writes nothing to the disk after the start, and leaves only regular files there.
  *
  * The file `control` holds "VERSION PID FD INODE", which names a pipe under /proc/PID/fd. The
  * kernel lets only the daemon's own user open it. A request names a pipe of the client's in the
@@ -8,9 +8,10 @@
  * The daemon is alive for as long as it has a write lock on `control`. Unlike a flock, that cannot
  * be faked by a user who may only read the file, and no forked child keeps it.
  *
- * Other users can only ring for a dump, by taking a read lock on byte OP_BELL_BYTE. The daemon's
- * lock runs from OP_BELL_BASE + 2 * step + failed to the end, and it counts by unlocking: `step` is
- * odd during a dump, and `failed` tells of the last one.
+ * Other users can ask only for a dump, by taking a read lock on byte OP_DUMP_REQUEST_BYTE. The
+ * daemon answers by moving the start of its own lock to OP_DAEMON_LOCK_BASE + 2 * step + failed.
+ * `step` rises by one as such a dump begins and again as it ends, and `failed` is 1 if the last one
+ * failed.
  *
  * A write may take minutes on slow flash. A client tells that from a daemon that is stuck by
  * watching, in /proc, whether the thread named OP_WRITER_THREAD_NAME still gets to run. */
@@ -23,8 +24,8 @@
 
 #define OP_PROTOCOL_VERSION 1
 #define OP_WRITER_THREAD_NAME "oprofile-writer"
-#define OP_BELL_BYTE 1024
-#define OP_BELL_BASE 2048
+#define OP_DUMP_REQUEST_BYTE 1024
+#define OP_DAEMON_LOCK_BASE 2048
 
 enum op_verb {
 	OP_VERB_STATUS,

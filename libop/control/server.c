@@ -67,17 +67,17 @@ static void count_to(const struct op_server *server, off_t step, bool failed)
 {
 	struct flock front = { .l_type = F_UNLCK,
 			       .l_whence = SEEK_SET,
-			       .l_start = OP_BELL_BASE,
+			       .l_start = OP_DAEMON_LOCK_BASE,
 			       .l_len = 2 * step + failed };
 	(void)fcntl(server->control_fd, F_SETLK, &front);
 }
 
-static bool bell_is_ringing(const struct op_server *server)
+static bool dump_is_requested(const struct op_server *server)
 {
-	struct flock bell = {
-		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = OP_BELL_BYTE, .l_len = 1
+	struct flock request = {
+		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = OP_DUMP_REQUEST_BYTE, .l_len = 1
 	};
-	return !fcntl(server->control_fd, F_GETLK, &bell) && bell.l_type != F_UNLCK;
+	return !fcntl(server->control_fd, F_GETLK, &request) && request.l_type != F_UNLCK;
 }
 
 /* False if the server is closing. */
@@ -103,14 +103,14 @@ static void *watch(void *argument)
 	struct pollfd closing = { .fd = server->watcher_replies.read_end, .events = POLLIN };
 	bool failed = false;
 	for (off_t step = 0; poll(&closing, 1, WATCH_INTERVAL_MS) <= 0;) {
-		/* Nobody could find this daemon again to end it. */
+		/* With its control file deleted, nobody could find this daemon to end it. */
 		struct stat status;
 		if (server->end_if_deleted && !fstat(server->control_fd, &status) &&
 		    !status.st_nlink) {
 			ask_self(server, OP_VERB_SHUTDOWN, &failed);
 			break;
 		}
-		if (!bell_is_ringing(server))
+		if (!dump_is_requested(server))
 			continue;
 		count_to(server, ++step, failed);
 		if (!ask_self(server, OP_VERB_DUMP, &failed))
@@ -144,7 +144,7 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 		       name.fd, name.inode);
 	const struct flock alive = { .l_type = F_WRLCK,
 				     .l_whence = SEEK_SET,
-				     .l_start = OP_BELL_BASE };
+				     .l_start = OP_DAEMON_LOCK_BASE };
 	OP_TRY(publish(directory, OP_CONTROL_FILE, text, &alive, &server->control_fd));
 	(void)snprintf(text, sizeof text, "%d\n", name.pid);
 	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, &server->lock_fd));
@@ -181,8 +181,7 @@ bool op_server_next(struct op_server *server, struct op_request *request, int *r
 {
 	while (read(server->requests.read_end, request, sizeof *request) == sizeof *request) {
 		request->name[sizeof request->name - 1] = '\0';
-		/* A client that gave up has said that it failed, so its reset must not happen now.
-		 */
+		/* A client that gave up has reported a failure, so its request is dropped. */
 		*reply_fd = request->reply_to.pid
 				    ? op_pipe_open(&request->reply_to, geteuid())
 				    : fcntl(server->watcher_replies.write_end, F_DUPFD_CLOEXEC, 0);

@@ -1,6 +1,8 @@
-/* The daemon's end of protocol.h. Requests come from one descriptor, and no call but the first and
- * the last touches the disk. A thread of its own turns the bell into OP_VERB_DUMP, at most once a
- * second, and if asked to, the deletion of the directory into OP_VERB_SHUTDOWN. */
+/* The daemon's end of protocol.h. The daemon polls op_server_fd(), and answers each request that
+ * op_server_next() gives it. Only opening and freeing the server touch the disk.
+ *
+ * A thread of the server's checks the control file once a second. It makes OP_VERB_DUMP of another
+ * user's lock and, with `end_if_deleted`, OP_VERB_SHUTDOWN of the file's deletion. */
 #pragma once
 
 #include "libop/control/protocol.h"

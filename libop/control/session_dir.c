@@ -12,7 +12,7 @@
 #include "libop/control/client.h"
 
 #define MAX_LINK_DEPTH 8
-#define CLAIM_PATIENCE_MS 15000
+#define CLAIM_TIMEOUT_MS 15000
 #define CLAIM_RETRY_MS 5
 #define ANOTHER_PLACE "choose another directory with --session-dir"
 
@@ -59,7 +59,8 @@ static struct op_error *prepare_link(const char *path, unsigned depth)
 	return followed ? prepare_path(followed, 0, depth + 1) : op_error_no_memory();
 }
 
-/* Its parent has passed, so nobody else can change what this finds. A mode of 0 creates nothing. */
+/* The parent directory has been checked, so no other user can change what this finds. A mode of 0
+ * creates nothing. */
 static struct op_error *prepare_step(const char *path, mode_t mode, unsigned depth)
 {
 	struct stat status;
@@ -136,7 +137,7 @@ static struct op_error *take_flock(const struct op_session_dir *directory)
 		const bool live = op_control_is_live(directory->path, &pid);
 		if (!has_flock && !live) /* on such a file system, only the daemon's lock tells */
 			return NULL;
-		if (live || waited_ms >= CLAIM_PATIENCE_MS) {
+		if (live || waited_ms >= CLAIM_TIMEOUT_MS) {
 			struct op_error *err =
 				live ? op_error_new(
 					       "a profiler (pid %d) is already recording in %s",

@@ -1,6 +1,7 @@
-/* A session directory, such as /var/lib/oprofile, from the side of whoever changes it.
+/* Creates and locks a session directory, such as /var/lib/oprofile. Whoever records into one,
+ * resets it or saves from it first claims it here.
  *
- * Anyone may look at its top, to find the daemon; `samples` is for its owner and group. */
+ * Anyone may read its top level, to find the daemon; `samples` is for its owner and group. */
 #pragma once
 
 #include <stdbool.h>

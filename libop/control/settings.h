@@ -1,5 +1,5 @@
-/* What opcontrol stores and oprofiled obeys. A setting is a member here and a row of
- * op_setting_table, which gives it its option, its help, its key in daemonrc and its checks.
+/* The settings that opcontrol stores and oprofiled obeys. To add one, give it a member here and a
+ * row in op_setting_table, which states its option, its help, its key in daemonrc and its limits.
  * Nothing here looks at the machine. */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The directory that holds a user's settings: $OPROFILE_SETUP_DIR, or else ~/.oprofile. */
+/* Loads and stores a user's settings, in $OPROFILE_SETUP_DIR or else ~/.oprofile. Changes made
+ * while a daemon runs go to a second file, which takes over once that daemon has ended. */
 #pragma once
 
 #include "libop/control/settings.h"

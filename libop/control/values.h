@@ -1,4 +1,5 @@
-/* The types that settings have, with the C type of each. */
+/* How each type of setting is parsed and printed. A row of op_setting_table points to one of these,
+ * and its member of struct op_settings has the C type that is noted here. */
 #pragma once
 
 #include "libop/control/settings.h"

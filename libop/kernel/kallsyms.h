@@ -1,5 +1,7 @@
-/* The running kernel's symbols. Reading them all costs the kernel tens of milliseconds and would
- * take megabytes to keep, so they are streamed, and only those that were sampled are saved. */
+/* Parses /proc/kallsyms, and saves in each flush the kernel's symbols that were sampled.
+ *
+ * Reading the whole file costs the kernel tens of milliseconds, and keeping it would take
+ * megabytes. So it is streamed, and only when a flush has offsets that have no symbol yet. */
 #pragma once
 
 #include <stdio.h>

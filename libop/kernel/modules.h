@@ -1,4 +1,5 @@
-/* The kernel's loaded modules, from /proc and /sys. */
+/* Lists the kernel's loaded modules from /proc/modules, and reads from /sys the identity of a
+ * module or of the kernel itself. */
 #pragma once
 
 #include "libop/model/image.h"
@@ -15,8 +16,8 @@ struct op_modules {
 	size_t capacity;
 };
 
-/* Appends them in address order, which for a kernel that hides addresses is none. From Linux 6.4
- * a size counts data that lies elsewhere, so a module may seem to reach into the next. */
+/* Appends them in address order; none if the kernel hides addresses. From Linux 6.4 a size includes
+ * data that lies elsewhere, so a module may seem to reach into the next. */
 OP_MUST_CHECK struct op_error *op_modules_read(struct op_modules *modules);
 
 /* Fills an empty image: name, build-id and code sections. */

@@ -15,7 +15,7 @@
 
 #define MAP_NAME "perf-7.map"
 
-static struct op_name_file source = { .fd = -1 };
+static struct op_name_file name_file = { .fd = -1 };
 static struct op_map_writer writer = { .inner_pid = 7 };
 static int tmp_fd = -1;
 static uint64_t cut_ns = 100 * OP_SECOND_NS;
@@ -78,14 +78,14 @@ static const char *names(const struct sample *samples, size_t count)
 			&flush, &(struct op_count){ { samples[i].address, 0, id }, { 1, 1 } }));
 	}
 
-	const bool first_look = !source.map && !source.is_jitdump;
+	const bool first_look = !name_file.map && !name_file.is_jitdump;
 	if (first_look)
-		source.map = op_live_map_new(&writer, dup(tmp_fd));
-	source.image_key = op_image_key(&image);
-	struct op_name_file *sources[] = { &source };
-	ck_ok(op_names_attach(&(struct op_name_file_list){ sources, 1, 1 }, cut_ns, &flush));
+		name_file.map = op_live_map_new(&writer, dup(tmp_fd));
+	name_file.image_key = op_image_key(&image);
+	struct op_name_file *files[] = { &name_file };
+	ck_ok(op_names_attach(&(struct op_name_file_list){ files, 1, 1 }, cut_ns, &flush));
 	if (first_look)
-		op_live_map_free(OP_MOVE(source.map));
+		op_live_map_free(OP_MOVE(name_file.map));
 
 	ck_assert(flush.contexts.count == 1 && flush.contexts.items[0].key.labels == OP_NO_LABELS);
 
@@ -180,12 +180,12 @@ END_TEST
 static struct sample sample_now(uint64_t address)
 {
 	const useconds_t clear_us = 2 * OP_JIT_MAP_STEP_NS / 1000;
-	if (!source.map)
-		source.map = op_live_map_new(&writer, dup(tmp_fd));
-	op_live_map_look(source.map);
+	if (!name_file.map)
+		name_file.map = op_live_map_new(&writer, dup(tmp_fd));
+	op_live_map_poll(name_file.map);
 	const uint64_t time_ns = op_clock_ns(CLOCK_MONOTONIC);
 	usleep(clear_us);
-	op_live_map_look(source.map);
+	op_live_map_poll(name_file.map);
 	cut_ns = op_clock_ns(CLOCK_MONOTONIC);
 	return (struct sample){ address, time_ns + OP_JIT_DUMP_STEP_NS };
 }
@@ -220,7 +220,7 @@ START_TEST(write_that_is_under_way_is_not_taken_for_a_buffer)
 	if (disk.f_type != EXT4_SUPER_MAGIC && disk.f_type != TMPFS_MAGIC &&
 	    disk.f_type != OVERLAYFS_SUPER_MAGIC)
 		unit_skip("needs a file system on which a seek waits for a write");
-	source.map = op_live_map_new(&writer, dup(tmp_fd));
+	name_file.map = op_live_map_new(&writer, dup(tmp_fd));
 	const pid_t child = fork();
 	if (!child) {
 		const int fd = openat(tmp_fd, MAP_NAME, O_WRONLY | O_APPEND);
@@ -231,12 +231,12 @@ START_TEST(write_that_is_under_way_is_not_taken_for_a_buffer)
 	}
 	int status = 0;
 	while (!waitpid(child, &status, WNOHANG))
-		op_live_map_look(source.map);
+		op_live_map_poll(name_file.map);
 	ck_assert_int_eq(status, 0);
 
 	OP_LOCAL(op_map_history) history = { 0 };
 	uint64_t version;
-	OP_AUTO_CLOSE int fd = op_live_map_open(source.map, &history, &version);
+	OP_AUTO_CLOSE int fd = op_live_map_open(name_file.map, &history, &version);
 	ck_assert_int_ge(fd, 0);
 	OP_VEC_EACH(growth, &history.growths)
 		ck_assert_uint_eq(growth->size % sizeof lines, 0);
@@ -280,7 +280,7 @@ START_TEST(next_holder_of_the_pid_names_nothing_of_the_last)
 	const struct sample sample = sample_now(0x1000);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
-	ck_assert_int_eq(op_live_map_look(source.map), OP_MAP_FINAL);
+	ck_assert_int_eq(op_live_map_poll(name_file.map), OP_MAP_FINAL);
 	append_to_map("1000 10 next\n2000 10 next\n");
 	expect_names("mine 1;- 1;", sample, { 0x2000, sample.time_ns });
 	close(openat(tmp_fd, MAP_NAME, O_WRONLY | O_TRUNC));
@@ -325,9 +325,9 @@ static struct sample at(uint64_t second, uint64_t address)
 static void append_to_dump(struct op_buffer *records)
 {
 	const uint32_t header[10] = { 0x4a695444, 1, sizeof header };
-	if (!source.is_jitdump)
-		source.fd = append("jit-7.dump", header, sizeof header);
-	source.is_jitdump = true;
+	if (!name_file.is_jitdump)
+		name_file.fd = append("jit-7.dump", header, sizeof header);
+	name_file.is_jitdump = true;
 	close(append("jit-7.dump", records->bytes, records->size));
 	op_buffer_truncate(records, 0);
 }

@@ -1,4 +1,4 @@
-/* The recorder's readers of /proc, and its way to other processes' files. */
+/* The recorder's readers of /proc, its way to other processes' files, and its child processes. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
@@ -7,8 +7,12 @@
 #include "daemon/files/rule_cache.h"
 #include "daemon/task/mapped_open.h"
 #include "daemon/task/procfs.h"
+#include "daemon/worker/jobs.h"
 #include "daemon/worker/privileges.h"
+#include "daemon/worker/subprocess.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/program.h"
 #include "libop/kernel/kallsyms.h"
 #include "testsuite/unit/unit.h"
 
@@ -193,22 +197,66 @@ START_TEST(worker_is_not_root_and_can_write_no_file)
 }
 END_TEST
 
+static pid_t spawn_cat(void *unused, int input, int output)
+{
+	return op_program_spawn("cat", (const char *[]){ "cat", NULL }, (int[]){ input, output }, 2,
+				0);
+}
+
+START_TEST(subprocess_is_waited_for_only_until_the_deadline)
+{
+	static char bytes[4 << 20]; /* more than its pipes hold */
+	const uint64_t late_ns = op_clock_ns(CLOCK_MONOTONIC) + 600 * OP_SECOND_NS;
+	struct op_subprocess cat;
+	ck_assert_int_eq(op_subprocess_start(&cat, spawn_cat, NULL), 0);
+	const uint64_t soon_ns = op_clock_ns(CLOCK_MONOTONIC) + 5 * OP_MILLISECOND_NS;
+	ck_assert_int_eq(op_subprocess_read(&cat, bytes, 1, soon_ns), -1);
+	ck_assert(op_subprocess_write(&cat, "x", 1, late_ns));
+	ck_assert(op_subprocess_read(&cat, bytes, 9, late_ns) == 1 && bytes[0] == 'x');
+	ck_assert(!op_subprocess_write(&cat, bytes, sizeof bytes, soon_ns));
+	const int status = op_subprocess_stop(&cat, false);
+	ck_assert(WIFSIGNALED(status) && !cat.pid);
+
+	ck_assert_int_eq(op_subprocess_start(&cat, spawn_cat, NULL), 0);
+	close(op_move_fd(&cat.input));
+	ck_assert_int_eq(op_subprocess_read(&cat, bytes, 1, late_ns), 0);
+	op_subprocess_stop(&cat, false);
+}
+END_TEST
+
+START_TEST(workers_answer_that_is_cut_short_is_refused)
+{
+	const struct op_worker_job_type *type = &op_worker_jobs[OP_WORKER_IDENTIFY];
+	OP_AUTO_CLOSE int fd = open("/proc/self/exe", O_RDONLY);
+	OP_LOCAL(op_buffer) answer = { 0 };
+	ck_ok(type->work(fd, &(struct op_cursor){ 0 }, &answer));
+	const size_t sizes[] = { answer.size, answer.size - 1, 1, 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(sizes); i++) {
+		OP_LOCAL(op_image) image = { 0 };
+		struct op_cursor in = op_cursor_over(answer.bytes, sizes[i], OP_HOST_BIG_ENDIAN);
+		ck_assert_int_eq(
+			type->take_answer(&(struct op_worker_call){ .image = &image }, &in), !i);
+		ck_assert(i || image.word_bytes == sizeof(void *));
+	}
+}
+END_TEST
+
 START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
 {
 	OP_SCOPED(op_mapped_file) code = op_mapped_file_new(OP_IMAGE_FILE, "/gone/program");
 	const struct op_mapped_at where = { .pid = (uint32_t)getpid(), .tid = (uint32_t)getpid() };
-	struct op_rule_cache *book;
+	struct op_rule_cache *cache;
 	const struct op_rule_page *page;
-	ck_ok(op_rule_cache_new(&book));
-	ck_ok(op_rule_cache_look_up(book, code, 0x1234, where, &page));
+	ck_ok(op_rule_cache_new(&cache));
+	ck_ok(op_rule_cache_look_up(cache, code, 0x1234, where, &page));
 	ck_assert_ptr_null(page);
 
-	op_rule_cache_send(book);
-	ck_assert_int_eq(poll(&(struct pollfd){ op_rule_cache_fd(book), POLLIN }, 1, -1), 1);
-	op_rule_cache_collect(book);
-	ck_ok(op_rule_cache_look_up(book, code, 0x1234, where, &page));
+	op_rule_cache_send(cache);
+	ck_assert_int_eq(poll(&(struct pollfd){ op_rule_cache_fd(cache), POLLIN }, 1, -1), 1);
+	op_rule_cache_collect(cache);
+	ck_ok(op_rule_cache_look_up(cache, code, 0x1234, where, &page));
 	ck_assert(page && page->unread);
-	op_rule_cache_free(book);
+	op_rule_cache_free(cache);
 }
 END_TEST
 
@@ -217,4 +265,6 @@ UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
 	   nothing_is_named_past_the_known_end_of_kernel_code,
 	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,
+	   subprocess_is_waited_for_only_until_the_deadline,
+	   workers_answer_that_is_cut_short_is_refused,
 	   rules_of_a_file_that_has_gone_are_marked_unread)
