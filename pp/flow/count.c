@@ -43,7 +43,7 @@ static struct op_error *add_record(struct op_execution *execution, struct op_bra
 	struct op_branch_count_key *key = &record.key;
 	const double count = record.recorded;
 	const bool branch_holds = can_branch(execution, key->from, key->to);
-	const bool has_source = branch_holds && op_execution_routine(execution, key->from);
+	const bool has_origin = branch_holds && op_execution_routine(execution, key->from);
 	struct op_routine *landing = op_execution_routine(execution, key->to);
 	const bool claims_run = landing && key->run_end != OP_OUTSIDE;
 	const bool has_run = claims_run && add_run(execution, landing, &record, traced);
@@ -51,11 +51,11 @@ static struct op_error *add_record(struct op_execution *execution, struct op_bra
 
 	if (!branch_holds || has_run != claims_run)
 		execution->contradicted += count;
-	if (!has_source && !has_run && !enters)
+	if (!has_origin && !has_run && !enters)
 		return NULL;
 	if (enters)
 		landing->entries += record.count;
-	if (!has_source)
+	if (!has_origin)
 		key->from = OP_OUTSIDE;
 	if (!has_run)
 		key->run_end = OP_OUTSIDE;

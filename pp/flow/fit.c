@@ -211,11 +211,11 @@ static void adjust_odds(struct fitter *fitter)
 	}
 	for (size_t id = 0; id < odds->moves.count; id++) {
 		struct move_tally *move = &fitter->moves[id];
-		const struct block_tally *source = &fitter->blocks[transitions[id].from];
+		const struct block_tally *from = &fitter->blocks[transitions[id].from];
 		if (move->visits <= 0 || transitions[id].from == OP_STATE_SAMPLED)
 			continue;
 		const double ratio = mean_ratio(move->excess, move->visits) /
-				     mean_ratio(source->exit_excess, source->exits);
+				     mean_ratio(from->exit_excess, from->exits);
 		const double records = odds->moves.items[id].records;
 		const double gain = odds->moves.items[id].of_branch ? GAIN : 1;
 		const double shift =

@@ -222,13 +222,13 @@ static struct op_error *lead_call(struct builder *builder, uint64_t from, uint64
 static struct op_error *lead_jump(struct builder *builder, uint64_t from, uint64_t to,
 				  struct op_transition *transition)
 {
-	const struct op_symbol *source = own_symbol(builder, from);
+	const struct op_symbol *origin = own_symbol(builder, from);
 	const struct op_symbol *target = own_symbol(builder, to);
 	if (target &&
-	    (target == source || (target->vaddr != to && !op_symbol_is_cold_part(target))))
+	    (target == origin || (target->vaddr != to && !op_symbol_is_cold_part(target))))
 		return NULL;
 	uint32_t exit = OP_NO_STATE;
-	OP_TRY(state_of(builder, STATE_EXIT, source->vaddr, &exit));
+	OP_TRY(state_of(builder, STATE_EXIT, origin->vaddr, &exit));
 	if (target)
 		return add_caller(builder, to, exit, transition->weight);
 	transition->to = exit;

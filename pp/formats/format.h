@@ -12,10 +12,8 @@
 /* The command line, checked. The strings are borrowed. */
 struct op_export_settings {
 	const struct op_format *format;
-	const char *output; /* "-" is standard output */
-	bool all;
-	bool addresses_only;
-	bool entry_counts;
+	const char *output;                    /* "-" is standard output */
+	int all, addresses_only, entry_counts; /* ints for popt's sake */
 	enum op_estimate estimate;
 	unsigned gcc_version; /* these two are 0 if not given */
 	unsigned bolt_version;

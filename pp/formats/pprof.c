@@ -5,7 +5,6 @@
 
 #include "pp/formats/dictionary.h"
 #include "pp/formats/format.h"
-#include "pp/formats/protobuf.h"
 #include "pp/profile/functions.h"
 #include "pp/profile/messages/preamble.h"
 
@@ -66,6 +65,22 @@ enum function_field {
 	FUNCTION_START_LINE,
 };
 
+/* The two wire types of Protocol Buffers that the format needs. */
+static void put_number(struct op_buffer *out, unsigned field, uint64_t value)
+{
+	op_buffer_varint(out, (uint64_t)field << 3);
+	op_buffer_varint(out, value);
+}
+
+/* A string, a message, or packed numbers. */
+static void put_bytes(struct op_buffer *out, unsigned field, const struct op_buffer *bytes)
+{
+	op_buffer_varint(out, (uint64_t)field << 3 | 2);
+	op_buffer_varint(out, bytes->size);
+	op_buffer_append(out, op_buffer_text(bytes), bytes->size);
+	out->failed |= bytes->failed;
+}
+
 /* What has been written, by a key of its own; its id is its position plus one. */
 struct written {
 	struct written_key {
@@ -108,7 +123,7 @@ static bool is_new(struct writer *writer, written_table *table, struct written_k
 static void put_string(struct writer *writer, struct op_buffer *out, unsigned field,
 		       const char *text)
 {
-	op_protobuf_number(out, field, op_dictionary_number(&writer->strings, text));
+	put_number(out, field, op_dictionary_number(&writer->strings, text));
 }
 
 /* A binary that was not found is left without names, for a server that knows its build-id. */
@@ -140,17 +155,17 @@ static uint64_t mapping_id(struct writer *writer, uint32_t image, struct op_bina
 	char build_id[2 * sizeof recorded->identity.build_id + 1];
 	op_text_hex(recorded->identity.build_id, recorded->identity.build_id_size, build_id);
 	OP_LOCAL(op_buffer) message = { 0 };
-	op_protobuf_number(&message, MAPPING_ID, id);
-	op_protobuf_number(&message, MAPPING_START, place.vaddr);
-	op_protobuf_number(&message, MAPPING_LIMIT, place.vaddr + place.memory_size);
-	op_protobuf_number(&message, MAPPING_FILE_OFFSET, place.file_offset);
+	put_number(&message, MAPPING_ID, id);
+	put_number(&message, MAPPING_START, place.vaddr);
+	put_number(&message, MAPPING_LIMIT, place.vaddr + place.memory_size);
+	put_number(&message, MAPPING_FILE_OFFSET, place.file_offset);
 	put_string(writer, &message, MAPPING_FILE,
 		   op_profile_image_name(writer->profile, image, true));
 	put_string(writer, &message, MAPPING_BUILD_ID, build_id);
-	op_protobuf_number(&message, MAPPING_HAS_FUNCTIONS, is_named(writer, image, binary));
+	put_number(&message, MAPPING_HAS_FUNCTIONS, is_named(writer, image, binary));
 	for (unsigned field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINES; field++)
-		op_protobuf_number(&message, field, op_binary_has_source(binary));
-	op_protobuf_bytes(&writer->body, PROFILE_MAPPING, &message);
+		put_number(&message, field, op_binary_has_source(binary));
+	put_bytes(&writer->body, PROFILE_MAPPING, &message);
 	return id;
 }
 
@@ -164,17 +179,17 @@ static void put_line(struct writer *writer, struct op_buffer *location,
 		   (struct written_key){ name << 32 | file, frame->declaration_line }, &id)) {
 		OP_AUTO_FREE char *shown = op_demangle(frame->name, OP_DEMANGLE_NORMAL);
 		OP_LOCAL(op_buffer) function = { .failed = !shown };
-		op_protobuf_number(&function, FUNCTION_ID, id);
+		put_number(&function, FUNCTION_ID, id);
 		put_string(writer, &function, FUNCTION_NAME, shown);
-		op_protobuf_number(&function, FUNCTION_SYSTEM_NAME, name);
-		op_protobuf_number(&function, FUNCTION_FILE, file);
-		op_protobuf_number(&function, FUNCTION_START_LINE, frame->declaration_line);
-		op_protobuf_bytes(&writer->body, PROFILE_FUNCTION, &function);
+		put_number(&function, FUNCTION_SYSTEM_NAME, name);
+		put_number(&function, FUNCTION_FILE, file);
+		put_number(&function, FUNCTION_START_LINE, frame->declaration_line);
+		put_bytes(&writer->body, PROFILE_FUNCTION, &function);
 	}
 	OP_LOCAL(op_buffer) line = { 0 };
-	op_protobuf_number(&line, LINE_FUNCTION, id);
-	op_protobuf_number(&line, LINE_NUMBER, frame->position.line);
-	op_protobuf_bytes(location, LOCATION_LINE, &line);
+	put_number(&line, LINE_FUNCTION, id);
+	put_number(&line, LINE_NUMBER, frame->position.line);
+	put_bytes(location, LOCATION_LINE, &line);
 }
 
 /* Innermost first. The real function goes by its symbol, as in reports. */
@@ -210,17 +225,16 @@ static struct op_error *location_id(struct writer *writer, struct op_frame_key f
 	struct op_binary *binary = NULL;
 	OP_TRY(op_profile_binary(writer->profile, frame.image, &binary));
 	OP_LOCAL(op_buffer) location = { 0 };
-	op_protobuf_number(&location, LOCATION_ID, *id);
-	op_protobuf_number(&location, LOCATION_MAPPING,
-			   mapping_id(writer, frame.image, binary, frame.offset));
+	put_number(&location, LOCATION_ID, *id);
+	put_number(&location, LOCATION_MAPPING,
+		   mapping_id(writer, frame.image, binary, frame.offset));
 	uint64_t vaddr = 0;
 	const bool placed = op_binary_vaddr(binary, frame.offset, &vaddr);
 	if (placed)
-		op_protobuf_number(&location, LOCATION_ADDRESS,
-				   op_binary_shown_vaddr(binary, vaddr));
+		put_number(&location, LOCATION_ADDRESS, op_binary_shown_vaddr(binary, vaddr));
 	if (!placed || is_named(writer, frame.image, binary))
 		OP_TRY(put_lines(writer, &location, binary, frame));
-	op_protobuf_bytes(&writer->body, PROFILE_LOCATION, &location);
+	put_bytes(&writer->body, PROFILE_LOCATION, &location);
 	return NULL;
 }
 
@@ -232,7 +246,7 @@ static void put_label(struct writer *writer, struct op_buffer *sample, const cha
 	OP_LOCAL(op_buffer) label = { 0 };
 	put_string(writer, &label, LABEL_KEY, key);
 	put_string(writer, &label, LABEL_TEXT, text);
-	op_protobuf_bytes(sample, SAMPLE_LABEL, &label);
+	put_bytes(sample, SAMPLE_LABEL, &label);
 }
 
 /* Numbers are written as text, because pprof drops a numeric label of 0. */
@@ -267,8 +281,8 @@ static struct op_error *put_sample(struct writer *writer, const struct op_stack 
 		op_buffer_varint(&values, own ? stack->tally.period : 0);
 	}
 	OP_LOCAL(op_buffer) sample = { 0 };
-	op_protobuf_bytes(&sample, SAMPLE_LOCATIONS, &locations);
-	op_protobuf_bytes(&sample, SAMPLE_VALUES, &values);
+	put_bytes(&sample, SAMPLE_LOCATIONS, &locations);
+	put_bytes(&sample, SAMPLE_VALUES, &values);
 
 	const struct op_profile_context *context = &profile->contexts.items[stack->key.context];
 	put_label(writer, &sample, "board", profile->recordings.items[context->recording].hostname);
@@ -276,7 +290,7 @@ static struct op_error *put_sample(struct writer *writer, const struct op_stack 
 		  op_profile_image_name(profile, op_profile_stack_application(profile, stack),
 					false));
 	put_labels(writer, &sample, context->labels);
-	op_protobuf_bytes(&writer->body, PROFILE_SAMPLE, &sample);
+	put_bytes(&writer->body, PROFILE_SAMPLE, &sample);
 	return NULL;
 }
 
@@ -286,7 +300,7 @@ static void put_value_type(struct writer *writer, unsigned field, const char *na
 	OP_LOCAL(op_buffer) type = { 0 };
 	put_string(writer, &type, VALUE_TYPE_NAME, name);
 	put_string(writer, &type, VALUE_TYPE_UNIT, unit);
-	op_protobuf_bytes(&writer->body, field, &type);
+	put_bytes(&writer->body, field, &type);
 }
 
 /* Servers know a CPU profile by the names "samples" and "cpu". */
@@ -306,8 +320,8 @@ static void put_column_types(struct writer *writer, const struct op_column *colu
 	if (column != profile->columns.items)
 		return;
 	put_value_type(writer, PROFILE_PERIOD_TYPE, name, unit);
-	op_protobuf_number(&writer->body, PROFILE_PERIOD,
-			   column->total.period / OP_MAX(column->total.samples, 1));
+	put_number(&writer->body, PROFILE_PERIOD,
+		   column->total.period / OP_MAX(column->total.samples, 1));
 	if (column->total.period)
 		put_string(writer, &writer->body, PROFILE_DEFAULT_SAMPLE_TYPE, name);
 }
@@ -324,8 +338,8 @@ static void put_times(struct writer *writer)
 					     span->start_boot_ns + (uint64_t)span->wall_offset_ns);
 	}
 	if (earliest_ns != UINT64_MAX)
-		op_protobuf_number(&writer->body, PROFILE_TIME_NANOS, earliest_ns);
-	op_protobuf_number(&writer->body, PROFILE_DURATION_NANOS, duration_ns);
+		put_number(&writer->body, PROFILE_TIME_NANOS, earliest_ns);
+	put_number(&writer->body, PROFILE_DURATION_NANOS, duration_ns);
 }
 
 static struct op_error *gzip(const struct op_buffer *plain, struct op_buffer *out)
@@ -365,6 +379,6 @@ struct op_error *op_format_pprof(struct op_profile *profile, struct op_buffer *o
 	OP_VEC_EACH(stack, &profile->stacks)
 		OP_TRY(put_sample(&writer, stack));
 	OP_VEC_EACH(entry, &writer.strings.entries)
-		op_protobuf_bytes(&writer.body, PROFILE_STRING, &entry->text);
+		put_bytes(&writer.body, PROFILE_STRING, &entry->text);
 	return writer.strings.failed ? op_error_no_memory() : gzip(&writer.body, out);
 }

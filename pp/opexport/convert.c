@@ -26,15 +26,14 @@ static struct op_error *say_what_was_used(const struct op_conversion *conversion
 	OP_LOCAL(op_buffer) events = { 0 };
 	OP_VEC_EACH(name, &evidence->events)
 		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
-	const char *source = "estimated from addresses alone";
+	const char *basis = "estimated from addresses alone";
 	if (execution->from_branches)
-		source =
-			evidence->emulated ? "from emulated branch records" : "from branch records";
+		basis = evidence->emulated ? "from emulated branch records" : "from branch records";
 
 	size_t symbols = 0;
 	op_binary_symbols(conversion->binary, &symbols);
 	OP_TRY(op_strings_addf(lines, "%s: %s of %s, %s", conversion->output_path, conversion->kind,
-			       conversion->path, source));
+			       conversion->path, basis));
 	OP_TRY(op_strings_addf(
 		lines, "  used %.0f of %" PRIu64 " %s (%s), in %zu of %zu function%s",
 		op_quality_amount(conversion), evidence->total,

@@ -14,9 +14,7 @@ struct options {
 	char *estimate;
 	char *gcc_version;
 	char *bolt_version;
-	int all;
-	int addresses;
-	int entry_counts;
+	struct op_export_settings settings;
 	struct op_strings words;
 };
 
@@ -41,13 +39,13 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "output-file", 'o', POPT_ARG_STRING, &options->output, 0,
 		  "where to write: a directory for several binaries, - for standard output",
 		  "FILE" },
-		{ "all", 'a', POPT_ARG_NONE, &options->all, 0,
+		{ "all", 'a', POPT_ARG_NONE, &options->settings.all, 0,
 		  "every binary that has samples and can be found", NULL },
-		{ "addresses", '\0', POPT_ARG_NONE, &options->addresses, 0,
+		{ "addresses", '\0', POPT_ARG_NONE, &options->settings.addresses_only, 0,
 		  "use the samples of addresses, even if there are branch records", NULL },
 		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
 		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
-		{ "entry-counts", '\0', POPT_ARG_NONE, &options->entry_counts, 0,
+		{ "entry-counts", '\0', POPT_ARG_NONE, &options->settings.entry_counts, 0,
 		  "give GCC entry counts too, so that it grows hot code", NULL },
 		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
@@ -85,10 +83,10 @@ static struct op_error *check_options_apply(const struct options *options,
 		enum op_format_option option;
 		const char *name;
 	} rows[] = {
-		{ options->all, OP_TAKES_ALL, "--all" },
-		{ options->addresses, OP_TAKES_ADDRESSES, "--addresses" },
+		{ options->settings.all, OP_TAKES_ALL, "--all" },
+		{ options->settings.addresses_only, OP_TAKES_ADDRESSES, "--addresses" },
 		{ options->estimate, OP_TAKES_ESTIMATE, "--estimate" },
-		{ options->entry_counts, OP_TAKES_ENTRY_COUNTS, "--entry-counts" },
+		{ options->settings.entry_counts, OP_TAKES_ENTRY_COUNTS, "--entry-counts" },
 		{ options->gcc_version, OP_TAKES_GCC_VERSION, "--gcc-version" },
 		{ options->bolt_version, OP_TAKES_BOLT_VERSION, "--bolt-version" },
 	};
@@ -98,8 +96,9 @@ static struct op_error *check_options_apply(const struct options *options,
 	return NULL;
 }
 
-static struct op_error *check(const struct options *options, struct op_export_settings *settings)
+static struct op_error *check(struct options *options)
 {
+	struct op_export_settings *settings = &options->settings;
 	static const struct op_option_word estimates[] = {
 		{ "flow", OP_ESTIMATE_FLOW },
 		{ "block", OP_ESTIMATE_BLOCK },
@@ -115,18 +114,13 @@ static struct op_error *check(const struct options *options, struct op_export_se
 	OP_TRY(parse_version("--gcc-version", options->gcc_version, &settings->gcc_version));
 	OP_TRY(parse_version("--bolt-version", options->bolt_version, &settings->bolt_version));
 	settings->output = options->output ? options->output : "-";
-	settings->all = options->all;
-	settings->addresses_only = options->addresses;
-	settings->entry_counts = options->entry_counts;
 	settings->estimate = estimate;
 	if (options->output ? !*options->output : !!settings->format->write_binary)
 		return op_error_suggest(op_error_new("no output was named"), "add -o FILE");
 	return NULL;
 }
 
-static struct op_error *export_profile(const struct options *options,
-				       const struct op_export_settings *settings,
-				       struct op_strings *messages)
+static struct op_error *export_profile(const struct options *options, struct op_strings *messages)
 {
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&options->words, &spec));
@@ -136,8 +130,8 @@ static struct op_error *export_profile(const struct options *options,
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
 	OP_LOCAL(op_buffer) contents = { 0 };
-	OP_TRY(settings->format->write_profile(profile, &contents));
-	return op_output_write(settings->output, &contents);
+	OP_TRY(options->settings.format->write_profile(profile, &contents));
+	return op_output_write(options->settings.output, &contents);
 }
 
 /* Here a word without a tag names a binary to export. It does not choose samples, since all of a
@@ -155,10 +149,9 @@ static struct op_error *split_words(const struct op_strings *words, struct op_st
 	return op_profile_spec_parse(&tagged, spec);
 }
 
-static struct op_error *export_binaries(const struct options *options,
-					const struct op_export_settings *settings,
-					struct op_strings *messages)
+static struct op_error *export_binaries(const struct options *options, struct op_strings *messages)
 {
+	const struct op_export_settings *settings = &options->settings;
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_LOCAL(op_strings) files = { 0 };
 	OP_TRY(split_words(&options->words, &files, &spec));
@@ -184,12 +177,11 @@ static struct op_error *export_binaries(const struct options *options,
 	return op_export_binaries(profile, settings, &search);
 }
 
-static struct op_error *run(const struct options *options, struct op_strings *messages)
+static struct op_error *run(struct options *options, struct op_strings *messages)
 {
-	struct op_export_settings settings = { 0 };
-	OP_TRY(check(options, &settings));
-	return settings.format->write_binary ? export_binaries(options, &settings, messages)
-					     : export_profile(options, &settings, messages);
+	OP_TRY(check(options));
+	return options->settings.format->write_binary ? export_binaries(options, messages)
+						      : export_profile(options, messages);
 }
 
 int main(int argc, const char **argv)

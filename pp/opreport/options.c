@@ -25,10 +25,10 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 		SWITCH("invert", '\0', INVERT, "the call tree, from the bottom up"),
 		SWITCH("inline", '\0', INLINE, "inlined functions as rows and frames"),
 	};
-	*op_views_add_switches(asked, views) =
-		(struct poptOption){ "interval",   '\0', POPT_ARG_STRING,
-				     &o->interval, 0,    "between the updates of --live",
-				     "SECONDS" };
+	const struct poptOption interval = { "interval",   '\0', POPT_ARG_STRING,
+					     &o->interval, 0,    "between the updates of --live",
+					     "SECONDS" };
+	*op_views_add_switches(asked, views) = interval;
 	struct poptOption rows[] = {
 		OP_THRESHOLD_OPTION(&o->view, "hide smaller rows"),
 		OP_MERGE_OPTION(&o->view),

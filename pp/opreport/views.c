@@ -15,115 +15,67 @@
 	 O(DEBUG_INFO) | O(SHOW_ADDRESS))
 #define ONE_PROFILE_TABLE (ANY_TABLE | O(GLOBAL_PERCENT) | O(INCLUSIVE) | O(JSON) | O(STATS))
 
-/* The first view that is asked for writes the report, and every one that is asked for has to take
- * all else. A view also takes an option that asks for what it does anyway, and what OProfile took,
- * such as --sort with --xml. */
+/* The first view that is asked for writes the report. Each view that is asked for must take
+ * everything else on the command line. A view also takes an option that asks for what it does
+ * anyway, and what OProfile took, such as --sort with --xml. */
+/* clang-format off */
 static const struct op_view views[] = {
-	{ .name = "--html",
-	  .option = OP_OPTION_HTML,
+	{ "--html", op_view_html, OP_OPTION_HTML,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_STACKS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS,
-	  .takes = ANY_REPORT | GROUPING | NAMES | O(INLINE) | O(DIFFERENTIAL),
-	  .write = op_view_html },
-	{ .name = "--live",
-	  .help = "follow the running daemon, as top does",
-	  .help_place = 5,
-	  .option = OP_OPTION_LIVE,
+	  .takes = ANY_REPORT | GROUPING | NAMES | O(INLINE) | O(DIFFERENTIAL) },
+	{ "--live", op_view_live, OP_OPTION_LIVE,
+	  .help = "follow the running daemon, as top does", .help_place = 5,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_MAY_BE_EMPTY | OP_LOADS_ITSELF,
-	  .takes = GROUPING | NAMES | O(LONG_FILENAMES),
-	  .write = op_view_live },
-	{ .name = "--timeline",
-	  .help = "what stands out in each span of time",
-	  .help_place = 2,
+	  .takes = GROUPING | NAMES | O(LONG_FILENAMES) },
+	{ "--timeline", op_view_timeline, OP_OPTION_NONE,
+	  .help = "what stands out in each span of time", .help_place = 2,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS,
-	  .takes = ANY_TEXT | GROUPING | NAMES,
-	  .write = op_view_timeline },
-	{ .name = "--branches",
-	  .help = "the most often taken branches",
-	  .help_place = 1,
+	  .takes = ANY_TEXT | GROUPING | NAMES },
+	{ "--branches", op_view_branches, OP_OPTION_NONE,
+	  .help = "the most often taken branches", .help_place = 1,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_BRANCHES | OP_ANY_COLUMNS,
-	  .takes = ANY_TEXT | GROUPING | NAMES | O(THRESHOLD) | O(DEBUG_INFO),
-	  .write = op_view_branches },
-	{ .name = "--explain",
-	  .help = "say where each binary was looked for",
-	  .help_place = 4,
+	  .takes = ANY_TEXT | GROUPING | NAMES | O(THRESHOLD) | O(DEBUG_INFO) },
+	{ "--explain", op_view_explain, OP_OPTION_NONE,
+	  .help = "say where each binary was looked for", .help_place = 4,
 	  .needs = OP_ANY_COLUMNS,
-	  .takes = ANY_TEXT | GROUPING | O(THRESHOLD),
-	  .write = op_view_explain },
-	{ .name = "--stats",
-	  .help = "account for every sample",
-	  .help_place = 3,
-	  .option = OP_OPTION_STATS,
+	  .takes = ANY_TEXT | GROUPING | O(THRESHOLD) },
+	{ "--stats", op_view_stats, OP_OPTION_STATS,
+	  .help = "account for every sample", .help_place = 3,
 	  .needs = OP_ANY_COLUMNS | OP_MAY_BE_EMPTY | OP_LEDGER_ONLY,
 	  .takes = ANY_TEXT | O(MERGE_LIB),
-	  .yields_to = O(JSON), /* which always has the ledger */
-	  .write = op_view_stats },
-	{ .name = "--xml", /* --stats and a differential profile refuse it, in their own names */
-	  .option = OP_OPTION_XML,
+	  .yields_to = O(JSON) }, /* which always has the ledger */
+	/* --stats and a differential profile refuse --xml, in their own names */
+	{ "--xml", op_view_xml, OP_OPTION_XML,
 	  .needs = OP_NEEDS_SYMBOLS | OP_ANY_COLUMNS,
-	  .takes = ANY_TABLE | O(DETAILS) | O(CALLGRAPH) | O(STATS) | O(DIFFERENTIAL),
-	  .write = op_view_xml },
-	{ .name = "--json",
-	  .option = OP_OPTION_JSON,
+	  .takes = ANY_TABLE | O(DETAILS) | O(CALLGRAPH) | O(STATS) | O(DIFFERENTIAL) },
+	{ "--json", op_view_json, OP_OPTION_JSON,
 	  .needs = OP_ANY_COLUMNS,
-	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL),
-	  .write = op_view_json },
-	{ .name = "a differential profile",
-	  .option = OP_OPTION_DIFFERENTIAL,
-	  .takes = ANY_TABLE | O(GLOBAL_PERCENT) | O(ACCUMULATED) | O(JSON) | O(HTML),
-	  .write = op_view_differential },
-	{ .name = "--details",
-	  .option = OP_OPTION_DETAILS,
+	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) },
+	{ "a differential profile", op_view_differential, OP_OPTION_DIFFERENTIAL,
+	  .takes = ANY_TABLE | O(GLOBAL_PERCENT) | O(ACCUMULATED) | O(JSON) | O(HTML) },
+	{ "--details", op_view_symbols, OP_OPTION_DETAILS,
 	  .needs = OP_NEEDS_SYMBOLS,
 	  .takes = ONE_PROFILE_TABLE | O(ACCUMULATED) | O(XML),
-	  .yields_to = O(CALLGRAPH) | TREES, /* which refuse it */
-	  .write = op_view_symbols },
-	{ .name = "--callgraph",
-	  .option = OP_OPTION_CALLGRAPH,
+	  .yields_to = O(CALLGRAPH) | TREES }, /* which refuse it */
+	{ "--callgraph", op_view_callgraph, OP_OPTION_CALLGRAPH,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_CALLERS,
 	  .takes = ONE_PROFILE_TABLE | O(ACCUMULATED) | O(XML),
-	  .yields_to = TREES, /* likewise */
-	  .write = op_view_callgraph },
-	{ .name = "--invert",
-	  .option = OP_OPTION_INVERT,
+	  .yields_to = TREES }, /* likewise */
+	{ "--invert", op_view_tree, OP_OPTION_INVERT,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_CALLERS,
-	  .takes = ONE_PROFILE_TABLE | TREES,
-	  .write = op_view_tree },
-	{ .name = "--tree",
-	  .option = OP_OPTION_TREE,
+	  .takes = ONE_PROFILE_TABLE | TREES },
+	{ "--tree", op_view_tree, OP_OPTION_TREE,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_CALLERS,
-	  .takes = ONE_PROFILE_TABLE | TREES,
-	  .write = op_view_tree },
+	  .takes = ONE_PROFILE_TABLE | TREES },
 
 	/* When no other is asked for. */
-	{ .option = OP_OPTION_SYMBOLS, .write = op_view_symbols },
+	{ .write = op_view_symbols, .option = OP_OPTION_SYMBOLS },
 	{ .write = op_view_images },
 };
+/* clang-format on */
 
-/* The options that only change a view. Like the views, they are in the order in which a refusal
- * looks for one to name. */
-static const struct op_view modifiers[] = {
-	{ "--sort", .option = OP_OPTION_SORT },
-	{ "--reverse-sort", .option = OP_OPTION_REVERSE_SORT },
-	{ "--inclusive", .option = OP_OPTION_INCLUSIVE,
-	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_CALLERS },
-	{ "--inline", .option = OP_OPTION_INLINE, .needs = OP_NEEDS_SYMBOLS },
-	{ "--symbols", .option = OP_OPTION_SYMBOLS, .needs = OP_NEEDS_SYMBOLS },
-	{ "--threshold", .option = OP_OPTION_THRESHOLD },
-	{ "--include-symbols", .option = OP_OPTION_INCLUDE_SYMBOLS },
-	{ "--exclude-symbols", .option = OP_OPTION_EXCLUDE_SYMBOLS },
-	{ "--exclude-dependent", .option = OP_OPTION_EXCLUDE_DEPENDENT, .takes = ~O(MERGE_LIB) },
-	{ "--separate", .option = OP_OPTION_SEPARATE },
-	{ "--merge=lib", .option = OP_OPTION_MERGE_LIB },
-	{ "--debug-info", .option = OP_OPTION_DEBUG_INFO },
-	{ "--show-address", .option = OP_OPTION_SHOW_ADDRESS },
-	{ "--accumulated", .option = OP_OPTION_ACCUMULATED },
-	{ "--global-percent", .option = OP_OPTION_GLOBAL_PERCENT },
-	{ "--long-filenames", .option = OP_OPTION_LONG_FILENAMES },
-	{ "--no-header", .option = OP_OPTION_NO_HEADER },
-	{ "--demangle", .option = OP_OPTION_DEMANGLE },
-	{ "--output-file", .option = OP_OPTION_OUTPUT_FILE },
-	{ "--since or --until", .option = OP_OPTION_WINDOW },
-};
+#define MODIFIER(option_, name_) { .name = (name_), .option = OP_OPTION_##option_ },
+static const struct op_view modifiers[] = { OP_REPORT_MODIFIERS(MODIFIER) };
 
 /* These mean nothing in the image summary. */
 #define ONLY_WITH_SYMBOLS \
@@ -145,50 +97,48 @@ struct poptOption *op_views_add_switches(int asked[OP_MOST_VIEWS], struct poptOp
 	return rows;
 }
 
-/* The rows of both tables that the command line has, in order. */
+/* The views and modifiers that the command line has, in the order of their tables. */
 struct given {
-	OP_VEC(const struct op_view *) rows;
+	const struct op_view *items[OP_COUNT_OF(views) + OP_COUNT_OF(modifiers)];
+	size_t count;
 	uint64_t options;
 	uint32_t needs;
 };
 
-static void given_release(struct given *given)
+static void add_given(struct given *given, const struct op_view *row)
 {
-	op_vec_release(&given->rows);
-}
-
-static struct op_error *add_given(struct given *given, const struct op_view *row)
-{
+	given->items[given->count++] = row;
 	given->options |= BIT(row->option);
 	given->needs |= row->needs;
-	return op_vec_push(&given->rows, row);
 }
 
-/* The first that has one of these bits, other than `but`; or NULL. */
-static const struct op_view *first_of(const struct given *given, uint64_t options,
-				      const struct op_view *but)
+/* The name of the first that has one of these bits, other than `but`; or NULL. */
+static const char *first_of(const struct given *given, uint64_t options, const struct op_view *but)
 {
-	OP_VEC_EACH(row, &given->rows)
-		if (*row != but && BIT((*row)->option) & options)
-			return *row;
+	for (size_t i = 0; i < given->count; i++)
+		if (given->items[i] != but && BIT(given->items[i]->option) & options)
+			return given->items[i]->name;
 	return NULL;
 }
 
 static struct op_error *check_combination(const struct given *given)
 {
-	OP_VEC_EACH(row, &given->rows) {
-		const struct op_view *other = first_of(given, ~(*row)->takes, *row);
-		const bool decides =
-			((*row)->write || (*row)->takes) && !((*row)->yields_to & given->options);
-		if (other && decides)
-			return op_error_suggest(op_error_new("%s cannot be used with %s",
-							     (*row)->name, other->name),
-						"leave one of them out");
+	for (size_t i = 0; i < given->count; i++) {
+		const struct op_view *row = given->items[i];
+		uint64_t refused =
+			row->write && !(row->yields_to & given->options) ? ~row->takes : 0;
+		if (row->option == OP_OPTION_EXCLUDE_DEPENDENT)
+			refused = O(MERGE_LIB);
+		const char *other = first_of(given, refused, row);
+		if (other)
+			return op_error_suggest(
+				op_error_new("%s cannot be used with %s", row->name, other),
+				"leave one of them out");
 	}
-	const struct op_view *needy = first_of(given, ONLY_WITH_SYMBOLS, NULL);
+	const char *needy = first_of(given, ONLY_WITH_SYMBOLS, NULL);
 	if (needy && !(given->needs & OP_NEEDS_SYMBOLS))
-		return op_error_suggest(
-			op_error_new("%s is meaningless without --symbols", needy->name), "add -l");
+		return op_error_suggest(op_error_new("%s is meaningless without --symbols", needy),
+					"add -l");
 	return NULL;
 }
 
@@ -209,13 +159,15 @@ struct op_error *op_views_choose(const int asked[OP_MOST_VIEWS], struct op_repor
 				 struct op_view *chosen)
 {
 	int *has = options->has;
-	OP_LOCAL(given) given = { 0 };
+	struct given given = { 0 };
 	for (size_t i = 0; i < OP_COUNT_OF(views); i++)
 		if (views[i].name && (asked[i] || has[views[i].option]))
-			OP_TRY(add_given(&given, &views[i]));
+			add_given(&given, &views[i]);
 	for (size_t i = 0; i < OP_COUNT_OF(modifiers); i++)
 		if (has[modifiers[i].option])
-			OP_TRY(add_given(&given, &modifiers[i]));
+			add_given(&given, &modifiers[i]);
+	if (given.options & (O(SYMBOLS) | O(INLINE) | O(INCLUSIVE)))
+		given.needs |= OP_NEEDS_SYMBOLS | (has[OP_OPTION_INCLUSIVE] ? OP_NEEDS_CALLERS : 0);
 	OP_TRY(check_combination(&given)); /* first, so that a refusal names what was typed */
 
 	for (size_t option = OP_OPTION_NONE + 1; option < OP_OPTION_COUNT; option++)

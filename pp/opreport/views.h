@@ -2,7 +2,8 @@
  * which option asks for the view, what it needs of the profile, and which other options it takes.
  * It refuses the rest, since it would ignore them.
  *
- * To add a view, write its function in a file under pp/views, and give it a row in views.c. */
+ * To add a view, write its function in a file under pp/views, declare it in view.h, and give
+ * it a row in views.c. */
 #pragma once
 
 #include "pp/views/view.h"
@@ -25,18 +26,16 @@ enum op_view_need {
 
 struct op_view {
 	const char *name; /* as refusals call it; NULL for the two that stand in for no choice */
+	op_view_writer *write;
+	enum op_report_option option; /* what asks for it, if other code has to name that */
 
 	/* A view with `help` gets `name` as a switch, at this place among such views in --help. */
 	const char *help;
 	unsigned help_place;
 
-	/* What asks for it, if options.c or another row has to name that. */
-	enum op_report_option option;
-
 	uint32_t needs;     /* enum op_view_need */
 	uint64_t takes;     /* a bit for each enum op_report_option */
 	uint64_t yields_to; /* likewise: beside one of these, that one's row decides */
-	struct op_error *(*write)(struct op_report *report);
 };
 
 /* Appends a row for each view with `help` to a popt table that has room, and returns the table's

@@ -7,7 +7,6 @@
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"
 #include "pp/output/file.h"
-#include "pp/profile/messages/preamble.h"
 
 enum {
 	PENDING_BYTES = 1 << 16
@@ -83,9 +82,4 @@ uint64_t op_report_bursts(const struct op_profile *profile)
 	OP_VEC_EACH(entry, &profile->ledger)
 		bursts += op_ledger_is_burst_end(entry->item) ? entry->value : 0;
 	return bursts;
-}
-
-struct op_error *op_report_say_notes(const struct op_report *report)
-{
-	return op_profile_notes(report->profile, report->messages);
 }

@@ -6,8 +6,6 @@
  * each kind of output: text/, json/, xml/, html/ and live/. */
 #pragma once
 
-#include <stdio.h>
-
 #include "pp/profile/options/view_options.h"
 #include "pp/profile/rows.h"
 #include "pp/profile/symbol_filter.h"
@@ -22,7 +20,35 @@ enum op_sort_key {
 	OP_SORT_VMA,
 };
 
-/* The options that a view may take or refuse. */
+/* The options that change a view without choosing one, in the order in which a refusal looks for
+ * one to name. */
+/* clang-format off */
+#define OP_REPORT_MODIFIERS(OPTION) \
+	OPTION(SORT, "--sort") \
+	OPTION(REVERSE_SORT, "--reverse-sort") \
+	OPTION(INCLUSIVE, "--inclusive") \
+	OPTION(INLINE, "--inline") \
+	OPTION(SYMBOLS, "--symbols") \
+	OPTION(THRESHOLD, "--threshold") \
+	OPTION(INCLUDE_SYMBOLS, "--include-symbols") \
+	OPTION(EXCLUDE_SYMBOLS, "--exclude-symbols") \
+	OPTION(EXCLUDE_DEPENDENT, "--exclude-dependent") \
+	OPTION(SEPARATE, "--separate") \
+	OPTION(MERGE_LIB, "--merge=lib") \
+	OPTION(DEBUG_INFO, "--debug-info") \
+	OPTION(SHOW_ADDRESS, "--show-address") \
+	OPTION(ACCUMULATED, "--accumulated") \
+	OPTION(GLOBAL_PERCENT, "--global-percent") \
+	OPTION(LONG_FILENAMES, "--long-filenames") \
+	OPTION(NO_HEADER, "--no-header") \
+	OPTION(DEMANGLE, "--demangle") \
+	OPTION(OUTPUT_FILE, "--output-file") \
+	OPTION(WINDOW, "--since or --until")
+/* clang-format on */
+
+/* What a view may take or refuse: those, and the options that choose a view and that others read.
+ */
+#define OP_OPTION_ENUMERATOR(option, name) OP_OPTION_##option,
 enum op_report_option {
 	OP_OPTION_NONE,
 	OP_OPTION_HTML,
@@ -35,27 +61,7 @@ enum op_report_option {
 	OP_OPTION_CALLGRAPH,
 	OP_OPTION_INVERT,
 	OP_OPTION_TREE,
-	OP_OPTION_SORT,
-	OP_OPTION_REVERSE_SORT,
-	OP_OPTION_INCLUSIVE,
-	OP_OPTION_INLINE,
-	OP_OPTION_SYMBOLS,
-	OP_OPTION_THRESHOLD,
-	OP_OPTION_INCLUDE_SYMBOLS,
-	OP_OPTION_EXCLUDE_SYMBOLS,
-	OP_OPTION_EXCLUDE_DEPENDENT,
-	OP_OPTION_SEPARATE,
-	OP_OPTION_MERGE_LIB,
-	OP_OPTION_DEBUG_INFO,
-	OP_OPTION_SHOW_ADDRESS,
-	OP_OPTION_ACCUMULATED,
-	OP_OPTION_GLOBAL_PERCENT,
-	OP_OPTION_LONG_FILENAMES,
-	OP_OPTION_NO_HEADER,
-	OP_OPTION_DEMANGLE,
-	OP_OPTION_OUTPUT_FILE,
-	OP_OPTION_WINDOW, /* --since or --until */
-	OP_OPTION_COUNT,
+	OP_REPORT_MODIFIERS(OP_OPTION_ENUMERATOR) OP_OPTION_COUNT
 };
 
 /* The command line. */
@@ -131,20 +137,7 @@ void op_report_write_position(struct op_report *report, struct op_source_positio
 /* How many bursts were taken, by the ledger. */
 uint64_t op_report_bursts(const struct op_profile *profile);
 
-/* For output that has no preamble: its notes go to standard error. */
-OP_MUST_CHECK struct op_error *op_report_say_notes(const struct op_report *report);
-
-OP_MUST_CHECK struct op_error *op_view_images(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_symbols(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_callgraph(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_tree(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_differential(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_xml(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_json(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_html(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_stats(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_branches(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_timeline(struct op_report *report);
-OP_MUST_CHECK struct op_error *op_view_explain(struct op_report *report);
-
-OP_MUST_CHECK struct op_error *op_view_live(struct op_report *report);
+typedef struct op_error *op_view_writer(struct op_report *report);
+op_view_writer op_view_images, op_view_symbols, op_view_callgraph, op_view_tree,
+	op_view_differential, op_view_stats, op_view_explain, op_view_branches, op_view_timeline,
+	op_view_xml, op_view_json, op_view_html, op_view_live;

@@ -62,10 +62,8 @@ static void write_key(struct op_json *json, uint64_t key)
 static struct op_error *write_keys(struct op_json *json, const struct op_profile *profile,
 				   const struct op_profile *other)
 {
-	OP_AUTO_FREE uint64_t *images = calloc(profile->images.count + 1, sizeof *images);
-	if (!images)
-		return op_error_no_memory();
-	OP_TRY(op_pairing_key_images(profile, other, images));
+	OP_AUTO_FREE uint64_t *images = NULL;
+	OP_TRY(op_pairing_key_images(profile, other, &images));
 	op_json_open(json, "imageKeys", '[');
 	for (size_t id = 0; id < profile->images.count; id++)
 		write_key(json, images[id]);

@@ -75,8 +75,6 @@ struct op_error *op_live_snapshot_update(struct op_live_snapshot *snapshot,
 	if (next.start_boot_ns == snapshot->start_boot_ns)
 		subtract(&next, snapshot);
 
-	const struct op_live_snapshot old = *snapshot;
-	*snapshot = next;
-	next = old;
+	OP_SWAP(*snapshot, next);
 	return NULL;
 }

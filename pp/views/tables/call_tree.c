@@ -34,7 +34,7 @@ static struct op_error *add_stacks(const struct op_report *report, struct op_cal
 
 static struct op_error *list_children(const struct op_report *report,
 				      const struct op_call_tree *tree, struct op_row_ids children,
-				      uint32_t depth, struct op_symbol_list *list)
+				      uint32_t depth, op_symbol_list *list)
 {
 	list->count = 0;
 	OP_VEC_EACH(child, &children) {
@@ -50,15 +50,6 @@ static struct op_error *list_children(const struct op_report *report,
 	return NULL;
 }
 
-static struct op_error *warn_only_of_shown(const struct op_report *report,
-					   const struct op_call_tree *tree)
-{
-	OP_LOCAL(op_function_ids) functions = { 0 };
-	OP_VEC_EACH(node, &tree->shown)
-		OP_TRY(op_vec_push(&functions, node->function));
-	return op_profile_warn_only_of(report->profile, &functions);
-}
-
 struct op_error *op_call_tree_build(const struct op_report *report, struct op_call_tree *tree)
 {
 	OP_TRY(op_symbol_filter_apply(&report->options->filter, report->profile));
@@ -66,9 +57,10 @@ struct op_error *op_call_tree_build(const struct op_report *report, struct op_ca
 	OP_LOCAL(op_children) children = { 0 };
 	OP_TRY(op_children_build(&tree->totals, tree->totals.rows.count, &children));
 
-	/* An explicit stack, since a damaged session could nest deeply enough to overflow ours. */
-	OP_LOCAL(op_symbol_list) waiting = { 0 };
-	OP_LOCAL(op_symbol_list) siblings = { 0 };
+	/* An explicit stack, since a session can nest deeply enough to overflow the C stack. */
+	OP_AUTO_FREE op_symbol_list waiting = { 0 };
+	OP_AUTO_FREE op_symbol_list siblings = { 0 };
+	OP_LOCAL(op_function_ids) functions = { 0 };
 	uint32_t parent = OP_NONE;
 	uint32_t depth = 0;
 	for (;;) {
@@ -77,9 +69,10 @@ struct op_error *op_call_tree_build(const struct op_report *report, struct op_ca
 		for (size_t i = siblings.count; i--;)
 			OP_TRY(op_vec_push(&waiting, siblings.items[i]));
 		if (!waiting.count)
-			return warn_only_of_shown(report, tree);
+			return op_profile_warn_only_of(report->profile, &functions);
 		const struct op_symbol_row node = waiting.items[--waiting.count];
 		OP_TRY(op_vec_push(&tree->shown, node));
+		OP_TRY(op_vec_push(&functions, node.function));
 		parent = node.total.row;
 		depth = node.depth + 1;
 	}

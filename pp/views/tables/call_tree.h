@@ -5,9 +5,9 @@
 #include "pp/views/tables/symbol_table.h"
 
 struct op_call_tree {
-	struct op_rows totals;       /* subject: a function */
-	struct op_rows self;         /* with the same ids. Bottom up, only the roots have any */
-	struct op_symbol_list shown; /* each node before its children */
+	struct op_rows totals; /* subject: a function */
+	struct op_rows self;   /* with the same ids. Bottom up, only the roots have any */
+	op_symbol_list shown;  /* each node before its children */
 };
 
 /* *tree starts as zeroes, must not move, and is released by the caller even after an error. */

@@ -50,12 +50,12 @@ static const char *stable_name(const struct op_profile *profile, uint32_t id)
 }
 
 struct op_error *op_pairing_key_images(const struct op_profile *profile,
-				       const struct op_profile *other, uint64_t *keys)
+				       const struct op_profile *other, uint64_t **out)
 {
-	struct path {
-		uint64_t key;
-	};
-	OP_LOCAL_TABLE(struct path) theirs = { 0 };
+	uint64_t *keys = *out = calloc(profile->images.count + 1, sizeof *keys);
+	if (!keys)
+		return op_error_no_memory();
+	OP_LOCAL_TABLE(struct { uint64_t key; }) theirs = { 0 };
 	for (uint32_t i = 0; i < other->images.count; i++) {
 		const uint64_t key = hash_of(stable_name(other, i));
 		if (other->images.items[i].sampled && !op_table_put(&theirs, &key))
@@ -98,10 +98,8 @@ static struct op_error *add_side(struct op_pairing *pairing, bool later)
 	const struct op_profile *profile = table->profile;
 	struct op_rows *own = later ? &pairing->after : &pairing->before;
 	struct op_rows *other = later ? &pairing->before : &pairing->after;
-	OP_AUTO_FREE uint64_t *images = calloc(profile->images.count + 1, sizeof *images);
-	if (!images)
-		return op_error_no_memory();
-	OP_TRY(op_pairing_key_images(profile, pairing->tables[!later].profile, images));
+	OP_AUTO_FREE uint64_t *images = NULL;
+	OP_TRY(op_pairing_key_images(profile, pairing->tables[!later].profile, &images));
 
 	OP_VEC_EACH(symbol, &table->shown) {
 		uint64_t parts[] = { 0, images[op_symbol_row_image(symbol)],

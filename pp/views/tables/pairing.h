@@ -9,8 +9,7 @@
 struct op_pairing {
 	struct op_symbol_table tables[2]; /* the baseline's, then the profile's */
 	struct op_rows before, after;     /* a pair has one id in both */
-	struct op_symbol_list
-		shown; /* `self` is in `after`, or in `before` for a symbol that is gone */
+	op_symbol_list shown;             /* `self` is in `before` if the symbol is gone */
 };
 
 /* *pairing starts as zeroes, must not move, and is released by the caller even after an error. */
@@ -32,11 +31,11 @@ struct op_change op_pairing_change(const struct op_pairing *pairing, uint32_t pa
 OP_MUST_CHECK struct op_error *op_pairing_check_events(const struct op_event *before,
 						       const struct op_event *after);
 
-/* Fills a key for each image, from its path; or from its base name, if the other profile has
- * nothing at that path, as when each build has a directory of its own. */
+/* Gives a key for each image: from its path, or from its base name if the other profile has nothing
+ * at that path, as when each build has its own directory. Free them even after an error. */
 OP_MUST_CHECK struct op_error *op_pairing_key_images(const struct op_profile *profile,
 						     const struct op_profile *other,
-						     uint64_t *keys);
+						     uint64_t **out);
 
 /* Tells a function from the others of its image. */
 OP_MUST_CHECK struct op_error *op_pairing_key_function(const struct op_function *function,

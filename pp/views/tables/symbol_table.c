@@ -49,10 +49,9 @@ static int compare_by(const struct op_report *report, enum op_sort_key key,
 static int compare_symbol_rows(const void *left, const void *right, void *argument)
 {
 	const struct op_report *report = argument;
-	const struct op_symbol_row *a =
-		op_report_has(report, OP_OPTION_REVERSE_SORT) ? right : left;
-	const struct op_symbol_row *b =
-		op_report_has(report, OP_OPTION_REVERSE_SORT) ? left : right;
+	const bool reverse = op_report_has(report, OP_OPTION_REVERSE_SORT);
+	const struct op_symbol_row *a = reverse ? right : left;
+	const struct op_symbol_row *b = reverse ? left : right;
 	OP_VEC_EACH(key, &report->options->sort) {
 		const int order = compare_by(report, *key, a, b);
 		if (order)
@@ -61,7 +60,7 @@ static int compare_symbol_rows(const void *left, const void *right, void *argume
 	return OP_ORDER(a->self.row, b->self.row);
 }
 
-void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *list)
+void op_symbol_list_sort(const struct op_report *report, op_symbol_list *list)
 {
 	if (list->count > 1)
 		qsort_r(list->items, list->count, sizeof *list->items, compare_symbol_rows,
@@ -132,32 +131,14 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 	return NULL;
 }
 
-static void sort_arcs(const struct op_symbol_table *table)
+/* Sorts a symbol's arcs on one side, and lists the functions at their other ends. */
+static struct op_error *show_arcs(const struct op_symbol_table *table, struct op_arcs arcs,
+				  struct op_function_ids *functions)
 {
-	OP_VEC_EACH(symbol, &table->shown)
-		for (enum op_arc_side side = OP_CALLERS; side <= OP_CALLEES; side++) {
-			const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
-			op_rows_sort_by_weight(arcs.rows, table->profile->columns.items[0].weight,
-					       arcs.ids);
-		}
-}
-
-static struct op_error *warn_only_of_shown(const struct op_report_options *options,
-					   const struct op_symbol_table *table)
-{
-	OP_LOCAL(op_function_ids) functions = { 0 };
-	OP_VEC_EACH(symbol, &table->shown) {
-		OP_TRY(op_vec_push(&functions, symbol->function));
-		if (!options->has[OP_OPTION_CALLGRAPH])
-			continue;
-		for (enum op_arc_side side = OP_CALLERS; side <= OP_CALLEES; side++) {
-			const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
-			for (size_t at = 0; at < arcs.ids.count; at++)
-				OP_TRY(op_vec_push(&functions,
-						   op_symbol_table_arc(table, arcs, at).function));
-		}
-	}
-	return op_profile_warn_only_of(table->profile, &functions);
+	op_rows_sort_by_weight(arcs.rows, table->profile->columns.items[0].weight, arcs.ids);
+	for (size_t at = 0; at < arcs.ids.count; at++)
+		OP_TRY(op_vec_push(functions, op_symbol_table_arc(table, arcs, at).function));
+	return NULL;
 }
 
 struct op_error *op_symbol_table_build(const struct op_report *report, struct op_profile *profile,
@@ -185,9 +166,16 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 			table->shown.items[kept++] = *symbol;
 	table->shown.count = kept;
 	op_symbol_list_sort(report, &table->shown);
-	if (wanted.callgraph)
-		sort_arcs(table);
-	return warn_only_of_shown(options, table);
+
+	OP_LOCAL(op_function_ids) functions = { 0 };
+	OP_VEC_EACH(symbol, &table->shown) {
+		OP_TRY(op_vec_push(&functions, symbol->function));
+		for (enum op_arc_side side = OP_CALLERS; wanted.callgraph && side <= OP_CALLEES;
+		     side++)
+			OP_TRY(show_arcs(table, op_symbol_table_arcs(table, symbol, side),
+					 &functions));
+	}
+	return op_profile_warn_only_of(profile, &functions);
 }
 
 void op_symbol_table_release(struct op_symbol_table *table)

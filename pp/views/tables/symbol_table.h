@@ -17,23 +17,14 @@ struct op_symbol_row {
 	uint32_t depth;          /* in a call tree */
 };
 
-struct op_symbol_list {
-	struct op_symbol_row *items;
-	size_t count;
-	size_t capacity;
-};
-
-static inline void op_symbol_list_release(struct op_symbol_list *list)
-{
-	op_vec_release(list);
-}
+typedef OP_VEC(struct op_symbol_row) op_symbol_list;
 
 struct op_symbol_table {
 	struct op_profile *profile;
 	struct op_function_table functions;
-	struct op_symbol_list shown; /* in order */
-	struct op_row_ref whole;     /* what percentages are shares of */
-	struct op_rows remaining;    /* the sum of the symbols that pass a filter */
+	op_symbol_list shown;     /* in order */
+	struct op_row_ref whole;  /* what percentages are shares of */
+	struct op_rows remaining; /* the sum of the symbols that pass a filter */
 };
 
 /* *table starts as zeroes, must not move, and is released by the caller even after an error.
@@ -72,7 +63,7 @@ struct op_row_ids op_symbol_table_details(const struct op_symbol_table *table,
 					  const struct op_symbol_row *symbol);
 
 /* Puts a list in the order of --sort and --reverse-sort. */
-void op_symbol_list_sort(const struct op_report *report, struct op_symbol_list *list);
+void op_symbol_list_sort(const struct op_report *report, op_symbol_list *list);
 
 static inline uint32_t op_symbol_row_image(const struct op_symbol_row *symbol)
 {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
+#include "pp/profile/messages/preamble.h"
 #include "pp/views/text/layout.h"
 
 /* With fewer bursts, one of them alone can make a branch seem hot. */
@@ -152,7 +153,7 @@ struct op_error *op_view_branches(struct op_report *report)
 		OP_TRY(warn_of_few_bursts(report->profile));
 	op_vec_sort(&jumps.table, compare_jumps);
 	if (op_report_has(report, OP_OPTION_NO_HEADER))
-		OP_TRY(op_report_say_notes(report));
+		OP_TRY(op_profile_notes(report->profile, report->messages));
 	else
 		op_buffer_printf(&report->text,
 				 "%" PRIu64

@@ -13,9 +13,7 @@ static struct op_error *write_arcs(struct op_layout *layout, const struct op_sym
 {
 	const struct op_profile *profile = table->profile;
 	const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
-	OP_AUTO_FREE struct op_tally *running = calloc(profile->columns.count, sizeof *running);
-	if (!running)
-		return op_error_no_memory();
+	op_layout_begin_nested(layout);
 	OP_LOCAL(op_rows) sum = { 0 };
 	OP_VEC_EACH(id, &arcs.ids)
 		OP_TRY(op_rows_add_row(&sum, OP_WHOLE_KEY, (struct op_row_ref){ arcs.rows, *id },
@@ -28,7 +26,6 @@ static struct op_error *write_arcs(struct op_layout *layout, const struct op_sym
 		const size_t at = side == OP_CALLERS ? arcs.ids.count - 1 - i : i;
 		struct op_table_line line =
 			op_layout_line(layout, op_symbol_table_arc(table, arcs, at), whole);
-		line.running = running;
 		line.nested = true;
 		line.suffix = op_arc_is_self(arcs, at) ? "[self]" : NULL;
 		op_layout_write(layout, &line);

@@ -20,7 +20,7 @@ enum width {
 struct op_error *op_layout_preamble(struct op_report *report)
 {
 	if (op_report_has(report, OP_OPTION_NO_HEADER))
-		return op_report_say_notes(report);
+		return op_profile_notes(report->profile, report->messages);
 	OP_LOCAL(op_strings) lines = { 0 };
 	OP_TRY(op_profile_preamble(report->profile, &lines));
 	OP_VEC_EACH(line, &lines) {
@@ -118,7 +118,7 @@ static void write_titles(struct op_layout *layout)
 	end_line(layout);
 }
 
-struct op_error *op_layout_open(struct op_layout *layout, const struct op_symbol_list *rows)
+struct op_error *op_layout_open(struct op_layout *layout, const op_symbol_list *rows)
 {
 	const struct op_report_options *options = layout->report->options;
 	layout->self = !options->has[OP_OPTION_INVERT];
@@ -126,13 +126,20 @@ struct op_error *op_layout_open(struct op_layout *layout, const struct op_symbol
 	layout->difference = layout->report->baseline;
 	OP_VEC_EACH(symbol, rows)
 		op_layout_measure(layout, symbol);
-	layout->running = calloc(layout->report->profile->columns.count, sizeof *layout->running);
+	layout->running =
+		calloc(2 * layout->report->profile->columns.count, sizeof *layout->running);
 	if (!layout->running)
 		return op_error_no_memory();
 	OP_TRY(op_layout_preamble(layout->report));
 	if (!options->has[OP_OPTION_NO_HEADER])
 		write_titles(layout);
 	return NULL;
+}
+
+void op_layout_begin_nested(struct op_layout *layout)
+{
+	const size_t count = layout->report->profile->columns.count;
+	memset(layout->running + count, 0, count * sizeof *layout->running);
 }
 
 struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row symbol,
@@ -142,7 +149,6 @@ struct op_table_line op_layout_line(const struct op_layout *layout, struct op_sy
 		.symbol = symbol,
 		.whole = whole,
 		.place = op_location_of_function(layout->report, symbol.profile, symbol.function),
-		.running = layout->running,
 	};
 }
 
@@ -173,16 +179,19 @@ static void put_column(struct op_layout *layout, const struct op_table_line *lin
 {
 	const bool accumulated = op_report_has(layout->report, OP_OPTION_ACCUMULATED);
 	const struct op_tally self = op_row_tally(line->symbol.self, column);
+	struct op_tally *running = &layout->running[column];
+	if (line->nested)
+		running += layout->report->profile->columns.count;
 	if (line->symbol.profile != layout->report->baseline)
-		op_tally_add(&line->running[column], self);
+		op_tally_add(running, self);
 	if (layout->self)
 		put_number(layout, WIDTH_SAMPLES, self.samples);
 	if (accumulated)
-		put_number(layout, WIDTH_RUNNING_SAMPLES, line->running[column].samples);
+		put_number(layout, WIDTH_RUNNING_SAMPLES, running->samples);
 	if (layout->self)
 		put_share(layout, WIDTH_PERCENT, line, column, self);
 	if (accumulated)
-		put_share(layout, WIDTH_RUNNING_PERCENT, line, column, line->running[column]);
+		put_share(layout, WIDTH_RUNNING_PERCENT, line, column, *running);
 	if (layout->difference)
 		put_difference(layout, line, column);
 	if (layout->total && line->nested) {

@@ -24,7 +24,7 @@ struct op_layout {
 	bool self, total, difference, image, application, wide_vma;
 	const char *first_owner;
 	size_t padding; /* spaces held back until the next field, so that no line ends in them */
-	struct op_tally *running;
+	struct op_tally *running; /* by column; and then again, for nested lines */
 };
 
 void op_layout_release(struct op_layout *layout);
@@ -33,19 +33,20 @@ void op_layout_release(struct op_layout *layout);
 void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *symbol);
 
 /* Chooses the fields by the options and the rows, and writes the preamble and the titles. */
-OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout,
-					      const struct op_symbol_list *rows);
+OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout, const op_symbol_list *rows);
 
 struct op_table_line {
 	struct op_symbol_row symbol;
 	struct op_row_ref whole; /* what its percentages are shares of */
 	struct op_location place;
-	struct op_tally *running;         /* by column: the sums so far, which it adds to */
 	const struct op_pairing *pairing; /* in a differential table */
 	bool nested;                      /* under a symbol: indented, and without totals */
 	bool nameless;
 	const char *suffix;
 };
+
+/* Call it before each group of nested lines: their running totals start from 0. */
+void op_layout_begin_nested(struct op_layout *layout);
 
 /* A line for a row of the table itself, to be changed as needed. */
 struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row symbol,

@@ -1,19 +1,15 @@
 /* --symbols and --details: a row for each symbol, and under it one for each address. */
 #include "pp/views/text/layout.h"
 
-static struct op_error *write_details(struct op_layout *layout, const struct op_symbol_table *table,
-				      struct op_table_line line)
+static void write_details(struct op_layout *layout, const struct op_symbol_table *table,
+			  struct op_table_line line)
 {
 	const struct op_report *report = layout->report;
-	OP_AUTO_FREE struct op_tally *running =
-		calloc(table->profile->columns.count, sizeof *running);
-	if (!running)
-		return op_error_no_memory();
+	op_layout_begin_nested(layout);
 	const struct op_rows *rows = &table->functions.details;
 	const struct op_row_ids details = op_symbol_table_details(table, &line.symbol);
 	if (!op_report_has(report, OP_OPTION_GLOBAL_PERCENT))
 		line.whole = line.symbol.self;
-	line.running = running;
 	line.nested = line.nameless = true;
 	OP_VEC_EACH(detail, &details) {
 		line.symbol.self = (struct op_row_ref){ rows, *detail };
@@ -22,7 +18,6 @@ static struct op_error *write_details(struct op_layout *layout, const struct op_
 						   rows->rows.items[*detail].key.subject);
 		op_layout_write(layout, &line);
 	}
-	return NULL;
 }
 
 /* A stripped binary causes no warning, and its samples make one row that is named by its path. If
@@ -59,7 +54,7 @@ struct op_error *op_view_symbols(struct op_report *report)
 		const struct op_table_line line = op_layout_line(&layout, *symbol, table.whole);
 		op_layout_write(&layout, &line);
 		if (op_report_has(report, OP_OPTION_DETAILS))
-			OP_TRY(write_details(&layout, &table, line));
+			write_details(&layout, &table, line);
 	}
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /* --xml: see doc/opreport.xsd. Symbols in the body refer to tables that follow it. */
 #include <inttypes.h>
 
+#include "pp/profile/messages/preamble.h"
 #include "pp/views/tables/symbol_table.h"
 #include "pp/views/xml/header.h"
 
@@ -265,7 +266,7 @@ struct op_error *op_view_xml(struct op_report *report)
 {
 	OP_LOCAL(op_xml_table) table = { 0 };
 	OP_TRY(op_xml_table_build(report, &table));
-	OP_TRY(op_report_say_notes(report));
+	OP_TRY(op_profile_notes(report->profile, report->messages));
 	OP_LOCAL(writer) w = { .report = report, .out = &report->text, .table = &table };
 	op_xml_header(report, &table);
 	OP_TRY(write_children(&w, OP_NONE));
