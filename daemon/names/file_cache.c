@@ -28,7 +28,7 @@ void op_name_file_cache_release(struct op_name_file_cache *cache)
 
 static void drop(struct op_name_file_cache *cache, struct op_name_file_row row)
 {
-	cache->jitdumps -= row.file->has_times;
+	cache->with_times -= row.file->has_times;
 	cache->at_path -= row.file->path != NULL;
 	op_name_file_free(row.file);
 	op_table_remove(&cache->files, &row.key);
@@ -73,7 +73,7 @@ void op_name_file_cache_add(struct op_name_file_cache *cache, struct op_mapped_f
 			offered->has_times = mapped->file.inode;
 			op_map_watcher_add(&cache->watcher, offered->map);
 		}
-		cache->jitdumps += offered->has_times;
+		cache->with_times += offered->has_times;
 		cache->at_path += offered->path != NULL;
 		row->file = OP_MOVE(offered);
 	}

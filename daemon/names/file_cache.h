@@ -16,7 +16,7 @@ struct op_name_file_row {
 struct op_name_file_cache {
 	OP_TABLE(struct op_name_file_row) files;
 	struct op_map_watcher *watcher; /* NULL until it is needed */
-	size_t jitdumps;                /* and perf maps: the files with `has_times` */
+	size_t with_times;              /* files whose samples are labelled with their times */
 	size_t at_path;                 /* binaries that could be found at their paths */
 	size_t prune_at;                /* the count at which empty maps are next dropped */
 };

@@ -12,10 +12,10 @@
 #include "daemon/service/signals.h"
 #include "daemon/source/rings/thread_set.h"
 #include "daemon/task/child.h"
-#include "daemon/task/ended.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/kernel/procfs.h"
 
 enum {
 	TICK_MS = 200, /* between looks at CPUs, and at tasks that are not our children */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "libop/base/abbreviation.h"
+#include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/events/spec.h"
 

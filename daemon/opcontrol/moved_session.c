@@ -6,11 +6,11 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "daemon/task/ended.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/control/client.h"
 #include "libop/control/setup.h"
+#include "libop/kernel/procfs.h"
 
 #define FILE_NAME "daemon"
 

@@ -6,11 +6,11 @@
 #include <signal.h>
 
 #include "daemon/opcontrol/actions.h"
-#include "daemon/task/ended.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/client.h"
 #include "libop/control/session_dir.h"
+#include "libop/kernel/procfs.h"
 #include "libop/store/store.h"
 
 #define EXIT_TIMEOUT_MS 15000

@@ -3,7 +3,7 @@
 #include "daemon/service/options.h"
 #include "daemon/service/service.h"
 #include "daemon/worker/worker.h"
-#include "libop/base/abbreviation.h"
+#include "libop/base/cli.h"
 
 #define STACK_DEPTH 127 /* the kernel's usual limit */
 #define MAX_MEMORY_BYTES (UINT64_C(256) << 20)

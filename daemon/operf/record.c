@@ -9,9 +9,9 @@
 #include "daemon/service/service.h"
 #include "daemon/service/signals.h"
 #include "daemon/task/child.h"
-#include "daemon/task/ended.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
+#include "libop/kernel/procfs.h"
 
 #define PID_CHECK_INTERVAL_NS (100 * OP_MILLISECOND_NS)
 

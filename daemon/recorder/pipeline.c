@@ -7,8 +7,9 @@
 #include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/origin.h"
 #include "daemon/source/bursts/bursts.h"
-#include "daemon/task/procfs.h"
+#include "daemon/task/synthesize.h"
 #include "libop/base/clock.h"
+#include "libop/kernel/procfs.h"
 
 /* Every live source. The rings come first: they are always there, and give the others their clock.
  */
@@ -87,7 +88,7 @@ static struct op_error *find_rules(void *self, struct op_mapped_file *code, uint
 static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emit, void *argument)
 {
 	(void)self;
-	return op_procfs_read_process(pid, emit, argument);
+	return op_synthesize_process(pid, emit, argument);
 }
 
 static struct op_error *check_modules(void *self)
@@ -444,7 +445,7 @@ void op_pipeline_sweep_names(struct op_pipeline *pipeline)
 
 bool op_pipeline_has_jitdumps(const struct op_pipeline *pipeline)
 {
-	return pipeline->name_files.jitdumps;
+	return pipeline->name_files.with_times;
 }
 
 const struct op_engine *op_pipeline_engine(const struct op_pipeline *pipeline)

@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-#include "libop/control/branch_source.h"
+#include "libop/control/settings.h"
 #include "libop/engine/source.h"
 #include "libop/perf/kernel.h"
 

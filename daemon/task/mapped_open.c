@@ -7,7 +7,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
-#include "daemon/task/procfs.h"
+#include "daemon/task/synthesize.h"
 #include "libop/base/file.h"
 
 enum {
@@ -88,7 +88,7 @@ static struct op_error *note_vdso(void *argument, const struct op_record *record
 static bool own_vdso(struct op_buffer *out)
 {
 	uint64_t length = 0;
-	op_error_free(op_procfs_read_process((uint32_t)getpid(), note_vdso, &length));
+	op_error_free(op_synthesize_process((uint32_t)getpid(), note_vdso, &length));
 	if (length) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives it as a number */
 		op_buffer_append(out, (const void *)getauxval(AT_SYSINFO_EHDR), (size_t)length);
 	return length && !out->failed;

@@ -20,6 +20,13 @@ struct op_cli {
 OP_MUST_CHECK struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **argv,
 					    struct op_strings *arguments, bool *answered);
 
+/* The same with what users of operf and ocount expect from getopt_long(), and popt lacks: any
+ * unique prefix of a long option, -h for --help and -u for --usage. Options end at the first other
+ * word. */
+OP_MUST_CHECK struct op_error *op_cli_parse_abbreviated(const struct op_cli *cli, int argc,
+							const char **argv,
+							struct op_strings *command, bool *answered);
+
 /* Expands ~ in an option's value if `kind`, its name in --help, says that it is a path: FILE or
  * DIR, or for a list with commas FILES or DIRS. op_cli_parse() does this to what it stores. */
 OP_MUST_CHECK struct op_error *op_cli_expand_paths(const char *kind, char **value);

@@ -14,6 +14,14 @@ struct op_address_range {
 	uint64_t start, end; /* both 0 if not given */
 };
 
+/* The values of --branches and --unwind, in the order of their choices. */
+enum op_branch_source {
+	OP_BRANCHES_NONE,
+	OP_BRANCHES_AUTO, /* the hardware's if it has them */
+	OP_BRANCHES_HARDWARE,
+	OP_BRANCHES_EMULATED,
+};
+
 enum op_setting_unwind {
 	OP_SETTING_UNWIND_AUTO,
 	OP_SETTING_UNWIND_TABLES,

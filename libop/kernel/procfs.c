@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -185,4 +186,22 @@ uint64_t op_stolen_ns(const char *root)
 	    !read_numbers(line + strlen("cpu "), ticks, STOLEN))
 		return 0;
 	return ticks_to_ns(ticks[STOLEN - 1]);
+}
+
+static bool has_ended(pid_t task, bool with_siblings)
+{
+	struct op_thread_status status;
+	if (!op_thread_status_read("", (uint32_t)task, (uint32_t)task, &status))
+		return kill(task, 0) && errno == ESRCH;
+	return status.state == 'Z' && (!with_siblings || status.thread_count == 1);
+}
+
+bool op_thread_has_ended(pid_t tid)
+{
+	return has_ended(tid, false);
+}
+
+bool op_process_has_ended(pid_t pid)
+{
+	return has_ended(pid, true);
 }

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "libop/base/error.h"
 
@@ -67,6 +68,11 @@ bool op_thread_status_read(const char *root, uint32_t pid, uint32_t tid,
 
 /* The pid of the process that a thread belongs to; its own id if /proc does not say. */
 uint32_t op_process_of_thread(const char *root, uint32_t tid);
+
+/* Whether a task that is not our child has ended. A zombie has, but a process only ends with its
+ * last thread. One that /proc hides from us counts as running until it is reaped. */
+bool op_thread_has_ended(pid_t tid);
+bool op_process_has_ended(pid_t pid);
 
 /* The time that a hypervisor has taken from all CPUs together; 0 if it is not known. */
 uint64_t op_stolen_ns(const char *root);

@@ -6,7 +6,7 @@
 
 #include "daemon/files/rule_cache.h"
 #include "daemon/task/mapped_open.h"
-#include "daemon/task/procfs.h"
+#include "daemon/task/synthesize.h"
 #include "daemon/worker/jobs.h"
 #include "daemon/worker/privileges.h"
 #include "daemon/worker/subprocess.h"
@@ -14,6 +14,7 @@
 #include "libop/base/file.h"
 #include "libop/base/program.h"
 #include "libop/kernel/kallsyms.h"
+#include "libop/kernel/procfs.h"
 #include "testsuite/unit/unit.h"
 
 static char *file_holding(const char *name, const char *text)
@@ -28,7 +29,7 @@ START_TEST(maps_line_keeps_spaces_and_newlines_in_a_path)
 {
 	char line[] = "7f00-8f00 r-xp 00002000 fe:01 42      /my dir/a\\012b (deleted)\n";
 	struct op_mapping_record mapping;
-	ck_assert(op_procfs_parse_mapping(line, &mapping));
+	ck_assert(op_synthesize_mapping(line, &mapping));
 	ck_assert(mapping.start == 0x7f00 && mapping.length == 0x1000);
 	ck_assert(mapping.file_offset == 0x2000 && mapping.file.inode == 42);
 	ck_assert(mapping.file.device_major == 0xfe && mapping.file.device_minor == 1);
@@ -36,8 +37,8 @@ START_TEST(maps_line_keeps_spaces_and_newlines_in_a_path)
 
 	char data[] = "7f00-8f00 rw-p 00000000 00:00 0\n";
 	char cut[] = "7f00-8f00 r-x";
-	ck_assert(!op_procfs_parse_mapping(data, &mapping));
-	ck_assert(!op_procfs_parse_mapping(cut, &mapping));
+	ck_assert(!op_synthesize_mapping(data, &mapping));
+	ck_assert(!op_synthesize_mapping(cut, &mapping));
 }
 END_TEST
 

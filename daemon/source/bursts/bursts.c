@@ -113,7 +113,7 @@ static struct op_error *bursts_observe(void *self, const struct op_record *recor
 {
 	struct op_bursts *bursts = self;
 	if (record->kind != OP_RECORD_SAMPLE || bursts->refused || (int32_t)record->pid <= 0 ||
-	    record->pid == (uint32_t)bursts->helper.pid)
+	    record->pid == (uint32_t)bursts->helper.process.pid)
 		return NULL;
 	op_burst_budget_observe(&bursts->budget, record,
 				op_engine_event(bursts->engine, record->sample.event));
@@ -277,7 +277,7 @@ static struct op_error *request_burst(struct op_bursts *bursts, uint64_t now_ns)
 		pause_for(bursts, now_ns, OP_MAX(wait_ns, bursts->pause_ns));
 		return NULL;
 	}
-	if (!bursts->helper.pid)
+	if (!bursts->helper.process.pid)
 		OP_TRY(op_helper_start(&bursts->helper, bursts->program,
 				       &bursts->live->request->image_filter));
 	if (!translated) {
@@ -286,7 +286,7 @@ static struct op_error *request_burst(struct op_bursts *bursts, uint64_t now_ns)
 		bursts->translated[0] = candidate.pid;
 	}
 	bursts->requested = candidate;
-	bursts->polled = (struct pollfd){ .fd = bursts->helper.reports, .events = POLLIN };
+	bursts->polled = (struct pollfd){ .fd = bursts->helper.process.output, .events = POLLIN };
 	bursts->due_ns = now_ns + ANSWER_WITHIN_NS;
 	return op_helper_request(&bursts->helper, candidate);
 }

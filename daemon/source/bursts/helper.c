@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "daemon/source/bursts/switches.h"
 #include "libop/base/file.h"
@@ -29,14 +27,9 @@ struct op_error *op_helper_find(char **path)
 		return op_error_suggest(
 			op_error_new("branches cannot be found by emulation on this kind of CPU"),
 			ADDRESSES_ONLY);
-	char self[PATH_MAX] = "";
-	OP_AUTO_FREE char *beside = NULL;
-	if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
-		beside = op_text_format("%.*s" OP_BRANCHES_PROGRAM,
-					(int)(op_text_base_name(self) - self), self);
-	char *found = beside && !op_program_fault(beside)
-			      ? OP_MOVE(beside)
-			      : op_program_find(OP_BRANCHES_PROGRAM, OP_PATH_ABSOLUTE);
+	char *found = op_program_beside_ours(OP_BRANCHES_PROGRAM);
+	if (!found)
+		found = op_program_find(OP_BRANCHES_PROGRAM, OP_PATH_ABSOLUTE);
 	if (found) {
 		*path = found;
 		return NULL;
@@ -117,25 +110,20 @@ const char *op_helper_explain(uint32_t outcome)
 	}
 }
 
+struct launch {
+	const char *const *argv;
+	int its_input;
+};
+
 /* In a session of its own, so that the terminal neither stops nor ends it in mid-burst. */
-static int spawn(char **argv, int input, int output, pid_t *pid)
+static pid_t spawn(void *argument, int input, int output)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	if (posix_spawn_file_actions_init(&actions))
-		return ENOMEM;
-	int failure = posix_spawnattr_init(&attributes);
-	if (!failure) {
-		failure = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
-					  posix_spawn_file_actions_adddup2(&actions, output,
-									   STDOUT_FILENO) ||
-					  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)
-				  ? ENOMEM
-				  : posix_spawn(pid, argv[0], &actions, &attributes, argv, environ);
-		posix_spawnattr_destroy(&attributes);
-	}
-	posix_spawn_file_actions_destroy(&actions);
-	return failure;
+	struct launch *launch = argument;
+	launch->its_input = fcntl(input, F_DUPFD_CLOEXEC, 0);
+	if (launch->its_input < 0)
+		return -1;
+	return op_program_spawn(launch->argv[0], launch->argv, (const int[]){ input, output }, 2,
+				POSIX_SPAWN_SETSID);
 }
 
 struct op_error *op_helper_start(struct op_helper *helper, const char *path,
@@ -149,35 +137,23 @@ struct op_error *op_helper_start(struct op_helper *helper, const char *path,
 	OP_TRY(op_vec_reserve(&words, 1));
 	words.items[words.count] = NULL;
 
-	int down[2] = { -1, -1 };
-	int up[2] = { -1, -1 };
-	const bool piped = !pipe2(down, O_CLOEXEC) && !pipe2(up, O_CLOEXEC);
-	OP_AUTO_CLOSE int input = down[0];
-	OP_AUTO_CLOSE int orders = down[1];
-	OP_AUTO_CLOSE int reports = up[0];
-	OP_AUTO_CLOSE int output = up[1];
-	pid_t pid = 0;
-	const int failure = piped ? spawn(words.items, input, output, &pid) : errno;
-	if (failure)
+	struct launch launch = { (const char *const *)words.items, -1 };
+	const int failure = op_subprocess_start(&helper->process, spawn, &launch);
+	if (failure) {
+		op_close_scoped(&launch.its_input);
 		return op_error_sys(failure, "cannot run %s", path);
-	fcntl(reports, F_SETFL, O_NONBLOCK);
-	*helper = (struct op_helper){ .pid = pid,
-				      .orders = op_move_fd(&orders),
-				      .reports = op_move_fd(&reports),
-				      .orders_unread = op_move_fd(&input) };
+	}
+	helper->its_input = launch.its_input;
 	return NULL;
 }
 
 void op_helper_stop(struct op_helper *helper)
 {
-	if (!helper->pid)
+	if (!helper->process.pid)
 		return;
-	kill(-helper->pid, SIGKILL);
-	while (waitpid(helper->pid, NULL, 0) < 0 && errno == EINTR)
-		;
-	close(helper->orders);
-	close(helper->orders_unread);
-	close(helper->reports);
+	kill(-helper->process.pid, SIGKILL); /* its emulator too */
+	op_subprocess_stop(&helper->process, false);
+	close(helper->its_input);
 	op_buffer_release(&helper->input);
 	*helper = (struct op_helper){ 0 };
 }
@@ -185,7 +161,7 @@ void op_helper_stop(struct op_helper *helper)
 struct op_error *op_helper_request(struct op_helper *helper, struct op_burst_request order)
 {
 	op_buffer_truncate(&helper->input, 0);
-	return op_file_write(helper->orders, OP_BRANCHES_PROGRAM, &order, sizeof order);
+	return op_file_write(helper->process.input, OP_BRANCHES_PROGRAM, &order, sizeof order);
 }
 
 struct op_error *op_helper_receive(struct op_helper *helper, struct op_burst_report **out)
@@ -195,7 +171,7 @@ struct op_error *op_helper_receive(struct op_helper *helper, struct op_burst_rep
 	uint8_t *space = op_buffer_extend(input, READ_BYTES);
 	if (!space)
 		return op_error_no_memory();
-	const ssize_t got = read(helper->reports, space, READ_BYTES);
+	const ssize_t got = read(helper->process.output, space, READ_BYTES);
 	op_buffer_truncate(input, before + (size_t)OP_MAX(got, 0));
 	if (!got)
 		return op_error_new(OP_BRANCHES_PROGRAM " has ended");

@@ -1,17 +1,15 @@
 /* The opbranches process, from the recorder's side. Nothing here waits for it. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/source/bursts/protocol.h"
+#include "daemon/worker/subprocess.h"
 #include "libop/base/buffer.h"
 #include "libop/base/text.h"
 
 /* All zeroes is one that is not running. */
 struct op_helper {
-	pid_t pid;
-	int orders, reports; /* pipes */
-	int orders_unread;   /* we keep the other end too, so that writing never raises SIGPIPE */
+	struct op_subprocess process;
+	int its_input; /* we keep its end of that pipe too, so that writing never raises SIGPIPE */
 	struct op_buffer input;
 };
 

@@ -3,11 +3,10 @@
 #pragma once
 
 #include "libop/engine/order.h"
-#include "libop/kernel/procfs.h"
 
 /* One line of a maps file, which it changes and borrows. False unless the memory is executable. */
-bool op_procfs_parse_mapping(char *line, struct op_mapping_record *out);
+bool op_synthesize_mapping(char *line, struct op_mapping_record *out);
 
 /* Does the work of op_engine_host.read_process. */
-OP_MUST_CHECK struct op_error *op_procfs_read_process(uint32_t pid, op_record_fn *emit,
-						      void *argument);
+OP_MUST_CHECK struct op_error *op_synthesize_process(uint32_t pid, op_record_fn *emit,
+						     void *argument);

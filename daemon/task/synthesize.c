@@ -1,4 +1,4 @@
-#include "daemon/task/procfs.h"
+#include "daemon/task/synthesize.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -6,12 +6,13 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/kernel/procfs.h"
 
 enum {
 	PROC_PATH_BYTES = 64
 };
 
-bool op_procfs_parse_mapping(char *line, struct op_mapping_record *out)
+bool op_synthesize_mapping(char *line, struct op_mapping_record *out)
 {
 	struct op_maps_line parsed;
 	if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
@@ -72,7 +73,7 @@ static struct op_error *emit_mappings(const struct process *process)
 				    .pid = process->pid,
 				    .tid = process->live_tid };
 	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
-		if (!op_procfs_parse_mapping(line, &record.mapping))
+		if (!op_synthesize_mapping(line, &record.mapping))
 			continue;
 		if (!strcmp(record.mapping.path, process->program)) {
 			OP_TRY(process->emit(process->argument, &record));
@@ -89,7 +90,7 @@ static struct op_error *emit_mappings(const struct process *process)
 	return NULL;
 }
 
-struct op_error *op_procfs_read_process(uint32_t pid, op_record_fn *emit, void *argument)
+struct op_error *op_synthesize_process(uint32_t pid, op_record_fn *emit, void *argument)
 {
 	struct process process = { .pid = pid, .emit = emit, .argument = argument };
 	char tasks[PROC_PATH_BYTES];
