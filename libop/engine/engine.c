@@ -93,7 +93,7 @@ static struct op_error *lose_sample(struct op_engine *engine, const struct op_re
 				    struct op_error *err)
 {
 	op_error_free(op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_LOST_MEMORY,
-				      record->sample.weight));
+				      record->sample.samples));
 	return err;
 }
 
@@ -120,7 +120,7 @@ static void cache_mapping(struct op_engine *engine, const struct op_record *reco
 static struct op_error *note_filtered(struct op_engine *engine, const struct op_record *record)
 {
 	return op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_FILTERED_IMAGE,
-			       record->sample.weight);
+			       record->sample.samples);
 }
 
 static __attribute__((noinline)) struct op_error *
@@ -128,7 +128,7 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 {
 	if (record->sample.event >= engine->tallies.events.count)
 		return op_tallies_note(&engine->tallies, OP_NONE, OP_LEDGER_LOST_MALFORMED,
-				       record->sample.weight);
+				       record->sample.samples);
 	struct op_process *process;
 	struct op_location location;
 	struct op_error *err = op_locator_process(&engine->locator, record, &process);
@@ -151,7 +151,7 @@ inline struct op_error *op_engine_consume_sample(struct op_engine *engine,
 						 const struct op_record *record, bool *filtered)
 {
 	const struct op_sample_record *sample = &record->sample;
-	struct op_count count = { .tally = { sample->weight, sample->period } };
+	struct op_count count = { .tally = { sample->samples, sample->period } };
 	if (op_sample_is_plain(sample) &&
 	    op_mapping_cache_find(&engine->cache, record, &count.key) &&
 	    op_tallies_repeat(&engine->tallies, sample->event, &count))
@@ -241,7 +241,6 @@ struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uin
 		.user = process ? &process->space : NULL,
 		.program = process && process->program ? process->program
 						       : engine->locator.kernel_code,
-
 	};
 }
 

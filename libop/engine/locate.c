@@ -376,7 +376,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 	}
 
 	OP_TRY(op_vec_reserve(&locator->frames, 1 + (size_t)sample->chain_length));
-	located->tally = (struct op_tally){ sample->weight, sample->period };
+	located->tally = (struct op_tally){ sample->samples, sample->period };
 	located->frames = locator->frames.items;
 	located->frame_count = 1;
 	OP_TRY(place_in(&walk, out->mapping, sample->ip, &located->frames[0]));

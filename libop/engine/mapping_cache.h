@@ -33,7 +33,7 @@ static inline void op_mapping_cache_clear(struct op_mapping_cache *cache)
 /* Whether a sample has no stack and no branches. Only such samples are cached. */
 static inline bool op_sample_is_plain(const struct op_sample_record *sample)
 {
-	return sample->weight && !sample->chain_length && !sample->branch_count && !sample->user;
+	return sample->samples && !sample->chain_length && !sample->branch_count && !sample->user;
 }
 
 static inline size_t op_mapping_cache_slot(const struct op_mapping_cache *cache,

@@ -27,21 +27,6 @@ struct op_error *op_sources_add_events(struct op_sources *sources)
 	return NULL;
 }
 
-size_t op_sources_descriptors(const struct op_sources *sources, struct pollfd *out, size_t room)
-{
-	size_t total = 0;
-	OP_VEC_EACH(source, &sources->list) {
-		const struct pollfd *own = NULL;
-		const size_t count = source->type->descriptors
-					     ? source->type->descriptors(source->self, &own)
-					     : 0;
-		for (size_t i = 0; i < count && total + i < room; i++)
-			out[total + i] = own[i];
-		total += count;
-	}
-	return total;
-}
-
 uint64_t op_sources_deadline_ns(const struct op_sources *sources)
 {
 	uint64_t earliest_ns = UINT64_MAX;

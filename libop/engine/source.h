@@ -66,9 +66,6 @@ OP_MUST_CHECK struct op_error *op_sources_add(struct op_sources *sources,
 /* Has each source register its new events, in the order in which the sources were added. */
 OP_MUST_CHECK struct op_error *op_sources_add_events(struct op_sources *sources);
 
-/* Copies as many of the descriptors as fit, and returns how many there are. */
-size_t op_sources_descriptors(const struct op_sources *sources, struct pollfd *out, size_t room);
-
 /* The earliest of the deadlines. */
 uint64_t op_sources_deadline_ns(const struct op_sources *sources);
 

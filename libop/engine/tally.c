@@ -177,6 +177,7 @@ struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_lo
 	}
 	if (samples)
 		OP_TRY(note_leaf(tallies, sample));
+	tallies->totals.has_branches |= sample->branch_count > 0;
 	for (uint32_t i = 0; i < sample->branch_count; i++)
 		OP_TRY(count_branch(tallies, &sample->branches[i], sample->time_ns,
 				    tallies->last_context));

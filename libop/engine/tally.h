@@ -16,7 +16,6 @@ struct op_tallies {
 	struct op_session session;
 	uint64_t serial;       /* of the session; never 0 */
 	struct op_batch batch; /* counted, but not yet in the session */
-
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
 

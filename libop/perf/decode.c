@@ -180,7 +180,7 @@ static inline enum op_perf_outcome decode_sample(const struct op_perf_layout *la
 	record->kind = OP_RECORD_SAMPLE;
 	record->sample = (struct op_sample_record){ .mode = op_perf_mode_of(misc),
 						    .in_guest = op_perf_is_guest(misc),
-						    .weight = 1 };
+						    .samples = 1 };
 	out->raw = out->counters = out->user_regs = out->user_stack = (struct op_cursor){ 0 };
 	out->user_regs_abi = 0;
 

@@ -35,7 +35,7 @@ struct op_perf_scratch {
 
 /* It borrows from the record's bytes and the scratch. */
 struct op_perf_decoded {
-	/* `event` is 0 and a sample's weight is 1. What the layout lacks is 0, but for the pid and
+	/* `event` is 0 and `samples` is 1. What the layout lacks is 0, but for the pid and
 	 * tid, which are UINT32_MAX. */
 	struct op_record record;
 	uint64_t id; /* of the event that wrote it, or 0 */
@@ -123,7 +123,7 @@ static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uin
 	out->sample =
 		(struct op_sample_record){ .mode = op_perf_mode_of(misc),
 					   .in_guest = op_perf_is_guest(misc),
-					   .weight = 1,
+					   .samples = 1,
 					   .ip = in->ip,
 					   .period = layout->period,
 					   .chain_length = chained ? (uint32_t)in->chain_length : 0,

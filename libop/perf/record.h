@@ -68,8 +68,8 @@ struct op_sample_record {
 	uint32_t event; /* from op_engine_add_event(), as in every record */
 	uint32_t cpu;
 	enum op_cpu_mode mode;
-	bool in_guest;   /* in a virtual machine, whose addresses mean nothing here */
-	uint32_t weight; /* samples that it stands for: 1, but any number for a timer-led counter */
+	bool in_guest;    /* in a virtual machine, whose addresses mean nothing here */
+	uint32_t samples; /* that it stands for: 1, but any number for a timer-led counter */
 	uint64_t ip;
 	uint64_t period; /* of all those samples together, in the event's unit */
 	uint32_t chain_length;

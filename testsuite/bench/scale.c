@@ -89,7 +89,7 @@ static struct op_error *run_slice(struct machine *machine, uint32_t cpu, uint64_
 		record.time_ns = time_ns += PERIOD_NS;
 		record.sample = (struct op_sample_record){
 			.cpu = cpu,
-			.weight = 1,
+			.samples = 1,
 			.ip = BASE + machine->code.file_offset + place * step,
 			.period = PERIOD_NS,
 		};

@@ -30,7 +30,7 @@ static struct op_error *collect(void *argument, const struct op_record *record)
 		(void)snprintf(collector->last_path, sizeof collector->last_path, "%s",
 			       record->mapping.path);
 	if (record->kind == OP_RECORD_SAMPLE) {
-		if (record->sample.event >= events || !record->sample.weight)
+		if (record->sample.event >= events || !record->sample.samples)
 			return op_error_new("a sample has no event or no weight");
 		if (record->sample.branch_count)
 			collector->last_branch = record->sample.branches[0];
@@ -68,7 +68,7 @@ struct op_tally collector_tally(const struct collector *collector, struct sample
 		    (filter.ip && filter.ip != sample->ip) ||
 		    (filter.kernel_only && sample->mode != OP_MODE_KERNEL))
 			continue;
-		tally.samples += sample->weight;
+		tally.samples += sample->samples;
 		tally.period += sample->period;
 	}
 	return tally;

@@ -122,7 +122,7 @@ static struct op_record sample_at(uint32_t pid, uint64_t ip)
 		.pid = pid,
 		.tid = pid,
 		.sample = { .mode = ip >= KERNEL ? OP_MODE_KERNEL : OP_MODE_USER,
-			    .weight = 1,
+			    .samples = 1,
 			    .ip = ip,
 			    .period = 10 },
 	};
@@ -387,7 +387,7 @@ static void act_at_random(unsigned *seed, bool forgetful)
 		pass(OP_SECOND_NS / 2);
 	} else {
 		struct op_record record = sample_at(choice % 8 ? pid : 0, addresses[which]);
-		record.sample.weight = choice % 3;
+		record.sample.samples = choice % 3;
 		record.sample.event = choice % 5 == 0;
 		if (forgetful) /* any other record empties the cache */
 			ck_ok(op_engine_consume(engine,
@@ -661,6 +661,7 @@ START_TEST(burst_adds_scaled_branches_and_no_sample_even_after_waiting)
 	expect_counts("");
 	const struct op_branch *got = session.branches.items;
 	ck_assert_uint_eq(session.branches.count, 2);
+	ck_assert(op_engine_totals(engine).has_branches);
 	ck_assert(got[0].count == 1 && got[0].taken == 7);
 	ck_assert(got[1].count == 2 && got[1].taken == 14 && got[1].key.run_end == 0x50);
 }
@@ -672,7 +673,6 @@ struct ticker {
 	uint32_t pid, number;
 	bool registered;
 	unsigned samples_seen;
-	struct pollfd descriptor;
 };
 
 static struct op_error *ticker_events(void *self, struct op_engine *into)
@@ -684,12 +684,6 @@ static struct op_error *ticker_events(void *self, struct op_engine *into)
 	OP_SET_TEXT(event.name, "%s", ticker->name);
 	ticker->registered = true;
 	return op_engine_add_event(into, &event, &ticker->number);
-}
-
-static size_t ticker_descriptors(const void *self, const struct pollfd **out)
-{
-	*out = &((const struct ticker *)self)->descriptor;
-	return 1;
 }
 
 static uint64_t ticker_deadline_ns(const void *self)
@@ -717,22 +711,18 @@ static struct op_error *ticker_observe(void *self, const struct op_record *recor
 
 START_TEST(sources_get_their_own_event_numbers_and_observe_only_kept_samples)
 {
-	static const struct op_source_type type = { ticker_events, ticker_descriptors,
-						    ticker_deadline_ns, ticker_drain,
-						    ticker_observe };
+	static const struct op_source_type type = { ticker_events, NULL, ticker_deadline_ns,
+						    ticker_drain, ticker_observe };
 	OP_LOCAL(op_strings) filter = { 0 };
 	ck_ok(op_strings_add(&filter, "/a"));
 	begin((struct op_engine_config){ .image_filter = &filter });
 	run(1, "/a");
 	run(2, "/b");
-	struct ticker late = { .pid = 1, .descriptor.fd = 11 };
-	struct ticker early = { "EARLY", .pid = 2, .descriptor.fd = 12 };
+	struct ticker late = { .pid = 1 };
+	struct ticker early = { "EARLY", .pid = 2 };
 	OP_LOCAL(op_sources) sources = { .engine = engine };
 	ck_ok(op_sources_add(&sources, &type, &late));
 	ck_ok(op_sources_add(&sources, &type, &early));
-	struct pollfd polled[2] = { 0 };
-	ck_assert_uint_eq(op_sources_descriptors(&sources, polled, 1), 2);
-	ck_assert(polled[0].fd == 11 && polled[1].fd == 0);
 	ck_assert_uint_eq(op_sources_deadline_ns(&sources), 98);
 
 	ck_ok(op_sources_drain(&sources, OP_DRAIN_READY));
@@ -740,6 +730,7 @@ START_TEST(sources_get_their_own_event_numbers_and_observe_only_kept_samples)
 	ck_ok(op_sources_drain(&sources, OP_DRAIN_READY));
 	ck_ok(op_sources_drain(&sources, OP_DRAIN_FLUSH));
 	ck_ok(op_order_deliver(&sources.order, UINT64_MAX, op_sources_consume, &sources));
+	ck_assert(!op_engine_totals(engine).has_branches);
 	ck_assert(early.number == 1 && late.number == 2 && early.samples_seen == 1);
 	ck_assert_str_eq(op_engine_event(engine, late.number)->name, "LATE");
 	expect_counts("/a /a+0 1;[not sampled] [not sampled]+0 5;[not sampled] [not sampled]+0 5;");

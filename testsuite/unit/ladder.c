@@ -197,7 +197,7 @@ END_TEST
 static struct op_error *count_by_event(void *samples, const struct op_record *record)
 {
 	if (record->kind == OP_RECORD_SAMPLE)
-		((uint64_t *)samples)[OP_MIN(record->sample.event, 3)] += record->sample.weight;
+		((uint64_t *)samples)[OP_MIN(record->sample.event, 3)] += record->sample.samples;
 	return NULL;
 }
 

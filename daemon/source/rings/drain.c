@@ -71,18 +71,18 @@ static uint64_t led_increase(struct op_led_counter *led, uint64_t total)
 	return known ? increase : 0;
 }
 
-/* Sets the sample's weight, which may be 0, and its period. */
+/* Sets how many samples the record stands for, which may be 0, and their period. */
 static void led_charge(struct op_led_counter *led, uint64_t increase,
 		       struct op_sample_record *sample)
 {
 	if (!led->count) {
-		sample->weight = increase > 0;
+		sample->samples = increase > 0;
 		sample->period = increase;
 		return;
 	}
 	led->carry += increase;
-	sample->weight = (uint32_t)OP_MIN(led->carry / led->count, UINT32_MAX);
-	sample->period = sample->weight * led->count;
+	sample->samples = (uint32_t)OP_MIN(led->carry / led->count, UINT32_MAX);
+	sample->period = sample->samples * led->count;
 	led->carry -= sample->period;
 }
 
@@ -98,7 +98,7 @@ static struct op_error *queue_led_loss(const struct op_sampler *sampler, const s
 {
 	struct op_sample_record lost;
 	led_charge(&cpu_event->led, led_increase(&cpu_event->led, total), &lost);
-	return queue_lost_samples(sampler, cpu, cpu_event, lost.weight);
+	return queue_lost_samples(sampler, cpu, cpu_event, lost.samples);
 }
 
 static struct op_error *weigh_sample(const struct op_sampler *sampler, const struct op_cpu *cpu,
@@ -106,7 +106,7 @@ static struct op_error *weigh_sample(const struct op_sampler *sampler, const str
 				     struct op_perf_decoded *decoded)
 {
 	struct op_record *record = &decoded->record;
-	record->sample.weight = 0;
+	record->sample.samples = 0;
 	struct op_perf_reading counter;
 	if (!op_perf_decode_reading(cpu_event->layout.read_format, decoded->counters, 1, &counter))
 		return queue_item(sampler, cpu, cpu_event->event, OP_LEDGER_LOST_MALFORMED, 1);
@@ -214,12 +214,12 @@ static inline struct op_error *pass_on(const struct op_sampler *sampler, const s
 	if (!cpu_event->timer_led) {
 		if (!is_wanted(sampler, cpu_event, record))
 			return NULL;
-		record->sample.weight = cpu_event->weight;
+		record->sample.samples = cpu_event->weight;
 		cpu_event->taken.samples += cpu_event->weight;
 		cpu_event->taken.period += record->sample.period;
 	}
 	if (!cpu_event->keep[record->sample.mode]) {
-		cpu_event->filtered += record->sample.weight;
+		cpu_event->filtered += record->sample.samples;
 		return NULL;
 	}
 	if (record->sample.chain_length && !sampler->features.stack_limit)
@@ -245,7 +245,7 @@ take_any_sample(struct op_sampler *sampler, struct op_cpu *cpu, struct op_cpu_ev
 	cpu_event->liveness.active = true;
 	if (cpu_event->timer_led) {
 		OP_TRY(weigh_sample(sampler, cpu, cpu_event, &decoded));
-		if (!sample->weight)
+		if (!sample->samples)
 			return NULL;
 	}
 	struct op_user_stack user;

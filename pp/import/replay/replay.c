@@ -29,7 +29,6 @@ void op_replay_release(struct op_replay *replay)
 	op_sources_release(&replay->sources);
 	op_imported_kernel_release(&replay->kernel); /* it holds the engine's handles */
 	op_engine_free(replay->sources.engine);
-
 	op_order_release(&replay->afterwards);
 	op_generations_release(&replay->generations);
 	op_identifier_release(&replay->identifier);
@@ -84,7 +83,6 @@ static struct op_error *flush(struct op_replay *replay)
 	replay->span_start_ns = replay->now_ns;
 
 	OP_LOCAL(op_session) counted = { 0 };
-
 	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_imported_jit_name(metadata, replay->now_ns, &replay->generations, &counted));
@@ -134,7 +132,6 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 	if (replay->metadata.simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
 		return op_sleeps_take(&replay->sleeps, record, op_sources_consume,
 				      &replay->sources);
-
 	return op_deferred_chains_take(&replay->chains, record, op_sources_consume,
 				       &replay->sources);
 }
@@ -146,7 +143,6 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
-
 	if (record->kind == OP_RECORD_SAMPLE && replay->sleeps.event == OP_NONE &&
 	    !op_chain_is_deferred(&record->sample))
 		return op_sources_consume(&replay->sources, record);

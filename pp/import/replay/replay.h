@@ -64,8 +64,7 @@ struct op_import_source {
 	struct op_error *(*take)(void *self, const struct op_perf_layout *layout,
 				 const struct op_perf_header *header, struct op_cursor body);
 
-	/* After the last flush: warns of what was left out, or fails if the import was of no use.
-	 */
+	/* At the end: warns of what was left out, or fails if the import was of no use. */
 	struct op_error *(*conclude)(void *self);
 };
 

@@ -48,7 +48,6 @@ static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 	shared->counts = (struct op_counts){
 		.engine = auxtrace->replay->sources.engine,
 		.blocks = &shared->blocks,
-
 		.every_instruction = !options->itrace.period,
 	};
 	OP_TRY(add_event(auxtrace, &shared->counts.event));

@@ -27,7 +27,6 @@ struct op_counts {
 	struct op_engine *engine;
 	const struct op_blocks *blocks;
 	uint32_t event;
-
 	bool every_instruction; /* of a run is a sample */
 
 	OP_TABLE(struct op_traced_context) contexts;
