@@ -9,7 +9,7 @@
  *
  * A member that is zero means "it has none" or "we do not know", and whoever needs it does without
  * or says so. Nothing is borrowed from another architecture. A machine with no file here gets
- * op_arch_unknown, which is all zeroes; its samples are still counted and named.
+ * op_arch_unknown, which has only a name; its samples are still counted and named.
  * doc/porting.md lists what a new architecture needs. */
 #pragma once
 

@@ -108,8 +108,8 @@ struct op_frame_layout {
 	bool (*preempt_tables)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule);
 
 	/* For code with no DWARF table: improves on a rule, which is OP_RULE_NONE unless it is from
-	 * .ARM.exidx. It holds until *end_vaddr, which starts as the next place where an
-	 * instruction could, and may be changed. */
+	 * .ARM.exidx. It holds until *end_vaddr, which comes in as the next place where an
+	 * instruction could start, and may be changed. */
 	void (*amend_rule)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
 			   uint64_t *end_vaddr);
 

@@ -34,11 +34,11 @@ static enum op_ledger_item run(struct op_vm *vm, const struct op_emulated_routin
 		return OP_LEDGER_ENDED_UNKNOWN;
 	if (!done)
 		return OP_LEDGER_ENDED_MEMORY;
-	op_vm_set_general(vm, 0, result);
+	op_vm_set_general(vm, isa->result, result);
 	op_taint_apply(
 		&vm->taint,
 		(struct op_data_flow){ .reads.general = call.result_unknown ? OP_PLACE_MACHINE : 0,
-				       .writes.general = isa->register_places });
+				       .writes.general = isa->register_places << isa->result });
 	return 0;
 }
 

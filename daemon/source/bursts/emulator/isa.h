@@ -131,7 +131,8 @@ struct op_isa {
 	/* Sets what the table cannot, before it is loaded. Returns the address to start at. */
 	uint64_t (*prepare)(uc_engine *engine, const struct op_registers *registers);
 
-	/* There is one `disassembler` for Thumb, and one for other code. */
+	/* Describes the instruction that the bytes start with. There is one `disassembler` for
+	 * Thumb, and one for other code. */
 	struct op_emulated_step (*examine)(struct op_disassembler *disassembler,
 					   const uint8_t *bytes, size_t size, uint64_t address,
 					   bool thumb);
@@ -152,8 +153,9 @@ struct op_isa {
 	size_t (*find_addresses)(struct op_disassembler *disassembler, const uint8_t *bytes,
 				 size_t size, uint64_t address, uint64_t out[OP_MOST_VERSIONS]);
 
-	/* The calling convention, in general registers. Results are in register 0. */
+	/* The calling convention, in general registers. */
 	uint8_t arguments[OP_MOST_ARGUMENTS]; /* the first three are also a system call's */
+	uint8_t result;
 	uint8_t stack_pointer;
 	uint8_t link; /* 0 if the return address is on the stack */
 

@@ -47,7 +47,6 @@ struct op_emulated_block {
 
 struct op_vm {
 	const struct op_isa *isa;
-
 	uint64_t code_key;
 	uc_engine *engine;
 	uc_context *pristine;

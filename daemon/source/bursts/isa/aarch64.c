@@ -212,6 +212,7 @@ const struct op_isa op_isa_aarch64 = {
 	.find_addresses = find_addresses,
 
 	.arguments = { 0, 1, 2, 3 },
+	.result = 0,
 	.stack_pointer = 31,
 	.link = 30,
 	.call_number = 8,

@@ -135,6 +135,7 @@ const struct op_isa op_isa_arm = {
 	.examine = examine,
 
 	.arguments = { 0, 1, 2, 3 },
+	.result = 0,
 	.stack_pointer = 13,
 	.link = 14,
 	.call_number = 7,

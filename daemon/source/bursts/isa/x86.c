@@ -368,6 +368,7 @@ const struct op_isa op_isa_x86_64 = {
 	.find_addresses = find_addresses,
 
 	.arguments = { OP_X86_RDI, OP_X86_RSI, OP_X86_RDX, OP_X86_RCX },
+	.result = OP_X86_RAX,
 	.stack_pointer = OP_X86_RSP,
 	.call_number = OP_X86_RAX,
 	.call_clobbers = OP_X86_GENERAL(OP_X86_RCX) | OP_X86_GENERAL(11),

@@ -125,7 +125,8 @@ struct op_x86_stub {
 	const void *code; /* NULL if this CPU refuses it */
 };
 
-/* Single instructions, each made into a function. All zeroes has none. It is the cache's `own`. */
+/* Single instructions, each made into a function. All zeroes has none. It is the code cache's
+ * `own`. */
 struct op_x86_stubs {
 	uint8_t *arena; /* begins with the bytes that stand for every memory operand */
 	OP_TABLE(struct op_x86_stub) table;
