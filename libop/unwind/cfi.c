@@ -5,7 +5,6 @@
 #include <gelf.h>
 
 enum {
-
 	PLT_OPERATIONS = 9
 };
 

@@ -3,7 +3,6 @@
 #include "libop/base/scope.h"
 
 enum {
-
 	ABI_32 = 1,
 	ABI_64 = 2
 };

@@ -10,7 +10,6 @@ struct note {
 };
 
 struct builder {
-
 	const struct op_listing *listing;
 	struct op_graph *graph;
 	struct note *notes;

@@ -60,7 +60,6 @@ struct op_error *op_switch_cases(const struct op_listing *listing, uint32_t jump
 				 struct op_cases *cases)
 {
 	cases->count = 0;
-
 	const uint32_t length = listing->arch->compares_with ? table_length(listing, jump) : 0;
 
 	/* The table's address may have been loaded long before, outside a loop. */

@@ -210,7 +210,6 @@ const struct op_isa op_isa_aarch64 = {
 	.read_counter = read_counter,
 	.pass = pass,
 	.find_addresses = find_addresses,
-
 	.arguments = { 0, 1, 2, 3 },
 	.result = 0,
 	.stack_pointer = 31,

@@ -133,7 +133,6 @@ const struct op_isa op_isa_arm = {
 	.fp_modes = { { 0, 0 }, { 1 << 22, 0 }, { 2 << 22, 0 }, { 3 << 22, 0 }, { 3 << 24, 0 } },
 	.prepare = prepare,
 	.examine = examine,
-
 	.arguments = { 0, 1, 2, 3 },
 	.result = 0,
 	.stack_pointer = 13,

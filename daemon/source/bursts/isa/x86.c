@@ -277,7 +277,6 @@ static struct op_emulated_step examine(struct op_disassembler *disassembler, con
 	const struct op_x86_encoding encoding = op_x86_encoding_of(padded);
 	struct op_emulated_step step = { .kind = (uint8_t)kind_of(instruction, encoding),
 					 .size = (uint8_t)instruction->size };
-
 	if (step.kind != OP_STEP_UNKNOWN)
 		step.flow = op_x86_flows_of(instruction, encoding).main;
 	step.notes = (op_go_is_prologue(bytes, step.size) ? GO_PROLOGUE : 0) |
@@ -366,7 +365,6 @@ const struct op_isa op_isa_x86_64 = {
 			  op_x86_stubs_are_full },
 	.pass = op_x86_pass,
 	.find_addresses = find_addresses,
-
 	.arguments = { OP_X86_RDI, OP_X86_RSI, OP_X86_RDX, OP_X86_RCX },
 	.result = OP_X86_RAX,
 	.stack_pointer = OP_X86_RSP,
