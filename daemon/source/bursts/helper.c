@@ -158,10 +158,10 @@ void op_helper_stop(struct op_helper *helper)
 	*helper = (struct op_helper){ 0 };
 }
 
-struct op_error *op_helper_request(struct op_helper *helper, struct op_burst_request order)
+struct op_error *op_helper_request(struct op_helper *helper, struct op_burst_request request)
 {
 	op_buffer_truncate(&helper->input, 0);
-	return op_file_write(helper->process.input, OP_BRANCHES_PROGRAM, &order, sizeof order);
+	return op_file_write(helper->process.input, OP_BRANCHES_PROGRAM, &request, sizeof request);
 }
 
 struct op_error *op_helper_receive(struct op_helper *helper, struct op_burst_report **out)

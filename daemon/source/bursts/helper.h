@@ -1,4 +1,6 @@
-/* The opbranches process, from the recorder's side. Nothing here waits for it. */
+/* The recorder's end of the helper process, opbranches: finds it, checks that it could work here,
+ * starts it, and exchanges the messages of protocol.h with it. No call waits for an answer: poll
+ * `process.output`, and then call op_helper_receive(). */
 #pragma once
 
 #include "daemon/source/bursts/protocol.h"
@@ -32,9 +34,9 @@ OP_MUST_CHECK struct op_error *op_helper_start(struct op_helper *helper, const c
 void op_helper_stop(struct op_helper *helper);
 
 OP_MUST_CHECK struct op_error *op_helper_request(struct op_helper *helper,
-						 struct op_burst_request order);
+						 struct op_burst_request request);
 
 /* Reads what has come. Once the report is whole, points to it: its branches follow it, and both
- * are on loan until the next order. */
+ * are on loan until the next request. */
 OP_MUST_CHECK struct op_error *op_helper_receive(struct op_helper *helper,
 						 struct op_burst_report **out);

@@ -1,5 +1,5 @@
-/* The event that tells when a thread leaves and enters a CPU. Running ahead rests on it, so the
- * recorder tries it beforehand. */
+/* The perf event that tells when a thread leaves and enters a CPU. opbranches needs it to hold a
+ * thread, and the recorder opens it once beforehand, to see whether that will be allowed. */
 #pragma once
 
 #include "libop/arch/arch.h"

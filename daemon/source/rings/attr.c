@@ -236,7 +236,7 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 	struct op_event_plan plan = {
 		.sampling = shared_attr(sampler, watches_whole_cpu(sampler, evsel, encoding)),
 		.event = encoding->event,
-		.weight = 1,
+		.multiple = 1,
 	};
 	struct op_perf_attr *attr = &plan.sampling;
 	ask_for_stacks(sampler, spec, attr);
@@ -261,8 +261,9 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 		attr->flags |= OP_PERF_FREQ;
 		attr->sample_period = OP_MAX(spec->frequency_hz / evsel->slowdown, 1);
 	} else {
-		plan.weight = evsel->slowdown;
-		attr->sample_period = (spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.weight;
+		plan.multiple = evsel->slowdown;
+		attr->sample_period =
+			(spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.multiple;
 	}
 	if (sampler->request.pid && op_event_is_clock(&encoding->event) &&
 	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))

@@ -38,8 +38,7 @@ bool op_cpu_event_read(const struct op_sampler *sampler, const struct op_cpu_eve
 }
 
 /* Some PMUs cannot tell modes apart, and some cannot count guests; they refuse with one of three
- * errors.
- * Leaves in *attr what was accepted. */
+ * errors. Leaves in *attr what was accepted. */
 static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_attr *attr, pid_t pid,
 			 uint32_t cpu)
 {
@@ -54,7 +53,7 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 		if (fd >= 0)
 			return fd;
 		const bool adaptable = errno == EINVAL || errno == EOPNOTSUPP || errno == EPERM;
-		/* A refusal of our own amendments says nothing about the event. */
+		/* A refusal of the flags that we changed says nothing about the event. */
 		if (!i || (adaptable ? !(choices[i] & ~asked) : errno != EACCES))
 			errnum = errno;
 		if (!adaptable)
@@ -203,7 +202,7 @@ struct op_error *op_cpu_event_open(struct op_sampler *sampler, struct op_cpu *cp
 	struct opening opening = { sampler, cpu, cpu_event,
 				   op_evsel_plan(sampler, evsel, &encoding), spec->name };
 	struct op_error *err = open_fds(&opening);
-	cpu_event->weight = opening.plan.weight;
+	cpu_event->multiple = opening.plan.multiple;
 	cpu_event->precise = opening.plan.most_precise;
 	/* Level 1 promises only a skid that is constant. */
 	if (cpu_event->hardware)

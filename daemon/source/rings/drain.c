@@ -101,9 +101,9 @@ static struct op_error *queue_led_loss(const struct op_sampler *sampler, const s
 	return queue_lost_samples(sampler, cpu, cpu_event, lost.samples);
 }
 
-static struct op_error *weigh_sample(const struct op_sampler *sampler, const struct op_cpu *cpu,
-				     struct op_cpu_event *cpu_event,
-				     struct op_perf_decoded *decoded)
+static struct op_error *read_led_sample(const struct op_sampler *sampler, const struct op_cpu *cpu,
+					struct op_cpu_event *cpu_event,
+					struct op_perf_decoded *decoded)
 {
 	struct op_record *record = &decoded->record;
 	record->sample.samples = 0;
@@ -138,7 +138,7 @@ static struct op_error *queue_event_losses(struct op_sampler *sampler, struct op
 	if (cpu_event == &cpu->tracking)
 		return queue_item(sampler, cpu, OP_NONE, OP_LEDGER_LOST_TRACKING, lost);
 	if (!cpu_event->timer_led)
-		return queue_lost_samples(sampler, cpu, cpu_event, lost * cpu_event->weight);
+		return queue_lost_samples(sampler, cpu, cpu_event, lost * cpu_event->multiple);
 
 	/* While it runs, the ring may still hold totals older than this one. */
 	return sampler->running ? NULL : queue_led_loss(sampler, cpu, cpu_event, reading.value);
@@ -180,7 +180,7 @@ static struct op_error *take_loss(struct op_sampler *sampler, struct op_cpu *cpu
 		record->ledger.event = OP_NONE;
 		return op_order_push(sampler->order, record);
 	}
-	const uint64_t lost = record->ledger.value * cpu_event->weight;
+	const uint64_t lost = record->ledger.value * cpu_event->multiple;
 	if (cpu_event->passed_over) {
 		OP_TRY(op_queue_gap(sampler, OP_NONE, true));
 		return queue_lost_samples(sampler, cpu, cpu_event, lost);
@@ -214,8 +214,8 @@ static inline struct op_error *pass_on(const struct op_sampler *sampler, const s
 	if (!cpu_event->timer_led) {
 		if (!is_wanted(sampler, cpu_event, record))
 			return NULL;
-		record->sample.samples = cpu_event->weight;
-		cpu_event->taken.samples += cpu_event->weight;
+		record->sample.samples = cpu_event->multiple;
+		cpu_event->taken.samples += cpu_event->multiple;
 		cpu_event->taken.period += record->sample.period;
 	}
 	if (!cpu_event->keep[record->sample.mode]) {
@@ -244,7 +244,7 @@ take_any_sample(struct op_sampler *sampler, struct op_cpu *cpu, struct op_cpu_ev
 	cpu->last_record_ns = decoded.record.time_ns;
 	cpu_event->liveness.active = true;
 	if (cpu_event->timer_led) {
-		OP_TRY(weigh_sample(sampler, cpu, cpu_event, &decoded));
+		OP_TRY(read_led_sample(sampler, cpu, cpu_event, &decoded));
 		if (!sample->samples)
 			return NULL;
 	}
@@ -262,7 +262,7 @@ static struct op_error *take_sample(struct op_sampler *sampler, struct op_cpu *c
 	if (sampler->evsels.count > 1)
 		cpu_event =
 			event_with_id(cpu, op_perf_record_id(&cpu->tracking.layout, header, *body));
-	struct op_record record; /* a usual one has no counters to weigh, and no user stack */
+	struct op_record record; /* a usual one has no counter to read, and no user stack */
 	if (!cpu_event ||
 	    !op_perf_decode_usual(&cpu_event->layout, header->misc, body->at, body->left, &record))
 		return take_any_sample(sampler, cpu, cpu_event, *header, *body);
@@ -372,8 +372,8 @@ static struct op_error *drain_cpu(struct op_sampler *sampler, struct op_cpu *cpu
 }
 
 /* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the
- * pass stops. The queue's shortcut must know of it first, and so must the set of
- * descendants, if a CPU event that sees the whole CPU is to know whose samples to keep. */
+ * pass stops. The queue's shortcut must know of it first, and so must the set of descendants, which
+ * says whose samples to keep from a whole CPU's. */
 static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_ring *ring,
 				   const struct op_perf_layout *layout)
 {
@@ -421,13 +421,13 @@ struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *o
 {
 	sampler->order = order;
 	OP_EACH_CPU(cpu, sampler)
-	cpu->pass_head = op_ring_head(&cpu->ring);
+		cpu->pass_head = op_ring_head(&cpu->ring);
 	if (sampler->request.pid || sampler->order->shortcut.consume)
 		OP_EACH_CPU(cpu, sampler)
-	OP_TRY(look_ahead(sampler, &cpu->ring, &cpu->tracking.layout));
+			OP_TRY(look_ahead(sampler, &cpu->ring, &cpu->tracking.layout));
 	if (sampler->request.pid)
 		OP_TRY(update_descendants(sampler));
 	OP_EACH_CPU(cpu, sampler)
-	OP_TRY(drain_cpu(sampler, cpu));
+		OP_TRY(drain_cpu(sampler, cpu));
 	return NULL;
 }

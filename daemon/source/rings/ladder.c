@@ -75,7 +75,7 @@ static struct op_error *note_rung(struct op_sampler *sampler, const struct op_ev
 static void close_everywhere(struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	OP_EACH_CPU(cpu, sampler)
-	op_cpu_event_close(sampler, cpu, op_cpu_event_of(sampler, cpu, evsel));
+		op_cpu_event_close(sampler, cpu, op_cpu_event_of(sampler, cpu, evsel));
 }
 
 /* A named event goes on without the CPUs that lack it. The default one must see them all. */
@@ -99,8 +99,7 @@ static struct op_error *open_everywhere(struct op_sampler *sampler, const struct
 	OP_LOCAL(op_cpus) lacking = { 0 };
 	OP_SCOPED(op_error) absence = NULL;
 	bool any = false;
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		struct op_error *err = op_cpu_event_open(sampler, cpu, evsel);
 		if (!err) {
 			any = true;

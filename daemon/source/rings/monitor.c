@@ -34,9 +34,9 @@ static void skip_ended_threads(struct op_cpu *cpu)
 static bool any_event_works(const struct op_sampler *sampler)
 {
 	OP_EACH_CPU(cpu, sampler)
-	for (size_t i = 0; i < sampler->evsels.count; i++)
-		if (cpu->events[i].fds.count && !cpu->events[i].liveness.given_up)
-			return true;
+		for (size_t i = 0; i < sampler->evsels.count; i++)
+			if (cpu->events[i].fds.count && !cpu->events[i].liveness.given_up)
+				return true;
 	return false;
 }
 
@@ -44,11 +44,11 @@ static bool any_event_works(const struct op_sampler *sampler)
 static struct op_error *quiesce(struct op_sampler *sampler, struct op_evsel *evsel)
 {
 	OP_EACH_CPU(cpu, sampler)
-	op_cpu_event_disable(sampler, op_cpu_event_of(sampler, cpu, evsel));
+		op_cpu_event_disable(sampler, op_cpu_event_of(sampler, cpu, evsel));
 	OP_TRY(op_unsampled_measure(sampler));
 	OP_TRY(op_sampler_drain(sampler, sampler->order));
 	OP_EACH_CPU(cpu, sampler)
-	OP_TRY(op_cpu_queue_losses(sampler, cpu));
+		OP_TRY(op_cpu_queue_losses(sampler, cpu));
 	return op_unsampled_report(sampler);
 }
 
@@ -63,7 +63,7 @@ static struct op_error *resume(struct op_sampler *sampler, struct op_evsel *evse
 	OP_TRY(err);
 	if (sampler->running)
 		OP_EACH_CPU(cpu, sampler)
-	OP_TRY(op_cpu_event_enable(sampler, op_cpu_event_of(sampler, cpu, evsel)));
+			OP_TRY(op_cpu_event_enable(sampler, op_cpu_event_of(sampler, cpu, evsel)));
 	return NULL;
 }
 
@@ -337,15 +337,15 @@ static struct op_error *follow_suspend(struct op_sampler *sampler)
 	if (sampler->suspended_ns < before_ns + LEAST_SUSPEND_NS)
 		return NULL;
 	OP_EACH_CPU(cpu, sampler)
-	OP_TRY(reopen_counters(sampler, cpu));
+		OP_TRY(reopen_counters(sampler, cpu));
 	return NULL;
 }
 
 static bool is_precise(const struct op_sampler *sampler, const struct op_evsel *evsel)
 {
 	OP_EACH_CPU(cpu, sampler)
-	if (op_cpu_event_of(sampler, cpu, evsel)->precise)
-		return true;
+		if (op_cpu_event_of(sampler, cpu, evsel)->precise)
+			return true;
 	return false;
 }
 
@@ -364,7 +364,7 @@ static struct op_error *check_all(struct op_sampler *sampler)
 	/* Polling uses up a ring's wake-up, so it comes before the drain. */
 	if (sampler->request.pid)
 		OP_EACH_CPU(cpu, sampler)
-	skip_ended_threads(cpu);
+			skip_ended_threads(cpu);
 	sampler->may_scan = true;
 	if (sampler->accounting.open) { /* which needs to know the newest processes */
 		OP_TRY(op_sampler_drain(sampler, sampler->order));
@@ -379,8 +379,7 @@ static struct op_error *check_all(struct op_sampler *sampler)
 	if (sampler->running)
 		OP_VEC_EACH(evsel, &sampler->evsels)
 			OP_TRY(adapt_evsel(sampler, evsel));
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		if (sampler->running)
 			OP_TRY(check_counters(sampler, cpu));
 		else if (cpu->maybe_lost)

@@ -1,6 +1,6 @@
 /* Keeps the rate of samples within the kernel's limit. The kernel enforces that limit by pausing an
  * event until the next tick, which favours work that follows the tick. So we take fewer samples
- * instead, at a multiple of the event's count, and weigh each by that multiple: the session keeps
+ * instead, at a multiple of the event's count, and count each that many times: the session keeps
  * the count that was asked for, and its totals. */
 #include "daemon/source/rings/state.h"
 
@@ -65,8 +65,7 @@ struct op_error *op_rate_fit(struct op_sampler *sampler, struct op_evsel *evsel)
 struct op_error *op_rate_review(struct op_sampler *sampler, struct op_evsel *evsel, bool *slowed)
 {
 	bool throttled = false;
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
 		throttled |= cpu_event->throttles >= PERSISTENT_THROTTLES;
 		cpu_event->throttles = 0;

@@ -16,8 +16,7 @@ struct op_error *op_sampler_note(struct op_sampler *sampler, const char *format,
 struct op_error *op_sampler_list_poll_set(struct op_sampler *sampler)
 {
 	sampler->poll_set.count = 0;
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		if (cpu->polled == cpu->tracking.fds.count)
 			continue;
 		const int fd = cpu->tracking.fds.items[cpu->polled].fd;
@@ -257,9 +256,8 @@ static struct op_error *enable_cpus(struct op_sampler *sampler)
 {
 	/* Tracking first and everywhere, so that no sample lacks a mapping made on another CPU. */
 	OP_EACH_CPU(cpu, sampler)
-	OP_TRY(op_cpu_event_enable(sampler, &cpu->tracking));
-	OP_EACH_CPU(cpu, sampler)
-	{
+		OP_TRY(op_cpu_event_enable(sampler, &cpu->tracking));
+	OP_EACH_CPU(cpu, sampler) {
 		OP_TRY(op_cpu_enable(sampler, cpu));
 		OP_TRY(check_counters_suffice(sampler, cpu));
 	}
@@ -287,7 +285,7 @@ void op_sampler_stop(struct op_sampler *sampler)
 	if (!sampler->running)
 		return;
 	OP_EACH_CPU(cpu, sampler)
-	op_cpu_disable(sampler, cpu);
+		op_cpu_disable(sampler, cpu);
 	sampler->running = false;
 	sampler->awaiting_exec = false;
 }

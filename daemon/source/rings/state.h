@@ -97,7 +97,7 @@ struct op_cpu_event {
 	bool whole_cpu; /* it samples every task, whatever the request's pid */
 	bool keep[OP_MODE_OTHER + 1];
 	uint64_t filtered;  /* samples of other modes that are not in the ledger yet */
-	uint32_t weight;    /* samples of the spec's count that each of the kernel's stands for */
+	uint32_t multiple;  /* samples of the spec's count that each of the kernel's stands for */
 	uint32_t throttles; /* since the last check */
 	bool precise;       /* the PMU was asked to record exact addresses */
 
@@ -214,7 +214,7 @@ struct op_event_plan {
 	struct op_perf_attr sampling;
 	struct op_perf_attr counter; /* when timer-led */
 	struct op_event event;
-	uint32_t weight;       /* of each sample */
+	uint32_t multiple;     /* as in struct op_cpu_event */
 	unsigned most_precise; /* the highest precise_ip to try */
 };
 

@@ -27,17 +27,16 @@ static bool follows_tasks(const struct op_cpu_event *cpu_event)
 bool op_sampler_has_task_events(const struct op_sampler *sampler)
 {
 	OP_EACH_CPU(cpu, sampler)
-	for (size_t i = 0; i < sampler->evsels.count; i++)
-		if (follows_tasks(&cpu->events[i]))
-			return true;
+		for (size_t i = 0; i < sampler->evsels.count; i++)
+			if (follows_tasks(&cpu->events[i]))
+				return true;
 	return false;
 }
 
 /* Adds what the evsel's CPU events have counted since they were last read. */
 static void read_counts(struct op_sampler *sampler, struct op_evsel *evsel)
 {
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
 		struct op_perf_reading reading;
 		if (!follows_tasks(cpu_event) || !op_cpu_event_read(sampler, cpu_event, &reading))
@@ -134,7 +133,7 @@ static uint64_t usual_period(const struct op_sampler *sampler, const struct op_e
 	const struct op_tally sampled = evsel->coverage.sampled;
 	const struct op_event *event = &sampler->events.items[cpu_event->listed];
 	if (op_event_weight(event) == OP_WEIGHT_SAMPLES)
-		return cpu_event->layout.period / cpu_event->weight;
+		return cpu_event->layout.period / cpu_event->multiple;
 	if (sampled.samples)
 		return OP_MAX(sampled.period / sampled.samples, 1);
 	if (event->frequency_hz && event->unit == OP_UNIT_CYCLES)
@@ -149,8 +148,7 @@ static const struct op_cpu_event *collect_samples(struct op_sampler *sampler,
 						  struct op_evsel *evsel)
 {
 	const struct op_cpu_event *first = NULL;
-	OP_EACH_CPU(cpu, sampler)
-	{
+	OP_EACH_CPU(cpu, sampler) {
 		struct op_cpu_event *cpu_event = op_cpu_event_of(sampler, cpu, evsel);
 		if (!follows_tasks(cpu_event))
 			continue;
@@ -180,7 +178,7 @@ static struct op_error *queue_shortfall(struct op_sampler *sampler, struct op_ev
 					  : LEAST_PERCENT;
 
 	if (missing <
-	    LEAST_PERIODS * cpu_event->weight + OP_MAX(recent, 0.0) * least_percent / 100) {
+	    LEAST_PERIODS * cpu_event->multiple + OP_MAX(recent, 0.0) * least_percent / 100) {
 		if (recent >= JUDGED_PERIODS) {
 			coverage->judged = expected;
 			coverage->settled =
