@@ -2,7 +2,7 @@
  * address. Each is read when first needed. Addresses here are the DWARF's own.
  *
  * libdw parses the DIEs. The index is ours because dwarf_getscopes() walks the unit again for every
- * address: for 50,000 addresses in opreport it took 0.84 s of CPU time, and this 0.23 s. */
+ * address: for 50,000 random addresses in opreport it took 2.3 s of CPU time, and this 0.36 s. */
 #pragma once
 
 #include <elfutils/libdw.h>

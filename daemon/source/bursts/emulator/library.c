@@ -12,7 +12,7 @@ enum {
 	LONGEST_INSTRUCTION = 15,
 };
 
-/* The file's tables as the process has them, so libelf cannot help. */
+/* The file's tables as the process has them. */
 struct search {
 	struct op_libraries *libraries;
 	const struct op_isa *isa;

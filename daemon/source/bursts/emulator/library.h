@@ -2,7 +2,10 @@
  *
  * The emulator intercepts those, and does their work in C (routines.c). They have no symbols. But
  * each routine is exported as an IFUNC, whose resolver takes the address of every version that it
- * may choose. What is learnt of a file holds in any process. */
+ * may choose. What is learnt of a file holds in any process.
+ *
+ * libelf cannot help: it needs the file, and the emulator has only the process's memory, where
+ * there are no section headers and the loader has relocated the dynamic section. */
 #pragma once
 
 #include "daemon/source/bursts/emulator/isa.h"
