@@ -361,7 +361,7 @@ START_TEST(a_flush_that_could_not_be_read_back_is_not_written)
 }
 END_TEST
 
-/* The files in testsuite/fuzz/seeds/session were written by version 1 of the format. */
+/* The session in testsuite/fuzz/seeds/session was written in format 1. */
 START_TEST(the_first_version_of_the_format_still_reads)
 {
 	const char *source = getenv("OP_SOURCE");
