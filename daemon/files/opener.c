@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <sys/inotify.h>
 
-#include "daemon/files/write_watch.h"
 #include "daemon/task/mapped_open.h"
 #include "daemon/worker/thread_pool.h"
 #include "daemon/worker/worker.h"
@@ -30,7 +30,7 @@ struct known_file {
 
 struct op_file_opener {
 	struct op_thread_pool *pool;
-	int watcher;          /* see write_watch.h */
+	int watcher;          /* for inotify; -1 without it, and then each watch is -1 */
 	pthread_mutex_t lock; /* over `known` */
 	OP_TABLE(struct known_file) known;
 };
@@ -65,7 +65,7 @@ static void discard_request(struct op_job *job)
 static void forget_files(struct op_file_opener *opener)
 {
 	OP_VEC_EACH(file, &opener->known) {
-		op_write_watch_remove(opener->watcher, file->watch);
+		inotify_rm_watch(opener->watcher, file->watch);
 		op_image_release(&file->image);
 	}
 	op_table_release(&opener->known);
@@ -86,8 +86,20 @@ static bool recall(struct op_file_opener *opener, const struct known_file *now,
 	return known;
 }
 
-/* A new link, mode or owner moves a file's change time, and so does `cp -p` over it. Only a watch
- * that has seen no write tells them apart. */
+/* A number that stays the same for this file until it is written to, and is never given out again;
+ * or -1. The first write ends a one-shot watch, so the next call makes a new one. The events
+ * themselves are read only to free the kernel's memory. */
+static int watch_for_writes(int watcher, int fd)
+{
+	char events[1024];
+	(void)!read(watcher, events, sizeof events);
+	char link[32];
+	OP_SET_TEXT(link, "/proc/self/fd/%d", fd);
+	return inotify_add_watch(watcher, link, IN_MODIFY | IN_ONESHOT | IN_MASK_ADD);
+}
+
+/* A new link, mode or owner moves a file's change time, and so does `cp -p` over it, which
+ * also sets its modification time back. Only a watch that has seen no write tells them apart. */
 static bool has_kept_its_contents(const struct known_file *before, const struct known_file *now,
 				  const struct op_image *image)
 {
@@ -154,7 +166,7 @@ static bool identify(int fd, struct op_image *image)
 static void read_file(struct op_file_opener *opener, int fd, struct request *request)
 {
 	const bool is_elf = looks_like_elf(fd);
-	const int watch = is_elf ? op_write_watch_add(opener->watcher, fd) : -1;
+	const int watch = is_elf ? watch_for_writes(opener->watcher, fd) : -1;
 	struct stat status;
 	if (!fstat(fd, &status)) { /* again, so that no write falls between this and the watch */
 		const struct known_file now = describe(&status, watch, request);
@@ -166,7 +178,7 @@ static void read_file(struct op_file_opener *opener, int fd, struct request *req
 			remember(opener, &now, request);
 	}
 	if (!request->identified)
-		op_write_watch_remove(opener->watcher, watch);
+		inotify_rm_watch(opener->watcher, watch);
 }
 
 static bool is_program_of(uint32_t pid, const struct stat *file)
@@ -214,7 +226,7 @@ struct op_error *op_file_opener_new(struct op_file_opener **out)
 	if (!opener)
 		return op_error_no_memory();
 	pthread_mutex_init(&opener->lock, NULL);
-	opener->watcher = op_write_watcher_open();
+	opener->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	struct op_error *err = op_thread_pool_new(THREADS, serve_request, opener, &opener->pool);
 	if (err)
 		op_file_opener_free(opener);

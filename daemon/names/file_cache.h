@@ -5,8 +5,8 @@
  * cache. */
 #pragma once
 
-#include "daemon/names/attach.h"
 #include "daemon/names/map_watcher.h"
+#include "daemon/names/name_file.h"
 
 struct op_name_file_row {
 	struct op_digest key;

@@ -270,15 +270,13 @@ bool op_live_map_never_written(const struct op_live_map *map)
 	return map->never_written;
 }
 
-enum op_map_state op_live_map_poll(struct op_live_map *map)
+bool op_live_map_poll(struct op_live_map *map)
 {
 	pthread_mutex_lock(&map->lock);
 	poll_map(map);
-	const enum op_map_state state = map->tmp_fd < 0 ? OP_MAP_FINAL
-					: map->fd < 0   ? OP_MAP_ABSENT
-							: OP_MAP_PRESENT;
+	const bool running = map->tmp_fd >= 0;
 	pthread_mutex_unlock(&map->lock);
-	return state;
+	return running;
 }
 
 int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version)

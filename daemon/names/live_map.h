@@ -38,13 +38,8 @@ bool op_live_map_is_shared(const struct op_live_map *map);
 uint64_t op_live_map_first_inode(const struct op_live_map *map); /* 0 if it was absent at first */
 bool op_live_map_never_written(const struct op_live_map *map);   /* and the process has ended */
 
-enum op_map_state {
-	OP_MAP_ABSENT,
-	OP_MAP_PRESENT,
-	OP_MAP_FINAL /* the process has ended, or runs another program */
-};
-
-enum op_map_state op_live_map_poll(struct op_live_map *map);
+/* False once the process has ended or runs another program, when there is no more to learn. */
+bool op_live_map_poll(struct op_live_map *map);
 
 /* Polls, fills the empty `history`, and gives a descriptor to read the map with, or -1. What is
  * read is valid only if the version is the same afterwards. */

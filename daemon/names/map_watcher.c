@@ -27,12 +27,11 @@ static bool poll_all(struct op_map_watcher *watcher, bool only_present)
 		if (only_present && !op_live_map_first_inode(map))
 			continue;
 		pthread_mutex_unlock(&watcher->lock);
-		const enum op_map_state state =
-			op_live_map_is_shared(map) ? op_live_map_poll(map) : OP_MAP_FINAL;
-		if (state == OP_MAP_FINAL)
+		const bool stays = op_live_map_is_shared(map) && op_live_map_poll(map);
+		if (!stays)
 			op_live_map_free(map);
 		pthread_mutex_lock(&watcher->lock);
-		if (state == OP_MAP_FINAL)
+		if (!stays)
 			watcher->maps.items[i] = watcher->maps.items[--watcher->maps.count];
 		else
 			any |= op_live_map_first_inode(map) != 0;

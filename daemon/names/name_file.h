@@ -38,5 +38,16 @@ struct op_name_file *op_name_file_of_binary(int fd, const char *path, const stru
 struct op_name_file *op_name_file_of_process(struct op_mapped_at where, const char *dump_path,
 					     const struct op_file_id *dump);
 
-/* Whether the binary is no longer where a report would look for it, and still holds what ran. */
-bool op_name_file_is_last_copy(const struct op_name_file *name_file);
+struct op_name_file_list {
+	struct op_name_file **items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Adds to a flush the names of its sampled code. It has workers read the files and waits for them,
+ * so it runs on the writer's thread. A file that cannot be read is no error.
+ *
+ * It also removes the label OP_LABEL_CODE_TIME (see libop/names/save.h), so it is called for every
+ * flush. cut_ns is when that was cut, on the records' clock. Ids in the flush may change. */
+OP_MUST_CHECK struct op_error *op_names_attach(const struct op_name_file_list *files,
+					       uint64_t cut_ns, struct op_session *flush);

@@ -4,7 +4,6 @@
 #include <sys/uio.h>
 
 #include "daemon/source/bursts/isa/table.h"
-#include "daemon/worker/privileges.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"

@@ -106,7 +106,7 @@ static struct op_error *report_losses(const struct op_reply *reply, bool stalled
 }
 
 /* The daemon is never killed: whatever holds it up, it still has its samples. */
-static struct op_error *shut_down(const char *session_dir, bool *was_running)
+static struct op_error *shut_down(const char *session_dir, bool expects_daemon)
 {
 	pid_t pid = 0;
 	const bool was_stopped =
@@ -115,9 +115,10 @@ static struct op_error *shut_down(const char *session_dir, bool *was_running)
 		kill(pid, SIGCONT);
 	struct op_answer answer;
 	OP_SCOPED(op_error) err = ask(session_dir, OP_VERB_SHUTDOWN, NULL, &answer);
-	*was_running = answer.pid;
 	if (answer.reply.was_sampling)
 		puts("Stopping profiling.");
+	if (!err && !answer.pid && expects_daemon)
+		op_cli_say("Daemon not running");
 	if (err || !answer.pid)
 		return OP_MOVE(err);
 	puts("Killing daemon.");
@@ -132,17 +133,12 @@ static struct op_error *shut_down(const char *session_dir, bool *was_running)
 
 struct op_error *op_action_shutdown(struct op_command *command)
 {
-	bool was_running = false;
-	OP_TRY(shut_down(command->session_dir, &was_running));
-	if (!was_running)
-		op_cli_say("Daemon not running");
-	return NULL;
+	return shut_down(command->session_dir, true);
 }
 
 struct op_error *op_action_deinit(struct op_command *command)
 {
-	bool was_running = false;
-	return shut_down(command->session_dir, &was_running);
+	return shut_down(command->session_dir, false);
 }
 
 /* Resets, or saves under `name`: through the daemon, or else here. */

@@ -24,20 +24,17 @@ struct op_error *op_detach_begin(int *parent_fd)
 {
 	/* A script's pipes and locks would otherwise stay open for as long as the daemon lives. */
 	op_file_close_above(STDERR_FILENO);
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return op_error_sys(errno, "cannot make a pipe");
-	OP_AUTO_CLOSE int read_end = ends[0];
-	OP_AUTO_CLOSE int write_end = ends[1];
+	OP_LOCAL(op_pipe) ready = OP_NO_PIPE;
+	OP_TRY(op_pipe_make(&ready, 0));
 	const pid_t child = fork();
 	if (child < 0)
 		return op_error_sys(errno, "cannot start a process");
 	if (child) {
-		close(write_end);
-		_exit(wait_for_child(child, read_end));
+		close(ready.write_end);
+		_exit(wait_for_child(child, ready.read_end));
 	}
 	setsid();
-	*parent_fd = op_move_fd(&write_end);
+	*parent_fd = op_move_fd(&ready.write_end);
 	return NULL;
 }
 

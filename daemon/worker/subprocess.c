@@ -2,13 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/vec.h"
+
+#define NOBODY 65534
 
 int op_subprocess_start(struct op_subprocess *child, op_spawn_fn *spawn, void *argument)
 {
@@ -78,4 +83,21 @@ int op_subprocess_stop(struct op_subprocess *child, bool may_be_stuck)
 	op_close_scoped(&child->output);
 	*child = (struct op_subprocess){ 0 };
 	return status;
+}
+
+struct op_error *op_privileges_drop(void)
+{
+	if (geteuid() == 0) {
+		(void)setgroups(0, NULL); /* a user namespace may forbid it */
+		/* EINVAL: a user namespace with no such user, whose root is an ordinary user
+		 * outside. ENOSYS: a kernel with no users at all. */
+		if ((setgid(NOBODY) || setuid(NOBODY)) && errno != EINVAL && errno != ENOSYS)
+			return op_error_sys(errno, "cannot give up root");
+	}
+	const struct rlimit none = { 0, 0 };
+	setrlimit(RLIMIT_NPROC, &none);
+	setrlimit(RLIMIT_FSIZE, &none);
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+	return NULL;
 }

@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "libop/base/error.h"
+
 /* All zeroes is one that is not running. */
 struct op_subprocess {
 	pid_t pid;
@@ -33,3 +35,8 @@ ssize_t op_subprocess_read(const struct op_subprocess *child, void *out, size_t 
 /* Kills and reaps it, and returns its wait status. One that `may_be_stuck` in the kernel is given
  * up after a second, with -1. */
 int op_subprocess_stop(struct op_subprocess *child, bool may_be_stuck);
+
+/* For a child that is about to read untrusted bytes. Afterwards it is nobody for good, and cannot
+ * be traced by that user, gain privileges, start processes or write files. Descriptors that are
+ * open stay usable. */
+OP_MUST_CHECK struct op_error *op_privileges_drop(void);

@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "daemon/worker/privileges.h"
 #include "daemon/worker/spawner.h"
 #include "daemon/worker/subprocess.h"
 #include "libop/base/clock.h"

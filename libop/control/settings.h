@@ -48,11 +48,13 @@ struct op_settings {
 };
 
 struct op_setting;
+struct op_suffix;
 
 /* How one type of value is read and written. `value` points into struct op_settings. */
 struct op_setting_type {
 	struct op_error *(*parse)(const struct op_setting *setting, const char *text, void *value);
 	void (*print)(const struct op_setting *setting, const void *value, struct op_buffer *out);
+	const struct op_suffix *units; /* of a number */
 };
 
 struct op_setting {

@@ -47,21 +47,15 @@ struct op_error *op_setup_load(enum op_setup_file file, struct op_settings *sett
 	return NULL;
 }
 
-static struct op_error *replace_file(const char *path, const struct op_buffer *text)
-{
-	OP_AUTO_FREE char *dir = op_setup_path("");
-	if (!dir)
-		return op_error_no_memory();
-	OP_TRY(op_file_make_dirs(dir, 0700));
-	return op_file_replace(path, path, 0600, text);
-}
-
 struct op_error *op_setup_store(enum op_setup_file file, const struct op_settings *settings)
 {
 	OP_LOCAL(op_buffer) text = { 0 };
 	OP_TRY(op_daemonrc_format(settings, &text));
 	OP_AUTO_FREE char *path = op_setup_path(file_names[file]);
-	struct op_error *err = path ? replace_file(path, &text) : op_error_no_memory();
+	OP_AUTO_FREE char *dir = op_setup_path("");
+	struct op_error *err = path && dir ? op_file_make_dirs(dir, 0700) : op_error_no_memory();
+	if (!err)
+		err = op_file_replace(path, path, 0600, &text);
 	return err ? op_error_suggest(err,
 				      "set OPROFILE_SETUP_DIR to a directory that can be written")
 		   : NULL;

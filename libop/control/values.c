@@ -8,13 +8,13 @@
 #include "libop/model/session.h"
 
 /* A list of units starts with the largest, and ends with a NULL suffix. */
-struct unit {
+struct op_suffix {
 	const char *suffix;
 	uint64_t scale;
 };
 
-static const struct unit no_units[] = { { "", 1 }, { 0 } };
-static const struct unit size_units[] = {
+static const struct op_suffix no_units[] = { { "", 1 }, { 0 } };
+static const struct op_suffix size_units[] = {
 	{ "G", 1 << 30 },
 	{ "GB", 1 << 30 },
 	{ "GiB", 1 << 30 },
@@ -27,22 +27,22 @@ static const struct unit size_units[] = {
 	{ "", 1 },
 	{ 0 },
 };
-static const struct unit duration_units[] = {
+static const struct op_suffix duration_units[] = {
 	{ "h", 3600000 }, { "m", 60000 }, { "min", 60000 }, { "s", 1000 }, { "", 1000 },
 	{ "ms", 1 },      { 0 },
 };
 
-static void print_scaled(uint64_t value, const struct unit *unit, struct op_buffer *out)
+static void print_scaled(uint64_t value, const struct op_suffix *unit, struct op_buffer *out)
 {
 	while (value % unit->scale)
 		unit++;
 	op_buffer_printf(out, "%" PRIu64 "%s", value / unit->scale, value ? unit->suffix : "");
 }
 
-static bool read_scaled(const char *text, const struct unit *units, uint64_t *out)
+static bool read_scaled(const char *text, const struct op_suffix *units, uint64_t *out)
 {
 	const size_t length = strlen(text);
-	for (const struct unit *unit = units; unit->suffix; unit++) {
+	for (const struct op_suffix *unit = units; unit->suffix; unit++) {
 		char digits[32] = "";
 		const size_t end = length - OP_MIN(length, strlen(unit->suffix));
 		if (end >= sizeof digits || strcasecmp(text + end, unit->suffix))
@@ -55,14 +55,14 @@ static bool read_scaled(const char *text, const struct unit *units, uint64_t *ou
 	return false;
 }
 
-static struct op_error *parse_scaled(const struct op_setting *setting, const char *text,
-				     const struct unit *units, uint64_t *out)
+static struct op_error *parse_number(const struct op_setting *setting, const char *text, void *out)
 {
+	const struct op_suffix *units = setting->type->units;
 	uint64_t value;
 	if (read_scaled(text, units, &value) &&
 	    ((value >= setting->least && value <= setting->most) ||
 	     (!value && setting->zero_allowed))) {
-		*out = value;
+		*(uint64_t *)out = value;
 		return NULL;
 	}
 	OP_LOCAL(op_buffer) range = { 0 };
@@ -74,23 +74,14 @@ static struct op_error *parse_scaled(const struct op_setting *setting, const cha
 				setting->zero_allowed ? ", or 0" : "");
 }
 
-#define SCALED_TYPE(name, units)                                                                 \
-	static struct op_error *parse_##name(const struct op_setting *setting, const char *text, \
-					     void *value)                                        \
-	{                                                                                        \
-		return parse_scaled(setting, text, (units), value);                              \
-	}                                                                                        \
-	static void print_##name(const struct op_setting *setting, const void *value,            \
-				 struct op_buffer *out)                                          \
-	{                                                                                        \
-		(void)setting;                                                                   \
-		print_scaled(*(const uint64_t *)value, (units), out);                            \
-	}                                                                                        \
-	const struct op_setting_type op_value_##name = { parse_##name, print_##name }
+static void print_number(const struct op_setting *setting, const void *value, struct op_buffer *out)
+{
+	print_scaled(*(const uint64_t *)value, setting->type->units, out);
+}
 
-SCALED_TYPE(number, no_units);
-SCALED_TYPE(size, size_units);
-SCALED_TYPE(duration, duration_units);
+const struct op_setting_type op_value_number = { parse_number, print_number, no_units };
+const struct op_setting_type op_value_size = { parse_number, print_number, size_units };
+const struct op_setting_type op_value_duration = { parse_number, print_number, duration_units };
 
 static struct op_error *parse_flag(const struct op_setting *setting, const char *text, void *value)
 {
@@ -110,7 +101,7 @@ static void print_flag(const struct op_setting *setting, const void *value, stru
 	op_buffer_printf(out, "%d", (*(const uint64_t *)value & setting->bit) != 0);
 }
 
-const struct op_setting_type op_value_flag = { parse_flag, print_flag };
+const struct op_setting_type op_value_flag = { parse_flag, print_flag, NULL };
 
 static struct op_error *parse_separation(const struct op_setting *setting, const char *text,
 					 void *value)
@@ -146,7 +137,7 @@ static struct op_error *parse_separation(const struct op_setting *setting, const
 	return NULL;
 }
 
-const struct op_setting_type op_value_separation = { parse_separation, NULL };
+const struct op_setting_type op_value_separation = { parse_separation, NULL, NULL };
 
 static struct op_error *parse_text(const struct op_setting *setting, const char *text, void *value)
 {
@@ -160,7 +151,7 @@ static void print_text(const struct op_setting *setting, const void *value, stru
 	op_buffer_printf(out, "%s", text ? text : "");
 }
 
-const struct op_setting_type op_value_text = { parse_text, print_text };
+const struct op_setting_type op_value_text = { parse_text, print_text, NULL };
 
 static struct op_error *parse_paths(const struct op_setting *setting, const char *text, void *value)
 {
@@ -181,7 +172,7 @@ static void print_paths(const struct op_setting *setting, const void *value, str
 		op_buffer_printf(out, "%s%s", i ? "," : "", paths->items[i]);
 }
 
-const struct op_setting_type op_value_paths = { parse_paths, print_paths };
+const struct op_setting_type op_value_paths = { parse_paths, print_paths, NULL };
 
 static struct op_error *parse_events(const struct op_setting *setting, const char *text,
 				     void *value)
@@ -193,7 +184,7 @@ static struct op_error *parse_events(const struct op_setting *setting, const cha
 					     : NULL;
 }
 
-const struct op_setting_type op_value_events = { parse_events, NULL };
+const struct op_setting_type op_value_events = { parse_events, NULL, NULL };
 
 static struct op_error *parse_range(const struct op_setting *setting, const char *text, void *value)
 {
@@ -217,7 +208,7 @@ static void print_range(const struct op_setting *setting, const void *value, str
 		op_buffer_printf(out, "%" PRIx64 ",%" PRIx64, range->start, range->end);
 }
 
-const struct op_setting_type op_value_range = { parse_range, print_range };
+const struct op_setting_type op_value_range = { parse_range, print_range, NULL };
 
 static struct op_error *parse_choice(const struct op_setting *setting, const char *text,
 				     void *value)
@@ -241,4 +232,4 @@ static void print_choice(const struct op_setting *setting, const void *value, st
 	op_buffer_append(out, choice, strcspn(choice, "|"));
 }
 
-const struct op_setting_type op_value_choice = { parse_choice, print_choice };
+const struct op_setting_type op_value_choice = { parse_choice, print_choice, NULL };

@@ -83,8 +83,7 @@ static struct op_error *absorb_recording(struct op_recording *into, const struct
 	OP_TRY(fill_text(&into->cpu_type, from->cpu_type));
 	OP_TRY(fill_text(&into->cpu_name, from->cpu_name));
 	OP_VEC_EACH(note, &from->notes)
-		if (!op_strings_contain(&into->notes, *note))
-			OP_TRY(op_strings_add(&into->notes, *note));
+		OP_TRY(op_strings_add_once(&into->notes, *note));
 	return NULL;
 }
 

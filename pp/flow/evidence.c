@@ -138,8 +138,7 @@ static struct op_error *name_events(struct gatherer *gatherer, const candidates 
 			continue;
 		evidence->traced |= event->sampling == OP_SAMPLING_TRACE;
 		evidence->emulated |= event->sampling == OP_SAMPLING_EMULATED;
-		if (!op_strings_contain(&evidence->events, event->name))
-			OP_TRY(op_strings_add(&evidence->events, event->name));
+		OP_TRY(op_strings_add_once(&evidence->events, event->name));
 	}
 	return NULL;
 }

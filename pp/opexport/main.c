@@ -143,8 +143,7 @@ static struct op_error *split_words(const struct op_strings *words, struct op_st
 	OP_VEC_EACH(word, words) {
 		const bool is_tagged = (*word)[strcspn(*word, ":/")] == ':' && access(*word, F_OK);
 		struct op_strings *list = is_tagged ? &tagged : files;
-		if (!op_strings_contain(list, *word))
-			OP_TRY(op_strings_add(list, *word));
+		OP_TRY(op_strings_add_once(list, *word));
 	}
 	return op_profile_spec_parse(&tagged, spec);
 }

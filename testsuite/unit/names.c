@@ -6,7 +6,7 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
-#include "daemon/names/attach.h"
+#include "daemon/names/name_file.h"
 #include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -280,7 +280,7 @@ START_TEST(next_holder_of_the_pid_names_nothing_of_the_last)
 	const struct sample sample = sample_now(0x1000);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
-	ck_assert_int_eq(op_live_map_poll(name_file.map), OP_MAP_FINAL);
+	ck_assert(!op_live_map_poll(name_file.map));
 	append_to_map("1000 10 next\n2000 10 next\n");
 	expect_names("mine 1;- 1;", sample, { 0x2000, sample.time_ns });
 	close(openat(tmp_fd, MAP_NAME, O_WRONLY | O_TRUNC));

@@ -8,7 +8,6 @@
 #include "daemon/task/mapped_open.h"
 #include "daemon/task/synthesize.h"
 #include "daemon/worker/jobs.h"
-#include "daemon/worker/privileges.h"
 #include "daemon/worker/subprocess.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"

@@ -141,8 +141,7 @@ static struct op_error *suggest_events(struct op_error *err, const struct op_ses
 {
 	OP_LOCAL(op_strings) names = { 0 };
 	OP_VEC_EACH(event, &session->events)
-		if (!op_strings_contain(&names, event->name))
-			op_error_free(op_strings_add(&names, event->name));
+		op_error_free(op_strings_add_once(&names, event->name));
 	return suggest_one_of(err, "event:", &names);
 }
 
