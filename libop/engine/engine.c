@@ -135,7 +135,8 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	if (err || (err = op_locate(&engine->locator, record, process, &location)))
 		return lose_sample(engine, record, err);
 	if (location.filtered) {
-		*filtered = true;
+		if (filtered)
+			*filtered = true;
 		return note_filtered(engine, record);
 	}
 	if (location.needs_rules &&
@@ -147,8 +148,9 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	return NULL;
 }
 
-inline struct op_error *op_engine_consume_sample(struct op_engine *engine,
-						 const struct op_record *record, bool *filtered)
+/* The hot path. `filtered` may be NULL. */
+static inline __attribute__((always_inline)) struct op_error *
+consume_sample(struct op_engine *engine, const struct op_record *record, bool *filtered)
 {
 	const struct op_sample_record *sample = &record->sample;
 	struct op_count count = { .tally = { sample->samples, sample->period } };
@@ -227,10 +229,14 @@ static __attribute__((noinline)) struct op_error *consume_other(struct op_engine
 
 struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 {
-	bool filtered;
-	return record->kind == OP_RECORD_SAMPLE
-		       ? op_engine_consume_sample(engine, record, &filtered)
-		       : consume_other(engine, record);
+	return record->kind == OP_RECORD_SAMPLE ? consume_sample(engine, record, NULL)
+						: consume_other(engine, record);
+}
+
+struct op_error *op_engine_consume_sample(struct op_engine *engine, const struct op_record *record,
+					  bool *filtered)
+{
+	return consume_sample(engine, record, filtered);
 }
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid)

@@ -318,7 +318,8 @@ static struct op_error *check_kernel_map(struct op_locator *locator,
 }
 
 /* Fills in the application and the labels, and applies the image filter. */
-static void begin_result(struct walk *walk, uint32_t event, struct op_owner owner, uint64_t ip)
+static inline __attribute__((always_inline)) void begin_result(struct walk *walk, uint32_t event,
+							       struct op_owner owner, uint64_t ip)
 {
 	const struct op_locator *locator = walk->locator;
 	struct op_mapped_file *application = walk->process ? walk->process->program : NULL;

@@ -1,4 +1,4 @@
-/* Who a sample belongs to, and the labels that follow from that. owner.c is the one place where a
+/* Who a sample belongs to, and the labels that follow from that. This is the one place where a
  * label gets its value: the rest of the engine carries and compares labels without naming a key.
  *
  * A value may depend on the owner, and on what records other than samples have said. Equal owners
@@ -27,5 +27,18 @@ static inline bool op_owner_equal(struct op_owner a, struct op_owner b, uint32_t
 	       a.mode == b.mode;
 }
 
+static inline void op_owner_give(struct op_sample_labels *labels, uint32_t wanted,
+				 enum op_label_key key, uint32_t value)
+{
+	if ((wanted & OP_LABEL_BIT(key)) && value != UINT32_MAX)
+		op_sample_labels_set(labels, key, value);
+}
+
 /* Adds the owner's labels to an empty set, as far as their keys are in the mask `wanted`. */
-void op_owner_label(const struct op_owner *owner, uint32_t wanted, struct op_sample_labels *labels);
+static inline void op_owner_label(const struct op_owner *owner, uint32_t wanted,
+				  struct op_sample_labels *labels)
+{
+	op_owner_give(labels, wanted, OP_LABEL_TGID, owner->pid);
+	op_owner_give(labels, wanted, OP_LABEL_TID, owner->tid);
+	op_owner_give(labels, wanted, OP_LABEL_CPU, owner->cpu);
+}

@@ -53,7 +53,7 @@ struct op_sources {
 	struct op_engine *engine; /* borrowed: set it before the first call that needs it */
 	struct op_order order;
 	OP_VEC(struct op_source) list;
-	bool observed; /* some source has `observe` */
+	bool observed; /* whether to call `observe`; adding a source that has it sets this */
 };
 
 /* Frees the sources, the last first. Call it before the engine is freed. */

@@ -273,6 +273,7 @@ struct op_error *op_replay_run(struct op_replay *replay,
 		OP_TRY(self ? op_sources_add(&replay->sources, &sources[i]->type, self)
 			    : op_error_no_memory());
 	}
+	replay->sources.observed = false;
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_READY));
 	if (replay->sources.engine)
 		OP_TRY(finish(replay));

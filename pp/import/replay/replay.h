@@ -52,7 +52,8 @@ struct op_replay {
 	uint64_t span_start_ns, now_ns;
 };
 
-/* A source of records that finds them in a perf.data file. */
+/* A source of records that finds them in a perf.data file. Observing costs time for each sample,
+ * so `observe` is called only once some source has found work, and has set sources.observed. */
 struct op_import_source {
 	struct op_source_type type;
 

@@ -119,6 +119,7 @@ static struct op_error *take_description(struct op_auxtrace *auxtrace, struct op
 	OP_TRY(op_trace_units_read(&auxtrace->units, body));
 	if (!decodes(auxtrace))
 		return NULL;
+	auxtrace->replay->sources.observed = true;
 	auxtrace->replay->linger_ns = OP_MAPPING_HISTORY_NS;
 	if (auxtrace->options->listing)
 		OP_VEC_EACH(unit, &auxtrace->units.list)
