@@ -6,7 +6,6 @@
 #include "libop/base/text.h"
 #include "libop/unwind/cfi.h"
 #include "libop/unwind/exidx.h"
-#include "libop/unwind/go.h"
 
 enum {
 	LOADER_START_BYTES = 80,
@@ -80,6 +79,30 @@ static bool names_loader(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
 	return false;
 }
 
+/* Go's runtime moves to another stack in a few functions of assembly. Their tables do not say so,
+ * and lead to whatever an earlier call left on the new stack. So their rules are not used. */
+static bool switches_stacks(const char *name)
+{
+	static const char prefix[] = "runtime.";
+	static const char *const functions[] = {
+		"asmcgocall",          "callCgoMmap", "callCgoMunmap", "callCgoSigaction",
+		"cgocallback",         "clone",       "gogo",          "mcall",
+		"morestack",           "nanotime1",   "rt0_go",        "sigfwd",
+		"switchToCrashStack0", "systemstack", "vgetrandom1",   "walltime",
+		"walltime1",
+	};
+	if (op_text_starts_with(name, "time.now"))
+		return !name[8] || !strcmp(name + 8, ".abi0");
+	if (!op_text_starts_with(name, prefix))
+		return !strcmp(name, "gogo");
+	name += strlen(prefix);
+	const size_t length = strlen(name) - (op_text_ends_with(name, ".abi0") ? 5 : 0);
+	for (size_t i = 0; i < OP_COUNT_OF(functions); i++)
+		if (strlen(functions[i]) == length && !strncmp(name, functions[i], length))
+			return true;
+	return false;
+}
+
 static struct op_error *find_stack_switches(struct tables *tables, Elf_Scn *symbols)
 {
 	GElf_Shdr header;
@@ -88,7 +111,7 @@ static struct op_error *find_stack_switches(struct tables *tables, Elf_Scn *symb
 	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
 		const char *name = elf_strptr(tables->elf, header.sh_link, symbol.st_name);
 		const struct range range = { symbol.st_value, symbol.st_value + symbol.st_size };
-		if (name && op_go_switches_stacks(name))
+		if (name && switches_stacks(name))
 			OP_TRY(op_vec_push(&tables->stack_switches, range));
 	}
 	return NULL;

@@ -1,7 +1,5 @@
 #include "pp/code/graph.h"
 
-#include "pp/code/switch.h"
-
 /* What is known of each instruction. */
 struct note {
 	bool reached;  /* something is known to come here, other than by running on */

@@ -38,3 +38,23 @@ void op_graph_release(struct op_graph *graph);
 /* `graph` starts empty, and is released by the caller even after an error. */
 OP_MUST_CHECK struct op_error *op_graph_build(const struct op_listing *listing,
 					      struct op_graph *graph);
+
+/* Instructions, by their positions in a listing. */
+struct op_cases {
+	uint32_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+static inline void op_cases_release(struct op_cases *cases)
+{
+	op_vec_release(cases);
+}
+
+/* Replaces the cases with those of the jump of a switch statement, sorted and each once. That is
+ * done only where the architecture can recognise the range check before it, which is on x86-64. On
+ * Arm the tables lie among the code, where a graph finds the cases without them. There are none
+ * unless the check gives the table's length, and every entry leads to an instruction of the
+ * listing. */
+OP_MUST_CHECK struct op_error *op_switch_cases(const struct op_listing *listing, uint32_t jump,
+					       struct op_cases *cases);

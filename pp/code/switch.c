@@ -1,4 +1,5 @@
-#include "pp/code/switch.h"
+/* Reads the jump table of a switch statement. */
+#include "pp/code/graph.h"
 
 #include "libop/arch/encoding.h"
 

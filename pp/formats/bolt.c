@@ -9,7 +9,7 @@
 
 #include "libop/base/escape.h"
 #include "libop/base/program.h"
-#include "pp/code/switch.h"
+#include "pp/code/graph.h"
 
 enum {
 	/* The versions to look for on PATH. BOLT joined LLVM in 14. */

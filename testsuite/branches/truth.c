@@ -20,7 +20,7 @@
 
 #include "daemon/source/bursts/emulator/emulator.h"
 #include "daemon/source/bursts/isa/table.h"
-#include "daemon/source/bursts/target/fp_mode.h"
+#include "daemon/source/bursts/target/scan.h"
 #include "testsuite/branches/kinds.h"
 #include "testsuite/branches/native.h"
 

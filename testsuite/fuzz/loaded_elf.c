@@ -1,5 +1,5 @@
 /* A vDSO or a library as a process has it in memory, searched for clocks and string routines. */
-#include "daemon/source/bursts/emulator/vdso.h"
+#include "daemon/source/bursts/emulator/library.h"
 #include "daemon/source/bursts/isa/table.h"
 
 #define BASE UINT64_C(0x10000000)

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <unicorn/unicorn.h>
 
-#include "daemon/source/bursts/emulator/queries.h"
+#include "daemon/source/bursts/emulator/calls.h"
 #include "daemon/source/bursts/emulator/taint.h"
 #include "daemon/source/bursts/emulator/thread.h"
 #include "libop/arch/arch.h"

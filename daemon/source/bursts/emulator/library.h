@@ -41,3 +41,8 @@ OP_MUST_CHECK struct op_error *op_libraries_find(struct op_libraries *libraries,
 						 struct op_disassembler *disassembler,
 						 struct op_code_page page,
 						 struct op_intercepts *out);
+
+/* Adds the clock functions of the vDSO, whose code reads pages that the kernel lets nobody copy.
+ * `page` is the address of code that is in no file. Adds nothing unless that is the vDSO. */
+OP_MUST_CHECK struct op_error *op_vdso_find(struct op_memory *memory, uint64_t page,
+					    struct op_intercepts *out);

@@ -1,4 +1,4 @@
-#include "daemon/source/bursts/emulator/queries.h"
+#include "daemon/source/bursts/emulator/calls.h"
 
 #include <sys/resource.h>
 

@@ -64,16 +64,30 @@ static bool fill(struct op_emulated_call *call, uint64_t to, uint8_t value, uint
 	       op_call_store(call, to, memset(bytes, value, (size_t)size), (size_t)size, 0);
 }
 
-/* glibc's result is the difference of the bytes, and programs do use more than its sign. */
+static bool load(struct op_emulated_call *call, uint64_t address, void *out, size_t size)
+{
+	const bool done = op_memory_read(call->memory, address, out, size);
+	call->taint |= op_memory_taint(call->memory, address, size);
+	return done;
+}
+
+/* glibc's result is the difference of the bytes, and programs do use more than its sign. With the
+ * address of a `table`, bytes that differ are first looked up in that. */
 static bool compare(struct op_emulated_call *call, const uint64_t *argument, uint64_t limit,
-		    bool as_text, uint64_t *result)
+		    bool as_text, const uint64_t *table, uint64_t *result)
 {
 	struct scan left = { .call = call, .address = argument[0] };
 	struct scan right = { .call = call, .address = argument[1] };
 	*result = 0;
 	for (uint64_t i = 0; i < limit && !*result && !left.failed && !right.failed; i++) {
 		const uint8_t byte = next(&left);
-		*result = (uint32_t)(byte - next(&right));
+		uint32_t a = byte;
+		uint32_t b = next(&right);
+		if (table && a != b &&
+		    (!load(call, *table + a * sizeof a, &a, sizeof a) ||
+		     !load(call, *table + b * sizeof b, &b, sizeof b)))
+			return false;
+		*result = a - b;
 		if (as_text && !byte)
 			break;
 	}
@@ -115,17 +129,17 @@ ROUTINE(memset)
 
 ROUTINE(memcmp)
 {
-	return compare(call, argument, argument[2], false, result);
+	return compare(call, argument, argument[2], false, NULL, result);
 }
 
 ROUTINE(strcmp)
 {
-	return compare(call, argument, UINT64_MAX, true, result);
+	return compare(call, argument, UINT64_MAX, true, NULL, result);
 }
 
 ROUTINE(strncmp)
 {
-	return compare(call, argument, argument[2], true, result);
+	return compare(call, argument, argument[2], true, NULL, result);
 }
 
 ROUTINE(strlen)
@@ -185,9 +199,8 @@ ROUTINE(stpcpy)
 
 ROUTINE(strcpy)
 {
-	const bool done = do_stpcpy(call, argument, result);
 	*result = argument[0];
-	return done;
+	return do_stpcpy(call, argument, &(uint64_t){ 0 });
 }
 
 ROUTINE(stpncpy)
@@ -202,19 +215,16 @@ ROUTINE(stpncpy)
 
 ROUTINE(strncpy)
 {
-	const bool done = do_stpncpy(call, argument, result);
 	*result = argument[0];
-	return done;
+	return do_stpncpy(call, argument, &(uint64_t){ 0 });
 }
 
 ROUTINE(strcat)
 {
 	uint64_t length;
-	const bool done =
-		do_strlen(call, argument, &length) &&
-		do_stpcpy(call, (const uint64_t[3]){ argument[0] + length, argument[1] }, result);
 	*result = argument[0];
-	return done;
+	return do_strlen(call, argument, &length) &&
+	       do_stpcpy(call, (const uint64_t[3]){ argument[0] + length, argument[1] }, &length);
 }
 
 ROUTINE(strncat)
@@ -227,44 +237,22 @@ ROUTINE(strncat)
 	       fill(call, argument[0] + length + more, 0, 1);
 }
 
-static bool load(struct op_emulated_call *call, uint64_t address, void *out, size_t size)
+static bool compare_caseless(struct op_emulated_call *call, const uint64_t *argument,
+			     uint64_t limit, uint64_t locale, uint64_t *result)
 {
-	const bool done = op_memory_read(call->memory, address, out, size);
-	call->taint |= op_memory_taint(call->memory, address, size);
-	return done;
-}
-
-static bool compare_folded(struct op_emulated_call *call, const uint64_t *argument, uint64_t limit,
-			   uint64_t locale, uint64_t *result)
-{
-	struct scan left = { .call = call, .address = argument[0] };
-	struct scan right = { .call = call, .address = argument[1] };
 	uint64_t table;
-	*result = 0;
-	if (!load(call, locale + LOCALE_LOWER_CASE_TABLE, &table, sizeof table))
-		return false;
-	for (uint64_t i = 0; i < limit && !*result && !left.failed && !right.failed; i++) {
-		const uint64_t a = next(&left);
-		const uint64_t b = next(&right);
-		uint32_t lower_a = 0, lower_b = 0;
-		if (a != b && (!load(call, table + a * sizeof lower_a, &lower_a, sizeof lower_a) ||
-			       !load(call, table + b * sizeof lower_b, &lower_b, sizeof lower_b)))
-			return false;
-		*result = lower_a - lower_b;
-		if (!a)
-			break;
-	}
-	return !left.failed && !right.failed;
+	return load(call, locale + LOCALE_LOWER_CASE_TABLE, &table, sizeof table) &&
+	       compare(call, argument, limit, true, &table, result);
 }
 
 ROUTINE(strcasecmp_l)
 {
-	return compare_folded(call, argument, UINT64_MAX, argument[2], result);
+	return compare_caseless(call, argument, UINT64_MAX, argument[2], result);
 }
 
 ROUTINE(strncasecmp_l)
 {
-	return compare_folded(call, argument, argument[2], argument[3], result);
+	return compare_caseless(call, argument, argument[2], argument[3], result);
 }
 
 ROUTINE(strstr)
@@ -282,7 +270,7 @@ ROUTINE(strstr)
 		if (!difference) {
 			work += length;
 			if (!compare(call, (const uint64_t[]){ *result, argument[1] }, length, true,
-				     &difference))
+				     NULL, &difference))
 				return false;
 		}
 		if (!difference || !byte) {

@@ -1,4 +1,4 @@
-#include "daemon/source/bursts/emulator/vdso.h"
+#include "daemon/source/bursts/emulator/library.h"
 
 #include <gelf.h>
 

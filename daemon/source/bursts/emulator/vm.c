@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "daemon/source/bursts/emulator/vdso.h"
+#include "daemon/source/bursts/emulator/library.h"
 
 enum {
 	MOST_BLOCKS = 50000, /* about 40 MB of translations */

@@ -1,7 +1,9 @@
 #include "daemon/source/bursts/isa/aarch64_flow.h"
 
+#include "libop/arch/encoding.h"
+
 /* Fields of the instruction in `word`, and the usual places of its registers. */
-#define BITS(high, low) (word >> (low) & ((2U << ((high) - (low))) - 1))
+#define BITS(high, low) op_bits(word, low, (high) - (low) + 1)
 #define BIT(at) BITS(at, at)
 #define RD BITS(4, 0)
 #define RN BITS(9, 5)
@@ -39,11 +41,6 @@ static uint64_t v_list(unsigned first, unsigned count)
 static bool is_among(unsigned value, uint32_t set)
 {
 	return set >> value & 1;
-}
-
-static int32_t sign_extend(unsigned value, unsigned width)
-{
-	return (int32_t)value - (int32_t)(value >> (width - 1) << width);
 }
 
 static void describe_immediate(uint32_t word, struct op_data_flow *flow)
@@ -177,7 +174,7 @@ static void describe_pair(uint32_t word, struct op_emulated_step *step)
 	const unsigned size = 4U << (BIT(26) ? BITS(31, 30) : BIT(31));
 	step->access.size = (uint8_t)(2 * size);
 	if (BITS(24, 23) != 1)
-		step->access.offset = sign_extend(BITS(21, 15), 7) * (int32_t)size;
+		step->access.offset = (int32_t)op_signed(BITS(21, 15), 7) * (int32_t)size;
 	transfer(step, BIT(22), data_register(word, RD));
 	transfer(step, BIT(22), data_register(word, RA));
 }
@@ -191,7 +188,7 @@ static void describe_single(uint32_t word, struct op_emulated_step *step)
 	if (BIT(24) && BIT(29)) {
 		access->offset = (int32_t)(BITS(21, 10) << scale);
 	} else if (!BIT(21)) {
-		access->offset = BITS(11, 10) == 1 ? 0 : sign_extend(BITS(20, 12), 9);
+		access->offset = BITS(11, 10) == 1 ? 0 : (int32_t)op_signed(BITS(20, 12), 9);
 	} else if (!BITS(11, 10)) { /* atomic; LDAPR only loads */
 		transfer(step, true, data_register(word, RD));
 		if (BITS(15, 12) != 0xc)

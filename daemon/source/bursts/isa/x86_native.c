@@ -64,10 +64,6 @@ void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 		op_x86_run_with_sse(stub, cpu);
 }
 
-static bool can_run_stubs(void)
-{
-	return true;
-}
 #else
 void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 {
@@ -75,10 +71,6 @@ void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 	abort(); /* none is ever made */
 }
 
-static bool can_run_stubs(void)
-{
-	return false;
-}
 #endif
 
 static sigjmp_buf refusal;
@@ -105,7 +97,7 @@ static bool cpu_accepts(const void *stub)
 
 static bool has_room(struct op_x86_stubs *stubs)
 {
-	if (!stubs->arena && can_run_stubs()) {
+	if (!stubs->arena && op_arch_of_this_program() == &op_arch_x86_64) {
 		void *arena = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
 				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		stubs->arena = arena == MAP_FAILED ? NULL : arena;

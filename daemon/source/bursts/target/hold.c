@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 
 #include "daemon/source/bursts/protocol.h"
-#include "daemon/source/bursts/target/status.h"
 #include "libop/base/vec.h"
 
 #define TIMER_TIMEOUT_NS (20 * OP_MILLISECOND_NS)
@@ -76,6 +75,15 @@ void op_hold_release(struct op_hold *hold)
 	hold->real_time = false;
 }
 
+/* False for a thread that has gone. */
+static bool is_real_time(pid_t tid)
+{
+	const int answer = sched_getscheduler(tid);
+	const int policy = answer & ~SCHED_RESET_ON_FORK;
+	return answer >= 0 && policy != SCHED_OTHER && policy != SCHED_BATCH &&
+	       policy != SCHED_IDLE;
+}
+
 enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay_ns)
 {
 	hold->held_ns = 0;
@@ -86,7 +94,7 @@ enum op_ledger_item op_hold_open(struct op_hold *hold, pid_t tid, uint64_t delay
 		return OP_LEDGER_SKIPPED_REFUSED;
 	if (failure)
 		return failure == ESRCH ? OP_LEDGER_SKIPPED_IDLE : OP_LEDGER_SKIPPED_FAILURE;
-	return op_thread_is_real_time(tid) ? OP_LEDGER_SKIPPED_PROTECTED : 0;
+	return is_real_time(tid) ? OP_LEDGER_SKIPPED_PROTECTED : 0;
 }
 
 void op_hold_close(struct op_hold *hold)

@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/uio.h>
 
-#include "daemon/source/bursts/target/status.h"
 #include "libop/base/digest.h"
 #include "libop/base/file.h"
 #include "libop/kernel/procfs.h"
-
-#define PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
 
 enum {
 	MOST_MAPS_BYTES = 16 << 20
@@ -67,7 +65,6 @@ static struct op_maps_entry entry_of(const struct op_maps_line *line)
 				    : 0,
 		.access = access_of(line),
 		.shared = line->shared,
-		.executable = line->executable,
 		.path = line->path,
 	};
 }
@@ -76,7 +73,7 @@ static bool may_be_generated_code(const struct op_maps_entry *mapping)
 {
 	static const char *const kernels[] = { "[vsyscall]", "[vectors]", "[sigpage]",
 					       "[uprobes]" };
-	if (!mapping->executable || (mapping->access & OP_PAGE_CODE))
+	if (mapping->access & OP_PAGE_CODE)
 		return false;
 	for (size_t i = 0; i < OP_COUNT_OF(kernels); i++)
 		if (!strcmp(mapping->path, kernels[i]))
@@ -131,7 +128,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 								      : &maps->constants_key;
 			*key = mix(*key ^ mapping.file, mapping.start, mapping.end, mapping.offset);
 		}
-		maps->has_generated_code |= may_be_generated_code(&mapping);
+		maps->has_generated_code |= parsed.executable && may_be_generated_code(&mapping);
 		if ((err = op_vec_push(&maps->mappings, mapping)))
 			return false;
 	}
@@ -152,17 +149,12 @@ bool op_maps_runs(const struct op_maps *maps, const struct op_strings *paths)
 	return false;
 }
 
-static int compare_with_mapping(const void *key, const void *item)
-{
-	const uint64_t address = *(const uint64_t *)key;
-	const struct op_maps_entry *mapping = item;
-	return (address >= mapping->end) - (address < mapping->start);
-}
-
 const struct op_maps_entry *op_maps_find(const struct op_maps *maps, uint64_t address)
 {
-	return bsearch(&address, maps->mappings.items, maps->mappings.count,
-		       sizeof(struct op_maps_entry), compare_with_mapping);
+	const struct op_maps_entry *items = maps->mappings.items;
+	const size_t before =
+		OP_COUNT_LEADING(at, maps->mappings.count, items[at].start <= address);
+	return before && address < items[before - 1].end ? &items[before - 1] : NULL;
 }
 
 /* Whether a store there would also show at another address, as it would not in the copy. */
@@ -191,6 +183,14 @@ void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_co
 	out->base = mapping->base;
 }
 
+bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size)
+{
+	const struct iovec here = { out, size };
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+	const struct iovec there = { (void *)(uintptr_t)address, size };
+	return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
 /* True if the kernel does not say. */
 static bool is_resident(const struct op_maps *maps, uint64_t address)
 {
@@ -199,7 +199,7 @@ static bool is_resident(const struct op_maps *maps, uint64_t address)
 	return !maps->pagemap ||
 	       pread(maps->pagemap - 1, &entry, sizeof entry, (off_t)(page * sizeof entry)) !=
 		       sizeof entry ||
-	       (entry & PRESENT);
+	       (entry & OP_PAGEMAP_PRESENT);
 }
 
 bool op_maps_read_data(const struct op_maps *maps, uint64_t address, void *out, size_t size)

@@ -13,10 +13,12 @@ struct op_maps_entry {
 	uint64_t start, end, offset;
 	uint64_t file, base; /* as in struct op_copied_page */
 	uint32_t access;     /* enum op_page_access */
-	bool shared, executable;
+	bool shared;
 	bool fixed; /* a program's code or constants, which change only by mmap() or mprotect() */
 	const char *path;
 };
+
+#define OP_PAGEMAP_PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
 
 /* All zeroes is an empty one. */
 struct op_maps {
@@ -41,6 +43,9 @@ const struct op_maps_entry *op_maps_find(const struct op_maps *maps, uint64_t ad
 
 /* Fills in all but the bytes of the page that starts at `address`. */
 void op_maps_describe(const struct op_maps *maps, uint64_t address, struct op_copied_page *out);
+
+/* Reads a thread's memory, unless it is an I/O mapping. Sets errno if nothing could be read. */
+bool op_thread_memory_read(pid_t tid, uint64_t address, void *out, size_t size);
 
 /* These two never read a device, nor data that is not resident. The fault would allocate memory in
  * the process, and one that uses userfaultfd would be asked for the page. */

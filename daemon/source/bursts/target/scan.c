@@ -10,6 +10,7 @@
 #include "libop/base/file.h"
 
 enum {
+	UNREAD = 1 << 16, /* the matches that a file counts for if it cannot be read */
 	MOST_RESULTS = 8192,
 	MOST_MAPPING_BYTES = 256 << 20,
 	PIECE_BYTES = 64 << 10,
@@ -53,7 +54,7 @@ static uint64_t count_in_file(const struct scanner *scanner, int fd,
 	OP_AUTO_FREE uint8_t *buffer = calloc(1, BUFFER_BYTES);
 	const uint64_t size = mapping->end - mapping->start;
 	if (!buffer || size > MOST_MAPPING_BYTES)
-		return OP_CODE_SCAN_UNREAD;
+		return UNREAD;
 	uint8_t *piece = buffer + OP_PATTERN_MARGIN;
 	uint64_t matches = 0;
 	for (uint64_t at = 0; at < size; at += PIECE_BYTES) {
@@ -61,7 +62,7 @@ static uint64_t count_in_file(const struct scanner *scanner, int fd,
 		const ssize_t got =
 			pread(fd, piece, wanted + OP_PATTERN_MARGIN, (off_t)(mapping->offset + at));
 		if (got < 0)
-			return OP_CODE_SCAN_UNREAD;
+			return UNREAD;
 		memset(piece + got, 0, wanted + OP_PATTERN_MARGIN - (size_t)got);
 		matches += count_in_piece(scanner->search, mapping, piece, wanted);
 		memcpy(buffer, buffer + PIECE_BYTES, OP_PATTERN_MARGIN);
@@ -103,7 +104,7 @@ static uint64_t count_in_mapping(const struct scanner *scanner, const struct op_
 	struct stat status;
 	OP_AUTO_CLOSE int fd = open_file(scanner->maps, mapping, &status);
 	if (fd < 0)
-		return OP_CODE_SCAN_UNREAD;
+		return UNREAD;
 	const uint64_t version[] = {
 		mapping->file,   (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec,
 		mapping->offset, mapping->end - mapping->start,   mapping->access
@@ -163,17 +164,30 @@ uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_se
 	return remember(scan, key, matches);
 }
 
-uint64_t op_code_scan_recall(const struct op_code_scan *scan, const struct op_maps *maps)
-{
-	const uint64_t key = process_key(maps);
-	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
-	return known ? known->matches : OP_CODE_SCAN_UNREAD;
-}
-
 bool op_code_scan_is_static(const struct op_maps *maps)
 {
 	OP_VEC_EACH(mapping, &maps->mappings)
 		if (is_runtime(mapping->path))
 			return false;
 	return true;
+}
+
+void op_fp_mode_search(struct op_code_scan *scan, const struct op_maps *maps,
+		       const struct op_isa *isa)
+{
+	/* With libffi, a script can call any function. A library that has been closed cannot be
+	 * searched. */
+	static const char *const names[] = { "fesetround", "fesetenv", "fesetmode", "feupdateenv",
+					     "ffi_call",   "dlclose",  NULL };
+	const struct op_code_search changes = { isa->sets_fp_mode, names,
+						.names_in_all_constants = true };
+	if (!maps->has_generated_code)
+		op_code_scan_process(scan, &changes, maps, 0);
+}
+
+bool op_fp_mode_is_default(const struct op_code_scan *scan, const struct op_maps *maps)
+{
+	const uint64_t key = process_key(maps);
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
+	return !maps->has_generated_code && known && !known->matches;
 }

@@ -6,10 +6,6 @@
 #include "daemon/source/bursts/target/maps.h"
 #include "libop/base/table.h"
 
-enum {
-	OP_CODE_SCAN_UNREAD = 1 << 16 /* what a file counts for if it cannot be read */
-};
-
 /* What to count. Bytes that only look like an instruction count too. */
 struct op_code_search {
 	const struct op_code_pattern *patterns;
@@ -32,8 +28,15 @@ void op_code_scan_release(struct op_code_scan *scan);
 uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_search *search,
 			      const struct op_maps *maps, uint64_t allowed);
 
-/* The last such count for these mappings, or OP_CODE_SCAN_UNREAD if there is none. */
-uint64_t op_code_scan_recall(const struct op_code_scan *scan, const struct op_maps *maps);
-
 /* Whether the process has no shared runtime, so that its C library is searched too. */
 bool op_code_scan_is_static(const struct op_maps *maps);
+
+/* Whether a process is in the default floating-point mode. exec() resets the mode. So it is the
+ * default unless some file of the process has the instruction that sets it or names a function that
+ * does, or there is code that cannot be searched. Any doubt means "no", and the emulator then tries
+ * every mode. */
+bool op_fp_mode_is_default(const struct op_code_scan *scan, const struct op_maps *maps);
+
+/* Until this has searched its mappings, the answer is "no". `scan` serves only this. */
+void op_fp_mode_search(struct op_code_scan *scan, const struct op_maps *maps,
+		       const struct op_isa *isa);

@@ -5,8 +5,6 @@
 
 #include "daemon/source/bursts/target/registers.h"
 
-#define PRESENT (UINT64_C(1) << 63) /* in an entry of /proc/PID/pagemap */
-
 enum {
 	STACK_PAGES_BELOW = 1,
 	STACK_PAGES_ABOVE = 2,
@@ -116,7 +114,7 @@ static void drop_absent(struct op_page_snapshot *snapshot, const struct op_maps 
 		    (ssize_t)size)
 			continue;
 		for (; i < end; i++)
-			if (entries[addresses[i] / page_bytes - first] & PRESENT)
+			if (entries[addresses[i] / page_bytes - first] & OP_PAGEMAP_PRESENT)
 				snapshot->addresses[kept++] = addresses[i];
 	}
 	snapshot->count = kept;

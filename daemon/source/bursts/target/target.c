@@ -1,10 +1,12 @@
 #include "daemon/source/bursts/target/target.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
-#include "daemon/source/bursts/target/status.h"
 #include "daemon/source/bursts/target/thumb.h"
 #include "daemon/source/bursts/target/tls.h"
+#include "libop/base/file.h"
 
 enum {
 	/* After so many runs with no hold lost, snapshots are not worth their cost. */
@@ -33,6 +35,32 @@ static bool may_read_memory(pid_t tid)
 	return op_thread_memory_read(tid, 0, &byte, 1) || errno != EPERM;
 }
 
+/* Whether the thread is in our time namespace. */
+static bool shares_clocks(pid_t pid, pid_t tid)
+{
+	char path[64];
+	struct stat ours;
+	struct stat theirs;
+	OP_SET_TEXT(path, "/proc/%d/task/%d/ns/time", pid, tid);
+	return stat("/proc/self/ns/time", &ours) || /* a kernel without such namespaces */
+	       (!stat(path, &theirs) && theirs.st_ino == ours.st_ino);
+}
+
+/* Exact while the thread is not running; 0 if the kernel does not say. */
+static uint64_t thread_cpu_ns(pid_t pid, pid_t tid)
+{
+	char path[64];
+	char line[96];
+	OP_SET_TEXT(path, "/proc/%d/task/%d/schedstat", pid, tid);
+	return op_file_first_line(path, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
+}
+
+uint64_t op_process_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+	return clock_getcpuclockid(pid, &clock) ? 0 : op_clock_ns(clock);
+}
+
 /* As much as possible is read before the thread is held. The watch tells if it changes. */
 enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t pid, pid_t tid,
 					 uint64_t delay_ns)
@@ -48,7 +76,7 @@ enum op_ledger_item op_burst_target_open(struct op_burst_target *target, pid_t p
 		return OP_LEDGER_SKIPPED_IDLE;
 	target->thread_pointer =
 		op_thread_pointer_find(&target->thread_pointer_writes, &target->maps, pid);
-	target->shares_clocks = op_thread_shares_clocks(pid, tid);
+	target->shares_clocks = shares_clocks(pid, tid);
 	return 0;
 }
 
@@ -89,7 +117,7 @@ bool op_burst_target_prepare_run(struct op_burst_target *target, struct op_burst
 		target->runs_kept++;
 		op_page_snapshot_take(&target->snapshot, &target->maps, target->pid, registers);
 	}
-	run->thread_cpu_ns = op_thread_cpu_ns(target->pid, target->tid);
+	run->thread_cpu_ns = thread_cpu_ns(target->pid, target->tid);
 	run->process_cpu_ns = op_process_cpu_ns(target->pid);
 	if (op_hold_is_intact(&target->hold))
 		return true;

@@ -44,3 +44,6 @@ bool op_burst_target_prepare_run(struct op_burst_target *target, struct op_burst
 /* The page as it was at the stop, or else OP_PAGE_TOO_LATE. */
 void op_burst_target_fetch(struct op_burst_target *target, uint64_t address,
 			   struct op_copied_page *out);
+
+/* The CPU time of all the threads of a process; 0 if the kernel does not say. */
+uint64_t op_process_cpu_ns(pid_t pid);

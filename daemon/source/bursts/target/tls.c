@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "daemon/source/bursts/isa/table.h"
-#include "daemon/source/bursts/target/status.h"
+#include "libop/kernel/procfs.h"
 
 enum {
 	WORD_BYTES = sizeof(uintptr_t),
@@ -118,15 +118,16 @@ static uint64_t walk_ring(const struct op_maps *maps, pid_t pid, uintptr_t start
 {
 	struct descriptor at;
 	struct descriptor next;
-	pid_t tid = 0;
+	struct op_thread_status status = { 0 }; /* its id is that of its own PID namespace */
 	if (!read_descriptor(maps, start, &at))
 		return 0;
 	for (int i = 0;
 	     i < MOST_THREADS && read_descriptor(maps, at.next, &next) && next.previous == at.self;
 	     i++, at = next) {
-		if (!tid)
-			tid = op_thread_own_id(pid, maps->tid);
-		if (at.tid == tid)
+		if (!status.inner_tid &&
+		    !op_thread_status_read("", (uint32_t)pid, (uint32_t)maps->tid, &status))
+			break;
+		if ((uint32_t)at.tid == status.inner_tid)
 			return thread_pointer_of(maps, &at);
 		if (next.self == start)
 			break;
