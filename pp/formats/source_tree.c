@@ -1,7 +1,5 @@
 #include "pp/formats/source_tree.h"
 
-#include "libop/base/text.h"
-
 /* A position's count in one copy of it in the present routine. */
 struct maximum {
 	struct maximum_key {

@@ -73,7 +73,7 @@ static struct op_error *write_applications(struct writer *w)
 }
 
 /* An address is text, since many readers keep only 53 bits of a number. */
-static void write_place(struct writer *w, struct op_location place)
+static void write_place(struct writer *w, struct op_shown_address place)
 {
 	char vma[24];
 	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
@@ -99,7 +99,7 @@ static void open_symbol(struct writer *w, const struct op_symbol_row *symbol)
 		       op_profile_image_name(profile, function->key.image, true));
 	op_json_string(&w->json, "application",
 		       op_profile_image_name(profile, symbol->owner, true));
-	write_place(w, op_location_of_function(w->report, profile, symbol->function));
+	write_place(w, op_shown_address_of(w->report, profile, symbol->function));
 }
 
 static void write_details(struct writer *w, const struct op_symbol_table *table,
@@ -110,9 +110,9 @@ static void write_details(struct writer *w, const struct op_symbol_table *table,
 	op_json_open(&w->json, "details", '[');
 	OP_VEC_EACH(detail, &details) {
 		op_json_open(&w->json, NULL, '{');
-		write_place(w, op_location_of_offset(w->report, table->profile,
-						     op_symbol_row_image(symbol),
-						     rows->rows.items[*detail].key.subject));
+		write_place(w, op_shown_address_at(w->report, table->profile,
+						   op_symbol_row_image(symbol),
+						   rows->rows.items[*detail].key.subject));
 		write_shares(w, self_names, table->profile, (struct op_row_ref){ rows, *detail },
 			     table->whole);
 		op_json_close(&w->json, '}');

@@ -3,8 +3,9 @@
 
 #include "libop/base/clock.h"
 #include "libop/control/client.h"
+#include "pp/profile/load/load.h"
 #include "pp/views/live/screen.h"
-#include "pp/views/live/snapshot.h"
+#include "pp/views/view.h"
 
 enum {
 	HEAD_ROWS = 3,
@@ -13,9 +14,109 @@ enum {
 	REDRAW_KEY = 'L' - '@',
 };
 
+struct snapshot_row {
+	struct snapshot_key {
+		struct op_digest image;
+		uint64_t title, symbol; /* checksums of the column's title and the name */
+	} key;
+	uint32_t column;
+	char *image;
+	char *symbol;
+	struct op_tally total;
+	struct op_tally recent;
+};
+
+/* Each symbol's samples so far, and those added since the update before. Every update loads a new
+ * profile, whose ids differ, so rows are known by their names and no profile is kept. */
+struct snapshot {
+	OP_TABLE(struct snapshot_row) rows;
+	OP_VEC(struct op_column) columns;
+	char *session_dir;
+	uint64_t start_boot_ns; /* of the first span; a reset changes it */
+	double seconds, recent_seconds;
+	uint64_t lost;
+};
+
+static void snapshot_release(struct snapshot *snapshot)
+{
+	OP_VEC_EACH(row, &snapshot->rows) {
+		free(row->image);
+		free(row->symbol);
+	}
+	op_table_release(&snapshot->rows);
+	op_vec_release(&snapshot->columns);
+	free(snapshot->session_dir);
+}
+
+static struct op_error *add_count(struct snapshot *snapshot, struct op_profile *profile,
+				  const struct op_report_options *options,
+				  const struct op_count *count)
+{
+	uint32_t function = 0;
+	OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset, &function));
+	if (!op_symbol_filter_passes(&options->filter, profile, function))
+		return NULL;
+	const uint32_t column = op_profile_column_of(profile, count->key.context);
+	const char *symbol = op_profile_function_name(profile, function);
+	const char *title = profile->columns.items[column].title;
+	const struct snapshot_key key = { profile->images.items[count->key.image].key,
+					  op_checksum_of(title, strlen(title)),
+					  op_checksum_of(symbol, strlen(symbol)) };
+
+	struct snapshot_row *row = op_table_put(&snapshot->rows, &key);
+	if (!row)
+		return op_error_no_memory();
+	op_tally_add(&row->total, count->tally);
+	row->recent = row->total;
+	if (row->symbol)
+		return NULL;
+	row->column = column;
+	OP_TRY(op_text_set(&row->image,
+			   op_profile_image_name(profile, count->key.image,
+						 options->has[OP_OPTION_LONG_FILENAMES])));
+	return op_text_set(&row->symbol, symbol);
+}
+
+static void subtract(struct snapshot *now, const struct snapshot *before)
+{
+	now->recent_seconds -= before->seconds;
+	OP_VEC_EACH(row, &now->rows) {
+		const struct snapshot_row *old = op_table_find(&before->rows, &row->key);
+		if (!old)
+			continue;
+		row->recent.samples -= OP_MIN(old->total.samples, row->total.samples);
+		row->recent.period -= OP_MIN(old->total.period, row->total.period);
+	}
+}
+
+/* Asks the daemon to flush, and reads the session again. A failure leaves the old figures. */
+static struct op_error *snapshot_update(struct snapshot *snapshot,
+					const struct op_report_options *options,
+					struct op_strings *messages)
+{
+	OP_SCOPED(op_profile) profile = NULL;
+	OP_TRY(op_profile_load(&options->request, messages, &profile));
+	OP_LOCAL(snapshot) next = { .start_boot_ns = UINT64_MAX };
+	OP_TRY(op_text_set(&next.session_dir, profile->session_dir));
+	OP_VEC_EACH(column, &profile->columns)
+		OP_TRY(op_vec_push(&next.columns, *column));
+	OP_VEC_EACH(count, &profile->counts)
+		OP_TRY(add_count(&next, profile, options, count));
+	OP_VEC_EACH(span, &profile->spans)
+		next.start_boot_ns = OP_MIN(next.start_boot_ns, span->start_boot_ns);
+	OP_VEC_EACH(entry, &profile->ledger)
+		next.lost += op_ledger_is_loss(entry->item) ? entry->value : 0;
+	next.seconds = next.recent_seconds = op_profile_seconds(profile);
+	if (next.start_boot_ns == snapshot->start_boot_ns)
+		subtract(&next, snapshot);
+
+	OP_SWAP(*snapshot, next);
+	return NULL;
+}
+
 struct live {
 	const struct op_report_options *options;
-	struct op_live_snapshot snapshot;
+	struct snapshot snapshot;
 	struct op_screen screen;
 	struct op_strings messages; /* of the last update */
 	uint32_t column;
@@ -25,14 +126,14 @@ struct live {
 static void live_release(struct live *live)
 {
 	op_screen_release(&live->screen);
-	op_live_snapshot_release(&live->snapshot);
+	snapshot_release(&live->snapshot);
 	op_strings_release(&live->messages);
 }
 
 struct ranked {
 	uint64_t weight;
 	uint64_t samples;
-	const struct op_live_snapshot_row *row;
+	const struct snapshot_row *row;
 };
 
 static int compare_ranked(const void *left, const void *right)
@@ -67,7 +168,7 @@ static const char *status(const struct live *live)
 
 static struct op_error *draw(struct live *live, bool afresh)
 {
-	const struct op_live_snapshot *snapshot = &live->snapshot;
+	const struct snapshot *snapshot = &live->snapshot;
 	if (live->column >= snapshot->columns.count)
 		live->column = 0;
 	OP_LOCAL_VEC(struct ranked) ranks = { 0 };
@@ -117,8 +218,7 @@ static bool daemon_is_live(const struct live *live)
 static struct op_error *update(struct live *live)
 {
 	op_strings_release(&live->messages);
-	OP_SCOPED(op_error) err =
-		op_live_snapshot_update(&live->snapshot, live->options, &live->messages);
+	OP_SCOPED(op_error) err = snapshot_update(&live->snapshot, live->options, &live->messages);
 	live->daemon_gone = !daemon_is_live(live);
 	if (!err)
 		return NULL;
@@ -149,7 +249,7 @@ static struct op_error *follow(struct live *live)
 struct op_error *op_view_live(struct op_report *report)
 {
 	OP_LOCAL(live) live = { .options = report->options };
-	OP_TRY(op_live_snapshot_update(&live.snapshot, live.options, &live.messages));
+	OP_TRY(snapshot_update(&live.snapshot, live.options, &live.messages));
 	if (!daemon_is_live(&live))
 		return op_error_suggest(
 			op_error_new("no daemon is recording into %s", live.snapshot.session_dir),

@@ -185,11 +185,11 @@ void op_symbol_table_release(struct op_symbol_table *table)
 	op_rows_release(&table->remaining);
 }
 
-struct op_location op_location_of_function(const struct op_report *report,
-					   struct op_profile *profile, uint32_t function)
+struct op_shown_address op_shown_address_of(const struct op_report *report,
+					    struct op_profile *profile, uint32_t function)
 {
 	const struct op_function *known = op_profile_function(profile, function);
-	struct op_location place = { 0 };
+	struct op_shown_address place = { 0 };
 	if (known->vaddr)
 		place.vma = op_binary_shown_vaddr(
 			op_profile_opened_binary(profile, known->key.image), known->vaddr);
@@ -198,13 +198,14 @@ struct op_location op_location_of_function(const struct op_report *report,
 	return place;
 }
 
-struct op_location op_location_of_offset(const struct op_report *report, struct op_profile *profile,
-					 uint32_t image, uint64_t offset)
+struct op_shown_address op_shown_address_at(const struct op_report *report,
+					    struct op_profile *profile, uint32_t image,
+					    uint64_t offset)
 {
 	if (offset == OP_OFFSET_OTHER)
-		return (struct op_location){ 0 };
+		return (struct op_shown_address){ 0 };
 	struct op_binary *binary = op_profile_opened_binary(profile, image);
-	struct op_location place = { .vma = offset };
+	struct op_shown_address place = { .vma = offset };
 	uint64_t vaddr;
 	if (!op_binary_vaddr(binary, offset, &vaddr))
 		return place;

@@ -71,13 +71,14 @@ static inline uint32_t op_symbol_row_image(const struct op_symbol_row *symbol)
 }
 
 /* A place in the code, as shown. Without an address, `vma` is 0; without a line, no file. */
-struct op_location {
+struct op_shown_address {
 	uint64_t vma;
 	struct op_source_position position;
 };
 
 /* The positions are looked up only with --debug-info. */
-struct op_location op_location_of_function(const struct op_report *report,
-					   struct op_profile *profile, uint32_t function);
-struct op_location op_location_of_offset(const struct op_report *report, struct op_profile *profile,
-					 uint32_t image, uint64_t offset);
+struct op_shown_address op_shown_address_of(const struct op_report *report,
+					    struct op_profile *profile, uint32_t function);
+struct op_shown_address op_shown_address_at(const struct op_report *report,
+					    struct op_profile *profile, uint32_t image,
+					    uint64_t offset);

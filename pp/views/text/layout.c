@@ -148,7 +148,7 @@ struct op_table_line op_layout_line(const struct op_layout *layout, struct op_sy
 	return (struct op_table_line){
 		.symbol = symbol,
 		.whole = whole,
-		.place = op_location_of_function(layout->report, symbol.profile, symbol.function),
+		.place = op_shown_address_of(layout->report, symbol.profile, symbol.function),
 	};
 }
 

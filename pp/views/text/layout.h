@@ -38,7 +38,7 @@ OP_MUST_CHECK struct op_error *op_layout_open(struct op_layout *layout, const op
 struct op_table_line {
 	struct op_symbol_row symbol;
 	struct op_row_ref whole; /* what its percentages are shares of */
-	struct op_location place;
+	struct op_shown_address place;
 	const struct op_pairing *pairing; /* in a differential table */
 	bool nested;                      /* under a symbol: indented, and without totals */
 	bool nameless;

@@ -13,9 +13,9 @@ static void write_details(struct op_layout *layout, const struct op_symbol_table
 	line.nested = line.nameless = true;
 	OP_VEC_EACH(detail, &details) {
 		line.symbol.self = (struct op_row_ref){ rows, *detail };
-		line.place = op_location_of_offset(report, table->profile,
-						   op_symbol_row_image(&line.symbol),
-						   rows->rows.items[*detail].key.subject);
+		line.place = op_shown_address_at(report, table->profile,
+						 op_symbol_row_image(&line.symbol),
+						 rows->rows.items[*detail].key.subject);
 		op_layout_write(layout, &line);
 	}
 }

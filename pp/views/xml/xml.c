@@ -178,7 +178,7 @@ static struct op_error *write_children(struct writer *w, uint32_t parent)
 	return NULL;
 }
 
-static void write_place(struct writer *w, const char *address, struct op_location place)
+static void write_place(struct writer *w, const char *address, struct op_shown_address place)
 {
 	op_buffer_printf(w->out, " %s=\"%08" PRIx64 "\"", address, place.vma);
 	if (!place.position.file)
@@ -196,7 +196,7 @@ static void write_symbol_table(struct writer *w)
 				 op_table_id(&w->symbols, referred));
 		op_xml_attribute(w->out, "name", op_profile_function_name(profile, referred->key));
 		write_place(w, "startingaddr",
-			    op_location_of_function(w->report, profile, referred->key));
+			    op_shown_address_of(w->report, profile, referred->key));
 		const struct op_symbol *symbol =
 			op_profile_function(profile, referred->key)->symbol;
 		if (symbol && op_report_has(w->report, OP_OPTION_DETAILS))
@@ -223,8 +223,8 @@ static struct op_error *write_detail_table(struct writer *w)
 				(uint32_t)w->details.rows.items[details.items[i]].key.subject;
 			op_buffer_printf(w->out, "<detaildata id=\"%zu\"", i);
 			write_place(w, "vmaoffset",
-				    op_location_of_offset(w->report, profile, image,
-							  key_of(w, row)->subject));
+				    op_shown_address_at(w->report, profile, image,
+							key_of(w, row)->subject));
 			op_buffer_printf(w->out, ">\n");
 			write_counts(w, row);
 			op_buffer_printf(w->out, "</detaildata>\n");
