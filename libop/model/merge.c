@@ -46,7 +46,7 @@ struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id)
 	return NULL;
 }
 
-struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id)
+static struct op_error *transfer_context(struct op_transfer *transfer, uint32_t *id)
 {
 	uint32_t *known = &transfer->contexts.items[*id];
 	if (*known == OP_NONE) {
@@ -85,7 +85,7 @@ struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id)
 
 struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row)
 {
-	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	OP_TRY(transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_image(transfer, &row.key.image));
@@ -94,7 +94,7 @@ struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count
 
 struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack row)
 {
-	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	OP_TRY(transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_frame(transfer, &row.key.leaf));
@@ -103,7 +103,7 @@ struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack
 
 struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_branch row)
 {
-	OP_TRY(op_transfer_context(transfer, &row.key.context));
+	OP_TRY(transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_image(transfer, &row.key.from_image));

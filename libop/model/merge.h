@@ -52,7 +52,6 @@ void op_transfer_release(struct op_transfer *transfer);
 
 /* These replace an id in `from` with the one in `into`. OP_NONE stays. */
 OP_MUST_CHECK struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id);
-OP_MUST_CHECK struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id);
 OP_MUST_CHECK struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id);
 
 OP_MUST_CHECK struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row);

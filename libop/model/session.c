@@ -1,8 +1,5 @@
 #include "libop/model/session.h"
 
-/* Up to this many recordings or spans are searched without an index. */
-#define FEW 16
-
 void op_recording_release(struct op_recording *recording)
 {
 	free(recording->recorder);
@@ -87,63 +84,15 @@ static struct op_error *absorb_recording(struct op_recording *into, const struct
 	return NULL;
 }
 
-/* Each of these two gives the row's position, or the number of rows if it is not there. */
-static struct op_error *find_recording(struct op_session *session, const struct op_uuid *uuid,
-				       uint32_t *at)
-{
-	const struct op_recording *const rows = session->recordings.items;
-	const uint32_t count = (uint32_t)session->recordings.count;
-	if (count <= FEW) {
-		for (*at = 0; *at < count && memcmp(&rows[*at].uuid, uuid, sizeof *uuid) != 0;)
-			++*at;
-		return NULL;
-	}
-	for (uint32_t id = (uint32_t)session->recording_ids.count; id < count; id++) {
-		struct op_recording_id *row = op_table_put(&session->recording_ids, &rows[id].uuid);
-		if (!row)
-			return op_error_no_memory();
-		row->id = id;
-	}
-	const struct op_recording_id *found = op_table_find(&session->recording_ids, uuid);
-	*at = found ? found->id : count;
-	return NULL;
-}
-
-static struct op_span_key span_key(const struct op_span *span)
-{
-	return (struct op_span_key){ span->recording, span->first_sequence, span->last_sequence };
-}
-
-static struct op_error *find_span(struct op_session *session, struct op_span_key wanted,
-				  uint32_t *at)
-{
-	const uint32_t count = (uint32_t)session->spans.count;
-	if (count <= FEW) {
-		for (*at = 0; *at < count; ++*at) {
-			const struct op_span_key key = span_key(&session->spans.items[*at]);
-			if (!memcmp(&key, &wanted, sizeof key))
-				break;
-		}
-		return NULL;
-	}
-	for (uint32_t id = (uint32_t)session->span_ids.count; id < count; id++) {
-		const struct op_span_key key = span_key(&session->spans.items[id]);
-		struct op_span_id *row = op_table_put(&session->span_ids, &key);
-		if (!row)
-			return op_error_no_memory();
-		row->id = id;
-	}
-	const struct op_span_id *found = op_table_find(&session->span_ids, &wanted);
-	*at = found ? found->id : count;
-	return NULL;
-}
-
 struct op_error *op_session_add_recording(struct op_session *session,
 					  const struct op_recording *recording, uint32_t *id)
 {
-	uint32_t at = 0;
-	OP_TRY(find_recording(session, &recording->uuid, &at));
-	if (at == session->recordings.count)
+	OP_TRY(op_vec_reserve(&session->recordings, 1));
+	const struct op_recording_id *row = op_table_put(&session->recording_ids, &recording->uuid);
+	if (!row)
+		return op_error_no_memory();
+	*id = op_table_id(&session->recording_ids, row);
+	if (*id == session->recordings.count)
 		OP_TRY(op_vec_push(&session->recordings,
 				   (struct op_recording){ .uuid = recording->uuid,
 							  .boot_id = recording->boot_id,
@@ -151,17 +100,20 @@ struct op_error *op_session_add_recording(struct op_session *session,
 							  .cpu_count = recording->cpu_count,
 							  .separate = recording->separate,
 							  .stack_depth = recording->stack_depth }));
-	*id = at;
-	return absorb_recording(&session->recordings.items[at], recording);
+	return absorb_recording(&session->recordings.items[*id], recording);
 }
 
 struct op_error *op_session_add_span(struct op_session *session, const struct op_span *span,
 				     uint32_t *id)
 {
-	uint32_t at = 0;
-	OP_TRY(find_span(session, span_key(span), &at));
-	*id = at;
-	return at < session->spans.count ? NULL : op_vec_push(&session->spans, *span);
+	const struct op_span_key key = { span->recording, span->first_sequence,
+					 span->last_sequence };
+	OP_TRY(op_vec_reserve(&session->spans, 1));
+	const struct op_span_id *row = op_table_put(&session->span_ids, &key);
+	if (!row)
+		return op_error_no_memory();
+	*id = op_table_id(&session->span_ids, row);
+	return *id < session->spans.count ? NULL : op_vec_push(&session->spans, *span);
 }
 
 static bool same_event(const struct op_event *a, const struct op_event *b)

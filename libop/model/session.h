@@ -180,13 +180,9 @@ struct op_ledger_row {
 	uint64_t value;
 };
 
-struct op_image_id {
-	struct op_digest key; /* op_image_key() of the image at the same position */
-};
-
+/* The keys by which recordings, spans and images are found. Each is at the position of its row. */
 struct op_recording_id {
 	struct op_uuid key;
-	uint32_t id;
 };
 
 struct op_span_id {
@@ -195,7 +191,10 @@ struct op_span_id {
 		uint64_t first_sequence;
 		uint64_t last_sequence;
 	} key;
-	uint32_t id;
+};
+
+struct op_image_id {
+	struct op_digest key; /* op_image_key() */
 };
 
 struct op_session {
@@ -203,6 +202,8 @@ struct op_session {
 	OP_VEC(struct op_span) spans;
 	OP_VEC(struct op_event) events;
 	OP_VEC(struct op_image) images;
+	OP_TABLE(struct op_recording_id) recording_ids;
+	OP_TABLE(struct op_span_id) span_ids;
 	OP_TABLE(struct op_image_id) image_ids;
 	struct op_labels labels;
 	OP_TABLE(struct op_context_row) contexts;
@@ -211,11 +212,6 @@ struct op_session {
 	OP_TABLE(struct op_stack) stacks;
 	OP_TABLE(struct op_branch) branches;
 	OP_TABLE(struct op_ledger_row) ledger;
-
-	/* Indexes of recordings and spans, made only once there are many. From then on, a UUID or a
-	 * range of flushes must not be changed in place. */
-	OP_TABLE(struct op_recording_id) recording_ids;
-	OP_TABLE(struct op_span_id) span_ids;
 };
 
 /* A stack's innermost frame that has an address: the one that `reach` is for. May be OP_NONE. */

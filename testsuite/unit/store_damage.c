@@ -307,7 +307,7 @@ START_TEST(stored_names_never_lead_out_of_the_directory)
 	const char *const paths[] = { "../..", "/a/", "/-rf", "/c:\\*?\"<>|\n", "[vdso]", "[.]" };
 	for (size_t i = 0; i < OP_COUNT_OF(paths); i++) {
 		const struct op_member made =
-			op_member_samples(paths[i], &(struct op_digest){ 0 }, 1);
+			op_member_listed(OP_MEMBER_SAMPLES, paths[i], &(struct op_digest){ 0 }, 1);
 		ck_assert_int_eq(op_member_parse(made.name).kind, OP_MEMBER_SAMPLES);
 	}
 
@@ -377,7 +377,8 @@ START_TEST(the_first_version_of_the_format_still_reads)
 	ck_assert_uint_eq(session.images.count, 4);
 	OP_VEC_EACH(image, &session.images) {
 		const struct op_digest key = op_build_key(image);
-		file_like(path, op_member_samples(image->paths.items[0], &key, 2).name);
+		file_like(path,
+			  op_member_listed(OP_MEMBER_SAMPLES, image->paths.items[0], &key, 2).name);
 	}
 	ck_assert(session.stacks.count && session.branches.count);
 }

@@ -71,7 +71,8 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 
 static struct op_error *index_file(struct planner *planner, const struct op_listed_file *file)
 {
-	const struct op_union_input *input = &planner->all->inputs.items[planner->at.input];
+	const struct op_snapshot *snapshot =
+		&planner->all->inputs.items[planner->at.input].snapshot;
 	planner->at.file = file;
 	struct op_piece piece = planner->at;
 	piece.key = file->key;
@@ -82,9 +83,12 @@ static struct op_error *index_file(struct planner *planner, const struct op_list
 		return NULL;
 	}
 	OP_TRY(op_vec_push(&planner->plan->pieces, piece));
-	return file->member.kind == OP_MEMBER_SHARED
-		       ? op_union_visit_file(input, file, index_fragment, planner)
-		       : NULL;
+	if (file->member.kind != OP_MEMBER_SHARED)
+		return NULL;
+	bool whole = true; /* damage is reported when the file is taken */
+	return op_snapshot_error_in(
+		snapshot, file->member.name,
+		op_snapshot_visit_file(snapshot, file, index_fragment, planner, &whole));
 }
 
 static struct op_error *index_input(struct planner *planner, uint32_t id,

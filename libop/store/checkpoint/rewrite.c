@@ -12,6 +12,7 @@
 
 struct rewrite {
 	struct op_pass *pass;
+	enum op_member_kind kind;
 	struct op_listed_file file;
 	int fd;
 	struct op_session body;
@@ -38,16 +39,6 @@ static bool is_key(const struct rewrite *rewrite, struct op_digest key)
 	return !memcmp(&rewrite->file.key, &key, sizeof key);
 }
 
-static bool is_stacks(const struct rewrite *rewrite)
-{
-	return is_key(rewrite, op_stacks_file_key());
-}
-
-static bool is_shared(const struct rewrite *rewrite)
-{
-	return is_key(rewrite, op_shared_file_key());
-}
-
 static size_t rows_of(const struct op_session *body)
 {
 	return body->counts.count + body->branches.count + body->stacks.count + body->frames.count;
@@ -55,16 +46,12 @@ static size_t rows_of(const struct op_session *body)
 
 static struct op_member choose_name(const struct rewrite *rewrite)
 {
-	const uint64_t generation = rewrite->pass->aged.manifest.generation;
-	if (is_stacks(rewrite))
-		return op_member_stacks(generation);
-	if (is_shared(rewrite))
-		return op_member_shared(generation);
 	const char *path = "";
 	OP_VEC_EACH(image, &rewrite->body.images)
 		if (!*path && is_key(rewrite, op_build_key(image)))
 			path = image->paths.items[0];
-	return op_member_samples(path, &rewrite->file.key, generation);
+	return op_member_listed(rewrite->kind, path, &rewrite->file.key,
+				rewrite->pass->aged.manifest.generation);
 }
 
 static struct op_error *write_body(struct rewrite *rewrite)
@@ -101,7 +88,7 @@ static struct op_error *process_body(struct rewrite *rewrite)
 		.ages = pass->aged.ages.items,
 		.seed = pass->aged.manifest.generation,
 		.ledger = &pass->aged.manifest.head,
-		.other_rows = is_shared(rewrite) ? NULL : &pass->other_rows,
+		.other_rows = rewrite->kind == OP_MEMBER_SHARED ? NULL : &pass->other_rows,
 	};
 	if (pass->mode == OP_PASS_COUNT)
 		return op_consumers_count(pass->consumers, &pass->all->whole.head, &rewrite->body);
@@ -141,7 +128,7 @@ static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piec
 {
 	struct op_union *all = rewrite->pass->all;
 	struct op_union_input *input = &all->inputs.items[piece->input];
-	const bool stacks = is_stacks(rewrite);
+	const bool stacks = rewrite->kind == OP_MEMBER_STACKS;
 	const bool mixed = piece->file ? piece->file->member.kind == OP_MEMBER_SHARED
 				       : piece->image == OP_NONE;
 	const struct op_decode_request request = { .body = &rewrite->body,
@@ -179,8 +166,10 @@ static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
 struct op_error *op_rewrite(struct op_pass *pass, const struct op_digest *key,
 			    const struct op_piece *pieces, size_t count)
 {
-	OP_LOCAL(rewrite) rewrite = { .pass = pass, .file.key = *key, .fd = -1 };
-	if (is_shared(&rewrite)) {
+	OP_LOCAL(rewrite) rewrite = {
+		.pass = pass, .kind = op_file_key_kind(*key), .file.key = *key, .fd = -1
+	};
+	if (rewrite.kind == OP_MEMBER_SHARED) {
 		rewrite.body = pass->other_rows;
 		pass->other_rows = (struct op_session){ 0 };
 	}

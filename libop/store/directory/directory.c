@@ -86,19 +86,11 @@ struct op_member op_member_journal(uint64_t generation)
 	return numbered(OP_MEMBER_JOURNAL, "journal", generation);
 }
 
-struct op_member op_member_stacks(uint64_t generation)
+struct op_member op_member_listed(enum op_member_kind kind, const char *image_path,
+				  const struct op_digest *image_key, uint64_t generation)
 {
-	return numbered(OP_MEMBER_STACKS, "stacks", generation);
-}
-
-struct op_member op_member_shared(uint64_t generation)
-{
-	return numbered(OP_MEMBER_SHARED, "shared", generation);
-}
-
-struct op_member op_member_samples(const char *image_path, const struct op_digest *image_key,
-				   uint64_t generation)
-{
+	if (kind != OP_MEMBER_SAMPLES)
+		return numbered(kind, kind == OP_MEMBER_STACKS ? "stacks" : "shared", generation);
 	char stem[MOST_BASE_NAME + 2 * KEY_BYTES + 2];
 	size_t length = 0;
 	for (const char *at = op_text_base_name(image_path); *at && length < MOST_BASE_NAME; at++) {

@@ -39,10 +39,10 @@ struct op_members {
 struct op_member op_member_parse(const char *name);
 
 struct op_member op_member_journal(uint64_t generation);
-struct op_member op_member_stacks(uint64_t generation);
-struct op_member op_member_shared(uint64_t generation);
-struct op_member op_member_samples(const char *image_path, const struct op_digest *image_key,
-				   uint64_t generation);
+
+/* A file of stacks, a shared file, or the samples of the build with that path and key. */
+struct op_member op_member_listed(enum op_member_kind kind, const char *image_path,
+				  const struct op_digest *image_key, uint64_t generation);
 
 /* Borrows both members. */
 struct op_directory {

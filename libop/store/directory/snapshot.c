@@ -217,3 +217,24 @@ struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *
 				    OP_SPOOL_NAME);
 	return NULL;
 }
+
+struct op_error *op_snapshot_visit_file(const struct op_snapshot *snapshot,
+					const struct op_listed_file *file, op_fragment_fn *visit,
+					void *argument, bool *whole)
+{
+	OP_LOCAL(op_scan) scan = { .name = file->member.name };
+	OP_AUTO_CLOSE int fd = -1;
+	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), scan.name, &fd, &scan.size));
+	scan.fd = fd;
+	scan.size = OP_MIN(scan.size, file->size);
+	for (;;) {
+		bool found = false;
+		OP_TRY(op_scan_next(&scan, &found));
+		if (!found)
+			break;
+		*whole &= !scan.after_damage;
+		OP_TRY(visit(argument, &scan.fragment));
+	}
+	*whole &= scan.end == file->size;
+	return NULL;
+}

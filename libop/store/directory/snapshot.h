@@ -57,6 +57,14 @@ bool op_snapshot_is_stale(const struct op_snapshot *snapshot);
 OP_MUST_CHECK struct op_error *
 op_snapshot_retry(struct op_error *(*attempt)(void *argument, bool *stale), void *argument);
 
+typedef struct op_error *op_fragment_fn(void *argument, struct op_fragment *fragment);
+
+/* Visits the intact fragments of a listed file, and clears *whole if it is damaged or short. */
+OP_MUST_CHECK struct op_error *op_snapshot_visit_file(const struct op_snapshot *snapshot,
+						      const struct op_listed_file *file,
+						      op_fragment_fn *visit, void *argument,
+						      bool *whole);
+
 /* Puts the file's path before the cause of a fault in its format. NULL stays NULL. */
 struct op_error *op_snapshot_error_in(const struct op_snapshot *snapshot, const char *name,
 				      struct op_error *err);

@@ -40,5 +40,5 @@ OP_MUST_CHECK struct op_error *op_runs_end(struct op_snapshot *snapshot, bool cu
 OP_MUST_CHECK struct op_error *op_unfinished_report(struct op_snapshot *snapshot,
 						    uint64_t journal_bytes);
 
-/* Reports those copies, unless another source has the rest. For readers, before they plan. */
+/* Reports those copies, unless another input has the rest. For readers, before they plan. */
 OP_MUST_CHECK struct op_error *op_unfinished_report_copies(struct op_union *all);

@@ -74,34 +74,13 @@ static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 	return decode(taking->all, fragment, &spans, &input->lost, taking->request);
 }
 
-static struct op_error *each_fragment(const struct op_union_input *input,
-				      const struct op_listed_file *file, op_fragment_fn *visit,
-				      void *argument, bool *whole)
-{
-	OP_LOCAL(op_scan) scan = { .name = file->member.name };
-	OP_AUTO_CLOSE int fd = -1;
-	OP_TRY(op_directory_read(op_snapshot_directory(&input->snapshot), scan.name, &fd,
-				 &scan.size));
-	scan.fd = fd;
-	scan.size = OP_MIN(scan.size, file->size);
-	for (;;) {
-		bool found = false;
-		OP_TRY(op_scan_next(&scan, &found));
-		if (!found)
-			break;
-		*whole &= !scan.after_damage;
-		OP_TRY(visit(argument, &scan.fragment));
-	}
-	*whole &= scan.end == file->size;
-	return NULL;
-}
-
 struct op_error *op_union_take_file(struct op_union *all, struct op_union_input *input,
 				    const struct op_listed_file *file,
 				    const struct op_decode_request *request)
 {
 	struct taking taking = { all, input, request, true };
-	OP_SCOPED(op_error) err = each_fragment(input, file, take_filed, &taking, &taking.whole);
+	OP_SCOPED(op_error) err =
+		op_snapshot_visit_file(&input->snapshot, file, take_filed, &taking, &taking.whole);
 	if (err && (all->rewriting || err->errnum != EIO))
 		return op_snapshot_error_in(&input->snapshot, file->member.name, OP_MOVE(err));
 	if ((taking.whole && !err) || op_table_find(&input->lost, &file->key))
@@ -115,15 +94,6 @@ struct op_error *op_union_take_file(struct op_union *all, struct op_union_input 
 		input->snapshot.path, file->member.name,
 		file->member.kind == OP_MEMBER_STACKS ? "the call stacks" : "the counts",
 		file->samples);
-}
-
-struct op_error *op_union_visit_file(const struct op_union_input *input,
-				     const struct op_listed_file *file, op_fragment_fn *visit,
-				     void *argument)
-{
-	bool whole = true;
-	return op_snapshot_error_in(&input->snapshot, file->member.name,
-				    each_fragment(input, file, visit, argument, &whole));
 }
 
 static struct op_error *read_entry(struct op_scan *scan, const struct op_snapshot *snapshot,

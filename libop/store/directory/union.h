@@ -50,13 +50,6 @@ OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
 						  const struct op_listed_file *file,
 						  const struct op_decode_request *request);
 
-typedef struct op_error *op_fragment_fn(void *argument, struct op_fragment *fragment);
-
-/* Visits the whole fragments of a file, and takes nothing. Damage is left for whoever takes it. */
-OP_MUST_CHECK struct op_error *op_union_visit_file(const struct op_union_input *input,
-						   const struct op_listed_file *file,
-						   op_fragment_fn *visit, void *argument);
-
 /* Opens it as all->entry.fragment. */
 OP_MUST_CHECK struct op_error *
 op_union_open_entry(struct op_union *all, const struct op_union_input *input, size_t entry);

@@ -19,7 +19,7 @@ struct decoder {
 
 	/* The id of each row that has been needed so far. */
 	struct op_ids events, images, contexts, frames;
-	struct op_ids wanted; /* by image: 1 or 0, once the intake has been asked */
+	struct op_ids wanted; /* by image: 1 or 0, once the request has been asked */
 };
 
 static void decoder_release(struct decoder *d)

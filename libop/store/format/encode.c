@@ -217,65 +217,49 @@ static struct op_error *sort_rows(struct encoder *e)
 
 /* Tables. */
 
-static void put_recording(const struct encoder *e, size_t id)
+static void put_context(const struct encoder *e, const struct op_context *context)
 {
-	op_put_recording(e->out, &e->head->recordings.items[id]);
+	op_buffer_varint(e->out, e->spans.items[context->span]);
+	op_buffer_varint(e->out, e->events.items[context->event]);
+	op_put_optional(e->out, context->application == OP_NONE
+					? OP_NONE
+					: e->images.items[context->application]);
+	struct op_label labels[OP_MOST_LABELS];
+	const size_t count = op_labels_list(&e->body->labels, context->labels, labels);
+	for (size_t i = 0; i < count; i++)
+		if (labels[i].text)
+			labels[i].number = e->texts.items[labels[i].number];
+	op_put_labels(e->out, labels, count);
 }
 
-static void put_span(const struct encoder *e, size_t id)
+static void put_row(const struct encoder *e, enum op_chunk type, size_t id)
 {
-	struct op_span span = e->head->spans.items[id];
-	span.recording = e->recordings.items[span.recording];
-	op_put_span(e->out, &span);
+	if (type == OP_CHUNK_RECORDINGS) {
+		op_put_recording(e->out, &e->head->recordings.items[id]);
+	} else if (type == OP_CHUNK_SPANS) {
+		struct op_span span = e->head->spans.items[id];
+		span.recording = e->recordings.items[span.recording];
+		op_put_span(e->out, &span);
+	} else if (type == OP_CHUNK_EVENTS) {
+		op_put_event(e->out, &e->head->events.items[id]);
+	} else if (type == OP_CHUNK_IMAGES) {
+		op_put_image(e->out, &e->body->images.items[id]);
+	} else if (type == OP_CHUNK_TEXTS) {
+		op_put_text(e->out, e->body->labels.texts.items[id].text);
+	} else {
+		put_context(e, &e->body->contexts.items[id].key);
+	}
 }
 
-static void put_event(const struct encoder *e, size_t id)
-{
-	op_put_event(e->out, &e->head->events.items[id]);
-}
-
-static void put_image(const struct encoder *e, size_t id)
-{
-	op_put_image(e->out, &e->body->images.items[id]);
-}
-
-static void put_text(const struct encoder *e, size_t id)
-{
-	op_put_text(e->out, e->body->labels.texts.items[id].text);
-}
-
-static void put_table(const struct encoder *e, enum op_chunk type, const struct op_ids *ids,
-		      void (*put)(const struct encoder *e, size_t id))
+static void put_table(const struct encoder *e, enum op_chunk type, const struct op_ids *ids)
 {
 	const size_t chunk = op_put_chunk_begin(e->out, type);
-	for (size_t id = 0; id < ids->count; id++)
-		if (is_used(ids, id)) {
-			const size_t row = op_put_row_begin(e->out);
-			put(e, id);
-			op_put_end(e->out, row);
-		}
-	op_put_end(e->out, chunk);
-}
-
-static void put_contexts(const struct encoder *e)
-{
-	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_CONTEXTS);
-	OP_VEC_EACH(id, &e->by_span) {
-		if (!is_used(&e->contexts, *id))
+	for (size_t i = 0; i < ids->count; i++) {
+		const size_t id = type == OP_CHUNK_CONTEXTS ? e->by_span.items[i] : i;
+		if (!is_used(ids, id))
 			continue;
-		const struct op_context *context = &e->body->contexts.items[*id].key;
 		const size_t row = op_put_row_begin(e->out);
-		op_buffer_varint(e->out, e->spans.items[context->span]);
-		op_buffer_varint(e->out, e->events.items[context->event]);
-		op_put_optional(e->out, context->application == OP_NONE
-						? OP_NONE
-						: e->images.items[context->application]);
-		struct op_label labels[OP_MOST_LABELS];
-		const size_t count = op_labels_list(&e->body->labels, context->labels, labels);
-		for (size_t i = 0; i < count; i++)
-			if (labels[i].text)
-				labels[i].number = e->texts.items[labels[i].number];
-		op_put_labels(e->out, labels, count);
+		put_row(e, type, id);
 		op_put_end(e->out, row);
 	}
 	op_put_end(e->out, chunk);
@@ -500,13 +484,13 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 	      .out = out };
 	OP_TRY(choose_rows(&e));
 	OP_TRY(sort_rows(&e));
-	put_table(&e, OP_CHUNK_RECORDINGS, &e.recordings, put_recording);
-	put_table(&e, OP_CHUNK_SPANS, &e.spans, put_span);
-	put_table(&e, OP_CHUNK_EVENTS, &e.events, put_event);
-	put_table(&e, OP_CHUNK_IMAGES, &e.images, put_image);
+	put_table(&e, OP_CHUNK_RECORDINGS, &e.recordings);
+	put_table(&e, OP_CHUNK_SPANS, &e.spans);
+	put_table(&e, OP_CHUNK_EVENTS, &e.events);
+	put_table(&e, OP_CHUNK_IMAGES, &e.images);
 	if (e.texts.count)
-		put_table(&e, OP_CHUNK_TEXTS, &e.texts, put_text);
-	put_contexts(&e);
+		put_table(&e, OP_CHUNK_TEXTS, &e.texts);
+	put_table(&e, OP_CHUNK_CONTEXTS, &e.contexts);
 	if (request->whole_head)
 		put_ledger(&e);
 	if (e.body->frames.count)

@@ -8,7 +8,7 @@
 /* An event's row has no weight and no skid. Call this once the rest has been read. */
 void op_format1_complete_event(struct op_event *event);
 
-/* A context has an optional process, thread and CPU in place of labels. Returns how many are set.
+/* A context has an optional process, thread and CPU in place of labels. Returns their number.
  */
 size_t op_format1_get_labels(struct op_cursor *in, struct op_label *out);
 

@@ -187,7 +187,10 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 	memcpy(&merged.uuid, &digest, sizeof merged.uuid);
 	merged.boot_id = (struct op_uuid){ 0 };
 	OP_TRY(op_session_add_recording(&manifest->head, &merged, &span.recording));
-	OP_TRY(op_vec_push(&manifest->head.spans, span));
+	uint32_t added = 0;
+	OP_TRY(op_session_add_span(&manifest->head, &span, &added));
+	if (added != id) /* a stored recording has the UUID that was made here */
+		return op_format_malformed();
 	ageing->out->renamed = true;
 	return op_vec_push(&ageing->out->ages, age);
 }

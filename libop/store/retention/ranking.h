@@ -63,7 +63,7 @@ static inline bool op_ranking_keeps(const struct op_ranking *ranking, uint32_t c
 void op_ranking_charge(const struct op_ranking *ranking, uint32_t context, enum op_detail detail,
 		       int rank, uint32_t image);
 
-/* To be called for every row, before any is placed. */
+/* To be called for every row, before any is transferred. */
 OP_MUST_CHECK struct op_error *op_ranking_add(struct op_ranking *ranking, uint32_t context,
 					      uint32_t image, double weight);
 
