@@ -39,8 +39,7 @@ static void drop_nameless(struct op_name_file_cache *cache)
 {
 	for (size_t i = cache->files.count; i--;) {
 		const struct op_name_file_row row = cache->files.items[i];
-		if (!row.file->claim.count && row.file->map &&
-		    op_live_map_never_written(row.file->map))
+		if (!row.file->claim.count && row.file->map && row.file->map->never_written)
 			drop(cache, row);
 	}
 	cache->prune_at = cache->files.count + LEAST_FILES / 4;
@@ -69,7 +68,7 @@ void op_name_file_cache_add(struct op_name_file_cache *cache, struct op_mapped_f
 		offered->image_key = key;
 		offered->has_times = offered->is_jitdump;
 		if (offered->map) {
-			mapped->file.inode = op_live_map_first_inode(offered->map);
+			mapped->file.inode = offered->map->first_inode;
 			offered->has_times = mapped->file.inode;
 			op_map_watcher_add(&cache->watcher, offered->map);
 		}

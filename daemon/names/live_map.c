@@ -2,12 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/model/identity.h"
 
 /* Files are dated by the tick, and on some file systems to two seconds. */
 #define TICK_SLACK_NS (20 * OP_MILLISECOND_NS)
@@ -18,23 +15,6 @@ enum {
 	FINGERPRINT_BYTES = 1024,
 	LEAST_SNAPSHOT_BYTES = 4096,
 	LEAST_PAGE_BYTES = 4096
-};
-
-struct op_live_map {
-	atomic_uint references;
-	atomic_bool never_written;
-	uint64_t first_inode;
-	struct op_map_writer writer;
-
-	pthread_mutex_t lock; /* over what follows */
-	int tmp_fd;           /* -1 once the process has ended */
-	int memory_fd;        /* see open_memory() */
-	int fd;               /* the map, or -1 */
-	struct stat seen;     /* at the last poll */
-	struct op_digest fingerprint;
-	struct op_map_history history;
-	uint64_t version;
-	uint64_t written_ns; /* when it was first seen to grow, since it was last empty */
 };
 
 /* A file that can be read for just as long as the task's present address space lasts. The first
@@ -238,11 +218,6 @@ struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_
 	return map;
 }
 
-void op_live_map_hold(struct op_live_map *map)
-{
-	map->references++;
-}
-
 void op_live_map_free(struct op_live_map *map)
 {
 	if (!map || --map->references)
@@ -253,21 +228,6 @@ void op_live_map_free(struct op_live_map *map)
 	op_map_history_release(&map->history);
 	pthread_mutex_destroy(&map->lock);
 	free(map);
-}
-
-bool op_live_map_is_shared(const struct op_live_map *map)
-{
-	return map->references > 1;
-}
-
-uint64_t op_live_map_first_inode(const struct op_live_map *map)
-{
-	return map->first_inode;
-}
-
-bool op_live_map_never_written(const struct op_live_map *map)
-{
-	return map->never_written;
 }
 
 bool op_live_map_poll(struct op_live_map *map)

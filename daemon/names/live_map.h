@@ -8,8 +8,11 @@
  * file system, and then holds up the other calls that poll. */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "libop/base/digest.h"
 #include "libop/names/jit.h"
 
 struct op_map_writer {
@@ -26,17 +29,29 @@ static inline bool op_is_trusted_jit_file(const struct stat *status, uid_t owner
 	return S_ISREG(status->st_mode) && status->st_uid == owner && status->st_nlink <= 1;
 }
 
-struct op_live_map;
+struct op_live_map {
+	/* Any thread may use these without waiting. */
+	atomic_uint references;
+	atomic_bool never_written; /* and the process has ended */
+	uint64_t first_inode;      /* 0 if the file was absent at first */
+	struct op_map_writer writer;
+
+	pthread_mutex_t lock; /* over what follows, which is private */
+	int tmp_fd;           /* -1 once the process has ended */
+	int memory_fd;        /* see open_memory() */
+	int fd;               /* the map, or -1 */
+	struct stat seen;     /* at the last poll */
+	struct op_digest fingerprint;
+	struct op_map_history history;
+	uint64_t version;
+	uint64_t written_ns; /* when it was first seen to grow, since it was last empty */
+};
 
 /* Takes over the descriptor of the process's /tmp, and polls once. NULL without memory. */
 struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_fd);
 
-/* These never wait. */
-void op_live_map_hold(struct op_live_map *map);
-void op_live_map_free(struct op_live_map *map); /* accepts NULL */
-bool op_live_map_is_shared(const struct op_live_map *map);
-uint64_t op_live_map_first_inode(const struct op_live_map *map); /* 0 if it was absent at first */
-bool op_live_map_never_written(const struct op_live_map *map);   /* and the process has ended */
+/* Drops a reference, and never waits. Accepts NULL. */
+void op_live_map_free(struct op_live_map *map);
 
 /* False once the process has ended or runs another program, when there is no more to learn. */
 bool op_live_map_poll(struct op_live_map *map);

@@ -24,17 +24,17 @@ static bool poll_all(struct op_map_watcher *watcher, bool only_present)
 	bool any = false;
 	for (size_t i = watcher->maps.count; i-- && !watcher->stopping;) {
 		struct op_live_map *map = watcher->maps.items[i];
-		if (only_present && !op_live_map_first_inode(map))
+		if (only_present && !map->first_inode)
 			continue;
 		pthread_mutex_unlock(&watcher->lock);
-		const bool stays = op_live_map_is_shared(map) && op_live_map_poll(map);
+		const bool stays = map->references > 1 && op_live_map_poll(map);
 		if (!stays)
 			op_live_map_free(map);
 		pthread_mutex_lock(&watcher->lock);
 		if (!stays)
 			watcher->maps.items[i] = watcher->maps.items[--watcher->maps.count];
 		else
-			any |= op_live_map_first_inode(map) != 0;
+			any |= map->first_inode != 0;
 	}
 	return any;
 }
@@ -89,8 +89,8 @@ void op_map_watcher_add(struct op_map_watcher **watcher, struct op_live_map *map
 	struct op_map_watcher *self = *watcher;
 	pthread_mutex_lock(&self->lock);
 	if (!op_vec_push(&self->maps, map)) {
-		op_live_map_hold(map);
-		self->has_new_map |= op_live_map_first_inode(map) != 0;
+		map->references++;
+		self->has_new_map |= map->first_inode != 0;
 		if (self->has_new_map || self->maps.count == 1)
 			pthread_cond_signal(&self->changed);
 	}

@@ -13,10 +13,7 @@ void op_count_request_release(struct op_count_request *request)
 
 struct op_error *op_counters_note(struct op_counters *counters, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *text = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *text = OP_FORMAT_ARGUMENTS(format);
 	if (!text)
 		return op_error_no_memory();
 	return op_strings_contain(counters->notes, text) ? NULL

@@ -21,10 +21,9 @@ static void show(const char *label, const char *value)
 static void show_classic_settings(const struct op_settings *settings)
 {
 	for (size_t i = 0; i < settings->events.count; i++) {
-		printf("Event ");
-		char number[24];
-		(void)snprintf(number, sizeof number, "%zu", i);
-		show(number, settings->events.items[i]);
+		char label[32];
+		OP_SET_TEXT(label, "Event %zu", i);
+		show(label, settings->events.items[i]);
 	}
 	printf("Separate options:%s%s%s%s%s\n", settings->separate ? "" : " none",
 	       settings->separate & OP_SEPARATE_LIB ? " library" : "",

@@ -31,12 +31,6 @@ static bool are_same_settings(const struct op_settings *a, const struct op_setti
 	return !a_error && !b_error && !strcmp(op_buffer_text(&a_text), op_buffer_text(&b_text));
 }
 
-static bool are_same_directory(const char *a, const char *b)
-{
-	struct stat first;
-	return !stat(a, &first) && op_file_is_at(b, &first);
-}
-
 static struct op_error *store_for_next_daemon(const struct op_command *command,
 					      const struct op_settings *wanted)
 {
@@ -129,8 +123,9 @@ static struct op_error *start(struct op_command *command, bool paused)
 	/* The settings have room for one directory, so a second daemon would hide the first. */
 	const char *stored_dir = command->stored.session_dir;
 	pid_t pid;
+	struct stat stored;
 	if (op_control_is_live(stored_dir, &pid) &&
-	    !are_same_directory(stored_dir, command->session_dir))
+	    (stat(stored_dir, &stored) || !op_file_is_at(command->session_dir, &stored)))
 		return op_error_suggest(
 			op_error_new("The daemon (pid %d) is already recording in %s.", pid,
 				     stored_dir),

@@ -30,8 +30,7 @@ static _Noreturn void become_command(char **argv, int go_fd, int failure_fd)
 		_exit(EXIT_FAILURE);
 	execvp(argv[0], argv);
 	const int failure = errno;
-	const ssize_t put = write(failure_fd, &failure, sizeof failure);
-	(void)put;
+	(void)!write(failure_fd, &failure, sizeof failure);
 	_exit(EXIT_FAILURE);
 }
 

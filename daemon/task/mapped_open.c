@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <sys/auxv.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
@@ -44,10 +43,7 @@ static bool is_the_file(int fd, const struct stat *status, const struct op_file_
 OP_PRINTF(3)
 static int try_path(const struct op_file_id *file, struct stat *status, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *path = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *path = OP_FORMAT_ARGUMENTS(format);
 	OP_AUTO_CLOSE int pinned = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 	if (pinned < 0 || fstat(pinned, status) || !is_the_file(pinned, status, file))
 		return -1;

@@ -12,21 +12,17 @@ enum {
 	PROC_PATH_BYTES = 64
 };
 
-bool op_synthesize_mapping(char *line, struct op_mapping_record *out)
+static struct op_mapping_record mapping_of(const struct op_maps_line *line)
 {
-	struct op_maps_line parsed;
-	if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
-		return false;
-	*out = (struct op_mapping_record){
-		.start = parsed.start,
-		.length = parsed.end - parsed.start,
-		.file_offset = parsed.file_offset,
-		.file = { .inode = parsed.inode,
-			  .device_major = parsed.device_major,
-			  .device_minor = parsed.device_minor },
-		.path = parsed.path,
+	return (struct op_mapping_record){
+		.start = line->start,
+		.length = line->end - line->start,
+		.file_offset = line->file_offset,
+		.file = { .inode = line->inode,
+			  .device_major = line->device_major,
+			  .device_minor = line->device_minor },
+		.path = line->path,
 	};
-	return true;
 }
 
 struct process {
@@ -73,8 +69,10 @@ static struct op_error *emit_mappings(const struct process *process)
 				    .pid = process->pid,
 				    .tid = process->live_tid };
 	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
-		if (!op_synthesize_mapping(line, &record.mapping))
+		struct op_maps_line parsed;
+		if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
 			continue;
+		record.mapping = mapping_of(&parsed);
 		if (!strcmp(record.mapping.path, process->program)) {
 			OP_TRY(process->emit(process->argument, &record));
 			continue;

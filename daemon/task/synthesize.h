@@ -4,9 +4,6 @@
 
 #include "libop/engine/order.h"
 
-/* One line of a maps file, which it changes and borrows. False unless the memory is executable. */
-bool op_synthesize_mapping(char *line, struct op_mapping_record *out);
-
 /* Does the work of op_engine_host.read_process. */
 OP_MUST_CHECK struct op_error *op_synthesize_process(uint32_t pid, op_record_fn *emit,
 						     void *argument);

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -58,7 +57,7 @@ static void close_descriptors(int fds[MOST_DESCRIPTORS])
 /* In the spawner. */
 
 struct child {
-	int (*work)(void);
+	struct op_error *(*work)(void);
 	int fds[MOST_DESCRIPTORS];
 };
 
@@ -72,7 +71,7 @@ static int run_child(void *argument)
 	    (child->fds[FILE_IF_ANY] >= 0 && dup2(child->fds[FILE_IF_ANY], OP_SPAWNER_FILE) < 0))
 		return EXIT_FAILURE;
 	close_descriptors(child->fds);
-	return child->work();
+	return child->work() ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static bool receive_request(struct child *child)
@@ -88,7 +87,7 @@ static bool receive_request(struct child *child)
 	return header;
 }
 
-static void serve(int (*work)(void))
+static void serve(struct op_error *(*work)(void))
 {
 	prctl(PR_SET_NAME, SPAWNER_NAME, 0, 0, 0);
 	/* Fills the low descriptors, so that those we receive are above the numbers that a child
@@ -116,14 +115,14 @@ static void drop_inherited_state(void)
 	clearenv();
 }
 
-void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void))
+void op_spawner_serve_if_called(int argc, const char **argv, struct op_error *(*work)(void))
 {
 	const bool is_worker = argc == 1 && !strcmp(argv[0], OP_WORKER_NAME);
 	if (!is_worker && (argc != 1 || strcmp(argv[0], SPAWNER_NAME) != 0))
 		return;
 	drop_inherited_state();
 	if (is_worker)
-		_exit(work());
+		_exit(work() ? EXIT_FAILURE : EXIT_SUCCESS);
 	serve(work);
 	_exit(EXIT_SUCCESS);
 }

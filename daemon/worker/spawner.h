@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "libop/base/error.h"
+
 /* What ps calls a child. */
 #define OP_WORKER_NAME "op-worker"
 
@@ -16,9 +18,9 @@
  * environment. */
 #define OP_SPAWNER_FILE 3
 
-/* The first call in main(). In the spawner it does not return: each child exits with what `work`
- * returns. */
-void op_spawner_serve_if_called(int argc, const char **argv, int (*work)(void));
+/* The first call in main(). In the spawner it does not return: each child calls `work`, and its
+ * exit status says whether that failed. */
+void op_spawner_serve_if_called(int argc, const char **argv, struct op_error *(*work)(void));
 
 /* Starts a worker as a child of the caller's process, which must reap it; -1 on failure. `file` may
  * be -1. */

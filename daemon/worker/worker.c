@@ -45,14 +45,9 @@ static struct op_error *serve(void)
 	return op_file_write(STDOUT_FILENO, "the answer", answer.bytes, answer.size);
 }
 
-static int worker_main(void)
-{
-	return serve() ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
 void op_worker_serve_if_called(int argc, const char **argv)
 {
-	op_spawner_serve_if_called(argc, argv, worker_main);
+	op_spawner_serve_if_called(argc, argv, serve);
 }
 
 static pid_t spawn_worker(void *file, int input, int output)

@@ -1,10 +1,8 @@
 #include "libop/base/buffer.h"
 
 #include <endian.h>
-#include <stdarg.h>
 
 #include "libop/base/text.h"
-#include "libop/base/vec.h"
 
 void op_buffer_release(struct op_buffer *buffer)
 {
@@ -47,10 +45,7 @@ void op_buffer_append(struct op_buffer *buffer, const void *bytes, size_t size)
 
 void op_buffer_printf(struct op_buffer *buffer, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *text = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *text = OP_FORMAT_ARGUMENTS(format);
 	if (text)
 		op_buffer_append(buffer, text, strlen(text));
 	else

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 
 #include "libop/base/escape.h"
 #include "libop/base/file.h"
@@ -219,10 +218,7 @@ static void add_coloured(struct op_buffer *line, const char *text)
 
 void op_cli_say(const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *text = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *text = OP_FORMAT_ARGUMENTS(format);
 
 	OP_LOCAL(op_buffer) plain = { 0 };
 	OP_LOCAL(op_buffer) coloured = { 0 };

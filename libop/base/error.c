@@ -1,8 +1,6 @@
 #include "libop/base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "libop/base/text.h"
@@ -29,19 +27,12 @@ static struct op_error *error_with(int errnum, char *cause)
 
 struct op_error *op_error_new(const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	char *cause = op_text_vformat(format, args);
-	va_end(args);
-	return error_with(0, cause);
+	return error_with(0, OP_FORMAT_ARGUMENTS(format));
 }
 
 struct op_error *op_error_sys(int errnum, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *what = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *what = OP_FORMAT_ARGUMENTS(format);
 	return error_with(errnum, what ? op_text_format("%s: %s", what, strerror(errnum)) : NULL);
 }
 
@@ -49,10 +40,7 @@ struct op_error *op_error_suggest(struct op_error *err, const char *format, ...)
 {
 	if (err == &no_memory)
 		return err;
-	va_list args;
-	va_start(args, format);
-	char *remedy = op_text_vformat(format, args);
-	va_end(args);
+	char *remedy = OP_FORMAT_ARGUMENTS(format);
 	free(err->remedy);
 	err->remedy = remedy;
 	return err;
@@ -62,10 +50,7 @@ struct op_error *op_error_within(struct op_error *err, const char *format, ...)
 {
 	if (!err || err == &no_memory)
 		return err;
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *context = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *context = OP_FORMAT_ARGUMENTS(format);
 	char *cause = context ? op_text_format("%s: %s", context, err->cause) : NULL;
 	if (cause) {
 		free(err->cause);

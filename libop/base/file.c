@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "libop/base/text.h"
-#include "libop/base/vec.h"
 
 /* sysfs gives its files the size of a page, whatever they hold. */
 #define MOST_MADE_UP_BYTES ((size_t)256 << 10)

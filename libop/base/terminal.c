@@ -1,7 +1,6 @@
 #include "libop/base/terminal.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "libop/base/text.h"

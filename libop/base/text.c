@@ -11,11 +11,7 @@ char *op_text_vformat(const char *format, va_list args)
 
 char *op_text_format(const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	char *text = op_text_vformat(format, args);
-	va_end(args);
-	return text;
+	return OP_FORMAT_ARGUMENTS(format);
 }
 
 struct op_error *op_text_set(char **owner, const char *text)
@@ -101,11 +97,7 @@ struct op_error *op_strings_add_once(struct op_strings *list, const char *text)
 
 struct op_error *op_strings_addf(struct op_strings *list, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	char *text = op_text_vformat(format, args);
-	va_end(args);
-	return adopt(list, text);
+	return adopt(list, OP_FORMAT_ARGUMENTS(format));
 }
 
 struct op_error *op_strings_split(struct op_strings *list, const char *text, char separator)

@@ -12,6 +12,16 @@
 OP_PRINTF(1) char *op_text_format(const char *format, ...);
 __attribute__((format(printf, 1, 0))) char *op_text_vformat(const char *format, va_list args);
 
+/* In a function like printf(): the text that its format and its further arguments make. */
+#define OP_FORMAT_ARGUMENTS(format)                             \
+	__extension__({                                         \
+		va_list args_;                                  \
+		va_start(args_, format);                        \
+		char *text_ = op_text_vformat((format), args_); \
+		va_end(args_);                                  \
+		text_;                                          \
+	})
+
 /* Formats into an array, and cuts off what does not fit. */
 #define OP_SET_TEXT(array, ...) ((void)snprintf((array), sizeof(array), __VA_ARGS__))
 

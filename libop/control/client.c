@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"

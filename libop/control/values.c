@@ -1,7 +1,6 @@
 #include "libop/control/values.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "libop/events/spec.h"

@@ -1,7 +1,6 @@
 #include "libop/kernel/kallsyms.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
 #include "libop/base/file.h"
 
@@ -123,11 +122,6 @@ static struct op_error *look_up_all(const struct search *search)
 	return NULL;
 }
 
-static size_t first_at_or_after(const struct wanted_list *list, uint64_t address)
-{
-	return OP_COUNT_LEADING(at, list->count, list->items[at].address < address);
-}
-
 /* Of several names for one address: a function's before a section's bounds, then a global one. A
  * system call without arguments is also __ia32_sys_NAME and __x64_sys_NAME, each for one ABI. */
 static int rank_of(const char *name, char type)
@@ -168,7 +162,8 @@ static void note_above(const struct search *search, struct wanted *wanted,
 static struct op_error *consider(const struct search *search, const struct op_kallsym *symbol)
 {
 	const struct wanted_list *list = search->wanted;
-	const size_t at = first_at_or_after(list, symbol->address);
+	const size_t at =
+		OP_COUNT_LEADING(i, list->count, list->items[i].address < symbol->address);
 	if (at)
 		note_above(search, &list->items[at - 1], symbol);
 	if (at == list->count || symbol->address < list->items[at].below)

@@ -32,10 +32,7 @@ struct op_error *op_source_files_warn(struct op_source_files *sources,
 				      const struct op_profile *profile,
 				      enum op_source_problem problem, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	OP_AUTO_FREE char *line = op_text_vformat(format, arguments);
-	va_end(arguments);
+	OP_AUTO_FREE char *line = OP_FORMAT_ARGUMENTS(format);
 	if (!line)
 		return op_error_no_memory();
 	struct op_source_warnings *warnings = &sources->warnings[problem];

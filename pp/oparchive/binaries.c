@@ -17,10 +17,7 @@ static void packer_release(struct packer *packer)
 OP_PRINTF(3)
 static struct op_error *pack(struct packer *packer, const char *input, const char *name_format, ...)
 {
-	va_list arguments;
-	va_start(arguments, name_format);
-	OP_AUTO_FREE char *name = op_text_vformat(name_format, arguments);
-	va_end(arguments);
+	OP_AUTO_FREE char *name = OP_FORMAT_ARGUMENTS(name_format);
 	if (!name)
 		return op_error_no_memory();
 	free(OP_MOVE(packer->last_name));

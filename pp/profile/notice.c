@@ -2,10 +2,7 @@
 
 struct op_error *op_add_line_once(struct op_strings *lines, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *line = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *line = OP_FORMAT_ARGUMENTS(format);
 	if (!line)
 		return op_error_no_memory();
 	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);

@@ -62,10 +62,7 @@ struct op_error *op_binary_set_warning(struct op_binary *binary)
 
 OP_PRINTF(3) static void add_line(struct op_buffer *out, const char *label, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	OP_AUTO_FREE char *text = op_text_vformat(format, arguments);
-	va_end(arguments);
+	OP_AUTO_FREE char *text = OP_FORMAT_ARGUMENTS(format);
 	op_buffer_printf(out, "  %-10s", label);
 	op_escape_text(out, text ? text : "");
 	op_buffer_u8(out, '\n');

@@ -6,7 +6,6 @@
 
 #include "daemon/files/rule_cache.h"
 #include "daemon/task/mapped_open.h"
-#include "daemon/task/synthesize.h"
 #include "daemon/worker/jobs.h"
 #include "daemon/worker/subprocess.h"
 #include "libop/base/clock.h"
@@ -27,17 +26,17 @@ static char *file_holding(const char *name, const char *text)
 START_TEST(maps_line_keeps_spaces_and_newlines_in_a_path)
 {
 	char line[] = "7f00-8f00 r-xp 00002000 fe:01 42      /my dir/a\\012b (deleted)\n";
-	struct op_mapping_record mapping;
-	ck_assert(op_synthesize_mapping(line, &mapping));
-	ck_assert(mapping.start == 0x7f00 && mapping.length == 0x1000);
-	ck_assert(mapping.file_offset == 0x2000 && mapping.file.inode == 42);
-	ck_assert(mapping.file.device_major == 0xfe && mapping.file.device_minor == 1);
+	struct op_maps_line mapping;
+	ck_assert(op_maps_line_parse(line, &mapping));
+	ck_assert(mapping.start == 0x7f00 && mapping.end == 0x8f00 && mapping.executable);
+	ck_assert(mapping.file_offset == 0x2000 && mapping.inode == 42);
+	ck_assert(mapping.device_major == 0xfe && mapping.device_minor == 1);
 	ck_assert_str_eq(mapping.path, "/my dir/a\nb (deleted)");
 
 	char data[] = "7f00-8f00 rw-p 00000000 00:00 0\n";
 	char cut[] = "7f00-8f00 r-x";
-	ck_assert(!op_synthesize_mapping(data, &mapping));
-	ck_assert(!op_synthesize_mapping(cut, &mapping));
+	ck_assert(op_maps_line_parse(data, &mapping) && !mapping.executable);
+	ck_assert(!op_maps_line_parse(cut, &mapping));
 }
 END_TEST
 

@@ -6,10 +6,7 @@ enum {
 
 struct op_error *op_sampler_note(struct op_sampler *sampler, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	OP_AUTO_FREE char *note = op_text_vformat(format, args);
-	va_end(args);
+	OP_AUTO_FREE char *note = OP_FORMAT_ARGUMENTS(format);
 	return note ? op_strings_add_once(&sampler->notes, note) : op_error_no_memory();
 }
 

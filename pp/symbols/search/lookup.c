@@ -289,10 +289,7 @@ static struct op_error *follow_debuglink(struct op_lookup *lookup, const struct 
 struct op_error *op_lookup_try(struct op_lookup *lookup, enum op_path_origin origin,
 			       const char *path_format, ...)
 {
-	va_list arguments;
-	va_start(arguments, path_format);
-	char *path = op_text_vformat(path_format, arguments);
-	va_end(arguments);
+	char *path = OP_FORMAT_ARGUMENTS(path_format);
 
 	const size_t before = lookup->files.count;
 	OP_TRY(try_one(lookup, origin, path));
