@@ -1,10 +1,8 @@
 #include "libop/engine/engine.h"
 
 #include "libop/base/clock.h"
-#include "libop/engine/identity_queue.h"
-#include "libop/engine/locate.h"
 #include "libop/engine/mapping_cache.h"
-#include "libop/engine/unwind_queue.h"
+#include "libop/engine/waiting.h"
 
 /* Long enough to hash a large file on a slow board; a dump waits this long for a hung server. */
 #define MOST_WAIT_NS (10 * OP_SECOND_NS)
@@ -13,9 +11,7 @@ struct op_engine {
 	struct op_engine_config config;
 	struct op_processes processes;
 	struct op_locator locator;
-	struct op_unwind_queue unwind_queue;
-	struct op_identity_queue identity_queue;
-	uint64_t give_up_ns; /* older samples wait no longer */
+	struct op_waiting waiting;
 	struct op_tallies tallies;
 	struct op_mapping_cache cache;
 	struct op_mapped_file *not_sampled;
@@ -50,8 +46,7 @@ void op_engine_free(struct op_engine *engine)
 {
 	if (!engine)
 		return;
-	op_unwind_queue_release(&engine->unwind_queue);
-	op_identity_queue_release(&engine->identity_queue);
+	op_waiting_release(&engine->waiting);
 	op_locator_release(&engine->locator);
 	op_processes_release(&engine->processes);
 	op_tallies_release(&engine->tallies);
@@ -89,22 +84,6 @@ void op_engine_unmap_kernel(struct op_engine *engine)
 	op_space_release(&engine->locator.kernel);
 }
 
-static struct op_error *lose_sample(struct op_engine *engine, const struct op_record *record,
-				    struct op_error *err)
-{
-	op_error_free(op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_LOST_MEMORY,
-				      record->sample.samples));
-	return err;
-}
-
-static struct op_error *count_or_queue(struct op_engine *engine, const struct op_location *location)
-{
-	if (location->needs_identity &&
-	    op_identity_queue_add(&engine->identity_queue, &location->located))
-		return NULL;
-	return op_tallies_count(&engine->tallies, &location->located);
-}
-
 /* A process that has ended is never cached: samples can arrive after its exit record, and each one
  * has to go the slow way in order to delay freeing it. */
 static void cache_mapping(struct op_engine *engine, const struct op_record *record,
@@ -117,12 +96,6 @@ static void cache_mapping(struct op_engine *engine, const struct op_record *reco
 		op_mapping_cache_add(&engine->cache, record, location->mapping, image, context);
 }
 
-static struct op_error *note_filtered(struct op_engine *engine, const struct op_record *record)
-{
-	return op_tallies_note(&engine->tallies, record->sample.event, OP_LEDGER_FILTERED_IMAGE,
-			       record->sample.samples);
-}
-
 static __attribute__((noinline)) struct op_error *
 locate_and_count(struct op_engine *engine, const struct op_record *record, bool *filtered)
 {
@@ -133,17 +106,18 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	struct op_location location;
 	struct op_error *err = op_locator_process(&engine->locator, record, &process);
 	if (err || (err = op_locate(&engine->locator, record, process, &location)))
-		return lose_sample(engine, record, err);
-	if (location.filtered) {
-		if (filtered)
-			*filtered = true;
-		return note_filtered(engine, record);
-	}
+		return op_tallies_leave_out(&engine->tallies, record, err);
+	if (filtered)
+		*filtered = location.filtered;
+	if (location.filtered)
+		return op_tallies_leave_out(&engine->tallies, record, NULL);
 	if (location.needs_rules &&
-	    op_unwind_queue_add(&engine->unwind_queue, record, process, location.awaited))
+	    op_waiting_add_unwound(&engine->waiting, record, process, location.awaited))
 		return NULL;
-	OP_TRY(count_or_queue(engine, &location));
-	if (op_sample_is_plain(&record->sample) && !location.needs_identity)
+	if (location.needs_identity)
+		return op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies);
+	OP_TRY(op_tallies_count(&engine->tallies, &location.located));
+	if (op_sample_is_plain(&record->sample))
 		cache_mapping(engine, record, process, &location);
 	return NULL;
 }
@@ -161,13 +135,6 @@ consume_sample(struct op_engine *engine, const struct op_record *record, bool *f
 	return locate_and_count(engine, record, filtered);
 }
 
-static struct op_error *count_burst(struct op_engine *engine, const struct op_record *record)
-{
-	struct op_location location;
-	OP_TRY(op_locate_burst(&engine->locator, record, &location));
-	return location.filtered ? NULL : count_or_queue(engine, &location);
-}
-
 static struct op_error *count_unsampled(struct op_engine *engine, const struct op_record *record)
 {
 	const struct op_located sample = {
@@ -182,34 +149,17 @@ static struct op_error *count_unsampled(struct op_engine *engine, const struct o
 	return op_tallies_count(&engine->tallies, &sample);
 }
 
-static struct op_error *retry_sample(void *argument, struct op_unwind_queued *sample, bool *again)
-{
-	struct op_engine *engine = argument;
-	const bool may_wait = sample->record->time_ns >= engine->give_up_ns;
-	bool has_rules = false;
-	struct op_error *err = op_locator_has_rules(&engine->locator, sample->record,
-						    &sample->process, sample->awaited, &has_rules);
-	*again = !err && !has_rules && may_wait;
-	if (*again)
-		return NULL;
-
-	struct op_location location;
-	if (err || (err = op_locate(&engine->locator, sample->record, &sample->process, &location)))
-		return lose_sample(engine, sample->record, err);
-	sample->awaited = location.awaited;
-	*again = location.needs_rules && may_wait;
-	if (location.filtered)
-		return note_filtered(engine, sample->record);
-	return *again ? NULL : count_or_queue(engine, &location);
-}
-
 static __attribute__((noinline)) struct op_error *consume_other(struct op_engine *engine,
 								const struct op_record *record)
 {
+	struct op_location location;
 	op_mapping_cache_clear(&engine->cache);
 	switch (record->kind) {
 	case OP_RECORD_BURST:
-		return count_burst(engine, record);
+		OP_TRY(op_locate_burst(&engine->locator, record, &location));
+		return location.filtered ? NULL
+					 : op_waiting_add_or_count(&engine->waiting, &location,
+								   &engine->tallies);
 	case OP_RECORD_UNSAMPLED:
 		return count_unsampled(engine, record);
 	case OP_RECORD_MAPPING:
@@ -295,17 +245,13 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 	op_mapping_cache_clear(&engine->cache);
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
-	engine->give_up_ns = now_ns > MOST_WAIT_NS ? now_ns - MOST_WAIT_NS : 0;
-	OP_TRY(op_unwind_queue_retry(&engine->unwind_queue, retry_sample, engine));
-	return op_identity_queue_count(&engine->identity_queue, engine->give_up_ns,
-				       &engine->tallies);
+	return op_waiting_retry(&engine->waiting, now_ns - OP_MIN(now_ns, MOST_WAIT_NS),
+				&engine->locator, &engine->tallies);
 }
 
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns)
 {
-	return (engine->identity_queue.samples.size &&
-		engine->identity_queue.oldest_ns <= up_to_ns) ||
-	       op_unwind_queue_has_up_to(&engine->unwind_queue, up_to_ns);
+	return op_waiting_has_up_to(&engine->waiting, up_to_ns);
 }
 
 const struct op_session *op_engine_counts(const struct op_engine *engine)

@@ -42,6 +42,18 @@ struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
 	return enter(&tallies->session, id, item, value);
 }
 
+struct op_error *op_tallies_leave_out(struct op_tallies *tallies, const struct op_record *record,
+				      struct op_error *err)
+{
+	const struct op_sample_record *sample = &record->sample;
+	if (!err)
+		return op_tallies_note(tallies, sample->event, OP_LEDGER_FILTERED_IMAGE,
+				       sample->samples);
+	op_error_free(
+		op_tallies_note(tallies, sample->event, OP_LEDGER_LOST_MEMORY, sample->samples));
+	return err;
+}
+
 static bool is_identified(const struct op_mapped_file *code, uint64_t time_ns)
 {
 	return (code->state == OP_MAPPED_IDENTIFIED || code->image.kind == OP_IMAGE_ANON) &&
@@ -131,6 +143,56 @@ static struct op_error *find_context(struct op_tallies *tallies, const struct op
 	return op_session_add_context(session, &context, &tallies->last_context);
 }
 
+static struct op_frame_key leaf_of(const struct op_batched *entry)
+{
+	return (struct op_frame_key){ entry->count.key.offset, entry->count.key.image,
+				      entry->caller };
+}
+
+static void fetch_rows(const struct op_batched *entry, const struct op_session *session)
+{
+	const struct op_frame_key leaf = leaf_of(entry);
+	op_table_fetch_row(&session->counts, &entry->count.key);
+	if (entry->has_stack)
+		op_table_fetch_row(&session->frames, &leaf);
+}
+
+/* Adds the innermost frame, without which the stack has no key. */
+static struct op_stack stack_of(const struct op_batched *entry, struct op_session *session)
+{
+	const struct op_frame_key leaf = leaf_of(entry);
+	struct op_stack stack = { .key = { .context = entry->count.key.context,
+					   .end = entry->stack_end },
+				  .tally = entry->count.tally };
+	op_error_free(op_session_add_frame(session, &leaf, &stack.key.leaf));
+	return stack;
+}
+
+/* Each loop prefetches what the next one needs. */
+void op_tallies_apply_batch(struct op_tallies *tallies)
+{
+	struct op_session *session = &tallies->session;
+	for (size_t i = 0; i < tallies->batched; i++)
+		fetch_rows(&tallies->batch[i], session);
+
+	struct op_stack stacks[OP_BATCH_SAMPLES];
+	size_t stack_count = 0;
+	for (size_t i = 0; i < tallies->batched; i++) {
+		const struct op_batched *entry = &tallies->batch[i];
+		op_error_free(op_session_add_count(session, &entry->count));
+		if (!entry->has_stack)
+			continue;
+		struct op_stack *stack = &stacks[stack_count++];
+		*stack = stack_of(entry, session);
+		op_table_fetch_slot(&session->stacks, &stack->key);
+	}
+	for (size_t i = 0; i < stack_count; i++)
+		op_table_fetch_row(&session->stacks, &stacks[i].key);
+	for (size_t i = 0; i < stack_count; i++)
+		op_error_free(op_session_add_stack(session, &stacks[i]));
+	tallies->batched = 0;
+}
+
 static struct op_error *count_frames(struct op_tallies *tallies, const struct op_located *sample)
 {
 	const struct op_place *leaf = &sample->frames[0];
@@ -141,11 +203,21 @@ static struct op_error *count_frames(struct op_tallies *tallies, const struct op
 		.stack_end = sample->stack_end,
 	};
 	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &entry.count.key.image));
-	OP_TRY(op_batch_prepare(&tallies->batch, sample->has_stack ? sample->frame_count : 0,
-				&tallies->session));
-	if (sample->has_stack)
+	struct op_session *session = &tallies->session;
+	if ((!tallies->batched && !op_table_reserve(&session->counts, OP_BATCH_SAMPLES)) ||
+	    (sample->has_stack &&
+	     (!op_table_reserve(&session->frames, OP_BATCH_SAMPLES + sample->frame_count) ||
+	      !op_table_reserve(&session->stacks, OP_BATCH_SAMPLES))))
+		return op_error_no_memory();
+	op_table_fetch_slot(&session->counts, &entry.count.key);
+	if (sample->has_stack) {
 		OP_TRY(add_callers(tallies, sample, &entry.caller));
-	op_batch_add(&tallies->batch, &entry, &tallies->session);
+		const struct op_frame_key frame = leaf_of(&entry);
+		op_table_fetch_slot(&session->frames, &frame);
+	}
+	tallies->batch[tallies->batched++] = entry;
+	if (tallies->batched == OP_BATCH_SAMPLES)
+		op_tallies_apply_batch(tallies);
 	tallies->events.items[sample->event].stored += sample->tally.samples;
 	tallies->totals.stored += sample->tally.samples;
 	return NULL;
@@ -202,7 +274,7 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	struct op_session *session = &tallies->session;
 	OP_LOCAL(op_session) next = { 0 };
 	uint32_t id;
-	op_batch_apply(&tallies->batch, session);
+	op_tallies_apply_batch(tallies);
 	OP_VEC_EACH(event, &tallies->events) {
 		OP_TRY(op_session_add_event(&next, &event->event, &id));
 		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, 0));

@@ -2,7 +2,6 @@
  * ledger. op_tallies_cut() hands that session over and starts the next. */
 #pragma once
 
-#include "libop/engine/batch.h"
 #include "libop/engine/engine.h"
 #include "libop/engine/located.h"
 
@@ -12,12 +11,26 @@ struct op_counted_event {
 	uint64_t stored; /* in this span: kept out of the ledger's table, which is slower */
 };
 
+struct op_batched {
+	struct op_count count;
+	uint32_t caller; /* a frame, or OP_NONE */
+	enum op_stack_end stack_end;
+	bool has_stack;
+};
+
+#define OP_BATCH_SAMPLES 32
+
 struct op_tallies {
 	struct op_session session;
-	uint64_t serial;       /* of the session; never 0 */
-	struct op_batch batch; /* counted, but not yet in the session */
+	uint64_t serial; /* of the session; never 0 */
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
+
+	/* Samples that are counted, but not yet in the session. Its large hash tables are out of
+	 * the CPU's cache whenever the recorder wakes, and a batch lets the cache misses overlap.
+	 * Room is made for a whole batch before its first sample, so applying it cannot fail. */
+	struct op_batched batch[OP_BATCH_SAMPLES];
+	size_t batched;
 
 	/* Those of the last sample, which the next one mostly shares. */
 	struct op_sample_labels last_labels;
@@ -40,12 +53,18 @@ OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     uint32_t *image, uint32_t *context);
 
+void op_tallies_apply_batch(struct op_tallies *tallies);
+
 /* Counts a sample whose ids are known. False, with nothing done, without memory. */
 static inline bool op_tallies_repeat(struct op_tallies *tallies, uint32_t event,
 				     const struct op_count *count)
 {
-	if (!op_batch_add_flat(&tallies->batch, count, &tallies->session))
+	if (!tallies->batched && !op_table_reserve(&tallies->session.counts, OP_BATCH_SAMPLES))
 		return false;
+	op_table_fetch_slot(&tallies->session.counts, &count->key);
+	tallies->batch[tallies->batched++] = (struct op_batched){ .count = *count };
+	if (tallies->batched == OP_BATCH_SAMPLES)
+		op_tallies_apply_batch(tallies);
 	tallies->events.items[event].stored += count->tally.samples;
 	tallies->totals.stored += count->tally.samples;
 	return true;
@@ -54,6 +73,11 @@ static inline bool op_tallies_repeat(struct op_tallies *tallies, uint32_t event,
 /* Enters a loss, a filter or a note in the ledger. `event` may be OP_NONE. */
 OP_MUST_CHECK struct op_error *op_tallies_note(struct op_tallies *tallies, uint32_t event,
 					       enum op_ledger_item item, uint64_t value);
+
+/* Enters a sample as lost to `err`, which it returns; or, if that is NULL, as filtered out. */
+OP_MUST_CHECK struct op_error *op_tallies_leave_out(struct op_tallies *tallies,
+						    const struct op_record *record,
+						    struct op_error *err);
 
 OP_MUST_CHECK struct op_error *op_tallies_cut(struct op_tallies *tallies,
 					      const struct op_recording *recording,

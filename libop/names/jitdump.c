@@ -3,14 +3,12 @@
 #include "libop/names/jit.h"
 
 enum {
-	MOST_RECORDS = 4 << 20
-};
-enum {
+	MOST_RECORDS = 4 << 20,
+
 	DUMP_MAGIC = 0x4a695444,
 	DUMP_HEADER_BYTES = 40,
-	DUMP_OWN_CLOCK = 1
-};
-enum {
+	DUMP_OWN_CLOCK = 1,
+
 	RECORD_LOAD = 0,
 	RECORD_MOVE = 1,
 	RECORD_HEADER_BYTES = 16,

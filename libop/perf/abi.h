@@ -79,7 +79,6 @@ enum op_perf_branch_type {
 #define OP_PERF_FREQ OP_PERF_FLAG(10)
 #define OP_PERF_ENABLE_ON_EXEC OP_PERF_FLAG(12)
 #define OP_PERF_TASK OP_PERF_FLAG(13)
-#define OP_PERF_WATERMARK OP_PERF_FLAG(14)
 #define OP_PERF_PRECISE_IP(level) ((uint64_t)(level) << (OP_HOST_BIG_ENDIAN ? 47 : 15))
 #define OP_PERF_MMAP_DATA OP_PERF_FLAG(17)
 #define OP_PERF_SAMPLE_ID_ALL OP_PERF_FLAG(18)
@@ -102,7 +101,7 @@ struct op_perf_attr {
 	uint64_t sample_type;
 	uint64_t read_format;
 	uint64_t flags;
-	uint32_t wakeup_watermark; /* bytes with OP_PERF_WATERMARK, else samples */
+	uint32_t wakeup_watermark; /* bytes with the flag `watermark`, else samples */
 	uint32_t breakpoint_type;
 	uint64_t config1;
 	uint64_t config2;

@@ -3,10 +3,6 @@
  * borrows what it points to, so whoever keeps one makes a copy with the functions at the end. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "libop/arch/arch.h"
 #include "libop/base/error.h"
 #include "libop/model/ledger.h"

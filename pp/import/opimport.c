@@ -1,4 +1,6 @@
 /* opimport: adds perf.data recordings and other sessions to a session. See opimport(1). */
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -8,11 +10,12 @@
 #include "libop/control/client.h"
 #include "libop/control/values.h"
 #include "libop/store/import.h"
-#include "pp/import/by_file.h"
-#include "pp/import/file/header.h"
+#include "pp/import/file/container.h"
 #include "pp/import/perf_data.h"
 
 #define DEFAULT_SESSION_DIR "oprofile_data"
+#define OPROFILE_1_MAGIC "DAE\n"
+#define MOST_SAMPLE_FILE_BYTES (1 << 30)
 
 struct options {
 	char *session_dir, *separate, *itrace;
@@ -195,6 +198,32 @@ static struct op_error *import_all(const struct options *options)
 	return NULL;
 }
 
+/* OProfile's opimport converted one sample file to the host's ABI, and scripts run it on each file
+ * of a tree. Our files are the same on every machine, so for them it is a copy. */
+static struct op_error *import_by_file(const char *abi, const char *from, const char *to)
+{
+	if (access(abi, R_OK))
+		return op_error_suggest(op_error_sys(errno, "cannot read %s", abi),
+					"copy the file abi from the board's session directory");
+	OP_LOCAL(op_buffer) bytes = { 0 };
+	OP_TRY(op_file_read(AT_FDCWD, from, MOST_SAMPLE_FILE_BYTES, &bytes));
+	if (op_text_starts_with(op_buffer_text(&bytes), OPROFILE_1_MAGIC))
+		return op_error_suggest(op_error_new("%s is in OProfile's old binary format", from),
+					"read it with the OProfile that wrote it, or record again");
+
+	OP_LOCAL(op_buffer) there = { 0 };
+	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, to, MOST_SAMPLE_FILE_BYTES, &there);
+	if (err && err->errnum != ENOENT)
+		return OP_MOVE(err);
+	if (!there.size)
+		return op_file_replace(to, to, 0640, &bytes);
+	if (there.size == bytes.size && !memcmp(there.bytes, bytes.bytes, bytes.size))
+		return NULL;
+	return op_error_suggest(
+		op_error_new("%s holds other samples, and was left as it is", to),
+		"add whole sessions instead: opimport --session-dir=DIR SESSION...");
+}
+
 static struct op_error *run(const struct options *options)
 {
 	const bool by_file = options->abi || options->output;
@@ -204,7 +233,7 @@ static struct op_error *run(const struct options *options)
 			op_error_new("--abi and --output go together, with one file"),
 			"to make a session, run opimport --session-dir=DIR FILE...");
 	if (by_file)
-		return op_import_by_file(options->abi, options->inputs.items[0], options->output);
+		return import_by_file(options->abi, options->inputs.items[0], options->output);
 	if (!options->inputs.count)
 		return op_error_suggest(
 			op_error_new("nothing to import"),

@@ -191,7 +191,7 @@ static size_t drain(unsigned cpu)
 	return area->size - before;
 }
 
-static size_t unannounced; /* bytes that are in an area, and in no stretch yet */
+static size_t unannounced; /* bytes that are in an area, and in no chunk yet */
 
 static void miss(unsigned cpu, struct thread *thread)
 {
@@ -246,14 +246,14 @@ static void run_slice(unsigned cpu, struct thread *thread)
 	}
 }
 
-static void end_stretch(unsigned cpu, const struct thread *thread)
+static void end_chunk(unsigned cpu, const struct thread *thread)
 {
-	static unsigned stretches;
+	static unsigned chunks;
 	const size_t size = unannounced + drain(cpu);
 	unannounced = 0;
 	if (size)
-		recording_stretch(&recording, cpu, thread->pid, thread->tid, size);
-	if (++stretches % 3 == 0 && !settings.simpleperf && !settings.snapshot)
+		recording_chunk(&recording, cpu, thread->pid, thread->tid, size);
+	if (++chunks % 3 == 0 && !settings.simpleperf && !settings.snapshot)
 		recording_round(&recording, threads[0].tid);
 }
 
@@ -302,7 +302,7 @@ static struct op_error *run_in_turn(void)
 			const unsigned cpu = slices++ % recording_cpu_count(&settings);
 			run_slice(cpu, thread);
 			if (!settings.shared || slices % 7 == 0)
-				end_stretch(cpu, thread);
+				end_chunk(cpu, thread);
 			more = true;
 		}
 	}
@@ -317,7 +317,7 @@ static struct op_error *run_by_exec(void)
 		while (!thread->rounds) {
 			run_slice(0, thread);
 			if (!thread->rounds)
-				end_stretch(0, thread);
+				end_chunk(0, thread);
 		}
 	}
 	return NULL;
@@ -380,7 +380,7 @@ static struct op_error *run(int argc, char **argv)
 	if (kernel.program.ran.count)
 		OP_TRY(map(&kernel));
 	OP_TRY(settings.exec ? run_by_exec() : run_in_turn());
-	end_stretch(0, threads);
+	end_chunk(0, threads);
 	for (size_t i = 0; i < thread_count; i++) {
 		recording_fork(&recording, threads[i].pid, threads[i].tid, true);
 		program_print(&threads[i].program);

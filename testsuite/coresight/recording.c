@@ -179,8 +179,8 @@ static void put_trace(struct op_buffer *out, const uint8_t *bytes, size_t size, 
 	put_zeroes(out, -out->size % 8);
 }
 
-void recording_stretch(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,
-		       uint64_t size)
+void recording_chunk(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,
+		     uint64_t size)
 {
 	const struct settings *settings = recording->settings;
 	const size_t start = open_record(&recording->data, 11, 0);

@@ -47,9 +47,9 @@ void recording_map(struct recording *recording, uint32_t pid, const struct op_im
 /* Moves the records since `start` to where simpleperf keeps those of running processes. */
 void recording_set_aside(struct recording *recording, size_t start);
 
-/* The last `size` bytes of the CPU's area are one stretch of trace. */
-void recording_stretch(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,
-		       uint64_t size);
+/* The last `size` bytes of the CPU's area are one chunk of trace. */
+void recording_chunk(struct recording *recording, unsigned cpu, uint32_t pid, uint32_t tid,
+		     uint64_t size);
 
 /* Saves the areas, as the recorder does each time that it wakes. */
 void recording_round(struct recording *recording, uint32_t tid);

@@ -28,6 +28,9 @@ OP_MUST_CHECK struct op_error *op_container_read(struct op_input *input,
 						 const struct op_raw_sink *sink,
 						 struct op_strings *warnings);
 
+/* Whether the text is the eight bytes that a recording starts with. */
+bool op_perf_is_magic(const char *text);
+
 /* For container.c: reads the files data.N beside that of the main stream, merged roughly by time.
  * There may be none: perf inject keeps the mark of a directory on the single file that it writes.
  */

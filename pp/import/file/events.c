@@ -1,4 +1,5 @@
-#include "pp/import/file/events.h"
+/* Describes an event of a perf.data file as a session holds it. */
+#include "pp/import/file/metadata.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 #include "pp/import/images/local.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <link.h>
 #include <linux/fs.h>
 #include <sys/auxv.h>
@@ -10,7 +11,10 @@
 #include <sys/utsname.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/elf/identify.h"
+#include "libop/names/jit.h"
+#include "libop/names/save.h"
 
 /* File times are as coarse as the kernel's tick. */
 #define TICK_SLACK_NS (OP_SECOND_NS / 50)
@@ -22,7 +26,7 @@ static uint64_t clock_slack_ns(uint64_t record_ns)
 	return 2 * OP_SECOND_NS + record_ns / 10000;
 }
 
-uint64_t op_local_boot_wall_ns(void)
+static uint64_t boot_wall_ns(void)
 {
 	return op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
 }
@@ -39,7 +43,7 @@ static uint64_t wall_ns_of(const struct op_metadata *metadata, uint64_t record_n
 
 static bool times_fit(const struct op_metadata *metadata, uint64_t record_ns)
 {
-	const uint64_t boot_ns = op_local_boot_wall_ns();
+	const uint64_t boot_ns = boot_wall_ns();
 	if (metadata->written_wall_ns < boot_ns)
 		return false;
 	if (!metadata->has_wall_clock || !record_ns)
@@ -150,4 +154,41 @@ bool op_local_vdso(struct op_image *image)
 	OP_SCOPED(op_error) err = op_elf_identify_bytes(header, size, "[vdso]", image);
 	op_buffer_append(&image->contents, header, size);
 	return !err;
+}
+
+/* Anyone can leave a file in /tmp, and one from an earlier boot is another process's. */
+static bool is_credible(int fd)
+{
+	struct stat status;
+	return !fstat(fd, &status) && S_ISREG(status.st_mode) &&
+	       (!status.st_uid || status.st_uid == geteuid()) &&
+	       op_timespec_ns(status.st_mtim) >= boot_wall_ns();
+}
+
+static void ask_map(void *argument, struct op_queries *queries)
+{
+	const struct op_image *image = argument;
+	char path[32];
+	(void)snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", image->tgid);
+	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	OP_AUTO_FCLOSE FILE *map = fd >= 0 && is_credible(fd) ? fdopen(fd, "r") : NULL;
+	if (!map)
+		return;
+	op_move_fd(&fd);
+	op_error_free(op_read_perf_map(map, NULL, queries));
+}
+
+struct op_error *op_local_name_jit(const struct op_metadata *metadata, uint64_t record_ns,
+				   struct op_generations *generations, struct op_session *flush)
+{
+	if (!op_local_is_this_boot(metadata, record_ns))
+		return NULL;
+	OP_AUTO_FREE struct op_namer *namers = calloc(flush->images.count + 1, sizeof *namers);
+	if (!namers)
+		return op_error_no_memory();
+	for (uint32_t id = 0; id < flush->images.count; id++)
+		if (flush->images.items[id].kind == OP_IMAGE_ANON)
+			namers[id] = (struct op_namer){ ask_map, &flush->images.items[id],
+							generations, 0, 0 };
+	return op_names_save(flush, namers);
 }

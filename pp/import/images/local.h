@@ -1,11 +1,11 @@
-/* perf leaves out build-ids when it compresses, writes to a pipe or is killed. If the recording was
- * made on this machine, in this boot, the files that ran may still be here to be identified. */
+/* If a recording was made on this machine, in this boot, the files that ran and their perf maps
+ * may still be here. This decides whether it was, and reads them. That matters because perf
+ * leaves out build-ids when it compresses, writes to a pipe or is killed. */
 #pragma once
 
 #include "libop/engine/mapped_file.h"
+#include "libop/names/generations.h"
 #include "pp/import/file/metadata.h"
-
-uint64_t op_local_boot_wall_ns(void);
 
 /* Whether the hostname, the kernel's release and the times fit, as far as the recording has them.
  * record_ns is any record's time. */
@@ -28,3 +28,10 @@ enum op_local_file op_local_identify(const struct op_metadata *metadata,
 
 /* Fills in an image from this process's vDSO, with its contents. False if there is none. */
 bool op_local_vdso(struct op_image *image);
+
+/* Saves the names of generated code from /tmp/perf-PID.map. A map that cannot be read is no
+ * error. `generations` lasts for the whole import. Ids in the flush may change. */
+OP_MUST_CHECK struct op_error *op_local_name_jit(const struct op_metadata *metadata,
+						 uint64_t record_ns,
+						 struct op_generations *generations,
+						 struct op_session *flush);

@@ -28,7 +28,7 @@ static bool belong_together(const struct op_sample_record *sample, const struct 
 /* `chain` may be NULL, or another sample's. */
 static struct op_error *emit_joined(struct op_deferred_chains *chains,
 				    const struct op_record *sample, const struct op_record *chain,
-				    op_record_fn *emit, void *argument)
+				    struct op_sources *to)
 {
 	struct op_record whole = *sample;
 	const uint32_t kernel_length = whole.sample.chain_length -= 2;
@@ -41,77 +41,72 @@ static struct op_error *emit_joined(struct op_deferred_chains *chains,
 		memcpy(at, chain->user_chain.frames, chain->user_chain.length * sizeof *at);
 		whole.sample.chain = chains->joined.items;
 	}
-	return emit(argument, &whole);
+	return op_sources_consume(to, &whole);
 }
 
 static struct op_error *emit_held(struct op_deferred_chains *chains, struct op_chain_thread *thread,
-				  op_record_fn *emit, void *argument)
+				  struct op_sources *to)
 {
 	while (thread->samples.count) {
 		OP_AUTO_FREE struct op_record *sample =
 			thread->samples.items[--thread->samples.count];
 		chains->held_bytes -= op_record_size(sample);
-		OP_TRY(emit_joined(chains, sample, thread->last_chain, emit, argument));
+		OP_TRY(emit_joined(chains, sample, thread->last_chain, to));
 	}
 	return NULL;
 }
 
-struct op_error *op_deferred_chains_drain(struct op_deferred_chains *chains, op_record_fn *emit,
-					  void *argument)
+struct op_error *op_deferred_chains_drain(struct op_deferred_chains *chains, struct op_sources *to)
 {
 	OP_VEC_EACH(thread, &chains->threads)
-		OP_TRY(emit_held(chains, thread, emit, argument));
+		OP_TRY(emit_held(chains, thread, to));
 	return NULL;
 }
 
 static struct op_error *take_sample(struct op_deferred_chains *chains,
 				    struct op_chain_thread *thread, const struct op_record *sample,
-				    op_record_fn *emit, void *argument)
+				    struct op_sources *to)
 {
 	if (belong_together(&sample->sample, thread->last_chain))
-		return emit_joined(chains, sample, thread->last_chain, emit, argument);
+		return emit_joined(chains, sample, thread->last_chain, to);
 	OP_TRY(op_vec_reserve(&thread->samples, 1));
 	struct op_record *copy = op_record_clone(sample);
 	if (!copy)
 		return op_error_no_memory();
 	thread->samples.items[thread->samples.count++] = copy;
 	chains->held_bytes += op_record_size(copy);
-	return chains->held_bytes > MOST_HELD_BYTES
-		       ? op_deferred_chains_drain(chains, emit, argument)
-		       : NULL;
+	return chains->held_bytes > MOST_HELD_BYTES ? op_deferred_chains_drain(chains, to) : NULL;
 }
 
 /* After an exec, the stack that the kernel walks is the new program's. */
 static struct op_error *end_thread(struct op_deferred_chains *chains, uint32_t tid,
-				   op_record_fn *emit, void *argument)
+				   struct op_sources *to)
 {
 	struct op_chain_thread *thread = op_table_find(&chains->threads, &tid);
 	if (!thread)
 		return NULL;
-	OP_TRY(emit_held(chains, thread, emit, argument));
+	OP_TRY(emit_held(chains, thread, to));
 	thread_release(thread);
 	op_table_remove(&chains->threads, &tid);
 	return NULL;
 }
 
 struct op_error *op_deferred_chains_take(struct op_deferred_chains *chains,
-					 const struct op_record *record, op_record_fn *emit,
-					 void *argument)
+					 const struct op_record *record, struct op_sources *to)
 {
 	if (record->kind == OP_RECORD_EXEC || record->kind == OP_RECORD_EXIT)
-		OP_TRY(end_thread(chains, record->tid, emit, argument));
+		OP_TRY(end_thread(chains, record->tid, to));
 	const bool waits =
 		record->kind == OP_RECORD_SAMPLE && op_chain_is_deferred(&record->sample);
 	if (!waits && record->kind != OP_RECORD_USER_CHAIN)
-		return emit(argument, record);
+		return op_sources_consume(to, record);
 
 	struct op_chain_thread *thread = op_table_put(&chains->threads, &record->tid);
 	if (!thread)
 		return op_error_no_memory();
 	if (waits)
-		return take_sample(chains, thread, record, emit, argument);
+		return take_sample(chains, thread, record, to);
 	free(thread->last_chain);
 	thread->last_chain = op_record_clone(record);
-	return thread->last_chain ? emit_held(chains, thread, emit, argument)
-				  : op_error_no_memory();
+	return thread->last_chain ? emit_held(chains, thread, to) : op_error_no_memory();
 }

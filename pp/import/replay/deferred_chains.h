@@ -3,8 +3,7 @@
  * have that cookie. This holds such samples back, and joins the two. */
 #pragma once
 
-#include "libop/base/table.h"
-#include "libop/perf/record.h"
+#include "libop/engine/source.h"
 
 struct op_chain_thread {
 	uint32_t key; /* the tid */
@@ -31,8 +30,8 @@ static inline bool op_chain_is_deferred(const struct op_sample_record *sample)
  * whose chain is not deferred need not come here. */
 OP_MUST_CHECK struct op_error *op_deferred_chains_take(struct op_deferred_chains *chains,
 						       const struct op_record *record,
-						       op_record_fn *emit, void *argument);
+						       struct op_sources *to);
 
 /* Passes on the samples that still wait, with the kernel's frames alone. */
 OP_MUST_CHECK struct op_error *op_deferred_chains_drain(struct op_deferred_chains *chains,
-							op_record_fn *emit, void *argument);
+							struct op_sources *to);

@@ -1,7 +1,7 @@
 #include "pp/import/replay/replay.h"
 
 #include "libop/base/clock.h"
-#include "pp/import/images/jit.h"
+#include "pp/import/images/local.h"
 
 /* Limits on the queue. A round is as large as perf's rings together, so where rounds are marked
  * the limit is a last resort. Where they are not, the rings were still read in turn, half a
@@ -17,9 +17,8 @@ enum {
 /* An ended process is kept until one to two times this many other threads have ended, since some
  * samples come late, and a recording need not tell of every thread. */
 enum {
-	KEPT_EXITS = 4096
-};
-enum {
+	KEPT_EXITS = 4096,
+
 	STACK_DEPTH = 1024
 };
 #define SPAN_NS (60 * OP_SECOND_NS)
@@ -85,7 +84,7 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_LOCAL(op_session) counted = { 0 };
 	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
-	OP_TRY(op_imported_jit_name(metadata, replay->now_ns, &replay->generations, &counted));
+	OP_TRY(op_local_name_jit(metadata, replay->now_ns, &replay->generations, &counted));
 	return replay->options->keep(replay->options->argument, &counted);
 }
 
@@ -130,10 +129,8 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 	if (record->kind == OP_RECORD_EXIT)
 		count_exit(replay);
 	if (replay->metadata.simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
-		return op_sleeps_take(&replay->sleeps, record, op_sources_consume,
-				      &replay->sources);
-	return op_deferred_chains_take(&replay->chains, record, op_sources_consume,
-				       &replay->sources);
+		return op_sleeps_take(&replay->sleeps, record, &replay->sources);
+	return op_deferred_chains_take(&replay->chains, record, &replay->sources);
 }
 
 static struct op_error *play(void *argument, const struct op_record *record)
@@ -233,8 +230,8 @@ static struct op_error *finish(struct op_replay *replay)
 {
 	OP_TRY(deliver(replay, UINT64_MAX));
 	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
-	OP_TRY(op_deferred_chains_drain(&replay->chains, op_sources_consume, &replay->sources));
-	OP_TRY(op_sleeps_drain(&replay->sleeps, op_sources_consume, &replay->sources));
+	OP_TRY(op_deferred_chains_drain(&replay->chains, &replay->sources));
+	OP_TRY(op_sleeps_drain(&replay->sleeps, &replay->sources));
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_LAST));
 
 	/* The last drain may have added counts, and their flush needs a sequence number. */

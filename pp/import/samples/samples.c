@@ -1,7 +1,5 @@
 #include "pp/import/samples/samples.h"
 
-#include "pp/import/file/events.h"
-
 void op_samples_release(struct op_samples *samples)
 {
 	op_table_release(&samples->counters);

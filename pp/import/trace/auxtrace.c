@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "pp/import/file/stream.h"
-#include "pp/import/trace/state.h"
 
 enum {
 	MOST_RUNS = 1 << 16

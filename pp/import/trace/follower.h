@@ -4,10 +4,8 @@
  * quarters of the time of perf inject. Here a branch that has been seen before costs one step. */
 #pragma once
 
-#include "pp/import/file/aux_areas.h"
 #include "pp/import/trace/mapping_history.h"
-#include "pp/import/trace/packets/element.h"
-#include "pp/import/trace/packets/units.h"
+#include "pp/import/trace/packets/packets.h"
 #include "pp/import/trace/path.h"
 
 /* What the followers of a recording share. */

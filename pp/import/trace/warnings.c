@@ -1,7 +1,7 @@
 /* What users are told of the trace that was not counted. */
 #include <inttypes.h>
 
-#include "pp/import/trace/state.h"
+#include "pp/import/trace/auxtrace.h"
 
 enum {
 	MOST_NAMED = 10 /* in one error */

@@ -46,9 +46,8 @@ struct op_error *op_packets_new(const struct op_packets_config *config, struct o
 		packets->parsers[i] = (struct parser){
 			.decoder = { .unit = unit,
 				     .faults = &packets->faults,
-				     .speculation = { .most = unit->idr8,
-						      .take = config->take,
-						      .argument = argument } },
+				     .take = config->take,
+				     .argument = argument },
 			.packets = packets,
 		};
 	}
@@ -67,7 +66,7 @@ void op_packets_free(struct op_packets *packets)
 	for (size_t i = 0; packets && i < packets->count; i++) {
 		drop_tree(&packets->parsers[i].alone);
 		drop_tree(&packets->parsers[i].framed);
-		op_speculation_release(&packets->parsers[i].decoder.speculation);
+		op_vec_release(&packets->parsers[i].decoder.held);
 	}
 	free(packets);
 }

@@ -5,32 +5,90 @@
 
 enum {
 	ADDRESS_IS_ALSO_TARGET = 2,
-	MOST_FILLERS = 1024
+	MOST_FILLERS = 1024,
+	MOST_HELD = 4096, /* far beyond any core: only damage gets there */
 };
+
+/* What follows the last one committed can no longer be cancelled, and goes with it. */
+static struct op_error *commit(struct op_unit_decoder *decoder, uint32_t count)
+{
+	size_t done = 0;
+	for (; done < decoder->held.count; done++) {
+		const struct op_element *element = &decoder->held.items[done];
+		if (element->count > count)
+			break;
+		count -= element->count;
+		decoder->depth -= element->count;
+		OP_TRY(decoder->take(decoder->argument, element));
+	}
+	if (done)
+		op_vec_splice(&decoder->held, 0, done, 0);
+	return NULL;
+}
+
+static struct op_error *hold(struct op_unit_decoder *decoder, const struct op_element *element)
+{
+	struct op_element single = *element;
+	single.count = OP_MIN(element->count, 1);
+	for (uint32_t i = 0; i < OP_MAX(element->count, 1); i++) {
+		single.atoms = element->atoms >> i & 1;
+		OP_TRY(op_vec_push(&decoder->held, single));
+	}
+	decoder->depth += element->count;
+	const uint32_t most = decoder->held.count < MOST_HELD ? decoder->unit->idr8 : 0;
+	return commit(decoder, decoder->depth - OP_MIN(decoder->depth, most));
+}
+
+static void cancel(struct op_unit_decoder *decoder, uint32_t count)
+{
+	while (count && decoder->held.count) {
+		const uint32_t cancelled = decoder->held.items[--decoder->held.count].count;
+		count -= cancelled;
+		decoder->depth -= cancelled;
+	}
+}
+
+/* An address after that atom was where the wrong guess led. */
+static void reverse_last_atom(struct op_unit_decoder *decoder)
+{
+	for (size_t i = decoder->held.count; i--;) {
+		struct op_element *element = &decoder->held.items[i];
+		if (element->kind == OP_ELEMENT_ATOMS) {
+			element->atoms ^= 1;
+			return;
+		}
+		if (element->kind == OP_ELEMENT_ADDRESS)
+			op_vec_splice(&decoder->held, i, 1, 0);
+	}
+}
+
+static inline struct op_error *pass_on(struct op_unit_decoder *decoder,
+				       const struct op_element *element)
+{
+	return decoder->unit->idr8 ? hold(decoder, element)
+				   : decoder->take(decoder->argument, element);
+}
 
 static struct op_error *add(struct op_unit_decoder *decoder, enum op_element_kind kind)
 {
-	return op_speculation_add(&decoder->speculation,
-				  &(struct op_element){ kind, .count = kind >= OP_ELEMENT_ATOMS });
+	return pass_on(decoder, &(struct op_element){ kind, .count = kind >= OP_ELEMENT_ATOMS });
 }
 
 static struct op_error *add_address(struct op_unit_decoder *decoder, enum op_element_kind kind,
 				    const ocsd_etmv4_i_pkt *packet)
 {
-	return op_speculation_add(&decoder->speculation,
-				  &(struct op_element){ kind, .thumb = packet->v_addr_ISA,
-							.address = packet->v_addr.val,
-							.count = kind >= OP_ELEMENT_ATOMS });
+	return pass_on(decoder, &(struct op_element){ kind, .thumb = packet->v_addr_ISA,
+						      .address = packet->v_addr.val,
+						      .count = kind >= OP_ELEMENT_ATOMS });
 }
 
 static struct op_error *add_atoms(struct op_unit_decoder *decoder, const ocsd_etmv4_i_pkt *packet)
 {
 	if (!packet->atom.num)
 		return NULL;
-	return op_speculation_add(&decoder->speculation,
-				  &(struct op_element){ OP_ELEMENT_ATOMS,
-							.atoms = packet->atom.En_bits,
-							.count = packet->atom.num });
+	return pass_on(decoder,
+		       &(struct op_element){ OP_ELEMENT_ATOMS, .atoms = packet->atom.En_bits,
+					     .count = packet->atom.num });
 }
 
 static struct op_error *add_context(struct op_unit_decoder *decoder, const etmv4_context_t *context)
@@ -45,14 +103,14 @@ static struct op_error *add_context(struct op_unit_decoder *decoder, const etmv4
 		.has_thread = in_vmid ? context->updated_v : context->updated_c,
 		.thread = in_vmid ? context->VMID : context->ctxtID,
 	};
-	return op_speculation_add(&decoder->speculation, &element);
+	return pass_on(decoder, &element);
 }
 
 static struct op_error *lose(struct op_unit_decoder *decoder, enum op_unit_state state)
 {
 	const bool was_following = decoder->state >= OP_DECODER_SYNCED;
 	decoder->state = state;
-	op_speculation_cancel(&decoder->speculation, UINT32_MAX);
+	cancel(decoder, UINT32_MAX);
 	return was_following ? add(decoder, OP_ELEMENT_LOST) : NULL;
 }
 
@@ -95,9 +153,9 @@ static struct op_error *take_mispredict(struct op_unit_decoder *decoder,
 {
 	OP_TRY(add_atoms(decoder, packet));
 	if (packet->type != ETM4_PKT_I_MISPREDICT)
-		op_speculation_cancel(&decoder->speculation, packet->cancel_elements);
+		cancel(decoder, packet->cancel_elements);
 	if (packet->type != ETM4_PKT_I_CANCEL_F1)
-		op_speculation_reverse(&decoder->speculation);
+		reverse_last_atom(decoder);
 	return NULL;
 }
 
@@ -138,8 +196,7 @@ static struct op_error *take_other(struct op_unit_decoder *decoder, const ocsd_e
 	case ETM4_PKT_I_CCNT_F2:
 	case ETM4_PKT_I_CCNT_F3:
 		return packet->pkt_valid.bits.commit_elem_valid
-			       ? op_speculation_commit(&decoder->speculation,
-						       packet->commit_elements)
+			       ? commit(decoder, packet->commit_elements)
 			       : NULL;
 	case ETM4_PKT_I_CANCEL_F1:
 	case ETM4_PKT_I_CANCEL_F1_MISPRED:
@@ -148,7 +205,7 @@ static struct op_error *take_other(struct op_unit_decoder *decoder, const ocsd_e
 	case ETM4_PKT_I_MISPREDICT:
 		return take_mispredict(decoder, packet);
 	case ETM4_PKT_I_DISCARD:
-		op_speculation_cancel(&decoder->speculation, UINT32_MAX);
+		cancel(decoder, UINT32_MAX);
 		return add(decoder, OP_ELEMENT_TRACE_ON);
 	case ETM4_PKT_I_BAD_SEQUENCE ... ETM4_PKT_I_RESERVED_CFG:
 		return take_damage(decoder);

@@ -1,11 +1,12 @@
 /* For packets.c: turns one trace unit's packets, as OpenCSD has parsed them, into elements, and
- * keeps track of whether the stream is synchronised. */
+ * keeps track of whether the stream is synchronised. Some units trace instructions before it is
+ * known that they will complete, and later commit or cancel them; their elements are held back
+ * until then. */
 #pragma once
 
 #include <opencsd/c_api/opencsd_c_api.h>
 
 #include "pp/import/trace/packets/packets.h"
-#include "pp/import/trace/packets/speculation.h"
 
 enum op_unit_state {
 	OP_DECODER_UNSYNCED, /* until an A-sync packet shows where packets start */
@@ -18,8 +19,12 @@ enum op_unit_state {
 struct op_unit_decoder {
 	const struct op_trace_unit *unit;
 	struct op_packets_faults *faults;
-	struct op_speculation speculation;
+	op_element_fn *take;
+	void *argument;
 	enum op_unit_state state;
+
+	OP_VEC(struct op_element) held; /* one atom each; the first is a P0 element */
+	uint32_t depth; /* P0 elements among those; any beyond TRCIDR8 are committed */
 };
 
 OP_MUST_CHECK struct op_error *op_unit_decoder_take(struct op_unit_decoder *decoder,

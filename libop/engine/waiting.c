@@ -1,0 +1,198 @@
+#include "libop/engine/waiting.h"
+
+enum {
+	MOST_IDENTITY_BYTES =
+		2 << 20, /* 15 seconds of plain samples from one CPU, at the default rate */
+	MOST_RULES_BYTES = 4 << 20, /* half a second, if every stack fills its copy */
+};
+
+static size_t size_of(const struct op_located *sample)
+{
+	return sizeof *sample + sample->frame_count * sizeof *sample->frames +
+	       sample->branch_count * sizeof *sample->branches;
+}
+
+/* The buffer moves as it grows, so the pointers are set at each use. */
+static struct op_located *sample_at(const struct op_waiting *waiting, size_t at)
+{
+	struct op_located *sample = (struct op_located *)(waiting->for_identity.bytes + at);
+	sample->frames = (struct op_place *)(sample + 1);
+	sample->branches = (struct op_located_branch *)(sample->frames + sample->frame_count);
+	return sample;
+}
+
+/* Whether `visit` is true of every file. The end of a run is in the file of its start. */
+static bool each_file(const struct op_located *sample, bool (*visit)(struct op_mapped_file *code))
+{
+	bool all = visit(sample->application);
+	for (uint32_t i = 0; all && i < sample->frame_count; i++)
+		all = visit(sample->frames[i].code);
+	for (uint32_t i = 0; all && i < sample->branch_count; i++)
+		all = visit(sample->branches[i].from.code) && visit(sample->branches[i].to.code);
+	return all;
+}
+
+static bool hold(struct op_mapped_file *code)
+{
+	return op_mapped_file_hold(code);
+}
+
+static bool drop(struct op_mapped_file *code)
+{
+	op_mapped_file_free(code);
+	return true;
+}
+
+static bool is_answered(struct op_mapped_file *code)
+{
+	return code->state != OP_MAPPED_ASKED;
+}
+
+static bool add_located(struct op_waiting *waiting, const struct op_located *sample)
+{
+	const size_t before = waiting->for_identity.size;
+	void *room = before < MOST_IDENTITY_BYTES
+			     ? op_buffer_extend(&waiting->for_identity, size_of(sample))
+			     : NULL;
+	if (!room) {
+		waiting->for_identity.failed =
+			false; /* nothing was added, so the rest is still whole */
+		return false;
+	}
+	memcpy(room, sample, sizeof *sample);
+	const struct op_located *copy = sample_at(waiting, before);
+	for (uint32_t i = 0; i < sample->frame_count; i++)
+		copy->frames[i] = sample->frames[i];
+	for (uint32_t i = 0; i < sample->branch_count; i++)
+		copy->branches[i] = sample->branches[i];
+	each_file(sample, hold);
+	if (!before || sample->time_ns < waiting->oldest_ns)
+		waiting->oldest_ns = sample->time_ns;
+	return true;
+}
+
+struct op_error *op_waiting_add_or_count(struct op_waiting *waiting,
+					 const struct op_location *location,
+					 struct op_tallies *tallies)
+{
+	if (location->needs_identity && add_located(waiting, &location->located))
+		return NULL;
+	return op_tallies_count(tallies, &location->located);
+}
+
+static struct op_error *count_identified(struct op_waiting *waiting, uint64_t give_up_ns,
+					 struct op_tallies *tallies)
+{
+	struct op_error *err = NULL;
+	size_t kept = 0;
+	waiting->oldest_ns = UINT64_MAX;
+	for (size_t at = 0; at < waiting->for_identity.size;) {
+		const struct op_located *sample = sample_at(waiting, at);
+		const size_t size = size_of(sample);
+		if (!err && (sample->time_ns < give_up_ns || each_file(sample, is_answered))) {
+			err = op_tallies_count(tallies, sample);
+			each_file(sample, drop);
+		} else {
+			waiting->oldest_ns = OP_MIN(waiting->oldest_ns, sample->time_ns);
+			if (kept != at)
+				memmove(waiting->for_identity.bytes + kept, sample, size);
+			kept += size;
+		}
+		at += size;
+	}
+	op_buffer_truncate(&waiting->for_identity, kept);
+	if (!kept)
+		op_buffer_release(&waiting->for_identity);
+	return err;
+}
+
+static void release_sample(struct op_unwind_queued *sample)
+{
+	op_process_release(&sample->process);
+	free(sample->record);
+}
+
+void op_waiting_release(struct op_waiting *waiting)
+{
+	OP_VEC_EACH(sample, &waiting->for_rules)
+		release_sample(sample);
+	op_vec_release(&waiting->for_rules);
+	for (size_t at = 0; at < waiting->for_identity.size; at += size_of(sample_at(waiting, at)))
+		each_file(sample_at(waiting, at), drop);
+	op_buffer_release(&waiting->for_identity);
+}
+
+bool op_waiting_add_unwound(struct op_waiting *waiting, const struct op_record *record,
+			    const struct op_process *process, uint64_t awaited)
+{
+	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
+		return false;
+	const size_t size = op_record_size(record);
+	struct op_unwind_queued sample = {
+		.process = { .key = process->key,
+			     .program = op_mapped_file_hold(process->program),
+			     .anonymous = op_mapped_file_hold(process->anonymous),
+			     .jitdump = op_mapped_file_hold(process->jitdump) },
+		.record = malloc(size),
+		.awaited = awaited,
+		.bytes = size + process->space.mappings.count * sizeof(struct op_mapping),
+	};
+	if (!sample.record || op_space_copy(&sample.process.space, &process->space)) {
+		release_sample(&sample);
+		return false;
+	}
+	op_record_copy(sample.record, record);
+	waiting->for_rules.items[waiting->for_rules.count++] = sample;
+	waiting->rules_bytes += sample.bytes;
+	return true;
+}
+
+/* Sets *again if the sample is to wait on. */
+static struct op_error *locate_again(struct op_locator *locator, struct op_unwind_queued *sample,
+				     bool may_wait, struct op_location *location, bool *again)
+{
+	bool has_rules = false;
+	OP_TRY(op_locator_has_rules(locator, sample->record, &sample->process, sample->awaited,
+				    &has_rules));
+	*again = !has_rules && may_wait;
+	if (*again)
+		return NULL;
+	OP_TRY(op_locate(locator, sample->record, &sample->process, location));
+	sample->awaited = location->awaited;
+	*again = location->needs_rules && may_wait;
+	return NULL;
+}
+
+struct op_error *op_waiting_retry(struct op_waiting *waiting, uint64_t give_up_ns,
+				  struct op_locator *locator, struct op_tallies *tallies)
+{
+	struct op_error *err = NULL;
+	size_t kept = 0;
+	OP_VEC_EACH(sample, &waiting->for_rules) {
+		struct op_location location;
+		bool again = err;
+		if (!err)
+			err = locate_again(locator, sample, sample->record->time_ns >= give_up_ns,
+					   &location, &again);
+		if (again) {
+			waiting->for_rules.items[kept++] = *sample;
+			continue;
+		}
+		if (err || location.filtered)
+			err = op_tallies_leave_out(tallies, sample->record, err);
+		else
+			err = op_waiting_add_or_count(waiting, &location, tallies);
+		waiting->rules_bytes -= sample->bytes;
+		release_sample(sample);
+	}
+	waiting->for_rules.count = kept;
+	return err ? err : count_identified(waiting, give_up_ns, tallies);
+}
+
+bool op_waiting_has_up_to(const struct op_waiting *waiting, uint64_t time_ns)
+{
+	OP_VEC_EACH(sample, &waiting->for_rules)
+		if (sample->record->time_ns <= time_ns)
+			return true;
+	return waiting->for_identity.size && waiting->oldest_ns <= time_ns;
+}
