@@ -112,7 +112,7 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	if (location.filtered)
 		return op_tallies_leave_out(&engine->tallies, record, NULL);
 	if (location.needs_rules &&
-	    op_waiting_add_unwound(&engine->waiting, record, process, location.awaited))
+	    op_waiting_add_for_rules(&engine->waiting, record, process, location.awaited))
 		return NULL;
 	if (location.needs_identity)
 		return op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies);

@@ -1,9 +1,10 @@
 #include "libop/engine/waiting.h"
 
+/* At the default rate, one CPU fills the first in 15 seconds with plain samples, and the second in
+ * half a second if every stack fills its copy. */
 enum {
-	MOST_IDENTITY_BYTES =
-		2 << 20, /* 15 seconds of plain samples from one CPU, at the default rate */
-	MOST_RULES_BYTES = 4 << 20, /* half a second, if every stack fills its copy */
+	MOST_IDENTITY_BYTES = 2 << 20,
+	MOST_RULES_BYTES = 4 << 20,
 };
 
 static size_t size_of(const struct op_located *sample)
@@ -55,8 +56,8 @@ static bool add_located(struct op_waiting *waiting, const struct op_located *sam
 			     ? op_buffer_extend(&waiting->for_identity, size_of(sample))
 			     : NULL;
 	if (!room) {
-		waiting->for_identity.failed =
-			false; /* nothing was added, so the rest is still whole */
+		/* Nothing was added, so the rest is still whole. */
+		waiting->for_identity.failed = false;
 		return false;
 	}
 	memcpy(room, sample, sizeof *sample);
@@ -122,8 +123,8 @@ void op_waiting_release(struct op_waiting *waiting)
 	op_buffer_release(&waiting->for_identity);
 }
 
-bool op_waiting_add_unwound(struct op_waiting *waiting, const struct op_record *record,
-			    const struct op_process *process, uint64_t awaited)
+bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
+			      const struct op_process *process, uint64_t awaited)
 {
 	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
 		return false;

@@ -25,8 +25,8 @@ struct op_waiting {
 void op_waiting_release(struct op_waiting *waiting);
 
 /* Keeps a sample whose stack stopped short at `awaited`. False if there is no room. */
-bool op_waiting_add_unwound(struct op_waiting *waiting, const struct op_record *record,
-			    const struct op_process *process, uint64_t awaited);
+bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
+			      const struct op_process *process, uint64_t awaited);
 
 /* Keeps a located sample if it needs an identity and there is room, and otherwise counts it. */
 OP_MUST_CHECK struct op_error *op_waiting_add_or_count(struct op_waiting *waiting,

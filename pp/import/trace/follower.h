@@ -1,7 +1,10 @@
-/* Follows one unit's elements through the code, and tells a path which blocks ran.
+/* Follows one trace unit's elements through the code. Trace says only whether each branch was
+ * taken (an "atom"), and where an indirect one led. The follower works out from the binary which
+ * blocks ran, and gives them to its struct op_path.
  *
- * OpenCSD can do this too, but it decodes every instruction each time that it runs, which is three
- * quarters of the time of perf inject. Here a branch that has been seen before costs one step. */
+ * OpenCSD can do this too, but it decodes every instruction each time that it runs, which is
+ * three quarters of the time of perf inject. Here a branch that has been seen before costs one
+ * step. */
 #pragma once
 
 #include "pp/import/trace/mapping_history.h"

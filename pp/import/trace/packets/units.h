@@ -1,4 +1,5 @@
-/* The trace units of the recorded machine, from its AUXTRACE_INFO record. */
+/* The trace units (ETMv4 or ETE, one for each CPU) of the recorded machine. It reads their
+ * registers from the AUXTRACE_INFO record, and says what those mean for decoding. */
 #pragma once
 
 #include "libop/base/cursor.h"
