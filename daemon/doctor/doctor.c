@@ -5,16 +5,21 @@
 #include <sched.h>
 
 #include "daemon/doctor/findings.h"
-#include "daemon/doctor/trial.h"
 #include "daemon/source/bursts/helper.h"
 #include "daemon/source/rings/features.h"
 #include "daemon/source/rings/probe.h"
+#include "daemon/source/rings/sampler.h"
 #include "libop/arch/arch.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
 
+#define LONGEST_TRIAL_NS (250 * OP_MILLISECOND_NS) /* of CPU time */
+
 enum {
+	ENOUGH_SAMPLES = 10,
+	STACK_DEPTH = 32,
+	SPINS_A_CHECK = 200000,
 	SYMBOLS_TO_TRY = 2000 /* per-CPU variables come first, and some are really at 0 */
 };
 
@@ -24,6 +29,57 @@ struct doctor {
 	struct op_features features;
 	struct op_buffer *findings;
 };
+
+struct trial {
+	uint64_t samples;
+	uint64_t with_user_chain; /* the kernel at least began a walk of our stack */
+	uint64_t with_branches;
+};
+
+static struct op_error *count_sample(void *argument, const struct op_record *record)
+{
+	struct trial *trial = argument;
+	if (record->kind != OP_RECORD_SAMPLE)
+		return NULL;
+	const struct op_sample_record *sample = &record->sample;
+	trial->samples++;
+	trial->with_branches += sample->branch_count > 0;
+	for (uint32_t i = 0; i + 1 < sample->chain_length; i++)
+		trial->with_user_chain += sample->chain[i] == OP_CHAIN_USER;
+	return NULL;
+}
+
+/* Samples `event` in this process, with call chains or branch stacks, so that the findings say what
+ * really arrives and not only what opens. It spins until a few samples have come. */
+static struct op_error *run_trial(const struct op_perf_kernel *kernel, const char *event,
+				  bool branch_stacks, struct trial *out)
+{
+	OP_LOCAL(op_strings) events = { 0 };
+	OP_TRY(op_strings_add(&events, event));
+	const struct op_live_request request = {
+		.events = events,
+		.stack_depth = branch_stacks ? 0 : STACK_DEPTH,
+		.unwind = OP_SETTING_UNWIND_FP,
+		.pid = getpid(),
+		.branches = branch_stacks ? OP_BRANCHES_HARDWARE : OP_BRANCHES_NONE,
+		.kernel = kernel,
+	};
+	OP_SCOPED(op_sampler) sampler = NULL;
+	OP_TRY(op_sampler_open(&request, &sampler));
+	OP_TRY(op_sampler_start(sampler));
+
+	OP_LOCAL(op_order) order = { 0 };
+	struct trial trial = { 0 };
+	const uint64_t end_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + LONGEST_TRIAL_NS;
+	while (trial.samples < ENOUGH_SAMPLES && op_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns) {
+		for (volatile unsigned spins = 0; spins < SPINS_A_CHECK; spins++)
+			;
+		OP_TRY(op_sampler_drain(sampler, &order));
+		OP_TRY(op_order_deliver(&order, UINT64_MAX, count_sample, &trial));
+	}
+	*out = trial;
+	return NULL;
+}
 
 static void check_cores(const struct doctor *doctor)
 {
@@ -143,7 +199,7 @@ static void check_one_program(const struct doctor *doctor)
 			       "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
 }
 
-static void check_timer(const struct doctor *doctor, const struct op_trial *trial)
+static void check_timer(const struct doctor *doctor, const struct trial *trial)
 {
 	const struct op_features *features = &doctor->features;
 	if (!trial->samples) {
@@ -162,7 +218,7 @@ static void check_timer(const struct doctor *doctor, const struct op_trial *tria
 	}
 }
 
-static void check_stacks(const struct doctor *doctor, const struct op_trial *trial)
+static void check_stacks(const struct doctor *doctor, const struct trial *trial)
 {
 #ifdef HAVE_DW
 	if (trial->with_user_chain && doctor->features.user_stacks &&
@@ -203,8 +259,8 @@ static void check_emulation(const struct doctor *doctor)
 
 static void check_branch_records(const struct doctor *doctor)
 {
-	struct op_trial trial = { 0 };
-	OP_SCOPED(op_error) err = op_trial_run(doctor->kernel, "default", true, &trial);
+	struct trial trial = { 0 };
+	OP_SCOPED(op_error) err = run_trial(doctor->kernel, "default", true, &trial);
 	if (err && err->errnum != OP_SAMPLER_NO_BRANCH_STACKS)
 		op_findings_add_error(doctor->findings, "Branch records", err);
 	else if (trial.with_branches)
@@ -264,11 +320,11 @@ static void check_kernel_age(const struct doctor *doctor)
 /* Fails if nothing can be sampled. */
 static struct op_error *check_sampling(struct doctor *doctor)
 {
-	struct op_trial trial;
+	struct trial trial;
 	struct op_error *err = op_features_probe(
 		doctor->kernel, getpid(), (uint32_t)OP_MAX(sched_getcpu(), 0), &doctor->features);
 	if (!err)
-		err = op_trial_run(doctor->kernel, "TIMER", false, &trial);
+		err = run_trial(doctor->kernel, "TIMER", false, &trial);
 	if (err) {
 		op_findings_add_error(doctor->findings, "One program", err);
 		return op_error_within(err, "nothing can be profiled");

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include "daemon/oprofiled/detach.h"
 #include "daemon/service/config.h"
 #include "daemon/service/options.h"
 #include "daemon/service/service.h"
@@ -20,6 +20,54 @@ struct options {
 	int verbose;
 	char *daemonrc;
 };
+
+static int wait_for_child(pid_t child, int ready_fd)
+{
+	char byte;
+	if (read(ready_fd, &byte, 1) == 1)
+		return EXIT_SUCCESS;
+	int status = 0;
+	if (waitpid(child, &status, 0) == child && WIFSIGNALED(status))
+		op_cli_say("oprofiled error: ended while starting: %s",
+			   strsignal(WTERMSIG(status)));
+	return EXIT_FAILURE;
+}
+
+/* Becoming a daemon takes two steps, so that whoever started it learns whether it worked. The first
+ * forks. The parent never returns: it exits with 0 after finish_detaching(), or with 1 if the child
+ * ends first. Until then the child keeps standard output and error, and no other file. */
+static struct op_error *begin_detaching(int *parent_fd)
+{
+	/* A script's pipes and locks would otherwise stay open for as long as the daemon lives. */
+	op_file_close_above(STDERR_FILENO);
+	OP_LOCAL(op_pipe) ready = OP_NO_PIPE;
+	OP_TRY(op_pipe_make(&ready, 0));
+	const pid_t child = fork();
+	if (child < 0)
+		return op_error_sys(errno, "cannot start a process");
+	if (child) {
+		close(ready.write_end);
+		_exit(wait_for_child(child, ready.read_end));
+	}
+	setsid();
+	*parent_fd = op_move_fd(&ready.write_end);
+	return NULL;
+}
+
+/* Lets go of the standard streams and of the parent. */
+static void finish_detaching(int parent_fd)
+{
+	(void)fflush(stdout);
+	clearerr(stdout);
+	OP_AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (null_fd < 0) /* a bare root file system; any file that takes no writes will do */
+		null_fd = open("/", O_RDONLY | O_CLOEXEC);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(null_fd, fd);
+	const ssize_t put = write(parent_fd, "", 1);
+	(void)put; /* the parent may have been interrupted */
+	close(parent_fd);
+}
 
 static struct op_error *read_daemonrc(const char *path, struct op_settings *settings,
 				      struct op_strings *warnings)
@@ -75,7 +123,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 
 	int parent_fd = -1;
 	if (!options->foreground)
-		OP_TRY(op_detach_begin(&parent_fd));
+		OP_TRY(begin_detaching(&parent_fd));
 	OP_TRY(op_signals_catch((const int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0 }));
 	if (chdir("/"))
 		return op_error_sys(errno, "cannot change to the root directory");
@@ -89,7 +137,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 	announce(&service);
 	if (!options->foreground) {
 		service.echo = false;
-		op_detach_finish(parent_fd);
+		finish_detaching(parent_fd);
 	}
 	return op_service_finish(&service, serve(&service));
 }

@@ -11,8 +11,7 @@
 #include "libop/base/clock.h"
 #include "libop/kernel/procfs.h"
 
-/* Every live source. The rings come first: they are always there, and give the others their clock.
- */
+/* Every live source. The rings come first: they are always there, and set the clock. */
 static const struct op_live_type *const live_types[] = {
 	&op_rings_source,
 	&op_bursts_source,
@@ -310,14 +309,6 @@ static int timeout_ms(const struct op_pipeline *pipeline, const struct op_wake_o
 				: (int)OP_MIN((due_ns - now_ns) / OP_MILLISECOND_NS + 1, INT32_MAX);
 }
 
-static size_t descriptors_of(const struct op_pipeline *pipeline, const struct op_source *source,
-			     const struct pollfd **fds)
-{
-	return pipeline->sampling && source->type->descriptors
-		       ? source->type->descriptors(source->self, fds)
-		       : 0;
-}
-
 /* Sets revents[i] to all that the descriptors of source i reported. */
 static struct op_error *poll_all(struct op_pipeline *pipeline, const struct op_wake_on *wake,
 				 int *revents)
@@ -334,10 +325,12 @@ static struct op_error *poll_all(struct op_pipeline *pipeline, const struct op_w
 	for (size_t i = 0; i < wake->fd_count; i++)
 		OP_TRY(op_vec_push(&pipeline->polled, wake->fds[i]));
 	size_t ends[OP_COUNT_OF(live_types)] = { 0 };
-	for (size_t i = 0; i < pipeline->sources.list.count; i++) {
+	for (size_t i = 0; i < pipeline->sources.list.count && pipeline->sampling; i++) {
+		const struct op_source *source = &pipeline->sources.list.items[i];
 		const struct pollfd *fds = NULL;
-		const size_t count =
-			descriptors_of(pipeline, &pipeline->sources.list.items[i], &fds);
+		const size_t count = source->type->descriptors
+					     ? source->type->descriptors(source->self, &fds)
+					     : 0;
 		for (size_t at = 0; at < count; at++)
 			OP_TRY(op_vec_push(&pipeline->polled, fds[at]));
 		ends[i] = pipeline->polled.count;

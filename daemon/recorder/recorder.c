@@ -289,18 +289,11 @@ struct op_error *op_recorder_finish(struct op_recorder *recorder)
 struct op_recorder_status op_recorder_status(const struct op_recorder *recorder)
 {
 	const struct op_engine_totals totals = op_engine_totals(recorder->engine);
-	return (struct op_recorder_status){ .sampling = op_pipeline_is_sampling(recorder->pipeline),
-					    .received =
-						    totals.stored + totals.lost + totals.filtered,
-					    .stored = totals.stored,
-					    .lost = totals.lost,
-					    .filtered = totals.filtered,
-					    .unmapped = totals.unmapped,
-					    .has_branches = totals.has_branches,
-					    .disk_error = recorder->disk_error };
-}
-
-const struct op_sampler *op_recorder_sampler(const struct op_recorder *recorder)
-{
-	return op_pipeline_sampler(recorder->pipeline);
+	return (struct op_recorder_status){
+		.sampling = op_pipeline_is_sampling(recorder->pipeline),
+		.totals = totals,
+		.received = totals.stored + totals.lost + totals.filtered,
+		.sampler = op_pipeline_sampler(recorder->pipeline),
+		.disk_error = recorder->disk_error,
+	};
 }

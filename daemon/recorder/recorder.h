@@ -46,14 +46,10 @@ static inline void op_recorder_log(const struct op_recorder_config *config, cons
 
 struct op_recorder_status {
 	bool sampling;
-	uint64_t received; /* since the recorder was opened */
-	uint64_t stored;
-	uint64_t lost;
-	uint64_t filtered;
-	uint64_t unmapped;
-	bool has_branches;
-	const struct op_error
-		*disk_error; /* why the last write failed; on loan until the next call */
+	struct op_engine_totals totals;    /* since the recorder was opened */
+	uint64_t received;                 /* stored, lost or filtered */
+	const struct op_sampler *sampler;  /* for the events in use */
+	const struct op_error *disk_error; /* of the last write; on loan until a turn */
 };
 
 /* Each takes in all that was sampled before it was asked for. Sampling goes on meanwhile. */
@@ -97,6 +93,3 @@ OP_MUST_CHECK struct op_error *op_recorder_ask(struct op_recorder *recorder,
 OP_MUST_CHECK struct op_error *op_recorder_finish(struct op_recorder *recorder);
 
 struct op_recorder_status op_recorder_status(const struct op_recorder *recorder);
-
-/* For the events in use. */
-const struct op_sampler *op_recorder_sampler(const struct op_recorder *recorder);

@@ -75,14 +75,6 @@ static struct op_error *follow_links(struct op_strings *paths)
 	return NULL;
 }
 
-static enum op_unwind unwind_of(const struct op_settings *settings)
-{
-	static const enum op_unwind ways[] = { [OP_SETTING_UNWIND_AUTO] = OP_UNWIND_BEST,
-					       [OP_SETTING_UNWIND_TABLES] = OP_UNWIND_TABLES,
-					       [OP_SETTING_UNWIND_FP] = OP_UNWIND_FP };
-	return ways[settings->unwind];
-}
-
 struct op_error *op_config_from_settings(struct op_settings *settings,
 					 struct op_recorder_config *out)
 {
@@ -94,7 +86,7 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 		.request = { .events = settings->events,
 			     .frequency_hz = (uint32_t)settings->frequency_hz,
 			     .stack_depth = (uint32_t)settings->stack_depth,
-			     .unwind = unwind_of(settings),
+			     .unwind = (enum op_setting_unwind)settings->unwind,
 			     .image_filter = settings->images,
 			     .branches = (enum op_branch_source)settings->branches,
 			     .branch_overhead_percent =

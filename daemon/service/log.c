@@ -1,7 +1,7 @@
 #include "daemon/service/log.h"
 
 #include <fcntl.h>
-#include <pthread.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "libop/base/escape.h"
@@ -11,45 +11,14 @@
 #define MAX_FILE_BYTES 65536
 #define MAX_LINE_BYTES 2048
 
-struct op_log {
-	pthread_mutex_t mutex;
-	int dir_fd;
-	char *path;
-	char *old_path;
-};
-
-struct op_error *op_log_open(int dir_fd, const char *path, struct op_log **out)
-{
-	struct op_log *log = malloc(sizeof *log);
-	if (!log)
-		return op_error_no_memory();
-	*log = (struct op_log){ .mutex = PTHREAD_MUTEX_INITIALIZER,
-				.dir_fd = dir_fd,
-				.path = strdup(path),
-				.old_path = op_text_format("%s.old", path) };
-	if (!log->path || !log->old_path) {
-		op_log_free(log);
-		return op_error_no_memory();
-	}
-	*out = log;
-	return NULL;
-}
-
-void op_log_free(struct op_log *log)
-{
-	if (!log)
-		return;
-	free(log->path);
-	free(log->old_path);
-	free(log);
-}
-
 static void append(const struct op_log *log, const struct op_buffer *line)
 {
+	char old_path[PATH_MAX];
+	OP_SET_TEXT(old_path, "%s.old", log->path);
 	struct stat status;
 	if (!fstatat(log->dir_fd, log->path, &status, 0) &&
 	    (uint64_t)status.st_size + line->size > MAX_FILE_BYTES &&
-	    renameat(log->dir_fd, log->path, log->dir_fd, log->old_path))
+	    renameat(log->dir_fd, log->path, log->dir_fd, old_path))
 		return;
 	OP_AUTO_CLOSE int fd = openat(log->dir_fd, log->path,
 				      O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);

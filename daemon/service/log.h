@@ -3,13 +3,15 @@
  */
 #pragma once
 
-#include "libop/base/error.h"
+#include <pthread.h>
 
-struct op_log;
+#include "libop/base/scope.h"
 
-/* `path` starts at the directory, which is borrowed and may be moved. */
-OP_MUST_CHECK struct op_error *op_log_open(int dir_fd, const char *path, struct op_log **out);
-void op_log_free(struct op_log *log);
+struct op_log {
+	pthread_mutex_t mutex;
+	int dir_fd;       /* borrowed; the directory may be moved */
+	const char *path; /* borrowed; it starts at that directory */
+};
 
 /* Opens the file anew for each line, so it can be rotated or deleted at any time. */
 OP_PRINTF(2) void op_log_say(struct op_log *log, const char *format, ...);

@@ -25,20 +25,20 @@ static const char *const verb_names[] = {
 	[OP_VERB_SHUTDOWN] = "shutdown",
 };
 
-static void log_at_time(const struct op_service *service, const char *what)
+static void log_at_time(struct op_service *service, const char *what)
 {
 	const time_t now = time(NULL);
 	struct tm parts = { 0 };
 	char when[40] = "";
 	if (gmtime_r(&now, &parts))
 		(void)strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S UTC", &parts);
-	op_log_say(service->log, "%s %s at %s", service->config.program, what, when);
+	op_log_say(&service->log, "%s %s at %s", service->config.program, what, when);
 }
 
 static void log_for_recorder(void *argument, const char *line)
 {
 	struct op_service *service = argument;
-	op_log_say(service->log, "%s", line);
+	op_log_say(&service->log, "%s", line);
 	if (service->echo)
 		op_cli_say("%s: %s", service->config.program, line);
 }
@@ -46,7 +46,7 @@ static void log_for_recorder(void *argument, const char *line)
 struct op_spec_text op_service_event(const struct op_service *service, size_t position)
 {
 	const struct op_event *event =
-		op_sampler_event(op_recorder_sampler(service->recorder), position);
+		op_sampler_event(op_recorder_status(service->recorder).sampler, position);
 	struct op_spec spec = { .count = event->count,
 				.kernel = event->kernel,
 				.user = event->user };
@@ -78,7 +78,7 @@ struct op_error *op_service_open(struct op_service *service)
 	if (!service->log_path)
 		return op_error_no_memory();
 	const char *inside = service->log_path + strlen(service->directory->path) + 1;
-	OP_TRY(op_log_open(service->directory->fd, inside, &service->log));
+	service->log = (struct op_log){ PTHREAD_MUTEX_INITIALIZER, service->directory->fd, inside };
 	service->config.directory = service->directory;
 	service->config.log = log_for_recorder;
 	service->config.log_argument = service;
@@ -88,7 +88,7 @@ struct op_error *op_service_open(struct op_service *service)
 	check_frequency_is_used(service);
 	struct op_error *err = op_recorder_open(&service->config, &service->recorder);
 	if (err)
-		op_log_say(service->log, "cannot start: %s", err->cause);
+		op_log_say(&service->log, "cannot start: %s", err->cause);
 	return err;
 }
 
@@ -96,8 +96,8 @@ static void answer(struct op_pending *pending, const struct op_error *err)
 {
 	const struct op_recorder_status status = op_recorder_status(pending->service->recorder);
 	pending->reply.received = status.received;
-	pending->reply.lost = status.lost;
-	pending->reply.filtered = status.filtered;
+	pending->reply.lost = status.totals.lost;
+	pending->reply.filtered = status.totals.filtered;
 	if (pending->reply_fd >= 0)
 		op_server_reply(pending->reply_fd, &pending->reply, err);
 	free(pending);
@@ -107,7 +107,7 @@ static void request_done(void *argument, struct op_error *err)
 {
 	struct op_pending *pending = argument;
 	if (err && pending->verb != OP_VERB_DUMP) /* any user can ask for those */
-		op_log_say(pending->service->log, "%s failed: %s", verb_names[pending->verb],
+		op_log_say(&pending->service->log, "%s failed: %s", verb_names[pending->verb],
 			   err->cause);
 	answer(pending, err);
 	op_error_free(err);
@@ -142,17 +142,17 @@ static void end_if_written(void *argument, struct op_error *err)
 	service->shutdowns = pending;
 }
 
-static void log_stop_failure(const struct op_service *service, struct op_error *err)
+static void log_stop_failure(struct op_service *service, struct op_error *err)
 {
 	if (err)
-		op_log_say(service->log, "stop failed: %s", err->cause);
+		op_log_say(&service->log, "stop failed: %s", err->cause);
 	op_error_free(err);
 }
 
 static void answer_status(struct op_pending *pending)
 {
 	const struct op_service *service = pending->service;
-	const struct op_sampler *sampler = op_recorder_sampler(service->recorder);
+	const struct op_sampler *sampler = op_recorder_status(service->recorder).sampler;
 	OP_LOCAL(op_buffer) remarks = { 0 };
 	for (size_t i = 0; i < op_sampler_event_count(sampler); i++) {
 		const struct op_event *event = op_sampler_event(sampler, i);
@@ -224,7 +224,7 @@ static void serve(struct op_service *service, const struct op_request *request, 
 					.reply.was_sampling =
 						op_recorder_status(service->recorder).sampling };
 	if (service->verbose)
-		op_log_say(service->log, "request: %s", verb_names[pending->verb]);
+		op_log_say(&service->log, "request: %s", verb_names[pending->verb]);
 	struct op_error *err = begin_request(pending, request->name);
 	if (err)
 		request_done(pending, err);
@@ -250,22 +250,22 @@ struct op_error *op_service_turn(struct op_service *service)
 struct op_error *op_service_finish(struct op_service *service, struct op_error *err)
 {
 	if (err)
-		op_log_say(service->log, "cannot go on: %s", err->cause);
+		op_log_say(&service->log, "cannot go on: %s", err->cause);
 	struct op_error *unwritten = op_error_within(op_recorder_finish(service->recorder),
 						     "the last samples may not be stored");
 	if (unwritten)
-		op_log_say(service->log, "%s", unwritten->cause);
+		op_log_say(&service->log, "%s", unwritten->cause);
 	if (err)
 		op_error_free(unwritten);
 	else
 		err = unwritten;
 
 	const struct op_recorder_status status = op_recorder_status(service->recorder);
-	op_log_say(service->log, "Nr. samples received: %" PRIu64, status.received);
-	op_log_say(service->log, "Nr. samples stored: %" PRIu64, status.stored);
-	op_log_say(service->log, "Nr. samples lost: %" PRIu64, status.lost);
-	op_log_say(service->log, "Nr. samples filtered out: %" PRIu64, status.filtered);
-	op_log_say(service->log, "Nr. samples with no mapping: %" PRIu64, status.unmapped);
+	op_log_say(&service->log, "Nr. samples received: %" PRIu64, status.received);
+	op_log_say(&service->log, "Nr. samples stored: %" PRIu64, status.totals.stored);
+	op_log_say(&service->log, "Nr. samples lost: %" PRIu64, status.totals.lost);
+	op_log_say(&service->log, "Nr. samples filtered out: %" PRIu64, status.totals.filtered);
+	op_log_say(&service->log, "Nr. samples with no mapping: %" PRIu64, status.totals.unmapped);
 	log_at_time(service, "stopped");
 	while (service->shutdowns) {
 		struct op_pending *pending = service->shutdowns;
@@ -279,7 +279,6 @@ void op_service_release(struct op_service *service)
 {
 	op_recorder_free(OP_MOVE(service->recorder));
 	op_server_free(OP_MOVE(service->server));
-	op_log_free(OP_MOVE(service->log));
 	free(OP_MOVE(service->log_path));
 }
 

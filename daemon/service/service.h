@@ -20,7 +20,7 @@ struct op_service {
 
 	struct op_recorder *recorder;
 	struct op_server *server;
-	struct op_log *log;
+	struct op_log log;
 	char *log_path;
 	uint64_t start_ns;
 	bool ending;                  /* it has been asked to shut down */

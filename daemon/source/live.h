@@ -13,19 +13,12 @@
 #include "libop/engine/source.h"
 #include "libop/perf/kernel.h"
 
-/* Where the user side of a call stack comes from. */
-enum op_unwind {
-	OP_UNWIND_FP,     /* the kernel follows frame pointers */
-	OP_UNWIND_TABLES, /* each sample has the registers and the top of the stack */
-	OP_UNWIND_BEST,   /* tables where that can be done */
-};
-
 /* What the user has asked to record. Each source reads what concerns it. It owns nothing. */
 struct op_live_request {
-	struct op_strings events; /* as typed, NAME:COUNT:...; none means the default event */
-	uint32_t frequency_hz;    /* if not 0, for each event that gives no count */
-	uint32_t stack_depth;     /* most frames a sample; 0 for no call chains */
-	enum op_unwind unwind;
+	struct op_strings events;      /* as typed, NAME:COUNT:...; none means the default event */
+	uint32_t frequency_hz;         /* if not 0, for each event that gives no count */
+	uint32_t stack_depth;          /* most frames a sample; 0 for no call chains */
+	enum op_setting_unwind unwind; /* AUTO is by tables where that can be done */
 	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
 	bool start_on_exec; /* with pid: sampling begins when it calls exec */
 	struct op_strings image_filter; /* exact paths; none keeps everything */

@@ -192,7 +192,7 @@ END_TEST
 static void expect_precision(const struct op_perf_kernel *board, uint32_t stack_depth,
 			     unsigned level, enum op_skid skid)
 {
-	ON(board, .stack_depth = stack_depth, .unwind = OP_UNWIND_FP);
+	ON(board, .stack_depth = stack_depth, .unwind = OP_SETTING_UNWIND_FP);
 	ck_ok(collector_start(&c, ""));
 	ck_assert_uint_eq(fake_precision(fake_sampling_attr(0)), level);
 	ck_assert_int_eq(collector_newest_event(&c)->skid, skid);

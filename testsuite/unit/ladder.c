@@ -1,4 +1,5 @@
 /* The sampler on scripted hardware. */
+#include "daemon/source/rings/state.h"
 #include "libop/base/clock.h"
 #include "libop/events/spec.h"
 #include "testsuite/unit/fake_board.h"
@@ -29,7 +30,7 @@ START_TEST(working_pmu_samples_cycles_on_every_cpu)
 	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 1), expected);
 	ck_assert_uint_eq(SAMPLES(&c, .cpu_mask = 2), expected);
 	ck_assert_uint_eq(c.recording.notes.count, 0);
-	ck_assert(op_sampler_has_monotonic_time(c.sampler));
+	ck_assert(c.sampler->features.monotonic_clock);
 
 	op_sampler_stop(c.sampler);
 	run_both_cpus(&c, 10);
@@ -358,10 +359,10 @@ START_TEST(cpus_may_come_and_go)
 	ck_ok(collector_start(&c, "CPU_CYCLES:100000"));
 	const struct pollfd *fds;
 	for (uint64_t round = 1; round <= 2; round++) {
-		ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 1);
+		ck_assert_uint_eq(op_rings_source.source.descriptors(c.sampler, &fds), 1);
 		fake_set_online(1, true);
 		ck_ok(collector_monitor(&c));
-		ck_assert_uint_eq(op_sampler_poll_set(c.sampler, &fds), 2);
+		ck_assert_uint_eq(op_rings_source.source.descriptors(c.sampler, &fds), 2);
 		RUN(.cpu = 1, .ms = 10);
 		fake_set_online(1, false);
 		ck_ok(collector_monitor(&c));
@@ -389,13 +390,13 @@ END_TEST
 
 START_TEST(linux_3_10_works)
 {
-	ON(A9(WORKS), .stack_depth = 3);
+	ON(A9(WORKS), .stack_depth = 3, .unwind = OP_SETTING_UNWIND_FP);
 	fake.linux_3_10 = true;
 	fake.first_head = UINT32_MAX - 4095; /* and a 32-bit head returns to 0 */
 	ck_ok(collector_start(&c, "CPU_CYCLES:2000000 TIMER:1000000"));
 	fake_map(0, TARGET, "/bin/old");
 	run_both_cpus(&c, 100);
-	ck_assert(!op_sampler_has_monotonic_time(c.sampler));
+	ck_assert(!c.sampler->features.monotonic_clock);
 	ck_assert_str_eq(c.last_path, "/bin/old");
 	ck_assert_uint_eq(SAMPLES(&c, .event = 1), 100);
 	ck_assert_uint_eq(SAMPLES(&c, .event = 2), 200);

@@ -145,7 +145,7 @@ START_TEST(sampling_can_wait_for_exec)
 	ck_assert_uint_ge(collector_count(&c, OP_RECORD_MAPPING), 1);
 
 	const struct pollfd *fds; /* nothing is left to spin on */
-	for (size_t i = op_sampler_poll_set(c.sampler, &fds); i--;) {
+	for (size_t i = op_rings_source.source.descriptors(c.sampler, &fds); i--;) {
 		struct pollfd fd = { .fd = fds[i].fd };
 		ck_assert_int_eq(poll(&fd, 1, 0), 0);
 	}
@@ -181,7 +181,9 @@ START_TEST(one_process_without_root_brings_its_threads_and_children)
 	ck_assert(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }));
 	NEEDS_OWN_EVENTS();
 	const struct child child = start_child(threads_and_a_grandchild);
-	OP_LOCAL(collector) c = { .request = { .pid = child.pid, .stack_depth = 127 } };
+	OP_LOCAL(collector) c = {
+		.request = { .pid = child.pid, .stack_depth = 127, .unwind = OP_SETTING_UNWIND_FP }
+	};
 	OP_SCOPED(op_error) err = collector_start(&c, "TIMER");
 	NEEDS(!err || err->errnum != ENOBUFS, "other profilers hold this user's locked memory");
 	ck_ok(OP_MOVE(err));

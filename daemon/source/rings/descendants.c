@@ -19,11 +19,6 @@ struct listing {
 	const char *root;
 };
 
-static void listing_release(struct listing *listing)
-{
-	op_vec_release(listing);
-}
-
 void op_descendants_release(struct op_descendants *set)
 {
 	op_table_release(&set->processes);
@@ -183,7 +178,7 @@ static struct op_error *add_children(struct op_descendants *set, const struct li
 
 struct op_error *op_descendants_scan(struct op_descendants *set, const char *root)
 {
-	OP_LOCAL(listing) listing = { .root = root };
+	__attribute__((cleanup(op_free_scoped))) struct listing listing = { .root = root };
 	char path[PATH_MAX];
 	OP_SET_TEXT(path, "%s/proc", root);
 	OP_TRY(op_procfs_each_id(path, list_process, &listing));
@@ -273,7 +268,7 @@ static struct op_cpu_time time_of_younger_children(struct op_descendants *set, c
 struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char *root,
 					 struct op_cpu_time *out)
 {
-	OP_LOCAL(listing) listing = { .root = root };
+	__attribute__((cleanup(op_free_scoped))) struct listing listing = { .root = root };
 	OP_VEC_EACH(process, &set->processes)
 		if (is_current(process) && !process->gone)
 			OP_TRY(list_process(&listing, process->key));

@@ -73,7 +73,7 @@ static struct op_error *parse_events(struct op_sampler *sampler)
 
 static struct op_error *fit_unwinding(struct op_sampler *sampler)
 {
-	const enum op_unwind wanted = sampler->request.unwind;
+	const enum op_setting_unwind wanted = sampler->request.unwind;
 	const struct op_arch *arch = op_arch_of_this_kernel();
 	if (arch->lacks_user_stacks)
 		OP_TRY(op_sampler_note(
@@ -82,10 +82,10 @@ static struct op_error *fit_unwinding(struct op_sampler *sampler)
 #ifdef HAVE_DW
 	/* The kernel's walk on 32-bit Arm is of another frame layout, which tables cannot mend. */
 	if (sampler->features.user_stacks && op_arch_can_unwind(arch) &&
-	    (wanted != OP_UNWIND_FP || arch->frames.record.exists))
+	    (wanted != OP_SETTING_UNWIND_FP || arch->frames.record.exists))
 		sampler->registers = arch;
 #endif
-	if (wanted == OP_UNWIND_FP)
+	if (wanted == OP_SETTING_UNWIND_FP)
 		return NULL;
 	sampler->by_tables = sampler->registers;
 	if (sampler->by_tables)
@@ -97,7 +97,7 @@ static struct op_error *fit_unwinding(struct op_sampler *sampler)
 #else
 	const char *why = "this program was built without libdw";
 #endif
-	if (wanted == OP_UNWIND_TABLES)
+	if (wanted == OP_SETTING_UNWIND_TABLES)
 		return op_error_suggest(op_error_new("cannot unwind by tables: %s", why),
 					"use --unwind=fp");
 	return arch->lacks_user_stacks
@@ -307,15 +307,4 @@ struct op_error *op_sampler_describe(const struct op_sampler *sampler,
 	OP_VEC_EACH(note, &sampler->notes)
 		OP_TRY(op_strings_add_once(&recording->notes, *note));
 	return NULL;
-}
-
-bool op_sampler_has_monotonic_time(const struct op_sampler *sampler)
-{
-	return sampler->features.monotonic_clock;
-}
-
-size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd **out)
-{
-	*out = sampler->poll_set.items;
-	return sampler->poll_set.count;
 }

@@ -38,13 +38,6 @@ const struct op_event *op_sampler_event(const struct op_sampler *sampler, size_t
 OP_MUST_CHECK struct op_error *op_sampler_describe(const struct op_sampler *sampler,
 						   struct op_recording *recording);
 
-/* Whether records carry CLOCK_MONOTONIC; before Linux 4.1 they have a clock of their own. */
-bool op_sampler_has_monotonic_time(const struct op_sampler *sampler);
-
-/* Descriptors that become readable when a ring is filling, valid until op_sampler_monitor(). One
- * whose task has ended is left out from then on. */
-size_t op_sampler_poll_set(const struct op_sampler *sampler, const struct pollfd **out);
-
 /* One pass: pushes all that is in every ring to the queue, whose shortcut may be open. No system
  * call for a sample. */
 OP_MUST_CHECK struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *order);

@@ -21,7 +21,7 @@ static struct op_error *rings_open(struct op_live *live, void **self)
 	struct op_sampler *sampler = NULL;
 	OP_TRY(open_sampler(live->request, &sampler));
 	live->has_branch_stacks = sampler->branch_stacks;
-	live->monotonic_time = op_sampler_has_monotonic_time(sampler);
+	live->monotonic_time = sampler->features.monotonic_clock;
 	*self = sampler;
 	return NULL;
 }
@@ -35,7 +35,9 @@ static struct op_error *rings_events(void *self, struct op_engine *engine)
 
 static size_t rings_descriptors(const void *self, const struct pollfd **out)
 {
-	return op_sampler_poll_set(self, out);
+	const struct op_sampler *sampler = self;
+	*out = sampler->poll_set.items;
+	return sampler->poll_set.count;
 }
 
 static struct op_error *rings_drain(void *self, struct op_order *order, enum op_drain why)

@@ -168,7 +168,7 @@ struct op_sampler {
 	struct op_accounting accounting;
 	uint64_t unsampled_total;
 
-	OP_VEC(struct pollfd) poll_set;
+	OP_VEC(struct pollfd) poll_set; /* one for each ring, unless all of its tasks have ended */
 	struct op_strings notes;
 
 	bool running;
