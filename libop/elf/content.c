@@ -39,67 +39,6 @@ static void blank_traps(uint8_t *chunk, uint64_t vaddr, size_t size, uint8_t tra
 	}
 }
 
-typedef void add_chunk_fn(struct op_hasher *hasher, const void *bytes, size_t size);
-
-/* A fast, short checksum: every binary is hashed, and it need only tell apart files that share a
- * build-id. */
-static void add_checksum(struct op_hasher *hasher, const void *bytes, size_t size)
-{
-	op_hasher_add_u64(hasher, op_short_checksum_of(bytes, size));
-}
-
-/* Hashes one chunk in every `stride` of a segment, from `skipped` bytes into it. */
-static struct op_error *hash_segment(const struct op_elf_input *input,
-				     const struct op_elf_header *header,
-				     const struct op_segment *segment, uint64_t skipped,
-				     uint64_t stride, add_chunk_fn *add, struct op_hasher *hasher)
-{
-	OP_AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
-	if (!chunk)
-		return op_error_no_memory();
-	const uint8_t trap = op_arch_of_elf(header->machine)->gap_byte;
-	for (uint64_t done = skipped; done < segment->file_size; done += stride * CHUNK_BYTES) {
-		const uint64_t offset = segment->file_offset + done;
-		const size_t size = (size_t)OP_MIN(segment->file_size - done, CHUNK_BYTES);
-		OP_TRY(op_elf_read(input, offset, chunk, size));
-		blank(chunk, offset, size, 0, header->own_bytes);
-		blank(chunk, offset, size, header->segments.offset,
-		      (uint64_t)header->segments.count * header->segments.entry_bytes);
-		if (trap && (segment->flags & PF_X))
-			blank_traps(chunk, segment->vaddr + done, size, trap);
-		add(hasher, chunk, size);
-	}
-	return NULL;
-}
-
-static struct op_error *spend(const struct op_elf_input *input, uint64_t bytes, uint64_t *allowance)
-{
-	if (bytes > *allowance)
-		return op_error_new("%s is too large to identify without a build-id", input->name);
-	*allowance -= bytes;
-	return NULL;
-}
-
-struct op_error *op_elf_digest_content(const struct op_elf_input *input,
-				       const struct op_elf_header *header,
-				       const struct op_elf_parts *segments, struct op_digest *out)
-{
-	OP_SCOPED(op_hasher) hasher = op_hasher_new();
-	if (!hasher)
-		return op_error_no_memory();
-	uint64_t allowance = MOST_HASHED_BYTES;
-	OP_VEC_EACH(part, segments) {
-		const struct op_segment *segment = &part->extent;
-		if (part->type != PT_LOAD || (segment->flags & (PF_X | PF_W)) == PF_W)
-			continue;
-		OP_TRY(spend(input, segment->file_size, &allowance));
-		op_hasher_add_u64(hasher, segment->vaddr);
-		OP_TRY(hash_segment(input, header, segment, 0, 1, op_hasher_add, hasher));
-	}
-	*out = op_hasher_digest(hasher);
-	return NULL;
-}
-
 /* The dynamic section's tags for the address and the size of each table of relocations. */
 static const uint64_t relocation_tags[][2] = {
 	{ DT_REL, DT_RELSZ },
@@ -107,45 +46,38 @@ static const uint64_t relocation_tags[][2] = {
 	{ DT_JMPREL, DT_PLTRELSZ },
 };
 
-struct relocation_ends {
-	uint64_t vaddrs[OP_COUNT_OF(relocation_tags)];
-};
-
-static struct op_error *find_relocations(const struct op_elf_input *input,
-					 const struct op_elf_header *header,
-					 const struct op_elf_parts *segments,
-					 struct relocation_ends *ends)
+/* Sets the address at which each of those tables ends. */
+static struct op_error *find_relocations(const struct op_elf_headers *elf, uint64_t *ends)
 {
 	const struct op_segment *dynamic = NULL;
-	OP_VEC_EACH(part, segments)
+	OP_VEC_EACH(part, &elf->segments)
 		if (part->type == PT_DYNAMIC)
 			dynamic = &part->extent;
 	if (!dynamic)
 		return NULL;
 	uint8_t bytes[DYNAMIC_BYTES];
 	const size_t size = (size_t)OP_MIN(dynamic->file_size, sizeof bytes);
-	OP_TRY(op_elf_read(input, dynamic->file_offset, bytes, size));
-	struct op_cursor entries = op_cursor_over(bytes, size, header->big_endian);
-	for (uint64_t tag; (tag = op_elf_take_word(&entries, header->word_bytes)) != DT_NULL;) {
-		const uint64_t value = op_elf_take_word(&entries, header->word_bytes);
+	OP_TRY(op_elf_read(&elf->input, dynamic->file_offset, bytes, size));
+	struct op_cursor entries = op_cursor_over(bytes, size, elf->file.big_endian);
+	for (uint64_t tag; (tag = op_elf_take_word(&entries, elf->file.word_bytes)) != DT_NULL;) {
+		const uint64_t value = op_elf_take_word(&entries, elf->file.word_bytes);
 		for (size_t i = 0; i < OP_COUNT_OF(relocation_tags); i++)
 			if (tag == relocation_tags[i][0] || tag == relocation_tags[i][1])
-				ends->vaddrs[i] += value;
+				ends[i] += value;
 	}
 	return NULL;
 }
 
 /* Unless code has a segment to itself, it follows the notes and the dynamic linker's tables, of
  * which the relocations come last. Go's section headers, which strip moves, precede its notes. */
-static uint64_t bytes_before_code(const struct op_segment *segment,
-				  const struct op_elf_parts *segments,
-				  const struct relocation_ends *ends)
+static uint64_t bytes_before_code(const struct op_elf_headers *elf,
+				  const struct op_segment *segment, const uint64_t *ends)
 {
 	uint64_t skipped = 0;
-	for (size_t i = 0; i < OP_COUNT_OF(ends->vaddrs); i++)
-		if (ends->vaddrs[i] - segment->vaddr < segment->file_size)
-			skipped = OP_MAX(skipped, ends->vaddrs[i] - segment->vaddr);
-	OP_VEC_EACH(part, segments) {
+	for (size_t i = 0; i < OP_COUNT_OF(relocation_tags); i++)
+		if (ends[i] - segment->vaddr < segment->file_size)
+			skipped = OP_MAX(skipped, ends[i] - segment->vaddr);
+	OP_VEC_EACH(part, &elf->segments) {
 		const uint64_t end = part->extent.file_offset + part->extent.file_size;
 		if ((part->type == PT_NOTE || part->type == PT_INTERP) &&
 		    end <= HEADER_PAGE_BYTES && end - segment->file_offset < segment->file_size)
@@ -154,25 +86,60 @@ static uint64_t bytes_before_code(const struct op_segment *segment,
 	return skipped;
 }
 
-struct op_error *op_elf_digest_code(const struct op_elf_input *input,
-				    const struct op_elf_header *header,
-				    const struct op_elf_parts *segments, struct op_digest *out)
+static struct op_error *hash_segment(const struct op_elf_headers *elf, enum op_elf_digest_kind kind,
+				     const struct op_segment *segment, uint64_t skipped,
+				     struct op_hasher *hasher)
+{
+	OP_AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
+	if (!chunk)
+		return op_error_no_memory();
+	const struct op_elf_table *table = &elf->file.segments;
+	const uint8_t trap = op_arch_of_elf(elf->file.machine)->gap_byte;
+	const uint64_t chunks = (segment->file_size - skipped) / CHUNK_BYTES;
+	const uint64_t stride = kind == OP_ELF_CODE ? 1 + chunks / MOST_CODE_CHUNKS : 1;
+	for (uint64_t done = skipped; done < segment->file_size; done += stride * CHUNK_BYTES) {
+		const uint64_t offset = segment->file_offset + done;
+		const size_t size = (size_t)OP_MIN(segment->file_size - done, CHUNK_BYTES);
+		OP_TRY(op_elf_read(&elf->input, offset, chunk, size));
+		blank(chunk, offset, size, 0, elf->file.own_bytes);
+		blank(chunk, offset, size, table->offset,
+		      (uint64_t)table->count * table->entry_bytes);
+		if (trap && (segment->flags & PF_X))
+			blank_traps(chunk, segment->vaddr + done, size, trap);
+		/* Every binary's code is hashed, and beside a build-id a fast checksum will do. */
+		if (kind == OP_ELF_CODE)
+			op_hasher_add_u64(hasher, op_short_checksum_of(chunk, size));
+		else
+			op_hasher_add(hasher, chunk, size);
+	}
+	return NULL;
+}
+
+struct op_error *op_elf_digest(const struct op_elf_headers *elf, enum op_elf_digest_kind kind,
+			       struct op_digest *out)
 {
 	OP_SCOPED(op_hasher) hasher = op_hasher_new();
 	if (!hasher)
 		return op_error_no_memory();
-	struct relocation_ends ends = { 0 };
-	OP_TRY(find_relocations(input, header, segments, &ends));
+	const bool code_only = kind == OP_ELF_CODE;
+	uint64_t ends[OP_COUNT_OF(relocation_tags)] = { 0 };
+	if (code_only)
+		OP_TRY(find_relocations(elf, ends));
 	uint64_t allowance = MOST_HASHED_BYTES;
-	OP_VEC_EACH(part, segments) {
+	OP_VEC_EACH(part, &elf->segments) {
 		const struct op_segment *segment = &part->extent;
-		if (part->type != PT_LOAD || !(segment->flags & PF_X))
+		const bool wanted =
+			(segment->flags & PF_X) || !(code_only || (segment->flags & PF_W));
+		if (part->type != PT_LOAD || !wanted)
 			continue;
-		OP_TRY(spend(input, segment->file_size, &allowance));
-		const uint64_t skipped = bytes_before_code(segment, segments, &ends);
-		const uint64_t chunks = (segment->file_size - skipped) / CHUNK_BYTES;
-		OP_TRY(hash_segment(input, header, segment, skipped, 1 + chunks / MOST_CODE_CHUNKS,
-				    add_checksum, hasher));
+		if (segment->file_size > allowance)
+			return op_error_new("%s is too large to identify without a build-id",
+					    elf->input.name);
+		allowance -= segment->file_size;
+		if (!code_only)
+			op_hasher_add_u64(hasher, segment->vaddr);
+		const uint64_t skipped = code_only ? bytes_before_code(elf, segment, ends) : 0;
+		OP_TRY(hash_segment(elf, kind, segment, skipped, hasher));
 	}
 	*out = op_hasher_digest(hasher);
 	return NULL;

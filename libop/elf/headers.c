@@ -15,9 +15,18 @@ struct op_error *op_elf_read(const struct op_elf_input *input, uint64_t offset, 
 	return NULL;
 }
 
-void op_elf_parts_release(struct op_elf_parts *parts)
+struct op_error *op_elf_ignore_damage(struct op_error *err)
 {
-	op_vec_release(parts);
+	if (err && err->errnum)
+		return err;
+	op_error_free(err);
+	return NULL;
+}
+
+void op_elf_headers_release(struct op_elf_headers *elf)
+{
+	op_vec_release(&elf->segments);
+	op_vec_release(&elf->sections);
 }
 
 struct op_error *op_elf_read_header(const struct op_elf_input *input, struct op_elf_header *out)
@@ -80,39 +89,46 @@ static struct op_elf_part take_section(struct op_cursor *cursor, uint8_t word_by
 	return part;
 }
 
-static struct op_error *read_table(const struct op_elf_input *input,
-				   const struct op_elf_header *header,
-				   const struct op_elf_table *table, size_t entry_bytes,
+static struct op_error *read_table(const struct op_elf_headers *elf, struct op_elf_table table,
+				   size_t entry_bytes,
 				   struct op_elf_part (*take)(struct op_cursor *, uint8_t),
-				   struct op_elf_parts *out)
+				   op_elf_parts *out)
 {
-	if (table->count && table->entry_bytes != entry_bytes)
-		return op_error_new("%s has a damaged ELF header", input->name);
+	if (table.count && table.entry_bytes != entry_bytes)
+		return op_error_new("%s has a damaged ELF header", elf->input.name);
 
 	uint8_t bytes[4096];
-	for (size_t done = 0; done < table->count;) {
-		const size_t batch = OP_MIN(table->count - done, sizeof bytes / entry_bytes);
-		OP_TRY(op_elf_read(input, table->offset + done * entry_bytes, bytes,
+	for (size_t done = 0; done < table.count;) {
+		const size_t batch = OP_MIN(table.count - done, sizeof bytes / entry_bytes);
+		OP_TRY(op_elf_read(&elf->input, table.offset + done * entry_bytes, bytes,
 				   batch * entry_bytes));
 		for (size_t i = 0; i < batch; i++, done++) {
 			struct op_cursor entry = op_cursor_over(bytes + i * entry_bytes,
-								entry_bytes, header->big_endian);
-			OP_TRY(op_vec_push(out, take(&entry, header->word_bytes)));
+								entry_bytes, elf->file.big_endian);
+			OP_TRY(op_vec_push(out, take(&entry, elf->file.word_bytes)));
 		}
 	}
 	return NULL;
 }
 
-struct op_error *op_elf_read_segments(const struct op_elf_input *input,
-				      const struct op_elf_header *header, struct op_elf_parts *out)
+struct op_error *op_elf_read_headers(struct op_elf_headers *elf)
 {
-	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
-	return read_table(input, header, &header->segments, bytes, take_segment, out);
-}
+	OP_TRY(op_elf_read_header(&elf->input, &elf->file));
+	const bool wide = elf->file.word_bytes == 8;
+	OP_TRY(read_table(elf, elf->file.segments, wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr),
+			  take_segment, &elf->segments));
 
-struct op_error *op_elf_read_sections(const struct op_elf_input *input,
-				      const struct op_elf_header *header, struct op_elf_parts *out)
-{
-	const size_t bytes = header->word_bytes == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
-	return read_table(input, header, &header->sections, bytes, take_section, out);
+	const uint16_t bytes = wide ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
+	const struct op_elf_table table = elf->file.sections;
+	elf->claimed_sections = table.count;
+	if (table.count || !table.offset)
+		return op_elf_ignore_damage(
+			read_table(elf, table, bytes, take_section, &elf->sections));
+
+	/* A count that is too large for e_shnum is stored as the size of section 0. */
+	const struct op_elf_table first = { table.offset, bytes, 1 };
+	OP_TRY(op_elf_ignore_damage(read_table(elf, first, bytes, take_section, &elf->sections)));
+	if (elf->sections.count)
+		elf->claimed_sections = elf->sections.items[--elf->sections.count].extent.file_size;
+	return NULL;
 }

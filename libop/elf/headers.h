@@ -50,21 +50,24 @@ struct op_elf_part {
 	struct op_segment extent; /* a section's flags are SHF_*, and its two sizes are equal */
 };
 
-struct op_elf_parts {
-	struct op_elf_part *items;
-	size_t count;
-	size_t capacity;
+typedef OP_VEC(struct op_elf_part) op_elf_parts;
+
+/* All the headers of one file. Set `input`, and call op_elf_read_headers(). */
+struct op_elf_headers {
+	struct op_elf_input input;
+	struct op_elf_header file;
+	op_elf_parts segments;
+	op_elf_parts sections; /* as far as they are undamaged; none if e_shnum cannot count them */
+	uint64_t claimed_sections; /* how many the file says that it has */
 };
 
-void op_elf_parts_release(struct op_elf_parts *parts);
+void op_elf_headers_release(struct op_elf_headers *elf);
+OP_MUST_CHECK struct op_error *op_elf_read_headers(struct op_elf_headers *elf);
 
+/* The file header alone. */
 OP_MUST_CHECK struct op_error *op_elf_read_header(const struct op_elf_input *input,
 						  struct op_elf_header *out);
-OP_MUST_CHECK struct op_error *op_elf_read_segments(const struct op_elf_input *input,
-						    const struct op_elf_header *header,
-						    struct op_elf_parts *out);
 
-/* None of a file with more sections than e_shnum can count. */
-OP_MUST_CHECK struct op_error *op_elf_read_sections(const struct op_elf_input *input,
-						    const struct op_elf_header *header,
-						    struct op_elf_parts *out);
+/* A program runs whatever its notes and sections say, so damage to them is not a failure. A system
+ * call's failure is: carrying on would give the same file a second identity. */
+OP_MUST_CHECK struct op_error *op_elf_ignore_damage(struct op_error *err);

@@ -14,8 +14,7 @@ enum {
 
 /* What has been read, kept apart from the caller's image until nothing more can fail. */
 struct parsed {
-	struct op_elf_header header;
-	struct op_elf_parts segments;
+	struct op_elf_headers elf;
 	struct op_elf_traits traits;
 	struct op_image image;
 	struct op_digest go_build_id;
@@ -23,7 +22,7 @@ struct parsed {
 
 static void parsed_release(struct parsed *parsed)
 {
-	op_elf_parts_release(&parsed->segments);
+	op_elf_headers_release(&parsed->elf);
 	op_image_release(&parsed->image);
 }
 
@@ -73,19 +72,8 @@ bool op_elf_notes_build_id(const void *notes, size_t size, struct op_identity *i
 	return found.build_id_size;
 }
 
-/* A program runs whatever its notes and sections say, so damage to them is not a failure. A system
- * call's failure is: carrying on would give the same file a second identity. */
-static struct op_error *ignore_damage(struct op_error *err)
-{
-	if (err && err->errnum)
-		return err;
-	op_error_free(err);
-	return NULL;
-}
-
-static struct op_error *read_notes(const struct op_elf_input *input,
-				   const struct op_elf_parts *parts, uint32_t note_type,
-				   struct parsed *parsed)
+static struct op_error *read_notes(struct parsed *parsed, const op_elf_parts *parts,
+				   uint32_t note_type)
 {
 	unsigned seen = 0;
 	OP_VEC_EACH(part, parts) {
@@ -93,33 +81,33 @@ static struct op_error *read_notes(const struct op_elf_input *input,
 			continue;
 		uint8_t bytes[NOTE_BYTES];
 		const size_t size = (size_t)OP_MIN(part->extent.file_size, sizeof bytes);
-		struct op_error *err = op_elf_read(input, part->extent.file_offset, bytes, size);
+		struct op_error *err =
+			op_elf_read(&parsed->elf.input, part->extent.file_offset, bytes, size);
 		if (!err)
-			parse_notes(op_cursor_over(bytes, size, parsed->header.big_endian),
+			parse_notes(op_cursor_over(bytes, size, parsed->elf.file.big_endian),
 				    part->alignment == 8 ? 8 : 4, parsed);
-		OP_TRY(ignore_damage(err));
+		OP_TRY(op_elf_ignore_damage(err));
 	}
 	return NULL;
 }
 
 /* llvm-strip removes BOLT's note, but not the sections that BOLT renamed. */
-static struct op_error *look_for_bolt_sections(const struct op_elf_input *input,
-					       const struct op_elf_parts *sections,
-					       struct parsed *parsed)
+static struct op_error *look_for_bolt_sections(struct parsed *parsed)
 {
+	const op_elf_parts *sections = &parsed->elf.sections;
 	static const char prefix[] = ".bolt.org.";
-	if (parsed->header.names_section >= sections->count)
+	if (parsed->elf.file.names_section >= sections->count)
 		return NULL;
-	const struct op_segment *names = &sections->items[parsed->header.names_section].extent;
+	const struct op_segment *names = &sections->items[parsed->elf.file.names_section].extent;
 	char bytes[NAME_BYTES];
 	const size_t size = (size_t)OP_MIN(names->file_size, sizeof bytes);
-	OP_TRY(op_elf_read(input, names->file_offset, bytes, size));
+	OP_TRY(op_elf_read(&parsed->elf.input, names->file_offset, bytes, size));
 	if (memmem(bytes, size, prefix, strlen(prefix)))
 		parsed->traits.bolted = true;
 	return NULL;
 }
 
-static bool is_debug_only(const struct op_elf_parts *sections)
+static bool is_debug_only(const op_elf_parts *sections)
 {
 	bool has_empty_code = false;
 	OP_VEC_EACH(section, sections) {
@@ -150,86 +138,84 @@ static struct op_error *digest_layout(struct op_image *image)
 	return NULL;
 }
 
-static struct op_error *read_headers(const struct op_elf_input *input, struct parsed *parsed)
+static struct op_error *read_headers(struct parsed *parsed)
 {
-	OP_LOCAL(op_elf_parts) sections = { 0 };
-	OP_TRY(op_elf_read_header(input, &parsed->header));
-	OP_TRY(op_elf_read_segments(input, &parsed->header, &parsed->segments));
-	OP_TRY(ignore_damage(op_elf_read_sections(input, &parsed->header, &sections)));
+	const struct op_elf_headers *elf = &parsed->elf;
+	OP_TRY(op_elf_read_headers(&parsed->elf));
 
-	OP_VEC_EACH(segment, &parsed->segments)
+	OP_VEC_EACH(segment, &elf->segments)
 		if (segment->type == PT_LOAD)
 			OP_TRY(op_vec_push(&parsed->image.segments, segment->extent));
 	if (parsed->image.segments.count > MOST_LOADS)
-		return op_error_new("%s has more than %d segments", input->name, MOST_LOADS);
+		return op_error_new("%s has more than %d segments", elf->input.name, MOST_LOADS);
 
 	/* Sections first: BOLT's note and a module's are in no segment, and the segments of a debug
 	 * file may point at nothing. */
-	OP_TRY(read_notes(input, &sections, SHT_NOTE, parsed));
+	OP_TRY(read_notes(parsed, &elf->sections, SHT_NOTE));
 	if (!parsed->image.identity.build_id_size)
-		OP_TRY(read_notes(input, &parsed->segments, PT_NOTE, parsed));
-	OP_TRY(ignore_damage(look_for_bolt_sections(input, &sections, parsed)));
+		OP_TRY(read_notes(parsed, &elf->segments, PT_NOTE));
+	OP_TRY(op_elf_ignore_damage(look_for_bolt_sections(parsed)));
 
-	parsed->traits.type = parsed->header.type;
-	parsed->traits.flags = parsed->header.flags;
-	parsed->traits.debug_only = is_debug_only(&sections);
+	parsed->traits.type = parsed->elf.file.type;
+	parsed->traits.flags = parsed->elf.file.flags;
+	parsed->traits.debug_only = is_debug_only(&elf->sections);
+	parsed->traits.claimed_sections = elf->claimed_sections;
 	return digest_layout(&parsed->image);
 }
 
-static struct op_error *digest(const struct op_elf_input *input, struct parsed *parsed)
+static struct op_error *digest(struct parsed *parsed)
 {
 	struct op_identity *identity = &parsed->image.identity;
 	const bool by_go_build_id = !identity->build_id_size && parsed->traits.has_go_build_id;
 	const bool whole = parsed->traits.bolted || (!identity->build_id_size && !by_go_build_id);
-	struct op_error *err = (whole ? op_elf_digest_content : op_elf_digest_code)(
-		input, &parsed->header, &parsed->segments, &identity->content);
+	struct op_error *err = op_elf_digest(&parsed->elf, whole ? OP_ELF_READ_ONLY : OP_ELF_CODE,
+					     &identity->content);
 	identity->has_content = !err;
 	if (!whole && by_go_build_id) {
 		const struct op_digest parts[] = { parsed->go_build_id, identity->content };
 		identity->content = op_digest_of(parts, sizeof parts);
 	}
 	/* Without a build-id the digest is all the identity there is, so it must not be missing. */
-	return whole || by_go_build_id ? err : ignore_damage(err);
+	return whole || by_go_build_id ? err : op_elf_ignore_damage(err);
 }
 
 static void move_to_image(struct parsed *parsed, struct op_image *image)
 {
 	image->identity = parsed->image.identity;
-	image->elf_machine = parsed->header.machine;
-	image->word_bytes = parsed->header.word_bytes;
-	image->big_endian = parsed->header.big_endian;
+	image->elf_machine = parsed->elf.file.machine;
+	image->word_bytes = parsed->elf.file.word_bytes;
+	image->big_endian = parsed->elf.file.big_endian;
 	op_vec_release(&image->segments);
 	image->segments = parsed->image.segments;
 	parsed->image.segments.items = NULL;
 }
 
-static struct op_error *identify(const struct op_elf_input *input, struct op_image *image)
+static struct op_error *identify(struct op_elf_input input, struct op_image *image)
 {
-	OP_LOCAL(parsed) parsed = { 0 };
-	OP_TRY(read_headers(input, &parsed));
+	OP_LOCAL(parsed) parsed = { .elf.input = input };
+	OP_TRY(read_headers(&parsed));
 	if (parsed.image.identity.has_layout && !parsed.traits.debug_only)
-		OP_TRY(digest(input, &parsed));
+		OP_TRY(digest(&parsed));
 	move_to_image(&parsed, image);
 	return NULL;
 }
 
 struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image)
 {
-	return identify(&(struct op_elf_input){ .name = name, .fd = fd }, image);
+	return identify((struct op_elf_input){ .name = name, .fd = fd }, image);
 }
 
 struct op_error *op_elf_identify_bytes(const void *bytes, size_t size, const char *name,
 				       struct op_image *image)
 {
-	const struct op_elf_input input = { .name = name, .fd = -1, .bytes = bytes, .size = size };
-	return identify(&input, image);
+	return identify((struct op_elf_input){ name, -1, bytes, size }, image);
 }
 
 struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_image *image,
 					 struct op_elf_traits *traits)
 {
-	OP_LOCAL(parsed) parsed = { 0 };
-	OP_TRY(read_headers(&(struct op_elf_input){ .name = name, .fd = fd }, &parsed));
+	OP_LOCAL(parsed) parsed = { .elf.input = { .name = name, .fd = fd } };
+	OP_TRY(read_headers(&parsed));
 	move_to_image(&parsed, image);
 	*traits = parsed.traits;
 	return NULL;
@@ -238,8 +224,8 @@ struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_ima
 struct op_error *op_elf_check_unchanged(int fd, const char *name,
 					const struct op_identity *identity)
 {
-	OP_LOCAL(parsed) parsed = { 0 };
-	OP_TRY(read_headers(&(struct op_elf_input){ .name = name, .fd = fd }, &parsed));
+	OP_LOCAL(parsed) parsed = { .elf.input = { .name = name, .fd = fd } };
+	OP_TRY(read_headers(&parsed));
 	struct op_identity *now = &parsed.image.identity;
 	now->has_content = identity->has_content;
 	now->content = identity->content;
@@ -248,8 +234,7 @@ struct op_error *op_elf_check_unchanged(int fd, const char *name,
 
 struct op_error *op_elf_digest_whole(const void *bytes, size_t size, struct op_digest *out)
 {
-	const struct op_elf_input input = { .name = "it", .fd = -1, .bytes = bytes, .size = size };
-	OP_LOCAL(parsed) parsed = { 0 };
-	OP_TRY(read_headers(&input, &parsed));
-	return op_elf_digest_content(&input, &parsed.header, &parsed.segments, out);
+	OP_LOCAL(parsed) parsed = { .elf.input = { "it", -1, bytes, size } };
+	OP_TRY(read_headers(&parsed));
+	return op_elf_digest(&parsed.elf, OP_ELF_READ_ONLY, out);
 }

@@ -22,7 +22,8 @@ OP_MUST_CHECK struct op_error *op_elf_identify_bytes(const void *bytes, size_t s
 struct op_elf_traits {
 	uint16_t type;  /* ET_* */
 	uint32_t flags; /* e_flags */
-	bool bolted;    /* an output of BOLT, whose build-id does not tell it from the others */
+	uint64_t claimed_sections;
+	bool bolted; /* an output of BOLT, whose build-id does not tell it from the others */
 	bool has_go_build_id;
 	bool debug_only; /* its sections of code have no bytes in the file */
 };

@@ -73,25 +73,15 @@ static struct op_error *pack_companions(struct packer *packer, struct op_binary 
 	return NULL;
 }
 
-/* Kernel symbols from perf's cache are laid out as they are there. */
-static struct op_error *pack_kallsyms(struct packer *packer, const struct op_binary *binary)
-{
-	size_t count = 0;
-	const struct op_attempt *attempts = op_binary_attempts(binary, &count);
-	for (size_t i = 0; i < count; i++) {
-		const char *name = strstr(attempts[i].location, "/.build-id/");
-		if (name && attempts[i].result == OP_ATTEMPT_USED &&
-		    op_text_ends_with(name, "/kallsyms"))
-			OP_TRY(pack(packer, attempts[i].location, "%s", name));
-	}
-	return NULL;
-}
-
 static struct op_error *pack_image(struct packer *packer, uint32_t id)
 {
 	struct op_binary *binary = NULL;
 	OP_TRY(op_profile_binary(packer->profile, id, &binary));
-	OP_TRY(pack_kallsyms(packer, binary));
+	const char *kallsyms = op_binary_kallsyms(binary);
+	const char *in_cache = kallsyms ? strstr(kallsyms, "/.build-id/") : NULL;
+	if (in_cache) /* it keeps the place that it has in perf's cache */
+		OP_TRY(pack(packer, kallsyms, "%s", in_cache));
+
 	const char *code = op_binary_path(binary, OP_FILE_CODE);
 	const char *symbols = op_binary_path(binary, OP_FILE_SYMBOLS);
 	const char *debug = op_binary_path(binary, OP_FILE_DEBUG);

@@ -92,7 +92,7 @@ bool op_binary_names_any(const struct op_binary *binary, uint64_t low_vaddr, uin
 	return find_symbol(binary, low_vaddr, &next_vaddr) || next_vaddr < end_vaddr;
 }
 
-static const struct op_elf_file *code_file(struct op_binary *binary)
+static struct op_elf_file *code_file(struct op_binary *binary)
 {
 	if (!binary->lookup.roles[OP_FILE_CODE])
 		op_error_free(op_lookup_search(&binary->lookup, OP_NEED_CODE, true));
@@ -102,9 +102,9 @@ static const struct op_elf_file *code_file(struct op_binary *binary)
 bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64_t *low_vaddr,
 				uint64_t *end_vaddr)
 {
-	op_unwind_bounds_load(&binary->bounds, code_file(binary));
 	uint64_t end = UINT64_MAX;
-	const struct op_range *function = op_ranges_find(&binary->bounds.functions, vaddr, &end);
+	const struct op_range *function =
+		op_ranges_find(op_unwind_bounds(code_file(binary)), vaddr, &end);
 	if (!function || find_symbol(binary, vaddr, &end))
 		return false;
 	const struct op_ranges *named = &binary->symtab.extents;
@@ -212,10 +212,9 @@ struct op_error *op_binary_companions(struct op_binary *binary, struct op_compan
 	return op_debug_info_split_files(binary->debug_info, out);
 }
 
-const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count)
+const char *op_binary_kallsyms(const struct op_binary *binary)
 {
-	*count = binary->lookup.attempts.count;
-	return binary->lookup.attempts.items;
+	return binary->lookup.kallsyms;
 }
 
 const char *op_binary_warning(const struct op_binary *binary)

@@ -101,8 +101,8 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role);
 OP_MUST_CHECK struct op_error *op_binary_companions(struct op_binary *binary,
 						    struct op_companions *out);
 
-/* The locations tried so far, in order. Valid until the next call that looks for a file. */
-const struct op_attempt *op_binary_attempts(const struct op_binary *binary, size_t *count);
+/* The copy of /proc/kallsyms in perf's cache that gave its names, or NULL. */
+const char *op_binary_kallsyms(const struct op_binary *binary);
 
 /* What a tool should say after "warning: ", such as "PATH could not be found.", or NULL. */
 const char *op_binary_warning(const struct op_binary *binary);

@@ -3,14 +3,12 @@
 #pragma once
 
 #include "pp/symbols/binary.h"
-#include "pp/symbols/dwarf/debug_info.h"
 #include "pp/symbols/search/lookup.h"
 #include "pp/symbols/symtab/symtab.h"
 
 struct op_binary {
 	struct op_lookup lookup;
 	struct op_symtab symtab;
-	struct op_unwind_bounds bounds;
 	struct op_elf_file *mini_debug_info; /* or NULL */
 	size_t saved_symbols_used;
 	char *warning;

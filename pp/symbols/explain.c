@@ -25,37 +25,33 @@ static const struct op_attempt *first_with(const struct op_lookup *lookup,
 	return NULL;
 }
 
-static void write_warning(const struct op_binary *binary, struct op_buffer *out)
+struct op_error *op_binary_set_warning(struct op_binary *binary)
 {
+	OP_LOCAL(op_buffer) text = { 0 };
 	const struct op_lookup *lookup = &binary->lookup;
 	const bool nameless = !lookup->files.count && !binary->saved_symbols_used;
 	const struct op_attempt *unchecked = first_with(lookup, OP_ATTEMPT_UNCHECKED);
 	const struct op_attempt *unreadable = first_with(lookup, OP_ATTEMPT_UNREADABLE);
 	if (lookup->doubt)
-		op_buffer_printf(out, "%s", lookup->doubt);
+		op_buffer_printf(&text, "%s", lookup->doubt);
 	else if (lacks_segments(lookup))
-		op_buffer_printf(out, "%s could not be found, and its debug file is not enough.",
+		op_buffer_printf(&text, "%s could not be found, and its debug file is not enough.",
 				 name_of(lookup));
 	else if (lookup->rejection && !lookup->roles[OP_FILE_SYMBOLS] &&
 		 (!lookup->files.count || lookup->rejected_has_symbols))
-		op_buffer_printf(out, "%s", lookup->rejection);
+		op_buffer_printf(&text, "%s", lookup->rejection);
 	else if (nameless && unchecked)
-		op_buffer_printf(out, "%s is not used (%s).", unchecked->location,
+		op_buffer_printf(&text, "%s is not used (%s).", unchecked->location,
 				 unchecked->reason);
 	else if (nameless && unreadable)
-		op_buffer_printf(out, "%s could not be read (%s).", unreadable->location,
+		op_buffer_printf(&text, "%s could not be read (%s).", unreadable->location,
 				 unreadable->reason);
 	else if (nameless &&
 		 (lookup->image.kind == OP_IMAGE_FILE || lookup->image.kind == OP_IMAGE_MODULE))
-		op_buffer_printf(out, "%s could not be found.", name_of(lookup));
+		op_buffer_printf(&text, "%s could not be found.", name_of(lookup));
 	else if (nameless && lookup->image.kind == OP_IMAGE_KERNEL)
-		op_buffer_printf(out, "the session has no kernel symbols, and no vmlinux matches.");
-}
-
-struct op_error *op_binary_set_warning(struct op_binary *binary)
-{
-	OP_LOCAL(op_buffer) text = { 0 };
-	write_warning(binary, &text);
+		op_buffer_printf(&text,
+				 "the session has no kernel symbols, and no vmlinux matches.");
 	OP_TRY(op_buffer_check(&text));
 	return text.size ? op_text_set(&binary->warning, op_buffer_text(&text)) : NULL;
 }
@@ -93,8 +89,7 @@ static const char *fix_for_stripping(const struct op_binary *binary)
 	case OP_LANGUAGE_RUST:
 		return "it is stripped: install its debug package, name the directory of the "
 		       "unstripped file with --image-path, or if Cargo built it, set strip = false "
-		       "in "
-		       "its profile and record again";
+		       "in its profile and record again";
 	default:
 		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
 		       "name the directory of the unstripped file with --image-path";

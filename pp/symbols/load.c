@@ -11,7 +11,6 @@ void op_binary_free(struct op_binary *binary)
 	op_debug_info_free(binary->debug_info);
 	op_lookup_release(&binary->supplement);
 	op_symtab_release(&binary->symtab);
-	op_unwind_bounds_release(&binary->bounds);
 	op_elf_file_free(binary->mini_debug_info);
 	op_lookup_release(&binary->lookup);
 	free(binary->warning);
@@ -48,10 +47,10 @@ static struct op_error *add_mini_debug_info(struct op_binary *binary,
 	if (err)
 		return op_lookup_note_error(&binary->lookup, "its MiniDebugInfo", err);
 	struct op_elf_file *mini = binary->mini_debug_info;
-	OP_LOCAL(op_buffer) reason = { 0 };
-	if (!op_place_program(mini, op_lookup_layout(&binary->lookup), code, &reason))
+	const char *misfit = op_place_program(mini, op_lookup_layout(&binary->lookup), code);
+	if (misfit)
 		return op_lookup_note(&binary->lookup, "its MiniDebugInfo", OP_ATTEMPT_MISMATCH,
-				      op_buffer_text(&reason));
+				      misfit);
 	return op_symtab_add_table(&binary->symtab, mini, mini->symtab);
 }
 
@@ -96,17 +95,6 @@ static struct op_error *read_symbols(struct op_binary *binary)
 	return add_saved_symbols(binary, full);
 }
 
-/* A kernel's symbols are complete and it patches its own jumps, so they are not measured from its
- * code. */
-static struct op_error *finish_symbols(struct op_binary *binary)
-{
-	OP_LOCAL(op_sizeless) sizeless = { .code = binary->lookup.roles[OP_FILE_CODE],
-					   .target = op_binary_target(binary),
-					   .bounds = &binary->bounds };
-	return op_symtab_finish(&binary->symtab,
-				binary->lookup.image.kind == OP_IMAGE_KERNEL ? NULL : &sizeless);
-}
-
 struct op_error *op_binary_open(struct op_finder *finder, const struct op_image *image,
 				struct op_binary **out)
 {
@@ -130,7 +118,11 @@ struct op_error *op_binary_open(struct op_finder *finder, const struct op_image 
 	lookup->frozen = true;
 
 	OP_TRY(read_symbols(binary));
-	OP_TRY(finish_symbols(binary));
+	/* A kernel's symbols are complete and it patches its own jumps, so none is measured. */
+	OP_LOCAL(op_sizeless) sizeless = { .code = lookup->roles[OP_FILE_CODE],
+					   .target = op_binary_target(binary) };
+	OP_TRY(op_symtab_finish(&binary->symtab,
+				image->kind == OP_IMAGE_KERNEL ? NULL : &sizeless));
 	OP_TRY(op_binary_set_warning(binary));
 	op_progress_step("Matching samples to code");
 	*out = OP_MOVE(binary);

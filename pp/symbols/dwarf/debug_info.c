@@ -27,7 +27,6 @@ struct code_section {
 };
 
 struct op_debug_info {
-	char *directory;
 	struct dwarf_file main;
 	struct dwarf_file supplement;
 	OP_VEC(struct code_section) sections;
@@ -79,10 +78,10 @@ void op_debug_info_free(struct op_debug_info *info)
 	op_ranges_release(&info->extents);
 	op_vec_release(&info->sections);
 	op_ranges_release(&info->shared.code);
-	op_function_starts_release(&info->shared.starts);
+	op_ranges_release(&info->shared.starts.extents);
 	dwarf_file_release(&info->main);
 	dwarf_file_release(&info->supplement);
-	free(info->directory);
+	free(info->shared.directory);
 	free(info);
 }
 
@@ -166,11 +165,10 @@ static struct op_cursor line_programs_of(const struct dwarf_file *handles,
 	const struct op_section *section = op_elf_file_section(file, ".debug_line");
 	if (!section)
 		section = op_elf_file_section(file, ".zdebug_line");
+	if (!section)
+		return (struct op_cursor){ 0 };
 	const Elf_Data *data =
-		section ? elf_getdata(elf_getscn(handles->elf,
-						 (size_t)(section - file->sections.items)),
-				      NULL)
-			: NULL;
+		elf_getdata(elf_getscn(handles->elf, elf_ndxscn(section->handle)), NULL);
 	return data && data->d_buf
 		       ? op_cursor_over(data->d_buf, data->d_size, file->image.big_endian)
 		       : (struct op_cursor){ 0 };
@@ -182,23 +180,20 @@ struct op_error *op_debug_info_open(const struct op_elf_file *file, struct op_de
 	if (!info)
 		return op_error_no_memory();
 	OP_AUTO_FREE char *real = realpath(file->path, NULL);
-	OP_TRY(op_text_set(&info->directory, real ? dirname(real) : "."));
+	OP_TRY(op_text_set(&info->shared.directory, real ? dirname(real) : "."));
 	OP_TRY(open_dwarf_file(&info->main, file, file->traits.type == ET_REL));
 
 	for (size_t i = 0; i < file->sections.count; i++) {
 		const struct op_section *section = &file->sections.items[i];
 		GElf_Shdr header;
-		if (section->placed && gelf_getshdr(elf_getscn(info->main.elf, i), &header))
-			OP_TRY(op_vec_push(&info->sections,
-					   (struct code_section){ .vaddr = section->vaddr,
-								  .size = header.sh_size,
-								  .address = header.sh_addr }));
+		if (!section->placed || !gelf_getshdr(elf_getscn(info->main.elf, i), &header))
+			continue;
+		const struct code_section code = { section->vaddr, header.sh_size, header.sh_addr };
+		const struct op_range range = { .low = code.address,
+						.end = code.address + code.size };
+		OP_TRY(op_vec_push(&info->sections, code));
+		OP_TRY(op_vec_push(&info->shared.code, range));
 	}
-	OP_VEC_EACH(code_section, &info->sections)
-		OP_TRY(op_vec_push(
-			&info->shared.code,
-			(struct op_range){ .low = code_section->address,
-					   .end = code_section->address + code_section->size }));
 	OP_TRY(op_ranges_index(&info->shared.code));
 	info->shared.line_programs = line_programs_of(&info->main, file);
 	info->shared.starts.file = file;
@@ -208,7 +203,7 @@ struct op_error *op_debug_info_open(const struct op_elf_file *file, struct op_de
 
 const char *op_debug_info_directory(const struct op_debug_info *info)
 {
-	return info->directory;
+	return info->shared.directory;
 }
 
 const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity)
@@ -279,8 +274,7 @@ struct op_error *op_debug_info_chain(struct op_debug_info *info, uint64_t vaddr,
 {
 	struct location location = locate(info, vaddr);
 	if (location.unit)
-		OP_TRY(op_dwarf_unit_chain(location.unit, info->directory, location.address, chain,
-					   &location.end));
+		OP_TRY(op_dwarf_unit_chain(location.unit, location.address, chain, &location.end));
 	chain->end_vaddr =
 		vaddr + (location.end > location.address ? location.end - location.address : 1);
 	return NULL;
@@ -293,7 +287,6 @@ struct op_error *op_debug_info_icf_group(struct op_debug_info *info, uint64_t va
 	OP_SCOPED(op_icf_group) group = calloc(1, sizeof *group);
 	if (!group)
 		return op_error_no_memory();
-	group->directory = info->directory;
 	group->bias = address - vaddr;
 	OP_TRY(op_icf_group_find(&info->icf, info->units.items, info->units.count, address, group));
 	*out = group->functions.count ? OP_MOVE(group) : NULL;
@@ -306,7 +299,7 @@ struct op_error *op_debug_info_split_files(struct op_debug_info *info, struct op
 		const char *name = op_dwarf_unit_split_name(unit);
 		if (!name)
 			continue;
-		OP_AUTO_FREE char *path = op_dwarf_unit_split_path(unit, info->directory);
+		OP_AUTO_FREE char *path = op_dwarf_unit_split_path(unit);
 		OP_TRY(op_companions_add(out, name, path));
 	}
 	return NULL;

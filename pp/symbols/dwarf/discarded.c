@@ -2,11 +2,6 @@
 
 #include <ctype.h>
 
-void op_function_starts_release(struct op_function_starts *starts)
-{
-	op_ranges_release(&starts->extents);
-}
-
 static struct op_error *load(struct op_function_starts *starts)
 {
 	const struct op_elf_file *file = starts->file;
@@ -62,13 +57,4 @@ const char *op_function_starts_find(struct op_function_starts *starts, uint64_t 
 		if (may_name(symbol, linkage_name, plain_name))
 			break;
 	return symbol;
-}
-
-bool op_function_starts_lacks(struct op_function_starts *starts, uint64_t address,
-			      const char *linkage_name, const char *plain_name)
-{
-	if (op_function_starts_find(starts, address, linkage_name, plain_name))
-		return false;
-	/* One that starts in the padding before a real function would still cover that function. */
-	return starts->extents.count;
 }

@@ -23,8 +23,6 @@ struct op_function_starts {
 	struct op_ranges extents; /* the item is a position in `symbols` */
 };
 
-void op_function_starts_release(struct op_function_starts *starts);
-
 /* The name of one of the symbols at an address, counting from 0; NULL after the last. */
 const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
 				    size_t which);
@@ -32,7 +30,3 @@ const char *op_function_starts_name(struct op_function_starts *starts, uint64_t 
 /* The first symbol at the address that may be this function's, or NULL. Either name may be NULL. */
 const char *op_function_starts_find(struct op_function_starts *starts, uint64_t address,
 				    const char *linkage_name, const char *plain_name);
-
-/* Whether the file has symbols, and none says that this function starts at the address. */
-bool op_function_starts_lacks(struct op_function_starts *starts, uint64_t address,
-			      const char *linkage_name, const char *plain_name);

@@ -165,7 +165,7 @@ static struct op_error *add_function(struct op_icf_group *group, struct op_dwarf
 	struct op_dwarf_unit *unit = &group->functions.items[group->functions.count - 1].unit;
 	OP_TRY(copy_sequence(&whole->lines, sequence, &unit->lines));
 	OP_TRY(op_vec_push(&unit->scopes, (struct op_scope){ .die = die }));
-	OP_TRY(op_dwarf_walk((struct op_die_visit){ die, 1 }, list_inlined_call, unit));
+	OP_TRY(op_dwarf_walk(unit, &die, list_inlined_call, unit));
 	for (uint32_t id = 0; id < unit->scopes.count && (!id || unit->extents.count); id++)
 		OP_TRY(op_dwarf_unit_add_ranges(unit, &unit->scopes.items[id].die, id,
 						&unit->extents));
@@ -216,9 +216,7 @@ static struct op_error *add_unit(struct op_icf_index *index, struct op_dwarf_uni
 	if (!functions)
 		return op_error_no_memory();
 	if (!listed)
-		OP_TRY(op_dwarf_walk(
-			(struct op_die_visit){ op_dwarf_unit_root(unit, group->directory), 0 },
-			list_function, functions));
+		OP_TRY(op_dwarf_walk(unit, NULL, list_function, functions));
 	OP_VEC_EACH(die, &functions->dies)
 		OP_TRY(add_function(group, unit, *die, starts, count));
 	return NULL;
@@ -259,8 +257,8 @@ struct op_error *op_icf_group_chain(struct op_icf_group *group, size_t which, ui
 {
 	uint64_t end = UINT64_MAX;
 	chain->frames.count = 0;
-	OP_TRY(op_dwarf_unit_chain(&group->functions.items[which].unit, group->directory,
-				   vaddr + group->bias, chain, &end));
+	OP_TRY(op_dwarf_unit_chain(&group->functions.items[which].unit, vaddr + group->bias, chain,
+				   &end));
 	chain->end_vaddr = end == UINT64_MAX ? end : end - group->bias;
 	return NULL;
 }

@@ -14,8 +14,7 @@ struct op_icf_function {
 };
 
 struct op_icf_group {
-	const char *directory; /* borrowed, as for op_dwarf_unit_chain() */
-	uint64_t bias;         /* the DWARF's address, less the binary's */
+	uint64_t bias; /* the DWARF's address, less the binary's */
 	OP_VEC(struct op_icf_function) functions;
 };
 

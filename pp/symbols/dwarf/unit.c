@@ -95,9 +95,10 @@ const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit)
 }
 
 /* These are the two places that libdw opens, in its order. */
-char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory)
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit)
 {
 	const char *name = op_dwarf_unit_split_name(unit);
+	const char *directory = unit->shared->directory;
 	const char *built_in = text_of(&unit->die, DW_AT_comp_dir);
 	if (!name)
 		return NULL;
@@ -141,9 +142,14 @@ static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t lo
 {
 	if (!op_address_is_code(&unit->shared->code, low))
 		return true;
-	return low < unit->lines.discarded_bytes && dwarf_tag(die) == DW_TAG_subprogram &&
-	       op_function_starts_lacks(&unit->shared->starts, low, linkage_name_of(die),
-					text_of(die, DW_AT_name));
+	if (low >= unit->lines.discarded_bytes || dwarf_tag(die) != DW_TAG_subprogram)
+		return false;
+	/* Any symbols decide, since one that starts in padding would still cover the next function.
+	 */
+	struct op_function_starts *starts = &unit->shared->starts;
+	return !op_function_starts_find(starts, low, linkage_name_of(die),
+					text_of(die, DW_AT_name)) &&
+	       starts->extents.count;
 }
 
 struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die, uint32_t item,
@@ -179,11 +185,25 @@ static bool may_hold_code(int tag)
 	}
 }
 
-struct op_error *op_dwarf_walk(struct op_die_visit root, op_die_visitor *visitor, void *argument)
+/* The DIE whose children are the unit's functions. */
+static Dwarf_Die root_of(struct op_dwarf_unit *unit)
+{
+	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit);
+	Dwarf_Die root = { 0 };
+	if (!split_path || dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL) ||
+	    !root.addr)
+		root = unit->die;
+	unit->producer = text_of(&root, DW_AT_producer);
+	return root;
+}
+
+struct op_error *op_dwarf_walk(struct op_dwarf_unit *unit, Dwarf_Die *root, op_die_visitor *visitor,
+			       void *argument)
 {
 	OP_LOCAL_VEC(struct op_die_visit) pending = { 0 };
-	struct op_die_visit next = root;
-	if (!dwarf_child(&root.die, &next.die))
+	Dwarf_Die top = root ? *root : root_of(unit);
+	struct op_die_visit next = { .scope = root != NULL };
+	if (!dwarf_child(&top, &next.die))
 		OP_TRY(op_vec_push(&pending, next));
 	while (pending.count) {
 		struct op_die_visit visit = pending.items[--pending.count];
@@ -221,18 +241,6 @@ static struct op_error *add_scope(void *argument, struct op_die_visit *visit, in
 	unit->scopes.items[unit->scopes.count++] = scope;
 	visit->scope = (uint32_t)unit->scopes.count;
 	return NULL;
-}
-
-Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory)
-{
-	Dwarf_Die root = unit->die;
-	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit, directory);
-	Dwarf_Die split = { 0 };
-	if (split_path &&
-	    !dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) && split.addr)
-		root = split;
-	unit->producer = text_of(&root, DW_AT_producer);
-	return root;
 }
 
 static bool follow(Dwarf_Die *die, unsigned name)
@@ -273,15 +281,13 @@ static void describe(struct op_dwarf_unit *unit, struct op_scope *scope)
 	frame->position.discriminator = number_of(die, AT_GNU_DISCRIMINATOR);
 }
 
-struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, const char *directory,
-				     uint64_t address, struct op_inline_chain *chain, uint64_t *end)
+struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, uint64_t address,
+				     struct op_inline_chain *chain, uint64_t *end)
 {
 	op_dwarf_unit_read_lines(unit);
 	if (!unit->scopes_read) {
 		unit->scopes_read = true;
-		OP_TRY(op_dwarf_walk(
-			(struct op_die_visit){ op_dwarf_unit_root(unit, directory), 0 }, add_scope,
-			unit));
+		OP_TRY(op_dwarf_walk(unit, NULL, add_scope, unit));
 		OP_TRY(op_ranges_index(&unit->extents));
 	}
 	chain->producer = unit->producer;

@@ -27,6 +27,7 @@ struct op_file_name {
 
 /* What the units of one file have in common. */
 struct op_dwarf_shared {
+	char *directory;                /* of the debug file, where split DWARF is looked for */
 	struct op_cursor line_programs; /* .debug_line */
 	struct op_ranges code;          /* the sections of code */
 	struct op_function_starts starts;
@@ -54,17 +55,14 @@ void op_dwarf_unit_release(struct op_dwarf_unit *unit);
 /* Both of these lower *end to where the answer changes. */
 bool op_dwarf_unit_position(struct op_dwarf_unit *unit, uint64_t address,
 			    struct op_source_position *out, uint64_t *end);
-
-/* `directory` holds the debug file; split DWARF is looked for there. */
-OP_MUST_CHECK struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit,
-						   const char *directory, uint64_t address,
+OP_MUST_CHECK struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, uint64_t address,
 						   struct op_inline_chain *chain, uint64_t *end);
 
 /* The name of the .dwo file that holds the rest of the unit, or NULL. */
 const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit);
 
 /* Where that file is; the caller frees it. NULL unless libdw can open it without waiting. */
-char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit, const char *directory);
+char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit);
 
 /* Adds the addresses that a DIE covers, less those of code that the linker discarded. */
 OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die,
@@ -73,9 +71,6 @@ OP_MUST_CHECK struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *un
 /* The rest is for icf.c. */
 
 void op_dwarf_unit_read_lines(struct op_dwarf_unit *unit);
-
-/* The DIE whose children are the unit's functions. Sets `producer`. */
-Dwarf_Die op_dwarf_unit_root(struct op_dwarf_unit *unit, const char *directory);
 
 /* The symbol at an address that has the name of a function, or NULL. */
 const char *op_dwarf_unit_symbol_of(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t address);
@@ -87,6 +82,7 @@ struct op_die_visit {
 
 typedef struct op_error *op_die_visitor(void *argument, struct op_die_visit *visit, int tag);
 
-/* Visits each DIE below the root that is a function or may hold one, parents first. */
-OP_MUST_CHECK struct op_error *op_dwarf_walk(struct op_die_visit root, op_die_visitor *visitor,
-					     void *argument);
+/* Visits each DIE below `root` that is a function or may hold one, parents first, starting with
+ * scope 1. A NULL root is the whole unit, which starts with scope 0 and has its `producer` set. */
+OP_MUST_CHECK struct op_error *op_dwarf_walk(struct op_dwarf_unit *unit, Dwarf_Die *root,
+					     op_die_visitor *visitor, void *argument);

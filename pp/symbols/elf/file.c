@@ -9,6 +9,10 @@
 #include "libop/base/file.h"
 #include "pp/symbols/elf/decompress.h"
 
+/* libelf allocates some 200 bytes for each section that a file claims, and a sparse file can claim
+ * millions. This is four times as many as e_shnum can count. */
+#define MOST_SECTIONS (1 << 18)
+
 /* What a file is called in errors, which follow its path. */
 static const char it[] = "it";
 
@@ -21,6 +25,7 @@ void op_elf_file_free(struct op_elf_file *file)
 		close(file->memory_fd);
 	op_image_release(&file->image);
 	op_vec_release(&file->sections);
+	op_ranges_release(&file->unwind_bounds);
 	free(file->path);
 	free(file);
 }
@@ -100,6 +105,8 @@ static void note_contents(struct op_elf_file *file)
 static struct op_error *load(struct op_elf_file *file, int fd)
 {
 	OP_TRY(op_elf_identify_headers(fd, it, &file->image, &file->traits));
+	if (file->traits.claimed_sections > MOST_SECTIONS)
+		return op_error_new("it claims more than %d sections", MOST_SECTIONS);
 	file->arch = op_arch_of_elf(file->image.elf_machine);
 	elf_version(EV_CURRENT);
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
@@ -192,9 +199,10 @@ int op_elf_file_reopen(const struct op_elf_file *file)
 	struct stat now = { 0 };
 	OP_AUTO_CLOSE int fd = -1;
 	op_error_free(open_regular(file->path, &now, &fd));
-	const bool same = now.st_dev == file->status.st_dev && now.st_ino == file->status.st_ino &&
-			  !memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim);
-	return same ? op_move_fd(&fd) : -1;
+	return op_elf_file_is(file, &now) &&
+			       !memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim)
+		       ? op_move_fd(&fd)
+		       : -1;
 }
 
 void op_elf_file_hash(struct op_elf_file *file)

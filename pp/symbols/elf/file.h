@@ -39,7 +39,9 @@ struct op_elf_file {
 	const char *debuglink; /* or NULL */
 	uint32_t debuglink_crc;
 
-	uint64_t shift; /* added to this file's addresses, it gives the binary's */
+	uint64_t shift;                 /* added to this file's addresses, it gives the binary's */
+	struct op_ranges unwind_bounds; /* private: see op_unwind_bounds() */
+	bool unwind_bounds_read;
 };
 
 /* Opens only a regular file, so it neither waits on a FIFO nor wakes a device. An error's cause is
@@ -51,6 +53,11 @@ OP_MUST_CHECK struct op_error *op_elf_file_from_bytes(const char *name, const ui
 						      size_t size, struct op_elf_file **out);
 void op_elf_file_free(struct op_elf_file *file);
 OP_DEFINE_SCOPED(op_elf_file)
+
+static inline bool op_elf_file_is(const struct op_elf_file *file, const struct stat *status)
+{
+	return file->status.st_dev == status->st_dev && file->status.st_ino == status->st_ino;
+}
 
 /* A new descriptor for the same bytes, or -1 if the path now leads elsewhere. */
 int op_elf_file_reopen(const struct op_elf_file *file);

@@ -9,6 +9,7 @@ static bool is_code(const struct op_section *section)
 void op_place_shifted(struct op_elf_file *file, uint64_t shift)
 {
 	file->shift = shift;
+	file->unwind_bounds_read = false;
 	OP_VEC_EACH(section, &file->sections) {
 		section->placed = is_code(section);
 		section->vaddr = section->header.sh_addr + shift;
@@ -54,26 +55,21 @@ static bool shift_by_text(const struct op_elf_file *code, const struct op_elf_fi
 	return true;
 }
 
-bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
-		      const struct op_elf_file *code, struct op_buffer *reason)
+const char *op_place_program(struct op_elf_file *file, const struct op_image *segments,
+			     const struct op_elf_file *code)
 {
 	uint64_t shift = 0;
 	if (segments->segments.count && !shift_by_segments(segments, file, &shift) &&
-	    !shift_by_text(code, file, &shift)) {
-		op_buffer_printf(reason, "another build: its code is laid out differently");
-		return false;
-	}
+	    !shift_by_text(code, file, &shift))
+		return "another build: its code is laid out differently";
 	op_place_shifted(file, shift);
-	return true;
+	return NULL;
 }
 
-bool op_place_module(struct op_elf_file *file, const struct op_image *image,
-		     struct op_buffer *reason)
+const char *op_place_module(struct op_elf_file *file, const struct op_image *image)
 {
-	if (file->traits.type != ET_REL) {
-		op_buffer_printf(reason, "not a kernel module");
-		return false;
-	}
+	if (file->traits.type != ET_REL)
+		return "not a kernel module";
 	OP_VEC_EACH(section, &file->sections) {
 		/* perf records no sections, and maps a module from its .text. */
 		section->placed = !image->anchors.count && !strcmp(section->name, ".text");
@@ -85,7 +81,7 @@ bool op_place_module(struct op_elf_file *file, const struct op_image *image,
 			}
 		}
 	}
-	return true;
+	return NULL;
 }
 
 struct op_anchor op_kernel_anchor(const struct op_image *image)
@@ -94,20 +90,16 @@ struct op_anchor op_kernel_anchor(const struct op_image *image)
 	return image->anchors.count ? image->anchors.items[0] : (struct op_anchor){ .name = usual };
 }
 
-bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
-		     struct op_buffer *reason)
+bool op_kernel_base(const struct op_elf_file *file, const struct op_image *image, uint64_t *vaddr)
 {
 	const struct op_anchor anchor = op_kernel_anchor(image);
 	const struct op_elf_symbols symbols = op_elf_file_symbols(file, file->symtab);
 	for (size_t i = symbols.count; i--;) {
 		struct op_elf_symbol symbol;
 		if (op_elf_symbols_get(&symbols, i, &symbol) && !strcmp(symbol.name, anchor.name)) {
-			*base_vaddr = symbol.entry.st_value - anchor.offset;
-			op_place_shifted(file, 0);
+			*vaddr = symbol.entry.st_value - anchor.offset;
 			return true;
 		}
 	}
-	op_buffer_printf(reason, "it lacks the symbol %s, from which samples are measured",
-			 anchor.name);
 	return false;
 }

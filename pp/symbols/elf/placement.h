@@ -5,18 +5,16 @@
 
 #include "pp/symbols/elf/file.h"
 
-/* Each of these places the file's sections of code, or appends why it cannot and returns false. */
+/* These two return NULL, or a phrase that says why the file cannot be the image. `segments` are
+ * those of the file that ran, if they are known. */
+const char *op_place_program(struct op_elf_file *file, const struct op_image *segments,
+			     const struct op_elf_file *code);
+const char *op_place_module(struct op_elf_file *file, const struct op_image *image);
 
-/* `segments` are those of the file that ran, if they are known. */
-bool op_place_program(struct op_elf_file *file, const struct op_image *segments,
-		      const struct op_elf_file *code, struct op_buffer *reason);
-bool op_place_module(struct op_elf_file *file, const struct op_image *image,
-		     struct op_buffer *reason);
-
-/* Keeps vmlinux at its link-time addresses. *base_vaddr is the address of the image's offset 0. */
-bool op_place_kernel(struct op_elf_file *file, const struct op_image *image, uint64_t *base_vaddr,
-		     struct op_buffer *reason);
 void op_place_shifted(struct op_elf_file *file, uint64_t shift);
+
+/* The address in a vmlinux of the image's offset 0. False if it lacks the anchor symbol. */
+bool op_kernel_base(const struct op_elf_file *file, const struct op_image *image, uint64_t *vaddr);
 
 /* The symbol that a kernel's offsets are measured from. */
 struct op_anchor op_kernel_anchor(const struct op_image *image);

@@ -11,11 +11,6 @@ enum {
 	EXIDX_ENTRY_BYTES = 8,
 };
 
-void op_unwind_bounds_release(struct op_unwind_bounds *bounds)
-{
-	op_ranges_release(&bounds->functions);
-}
-
 /* The LEB128 forms are left out, since no linker can relocate them. */
 static uint64_t take_number(struct op_cursor *in, uint8_t encoding, uint8_t word_bytes)
 {
@@ -84,9 +79,8 @@ struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t 
 		Dwarf_CFI_Entry entry;
 		const int status =
 			dwarf_next_cfi(table.ident, &table.data, true, at, &next, &entry);
-		if (status > 0)
-			next = at +
-			       sizeof(uint32_t); /* a terminator, which more entries may follow */
+		if (status > 0) /* a terminator, which more entries may follow */
+			next = at + sizeof(uint32_t);
 		if (next <= at)
 			break;
 		if (status || dwarf_cfi_cie_p(&entry) || entry.fde.end < entry.fde.start)
@@ -109,8 +103,9 @@ struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t 
 	return NULL;
 }
 
-static struct op_error *exidx_starts(struct op_exidx exidx, struct op_ranges *out)
+static struct op_error *exidx_starts(struct op_cursor index, uint64_t vaddr, struct op_ranges *out)
 {
+	const struct op_exidx exidx = { .index = index, .index_vaddr = (uint32_t)vaddr };
 	for (size_t i = 0; i < exidx.index.left / EXIDX_ENTRY_BYTES; i++) {
 		const uint64_t low = op_exidx_function(&exidx, i) & ~UINT32_C(1);
 		OP_TRY(op_vec_push(out, (struct op_range){ .low = low, .end = low }));
@@ -124,15 +119,13 @@ static struct op_error *read_tables(const struct op_elf_file *file, struct op_ra
 		const uint8_t *bytes = op_elf_file_bytes(file, section);
 		if (!bytes)
 			continue;
-		const struct op_exidx exidx = { .index = op_cursor_over(bytes,
-									section->header.sh_size,
-									file->image.big_endian),
-						.index_vaddr = (uint32_t)section->header.sh_addr };
+		const size_t size = section->header.sh_size;
+		const uint64_t vaddr = section->header.sh_addr;
 		if (!strcmp(section->name, ".eh_frame"))
-			OP_TRY(op_eh_frame_bounds(bytes, section->header.sh_size,
-						  section->header.sh_addr, &file->image, out));
+			OP_TRY(op_eh_frame_bounds(bytes, size, vaddr, &file->image, out));
 		else if (file->arch->frames.has_exidx && section->header.sh_type == SHT_ARM_EXIDX)
-			OP_TRY(exidx_starts(exidx, out));
+			OP_TRY(exidx_starts(op_cursor_over(bytes, size, file->image.big_endian),
+					    vaddr, out));
 	}
 	OP_VEC_EACH(function, out) {
 		function->low += file->shift;
@@ -141,13 +134,15 @@ static struct op_error *read_tables(const struct op_elf_file *file, struct op_ra
 	return op_ranges_index(out);
 }
 
-void op_unwind_bounds_load(struct op_unwind_bounds *bounds, const struct op_elf_file *file)
+const struct op_ranges *op_unwind_bounds(struct op_elf_file *file)
 {
-	/* A module's tables are not relocated. */
-	if (bounds->loaded || !file || file->traits.type == ET_REL)
-		return;
-	bounds->loaded = true;
-	OP_SCOPED(op_error) err = read_tables(file, &bounds->functions);
-	if (err)
-		op_ranges_release(&bounds->functions);
+	static const struct op_ranges none;
+	if (!file || file->traits.type == ET_REL) /* a module's tables are not relocated */
+		return &none;
+	if (!file->unwind_bounds_read) {
+		file->unwind_bounds.count = 0;
+		OP_SCOPED(op_error) err = read_tables(file, &file->unwind_bounds);
+		file->unwind_bounds_read = !err;
+	}
+	return file->unwind_bounds_read ? &file->unwind_bounds : &none;
 }

@@ -7,21 +7,16 @@
 
 #include "libop/base/error.h"
 
-enum op_download {
-	OP_DOWNLOAD_DEBUG_FILE,
-	OP_DOWNLOAD_BINARY,
+/* All zeroes is a client that has not been started. */
+struct op_debuginfod {
+	void *library;
+	void *client;
 };
 
-struct op_debuginfod;
+void op_debuginfod_release(struct op_debuginfod *debuginfod);
 
-/* Whether the user has named any server. */
-bool op_debuginfod_is_wanted(void);
-
-OP_MUST_CHECK struct op_error *op_debuginfod_new(struct op_debuginfod **out);
-void op_debuginfod_free(struct op_debuginfod *debuginfod);
-
-/* Gives the path of a copy in the client's cache, which the caller frees and must still check.
- * ENOENT means that no server has it. */
-OP_MUST_CHECK struct op_error *op_debuginfod_fetch(struct op_debuginfod *debuginfod,
-						   enum op_download what, const uint8_t *build_id,
-						   uint8_t size, char **path);
+/* Gives the path of a copy of the binary, or else of its debug file, in the client's cache. The
+ * caller frees the path, and must still check the file. ENOENT means that no server has it. */
+OP_MUST_CHECK struct op_error *op_debuginfod_fetch(struct op_debuginfod *debuginfod, bool binary,
+						   const uint8_t *build_id, uint8_t size,
+						   char **path);

@@ -11,11 +11,6 @@
 #include "libop/base/file.h"
 #include "libop/elf/identify.h"
 
-void op_file_index_release(struct op_file_index *index)
-{
-	op_table_release(&index->entries);
-}
-
 uint64_t op_image_fingerprint(const struct op_image *image)
 {
 	struct op_cursor build_id = op_cursor_over(image->identity.build_id, OP_BUILD_ID_MAX, true);
@@ -45,8 +40,7 @@ static void read_headers(int dir_fd, const char *name, struct op_index_entry *en
 	entry->fingerprint = op_image_fingerprint(&image);
 }
 
-struct op_index_entry op_file_index_read(const struct op_file_index *index, int dir_fd,
-					 const char *name)
+struct op_index_entry op_file_index_read(const op_file_index *index, int dir_fd, const char *name)
 {
 	struct op_index_entry entry = { .kind = OP_INDEXED_UNREAD };
 	struct stat status;
@@ -56,7 +50,7 @@ struct op_index_entry op_file_index_read(const struct op_file_index *index, int 
 	const uint64_t version[] = { status.st_ino, (uint64_t)status.st_size,
 				     op_timespec_ns(status.st_ctim) };
 	entry.key = op_checksum_of(version, sizeof version);
-	const struct op_index_entry *known = op_table_find(&index->entries, &entry.key);
+	const struct op_index_entry *known = op_table_find(index, &entry.key);
 	if (known)
 		return *known;
 	read_headers(dir_fd, name, &entry);
@@ -77,7 +71,7 @@ static char *cache_path(const char *directory)
 }
 
 /* The file holds the entries, little-endian, and then their checksum. */
-void op_file_index_load(struct op_file_index *index, const char *directory)
+void op_file_index_load(op_file_index *index, const char *directory)
 {
 	OP_AUTO_FREE char *path = cache_path(directory);
 	OP_LOCAL(op_buffer) bytes = { 0 };
@@ -90,7 +84,7 @@ void op_file_index_load(struct op_file_index *index, const char *directory)
 		return;
 	while (body.left) {
 		const uint64_t key = op_cursor_u64(&body);
-		struct op_index_entry *entry = op_table_put(&index->entries, &key);
+		struct op_index_entry *entry = op_table_put(index, &key);
 		if (!entry)
 			return;
 		entry->kind = (enum op_indexed_kind)op_cursor_u8(&body);
@@ -107,7 +101,7 @@ static struct op_error *replace_file(const char *path, const struct op_buffer *b
 	return op_file_replace(path, path, 0600, bytes);
 }
 
-void op_file_index_update(const struct op_file_index *index, const char *directory,
+void op_file_index_update(const op_file_index *index, const char *directory,
 			  const struct op_index_entry *entries, size_t count)
 {
 	OP_LOCAL(op_buffer) bytes = { 0 };
@@ -115,7 +109,7 @@ void op_file_index_update(const struct op_file_index *index, const char *directo
 	for (const struct op_index_entry *entry = entries; entry < entries + count; entry++) {
 		if (entry->kind == OP_INDEXED_UNREAD)
 			continue;
-		changed |= !op_table_find(&index->entries, &entry->key);
+		changed |= !op_table_find(index, &entry->key);
 		op_buffer_le64(&bytes, entry->key);
 		op_buffer_u8(&bytes, (uint8_t)entry->kind);
 		if (entry->kind != OP_INDEXED_NO_BINARY)

@@ -19,21 +19,15 @@ struct op_index_entry {
 	enum op_indexed_kind kind;
 };
 
-/* All zeroes is an empty one. */
-struct op_file_index {
-	OP_TABLE(struct op_index_entry) entries;
-};
-
-void op_file_index_release(struct op_file_index *index);
+typedef OP_TABLE(struct op_index_entry) op_file_index;
 
 /* The start of the build-id or, without one, the amount of code. */
 uint64_t op_image_fingerprint(const struct op_image *image);
 
 /* A file's entry, from the index or else from its headers. Safe in several threads at once. */
-struct op_index_entry op_file_index_read(const struct op_file_index *index, int dir_fd,
-					 const char *name);
+struct op_index_entry op_file_index_read(const op_file_index *index, int dir_fd, const char *name);
 
 /* Each tree's index is a file under ~/.cache/oprofile. Failure to read or write it is ignored. */
-void op_file_index_load(struct op_file_index *index, const char *directory);
-void op_file_index_update(const struct op_file_index *index, const char *directory,
+void op_file_index_load(op_file_index *index, const char *directory);
+void op_file_index_update(const op_file_index *index, const char *directory,
 			  const struct op_index_entry *entries, size_t count);

@@ -26,13 +26,13 @@ void op_finder_free(struct op_finder *finder)
 	}
 	op_vec_release(&finder->named);
 	OP_VEC_EACH(tree, &finder->trees)
-		op_tree_free(*tree);
+		op_tree_release(tree);
 	op_vec_release(&finder->trees);
-	op_tree_free(finder->root_tree);
-	for (size_t i = 0; i < OP_COUNT_OF(finder->module_trees); i++)
-		op_tree_free(finder->module_trees[i]);
+	OP_VEC_EACH(tree, &finder->system_trees)
+		op_tree_release(tree);
+	op_vec_release(&finder->system_trees);
 	op_table_release(&finder->builds);
-	op_debuginfod_free(finder->debuginfod);
+	op_debuginfod_release(&finder->debuginfod);
 	free(finder->root);
 	free(finder);
 }
@@ -47,12 +47,10 @@ static struct op_error *add_named(struct op_finder *finder, const char *path)
 	return NULL;
 }
 
-static struct op_error *add_tree(struct op_finder *finder, const char *directory)
+static struct op_error *add_tree(op_trees *trees, const char *directory)
 {
-	OP_TRY(op_vec_reserve(&finder->trees, 1));
-	OP_TRY(op_tree_new(directory, &finder->trees.items[finder->trees.count]));
-	finder->trees.count++;
-	return NULL;
+	OP_TRY(op_vec_push(trees, (struct op_tree){ 0 }));
+	return op_text_set(&trees->items[trees->count - 1].directory, directory);
 }
 
 static void drop_final_slashes(char *path, size_t shortest)
@@ -72,7 +70,7 @@ static struct op_error *add_image_path(struct op_finder *finder, const char *lis
 				op_error_sys(errno, "cannot search %s", *path),
 				"give --image-path directories or files, with commas between them");
 		drop_final_slashes(*path, 1);
-		OP_TRY(S_ISDIR(status.st_mode) ? add_tree(finder, *path)
+		OP_TRY(S_ISDIR(status.st_mode) ? add_tree(&finder->trees, *path)
 					       : add_named(finder, *path));
 	}
 	return NULL;
@@ -94,12 +92,12 @@ static struct op_error *set_root(struct op_finder *finder, const char *root)
 	OP_TRY(op_text_set(&finder->root, root ? root : ""));
 	drop_final_slashes(finder->root, 0);
 	if (!*finder->root) {
-		OP_TRY(op_tree_new("/usr/lib/debug/lib/modules", &finder->module_trees[0]));
-		return op_tree_new("/lib/modules", &finder->module_trees[1]);
+		OP_TRY(add_tree(&finder->system_trees, "/usr/lib/debug/lib/modules"));
+		return add_tree(&finder->system_trees, "/lib/modules");
 	}
 	OP_TRY(check_directory(finder->root, "the root",
 			       "give --root the directory that holds the target's /usr and /lib"));
-	return op_tree_new(finder->root, &finder->root_tree);
+	return add_tree(&finder->system_trees, finder->root);
 }
 
 struct op_error *op_finder_new(const struct op_search *search, struct op_finder **out)
@@ -116,7 +114,7 @@ struct op_error *op_finder_new(const struct op_search *search, struct op_finder 
 	OP_VEC_EACH(archive, &search->archives) {
 		OP_TRY(check_directory(*archive, "an archive",
 				       "give archive: a directory that oparchive has written"));
-		OP_TRY(add_tree(finder, *archive));
+		OP_TRY(add_tree(&finder->trees, *archive));
 	}
 	*out = OP_MOVE(finder);
 	return NULL;

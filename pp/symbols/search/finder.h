@@ -51,18 +51,3 @@ enum op_file_role {
 	OP_FILE_SYMBOLS, /* where the names came from */
 	OP_FILE_DEBUG,   /* where the DWARF is; asking looks for it */
 };
-
-enum op_attempt_result {
-	OP_ATTEMPT_USED,
-	OP_ATTEMPT_SPARE, /* it matches, but adds nothing to a file that is used */
-	OP_ATTEMPT_ABSENT,
-	OP_ATTEMPT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
-	OP_ATTEMPT_MISMATCH,   /* another build */
-	OP_ATTEMPT_UNCHECKED,  /* there is no identity to check it against */
-};
-
-struct op_attempt {
-	char *location;
-	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
-	enum op_attempt_result result;
-};

@@ -32,14 +32,10 @@ static bool fits(const struct op_lookup *lookup, const struct op_elf_file *file,
 	       op_elf_fits_mapping(&file->image, file->traits.type, mapping, offset_shift);
 }
 
-bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file,
-			    struct op_buffer *reason)
+bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file)
 {
 	int64_t offset_shift;
-	if (!would_give_layout(lookup, file) || fits(lookup, file, &offset_shift))
-		return true;
-	op_buffer_printf(reason, "its code is laid out differently from what was mapped");
-	return false;
+	return !would_give_layout(lookup, file) || fits(lookup, file, &offset_shift);
 }
 
 static struct op_error *take_segments(struct op_lookup *lookup, const struct op_elf_file *file)
@@ -52,13 +48,12 @@ static struct op_error *take_segments(struct op_lookup *lookup, const struct op_
 		const uint64_t cut = earlier - OP_MIN(earlier, own->file_offset);
 		if (cut && cut >= own->file_size)
 			continue;
-		OP_TRY(op_vec_push(&lookup->from_files.segments,
-				   (struct op_segment){ .file_offset = own->file_offset + cut +
-								       (uint64_t)shift,
-							.file_size = own->file_size - cut,
-							.vaddr = own->vaddr + cut,
-							.memory_size = own->memory_size - cut,
-							.flags = own->flags }));
+		struct op_segment segment = *own;
+		segment.file_offset += cut + (uint64_t)shift;
+		segment.vaddr += cut;
+		segment.file_size -= cut;
+		segment.memory_size -= cut;
+		OP_TRY(op_vec_push(&lookup->from_files.segments, segment));
 	}
 	return NULL;
 }
@@ -76,9 +71,7 @@ static struct op_elf_file *open_at_recorded_path(const struct op_lookup *lookup,
 	if (path)
 		op_error_free(op_elf_file_open(path, &shipped));
 	int64_t shift;
-	if (!shipped || shipped->traits.debug_only ||
-	    (shipped->status.st_dev == file->status.st_dev &&
-	     shipped->status.st_ino == file->status.st_ino) ||
+	if (!shipped || shipped->traits.debug_only || op_elf_file_is(shipped, &file->status) ||
 	    !op_match_build_id(&image->identity, &shipped->image.identity) ||
 	    !fits(lookup, shipped, &shift))
 		return NULL;
@@ -114,11 +107,9 @@ struct op_error *op_lookup_learn_layout(struct op_lookup *lookup, struct op_elf_
 	}
 
 	/* Place again this file and the debug files before it, now that there are segments. */
-	OP_LOCAL(op_buffer) ignored = { 0 };
 	for (size_t i = lookup->files.count + 1; i--;) {
 		struct op_elf_file *each = i < lookup->files.count ? lookup->files.items[i] : file;
-		if (!op_place_program(each, &lookup->from_files, each == file ? NULL : file,
-				      &ignored))
+		if (op_place_program(each, &lookup->from_files, each == file ? NULL : file))
 			OP_VEC_EACH(section, &each->sections)
 				section->placed = false;
 	}

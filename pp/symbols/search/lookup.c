@@ -18,6 +18,7 @@ void op_lookup_release(struct op_lookup *lookup)
 	op_image_release(&lookup->from_files);
 	free(lookup->rejection);
 	free(lookup->doubt);
+	free(lookup->kallsyms);
 }
 
 unsigned op_lookup_lacks(const struct op_lookup *lookup, unsigned needs)
@@ -45,17 +46,16 @@ struct op_error *op_lookup_note(struct op_lookup *lookup, const char *location,
 				enum op_attempt_result result, const char *reason)
 {
 	struct op_attempt *attempt = earlier_attempt(lookup, location);
-	OP_AUTO_FREE char *location_copy = strdup(location);
-	OP_AUTO_FREE char *reason_copy = strdup(reason);
-	if (!location_copy || !reason_copy)
-		return op_error_no_memory();
+	OP_AUTO_FREE char *copy = NULL;
+	OP_TRY(op_text_set(&copy, reason));
 	if (!attempt) {
 		OP_TRY(op_vec_reserve(&lookup->attempts, 1));
-		attempt = &lookup->attempts.items[lookup->attempts.count++];
-		*attempt = (struct op_attempt){ .location = OP_MOVE(location_copy) };
+		attempt =
+			memset(&lookup->attempts.items[lookup->attempts.count], 0, sizeof *attempt);
+		OP_TRY(op_text_set(&attempt->location, location));
+		lookup->attempts.count++;
 	}
-	free(attempt->reason);
-	attempt->reason = OP_MOVE(reason_copy);
+	OP_SWAP(attempt->reason, copy);
 	attempt->result = result;
 	return NULL;
 }
@@ -69,24 +69,30 @@ struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *loca
 	return op_lookup_note(lookup, location, OP_ATTEMPT_UNREADABLE, owned->cause);
 }
 
-static bool place(struct op_lookup *lookup, struct op_elf_file *file, struct op_buffer *reason)
+/* Returns NULL, or why the file cannot be the image. `text` may hold that phrase. */
+static const char *place(struct op_lookup *lookup, struct op_elf_file *file, struct op_buffer *text)
 {
+	const struct op_image *image = &lookup->image;
 	if (lookup->supplement)
-		return true;
-	if (lookup->image.kind == OP_IMAGE_MODULE)
-		return op_place_module(file, &lookup->image, reason);
-	if (lookup->image.kind != OP_IMAGE_KERNEL)
-		return op_lookup_fits_mapping(lookup, file, reason) &&
-		       op_place_program(file, op_lookup_layout(lookup), lookup->roles[OP_FILE_CODE],
-					reason);
+		return NULL;
+	if (image->kind == OP_IMAGE_MODULE)
+		return op_place_module(file, image);
+	if (!op_lookup_fits_mapping(lookup, file))
+		return "its code is laid out differently from what was mapped";
+	if (image->kind != OP_IMAGE_KERNEL)
+		return op_place_program(file, op_lookup_layout(lookup),
+					lookup->roles[OP_FILE_CODE]);
 
 	uint64_t base_vaddr = 0;
-	if (!op_place_kernel(file, &lookup->image, &base_vaddr, reason))
-		return false;
+	if (!op_kernel_base(file, image, &base_vaddr)) {
+		op_buffer_printf(text, "it lacks the symbol %s, from which samples are measured",
+				 op_kernel_anchor(image).name);
+		return op_buffer_text(text);
+	}
 	if (!lookup->frozen && !lookup->files.count)
 		lookup->kernel_vaddr = base_vaddr;
 	op_place_shifted(file, lookup->kernel_vaddr - base_vaddr);
-	return true;
+	return NULL;
 }
 
 /* Gives the file each role that is vacant, and that of symbols if its table is larger. False if it
@@ -146,23 +152,18 @@ static struct op_error *set_message(char **owner, const char *path, const char *
 }
 
 static struct op_error *reject(struct op_lookup *lookup, const struct op_elf_file *file,
-			       enum op_path_origin origin, enum op_attempt_result result,
-			       const char *reason)
+			       enum op_path_origin origin, enum op_match match, const char *reason)
 {
-	lookup->replaced |= origin == OP_PATH_RECORDED && result == OP_ATTEMPT_MISMATCH;
-	if (origin != OP_PATH_GUESSED && result == OP_ATTEMPT_MISMATCH &&
+	if (match != OP_MATCH_DIFFERENT && match != OP_MATCH_OTHER_CODE)
+		return op_lookup_note(lookup, file->path, OP_ATTEMPT_UNCHECKED, reason);
+	lookup->replaced |= origin == OP_PATH_RECORDED;
+	if (origin != OP_PATH_GUESSED &&
 	    (!lookup->rejection || (file->symtab && !lookup->rejected_has_symbols))) {
 		lookup->rejected_has_symbols = file->symtab;
 		OP_TRY(set_message(&lookup->rejection, file->path,
 				   "does not match what was profiled, and is not used", reason));
 	}
-	return op_lookup_note(lookup, file->path, result, reason);
-}
-
-static enum op_attempt_result result_of(enum op_match match)
-{
-	return match == OP_MATCH_DIFFERENT || match == OP_MATCH_OTHER_CODE ? OP_ATTEMPT_MISMATCH
-									   : OP_ATTEMPT_UNCHECKED;
+	return op_lookup_note(lookup, file->path, OP_ATTEMPT_MISMATCH, reason);
 }
 
 /* For a file that has the build-id and has been placed. */
@@ -172,7 +173,7 @@ static enum op_match match_debug_file(const struct op_lookup *lookup,
 	if (lookup->image.kind != OP_IMAGE_FILE || lookup->supplement || !file->traits.debug_only ||
 	    !file->image.identity.build_id_size)
 		return OP_MATCH_SAME;
-	const struct op_elf_file *code = lookup->roles[OP_FILE_CODE];
+	struct op_elf_file *code = lookup->roles[OP_FILE_CODE];
 	if (!lookup->build_id_is_shared && !(code && op_debug_file_is_suspect(code, file)))
 		return OP_MATCH_SAME;
 	if (code && code->debuglink)
@@ -192,8 +193,7 @@ struct op_error *op_lookup_recheck_debug_files(struct op_lookup *lookup)
 		const enum op_match match = match_debug_file(lookup, file, &reason);
 		if (match == OP_MATCH_SAME)
 			continue;
-		OP_TRY(reject(lookup, file, OP_PATH_LIKELY, result_of(match),
-			      op_buffer_text(&reason)));
+		OP_TRY(reject(lookup, file, OP_PATH_LIKELY, match, op_buffer_text(&reason)));
 		for (size_t role = 0; role < OP_COUNT_OF(lookup->roles); role++)
 			if (lookup->roles[role] == file)
 				lookup->roles[role] = NULL;
@@ -217,29 +217,20 @@ static struct op_error *check_file(struct op_lookup *lookup, enum op_path_origin
 	 * ambiguous. */
 	lookup->build_id_is_shared |= match == OP_MATCH_OTHER_CODE && !file->traits.bolted;
 	if (match != OP_MATCH_SAME && !on_trust)
-		return reject(lookup, file, origin, result_of(match), op_buffer_text(&reason));
+		return reject(lookup, file, origin, match, op_buffer_text(&reason));
 
-	OP_LOCAL(op_buffer) misfit = { 0 };
-	if (!place(lookup, file, &misfit))
-		return reject(lookup, file, origin, OP_ATTEMPT_MISMATCH, op_buffer_text(&misfit));
-	const enum op_match as_debug_file = match_debug_file(lookup, file, &misfit);
+	OP_LOCAL(op_buffer) text = { 0 };
+	const char *misfit = place(lookup, file, &text);
+	if (misfit)
+		return reject(lookup, file, origin, OP_MATCH_DIFFERENT, misfit);
+	const enum op_match as_debug_file = match_debug_file(lookup, file, &text);
 	if (as_debug_file != OP_MATCH_SAME)
-		return reject(lookup, file, origin, result_of(as_debug_file),
-			      op_buffer_text(&misfit));
+		return reject(lookup, file, origin, as_debug_file, op_buffer_text(&text));
 	if (on_trust)
 		OP_TRY(set_message(&lookup->doubt, file->path,
 				   "is used, but may not be what was profiled",
 				   op_buffer_text(&reason)));
 	return use_file(lookup, owner);
-}
-
-static bool is_in_use(const struct op_lookup *lookup, const struct op_elf_file *file)
-{
-	OP_VEC_EACH(used, &lookup->files)
-		if ((*used)->status.st_dev == file->status.st_dev &&
-		    (*used)->status.st_ino == file->status.st_ino)
-			return true;
-	return false;
 }
 
 static struct op_error *try_one(struct op_lookup *lookup, enum op_path_origin origin,
@@ -258,7 +249,10 @@ static struct op_error *try_one(struct op_lookup *lookup, enum op_path_origin or
 	struct op_error *err = op_elf_file_open(path, &file);
 	if (err)
 		return op_lookup_note_error(lookup, path, err);
-	return is_in_use(lookup, file) ? NULL : check_file(lookup, origin, &file);
+	OP_VEC_EACH(used, &lookup->files)
+		if (op_elf_file_is(*used, &file->status))
+			return NULL;
+	return check_file(lookup, origin, &file);
 }
 
 static int directory_length(const char *path)
@@ -282,7 +276,6 @@ static struct op_error *follow_debuglink(struct op_lookup *lookup, const struct 
 		if (op_lookup_lacks(lookup, OP_NEED_DEBUG))
 			OP_TRY(try_one(lookup, OP_PATH_LIKELY,
 				       op_text_format("%s%s", *directory, file->debuglink)));
-
 	return NULL;
 }
 

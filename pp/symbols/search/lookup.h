@@ -26,14 +26,28 @@ struct op_finder {
 	const struct op_search *search;
 	char *root; /* without a final slash, so "" for this machine */
 	OP_VEC(struct op_named_file) named;
-	OP_VEC(struct op_tree *) trees; /* each -p, then each archive */
-	struct op_tree *root_tree;      /* or NULL */
-	struct op_tree *module_trees[2];
+	op_trees trees;        /* each -p, then each archive */
+	op_trees system_trees; /* the --root, or else this machine's modules */
 	OP_TABLE(struct op_seen_build) builds;
-	struct op_debuginfod *debuginfod; /* or NULL, until needed */
+	struct op_debuginfod debuginfod;
 };
 
 bool op_finder_build_id_is_shared(const struct op_finder *finder, const struct op_image *image);
+
+enum op_attempt_result {
+	OP_ATTEMPT_USED,
+	OP_ATTEMPT_SPARE, /* it matches, but adds nothing to a file that is used */
+	OP_ATTEMPT_ABSENT,
+	OP_ATTEMPT_UNREADABLE, /* not a regular file, no permission, not ELF, damaged */
+	OP_ATTEMPT_MISMATCH,   /* another build */
+	OP_ATTEMPT_UNCHECKED,  /* there is no identity to check it against */
+};
+
+struct op_attempt {
+	char *location;
+	char *reason; /* a phrase, such as "another build: its build-id is 12ab" */
+	enum op_attempt_result result;
+};
 
 enum op_need {
 	OP_NEED_CODE = 1 << OP_FILE_CODE,
@@ -62,7 +76,9 @@ struct op_lookup {
 	bool frozen; /* callers hold addresses and symbols, so they must not change */
 
 	OP_VEC(struct op_attempt) attempts;
+	unsigned needs; /* of the search in progress */
 	uint32_t locations_done;
+	char *kallsyms;  /* the location that gave kernel symbols, or NULL */
 	char *rejection; /* a warning about the most notable file that was another build */
 	bool rejected_has_symbols;
 	bool replaced; /* another build is at the path where it ran */
@@ -100,13 +116,14 @@ OP_MUST_CHECK struct op_error *op_lookup_note(struct op_lookup *lookup, const ch
 OP_MUST_CHECK struct op_error *op_lookup_note_error(struct op_lookup *lookup, const char *location,
 						    struct op_error *err);
 
-/* These two are in layout.c. */
+/* kallsyms.c: names a kernel that has no symbols from the copy of /proc/kallsyms in a folder of
+ * perf's cache. */
+OP_MUST_CHECK struct op_error *op_lookup_try_kallsyms(struct op_lookup *lookup, const char *folder);
 
-/* False, with the reason appended, if the file could not have been mapped as the image was. Any
- * file passes once the segments are known, or if it has no true offsets to give. */
-bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file,
-			    struct op_buffer *reason);
+/* layout.c: whether the file could have been mapped as the image was. Any file passes once the
+ * segments are known, or if it has no true offsets to give. */
+bool op_lookup_fits_mapping(const struct op_lookup *lookup, const struct op_elf_file *file);
 
-/* Takes the segments from a file that is about to be used, if they are still wanted. */
+/* layout.c: takes the segments from a file that is about to be used, if they are still wanted. */
 OP_MUST_CHECK struct op_error *op_lookup_learn_layout(struct op_lookup *lookup,
 						      struct op_elf_file *file);

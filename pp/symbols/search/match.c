@@ -171,22 +171,19 @@ static bool straddles_an_entry(const struct op_ranges *entries, uint64_t low, ui
 	       (last && last->low > low && last->end > end);
 }
 
-static bool contradicts_unwind_tables(const struct op_elf_file *code,
-				      const struct op_elf_file *debug)
+static bool contradicts_unwind_tables(struct op_elf_file *code, const struct op_elf_file *debug)
 {
-	OP_LOCAL(op_unwind_bounds) bounds = { 0 };
-	op_unwind_bounds_load(&bounds, code);
+	const struct op_ranges *bounds = op_unwind_bounds(code);
 	OP_LOCAL(op_ranges) functions = { 0 };
-	OP_SCOPED(op_error) err =
-		bounds.functions.count ? op_elf_file_functions(debug, &functions) : NULL;
+	OP_SCOPED(op_error) err = bounds->count ? op_elf_file_functions(debug, &functions) : NULL;
 	size_t mismatches = 0;
 	OP_VEC_EACH(function, &functions)
-		mismatches += straddles_an_entry(&bounds.functions, function->low + debug->shift,
+		mismatches += straddles_an_entry(bounds, function->low + debug->shift,
 						 function->end + debug->shift);
-	return err || mismatches > bounds.functions.count / FUNCTIONS_PER_MISMATCH;
+	return err || mismatches > bounds->count / FUNCTIONS_PER_MISMATCH;
 }
 
-bool op_debug_file_is_suspect(const struct op_elf_file *code, const struct op_elf_file *debug)
+bool op_debug_file_is_suspect(struct op_elf_file *code, const struct op_elf_file *debug)
 {
 	if (code->traits.bolted && !debug->traits.bolted)
 		return true;

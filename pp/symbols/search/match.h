@@ -46,4 +46,4 @@ enum op_match op_match_debuglink(const struct op_elf_file *code, const struct op
 /* A separate debug file holds no code to compare, and its build-id may be another build's too. True
  * if the build-id is not enough here, so that the checksum in the debuglink must decide. Both files
  * have been placed. */
-bool op_debug_file_is_suspect(const struct op_elf_file *code, const struct op_elf_file *debug);
+bool op_debug_file_is_suspect(struct op_elf_file *code, const struct op_elf_file *debug);

@@ -2,8 +2,6 @@
 #include <glob.h>
 
 #include "libop/base/escape.h"
-#include "pp/symbols/elf/placement.h"
-#include "pp/symbols/search/kallsyms.h"
 #include "pp/symbols/search/lookup.h"
 #include "pp/symbols/search/match.h"
 
@@ -12,15 +10,13 @@ enum {
 	MOST_BY_NAME = 16, /* past these, files are picked by their headers */
 };
 
-static struct op_error *in_the_session(struct op_lookup *lookup, unsigned needs)
+static bool unmet(const struct op_lookup *lookup)
 {
-	(void)needs;
-	return op_lookup_take_contents(lookup);
+	return op_lookup_lacks(lookup, lookup->needs);
 }
 
-static struct op_error *on_the_command_line(struct op_lookup *lookup, unsigned needs)
+static struct op_error *on_the_command_line(struct op_lookup *lookup)
 {
-	(void)needs;
 	const struct op_file_stem stem = op_match_stem(&lookup->image);
 	OP_VEC_EACH(named, &lookup->finder->named) {
 		if (!named->file)
@@ -46,20 +42,19 @@ static bool names_a_file(const struct op_image *image, const char *path)
 	       strcmp(path, OP_NAME_NO_VMLINUX) != 0;
 }
 
-static struct op_error *at_recorded_paths_under(struct op_lookup *lookup, unsigned needs,
-						const char *root)
+static struct op_error *at_recorded_paths_under(struct op_lookup *lookup, const char *root)
 {
 	OP_VEC_EACH(path, &lookup->image.paths)
-		if (op_lookup_lacks(lookup, needs) && names_a_file(&lookup->image, *path))
+		if (unmet(lookup) && names_a_file(&lookup->image, *path))
 			OP_TRY(op_lookup_try(lookup, OP_PATH_RECORDED, "%s%s", root, *path));
 	return NULL;
 }
 
-static struct op_error *where_it_ran(struct op_lookup *lookup, unsigned needs)
+static struct op_error *where_it_ran(struct op_lookup *lookup)
 {
 	OP_VEC_EACH(archive, &lookup->finder->search->archives)
-		OP_TRY(at_recorded_paths_under(lookup, needs, *archive));
-	return at_recorded_paths_under(lookup, needs, lookup->finder->root);
+		OP_TRY(at_recorded_paths_under(lookup, *archive));
+	return at_recorded_paths_under(lookup, lookup->finder->root);
 }
 
 /* Adds ".build-id/xx/rest" for each length that the build-id may have. */
@@ -75,44 +70,41 @@ static struct op_error *build_id_names(const struct op_lookup *lookup, struct op
 	return NULL;
 }
 
-static struct op_error *in_the_debug_directory(struct op_lookup *lookup, unsigned needs)
+static struct op_error *in_the_debug_directory(struct op_lookup *lookup)
 {
 	const char *root = lookup->finder->root;
 	OP_LOCAL(op_strings) names = { 0 };
 	OP_TRY(build_id_names(lookup, &names));
 	OP_VEC_EACH(name, &names) {
-		if (op_lookup_lacks(lookup, needs & ~(unsigned)OP_NEED_CODE))
+		if (op_lookup_lacks(lookup, lookup->needs & ~(unsigned)OP_NEED_CODE))
 			OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/usr/lib/debug/%s.debug",
 					     root, *name));
-		if (op_lookup_lacks(lookup, needs & OP_NEED_CODE))
+		if (op_lookup_lacks(lookup, lookup->needs & OP_NEED_CODE))
 			OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/usr/lib/debug/%s", root,
 					     *name));
 	}
 	OP_VEC_EACH(path, &lookup->image.paths)
-		if (op_lookup_lacks(lookup, needs) && names_a_file(&lookup->image, *path))
+		if (unmet(lookup) && names_a_file(&lookup->image, *path))
 			OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/usr/lib/debug%s.debug",
 					     root, *path));
 	return NULL;
 }
 
-static struct op_error *try_pattern(struct op_lookup *lookup, unsigned needs, const char *pattern)
+static struct op_error *try_pattern(struct op_lookup *lookup, const char *pattern)
 {
 	OP_LOCAL(op_buffer) rooted = { 0 };
 	op_escape_glob(&rooted, lookup->finder->root);
 	op_buffer_printf(&rooted, "%s", pattern);
 	OP_TRY(op_buffer_check(&rooted));
 
-	glob_t found = { 0 };
-	struct op_error *err = NULL;
+	__attribute__((cleanup(globfree))) glob_t found = { 0 };
 	if (!glob(op_buffer_text(&rooted), 0, NULL, &found))
-		for (size_t i = 0; !err && i < found.gl_pathc && op_lookup_lacks(lookup, needs);
-		     i++)
-			err = op_lookup_try(lookup, OP_PATH_GUESSED, "%s", found.gl_pathv[i]);
-	globfree(&found);
-	return err;
+		for (size_t i = 0; i < found.gl_pathc && unmet(lookup); i++)
+			OP_TRY(op_lookup_try(lookup, OP_PATH_GUESSED, "%s", found.gl_pathv[i]));
+	return NULL;
 }
 
-static struct op_error *among_installed_kernels(struct op_lookup *lookup, unsigned needs)
+static struct op_error *among_installed_kernels(struct op_lookup *lookup)
 {
 	static const char *const patterns[] = {
 		"/usr/lib/debug/boot/vmlinux-*",
@@ -121,22 +113,8 @@ static struct op_error *among_installed_kernels(struct op_lookup *lookup, unsign
 		"/lib/modules/*/build/vmlinux",
 	};
 	for (size_t i = 0; lookup->image.kind == OP_IMAGE_KERNEL && i < OP_COUNT_OF(patterns); i++)
-		OP_TRY(try_pattern(lookup, needs, patterns[i]));
+		OP_TRY(try_pattern(lookup, patterns[i]));
 	return NULL;
-}
-
-static struct op_error *try_kallsyms(struct op_lookup *lookup, const char *folder)
-{
-	if (lookup->image.kind != OP_IMAGE_KERNEL || lookup->frozen ||
-	    lookup->image.symbols.count || lookup->from_files.symbols.count)
-		return NULL;
-	OP_AUTO_FREE char *path = op_text_format("%s/kallsyms", folder);
-	if (!path)
-		return op_error_no_memory();
-	const struct op_anchor anchor = op_kernel_anchor(&lookup->image);
-	struct op_error *err = op_kallsyms_load(path, &anchor, &lookup->from_files);
-	return err ? op_lookup_note_error(lookup, path, err)
-		   : op_lookup_note(lookup, path, OP_ATTEMPT_USED, "symbols");
 }
 
 /* In perf's cache a build-id's link leads to a folder or, with an old perf, to the file itself. */
@@ -156,14 +134,13 @@ static struct op_error *in_perf_cache_at(struct op_lookup *lookup, const char *c
 		}
 		for (size_t i = 0; i < OP_COUNT_OF(members); i++)
 			OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/%s", link, members[i]));
-		OP_TRY(try_kallsyms(lookup, link));
+		OP_TRY(op_lookup_try_kallsyms(lookup, link));
 	}
 	return NULL;
 }
 
-static struct op_error *in_perf_cache(struct op_lookup *lookup, unsigned needs)
+static struct op_error *in_perf_cache(struct op_lookup *lookup)
 {
-	(void)needs;
 	const char *chosen = getenv("PERF_BUILDID_DIR");
 	const char *home = getenv("HOME");
 	if (chosen || !home)
@@ -172,107 +149,101 @@ static struct op_error *in_perf_cache(struct op_lookup *lookup, unsigned needs)
 	return cache ? in_perf_cache_at(lookup, cache) : op_error_no_memory();
 }
 
-static struct op_error *try_by_name(struct op_lookup *lookup, unsigned needs, struct op_tree *tree,
+static struct op_error *try_by_name(struct op_lookup *lookup, struct op_tree *tree,
 				    enum op_path_origin origin)
 {
 	OP_LOCAL(op_strings) paths = { 0 };
 	OP_TRY(op_tree_by_name(tree, &lookup->image, &paths));
 	/* A compressed module can be found only by its name, so try them all. */
 	const size_t most = lookup->image.kind == OP_IMAGE_MODULE ? paths.count : MOST_BY_NAME;
-	for (size_t i = 0; i < OP_MIN(paths.count, most) && op_lookup_lacks(lookup, needs); i++)
+	for (size_t i = 0; i < OP_MIN(paths.count, most) && unmet(lookup); i++)
 		OP_TRY(op_lookup_try(lookup, origin, "%s", paths.items[i]));
 	return NULL;
 }
 
-static struct op_error *try_by_identity(struct op_lookup *lookup, unsigned needs,
-					struct op_tree *tree)
+static struct op_error *try_by_identity(struct op_lookup *lookup, struct op_tree *tree)
 {
 	OP_LOCAL(op_strings) paths = { 0 };
 	OP_TRY(op_tree_by_identity(tree, &lookup->image, &paths));
 	OP_VEC_EACH(path, &paths)
-		if (op_lookup_lacks(lookup, needs))
+		if (unmet(lookup))
 			OP_TRY(op_lookup_try(lookup, OP_PATH_GUESSED, "%s", *path));
-	if (!op_lookup_lacks(lookup, needs))
+	if (!unmet(lookup))
 		return NULL;
-	OP_AUTO_FREE char *location = op_text_format("all of %s", op_tree_directory(tree));
+	OP_AUTO_FREE char *location = op_text_format("all of %s", tree->directory);
 	return location ? op_lookup_note(lookup, location, OP_ATTEMPT_ABSENT,
 					 "no other file matches")
 			: op_error_no_memory();
 }
 
-static struct op_error *in_trees(struct op_lookup *lookup, unsigned needs, struct op_tree **trees,
-				 size_t count)
+static struct op_error *in_trees(struct op_lookup *lookup, const op_trees *trees)
 {
-	for (size_t i = 0; i < count && op_lookup_lacks(lookup, needs); i++)
-		OP_TRY(try_by_name(lookup, needs, trees[i], OP_PATH_LIKELY));
-	for (size_t i = 0; i < count && op_lookup_lacks(lookup, needs); i++)
-		OP_TRY(try_by_identity(lookup, needs, trees[i]));
+	const size_t count = trees->count;
+	for (size_t i = 0; i < count && unmet(lookup); i++)
+		OP_TRY(try_by_name(lookup, &trees->items[i], OP_PATH_LIKELY));
+	for (size_t i = 0; i < count && unmet(lookup); i++)
+		OP_TRY(try_by_identity(lookup, &trees->items[i]));
 	/* Without a build-id only the binary's debuglink confirms a debug file, so retry earlier
 	 * trees. */
-	for (size_t i = 0; i + 1 < count && lookup->image.identity.has_content; i++)
-		if (op_lookup_lacks(lookup, needs))
-			OP_TRY(try_by_identity(lookup, needs, trees[i]));
+	for (size_t i = 0; i + 1 < count && lookup->image.identity.has_content && unmet(lookup);
+	     i++)
+		OP_TRY(try_by_identity(lookup, &trees->items[i]));
 	return NULL;
 }
 
-static struct op_error *in_the_image_path(struct op_lookup *lookup, unsigned needs)
+static struct op_error *in_the_image_path(struct op_lookup *lookup)
 {
 	OP_VEC_EACH(tree, &lookup->finder->trees) {
-		OP_AUTO_FREE char *links = op_text_format("%s/.build-id", op_tree_directory(*tree));
-		if (links && !access(links, X_OK) && op_lookup_lacks(lookup, needs))
-			OP_TRY(in_perf_cache_at(lookup, op_tree_directory(*tree)));
+		OP_AUTO_FREE char *links = op_text_format("%s/.build-id", tree->directory);
+		if (links && !access(links, X_OK) && unmet(lookup))
+			OP_TRY(in_perf_cache_at(lookup, tree->directory));
 	}
-	return in_trees(lookup, needs, lookup->finder->trees.items, lookup->finder->trees.count);
+	return in_trees(lookup, &lookup->finder->trees);
 }
 
-static struct op_error *anywhere_in_the_root(struct op_lookup *lookup, unsigned needs)
+static struct op_error *anywhere_in_the_root(struct op_lookup *lookup)
 {
 	struct op_finder *finder = lookup->finder;
-	if (finder->root_tree)
-		return in_trees(lookup, needs, &finder->root_tree, 1);
-	for (size_t i = 0; i < OP_COUNT_OF(finder->module_trees); i++)
-		if (lookup->image.kind == OP_IMAGE_MODULE && op_lookup_lacks(lookup, needs))
-			OP_TRY(try_by_name(lookup, needs, finder->module_trees[i],
-					   OP_PATH_GUESSED));
+	if (*finder->root)
+		return in_trees(lookup, &finder->system_trees);
+	OP_VEC_EACH(tree, &finder->system_trees)
+		if (lookup->image.kind == OP_IMAGE_MODULE && unmet(lookup))
+			OP_TRY(try_by_name(lookup, tree, OP_PATH_GUESSED));
 	return NULL;
 }
 
-static struct op_error *download(struct op_lookup *lookup, enum op_download what,
-				 const char *location)
+static struct op_error *download(struct op_lookup *lookup, bool binary, const char *location)
 {
 	uint8_t lengths[OP_BUILD_ID_LENGTHS];
 	const size_t count = op_match_build_id_lengths(&lookup->image.identity, lengths);
-	if (!count || !op_debuginfod_is_wanted())
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	if (!count || !servers || !*servers)
 		return NULL;
-	struct op_finder *finder = lookup->finder;
-	struct op_error *err = finder->debuginfod ? NULL : op_debuginfod_new(&finder->debuginfod);
 	OP_AUTO_FREE char *path = NULL;
-	if (!err)
-		err = op_debuginfod_fetch(finder->debuginfod, what, lookup->image.identity.build_id,
-					  lengths[count - 1], &path);
+	struct op_error *err =
+		op_debuginfod_fetch(&lookup->finder->debuginfod, binary,
+				    lookup->image.identity.build_id, lengths[count - 1], &path);
 	return err ? op_lookup_note_error(lookup, location, err)
 		   : op_lookup_try(lookup, OP_PATH_LIKELY, "%s", path);
 }
 
-static struct op_error *debug_file_from_a_server(struct op_lookup *lookup, unsigned needs)
+static struct op_error *debug_file_from_a_server(struct op_lookup *lookup)
 {
-	(void)needs;
-	return download(lookup, OP_DOWNLOAD_DEBUG_FILE, "debuginfod, for the debug file");
+	return download(lookup, false, "debuginfod, for the debug file");
 }
 
-static struct op_error *binary_from_a_server(struct op_lookup *lookup, unsigned needs)
+static struct op_error *binary_from_a_server(struct op_lookup *lookup)
 {
-	(void)needs;
-	return download(lookup, OP_DOWNLOAD_BINARY, "debuginfod, for the binary");
+	return download(lookup, true, "debuginfod, for the binary");
 }
 
 static const struct location {
-	struct op_error *(*look)(struct op_lookup *lookup, unsigned needs);
+	struct op_error *(*look)(struct op_lookup *lookup);
 	unsigned offers;
 	bool needs_identity;
 	bool slow;
 } locations[] = {
-	{ in_the_session, NEED_ANY, false, false },
+	{ op_lookup_take_contents, NEED_ANY, false, false },
 	{ on_the_command_line, NEED_ANY, false, false },
 	{ where_it_ran, NEED_ANY, false, false },
 	{ in_the_debug_directory, NEED_ANY, true, false },
@@ -295,11 +266,12 @@ struct op_error *op_lookup_search(struct op_lookup *lookup, unsigned needs, bool
 		    (location->slow && !thorough) ||
 		    (location->needs_identity && !op_identity_is_known(&lookup->image.identity)))
 			continue;
-		OP_TRY(location->look(lookup, needs));
+		lookup->needs = needs;
+		OP_TRY(location->look(lookup));
 		/* A location that met the needs was left early, so search it again if more is
 		 * needed. */
 		if (op_lookup_lacks(lookup, needs & location->offers) ||
-		    location->look == in_the_session)
+		    location->look == op_lookup_take_contents)
 			lookup->locations_done |= 1U << i;
 	}
 	return NULL;

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "pp/symbols/search/file_index.h"
 #include "pp/symbols/search/match.h"
 
 enum {
@@ -17,43 +16,17 @@ enum {
 	BATCH_FILES = 256,
 };
 
-struct listed_file {
+struct op_listed_file {
 	size_t directory; /* where its directory's path and its own name start in `text` */
 	size_t name;
 };
 
-struct op_tree {
-	char *directory;
-	bool listed;
-	struct op_buffer text;
-	OP_VEC(struct listed_file) files;
-	struct op_index_entry *entries; /* one for each file, once they are read */
-};
-
-struct op_error *op_tree_new(const char *directory, struct op_tree **out)
+void op_tree_release(struct op_tree *tree)
 {
-	OP_AUTO_FREE struct op_tree *tree = calloc(1, sizeof *tree);
-	if (!tree)
-		return op_error_no_memory();
-	OP_TRY(op_text_set(&tree->directory, directory));
-	*out = OP_MOVE(tree);
-	return NULL;
-}
-
-void op_tree_free(struct op_tree *tree)
-{
-	if (!tree)
-		return;
 	free(tree->directory);
 	op_buffer_release(&tree->text);
 	op_vec_release(&tree->files);
 	free(tree->entries);
-	free(tree);
-}
-
-const char *op_tree_directory(const struct op_tree *tree)
-{
-	return tree->directory;
 }
 
 static const char *text_at(const struct op_tree *tree, size_t at)
@@ -97,7 +70,7 @@ static struct op_error *list_directory(struct op_tree *tree, const char *path, D
 		if (type == DT_REG)
 			OP_TRY(op_vec_push(
 				&tree->files,
-				(struct listed_file){ directory, keep_text(tree, name) }));
+				(struct op_listed_file){ directory, keep_text(tree, name) }));
 		else if (type == DT_DIR && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
 			OP_TRY(op_strings_addf(pending, "%s/%s", path, name));
 	}
@@ -127,7 +100,7 @@ static struct op_error *list(struct op_tree *tree)
 
 struct indexing {
 	struct op_tree *tree;
-	struct op_file_index index;
+	op_file_index index;
 	atomic_size_t next_file;
 };
 
@@ -178,11 +151,11 @@ static struct op_error *index_files(struct op_tree *tree)
 	if (large)
 		op_file_index_update(&indexing.index, tree->directory, tree->entries,
 				     tree->files.count);
-	op_file_index_release(&indexing.index);
+	op_table_release(&indexing.index);
 	return NULL;
 }
 
-static struct op_error *add_path(const struct op_tree *tree, const struct listed_file *file,
+static struct op_error *add_path(const struct op_tree *tree, const struct op_listed_file *file,
 				 struct op_strings *paths)
 {
 	return op_strings_addf(paths, "%s/%s", text_at(tree, file->directory),

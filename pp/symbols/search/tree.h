@@ -3,14 +3,20 @@
  * are left out. */
 #pragma once
 
-#include "libop/model/image.h"
+#include "pp/symbols/search/file_index.h"
 
-struct op_tree;
+/* Set `directory`, which it owns. */
+struct op_tree {
+	char *directory;
+	bool listed;
+	struct op_buffer text;
+	OP_VEC(struct op_listed_file) files;
+	struct op_index_entry *entries; /* one for each file, once they are read */
+};
 
-OP_MUST_CHECK struct op_error *op_tree_new(const char *directory, struct op_tree **out);
-void op_tree_free(struct op_tree *tree);
+typedef OP_VEC(struct op_tree) op_trees;
 
-const char *op_tree_directory(const struct op_tree *tree);
+void op_tree_release(struct op_tree *tree);
 
 /* Both of these add paths of files that are worth opening: the caller must still check them. Their
  * order does not depend on that in which a file system lists names. */

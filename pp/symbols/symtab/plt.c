@@ -218,8 +218,7 @@ struct op_error *op_symtab_add_plt(struct op_symtab *symtab, const struct op_elf
 	    (!reader.format->read_entry || file->image.big_endian))
 		OP_TRY(ask_libbfd(symtab, file));
 
-	/* The code before the first entry calls the dynamic linker. It is named after the section.
-	 */
+	/* The code before the first entry calls the dynamic linker, and gets the section's name. */
 	OP_VEC_EACH(section, &file->sections)
 		if (is_plt(section) && section->header.sh_size)
 			OP_TRY(add_candidate(symtab, section->name, "", section->vaddr,

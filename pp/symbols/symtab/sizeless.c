@@ -80,15 +80,14 @@ static uint64_t follow(struct walk *walk, uint64_t *beyond_vaddr)
 uint64_t op_sizeless_measure(struct op_sizeless *sizeless, const struct op_symbol *symbol,
 			     const struct op_ranges *kinds)
 {
-	const struct op_elf_file *file = sizeless->code;
+	struct op_elf_file *file = sizeless->code;
 	const struct op_section *section = file ? op_elf_file_code_at(file, symbol->vaddr) : NULL;
 	const uint8_t *bytes = section ? op_elf_file_bytes(file, section) : NULL;
 	if (!bytes)
 		return 0;
 	uint64_t end =
 		OP_MIN(symbol->vaddr + symbol->size, section->vaddr + section->header.sh_size);
-	op_unwind_bounds_load(sizeless->bounds, file);
-	if (op_ranges_find(&sizeless->bounds->functions, symbol->vaddr, &end))
+	if (op_ranges_find(op_unwind_bounds(file), symbol->vaddr, &end))
 		return end - symbol->vaddr;
 
 	if (!sizeless->decoder_sought)

@@ -9,11 +9,10 @@
 #include "pp/symbols/elf/unwind_bounds.h"
 #include "pp/symbols/symtab/symbol.h"
 
-/* Set the first three members, which it borrows. */
+/* Set the first two members. */
 struct op_sizeless {
-	const struct op_elf_file *code; /* or NULL, and then nothing can be measured */
+	struct op_elf_file *code; /* borrowed; or NULL, and then nothing can be measured */
 	struct op_target target;
-	struct op_unwind_bounds *bounds;
 
 	bool decoder_sought;
 	struct op_decoder *decoder;
