@@ -39,7 +39,6 @@ void op_annotated_code_release(struct op_annotated_code *code)
 }
 
 static struct op_error *add_entry(struct lister *lister, uint64_t vaddr,
-				  const struct op_code_bytes *bytes,
 				  const struct op_instruction *instruction)
 {
 	struct op_code_entry entry = { .vaddr = vaddr, .row = OP_NONE, .line.file = OP_NONE };
@@ -49,18 +48,23 @@ static struct op_error *add_entry(struct lister *lister, uint64_t vaddr,
 			OP_TRY(op_source_files_line_at(&lister->annotation->sources, lister->binary,
 						       vaddr, &entry.line));
 	}
+	OP_TRY(op_vec_reserve(&lister->code->entries, 1));
 	if (instruction) {
 		entry.after_gap = lister->listed_vaddr && lister->listed_vaddr != vaddr;
 		lister->listed_vaddr = op_instruction_end(instruction);
+		OP_LOCAL(op_buffer) text = { 0 };
+		op_decoder_print(lister->decoder, &lister->listing.code, instruction, &lister->view,
+				 &text);
+		OP_TRY(op_buffer_check(&text));
+		OP_TRY(op_text_set(&entry.text, op_buffer_text(&text)));
 	}
-	OP_TRY(op_vec_push(&lister->code->entries, entry));
-	if (!instruction)
-		return NULL;
-	OP_LOCAL(op_buffer) text = { 0 };
-	op_decoder_print(lister->decoder, bytes, instruction, &lister->view, &text);
-	OP_TRY(op_buffer_check(&text));
-	return op_text_set(&lister->code->entries.items[lister->code->entries.count - 1].text,
-			   op_buffer_text(&text));
+	return op_vec_push(&lister->code->entries, entry);
+}
+
+static bool vaddr_of_row(const struct lister *lister, uint32_t offset_row, uint64_t *vaddr)
+{
+	return op_binary_vaddr(lister->binary,
+			       lister->annotation->code.rows.items[offset_row].key.subject, vaddr);
 }
 
 static struct op_error *add_samples(struct lister *lister, uint32_t offset_row)
@@ -68,14 +72,13 @@ static struct op_error *add_samples(struct lister *lister, uint32_t offset_row)
 	const struct op_annotation *annotation = lister->annotation;
 	struct op_annotated_code *code = lister->code;
 	uint64_t vaddr;
-	if (!op_binary_vaddr(lister->binary, annotation->code.rows.items[offset_row].key.subject,
-			     &vaddr))
+	if (!vaddr_of_row(lister, offset_row, &vaddr))
 		vaddr = OP_OFFSET_OTHER;
 	const struct op_instruction *holder = op_listing_holding(&lister->listing, vaddr);
 	const bool as_before = vaddr == OP_OFFSET_OTHER && code->entries.count &&
 			       code->entries.items[code->entries.count - 1].vaddr == vaddr;
 	if (!holder && !as_before)
-		OP_TRY(add_entry(lister, vaddr, NULL, NULL));
+		OP_TRY(add_entry(lister, vaddr, NULL));
 	const size_t at =
 		holder ? lister->first_entry + op_listing_position(&lister->listing, holder)
 		       : code->entries.count - 1;
@@ -110,8 +113,7 @@ static void count_taken(const struct lister *lister, const struct op_branch *bra
 	entry->mispredicted += branch->mispredicted;
 }
 
-/* A run cannot pass an unconditional branch. One that seems to has lost a record, and is ignored.
- */
+/* A run that seems to pass an unconditional branch has lost a record, and is ignored. */
 static void count_run(const struct lister *lister, const struct op_branch *branch)
 {
 	const struct op_instruction *first = instruction_at(lister, branch->key.to);
@@ -146,15 +148,9 @@ static struct op_error *add_listing(struct lister *lister)
 {
 	lister->first_entry = lister->code->entries.count;
 	OP_VEC_EACH(instruction, &lister->listing.instructions)
-		OP_TRY(add_entry(lister, instruction->vaddr, &lister->listing.code, instruction));
+		OP_TRY(add_entry(lister, instruction->vaddr, instruction));
 	count_branches(lister);
 	return NULL;
-}
-
-static bool vaddr_of_row(const struct lister *lister, uint32_t offset_row, uint64_t *vaddr)
-{
-	return op_binary_vaddr(lister->binary,
-			       lister->annotation->code.rows.items[offset_row].key.subject, vaddr);
 }
 
 /* Decodes from the first of the samples, for as long as the next is nearby and is the start of an

@@ -91,7 +91,7 @@ static struct op_error *put_function(struct op_printer *printer, uint32_t row,
 	struct op_profile *profile = printer->annotation->profile;
 	const uint32_t function = op_annotation_function(printer->annotation, row);
 	OP_LOCAL(op_annotated_code) code = { 0 };
-	OP_TRY(op_annotate_function(printer->annotation, row, printer->options->source, &code));
+	OP_TRY(op_annotate_function(printer->annotation, row, printer->source, &code));
 
 	op_print_prefix(printer, OP_NO_SAMPLES);
 	op_buffer_printf(

@@ -14,14 +14,14 @@ struct command {
 	struct op_strings words;
 
 	/* As interpreted. */
-	struct op_annotate_options options;
+	struct op_printer printer;
 	struct op_profile_request request;
 	struct op_symbol_filter filter;
 };
 
 static void command_release(struct command *c)
 {
-	free(c->options.output_dir);
+	free(c->printer.output_dir);
 	op_option_free(c->search_dirs);
 	op_option_free(c->base_dirs);
 	op_option_free(c->include_files);
@@ -30,20 +30,21 @@ static void command_release(struct command *c)
 	op_view_options_release(&c->view);
 	op_profile_options_release(&c->common);
 	op_strings_release(&c->words);
-	op_strings_release(&c->options.include_files);
-	op_strings_release(&c->options.exclude_files);
-	op_strings_release(&c->options.summary);
+	op_strings_release(&c->printer.include_files);
+	op_strings_release(&c->printer.exclude_files);
+	op_strings_release(&c->printer.summary);
+	op_buffer_release(&c->printer.text);
 	op_symbol_filter_release(&c->filter);
 }
 
 static struct op_error *parse(int argc, const char **argv, struct command *c, bool *answered)
 {
 	const struct poptOption table[] = {
-		{ "source", 's', POPT_ARG_NONE, &c->options.source, 0, "annotate source files",
+		{ "source", 's', POPT_ARG_NONE, &c->printer.source, 0, "annotate source files",
 		  NULL },
-		{ "assembly", 'a', POPT_ARG_NONE, &c->options.assembly, 0,
+		{ "assembly", 'a', POPT_ARG_NONE, &c->printer.assembly, 0,
 		  "annotate instructions; with -s, among their source lines", NULL },
-		{ "output-dir", 'o', POPT_ARG_STRING, &c->options.output_dir, 0,
+		{ "output-dir", 'o', POPT_ARG_STRING, &c->printer.output_dir, 0,
 		  "write a file for each source file, under this directory", "DIR" },
 		{ "search-dirs", 'd', POPT_ARG_ARGV, &c->search_dirs, 0,
 		  "where the sources are now", "DIRS" },
@@ -75,13 +76,13 @@ static struct op_error *check(const struct command *c)
 		bool wrong;
 		const char *cause, *remedy;
 	} rules[] = {
-		{ !c->options.source && !c->options.assembly,
+		{ !c->printer.source && !c->printer.assembly,
 		  "neither --source nor --assembly was given", "add -s, -a or both" },
-		{ c->options.assembly && c->options.output_dir,
+		{ c->printer.assembly && c->printer.output_dir,
 		  "--output-dir cannot be used with --assembly", "redirect standard output" },
-		{ c->options.output_dir && !*c->options.output_dir, "--output-dir is empty",
+		{ c->printer.output_dir && !*c->printer.output_dir, "--output-dir is empty",
 		  "name a directory" },
-		{ c->options.assembly && (c->include_files || c->exclude_files),
+		{ c->printer.assembly && (c->include_files || c->exclude_files),
 		  "--include-file and --exclude-file cannot be used with --assembly",
 		  "choose functions with -i and -e" },
 		{ c->base_dirs && !c->search_dirs,
@@ -95,40 +96,40 @@ static struct op_error *check(const struct command *c)
 	return NULL;
 }
 
-static struct op_error *summarise(int argc, const char **argv, struct op_annotate_options *options)
+static struct op_error *summarise(int argc, const char **argv, struct op_printer *printer)
 {
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_buffer_printf(&line, "Command line: opannotate");
 	for (int i = 1; i < argc; i++)
 		op_buffer_printf(&line, " %s", argv[i]);
 	OP_TRY(op_buffer_check(&line));
-	struct op_strings *summary = &options->summary;
+	struct op_strings *summary = &printer->summary;
 	OP_TRY(op_strings_add(summary, op_buffer_text(&line)));
 	OP_TRY(op_strings_add(summary, ""));
 	const char *with_source =
-		options->source ? "instructions among their source lines" : "instructions";
+		printer->source ? "instructions among their source lines" : "instructions";
 	OP_TRY(op_strings_addf(summary, "Samples by %s; percentages are of all chosen samples",
-			       options->assembly ? with_source : "source line"));
-	if (options->threshold > 0)
+			       printer->assembly ? with_source : "source line"));
+	if (printer->threshold > 0)
 		OP_TRY(op_strings_addf(summary, "Only %s with at least %g%% are shown",
-				       options->assembly ? "functions" : "files",
-				       options->threshold));
+				       printer->assembly ? "functions" : "files",
+				       printer->threshold));
 	return op_strings_add(summary, "");
 }
 
 static struct op_error *interpret(struct command *c)
 {
 	OP_TRY(check(c));
-	struct op_annotate_options *options = &c->options;
+	struct op_printer *printer = &c->printer;
 	c->request.options = &c->common;
-	c->request.branches = c->options.assembly;
+	c->request.branches = c->printer.assembly;
 	c->request.by_build = true;
-	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &options->threshold));
-	OP_TRY(op_option_split(c->include_files, &options->include_files));
-	return op_option_split(c->exclude_files, &options->exclude_files);
+	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &printer->threshold));
+	OP_TRY(op_option_split(c->include_files, &printer->include_files));
+	return op_option_split(c->exclude_files, &printer->exclude_files);
 }
 
-static struct op_error *annotate(const struct command *c, struct op_profile *profile)
+static struct op_error *annotate(struct command *c, struct op_profile *profile)
 {
 	OP_TRY(op_symbol_filter_apply(&c->filter, profile));
 	if (c->objdump_params)
@@ -139,8 +140,8 @@ static struct op_error *annotate(const struct command *c, struct op_profile *pro
 	OP_TRY(op_option_split(c->search_dirs, &annotation.sources.search_dirs));
 	OP_TRY(op_option_split(c->base_dirs, &annotation.sources.base_dirs));
 	OP_TRY(op_annotation_build(&annotation));
-	OP_LOCAL(op_printer) printer = { .options = &c->options, .annotation = &annotation };
-	return c->options.assembly ? op_print_assembly(&printer) : op_print_source(&printer);
+	c->printer.annotation = &annotation;
+	return c->printer.assembly ? op_print_assembly(&c->printer) : op_print_source(&c->printer);
 }
 
 /* Branch records may come under an event of their own, which is no reason to refuse columns by
@@ -168,7 +169,7 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 	if (answered)
 		return NULL;
 	OP_TRY(interpret(&c));
-	OP_TRY(summarise(argc, argv, &c.options));
+	OP_TRY(summarise(argc, argv, &c.printer));
 
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&c.words, &spec));

@@ -12,11 +12,6 @@ enum {
 	FIGURES_WIDTH = 14
 };
 
-void op_printer_release(struct op_printer *printer)
-{
-	op_buffer_release(&printer->text);
-}
-
 struct op_error *op_printer_flush(struct op_printer *printer)
 {
 	OP_TRY(op_buffer_check(&printer->text));
@@ -32,7 +27,7 @@ bool op_printer_shows(const struct op_printer *printer, struct op_row_ref row)
 	OP_VEC_EACH(column, &profile->columns) {
 		const struct op_tally tally =
 			op_row_tally(row, op_table_id(&profile->columns, column));
-		if (op_column_percent(column, tally, column->total) >= printer->options->threshold)
+		if (op_column_percent(column, tally, column->total) >= printer->threshold)
 			return true;
 	}
 	return false;
@@ -47,10 +42,9 @@ struct op_error *op_printer_warn_only_of_shown(const struct op_printer *printer)
 		/* A source file's samples can be spread over any of its binary's functions. */
 		const struct op_row_ids rows = op_children_of(&annotation->code_below, *image);
 		OP_VEC_EACH(row, &rows)
-			if (op_printer_shows(printer,
-					     (struct op_row_ref){
-						     &annotation->code,
-						     printer->options->assembly ? *row : *image }))
+			if (op_printer_shows(printer, (struct op_row_ref){
+							      &annotation->code,
+							      printer->assembly ? *row : *image }))
 				OP_TRY(op_vec_push(&shown,
 						   op_annotation_function(annotation, *row)));
 	}
@@ -135,13 +129,13 @@ struct op_error *op_print_heading(struct op_printer *printer)
 	OP_LOCAL(op_strings) lines = { 0 };
 	OP_TRY(op_profile_preamble(printer->annotation->profile, &lines));
 	OP_TRY(op_profile_note_skid(printer->annotation->profile, &lines));
-	if (printer->annotation->samples_without_file && !printer->options->assembly)
+	if (printer->annotation->samples_without_file && !printer->assembly)
 		OP_TRY(op_strings_addf(&lines,
 				       "Note: %" PRIu64 " samples are in code without line "
 				       "information, and are not shown",
 				       printer->annotation->samples_without_file));
 	op_buffer_printf(&printer->text, "/* \n");
-	comment_lines(printer, &printer->options->summary);
+	comment_lines(printer, &printer->summary);
 	comment_lines(printer, &lines);
 	op_buffer_printf(&printer->text, " */\n");
 	return NULL;

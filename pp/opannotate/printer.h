@@ -5,21 +5,15 @@
 
 #include "pp/annotate/annotation.h"
 
-struct op_annotate_options {
+struct op_printer {
 	int source, assembly; /* set by popt */
 	char *output_dir;     /* or NULL */
 	double threshold;
 	struct op_strings include_files, exclude_files; /* globs */
 	struct op_strings summary; /* the lines of the opening comment, before the preamble */
-};
-
-struct op_printer {
-	const struct op_annotate_options *options;
 	struct op_annotation *annotation;
 	struct op_buffer text;
 };
-
-void op_printer_release(struct op_printer *printer);
 
 /* Moves the text to standard output. */
 OP_MUST_CHECK struct op_error *op_printer_flush(struct op_printer *printer);

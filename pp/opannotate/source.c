@@ -23,11 +23,10 @@ static uint32_t file_of(const struct op_annotation *annotation, uint32_t row)
 static bool is_wanted(const struct op_printer *printer, uint32_t row)
 {
 	const struct op_annotation *annotation = printer->annotation;
-	const struct op_annotate_options *options = printer->options;
 	const char *path = annotation->sources.files.items[file_of(annotation, row)].path;
 	return op_printer_shows(printer, (struct op_row_ref){ &annotation->lines, row }) &&
-	       (!options->include_files.count || matches_any(&options->include_files, path)) &&
-	       !matches_any(&options->exclude_files, path);
+	       (!printer->include_files.count || matches_any(&printer->include_files, path)) &&
+	       !matches_any(&printer->exclude_files, path);
 }
 
 static void put_file_total(struct op_printer *printer, const struct op_source_file *source,
@@ -99,7 +98,7 @@ static struct op_error *put_file(struct op_printer *printer, uint32_t row)
 	const uint32_t file = file_of(annotation, row);
 	OP_TRY(op_source_files_read(&annotation->sources, file, annotation->profile));
 	const struct op_source_file *source = &annotation->sources.files.items[file];
-	if (!printer->options->output_dir) {
+	if (!printer->output_dir) {
 		put_file_total(printer, source, row);
 		OP_TRY(put_lines(printer, row));
 		return op_printer_flush(printer);
@@ -108,8 +107,7 @@ static struct op_error *put_file(struct op_printer *printer, uint32_t row)
 	OP_TRY(put_lines(printer, row));
 	put_file_total(printer, source, row);
 	OP_TRY(op_print_heading(printer));
-	OP_TRY(op_output_tree_write(printer->options->output_dir, source->path, &printer->text,
-				    FILE_TOTAL));
+	OP_TRY(op_output_tree_write(printer->output_dir, source->path, &printer->text, FILE_TOTAL));
 	op_buffer_truncate(&printer->text, 0);
 	return NULL;
 }
@@ -141,7 +139,7 @@ struct op_error *op_print_source(struct op_printer *printer)
 	if (!files.count)
 		return refuse_for_lack_of_lines(printer->annotation);
 	OP_TRY(op_printer_warn_only_of_shown(printer));
-	if (!printer->options->output_dir)
+	if (!printer->output_dir)
 		OP_TRY(op_print_heading(printer));
 	bool any = false;
 	OP_VEC_EACH(row, &files) {

@@ -18,10 +18,9 @@ struct op_error *op_archive_open(const char *path, struct op_archive *out)
 	OP_TRY(op_file_make_dirs(path, 0777));
 	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat status;
-	struct stat root;
-	if (fd < 0 || fstat(fd, &status) || stat("/", &root))
+	if (fd < 0 || fstat(fd, &status))
 		return op_error_sys(errno, "cannot write an archive to %s", path);
-	if (status.st_dev == root.st_dev && status.st_ino == root.st_ino)
+	if (op_file_is_at("/", &status))
 		return op_error_suggest(op_error_new("an archive cannot be written to /"),
 					"give --output-directory a directory of its own");
 	*out = (struct op_archive){ .path = path, .fd = op_move_fd(&fd) };
@@ -32,15 +31,6 @@ void op_archive_release(struct op_archive *output)
 {
 	if (output->path)
 		close(output->fd);
-}
-
-struct op_error *op_archive_make_directory(const struct op_archive *output, const char *name)
-{
-	OP_LOCAL(op_buffer) plain = { 0 };
-	OP_TRY(op_confine_name(name, &plain));
-	OP_AUTO_CLOSE int fd = -1;
-	return op_confine_open_directory(output->fd, output->path, op_buffer_text(&plain),
-					 plain.size, &fd);
 }
 
 struct input {

@@ -17,10 +17,6 @@ struct op_archive {
 OP_MUST_CHECK struct op_error *op_archive_open(const char *path, struct op_archive *out);
 void op_archive_release(struct op_archive *output);
 
-/* Makes a directory inside, and its parents. */
-OP_MUST_CHECK struct op_error *op_archive_make_directory(const struct op_archive *output,
-							 const char *name);
-
 /* Copies a file to `name`, whole or not at all, in place of what is there. */
 OP_MUST_CHECK struct op_error *op_archive_replace(const struct op_archive *output,
 						  const char *input, const char *name);

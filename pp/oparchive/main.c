@@ -93,6 +93,5 @@ int main(int argc, const char **argv)
 {
 	op_progress_begin();
 	struct op_strings messages = { 0 };
-	struct op_error *err = run(argc, argv, &messages);
-	return op_profile_finish("oparchive", &messages, err);
+	return op_profile_finish("oparchive", &messages, run(argc, argv, &messages));
 }

@@ -10,6 +10,7 @@
 #include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
 #include "pp/oparchive/pack.h"
+#include "pp/output/confine.h"
 
 #define SAMPLES OP_ARCHIVE_SESSION_DIR "/samples"
 
@@ -98,12 +99,13 @@ static struct op_error *add_session(const char *path, const char *copy)
 }
 
 static struct op_error *copy_session(const struct op_profile *profile, const char *path,
-				     const char *samples, struct op_strings *copies)
+				     const char *archive, struct op_strings *copies)
 {
 	OP_AUTO_FREE char *real = realpath(path, NULL);
 	if (!real)
 		return op_error_sys(errno, "cannot read %s", path);
-	OP_AUTO_FREE char *copy = op_text_format("%s/%s", samples, op_text_base_name(real));
+	OP_AUTO_FREE char *copy = op_text_format("%s%s/" SAMPLES "/%s", *archive == '/' ? "" : "./",
+						 archive, op_text_base_name(real));
 	if (!copy)
 		return op_error_no_memory();
 	if (op_strings_contain(copies, copy))
@@ -129,8 +131,7 @@ static struct op_error *copy_extra(const struct op_profile *profile,
 	struct stat status;
 	if (!path || !target)
 		return op_error_no_memory();
-	/* Not through a link: in a session from elsewhere it could name any of this user's files.
-	 */
+	/* Not through a link: in a session from elsewhere it could name any of the user's files. */
 	if (lstat(path, &status) || !S_ISREG(status.st_mode) || access(path, R_OK))
 		return NULL;
 	return output ? op_archive_replace(output, path, target) : op_pack_list(path);
@@ -139,16 +140,12 @@ static struct op_error *copy_extra(const struct op_profile *profile,
 struct op_error *op_pack_sessions(const struct op_profile *profile, const struct op_archive *output,
 				  struct op_strings *copies)
 {
+	OP_AUTO_CLOSE int fd = -1;
 	if (output)
-		OP_TRY(op_archive_make_directory(output, SAMPLES));
-	OP_AUTO_FREE char *samples =
-		output ? op_text_format("%s%s/" SAMPLES, *output->path == '/' ? "" : "./",
-					output->path)
-		       : NULL;
-	if (output && !samples)
-		return op_error_no_memory();
+		OP_TRY(op_confine_open_directory(output->fd, output->path, SAMPLES, strlen(SAMPLES),
+						 &fd));
 	OP_VEC_EACH(path, &profile->session_paths)
-		OP_TRY(output ? copy_session(profile, *path, samples, copies)
+		OP_TRY(output ? copy_session(profile, *path, output->path, copies)
 			      : op_pack_list(*path));
 	OP_TRY(copy_extra(profile, output, "abi"));
 	return copy_extra(profile, output, "samples/oprofiled.log");

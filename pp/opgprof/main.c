@@ -10,48 +10,43 @@
 #include "pp/profile/messages/preamble.h"
 #include "pp/profile/rows.h"
 
-struct options {
-	char *output;
-	char *threshold;
+struct conversion {
+	/* As typed. */
+	char *output, *typed_threshold;
 	struct op_profile_options common;
 	struct op_strings words;
-};
 
-static void options_release(struct options *options)
-{
-	free(options->output);
-	free(options->threshold);
-	op_profile_options_release(&options->common);
-	op_strings_release(&options->words);
-}
-
-struct conversion {
+	double threshold;
 	struct op_profile *profile;
 	uint32_t image;
 	struct op_binary *binary;
-	double threshold;
 	struct op_gmon gmon;
 };
 
 static void conversion_release(struct conversion *conversion)
 {
 	op_gmon_release(&conversion->gmon);
+	op_profile_free(conversion->profile);
+	free(conversion->output);
+	free(conversion->typed_threshold);
+	op_profile_options_release(&conversion->common);
+	op_strings_release(&conversion->words);
 }
 
-static struct op_error *parse(int argc, const char **argv, struct options *options, bool *answered)
+static struct op_error *parse(int argc, const char **argv, struct conversion *c, bool *answered)
 {
 	const struct poptOption table[] = {
-		{ "output-filename", 'o', POPT_ARG_STRING, &options->output, 0,
+		{ "output-filename", 'o', POPT_ARG_STRING, &c->output, 0,
 		  "write this file, not gmon.out", "FILE" },
-		{ "threshold", 't', POPT_ARG_STRING, &options->threshold, 0,
+		{ "threshold", 't', POPT_ARG_STRING, &c->typed_threshold, 0,
 		  "leave out the samples of smaller functions", "PERCENT" },
-		OP_PROFILE_OPTIONS(&options->common),
+		OP_PROFILE_OPTIONS(&c->common),
 		POPT_TABLEEND
 	};
 	const struct op_cli cli = { .program = "opgprof",
 				    .arguments = "[OPTION...] [PROFILE SPECIFICATION] BINARY",
 				    .table = table };
-	return op_cli_parse(&cli, argc, argv, &options->words, answered);
+	return op_cli_parse(&cli, argc, argv, &c->words, answered);
 }
 
 /* A program's name also chooses the samples in its libraries, but the user means the program. */
@@ -196,24 +191,21 @@ static struct op_error *convert(struct conversion *conversion, const char *outpu
 
 static struct op_error *run(int argc, const char **argv, struct op_strings *messages)
 {
-	OP_LOCAL(options) options = { 0 };
+	OP_LOCAL(conversion) c = { 0 };
 	bool answered = false;
-	OP_TRY(parse(argc, argv, &options, &answered));
+	OP_TRY(parse(argc, argv, &c, &answered));
 	if (answered)
 		return NULL;
-	OP_LOCAL(conversion) conversion = { 0 };
-	OP_TRY(op_option_threshold(options.threshold, &conversion.threshold));
+	OP_TRY(op_option_threshold(c.typed_threshold, &c.threshold));
 	OP_LOCAL(op_profile_spec) spec = { 0 };
-	OP_TRY(op_profile_spec_parse(&options.words, &spec));
-	const struct op_profile_request request = { .options = &options.common,
+	OP_TRY(op_profile_spec_parse(&c.words, &spec));
+	const struct op_profile_request request = { .options = &c.common,
 						    .spec = &spec,
 						    .merge = OP_MERGE_ALL,
 						    .stacks = true,
 						    .by_build = true };
-	OP_SCOPED(op_profile) profile = NULL;
-	OP_TRY(op_profile_load(&request, messages, &profile));
-	conversion.profile = profile;
-	return convert(&conversion, options.output ? options.output : "gmon.out");
+	OP_TRY(op_profile_load(&request, messages, &c.profile));
+	return convert(&c, c.output ? c.output : "gmon.out");
 }
 
 int main(int argc, const char **argv)

@@ -11,7 +11,7 @@
 #include "libop/base/text.h"
 #include "libop/store/format/format.h"
 
-/* What the file holds, if that is something which no report or profile should replace. */
+/* What a regular file holds, if that is something which no report or profile should replace. */
 static const char *protected_kind(const char *path)
 {
 	static const struct {
@@ -21,10 +21,7 @@ static const char *protected_kind(const char *path)
 		      { OP_FORMAT_MAGIC, "part of a session" },
 		      { "PERFILE2", "a recording of perf's" },
 		      { "2ELIFREP", "a recording of perf's" } };
-	struct stat status;
-	OP_AUTO_CLOSE const int fd = !stat(path, &status) && S_ISREG(status.st_mode)
-					     ? open(path, O_RDONLY | O_CLOEXEC)
-					     : -1;
+	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC);
 	char start[OP_FORMAT_MAGIC_BYTES + 1] = "";
 	if (fd < 0 || read(fd, start, sizeof start - 1) < 0)
 		return NULL;
@@ -32,14 +29,6 @@ static const char *protected_kind(const char *path)
 		if (op_text_starts_with(start, kinds[i].magic))
 			return kinds[i].kind;
 	return NULL;
-}
-
-struct op_error *op_output_check_overwrite(const char *path)
-{
-	const char *kind = protected_kind(path);
-	return kind ? op_error_suggest(op_error_new("%s is %s, and was left alone", path, kind),
-				       "give -o the name of the profile to write")
-		    : NULL;
 }
 
 /* Only SIGKILL can then leave the temporary file behind. */
@@ -64,20 +53,14 @@ static struct op_error *write_in_place(const char *path, const struct op_buffer 
 		      : op_file_write(fd, path, contents->bytes, contents->size);
 }
 
-static bool is_standard_output(const struct stat *file)
-{
-	struct stat output;
-	return !fstat(STDOUT_FILENO, &output) && output.st_dev == file->st_dev &&
-	       output.st_ino == file->st_ino;
-}
-
 struct op_error *op_output_write(const char *path, const struct op_buffer *contents)
 {
 	OP_TRY(op_buffer_check(contents));
-	struct stat status;
+	struct stat status, output;
 	const bool exists = !stat(path, &status);
 	/* A rename would take the file away from whatever else the shell sends there. */
-	if (!strcmp(path, "-") || (exists && is_standard_output(&status))) {
+	if (!strcmp(path, "-") ||
+	    (!fstat(STDOUT_FILENO, &output) && op_file_is_at(path, &output))) {
 		op_progress_end();
 		return op_file_write(STDOUT_FILENO, "standard output", contents->bytes,
 				     contents->size);
@@ -89,7 +72,10 @@ struct op_error *op_output_write(const char *path, const struct op_buffer *conte
 	}
 	if (!S_ISREG(status.st_mode))
 		return write_in_place(path, contents);
-	OP_TRY(op_output_check_overwrite(path));
+	const char *kind = protected_kind(path);
+	if (kind)
+		return op_error_suggest(op_error_new("%s is %s, and was left alone", path, kind),
+					"give -o the name of the profile to write");
 	if (access(path, W_OK)) /* a rename would ignore the file's permissions */
 		return op_error_sys(errno, "cannot write %s", path);
 	OP_SCOPED(op_error) err =

@@ -4,10 +4,7 @@
 
 #include "libop/base/buffer.h"
 
-/* An error if the path holds a binary, a file of a session or a perf.data: it was named by mistake.
- */
-OP_MUST_CHECK struct op_error *op_output_check_overwrite(const char *path);
-
 /* "-" is standard output. A device or a pipe is written to, and a link is followed. A file is
- * replaced by renaming where that can be done, unless op_output_check_overwrite() objects. */
+ * replaced by renaming where that can be done, but a binary, a file of a session or a
+ * perf.data is refused: it was named by mistake. */
 OP_MUST_CHECK struct op_error *op_output_write(const char *path, const struct op_buffer *contents);

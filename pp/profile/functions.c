@@ -8,42 +8,14 @@ static struct op_error *open_binary(struct op_profile *profile, uint32_t image)
 	struct op_binary **binary = &profile->images.items[image].binary;
 	if (*binary)
 		return NULL;
-	OP_TRY(op_binary_open(profile->internal->finder, op_profile_image(profile, image), binary));
-	const char *source = profile->internal->verbose & OP_VERBOSE_BINARIES
+	OP_TRY(op_binary_open(internal->finder, op_profile_image(profile, image), binary));
+	const char *source = internal->verbose & OP_VERBOSE_BINARIES
 				     ? op_binary_path(*binary, OP_FILE_SYMBOLS)
 				     : NULL;
 	if (source)
 		OP_TRY(op_profile_warn(profile, "Symbols of %s are from %s",
 				       op_profile_image_name(profile, image, true), source));
-	if (!op_binary_warning(*binary))
-		return NULL;
-	struct op_problem_image *problem = op_table_put(&internal->warnings.images, &image);
-	if (!problem)
-		return op_error_no_memory();
-	problem->binary = *binary;
-	return op_binary_is_in_doubt(*binary)
-		       ? op_name_warnings_update(&internal->warnings, profile)
-		       : NULL;
-}
-
-/* What the output needed of a binary. If the binary has a problem, that makes it worth a warning.
- */
-enum need {
-	NEED_NAME, /* for an address that turned out to have none */
-	NEED_FILE, /* for lines or code */
-};
-
-static struct op_error *note_need(struct op_profile *profile, uint32_t image, enum need need)
-{
-	struct op_name_warnings *warnings = &profile->internal->warnings;
-	struct op_problem_image *problem = op_table_find(&warnings->images, &image);
-	if (!problem)
-		return NULL;
-	bool *noted = need == NEED_FILE ? &problem->needs_file : &problem->lacks_names;
-	if (*noted)
-		return NULL;
-	*noted = true;
-	return op_name_warnings_update(warnings, profile);
+	return op_profile_note_use(profile, image, OP_USE_OPENED);
 }
 
 struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
@@ -51,31 +23,12 @@ struct op_error *op_profile_binary(struct op_profile *profile, uint32_t image,
 {
 	OP_TRY(open_binary(profile, image));
 	*out = profile->images.items[image].binary;
-	return note_need(profile, image, NEED_FILE);
+	return op_profile_note_use(profile, image, OP_USE_FILE);
 }
 
 struct op_binary *op_profile_opened_binary(const struct op_profile *profile, uint32_t image)
 {
 	return profile->images.items[image].binary;
-}
-
-struct op_error *op_profile_warn_only_of(struct op_profile *profile,
-					 const struct op_function_ids *shown)
-{
-	struct op_name_warnings *warnings = &profile->internal->warnings;
-	OP_VEC_EACH(problem, &warnings->images) {
-		problem->hidden = true;
-		problem->lacks_names = false;
-	}
-	OP_VEC_EACH(id, shown) {
-		const struct op_function_key *key = &op_profile_function(profile, *id)->key;
-		struct op_problem_image *problem = op_table_find(&warnings->images, &key->image);
-		if (!problem)
-			continue;
-		problem->hidden = false;
-		problem->lacks_names |= key->kind == OP_FUNCTION_UNNAMED;
-	}
-	return op_name_warnings_update(warnings, profile);
 }
 
 static struct op_error *intern(struct op_profile_internal *internal,
@@ -113,25 +66,9 @@ struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t ima
 		found.key.kind = OP_FUNCTION_UNNAMED;
 		found.name = op_profile_image_name(profile, image, true);
 		if (!op_table_find(&profile->internal->functions, &found.key))
-			OP_TRY(note_need(profile, image, NEED_NAME));
+			OP_TRY(op_profile_note_use(profile, image, OP_USE_NAME));
 	}
 	return intern(profile->internal, &found, function);
-}
-
-static struct op_error *intern_inlined(struct op_profile_internal *internal, uint32_t image,
-				       uint64_t vaddr, const struct op_source_frame *frame,
-				       uint32_t *id)
-{
-	/* The line tells apart static functions that share a name. */
-	const char *name = frame->name ? frame->name : "[unnamed]";
-	const struct op_function function = {
-		.key = { op_checksum_of(name, strlen(name)) + frame->declaration_line, image,
-			 OP_FUNCTION_INLINED },
-		.name = name,
-		.vaddr = vaddr,
-		.declared = { .file = frame->position.file, .line = frame->declaration_line },
-	};
-	return intern(internal, &function, id);
 }
 
 struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
@@ -144,16 +81,25 @@ struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t im
 	OP_TRY(op_profile_function_at(profile, image, offset, &id));
 	OP_TRY(op_vec_push(chain, id));
 
+	struct op_binary *binary = profile->images.items[image].binary;
 	uint64_t vaddr;
-	if (!inlined || offset == OP_OFFSET_OTHER ||
-	    !op_binary_vaddr(profile->images.items[image].binary, offset, &vaddr))
+	if (!inlined || offset == OP_OFFSET_OTHER || !op_binary_vaddr(binary, offset, &vaddr))
 		return NULL;
-	OP_TRY(note_need(profile, image, NEED_FILE));
-	OP_TRY(op_binary_inline_chain(profile->images.items[image].binary, vaddr,
-				      &internal->chain));
+	OP_TRY(op_profile_note_use(profile, image, OP_USE_FILE));
+	OP_TRY(op_binary_inline_chain(binary, vaddr, &internal->chain));
 	for (size_t i = 1; i < internal->chain.frames.count; i++) {
-		OP_TRY(intern_inlined(internal, image, vaddr, &internal->chain.frames.items[i],
-				      &id));
+		const struct op_source_frame *frame = &internal->chain.frames.items[i];
+		const char *name = frame->name ? frame->name : "[unnamed]";
+		/* The line tells apart static functions that share a name. */
+		const uint64_t which = op_checksum_of(name, strlen(name)) + frame->declaration_line;
+		const struct op_function function = {
+			.key = { which, image, OP_FUNCTION_INLINED },
+			.name = name,
+			.vaddr = vaddr,
+			.declared = { .file = frame->position.file,
+				      .line = frame->declaration_line },
+		};
+		OP_TRY(intern(internal, &function, &id));
 		OP_TRY(op_vec_push(chain, id));
 	}
 	return NULL;
@@ -186,7 +132,7 @@ struct op_source_position op_profile_function_position(struct op_profile *profil
 {
 	struct op_function *row = &profile->internal->functions.items[function];
 	struct op_source_position position;
-	op_error_free(note_need(profile, row->key.image, NEED_FILE));
+	op_error_free(op_profile_note_use(profile, row->key.image, OP_USE_FILE));
 	if (row->symbol && !row->declared.file &&
 	    op_binary_position(profile->images.items[row->key.image].binary, row->vaddr, &position))
 		row->declared = position;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "pp/profile/functions.h"
-#include "pp/profile/name_warnings.h"
 
 /* Scripts match this. */
 #define OP_TOO_STRICT "error: no sample files found: profile specification too strict ?"
@@ -27,11 +26,26 @@ struct op_profile_internal {
 	enum op_demangling demangling;
 	OP_TABLE(struct op_function) functions;
 	struct op_inline_chain chain;
-	struct op_name_warnings warnings;
+
+	/* For name_warnings.c. */
+	OP_TABLE(struct op_problem_image) problems; /* the images with an op_binary_warning() */
+	uint64_t *image_samples;                    /* NULL until needed */
+	uint64_t all_samples;
+	struct op_notice notice;
 };
 
-/* An empty profile for the loader to fill. */
-OP_MUST_CHECK struct op_error *op_profile_new(struct op_strings *messages, struct op_profile **out);
+enum op_binary_use {
+	OP_USE_OPENED = 0,
+	OP_USE_NAME = 1, /* the output has an address in it that turned out to have no name */
+	OP_USE_FILE = 2, /* the output wants its lines or its code */
+};
+
+/* Notes what the output needs of an opened binary, and warns if it lacks that. */
+OP_MUST_CHECK struct op_error *op_profile_note_use(struct op_profile *profile, uint32_t image,
+						   enum op_binary_use use);
+
+/* An empty profile for the loader to fill; NULL without memory. */
+struct op_profile *op_profile_new(struct op_strings *messages);
 
 static inline struct op_session *op_profile_session(const struct op_profile *profile)
 {

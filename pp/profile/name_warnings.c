@@ -1,22 +1,29 @@
-#include "pp/profile/name_warnings.h"
-
+/* The warnings about binaries that could not be found or used. A long session can have thousands
+ * of them, so a binary is warned of only if the output lacks something because of it. The few with
+ * the most samples are named, and the rest are counted in one line. */
 #include <inttypes.h>
 
-void op_name_warnings_release(struct op_name_warnings *warnings)
-{
-	op_table_release(&warnings->images);
-	free(warnings->samples);
-	op_notice_release(&warnings->notice);
-}
+#include "pp/profile/internal.h"
 
-static struct op_error *add_up(struct op_name_warnings *warnings, const struct op_profile *profile)
+struct op_problem_image {
+	uint32_t key; /* the image */
+	const struct op_binary *binary;
+	unsigned uses; /* enum op_binary_use */
+	bool hidden;   /* the output has no row of it */
+	bool counted;  /* nameless_samples has been worked out */
+	uint64_t nameless_samples;
+};
+
+static struct op_error *add_up(struct op_profile_internal *internal,
+			       const struct op_profile *profile)
 {
-	warnings->samples = calloc(profile->images.count + 1, sizeof *warnings->samples);
-	if (!warnings->samples)
+	internal->image_samples =
+		calloc(profile->images.count + 1, sizeof *internal->image_samples);
+	if (!internal->image_samples)
 		return op_error_no_memory();
 	OP_VEC_EACH(count, &profile->counts) {
-		warnings->samples[count->key.image] += count->tally.samples;
-		warnings->all_samples += count->tally.samples;
+		internal->image_samples[count->key.image] += count->tally.samples;
+		internal->all_samples += count->tally.samples;
 	}
 	return NULL;
 }
@@ -38,8 +45,7 @@ static uint64_t nameless_samples(struct op_problem_image *image, const struct op
 
 /* After an upgrade the file at the path is in use for the later samples, and names may have been
  * saved for some of the earlier ones, so to say that it "is not used" would mislead. */
-static struct op_error *add_warning(const struct op_name_warnings *warnings,
-				    const struct op_profile *profile,
+static struct op_error *add_warning(const struct op_profile *profile,
 				    struct op_problem_image *image, struct op_strings *lines)
 {
 	static const char cause[] =
@@ -53,59 +59,54 @@ static struct op_error *add_warning(const struct op_name_warnings *warnings,
 
 	const uint64_t nameless = nameless_samples(image, profile);
 	if (nameless)
-		return op_strings_addf(lines,
-				       "warning: %" PRIu64 " of the %" PRIu64
-				       " samples in %s lack names: %s.",
-				       nameless, warnings->samples[image->key], name->full, cause);
+		return op_strings_addf(
+			lines,
+			"warning: %" PRIu64 " of the %" PRIu64 " samples in %s lack names: %s.",
+			nameless, profile->internal->image_samples[image->key], name->full, cause);
 	return op_strings_addf(lines, "warning: %s has %s: %s.", name->full,
-			       image->lacks_names ? "callers without names"
-						  : "names, but no lines or code",
+			       image->uses & OP_USE_NAME ? "callers without names"
+							 : "names, but no lines or code",
 			       cause);
 }
 
-static bool affects_output(const struct op_problem_image *image)
-{
-	return !image->hidden &&
-	       (image->lacks_names || image->needs_file || op_binary_is_in_doubt(image->binary));
-}
-
 /* A name that may be wrong matters more than one that is missing. */
-static bool matters_more(const struct op_name_warnings *warnings, const struct op_problem_image *a,
+static bool matters_more(const uint64_t *samples, const struct op_problem_image *a,
 			 const struct op_problem_image *b)
 {
 	const int doubt =
 		OP_ORDER(op_binary_is_in_doubt(a->binary), op_binary_is_in_doubt(b->binary));
-	return doubt ? doubt > 0 : warnings->samples[a->key] > warnings->samples[b->key];
+	return doubt ? doubt > 0 : samples[a->key] > samples[b->key];
 }
 
-struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
-					 const struct op_profile *profile)
+/* Brings the messages up to date with the problems. */
+static struct op_error *update(const struct op_profile *profile)
 {
-	if (!warnings->images.count)
+	struct op_profile_internal *internal = profile->internal;
+	if (!internal->problems.count)
 		return NULL;
-	if (!warnings->samples)
-		OP_TRY(add_up(warnings, profile));
+	if (!internal->image_samples)
+		OP_TRY(add_up(internal, profile));
 
 	/* An insertion sort, whose last slot takes those that are not among the worst. */
 	struct op_problem_image *worst[OP_NOTICE_MOST_NAMED + 1] = { 0 };
 	size_t count = 0;
 	uint64_t samples = 0;
-	OP_VEC_EACH(image, &warnings->images) {
-		if (!affects_output(image))
+	OP_VEC_EACH(image, &internal->problems) {
+		if (image->hidden || !(image->uses || op_binary_is_in_doubt(image->binary)))
 			continue;
 		size_t at = OP_MIN(count, OP_COUNT_OF(worst) - 1);
-		for (; at && matters_more(warnings, image, worst[at - 1]); at--)
+		for (; at && matters_more(internal->image_samples, image, worst[at - 1]); at--)
 			worst[at] = worst[at - 1];
 		worst[at] = image;
 		count++;
-		samples += warnings->samples[image->key];
+		samples += internal->image_samples[image->key];
 	}
 
 	OP_LOCAL(op_strings) lines = { 0 };
 	const size_t named = op_notice_named(count);
 	for (size_t i = 0; i < named; i++) {
-		OP_TRY(add_warning(warnings, profile, worst[i], &lines));
-		samples -= warnings->samples[worst[i]->key];
+		OP_TRY(add_warning(profile, worst[i], &lines));
+		samples -= internal->image_samples[worst[i]->key];
 	}
 	if (count > named)
 		OP_TRY(op_strings_addf(
@@ -113,6 +114,40 @@ struct op_error *op_name_warnings_update(struct op_name_warnings *warnings,
 			"warning: %zu more binaries, with %.1f%% of the samples, could "
 			"not be found or matched; opreport --explain lists them.",
 			count - named,
-			100.0 * (double)samples / (double)OP_MAX(warnings->all_samples, 1)));
-	return op_notice_set(&warnings->notice, &lines, profile->messages);
+			100.0 * (double)samples / (double)OP_MAX(internal->all_samples, 1)));
+	return op_notice_set(&internal->notice, &lines, profile->messages);
+}
+
+struct op_error *op_profile_note_use(struct op_profile *profile, uint32_t image,
+				     enum op_binary_use use)
+{
+	const struct op_binary *binary = profile->images.items[image].binary;
+	if (!binary || !op_binary_warning(binary))
+		return NULL;
+	struct op_problem_image *problem = op_table_put(&profile->internal->problems, &image);
+	if (!problem)
+		return op_error_no_memory();
+	const bool changes = use ? !(problem->uses & use) : op_binary_is_in_doubt(binary);
+	problem->binary = binary;
+	problem->uses |= use;
+	return changes ? update(profile) : NULL;
+}
+
+struct op_error *op_profile_warn_only_of(struct op_profile *profile,
+					 const struct op_function_ids *shown)
+{
+	OP_VEC_EACH(problem, &profile->internal->problems) {
+		problem->hidden = true;
+		problem->uses &= OP_USE_FILE;
+	}
+	OP_VEC_EACH(id, shown) {
+		const struct op_function_key *key = &profile->internal->functions.items[*id].key;
+		struct op_problem_image *problem =
+			op_table_find(&profile->internal->problems, &key->image);
+		if (!problem)
+			continue;
+		problem->hidden = false;
+		problem->uses |= key->kind == OP_FUNCTION_UNNAMED ? OP_USE_NAME : 0U;
+	}
+	return update(profile);
 }

@@ -1,6 +1,6 @@
 #include "pp/profile/percent.h"
 
-#include <stdio.h>
+#include "libop/base/text.h"
 
 struct op_percent_text op_format_percent(double percent, bool with_sign)
 {
@@ -8,11 +8,10 @@ struct op_percent_text op_format_percent(double percent, bool with_sign)
 	const double size = percent < 0 ? -percent : percent;
 	const int decimals = size < 99.99995 ? 4 : 3;
 	if (size < 1e-12)
-		(void)snprintf(out.text, sizeof out.text, "%7d", 0);
+		OP_SET_TEXT(out.text, "%7d", 0);
 	else if (size <= 0.001)
-		(void)snprintf(out.text, sizeof out.text, with_sign ? "%+.1e" : "%.1e", percent);
+		OP_SET_TEXT(out.text, with_sign ? "%+.1e" : "%.1e", percent);
 	else
-		(void)snprintf(out.text, sizeof out.text, with_sign ? "%+7.*f" : "%7.*f", decimals,
-			       percent);
+		OP_SET_TEXT(out.text, with_sign ? "%+7.*f" : "%7.*f", decimals, percent);
 	return out;
 }

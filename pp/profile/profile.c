@@ -5,18 +5,14 @@
 #include "libop/base/cli.h"
 #include "pp/profile/internal.h"
 
-struct op_error *op_profile_new(struct op_strings *messages, struct op_profile **out)
+struct op_profile *op_profile_new(struct op_strings *messages)
 {
 	OP_AUTO_FREE struct op_profile *profile = calloc(1, sizeof *profile);
-	if (!profile)
-		return op_error_no_memory();
-	profile->internal = calloc(1, sizeof *profile->internal);
-	if (!profile->internal)
-		return op_error_no_memory();
+	if (!profile || !(profile->internal = calloc(1, sizeof *profile->internal)))
+		return NULL;
 	profile->labels = &op_profile_session(profile)->labels;
 	profile->messages = messages;
-	*out = OP_MOVE(profile);
-	return NULL;
+	return OP_MOVE(profile);
 }
 
 void op_profile_free(struct op_profile *profile)
@@ -28,7 +24,9 @@ void op_profile_free(struct op_profile *profile)
 		free(function->demangled);
 	op_table_release(&internal->functions);
 	op_inline_chain_release(&internal->chain);
-	op_name_warnings_release(&internal->warnings);
+	op_table_release(&internal->problems);
+	free(internal->image_samples);
+	op_notice_release(&internal->notice);
 	OP_VEC_EACH(image, &profile->images) {
 		op_binary_free(image->binary);
 		free(image->full);
@@ -146,15 +144,12 @@ int op_columns_compare_labels(const struct op_profile *profile_a, const struct o
 
 const struct op_recording *op_profile_recording(const struct op_profile *profile)
 {
-	size_t last = 0;
-	bool any = false;
+	size_t end = 0;
 	OP_VEC_EACH(context, &profile->contexts)
-		if (context->column != OP_NONE) {
-			last = OP_MAX(last, context->recording);
-			any = true;
-		}
-	const size_t count = profile->recordings.count;
-	return count ? &profile->recordings.items[any ? last : count - 1] : NULL;
+		if (context->column != OP_NONE)
+			end = OP_MAX(end, context->recording + 1);
+	end = end ? end : profile->recordings.count;
+	return end ? &profile->recordings.items[end - 1] : NULL;
 }
 
 double op_profile_seconds(const struct op_profile *profile)

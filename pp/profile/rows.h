@@ -4,8 +4,7 @@
  * A key may name a parent row, so rows can nest: images, then functions, then offsets. When all
  * have been added, op_children_build() lists each parent's rows, for sorting and printing.
  *
- * Only cells that have samples take memory. All zeroes is an empty set; a row's position is its id.
- */
+ * Only cells that have samples take memory. All zeroes is an empty set; a row's id is its place. */
 #pragma once
 
 #include "pp/profile/profile.h"

@@ -149,8 +149,7 @@ static void mark_chosen_contexts(const struct op_profile *profile)
 	OP_VEC_EACH(count, &profile->counts)
 		contexts[count->key.context].column = 0;
 	OP_VEC_EACH(stack, &profile->stacks)
-		if (op_stack_is_folded(
-			    stack)) /* it may have lost labels that its counts have kept */
+		if (op_stack_is_folded(stack)) /* it may have lost labels that its counts kept */
 			contexts[stack->key.context].column = 0;
 	OP_VEC_EACH(branch, &profile->branches)
 		contexts[branch->key.context].column = 0;

@@ -27,20 +27,6 @@ static struct op_error *find_first(first_copies *firsts, struct op_digest key, u
 	return NULL;
 }
 
-/* Any copy's path may lead to the file, and any copy may have had its symbols saved. */
-static struct op_error *share_paths_and_symbols(struct op_session *session,
-						const struct op_ids *builds)
-{
-	struct op_image *const images = session->images.items;
-	for (size_t i = 0; i < builds->count; i++)
-		if (builds->items[i] != i)
-			OP_TRY(op_image_absorb(&images[builds->items[i]], &images[i]));
-	for (size_t i = 0; i < builds->count; i++)
-		if (builds->items[i] != i)
-			OP_TRY(op_image_absorb(&images[i], &images[builds->items[i]]));
-	return NULL;
-}
-
 static struct op_error *move_rows(struct op_profile *profile, const struct op_ids *targets)
 {
 	struct op_session *session = op_profile_session(profile);
@@ -111,7 +97,15 @@ struct op_error *op_load_join_copies(struct op_profile *profile,
 	}
 	if (firsts.count == targets.count)
 		return NULL;
-	OP_TRY(share_paths_and_symbols(session, &targets));
+
+	/* Any copy's path may lead to the file, and any copy may have had its symbols saved. */
+	struct op_image *const images = session->images.items;
+	for (size_t i = 0; i < targets.count; i++)
+		if (targets.items[i] != i)
+			OP_TRY(op_image_absorb(&images[targets.items[i]], &images[i]));
+	for (size_t i = 0; i < targets.count; i++)
+		if (targets.items[i] != i)
+			OP_TRY(op_image_absorb(&images[i], &images[targets.items[i]]));
 
 	OP_AUTO_FREE uint8_t *uses = calloc(targets.count + 1, sizeof *uses);
 	if (!uses)
@@ -120,10 +114,9 @@ struct op_error *op_load_join_copies(struct op_profile *profile,
 	for (uint32_t id = 0; id < targets.count; id++) {
 		targets.items[id] = id;
 		if (uses[id] != UNUSED)
-			OP_TRY(find_first(
-				&firsts,
-				shown_key(&session->images.items[id], uses[id], request->by_build),
-				&targets.items[id]));
+			OP_TRY(find_first(&firsts,
+					  shown_key(&images[id], uses[id], request->by_build),
+					  &targets.items[id]));
 	}
 	return move_rows(profile, &targets);
 }

@@ -65,8 +65,7 @@ struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 		struct op_stack stack = *old;
 		if (cut.items[stack.key.leaf] != OP_NONE) {
 			stack.key.leaf = cut.items[stack.key.leaf];
-			stack.key.end =
-				OP_STACK_COMPLETE; /* the old program has no callers any more */
+			stack.key.end = OP_STACK_COMPLETE; /* the old program has no callers now */
 		}
 		OP_TRY(op_session_add_stack(&left, &stack));
 	}

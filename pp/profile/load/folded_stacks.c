@@ -1,7 +1,8 @@
 /* A folded stack ends in a range of offsets instead of one offset (see struct op_stack). Where the
  * range lies in one function, this puts that function's frame in its place, so that tools need not
  * know about ranges. */
-#include "pp/profile/functions.h"
+#include <inttypes.h>
+
 #include "pp/profile/load/steps.h"
 
 /* How far into a function to look for a place at which nothing is inlined. */
@@ -84,5 +85,12 @@ struct op_error *op_load_name_folded_stacks(struct op_profile *profile)
 	}
 	OP_SWAP(session->stacks, named.stacks);
 	op_profile_update(profile);
-	return op_warn_of_folded_stacks(profile, all, cut);
+	if (!cut)
+		return NULL;
+	return op_profile_warn(
+		profile,
+		"warning: the inner calls of %" PRIu64
+		" stacks (%.1f%%) were folded into [other] " OP_FOR_THE_BUDGET
+		". They count for their outer callers, and not for the functions inside [other].",
+		cut, 100.0 * (double)cut / (double)all);
 }

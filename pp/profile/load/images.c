@@ -46,30 +46,20 @@ static char *plain_name(const struct op_image *image)
 
 /* The suffix is the start of the build-id, which a reader can look up, if that tells the builds
  * apart; otherwise the start of the image's key. It has no space, which would break parsers. */
-static struct op_error *add_suffix(const struct op_image *image, bool id_is_shared, char **name)
+static struct op_error *add_suffix(const struct op_profile *profile, struct op_profile_image *image)
 {
-	const struct op_identity *identity = &image->identity;
-	const struct op_digest key = op_image_key(image);
-	const bool by_build_id = identity->build_id_size >= SUFFIX_BYTES && !id_is_shared;
+	const struct op_identity *identity = &image->recorded->identity;
+	bool by_build_id = identity->build_id_size >= SUFFIX_BYTES;
+	OP_VEC_EACH(other, &profile->images) /* builds share an id after prelinking or BOLT */
+		if (other->shared && other != image &&
+		    !memcmp(other->recorded->identity.build_id, identity->build_id, SUFFIX_BYTES))
+			by_build_id = false;
+	const struct op_digest key = op_image_key(image->recorded);
 	char suffix[2 * SUFFIX_BYTES + 1];
 	op_text_hex(by_build_id ? identity->build_id : key.bytes, SUFFIX_BYTES, suffix);
-	char *longer = op_text_format("%s#%s", *name, suffix);
-	if (!longer)
-		return op_error_no_memory();
-	free(*name);
-	*name = longer;
-	return NULL;
-}
-
-/* Two builds have one build-id after prelinking or BOLT. */
-static bool shares_build_id(const struct op_profile *profile, const struct op_image *image)
-{
-	OP_VEC_EACH(other, &profile->images)
-		if (other->shared && other->recorded != image &&
-		    !memcmp(other->recorded->identity.build_id, image->identity.build_id,
-			    SUFFIX_BYTES))
-			return true;
-	return false;
+	OP_AUTO_FREE char *plain = image->full;
+	image->full = op_text_format("%s#%s", plain, suffix);
+	return image->full ? NULL : op_error_no_memory();
 }
 
 static struct op_error *find_shared_names(struct op_profile *profile)
@@ -110,8 +100,7 @@ struct op_error *op_load_images(struct op_profile *profile)
 	OP_TRY(find_shared_names(profile));
 	OP_VEC_EACH(image, &profile->images) {
 		if (image->shared)
-			OP_TRY(add_suffix(image->recorded,
-					  shares_build_id(profile, image->recorded), &image->full));
+			OP_TRY(add_suffix(profile, image));
 		const char *base = op_text_base_name(image->full);
 		OP_TRY(op_text_set(&image->brief, *base ? base : image->full));
 	}

@@ -37,8 +37,9 @@ static struct op_error *open_finder(struct op_profile *profile,
 struct op_error *op_profile_load(const struct op_profile_request *request,
 				 struct op_strings *messages, struct op_profile **out)
 {
-	OP_SCOPED(op_profile) profile = NULL;
-	OP_TRY(op_profile_new(messages, &profile));
+	OP_SCOPED(op_profile) profile = op_profile_new(messages);
+	if (!profile)
+		return op_error_no_memory();
 	profile->internal->demangling = request->demangling;
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));

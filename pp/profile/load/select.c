@@ -1,5 +1,6 @@
 /* Applies a profile specification: drops the counts, stacks and branches whose event, labels or
  * image it does not choose. Each image and context is matched once, and rows then look that up. */
+#include <inttypes.h>
 #include <limits.h>
 
 #include "pp/profile/load/steps.h"
@@ -159,7 +160,13 @@ static struct op_error *warn_of_doubts(const struct selection *selection)
 		if (!is_chosen(selection, count->key.context, count->key.image) &&
 		    is_in_doubt(selection, count, &chosen))
 			in_doubt += count->tally.samples;
-	return op_warn_of_folded_choices(selection->profile, chosen.samples, in_doubt);
+	if (!in_doubt || in_doubt < chosen.samples / 100)
+		return NULL;
+	return op_profile_warn(selection->profile,
+			       "warning: up to %" PRIu64
+			       " more samples may belong here: they lost their binary, thread or "
+			       "CPU " OP_FOR_THE_BUDGET ".",
+			       in_doubt);
 }
 
 static void drop_unchosen(const struct selection *selection, struct op_session *session)

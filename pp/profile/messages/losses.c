@@ -1,6 +1,8 @@
-/* The warnings about samples that were lost or misplaced while recording. */
+/* The warnings about what a session lacks: samples that were lost or misplaced while recording, and
+ * the thread, inner calls, offset or image that the rarest samples lose when they are folded. */
 #include <inttypes.h>
 
+#include "pp/profile/internal.h"
 #include "pp/profile/messages/warnings.h"
 
 struct op_error *op_warn_of_losses(const struct op_profile *profile)
@@ -26,4 +28,39 @@ struct op_error *op_warn_of_losses(const struct op_profile *profile)
 					       entry->label, entry->value, remedy));
 	}
 	return NULL;
+}
+
+struct op_error *op_warn_of_folding(const struct op_profile *profile,
+				    const struct op_profile_request *request)
+{
+	if (request->ledger_only)
+		return NULL;
+	const bool lost_columns = (profile->axes & ~OP_AXIS_EVENT) &&
+				  op_profile_ledger_total(profile, OP_LEDGER_FOLDED_THREADS);
+	uint64_t unlabelled = 0;
+	uint64_t all = 0;
+	uint64_t folded = 0;
+	OP_VEC_EACH(count, &profile->counts) {
+		all += count->tally.samples;
+		if (lost_columns && op_profile_lost_labels(profile, count->key.context))
+			unlabelled += count->tally.samples;
+		if (op_profile_is_other(profile, op_profile_owner(profile, count->key.context,
+								  count->key.image)) ||
+		    op_profile_is_other(profile, count->key.image) ||
+		    (count->key.offset == OP_OFFSET_OTHER && !request->images_only))
+			folded += count->tally.samples;
+	}
+	if (unlabelled)
+		OP_TRY(op_profile_warn(
+			profile,
+			"warning: %" PRIu64 " samples lost their thread and CPU " OP_FOR_THE_BUDGET
+			". They are in the column \"all\", and missing from their own.",
+			unlabelled));
+	if (!folded)
+		return NULL;
+	return op_profile_warn(
+		profile,
+		"warning: %" PRIu64 " of %" PRIu64 " samples (%.1f%%) were folded into "
+		"[other] " OP_FOR_THE_BUDGET ", and are missing from the rows that they belong to.",
+		folded, all, 100.0 * (double)folded / (double)all);
 }

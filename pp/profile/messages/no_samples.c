@@ -88,34 +88,30 @@ struct op_error *op_explain_empty_session(const struct op_profile *profile)
 		if ((op_ledger_is_loss(entry->item) || op_ledger_is_filter(entry->item)) &&
 		    entry->value > (worst ? worst->value : 0))
 			worst = entry;
+	struct op_error *err = NULL;
 	if (worst)
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: %" PRIu64 " were %s: %s",
-				     path, worst->value,
+		err = op_error_suggest(
+			op_error_new("%" PRIu64 " were %s: %s", worst->value,
 				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
 				     worst->label),
 			"opreport --stats accounts for every sample");
-	if (!profile->spans.count && op_store_is_unfinished(path))
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: its recorder was cut off "
-				     "before it had written any",
-				     path),
+	else if (profile->spans.count)
+		err = op_error_suggest(
+			op_error_new("no event reached its count in the %.3f s that were recorded",
+				     op_profile_seconds(profile)),
+			"record for longer, or sample more often with a lower count");
+	else if (op_store_is_unfinished(path))
+		err = op_error_suggest(
+			op_error_new("its recorder was cut off before it had written any"),
 			"record again; a shorter --flush-interval loses less to a kill");
-	if (!profile->spans.count)
-		return op_error_suggest(
-			op_error_new("No sample found: %s has 0 samples: nothing has been recorded "
-				     "since it was made or reset",
-				     path),
+	else
+		err = op_error_suggest(
+			op_error_new("nothing has been recorded since it was made or reset"),
 			"run opcontrol --start, and then the workload");
-	return op_error_suggest(
-		op_error_new("No sample found: %s has 0 samples: no event reached its count in the "
-			     "%.3f s that were recorded",
-			     path, op_profile_seconds(profile)),
-		"record for longer, or sample more often with a lower count");
+	return op_error_within(err, "No sample found: %s has 0 samples", path);
 }
 
-/* Whether the specification chooses by a label that needs this separation, and no sample has one.
- */
+/* Whether the specification chooses by a label that needs this separation, and nothing has one. */
 static bool lacks_separation(const struct op_profile *profile, const struct op_profile_spec *spec,
 			     enum op_separate separate)
 {
@@ -129,34 +125,23 @@ static bool lacks_separation(const struct op_profile *profile, const struct op_p
 	return false;
 }
 
-static bool has_event(const struct op_session *session, const struct op_profile_spec *spec)
-{
-	OP_VEC_EACH(event, &session->events)
-		if (op_profile_spec_matches(spec, OP_TAG_EVENT, event->name))
-			return true;
-	return false;
-}
-
-static struct op_error *suggest_events(struct op_error *err, const struct op_session *session)
-{
-	OP_LOCAL(op_strings) names = { 0 };
-	OP_VEC_EACH(event, &session->events)
-		op_error_free(op_strings_add_once(&names, event->name));
-	return suggest_one_of(err, "event:", &names);
-}
-
 struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 					 const struct op_profile_spec *spec)
 {
-	const struct op_session *session = op_profile_session(profile);
 	struct op_error *err = op_error_new(OP_TOO_STRICT);
 	if (lacks_separation(profile, spec, OP_SEPARATE_CPU))
 		return op_error_suggest(err, "cpu: needs a recording made with --separate=cpu");
 	if (lacks_separation(profile, spec, OP_SEPARATE_THREAD))
 		return op_error_suggest(
 			err, "tgid: and tid: need a recording made with --separate=thread");
-	if (spec->values[OP_TAG_EVENT].count && !has_event(session, spec))
-		return suggest_events(err, session);
+	OP_LOCAL(op_strings) events = { 0 };
+	bool has_event = !spec->values[OP_TAG_EVENT].count;
+	OP_VEC_EACH(event, &op_profile_session(profile)->events) {
+		has_event |= op_profile_spec_matches(spec, OP_TAG_EVENT, event->name);
+		op_error_free(op_strings_add_once(&events, event->name));
+	}
+	if (!has_event)
+		return suggest_one_of(err, "event:", &events);
 	OP_VEC_EACH(value, &spec->values[OP_TAG_BINARY])
 		if (holds(*value, "samples"))
 			return op_error_suggest(err,

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "pp/profile/internal.h"
+
 /* An event that gave branches but no samples has empty columns, and needs no heading. */
 static bool gave_only_branches(const struct op_profile *profile, const struct op_column *column)
 {
@@ -25,15 +27,6 @@ const char *op_profile_cpu_name(const struct op_profile *profile)
 	if (timer && !counter)
 		return "CPU with timer interrupt";
 	return recording && recording->cpu_name ? recording->cpu_name : "unknown CPU";
-}
-
-static struct op_error *add_cpu(const struct op_profile *profile, struct op_strings *lines)
-{
-	const struct op_recording *recording = op_profile_recording(profile);
-	if (!recording || !recording->cpu_khz)
-		return op_strings_addf(lines, "CPU: %s", op_profile_cpu_name(profile));
-	return op_strings_addf(lines, "CPU: %s, speed %g MHz (estimated)",
-			       op_profile_cpu_name(profile), recording->cpu_khz / 1000.0);
 }
 
 static struct op_error *add_event(const struct op_profile *profile, const struct op_column *column,
@@ -76,7 +69,11 @@ static struct op_error *add_label(const struct op_profile *profile, const struct
 
 struct op_error *op_profile_preamble(const struct op_profile *profile, struct op_strings *lines)
 {
-	OP_TRY(add_cpu(profile, lines));
+	const struct op_recording *recording = op_profile_recording(profile);
+	char speed[64] = "";
+	if (recording && recording->cpu_khz)
+		OP_SET_TEXT(speed, ", speed %g MHz (estimated)", recording->cpu_khz / 1000.0);
+	OP_TRY(op_strings_addf(lines, "CPU: %s%s", op_profile_cpu_name(profile), speed));
 	OP_VEC_EACH(column, &profile->columns)
 		if (op_column_is_first_of_event(profile, column) &&
 		    !gave_only_branches(profile, column))
@@ -86,4 +83,104 @@ struct op_error *op_profile_preamble(const struct op_profile *profile, struct op
 			if (profile->axes & OP_LABEL_BIT(key))
 				OP_TRY(add_label(profile, column, key, lines));
 	return op_profile_notes(profile, lines);
+}
+
+/* The "Note:" lines say what a reader must know so as not to misread the figures. */
+static struct op_error *note(struct op_strings *lines, const char *subject, const char *rest)
+{
+	return op_add_line_once(lines, "Note: %s%s", subject, rest);
+}
+
+/* The recorder's own note is the better one, since it has the reason. */
+static bool recorder_noted_estimate(const struct op_profile *profile, const struct op_event *event)
+{
+	OP_VEC_EACH(recording, &profile->recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			if (op_text_starts_with(*text, event->name) &&
+			    op_text_starts_with(*text + strlen(event->name), " is an estimate"))
+				return true;
+	return false;
+}
+
+static struct op_error *note_event(const struct op_profile *profile, const struct op_event *event,
+				   struct op_strings *lines)
+{
+	if (event->sampling == OP_SAMPLING_TIMER_LED && !recorder_noted_estimate(profile, event))
+		OP_TRY(note(lines, event->name,
+			    " is an estimate: the counter was read on a timer, and each reading "
+			    "charged to the code that was running then."));
+	if (event->sampling == OP_SAMPLING_EMULATED)
+		OP_TRY(note(lines, event->name, " was found by emulation, not measured."));
+	if (event->frequency_hz && event->sampling != OP_SAMPLING_TIMER)
+		OP_TRY(note(lines, event->name,
+			    " was sampled at a frequency: its count is a mean, and percentages "
+			    "weigh each sample by its period."));
+	if (event->sampling == OP_SAMPLING_TRACE && op_event_weight(event) == OP_WEIGHT_PERIOD)
+		OP_TRY(note(
+			lines, event->name,
+			" was sampled from trace, where a gap ends a period: its count is a mean, "
+			"and percentages weigh each sample by its period."));
+	if (event->kernel != event->user)
+		return note(lines, event->name,
+			    event->user ? " was sampled in user code only."
+					: " was sampled in the kernel only.");
+	return NULL;
+}
+
+static struct op_error *note_builds(const struct op_profile *profile, struct op_strings *lines)
+{
+	OP_VEC_EACH(image, &profile->images) {
+		if (!image->shared)
+			continue;
+		const char *why = image->recorded->kind == OP_IMAGE_ANON
+					  ? "was recorded more than once; #ID tells the times apart"
+					  : "ran in more than one build; #ID tells them apart";
+		const int length = (int)(strrchr(image->full, '#') - image->full);
+		OP_TRY(op_add_line_once(lines, "Note: %.*s %s.", length, image->full, why));
+	}
+	return NULL;
+}
+
+static bool has_fired(const struct op_profile *profile, const char *event)
+{
+	OP_VEC_EACH(context, &profile->contexts)
+		if (!strcmp(context->event->name, event))
+			return true;
+	return false;
+}
+
+struct op_error *op_profile_notes(const struct op_profile *profile, struct op_strings *lines)
+{
+	if (profile->windowed) {
+		OP_LOCAL(op_buffer) covered = { 0 };
+		op_profile_describe_time(profile, &covered);
+		OP_TRY(op_buffer_check(&covered));
+		OP_TRY(op_strings_addf(lines, "Window: %s", op_buffer_text(&covered)));
+	}
+	OP_VEC_EACH(column, &profile->columns)
+		if (op_column_is_first_of_event(profile, column))
+			OP_TRY(note_event(profile, op_column_event(profile, column), lines));
+	/* An event that never fired has no column, so a note says that it was counted. */
+	OP_VEC_EACH(event, &op_profile_session(profile)->events)
+		if (event->sampling != OP_SAMPLING_EMULATED &&
+		    event->sampling != OP_SAMPLING_TRACE && !has_fired(profile, event->name))
+			OP_TRY(note(lines, event->name, " has 0 samples."));
+	OP_TRY(note_builds(profile, lines));
+	OP_VEC_EACH(recording, &profile->recordings)
+		OP_VEC_EACH(text, &recording->notes)
+			OP_TRY(note(lines, *text, ""));
+	return NULL;
+}
+
+struct op_error *op_profile_note_skid(const struct op_profile *profile, struct op_strings *lines)
+{
+	/* By context, since one column may hold the events of big and of little cores. */
+	OP_VEC_EACH(context, &profile->contexts)
+		if (context->event->skid == OP_SKID_POSSIBLE && context->column != OP_NONE)
+			OP_TRY(op_add_line_once(
+				lines,
+				"Note: the addresses of %s skid: a sample can lie some "
+				"instructions after the one that caused it.",
+				context->event->name));
+	return NULL;
 }

@@ -5,20 +5,14 @@
 
 #include "pp/profile/profile.h"
 
+#define OP_FOR_THE_BUDGET "to keep the session inside its budget (--max-disk)"
+
 /* Every loss and gap in the ledger. */
 OP_MUST_CHECK struct op_error *op_warn_of_losses(const struct op_profile *profile);
 
 /* Chosen samples that lost, to folding, a detail that the tool would show. */
 OP_MUST_CHECK struct op_error *op_warn_of_folding(const struct op_profile *profile,
 						  const struct op_profile_request *request);
-
-/* Samples that were not chosen, but might have been had they not been folded. */
-OP_MUST_CHECK struct op_error *op_warn_of_folded_choices(const struct op_profile *profile,
-							 uint64_t chosen, uint64_t in_doubt);
-
-/* Of `all` the stacks' samples, those whose inner calls were folded and could not be named. */
-OP_MUST_CHECK struct op_error *op_warn_of_folded_stacks(const struct op_profile *profile,
-							uint64_t all, uint64_t unnamed);
 
 /* Stacks that stop before their outermost caller: how many, why, and in which image. */
 OP_MUST_CHECK struct op_error *op_warn_of_short_stacks(struct op_profile *profile);

@@ -3,9 +3,30 @@
 #pragma once
 
 #include "libop/model/labels.h"
-#include "pp/profile/options/common.h"
 #include "pp/profile/options/spec.h"
 #include "pp/symbols/demangle.h"
+#include "pp/symbols/search/finder.h"
+
+/* The options that every host tool has, as typed, or NULL. A tool puts OP_PROFILE_OPTIONS() in its
+ * popt table, and op_profile_load() checks the values. `table` is private. */
+struct op_profile_options {
+	char *session_dir;
+	struct op_search search; /* -p and -R */
+	char *verbose;
+	char *since;
+	char *until;
+	struct poptOption table[7];
+};
+
+/* Fills and returns options->table, which points into *options. */
+struct poptOption *op_profile_options_table(struct op_profile_options *options);
+void op_profile_options_release(struct op_profile_options *options);
+
+#define OP_PROFILE_OPTIONS(options)                                                       \
+	{                                                                                 \
+		NULL, '\0', POPT_ARG_INCLUDE_TABLE, op_profile_options_table(options), 0, \
+			"Finding samples and binaries:", NULL                             \
+	}
 
 /* What --merge adds together. Besides these, OP_LABEL_BIT(key) merges the values of one label. */
 enum op_merge {

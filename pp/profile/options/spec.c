@@ -190,8 +190,8 @@ bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_t
 
 	char decimal[24];
 	char hex[24];
-	(void)snprintf(decimal, sizeof decimal, "%" PRIu64, number);
-	(void)snprintf(hex, sizeof hex, "0x%02" PRIx64, number);
+	OP_SET_TEXT(decimal, "%" PRIu64, number);
+	OP_SET_TEXT(hex, "0x%02" PRIx64, number);
 	return op_profile_spec_matches(spec, tag, decimal) ||
 	       (tag == OP_TAG_UNIT_MASK && op_profile_spec_matches(spec, tag, hex));
 }

@@ -68,10 +68,8 @@ struct op_error *op_option_flags(const char *option, char *const *values,
 
 struct op_error *op_option_threshold(const char *text, double *percent)
 {
-	if (!text) {
-		*percent = 0;
-		return NULL;
-	}
+	if (!text)
+		text = "0";
 	char *end;
 	const double value = strtod(text, &end);
 	if (end == text || (*end && strcmp(end, "%") != 0) || !(value >= 0 && value <= 100))

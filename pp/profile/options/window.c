@@ -150,8 +150,7 @@ static struct op_span dated(const struct op_window *window, const struct op_span
 
 /* Notes each boot's clock, and finds the first and last span. Where a boot has no clock, the
  * order in which the spans were stored decides. */
-static struct op_error *scan_spans(struct op_window *window, const struct op_session *session,
-				   struct op_span *oldest)
+static struct op_error *scan_spans(struct op_window *window, const struct op_session *session)
 {
 	OP_VEC_EACH(span, &session->spans) {
 		if (!span->wall_clock_set)
@@ -161,6 +160,7 @@ static struct op_error *scan_spans(struct op_window *window, const struct op_ses
 			return op_error_no_memory();
 		clock->wall_offset_ns = span->wall_offset_ns;
 	}
+	struct op_span *oldest = &window->oldest;
 	struct op_span *newest = &window->newest;
 	OP_VEC_EACH(stored, &session->spans) {
 		const struct op_uuid *boot = boot_at(session, stored);
@@ -213,9 +213,8 @@ static void place_in_session(struct op_moment *moment, int64_t first_ns, int64_t
 
 struct op_error *op_window_anchor(struct op_window *window, const struct op_session *session)
 {
-	struct op_span oldest = { 0 };
-	OP_TRY(scan_spans(window, session, &oldest));
-	const int64_t first_ns = start_of(&oldest) + oldest.wall_offset_ns;
+	OP_TRY(scan_spans(window, session));
+	const int64_t first_ns = start_of(&window->oldest) + window->oldest.wall_offset_ns;
 	const int64_t last_ns = end_of(&window->newest) + window->newest.wall_offset_ns;
 
 	struct op_moment *since = &window->since;
@@ -235,14 +234,19 @@ struct op_error *op_window_anchor(struct op_window *window, const struct op_sess
 
 /* How long after the moment a time in the span is; `unknown` if the two cannot be compared. */
 static int64_t compare(struct op_window *window, const struct op_moment *moment,
-		       const struct op_span *span, bool newest_boot, int64_t boot_ns, int unknown)
+		       const struct op_span *stored, const struct op_uuid *boot, int64_t boot_ns,
+		       int unknown)
 {
+	const struct op_span span = dated(window, stored, boot);
 	const struct op_span *newest = &window->newest;
+	const bool newest_boot = same_boot(boot, &window->newest_boot);
+	if (!moment->kind)
+		return -unknown; /* an open end leaves nothing out */
 	if (moment->kind == OP_MOMENT_BOOT)
 		return newest_boot ? boot_ns - moment->ns : unknown;
 	if (moment->kind == OP_MOMENT_AGO && newest_boot)
 		return boot_ns - bounded(end_of(newest) - moment->ns);
-	if (!span->wall_clock_set || (moment->kind == OP_MOMENT_AGO && !newest->wall_clock_set)) {
+	if (!span.wall_clock_set || (moment->kind == OP_MOMENT_AGO && !newest->wall_clock_set)) {
 		window->skipped_undated = true;
 		return unknown;
 	}
@@ -250,35 +254,26 @@ static int64_t compare(struct op_window *window, const struct op_moment *moment,
 		moment->kind == OP_MOMENT_AGO
 			? bounded(end_of(newest) + newest->wall_offset_ns) - moment->ns
 			: moment->ns;
-	return bounded(boot_ns + span->wall_offset_ns) - bounded(clock_ns);
+	return bounded(boot_ns + span.wall_offset_ns) - bounded(clock_ns);
 }
 
-bool op_window_takes(const struct op_span *stored, const struct op_recording *recording,
+bool op_window_takes(const struct op_span *span, const struct op_recording *recording,
 		     void *argument)
 {
 	struct op_window *window = argument;
-	const struct op_span span = dated(window, stored, boot_of(recording));
-	const bool newest = same_boot(boot_of(recording), &window->newest_boot);
-	return (!window->since.kind ||
-		compare(window, &window->since, &span, newest, end_of(&span), -1) > 0) &&
-	       (!window->until.kind ||
-		compare(window, &window->until, &span, newest, start_of(&span), 1) < 0);
+	const struct op_uuid *boot = boot_of(recording);
+	return compare(window, &window->since, span, boot, end_of(span), -1) > 0 &&
+	       compare(window, &window->until, span, boot, start_of(span), 1) < 0;
 }
 
 struct op_window_fit op_window_fit(struct op_window *window, const struct op_session *session)
 {
 	struct op_window_fit fit = { 0 };
-	OP_VEC_EACH(stored, &session->spans) {
-		const struct op_uuid *boot = boot_at(session, stored);
-		const struct op_span span = dated(window, stored, boot);
-		const bool newest = same_boot(boot, &window->newest_boot);
-		const int64_t start = start_of(&span), end = end_of(&span);
-		const int64_t early = window->since.kind ? compare(window, &window->since, &span,
-								   newest, start, 0)
-							 : 0;
-		const int64_t late =
-			window->until.kind ? compare(window, &window->until, &span, newest, end, 0)
-					   : 0;
+	OP_VEC_EACH(span, &session->spans) {
+		const struct op_uuid *boot = boot_at(session, span);
+		const int64_t start = start_of(span), end = end_of(span);
+		const int64_t early = compare(window, &window->since, span, boot, start, 0);
+		const int64_t late = compare(window, &window->until, span, boot, end, 0);
 		const double seconds = (double)(end - start) / 1e9;
 		const double outside = ((double)OP_MAX(late, 0) - (double)OP_MIN(early, 0)) / 1e9;
 		fit.covered_s += seconds;
@@ -306,18 +301,15 @@ static struct op_span_bounds bounds_of(const struct op_span *span)
 	if (span->wall_clock_set && print_clock(since, bounds.since, sizeof bounds.since) &&
 	    print_clock(until, bounds.until, sizeof bounds.until))
 		return bounds;
-	(void)snprintf(bounds.since, sizeof bounds.since, "boot+%" PRId64 "s",
-		       since - offset_ns / SECOND);
-	(void)snprintf(bounds.until, sizeof bounds.until, "boot+%" PRId64 "s",
-		       until - offset_ns / SECOND);
+	OP_SET_TEXT(bounds.since, "boot+%" PRId64 "s", since - offset_ns / SECOND);
+	OP_SET_TEXT(bounds.until, "boot+%" PRId64 "s", until - offset_ns / SECOND);
 	return bounds;
 }
 
 struct op_error *op_window_bounds(const struct op_session *session, struct op_span_bounds **out)
 {
 	OP_LOCAL(op_window) window = { 0 };
-	struct op_span oldest = { 0 };
-	OP_TRY(scan_spans(&window, session, &oldest));
+	OP_TRY(scan_spans(&window, session));
 	struct op_span_bounds *bounds = calloc(session->spans.count + 1, sizeof *bounds);
 	if (!bounds)
 		return op_error_no_memory();
@@ -345,11 +337,10 @@ static void describe_time(const struct op_span *span, int64_t boot_ns, struct op
 void op_window_describe(const struct op_session *session, struct op_buffer *out)
 {
 	OP_LOCAL(op_window) window = { 0 };
-	struct op_span oldest = { 0 };
-	OP_SCOPED(op_error) err = scan_spans(&window, session, &oldest);
+	OP_SCOPED(op_error) err = scan_spans(&window, session);
 	out->failed |= err != NULL;
 	op_buffer_printf(out, "from ");
-	describe_time(&oldest, start_of(&oldest), out);
+	describe_time(&window.oldest, start_of(&window.oldest), out);
 	op_buffer_printf(out, " to ");
 	describe_time(&window.newest, end_of(&window.newest), out);
 }

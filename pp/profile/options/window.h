@@ -29,7 +29,7 @@ struct op_window {
 		int64_t wall_offset_ns;
 	}) clocks;
 	struct op_uuid newest_boot;
-	struct op_span newest;
+	struct op_span oldest, newest;
 	bool skipped_undated; /* a span was left out because its clock was not set */
 };
 

@@ -1,4 +1,4 @@
-#include "pp/profile/options/common.h"
+#include "pp/profile/options/request.h"
 
 struct poptOption *op_profile_options_table(struct op_profile_options *options)
 {
