@@ -1,6 +1,7 @@
 #include "libop/elf/mapping.h"
 
 #include <elf.h>
+#include <endian.h>
 
 #include "libop/arch/arch.h"
 
@@ -11,13 +12,9 @@ enum {
 
 struct op_error *op_elf_keep_mapping(struct op_image *image, struct op_image_mapping mapping)
 {
-	OP_SCOPED(op_hasher) hasher = op_hasher_new();
-	if (!hasher)
-		return op_error_no_memory();
+	const uint64_t words[] = { htole64(mapping.file_offset), htole64(mapping.length) };
 	image->mapping = mapping;
-	op_hasher_add_u64(hasher, mapping.file_offset);
-	op_hasher_add_u64(hasher, mapping.length);
-	image->identity.layout = op_hasher_digest(hasher);
+	image->identity.layout = op_digest_of(words, sizeof words);
 	image->identity.has_layout = true;
 	return NULL;
 }

@@ -41,18 +41,12 @@ struct op_error *op_source_files_warn(struct op_source_files *sources,
 	OP_TRY(op_strings_add(&warnings->lines, line));
 
 	const size_t count = warnings->lines.count;
-	const size_t named = op_notice_named(count);
-	OP_LOCAL(op_strings) lines = { 0 };
-	for (size_t i = 0; i < named; i++)
-		OP_TRY(op_strings_add(&lines, warnings->lines.items[i]));
-	if (count > named)
-		OP_TRY(op_strings_addf(&lines,
-				       problem == OP_SOURCE_MISSING
-					       ? "warning: %zu more source files could not be read."
-					       : "warning: %zu more warnings of edited source "
-						 "files are left out.",
-				       count - named));
-	return op_notice_set(&warnings->notice, &lines, profile->messages);
+	char summary[96];
+	OP_SET_TEXT(summary, "warning: %zu more %s.", count - op_notice_named(count),
+		    problem == OP_SOURCE_MISSING ? "source files could not be read"
+						 : "warnings of edited source files are left out");
+	return op_notice_set(&warnings->notice, warnings->lines.items, count, summary,
+			     profile->messages);
 }
 
 /* Removes ".", ".." and doubled slashes. A relative path keeps any ".." at its start. */

@@ -6,12 +6,6 @@
 #include "pp/annotate/code.h"
 #include "pp/opannotate/printer.h"
 
-static const char *format_name(struct op_target target)
-{
-	const char *name = op_arch_of_elf(target.elf_machine)->bfd_formats[target.big_endian];
-	return name ? name : (target.big_endian ? "big" : "little");
-}
-
 static void put_image(struct op_printer *printer, uint32_t image, struct op_target target)
 {
 	op_print_prefix(printer, OP_NO_SAMPLES);
@@ -19,9 +13,12 @@ static void put_image(struct op_printer *printer, uint32_t image, struct op_targ
 	op_print_prefix(printer, OP_NO_SAMPLES);
 	op_escape_text(&printer->text,
 		       op_profile_image_name(printer->annotation->profile, image, true));
+	const char *format = op_arch_of_elf(target.elf_machine)->bfd_formats[target.big_endian];
+	if (!format)
+		format = target.big_endian ? "big" : "little";
 	if (target.elf_type)
 		op_buffer_printf(&printer->text, ":     file format elf%d-%s\n",
-				 8 * target.word_bytes, format_name(target));
+				 8 * target.word_bytes, format);
 	else
 		op_buffer_printf(&printer->text, ":     no file, so only addresses\n");
 }
@@ -62,16 +59,6 @@ static void put_branch(struct op_buffer *text, const struct op_code_entry *entry
 	op_buffer_printf(text, " */");
 }
 
-/* A program's listing includes its time in the kernel, often far below the image's heading. */
-static const char *in_place_of_code(const struct op_profile *profile, uint32_t function,
-				    const struct op_binary *binary)
-{
-	const uint32_t image = op_profile_function(profile, function)->key.image;
-	const bool kernel = op_profile_image(profile, image)->kind == OP_IMAGE_KERNEL;
-	return kernel && !op_binary_target(binary).elf_type ? "(kernel code, no vmlinux)"
-							    : "(no code)";
-}
-
 static void put_entry(struct op_printer *printer, const struct op_annotated_code *code,
 		      const struct op_code_entry *entry, const char *no_code)
 {
@@ -103,6 +90,11 @@ static struct op_error *put_function(struct op_printer *printer, uint32_t row,
 	op_print_function_total(printer, row);
 	op_buffer_u8(&printer->text, '\n');
 
+	/* A program's listing includes its time in the kernel, often far below the image's heading.
+	 */
+	const uint32_t image = op_profile_function(profile, function)->key.image;
+	const bool lacks_vmlinux = op_profile_image(profile, image)->kind == OP_IMAGE_KERNEL &&
+				   !op_binary_target(binary).elf_type;
 	struct op_line last = { OP_NONE, 0 };
 	OP_VEC_EACH(entry, &code.entries) {
 		const struct op_line line = entry->line;
@@ -114,7 +106,8 @@ static struct op_error *put_function(struct op_printer *printer, uint32_t row,
 			OP_TRY(put_source(printer, line, line.file != last.file));
 			last = line;
 		}
-		put_entry(printer, &code, entry, in_place_of_code(profile, function, binary));
+		put_entry(printer, &code, entry,
+			  lacks_vmlinux ? "(kernel code, no vmlinux)" : "(no code)");
 	}
 	return op_printer_flush(printer);
 }

@@ -108,14 +108,13 @@ static struct op_error *update(const struct op_profile *profile)
 		OP_TRY(add_warning(profile, worst[i], &lines));
 		samples -= internal->image_samples[worst[i]->key];
 	}
-	if (count > named)
-		OP_TRY(op_strings_addf(
-			&lines,
-			"warning: %zu more binaries, with %.1f%% of the samples, could "
-			"not be found or matched; opreport --explain lists them.",
-			count - named,
-			100.0 * (double)samples / (double)OP_MAX(internal->all_samples, 1)));
-	return op_notice_set(&internal->notice, &lines, profile->messages);
+	char summary[160];
+	OP_SET_TEXT(summary,
+		    "warning: %zu more binaries, with %.1f%% of the samples, could not be found or "
+		    "matched; opreport --explain lists them.",
+		    count - named,
+		    100.0 * (double)samples / (double)OP_MAX(internal->all_samples, 1));
+	return op_notice_set(&internal->notice, lines.items, count, summary, profile->messages);
 }
 
 struct op_error *op_profile_note_use(struct op_profile *profile, uint32_t image,

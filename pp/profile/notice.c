@@ -5,7 +5,7 @@ struct op_error *op_add_line_once(struct op_strings *lines, const char *format, 
 	OP_AUTO_FREE char *line = OP_FORMAT_ARGUMENTS(format);
 	if (!line)
 		return op_error_no_memory();
-	return op_strings_contain(lines, line) ? NULL : op_strings_add(lines, line);
+	return op_strings_add_once(lines, line);
 }
 
 void op_notice_release(struct op_notice *notice)
@@ -26,19 +26,21 @@ static bool withdraw(struct op_strings *messages, const char *line)
 	return false;
 }
 
-struct op_error *op_notice_set(struct op_notice *notice, const struct op_strings *lines,
-			       struct op_strings *messages)
+struct op_error *op_notice_set(struct op_notice *notice, char *const *lines, size_t count,
+			       const char *summary, struct op_strings *messages)
 {
 	OP_VEC_EACH(line, &notice->waiting)
 		if (!withdraw(messages, *line))
 			OP_TRY(op_strings_add(&notice->printed, *line));
 	op_strings_release(&notice->waiting);
-	OP_VEC_EACH(line, lines) {
-		if (op_strings_contain(&notice->printed, *line) ||
-		    op_strings_contain(messages, *line))
+	const size_t named = op_notice_named(count);
+	for (size_t i = 0; i < named + (count > named); i++) {
+		const char *line = i < named ? lines[i] : summary;
+		if (op_strings_contain(&notice->printed, line) ||
+		    op_strings_contain(messages, line))
 			continue;
-		OP_TRY(op_strings_add(&notice->waiting, *line));
-		OP_TRY(op_strings_add(messages, *line));
+		OP_TRY(op_strings_add(&notice->waiting, line));
+		OP_TRY(op_strings_add(messages, line));
 	}
 	return NULL;
 }

@@ -28,7 +28,8 @@ struct op_notice {
 
 void op_notice_release(struct op_notice *notice);
 
-/* Replaces the notice's lines among the messages. A line is never printed twice. */
-OP_MUST_CHECK struct op_error *op_notice_set(struct op_notice *notice,
-					     const struct op_strings *lines,
+/* Replaces the notice's lines among the messages with the first op_notice_named(count) of `lines`,
+ * and the summary if that leaves any out. A line is never printed twice. */
+OP_MUST_CHECK struct op_error *op_notice_set(struct op_notice *notice, char *const *lines,
+					     size_t count, const char *summary,
 					     struct op_strings *messages);

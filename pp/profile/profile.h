@@ -21,7 +21,6 @@
 #pragma once
 
 #include "libop/model/session.h"
-#include "pp/profile/ledger.h"
 #include "pp/profile/notice.h"
 #include "pp/profile/options/request.h"
 #include "pp/profile/options/values.h"
@@ -75,6 +74,15 @@ struct op_profile_image {
 	struct op_binary *binary; /* private: see op_profile_binary() */
 };
 
+/* An item of the ledger, with its total. Every known item has an entry, in order of item. */
+struct op_ledger_entry {
+	uint32_t item;      /* enum op_ledger_item, or a later version's */
+	const char *name;   /* for scripts; NULL for an item that this version does not know */
+	const char *label;  /* for people */
+	const char *remedy; /* NULL if there is none */
+	uint64_t value;
+};
+
 /* Tools read the members, and change none. An id is a position in one of the arrays. */
 struct op_profile {
 	/* Only what was chosen. With request.stacks, every sample of the counts is also in exactly
@@ -95,11 +103,11 @@ struct op_profile {
 	OP_TABLE(struct op_column) columns; /* in order of event, and then of each label */
 	uint32_t axes;                      /* 0 with one column */
 
-	struct op_ledger_entries ledger; /* of all the spans, whatever else was chosen */
-	char *session_dir;               /* the parent of samples/ */
-	struct op_strings session_paths; /* the directories that were read */
-	bool windowed;                   /* --since or --until chose the spans */
-	struct op_strings *messages;     /* borrowed: lines for standard error */
+	OP_VEC(struct op_ledger_entry) ledger; /* of all the spans, whatever else was chosen */
+	char *session_dir;                     /* the parent of samples/ */
+	struct op_strings session_paths;       /* the directories that were read */
+	bool windowed;                         /* --since or --until chose the spans */
+	struct op_strings *messages;           /* borrowed: lines for standard error */
 
 	struct op_profile_internal *internal;
 };

@@ -80,21 +80,25 @@ static void explain_identity(const struct op_image *image, struct op_buffer *out
 
 /* Go's linker strips with -s, and the result is another build. So is one with another Cargo
  * profile, so both need a new recording. Many programs link some Rust and are not Cargo's. */
-static const char *fix_for_stripping(const struct op_binary *binary)
-{
-	switch (op_binary_language(binary)) {
-	case OP_LANGUAGE_GO:
-		return "it is stripped: name the directory of the unstripped file with "
-		       "--image-path, or build it without -ldflags=-s and record again";
-	case OP_LANGUAGE_RUST:
-		return "it is stripped: install its debug package, name the directory of the "
-		       "unstripped file with --image-path, or if Cargo built it, set strip = false "
-		       "in its profile and record again";
-	default:
-		return "it is stripped: install its debug package, set DEBUGINFOD_URLS, or "
-		       "name the directory of the unstripped file with --image-path";
-	}
-}
+static const struct {
+	const char *names, *lines;
+} fixes[] = {
+	[OP_LANGUAGE_OTHER] = { "it is stripped: install its debug package, set DEBUGINFOD_URLS, "
+				"or name the directory of the unstripped file with --image-path",
+				"for source lines, build with -g, or name the directory of the "
+				"debug files with --image-path" },
+	[OP_LANGUAGE_GO] = { "it is stripped: name the directory of the unstripped file with "
+			     "--image-path, or build it without -ldflags=-s and record again",
+			     "for source lines, build without -w and -s in -ldflags and record "
+			     "again, or name the directory of the unstripped file with "
+			     "--image-path" },
+	[OP_LANGUAGE_RUST] = { "it is stripped: install its debug package, name the directory of "
+			       "the unstripped file with --image-path, or if Cargo built it, set "
+			       "strip = false in its profile and record again",
+			       "for source lines, name the directory of the debug files with "
+			       "--image-path, or if Cargo built it, set debug = true in its "
+			       "profile and record again" },
+};
 
 const char *op_binary_fix_for_lines(const struct op_binary *binary)
 {
@@ -105,17 +109,7 @@ const char *op_binary_fix_for_lines(const struct op_binary *binary)
 	if (!binary->lookup.files.count)
 		return "for source lines, name the directory of the build that ran with "
 		       "--image-path";
-	switch (op_binary_language(binary)) {
-	case OP_LANGUAGE_GO:
-		return "for source lines, build without -w and -s in -ldflags and record again, or "
-		       "name the directory of the unstripped file with --image-path";
-	case OP_LANGUAGE_RUST:
-		return "for source lines, name the directory of the debug files with --image-path, "
-		       "or if Cargo built it, set debug = true in its profile and record again";
-	default:
-		return "for source lines, build with -g, or name the directory of the debug files "
-		       "with --image-path";
-	}
+	return fixes[op_binary_language(binary)].lines;
 }
 
 const char *op_binary_fix_for_names(const struct op_binary *binary)
@@ -144,7 +138,7 @@ const char *op_binary_fix_for_names(const struct op_binary *binary)
 	if (kind == OP_IMAGE_MODULE)
 		return "name the directory of this build of the module with --image-path";
 	if (lookup->files.count)
-		return fix_for_stripping(binary);
+		return fixes[op_binary_language(binary)].names;
 	if (lookup->rejection)
 		return "name the directory of the build that ran with --image-path, or record "
 		       "again";

@@ -42,8 +42,8 @@ static struct op_error *add_mini_debug_info(struct op_binary *binary,
 	const uint8_t *bytes = op_elf_file_bytes(code, section);
 	if (!bytes)
 		return NULL;
-	struct op_error *err = op_elf_file_from_bytes(code->path, bytes, section->header.sh_size,
-						      &binary->mini_debug_info);
+	struct op_error *err = op_elf_file_open(code->path, bytes, section->header.sh_size,
+						&binary->mini_debug_info);
 	if (err)
 		return op_lookup_note_error(&binary->lookup, "its MiniDebugInfo", err);
 	struct op_elf_file *mini = binary->mini_debug_info;
@@ -133,7 +133,9 @@ struct op_error *op_binary_open(struct op_finder *finder, const struct op_image 
 static struct op_error *find_supplement(struct op_binary *binary, struct op_debug_info *debug_info)
 {
 	struct op_lookup *lookup = &binary->supplement;
-	const char *path = op_debug_info_supplement(debug_info, &lookup->image.identity);
+	const char *directory;
+	const char *path =
+		op_debug_info_supplement(debug_info, &lookup->image.identity, &directory);
 	if (!path)
 		return NULL;
 	lookup->finder = binary->lookup.finder;
@@ -142,8 +144,7 @@ static struct op_error *find_supplement(struct op_binary *binary, struct op_debu
 	if (*path == '/')
 		OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s%s", lookup->finder->root, path));
 	else
-		OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/%s",
-				     op_debug_info_directory(debug_info), path));
+		OP_TRY(op_lookup_try(lookup, OP_PATH_LIKELY, "%s/%s", directory, path));
 	OP_TRY(op_lookup_search(lookup, OP_NEED_DEBUG, true));
 
 	OP_VEC_EACH(attempt, &lookup->attempts)

@@ -6,30 +6,25 @@
 #include "libop/model/merge.h"
 #include "pp/profile/load/steps.h"
 
-static bool is_in_kernel(const struct op_session *session, const struct op_frame_key *frame)
-{
-	const enum op_image_kind kind = session->images.items[frame->image].kind;
-	return kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE;
-}
-
 /* Linux 5.8 renamed flush_old_exec to begin_new_exec. */
-static bool gives_up_old_program(const struct op_session *session, const struct op_frame_key *frame)
+static bool gives_up_old_program(const struct op_profile *profile, const struct op_frame_key *frame)
 {
-	if (!is_in_kernel(session, frame))
+	if (!op_profile_is_kernel(profile, frame->image))
 		return false;
-	const struct op_saved_symbol *symbol =
-		op_image_symbol_at(&session->images.items[frame->image], frame->offset);
+	const struct op_saved_symbol *symbol = op_image_symbol_at(
+		&op_profile_session(profile)->images.items[frame->image], frame->offset);
 	return symbol &&
 	       (!strcmp(symbol->name, "begin_new_exec") || !strcmp(symbol->name, "flush_old_exec"));
 }
 
 /* Replaces *frame with one that has the same callers, up to the first in user code. */
-static struct op_error *drop_user_callers(struct op_session *session, uint32_t *frame)
+static struct op_error *drop_user_callers(struct op_profile *profile, uint32_t *frame)
 {
+	struct op_session *session = op_profile_session(profile);
 	OP_LOCAL_VEC(struct op_frame_key) chain = { 0 };
 	for (uint32_t at = *frame; at != OP_NONE; at = session->frames.items[at].key.parent) {
 		OP_TRY(op_vec_push(&chain, session->frames.items[at].key));
-		if (!is_in_kernel(session, &session->frames.items[at].key))
+		if (!op_profile_is_kernel(profile, session->frames.items[at].key.image))
 			break;
 	}
 	for (*frame = OP_NONE; chain.count; chain.count--) {
@@ -51,9 +46,9 @@ struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 		if (frame.parent != OP_NONE && cut.items[frame.parent] != OP_NONE) {
 			frame.parent = cut.items[frame.parent];
 			OP_TRY(op_session_add_frame(session, &frame, &cut.items[id]));
-		} else if (gives_up_old_program(session, &frame)) {
+		} else if (gives_up_old_program(profile, &frame)) {
 			cut.items[id] = id;
-			OP_TRY(drop_user_callers(session, &cut.items[id]));
+			OP_TRY(drop_user_callers(profile, &cut.items[id]));
 			any = true;
 		}
 	}

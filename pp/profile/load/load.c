@@ -43,6 +43,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	profile->internal->demangling = request->demangling;
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));
+	OP_TRY(op_load_ledger(profile));
 	OP_TRY(open_finder(profile, request));
 	OP_TRY(op_warn_of_losses(profile));
 	if (!profile->counts.count && !profile->branches.count && !request->allow_empty)

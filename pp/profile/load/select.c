@@ -10,6 +10,11 @@ struct selection {
 	const struct op_profile_request *request;
 	const uint8_t *image_matches; /* by image: a bit for each tag that names it */
 	const bool *context_allowed;
+
+	/* What was chosen, from which is_in_doubt() judges the folded samples that were not. */
+	uint64_t samples;
+	bool *programs;         /* by image: those with chosen samples */
+	bool any_program_named; /* a program that was not folded has lost no samples */
 };
 
 /* The other ways in which the recorder may have spelled a path that the user typed. */
@@ -104,16 +109,8 @@ static bool is_chosen(const struct selection *selection, uint32_t context, uint3
 	return selection->context_allowed[context] && allows_image(selection, context, image);
 }
 
-/* What was chosen, from which is_in_doubt() judges the folded samples that were not. */
-struct chosen {
-	uint64_t samples;
-	bool *programs;         /* by image: those with chosen samples */
-	bool any_program_named; /* a program that was not folded has lost no samples */
-};
-
 /* Whether a count might have been chosen, had folding not taken its image or labels. */
-static bool is_in_doubt(const struct selection *selection, const struct op_count *count,
-			const struct chosen *chosen)
+static bool is_in_doubt(const struct selection *selection, const struct op_count *count)
 {
 	const struct op_profile *profile = selection->profile;
 	const struct op_profile_spec *spec = selection->request->spec;
@@ -122,20 +119,20 @@ static bool is_in_doubt(const struct selection *selection, const struct op_count
 		return false;
 	const bool lost_program = op_profile_is_other(profile, context->application);
 	if (selection->context_allowed[count->key.context])
-		return !chosen->any_program_named &&
+		return !selection->any_program_named &&
 		       (lost_program || op_profile_is_other(profile, count->key.image));
 	if (!op_profile_lost_labels(profile, count->key.context))
 		return false;
 	/* A chosen thread's other samples show which program it belongs to, and only that program's
 	 * folded samples can be its own. A CPU runs any program, so it gives no such hint. */
-	if (!chosen->samples || spec->values[OP_TAG_OF_LABEL(OP_LABEL_CPU)].count)
+	if (!selection->samples || spec->values[OP_TAG_OF_LABEL(OP_LABEL_CPU)].count)
 		return lost_program ||
 		       allows_image(selection, count->key.context, count->key.image);
 	return lost_program ||
-	       (context->application != OP_NONE && chosen->programs[context->application]);
+	       (context->application != OP_NONE && selection->programs[context->application]);
 }
 
-static struct op_error *warn_of_doubts(const struct selection *selection)
+static struct op_error *warn_of_doubts(struct selection *selection)
 {
 	const struct op_session *session = op_profile_session(selection->profile);
 	if (!op_session_ledger_total(session, OP_LEDGER_FOLDED) &&
@@ -144,23 +141,23 @@ static struct op_error *warn_of_doubts(const struct selection *selection)
 	OP_AUTO_FREE bool *programs = calloc(session->images.count + 1, sizeof *programs);
 	if (!programs)
 		return op_error_no_memory();
-	struct chosen chosen = { .programs = programs };
+	selection->programs = programs;
 	OP_VEC_EACH(count, &session->counts) {
 		if (!is_chosen(selection, count->key.context, count->key.image))
 			continue;
 		const uint32_t program = op_profile_application(
 			selection->profile, count->key.context, count->key.image);
-		chosen.samples += count->tally.samples;
+		selection->samples += count->tally.samples;
 		programs[program] = true;
-		chosen.any_program_named |= program == count->key.image &&
-					    !op_profile_is_kernel(selection->profile, program);
+		selection->any_program_named |= program == count->key.image &&
+						!op_profile_is_kernel(selection->profile, program);
 	}
 	uint64_t in_doubt = 0;
 	OP_VEC_EACH(count, &session->counts)
 		if (!is_chosen(selection, count->key.context, count->key.image) &&
-		    is_in_doubt(selection, count, &chosen))
+		    is_in_doubt(selection, count))
 			in_doubt += count->tally.samples;
-	if (!in_doubt || in_doubt < chosen.samples / 100)
+	if (!in_doubt || in_doubt < selection->samples / 100)
 		return NULL;
 	return op_profile_warn(selection->profile,
 			       "warning: up to %" PRIu64
@@ -224,7 +221,7 @@ struct op_error *op_load_select(struct op_profile *profile,
 			allows_event(context->event, request->spec) &&
 			op_profile_spec_allows_labels(request->spec, profile->labels,
 						      context->labels);
-	const struct selection selection = { profile, request, matches, allowed };
+	struct selection selection = { profile, request, matches, .context_allowed = allowed };
 	OP_TRY(warn_of_doubts(&selection));
 	drop_unchosen(&selection, session);
 	op_profile_update(profile);

@@ -14,6 +14,8 @@
 #define LOCAL_SESSION_DIR "oprofile_data"
 #define MOST_OUTSIDE 0.1 /* of a report's time, before a window is called too coarse */
 
+static const struct op_read_options outline_only = { .ledger_only = true };
+
 static bool is_directory(const char *path)
 {
 	struct stat status;
@@ -128,7 +130,6 @@ static struct op_error *read_all(const struct op_profile *profile,
 	if (!err || (err->errnum != ENOENT && err->errnum != ENOTDIR))
 		return OP_MOVE(err);
 	OP_VEC_EACH(path, paths) {
-		const struct op_read_options outline_only = { .ledger_only = true };
 		OP_LOCAL(op_session) outline = { 0 };
 		OP_SCOPED(op_error) own = op_session_read(&outline, *path, &outline_only, warnings);
 		if (own && (own->errnum == ENOENT || own->errnum == ENOTDIR))
@@ -139,10 +140,9 @@ static struct op_error *read_all(const struct op_profile *profile,
 
 static struct op_error *anchor_window(const struct op_profile *profile, struct op_window *window)
 {
-	const struct op_read_options options = { .ledger_only = true };
 	OP_LOCAL(op_session) outline = { 0 };
 	OP_LOCAL(op_strings) said_later = { 0 };
-	OP_TRY(read_all(profile, &options, &outline, &said_later));
+	OP_TRY(read_all(profile, &outline_only, &outline, &said_later));
 	OP_TRY(op_window_anchor(window, &outline));
 	OP_VEC_EACH(span, &outline.spans)
 		if (op_window_takes(span, &outline.recordings.items[span->recording], window))
@@ -222,7 +222,6 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(read_all(profile, &options, op_profile_session(profile), &warnings));
 	op_profile_update(profile);
-	OP_TRY(op_ledger_entries(op_profile_session(profile), &profile->ledger));
 	OP_VEC_EACH(warning, &warnings)
 		OP_TRY(op_profile_warn(profile, "warning: %s", *warning));
 	if (profile->windowed)

@@ -32,12 +32,6 @@ struct matching {
 	struct op_tally *missing;   /* by stack: its samples that it has not found */
 };
 
-static void matching_release(struct matching *matching)
-{
-	free(matching->unclaimed);
-	free(matching->missing);
-}
-
 static bool is_empty(struct op_tally tally)
 {
 	return !tally.samples && !tally.period;
@@ -116,13 +110,9 @@ static struct op_error *claim_within(const struct matching *matching, enum scope
 }
 
 /* A stack is cut down to the samples that it finds, as after a damaged sample file. */
-static struct op_error *match(struct matching *matching)
+static struct op_error *match(const struct matching *matching)
 {
 	struct op_session *session = matching->session;
-	matching->unclaimed = calloc(session->counts.count + 1, sizeof *matching->unclaimed);
-	matching->missing = calloc(session->stacks.count + 1, sizeof *matching->missing);
-	if (!matching->unclaimed || !matching->missing)
-		return op_error_no_memory();
 	for (size_t i = 0; i < session->counts.count; i++)
 		matching->unclaimed[i] = session->counts.items[i].tally;
 	for (size_t i = 0; i < session->stacks.count; i++)
@@ -201,20 +191,23 @@ struct op_error *op_load_complete_stacks(struct op_profile *profile,
 	if (request->only_with_stacks)
 		OP_TRY(leave_out_stackless(profile, stackless));
 
-	OP_LOCAL(matching) matching = { .session = session, .contexts = profile->contexts.items };
-	OP_TRY(match(&matching));
+	OP_AUTO_FREE struct op_tally *unclaimed =
+		calloc(session->counts.count + 1, sizeof *unclaimed);
+	OP_AUTO_FREE struct op_tally *missing = calloc(session->stacks.count + 1, sizeof *missing);
+	if (!unclaimed || !missing)
+		return op_error_no_memory();
+	OP_TRY(match(&(struct matching){ session, profile->contexts.items, unclaimed, missing }));
 	profile->has_stacks = session->stacks.count;
 	uint32_t no_stack = OP_NONE;
 	for (size_t i = 0; i < session->counts.count; i++) {
-		if (is_empty(matching.unclaimed[i]))
+		if (is_empty(unclaimed[i]))
 			continue;
 		const struct op_count_key *key = &session->counts.items[i].key;
 		if (stackless[key->context] && no_stack == OP_NONE)
 			OP_TRY(add_no_stack_frame(session, &no_stack));
 		const struct op_frame_key frame = { key->offset, key->image,
 						    stackless[key->context] ? no_stack : OP_NONE };
-		struct op_stack stack = { .key.context = key->context,
-					  .tally = matching.unclaimed[i] };
+		struct op_stack stack = { .key.context = key->context, .tally = unclaimed[i] };
 		OP_TRY(op_session_add_frame(session, &frame, &stack.key.leaf));
 		OP_TRY(op_session_add_stack(session, &stack));
 	}

@@ -9,6 +9,8 @@
 OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
 						const struct op_profile_request *request);
 
+OP_MUST_CHECK struct op_error *op_load_ledger(struct op_profile *profile); /* ledger.c */
+
 /* select.c: lists the contexts, and drops what the specification does not choose. */
 OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
 					      const struct op_profile_request *request);

@@ -201,13 +201,10 @@ struct op_error *op_debug_info_open(const struct op_elf_file *file, struct op_de
 	return NULL;
 }
 
-const char *op_debug_info_directory(const struct op_debug_info *info)
+const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity,
+				     const char **directory)
 {
-	return info->shared.directory;
-}
-
-const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity)
-{
+	*directory = info->shared.directory;
 	const char *path = NULL;
 	const void *build_id = NULL;
 	const ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &path, &build_id);

@@ -64,15 +64,14 @@ OP_MUST_CHECK struct op_error *op_debug_info_open(const struct op_elf_file *file
 void op_debug_info_free(struct op_debug_info *info);
 OP_DEFINE_SCOPED(op_debug_info)
 
-/* The path and build-id of the file into which dwz moved what several binaries share, or NULL. */
-const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity);
+/* The path and build-id of the file into which dwz moved what several binaries share, or NULL. A
+ * relative path starts from *directory, where the debug file really is. */
+const char *op_debug_info_supplement(struct op_debug_info *info, struct op_identity *identity,
+				     const char **directory);
 
 /* Call once before any look-up. `supplement` is borrowed, and NULL if none is needed. */
 OP_MUST_CHECK struct op_error *op_debug_info_index(struct op_debug_info *info,
 						   const struct op_elf_file *supplement);
-
-/* The directory of the file, with links resolved. Relative names in the DWARF start from it. */
-const char *op_debug_info_directory(const struct op_debug_info *info);
 
 bool op_debug_info_position(struct op_debug_info *info, uint64_t vaddr,
 			    struct op_source_position *out);

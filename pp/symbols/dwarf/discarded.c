@@ -2,16 +2,6 @@
 
 #include <ctype.h>
 
-static struct op_error *load(struct op_function_starts *starts)
-{
-	const struct op_elf_file *file = starts->file;
-	if (file->traits.type == ET_REL)
-		return NULL;
-	starts->symbols = op_elf_file_symbols(file, file->symtab);
-	OP_TRY(op_elf_file_functions(file, &starts->extents));
-	return op_ranges_index(&starts->extents);
-}
-
 /* A symbol may add a suffix such as ".cold". A constructor's is not its linkage name, and a static
  * C++ function has no linkage name, so in a mangled symbol the plain name is looked for. */
 static bool may_name(const char *symbol, const char *linkage_name, const char *plain_name)
@@ -33,9 +23,11 @@ static bool may_name(const char *symbol, const char *linkage_name, const char *p
 const char *op_function_starts_name(struct op_function_starts *starts, uint64_t address,
 				    size_t which)
 {
-	if (!starts->loaded) {
-		OP_SCOPED(op_error) err = load(starts);
-		if (err)
+	const struct op_elf_file *file = starts->file;
+	if (!starts->loaded && file->traits.type != ET_REL) {
+		starts->symbols = op_elf_file_symbols(file, file->symtab);
+		OP_SCOPED(op_error) err = op_elf_file_functions(file, &starts->extents);
+		if (err || (err = op_ranges_index(&starts->extents)))
 			op_ranges_release(&starts->extents);
 		starts->loaded = true;
 	}

@@ -29,9 +29,8 @@ static uint32_t number_of(Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word value = 0;
-	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value)
-		       ? 0
-		       : (uint32_t)value;
+	const bool failed = dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value);
+	return failed ? 0 : (uint32_t)value;
 }
 
 /* libdw adds the compilation directory only to files that are directly in it. */
@@ -108,18 +107,14 @@ char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit)
 	if (built_in && *name != '/')
 		as_built = *built_in == '/' ? op_text_format("%s/%s", built_in, name)
 					    : op_text_format("%s/%s/%s", directory, built_in, name);
-
-	char **places[] = { &as_built, &beside };
-	char **found = NULL;
-	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
-		struct stat status;
-		if (!*places[i] || stat(*places[i], &status))
-			continue;
-		if (!S_ISREG(status.st_mode))
-			return NULL;
-		found = places[i];
-	}
-	return found ? OP_MOVE(*found) : NULL;
+	struct stat first, second;
+	const bool is_beside = beside && !stat(beside, &first);
+	const bool is_as_built = as_built && !stat(as_built, &second);
+	if ((is_beside && !S_ISREG(first.st_mode)) || (is_as_built && !S_ISREG(second.st_mode)))
+		return NULL;
+	if (is_beside)
+		return OP_MOVE(beside);
+	return is_as_built ? OP_MOVE(as_built) : NULL;
 }
 
 static const char *linkage_name_of(Dwarf_Die *die)

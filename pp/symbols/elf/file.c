@@ -133,28 +133,6 @@ static struct op_error *load_bytes(struct op_elf_file *file, const uint8_t *byte
 	return load(file, file->memory_fd);
 }
 
-static struct op_elf_file *new_file(const char *path)
-{
-	OP_AUTO_FREE char *copy = strdup(path);
-	struct op_elf_file *file = copy ? calloc(1, sizeof *file) : NULL;
-	if (file) {
-		file->memory_fd = -1;
-		file->path = OP_MOVE(copy);
-	}
-	return file;
-}
-
-struct op_error *op_elf_file_from_bytes(const char *name, const uint8_t *bytes, size_t size,
-					struct op_elf_file **out)
-{
-	OP_SCOPED(op_elf_file) file = new_file(name);
-	if (!file)
-		return op_error_no_memory();
-	OP_TRY(load_bytes(file, bytes, size));
-	*out = OP_MOVE(file);
-	return NULL;
-}
-
 static struct op_error *open_regular(const char *path, struct stat *status, int *out)
 {
 	if (stat(path, status))
@@ -171,23 +149,28 @@ static struct op_error *open_regular(const char *path, struct stat *status, int 
 	return NULL;
 }
 
-struct op_error *op_elf_file_open(const char *path, struct op_elf_file **out)
+static struct op_error *load_path(struct op_elf_file *file)
 {
-	OP_SCOPED(op_elf_file) file = new_file(path);
-	if (!file)
-		return op_error_no_memory();
 	OP_AUTO_CLOSE int fd = -1;
-	OP_TRY(open_regular(path, &file->status, &fd));
-
+	OP_TRY(open_regular(file->path, &file->status, &fd));
 	uint8_t magic[OP_COMPRESSION_MAGIC_BYTES];
 	OP_TRY(op_file_pread(fd, it, 0, magic, sizeof magic));
-	if (op_is_compressed(magic, sizeof magic)) {
-		OP_LOCAL(op_buffer) compressed = { 0 };
-		OP_TRY(op_file_read_fd(fd, it, INT_MAX, &compressed));
-		OP_TRY(load_bytes(file, compressed.bytes, compressed.size));
-	} else {
-		OP_TRY(load(file, fd));
-	}
+	if (!op_is_compressed(magic, sizeof magic))
+		return load(file, fd);
+	OP_LOCAL(op_buffer) compressed = { 0 };
+	OP_TRY(op_file_read_fd(fd, it, INT_MAX, &compressed));
+	return load_bytes(file, compressed.bytes, compressed.size);
+}
+
+struct op_error *op_elf_file_open(const char *path, const uint8_t *bytes, size_t size,
+				  struct op_elf_file **out)
+{
+	OP_SCOPED(op_elf_file) file = calloc(1, sizeof *file);
+	if (!file)
+		return op_error_no_memory();
+	file->memory_fd = -1;
+	OP_TRY(op_text_set(&file->path, path));
+	OP_TRY(bytes ? load_bytes(file, bytes, size) : load_path(file));
 	*out = OP_MOVE(file);
 	return NULL;
 }

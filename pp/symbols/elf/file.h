@@ -44,13 +44,10 @@ struct op_elf_file {
 	bool unwind_bounds_read;
 };
 
-/* Opens only a regular file, so it neither waits on a FIFO nor wakes a device. An error's cause is
- * a phrase that does not repeat the path. */
-OP_MUST_CHECK struct op_error *op_elf_file_open(const char *path, struct op_elf_file **out);
-
-/* The same for a copy of bytes in memory. */
-OP_MUST_CHECK struct op_error *op_elf_file_from_bytes(const char *name, const uint8_t *bytes,
-						      size_t size, struct op_elf_file **out);
+/* Opens only a regular file, so it neither waits on a FIFO nor wakes a device. Given `bytes`, it
+ * copies those instead, and the path is just a name. An error's cause does not repeat the path. */
+OP_MUST_CHECK struct op_error *op_elf_file_open(const char *path, const uint8_t *bytes, size_t size,
+						struct op_elf_file **out);
 void op_elf_file_free(struct op_elf_file *file);
 OP_DEFINE_SCOPED(op_elf_file)
 

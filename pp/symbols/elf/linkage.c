@@ -21,8 +21,12 @@ static int by_name_and_address(const void *left, const void *right)
 	return order ? order : OP_ORDER(a->vaddr, b->vaddr);
 }
 
-static struct op_error *read_symbols(struct op_linkage *linkage)
+struct op_error *op_linkage_open(const char *path, struct op_linkage **out)
 {
+	OP_SCOPED(op_linkage) linkage = calloc(1, sizeof *linkage);
+	if (!linkage)
+		return op_error_no_memory();
+	OP_TRY(op_elf_file_open(path, NULL, 0, &linkage->file));
 	const struct op_elf_symbols table =
 		op_elf_file_symbols(linkage->file, linkage->file->symtab);
 	for (size_t i = 1; i < table.count; i++) {
@@ -35,16 +39,6 @@ static struct op_error *read_symbols(struct op_linkage *linkage)
 				   (struct symbol){ raw.name, raw.entry.st_value, local }));
 	}
 	op_vec_sort(&linkage->symbols, by_name_and_address);
-	return NULL;
-}
-
-struct op_error *op_linkage_open(const char *path, struct op_linkage **out)
-{
-	OP_SCOPED(op_linkage) linkage = calloc(1, sizeof *linkage);
-	if (!linkage)
-		return op_error_no_memory();
-	OP_TRY(op_elf_file_open(path, &linkage->file));
-	OP_TRY(read_symbols(linkage));
 	*out = OP_MOVE(linkage);
 	return NULL;
 }

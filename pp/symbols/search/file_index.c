@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -23,23 +24,6 @@ uint64_t op_image_fingerprint(const struct op_image *image)
 	return code_bytes;
 }
 
-static void read_headers(int dir_fd, const char *name, struct op_index_entry *entry)
-{
-	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0)
-		return;
-	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* or the kernel reads ahead in every file */
-	OP_LOCAL(op_image) image = { 0 };
-	struct op_elf_traits traits;
-	OP_SCOPED(op_error) err = op_elf_identify_headers(fd, name, &image, &traits);
-	if (err) {
-		entry->kind = err->errnum ? OP_INDEXED_UNREAD : OP_INDEXED_NO_BINARY;
-		return;
-	}
-	entry->kind = traits.debug_only ? OP_INDEXED_DEBUG_FILE : OP_INDEXED_BINARY;
-	entry->fingerprint = op_image_fingerprint(&image);
-}
-
 struct op_index_entry op_file_index_read(const op_file_index *index, int dir_fd, const char *name)
 {
 	struct op_index_entry entry = { .kind = OP_INDEXED_UNREAD };
@@ -53,7 +37,19 @@ struct op_index_entry op_file_index_read(const op_file_index *index, int dir_fd,
 	const struct op_index_entry *known = op_table_find(index, &entry.key);
 	if (known)
 		return *known;
-	read_headers(dir_fd, name, &entry);
+
+	OP_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return entry;
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* or the kernel reads ahead in every file */
+	OP_LOCAL(op_image) image = { 0 };
+	struct op_elf_traits traits;
+	OP_SCOPED(op_error) err = op_elf_identify_headers(fd, name, &image, &traits);
+	if (err)
+		entry.kind = err->errnum ? OP_INDEXED_UNREAD : OP_INDEXED_NO_BINARY;
+	else
+		entry.kind = traits.debug_only ? OP_INDEXED_DEBUG_FILE : OP_INDEXED_BINARY;
+	entry.fingerprint = op_image_fingerprint(&image);
 	return entry;
 }
 
@@ -92,15 +88,6 @@ void op_file_index_load(op_file_index *index, const char *directory)
 	}
 }
 
-static struct op_error *replace_file(const char *path, const struct op_buffer *bytes)
-{
-	OP_AUTO_FREE char *folder = strndup(path, (size_t)(op_text_base_name(path) - path - 1));
-	if (!folder)
-		return op_error_no_memory();
-	OP_TRY(op_file_make_dirs(folder, 0700));
-	return op_file_replace(path, path, 0600, bytes);
-}
-
 void op_file_index_update(const op_file_index *index, const char *directory,
 			  const struct op_index_entry *entries, size_t count)
 {
@@ -116,8 +103,10 @@ void op_file_index_update(const op_file_index *index, const char *directory,
 			op_buffer_le64(&bytes, entry->fingerprint);
 	}
 	OP_AUTO_FREE char *path = changed ? cache_path(directory) : NULL;
-	if (!path)
+	OP_AUTO_FREE char *folder = path ? strdup(path) : NULL;
+	if (!folder)
 		return;
 	op_buffer_le64(&bytes, op_checksum_of(bytes.bytes, bytes.size));
-	op_error_free(replace_file(path, &bytes));
+	op_error_free(op_file_make_dirs(dirname(folder), 0700));
+	op_error_free(op_file_replace(path, path, 0600, &bytes));
 }

@@ -42,7 +42,7 @@ static struct op_error *add_named(struct op_finder *finder, const char *path)
 	OP_TRY(op_vec_reserve(&finder->named, 1));
 	struct op_named_file named = { 0 };
 	OP_TRY(op_text_set(&named.path, path));
-	op_error_free(op_elf_file_open(path, &named.file));
+	op_error_free(op_elf_file_open(path, NULL, 0, &named.file));
 	finder->named.items[finder->named.count++] = named;
 	return NULL;
 }
@@ -147,23 +147,18 @@ bool op_finder_build_id_is_shared(const struct op_finder *finder, const struct o
 	return build && build->contents > 1;
 }
 
-static bool file_is(struct op_elf_file *file, const struct op_image *image)
+bool op_finder_file_is(struct op_finder *finder, const char *path, const struct op_image *image)
 {
+	size_t at = 0;
+	while (at < finder->named.count && strcmp(finder->named.items[at].path, path) != 0)
+		at++;
+	OP_SCOPED(op_error) err = at < finder->named.count ? NULL : add_named(finder, path);
+	struct op_elf_file *file = err ? NULL : finder->named.items[at].file;
 	if (!file || image->kind == OP_IMAGE_UNKNOWN || image->kind == OP_IMAGE_ANON)
 		return false;
 	OP_LOCAL(op_buffer) reason = { 0 };
 	const enum op_match match = op_match_file(image, NULL, file, &reason);
 	const struct op_file_stem stem = op_match_stem(image);
 	return match == OP_MATCH_SAME || match == OP_MATCH_ANY_BOLT ||
-	       (match == OP_MATCH_NO_IDENTITY &&
-		op_match_name(&stem, op_text_base_name(file->path)));
-}
-
-bool op_finder_file_is(struct op_finder *finder, const char *path, const struct op_image *image)
-{
-	OP_VEC_EACH(named, &finder->named)
-		if (!strcmp(named->path, path))
-			return file_is(named->file, image);
-	OP_SCOPED(op_error) err = add_named(finder, path);
-	return !err && file_is(finder->named.items[finder->named.count - 1].file, image);
+	       (match == OP_MATCH_NO_IDENTITY && op_match_name(&stem, op_text_base_name(path)));
 }

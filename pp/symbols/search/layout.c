@@ -69,7 +69,7 @@ static struct op_elf_file *open_at_recorded_path(const struct op_lookup *lookup,
 		op_text_format("%s%s", lookup->finder->root, image->paths.items[0]);
 	OP_SCOPED(op_elf_file) shipped = NULL;
 	if (path)
-		op_error_free(op_elf_file_open(path, &shipped));
+		op_error_free(op_elf_file_open(path, NULL, 0, &shipped));
 	int64_t shift;
 	if (!shipped || shipped->traits.debug_only || op_elf_file_is(shipped, &file->status) ||
 	    !op_match_build_id(&image->identity, &shipped->image.identity) ||

@@ -246,7 +246,7 @@ static struct op_error *try_one(struct op_lookup *lookup, enum op_path_origin or
 		return NULL;
 
 	OP_SCOPED(op_elf_file) file = NULL;
-	struct op_error *err = op_elf_file_open(path, &file);
+	struct op_error *err = op_elf_file_open(path, NULL, 0, &file);
 	if (err)
 		return op_lookup_note_error(lookup, path, err);
 	OP_VEC_EACH(used, &lookup->files)
@@ -298,7 +298,7 @@ struct op_error *op_lookup_take_contents(struct op_lookup *lookup)
 	if (!contents->size)
 		return NULL;
 	OP_SCOPED(op_elf_file) file = NULL;
-	struct op_error *err = op_elf_file_from_bytes(name, contents->bytes, contents->size, &file);
+	struct op_error *err = op_elf_file_open(name, contents->bytes, contents->size, &file);
 	if (err)
 		return op_lookup_note_error(lookup, name, err);
 	op_place_shifted(file, 0);

@@ -90,20 +90,6 @@ static struct op_error *in_the_debug_directory(struct op_lookup *lookup)
 	return NULL;
 }
 
-static struct op_error *try_pattern(struct op_lookup *lookup, const char *pattern)
-{
-	OP_LOCAL(op_buffer) rooted = { 0 };
-	op_escape_glob(&rooted, lookup->finder->root);
-	op_buffer_printf(&rooted, "%s", pattern);
-	OP_TRY(op_buffer_check(&rooted));
-
-	__attribute__((cleanup(globfree))) glob_t found = { 0 };
-	if (!glob(op_buffer_text(&rooted), 0, NULL, &found))
-		for (size_t i = 0; i < found.gl_pathc && unmet(lookup); i++)
-			OP_TRY(op_lookup_try(lookup, OP_PATH_GUESSED, "%s", found.gl_pathv[i]));
-	return NULL;
-}
-
 static struct op_error *among_installed_kernels(struct op_lookup *lookup)
 {
 	static const char *const patterns[] = {
@@ -112,8 +98,17 @@ static struct op_error *among_installed_kernels(struct op_lookup *lookup)
 		"/boot/vmlinux*",
 		"/lib/modules/*/build/vmlinux",
 	};
-	for (size_t i = 0; lookup->image.kind == OP_IMAGE_KERNEL && i < OP_COUNT_OF(patterns); i++)
-		OP_TRY(try_pattern(lookup, patterns[i]));
+	for (size_t i = 0; lookup->image.kind == OP_IMAGE_KERNEL && i < OP_COUNT_OF(patterns);
+	     i++) {
+		OP_LOCAL(op_buffer) rooted = { 0 };
+		op_escape_glob(&rooted, lookup->finder->root);
+		op_buffer_printf(&rooted, "%s", patterns[i]);
+		OP_TRY(op_buffer_check(&rooted));
+		__attribute__((cleanup(globfree))) glob_t found = { 0 };
+		if (!glob(op_buffer_text(&rooted), 0, NULL, &found))
+			for (char **path = found.gl_pathv; *path && unmet(lookup); path++)
+				OP_TRY(op_lookup_try(lookup, OP_PATH_GUESSED, "%s", *path));
+	}
 	return NULL;
 }
 
@@ -268,8 +263,7 @@ struct op_error *op_lookup_search(struct op_lookup *lookup, unsigned needs, bool
 			continue;
 		lookup->needs = needs;
 		OP_TRY(location->look(lookup));
-		/* A location that met the needs was left early, so search it again if more is
-		 * needed. */
+		/* A location that met the needs was left early, and may hold more. */
 		if (op_lookup_lacks(lookup, needs & location->offers) ||
 		    location->look == op_lookup_take_contents)
 			lookup->locations_done |= 1U << i;

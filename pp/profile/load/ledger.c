@@ -1,4 +1,5 @@
-#include "pp/profile/ledger.h"
+/* Adds up each item of the ledger, and gives it a name for scripts and a label for people. */
+#include "pp/profile/load/steps.h"
 
 #define SLOW_DOWN "sample less often"
 
@@ -75,8 +76,7 @@ static int compare_entries(const void *a, const void *b)
 			((const struct op_ledger_entry *)b)->item);
 }
 
-struct op_error *op_ledger_entries(const struct op_session *session,
-				   struct op_ledger_entries *entries)
+struct op_error *op_load_ledger(struct op_profile *profile)
 {
 	struct sum {
 		uint32_t key;
@@ -86,7 +86,7 @@ struct op_error *op_ledger_entries(const struct op_session *session,
 	for (size_t i = 0; i < OP_COUNT_OF(known); i++)
 		if (!op_table_put(&sums, &known[i].item))
 			return op_error_no_memory();
-	OP_VEC_EACH(row, &session->ledger) {
+	OP_VEC_EACH(row, &op_profile_session(profile)->ledger) {
 		if (row->key.item == OP_LEDGER_RUNS_BEGUN || row->key.item == OP_LEDGER_RUNS_ENDED)
 			continue; /* readers show their difference, as OP_LEDGER_UNFINISHED */
 		struct sum *sum = op_table_put(&sums, &row->key.item);
@@ -102,8 +102,8 @@ struct op_error *op_ledger_entries(const struct op_session *session,
 		if (i < OP_COUNT_OF(known))
 			entry = known[i];
 		entry.value = sums.items[i].value;
-		OP_TRY(op_vec_push(entries, entry));
+		OP_TRY(op_vec_push(&profile->ledger, entry));
 	}
-	op_vec_sort(entries, compare_entries);
+	op_vec_sort(&profile->ledger, compare_entries);
 	return NULL;
 }
