@@ -68,17 +68,6 @@ static struct op_error *normalise(const char *path, struct op_buffer *out)
 	return op_buffer_check(out);
 }
 
-static void note_binary(struct op_source_file *source, struct op_binary *binary)
-{
-	const char *path = op_binary_path(binary, OP_FILE_DEBUG);
-	struct stat status;
-	if (path && !stat(path, &status) &&
-	    (!source->binary || status.st_mtime < source->binary_time)) {
-		source->binary = path;
-		source->binary_time = status.st_mtime;
-	}
-}
-
 static struct op_error *add_file(struct op_source_files *sources, struct op_binary *binary,
 				 const char *spelling, uint32_t *file)
 {
@@ -92,7 +81,13 @@ static struct op_error *add_file(struct op_source_files *sources, struct op_bina
 		source->spelling = spelling;
 		OP_TRY(op_text_set(&source->path, op_buffer_text(&path)));
 	}
-	note_binary(source, binary);
+	const char *built = op_binary_path(binary, OP_FILE_DEBUG);
+	struct stat status;
+	if (built && !stat(built, &status) &&
+	    (!source->binary || status.st_mtime < source->binary_time)) {
+		source->binary = built;
+		source->binary_time = status.st_mtime;
+	}
 	*file = op_table_id(&sources->files, source);
 	return NULL;
 }

@@ -15,7 +15,6 @@ struct command {
 
 	/* As interpreted. */
 	struct op_printer printer;
-	struct op_profile_request request;
 	struct op_symbol_filter filter;
 };
 
@@ -117,18 +116,6 @@ static struct op_error *summarise(int argc, const char **argv, struct op_printer
 	return op_strings_add(summary, "");
 }
 
-static struct op_error *interpret(struct command *c)
-{
-	OP_TRY(check(c));
-	struct op_printer *printer = &c->printer;
-	c->request.options = &c->common;
-	c->request.branches = c->printer.assembly;
-	c->request.by_build = true;
-	OP_TRY(op_view_options_read(&c->view, &c->request, &c->filter, &printer->threshold));
-	OP_TRY(op_option_split(c->include_files, &printer->include_files));
-	return op_option_split(c->exclude_files, &printer->exclude_files);
-}
-
 static struct op_error *annotate(struct command *c, struct op_profile *profile)
 {
 	OP_TRY(op_symbol_filter_apply(&c->filter, profile));
@@ -168,14 +155,19 @@ static struct op_error *run(int argc, const char **argv, struct op_strings *mess
 	OP_TRY(parse(argc, argv, &c, &answered));
 	if (answered)
 		return NULL;
-	OP_TRY(interpret(&c));
-	OP_TRY(summarise(argc, argv, &c.printer));
-
+	OP_TRY(check(&c));
 	OP_LOCAL(op_profile_spec) spec = { 0 };
+	struct op_profile_request request = { .options = &c.common,
+					      .spec = &spec,
+					      .branches = c.printer.assembly,
+					      .by_build = true };
+	OP_TRY(op_view_options_read(&c.view, &request, &c.filter, &c.printer.threshold));
+	OP_TRY(op_option_split(c.include_files, &c.printer.include_files));
+	OP_TRY(op_option_split(c.exclude_files, &c.printer.exclude_files));
+	OP_TRY(summarise(argc, argv, &c.printer));
 	OP_TRY(op_profile_spec_parse(&c.words, &spec));
-	c.request.spec = &spec;
 	OP_SCOPED(op_profile) profile = NULL;
-	OP_TRY(load(c.request, messages, &profile));
+	OP_TRY(load(request, messages, &profile));
 	return annotate(&c, profile);
 }
 

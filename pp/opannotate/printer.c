@@ -36,7 +36,7 @@ bool op_printer_shows(const struct op_printer *printer, struct op_row_ref row)
 struct op_error *op_printer_warn_only_of_shown(const struct op_printer *printer)
 {
 	const struct op_annotation *annotation = printer->annotation;
-	OP_LOCAL(op_function_ids) shown = { 0 };
+	OP_LOCAL(op_ids) shown = { 0 };
 	const struct op_row_ids images = op_children_of(&annotation->code_below, OP_NONE);
 	OP_VEC_EACH(image, &images) {
 		/* A source file's samples can be spread over any of its binary's functions. */

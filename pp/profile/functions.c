@@ -72,8 +72,7 @@ struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t ima
 }
 
 struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
-					 uint64_t offset, bool inlined,
-					 struct op_function_ids *chain)
+					 uint64_t offset, bool inlined, struct op_ids *chain)
 {
 	struct op_profile_internal *internal = profile->internal;
 	uint32_t id = 0;

@@ -8,6 +8,7 @@
  * warning to the profile's messages. All that is returned belongs to the profile. */
 #pragma once
 
+#include "libop/model/merge.h"
 #include "pp/profile/profile.h"
 
 enum op_function_kind {
@@ -42,27 +43,16 @@ struct op_binary *op_profile_opened_binary(const struct op_profile *profile, uin
 OP_MUST_CHECK struct op_error *op_profile_function_at(struct op_profile *profile, uint32_t image,
 						      uint64_t offset, uint32_t *function);
 
-struct op_function_ids {
-	uint32_t *items;
-	size_t count;
-	size_t capacity;
-};
-
-static inline void op_function_ids_release(struct op_function_ids *ids)
-{
-	op_vec_release(ids);
-}
-
 /* Replaces the chain with the offset's function and then, if `inlined`, the functions inlined
  * there, innermost last. */
 OP_MUST_CHECK struct op_error *op_profile_functions_at(struct op_profile *profile, uint32_t image,
 						       uint64_t offset, bool inlined,
-						       struct op_function_ids *chain);
+						       struct op_ids *chain);
 
 /* Withdraws the warnings about binaries that hold none of these functions. A tool that hides
  * some rows calls this before it prints the rest. */
 OP_MUST_CHECK struct op_error *op_profile_warn_only_of(struct op_profile *profile,
-						       const struct op_function_ids *shown);
+						       const struct op_ids *shown);
 
 size_t op_profile_function_count(const struct op_profile *profile);
 

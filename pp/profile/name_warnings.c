@@ -132,8 +132,7 @@ struct op_error *op_profile_note_use(struct op_profile *profile, uint32_t image,
 	return changes ? update(profile) : NULL;
 }
 
-struct op_error *op_profile_warn_only_of(struct op_profile *profile,
-					 const struct op_function_ids *shown)
+struct op_error *op_profile_warn_only_of(struct op_profile *profile, const struct op_ids *shown)
 {
 	OP_VEC_EACH(problem, &profile->internal->problems) {
 		problem->hidden = true;

@@ -30,7 +30,6 @@ void op_profile_free(struct op_profile *profile)
 	OP_VEC_EACH(image, &profile->images) {
 		op_binary_free(image->binary);
 		free(image->full);
-		free(image->brief);
 	}
 	op_finder_free(internal->finder);
 	op_strings_release(&internal->search.named);

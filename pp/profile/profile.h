@@ -66,7 +66,6 @@ struct op_profile_image {
 
 	/* What reports call it: its path, except for anonymous memory and the vDSO. */
 	char *full;
-	char *brief;  /* without directories */
 	bool shared;  /* another build has the same path, so the name ends in "#" and an id */
 	bool reached; /* chosen samples, stacks or branches touch it */
 	bool sampled; /* it is reached, or it is the owner of chosen samples */
@@ -123,10 +122,12 @@ static inline const struct op_image *op_profile_image(const struct op_profile *p
 	return profile->images.items[image].recorded;
 }
 
+/* Unless `full`, without its directories. */
 static inline const char *op_profile_image_name(const struct op_profile *profile, uint32_t image,
 						bool full)
 {
-	return full ? profile->images.items[image].full : profile->images.items[image].brief;
+	const char *name = profile->images.items[image].full;
+	return full || !*op_text_base_name(name) ? name : op_text_base_name(name);
 }
 
 /* The program that ran a sample. If the session does not say, it is the sample's own image. */

@@ -103,38 +103,31 @@ int op_rows_compare_weight(struct op_row_ref a, struct op_row_ref b, enum op_wei
 
 struct sorting {
 	const struct op_rows *rows;
-	enum op_weight weight;
+	const enum op_weight *weight; /* or NULL, to go by subject alone */
 };
 
-static int compare_subjects(const void *left, const void *right, void *argument)
+static int compare_rows(const void *left, const void *right, void *argument)
 {
-	const struct op_row *rows = ((const struct sorting *)argument)->rows->rows.items;
-	const uint32_t a = *(const uint32_t *)left;
-	const uint32_t b = *(const uint32_t *)right;
-	const int order = OP_ORDER(rows[a].key.subject, rows[b].key.subject);
-	return order ? order : OP_ORDER(a, b);
-}
-
-static int compare_weights(const void *left, const void *right, void *argument)
-{
-	const struct sorting *sorting = argument;
-	const struct op_row_ref a = { sorting->rows, *(const uint32_t *)left };
-	const struct op_row_ref b = { sorting->rows, *(const uint32_t *)right };
-	const int order = op_rows_compare_weight(a, b, sorting->weight);
-	return order ? order : compare_subjects(left, right, argument);
+	const struct sorting *by = argument;
+	const struct op_row *rows = by->rows->rows.items;
+	const struct op_row_ref a = { by->rows, *(const uint32_t *)left };
+	const struct op_row_ref b = { by->rows, *(const uint32_t *)right };
+	int order = by->weight ? op_rows_compare_weight(a, b, *by->weight) : 0;
+	order = order ? order : OP_ORDER(rows[a.row].key.subject, rows[b.row].key.subject);
+	return order ? order : OP_ORDER(a.row, b.row);
 }
 
 void op_rows_sort_by_weight(const struct op_rows *rows, enum op_weight weight,
 			    struct op_row_ids ids)
 {
-	struct sorting sorting = { rows, weight };
+	struct sorting by = { rows, &weight };
 	if (ids.count > 1)
-		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_weights, &sorting);
+		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_rows, &by);
 }
 
 void op_rows_sort_by_subject(const struct op_rows *rows, struct op_row_ids ids)
 {
-	struct sorting sorting = { .rows = rows };
+	struct sorting by = { rows, NULL };
 	if (ids.count > 1)
-		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_subjects, &sorting);
+		qsort_r(ids.items, ids.count, sizeof *ids.items, compare_rows, &by);
 }

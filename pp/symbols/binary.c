@@ -82,8 +82,7 @@ static const struct op_symbol *find_symbol(const struct op_binary *binary, uint6
 
 const struct op_symbol *op_binary_symbol_at(const struct op_binary *binary, uint64_t vaddr)
 {
-	uint64_t end_vaddr = UINT64_MAX;
-	return find_symbol(binary, vaddr, &end_vaddr);
+	return find_symbol(binary, vaddr, NULL);
 }
 
 bool op_binary_names_any(const struct op_binary *binary, uint64_t low_vaddr, uint64_t end_vaddr)

@@ -167,23 +167,17 @@ static struct op_error *open_debug_info(struct op_binary *binary, const struct o
 	return NULL;
 }
 
-static struct op_error *find_debug_info(struct op_binary *binary)
-{
-	struct op_lookup *lookup = &binary->lookup;
-	OP_TRY(op_lookup_search(lookup, OP_NEED_DEBUG, true));
-	const struct op_elf_file *file = lookup->roles[OP_FILE_DEBUG];
-	OP_SCOPED(op_error) err = file ? open_debug_info(binary, file) : NULL;
-	if (!err)
-		return NULL;
-	OP_AUTO_FREE char *location = op_text_format("the DWARF in %s", file->path);
-	return location ? op_lookup_note(lookup, location, OP_ATTEMPT_UNREADABLE, err->cause)
-			: op_error_no_memory();
-}
-
 bool op_binary_has_source(struct op_binary *binary)
 {
-	if (!binary->debug_info_sought)
-		op_error_free(find_debug_info(binary));
+	if (binary->debug_info_sought)
+		return binary->debug_info;
 	binary->debug_info_sought = true;
+	struct op_lookup *lookup = &binary->lookup;
+	op_error_free(op_lookup_search(lookup, OP_NEED_DEBUG, true));
+	const struct op_elf_file *file = lookup->roles[OP_FILE_DEBUG];
+	OP_SCOPED(op_error) err = file ? open_debug_info(binary, file) : NULL;
+	OP_AUTO_FREE char *location = err ? op_text_format("the DWARF in %s", file->path) : NULL;
+	if (location)
+		op_error_free(op_lookup_note(lookup, location, OP_ATTEMPT_UNREADABLE, err->cause));
 	return binary->debug_info;
 }

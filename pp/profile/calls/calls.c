@@ -21,7 +21,7 @@ static uint32_t node_of_parent(const struct op_calls *calls, const struct op_fra
 }
 
 static struct op_error *add_frame(struct op_profile *profile, bool inlined, uint32_t id,
-				  struct op_function_ids *chain, struct op_calls *calls)
+				  struct op_ids *chain, struct op_calls *calls)
 {
 	const struct op_frame_key *frame = &profile->frames.items[id].key;
 	calls->frame_nodes[id] = node_of_parent(calls, frame);
@@ -52,7 +52,7 @@ struct op_error *op_calls_build(struct op_profile *profile, bool inlined, struct
 		     at = profile->frames.items[at].key.parent)
 			nodes[at] = 0;
 
-	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_LOCAL(op_ids) chain = { 0 };
 	for (uint32_t id = 0; id < profile->frames.count; id++)
 		if (nodes[id] != OP_NONE)
 			OP_TRY(add_frame(profile, inlined, id, &chain, calls));

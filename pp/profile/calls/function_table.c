@@ -8,7 +8,7 @@ static struct op_error *add_counts(struct op_profile *profile,
 				   const struct op_function_table_options *options,
 				   struct op_function_table *table)
 {
-	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_LOCAL(op_ids) chain = { 0 };
 	OP_VEC_EACH(count, &profile->counts) {
 		const struct op_count_key *at = &count->key;
 		const uint32_t column = op_profile_column_of(profile, at->context);
@@ -72,17 +72,6 @@ static struct op_error *raise_totals_to_self(struct op_function_table *table, si
 	return NULL;
 }
 
-static struct op_error *finish_call_graph(struct op_function_table *table, size_t columns)
-{
-	const size_t count = table->self.rows.count;
-	for (uint32_t row = 0; row < count; row++)
-		OP_TRY(op_rows_add_row(&table->callees,
-				       (struct op_row_key){ row, OP_ARC_SELF, row },
-				       (struct op_row_ref){ &table->self, row }, columns, NULL));
-	OP_TRY(op_children_build(&table->callers, count, &table->callers_of));
-	return op_children_build(&table->callees, count, &table->callees_of);
-}
-
 struct op_error *op_function_table_build(struct op_profile *profile,
 					 struct op_function_table_options options,
 					 struct op_function_table *table)
@@ -99,12 +88,14 @@ struct op_error *op_function_table_build(struct op_profile *profile,
 	}
 	if (options.inclusive)
 		OP_TRY(raise_totals_to_self(table, profile->columns.count));
-	if (options.callgraph)
-		OP_TRY(finish_call_graph(table, profile->columns.count));
-	if (options.details)
-		OP_TRY(op_children_build(&table->details, table->self.rows.count,
-					 &table->details_of));
-	return NULL;
+	const size_t count = table->self.rows.count;
+	for (uint32_t row = 0; options.callgraph && row < count; row++)
+		OP_TRY(op_rows_add_row(
+			&table->callees, (struct op_row_key){ row, OP_ARC_SELF, row },
+			(struct op_row_ref){ &table->self, row }, profile->columns.count, NULL));
+	OP_TRY(op_children_build(&table->callers, count, &table->callers_of));
+	OP_TRY(op_children_build(&table->callees, count, &table->callees_of));
+	return op_children_build(&table->details, count, &table->details_of);
 }
 
 void op_function_table_release(struct op_function_table *table)

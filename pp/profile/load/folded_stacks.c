@@ -33,7 +33,7 @@ static struct op_error *name_range(struct op_profile *profile, struct op_frame_k
 		return NULL;
 
 	const uint64_t entry = first - (vaddr - symbol->vaddr);
-	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_LOCAL(op_ids) chain = { 0 };
 	for (uint64_t at = entry; at - entry < OP_MIN(symbol->size, MOST_PROLOGUE_BYTES); at++) {
 		OP_TRY(op_profile_functions_at(profile, frame->image, at, true, &chain));
 		if (chain.count == 1 && chain.items[0] == function) {

@@ -98,11 +98,8 @@ struct op_error *op_load_images(struct op_profile *profile)
 	}
 	OP_TRY(mark_sampled(profile));
 	OP_TRY(find_shared_names(profile));
-	OP_VEC_EACH(image, &profile->images) {
+	OP_VEC_EACH(image, &profile->images)
 		if (image->shared)
 			OP_TRY(add_suffix(profile, image));
-		const char *base = op_text_base_name(image->full);
-		OP_TRY(op_text_set(&image->brief, *base ? base : image->full));
-	}
 	return NULL;
 }

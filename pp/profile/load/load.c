@@ -26,8 +26,6 @@ static struct op_error *open_finder(struct op_profile *profile,
 	struct op_search *search = &profile->internal->search;
 	search->root = request->options->search.root;
 	search->image_paths = request->options->search.image_paths;
-	OP_VEC_EACH(word, &request->options->search.named)
-		OP_TRY(op_strings_add(&search->named, *word));
 	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_LIB_IMAGE; tag++)
 		OP_VEC_EACH(word, &request->spec->values[tag])
 			OP_TRY(op_strings_add(&search->named, *word));

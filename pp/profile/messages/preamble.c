@@ -58,15 +58,6 @@ static struct op_error *add_event(const struct op_profile *profile, const struct
 	return op_strings_add(lines, op_buffer_text(&line));
 }
 
-static struct op_error *add_label(const struct op_profile *profile, const struct op_column *column,
-				  uint32_t key, struct op_strings *lines)
-{
-	OP_LOCAL(op_buffer) value = { 0 };
-	op_column_print_label(profile, column, key, &value);
-	OP_TRY(op_buffer_check(&value));
-	return op_strings_addf(lines, "%s %s", op_label_types[key].heading, op_buffer_text(&value));
-}
-
 struct op_error *op_profile_preamble(const struct op_profile *profile, struct op_strings *lines)
 {
 	const struct op_recording *recording = op_profile_recording(profile);
@@ -80,8 +71,13 @@ struct op_error *op_profile_preamble(const struct op_profile *profile, struct op
 			OP_TRY(add_event(profile, column, lines));
 	OP_VEC_EACH(column, &profile->columns)
 		for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
-			if (profile->axes & OP_LABEL_BIT(key))
-				OP_TRY(add_label(profile, column, key, lines));
+			if (profile->axes & OP_LABEL_BIT(key)) {
+				OP_LOCAL(op_buffer) line = { 0 };
+				op_buffer_printf(&line, "%s ", op_label_types[key].heading);
+				op_column_print_label(profile, column, key, &line);
+				OP_TRY(op_buffer_check(&line));
+				OP_TRY(op_strings_add(lines, op_buffer_text(&line)));
+			}
 	return op_profile_notes(profile, lines);
 }
 

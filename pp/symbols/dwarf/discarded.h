@@ -11,8 +11,7 @@
 /* Whether something that starts at the address can be real. `code` is the sections of code. */
 static inline bool op_address_is_code(const struct op_ranges *code, uint64_t address)
 {
-	uint64_t unused = UINT64_MAX;
-	return address > 1 && op_ranges_find(code, address, &unused);
+	return address > 1 && op_ranges_find(code, address, NULL);
 }
 
 /* The function symbols of a file, with all their aliases. Set `file`; they are read when needed. */

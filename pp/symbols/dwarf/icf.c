@@ -180,21 +180,9 @@ static bool inlines_alike(const struct op_dwarf_unit *a, const struct op_dwarf_u
 	return alike;
 }
 
-/* Where the inlined calls cannot be placed, the rows that are not the function's own lose their
- * lines: those of another file, or from before its declaration. */
-static struct op_error *place_alone(struct op_dwarf_unit *unit)
-{
-	Dwarf_Word file = 0;
-	int declared = 0;
-	if (unit->scopes.count > 1 &&
-	    find_declaration(&unit->scopes.items[0].die, &file, &declared))
-		OP_VEC_EACH(row, &unit->lines.rows)
-			if (row->file != file || row->line < (uint32_t)declared)
-				row->line = 0;
-	OP_TRY(op_vec_push(&unit->extents, unit->lines.extents.items[0]));
-	return op_ranges_index(&unit->extents);
-}
-
+/* A function with a tombstone borrows the ranges of another that has the same inlined calls. If
+ * there is none, the rows that are not its own lose their lines: those of another file, or from
+ * before its declaration. */
 static struct op_error *place_tombstoned(struct op_icf_group *group, struct op_dwarf_unit *unit)
 {
 	OP_VEC_EACH(other, &group->functions) {
@@ -204,7 +192,15 @@ static struct op_error *place_tombstoned(struct op_icf_group *group, struct op_d
 			OP_TRY(op_vec_push(&unit->extents, *extent));
 		return NULL;
 	}
-	return place_alone(unit);
+	Dwarf_Word file = 0;
+	int declared = 0;
+	if (unit->scopes.count > 1 &&
+	    find_declaration(&unit->scopes.items[0].die, &file, &declared))
+		OP_VEC_EACH(row, &unit->lines.rows)
+			if (row->file != file || row->line < (uint32_t)declared)
+				row->line = 0;
+	OP_TRY(op_vec_push(&unit->extents, unit->lines.extents.items[0]));
+	return op_ranges_index(&unit->extents);
 }
 
 static struct op_error *add_unit(struct op_icf_index *index, struct op_dwarf_unit *unit,

@@ -43,10 +43,8 @@ static struct op_error *sort(struct op_ranges *ranges)
 	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
 		if (!((varying >> shift) % DIGITS))
 			continue;
-		struct op_range *before = ranges->items;
-		sort_by_digit(before, spare, ranges->count, shift);
-		ranges->items = spare;
-		spare = before;
+		sort_by_digit(ranges->items, spare, ranges->count, shift);
+		OP_SWAP(ranges->items, spare);
 	}
 	return NULL;
 }
@@ -72,11 +70,10 @@ const struct op_range *op_ranges_find(const struct op_ranges *ranges, uint64_t a
 				      uint64_t *end)
 {
 	const size_t begun = OP_COUNT_LEADING(at, ranges->count, ranges->items[at].low <= address);
-	if (begun < ranges->count)
+	if (end && begun < ranges->count)
 		*end = OP_MIN(*end, ranges->items[begun].low);
 	const uint32_t at = last_open_at(ranges, begun, address);
-	if (!at)
-		return NULL;
-	*end = OP_MIN(*end, ranges->items[at - 1].end);
-	return &ranges->items[at - 1];
+	if (end && at)
+		*end = OP_MIN(*end, ranges->items[at - 1].end);
+	return at ? &ranges->items[at - 1] : NULL;
 }

@@ -25,6 +25,7 @@ void op_ranges_release(struct op_ranges *ranges);
 /* Sorts by `low`, keeping the order of equals, and links each range to the one around it. */
 OP_MUST_CHECK struct op_error *op_ranges_index(struct op_ranges *ranges);
 
-/* The innermost range that holds the address, or NULL. Lowers *end to where the answer changes. */
+/* The innermost range that holds the address, or NULL. Lowers *end, if `end` is not NULL, to
+ * where the answer changes. */
 const struct op_range *op_ranges_find(const struct op_ranges *ranges, uint64_t address,
 				      uint64_t *end);

@@ -234,11 +234,8 @@ static struct op_error *check_file(struct op_lookup *lookup, enum op_path_origin
 }
 
 static struct op_error *try_one(struct op_lookup *lookup, enum op_path_origin origin,
-				char *owned_path)
+				const char *path)
 {
-	OP_AUTO_FREE char *path = owned_path;
-	if (!path)
-		return op_error_no_memory();
 	/* A file that could not be checked is tried again, since a debuglink found since may
 	 * confirm it. */
 	const struct op_attempt *earlier = earlier_attempt(lookup, path);
@@ -266,26 +263,25 @@ static struct op_error *follow_debuglink(struct op_lookup *lookup, const struct 
 	OP_AUTO_FREE char *real = realpath(file->path, NULL);
 	const char *path = real ? real : file->path;
 	const char *recorded = lookup->image.paths.count ? lookup->image.paths.items[0] : "/";
+	const char *link = file->debuglink;
 	OP_LOCAL(op_strings) locations = { 0 };
-	OP_TRY(op_strings_addf(&locations, "%.*s", directory_length(path), path));
-	OP_TRY(op_strings_addf(&locations, "%.*s.debug/", directory_length(path), path));
+	OP_TRY(op_strings_addf(&locations, "%.*s%s", directory_length(path), path, link));
+	OP_TRY(op_strings_addf(&locations, "%.*s.debug/%s", directory_length(path), path, link));
 	if (*recorded == '/')
-		OP_TRY(op_strings_addf(&locations, "%s/usr/lib/debug%.*s", lookup->finder->root,
-				       directory_length(recorded), recorded));
-	OP_VEC_EACH(directory, &locations)
+		OP_TRY(op_strings_addf(&locations, "%s/usr/lib/debug%.*s%s", lookup->finder->root,
+				       directory_length(recorded), recorded, link));
+	OP_VEC_EACH(location, &locations)
 		if (op_lookup_lacks(lookup, OP_NEED_DEBUG))
-			OP_TRY(try_one(lookup, OP_PATH_LIKELY,
-				       op_text_format("%s%s", *directory, file->debuglink)));
+			OP_TRY(try_one(lookup, OP_PATH_LIKELY, *location));
 	return NULL;
 }
 
 struct op_error *op_lookup_try(struct op_lookup *lookup, enum op_path_origin origin,
 			       const char *path_format, ...)
 {
-	char *path = OP_FORMAT_ARGUMENTS(path_format);
-
+	OP_AUTO_FREE char *path = OP_FORMAT_ARGUMENTS(path_format);
 	const size_t before = lookup->files.count;
-	OP_TRY(try_one(lookup, origin, path));
+	OP_TRY(path ? try_one(lookup, origin, path) : op_error_no_memory());
 	if (lookup->files.count > before && lookup->files.items[before]->debuglink)
 		return follow_debuglink(lookup, lookup->files.items[before]);
 	return NULL;

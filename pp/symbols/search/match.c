@@ -164,9 +164,8 @@ static bool may_be_a_hash(const struct op_identity *identity)
 /* In one build, a function's symbol and an unwind entry never overlap in part. */
 static bool straddles_an_entry(const struct op_ranges *entries, uint64_t low, uint64_t end)
 {
-	uint64_t unused = UINT64_MAX;
-	const struct op_range *first = op_ranges_find(entries, low, &unused);
-	const struct op_range *last = op_ranges_find(entries, end - 1, &unused);
+	const struct op_range *first = op_ranges_find(entries, low, NULL);
+	const struct op_range *last = op_ranges_find(entries, end - 1, NULL);
 	return (first && first->low < low && first->end < end) ||
 	       (last && last->low > low && last->end > end);
 }

@@ -175,21 +175,18 @@ struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *im
 	return NULL;
 }
 
-static struct op_error *add_matching(const struct op_tree *tree, uint64_t fingerprint,
-				     enum op_indexed_kind kind, struct op_strings *paths)
-{
-	const size_t first = paths->count;
-	for (size_t i = 0; i < tree->files.count; i++)
-		if (tree->entries[i].kind == kind && tree->entries[i].fingerprint == fingerprint)
-			OP_TRY(add_path(tree, &tree->files.items[i], paths));
-	op_strings_sort_from(paths, first);
-	return NULL;
-}
-
 struct op_error *op_tree_by_identity(struct op_tree *tree, const struct op_image *image,
 				     struct op_strings *paths)
 {
 	OP_TRY(index_files(tree));
-	OP_TRY(add_matching(tree, op_image_fingerprint(image), OP_INDEXED_BINARY, paths));
-	return add_matching(tree, op_image_fingerprint(image), OP_INDEXED_DEBUG_FILE, paths);
+	const uint64_t fingerprint = op_image_fingerprint(image);
+	for (enum op_indexed_kind kind = OP_INDEXED_BINARY; kind <= OP_INDEXED_DEBUG_FILE; kind++) {
+		const size_t first = paths->count;
+		for (size_t i = 0; i < tree->files.count; i++)
+			if (tree->entries[i].kind == kind &&
+			    tree->entries[i].fingerprint == fingerprint)
+				OP_TRY(add_path(tree, &tree->files.items[i], paths));
+		op_strings_sort_from(paths, first);
+	}
+	return NULL;
 }

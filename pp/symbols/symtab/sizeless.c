@@ -20,8 +20,7 @@ struct walk {
 
 static struct op_instruction decode(const struct walk *walk, uint64_t vaddr)
 {
-	uint64_t unused = UINT64_MAX;
-	const struct op_range *mapped = op_ranges_find(walk->kinds, vaddr, &unused);
+	const struct op_range *mapped = op_ranges_find(walk->kinds, vaddr, NULL);
 	return op_decoder_decode(walk->decoder, &walk->code, vaddr,
 				 mapped ? (enum op_code_kind)mapped->item : walk->usual_kind);
 }
