@@ -60,7 +60,7 @@ struct op_error *op_call_tree_build(const struct op_report *report, struct op_ca
 	/* An explicit stack, since a session can nest deeply enough to overflow the C stack. */
 	OP_AUTO_FREE op_symbol_list waiting = { 0 };
 	OP_AUTO_FREE op_symbol_list siblings = { 0 };
-	OP_LOCAL(op_function_ids) functions = { 0 };
+	OP_LOCAL(op_ids) functions = { 0 };
 	uint32_t parent = OP_NONE;
 	uint32_t depth = 0;
 	for (;;) {

@@ -133,7 +133,7 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 
 /* Sorts a symbol's arcs on one side, and lists the functions at their other ends. */
 static struct op_error *show_arcs(const struct op_symbol_table *table, struct op_arcs arcs,
-				  struct op_function_ids *functions)
+				  struct op_ids *functions)
 {
 	op_rows_sort_by_weight(arcs.rows, table->profile->columns.items[0].weight, arcs.ids);
 	for (size_t at = 0; at < arcs.ids.count; at++)
@@ -167,7 +167,7 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 	table->shown.count = kept;
 	op_symbol_list_sort(report, &table->shown);
 
-	OP_LOCAL(op_function_ids) functions = { 0 };
+	OP_LOCAL(op_ids) functions = { 0 };
 	OP_VEC_EACH(symbol, &table->shown) {
 		OP_TRY(op_vec_push(&functions, symbol->function));
 		for (enum op_arc_side side = OP_CALLERS; wanted.callgraph && side <= OP_CALLEES;

@@ -75,7 +75,7 @@ static struct op_error *add_counts(const struct op_report *report, struct op_xml
 {
 	const struct op_report_options *options = report->options;
 	struct op_profile *profile = report->profile;
-	OP_LOCAL(op_function_ids) chain = { 0 };
+	OP_LOCAL(op_ids) chain = { 0 };
 	OP_VEC_EACH(count, &profile->counts) {
 		const struct op_count_key *at = &count->key;
 		OP_TRY(op_profile_functions_at(profile, at->image, at->offset,
