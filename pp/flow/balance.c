@@ -131,9 +131,7 @@ struct op_error *op_graph_balance(const struct op_graph *graph, struct op_block_
 		for (int i = 1; i <= BALANCING_SWEEPS; i++)
 			sweep(&network, NULL, (round + i) % 2);
 	}
-	for (uint32_t node = 0; node < graph->blocks.count; node++) {
-		const struct sums sums = sums_at(&network, node);
-		loads[node].count = count_of(sums);
-	}
+	for (uint32_t node = 0; node < graph->blocks.count; node++)
+		loads[node].count = count_of(sums_at(&network, node));
 	return NULL;
 }

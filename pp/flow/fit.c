@@ -1,5 +1,15 @@
-/* The constants were chosen with testsuite/bench/fdo/accuracy. None of them is critical. */
-#include "pp/flow/fit.h"
+/* Fitting a binary's odds to its samples.
+ *
+ * Walks start where samples fell. Each is cut into stretches of many blocks, and a stretch's
+ * samples are compared with those that the walks would give it. The odds of the ways into it grow
+ * or shrink by that ratio, and the walks are made again. So the samples decide between the parts of
+ * a program, and the records decide within them, and wherever they are many.
+ *
+ * Samples measure time, and an instruction that waits for memory can take a hundred times that of
+ * its neighbours. Each instruction's samples count only up to a few times the expected.
+ *
+ * The constants were chosen with testsuite/bench/fdo/accuracy. None of them is critical. */
+#include "pp/flow/odds.h"
 
 #include <math.h>
 
@@ -225,8 +235,7 @@ static void adjust_odds(struct fitter *fitter)
 	}
 }
 
-struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed, double *counts,
-			     double *visit_count)
+struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed, double *visit_count)
 {
 	OP_LOCAL(fitter) fitter = { .odds = odds };
 	fitter.blocks = calloc(odds->states.count, sizeof *fitter.blocks);
@@ -249,6 +258,6 @@ struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed, double *cou
 	OP_TRY(walk(&fitter, planned));
 	*visit_count = odds->cost / fitter.walked;
 	for (size_t id = 0; id < odds->moves.count; id++)
-		counts[id] = fitter.moves[id].visits * *visit_count;
+		odds->moves.items[id].count = fitter.moves[id].visits * *visit_count;
 	return NULL;
 }

@@ -29,14 +29,12 @@ struct builder {
 	op_branch_counts taken; /* recorded and estimated, without their runs, and sorted */
 	OP_TABLE(struct branch_tally) tallies;
 	double records_a_count; /* on average, since bursts are weighted */
-	struct op_buffer text;  /* of an instruction */
 };
 
 static void builder_release(struct builder *builder)
 {
 	op_table_release(&builder->taken);
 	op_table_release(&builder->tallies);
-	op_buffer_release(&builder->text);
 }
 
 void op_odds_release(struct op_odds *odds)
@@ -241,7 +239,7 @@ static struct op_error *add_taken(struct builder *builder, uint32_t state,
 {
 	struct op_transition transition = transition_from(state, count);
 	OP_TRY(run_from(builder, to, &transition));
-	const struct op_move move = { branch->vaddr, to, transition.to, true, count, 0, false };
+	const struct op_move move = { branch->vaddr, to, transition.to, true, .counted = count };
 	OP_TRY(branch->flow == OP_FLOW_CALL ? lead_call(builder, branch->vaddr, to, &transition)
 					    : lead_jump(builder, branch->vaddr, to, &transition));
 	return add_move(builder, transition, move);
@@ -254,8 +252,8 @@ static struct op_error *add_not_taken(struct builder *builder, uint32_t state,
 	OP_TRY(run_from(builder, op_instruction_end(branch), &transition));
 	builder->odds->states.items[state].not_taken = (uint32_t)builder->odds->moves.count;
 	return add_move(builder, transition,
-			(struct op_move){ branch->vaddr, OP_OUTSIDE, transition.to, true, count, 0,
-					  false });
+			(struct op_move){ branch->vaddr, OP_OUTSIDE, transition.to, true,
+					  .counted = count });
 }
 
 static double count_at(const struct builder *builder, uint64_t vaddr, bool recorded_only)
@@ -362,7 +360,7 @@ static struct op_error *add_return(struct builder *builder, uint32_t state, uint
 	OP_TRY(run_from(builder, next, &transition));
 	return add_move(builder, transition,
 			(struct op_move){ OP_OUTSIDE, next, transition.to, false,
-					  count_at(builder, call, false), 0, false });
+					  .counted = count_at(builder, call, false) });
 }
 
 /* Gives each state from *done on its transitions, which may lead to new states. */
@@ -390,9 +388,9 @@ static bool follows_access(struct builder *builder, uint64_t vaddr)
 	const struct op_instruction *before = op_listing_holding(listing, vaddr - 1);
 	if (!before || before->flow != OP_FLOW_NEXT)
 		return false;
-	op_buffer_truncate(&builder->text, 0);
-	op_decoder_print(builder->execution->decoder, &listing->code, before, NULL, &builder->text);
-	const char *text = builder->text.size ? (const char *)builder->text.bytes : "";
+	OP_LOCAL(op_buffer) printed = { 0 };
+	op_decoder_print(builder->execution->decoder, &listing->code, before, NULL, &printed);
+	const char *text = op_buffer_text(&printed);
 	for (size_t i = 0; i < OP_COUNT_OF(cached); i++)
 		if (strstr(text, cached[i]))
 			return false;
@@ -438,7 +436,7 @@ static struct op_error *add_entry(struct builder *builder, const struct op_branc
 	if (to == symbol->vaddr)
 		OP_TRY(add_caller(builder, to, OP_NO_STATE, count));
 	return add_move(builder, transition,
-			(struct op_move){ OP_OUTSIDE, to, transition.to, false, count, 0, false });
+			(struct op_move){ OP_OUTSIDE, to, transition.to, false, .counted = count });
 }
 
 static struct op_error *add_recorded_time(struct builder *builder)

@@ -1,7 +1,7 @@
-/* A binary's code as a Markov chain, for correcting bursts: op_odds_build() makes it, and fit.h
- * walks it. The states are branch instructions. The odds of each way out of one come from the
- * branch records, or from the samples where there are no records. Where there are neither, the
- * chain has only what must happen: code runs on, and a call returns. */
+/* A binary's code as a Markov chain, for correcting bursts: op_odds_build() makes it, and
+ * op_odds_fit() walks it. The states are branch instructions. The odds of each way out of one come
+ * from the branch records, or from the samples where there are no records. Where there are neither,
+ * the chain has only what must happen: code runs on, and a call returns. */
 #pragma once
 
 #include "pp/flow/execution.h"
@@ -24,6 +24,8 @@ struct op_odds_state {
 	/* Likewise, of one that no record has and that has a side with no estimate either: a
 	 * transition with hardly any odds, which leaves the routine in place of that side. */
 	uint32_t escape;
+
+	double total; /* of the counts of its moves, once those are final */
 };
 
 /* A move is what a transition of the chain means in the code. */
@@ -35,6 +37,7 @@ struct op_move {
 	double counted; /* which went this way so often, by the evidence */
 	double records; /* about how many of those were seen, rather than scaled up or estimated */
 	bool follows_access; /* of a start from samples: they may be of a wait for memory */
+	double count;        /* the result of fitting */
 };
 
 /* All zeroes is an empty one. */
@@ -54,3 +57,8 @@ void op_odds_release(struct op_odds *odds);
 OP_MUST_CHECK struct op_error *op_odds_build(struct op_execution *execution,
 					     const struct op_evidence *evidence,
 					     struct op_odds *odds);
+
+/* Fits the chain's weights to the samples, and sets each move's `count`, on the scale of the
+ * evidence. Those are multiples of *visit_count. `unnoticed` is as in struct op_execution. */
+OP_MUST_CHECK struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed,
+					   double *visit_count);

@@ -51,12 +51,6 @@ static struct op_error *check_binary(const struct op_conversion *conversion)
 	return NULL;
 }
 
-/* BOLT's result must not land on the profile, which may have any name and does not exist yet. */
-static const char *result_suffix(const struct op_conversion *conversion)
-{
-	return op_text_ends_with(conversion->output_path, ".bolt") ? ".optimised" : ".bolt";
-}
-
 static bool is_on_path(const char *program)
 {
 	OP_AUTO_FREE char *path = op_program_find(program, OP_PATH_ALL);
@@ -146,26 +140,15 @@ struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *f
 	const unsigned version = name_bolt(conversion);
 	op_command_word(next, " ", conversion->path);
 	op_command_word(next, " -o ", conversion->path);
-	op_buffer_printf(next, "%s%s", result_suffix(conversion), flags);
+	/* BOLT's result must not land on the profile, which may have any name. */
+	const bool clashes = op_text_ends_with(conversion->output_path, ".bolt");
+	op_buffer_printf(next, "%s%s", clashes ? ".optimised" : ".bolt", flags);
 	op_command_word(next, " -data ", conversion->output_path);
 	op_buffer_printf(next,
 			 " -reorder-blocks=ext-tsp%s -split-functions -split-all-cold -split-eh "
 			 "-dyno-stats",
 			 relocations ? " -reorder-functions=hfsort" : "");
 	return version < MOVES_COMPUTED_GOTOS ? skip_computed_gotos(conversion) : NULL;
-}
-
-/* Every local symbol is NAME/N, even one whose name is unique. */
-static void put_name(struct op_linked_name name, struct op_buffer *out)
-{
-	op_buffer_append(out, "1 ", 2);
-	for (const char *at = name.text; *at; at++) {
-		if (*at == ' ' || *at == '\\')
-			op_buffer_u8(out, '\\');
-		op_buffer_u8(out, (uint8_t)*at);
-	}
-	if (name.local_number)
-		op_buffer_printf(out, "/%" PRIu32, name.local_number);
 }
 
 struct place {
@@ -179,13 +162,21 @@ static struct place place_of(const struct op_conversion *conversion, uint64_t va
 	return (struct place){ name_of(conversion, symbol), symbol ? vaddr - symbol->vaddr : 0 };
 }
 
+/* Every local symbol is NAME/N, even one whose name is unique. */
 static void put_place(struct place place, struct op_buffer *out)
 {
 	if (!place.name.text) {
 		op_buffer_printf(out, "0 [unknown] 0 ");
 		return;
 	}
-	put_name(place.name, out);
+	op_buffer_append(out, "1 ", 2);
+	for (const char *at = place.name.text; *at; at++) {
+		if (*at == ' ' || *at == '\\')
+			op_buffer_u8(out, '\\');
+		op_buffer_u8(out, (uint8_t)*at);
+	}
+	if (place.name.local_number)
+		op_buffer_printf(out, "/%" PRIu32, place.name.local_number);
 	op_buffer_printf(out, " %" PRIx64 " ", place.offset);
 }
 
@@ -195,19 +186,14 @@ static void put_addresses(const struct op_conversion *conversion, struct op_buff
 {
 	op_buffer_printf(out, "no_lbr cycles:\n");
 	OP_VEC_EACH(routine, &conversion->execution->routines) {
-		const struct op_linked_name linked = name_of(conversion, routine->symbol);
-		if (!linked.text)
-			continue;
-		OP_LOCAL(op_buffer) name = { 0 };
-		put_name(linked, &name);
-		out->failed |= name.failed;
-		for (size_t at = 0; at < routine->listing.instructions.count; at++)
-			if (routine->counts[at])
-				op_buffer_printf(out, "%s %" PRIx64 " %" PRIu64 "\n",
-						 op_buffer_text(&name),
-						 routine->listing.instructions.items[at].vaddr -
-							 routine->key,
-						 routine->counts[at]);
+		const struct op_linked_name name = name_of(conversion, routine->symbol);
+		for (size_t at = 0; name.text && at < routine->listing.instructions.count; at++) {
+			if (!routine->counts[at])
+				continue;
+			const uint64_t vaddr = routine->listing.instructions.items[at].vaddr;
+			put_place((struct place){ name, vaddr - routine->key }, out);
+			op_buffer_printf(out, "%" PRIu64 "\n", routine->counts[at]);
+		}
 	}
 }
 
@@ -332,16 +318,6 @@ static void put_fall_throughs(struct edges *edges, const struct op_routine *rout
 	}
 }
 
-static void put_estimated_edges(struct edges *edges)
-{
-	OP_VEC_EACH(estimated, &edges->conversion->execution->edges) {
-		struct op_branch_count edge = *estimated;
-		if (edge.key.run_end != OP_OUTSIDE)
-			edge.key = (struct op_branch_count_key){ edge.key.to, edge.key.run_end, 0 };
-		put_edge(edges, &edge);
-	}
-}
-
 struct op_error *op_format_bolt(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const struct op_execution *execution = conversion->execution;
@@ -363,6 +339,11 @@ struct op_error *op_format_bolt(struct op_conversion *conversion, struct op_buff
 		OP_TRY(note_targets(&edges, &routine->listing));
 		put_fall_throughs(&edges, routine);
 	}
-	put_estimated_edges(&edges);
+	OP_VEC_EACH(estimated, &execution->edges) {
+		struct op_branch_count edge = *estimated;
+		if (edge.key.run_end != OP_OUTSIDE) /* a fall-through */
+			edge.key = (struct op_branch_count_key){ edge.key.to, edge.key.run_end, 0 };
+		put_edge(&edges, &edge);
+	}
 	return NULL;
 }

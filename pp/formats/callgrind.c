@@ -32,19 +32,14 @@ static void writer_release(struct writer *writer)
 	op_dictionary_release(&writer->functions);
 }
 
-struct site {
-	uint64_t function;
-	uint64_t offset;
-};
-
-static struct op_error *add_cost(struct writer *writer, struct site site, uint32_t callee,
-				 const struct op_stack *stack)
+static struct op_error *add_cost(struct writer *writer, uint64_t caller, uint64_t offset,
+				 uint32_t callee, const struct op_stack *stack)
 {
 	const uint32_t column = op_profile_column_of(writer->profile, stack->key.context);
 	uint32_t row = OP_NONE;
-	OP_TRY(op_rows_add(&writer->costs, (struct op_row_key){ site.function, OP_NONE, OP_NONE },
-			   column, stack->tally, &row));
-	return op_rows_add(&writer->costs, (struct op_row_key){ site.offset, callee, row }, column,
+	OP_TRY(op_rows_add(&writer->costs, (struct op_row_key){ caller, OP_NONE, OP_NONE }, column,
+			   stack->tally, &row));
+	return op_rows_add(&writer->costs, (struct op_row_key){ offset, callee, row }, column,
 			   stack->tally, NULL);
 }
 
@@ -57,14 +52,12 @@ static struct op_error *add_stack(struct writer *writer, struct op_calls *calls,
 	OP_TRY(op_calls_trace(calls, stack));
 	for (size_t at = calls->path.count; profile->has_stacks && at--;) {
 		const struct op_call *call = &calls->path.items[at];
-		const struct site site = { call->caller == OP_NONE ? application : call->caller,
-					   call->site };
+		const uint64_t caller = call->caller == OP_NONE ? application : call->caller;
 		if (!call->recursive)
-			OP_TRY(add_cost(writer, site, call->function, stack));
+			OP_TRY(add_cost(writer, caller, call->site, call->function, stack));
 	}
-	const struct site sampled = { calls->path.items[0].function,
-				      profile->frames.items[stack->key.leaf].key.offset };
-	return add_cost(writer, sampled, OP_NONE, stack);
+	const uint64_t sampled = profile->frames.items[stack->key.leaf].key.offset;
+	return add_cost(writer, calls->path.items[0].function, sampled, OP_NONE, stack);
 }
 
 static void put_name(struct writer *writer, const char *key, struct op_dictionary *names,

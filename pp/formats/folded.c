@@ -5,24 +5,24 @@
 #include "pp/formats/format.h"
 #include "pp/profile/calls/calls.h"
 #include "pp/profile/messages/preamble.h"
-#include "pp/profile/rows.h"
 
 struct line {
+	struct line_key {
+		uint32_t node, application;
+	} key;
 	struct op_buffer text;
 	uint64_t weight;
 };
 
 struct lines {
-	struct line *items;
-	size_t count;
-	size_t capacity;
+	OP_TABLE(struct line) all;
 };
 
 static void lines_release(struct lines *lines)
 {
-	OP_VEC_EACH(line, lines)
+	OP_VEC_EACH(line, &lines->all)
 		op_buffer_release(&line->text);
-	op_vec_release(lines);
+	op_table_release(&lines->all);
 }
 
 /* The format has no quoting, so a semicolon is escaped like a control character. */
@@ -57,27 +57,6 @@ static int compare_lines(const void *a, const void *b)
 		      op_buffer_text(&((const struct line *)b)->text));
 }
 
-static struct op_error *gather(struct op_profile *profile, struct lines *lines)
-{
-	OP_LOCAL(op_calls) calls = { 0 };
-	OP_TRY(op_calls_build(profile, true, &calls));
-	OP_LOCAL(op_rows) stacks = { 0 };
-	OP_VEC_EACH(stack, &profile->stacks) {
-		const struct op_row_key key = { op_calls_leaf(&calls, stack),
-						op_profile_stack_application(profile, stack),
-						OP_NONE };
-		uint32_t row = 0;
-		OP_TRY(op_rows_add(&stacks, key, 0, stack->tally, &row));
-		if (row == lines->count) {
-			OP_TRY(op_vec_push(lines, (struct line){ 0 }));
-			OP_TRY(spell(profile, &calls, stack, &lines->items[row].text));
-		}
-		lines->items[row].weight += op_column_weight(profile->columns.items, stack->tally);
-	}
-	op_vec_sort(lines, compare_lines);
-	return NULL;
-}
-
 struct op_error *op_format_folded(struct op_profile *profile, struct op_buffer *out)
 {
 	if (profile->columns.count > 1)
@@ -87,11 +66,25 @@ struct op_error *op_format_folded(struct op_profile *profile, struct op_buffer *
 			"choose one, as with event:%s",
 			op_column_event(profile, profile->columns.items)->name);
 	OP_LOCAL(lines) lines = { 0 };
-	OP_TRY(gather(profile, &lines));
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_TRY(op_calls_build(profile, true, &calls));
+	OP_VEC_EACH(stack, &profile->stacks) {
+		const struct line_key key = { op_calls_leaf(&calls, stack),
+					      op_profile_stack_application(profile, stack) };
+		struct line *line = op_table_put(&lines.all, &key);
+		if (!line)
+			return op_error_no_memory();
+		if (!line->text.size)
+			OP_TRY(spell(profile, &calls, stack, &line->text));
+		line->weight += op_column_weight(profile->columns.items, stack->tally);
+	}
+
+	/* Different functions may have one name, so equal lines are added up. */
+	op_vec_sort(&lines.all, compare_lines);
 	uint64_t weight = 0;
-	OP_VEC_EACH(line, &lines) {
+	OP_VEC_EACH(line, &lines.all) {
 		weight += line->weight;
-		if (line + 1 < lines.items + lines.count && !compare_lines(line, line + 1))
+		if (line + 1 < lines.all.items + lines.all.count && !compare_lines(line, line + 1))
 			continue;
 		op_buffer_printf(out, "%s %" PRIu64 "\n", op_buffer_text(&line->text), weight);
 		weight = 0;

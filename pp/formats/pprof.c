@@ -84,8 +84,7 @@ static void put_bytes(struct op_buffer *out, unsigned field, const struct op_buf
 /* What has been written, by a key of its own; its id is its position plus one. */
 struct written {
 	struct written_key {
-		uint64_t first;
-		uint64_t second;
+		uint64_t first, second;
 	} key;
 };
 

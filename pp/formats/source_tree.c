@@ -313,33 +313,33 @@ static struct op_error *link_nodes(struct op_source_tree *tree)
 	return NULL;
 }
 
-/* libdw refuses a whole table for one discriminator of more than 24 bits. */
-static struct op_error *explain_unreadable_lines(struct op_conversion *conversion)
+/* A cause is fatal if no function has counts, and otherwise a warning. */
+static struct op_error *explain(struct op_conversion *conversion, const char *subject,
+				const char *fault, const char *remedy)
 {
-	const char *cause = "a table of its lines cannot be read";
-	const char *remedy = "build it without -enable-fs-discriminator and record again; or, if "
-			     "the file is damaged, name a whole copy";
 	if (!conversion->functions)
-		return op_error_suggest(op_error_new("%s", cause), "%s", remedy);
-	conversion->lack = "has no known lines";
-	return op_strings_addf(&conversion->advice, "%s; %s", cause, remedy);
+		return op_error_suggest(op_error_new("%s %s", subject, fault), "%s", remedy);
+	return op_strings_addf(&conversion->advice, "%s %s; %s", subject, fault, remedy);
 }
 
-static struct op_error *explain_lack(struct op_conversion *conversion)
+static struct op_error *explain_lack(struct op_conversion *conversion, bool unreadable_lines)
 {
+	/* libdw refuses a whole table for one discriminator of more than 24 bits. */
+	conversion->lack = "has no known lines";
+	if (unreadable_lines)
+		return explain(conversion, "a table of its lines", "cannot be read",
+			       "build it without -enable-fs-discriminator and record again; or, if "
+			       "the file is damaged, name a whole copy");
+
+	conversion->lack = "has no debug information";
 	OP_LOCAL(op_companions) companions = { 0 };
 	OP_TRY(op_binary_companions(conversion->binary, &companions));
-	for (size_t i = 0; i < companions.names.count; i++) {
-		if (*companions.paths.items[i])
-			continue;
-		const char *name = companions.names.items[i];
-		const char *remedy =
-			"put the .dwo files where they were built, or beside the binary";
-		if (!conversion->functions)
-			return op_error_suggest(op_error_new("%s is missing", name), "%s", remedy);
-		conversion->lack = "has no debug information";
-		return op_strings_addf(&conversion->advice, "%s is missing; %s", name, remedy);
-	}
+	for (size_t i = 0; i < companions.names.count; i++)
+		if (!*companions.paths.items[i])
+			return explain(
+				conversion, companions.names.items[i], "is missing",
+				"put the .dwo files where they were built, or beside the binary");
+
 	conversion->lack = "was built without -g, or is assembly";
 	if (conversion->functions)
 		return NULL;
@@ -361,8 +361,7 @@ struct op_error *op_source_tree_build(struct op_conversion *conversion,
 	OP_TRY(link_nodes(tree));
 	conversion->functions = tree->functions;
 	conversion->evidence = builder.evidence;
-	return builder.met_unreadable_lines ? explain_unreadable_lines(conversion)
-					    : explain_lack(conversion);
+	return explain_lack(conversion, builder.met_unreadable_lines);
 }
 
 const struct op_source_node *op_source_tree_next(const struct op_source_tree *tree,

@@ -12,6 +12,7 @@ enum {
 
 struct sampled {
 	uint32_t image;
+	const struct op_image *recorded;
 	uint64_t records; /* samples and branches */
 	bool done;
 };
@@ -42,16 +43,10 @@ static void exporter_release(struct exporter *exporter)
 	op_strings_release(&exporter->outputs);
 }
 
-static const struct op_image *image_of(const struct exporter *exporter,
-				       const struct sampled *sampled)
-{
-	return op_profile_image(exporter->profile, sampled->image);
-}
-
 /* A session calls the kernel /proc/kallsyms, which is not a file that the user could name. */
 static const char *name_of(const struct exporter *exporter, const struct sampled *sampled)
 {
-	return image_of(exporter, sampled)->kind == OP_IMAGE_KERNEL
+	return sampled->recorded->kind == OP_IMAGE_KERNEL
 		       ? "vmlinux"
 		       : op_profile_image_name(exporter->profile, sampled->image, true);
 }
@@ -75,11 +70,13 @@ static struct op_error *list_sampled(struct exporter *exporter)
 	OP_VEC_EACH(branch, &profile->branches)
 		records[branch->key.to_image] += branch->taken;
 	for (uint32_t image = 0; image < profile->images.count; image++) {
-		const enum op_image_kind kind = op_profile_image(profile, image)->kind;
+		const struct op_image *recorded = op_profile_image(profile, image);
+		const enum op_image_kind kind = recorded->kind;
 		if (records[image] &&
 		    (kind == OP_IMAGE_FILE || kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE))
-			OP_TRY(op_vec_push(&exporter->sampled,
-					   (struct sampled){ image, records[image], false }));
+			OP_TRY(op_vec_push(
+				&exporter->sampled,
+				(struct sampled){ image, recorded, records[image], false }));
 	}
 	op_vec_sort(&exporter->sampled, by_records);
 	return NULL;
@@ -92,7 +89,7 @@ static struct op_error *refuse_unsampled(const struct exporter *exporter, const 
 	OP_VEC_EACH(sampled, &exporter->sampled) {
 		const char *name = name_of(exporter, sampled);
 		rebuilt |= !strcmp(name, op_text_base_name(path));
-		OP_VEC_EACH(seen, &image_of(exporter, sampled)->paths)
+		OP_VEC_EACH(seen, &sampled->recorded->paths)
 			rebuilt |= !strcmp(op_text_base_name(*seen), op_text_base_name(path));
 		if (sampled - exporter->sampled.items < MOST_LISTED)
 			op_buffer_printf(&others, "%s%s (%" PRIu64 ")", others.size ? ", " : "",
@@ -113,7 +110,7 @@ static struct op_error *open_images(struct exporter *exporter, const char *path)
 {
 	bool found = false;
 	OP_VEC_EACH(sampled, &exporter->sampled) {
-		const struct op_image *image = image_of(exporter, sampled);
+		const struct op_image *image = sampled->recorded;
 		if (!op_finder_file_is(exporter->finder, path, image))
 			continue;
 		found = sampled->done = true;
@@ -204,7 +201,7 @@ static struct op_error *export_the_rest(struct exporter *exporter)
 	size_t failures = 0;
 	OP_VEC_EACH(sampled, &exporter->sampled) {
 		OP_SCOPED(op_error) err =
-			sampled->done ? NULL : export_found(exporter, image_of(exporter, sampled));
+			sampled->done ? NULL : export_found(exporter, sampled->recorded);
 		if (err && ++failures <= MOST_LISTED)
 			OP_TRY(report_failure(exporter, name_of(exporter, sampled), OP_MOVE(err)));
 	}

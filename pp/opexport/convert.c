@@ -1,7 +1,6 @@
 #include "pp/opexport/convert.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "libop/base/terminal.h"
 #include "pp/opexport/quality.h"
@@ -11,93 +10,6 @@ static void op_conversion_release(struct op_conversion *conversion)
 {
 	op_strings_release(&conversion->advice);
 	op_buffer_release(&conversion->next);
-}
-
-static const char *plural(double count)
-{
-	return count == 1 ? "" : "s";
-}
-
-static struct op_error *say_what_was_used(const struct op_conversion *conversion,
-					  const struct op_evidence *evidence,
-					  struct op_strings *lines)
-{
-	const struct op_execution *execution = conversion->execution;
-	OP_LOCAL(op_buffer) events = { 0 };
-	OP_VEC_EACH(name, &evidence->events)
-		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
-	const char *basis = "estimated from addresses alone";
-	if (execution->from_branches)
-		basis = evidence->emulated ? "from emulated branch records" : "from branch records";
-
-	size_t symbols = 0;
-	op_binary_symbols(conversion->binary, &symbols);
-	OP_TRY(op_strings_addf(lines, "%s: %s of %s, %s", conversion->output_path, conversion->kind,
-			       conversion->path, basis));
-	OP_TRY(op_strings_addf(
-		lines, "  used %.0f of %" PRIu64 " %s (%s), in %zu of %zu function%s",
-		op_quality_amount(conversion), evidence->total,
-		execution->from_branches ? "branches" : "samples", op_buffer_text(&events),
-		conversion->functions, symbols, plural((double)symbols)));
-	if (execution->contradicted > 0)
-		OP_TRY(op_strings_addf(
-			lines, "  left out all or part of %.0f record%s that the code rules out",
-			execution->contradicted, plural(execution->contradicted)));
-	const struct op_gaps *gaps = &execution->gaps;
-	if (gaps->routines)
-		OP_TRY(op_strings_addf(lines,
-				       "  the records miss %.1f%% of its time, in %zu function%s: "
-				       "that is estimated from %.0f sample%s",
-				       100 * gaps->filled / gaps->samples, gaps->routines,
-				       plural((double)gaps->routines), gaps->filled,
-				       plural(round(gaps->filled))));
-	if (execution->moved > 0)
-		OP_TRY(op_strings_addf(
-			lines,
-			"  correcting the bursts by %.0f sample%s moved %.0f%% of the counts",
-			gaps->samples, plural(round(gaps->samples)), 100 * execution->moved));
-	if (conversion->bursts_set_aside)
-		OP_TRY(op_strings_add(lines, "  its bursts miss most of the code that takes its "
-					     "time, so the samples are the better evidence"));
-	return NULL;
-}
-
-static double share_folded(const struct op_evidence *evidence)
-{
-	return (double)evidence->folded / (double)evidence->total;
-}
-
-static struct op_error *say_what_is_missing(const struct op_conversion *conversion,
-					    const struct op_evidence *evidence,
-					    struct op_strings *lines)
-{
-	const struct op_execution *execution = conversion->execution;
-	const double placed = (execution->used + execution->contradicted) / (double)evidence->total;
-	if (placed + share_folded(evidence) < 1 - OP_MOST_MISSING)
-		OP_TRY(op_strings_addf(
-			lines,
-			"  warning: %.0f%% of what ran is not in the code of a known "
-			"function; is this copy stripped?",
-			100 * (1 - placed - share_folded(evidence))));
-	double decoded = 0;
-	OP_VEC_EACH(routine, &execution->routines)
-		decoded += routine->symbol->plt ? 0 : routine->evidence;
-	if (conversion->evidence < decoded * (1 - OP_MOST_MISSING))
-		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran %s",
-				       100 * (1 - conversion->evidence / decoded),
-				       conversion->lack));
-	return NULL;
-}
-
-static struct op_error *summarise(const struct op_conversion *conversion,
-				  const struct op_evidence *evidence, struct op_strings *lines)
-{
-	OP_TRY(say_what_was_used(conversion, evidence, lines));
-	OP_TRY(op_quality_describe(conversion, evidence, lines));
-	OP_TRY(say_what_is_missing(conversion, evidence, lines));
-	OP_VEC_EACH(sentence, &conversion->advice)
-		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));
-	return op_strings_addf(lines, "  next: %s", op_buffer_text(&conversion->next));
 }
 
 static struct op_error *find_counts(struct op_conversion *conversion,
@@ -134,7 +46,7 @@ static struct op_error *find_counts(struct op_conversion *conversion,
 			"name the unstripped copy, or use --addresses");
 	return op_error_suggest(op_error_new("none of its %" PRIu64 " sample%s is in the code of a "
 					     "known function",
-					     evidence->total, plural((double)evidence->total)),
+					     evidence->total, evidence->total == 1 ? "" : "s"),
 				"name the unstripped copy, with both its symbols and its code");
 }
 
@@ -158,7 +70,6 @@ static struct op_error *find_best_counts(const struct op_profile *profile,
 	op_strings_release(&conversion->advice);
 	op_evidence_release(evidence);
 	op_execution_release(execution);
-	conversion->advice = (struct op_strings){ 0 };
 	*evidence = (struct op_evidence){ 0 };
 	*execution = (struct op_execution){ .binary = conversion->binary };
 	OP_TRY(op_evidence_gather(profile, binaries, true, evidence));
@@ -195,5 +106,5 @@ struct op_error *op_convert(const struct op_profile *profile,
 	conversion.unseen_is_cold = op_quality_unseen_is_cold(&execution, &evidence);
 	OP_TRY(settings->format->write_binary(&conversion, &contents));
 	OP_TRY(op_output_write(output_path, &contents));
-	return summarise(&conversion, &evidence, profile->messages);
+	return op_quality_summarise(&conversion, &evidence, profile->messages);
 }

@@ -29,39 +29,6 @@ static void options_release(struct options *options)
 	op_strings_release(&options->words);
 }
 
-static struct op_error *parse(int argc, const char **argv, struct options *options, bool *answered)
-{
-	OP_LOCAL(op_buffer) formats = { 0 };
-	op_format_list(&formats);
-	const struct poptOption table[] = {
-		{ "format", 'f', POPT_ARG_STRING, &options->format, 0, op_buffer_text(&formats),
-		  "FORMAT" },
-		{ "output-file", 'o', POPT_ARG_STRING, &options->output, 0,
-		  "where to write: a directory for several binaries, - for standard output",
-		  "FILE" },
-		{ "all", 'a', POPT_ARG_NONE, &options->settings.all, 0,
-		  "every binary that has samples and can be found", NULL },
-		{ "addresses", '\0', POPT_ARG_NONE, &options->settings.addresses_only, 0,
-		  "use the samples of addresses, even if there are branch records", NULL },
-		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
-		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
-		{ "entry-counts", '\0', POPT_ARG_NONE, &options->settings.entry_counts, 0,
-		  "give GCC entry counts too, so that it grows hot code", NULL },
-		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
-		  "the GCC that will read the profile, if not the one that built the binary", "N" },
-		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
-		  "the BOLT that will read the profile, and that the printed command is for", "N" },
-		OP_PROFILE_OPTIONS(&options->common),
-		POPT_TABLEEND
-	};
-	const struct op_cli cli = {
-		.program = "opexport",
-		.arguments = "--format=FORMAT -o FILE [profile specification] BINARY...",
-		.table = table,
-	};
-	return op_cli_parse(&cli, argc, argv, &options->words, answered);
-}
-
 /* "12", or "12.2.0" as -dumpfullversion gives it. */
 static struct op_error *parse_version(const char *option, const char *text, unsigned *major)
 {
@@ -120,6 +87,40 @@ static struct op_error *check(struct options *options)
 	return NULL;
 }
 
+static struct op_error *parse(int argc, const char **argv, struct options *options, bool *answered)
+{
+	OP_LOCAL(op_buffer) formats = { 0 };
+	op_format_list(&formats);
+	const struct poptOption table[] = {
+		{ "format", 'f', POPT_ARG_STRING, &options->format, 0, op_buffer_text(&formats),
+		  "FORMAT" },
+		{ "output-file", 'o', POPT_ARG_STRING, &options->output, 0,
+		  "where to write: a directory for several binaries, - for standard output",
+		  "FILE" },
+		{ "all", 'a', POPT_ARG_NONE, &options->settings.all, 0,
+		  "every binary that has samples and can be found", NULL },
+		{ "addresses", '\0', POPT_ARG_NONE, &options->settings.addresses_only, 0,
+		  "use the samples of addresses, even if there are branch records", NULL },
+		{ "estimate", '\0', POPT_ARG_STRING, &options->estimate, 0,
+		  "how addresses become counts: flow, block, maximum or sum", "METHOD" },
+		{ "entry-counts", '\0', POPT_ARG_NONE, &options->settings.entry_counts, 0,
+		  "give GCC entry counts too, so that it grows hot code", NULL },
+		{ "gcc-version", '\0', POPT_ARG_STRING, &options->gcc_version, 0,
+		  "the GCC that will read the profile, if not the one that built the binary", "N" },
+		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
+		  "the BOLT that will read the profile, and that the printed command is for", "N" },
+		OP_PROFILE_OPTIONS(&options->common),
+		POPT_TABLEEND
+	};
+	const struct op_cli cli = {
+		.program = "opexport",
+		.arguments = "--format=FORMAT -o FILE [profile specification] BINARY...",
+		.table = table,
+	};
+	OP_TRY(op_cli_parse(&cli, argc, argv, &options->words, answered));
+	return *answered ? NULL : check(options);
+}
+
 static struct op_error *export_profile(const struct options *options, struct op_strings *messages)
 {
 	OP_LOCAL(op_profile_spec) spec = { 0 };
@@ -176,13 +177,6 @@ static struct op_error *export_binaries(const struct options *options, struct op
 	return op_export_binaries(profile, settings, &search);
 }
 
-static struct op_error *run(struct options *options, struct op_strings *messages)
-{
-	OP_TRY(check(options));
-	return options->settings.format->write_binary ? export_binaries(options, messages)
-						      : export_profile(options, messages);
-}
-
 int main(int argc, const char **argv)
 {
 	op_progress_begin();
@@ -191,6 +185,8 @@ int main(int argc, const char **argv)
 	struct op_strings messages = { 0 };
 	bool answered = false;
 	struct op_error *err = parse(argc, argv, &options, &answered);
-	return op_profile_finish("opexport", &messages,
-				 err || answered ? err : run(&options, &messages));
+	if (!err && !answered)
+		err = options.settings.format->write_binary ? export_binaries(&options, &messages)
+							    : export_profile(&options, &messages);
+	return op_profile_finish("opexport", &messages, err);
 }

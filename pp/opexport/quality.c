@@ -1,6 +1,10 @@
 #include "pp/opexport/quality.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+/* The share of anything that can be missing without a warning. */
+static const double MOST_MISSING = 0.1;
 
 static const double FEWEST_SAMPLES = 1000;
 static const double FEWEST_BRANCHES = 20000;
@@ -45,12 +49,13 @@ bool op_quality_unseen_is_cold(const struct op_execution *execution,
 	if (evidence->emulated && execution->gaps.samples < FEWEST_SAMPLES)
 		return false;
 	return !evidence->folded && !evidence->spare_folded && execution->from_branches &&
-	       execution->used >= FEWEST_BRANCHES && share_unseen(execution) <= OP_MOST_MISSING &&
+	       execution->used >= FEWEST_BRANCHES && share_unseen(execution) <= MOST_MISSING &&
 	       share_unreached(execution) <= MOST_UNREACHED_FOR_COLD &&
 	       execution->moved <= MOST_MOVED_FOR_COLD;
 }
 
-double op_quality_amount(const struct op_conversion *conversion)
+/* The branches or samples that are in the profile. */
+static double amount_used(const struct op_conversion *conversion)
 {
 	const struct op_execution *execution = conversion->execution;
 	return execution->from_branches ? execution->used : conversion->evidence;
@@ -77,10 +82,10 @@ static struct op_error *say_trust(const struct op_conversion *conversion,
 		return say_folded(evidence->folded, evidence->total, lines);
 	if (evidence->spare_folded)
 		return say_folded(evidence->spare_folded, evidence->spare_samples, lines);
-	if (op_quality_amount(conversion) < fewest)
+	if (amount_used(conversion) < fewest)
 		return op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
 				       fewest);
-	if (unseen > OP_MOST_MISSING)
+	if (unseen > MOST_MISSING)
 		return op_strings_addf(
 			lines,
 			"  warning: too thin to trust: about %.0f%% of its time is in "
@@ -107,13 +112,87 @@ static struct op_error *say_trust(const struct op_conversion *conversion,
 		100 * unseen);
 }
 
-struct op_error *op_quality_describe(const struct op_conversion *conversion,
-				     const struct op_evidence *evidence, struct op_strings *lines)
+static const char *plural(double count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static struct op_error *say_what_was_used(const struct op_conversion *conversion,
+					  const struct op_evidence *evidence,
+					  struct op_strings *lines)
 {
 	const struct op_execution *execution = conversion->execution;
-	const double fewest = execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
+	OP_LOCAL(op_buffer) events = { 0 };
+	OP_VEC_EACH(name, &evidence->events)
+		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
+	const char *basis = "estimated from addresses alone";
+	if (execution->from_branches)
+		basis = evidence->emulated ? "from emulated branch records" : "from branch records";
+
+	size_t symbols = 0;
+	op_binary_symbols(conversion->binary, &symbols);
+	OP_TRY(op_strings_addf(lines, "%s: %s of %s, %s", conversion->output_path, conversion->kind,
+			       conversion->path, basis));
+	OP_TRY(op_strings_addf(
+		lines, "  used %.0f of %" PRIu64 " %s (%s), in %zu of %zu function%s",
+		amount_used(conversion), evidence->total,
+		execution->from_branches ? "branches" : "samples", op_buffer_text(&events),
+		conversion->functions, symbols, plural((double)symbols)));
+	if (execution->contradicted > 0)
+		OP_TRY(op_strings_addf(
+			lines, "  left out all or part of %.0f record%s that the code rules out",
+			execution->contradicted, plural(execution->contradicted)));
+	const struct op_gaps *gaps = &execution->gaps;
+	if (gaps->routines)
+		OP_TRY(op_strings_addf(lines,
+				       "  the records miss %.1f%% of its time, in %zu function%s: "
+				       "that is estimated from %.0f sample%s",
+				       100 * gaps->filled / gaps->samples, gaps->routines,
+				       plural((double)gaps->routines), gaps->filled,
+				       plural(round(gaps->filled))));
+	if (execution->moved > 0)
+		OP_TRY(op_strings_addf(
+			lines,
+			"  correcting the bursts by %.0f sample%s moved %.0f%% of the counts",
+			gaps->samples, plural(round(gaps->samples)), 100 * execution->moved));
+	if (conversion->bursts_set_aside)
+		OP_TRY(op_strings_add(lines, "  its bursts miss most of the code that takes its "
+					     "time, so the samples are the better evidence"));
+	return NULL;
+}
+
+static struct op_error *say_what_is_missing(const struct op_conversion *conversion,
+					    const struct op_evidence *evidence,
+					    struct op_strings *lines)
+{
+	const struct op_execution *execution = conversion->execution;
+	const double folded = (double)evidence->folded / (double)evidence->total;
+	const double placed = (execution->used + execution->contradicted) / (double)evidence->total;
+	if (placed + folded < 1 - MOST_MISSING)
+		OP_TRY(op_strings_addf(
+			lines,
+			"  warning: %.0f%% of what ran is not in the code of a known "
+			"function; is this copy stripped?",
+			100 * (1 - placed - folded)));
+	double decoded = 0;
+	OP_VEC_EACH(routine, &execution->routines)
+		decoded += routine->symbol->plt ? 0 : routine->evidence;
+	if (conversion->evidence < decoded * (1 - MOST_MISSING))
+		OP_TRY(op_strings_addf(lines, "  warning: %.0f%% of what ran %s",
+				       100 * (1 - conversion->evidence / decoded),
+				       conversion->lack));
+	return NULL;
+}
+
+struct op_error *op_quality_summarise(const struct op_conversion *conversion,
+				      const struct op_evidence *evidence, struct op_strings *lines)
+{
+	OP_TRY(say_what_was_used(conversion, evidence, lines));
+	const double fewest =
+		conversion->execution->from_branches ? FEWEST_BRANCHES : FEWEST_SAMPLES;
 	OP_TRY(say_trust(conversion, evidence, fewest, lines));
-	if ((op_quality_amount(conversion) < fewest || share_unseen(execution) > OP_MOST_MISSING) &&
+	if ((amount_used(conversion) < fewest ||
+	     share_unseen(conversion->execution) > MOST_MISSING) &&
 	    (double)evidence->spare_samples >= FEWEST_SAMPLES)
 		OP_TRY(op_strings_addf(lines,
 				       "  --addresses would use its %" PRIu64 " samples instead",
@@ -121,5 +200,8 @@ struct op_error *op_quality_describe(const struct op_conversion *conversion,
 	if (!evidence->follows_time)
 		OP_TRY(op_strings_add(lines, "  warning: this event does not say how often code "
 					     "runs; record cycles, instructions or TIMER"));
-	return NULL;
+	OP_TRY(say_what_is_missing(conversion, evidence, lines));
+	OP_VEC_EACH(sentence, &conversion->advice)
+		OP_TRY(op_strings_addf(lines, "  warning: %s", *sentence));
+	return op_strings_addf(lines, "  next: %s", op_buffer_text(&conversion->next));
 }

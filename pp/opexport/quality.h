@@ -6,9 +6,6 @@
 
 #include "pp/formats/format.h"
 
-/* The share of anything that can be missing without a warning. */
-#define OP_MOST_MISSING 0.1
-
 /* Whether the bursts miss so much that the samples alone are better. Ask after filling gaps. */
 bool op_quality_prefers_addresses(const struct op_execution *execution);
 
@@ -16,10 +13,7 @@ bool op_quality_prefers_addresses(const struct op_execution *execution);
 bool op_quality_unseen_is_cold(const struct op_execution *execution,
 			       const struct op_evidence *evidence);
 
-/* The branches or samples that are in the profile. */
-double op_quality_amount(const struct op_conversion *conversion);
-
-/* Adds the summary's lines. */
-OP_MUST_CHECK struct op_error *op_quality_describe(const struct op_conversion *conversion,
-						   const struct op_evidence *evidence,
-						   struct op_strings *lines);
+/* Adds the summary's lines: what was used, how far to trust it, and what to run next. */
+OP_MUST_CHECK struct op_error *op_quality_summarise(const struct op_conversion *conversion,
+						    const struct op_evidence *evidence,
+						    struct op_strings *lines);

@@ -59,9 +59,10 @@ void op_report_release(struct op_report *report)
 	op_profile_free(report->baseline);
 }
 
-bool op_report_shows(const struct op_report *report, const struct op_profile *profile,
-		     struct op_row_ref part, struct op_row_ref whole)
+bool op_report_shows(const struct op_report *report, struct op_row_ref part,
+		     struct op_row_ref whole)
 {
+	const struct op_profile *profile = report->profile;
 	for (uint32_t column = 0; column < profile->columns.count; column++)
 		if (op_report_percent(profile, op_row_tally(part, column), whole, column) >=
 		    report->options->threshold)

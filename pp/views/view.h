@@ -125,8 +125,8 @@ static inline double op_report_percent(const struct op_profile *profile, struct 
 }
 
 /* Whether a row's share reaches --threshold in some column. */
-bool op_report_shows(const struct op_report *report, const struct op_profile *profile,
-		     struct op_row_ref part, struct op_row_ref whole);
+bool op_report_shows(const struct op_report *report, struct op_row_ref part,
+		     struct op_row_ref whole);
 
 /* The key of the only row of a set that holds a sum. */
 #define OP_WHOLE_KEY ((struct op_row_key){ 0, OP_NONE, OP_NONE })

@@ -1,7 +1,5 @@
 /* The instructions and source lines that --html carries. Only what is near samples goes in: the
  * page stays small, and gives away little source to whoever it is mailed to. */
-#include <inttypes.h>
-
 #include "pp/annotate/code.h"
 #include "pp/views/html/html.h"
 
@@ -13,14 +11,10 @@ enum {
 	LINE_BYTES = 400,
 };
 
-struct wanted_line {
-	struct op_line key;
-};
-
 struct writer {
 	struct op_json *json;
 	struct op_annotation *annotation;
-	OP_TABLE(struct wanted_line) lines;
+	OP_TABLE(struct { struct op_line key; }) lines; /* of source, to be sent */
 };
 
 static void writer_release(struct writer *w)
@@ -53,11 +47,11 @@ static void write_step(struct writer *w, const struct op_annotated_code *code,
 		       const struct op_code_entry *entry, bool after_gap)
 {
 	const struct op_profile *profile = w->annotation->profile;
-	char address[24] = "";
-	if (entry->vaddr != OP_OFFSET_OTHER)
-		(void)snprintf(address, sizeof address, "%" PRIx64, entry->vaddr);
 	op_json_open(w->json, NULL, '{');
-	op_json_string(w->json, "at", address);
+	if (entry->vaddr == OP_OFFSET_OTHER)
+		op_json_string(w->json, "at", "");
+	else
+		op_json_hex(w->json, "at", "", entry->vaddr);
 	op_json_string(w->json, "text", entry->text);
 	if (after_gap)
 		op_json_boolean(w->json, "gap", true);

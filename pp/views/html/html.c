@@ -1,10 +1,8 @@
 /* --html: the page, with the profile inside it as JSON. The page's scripts do all the adding up. */
-#include <inttypes.h>
-
+#include "pp/views/html/html.h"
 #include "libop/base/clock.h"
 #include "pp/profile/calls/calls.h"
 #include "pp/profile/messages/preamble.h"
-#include "pp/views/html/html.h"
 #include "pp/views/json/session.h"
 #include "pp/views/tables/pairing.h"
 
@@ -51,13 +49,6 @@ static void write_functions(struct op_json *json, struct op_profile *profile)
 	op_json_close(json, ']');
 }
 
-static void write_key(struct op_json *json, uint64_t key)
-{
-	char text[sizeof "0123456789abcdef"];
-	(void)snprintf(text, sizeof text, "%" PRIx64, key);
-	op_json_string(json, NULL, text);
-}
-
 /* The keys by which the page pairs the images and functions of two profiles. */
 static struct op_error *write_keys(struct op_json *json, const struct op_profile *profile,
 				   const struct op_profile *other)
@@ -66,14 +57,14 @@ static struct op_error *write_keys(struct op_json *json, const struct op_profile
 	OP_TRY(op_pairing_key_images(profile, other, &images));
 	op_json_open(json, "imageKeys", '[');
 	for (size_t id = 0; id < profile->images.count; id++)
-		write_key(json, images[id]);
+		op_json_hex(json, NULL, "", images[id]);
 	op_json_close(json, ']');
 
 	op_json_open(json, "functionKeys", '[');
 	for (uint32_t id = 0; id < op_profile_function_count(profile); id++) {
 		uint64_t key = 0;
 		OP_TRY(op_pairing_key_function(op_profile_function(profile, id), &key));
-		write_key(json, key);
+		op_json_hex(json, NULL, "", key);
 	}
 	op_json_close(json, ']');
 	return NULL;

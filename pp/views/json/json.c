@@ -1,6 +1,4 @@
 /* --json: the figures of the text views, for scripts. The layout is in opreport(1). */
-#include <inttypes.h>
-
 #include "pp/views/json/session.h"
 #include "pp/views/tables/call_tree.h"
 #include "pp/views/tables/image_table.h"
@@ -52,13 +50,12 @@ static struct op_error *write_applications(struct writer *w)
 {
 	OP_LOCAL(op_image_table) table = { 0 };
 	OP_TRY(op_image_table_build(w->report, &table));
-	const struct op_row_ids applications = op_image_table_shown(w->report, &table, OP_NONE);
+	const struct op_row_ids applications = op_image_table_shown(&table, OP_NONE);
 	op_json_open(&w->json, "applications", '[');
 	OP_VEC_EACH(application, &applications) {
 		op_json_open(&w->json, NULL, '{');
 		write_image(w, &table, *application);
-		const struct op_row_ids images =
-			op_image_table_shown(w->report, &table, *application);
+		const struct op_row_ids images = op_image_table_shown(&table, *application);
 		op_json_open(&w->json, "images", '[');
 		OP_VEC_EACH(image, &images) {
 			op_json_open(&w->json, NULL, '{');
@@ -72,90 +69,67 @@ static struct op_error *write_applications(struct writer *w)
 	return NULL;
 }
 
-/* An address is text, since many readers keep only 53 bits of a number. */
-static void write_place(struct writer *w, struct op_shown_address place)
+static void write_names(struct op_json *json, const struct op_symbol_row *row)
 {
-	char vma[24];
-	(void)snprintf(vma, sizeof vma, "0x%" PRIx64, place.vma);
-	op_json_string(&w->json, "vma", vma);
+	struct op_profile *profile = row->profile;
+	const struct op_function *function = op_profile_function(profile, row->function);
+	const bool named = function->symbol || function->key.kind == OP_FUNCTION_INLINED;
+	op_json_string(json, "symbol", op_profile_function_name(profile, row->function));
+	op_json_string(json, "mangled", named ? function->name : NULL);
+	op_json_string(json, "image", op_profile_image_name(profile, function->key.image, true));
+	op_json_string(json, "application", op_profile_image_name(profile, row->owner, true));
+}
+
+/* Leaves the row's object open. */
+static void open_row(struct writer *w, const struct op_symbol_row *row)
+{
+	op_json_open(&w->json, NULL, '{');
+	if (row->kind != OP_ROW_DETAIL)
+		write_names(&w->json, row);
+	const struct op_shown_address place = op_symbol_row_address(w->report, row);
+	op_json_hex(&w->json, "vma", "0x", place.vma);
 	if (!op_report_has(w->report, OP_OPTION_DEBUG_INFO))
 		return;
 	op_json_string(&w->json, "file", place.position.file);
 	op_json_integer(&w->json, "line", place.position.line);
 }
 
-/* Leaves the symbol's object open. */
-static void open_symbol(struct writer *w, const struct op_symbol_row *symbol)
+static struct op_error *write_nested(struct writer *w, const char *name,
+				     const struct op_symbol_table *table,
+				     const struct op_symbol_row *symbol, enum op_row_kind kind)
 {
-	struct op_profile *profile = symbol->profile;
-	const struct op_function *function = op_profile_function(profile, symbol->function);
-	op_json_open(&w->json, NULL, '{');
-	op_json_string(&w->json, "symbol", op_profile_function_name(profile, symbol->function));
-	op_json_string(&w->json, "mangled",
-		       function->symbol || function->key.kind == OP_FUNCTION_INLINED
-			       ? function->name
-			       : NULL);
-	op_json_string(&w->json, "image",
-		       op_profile_image_name(profile, function->key.image, true));
-	op_json_string(&w->json, "application",
-		       op_profile_image_name(profile, symbol->owner, true));
-	write_place(w, op_shown_address_of(w->report, profile, symbol->function));
-}
-
-static void write_details(struct writer *w, const struct op_symbol_table *table,
-			  const struct op_symbol_row *symbol)
-{
-	const struct op_rows *rows = &table->functions.details;
-	const struct op_row_ids details = op_symbol_table_details(table, symbol);
-	op_json_open(&w->json, "details", '[');
-	OP_VEC_EACH(detail, &details) {
-		op_json_open(&w->json, NULL, '{');
-		write_place(w, op_shown_address_at(w->report, table->profile,
-						   op_symbol_row_image(symbol),
-						   rows->rows.items[*detail].key.subject));
-		write_shares(w, self_names, table->profile, (struct op_row_ref){ rows, *detail },
-			     table->whole);
-		op_json_close(&w->json, '}');
-	}
-	op_json_close(&w->json, ']');
-}
-
-static void write_arcs(struct writer *w, const char *name, const struct op_symbol_table *table,
-		       struct op_arcs arcs)
-{
+	OP_AUTO_FREE op_symbol_list rows = { 0 };
+	OP_TRY(op_symbol_table_nested(table, symbol, kind, &rows));
 	op_json_open(&w->json, name, '[');
-	for (size_t at = 0; at < arcs.ids.count; at++) {
-		if (op_arc_is_self(arcs, at))
+	OP_VEC_EACH(row, &rows) {
+		if (row->kind == OP_ROW_SELF)
 			continue;
-		const struct op_symbol_row other = op_symbol_table_arc(table, arcs, at);
-		open_symbol(w, &other);
-		write_shares(w, self_names, table->profile, other.self, table->whole);
+		open_row(w, row);
+		write_shares(w, self_names, table->profile, row->self, table->whole);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
+	return NULL;
 }
 
-static void write_symbols(struct writer *w, const struct op_symbol_table *table)
+static struct op_error *write_symbols(struct writer *w, const struct op_symbol_table *table)
 {
-	const struct op_report_options *options = w->report->options;
-	const struct op_row_ref whole = table->whole;
 	op_json_open(&w->json, "symbols", '[');
 	OP_VEC_EACH(symbol, &table->shown) {
-		open_symbol(w, symbol);
-		write_shares(w, self_names, table->profile, symbol->self, whole);
-		if (options->has[OP_OPTION_INCLUSIVE])
-			write_shares(w, total_names, table->profile, symbol->total, whole);
-		if (options->has[OP_OPTION_DETAILS])
-			write_details(w, table, symbol);
-		if (options->has[OP_OPTION_CALLGRAPH]) {
-			write_arcs(w, "callers", table,
-				   op_symbol_table_arcs(table, symbol, OP_CALLERS));
-			write_arcs(w, "callees", table,
-				   op_symbol_table_arcs(table, symbol, OP_CALLEES));
+		open_row(w, symbol);
+		write_shares(w, self_names, table->profile, symbol->self, table->whole);
+		if (op_report_has(w->report, OP_OPTION_INCLUSIVE))
+			write_shares(w, total_names, table->profile, symbol->total, table->whole);
+		if (op_report_has(w->report, OP_OPTION_DETAILS))
+			OP_TRY(write_nested(w, "details", table, symbol, OP_ROW_DETAIL));
+		if (op_report_has(w->report, OP_OPTION_CALLGRAPH)) {
+			OP_TRY(write_nested(w, "callers", table, symbol, OP_ROW_CALLER));
+			OP_TRY(write_nested(w, "callees", table, symbol, OP_ROW_CALLEE));
 		}
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
+	return NULL;
 }
 
 /* Flat, with depths: readers limit how deep a document may nest. */
@@ -163,7 +137,7 @@ static void write_tree(struct writer *w, const struct op_call_tree *tree)
 {
 	op_json_open(&w->json, "tree", '[');
 	OP_VEC_EACH(node, &tree->shown) {
-		open_symbol(w, node);
+		open_row(w, node);
 		op_json_integer(&w->json, "depth", node->depth);
 		write_shares(w, self_names, w->report->profile, node->self, OP_ALL_SAMPLES);
 		write_shares(w, total_names, w->report->profile, node->total, OP_ALL_SAMPLES);
@@ -180,7 +154,7 @@ static struct op_error *write_pairs(struct writer *w, const struct op_pairing *p
 	op_json_open(&w->json, "symbols", '[');
 	OP_VEC_EACH(symbol, &pairing->shown) {
 		const uint32_t pair = symbol->self.row;
-		open_symbol(w, symbol);
+		open_row(w, symbol);
 		write_shares(w, self_names, w->report->profile,
 			     (struct op_row_ref){ &pairing->after, pair },
 			     pairing->tables[1].whole);
@@ -218,7 +192,7 @@ struct op_error *op_view_json(struct op_report *report)
 	else if (options->has[OP_OPTION_TREE])
 		write_tree(&w, &tree);
 	else if (options->has[OP_OPTION_SYMBOLS])
-		write_symbols(&w, &table);
+		OP_TRY(write_symbols(&w, &table));
 	op_json_close(&w.json, '}');
 	return NULL;
 }

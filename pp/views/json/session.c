@@ -33,15 +33,11 @@ static void write_labels(struct op_json *json, const struct op_profile *profile,
 	}
 }
 
-static const char *sampling_name(enum op_sampling sampling)
-{
-	static const char *const names[] = { [OP_SAMPLING_OVERFLOW] = "overflow",
-					     [OP_SAMPLING_TIMER] = "timer",
-					     [OP_SAMPLING_TIMER_LED] = "timer-led",
-					     [OP_SAMPLING_EMULATED] = "emulated",
-					     [OP_SAMPLING_TRACE] = "trace" };
-	return (size_t)sampling < OP_COUNT_OF(names) ? names[sampling] : NULL;
-}
+static const char *const samplings[] = { [OP_SAMPLING_OVERFLOW] = "overflow",
+					 [OP_SAMPLING_TIMER] = "timer",
+					 [OP_SAMPLING_TIMER_LED] = "timer-led",
+					 [OP_SAMPLING_EMULATED] = "emulated",
+					 [OP_SAMPLING_TRACE] = "trace" };
 
 static void write_column(struct op_json *json, const struct op_profile *profile,
 			 const struct op_column *column)
@@ -55,7 +51,9 @@ static void write_column(struct op_json *json, const struct op_profile *profile,
 	op_json_integer(json, "unit_mask", event->unit_mask);
 	op_json_boolean(json, "kernel", event->kernel);
 	op_json_boolean(json, "user", event->user);
-	op_json_string(json, "sampling", sampling_name(event->sampling));
+	op_json_string(json, "sampling",
+		       event->sampling < OP_COUNT_OF(samplings) ? samplings[event->sampling]
+								: NULL);
 	op_json_boolean(json, "estimate",
 			event->sampling == OP_SAMPLING_TIMER_LED ||
 				event->sampling == OP_SAMPLING_EMULATED);

@@ -71,6 +71,12 @@ void op_json_integer(struct op_json *json, const char *name, uint64_t value)
 	op_buffer_printf(json->out, "%" PRIu64, value);
 }
 
+void op_json_hex(struct op_json *json, const char *name, const char *prefix, uint64_t value)
+{
+	begin_member(json, name);
+	op_buffer_printf(json->out, "\"%s%" PRIx64 "\"", prefix, value);
+}
+
 void op_json_real(struct op_json *json, const char *name, double value)
 {
 	begin_member(json, name);

@@ -21,5 +21,8 @@ void op_json_close(struct op_json *json, char bracket);
 void op_json_string(struct op_json *json, const char *name, const char *text);
 void op_json_strings(struct op_json *json, const char *name, const struct op_strings *strings);
 void op_json_integer(struct op_json *json, const char *name, uint64_t value);
+
+/* As a string, since many readers keep only 53 bits of a number. */
+void op_json_hex(struct op_json *json, const char *name, const char *prefix, uint64_t value);
 void op_json_real(struct op_json *json, const char *name, double value);
 void op_json_boolean(struct op_json *json, const char *name, bool value);

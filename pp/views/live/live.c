@@ -208,18 +208,12 @@ static struct op_error *draw(struct live *live, bool afresh)
 	return op_screen_end(&live->screen);
 }
 
-static bool daemon_is_live(const struct live *live)
-{
-	pid_t pid = 0;
-	return op_control_is_live(live->snapshot.session_dir, &pid);
-}
-
 /* A failure, as in the middle of a reset, is shown over the last good figures. */
 static struct op_error *update(struct live *live)
 {
 	op_strings_release(&live->messages);
 	OP_SCOPED(op_error) err = snapshot_update(&live->snapshot, live->options, &live->messages);
-	live->daemon_gone = !daemon_is_live(live);
+	live->daemon_gone = !op_control_is_live(live->snapshot.session_dir, &(pid_t){ 0 });
 	if (!err)
 		return NULL;
 	op_strings_release(&live->messages);
@@ -250,7 +244,7 @@ struct op_error *op_view_live(struct op_report *report)
 {
 	OP_LOCAL(live) live = { .options = report->options };
 	OP_TRY(snapshot_update(&live.snapshot, live.options, &live.messages));
-	if (!daemon_is_live(&live))
+	if (!op_control_is_live(live.snapshot.session_dir, &(pid_t){ 0 }))
 		return op_error_suggest(
 			op_error_new("no daemon is recording into %s", live.snapshot.session_dir),
 			"run opcontrol --start, or read the session with opreport -l");

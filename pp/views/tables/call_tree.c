@@ -3,8 +3,9 @@
 #include "pp/profile/calls/calls.h"
 
 static struct op_error *add_stack(const struct op_report *report, const struct op_stack *stack,
-				  const struct op_calls *calls, struct op_call_tree *tree)
+				  struct op_calls *calls, struct op_call_tree *tree)
 {
+	OP_TRY(op_calls_trace(calls, stack));
 	const uint32_t column = op_profile_column_of(report->profile, stack->key.context);
 	uint32_t node = OP_NONE;
 	for (size_t i = 0; i < calls->path.count; i++) {
@@ -21,17 +22,6 @@ static struct op_error *add_stack(const struct op_report *report, const struct o
 	return NULL;
 }
 
-static struct op_error *add_stacks(const struct op_report *report, struct op_call_tree *tree)
-{
-	OP_LOCAL(op_calls) calls = { 0 };
-	OP_TRY(op_calls_build(report->profile, op_report_has(report, OP_OPTION_INLINE), &calls));
-	OP_VEC_EACH(stack, &report->profile->stacks) {
-		OP_TRY(op_calls_trace(&calls, stack));
-		OP_TRY(add_stack(report, stack, &calls, tree));
-	}
-	return NULL;
-}
-
 static struct op_error *list_children(const struct op_report *report,
 				      const struct op_call_tree *tree, struct op_row_ids children,
 				      uint32_t depth, op_symbol_list *list)
@@ -41,9 +31,9 @@ static struct op_error *list_children(const struct op_report *report,
 		const struct op_row_key *key = &tree->totals.rows.items[*child].key;
 		const struct op_symbol_row symbol = {
 			report->profile,         (uint32_t)key->subject,    key->owner,
-			{ &tree->self, *child }, { &tree->totals, *child }, depth
+			{ &tree->self, *child }, { &tree->totals, *child }, .depth = depth
 		};
-		if (op_report_shows(report, report->profile, symbol.total, OP_ALL_SAMPLES))
+		if (op_report_shows(report, symbol.total, OP_ALL_SAMPLES))
 			OP_TRY(op_vec_push(list, symbol));
 	}
 	op_symbol_list_sort(report, list);
@@ -53,7 +43,10 @@ static struct op_error *list_children(const struct op_report *report,
 struct op_error *op_call_tree_build(const struct op_report *report, struct op_call_tree *tree)
 {
 	OP_TRY(op_symbol_filter_apply(&report->options->filter, report->profile));
-	OP_TRY(add_stacks(report, tree));
+	OP_LOCAL(op_calls) calls = { 0 };
+	OP_TRY(op_calls_build(report->profile, op_report_has(report, OP_OPTION_INLINE), &calls));
+	OP_VEC_EACH(stack, &report->profile->stacks)
+		OP_TRY(add_stack(report, stack, &calls, tree));
 	OP_LOCAL(op_children) children = { 0 };
 	OP_TRY(op_children_build(&tree->totals, tree->totals.rows.count, &children));
 

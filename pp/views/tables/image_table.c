@@ -3,6 +3,7 @@
 struct op_error *op_image_table_build(const struct op_report *report, struct op_image_table *table)
 {
 	const struct op_profile *profile = report->profile;
+	table->report = report;
 	OP_VEC_EACH(count, &profile->counts) {
 		const uint32_t column = op_profile_column_of(profile, count->key.context);
 		const uint32_t owner =
@@ -23,15 +24,10 @@ void op_image_table_release(struct op_image_table *table)
 	op_children_release(&table->children);
 }
 
-struct ordering {
-	const struct op_report *report;
-	const struct op_image_table *table;
-};
-
 static int compare_rows(const void *left, const void *right, void *argument)
 {
-	const struct op_report *report = ((const struct ordering *)argument)->report;
-	const struct op_image_table *table = ((const struct ordering *)argument)->table;
+	const struct op_image_table *table = argument;
+	const struct op_report *report = table->report;
 	const struct op_profile *profile = report->profile;
 	const struct op_row_ref a = { &table->rows, *(const uint32_t *)left };
 	const struct op_row_ref b = { &table->rows, *(const uint32_t *)right };
@@ -49,17 +45,16 @@ static int compare_rows(const void *left, const void *right, void *argument)
 	return op_report_has(report, OP_OPTION_REVERSE_SORT) ? -order : order;
 }
 
-struct op_row_ids op_image_table_shown(const struct op_report *report,
-				       const struct op_image_table *table, uint32_t parent)
+struct op_row_ids op_image_table_shown(const struct op_image_table *table, uint32_t parent)
 {
 	const struct op_row_ids all = op_children_of(&table->children, parent);
 	struct op_row_ids shown = { all.items, 0 };
 	OP_VEC_EACH(row, &all)
-		if (op_report_shows(report, report->profile,
-				    (struct op_row_ref){ &table->rows, *row }, OP_ALL_SAMPLES))
+		if (op_report_shows(table->report, (struct op_row_ref){ &table->rows, *row },
+				    OP_ALL_SAMPLES))
 			shown.items[shown.count++] = *row;
-	struct ordering ordering = { report, table };
+
 	if (shown.count > 1)
-		qsort_r(shown.items, shown.count, sizeof *shown.items, compare_rows, &ordering);
+		qsort_r(shown.items, shown.count, sizeof *shown.items, compare_rows, (void *)table);
 	return shown;
 }

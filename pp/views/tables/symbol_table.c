@@ -81,34 +81,34 @@ static struct op_symbol_row symbol_at(const struct op_symbol_table *table, uint3
 	};
 }
 
-struct op_arcs op_symbol_table_arcs(const struct op_symbol_table *table,
-				    const struct op_symbol_row *symbol, enum op_arc_side side)
+struct op_error *op_symbol_table_nested(const struct op_symbol_table *table,
+					const struct op_symbol_row *symbol, enum op_row_kind kind,
+					op_symbol_list *list)
 {
 	const struct op_function_table *all = &table->functions;
-	return (struct op_arcs){
-		side == OP_CALLERS ? &all->callers : &all->callees,
-		op_children_of(side == OP_CALLERS ? &all->callers_of : &all->callees_of,
-			       symbol->self.row),
-	};
-}
+	const struct op_rows *rows = kind == OP_ROW_CALLER ? &all->callers : &all->callees;
+	const struct op_children *of = kind == OP_ROW_CALLER ? &all->callers_of : &all->callees_of;
+	if (kind == OP_ROW_DETAIL) {
+		rows = &all->details;
+		of = &all->details_of;
+	}
+	const struct op_row_ids ids = op_children_of(of, symbol->self.row);
+	if (kind == OP_ROW_DETAIL)
+		op_rows_sort_by_subject(rows, ids);
+	else
+		op_rows_sort_by_weight(rows, table->profile->columns.items[0].weight, ids);
 
-struct op_symbol_row op_symbol_table_arc(const struct op_symbol_table *table, struct op_arcs arcs,
-					 size_t at)
-{
-	const uint32_t id = arcs.ids.items[at];
-	struct op_symbol_row other =
-		symbol_at(table, (uint32_t)arcs.rows->rows.items[id].key.subject);
-	other.self = (struct op_row_ref){ arcs.rows, id };
-	return other;
-}
-
-struct op_row_ids op_symbol_table_details(const struct op_symbol_table *table,
-					  const struct op_symbol_row *symbol)
-{
-	const struct op_row_ids ids =
-		op_children_of(&table->functions.details_of, symbol->self.row);
-	op_rows_sort_by_subject(&table->functions.details, ids);
-	return ids;
+	list->count = 0;
+	OP_VEC_EACH(id, &ids) {
+		const struct op_row_key *key = &rows->rows.items[*id].key;
+		struct op_symbol_row row =
+			kind == OP_ROW_DETAIL ? *symbol : symbol_at(table, (uint32_t)key->subject);
+		row.kind = kind == OP_ROW_CALLEE && key->owner == OP_ARC_SELF ? OP_ROW_SELF : kind;
+		row.self = (struct op_row_ref){ rows, *id };
+		row.offset = key->subject;
+		OP_TRY(op_vec_push(list, row));
+	}
+	return NULL;
 }
 
 /* Percentages are of the symbols that remain, unless totals would then pass 100. */
@@ -128,16 +128,6 @@ static struct op_error *choose_rows(const struct op_report_options *options,
 			OP_TRY(op_rows_add_row(&table->remaining, OP_WHOLE_KEY, symbol.self,
 					       table->profile->columns.count, NULL));
 	}
-	return NULL;
-}
-
-/* Sorts a symbol's arcs on one side, and lists the functions at their other ends. */
-static struct op_error *show_arcs(const struct op_symbol_table *table, struct op_arcs arcs,
-				  struct op_ids *functions)
-{
-	op_rows_sort_by_weight(arcs.rows, table->profile->columns.items[0].weight, arcs.ids);
-	for (size_t at = 0; at < arcs.ids.count; at++)
-		OP_TRY(op_vec_push(functions, op_symbol_table_arc(table, arcs, at).function));
 	return NULL;
 }
 
@@ -162,18 +152,20 @@ struct op_error *op_symbol_table_build(const struct op_report *report, struct op
 
 	size_t kept = 0;
 	OP_VEC_EACH(symbol, &table->shown)
-		if (op_report_shows(report, profile, symbol->total, table->whole))
+		if (op_report_shows(report, symbol->total, table->whole))
 			table->shown.items[kept++] = *symbol;
 	table->shown.count = kept;
 	op_symbol_list_sort(report, &table->shown);
 
 	OP_LOCAL(op_ids) functions = { 0 };
+	OP_AUTO_FREE op_symbol_list arcs = { 0 };
 	OP_VEC_EACH(symbol, &table->shown) {
 		OP_TRY(op_vec_push(&functions, symbol->function));
-		for (enum op_arc_side side = OP_CALLERS; wanted.callgraph && side <= OP_CALLEES;
-		     side++)
-			OP_TRY(show_arcs(table, op_symbol_table_arcs(table, symbol, side),
-					 &functions));
+		for (int kind = OP_ROW_CALLER; wanted.callgraph && kind <= OP_ROW_CALLEE; kind++) {
+			OP_TRY(op_symbol_table_nested(table, symbol, kind, &arcs));
+			OP_VEC_EACH(arc, &arcs)
+				OP_TRY(op_vec_push(&functions, arc->function));
+		}
 	}
 	return op_profile_warn_only_of(profile, &functions);
 }
@@ -185,33 +177,22 @@ void op_symbol_table_release(struct op_symbol_table *table)
 	op_rows_release(&table->remaining);
 }
 
-struct op_shown_address op_shown_address_of(const struct op_report *report,
-					    struct op_profile *profile, uint32_t function)
+struct op_shown_address op_symbol_row_address(const struct op_report *report,
+					      const struct op_symbol_row *row)
 {
-	const struct op_function *known = op_profile_function(profile, function);
+	const bool lines = op_report_has(report, OP_OPTION_DEBUG_INFO);
+	struct op_binary *binary = op_profile_opened_binary(row->profile, op_symbol_row_image(row));
+	uint64_t vaddr = op_profile_function(row->profile, row->function)->vaddr;
 	struct op_shown_address place = { 0 };
-	if (known->vaddr)
-		place.vma = op_binary_shown_vaddr(
-			op_profile_opened_binary(profile, known->key.image), known->vaddr);
-	if (op_report_has(report, OP_OPTION_DEBUG_INFO))
-		place.position = op_profile_function_position(profile, function);
-	return place;
-}
-
-struct op_shown_address op_shown_address_at(const struct op_report *report,
-					    struct op_profile *profile, uint32_t image,
-					    uint64_t offset)
-{
-	if (offset == OP_OFFSET_OTHER)
-		return (struct op_shown_address){ 0 };
-	struct op_binary *binary = op_profile_opened_binary(profile, image);
-	struct op_shown_address place = { .vma = offset };
-	uint64_t vaddr;
-	if (!op_binary_vaddr(binary, offset, &vaddr))
-		return place;
-	place.vma = op_binary_shown_vaddr(binary, vaddr);
-	if (op_report_has(report, OP_OPTION_DEBUG_INFO) &&
-	    !op_binary_position(binary, vaddr, &place.position))
-		place.position = (struct op_source_position){ 0 };
+	if (row->kind != OP_ROW_DETAIL) {
+		place.vma = vaddr ? op_binary_shown_vaddr(binary, vaddr) : 0;
+		if (lines)
+			place.position = op_profile_function_position(row->profile, row->function);
+	} else if (row->offset != OP_OFFSET_OTHER) {
+		const bool placed = op_binary_vaddr(binary, row->offset, &vaddr);
+		place.vma = placed ? op_binary_shown_vaddr(binary, vaddr) : row->offset;
+		if (placed && lines && !op_binary_position(binary, vaddr, &place.position))
+			place.position = (struct op_source_position){ 0 };
+	}
 	return place;
 }

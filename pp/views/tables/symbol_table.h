@@ -7,6 +7,14 @@
 #include "pp/profile/calls/function_table.h"
 #include "pp/views/view.h"
 
+enum op_row_kind {
+	OP_ROW_SYMBOL,
+	OP_ROW_DETAIL, /* one address in a symbol */
+	OP_ROW_CALLER, /* the other end of an arc; `self` has the arc's samples */
+	OP_ROW_CALLEE,
+	OP_ROW_SELF, /* among a symbol's callees: its own samples */
+};
+
 /* One row of a list of symbols: a function, the image that it is filed under, and its samples. */
 struct op_symbol_row {
 	struct op_profile *profile;
@@ -15,6 +23,8 @@ struct op_symbol_row {
 	struct op_row_ref self;
 	struct op_row_ref total; /* with its callees; `self` if those were not asked for */
 	uint32_t depth;          /* in a call tree */
+	enum op_row_kind kind;
+	uint64_t offset; /* of a detail */
 };
 
 typedef OP_VEC(struct op_symbol_row) op_symbol_list;
@@ -34,33 +44,11 @@ OP_MUST_CHECK struct op_error *op_symbol_table_build(const struct op_report *rep
 						     struct op_symbol_table *table);
 void op_symbol_table_release(struct op_symbol_table *table);
 
-enum op_arc_side {
-	OP_CALLERS,
-	OP_CALLEES, /* one of these arcs holds the symbol's own samples */
-};
-
-/* The calls to or from one symbol. The subject of each is the table's row at its other end. */
-struct op_arcs {
-	const struct op_rows *rows;
-	struct op_row_ids ids;
-};
-
-/* With --callgraph, for a symbol that is shown. The heaviest come first. */
-struct op_arcs op_symbol_table_arcs(const struct op_symbol_table *table,
-				    const struct op_symbol_row *symbol, enum op_arc_side side);
-
-/* The symbol at the other end of the arc at a position, with the arc's samples as its `self`. */
-struct op_symbol_row op_symbol_table_arc(const struct op_symbol_table *table, struct op_arcs arcs,
-					 size_t at);
-
-static inline bool op_arc_is_self(struct op_arcs arcs, size_t at)
-{
-	return arcs.rows->rows.items[arcs.ids.items[at]].key.owner == OP_ARC_SELF;
-}
-
-/* With --details: a symbol's rows in table->functions.details, by address. */
-struct op_row_ids op_symbol_table_details(const struct op_symbol_table *table,
-					  const struct op_symbol_row *symbol);
+/* Replaces the list with the rows that go under a symbol: its details by address, or its callers
+ * or callees, heaviest first. */
+OP_MUST_CHECK struct op_error *op_symbol_table_nested(const struct op_symbol_table *table,
+						      const struct op_symbol_row *symbol,
+						      enum op_row_kind kind, op_symbol_list *list);
 
 /* Puts a list in the order of --sort and --reverse-sort. */
 void op_symbol_list_sort(const struct op_report *report, op_symbol_list *list);
@@ -76,9 +64,7 @@ struct op_shown_address {
 	struct op_source_position position;
 };
 
-/* The positions are looked up only with --debug-info. */
-struct op_shown_address op_shown_address_of(const struct op_report *report,
-					    struct op_profile *profile, uint32_t function);
-struct op_shown_address op_shown_address_at(const struct op_report *report,
-					    struct op_profile *profile, uint32_t image,
-					    uint64_t offset);
+/* The position is looked up only with --debug-info. Of the row, only `profile` and `function` need
+ * be set, and for a detail `kind` and `offset`. */
+struct op_shown_address op_symbol_row_address(const struct op_report *report,
+					      const struct op_symbol_row *row);

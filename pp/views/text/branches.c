@@ -118,14 +118,10 @@ static struct op_error *write_jump(struct op_report *report, const struct jumps 
 	OP_TRY(op_profile_function_at(report->profile, jump->key.to_image, jump->key.to, &to));
 	op_buffer_printf(&report->text, "%-10" PRIu64 " %7s  ", jump->taken,
 			 op_format_percent(percent, false).text);
-	if (jump->judged)
-		op_buffer_printf(
-			&report->text, "%7s  ",
-			op_format_percent(100.0 * (double)jump->mispredicted / (double)jump->judged,
-					  false)
-				.text);
-	else if (jumps->judged)
-		op_buffer_printf(&report->text, "%7s  ", "-");
+	const double missed = 100.0 * (double)jump->mispredicted / (double)OP_MAX(jump->judged, 1);
+	if (jumps->judged)
+		op_buffer_printf(&report->text, "%7s  ",
+				 jump->judged ? op_format_percent(missed, false).text : "-");
 	OP_TRY(write_end(report, jump->key.from_image, jump->key.from, from));
 	op_buffer_printf(&report->text, " -> ");
 	OP_TRY(write_end(report, jump->key.to_image, jump->key.to, to));

@@ -1,45 +1,24 @@
 /* --callgraph: a block for each symbol, with its callers above it and its callees below. */
 #include "pp/views/text/layout.h"
 
-static void write_rule(struct op_report *report)
-{
-	op_buffer_printf(
-		&report->text, "%s\n",
-		"-------------------------------------------------------------------------------");
-}
+#define RULE "-------------------------------------------------------------------------------\n"
 
 static struct op_error *write_arcs(struct op_layout *layout, const struct op_symbol_table *table,
-				   const struct op_symbol_row *symbol, enum op_arc_side side)
+				   const struct op_symbol_row *symbol, enum op_row_kind kind)
 {
-	const struct op_profile *profile = table->profile;
-	const struct op_arcs arcs = op_symbol_table_arcs(table, symbol, side);
-	op_layout_begin_nested(layout);
+	OP_AUTO_FREE op_symbol_list arcs = { 0 };
+	OP_TRY(op_symbol_table_nested(table, symbol, kind, &arcs));
 	OP_LOCAL(op_rows) sum = { 0 };
-	OP_VEC_EACH(id, &arcs.ids)
-		OP_TRY(op_rows_add_row(&sum, OP_WHOLE_KEY, (struct op_row_ref){ arcs.rows, *id },
-				       profile->columns.count, NULL));
-	const bool global = op_report_has(layout->report, OP_OPTION_GLOBAL_PERCENT);
-	const struct op_row_ref whole = global ? table->whole : (struct op_row_ref){ &sum, 0 };
-
+	OP_VEC_EACH(arc, &arcs)
+		OP_TRY(op_rows_add_row(&sum, OP_WHOLE_KEY, arc->self, table->profile->columns.count,
+				       NULL));
 	/* The heaviest stand next to the symbol. */
-	for (size_t i = 0; i < arcs.ids.count; i++) {
-		const size_t at = side == OP_CALLERS ? arcs.ids.count - 1 - i : i;
-		struct op_table_line line =
-			op_layout_line(layout, op_symbol_table_arc(table, arcs, at), whole);
-		line.nested = true;
-		line.suffix = op_arc_is_self(arcs, at) ? "[self]" : NULL;
-		op_layout_write(layout, &line);
-	}
+	for (size_t i = 0; kind == OP_ROW_CALLER && i < arcs.count / 2; i++)
+		OP_SWAP(arcs.items[i], arcs.items[arcs.count - 1 - i]);
+	const bool global = op_report_has(layout->report, OP_OPTION_GLOBAL_PERCENT);
+	op_layout_write_nested(layout, &arcs,
+			       global ? table->whole : (struct op_row_ref){ &sum, 0 });
 	return NULL;
-}
-
-static void measure_arcs(struct op_layout *layout, const struct op_symbol_table *table,
-			 struct op_arcs arcs)
-{
-	for (size_t at = 0; at < arcs.ids.count; at++) {
-		const struct op_symbol_row other = op_symbol_table_arc(table, arcs, at);
-		op_layout_measure(layout, &other);
-	}
 }
 
 struct op_error *op_view_callgraph(struct op_report *report)
@@ -47,18 +26,20 @@ struct op_error *op_view_callgraph(struct op_report *report)
 	OP_LOCAL(op_symbol_table) table = { 0 };
 	OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
 	OP_LOCAL(op_layout) layout = { .report = report };
+	OP_AUTO_FREE op_symbol_list arcs = { 0 };
 	OP_VEC_EACH(symbol, &table.shown) {
-		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, symbol, OP_CALLERS));
-		measure_arcs(&layout, &table, op_symbol_table_arcs(&table, symbol, OP_CALLEES));
+		for (int kind = OP_ROW_CALLER; kind <= OP_ROW_CALLEE; kind++) {
+			OP_TRY(op_symbol_table_nested(&table, symbol, kind, &arcs));
+			op_layout_measure(&layout, &arcs);
+		}
 	}
 	OP_TRY(op_layout_open(&layout, &table.shown));
-	write_rule(report);
+	op_buffer_printf(&report->text, RULE);
 	OP_VEC_EACH(symbol, &table.shown) {
-		const struct op_table_line line = op_layout_line(&layout, *symbol, table.whole);
-		OP_TRY(write_arcs(&layout, &table, symbol, OP_CALLERS));
-		op_layout_write(&layout, &line);
-		OP_TRY(write_arcs(&layout, &table, symbol, OP_CALLEES));
-		write_rule(report);
+		OP_TRY(write_arcs(&layout, &table, symbol, OP_ROW_CALLER));
+		op_layout_write(&layout, symbol, table.whole);
+		OP_TRY(write_arcs(&layout, &table, symbol, OP_ROW_CALLEE));
+		op_buffer_printf(&report->text, RULE);
 	}
 	return NULL;
 }

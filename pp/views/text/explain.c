@@ -15,8 +15,7 @@ struct op_error *op_view_explain(struct op_report *report)
 	op_rows_sort_by_weight(&images, profile->columns.items[0].weight, rows);
 
 	OP_VEC_EACH(row, &rows) {
-		if (!op_report_shows(report, profile, (struct op_row_ref){ &images, *row },
-				     OP_ALL_SAMPLES))
+		if (!op_report_shows(report, (struct op_row_ref){ &images, *row }, OP_ALL_SAMPLES))
 			continue;
 		struct op_binary *binary = NULL;
 		OP_TRY(op_profile_binary(profile, (uint32_t)images.rows.items[*row].key.subject,

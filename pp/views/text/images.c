@@ -48,13 +48,12 @@ static void write_row(struct op_report *report, const struct op_image_table *tab
 	const struct op_profile *profile = report->profile;
 	const struct op_row_ref row = { &table->rows, id };
 	op_buffer_printf(&report->text, "%s", indent);
-	for (uint32_t column = 0; column < profile->columns.count; column++)
-		op_buffer_printf(
-			&report->text, "%9" PRIu64 " %s ", op_row_tally(row, column).samples,
-			op_format_percent(op_report_percent(profile, op_row_tally(row, column),
-							    whole, column),
-					  false)
-				.text);
+	for (uint32_t column = 0; column < profile->columns.count; column++) {
+		const struct op_tally tally = op_row_tally(row, column);
+		const double percent = op_report_percent(profile, tally, whole, column);
+		op_buffer_printf(&report->text, "%9" PRIu64 " %s ", tally.samples,
+				 op_format_percent(percent, false).text);
+	}
 	op_escape_text(&report->text,
 		       op_report_image_name(report, profile, op_image_table_image(table, id)));
 	op_buffer_u8(&report->text, '\n');
@@ -75,12 +74,12 @@ struct op_error *op_view_images(struct op_report *report)
 	OP_TRY(op_layout_preamble(report));
 	write_titles(report, "");
 
-	const struct op_row_ids applications = op_image_table_shown(report, &table, OP_NONE);
+	const struct op_row_ids applications = op_image_table_shown(&table, OP_NONE);
 	OP_VEC_EACH(application, &applications) {
 		write_row(report, &table, *application, OP_ALL_SAMPLES, "");
 		if (!has_dependents(&table, *application))
 			continue;
-		const struct op_row_ids images = op_image_table_shown(report, &table, *application);
+		const struct op_row_ids images = op_image_table_shown(&table, *application);
 		const struct op_row_ref parent = { &table.rows, *application };
 		if (images.count)
 			write_titles(report, "\t");

@@ -35,15 +35,17 @@ void op_layout_release(struct op_layout *layout)
 	free(layout->running);
 }
 
-void op_layout_measure(struct op_layout *layout, const struct op_symbol_row *symbol)
+void op_layout_measure(struct op_layout *layout, const op_symbol_list *rows)
 {
-	const char *owner = op_profile_image_name(symbol->profile, symbol->owner, true);
-	if (!layout->first_owner)
-		layout->first_owner = owner;
-	layout->application |= strcmp(owner, layout->first_owner) != 0;
-	layout->image |= symbol->owner != op_symbol_row_image(symbol);
-	layout->wide_vma |=
-		op_profile_function(symbol->profile, symbol->function)->vaddr > UINT32_MAX;
+	OP_VEC_EACH(row, rows) {
+		const char *owner = op_profile_image_name(row->profile, row->owner, true);
+		if (!layout->first_owner)
+			layout->first_owner = owner;
+		layout->application |= strcmp(owner, layout->first_owner) != 0;
+		layout->image |= row->owner != op_symbol_row_image(row);
+		layout->wide_vma |=
+			op_profile_function(row->profile, row->function)->vaddr > UINT32_MAX;
+	}
 }
 
 /* Writes the padding that was held back, and returns where the field starts. */
@@ -98,7 +100,7 @@ static void write_titles(struct op_layout *layout)
 		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_SAMPLES, "cum. samples" },
 		{ layout->self, WIDTH_PERCENT, "%" },
 		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_PERCENT, "cum. %" },
-		{ layout->difference, WIDTH_DIFFERENCE, "diff %" },
+		{ layout->pairing, WIDTH_DIFFERENCE, "diff %" },
 		{ layout->total, WIDTH_SAMPLES, "total" },
 		{ layout->total, WIDTH_PERCENT, "total %" },
 	};
@@ -123,9 +125,7 @@ struct op_error *op_layout_open(struct op_layout *layout, const op_symbol_list *
 	const struct op_report_options *options = layout->report->options;
 	layout->self = !options->has[OP_OPTION_INVERT];
 	layout->total = options->has[OP_OPTION_INCLUSIVE] || options->has[OP_OPTION_TREE];
-	layout->difference = layout->report->baseline;
-	OP_VEC_EACH(symbol, rows)
-		op_layout_measure(layout, symbol);
+	op_layout_measure(layout, rows);
 	layout->running =
 		calloc(2 * layout->report->profile->columns.count, sizeof *layout->running);
 	if (!layout->running)
@@ -136,28 +136,11 @@ struct op_error *op_layout_open(struct op_layout *layout, const op_symbol_list *
 	return NULL;
 }
 
-void op_layout_begin_nested(struct op_layout *layout)
-{
-	const size_t count = layout->report->profile->columns.count;
-	memset(layout->running + count, 0, count * sizeof *layout->running);
-}
-
-struct op_table_line op_layout_line(const struct op_layout *layout, struct op_symbol_row symbol,
-				    struct op_row_ref whole)
-{
-	return (struct op_table_line){
-		.symbol = symbol,
-		.whole = whole,
-		.place = op_shown_address_of(layout->report, symbol.profile, symbol.function),
-	};
-}
-
-static void put_difference(struct op_layout *layout, const struct op_table_line *line,
+static void put_difference(struct op_layout *layout, const struct op_symbol_row *row,
 			   uint32_t column)
 {
-	const struct op_change change =
-		op_pairing_change(line->pairing, line->symbol.self.row, column);
-	if (line->symbol.profile == layout->report->baseline)
+	const struct op_change change = op_pairing_change(layout->pairing, row->self.row, column);
+	if (row->profile == layout->report->baseline)
 		put_text(layout, WIDTH_DIFFERENCE, "---");
 	else if (change.before <= 0 && change.after > 0)
 		put_text(layout, WIDTH_DIFFERENCE, "+++");
@@ -165,88 +148,91 @@ static void put_difference(struct op_layout *layout, const struct op_table_line 
 		put_text(layout, WIDTH_DIFFERENCE, op_format_percent(change.relative, true).text);
 }
 
-static void put_share(struct op_layout *layout, size_t width, const struct op_table_line *line,
-		      uint32_t column, struct op_tally tally)
+/* A symbol that only the baseline has gets no share. */
+static void put_share(struct op_layout *layout, size_t width, bool gone, double percent)
 {
-	const struct op_profile *profile = line->symbol.profile;
-	const double percent = op_report_percent(profile, tally, line->whole, column);
-	put_text(layout, width,
-		 profile == layout->report->baseline ? "---"
-						     : op_format_percent(percent, false).text);
+	put_text(layout, width, gone ? "---" : op_format_percent(percent, false).text);
 }
 
-static void put_column(struct op_layout *layout, const struct op_table_line *line, uint32_t column)
+static void put_column(struct op_layout *layout, const struct op_symbol_row *row,
+		       struct op_row_ref whole, uint32_t column)
 {
+	const bool gone = row->profile == layout->report->baseline;
 	const bool accumulated = op_report_has(layout->report, OP_OPTION_ACCUMULATED);
-	const struct op_tally self = op_row_tally(line->symbol.self, column);
+	const struct op_tally self = op_row_tally(row->self, column);
 	struct op_tally *running = &layout->running[column];
-	if (line->nested)
+	if (row->kind != OP_ROW_SYMBOL)
 		running += layout->report->profile->columns.count;
-	if (line->symbol.profile != layout->report->baseline)
+	if (!gone)
 		op_tally_add(running, self);
 	if (layout->self)
 		put_number(layout, WIDTH_SAMPLES, self.samples);
 	if (accumulated)
 		put_number(layout, WIDTH_RUNNING_SAMPLES, running->samples);
 	if (layout->self)
-		put_share(layout, WIDTH_PERCENT, line, column, self);
+		put_share(layout, WIDTH_PERCENT, gone,
+			  op_report_percent(row->profile, self, whole, column));
 	if (accumulated)
-		put_share(layout, WIDTH_RUNNING_PERCENT, line, column, *running);
-	if (layout->difference)
-		put_difference(layout, line, column);
-	if (layout->total && line->nested) {
+		put_share(layout, WIDTH_RUNNING_PERCENT, gone,
+			  op_report_percent(row->profile, *running, whole, column));
+	if (layout->pairing)
+		put_difference(layout, row, column);
+	if (layout->total && row->kind != OP_ROW_SYMBOL) {
 		layout->padding += WIDTH_SAMPLES + WIDTH_PERCENT;
 	} else if (layout->total) {
-		const struct op_tally total = op_row_tally(line->symbol.total, column);
+		const struct op_tally total = op_row_tally(row->total, column);
 		put_number(layout, WIDTH_SAMPLES, total.samples);
-		put_share(layout, WIDTH_PERCENT, line, column, total);
+		put_share(layout, WIDTH_PERCENT, gone,
+			  op_report_percent(row->profile, total, whole, column));
 	}
 }
 
-static void put_source(struct op_layout *layout, struct op_source_position position)
+static void put_names(struct op_layout *layout, const struct op_symbol_row *row)
 {
-	struct op_report *report = layout->report;
-	const size_t start = begin_field(layout);
-	if (position.file)
-		op_report_write_position(report, position);
-	else
-		op_buffer_printf(&report->text, "(no location information)");
-	end_field(layout, start, WIDTH_SOURCE);
-}
-
-static void put_names(struct op_layout *layout, const struct op_table_line *line)
-{
-	const struct op_symbol_row *symbol = &line->symbol;
-	struct op_report *report = layout->report;
+	const struct op_report *report = layout->report;
 	if (layout->image)
-		put_text(
-			layout, WIDTH_IMAGE,
-			op_report_image_name(report, symbol->profile, op_symbol_row_image(symbol)));
+		put_text(layout, WIDTH_IMAGE,
+			 op_report_image_name(report, row->profile, op_symbol_row_image(row)));
 	if (layout->application)
 		put_text(layout, WIDTH_IMAGE,
-			 op_report_image_name(report, symbol->profile, symbol->owner));
-	layout->padding += 2 * (size_t)symbol->depth;
-	put_text(layout, 0, op_profile_function_name(symbol->profile, symbol->function));
-	if (line->suffix)
-		put_text(layout, 0, line->suffix);
+			 op_report_image_name(report, row->profile, row->owner));
+	layout->padding += 2 * (size_t)row->depth;
+	put_text(layout, 0, op_profile_function_name(row->profile, row->function));
+	if (row->kind == OP_ROW_SELF)
+		put_text(layout, 0, "[self]");
 }
 
-void op_layout_write(struct op_layout *layout, const struct op_table_line *line)
+void op_layout_write(struct op_layout *layout, const struct op_symbol_row *row,
+		     struct op_row_ref whole)
 {
 	struct op_report *report = layout->report;
-	layout->padding = line->nested ? 2 : 0;
+	const struct op_shown_address place = op_symbol_row_address(report, row);
+	layout->padding = row->kind == OP_ROW_SYMBOL ? 0 : 2;
 	if (op_report_has(report, OP_OPTION_SHOW_ADDRESS)) {
 		const size_t start = begin_field(layout);
 		op_buffer_printf(&report->text, "%0*" PRIx64,
-				 layout->wide_vma || line->place.vma > UINT32_MAX ? 16 : 8,
-				 line->place.vma);
+				 layout->wide_vma || place.vma > UINT32_MAX ? 16 : 8, place.vma);
 		end_field(layout, start, WIDTH_VMA);
 	}
 	for (uint32_t column = 0; column < report->profile->columns.count; column++)
-		put_column(layout, line, column);
-	if (op_report_has(report, OP_OPTION_DEBUG_INFO))
-		put_source(layout, line->place.position);
-	if (!line->nameless)
-		put_names(layout, line);
+		put_column(layout, row, whole, column);
+	if (place.position.file) {
+		const size_t start = begin_field(layout);
+		op_report_write_position(report, place.position);
+		end_field(layout, start, WIDTH_SOURCE);
+	} else if (op_report_has(report, OP_OPTION_DEBUG_INFO)) {
+		put_text(layout, WIDTH_SOURCE, "(no location information)");
+	}
+	if (row->kind != OP_ROW_DETAIL)
+		put_names(layout, row);
 	end_line(layout);
+}
+
+void op_layout_write_nested(struct op_layout *layout, const op_symbol_list *rows,
+			    struct op_row_ref whole)
+{
+	const size_t count = layout->report->profile->columns.count;
+	memset(layout->running + count, 0, count * sizeof *layout->running);
+	OP_VEC_EACH(row, rows)
+		op_layout_write(layout, row, whole);
 }

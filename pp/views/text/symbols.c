@@ -1,25 +1,6 @@
 /* --symbols and --details: a row for each symbol, and under it one for each address. */
 #include "pp/views/text/layout.h"
 
-static void write_details(struct op_layout *layout, const struct op_symbol_table *table,
-			  struct op_table_line line)
-{
-	const struct op_report *report = layout->report;
-	op_layout_begin_nested(layout);
-	const struct op_rows *rows = &table->functions.details;
-	const struct op_row_ids details = op_symbol_table_details(table, &line.symbol);
-	if (!op_report_has(report, OP_OPTION_GLOBAL_PERCENT))
-		line.whole = line.symbol.self;
-	line.nested = line.nameless = true;
-	OP_VEC_EACH(detail, &details) {
-		line.symbol.self = (struct op_row_ref){ rows, *detail };
-		line.place = op_shown_address_at(report, table->profile,
-						 op_symbol_row_image(&line.symbol),
-						 rows->rows.items[*detail].key.subject);
-		op_layout_write(layout, &line);
-	}
-}
-
 /* A stripped binary causes no warning, and its samples make one row that is named by its path. If
  * that is the hottest row, say how to get names. */
 static struct op_error *note_nameless_top(const struct op_symbol_table *table)
@@ -50,11 +31,13 @@ struct op_error *op_view_symbols(struct op_report *report)
 	OP_TRY(note_nameless_top(&table));
 	OP_LOCAL(op_layout) layout = { .report = report };
 	OP_TRY(op_layout_open(&layout, &table.shown));
+	const bool global = op_report_has(report, OP_OPTION_GLOBAL_PERCENT);
+	OP_AUTO_FREE op_symbol_list details = { 0 };
 	OP_VEC_EACH(symbol, &table.shown) {
-		const struct op_table_line line = op_layout_line(&layout, *symbol, table.whole);
-		op_layout_write(&layout, &line);
+		op_layout_write(&layout, symbol, table.whole);
 		if (op_report_has(report, OP_OPTION_DETAILS))
-			write_details(&layout, &table, line);
+			OP_TRY(op_symbol_table_nested(&table, symbol, OP_ROW_DETAIL, &details));
+		op_layout_write_nested(&layout, &details, global ? table.whole : symbol->self);
 	}
 	return NULL;
 }

@@ -8,9 +8,7 @@ struct op_error *op_view_tree(struct op_report *report)
 	OP_TRY(op_call_tree_build(report, &tree));
 	OP_LOCAL(op_layout) layout = { .report = report };
 	OP_TRY(op_layout_open(&layout, &tree.shown));
-	OP_VEC_EACH(node, &tree.shown) {
-		const struct op_table_line line = op_layout_line(&layout, *node, OP_ALL_SAMPLES);
-		op_layout_write(&layout, &line);
-	}
+	OP_VEC_EACH(node, &tree.shown)
+		op_layout_write(&layout, node, OP_ALL_SAMPLES);
 	return NULL;
 }

@@ -29,25 +29,17 @@ void op_xml_attribute(struct op_buffer *out, const char *name, const char *value
 	op_buffer_u8(out, '"');
 }
 
-/* Nothing for an empty list. */
-static void write_list(struct op_buffer *out, const char *name, char *const *words, size_t count)
+/* The list ends after `most` words, or with NULL. Nothing is written for an empty one. */
+static void write_list(struct op_buffer *out, const char *name, char *const *words, size_t most)
 {
-	if (!count)
+	if (!most || !words || !*words)
 		return;
 	op_buffer_printf(out, " %s=\"", name);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < most && words[i]; i++) {
 		op_buffer_printf(out, "%s", i ? "," : "");
 		escape(out, words[i]);
 	}
 	op_buffer_u8(out, '"');
-}
-
-static void write_option_list(struct op_buffer *out, const char *name, char *const *values)
-{
-	size_t count = 0;
-	while (values && values[count])
-		count++;
-	write_list(out, name, values, count);
 }
 
 static void write_options(struct op_buffer *out, const struct op_report_options *options)
@@ -60,10 +52,10 @@ static void write_options(struct op_buffer *out, const struct op_report_options 
 			 options->has[OP_OPTION_DETAILS] ? " details=\"true\"" : "",
 			 options->request.exclude_dependent ? " excludedependent=\"true\"" : "",
 			 options->has[OP_OPTION_REVERSE_SORT] ? " reversesort=\"true\"" : "");
-	write_option_list(out, "excludesymbols", options->view.exclude);
-	write_option_list(out, "includesymbols", options->view.include);
-	write_option_list(out, "imagepath", (char *const *)options->common.search.image_paths);
-	write_option_list(out, "merge", options->view.merge);
+	write_list(out, "excludesymbols", options->view.exclude, SIZE_MAX);
+	write_list(out, "includesymbols", options->view.include, SIZE_MAX);
+	write_list(out, "imagepath", (char *const *)options->common.search.image_paths, SIZE_MAX);
+	write_list(out, "merge", options->view.merge, SIZE_MAX);
 	op_buffer_printf(out, "/>\n");
 }
 

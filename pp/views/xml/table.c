@@ -2,12 +2,6 @@
 
 #include "pp/profile/calls/calls.h"
 
-static uint32_t label_of(const struct op_profile *profile, const struct op_column *column,
-			 enum op_label_key key)
-{
-	return op_profile_label(profile, column->key.labels, key);
-}
-
 static uint32_t class_of(const struct op_profile *profile, const struct op_xml_table *table,
 			 uint32_t context)
 {
@@ -20,10 +14,12 @@ static struct op_error *find_classes(const struct op_profile *profile, struct op
 	if (!table->column_classes)
 		return op_error_no_memory();
 	OP_VEC_EACH(column, &profile->columns) {
+		const uint32_t labels = column->key.labels;
 		if (op_column_is_first_of_event(profile, column))
 			OP_TRY(op_vec_push(&table->events, op_column_event(profile, column)));
 		const struct op_xml_class_key key = { (uint32_t)table->events.count - 1,
-						      label_of(profile, column, OP_LABEL_CPU) };
+						      op_profile_label(profile, labels,
+								       OP_LABEL_CPU) };
 		struct op_xml_class *class = op_table_put(&table->classes, &key);
 		if (!class)
 			return op_error_no_memory();
@@ -32,7 +28,7 @@ static struct op_error *find_classes(const struct op_profile *profile, struct op
 			class->column = column;
 		table->column_classes[op_table_id(&profile->columns, column)] =
 			op_table_id(&table->classes, class);
-		table->by_process |= label_of(profile, column, OP_LABEL_TGID) != OP_NONE;
+		table->by_process |= op_profile_label(profile, labels, OP_LABEL_TGID) != OP_NONE;
 	}
 	return NULL;
 }
@@ -51,18 +47,18 @@ static struct op_error *add_symbol(const struct op_profile *profile, struct op_x
 				   uint32_t context, uint32_t function, struct op_tally tally,
 				   uint32_t *row)
 {
-	const struct op_column *column =
-		&profile->columns.items[op_profile_column_of(profile, context)];
+	const uint32_t labels =
+		profile->columns.items[op_profile_column_of(profile, context)].key.labels;
 	const uint32_t class = class_of(profile, table, context);
 	const uint32_t image = op_profile_function(profile, function)->key.image;
 	uint32_t owner = op_profile_owner(profile, context, image);
 	*row = OP_NONE;
 	if (table->by_process) {
 		owner = op_profile_application(profile, context, image);
-		const uint64_t tgid = label_of(profile, column, OP_LABEL_TGID);
+		const uint64_t tgid = op_profile_label(profile, labels, OP_LABEL_TGID);
 		OP_TRY(descend(table, OP_XML_PROCESS, tgid << 32 | owner, class, tally, row));
-		OP_TRY(descend(table, OP_XML_THREAD, label_of(profile, column, OP_LABEL_TID), class,
-			       tally, row));
+		OP_TRY(descend(table, OP_XML_THREAD,
+			       op_profile_label(profile, labels, OP_LABEL_TID), class, tally, row));
 	} else {
 		OP_TRY(descend(table, OP_XML_BINARY, owner, class, tally, row));
 	}

@@ -13,15 +13,15 @@ struct writer {
 	/* The functions referred to; a position is a symbol's id. */
 	OP_TABLE(struct referred {
 		uint32_t key;
-		uint32_t detail_count;
+		OP_VEC(uint32_t) details; /* rows of the table */
 	}) symbols;
-	struct op_rows details; /* subject: a row of the table; parent: a symbol's id */
 };
 
 static void writer_release(struct writer *w)
 {
+	OP_VEC_EACH(symbol, &w->symbols)
+		op_vec_release(&symbol->details);
 	op_table_release(&w->symbols);
-	op_rows_release(&w->details);
 }
 
 static const struct op_row_key *key_of(const struct writer *w, uint32_t row)
@@ -117,14 +117,12 @@ static struct op_error *write_symbol(struct writer *w, uint32_t row)
 	OP_TRY(start_symbol(w, row, &id));
 	if (op_report_has(w->report, OP_OPTION_DETAILS)) {
 		const struct op_row_ids details = op_children_of(&w->table->children, row);
-		uint32_t *count = &w->symbols.items[id].detail_count;
-		op_buffer_printf(w->out, " detaillo=\"%" PRIu32 "\" detailhi=\"%zu\"", *count,
-				 *count + details.count - 1);
-		*count += (uint32_t)details.count;
+		struct referred *symbol = &w->symbols.items[id];
+		op_buffer_printf(w->out, " detaillo=\"%zu\" detailhi=\"%zu\"",
+				 symbol->details.count, symbol->details.count + details.count - 1);
 		op_rows_sort_by_subject(&w->table->rows, details);
 		OP_VEC_EACH(detail, &details)
-			OP_TRY(op_rows_add(&w->details, (struct op_row_key){ *detail, OP_NONE, id },
-					   0, (struct op_tally){ 0 }, NULL));
+			OP_TRY(op_vec_push(&symbol->details, *detail));
 	}
 	op_buffer_printf(w->out, ">\n");
 	if (op_report_has(w->report, OP_OPTION_CALLGRAPH)) {
@@ -178,8 +176,10 @@ static struct op_error *write_children(struct writer *w, uint32_t parent)
 	return NULL;
 }
 
-static void write_place(struct writer *w, const char *address, struct op_shown_address place)
+static void write_place(struct writer *w, const char *address, struct op_symbol_row row)
 {
+	row.profile = w->report->profile;
+	const struct op_shown_address place = op_symbol_row_address(w->report, &row);
 	op_buffer_printf(w->out, " %s=\"%08" PRIx64 "\"", address, place.vma);
 	if (!place.position.file)
 		return;
@@ -195,8 +195,7 @@ static void write_symbol_table(struct writer *w)
 		op_buffer_printf(w->out, "<symboldata id=\"%" PRIu32 "\"",
 				 op_table_id(&w->symbols, referred));
 		op_xml_attribute(w->out, "name", op_profile_function_name(profile, referred->key));
-		write_place(w, "startingaddr",
-			    op_shown_address_of(w->report, profile, referred->key));
+		write_place(w, "startingaddr", (struct op_symbol_row){ .function = referred->key });
 		const struct op_symbol *symbol =
 			op_profile_function(profile, referred->key)->symbol;
 		if (symbol && op_report_has(w->report, OP_OPTION_DETAILS))
@@ -207,32 +206,25 @@ static void write_symbol_table(struct writer *w)
 	op_buffer_printf(w->out, "</symboltable>\n");
 }
 
-static struct op_error *write_detail_table(struct writer *w)
+static void write_detail_table(struct writer *w)
 {
-	struct op_profile *profile = w->report->profile;
-	OP_LOCAL(op_children) by_symbol = { 0 };
-	OP_TRY(op_children_build(&w->details, w->symbols.count, &by_symbol));
 	op_buffer_printf(w->out, "<detailtable>\n");
-	for (uint32_t id = 0; id < w->symbols.count; id++) {
-		const uint32_t image =
-			op_profile_function(profile, w->symbols.items[id].key)->key.image;
-		const struct op_row_ids details = op_children_of(&by_symbol, id);
-		op_buffer_printf(w->out, "<symboldetails id=\"%" PRIu32 "\">\n", id);
-		for (size_t i = 0; i < details.count; i++) {
-			const uint32_t row =
-				(uint32_t)w->details.rows.items[details.items[i]].key.subject;
-			op_buffer_printf(w->out, "<detaildata id=\"%zu\"", i);
-			write_place(w, "vmaoffset",
-				    op_shown_address_at(w->report, profile, image,
-							key_of(w, row)->subject));
+	OP_VEC_EACH(symbol, &w->symbols) {
+		op_buffer_printf(w->out, "<symboldetails id=\"%" PRIu32 "\">\n",
+				 op_table_id(&w->symbols, symbol));
+		struct op_symbol_row detail = { .function = symbol->key, .kind = OP_ROW_DETAIL };
+		OP_VEC_EACH(row, &symbol->details) {
+			op_buffer_printf(w->out, "<detaildata id=\"%td\"",
+					 row - symbol->details.items);
+			detail.offset = key_of(w, *row)->subject;
+			write_place(w, "vmaoffset", detail);
 			op_buffer_printf(w->out, ">\n");
-			write_counts(w, row);
+			write_counts(w, *row);
 			op_buffer_printf(w->out, "</detaildata>\n");
 		}
 		op_buffer_printf(w->out, "</symboldetails>\n");
 	}
 	op_buffer_printf(w->out, "</detailtable>\n");
-	return NULL;
 }
 
 static struct op_error *write_bytes_table(struct writer *w)
@@ -272,7 +264,7 @@ struct op_error *op_view_xml(struct op_report *report)
 	OP_TRY(write_children(&w, OP_NONE));
 	write_symbol_table(&w);
 	if (op_report_has(report, OP_OPTION_DETAILS)) {
-		OP_TRY(write_detail_table(&w));
+		write_detail_table(&w);
 		OP_TRY(write_bytes_table(&w));
 	}
 	op_buffer_printf(w.out, "</profile>\n");
