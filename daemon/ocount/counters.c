@@ -1,8 +1,7 @@
 /* Running the open counters, and reading them into rows. */
 #include <errno.h>
 
-#include "daemon/ocount/state.h"
-#include "libop/base/table.h"
+#include "daemon/ocount/counters.h"
 
 void op_count_request_release(struct op_count_request *request)
 {
@@ -14,10 +13,7 @@ void op_count_request_release(struct op_count_request *request)
 struct op_error *op_counters_note(struct op_counters *counters, const char *format, ...)
 {
 	OP_AUTO_FREE char *text = OP_FORMAT_ARGUMENTS(format);
-	if (!text)
-		return op_error_no_memory();
-	return op_strings_contain(counters->notes, text) ? NULL
-							 : op_strings_add(counters->notes, text);
+	return text ? op_strings_add_once(&counters->notes, text) : op_error_no_memory();
 }
 
 void op_counters_start(struct op_counters *counters)
@@ -78,15 +74,6 @@ static struct op_counter *sum_set(const struct op_counters *counters, struct op_
 	return at;
 }
 
-struct keyed_row {
-	struct row_key {
-		int32_t thread;
-		int32_t cpu;
-		uint32_t event;
-	} key;
-	struct op_count_row row;
-};
-
 static void add_to_row(struct op_count_row *row, const struct op_counter *counter,
 		       struct op_counter_reading set)
 {
@@ -99,8 +86,8 @@ static void add_to_row(struct op_count_row *row, const struct op_counter *counte
 
 static int compare_rows(const void *first, const void *second)
 {
-	const struct op_count_row *a = first;
-	const struct op_count_row *b = second;
+	const struct op_count_row_key *a = first;
+	const struct op_count_row_key *b = second;
 	if (a->thread != b->thread)
 		return OP_ORDER(a->thread, b->thread);
 	return a->cpu != b->cpu ? OP_ORDER(a->cpu, b->cpu) : OP_ORDER(a->event, b->event);
@@ -119,41 +106,34 @@ static struct op_error *note_if_dead(struct op_counters *counters, const struct 
 		spec->name);
 }
 
-struct op_error *op_counters_take(struct op_counters *counters, struct op_count_rows *rows)
+struct op_error *op_counters_take(struct op_counters *counters)
 {
 	OP_TRY(op_counters_read(counters));
 	const struct op_count_request *request = counters->request;
-	OP_LOCAL_TABLE(struct keyed_row) table = { 0 };
+	op_table_release(&counters->rows);
 	for (struct op_counter *first = counters->all.items;
 	     first < counters->all.items + counters->all.count;) {
 		struct op_counter_reading set = { 0 };
 		struct op_counter *end = sum_set(counters, first, &set);
 		OP_TRY(note_if_dead(counters, first, set));
 		for (struct op_counter *counter = first; counter < end; counter++) {
-			const struct row_key key = {
+			const struct op_count_row_key key = {
 				request->separate_thread ? counter->thread : OP_COUNT_ALL,
 				request->separate_cpu ? counter->cpu : OP_COUNT_ALL, counter->event
 			};
-			struct keyed_row *keyed = op_table_put(&table, &key);
-			if (!keyed)
+			struct op_count_row *row = op_table_put(&counters->rows, &key);
+			if (!row)
 				return op_error_no_memory();
-			add_to_row(&keyed->row, counter, set);
+			add_to_row(row, counter, set);
 			if (counter == first || request->separate_cpu) {
-				keyed->row.enabled_ns += set.enabled_ns;
-				keyed->row.running_ns += set.running_ns;
+				row->enabled_ns += set.enabled_ns;
+				row->running_ns += set.running_ns;
 			}
 			counter->untaken = (struct op_counter_reading){ 0 };
 		}
 		first = end;
 	}
-	rows->count = 0;
-	OP_VEC_EACH(keyed, &table) {
-		keyed->row.thread = keyed->key.thread;
-		keyed->row.cpu = keyed->key.cpu;
-		keyed->row.event = keyed->key.event;
-		OP_TRY(op_vec_push(rows, keyed->row));
-	}
-	op_vec_sort(rows, compare_rows);
+	op_vec_sort(&counters->rows, compare_rows);
 	return NULL;
 }
 

@@ -2,6 +2,7 @@
  * takes rows of counts from them, at each interval or at the end. */
 #pragma once
 
+#include "libop/base/table.h"
 #include "libop/base/text.h"
 #include "libop/events/spec.h"
 #include "libop/perf/kernel.h"
@@ -15,46 +16,67 @@ struct op_count_request {
 	bool any_cpu;       /* with no threads: a CPU that comes online joins `cpus` */
 	bool inherit;       /* also the threads and processes that they start */
 	bool start_on_exec; /* the threads' counters start when they call exec */
-	bool separate_cpu;
-	bool separate_thread;
+	int separate_cpu, separate_thread; /* ints for popt's sake */
 };
 
 void op_count_request_release(struct op_count_request *request);
 
 struct op_count_row {
-	size_t event; /* a position among the specs */
-	int cpu;
-	pid_t thread;
+	struct op_count_row_key {
+		int32_t thread;
+		int32_t cpu;
+		uint32_t event; /* a position among the specs */
+	} key;
 	uint64_t count;
 	uint64_t enabled_ns;
 	uint64_t running_ns; /* less than enabled_ns if the event had no counter for a time */
 	bool scaled;         /* `count` is an estimate for all of enabled_ns */
 };
 
-struct op_count_rows {
-	struct op_count_row *items;
-	size_t count;
-	size_t capacity;
+/* As read(2) gives it. */
+struct op_counter_reading {
+	uint64_t value;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
 };
 
-static inline void op_count_rows_release(struct op_count_rows *rows)
-{
-	op_vec_release(rows);
-}
+struct op_counter {
+	int fd;
+	uint32_t event;
+	pid_t thread;
+	int cpu;
+	bool hardware; /* only these wait for a turn on the PMU */
+	bool cycles;
+	bool partial; /* some CPUs lack the event, so time uncounted is not to be made up for */
+	struct op_counter_reading last;
+	struct op_counter_reading untaken;
+	uint64_t enabled_at_look_ns; /* when hotplug was last looked for */
+};
 
-struct op_counters;
+/* Set the first three, which are borrowed, and leave the rest zero. */
+struct op_counters {
+	const struct op_perf_kernel *kernel;
+	const struct op_machine *machine;
+	struct op_count_request *request;
+	struct op_strings notes;
+	OP_VEC(struct op_counter) all;      /* those of one event and thread are neighbours */
+	OP_TABLE(struct op_count_row) rows; /* as last taken: by thread, CPU and event */
+};
 
-/* Borrows its arguments. Where the request cannot be met in full, it adds to `notes` and amends the
- * request's specs: the default event may become TIMER, and kernel mode may be left out. */
-OP_MUST_CHECK struct op_error *op_counters_open(const struct op_perf_kernel *kernel,
-						const struct op_machine *machine,
-						struct op_count_request *request,
-						struct op_strings *notes, struct op_counters **out);
-void op_counters_free(struct op_counters *counters);
-OP_DEFINE_SCOPED(op_counters)
+/* Where the request cannot be met in full, it adds to the notes and amends the request's specs: the
+ * default event may become TIMER, and kernel mode may be left out. */
+OP_MUST_CHECK struct op_error *op_counters_open(struct op_counters *counters);
+void op_counters_release(struct op_counters *counters);
+
+/* Adds a note, unless the same one is there. */
+OP_MUST_CHECK OP_PRINTF(2) struct op_error *op_counters_note(struct op_counters *counters,
+							     const char *format, ...);
 
 void op_counters_start(struct op_counters *counters);
 void op_counters_stop(struct op_counters *counters);
+
+/* Brings each counter's `last` and `untaken` up to date. */
+OP_MUST_CHECK struct op_error *op_counters_read(struct op_counters *counters);
 
 /* Call at least once a second: an SH-4A's counters wrap unnoticed by the kernel. */
 OP_MUST_CHECK struct op_error *op_counters_poll(struct op_counters *counters);
@@ -63,9 +85,13 @@ OP_MUST_CHECK struct op_error *op_counters_poll(struct op_counters *counters);
  * it while counting, a few ticks of the kernel's clock apart or more. */
 OP_MUST_CHECK struct op_error *op_counters_follow_hotplug(struct op_counters *counters);
 
-/* Replaces the rows with what was counted since the last call, by thread, CPU and event. */
-OP_MUST_CHECK struct op_error *op_counters_take(struct op_counters *counters,
-						struct op_count_rows *rows);
+/* Replaces the rows with what was counted since the last call. */
+OP_MUST_CHECK struct op_error *op_counters_take(struct op_counters *counters);
 
 /* The longest time that any counter has been attached and enabled, as of the last rows taken. */
 uint64_t op_counters_enabled_ns(const struct op_counters *counters);
+
+static inline bool op_counters_on_superh(const struct op_counters *counters)
+{
+	return op_text_starts_with(counters->machine->cpu_type, "sh/");
+}

@@ -25,9 +25,7 @@ enum {
 struct run {
 	struct op_count_options options;
 	struct op_machine *machine;
-	struct op_count_request request;
-	struct op_counters *counters;
-	struct op_strings notes;
+	struct op_counters counters;
 	size_t notes_said;
 	struct op_child child;
 	int output_fd;
@@ -36,11 +34,9 @@ struct run {
 
 static void run_release(struct run *run)
 {
-	op_counters_free(run->counters);
+	op_counters_release(&run->counters);
 	op_child_release(&run->child);
-	op_count_request_release(&run->request);
 	op_machine_free(run->machine);
-	op_strings_release(&run->notes);
 	op_count_options_release(&run->options);
 }
 
@@ -50,14 +46,14 @@ static struct op_error *add_events(struct run *run)
 	OP_VEC_EACH(text, &run->options.events) {
 		struct op_spec spec;
 		OP_TRY(op_spec_parse(run->machine, *text, &rules, &spec));
-		OP_TRY(op_vec_push(&run->request.specs, spec));
+		OP_TRY(op_vec_push(&run->options.request.specs, spec));
 	}
 	return NULL;
 }
 
 static struct op_error *say_encodings(const struct run *run)
 {
-	OP_VEC_EACH(spec, &run->request.specs) {
+	OP_VEC_EACH(spec, &run->options.request.specs) {
 		OP_VEC_EACH(core, &run->machine->cores) {
 			struct op_encoding encoding;
 			OP_TRY(op_spec_encode(run->machine, spec, core, &encoding));
@@ -77,16 +73,9 @@ static bool is_running(const struct op_count_options *options, pid_t task)
 static struct op_error *add_targets(struct run *run)
 {
 	const struct op_count_options *options = &run->options;
-	struct op_count_request *request = &run->request;
-	request->separate_cpu = options->separate_cpu;
-	request->separate_thread = options->separate_thread;
-	request->any_cpu = options->system_wide;
-	request->inherit = !options->whole_cpus && !options->threads_only;
-	OP_VEC_EACH(cpu, &options->cpus)
-		OP_TRY(op_cpus_add(&request->cpus, *cpu));
+	struct op_count_request *request = &run->options.request;
 	if (options->command.count)
 		OP_TRY(op_child_prepare(&options->command, &run->child));
-	request->start_on_exec = options->command.count && !options->whole_cpus;
 	if (request->start_on_exec)
 		return op_vec_push(&request->threads, run->child.pid);
 
@@ -112,15 +101,14 @@ static struct op_error *add_targets(struct run *run)
 
 static void say_notes(struct run *run)
 {
-	while (run->notes_said < run->notes.count)
-		op_cli_say("ocount: %s", run->notes.items[run->notes_said++]);
+	while (run->notes_said < run->counters.notes.count)
+		op_cli_say("ocount: %s", run->counters.notes.items[run->notes_said++]);
 }
 
 static struct op_error *print_counts(struct run *run, uint64_t elapsed_ns)
 {
 	const struct op_count_options *options = &run->options;
-	OP_LOCAL(op_count_rows) rows = { 0 };
-	OP_TRY(op_counters_take(run->counters, &rows));
+	OP_TRY(op_counters_take(&run->counters));
 	OP_LOCAL(op_buffer) out = { 0 };
 	if (options->interval_ns)
 		op_buffer_printf(&out, "%s%" PRIu64 "\n",
@@ -130,14 +118,13 @@ static struct op_error *print_counts(struct run *run, uint64_t elapsed_ns)
 		op_buffer_printf(&out, "\nEvents were actively counted for %.*f seconds.\n",
 				 elapsed_ns < OP_SECOND_NS ? 3 : 1, (double)elapsed_ns / 1e9);
 	if (options->brief)
-		op_count_print_brief(&run->request, &rows, &out);
+		op_count_print_brief(&run->counters, &out);
 	else
-		op_count_print_table(&run->request, &rows, options->subject, &out);
+		op_count_print_table(&run->counters, options->subject, &out);
 
-	static const char scaled[] = "counts below 100% of the time are scaled estimates";
-	if (options->brief && op_count_any_scaled(&rows) &&
-	    !op_strings_contain(&run->notes, scaled))
-		OP_TRY(op_strings_add(&run->notes, scaled));
+	if (options->brief && op_count_any_scaled(&run->counters))
+		OP_TRY(op_strings_add_once(&run->counters.notes,
+					   "counts below 100% of the time are scaled estimates"));
 	say_notes(run);
 	OP_TRY(op_buffer_check(&out));
 	return op_file_write(run->output_fd,
@@ -172,7 +159,7 @@ static struct op_error *count(struct run *run)
 {
 	const struct op_count_options *options = &run->options;
 	const uint64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
-	op_counters_start(run->counters);
+	op_counters_start(&run->counters);
 	if (run->child.pid)
 		OP_TRY(op_child_run(&run->child));
 	/* Only now, so that a failed start leaves an earlier file as it was. A pipe gives EINVAL.
@@ -188,10 +175,10 @@ static struct op_error *count(struct run *run)
 	uint64_t looked_ns = 0;
 	uint64_t due_ns = options->interval_ns ? options->interval_ns : INT64_MAX;
 	while (!wait_and_see_if_over(run, due_ns - elapsed_ns)) {
-		OP_TRY(op_counters_poll(run->counters));
+		OP_TRY(op_counters_poll(&run->counters));
 		elapsed_ns = op_clock_ns(CLOCK_MONOTONIC) - start_ns;
 		if (elapsed_ns - looked_ns >= TICK_MS / 2 * OP_MILLISECOND_NS) {
-			OP_TRY(op_counters_follow_hotplug(run->counters));
+			OP_TRY(op_counters_follow_hotplug(&run->counters));
 			looked_ns = op_clock_ns(CLOCK_MONOTONIC) - start_ns;
 		}
 		if (!options->interval_ns || elapsed_ns < due_ns)
@@ -201,7 +188,7 @@ static struct op_error *count(struct run *run)
 		OP_TRY(print_counts(run, elapsed_ns));
 		due_ns = (elapsed_ns / options->interval_ns + 1) * options->interval_ns;
 	}
-	op_counters_stop(run->counters);
+	op_counters_stop(&run->counters);
 	return print_counts(run, op_clock_ns(CLOCK_MONOTONIC) - start_ns);
 }
 
@@ -215,10 +202,10 @@ static uint64_t timeval_ms(struct timeval time)
 static void say_what_escaped(const struct run *run)
 {
 	struct rusage usage;
-	if (!run->request.threads.count || getrusage(RUSAGE_CHILDREN, &usage))
+	if (!run->options.request.threads.count || getrusage(RUSAGE_CHILDREN, &usage))
 		return;
 	const uint64_t used_ms = timeval_ms(usage.ru_utime) + timeval_ms(usage.ru_stime);
-	const uint64_t counted_ms = op_counters_enabled_ns(run->counters) / OP_MILLISECOND_NS;
+	const uint64_t counted_ms = op_counters_enabled_ns(&run->counters) / OP_MILLISECOND_NS;
 	if (used_ms > counted_ms + counted_ms / 3 + LEAST_UNCOUNTED_MS)
 		op_cli_say("ocount: the counts cover %" PRIu64 "%% of the command's CPU time. The "
 			   "kernel does not count set-uid programs, or processes that are ending; "
@@ -255,8 +242,9 @@ static struct op_error *run_ocount(int argc, const char **argv)
 	OP_TRY(add_events(&run));
 	OP_TRY(add_targets(&run));
 	op_perf_raise_file_limit();
-	OP_TRY(op_counters_open(&op_perf_real_kernel, run.machine, &run.request, &run.notes,
-				&run.counters));
+	run.counters = (struct op_counters){ &op_perf_real_kernel, run.machine,
+					     .request = &run.options.request };
+	OP_TRY(op_counters_open(&run.counters));
 	say_notes(&run);
 	if (run.options.verbose)
 		OP_TRY(say_encodings(&run));

@@ -1,7 +1,7 @@
 /* Choosing where each event is counted, and opening its counters. */
 #include <errno.h>
 
-#include "daemon/ocount/state.h"
+#include "daemon/ocount/counters.h"
 
 /* An event, and how to open it at each place that has it. */
 struct plan {
@@ -143,22 +143,22 @@ static void close_from(struct op_counters *counters, size_t first)
 		counters->kernel->close(counters->all.items[--counters->all.count].fd);
 }
 
-/* A thread may have ended since it was listed. */
+/* A thread may have ended since it was listed. After an error, none of the plan's counters is open.
+ */
 static struct op_error *open_plan(struct op_counters *counters, const struct plan *plan)
 {
 	const struct op_count_request *request = counters->request;
-	if (!request->threads.count)
-		return open_thread(counters, plan, OP_COUNT_ALL);
 	const size_t before = counters->all.count;
-	OP_SCOPED(op_error) err = NULL;
+	OP_SCOPED(op_error) err =
+		request->threads.count ? NULL : open_thread(counters, plan, OP_COUNT_ALL);
 	OP_VEC_EACH(thread, &request->threads) {
 		op_error_free(err);
 		err = open_thread(counters, plan, *thread);
-		if (err && err->errnum != ESRCH) {
-			close_from(counters, before);
+		if (err && err->errnum != ESRCH)
 			break;
-		}
 	}
+	if (err && (err->errnum != ESRCH || !request->threads.count))
+		close_from(counters, before);
 	return counters->all.count > before ? NULL : OP_MOVE(err);
 }
 
@@ -174,22 +174,15 @@ static struct op_error *open_event(struct op_counters *counters, uint32_t event)
 					"%s is a clock, which runs in kernel and user mode alike",
 					spec->name));
 	}
-	const size_t before = counters->all.count;
 	OP_SCOPED(op_error) err = open_plan(counters, &plan);
-	if (!err || err->errnum != EACCES || !spec->kernel || !spec->user) {
-		if (err)
-			close_from(counters, before);
+	if (!err || err->errnum != EACCES || !spec->kernel || !spec->user)
 		return OP_MOVE(err);
-	}
 
-	close_from(counters, before);
 	OP_VEC_EACH(place, &plan.places)
 		place->encoding.event.kernel = false;
 	OP_SCOPED(op_error) again = open_plan(counters, &plan);
-	if (again) {
-		close_from(counters, before);
+	if (again)
 		return OP_MOVE(err);
-	}
 	if (plan.clock)
 		return NULL;
 	spec->kernel = false;
@@ -213,20 +206,10 @@ static struct op_error *open_or_use_timer(struct op_counters *counters, uint32_t
 				err->cause);
 }
 
-struct op_error *op_counters_open(const struct op_perf_kernel *kernel,
-				  const struct op_machine *machine,
-				  struct op_count_request *request, struct op_strings *notes,
-				  struct op_counters **out)
+struct op_error *op_counters_open(struct op_counters *counters)
 {
-	OP_SCOPED(op_counters) counters = calloc(1, sizeof *counters);
-	if (!counters)
-		return op_error_no_memory();
-	*counters = (struct op_counters){
-		.kernel = kernel, .machine = machine, .request = request, .notes = notes
-	};
-	for (uint32_t event = 0; event < request->specs.count; event++)
+	for (uint32_t event = 0; event < counters->request->specs.count; event++)
 		OP_TRY(open_or_use_timer(counters, event));
-	*out = OP_MOVE(counters);
 	return NULL;
 }
 
@@ -306,11 +289,10 @@ struct op_error *op_counters_follow_hotplug(struct op_counters *counters)
 	return NULL;
 }
 
-void op_counters_free(struct op_counters *counters)
+void op_counters_release(struct op_counters *counters)
 {
-	if (!counters)
-		return;
 	close_from(counters, 0);
 	op_vec_release(&counters->all);
-	free(counters);
+	op_table_release(&counters->rows);
+	op_strings_release(&counters->notes);
 }

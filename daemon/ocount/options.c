@@ -17,19 +17,14 @@ struct typed {
 	int system_wide;
 };
 
-static void free_values(char **values)
-{
-	for (char **value = values; value && *value; value++)
-		free(*value);
-	free((void *)values);
-}
-
 static void typed_release(struct typed *typed)
 {
-	free_values(typed->events);
-	free_values(typed->processes);
-	free_values(typed->threads);
-	free_values(typed->cpus);
+	char **const lists[] = { typed->events, typed->processes, typed->threads, typed->cpus };
+	for (size_t i = 0; i < OP_COUNT_OF(lists); i++) {
+		for (char **value = lists[i]; value && *value; value++)
+			free(*value);
+		free((void *)lists[i]);
+	}
 	free(typed->interval);
 }
 
@@ -38,7 +33,7 @@ void op_count_options_release(struct op_count_options *options)
 	op_strings_release(&options->command);
 	op_strings_release(&options->events);
 	op_vec_release(&options->tasks);
-	op_cpus_release(&options->cpus);
+	op_count_request_release(&options->request);
 	free(options->subject);
 	free(options->output_file);
 }
@@ -77,20 +72,20 @@ static struct op_error *read_tasks(struct op_count_options *options, char **list
 static struct op_error *read_cpus(struct op_count_options *options, char **lists,
 				  struct op_buffer *subject)
 {
-	OP_LOCAL(op_cpus) online = options->cpus;
-	options->cpus = (struct op_cpus){ 0 };
+	OP_LOCAL(op_cpus) online = options->request.cpus;
+	options->request.cpus = (struct op_cpus){ 0 };
 	for (char **list = lists; *list; list++)
-		OP_TRY(op_cpus_parse(&options->cpus, *list));
-	if (!options->cpus.count)
+		OP_TRY(op_cpus_parse(&options->request.cpus, *list));
+	if (!options->request.cpus.count)
 		return usage_error("the list of CPUs is empty");
 	OP_LOCAL(op_buffer) choices = { 0 };
 	op_cpus_print(&online, &choices);
-	OP_VEC_EACH(cpu, &options->cpus)
+	OP_VEC_EACH(cpu, &options->request.cpus)
 		if (!op_cpus_contain(&online, *cpu))
 			return op_error_suggest(op_error_new("CPU %" PRIu32 " is not online", *cpu),
 						"choose from %s", op_buffer_text(&choices));
 	op_buffer_printf(subject, "CPUs ");
-	op_cpus_print(&options->cpus, subject);
+	op_cpus_print(&options->request.cpus, subject);
 	return NULL;
 }
 
@@ -105,13 +100,15 @@ static struct op_error *read_target(struct op_count_options *options, const stru
 	if (!given && !options->command.count)
 		return usage_error("there is nothing to count: give a command, --process-list, "
 				   "--thread-list, --cpu-list or --system-wide");
-	if (options->separate_thread && !tasks)
+	if (options->request.separate_thread && !tasks)
 		return usage_error("--separate-thread needs --process-list or --thread-list");
 
 	options->threads_only = typed->threads;
 	options->whole_cpus = typed->cpus || typed->system_wide;
-	options->system_wide = typed->system_wide;
-	OP_TRY(op_cpus_online("", &options->cpus));
+	options->request.any_cpu = typed->system_wide;
+	options->request.inherit = !options->whole_cpus && !options->threads_only;
+	options->request.start_on_exec = options->command.count && !options->whole_cpus;
+	OP_TRY(op_cpus_online("", &options->request.cpus));
 	OP_LOCAL(op_buffer) subject = { 0 };
 	if (tasks)
 		OP_TRY(read_tasks(options, tasks, &subject));
@@ -154,9 +151,9 @@ struct op_error *op_count_options_parse(int argc, const char **argv,
 		  NULL },
 		{ "cpu-list", 'C', POPT_ARG_ARGV, (void *)&typed.cpus, 0, "count on these CPUs",
 		  "CPU,..." },
-		{ "separate-cpu", 'c', POPT_ARG_NONE, &options->separate_cpu, 0,
+		{ "separate-cpu", 'c', POPT_ARG_NONE, &options->request.separate_cpu, 0,
 		  "print a row for each CPU", NULL },
-		{ "separate-thread", 't', POPT_ARG_NONE, &options->separate_thread, 0,
+		{ "separate-thread", 't', POPT_ARG_NONE, &options->request.separate_thread, 0,
 		  "print a row for each thread", NULL },
 		{ "time-interval", 'i', POPT_ARG_STRING, (void *)&typed.interval, 0,
 		  "print the counts of each interval", "MS[:TIMES]" },

@@ -1,25 +1,19 @@
 /* Parses and checks ocount's command line. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "libop/base/text.h"
-#include "libop/events/cpus.h"
+#include "daemon/ocount/counters.h"
 
 struct op_count_options {
+	struct op_count_request request; /* but for its specs and threads */
 	struct op_strings command;
 	struct op_strings events;
 	OP_VEC(pid_t) tasks; /* processes, or threads with `threads_only` */
 	bool threads_only;
-	bool whole_cpus;      /* all that runs on `cpus` is counted */
-	bool system_wide;     /* and on those that come online later */
-	struct op_cpus cpus;  /* that are online, and wanted */
+	bool whole_cpus;      /* all that runs on the request's CPUs is counted */
 	char *subject;        /* what is counted, for the heading */
 	char *output_file;    /* NULL for standard output */
 	uint64_t interval_ns; /* 0 for one total at the end */
 	uint64_t intervals;   /* 0 for no limit */
-	int separate_cpu;
-	int separate_thread;
 	int brief;
 	int verbose;
 };

@@ -15,12 +15,12 @@ static struct op_spec_text label_of(const struct op_spec *spec)
 {
 	struct op_spec_text label;
 	if (spec->kernel && spec->user && !strcmp(spec->unit_mask, "0"))
-		(void)snprintf(label.text, sizeof label.text, "%s", spec->name);
+		OP_SET_TEXT(label.text, "%s", spec->name);
 	else if (spec->kernel && spec->user)
-		(void)snprintf(label.text, sizeof label.text, "%s:%s", spec->name, spec->unit_mask);
+		OP_SET_TEXT(label.text, "%s:%s", spec->name, spec->unit_mask);
 	else
-		(void)snprintf(label.text, sizeof label.text, "%s:%s:%d:%d", spec->name,
-			       spec->unit_mask, spec->kernel, spec->user);
+		OP_SET_TEXT(label.text, "%s:%s:%d:%d", spec->name, spec->unit_mask, spec->kernel,
+			    spec->user);
 	return label;
 }
 
@@ -49,24 +49,25 @@ static void print_count(const struct op_count_row *row, struct op_buffer *out)
 			 "");
 }
 
-bool op_count_any_scaled(const struct op_count_rows *rows)
+bool op_count_any_scaled(const struct op_counters *counters)
 {
-	OP_VEC_EACH(row, rows)
+	OP_VEC_EACH(row, &counters->rows)
 		if (row->scaled)
 			return true;
 	return false;
 }
 
-void op_count_print_table(const struct op_count_request *request, const struct op_count_rows *rows,
-			  const char *subject, struct op_buffer *out)
+void op_count_print_table(const struct op_counters *counters, const char *subject,
+			  struct op_buffer *out)
 {
+	const struct op_count_request *request = counters->request;
 	int width = COLUMN_WIDTH;
 	OP_VEC_EACH(spec, &request->specs) {
 		const int length = (int)strlen(label_of(spec).text);
 		width = OP_MAX(width, length);
 	}
 	op_buffer_printf(out, "Event counts (%s) for ",
-			 op_count_any_scaled(rows) ? "scaled" : "actual");
+			 op_count_any_scaled(counters) ? "scaled" : "actual");
 	op_escape_text(out, subject);
 	op_buffer_printf(out, ":\n\t%-*s ", width, "Event");
 	if (request->separate_thread)
@@ -75,27 +76,27 @@ void op_count_print_table(const struct op_count_request *request, const struct o
 		op_buffer_printf(out, "%-*s ", ID_WIDTH, "CPU");
 	op_buffer_printf(out, "%-*s %% time counted\n", COLUMN_WIDTH, "Count");
 
-	OP_VEC_EACH(row, rows) {
+	OP_VEC_EACH(row, &counters->rows) {
 		op_buffer_printf(out, "\t%-*s ", width,
-				 label_of(&request->specs.items[row->event]).text);
+				 label_of(&request->specs.items[row->key.event]).text);
 		if (request->separate_thread)
-			op_buffer_printf(out, "%-*d ", ID_WIDTH, (int)row->thread);
+			op_buffer_printf(out, "%-*d ", ID_WIDTH, (int)row->key.thread);
 		if (request->separate_cpu)
-			op_buffer_printf(out, "%-*d ", ID_WIDTH, row->cpu);
+			op_buffer_printf(out, "%-*d ", ID_WIDTH, row->key.cpu);
 		print_count(row, out);
 		op_buffer_printf(out, "%.2f\n", percent_counted(row));
 	}
 }
 
-void op_count_print_brief(const struct op_count_request *request, const struct op_count_rows *rows,
-			  struct op_buffer *out)
+void op_count_print_brief(const struct op_counters *counters, struct op_buffer *out)
 {
-	OP_VEC_EACH(row, rows) {
+	const struct op_count_request *request = counters->request;
+	OP_VEC_EACH(row, &counters->rows) {
 		if (request->separate_thread)
-			op_buffer_printf(out, "%d,", (int)row->thread);
+			op_buffer_printf(out, "%d,", (int)row->key.thread);
 		if (request->separate_cpu)
-			op_buffer_printf(out, "%d,", row->cpu);
-		const struct op_spec_text label = label_of(&request->specs.items[row->event]);
+			op_buffer_printf(out, "%d,", row->key.cpu);
+		const struct op_spec_text label = label_of(&request->specs.items[row->key.event]);
 		const char *quote = strchr(label.text, ',') ? "\"" : "";
 		op_buffer_printf(out, "%s%s%s,%" PRIu64 ",%.2f\n", quote, label.text, quote,
 				 row->count, percent_counted(row));

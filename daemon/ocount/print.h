@@ -4,11 +4,10 @@
 #include "daemon/ocount/counters.h"
 
 /* `subject` completes "Event counts (actual) for ". */
-void op_count_print_table(const struct op_count_request *request, const struct op_count_rows *rows,
-			  const char *subject, struct op_buffer *out);
-
-/* [THREAD,][CPU,]EVENT,COUNT,PERCENT */
-void op_count_print_brief(const struct op_count_request *request, const struct op_count_rows *rows,
+void op_count_print_table(const struct op_counters *counters, const char *subject,
 			  struct op_buffer *out);
 
-bool op_count_any_scaled(const struct op_count_rows *rows);
+/* [THREAD,][CPU,]EVENT,COUNT,PERCENT */
+void op_count_print_brief(const struct op_counters *counters, struct op_buffer *out);
+
+bool op_count_any_scaled(const struct op_counters *counters);

@@ -26,7 +26,7 @@ struct options {
 	char *root;
 	int ignore_count;
 	char *callgraph;
-	uint64_t stack_depth;
+	struct op_spec_rules rules;
 	struct op_strings events;
 };
 
@@ -36,12 +36,6 @@ static void options_release(struct options *options)
 	free(options->root);
 	free(options->callgraph);
 	op_strings_release(&options->events);
-}
-
-static struct op_spec_rules rules_of(const struct options *options)
-{
-	return (struct op_spec_rules){ .callgraph = options->stack_depth > 0,
-				       .any_count = options->ignore_count };
 }
 
 static struct op_error *list_types(struct op_buffer *out)
@@ -56,17 +50,6 @@ static struct op_error *list_types(struct op_buffer *out)
 		op_escape_text(out, machine->name);
 		op_buffer_u8(out, '\n');
 	}
-	return NULL;
-}
-
-/* The event on the first core that has it. Parsing has checked that there is one. */
-static struct op_error *find_event(const struct op_machine *machine, const struct op_spec *spec,
-				   struct op_found_event *out)
-{
-	*out = (struct op_found_event){ 0 };
-	OP_VEC_EACH(core, &machine->cores)
-		if (!out->encoding.available)
-			OP_TRY(op_event_lookup(machine, core, spec->name, spec->unit_mask, out));
 	return NULL;
 }
 
@@ -86,7 +69,7 @@ static struct op_error *print_counters(const struct op_machine *machine,
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct op_found_event found;
-		OP_TRY(find_event(machine, &specs[i], &found));
+		OP_TRY(op_event_lookup_any(machine, specs[i].name, specs[i].unit_mask, &found));
 		unsigned counter = 0;
 		if (!found.encoding.dedicated)
 			counter = found.encoding.hardware ? next++ : next_software++;
@@ -105,11 +88,10 @@ static struct op_error *answer_for_events(const struct op_machine *machine,
 	if (!texts.count)
 		return op_error_suggest(op_error_new("no event was given"),
 					"name one, as in: ophelp --check-events CPU_CYCLES:100000");
-	const struct op_spec_rules rules = rules_of(options);
 	OP_LOCAL_VEC(struct op_spec) specs = { 0 };
 	OP_VEC_EACH(text, &texts) {
 		struct op_spec spec;
-		OP_TRY(op_spec_parse(machine, *text, &rules, &spec));
+		OP_TRY(op_spec_parse(machine, *text, &options->rules, &spec));
 		OP_TRY(op_vec_push(&specs, spec));
 	}
 	if (options->action == CHECK_EVENTS)
@@ -117,7 +99,7 @@ static struct op_error *answer_for_events(const struct op_machine *machine,
 
 	OP_VEC_EACH(spec, &specs) {
 		struct op_found_event found;
-		OP_TRY(find_event(machine, spec, &found));
+		OP_TRY(op_event_lookup_any(machine, spec->name, spec->unit_mask, &found));
 		uint64_t answer = found.code;
 		if (options->action == UNIT_MASK)
 			answer = found.encoding.event.unit_mask;
@@ -135,8 +117,7 @@ static struct op_error *answer(const struct options *options, struct op_buffer *
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_TRY(options->cpu_type ? op_machine_of_type(options->cpu_type, &machine)
 				 : op_machine_detect(options->root ? options->root : "", &machine));
-	const struct op_spec_rules rules = rules_of(options);
-	const struct op_spec usual = op_spec_default(machine, &rules);
+	const struct op_spec usual = op_spec_default(machine, &options->rules);
 	switch (options->action) {
 	case XML:
 		return op_help_xml(machine, out);
@@ -203,10 +184,13 @@ static struct op_error *run(int argc, const char **argv)
 	OP_TRY(op_cli_parse(&cli, argc, argv, &options.events, &answered));
 	if (answered)
 		return NULL;
-	if (options.callgraph && !op_text_to_u64(options.callgraph, 0, &options.stack_depth))
+	uint64_t depth = 0;
+	if (options.callgraph && !op_text_to_u64(options.callgraph, 0, &depth))
 		return op_error_suggest(
 			op_error_new("--callgraph: \"%s\" is not a depth", options.callgraph),
 			"give a whole number of frames");
+	options.rules.callgraph = depth > 0;
+	options.rules.any_count = options.ignore_count;
 	OP_TRY(check_options(&options));
 	OP_LOCAL(op_buffer) out = { 0 };
 	OP_TRY(answer(&options, &out));

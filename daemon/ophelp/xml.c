@@ -26,7 +26,7 @@ static void put_attribute(struct op_buffer *out, const char *name, const char *v
 	op_buffer_u8(out, '"');
 }
 
-static void put_masks(struct op_buffer *out, const struct op_pfm_masks *masks)
+static void put_masks(struct op_buffer *out, const op_pfm_mask_list *masks)
 {
 	uint64_t usual = 0;
 	OP_VEC_EACH(mask, masks)

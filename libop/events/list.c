@@ -31,7 +31,7 @@ static struct op_error *visit_table(const struct walk *walk, const struct op_eve
 		if (!name)
 			return op_error_no_memory();
 		const bool hardware = event->type != OP_PERF_TYPE_SOFTWARE;
-		if (walk->core && hardware && event->type == OP_PERF_TYPE_RAW &&
+		if (walk->core && event->type == OP_PERF_TYPE_RAW &&
 		    event->code > walk->core->greatest_code)
 			continue;
 		const struct op_listed_event listed = {
@@ -39,7 +39,6 @@ static struct op_error *visit_table(const struct walk *walk, const struct op_eve
 			.aliases = event->names + length + (event->names[length] == ','),
 			.description = event->description,
 			.minimum = event->minimum,
-			.hardware = hardware,
 			.counter_mask =
 				hardware ? counter_mask(walk->core, event->cycle_counter) : 0,
 		};
@@ -55,7 +54,6 @@ static struct op_listed_event core_event(const struct walk *walk, const char *na
 					 .aliases = "",
 					 .description = description,
 					 .minimum = OP_HARDWARE_MINIMUM,
-					 .hardware = true,
 					 .counter_mask = counter_mask(walk->core, false) };
 }
 
@@ -75,7 +73,7 @@ static struct op_error *visit_own_pmu(const struct walk *walk)
 
 static struct op_error *visit_pfm(const struct walk *walk)
 {
-	OP_LOCAL(op_pfm_events) events = { 0 };
+	OP_AUTO_FREE op_pfm_event_list events = { 0 };
 	OP_TRY(op_pfm_list(&events));
 	OP_VEC_EACH(event, &events) {
 		struct op_listed_event listed = core_event(walk, event->name, event->description);
@@ -145,7 +143,7 @@ struct op_error *op_events_names(const struct op_machine *machine, struct op_str
 	return op_events_visit(machine, NULL, add_names, names);
 }
 
-static void print_masks(const struct op_pfm_masks *masks, struct op_buffer *out)
+static void print_masks(const op_pfm_mask_list *masks, struct op_buffer *out)
 {
 	if (!masks->count)
 		return;

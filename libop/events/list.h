@@ -11,10 +11,8 @@ struct op_listed_event {
 	const char *aliases; /* between commas; "" if there are none */
 	const char *description;
 	uint64_t minimum;
-	bool hardware;
-	uint32_t
-		counter_mask; /* the counters that can take it; 0 if it needs none or any will do */
-	struct op_pfm_masks masks;
+	uint32_t counter_mask; /* the counters that can take it; 0 if it needs none, or any */
+	op_pfm_mask_list masks;
 };
 
 typedef struct op_error *op_event_visitor(void *context, const struct op_listed_event *event);

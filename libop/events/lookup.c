@@ -10,7 +10,6 @@
 #include "libop/perf/abi.h"
 
 enum {
-	CALLGRAPH_FACTOR = 15,
 	ARMV7_CYCLE_COUNTER = 0xff, /* the driver's own number for it */
 	OTHER_PMU_USUAL = 1000000,  /* these are mostly clocks */
 };
@@ -44,7 +43,7 @@ static struct op_found_event core_event(const struct query *query, const char *n
 static void aim_at_cycle_counter(const struct query *query, struct op_encoding *encoding)
 {
 	encoding->dedicated = true;
-	if (!op_machine_has_several_pmus(query->machine)) {
+	if (!query->machine->several_pmus) {
 		encoding->type = OP_PERF_TYPE_HARDWARE;
 		encoding->config = OP_PERF_HW_CPU_CYCLES;
 	} else if (!strncasecmp(query->core->pmu, "armv7", strlen("armv7"))) {
@@ -171,7 +170,7 @@ static struct op_error *encode_from_pfm(const struct query *query, const struct 
 	OP_TRY(op_pfm_encode(event, mask, &encoding));
 	/* The event may be another kind of core's, whose code this PMU would take for its own. */
 	if (encoding.type != query->core->pmu_type &&
-	    (encoding.type != OP_PERF_TYPE_RAW || op_machine_has_several_pmus(query->machine)))
+	    (encoding.type != OP_PERF_TYPE_RAW || query->machine->several_pmus))
 		return NULL;
 	*out = core_event(query, event->name, encoding.config);
 	out->code = event->code;
@@ -196,7 +195,7 @@ static struct op_error *look_in_pfm(const struct query *query, struct op_found_e
 	const char *dotted = query->name[length] ? query->name + length + 1 : NULL;
 	if (dotted && (!*dotted || !is_zero(query->unit_mask)))
 		return NULL;
-	OP_LOCAL(op_pfm_events) events = { 0 };
+	OP_AUTO_FREE op_pfm_event_list events = { 0 };
 	OP_TRY(op_pfm_list(&events));
 	/* A hybrid CPU has the name once for each kind of core, each with masks of its own. A mask
 	 * is wrong only if no kind has it. */
@@ -290,8 +289,7 @@ struct op_error *op_event_lookup(const struct op_machine *machine, const struct 
 	/* Intel's hybrid PMUs are chosen by the high half of a generic event. Arm's refuse that,
 	 * and are chosen by the CPU. */
 	if ((encoding->type == OP_PERF_TYPE_HARDWARE || encoding->type == OP_PERF_TYPE_HW_CACHE) &&
-	    encoding->available && op_text_starts_with(core->pmu, "cpu_") &&
-	    op_machine_has_several_pmus(machine))
+	    encoding->available && op_text_starts_with(core->pmu, "cpu_") && machine->several_pmus)
 		encoding->config |= (uint64_t)core->pmu_type << 32;
 	*out = found;
 	return NULL;
@@ -302,9 +300,16 @@ bool op_event_lookup_extends(const struct op_machine *machine, const struct op_c
 	return core->table && core->table->extended && !machine->described;
 }
 
-uint64_t op_event_scale_count(uint64_t count, bool hardware, const struct op_spec_rules *rules)
+struct op_error *op_event_lookup_any(const struct op_machine *machine, const char *name,
+				     const char *unit_mask, struct op_found_event *out)
 {
-	if (!hardware || !rules->callgraph || count > INT64_MAX / CALLGRAPH_FACTOR)
-		return count;
-	return count * CALLGRAPH_FACTOR;
+	*out = (struct op_found_event){ 0 };
+	OP_VEC_EACH(core, &machine->cores) {
+		struct op_found_event found;
+		OP_TRY(op_event_lookup(machine, core, name, unit_mask, &found));
+		if (!out->encoding.available)
+			*out = found;
+		out->minimum = OP_MAX(out->minimum, found.minimum);
+	}
+	return NULL;
 }

@@ -20,5 +20,7 @@ OP_MUST_CHECK struct op_error *op_event_lookup(const struct op_machine *machine,
 /* Whether the core's events include those that sysfs and libpfm4 list. */
 bool op_event_lookup_extends(const struct op_machine *machine, const struct op_core *core);
 
-/* An event's own minimum or usual count, raised where the rules make its samples cost more. */
-uint64_t op_event_scale_count(uint64_t count, bool hardware, const struct op_spec_rules *rules);
+/* The event on the first core that has it, with the highest minimum of any. */
+OP_MUST_CHECK struct op_error *op_event_lookup_any(const struct op_machine *machine,
+						   const char *name, const char *unit_mask,
+						   struct op_found_event *out);

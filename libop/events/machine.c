@@ -24,26 +24,27 @@ struct kind {
 	struct op_core_id id;
 };
 
-struct survey {
+struct hardware {
 	struct op_cpuinfo info;
 	struct op_cpus cpus;
 	OP_VEC(struct pmu) pmus;
 	OP_VEC(struct kind) kinds; /* one for each of the machine's cores */
 };
 
-static void survey_release(struct survey *survey)
+static void hardware_release(struct hardware *hardware)
 {
-	op_cpuinfo_release(&survey->info);
-	op_cpus_release(&survey->cpus);
-	OP_VEC_EACH(pmu, &survey->pmus)
+	op_cpuinfo_release(&hardware->info);
+	op_cpus_release(&hardware->cpus);
+	OP_VEC_EACH(pmu, &hardware->pmus)
 		op_cpus_release(&pmu->cpus);
-	op_vec_release(&survey->pmus);
-	op_vec_release(&survey->kinds);
+	op_vec_release(&hardware->pmus);
+	op_vec_release(&hardware->kinds);
 }
 
 /* A core's PMU has the raw type or a file `cpus`; other PMUs have a file `cpumask`. In early
  * Linux 4.x, Arm's core PMUs had neither the type nor `cpus`. */
-static struct op_error *add_if_core_pmu(struct survey *survey, const char *root, const char *name)
+static struct op_error *add_if_core_pmu(struct hardware *hardware, const char *root,
+					const char *name)
 {
 	struct pmu pmu = { 0 };
 	if (strlen(name) >= sizeof pmu.name || !op_sysfs_type(root, name, &pmu.type))
@@ -52,38 +53,38 @@ static struct op_error *add_if_core_pmu(struct survey *survey, const char *root,
 	pmu.everywhere = !op_sysfs_cpus(root, name, "cpus", &pmu.cpus);
 	const bool core = !pmu.everywhere || pmu.type == OP_PERF_TYPE_RAW ||
 			  !strncasecmp(name, "armv", strlen("armv")) || !strcmp(name, "cpu");
-	struct op_error *err = core ? op_vec_push(&survey->pmus, pmu) : NULL;
+	struct op_error *err = core ? op_vec_push(&hardware->pmus, pmu) : NULL;
 	if (err || !core)
 		op_cpus_release(&pmu.cpus);
 	return err;
 }
 
-static struct op_error *take_survey(struct survey *survey, const char *root)
+static struct op_error *read_hardware(struct hardware *hardware, const char *root)
 {
-	OP_TRY(op_cpuinfo_read(root, &survey->info));
-	OP_TRY(op_cpus_online(root, &survey->cpus));
+	OP_TRY(op_cpuinfo_read(root, &hardware->info));
+	OP_TRY(op_cpus_online(root, &hardware->cpus));
 	OP_LOCAL(op_strings) names = { 0 };
 	/* With /sys not mounted a PMU may well be there, and only opening an event will tell. */
-	if (!op_sysfs_list(root, NULL, &names) && survey->info.lines.count)
-		return op_vec_push(&survey->pmus,
+	if (!op_sysfs_list(root, NULL, &names) && hardware->info.lines.count)
+		return op_vec_push(&hardware->pmus,
 				   (struct pmu){ .type = OP_PERF_TYPE_RAW, .everywhere = true });
 	OP_VEC_EACH(name, &names)
-		OP_TRY(add_if_core_pmu(survey, root, *name));
-	OP_VEC_EACH(pmu, &survey->pmus)
+		OP_TRY(add_if_core_pmu(hardware, root, *name));
+	OP_VEC_EACH(pmu, &hardware->pmus)
 		OP_VEC_EACH(cpu, &pmu->cpus)
-			OP_TRY(op_cpus_add(&survey->cpus, *cpu));
+			OP_TRY(op_cpus_add(&hardware->cpus, *cpu));
 	return NULL;
 }
 
 /* Of several PMUs that list no CPUs, a core's own is the one whose name leads to its table. */
-static const struct pmu *pmu_by_table(const struct survey *survey, struct op_core_id id)
+static const struct pmu *pmu_by_table(const struct hardware *hardware, struct op_core_id id)
 {
 	struct op_table_match own;
-	OP_SCOPED(op_error) err = op_table_match_find(&survey->info, id, "", &own);
-	for (size_t i = 0; !err && own.strength == OP_MATCH_PART && i < survey->pmus.count; i++) {
-		const struct pmu *pmu = &survey->pmus.items[i];
+	OP_SCOPED(op_error) err = op_table_match_find(&hardware->info, id, "", &own);
+	for (size_t i = 0; !err && own.strength == OP_MATCH_PART && i < hardware->pmus.count; i++) {
+		const struct pmu *pmu = &hardware->pmus.items[i];
 		struct op_table_match match;
-		err = op_table_match_find(&survey->info, (struct op_core_id){ 0 }, pmu->name,
+		err = op_table_match_find(&hardware->info, (struct op_core_id){ 0 }, pmu->name,
 					  &match);
 		if (!err && pmu->everywhere && !strcmp(match.table, own.table))
 			return pmu;
@@ -91,30 +92,30 @@ static const struct pmu *pmu_by_table(const struct survey *survey, struct op_cor
 	return NULL;
 }
 
-static const struct pmu *pmu_of(const struct survey *survey, uint32_t cpu, struct op_core_id id)
+static const struct pmu *pmu_of(const struct hardware *hardware, uint32_t cpu, struct op_core_id id)
 {
 	const struct pmu *first = NULL;
 	size_t unlisted = 0;
-	OP_VEC_EACH(pmu, &survey->pmus) {
+	OP_VEC_EACH(pmu, &hardware->pmus) {
 		if (op_cpus_contain(&pmu->cpus, cpu))
 			return pmu;
 		if (pmu->everywhere && !unlisted++)
 			first = pmu;
 	}
-	const struct pmu *own = unlisted > 1 ? pmu_by_table(survey, id) : NULL;
+	const struct pmu *own = unlisted > 1 ? pmu_by_table(hardware, id) : NULL;
 	return own ? own : first;
 }
 
 /* An offline CPU shows no identity, and old kernels print one for all. */
-static struct kind kind_of(const struct survey *survey, uint32_t cpu)
+static struct kind kind_of(const struct hardware *hardware, uint32_t cpu)
 {
-	struct kind kind = { .id = op_cpuinfo_id(&survey->info, cpu) };
-	kind.pmu = pmu_of(survey, cpu, kind.id);
-	if (kind.id.known || !op_cpuinfo_value(&survey->info, "CPU part"))
+	struct kind kind = { .id = op_cpuinfo_id(&hardware->info, cpu) };
+	kind.pmu = pmu_of(hardware, cpu, kind.id);
+	if (kind.id.known || !op_cpuinfo_value(&hardware->info, "CPU part"))
 		return kind;
-	OP_VEC_EACH(other, &survey->cpus) {
-		const struct op_core_id id = op_cpuinfo_id(&survey->info, *other);
-		if (id.known && pmu_of(survey, *other, id) == kind.pmu)
+	OP_VEC_EACH(other, &hardware->cpus) {
+		const struct op_core_id id = op_cpuinfo_id(&hardware->info, *other);
+		if (id.known && pmu_of(hardware, *other, id) == kind.pmu)
 			return (struct kind){ kind.pmu, id };
 	}
 	return kind;
@@ -139,13 +140,13 @@ static struct op_error *describe_core(struct op_core *core, const struct op_mach
 		OP_TRY(op_event_table_load(match.table, &table));
 
 	const char *model = op_cpuinfo_model(info);
-	const char *family = (table ? table : machine->timer)->name;
+	const char *table_name = (table ? table : machine->timer)->name;
 	if (match.strength < OP_MATCH_PMU && kind.id.known)
 		OP_SET_TEXT(core->name, "%s (implementer 0x%02" PRIx32 ", part 0x%03" PRIx32 ")",
-			    match.strength ? family : "ARM", kind.id.implementer, kind.id.part);
+			    match.strength ? table_name : "ARM", kind.id.implementer, kind.id.part);
 	else
 		OP_SET_TEXT(core->name, "%s",
-			    match.strength < OP_MATCH_PMU && model ? model : family);
+			    match.strength < OP_MATCH_PMU && model ? model : table_name);
 
 	OP_SET_TEXT(core->cpu_type, "timer");
 	if (!kind.pmu)
@@ -157,39 +158,38 @@ static struct op_error *describe_core(struct op_core *core, const struct op_mach
 	return NULL;
 }
 
-static struct op_error *add_cpu(struct op_machine *machine, struct survey *survey, uint32_t cpu)
+static struct op_error *add_cpu(struct op_machine *machine, struct hardware *hardware, uint32_t cpu)
 {
-	const struct kind kind = kind_of(survey, cpu);
-	for (size_t i = 0; i < survey->kinds.count; i++) {
-		const struct kind *seen = &survey->kinds.items[i];
+	const struct kind kind = kind_of(hardware, cpu);
+	for (size_t i = 0; i < hardware->kinds.count; i++) {
+		const struct kind *seen = &hardware->kinds.items[i];
 		if (seen->pmu == kind.pmu && seen->id.implementer == kind.id.implementer &&
 		    seen->id.part == kind.id.part)
 			return op_cpus_add(&machine->cores.items[i].cpus, cpu);
 	}
 	OP_TRY(op_vec_push(&machine->cores, (struct op_core){ 0 }));
-	OP_TRY(op_vec_push(&survey->kinds, kind));
+	OP_TRY(op_vec_push(&hardware->kinds, kind));
 	struct op_core *core = &machine->cores.items[machine->cores.count - 1];
-	OP_TRY(describe_core(core, machine, &survey->info, kind));
+	OP_TRY(describe_core(core, machine, &hardware->info, kind));
 	return op_cpus_add(&core->cpus, cpu);
 }
 
 static struct op_error *sum_up(struct op_machine *machine)
 {
 	OP_LOCAL(op_strings) names = { 0 };
-	OP_SET_TEXT(machine->cpu_type, "timer");
+	OP_LOCAL(op_buffer) joined = { 0 };
+	const struct op_core *first = NULL; /* that has a PMU */
 	OP_VEC_EACH(core, &machine->cores) {
-		if (core->table && !machine->has_pmu) {
-			machine->has_pmu = true;
-			OP_SET_TEXT(machine->cpu_type, "%s", core->cpu_type);
-		}
-		if (op_strings_contain(&names, core->name))
-			continue;
-		OP_TRY(op_strings_add(&names, core->name));
-		const size_t used = strlen(machine->name);
-		if (snprintf(machine->name + used, sizeof machine->name - used, "%s%s",
-			     used ? " + " : "", core->name) < 0)
-			break;
+		first = !first && core->table ? core : first;
+		machine->several_pmus |= core->table && core->pmu_type != first->pmu_type;
+		OP_TRY(op_strings_add_once(&names, core->name));
 	}
+	OP_VEC_EACH(name, &names)
+		op_buffer_printf(&joined, "%s%s", joined.size ? " + " : "", *name);
+	OP_TRY(op_buffer_check(&joined));
+	OP_SET_TEXT(machine->name, "%s", op_buffer_text(&joined));
+	OP_SET_TEXT(machine->cpu_type, "%s", first ? first->cpu_type : "timer");
+	machine->has_pmu = first;
 	return machine->has_pmu ? op_event_table_load("generic", &machine->generic) : NULL;
 }
 
@@ -206,11 +206,11 @@ struct op_error *op_machine_detect(const char *root, struct op_machine **out)
 {
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_TRY(new_machine(root, &machine));
-	OP_LOCAL(survey) survey = { 0 };
-	OP_TRY(take_survey(&survey, root));
-	OP_VEC_EACH(cpu, &survey.cpus) {
-		OP_TRY(add_cpu(machine, &survey, *cpu));
-		const uint32_t speed_khz = op_cpuinfo_speed_khz(&survey.info, *cpu);
+	OP_LOCAL(hardware) hardware = { 0 };
+	OP_TRY(read_hardware(&hardware, root));
+	OP_VEC_EACH(cpu, &hardware.cpus) {
+		OP_TRY(add_cpu(machine, &hardware, *cpu));
+		const uint32_t speed_khz = op_cpuinfo_speed_khz(&hardware.info, *cpu);
 		machine->speed_khz = OP_MAX(machine->speed_khz, speed_khz);
 	}
 	OP_TRY(sum_up(machine));
@@ -235,12 +235,9 @@ struct op_error *op_machine_of_type(const char *cpu_type, struct op_machine **ou
 	OP_TRY(new_machine("", &machine));
 	machine->described = true;
 	OP_SCOPED(op_event_table) table = NULL;
-	struct op_error *err = op_event_table_load(cpu_type, &table);
-	if (err && err->errnum == ENOENT) {
-		op_error_free(err);
-		return no_such_type(cpu_type);
-	}
-	OP_TRY(err);
+	OP_SCOPED(op_error) err = op_event_table_load(cpu_type, &table);
+	if (err)
+		return err->errnum == ENOENT ? no_such_type(cpu_type) : OP_MOVE(err);
 
 	OP_TRY(op_vec_push(&machine->cores, (struct op_core){ .cpu_type = "timer",
 							      .pmu_type = OP_PERF_TYPE_RAW,
@@ -276,16 +273,4 @@ const struct op_core *op_machine_core(const struct op_machine *machine, uint32_t
 		if (op_cpus_contain(&core->cpus, cpu))
 			return core;
 	return machine->cores.items;
-}
-
-bool op_machine_has_several_pmus(const struct op_machine *machine)
-{
-	const struct op_core *first = NULL;
-	OP_VEC_EACH(core, &machine->cores) {
-		if (core->table && first && core->pmu_type != first->pmu_type)
-			return true;
-		if (core->table && !first)
-			first = core;
-	}
-	return false;
 }

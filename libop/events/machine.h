@@ -28,6 +28,7 @@ struct op_machine {
 	char name[160];     /* for reports: the cores' names, joined with " + " */
 	uint32_t speed_khz; /* of the fastest core; 0 if unknown */
 	bool has_pmu;       /* false: the default event is TIMER */
+	bool several_pmus;  /* the cores have more than one between them */
 	bool described;     /* made by op_machine_of_type(): not the machine that we run on */
 	OP_VEC(struct op_core) cores;   /* never empty; in the order of their first CPUs */
 	struct op_event_table *timer;   /* the kernel's software events */
@@ -47,6 +48,3 @@ OP_DEFINE_SCOPED(op_machine)
 
 /* The kind of that CPU; the first kind if it is not known. */
 const struct op_core *op_machine_core(const struct op_machine *machine, uint32_t cpu);
-
-/* Whether the cores have more than one PMU between them. */
-bool op_machine_has_several_pmus(const struct op_machine *machine);

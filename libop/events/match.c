@@ -6,7 +6,8 @@
 
 #include "libop/events/table.h"
 
-struct clues {
+/* What is known of the core whose table is wanted. */
+struct core {
 	const struct op_cpuinfo *info;
 	struct op_core_id id;
 	const char *pmu;
@@ -49,7 +50,7 @@ static enum op_table_match_strength match_cpuinfo(const struct op_cpuinfo *info,
 }
 
 /* Other lines are not checked here: a table is read in full only once it is chosen. */
-static struct op_error *consider(const struct clues *clues, const char *name, bool builtin,
+static struct op_error *consider(const struct core *core, const char *name, bool builtin,
 				 struct op_table_match *best)
 {
 	OP_LOCAL(op_table_text) file = { 0 };
@@ -58,11 +59,11 @@ static struct op_error *consider(const struct clues *clues, const char *name, bo
 		const char *keyword = op_table_text_word(&line);
 		enum op_table_match_strength strength = OP_MATCH_NONE;
 		if (!strcasecmp(keyword, "part"))
-			strength = match_part(clues->id, line);
+			strength = match_part(core->id, line);
 		else if (!strcasecmp(keyword, "pmu"))
-			strength = match_pmu(clues->pmu, line);
+			strength = match_pmu(core->pmu, line);
 		else if (!strcasecmp(keyword, "cpuinfo"))
-			strength = match_cpuinfo(clues->info, line);
+			strength = match_cpuinfo(core->info, line);
 		else if (builtin && !strcmp(keyword, "event"))
 			break; /* built-in tables have their match lines before any event */
 		if (strength <= best->strength)
@@ -79,14 +80,14 @@ static struct op_error *consider(const struct clues *clues, const char *name, bo
 struct op_error *op_table_match_find(const struct op_cpuinfo *info, struct op_core_id id,
 				     const char *pmu, struct op_table_match *out)
 {
-	const struct clues clues = { info, id, pmu };
+	const struct core core = { info, id, pmu };
 	struct op_table_match best = { .table = "generic" };
 	OP_LOCAL(op_strings) users = { 0 };
 	OP_TRY(op_table_text_user_names(&users));
 	OP_VEC_EACH(name, &users)
-		OP_TRY(consider(&clues, *name, false, &best));
+		OP_TRY(consider(&core, *name, false, &best));
 	for (const struct op_builtin_table *table = op_builtin_tables; table->name; table++)
-		OP_TRY(consider(&clues, table->name, true, &best));
+		OP_TRY(consider(&core, table->name, true, &best));
 	*out = best;
 	return NULL;
 }

@@ -51,7 +51,7 @@ static struct op_error *load(void)
 
 #endif
 
-static struct op_error *list_pmu(const pfm_pmu_info_t *pmu, struct op_pfm_events *events)
+static struct op_error *list_pmu(const pfm_pmu_info_t *pmu, op_pfm_event_list *events)
 {
 	for (int index = pmu->first_event; index != -1; index = pfm.get_event_next(index)) {
 		pfm_event_info_t info = { .size = sizeof info };
@@ -63,7 +63,7 @@ static struct op_error *list_pmu(const pfm_pmu_info_t *pmu, struct op_pfm_events
 }
 
 /* The model's own PMU goes first: x86 also has an architectural one, with some of its names. */
-struct op_error *op_pfm_list(struct op_pfm_events *events)
+struct op_error *op_pfm_list(op_pfm_event_list *events)
 {
 	OP_TRY(load());
 	if (pfm.initialize() != PFM_SUCCESS)
@@ -80,7 +80,7 @@ struct op_error *op_pfm_list(struct op_pfm_events *events)
 	return NULL;
 }
 
-struct op_error *op_pfm_masks(const struct op_pfm_event *event, struct op_pfm_masks *masks)
+struct op_error *op_pfm_masks(const struct op_pfm_event *event, op_pfm_mask_list *masks)
 {
 	pfm_event_attr_info_t info = { .size = sizeof info };
 	for (int i = 0;
@@ -93,7 +93,7 @@ struct op_error *op_pfm_masks(const struct op_pfm_event *event, struct op_pfm_ma
 
 /* The masks chosen so far, as libpfm4 wants them written. */
 struct choice {
-	struct op_pfm_masks masks;
+	op_pfm_mask_list masks;
 	struct op_buffer text;
 	struct op_pfm_encoding encoding;
 };
@@ -152,7 +152,7 @@ static bool choose_by_names(struct choice *choice, const char *names)
 	return true;
 }
 
-static struct op_error *suggest_masks(struct op_error *err, const struct op_pfm_masks *masks)
+static struct op_error *suggest_masks(struct op_error *err, const op_pfm_mask_list *masks)
 {
 	if (!masks->count)
 		return op_error_suggest(err, "it has no unit masks: write 0");
@@ -201,13 +201,13 @@ struct op_error *op_pfm_encode(const struct op_pfm_event *event, const char *mas
 
 #else
 
-struct op_error *op_pfm_list(struct op_pfm_events *events)
+struct op_error *op_pfm_list(op_pfm_event_list *events)
 {
 	(void)events;
 	return NULL;
 }
 
-struct op_error *op_pfm_masks(const struct op_pfm_event *event, struct op_pfm_masks *masks)
+struct op_error *op_pfm_masks(const struct op_pfm_event *event, op_pfm_mask_list *masks)
 {
 	(void)event, (void)masks;
 	return NULL;

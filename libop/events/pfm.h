@@ -22,22 +22,8 @@ struct op_pfm_event {
 	int index;
 };
 
-struct op_pfm_events {
-	struct op_pfm_event *items;
-	size_t count;
-	size_t capacity;
-};
-
-static inline void op_pfm_events_release(struct op_pfm_events *events)
-{
-	op_vec_release(events);
-}
-
-struct op_pfm_masks {
-	struct op_pfm_mask *items;
-	size_t count;
-	size_t capacity;
-};
+typedef OP_VEC(struct op_pfm_event) op_pfm_event_list;
+typedef OP_VEC(struct op_pfm_mask) op_pfm_mask_list;
 
 struct op_pfm_encoding {
 	uint32_t type;
@@ -48,9 +34,9 @@ struct op_pfm_encoding {
 };
 
 /* The events of the cores' PMUs, and one event's masks. The caller releases the vectors. */
-OP_MUST_CHECK struct op_error *op_pfm_list(struct op_pfm_events *events);
+OP_MUST_CHECK struct op_error *op_pfm_list(op_pfm_event_list *events);
 OP_MUST_CHECK struct op_error *op_pfm_masks(const struct op_pfm_event *event,
-					    struct op_pfm_masks *masks);
+					    op_pfm_mask_list *masks);
 
 /* `mask` is "0" for the event's default, a number, or names joined by '+'. */
 OP_MUST_CHECK struct op_error *op_pfm_encode(const struct op_pfm_event *event, const char *mask,

@@ -13,6 +13,7 @@
 #include "libop/events/tracepoint.h"
 
 enum {
+	CALLGRAPH_FACTOR = 15,
 	LEAST_NEAR_COUNT = 1000,
 	LEAST_CALLGRAPH_CYCLES = 1500007, /* a prime */
 };
@@ -20,11 +21,7 @@ enum {
 /* A spec's fields as typed. Those left out or empty are "". */
 struct fields {
 	char text[sizeof(struct op_spec_text)];
-	const char *name;
-	const char *count;
-	const char *unit_mask;
-	const char *kernel;
-	const char *user;
+	const char *name, *count, *unit_mask, *kernel, *user;
 };
 
 static struct op_error *suggest_form(struct op_error *err, const struct op_spec_rules *rules)
@@ -107,21 +104,6 @@ static struct op_error *unknown_event(const struct op_machine *machine, const ch
 		op_buffer_text(&hint));
 }
 
-/* The event on the first core that has it, with the highest minimum of any. */
-static struct op_error *find_on_any_core(const struct op_machine *machine, const char *name,
-					 const char *unit_mask, struct op_found_event *out)
-{
-	*out = (struct op_found_event){ 0 };
-	OP_VEC_EACH(core, &machine->cores) {
-		struct op_found_event found;
-		OP_TRY(op_event_lookup(machine, core, name, unit_mask, &found));
-		if (!out->encoding.available)
-			*out = found;
-		out->minimum = OP_MAX(out->minimum, found.minimum);
-	}
-	return out->encoding.available ? NULL : unknown_event(machine, name);
-}
-
 static bool is_prime(uint64_t odd)
 {
 	for (uint64_t factor = 3; factor * factor <= odd; factor += 2)
@@ -146,17 +128,25 @@ uint64_t op_spec_cycles_count(uint32_t speed_khz, const struct op_spec_rules *ru
 	return rules->callgraph ? OP_MAX(count, LEAST_CALLGRAPH_CYCLES) : count;
 }
 
+/* An event's own minimum or usual count, raised where the rules make its samples cost more. */
+static uint64_t scale_count(uint64_t count, bool hardware, const struct op_spec_rules *rules)
+{
+	if (!hardware || !rules->callgraph || count > INT64_MAX / CALLGRAPH_FACTOR)
+		return count;
+	return count * CALLGRAPH_FACTOR;
+}
+
 /* The count when none is given. Cycles and instructions come at the CPU's speed, unless a table
  * has a count of its own for them. */
 static uint64_t usual_count(const struct op_machine *machine, const struct op_found_event *found,
 			    const struct op_spec_rules *rules)
 {
 	const bool hardware = found->encoding.hardware;
-	const uint64_t minimum = op_event_scale_count(found->minimum, hardware, rules);
+	const uint64_t minimum = scale_count(found->minimum, hardware, rules);
 	if (hardware && found->usual == OP_CYCLES_USUAL &&
 	    found->encoding.event.unit != OP_UNIT_EVENTS)
 		return OP_MAX(op_spec_cycles_count(machine->speed_khz, rules), minimum);
-	return OP_MAX(op_event_scale_count(found->usual, hardware, rules), minimum);
+	return OP_MAX(scale_count(found->usual, hardware, rules), minimum);
 }
 
 static struct op_error *settle_count(const struct op_machine *machine, struct op_spec *spec,
@@ -181,8 +171,7 @@ static struct op_error *settle_count(const struct op_machine *machine, struct op
 	}
 	if (!spec->count && found->encoding.event.sampling == OP_SAMPLING_TIMER)
 		return NULL;
-	const uint64_t minimum =
-		op_event_scale_count(found->minimum, found->encoding.hardware, rules);
+	const uint64_t minimum = scale_count(found->minimum, found->encoding.hardware, rules);
 	const uint64_t usual = usual_count(machine, found, rules);
 	if (!*field)
 		spec->count = usual;
@@ -216,11 +205,13 @@ struct op_error *op_spec_parse(const struct op_machine *machine, const char *tex
 	OP_SET_TEXT(spec.unit_mask, "%s", *fields.unit_mask ? fields.unit_mask : "0");
 
 	struct op_found_event found;
-	struct op_error *err = find_on_any_core(machine, fields.name, spec.unit_mask, &found);
+	struct op_error *err = op_event_lookup_any(machine, fields.name, spec.unit_mask, &found);
 	if (err && rules->counting && op_text_starts_with(err->cause, "Invalid unit mask") &&
 	    isdigit((unsigned char)spec.unit_mask[0]))
 		return suggest_form(err, rules);
 	OP_TRY(err);
+	if (!found.encoding.available)
+		return unknown_event(machine, fields.name);
 	memcpy(spec.name, found.encoding.event.name, sizeof spec.name);
 	OP_TRY(settle_count(machine, &spec, fields.count, &found, rules));
 	*out = spec;

@@ -17,15 +17,15 @@ enum {
 /* The state of reading one file. */
 struct reader {
 	struct op_event_table *table;
-	struct op_table_events *events; /* where they go: to the table, or to a catalogue */
-	struct op_table_events catalogue;
+	op_table_events *events; /* where they go: to the table, or to a catalogue */
+	op_table_events catalogue;
 	const char *name;
 	bool builtin;
 	unsigned file;
 };
 
 static struct op_error *read_file(struct op_event_table *table, const char *name, bool builtin_only,
-				  struct op_table_events *events);
+				  op_table_events *events);
 
 bool op_event_table_code(const char *text, uint64_t *out)
 {
@@ -89,6 +89,15 @@ static bool are_names(const char *names)
 	}
 }
 
+/* Its position among the words, in any letter case; or -1. */
+static int find_word(const char *word, const char *const *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (words[i] && !strcasecmp(word, words[i]))
+			return (int)i;
+	return -1;
+}
+
 static bool set_choice(struct op_table_event *event, const char *word)
 {
 	static const char *const types[] = {
@@ -103,21 +112,16 @@ static bool set_choice(struct op_table_event *event, const char *word)
 		[OP_UNIT_CYCLES] = "unit=cycles",
 		[OP_UNIT_INSTRUCTIONS] = "unit=instructions",
 	};
-	for (uint32_t i = 0; i < OP_COUNT_OF(types); i++) {
-		if (types[i] && !strcasecmp(word, types[i])) {
-			event->type = i;
-			return true;
-		}
-	}
-	for (unsigned i = 0; i < OP_COUNT_OF(units); i++) {
-		if (!strcasecmp(word, units[i])) {
-			event->unit = (enum op_unit)i;
-			return true;
-		}
-	}
-	if (strcasecmp(word, "counter=cycle") != 0)
+	const int type = find_word(word, types, OP_COUNT_OF(types));
+	const int unit = find_word(word, units, OP_COUNT_OF(units));
+	if (type >= 0)
+		event->type = (uint32_t)type;
+	else if (unit >= 0)
+		event->unit = (enum op_unit)unit;
+	else if (!strcasecmp(word, "counter=cycle"))
+		event->cycle_counter = true;
+	else
 		return false;
-	event->cycle_counter = true;
 	return true;
 }
 
@@ -195,9 +199,9 @@ static struct op_error *read_use(struct reader *reader, char *rest)
 	return NULL;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MOST_FILES limits the depth of includes */
 /* A user's file that names itself means the built-in table that it overrides. */
-static struct op_error *read_other(struct reader *reader, const char *name,
-				   struct op_table_events *events)
+static struct op_error *read_other(struct reader *reader, const char *name, op_table_events *events)
 {
 	if (name[0] == '/' || strstr(name, ".."))
 		return op_error_new("name a table as a cpu type is named, such as arm/armv8-ca53");
@@ -207,19 +211,13 @@ static struct op_error *read_other(struct reader *reader, const char *name,
 	return err;
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): all have the type of read_event() */
-static struct op_error *read_include(struct reader *reader, char *rest)
-{
-	return read_other(reader, rest, reader->events);
-}
-
-static struct op_error *read_catalogue(struct reader *reader, char *rest)
+static struct op_error *read_catalogue(struct reader *reader, const char *name)
 {
 	/* Only events are taken from a catalogue, even if it is a core's own table. */
 	struct op_event_table *table = reader->table;
 	const struct op_event_table before = *table;
 	reader->catalogue.count = 0;
-	struct op_error *err = read_other(reader, rest, &reader->catalogue);
+	struct op_error *err = read_other(reader, name, &reader->catalogue);
 	table->name = before.name;
 	table->default_name = before.default_name;
 	table->counters = before.counters;
@@ -227,83 +225,61 @@ static struct op_error *read_catalogue(struct reader *reader, char *rest)
 	return err;
 }
 
-static struct op_error *read_name(struct reader *reader, char *rest)
+static bool are_parts(char *rest)
 {
-	reader->table->name = rest;
-	return NULL;
-}
-
-static struct op_error *read_default(struct reader *reader, char *rest)
-{
-	reader->table->default_name = rest;
-	return NULL;
-}
-
-static struct op_error *read_counters(struct reader *reader, char *rest)
-{
-	uint64_t count;
-	if (!op_text_to_u64(rest, 10, &count) || count > MOST_COUNTERS)
-		return op_error_new("'%s' is not a number of counters up to %d", rest,
-				    MOST_COUNTERS);
-	reader->table->counters = (unsigned)count;
-	return NULL;
-}
-
-static struct op_error *read_extend(struct reader *reader, char *rest)
-{
-	reader->table->extended = !strcasecmp(rest, "yes");
-	if (!reader->table->extended && strcasecmp(rest, "no") != 0)
-		return op_error_new("expected: extend yes, or extend no");
-	return NULL;
-}
-
-/* The next three lines are for match.c; here they are only checked. */
-static struct op_error *check_part(struct reader *reader, char *rest)
-{
-	(void)reader;
 	unsigned count = 0;
 	uint64_t code;
 	const char *word;
 	while ((word = op_table_text_word(&rest)) && op_event_table_code(word, &code))
 		count++;
-	return word || count < 2 ? op_error_new("expected an implementer and parts, as in: "
-						"part 0x41 0xd03")
-				 : NULL;
+	return !word && count >= 2;
 }
 
-static struct op_error *check_cpuinfo(struct reader *reader, char *rest)
+/* Lines with `part`, `cpuinfo` and `pmu` are for match.c, and here they are only checked. */
+static struct op_error *read_line(struct reader *reader, char *rest)
 {
-	(void)reader;
-	return strchr(rest, ':') ? NULL : op_error_new("expected: cpuinfo KEY: PATTERN");
-}
-/* NOLINTEND(readability-non-const-parameter) */
+	static const char *const keywords[] = { "event",   "use",  "include", "catalogue",
+						"catalog", "name", "default", "counters",
+						"extend",  "part", "cpuinfo", "pmu" };
+	struct op_event_table *table = reader->table;
+	const char *keyword = op_table_text_word(&rest);
+	if (find_word(keyword, keywords, OP_COUNT_OF(keywords)) < 0)
+		return op_error_new("'%s' is not a keyword", keyword);
+	if (!*rest)
+		return op_error_new("'%s' needs a value", keyword);
 
-static struct op_error *read_line(struct reader *reader, char *line)
-{
-	static const struct {
-		const char *keyword;
-		struct op_error *(*read)(struct reader *reader, char *rest);
-	} kinds[] = {
-		{ "event", read_event },       { "use", read_use },
-		{ "include", read_include },   { "catalogue", read_catalogue },
-		{ "catalog", read_catalogue }, { "name", read_name },
-		{ "default", read_default },   { "counters", read_counters },
-		{ "extend", read_extend },     { "part", check_part },
-		{ "cpuinfo", check_cpuinfo },  { "pmu", NULL },
-	};
-	const char *keyword = op_table_text_word(&line);
-	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++) {
-		if (strcasecmp(keyword, kinds[i].keyword) != 0)
-			continue;
-		if (!*line)
-			return op_error_new("'%s' needs a value", keyword);
-		return kinds[i].read ? kinds[i].read(reader, line) : NULL;
+	if (!strcasecmp(keyword, "event"))
+		return read_event(reader, rest);
+	if (!strcasecmp(keyword, "use"))
+		return read_use(reader, rest);
+	if (!strcasecmp(keyword, "include"))
+		return read_other(reader, rest, reader->events);
+	if (!strcasecmp(keyword, "catalogue") || !strcasecmp(keyword, "catalog"))
+		return read_catalogue(reader, rest);
+	if (!strcasecmp(keyword, "name")) {
+		table->name = rest;
+	} else if (!strcasecmp(keyword, "default")) {
+		table->default_name = rest;
+	} else if (!strcasecmp(keyword, "counters")) {
+		uint64_t count;
+		if (!op_text_to_u64(rest, 10, &count) || count > MOST_COUNTERS)
+			return op_error_new("'%s' is not a number of counters up to %d", rest,
+					    MOST_COUNTERS);
+		table->counters = (unsigned)count;
+	} else if (!strcasecmp(keyword, "extend")) {
+		table->extended = !strcasecmp(rest, "yes");
+		if (!table->extended && strcasecmp(rest, "no") != 0)
+			return op_error_new("expected: extend yes, or extend no");
+	} else if (!strcasecmp(keyword, "part") && !are_parts(rest)) {
+		return op_error_new("expected an implementer and parts, as in: part 0x41 0xd03");
+	} else if (!strcasecmp(keyword, "cpuinfo") && !strchr(rest, ':')) {
+		return op_error_new("expected: cpuinfo KEY: PATTERN");
 	}
-	return op_error_new("'%s' is not a keyword", keyword);
+	return NULL;
 }
 
 static struct op_error *read_file(struct op_event_table *table, const char *name, bool builtin_only,
-				  struct op_table_events *events)
+				  op_table_events *events)
 {
 	if (table->texts.count >= MOST_FILES)
 		return op_error_new("tables include each other without end");
@@ -326,6 +302,7 @@ static struct op_error *read_file(struct op_event_table *table, const char *name
 	return op_error_suggest(op_error_within(err, "%s, line %u", text.label, text.line),
 				"see oprofile-events(5) for the format");
 }
+/* NOLINTEND(misc-no-recursion) */
 
 struct op_error *op_event_table_load(const char *name, struct op_event_table **out)
 {
@@ -356,20 +333,17 @@ void op_event_table_free(struct op_event_table *table)
 	free(table);
 }
 
-static struct op_error *add_if_cpu_type(struct op_strings *names, const char *name)
-{
-	OP_SCOPED(op_event_table) table = NULL;
-	OP_SCOPED(op_error) err = op_event_table_load(name, &table);
-	return err || op_strings_contain(names, name) ? NULL : op_strings_add(names, name);
-}
-
 struct op_error *op_event_table_names(struct op_strings *names)
 {
-	OP_LOCAL(op_strings) users = { 0 };
-	OP_TRY(op_table_text_user_names(&users));
-	OP_VEC_EACH(name, &users)
-		OP_TRY(add_if_cpu_type(names, *name));
+	OP_LOCAL(op_strings) all = { 0 };
+	OP_TRY(op_table_text_user_names(&all));
 	for (const struct op_builtin_table *table = op_builtin_tables; table->name; table++)
-		OP_TRY(add_if_cpu_type(names, table->name));
+		OP_TRY(op_strings_add(&all, table->name));
+	OP_VEC_EACH(name, &all) {
+		OP_SCOPED(op_event_table) table = NULL;
+		OP_SCOPED(op_error) err = op_event_table_load(*name, &table);
+		if (!err)
+			OP_TRY(op_strings_add_once(names, *name));
+	}
 	return NULL;
 }

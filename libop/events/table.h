@@ -22,11 +22,7 @@ struct op_table_event {
 	unsigned file; /* tells the files that went into a table apart */
 };
 
-struct op_table_events {
-	struct op_table_event *items;
-	size_t count;
-	size_t capacity;
-};
+typedef OP_VEC(struct op_table_event) op_table_events;
 
 /* Its text lives as long as it does. */
 struct op_event_table {
@@ -34,7 +30,7 @@ struct op_event_table {
 	const char *default_name; /* of the default event */
 	unsigned counters;        /* 0 if unknown */
 	bool extended;            /* sysfs and libpfm4 add to its events */
-	struct op_table_events events;
+	op_table_events events;
 	OP_VEC(struct op_buffer) texts;
 };
 

@@ -121,7 +121,7 @@ char *op_table_text_word(char **line)
 	return word;
 }
 
-static bool is_editor_litter(const char *name)
+static bool is_hidden_or_backup(const char *name)
 {
 	return name[0] == '.' || name[0] == '#' || op_text_ends_with(name, "~") ||
 	       op_text_ends_with(name, ".bak") || op_text_ends_with(name, ".orig");
@@ -140,7 +140,7 @@ static struct op_error *list_dir(const char *prefix, struct op_strings *dirs,
 	struct op_error *err = NULL;
 	for (const struct dirent *entry; !err && (entry = readdir(dir));) {
 		struct stat status;
-		if (is_editor_litter(entry->d_name) ||
+		if (is_hidden_or_backup(entry->d_name) ||
 		    fstatat(dirfd(dir), entry->d_name, &status, 0))
 			continue;
 		if (S_ISDIR(status.st_mode))

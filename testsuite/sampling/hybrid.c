@@ -9,13 +9,13 @@ enum {
 	ATOM_TYPE = 10
 };
 
-struct op_error *op_pfm_list(struct op_pfm_events *events)
+struct op_error *op_pfm_list(op_pfm_event_list *events)
 {
 	OP_TRY(op_vec_push(events, (struct op_pfm_event){ "LOADS", "", 0xd0, CORE_TYPE }));
 	return op_vec_push(events, (struct op_pfm_event){ "LOADS", "", 0xe0, ATOM_TYPE });
 }
 
-struct op_error *op_pfm_masks(const struct op_pfm_event *event, struct op_pfm_masks *masks)
+struct op_error *op_pfm_masks(const struct op_pfm_event *event, op_pfm_mask_list *masks)
 {
 	return NULL;
 }

@@ -56,17 +56,15 @@ static struct op_perf_kernel kernel = {
 struct run {
 	struct op_machine *machine;
 	struct op_count_request request;
-	struct op_strings notes;
-	struct op_counters *counters;
+	struct op_counters counters;
 	struct op_buffer text;
 };
 
 static void run_release(struct run *run)
 {
-	op_counters_free(run->counters);
+	op_counters_release(&run->counters);
 	op_machine_free(run->machine);
 	op_count_request_release(&run->request);
-	op_strings_release(&run->notes);
 	op_buffer_release(&run->text);
 }
 
@@ -81,7 +79,8 @@ static struct op_error *start(struct run *run, const char *event, bool one_threa
 	OP_TRY(op_cpus_online(unit_scratch_dir(), &run->request.cpus));
 	if (one_thread)
 		OP_TRY(op_vec_push(&run->request.threads, 77));
-	return op_counters_open(&kernel, run->machine, &run->request, &run->notes, &run->counters);
+	run->counters = (struct op_counters){ &kernel, run->machine, .request = &run->request };
+	return op_counters_open(&run->counters);
 }
 
 static void set_reading(int fd, uint64_t value, uint64_t enabled_ns, uint64_t running_ns)
@@ -91,19 +90,18 @@ static void set_reading(int fd, uint64_t value, uint64_t enabled_ns, uint64_t ru
 
 static void expect_printed(struct run *run, const char *in_table, const char *brief)
 {
-	OP_LOCAL(op_count_rows) rows = { 0 };
-	ck_ok(op_counters_take(run->counters, &rows));
+	ck_ok(op_counters_take(&run->counters));
 	op_buffer_truncate(&run->text, 0);
-	op_count_print_table(&run->request, &rows, "it", &run->text);
+	op_count_print_table(&run->counters, "it", &run->text);
 	ck_assert_msg(strstr(op_buffer_text(&run->text), in_table), "%s", run->text.bytes);
 	op_buffer_truncate(&run->text, 0);
-	op_count_print_brief(&run->request, &rows, &run->text);
+	op_count_print_brief(&run->counters, &run->text);
 	ck_assert_str_eq(op_buffer_text(&run->text), brief);
 }
 
 static bool has_note(const struct run *run, const char *words)
 {
-	return run->notes.count == 1 && strstr(run->notes.items[0], words);
+	return run->counters.notes.count == 1 && strstr(run->counters.notes.items[0], words);
 }
 
 static void one_a53(void)
@@ -200,7 +198,7 @@ START_TEST(superh_counts_whole_cpus_only_and_across_a_wrap)
 	OP_LOCAL(run) run = { 0 };
 	ck_ok(start(&run, "CPU_CYCLES", false));
 	set_reading(0, 4000000000, 1, 1);
-	ck_ok(op_counters_poll(run.counters));
+	ck_ok(op_counters_poll(&run.counters));
 	set_reading(0, 4, 2, 2);
 	expect_printed(&run, "4,294,967,300", "CPU_CYCLES,4294967300,100.00\n");
 }
@@ -219,16 +217,16 @@ START_TEST(a_cpu_that_comes_online_is_counted_with_its_own_pmu_if_all_were_asked
 	ck_ok(start(&run, "CPU_CYCLES", false));
 	set_online("0,2\n");
 	set_reading(0, 10, 1, 1);
-	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_ok(op_counters_follow_hotplug(&run.counters));
 	ck_assert_int_eq(open_count, 1);
 
 	run.request.any_cpu = true;
 	set_reading(0, 20, 2, 2);
-	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_ok(op_counters_follow_hotplug(&run.counters));
 	ck_assert(opened[1].cpu == 2 && opened[1].attr.type == 9 && opened[1].enabled);
 	set_reading(0, 30, 3, 3);
 	set_reading(1, 500, 1, 1);
-	ck_ok(op_counters_follow_hotplug(run.counters));
+	ck_ok(op_counters_follow_hotplug(&run.counters));
 	ck_assert_int_eq(open_count, 2);
 	expect_printed(&run, "530", "CPU_CYCLES,530,100.00\n");
 	ck_assert(has_note(&run, "CPU 2 came online"));
@@ -248,7 +246,7 @@ START_TEST(a_cpu_that_comes_back_keeps_its_count_and_goes_on)
 		if (time_ns == 3)
 			set_online("0-1\n");
 		set_reading(0, 0, time_ns, time_ns);
-		ck_ok(op_counters_follow_hotplug(run.counters));
+		ck_ok(op_counters_follow_hotplug(&run.counters));
 	}
 	ck_assert(opened[1].closed && opened[2].cpu == 1 && opened[2].enabled);
 	set_reading(2, 42, 1, 1);
