@@ -37,8 +37,7 @@ struct op_file_opener {
 
 struct request {
 	struct op_job job;
-	struct op_mapped_file
-		*mapped; /* for the reader's thread alone; the rest is copied from it */
+	struct op_mapped_file *mapped; /* only the reader uses it; the rest is copied from it */
 	enum op_image_kind kind;
 	char *path; /* for generated code, the jitdump's; or NULL */
 	struct op_file_id file;
@@ -222,17 +221,14 @@ static void serve_request(void *argument, struct op_job *job)
 
 struct op_error *op_file_opener_new(struct op_file_opener **out)
 {
-	struct op_file_opener *opener = calloc(1, sizeof *opener);
+	OP_SCOPED(op_file_opener) opener = calloc(1, sizeof *opener);
 	if (!opener)
 		return op_error_no_memory();
 	pthread_mutex_init(&opener->lock, NULL);
 	opener->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	struct op_error *err = op_thread_pool_new(THREADS, serve_request, opener, &opener->pool);
-	if (err)
-		op_file_opener_free(opener);
-	else
-		*out = opener;
-	return err;
+	OP_TRY(op_thread_pool_new(THREADS, serve_request, opener, &opener->pool));
+	*out = OP_MOVE(opener);
+	return NULL;
 }
 
 void op_file_opener_free(struct op_file_opener *opener)

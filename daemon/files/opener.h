@@ -14,6 +14,7 @@ OP_MUST_CHECK struct op_error *op_file_opener_new(struct op_file_opener **out);
 
 /* Also drops its references to the mapped files that have had no answer. */
 void op_file_opener_free(struct op_file_opener *opener);
+OP_DEFINE_SCOPED(op_file_opener)
 
 /* Does the work of op_engine_host.identify, and of generated_code, which alone has a `jitdump`.
  * now_ns is on the records' clock. */

@@ -89,16 +89,13 @@ static void make_pages(void *argument, struct op_job *job)
 
 struct op_error *op_rule_cache_new(struct op_rule_cache **out)
 {
-	struct op_rule_cache *cache = calloc(1, sizeof *cache);
+	OP_SCOPED(op_rule_cache) cache = calloc(1, sizeof *cache);
 	if (!cache)
 		return op_error_no_memory();
 	cache->trim_at_bytes = MOST_BYTES;
-	struct op_error *err = op_thread_pool_new(THREADS, make_pages, NULL, &cache->pool);
-	if (err)
-		op_rule_cache_free(cache);
-	else
-		*out = cache;
-	return err;
+	OP_TRY(op_thread_pool_new(THREADS, make_pages, NULL, &cache->pool));
+	*out = OP_MOVE(cache);
+	return NULL;
 }
 
 void op_rule_cache_free(struct op_rule_cache *cache)

@@ -13,6 +13,7 @@ OP_MUST_CHECK struct op_error *op_rule_cache_new(struct op_rule_cache **out);
 
 /* Also drops its references to mapped files. Accepts NULL. */
 void op_rule_cache_free(struct op_rule_cache *cache);
+OP_DEFINE_SCOPED(op_rule_cache)
 
 /* Does the work of op_engine_host.rules. The page is on loan until the next call here. */
 OP_MUST_CHECK struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache,

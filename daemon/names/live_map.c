@@ -5,6 +5,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/kernel/procfs.h"
 
 /* Files are dated by the tick, and on some file systems to two seconds. */
 #define TICK_SLACK_NS (20 * OP_MILLISECOND_NS)
@@ -21,14 +22,8 @@ enum {
  * choice outlasts the task itself, but not every kernel has it. */
 static int open_memory(uint32_t task)
 {
-	static const char *const names[] = { "pagemap", "maps" };
-	int fd = -1;
-	for (size_t i = 0; fd < 0 && i < OP_COUNT_OF(names); i++) {
-		char path[48];
-		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", task, names[i]);
-		fd = open(path, O_RDONLY | O_CLOEXEC);
-	}
-	return fd;
+	const int fd = op_procfs_open(task, "pagemap", O_RDONLY);
+	return fd >= 0 ? fd : op_procfs_open(task, "maps", O_RDONLY);
 }
 
 static bool is_alive(int memory_fd)

@@ -1,7 +1,6 @@
 #include "daemon/names/name_file.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "daemon/task/mapped_open.h"
 #include "daemon/worker/worker.h"
@@ -70,13 +69,9 @@ struct op_name_file *op_name_file_of_process(struct op_mapped_at where, const ch
 		return OP_MOVE(name_file);
 	}
 
-	const uint32_t tasks[] = { where.pid, where.tid };
-	int tmp_fd = -1;
-	for (size_t i = 0; tmp_fd < 0 && i < OP_COUNT_OF(tasks); i++) {
-		char path[48];
-		(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp", tasks[i]);
-		tmp_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	}
+	int tmp_fd = op_procfs_open(where.pid, "root/tmp", O_PATH | O_DIRECTORY);
+	if (tmp_fd < 0)
+		tmp_fd = op_procfs_open(where.tid, "root/tmp", O_PATH | O_DIRECTORY);
 	name_file->map = tmp_fd < 0 ? NULL : op_live_map_new(&writer, tmp_fd);
 	return name_file->map ? OP_MOVE(name_file) : NULL;
 }
@@ -90,14 +85,16 @@ static bool is_last_copy(const struct op_name_file *name_file)
 	       op_timespec_ns(now.st_mtim) == op_timespec_ns(name_file->status.st_mtim);
 }
 
-static void ask_about_process(void *argument, struct op_queries *queries)
+static void ask_open_file(void *argument, struct op_queries *queries)
 {
-	struct op_name_file *name_file = argument;
-	if (name_file->is_jitdump) {
-		op_worker_run(&(struct op_worker_call){ OP_WORKER_JITDUMP, name_file->fd,
-							.queries = queries });
-		return;
-	}
+	const struct op_name_file *name_file = argument;
+	const enum op_worker_job job = name_file->is_jitdump ? OP_WORKER_JITDUMP : OP_WORKER_ELF;
+	op_worker_run(&(struct op_worker_call){ job, name_file->fd, .queries = queries });
+}
+
+static void ask_perf_map(void *argument, struct op_queries *queries)
+{
+	const struct op_name_file *name_file = argument;
 	OP_LOCAL(op_map_history) history = { 0 };
 	uint64_t version;
 	OP_AUTO_CLOSE int map = op_live_map_open(name_file->map, &history, &version);
@@ -107,12 +104,6 @@ static void ask_about_process(void *argument, struct op_queries *queries)
 						.history = &history });
 	if (op_live_map_version(name_file->map) != version)
 		op_queries_forget(queries);
-}
-
-static void ask_about_binary(void *argument, struct op_queries *queries)
-{
-	const struct op_name_file *name_file = argument;
-	op_worker_run(&(struct op_worker_call){ OP_WORKER_ELF, name_file->fd, .queries = queries });
 }
 
 /* The time since the flush's first span began. */
@@ -142,12 +133,13 @@ struct op_error *op_names_attach(const struct op_name_file_list *files, uint64_t
 		const uint64_t step_ns =
 			name_file->is_jitdump ? OP_JIT_DUMP_STEP_NS : OP_JIT_MAP_STEP_NS;
 		if (flush->images.items[id].kind == OP_IMAGE_ANON)
-			namers[id] = (struct op_namer){ ask_about_process, name_file,
-							&name_file->generations,
+			namers[id] = (struct op_namer){ name_file->is_jitdump ? ask_open_file
+									      : ask_perf_map,
+							name_file, &name_file->generations,
 							cut_ns ? step_ns : 0, earliest_ns };
 		else if (is_last_copy(name_file))
 			namers[id] =
-				(struct op_namer){ .ask = ask_about_binary, .argument = name_file };
+				(struct op_namer){ .ask = ask_open_file, .argument = name_file };
 	}
 	return op_names_save(flush, namers);
 }

@@ -166,8 +166,11 @@ struct op_error *op_action_reset(struct op_command *command)
 
 struct op_error *op_action_save(struct op_command *command)
 {
-	OP_AUTO_FREE char *path = NULL;
-	OP_TRY(op_session_dir_saved_path(command->session_dir, command->value, &path));
+	OP_TRY(op_session_dir_check_name(command->value));
+	OP_AUTO_FREE char *path =
+		op_text_format("%s/samples/%s", command->session_dir, command->value);
+	if (!path)
+		return op_error_no_memory();
 	OP_SCOPED(op_error) err = change_session(command->session_dir, command->value, path);
 	if (err && err->errnum == EEXIST)
 		return op_error_suggest(op_error_new("session %s already exists", path),

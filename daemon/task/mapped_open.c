@@ -8,6 +8,7 @@
 
 #include "daemon/task/synthesize.h"
 #include "libop/base/file.h"
+#include "libop/kernel/procfs.h"
 
 enum {
 	MOST_VDSO_BYTES = 256 << 10
@@ -98,13 +99,11 @@ bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out)
 	if (where.end - where.start > MOST_VDSO_BYTES)
 		return false;
 
-	char path[32];
-	(void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", where.tid);
-	OP_AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+	OP_AUTO_CLOSE int memory = op_procfs_open(where.tid, "mem", O_RDONLY);
 	const size_t size = (size_t)(where.end - where.start);
 	uint8_t *room = memory < 0 ? NULL : op_buffer_extend(out, size);
 	if (!room)
 		return false;
-	OP_SCOPED(op_error) err = op_file_pread(memory, path, where.start, room, size);
+	OP_SCOPED(op_error) err = op_file_pread(memory, "the vDSO", where.start, room, size);
 	return !err;
 }

@@ -8,22 +8,7 @@
 #include "libop/base/text.h"
 #include "libop/kernel/procfs.h"
 
-enum {
-	PROC_PATH_BYTES = 64
-};
-
-static struct op_mapping_record mapping_of(const struct op_maps_line *line)
-{
-	return (struct op_mapping_record){
-		.start = line->start,
-		.length = line->end - line->start,
-		.file_offset = line->file_offset,
-		.file = { .inode = line->inode,
-			  .device_major = line->device_major,
-			  .device_minor = line->device_minor },
-		.path = line->path,
-	};
-}
+#define PROC_PATH_BYTES 64
 
 struct process {
 	uint32_t pid;
@@ -40,8 +25,7 @@ static struct op_error *take_thread(void *argument, uint32_t tid)
 	struct process *process = argument;
 	if (!process->live_tid) {
 		char link[PROC_PATH_BYTES];
-		(void)snprintf(link, sizeof link, "/proc/%" PRIu32 "/task/%" PRIu32 "/exe",
-			       process->pid, tid);
+		OP_SET_TEXT(link, "/proc/%" PRIu32 "/task/%" PRIu32 "/exe", process->pid, tid);
 		const ssize_t length =
 			readlink(link, process->program, sizeof process->program - 1);
 		if (length < 0 && errno == ENOENT)
@@ -72,7 +56,15 @@ static struct op_error *emit_mappings(const struct process *process)
 		struct op_maps_line parsed;
 		if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
 			continue;
-		record.mapping = mapping_of(&parsed);
+		record.mapping = (struct op_mapping_record){
+			.start = parsed.start,
+			.length = parsed.end - parsed.start,
+			.file_offset = parsed.file_offset,
+			.file = { .inode = parsed.inode,
+				  .device_major = parsed.device_major,
+				  .device_minor = parsed.device_minor },
+			.path = parsed.path,
+		};
 		if (!strcmp(record.mapping.path, process->program)) {
 			OP_TRY(process->emit(process->argument, &record));
 			continue;
@@ -92,7 +84,7 @@ struct op_error *op_synthesize_process(uint32_t pid, op_record_fn *emit, void *a
 {
 	struct process process = { .pid = pid, .emit = emit, .argument = argument };
 	char tasks[PROC_PATH_BYTES];
-	(void)snprintf(tasks, sizeof tasks, "/proc/%" PRIu32 "/task", pid);
+	OP_SET_TEXT(tasks, "/proc/%" PRIu32 "/task", pid);
 	OP_TRY(op_procfs_each_id(tasks, take_thread, &process));
 	return process.live_tid ? emit_mappings(&process) : NULL;
 }

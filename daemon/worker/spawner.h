@@ -1,4 +1,4 @@
-/* Starts worker processes cheaply.
+/* Starts worker processes cheaply, and is what runs in them.
  *
  * A worker must not be a fork of the recorder, whose memory holds samples. Running this program
  * again costs milliseconds in the dynamic linker, so that is done once, to make the spawner: a
@@ -9,18 +9,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "libop/base/error.h"
-
-/* What ps calls a child. */
-#define OP_WORKER_NAME "op-worker"
-
-/* In a child, the one descriptor that it has besides its standard input and output. It has no
- * environment. */
-#define OP_SPAWNER_FILE 3
-
-/* The first call in main(). In the spawner it does not return: each child calls `work`, and its
- * exit status says whether that failed. */
-void op_spawner_serve_if_called(int argc, const char **argv, struct op_error *(*work)(void));
+/* The first call in the main() of a program that records. In the spawner or a worker it does not
+ * return. */
+void op_worker_serve_if_called(int argc, const char **argv);
 
 /* Starts a worker as a child of the caller's process, which must reap it; -1 on failure. `file` may
  * be -1. */

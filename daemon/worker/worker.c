@@ -1,54 +1,9 @@
 #include "daemon/worker/worker.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "daemon/worker/spawner.h"
 #include "daemon/worker/subprocess.h"
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
-
-enum {
-	MOST_WORKER_BYTES = 512 << 20,
-	MOST_REQUEST_BYTES = 64 << 20
-};
-
-static struct op_error *confine_self(void)
-{
-	prctl(PR_SET_NAME, OP_WORKER_NAME, 0, 0, 0);
-#ifndef __SANITIZE_ADDRESS__ /* which reserves terabytes */
-	const struct rlimit memory = { MOST_WORKER_BYTES, MOST_WORKER_BYTES };
-	setrlimit(RLIMIT_AS, &memory);
-#endif
-	OP_TRY(op_privileges_drop());
-	/* This must follow the change of user, which clears it. The parent is the thread that
-	 * started the spawner, and a pool's threads last as long as the recorder. */
-	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	return NULL;
-}
-
-/* A request is the job's number and its own bytes. It and the answer each end with their pipe. */
-static struct op_error *serve(void)
-{
-	OP_TRY(confine_self());
-	OP_LOCAL(op_buffer) bytes = { 0 };
-	OP_TRY(op_file_read_fd(STDIN_FILENO, "the request", MOST_REQUEST_BYTES, &bytes));
-	struct op_cursor request = op_cursor_over(bytes.bytes, bytes.size, OP_HOST_BIG_ENDIAN);
-	const uint8_t job = op_cursor_u8(&request);
-	if (request.failed || job >= OP_WORKER_JOB_COUNT)
-		return op_error_new("there is no such job");
-
-	OP_LOCAL(op_buffer) answer = { 0 };
-	OP_TRY(op_worker_jobs[job].work(OP_SPAWNER_FILE, &request, &answer));
-	OP_TRY(op_buffer_check(&answer));
-	return op_file_write(STDOUT_FILENO, "the answer", answer.bytes, answer.size);
-}
-
-void op_worker_serve_if_called(int argc, const char **argv)
-{
-	op_spawner_serve_if_called(argc, argv, serve);
-}
 
 static pid_t spawn_worker(void *file, int input, int output)
 {

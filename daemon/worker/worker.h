@@ -2,8 +2,8 @@
  *
  * The recorder is root, and any user can make it read a file by mapping that file. So each job
  * (jobs.h) runs in a new process from the spawner, which has given up root, has no samples in
- *memory and has no descriptor but that file's and its two pipes. Its time and its memory are
- *limited.
+ * memory, no environment, and no descriptor but that file's and its two pipes. Its time and its
+ * memory are limited.
  *
  *	struct op_worker_call call = { .job = OP_WORKER_IDENTIFY, .fd = fd, .image = &image };
  *	if (op_worker_run(&call)) ...
@@ -11,9 +11,7 @@
 #pragma once
 
 #include "daemon/worker/jobs.h"
-
-/* The first call in the main() of a program that records. In a worker it does not return. */
-void op_worker_serve_if_called(int argc, const char **argv);
+#include "daemon/worker/spawner.h"
 
 /* Waits for the job, so it is for a thread of a pool (which also has SIGPIPE blocked). False unless
  * the worker succeeded in time and its answer passed the job's check. */

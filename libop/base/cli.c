@@ -93,11 +93,6 @@ struct op_error *op_cli_parse(const struct op_cli *cli, int argc, const char **a
 
 /* Abbreviated options. */
 
-static const struct poptOption help_options[] = { { .longName = "help", .shortName = 'h' },
-						  { .longName = "usage", .shortName = 'u' },
-						  { .longName = "version", .shortName = 'v' },
-						  POPT_TABLEEND };
-
 struct search {
 	const char *prefix; /* of a long name; or NULL to look for the letter */
 	size_t length;
@@ -125,7 +120,7 @@ static void look_in(const struct poptOption *row, struct search *search)
 static const struct poptOption *look_up(const struct op_cli *cli, struct search *search)
 {
 	look_in(cli->table, search);
-	look_in(help_options, search);
+	look_in(help_table, search);
 	return search->found;
 }
 

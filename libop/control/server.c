@@ -7,6 +7,7 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 #include "libop/base/thread.h"
 
 #define WATCH_INTERVAL_MS 1000
@@ -15,7 +16,6 @@
 struct op_server {
 	const struct op_session_dir *directory;
 	int control_fd;
-	int lock_fd;
 	struct op_pipe requests;
 	struct op_pipe watcher_replies; /* anything but a whole reply tells the watcher to end */
 	pthread_t watcher;
@@ -23,9 +23,9 @@ struct op_server {
 	bool end_if_deleted;
 };
 
-/* The file appears whole, and already locked if `lock` is given. */
+/* The file appears whole, and already locked if `lock` is given, for *holder to keep. */
 static struct op_error *publish(const struct op_session_dir *directory, const char *name,
-				const char *text, const struct flock *lock, int *out)
+				const char *text, const struct flock *lock, int *holder)
 {
 	unlinkat(directory->fd, DRAFT_FILE, 0);
 	OP_AUTO_CLOSE int fd =
@@ -39,7 +39,8 @@ static struct op_error *publish(const struct op_session_dir *directory, const ch
 	if (!err) {
 		(void)fchmod(fd, 0644); /* vfat refuses */
 		if (!renameat(directory->fd, DRAFT_FILE, directory->fd, name)) {
-			*out = op_move_fd(&fd);
+			if (lock)
+				*holder = op_move_fd(&fd);
 			return NULL;
 		}
 	}
@@ -53,14 +54,12 @@ static struct op_error *publish(const struct op_session_dir *directory, const ch
 static struct op_error *publish_abi(const struct op_session_dir *directory)
 {
 	char text[128];
-	(void)snprintf(text, sizeof text,
-		       "sizeof_int %zu\nsizeof_long %zu\nsizeof_pointer %zu\nlittle_endian %d\n",
-		       sizeof(int), sizeof(long), sizeof(void *), !OP_HOST_BIG_ENDIAN);
+	OP_SET_TEXT(text, "sizeof_int %zu\nsizeof_long %zu\nsizeof_pointer %zu\nlittle_endian %d\n",
+		    sizeof(int), sizeof(long), sizeof(void *), !OP_HOST_BIG_ENDIAN);
 	/* One that is there may be OProfile's, whose saved sessions cannot be read without it. */
 	if (!faccessat(directory->fd, "abi", F_OK, 0))
 		return NULL;
-	OP_AUTO_CLOSE int fd = -1;
-	return publish(directory, "abi", text, NULL, &fd);
+	return publish(directory, "abi", text, NULL, NULL);
 }
 
 static void count_to(const struct op_server *server, off_t step, bool failed)
@@ -129,7 +128,6 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 	*server = (struct op_server){ .directory = directory,
 				      .end_if_deleted = end_if_deleted,
 				      .control_fd = -1,
-				      .lock_fd = -1,
 				      .requests = OP_NO_PIPE,
 				      .watcher_replies = OP_NO_PIPE };
 	OP_TRY(op_pipe_make(&server->requests, O_NONBLOCK));
@@ -140,14 +138,14 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 
 	OP_TRY(publish_abi(directory));
 	char text[96];
-	(void)snprintf(text, sizeof text, "%d %d %d %" PRIu64 "\n", OP_PROTOCOL_VERSION, name.pid,
-		       name.fd, name.inode);
+	OP_SET_TEXT(text, "%d %d %d %" PRIu64 "\n", OP_PROTOCOL_VERSION, name.pid, name.fd,
+		    name.inode);
 	const struct flock alive = { .l_type = F_WRLCK,
 				     .l_whence = SEEK_SET,
 				     .l_start = OP_DAEMON_LOCK_BASE };
 	OP_TRY(publish(directory, OP_CONTROL_FILE, text, &alive, &server->control_fd));
-	(void)snprintf(text, sizeof text, "%d\n", name.pid);
-	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, &server->lock_fd));
+	OP_SET_TEXT(text, "%d\n", name.pid);
+	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, NULL));
 	const int failure = op_thread_start(&server->watcher, NULL, watch, server);
 	if (failure)
 		return op_error_sys(failure, "cannot start a thread");
@@ -165,7 +163,6 @@ void op_server_free(struct op_server *server)
 		pthread_join(server->watcher, NULL);
 	}
 	op_session_dir_unpublish(server->directory);
-	op_close_scoped(&server->lock_fd);
 	op_close_scoped(&server->control_fd);
 	op_pipe_release(&server->requests);
 	op_pipe_release(&server->watcher_replies);
@@ -195,9 +192,8 @@ void op_server_reply(int reply_fd, struct op_reply *reply, const struct op_error
 {
 	if (err) {
 		reply->errnum = err->errnum;
-		(void)snprintf(reply->cause, sizeof reply->cause, "%s", err->cause);
-		(void)snprintf(reply->remedy, sizeof reply->remedy, "%s",
-			       err->remedy ? err->remedy : "");
+		OP_SET_TEXT(reply->cause, "%s", err->cause);
+		OP_SET_TEXT(reply->remedy, "%s", err->remedy ? err->remedy : "");
 	}
 	op_pipe_send(reply_fd, reply, sizeof *reply);
 	close(reply_fd);

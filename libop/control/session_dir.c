@@ -210,10 +210,3 @@ struct op_error *op_session_dir_check_name(const char *name)
 					"give a file name, without a slash or a leading dot");
 	return NULL;
 }
-
-struct op_error *op_session_dir_saved_path(const char *path, const char *name, char **out)
-{
-	OP_TRY(op_session_dir_check_name(name));
-	*out = op_text_format("%s/samples/%s", path, name);
-	return *out ? NULL : op_error_no_memory();
-}

@@ -35,11 +35,8 @@ char *op_session_dir_locate(const struct op_session_dir *directory);
 /* Removes the files by which a daemon is found. True if there was a lock file. */
 bool op_session_dir_unpublish(const struct op_session_dir *directory);
 
+/* Refuses a name that a saved session could not have. */
 OP_MUST_CHECK struct op_error *op_session_dir_check_name(const char *name);
-
-/* PATH/samples/NAME, for a saved session. Refuses a name that could not be one. */
-OP_MUST_CHECK struct op_error *op_session_dir_saved_path(const char *path, const char *name,
-							 char **out);
 
 /* Puts the working directory before *path if it is relative. */
 OP_MUST_CHECK struct op_error *op_path_make_absolute(char **path);

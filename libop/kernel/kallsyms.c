@@ -16,12 +16,6 @@ struct wanted {
 	bool code_above; /* the one above is code of this image */
 };
 
-struct wanted_list {
-	struct wanted *items;
-	size_t count;
-	size_t capacity;
-};
-
 bool op_kallsyms_parse(char *line, struct op_kallsym *out)
 {
 	char *rest;
@@ -64,13 +58,6 @@ bool op_kallsym_is_usable(const struct op_kallsym *symbol)
 	return symbol->address && symbol->name[0] && symbol->name[0] != '$';
 }
 
-static void wanted_list_release(struct wanted_list *list)
-{
-	OP_VEC_EACH(wanted, list)
-		free(wanted->name);
-	op_vec_release(list);
-}
-
 static int by_address(const void *a, const void *b)
 {
 	return OP_ORDER(((const struct wanted *)a)->address, ((const struct wanted *)b)->address);
@@ -80,35 +67,44 @@ static int by_address(const void *a, const void *b)
 struct search {
 	struct op_session *cache;
 	struct op_session *flush;
-	const struct op_kernel_place *
-		*place_of; /* by image of the flush; NULL if not the kernel's */
-	uint32_t *cached_as;
-	struct wanted_list *wanted;
+	struct image_state {
+		const struct op_kernel_place *place; /* NULL if it is not the kernel's */
+		uint32_t cached_as;
+	} * images; /* one for each of the flush's */
+	OP_VEC(struct wanted) wanted;
 };
+
+static void search_release(struct search *search)
+{
+	OP_VEC_EACH(wanted, &search->wanted)
+		free(wanted->name);
+	op_vec_release(&search->wanted);
+	free(search->images);
+}
 
 static struct op_error *copy_symbol(struct op_image *image, const struct op_saved_symbol *symbol)
 {
 	return op_image_add_symbol(image, symbol->offset, symbol->size, symbol->name);
 }
 
-static struct op_error *look_up(const struct search *search, uint32_t image, uint64_t offset)
+static struct op_error *look_up(struct search *search, uint32_t image, uint64_t offset)
 {
-	const struct op_kernel_place *place = search->place_of[image];
+	const struct op_kernel_place *place = search->images[image].place;
 	if (!place)
 		return NULL;
-	const uint32_t cached = search->cached_as[image];
+	const uint32_t cached = search->images[image].cached_as;
 	const struct op_saved_symbol *symbol =
 		op_image_symbol_at(&search->cache->images.items[cached], offset);
 	if (symbol)
 		return copy_symbol(&search->flush->images.items[image], symbol);
 	if (offset >= place->size)
 		return NULL;
-	return op_vec_push(search->wanted, (struct wanted){ .address = place->base + offset,
-							    .image = image,
-							    .above = UINT64_MAX });
+	return op_vec_push(&search->wanted, (struct wanted){ .address = place->base + offset,
+							     .image = image,
+							     .above = UINT64_MAX });
 }
 
-static struct op_error *look_up_all(const struct search *search)
+static struct op_error *look_up_all(struct search *search)
 {
 	const struct op_session *flush = search->flush;
 	OP_VEC_EACH(count, &flush->counts)
@@ -161,15 +157,14 @@ static void note_above(const struct search *search, struct wanted *wanted,
 /* Modules' symbols come in no order, so each one narrows the gap that it falls in. */
 static struct op_error *consider(const struct search *search, const struct op_kallsym *symbol)
 {
-	const struct wanted_list *list = search->wanted;
-	const size_t at =
-		OP_COUNT_LEADING(i, list->count, list->items[i].address < symbol->address);
+	const size_t at = OP_COUNT_LEADING(i, search->wanted.count,
+					   search->wanted.items[i].address < symbol->address);
 	if (at)
-		note_above(search, &list->items[at - 1], symbol);
-	if (at == list->count || symbol->address < list->items[at].below)
+		note_above(search, &search->wanted.items[at - 1], symbol);
+	if (at == search->wanted.count || symbol->address < search->wanted.items[at].below)
 		return NULL;
 
-	struct wanted *wanted = &list->items[at];
+	struct wanted *wanted = &search->wanted.items[at];
 	const bool is_code = is_code_of(symbol, &search->flush->images.items[wanted->image]);
 	if (symbol->address == wanted->below && wanted->name &&
 	    (!is_code ||
@@ -185,7 +180,7 @@ static struct op_error *consider(const struct search *search, const struct op_ka
 static uint64_t end_of(const struct search *search, const struct wanted *first,
 		       const struct wanted *last)
 {
-	const struct op_kernel_place *place = search->place_of[first->image];
+	const struct op_kernel_place *place = search->images[first->image].place;
 	const uint64_t end = OP_MIN(last->above, place->base + place->size);
 	if (last->code_above || search->flush->images.items[first->image].kind != OP_IMAGE_MODULE)
 		return end;
@@ -197,29 +192,29 @@ static uint64_t end_of(const struct search *search, const struct wanted *first,
  * the last its end. */
 static struct op_error *save_findings(const struct search *search)
 {
-	const struct wanted_list *list = search->wanted;
-	for (size_t first = 0, last; first < list->count; first = last + 1) {
-		for (last = first; last + 1 < list->count && !list->items[last + 1].below &&
-				   list->items[last + 1].image == list->items[first].image;)
+	for (size_t first = 0, last; first < search->wanted.count; first = last + 1) {
+		for (last = first;
+		     last + 1 < search->wanted.count && !search->wanted.items[last + 1].below &&
+		     search->wanted.items[last + 1].image == search->wanted.items[first].image;)
 			last++;
-		const struct wanted *wanted = &list->items[first];
-		const struct op_kernel_place *place = search->place_of[wanted->image];
+		const struct wanted *wanted = &search->wanted.items[first];
+		const struct op_kernel_place *place = search->images[wanted->image].place;
 		if (!wanted->name || wanted->below < place->base)
 			continue;
-		const uint64_t end = end_of(search, wanted, &list->items[last]);
+		const uint64_t end = end_of(search, wanted, &search->wanted.items[last]);
 		const struct op_saved_symbol symbol = { .offset = wanted->below - place->base,
 							.size = end - wanted->below,
 							.name = wanted->name };
-		const uint32_t cached = search->cached_as[wanted->image];
+		const uint32_t cached = search->images[wanted->image].cached_as;
 		OP_TRY(copy_symbol(&search->cache->images.items[cached], &symbol));
 		OP_TRY(copy_symbol(&search->flush->images.items[wanted->image], &symbol));
 	}
 	return NULL;
 }
 
-static struct op_error *read_wanted(const struct search *search, const char *path)
+static struct op_error *read_wanted(struct search *search, const char *path)
 {
-	op_vec_sort(search->wanted, by_address);
+	op_vec_sort(&search->wanted, by_address);
 	char buffer[8192]; /* stdio's choice for /proc is a quarter of what one read can give */
 	OP_AUTO_FCLOSE FILE *kallsyms = fopen(path, "re");
 	if (kallsyms)
@@ -236,22 +231,21 @@ static struct op_error *read_wanted(const struct search *search, const char *pat
 struct op_error *op_kallsyms_attach(const char *path, const struct op_kernel_places *places,
 				    struct op_session *cache, struct op_session *flush)
 {
-	OP_AUTO_FREE const struct op_kernel_place **place_of =
-		calloc(flush->images.count + 1, sizeof(const struct op_kernel_place *));
-	OP_AUTO_FREE uint32_t *cached_as = calloc(flush->images.count + 1, sizeof *cached_as);
-	if (!place_of || !cached_as)
+	OP_LOCAL(search) search = {
+		cache, flush, .images = calloc(flush->images.count + 1, sizeof *search.images)
+	};
+	if (!search.images)
 		return op_error_no_memory();
 	OP_VEC_EACH(place, places) {
 		const struct op_image_id *row = op_table_find(&flush->image_ids, &place->image_key);
 		if (!row)
 			continue;
 		const uint32_t image = op_table_id(&flush->image_ids, row);
-		place_of[image] = place;
-		OP_TRY(op_session_add_image(cache, &flush->images.items[image], &cached_as[image]));
+		search.images[image].place = place;
+		OP_TRY(op_session_add_image(cache, &flush->images.items[image],
+					    &search.images[image].cached_as));
 	}
 
-	OP_LOCAL(wanted_list) wanted = { 0 };
-	const struct search search = { cache, flush, place_of, cached_as, &wanted };
 	OP_TRY(look_up_all(&search));
-	return wanted.count ? read_wanted(&search, path) : NULL;
+	return search.wanted.count ? read_wanted(&search, path) : NULL;
 }

@@ -43,6 +43,13 @@ struct op_error *op_procfs_each_id(const char *directory,
 	return err;
 }
 
+int op_procfs_open(uint32_t task, const char *name, int flags)
+{
+	char path[64];
+	OP_SET_TEXT(path, "/proc/%" PRIu32 "/%s", task, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
 /* The kernel writes a newline in a path as an octal escape, and escapes nothing else. */
 static char *restore_newlines(char *path)
 {

@@ -17,6 +17,9 @@ OP_MUST_CHECK struct op_error *
 op_procfs_each_id(const char *directory, struct op_error *(*visit)(void *argument, uint32_t id),
 		  void *argument);
 
+/* Opens /proc/TASK/NAME as open() does, with O_CLOEXEC added to the flags. */
+int op_procfs_open(uint32_t task, const char *name, int flags);
+
 /* A line of /proc/PID/maps. */
 struct op_maps_line {
 	uint64_t start, end, file_offset;
