@@ -253,12 +253,3 @@ int op_live_map_open(struct op_live_map *map, struct op_map_history *history, ui
 	pthread_mutex_unlock(&map->lock);
 	return fd;
 }
-
-uint64_t op_live_map_version(struct op_live_map *map)
-{
-	pthread_mutex_lock(&map->lock);
-	poll_map(map);
-	const uint64_t version = map->version;
-	pthread_mutex_unlock(&map->lock);
-	return version;
-}

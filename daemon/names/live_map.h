@@ -33,6 +33,7 @@ struct op_live_map {
 	/* Any thread may use these without waiting. */
 	atomic_uint references;
 	atomic_bool never_written; /* and the process has ended */
+	atomic_uint version;       /* rises whenever what was in the file is gone */
 	uint64_t first_inode;      /* 0 if the file was absent at first */
 	struct op_map_writer writer;
 
@@ -43,7 +44,6 @@ struct op_live_map {
 	struct stat seen;     /* at the last poll */
 	struct op_digest fingerprint;
 	struct op_map_history history;
-	uint64_t version;
 	uint64_t written_ns; /* when it was first seen to grow, since it was last empty */
 };
 
@@ -57,6 +57,5 @@ void op_live_map_free(struct op_live_map *map);
 bool op_live_map_poll(struct op_live_map *map);
 
 /* Polls, fills the empty `history`, and gives a descriptor to read the map with, or -1. What is
- * read is valid only if the version is the same afterwards. */
+ * read is valid only if the version is the same after a further poll. */
 int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version);
-uint64_t op_live_map_version(struct op_live_map *map);

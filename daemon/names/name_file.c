@@ -102,7 +102,8 @@ static void ask_perf_map(void *argument, struct op_queries *queries)
 		return;
 	op_worker_run(&(struct op_worker_call){ OP_WORKER_PERF_MAP, map, .queries = queries,
 						.history = &history });
-	if (op_live_map_version(name_file->map) != version)
+	op_live_map_poll(name_file->map);
+	if (name_file->map->version != version)
 		op_queries_forget(queries);
 }
 

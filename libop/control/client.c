@@ -1,7 +1,6 @@
 #include "libop/control/client.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -40,9 +39,7 @@ static int open_control(const char *session_dir)
 
 static bool find_daemon_lock(int control_fd, struct flock *lock)
 {
-	*lock = (struct flock){ .l_type = F_RDLCK,
-				.l_whence = SEEK_SET,
-				.l_start = OP_DAEMON_LOCK_BASE };
+	*lock = OP_CONTROL_LOCK(F_RDLCK, OP_DAEMON_LOCK_BASE, 0);
 	return control_fd >= 0 && !fcntl(control_fd, F_GETLK, lock) && lock->l_type == F_WRLCK &&
 	       lock->l_start >= OP_DAEMON_LOCK_BASE;
 }
@@ -111,9 +108,7 @@ static struct op_error *request_dump_by_lock(struct call *call, struct op_answer
 		return NULL;
 	/* The end of the first dump that has not yet begun. */
 	const off_t wanted_step = ((lock.l_start - OP_DAEMON_LOCK_BASE) / 2 + 3) & ~(off_t)1;
-	struct flock request = {
-		.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = OP_DUMP_REQUEST_BYTE, .l_len = 1
-	};
+	struct flock request = OP_CONTROL_LOCK(F_RDLCK, OP_DUMP_REQUEST_BYTE, 1);
 	if (fcntl(call->control_fd, F_SETLK, &request))
 		return op_error_sys(errno, "cannot lock %s/" OP_CONTROL_FILE, call->session_dir);
 

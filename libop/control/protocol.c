@@ -1,7 +1,6 @@
 #include "libop/control/protocol.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 
 #include "libop/base/file.h"

@@ -17,6 +17,7 @@
  * watching, in /proc, whether the thread named OP_WRITER_THREAD_NAME still gets to run. */
 #pragma once
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,6 +27,11 @@
 #define OP_WRITER_THREAD_NAME "oprofile-writer"
 #define OP_DUMP_REQUEST_BYTE 1024
 #define OP_DAEMON_LOCK_BASE 2048
+
+/* A lock on the control file. A length of 0 reaches to the end. */
+#define OP_CONTROL_LOCK(type, start, length) \
+	((struct flock){                     \
+		.l_type = (type), .l_whence = SEEK_SET, .l_start = (start), .l_len = (length) })
 
 enum op_verb {
 	OP_VERB_STATUS,

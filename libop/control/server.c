@@ -1,7 +1,6 @@
 #include "libop/control/server.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 
@@ -64,18 +63,13 @@ static struct op_error *publish_abi(const struct op_session_dir *directory)
 
 static void count_to(const struct op_server *server, off_t step, bool failed)
 {
-	struct flock front = { .l_type = F_UNLCK,
-			       .l_whence = SEEK_SET,
-			       .l_start = OP_DAEMON_LOCK_BASE,
-			       .l_len = 2 * step + failed };
+	struct flock front = OP_CONTROL_LOCK(F_UNLCK, OP_DAEMON_LOCK_BASE, 2 * step + failed);
 	(void)fcntl(server->control_fd, F_SETLK, &front);
 }
 
 static bool dump_is_requested(const struct op_server *server)
 {
-	struct flock request = {
-		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = OP_DUMP_REQUEST_BYTE, .l_len = 1
-	};
+	struct flock request = OP_CONTROL_LOCK(F_WRLCK, OP_DUMP_REQUEST_BYTE, 1);
 	return !fcntl(server->control_fd, F_GETLK, &request) && request.l_type != F_UNLCK;
 }
 
@@ -140,9 +134,7 @@ struct op_error *op_server_open(const struct op_session_dir *directory, bool end
 	char text[96];
 	OP_SET_TEXT(text, "%d %d %d %" PRIu64 "\n", OP_PROTOCOL_VERSION, name.pid, name.fd,
 		    name.inode);
-	const struct flock alive = { .l_type = F_WRLCK,
-				     .l_whence = SEEK_SET,
-				     .l_start = OP_DAEMON_LOCK_BASE };
+	const struct flock alive = OP_CONTROL_LOCK(F_WRLCK, OP_DAEMON_LOCK_BASE, 0);
 	OP_TRY(publish(directory, OP_CONTROL_FILE, text, &alive, &server->control_fd));
 	OP_SET_TEXT(text, "%d\n", name.pid);
 	OP_TRY(publish(directory, OP_LOCK_FILE, text, NULL, NULL));
