@@ -115,20 +115,22 @@ struct op_error *op_elf_read_headers(struct op_elf_headers *elf)
 {
 	OP_TRY(op_elf_read_header(&elf->input, &elf->file));
 	const bool wide = elf->file.word_bytes == 8;
-	OP_TRY(read_table(elf, elf->file.segments, wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr),
-			  take_segment, &elf->segments));
 
 	const uint16_t bytes = wide ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
 	const struct op_elf_table table = elf->file.sections;
 	elf->claimed_sections = table.count;
-	if (table.count || !table.offset)
-		return op_elf_ignore_damage(
-			read_table(elf, table, bytes, take_section, &elf->sections));
-
-	/* A count that is too large for e_shnum is stored as the size of section 0. */
-	const struct op_elf_table first = { table.offset, bytes, 1 };
-	OP_TRY(op_elf_ignore_damage(read_table(elf, first, bytes, take_section, &elf->sections)));
-	if (elf->sections.count)
-		elf->claimed_sections = elf->sections.items[--elf->sections.count].extent.file_size;
-	return NULL;
+	if (table.count) {
+		OP_TRY(op_elf_ignore_damage(
+			read_table(elf, table, bytes, take_section, &elf->sections)));
+	} else if (table.offset) {
+		/* A count that is too large for e_shnum is stored as the size of section 0. */
+		const struct op_elf_table first = { table.offset, bytes, 1 };
+		OP_TRY(op_elf_ignore_damage(
+			read_table(elf, first, bytes, take_section, &elf->sections)));
+		if (elf->sections.count)
+			elf->claimed_sections =
+				elf->sections.items[--elf->sections.count].extent.file_size;
+	}
+	return read_table(elf, elf->file.segments, wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr),
+			  take_segment, &elf->segments);
 }

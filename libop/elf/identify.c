@@ -179,46 +179,39 @@ static struct op_error *digest(struct parsed *parsed)
 	return whole || by_go_build_id ? err : op_elf_ignore_damage(err);
 }
 
-static void move_to_image(struct parsed *parsed, struct op_image *image)
-{
-	image->identity = parsed->image.identity;
-	image->elf_machine = parsed->elf.file.machine;
-	image->word_bytes = parsed->elf.file.word_bytes;
-	image->big_endian = parsed->elf.file.big_endian;
-	op_vec_release(&image->segments);
-	image->segments = parsed->image.segments;
-	parsed->image.segments.items = NULL;
-}
-
-static struct op_error *identify(struct op_elf_input input, struct op_image *image)
+/* A caller that asks for the traits gets no content hash. */
+static struct op_error *identify(struct op_elf_input input, struct op_image *image,
+				 struct op_elf_traits *traits)
 {
 	OP_LOCAL(parsed) parsed = { .elf.input = input };
 	OP_TRY(read_headers(&parsed));
-	if (parsed.image.identity.has_layout && !parsed.traits.debug_only)
+	if (traits)
+		*traits = parsed.traits;
+	else if (parsed.image.identity.has_layout && !parsed.traits.debug_only)
 		OP_TRY(digest(&parsed));
-	move_to_image(&parsed, image);
+	image->identity = parsed.image.identity;
+	image->elf_machine = parsed.elf.file.machine;
+	image->word_bytes = parsed.elf.file.word_bytes;
+	image->big_endian = parsed.elf.file.big_endian;
+	OP_SWAP(image->segments, parsed.image.segments);
 	return NULL;
 }
 
 struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image)
 {
-	return identify((struct op_elf_input){ .name = name, .fd = fd }, image);
+	return identify((struct op_elf_input){ .name = name, .fd = fd }, image, NULL);
 }
 
 struct op_error *op_elf_identify_bytes(const void *bytes, size_t size, const char *name,
 				       struct op_image *image)
 {
-	return identify((struct op_elf_input){ name, -1, bytes, size }, image);
+	return identify((struct op_elf_input){ name, -1, bytes, size }, image, NULL);
 }
 
 struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_image *image,
 					 struct op_elf_traits *traits)
 {
-	OP_LOCAL(parsed) parsed = { .elf.input = { .name = name, .fd = fd } };
-	OP_TRY(read_headers(&parsed));
-	move_to_image(&parsed, image);
-	*traits = parsed.traits;
-	return NULL;
+	return identify((struct op_elf_input){ .name = name, .fd = fd }, image, traits);
 }
 
 struct op_error *op_elf_check_unchanged(int fd, const char *name,

@@ -53,9 +53,8 @@ static struct op_error *add_branch(struct op_annotation *annotation, uint32_t id
 static void sort_hottest_first(const struct op_profile *profile, const struct op_rows *rows,
 			       struct op_row_ids ids)
 {
-	op_rows_sort_by_weight(
-		rows, profile->columns.count ? profile->columns.items[0].weight : OP_WEIGHT_SAMPLES,
-		ids);
+	if (profile->columns.count) /* otherwise there are no rows */
+		op_rows_sort_by_weight(rows, profile->columns.items[0].weight, ids);
 }
 
 struct op_error *op_annotation_build(struct op_annotation *annotation)

@@ -90,8 +90,7 @@ static struct op_error *put_function(struct op_printer *printer, uint32_t row,
 	op_print_function_total(printer, row);
 	op_buffer_u8(&printer->text, '\n');
 
-	/* A program's listing includes its time in the kernel, often far below the image's heading.
-	 */
+	/* Time in the kernel is listed too, and often far below its image's heading. */
 	const uint32_t image = op_profile_function(profile, function)->key.image;
 	const bool lacks_vmlinux = op_profile_image(profile, image)->kind == OP_IMAGE_KERNEL &&
 				   !op_binary_target(binary).elf_type;

@@ -18,22 +18,12 @@ void op_gmon_release(struct op_gmon *gmon)
 	op_table_release(&gmon->arcs);
 }
 
-struct op_error *op_gmon_add_samples(struct op_gmon *gmon, uint64_t vaddr, uint64_t samples)
+struct op_error *op_gmon_add(op_gmon_counts *counts, struct op_gmon_key key, uint64_t samples)
 {
-	const uint64_t key = vaddr - vaddr % OP_GMON_BIN_BYTES;
-	struct op_gmon_bin *bin = op_table_put(&gmon->bins, &key);
-	if (!bin)
+	struct op_gmon_count *count = op_table_put(counts, &key);
+	if (!count)
 		return op_error_no_memory();
-	bin->samples += samples;
-	return NULL;
-}
-
-struct op_error *op_gmon_add_arc(struct op_gmon *gmon, struct op_gmon_arc_key key, uint64_t samples)
-{
-	struct op_gmon_arc *arc = op_table_put(&gmon->arcs, &key);
-	if (!arc)
-		return op_error_no_memory();
-	arc->samples += samples;
+	count->samples += samples;
 	return NULL;
 }
 
@@ -59,36 +49,37 @@ static void put_histogram_head(const struct encoder *encoder, uint64_t low_vaddr
 }
 
 /* gprof adds up histograms of one range, so a bin too full for 16 bits is written again. */
-static void put_bins(const struct encoder *encoder, const struct op_gmon_bin *first,
-		     const struct op_gmon_bin *last)
+static void put_bins(const struct encoder *encoder, const struct op_gmon_count *first,
+		     const struct op_gmon_count *last)
 {
 	uint64_t left = first->samples;
 	for (; left > UINT16_MAX && !encoder->out->failed; left -= UINT16_MAX) {
-		put_histogram_head(encoder, first->key, first->key);
+		put_histogram_head(encoder, first->key.vaddr, first->key.vaddr);
 		put(encoder, UINT16_MAX, 2);
 	}
-	put_histogram_head(encoder, first->key, last->key);
+	put_histogram_head(encoder, first->key.vaddr, last->key.vaddr);
 	put(encoder, left, 2);
-	for (const struct op_gmon_bin *bin = first + 1; bin <= last; bin++) {
-		for (uint64_t gap = (bin->key - bin[-1].key) / OP_GMON_BIN_BYTES; gap > 1; gap--)
+	for (const struct op_gmon_count *bin = first + 1; bin <= last; bin++) {
+		for (uint64_t gap = (bin->key.vaddr - bin[-1].key.vaddr) / OP_GMON_BIN_BYTES;
+		     gap > 1; gap--)
 			put(encoder, 0, 2);
 		put(encoder, bin->samples, 2);
 	}
 }
 
-static bool share_a_histogram(const struct op_gmon_bin *bin, const struct op_gmon_bin *next)
+static bool share_a_histogram(const struct op_gmon_count *bin, const struct op_gmon_count *next)
 {
-	return next->key - bin->key <= WIDEST_GAP_BYTES && bin->samples <= UINT16_MAX &&
+	return next->key.vaddr - bin->key.vaddr <= WIDEST_GAP_BYTES && bin->samples <= UINT16_MAX &&
 	       next->samples <= UINT16_MAX;
 }
 
-static void put_arc(const struct encoder *encoder, const struct op_gmon_arc *arc)
+static void put_arc(const struct encoder *encoder, const struct op_gmon_count *arc)
 {
 	for (uint64_t left = arc->samples; left && !encoder->out->failed;) {
 		const uint64_t part = OP_MIN(left, INT32_MAX);
 		put(encoder, TAG_ARC, 1);
-		put(encoder, arc->key.from_vaddr, encoder->target.word_bytes);
-		put(encoder, arc->key.to_vaddr, encoder->target.word_bytes);
+		put(encoder, arc->key.vaddr, encoder->target.word_bytes);
+		put(encoder, arc->key.callee_vaddr, encoder->target.word_bytes);
 		put(encoder, part, 4);
 		left -= part;
 	}
@@ -96,7 +87,8 @@ static void put_arc(const struct encoder *encoder, const struct op_gmon_arc *arc
 
 static int compare_bins(const void *a, const void *b)
 {
-	return OP_ORDER(((const struct op_gmon_bin *)a)->key, ((const struct op_gmon_bin *)b)->key);
+	return OP_ORDER(((const struct op_gmon_key *)a)->vaddr,
+			((const struct op_gmon_key *)b)->vaddr);
 }
 
 void op_gmon_encode(struct op_gmon *gmon, struct op_target target, struct op_buffer *out)
@@ -109,7 +101,7 @@ void op_gmon_encode(struct op_gmon *gmon, struct op_target target, struct op_buf
 
 	op_vec_sort(&gmon->bins, compare_bins);
 	op_table_reindex(&gmon->bins);
-	const struct op_gmon_bin *bins = gmon->bins.items;
+	const struct op_gmon_count *bins = gmon->bins.items;
 	for (size_t first = 0, at = 0; at < gmon->bins.count; at++) {
 		if (at + 1 < gmon->bins.count && share_a_histogram(&bins[at], &bins[at + 1]))
 			continue;

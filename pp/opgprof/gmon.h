@@ -8,27 +8,24 @@
 /* gprof cannot tell closer addresses apart. */
 #define OP_GMON_BIN_BYTES 2U
 
+struct op_gmon_count {
+	struct op_gmon_key {
+		uint64_t vaddr;        /* a bin's first address, or the place of a call */
+		uint64_t callee_vaddr; /* 0 for a bin */
+	} key;
+	uint64_t samples;
+};
+
+typedef OP_TABLE(struct op_gmon_count) op_gmon_counts;
+
 /* All zeroes is an empty one. */
 struct op_gmon {
-	OP_TABLE(struct op_gmon_bin {
-		uint64_t key; /* its first address */
-		uint64_t samples;
-	}) bins;
-	OP_TABLE(struct op_gmon_arc {
-		struct op_gmon_arc_key {
-			uint64_t from_vaddr;
-			uint64_t to_vaddr;
-		} key;
-		uint64_t samples;
-	}) arcs;
+	op_gmon_counts bins, arcs;
 };
 
 void op_gmon_release(struct op_gmon *gmon);
-
-OP_MUST_CHECK struct op_error *op_gmon_add_samples(struct op_gmon *gmon, uint64_t vaddr,
-						   uint64_t samples);
-OP_MUST_CHECK struct op_error *op_gmon_add_arc(struct op_gmon *gmon, struct op_gmon_arc_key key,
-					       uint64_t samples);
+OP_MUST_CHECK struct op_error *op_gmon_add(op_gmon_counts *counts, struct op_gmon_key key,
+					   uint64_t samples);
 
 /* Appends the file. No count is cut to fit its field. */
 void op_gmon_encode(struct op_gmon *gmon, struct op_target target, struct op_buffer *out);

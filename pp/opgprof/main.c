@@ -91,12 +91,13 @@ static struct op_row_key key_of(const struct op_symbol *symbol)
 	return (struct op_row_key){ symbol->vaddr, OP_NONE, OP_NONE };
 }
 
-/* gprof gives a bin that two functions share to the second. */
-static uint64_t clear_of_next_function(const struct op_symbol *symbol, uint64_t vaddr)
+/* gprof gives a bin that two functions share to the second, so the first keeps out of it. */
+static struct op_gmon_key bin_of(const struct op_symbol *symbol, uint64_t vaddr)
 {
-	const bool last_byte = vaddr - symbol->vaddr == symbol->size - 1;
-	return last_byte && vaddr > symbol->vaddr && vaddr % OP_GMON_BIN_BYTES == 0 ? vaddr - 1
-										    : vaddr;
+	if (vaddr - symbol->vaddr == symbol->size - 1 && vaddr > symbol->vaddr &&
+	    vaddr % OP_GMON_BIN_BYTES == 0)
+		vaddr--;
+	return (struct op_gmon_key){ vaddr - vaddr % OP_GMON_BIN_BYTES, 0 };
 }
 
 static struct op_error *add_samples(struct conversion *conversion)
@@ -124,9 +125,8 @@ static struct op_error *add_samples(struct conversion *conversion)
 		const struct op_tally own =
 			op_rows_tally(&functions, op_rows_find(&functions, key_of(symbol)), 0);
 		if (op_column_percent(profile->columns.items, own, whole) >= conversion->threshold)
-			OP_TRY(op_gmon_add_samples(&conversion->gmon,
-						   clear_of_next_function(symbol, vaddr),
-						   count->tally.samples));
+			OP_TRY(op_gmon_add(&conversion->gmon.bins, bin_of(symbol, vaddr),
+					   count->tally.samples));
 	}
 	if (!nameless)
 		return NULL;
@@ -150,8 +150,8 @@ static struct op_error *add_arcs(struct conversion *conversion)
 			if (call->caller == OP_NONE || !callee || !gprof_knows(callee) ||
 			    !symbol_at(conversion, conversion->image, call->site, &site_vaddr))
 				continue;
-			const struct op_gmon_arc_key arc = { site_vaddr, callee->vaddr };
-			OP_TRY(op_gmon_add_arc(&conversion->gmon, arc, stack->tally.samples));
+			const struct op_gmon_key arc = { site_vaddr, callee->vaddr };
+			OP_TRY(op_gmon_add(&conversion->gmon.arcs, arc, stack->tally.samples));
 		}
 	}
 	return NULL;

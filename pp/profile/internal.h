@@ -44,9 +44,6 @@ enum op_binary_use {
 OP_MUST_CHECK struct op_error *op_profile_note_use(struct op_profile *profile, uint32_t image,
 						   enum op_binary_use use);
 
-/* An empty profile for the loader to fill; NULL without memory. */
-struct op_profile *op_profile_new(struct op_strings *messages);
-
 static inline struct op_session *op_profile_session(const struct op_profile *profile)
 {
 	return &profile->internal->session;

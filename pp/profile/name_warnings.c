@@ -14,20 +14,6 @@ struct op_problem_image {
 	uint64_t nameless_samples;
 };
 
-static struct op_error *add_up(struct op_profile_internal *internal,
-			       const struct op_profile *profile)
-{
-	internal->image_samples =
-		calloc(profile->images.count + 1, sizeof *internal->image_samples);
-	if (!internal->image_samples)
-		return op_error_no_memory();
-	OP_VEC_EACH(count, &profile->counts) {
-		internal->image_samples[count->key.image] += count->tally.samples;
-		internal->all_samples += count->tally.samples;
-	}
-	return NULL;
-}
-
 static uint64_t nameless_samples(struct op_problem_image *image, const struct op_profile *profile)
 {
 	if (image->counted)
@@ -84,8 +70,15 @@ static struct op_error *update(const struct op_profile *profile)
 	struct op_profile_internal *internal = profile->internal;
 	if (!internal->problems.count)
 		return NULL;
-	if (!internal->image_samples)
-		OP_TRY(add_up(internal, profile));
+	if (!internal->image_samples) {
+		internal->image_samples = calloc(profile->images.count + 1, sizeof(uint64_t));
+		if (!internal->image_samples)
+			return op_error_no_memory();
+		OP_VEC_EACH(count, &profile->counts) {
+			internal->image_samples[count->key.image] += count->tally.samples;
+			internal->all_samples += count->tally.samples;
+		}
+	}
 
 	/* An insertion sort, whose last slot takes those that are not among the worst. */
 	struct op_problem_image *worst[OP_NOTICE_MOST_NAMED + 1] = { 0 };

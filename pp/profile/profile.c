@@ -5,16 +5,6 @@
 #include "libop/base/cli.h"
 #include "pp/profile/internal.h"
 
-struct op_profile *op_profile_new(struct op_strings *messages)
-{
-	OP_AUTO_FREE struct op_profile *profile = calloc(1, sizeof *profile);
-	if (!profile || !(profile->internal = calloc(1, sizeof *profile->internal)))
-		return NULL;
-	profile->labels = &op_profile_session(profile)->labels;
-	profile->messages = messages;
-	return OP_MOVE(profile);
-}
-
 void op_profile_free(struct op_profile *profile)
 {
 	if (!profile)

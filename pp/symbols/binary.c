@@ -206,8 +206,10 @@ struct op_error *op_binary_companions(struct op_binary *binary, struct op_compan
 	if (!op_binary_has_source(binary))
 		return NULL;
 	const struct op_elf_file *shared = binary->supplement.roles[OP_FILE_DEBUG];
-	if (shared)
-		OP_TRY(op_companions_add(out, op_text_base_name(shared->path), shared->path));
+	if (shared) {
+		OP_TRY(op_strings_add(&out->paths, shared->path));
+		OP_TRY(op_strings_add(&out->names, op_text_base_name(shared->path)));
+	}
 	return op_debug_info_split_files(binary->debug_info, out);
 }
 

@@ -35,9 +35,13 @@ static struct op_error *open_finder(struct op_profile *profile,
 struct op_error *op_profile_load(const struct op_profile_request *request,
 				 struct op_strings *messages, struct op_profile **out)
 {
-	OP_SCOPED(op_profile) profile = op_profile_new(messages);
+	OP_AUTO_FREE struct op_profile_internal *internal = calloc(1, sizeof *internal);
+	OP_SCOPED(op_profile) profile = internal ? calloc(1, sizeof *profile) : NULL;
 	if (!profile)
 		return op_error_no_memory();
+	profile->internal = OP_MOVE(internal);
+	profile->labels = &op_profile_session(profile)->labels;
+	profile->messages = messages;
 	profile->internal->demangling = request->demangling;
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));

@@ -47,13 +47,6 @@ void op_companions_release(struct op_companions *companions)
 	op_strings_release(&companions->paths);
 }
 
-struct op_error *op_companions_add(struct op_companions *companions, const char *name,
-				   const char *path)
-{
-	OP_TRY(op_strings_add(&companions->paths, path ? path : ""));
-	return op_strings_add(&companions->names, name);
-}
-
 static void dwarf_file_release(struct dwarf_file *handles)
 {
 	if (handles->relocator) {
@@ -297,7 +290,8 @@ struct op_error *op_debug_info_split_files(struct op_debug_info *info, struct op
 		if (!name)
 			continue;
 		OP_AUTO_FREE char *path = op_dwarf_unit_split_path(unit);
-		OP_TRY(op_companions_add(out, name, path));
+		OP_TRY(op_strings_add(&out->paths, path ? path : ""));
+		OP_TRY(op_strings_add(&out->names, name));
 	}
 	return NULL;
 }

@@ -39,8 +39,6 @@ struct op_companions {
 };
 
 void op_companions_release(struct op_companions *companions);
-OP_MUST_CHECK struct op_error *op_companions_add(struct op_companions *companions, const char *name,
-						 const char *path);
 
 /* The functions that identical code folding (ICF) gave one address. */
 struct op_icf_group;

@@ -93,6 +93,14 @@ const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit)
 	return name ? name : text_of(&unit->die, DW_AT_GNU_dwo_name);
 }
 
+/* libdw would wait on a FIFO, and allocate for as many sections as a file claims. */
+static bool is_safe(const char *path)
+{
+	struct stat status;
+	return !stat(path, &status) && S_ISREG(status.st_mode) &&
+	       !op_elf_file_has_too_many_sections(path);
+}
+
 /* These are the two places that libdw opens, in its order. */
 char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit)
 {
@@ -107,10 +115,9 @@ char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit)
 	if (built_in && *name != '/')
 		as_built = *built_in == '/' ? op_text_format("%s/%s", built_in, name)
 					    : op_text_format("%s/%s/%s", directory, built_in, name);
-	struct stat first, second;
-	const bool is_beside = beside && !stat(beside, &first);
-	const bool is_as_built = as_built && !stat(as_built, &second);
-	if ((is_beside && !S_ISREG(first.st_mode)) || (is_as_built && !S_ISREG(second.st_mode)))
+	const bool is_beside = beside && !access(beside, F_OK);
+	const bool is_as_built = as_built && !access(as_built, F_OK);
+	if ((is_beside && !is_safe(beside)) || (is_as_built && !is_safe(as_built)))
 		return NULL;
 	if (is_beside)
 		return OP_MOVE(beside);
@@ -139,8 +146,7 @@ static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t lo
 		return true;
 	if (low >= unit->lines.discarded_bytes || dwarf_tag(die) != DW_TAG_subprogram)
 		return false;
-	/* Any symbols decide, since one that starts in padding would still cover the next function.
-	 */
+	/* It needs its own symbol: if it starts in padding, it still covers the next function. */
 	struct op_function_starts *starts = &unit->shared->starts;
 	return !op_function_starts_find(starts, low, linkage_name_of(die),
 					text_of(die, DW_AT_name)) &&

@@ -61,7 +61,7 @@ OP_MUST_CHECK struct op_error *op_dwarf_unit_chain(struct op_dwarf_unit *unit, u
 /* The name of the .dwo file that holds the rest of the unit, or NULL. */
 const char *op_dwarf_unit_split_name(struct op_dwarf_unit *unit);
 
-/* Where that file is; the caller frees it. NULL unless libdw can open it without waiting. */
+/* Where that file is; the caller frees it. NULL unless libdw can open it safely. */
 char *op_dwarf_unit_split_path(struct op_dwarf_unit *unit);
 
 /* Adds the addresses that a DIE covers, less those of code that the linker discarded. */

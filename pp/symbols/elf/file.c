@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "libop/base/file.h"
+#include "libop/elf/headers.h"
 #include "pp/symbols/elf/decompress.h"
 
 /* libelf allocates some 200 bytes for each section that a file claims, and a sparse file can claim
@@ -173,6 +174,15 @@ struct op_error *op_elf_file_open(const char *path, const uint8_t *bytes, size_t
 	OP_TRY(bytes ? load_bytes(file, bytes, size) : load_path(file));
 	*out = OP_MOVE(file);
 	return NULL;
+}
+
+bool op_elf_file_has_too_many_sections(const char *path)
+{
+	OP_LOCAL(op_elf_headers) elf = { .input.name = it };
+	OP_AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	elf.input.fd = fd;
+	op_error_free(op_elf_read_headers(&elf));
+	return elf.claimed_sections > MOST_SECTIONS;
 }
 
 int op_elf_file_reopen(const struct op_elf_file *file)

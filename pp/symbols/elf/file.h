@@ -56,6 +56,9 @@ static inline bool op_elf_file_is(const struct op_elf_file *file, const struct s
 	return file->status.st_dev == status->st_dev && file->status.st_ino == status->st_ino;
 }
 
+/* For a file that libdw opens by itself: whether op_elf_file_open() would refuse it for that. */
+bool op_elf_file_has_too_many_sections(const char *path);
+
 /* A new descriptor for the same bytes, or -1 if the path now leads elsewhere. */
 int op_elf_file_reopen(const struct op_elf_file *file);
 

@@ -38,8 +38,7 @@ static uint64_t take_number(struct op_cursor *in, uint8_t encoding, uint8_t word
 struct eh_frame {
 	unsigned char ident[EI_NIDENT];
 	Elf_Data data;
-	uint8_t word_bytes;
-	bool big_endian;
+	const struct op_image *image;
 };
 
 /* How the FDEs of the CIE at an offset write addresses; DW_EH_PE_omit if it is damaged. */
@@ -51,8 +50,9 @@ static uint8_t address_encoding(struct eh_frame *table, Dwarf_Off offset)
 	    dwarf_next_cfi(table->ident, &table->data, true, offset, &next, &entry) ||
 	    !dwarf_cfi_cie_p(&entry) || (*entry.cie.augmentation && *entry.cie.augmentation != 'z'))
 		return DW_EH_PE_omit;
-	struct op_cursor data = op_cursor_over(entry.cie.augmentation_data,
-					       entry.cie.augmentation_data_size, table->big_endian);
+	struct op_cursor data =
+		op_cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size,
+			       table->image->big_endian);
 	uint8_t encoding = DW_EH_PE_absptr;
 	for (const char *letter = entry.cie.augmentation; *letter; letter++) {
 		if (*letter == 'R')
@@ -60,7 +60,7 @@ static uint8_t address_encoding(struct eh_frame *table, Dwarf_Off offset)
 		else if (*letter == 'L')
 			op_cursor_u8(&data);
 		else if (*letter == 'P')
-			take_number(&data, op_cursor_u8(&data), table->word_bytes);
+			take_number(&data, op_cursor_u8(&data), table->image->word_bytes);
 	}
 	return data.failed ? DW_EH_PE_omit : encoding;
 }
@@ -72,8 +72,7 @@ struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t 
 		.ident = { [EI_CLASS] = image->word_bytes == 8 ? ELFCLASS64 : ELFCLASS32,
 			   [EI_DATA] = image->big_endian ? ELFDATA2MSB : ELFDATA2LSB },
 		.data = { .d_buf = (void *)bytes, .d_size = size },
-		.word_bytes = image->word_bytes,
-		.big_endian = image->big_endian,
+		.image = image,
 	};
 	for (Dwarf_Off at = 0, next = 0; at < size; at = next) {
 		Dwarf_CFI_Entry entry;
@@ -89,12 +88,12 @@ struct op_error *op_eh_frame_bounds(const uint8_t *bytes, size_t size, uint64_t 
 		const uint8_t base = encoding & (uint8_t)~FORM_BITS;
 		struct op_cursor fde =
 			op_cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start),
-				       table.big_endian);
-		uint64_t low = take_number(&fde, encoding, table.word_bytes);
-		const uint64_t length = take_number(&fde, encoding, table.word_bytes);
+				       image->big_endian);
+		uint64_t low = take_number(&fde, encoding, image->word_bytes);
+		const uint64_t length = take_number(&fde, encoding, image->word_bytes);
 		if (base == DW_EH_PE_pcrel)
 			low += vaddr + (uint64_t)(entry.fde.start - bytes);
-		if (table.word_bytes == 4)
+		if (image->word_bytes == 4)
 			low = (uint32_t)low;
 		if (!fde.failed && low + length > low && (!base || base == DW_EH_PE_pcrel))
 			OP_TRY(op_vec_push(out,

@@ -76,12 +76,13 @@ static struct op_error *add_image_path(struct op_finder *finder, const char *lis
 	return NULL;
 }
 
-static struct op_error *check_directory(const char *path, const char *what, const char *remedy)
+static struct op_error *add_directory(op_trees *trees, const char *path, const char *what,
+				      const char *remedy)
 {
 	struct stat status;
 	const bool there = !stat(path, &status);
 	if (there && S_ISDIR(status.st_mode))
-		return NULL;
+		return add_tree(trees, path);
 	return op_error_suggest(
 		op_error_sys(there ? ENOTDIR : errno, "cannot use %s as %s", path, what), "%s",
 		remedy);
@@ -95,9 +96,8 @@ static struct op_error *set_root(struct op_finder *finder, const char *root)
 		OP_TRY(add_tree(&finder->system_trees, "/usr/lib/debug/lib/modules"));
 		return add_tree(&finder->system_trees, "/lib/modules");
 	}
-	OP_TRY(check_directory(finder->root, "the root",
-			       "give --root the directory that holds the target's /usr and /lib"));
-	return add_tree(&finder->system_trees, finder->root);
+	return add_directory(&finder->system_trees, finder->root, "the root",
+			     "give --root the directory that holds the target's /usr and /lib");
 }
 
 struct op_error *op_finder_new(const struct op_search *search, struct op_finder **out)
@@ -111,11 +111,9 @@ struct op_error *op_finder_new(const struct op_search *search, struct op_finder 
 		OP_TRY(add_named(finder, *path));
 	for (const char **list = search->image_paths; list && *list; list++)
 		OP_TRY(add_image_path(finder, *list));
-	OP_VEC_EACH(archive, &search->archives) {
-		OP_TRY(check_directory(*archive, "an archive",
-				       "give archive: a directory that oparchive has written"));
-		OP_TRY(add_tree(&finder->trees, *archive));
-	}
+	OP_VEC_EACH(archive, &search->archives)
+		OP_TRY(add_directory(&finder->trees, *archive, "an archive",
+				     "give archive: a directory that oparchive has written"));
 	*out = OP_MOVE(finder);
 	return NULL;
 }

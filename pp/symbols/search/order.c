@@ -21,14 +21,13 @@ static struct op_error *on_the_command_line(struct op_lookup *lookup)
 	OP_VEC_EACH(named, &lookup->finder->named) {
 		if (!named->file)
 			continue;
-		if (op_match_name(&stem, op_text_base_name(named->path)))
-			OP_TRY(op_lookup_try(lookup, OP_PATH_NAMED, "%s", named->path));
-		else if (op_identity_is_known(&lookup->image.identity) &&
-			 op_match_build_id(&lookup->image.identity, &named->file->image.identity))
-			OP_TRY(op_lookup_try(lookup,
-					     lookup->image.identity.build_id_size ? OP_PATH_NAMED
-										  : OP_PATH_GUESSED,
-					     "%s", named->path));
+		const struct op_identity *identity = &lookup->image.identity;
+		const bool by_name = op_match_name(&stem, op_text_base_name(named->path));
+		const enum op_path_origin origin =
+			by_name || identity->build_id_size ? OP_PATH_NAMED : OP_PATH_GUESSED;
+		if (by_name || (op_identity_is_known(identity) &&
+				op_match_build_id(identity, &named->file->image.identity)))
+			OP_TRY(op_lookup_try(lookup, origin, "%s", named->path));
 	}
 	return NULL;
 }
@@ -42,19 +41,17 @@ static bool names_a_file(const struct op_image *image, const char *path)
 	       strcmp(path, OP_NAME_NO_VMLINUX) != 0;
 }
 
-static struct op_error *at_recorded_paths_under(struct op_lookup *lookup, const char *root)
-{
-	OP_VEC_EACH(path, &lookup->image.paths)
-		if (unmet(lookup) && names_a_file(&lookup->image, *path))
-			OP_TRY(op_lookup_try(lookup, OP_PATH_RECORDED, "%s%s", root, *path));
-	return NULL;
-}
-
 static struct op_error *where_it_ran(struct op_lookup *lookup)
 {
-	OP_VEC_EACH(archive, &lookup->finder->search->archives)
-		OP_TRY(at_recorded_paths_under(lookup, *archive));
-	return at_recorded_paths_under(lookup, lookup->finder->root);
+	const struct op_strings *archives = &lookup->finder->search->archives;
+	for (size_t i = 0; i <= archives->count; i++) {
+		const char *root = i < archives->count ? archives->items[i] : lookup->finder->root;
+		OP_VEC_EACH(path, &lookup->image.paths)
+			if (unmet(lookup) && names_a_file(&lookup->image, *path))
+				OP_TRY(op_lookup_try(lookup, OP_PATH_RECORDED, "%s%s", root,
+						     *path));
+	}
+	return NULL;
 }
 
 /* Adds ".build-id/xx/rest" for each length that the build-id may have. */
