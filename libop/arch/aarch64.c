@@ -1,24 +1,9 @@
 /* AArch64. */
-#include <elf.h>
-
 #include "libop/arch/encoding.h"
 
 static void branch_to(struct op_instruction *out, enum op_flow flow, uint32_t words, unsigned bits)
 {
 	op_set_direct(out, flow, out->vaddr + op_signed(words, bits) * 4);
-}
-
-/* BR, BLR, RET and ERET, each with its authenticating forms. */
-static enum op_flow register_branch(uint32_t word)
-{
-	switch (op_bits(word, 21, 3)) {
-	case 0:
-		return OP_FLOW_JUMP;
-	case 1:
-		return OP_FLOW_CALL;
-	default:
-		return OP_FLOW_RETURN;
-	}
 }
 
 static void classify(struct op_cursor *code, struct op_instruction *out)
@@ -33,8 +18,9 @@ static void classify(struct op_cursor *code, struct op_instruction *out)
 		const unsigned bits = op_bits(word, 25, 1) ? 14 : 19;
 		branch_to(out, OP_FLOW_JUMP, op_bits(word, 5, bits), bits);
 		out->conditional = true;
-	} else if ((word & 0xfe000000) == 0xd6000000) {
-		out->flow = (uint8_t)register_branch(word);
+	} else if ((word & 0xfe000000) == 0xd6000000) { /* BR, BLR; RET, ERET; also signed */
+		const uint32_t kind = op_bits(word, 21, 3);
+		out->flow = kind == 0 ? OP_FLOW_JUMP : kind == 1 ? OP_FLOW_CALL : OP_FLOW_RETURN;
 	} else if (word == 0xd503201f) {
 		out->flow = OP_FLOW_NOP;
 	} else if ((word & 0xffe0001f) == 0xd4200000 || word >> 16 == 0) { /* BRK, UDF */

@@ -1,6 +1,4 @@
 /* 32-bit Arm and Thumb, where any instruction that writes the program counter is a branch. */
-#include <elf.h>
-
 #include "libop/arch/arm_frame.h"
 #include "libop/arch/encoding.h"
 

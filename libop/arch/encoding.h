@@ -2,8 +2,25 @@
  * that more than one file reads. */
 #pragma once
 
+#include <elf.h>
+
 #include "libop/arch/arch.h"
-#include "libop/arch/instruction.h"
+#include "libop/base/scope.h"
+
+/* Whether a value is any of the constants that follow it. */
+#define OP_IS_ANY(value, ...)                                   \
+	__extension__({                                         \
+		static const unsigned set_[] = { __VA_ARGS__ }; \
+		op_is_in_set((value), set_, OP_COUNT_OF(set_)); \
+	})
+
+static inline bool op_is_in_set(unsigned value, const unsigned *set, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (set[i] == value)
+			return true;
+	return false;
+}
 
 /* `count` bits of a word, from bit `low` up. */
 static inline uint32_t op_bits(uint32_t word, unsigned low, unsigned count)

@@ -1,6 +1,4 @@
 /* SuperH. Its branches have delay slots, and its constants lie among the code. */
-#include <elf.h>
-
 #include "libop/arch/encoding.h"
 
 static void branch_to(struct op_instruction *out, enum op_flow flow, uint32_t half, unsigned bits)

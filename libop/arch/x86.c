@@ -1,6 +1,4 @@
 /* x86-64 and i386. Working out an instruction's length is left to a disassembler. */
-#include <elf.h>
-
 #include "libop/arch/encoding.h"
 #include "libop/base/vec.h"
 
@@ -73,53 +71,27 @@ static void classify_indirect(struct op_cursor *code, struct op_instruction *out
 		out->target = read_displacement(code);
 }
 
-static void classify_plain(struct op_cursor *code, struct opcode opcode, struct op_instruction *out)
-{
-	switch (opcode.byte) {
-	case 0x0f:
-		classify_escaped(code, out);
-		break;
-	case 0xff:
-		classify_indirect(code, out);
-		break;
-	case 0xe8:
-		branch(code, OP_FLOW_CALL, out);
-		break;
-	case 0xe9:
-	case 0xeb:
-		branch(code, OP_FLOW_JUMP, out);
-		break;
-	case 0xc2:
-	case 0xc3:
-	case 0xca:
-	case 0xcb:
-	case 0xcf:
-		out->flow = OP_FLOW_RETURN;
-		break;
-	case 0xcc:
-		out->flow = OP_FLOW_TRAP;
-		break;
-	case 0x90: /* also PAUSE, and XCHG with %r8 */
-		out->flow = opcode.repeat || opcode.rex & 1 ? OP_FLOW_NEXT : OP_FLOW_NOP;
-		break;
-	case 0x8d: /* LEA from %rip */
-		if (opcode.rex && (op_cursor_u8(code) & 0xc7) == 0x05)
-			out->target = op_instruction_end(out) + read_displacement(code);
-		break;
-	default:
-		break;
-	}
-}
-
 static void classify(struct op_cursor code, bool long_mode, struct op_instruction *out)
 {
 	const struct opcode opcode = read_opcode(&code, long_mode);
-	if (opcode.byte >> 4 == 7 || (opcode.byte & 0xfc) == 0xe0) { /* Jcc; LOOP, JCXZ */
+	const uint8_t byte = opcode.byte;
+	out->conditional = byte >> 4 == 7 || (byte & 0xfc) == 0xe0; /* Jcc; LOOP, JCXZ */
+	if (out->conditional || byte == 0xe9 || byte == 0xeb)
 		branch(&code, OP_FLOW_JUMP, out);
-		out->conditional = true;
-	} else {
-		classify_plain(&code, opcode, out);
-	}
+	else if (byte == 0xe8)
+		branch(&code, OP_FLOW_CALL, out);
+	else if (byte == 0x0f)
+		classify_escaped(&code, out);
+	else if (byte == 0xff)
+		classify_indirect(&code, out);
+	else if (OP_IS_ANY(byte, 0xc2, 0xc3, 0xca, 0xcb, 0xcf))
+		out->flow = OP_FLOW_RETURN;
+	else if (byte == 0xcc)
+		out->flow = OP_FLOW_TRAP;
+	else if (byte == 0x90 && !opcode.repeat && !(opcode.rex & 1)) /* not PAUSE, or XCHG %r8 */
+		out->flow = OP_FLOW_NOP;
+	else if (byte == 0x8d && opcode.rex && (op_cursor_u8(&code) & 0xc7) == 0x05) /* LEA %rip */
+		out->target = op_instruction_end(out) + read_displacement(&code);
 	if (!long_mode)
 		out->target = (uint32_t)out->target;
 }
@@ -236,16 +208,8 @@ static void add_pc_thunk(struct op_frame_code *code, uint64_t vaddr, struct op_r
 /* x86 has no link register, but glibc's vfork() keeps its return address in rdi, which is taken as
  * one. ld.so's resolver hangs its frame on rbx, which is taken as the second frame pointer.
  * A kernel that calls itself i686 may be a 64-bit one under a 32-bit personality. */
-#define THREADS                                                                 \
-	{                                                                       \
-		{ &op_arch_i386, { 8, 7, 6, OP_NO_REGISTER, OP_NO_REGISTER } }, \
-		{                                                               \
-			&op_arch_x86_64,                                        \
-			{                                                       \
-				8, 7, 6, 1, 5                                   \
-			}                                                       \
-		}                                                               \
-	}
+#define I386_REGISTERS 8, 7, 6, OP_NO_REGISTER, OP_NO_REGISTER
+#define X86_64_REGISTERS 8, 7, 6, 1, 5
 
 const struct op_arch op_arch_x86_64 = {
 	.name = "x86-64",
@@ -253,7 +217,8 @@ const struct op_arch op_arch_x86_64 = {
 	.elf_machine = EM_X86_64,
 	.word_bytes = 8,
 	.only_page_bytes = 4096,
-	.threads = THREADS,
+	.threads = { { &op_arch_i386, { I386_REGISTERS } },
+		     { &op_arch_x86_64, { X86_64_REGISTERS } } },
 	.all_perf_registers = 0xff0fff, /* AX to SS, then R8 to R15 */
 	.gap_byte = 0xcc,
 	.bolt_rewrites = true,
@@ -277,7 +242,8 @@ const struct op_arch op_arch_i386 = {
 	.elf_machine = EM_386,
 	.word_bytes = 4,
 	.only_page_bytes = 4096,
-	.threads = THREADS,
+	.threads = { { &op_arch_i386, { I386_REGISTERS } },
+		     { &op_arch_x86_64, { X86_64_REGISTERS } } },
 	.gap_byte = 0xcc,
 	.plt = { 8, 16, R_386_IRELATIVE, read_plt_entry_32 },
 	.bfd_machine = "i386",

@@ -1,6 +1,7 @@
 /* 32-bit Arm and Thumb, little-endian. */
 #include "daemon/source/bursts/isa/arm_flow.h"
 #include "daemon/source/bursts/isa/table.h"
+#include "libop/arch/encoding.h"
 
 #define CPSR_USER_MODE 0x10U
 #define CPSR_OF_PROGRAM 0xfe0ffc20U /* the flags, and the state of Thumb and of an IT block */
@@ -51,32 +52,20 @@ static bool may_branch(const cs_detail *detail)
 
 static enum op_step_kind kind_of(const cs_insn *instruction)
 {
-	switch (instruction->id) {
-	case ARM_INS_SVC:
-		return instruction->detail->arm.cc == ARM_CC_AL ? OP_STEP_SYSTEM_CALL
-								: OP_STEP_UNKNOWN;
-	case ARM_INS_WFE:
-	case ARM_INS_WFI:
-	case ARM_INS_YIELD:
+	const cs_detail *detail = instruction->detail;
+	const unsigned id = instruction->id;
+	if (id == ARM_INS_SVC)
+		return detail->arm.cc == ARM_CC_AL ? OP_STEP_SYSTEM_CALL : OP_STEP_UNKNOWN;
+	if (id == ARM_INS_MRC)
+		return reads_thread_pointer(&detail->arm) ? OP_STEP_PLAIN : OP_STEP_UNKNOWN;
+	if (OP_IS_ANY(id, ARM_INS_WFE, ARM_INS_WFI, ARM_INS_YIELD))
 		return OP_STEP_WAIT;
-	case ARM_INS_MRC:
-		return reads_thread_pointer(&instruction->detail->arm) ? OP_STEP_PLAIN
-								       : OP_STEP_UNKNOWN;
-	case ARM_INS_BKPT:
-	case ARM_INS_MCR:
-	case ARM_INS_MCRR:
-	case ARM_INS_MRRC:
-	case ARM_INS_SETEND:
-	case ARM_INS_UDF:
+	if (OP_IS_ANY(id, ARM_INS_BKPT, ARM_INS_MCR, ARM_INS_MCRR, ARM_INS_MRRC, ARM_INS_SETEND,
+		      ARM_INS_UDF))
 		return OP_STEP_UNKNOWN;
-	case ARM_INS_BLX:
-	case ARM_INS_BX:
-	case ARM_INS_TBB:
-	case ARM_INS_TBH:
+	if (OP_IS_ANY(id, ARM_INS_BLX, ARM_INS_BX, ARM_INS_TBB, ARM_INS_TBH))
 		return OP_STEP_BRANCH;
-	default:
-		return may_branch(instruction->detail) ? OP_STEP_BRANCH : OP_STEP_PLAIN;
-	}
+	return may_branch(detail) ? OP_STEP_BRANCH : OP_STEP_PLAIN;
 }
 
 static struct op_emulated_step examine(struct op_disassembler *disassembler, const uint8_t *bytes,
@@ -143,7 +132,7 @@ const struct op_isa op_isa_arm = {
 	.sampled = { .pc = 15, .general_count = 15 }, /* under a 64-bit kernel too */
 	.breakpoint_bytes = 4,
 	.sets_fp_mode = (const struct op_code_pattern[]){ { 0xe1, is_vmsr_fpscr }, { 0 } },
-	.tls = OP_TLS_DESCRIPTOR_BELOW, /* and it is set by a system call, which has no fixed form
-					 */
+	.sets_thread_pointer = NULL, /* a system call does, in no fixed form */
+	.tls = OP_TLS_DESCRIPTOR_BELOW,
 	.musl_descriptor_bytes = 112,
 };

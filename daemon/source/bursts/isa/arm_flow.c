@@ -46,16 +46,11 @@ static unsigned bytes_in(const cs_arm_op *operand)
 
 /* Loads and stores. Writing back an address leaves its register known. */
 
-static bool names_load(const char *name)
+/* Whether the name, without a vector instruction's "v", starts with either. */
+static bool is_form_of(const char *name, const char *plain, const char *on_stack)
 {
-	return op_text_starts_with(name + (*name == 'v'), "ld") ||
-	       op_text_starts_with(name + (*name == 'v'), "pop");
-}
-
-static bool names_store(const char *name)
-{
-	return op_text_starts_with(name + (*name == 'v'), "st") ||
-	       op_text_starts_with(name + (*name == 'v'), "push");
+	name += *name == 'v';
+	return op_text_starts_with(name, plain) || op_text_starts_with(name, on_stack);
 }
 
 /* `name` has no condition: "ldrsb", "strexd", "ldah". */
@@ -111,7 +106,7 @@ static bool describe_transfer(const cs_insn *instruction, const char *name,
 	const bool vector = *name == 'v';
 	const bool on_stack = name[vector] == 'p';
 	const bool list = on_stack || name[vector + 2] == 'm';
-	const bool loads = names_load(name);
+	const bool loads = is_form_of(name, "ld", "pop");
 	const bool exclusive_store = !loads && strstr(name, "ex");
 	struct op_data_flow *flow = &step->flow;
 	struct op_place_set data = { 0 };
@@ -129,8 +124,8 @@ static bool describe_transfer(const cs_insn *instruction, const char *name,
 	}
 	const char *lane = strchr(instruction->op_str, '[');
 	const char *list_end = strchr(instruction->op_str, '}');
-	if (vector && !list && list_end && lane &&
-	    lane < list_end) { /* VLD1 and so on, by element */
+	const bool structures = vector && !list && list_end; /* VLD1 and so on */
+	if (structures && lane && lane < list_end) {         /* by element */
 		const char *type = strchr(instruction->mnemonic, '.');
 		size = type ? (unsigned)(name[3] - '0') * (unsigned)strtoul(type + 1, NULL, 10) / 8
 			    : 0;
@@ -146,8 +141,7 @@ static bool describe_transfer(const cs_insn *instruction, const char *name,
 	else if (at == arm->op_count || arm->operands[at].type != ARM_OP_MEM ||
 		 !locate(&arm->operands[at], step))
 		return false;
-	if (vector && !list &&
-	    list_end) /* Capstone gives the alignment of VLD1 and so on as an offset */
+	if (structures) /* Capstone gives their alignment as an offset */
 		step->access.offset = 0;
 	while (++at < arm->op_count) /* added afterwards */
 		flow->needs |=
@@ -175,11 +169,9 @@ static bool is_one_of(const char *name, const char *list)
 /* Any that is not known to replace its destination is taken to read it too. */
 static bool replaces_destination(const cs_arm *arm, const char *name)
 {
-	return IS_ONE_OF(
-		       name,
-		       "adr clz mov movs movw mvn rbit rev rev16 sxtb sxth uxtb uxth vabs vceq "
-		       "vcnt vcvt "
-		       "vcvtr vdup vmov vmovl vmovn vmvn vneg vpaddl vrev16 vrev32 vrev64 vsqrt") ||
+	return IS_ONE_OF(name, "adr clz mov movs movw mvn rbit rev rev16 sxtb sxth uxtb uxth vabs "
+			       "vceq vcnt vcvt vcvtr vdup vmov vmovl vmovn vmvn vneg vpaddl vrev16 "
+			       "vrev32 vrev64 vsqrt") ||
 	       (arm->op_count >= 3 &&
 		IS_ONE_OF(name,
 			  "adc add addw and asr bic eor lsl lsr mla mls mul orn orr ror rsb sbc "
@@ -298,7 +290,7 @@ bool op_arm_describe(const cs_insn *instruction, const char *name, struct op_emu
 	if (instruction->id == ARM_INS_MRC) {
 		flow->reads.general = OP_PLACE_THREAD_POINTER;
 		flow->writes = places_of(&arm->operands[2]);
-	} else if (names_load(name) || names_store(name)) {
+	} else if (is_form_of(name, "ld", "pop") || is_form_of(name, "st", "push")) {
 		if (!describe_transfer(instruction, name, step))
 			return false;
 	} else if (op_text_starts_with(name, "vsel")) {

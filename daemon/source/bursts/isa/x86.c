@@ -2,8 +2,6 @@
  * so an instruction passes only if every extension that it belongs to is known to be good. */
 #include "daemon/source/bursts/isa/x86.h"
 
-#include <string.h>
-
 #include "daemon/source/bursts/isa/table.h"
 #include "libop/base/clock.h"
 
@@ -82,28 +80,16 @@ struct op_x86_encoding op_x86_encoding_of(const uint8_t bytes[OP_X86_LONGEST])
 static enum op_step_kind kind_by_groups(const cs_detail *detail)
 {
 	enum op_step_kind kind = OP_STEP_PLAIN;
-	for (size_t i = 0; i < detail->groups_count; i++)
-		switch (detail->groups[i]) {
-		case X86_GRP_JUMP:
-		case X86_GRP_CALL:
-		case X86_GRP_RET:
-		case X86_GRP_BRANCH_RELATIVE:
+	for (size_t i = 0; i < detail->groups_count; i++) {
+		const unsigned group = detail->groups[i];
+		if (OP_IS_ANY(group, X86_GRP_JUMP, X86_GRP_CALL, X86_GRP_RET,
+			      X86_GRP_BRANCH_RELATIVE))
 			kind = OP_STEP_BRANCH;
-			break;
-		case X86_GRP_MODE64:
-		case X86_GRP_CMOV:
-		case X86_GRP_FPU:
-		case X86_GRP_SSE1:
-		case X86_GRP_SSE2:
-		case X86_GRP_SSE3:
-		case X86_GRP_SSSE3:
-		case X86_GRP_SSE41:
-		case X86_GRP_SSE42:
-		case X86_GRP_AES:
-			break;
-		default:
+		else if (!OP_IS_ANY(group, X86_GRP_MODE64, X86_GRP_CMOV, X86_GRP_FPU, X86_GRP_SSE1,
+				    X86_GRP_SSE2, X86_GRP_SSE3, X86_GRP_SSSE3, X86_GRP_SSE41,
+				    X86_GRP_SSE42, X86_GRP_AES))
 			return OP_STEP_UNKNOWN;
-		}
+	}
 	return kind;
 }
 
@@ -123,131 +109,71 @@ bool op_x86_is_horizontal(const cs_insn *instruction)
 static bool has_bad_operands(const cs_insn *instruction)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
-	const cs_x86_op *first = &x86->operands[0];
-	switch (instruction->id) {
-	case X86_INS_BSF:
-	case X86_INS_BSR:
-	case X86_INS_CMPXCHG:
-		return first->size ==
-		       4; /* it clears the upper half of a register that is not written */
-	case X86_INS_PCMPESTRI:
-	case X86_INS_PCMPESTRM:
-	case X86_INS_PCMPISTRI:
-	case X86_INS_PCMPISTRM:
+	const unsigned id = instruction->id;
+	/* It clears the upper half of a register that is not written. */
+	if (OP_IS_ANY(id, X86_INS_BSF, X86_INS_BSR, X86_INS_CMPXCHG))
+		return x86->operands[0].size == 4;
+	if (OP_IS_ANY(id, X86_INS_PCMPESTRI, X86_INS_PCMPESTRM, X86_INS_PCMPISTRI,
+		      X86_INS_PCMPISTRM))
 		return (x86->operands[2].imm & SUBSTRING_SEARCH) == SUBSTRING_SEARCH;
-	case X86_INS_NEG:
+	if (id == X86_INS_SHLD || id == X86_INS_SHRD)
+		return x86->operands[0].type == X86_OP_MEM;
+	if (id == X86_INS_NEG)
 		return x86->prefix[0] == X86_PREFIX_LOCK;
-	case X86_INS_SHLD:
-	case X86_INS_SHRD:
-		return first->type == X86_OP_MEM;
-	case X86_INS_MOV:
-		return x86->opcode[0] == MOVE_FROM_SEGMENT;
-	default:
-		return false;
-	}
+	return id == X86_INS_MOV && x86->opcode[0] == MOVE_FROM_SEGMENT;
 }
 
 enum op_x86_action op_x86_replacement(const cs_insn *instruction)
 {
-	switch (instruction->id) {
-	case X86_INS_RDTSC:
-	case X86_INS_RDTSCP:
+	const unsigned id = instruction->id;
+	if (id == X86_INS_RDTSC || id == X86_INS_RDTSCP)
 		return OP_X86_READ_COUNTER;
 	/* Unicorn lacks these, or gets their result or flags wrong. */
-	case X86_INS_MOVBE:
-	case X86_INS_PCLMULQDQ:
-	case X86_INS_CMPXCHG8B:
-	case X86_INS_CMPXCHG16B:
-	case X86_INS_DPPD:
-	case X86_INS_DPPS:
+	if (OP_IS_ANY(id, X86_INS_MOVBE, X86_INS_PCLMULQDQ, X86_INS_CMPXCHG8B, X86_INS_CMPXCHG16B,
+		      X86_INS_DPPD, X86_INS_DPPS))
+		return OP_X86_RUN_NATIVELY;
 	/* These approximate, each machine in its own way. */
-	case X86_INS_RCPPS:
-	case X86_INS_RCPSS:
-	case X86_INS_RSQRTPS:
-	case X86_INS_RSQRTSS:
+	if (OP_IS_ANY(id, X86_INS_RCPPS, X86_INS_RCPSS, X86_INS_RSQRTPS, X86_INS_RSQRTSS))
 		return OP_X86_RUN_NATIVELY;
 	/* These ask about the machine, or show state that the copy does not keep exactly. */
-	case X86_INS_CPUID:
-	case X86_INS_RDRAND:
-	case X86_INS_RDSEED:
-	case X86_INS_XGETBV:
-	case X86_INS_FNSTSW:
-	case X86_INS_STMXCSR:
-	/* Unicorn gets these wrong, or they approximate, and the x87 is not run natively. */
-	case X86_INS_FISTTP:
-	case X86_INS_FSCALE:
-	case X86_INS_FXTRACT:
-	case X86_INS_F2XM1:
-	case X86_INS_FCOS:
-	case X86_INS_FPATAN:
-	case X86_INS_FPREM:
-	case X86_INS_FPREM1:
-	case X86_INS_FPTAN:
-	case X86_INS_FSIN:
-	case X86_INS_FSINCOS:
-	case X86_INS_FYL2X:
-	case X86_INS_FYL2XP1:
+	if (OP_IS_ANY(id, X86_INS_CPUID, X86_INS_RDRAND, X86_INS_RDSEED, X86_INS_XGETBV,
+		      X86_INS_FNSTSW, X86_INS_STMXCSR))
 		return OP_X86_SKIP;
-	default:
-		return OP_X86_REFUSE;
-	}
+	/* Unicorn gets these wrong, or they approximate, and the x87 is not run natively. */
+	if (OP_IS_ANY(id, X86_INS_FISTTP, X86_INS_FSCALE, X86_INS_FXTRACT, X86_INS_F2XM1,
+		      X86_INS_FCOS, X86_INS_FPATAN, X86_INS_FPREM, X86_INS_FPREM1, X86_INS_FPTAN,
+		      X86_INS_FSIN, X86_INS_FSINCOS, X86_INS_FYL2X, X86_INS_FYL2XP1))
+		return OP_X86_SKIP;
+	return OP_X86_REFUSE;
 }
 
 static enum op_step_kind kind_of(const cs_insn *instruction, struct op_x86_encoding encoding)
 {
-	switch (instruction->id) {
-	case X86_INS_SYSCALL:
+	const unsigned id = instruction->id;
+	if (id == X86_INS_SYSCALL)
 		return OP_STEP_SYSTEM_CALL;
-	case X86_INS_CALL:
-	case X86_INS_JMP:
-	case X86_INS_RET:
+	if (OP_IS_ANY(id, X86_INS_CALL, X86_INS_JMP, X86_INS_RET))
 		return OP_STEP_JUMP;
-	case X86_INS_PAUSE:
+	if (id == X86_INS_PAUSE)
 		return OP_STEP_WAIT;
-
 	/* The bit manipulations that are right; BZHI, BEXTR, BLSI, PDEP and PEXT are not. */
-	case X86_INS_ANDN:
-	case X86_INS_MULX:
-	case X86_INS_RORX:
-	case X86_INS_SARX:
-	case X86_INS_SHLX:
-	case X86_INS_SHRX:
-	case X86_INS_TZCNT:
+	if (OP_IS_ANY(id, X86_INS_ANDN, X86_INS_MULX, X86_INS_RORX, X86_INS_SARX, X86_INS_SHLX,
+		      X86_INS_SHRX, X86_INS_TZCNT))
 		return OP_STEP_PLAIN;
-
-	/* These have no replacement. Unicorn gets the first wrong. */
-	case X86_INS_FBSTP:
-	/* Which bytes this stores may be unknown, and Unicorn reports only those of the copy. */
-	case X86_INS_MASKMOVDQU:
-	/* These ask about the machine. */
-	case X86_INS_LAR:
-	case X86_INS_LSL:
-	case X86_INS_RDPMC:
-	case X86_INS_SGDT:
-	case X86_INS_SIDT:
-	case X86_INS_SLDT:
-	case X86_INS_SMSW:
-	case X86_INS_VERR:
-	case X86_INS_VERW:
-	/* These show state that the copy does not keep exactly. */
-	case X86_INS_FNSTENV:
-	case X86_INS_FNSAVE:
-	case X86_INS_FXSAVE:
-	case X86_INS_FXSAVE64:
-	case X86_INS_PUSHFQ:
-	case X86_INS_POPFQ:
-	case X86_INS_XRSTOR:
-	case X86_INS_XRSTOR64:
-	case X86_INS_XSAVE:
-	case X86_INS_XSAVE64:
-	case X86_INS_XSAVEC:
-	case X86_INS_XSAVEC64:
-	case X86_INS_XSAVEOPT:
-	case X86_INS_XSAVEOPT64:
+	/* Unicorn gets the first wrong. Which bytes the second stores may be unknown, and Unicorn
+	 * reports only those of the copy. */
+	if (id == X86_INS_FBSTP || id == X86_INS_MASKMOVDQU)
 		return OP_STEP_UNKNOWN;
-	default:
-		break;
-	}
+	/* These ask about the machine. */
+	if (OP_IS_ANY(id, X86_INS_LAR, X86_INS_LSL, X86_INS_RDPMC, X86_INS_SGDT, X86_INS_SIDT,
+		      X86_INS_SLDT, X86_INS_SMSW, X86_INS_VERR, X86_INS_VERW))
+		return OP_STEP_UNKNOWN;
+	/* These show state that the copy does not keep exactly. */
+	if (OP_IS_ANY(id, X86_INS_FNSTENV, X86_INS_FNSAVE, X86_INS_FXSAVE, X86_INS_FXSAVE64,
+		      X86_INS_PUSHFQ, X86_INS_POPFQ, X86_INS_XRSTOR, X86_INS_XRSTOR64,
+		      X86_INS_XSAVE, X86_INS_XSAVE64, X86_INS_XSAVEC, X86_INS_XSAVEC64,
+		      X86_INS_XSAVEOPT, X86_INS_XSAVEOPT64))
+		return OP_STEP_UNKNOWN;
 	if (op_x86_replacement(instruction) || encoding.scheme != OP_X86_LEGACY ||
 	    has_bad_operands(instruction) || op_x86_is_horizontal(instruction))
 		return OP_STEP_UNKNOWN;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "daemon/source/bursts/emulator/vm.h"
+#include "libop/arch/encoding.h"
 
 #define OP_X86_LONGEST 16 /* no instruction has this many bytes */
 

@@ -25,12 +25,10 @@ static bool between(unsigned code, unsigned first, unsigned last)
 /* Whether ModRM's r/m field is the destination. */
 static bool writes_rm(const struct fields *f)
 {
-	static const uint16_t codes[] = { 0x111, 0x113, 0x117, 0x129, 0x12b, 0x17f, 0x1d6, 0x1e7,
-					  0x263, 0x28a, 0x28b, 0x2a0, 0x2a1, 0x2a2, 0x2a3, 0x314,
-					  0x315, 0x316, 0x317, 0x319, 0x31b, 0x31d, 0x339, 0x33b };
-	for (size_t i = 0; i < OP_COUNT_OF(codes); i++)
-		if (f->code == codes[i])
-			return true;
+	if (OP_IS_ANY(f->code, 0x111, 0x113, 0x117, 0x129, 0x12b, 0x17f, 0x1d6, 0x1e7, 0x263, 0x28a,
+		      0x28b, 0x2a0, 0x2a1, 0x2a2, 0x2a3, 0x314, 0x315, 0x316, 0x317, 0x319, 0x31b,
+		      0x31d, 0x339, 0x33b))
+		return true;
 	const bool narrows = between(f->code, 0x210, 0x235) && (f->code & 0xf) <= 5;
 	return (narrows && f->prefix == P_F3) || (f->code == 0x17e && f->prefix == P_66);
 }
@@ -38,23 +36,13 @@ static bool writes_rm(const struct fields *f)
 /* 0 unless it is a plain move. A one-byte displacement counts in these units. */
 static unsigned stored_bytes(const struct fields *f)
 {
-	switch (f->code) {
-	case 0x111:
+	if (f->code == 0x111)
 		return f->prefix == P_F3 ? 4 : f->prefix == P_F2 ? 8 : f->vector_bytes;
-	case 0x129:
-	case 0x12b:
-	case 0x17f:
-	case 0x1e7:
-		return f->vector_bytes;
-	case 0x113:
-	case 0x117:
-	case 0x1d6:
-		return 8;
-	case 0x17e:
+	if (f->code == 0x17e)
 		return f->wide ? 8 : 4;
-	default:
-		return 0;
-	}
+	if (OP_IS_ANY(f->code, 0x129, 0x12b, 0x17f, 0x1e7))
+		return f->vector_bytes;
+	return OP_IS_ANY(f->code, 0x113, 0x117, 0x1d6) ? 8 : 0;
 }
 
 static struct op_place_set vector(unsigned number)

@@ -44,11 +44,6 @@ static uint64_t general_places(x86_reg name)
 	return 0;
 }
 
-static bool is_high_byte(x86_reg name)
-{
-	return name == X86_REG_AH || name == X86_REG_BH || name == X86_REG_CH || name == X86_REG_DH;
-}
-
 /* `lanes` are those of an XMM register; a YMM register is always whole. */
 static struct op_place_set places_of(const cs_x86_op *operand, enum lanes lanes)
 {
@@ -62,9 +57,11 @@ static struct op_place_set places_of(const cs_x86_op *operand, enum lanes lanes)
 		places.vectors = OP_X86_LANES(name - X86_REG_YMM0, YMM);
 	else if (name >= X86_REG_MM0 && name <= X86_REG_MM7)
 		places.general = OP_PLACE_FP_STATUS;
+	else if (operand->size == 1 &&
+		 OP_IS_ANY(name, X86_REG_AH, X86_REG_BH, X86_REG_CH, X86_REG_DH))
+		places.general = general_places(name) & ~LOW_BYTES;
 	else if (operand->size == 1)
-		places.general =
-			general_places(name) & (is_high_byte(name) ? ~LOW_BYTES : LOW_BYTES);
+		places.general = general_places(name) & LOW_BYTES;
 	else
 		places.general = general_places(name);
 	return places;
@@ -154,29 +151,20 @@ static bool has_one_source(const char *name)
 	       !STARTS_WITH(name, "movlhps", "movhlps", "cvtpi2ps");
 }
 
-static void describe_text_search(const char *name, struct op_data_flow *flow)
-{
-	if (name[4] == 'e')
-		flow->reads.general |= RAX | RDX;
-	flow->writes.general |= OP_X86_ALL_FLAGS;
-	if (name[8] == 'i')
-		flow->writes.general |= RCX;
-	else
-		flow->writes.vectors |= OP_X86_LANES(0, XMM);
-}
-
 /* False unless all its operands are sources. */
 static bool describe_test(const char *name, const cs_x86 *x86, bool avx, struct op_data_flow *flow)
 {
 	if (STARTS_WITH(name, "pcmpestr", "pcmpistr")) {
-		describe_text_search(name, flow);
-		if (avx && flow->writes.vectors)
-			flow->writes.vectors = OP_X86_LANES(0, YMM);
-	} else if (STARTS_WITH(name, "comis", "ucomis", "ptest", "testp")) {
-		flow->writes.general |= OP_X86_ALL_FLAGS;
-	} else {
+		if (name[4] == 'e')
+			flow->reads.general |= RAX | RDX;
+		if (name[8] == 'i')
+			flow->writes.general |= RCX;
+		else
+			flow->writes.vectors = OP_X86_LANES(0, avx ? YMM : XMM);
+	} else if (!STARTS_WITH(name, "comis", "ucomis", "ptest", "testp")) {
 		return false;
 	}
+	flow->writes.general |= OP_X86_ALL_FLAGS;
 	read_operands(flow, x86, 0, source_lanes(name, x86));
 	return true;
 }
@@ -326,80 +314,39 @@ enum usage {
 static unsigned usage_of(const cs_insn *instruction)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
-	switch (instruction->id) {
-	case X86_INS_MOV:
-	case X86_INS_MOVABS:
-	case X86_INS_MOVBE:
-	case X86_INS_MOVNTI:
-	case X86_INS_MOVSX:
-	case X86_INS_MOVSXD:
-	case X86_INS_MOVZX:
-	case X86_INS_PDEP:
-	case X86_INS_PEXT:
-	case X86_INS_RORX:
-	case X86_INS_SARX:
-	case X86_INS_SHLX:
-	case X86_INS_SHRX:
+	const unsigned id = instruction->id;
+	if (OP_IS_ANY(id, X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVBE, X86_INS_MOVNTI, X86_INS_MOVSX,
+		      X86_INS_MOVSXD, X86_INS_MOVZX, X86_INS_PDEP, X86_INS_PEXT, X86_INS_RORX,
+		      X86_INS_SARX, X86_INS_SHLX, X86_INS_SHRX))
 		return WRITES_FIRST;
-	case X86_INS_ANDN:
-	case X86_INS_BEXTR:
-	case X86_INS_BLSI:
-	case X86_INS_BLSMSK:
-	case X86_INS_BLSR:
-	case X86_INS_BZHI:
-	case X86_INS_LZCNT:
-	case X86_INS_POPCNT:
-	case X86_INS_RDRAND:
-	case X86_INS_RDSEED:
-	case X86_INS_TZCNT:
-		return WRITES_FIRST | SETS_FLAGS;
-	case X86_INS_BSWAP:
-	case X86_INS_CRC32:
-	case X86_INS_NOT:
-		return UPDATES;
-	case X86_INS_ADD:
-	case X86_INS_AND:
-	case X86_INS_BSF:
-	case X86_INS_BSR:
-	case X86_INS_NEG:
-	case X86_INS_OR:
-	case X86_INS_SUB:
-	case X86_INS_XOR:
+	if (OP_IS_ANY(id, X86_INS_ADD, X86_INS_AND, X86_INS_BSF, X86_INS_BSR, X86_INS_NEG,
+		      X86_INS_OR, X86_INS_SUB, X86_INS_XOR))
 		return UPDATES | SETS_FLAGS;
-	case X86_INS_ADC:
-	case X86_INS_SBB:
-		return UPDATES | SETS_FLAGS | READS_CARRY;
-	case X86_INS_ADCX:
-	case X86_INS_ADOX:
-	case X86_INS_RCL:
-	case X86_INS_RCR:
-		return UPDATES | MAY_SET_FLAGS | READS_FLAGS;
-	case X86_INS_SAL:
-	case X86_INS_SAR:
-	case X86_INS_SHL:
-	case X86_INS_SHR:
-		if (x86->operands[1].type == X86_OP_IMM && x86->operands[1].imm & 31)
-			return UPDATES | SETS_FLAGS;
-		return UPDATES | MAY_SET_FLAGS;
-	case X86_INS_ROL:
-	case X86_INS_ROR:
-	case X86_INS_SHLD:
-	case X86_INS_SHRD:
-		return UPDATES | MAY_SET_FLAGS;
-	case X86_INS_CMP:
-	case X86_INS_TEST:
+	if (id == X86_INS_CMP || id == X86_INS_TEST)
 		return READS_FIRST | SETS_FLAGS;
-	case X86_INS_XADD:
+	if (OP_IS_ANY(id, X86_INS_ANDN, X86_INS_BEXTR, X86_INS_BLSI, X86_INS_BLSMSK, X86_INS_BLSR,
+		      X86_INS_BZHI, X86_INS_LZCNT, X86_INS_POPCNT, X86_INS_RDRAND, X86_INS_RDSEED,
+		      X86_INS_TZCNT))
+		return WRITES_FIRST | SETS_FLAGS;
+	if (OP_IS_ANY(id, X86_INS_BSWAP, X86_INS_CRC32, X86_INS_NOT))
+		return UPDATES;
+	if (id == X86_INS_ADC || id == X86_INS_SBB)
+		return UPDATES | SETS_FLAGS | READS_CARRY;
+	if (OP_IS_ANY(id, X86_INS_ADCX, X86_INS_ADOX, X86_INS_RCL, X86_INS_RCR))
+		return UPDATES | MAY_SET_FLAGS | READS_FLAGS;
+	if (OP_IS_ANY(id, X86_INS_SAL, X86_INS_SAR, X86_INS_SHL, X86_INS_SHR))
+		return x86->operands[1].type == X86_OP_IMM && x86->operands[1].imm & 31
+			       ? UPDATES | SETS_FLAGS
+			       : UPDATES | MAY_SET_FLAGS;
+	if (OP_IS_ANY(id, X86_INS_ROL, X86_INS_ROR, X86_INS_SHLD, X86_INS_SHRD))
+		return UPDATES | MAY_SET_FLAGS;
+	if (id == X86_INS_XADD)
 		return UPDATES | WRITES_SECOND | SETS_FLAGS;
-	case X86_INS_XCHG:
+	if (id == X86_INS_XCHG)
 		return UPDATES | WRITES_SECOND;
-	case X86_INS_IMUL:
-		return x86->op_count == 1
-			       ? 0U
-			       : (x86->op_count == 2 ? UPDATES : WRITES_FIRST) | SETS_FLAGS;
-	default:
-		return 0;
-	}
+	if (id == X86_INS_IMUL && x86->op_count != 1)
+		return (x86->op_count == 2 ? UPDATES : WRITES_FIRST) | SETS_FLAGS;
+	return 0;
 }
 
 static void use_operands(const cs_x86 *x86, unsigned usage, struct op_data_flow *flow)
@@ -429,137 +376,73 @@ static void describe_wide_arithmetic(const cs_x86 *x86, bool divides, struct op_
 	flow->keeps |= size < 4 ? pair : 0;
 }
 
-/* Those with implicit operands. Any that has no rule runs only if all that it might use is known.
- */
-static void describe_other(const cs_insn *instruction, struct op_data_flow *flow)
+/* One that has no rule runs only if all that it might use is known. */
+static void describe_integer(const cs_insn *instruction, struct op_data_flow *flow)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
-	switch (instruction->id) {
-	case X86_INS_ENDBR64:
-	case X86_INS_LFENCE:
-	case X86_INS_MFENCE:
-	case X86_INS_NOP:
-	case X86_INS_PREFETCH:
-	case X86_INS_PREFETCHNTA:
-	case X86_INS_PREFETCHT0:
-	case X86_INS_PREFETCHT1:
-	case X86_INS_PREFETCHT2:
-	case X86_INS_PREFETCHW:
-	case X86_INS_SFENCE:
-	case X86_INS_WAIT:
-	case X86_INS_CLD:
-	case X86_INS_STD:
-		flow->needs = 0;
-		break;
-	case X86_INS_LEA:
+	const unsigned id = instruction->id;
+	const unsigned usage = usage_of(instruction);
+	if (usage) {
+		use_operands(x86, usage, flow);
+		if (OP_IS_ANY(id, X86_INS_XOR, X86_INS_SUB, X86_INS_SBB) && has_equal_sources(x86))
+			flow->reads.general &= ~ALL_GENERAL;
+	} else if (id == X86_INS_LEA) {
 		flow->reads.general = flow->needs;
 		flow->needs = 0;
 		write_operand(flow, &x86->operands[0], XMM);
-		break;
-	case X86_INS_PUSH:
-	case X86_INS_POP:
-		use_operands(x86, instruction->id == X86_INS_POP ? WRITES_FIRST : READS_FIRST,
-			     flow);
+	} else if (id == X86_INS_PUSH || id == X86_INS_POP) {
+		use_operands(x86, id == X86_INS_POP ? WRITES_FIRST : READS_FIRST, flow);
 		flow->needs |= RSP;
-		break;
-	case X86_INS_LEAVE:
+	} else if (id == X86_INS_LEAVE) {
 		flow->needs = RBP | RSP;
 		flow->writes.general = RBP;
-		break;
-	case X86_INS_CALL:
-	case X86_INS_JMP:
-	case X86_INS_RET:
+	} else if (OP_IS_ANY(id, X86_INS_CALL, X86_INS_JMP, X86_INS_RET)) {
 		flow->needs |= RSP | OP_PLACE_MEMORY;
 		if (x86->op_count)
 			flow->needs |= places_of(&x86->operands[0], XMM).general;
-		break;
-	case X86_INS_DEC:
-	case X86_INS_INC:
+	} else if (OP_IS_ANY(id, X86_INS_ENDBR64, X86_INS_LFENCE, X86_INS_MFENCE, X86_INS_NOP,
+			     X86_INS_PREFETCH, X86_INS_PREFETCHNTA, X86_INS_PREFETCHT0,
+			     X86_INS_PREFETCHT1, X86_INS_PREFETCHT2, X86_INS_PREFETCHW,
+			     X86_INS_SFENCE, X86_INS_WAIT, X86_INS_CLD, X86_INS_STD)) {
+		flow->needs = 0;
+	} else if (id == X86_INS_DEC || id == X86_INS_INC) {
 		use_operands(x86, UPDATES, flow);
 		flow->writes.general |= OP_PLACE_FLAGS;
-		break;
-	case X86_INS_BT:
-	case X86_INS_BTC:
-	case X86_INS_BTR:
-	case X86_INS_BTS:
-		use_operands(x86, instruction->id == X86_INS_BT ? READS_FIRST : UPDATES, flow);
+	} else if (OP_IS_ANY(id, X86_INS_BT, X86_INS_BTC, X86_INS_BTR, X86_INS_BTS)) {
+		use_operands(x86, id == X86_INS_BT ? READS_FIRST : UPDATES, flow);
 		flow->writes.general |= OP_PLACE_CARRY;
 		if (x86->operands[0].type == X86_OP_MEM) /* the bit may be in a later word */
 			flow->needs |= flow->reads.general;
-		break;
-	case X86_INS_IMUL:
-	case X86_INS_MUL:
-		describe_wide_arithmetic(x86, false, flow);
-		break;
-	case X86_INS_DIV:
-	case X86_INS_IDIV:
-		describe_wide_arithmetic(x86, true, flow);
-		break;
-	case X86_INS_MULX:
+	} else if (OP_IS_ANY(id, X86_INS_IMUL, X86_INS_MUL, X86_INS_DIV, X86_INS_IDIV)) {
+		describe_wide_arithmetic(x86, id == X86_INS_DIV || id == X86_INS_IDIV, flow);
+	} else if (id == X86_INS_MULX) {
 		read_operands(flow, x86, 2, XMM);
 		flow->reads.general |= RDX;
 		write_operand(flow, &x86->operands[0], XMM);
 		write_operand(flow, &x86->operands[1], XMM);
-		break;
-	case X86_INS_CBW:
-	case X86_INS_CDQE:
-	case X86_INS_CWDE:
+	} else if (OP_IS_ANY(id, X86_INS_CBW, X86_INS_CDQE, X86_INS_CWDE)) {
 		flow->reads.general = flow->writes.general = RAX;
-		break;
-	case X86_INS_CDQ:
-	case X86_INS_CQO:
+	} else if (id == X86_INS_CDQ || id == X86_INS_CQO) {
 		flow->reads.general = RAX;
 		flow->writes.general = RDX;
-		break;
-	case X86_INS_CMPXCHG:
+	} else if (id == X86_INS_CMPXCHG) {
 		use_operands(x86, UPDATES | SETS_FLAGS, flow);
 		flow->reads.general |= RAX;
 		flow->writes.general |= RAX;
-		break;
-	case X86_INS_CMPXCHG8B:
-	case X86_INS_CMPXCHG16B:
+	} else if (id == X86_INS_CMPXCHG8B || id == X86_INS_CMPXCHG16B) {
 		flow->reads.general = RAX | RDX | RBX | RCX;
 		may_write(flow, RAX | RDX | OP_PLACE_FLAGS);
-		break;
-	case X86_INS_CPUID:
+	} else if (id == X86_INS_CPUID) {
 		flow->writes.general = RAX | RDX | RBX | RCX;
-		break;
-	case X86_INS_RDTSC:
-	case X86_INS_RDTSCP:
-	case X86_INS_XGETBV:
+	} else if (OP_IS_ANY(id, X86_INS_RDTSC, X86_INS_RDTSCP, X86_INS_XGETBV)) {
 		flow->writes.general = RAX | RDX;
-		break;
-	case X86_INS_LDMXCSR:
-	case X86_INS_VLDMXCSR:
+	} else if (id == X86_INS_LDMXCSR || id == X86_INS_VLDMXCSR) {
 		may_write(flow, OP_PLACE_FP_MODE);
-		break;
-	case X86_INS_STMXCSR:
-	case X86_INS_VSTMXCSR:
-		break;
-	case X86_INS_VZEROALL:
-		flow->writes.vectors = UINT64_MAX;
-		break;
-	case X86_INS_VZEROUPPER:
-		flow->writes.vectors = OP_X86_UPPER_HALVES;
-		break;
-	default:
+	} else if (id == X86_INS_VZEROALL || id == X86_INS_VZEROUPPER) {
+		flow->writes.vectors = id == X86_INS_VZEROALL ? UINT64_MAX : OP_X86_UPPER_HALVES;
+	} else if (id != X86_INS_STMXCSR && id != X86_INS_VSTMXCSR) {
 		flow->needs |= ALL_GENERAL | OP_X86_ALL_FLAGS | OP_PLACE_MEMORY;
 	}
-}
-
-static void describe_integer(const cs_insn *instruction, struct op_data_flow *flow)
-{
-	const cs_x86 *x86 = &instruction->detail->x86;
-	const unsigned usage = usage_of(instruction);
-	if (!usage) {
-		describe_other(instruction, flow);
-		return;
-	}
-	use_operands(x86, usage, flow);
-	if ((instruction->id == X86_INS_XOR || instruction->id == X86_INS_SUB ||
-	     instruction->id == X86_INS_SBB) &&
-	    has_equal_sources(x86))
-		flow->reads.general &= ~ALL_GENERAL;
 }
 
 struct op_x86_flows op_x86_flows_of(const cs_insn *instruction, struct op_x86_encoding encoding)

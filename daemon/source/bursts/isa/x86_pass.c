@@ -65,61 +65,39 @@ static size_t read_operand(const uint8_t *bytes, struct op_x86_encoding encoding
 
 static bool avx_has_immediate(struct op_x86_encoding encoding)
 {
-	static const uint8_t opcodes[] = { 0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6 };
 	return encoding.map == 3 ||
-	       (encoding.map == 1 && memchr(opcodes, encoding.opcode, sizeof opcodes));
+	       (encoding.map == 1 &&
+		OP_IS_ANY(encoding.opcode, 0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6));
 }
 
 static enum op_x86_action action_for(const cs_insn *instruction, struct op_x86_encoding encoding,
 				     const struct op_data_flow *flow)
 {
+	const unsigned id = instruction->id;
 	const enum op_x86_action replacement = op_x86_replacement(instruction);
 	if (replacement)
 		return replacement;
-	switch (instruction->id) {
-	case X86_INS_VLDMXCSR:
+	if (id == X86_INS_VLDMXCSR)
 		return OP_X86_LOAD_MXCSR;
-	case X86_INS_VZEROUPPER:
+	if (id == X86_INS_VZEROUPPER)
 		return OP_X86_ZERO_UPPER_HALVES;
-	case X86_INS_VZEROALL:
+	if (id == X86_INS_VZEROALL)
 		return OP_X86_ZERO_VECTORS;
-	case X86_INS_VMASKMOVDQU:
-		return OP_X86_REFUSE;
-	case X86_INS_PREFETCH:
-	case X86_INS_PREFETCHW:
-	case X86_INS_VSTMXCSR:
+	if (OP_IS_ANY(id, X86_INS_PREFETCH, X86_INS_PREFETCHW, X86_INS_VSTMXCSR))
 		return OP_X86_SKIP;
-	case X86_INS_ADCX:
-	case X86_INS_ADOX:
-	case X86_INS_BSF:
-	case X86_INS_BSR:
-	case X86_INS_CMPXCHG:
-	case X86_INS_CRC32:
-	case X86_INS_LZCNT:
-	case X86_INS_PCMPESTRI:
-	case X86_INS_PCMPESTRM:
-	case X86_INS_PCMPISTRI:
-	case X86_INS_PCMPISTRM:
-	case X86_INS_POPCNT:
-	case X86_INS_SHA1MSG1:
-	case X86_INS_SHA1MSG2:
-	case X86_INS_SHA1NEXTE:
-	case X86_INS_SHA1RNDS4:
-	case X86_INS_SHA256MSG1:
-	case X86_INS_SHA256MSG2:
-	case X86_INS_SHA256RNDS2:
-	case X86_INS_NEG:
-	case X86_INS_SHLD:
-	case X86_INS_SHRD:
+	if (OP_IS_ANY(id, X86_INS_ADCX, X86_INS_ADOX, X86_INS_BSF, X86_INS_BSR, X86_INS_CMPXCHG,
+		      X86_INS_CRC32, X86_INS_LZCNT, X86_INS_PCMPESTRI, X86_INS_PCMPESTRM,
+		      X86_INS_PCMPISTRI, X86_INS_PCMPISTRM, X86_INS_POPCNT, X86_INS_SHA1MSG1,
+		      X86_INS_SHA1MSG2, X86_INS_SHA1NEXTE, X86_INS_SHA1RNDS4, X86_INS_SHA256MSG1,
+		      X86_INS_SHA256MSG2, X86_INS_SHA256RNDS2, X86_INS_NEG, X86_INS_SHLD,
+		      X86_INS_SHRD))
 		return OP_X86_RUN_NATIVELY;
-	default:
-		if (encoding.scheme == OP_X86_LEGACY &&
-		    (op_x86_is_horizontal(instruction) || op_x86_is_float(flow, encoding)))
-			return OP_X86_RUN_NATIVELY;
-		if (encoding.scheme != OP_X86_VEX)
-			return OP_X86_REFUSE;
-		return strstr(instruction->mnemonic, "gather") ? OP_X86_SKIP : OP_X86_RUN_NATIVELY;
-	}
+	if (encoding.scheme == OP_X86_LEGACY &&
+	    (op_x86_is_horizontal(instruction) || op_x86_is_float(flow, encoding)))
+		return OP_X86_RUN_NATIVELY;
+	if (encoding.scheme != OP_X86_VEX || id == X86_INS_VMASKMOVDQU)
+		return OP_X86_REFUSE;
+	return strstr(instruction->mnemonic, "gather") ? OP_X86_SKIP : OP_X86_RUN_NATIVELY;
 }
 
 static void note_memory_use(const cs_insn *decoded, struct op_x86_encoding encoding,
