@@ -112,8 +112,7 @@ static int32_t size_in_prologue(struct op_cursor code, size_t at, size_t wanted,
 	return 0;
 }
 
-/* What is left of the frame, if nothing but a pop of the return address is still to come; else 0.
- */
+/* What is left of the frame, if only a pop of the return address is still to come; else 0. */
 static int32_t size_in_epilogue(struct op_cursor code, size_t at, bool thumb,
 				const struct op_rule *rule)
 {
@@ -135,8 +134,7 @@ static void correct_rule(struct op_cursor code, size_t lead, struct op_rule *rul
 	if (rule->return_at == OP_RULE_KEPT || rule->return_at >= 0 || lead % 2)
 		return;
 
-	/* Nothing says which set this is. Nearly all Arm instructions have the condition "always".
-	 */
+	/* The set is not known, but nearly all Arm instructions have the condition "always". */
 	struct op_cursor here = code;
 	op_cursor_take(&here, lead - lead % 4);
 	const bool may_be_arm = op_cursor_u32(&here) >> 28 == 0xe && lead % 4 == 0;

@@ -107,27 +107,23 @@ static bool is_at_frame_record(const struct op_walk *walk, const struct op_walk_
 	return saves_frame_record(walk, rule) && record == record_of(walk, frame);
 }
 
-struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
-					       const struct op_walk_location *where,
-					       enum op_stack_end *end)
+enum op_stack_end op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
+						const struct op_walk_location *where)
 {
-	*end = op_walk_why_no_rule(where);
 	if (!has_generated_code(walk->unwinding->space) ||
 	    !is_on_stack_above(frame->registers[OP_USER_FP], frame->registers[OP_USER_SP]))
-		return NULL;
+		return op_walk_why_no_rule(where);
 	const struct op_rule rule = frame_pointer_rule(walk);
 	struct op_walk_frame caller = *frame;
-	enum op_stack_end outcome;
-	OP_TRY(op_walk_try_rule(walk, &caller, &rule, &outcome));
-	if (outcome == OP_STACK_UNCHECKED &&
-	    !op_walk_points_to_code(walk, caller.registers[OP_USER_PC] - 1))
-		return NULL;
-	if (outcome != OP_STACK_UNCHECKED && outcome != OP_STACK_COPY_EXHAUSTED)
-		return NULL;
-	*end = has_own_frame_record(walk, frame, where) ? outcome : OP_STACK_BAD_FRAME;
+	const enum op_stack_end end = op_walk_try_rule(walk, &caller, &rule);
+	if (end == OP_STACK_UNCHECKED
+		    ? !op_walk_points_to_code(walk, caller.registers[OP_USER_PC] - 1)
+		    : end != OP_STACK_COPY_EXHAUSTED)
+		return op_walk_why_no_rule(where);
+	const bool own = has_own_frame_record(walk, frame, where);
 	*frame = caller;
 	frame->sp_is_wrong = walk->layout->record.floats;
-	return NULL;
+	return own ? end : OP_STACK_BAD_FRAME;
 }
 
 /* At a call, with no registers to go by. Where the record may lie anywhere in the frame, the
@@ -142,7 +138,7 @@ static bool may_have_frame_record(const struct op_walk *walk, const struct op_ru
 
 /* Takes the rest of the stack from the kernel's chain, as far as each function keeps a frame
  * record. After one that does not, the chain has skipped a caller. */
-struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_end *end)
+enum op_stack_end op_walk_join_kernel_chain(struct op_walk *walk)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
 	struct op_walk_frame frame = { .registers[OP_USER_FP] =
@@ -150,14 +146,11 @@ struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_e
 	bool in_copy = true;
 	walk->joined = true;
 	for (uint32_t i = 1; i < unwinding->followed_length; i++) {
-		if (unwinding->length == unwinding->capacity) {
-			*end = OP_STACK_DEPTH_LIMIT;
-			break;
-		}
-		struct op_walk_location where;
+		if (unwinding->length == unwinding->capacity)
+			return OP_STACK_DEPTH_LIMIT;
 		unwinding->chain[unwinding->length++] = unwinding->followed[i];
-		OP_TRY(op_walk_look_up(walk, op_walk_call_site(walk, unwinding->followed[i]),
-				       &where));
+		const struct op_walk_location where =
+			op_walk_look_up(walk, op_walk_call_site(walk, unwinding->followed[i]));
 		const struct op_rule *rule = op_walk_rule_of(&where);
 		if (unwinding->pending || !where.mapping)
 			break;
@@ -173,12 +166,11 @@ struct op_error *op_walk_join_kernel_chain(struct op_walk *walk, enum op_stack_e
 		if (rule && may_have_frame_record(walk, rule))
 			continue;
 		if (rule && rule->kind == OP_RULE_OUTERMOST)
-			*end = OP_STACK_COMPLETE;
-		else if (i + 1 < unwinding->followed_length)
-			*end = OP_STACK_BAD_FRAME;
-		break;
+			return OP_STACK_COMPLETE;
+		if (i + 1 < unwinding->followed_length)
+			return OP_STACK_BAD_FRAME;
 	}
-	return NULL;
+	return OP_STACK_UNCHECKED;
 }
 
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,

@@ -15,18 +15,15 @@ static bool is_same_rule(struct op_rule a, struct op_rule b)
 
 /* Once a function has made a call, the link register points back into that function. It is the
  * return address only if it leads to code that is plainly another function's. */
-static struct op_error *link_register_leaves(struct op_walk *walk,
-					     const struct op_walk_frame *frame,
-					     const struct op_walk_location *here, bool *leaves)
+static bool link_register_leaves(struct op_walk *walk, const struct op_walk_frame *frame,
+				 const struct op_walk_location *here)
 {
+	const struct op_walk_location there =
+		op_walk_look_up(walk, op_walk_call_site(walk, frame->registers[OP_USER_LR]));
 	const struct op_rule *own = op_walk_rule_of(here);
-	struct op_walk_location there;
-	OP_TRY(op_walk_look_up(walk, op_walk_call_site(walk, frame->registers[OP_USER_LR]),
-			       &there));
 	const struct op_rule *other = op_walk_rule_of(&there);
-	*leaves = there.mapping != here->mapping ||
-		  (own && other ? !is_same_rule(*own, *other) : own != other);
-	return NULL;
+	return there.mapping != here->mapping ||
+	       (own && other ? !is_same_rule(*own, *other) : own != other);
 }
 
 /* If the function has pushed the link register, the stack pointer is not its caller's. */
@@ -42,73 +39,55 @@ static bool has_pushed_link_register(struct op_walk *walk, const struct op_walk_
 
 /* On 32-bit Arm, the C library's start_thread() has no table. A stack is whole if the only return
  * address left on it leads to the start of the thread or of the process. */
-static struct op_error *only_root_is_left(struct op_walk *walk, const struct op_walk_frame *frame,
-					  bool *only)
+static bool only_root_is_left(struct op_walk *walk, const struct op_walk_frame *frame)
 {
-	*only = false;
 	walk->outside_copy = false;
 	for (unsigned at = 0; at < EXAMINED_BYTES && !walk->outside_copy; at += walk->word_bytes) {
 		const uint64_t value = op_walk_load(walk, frame->registers[OP_USER_SP] + at);
-		struct op_walk_location where;
-		OP_TRY(op_walk_look_up(walk, value, &where));
-		if (!where.mapping || (where.page && where.page->marks.size &&
-				       !op_walk_is_marked(&where, OP_MARK_RETURN)))
-			continue;
-		if (!op_walk_points_to_code(walk, value))
+		const struct op_walk_location where = op_walk_look_up(walk, value);
+		if (!where.mapping || !op_walk_points_to_code(walk, value) ||
+		    (where.page && where.page->marks.size &&
+		     !op_walk_is_marked(&where, OP_MARK_RETURN)))
 			continue;
 		const struct op_rule *rule = op_walk_rule_of(&where);
-		*only = rule && rule->kind == OP_RULE_OUTERMOST;
-		break;
+		return rule && rule->kind == OP_RULE_OUTERMOST;
 	}
-	return NULL;
+	return false;
 }
 
-/* For an interrupted function whose table is absent, or wrong at this instruction.
- * *end stays as it is unless the link register gives the caller. */
-static struct op_error *try_link_register(struct op_walk *walk, struct op_walk_frame *frame,
-					  const struct op_walk_location *where,
-					  enum op_stack_end *end)
+/* For an interrupted function whose table is absent, or wrong at this instruction. True if the link
+ * register gave its caller. */
+static bool step_by_link_register(struct op_walk *walk, struct op_walk_frame *frame,
+				  const struct op_walk_location *where)
 {
-	bool leaves;
-	OP_TRY(link_register_leaves(walk, frame, where, &leaves));
-	if (!leaves || walk->unwinding->pending)
-		return NULL;
+	if (!link_register_leaves(walk, frame, where) || walk->unwinding->pending)
+		return false;
 	const bool pushed = has_pushed_link_register(walk, frame);
 	const struct op_rule leaf = op_rule_of_leaf(0);
-	enum op_stack_end outcome;
-	OP_TRY(op_walk_try_rule(walk, frame, &leaf, &outcome));
-	if (outcome != OP_STACK_UNCHECKED)
-		return NULL;
-	*end = outcome;
+	if (op_walk_try_rule(walk, frame, &leaf) != OP_STACK_UNCHECKED)
+		return false;
 	frame->sp_is_wrong = pushed;
 	if (!walk->sure_length)
 		walk->sure_length = walk->unwinding->length + 1;
-	return NULL;
+	return true;
 }
 
-struct op_error *op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame *frame,
-				      const struct op_walk_location *where, enum op_stack_end *end)
+enum op_stack_end op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame *frame,
+				       const struct op_walk_location *where)
 {
 	const struct op_rule *own = op_walk_rule_of(where);
 	const struct op_rule leaf = op_rule_of_leaf(0);
-	*end = frame->sp_is_wrong && own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(where);
 	if (frame->sp_is_wrong)
-		return NULL;
+		return own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(where);
 	if (frame->interrupted && op_walk_is_marked(where, OP_MARK_PROLOGUE))
-		return op_walk_try_rule(walk, frame, &leaf, end);
-	if (own)
-		OP_TRY(op_walk_try_rule(walk, frame, own, end));
-	if (*end == OP_STACK_UNCHECKED || walk->unwinding->pending)
-		return NULL;
-	if (frame->interrupted) {
-		if (*end == OP_STACK_COMPLETE) /* any slot may hold a zero */
-			*end = OP_STACK_BAD_FRAME;
-		return try_link_register(walk, frame, where, end);
-	}
-	bool whole = false;
-	if (!own)
-		OP_TRY(only_root_is_left(walk, frame, &whole));
-	if (whole)
-		*end = OP_STACK_COMPLETE;
-	return NULL;
+		return op_walk_try_rule(walk, frame, &leaf);
+	const enum op_stack_end end =
+		own ? op_walk_try_rule(walk, frame, own) : op_walk_why_no_rule(where);
+	if (end == OP_STACK_UNCHECKED || walk->unwinding->pending)
+		return end;
+	if (!frame->interrupted)
+		return !own && only_root_is_left(walk, frame) ? OP_STACK_COMPLETE : end;
+	if (step_by_link_register(walk, frame, where))
+		return OP_STACK_UNCHECKED;
+	return end == OP_STACK_COMPLETE ? OP_STACK_BAD_FRAME : end; /* any slot may hold a zero */
 }

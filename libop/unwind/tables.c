@@ -142,21 +142,21 @@ static struct op_error *find_tables(struct tables *tables)
 		const char *name = gelf_getshdr(section, &header)
 					   ? elf_strptr(tables->elf, names, header.sh_name)
 					   : NULL;
-		if (name && (header.sh_flags & SHF_EXECINSTR)) {
-			if (!tables->code_end || header.sh_addr < tables->code.start_vaddr)
-				tables->code.start_vaddr = header.sh_addr;
-			tables->code_end =
-				OP_MAX(tables->code_end, header.sh_addr + header.sh_size);
+		if (!name)
+			continue;
+		const struct range range = { header.sh_addr, header.sh_addr + header.sh_size };
+		if (header.sh_flags & SHF_EXECINSTR) {
+			if (!tables->code_end || range.start < tables->code.start_vaddr)
+				tables->code.start_vaddr = range.start;
+			tables->code_end = OP_MAX(tables->code_end, range.end);
 		}
-		if (name && header.sh_type == SHT_SYMTAB)
+		if (header.sh_type == SHT_SYMTAB)
 			symbols = section;
-		is_go |= name && (!strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab"));
-		if (name && header.sh_type == SHT_DYNAMIC)
+		is_go |= !strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab");
+		if (header.sh_type == SHT_DYNAMIC)
 			tables->is_loader = names_loader(tables->elf, section, &header);
-		if (name && (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
-			OP_TRY(op_vec_push(
-				&tables->plts,
-				(struct range){ header.sh_addr, header.sh_addr + header.sh_size }));
+		if (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
+			OP_TRY(op_vec_push(&tables->plts, range));
 	}
 	return is_go && symbols ? find_stack_switches(tables, symbols) : NULL;
 }

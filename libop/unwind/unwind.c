@@ -9,17 +9,15 @@ enum {
 	CACHE_LINE_BYTES = 64
 };
 
-/* Moves to the caller, or sets the end. */
-static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
-			     enum op_stack_end *end)
+/* Moves to the caller and returns OP_STACK_UNCHECKED, or says why the stack ends. */
+static enum op_stack_end step(struct op_walk *walk, struct op_walk_frame *frame)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
 	const uint64_t pc = frame->registers[OP_USER_PC];
-	struct op_walk_location where;
-	OP_TRY(op_walk_look_up(walk, frame->interrupted ? pc : op_walk_call_site(walk, pc),
-			       &where));
+	const struct op_walk_location where =
+		op_walk_look_up(walk, frame->interrupted ? pc : op_walk_call_site(walk, pc));
 	if (unwinding->pending)
-		return NULL;
+		return OP_STACK_RULES_LATE;
 
 	const struct op_rule *own = op_walk_rule_of(&where);
 	if (own && own->kind == OP_RULE_SIGNAL && !frame->interrupted) {
@@ -28,24 +26,20 @@ static struct op_error *step(struct op_walk *walk, struct op_walk_frame *frame,
 		unwinding->chain[unwinding->length++] = op_walk_call_site(walk, pc) + 1;
 	}
 	if (op_walk_meets_kernel_chain(walk, frame, &where))
-		return op_walk_join_kernel_chain(walk, end);
-	if (own && (own->kind == OP_RULE_OUTERMOST || own->kind == OP_RULE_TOO_LARGE)) {
-		*end = own->kind == OP_RULE_OUTERMOST ? OP_STACK_COMPLETE : OP_STACK_COPY_EXHAUSTED;
-		return NULL;
-	}
-	if (own && own->kind == OP_RULE_UNUSABLE) {
-		*end = OP_STACK_BAD_FRAME;
-		return NULL;
-	}
+		return op_walk_join_kernel_chain(walk);
+	if (own && own->kind == OP_RULE_OUTERMOST)
+		return OP_STACK_COMPLETE;
+	if (own && own->kind == OP_RULE_TOO_LARGE)
+		return OP_STACK_COPY_EXHAUSTED;
+	if (own && own->kind == OP_RULE_UNUSABLE)
+		return OP_STACK_BAD_FRAME;
 	if (walk->layout->has_exidx)
-		return op_walk_step_inexact(walk, frame, &where, end);
+		return op_walk_step_inexact(walk, frame, &where);
 	if (!own)
-		return op_walk_step_by_frame_pointer(walk, frame, &where, end);
-	if (frame->sp_is_wrong && !op_walk_place_frame(walk, frame, own)) {
-		*end = OP_STACK_BAD_FRAME;
-		return NULL;
-	}
-	return op_walk_try_rule(walk, frame, own, end);
+		return op_walk_step_by_frame_pointer(walk, frame, &where);
+	if (frame->sp_is_wrong && !op_walk_place_frame(walk, frame, own))
+		return OP_STACK_BAD_FRAME;
+	return op_walk_try_rule(walk, frame, own);
 }
 
 /* Pointer authentication signs a return address in the bits above the address space, whose size
@@ -63,16 +57,13 @@ static uint64_t address_mask(const struct op_user_stack *stack, const struct op_
 
 /* Asks for the rules of whatever looks like a return address further up, so that they come together
  * and not a frame at a time. These guesses never become frames. */
-static struct op_error *request_likely_rules(struct op_walk *walk, uint64_t sp)
+static void request_likely_rules(struct op_walk *walk, uint64_t sp)
 {
 	const uint64_t awaited = walk->unwinding->awaited;
 	walk->outside_copy = false;
-	for (uint64_t at = sp; !walk->outside_copy; at += walk->word_bytes) {
-		struct op_walk_location where;
-		OP_TRY(op_walk_look_up(walk, op_walk_load(walk, at) & walk->address_mask, &where));
-	}
+	for (uint64_t at = sp; !walk->outside_copy; at += walk->word_bytes)
+		op_walk_look_up(walk, op_walk_load(walk, at) & walk->address_mask);
 	walk->unwinding->awaited = awaited;
-	return NULL;
 }
 
 struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwinding *unwinding)
@@ -99,7 +90,7 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 		if (frame.interrupted)
 			unwinding->chain[unwinding->length++] = OP_CHAIN_USER;
 		unwinding->chain[unwinding->length++] = frame.registers[OP_USER_PC];
-		OP_TRY(step(&walk, &frame, &unwinding->end));
+		unwinding->end = step(&walk, &frame);
 	}
 	if (unwinding->end == OP_STACK_BAD_FRAME && walk.sure_length)
 		unwinding->length = OP_MIN(unwinding->length, walk.sure_length);
@@ -107,8 +98,9 @@ struct op_error *op_unwind(const struct op_user_stack *stack, struct op_unwindin
 	 * record. Running out of that means that none was found. */
 	if (unwinding->end == OP_STACK_COPY_EXHAUSTED && unwinding->followed_length)
 		unwinding->end = OP_STACK_BAD_FRAME;
-	if (!unwinding->pending)
-		return NULL;
-	unwinding->end = OP_STACK_RULES_LATE;
-	return request_likely_rules(&walk, frame.registers[OP_USER_SP]);
+	if (unwinding->pending) {
+		unwinding->end = OP_STACK_RULES_LATE;
+		request_likely_rules(&walk, frame.registers[OP_USER_SP]);
+	}
+	return walk.error;
 }

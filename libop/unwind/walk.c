@@ -1,8 +1,6 @@
 /* One step of a walk: reading the copy of the stack, finding a rule, and applying it. */
 #include "libop/unwind/walk.h"
 
-#include "libop/base/cursor.h"
-
 uint64_t op_walk_load(struct op_walk *walk, uint64_t address)
 {
 	const struct op_user_stack *stack = walk->stack;
@@ -78,30 +76,28 @@ uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address)
 	return op_call_site(return_address, walk->stack->arch->has_thumb);
 }
 
-struct op_error *op_walk_look_up(struct op_walk *walk, uint64_t address,
-				 struct op_walk_location *where)
+struct op_walk_location op_walk_look_up(struct op_walk *walk, uint64_t address)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
 	const struct op_walk_location last = walk->last;
 	const bool near =
 		last.mapping && address >= last.mapping->start && address < last.mapping->end;
-	*where = (struct op_walk_location){
+	struct op_walk_location where = {
 		.mapping = near ? last.mapping : op_space_find(unwinding->space, address)
 	};
-	if (!where->mapping || !where->mapping->code)
-		return NULL;
-	where->offset = address - where->mapping->start + where->mapping->offset;
-	if (near && where->offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
-		where->page = last.page;
-	else
-		OP_TRY(unwinding->rules(unwinding->argument, where->mapping, where->offset,
-					&where->page));
-	walk->last = *where;
-	if (!where->page) {
+	if (!where.mapping || !where.mapping->code)
+		return where;
+	where.offset = address - where.mapping->start + where.mapping->offset;
+	if (near && where.offset / OP_RULE_PAGE_BYTES == last.offset / OP_RULE_PAGE_BYTES)
+		where.page = last.page;
+	else if (!walk->error)
+		walk->error = unwinding->rules(unwinding->argument, where.mapping, where.offset,
+					       &where.page);
+	if (!where.page || walk->error) {
 		unwinding->pending = true;
 		unwinding->awaited = address;
 	}
-	return NULL;
+	return walk->last = where;
 }
 
 bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which)
@@ -113,28 +109,22 @@ bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark w
 
 /* The stack pointer rises, but for a leaf that keeps its return address in a register, and a signal
  * handler, which may have a stack of its own. */
-static struct op_error *check(struct op_walk *walk, const struct op_walk_frame *frame,
-			      const struct op_walk_frame *caller, bool *believable)
+static bool is_believable(struct op_walk *walk, const struct op_walk_frame *frame,
+			  const struct op_walk_frame *caller)
 {
 	const uint64_t sp = frame->registers[OP_USER_SP];
 	const uint64_t caller_sp = caller->registers[OP_USER_SP];
-	struct op_walk_location where;
-	*believable = false;
 	if (walk->outside_copy ||
 	    !(caller->interrupted || caller_sp > sp || (caller_sp == sp && frame->interrupted)))
-		return NULL;
-	OP_TRY(op_walk_look_up(walk, caller->registers[OP_USER_PC], &where));
-	if (!where.mapping &&
-	    !caller->interrupted) /* a call may be the last thing in its mapping */
-		OP_TRY(op_walk_look_up(walk, caller->registers[OP_USER_PC] - 1, &where));
-	*believable = where.mapping;
+		return false;
+	struct op_walk_location where = op_walk_look_up(walk, caller->registers[OP_USER_PC]);
+	if (!where.mapping && !caller->interrupted) /* a call may end its mapping */
+		where = op_walk_look_up(walk, caller->registers[OP_USER_PC] - 1);
 	if (!walk->layout->has_exidx || caller->interrupted || !where.page ||
 	    !where.page->marks.size)
-		return NULL;
+		return where.mapping;
 	const struct op_rule *rule = op_walk_rule_of(&where);
-	*believable =
-		op_walk_is_marked(&where, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
-	return NULL;
+	return op_walk_is_marked(&where, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
 }
 
 enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where)
@@ -151,22 +141,18 @@ bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value)
 	return mapping && (mapping->code || sp < mapping->start || sp >= mapping->end);
 }
 
-struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
-				  const struct op_rule *rule, enum op_stack_end *end)
+enum op_stack_end op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
+				   const struct op_rule *rule)
 {
 	walk->outside_copy = false;
 	const struct op_walk_frame caller = apply(walk, frame, rule);
-	bool believable;
-	OP_TRY(check(walk, frame, &caller, &believable));
-	if (believable)
+	if (is_believable(walk, frame, &caller)) {
 		*frame = caller;
-	if (believable)
-		*end = OP_STACK_UNCHECKED;
-	else if (walk->outside_copy) /* an empty copy is of a stack that was not in memory */
-		*end = walk->stack->size ? OP_STACK_COPY_EXHAUSTED : OP_STACK_BAD_FRAME;
-	else if (!caller.registers[OP_USER_PC] && rule->return_at != OP_RULE_KEPT)
-		*end = OP_STACK_COMPLETE;
-	else
-		*end = OP_STACK_BAD_FRAME;
-	return NULL;
+		return OP_STACK_UNCHECKED;
+	}
+	if (walk->outside_copy) /* an empty copy is of a stack that was not in memory */
+		return walk->stack->size ? OP_STACK_COPY_EXHAUSTED : OP_STACK_BAD_FRAME;
+	return !caller.registers[OP_USER_PC] && rule->return_at != OP_RULE_KEPT
+		       ? OP_STACK_COMPLETE
+		       : OP_STACK_BAD_FRAME;
 }

@@ -29,6 +29,7 @@ struct op_walk {
 	bool outside_copy;            /* a load has failed since this was last cleared */
 	struct op_walk_location last; /* of the latest call for rules */
 	uint32_t sure_length;         /* of the chain, where the rest depends on a guess; else 0 */
+	struct op_error *error;       /* from asking for rules; it leaves the unwinding pending */
 	bool joined;                  /* the rest was taken from the kernel's chain */
 };
 
@@ -39,26 +40,20 @@ uint64_t op_walk_load(struct op_walk *walk, uint64_t address);
 uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address);
 
 /* If the rules have not come, the unwinding becomes pending. */
-OP_MUST_CHECK struct op_error *op_walk_look_up(struct op_walk *walk, uint64_t address,
-					       struct op_walk_location *where);
-const struct op_rule *
-op_walk_rule_of(const struct op_walk_location *where);                 /* NULL if there is none */
+struct op_walk_location op_walk_look_up(struct op_walk *walk, uint64_t address);
+const struct op_rule *op_walk_rule_of(const struct op_walk_location *where); /* or NULL */
 uint64_t op_walk_prologue_bytes(const struct op_walk_location *where); /* with no rule; or 0 */
 bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which);
 enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where);
 bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value);
 
-/* Each of these moves to the caller and sets *end to OP_STACK_UNCHECKED, or says why it cannot. */
-OP_MUST_CHECK struct op_error *op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
-						const struct op_rule *rule, enum op_stack_end *end);
-OP_MUST_CHECK struct op_error *op_walk_step_inexact(struct op_walk *walk,
-						    struct op_walk_frame *frame,
-						    const struct op_walk_location *where,
-						    enum op_stack_end *end);
-OP_MUST_CHECK struct op_error *op_walk_step_by_frame_pointer(struct op_walk *walk,
-							     struct op_walk_frame *frame,
-							     const struct op_walk_location *where,
-							     enum op_stack_end *end);
+/* Each of these moves to the caller and returns OP_STACK_UNCHECKED, or says why it cannot. */
+enum op_stack_end op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
+				   const struct op_rule *rule);
+enum op_stack_end op_walk_step_inexact(struct op_walk *walk, struct op_walk_frame *frame,
+				       const struct op_walk_location *where);
+enum op_stack_end op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_walk_frame *frame,
+						const struct op_walk_location *where);
 
 /* Mends a wrong stack pointer by the frame pointer. False if the function keeps no frame record. */
 bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame,
@@ -67,5 +62,4 @@ bool op_walk_place_frame(const struct op_walk *walk, struct op_walk_frame *frame
 /* Whether the kernel's chain goes on from this frame; and taking the rest of the stack from it. */
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
 				const struct op_walk_location *where);
-OP_MUST_CHECK struct op_error *op_walk_join_kernel_chain(struct op_walk *walk,
-							 enum op_stack_end *end);
+enum op_stack_end op_walk_join_kernel_chain(struct op_walk *walk);

@@ -7,7 +7,6 @@
 
 struct op_decoder {
 	const struct op_arch *arch;
-	const bfd_arch_info_type *variant;
 	disassembler_ftype disassemble;
 	struct disassemble_info info;
 	bool big_endian_code;
@@ -84,7 +83,7 @@ static asymbol *no_symbol_at(bfd_vma vaddr, struct disassemble_info *info)
 	return NULL;
 }
 
-static void set_up_info(struct op_decoder *decoder)
+static void set_up_info(struct op_decoder *decoder, const bfd_arch_info_type *variant)
 {
 	struct disassemble_info *info = &decoder->info;
 #ifdef HAVE_STYLED_DISASSEMBLY
@@ -92,8 +91,8 @@ static void set_up_info(struct op_decoder *decoder)
 #else
 	init_disassemble_info(info, decoder, on_text);
 #endif
-	info->arch = decoder->variant->arch;
-	info->mach = decoder->variant->mach;
+	info->arch = variant->arch;
+	info->mach = variant->mach;
 	info->endian = decoder->big_endian_code ? BFD_ENDIAN_BIG : BFD_ENDIAN_LITTLE;
 	info->endian_code = info->endian;
 	info->print_address_func = on_address;
@@ -125,11 +124,10 @@ struct op_error *op_decoder_new(struct op_target target, struct op_decoder **out
 	if (!decoder)
 		return op_error_no_memory();
 	decoder->arch = arch;
-	decoder->variant = variant;
 	decoder->disassemble = disassemble;
 	decoder->big_endian_code = big_endian_code;
 	decoder->big_endian_data = target.big_endian;
-	set_up_info(decoder);
+	set_up_info(decoder, variant);
 	*out = decoder;
 	return NULL;
 }
