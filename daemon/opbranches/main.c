@@ -22,8 +22,7 @@ enum {
 };
 
 struct runner {
-	struct op_sandbox sandbox;
-	int idle_events[2];
+	struct op_subprocess sandbox;
 	uint64_t imposed_ns; /* CPU time that stops have cost the threads */
 
 	struct op_burst_request request;
@@ -39,58 +38,42 @@ struct runner {
 };
 
 /* The kernel patches its scheduler, and interrupts every CPU, when the first event of such a kind
- * is opened and when the last is closed. One that never counts spares us that at each burst. */
-static int open_idle_event(enum op_perf_software_config kind)
+ * is opened and when the last is closed. One that never counts, and stays open until we exit,
+ * spares us that at each burst. */
+static void open_idle_event(enum op_perf_software_config kind)
 {
 	const struct op_perf_attr attr = { .type = OP_PERF_TYPE_SOFTWARE,
 					   .config = kind,
 					   .flags = OP_PERF_DISABLED };
-	return op_perf_real_kernel.open(&attr, 0, -1, -1);
+	op_perf_real_kernel.open(&attr, 0, -1, -1);
 }
 
 /* With any `images`, only processes that run one of them are touched. Forks, and blocks SIGIO. */
 static struct op_error *start(struct runner *runner, const struct op_strings *images)
 {
-	runner->idle_events[0] = runner->idle_events[1] = -1;
 	op_hold_limit_real_time();
 	OP_TRY(op_sandbox_start(&runner->sandbox));
-	runner->idle_events[0] = open_idle_event(OP_PERF_SW_CONTEXT_SWITCHES);
-	runner->idle_events[1] = open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
+	open_idle_event(OP_PERF_SW_CONTEXT_SWITCHES);
+	open_idle_event(OP_PERF_SW_CPU_MIGRATIONS);
 	runner->target.hold.guards = op_guards_new();
 	runner->target.images = images;
-	runner->target.hold.emulator = runner->sandbox.process.pid;
+	runner->target.hold.emulator = runner->sandbox.pid;
 	return NULL;
 }
 
 static void runner_release(struct runner *runner)
 {
-	op_sandbox_stop(&runner->sandbox);
+	op_subprocess_stop(&runner->sandbox, false);
 	op_guards_free(runner->target.hold.guards);
-	for (size_t i = 0; i < OP_COUNT_OF(runner->idle_events); i++)
-		if (runner->idle_events[i] >= 0)
-			close(runner->idle_events[i]);
 	op_burst_target_release(&runner->target);
 	op_code_scan_release(&runner->fp_mode_changes);
 }
 
-static void fetch(void *target, uint64_t address, struct op_copied_page *out)
-{
-	op_burst_target_fetch(target, address, out);
-}
-
-/* When the thread may be held no longer, the emulator goes on with ordinary priority. */
 static struct op_error *run_once(struct runner *runner, struct op_burst_run *run)
 {
-	struct op_hold *hold = &runner->target.hold;
-	const struct op_page_reader reader = { &runner->target, fetch };
 	run->in_default_fp_mode =
 		op_fp_mode_is_default(&runner->fp_mode_changes, &runner->target.maps);
-	OP_TRY(op_sandbox_begin(&runner->sandbox, run, &runner->result));
-	OP_TRY(op_sandbox_serve(&runner->sandbox, reader, runner->target.deadline_ns));
-	if (runner->sandbox.awaited) {
-		op_hold_release(hold);
-		OP_TRY(op_sandbox_serve(&runner->sandbox, reader, 0));
-	}
+	OP_TRY(op_sandbox_run(&runner->sandbox, &runner->target, run, &runner->result));
 	const struct op_run_result *result = &runner->result;
 	struct op_burst_report *report = &runner->burst.report;
 	memcpy(runner->burst.branches + report->branch_count, result->branches,
@@ -190,8 +173,7 @@ static struct op_error *take_burst(struct runner *runner)
 	report->outcome = find_start(runner, &run);
 	if (report->outcome)
 		return NULL;
-	/* Extra blocks bias the counts toward new code, so only bursts of little weight get them.
-	 */
+	/* Extra blocks favour new code, so only bursts of little weight get them. */
 	if (report->weight <= OP_BURST_COVERAGE_RARE)
 		run.extra_blocks = runner->request.blocks;
 	report->ip = run.registers.pc;
@@ -225,10 +207,10 @@ static struct op_error *answer(struct runner *runner)
 {
 	struct op_burst_report *report = &runner->burst.report;
 	*report = (struct op_burst_report){ .outcome = OP_LEDGER_SKIPPED_IDLE };
-	if ((pid_t)runner->request.pid != runner->sandbox.process.pid)
+	if ((pid_t)runner->request.pid != runner->sandbox.pid)
 		OP_TRY(serve_request(runner));
 	report->cpu_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			 op_process_cpu_ns(runner->sandbox.process.pid) + runner->imposed_ns;
+			 op_process_cpu_ns(runner->sandbox.pid) + runner->imposed_ns;
 	return op_file_write(STDOUT_FILENO, "the recorder", &runner->burst,
 			     sizeof *report +
 				     report->branch_count * sizeof *runner->burst.branches);

@@ -1,7 +1,6 @@
 #include "daemon/opbranches/sandbox.h"
 
 #include <sys/prctl.h>
-#include <sys/uio.h>
 
 #include "daemon/source/bursts/isa/table.h"
 #include "libop/base/cli.h"
@@ -10,7 +9,6 @@
 
 #define NAME "the emulator"
 #define RESULT_FOLLOWS UINT64_MAX /* in place of a page's address */
-#define RESULT_HEAD_BYTES offsetof(struct op_run_result, branches)
 #define HUNG_AFTER_NS (5 * OP_SECOND_NS)
 
 static bool read_all(int fd, void *out, size_t size)
@@ -29,7 +27,7 @@ static void ask_for_page(void *self, uint64_t address, struct op_copied_page *ou
 	(void)self;
 	if (write(STDOUT_FILENO, &address, sizeof address) != sizeof address ||
 	    !read_all(STDIN_FILENO, out, sizeof *out))
-		_exit(EXIT_SUCCESS); /* the runner has gone */
+		_exit(EXIT_SUCCESS); /* the parent has gone */
 }
 
 static struct op_error *serve(void)
@@ -68,88 +66,54 @@ static pid_t fork_emulator(void *unused, int input, int output)
 	_exit(op_cli_finish(OP_BRANCHES_PROGRAM, serve()));
 }
 
-struct op_error *op_sandbox_start(struct op_sandbox *sandbox)
+struct op_error *op_sandbox_start(struct op_subprocess *sandbox)
 {
-	*sandbox = (struct op_sandbox){ 0 };
-	const int failure = op_subprocess_start(&sandbox->process, fork_emulator, NULL);
+	const int failure = op_subprocess_start(sandbox, fork_emulator, NULL);
 	return failure ? op_error_sys(failure, "cannot start " NAME) : NULL;
 }
 
-void op_sandbox_stop(struct op_sandbox *sandbox)
+static struct op_error *receive(const struct op_subprocess *sandbox, struct op_burst_target *target,
+				void *out, size_t size)
 {
-	op_subprocess_stop(&sandbox->process, false);
-}
-
-/* Fails if the pipe is full: the emulator must not keep us waiting while a thread is stopped. */
-static struct op_error *send_now(const struct op_sandbox *sandbox, const void *bytes, size_t size)
-{
-	return op_file_write(sandbox->process.input, NAME, bytes, size);
-}
-
-struct op_error *op_sandbox_begin(struct op_sandbox *sandbox, const struct op_burst_run *run,
-				  struct op_run_result *out)
-{
-	sandbox->awaited = OP_SANDBOX_PAGE_ADDRESS;
-	sandbox->received = 0;
-	sandbox->most_blocks = run->most_blocks;
-	sandbox->result = out;
-	return send_now(sandbox, run, sizeof *run);
-}
-
-static struct iovec awaited_part(struct op_sandbox *sandbox)
-{
-	struct op_run_result *result = sandbox->result;
-	if (sandbox->awaited == OP_SANDBOX_PAGE_ADDRESS)
-		return (struct iovec){ &sandbox->page_address, sizeof sandbox->page_address };
-	if (sandbox->awaited == OP_SANDBOX_RESULT_HEAD)
-		return (struct iovec){ result, RESULT_HEAD_BYTES };
-	return (struct iovec){ result->branches,
-			       (size_t)result->branch_count * sizeof *result->branches };
-}
-
-static struct op_error *answer_request(struct op_sandbox *sandbox, struct op_page_reader reader)
-{
-	if (sandbox->page_address == RESULT_FOLLOWS) {
-		sandbox->awaited = OP_SANDBOX_RESULT_HEAD;
-		return NULL;
-	}
-	struct op_copied_page page;
-	reader.fetch(reader.self, sandbox->page_address, &page);
-	return send_now(sandbox, &page, sizeof page);
-}
-
-static struct op_error *take_part(struct op_sandbox *sandbox, struct op_page_reader reader)
-{
-	const struct op_run_result *result = sandbox->result;
-	sandbox->received = 0;
-	if (sandbox->awaited == OP_SANDBOX_PAGE_ADDRESS)
-		return answer_request(sandbox, reader);
-	if (result->blocks > sandbox->most_blocks ||
-	    result->branch_count > 2 * (uint64_t)result->blocks ||
-	    !op_ledger_is_burst_end(result->end))
-		return op_error_new(NAME " talks nonsense");
-	sandbox->awaited = sandbox->awaited == OP_SANDBOX_RESULT_HEAD && result->branch_count
-				   ? OP_SANDBOX_BRANCHES
-				   : OP_SANDBOX_IDLE;
-	return NULL;
-}
-
-struct op_error *op_sandbox_serve(struct op_sandbox *sandbox, struct op_page_reader reader,
-				  uint64_t deadline_ns)
-{
-	while (sandbox->awaited != OP_SANDBOX_IDLE) {
-		const struct iovec part = awaited_part(sandbox);
-		const ssize_t got = op_subprocess_read(
-			&sandbox->process, (char *)part.iov_base + sandbox->received,
-			part.iov_len - sandbox->received,
-			deadline_ns ? deadline_ns : op_clock_ns(CLOCK_MONOTONIC) + HUNG_AFTER_NS);
-		if (got < 0)
-			return deadline_ns ? NULL : op_error_new(NAME " does not answer");
-		if (!got)
+	for (size_t done = 0; done < size;) {
+		const uint64_t deadline_ns = target->deadline_ns
+						     ? target->deadline_ns
+						     : op_clock_ns(CLOCK_MONOTONIC) + HUNG_AFTER_NS;
+		const ssize_t got =
+			op_subprocess_read(sandbox, (char *)out + done, size - done, deadline_ns);
+		if (got > 0) {
+			done += (size_t)got;
+		} else if (!got) {
 			return op_error_new(NAME " has died");
-		sandbox->received += (size_t)got;
-		if (sandbox->received == part.iov_len)
-			OP_TRY(take_part(sandbox, reader));
+		} else if (target->deadline_ns) {
+			op_hold_release(&target->hold);
+			target->deadline_ns = 0;
+		} else {
+			return op_error_new(NAME " does not answer");
+		}
 	}
 	return NULL;
+}
+
+/* A write fails if the pipe is full: the emulator must not keep us waiting while a thread is held.
+ */
+struct op_error *op_sandbox_run(const struct op_subprocess *sandbox, struct op_burst_target *target,
+				const struct op_burst_run *run, struct op_run_result *out)
+{
+	OP_TRY(op_file_write(sandbox->input, NAME, run, sizeof *run));
+	for (;;) {
+		uint64_t address = 0;
+		OP_TRY(receive(sandbox, target, &address, sizeof address));
+		if (address == RESULT_FOLLOWS)
+			break;
+		struct op_copied_page page;
+		op_burst_target_fetch(target, address, &page);
+		OP_TRY(op_file_write(sandbox->input, NAME, &page, sizeof page));
+	}
+	OP_TRY(receive(sandbox, target, out, offsetof(struct op_run_result, branches)));
+	if (out->blocks > run->most_blocks || out->branch_count > 2 * (uint64_t)out->blocks ||
+	    !op_ledger_is_burst_end(out->end))
+		return op_error_new(NAME " talks nonsense");
+	return receive(sandbox, target, out->branches,
+		       (size_t)out->branch_count * sizeof *out->branches);
 }

@@ -3,36 +3,16 @@
 #pragma once
 
 #include "daemon/source/bursts/emulator/emulator.h"
+#include "daemon/source/bursts/target/target.h"
 #include "daemon/worker/subprocess.h"
 
-enum op_sandbox_part {
-	OP_SANDBOX_IDLE,
-	OP_SANDBOX_PAGE_ADDRESS,
-	OP_SANDBOX_RESULT_HEAD,
-	OP_SANDBOX_BRANCHES,
-};
+/* Forks, so call it before there are threads. op_subprocess_stop() ends it. */
+OP_MUST_CHECK struct op_error *op_sandbox_start(struct op_subprocess *sandbox);
 
-struct op_sandbox {
-	struct op_subprocess process;
-
-	enum op_sandbox_part awaited;
-	size_t received; /* bytes of that part */
-	uint64_t page_address;
-	uint32_t most_blocks;
-	struct op_run_result *result;
-};
-
-/* Forks, so call it before there are threads. */
-OP_MUST_CHECK struct op_error *op_sandbox_start(struct op_sandbox *sandbox);
-void op_sandbox_stop(struct op_sandbox *sandbox);
-
-/* op_emulator_run(), in two steps. After an error the sandbox is of no further use. */
-OP_MUST_CHECK struct op_error *op_sandbox_begin(struct op_sandbox *sandbox,
-						const struct op_burst_run *run,
-						struct op_run_result *out);
-
-/* Hands over pages until the result has come, and `awaited` is OP_SANDBOX_IDLE again; or until the
- * monotonic deadline, which is 0 for none. Another call goes on from there.
- */
-OP_MUST_CHECK struct op_error *op_sandbox_serve(struct op_sandbox *sandbox,
-						struct op_page_reader reader, uint64_t deadline_ns);
+/* Does op_emulator_run() there, and hands over the target's pages as they are asked for. At the
+ * target's deadline the hold is released, and the emulator goes on with ordinary priority. After an
+ * error the sandbox is of no further use. */
+OP_MUST_CHECK struct op_error *op_sandbox_run(const struct op_subprocess *sandbox,
+					      struct op_burst_target *target,
+					      const struct op_burst_run *run,
+					      struct op_run_result *out);

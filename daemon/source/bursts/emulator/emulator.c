@@ -22,11 +22,10 @@ struct state {
 	uint32_t blocks, extra_blocks, most_blocks; /* as in the run; the first grows */
 	struct op_emulated_block block; /* the one that is running; all zeroes before the first */
 	const struct op_emulated_step *step, *steps_end; /* those of it that have not begun */
-	uint64_t access_start,
-		access_size; /* of the running instruction, if they were worked out */
-	uint64_t resumes_at; /* where Unicorn has been told to go on, or 0 */
-	bool counted;        /* what it goes on with is the rest of a block */
-	bool answered;       /* the block's system call */
+	uint64_t access_start, access_size; /* of the running instruction, if worked out */
+	uint64_t resumes_at;                /* where Unicorn has been told to go on, or 0 */
+	bool counted;                       /* what it goes on with is the rest of a block */
+	bool answered;                      /* the block's system call */
 	struct spin_watch spin;
 };
 
@@ -35,7 +34,7 @@ struct op_emulator {
 	struct op_code_cache caches[2]; /* for 32-bit code, and for 64-bit */
 	struct op_vm *vms[MOST_VMS];    /* the latest used first */
 	struct state state;
-	struct op_run_result *other_result; /* under another floating-point mode */
+	struct op_run_result other_result; /* under another floating-point mode */
 };
 
 /* Unicorn does not stop at once, so every hook first checks whether the run has ended. */
@@ -384,18 +383,15 @@ static void keep_common_start(struct op_run_result *result, const struct op_run_
 }
 
 /* The thread's floating-point mode is not known, so only what it does in every mode is certain. */
-static struct op_error *try_other_modes(struct op_emulator *emulator, struct op_burst_run run,
-					struct op_run_result *result)
+static void try_other_modes(struct op_emulator *emulator, struct op_burst_run run,
+			    struct op_run_result *result)
 {
-	if (!emulator->other_result && !(emulator->other_result = malloc(sizeof *result)))
-		return op_error_no_memory();
 	for (size_t mode = 1; mode < OP_FP_MODE_COUNT; mode++) {
 		run.blocks = run.most_blocks = result->blocks + 1;
 		op_memory_rewind(&emulator->vms[0]->memory);
-		run_in_mode(emulator, &run, mode, emulator->other_result);
-		keep_common_start(result, emulator->other_result);
+		run_in_mode(emulator, &run, mode, &emulator->other_result);
+		keep_common_start(result, &emulator->other_result);
 	}
-	return NULL;
 }
 
 static struct op_error *run_once(struct op_emulator *emulator, const struct op_isa *isa,
@@ -414,7 +410,9 @@ static struct op_error *run_once(struct op_emulator *emulator, const struct op_i
 		isa->read_counter(&vm->clocks);
 	run_in_mode(emulator, run, 0, out);
 	out->tried_fp_modes = vm->taint.guess_mattered && !run->in_default_fp_mode;
-	return out->tried_fp_modes ? try_other_modes(emulator, *run, out) : NULL;
+	if (out->tried_fp_modes)
+		try_other_modes(emulator, *run, out);
+	return NULL;
 }
 
 struct op_error *op_emulator_run(struct op_emulator *emulator, const struct op_isa *isa,
@@ -438,6 +436,5 @@ void op_emulator_free(struct op_emulator *emulator)
 	if (!emulator)
 		return;
 	forget_code(emulator);
-	free(emulator->other_result);
 	free(emulator);
 }

@@ -146,14 +146,6 @@ static struct op_error *find_versions(const struct search *search,
 	return NULL;
 }
 
-static struct op_error *search_file(struct search *search)
-{
-	if (find_tables(search))
-		for (size_t i = 0; i < op_string_routine_count; i++)
-			OP_TRY(find_versions(search, &op_string_routines[i]));
-	return search->memory->too_late ? NULL : remember(search, 0, NULL);
-}
-
 struct op_error *op_libraries_find(struct op_libraries *libraries, const struct op_isa *isa,
 				   struct op_memory *memory, struct op_disassembler *disassembler,
 				   struct op_code_page page, struct op_intercepts *out)
@@ -170,14 +162,13 @@ struct op_error *op_libraries_find(struct op_libraries *libraries, const struct 
 	page.file ^= op_checksum_of(first, OP_PAGE_BYTES);
 	const struct op_entry_key searched = { .file = page.file };
 	if (!op_table_find(&libraries->entries, &searched)) {
-		struct search search = { .libraries = libraries,
-					 .isa = isa,
-					 .memory = memory,
-					 .disassembler = disassembler,
-					 .page = page };
-		OP_TRY(search_file(&search));
+		struct search search = { libraries, isa, memory, disassembler, .page = page };
+		const bool has_tables = find_tables(&search);
+		for (size_t i = 0; has_tables && i < op_string_routine_count; i++)
+			OP_TRY(find_versions(&search, &op_string_routines[i]));
 		if (memory->too_late)
 			return NULL;
+		OP_TRY(remember(&search, 0, NULL));
 	}
 	OP_VEC_EACH(entry, &libraries->entries) {
 		if (entry->key.file != page.file || !entry->routine)

@@ -111,8 +111,8 @@ static bool is_current(const struct op_memory *memory, struct op_page_state stat
 }
 
 /* A page of code is kept between runs, so that Unicorn need not translate it again. Its bytes are
- * compared, since the same mapping may have other code: it
- * may have been patched, or be from a new file that has the old one's inode. */
+ * compared, since the same mapping may have other code: it may have been patched, or be from a new
+ * file that has the old one's inode. */
 static bool confirm_code(struct op_memory *memory, const struct op_copied_page *page,
 			 struct op_page_state *state, const uint8_t *bytes)
 {

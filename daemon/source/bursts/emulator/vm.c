@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "daemon/source/bursts/emulator/library.h"
-
 enum {
 	MOST_BLOCKS = 50000, /* about 40 MB of translations */
 	MOST_STEPS = 8 * MOST_BLOCKS,

@@ -2,8 +2,8 @@
  *
  * We wait on the thread's CPU with real-time priority. A trigger wakes us, and so preempts it, as
  * any other task might. Nothing is done to the thread itself: it is not traced, signalled or
- * pinned, so there is nothing to undo if we die. But a hold can be lost at any time,
- * as when we sleep. The watch (watch.h) tells when that has happened. */
+ * pinned, so there is nothing to undo if we die. But a hold can be lost at any time, as when we
+ * sleep. The watch (watch.h) tells when that has happened. */
 #pragma once
 
 #include "daemon/source/bursts/target/guards.h"

@@ -17,12 +17,6 @@ enum {
 	BUFFER_BYTES = PIECE_BYTES + 2 * OP_PATTERN_MARGIN,
 };
 
-struct scanner {
-	struct op_code_scan *scan;
-	const struct op_code_search *search;
-	const struct op_maps *maps;
-};
-
 void op_code_scan_release(struct op_code_scan *scan)
 {
 	op_table_release(&scan->results);
@@ -48,7 +42,7 @@ static unsigned count_in_piece(const struct op_code_search *search,
 	return count;
 }
 
-static uint64_t count_in_file(const struct scanner *scanner, int fd,
+static uint64_t count_in_file(const struct op_code_search *search, int fd,
 			      const struct op_maps_entry *mapping)
 {
 	OP_AUTO_FREE uint8_t *buffer = calloc(1, BUFFER_BYTES);
@@ -64,7 +58,7 @@ static uint64_t count_in_file(const struct scanner *scanner, int fd,
 		if (got < 0)
 			return UNREAD;
 		memset(piece + got, 0, wanted + OP_PATTERN_MARGIN - (size_t)got);
-		matches += count_in_piece(scanner->search, mapping, piece, wanted);
+		matches += count_in_piece(search, mapping, piece, wanted);
 		memcpy(buffer, buffer + PIECE_BYTES, OP_PATTERN_MARGIN);
 	}
 	return matches;
@@ -99,10 +93,11 @@ static uint64_t remember(struct op_code_scan *scan, uint64_t key, uint64_t match
 	return matches;
 }
 
-static uint64_t count_in_mapping(const struct scanner *scanner, const struct op_maps_entry *mapping)
+static uint64_t count_in_mapping(struct op_code_scan *scan, const struct op_code_search *search,
+				 const struct op_maps *maps, const struct op_maps_entry *mapping)
 {
 	struct stat status;
-	OP_AUTO_CLOSE int fd = open_file(scanner->maps, mapping, &status);
+	OP_AUTO_CLOSE int fd = open_file(maps, mapping, &status);
 	if (fd < 0)
 		return UNREAD;
 	const uint64_t version[] = {
@@ -110,9 +105,8 @@ static uint64_t count_in_mapping(const struct scanner *scanner, const struct op_
 		mapping->offset, mapping->end - mapping->start,   mapping->access
 	};
 	const uint64_t key = op_checksum_of(version, sizeof version);
-	const struct op_code_scan_result *known = op_table_find(&scanner->scan->results, &key);
-	return known ? known->matches
-		     : remember(scanner->scan, key, count_in_file(scanner, fd, mapping));
+	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
+	return known ? known->matches : remember(scan, key, count_in_file(search, fd, mapping));
 }
 
 static bool is_runtime(const char *path)
@@ -141,26 +135,26 @@ static uint64_t process_key(const struct op_maps *maps)
 	return op_checksum_of(keys, sizeof keys);
 }
 
-static bool is_searched(const struct scanner *scanner, const struct op_maps_entry *mapping)
+static bool is_searched(const struct op_code_search *search, const struct op_maps *maps,
+			const struct op_maps_entry *mapping)
 {
-	const bool constants = scanner->search->names_in_all_constants || !mapping->offset;
+	const bool constants = search->names_in_all_constants || !mapping->offset;
 	return mapping->file &&
 	       (mapping->access & (OP_PAGE_CODE | (constants ? OP_PAGE_CONSTANT : 0))) &&
-	       !is_runtime(mapping->path) && is_program_file(scanner->maps, mapping->file);
+	       !is_runtime(mapping->path) && is_program_file(maps, mapping->file);
 }
 
 uint64_t op_code_scan_process(struct op_code_scan *scan, const struct op_code_search *search,
 			      const struct op_maps *maps, uint64_t allowed)
 {
-	const struct scanner scanner = { scan, search, maps };
 	const uint64_t key = process_key(maps);
 	const struct op_code_scan_result *known = op_table_find(&scan->results, &key);
 	if (known)
 		return known->matches;
 	uint64_t matches = 0;
 	OP_VEC_EACH(mapping, &maps->mappings)
-		if (matches <= allowed && is_searched(&scanner, mapping))
-			matches += count_in_mapping(&scanner, mapping);
+		if (matches <= allowed && is_searched(search, maps, mapping))
+			matches += count_in_mapping(scan, search, maps, mapping);
 	return remember(scan, key, matches);
 }
 

@@ -15,7 +15,7 @@ struct op_burst_target {
 	const struct op_strings *images; /* if any, no other process is touched */
 	pid_t pid, tid;
 	struct op_hold hold;
-	uint64_t deadline_ns; /* of the present run's hold */
+	uint64_t deadline_ns; /* of the present run's hold; 0 once that has been released for it */
 	struct op_maps maps;
 	bool maps_are_of_this_hold;
 	uint64_t maps_version; /* how often they have been read */
