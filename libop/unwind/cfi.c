@@ -1,19 +1,10 @@
 #include "libop/unwind/cfi.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <gelf.h>
 
 enum {
 	PLT_OPERATIONS = 9
-};
-
-struct op_cfi {
-	Elf *elf;
-	const int8_t *numbers; /* DWARF's, by enum op_user_register */
-	Dwarf_CFI *eh_frame;
-	bool tried_debug_frame;
-	Dwarf *dwarf;
 };
 
 /* The first of that name, or NULL. */
@@ -45,21 +36,15 @@ static Dwarf_CFI *open_eh_frame(Elf *elf)
 	return dwarf_getcfi_elf(elf);
 }
 
-struct op_cfi *op_cfi_open(Elf *elf, const struct op_frame_layout *layout)
+struct op_cfi op_cfi_open(Elf *elf, const struct op_frame_layout *layout)
 {
-	struct op_cfi *cfi = malloc(sizeof *cfi);
-	if (cfi)
-		*cfi = (struct op_cfi){ elf, layout->dwarf, open_eh_frame(elf), false, NULL };
-	return cfi;
+	return (struct op_cfi){ elf, layout->dwarf, open_eh_frame(elf), false, NULL };
 }
 
-void op_cfi_free(struct op_cfi *cfi)
+void op_cfi_release(struct op_cfi *cfi)
 {
-	if (!cfi)
-		return;
 	dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->dwarf);
-	free(cfi);
 }
 
 /* Opening the debug information reads all of it, so that waits until it is known to be of use. */
@@ -72,8 +57,7 @@ static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
 }
 
-/* An operation that gives a register plus an offset; the register is OP_NO_REGISTER for any other.
- */
+/* Of an operation that gives a register plus an offset; OP_NO_REGISTER for any other. */
 static int register_of(const Dwarf_Op *op, int64_t *offset)
 {
 	*offset = (int64_t)(op->atom == DW_OP_bregx ? op->number2 : op->number);

@@ -2,17 +2,22 @@
  * runs the tables; this keeps what they say of the few registers that we follow. */
 #pragma once
 
-#include <libelf.h>
+#include <elfutils/libdw.h>
 
 #include "libop/arch/frame.h"
 #include "libop/base/scope.h"
 
-struct op_cfi;
+struct op_cfi {
+	Elf *elf;
+	const int8_t *numbers; /* DWARF's, by enum op_user_register */
+	Dwarf_CFI *eh_frame;
+	bool tried_debug_frame;
+	Dwarf *dwarf;
+};
 
-/* Borrows the file. NULL without memory. */
-struct op_cfi *op_cfi_open(Elf *elf, const struct op_frame_layout *layout);
-void op_cfi_free(struct op_cfi *cfi);
-OP_DEFINE_SCOPED(op_cfi)
+/* Borrows the file. All zeroes may be released too. */
+struct op_cfi op_cfi_open(Elf *elf, const struct op_frame_layout *layout);
+void op_cfi_release(struct op_cfi *cfi);
 
 /* The rule at an address, which holds until *end_vaddr. False if the tables do not cover it. */
 bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint64_t *end_vaddr);

@@ -22,7 +22,7 @@ struct tables {
 	Elf *elf;
 	GElf_Ehdr header;
 	struct op_cursor file;
-	struct op_cfi *cfi;
+	struct op_cfi cfi;
 	struct op_exidx exidx;
 	OP_VEC(struct range) plts, stack_switches;
 	uint64_t code_end; /* of the executable sections, or 0 if it has none */
@@ -31,7 +31,7 @@ struct tables {
 
 static void tables_release(struct tables *tables)
 {
-	op_cfi_free(tables->cfi);
+	op_cfi_release(&tables->cfi);
 	op_vec_release(&tables->plts);
 	op_vec_release(&tables->stack_switches);
 	elf_end(tables->elf);
@@ -183,7 +183,7 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 	}
 	if (layout->preempt_tables && layout->preempt_tables(&tables->code, vaddr, &rule))
 		return rule;
-	if (tables->cfi && op_cfi_rule(tables->cfi, vaddr, &rule, &table_end)) {
+	if (op_cfi_rule(&tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
 		OP_VEC_EACH(range, &tables->stack_switches)
 			if (vaddr >= range->start && vaddr < range->end)
