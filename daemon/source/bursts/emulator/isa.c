@@ -9,10 +9,9 @@ const cs_insn *op_disassemble(struct op_disassembler *disassembler, cs_arch arch
 		cs_option(disassembler->handle, CS_OPT_DETAIL, CS_OPT_ON);
 		disassembler->instruction = cs_malloc(disassembler->handle);
 	}
-	return disassembler->instruction && cs_disasm_iter(disassembler->handle, &bytes, &size,
-							   &address, disassembler->instruction)
-		       ? disassembler->instruction
-		       : NULL;
+	cs_insn *out = disassembler->instruction;
+	return out && cs_disasm_iter(disassembler->handle, &bytes, &size, &address, out) ? out
+											 : NULL;
 }
 
 void op_disassembler_release(struct op_disassembler *disassembler)

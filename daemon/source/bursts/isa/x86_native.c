@@ -63,14 +63,12 @@ void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 	else
 		op_x86_run_with_sse(stub, cpu);
 }
-
 #else
 void op_x86_stub_run(const void *stub, struct op_x86_cpu *cpu)
 {
 	(void)stub, (void)cpu;
 	abort(); /* none is ever made */
 }
-
 #endif
 
 static sigjmp_buf refusal;

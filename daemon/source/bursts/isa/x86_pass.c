@@ -196,20 +196,15 @@ void op_x86_describe(struct op_disassembler *disassembler, struct op_x86_stubs *
 		flow->reads.general |= OP_PLACE_MACHINE;
 }
 
-static struct op_x86_state *state_of(const struct op_vm *vm)
-{
-	return vm->own;
-}
-
 /* NULL if its code cannot be read. */
 static const struct op_x86_instruction *instruction_at(struct op_vm *vm, uint64_t pc)
 {
-	struct op_x86_instruction *instruction = op_table_find(&state_of(vm)->instructions, &pc);
+	struct op_x86_state *state = vm->own;
+	struct op_x86_instruction *instruction = op_table_find(&state->instructions, &pc);
 	if (!instruction) {
 		uint8_t bytes[2 * OP_X86_LONGEST] = { 0 };
 		op_memory_read(&vm->memory, pc, bytes, OP_X86_LONGEST);
-		if (vm->memory.too_late ||
-		    !(instruction = op_table_put(&state_of(vm)->instructions, &pc)))
+		if (vm->memory.too_late || !(instruction = op_table_put(&state->instructions, &pc)))
 			return NULL;
 		op_x86_describe(vm->cache->disassemblers, vm->cache->own, bytes, instruction);
 	}
@@ -240,7 +235,7 @@ static void run_natively(struct op_vm *vm, const struct op_x86_instruction *inst
 	struct op_place_set used = written;
 	op_place_set_add(&used, flows->main.reads);
 	op_place_set_add(&used, flows->rest.reads);
-	uint8_t(*upper_halves)[16] = state_of(vm)->upper_halves;
+	struct op_x86_state *state = vm->own;
 
 	struct op_x86_cpu cpu = { .mxcsr = MXCSR_MASKS };
 	uint64_t flags = 0;
@@ -254,7 +249,7 @@ static void run_natively(struct op_vm *vm, const struct op_x86_instruction *inst
 			cpu.general[i] = op_vm_general(vm, i);
 		if (used.vectors & OP_X86_LANES(i, 15)) {
 			uc_reg_read(vm->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
-			memcpy(cpu.vectors[i] + 16, upper_halves[i], 16);
+			memcpy(cpu.vectors[i] + 16, state->upper_halves[i], 16);
 		}
 	}
 	op_x86_stub_run(instruction->stub, &cpu);
@@ -263,7 +258,7 @@ static void run_natively(struct op_vm *vm, const struct op_x86_instruction *inst
 			op_vm_set_general(vm, i, cpu.general[i]);
 		if (written.vectors & OP_X86_LANES(i, 15)) {
 			uc_reg_write(vm->engine, UC_X86_REG_XMM0 + (int)i, cpu.vectors[i]);
-			memcpy(upper_halves[i], cpu.vectors[i] + 16, 16);
+			memcpy(state->upper_halves[i], cpu.vectors[i] + 16, 16);
 		}
 	}
 	flags = (flags & ~(uint64_t)STATUS_FLAGS) | (cpu.flags & STATUS_FLAGS);
@@ -282,7 +277,8 @@ static void read_counter(struct op_vm *vm)
 
 static void zero_vectors(struct op_vm *vm, bool whole)
 {
-	memset(state_of(vm)->upper_halves, 0, sizeof state_of(vm)->upper_halves);
+	struct op_x86_state *state = vm->own;
+	memset(state->upper_halves, 0, sizeof state->upper_halves);
 	for (int i = 0; whole && i < 16; i++)
 		uc_reg_write(vm->engine, UC_X86_REG_XMM0 + i, (const uint64_t[2]){ 0 });
 }

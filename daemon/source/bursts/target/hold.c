@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "daemon/source/bursts/isa/table.h"
 #include "daemon/source/bursts/protocol.h"
 #include "libop/base/vec.h"
 
@@ -133,7 +134,7 @@ enum op_ledger_item op_hold_stop(struct op_hold *hold, struct op_registers *out)
 	for (int misses = 0; misses < MOST_MISSES; misses++) {
 		if (!op_watch_arm_timer(&hold->watch) || !await_trigger(hold, TIMER_TIMEOUT_NS))
 			return OP_LEDGER_SKIPPED_IDLE;
-		if (!op_registers_from_sample(&hold->watch.registers, out))
+		if (!op_watch_registers(&hold->watch, out))
 			return OP_LEDGER_SKIPPED_FOREIGN;
 		if (hold->since_ns)
 			return 0;
@@ -150,8 +151,8 @@ bool op_hold_stop_at(struct op_hold *hold, uint64_t pc, uint64_t sp, bool thumb,
 		end_hold(hold);
 		if (!armed || !await_trigger(hold, CALL_TIMEOUT_NS))
 			return false;
-		if (hold->since_ns && op_registers_from_sample(&hold->watch.registers, out) &&
-		    out->pc == pc && op_registers_stack_pointer(out) == sp)
+		if (hold->since_ns && op_watch_registers(&hold->watch, out) && out->pc == pc &&
+		    out->general[op_isa_of(out->machine)->stack_pointer] == sp)
 			return true;
 	}
 	return false;

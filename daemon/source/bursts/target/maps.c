@@ -1,7 +1,6 @@
 #include "daemon/source/bursts/target/maps.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/uio.h>
 
 #include "libop/base/digest.h"
@@ -99,7 +98,7 @@ static void mark_fixed(struct op_maps *maps)
 bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 {
 	char path[64];
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
+	OP_SET_TEXT(path, "/proc/%d/task/%d/maps", pid, tid);
 	op_buffer_truncate(&maps->text, 0);
 	maps->mappings.count = 0;
 	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_MAPS_BYTES, &maps->text);
@@ -107,7 +106,7 @@ bool op_maps_read(struct op_maps *maps, pid_t pid, pid_t tid)
 		return false;
 	maps->tid = tid;
 	close_pagemap(maps);
-	(void)snprintf(path, sizeof path, "/proc/%d/task/%d/pagemap", pid, tid);
+	OP_SET_TEXT(path, "/proc/%d/task/%d/pagemap", pid, tid);
 	maps->pagemap = open(path, O_RDONLY | O_CLOEXEC) + 1;
 	maps->has_generated_code = false;
 	maps->code_key = 0;

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "libop/base/digest.h"
 #include "libop/base/file.h"

@@ -3,7 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "daemon/source/bursts/target/registers.h"
+#include "daemon/source/bursts/isa/table.h"
 
 enum {
 	STACK_PAGES_BELOW = 1,
@@ -63,8 +63,8 @@ static void choose(struct op_page_snapshot *snapshot, const struct op_maps *maps
 static void choose_by_registers(struct op_page_snapshot *snapshot, const struct op_maps *maps,
 				const struct op_registers *registers)
 {
-	const uint64_t lowest =
-		op_registers_stack_pointer(registers) - (uint64_t)STACK_PAGES_BELOW * OP_PAGE_BYTES;
+	const uint64_t sp = registers->general[op_isa_of(registers->machine)->stack_pointer];
+	const uint64_t lowest = sp - (uint64_t)STACK_PAGES_BELOW * OP_PAGE_BYTES;
 	for (uint64_t i = 0; i <= STACK_PAGES_BELOW + STACK_PAGES_ABOVE; i++)
 		choose(snapshot, maps, lowest + i * OP_PAGE_BYTES);
 	for (size_t i = 0; i < OP_COUNT_OF(registers->general); i++)

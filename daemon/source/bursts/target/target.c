@@ -1,8 +1,6 @@
 #include "daemon/source/bursts/target/target.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "daemon/source/bursts/target/thumb.h"
 #include "daemon/source/bursts/target/tls.h"

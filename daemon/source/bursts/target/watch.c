@@ -13,7 +13,10 @@ enum {
 	RING_BYTES = 32 << 10,
 	LONGEST_RECORD_BYTES = PATH_MAX + 128,
 	BREAK_ON_EXECUTION = 4,
+	ABI_64 = 2,
 };
+
+#define NEVER_SAMPLED (OP_UNKNOWN_VECTORS | OP_UNKNOWN_THREAD_POINTER | OP_UNKNOWN_GS_BASE)
 
 static void close_event(int *fd)
 {
@@ -62,12 +65,32 @@ static void enter(struct op_watch *watch, enum op_watch_state state)
 		watch->state = state;
 }
 
+/* NULL if the thread cannot be emulated. */
+static const struct op_isa *isa_of(const struct op_sampled_registers *sample)
+{
+	const struct op_arch *arch = op_arch_of_this_program()->threads[sample->abi == ABI_64].arch;
+	return arch ? op_isa_of(arch->elf_machine) : NULL;
+}
+
+/* From a sample's PERF_SAMPLE_REGS_USER. False if it holds none. */
+static bool read_registers(struct op_cursor *sample, struct op_sampled_registers *out)
+{
+	*out = (struct op_sampled_registers){ .abi = op_cursor_u64(sample) };
+	const int count = __builtin_popcountll(op_arch_of_this_program()->all_perf_registers);
+	for (int i = 0; out->abi && i < count; i++)
+		out->values[i] = op_cursor_u64(sample);
+	const struct op_isa *isa = isa_of(out);
+	if (isa)
+		out->values[isa->sampled.flags] &= ~isa->sampled.unsteady_flags;
+	return out->abi && !sample->failed;
+}
+
 static void take_sample(struct op_watch *watch, uint16_t misc, struct op_cursor body)
 {
 	const uint32_t cpu = op_cursor_u32(&body);
 	op_cursor_u32(&body);
 	struct op_sampled_registers registers;
-	const bool whole = op_sampled_registers_read(&body, &registers);
+	const bool whole = read_registers(&body, &registers);
 	if ((misc & OP_PERF_MISC_MODE_MASK) == OP_PERF_MISC_USER) {
 		watch->registers = registers;
 		watch->cpu = cpu;
@@ -179,4 +202,22 @@ bool op_watch_was_remapped(const struct op_watch *watch, uint64_t address)
 		if (address - watch->remapped[i].start < watch->remapped[i].size)
 			return true;
 	return false;
+}
+
+bool op_watch_registers(const struct op_watch *watch, struct op_registers *out)
+{
+	const struct op_sampled_registers *sample = &watch->registers;
+	const struct op_isa *isa = isa_of(sample);
+	if (!isa)
+		return false;
+	const uint64_t mask = sample->abi == ABI_64 ? UINT64_MAX : UINT32_MAX;
+	const uint8_t flags = isa->sampled.flags;
+	*out = (struct op_registers){ .machine = isa->arch->elf_machine,
+				      .unknown = NEVER_SAMPLED | (flags ? 0 : OP_UNKNOWN_FLAGS),
+				      .pc = sample->values[isa->sampled.pc] & mask,
+				      .flags = flags ? sample->values[flags] : 0 };
+	for (size_t i = 0; i < isa->sampled.general_count; i++)
+		out->general[i] =
+			sample->values[isa->sampled.general ? isa->sampled.general[i] : i] & mask;
+	return true;
 }

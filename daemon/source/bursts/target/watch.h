@@ -8,11 +8,18 @@
  * The events send no signal and are not inherited. They end with our descriptors. */
 #pragma once
 
-#include "daemon/source/bursts/target/registers.h"
+#include "daemon/source/bursts/emulator/thread.h"
 #include "daemon/source/rings/ring.h"
 
 enum {
 	OP_WATCH_MOST_RANGES = 32
+};
+
+/* As a perf sample gives them: the general ones and the program counter, and on x86-64 the flags.
+ * It has no padding, so two can be compared as bytes. */
+struct op_sampled_registers {
+	uint64_t abi;        /* 1 for a 32-bit thread, and 2 for a 64-bit one */
+	uint64_t values[33]; /* those of `all_perf_registers`, in order; then zeroes */
 };
 
 enum op_watch_state {
@@ -63,3 +70,7 @@ bool op_watch_await(struct op_watch *watch, uint64_t deadline_ns);
 void op_watch_update(struct op_watch *watch);
 
 bool op_watch_was_remapped(const struct op_watch *watch, uint64_t address);
+
+/* The registers at the trigger, with all that a sample lacks marked as unknown. Does not tell Arm
+ * code from Thumb: see thumb.h. False for a thread that cannot be emulated, such as 32-bit x86. */
+bool op_watch_registers(const struct op_watch *watch, struct op_registers *out);
