@@ -130,6 +130,11 @@ int main(void)
 		right += instruction.stub && fits;
 		wrong += !fits;
 	}
+	/* LOCK NEG with a REX prefix that the CPU ignores. Its stub would use real memory. */
+	uint8_t stray_rex[2 * OP_X86_LONGEST] = { 0xf0, 0x49, 0x3e, 0xf6, 0x1a };
+	struct op_x86_instruction negation = { 0 };
+	op_x86_describe(&disassembler, &stubs, stray_rex, &negation);
+	wrong += negation.action != OP_X86_REFUSE;
 	printf("%u right\n%u wrong\n", right, wrong);
 	op_disassembler_release(&disassembler);
 	op_x86_stubs_release(&stubs);

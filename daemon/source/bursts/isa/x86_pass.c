@@ -140,7 +140,8 @@ static void describe_decoded(struct op_disassembler *disassembler, struct op_x86
 {
 	const cs_insn *decoded = op_disassemble(disassembler, CS_ARCH_X86, CS_MODE_64, bytes,
 						OP_X86_LONGEST - 1, instruction->key);
-	if (!decoded)
+	/* After a REX prefix that is not the last one, `encoding` has a prefix for the opcode. */
+	if (!decoded || (!encoding.map && encoding.opcode != decoded->detail->x86.opcode[0]))
 		return;
 	const bool sizes_agree = encoding.scheme == OP_X86_VEX ? decoded->size == instruction->size
 							       : decoded->size - operand_end <= 1;
