@@ -4,13 +4,13 @@
 #include <limits.h>
 #include <sched.h>
 
-#include "daemon/doctor/findings.h"
 #include "daemon/source/bursts/helper.h"
 #include "daemon/source/rings/features.h"
 #include "daemon/source/rings/probe.h"
 #include "daemon/source/rings/sampler.h"
 #include "libop/arch/arch.h"
 #include "libop/base/clock.h"
+#include "libop/base/escape.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
 
@@ -20,7 +20,16 @@ enum {
 	ENOUGH_SAMPLES = 10,
 	STACK_DEPTH = 32,
 	SPINS_A_CHECK = 200000,
-	SYMBOLS_TO_TRY = 2000 /* per-CPU variables come first, and some are really at 0 */
+	SYMBOLS_TO_TRY = 2000, /* per-CPU variables come first, and some are really at 0 */
+	GRADE_COLUMNS = 9,
+	SUBJECT_COLUMNS = 16,
+	LINE_COLUMNS = 80
+};
+
+enum grade {
+	GOOD,
+	LIMITED,
+	MISSING
 };
 
 struct doctor {
@@ -28,7 +37,80 @@ struct doctor {
 	const struct op_machine *machine;
 	struct op_features features;
 	struct op_buffer *findings;
+	bool coloured; /* their grades, for a terminal */
 };
+
+/* The layout. A finding is a grade and a subject, and then wrapped sentences. */
+
+static const struct {
+	const char *word;
+	const char *colour;
+} grades[] = {
+	[GOOD] = { "ok", OP_COLOUR_GOOD },
+	[LIMITED] = { "limited", OP_COLOUR_DOUBTFUL },
+	[MISSING] = { "missing", OP_COLOUR_BAD },
+};
+
+/* A command in backquotes counts as one word, so that it can be copied. */
+static size_t word_length(const char *text)
+{
+	size_t length = 0;
+	for (bool quoted = false; text[length] && (quoted || text[length] != ' '); length++)
+		quoted ^= text[length] == '`';
+	return length;
+}
+
+/* Takes the text, which is NULL if it could not be made. */
+static void wrap(struct op_buffer *out, char *text)
+{
+	const int margin = GRADE_COLUMNS + SUBJECT_COLUMNS;
+	OP_LOCAL(op_buffer) safe = { 0 };
+	op_escape_text(&safe, text ? text : "");
+	out->failed |= !text || safe.failed;
+	free(text);
+
+	size_t used = 0;
+	for (const char *word = op_buffer_text(&safe); *word;) {
+		const size_t length = word_length(word);
+		if (used && used + 1 + length > (size_t)(LINE_COLUMNS - margin)) {
+			op_buffer_printf(out, "\n%*s", margin, "");
+			used = 0;
+		}
+		op_buffer_printf(out, "%s%.*s", used ? " " : "", (int)length, word);
+		used += (used > 0) + length;
+		word += length + strspn(word + length, " ");
+	}
+	op_buffer_u8(out, '\n');
+}
+
+OP_PRINTF(4)
+static void report(const struct doctor *doctor, enum grade grade, const char *subject,
+		   const char *format, ...)
+{
+	const char *word = grades[grade].word;
+	const bool coloured = doctor->coloured;
+	op_buffer_printf(doctor->findings, "%s%s%s%*s%-*s", coloured ? grades[grade].colour : "",
+			 word, coloured ? OP_COLOUR_END : "", GRADE_COLUMNS - (int)strlen(word), "",
+			 SUBJECT_COLUMNS, subject);
+	wrap(doctor->findings, OP_FORMAT_ARGUMENTS(format));
+}
+
+/* What to do about the finding above. */
+OP_PRINTF(2) static void advise(const struct doctor *doctor, const char *format, ...)
+{
+	op_buffer_printf(doctor->findings, "%*s", GRADE_COLUMNS + SUBJECT_COLUMNS, "-> ");
+	wrap(doctor->findings, OP_FORMAT_ARGUMENTS(format));
+}
+
+static void report_error(const struct doctor *doctor, const char *subject,
+			 const struct op_error *err)
+{
+	report(doctor, MISSING, subject, "%s", err->cause);
+	if (err->remedy)
+		advise(doctor, "%s", err->remedy);
+}
+
+/* The checks. */
 
 struct trial {
 	uint64_t samples;
@@ -87,19 +169,17 @@ static void check_cores(const struct doctor *doctor)
 		OP_LOCAL(op_buffer) cpus = { 0 };
 		op_cpus_print(&core->cpus, &cpus);
 		if (core->pmu[0])
-			op_findings_add(doctor->findings, OP_GRADE_GOOD, "PMU",
-					"%s on CPU %s: %s (%s)", core->pmu, op_buffer_text(&cpus),
-					core->name, core->cpu_type);
+			report(doctor, GOOD, "PMU", "%s on CPU %s: %s (%s)", core->pmu,
+			       op_buffer_text(&cpus), core->name, core->cpu_type);
 		else
-			op_findings_add(doctor->findings, OP_GRADE_MISSING, "PMU",
-					"the kernel offers none on CPU %s", op_buffer_text(&cpus));
+			report(doctor, MISSING, "PMU", "the kernel offers none on CPU %s",
+			       op_buffer_text(&cpus));
 	}
 	if (!doctor->machine->has_pmu)
-		op_findings_add_advice(
-			doctor->findings,
-			"the timer needs none. For hardware events, have the hypervisor pass "
-			"the PMU on; on a board, enable CONFIG_HW_PERF_EVENTS and the device "
-			"tree's pmu node");
+		advise(doctor,
+		       "the timer needs none. For hardware events, have the hypervisor pass "
+		       "the PMU on; on a board, enable CONFIG_HW_PERF_EVENTS and the device "
+		       "tree's pmu node");
 }
 
 static enum op_probe_result probe_cpu(const struct doctor *doctor, uint32_t cpu)
@@ -117,27 +197,26 @@ static enum op_probe_result probe_cpu(const struct doctor *doctor, uint32_t cpu)
 }
 
 static const struct diagnosis {
-	enum op_grade grade;
+	enum grade grade;
 	const char *finding;
 	const char *advice;
 } diagnoses[] = {
-	[OP_PROBE_WORKS] = { OP_GRADE_GOOD, "count and interrupt", NULL },
-	[OP_PROBE_NO_INTERRUPT] = { OP_GRADE_LIMITED,
+	[OP_PROBE_WORKS] = { GOOD, "count and interrupt", NULL },
+	[OP_PROBE_NO_INTERRUPT] = { LIMITED,
 				    "count, but have no interrupt, so they are read on a timer "
 				    "and profiles are estimates",
 				    "if the chip has one, name it in the device tree's pmu "
 				    "node" },
-	[OP_PROBE_SILENT] = { OP_GRADE_LIMITED,
+	[OP_PROBE_SILENT] = { LIMITED,
 			      "count, but the interrupt never comes, so they are read on a timer "
 			      "and profiles are estimates",
 			      "correct interrupts and interrupt-affinity in the device tree's "
 			      "pmu node" },
-	[OP_PROBE_DEAD] = { OP_GRADE_MISSING, "open, but stay at 0",
+	[OP_PROBE_DEAD] = { MISSING, "open, but stay at 0",
 			    "have the firmware allow non-secure counting (on i.MX6, add "
 			    "secure-reg-access to the device tree's pmu node)" },
-	[OP_PROBE_ABSENT] = { OP_GRADE_MISSING, "are not offered",
-			      "use --event=TIMER to see every CPU" },
-	[OP_PROBE_UNKNOWN] = { OP_GRADE_LIMITED, "could not be tried",
+	[OP_PROBE_ABSENT] = { MISSING, "are not offered", "use --event=TIMER to see every CPU" },
+	[OP_PROBE_UNKNOWN] = { LIMITED, "could not be tried",
 			       "run as root, outside any CPU set, with no other profiler" },
 };
 
@@ -156,13 +235,13 @@ static void check_counters(const struct doctor *doctor)
 		if (!cpus.count)
 			continue;
 		op_cpus_print(&cpus, &list);
-		op_findings_add(doctor->findings, diagnosis->grade, "Counters",
-				"those of CPU %s %s", op_buffer_text(&list), diagnosis->finding);
+		report(doctor, diagnosis->grade, "Counters", "those of CPU %s %s",
+		       op_buffer_text(&list), diagnosis->finding);
 		if (diagnosis->advice)
-			op_findings_add_advice(doctor->findings, "%s", diagnosis->advice);
+			advise(doctor, "%s", diagnosis->advice);
 	}
 	if (err)
-		op_findings_add_error(doctor->findings, "Counters", err);
+		report_error(doctor, "Counters", err);
 }
 
 /* Opens what `opcontrol --start` would, without starting it. */
@@ -175,46 +254,41 @@ static void check_whole_system(const struct doctor *doctor)
 	if (!err)
 		err = op_sampler_describe(sampler, &recording);
 	if (err) {
-		op_findings_add_error(doctor->findings, "Whole system", err);
+		report_error(doctor, "Whole system", err);
 		return;
 	}
 	const struct op_event *event = op_sampler_event(sampler, 0);
-	op_findings_add(doctor->findings, recording.notes.count ? OP_GRADE_LIMITED : OP_GRADE_GOOD,
-			"Whole system", "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s",
-			event->name, recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
+	report(doctor, recording.notes.count ? LIMITED : GOOD, "Whole system",
+	       "`opcontrol --start` will sample %s on %" PRIu32 " CPU%s", event->name,
+	       recording.cpu_count, recording.cpu_count == 1 ? "" : "s");
 	OP_VEC_EACH(note, &recording.notes)
-		op_findings_add_advice(doctor->findings, "%s", *note);
+		advise(doctor, "%s", *note);
 }
 
 static void check_one_program(const struct doctor *doctor)
 {
 	if (doctor->features.kernel_mode) {
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "One program",
-				"operf may sample user and kernel code");
+		report(doctor, GOOD, "One program", "operf may sample user and kernel code");
 		return;
 	}
-	op_findings_add(doctor->findings, OP_GRADE_LIMITED, "One program",
-			"operf may sample user code only");
-	op_findings_add_advice(doctor->findings,
-			       "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
+	report(doctor, LIMITED, "One program", "operf may sample user code only");
+	advise(doctor, "run as root, or run `sysctl kernel.perf_event_paranoid=1`");
 }
 
 static void check_timer(const struct doctor *doctor, const struct trial *trial)
 {
 	const struct op_features *features = &doctor->features;
 	if (!trial->samples) {
-		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Timer",
-				"it opens, but no sample came");
+		report(doctor, MISSING, "Timer", "it opens, but no sample came");
 	} else if (features->timer_resolution_ns >= OP_MILLISECOND_NS) {
-		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Timer",
-				"samples come only at the tick, %" PRIu64 " a second",
-				OP_SECOND_NS / features->timer_resolution_ns);
-		op_findings_add_advice(doctor->findings,
-				       "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
+		report(doctor, LIMITED, "Timer",
+		       "samples come only at the tick, %" PRIu64 " a second",
+		       OP_SECOND_NS / features->timer_resolution_ns);
+		advise(doctor, "build the kernel with CONFIG_HIGH_RES_TIMERS=y");
 	} else {
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Timer",
-				"samples arrive; the kernel allows %" PRIu32 " a second",
-				features->max_rate_hz);
+		report(doctor, GOOD, "Timer",
+		       "samples arrive; the kernel allows %" PRIu32 " a second",
+		       features->max_rate_hz);
 	}
 }
 
@@ -223,20 +297,20 @@ static void check_stacks(const struct doctor *doctor, const struct trial *trial)
 #ifdef HAVE_DW
 	if (trial->with_user_chain && doctor->features.user_stacks &&
 	    op_arch_can_unwind(op_arch_of_this_kernel())) {
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Call stacks",
-				"by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
-				doctor->features.max_stack_depth);
+		report(doctor, GOOD, "Call stacks",
+		       "by unwind tables; or by frame pointers, up to %" PRIu32 " frames",
+		       doctor->features.max_stack_depth);
 		return;
 	}
 #endif
 	if (trial->with_user_chain)
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Call stacks",
-				"the kernel follows frame pointers, up to %" PRIu32 " frames",
-				doctor->features.max_stack_depth);
+		report(doctor, GOOD, "Call stacks",
+		       "the kernel follows frame pointers, up to %" PRIu32 " frames",
+		       doctor->features.max_stack_depth);
 	else
-		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Call stacks", "%s",
-				trial->samples ? "this kernel does not walk user stacks"
-					       : "there was no sample to judge by");
+		report(doctor, MISSING, "Call stacks", "%s",
+		       trial->samples ? "this kernel does not walk user stacks"
+				      : "there was no sample to judge by");
 }
 
 static void check_emulation(const struct doctor *doctor)
@@ -247,14 +321,13 @@ static void check_emulation(const struct doctor *doctor)
 		err = op_helper_check_access();
 	OP_SCOPED(op_error) limitation = err ? NULL : op_helper_check_priority();
 	if (limitation)
-		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Branch records",
-				"no LBR or BRBE, and %s: %s", limitation->cause,
-				limitation->remedy);
+		report(doctor, LIMITED, "Branch records", "no LBR or BRBE, and %s: %s",
+		       limitation->cause, limitation->remedy);
 	else if (err)
-		op_findings_add_error(doctor->findings, "Branch records", err);
+		report_error(doctor, "Branch records", err);
 	else
-		op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Branch records",
-				"no LBR or BRBE, so --branches runs ahead in an emulator");
+		report(doctor, LIMITED, "Branch records",
+		       "no LBR or BRBE, so --branches runs ahead in an emulator");
 }
 
 static void check_branch_records(const struct doctor *doctor)
@@ -262,10 +335,9 @@ static void check_branch_records(const struct doctor *doctor)
 	struct trial trial = { 0 };
 	OP_SCOPED(op_error) err = run_trial(doctor->kernel, "default", true, &trial);
 	if (err && err->errnum != OP_SAMPLER_NO_BRANCH_STACKS)
-		op_findings_add_error(doctor->findings, "Branch records", err);
+		report_error(doctor, "Branch records", err);
 	else if (trial.with_branches)
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Branch records",
-				"the hardware records taken branches");
+		report(doctor, GOOD, "Branch records", "the hardware records taken branches");
 	else
 		check_emulation(doctor);
 }
@@ -286,22 +358,17 @@ static void check_kernel_symbols(const struct doctor *doctor)
 	(void)snprintf(path, sizeof path, "%s/proc/kallsyms", doctor->kernel->root);
 	OP_AUTO_FCLOSE FILE *symbols = fopen(path, "re");
 	if (!symbols) {
-		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Kernel symbols",
-				"/proc/kallsyms cannot be read");
-		op_findings_add_advice(doctor->findings,
-				       "build the kernel with CONFIG_KALLSYMS=y, or give "
-				       "--vmlinux and --kernel-range");
+		report(doctor, MISSING, "Kernel symbols", "/proc/kallsyms cannot be read");
+		advise(doctor, "build the kernel with CONFIG_KALLSYMS=y, or give "
+			       "--vmlinux and --kernel-range");
 	} else if (shows_addresses(symbols)) {
-		op_findings_add(doctor->findings, OP_GRADE_GOOD, "Kernel symbols",
-				"/proc/kallsyms shows addresses");
+		report(doctor, GOOD, "Kernel symbols", "/proc/kallsyms shows addresses");
 	} else {
-		op_findings_add(doctor->findings, OP_GRADE_MISSING, "Kernel symbols",
-				"/proc/kallsyms hides its addresses");
-		op_findings_add_advice(
-			doctor->findings, "%s",
-			op_perf_sysctl(doctor->kernel, "kptr_restrict", 0) >= 2
-				? "run `sysctl kernel.kptr_restrict=1`, and record as root"
-				: "record as root, with CAP_SYSLOG in a container");
+		report(doctor, MISSING, "Kernel symbols", "/proc/kallsyms hides its addresses");
+		advise(doctor, "%s",
+		       op_perf_sysctl(doctor->kernel, "kptr_restrict", 0) >= 2
+			       ? "run `sysctl kernel.kptr_restrict=1`, and record as root"
+			       : "record as root, with CAP_SYSLOG in a container");
 	}
 }
 
@@ -310,11 +377,10 @@ static void check_kernel_age(const struct doctor *doctor)
 	const struct op_features *features = &doctor->features;
 	if (features->mmap2 && features->comm_exec)
 		return;
-	op_findings_add(doctor->findings, OP_GRADE_LIMITED, "Tracking",
-			"this kernel names mapped files by path alone, or does not mark an exec");
-	op_findings_add_advice(doctor->findings,
-			       "do not replace binaries while recording, or use Linux 3.16 "
-			       "or later");
+	report(doctor, LIMITED, "Tracking",
+	       "this kernel names mapped files by path alone, or does not mark an exec");
+	advise(doctor, "do not replace binaries while recording, or use Linux 3.16 "
+		       "or later");
 }
 
 /* Fails if nothing can be sampled. */
@@ -326,7 +392,7 @@ static struct op_error *check_sampling(struct doctor *doctor)
 	if (!err)
 		err = run_trial(doctor->kernel, "TIMER", false, &trial);
 	if (err) {
-		op_findings_add_error(doctor->findings, "One program", err);
+		report_error(doctor, "One program", err);
 		return op_error_within(err, "nothing can be profiled");
 	}
 	if (doctor->machine->has_pmu)
@@ -345,15 +411,16 @@ struct op_error *op_doctor_examine(const struct op_perf_kernel *kernel, FILE *ou
 	OP_SCOPED(op_machine) machine = NULL;
 	OP_TRY(op_machine_detect(kernel->root, &machine));
 	OP_LOCAL(op_buffer) findings = { 0 };
-	struct doctor doctor = { .kernel = kernel, .machine = machine, .findings = &findings };
+	struct doctor doctor = { .kernel = kernel,
+				 .machine = machine,
+				 .findings = &findings,
+				 .coloured = op_terminal_takes_colour(fileno(out)) };
 
 	op_progress_step("Trying this machine");
 	check_cores(&doctor);
 	OP_SCOPED(op_error) err = check_sampling(&doctor);
 	check_kernel_symbols(&doctor);
 	op_progress_end();
-	if (op_terminal_takes_colour(fileno(out)))
-		op_findings_colour(&findings);
 	OP_TRY(op_buffer_check(&findings));
 	if (fputs(op_buffer_text(&findings), out) == EOF || fflush(out))
 		return op_error_sys(errno, "cannot write the findings");

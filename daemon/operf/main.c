@@ -17,17 +17,15 @@
 #define STACK_DEPTH 127 /* the kernel's usual limit */
 #define MAX_MEMORY_BYTES (UINT64_C(256) << 20)
 
-struct run {
-	struct op_strings command; /* the target is this, or `pid`, or else the whole system */
-	pid_t pid;
-	bool append;
-	bool verbose;
-	const char *given_dir; /* as typed; NULL for the default */
+struct options {
+	char **events;
+	char *pid, *session_dir, *vmlinux, *verbose;
+	int system_wide, callgraph, append, separate_thread, separate_cpu, lazy;
 };
 
 struct target {
-	struct op_child child;
-	pid_t pid; /* with --pid */
+	struct op_child child; /* the command, or `pid`, or else the whole system */
+	pid_t pid;
 	uint64_t next_check_ns;
 	bool ignores_interrupt; /* as everything does that a script starts with & */
 };
@@ -86,12 +84,14 @@ static void append_shell_word(struct op_buffer *out, const char *text)
 	op_buffer_printf(out, "%s", quote);
 }
 
-static void say_what_was_recorded(const struct op_service *service, const struct run *run)
+static void say_what_was_recorded(const struct op_service *service, const char *given_dir)
 {
 	const struct op_recorder_status status = op_recorder_status(service->recorder);
 	const struct op_event *event = op_sampler_event(status.sampler, 0);
-	OP_AUTO_FREE char *now = op_session_dir_locate(service->directory); /* it may have moved */
-	const char *dir = now && strcmp(now, service->directory->path) != 0 ? now : run->given_dir;
+	OP_AUTO_FREE char *now =
+		op_session_dir_locate(service->config.directory); /* it may have moved */
+	const char *dir =
+		now && strcmp(now, service->config.directory->path) != 0 ? now : given_dir;
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_buffer_printf(&line, "operf: %" PRIu64 " samples", status.totals.stored);
 	if (service->config.request.events.count <= 1)
@@ -121,14 +121,15 @@ static bool is_ignored(int number)
 	return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
 }
 
-static struct op_error *record(const struct run *run, struct op_settings *settings,
+static struct op_error *record(const struct options *options, struct op_settings *settings,
 			       struct target *target)
 {
 	OP_SCOPED(op_session_dir) directory = NULL;
 	OP_LOCAL(op_rotation) rotation = { 0 }; /* is released after the service */
-	OP_LOCAL(op_service) service = { .echo = true, .verbose = run->verbose };
+	OP_LOCAL(op_service) service = { .config.program = "operf",
+					 .echo = true,
+					 .verbose = options->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
-	service.config.program = "operf";
 	service.config.request.pid = target->child.pid ? target->child.pid : target->pid;
 	service.config.request.start_on_exec = target->child.pid;
 
@@ -136,8 +137,8 @@ static struct op_error *record(const struct run *run, struct op_settings *settin
 	const int hang_up = is_ignored(SIGHUP) ? 0 : SIGHUP; /* nohup */
 	OP_TRY(op_signals_catch((const int[]){ SIGINT, SIGTERM, SIGCHLD, hang_up, 0 }));
 	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
-	service.directory = directory;
-	if (!run->append)
+	service.config.directory = directory;
+	if (!options->append)
 		OP_TRY(op_rotation_begin(directory, &rotation));
 	OP_TRY(op_service_open(&service));
 	OP_TRY(op_recorder_start(service.recorder));
@@ -151,32 +152,9 @@ static struct op_error *record(const struct run *run, struct op_settings *settin
 		OP_TRY(op_child_run(&target->child));
 	OP_TRY(op_service_finish(&service, follow(&service, target)));
 	rotation.recorded = true;
-	say_what_was_recorded(&service, run);
+	say_what_was_recorded(&service, options->session_dir);
 	return NULL;
 }
-
-/* Sets *exit_status to the command's. */
-static struct op_error *run_and_record(const struct run *run, struct op_settings *settings,
-				       int *exit_status)
-{
-	struct target target = { .pid = run->pid };
-	if (run->command.count)
-		OP_TRY(op_child_prepare(&run->command, &target.child));
-	struct op_error *err = record(run, settings, &target);
-
-	/* The recording may have ended before the command. */
-	(void)signal(SIGINT, SIG_DFL);
-	(void)signal(SIGTERM, SIG_DFL);
-	op_child_release(&target.child);
-	*exit_status = op_child_exit_status(&target.child);
-	return err;
-}
-
-struct options {
-	char **events;
-	char *pid, *session_dir, *vmlinux, *verbose;
-	int system_wide, callgraph, append, separate_thread, separate_cpu, lazy;
-};
 
 static void options_release(struct options *options)
 {
@@ -227,10 +205,10 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 	return op_cli_parse_abbreviated(&cli, argc, argv, command, answered);
 }
 
-static struct op_error *choose_target(const struct options *options, struct run *run)
+static struct op_error *choose_target(const struct options *options, bool has_command,
+				      struct target *target)
 {
-	const int targets =
-		(run->command.count > 0) + (options->pid != NULL) + options->system_wide;
+	const int targets = has_command + (options->pid != NULL) + options->system_wide;
 	if (targets != 1)
 		return op_error_suggest(op_error_new(targets ? "more than one thing to profile"
 							     : "nothing to profile"),
@@ -240,7 +218,7 @@ static struct op_error *choose_target(const struct options *options, struct run 
 		return op_error_suggest(
 			op_error_new("--pid: \"%s\" is not a process id", options->pid),
 			"give its number, as pidof or ps shows it");
-	run->pid = (pid_t)pid;
+	target->pid = (pid_t)pid;
 	return NULL;
 }
 
@@ -278,6 +256,7 @@ static void warn_of_idle_options(const struct op_changes *changes,
 		op_cli_say("warning: --unwind does nothing without --callgraph.");
 }
 
+/* Sets *exit_status to the command's. */
 static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 {
 	OP_LOCAL(options) options = { 0 };
@@ -290,15 +269,21 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 		return NULL;
 
 	OP_TRY(op_options_check_verbose(options.verbose));
-	struct run run = { .command = command,
-			   .append = options.append,
-			   .verbose = options.verbose,
-			   .given_dir = options.session_dir };
-	OP_TRY(choose_target(&options, &run));
+	struct target target = { 0 };
+	OP_TRY(choose_target(&options, command.count, &target));
 	OP_LOCAL(op_settings) settings = { 0 };
 	OP_TRY(choose_settings(&options, &changes, &settings));
 	warn_of_idle_options(&changes, &settings);
-	return run_and_record(&run, &settings, exit_status);
+	if (command.count)
+		OP_TRY(op_child_prepare(&command, &target.child));
+	struct op_error *err = record(&options, &settings, &target);
+
+	/* The recording may have ended before the command. */
+	(void)signal(SIGINT, SIG_DFL);
+	(void)signal(SIGTERM, SIG_DFL);
+	op_child_release(&target.child);
+	*exit_status = op_child_exit_status(&target.child);
+	return err;
 }
 
 int main(int argc, const char **argv)

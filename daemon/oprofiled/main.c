@@ -64,8 +64,7 @@ static void finish_detaching(int parent_fd)
 		null_fd = open("/", O_RDONLY | O_CLOEXEC);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(null_fd, fd);
-	const ssize_t put = write(parent_fd, "", 1);
-	(void)put; /* the parent may have been interrupted */
+	(void)!write(parent_fd, "", 1); /* the parent may have been interrupted */
 	close(parent_fd);
 }
 
@@ -87,9 +86,9 @@ static void announce(const struct op_service *service)
 	if (!service->config.request.events.count)
 		printf("Using default event: %s\n", op_service_event(service, 0).text);
 	puts("Using 2.6+ OProfile kernel interface.");
-	if (service->config.kernel == OP_KERNEL_VMLINUX)
+	if (op_config_has_vmlinux(&service->config.settings))
 		puts("Reading module info.");
-	printf("Using log file %s\n", service->log_path);
+	printf("Using log file %s/samples/oprofiled.log\n", service->config.directory->path);
 	puts("Daemon started.");
 	(void)fflush(stdout);
 }
@@ -115,11 +114,11 @@ static struct op_error *serve(struct op_service *service)
 static struct op_error *record(const struct options *options, struct op_settings *settings)
 {
 	OP_SCOPED(op_session_dir) directory = NULL;
-	OP_LOCAL(op_service) service = { .echo = true,
+	OP_LOCAL(op_service) service = { .config.program = "oprofiled",
+					 .echo = true,
 					 .verbose = options->verbose,
 					 .ends_if_deleted = true };
 	OP_TRY(op_config_from_settings(settings, &service.config));
-	service.config.program = "oprofiled";
 
 	int parent_fd = -1;
 	if (!options->foreground)
@@ -128,7 +127,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 	if (chdir("/"))
 		return op_error_sys(errno, "cannot change to the root directory");
 	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
-	service.directory = directory;
+	service.config.directory = directory;
 	OP_TRY(op_service_open(&service));
 	if (!options->paused)
 		OP_TRY(op_recorder_start(service.recorder));

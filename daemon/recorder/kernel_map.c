@@ -2,30 +2,11 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/kernel/modules.h"
 
 #define QUIET_NS (OP_SECOND_NS / 4)
 
 /* /proc/iomem's "Kernel code" starts at _text on some architectures and at _stext on others. */
-enum {
-	TEXT_SLACK_BYTES = 256 << 10
-};
-
-struct loaded {
-	struct op_module module;
-	struct op_mapped_file *code;
-	bool unloaded; /* kept for one more refresh, for the samples that are still queued */
-};
-
-struct op_kernel_map {
-	struct op_engine *engine;
-	struct op_uuid recording;
-	struct op_mapping kernel;
-	bool hidden; /* its place was wanted, and could not be had */
-	OP_VEC(struct loaded) modules;
-	uint64_t loads;
-	uint64_t quiet_until_ns;
-};
+#define TEXT_SLACK_BYTES (256 << 10)
 
 struct text {
 	const char *anchor;
@@ -102,14 +83,17 @@ struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
 	return map->hidden ? op_strings_add_once(&recording->notes, note) : NULL;
 }
 
-static struct op_error *place_kernel(struct op_kernel_map *map,
-				     const struct op_recorder_config *config)
+struct op_error *op_kernel_map_init(struct op_kernel_map *map, const struct op_settings *settings,
+				    struct op_engine *engine, struct op_uuid recording)
 {
+	*map = (struct op_kernel_map){ .engine = engine, .recording = recording };
+	const char *name = settings->vmlinux ? settings->vmlinux : OP_NAME_KALLSYMS;
 	struct text text = { 0 };
-	if (config->kernel != OP_KERNEL_NO_VMLINUX) {
+	if (strcmp(name, OP_VMLINUX_NONE) != 0) {
 		text = text_from_kallsyms();
 		if (text.end <= text.start)
-			text = (struct text){ "_text", config->kernel_start, config->kernel_end };
+			text = (struct text){ "_text", settings->kernel_range.start,
+					      settings->kernel_range.end };
 		map->hidden = text.end <= text.start;
 	}
 
@@ -119,9 +103,7 @@ static struct op_error *place_kernel(struct op_kernel_map *map,
 									      OP_NAME_NO_VMLINUX) };
 	} else {
 		OP_LOCAL(op_image) image = { 0 };
-		OP_TRY(describe_kernel(config->kernel == OP_KERNEL_VMLINUX ? config->vmlinux
-									   : OP_NAME_KALLSYMS,
-				       text.anchor, &image));
+		OP_TRY(describe_kernel(name, text.anchor, &image));
 		map->kernel = (struct op_mapping){ .start = text.start,
 						   .end = text.end,
 						   .code = op_mapped_file_of_image(&image) };
@@ -130,29 +112,12 @@ static struct op_error *place_kernel(struct op_kernel_map *map,
 				: op_error_no_memory();
 }
 
-struct op_error *op_kernel_map_new(const struct op_recorder_config *config,
-				   struct op_engine *engine, struct op_recording *recording,
-				   struct op_kernel_map **out)
+void op_kernel_map_release(struct op_kernel_map *map)
 {
-	OP_SCOPED(op_kernel_map) map = calloc(1, sizeof *map);
-	if (!map)
-		return op_error_no_memory();
-	map->engine = engine;
-	map->recording = recording->uuid;
-	OP_TRY(place_kernel(map, config));
-	*out = OP_MOVE(map);
-	return NULL;
-}
-
-void op_kernel_map_free(struct op_kernel_map *map)
-{
-	if (!map)
-		return;
 	op_mapped_file_free(map->kernel.code);
 	OP_VEC_EACH(loaded, &map->modules)
 		op_mapped_file_free(loaded->code);
 	op_vec_release(&map->modules);
-	free(map);
 }
 
 static struct op_error *add_module(struct op_kernel_map *map, const struct op_module *module)
@@ -168,7 +133,8 @@ static struct op_error *add_module(struct op_kernel_map *map, const struct op_mo
 		image.identity.content = op_digest_of(&origin, sizeof origin);
 	}
 	OP_TRY(op_vec_reserve(&map->modules, 1));
-	const struct loaded loaded = { .module = *module, .code = op_mapped_file_of_image(&image) };
+	const struct op_loaded_module loaded = { .module = *module,
+						 .code = op_mapped_file_of_image(&image) };
 	if (!loaded.code)
 		return op_error_no_memory();
 	map->modules.items[map->modules.count++] = loaded;
@@ -180,7 +146,7 @@ static bool compare_modules(struct op_kernel_map *map, struct op_modules *presen
 {
 	bool changed = false;
 	for (size_t i = map->modules.count; i--;) {
-		struct loaded *loaded = &map->modules.items[i];
+		struct op_loaded_module *loaded = &map->modules.items[i];
 		if (loaded->unloaded) {
 			op_mapped_file_free(loaded->code);
 			op_vec_splice(&map->modules, i, 1, 0);
@@ -202,8 +168,8 @@ static bool compare_modules(struct op_kernel_map *map, struct op_modules *presen
 /* Later ones are placed over earlier ones. */
 static int by_precedence(const void *a, const void *b)
 {
-	const struct loaded *left = a;
-	const struct loaded *right = b;
+	const struct op_loaded_module *left = a;
+	const struct op_loaded_module *right = b;
 	if (left->module.base == right->module.base)
 		return OP_ORDER(right->unloaded, left->unloaded);
 	return OP_ORDER(left->module.base, right->module.base);

@@ -3,19 +3,33 @@
  * /sys, from the thread that reads the rings. */
 #pragma once
 
-#include "daemon/recorder/recorder.h"
+#include "libop/control/settings.h"
 #include "libop/engine/engine.h"
 #include "libop/kernel/kallsyms.h"
+#include "libop/kernel/modules.h"
 
-struct op_kernel_map;
+struct op_loaded_module {
+	struct op_module module;
+	struct op_mapped_file *code;
+	bool unloaded; /* kept for one more refresh, for the samples that are still queued */
+};
 
-/* Places the kernel in the engine. */
-OP_MUST_CHECK struct op_error *op_kernel_map_new(const struct op_recorder_config *config,
-						 struct op_engine *engine,
-						 struct op_recording *recording,
-						 struct op_kernel_map **out);
-void op_kernel_map_free(struct op_kernel_map *map);
-OP_DEFINE_SCOPED(op_kernel_map)
+struct op_kernel_map {
+	struct op_engine *engine;
+	struct op_uuid recording;
+	struct op_mapping kernel;
+	bool hidden; /* its place was wanted, and could not be had */
+	OP_VEC(struct op_loaded_module) modules;
+	uint64_t loads;
+	uint64_t quiet_until_ns;
+};
+
+/* Places the kernel in the engine. Release the map even after an error. */
+OP_MUST_CHECK struct op_error *op_kernel_map_init(struct op_kernel_map *map,
+						  const struct op_settings *settings,
+						  struct op_engine *engine,
+						  struct op_uuid recording);
+void op_kernel_map_release(struct op_kernel_map *map);
 
 /* Adds a note to the recording, once, if the kernel hides itself. For when it is to be sampled. */
 OP_MUST_CHECK struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,

@@ -46,7 +46,7 @@ struct op_error *op_origin_describe(const struct op_recorder_config *config,
 	if (!read_uuid("/proc/sys/kernel/random/uuid", &recording->uuid))
 		recording->uuid = make_uuid();
 	read_uuid("/proc/sys/kernel/random/boot_id", &recording->boot_id);
-	recording->separate = config->separate;
+	recording->separate = (uint32_t)config->settings.separate;
 	recording->stack_depth = config->request.stack_depth;
 	recording->recorder = op_text_format("%s " PACKAGE_VERSION, config->program);
 

@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-#include "daemon/files/opener.h"
-#include "daemon/files/rule_cache.h"
-#include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/origin.h"
 #include "daemon/source/bursts/bursts.h"
 #include "daemon/task/synthesize.h"
@@ -30,26 +27,6 @@ enum {
 	POLL_OWN_COUNT
 };
 
-struct op_pipeline {
-	const struct op_recorder_config *config;
-	struct op_live live;
-	struct op_sources sources;
-	struct op_engine *engine;
-
-	/* The engine's host. */
-	struct op_file_opener *opener;
-	struct op_rule_cache *rule_cache; /* NULL without call stacks */
-	struct op_name_file_cache name_files;
-	struct op_kernel_map *kernel_map;
-
-	bool sampling;
-	OP_VEC(struct pollfd) polled;
-	uint64_t read_due_ns, monitor_due_ns; /* monotonic */
-	size_t event_count;                   /* of the rings, when last described */
-	size_t note_count;                    /* already logged */
-	uint64_t in_modules;                  /* samples, when the modules were last checked */
-};
-
 static const struct op_live_type *type_of(const struct op_source *source)
 {
 	return (const struct op_live_type *)source->type; /* which is its first member */
@@ -62,19 +39,17 @@ static uint64_t record_clock_ns(const struct op_pipeline *pipeline)
 
 /* The engine's host. */
 
-static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
-{
-	const struct op_pipeline *pipeline = self;
-	return op_file_opener_ask(pipeline->opener, code, NULL, where, record_clock_ns(pipeline));
-}
-
-static struct op_error *find_jit_files(void *self, struct op_mapped_file *code,
-				       const struct op_mapped_file *jitdump,
-				       struct op_mapped_at where)
+static struct op_error *ask_opener(void *self, struct op_mapped_file *code,
+				   const struct op_mapped_file *jitdump, struct op_mapped_at where)
 {
 	const struct op_pipeline *pipeline = self;
 	return op_file_opener_ask(pipeline->opener, code, jitdump, where,
 				  record_clock_ns(pipeline));
+}
+
+static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
+{
+	return ask_opener(self, code, NULL, where);
 }
 
 static struct op_error *find_rules(void *self, struct op_mapped_file *code, uint64_t offset,
@@ -92,8 +67,8 @@ static struct op_error *read_process(void *self, uint32_t pid, op_record_fn *emi
 
 static struct op_error *check_modules(void *self)
 {
-	const struct op_pipeline *pipeline = self;
-	return op_kernel_map_refresh(pipeline->kernel_map);
+	struct op_pipeline *pipeline = self;
+	return op_kernel_map_refresh(&pipeline->kernel_map);
 }
 
 /* Opening. */
@@ -102,10 +77,10 @@ static struct op_error *check_modules(void *self)
 static struct op_error *describe(struct op_pipeline *pipeline)
 {
 	struct op_recording *recording = &pipeline->live.recording;
-	const struct op_sampler *sampler = op_pipeline_sampler(pipeline);
+	const struct op_sampler *sampler = pipeline->sampler;
 	while (pipeline->event_count < op_sampler_event_count(sampler))
 		if (op_sampler_event(sampler, pipeline->event_count++)->kernel)
-			OP_TRY(op_kernel_map_note_if_hidden(pipeline->kernel_map, recording));
+			OP_TRY(op_kernel_map_note_if_hidden(&pipeline->kernel_map, recording));
 	OP_VEC_EACH(source, &pipeline->sources.list)
 		if (type_of(source)->describe)
 			OP_TRY(type_of(source)->describe(source->self, recording));
@@ -129,19 +104,20 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 		if (self)
 			OP_TRY(op_sources_add(&pipeline->sources, &live_types[i]->source, self));
 	}
+	pipeline->sampler = pipeline->sources.list.items[0].self;
 
 	const struct op_engine_config engine = {
-		.host = { pipeline, identify, find_jit_files, read_process, find_rules,
-			  check_modules },
+		.host = { pipeline, identify, ask_opener, read_process, find_rules, check_modules },
 		.uuid = recording->uuid,
 		.architecture = recording->architecture,
-		.separate = config->separate,
+		.separate = recording->separate,
 		.stack_depth = config->request.stack_depth,
 		.image_filter = &config->request.image_filter,
 	};
 	OP_TRY(op_engine_new(&engine, &pipeline->engine));
 	pipeline->sources.engine = pipeline->engine;
-	OP_TRY(op_kernel_map_new(config, pipeline->engine, recording, &pipeline->kernel_map));
+	OP_TRY(op_kernel_map_init(&pipeline->kernel_map, &config->settings, pipeline->engine,
+				  recording->uuid));
 	OP_TRY(op_file_opener_new(&pipeline->opener));
 	if (config->request.stack_depth)
 		OP_TRY(op_rule_cache_new(&pipeline->rule_cache));
@@ -158,7 +134,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 	op_sources_release(&pipeline->sources);
 	op_file_opener_free(pipeline->opener);
 	op_rule_cache_free(pipeline->rule_cache);
-	op_kernel_map_free(pipeline->kernel_map);
+	op_kernel_map_release(&pipeline->kernel_map);
 	op_engine_free(pipeline->engine);
 	op_name_file_cache_release(&pipeline->name_files);
 	op_recording_release(&pipeline->live.recording);
@@ -212,8 +188,7 @@ static struct op_error *read_sources(struct op_pipeline *pipeline, struct readin
 
 	OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
 	OP_TRY(op_order_deliver(order, limit_ns, consume, &pipeline->sources));
-	const bool new_events =
-		pipeline->event_count < op_sampler_event_count(op_pipeline_sampler(pipeline));
+	const bool new_events = pipeline->event_count < op_sampler_event_count(pipeline->sampler);
 	return new_events ? describe(pipeline) : NULL;
 }
 
@@ -278,18 +253,12 @@ struct op_error *op_pipeline_stop(struct op_pipeline *pipeline)
 	return err;
 }
 
-bool op_pipeline_is_sampling(const struct op_pipeline *pipeline)
+struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline)
 {
-	return pipeline->sampling;
-}
-
-struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline, uint64_t *latest_ns)
-{
-	if (pipeline->sampling) {
-		OP_TRY(read_sources(pipeline, (struct reading){ .why = OP_DRAIN_FLUSH }));
-		op_error_free(check_sampled_modules(pipeline));
-	}
-	*latest_ns = pipeline->sources.order.latest_ns;
+	if (!pipeline->sampling)
+		return NULL;
+	OP_TRY(read_sources(pipeline, (struct reading){ .why = OP_DRAIN_FLUSH }));
+	op_error_free(check_sampled_modules(pipeline));
 	return NULL;
 }
 
@@ -365,7 +334,8 @@ static bool is_ready(const struct op_source *source, int revents, uint64_t now_n
 	       (source->type->deadline_ns && source->type->deadline_ns(source->self) <= now_ns);
 }
 
-/* The routine read: on the timer, or for a source that does not count the cost. */
+/* Reads on the timer, or when a source without `act` is ready. One that has `act` is read apart, so
+ * that it can be told the cost. */
 static struct op_error *read_if_due(struct op_pipeline *pipeline, const int *revents,
 				    uint64_t now_ns)
 {
@@ -387,15 +357,6 @@ static struct op_error *read_if_due(struct op_pipeline *pipeline, const int *rev
 	return monitor ? check_sampled_modules(pipeline) : NULL;
 }
 
-static struct op_error *let_act(struct op_pipeline *pipeline, const struct op_source *source,
-				int revents)
-{
-	const uint64_t since_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	if (is_ready(source, revents, op_clock_ns(CLOCK_MONOTONIC)))
-		OP_TRY(read_sources(pipeline, (struct reading){ 0 }));
-	return type_of(source)->act(source->self, &pipeline->sources.order, since_cpu_ns);
-}
-
 struct op_error *op_pipeline_wait(struct op_pipeline *pipeline, const struct op_wake_on *wake,
 				  uint64_t *now_ns)
 {
@@ -408,45 +369,21 @@ struct op_error *op_pipeline_wait(struct op_pipeline *pipeline, const struct op_
 	if (polled[POLL_OPENER].revents || polled[POLL_RULE_CACHE].revents)
 		OP_TRY(collect_answers(pipeline));
 	OP_TRY(read_if_due(pipeline, revents, *now_ns));
-	for (size_t i = 0; i < pipeline->sources.list.count && pipeline->sampling; i++)
-		if (type_of(&pipeline->sources.list.items[i])->act)
-			OP_TRY(let_act(pipeline, &pipeline->sources.list.items[i], revents[i]));
+	for (size_t i = 0; i < pipeline->sources.list.count && pipeline->sampling; i++) {
+		const struct op_source *source = &pipeline->sources.list.items[i];
+		if (!type_of(source)->act)
+			continue;
+		const uint64_t since_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		if (is_ready(source, revents[i], op_clock_ns(CLOCK_MONOTONIC)))
+			OP_TRY(read_sources(pipeline, (struct reading){ 0 }));
+		OP_TRY(type_of(source)->act(source->self, &pipeline->sources.order, since_cpu_ns));
+	}
 	return NULL;
 }
-
-/* Flushes. */
 
 struct op_error *op_pipeline_cut(struct op_pipeline *pipeline, const struct op_span *span,
 				 struct op_session *flush)
 {
 	OP_TRY(describe(pipeline));
 	return op_engine_cut(pipeline->engine, &pipeline->live.recording, span, flush);
-}
-
-struct op_error *op_pipeline_lend_names(struct op_pipeline *pipeline, struct op_write_job *job)
-{
-	OP_TRY(op_kernel_map_places(pipeline->kernel_map, &job->places));
-	OP_TRY(op_name_file_cache_lend(&pipeline->name_files, &job->flush, &job->sources));
-	job->cut_ns = pipeline->live.monotonic_time ? op_clock_ns(CLOCK_MONOTONIC) : 0;
-	return NULL;
-}
-
-void op_pipeline_sweep_names(struct op_pipeline *pipeline)
-{
-	op_name_file_cache_sweep(&pipeline->name_files, op_engine_counts(pipeline->engine));
-}
-
-bool op_pipeline_has_jitdumps(const struct op_pipeline *pipeline)
-{
-	return pipeline->name_files.with_times;
-}
-
-const struct op_engine *op_pipeline_engine(const struct op_pipeline *pipeline)
-{
-	return pipeline->engine;
-}
-
-const struct op_sampler *op_pipeline_sampler(const struct op_pipeline *pipeline)
-{
-	return pipeline->sources.list.items[0].self;
 }

@@ -5,10 +5,32 @@
  * Every call is from the thread that reads the rings, and none waits for a disk. */
 #pragma once
 
+#include "daemon/files/opener.h"
+#include "daemon/files/rule_cache.h"
+#include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/recorder.h"
-#include "daemon/recorder/writer.h"
 
-struct op_pipeline;
+/* The recorder reads the members, and lends the kernel map and the name files to its flushes. */
+struct op_pipeline {
+	const struct op_recorder_config *config;
+	struct op_live live;
+	struct op_sources sources;
+	struct op_engine *engine;
+	const struct op_sampler *sampler; /* the first of the sources */
+
+	/* The engine's host. */
+	struct op_file_opener *opener;
+	struct op_rule_cache *rule_cache; /* NULL without call stacks */
+	struct op_name_file_cache name_files;
+	struct op_kernel_map kernel_map;
+
+	bool sampling;
+	OP_VEC(struct pollfd) polled;
+	uint64_t read_due_ns, monitor_due_ns; /* monotonic */
+	size_t event_count;                   /* of the rings, when last described */
+	size_t note_count;                    /* already logged */
+	uint64_t in_modules;                  /* samples, when the modules were last checked */
+};
 
 /* Opens the sources, paused. The configuration must outlive the pipeline. */
 OP_MUST_CHECK struct op_error *op_pipeline_open(const struct op_recorder_config *config,
@@ -19,7 +41,6 @@ OP_DEFINE_SCOPED(op_pipeline)
 /* After a stop, the engine has had every record. */
 OP_MUST_CHECK struct op_error *op_pipeline_start(struct op_pipeline *pipeline);
 OP_MUST_CHECK struct op_error *op_pipeline_stop(struct op_pipeline *pipeline);
-bool op_pipeline_is_sampling(const struct op_pipeline *pipeline);
 
 /* What else ends a wait. */
 struct op_wake_on {
@@ -35,22 +56,9 @@ struct op_wake_on {
 OP_MUST_CHECK struct op_error *op_pipeline_wait(struct op_pipeline *pipeline,
 						const struct op_wake_on *wake, uint64_t *now_ns);
 
-/* Gives the engine all that was sampled before the call. *latest_ns is the last record's time. */
-OP_MUST_CHECK struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline,
-						    uint64_t *latest_ns);
+/* Gives the engine all that was sampled before the call. */
+OP_MUST_CHECK struct op_error *op_pipeline_catch_up(struct op_pipeline *pipeline);
 
 /* Moves the engine's counts into `flush`, which is empty, as one span. */
 OP_MUST_CHECK struct op_error *
 op_pipeline_cut(struct op_pipeline *pipeline, const struct op_span *span, struct op_session *flush);
-
-/* Gives the job what the writer needs to name the kernel code and generated code of its flush. */
-OP_MUST_CHECK struct op_error *op_pipeline_lend_names(struct op_pipeline *pipeline,
-						      struct op_write_job *job);
-
-/* Closes the files that were kept open for those names, and that the engine's counts do not need.
- */
-void op_pipeline_sweep_names(struct op_pipeline *pipeline);
-bool op_pipeline_has_jitdumps(const struct op_pipeline *pipeline);
-
-const struct op_engine *op_pipeline_engine(const struct op_pipeline *pipeline);
-const struct op_sampler *op_pipeline_sampler(const struct op_pipeline *pipeline);

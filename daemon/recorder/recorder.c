@@ -10,15 +10,13 @@
 #include "libop/model/merge.h"
 #include "libop/store/retention/fold.h"
 
-#define DEFAULT_FLUSH_INTERVAL_NS (60 * OP_SECOND_NS)
+#define USUAL_SPAN_NS (60 * OP_SECOND_NS)
 #define SPAWNER_IDLE_NS (3 * OP_SECOND_NS)
 #define READER_NICENESS (-10)
-#define DEFAULT_MEMORY_BYTES (UINT64_C(6) << 20)
 
 struct op_recorder {
 	const struct op_recorder_config *config;
 	struct op_pipeline *pipeline;
-	const struct op_engine *engine; /* the pipeline's */
 	struct op_writer *writer;
 
 	OP_VEC(struct op_write_job *) held; /* until the samples before them are identified */
@@ -33,15 +31,16 @@ struct op_recorder {
 	uint64_t flush_due_ns;              /* monotonic */
 };
 
-static uint64_t flush_interval_ns(const struct op_recorder_config *config)
+static void schedule_flush(struct op_recorder *recorder)
 {
-	return config->flush_interval_ns ? config->flush_interval_ns : DEFAULT_FLUSH_INTERVAL_NS;
+	recorder->flush_due_ns = op_clock_ns(CLOCK_MONOTONIC) +
+				 recorder->config->settings.flush_interval_ms * OP_MILLISECOND_NS;
 }
 
 /* A third each goes to the span being counted, the one being written, and those not yet written. */
 static uint64_t share_of_memory(const struct op_recorder_config *config)
 {
-	return (config->max_memory_bytes ? config->max_memory_bytes : DEFAULT_MEMORY_BYTES) / 3;
+	return config->settings.max_memory_bytes / 3;
 }
 
 struct op_error *op_recorder_open(const struct op_recorder_config *config, struct op_recorder **out)
@@ -51,7 +50,6 @@ struct op_error *op_recorder_open(const struct op_recorder_config *config, struc
 		return op_error_no_memory();
 	recorder->config = config;
 	OP_TRY(op_pipeline_open(config, &recorder->pipeline));
-	recorder->engine = op_pipeline_engine(recorder->pipeline);
 	OP_TRY(op_writer_new(config, share_of_memory(config), &recorder->writer));
 	/* On a busy machine the rings must not wait their turn. Linux applies this to the calling
 	 * thread alone, and refuses it to an ordinary user. */
@@ -85,27 +83,26 @@ static struct op_error *announce_samples(struct op_recorder *recorder)
 		return op_error_no_memory();
 	*job = (struct op_write_job){ .task = OP_TASK_DUMP, .more_to_come = true };
 	recorder->jobs_out++;
-	op_writer_submit(recorder->writer, job);
+	op_thread_pool_submit(op_writer_pool(recorder->writer), &job->base);
 	return NULL;
 }
 
 struct op_error *op_recorder_start(struct op_recorder *recorder)
 {
-	if (op_pipeline_is_sampling(recorder->pipeline))
+	if (recorder->pipeline->sampling)
 		return NULL;
 	OP_TRY(op_pipeline_start(recorder->pipeline));
 	if (!recorder->span_open) {
 		recorder->span_open = true;
 		recorder->span_start_ns = op_clock_ns(CLOCK_BOOTTIME);
-		recorder->flush_due_ns =
-			op_clock_ns(CLOCK_MONOTONIC) + flush_interval_ns(recorder->config);
+		schedule_flush(recorder);
 	}
 	return announce_samples(recorder);
 }
 
 struct op_error *op_recorder_stop(struct op_recorder *recorder)
 {
-	if (!op_pipeline_is_sampling(recorder->pipeline))
+	if (!recorder->pipeline->sampling)
 		return NULL;
 	recorder->stopped_ns = op_clock_ns(CLOCK_BOOTTIME);
 	return op_pipeline_stop(recorder->pipeline);
@@ -113,8 +110,8 @@ struct op_error *op_recorder_stop(struct op_recorder *recorder)
 
 static struct op_error *cut_span(struct op_recorder *recorder, struct op_session *flush)
 {
-	const bool sampling = op_pipeline_is_sampling(recorder->pipeline);
-	recorder->flush_due_ns = op_clock_ns(CLOCK_MONOTONIC) + flush_interval_ns(recorder->config);
+	const bool sampling = recorder->pipeline->sampling;
+	schedule_flush(recorder);
 	if (!recorder->span_open)
 		return NULL;
 	const uint64_t end_ns = sampling ? op_clock_ns(CLOCK_BOOTTIME) : recorder->stopped_ns;
@@ -123,7 +120,8 @@ static struct op_error *cut_span(struct op_recorder *recorder, struct op_session
 	OP_TRY(op_pipeline_cut(recorder->pipeline, &span, flush));
 	recorder->sequence++;
 	recorder->span_start_ns = end_ns;
-	recorder->span_open = sampling || op_engine_is_waiting(recorder->engine, UINT64_MAX);
+	recorder->span_open =
+		sampling || op_engine_is_waiting(recorder->pipeline->engine, UINT64_MAX);
 	return NULL;
 }
 
@@ -143,9 +141,10 @@ static void pack_flush(struct op_recorder *recorder, struct op_write_job *job)
  * the engine. */
 static struct op_error *send_jobs(struct op_recorder *recorder)
 {
+	struct op_pipeline *pipeline = recorder->pipeline;
 	while (recorder->held.count) {
 		struct op_write_job *job = recorder->held.items[0];
-		if (op_engine_is_waiting(recorder->engine, job->asked_ns))
+		if (op_engine_is_waiting(pipeline->engine, job->asked_ns))
 			break;
 		OP_TRY(cut_span(recorder, &job->flush));
 		if (recorder->overflow.spans.count) {
@@ -154,13 +153,16 @@ static struct op_error *send_jobs(struct op_recorder *recorder)
 			job->flush = recorder->overflow;
 			recorder->overflow = (struct op_session){ 0 };
 		}
-		OP_TRY(op_pipeline_lend_names(recorder->pipeline, job));
+		OP_TRY(op_kernel_map_places(&pipeline->kernel_map, &job->places));
+		OP_TRY(op_name_file_cache_lend(&pipeline->name_files, &job->flush,
+					       &job->name_files));
+		job->cut_ns = pipeline->live.monotonic_time ? op_clock_ns(CLOCK_MONOTONIC) : 0;
 		job->more_to_come = recorder->span_open;
 		if (recorder->jobs_out && job->flush.spans.count)
 			pack_flush(recorder, job);
 		op_vec_splice(&recorder->held, 0, 1, 0);
 		recorder->jobs_out++;
-		op_writer_submit(recorder->writer, job);
+		op_thread_pool_submit(op_writer_pool(recorder->writer), &job->base);
 	}
 	return NULL;
 }
@@ -182,7 +184,8 @@ struct op_error *op_recorder_ask(struct op_recorder *recorder, enum op_recorder_
 				 const char *name, op_task_done_fn *done, void *argument)
 {
 	struct op_write_job job = { .task = task, .done = done, .argument = argument };
-	OP_TRY(op_pipeline_catch_up(recorder->pipeline, &job.asked_ns));
+	OP_TRY(op_pipeline_catch_up(recorder->pipeline));
+	job.asked_ns = recorder->pipeline->sources.order.latest_ns;
 	return hold_job(recorder, job, name);
 }
 
@@ -201,7 +204,8 @@ static void note_disk_state(struct op_recorder *recorder, struct op_error *now)
 
 static void finish_jobs(struct op_recorder *recorder)
 {
-	for (struct op_write_job *job; (job = op_writer_take(recorder->writer));) {
+	for (struct op_job *base; (base = op_thread_pool_take(op_writer_pool(recorder->writer)));) {
+		struct op_write_job *job = (struct op_write_job *)base;
 		recorder->jobs_out--;
 		recorder->packed_bytes -= job->packed_bytes;
 		note_disk_state(recorder, OP_MOVE(job->disk_error));
@@ -211,7 +215,8 @@ static void finish_jobs(struct op_recorder *recorder)
 							 : op_error_copy(recorder->disk_error));
 		op_write_job_free(job);
 		if (!recorder->overflow.spans.count)
-			op_pipeline_sweep_names(recorder->pipeline);
+			op_name_file_cache_sweep(&recorder->pipeline->name_files,
+						 op_engine_counts(recorder->pipeline->engine));
 	}
 }
 
@@ -236,15 +241,15 @@ static struct op_error *set_aside(struct op_recorder *recorder)
 static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_ns)
 {
 	const uint64_t budget = share_of_memory(recorder->config);
-	const uint64_t bytes = op_session_bytes(op_engine_counts(recorder->engine));
+	const uint64_t bytes = op_session_bytes(op_engine_counts(recorder->pipeline->engine));
 	if (recorder->held.count || recorder->packed_bytes >= budget)
 		return bytes > (recorder->packed_bytes ? 1 : 2) * budget ? set_aside(recorder)
 									 : NULL;
 	const bool span_is_long =
 		recorder->span_open &&
-		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > DEFAULT_FLUSH_INTERVAL_NS;
-	/* Generated code is named at a flush, so a jitdump does not wait for a long interval. */
-	const bool names_go_stale = op_pipeline_has_jitdumps(recorder->pipeline) && span_is_long;
+		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > USUAL_SPAN_NS;
+	/* Generated code is named at a flush, so it does not wait for a long interval. */
+	const bool names_go_stale = recorder->pipeline->name_files.with_times && span_is_long;
 	const bool time_is_up =
 		now_ns >= recorder->flush_due_ns &&
 		(is_busy(recorder) ? span_is_long : recorder->span_open || recorder->disk_error);
@@ -256,13 +261,13 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *fds, size_t fd_count)
 {
 	/* While sampling, the timer of the reads is enough for the flushes too. */
-	const bool sampling = op_pipeline_is_sampling(recorder->pipeline);
+	const bool sampling = recorder->pipeline->sampling;
 	const bool awaits_flush =
 		!sampling && !is_busy(recorder) && (recorder->span_open || recorder->disk_error);
 	const struct op_wake_on wake = {
 		.fds = fds,
 		.fd_count = fd_count,
-		.writer_fd = op_writer_fd(recorder->writer),
+		.writer_fd = op_thread_pool_fd(op_writer_pool(recorder->writer)),
 		.deadline_ns = awaits_flush ? recorder->flush_due_ns : UINT64_MAX,
 		.read_timer = recorder->held.count,
 	};
@@ -271,8 +276,7 @@ struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *f
 	OP_TRY(send_jobs(recorder));
 	finish_jobs(recorder);
 	if (!is_busy(recorder)) /* a paused recorder has no later turn */
-		op_spawner_retire(op_pipeline_is_sampling(recorder->pipeline) ? SPAWNER_IDLE_NS
-									      : 0);
+		op_spawner_retire(recorder->pipeline->sampling ? SPAWNER_IDLE_NS : 0);
 	return flush_if_due(recorder, now_ns);
 }
 
@@ -288,12 +292,12 @@ struct op_error *op_recorder_finish(struct op_recorder *recorder)
 
 struct op_recorder_status op_recorder_status(const struct op_recorder *recorder)
 {
-	const struct op_engine_totals totals = op_engine_totals(recorder->engine);
+	const struct op_engine_totals totals = op_engine_totals(recorder->pipeline->engine);
 	return (struct op_recorder_status){
-		.sampling = op_pipeline_is_sampling(recorder->pipeline),
+		.sampling = recorder->pipeline->sampling,
 		.totals = totals,
 		.received = totals.stored + totals.lost + totals.filtered,
-		.sampler = op_pipeline_sampler(recorder->pipeline),
+		.sampler = recorder->pipeline->sampler,
 		.disk_error = recorder->disk_error,
 	};
 }

@@ -11,25 +11,11 @@
 #include "libop/control/session_dir.h"
 #include "libop/store/store.h"
 
-enum op_kernel_naming {
-	OP_KERNEL_KALLSYMS,
-	OP_KERNEL_VMLINUX, /* named after `vmlinux`; kallsyms are saved all the same */
-	OP_KERNEL_NO_VMLINUX,
-};
-
 struct op_recorder_config {
 	const char *program;                    /* "oprofiled" or "operf" */
 	const struct op_session_dir *directory; /* is followed if it is moved */
-	struct op_live_request request;
-	struct op_store_options store;
-	uint32_t separate; /* enum op_separate */
-
-	enum op_kernel_naming kernel;
-	const char *vmlinux;
-	uint64_t kernel_start, kernel_end; /* for a kernel that hides its own; 0 if not given */
-
-	uint64_t flush_interval_ns; /* 0 for the default */
-	uint64_t max_memory_bytes;  /* 0 for the default */
+	struct op_settings settings;            /* a shallow copy, which is never released */
+	struct op_live_request request;         /* the part of them that is for the sources */
 
 	/* Gets a line, without its newline, for each thing that a user should know. Called from
 	 * any of the recorder's threads. */

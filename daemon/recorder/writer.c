@@ -9,14 +9,12 @@
 #include "libop/store/retention/fold.h"
 
 /* Modules that come and go must not fill the cache of symbols. */
-enum {
-	MOST_CACHED_IMAGES = 256
-};
+#define MOST_CACHED_IMAGES 256
 
 struct op_writer {
 	struct op_thread_pool *pool;
 	const struct op_recorder_config *config;
-	uint64_t backlog_bytes;
+	struct op_store_options limits;
 
 	/* The thread's own. */
 	struct op_store *store; /* NULL if it could not be opened again */
@@ -41,7 +39,7 @@ void op_write_job_free(struct op_write_job *job)
 	op_buffer_release(&job->packed);
 	op_session_release(&job->flush);
 	op_vec_release(&job->places);
-	op_name_file_list_release(&job->sources);
+	op_name_file_list_release(&job->name_files);
 	op_error_free(job->disk_error);
 	op_error_free(job->task_error);
 	free(job);
@@ -94,7 +92,7 @@ static struct op_error *open_store(struct op_writer *writer)
 		return NULL;
 	OP_AUTO_FREE char *path = NULL;
 	OP_TRY(locate_session(writer, &path));
-	OP_TRY(op_store_open(path, &config->store, &writer->store));
+	OP_TRY(op_store_open(path, &writer->limits, &writer->store));
 	if (op_store_owes_gap(writer->store))
 		op_recorder_log(writer->config,
 				"The last recorder was killed, or lost its power or its disk: the "
@@ -119,7 +117,7 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 	/* Samples without names are better than none. */
 	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &job->places, &writer->kernel_symbols,
 					 &job->flush));
-	OP_TRY(op_names_attach(&job->sources, job->cut_ns, &job->flush));
+	OP_TRY(op_names_attach(&job->name_files, job->cut_ns, &job->flush));
 	if (writer->backlog.spans.count)
 		return op_session_add(&writer->backlog, &job->flush);
 	writer->backlog = job->flush;
@@ -168,7 +166,7 @@ static struct op_error *write_backlog(struct op_writer *writer, bool goes_on)
 /* Packing loses nothing, so folding comes only when what is packed fills its half of the budget. */
 static struct op_error *shrink_backlog(struct op_writer *writer)
 {
-	const uint64_t half = writer->backlog_bytes / 2;
+	const uint64_t half = writer->limits.max_memory_bytes / 2;
 	if (op_session_bytes(&writer->backlog) <= half)
 		return NULL;
 	uint64_t packed_bytes = 0;
@@ -256,13 +254,15 @@ static void run_job(void *argument, struct op_job *base)
 #endif
 }
 
-struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t backlog_bytes,
+struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t memory_bytes,
 			       struct op_writer **out)
 {
 	struct op_writer *writer = malloc(sizeof *writer);
 	if (!writer)
 		return op_error_no_memory();
-	*writer = (struct op_writer){ .config = config, .backlog_bytes = backlog_bytes };
+	*writer = (struct op_writer){ .config = config,
+				      .limits = { .max_disk_bytes = config->settings.max_disk_bytes,
+						  .max_memory_bytes = memory_bytes } };
 	struct op_error *err = open_store(writer);
 	if (!err)
 		err = op_thread_pool_new(1, run_job, writer, &writer->pool);
@@ -294,17 +294,7 @@ void op_writer_close(struct op_writer *writer, bool samples_dropped)
 	free(writer);
 }
 
-void op_writer_submit(struct op_writer *writer, struct op_write_job *job)
+struct op_thread_pool *op_writer_pool(const struct op_writer *writer)
 {
-	op_thread_pool_submit(writer->pool, &job->base);
-}
-
-int op_writer_fd(const struct op_writer *writer)
-{
-	return op_thread_pool_fd(writer->pool);
-}
-
-struct op_write_job *op_writer_take(struct op_writer *writer)
-{
-	return (struct op_write_job *)op_thread_pool_take(writer->pool);
+	return writer->pool;
 }

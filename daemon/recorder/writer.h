@@ -18,7 +18,7 @@ struct op_write_job {
 	struct op_buffer packed; /* in place of the flush, for one that has to wait its turn */
 	size_t packed_bytes;     /* stays when the writer has unpacked it */
 	struct op_kernel_places places;
-	struct op_name_file_list sources;
+	struct op_name_file_list name_files;
 	uint64_t cut_ns;   /* on CLOCK_MONOTONIC; 0 if the records have another clock */
 	bool more_to_come; /* there are, or will be, samples after this flush */
 
@@ -35,14 +35,12 @@ OP_DEFINE_SCOPED(op_write_job)
 
 struct op_writer;
 
-/* Opens the store before it returns. */
+/* Opens the store before it returns. The store and the backlog may each use memory_bytes. */
 OP_MUST_CHECK struct op_error *op_writer_new(const struct op_recorder_config *config,
-					     uint64_t backlog_bytes, struct op_writer **out);
+					     uint64_t memory_bytes, struct op_writer **out);
 
 /* Unless `samples_dropped`, takes back the mark that says that samples are to come. */
 void op_writer_close(struct op_writer *writer, bool samples_dropped);
 
-/* Takes the job, and op_writer_take() gives it back when the descriptor is readable. */
-void op_writer_submit(struct op_writer *writer, struct op_write_job *job);
-int op_writer_fd(const struct op_writer *writer);
-struct op_write_job *op_writer_take(struct op_writer *writer);
+/* Its one thread, to which a struct op_write_job is submitted. */
+struct op_thread_pool *op_writer_pool(const struct op_writer *writer);

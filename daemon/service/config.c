@@ -4,16 +4,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "libop/base/clock.h"
-#include "libop/control/session_dir.h"
 #include "libop/events/spec.h"
-
-static struct op_error *in_timer_mode(struct op_error *err)
-{
-	return op_error_suggest(
-		err,
-		"use --event=default, or see ophelp; with no counters, OProfile is in timer mode.");
-}
 
 struct op_error *op_config_check_events(struct op_settings *settings)
 {
@@ -34,24 +25,18 @@ struct op_error *op_config_check_events(struct op_settings *settings)
 		return op_error_no_memory();
 	for (size_t i = 0; i < events->count; i++) {
 		struct op_error *err = op_spec_parse(machine, events->items[i], &rules, &specs[i]);
-		if (err)
-			return err->errnum == OP_SPEC_NO_COUNTERS ? in_timer_mode(err) : err;
+		if (err && err->errnum == OP_SPEC_NO_COUNTERS)
+			op_error_suggest(err, "use --event=default, or see ophelp; with no "
+					      "counters, OProfile is in timer mode.");
+		OP_TRY(err);
 		OP_TRY(op_text_set(&events->items[i], op_spec_print(&specs[i]).text));
 	}
 	return op_specs_check(machine, specs, events->count);
 }
 
-static enum op_kernel_naming kernel_naming(const struct op_settings *settings)
-{
-	if (!settings->vmlinux)
-		return OP_KERNEL_KALLSYMS;
-	return strcmp(settings->vmlinux, OP_VMLINUX_NONE) ? OP_KERNEL_VMLINUX
-							  : OP_KERNEL_NO_VMLINUX;
-}
-
 struct op_error *op_config_check_vmlinux(struct op_settings *settings)
 {
-	if (kernel_naming(settings) != OP_KERNEL_VMLINUX)
+	if (!op_config_has_vmlinux(settings))
 		return NULL;
 	struct stat status;
 	const int failure = stat(settings->vmlinux, &status) ? errno
@@ -81,25 +66,15 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 	OP_TRY(op_config_check_events(settings));
 	OP_TRY(op_config_check_vmlinux(settings));
 	OP_TRY(follow_links(&settings->images));
-	const enum op_kernel_naming kernel = kernel_naming(settings);
-	*out = (struct op_recorder_config){
-		.request = { .events = settings->events,
-			     .frequency_hz = (uint32_t)settings->frequency_hz,
-			     .stack_depth = (uint32_t)settings->stack_depth,
-			     .unwind = (enum op_setting_unwind)settings->unwind,
-			     .image_filter = settings->images,
-			     .branches = (enum op_branch_source)settings->branches,
-			     .branch_overhead_percent =
-				     (uint32_t)settings->branch_overhead_percent },
-		.store = { .max_disk_bytes = settings->max_disk_bytes,
-			   .max_memory_bytes = settings->max_memory_bytes / 3 },
-		.separate = (uint32_t)settings->separate,
-		.kernel = kernel,
-		.vmlinux = kernel == OP_KERNEL_VMLINUX ? settings->vmlinux : NULL,
-		.kernel_start = settings->kernel_range.start,
-		.kernel_end = settings->kernel_range.end,
-		.flush_interval_ns = settings->flush_interval_ms * OP_MILLISECOND_NS,
-		.max_memory_bytes = settings->max_memory_bytes,
+	out->settings = *settings;
+	out->request = (struct op_live_request){
+		.events = settings->events,
+		.frequency_hz = (uint32_t)settings->frequency_hz,
+		.stack_depth = (uint32_t)settings->stack_depth,
+		.unwind = (enum op_setting_unwind)settings->unwind,
+		.image_filter = settings->images,
+		.branches = (enum op_branch_source)settings->branches,
+		.branch_overhead_percent = (uint32_t)settings->branch_overhead_percent,
 	};
 	return NULL;
 }

@@ -8,6 +8,11 @@
 /* Spells each event with all five fields. The default event alone becomes no event. */
 OP_MUST_CHECK struct op_error *op_config_check_events(struct op_settings *settings);
 
+static inline bool op_config_has_vmlinux(const struct op_settings *settings)
+{
+	return settings->vmlinux && strcmp(settings->vmlinux, OP_VMLINUX_NONE) != 0;
+}
+
 /* Makes its path absolute. */
 OP_MUST_CHECK struct op_error *op_config_check_vmlinux(struct op_settings *settings);
 

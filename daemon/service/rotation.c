@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "libop/base/cli.h"
@@ -9,29 +10,24 @@
 #include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
 
+#define PATH_BYTES (PATH_MAX + sizeof "/samples/.displaced")
+
 struct paths {
-	char *current;
-	char *previous;
-	char *displaced; /* the `previous` before that */
+	char current[PATH_BYTES];
+	char previous[PATH_BYTES];
+	char displaced[PATH_BYTES]; /* the `previous` before that */
 };
 
-static void paths_release(struct paths *paths)
-{
-	free(paths->current);
-	free(paths->previous);
-	free(paths->displaced);
-}
-
-/* Leaves them NULL if the directory has been deleted. */
-static struct op_error *find_paths(const struct op_session_dir *directory, struct paths *paths)
+/* False if the directory has been deleted. */
+static bool find_paths(const struct op_session_dir *directory, struct paths *paths)
 {
 	OP_AUTO_FREE char *top = op_session_dir_locate(directory);
 	if (!top)
-		return NULL;
-	paths->current = op_text_format("%s/" OP_CURRENT_SESSION, top);
-	paths->previous = op_text_format("%s/samples/previous", top);
-	paths->displaced = op_text_format("%s/samples/.displaced", top);
-	return paths->current && paths->previous && paths->displaced ? NULL : op_error_no_memory();
+		return false;
+	OP_SET_TEXT(paths->current, "%s/" OP_CURRENT_SESSION, top);
+	OP_SET_TEXT(paths->previous, "%s/samples/previous", top);
+	OP_SET_TEXT(paths->displaced, "%s/samples/.displaced", top);
+	return true;
 }
 
 /* A session in a foreign or newer format is an error. */
@@ -105,9 +101,8 @@ static struct op_error *rotate(const struct paths *paths)
 struct op_error *op_rotation_begin(const struct op_session_dir *directory,
 				   struct op_rotation *rotation)
 {
-	OP_LOCAL(paths) paths = { 0 };
-	OP_TRY(find_paths(directory, &paths));
-	if (!paths.current)
+	struct paths paths;
+	if (!find_paths(directory, &paths))
 		return NULL;
 	if (!access(paths.displaced, F_OK))
 		OP_TRY(settle(&paths));
@@ -122,12 +117,11 @@ struct op_error *op_rotation_begin(const struct op_session_dir *directory,
 
 void op_rotation_release(struct op_rotation *rotation)
 {
-	if (!rotation->directory)
+	struct paths paths;
+	if (!rotation->directory || !find_paths(rotation->directory, &paths))
 		return;
-	OP_LOCAL(paths) paths = { 0 };
-	OP_SCOPED(op_error) err = find_paths(rotation->directory, &paths);
-	if (!err && paths.current)
-		err = rotation->recorded ? op_store_discard(paths.displaced) : settle(&paths);
+	OP_SCOPED(op_error) err =
+		rotation->recorded ? op_store_discard(paths.displaced) : settle(&paths);
 	if (err)
 		op_cli_say("warning: cannot put the earlier sessions in order: %s", err->cause);
 }

@@ -7,7 +7,12 @@
 #include "daemon/service/signals.h"
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
+#include "libop/base/escape.h"
+#include "libop/base/file.h"
 #include "libop/base/heap.h"
+
+#define MOST_LOG_BYTES 65536
+#define MOST_LINE_BYTES 2047
 
 /* A request that has not been answered yet. */
 struct op_pending {
@@ -25,6 +30,40 @@ static const char *const verb_names[] = {
 	[OP_VERB_SHUTDOWN] = "shutdown",
 };
 
+/* The log is samples/PROGRAM.log, and moves to PROGRAM.log.old when it is full. It is opened anew
+ * for each line, so it can be rotated or deleted at any time, and its directory moved. */
+static void append_to_log(const struct op_recorder_config *config, const struct op_buffer *line)
+{
+	const int dir_fd = config->directory->fd;
+	char path[64], old_path[64];
+	OP_SET_TEXT(path, "samples/%s.log", config->program);
+	OP_SET_TEXT(old_path, "samples/%s.log.old", config->program);
+	struct stat status;
+	if (!fstatat(dir_fd, path, &status, 0) &&
+	    (uint64_t)status.st_size + line->size > MOST_LOG_BYTES &&
+	    renameat(dir_fd, path, dir_fd, old_path))
+		return;
+	OP_AUTO_CLOSE int fd =
+		openat(dir_fd, path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+	if (fd >= 0)
+		op_error_free(op_file_write(fd, path, line->bytes, line->size));
+}
+
+/* From any thread. A line that the disk refuses is dropped. */
+OP_PRINTF(2) static void log_line(struct op_service *service, const char *format, ...)
+{
+	OP_AUTO_FREE char *whole = OP_FORMAT_ARGUMENTS(format);
+	if (!whole)
+		return;
+	whole[strnlen(whole, MOST_LINE_BYTES)] = '\0';
+	OP_LOCAL(op_buffer) line = { 0 };
+	op_escape_text(&line, whole);
+	op_buffer_u8(&line, '\n');
+	pthread_mutex_lock(&service->log_lock);
+	append_to_log(&service->config, &line);
+	pthread_mutex_unlock(&service->log_lock);
+}
+
 static void log_at_time(struct op_service *service, const char *what)
 {
 	const time_t now = time(NULL);
@@ -32,13 +71,13 @@ static void log_at_time(struct op_service *service, const char *what)
 	char when[40] = "";
 	if (gmtime_r(&now, &parts))
 		(void)strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S UTC", &parts);
-	op_log_say(&service->log, "%s %s at %s", service->config.program, what, when);
+	log_line(service, "%s %s at %s", service->config.program, what, when);
 }
 
 static void log_for_recorder(void *argument, const char *line)
 {
 	struct op_service *service = argument;
-	op_log_say(&service->log, "%s", line);
+	log_line(service, "%s", line);
 	if (service->echo)
 		op_cli_say("%s: %s", service->config.program, line);
 }
@@ -50,8 +89,8 @@ struct op_spec_text op_service_event(const struct op_service *service, size_t po
 	struct op_spec spec = { .count = event->count,
 				.kernel = event->kernel,
 				.user = event->user };
-	(void)snprintf(spec.name, sizeof spec.name, "%s", event->name);
-	(void)snprintf(spec.unit_mask, sizeof spec.unit_mask, "%#" PRIx64, event->unit_mask);
+	OP_SET_TEXT(spec.name, "%s", event->name);
+	OP_SET_TEXT(spec.unit_mask, "%#" PRIx64, event->unit_mask);
 	return op_spec_print(&spec);
 }
 
@@ -73,22 +112,17 @@ static void check_frequency_is_used(struct op_service *service)
 struct op_error *op_service_open(struct op_service *service)
 {
 	service->start_ns = op_clock_ns(CLOCK_BOOTTIME);
-	service->log_path = op_text_format("%s/samples/%s.log", service->directory->path,
-					   service->config.program);
-	if (!service->log_path)
-		return op_error_no_memory();
-	const char *inside = service->log_path + strlen(service->directory->path) + 1;
-	service->log = (struct op_log){ PTHREAD_MUTEX_INITIALIZER, service->directory->fd, inside };
-	service->config.directory = service->directory;
+	pthread_mutex_init(&service->log_lock, NULL);
 	service->config.log = log_for_recorder;
 	service->config.log_argument = service;
 
-	OP_TRY(op_server_open(service->directory, service->ends_if_deleted, &service->server));
+	OP_TRY(op_server_open(service->config.directory, service->ends_if_deleted,
+			      &service->server));
 	log_at_time(service, "started");
 	check_frequency_is_used(service);
 	struct op_error *err = op_recorder_open(&service->config, &service->recorder);
 	if (err)
-		op_log_say(&service->log, "cannot start: %s", err->cause);
+		log_line(service, "cannot start: %s", err->cause);
 	return err;
 }
 
@@ -107,8 +141,7 @@ static void request_done(void *argument, struct op_error *err)
 {
 	struct op_pending *pending = argument;
 	if (err && pending->verb != OP_VERB_DUMP) /* any user can ask for those */
-		op_log_say(&pending->service->log, "%s failed: %s", verb_names[pending->verb],
-			   err->cause);
+		log_line(pending->service, "%s failed: %s", verb_names[pending->verb], err->cause);
 	answer(pending, err);
 	op_error_free(err);
 }
@@ -142,13 +175,6 @@ static void end_if_written(void *argument, struct op_error *err)
 	service->shutdowns = pending;
 }
 
-static void log_stop_failure(struct op_service *service, struct op_error *err)
-{
-	if (err)
-		op_log_say(&service->log, "stop failed: %s", err->cause);
-	op_error_free(err);
-}
-
 static void answer_status(struct op_pending *pending)
 {
 	const struct op_service *service = pending->service;
@@ -165,8 +191,7 @@ static void answer_status(struct op_pending *pending)
 	op_error_free(op_sampler_describe(sampler, &recording));
 	OP_VEC_EACH(note, &recording.notes)
 		op_buffer_printf(&remarks, "Note: %s\n", *note);
-	(void)snprintf(pending->reply.remarks, sizeof pending->reply.remarks, "%s",
-		       op_buffer_text(&remarks));
+	OP_SET_TEXT(pending->reply.remarks, "%s", op_buffer_text(&remarks));
 
 	pending->reply.uptime_ns = op_clock_ns(CLOCK_BOOTTIME) - service->start_ns;
 	answer(pending, op_recorder_status(service->recorder).disk_error);
@@ -200,9 +225,11 @@ static struct op_error *begin_request(struct op_pending *pending, const char *na
 			end_if_written(pending, NULL);
 			return NULL;
 		}
-		/* Whatever goes wrong with the last records, those before them are worth writing.
-		 */
-		log_stop_failure(service, op_recorder_stop(recorder));
+		/* If the last records fail, those before them are still worth writing. */
+		struct op_error *err = op_recorder_stop(recorder);
+		if (err)
+			log_line(service, "stop failed: %s", err->cause);
+		op_error_free(err);
 		return op_recorder_ask(recorder, OP_TASK_CHECKPOINT, NULL, end_if_written, pending);
 	}
 	return NULL;
@@ -224,7 +251,7 @@ static void serve(struct op_service *service, const struct op_request *request, 
 					.reply.was_sampling =
 						op_recorder_status(service->recorder).sampling };
 	if (service->verbose)
-		op_log_say(&service->log, "request: %s", verb_names[pending->verb]);
+		log_line(service, "request: %s", verb_names[pending->verb]);
 	struct op_error *err = begin_request(pending, request->name);
 	if (err)
 		request_done(pending, err);
@@ -250,22 +277,22 @@ struct op_error *op_service_turn(struct op_service *service)
 struct op_error *op_service_finish(struct op_service *service, struct op_error *err)
 {
 	if (err)
-		op_log_say(&service->log, "cannot go on: %s", err->cause);
+		log_line(service, "cannot go on: %s", err->cause);
 	struct op_error *unwritten = op_error_within(op_recorder_finish(service->recorder),
 						     "the last samples may not be stored");
 	if (unwritten)
-		op_log_say(&service->log, "%s", unwritten->cause);
+		log_line(service, "%s", unwritten->cause);
 	if (err)
 		op_error_free(unwritten);
 	else
 		err = unwritten;
 
 	const struct op_recorder_status status = op_recorder_status(service->recorder);
-	op_log_say(&service->log, "Nr. samples received: %" PRIu64, status.received);
-	op_log_say(&service->log, "Nr. samples stored: %" PRIu64, status.totals.stored);
-	op_log_say(&service->log, "Nr. samples lost: %" PRIu64, status.totals.lost);
-	op_log_say(&service->log, "Nr. samples filtered out: %" PRIu64, status.totals.filtered);
-	op_log_say(&service->log, "Nr. samples with no mapping: %" PRIu64, status.totals.unmapped);
+	log_line(service, "Nr. samples received: %" PRIu64, status.received);
+	log_line(service, "Nr. samples stored: %" PRIu64, status.totals.stored);
+	log_line(service, "Nr. samples lost: %" PRIu64, status.totals.lost);
+	log_line(service, "Nr. samples filtered out: %" PRIu64, status.totals.filtered);
+	log_line(service, "Nr. samples with no mapping: %" PRIu64, status.totals.unmapped);
 	log_at_time(service, "stopped");
 	while (service->shutdowns) {
 		struct op_pending *pending = service->shutdowns;
@@ -279,7 +306,6 @@ void op_service_release(struct op_service *service)
 {
 	op_recorder_free(OP_MOVE(service->recorder));
 	op_server_free(OP_MOVE(service->server));
-	free(OP_MOVE(service->log_path));
 }
 
 void op_service_prepare_process(void)

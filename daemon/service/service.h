@@ -3,25 +3,23 @@
  * it is `ending`, and then finishes it. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "daemon/recorder/recorder.h"
-#include "daemon/service/log.h"
 #include "libop/control/server.h"
 #include "libop/events/spec.h"
 
-/* The owner sets the first five, and zeroes the rest. It stays in one place while open. */
+/* The owner sets the first four, and zeroes the rest. It stays in one place while open. */
 struct op_service {
-	struct op_recorder_config config;       /* op_service_open() sets its directory and log */
-	const struct op_session_dir *directory; /* borrowed */
-	atomic_int echo;      /* what the recorder logs also goes to standard error */
-	bool verbose;         /* every request is logged */
+	struct op_recorder_config config; /* op_service_open() sets its log */
+	atomic_int echo;                  /* what the recorder logs also goes to standard error */
+	bool verbose;                     /* every request is logged */
 	bool ends_if_deleted; /* with its directory, by which alone a daemon can be found */
 
 	struct op_recorder *recorder;
 	struct op_server *server;
-	struct op_log log;
-	char *log_path;
+	pthread_mutex_t log_lock;
 	uint64_t start_ns;
 	bool ending;                  /* it has been asked to shut down */
 	struct op_pending *shutdowns; /* by these requests, which op_service_finish() answers */

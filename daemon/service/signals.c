@@ -4,22 +4,23 @@
 #include <fcntl.h>
 #include <signal.h>
 
-static int ends[2] = { -1, -1 };
+#include "libop/base/file.h"
+
+static struct op_pipe ends = { -1, -1 };
 
 static void note_signal(int number, siginfo_t *info, void *context)
 {
 	(void)context;
 	const int saved = errno;
 	const unsigned char message[] = { (unsigned char)number, info->si_code == SI_KERNEL };
-	const ssize_t put = write(ends[1], message, sizeof message);
-	(void)put; /* a full pipe wakes the reader all the same */
+	(void)!write(ends.write_end, message,
+		     sizeof message); /* a full pipe wakes the reader all the same */
 	errno = saved;
 }
 
 struct op_error *op_signals_catch(const int *numbers)
 {
-	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
-		return op_error_sys(errno, "cannot make a pipe");
+	OP_TRY(op_pipe_make(&ends, O_NONBLOCK));
 	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGXFSZ, SIG_IGN);
 	const struct sigaction action = { .sa_sigaction = note_signal,
@@ -36,13 +37,13 @@ struct op_error *op_signals_catch(const int *numbers)
 
 int op_signals_fd(void)
 {
-	return ends[0];
+	return ends.read_end;
 }
 
 bool op_signals_next(struct op_signal *out)
 {
 	unsigned char message[2];
-	if (read(ends[0], message, sizeof message) != sizeof message)
+	if (read(ends.read_end, message, sizeof message) != sizeof message)
 		return false;
 	*out = (struct op_signal){ .number = message[0], .from_terminal = message[1] };
 	return true;

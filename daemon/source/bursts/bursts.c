@@ -288,7 +288,8 @@ static struct op_error *request_burst(struct op_bursts *bursts, uint64_t now_ns)
 	bursts->requested = candidate;
 	bursts->polled = (struct pollfd){ .fd = bursts->helper.process.output, .events = POLLIN };
 	bursts->due_ns = now_ns + ANSWER_WITHIN_NS;
-	return op_helper_request(&bursts->helper, candidate);
+	op_helper_request(&bursts->helper, candidate);
+	return NULL;
 }
 
 static struct op_error *receive_report(struct op_bursts *bursts, struct op_order *order)

@@ -10,6 +10,7 @@
 #include "daemon/source/bursts/switches.h"
 #include "libop/base/file.h"
 #include "libop/base/program.h"
+#include "libop/control/protocol.h"
 #include "libop/perf/kernel.h"
 
 #define ADDRESSES_ONLY "record without --branches: opexport then works from addresses alone"
@@ -17,9 +18,7 @@
 #define GET_PRIORITY \
 	"record as root or with ulimit -r 2, in a control group that allows real-time tasks"
 
-enum {
-	READ_BYTES = 1 << 16
-};
+#define READ_BYTES (1 << 16)
 
 struct op_error *op_helper_find(char **path)
 {
@@ -27,13 +26,11 @@ struct op_error *op_helper_find(char **path)
 		return op_error_suggest(
 			op_error_new("branches cannot be found by emulation on this kind of CPU"),
 			ADDRESSES_ONLY);
-	char *found = op_program_beside_ours(OP_BRANCHES_PROGRAM);
-	if (!found)
-		found = op_program_find(OP_BRANCHES_PROGRAM, OP_PATH_ABSOLUTE);
-	if (found) {
-		*path = found;
+	*path = op_program_beside_ours(OP_BRANCHES_PROGRAM);
+	if (!*path)
+		*path = op_program_find(OP_BRANCHES_PROGRAM, OP_PATH_ABSOLUTE);
+	if (*path)
 		return NULL;
-	}
 	return op_error_suggest(
 		op_error_new("finding branches by emulation needs " OP_BRANCHES_PROGRAM
 			     ", which is not installed or was not built"),
@@ -110,19 +107,11 @@ const char *op_helper_explain(uint32_t outcome)
 	}
 }
 
-struct launch {
-	const char *const *argv;
-	int its_input;
-};
-
 /* In a session of its own, so that the terminal neither stops nor ends it in mid-burst. */
 static pid_t spawn(void *argument, int input, int output)
 {
-	struct launch *launch = argument;
-	launch->its_input = fcntl(input, F_DUPFD_CLOEXEC, 0);
-	if (launch->its_input < 0)
-		return -1;
-	return op_program_spawn(launch->argv[0], launch->argv, (const int[]){ input, output }, 2,
+	const char *const *argv = argument;
+	return op_program_spawn(argv[0], argv, (const int[]){ input, output }, 2,
 				POSIX_SPAWN_SETSID);
 }
 
@@ -137,14 +126,8 @@ struct op_error *op_helper_start(struct op_helper *helper, const char *path,
 	OP_TRY(op_vec_reserve(&words, 1));
 	words.items[words.count] = NULL;
 
-	struct launch launch = { (const char *const *)words.items, -1 };
-	const int failure = op_subprocess_start(&helper->process, spawn, &launch);
-	if (failure) {
-		op_close_scoped(&launch.its_input);
-		return op_error_sys(failure, "cannot run %s", path);
-	}
-	helper->its_input = launch.its_input;
-	return NULL;
+	const int failure = op_subprocess_start(&helper->process, spawn, words.items);
+	return failure ? op_error_sys(failure, "cannot run %s", path) : NULL;
 }
 
 void op_helper_stop(struct op_helper *helper)
@@ -153,15 +136,13 @@ void op_helper_stop(struct op_helper *helper)
 		return;
 	kill(-helper->process.pid, SIGKILL); /* its emulator too */
 	op_subprocess_stop(&helper->process, false);
-	close(helper->its_input);
 	op_buffer_release(&helper->input);
-	*helper = (struct op_helper){ 0 };
 }
 
-struct op_error *op_helper_request(struct op_helper *helper, struct op_burst_request request)
+void op_helper_request(struct op_helper *helper, struct op_burst_request request)
 {
 	op_buffer_truncate(&helper->input, 0);
-	return op_file_write(helper->process.input, OP_BRANCHES_PROGRAM, &request, sizeof request);
+	op_pipe_send(helper->process.input, &request, sizeof request);
 }
 
 struct op_error *op_helper_receive(struct op_helper *helper, struct op_burst_report **out)

@@ -11,7 +11,6 @@
 /* All zeroes is one that is not running. */
 struct op_helper {
 	struct op_subprocess process;
-	int its_input; /* we keep its end of that pipe too, so that writing never raises SIGPIPE */
 	struct op_buffer input;
 };
 
@@ -33,8 +32,8 @@ OP_MUST_CHECK struct op_error *op_helper_start(struct op_helper *helper, const c
 /* Kills it, which harms no thread that it holds. */
 void op_helper_stop(struct op_helper *helper);
 
-OP_MUST_CHECK struct op_error *op_helper_request(struct op_helper *helper,
-						 struct op_burst_request request);
+/* If it has ended, the next op_helper_receive() says so. */
+void op_helper_request(struct op_helper *helper, struct op_burst_request request);
 
 /* Reads what has come. Once the report is whole, points to it: its branches follow it, and both
  * are on loan until the next request. */

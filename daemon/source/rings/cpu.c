@@ -3,9 +3,7 @@
 
 #define MODE_FLAGS (OP_PERF_EXCLUDE_USER | OP_PERF_EXCLUDE_KERNEL | OP_PERF_EXCLUDE_HV)
 
-enum {
-	LONGEST_READING_WORDS = 16
-};
+#define LONGEST_READING_WORDS 16
 
 bool op_event_fd_read(const struct op_sampler *sampler, const struct op_cpu_event *cpu_event,
 		      const struct op_event_fd *event_fd, struct op_perf_reading *out)
@@ -305,11 +303,4 @@ struct op_error *op_cpu_enable(struct op_sampler *sampler, struct op_cpu *cpu)
 	for (size_t i = 0; i < sampler->evsels.count; i++)
 		OP_TRY(op_cpu_event_enable(sampler, &cpu->events[i]));
 	return NULL;
-}
-
-void op_cpu_disable(struct op_sampler *sampler, struct op_cpu *cpu)
-{
-	for (size_t i = 0; i < sampler->evsels.count; i++)
-		op_cpu_event_disable(sampler, &cpu->events[i]);
-	op_cpu_event_disable(sampler, &cpu->tracking);
 }

@@ -201,11 +201,6 @@ struct op_error *op_ladder_open(struct op_sampler *sampler, struct op_evsel *evs
 {
 	if (evsel->rung == OP_RUNG_TIMER && sampler->branch_stacks)
 		return no_branch_stacks(evsel);
-	return descend(sampler, evsel, NULL);
-}
-
-struct op_error *op_ladder_reopen(struct op_sampler *sampler, struct op_evsel *evsel)
-{
 	close_everywhere(sampler, evsel);
 	return descend(sampler, evsel, NULL);
 }

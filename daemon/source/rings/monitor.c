@@ -67,20 +67,6 @@ static struct op_error *resume(struct op_sampler *sampler, struct op_evsel *evse
 	return NULL;
 }
 
-static struct op_error *step_down(struct op_sampler *sampler, struct op_evsel *evsel,
-				  enum op_fault fault, uint32_t cpu)
-{
-	OP_TRY(quiesce(sampler, evsel));
-	OP_TRY(resume(sampler, evsel, op_ladder_mend(sampler, evsel, fault, cpu)));
-	return op_unsampled_begin(sampler); /* it may now count in another unit */
-}
-
-static struct op_error *reopen_evsel(struct op_sampler *sampler, struct op_evsel *evsel)
-{
-	OP_TRY(quiesce(sampler, evsel));
-	return resume(sampler, evsel, op_ladder_reopen(sampler, evsel));
-}
-
 /* Older Arm kernels do not restore the PMU when a core wakes from deep idle or a suspend. Its
  * counters then stand still until they are programmed again. */
 static struct op_error *reopen_counters(struct op_sampler *sampler, struct op_cpu *cpu)
@@ -114,8 +100,11 @@ static struct op_error *handle_fault(struct op_sampler *sampler, struct op_cpu *
 	if (fault == OP_FAULT_DEAD && has_worked &&
 	    cpu_event->liveness.reopenings < MOST_REOPENINGS)
 		return reopen_counters(sampler, cpu);
-	if (op_ladder_can_mend(sampler, evsel, fault))
-		return step_down(sampler, evsel, fault, cpu->number);
+	if (op_ladder_can_mend(sampler, evsel, fault)) {
+		OP_TRY(quiesce(sampler, evsel));
+		OP_TRY(resume(sampler, evsel, op_ladder_mend(sampler, evsel, fault, cpu->number)));
+		return op_unsampled_begin(sampler); /* it may now count in another unit */
+	}
 
 	cpu_event->liveness.given_up = true;
 	OP_SCOPED(op_error) why = op_ladder_explain(evsel, fault, cpu->number);
@@ -356,7 +345,10 @@ static struct op_error *adapt_evsel(struct op_sampler *sampler, struct op_evsel 
 	OP_TRY(op_rate_review(sampler, evsel, &changed));
 	if (is_precise(sampler, evsel) && op_features_has_guests(sampler->kernel))
 		changed = sampler->has_guests = true;
-	return changed ? reopen_evsel(sampler, evsel) : NULL;
+	if (!changed)
+		return NULL;
+	OP_TRY(quiesce(sampler, evsel));
+	return resume(sampler, evsel, op_ladder_open(sampler, evsel));
 }
 
 static struct op_error *check_all(struct op_sampler *sampler)

@@ -281,8 +281,11 @@ void op_sampler_stop(struct op_sampler *sampler)
 {
 	if (!sampler->running)
 		return;
-	OP_EACH_CPU(cpu, sampler)
-		op_cpu_disable(sampler, cpu);
+	OP_EACH_CPU(cpu, sampler) {
+		for (size_t i = 0; i < sampler->evsels.count; i++)
+			op_cpu_event_disable(sampler, &cpu->events[i]);
+		op_cpu_event_disable(sampler, &cpu->tracking);
+	}
 	sampler->running = false;
 	sampler->awaiting_exec = false;
 }

@@ -234,7 +234,6 @@ OP_MUST_CHECK struct op_error *op_cpu_open(struct op_sampler *sampler, uint32_t 
 					   struct op_cpu **out);
 void op_cpu_close(struct op_sampler *sampler, struct op_cpu *cpu);
 OP_MUST_CHECK struct op_error *op_cpu_enable(struct op_sampler *sampler, struct op_cpu *cpu);
-void op_cpu_disable(struct op_sampler *sampler, struct op_cpu *cpu);
 
 /* Opens the CPU event, paused, on the evsel's rung. ENOENT means that this CPU lacks the event. */
 OP_MUST_CHECK struct op_error *op_cpu_event_open(struct op_sampler *sampler, struct op_cpu *cpu,
@@ -265,7 +264,8 @@ enum op_fault {
 /* Tries the cycle counter for a moment, and starts the evsels lower if it is faulty. */
 OP_MUST_CHECK struct op_error *op_ladder_try_hardware(struct op_sampler *sampler);
 
-/* Opens the evsel on every CPU, on the best rung from its own down. */
+/* Opens the evsel on every CPU, on the best rung from its own down. If it is open already, it
+ * must have been drained, and is closed first. */
 OP_MUST_CHECK struct op_error *op_ladder_open(struct op_sampler *sampler, struct op_evsel *evsel);
 
 /* Whether there is a lower rung that mends the fault without swapping a named event. */
@@ -278,9 +278,6 @@ OP_MUST_CHECK struct op_error *op_ladder_mend(struct op_sampler *sampler, struct
 
 /* The fault in the user's terms, with the next step. */
 struct op_error *op_ladder_explain(const struct op_evsel *evsel, enum op_fault fault, uint32_t cpu);
-
-/* Closes the evsel, which has been drained, and opens it again as it is now planned. */
-OP_MUST_CHECK struct op_error *op_ladder_reopen(struct op_sampler *sampler, struct op_evsel *evsel);
 
 /* rate.c */
 
