@@ -74,16 +74,6 @@ static struct op_counter *sum_set(const struct op_counters *counters, struct op_
 	return at;
 }
 
-static void add_to_row(struct op_count_row *row, const struct op_counter *counter,
-		       struct op_counter_reading set)
-{
-	const bool scale = set.running_ns && set.running_ns < set.enabled_ns && !counter->partial;
-	const double factor = scale ? (double)set.enabled_ns / (double)set.running_ns : 1;
-	row->count += scale ? (uint64_t)((double)counter->untaken.value * factor)
-			    : counter->untaken.value;
-	row->scaled |= scale;
-}
-
 static int compare_rows(const void *first, const void *second)
 {
 	const struct op_count_row_key *a = first;
@@ -111,11 +101,13 @@ struct op_error *op_counters_take(struct op_counters *counters)
 	OP_TRY(op_counters_read(counters));
 	const struct op_count_request *request = counters->request;
 	op_table_release(&counters->rows);
+	counters->scaled = false;
 	for (struct op_counter *first = counters->all.items;
 	     first < counters->all.items + counters->all.count;) {
 		struct op_counter_reading set = { 0 };
 		struct op_counter *end = sum_set(counters, first, &set);
 		OP_TRY(note_if_dead(counters, first, set));
+		const double factor = (double)set.enabled_ns / (double)OP_MAX(set.running_ns, 1);
 		for (struct op_counter *counter = first; counter < end; counter++) {
 			const struct op_count_row_key key = {
 				request->separate_thread ? counter->thread : OP_COUNT_ALL,
@@ -124,7 +116,11 @@ struct op_error *op_counters_take(struct op_counters *counters)
 			struct op_count_row *row = op_table_put(&counters->rows, &key);
 			if (!row)
 				return op_error_no_memory();
-			add_to_row(row, counter, set);
+			const bool scale = set.running_ns && set.running_ns < set.enabled_ns &&
+					   !counter->partial;
+			const uint64_t value = counter->untaken.value;
+			row->count += scale ? (uint64_t)((double)value * factor) : value;
+			counters->scaled |= scale;
 			if (counter == first || request->separate_cpu) {
 				row->enabled_ns += set.enabled_ns;
 				row->running_ns += set.running_ns;
@@ -135,12 +131,4 @@ struct op_error *op_counters_take(struct op_counters *counters)
 	}
 	op_vec_sort(&counters->rows, compare_rows);
 	return NULL;
-}
-
-uint64_t op_counters_enabled_ns(const struct op_counters *counters)
-{
-	uint64_t longest_ns = 0;
-	OP_VEC_EACH(counter, &counters->all)
-		longest_ns = OP_MAX(longest_ns, counter->last.enabled_ns);
-	return longest_ns;
 }

@@ -30,7 +30,6 @@ struct op_count_row {
 	uint64_t count;
 	uint64_t enabled_ns;
 	uint64_t running_ns; /* less than enabled_ns if the event had no counter for a time */
-	bool scaled;         /* `count` is an estimate for all of enabled_ns */
 };
 
 /* As read(2) gives it. */
@@ -61,6 +60,7 @@ struct op_counters {
 	struct op_strings notes;
 	OP_VEC(struct op_counter) all;      /* those of one event and thread are neighbours */
 	OP_TABLE(struct op_count_row) rows; /* as last taken: by thread, CPU and event */
+	bool scaled; /* some of their counts are estimates for all of enabled_ns */
 };
 
 /* Where the request cannot be met in full, it adds to the notes and amends the request's specs: the
@@ -87,9 +87,6 @@ OP_MUST_CHECK struct op_error *op_counters_follow_hotplug(struct op_counters *co
 
 /* Replaces the rows with what was counted since the last call. */
 OP_MUST_CHECK struct op_error *op_counters_take(struct op_counters *counters);
-
-/* The longest time that any counter has been attached and enabled, as of the last rows taken. */
-uint64_t op_counters_enabled_ns(const struct op_counters *counters);
 
 static inline bool op_counters_on_superh(const struct op_counters *counters)
 {

@@ -122,7 +122,7 @@ static struct op_error *print_counts(struct run *run, uint64_t elapsed_ns)
 	else
 		op_count_print_table(&run->counters, options->subject, &out);
 
-	if (options->brief && op_count_any_scaled(&run->counters))
+	if (options->brief && run->counters.scaled)
 		OP_TRY(op_strings_add_once(&run->counters.notes,
 					   "counts below 100% of the time are scaled estimates"));
 	say_notes(run);
@@ -199,13 +199,15 @@ static uint64_t timeval_ms(struct timeval time)
 
 /* The kernel drops a task's counters at a set-uid exec, and says nothing. It also stops them before
  * a process frees its memory, which can be a fifth of a shell script's time. */
-static void say_what_escaped(const struct run *run)
+static void warn_of_uncounted_time(const struct run *run)
 {
 	struct rusage usage;
 	if (!run->options.request.threads.count || getrusage(RUSAGE_CHILDREN, &usage))
 		return;
 	const uint64_t used_ms = timeval_ms(usage.ru_utime) + timeval_ms(usage.ru_stime);
-	const uint64_t counted_ms = op_counters_enabled_ns(&run->counters) / OP_MILLISECOND_NS;
+	uint64_t counted_ms = 0;
+	OP_VEC_EACH(counter, &run->counters.all)
+		counted_ms = OP_MAX(counted_ms, counter->last.enabled_ns / OP_MILLISECOND_NS);
 	if (used_ms > counted_ms + counted_ms / 3 + LEAST_UNCOUNTED_MS)
 		op_cli_say("ocount: the counts cover %" PRIu64 "%% of the command's CPU time. The "
 			   "kernel does not count set-uid programs, or processes that are ending; "
@@ -213,7 +215,7 @@ static void say_what_escaped(const struct run *run)
 			   100 * counted_ms / used_ms);
 }
 
-static void see_command_out(struct run *run)
+static void wait_for_command(struct run *run)
 {
 	struct op_child *child = &run->child;
 	while (!child->ended && !run->interrupted)
@@ -260,9 +262,9 @@ static struct op_error *run_ocount(int argc, const char **argv)
 	struct op_error *err = count(&run);
 	const bool counted_to_its_end = run.child.ended;
 	if (run.child.pid && !run.child.held && !err)
-		see_command_out(&run);
+		wait_for_command(&run);
 	if (counted_to_its_end && !err)
-		say_what_escaped(&run);
+		warn_of_uncounted_time(&run);
 	return err;
 }
 

@@ -49,14 +49,6 @@ static void print_count(const struct op_count_row *row, struct op_buffer *out)
 			 "");
 }
 
-bool op_count_any_scaled(const struct op_counters *counters)
-{
-	OP_VEC_EACH(row, &counters->rows)
-		if (row->scaled)
-			return true;
-	return false;
-}
-
 void op_count_print_table(const struct op_counters *counters, const char *subject,
 			  struct op_buffer *out)
 {
@@ -66,8 +58,7 @@ void op_count_print_table(const struct op_counters *counters, const char *subjec
 		const int length = (int)strlen(label_of(spec).text);
 		width = OP_MAX(width, length);
 	}
-	op_buffer_printf(out, "Event counts (%s) for ",
-			 op_count_any_scaled(counters) ? "scaled" : "actual");
+	op_buffer_printf(out, "Event counts (%s) for ", counters->scaled ? "scaled" : "actual");
 	op_escape_text(out, subject);
 	op_buffer_printf(out, ":\n\t%-*s ", width, "Event");
 	if (request->separate_thread)

@@ -9,5 +9,3 @@ void op_count_print_table(const struct op_counters *counters, const char *subjec
 
 /* [THREAD,][CPU,]EVENT,COUNT,PERCENT */
 void op_count_print_brief(const struct op_counters *counters, struct op_buffer *out);
-
-bool op_count_any_scaled(const struct op_counters *counters);

@@ -7,7 +7,7 @@
 
 struct document {
 	struct op_buffer *out;
-	struct op_strings written; /* big and little cores share most names */
+	struct op_strings *written; /* big and little cores share most names */
 	uint32_t all_counters;
 };
 
@@ -45,7 +45,7 @@ static void put_masks(struct op_buffer *out, const op_pfm_mask_list *masks)
 static struct op_error *put_event(void *context, const struct op_listed_event *event)
 {
 	struct document *document = context;
-	if (!event->masks.count && op_strings_contain(&document->written, event->name))
+	if (!event->masks.count && op_strings_contain(document->written, event->name))
 		return NULL;
 	struct op_buffer *out = document->out;
 	op_buffer_printf(out, "\t<event");
@@ -58,12 +58,7 @@ static struct op_error *put_event(void *context, const struct op_listed_event *e
 		put_masks(out, &event->masks);
 		op_buffer_printf(out, "\t</event>\n");
 	}
-	return op_strings_add(&document->written, event->name);
-}
-
-static void document_release(struct document *document)
-{
-	op_strings_release(&document->written);
+	return op_strings_add(document->written, event->name);
 }
 
 struct op_error *op_help_xml(const struct op_machine *machine, struct op_buffer *out)
@@ -74,7 +69,8 @@ struct op_error *op_help_xml(const struct op_machine *machine, struct op_buffer 
 	put_attribute(out, "doc", "See oprofile-events(5)");
 	op_buffer_printf(out, "/>\n");
 
-	OP_LOCAL(document) document = { .out = out, .all_counters = 1 };
+	OP_LOCAL(op_strings) written = { 0 };
+	struct document document = { .out = out, .written = &written, .all_counters = 1 };
 	OP_VEC_EACH(core, &machine->cores) {
 		if (core->counters)
 			document.all_counters = UINT32_MAX >> (32 - core->counters);

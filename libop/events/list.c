@@ -47,42 +47,30 @@ static struct op_error *visit_table(const struct walk *walk, const struct op_eve
 	return NULL;
 }
 
-static struct op_listed_event core_event(const struct walk *walk, const char *name,
-					 const char *description)
+/* What sysfs and libpfm4 add to the core's table. */
+static struct op_error *visit_extensions(const struct walk *walk)
 {
-	return (struct op_listed_event){ .name = name,
-					 .aliases = "",
-					 .description = description,
-					 .minimum = OP_HARDWARE_MINIMUM,
-					 .counter_mask = counter_mask(walk->core, false) };
-}
-
-static struct op_error *visit_own_pmu(const struct walk *walk)
-{
+	struct op_listed_event listed = { .aliases = "",
+					  .description = "Listed by the kernel for this core",
+					  .minimum = OP_HARDWARE_MINIMUM,
+					  .counter_mask = counter_mask(walk->core, false) };
 	OP_LOCAL(op_strings) names = { 0 };
-	if (!op_sysfs_list(walk->machine->root, walk->core->pmu, &names))
-		return NULL;
-	OP_VEC_EACH(name, &names) {
-		const struct op_listed_event listed =
-			core_event(walk, *name, "Listed by the kernel for this core");
-		if (!op_event_table_find(walk->core->table, *name, NULL))
+	const bool readable = op_sysfs_list(walk->machine->root, walk->core->pmu, &names);
+	for (size_t i = 0; readable && i < names.count; i++) {
+		listed.name = names.items[i];
+		if (!op_event_table_find(walk->core->table, listed.name, NULL))
 			OP_TRY(walk->visit(walk->context, &listed));
 	}
-	return NULL;
-}
-
-static struct op_error *visit_pfm(const struct walk *walk)
-{
 	OP_AUTO_FREE op_pfm_event_list events = { 0 };
 	OP_TRY(op_pfm_list(&events));
 	OP_VEC_EACH(event, &events) {
-		struct op_listed_event listed = core_event(walk, event->name, event->description);
-		struct op_error *err = op_pfm_masks(event, &listed.masks);
-		if (!err && (listed.masks.count ||
-			     !op_event_table_find(walk->core->table, event->name, NULL)))
-			err = walk->visit(walk->context, &listed);
-		op_vec_release(&listed.masks);
-		OP_TRY(err);
+		OP_AUTO_FREE op_pfm_mask_list masks = { 0 };
+		OP_TRY(op_pfm_masks(event, &masks));
+		listed.name = event->name;
+		listed.description = event->description;
+		listed.masks = masks;
+		if (masks.count || !op_event_table_find(walk->core->table, event->name, NULL))
+			OP_TRY(walk->visit(walk->context, &listed));
 	}
 	return NULL;
 }
@@ -99,9 +87,7 @@ static struct op_error *visit_other_pmu(const struct walk *walk, const char *pmu
 		OP_AUTO_FREE char *name = op_text_format("%s/%s/", pmu, *event);
 		if (!name)
 			return op_error_no_memory();
-		const struct op_listed_event listed = { .name = name,
-							.aliases = "",
-							.description = "Listed by the kernel",
+		const struct op_listed_event listed = { name, "", "Listed by the kernel",
 							.minimum = 1 };
 		OP_TRY(walk->visit(walk->context, &listed));
 	}
@@ -115,10 +101,8 @@ struct op_error *op_events_visit(const struct op_machine *machine, const struct 
 	if (core && !core->table)
 		return NULL;
 	OP_TRY(visit_table(&walk, core ? core->table : machine->timer));
-	if (core && op_event_lookup_extends(machine, core)) {
-		OP_TRY(visit_own_pmu(&walk));
-		return visit_pfm(&walk);
-	}
+	if (core && op_event_lookup_extends(machine, core))
+		return visit_extensions(&walk);
 	OP_LOCAL(op_strings) pmus = { 0 };
 	if (core || machine->described || !op_sysfs_list(machine->root, NULL, &pmus))
 		return NULL;

@@ -226,7 +226,9 @@ static struct op_error *look_for_tracepoint(const struct query *query, struct op
 	if (query->machine->described)
 		return NULL;
 	OP_TRY(op_tracepoint_id(query->machine->root, query->name, &id));
-	const bool counts_time = op_tracepoint_counts_time(query->name);
+	/* Some add a time in nanoseconds to the count, and not 1. tracefs does not tell which;
+	 * these use __perf_count() in Linux 6.1. */
+	const bool counts_time = op_text_starts_with(query->name, "sched:sched_stat_");
 	*out = (struct op_found_event){
 		.encoding = { .available = true,
 			      .type = OP_PERF_TYPE_TRACEPOINT,

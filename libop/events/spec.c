@@ -301,20 +301,16 @@ struct op_error *op_spec_resolve(const struct op_machine *machine, const struct 
 	return NULL;
 }
 
-static bool are_same(const struct op_encoding *a, const struct op_encoding *b)
-{
-	return a->available && b->available && a->type == b->type && a->config == b->config &&
-	       a->config1 == b->config1 && a->config2 == b->config2 &&
-	       a->event.count == b->event.count && a->event.kernel == b->event.kernel &&
-	       a->event.user == b->event.user;
-}
-
 static struct op_error *check_pair(const struct op_encoding *a, const struct op_encoding *b)
 {
-	if (are_same(a, b) && !strcmp(a->event.name, b->event.name))
+	const bool same = a->available && b->available && a->type == b->type &&
+			  a->config == b->config && a->config1 == b->config1 &&
+			  a->config2 == b->config2 && a->event.count == b->event.count &&
+			  a->event.kernel == b->event.kernel && a->event.user == b->event.user;
+	if (same && !strcmp(a->event.name, b->event.name))
 		return op_error_suggest(op_error_new("event %s is given twice", a->event.name),
 					"give it once");
-	if (are_same(a, b))
+	if (same)
 		return op_error_suggest(op_error_new("%s and %s are the same event, given twice",
 						     a->event.name, b->event.name),
 					"give it once");

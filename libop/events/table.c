@@ -131,16 +131,6 @@ static bool set_number(uint64_t *out, const char *key, const char *word)
 	       op_text_to_u64(word + strlen(key), 10, out) && *out && *out <= INT64_MAX;
 }
 
-static void fill_in_counts(struct op_table_event *event)
-{
-	const bool software = event->type == OP_PERF_TYPE_SOFTWARE;
-	if (!event->minimum)
-		event->minimum = software ? 1 : OP_HARDWARE_MINIMUM;
-	if (!event->usual && !software)
-		event->usual = event->unit == OP_UNIT_EVENTS ? OP_HARDWARE_USUAL : OP_CYCLES_USUAL;
-	event->usual = OP_MAX(event->usual, event->minimum);
-}
-
 static struct op_error *read_event(struct reader *reader, char *rest)
 {
 	const char *code = op_table_text_word(&rest);
@@ -162,7 +152,12 @@ static struct op_error *read_event(struct reader *reader, char *rest)
 					    word ? word : "");
 	}
 	event.description = rest;
-	fill_in_counts(&event);
+	const bool software = event.type == OP_PERF_TYPE_SOFTWARE;
+	if (!event.minimum)
+		event.minimum = software ? 1 : OP_HARDWARE_MINIMUM;
+	if (!event.usual && !software)
+		event.usual = event.unit == OP_UNIT_EVENTS ? OP_HARDWARE_USUAL : OP_CYCLES_USUAL;
+	event.usual = OP_MAX(event.usual, event.minimum);
 	return add_event(reader, event);
 }
 

@@ -14,6 +14,7 @@ enum {
 	MOUNT_CLOEXEC = 1, /* for both fsopen() and fsmount() */
 	MOUNT_CREATE = 6,  /* fsconfig()'s command */
 	MOST_ID_BYTES = 64,
+	AS_DIRECTORY = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
 };
 
 static bool is_made_of(const char *word, const char *characters)
@@ -29,11 +30,6 @@ bool op_tracepoint_is_name(const char *subsystem, const char *event)
 	       !op_text_to_u64(event, 0, &number);
 }
 
-static int open_events_under(int directory, const char *path)
-{
-	return openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 /* Containers and small systems seldom mount tracefs. Since Linux 5.2 root can have a mount that is
  * attached nowhere, and that ends when its last descriptor is closed. */
 static int open_events_privately(void)
@@ -43,7 +39,7 @@ static int open_events_privately(void)
 	if (context < 0 || syscall(SYS_fsconfig, context, MOUNT_CREATE, NULL, NULL, 0))
 		return -1;
 	OP_AUTO_CLOSE int top = (int)syscall(SYS_fsmount, context, MOUNT_CLOEXEC, 0);
-	return top < 0 ? -1 : open_events_under(top, "events");
+	return top < 0 ? -1 : openat(top, "events", AS_DIRECTORY);
 #else
 	return -1;
 #endif
@@ -55,7 +51,7 @@ static int open_events(const char *root)
 	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
 		char path[PATH_MAX];
 		OP_SET_TEXT(path, "%s/sys/kernel/%s/events", root, places[i]);
-		const int fd = open_events_under(AT_FDCWD, path);
+		const int fd = open(path, AS_DIRECTORY);
 		if (fd >= 0)
 			return fd;
 	}
@@ -90,10 +86,4 @@ struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *
 			"ophelp lists the events, and available_events in tracefs "
 			"(/sys/kernel/tracing) the tracepoints");
 	return NULL;
-}
-
-/* tracefs does not tell which count time. These use __perf_count() in Linux 6.1. */
-bool op_tracepoint_counts_time(const char *name)
-{
-	return op_text_starts_with(name, "sched:sched_stat_");
 }

@@ -12,6 +12,3 @@ bool op_tracepoint_is_name(const char *subsystem, const char *event);
 
 /* Its number for perf_event_open(), which varies by boot, from the tracefs under `root`. */
 OP_MUST_CHECK struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *out);
-
-/* Whether each occurrence adds a time in nanoseconds to the count, and not 1. */
-bool op_tracepoint_counts_time(const char *name);

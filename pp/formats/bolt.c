@@ -1,7 +1,5 @@
 /* BOLT's .fdata. A place is "1 NAME OFFSET", or "0 [unknown] 0". In branch mode a line is two
  * places, mispredictions and a count; after a "no_lbr" line it is one place and a count. */
-#include "pp/formats/bolt.h"
-
 #include <ctype.h>
 #include <elf.h>
 #include <inttypes.h>
@@ -10,6 +8,7 @@
 #include "libop/base/escape.h"
 #include "libop/base/program.h"
 #include "pp/code/graph.h"
+#include "pp/formats/format.h"
 
 enum {
 	/* The versions to look for on PATH. BOLT joined LLVM in 14. */
@@ -281,8 +280,8 @@ static struct op_error *note_targets(struct edges *edges, const struct op_listin
 			continue;
 		if (jump->direct) {
 			if (op_listing_at(listing, jump->target))
-				OP_TRY(note(edges, (struct point){ .key = jump->target,
-								   .jumped_to = true }));
+				OP_TRY(note(edges,
+					    (struct point){ jump->target, .jumped_to = true }));
 			continue;
 		}
 		OP_TRY(op_switch_cases(listing, op_listing_position(listing, jump), &cases));

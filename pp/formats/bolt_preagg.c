@@ -10,7 +10,7 @@
  */
 #include <inttypes.h>
 
-#include "pp/formats/bolt.h"
+#include "pp/formats/format.h"
 
 enum {
 	FIRST_WITH_T_LINES = 21

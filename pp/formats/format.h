@@ -53,6 +53,10 @@ enum op_format_option {
 typedef struct op_error *op_binary_writer(struct op_conversion *conversion, struct op_buffer *out);
 op_binary_writer op_format_bolt, op_format_bolt_preagg, op_format_llvm, op_format_gcc;
 
+/* What BOLT's two formats call first. It refuses a binary that BOLT cannot rewrite, and fills in
+ * the summary but for its kind. `flags` make BOLT read this format, and each follows a space. */
+OP_MUST_CHECK struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags);
+
 /* These get a profile with stacks and a column for each event, and warn with op_profile_warn(). */
 typedef struct op_error *op_profile_writer(struct op_profile *profile, struct op_buffer *out);
 op_profile_writer op_format_folded, op_format_pprof, op_format_callgrind;

@@ -164,13 +164,6 @@ static struct op_error *put_file(const struct op_source_tree *tree, unsigned gcc
 	return NULL;
 }
 
-/* Before 16, GCC works out the branches' probabilities, and then scales a function's counts to its
- * entry count. Without one, it keeps the probabilities and does not grow the code. */
-static bool withholds_entries(const struct op_conversion *conversion, unsigned gcc)
-{
-	return gcc < FIRST_WITH_SUMMARY && !conversion->settings->entry_counts;
-}
-
 struct op_error *op_format_gcc(struct op_conversion *conversion, struct op_buffer *out)
 {
 	const char *producer = NULL;
@@ -182,7 +175,10 @@ struct op_error *op_format_gcc(struct op_conversion *conversion, struct op_buffe
 	const struct op_dialect dialect = {
 		.decode = gcc < FIRST_WITH_DISCRIMINATORS ? decode_without_base : decode,
 		.cut_names = true,
-		.no_entries = withholds_entries(conversion, gcc),
+		/* Before 16, GCC works out the branches' probabilities, and then scales a
+		   function's counts to its entry count. Without one, it keeps the probabilities and
+		   does not grow the code. */
+		.no_entries = gcc < FIRST_WITH_SUMMARY && !conversion->settings->entry_counts,
 		.scales_to_entries = gcc < FIRST_WITH_SUMMARY,
 		.hoists_lines = true,
 	};

@@ -145,9 +145,20 @@ static struct op_error *locate(struct builder *builder, uint64_t vaddr, struct l
 	return has_line ? add_node(builder->tree, &key, &location->position) : NULL;
 }
 
-static void raise_maximum(const struct builder *builder, struct maximum *maximum, uint64_t count,
-			  const struct op_instruction *instruction)
+static struct op_error *add_instruction(struct builder *builder, const struct location *location,
+					uint64_t count, const struct op_instruction *instruction)
 {
+	count *= location->discriminator.factor;
+	struct op_source_node *nodes = builder->tree->nodes.items;
+	for (uint32_t id = location->function; count && id != OP_NONE; id = nodes[id].key.parent)
+		nodes[id].weight += count * instruction->size;
+	if (location->position == OP_NONE || (!count && !op_instruction_branches(instruction)))
+		return NULL;
+
+	const struct maximum_key key = { location->position, location->discriminator.copy };
+	struct maximum *maximum = op_table_put(&builder->maxima, &key);
+	if (!maximum)
+		return op_error_no_memory();
 	const struct op_execution *execution = builder->execution;
 	const bool raw = !execution->from_branches && execution->estimate >= OP_ESTIMATE_MAXIMUM;
 	const bool branch =
@@ -159,22 +170,6 @@ static void raise_maximum(const struct builder *builder, struct maximum *maximum
 	else if (branch)
 		maximum->count = count;
 	maximum->of_branch |= branch;
-}
-
-static struct op_error *add_instruction(struct builder *builder, const struct location *location,
-					uint64_t count, const struct op_instruction *instruction)
-{
-	struct op_source_node *nodes = builder->tree->nodes.items;
-	for (uint32_t id = location->function; count && id != OP_NONE; id = nodes[id].key.parent)
-		nodes[id].weight += count * location->discriminator.factor * instruction->size;
-	if (location->position == OP_NONE || (!count && !op_instruction_branches(instruction)))
-		return NULL;
-
-	const struct maximum_key key = { location->position, location->discriminator.copy };
-	struct maximum *maximum = op_table_put(&builder->maxima, &key);
-	if (!maximum)
-		return op_error_no_memory();
-	raise_maximum(builder, maximum, count * location->discriminator.factor, instruction);
 	return NULL;
 }
 

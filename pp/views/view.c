@@ -12,20 +12,16 @@ enum {
 	PENDING_BYTES = 1 << 16
 };
 
-static void say_messages(struct op_report *report)
-{
-	op_progress_end();
-	OP_VEC_EACH(line, report->messages)
-		op_cli_say("%s", *line);
-	op_strings_release(report->messages);
-}
-
 static struct op_error *write_text(struct op_report *report)
 {
 	const char *path = report->options->output_file;
 	OP_TRY(op_buffer_check(&report->text));
-	if (!report->begun)
-		say_messages(report);
+	if (!report->begun) {
+		op_progress_end();
+		OP_VEC_EACH(line, report->messages)
+			op_cli_say("%s", *line);
+		op_strings_release(report->messages);
+	}
 	report->begun = true;
 	if (path)
 		return op_output_write(path, &report->text);

@@ -186,18 +186,6 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	return NULL;
 }
 
-static struct op_error *write_data(struct op_report *report)
-{
-	struct op_json json = { .out = &report->text, .in_script = true };
-	op_json_open(&json, NULL, '{');
-	op_json_strings(&json, "command", &report->options->command_line);
-	OP_TRY(write_profile(report, &json, "profile", report->profile));
-	if (report->baseline)
-		OP_TRY(write_profile(report, &json, "baseline", report->baseline));
-	op_json_close(&json, '}');
-	return NULL;
-}
-
 /* The event that is most like `wanted`, of those with its name; or NULL. */
 static const struct op_event *counterpart(const struct op_profile *profile,
 					  const struct op_event *wanted)
@@ -235,10 +223,17 @@ struct op_error *op_view_html(struct op_report *report)
 		OP_TRY(check_comparable(report));
 	}
 	for (const char *const *line = op_html_lines; *line; line++) {
-		if (strcmp(*line, data_marker) != 0)
+		if (strcmp(*line, data_marker) != 0) {
 			op_buffer_printf(&report->text, "%s\n", *line);
-		else
-			OP_TRY(write_data(report));
+			continue;
+		}
+		struct op_json json = { .out = &report->text, .in_script = true };
+		op_json_open(&json, NULL, '{');
+		op_json_strings(&json, "command", &options->command_line);
+		OP_TRY(write_profile(report, &json, "profile", report->profile));
+		if (report->baseline)
+			OP_TRY(write_profile(report, &json, "baseline", report->baseline));
+		op_json_close(&json, '}');
 	}
 	return NULL;
 }

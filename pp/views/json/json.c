@@ -33,40 +33,28 @@ static const char *const self_names[] = { "samples", "percent" };
 static const char *const total_names[] = { "total_samples", "total_percent" };
 static const char *const baseline_names[] = { "baseline_samples", "baseline_percent" };
 
-static void write_image(struct writer *w, const struct op_image_table *table, uint32_t row)
+/* The applications, or the images of one. */
+/* NOLINTNEXTLINE(misc-no-recursion): two levels deep */
+static void write_images(struct writer *w, const struct op_image_table *table, uint32_t parent)
 {
 	const struct op_profile *profile = w->report->profile;
-	const uint32_t id = op_image_table_image(table, row);
-	const struct op_identity *identity = &op_profile_image(profile, id)->identity;
-	char build_id[2 * OP_BUILD_ID_MAX + 1];
-	op_text_hex(identity->build_id, identity->build_id_size, build_id);
-	op_json_string(&w->json, "image", op_profile_image_name(profile, id, true));
-	op_json_string(&w->json, "build_id", *build_id ? build_id : NULL);
-	write_shares(w, self_names, profile, (struct op_row_ref){ &table->rows, row },
-		     OP_ALL_SAMPLES);
-}
-
-static struct op_error *write_applications(struct writer *w)
-{
-	OP_LOCAL(op_image_table) table = { 0 };
-	OP_TRY(op_image_table_build(w->report, &table));
-	const struct op_row_ids applications = op_image_table_shown(&table, OP_NONE);
-	op_json_open(&w->json, "applications", '[');
-	OP_VEC_EACH(application, &applications) {
+	const struct op_row_ids rows = op_image_table_shown(table, parent);
+	op_json_open(&w->json, parent == OP_NONE ? "applications" : "images", '[');
+	OP_VEC_EACH(row, &rows) {
+		const uint32_t id = op_image_table_image(table, *row);
+		const struct op_identity *identity = &op_profile_image(profile, id)->identity;
+		char build_id[2 * OP_BUILD_ID_MAX + 1];
+		op_text_hex(identity->build_id, identity->build_id_size, build_id);
 		op_json_open(&w->json, NULL, '{');
-		write_image(w, &table, *application);
-		const struct op_row_ids images = op_image_table_shown(&table, *application);
-		op_json_open(&w->json, "images", '[');
-		OP_VEC_EACH(image, &images) {
-			op_json_open(&w->json, NULL, '{');
-			write_image(w, &table, *image);
-			op_json_close(&w->json, '}');
-		}
-		op_json_close(&w->json, ']');
+		op_json_string(&w->json, "image", op_profile_image_name(profile, id, true));
+		op_json_string(&w->json, "build_id", *build_id ? build_id : NULL);
+		write_shares(w, self_names, profile, (struct op_row_ref){ &table->rows, *row },
+			     OP_ALL_SAMPLES);
+		if (parent == OP_NONE)
+			write_images(w, table, *row);
 		op_json_close(&w->json, '}');
 	}
 	op_json_close(&w->json, ']');
-	return NULL;
 }
 
 static void write_names(struct op_json *json, const struct op_symbol_row *row)
@@ -186,7 +174,9 @@ struct op_error *op_view_json(struct op_report *report)
 	op_json_integer(&w.json, "version", JSON_VERSION);
 	op_json_strings(&w.json, "messages", report->messages);
 	OP_TRY(op_json_session(&w.json, report->profile));
-	OP_TRY(write_applications(&w));
+	OP_LOCAL(op_image_table) images = { 0 };
+	OP_TRY(op_image_table_build(report, &images));
+	write_images(&w, &images, OP_NONE);
 	if (report->baseline)
 		OP_TRY(write_pairs(&w, &pairing));
 	else if (options->has[OP_OPTION_TREE])

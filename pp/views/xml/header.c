@@ -1,4 +1,4 @@
-#include "pp/views/xml/header.h"
+#include "pp/views/xml/xml.h"
 
 #include <inttypes.h>
 

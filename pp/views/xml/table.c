@@ -1,4 +1,4 @@
-#include "pp/views/xml/table.h"
+#include "pp/views/xml/xml.h"
 
 #include "pp/profile/calls/calls.h"
 

@@ -3,7 +3,7 @@
 
 #include "pp/profile/messages/preamble.h"
 #include "pp/views/tables/symbol_table.h"
-#include "pp/views/xml/header.h"
+#include "pp/views/xml/xml.h"
 
 struct writer {
 	struct op_report *report;
@@ -86,9 +86,8 @@ static struct op_error *write_arc(struct writer *w, uint32_t row, bool self)
 {
 	uint32_t id = 0;
 	op_buffer_printf(w->out, "<module");
-	write_image_name(w,
-			 op_profile_function(w->report->profile, (uint32_t)key_of(w, row)->subject)
-				 ->key.image);
+	const uint32_t function = (uint32_t)key_of(w, row)->subject;
+	write_image_name(w, op_profile_function(w->report->profile, function)->key.image);
 	op_buffer_printf(w->out, ">\n");
 	OP_TRY(start_symbol(w, row, &id));
 	op_buffer_printf(w->out, "%s>\n", self ? " self=\"true\"" : "");

@@ -1,5 +1,5 @@
-/* The sums that --xml shows, as one tree of rows that nests as the elements do. Build it, and then
- * walk table->children from OP_NONE.
+/* What the files of --xml share. table.c adds the samples up as one tree of rows, which nests as
+ * the elements do. header.c starts the document, and xml.c walks table->children from OP_NONE.
  *
  * Processes and threads are elements in the XML, so they are rows here. The columns of a row are
  * not the profile's, but the XML's classes: an event on a CPU. */
@@ -41,3 +41,9 @@ struct op_xml_table {
 OP_MUST_CHECK struct op_error *op_xml_table_build(const struct op_report *report,
 						  struct op_xml_table *table);
 void op_xml_table_release(struct op_xml_table *table);
+
+/* Appends ` name="value"`. What XML cannot hold becomes \xNN. */
+void op_xml_attribute(struct op_buffer *out, const char *name, const char *value);
+
+/* All up to the first binary or process. It leaves <profile> open. */
+void op_xml_header(struct op_report *report, const struct op_xml_table *table);
