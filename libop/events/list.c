@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
-#include "libop/events/lookup.h"
 #include "libop/events/sysfs.h"
 #include "libop/events/table.h"
 #include "libop/perf/abi.h"
@@ -101,7 +100,7 @@ struct op_error *op_events_visit(const struct op_machine *machine, const struct 
 	if (core && !core->table)
 		return NULL;
 	OP_TRY(visit_table(&walk, core ? core->table : machine->timer));
-	if (core && op_event_lookup_extends(machine, core))
+	if (core && core->extended)
 		return visit_extensions(&walk);
 	OP_LOCAL(op_strings) pmus = { 0 };
 	if (core || machine->described || !op_sysfs_list(machine->root, NULL, &pmus))

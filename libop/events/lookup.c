@@ -96,11 +96,15 @@ static void look_for_raw_code(const struct query *query, struct op_found_event *
 	OP_SET_TEXT(out->encoding.event.description, "Raw event code");
 }
 
-static const char *find_in_any_case(const struct op_strings *names, const char *name)
+/* The spelling in sysfs of a PMU's event, or with no `pmu` of a PMU; or NULL. The caller frees it.
+ */
+static char *find_in_sysfs(const struct query *query, const char *pmu, const char *name)
 {
-	OP_VEC_EACH(other, names)
+	OP_LOCAL(op_strings) names = { 0 };
+	op_sysfs_list(query->machine->root, pmu, &names);
+	OP_VEC_EACH(other, &names)
 		if (!strcasecmp(*other, name))
-			return *other;
+			return OP_MOVE(*other);
 	return NULL;
 }
 
@@ -119,26 +123,21 @@ static struct op_error *encode_from_sysfs(const struct query *query, const char 
 /* PMU/TERMS/, of which the last slash is optional. */
 static struct op_error *look_in_named_pmu(const struct query *query, struct op_found_event *out)
 {
-	const char *root = query->machine->root;
 	OP_LOCAL(op_strings) parts = { 0 };
 	OP_TRY(op_strings_split(&parts, query->name, '/'));
-	OP_LOCAL(op_strings) pmus = { 0 };
-	if (parts.count != 2 || query->machine->described || !op_sysfs_list(root, NULL, &pmus))
+	if (parts.count != 2 || query->machine->described)
 		return NULL;
-	const char *pmu = find_in_any_case(&pmus, parts.items[0]);
+	OP_AUTO_FREE char *pmu = find_in_sysfs(query, NULL, parts.items[0]);
 	uint32_t type;
-	if (!pmu || !op_sysfs_type(root, pmu, &type))
+	if (!pmu || !op_sysfs_type(query->machine->root, pmu, &type))
 		return NULL;
 	const bool own = !strcmp(pmu, query->core->pmu);
 	OP_VEC_EACH(core, &query->machine->cores)
 		if (!own && !strcmp(pmu, core->pmu))
 			return NULL;
 
-	OP_LOCAL(op_strings) events = { 0 };
-	const char *terms = op_sysfs_list(root, pmu, &events)
-				    ? find_in_any_case(&events, parts.items[1])
-				    : NULL;
-	terms = terms ? terms : parts.items[1];
+	OP_AUTO_FREE char *listed = find_in_sysfs(query, pmu, parts.items[1]);
+	const char *terms = listed ? listed : parts.items[1];
 	OP_TRY(encode_from_sysfs(query, pmu, terms, out));
 	struct op_event *event = &out->encoding.event;
 	if ((size_t)snprintf(event->name, sizeof event->name, "%s/%s/", pmu, terms) >=
@@ -152,15 +151,6 @@ static struct op_error *look_in_named_pmu(const struct query *query, struct op_f
 		out->usual = OTHER_PMU_USUAL;
 	}
 	return NULL;
-}
-
-static struct op_error *look_in_own_pmu(const struct query *query, struct op_found_event *out)
-{
-	OP_LOCAL(op_strings) events = { 0 };
-	if (!op_sysfs_list(query->machine->root, query->core->pmu, &events))
-		return NULL;
-	const char *name = find_in_any_case(&events, query->name);
-	return name ? encode_from_sysfs(query, query->core->pmu, name, out) : NULL;
 }
 
 static struct op_error *encode_from_pfm(const struct query *query, const struct op_pfm_event *event,
@@ -262,9 +252,10 @@ static struct op_error *look_without_mask(const struct query *query, struct op_f
 		look_in_table(query, query->machine->generic, out);
 	if (!out->encoding.available)
 		look_for_raw_code(query, out);
-	if (!out->encoding.available && op_event_lookup_extends(query->machine, core))
-		return look_in_own_pmu(query, out);
-	return NULL;
+	if (out->encoding.available || !core->extended)
+		return NULL;
+	OP_AUTO_FREE char *listed = find_in_sysfs(query, core->pmu, query->name);
+	return listed ? encode_from_sysfs(query, core->pmu, listed, out) : NULL;
 }
 
 struct op_error *op_event_lookup(const struct op_machine *machine, const struct op_core *core,
@@ -275,7 +266,7 @@ struct op_error *op_event_lookup(const struct op_machine *machine, const struct 
 	struct op_found_event plain = { 0 };
 	OP_TRY(look_without_mask(&query, &plain));
 	struct op_found_event found = is_zero(unit_mask) ? plain : (struct op_found_event){ 0 };
-	if (!found.encoding.available && op_event_lookup_extends(machine, core))
+	if (!found.encoding.available && core->extended)
 		OP_TRY(look_in_pfm(&query, &found));
 	if (plain.encoding.available && !found.encoding.available)
 		return op_error_suggest(op_error_new("Invalid unit mask %s for event %s", unit_mask,
@@ -295,11 +286,6 @@ struct op_error *op_event_lookup(const struct op_machine *machine, const struct 
 		encoding->config |= (uint64_t)core->pmu_type << 32;
 	*out = found;
 	return NULL;
-}
-
-bool op_event_lookup_extends(const struct op_machine *machine, const struct op_core *core)
-{
-	return core->table && core->table->extended && !machine->described;
 }
 
 struct op_error *op_event_lookup_any(const struct op_machine *machine, const char *name,

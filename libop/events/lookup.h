@@ -17,9 +17,6 @@ OP_MUST_CHECK struct op_error *op_event_lookup(const struct op_machine *machine,
 					       const struct op_core *core, const char *name,
 					       const char *unit_mask, struct op_found_event *out);
 
-/* Whether the core's events include those that sysfs and libpfm4 list. */
-bool op_event_lookup_extends(const struct op_machine *machine, const struct op_core *core);
-
 /* The event on the first core that has it, with the highest minimum of any. */
 OP_MUST_CHECK struct op_error *op_event_lookup_any(const struct op_machine *machine,
 						   const char *name, const char *unit_mask,

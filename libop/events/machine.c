@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "libop/events/match.h"
@@ -155,6 +154,7 @@ static struct op_error *describe_core(struct op_core *core, const struct op_mach
 	core->pmu_type = kind.pmu->type;
 	core->greatest_code = op_sysfs_greatest_code(machine->root, core->pmu);
 	take_table(core, match.table, OP_MOVE(table));
+	core->extended = core->table->extended;
 	return NULL;
 }
 

@@ -17,6 +17,7 @@ struct op_core {
 	uint32_t pmu_type;      /* what perf_event_open() calls that PMU */
 	unsigned counters;      /* with a dedicated cycle counter; 0 if unknown */
 	bool cycle_counter;     /* CPU_CYCLES has a counter of its own */
+	bool extended;          /* its events include those that sysfs and libpfm4 list */
 	struct op_cpus cpus;    /* those known to be of this kind; some may be offline */
 	uint64_t greatest_code; /* that the PMU's driver passes on whole */
 	struct op_event_table *table; /* NULL without a PMU */

@@ -29,13 +29,6 @@ static enum op_table_match_strength match_part(struct op_core_id id, char *rest)
 	return OP_MATCH_NONE;
 }
 
-static enum op_table_match_strength match_pmu(const char *pmu, const char *pattern)
-{
-	if (!*pmu || fnmatch(pattern, pmu, FNM_CASEFOLD))
-		return OP_MATCH_NONE;
-	return strchr(pattern, '*') ? OP_MATCH_PMU_PATTERN : OP_MATCH_PMU;
-}
-
 static enum op_table_match_strength match_cpuinfo(const struct op_cpuinfo *info, char *rest)
 {
 	char *colon = strchr(rest, ':');
@@ -60,8 +53,9 @@ static struct op_error *consider(const struct core *core, const char *name, bool
 		enum op_table_match_strength strength = OP_MATCH_NONE;
 		if (!strcasecmp(keyword, "part"))
 			strength = match_part(core->id, line);
-		else if (!strcasecmp(keyword, "pmu"))
-			strength = match_pmu(core->pmu, line);
+		else if (!strcasecmp(keyword, "pmu") && *core->pmu &&
+			 !fnmatch(line, core->pmu, FNM_CASEFOLD))
+			strength = strchr(line, '*') ? OP_MATCH_PMU_PATTERN : OP_MATCH_PMU;
 		else if (!strcasecmp(keyword, "cpuinfo"))
 			strength = match_cpuinfo(core->info, line);
 		else if (builtin && !strcmp(keyword, "event"))

@@ -32,12 +32,6 @@ struct network {
 
 #define NO_END UINT32_MAX
 
-static void network_release(struct network *network)
-{
-	free(network->first);
-	free(network->next);
-}
-
 struct sums {
 	double in;
 	double out;
@@ -109,12 +103,12 @@ static void link_end(struct network *network, uint32_t node, uint32_t end)
 struct op_error *op_graph_balance(const struct op_graph *graph, struct op_block_load *loads,
 				  double *flows)
 {
-	OP_LOCAL(network) network = { .graph = graph, .flows = flows };
-	network.first = calloc(graph->blocks.count, sizeof *network.first);
-	network.next = calloc(2 * graph->edges.count + 1, sizeof *network.next);
-	if (!network.first || !network.next)
+	OP_AUTO_FREE uint32_t *first = calloc(graph->blocks.count, sizeof *first);
+	OP_AUTO_FREE uint32_t *next = calloc(2 * graph->edges.count + 1, sizeof *next);
+	if (!first || !next)
 		return op_error_no_memory();
-	memset(network.first, 0xff, graph->blocks.count * sizeof *network.first);
+	memset(first, 0xff, graph->blocks.count * sizeof *first);
+	struct network network = { graph, flows, first, next };
 
 	for (uint32_t id = 0; id < graph->edges.count; id++) {
 		const struct op_edge *edge = &graph->edges.items[id];

@@ -20,8 +20,7 @@ struct estimator {
 	struct op_execution *execution;
 	struct op_routine *routine;
 	double scale;
-	const struct op_evidence *evidence;
-	double *samples; /* by position */
+	struct op_hit *hits; /* by position */
 	struct op_graph graph;
 	struct op_block_load *loads;
 	double *flows;
@@ -31,7 +30,7 @@ struct estimator {
 static void estimator_release(struct estimator *estimator)
 {
 	op_graph_release(&estimator->graph);
-	free(estimator->samples);
+	free(estimator->hits);
 	free(estimator->loads);
 	free(estimator->flows);
 	free(estimator->filled);
@@ -39,8 +38,7 @@ static void estimator_release(struct estimator *estimator)
 
 static uint64_t whole(double count)
 {
-	const double most = 0x1p52;
-	return (uint64_t)fmin(count + 0.5, most);
+	return (uint64_t)fmin(count + 0.5, 0x1p52);
 }
 
 static const struct op_instruction *instruction_at(const struct estimator *estimator, uint32_t at)
@@ -53,20 +51,6 @@ static double cost_of(const struct op_instruction *instruction)
 	return instruction->flow == OP_FLOW_CALL ? 1 + CALL_COST : 1;
 }
 
-static void weigh_blocks(struct estimator *estimator)
-{
-	for (size_t id = OP_GRAPH_FIRST_BLOCK; id < estimator->graph.blocks.count; id++) {
-		const struct op_block *block = &estimator->graph.blocks.items[id];
-		struct op_block_load *load = &estimator->loads[id];
-		load->cost = BLOCK_COST;
-		for (uint32_t at = block->first; at < block->end; at++) {
-			load->samples += estimator->samples[at];
-			load->cost += cost_of(instruction_at(estimator, at));
-		}
-		load->count = load->samples / load->cost;
-	}
-}
-
 static bool has_record(const struct estimator *estimator, const struct op_block *block)
 {
 	for (uint32_t at = block->first; at < block->end; at++)
@@ -75,31 +59,28 @@ static bool has_record(const struct estimator *estimator, const struct op_block 
 	return false;
 }
 
-static bool has_one_sample(const struct estimator *estimator, const struct op_block *block)
-{
-	uint64_t samples = 0;
-	for (uint32_t at = block->first; at < block->end; at++) {
-		if (estimator->samples[at] <= 0)
-			continue;
-		const struct op_hit *hit = op_table_find(&estimator->evidence->hits,
-							 &instruction_at(estimator, at)->vaddr);
-		samples += hit->samples;
-	}
-	return samples == 1;
-}
-
-/* Says whether there is anything to estimate. */
-static bool tally_samples(struct estimator *estimator)
+/* Sets each block's samples and cost, and says whether there is anything to estimate. */
+static bool weigh_blocks(struct estimator *estimator)
 {
 	struct op_execution *execution = estimator->execution;
 	double samples = 0;
 	double alone = 0;
 	for (size_t id = OP_GRAPH_FIRST_BLOCK; id < estimator->graph.blocks.count; id++) {
-		const double own = estimator->loads[id].samples;
-		if (has_record(estimator, &estimator->graph.blocks.items[id]))
+		const struct op_block *block = &estimator->graph.blocks.items[id];
+		struct op_block_load *load = &estimator->loads[id];
+		uint64_t hits = 0;
+		load->cost = BLOCK_COST;
+		for (uint32_t at = block->first; at < block->end; at++) {
+			const struct op_hit *hit = &estimator->hits[at];
+			load->samples += hit->weight;
+			load->cost += cost_of(instruction_at(estimator, at));
+			hits += hit->weight > 0 ? hit->samples : 0;
+		}
+		load->count = load->samples / load->cost;
+		if (has_record(estimator, block))
 			continue;
-		samples += own;
-		alone += has_one_sample(estimator, &estimator->graph.blocks.items[id]) ? own : 0;
+		samples += load->samples;
+		alone += hits == 1 ? load->samples : 0;
 	}
 	estimator->routine->evidence += samples;
 	if (execution->from_branches) {
@@ -214,14 +195,13 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 	estimator->filled = calloc(graph->blocks.count, sizeof *estimator->filled);
 	if (!estimator->loads || !estimator->flows || !estimator->filled)
 		return op_error_no_memory();
-	weigh_blocks(estimator);
 	const bool has_records = routine->evidence > 0;
-	if (!tally_samples(estimator))
+	if (!weigh_blocks(estimator))
 		return NULL;
 
 	if (estimate == OP_ESTIMATE_MAXIMUM || estimate == OP_ESTIMATE_SUM) {
 		for (size_t at = 0; at < routine->listing.instructions.count; at++)
-			routine->counts[at] = whole(estimator->samples[at]);
+			routine->counts[at] = whole(estimator->hits[at].weight);
 		routine->entries = routine->counts[0];
 		return NULL;
 	}
@@ -236,12 +216,12 @@ static struct op_error *estimate_routine(struct estimator *estimator)
 static struct op_error *sample_routine(struct op_execution *execution, struct op_routine *routine,
 				       const struct op_evidence *evidence, double scale)
 {
-	OP_LOCAL(estimator) estimator = {
-		.execution = execution, .routine = routine, .evidence = evidence, .scale = scale
-	};
+	OP_LOCAL(estimator) estimator = { .execution = execution,
+					  .routine = routine,
+					  .scale = scale };
 	const struct op_listing *listing = &routine->listing;
-	estimator.samples = calloc(listing->instructions.count + 1, sizeof *estimator.samples);
-	if (!estimator.samples)
+	estimator.hits = calloc(listing->instructions.count + 1, sizeof *estimator.hits);
+	if (!estimator.hits)
 		return op_error_no_memory();
 	bool unexplained = false;
 	OP_VEC_EACH(instruction, &listing->instructions) {
@@ -249,7 +229,7 @@ static struct op_error *sample_routine(struct op_execution *execution, struct op
 		if (!hit || instruction->flow == OP_FLOW_DATA)
 			continue;
 		const uint32_t at = op_listing_position(listing, instruction);
-		estimator.samples[at] = hit->weight;
+		estimator.hits[at] = *hit;
 		unexplained |= !routine->counts[at];
 	}
 	return unexplained ? estimate_routine(&estimator) : NULL;

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-/* One event of one recording, with how much it has for the binary. Each recording gives one. */
+/* One event of one recording, with how much it has for the binary. One of each recording is chosen.
+ */
 struct candidate {
 	struct candidate_key {
 		uint32_t recording;

@@ -81,12 +81,6 @@ struct fitter {
 	double walked; /* instructions */
 };
 
-static void fitter_release(struct fitter *fitter)
-{
-	free(fitter->blocks);
-	free(fitter->moves);
-}
-
 static struct op_error *walk_from(struct fitter *fitter, uint32_t start, uint32_t length)
 {
 	struct op_markov *chain = &fitter->odds->chain;
@@ -237,11 +231,11 @@ static void adjust_odds(struct fitter *fitter)
 
 struct op_error *op_odds_fit(struct op_odds *odds, double unnoticed, double *visit_count)
 {
-	OP_LOCAL(fitter) fitter = { .odds = odds };
-	fitter.blocks = calloc(odds->states.count, sizeof *fitter.blocks);
-	fitter.moves = calloc(odds->moves.count, sizeof *fitter.moves);
-	if (!fitter.blocks || !fitter.moves)
+	OP_AUTO_FREE struct block_tally *blocks = calloc(odds->states.count, sizeof *blocks);
+	OP_AUTO_FREE struct move_tally *moves = calloc(odds->moves.count, sizeof *moves);
+	if (!blocks || !moves)
 		return op_error_no_memory();
+	struct fitter fitter = { .odds = odds, .blocks = blocks, .moves = moves };
 	for (size_t id = 0; id < odds->moves.count; id++)
 		fitter.moves[id].samples = odds->chain.transitions.items[id].weight;
 

@@ -96,9 +96,8 @@ static struct op_error *refuse_unsampled(const struct exporter *exporter, const 
 					 name, sampled->records);
 	}
 	struct op_error *err =
-		rebuilt ? op_error_new(
-				  "it has no samples: those under its name are of another build")
-			: op_error_new("it has no samples");
+		op_error_new("it has no samples%s",
+			     rebuilt ? ": those under its name are of another build" : "");
 	if (!others.size)
 		return op_error_suggest(err, "no binary has any: record while it runs");
 	return op_error_suggest(err, "name a copy of one that has: %s%s", op_buffer_text(&others),
@@ -183,13 +182,9 @@ static struct op_error *export_found(struct exporter *exporter, const struct op_
 	return export_file(exporter, path);
 }
 
-/* Takes the error, if any, and makes it a message. */
 static struct op_error *report_failure(const struct exporter *exporter, const char *name,
-				       struct op_error *failure)
+				       const struct op_error *err)
 {
-	OP_SCOPED(op_error) err = failure;
-	if (!err)
-		return NULL;
 	return op_strings_addf(exporter->profile->messages, "no profile of %s: %s%s%s", name,
 			       err->cause, err->remedy ? "; " : "", err->remedy ? err->remedy : "");
 }
@@ -203,7 +198,7 @@ static struct op_error *export_the_rest(struct exporter *exporter)
 		OP_SCOPED(op_error) err =
 			sampled->done ? NULL : export_found(exporter, sampled->recorded);
 		if (err && ++failures <= MOST_LISTED)
-			OP_TRY(report_failure(exporter, name_of(exporter, sampled), OP_MOVE(err)));
+			OP_TRY(report_failure(exporter, name_of(exporter, sampled), err));
 	}
 	if (failures <= MOST_LISTED)
 		return NULL;
@@ -214,8 +209,11 @@ static struct op_error *export_the_rest(struct exporter *exporter)
 
 static struct op_error *export_each(struct exporter *exporter, const struct op_strings *named)
 {
-	OP_VEC_EACH(path, named)
-		OP_TRY(report_failure(exporter, *path, export_file(exporter, *path)));
+	OP_VEC_EACH(path, named) {
+		OP_SCOPED(op_error) err = export_file(exporter, *path);
+		if (err)
+			OP_TRY(report_failure(exporter, *path, err));
+	}
 	const size_t failed = named->count - exporter->written;
 
 	if (exporter->settings->all)

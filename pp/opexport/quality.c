@@ -61,16 +61,6 @@ static double amount_used(const struct op_conversion *conversion)
 	return execution->from_branches ? execution->used : conversion->evidence;
 }
 
-static struct op_error *say_folded(uint64_t folded, uint64_t total, struct op_strings *lines)
-{
-	return op_strings_addf(lines,
-			       "  warning: not to be trusted: %" PRIu64
-			       " rare records (%.1f%%) were folded to keep the session inside its "
-			       "budget, so code that ran looks cold; record again with a greater "
-			       "--max-disk",
-			       folded, 100 * (double)folded / (double)total);
-}
-
 static struct op_error *say_trust(const struct op_conversion *conversion,
 				  const struct op_evidence *evidence, double fewest,
 				  struct op_strings *lines)
@@ -78,10 +68,15 @@ static struct op_error *say_trust(const struct op_conversion *conversion,
 	const struct op_execution *execution = conversion->execution;
 	const double unseen = share_unseen(execution);
 	const bool checked = execution->gaps.samples >= FEWEST_TO_CHECK;
-	if (evidence->folded)
-		return say_folded(evidence->folded, evidence->total, lines);
-	if (evidence->spare_folded)
-		return say_folded(evidence->spare_folded, evidence->spare_samples, lines);
+	const uint64_t folded = evidence->folded ? evidence->folded : evidence->spare_folded;
+	const uint64_t total = evidence->folded ? evidence->total : evidence->spare_samples;
+	if (folded)
+		return op_strings_addf(
+			lines,
+			"  warning: not to be trusted: %" PRIu64
+			" rare records (%.1f%%) were folded to keep the session inside its budget, "
+			"so code that ran looks cold; record again with a greater --max-disk",
+			folded, 100 * (double)folded / (double)total);
 	if (amount_used(conversion) < fewest)
 		return op_strings_addf(lines, "  warning: too thin to trust: record %.0f or more",
 				       fewest);

@@ -147,8 +147,7 @@ static struct op_error *write_files(struct writer *w)
 		if (!bytes)
 			continue;
 		char text[LINE_BYTES];
-		(void)snprintf(text, sizeof text, "%.*s", (int)OP_MIN(size, sizeof text - 1),
-			       bytes);
+		OP_SET_TEXT(text, "%.*s", (int)OP_MIN(size, sizeof text - 1), bytes);
 		op_json_open(w->json, NULL, '[');
 		op_json_integer(w->json, NULL, line->key.file);
 		op_json_integer(w->json, NULL, line->key.number);

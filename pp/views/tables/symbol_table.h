@@ -38,7 +38,7 @@ struct op_symbol_table {
 };
 
 /* *table starts as zeroes, must not move, and is released by the caller even after an error.
- * `whole_list` ignores the threshold. */
+ * `whole_list` leaves the rows unsorted, and ignores the threshold. */
 OP_MUST_CHECK struct op_error *op_symbol_table_build(const struct op_report *report,
 						     struct op_profile *profile, bool whole_list,
 						     struct op_symbol_table *table);

@@ -130,23 +130,16 @@ static struct op_error *write_jump(struct op_report *report, const struct jumps 
 	return NULL;
 }
 
-static struct op_error *warn_of_few_bursts(const struct op_profile *profile)
-{
-	const uint64_t bursts = op_report_bursts(profile);
-	if (!bursts || bursts >= FEW_BURSTS)
-		return NULL;
-	return op_profile_warn(profile,
-			       "WARNING: these counts are scaled up from only %" PRIu64
-			       " burst%s; record for longer, or raise --branch-overhead.",
-			       bursts, bursts == 1 ? "" : "s");
-}
-
 struct op_error *op_view_branches(struct op_report *report)
 {
 	OP_LOCAL(jumps) jumps = { 0 };
 	OP_TRY(gather(report->profile, &jumps));
-	if (jumps.emulated)
-		OP_TRY(warn_of_few_bursts(report->profile));
+	const uint64_t bursts = op_report_bursts(report->profile);
+	if (jumps.emulated && bursts && bursts < FEW_BURSTS)
+		OP_TRY(op_profile_warn(report->profile,
+				       "WARNING: these counts are scaled up from only %" PRIu64
+				       " burst%s; record for longer, or raise --branch-overhead.",
+				       bursts, bursts == 1 ? "" : "s"));
 	op_vec_sort(&jumps.table, compare_jumps);
 	if (op_report_has(report, OP_OPTION_NO_HEADER))
 		OP_TRY(op_profile_notes(report->profile, report->messages));
