@@ -1,11 +1,9 @@
 #include "libop/engine/waiting.h"
 
-/* At the default rate, one CPU fills the first in 15 seconds with plain samples, and the second in
+/* At the default rate, one CPU fills the first in 27 seconds with plain samples, and the second in
  * half a second if every stack fills its copy. */
-enum {
-	MOST_IDENTITY_BYTES = 2 << 20,
-	MOST_RULES_BYTES = 4 << 20,
-};
+#define MOST_IDENTITY_BYTES (27000 * (sizeof(struct op_located) + sizeof(struct op_place)))
+#define MOST_RULES_BYTES (4 << 20)
 
 static size_t size_of(const struct op_located *sample)
 {
@@ -128,21 +126,20 @@ bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record
 {
 	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
 		return false;
-	const size_t size = op_record_size(record);
 	struct op_unwind_queued sample = {
 		.process = { .key = process->key,
 			     .program = op_mapped_file_hold(process->program),
 			     .anonymous = op_mapped_file_hold(process->anonymous),
 			     .jitdump = op_mapped_file_hold(process->jitdump) },
-		.record = malloc(size),
+		.record = op_record_clone(record),
 		.awaited = awaited,
-		.bytes = size + process->space.mappings.count * sizeof(struct op_mapping),
+		.bytes = op_record_size(record) +
+			 process->space.mappings.count * sizeof(struct op_mapping),
 	};
 	if (!sample.record || op_space_copy(&sample.process.space, &process->space)) {
 		release_sample(&sample);
 		return false;
 	}
-	op_record_copy(sample.record, record);
 	waiting->for_rules.items[waiting->for_rules.count++] = sample;
 	waiting->rules_bytes += sample.bytes;
 	return true;

@@ -494,6 +494,21 @@ START_TEST(identity_that_never_comes_loses_no_sample)
 }
 END_TEST
 
+START_TEST(twenty_five_seconds_of_samples_can_wait_for_an_identity)
+{
+	begin((struct op_engine_config){ 0 });
+	host.slow = true;
+	run(1, "/a");
+	struct op_record record = sample_at(1, 0x1000);
+	for (unsigned i = 0; i < 25000; i++)
+		if (op_engine_consume(engine, &record))
+			ck_abort();
+	ck_assert_uint_eq(op_engine_totals(engine).stored, 0);
+	pass(60 * OP_SECOND_NS);
+	expect_counts("/a /a?+0 25000;");
+}
+END_TEST
+
 START_TEST(file_is_sought_again_through_another_process)
 {
 	begin((struct op_engine_config){ 0 });
@@ -855,7 +870,9 @@ UNIT_TESTS(odd_return_address_is_thumb_only_on_arm, guests_samples_have_a_row_an
 	   exec_is_noticed_on_a_kernel_that_does_not_announce_it,
 	   program_with_dot_so_inside_its_name_is_not_a_library,
 	   samples_wait_for_an_identity_without_holding_up_others,
-	   identity_that_never_comes_loses_no_sample, file_is_sought_again_through_another_process,
+	   identity_that_never_comes_loses_no_sample,
+	   twenty_five_seconds_of_samples_can_wait_for_an_identity,
+	   file_is_sought_again_through_another_process,
 	   file_rewritten_in_place_never_lends_its_name_to_older_samples,
 	   after_lost_records_a_missed_exec_is_not_charged_to_either_program,
 	   filter_keeps_a_listed_image_and_all_of_a_listed_program,
