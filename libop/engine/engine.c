@@ -84,18 +84,6 @@ void op_engine_unmap_kernel(struct op_engine *engine)
 	op_space_release(&engine->locator.kernel);
 }
 
-/* A process that has ended is never cached: samples can arrive after its exit record, and each one
- * has to go the slow way in order to delay freeing it. */
-static void cache_mapping(struct op_engine *engine, const struct op_record *record,
-			  const struct op_process *process, const struct op_location *location)
-{
-	uint32_t image;
-	uint32_t context;
-	if ((process ? process->threads.count : !record->pid) && location->mapping &&
-	    op_tallies_would_repeat(&engine->tallies, &location->located, &image, &context))
-		op_mapping_cache_add(&engine->cache, record, location->mapping, image, context);
-}
-
 static __attribute__((noinline)) struct op_error *
 locate_and_count(struct op_engine *engine, const struct op_record *record, bool *filtered)
 {
@@ -114,17 +102,21 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	if (location.needs_rules &&
 	    op_waiting_add_for_rules(&engine->waiting, record, process, location.awaited))
 		return NULL;
-	if (location.needs_identity)
-		return op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies);
-	OP_TRY(op_tallies_count(&engine->tallies, &location.located));
-	if (op_sample_is_plain(&record->sample))
-		cache_mapping(engine, record, process, &location);
+	OP_TRY(op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies));
+
+	/* A process that has ended is never cached: samples can arrive after its exit record, and
+	 * each one has to come this way in order to delay freeing it. */
+	struct op_count_key key;
+	if (op_sample_is_plain(&record->sample) && !location.needs_identity &&
+	    (process ? process->threads.count : !record->pid) && location.mapping &&
+	    op_tallies_would_repeat(&engine->tallies, &location.located, &key))
+		op_mapping_cache_add(&engine->cache, record, location.mapping, key);
 	return NULL;
 }
 
-/* The hot path. `filtered` may be NULL. */
-static inline __attribute__((always_inline)) struct op_error *
-consume_sample(struct op_engine *engine, const struct op_record *record, bool *filtered)
+/* The hot path. */
+struct op_error *op_engine_consume_sample(struct op_engine *engine, const struct op_record *record,
+					  bool *filtered)
 {
 	const struct op_sample_record *sample = &record->sample;
 	struct op_count count = { .tally = { sample->samples, sample->period } };
@@ -179,14 +171,8 @@ static __attribute__((noinline)) struct op_error *consume_other(struct op_engine
 
 struct op_error *op_engine_consume(void *engine, const struct op_record *record)
 {
-	return record->kind == OP_RECORD_SAMPLE ? consume_sample(engine, record, NULL)
+	return record->kind == OP_RECORD_SAMPLE ? op_engine_consume_sample(engine, record, NULL)
 						: consume_other(engine, record);
-}
-
-struct op_error *op_engine_consume_sample(struct op_engine *engine, const struct op_record *record,
-					  bool *filtered)
-{
-	return consume_sample(engine, record, filtered);
 }
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid)

@@ -11,7 +11,6 @@
 #pragma once
 
 #include "libop/engine/address_space.h"
-#include "libop/engine/located.h"
 #include "libop/engine/order.h"
 #include "libop/engine/owner.h"
 #include "libop/model/session.h"
@@ -95,9 +94,39 @@ void op_engine_unmap_kernel(struct op_engine *engine);
 /* An op_record_fn. The only error is lack of memory; a sample is then in the ledger as lost. */
 OP_MUST_CHECK struct op_error *op_engine_consume(void *engine, const struct op_record *record);
 
-/* The same for a sample. Sets *filtered to true if the image filter leaves it out. */
+/* The same for a sample. Sets *filtered, unless NULL, to true if the image filter leaves it out. */
 OP_MUST_CHECK struct op_error *
 op_engine_consume_sample(struct op_engine *engine, const struct op_record *record, bool *filtered);
+
+struct op_place {
+	uint64_t offset;
+	struct op_mapped_file *code;
+};
+
+struct op_located_branch {
+	struct op_place from, to;
+	struct op_place run_end; /* the next taken branch after `to`; no code if it is not known */
+	uint64_t count;          /* times that it was seen */
+	uint64_t scale;          /* executions that each of those stands for */
+	uint32_t flags;          /* enum op_taken_flag */
+};
+
+/* A sample whose addresses have become offsets in mapped files, so that it no longer depends on any
+ * process. locate.h makes it, and tally.h counts it. It borrows all that it points to. */
+struct op_located {
+	uint64_t time_ns;
+	struct op_sample_labels labels;
+	struct op_mapped_file *application;
+	uint32_t event;
+	bool has_stack;
+	enum op_stack_end stack_end;
+
+	/* The sampled address and then its callers. With no frames there are only branches. */
+	struct op_tally tally;
+	uint32_t frame_count, branch_count;
+	struct op_place *frames;
+	struct op_located_branch *branches;
+};
 
 /* A decoder of trace has to find the code itself in order to follow it, so it locates its own
  * samples. These three give it a process's mappings (on loan until the next record) and a sample's

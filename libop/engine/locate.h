@@ -4,7 +4,6 @@
  * time. */
 #pragma once
 
-#include "libop/engine/located.h"
 #include "libop/engine/processes.h"
 #include "libop/unwind/unwind.h"
 

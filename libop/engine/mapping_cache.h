@@ -46,8 +46,7 @@ static inline size_t op_mapping_cache_slot(const struct op_mapping_cache *cache,
 
 static inline void op_mapping_cache_add(struct op_mapping_cache *cache,
 					const struct op_record *record,
-					const struct op_mapping *mapping, uint32_t image,
-					uint32_t context)
+					const struct op_mapping *mapping, struct op_count_key key)
 {
 	cache->entries[op_mapping_cache_slot(cache, record)] = (struct op_cached_mapping){
 		.start = mapping->start,
@@ -57,8 +56,8 @@ static inline void op_mapping_cache_add(struct op_mapping_cache *cache,
 		.version = cache->version,
 		.owner = op_owner_of_sample(record),
 		.event = record->sample.event,
-		.image = image,
-		.context = context,
+		.image = key.image,
+		.context = key.context,
 	};
 }
 

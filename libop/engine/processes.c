@@ -1,7 +1,6 @@
 #include "libop/engine/processes.h"
 
 #include <limits.h>
-#include <stdio.h>
 
 #include "libop/base/clock.h"
 
@@ -9,9 +8,7 @@
  * When hundreds are ending that is cut short, or they would be most of the recorder's memory. */
 #define LINGER_NS OP_SECOND_NS
 #define STORM_LINGER_NS (OP_SECOND_NS / 4)
-enum {
-	STORM_EXITS = 512
-};
+#define STORM_EXITS 512
 
 /* A process that is no longer trusted may have ended unseen. It is read again if it has not. */
 #define DISTRUSTED_LINGER_NS (10 * OP_SECOND_NS)
@@ -96,8 +93,7 @@ static struct op_mapped_file *code_for(struct op_processes *processes,
 		file = mapping->file;
 	}
 	if (op_text_ends_with(path, deleted)) {
-		(void)snprintf(trimmed, sizeof trimmed, "%.*s",
-			       (int)(strlen(path) - strlen(deleted)), path);
+		OP_SET_TEXT(trimmed, "%.*s", (int)(strlen(path) - strlen(deleted)), path);
 		path = trimmed;
 	}
 	struct op_mapped_file *code =

@@ -22,8 +22,8 @@ struct op_processes {
 	const struct op_engine_config *config;
 	OP_TABLE(struct op_process) table;
 	struct op_mapped_file_pool pool;
-	struct op_space
-		gates; /* [vectors] and [vsyscall]: in every process, and announced for few */
+	/* [vectors] and [vsyscall]: in every process, and announced for few. */
+	struct op_space gates;
 	uint32_t epoch;
 	uint64_t distrusted_ns;
 	uint64_t now_ns;

@@ -96,13 +96,12 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 }
 
 static struct op_error *count_branch(struct op_tallies *tallies,
-				     const struct op_located_branch *seen, uint64_t time_ns,
-				     uint32_t context)
+				     const struct op_located_branch *seen, uint64_t time_ns)
 {
 	struct op_branch branch = { .key = { .from = seen->from.offset,
 					     .to = seen->to.offset,
 					     .run_end = seen->run_end.offset,
-					     .context = context } };
+					     .context = tallies->last_context } };
 	op_branch_set_count(&branch, seen->count, seen->scale);
 	if (seen->flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED))
 		branch.judged = branch.taken;
@@ -149,31 +148,16 @@ static struct op_frame_key leaf_of(const struct op_batched *entry)
 				      entry->caller };
 }
 
-static void fetch_rows(const struct op_batched *entry, const struct op_session *session)
-{
-	const struct op_frame_key leaf = leaf_of(entry);
-	op_table_fetch_row(&session->counts, &entry->count.key);
-	if (entry->has_stack)
-		op_table_fetch_row(&session->frames, &leaf);
-}
-
-/* Adds the innermost frame, without which the stack has no key. */
-static struct op_stack stack_of(const struct op_batched *entry, struct op_session *session)
-{
-	const struct op_frame_key leaf = leaf_of(entry);
-	struct op_stack stack = { .key = { .context = entry->count.key.context,
-					   .end = entry->stack_end },
-				  .tally = entry->count.tally };
-	op_error_free(op_session_add_frame(session, &leaf, &stack.key.leaf));
-	return stack;
-}
-
 /* Each loop prefetches what the next one needs. */
 void op_tallies_apply_batch(struct op_tallies *tallies)
 {
 	struct op_session *session = &tallies->session;
-	for (size_t i = 0; i < tallies->batched; i++)
-		fetch_rows(&tallies->batch[i], session);
+	for (size_t i = 0; i < tallies->batched; i++) {
+		const struct op_frame_key leaf = leaf_of(&tallies->batch[i]);
+		op_table_fetch_row(&session->counts, &tallies->batch[i].count.key);
+		if (tallies->batch[i].has_stack)
+			op_table_fetch_row(&session->frames, &leaf);
+	}
 
 	struct op_stack stacks[OP_BATCH_SAMPLES];
 	size_t stack_count = 0;
@@ -183,7 +167,11 @@ void op_tallies_apply_batch(struct op_tallies *tallies)
 		if (!entry->has_stack)
 			continue;
 		struct op_stack *stack = &stacks[stack_count++];
-		*stack = stack_of(entry, session);
+		*stack = (struct op_stack){ .key = { .context = entry->count.key.context,
+						     .end = entry->stack_end },
+					    .tally = entry->count.tally };
+		const struct op_frame_key leaf = leaf_of(entry);
+		op_error_free(op_session_add_frame(session, &leaf, &stack->key.leaf));
 		op_table_fetch_slot(&session->stacks, &stack->key);
 	}
 	for (size_t i = 0; i < stack_count; i++)
@@ -251,18 +239,17 @@ struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_lo
 		OP_TRY(note_leaf(tallies, sample));
 	tallies->totals.has_branches |= sample->branch_count > 0;
 	for (uint32_t i = 0; i < sample->branch_count; i++)
-		OP_TRY(count_branch(tallies, &sample->branches[i], sample->time_ns,
-				    tallies->last_context));
+		OP_TRY(count_branch(tallies, &sample->branches[i], sample->time_ns));
 	return NULL;
 }
 
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
-			     uint32_t *image, uint32_t *context)
+			     struct op_count_key *key)
 {
 	const struct op_mapped_file *code = sample->frames[0].code;
 	const enum op_image_kind kind = code->image.kind;
-	*image = code->slot.id;
-	*context = tallies->last_context;
+	*key = (struct op_count_key){ sample->frames[0].offset, code->slot.id,
+				      tallies->last_context };
 	return kind != OP_IMAGE_ANON && kind != OP_IMAGE_MODULE && kind != OP_IMAGE_UNKNOWN &&
 	       is_identified(code, sample->time_ns) &&
 	       is_identified(sample->application, sample->time_ns);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "libop/engine/engine.h"
-#include "libop/engine/located.h"
 
 struct op_counted_event {
 	struct op_event event;
@@ -47,11 +46,11 @@ OP_MUST_CHECK struct op_error *op_tallies_add_event(struct op_tallies *tallies,
 OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
 						const struct op_located *sample);
 
-/* For the mapping cache, straight after counting a sample with one frame. Gives the ids that it
+/* For the mapping cache, straight after counting a sample with one frame. Gives the key that it
  * was counted under, and whether later samples in its mapping need nothing more than
  * op_tallies_repeat(). */
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
-			     uint32_t *image, uint32_t *context);
+			     struct op_count_key *key);
 
 void op_tallies_apply_batch(struct op_tallies *tallies);
 

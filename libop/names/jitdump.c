@@ -53,13 +53,6 @@ static const char *name_of_load(struct dump *dump, uint64_t position)
 	return name.left == OP_MOST_NAME_BYTES || strlen(text) < name.left ? text : "";
 }
 
-static bool is_sampled(const struct op_queries *queries, const struct op_named_code *code)
-{
-	const struct op_query *query = op_queries_from(queries, code->start);
-	return queries->count && query < queries->items + queries->count &&
-	       query->address - code->start < code->size;
-}
-
 /* `in` holds the fields of a load or a move. */
 static struct op_error *offer_record(struct dump *dump, uint64_t position, bool is_move,
 				     uint64_t time_ns, struct op_cursor in,
@@ -89,8 +82,10 @@ static struct op_error *offer_record(struct dump *dump, uint64_t position, bool 
 	}
 	code.start = start;
 	code.ordinal = dump->ordinal++;
-	if (!is_sampled(queries, &code))
-		return NULL;
+	const struct op_query *query = op_queries_from(queries, start);
+	if (!queries->count || query == queries->items + queries->count ||
+	    query->address - start >= code.size)
+		return NULL; /* it was not sampled, so its name need not be read */
 	if (load->position)
 		code.name = name_of_load(dump, load->position);
 	return op_queries_offer(queries, &code);

@@ -90,15 +90,6 @@ static const char *take_number(const char *text, uint64_t *number)
 	return text > digits && rest > text ? rest : NULL;
 }
 
-/* A line that is not understood describes no code. */
-static void parse_line(const char *line, struct op_named_code *code)
-{
-	const char *rest = take_number(skip_blanks(line), &code->start);
-	code->name = rest ? take_number(rest, &code->size) : NULL;
-	if (!code->name)
-		code->size = 0;
-}
-
 static struct op_error *offer_lines(struct reader *reader, const struct op_map_history *history,
 				    bool from_the_start, struct op_queries *queries)
 {
@@ -113,7 +104,10 @@ static struct op_error *offer_lines(struct reader *reader, const struct op_map_h
 		code.earliest_ns = buffered ? 0 : growth->earliest_ns;
 		code.latest_ns = growth->latest_ns;
 		code.ordinal++;
-		parse_line(reader->line, &code);
+		const char *rest = take_number(skip_blanks(reader->line), &code.start);
+		code.name = rest ? take_number(rest, &code.size) : NULL;
+		if (!code.name) /* a line that is not understood describes no code */
+			code.size = 0;
 		OP_TRY(op_queries_offer(queries, &code));
 	}
 	return NULL;

@@ -1,6 +1,6 @@
 #include "libop/names/queries.h"
 
-#include "libop/model/identity.h"
+#include "libop/base/digest.h"
 
 /* A step is a look at one query, which takes a few nanoseconds. */
 enum {
@@ -67,16 +67,6 @@ static void set_answer(struct op_query *query, struct op_name_answer *answer, bo
 	query->in_doubt = in_doubt;
 }
 
-static void offer_to(struct op_query *query, const struct op_named_code *code,
-		     struct op_name_answer *answer)
-{
-	const struct op_name_answer *old = query->answer;
-	const bool differs = old && *old->name && old->name_hash != answer->name_hash;
-	const bool surely_before = code->latest_ns <= query->from_ns;
-	set_answer(query, answer, !surely_before && (query->in_doubt || differs));
-	query->announced_late = code->earliest_ns > query->to_ns;
-}
-
 /* Makes *answer, with a reference for the caller, when a query first needs it. */
 static struct op_error *offer_to_all(struct op_queries *queries, const struct op_named_code *code,
 				     struct op_name_answer **answer)
@@ -89,7 +79,11 @@ static struct op_error *offer_to_all(struct op_queries *queries, const struct op
 			continue;
 		if (!*answer && !(*answer = new_answer(code)))
 			return op_error_no_memory();
-		offer_to(query, code, *answer);
+		const struct op_name_answer *old = query->answer;
+		const bool differs = old && *old->name && old->name_hash != (*answer)->name_hash;
+		const bool surely_before = code->latest_ns <= query->from_ns;
+		set_answer(query, *answer, !surely_before && (query->in_doubt || differs));
+		query->announced_late = code->earliest_ns > query->to_ns;
 	}
 	queries->steps += STEPS_AN_OFFER;
 	return queries->steps > MOST_STEPS ? op_error_new("too much code has been announced")
@@ -100,7 +94,7 @@ struct op_error *op_queries_offer(struct op_queries *queries, const struct op_na
 {
 	struct op_name_answer *answer = NULL;
 	struct op_error *err = queries->count ? offer_to_all(queries, code, &answer) : NULL;
-drop_answer(answer);
+	drop_answer(answer);
 	if (err)
 		op_queries_forget(queries);
 	return err;
@@ -172,12 +166,12 @@ struct op_error *op_queries_decode_answers(struct op_cursor *in, struct op_queri
 		    query->address - code.start >= code.size)
 			return op_error_new("the worker's answer does not fit");
 		if (flags & NEW_CODE)
-answer = new_answer(&code);
+			answer = new_answer(&code);
 		if (!answer)
 			return op_error_no_memory();
 		set_answer(query, answer, flags & IN_DOUBT);
 		if (flags & NEW_CODE)
-answer->references--; /* the query now holds it */
+			answer->references--; /* the query now holds it */
 	}
 	return NULL;
 }

@@ -205,15 +205,15 @@ static inline enum op_perf_outcome decode_sample(const struct op_perf_layout *la
 	return OP_PERF_DECODED;
 }
 
-/* Takes the trailer off the end of a record that is not a sample. */
-static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *in,
-			 struct op_perf_decoded *out)
+bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *in,
+			    struct op_perf_decoded *out)
 {
+	memset(out, 0, sizeof *out);
 	const uint64_t type = layout->sample_id_all ? layout->sample_type & TRAILER_FIELDS : 0;
 	const size_t size = words_for(type);
 	if (size > in->left) {
 		op_cursor_fail(in);
-		return;
+		return false;
 	}
 	struct op_cursor trailer = *in;
 	in->left -= size;
@@ -228,6 +228,7 @@ static void take_trailer(const struct op_perf_layout *layout, struct op_cursor *
 	out->cpu = cpu.left ? op_cursor_u32(&cpu) : UINT32_MAX;
 	if (type & OP_PERF_SAMPLE_IDENTIFIER)
 		out->id = op_cursor_u64(&trailer);
+	return !in->failed;
 }
 
 uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_perf_header *header,
@@ -235,9 +236,8 @@ uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_
 {
 	const uint64_t type = layout->sample_type;
 	if (header->type != OP_PERF_RECORD_SAMPLE) {
-		struct op_perf_decoded decoded = { .id = 0 };
-		take_trailer(layout, &body, &decoded);
-		return decoded.id;
+		struct op_perf_decoded decoded;
+		return op_perf_decode_trailer(layout, &body, &decoded) ? decoded.id : 0;
 	}
 	if (type & OP_PERF_SAMPLE_IDENTIFIER)
 		return op_cursor_u64(&body);
@@ -264,14 +264,6 @@ static bool take_build_id(struct op_cursor *in, struct op_file_id *file)
 	return true;
 }
 
-static void take_inode(struct op_cursor *in, struct op_file_id *file)
-{
-	file->device_major = op_cursor_u32(in);
-	file->device_minor = op_cursor_u32(in);
-	file->inode = op_cursor_u64(in);
-	file->inode_generation = op_cursor_u64(in);
-}
-
 /* The first form of MMAP2, which some vendors' Linux 3.10 has, goes straight on to the path. No
  * protection starts like a path, not even the file's mode that perf inject --jit puts there. */
 static uint32_t take_protection(struct op_cursor *in)
@@ -283,9 +275,7 @@ static uint32_t take_protection(struct op_cursor *in)
 	return protection;
 }
 
-/* Each of these returns whether the record is of use. */
-
-static bool decode_mapping(const struct op_perf_layout *layout, const struct op_perf_header *header,
+static void decode_mapping(const struct op_perf_layout *layout, const struct op_perf_header *header,
 			   struct op_cursor *in, struct op_perf_decoded *out)
 {
 	struct op_record *record = &out->record;
@@ -298,17 +288,20 @@ static bool decode_mapping(const struct op_perf_layout *layout, const struct op_
 	out->protection = PROT_EXEC;
 	if (header->type == OP_PERF_RECORD_MMAP2) {
 		if (!layout->build_ids || !(header->misc & OP_PERF_MISC_MMAP_BUILD_ID) ||
-		    !take_build_id(in, &mapping->file))
-			take_inode(in, &mapping->file);
+		    !take_build_id(in, &mapping->file)) {
+			mapping->file.device_major = op_cursor_u32(in);
+			mapping->file.device_minor = op_cursor_u32(in);
+			mapping->file.inode = op_cursor_u64(in);
+			mapping->file.inode_generation = op_cursor_u64(in);
+		}
 		out->protection = take_protection(in);
 	}
 	mapping->path = op_cursor_string(in);
 	if (header->misc & OP_PERF_MISC_MMAP_DATA)
 		out->protection &= ~(uint32_t)PROT_EXEC;
-	return !(header->misc & OP_PERF_MISC_MMAP_DATA);
 }
 
-static bool decode_fork_or_exit(uint32_t type, struct op_cursor *in, struct op_record *record)
+static void decode_fork_or_exit(uint32_t type, struct op_cursor *in, struct op_record *record)
 {
 	record->kind = type == OP_PERF_RECORD_FORK ? OP_RECORD_FORK : OP_RECORD_EXIT;
 	record->pid = op_cursor_u32(in);
@@ -318,10 +311,9 @@ static bool decode_fork_or_exit(uint32_t type, struct op_cursor *in, struct op_r
 	const uint64_t time_ns = op_cursor_u64(in);
 	if (!record->time_ns)
 		record->time_ns = time_ns;
-	return true;
 }
 
-static bool decode_ledger(uint32_t type, struct op_cursor *in, struct op_perf_decoded *out)
+static void decode_ledger(uint32_t type, struct op_cursor *in, struct op_perf_decoded *out)
 {
 	struct op_ledger_record *ledger = &out->record.ledger;
 	out->record.kind = OP_RECORD_LEDGER;
@@ -338,20 +330,19 @@ static bool decode_ledger(uint32_t type, struct op_cursor *in, struct op_perf_de
 		*ledger = (struct op_ledger_record){ .item = OP_LEDGER_LOST_HARDWARE,
 						     .value = op_cursor_u64(in) };
 	}
-	return true;
 }
 
 static __attribute__((noinline)) enum op_perf_outcome
 decode_other(const struct op_perf_layout *layout, const struct op_perf_header *header,
 	     struct op_cursor in, struct op_perf_decoded *out)
 {
-	memset(out, 0, sizeof *out);
-	take_trailer(layout, &in, out);
-	bool useful;
+	op_perf_decode_trailer(layout, &in, out);
+	bool useful = true;
 	switch (header->type) {
 	case OP_PERF_RECORD_MMAP:
 	case OP_PERF_RECORD_MMAP2:
-		useful = decode_mapping(layout, header, &in, out);
+		decode_mapping(layout, header, &in, out);
+		useful = !(header->misc & OP_PERF_MISC_MMAP_DATA);
 		break;
 	case OP_PERF_RECORD_COMM:
 		out->record.kind = OP_RECORD_EXEC;
@@ -360,12 +351,12 @@ decode_other(const struct op_perf_layout *layout, const struct op_perf_header *h
 		break;
 	case OP_PERF_RECORD_FORK:
 	case OP_PERF_RECORD_EXIT:
-		useful = decode_fork_or_exit(header->type, &in, &out->record);
+		decode_fork_or_exit(header->type, &in, &out->record);
 		break;
 	case OP_PERF_RECORD_LOST:
 	case OP_PERF_RECORD_LOST_SAMPLES:
 	case OP_PERF_RECORD_THROTTLE:
-		useful = decode_ledger(header->type, &in, out);
+		decode_ledger(header->type, &in, out);
 		break;
 	default:
 		return OP_PERF_IGNORED;
@@ -385,12 +376,4 @@ enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,
 	if (header->type == OP_PERF_RECORD_SAMPLE)
 		return decode_sample(layout, header->misc, *body, scratch, out);
 	return decode_other(layout, header, *body, out);
-}
-
-bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *body,
-			    struct op_perf_decoded *out)
-{
-	memset(out, 0, sizeof *out);
-	take_trailer(layout, body, out);
-	return !body->failed;
 }

@@ -140,7 +140,7 @@ enum op_perf_outcome op_perf_decode(const struct op_perf_layout *layout,
 
 /* For a kind of record that op_perf_decode() ignores: takes the task, time and id off the end of
  * its body. False if it is too short. */
-bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *body,
+bool op_perf_decode_trailer(const struct op_perf_layout *layout, struct op_cursor *in,
 			    struct op_perf_decoded *out);
 
 /* Takes a count and that many addresses into the scratch. Returns the count: 0, with `in` failed,
