@@ -72,13 +72,11 @@ static struct op_error *add_recording(const struct op_perf_import *how, const ch
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_LOCAL(op_input) input = { .fd = -1 };
 	struct op_error *err = op_input_open(&input, path);
-	const char *name = input.name;
 	if (!err)
 		err = op_perf_data_import(&input, how, &warnings);
-	op_input_release(&input);
-	OP_TRY(op_error_within(err, "%s", name));
+	OP_TRY(op_error_within(err, "%s", input.name));
 	OP_VEC_EACH(warning, &warnings)
-		op_cli_say("warning: %s: %s", name, *warning);
+		op_cli_say("warning: %s: %s", input.name, *warning);
 	return NULL;
 }
 
@@ -107,18 +105,9 @@ static struct op_error *add_session(struct op_import *import, const char *path)
 	}
 }
 
-static bool is_session(const char *given)
-{
-	OP_AUTO_FREE char *inside = recording_inside(given);
-	return !inside && is_directory(given);
-}
-
-static void summarise(const struct op_import_result *result, const struct options *options,
+static void summarise(const struct op_import_result *result, bool any_recording,
 		      const char *session_dir)
 {
-	bool any_recording = false;
-	OP_VEC_EACH(given, &options->inputs)
-		any_recording |= !is_session(*given);
 	if (!result->spans_offered && !any_recording)
 		op_cli_say("opimport: nothing new: no samples had been written there");
 	else if (!result->spans_added && any_recording)
@@ -137,16 +126,9 @@ static void summarise(const struct op_import_result *result, const struct option
 			   result->samples_after, session_dir);
 }
 
-static struct op_error *drop_flush(void *argument, const struct op_session *flush)
-{
-	(void)argument;
-	(void)flush;
-	return NULL;
-}
-
 static struct op_error *list_trace(const struct options *options)
 {
-	const struct op_perf_import how = { .keep = drop_flush, .trace.listing = stdout };
+	const struct op_perf_import how = { .trace.listing = stdout };
 	OP_VEC_EACH(given, &options->inputs)
 		OP_TRY(add_recording(&how, *given));
 	return NULL;
@@ -179,8 +161,11 @@ static struct op_error *import_all(const struct options *options)
 					    .argument = &destination,
 					    .trace = trace,
 					    .may_be_empty = options->inputs.count > 1 };
+	bool any_recording = false;
 	OP_VEC_EACH(given, &options->inputs) {
-		const bool session = is_session(*given);
+		OP_AUTO_FREE char *inside = recording_inside(*given);
+		const bool session = !inside && is_directory(*given);
+		any_recording |= !session;
 		destination.has_any |= session;
 		OP_TRY(session ? add_session(import, *given) : add_recording(&how, *given));
 	}
@@ -194,7 +179,7 @@ static struct op_error *import_all(const struct options *options)
 	OP_TRY(op_import_commit(import, &result, &warnings));
 	OP_VEC_EACH(warning, &warnings)
 		op_cli_say("warning: %s", *warning);
-	summarise(&result, options, session_dir);
+	summarise(&result, any_recording, session_dir);
 	return NULL;
 }
 

@@ -20,7 +20,7 @@ void op_areas_release(struct op_areas *areas)
 	op_table_release(&areas->table);
 	op_vec_release(&areas->waiting);
 	op_buffer_release(&areas->bytes);
-	op_spool_release(&areas->spool);
+	op_fclose_scoped(&areas->spool.file);
 }
 
 static struct op_area_key key_of(uint32_t cpu, uint32_t tid)
@@ -34,10 +34,12 @@ static struct op_error *place_piece(struct op_areas *areas, struct op_aux_piece 
 {
 	struct op_input *input = areas->input;
 	const uint64_t start = input->position;
-	OP_TRY(op_spool_is_needed(input, piece->size, &piece->spooled));
+	bool compressed;
+	OP_TRY(op_spool_is_compressed(input, piece->size, &compressed));
+	piece->spooled = compressed || !input->seekable;
 	piece->position = piece->spooled ? areas->spool.size : start;
 	if (piece->spooled) {
-		OP_TRY(op_spool_add(&areas->spool, input, piece->size));
+		OP_TRY(op_spool_add(&areas->spool, input, piece->size, compressed));
 		piece->size = areas->spool.size - piece->position;
 	} else {
 		piece->size = OP_MIN(piece->size, input->size - OP_MIN(start, input->size));
@@ -95,7 +97,7 @@ static struct op_error *hand_over(struct op_areas *areas, const struct op_aux_ch
 	const size_t size = bytes->size;
 	op_buffer_append(bytes, (const uint8_t[FRAME_BYTES]){ 0 }, FRAME_BYTES);
 	OP_TRY(op_buffer_check(bytes));
-	OP_TRY(areas->reader.read(areas->reader.self, chunk, bytes->bytes, size));
+	OP_TRY(areas->read(areas->argument, chunk, bytes->bytes, size));
 	op_buffer_truncate(bytes, 0);
 	areas->read_bytes += size;
 	const double left = 1 - (double)areas->read_bytes / (double)areas->saved_bytes;
@@ -108,7 +110,7 @@ static struct op_error *end_run(struct op_areas *areas, const struct op_aux_chun
 {
 	if (areas->bytes.size)
 		OP_TRY(hand_over(areas, chunk));
-	return areas->reader.end(areas->reader.self);
+	return areas->read(areas->argument, chunk, NULL, 0);
 }
 
 static struct op_error *load(struct op_areas *areas, const struct op_aux_chunk *chunk,

@@ -20,14 +20,6 @@ struct op_aux_chunk {
 	uint64_t *carried;     /* a word for the reader, which lasts as long as the area */
 };
 
-struct op_aux_reader {
-	void *self;
-	/* Bytes follow each other without a gap until `end`. There are 16 zeroes after them. */
-	struct op_error *(*read)(void *self, const struct op_aux_chunk *chunk, const uint8_t *bytes,
-				 size_t size);
-	struct op_error *(*end)(void *self);
-};
-
 struct op_aux_piece {
 	uint64_t offset, size; /* in its area */
 	uint64_t position;     /* in the input, or in the spool */
@@ -47,9 +39,13 @@ struct op_area {
 };
 
 struct op_areas {
-	/* Set these; the rest starts as zeroes. */
+	/* Set these three; the rest starts as zeroes. */
 	struct op_input *input;
-	struct op_aux_reader reader;
+	/* The reader. A size of 0 marks a gap, or the end of a chunk. 16 zeroes follow the bytes.
+	 */
+	struct op_error *(*read)(void *argument, const struct op_aux_chunk *chunk,
+				 const uint8_t *bytes, size_t size);
+	void *argument;
 
 	OP_TABLE(struct op_area) table;
 	OP_VEC(struct op_aux_chunk) waiting; /* for their pieces */

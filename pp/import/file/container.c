@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "libop/base/file.h"
+
 #define MAGIC "PERFILE2"
 #define BIG_ENDIAN_MAGIC "2ELIFREP"
 
@@ -16,15 +18,6 @@ enum {
 	MOST_FIRST_ROUND_RECORDS = 2 << 20
 };
 
-struct extent {
-	bool big_endian;
-	uint64_t data_end; /* UINT64_MAX where records go on to the end of the input */
-	bool unfinished;   /* the recorder never came back to write the size */
-
-	/* Records that come before all others, but which simpleperf keeps in a feature. */
-	uint64_t early_start, early_end;
-};
-
 struct section {
 	uint64_t offset;
 	uint64_t size;
@@ -34,6 +27,7 @@ struct file_header {
 	uint64_t attr_entry_size;
 	struct section attrs, data;
 	bool features[FEATURE_BITS];
+	struct section early; /* records that come first, but which simpleperf keeps in a feature */
 };
 
 static struct section take_section(struct op_cursor *in)
@@ -42,12 +36,25 @@ static struct section take_section(struct op_cursor *in)
 	return (struct section){ offset, op_cursor_u64(in) };
 }
 
-static struct op_error *load(const struct op_input *input, struct section section, bool big_endian,
+static struct op_error *check_bounds(const struct op_input *input, struct section section)
+{
+	if (section.offset > input->size || section.size > input->size - section.offset)
+		return op_error_new("a section lies past its end");
+	return NULL;
+}
+
+/* Replaces `bytes` with the section, and leaves the stream's position alone. */
+static struct op_error *load(const struct op_record_stream *stream, struct section section,
 			     struct op_buffer *bytes, struct op_cursor *out)
 {
-	OP_TRY(op_input_section(input, section.offset, section.size, MOST_SECTION_BYTES, bytes));
-	*out = op_cursor_over(bytes->bytes, bytes->size, big_endian);
-	return NULL;
+	OP_TRY(check_bounds(stream->input, section));
+	if (section.size > MOST_SECTION_BYTES)
+		return op_error_new("a section is larger than %d bytes", MOST_SECTION_BYTES);
+	op_buffer_truncate(bytes, 0);
+	if (!op_buffer_extend(bytes, (size_t)section.size))
+		return op_error_no_memory();
+	*out = op_cursor_over(bytes->bytes, bytes->size, stream->big_endian);
+	return op_file_pread(stream->input->fd, "it", section.offset, bytes->bytes, bytes->size);
 }
 
 static void take_feature_bits(struct op_cursor in, unsigned word_bits, bool *features)
@@ -74,20 +81,20 @@ static void take_file_header(struct op_cursor *in, struct file_header *header)
 		take_feature_bits(bitmap, 32, header->features);
 }
 
-static struct op_error *read_events(const struct op_input *input, const struct file_header *header,
-				    bool big_endian, struct op_metadata *metadata)
+static struct op_error *read_events(const struct op_record_stream *stream,
+				    const struct file_header *header, struct op_metadata *metadata)
 {
 	if (header->attr_entry_size <= sizeof(struct section) || !header->attrs.size)
 		return op_error_new("it describes no event");
 	OP_LOCAL(op_buffer) attr_bytes = { 0 };
 	OP_LOCAL(op_buffer) id_bytes = { 0 };
 	struct op_cursor entries;
-	OP_TRY(load(input, header->attrs, big_endian, &attr_bytes, &entries));
+	OP_TRY(load(stream, header->attrs, &attr_bytes, &entries));
 	for (uint64_t id_bytes_read = 0; entries.left;) {
 		const struct op_cursor attr =
 			op_cursor_split(&entries, header->attr_entry_size - sizeof(struct section));
 		struct op_cursor ids;
-		OP_TRY(load(input, take_section(&entries), big_endian, &id_bytes, &ids));
+		OP_TRY(load(stream, take_section(&entries), &id_bytes, &ids));
 		id_bytes_read += ids.left;
 		if (entries.failed || id_bytes_read > MOST_SECTION_BYTES)
 			return op_error_new("its list of events is damaged");
@@ -97,52 +104,58 @@ static struct op_error *read_events(const struct op_input *input, const struct f
 }
 
 /* After the data comes a section for each feature whose bit is set. */
-static struct op_error *read_features(const struct op_input *input,
-				      const struct file_header *header, struct extent *extent,
-				      struct op_metadata *metadata)
+static struct op_error *read_features(const struct op_record_stream *stream,
+				      struct file_header *header, struct op_metadata *metadata)
 {
-	const bool big_endian = extent->big_endian;
 	OP_LOCAL(op_buffer) bytes = { 0 };
 	struct section entry = { header->data.offset + header->data.size, sizeof(struct section) };
 	for (unsigned feature = 0; feature < FEATURE_BITS; feature++) {
+		struct op_cursor in;
 		if (header->features[feature] && op_metadata_wants_feature(feature)) {
-			struct op_cursor in;
-			OP_TRY(load(input, entry, big_endian, &bytes, &in));
-			OP_TRY(load(input, take_section(&in), big_endian, &bytes, &in));
+			OP_TRY(load(stream, entry, &bytes, &in));
+			OP_TRY(load(stream, take_section(&in), &bytes, &in));
 			OP_TRY(op_metadata_add_feature(metadata, feature, in));
 		} else if (header->features[feature] && feature == FEATURE_EARLY_RECORDS) {
-			struct op_cursor in;
-			OP_TRY(load(input, entry, big_endian, &bytes, &in));
+			OP_TRY(load(stream, entry, &bytes, &in));
 			const struct section early = take_section(&in);
-			if (early.offset > input->size || early.size > input->size - early.offset)
-				return op_error_new("a section lies past its end");
-			extent->early_start = early.offset;
-			extent->early_end = early.offset + early.size;
+			OP_TRY(check_bounds(stream->input, early));
+			header->early = early;
 		}
 		entry.offset += header->features[feature] ? entry.size : 0;
 	}
 	return NULL;
 }
 
-static struct op_error *read_file_header(struct op_input *input, struct op_cursor in,
-					 struct op_metadata *metadata, struct extent *extent,
-					 struct op_strings *warnings)
+/* `like` is the main stream, not yet read. */
+static struct op_error *read_early_records(const struct op_record_stream *like,
+					   struct section early)
 {
+	OP_LOCAL(op_record_stream) stream = *like;
+	stream.end = early.offset + early.size;
+	OP_TRY(op_input_seek(like->input, early.offset));
+	OP_TRY(op_record_stream_read(&stream, UINT64_MAX));
+	return stream.cut_short ? op_input_damaged(like->input) : NULL;
+}
+
+static struct op_error *read_file_header(struct op_record_stream *stream, struct op_cursor in,
+					 struct op_metadata *metadata, struct op_strings *warnings)
+{
+	struct op_input *input = stream->input;
 	if (!input->seekable)
 		return op_error_suggest(op_error_new("a perf.data file cannot be read from a pipe"),
 					"give the file's name, or record with perf record -o -");
-	struct file_header header;
+	struct file_header header = { 0 };
 	take_file_header(&in, &header);
 	if (in.failed || header.data.offset < FILE_HEADER_BYTES ||
 	    header.data.offset > input->size || header.data.size > UINT64_MAX / 2)
 		return op_error_new("it is cut short or damaged before its first record");
-	OP_TRY(read_events(input, &header, extent->big_endian, metadata));
+	OP_TRY(read_events(stream, &header, metadata));
 
-	extent->unfinished = !header.data.size;
+	stream->unfinished = !header.data.size;
 	if (header.data.size)
-		extent->data_end = header.data.offset + header.data.size;
-	if (extent->data_end <= input->size) {
-		OP_SCOPED(op_error) err = read_features(input, &header, extent, metadata);
+		stream->end = header.data.offset + header.data.size;
+	if (stream->end <= input->size) {
+		OP_SCOPED(op_error) err = read_features(stream, &header, metadata);
 		if (err && err->errnum)
 			return OP_MOVE(err);
 		if (err)
@@ -151,6 +164,8 @@ static struct op_error *read_file_header(struct op_input *input, struct op_curso
 					       err->cause));
 	}
 	metadata->is_directory = header.features[OP_FEATURE_DIRECTORY];
+	if (header.early.offset + header.early.size)
+		OP_TRY(read_early_records(stream, header.early));
 	return op_input_seek(input, header.data.offset);
 }
 
@@ -159,28 +174,26 @@ bool op_perf_is_magic(const char *text)
 	return !strcmp(text, MAGIC) || !strcmp(text, BIG_ENDIAN_MAGIC);
 }
 
-/* Fills the metadata with what lies outside the records, and leaves the input at the first record.
- */
-static struct op_error *read_header(struct op_input *input, struct op_metadata *metadata,
-				    struct extent *out, struct op_strings *warnings)
+/* Reads what lies outside the records, and sets the stream up at the first of them. */
+static struct op_error *read_header(struct op_record_stream *stream, struct op_metadata *metadata,
+				    struct op_strings *warnings)
 {
 	struct op_cursor in;
-	OP_TRY(op_input_peek(input, FILE_HEADER_BYTES, false, &in));
+	OP_TRY(op_input_peek(stream->input, FILE_HEADER_BYTES, false, &in));
 	if (!in.left)
 		return op_error_new("it is empty");
 	char magic[9] = "";
 	op_cursor_copy(&in, magic, 8);
-	*out = (struct extent){ .big_endian = !strcmp(magic, BIG_ENDIAN_MAGIC),
-				.data_end = UINT64_MAX };
+	stream->big_endian = !strcmp(magic, BIG_ENDIAN_MAGIC);
 	if (!op_perf_is_magic(magic))
 		return op_error_suggest(op_error_new("it is not a perf.data file"),
 					"give a file from perf record or simpleperf record, or a "
 					"session's directory");
 
-	in.swap = out->big_endian != OP_HOST_BIG_ENDIAN;
+	in.swap = stream->big_endian != OP_HOST_BIG_ENDIAN;
 	if (op_cursor_u64(&in) != PIPE_HEADER_BYTES)
-		return read_file_header(input, in, metadata, out, warnings);
-	op_input_advance(input, PIPE_HEADER_BYTES);
+		return read_file_header(stream, in, metadata, warnings);
+	op_input_advance(stream->input, PIPE_HEADER_BYTES);
 	return NULL;
 }
 
@@ -234,30 +247,13 @@ static struct op_error *preview(const struct op_record_stream *like, const struc
 	return op_input_seek(like->input, start);
 }
 
-static struct op_error *read_early_records(const struct op_record_stream *like,
-					   const struct extent *extent)
-{
-	const uint64_t start = like->input->position;
-	OP_LOCAL(op_record_stream) stream = *like;
-	stream.end = extent->early_end;
-	OP_TRY(op_input_seek(like->input, extent->early_start));
-	OP_TRY(op_record_stream_read(&stream, UINT64_MAX));
-	return stream.cut_short ? op_input_damaged(like->input) : op_input_seek(like->input, start);
-}
-
 struct op_error *op_container_read(struct op_input *input, struct op_metadata *metadata,
 				   const struct op_raw_sink *sink, struct op_strings *warnings)
 {
-	struct extent extent;
-	OP_TRY(read_header(input, metadata, &extent, warnings));
-	OP_LOCAL(op_record_stream) stream = { .input = input,
-					      .end = extent.data_end,
-					      .big_endian = extent.big_endian,
-					      .unfinished = extent.unfinished,
-					      .take = sink->take,
-					      .argument = sink->self };
-	if (extent.early_end)
-		OP_TRY(read_early_records(&stream, &extent));
+	OP_LOCAL(op_record_stream) stream = {
+		.input = input, .end = UINT64_MAX, .take = sink->take, .argument = sink->self
+	};
+	OP_TRY(read_header(&stream, metadata, warnings));
 
 	if (metadata->simpleperf.is_recorder)
 		metadata->rounds = OP_ROUNDS_NONE;
@@ -265,7 +261,7 @@ struct op_error *op_container_read(struct op_input *input, struct op_metadata *m
 		OP_TRY(look_for_rounds(&stream, &metadata->rounds));
 
 	struct op_cursor first;
-	OP_TRY(op_input_peek(input, sizeof(struct op_perf_header), extent.big_endian, &first));
+	OP_TRY(op_input_peek(input, sizeof(struct op_perf_header), stream.big_endian, &first));
 	if (metadata->events.count && !metadata->simpleperf.is_recorder && is_from_a_ring(first))
 		OP_TRY(preview(&stream, sink));
 

@@ -2,7 +2,6 @@
 #include "pp/import/file/metadata.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "libop/events/table.h"
 
@@ -47,9 +46,9 @@ static bool append_cache_name(struct op_buffer *name, uint32_t config)
 	return false;
 }
 
-static void append_base_name(struct op_buffer *name, const struct op_perf_attr *attr)
+static void append_base_name(struct op_buffer *name, const struct op_perf_attr *attr,
+			     uint64_t config)
 {
-	const uint64_t config = is_generic(attr) ? (uint32_t)attr->config : attr->config;
 	if (attr->type == OP_PERF_TYPE_HARDWARE && config < OP_COUNT_OF(hardware_names))
 		op_buffer_printf(name, "%s", hardware_names[config]);
 	else if (attr->type == OP_PERF_TYPE_SOFTWARE && config < OP_COUNT_OF(software_names))
@@ -154,10 +153,9 @@ struct op_event op_perf_event_describe(const struct op_metadata *metadata,
 		op_buffer_printf(&derived, "offcpu-time");
 	} else if (!from->name &&
 		   !op_simpleperf_event_name(&metadata->simpleperf, attr, &derived)) {
-		append_base_name(&derived, attr);
+		append_base_name(&derived, attr, event.config);
 		append_modifiers(&derived, attr->flags);
 	}
-	(void)snprintf(event.name, sizeof event.name, "%s",
-		       from->name ? from->name : op_buffer_text(&derived));
+	OP_SET_TEXT(event.name, "%s", from->name ? from->name : op_buffer_text(&derived));
 	return event;
 }

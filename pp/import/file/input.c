@@ -93,19 +93,6 @@ struct op_error *op_input_seek(struct op_input *input, uint64_t position)
 	return NULL;
 }
 
-struct op_error *op_input_section(const struct op_input *input, uint64_t offset, uint64_t size,
-				  size_t limit, struct op_buffer *out)
-{
-	if (offset > input->size || size > input->size - offset)
-		return op_error_new("a section lies past its end");
-	if (size > limit)
-		return op_error_new("a section is larger than %zu bytes", limit);
-	op_buffer_truncate(out, 0);
-	uint8_t *room = op_buffer_extend(out, (size_t)size);
-	return room ? op_file_pread(input->fd, "it", offset, room, (size_t)size)
-		    : op_error_no_memory();
-}
-
 struct op_error *op_input_damaged(const struct op_input *input)
 {
 	return op_error_suggest(

@@ -49,10 +49,5 @@ static inline void op_input_advance(struct op_input *input, size_t size)
 /* Goes to a position, which in a pipe lies ahead. Stops at the end if that comes first. */
 OP_MUST_CHECK struct op_error *op_input_seek(struct op_input *input, uint64_t position);
 
-/* Replaces `out` with a part of a seekable file, and leaves the position alone. An error with no
- * errnum if it lies outside the file or is larger than `limit`. */
-OP_MUST_CHECK struct op_error *op_input_section(const struct op_input *input, uint64_t offset,
-						uint64_t size, size_t limit, struct op_buffer *out);
-
 /* The error for a record at the present position that makes no sense. */
 struct op_error *op_input_damaged(const struct op_input *input);

@@ -1,7 +1,5 @@
 #include "pp/import/file/metadata.h"
 
-#include <stdio.h>
-
 #include "pp/import/file/stream.h"
 
 enum {
@@ -21,16 +19,8 @@ void op_metadata_release(struct op_metadata *metadata)
 	op_table_release(&metadata->ids);
 	op_table_release(&metadata->build_ids);
 	op_vec_release(&metadata->pmus);
-	op_simpleperf_release(&metadata->simpleperf);
+	op_strings_release(&metadata->simpleperf.event_types);
 	op_recording_release(&metadata->recording);
-}
-
-/* The size that an attr gives for itself. */
-static uint32_t attr_size(struct op_cursor attr)
-{
-	op_cursor_u32(&attr);
-	const uint32_t size = op_cursor_u32(&attr);
-	return size ? size : FIRST_ATTR_BYTES;
 }
 
 /* Bit-fields fill their word from the other end on a machine of the other byte order. */
@@ -182,16 +172,10 @@ static struct op_error *read_pmu_names(struct op_metadata *metadata, struct op_c
 {
 	for (uint32_t left = op_cursor_u32(in); left && !in->failed; left--) {
 		struct op_perf_pmu pmu = { .type = op_cursor_u32(in) };
-		(void)snprintf(pmu.name, sizeof pmu.name, "%s", take_text(in));
+		OP_SET_TEXT(pmu.name, "%s", take_text(in));
 		OP_TRY(op_vec_push(&metadata->pmus, pmu));
 	}
 	return NULL;
-}
-
-static void read_command_line(struct op_metadata *metadata, struct op_cursor *in)
-{
-	for (uint32_t left = op_cursor_u32(in); left && !in->failed; left--)
-		metadata->switches_output |= op_text_starts_with(take_text(in), "--switch-output");
 }
 
 static void read_clock(struct op_metadata *metadata, struct op_cursor *in)
@@ -236,7 +220,9 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 			metadata->last_sample_ns = 0;
 		return NULL;
 	case OP_FEATURE_COMMAND_LINE:
-		read_command_line(metadata, in);
+		for (uint32_t left = op_cursor_u32(in); left && !in->failed; left--)
+			metadata->switches_output |=
+				op_text_starts_with(take_text(in), "--switch-output");
 		return NULL;
 	case OP_FEATURE_META_INFO:
 		return op_simpleperf_read_meta_info(&metadata->simpleperf, in, recording);
@@ -282,7 +268,9 @@ struct op_error *op_metadata_add_record(struct op_metadata *metadata,
 {
 	switch (header->type) {
 	case OP_TOOL_ATTR: {
-		const struct op_cursor attr = op_cursor_split(&body, attr_size(body));
+		const uint32_t size = read_attr(body).size;
+		const struct op_cursor attr =
+			op_cursor_split(&body, size ? size : FIRST_ATTR_BYTES);
 		return op_metadata_add_event(metadata, attr, body);
 	}
 	case OP_TOOL_FEATURE: {

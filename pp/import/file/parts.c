@@ -83,16 +83,6 @@ static struct op_error *list_parts(const char *main_path, struct parts *parts)
 	return NULL;
 }
 
-/* perf refuses to record trace by threads, and the decoder reads only the main file. */
-static struct op_error *take_record(void *argument, const struct op_input *input,
-				    const struct op_perf_header *header,
-				    const struct op_cursor *body)
-{
-	const struct op_raw_sink *sink = argument;
-	return header->type == OP_TOOL_AUXTRACE ? op_input_damaged(input)
-						: sink->take(sink->self, input, header, body);
-}
-
 /* NULL once all have ended. */
 static struct part *furthest_behind(const struct parts *parts)
 {
@@ -150,7 +140,6 @@ struct op_error *op_parts_read(const struct op_record_stream *main_stream,
 			       struct op_strings *warnings)
 {
 	OP_LOCAL(parts) parts = { 0 };
-	struct op_raw_sink whole = *sink;
 	OP_TRY(list_parts(main_stream->input->name, &parts));
 	metadata->part_count = parts.count;
 	OP_VEC_EACH(part, &parts) {
@@ -160,8 +149,9 @@ struct op_error *op_parts_read(const struct op_record_stream *main_stream,
 							  .end = UINT64_MAX,
 							  .big_endian = main_stream->big_endian,
 							  .unfinished = main_stream->unfinished,
-							  .take = take_record,
-							  .argument = &whole };
+							  .is_part = true,
+							  .take = sink->take,
+							  .argument = sink->self };
 		metadata->written_wall_ns =
 			OP_MAX(metadata->written_wall_ns, part->input.modified_wall_ns);
 	}

@@ -3,15 +3,8 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-enum {
-	PROT_JIT_SYMFILE =
-		0x4000 /* simpleperf's mark on a method that Android's runtime compiled */
-};
-
-void op_simpleperf_release(struct op_simpleperf *simpleperf)
-{
-	op_strings_release(&simpleperf->event_types);
-}
+/* simpleperf's mark on a method that Android's runtime compiled. */
+#define PROT_JIT_SYMFILE 0x4000
 
 /* In text like "a=1,b=2"; 0 if the name is not there. */
 static uint64_t number_after(const char *text, const char *name)

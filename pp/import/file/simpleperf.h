@@ -20,8 +20,6 @@ struct op_simpleperf {
 	uint32_t described_pid; /* the last whose program was found in its list of mappings */
 };
 
-void op_simpleperf_release(struct op_simpleperf *simpleperf);
-
 /* Reads the feature of keys and values, and sets the recording's `recorder`. */
 OP_MUST_CHECK struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
 							    struct op_cursor *in,

@@ -15,11 +15,6 @@ enum {
 	MOST_UNPACKED_BYTES = 1 << 30 /* more than any AUX area */
 };
 
-void op_spool_release(struct op_spool *spool)
-{
-	op_fclose_scoped(&spool->file);
-}
-
 static const char *directory(void)
 {
 	const char *chosen = getenv("TMPDIR");
@@ -49,18 +44,12 @@ static struct op_error *create(struct op_spool *spool)
 }
 
 /* No trace starts like a zstd frame: it opens with a source's id, or with the zeroes of A-sync. */
-static struct op_error *is_compressed(struct op_input *input, uint64_t size, bool *out)
+struct op_error *op_spool_is_compressed(struct op_input *input, uint64_t size, bool *out)
 {
 	struct op_cursor ahead;
 	OP_TRY(op_input_peek(input, sizeof(uint32_t), false, &ahead));
 	*out = size >= sizeof(uint32_t) && op_cursor_u32(&ahead) == ZSTD_MAGICNUMBER;
 	return NULL;
-}
-
-struct op_error *op_spool_is_needed(struct op_input *input, uint64_t size, bool *out)
-{
-	*out = true;
-	return input->seekable ? is_compressed(input, size, out) : NULL;
 }
 
 static struct op_error *append(struct op_spool *spool, const void *bytes, size_t size)
@@ -97,12 +86,11 @@ static struct op_error *unpack(struct op_spool *spool, struct unpacker *unpacker
 	return NULL;
 }
 
-struct op_error *op_spool_add(struct op_spool *spool, struct op_input *input, uint64_t size)
+struct op_error *op_spool_add(struct op_spool *spool, struct op_input *input, uint64_t size,
+			      bool compressed)
 {
 	if (!spool->file)
 		OP_TRY(create(spool));
-	bool compressed;
-	OP_TRY(is_compressed(input, size, &compressed));
 	OP_LOCAL(unpacker) unpacker = { .stream = compressed ? ZSTD_createDStream() : NULL };
 	if (compressed && !unpacker.stream)
 		return op_error_no_memory();

@@ -7,18 +7,17 @@
 #include "pp/import/file/input.h"
 
 struct op_spool {
-	FILE *file;
+	FILE *file; /* which the owner closes */
 	uint64_t size;
 };
 
-void op_spool_release(struct op_spool *spool);
-
-/* Whether the next `size` bytes of the input have to be spooled. */
-OP_MUST_CHECK struct op_error *op_spool_is_needed(struct op_input *input, uint64_t size, bool *out);
+/* Whether the next `size` bytes of the input are compressed. */
+OP_MUST_CHECK struct op_error *op_spool_is_compressed(struct op_input *input, uint64_t size,
+						      bool *out);
 
 /* Consumes those bytes, or as many as there are, and appends the trace that they hold. */
 OP_MUST_CHECK struct op_error *op_spool_add(struct op_spool *spool, struct op_input *input,
-					    uint64_t size);
+					    uint64_t size, bool compressed);
 
 /* Gives the space back, if the file system can. */
 void op_spool_forget(const struct op_spool *spool, uint64_t position, uint64_t size);

@@ -92,7 +92,8 @@ static struct op_error *take_whole(struct op_record_stream *stream,
 
 	const uint64_t trailing = trailing_bytes(header->type, body);
 	op_input_advance(input, header->size);
-	if (trailing > stream->end - input->position)
+	if (trailing > stream->end - input->position ||
+	    (stream->is_part && header->type == OP_TOOL_AUXTRACE))
 		return op_input_damaged(input);
 	const uint64_t next = input->position + trailing;
 	if (header->type == OP_TOOL_AUXTRACE)

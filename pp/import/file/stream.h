@@ -31,6 +31,7 @@ struct op_record_stream {
 	uint64_t end;           /* UINT64_MAX where records go on to the end of the input */
 	bool big_endian;
 	bool unfinished; /* the recorder was killed, so bytes that are no record are the end */
+	bool is_part;    /* a file data.N, in which perf never puts trace, so any there is damage */
 	op_raw_record_fn *take;
 	void *argument;
 

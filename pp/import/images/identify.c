@@ -1,11 +1,10 @@
 #include "pp/import/images/identify.h"
 
-#include "pp/import/images/local.h"
+#include <link.h>
+#include <sys/auxv.h>
 
-void op_identifier_release(struct op_identifier *identifier)
-{
-	op_table_release(&identifier->files);
-}
+#include "libop/elf/identify.h"
+#include "pp/import/images/local.h"
 
 /* Without the generation, which perf cannot learn for a process that was already running. */
 static struct op_digest key_of(const char *path, const struct op_file_id *file)
@@ -71,8 +70,16 @@ static struct op_error *identify_vdso(const struct op_metadata *metadata, bool i
 	const bool may_be_ours =
 		is_narrow == (sizeof(void *) == 4) &&
 		(recorded.build_id_size || op_local_is_this_boot(metadata, now_ns));
-	if (may_be_ours && op_local_vdso(image) && same_build_id(&recorded, &image->identity))
-		return op_buffer_check(&image->contents);
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
+	const ElfW(Ehdr) *ours = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
+	if (may_be_ours && ours) {
+		/* The section headers come last. */
+		const size_t size = ours->e_shoff + (size_t)ours->e_shnum * ours->e_shentsize;
+		OP_SCOPED(op_error) err = op_elf_identify_bytes(ours, size, "[vdso]", image);
+		op_buffer_append(&image->contents, ours, size);
+		if (!err && same_build_id(&recorded, &image->identity))
+			return op_buffer_check(&image->contents);
+	}
 	op_image_release(image);
 	*image = (struct op_image){ .identity = recorded };
 	return NULL;

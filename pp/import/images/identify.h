@@ -19,8 +19,6 @@ struct op_identifier {
 	OP_TABLE(struct op_file_mapping) files;
 };
 
-void op_identifier_release(struct op_identifier *identifier);
-
 /* Each user mapping, before it is played. */
 OP_MUST_CHECK struct op_error *op_identifier_note(struct op_identifier *identifier,
 						  const struct op_mapping_record *mapping);

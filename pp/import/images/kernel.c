@@ -15,7 +15,7 @@ enum {
 void op_imported_kernel_release(struct op_imported_kernel *kernel)
 {
 	OP_VEC_EACH(part, &kernel->parts)
-		free(part->path);
+		free(*part);
 	op_vec_release(&kernel->parts);
 	op_space_release(&kernel->generated);
 	free(kernel->saved_kallsyms);
@@ -34,25 +34,22 @@ void op_imported_kernel_look_beside(struct op_imported_kernel *kernel, const cha
 }
 
 struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
-					const struct op_mapping_record *mapping)
+					const struct op_record *mapping)
 {
 	if (kernel->parts.count == MOST_PARTS)
 		return op_error_new("it has more than %d kernel modules", MOST_PARTS);
 	OP_TRY(op_vec_reserve(&kernel->parts, 1));
-	struct op_kernel_part part = { .mapping = *mapping };
-	part.mapping.path = NULL;
-	OP_TRY(op_text_set(&part.path, mapping->path));
-	kernel->parts.items[kernel->parts.count++] = part;
-	return NULL;
+	struct op_record *copy = op_record_clone(mapping);
+	return copy ? op_vec_push(&kernel->parts, copy) : op_error_no_memory();
 }
 
-static bool is_module(const struct op_kernel_part *part)
+static bool is_module(const struct op_mapping_record *part)
 {
 	return !op_text_starts_with(part->path, "[kernel.kallsyms");
 }
 
 /* The symbol whose address the kernel's mapping gives; NULL for a stray piece of it. */
-static const char *anchor_of(const struct op_kernel_part *part)
+static const char *anchor_of(const struct op_mapping_record *part)
 {
 	if (op_text_ends_with(part->path, "_stext"))
 		return "_stext";
@@ -64,11 +61,11 @@ static uint64_t end_of(const struct op_mapping_record *mapping)
 	return mapping->start + OP_MIN(mapping->length, UINT64_MAX - mapping->start);
 }
 
-static struct op_error *describe(const struct op_kernel_part *part, const char *name,
+static struct op_error *describe(const struct op_mapping_record *part, const char *name,
 				 const char *anchor, const struct op_metadata *metadata,
 				 struct op_image *image)
 {
-	const struct op_file_id *file = &part->mapping.file;
+	const struct op_file_id *file = &part->file;
 	image->kind = is_module(part) ? OP_IMAGE_MODULE : OP_IMAGE_KERNEL;
 	image->identity = op_metadata_identity(metadata, name);
 	if (file->build_id_size)
@@ -153,24 +150,24 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 {
 	kernel->listed.count = 0;
 	OP_LOCAL(op_image) image = { 0 };
-	OP_VEC_EACH(part, &kernel->parts) {
-		const struct op_mapping_record *mapping = &part->mapping;
-		const uint64_t start = mapping->file_offset ? mapping->file_offset : mapping->start;
-		if (is_module(part) || !anchor_of(part) || !start || start >= end_of(mapping))
+	OP_VEC_EACH(record, &kernel->parts) {
+		const struct op_mapping_record *part = &(*record)->mapping;
+		const uint64_t start = part->file_offset ? part->file_offset : part->start;
+		if (is_module(part) || !anchor_of(part) || !start || start >= end_of(part))
 			continue;
 		OP_TRY(describe(part, KERNEL_NAME, anchor_of(part), metadata, &image));
 		OP_TRY(find_list(kernel, metadata, now_ns, &image,
-				 (struct op_mapping){ .start = start, .end = end_of(mapping) }));
-		return place(engine, &image, start, end_of(mapping));
+				 (struct op_mapping){ .start = start, .end = end_of(part) }));
+		return place(engine, &image, start, end_of(part));
 	}
 	OP_TRY(op_strings_add(&image.paths, KERNEL_NAME));
 	return place(engine, &image, 0, UINT64_MAX);
 }
 
 /* The kernel's name for what perf calls "/lib/modules/.../snd-pcm.ko.xz" or "[snd_pcm]". */
-static struct op_module module_of(const struct op_kernel_part *part)
+static struct op_module module_of(const struct op_mapping_record *part)
 {
-	struct op_module module = { .base = part->mapping.start };
+	struct op_module module = { .base = part->start };
 	const char *name = op_text_base_name(part->path);
 	name += *name == '[';
 	OP_SET_TEXT(module.name, "%.*s", (int)strcspn(name, ".]"), name);
@@ -197,7 +194,7 @@ static bool is_loaded(const struct op_module *module, struct op_identity *identi
 /* Lets the kallsyms that names the kernel name a module too. If the recording has no build-id
  * for the module, it must have been made in this boot. */
 static struct op_error *list_module(struct op_imported_kernel *kernel,
-				    const struct op_kernel_part *part, bool this_boot,
+				    const struct op_mapping_record *part, bool this_boot,
 				    struct op_image *image)
 {
 	const struct op_module module = module_of(part);
@@ -217,7 +214,7 @@ static struct op_error *list_module(struct op_imported_kernel *kernel,
 	OP_TRY(op_strings_add(&image->paths, module.name));
 	return op_vec_push(&kernel->listed,
 			   (struct op_kernel_place){ op_image_key(image), module.base,
-						     end_of(&part->mapping) - module.base });
+						     end_of(part) - module.base });
 }
 
 struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
@@ -234,14 +231,15 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 	op_engine_unmap_kernel(engine);
 	OP_TRY(place_kernel(kernel, metadata, now_ns, engine));
 	const bool this_boot = op_local_is_this_boot(metadata, now_ns);
-	OP_VEC_EACH(part, &kernel->parts) {
-		if (!is_module(part) || !part->mapping.start)
+	OP_VEC_EACH(record, &kernel->parts) {
+		const struct op_mapping_record *part = &(*record)->mapping;
+		if (!is_module(part) || !part->start)
 			continue;
 		OP_LOCAL(op_image) image = { 0 };
 		OP_TRY(describe(part, part->path, ".text", metadata, &image));
 		if (kernel->listed.count)
 			OP_TRY(list_module(kernel, part, this_boot, &image));
-		OP_TRY(place(engine, &image, part->mapping.start, end_of(&part->mapping)));
+		OP_TRY(place(engine, &image, part->start, end_of(part)));
 	}
 	OP_VEC_EACH(mapping, &kernel->generated.mappings)
 		OP_TRY(op_engine_map_kernel(engine, *mapping));

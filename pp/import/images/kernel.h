@@ -7,14 +7,9 @@
 #include "libop/kernel/kallsyms.h"
 #include "pp/import/file/metadata.h"
 
-struct op_kernel_part {
-	char *path;
-	struct op_mapping_record mapping; /* without its path */
-};
-
 /* All zeroes is empty. */
 struct op_imported_kernel {
-	OP_VEC(struct op_kernel_part) parts;
+	OP_VEC(struct op_record *) parts; /* copies of the mappings of the kernel and modules */
 	size_t parts_placed, build_ids_placed;
 	struct op_space generated; /* BPF programs and trampolines */
 
@@ -30,7 +25,7 @@ void op_imported_kernel_release(struct op_imported_kernel *kernel);
 void op_imported_kernel_look_beside(struct op_imported_kernel *kernel, const char *recording);
 
 OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel *kernel,
-						      const struct op_mapping_record *mapping);
+						      const struct op_record *mapping);
 
 /* Brings the engine up to date. In a pipe a build-id may come after its mapping. */
 OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,

@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <link.h>
 #include <linux/fs.h>
-#include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -143,19 +141,6 @@ enum op_local_file op_local_identify(const struct op_metadata *metadata,
 	return err ? OP_LOCAL_UNKNOWN : match;
 }
 
-bool op_local_vdso(struct op_image *image)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
-	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
-	if (!header)
-		return false;
-	/* The section headers come last. */
-	const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	OP_SCOPED(op_error) err = op_elf_identify_bytes(header, size, "[vdso]", image);
-	op_buffer_append(&image->contents, header, size);
-	return !err;
-}
-
 /* Anyone can leave a file in /tmp, and one from an earlier boot is another process's. */
 static bool is_credible(int fd)
 {
@@ -169,7 +154,7 @@ static void ask_map(void *argument, struct op_queries *queries)
 {
 	const struct op_image *image = argument;
 	char path[32];
-	(void)snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", image->tgid);
+	OP_SET_TEXT(path, "/tmp/perf-%" PRIu32 ".map", image->tgid);
 	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	OP_AUTO_FCLOSE FILE *map = fd >= 0 && is_credible(fd) ? fdopen(fd, "r") : NULL;
 	if (!map)

@@ -26,9 +26,6 @@ enum op_local_file op_local_identify(const struct op_metadata *metadata,
 				     const struct op_mapped_file *code, uint64_t record_ns,
 				     struct op_image *image);
 
-/* Fills in an image from this process's vDSO, with its contents. False if there is none. */
-bool op_local_vdso(struct op_image *image);
-
 /* Saves the names of generated code from /tmp/perf-PID.map. A map that cannot be read is no
  * error. `generations` lasts for the whole import. Ids in the flush may change. */
 OP_MUST_CHECK struct op_error *op_local_name_jit(const struct op_metadata *metadata,

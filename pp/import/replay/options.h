@@ -22,7 +22,7 @@ struct op_trace_options {
 
 struct op_perf_import {
 	uint32_t separate; /* enum op_separate */
-	struct op_error *(*keep)(void *argument, const struct op_session *flush);
+	struct op_error *(*keep)(void *argument, const struct op_session *flush); /* may be NULL */
 	void *argument;
 	struct op_trace_options trace;
 	bool may_be_empty; /* as one file of a series from perf record --switch-output can be */

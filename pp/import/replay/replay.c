@@ -16,11 +16,9 @@ enum {
 
 /* An ended process is kept until one to two times this many other threads have ended, since some
  * samples come late, and a recording need not tell of every thread. */
-enum {
-	KEPT_EXITS = 4096,
+#define KEPT_EXITS 4096
 
-	STACK_DEPTH = 1024
-};
+#define STACK_DEPTH 1024
 #define SPAN_NS (60 * OP_SECOND_NS)
 
 void op_replay_release(struct op_replay *replay)
@@ -30,23 +28,18 @@ void op_replay_release(struct op_replay *replay)
 	op_engine_free(replay->sources.engine);
 	op_order_release(&replay->afterwards);
 	op_generations_release(&replay->generations);
-	op_identifier_release(&replay->identifier);
-	op_deferred_chains_release(&replay->chains);
-	op_sleeps_release(&replay->sleeps);
+	op_table_release(&replay->identifier.files);
+	op_held_release(&replay->held);
 	op_metadata_release(&replay->metadata);
 	op_hasher_free(replay->origin);
 }
 
-static struct op_error *identify(void *self, struct op_mapped_file *code, struct op_mapped_at where)
+struct op_error *op_replay_identify(void *self, struct op_mapped_file *code,
+				    struct op_mapped_at where)
 {
 	struct op_replay *replay = self;
 	return op_identifier_answer(&replay->identifier, &replay->metadata, code, where,
 				    replay->now_ns);
-}
-
-struct op_engine_host op_replay_host(struct op_replay *replay)
-{
-	return (struct op_engine_host){ .self = replay, .identify = identify };
 }
 
 struct op_error *op_replay_begin(struct op_replay *replay)
@@ -58,14 +51,16 @@ struct op_error *op_replay_begin(struct op_replay *replay)
 		    op_perf_event_is_off_cpu(event))
 			recording->stack_depth = STACK_DEPTH;
 	const struct op_engine_config config = {
-		.host = op_replay_host(replay),
+		.host = { .self = replay, .identify = op_replay_identify },
 		.uuid = recording->uuid,
 		.separate = recording->separate,
 		.stack_depth = recording->stack_depth,
 		.architecture = recording->architecture,
 		.files_never_change = true,
 	};
-	replay->sleeps.event = OP_NONE;
+	replay->held = (struct op_held){ .to = &replay->sources,
+					 .for_sleeps = replay->metadata.simpleperf.traces_off_cpu,
+					 .sleep_event = OP_NONE };
 	return op_engine_new(&config, &replay->sources.engine);
 }
 
@@ -85,7 +80,8 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_local_name_jit(metadata, replay->now_ns, &replay->generations, &counted));
-	return replay->options->keep(replay->options->argument, &counted);
+	return replay->options->keep ? replay->options->keep(replay->options->argument, &counted)
+				     : NULL;
 }
 
 static struct op_error *flush_if_due(struct op_replay *replay)
@@ -128,9 +124,7 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 						   replay->sources.engine);
 	if (record->kind == OP_RECORD_EXIT)
 		count_exit(replay);
-	if (replay->metadata.simpleperf.traces_off_cpu && record->kind != OP_RECORD_USER_CHAIN)
-		return op_sleeps_take(&replay->sleeps, record, &replay->sources);
-	return op_deferred_chains_take(&replay->chains, record, &replay->sources);
+	return op_held_take(&replay->held, record);
 }
 
 static struct op_error *play(void *argument, const struct op_record *record)
@@ -140,7 +134,7 @@ static struct op_error *play(void *argument, const struct op_record *record)
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)
 		replay->span_start_ns = record->time_ns;
-	if (record->kind == OP_RECORD_SAMPLE && replay->sleeps.event == OP_NONE &&
+	if (record->kind == OP_RECORD_SAMPLE && replay->held.sleep_event == OP_NONE &&
 	    !op_chain_is_deferred(&record->sample))
 		return op_sources_consume(&replay->sources, record);
 	return play_other(replay, record);
@@ -188,18 +182,14 @@ static struct op_error *shorten_queue(struct op_replay *replay)
 	return play_until(replay, replay->half_full_ns);
 }
 
-static struct op_error *queue_for_the_end(struct op_replay *replay, const struct op_record *record)
-{
-	if (replay->afterwards.records.size > MOST_ROUND_BYTES)
-		return op_error_new("it has more than %zu samples with impossible times",
-				    replay->afterwards.queue.count);
-	return op_order_push(&replay->afterwards, record);
-}
-
 struct op_error *op_replay_push(struct op_replay *replay, const struct op_record *record)
 {
-	if (record->time_ns >= OP_AFTERWARDS_NS)
-		return queue_for_the_end(replay, record);
+	if (record->time_ns >= OP_AFTERWARDS_NS) {
+		if (replay->afterwards.records.size > MOST_ROUND_BYTES)
+			return op_error_new("it has more than %zu samples with impossible times",
+					    replay->afterwards.queue.count);
+		return op_order_push(&replay->afterwards, record);
+	}
 	OP_TRY(op_order_push(&replay->sources.order, record));
 	return replay->sources.order.records.size < MOST_UNMARKED_BYTES / 2 ? NULL
 									    : shorten_queue(replay);
@@ -230,8 +220,7 @@ static struct op_error *finish(struct op_replay *replay)
 {
 	OP_TRY(deliver(replay, UINT64_MAX));
 	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
-	OP_TRY(op_deferred_chains_drain(&replay->chains, &replay->sources));
-	OP_TRY(op_sleeps_drain(&replay->sleeps, &replay->sources));
+	OP_TRY(op_held_drain(&replay->held));
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_LAST));
 
 	/* The last drain may have added counts, and their flush needs a sequence number. */
@@ -249,12 +238,12 @@ static const struct op_import_source *import_source_of(const struct op_source *s
 	return (const struct op_import_source *)source->type;
 }
 
-struct op_error *op_replay_offer(struct op_replay *replay, const struct op_perf_layout *layout,
+struct op_error *op_replay_offer(struct op_replay *replay, const struct op_perf_decoded *trailer,
 				 const struct op_perf_header *header, struct op_cursor body)
 {
 	OP_VEC_EACH(source, &replay->sources.list)
 		if (import_source_of(source)->take)
-			OP_TRY(import_source_of(source)->take(source->self, layout, header, body));
+			OP_TRY(import_source_of(source)->take(source->self, trailer, header, body));
 	return NULL;
 }
 

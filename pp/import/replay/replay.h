@@ -11,9 +11,8 @@
 #include "pp/import/file/input.h"
 #include "pp/import/images/identify.h"
 #include "pp/import/images/kernel.h"
-#include "pp/import/replay/deferred_chains.h"
+#include "pp/import/replay/held.h"
 #include "pp/import/replay/options.h"
-#include "pp/import/replay/sleeps.h"
 
 /* perf gives times from here on to the off-CPU samples that it adds at the end. */
 #define OP_AFTERWARDS_NS (UINT64_MAX << 32)
@@ -35,8 +34,7 @@ struct op_replay {
 	struct op_imported_kernel kernel;
 	struct op_generations generations;
 	struct op_identifier identifier;
-	struct op_deferred_chains chains;
-	struct op_sleeps sleeps;
+	struct op_held held;
 	struct op_order afterwards; /* samples with no time of their own, to be played last */
 	uint64_t last_time_ns;      /* of the record last read */
 	uint64_t round_ns;          /* the latest time at the end of the previous round */
@@ -61,8 +59,8 @@ struct op_import_source {
 	void *(*open)(struct op_replay *replay);
 
 	/* Optional. Sees, in the order of the file, each record that the source of samples has no
-	 * use for. `layout` is NULL for one that perf wrote, and not the kernel. */
-	struct op_error *(*take)(void *self, const struct op_perf_layout *layout,
+	 * use for. `trailer` has been taken off its body, or is NULL if perf wrote the record. */
+	struct op_error *(*take)(void *self, const struct op_perf_decoded *trailer,
 				 const struct op_perf_header *header, struct op_cursor body);
 
 	/* At the end: warns of what was left out, or fails if the import was of no use. */
@@ -77,12 +75,13 @@ void op_replay_release(struct op_replay *replay);
 
 /* Passes a record to every source's `take`. */
 OP_MUST_CHECK struct op_error *op_replay_offer(struct op_replay *replay,
-					       const struct op_perf_layout *layout,
+					       const struct op_perf_decoded *trailer,
 					       const struct op_perf_header *header,
 					       struct op_cursor body);
 
-/* What identifies the recording's binaries. */
-struct op_engine_host op_replay_host(struct op_replay *replay);
+/* The `identify` of the engine's host. */
+OP_MUST_CHECK struct op_error *op_replay_identify(void *self, struct op_mapped_file *code,
+						  struct op_mapped_at where);
 
 /* Makes the engine, just before the first thing to count. Until then records are only queued. */
 OP_MUST_CHECK struct op_error *op_replay_begin(struct op_replay *replay);

@@ -1,10 +1,7 @@
-#include "pp/import/samples/samples.h"
-
-void op_samples_release(struct op_samples *samples)
-{
-	op_table_release(&samples->counters);
-	op_vec_release(&samples->chain);
-}
+/* Turns a decoded sample of a perf.data file into the records that the engine counts. One that
+ * read a group of counters becomes a sample for each, and some keep their call chain in another
+ * field: the branch stack, or a BPF program's output. */
+#include "pp/import/samples/source.h"
 
 static struct op_error *add_event(struct op_replay *replay, struct op_perf_event *event,
 				  enum op_period_kind kind, const struct op_record *first)
@@ -18,18 +15,18 @@ static struct op_error *add_event(struct op_replay *replay, struct op_perf_event
 		op_perf_event_describe(metadata, event, kind, first->sample.period);
 	OP_TRY(op_engine_add_event(replay->sources.engine, &described, &event->number));
 	if (is_sleep)
-		replay->sleeps.event = event->number;
+		replay->held.sleep_event = event->number;
 	return NULL;
 }
 
-static inline struct op_error *push(struct op_samples *samples, struct op_perf_event *event,
+static inline struct op_error *push(struct op_importer *importer, struct op_perf_event *event,
 				    enum op_period_kind kind, struct op_record *record)
 {
 	if (event->number == OP_NONE)
-		OP_TRY(add_event(samples->replay, event, kind, record));
-	samples->replay->sample_records++;
+		OP_TRY(add_event(importer->replay, event, kind, record));
+	importer->replay->sample_records++;
 	record->sample.event = event->number;
-	return op_replay_push(samples->replay, record);
+	return op_replay_push(importer->replay, record);
 }
 
 /* An overwritten ring is saved newest first, so its first value only sets the base. */
@@ -48,11 +45,11 @@ static uint64_t increase_of(struct op_counter_row *counter, uint64_t value, bool
 
 /* perf's {a,b}:S. Each counter that has moved makes a sample, with the increase as its period.
  * Where children inherit the group, which Linux allows since 6.12, each thread counts apart. */
-static struct op_error *push_readings(struct op_samples *samples,
+static struct op_error *push_readings(struct op_importer *importer,
 				      const struct op_perf_event *leader,
 				      struct op_perf_decoded *decoded)
 {
-	struct op_metadata *metadata = &samples->replay->metadata;
+	struct op_metadata *metadata = &importer->replay->metadata;
 	const struct op_perf_attr *attr = &leader->attr;
 	struct op_record *record = &decoded->record;
 	struct op_perf_reading reading;
@@ -64,7 +61,7 @@ static struct op_error *push_readings(struct op_samples *samples,
 		const struct op_counter_key key = { reading.id, attr->flags & OP_PERF_INHERIT
 									? record->tid
 									: 0 };
-		struct op_counter_row *counter = op_table_put(&samples->counters, &key);
+		struct op_counter_row *counter = op_table_put(&importer->counters, &key);
 		if (!counter)
 			return op_error_no_memory();
 		record->sample.period =
@@ -72,7 +69,7 @@ static struct op_error *push_readings(struct op_samples *samples,
 		if (!record->sample.period)
 			continue;
 		struct op_perf_event *event = &metadata->events.items[id->event];
-		OP_TRY(push(samples, event, event == leader ? OP_PERIOD_LEADER : OP_PERIOD_MEMBER,
+		OP_TRY(push(importer, event, event == leader ? OP_PERIOD_LEADER : OP_PERIOD_MEMBER,
 			    record));
 		record->sample.branch_count = 0;
 	}
@@ -101,12 +98,12 @@ static void take_off_cpu_output(struct op_perf_scratch *scratch, struct op_perf_
 
 /* With --call-graph lbr, the branch stack holds the calls that have not returned. They take the
  * place of the user frames that the kernel found by frame pointers. */
-static struct op_error *take_calls_from_branches(struct op_samples *samples,
+static struct op_error *take_calls_from_branches(struct op_importer *importer,
 						 struct op_sample_record *sample)
 {
-	OP_TRY(op_vec_reserve(&samples->chain,
+	OP_TRY(op_vec_reserve(&importer->chain,
 			      (size_t)sample->chain_length + sample->branch_count + 2));
-	uint64_t *chain = samples->chain.items;
+	uint64_t *chain = importer->chain.items;
 	uint32_t length = 0;
 	for (; length < sample->chain_length && sample->chain[length] != OP_CHAIN_USER; length++)
 		chain[length] = sample->chain[length];
@@ -122,31 +119,24 @@ static struct op_error *take_calls_from_branches(struct op_samples *samples,
 	return NULL;
 }
 
-static struct op_error *take_branches(struct op_samples *samples, uint64_t kinds,
-				      struct op_sample_record *sample)
+struct op_error *op_importer_take_sample(struct op_importer *importer, struct op_perf_event *event,
+					 struct op_perf_decoded *decoded)
 {
-	if (kinds & OP_PERF_BRANCH_CALL_STACK)
-		OP_TRY(take_calls_from_branches(samples, sample));
+	const struct op_metadata *metadata = &importer->replay->metadata;
+	struct op_sample_record *sample = &decoded->record.sample;
+	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
+		take_off_cpu_output(&importer->scratch, decoded);
+	if (metadata->simpleperf.is_recorder)
+		op_simpleperf_restore_chain(&metadata->simpleperf, importer->scratch.chain,
+					    sample->chain_length);
+	const uint64_t kinds = event->attr.branch_sample_type;
+	if (sample->branch_count && (kinds & OP_PERF_BRANCH_CALL_STACK))
+		OP_TRY(take_calls_from_branches(importer, sample));
 	/* With only some kinds of branch, what lies between two of them is not a straight run. */
 	const uint64_t some_kinds = ~UINT64_C(0xf) & ((OP_PERF_BRANCH_CALL_STACK << 3) - 1);
 	if ((kinds & some_kinds) && !(kinds & OP_PERF_BRANCH_ANY))
 		sample->branch_count = 0;
-	return NULL;
-}
-
-struct op_error *op_samples_take(struct op_samples *samples, struct op_perf_event *event,
-				 struct op_perf_decoded *decoded)
-{
-	const struct op_metadata *metadata = &samples->replay->metadata;
-	struct op_sample_record *sample = &decoded->record.sample;
-	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
-		take_off_cpu_output(samples->scratch, decoded);
-	if (metadata->simpleperf.is_recorder)
-		op_simpleperf_restore_chain(&metadata->simpleperf, samples->scratch->chain,
-					    sample->chain_length);
-	if (sample->branch_count)
-		OP_TRY(take_branches(samples, event->attr.branch_sample_type, sample));
 	if (decoded->counters.left && (event->attr.read_format & OP_PERF_FORMAT_ID))
-		return push_readings(samples, event, decoded);
-	return push(samples, event, OP_PERIOD_SAMPLED, &decoded->record);
+		return push_readings(importer, event, decoded);
+	return push(importer, event, OP_PERIOD_SAMPLED, &decoded->record);
 }

@@ -4,42 +4,26 @@
 #include <sys/mman.h>
 
 #include "pp/import/file/container.h"
-#include "pp/import/samples/samples.h"
-#include "pp/import/samples/tail.h"
 
 enum {
 	MISC_FILTERED_BY_BPF = 1 << 15, /* on LOST_SAMPLES: perf record --filter left them out */
 	KSYMBOL_UNREGISTER = 1,
 };
 
-struct importer {
-	struct op_replay *replay;
-	struct op_samples samples;
-	uint64_t strays; /* samples of no known event */
-
-	struct op_tail tail;
-	bool has_tail;  /* whose records were taken in a first pass */
-	bool past_head; /* a record from a ring has come, so synthesized ones are the tail */
-
-	struct op_perf_scratch scratch;
-};
-
 static void *open_importer(struct op_replay *replay)
 {
-	struct importer *importer = calloc(1, sizeof *importer);
-	if (importer) {
+	struct op_importer *importer = calloc(1, sizeof *importer);
+	if (importer)
 		importer->replay = replay;
-		importer->samples =
-			(struct op_samples){ .replay = replay, .scratch = &importer->scratch };
-	}
 	return importer;
 }
 
 static void free_importer(void *self)
 {
-	struct importer *importer = self;
+	struct op_importer *importer = self;
 	op_tail_release(&importer->tail);
-	op_samples_release(&importer->samples);
+	op_table_release(&importer->counters);
+	op_vec_release(&importer->chain);
 	free(importer);
 }
 
@@ -63,7 +47,7 @@ static struct op_perf_event *event_of(const struct op_metadata *metadata,
 	return id && header->type == OP_PERF_RECORD_SAMPLE ? NULL : first;
 }
 
-static struct op_error *take_stray_sample(struct importer *importer)
+static struct op_error *take_stray_sample(struct op_importer *importer)
 {
 	importer->strays++;
 	const struct op_record record = {
@@ -72,14 +56,6 @@ static struct op_error *take_stray_sample(struct importer *importer)
 		.ledger = { OP_NONE, OP_LEDGER_LOST_MALFORMED, 1, false },
 	};
 	return op_replay_push(importer->replay, &record);
-}
-
-static struct op_error *push(void *argument, const struct op_record *record)
-{
-	struct importer *importer = argument;
-	if (record->kind == OP_RECORD_MAPPING)
-		OP_TRY(op_identifier_note(&importer->replay->identifier, &record->mapping));
-	return op_replay_push(importer->replay, record);
 }
 
 /* Adapts a fork, exec, exit or mapping. False if it is a guest's or belongs to no process. */
@@ -99,7 +75,7 @@ static bool is_kernel_mapping(uint16_t misc, const struct op_record *record)
 }
 
 /* Whether perf made it up after the samples. Both passes ask about every record. */
-static bool is_in_tail(struct importer *importer, const struct op_perf_decoded *decoded)
+static bool is_in_tail(struct op_importer *importer, const struct op_perf_decoded *decoded)
 {
 	importer->past_head |= !decoded->synthesized;
 	return decoded->synthesized && importer->past_head;
@@ -110,7 +86,7 @@ static struct op_error *preview_record(void *argument, const struct op_input *in
 				       const struct op_cursor *body)
 {
 	(void)input;
-	struct importer *importer = argument;
+	struct op_importer *importer = argument;
 	importer->past_head |= header->type == OP_PERF_RECORD_SAMPLE;
 	if (header->type == OP_PERF_RECORD_SAMPLE || header->type >= OP_TOOL_ATTR)
 		return NULL;
@@ -122,7 +98,7 @@ static struct op_error *preview_record(void *argument, const struct op_input *in
 		return NULL;
 	const bool in_tail = is_in_tail(importer, &decoded);
 	if (in_tail && is_kernel_mapping(header->misc, &decoded.record))
-		return op_imported_kernel_add(&importer->replay->kernel, &decoded.record.mapping);
+		return op_imported_kernel_add(&importer->replay->kernel, &decoded.record);
 	if (in_tail != decoded.synthesized || !adapt_tracking(header->misc, &decoded))
 		return NULL;
 	return op_tail_note(&importer->tail, &decoded.record, in_tail);
@@ -130,13 +106,13 @@ static struct op_error *preview_record(void *argument, const struct op_input *in
 
 static struct op_error *end_preview(void *argument)
 {
-	struct importer *importer = argument;
+	struct op_importer *importer = argument;
 	importer->has_tail = true;
 	importer->past_head = false;
-	return op_tail_begin(&importer->tail, push, importer);
+	return op_tail_begin(&importer->tail, importer->replay);
 }
 
-static struct op_error *take_loss(struct importer *importer, struct op_perf_event *event,
+static struct op_error *take_loss(struct op_importer *importer, struct op_perf_event *event,
 				  uint16_t misc, struct op_perf_decoded *decoded)
 {
 	struct op_record *record = &decoded->record;
@@ -155,14 +131,14 @@ static struct op_error *take_loss(struct importer *importer, struct op_perf_even
 	return op_replay_push(importer->replay, record);
 }
 
-static struct op_error *take_tracking(struct importer *importer, uint16_t misc,
+static struct op_error *take_tracking(struct op_importer *importer, uint16_t misc,
 				      struct op_perf_decoded *decoded)
 {
 	struct op_record *record = &decoded->record;
 	if (importer->has_tail && is_in_tail(importer, decoded))
 		return NULL;
 	if (is_kernel_mapping(misc, record))
-		return op_imported_kernel_add(&importer->replay->kernel, &record->mapping);
+		return op_imported_kernel_add(&importer->replay->kernel, record);
 	if (!adapt_tracking(misc, decoded))
 		return NULL;
 	op_replay_keep_time(importer->replay, record);
@@ -170,12 +146,11 @@ static struct op_error *take_tracking(struct importer *importer, uint16_t misc,
 		op_simpleperf_adapt_mapping(&importer->replay->metadata.simpleperf, decoded);
 	if (record->kind == OP_RECORD_MAPPING && !(decoded->protection & PROT_EXEC))
 		return op_replay_push(importer->replay, record);
-	OP_TRY(push(importer, record));
-	return op_tail_follow(&importer->tail, record, push, importer);
+	return op_tail_push(&importer->tail, record, importer->replay);
 }
 
 /* Takes the fields of a record that only the importer needs. False for any other. */
-static bool decode_unusual(struct importer *importer, const struct op_perf_header *header,
+static bool decode_unusual(struct op_importer *importer, const struct op_perf_header *header,
 			   struct op_cursor *in, struct op_record *record)
 {
 	switch (header->type) {
@@ -204,22 +179,26 @@ static bool decode_unusual(struct importer *importer, const struct op_perf_heade
 }
 
 /* A record that op_perf_decode() ignores. */
-static struct op_error *take_unusual(struct importer *importer, const struct op_perf_layout *layout,
+static struct op_error *take_unusual(struct op_importer *importer,
+				     const struct op_perf_layout *layout,
 				     const struct op_perf_header *header, struct op_cursor body)
 {
 	struct op_perf_decoded decoded;
 	struct op_record *record = &decoded.record;
+	if (!op_perf_decode_trailer(layout, &body, &decoded))
+		return NULL;
 	struct op_cursor in = body;
-	if (!op_perf_decode_trailer(layout, &in, &decoded) ||
-	    !decode_unusual(importer, header, &in, record) || in.failed)
-		return op_replay_offer(importer->replay, layout, header, body);
+	if (!decode_unusual(importer, header, &in, record))
+		return op_replay_offer(importer->replay, &decoded, header, body);
+	if (in.failed)
+		return NULL;
 	/* A symbol with no time was listed by perf afterwards, and was there from the start. */
 	if (record->time_ns || record->kind != OP_RECORD_KERNEL_SYMBOL)
 		op_replay_keep_time(importer->replay, record);
 	return op_replay_push(importer->replay, record);
 }
 
-static struct op_error *take_tool_record(struct importer *importer,
+static struct op_error *take_tool_record(struct op_importer *importer,
 					 const struct op_perf_header *header, struct op_cursor body)
 {
 	if (header->type == OP_TOOL_FINISHED_ROUND)
@@ -238,7 +217,7 @@ static struct op_error *take_record(void *argument, const struct op_input *input
 				    const struct op_perf_header *header,
 				    const struct op_cursor *body)
 {
-	struct importer *importer = argument;
+	struct op_importer *importer = argument;
 	if (header->type >= OP_TOOL_ATTR)
 		return take_tool_record(importer, header, *body);
 	if (!importer->replay->sources.engine)
@@ -257,7 +236,7 @@ static struct op_error *take_record(void *argument, const struct op_input *input
 		op_replay_keep_time(importer->replay, &decoded.record);
 		if (!importer->replay->sources.engine)
 			OP_TRY(op_replay_begin(importer->replay));
-		return op_samples_take(&importer->samples, event, &decoded);
+		return op_importer_take_sample(importer, event, &decoded);
 	}
 
 	/* simpleperf needs data mappings too: its Java frames point into dex files. */
@@ -271,7 +250,7 @@ static struct op_error *take_record(void *argument, const struct op_input *input
 
 static struct op_error *complete_until(void *argument, uint64_t time_ns)
 {
-	struct importer *importer = argument;
+	struct op_importer *importer = argument;
 	return op_replay_until(importer->replay, time_ns);
 }
 
@@ -317,7 +296,7 @@ static struct op_error *enter_losses(struct op_metadata *metadata, bool is_last,
 static struct op_error *drain(void *self, struct op_order *order, enum op_drain why)
 {
 	(void)order;
-	struct importer *importer = self;
+	struct op_importer *importer = self;
 	struct op_replay *replay = importer->replay;
 	if (why != OP_DRAIN_READY)
 		return enter_losses(&replay->metadata, why == OP_DRAIN_LAST,
@@ -333,7 +312,7 @@ static struct op_error *drain(void *self, struct op_order *order, enum op_drain 
 
 static struct op_error *conclude(void *self)
 {
-	const struct importer *importer = self;
+	const struct op_importer *importer = self;
 	const struct op_replay *replay = importer->replay;
 	if (replay->sample_records || replay->has_other_result)
 		return importer->strays

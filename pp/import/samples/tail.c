@@ -49,8 +49,15 @@ struct op_error *op_tail_note(struct op_tail *tail, const struct op_record *reco
 	return copy ? op_vec_push(&process->records, copy) : op_error_no_memory();
 }
 
+static struct op_error *push(struct op_replay *replay, const struct op_record *record)
+{
+	if (record->kind == OP_RECORD_MAPPING)
+		OP_TRY(op_identifier_note(&replay->identifier, &record->mapping));
+	return op_replay_push(replay, record);
+}
+
 static struct op_error *describe(const struct op_tail *tail, const struct op_tail_process *process,
-				 op_record_fn *emit, void *argument)
+				 struct op_replay *replay)
 {
 	OP_VEC_EACH(kept, &process->records) {
 		struct op_record record = **kept;
@@ -65,25 +72,26 @@ static struct op_error *describe(const struct op_tail *tail, const struct op_tai
 		} else if (process->born_ns && is_birth(&record)) {
 			continue;
 		}
-		OP_TRY(emit(argument, &record));
+		OP_TRY(push(replay, &record));
 	}
 	return NULL;
 }
 
-struct op_error *op_tail_begin(const struct op_tail *tail, op_record_fn *emit, void *argument)
+struct op_error *op_tail_begin(const struct op_tail *tail, struct op_replay *replay)
 {
 	OP_VEC_EACH(process, &tail->processes)
 		if (!process->born_ns)
-			OP_TRY(describe(tail, process, emit, argument));
+			OP_TRY(describe(tail, process, replay));
 	return NULL;
 }
 
-struct op_error *op_tail_follow(const struct op_tail *tail, const struct op_record *record,
-				op_record_fn *emit, void *argument)
+struct op_error *op_tail_push(const struct op_tail *tail, const struct op_record *record,
+			      struct op_replay *replay)
 {
+	OP_TRY(push(replay, record));
 	const struct op_tail_process *process =
 		is_birth(record) ? op_table_find(&tail->processes, &record->pid) : NULL;
 	return process && process->born_ns && process->born_ns == record->time_ns
-		       ? describe(tail, process, emit, argument)
+		       ? describe(tail, process, replay)
 		       : NULL;
 }

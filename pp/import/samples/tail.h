@@ -5,8 +5,7 @@
  * exec, and a mapping whose own record has survived holds only from then. */
 #pragma once
 
-#include "libop/base/table.h"
-#include "libop/perf/record.h"
+#include "pp/import/replay/replay.h"
 
 struct op_tail_process {
 	uint32_t key;     /* the pid */
@@ -34,11 +33,9 @@ void op_tail_release(struct op_tail *tail);
 OP_MUST_CHECK struct op_error *op_tail_note(struct op_tail *tail, const struct op_record *record,
 					    bool synthesized);
 
-/* Before the second pass: gives the records of processes that were running from the start. */
-OP_MUST_CHECK struct op_error *op_tail_begin(const struct op_tail *tail, op_record_fn *emit,
-					     void *argument);
+/* Before the second pass: pushes the records of processes that were running from the start. */
+OP_MUST_CHECK struct op_error *op_tail_begin(const struct op_tail *tail, struct op_replay *replay);
 
-/* The second pass: gives the records that follow this one, if it is a last fork or exec. */
-OP_MUST_CHECK struct op_error *op_tail_follow(const struct op_tail *tail,
-					      const struct op_record *record, op_record_fn *emit,
-					      void *argument);
+/* The second pass: pushes a fork, exec, exit or mapping, and any records that follow from it. */
+OP_MUST_CHECK struct op_error *
+op_tail_push(const struct op_tail *tail, const struct op_record *record, struct op_replay *replay);

@@ -37,17 +37,13 @@ static struct op_error *add_event(struct op_auxtrace *auxtrace, uint32_t *number
 
 static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 {
-	static const struct op_search usual_places;
 	const struct op_trace_options *options = auxtrace->options;
 	struct op_trace_state *shared = &auxtrace->shared;
-	OP_TRY(op_finder_new(options->search ? options->search : &usual_places, &auxtrace->finder));
-	shared->blocks.host = op_replay_host(auxtrace->replay);
-	shared->blocks.finder = auxtrace->finder;
-	OP_TRY(op_blocks_begin(&shared->blocks));
+	OP_TRY(op_blocks_begin(&shared->blocks, auxtrace->replay));
 	shared->counts = (struct op_counts){
 		.engine = auxtrace->replay->sources.engine,
 		.blocks = &shared->blocks,
-		.every_instruction = !options->itrace.period,
+		.itrace = options->itrace,
 	};
 	OP_TRY(add_event(auxtrace, &shared->counts.event));
 
@@ -58,11 +54,11 @@ static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 		auxtrace->followers[i] = (struct op_follower){
 			.shared = shared,
 			.unit = &auxtrace->units.list.items[i],
-			.path = { .counts = &shared->counts, .itrace = options->itrace },
+			.path.counts = &shared->counts,
 		};
-	const struct op_packets_config config = { &auxtrace->units, op_follower_take,
+	const struct op_packets_config config = { &auxtrace->units,    op_follower_take,
 						  auxtrace->followers, sizeof *auxtrace->followers,
-						  options->listing };
+						  options->listing,    &auxtrace->faults };
 	return op_packets_new(&config, &auxtrace->packets);
 }
 
@@ -70,18 +66,14 @@ static struct op_error *read_bytes(void *self, const struct op_aux_chunk *chunk,
 				   const uint8_t *bytes, size_t size)
 {
 	struct op_auxtrace *auxtrace = self;
+	if (!size && !auxtrace->packets)
+		return NULL;
 	if (!auxtrace->packets)
 		OP_TRY(begin_decoding(auxtrace));
 	auxtrace->shared.chunk = chunk;
 	OP_TRY(op_packets_read(auxtrace->packets, chunk, bytes, size));
 	struct op_counts *counts = &auxtrace->shared.counts;
-	return counts->runs.count < MOST_RUNS ? NULL : op_counts_drain(counts);
-}
-
-static struct op_error *end_bytes(void *self)
-{
-	const struct op_auxtrace *auxtrace = self;
-	return auxtrace->packets ? op_packets_end(auxtrace->packets) : NULL;
+	return !size || counts->runs.count < MOST_RUNS ? NULL : op_counts_drain(counts);
 }
 
 static void *open_trace(struct op_replay *replay)
@@ -92,7 +84,8 @@ static void *open_trace(struct op_replay *replay)
 			.options = &replay->options->trace,
 			.replay = replay,
 			.areas = { .input = replay->input,
-				   .reader = { auxtrace, read_bytes, end_bytes } },
+				   .read = read_bytes,
+				   .argument = auxtrace },
 		};
 	return auxtrace;
 }
@@ -102,14 +95,13 @@ static void free_trace(void *self)
 	struct op_auxtrace *auxtrace = self;
 	op_packets_free(auxtrace->packets);
 	for (size_t i = 0; auxtrace->followers && i < auxtrace->units.list.count; i++)
-		op_path_release(&auxtrace->followers[i].path);
+		free(auxtrace->followers[i].path.stack);
 	free(auxtrace->followers);
 	op_counts_release(&auxtrace->shared.counts);
 	op_mapping_history_release(&auxtrace->shared.history);
 	op_blocks_release(&auxtrace->shared.blocks);
-	op_finder_free(auxtrace->finder);
 	op_areas_release(&auxtrace->areas);
-	op_trace_units_release(&auxtrace->units);
+	op_vec_release(&auxtrace->units.list);
 	free(auxtrace);
 }
 
@@ -149,36 +141,24 @@ static struct op_error *take_thread(struct op_auxtrace *auxtrace, struct op_curs
 	return op_replay_push(auxtrace->replay, &record);
 }
 
-static struct op_error *take_chunk(struct op_replay *replay, const struct op_perf_layout *layout,
+static struct op_error *take_chunk(struct op_replay *replay, const struct op_perf_decoded *trailer,
 				   struct op_cursor body)
 {
-	struct op_perf_decoded decoded;
-	struct op_record *record = &decoded.record;
-	op_perf_decode_trailer(layout, &body, &decoded);
-	record->kind = OP_RECORD_AUX;
-	record->aux.cpu = decoded.cpu;
-	record->aux.offset = op_cursor_u64(&body);
-	record->aux.size = op_cursor_u64(&body);
-	record->aux.flags = op_cursor_u64(&body);
+	struct op_record record = trailer->record;
+	record.kind = OP_RECORD_AUX;
+	record.aux.cpu = trailer->cpu;
+	record.aux.offset = op_cursor_u64(&body);
+	record.aux.size = op_cursor_u64(&body);
+	record.aux.flags = op_cursor_u64(&body);
 	if (body.failed)
 		return NULL;
-	op_replay_keep_time(replay, record);
-	if (record->aux.size && !replay->sources.engine)
+	op_replay_keep_time(replay, &record);
+	if (record.aux.size && !replay->sources.engine)
 		OP_TRY(op_replay_begin(replay));
-	return op_replay_push(replay, record);
+	return op_replay_push(replay, &record);
 }
 
-static void take_hardware_id(struct op_trace_units *units, const struct op_perf_layout *layout,
-			     struct op_cursor body)
-{
-	struct op_perf_decoded decoded;
-	op_perf_decode_trailer(layout, &body, &decoded);
-	const uint64_t hardware_id = op_cursor_u64(&body);
-	if (!body.failed)
-		op_trace_units_announce(units, decoded.cpu, hardware_id);
-}
-
-static struct op_error *take(void *self, const struct op_perf_layout *layout,
+static struct op_error *take(void *self, const struct op_perf_decoded *trailer,
 			     const struct op_perf_header *header, struct op_cursor body)
 {
 	struct op_auxtrace *auxtrace = self;
@@ -193,10 +173,11 @@ static struct op_error *take(void *self, const struct op_perf_layout *layout,
 	case OP_PERF_RECORD_SWITCH_CPU_WIDE:
 		return take_thread(auxtrace, body);
 	case OP_PERF_RECORD_AUX:
-		return decodes(auxtrace) ? take_chunk(auxtrace->replay, layout, body) : NULL;
+		return decodes(auxtrace) ? take_chunk(auxtrace->replay, trailer, body) : NULL;
 	case OP_PERF_RECORD_AUX_OUTPUT_HW_ID:
-		if (decodes(auxtrace))
-			take_hardware_id(&auxtrace->units, layout, body);
+		if (decodes(auxtrace) && body.left >= sizeof(uint64_t))
+			op_trace_units_announce(&auxtrace->units, trailer->cpu,
+						op_cursor_u64(&body));
 		return NULL;
 	default:
 		return NULL;

@@ -4,8 +4,7 @@
  *	file/aux_areas  finds the bytes of each chunk
  *	packets/        parses them into elements, and holds those back that are speculative
  *	follower        follows the elements through the code, with mapping_history and blocks
- *	path            turns the blocks that ran into runs, or into samples
- *	counts          adds those up, and gives them to the engine */
+ *	counts          turns the blocks that ran into runs or samples, for the engine */
 #pragma once
 
 #include "pp/import/replay/replay.h"
@@ -22,10 +21,10 @@ struct op_auxtrace {
 	bool has_pieces; /* of any kind */
 
 	/* From the first bytes on. */
-	struct op_finder *finder;
 	struct op_trace_state shared;
 	struct op_follower *followers; /* one for each unit */
 	struct op_packets *packets;
+	struct op_packets_faults faults;
 };
 
 /* Notes in the recording, for reports to show, what has been skipped, lost or doubted so far. */

@@ -1,25 +1,16 @@
 #include "pp/import/trace/blocks.h"
 
-static struct op_error *add_file(struct op_blocks *blocks, struct op_mapped_file *code,
-				 uint32_t *file)
+struct op_error *op_blocks_begin(struct op_blocks *blocks, struct op_replay *replay)
 {
-	const uint64_t key = (uintptr_t)code;
-	struct op_traced_file *row = op_table_put(&blocks->files, &key);
-	if (!row)
-		return op_error_no_memory();
-	if (!row->code)
-		row->code = op_mapped_file_hold(code);
-	*file = op_table_id(&blocks->files, row);
-	return NULL;
-}
-
-struct op_error *op_blocks_begin(struct op_blocks *blocks)
-{
+	static const struct op_search usual_places;
+	const struct op_search *search = replay->options->trace.search;
+	blocks->replay = replay;
+	OP_TRY(op_finder_new(search ? search : &usual_places, &blocks->finder));
 	OP_SCOPED(op_mapped_file) unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);
 	uint32_t file;
 	if (!unknown || !op_table_put(&blocks->table, &(struct op_traced_block_key){ 0 }))
 		return op_error_no_memory();
-	return add_file(blocks, unknown, &file);
+	return op_blocks_file(blocks, unknown, 0, &file);
 }
 
 void op_blocks_release(struct op_blocks *blocks)
@@ -31,6 +22,7 @@ void op_blocks_release(struct op_blocks *blocks)
 	}
 	op_table_release(&blocks->files);
 	op_table_release(&blocks->table);
+	op_finder_free(blocks->finder);
 }
 
 struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file *code,
@@ -40,9 +32,16 @@ struct op_error *op_blocks_file(struct op_blocks *blocks, struct op_mapped_file 
 	if (!code)
 		return NULL;
 	if (code->state == OP_MAPPED_UNASKED)
-		OP_TRY(blocks->host.identify(blocks->host.self, code,
-					     (struct op_mapped_at){ .start = start }));
-	return add_file(blocks, code, file);
+		OP_TRY(op_replay_identify(blocks->replay, code,
+					  (struct op_mapped_at){ .start = start }));
+	const uint64_t key = (uintptr_t)code;
+	struct op_traced_file *row = op_table_put(&blocks->files, &key);
+	if (!row)
+		return op_error_no_memory();
+	if (!row->code)
+		row->code = op_mapped_file_hold(code);
+	*file = op_table_id(&blocks->files, row);
+	return NULL;
 }
 
 static const struct op_arch *arch_of(const struct op_traced_file *file)

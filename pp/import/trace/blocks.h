@@ -3,9 +3,8 @@
  * are referred to by their positions in the tables, and 0 is the unknown one of either kind. */
 #pragma once
 
-#include "libop/engine/engine.h"
+#include "pp/import/replay/replay.h"
 #include "pp/import/trace/block_decoder.h"
-#include "pp/symbols/binary.h"
 
 struct op_traced_file {
 	uint64_t key;                           /* the address of `code` */
@@ -28,14 +27,14 @@ struct op_traced_block {
 };
 
 struct op_blocks {
-	struct op_engine_host host; /* identifies binaries */
-	struct op_finder *finder;   /* borrowed */
+	struct op_replay *replay; /* identifies binaries */
+	struct op_finder *finder;
 	OP_TABLE(struct op_traced_file) files;
 	OP_TABLE(struct op_traced_block) table;
 };
 
-/* Once `host` and `finder` are set, and the rest is zeroes. */
-OP_MUST_CHECK struct op_error *op_blocks_begin(struct op_blocks *blocks);
+/* `blocks` is all zeroes. */
+OP_MUST_CHECK struct op_error *op_blocks_begin(struct op_blocks *blocks, struct op_replay *replay);
 void op_blocks_release(struct op_blocks *blocks);
 
 /* `code` may be NULL. `start` is where it is mapped. */

@@ -7,9 +7,9 @@
  * step. */
 #pragma once
 
+#include "pp/import/trace/counts.h"
 #include "pp/import/trace/mapping_history.h"
 #include "pp/import/trace/packets/packets.h"
-#include "pp/import/trace/path.h"
 
 /* What the followers of a recording share. */
 struct op_trace_state {

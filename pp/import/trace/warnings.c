@@ -25,8 +25,7 @@ static struct op_error *refuse_kind(const struct op_auxtrace *auxtrace)
 	if (kind == OP_TRACE_CORESIGHT && op_packets_can_decode)
 		return NULL;
 	const bool unbuilt = kind == OP_TRACE_CORESIGHT;
-	const struct op_input *input = auxtrace->areas.input;
-	const char *name = input->name;
+	const char *name = auxtrace->replay->input->name;
 	const bool plain = name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789"
 					     "ABCDEFGHIJKLMNOPQRSTUVWXYZ./_-+")] == '\0';
 	return op_error_suggest(
@@ -85,35 +84,28 @@ static struct op_error *warn_of_file(const struct op_traced_file *file, struct o
 				       : "generated code, or at addresses that are not known");
 }
 
-struct losses {
-	struct loss {
+/* Those that are known as soon as they happen, and are no one binary's. */
+static struct op_error *warn_of_gaps(const struct op_auxtrace *auxtrace,
+				     struct op_strings *warnings)
+{
+	const struct {
 		uint64_t count;
 		const char *words;
-	} items[5];
-};
-
-/* Those that are known as soon as they happen, and are no one binary's. */
-static struct losses losses_of(const struct op_auxtrace *auxtrace)
-{
-	const struct op_packets_faults faults = auxtrace->packets
-							? op_packets_faults(auxtrace->packets)
-							: (struct op_packets_faults){ 0 };
-	return (struct losses){ {
+	} gaps[] = {
 		{ auxtrace->shared.skipped_in_doubt,
 		  "branches were skipped at addresses that held two binaries in turn" },
-		{ faults.overflows, "gaps in the trace are overflows of a trace unit" },
+		{ auxtrace->faults.overflows, "gaps in the trace are overflows of a trace unit" },
 		{ auxtrace->areas.overruns,
 		  "gaps in the trace are from a full buffer: record with a larger -m ,SIZE" },
-		{ faults.damaged, "gaps in the trace are packets that make no sense" },
+		{ auxtrace->faults.damaged, "gaps in the trace are packets that make no sense" },
 		{ auxtrace->areas.absent_bytes,
 		  "bytes of trace were written, but are not in the file" },
-	} };
-}
-
-static struct op_error *warn_of_loss(struct loss loss, struct op_strings *warnings)
-{
-	return loss.count ? op_strings_addf(warnings, "%" PRIu64 " %s", loss.count, loss.words)
-			  : NULL;
+	};
+	for (size_t i = 0; i < OP_COUNT_OF(gaps); i++)
+		if (gaps[i].count)
+			OP_TRY(op_strings_addf(warnings, "%" PRIu64 " %s", gaps[i].count,
+					       gaps[i].words));
+	return NULL;
 }
 
 static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
@@ -121,19 +113,14 @@ static struct op_error *warn_of_losses(const struct op_auxtrace *auxtrace,
 {
 	OP_VEC_EACH(file, &auxtrace->shared.blocks.files)
 		OP_TRY(warn_of_file(file, warnings));
-	const struct losses losses = losses_of(auxtrace);
-	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
-		OP_TRY(warn_of_loss(losses.items[i], warnings));
-	return warn_of_loss(
-		(struct loss){
-			op_areas_unclaimed_bytes(&auxtrace->areas),
-			"bytes of trace were left out: the kernel's records of them are lost" },
-		warnings);
-}
-
-static struct op_error *add_note(struct op_strings *notes, const char *note)
-{
-	return op_strings_contain(notes, note) ? NULL : op_strings_add(notes, note);
+	OP_TRY(warn_of_gaps(auxtrace, warnings));
+	const uint64_t unclaimed = op_areas_unclaimed_bytes(&auxtrace->areas);
+	if (!unclaimed)
+		return NULL;
+	return op_strings_addf(
+		warnings,
+		"%" PRIu64 " bytes of trace were left out: the kernel's records of them are lost",
+		unclaimed);
 }
 
 static struct op_error *note_file(const struct op_traced_file *file, struct op_strings *notes)
@@ -144,7 +131,7 @@ static struct op_error *note_file(const struct op_traced_file *file, struct op_s
 		"the trace through %s %s.", op_mapped_file_path(file->code),
 		is_missing(file) ? "is not counted: its code was not at hand for opimport"
 				 : "contradicts its code, so counts there may be wrong");
-	return note ? add_note(notes, note) : op_error_no_memory();
+	return note ? op_strings_add_once(notes, note) : op_error_no_memory();
 }
 
 struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace)
@@ -155,12 +142,12 @@ struct op_error *op_auxtrace_add_notes(const struct op_auxtrace *auxtrace)
 		OP_TRY(note_file(file, notes));
 		partial |= file->skipped && !is_missing(file) && !file->contradicted;
 	}
-	const struct losses losses = losses_of(auxtrace);
-	for (size_t i = 0; i < OP_COUNT_OF(losses.items); i++)
-		partial |= losses.items[i].count > 0;
-	return partial && auxtrace->packets
-		       ? add_note(notes, "some of the trace was lost or could not be followed, so "
-					 "more ran than is counted.")
+	OP_LOCAL(op_strings) gaps = { 0 };
+	OP_TRY(warn_of_gaps(auxtrace, &gaps));
+	return (partial || gaps.count) && auxtrace->packets
+		       ? op_strings_add_once(
+				 notes, "some of the trace was lost or could not be followed, so "
+					"more ran than is counted.")
 		       : NULL;
 }
 

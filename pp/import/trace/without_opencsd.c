@@ -26,16 +26,6 @@ struct op_error *op_packets_read(struct op_packets *packets, const struct op_aux
 	return refuse();
 }
 
-struct op_error *op_packets_end(struct op_packets *packets)
-{
-	return refuse();
-}
-
-struct op_packets_faults op_packets_faults(const struct op_packets *packets)
-{
-	return (struct op_packets_faults){ 0 };
-}
-
 struct op_error *op_block_decoder_new(struct op_binary *binary, struct op_block_decoder **out)
 {
 	return refuse();

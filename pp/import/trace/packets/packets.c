@@ -18,7 +18,6 @@ struct parser {
 
 struct op_packets {
 	struct op_packets_config config;
-	struct op_packets_faults faults;
 	struct op_error *failure; /* on its way out through the library */
 	uint64_t generation;      /* of the ids in the framed trees */
 
@@ -40,17 +39,15 @@ struct op_error *op_packets_new(const struct op_packets_config *config, struct o
 		return op_error_no_memory();
 	packets->config = *config;
 	packets->count = count;
-	for (size_t i = 0; i < count; i++) {
-		const struct op_trace_unit *unit = &config->units->list.items[i];
-		void *argument = (char *)config->arguments + i * config->argument_bytes;
+	for (size_t i = 0; i < count; i++)
 		packets->parsers[i] = (struct parser){
-			.decoder = { .unit = unit,
-				     .faults = &packets->faults,
+			.decoder = { .unit = &config->units->list.items[i],
+				     .faults = config->faults,
 				     .take = config->take,
-				     .argument = argument },
+				     .argument = (char *)config->arguments +
+						 i * config->argument_bytes },
 			.packets = packets,
 		};
-	}
 	*out = packets;
 	return NULL;
 }
@@ -117,11 +114,11 @@ static struct op_error *add_parser(dcd_tree_handle_t tree, struct parser *parser
 					.reg_traceidr = trace_id,
 					.arch_ver = ARCH_AA64,
 					.core_prof = profile_CortexA };
-	unsigned char channel = 0;
-	ocsd_err_t status = ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETMV4I,
-						   OCSD_CREATE_FLG_PACKET_PROC, &config, &channel);
+	unsigned char decoder_id = 0;
+	ocsd_err_t status = ocsd_dt_create_decoder(
+		tree, OCSD_BUILTIN_DCD_ETMV4I, OCSD_CREATE_FLG_PACKET_PROC, &config, &decoder_id);
 	if (status == OCSD_OK)
-		status = ocsd_dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK,
+		status = ocsd_dt_attach_packet_callback(tree, decoder_id, OCSD_C_API_CB_PKT_SINK,
 							(void *)take_packet, parser);
 	if (status == OCSD_OK)
 		return NULL;
@@ -191,15 +188,17 @@ static struct op_error *choose_tree(struct op_packets *packets, const struct op_
 	return NULL;
 }
 
-static struct op_error *reset(struct op_packets *packets)
+static struct op_error *reset(struct op_packets *packets, dcd_tree_handle_t tree)
 {
-	ocsd_dt_process_data(packets->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	ocsd_dt_process_data(tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 	return OP_MOVE(packets->failure);
 }
 
 struct op_error *op_packets_read(struct op_packets *packets, const struct op_aux_chunk *chunk,
 				 const uint8_t *bytes, size_t size)
 {
+	if (!size)
+		return packets->tree ? reset(packets, OP_MOVE(packets->tree)) : NULL;
 	if (!packets->tree)
 		OP_TRY(choose_tree(packets, chunk));
 	const size_t step = chunk->framed ? FRAME_BYTES : 1;
@@ -211,25 +210,13 @@ struct op_error *op_packets_read(struct op_packets *packets, const struct op_aux
 			return OP_MOVE(packets->failure);
 		size_t done = OP_MIN(used, left);
 		if (!OCSD_DATA_RESP_IS_CONT(response) || !done || done % step) {
-			packets->faults.damaged++;
+			packets->config.faults->damaged++;
 			done = OP_MIN(done - done % step + step, left);
-			OP_TRY(reset(packets));
+			OP_TRY(reset(packets, packets->tree));
 		}
 		bytes += done;
 		left -= done;
 		packets->index += (uint32_t)done;
 	}
 	return NULL;
-}
-
-struct op_error *op_packets_end(struct op_packets *packets)
-{
-	struct op_error *err = packets->tree ? reset(packets) : NULL;
-	packets->tree = NULL;
-	return err;
-}
-
-struct op_packets_faults op_packets_faults(const struct op_packets *packets)
-{
-	return packets->faults;
 }

@@ -40,17 +40,18 @@ struct op_element {
 
 typedef struct op_error *op_element_fn(void *argument, const struct op_element *element);
 
+struct op_packets_faults {
+	uint64_t overflows; /* of a unit's own buffer */
+	uint64_t damaged;   /* places that could not be parsed */
+};
+
 struct op_packets_config {
 	const struct op_trace_units *units; /* borrowed; their number stays the same */
 	op_element_fn *take;
 	void *arguments; /* an array with one for each unit */
 	size_t argument_bytes;
-	FILE *listing; /* if not NULL, gets a line for each packet */
-};
-
-struct op_packets_faults {
-	uint64_t overflows; /* of a unit's own buffer */
-	uint64_t damaged;   /* places that could not be parsed */
+	FILE *listing;                    /* if not NULL, gets a line for each packet */
+	struct op_packets_faults *faults; /* which are counted there */
 };
 
 struct op_packets;
@@ -62,10 +63,7 @@ OP_MUST_CHECK struct op_error *op_packets_new(const struct op_packets_config *co
 					      struct op_packets **out);
 void op_packets_free(struct op_packets *packets);
 
-/* As struct op_aux_reader. Each unit that was heard from ends with OP_ELEMENT_LOST. */
+/* As the reader of struct op_areas. At a gap, each unit that has written gets OP_ELEMENT_LOST. */
 OP_MUST_CHECK struct op_error *op_packets_read(struct op_packets *packets,
 					       const struct op_aux_chunk *chunk,
 					       const uint8_t *bytes, size_t size);
-OP_MUST_CHECK struct op_error *op_packets_end(struct op_packets *packets);
-
-struct op_packets_faults op_packets_faults(const struct op_packets *packets);

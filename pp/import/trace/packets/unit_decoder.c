@@ -119,12 +119,6 @@ struct op_error *op_unit_decoder_cut(struct op_unit_decoder *decoder)
 	return lose(decoder, OP_DECODER_UNSYNCED);
 }
 
-static struct op_error *take_damage(struct op_unit_decoder *decoder)
-{
-	decoder->faults->damaged++;
-	return op_unit_decoder_cut(decoder);
-}
-
 /* Elements from before it may be committed yet. */
 static struct op_error *take_trace_info(struct op_unit_decoder *decoder,
 					const ocsd_etmv4_i_pkt *packet)
@@ -208,7 +202,8 @@ static struct op_error *take_other(struct op_unit_decoder *decoder, const ocsd_e
 		cancel(decoder, UINT32_MAX);
 		return add(decoder, OP_ELEMENT_TRACE_ON);
 	case ETM4_PKT_I_BAD_SEQUENCE ... ETM4_PKT_I_RESERVED_CFG:
-		return take_damage(decoder);
+		decoder->faults->damaged++;
+		return op_unit_decoder_cut(decoder);
 	default: /* timestamps, events and markers */
 		return NULL;
 	}
@@ -233,11 +228,10 @@ struct op_error *op_unit_decoder_take(struct op_unit_decoder *decoder,
 		decoder->faults->overflows++;
 		return lose(decoder, OP_DECODER_ALIGNED);
 	default:
-		if (decoder->state <= OP_DECODER_SYNCED)
-			return take_other(decoder, packet);
-		/* An exception with no address. */
-		decoder->state = OP_DECODER_SYNCED;
-		OP_TRY(add(decoder, OP_ELEMENT_NO_PATH));
+		if (decoder->state > OP_DECODER_SYNCED) { /* an exception with no address */
+			decoder->state = OP_DECODER_SYNCED;
+			OP_TRY(add(decoder, OP_ELEMENT_NO_PATH));
+		}
 		return take_other(decoder, packet);
 	}
 }

@@ -12,19 +12,6 @@ enum {
 	TRACE_ID_MASK = 0x7f
 };
 
-void op_trace_units_release(struct op_trace_units *units)
-{
-	op_vec_release(&units->list);
-}
-
-static enum op_trace_kind kind_of(uint32_t type)
-{
-	static const enum op_trace_kind kinds[] = { OP_TRACE_OTHER, OP_TRACE_INTEL_PT,
-						    OP_TRACE_INTEL_BTS, OP_TRACE_CORESIGHT,
-						    OP_TRACE_ARM_SPE };
-	return type < OP_COUNT_OF(kinds) ? kinds[type] : OP_TRACE_OTHER;
-}
-
 /* From version 1 a unit says how many registers it has, and later ones may be added. */
 static struct op_trace_unit take_unit(struct op_cursor *in, uint64_t version, bool is_ete)
 {
@@ -50,7 +37,8 @@ struct op_error *op_trace_units_read(struct op_trace_units *units, struct op_cur
 {
 	if (units->kind != OP_TRACE_UNDESCRIBED)
 		return NULL;
-	units->kind = kind_of(op_cursor_u32(&body));
+	const uint32_t type = op_cursor_u32(&body);
+	units->kind = type && type <= OP_TRACE_ARM_SPE ? (enum op_trace_kind)type : OP_TRACE_OTHER;
 	if (units->kind != OP_TRACE_CORESIGHT)
 		return NULL;
 	op_cursor_u32(&body);

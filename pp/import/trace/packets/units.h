@@ -5,13 +5,14 @@
 #include "libop/base/cursor.h"
 #include "libop/base/vec.h"
 
+/* From OP_TRACE_INTEL_PT to OP_TRACE_ARM_SPE, these are perf's numbers. */
 enum op_trace_kind {
 	OP_TRACE_UNDESCRIBED,
-	OP_TRACE_CORESIGHT, /* ETMv4 or ETE: the only kind that is decoded */
-	OP_TRACE_OLD_CORESIGHT,
 	OP_TRACE_INTEL_PT,
 	OP_TRACE_INTEL_BTS,
+	OP_TRACE_CORESIGHT, /* ETMv4 or ETE: the only kind that is decoded */
 	OP_TRACE_ARM_SPE,
+	OP_TRACE_OLD_CORESIGHT,
 	OP_TRACE_OTHER,
 };
 
@@ -34,8 +35,6 @@ struct op_trace_units {
 	bool any_announced;  /* the others' ids then mean nothing */
 	uint64_t generation; /* changes with any id */
 };
-
-void op_trace_units_release(struct op_trace_units *units);
 
 /* From the body of an AUXTRACE_INFO record of any kind. Only the first counts. */
 OP_MUST_CHECK struct op_error *op_trace_units_read(struct op_trace_units *units,
