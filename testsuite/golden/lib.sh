@@ -9,3 +9,9 @@ describe() {
 	awk '$1 ~ /^[0-9]+$/ { $2 = ""; print }' report.txt | sort -k 1,1nr -k 2
 	sort stacks.txt
 }
+
+# describe_addresses SESSION_DIRECTORY: the samples at each address, and the branches.
+describe_addresses() {
+	opreport --session-dir="$1" --root="$1" --merge=all -l --details &&
+		opreport --session-dir="$1" --root="$1" --merge=all --branches
+}
