@@ -26,8 +26,7 @@ enum op_unit {
 /* What the samples of an event count for, in rankings, percentages and folding. */
 enum op_weight {
 	OP_WEIGHT_SAMPLES = 0, /* all alike */
-	OP_WEIGHT_PERIOD =
-		1, /* each its own period, in `unit`: nanoseconds, or a counter's increase */
+	OP_WEIGHT_PERIOD = 1,  /* each its own period, in `unit` */
 };
 
 /* Whether a sample's address can be later than the instruction that caused it. */
@@ -50,7 +49,7 @@ struct op_event {
 	bool kernel;
 	bool user;
 	enum op_sampling sampling;
-	enum op_unit unit; /* of periods */
+	enum op_unit unit; /* of periods: nanoseconds, or what a counter counts */
 
 	char description[160];
 	char unit_mask_description[64];

@@ -31,6 +31,16 @@ void op_flush_ranges_sort(struct op_flush_ranges *ranges)
 	op_vec_sort(ranges, compare_firsts);
 }
 
+struct op_error *op_flush_ranges_add_spans(struct op_flush_ranges *ranges,
+					   const struct op_session *session)
+{
+	for (uint32_t i = 0; i < session->spans.count; i++)
+		OP_TRY(op_flush_ranges_add(
+			ranges, op_flush_range_of(session, &session->spans.items[i]), i));
+	op_flush_ranges_sort(ranges);
+	return NULL;
+}
+
 bool op_flush_range_same_recording(const struct op_flush_range *a, const struct op_flush_range *b)
 {
 	return !memcmp(&a->uuid, &b->uuid, sizeof a->uuid);

@@ -31,6 +31,10 @@ OP_MUST_CHECK struct op_error *op_flush_ranges_add(struct op_flush_ranges *range
 /* By UUID and then first flush. To be called between adding and looking up. */
 void op_flush_ranges_sort(struct op_flush_ranges *ranges);
 
+/* Adds the range of each span, numbered with the span's id, and sorts. */
+OP_MUST_CHECK struct op_error *op_flush_ranges_add_spans(struct op_flush_ranges *ranges,
+							 const struct op_session *session);
+
 bool op_flush_range_same_recording(const struct op_flush_range *a, const struct op_flush_range *b);
 bool op_flush_ranges_overlap(const struct op_flush_ranges *ranges,
 			     const struct op_flush_range *range);

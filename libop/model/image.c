@@ -3,9 +3,7 @@
 #include <elf.h>
 
 /* A build that is copied to ever new places must not grow without end. */
-enum {
-	MOST_PATHS = 8
-};
+#define MOST_PATHS 8
 
 void op_image_release(struct op_image *image)
 {

@@ -34,11 +34,6 @@ static const struct op_label_node_key *node_of(const struct op_labels *labels, u
 	return &labels->nodes.items[set - 1].key;
 }
 
-static uint32_t last_key(const struct op_labels *labels, uint32_t set)
-{
-	return node_of(labels, set)->type / 2;
-}
-
 static struct op_label last_label(const struct op_labels *labels, uint32_t set)
 {
 	const struct op_label_node_key *node = node_of(labels, set);
@@ -81,8 +76,9 @@ struct op_error *op_labels_add(struct op_labels *labels, uint32_t *set, struct o
 	struct op_label higher[OP_MOST_LABELS];
 	size_t count = 0;
 	uint32_t made = *set;
-	for (; made && last_key(labels, made) >= label.key; made = node_of(labels, made)->rest)
-		if (last_key(labels, made) > label.key)
+	for (; made && last_label(labels, made).key >= label.key;
+	     made = node_of(labels, made)->rest)
+		if (last_label(labels, made).key > label.key)
 			higher[count++] = last_label(labels, made);
 	OP_TRY(append(labels, &made, label));
 	while (count)
@@ -122,7 +118,7 @@ uint32_t op_labels_keys(const struct op_labels *labels, uint32_t set)
 {
 	uint32_t keys = 0;
 	for (; set; set = node_of(labels, set)->rest)
-		keys |= OP_LABEL_BIT(last_key(labels, set));
+		keys |= OP_LABEL_BIT(last_label(labels, set).key);
 	return keys;
 }
 
@@ -138,7 +134,7 @@ size_t op_labels_list(const struct op_labels *labels, uint32_t set,
 bool op_labels_find(const struct op_labels *labels, uint32_t set, uint32_t key,
 		    struct op_label *out)
 {
-	while (set && last_key(labels, set) != key)
+	while (set && last_label(labels, set).key != key)
 		set = node_of(labels, set)->rest;
 	if (set)
 		*out = last_label(labels, set);

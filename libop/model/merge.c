@@ -113,21 +113,6 @@ struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_bran
 	return op_session_add_branch(transfer->into, &row);
 }
 
-static struct op_error *transfer_samples(struct op_transfer *transfer)
-{
-	const struct op_session *from = transfer->from;
-	OP_TRY(op_transfer_begin(transfer));
-	for (uint32_t i = 0; i < from->images.count; i++)
-		OP_TRY(op_transfer_image(transfer, &(uint32_t){ i }));
-	OP_VEC_EACH(row, &from->counts)
-		OP_TRY(op_transfer_count(transfer, *row));
-	OP_VEC_EACH(row, &from->stacks)
-		OP_TRY(op_transfer_stack(transfer, *row));
-	OP_VEC_EACH(row, &from->branches)
-		OP_TRY(op_transfer_branch(transfer, *row));
-	return NULL;
-}
-
 struct op_error *op_session_add_rows(struct op_session *into, const struct op_session *from,
 				     const struct op_ids *spans)
 {
@@ -145,7 +130,16 @@ struct op_error *op_session_add_rows(struct op_session *into, const struct op_se
 	}
 	OP_LOCAL(op_transfer)
 	transfer = { .into = into, .from = from, .spans = spans, .events = &events };
-	return transfer_samples(&transfer);
+	OP_TRY(op_transfer_begin(&transfer));
+	for (uint32_t i = 0; i < from->images.count; i++)
+		OP_TRY(op_transfer_image(&transfer, &(uint32_t){ i }));
+	OP_VEC_EACH(row, &from->counts)
+		OP_TRY(op_transfer_count(&transfer, *row));
+	OP_VEC_EACH(row, &from->stacks)
+		OP_TRY(op_transfer_stack(&transfer, *row));
+	OP_VEC_EACH(row, &from->branches)
+		OP_TRY(op_transfer_branch(&transfer, *row));
+	return NULL;
 }
 
 struct op_error *op_session_copy_span(struct op_session *into, const struct op_session *from,

@@ -3,7 +3,6 @@
 void op_offset_set_release(struct op_offset_set *set)
 {
 	op_table_release(&set->offsets);
-	op_table_release(&set->whole_images);
 }
 
 static struct op_image_offset_key key_of(const struct op_session *session, size_t image,
@@ -17,9 +16,9 @@ static struct op_image_offset_key key_of(const struct op_session *session, size_
 void op_offset_set_add_saved(struct op_offset_set *set, const struct op_session *session)
 {
 	for (size_t i = 0; i < session->images.count; i++) {
-		struct op_image_offset_key key = key_of(session, i, 0);
+		struct op_image_offset_key key = key_of(session, i, OP_WHOLE_IMAGE);
 		if (session->images.items[i].contents.size)
-			(void)op_table_put(&set->whole_images, &key.image);
+			(void)op_table_put(&set->offsets, &key);
 		OP_VEC_EACH(symbol, &session->images.items[i].symbols) {
 			key.offset = symbol->offset;
 			(void)op_table_put(&set->offsets, &key);
@@ -27,29 +26,22 @@ void op_offset_set_add_saved(struct op_offset_set *set, const struct op_session 
 	}
 }
 
-bool op_offset_set_has_symbol(const struct op_offset_set *set, const struct op_session *session,
-			      size_t image, uint64_t offset)
+bool op_offset_set_has(const struct op_offset_set *set, const struct op_session *session,
+		       size_t image, uint64_t offset)
 {
 	const struct op_image_offset_key key = key_of(session, image, offset);
 	return set && op_table_find(&set->offsets, &key);
 }
 
-bool op_offset_set_has_contents(const struct op_offset_set *set, const struct op_session *session,
-				size_t image)
-{
-	const struct op_image_offset_key key = key_of(session, image, 0);
-	return set && op_table_find(&set->whole_images, &key.image);
-}
-
 static struct op_error *add(struct op_offset_set *set, const struct op_session *session,
 			    uint32_t image, uint64_t offset)
 {
-	const struct op_image_offset_key key = key_of(session, image, offset);
-	if (session->images.items[image].kind == OP_IMAGE_FILE)
-		return op_table_put(&set->whole_images, &key.image) ? NULL : op_error_no_memory();
-	return offset == OP_OFFSET_OTHER || op_table_put(&set->offsets, &key)
-		       ? NULL
-		       : op_error_no_memory();
+	const bool whole = session->images.items[image].kind == OP_IMAGE_FILE;
+	if (!whole && offset == OP_OFFSET_OTHER)
+		return NULL;
+	const struct op_image_offset_key key =
+		key_of(session, image, whole ? OP_WHOLE_IMAGE : offset);
+	return op_table_put(&set->offsets, &key) ? NULL : op_error_no_memory();
 }
 
 struct op_error *op_offset_set_add_rows(struct op_offset_set *set, const struct op_session *session)
@@ -111,7 +103,8 @@ struct op_error *op_offset_set_prune(const struct op_offset_set *set, struct op_
 			needed[row->first + (size_t)(symbol - row->image->symbols.items)] = true;
 	}
 	OP_VEC_EACH(row, &images) {
-		if (!op_table_find(&set->whole_images, &row->key))
+		const struct op_image_offset_key whole = { row->key, OP_WHOLE_IMAGE };
+		if (!op_table_find(&set->offsets, &whole))
 			keep_symbols(row->image, &needed[row->first]);
 		if (!row->used && row->image->kind == OP_IMAGE_VDSO)
 			op_buffer_release(&row->image->contents);

@@ -6,14 +6,16 @@
 
 #include "libop/model/session.h"
 
+/* In place of an offset: a set holds no folded ones. */
+#define OP_WHOLE_IMAGE OP_OFFSET_OTHER
+
 struct op_offset_set {
 	OP_TABLE(struct op_image_offset {
 		struct op_image_offset_key {
-			uint64_t image; /* the start of its key */
-			uint64_t offset;
+			uint64_t image;  /* the start of its key */
+			uint64_t offset; /* or OP_WHOLE_IMAGE */
 		} key;
 	}) offsets;
-	OP_TABLE(struct op_whole_image { uint64_t key; }) whole_images;
 };
 
 void op_offset_set_release(struct op_offset_set *set);
@@ -22,11 +24,9 @@ void op_offset_set_release(struct op_offset_set *set);
  * memory, some are left out. */
 void op_offset_set_add_saved(struct op_offset_set *set, const struct op_session *session);
 
-/* Whether that has added the symbol, or the contents, of an image. `set` may be NULL. */
-bool op_offset_set_has_symbol(const struct op_offset_set *set, const struct op_session *session,
-			      size_t image, uint64_t offset);
-bool op_offset_set_has_contents(const struct op_offset_set *set, const struct op_session *session,
-				size_t image);
+/* `set` may be NULL. */
+bool op_offset_set_has(const struct op_offset_set *set, const struct op_session *session,
+		       size_t image, uint64_t offset);
 
 /* Adds the offsets of counts, frames and branches. A file has few saved symbols, so to save memory
  * it is added whole. */

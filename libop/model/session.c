@@ -2,12 +2,9 @@
 
 void op_recording_release(struct op_recording *recording)
 {
-	free(recording->recorder);
-	free(recording->hostname);
-	free(recording->kernel_release);
-	free(recording->architecture);
-	free(recording->cpu_type);
-	free(recording->cpu_name);
+	char **const texts[] = OP_RECORDING_TEXTS(recording);
+	for (size_t i = 0; i < OP_COUNT_OF(texts); i++)
+		free(*texts[i]);
 	op_strings_release(&recording->notes);
 	*recording = (struct op_recording){ 0 };
 }
@@ -66,24 +63,6 @@ uint64_t op_session_bytes(const struct op_session *session)
 	return bytes;
 }
 
-static struct op_error *fill_text(char **own, const char *text)
-{
-	return *own ? NULL : op_text_set(own, text);
-}
-
-static struct op_error *absorb_recording(struct op_recording *into, const struct op_recording *from)
-{
-	OP_TRY(fill_text(&into->recorder, from->recorder));
-	OP_TRY(fill_text(&into->hostname, from->hostname));
-	OP_TRY(fill_text(&into->kernel_release, from->kernel_release));
-	OP_TRY(fill_text(&into->architecture, from->architecture));
-	OP_TRY(fill_text(&into->cpu_type, from->cpu_type));
-	OP_TRY(fill_text(&into->cpu_name, from->cpu_name));
-	OP_VEC_EACH(note, &from->notes)
-		OP_TRY(op_strings_add_once(&into->notes, *note));
-	return NULL;
-}
-
 struct op_error *op_session_add_recording(struct op_session *session,
 					  const struct op_recording *recording, uint32_t *id)
 {
@@ -100,14 +79,21 @@ struct op_error *op_session_add_recording(struct op_session *session,
 							  .cpu_count = recording->cpu_count,
 							  .separate = recording->separate,
 							  .stack_depth = recording->stack_depth }));
-	return absorb_recording(&session->recordings.items[*id], recording);
+	struct op_recording *own = &session->recordings.items[*id];
+	char **const texts[] = OP_RECORDING_TEXTS(own);
+	char *const *const given[] = OP_RECORDING_TEXTS(recording);
+	for (size_t i = 0; i < OP_COUNT_OF(texts); i++)
+		if (!*texts[i])
+			OP_TRY(op_text_set(texts[i], *given[i]));
+	OP_VEC_EACH(note, &recording->notes)
+		OP_TRY(op_strings_add_once(&own->notes, *note));
+	return NULL;
 }
 
 struct op_error *op_session_add_span(struct op_session *session, const struct op_span *span,
 				     uint32_t *id)
 {
-	const struct op_span_key key = { span->recording, span->first_sequence,
-					 span->last_sequence };
+	const uint64_t key[] = { span->recording, span->first_sequence, span->last_sequence };
 	OP_TRY(op_vec_reserve(&session->spans, 1));
 	const struct op_span_id *row = op_table_put(&session->span_ids, &key);
 	if (!row)
@@ -221,6 +207,14 @@ struct op_error *op_session_add_to_ledger(struct op_session *session,
 		return op_error_no_memory();
 	sum->value += row->value;
 	return NULL;
+}
+
+struct op_error *op_session_note_at_end(struct op_session *session, enum op_ledger_item item,
+					uint64_t value)
+{
+	const struct op_ledger_row row = { { (uint32_t)session->spans.count - 1, OP_NONE, item },
+					   value };
+	return value && session->spans.count ? op_session_add_to_ledger(session, &row) : NULL;
 }
 
 uint64_t op_session_ledger_total(const struct op_session *session, enum op_ledger_item item)

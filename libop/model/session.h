@@ -40,6 +40,13 @@ struct op_recording {
 	struct op_strings notes; /* what the recorder had to do without, as sentences */
 };
 
+/* Initialises an array with the addresses of its strings, in the order in which they are stored. */
+#define OP_RECORDING_TEXTS(r)                                                             \
+	{                                                                                 \
+		&(r)->recorder, &(r)->hostname, &(r)->kernel_release, &(r)->architecture, \
+			&(r)->cpu_type, &(r)->cpu_name                                    \
+	}
+
 /* The samples of flushes first_sequence to last_sequence of one recording. A recorder numbers
  * its flushes without gaps, and never uses a number for two different flushes. */
 struct op_span {
@@ -58,10 +65,6 @@ struct op_context {
 	uint32_t event;
 	uint32_t application; /* the image that was executed; the kernel's for kernel threads */
 	uint32_t labels;      /* a set in the session's `labels` */
-};
-
-struct op_context_row {
-	struct op_context key;
 };
 
 /* A number of samples, and the sum of their periods. */
@@ -180,33 +183,20 @@ struct op_ledger_row {
 	uint64_t value;
 };
 
-/* The keys by which recordings, spans and images are found. Each is at the position of its row. */
-struct op_recording_id {
-	struct op_uuid key;
-};
-
-struct op_span_id {
-	struct op_span_key {
-		uint64_t recording;
-		uint64_t first_sequence;
-		uint64_t last_sequence;
-	} key;
-};
-
-struct op_image_id {
-	struct op_digest key; /* op_image_key() */
-};
-
 struct op_session {
 	OP_VEC(struct op_recording) recordings;
 	OP_VEC(struct op_span) spans;
 	OP_VEC(struct op_event) events;
 	OP_VEC(struct op_image) images;
-	OP_TABLE(struct op_recording_id) recording_ids;
-	OP_TABLE(struct op_span_id) span_ids;
-	OP_TABLE(struct op_image_id) image_ids;
+
+	/* The keys by which recordings, spans and images are found, at the positions of their rows.
+	 */
+	OP_TABLE(struct op_recording_id { struct op_uuid key; }) recording_ids;
+	OP_TABLE(struct op_span_id { uint64_t key[3]; }) span_ids; /* recording and sequences */
+	OP_TABLE(struct op_image_id { struct op_digest key; }) image_ids; /* op_image_key() */
+
 	struct op_labels labels;
-	OP_TABLE(struct op_context_row) contexts;
+	OP_TABLE(struct op_context_row { struct op_context key; }) contexts;
 	OP_TABLE(struct op_count) counts;
 	OP_TABLE(struct op_frame) frames;
 	OP_TABLE(struct op_stack) stacks;
@@ -255,6 +245,10 @@ OP_MUST_CHECK struct op_error *op_session_add_branch(struct op_session *session,
 						     const struct op_branch *branch);
 OP_MUST_CHECK struct op_error *op_session_add_to_ledger(struct op_session *session,
 							const struct op_ledger_row *row);
+
+/* Adds to an item that belongs to no one event, in the last span. Nothing if there is no span. */
+OP_MUST_CHECK struct op_error *op_session_note_at_end(struct op_session *session,
+						      enum op_ledger_item item, uint64_t value);
 
 /* The item's sum over every span and event. */
 uint64_t op_session_ledger_total(const struct op_session *session, enum op_ledger_item item);

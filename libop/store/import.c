@@ -77,32 +77,15 @@ struct op_error *op_import_add_session(struct op_import *import, const char *pat
 	return op_strings_add(&import->sessions, path);
 }
 
-/* A recorder that was killed before its first flush left no span to hold its gap. */
-static bool has_only_marker(const struct op_snapshot *snapshot)
+/* A recorder that was killed before its first flush left a marker, and no span to hold its gap. */
+static uint64_t count_lone_markers(const struct op_union *all)
 {
-	return snapshot->unfinished && !snapshot->manifest.head.spans.count;
-}
-
-/* With no span to add, there is no commit either, so the marker itself is passed on. */
-static struct op_error *pass_on_markers(struct op_import *import, const struct op_union *all)
-{
-	for (size_t i = 1; i < all->inputs.count; i++)
-		if (has_only_marker(&all->inputs.items[i].snapshot))
-			return op_unfinished_set(op_store_directory(import->store), true);
-	return NULL;
-}
-
-static struct op_error *note_markers_as_gaps(struct op_union *all)
-{
-	struct op_session *head = &all->whole.head;
-	for (size_t i = 1; head->spans.count && i < all->inputs.count; i++) {
-		const struct op_ledger_row gap = {
-			{ (uint32_t)head->spans.count - 1, OP_NONE, OP_LEDGER_GAPS }, 1
-		};
-		if (has_only_marker(&all->inputs.items[i].snapshot))
-			OP_TRY(op_session_add_to_ledger(head, &gap));
+	uint64_t count = 0;
+	for (size_t i = 1; i < all->inputs.count; i++) {
+		const struct op_snapshot *snapshot = &all->inputs.items[i].snapshot;
+		count += snapshot->unfinished && !snapshot->manifest.head.spans.count;
 	}
-	return NULL;
+	return count;
 }
 
 static struct op_error *gather(struct op_import *import, struct op_union *all)
@@ -118,8 +101,8 @@ static struct op_error *gather(struct op_import *import, struct op_union *all)
 		if (snapshot->extended)
 			return op_error_within(op_format_too_new(), "cannot import %s", *path);
 	}
-	OP_TRY(op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 }));
-	return note_markers_as_gaps(all);
+	OP_TRY(op_union_plan(all, NULL, NULL));
+	return op_session_note_at_end(&all->whole.head, OP_LEDGER_GAPS, count_lone_markers(all));
 }
 
 static struct op_error *attempt(void *argument, bool *stale)
@@ -132,9 +115,10 @@ static struct op_error *attempt(void *argument, bool *stale)
 		result.spans_added += all.inputs.items[i].taken;
 		result.spans_offered += all.inputs.items[i].targets.count;
 	}
-	if (!err)
-		err = result.spans_added ? op_store_commit(import->store, &all)
-					 : pass_on_markers(import, &all);
+	if (!err && result.spans_added)
+		err = op_store_commit(import->store, &all);
+	else if (!err && count_lone_markers(&all)) /* with no commit, pass on the marker itself */
+		err = op_unfinished_set(op_store_directory(import->store), true);
 	if (err) {
 		*stale = err->errnum == ESTALE || op_union_is_stale(&all, 1);
 		return err;

@@ -16,9 +16,8 @@ struct op_error *op_store_empty(struct op_store *store)
 	if (renameat(dir.fd, OP_MANIFEST_NAME, dir.fd, OP_DISCARDED_NAME)) {
 		if (errno != ENOENT)
 			return op_error_sys(errno, "cannot discard %s", dir.path);
-		OP_AUTO_CLOSE int marker = -1;
 		if (faccessat(dir.fd, OP_DISCARDED_NAME, F_OK, 0))
-			OP_TRY(op_directory_create(dir, OP_DISCARDED_NAME, &marker));
+			OP_TRY(op_directory_create_empty(dir, OP_DISCARDED_NAME));
 	}
 	OP_TRY(op_directory_sync(dir));
 	return op_manifest_remove_unlisted(&(struct op_manifest){ 0 }, dir);
@@ -45,15 +44,6 @@ static struct op_error *name_taken(const char *path)
 	if (!err->errnum)
 		err->errnum = EEXIST;
 	return op_error_suggest(err, "choose another name, or remove it first");
-}
-
-static struct op_error *check_has_samples(struct op_store *store)
-{
-	OP_LOCAL(op_union) all = { 0 };
-	OP_TRY(op_store_read_own(store, &all));
-	if (!all.inputs.items[0].snapshot.manifest.head.spans.count)
-		return op_error_sys(ENOENT, "there are no samples in %s", store->path);
-	return NULL;
 }
 
 static struct op_error *rename_session(const char *path, const char *new_path)
@@ -92,7 +82,10 @@ static struct op_error *prepare_to_save(const char *path)
 {
 	OP_SCOPED(op_store) store = NULL;
 	OP_TRY(op_store_lock(path, false, &store));
-	OP_TRY(check_has_samples(store));
+	OP_LOCAL(op_union) all = { 0 };
+	OP_TRY(op_store_read_own(store, &all));
+	if (!all.inputs.items[0].snapshot.manifest.head.spans.count)
+		return op_error_sys(ENOENT, "there are no samples in %s", store->path);
 	/* A session is as good with its journal, so a full disk need not stop the saving. */
 	OP_SCOPED(op_error) err = op_store_checkpoint(store);
 	return err && err->errnum != ENOSPC && err->errnum != EDQUOT ? OP_MOVE(err) : NULL;
@@ -140,13 +133,11 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 	const struct op_directory to = op_store_directory(copying->to);
 	OP_TRY(op_snapshot_take(snapshot, copying->from));
 	OP_TRY(op_store_empty(copying->to));
-	OP_AUTO_CLOSE int marker = -1;
-	OP_TRY(op_directory_create(to, OP_DISCARDED_NAME, &marker));
+	OP_TRY(op_directory_create_empty(to, OP_DISCARDED_NAME));
 	OP_VEC_EACH(file, &snapshot->manifest.files)
 		OP_TRY(copy_file(copying->from, to, file->member.name, file->member.name,
 				 file->size));
-	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
-	OP_TRY(copy_file(copying->from, to, journal.name, journal.name,
+	OP_TRY(copy_file(copying->from, to, snapshot->journal.name, snapshot->journal.name,
 			 snapshot->needs_repair || snapshot->torn ? UINT64_MAX
 								  : snapshot->journal_end));
 	if (snapshot->unfinished == OP_UNFINISHED_HERE)

@@ -5,7 +5,6 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-
 #include "libop/store/retention/age.h"
 #include "libop/store/writer.h"
 
@@ -91,7 +90,7 @@ struct op_error *op_store_read_own(struct op_store *store, struct op_union *all)
 	}
 	store->was_read = true;
 	if (store->owes_gap)
-		OP_TRY(op_runs_end(snapshot, true));
+		OP_TRY(op_runs_end(&snapshot->manifest.head, true));
 	return snapshot->extended
 		       ? op_error_within(op_format_too_new(), "cannot change %s", store->path)
 		       : NULL;
@@ -133,12 +132,6 @@ static void note_gap_stored(struct op_store *store)
 	}
 }
 
-static struct op_error *create_journal(struct op_directory dir, uint64_t generation)
-{
-	OP_AUTO_CLOSE int fd = -1;
-	return op_directory_create(dir, op_member_journal(generation).name, &fd);
-}
-
 static struct op_error *start_session(struct op_store *store)
 {
 	const struct op_directory dir = op_store_directory(store);
@@ -152,9 +145,8 @@ static struct op_error *start_session(struct op_store *store)
 	OP_TRY(op_manifest_encode(&manifest, &bytes));
 
 	/* Until the manifest is there, the journal must not look like a damaged session. */
-	OP_AUTO_CLOSE int marker = -1;
-	OP_TRY(op_directory_create(dir, OP_DISCARDED_NAME, &marker));
-	OP_TRY(create_journal(dir, manifest.generation));
+	OP_TRY(op_directory_create_empty(dir, OP_DISCARDED_NAME));
+	OP_TRY(op_directory_create_empty(dir, op_member_journal(manifest.generation).name));
 	OP_TRY(op_manifest_install(dir, &bytes));
 	return op_directory_sync_parent(dir);
 }
@@ -166,7 +158,8 @@ static struct op_error *write_generation(struct op_store *store, struct op_union
 	if (op_union_is_stale(all, 1))
 		return op_error_sys(ESTALE, "a session changed while %s was written", store->path);
 	const struct op_directory dir = op_store_directory(store);
-	OP_TRY(create_journal(dir, all->inputs.items[0].snapshot.manifest.generation + 1));
+	const uint64_t generation = all->inputs.items[0].snapshot.manifest.generation + 1;
+	OP_TRY(op_directory_create_empty(dir, op_member_journal(generation).name));
 	return op_manifest_install(dir, &manifest);
 }
 
@@ -196,14 +189,14 @@ struct op_error *op_store_commit(struct op_store *store, struct op_union *all)
 
 static struct op_error *commit_own(struct op_store *store, struct op_union *all)
 {
-	OP_TRY(op_union_plan(all, &(struct op_session){ 0 }, &(struct op_read_options){ 0 }));
+	OP_TRY(op_union_plan(all, NULL, NULL));
 	return op_store_commit(store, all);
 }
 
 /* Leaves journal_fd at -1 for a file with another hard link, which may be someone else's. */
 static struct op_error *open_journal(struct op_store *store, const struct op_snapshot *snapshot)
 {
-	store->journal = op_member_journal(snapshot->manifest.generation);
+	store->journal = snapshot->journal;
 	store->journal_end = snapshot->journal_end;
 	op_disk_budget_measure(&store->budget, op_store_directory(store));
 	store->files_bytes = op_disk_budget_charge(&store->budget, &snapshot->manifest);
@@ -245,7 +238,7 @@ static struct op_error *end_run_in_moved(struct op_store *store)
 	if (store->in_run) {
 		OP_LOCAL(op_union) all = { 0 };
 		OP_TRY(op_store_read_own(store, &all));
-		OP_TRY(op_runs_end(&all.inputs.items[0].snapshot, false));
+		OP_TRY(op_runs_end(&all.inputs.items[0].snapshot.manifest.head, false));
 		OP_TRY(commit_own(store, &all));
 	}
 	return store->has_marker ? op_unfinished_clear(op_store_directory(store)) : NULL;
@@ -306,17 +299,14 @@ struct op_error *op_store_open(const char *path, const struct op_store_options *
 static struct op_error *trim_journal(struct op_store *store)
 {
 	struct stat status;
-	if (fstat(store->journal_fd, &status) ||
-	    ((uint64_t)status.st_size > store->journal_end &&
-	     ftruncate(store->journal_fd, (off_t)store->journal_end)))
-		return op_error_sys(errno, "cannot write %s/%s", store->path, store->journal.name);
-	if ((uint64_t)status.st_size < store->journal_end) {
+	const bool failed = fstat(store->journal_fd, &status);
+	const bool differs = !failed && (uint64_t)status.st_size != store->journal_end;
+	if (differs && (uint64_t)status.st_size < store->journal_end) {
 		detach(store); /* someone has cut it */
 		OP_TRY(op_store_attach(store));
-		if (ftruncate(store->journal_fd, (off_t)store->journal_end))
-			return op_error_sys(errno, "cannot write %s/%s", store->path,
-					    store->journal.name);
 	}
+	if (failed || (differs && ftruncate(store->journal_fd, (off_t)store->journal_end)))
+		return op_error_sys(errno, "cannot write %s/%s", store->path, store->journal.name);
 	return NULL;
 }
 

@@ -37,8 +37,7 @@ OP_DEFINE_SCOPED(op_store)
 OP_MUST_CHECK struct op_error *op_store_append(struct op_store *store,
 					       const struct op_session *flush);
 
-/* The same for a recorder, which says whether its run goes on after this flush: see unfinished.h.
- */
+/* The same for a recorder, which says whether its run goes on afterwards: see unfinished.h. */
 OP_MUST_CHECK struct op_error *op_store_append_run(struct op_store *store,
 						   const struct op_session *flush, bool goes_on);
 

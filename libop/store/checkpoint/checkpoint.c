@@ -100,11 +100,10 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_mod
 	pass = { .all = all,
 		 .plan = &checkpoint->plan,
 		 .dir = op_snapshot_directory(own),
-		 .memory_bytes = checkpoint->budget->memory_bytes,
+		 .budget = checkpoint->budget,
 		 .dry = dry,
 		 .mode = mode,
-		 .consumers = &checkpoint->consumers,
-		 .most_contents_bytes = op_disk_budget_for_files(checkpoint->budget) / 16 };
+		 .consumers = &checkpoint->consumers };
 	const struct op_age_rules rules = rules_of(checkpoint);
 	OP_TRY(op_age(&all->whole, &rules, &pass.aged, &all->buckets));
 	struct op_manifest *next = &pass.aged.manifest;
@@ -140,9 +139,8 @@ static struct op_error *limit_spans(struct checkpoint *checkpoint)
 	return NULL;
 }
 
-/* Looks for the least folding after which the files take at most `goal`. What the consumers' rows
- * cost is only an estimate, so each try is measured. Sets *fits unless even the most is too little.
- */
+/* Looks for the least folding after which the files take at most `goal`, and sets *fits if there is
+ * one. What the consumers' rows cost is only an estimate, so each try is measured. */
 static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal, bool *fits)
 {
 	struct op_consumers *consumers = &checkpoint->consumers;
@@ -171,6 +169,12 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 	return NULL;
 }
 
+/* Each file takes a whole block, whatever is folded. Three files belong to no one build. */
+static uint64_t least_bytes(const struct checkpoint *checkpoint)
+{
+	return (checkpoint->plan.own_files.count + 3) * op_disk_budget_round(checkpoint->budget, 1);
+}
+
 /* Goes well below the share, so that the next few checkpoints need not rewrite everything. */
 static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 {
@@ -184,10 +188,8 @@ static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 	checkpoint->mode = OP_PASS_FOLD;
 	OP_TRY(op_consumers_group(&checkpoint->consumers));
 	OP_TRY(run_pass(checkpoint, OP_PASS_WEIGH, true));
-	/* Each file takes a whole block, whatever is folded. */
-	const uint64_t blocks = (checkpoint->plan.own_files.count + 3) *
-				op_disk_budget_round(checkpoint->budget, 1);
-	return find_levels(checkpoint, OP_MIN(OP_MAX(share / 5 * 4, 2 * blocks), share), fits);
+	const uint64_t goal = OP_MIN(OP_MAX(share / 5 * 4, 2 * least_bytes(checkpoint)), share);
+	return find_levels(checkpoint, goal, fits);
 }
 
 /* Decides how much to fold by dry passes, which cost CPU time but no flash wear and no room. */
@@ -195,10 +197,8 @@ static struct op_error *fit_budget(struct checkpoint *checkpoint)
 {
 	struct op_disk_budget *budget = checkpoint->budget;
 	const uint64_t share = op_disk_budget_for_files(budget);
-	const uint64_t slack =
-		(checkpoint->plan.own_files.count + 3) * op_disk_budget_round(budget, 1);
 	budget->pressure = 0;
-	if (checkpoint->plan.input_bytes + slack <= share / 2)
+	if (checkpoint->plan.input_bytes + least_bytes(checkpoint) <= share / 2)
 		return NULL;
 	OP_TRY(run_pass(checkpoint, OP_PASS_COPY, true));
 	if (checkpoint->bytes <= share)

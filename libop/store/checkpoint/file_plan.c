@@ -19,11 +19,6 @@ void op_file_plan_release(struct op_file_plan *plan)
 	op_vec_release(&plan->pieces);
 }
 
-struct op_digest op_file_plan_key_of(const struct op_file_plan *plan, const struct op_digest *build)
-{
-	return op_table_find(&plan->own_files, build) ? *build : op_shared_file_key();
-}
-
 /* Until the files are chosen, a piece has its build's key, and every build is in own_files. */
 static struct op_error *add_piece(struct op_file_plan *plan, struct op_piece piece,
 				  uint64_t samples, struct op_planned_build **build)
@@ -39,8 +34,8 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 {
 	const struct planner *planner = argument;
 	const size_t images = fragment->rows[OP_CHUNK_IMAGES].count;
-	OP_AUTO_FREE uint64_t *samples =
-		calloc(images + 1, sizeof *samples); /* plus one; 0 if it has no chunk */
+	/* By image: its samples plus one, or 0 if it has no chunk. */
+	OP_AUTO_FREE uint64_t *samples = calloc(images + 1, sizeof *samples);
 	if (!samples)
 		return op_error_no_memory();
 	bool has_stacks = false;
@@ -86,9 +81,7 @@ static struct op_error *index_file(struct planner *planner, const struct op_list
 	if (file->member.kind != OP_MEMBER_SHARED)
 		return NULL;
 	bool whole = true; /* damage is reported when the file is taken */
-	return op_snapshot_error_in(
-		snapshot, file->member.name,
-		op_snapshot_visit_file(snapshot, file, index_fragment, planner, &whole));
+	return op_snapshot_visit_file(snapshot, file, index_fragment, planner, &whole);
 }
 
 static struct op_error *index_input(struct planner *planner, uint32_t id,
@@ -153,7 +146,6 @@ static int compare_pieces(const void *a, const void *b)
 /* The shared file takes all its images from a journal entry at once. */
 static void assign_pieces(struct op_file_plan *plan)
 {
-
 	OP_VEC_EACH(piece, &plan->pieces)
 		if (op_file_key_kind(piece->key) != OP_MEMBER_STACKS &&
 		    !op_table_find(&plan->own_files, &piece->key)) {

@@ -33,7 +33,3 @@ struct op_file_plan {
 OP_MUST_CHECK struct op_error *op_file_plan_make(struct op_file_plan *plan, struct op_union *all,
 						 const struct op_disk_budget *budget);
 void op_file_plan_release(struct op_file_plan *plan);
-
-/* The key of the file for the build with this op_build_key(). */
-struct op_digest op_file_plan_key_of(const struct op_file_plan *plan,
-				     const struct op_digest *build);

@@ -7,8 +7,11 @@
  * of that. A key may then be in two fragments, which costs only space. */
 #define FEWEST_ROWS 2048
 #define MOST_ROWS 32768
-#define BYTES_A_ROW 80  /* with its index, and the copy that is sorted for encoding */
+#define BYTES_A_ROW 80  /* with its index, and the pointer that is sorted for encoding */
 #define ROWS_AN_IMAGE 8 /* that take as much memory */
+
+/* A fold drops contents that would take more than one such share of the room for files. */
+#define CONTENTS_SHARES 16
 
 struct rewrite {
 	struct op_pass *pass;
@@ -103,14 +106,15 @@ static struct op_error *process_body(struct rewrite *rewrite)
 static bool wants_build(void *argument, struct op_digest build)
 {
 	const struct rewrite *rewrite = argument;
-	return is_key(rewrite, op_file_plan_key_of(rewrite->pass->plan, &build));
+	const bool has_own = op_table_find(&rewrite->pass->plan->own_files, &build);
+	return is_key(rewrite, has_own ? build : op_shared_file_key());
 }
 
 static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
 {
 	struct rewrite *rewrite = argument;
 	const size_t rows = rows_of(&rewrite->body) + ROWS_AN_IMAGE * rewrite->body.images.count;
-	const uint64_t memory = rewrite->pass->memory_bytes;
+	const uint64_t memory = rewrite->pass->budget->memory_bytes;
 	const uint64_t most =
 		memory ? OP_MIN(OP_MAX(memory / BYTES_A_ROW, FEWEST_ROWS), MOST_ROWS) : MOST_ROWS;
 	*emptied = rows >= (span == rewrite->span ? most : most / 4);
@@ -152,7 +156,8 @@ static struct op_error *add_saved(struct rewrite *rewrite, bool *any)
 		OP_TRY(op_offset_set_prune(&rewrite->pass->offsets, &rewrite->saved));
 	OP_VEC_EACH(image, &rewrite->saved.images) {
 		if (rewrite->pass->mode == OP_PASS_FOLD &&
-		    image->contents.size > rewrite->pass->most_contents_bytes)
+		    image->contents.size >
+			    op_disk_budget_for_files(rewrite->pass->budget) / CONTENTS_SHARES)
 			op_buffer_release(&image->contents);
 		if (!image->symbols.count && !image->contents.size)
 			continue;

@@ -23,11 +23,10 @@ struct op_pass {
 	struct op_union *all;
 	const struct op_file_plan *plan;
 	struct op_directory dir;
-	uint64_t memory_bytes; /* for rows; 0 for no limit */
-	bool dry;              /* only measure */
+	const struct op_disk_budget *budget;
+	bool dry; /* only measure */
 	enum op_pass_mode mode;
 	struct op_consumers *consumers;
-	uint64_t most_contents_bytes; /* that a fold keeps of one image */
 	struct op_aged aged;          /* its manifest gets the files */
 	struct op_session other_rows; /* folded rows on their way to the shared file */
 	struct op_offset_set offsets; /* that the rows still use, in the files folded so far */

@@ -145,19 +145,6 @@ static int compare_members(const void *a, const void *b)
 	return strcmp(((const struct op_member *)a)->name, ((const struct op_member *)b)->name);
 }
 
-static struct op_error *list_stream(DIR *stream, const char *path, struct op_members *out)
-{
-	for (;;) {
-		errno = 0;
-		const struct dirent *entry = readdir(stream);
-		if (!entry)
-			return errno ? op_error_sys(errno, "cannot list %s", path) : NULL;
-		const struct op_member member = op_member_parse(entry->d_name);
-		if (member.kind != OP_MEMBER_FOREIGN)
-			OP_TRY(op_vec_push(out, member));
-	}
-}
-
 struct op_error *op_directory_list(struct op_directory dir, struct op_members *out)
 {
 	OP_AUTO_CLOSE int fd = openat(dir.fd < 0 ? AT_FDCWD : dir.fd, dir.fd < 0 ? dir.path : ".",
@@ -166,7 +153,18 @@ struct op_error *op_directory_list(struct op_directory dir, struct op_members *o
 	if (!stream)
 		return op_error_sys(errno, "cannot list %s", dir.path);
 	op_move_fd(&fd);
-	struct op_error *err = list_stream(stream, dir.path, out);
+	struct op_error *err = NULL;
+	while (!err) {
+		errno = 0;
+		const struct dirent *entry = readdir(stream);
+		if (!entry) {
+			err = errno ? op_error_sys(errno, "cannot list %s", dir.path) : NULL;
+			break;
+		}
+		const struct op_member member = op_member_parse(entry->d_name);
+		if (member.kind != OP_MEMBER_FOREIGN)
+			err = op_vec_push(out, member);
+	}
 	closedir(stream);
 	op_vec_sort(out, compare_members);
 	return err;
@@ -223,6 +221,12 @@ struct op_error *op_directory_create(struct op_directory dir, const char *name, 
 	}
 	return *fd < 0 ? with_advice(op_error_sys(errno, "cannot create %s/%s", dir.path, name))
 		       : NULL;
+}
+
+struct op_error *op_directory_create_empty(struct op_directory dir, const char *name)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	return op_directory_create(dir, name, &fd);
 }
 
 struct op_error *op_directory_write(struct op_directory dir, const char *name, int fd,

@@ -73,6 +73,7 @@ OP_MUST_CHECK struct op_error *op_directory_read(struct op_directory dir, const 
 /* Replaces what is there. The file is open for appending and reading. */
 OP_MUST_CHECK struct op_error *op_directory_create(struct op_directory dir, const char *name,
 						   int *fd);
+OP_MUST_CHECK struct op_error *op_directory_create_empty(struct op_directory dir, const char *name);
 OP_MUST_CHECK struct op_error *op_directory_write(struct op_directory dir, const char *name, int fd,
 						  const struct op_buffer *bytes);
 OP_MUST_CHECK struct op_error *op_directory_sync_file(struct op_directory dir, const char *name,

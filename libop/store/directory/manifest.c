@@ -31,7 +31,7 @@ static void put_lists(const struct op_manifest *manifest, struct op_buffer *out)
 {
 	size_t chunk = op_put_chunk_begin(out, OP_CHUNK_FILES);
 	OP_VEC_EACH(file, &manifest->files) {
-		const size_t row = op_put_row_begin(out);
+		const size_t row = out->size;
 		op_put_text(out, file->member.name);
 		op_buffer_append(out, &file->key, sizeof file->key);
 		op_buffer_varint(out, file->size);
@@ -42,7 +42,7 @@ static void put_lists(const struct op_manifest *manifest, struct op_buffer *out)
 
 	chunk = op_put_chunk_begin(out, OP_CHUNK_PARTS);
 	OP_VEC_EACH(part, &manifest->parts) {
-		const size_t row = op_put_row_begin(out);
+		const size_t row = out->size;
 		op_buffer_varint(out, part->span);
 		op_buffer_append(out, &part->range.uuid, sizeof part->range.uuid);
 		op_buffer_varint(out, part->range.first);
@@ -58,7 +58,7 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 		return op_error_new("the session has run out of generation numbers");
 	const size_t start = op_put_fragment_begin(out);
 	const size_t chunk = op_put_chunk_begin(out, OP_CHUNK_MANIFEST);
-	const size_t row = op_put_row_begin(out);
+	const size_t row = out->size;
 	op_buffer_varint(out, manifest->generation);
 	op_buffer_varint(out, manifest->stamp);
 	op_put_end(out, row);

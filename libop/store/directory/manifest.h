@@ -3,7 +3,6 @@
  * manifest is renamed into place. All zeroes is an empty one. */
 #pragma once
 
-#include "libop/model/flush_ranges.h"
 #include "libop/store/directory/directory.h"
 #include "libop/store/format/fragment.h"
 
@@ -14,8 +13,7 @@ struct op_listed_file {
 	uint64_t samples;
 };
 
-/* The lowest key and the highest, so that sorting puts the stacks first and the shared file last.
- */
+/* The lowest key and the highest, so that the stacks sort first and the shared file last. */
 static inline struct op_digest op_stacks_file_key(void)
 {
 	return (struct op_digest){ 0 };

@@ -1,7 +1,7 @@
-#include "libop/store/directory/recover.h"
-
+/* op_recover() rebuilds the manifest of a session directory from its other files. */
 #include <errno.h>
 
+#include "libop/store/directory/snapshot.h"
 #include "libop/store/format/decode.h"
 #include "libop/store/format/scan.h"
 
@@ -83,10 +83,7 @@ static struct op_error *join_overlaps(const struct op_session *found, struct op_
 	OP_LOCAL(op_flush_ranges) ranges = { 0 };
 	OP_LOCAL(op_ids) ids = { 0 };
 	OP_TRY(op_ids_reset(&ids, found->spans.count));
-	for (uint32_t i = 0; i < ids.count; i++)
-		OP_TRY(op_flush_ranges_add(&ranges,
-					   op_flush_range_of(found, &found->spans.items[i]), i));
-	op_flush_ranges_sort(&ranges);
+	OP_TRY(op_flush_ranges_add_spans(&ranges, found));
 
 	for (size_t first = 0, end = 0; first < ranges.count; first = end) {
 		struct op_span span = found->spans.items[ranges.items[first].id];

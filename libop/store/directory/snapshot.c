@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
-#include "libop/store/directory/recover.h"
 #include "libop/store/format/scan.h"
 
 #define MOST_ATTEMPTS 200
@@ -81,29 +80,6 @@ struct op_error *op_snapshot_retry(struct op_error *(*attempt)(void *argument, b
 				"pause the recorder with opcontrol --stop, and try again");
 }
 
-static struct op_error *index_filed(struct op_snapshot *snapshot)
-{
-	const struct op_session *head = &snapshot->manifest.head;
-	OP_TRY(op_ids_reset(&snapshot->origins, head->spans.count));
-	for (uint32_t i = 0; i < head->spans.count; i++)
-		OP_TRY(op_flush_ranges_add(&snapshot->filed,
-					   op_flush_range_of(head, &head->spans.items[i]), i));
-	op_flush_ranges_sort(&snapshot->filed);
-	return NULL;
-}
-
-static struct op_error *note(struct op_snapshot *snapshot, uint32_t span, enum op_ledger_item item)
-{
-	return op_session_add_to_ledger(&snapshot->manifest.head,
-					&(struct op_ledger_row){ { span, OP_NONE, item }, 1 });
-}
-
-struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot, enum op_ledger_item item)
-{
-	const size_t spans = snapshot->manifest.head.spans.count;
-	return spans ? note(snapshot, (uint32_t)spans - 1, item) : NULL;
-}
-
 static struct op_error *add_entry(struct op_snapshot *snapshot, struct op_scan *scan)
 {
 	struct op_session *head = &snapshot->manifest.head;
@@ -117,8 +93,7 @@ static struct op_error *add_entry(struct op_snapshot *snapshot, struct op_scan *
 			continue;
 		spans.items[i] = id;
 		OP_TRY(op_vec_push(&snapshot->origins, (uint32_t)snapshot->entries.count));
-		if (gap)
-			OP_TRY(note(snapshot, id, OP_LEDGER_GAPS));
+		OP_TRY(op_session_note_at_end(head, OP_LEDGER_GAPS, gap));
 		gap = false;
 	}
 	OP_TRY(op_fragment_add_ledger(&scan->fragment, &spans, head));
@@ -127,26 +102,25 @@ static struct op_error *add_entry(struct op_snapshot *snapshot, struct op_scan *
 }
 
 /* Of the bytes from the last whole entry up to `end`. */
-static struct op_error *report_damage(struct op_snapshot *snapshot, const char *name, uint64_t end)
+static struct op_error *report_damage(struct op_snapshot *snapshot, uint64_t end)
 {
 	snapshot->needs_repair = true;
 	return op_strings_addf(&snapshot->warnings,
 			       "%s/%s is damaged from byte %" PRIu64 " to %" PRIu64
 			       ": an unknown number of samples is missing",
-			       snapshot->path, name, snapshot->journal_end, end);
+			       snapshot->path, snapshot->journal.name, snapshot->journal_end, end);
 }
 
-static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *name, int fd,
-				     uint64_t size)
+static struct op_error *scan_journal(struct op_snapshot *snapshot, int fd, uint64_t size)
 {
-	OP_LOCAL(op_scan) scan = { .fd = fd, .name = name, .size = size };
+	OP_LOCAL(op_scan) scan = { .fd = fd, .name = snapshot->journal.name, .size = size };
 	for (;;) {
 		bool found = false;
 		OP_TRY(op_scan_next(&scan, &found));
 		if (!found)
 			break;
 		if (scan.after_damage)
-			OP_TRY(report_damage(snapshot, name, scan.start));
+			OP_TRY(report_damage(snapshot, scan.start));
 		OP_TRY(add_entry(snapshot, &scan));
 		snapshot->journal_end = scan.end;
 	}
@@ -155,23 +129,22 @@ static struct op_error *scan_journal(struct op_snapshot *snapshot, const char *n
 	snapshot->torn = torn && snapshot->journal_end != size;
 	if (torn)
 		return NULL;
-	OP_TRY(report_damage(snapshot, name, size));
-	return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
+	OP_TRY(report_damage(snapshot, size));
+	return op_session_note_at_end(&snapshot->manifest.head, OP_LEDGER_GAPS, 1);
 }
 
 static struct op_error *read_journal(struct op_snapshot *snapshot, uint64_t *size)
 {
-	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
+	const char *name = snapshot->journal.name;
 	OP_AUTO_CLOSE int fd = -1;
-	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd, size));
+	OP_TRY(op_directory_read(op_snapshot_directory(snapshot), name, &fd, size));
 	if (fd >= 0)
-		return op_snapshot_error_in(snapshot, journal.name,
-					    scan_journal(snapshot, journal.name, fd, *size));
+		return op_snapshot_error_in(snapshot, name, scan_journal(snapshot, fd, *size));
 	snapshot->needs_repair = true;
-	OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS));
+	OP_TRY(op_session_note_at_end(&snapshot->manifest.head, OP_LEDGER_GAPS, 1));
 	return op_strings_addf(&snapshot->warnings,
 			       "%s/%s is missing: any samples since the last checkpoint are lost",
-			       snapshot->path, journal.name);
+			       snapshot->path, name);
 }
 
 static struct op_error *read_manifest(struct op_snapshot *snapshot)
@@ -196,7 +169,9 @@ struct op_error *op_snapshot_take(struct op_snapshot *snapshot, struct op_direct
 	*snapshot = (struct op_snapshot){ .dir_fd = dir.fd, .spool_fd = -1 };
 	OP_TRY(op_text_set(&snapshot->path, dir.path));
 	OP_TRY(read_manifest(snapshot));
-	OP_TRY(index_filed(snapshot));
+	snapshot->journal = op_member_journal(snapshot->manifest.generation);
+	OP_TRY(op_ids_reset(&snapshot->origins, snapshot->manifest.head.spans.count));
+	OP_TRY(op_flush_ranges_add_spans(&snapshot->filed, &snapshot->manifest.head));
 	uint64_t journal_bytes = 0;
 	OP_TRY(read_journal(snapshot, &journal_bytes));
 	if (dir.fd >= 0) {
@@ -209,9 +184,11 @@ struct op_error *op_snapshot_take(struct op_snapshot *snapshot, struct op_direct
 struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot, const char *path, int fd,
 				      uint64_t size)
 {
-	*snapshot = (struct op_snapshot){ .dir_fd = -1, .spool_fd = fd };
+	*snapshot = (struct op_snapshot){ .dir_fd = -1,
+					  .journal = op_member_parse(OP_SPOOL_NAME),
+					  .spool_fd = fd };
 	OP_TRY(op_text_set(&snapshot->path, path));
-	OP_TRY(scan_journal(snapshot, OP_SPOOL_NAME, fd, size));
+	OP_TRY(scan_journal(snapshot, fd, size));
 	if (snapshot->needs_repair || snapshot->journal_end != size)
 		return op_error_new("what was written to %s/%s did not read back", path,
 				    OP_SPOOL_NAME);
@@ -229,11 +206,11 @@ struct op_error *op_snapshot_visit_file(const struct op_snapshot *snapshot,
 	scan.size = OP_MIN(scan.size, file->size);
 	for (;;) {
 		bool found = false;
-		OP_TRY(op_scan_next(&scan, &found));
+		OP_TRY(op_snapshot_error_in(snapshot, scan.name, op_scan_next(&scan, &found)));
 		if (!found)
 			break;
 		*whole &= !scan.after_damage;
-		OP_TRY(visit(argument, &scan.fragment));
+		OP_TRY(op_snapshot_error_in(snapshot, scan.name, visit(argument, &scan.fragment)));
 	}
 	*whole &= scan.end == file->size;
 	return NULL;

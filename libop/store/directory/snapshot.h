@@ -9,19 +9,19 @@
 #include "libop/store/directory/manifest.h"
 #include "libop/store/directory/unfinished.h"
 
-struct op_journal_entry {
-	uint64_t start, end;
-};
-
 struct op_snapshot {
 	char *path;
-	int dir_fd;   /* borrowed; -1 to go by the path */
+	int dir_fd; /* borrowed; -1 to go by the path */
+	struct op_member journal;
 	int spool_fd; /* borrowed; if not -1, this file is the journal and there is nothing else */
 	uint64_t checksum; /* of the manifest: it differs after a checkpoint, discard or save */
 
 	struct op_manifest manifest;  /* its head has the journal's spans and ledger too */
 	struct op_flush_ranges filed; /* the spans whose samples are in the listed files */
-	OP_VEC(struct op_journal_entry) entries;
+	OP_VEC(struct op_journal_entry {
+		uint64_t start;
+		uint64_t end;
+	}) entries;
 	struct op_ids origins; /* by span: the first entry that has it; OP_NONE if it is filed */
 	uint64_t journal_end;
 
@@ -44,9 +44,10 @@ OP_MUST_CHECK struct op_error *op_snapshot_of_spool(struct op_snapshot *snapshot
 						    int fd, uint64_t size);
 void op_snapshot_release(struct op_snapshot *snapshot);
 
-/* Adds one to an item of the last span's ledger, if there is a span. */
-OP_MUST_CHECK struct op_error *op_snapshot_note_at_end(struct op_snapshot *snapshot,
-						       enum op_ledger_item item);
+/* For op_snapshot_take(), when the manifest is damaged or missing: rebuilds it from the sample
+ * files, with a warning. ENOENT if there is no session; a foreign format is another error. */
+OP_MUST_CHECK struct op_error *op_recover(struct op_snapshot *snapshot,
+					  const struct op_members *members);
 
 struct op_directory op_snapshot_directory(const struct op_snapshot *snapshot);
 
@@ -59,7 +60,8 @@ op_snapshot_retry(struct op_error *(*attempt)(void *argument, bool *stale), void
 
 typedef struct op_error *op_fragment_fn(void *argument, struct op_fragment *fragment);
 
-/* Visits the intact fragments of a listed file, and clears *whole if it is damaged or short. */
+/* Visits the intact fragments of a listed file, and clears *whole if it is damaged or short. A
+ * fault in its format is reported with its name. */
 OP_MUST_CHECK struct op_error *op_snapshot_visit_file(const struct op_snapshot *snapshot,
 						      const struct op_listed_file *file,
 						      op_fragment_fn *visit, void *argument,

@@ -57,17 +57,10 @@ uint64_t op_runs_unended(const struct op_session *head)
 	return begun - OP_MIN(begun, op_session_ledger_total(head, OP_LEDGER_RUNS_ENDED));
 }
 
-struct op_error *op_runs_end(struct op_snapshot *snapshot, bool cut_off)
+struct op_error *op_runs_end(struct op_session *head, bool cut_off)
 {
-	struct op_session *head = &snapshot->manifest.head;
-	const uint64_t unended = op_runs_unended(head);
-	if (unended) {
-		const struct op_ledger_row ends = {
-			{ (uint32_t)head->spans.count - 1, OP_NONE, OP_LEDGER_RUNS_ENDED }, unended
-		};
-		OP_TRY(op_session_add_to_ledger(head, &ends));
-	}
-	return cut_off ? op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS) : NULL;
+	OP_TRY(op_session_note_at_end(head, OP_LEDGER_RUNS_ENDED, op_runs_unended(head)));
+	return op_session_note_at_end(head, OP_LEDGER_GAPS, cut_off);
 }
 
 /* A marker, a torn entry and a run with no end are all normal while there is a writer. */
@@ -90,7 +83,7 @@ static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_byte
 
 	/* The writer may have added the rest, and left, since the journal was read. */
 	struct stat status;
-	if (fstatat(fd, op_member_journal(snapshot->manifest.generation).name, &status, 0) ||
+	if (fstatat(fd, snapshot->journal.name, &status, 0) ||
 	    (uint64_t)status.st_size != journal_bytes)
 		return;
 	snapshot->torn = torn;
@@ -100,27 +93,25 @@ static void see_how_it_ended(struct op_snapshot *snapshot, uint64_t journal_byte
 
 struct op_error *op_unfinished_report(struct op_snapshot *snapshot, uint64_t journal_bytes)
 {
+	struct op_session *head = &snapshot->manifest.head;
 	see_how_it_ended(snapshot, journal_bytes);
 	if (snapshot->unfinished == OP_UNFINISHED_HERE) {
 		OP_TRY(op_strings_addf(&snapshot->warnings,
 				       "the recorder of %s was killed, or lost its power or its "
 				       "disk: the samples after its last flush are missing",
 				       snapshot->path));
-		return op_runs_end(snapshot, true);
+		return op_runs_end(head, true);
 	}
 	if (snapshot->torn) {
 		OP_TRY(op_strings_addf(&snapshot->warnings,
 				       "%s/%s ends inside a flush: the later samples are missing; "
 				       "if this is a copy, copy it again",
-				       snapshot->path,
-				       op_member_journal(snapshot->manifest.generation).name));
-		return op_snapshot_note_at_end(snapshot, OP_LEDGER_GAPS);
+				       snapshot->path, snapshot->journal.name));
+		return op_session_note_at_end(head, OP_LEDGER_GAPS, 1);
 	}
-	/* A marker alone: the run never came to a flush, or is from before runs were in the ledger.
-	 */
-	return snapshot->unfinished && !op_runs_unended(&snapshot->manifest.head)
-		       ? op_snapshot_note_at_end(snapshot, OP_LEDGER_RUNS_BEGUN)
-		       : NULL;
+	/* A marker alone: the run never came to a flush, or is of format 1, which has no runs. */
+	return op_session_note_at_end(head, OP_LEDGER_RUNS_BEGUN,
+				      snapshot->unfinished && !op_runs_unended(head));
 }
 
 /* Whether another input has a later flush of the recording that this one ends with. */
@@ -149,7 +140,7 @@ struct op_error *op_unfinished_report_copies(struct op_union *all)
 		if (snapshot->unfinished != OP_UNFINISHED_COPY ||
 		    is_continued(all, &snapshot->manifest.head))
 			continue;
-		OP_TRY(op_snapshot_note_at_end(snapshot, OP_LEDGER_UNFINISHED));
+		OP_TRY(op_session_note_at_end(&snapshot->manifest.head, OP_LEDGER_UNFINISHED, 1));
 		if (!snapshot->torn) /* which has its own warning */
 			OP_TRY(op_strings_addf(&snapshot->warnings,
 					       "a recording in %s had not ended when it was "

@@ -33,7 +33,7 @@ struct op_union;
 uint64_t op_runs_unended(const struct op_session *head);
 
 /* Ends those runs in the ledger of the last span, with one gap if they were cut off. */
-OP_MUST_CHECK struct op_error *op_runs_end(struct op_snapshot *snapshot, bool cut_off);
+OP_MUST_CHECK struct op_error *op_runs_end(struct op_session *head, bool cut_off);
 
 /* For a snapshot by path whose journal has been read: puts what a writer that has gone left behind
  * into its ledger and its warnings. A copy that had not ended only gets OP_UNFINISHED_COPY. */

@@ -43,13 +43,6 @@ static struct op_error *decode(struct op_union *all, struct op_fragment *fragmen
 	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
 }
 
-static struct op_flush_range range_at(const struct op_fragment *fragment, size_t position)
-{
-	const struct op_span *span = &fragment->spans.items[position];
-	return (struct op_flush_range){ fragment->uuids.items[span->recording],
-					span->first_sequence, span->last_sequence };
-}
-
 struct taking {
 	struct op_union *all;
 	const struct op_union_input *input;
@@ -64,7 +57,7 @@ static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
 	for (size_t i = 0; i < spans.count; i++) {
-		const struct op_flush_range range = range_at(fragment, i);
+		const struct op_flush_range range = op_fragment_range(fragment, i);
 		const uint32_t holder = op_flush_ranges_holder(&input->snapshot.filed, &range);
 		if (holder == OP_NONE)
 			taking->whole = false; /* the file is another session's */
@@ -82,7 +75,7 @@ struct op_error *op_union_take_file(struct op_union *all, struct op_union_input 
 	OP_SCOPED(op_error) err =
 		op_snapshot_visit_file(&input->snapshot, file, take_filed, &taking, &taking.whole);
 	if (err && (all->rewriting || err->errnum != EIO))
-		return op_snapshot_error_in(&input->snapshot, file->member.name, OP_MOVE(err));
+		return OP_MOVE(err);
 	if ((taking.whole && !err) || op_table_find(&input->lost, &file->key))
 		return NULL;
 	if (!op_table_put(&input->lost, &file->key))
@@ -96,35 +89,28 @@ struct op_error *op_union_take_file(struct op_union *all, struct op_union_input 
 		file->samples);
 }
 
-static struct op_error *read_entry(struct op_scan *scan, const struct op_snapshot *snapshot,
-				   const struct op_journal_entry *entry)
+struct op_error *op_union_open_entry(struct op_union *all, const struct op_union_input *input,
+				     size_t entry)
 {
-	const struct op_member journal = op_member_journal(snapshot->manifest.generation);
+	const struct op_snapshot *snapshot = &input->snapshot;
+	const struct op_journal_entry *wanted = &snapshot->entries.items[entry];
+	if (all->open_entry == wanted)
+		return NULL;
+	all->open_entry = NULL;
 	OP_AUTO_CLOSE int fd = -1;
-	uint64_t size = 0;
 	if (snapshot->spool_fd < 0)
-		OP_TRY(op_directory_read(op_snapshot_directory(snapshot), journal.name, &fd,
-					 &size));
+		OP_TRY(op_directory_read(op_snapshot_directory(snapshot), snapshot->journal.name,
+					 &fd, &(uint64_t){ 0 }));
+	struct op_scan *scan = &all->entry;
 	scan->fd = snapshot->spool_fd < 0 ? fd : snapshot->spool_fd;
 	scan->name = "the journal";
-	scan->end = entry->start;
-	scan->size = scan->fd < 0 ? 0 : entry->end;
+	scan->end = wanted->start;
+	scan->size = scan->fd < 0 ? 0 : wanted->end;
 	bool found = false;
 	OP_TRY(op_scan_next(scan, &found));
 	if (!found)
 		return op_error_sys(ESTALE, "%s/%s changed while it was read", snapshot->path,
-				    journal.name);
-	return NULL;
-}
-
-struct op_error *op_union_open_entry(struct op_union *all, const struct op_union_input *input,
-				     size_t entry)
-{
-	const struct op_journal_entry *wanted = &input->snapshot.entries.items[entry];
-	if (all->open_entry == wanted)
-		return NULL;
-	all->open_entry = NULL;
-	OP_TRY(read_entry(&all->entry, &input->snapshot, wanted));
+				    snapshot->journal.name);
 	all->open_entry = wanted;
 	return NULL;
 }
@@ -145,7 +131,7 @@ struct op_error *op_union_take_entry(struct op_union *all, struct op_union_input
 		if (snapshot->origins.items[id] == entry)
 			spans.items[i] = input->targets.items[id];
 	}
-	return op_snapshot_error_in(snapshot, op_member_journal(snapshot->manifest.generation).name,
+	return op_snapshot_error_in(snapshot, snapshot->journal.name,
 				    decode(all, fragment, &spans, NULL, request));
 }
 

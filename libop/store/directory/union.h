@@ -40,7 +40,8 @@ OP_MUST_CHECK struct op_error *op_union_add(struct op_union *all, struct op_snap
 /* As op_snapshot_is_stale(), for any input from `first` on. */
 bool op_union_is_stale(const struct op_union *all, size_t first);
 
-/* Leaves out the spans that overlap those of `held`, and those that the options do not take. */
+/* Leaves out the spans that overlap those of `held`, and those that the options do not take. Either
+ * may be NULL. */
 OP_MUST_CHECK struct op_error *op_union_plan(struct op_union *all, const struct op_session *held,
 					     const struct op_read_options *options);
 

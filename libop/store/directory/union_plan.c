@@ -8,10 +8,10 @@ struct candidate {
 	struct op_flush_range range;
 	uint32_t input; /* of equal choices, input 0 wins, and then the earlier candidate */
 	uint32_t span;
+	uint32_t recording; /* in its input, and later in the union */
+	bool merged;        /* it stands for other recordings too: see struct op_part */
 	bool taken;
 };
-
-typedef OP_VEC(struct candidate) candidate_list;
 
 struct choice {
 	uint64_t flushes;
@@ -20,11 +20,16 @@ struct choice {
 	bool takes_last;
 };
 
-static int compare_ends(const void *a, const void *b)
+/* Plain ones by recording and end, and then the merged ones, the latest first. */
+static int compare_for_choice(const void *a, const void *b)
 {
 	const struct candidate *x = a;
 	const struct candidate *y = b;
-	int order = memcmp(&x->range.uuid, &y->range.uuid, sizeof x->range.uuid);
+	int order = OP_ORDER(x->merged, y->merged);
+	if (!order && x->merged)
+		order = OP_ORDER(y->range.last, x->range.last);
+	else if (!order)
+		order = memcmp(&x->range.uuid, &y->range.uuid, sizeof x->range.uuid);
 	order = order ? order : OP_ORDER(x->range.last, y->range.last);
 	order = order ? order : OP_ORDER(x->input, y->input);
 	return order ? order : OP_ORDER(x->span, y->span);
@@ -62,44 +67,24 @@ static void choose_within_recording(struct candidate *candidates, size_t count,
 		candidates[n - 1].taken = best[n].takes_last;
 }
 
-/* Reorders the candidates, and adds to `held` the best of those that overlap nothing in it.
- */
-static struct op_error *choose_plain(candidate_list *candidates, struct op_flush_ranges *held)
+/* Takes the best of the candidates that overlap nothing in `held`, and adds them to it. */
+static struct op_error *choose_plain(struct candidate *candidates, size_t count,
+				     struct op_flush_ranges *held)
 {
-	OP_AUTO_FREE struct choice *best = calloc(candidates->count + 1, sizeof *best);
+	OP_AUTO_FREE struct choice *best = calloc(count + 1, sizeof *best);
 	if (!best)
 		return op_error_no_memory();
-	op_vec_sort(candidates, compare_ends);
-	for (size_t first = 0, end = 0; first < candidates->count; first = end) {
-		while (end < candidates->count &&
-		       op_flush_range_same_recording(&candidates->items[end].range,
-						     &candidates->items[first].range))
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && op_flush_range_same_recording(&candidates[end].range,
+								    &candidates[first].range))
 			end++;
-		choose_within_recording(candidates->items + first, end - first, held, best);
+		choose_within_recording(candidates + first, end - first, held, best);
 	}
-	OP_VEC_EACH(candidate, candidates)
-		if (candidate->taken)
-			OP_TRY(op_flush_ranges_add(held, candidate->range, 0));
+	for (size_t i = 0; i < count; i++)
+		if (candidates[i].taken)
+			OP_TRY(op_flush_ranges_add(held, candidates[i].range, 0));
 	op_flush_ranges_sort(held);
 	return NULL;
-}
-
-/* A span that is taken, and what to sort it by. */
-struct pick {
-	uint64_t major, minor;
-	uint32_t input;
-	uint32_t span;
-};
-
-typedef OP_VEC(struct pick) picks;
-
-static int compare_picks(const void *a, const void *b)
-{
-	const struct pick *x = a;
-	const struct pick *y = b;
-	int order = OP_ORDER(x->major, y->major);
-	order = order ? order : OP_ORDER(x->minor, y->minor);
-	return order ? order : OP_ORDER(x->input, y->input);
 }
 
 static const struct op_manifest *manifest_of(const struct op_union *all, uint32_t input)
@@ -125,52 +110,43 @@ static struct op_error *take_with_parts(const struct op_manifest *manifest,
 	return NULL;
 }
 
-/* Divides one input's spans into plain ones and those of merged recordings. */
+typedef OP_VEC(struct candidate) candidate_list;
+
 static struct op_error *collect(const struct op_union *all, uint32_t input,
-				candidate_list *candidates, candidate_list *merged)
+				candidate_list *candidates)
 {
 	const struct op_manifest *manifest = manifest_of(all, input);
-	OP_LOCAL(op_ids) has_parts = { 0 };
-	OP_TRY(op_ids_reset(&has_parts, manifest->head.spans.count));
-	OP_VEC_EACH(part, &manifest->parts)
-		has_parts.items[part->span] = 1;
-	for (uint32_t i = 0; i < has_parts.count; i++) {
+	const size_t first = candidates->count;
+	for (uint32_t i = 0; i < manifest->head.spans.count; i++) {
 		const struct op_span *span = &manifest->head.spans.items[i];
 		const struct candidate candidate = { op_flush_range_of(&manifest->head, span),
-						     input, i, false };
-		candidate_list *list = has_parts.items[i] == 1 ? merged : candidates;
-		OP_TRY(op_vec_push(list, candidate));
+						     input,
+						     i,
+						     span->recording,
+						     false,
+						     false };
+		OP_TRY(op_vec_push(candidates, candidate));
 	}
+	OP_VEC_EACH(part, &manifest->parts)
+		candidates->items[first + part->span].merged = true;
 	return NULL;
 }
 
-static int compare_latest_first(const void *a, const void *b)
+/* Leaves only the candidates that are taken, and warns of any flushes that are lost by that. */
+static struct op_error *choose(struct op_union *all, struct op_flush_ranges *held,
+			       const struct op_read_options *options, candidate_list *candidates)
 {
-	const struct candidate *x = a;
-	const struct candidate *y = b;
-	const int order = OP_ORDER(y->range.last, x->range.last);
-	return order ? order : OP_ORDER(x->input, y->input);
-}
-
-static struct op_error *choose(const struct op_union *all, struct op_flush_ranges *held,
-			       candidate_list *candidates)
-{
-	__attribute__((cleanup(op_free_scoped))) candidate_list merged = { 0 };
-	for (uint32_t input = 0; input < all->inputs.count; input++)
-		OP_TRY(collect(all, input, candidates, &merged));
-	op_vec_sort(&merged, compare_latest_first);
-	OP_VEC_EACH(candidate, &merged)
-		OP_TRY(take_with_parts(manifest_of(all, candidate->input), candidate, held));
-	OP_TRY(choose_plain(candidates, held));
-	OP_VEC_EACH(candidate, &merged)
-		OP_TRY(op_vec_push(candidates, *candidate));
-	return NULL;
-}
-
-static struct op_error *warn_of_overlaps(struct op_union *all, const candidate_list *candidates,
-					 const struct op_flush_ranges *held)
-{
+	op_vec_sort(candidates, compare_for_choice);
+	const size_t plain = OP_COUNT_LEADING(at, candidates->count, !candidates->items[at].merged);
 	OP_VEC_EACH(candidate, candidates)
+		if (candidate->merged)
+			OP_TRY(take_with_parts(manifest_of(all, candidate->input), candidate,
+					       held));
+	OP_TRY(choose_plain(candidates->items, plain, held));
+
+	size_t kept = 0;
+	OP_VEC_EACH(candidate, candidates) {
+		const struct op_session *head = &manifest_of(all, candidate->input)->head;
 		if (!candidate->taken && !op_flush_ranges_cover(held, &candidate->range))
 			OP_TRY(op_strings_addf(&all->warnings,
 					       "flushes %" PRIu64 " to %" PRIu64
@@ -179,35 +155,52 @@ static struct op_error *warn_of_overlaps(struct op_union *all, const candidate_l
 					       "taken apart",
 					       candidate->range.first, candidate->range.last,
 					       all->inputs.items[candidate->input].snapshot.path));
+		if (candidate->taken &&
+		    (!options || !options->take_span ||
+		     options->take_span(&head->spans.items[candidate->span],
+					&head->recordings.items[candidate->recording],
+					options->argument)))
+			candidates->items[kept++] = *candidate;
+	}
+	candidates->count = kept;
 	return NULL;
 }
 
-static struct op_error *keep_order(struct op_union *all, const candidate_list *candidates,
-				   const struct op_read_options *options, picks *taken)
+static int compare_as_met(const void *a, const void *b)
 {
-	OP_VEC_EACH(candidate, candidates) {
+	const struct candidate *x = a;
+	const struct candidate *y = b;
+	return x->input != y->input ? OP_ORDER(x->input, y->input)
+				    : OP_ORDER(x->recording, y->recording);
+}
+
+static int compare_in_union(const void *a, const void *b)
+{
+	const struct candidate *x = a;
+	const struct candidate *y = b;
+	const int order = OP_ORDER(x->recording, y->recording);
+	return order ? order : OP_ORDER(x->range.first, y->range.first);
+}
+
+/* Adds the recordings in the order met, and then each one's spans together. */
+static struct op_error *add_spans(struct op_union *all, candidate_list *taken)
+{
+	op_vec_sort(taken, compare_as_met);
+	OP_VEC_EACH(candidate, taken) {
 		const struct op_session *head = &manifest_of(all, candidate->input)->head;
-		const struct op_span *span = &head->spans.items[candidate->span];
-		if (candidate->taken &&
-		    (!options->take_span ||
-		     options->take_span(span, &head->recordings.items[span->recording],
-					options->argument)))
-			OP_TRY(op_vec_push(taken,
-					   (struct pick){ candidate->input, span->recording,
-							  candidate->input, candidate->span }));
+		OP_TRY(op_session_add_recording(&all->whole.head,
+						&head->recordings.items[candidate->recording],
+						&candidate->recording));
 	}
-	/* Recordings in the order met, and then each one's spans together. */
-	op_vec_sort(taken, compare_picks);
-	OP_VEC_EACH(pick, taken) {
-		const struct op_session *head = &manifest_of(all, pick->input)->head;
-		const struct op_span *span = &head->spans.items[pick->span];
-		uint32_t recording = 0;
-		OP_TRY(op_session_add_recording(
-			&all->whole.head, &head->recordings.items[span->recording], &recording));
-		pick->major = recording;
-		pick->minor = span->first_sequence;
+	op_vec_sort(taken, compare_in_union);
+	OP_VEC_EACH(candidate, taken) {
+		struct op_union_input *input = &all->inputs.items[candidate->input];
+		struct op_span span = input->snapshot.manifest.head.spans.items[candidate->span];
+		span.recording = candidate->recording;
+		OP_TRY(op_session_add_span(&all->whole.head, &span,
+					   &input->targets.items[candidate->span]));
+		input->taken++;
 	}
-	op_vec_sort(taken, compare_picks);
 	return NULL;
 }
 
@@ -228,25 +221,16 @@ struct op_error *op_union_plan(struct op_union *all, const struct op_session *he
 			       const struct op_read_options *options)
 {
 	OP_LOCAL(op_flush_ranges) ranges = { 0 };
-	OP_VEC_EACH(span, &held->spans)
-		OP_TRY(op_flush_ranges_add(&ranges, op_flush_range_of(held, span), 0));
-	op_flush_ranges_sort(&ranges);
-	__attribute__((cleanup(op_free_scoped))) candidate_list candidates = { 0 };
-	OP_TRY(choose(all, &ranges, &candidates));
-	OP_TRY(warn_of_overlaps(all, &candidates, &ranges));
-
-	__attribute__((cleanup(op_free_scoped))) picks taken = { 0 };
-	OP_TRY(keep_order(all, &candidates, options, &taken));
-	OP_VEC_EACH(input, &all->inputs)
+	if (held)
+		OP_TRY(op_flush_ranges_add_spans(&ranges, held));
+	OP_AUTO_FREE candidate_list candidates = { 0 };
+	for (uint32_t id = 0; id < all->inputs.count; id++) {
+		struct op_union_input *input = &all->inputs.items[id];
 		OP_TRY(op_ids_reset(&input->targets, input->snapshot.origins.count));
-	OP_VEC_EACH(pick, &taken) {
-		struct op_union_input *input = &all->inputs.items[pick->input];
-		struct op_span span = input->snapshot.manifest.head.spans.items[pick->span];
-		span.recording = (uint32_t)pick->major;
-		OP_TRY(op_session_add_span(&all->whole.head, &span,
-					   &input->targets.items[pick->span]));
-		input->taken++;
+		OP_TRY(collect(all, id, &candidates));
 	}
+	OP_TRY(choose(all, &ranges, options, &candidates));
+	OP_TRY(add_spans(all, &candidates));
 	OP_VEC_EACH(input, &all->inputs)
 		OP_TRY(add_input(all, input));
 	return NULL;

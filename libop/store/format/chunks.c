@@ -20,11 +20,6 @@ size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type)
 	return out->size;
 }
 
-size_t op_put_row_begin(struct op_buffer *out)
-{
-	return out->size;
-}
-
 void op_put_end(struct op_buffer *out, size_t start)
 {
 	const size_t size = out->size - start;

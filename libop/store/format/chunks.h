@@ -9,9 +9,8 @@
 /* Each of these returns the `start` to pass to its end function. */
 size_t op_put_fragment_begin(struct op_buffer *out);
 size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type);
-size_t op_put_row_begin(struct op_buffer *out);
 
-/* Ends a chunk or a row. */
+/* Ends a chunk, or a row: a row's `start` is the size that the buffer had before it. */
 void op_put_end(struct op_buffer *out, size_t start);
 OP_MUST_CHECK struct op_error *op_put_fragment_end(struct op_buffer *out, size_t start);
 

@@ -1,9 +1,11 @@
 #include "libop/store/format/decode.h"
 
-#include "libop/store/format/format1.h"
 #include "libop/store/format/rows.h"
 
 #define TYPICAL_BRANCH_BYTES 8
+
+/* In format 1, an offset in generated code is its address, with a count of its reuses above it. */
+#define FORMAT1_ADDRESS_MASK ((UINT64_C(1) << 52) - 1)
 
 struct stored_frame {
 	struct op_frame_key key; /* by positions in the fragment */
@@ -220,13 +222,6 @@ static struct op_error *take_branches(struct decoder *d, struct op_packed_chunk 
 	return check(&chunk.rest);
 }
 
-static void get_stack_end(struct op_cursor *in, struct op_stack_key *key)
-{
-	const uint32_t word = op_get_u32(in);
-	key->end = word >> 1;
-	key->reach = word & 1 ? op_get_u32(in) : 0;
-}
-
 static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk chunk)
 {
 	struct op_cursor *in = &chunk.rest;
@@ -236,10 +231,11 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 	for (uint32_t leaf = 0; in->left;) {
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
-		if (d->fragment->version == 1)
-			op_format1_get_stack_end(in, &row.key);
-		else
-			get_stack_end(in, &row.key);
+		row.key.end = op_get_u32(in);
+		if (d->fragment->version > 1) { /* the lowest bit says that it is folded */
+			row.key.reach = row.key.end & 1 ? op_get_u32(in) : 0;
+			row.key.end >>= 1;
+		}
 		if (row.key.end > OP_STACK_UNREAD) {
 			row.key.end = OP_STACK_UNCHECKED;
 			d->fragment->extended = true;
@@ -263,7 +259,10 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 static struct op_error *get_symbols(struct op_cursor *in, uint32_t version, struct op_image *image)
 {
 	uint64_t displacement = 0;
-	if (image->kind == OP_IMAGE_ANON && version != 1) {
+	uint64_t address_mask = UINT64_MAX;
+	if (image->kind == OP_IMAGE_ANON && version == 1) {
+		address_mask = FORMAT1_ADDRESS_MASK;
+	} else if (image->kind == OP_IMAGE_ANON) {
 		const uint64_t zero_bits = op_get_below(in, 64);
 		displacement = op_cursor_varint(in) << zero_bits;
 	}
@@ -272,9 +271,8 @@ static struct op_error *get_symbols(struct op_cursor *in, uint32_t version, stru
 		const uint64_t step = op_cursor_varint(in);
 		if (__builtin_add_overflow(at, step, &at))
 			return op_format_malformed();
-		const uint64_t address = version == 1 ? op_format1_symbol_address(image, at) : at;
 		const uint64_t size = op_cursor_varint(in);
-		OP_TRY(op_image_add_moved_symbol(image, at + displacement, address, size,
+		OP_TRY(op_image_add_moved_symbol(image, at + displacement, at & address_mask, size,
 						 op_cursor_string(in)));
 	}
 	return check(in);
@@ -293,29 +291,28 @@ static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chu
 	return get_symbols(&chunk.rest, d->fragment->version, image);
 }
 
-static struct op_error *is_wanted(struct decoder *d, const struct op_packed_chunk *chunk, bool *out)
+static bool is_requested(const struct op_decode_request *request,
+			 const struct op_packed_chunk *chunk)
 {
-	const struct op_decode_request *request = d->request;
-	if (chunk->type == OP_CHUNK_STACKS) {
-		*out = request->stacks;
-		return NULL;
-	}
-	*out = (chunk->type == OP_CHUNK_BRANCHES ? request->branches : request->counts) &&
+	if (chunk->type == OP_CHUNK_STACKS)
+		return request->stacks;
+	return (chunk->type == OP_CHUNK_BRANCHES ? request->branches : request->counts) &&
 	       (!request->one_image || chunk->image == request->image);
-	if (!*out || !request->wants_build)
-		return NULL;
-	uint32_t *wanted = &d->wanted.items[chunk->image];
-	if (*wanted == OP_NONE) {
-		OP_LOCAL(op_image) image = { 0 };
-		OP_TRY(op_fragment_get_image(d->fragment, chunk->image, &image));
-		*wanted = request->wants_build(request->argument, op_build_key(&image));
-	}
-	*out = *wanted;
-	return NULL;
 }
 
 static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chunk *chunk)
 {
+	if (d->request->wants_build && chunk->image != OP_NONE) {
+		uint32_t *wanted = &d->wanted.items[chunk->image];
+		if (*wanted == OP_NONE) {
+			OP_LOCAL(op_image) image = { 0 };
+			OP_TRY(op_fragment_get_image(d->fragment, chunk->image, &image));
+			*wanted =
+				d->request->wants_build(d->request->argument, op_build_key(&image));
+		}
+		if (!*wanted)
+			return NULL;
+	}
 	if (chunk->context == OP_NONE)
 		return take_saved(d, *chunk);
 	const uint32_t span = bucket_of(d, chunk->context);
@@ -339,12 +336,9 @@ struct op_error *op_decode(struct op_fragment *fragment, const struct op_decode_
 	OP_TRY(op_ids_reset(&d.events, fragment->rows[OP_CHUNK_EVENTS].count));
 	OP_TRY(forget_ids(&d));
 	OP_TRY(op_ids_reset(&d.wanted, request->wants_build ? d.images.count : 0));
-	OP_VEC_EACH(chunk, &fragment->packed) {
-		bool wanted = false;
-		OP_TRY(is_wanted(&d, chunk, &wanted));
-		if (wanted)
+	OP_VEC_EACH(chunk, &fragment->packed)
+		if (is_requested(request, chunk))
 			OP_TRY(take_chunk(&d, chunk));
-	}
 	return NULL;
 }
 

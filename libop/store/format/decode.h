@@ -32,9 +32,8 @@ struct op_decode_setting {
 	struct op_session *head;    /* gets the events */
 	const struct op_ids *spans; /* of the head, by position; rows under OP_NONE are left out */
 	const struct op_ids *buckets; /* if not NULL, the span to count each of the head's under */
-	const op_build_keys *lost; /* if not NULL, stacks that end in these builds are left out */
-	struct op_session
-		*counted; /* its ledger gets OP_LEDGER_STORED for the counts that were read */
+	const op_build_keys *lost;  /* if not NULL, stacks that end in these builds are left out */
+	struct op_session *counted; /* gets OP_LEDGER_STORED for the counts that were read */
 };
 
 OP_MUST_CHECK struct op_error *op_decode(struct op_fragment *fragment,

@@ -12,20 +12,23 @@ struct encoder {
 	/* By id: the row's position in the fragment, or OP_NONE if it is left out. */
 	struct op_ids recordings, spans, events, images, texts, contexts, frames;
 
-	/* Ids in the order to be written: all contexts by span, and the rest by context. */
-	struct op_ids by_span, counts, branches, stacks;
-	struct {
-		size_t counts, branches, stacks;
-	} next; /* in those orders */
+	/* The body's rows in the order to be written. */
+	OP_VEC(const struct op_context_row *) by_span;
+	OP_VEC(const struct op_count *) counts;
+	OP_VEC(const struct op_branch *) branches;
+	OP_VEC(const struct op_stack *) stacks;
 };
 
 static void encoder_release(struct encoder *e)
 {
 	struct op_ids *const ids[] = { &e->recordings, &e->spans,    &e->events, &e->images,
-				       &e->texts,      &e->contexts, &e->frames, &e->by_span,
-				       &e->counts,     &e->branches, &e->stacks };
+				       &e->texts,      &e->contexts, &e->frames };
 	for (size_t i = 0; i < OP_COUNT_OF(ids); i++)
 		op_ids_release(ids[i]);
+	op_vec_release(&e->by_span);
+	op_vec_release(&e->counts);
+	op_vec_release(&e->branches);
+	op_vec_release(&e->stacks);
 }
 
 static bool is_used(const struct op_ids *ids, size_t id)
@@ -54,13 +57,13 @@ static struct op_error *number(struct op_ids *ids, bool all, uint32_t most, cons
 static bool writes_symbol(const struct encoder *e, size_t image,
 			  const struct op_saved_symbol *symbol)
 {
-	return !op_offset_set_has_symbol(e->held, e->body, image, symbol->offset);
+	return !op_offset_set_has(e->held, e->body, image, symbol->offset);
 }
 
 static bool writes_contents(const struct encoder *e, size_t image)
 {
 	return e->body->images.items[image].contents.size &&
-	       !op_offset_set_has_contents(e->held, e->body, image);
+	       !op_offset_set_has(e->held, e->body, image, OP_WHOLE_IMAGE);
 }
 
 static bool writes_saved(const struct encoder *e, size_t image)
@@ -134,85 +137,63 @@ static struct op_error *choose_rows(struct encoder *e)
 	return number(&e->frames, false, OP_MOST_ROWS, "stack frames");
 }
 
-/* Sorting. Rows go by context, and contexts by span, so that a checkpoint can work a span at a
- * time. */
+/* Sorting. Contexts go by span, so that a checkpoint can work a span at a time. Rows go by context,
+ * and then as their chunks need them. Equal ones keep their order. */
 
-#define DECIDE(a, b)                           \
-	do {                                   \
-		if ((a) != (b))                \
-			return OP_ORDER(a, b); \
-	} while (0)
-
-typedef int compare_fn(const struct encoder *e, uint32_t a, uint32_t b);
-
-static int compare_contexts(const struct encoder *e, uint32_t a, uint32_t b)
+static int compare_contexts(const void *a, const void *b)
 {
-	return OP_ORDER(e->body->contexts.items[a].key.span, e->body->contexts.items[b].key.span);
+	const struct op_context_row *x = *(const struct op_context_row *const *)a;
+	const struct op_context_row *y = *(const struct op_context_row *const *)b;
+	return x->key.span != y->key.span ? OP_ORDER(x->key.span, y->key.span) : OP_ORDER(x, y);
 }
 
-static int compare_counts(const struct encoder *e, uint32_t a, uint32_t b)
+static int compare_counts(const void *a, const void *b)
 {
-	const struct op_count_key *x = &e->body->counts.items[a].key;
-	const struct op_count_key *y = &e->body->counts.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	DECIDE(x->image, y->image);
-	return OP_ORDER(x->offset, y->offset);
+	const struct op_count_key *x = &(*(const struct op_count *const *)a)->key;
+	const struct op_count_key *y = &(*(const struct op_count *const *)b)->key;
+	int order = OP_ORDER(x->context, y->context);
+	order = order ? order : OP_ORDER(x->image, y->image);
+	return order ? order : OP_ORDER(x->offset, y->offset);
 }
 
-static int compare_branches(const struct encoder *e, uint32_t a, uint32_t b)
+static int compare_branches(const void *a, const void *b)
 {
-	const struct op_branch_key *x = &e->body->branches.items[a].key;
-	const struct op_branch_key *y = &e->body->branches.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	DECIDE(x->from_image, y->from_image);
-	return OP_ORDER(x->from, y->from);
-}
-
-static int compare_stacks(const struct encoder *e, uint32_t a, uint32_t b)
-{
-	const struct op_stack_key *x = &e->body->stacks.items[a].key;
-	const struct op_stack_key *y = &e->body->stacks.items[b].key;
-	DECIDE(e->contexts.items[x->context], e->contexts.items[y->context]);
-	return OP_ORDER(x->leaf, y->leaf);
-}
-
-/* qsort_r() is missing from older musl. */
-static __thread struct {
-	const struct encoder *encoder;
-	compare_fn *compare;
-} sorting;
-
-static int compare_positions(const void *a, const void *b)
-{
-	const uint32_t x = *(const uint32_t *)a;
-	const uint32_t y = *(const uint32_t *)b;
-	const int order = sorting.compare(sorting.encoder, x, y);
+	const struct op_branch_key *x = &(*(const struct op_branch *const *)a)->key;
+	const struct op_branch_key *y = &(*(const struct op_branch *const *)b)->key;
+	int order = OP_ORDER(x->context, y->context);
+	order = order ? order : OP_ORDER(x->from_image, y->from_image);
+	order = order ? order : OP_ORDER(x->from, y->from);
 	return order ? order : OP_ORDER(x, y);
 }
 
-static struct op_error *sort(const struct encoder *e, size_t count, compare_fn *compare,
-			     struct op_ids *order)
+static int compare_stacks(const void *a, const void *b)
 {
-	OP_TRY(op_vec_reserve(order, count));
-	for (uint32_t i = 0; i < count; i++)
-		order->items[order->count++] = i;
-	sorting.encoder = e;
-	sorting.compare = compare;
-	op_vec_sort(order, compare_positions);
-	sorting.encoder = NULL;
-	return NULL;
+	const struct op_stack_key *x = &(*(const struct op_stack *const *)a)->key;
+	const struct op_stack_key *y = &(*(const struct op_stack *const *)b)->key;
+	int order = OP_ORDER(x->context, y->context);
+	order = order ? order : OP_ORDER(x->leaf, y->leaf);
+	return order ? order : OP_ORDER(x, y);
 }
 
 static struct op_error *sort_rows(struct encoder *e)
 {
-	OP_TRY(sort(e, e->body->contexts.count, compare_contexts, &e->by_span));
-	uint32_t next = 0;
-	OP_VEC_EACH(id, &e->by_span)
-		if (is_used(&e->contexts, *id))
-			e->contexts.items[*id] = next++;
-	OP_TRY(sort(e, e->body->counts.count, compare_counts, &e->counts));
-	OP_TRY(sort(e, e->body->branches.count, compare_branches, &e->branches));
-	return sort(e, e->body->stacks.count, compare_stacks, &e->stacks);
+	const struct op_session *body = e->body;
+	OP_VEC_EACH(row, &body->contexts)
+		if (is_used(&e->contexts, op_table_id(&body->contexts, row)))
+			OP_TRY(op_vec_push(&e->by_span, row));
+	OP_VEC_EACH(row, &body->counts)
+		OP_TRY(op_vec_push(&e->counts, row));
+	OP_VEC_EACH(row, &body->branches)
+		OP_TRY(op_vec_push(&e->branches, row));
+	OP_VEC_EACH(row, &body->stacks)
+		OP_TRY(op_vec_push(&e->stacks, row));
+	op_vec_sort(&e->by_span, compare_contexts);
+	op_vec_sort(&e->counts, compare_counts);
+	op_vec_sort(&e->branches, compare_branches);
+	op_vec_sort(&e->stacks, compare_stacks);
+	for (uint32_t i = 0; i < e->by_span.count; i++)
+		e->contexts.items[op_table_id(&body->contexts, e->by_span.items[i])] = i;
+	return NULL;
 }
 
 /* Tables. */
@@ -247,18 +228,18 @@ static void put_row(const struct encoder *e, enum op_chunk type, size_t id)
 	} else if (type == OP_CHUNK_TEXTS) {
 		op_put_text(e->out, e->body->labels.texts.items[id].text);
 	} else {
-		put_context(e, &e->body->contexts.items[id].key);
+		put_context(e, &e->by_span.items[id]->key);
 	}
 }
 
+/* `ids` says which rows are used. Contexts need none, since by_span has just those. */
 static void put_table(const struct encoder *e, enum op_chunk type, const struct op_ids *ids)
 {
 	const size_t chunk = op_put_chunk_begin(e->out, type);
-	for (size_t i = 0; i < ids->count; i++) {
-		const size_t id = type == OP_CHUNK_CONTEXTS ? e->by_span.items[i] : i;
-		if (!is_used(ids, id))
+	for (size_t id = 0; id < (ids ? ids->count : e->by_span.count); id++) {
+		if (ids && !is_used(ids, id))
 			continue;
-		const size_t row = op_put_row_begin(e->out);
+		const size_t row = e->out->size;
 		put_row(e, type, id);
 		op_put_end(e->out, row);
 	}
@@ -269,7 +250,7 @@ static void put_ledger(const struct encoder *e)
 {
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_LEDGER);
 	OP_VEC_EACH(entry, &e->head->ledger) {
-		const size_t row = op_put_row_begin(e->out);
+		const size_t row = e->out->size;
 		op_buffer_varint(e->out, entry->key.span);
 		op_put_optional(e->out, entry->key.event);
 		op_buffer_varint(e->out, entry->key.item);
@@ -328,36 +309,31 @@ static void put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usu
 		op_buffer_signed_varint(out, (int64_t)excess);
 }
 
-/* The row at a place in an order, or NULL past the end. */
-#define ROW_AT(e, table, at) \
-	((at) < (e)->table.count ? &(e)->body->table.items[(e)->table.items[at]] : NULL)
+/* How many of the sorted rows belong to contexts with a lower id. */
+#define ROWS_BEFORE(rows, id) OP_COUNT_LEADING(i, (rows).count, (rows).items[i]->key.context < (id))
 
-/* Each of these three writes the next chunk of a context, or returns false if it has no more. */
-static bool put_counts(struct encoder *e, uint32_t context)
+/* Writes a chunk for each image. */
+static void put_counts(const struct encoder *e, uint32_t context)
 {
-	const struct op_count *first = ROW_AT(e, counts, e->next.counts);
-	if (!first || first->key.context != context)
-		return false;
-	struct vote usual = { 0 };
-	size_t end = e->next.counts;
-	for (const struct op_count *row = first;
-	     row && row->key.context == context && row->key.image == first->key.image;
-	     end++, row = ROW_AT(e, counts, end))
-		vote_for(&usual, row->tally);
+	const struct op_count *const *rows = e->counts.items;
+	const size_t end = ROWS_BEFORE(e->counts, context + 1);
+	for (size_t at = ROWS_BEFORE(e->counts, context); at < end;) {
+		const uint32_t image = rows[at]->key.image;
+		struct vote usual = { 0 };
+		for (size_t i = at; i < end && rows[i]->key.image == image; i++)
+			vote_for(&usual, rows[i]->tally);
 
-	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_COUNTS);
-	op_buffer_varint(e->out, e->contexts.items[context]);
-	op_buffer_varint(e->out, e->images.items[first->key.image]);
-	op_buffer_varint(e->out, usual.period);
-	for (uint64_t offset = 0; e->next.counts < end; e->next.counts++) {
-		const struct op_count *row =
-			&e->body->counts.items[e->counts.items[e->next.counts]];
-		op_buffer_varint(e->out, row->key.offset - offset);
-		put_tally(e->out, row->tally, usual.period);
-		offset = row->key.offset;
+		const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_COUNTS);
+		op_buffer_varint(e->out, e->contexts.items[context]);
+		op_buffer_varint(e->out, e->images.items[image]);
+		op_buffer_varint(e->out, usual.period);
+		for (uint64_t offset = 0; at < end && rows[at]->key.image == image; at++) {
+			op_buffer_varint(e->out, rows[at]->key.offset - offset);
+			put_tally(e->out, rows[at]->tally, usual.period);
+			offset = rows[at]->key.offset;
+		}
+		op_put_end(e->out, chunk);
 	}
-	op_put_end(e->out, chunk);
-	return true;
 }
 
 static void put_branch(const struct encoder *e, const struct op_branch *row)
@@ -385,41 +361,40 @@ static void put_branch(const struct encoder *e, const struct op_branch *row)
 		op_buffer_varint(e->out, e->frames.items[row->key.caller]);
 }
 
-static bool put_branches(struct encoder *e, uint32_t context)
+/* Writes a chunk for each image that they start in. */
+static void put_branches(const struct encoder *e, uint32_t context)
 {
-	const struct op_branch *row = ROW_AT(e, branches, e->next.branches);
-	if (!row || row->key.context != context)
-		return false;
-	const uint32_t image = row->key.from_image;
-	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_BRANCHES);
-	op_buffer_varint(e->out, e->contexts.items[context]);
-	op_buffer_varint(e->out, e->images.items[image]);
-	for (uint64_t from = 0; row && row->key.context == context && row->key.from_image == image;
-	     e->next.branches++, row = ROW_AT(e, branches, e->next.branches)) {
-		op_buffer_varint(e->out, row->key.from - from);
-		put_branch(e, row);
-		from = row->key.from;
+	const struct op_branch *const *rows = e->branches.items;
+	const size_t end = ROWS_BEFORE(e->branches, context + 1);
+	for (size_t at = ROWS_BEFORE(e->branches, context); at < end;) {
+		const uint32_t image = rows[at]->key.from_image;
+		const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_BRANCHES);
+		op_buffer_varint(e->out, e->contexts.items[context]);
+		op_buffer_varint(e->out, e->images.items[image]);
+		for (uint64_t from = 0; at < end && rows[at]->key.from_image == image; at++) {
+			op_buffer_varint(e->out, rows[at]->key.from - from);
+			put_branch(e, rows[at]);
+			from = rows[at]->key.from;
+		}
+		op_put_end(e->out, chunk);
 	}
-	op_put_end(e->out, chunk);
-	return true;
 }
 
-static bool put_stacks(struct encoder *e, uint32_t context)
+static void put_stacks(const struct encoder *e, uint32_t context)
 {
+	const size_t end = ROWS_BEFORE(e->stacks, context + 1);
+	size_t at = ROWS_BEFORE(e->stacks, context);
+	if (at == end)
+		return;
 	struct vote usual = { 0 };
-	size_t end = e->next.stacks;
-	for (const struct op_stack *row = ROW_AT(e, stacks, end);
-	     row && row->key.context == context; end++, row = ROW_AT(e, stacks, end))
-		vote_for(&usual, row->tally);
-	if (end == e->next.stacks)
-		return false;
+	for (size_t i = at; i < end; i++)
+		vote_for(&usual, e->stacks.items[i]->tally);
 
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_STACKS);
 	op_buffer_varint(e->out, e->contexts.items[context]);
 	op_buffer_varint(e->out, usual.period);
-	for (uint32_t leaf = 0; e->next.stacks < end; e->next.stacks++) {
-		const struct op_stack *row =
-			&e->body->stacks.items[e->stacks.items[e->next.stacks]];
+	for (uint32_t leaf = 0; at < end; at++) {
+		const struct op_stack *row = e->stacks.items[at];
 		op_buffer_varint(e->out, e->frames.items[row->key.leaf] - leaf);
 		op_buffer_varint(e->out, (uint64_t)row->key.end << 1 | op_stack_is_folded(row));
 		if (op_stack_is_folded(row))
@@ -428,7 +403,6 @@ static bool put_stacks(struct encoder *e, uint32_t context)
 		leaf = e->frames.items[row->key.leaf];
 	}
 	op_put_end(e->out, chunk);
-	return true;
 }
 
 /* Writes a chunk of symbols from `first` on, for as long as they have one displacement and their
@@ -490,15 +464,17 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 	put_table(&e, OP_CHUNK_IMAGES, &e.images);
 	if (e.texts.count)
 		put_table(&e, OP_CHUNK_TEXTS, &e.texts);
-	put_table(&e, OP_CHUNK_CONTEXTS, &e.contexts);
+	put_table(&e, OP_CHUNK_CONTEXTS, NULL);
 	if (request->whole_head)
 		put_ledger(&e);
 	if (e.body->frames.count)
 		OP_TRY(put_frames(&e));
-	OP_VEC_EACH(context, &e.by_span)
-		while (put_counts(&e, *context) || put_branches(&e, *context) ||
-		       put_stacks(&e, *context))
-			continue;
+	OP_VEC_EACH(row, &e.by_span) {
+		const uint32_t context = op_table_id(&e.body->contexts, *row);
+		put_counts(&e, context);
+		put_branches(&e, context);
+		put_stacks(&e, context);
+	}
 	for (size_t id = 0; id < e.images.count; id++)
 		if (is_used(&e.images, id))
 			put_saved(&e, id);

@@ -33,7 +33,6 @@ void op_fragment_release(struct op_fragment *fragment)
 	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		op_vec_release(&fragment->rows[i]);
 	op_vec_release(&fragment->packed);
-	op_vec_release(&fragment->uuids);
 	op_vec_release(&fragment->spans);
 	op_vec_release(&fragment->contexts);
 }
@@ -44,9 +43,10 @@ struct op_error *op_fragment_end_row(struct op_fragment *fragment, const struct 
 	return row->failed ? op_format_malformed() : NULL;
 }
 
-static struct op_cursor take_row(struct op_cursor *chunk)
+/* A chunk or a row, which starts with its size. */
+static struct op_cursor take_sized(struct op_cursor *in)
 {
-	return op_cursor_split(chunk, op_cursor_varint(chunk));
+	return op_cursor_split(in, op_cursor_varint(in));
 }
 
 static struct op_error *index_table(struct op_fragment *fragment, enum op_chunk type,
@@ -56,10 +56,10 @@ static struct op_error *index_table(struct op_fragment *fragment, enum op_chunk 
 	/* Counted first, since the index of a row may be many times its size. */
 	size_t count = fragment->rows[type].count;
 	for (struct op_cursor rest = chunk; rest.left;)
-		if (!take_row(&rest).left || ++count > most)
+		if (!take_sized(&rest).left || ++count > most)
 			return op_format_malformed();
 	while (chunk.left)
-		OP_TRY(op_vec_push(&fragment->rows[type], take_row(&chunk)));
+		OP_TRY(op_vec_push(&fragment->rows[type], take_sized(&chunk)));
 	return NULL;
 }
 
@@ -80,7 +80,7 @@ static struct op_error *index_packed(struct op_fragment *fragment, enum op_chunk
 static struct op_error *index_chunk(struct op_fragment *fragment, struct op_cursor *in)
 {
 	const uint64_t tag = op_cursor_varint(in);
-	const struct op_cursor chunk = op_cursor_split(in, op_cursor_varint(in));
+	const struct op_cursor chunk = take_sized(in);
 	const uint64_t type = tag / 2;
 	if (in->failed || (type == OP_CHUNK_FRAMES && fragment->frames.at))
 		return op_format_malformed();
@@ -99,15 +99,13 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 
 static struct op_error *read_spans(struct op_fragment *fragment)
 {
-	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_RECORDINGS]) {
-		struct op_cursor in = *row;
-		struct op_uuid uuid;
-		op_cursor_copy(&in, &uuid, sizeof uuid);
-		OP_TRY(in.failed ? op_format_malformed() : op_vec_push(&fragment->uuids, uuid));
-	}
+	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_RECORDINGS])
+		if (row->left < sizeof(struct op_uuid)) /* which op_fragment_range() reads */
+			return op_format_malformed();
 	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_SPANS]) {
 		struct op_cursor in = *row;
-		const struct op_span span = op_get_span(&in, fragment->uuids.count);
+		const struct op_span span =
+			op_get_span(&in, fragment->rows[OP_CHUNK_RECORDINGS].count);
 		OP_TRY(op_fragment_end_row(fragment, &in));
 		OP_TRY(op_vec_push(&fragment->spans, span));
 	}
@@ -147,8 +145,7 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 {
 	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		fragment->rows[i].count = 0;
-	fragment->packed.count = fragment->uuids.count = 0;
-	fragment->spans.count = fragment->contexts.count = 0;
+	fragment->packed.count = fragment->spans.count = fragment->contexts.count = 0;
 	fragment->frames = (struct op_cursor){ 0 };
 	fragment->extended = false;
 
@@ -165,6 +162,16 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 		OP_TRY(index_chunk(fragment, &chunks));
 	OP_TRY(read_spans(fragment));
 	return read_contexts(fragment);
+}
+
+struct op_flush_range op_fragment_range(const struct op_fragment *fragment, size_t position)
+{
+	const struct op_span *span = &fragment->spans.items[position];
+	struct op_flush_range range = { .first = span->first_sequence,
+					.last = span->last_sequence };
+	memcpy(&range.uuid, fragment->rows[OP_CHUNK_RECORDINGS].items[span->recording].at,
+	       sizeof range.uuid);
+	return range;
 }
 
 struct op_error *op_fragment_add_span(struct op_fragment *fragment, size_t position,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "libop/base/cursor.h"
+#include "libop/model/flush_ranges.h"
 #include "libop/model/merge.h"
 #include "libop/store/format/format.h"
 
@@ -21,7 +22,6 @@ struct op_fragment {
 	}) packed;
 
 	/* These refer to each other by position in the fragment. */
-	OP_VEC(struct op_uuid) uuids;
 	OP_VEC(struct op_span) spans;
 	OP_VEC(struct op_context) contexts; /* without their labels */
 
@@ -46,6 +46,9 @@ OP_MUST_CHECK struct op_error *op_fragment_add_span(struct op_fragment *fragment
 OP_MUST_CHECK struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t position,
 						     struct op_session *into, uint32_t *id);
 
+/* The flushes of the span at that position. */
+struct op_flush_range op_fragment_range(const struct op_fragment *fragment, size_t position);
+
 /* Adds every span, and sets `ids` to theirs. */
 OP_MUST_CHECK struct op_error *op_fragment_add_spans(struct op_fragment *fragment,
 						     struct op_session *into, struct op_ids *ids);
@@ -55,8 +58,7 @@ OP_MUST_CHECK struct op_error *op_fragment_add_labels(const struct op_fragment *
 						      size_t position, struct op_labels *into,
 						      uint32_t *set);
 
-/* Adds all the events, and the ledger of each span to spans[its position] unless that is OP_NONE.
- */
+/* Adds all the events, and the ledger of each span whose id in `spans` is not OP_NONE. */
 OP_MUST_CHECK struct op_error *op_fragment_add_ledger(struct op_fragment *fragment,
 						      const struct op_ids *spans,
 						      struct op_session *into);

@@ -1,7 +1,6 @@
 #include "libop/store/format/rows.h"
 
 #include "libop/store/format/chunks.h"
-#include "libop/store/format/format1.h"
 
 uint64_t op_get_below(struct op_cursor *in, uint64_t limit)
 {
@@ -25,12 +24,6 @@ uint32_t op_get_optional(struct op_cursor *in, uint64_t limit)
 static bool get_bool(struct op_cursor *in)
 {
 	return op_get_below(in, 2);
-}
-
-static struct op_error *get_text(struct op_cursor *in, char **out)
-{
-	const char *text = op_cursor_string(in);
-	return op_text_set(out, *text ? text : NULL);
 }
 
 static void get_short_text(struct op_cursor *in, char *out, size_t capacity)
@@ -62,12 +55,9 @@ void op_put_recording(struct op_buffer *out, const struct op_recording *recordin
 {
 	op_buffer_append(out, &recording->uuid, sizeof recording->uuid);
 	op_buffer_append(out, &recording->boot_id, sizeof recording->boot_id);
-	op_put_text(out, recording->recorder);
-	op_put_text(out, recording->hostname);
-	op_put_text(out, recording->kernel_release);
-	op_put_text(out, recording->architecture);
-	op_put_text(out, recording->cpu_type);
-	op_put_text(out, recording->cpu_name);
+	char *const *const texts[] = OP_RECORDING_TEXTS(recording);
+	for (size_t i = 0; i < OP_COUNT_OF(texts); i++)
+		op_put_text(out, *texts[i]);
 	op_buffer_varint(out, recording->cpu_khz);
 	op_buffer_varint(out, recording->cpu_count);
 	op_buffer_varint(out, recording->separate);
@@ -79,12 +69,11 @@ struct op_error *op_get_recording(struct op_cursor *in, struct op_recording *out
 {
 	op_cursor_copy(in, &out->uuid, sizeof out->uuid);
 	op_cursor_copy(in, &out->boot_id, sizeof out->boot_id);
-	OP_TRY(get_text(in, &out->recorder));
-	OP_TRY(get_text(in, &out->hostname));
-	OP_TRY(get_text(in, &out->kernel_release));
-	OP_TRY(get_text(in, &out->architecture));
-	OP_TRY(get_text(in, &out->cpu_type));
-	OP_TRY(get_text(in, &out->cpu_name));
+	char **const texts[] = OP_RECORDING_TEXTS(out);
+	for (size_t i = 0; i < OP_COUNT_OF(texts); i++) {
+		const char *text = op_cursor_string(in);
+		OP_TRY(op_text_set(texts[i], *text ? text : NULL));
+	}
 	out->cpu_khz = op_get_u32(in);
 	out->cpu_count = op_get_u32(in);
 	out->separate = op_get_u32(in);
@@ -153,12 +142,12 @@ void op_get_event(struct op_cursor *in, uint32_t version, struct op_event *out)
 	out->unit = (enum op_unit)op_get_below(in, INT32_MAX);
 	get_short_text(in, out->description, sizeof out->description);
 	get_short_text(in, out->unit_mask_description, sizeof out->unit_mask_description);
-	if (version == 1) {
-		op_format1_complete_event(out);
-		return;
+	if (version > 1) {
+		out->weight = (enum op_weight)op_get_below(in, INT32_MAX);
+		out->skid = (enum op_skid)op_get_below(in, INT32_MAX);
+	} else if (out->sampling == OP_SAMPLING_TRACE && out->count > 1) {
+		out->weight = OP_WEIGHT_PERIOD;
 	}
-	out->weight = (enum op_weight)op_get_below(in, INT32_MAX);
-	out->skid = (enum op_skid)op_get_below(in, INT32_MAX);
 }
 
 static enum op_label_form form_of(const struct op_label *list, size_t at)
@@ -179,11 +168,23 @@ void op_put_labels(struct op_buffer *out, const struct op_label *list, size_t co
 			op_buffer_varint(out, list[i].number);
 }
 
+/* Format 1 has an optional process, thread and CPU, which are the first three keys. */
+static size_t get_format1_labels(struct op_cursor *in, struct op_label *out)
+{
+	size_t count = 0;
+	for (uint32_t key = OP_LABEL_TGID; key <= OP_LABEL_CPU; key++) {
+		const uint32_t number = op_get_optional(in, OP_NONE);
+		if (number != OP_NONE)
+			out[count++] = (struct op_label){ key, number, NULL };
+	}
+	return count;
+}
+
 size_t op_get_labels(struct op_cursor *in, uint32_t version, const struct op_cursor *texts,
 		     size_t text_count, struct op_label out[OP_MOST_LABELS])
 {
 	if (version == 1)
-		return op_format1_get_labels(in, out);
+		return get_format1_labels(in, out);
 	size_t count = 0;
 	struct op_label label = { 0 };
 	for (uint64_t forms = op_cursor_varint(in); forms; forms >>= 2, label.key++) {

@@ -27,13 +27,8 @@ struct ageing {
 	const struct op_age_rules *rules;
 	struct op_aged *out;
 	struct op_ids *buckets;
-	OP_VEC(uint64_t) ages; /* by exact span: seconds from its end to the session's */
+	uint64_t *ages; /* by exact span: seconds from its end to the session's */
 };
-
-static void ageing_release(struct ageing *ageing)
-{
-	op_vec_release(&ageing->ages);
-}
 
 void op_aged_release(struct op_aged *aged)
 {
@@ -54,10 +49,8 @@ static uint64_t seconds_between(uint64_t earlier_ns, uint64_t later_ns)
 
 /* Within a recording age goes by boot time, which never jumps. Between recordings it goes by the
  * wall clock if both had one, and otherwise only the time recorded counts. */
-static struct op_error *find_ages(struct ageing *ageing)
+static void find_ages(const struct op_session *head, uint64_t *ages)
 {
-	const struct op_session *head = &ageing->exact->head;
-	OP_TRY(op_vec_reserve(&ageing->ages, head->spans.count));
 	const struct op_span *last = NULL; /* of the recording at hand */
 	uint64_t last_age = 0;
 	for (size_t i = head->spans.count; i--;) {
@@ -72,10 +65,8 @@ static struct op_error *find_ages(struct ageing *ageing)
 			last = NULL;
 		}
 		last = last ? last : span;
-		ageing->ages.items[i] =
-			last_age + seconds_between(span->end_boot_ns, last->end_boot_ns);
+		ages[i] = last_age + seconds_between(span->end_boot_ns, last->end_boot_ns);
 	}
-	return NULL;
 }
 
 static uint64_t width_at(const struct op_age_rules *rules, uint64_t age)
@@ -101,7 +92,7 @@ static bool joins(const struct ageing *ageing, size_t next)
 	    (rules->only &&
 	     (rules->only->items[next] == OP_NONE || rules->only->items[next - 1] == OP_NONE)))
 		return false;
-	const uint64_t width = width_at(rules, ageing->ages.items[next]);
+	const uint64_t width = width_at(rules, ageing->ages[next]);
 	if (width == EVER)
 		return true;
 
@@ -122,7 +113,7 @@ static struct op_error *add_run(struct ageing *ageing, size_t first)
 	OP_TRY(op_session_copy_span(&ageing->out->manifest.head, head, span, &id));
 	for (size_t i = first; i < end; i++)
 		ageing->buckets->items[i] = id;
-	return op_vec_push(&ageing->out->ages, ageing->ages.items[end - 1]);
+	return op_vec_push(&ageing->out->ages, ageing->ages[end - 1]);
 }
 
 static bool same_text(const char *a, const char *b)
@@ -180,7 +171,7 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 		OP_TRY(add_part(manifest, (struct op_part){ range, id }));
 		merge_times(&span, part);
 		ageing->buckets->items[i] = id;
-		age = ageing->ages.items[i];
+		age = ageing->ages[i];
 	}
 	OP_TRY(op_buffer_check(&name));
 	const struct op_digest digest = op_digest_of(name.bytes, name.size);
@@ -195,8 +186,7 @@ static struct op_error *add_merged(struct ageing *ageing, size_t first, uint32_t
 	return op_vec_push(&ageing->out->ages, age);
 }
 
-/* The first recording that is not merged. Half are merged at a time, since it rewrites every file.
- */
+/* The first recording that is not merged. Half go at once, since merging rewrites every file. */
 static uint32_t first_kept(const struct ageing *ageing)
 {
 	const struct op_age_rules *rules = ageing->rules;
@@ -234,11 +224,12 @@ static struct op_error *carry_parts(const struct ageing *ageing)
 struct op_error *op_age(const struct op_manifest *exact, const struct op_age_rules *rules,
 			struct op_aged *out, struct op_ids *buckets)
 {
-	OP_LOCAL(ageing) ageing = {
-		.exact = exact, .rules = rules, .out = out, .buckets = buckets
-	};
+	OP_AUTO_FREE uint64_t *ages = calloc(exact->head.spans.count + 1, sizeof *ages);
+	if (!ages)
+		return op_error_no_memory();
+	find_ages(&exact->head, ages);
+	struct ageing ageing = { exact, rules, out, buckets, ages };
 	OP_TRY(op_ids_reset(buckets, exact->head.spans.count));
-	OP_TRY(find_ages(&ageing));
 	const uint32_t kept = first_kept(&ageing);
 	for (size_t i = 0; i < buckets->count; i++)
 		if (buckets->items[i] == OP_NONE)

@@ -115,48 +115,41 @@ struct op_application_weight op_consumers_application(const struct op_consumers 
 	return app ? *app : (struct op_application_weight){ .key = key };
 }
 
-/* How far to fold: each consumer until it costs at most `most`, but to no higher a level. */
-struct limit {
-	uint64_t most;
-	int level;
-};
-
-/* Sets *bytes to what the consumer costs at the level that is returned. */
-static int level_for(const struct op_consumer *consumer, struct limit limit, uint64_t *bytes)
+/* The level that folds a consumer until it costs at most `most`, or `highest` if that is lower.
+ * Adds what it then costs to *sum. */
+static int level_for(const struct op_consumer *consumer, uint64_t most, int highest, uint64_t *sum)
 {
 	int level = OP_RANKS;
-	for (*bytes = 0;
-	     level && (level > limit.level || *bytes + consumer->bytes[level - 1] <= limit.most);
-	     level--)
-		*bytes += consumer->bytes[level - 1];
+	uint64_t bytes = 0;
+	while (level && (level > highest || bytes + consumer->bytes[level - 1] <= most))
+		bytes += consumer->bytes[--level];
+	*sum += bytes;
 	return level;
 }
 
-static uint64_t bytes_within(const struct op_consumers *all, struct limit limit)
+static uint64_t bytes_within(const struct op_consumers *all, uint64_t most, int highest)
 {
 	uint64_t sum = 0;
-	OP_VEC_EACH(consumer, &all->consumers) {
-		uint64_t bytes = 0;
-		level_for(consumer, limit, &bytes);
-		sum += bytes;
-	}
+	OP_VEC_EACH(consumer, &all->consumers)
+		level_for(consumer, most, highest, &sum);
 	return sum;
 }
 
 uint64_t op_consumers_bytes(const struct op_consumers *all)
 {
-	return bytes_within(all, (struct limit){ 0, 0 });
+	return bytes_within(all, 0, 0);
 }
 
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes)
 {
-	struct limit limit = { 0, all->heavy_rank };
-	while (bytes_within(all, limit) > bytes)
-		limit.level++;
-	if (limit.level == all->heavy_rank)
-		limit.most = OP_COUNT_LEADING(
-			at, (size_t)OP_MIN(bytes, SIZE_MAX),
-			bytes_within(all, (struct limit){ at + 1, limit.level }) <= bytes);
+	int highest = all->heavy_rank;
+	while (bytes_within(all, 0, highest) > bytes)
+		highest++;
+	uint64_t most = 0;
+	if (highest == all->heavy_rank)
+		most = OP_COUNT_LEADING(at, (size_t)OP_MIN(bytes, SIZE_MAX),
+					bytes_within(all, at + 1, highest) <= bytes);
 	OP_VEC_EACH(consumer, &all->consumers)
-		consumer->level = bytes ? level_for(consumer, limit, &(uint64_t){ 0 }) : OP_RANKS;
+		consumer->level =
+			bytes ? level_for(consumer, most, highest, &(uint64_t){ 0 }) : OP_RANKS;
 }

@@ -25,9 +25,8 @@ struct op_folding {
 	struct op_consumers *consumers;
 	const uint64_t *ages; /* by span, in seconds; NULL if all are new */
 	uint64_t seed;        /* breaks ties; it should differ from one fold of a row to the next */
-	struct op_session *ledger; /* gets the notes of what was folded */
-	struct op_session
-		*other_rows; /* if not NULL, gets the counts and branches of OP_NAME_OTHER */
+	struct op_session *ledger;     /* gets the notes of what was folded */
+	struct op_session *other_rows; /* if set, gets the counts and branches of OP_NAME_OTHER */
 };
 
 /* Changes no row: adds what each costs to its consumer. */

@@ -25,8 +25,7 @@ struct op_ranking {
 	/* By context. */
 	OP_VEC(struct op_ranked_context {
 		struct op_consumer *consumer;
-		uint64_t labels; /* a checksum of those that are not `of_address`; 0 if it has none
-				  */
+		uint64_t labels; /* a checksum of those that are not `of_address`, or 0 */
 		int age_rank;
 		bool application_goes;
 	}) contexts;
@@ -73,9 +72,7 @@ OP_MUST_CHECK struct op_error *op_ranking_charge_tables(const struct op_ranking 
 bool op_ranking_labels_go(const struct op_ranking *ranking, uint32_t context, uint32_t image);
 bool op_ranking_image_goes(const struct op_ranking *ranking, uint32_t context, uint32_t image);
 
-/* Adds to the ledger of the transfer's `into`, under the span and event of one of `from`'s
- * contexts.
- */
+/* Adds to the ledger of the transfer's `into`, under the span and event of a context of `from`. */
 OP_MUST_CHECK struct op_error *op_ranking_note(const struct op_ranking *ranking, uint32_t context,
 					       enum op_ledger_item item, uint64_t samples);
 
