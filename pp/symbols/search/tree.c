@@ -16,7 +16,7 @@ enum {
 	BATCH_FILES = 256,
 };
 
-struct op_listed_file {
+struct op_tree_file {
 	size_t directory; /* where its directory's path and its own name start in `text` */
 	size_t name;
 };
@@ -70,7 +70,7 @@ static struct op_error *list_directory(struct op_tree *tree, const char *path, D
 		if (type == DT_REG)
 			OP_TRY(op_vec_push(
 				&tree->files,
-				(struct op_listed_file){ directory, keep_text(tree, name) }));
+				(struct op_tree_file){ directory, keep_text(tree, name) }));
 		else if (type == DT_DIR && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
 			OP_TRY(op_strings_addf(pending, "%s/%s", path, name));
 	}
@@ -155,7 +155,7 @@ static struct op_error *index_files(struct op_tree *tree)
 	return NULL;
 }
 
-static struct op_error *add_path(const struct op_tree *tree, const struct op_listed_file *file,
+static struct op_error *add_path(const struct op_tree *tree, const struct op_tree_file *file,
 				 struct op_strings *paths)
 {
 	return op_strings_addf(paths, "%s/%s", text_at(tree, file->directory),

@@ -10,7 +10,7 @@ struct op_tree {
 	char *directory;
 	bool listed;
 	struct op_buffer text;
-	OP_VEC(struct op_listed_file) files;
+	OP_VEC(struct op_tree_file) files;
 	struct op_index_entry *entries; /* one for each file, once they are read */
 };
 
