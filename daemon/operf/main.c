@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "daemon/service/config.h"
 #include "daemon/service/options.h"
 #include "daemon/service/rotation.h"
 #include "daemon/service/service.h"

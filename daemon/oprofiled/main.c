@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "daemon/service/config.h"
 #include "daemon/service/options.h"
 #include "daemon/service/service.h"
 #include "daemon/service/signals.h"

@@ -6,9 +6,6 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
-/* 2020-01-01. A clock that shows an earlier date has not been set. */
-#define EARLIEST_BELIEVABLE_NS (UINT64_C(1577836800) * OP_SECOND_NS)
-
 static bool read_uuid(const char *path, struct op_uuid *uuid)
 {
 	char text[64];
@@ -56,15 +53,4 @@ struct op_error *op_origin_describe(const struct op_recorder_config *config,
 	OP_TRY(op_text_set(&recording->hostname, system.nodename));
 	OP_TRY(op_text_set(&recording->kernel_release, system.release));
 	return op_text_set(&recording->architecture, system.machine);
-}
-
-struct op_span op_origin_span(uint64_t sequence, uint64_t start_boot_ns, uint64_t end_boot_ns)
-{
-	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
-	return (struct op_span){ .first_sequence = sequence,
-				 .last_sequence = sequence,
-				 .start_boot_ns = start_boot_ns,
-				 .end_boot_ns = end_boot_ns,
-				 .wall_offset_ns = (int64_t)(wall_ns - op_clock_ns(CLOCK_BOOTTIME)),
-				 .wall_clock_set = wall_ns >= EARLIEST_BELIEVABLE_NS };
 }

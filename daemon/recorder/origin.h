@@ -1,5 +1,4 @@
-/* What a session says about where and when it was recorded: the machine, once for a recording, and
- * the clocks, for each flush. */
+/* Describes the machine and the settings of a recording, for its session. */
 #pragma once
 
 #include "daemon/recorder/recorder.h"
@@ -8,6 +7,3 @@
  * CPU. */
 OP_MUST_CHECK struct op_error *op_origin_describe(const struct op_recorder_config *config,
 						  struct op_recording *recording);
-
-/* The span of one flush, from start_boot_ns until end_boot_ns. */
-struct op_span op_origin_span(uint64_t sequence, uint64_t start_boot_ns, uint64_t end_boot_ns);

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include "daemon/recorder/origin.h"
 #include "daemon/recorder/pipeline.h"
 #include "daemon/recorder/writer.h"
 #include "daemon/worker/spawner.h"
@@ -13,6 +12,9 @@
 #define USUAL_SPAN_NS (60 * OP_SECOND_NS)
 #define SPAWNER_IDLE_NS (3 * OP_SECOND_NS)
 #define READER_NICENESS (-10)
+
+/* 2020-01-01. A clock that shows an earlier date has not been set. */
+#define EARLIEST_BELIEVABLE_NS (UINT64_C(1577836800) * OP_SECOND_NS)
 
 struct op_recorder {
 	const struct op_recorder_config *config;
@@ -115,8 +117,15 @@ static struct op_error *cut_span(struct op_recorder *recorder, struct op_session
 	if (!recorder->span_open)
 		return NULL;
 	const uint64_t end_ns = sampling ? op_clock_ns(CLOCK_BOOTTIME) : recorder->stopped_ns;
-	const struct op_span span =
-		op_origin_span(recorder->sequence, recorder->span_start_ns, end_ns);
+	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
+	const struct op_span span = {
+		.first_sequence = recorder->sequence,
+		.last_sequence = recorder->sequence,
+		.start_boot_ns = recorder->span_start_ns,
+		.end_boot_ns = end_ns,
+		.wall_offset_ns = (int64_t)(wall_ns - op_clock_ns(CLOCK_BOOTTIME)),
+		.wall_clock_set = wall_ns >= EARLIEST_BELIEVABLE_NS,
+	};
 	OP_TRY(op_pipeline_cut(recorder->pipeline, &span, flush));
 	recorder->sequence++;
 	recorder->span_start_ns = end_ns;
