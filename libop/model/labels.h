@@ -8,8 +8,9 @@
  *	uint32_t set = OP_NO_LABELS;
  *	OP_TRY(op_labels_add(&session->labels, &set, (struct op_label){ OP_LABEL_CPU, 3, NULL }));
  *
- * To add a key, add a row to the end of OP_LABEL_KEYS, and have the engine give it a value. The
- * store keeps, merges and folds any key, even one of a later release that is not in the table. */
+ * To add a key, add a row to the end of OP_LABEL_KEYS, and give it a value in
+ * libop/engine/owner.h. The store keeps, merges and folds any key, even one of a later release that
+ * is not in the table. */
 #pragma once
 
 #include "libop/base/digest.h"

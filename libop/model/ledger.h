@@ -1,6 +1,7 @@
 /* The items of the ledger, which accounts for every sample: those received equal those stored, plus
  * those filtered out or lost for each cause. A session has a value for each span, event and item.
- * The numbers are stored on disk, and a reader keeps those that it does not know. */
+ * The numbers are stored on disk, and a reader keeps those that it does not know.
+ * A new item gets its name in pp/profile/load/ledger.c. */
 #pragma once
 
 #include <stdbool.h>

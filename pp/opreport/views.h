@@ -3,7 +3,7 @@
  * It refuses the rest, since it would ignore them.
  *
  * To add a view, write its function in a file under pp/views, declare it in view.h, and give
- * it a row in views.c. */
+ * it a row in views.c, above the last two. */
 #pragma once
 
 #include "pp/views/view.h"
