@@ -61,10 +61,10 @@ enum op_ledger_item {
 	OP_LEDGER_SKIPPED_SIGNALS = 161,   /* only in older sessions */
 	OP_LEDGER_SKIPPED_PROTECTED = 162, /* a real-time thread */
 	OP_LEDGER_SKIPPED_REFUSED = 163,
-	OP_LEDGER_SKIPPED_FOREIGN = 164,    /* an instruction set that is not emulated */
-	OP_LEDGER_SKIPPED_FAILURE = 165,    /* of the helper */
-	OP_LEDGER_SKIPPED_PESTERED = 166,   /* only in older sessions */
-	OP_LEDGER_SKIPPED_WELL_KNOWN = 167, /* every stop was in well-known code */
+	OP_LEDGER_SKIPPED_FOREIGN = 164,         /* an instruction set that is not emulated */
+	OP_LEDGER_SKIPPED_FAILURE = 165,         /* of the helper */
+	OP_LEDGER_SKIPPED_IGNORED_SIGNALS = 166, /* only in older sessions */
+	OP_LEDGER_SKIPPED_WELL_KNOWN = 167,      /* every stop was in well-known code */
 	OP_LEDGER_SKIPPED_MISSED = 168,   /* each time, the thread ran on before it could be held */
 	OP_LEDGER_SKIPPED_PRIORITY = 169, /* the same, for want of real-time priority */
 };

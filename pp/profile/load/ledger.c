@@ -60,7 +60,7 @@ static const struct op_ledger_entry known[] = {
 	{ OP_LEDGER_SKIPPED_FOREIGN, "skipped_foreign", "an instruction set that is not emulated",
 	  NULL, 0 },
 	{ OP_LEDGER_SKIPPED_FAILURE, "skipped_failure", "the helper failed", NULL, 0 },
-	{ OP_LEDGER_SKIPPED_PESTERED, "skipped_pestered",
+	{ OP_LEDGER_SKIPPED_IGNORED_SIGNALS, "skipped_pestered",
 	  "the process is sent signals that it ignores", NULL, 0 },
 	{ OP_LEDGER_SKIPPED_WELL_KNOWN, "skipped_familiar", "the thread kept to well-known code",
 	  NULL, 0 },

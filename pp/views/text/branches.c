@@ -137,7 +137,7 @@ struct op_error *op_view_branches(struct op_report *report)
 	const uint64_t bursts = op_report_bursts(report->profile);
 	if (jumps.emulated && bursts && bursts < FEW_BURSTS)
 		OP_TRY(op_profile_warn(report->profile,
-				       "WARNING: these counts are scaled up from only %" PRIu64
+				       "WARNING: these counts come from only %" PRIu64
 				       " burst%s; record for longer, or raise --branch-overhead.",
 				       bursts, bursts == 1 ? "" : "s"));
 	op_vec_sort(&jumps.table, compare_jumps);
