@@ -19,9 +19,9 @@ static bool file_offset_of(Elf *elf, uint64_t vaddr, uint64_t *offset)
  * so that an exported name wins over a local one, unless it has more leading underscores. */
 static bool is_better(const struct op_named_code *code, const struct op_query *query)
 {
-	if (!query->name || code->start != query->start)
-		return !query->name || code->start > query->start;
-	return strspn(code->name, "_") <= strspn(query->name, "_");
+	if (!query->answer || code->start != query->answer->start)
+		return !query->answer || code->start > query->answer->start;
+	return strspn(code->name, "_") <= strspn(query->answer->name, "_");
 }
 
 /* A symbol without a size covers no address, so its name is not given to the code after it. */

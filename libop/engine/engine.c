@@ -19,10 +19,13 @@ struct op_engine {
 
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
 {
+	static const struct op_strings no_filter;
 	OP_SCOPED(op_engine) engine = calloc(1, sizeof *engine);
 	if (!engine)
 		return op_error_no_memory();
 	engine->config = *config;
+	if (!config->image_filter)
+		engine->config.image_filter = &no_filter;
 	engine->processes.config = &engine->config;
 	engine->processes.epoch = 1;
 	engine->processes.pool.files_never_change = config->files_never_change;
@@ -57,7 +60,9 @@ void op_engine_free(struct op_engine *engine)
 struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_event *event,
 				     uint32_t *number)
 {
-	OP_TRY(op_tallies_add_event(&engine->tallies, event));
+	struct op_counted_event counted = { .event = *event };
+	OP_TRY(op_session_add_event(&engine->tallies.session, event, &counted.id));
+	OP_TRY(op_vec_push(&engine->tallies.events, counted));
 	if (number)
 		*number = (uint32_t)engine->tallies.events.count - 1;
 	return NULL;
@@ -72,7 +77,7 @@ struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mappin
 {
 	op_mapping_cache_clear(&engine->cache);
 	mapping.code->listed =
-		op_processes_lists(&engine->processes, op_mapped_file_path(mapping.code));
+		op_strings_contain(engine->config.image_filter, op_mapped_file_path(mapping.code));
 	if (!engine->locator.kernel_code && mapping.code->image.kind != OP_IMAGE_MODULE)
 		op_mapped_file_assign(&engine->locator.kernel_code, mapping.code);
 	return op_space_map(&engine->locator.kernel, mapping);

@@ -333,7 +333,7 @@ static inline __attribute__((always_inline)) void begin_result(struct walk *walk
 		.located = { .time_ns = walk->record->time_ns,
 			     .application = application,
 			     .event = event },
-		.filtered = filter && filter->count && !application->listed &&
+		.filtered = filter->count && !application->listed &&
 			    !(mapping && mapping->code && mapping->code->listed),
 		.mapping = mapping,
 	};

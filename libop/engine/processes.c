@@ -41,12 +41,6 @@ void op_processes_release(struct op_processes *processes)
 	op_table_release(&processes->pool.codes);
 }
 
-bool op_processes_lists(const struct op_processes *processes, const char *path)
-{
-	const struct op_strings *filter = processes->config->image_filter;
-	return filter && op_strings_contain(filter, path);
-}
-
 static struct op_error *add_thread(struct op_process *process, uint32_t tid)
 {
 	OP_VEC_EACH(thread, &process->threads)
@@ -99,7 +93,7 @@ static struct op_mapped_file *code_for(struct op_processes *processes,
 	struct op_mapped_file *code =
 		op_mapped_file_share(&processes->pool, kind, path, &file, record->time_ns);
 	if (code)
-		code->listed = op_processes_lists(processes, path);
+		code->listed = op_strings_contain(processes->config->image_filter, path);
 	return code;
 }
 

@@ -19,7 +19,7 @@ struct op_process {
 };
 
 struct op_processes {
-	const struct op_engine_config *config;
+	const struct op_engine_config *config; /* whose image filter is never NULL */
 	OP_TABLE(struct op_process) table;
 	struct op_mapped_file_pool pool;
 	/* [vectors] and [vsyscall]: in every process, and announced for few. */
@@ -50,6 +50,3 @@ void op_processes_distrust(struct op_processes *processes);
 
 /* Tells the time, and now and then forgets processes that ended a while ago. */
 void op_processes_advance(struct op_processes *processes, uint64_t now_ns);
-
-/* Whether the image filter names this path. */
-bool op_processes_lists(const struct op_processes *processes, const char *path);

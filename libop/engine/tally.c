@@ -11,13 +11,6 @@ void op_tallies_release(struct op_tallies *tallies)
 	op_vec_release(&tallies->events);
 }
 
-struct op_error *op_tallies_add_event(struct op_tallies *tallies, const struct op_event *event)
-{
-	struct op_counted_event counted = { .event = *event };
-	OP_TRY(op_session_add_event(&tallies->session, event, &counted.id));
-	return op_vec_push(&tallies->events, counted);
-}
-
 static struct op_error *enter(struct op_session *session, uint32_t event_id,
 			      enum op_ledger_item item, uint64_t value)
 {

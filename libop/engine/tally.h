@@ -39,9 +39,6 @@ struct op_tallies {
 
 void op_tallies_release(struct op_tallies *tallies);
 
-OP_MUST_CHECK struct op_error *op_tallies_add_event(struct op_tallies *tallies,
-						    const struct op_event *event);
-
 /* A file whose identity has not come counts as unidentified. */
 OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
 						const struct op_located *sample);

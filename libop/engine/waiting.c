@@ -65,8 +65,6 @@ static bool add_located(struct op_waiting *waiting, const struct op_located *sam
 	for (uint32_t i = 0; i < sample->branch_count; i++)
 		copy->branches[i] = sample->branches[i];
 	each_file(sample, hold);
-	if (!before || sample->time_ns < waiting->oldest_ns)
-		waiting->oldest_ns = sample->time_ns;
 	return true;
 }
 
@@ -84,7 +82,6 @@ static struct op_error *count_identified(struct op_waiting *waiting, uint64_t gi
 {
 	struct op_error *err = NULL;
 	size_t kept = 0;
-	waiting->oldest_ns = UINT64_MAX;
 	for (size_t at = 0; at < waiting->for_identity.size;) {
 		const struct op_located *sample = sample_at(waiting, at);
 		const size_t size = size_of(sample);
@@ -92,7 +89,6 @@ static struct op_error *count_identified(struct op_waiting *waiting, uint64_t gi
 			err = op_tallies_count(tallies, sample);
 			each_file(sample, drop);
 		} else {
-			waiting->oldest_ns = OP_MIN(waiting->oldest_ns, sample->time_ns);
 			if (kept != at)
 				memmove(waiting->for_identity.bytes + kept, sample, size);
 			kept += size;
@@ -192,5 +188,8 @@ bool op_waiting_has_up_to(const struct op_waiting *waiting, uint64_t time_ns)
 	OP_VEC_EACH(sample, &waiting->for_rules)
 		if (sample->record->time_ns <= time_ns)
 			return true;
-	return waiting->for_identity.size && waiting->oldest_ns <= time_ns;
+	for (size_t at = 0; at < waiting->for_identity.size; at += size_of(sample_at(waiting, at)))
+		if (sample_at(waiting, at)->time_ns <= time_ns)
+			return true;
+	return false;
 }

@@ -19,7 +19,6 @@ struct op_waiting {
 	/* For the identity of a file. Each struct op_located is followed by its frames and
 	 * branches, and holds references to their files. */
 	struct op_buffer for_identity;
-	uint64_t oldest_ns; /* of those */
 };
 
 void op_waiting_release(struct op_waiting *waiting);

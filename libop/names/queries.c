@@ -18,7 +18,6 @@ void op_query_forget(struct op_query *query)
 {
 	drop_answer(query->answer);
 	query->answer = NULL;
-	query->name = NULL;
 	query->in_doubt = query->announced_late = false;
 }
 
@@ -62,8 +61,6 @@ static void set_answer(struct op_query *query, struct op_name_answer *answer, bo
 	answer->references++;
 	op_query_forget(query);
 	query->answer = answer;
-	query->name = answer->name;
-	query->start = answer->start;
 	query->in_doubt = in_doubt;
 }
 

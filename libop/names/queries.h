@@ -29,8 +29,6 @@ struct op_query {
 	uint64_t from_ns, to_ns; /* when it was sampled; 0 and UINT64_MAX if that is not known */
 
 	struct op_name_answer *answer; /* NULL if there is none */
-	const char *name;              /* the answer's, or NULL */
-	uint64_t start;                /* the answer's */
 	bool in_doubt;                 /* other code had the address too, and may be what ran */
 	bool announced_late;           /* the answer was written after the sample */
 };

@@ -84,14 +84,10 @@ uint64_t op_perf_record_id(const struct op_perf_layout *layout, const struct op_
 
 static inline enum op_cpu_mode op_perf_mode_of(uint16_t misc)
 {
-	switch (misc & OP_PERF_MISC_MODE_MASK) {
-	case OP_PERF_MISC_USER:
+	const unsigned mode = misc & OP_PERF_MISC_MODE_MASK;
+	if (mode == OP_PERF_MISC_USER)
 		return OP_MODE_USER;
-	case OP_PERF_MISC_KERNEL:
-		return OP_MODE_KERNEL;
-	default:
-		return OP_MODE_OTHER;
-	}
+	return mode == OP_PERF_MISC_KERNEL ? OP_MODE_KERNEL : OP_MODE_OTHER;
 }
 
 static inline bool op_perf_is_guest(uint16_t misc)

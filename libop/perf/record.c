@@ -3,13 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t sample_tail_size(const struct op_sample_record *sample)
-{
-	return sample->chain_length * sizeof(uint64_t) +
-	       sample->branch_count * sizeof(struct op_taken_branch) +
-	       (sample->user ? sizeof *sample->user + sample->user->size : 0);
-}
-
 struct tail {
 	const void *bytes;
 	size_t size;
@@ -37,10 +30,15 @@ static struct tail tail_of(const struct op_record *record)
 
 size_t op_record_size(const struct op_record *record)
 {
-	const size_t tail_size = record->kind == OP_RECORD_SAMPLE
-					 ? sample_tail_size(&record->sample)
-					 : tail_of(record).size;
-	return (sizeof *record + tail_size + 7) & ~(size_t)7;
+	const struct op_sample_record *sample = &record->sample;
+	size_t size = sizeof *record;
+	if (record->kind != OP_RECORD_SAMPLE)
+		size += tail_of(record).size;
+	else
+		size += sample->chain_length * sizeof *sample->chain +
+			sample->branch_count * sizeof *sample->branches +
+			(sample->user ? sizeof *sample->user + sample->user->size : 0);
+	return (size + 7) & ~(size_t)7;
 }
 
 static void *put(void *at, const void *bytes, size_t size)

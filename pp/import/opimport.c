@@ -128,7 +128,7 @@ static void summarise(const struct op_import_result *result, bool any_recording,
 
 static struct op_error *list_trace(const struct options *options)
 {
-	const struct op_perf_import how = { .trace.listing = stdout };
+	const struct op_perf_import how = { .listing = stdout };
 	OP_VEC_EACH(given, &options->inputs)
 		OP_TRY(add_recording(&how, *given));
 	return NULL;
@@ -145,10 +145,9 @@ static struct op_error *import_all(const struct options *options)
 		OP_TRY(op_error_within(
 			op_value_separation.parse(NULL, options->separate, &separate),
 			"--separate"));
-	struct op_trace_options trace = { .search = &options->search };
+	struct op_itrace itrace = { 0 };
 	if (options->itrace)
-		OP_TRY(op_error_within(op_itrace_parse(options->itrace, &trace.itrace),
-				       "--itrace"));
+		OP_TRY(op_error_within(op_itrace_parse(options->itrace, &itrace), "--itrace"));
 	OP_AUTO_FREE char *current = op_text_format("%s/samples/current", session_dir);
 	if (!current)
 		return op_error_no_memory();
@@ -159,7 +158,8 @@ static struct op_error *import_all(const struct options *options)
 	const struct op_perf_import how = { .separate = (uint32_t)separate,
 					    .keep = keep_flush,
 					    .argument = &destination,
-					    .trace = trace,
+					    .itrace = itrace,
+					    .search = &options->search,
 					    .may_be_empty = options->inputs.count > 1 };
 	bool any_recording = false;
 	OP_VEC_EACH(given, &options->inputs) {

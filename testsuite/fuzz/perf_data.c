@@ -42,7 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	const struct op_search search = { .image_paths = (const char *[]){ traced, NULL } };
 	const struct op_itrace itrace =
 		size % 3 ? (struct op_itrace){ 0 } : (struct op_itrace){ 5, 3 };
-	const struct op_perf_import how = { .keep = check_flush, .trace = { itrace, &search } };
+	const struct op_perf_import how = { .keep = check_flush,
+					    .itrace = itrace,
+					    .search = &search };
 	op_error_free(op_perf_data_import(&input, &how, &warnings));
 	return 0;
 }

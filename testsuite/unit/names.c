@@ -265,8 +265,8 @@ START_TEST(huge_map_never_gives_an_old_name)
 	ck_ok(op_vec_push(&queries, (struct op_query){ 0x2000, 10, 11 }));
 	OP_AUTO_FCLOSE FILE *file = fmemopen(bytes, size, "r");
 	ck_ok(op_read_perf_map(file, &history, &queries));
-	ck_assert(!queries.items[0].name && queries.items[1].name);
-	ck_assert_str_eq(queries.items[1].name, "new");
+	ck_assert(!queries.items[0].answer && queries.items[1].answer);
+	ck_assert_str_eq(queries.items[1].answer->name, "new");
 }
 END_TEST
 

@@ -234,7 +234,7 @@ static bool is_from_a_ring(struct op_cursor first)
 				 type == OP_TOOL_COMPRESSED || type == OP_TOOL_COMPRESSED2);
 }
 
-/* `like` is as for look_for_rounds(). */
+/* Shows the sink every record, and goes back. `like` is as for look_for_rounds(). */
 static struct op_error *preview(const struct op_record_stream *like, const struct op_raw_sink *sink)
 {
 	const uint64_t start = like->input->position;

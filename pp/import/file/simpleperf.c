@@ -6,13 +6,6 @@
 /* simpleperf's mark on a method that Android's runtime compiled. */
 #define PROT_JIT_SYMFILE 0x4000
 
-/* In text like "a=1,b=2"; 0 if the name is not there. */
-static uint64_t number_after(const char *text, const char *name)
-{
-	const char *at = strstr(text, name);
-	return at ? strtoull(at + strlen(name), NULL, 10) : 0;
-}
-
 struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
 					      struct op_cursor *in, struct op_recording *recording)
 {
@@ -28,8 +21,9 @@ struct op_error *op_simpleperf_read_meta_info(struct op_simpleperf *simpleperf,
 		} else if (!strcmp(key, "trace_offcpu")) {
 			simpleperf->traces_off_cpu = !strcmp(value, "true");
 		} else if (!strcmp(key, "record_stat")) {
+			const char *lost = strstr(value, "userspace_lost_samples=");
 			simpleperf->dropped_samples =
-				number_after(value, "userspace_lost_samples=");
+				lost ? strtoull(strchr(lost, '=') + 1, NULL, 10) : 0;
 		} else if (!strcmp(key, "event_type_info")) {
 			OP_TRY(op_strings_split(&simpleperf->event_types, value, '\n'));
 		}

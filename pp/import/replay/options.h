@@ -14,16 +14,13 @@ struct op_itrace {
 
 OP_MUST_CHECK struct op_error *op_itrace_parse(const char *text, struct op_itrace *out);
 
-struct op_trace_options {
-	struct op_itrace itrace;
-	const struct op_search *search; /* for binaries; NULL for the usual places */
-	FILE *listing; /* if not NULL, gets the units and packets, and nothing is counted */
-};
-
 struct op_perf_import {
 	uint32_t separate; /* enum op_separate */
 	struct op_error *(*keep)(void *argument, const struct op_session *flush); /* may be NULL */
 	void *argument;
-	struct op_trace_options trace;
 	bool may_be_empty; /* as one file of a series from perf record --switch-output can be */
+
+	struct op_itrace itrace;
+	const struct op_search *search; /* for traced binaries; NULL for the usual places */
+	FILE *listing; /* if not NULL, gets the trace's units and packets, and nothing is counted */
 };

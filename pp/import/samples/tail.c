@@ -22,21 +22,18 @@ static struct op_tail_mapping_key key_of(const struct op_record *record)
 	return (struct op_tail_mapping_key){ record->pid, record->mapping.start };
 }
 
-static struct op_error *note_announcement(struct op_tail *tail, const struct op_record *record)
-{
-	const struct op_tail_mapping_key key = key_of(record);
-	struct op_tail_mapping *row = op_table_put(&tail->announced, &key);
-	if (!row)
-		return op_error_no_memory();
-	row->time_ns = OP_MAX(row->time_ns, record->time_ns);
-	return NULL;
-}
-
 struct op_error *op_tail_note(struct op_tail *tail, const struct op_record *record,
 			      bool synthesized)
 {
+	if (!synthesized && record->kind == OP_RECORD_MAPPING) {
+		const struct op_tail_mapping_key key = key_of(record);
+		struct op_tail_mapping *row = op_table_put(&tail->announced, &key);
+		if (!row)
+			return op_error_no_memory();
+		row->time_ns = OP_MAX(row->time_ns, record->time_ns);
+	}
 	if (!synthesized && !is_birth(record))
-		return record->kind == OP_RECORD_MAPPING ? note_announcement(tail, record) : NULL;
+		return NULL;
 	struct op_tail_process *process = op_table_put(&tail->processes, &record->pid);
 	if (!process)
 		return op_error_no_memory();

@@ -8,11 +8,6 @@ enum {
 	MOST_RUNS = 1 << 16
 };
 
-static bool decodes(const struct op_auxtrace *auxtrace)
-{
-	return op_packets_can_decode && auxtrace->units.kind == OP_TRACE_CORESIGHT;
-}
-
 static struct op_error *add_event(struct op_auxtrace *auxtrace, uint32_t *number)
 {
 	/* A gap in the trace cuts a period short, so periods vary. */
@@ -37,7 +32,7 @@ static struct op_error *add_event(struct op_auxtrace *auxtrace, uint32_t *number
 
 static struct op_error *begin_decoding(struct op_auxtrace *auxtrace)
 {
-	const struct op_trace_options *options = auxtrace->options;
+	const struct op_perf_import *options = auxtrace->options;
 	struct op_trace_state *shared = &auxtrace->shared;
 	OP_TRY(op_blocks_begin(&shared->blocks, auxtrace->replay));
 	shared->counts = (struct op_counts){
@@ -81,7 +76,7 @@ static void *open_trace(struct op_replay *replay)
 	struct op_auxtrace *auxtrace = malloc(sizeof *auxtrace);
 	if (auxtrace)
 		*auxtrace = (struct op_auxtrace){
-			.options = &replay->options->trace,
+			.options = replay->options,
 			.replay = replay,
 			.areas = { .input = replay->input,
 				   .read = read_bytes,
@@ -108,7 +103,8 @@ static void free_trace(void *self)
 static struct op_error *take_description(struct op_auxtrace *auxtrace, struct op_cursor body)
 {
 	OP_TRY(op_trace_units_read(&auxtrace->units, body));
-	if (!decodes(auxtrace))
+	auxtrace->decodes = op_packets_can_decode && auxtrace->units.kind == OP_TRACE_CORESIGHT;
+	if (!auxtrace->decodes)
 		return NULL;
 	auxtrace->replay->sources.observed = true;
 	auxtrace->replay->linger_ns = OP_MAPPING_HISTORY_NS;
@@ -133,7 +129,7 @@ static struct op_error *take_thread(struct op_auxtrace *auxtrace, struct op_curs
 	record.tid = op_cursor_u32(&body);
 	if (body.failed || op_mapping_history_pid_of(history, record.tid) == record.pid)
 		return NULL;
-	if (!decodes(auxtrace))
+	if (!auxtrace->decodes)
 		return auxtrace->replay->sources.engine
 			       ? NULL
 			       : op_mapping_history_add_thread(history, record.pid, record.tid);
@@ -167,15 +163,15 @@ static struct op_error *take(void *self, const struct op_perf_decoded *trailer,
 		return take_description(auxtrace, body);
 	case OP_TOOL_AUXTRACE:
 		auxtrace->has_pieces = true;
-		return decodes(auxtrace) ? op_areas_add_piece(&auxtrace->areas, body) : NULL;
+		return auxtrace->decodes ? op_areas_add_piece(&auxtrace->areas, body) : NULL;
 	case OP_PERF_RECORD_COMM:
 	case OP_PERF_RECORD_ITRACE_START:
 	case OP_PERF_RECORD_SWITCH_CPU_WIDE:
 		return take_thread(auxtrace, body);
 	case OP_PERF_RECORD_AUX:
-		return decodes(auxtrace) ? take_chunk(auxtrace->replay, trailer, body) : NULL;
+		return auxtrace->decodes ? take_chunk(auxtrace->replay, trailer, body) : NULL;
 	case OP_PERF_RECORD_AUX_OUTPUT_HW_ID:
-		if (decodes(auxtrace) && body.left >= sizeof(uint64_t))
+		if (auxtrace->decodes && body.left >= sizeof(uint64_t))
 			op_trace_units_announce(&auxtrace->units, trailer->cpu,
 						op_cursor_u64(&body));
 		return NULL;
@@ -187,7 +183,7 @@ static struct op_error *take(void *self, const struct op_perf_decoded *trailer,
 static struct op_error *observe(void *self, const struct op_record *record)
 {
 	struct op_auxtrace *auxtrace = self;
-	if (!decodes(auxtrace))
+	if (!auxtrace->decodes)
 		return NULL;
 	const struct op_replay *replay = auxtrace->replay;
 	OP_TRY(op_mapping_history_note(&auxtrace->shared.history, replay->sources.engine, record,

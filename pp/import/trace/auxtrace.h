@@ -14,10 +14,11 @@ extern const struct op_import_source op_trace_source;
 
 /* The rest is what auxtrace.c keeps, and warnings.c reports on. */
 struct op_auxtrace {
-	const struct op_trace_options *options;
+	const struct op_perf_import *options;
 	struct op_replay *replay;
 	struct op_trace_units units;
 	struct op_areas areas;
+	bool decodes;    /* it is of a kind that this build can decode */
 	bool has_pieces; /* of any kind */
 
 	/* From the first bytes on. */

@@ -3,7 +3,7 @@
 struct op_error *op_blocks_begin(struct op_blocks *blocks, struct op_replay *replay)
 {
 	static const struct op_search usual_places;
-	const struct op_search *search = replay->options->trace.search;
+	const struct op_search *search = replay->options->search;
 	blocks->replay = replay;
 	OP_TRY(op_finder_new(search ? search : &usual_places, &blocks->finder));
 	OP_SCOPED(op_mapped_file) unknown = op_mapped_file_new(OP_IMAGE_UNKNOWN, OP_NAME_UNKNOWN);

@@ -5,11 +5,6 @@ static struct op_traced_block *block_of(const struct op_follower *follower)
 	return &follower->shared->blocks.table.items[follower->block];
 }
 
-static struct op_traced_file *file_of(const struct op_follower *follower)
-{
-	return &follower->shared->blocks.files.items[follower->file];
-}
-
 static bool is_in_mapping(const struct op_follower *follower)
 {
 	const struct op_mapping *mapping = &follower->mapped.mapping;
@@ -32,7 +27,7 @@ static struct op_error *find_mapping(struct op_follower *follower)
 	struct op_owner owner = { .tid = chunk->tid,
 				  .cpu = follower->unit->cpu,
 				  .mode = context->level ? OP_MODE_KERNEL : OP_MODE_USER };
-	if (!chunk->of_one_thread && op_trace_unit_tells_threads(follower->unit))
+	if (!chunk->of_one_thread && follower->unit->tells_threads)
 		owner.tid = context->has_thread ? context->thread : OP_NONE;
 	if (!chunk->framed)
 		owner.cpu = chunk->cpu;
@@ -42,7 +37,7 @@ static struct op_error *find_mapping(struct op_follower *follower)
 		op_mapping_history_find(&shared->history, shared->counts.engine, owner.pid,
 					context->level, follower->address, chunk->began);
 	/* Under a kernel at EL2, what runs at EL1 is a guest. */
-	if (context->level == 1 && op_trace_unit_has_thread_in_vmid(follower->unit))
+	if (context->level == 1 && follower->unit->has_thread_in_vmid)
 		follower->mapped.mapping = (struct op_mapping){ 0 };
 	const struct op_mapping *mapping = &follower->mapped.mapping;
 	OP_TRY(op_blocks_file(&shared->blocks, mapping->code, mapping->start, &follower->file));
@@ -95,7 +90,7 @@ static struct op_error *leave(struct op_follower *follower)
 /* The code is not what ran, so the branch that led here is not to be trusted either. */
 static struct op_error *contradict(struct op_follower *follower)
 {
-	file_of(follower)->contradicted++;
+	follower->shared->blocks.files.items[follower->file].contradicted++;
 	follower->position = OP_POSITION_LOST;
 	follower->block = follower->return_count = 0;
 	return lose_position(follower);
@@ -106,7 +101,7 @@ static struct op_error *contradict(struct op_follower *follower)
 static struct op_error *find_position(struct op_follower *follower)
 {
 	if (follower->position == OP_POSITION_INDIRECT) {
-		if (!op_trace_unit_has_return_stack(follower->unit))
+		if (!follower->unit->has_return_stack)
 			return contradict(follower);
 		if (!follower->return_count)
 			return lose_position(follower);
@@ -142,7 +137,7 @@ static struct op_error *advance(struct op_follower *follower, bool jumps)
 
 static bool has_no_atom(const struct op_follower *follower, const struct op_traced_block *block)
 {
-	return block->shape.end == OP_END_WAIT && !op_trace_unit_traces_waits(follower->unit);
+	return block->shape.end == OP_END_WAIT && !follower->unit->traces_waits;
 }
 
 static struct op_error *fall_through(struct op_follower *follower)
@@ -157,7 +152,7 @@ static void skip_branch(struct op_follower *follower)
 	if (follower->mapped.in_doubt)
 		follower->shared->skipped_in_doubt++;
 	else
-		file_of(follower)->skipped++;
+		follower->shared->blocks.files.items[follower->file].skipped++;
 	follower->return_count = 0; /* it may have been a call or a return */
 }
 

@@ -105,11 +105,6 @@ uint32_t op_mapping_history_pid_of(const struct op_mapping_history *history, uin
 	return owner ? owner->pid : tid;
 }
 
-static bool is_same_code(const struct op_mapping *a, const struct op_mapping *b)
-{
-	return a->code == b->code && a->start - a->offset == b->start - b->offset;
-}
-
 struct op_traced_mapping op_mapping_history_find(const struct op_mapping_history *history,
 						 const struct op_engine *engine, uint32_t pid,
 						 bool in_kernel, uint64_t address, uint64_t since)
@@ -135,7 +130,8 @@ struct op_traced_mapping op_mapping_history_find(const struct op_mapping_history
 		} else if (!found) {
 			found = mapping;
 			mapped.program = former->program;
-		} else if (!is_same_code(found, mapping)) {
+		} else if (found->code != mapping->code ||
+			   found->start - found->offset != mapping->start - mapping->offset) {
 			mapped.in_doubt = true;
 			return mapped;
 		}

@@ -22,7 +22,7 @@ static struct op_error *refuse_kind(const struct op_auxtrace *auxtrace)
 		[OP_TRACE_OTHER] = { "hardware", "i100000il" },
 	};
 	const enum op_trace_kind kind = auxtrace->units.kind;
-	if (kind == OP_TRACE_CORESIGHT && op_packets_can_decode)
+	if (auxtrace->decodes)
 		return NULL;
 	const bool unbuilt = kind == OP_TRACE_CORESIGHT;
 	const char *name = auxtrace->replay->input->name;
@@ -42,13 +42,6 @@ static bool is_missing(const struct op_traced_file *file)
 	return file->skipped && !file->block_decoder && file->code->image.kind != OP_IMAGE_UNKNOWN;
 }
 
-/* With no identity, a file is used only if the user names it. */
-static bool needs_naming(const struct op_traced_file *file)
-{
-	const struct op_image *image = &file->code->image;
-	return image->kind == OP_IMAGE_FILE && !op_identity_is_known(&image->identity);
-}
-
 static const char *why_missing(const struct op_traced_file *file)
 {
 	if (!file->binary)
@@ -60,10 +53,13 @@ static const char *why_missing(const struct op_traced_file *file)
 static struct op_error *warn_of_file(const struct op_traced_file *file, struct op_strings *warnings)
 {
 	const char *path = op_mapped_file_path(file->code);
+	const struct op_image *image = &file->code->image;
+	const bool needs_naming =
+		image->kind == OP_IMAGE_FILE && !op_identity_is_known(&image->identity);
 	if (is_missing(file))
 		return op_strings_addf(warnings, "%" PRIu64 " branches in %s were skipped: %s%s",
 				       file->skipped, path, why_missing(file),
-				       needs_naming(file)
+				       needs_naming
 					       ? " With no build-id in the recording, it is used "
 						 "only if -p names the file itself."
 					       : "");

@@ -42,8 +42,7 @@ struct op_error *op_packets_new(const struct op_packets_config *config, struct o
 	for (size_t i = 0; i < count; i++)
 		packets->parsers[i] = (struct parser){
 			.decoder = { .unit = &config->units->list.items[i],
-				     .faults = config->faults,
-				     .take = config->take,
+				     .config = &packets->config,
 				     .argument = (char *)config->arguments +
 						 i * config->argument_bytes },
 			.packets = packets,
@@ -173,7 +172,7 @@ static struct op_error *choose_tree(struct op_packets *packets, const struct op_
 {
 	const struct op_trace_unit *unit = op_trace_unit_of(packets->config.units, chunk->cpu);
 	/* Whose thread another CPU was running, only its own trace can say. */
-	packets->only = chunk->of_one_thread || op_trace_unit_tells_threads(unit) ? NULL : unit;
+	packets->only = chunk->of_one_thread || unit->tells_threads ? NULL : unit;
 	packets->index = (uint32_t)chunk->offset;
 	if (chunk->framed)
 		return choose_framed(packets, unit);

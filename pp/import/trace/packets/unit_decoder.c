@@ -19,7 +19,7 @@ static struct op_error *commit(struct op_unit_decoder *decoder, uint32_t count)
 			break;
 		count -= element->count;
 		decoder->depth -= element->count;
-		OP_TRY(decoder->take(decoder->argument, element));
+		OP_TRY(decoder->config->take(decoder->argument, element));
 	}
 	if (done)
 		op_vec_splice(&decoder->held, 0, done, 0);
@@ -66,7 +66,7 @@ static inline struct op_error *pass_on(struct op_unit_decoder *decoder,
 				       const struct op_element *element)
 {
 	return decoder->unit->idr8 ? hold(decoder, element)
-				   : decoder->take(decoder->argument, element);
+				   : decoder->config->take(decoder->argument, element);
 }
 
 static struct op_error *add(struct op_unit_decoder *decoder, enum op_element_kind kind)
@@ -95,7 +95,7 @@ static struct op_error *add_context(struct op_unit_decoder *decoder, const etmv4
 {
 	if (!context->updated)
 		return NULL;
-	const bool in_vmid = op_trace_unit_has_thread_in_vmid(decoder->unit);
+	const bool in_vmid = decoder->unit->has_thread_in_vmid;
 	const struct op_element element = {
 		OP_ELEMENT_CONTEXT,
 		.level = context->EL,
@@ -202,7 +202,7 @@ static struct op_error *take_other(struct op_unit_decoder *decoder, const ocsd_e
 		cancel(decoder, UINT32_MAX);
 		return add(decoder, OP_ELEMENT_TRACE_ON);
 	case ETM4_PKT_I_BAD_SEQUENCE ... ETM4_PKT_I_RESERVED_CFG:
-		decoder->faults->damaged++;
+		decoder->config->faults->damaged++;
 		return op_unit_decoder_cut(decoder);
 	default: /* timestamps, events and markers */
 		return NULL;
@@ -225,7 +225,7 @@ struct op_error *op_unit_decoder_take(struct op_unit_decoder *decoder,
 	case ETM4_PKT_I_ADDR_MATCH ... ETM4_PKT_I_ADDR_L_64IS1:
 		return take_address(decoder, packet);
 	case ETM4_PKT_I_OVERFLOW:
-		decoder->faults->overflows++;
+		decoder->config->faults->overflows++;
 		return lose(decoder, OP_DECODER_ALIGNED);
 	default:
 		if (decoder->state > OP_DECODER_SYNCED) { /* an exception with no address */

@@ -18,9 +18,8 @@ enum op_unit_state {
 
 struct op_unit_decoder {
 	const struct op_trace_unit *unit;
-	struct op_packets_faults *faults;
-	op_element_fn *take;
-	void *argument;
+	const struct op_packets_config *config;
+	void *argument; /* of its `take` */
 	enum op_unit_state state;
 
 	OP_VEC(struct op_element) held; /* one atom each; the first is a P0 element */

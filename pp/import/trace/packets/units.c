@@ -28,6 +28,10 @@ static struct op_trace_unit take_unit(struct op_cursor *in, uint64_t version, bo
 	op_cursor_u64(&registers); /* TRCAUTHSTATUS */
 	if (is_ete)
 		unit.devarch = (uint32_t)op_cursor_u64(&registers);
+	unit.has_return_stack = unit.configr & 1 << 12;
+	unit.has_thread_in_vmid = unit.configr & (1 << 7 | 1 << 15);
+	unit.tells_threads = unit.has_thread_in_vmid || unit.configr & 1 << 6;
+	unit.traces_waits = unit.idr2 >> 31 && (is_ete || (unit.idr1 >> 4 & 0xf) >= 3);
 	if (registers.failed)
 		op_cursor_fail(in);
 	return unit;

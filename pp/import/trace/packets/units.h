@@ -21,6 +21,10 @@ struct op_trace_unit {
 	bool is_ete;
 	uint32_t configr, idr0, idr1, idr2, idr8, devarch; /* Arm's TRCCONFIGR and so on */
 
+	/* What those mean. A kernel at EL2 puts the thread's id where the unit looks for a virtual
+	 * machine's. WFI and WFE may have atoms, as branches do, since ETMv4.3. */
+	bool has_return_stack, tells_threads, has_thread_in_vmid, traces_waits;
+
 	/* What marks its bytes among those of the other units of its sink. */
 	uint8_t trace_id;
 	uint32_t sink;
@@ -45,25 +49,3 @@ void op_trace_units_announce(struct op_trace_units *units, uint32_t cpu, uint64_
 
 /* The first unit, if the CPU is not known. There is at least one. */
 struct op_trace_unit *op_trace_unit_of(const struct op_trace_units *units, uint32_t cpu);
-
-static inline bool op_trace_unit_has_return_stack(const struct op_trace_unit *unit)
-{
-	return unit->configr & 1 << 12;
-}
-
-/* A kernel at EL2 puts the thread's id where the unit looks for a virtual machine's. */
-static inline bool op_trace_unit_has_thread_in_vmid(const struct op_trace_unit *unit)
-{
-	return unit->configr & (1 << 7 | 1 << 15);
-}
-
-static inline bool op_trace_unit_tells_threads(const struct op_trace_unit *unit)
-{
-	return op_trace_unit_has_thread_in_vmid(unit) || unit->configr & 1 << 6;
-}
-
-/* Whether WFI and WFE have atoms, as branches do. That came with ETMv4.3. */
-static inline bool op_trace_unit_traces_waits(const struct op_trace_unit *unit)
-{
-	return unit->idr2 >> 31 && (unit->is_ete || (unit->idr1 >> 4 & 0xf) >= 3);
-}
