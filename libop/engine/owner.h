@@ -2,7 +2,9 @@
  * label gets its value: the rest of the engine carries and compares labels without naming a key.
  *
  * A value may depend on the owner, and on what records other than samples have said. Equal owners
- * therefore have equal labels until the next such record, which the mapping cache relies on. */
+ * therefore have equal labels until the next such record, which the mapping cache relies on.
+ * Owners differ by CPU only under --separate=cpu, so a key whose value depends on the CPU must have
+ * OP_SEPARATE_CPU. */
 #pragma once
 
 #include "libop/model/labels.h"
