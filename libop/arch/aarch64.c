@@ -1,6 +1,8 @@
 /* AArch64. */
 #include "libop/arch/encoding.h"
 
+#define RELOCATION_IRELATIVE 1032 /* R_AARCH64_IRELATIVE, which musl's <elf.h> lacks */
+
 static void branch_to(struct op_instruction *out, enum op_flow flow, uint32_t words, unsigned bits)
 {
 	op_set_direct(out, flow, out->vaddr + op_signed(words, bits) * 4);
@@ -81,7 +83,7 @@ const struct op_arch op_arch_aarch64 = {
 	.mapping_symbols = OP_MAPPING_SYMBOLS_DOTTED,
 	.gap_byte = 0xd4,
 	.bolt_rewrites = true,
-	.plt = { 4, 24, R_AARCH64_IRELATIVE, read_plt_entry },
+	.plt = { 4, 24, RELOCATION_IRELATIVE, read_plt_entry },
 	.bfd_machine = "aarch64",
 	.bfd_formats = { "littleaarch64", "bigaarch64" },
 	.instruction_alignment = 4,
