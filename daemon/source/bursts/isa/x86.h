@@ -152,7 +152,7 @@ void op_x86_run_with_sse(const void *stub, struct op_x86_cpu *cpu);
 
 /* These take a struct op_x86_stubs. */
 bool op_x86_stubs_are_full(const void *stubs);
-void op_x86_stubs_release(void *stubs);
+void op_x86_stubs_release(void *self);
 
 /* Whether it is the check of the stack with which a Go function begins. */
 bool op_go_is_prologue(const uint8_t *instruction, size_t size);
