@@ -1,69 +1,22 @@
-/* operf: profiles a command, a process or the whole system, for as long as it runs. */
+/* operf: profiles a command, running processes, a cgroup or the whole system. */
 #include <inttypes.h>
 #include <signal.h>
 
+#include "daemon/operf/target.h"
 #include "daemon/service/options.h"
 #include "daemon/service/rotation.h"
-#include "daemon/service/service.h"
-#include "daemon/service/signals.h"
-#include "daemon/task/child.h"
 #include "daemon/worker/worker.h"
 #include "libop/base/cli.h"
-#include "libop/base/clock.h"
-#include "libop/kernel/procfs.h"
 
-#define PID_CHECK_INTERVAL_NS (100 * OP_MILLISECOND_NS)
 #define STACK_DEPTH 127 /* the kernel's usual limit */
 #define MAX_MEMORY_BYTES (UINT64_C(256) << 20)
 
 struct options {
 	char **events;
-	char *pid, *session_dir, *vmlinux, *verbose;
-	int system_wide, callgraph, append, separate_thread, separate_cpu, lazy;
+	struct op_target_options target;
+	char *session_dir, *vmlinux, *verbose;
+	int callgraph, append, separate_thread, separate_cpu, lazy;
 };
-
-struct target {
-	struct op_child child; /* the command, or `pid`, or else the whole system */
-	pid_t pid;
-	uint64_t next_check_ns;
-	bool ignores_interrupt; /* as everything does that a script starts with & */
-};
-
-static bool target_has_ended(struct target *target)
-{
-	if (target->child.pid)
-		return op_child_has_exited(&target->child);
-	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	if (!target->pid || now_ns < target->next_check_ns)
-		return false;
-	target->next_check_ns = now_ns + PID_CHECK_INTERVAL_NS;
-	return op_process_has_ended(target->pid);
-}
-
-/* A command gets the signals meant for operf, and is recorded until it has dealt with them. */
-static void take_signals(struct op_service *service, const struct target *target)
-{
-	for (struct op_signal caught; op_signals_next(&caught);) {
-		if (caught.number == SIGCHLD)
-			continue;
-		if (!target->child.pid)
-			service->ending = true;
-		else if (caught.number == SIGINT && target->ignores_interrupt &&
-			 !caught.from_terminal)
-			kill(target->child.pid, SIGTERM);
-		else if (!caught.from_terminal || caught.number == SIGHUP)
-			kill(target->child.pid, caught.number);
-	}
-}
-
-static struct op_error *follow(struct op_service *service, struct target *target)
-{
-	while (!service->ending && !target_has_ended(target)) {
-		OP_TRY(op_service_turn(service));
-		take_signals(service, target);
-	}
-	return NULL;
-}
 
 static const char *best_view(const struct op_recorder_config *config, bool has_branches)
 {
@@ -114,14 +67,8 @@ static void say_what_was_recorded(const struct op_service *service, const char *
 	op_cli_say("%s", op_buffer_text(&line));
 }
 
-static bool is_ignored(int number)
-{
-	struct sigaction action;
-	return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
-}
-
 static struct op_error *record(const struct options *options, struct op_settings *settings,
-			       struct target *target)
+			       struct op_operf_target *target)
 {
 	OP_SCOPED(op_session_dir) directory = NULL;
 	OP_LOCAL(op_rotation) rotation = { 0 }; /* is released after the service */
@@ -129,12 +76,8 @@ static struct op_error *record(const struct options *options, struct op_settings
 					 .echo = true,
 					 .verbose = options->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));
-	service.config.request.pid = target->child.pid ? target->child.pid : target->pid;
-	service.config.request.start_on_exec = target->child.pid;
-
-	target->ignores_interrupt = is_ignored(SIGINT);
-	const int hang_up = is_ignored(SIGHUP) ? 0 : SIGHUP; /* nohup */
-	OP_TRY(op_signals_catch((const int[]){ SIGINT, SIGTERM, SIGCHLD, hang_up, 0 }));
+	op_operf_target_request(target, &service.config.request);
+	OP_TRY(op_operf_target_catch_signals(target));
 	OP_TRY(op_session_dir_claim(settings->session_dir, &directory));
 	service.config.directory = directory;
 	if (!options->append)
@@ -149,18 +92,25 @@ static struct op_error *record(const struct options *options, struct op_settings
 	op_cli_say("operf: Profiler started");
 	if (target->child.pid)
 		OP_TRY(op_child_run(&target->child));
-	OP_TRY(op_service_finish(&service, follow(&service, target)));
+	OP_TRY(op_service_finish(&service, op_operf_target_follow(target, &service)));
 	rotation.recorded = true;
 	say_what_was_recorded(&service, options->session_dir);
 	return NULL;
 }
 
+static void free_list(char **list)
+{
+	for (char **item = list; item && *item; item++)
+		free(*item);
+	free(list);
+}
+
 static void options_release(struct options *options)
 {
-	for (char **event = options->events; event && *event; event++)
-		free(*event);
-	free(options->events);
-	free(options->pid);
+	free_list(options->events);
+	free_list(options->target.pids);
+	free_list(options->target.cgroups);
+	free(options->target.duration);
 	free(options->session_dir);
 	free(options->vmlinux);
 	free(options->verbose);
@@ -171,10 +121,14 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 			      bool *answered)
 {
 	const struct poptOption table[] = {
-		{ "system-wide", 's', POPT_ARG_NONE, &options->system_wide, 0,
-		  "profile everything, until interrupted", NULL },
-		{ "pid", 'p', POPT_ARG_STRING, &options->pid, 0,
-		  "profile a running process, until it ends", "PID" },
+		{ "system-wide", 's', POPT_ARG_NONE, &options->target.system_wide, 0,
+		  "profile everything; with a command, while that runs", NULL },
+		{ "pid", 'p', POPT_ARG_ARGV, &options->target.pids, 0,
+		  "profile running processes, until they or the command end", "PID[,PID]" },
+		{ "cgroup", 'G', POPT_ARG_ARGV, &options->target.cgroups, 0,
+		  "profile what runs in this cgroup and below it", "PATH" },
+		{ "duration", '\0', POPT_ARG_STRING, &options->target.duration, 0,
+		  "stop after this time, and end the command: 10, 500ms, 5m", "TIME" },
 		{ "events", 'e', POPT_ARG_ARGV, &options->events, 0,
 		  "sample on these: name:count:unitmask:kernel:user", "SPEC[,SPEC]" },
 		{ "callgraph", 'g', POPT_ARG_NONE, &options->callgraph, 0, "record call stacks",
@@ -196,29 +150,10 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, changes->table, 0, NULL, NULL },
 		POPT_TABLEEND
 	};
-	const struct op_cli cli = {
-		.program = "operf",
-		.table = table,
-		.arguments = "[OPTION...] { COMMAND [ARGUMENT...] | --pid PID | --system-wide }"
-	};
+	const struct op_cli cli = { .program = "operf",
+				    .table = table,
+				    .arguments = "[OPTION...] [COMMAND [ARGUMENT...]]" };
 	return op_cli_parse_abbreviated(&cli, argc, argv, command, answered);
-}
-
-static struct op_error *choose_target(const struct options *options, bool has_command,
-				      struct target *target)
-{
-	const int targets = has_command + (options->pid != NULL) + options->system_wide;
-	if (targets != 1)
-		return op_error_suggest(op_error_new(targets ? "more than one thing to profile"
-							     : "nothing to profile"),
-					"give one of a command, --pid and --system-wide");
-	uint64_t pid = 0;
-	if (options->pid && (!op_text_to_u64(options->pid, 10, &pid) || !pid || pid > INT32_MAX))
-		return op_error_suggest(
-			op_error_new("--pid: \"%s\" is not a process id", options->pid),
-			"give its number, as pidof or ps shows it");
-	target->pid = (pid_t)pid;
-	return NULL;
 }
 
 /* daemonrc is not read, and a run that someone is waiting for has no need of a board's budgets. */
@@ -255,7 +190,7 @@ static void warn_of_idle_options(const struct op_changes *changes,
 		op_cli_say("warning: --unwind does nothing without --callgraph.");
 }
 
-/* Sets *exit_status to the command's. */
+/* Sets *exit_status to the command's, unless --duration ended that. */
 static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 {
 	OP_LOCAL(options) options = { 0 };
@@ -268,8 +203,8 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 		return NULL;
 
 	OP_TRY(op_options_check_verbose(options.verbose));
-	struct target target = { 0 };
-	OP_TRY(choose_target(&options, command.count, &target));
+	OP_LOCAL(op_operf_target) target = { 0 };
+	OP_TRY(op_operf_target_choose(&options.target, &command, &target));
 	OP_LOCAL(op_settings) settings = { 0 };
 	OP_TRY(choose_settings(&options, &changes, &settings));
 	warn_of_idle_options(&changes, &settings);
@@ -280,8 +215,14 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 	/* The recording may have ended before the command. */
 	(void)signal(SIGINT, SIG_DFL);
 	(void)signal(SIGTERM, SIG_DFL);
+	const bool cut_short =
+		target.time_is_up && target.child.pid && !op_child_has_exited(&target.child);
+	if (cut_short) {
+		op_cli_say("operf: the time is up, so %s is sent SIGTERM", target.child.name);
+		op_child_terminate(&target.child);
+	}
 	op_child_release(&target.child);
-	*exit_status = op_child_exit_status(&target.child);
+	*exit_status = cut_short ? 0 : op_child_exit_status(&target.child);
 	return err;
 }
 

@@ -215,6 +215,8 @@ static struct op_error *learn_processes(struct op_pipeline *pipeline)
 		return NULL;
 	OP_TRY(request->pid ? learn_process(pipeline->engine, (uint32_t)request->pid)
 			    : op_procfs_each_id("/proc", learn_process, pipeline->engine));
+	for (size_t i = 0; i < request->more_pid_count; i++)
+		OP_TRY(learn_process(pipeline->engine, (uint32_t)request->more_pids[i]));
 	return read_sources(pipeline, (struct reading){ .drop_samples = true });
 }
 

@@ -15,19 +15,29 @@
 
 /* What the user has asked to record. Each source reads what concerns it. It owns nothing. */
 struct op_live_request {
-	struct op_strings events;      /* as typed, NAME:COUNT:...; none means the default event */
-	uint32_t frequency_hz;         /* if not 0, for each event that gives no count */
-	uint32_t stack_depth;          /* most frames a sample; 0 for no call chains */
-	enum op_setting_unwind unwind; /* AUTO is by tables where that can be done */
-	pid_t pid;          /* 0 for the whole system; else it, its threads and new children */
-	bool start_on_exec; /* with pid: sampling begins when it calls exec */
+	struct op_strings events;       /* as typed, NAME:COUNT:...; none means the default event */
+	uint32_t frequency_hz;          /* if not 0, for each event that gives no count */
+	uint32_t stack_depth;           /* most frames a sample; 0 for no call chains */
+	enum op_setting_unwind unwind;  /* AUTO is by tables where that can be done */
 	struct op_strings image_filter; /* exact paths; none keeps everything */
+
+	/* With neither a pid nor a cgroup, the whole system. */
+	pid_t pid;              /* a process, with its threads and new children */
+	const pid_t *more_pids; /* with pid: others that are recorded like it */
+	size_t more_pid_count;
+	bool start_on_exec; /* with pid: sampling begins when it calls exec */
+	const char *cgroup; /* without pid: its directory */
 
 	enum op_branch_source branches;
 	uint32_t branch_overhead_percent; /* not 0, if they may be emulated */
 
 	const struct op_perf_kernel *kernel; /* NULL for the real one */
 };
+
+static inline bool op_request_is_system_wide(const struct op_live_request *request)
+{
+	return !request->pid && !request->cgroup;
+}
 
 /* What the sources of one recording share. It outlives them. */
 struct op_live {

@@ -1,10 +1,12 @@
 #include "daemon/task/child.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "libop/base/file.h"
 #include "libop/base/program.h"
+#include "libop/kernel/procfs.h"
 
 static struct op_error *cannot_run(int errnum, const char *name)
 {
@@ -96,6 +98,44 @@ bool op_child_has_exited(const struct op_child *child)
 	siginfo_t info = { 0 };
 	return child->ended ||
 	       waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
+struct process_list {
+	struct listed_process {
+		uint32_t pid, parent_pid;
+	} * items;
+	size_t count;
+	size_t capacity;
+};
+
+static struct op_error *list_process(void *argument, uint32_t pid)
+{
+	struct process_list *list = argument;
+	struct op_process_stat stat;
+	return op_process_stat_read("", pid, &stat)
+		       ? op_vec_push(list, (struct listed_process){ pid, stat.parent_pid })
+		       : NULL;
+}
+
+/* Parents go first, so that they start no more. */
+static void terminate_tree(struct process_list *list, uint32_t pid)
+{
+	kill((pid_t)pid, SIGTERM);
+	kill((pid_t)pid, SIGCONT);
+	OP_VEC_EACH(process, list) {
+		if (process->parent_pid == pid) {
+			process->parent_pid = 0; /* a reused pid could make a circle */
+			terminate_tree(list, process->pid);
+		}
+	}
+}
+
+void op_child_terminate(const struct op_child *child)
+{
+	/* Listed beforehand, since an orphan gets another parent. */
+	__attribute__((cleanup(op_free_scoped))) struct process_list list = { 0 };
+	op_error_free(op_procfs_each_id("/proc", list_process, &list));
+	terminate_tree(&list, (uint32_t)child->pid);
 }
 
 void op_child_release(struct op_child *child)

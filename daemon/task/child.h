@@ -31,6 +31,10 @@ bool op_child_has_ended(struct op_child *child);
 /* The same without reaping it, so /proc still has its CPU time. Its status is not known yet. */
 bool op_child_has_exited(const struct op_child *child);
 
+/* Sends SIGTERM to it and to all of its descendants: a shell does not pass it on, and they share
+ * our process group. */
+void op_child_terminate(const struct op_child *child);
+
 /* Waits for it. One that was never run ends without running. */
 void op_child_release(struct op_child *child);
 

@@ -66,6 +66,33 @@ bool op_text_to_u64(const char *text, int base, uint64_t *out)
 	return true;
 }
 
+bool op_text_to_duration_ns(const char *text, int64_t *ns)
+{
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = { { "ms", 1e-3 }, { "min", 60 }, { "s", 1 },
+		      { "m", 60 },    { "h", 3600 }, { "d", 86400 } };
+	double seconds = 0;
+	do {
+		char *end;
+		const double number = strtod(text, &end);
+		if (!isdigit((unsigned char)*text) || end != text + strspn(text, "0123456789."))
+			return false;
+		size_t unit = 0;
+		while (unit < OP_COUNT_OF(units) && !op_text_starts_with(end, units[unit].name))
+			unit++;
+		if (unit == OP_COUNT_OF(units))
+			return false;
+		seconds += number * units[unit].seconds;
+		text = end + strlen(units[unit].name);
+	} while (*text);
+	if (seconds > OP_MOST_SECONDS)
+		return false;
+	*ns = (int64_t)(seconds * 1e9);
+	return true;
+}
+
 void op_text_hex(const uint8_t *bytes, size_t size, char *out)
 {
 	static const char digits[] = "0123456789abcdef";

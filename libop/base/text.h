@@ -41,6 +41,10 @@ char *op_text_trim(char *text);
  * a leading zero does not mean octal. */
 bool op_text_to_u64(const char *text, int base, uint64_t *out);
 
+/* The whole text as a length of time with units, such as 90s, 1.5h or 1h30m. */
+bool op_text_to_duration_ns(const char *text, int64_t *ns);
+#define OP_MOST_SECONDS 4e9 /* sums of two such times still fit in 64 bits of nanoseconds */
+
 /* Writes 2 * size lower-case digits and a NUL. */
 void op_text_hex(const uint8_t *bytes, size_t size, char *out);
 

@@ -11,25 +11,37 @@
 #include "libop/base/file.h"
 
 enum {
+	OPEN_FLAG_PID_CGROUP = 4,
 	OPEN_FLAG_CLOEXEC = 8,
 	NO_SYSCTL = INT_MIN,
 	MOST_FILES = 1 << 20, /* the default of fs.nr_open */
 };
 
-static int real_open(const struct op_perf_attr *attr, pid_t pid, int cpu, int group_fd)
+static int open_with_flags(const struct op_perf_attr *attr, pid_t pid, int cpu, int group_fd,
+			   unsigned long flags)
 {
 	struct op_perf_attr sized = *attr;
 	sized.size = sizeof sized;
 	int fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd,
-			      (unsigned long)OPEN_FLAG_CLOEXEC);
+			      flags | OPEN_FLAG_CLOEXEC);
 	if (fd >= 0 || errno != EINVAL)
 		return fd;
 
 	/* The flag came with Linux 3.14. */
-	fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, 0UL);
+	fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags);
 	if (fd >= 0)
 		(void)fcntl(fd, F_SETFD, FD_CLOEXEC);
 	return fd;
+}
+
+static int real_open(const struct op_perf_attr *attr, pid_t pid, int cpu, int group_fd)
+{
+	return open_with_flags(attr, pid, cpu, group_fd, 0);
+}
+
+int op_perf_open_in_cgroup(const struct op_perf_attr *attr, int cgroup_fd, int cpu, int group_fd)
+{
+	return open_with_flags(attr, cgroup_fd, cpu, group_fd, OPEN_FLAG_PID_CGROUP);
 }
 
 static int real_ioctl(int fd, unsigned long request, unsigned long argument)

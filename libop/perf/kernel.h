@@ -25,6 +25,9 @@ struct op_perf_kernel {
 
 extern const struct op_perf_kernel op_perf_real_kernel;
 
+/* As the real kernel's `open`, for the tasks in and below the cgroup whose directory is open. */
+int op_perf_open_in_cgroup(const struct op_perf_attr *attr, int cgroup_fd, int cpu, int group_fd);
+
 /* /proc/sys/kernel/NAME as a number, or `absent`. */
 long op_perf_sysctl(const struct op_perf_kernel *kernel, const char *name, long absent);
 

@@ -177,6 +177,35 @@ START_TEST(a_server_is_charged_for_its_new_children_and_not_for_its_older_ones)
 }
 END_TEST
 
+START_TEST(a_target_that_another_waits_for_is_charged_once)
+{
+	const char *root = A53(NONE)->root;
+	OP_LOCAL(op_descendants) set = { 0 };
+	list_old_process(TARGET, 1, 0);
+	list_old_process(CHILD, TARGET, 1000);
+	ck_ok(op_descendants_add_target(&set, TARGET, false));
+	ck_ok(op_descendants_add_target(&set, CHILD, false));
+	ck_ok(op_descendants_scan(&set, root));
+	ck_assert_uint_eq(charged_s(&set, root, 2), 1002);
+	fake_write_file("/proc/501/stat", "");
+	ck_assert_uint_eq(charged_s(&set, root, 1002), 1002);
+	ck_assert_uint_eq(charged_s(&set, root, 1005), 1005);
+}
+END_TEST
+
+START_TEST(a_process_that_has_left_a_list_belongs_for_one_more_pass)
+{
+	OP_LOCAL(op_descendants) set = { 0 };
+	ck_ok(op_descendants_add_listed(&set, CHILD));
+	for (int list = 0; list < 4; list++) {
+		ck_ok(op_descendants_add_listed(&set, TARGET));
+		op_descendants_drop_unlisted(&set);
+		ck_assert(op_descendants_hold(&set, TARGET, 1));
+		ck_assert(op_descendants_hold(&set, CHILD, 1) == (list < 2));
+	}
+}
+END_TEST
+
 START_TEST(a_commands_name_cannot_pass_for_its_times)
 {
 	struct op_process_stat stat;
@@ -199,5 +228,7 @@ UNIT_TESTS(forks_are_followed_whichever_ring_is_read_first,
 	   the_targets_part_of_a_loss_is_its_part_of_the_ring,
 	   an_ordinary_users_cycles_in_the_kernel_are_not_sampled_unless_left_out,
 	   a_server_is_charged_for_its_new_children_and_not_for_its_older_ones,
+	   a_target_that_another_waits_for_is_charged_once,
+	   a_process_that_has_left_a_list_belongs_for_one_more_pass,
 	   a_round_period_drifts_against_the_schedulers_tick,
 	   a_commands_name_cannot_pass_for_its_times)

@@ -71,7 +71,8 @@ static struct op_error *bursts_open(struct op_live *live, void **self)
 	if (!request->pid && !request->image_filter.count)
 		return op_error_suggest(
 			op_error_new("finding branches by emulation stops threads for a moment, so "
-				     "it is never done to the whole system"),
+				     "it is never done to %s",
+				     request->cgroup ? "a whole cgroup" : "the whole system"),
 			"name the programs with opcontrol --image=BINARY[,BINARY], or run "
 			"operf --branches COMMAND");
 	OP_SCOPED(op_error) refusal = op_helper_check_access();

@@ -251,7 +251,9 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 
 	encode(attr, encoding);
 	plan.most_precise = most_precise(sampler, encoding);
-	if (sampler->request.pid && op_event_is_clock(&encoding->event))
+	const bool times_a_target = !op_request_is_system_wide(&sampler->request) &&
+				    op_event_is_clock(&encoding->event);
+	if (times_a_target)
 		attr->flags |= OP_PERF_EXCLUDE_IDLE;
 	if (!spec->user)
 		attr->flags |= OP_PERF_EXCLUDE_USER;
@@ -265,8 +267,7 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 		attr->sample_period =
 			(spec->count ? spec->count : DEFAULT_TIMER_NS) * plan.multiple;
 	}
-	if (sampler->request.pid && op_event_is_clock(&encoding->event) &&
-	    !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
+	if (times_a_target && !(attr->flags & (OP_PERF_INHERIT | OP_PERF_FREQ)))
 		attr->sample_period = out_of_step_ns(attr->sample_period);
 	/* Not otherwise: asked for its period, a software event samples every occurrence. */
 	if (op_event_weight(&plan.event) == OP_WEIGHT_PERIOD)

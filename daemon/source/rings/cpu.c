@@ -35,10 +35,31 @@ bool op_cpu_event_read(const struct op_sampler *sampler, const struct op_cpu_eve
 	return true;
 }
 
+/* One CPU event being opened. */
+struct opening {
+	struct op_sampler *sampler;
+	struct op_cpu *cpu;
+	struct op_cpu_event *cpu_event;
+	struct op_event_plan plan;
+	const char *name;
+};
+
+static int open_event(const struct opening *opening, const struct op_perf_attr *attr, pid_t tid,
+		      int group_fd)
+{
+	const struct op_sampler *sampler = opening->sampler;
+	const int cpu = (int)opening->cpu->number;
+	if (!opening->cpu_event->in_cgroup)
+		return sampler->kernel->open(attr, tid, cpu, group_fd);
+	const int fd = op_perf_open_in_cgroup(attr, sampler->cgroup.fd, cpu, group_fd);
+	if (fd < 0 && errno == ENOENT)
+		errno = op_cgroup_target_is_removed(sampler) ? ESRCH : ENOENT;
+	return fd;
+}
+
 /* Some PMUs cannot tell modes apart, and some cannot count guests; they refuse with one of three
  * errors. Leaves in *attr what was accepted. */
-static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_attr *attr, pid_t pid,
-			 uint32_t cpu)
+static int open_adapting(const struct opening *opening, struct op_perf_attr *attr, pid_t tid)
 {
 	const uint64_t asked = attr->flags;
 	const uint64_t choices[] = { asked, asked | OP_PERF_EXCLUDE_GUEST, asked & ~MODE_FLAGS };
@@ -47,7 +68,7 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 		if (i && choices[i] == asked)
 			continue;
 		attr->flags = choices[i];
-		const int fd = kernel->open(attr, pid, (int)cpu, -1);
+		const int fd = open_event(opening, attr, tid, -1);
 		if (fd >= 0)
 			return fd;
 		const bool adaptable = errno == EINVAL || errno == EOPNOTSUPP || errno == EPERM;
@@ -63,27 +84,17 @@ static int open_adapting(const struct op_perf_kernel *kernel, struct op_perf_att
 }
 
 /* Which events can be precise, and how much, is known only by asking. Gives -1 if none is. */
-static int open_precisely(const struct op_perf_kernel *kernel, struct op_event_plan *plan,
-			  pid_t pid, uint32_t cpu)
+static int open_precisely(const struct opening *opening, struct op_event_plan *plan, pid_t tid)
 {
 	for (; plan->most_precise; plan->most_precise--) {
 		struct op_perf_attr attr = plan->sampling;
 		attr.flags |= OP_PERF_PRECISE_IP(plan->most_precise);
-		const int fd = kernel->open(&attr, pid, (int)cpu, -1);
+		const int fd = open_event(opening, &attr, tid, -1);
 		if (fd >= 0)
 			return fd;
 	}
 	return -1;
 }
-
-/* One CPU event being opened. */
-struct opening {
-	struct op_sampler *sampler;
-	struct op_cpu *cpu;
-	struct op_cpu_event *cpu_event;
-	struct op_event_plan plan;
-	const char *name;
-};
 
 static struct op_error *map_ring(struct op_sampler *sampler, struct op_cpu *cpu, int fd)
 {
@@ -124,19 +135,18 @@ static struct op_error *connect_fd(struct opening *opening, const struct op_even
 static struct op_error *open_fd(struct opening *opening, pid_t tid)
 {
 	const struct op_perf_kernel *kernel = opening->sampler->kernel;
-	const uint32_t cpu = opening->cpu->number;
 	struct op_cpu_event *cpu_event = opening->cpu_event;
 	OP_TRY(op_vec_reserve(&cpu_event->fds, 1));
 
-	int fd = open_precisely(kernel, &opening->plan, tid, cpu);
+	int fd = open_precisely(opening, &opening->plan, tid);
 	if (fd < 0)
-		fd = open_adapting(kernel, &opening->plan.sampling, tid, cpu);
-	if (fd < 0) /* a thread may end at any time */
+		fd = open_adapting(opening, &opening->plan.sampling, tid);
+	if (fd < 0) /* a thread may end, and a cgroup be removed, at any time */
 		return errno == ESRCH ? NULL : op_perf_refusal(kernel, errno, opening->name, tid);
 	struct op_event_fd *event_fd = &cpu_event->fds.items[cpu_event->fds.count++];
 	*event_fd = (struct op_event_fd){ .fd = fd, .counter_fd = -1 };
 	if (cpu_event->timer_led) {
-		event_fd->counter_fd = kernel->open(&opening->plan.counter, tid, (int)cpu, fd);
+		event_fd->counter_fd = open_event(opening, &opening->plan.counter, tid, fd);
 		if (event_fd->counter_fd < 0)
 			return op_perf_refusal(kernel, errno, opening->name, tid);
 	}
@@ -149,6 +159,11 @@ static struct op_error *open_fds(struct opening *opening)
 	cpu_event->layout = op_perf_layout_of(&opening->plan.sampling);
 	cpu_event->whole_cpu = !(opening->plan.sampling.flags & OP_PERF_INHERIT);
 	cpu_event->picks = cpu_event->whole_cpu && opening->sampler->request.pid;
+	if (opening->sampler->request.cgroup && cpu_event != &opening->cpu->tracking) {
+		/* SuperH would restart a timer-led counter at each switch between cgroups. */
+		cpu_event->in_cgroup = opening->sampler->cgroup.has_events && !cpu_event->timer_led;
+		cpu_event->picks = !cpu_event->in_cgroup;
+	}
 	if (cpu_event->whole_cpu)
 		return open_fd(opening, -1);
 
@@ -208,6 +223,8 @@ struct op_error *op_cpu_event_open(struct op_sampler *sampler, struct op_cpu *cp
 			opening.plan.most_precise >= 2 ? OP_SKID_NONE : OP_SKID_POSSIBLE;
 	if (!err)
 		err = list_event(sampler, &opening.plan.event, &cpu_event->listed);
+	if (!err && cpu_event->picks && sampler->request.cgroup)
+		err = op_cgroup_target_use_lists(sampler);
 	if (err)
 		op_cpu_event_close(sampler, cpu, cpu_event);
 	return err;

@@ -23,6 +23,7 @@ void op_descendants_release(struct op_descendants *set)
 {
 	op_table_release(&set->processes);
 	op_table_release(&set->older_children);
+	op_table_release(&set->targets);
 	op_vec_release(&set->changes);
 	*set = (struct op_descendants){ 0 };
 }
@@ -32,6 +33,7 @@ static struct op_descendant *add_process(struct op_descendants *set, uint32_t pi
 	struct op_descendant *process = op_table_put(&set->processes, &pid);
 	if (process)
 		*process = (struct op_descendant){ .key = pid,
+						   .list_age = 1,
 						   .from_ns = from_ns,
 						   .until_ns = UINT64_MAX,
 						   .known_boot_ns = op_clock_ns(CLOCK_BOOTTIME) };
@@ -41,12 +43,39 @@ static struct op_descendant *add_process(struct op_descendants *set, uint32_t pi
 struct op_error *op_descendants_add_target(struct op_descendants *set, uint32_t pid, bool from_exec)
 {
 	struct op_descendant *process = add_process(set, pid, from_exec ? UINT64_MAX : 0);
-	if (!process)
+	if (!process || !op_table_put(&set->targets, &pid))
 		return op_error_no_memory();
 	process->is_target = true;
 	process->awaits_exec = from_exec;
 	set->began_boot_ns = process->known_boot_ns;
 	return NULL;
+}
+
+static bool is_current(const struct op_descendant *process)
+{
+	return process && process->until_ns == UINT64_MAX;
+}
+
+/* Lists. */
+
+struct op_error *op_descendants_add_listed(struct op_descendants *set, uint32_t pid)
+{
+	struct op_descendant *process = op_table_find(&set->processes, &pid);
+	if (!is_current(process))
+		process = add_process(set, pid, 0);
+	if (!process)
+		return op_error_no_memory();
+	process->list_age = 0;
+	return NULL;
+}
+
+void op_descendants_drop_unlisted(struct op_descendants *set)
+{
+	for (size_t i = set->processes.count; i-- > 0;) {
+		const uint32_t pid = set->processes.items[i].key;
+		if (set->processes.items[i].list_age++ > 1)
+			op_table_remove(&set->processes, &pid);
+	}
 }
 
 /* Records. */
@@ -142,11 +171,6 @@ static struct op_error *list_process(void *argument, uint32_t pid)
 		       : NULL;
 }
 
-static bool is_current(const struct op_descendant *process)
-{
-	return process && process->until_ns == UINT64_MAX;
-}
-
 /* Sets *grew if any process joined. */
 static struct op_error *add_children(struct op_descendants *set, const struct listing *listing,
 				     bool *grew)
@@ -155,9 +179,11 @@ static struct op_error *add_children(struct op_descendants *set, const struct li
 	OP_VEC_EACH(listed, listing) {
 		const struct op_descendant *parent =
 			op_table_find(&set->processes, &listed->stat.parent_pid);
-		if (!is_current(parent) || is_current(op_table_find(&set->processes, &listed->pid)))
+		const struct op_descendant *known = op_table_find(&set->processes, &listed->pid);
+		if (!is_current(parent) || (is_current(known) && !known->is_target))
 			continue;
-		if (listed->stat.started_ns + tick_ns <= set->began_boot_ns) {
+		/* One target may be the child of another, and its time must count only once. */
+		if (is_current(known) || listed->stat.started_ns + tick_ns <= set->began_boot_ns) {
 			struct op_older_child *older =
 				op_table_put(&set->older_children, &listed->pid);
 			if (!older)
@@ -249,20 +275,22 @@ static bool any_older_child_left(struct op_descendants *set, const char *root)
 	return any;
 }
 
-/* The time of the target's children, without what it gained while an older child left. Init also
+/* Its own time and its children's, without what it gained while an older child left. Init also
  * waits for the orphans of its older children. */
-static struct op_cpu_time time_of_younger_children(struct op_descendants *set, const char *root,
-						   const struct listed_process *target)
+static void update_target_time(struct op_descendants *set, const char *root,
+			       const struct listed_process *listed, bool older_child_left)
 {
-	struct op_process_stat stat = target->stat;
-	if (any_older_child_left(set, root) || (target->pid == 1 && set->older_children.count)) {
-		op_process_stat_read(root, target->pid, &stat); /* it surely has that time now */
-		set->left_out.user_ns += stat.children.user_ns - set->waited_for.user_ns;
-		set->left_out.kernel_ns += stat.children.kernel_ns - set->waited_for.kernel_ns;
+	struct op_target_time *time = op_table_find(&set->targets, &listed->pid);
+	struct op_process_stat stat = listed->stat;
+	if (older_child_left || (listed->pid == 1 && set->older_children.count)) {
+		op_process_stat_read(root, listed->pid, &stat); /* it surely has that time now */
+		time->left_out.user_ns += stat.children.user_ns - time->waited_for.user_ns;
+		time->left_out.kernel_ns += stat.children.kernel_ns - time->waited_for.kernel_ns;
 	}
-	set->waited_for = stat.children;
-	return (struct op_cpu_time){ stat.children.user_ns - set->left_out.user_ns,
-				     stat.children.kernel_ns - set->left_out.kernel_ns };
+	time->waited_for = stat.children;
+	time->total = (struct op_cpu_time){ stat.children.user_ns - time->left_out.user_ns,
+					    stat.children.kernel_ns - time->left_out.kernel_ns };
+	add_time(&time->total, listed->stat.own);
 }
 
 struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char *root,
@@ -273,6 +301,8 @@ struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char 
 		if (is_current(process) && !process->gone)
 			OP_TRY(list_process(&listing, process->key));
 
+	const bool older_child_left = any_older_child_left(set, root);
+
 	/* One that was reaped meanwhile may be in its parent's figure as well as its own. */
 	struct op_cpu_time sum = { 0 };
 	OP_VEC_EACH(listed, &listing) {
@@ -281,10 +311,15 @@ struct op_error *op_descendants_cpu_time(struct op_descendants *set, const char 
 		if (!op_process_stat_read(root, listed->pid, &again) || again.reaped ||
 		    again.started_ns > process->known_boot_ns)
 			continue;
+		if (process->is_target) {
+			update_target_time(set, root, listed, older_child_left);
+			continue;
+		}
 		add_time(&sum, listed->stat.own);
-		add_time(&sum, process->is_target ? time_of_younger_children(set, root, listed)
-						  : listed->stat.children);
+		add_time(&sum, listed->stat.children);
 	}
+	OP_VEC_EACH(target, &set->targets)
+		add_time(&sum, target->total);
 	*out = sum;
 	return NULL;
 }

@@ -1,7 +1,7 @@
-/* The processes that belong to a profile of one process: the target, and all that it has started
- * since, at any depth. Events that watch a whole CPU see every process, and this says whose records
- * to keep. Pids are those of our own namespace, as in the records; processes outside it have pid 0
- * and never belong. All zeroes is an empty set. */
+/* The processes that belong to a profile of some processes: the targets, and all that they have
+ * started since, at any depth. Events that watch a whole CPU see every process, and this says whose
+ * records to keep. Pids are those of our own namespace, as in the records; processes outside it
+ * have pid 0 and never belong. All zeroes is an empty set. */
 #pragma once
 
 #include "libop/base/table.h"
@@ -11,6 +11,7 @@
 struct op_descendant {
 	uint32_t key; /* its pid */
 	bool is_target;
+	uint8_t list_age;       /* 0 while a list has it: see op_descendants_drop_unlisted() */
 	bool awaits_exec;       /* it belongs only from its first exec */
 	bool detached;          /* a set-uid exec made the kernel drop its per-task events */
 	bool may_have_ended;    /* one of its threads has, or records were lost */
@@ -35,24 +36,36 @@ struct op_older_child {
 	uint64_t started_ns;
 };
 
+/* The CPU time of a target. */
+struct op_target_time {
+	uint32_t key;                  /* its pid */
+	struct op_cpu_time waited_for; /* its figure for its children, at the last reading */
+	struct op_cpu_time left_out;   /* the part of that which may be older children's */
+	struct op_cpu_time total;      /* at that reading, and so also once it has ended */
+};
+
 struct op_descendants {
 	OP_TABLE(struct op_descendant) processes;
 	OP_VEC(struct op_process_change) changes;
 	uint64_t began_boot_ns;
 	bool any_detached; /* ever */
 
-	/* The target's children from before it was attached to are not part of the profile, but
+	/* A target's children from before it was attached to are not its part of the profile, but
 	 * their time joins that of the others when it waits for them. */
 	OP_TABLE(struct op_older_child) older_children;
-	struct op_cpu_time
-		waited_for;          /* the target's figure for its children, at the last reading */
-	struct op_cpu_time left_out; /* the part of that which may be older children's */
+	OP_TABLE(struct op_target_time) targets;
 };
 
 void op_descendants_release(struct op_descendants *set);
 
 OP_MUST_CHECK struct op_error *op_descendants_add_target(struct op_descendants *set, uint32_t pid,
 							 bool from_exec);
+
+/* For a set whose members are listed again and again, as a cgroup's are: add each that is listed,
+ * and then drop the rest. One is dropped when a second list lacks it, since the rings still hold
+ * its samples at the first. */
+OP_MUST_CHECK struct op_error *op_descendants_add_listed(struct op_descendants *set, uint32_t pid);
+void op_descendants_drop_unlisted(struct op_descendants *set);
 
 /* A child's first fork can be in a ring that is read before its parent's. So the records of all
  * rings are queued, in any order and perhaps more than once, and then applied together. */

@@ -281,7 +281,7 @@ static struct op_error *take_throttle(struct op_sampler *sampler, struct op_cpu_
 		cpu_event->throttles++;
 		return op_order_push(sampler->order, record);
 	}
-	if (sampler->request.pid)
+	if (!op_request_is_system_wide(&sampler->request))
 		return NULL;
 	return op_sampler_note(sampler, "The kernel stopped sampling a CPU that stayed idle, so "
 					"idle time is under-counted.");
@@ -371,6 +371,11 @@ static struct op_error *drain_cpu(struct op_sampler *sampler, struct op_cpu *cpu
 	return cpu->maybe_lost ? op_cpu_queue_losses(sampler, cpu) : NULL;
 }
 
+static bool follows_forks(const struct op_sampler *sampler)
+{
+	return sampler->request.pid || sampler->cgroup.is_listed;
+}
+
 /* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the
  * pass stops. The queue's shortcut must know of it first, and so must the set of descendants, which
  * says whose samples to keep from a whole CPU's. */
@@ -400,7 +405,7 @@ static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_r
 		if (outcome != OP_PERF_IGNORED)
 			op_order_expect(sampler->order,
 					outcome == OP_PERF_DECODED ? &decoded.record : NULL);
-		if (outcome != OP_PERF_DECODED || !sampler->request.pid)
+		if (outcome != OP_PERF_DECODED || !follows_forks(sampler))
 			continue;
 		sampler->forks_missed |= header.type == OP_PERF_RECORD_LOST;
 		OP_TRY(op_descendants_queue(&sampler->descendants, &decoded.record));
@@ -410,8 +415,10 @@ static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_r
 
 static struct op_error *update_descendants(struct op_sampler *sampler)
 {
+	if (sampler->cgroup.is_listed)
+		OP_TRY(op_cgroup_target_list(sampler));
 	OP_TRY(op_descendants_apply(&sampler->descendants));
-	if (!sampler->forks_missed || !sampler->may_scan)
+	if (!sampler->request.pid || !sampler->forks_missed || !sampler->may_scan)
 		return NULL;
 	sampler->forks_missed = sampler->may_scan = false;
 	return op_descendants_scan(&sampler->descendants, sampler->kernel->root);
@@ -422,10 +429,10 @@ struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *o
 	sampler->order = order;
 	OP_EACH_CPU(cpu, sampler)
 		cpu->pass_head = op_ring_head(&cpu->ring);
-	if (sampler->request.pid || sampler->order->shortcut.consume)
+	if (follows_forks(sampler) || sampler->order->shortcut.consume)
 		OP_EACH_CPU(cpu, sampler)
 			OP_TRY(look_ahead(sampler, &cpu->ring, &cpu->tracking.layout));
-	if (sampler->request.pid)
+	if (follows_forks(sampler))
 		OP_TRY(update_descendants(sampler));
 	OP_EACH_CPU(cpu, sampler)
 		OP_TRY(drain_cpu(sampler, cpu));

@@ -30,7 +30,7 @@ static uint32_t positive_sysctl(const struct op_perf_kernel *kernel, const char 
 	return (uint32_t)(value > 0 ? value : usual);
 }
 
-static bool may_watch(const struct op_perf_kernel *kernel, pid_t pid, uint32_t cpu)
+bool op_features_may_watch(const struct op_perf_kernel *kernel, pid_t pid, uint32_t cpu)
 {
 	const struct op_perf_attr attr = { .type = OP_PERF_TYPE_SOFTWARE,
 					   .flags = OP_PERF_DISABLED | OP_PERF_EXCLUDE_KERNEL };
@@ -73,7 +73,8 @@ struct op_error *op_features_probe(const struct op_perf_kernel *kernel, pid_t pi
 	clock_getres(CLOCK_MONOTONIC, &resolution);
 	*out = (struct op_features){
 		.kernel_mode = accepts(kernel, (with){ .flags = OP_PERF_EXCLUDE_KERNEL /* off */ }),
-		.whole_cpus = may_watch(kernel, -1, cpu) && may_watch(kernel, pid, cpu),
+		.whole_cpus = op_features_may_watch(kernel, -1, cpu) &&
+			      op_features_may_watch(kernel, pid, cpu),
 		.dummy_event = accepts(kernel, (with){ .config = OP_PERF_SW_DUMMY }),
 		.mmap2 = accepts(kernel, (with){ .flags = OP_PERF_MMAP2 }),
 		.comm_exec = accepts(kernel, (with){ .flags = OP_PERF_COMM_EXEC }),

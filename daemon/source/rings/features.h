@@ -23,6 +23,9 @@ struct op_features {
 /* The kernel's present limit on samples a second. */
 uint32_t op_features_max_rate_hz(const struct op_perf_kernel *kernel);
 
+/* Whether this user may sample a process, or with -1 a whole CPU. */
+bool op_features_may_watch(const struct op_perf_kernel *kernel, pid_t pid, uint32_t cpu);
+
 /* Whether a KVM guest may be running. */
 bool op_features_has_guests(const struct op_perf_kernel *kernel);
 

@@ -351,6 +351,17 @@ static struct op_error *adapt_evsel(struct op_sampler *sampler, struct op_evsel 
 	return resume(sampler, evsel, op_ladder_open(sampler, evsel));
 }
 
+static struct op_error *follow_cgroup(struct op_sampler *sampler)
+{
+	if (!op_cgroup_target_find_successor(sampler))
+		return NULL;
+	OP_VEC_EACH(evsel, &sampler->evsels) {
+		OP_TRY(quiesce(sampler, evsel));
+		OP_TRY(resume(sampler, evsel, op_ladder_open(sampler, evsel)));
+	}
+	return op_queue_gap(sampler, OP_NONE, false); /* it has been running unseen */
+}
+
 static struct op_error *check_all(struct op_sampler *sampler)
 {
 	/* Polling uses up a ring's wake-up, so it comes before the drain. */
@@ -366,6 +377,7 @@ static struct op_error *check_all(struct op_sampler *sampler)
 	op_thread_set_forget_ended(&sampler->thread_set);
 	op_descendants_prune(&sampler->descendants, sampler->kernel->root);
 
+	OP_TRY(follow_cgroup(sampler));
 	OP_TRY(follow_hotplug(sampler));
 	OP_TRY(follow_suspend(sampler));
 	if (sampler->running)

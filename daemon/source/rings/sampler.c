@@ -157,21 +157,52 @@ static struct op_error *open_everything(struct op_sampler *sampler)
 	return NULL;
 }
 
-/* A thread born while we attach may have inherited all of our events, some or none, and there is
- * no telling which. Starting again settles it. */
-static struct op_error *attach_to_process(struct op_sampler *sampler)
+static pid_t target_pid(const struct op_live_request *request, size_t position)
 {
-	const struct op_live_request *request = &sampler->request;
+	return position ? request->more_pids[position - 1] : request->pid;
+}
+
+static struct op_error *add_target(struct op_sampler *sampler, pid_t pid)
+{
 	const char *root = sampler->kernel->root;
 	bool grew;
-	OP_TRY(op_thread_set_add_process(&sampler->thread_set, root, request->pid, &grew));
-	OP_TRY(op_descendants_add_target(&sampler->descendants,
-					 op_process_of_thread(root, (uint32_t)request->pid),
-					 request->start_on_exec));
+	OP_TRY(op_thread_set_add_process(&sampler->thread_set, root, pid, &grew));
+	/* Per-task events leave it to the kernel to refuse a process that is not this user's. */
+	if (pid != sampler->request.pid &&
+	    !op_features_may_watch(sampler->kernel, pid, sampler->online.items[0]))
+		sampler->features.whole_cpus = false;
+	return op_descendants_add_target(&sampler->descendants,
+					 op_process_of_thread(root, (uint32_t)pid),
+					 sampler->request.start_on_exec);
+}
+
+/* Sets *grown to a target that has new threads, if there is one. */
+static struct op_error *add_new_threads(struct op_sampler *sampler, pid_t *grown)
+{
+	const struct op_live_request *request = &sampler->request;
+	for (size_t i = 0; i <= request->more_pid_count; i++) {
+		bool grew = false;
+		OP_SCOPED(op_error) err = op_thread_set_add_process(
+			&sampler->thread_set, sampler->kernel->root, target_pid(request, i), &grew);
+		if (err && (err->errnum != ESRCH || !request->more_pid_count))
+			return OP_MOVE(err);
+		if (grew)
+			*grown = target_pid(request, i);
+	}
+	return NULL;
+}
+
+/* A thread born while we attach may have inherited all of our events, some or none, and there is
+ * no telling which. Starting again settles it. */
+static struct op_error *attach_to_processes(struct op_sampler *sampler)
+{
+	for (size_t i = 0; i <= sampler->request.more_pid_count; i++)
+		OP_TRY(add_target(sampler, target_pid(&sampler->request, i)));
 	for (int attempt = 1;; attempt++) {
 		OP_TRY(open_everything(sampler));
-		OP_TRY(op_thread_set_add_process(&sampler->thread_set, root, request->pid, &grew));
-		if (!grew || !op_sampler_has_task_events(sampler))
+		pid_t grown = 0;
+		OP_TRY(add_new_threads(sampler, &grown));
+		if (!grown || !op_sampler_has_task_events(sampler))
 			return NULL;
 		if (attempt == ATTACH_ATTEMPTS)
 			return op_sampler_note(
@@ -179,7 +210,7 @@ static struct op_error *attach_to_process(struct op_sampler *sampler)
 				"Process %d kept starting threads as sampling began, "
 				"and those may be missing. To see them all, start "
 				"it under operf.",
-				(int)request->pid);
+				(int)grown);
 		close_cpus(sampler);
 	}
 }
@@ -211,7 +242,9 @@ struct op_error *op_sampler_open(const struct op_live_request *request, struct o
 	sampler->may_scan = true;
 
 	sampler->ring_bytes = op_ring_bytes_wanted(sampler);
-	OP_TRY(request->pid ? attach_to_process(sampler) : open_everything(sampler));
+	if (request->cgroup)
+		OP_TRY(op_cgroup_target_open(sampler));
+	OP_TRY(request->pid ? attach_to_processes(sampler) : open_everything(sampler));
 	OP_TRY(op_sampler_list_poll_set(sampler));
 	*out = OP_MOVE(sampler);
 	return NULL;
@@ -229,6 +262,7 @@ void op_sampler_free(struct op_sampler *sampler)
 	op_cpus_release(&sampler->online);
 	op_thread_set_release(&sampler->thread_set);
 	op_descendants_release(&sampler->descendants);
+	op_cgroup_target_release(&sampler->cgroup);
 	op_vec_release(&sampler->numbers);
 	op_strings_release(&sampler->notes);
 	free(sampler);

@@ -7,8 +7,8 @@
  *
  * attr.c says what to ask the kernel for, cpu.c opens it, ladder.c chooses rungs, drain.c reads the
  * rings, rate.c keeps within the kernel's limit on samples, unsampled.c measures what per-task
- * events miss, and monitor.c finds and mends what goes wrong during a recording. A "check" is one
- * call of op_sampler_monitor(). */
+ * events miss, cgroup_target.c keeps to one cgroup, and monitor.c finds and mends what goes wrong
+ * during a recording. A "check" is one call of op_sampler_monitor(). */
 #pragma once
 
 #include "daemon/source/rings/descendants.h"
@@ -95,6 +95,7 @@ struct op_cpu_event {
 	bool hardware; /* it holds one of the core's counters */
 	bool timer_led;
 	bool whole_cpu; /* it samples every task, whatever the request's pid */
+	bool in_cgroup; /* but the kernel runs it only for the tasks of the request's cgroup */
 	bool keep[OP_MODE_OTHER + 1];
 	uint64_t filtered;  /* samples of other modes that are not in the ledger yet */
 	uint32_t multiple;  /* samples of the spec's count that each of the kernel's stands for */
@@ -137,6 +138,14 @@ struct op_cpu {
 	struct op_cpu_event events[]; /* one for each evsel */
 };
 
+/* For cgroup_target.c. */
+struct op_cgroup_target {
+	bool has_events; /* the kernel can open events in it */
+	int fd;          /* if so, its directory */
+	bool is_listed;  /* some event needs a list of its processes, kept in `descendants` */
+	uint64_t list_due_ns;
+};
+
 struct op_sampler {
 	struct op_live_request request;
 	bool branch_stacks;     /* every sample has one */
@@ -167,6 +176,8 @@ struct op_sampler {
 	bool may_scan;     /* which is done at most once between two checks */
 	struct op_accounting accounting;
 	uint64_t unsampled_total;
+
+	struct op_cgroup_target cgroup;
 
 	OP_VEC(struct pollfd) poll_set; /* one for each ring, unless all of its tasks have ended */
 	struct op_strings notes;
@@ -250,6 +261,20 @@ bool op_cpu_event_read(const struct op_sampler *sampler, const struct op_cpu_eve
 		       struct op_perf_reading *out);
 bool op_event_fd_read(const struct op_sampler *sampler, const struct op_cpu_event *cpu_event,
 		      const struct op_event_fd *event_fd, struct op_perf_reading *out);
+
+/* cgroup_target.c */
+
+OP_MUST_CHECK struct op_error *op_cgroup_target_open(struct op_sampler *sampler);
+void op_cgroup_target_release(struct op_cgroup_target *target);
+
+/* Events stay with a cgroup that is removed, even if another is made at its path, as when systemd
+ * restarts a service. If the second call finds such a successor, they must be opened again. */
+bool op_cgroup_target_is_removed(const struct op_sampler *sampler);
+bool op_cgroup_target_find_successor(struct op_sampler *sampler);
+
+/* For events that watch whole CPUs: once when they are opened, and then before each pass. */
+OP_MUST_CHECK struct op_error *op_cgroup_target_use_lists(struct op_sampler *sampler);
+OP_MUST_CHECK struct op_error *op_cgroup_target_list(struct op_sampler *sampler);
 
 /* ladder.c */
 

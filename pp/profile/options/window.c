@@ -1,45 +1,15 @@
 #include "pp/profile/options/window.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "libop/base/clock.h"
 
 #define SECOND ((int64_t)OP_SECOND_NS)
-#define MOST_SECONDS 4e9 /* sums of two such times still fit in 64 bits of nanoseconds */
 
 void op_window_release(struct op_window *window)
 {
 	op_table_release(&window->clocks);
-}
-
-/* Such as 90s, 1.5h or 1h30m. */
-static bool read_duration(const char *text, int64_t *ns)
-{
-	static const struct {
-		const char *name;
-		double seconds;
-	} units[] = { { "ms", 1e-3 }, { "min", 60 }, { "s", 1 },
-		      { "m", 60 },    { "h", 3600 }, { "d", 86400 } };
-	double seconds = 0;
-	do {
-		char *end;
-		const double number = strtod(text, &end);
-		if (!isdigit((unsigned char)*text) || end != text + strspn(text, "0123456789."))
-			return false;
-		size_t unit = 0;
-		while (unit < OP_COUNT_OF(units) && !op_text_starts_with(end, units[unit].name))
-			unit++;
-		if (unit == OP_COUNT_OF(units))
-			return false;
-		seconds += number * units[unit].seconds;
-		text = end + strlen(units[unit].name);
-	} while (*text);
-	if (seconds > MOST_SECONDS)
-		return false;
-	*ns = (int64_t)(seconds * 1e9);
-	return true;
 }
 
 static bool read_as(const char *text, const char *format, struct tm *fields)
@@ -65,7 +35,7 @@ static bool read_clock(const char *text, int64_t *ns)
 		if (fields.tm_mday != day) /* mktime() takes 30 February for a day in March */
 			return false;
 	}
-	if (seconds > (uint64_t)MOST_SECONDS)
+	if (seconds > (uint64_t)OP_MOST_SECONDS)
 		return false;
 	*ns = (int64_t)seconds * SECOND;
 	return true;
@@ -76,9 +46,10 @@ static struct op_error *parse_moment(const char *option, const char *text, struc
 	struct tm fields;
 	if (!text) {
 		out->kind = OP_MOMENT_NONE;
-	} else if (read_duration(text, &out->ns)) {
+	} else if (op_text_to_duration_ns(text, &out->ns)) {
 		out->kind = OP_MOMENT_AGO;
-	} else if (op_text_starts_with(text, "boot+") && read_duration(text + 5, &out->ns)) {
+	} else if (op_text_starts_with(text, "boot+") &&
+		   op_text_to_duration_ns(text + 5, &out->ns)) {
 		out->kind = OP_MOMENT_BOOT;
 	} else if (read_as(text, "%H:%M:%S", &fields) || read_as(text, "%H:%M", &fields)) {
 		out->kind = OP_MOMENT_TIME_OF_DAY;
@@ -102,7 +73,7 @@ struct op_error *op_window_parse(const char *since, const char *until, struct op
 /* Stored times are untrusted: this keeps their sums from overflowing. */
 static int64_t bounded(int64_t ns)
 {
-	const int64_t most = (int64_t)MOST_SECONDS * SECOND;
+	const int64_t most = (int64_t)OP_MOST_SECONDS * SECOND;
 	return OP_MAX(-most, OP_MIN(most, ns));
 }
 
