@@ -30,7 +30,9 @@ enum op_separate {
  *
  * OP_LABEL_CODE_TIME is when a sample in generated code was taken, roughly, in nanoseconds. It
  * tells which of the functions that an address has held was running, and goes once that is known.
- */
+ *
+ * OP_LABEL_COMMAND is the name that a process got at exec, and OP_LABEL_THREAD the one that the
+ * thread had when it was sampled. A sample lacks any label whose value is not known. */
 /* clang-format off */
 #define OP_LABEL_KEYS(KEY) \
 	KEY(OP_LABEL_TGID, .name = "tgid", .heading = "Processes with a thread group ID of", \
@@ -38,8 +40,19 @@ enum op_separate {
 	KEY(OP_LABEL_TID, .name = "tid", .heading = "Processes with a thread ID of", \
 	    .separate = OP_SEPARATE_THREAD) \
 	KEY(OP_LABEL_CPU, .name = "cpu", .heading = "Samples on CPU", .separate = OP_SEPARATE_CPU) \
-	KEY(OP_LABEL_CODE_TIME, .of_address = true)
+	KEY(OP_LABEL_CODE_TIME, .of_address = true) \
+	KEY(OP_LABEL_COMMAND, .name = "command", .is_text = true) \
+	KEY(OP_LABEL_THREAD, .name = "thread", .is_text = true) \
+	KEY(OP_LABEL_CGROUP, .name = "cgroup", .is_text = true) \
+	KEY(OP_LABEL_MODE, .name = "mode", .is_text = true)
 /* clang-format on */
+
+/* The values of OP_LABEL_MODE. */
+#define OP_MODE_NAME_USER "user"
+#define OP_MODE_NAME_KERNEL "kernel"
+#define OP_MODE_NAME_IRQ "irq"
+#define OP_MODE_NAME_SOFTIRQ "softirq"
+#define OP_MODE_NAME_IDLE "idle"
 
 struct op_label_type {
 	const char *name;    /* in specifications, titles and exports; NULL if users never see it */
