@@ -42,6 +42,8 @@ _oprofile_values() {
 	*--cpu-type) ophelp --list-cpu-types 2>/dev/null | awk '{ print $1 }' ;;
 	opreport--separate) printf '%s\n' none lib kernel ;;
 	*--separate) printf '%s\n' none lib kernel thread cpu all ;;
+	opreport--by) printf '%s\n' command thread cgroup mode pid tid cpu image symbol ;;
+	opexport--by) printf '%s\n' command thread cgroup mode pid tid cpu ;;
 	*--merge) printf '%s\n' cpu tid tgid lib unitmask all ;;
 	*--sort) printf '%s\n' sample total symbol image app-name debug vma ;;
 	*--demangle) printf '%s\n' none normal smart ;;
@@ -65,6 +67,7 @@ _oprofile_argument() { # PROGRAM WORD
 	opreport | opannotate | opexport | oparchive | opgprof)
 		case $2 in
 		session:* | session-exclude:*) _oprofile_list "${2#*:}" < <(_oprofile_sessions) ;;
+		mode:*) _oprofile_list "${2#*:}" < <(printf '%s\n' user kernel irq softirq idle) ;;
 		event:*) _oprofile_list "${2#*:}" < <(_oprofile_events) ;;
 		esac
 		;;

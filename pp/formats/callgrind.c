@@ -175,8 +175,11 @@ static struct op_error *put_header(const struct op_profile *profile, struct op_b
 	return NULL;
 }
 
-struct op_error *op_format_callgrind(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_callgrind(struct op_profile *profile,
+				     const struct op_export_settings *settings,
+				     struct op_buffer *out)
 {
+	(void)settings;
 	OP_LOCAL(writer) writer = { .profile = profile, .out = out };
 	OP_LOCAL(op_calls) calls = { .quiet = true };
 	OP_TRY(op_calls_build(profile, false, &calls));

@@ -1,14 +1,16 @@
-/* Folded stacks, for flame graph tools: "application;outer;inner weight", a line for each stack. */
+/* Folded stacks, for flame graph tools: "application;outer;inner weight", a line for each stack.
+ * With --by, the values of those labels take the place of the application. */
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
 #include "pp/formats/format.h"
 #include "pp/profile/calls/calls.h"
+#include "pp/profile/groups.h"
 #include "pp/profile/messages/preamble.h"
 
 struct line {
 	struct line_key {
-		uint32_t node, application;
+		uint32_t node, application, labels;
 	} key;
 	struct op_buffer text;
 	uint64_t weight;
@@ -38,12 +40,24 @@ static void put_name(struct op_buffer *out, const char *name)
 	}
 }
 
-static struct op_error *spell(struct op_profile *profile, struct op_calls *calls,
-			      const struct op_stack *stack, struct op_buffer *out)
+static void put_root(const struct op_profile *profile, const struct op_grouping *by,
+		     const struct line_key *key, struct op_buffer *out)
+{
+	if (!by->count)
+		put_name(out, op_profile_image_name(profile, key->application, false));
+	for (size_t at = 0; at < by->count; at++) {
+		OP_LOCAL(op_buffer) value = { 0 };
+		op_profile_print_label(profile, key->labels, by->keys[at], &value);
+		op_buffer_printf(out, "%s", at ? ";" : "");
+		put_name(out, op_buffer_text(&value));
+		out->failed |= value.failed;
+	}
+}
+
+static struct op_error *put_frames(struct op_profile *profile, struct op_calls *calls,
+				   const struct op_stack *stack, struct op_buffer *out)
 {
 	OP_TRY(op_calls_trace(calls, stack));
-	put_name(out, op_profile_image_name(profile, op_profile_stack_application(profile, stack),
-					    false));
 	for (size_t at = calls->path.count; at--;) {
 		op_buffer_u8(out, ';');
 		put_name(out, op_profile_function_name(profile, calls->path.items[at].function));
@@ -57,8 +71,11 @@ static int compare_lines(const void *a, const void *b)
 		      op_buffer_text(&((const struct line *)b)->text));
 }
 
-struct op_error *op_format_folded(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_folded(struct op_profile *profile,
+				  const struct op_export_settings *settings, struct op_buffer *out)
 {
+	const struct op_grouping *by = &settings->by;
+	OP_TRY(op_grouping_check(profile, by));
 	if (profile->columns.count > 1)
 		return op_error_suggest(
 			op_error_new(
@@ -69,13 +86,18 @@ struct op_error *op_format_folded(struct op_profile *profile, struct op_buffer *
 	OP_LOCAL(op_calls) calls = { 0 };
 	OP_TRY(op_calls_build(profile, true, &calls));
 	OP_VEC_EACH(stack, &profile->stacks) {
-		const struct line_key key = { op_calls_leaf(&calls, stack),
-					      op_profile_stack_application(profile, stack) };
+		const struct line_key key = {
+			op_calls_leaf(&calls, stack), op_profile_stack_application(profile, stack),
+			by->count ? profile->contexts.items[stack->key.context].labels
+				  : OP_NO_LABELS
+		};
 		struct line *line = op_table_put(&lines.all, &key);
 		if (!line)
 			return op_error_no_memory();
-		if (!line->text.size)
-			OP_TRY(spell(profile, &calls, stack, &line->text));
+		if (!line->text.size) {
+			put_root(profile, by, &key, &line->text);
+			OP_TRY(put_frames(profile, &calls, stack, &line->text));
+		}
 		line->weight += op_column_weight(profile->columns.items, stack->tally);
 	}
 

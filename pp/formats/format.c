@@ -1,7 +1,5 @@
 #include "pp/formats/format.h"
 
-#include <ctype.h>
-
 /* What every format for an optimiser takes. */
 #define OPTIMISER (OP_TAKES_ALL | OP_TAKES_ADDRESSES | OP_TAKES_ESTIMATE)
 
@@ -15,8 +13,8 @@ static const struct op_format formats[] = {
 	{ "gcc", .write_binary = op_format_gcc,
 	  .takes = OPTIMISER | OP_TAKES_ENTRY_COUNTS | OP_TAKES_GCC_VERSION, .suffix = ".afdo",
 	  .scale = 10 },
-	{ "folded", .write_profile = op_format_folded },
-	{ "pprof", .write_profile = op_format_pprof },
+	{ "folded", .write_profile = op_format_folded, .takes = OP_TAKES_BY },
+	{ "pprof", .write_profile = op_format_pprof, .labels = OP_ALL_LABELS },
 	{ "callgrind", .write_profile = op_format_callgrind },
 };
 
@@ -55,19 +53,4 @@ struct op_error *op_format_check_option(const struct op_format *format,
 		op_error_new("%s cannot be used with --format=%s", name, format->name),
 		"leave it out: it is for %s",
 		option & OPTIMISER ? "the formats for optimisers" : op_buffer_text(&takers));
-}
-
-void op_command_word(struct op_buffer *command, const char *before, const char *word)
-{
-	bool plain = *word;
-	for (const char *at = word; *at; at++)
-		plain &= isalnum((unsigned char)*at) || strchr("_-+./,:@", *at);
-	op_buffer_printf(command, "%s%s", before, plain ? "" : "'");
-	for (; *word; word++) {
-		if (*word == '\'')
-			op_buffer_printf(command, "'\\''");
-		else
-			op_buffer_u8(command, (uint8_t)*word);
-	}
-	op_buffer_printf(command, "%s", plain ? "" : "'");
 }

@@ -7,6 +7,8 @@
 #pragma once
 
 #include "pp/flow/execution.h"
+#include "pp/output/command.h"
+#include "pp/profile/options/grouping.h"
 #include "pp/symbols/elf/linkage.h"
 
 /* The command line, checked. The strings are borrowed. */
@@ -17,6 +19,7 @@ struct op_export_settings {
 	enum op_estimate estimate;
 	unsigned gcc_version; /* these two are 0 if not given */
 	unsigned bolt_version;
+	struct op_grouping by; /* of labels only */
 };
 
 /* What an optimiser's format is given for one binary, and what it reports back. */
@@ -47,6 +50,7 @@ enum op_format_option {
 	OP_TAKES_ENTRY_COUNTS = 1 << 3,
 	OP_TAKES_GCC_VERSION = 1 << 4,
 	OP_TAKES_BOLT_VERSION = 1 << 5,
+	OP_TAKES_BY = 1 << 6,
 };
 
 /* These fail rather than write a profile with nothing in it. */
@@ -58,7 +62,9 @@ op_binary_writer op_format_bolt, op_format_bolt_preagg, op_format_llvm, op_forma
 OP_MUST_CHECK struct op_error *op_bolt_prepare(struct op_conversion *conversion, const char *flags);
 
 /* These get a profile with stacks and a column for each event, and warn with op_profile_warn(). */
-typedef struct op_error *op_profile_writer(struct op_profile *profile, struct op_buffer *out);
+typedef struct op_error *op_profile_writer(struct op_profile *profile,
+					   const struct op_export_settings *settings,
+					   struct op_buffer *out);
 op_profile_writer op_format_folded, op_format_pprof, op_format_callgrind;
 
 struct op_format {
@@ -66,6 +72,7 @@ struct op_format {
 	op_profile_writer *write_profile; /* it has one of these two */
 	op_binary_writer *write_binary;
 	uint32_t takes;     /* enum op_format_option */
+	uint32_t labels;    /* a mask of those that it writes unasked */
 	const char *suffix; /* of each binary's file in an output directory */
 	double scale; /* for op_execution_estimate(), if its reader needs another than the usual */
 };
@@ -80,6 +87,3 @@ OP_MUST_CHECK struct op_error *op_format_check_option(const struct op_format *fo
 
 /* Appends the formats' names, with "|" between them. */
 void op_format_list(struct op_buffer *out);
-
-/* Appends `before`, and then the word, quoted if a shell needs that. */
-void op_command_word(struct op_buffer *command, const char *before, const char *word);

@@ -364,8 +364,10 @@ static struct op_error *gzip(const struct op_buffer *plain, struct op_buffer *ou
 	return done ? NULL : op_error_no_memory();
 }
 
-struct op_error *op_format_pprof(struct op_profile *profile, struct op_buffer *out)
+struct op_error *op_format_pprof(struct op_profile *profile,
+				 const struct op_export_settings *settings, struct op_buffer *out)
 {
+	(void)settings;
 	OP_LOCAL(writer) writer = { .profile = profile };
 	op_dictionary_number(&writer.strings, ""); /* must be string 0 */
 	OP_VEC_EACH(column, &profile->columns)

@@ -14,6 +14,7 @@ struct options {
 	char *estimate;
 	char *gcc_version;
 	char *bolt_version;
+	char **by;
 	struct op_export_settings settings;
 	struct op_strings words;
 };
@@ -26,6 +27,7 @@ static void options_release(struct options *options)
 	free(options->estimate);
 	free(options->gcc_version);
 	free(options->bolt_version);
+	op_option_free(options->by);
 	op_strings_release(&options->words);
 }
 
@@ -56,6 +58,7 @@ static struct op_error *check_options_apply(const struct options *options,
 		{ options->settings.entry_counts, OP_TAKES_ENTRY_COUNTS, "--entry-counts" },
 		{ options->gcc_version, OP_TAKES_GCC_VERSION, "--gcc-version" },
 		{ options->bolt_version, OP_TAKES_BOLT_VERSION, "--bolt-version" },
+		{ options->by, OP_TAKES_BY, "--by" },
 	};
 	for (size_t i = 0; i < OP_COUNT_OF(rows); i++)
 		if (rows[i].given)
@@ -80,6 +83,7 @@ static struct op_error *check(struct options *options)
 		OP_TRY(op_option_choose("--estimate", options->estimate, estimates, &estimate));
 	OP_TRY(parse_version("--gcc-version", options->gcc_version, &settings->gcc_version));
 	OP_TRY(parse_version("--bolt-version", options->bolt_version, &settings->bolt_version));
+	OP_TRY(op_grouping_parse(options->by, true, &settings->by));
 	settings->output = options->output ? options->output : "-";
 	settings->estimate = estimate;
 	if (options->output ? !*options->output : !!settings->format->write_binary)
@@ -109,6 +113,9 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		  "the GCC that will read the profile, if not the one that built the binary", "N" },
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
 		  "the BOLT that will read the profile, and that the printed command is for", "N" },
+		{ "by", '\0', POPT_ARG_ARGV, &options->by, 0,
+		  "start folded stacks with: command, thread, cgroup, mode, pid, tid or cpu",
+		  "LIST" },
 		OP_PROFILE_OPTIONS(&options->common),
 		POPT_TABLEEND
 	};
@@ -125,14 +132,19 @@ static struct op_error *export_profile(const struct options *options, struct op_
 {
 	OP_LOCAL(op_profile_spec) spec = { 0 };
 	OP_TRY(op_profile_spec_parse(&options->words, &spec));
+	const struct op_export_settings *settings = &options->settings;
 	const struct op_profile_request request = {
-		.options = &options->common, .spec = &spec, .merge = OP_MERGE_ALL, .stacks = true
+		.options = &options->common,
+		.spec = &spec,
+		.merge = OP_MERGE_ALL,
+		.stacks = true,
+		.labels = settings->format->labels | op_grouping_labels(&settings->by),
 	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
 	OP_LOCAL(op_buffer) contents = { 0 };
-	OP_TRY(options->settings.format->write_profile(profile, &contents));
-	return op_output_write(options->settings.output, &contents);
+	OP_TRY(settings->format->write_profile(profile, settings, &contents));
+	return op_output_write(settings->output, &contents);
 }
 
 /* Here a word without a tag names a binary to export. It does not choose samples, since all of a

@@ -17,9 +17,12 @@ enum {
 	}
 
 static struct op_error *read_words(int argc, const char **argv, struct op_report_options *o,
-				   int *asked, struct op_strings *words, bool *answered)
+				   int *asked, bool *answered)
 {
 	struct poptOption views[2 * OP_MOST_VIEWS] = {
+		{ "by", '\0', POPT_ARG_ARGV, &o->by_lists, 0,
+		  "a row for each command, thread, cgroup, mode, pid, tid, cpu, image or symbol",
+		  "LIST" },
 		SWITCH("symbols", 'l', SYMBOLS, "a row for each symbol"),
 		SWITCH("details", 'd', DETAILS, "also a row for each address"),
 		SWITCH("callgraph", 'c', CALLGRAPH, "each symbol's callers and callees"),
@@ -75,7 +78,7 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 	const struct op_cli cli = { .program = "opreport",
 				    .arguments = "[OPTION...] [PROFILE SPECIFICATION]",
 				    .table = table };
-	return op_cli_parse(&cli, argc, argv, words, answered);
+	return op_cli_parse(&cli, argc, argv, &o->words, answered);
 }
 
 static struct op_error *read_sort(struct op_report_options *o)
@@ -113,6 +116,7 @@ static struct op_error *read_values(struct op_report_options *o)
 	struct op_profile_request *request = &o->request;
 	OP_TRY(op_view_options_read(&o->view, request, &o->filter, &o->threshold));
 	OP_TRY(op_option_flags("--separate", o->separate_lists, separations, &request->separate));
+	OP_TRY(op_grouping_parse(o->by_lists, false, &o->by));
 	uint64_t seconds = DEFAULT_INTERVAL_S;
 	if (o->interval &&
 	    (!op_text_to_u64(o->interval, 0, &seconds) || !seconds || seconds > MAX_INTERVAL_S))
@@ -126,6 +130,7 @@ static struct op_error *read_values(struct op_report_options *o)
 static void note_values(struct op_report_options *o)
 {
 	o->has[OP_OPTION_DIFFERENTIAL] = o->specs.differential;
+	o->has[OP_OPTION_BY] = o->by.count > 0;
 	o->has[OP_OPTION_SORT] = o->sort_lists != NULL;
 	o->has[OP_OPTION_THRESHOLD] = o->view.threshold != NULL;
 	o->has[OP_OPTION_INCLUDE_SYMBOLS] = o->filter.include.count > 0;
@@ -147,14 +152,13 @@ static struct op_error *meaningless(const char *option, const char *needed)
 static struct op_error *parse(int argc, const char **argv, struct op_report_options *o,
 			      struct op_view *view, bool *answered)
 {
-	OP_LOCAL(op_strings) words = { 0 };
 	int asked[OP_MOST_VIEWS] = { 0 };
-	OP_TRY(read_words(argc, argv, o, asked, &words, answered));
+	OP_TRY(read_words(argc, argv, o, asked, answered));
 	if (*answered)
 		return NULL;
 	for (int i = 1; i < argc; i++)
 		OP_TRY(op_strings_add(&o->command_line, argv[i]));
-	OP_TRY(op_profile_specs_parse(&words, &o->specs));
+	OP_TRY(op_profile_specs_parse(&o->words, &o->specs));
 	OP_TRY(read_values(o));
 	note_values(o);
 	o->request.options = &o->common;
@@ -176,9 +180,11 @@ static void op_report_options_release(struct op_report_options *o)
 	op_option_free(o->base_dirs);
 	op_option_free(o->separate_lists);
 	op_option_free(o->sort_lists);
+	op_option_free(o->by_lists);
 	op_view_options_release(&o->view);
 	op_profile_options_release(&o->common);
 	op_strings_release(&o->command_line);
+	op_strings_release(&o->words);
 	op_profile_specs_release(&o->specs);
 	op_vec_release(&o->sort);
 	op_symbol_filter_release(&o->filter);

@@ -25,8 +25,13 @@ static const struct op_view views[] = {
 	  .takes = ANY_REPORT | GROUPING | NAMES | O(INLINE) | O(DIFFERENTIAL) },
 	{ "--live", op_view_live, OP_OPTION_LIVE,
 	  .help = "follow the running daemon, as top does", .help_place = 5,
-	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_MAY_BE_EMPTY | OP_LOADS_ITSELF,
-	  .takes = GROUPING | NAMES | O(LONG_FILENAMES) },
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_MAY_BE_EMPTY | OP_LOADS_ITSELF |
+		   OP_NEEDS_NAMES,
+	  .takes = GROUPING | NAMES | O(LONG_FILENAMES) | O(BY) },
+	{ "--overview", op_view_overview, OP_OPTION_NONE,
+	  .help = "start here: how busy the machine was, and with what", .help_place = 0,
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_NEEDS_NAMES,
+	  .takes = ANY_REPORT | O(DEMANGLE) },
 	{ "--timeline", op_view_timeline, OP_OPTION_NONE,
 	  .help = "what stands out in each span of time", .help_place = 2,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS,
@@ -49,8 +54,11 @@ static const struct op_view views[] = {
 	  .needs = OP_NEEDS_SYMBOLS | OP_ANY_COLUMNS,
 	  .takes = ANY_TABLE | O(DETAILS) | O(CALLGRAPH) | O(STATS) | O(DIFFERENTIAL) },
 	{ "--json", op_view_json, OP_OPTION_JSON,
-	  .needs = OP_ANY_COLUMNS,
-	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) },
+	  .needs = OP_ANY_COLUMNS | OP_NEEDS_NAMES,
+	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) | O(BY) },
+	{ "--by", op_view_groups, OP_OPTION_BY,
+	  .needs = OP_NEEDS_EVENTS,
+	  .takes = ANY_TEXT | GROUPING | FILTERS | O(DEMANGLE) | O(THRESHOLD) | O(JSON) | O(LIVE) },
 	{ "a differential profile", op_view_differential, OP_OPTION_DIFFERENTIAL,
 	  .takes = ANY_TABLE | O(GLOBAL_PERCENT) | O(ACCUMULATED) | O(JSON) | O(HTML) },
 	{ "--details", op_view_symbols, OP_OPTION_DETAILS,
@@ -142,8 +150,12 @@ static struct op_error *check_combination(const struct given *given)
 	return NULL;
 }
 
-static void request_needs(uint32_t needs, struct op_profile_request *request)
+static void request_needs(uint32_t needs, const struct op_grouping *by,
+			  struct op_profile_request *request)
 {
+	request->labels = needs & OP_NEEDS_NAMES ? OP_ALL_LABELS : op_grouping_labels(by);
+	request->labels_only = by->count && !op_grouping_has(by, OP_GROUP_IMAGE) &&
+			       !(needs & (OP_NEEDS_SYMBOLS | OP_NEEDS_NAMES));
 	request->images_only = !(needs & OP_NEEDS_SYMBOLS);
 	request->stacks = needs & (OP_NEEDS_STACKS | OP_NEEDS_CALLERS);
 	request->only_with_stacks = needs & OP_NEEDS_CALLERS;
@@ -168,6 +180,9 @@ struct op_error *op_views_choose(const int asked[OP_MOST_VIEWS], struct op_repor
 			add_given(&given, &modifiers[i]);
 	if (given.options & (O(SYMBOLS) | O(INLINE) | O(INCLUSIVE)))
 		given.needs |= OP_NEEDS_SYMBOLS | (has[OP_OPTION_INCLUSIVE] ? OP_NEEDS_CALLERS : 0);
+	if (has[OP_OPTION_BY] &&
+	    (op_grouping_has(&options->by, OP_GROUP_SYMBOL) || given.options & FILTERS))
+		given.needs |= OP_NEEDS_SYMBOLS;
 	OP_TRY(check_combination(&given)); /* first, so that a refusal names what was typed */
 
 	for (size_t option = OP_OPTION_NONE + 1; option < OP_OPTION_COUNT; option++)
@@ -183,6 +198,6 @@ struct op_error *op_views_choose(const int asked[OP_MOST_VIEWS], struct op_repor
 	*chosen = views[at];
 	options->request.ledger_only = chosen->needs & OP_LEDGER_ONLY;
 	chosen->needs = given.needs;
-	request_needs(given.needs, &options->request);
+	request_needs(given.needs, &options->by, &options->request);
 	return NULL;
 }

@@ -22,6 +22,7 @@ enum op_view_need {
 	OP_MAY_BE_EMPTY = 1 << 7,   /* a session with no samples is no error */
 	OP_LEDGER_ONLY = 1 << 8,    /* it shows no rows of samples */
 	OP_LOADS_ITSELF = 1 << 9,   /* it gets no profile, and does its own output */
+	OP_NEEDS_NAMES = 1 << 10,   /* each sample's command, thread, cgroup and mode */
 };
 
 struct op_view {

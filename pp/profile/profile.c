@@ -94,6 +94,30 @@ bool op_profile_lost_labels(const struct op_profile *profile, uint32_t id)
 	return separated && !(op_labels_keys(profile->labels, context->labels) & separated);
 }
 
+uint32_t op_profile_unknown_labels(const struct op_profile *profile, uint32_t context,
+				   uint32_t keys)
+{
+	struct op_label list[OP_MOST_LABELS];
+	const size_t count =
+		op_labels_list(profile->labels, profile->contexts.items[context].labels, list);
+	for (size_t i = 0; i < count; i++)
+		if (!list[i].text || strcmp(list[i].text, OP_NAME_OTHER) != 0)
+			keys &= ~OP_LABEL_BIT(list[i].key);
+	return keys;
+}
+
+const char *op_label_recording_advice(uint32_t key)
+{
+	if (op_label_types[key].separate == OP_SEPARATE_THREAD)
+		return "record with --separate=thread (operf -t), or use thread names: --by=thread";
+	if (op_label_types[key].separate == OP_SEPARATE_CPU)
+		return "record with --separate=cpu (operf -c)";
+	if (key == OP_LABEL_CGROUP)
+		return "record again with this version, on a kernel with cgroups; "
+		       "perf record needs --all-cgroups";
+	return "record or import it again with this version";
+}
+
 const struct op_event *op_column_event(const struct op_profile *profile,
 				       const struct op_column *column)
 {

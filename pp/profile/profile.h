@@ -98,6 +98,7 @@ struct op_profile {
 	OP_SLICE(struct op_span) spans;
 	OP_SLICE(struct op_recording) recordings;
 	const struct op_labels *labels;
+	uint32_t recorded_labels; /* a mask of the keys that any recording has, chosen or not */
 
 	OP_TABLE(struct op_column) columns; /* in order of event, and then of each label */
 	uint32_t axes;                      /* 0 with one column */
@@ -184,6 +185,13 @@ static inline uint32_t op_profile_label(const struct op_profile *profile, uint32
 {
 	return (uint32_t)op_labels_number(profile->labels, labels, key, OP_NONE);
 }
+
+/* Those keys of the mask whose value a context lacks, or has lost to folding. */
+uint32_t op_profile_unknown_labels(const struct op_profile *profile, uint32_t context,
+				   uint32_t keys);
+
+/* What to do about a session without this label, as the remedy of an error. */
+const char *op_label_recording_advice(uint32_t key);
 
 /* Appends the value of a column's label, or "all" if it has none. */
 void op_column_print_label(const struct op_profile *profile, const struct op_column *column,

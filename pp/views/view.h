@@ -6,6 +6,7 @@
  * each kind of output: text/, json/, xml/, html/ and live/. */
 #pragma once
 
+#include "pp/profile/options/grouping.h"
 #include "pp/profile/options/view_options.h"
 #include "pp/profile/rows.h"
 #include "pp/profile/symbol_filter.h"
@@ -56,6 +57,7 @@ enum op_report_option {
 	OP_OPTION_STATS,
 	OP_OPTION_XML,
 	OP_OPTION_JSON,
+	OP_OPTION_BY,
 	OP_OPTION_DIFFERENTIAL, /* two specifications in braces */
 	OP_OPTION_DETAILS,
 	OP_OPTION_CALLGRAPH,
@@ -70,14 +72,16 @@ struct op_report_options {
 
 	/* As typed. */
 	char *output_file, *interval;
-	char **separate_lists, **sort_lists, **search_dirs, **base_dirs;
+	char **separate_lists, **sort_lists, **by_lists, **search_dirs, **base_dirs;
 	struct op_view_options view;
 	struct op_profile_options common;
 	struct op_strings command_line;
+	struct op_strings words; /* those that are not options */
 
 	/* As understood. */
 	struct op_profile_specs specs;
 	struct op_profile_request request;
+	struct op_grouping by;
 	double threshold;
 	int interval_s;
 	OP_VEC(enum op_sort_key) sort; /* those asked for, then the rest */
@@ -140,4 +144,4 @@ uint64_t op_report_bursts(const struct op_profile *profile);
 typedef struct op_error *op_view_writer(struct op_report *report);
 op_view_writer op_view_images, op_view_symbols, op_view_callgraph, op_view_tree,
 	op_view_differential, op_view_stats, op_view_explain, op_view_branches, op_view_timeline,
-	op_view_xml, op_view_json, op_view_html, op_view_live;
+	op_view_groups, op_view_overview, op_view_xml, op_view_json, op_view_html, op_view_live;

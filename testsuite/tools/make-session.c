@@ -12,6 +12,7 @@
  *	image ALIAS KIND PATH [TGID]        KIND is enum op_image_kind
  *	symbol ALIAS OFFSET SIZE NAME
  *	context ALIAS [TGID TID CPU]        the application of what follows
+ *	label KEY [TEXT]                    a name of what follows, until the next context
  *	end N                               enum op_stack_end of what follows
  *	hit SAMPLES[/PERIOD] ALIAS:ADDRESS...   several make a stack, outermost first
  *	branch TAKEN FROM TO [RUN_END]      each is ALIAS:ADDRESS
@@ -170,6 +171,16 @@ static struct op_error *set_context(char **words)
 	return NULL;
 }
 
+static struct op_error *set_label(char **words)
+{
+	const char *text = words[1] ? words[1] : "";
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if (op_label_types[key].is_text && !strcmp(op_label_types[key].name, words[0]))
+			return op_labels_add(&session.labels, &context.labels,
+					     (struct op_label){ key, 0, text });
+	return op_error_new("no label is called %s", words[0]);
+}
+
 static struct op_error *set_end(char **words)
 {
 	stack_end = small(words[0]);
@@ -277,6 +288,7 @@ static struct op_error *obey(char *line)
 		{ "image", add_image },
 		{ "symbol", add_symbol },
 		{ "context", set_context },
+		{ "label", set_label },
 		{ "end", set_end },
 		{ "hit", add_hit },
 		{ "branch", add_branch },

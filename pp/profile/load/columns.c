@@ -148,8 +148,10 @@ static void mark_chosen_contexts(const struct op_profile *profile)
 	struct op_profile_context *contexts = profile->contexts.items;
 	OP_VEC_EACH(count, &profile->counts)
 		contexts[count->key.context].column = 0;
+	/* Folding can leave a stack with other labels than its counts have. */
+	const bool names_folded = op_profile_ledger_total(profile, OP_LEDGER_FOLDED_THREADS);
 	OP_VEC_EACH(stack, &profile->stacks)
-		if (op_stack_is_folded(stack)) /* it may have lost labels that its counts kept */
+		if (names_folded || op_stack_is_folded(stack))
 			contexts[stack->key.context].column = 0;
 	OP_VEC_EACH(branch, &profile->branches)
 		contexts[branch->key.context].column = 0;

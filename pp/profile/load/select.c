@@ -10,6 +10,7 @@ struct selection {
 	const struct op_profile_request *request;
 	const uint8_t *image_matches; /* by image: a bit for each tag that names it */
 	const bool *context_allowed;
+	const uint32_t *refused_labels; /* by context: a mask of the keys that do not match */
 
 	/* What was chosen, from which is_in_doubt() judges the folded samples that were not. */
 	uint64_t samples;
@@ -121,7 +122,9 @@ static bool is_in_doubt(const struct selection *selection, const struct op_count
 	if (selection->context_allowed[count->key.context])
 		return !selection->any_program_named &&
 		       (lost_program || op_profile_is_other(profile, count->key.image));
-	if (!op_profile_lost_labels(profile, count->key.context))
+	if (!op_profile_lost_labels(profile, count->key.context) ||
+	    (selection->refused_labels[count->key.context] &
+	     ~op_label_keys_separated_by(UINT32_MAX)))
 		return false;
 	/* A chosen thread's other samples show which program it belongs to, and only that program's
 	 * folded samples can be its own. A CPU runs any program, so it gives no such hint. */
@@ -166,6 +169,59 @@ static struct op_error *warn_of_doubts(struct selection *selection)
 			       in_doubt);
 }
 
+/* The keys among `names` for want of which a row was left out, if nothing else is against it. */
+static uint32_t lacked_names(const struct selection *selection, uint32_t names, uint32_t context,
+			     uint32_t image)
+{
+	const struct op_profile *profile = selection->profile;
+	const uint32_t refused = selection->refused_labels[context];
+	if (!(refused & names) || op_profile_unknown_labels(profile, context, refused) != refused ||
+	    !allows_image(selection, context, image) ||
+	    !allows_event(profile->contexts.items[context].event, selection->request->spec))
+		return 0;
+	return refused & names;
+}
+
+static struct op_error *warn_of_unknown_names(const struct selection *selection)
+{
+	const struct op_profile *profile = selection->profile;
+	uint32_t names = 0;
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if (op_label_types[key].is_text &&
+		    selection->request->spec->values[OP_TAG_OF_LABEL(key)].count)
+			names |= OP_LABEL_BIT(key) & profile->recorded_labels;
+	if (!names)
+		return NULL;
+	uint64_t chosen = 0;
+	uint64_t in_counts = 0;
+	uint64_t in_stacks = 0; /* which are folded apart from their counts */
+	uint32_t unknown = 0;
+	OP_VEC_EACH(count, &profile->counts) {
+		const uint32_t lacked =
+			lacked_names(selection, names, count->key.context, count->key.image);
+		in_counts += lacked ? count->tally.samples : 0;
+		unknown |= lacked;
+		if (is_chosen(selection, count->key.context, count->key.image))
+			chosen += count->tally.samples;
+	}
+	OP_VEC_EACH(stack, &profile->stacks) {
+		const uint32_t lacked =
+			lacked_names(selection, names, stack->key.context,
+				     profile->frames.items[stack->key.leaf].key.image);
+		in_stacks += lacked ? stack->tally.samples : 0;
+		unknown |= lacked;
+	}
+	const uint64_t in_doubt = OP_MAX(in_counts, in_stacks);
+	if (!in_doubt || in_doubt < chosen / 100)
+		return NULL;
+	OP_LOCAL(op_buffer) keys = { 0 };
+	op_list_label_keys(unknown, &keys);
+	return op_profile_warn(profile,
+			       "warning: up to %" PRIu64 " more samples may belong here: their %s "
+			       "was not recorded, or was folded " OP_FOR_THE_BUDGET ".",
+			       in_doubt, op_buffer_text(&keys));
+}
+
 static void drop_unchosen(const struct selection *selection, struct op_session *session)
 {
 	OP_TABLE_KEEP(&session->counts, count,
@@ -201,7 +257,10 @@ static struct op_error *list_contexts(struct op_profile *profile,
 			.separate = separate,
 		};
 		OP_TRY(op_vec_push(&profile->contexts, context));
+		profile->recorded_labels |= op_labels_keys(profile->labels, context.labels);
 	}
+	OP_VEC_EACH(recording, &session->recordings)
+		profile->recorded_labels |= op_label_keys_separated_by(recording->separate);
 	return NULL;
 }
 
@@ -212,17 +271,21 @@ struct op_error *op_load_select(struct op_profile *profile,
 	OP_TRY(list_contexts(profile, request));
 	OP_AUTO_FREE uint8_t *matches = calloc(session->images.count + 1, sizeof *matches);
 	OP_AUTO_FREE bool *allowed = calloc(profile->contexts.count + 1, sizeof *allowed);
-	if (!matches || !allowed)
+	OP_AUTO_FREE uint32_t *refused = calloc(profile->contexts.count + 1, sizeof *refused);
+	if (!matches || !allowed || !refused)
 		return op_error_no_memory();
 
 	OP_TRY(match_images(profile, request->spec, matches));
-	OP_VEC_EACH(context, &profile->contexts)
-		allowed[context - profile->contexts.items] =
-			allows_event(context->event, request->spec) &&
-			op_profile_spec_allows_labels(request->spec, profile->labels,
-						      context->labels);
-	struct selection selection = { profile, request, matches, .context_allowed = allowed };
+	for (size_t id = 0; id < profile->contexts.count; id++) {
+		const struct op_profile_context *context = &profile->contexts.items[id];
+		refused[id] = op_profile_spec_refused_labels(request->spec, profile->labels,
+							     context->labels);
+		allowed[id] = !refused[id] && allows_event(context->event, request->spec);
+	}
+	struct selection selection = { profile, request, matches, .context_allowed = allowed,
+				       .refused_labels = refused };
 	OP_TRY(warn_of_doubts(&selection));
+	OP_TRY(warn_of_unknown_names(&selection));
 	drop_unchosen(&selection, session);
 	op_profile_update(profile);
 

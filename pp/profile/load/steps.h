@@ -15,6 +15,10 @@ OP_MUST_CHECK struct op_error *op_load_ledger(struct op_profile *profile); /* le
 OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
 					      const struct op_profile_request *request);
 
+/* labels.c: drops the labels that the request does not ask for. */
+OP_MUST_CHECK struct op_error *op_load_drop_labels(struct op_profile *profile,
+						   const struct op_profile_request *request);
+
 /* copies.c: makes one image of the copies of a build that are shown as one. */
 OP_MUST_CHECK struct op_error *op_load_join_copies(struct op_profile *profile,
 						   const struct op_profile_request *request);

@@ -5,6 +5,15 @@
 #include "pp/profile/internal.h"
 #include "pp/profile/messages/warnings.h"
 
+void op_list_label_keys(uint32_t keys, struct op_buffer *out)
+{
+	const size_t start = out->size;
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if ((keys & OP_LABEL_BIT(key)) && op_label_types[key].name)
+			op_buffer_printf(out, "%s%s", out->size > start ? " or " : "",
+					 op_label_types[key].name);
+}
+
 struct op_error *op_warn_of_losses(const struct op_profile *profile)
 {
 	const uint64_t received = op_profile_ledger_total(profile, OP_LEDGER_RECEIVED);
@@ -33,7 +42,7 @@ struct op_error *op_warn_of_losses(const struct op_profile *profile)
 struct op_error *op_warn_of_folding(const struct op_profile *profile,
 				    const struct op_profile_request *request)
 {
-	if (request->ledger_only)
+	if (request->ledger_only || request->labels_only)
 		return NULL;
 	const bool lost_columns = (profile->axes & ~OP_AXIS_EVENT) &&
 				  op_profile_ledger_total(profile, OP_LEDGER_FOLDED_THREADS);

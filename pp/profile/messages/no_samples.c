@@ -125,6 +125,20 @@ static bool lacks_separation(const struct op_profile *profile, const struct op_p
 	return false;
 }
 
+/* The first key of a name by which the specification chooses, and that matches no context; or
+ * OP_NONE. */
+static uint32_t find_unmatched_name(const struct op_profile *profile,
+				    const struct op_profile_spec *spec)
+{
+	uint32_t refused = OP_ALL_LABELS;
+	OP_VEC_EACH(context, &profile->contexts)
+		refused &= op_profile_spec_refused_labels(spec, profile->labels, context->labels);
+	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		if ((refused & OP_LABEL_BIT(key)) && op_label_types[key].is_text)
+			return key;
+	return OP_NONE;
+}
+
 struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 					 const struct op_profile_spec *spec)
 {
@@ -134,6 +148,15 @@ struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 	if (lacks_separation(profile, spec, OP_SEPARATE_THREAD))
 		return op_error_suggest(
 			err, "tgid: and tid: need a recording made with --separate=thread");
+	const uint32_t key = find_unmatched_name(profile, spec);
+	if (key != OP_NONE) {
+		const char *name = op_label_types[key].name;
+		if (profile->recorded_labels & OP_LABEL_BIT(key))
+			return op_error_suggest(err, "no %s matches; opreport --by=%s lists them",
+						name, name);
+		return op_error_suggest(err, "the session has no %s for its samples: %s", name,
+					op_label_recording_advice(key));
+	}
 	OP_LOCAL(op_strings) events = { 0 };
 	bool has_event = !spec->values[OP_TAG_EVENT].count;
 	OP_VEC_EACH(event, &op_profile_session(profile)->events) {

@@ -7,6 +7,9 @@
 
 #define OP_FOR_THE_BUDGET "to keep the session inside its budget (--max-disk)"
 
+/* Appends the names of the keys in the mask, as in "command or thread". */
+void op_list_label_keys(uint32_t keys, struct op_buffer *out);
+
 /* Every loss and gap in the ledger. */
 OP_MUST_CHECK struct op_error *op_warn_of_losses(const struct op_profile *profile);
 

@@ -53,11 +53,13 @@ struct op_profile_request {
 	bool stacks;
 	bool only_with_stacks; /* if some recordings have stacks, leave out the others */
 	bool branches;
+	uint32_t labels;  /* a mask of those wanted besides the separated ones, which always stay */
 	bool by_span;     /* as in op_read_options */
 	bool allow_empty; /* a session with no samples is no error, and has no columns */
 
 	/* How much is shown, so that no warning is given of detail that nobody would miss. */
 	bool images_only; /* nothing finer than an image */
+	bool labels_only; /* not even images */
 	bool ledger_only; /* no samples at all */
 };
 

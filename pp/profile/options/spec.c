@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "libop/base/buffer.h"
+#include "libop/base/escape.h"
 #include "libop/base/file.h"
 #include "pp/profile/options/values.h"
 
@@ -196,18 +196,60 @@ bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_t
 	       (tag == OP_TAG_UNIT_MASK && op_profile_spec_matches(spec, tag, hex));
 }
 
-bool op_profile_spec_allows_labels(const struct op_profile_spec *spec,
-				   const struct op_labels *labels, uint32_t set)
+static void show_name(const char *name, struct op_buffer *out)
 {
+	op_escape_text(out, *name ? name : OP_NAME_EMPTY);
+}
+
+/* Reports and systemd both write \xNN in names, so there a backslash is not taken for a quote,
+ * unless the pattern quotes backslashes. */
+static bool matches_name(const char *pattern, const char *name)
+{
+	const int flags = strstr(pattern, "\\x") && !strstr(pattern, "\\\\") ? FNM_NOESCAPE : 0;
+	return !strcmp(pattern, name) || !fnmatch(pattern, name, flags);
+}
+
+/* Only "*" matches a name that is missing, which is NULL. */
+static bool allows_name(const struct op_strings *patterns, const char *name)
+{
+	if (!name)
+		return op_strings_contain(patterns, "*");
+	OP_LOCAL(op_buffer) shown = { 0 };
+	show_name(name, &shown);
+	const bool differs = strcmp(name, op_buffer_text(&shown)) != 0;
+	OP_VEC_EACH(pattern, patterns)
+		if (matches_name(*pattern, name) ||
+		    (differs && matches_name(*pattern, op_buffer_text(&shown))))
+			return true;
+	return false;
+}
+
+uint32_t op_profile_spec_refused_labels(const struct op_profile_spec *spec,
+					const struct op_labels *labels, uint32_t set)
+{
+	uint32_t refused = 0;
 	for (uint32_t key = 0; key < OP_LABEL_KEY_COUNT; key++) {
 		const enum op_tag tag = OP_TAG_OF_LABEL(key);
 		struct op_label label = { 0 };
 		if (!spec->values[tag].count)
 			continue;
 		const bool known = op_labels_find(labels, set, key, &label);
-		if (label.text ? !op_profile_spec_matches(spec, tag, label.text)
-			       : !op_profile_spec_allows_number(spec, tag, known, label.number))
-			return false;
+		if (op_label_types[key].is_text
+			    ? !allows_name(&spec->values[tag], label.text)
+			    : !op_profile_spec_allows_number(spec, tag, known, label.number))
+			refused |= OP_LABEL_BIT(key);
 	}
-	return true;
+	return refused;
+}
+
+void op_profile_spec_write_term(const struct op_label *name, struct op_buffer *out)
+{
+	OP_LOCAL(op_buffer) shown = { 0 };
+	OP_LOCAL(op_buffer) pattern = { 0 };
+	show_name(name->text, &shown);
+	op_escape_glob(&pattern, op_buffer_text(&shown));
+	op_buffer_printf(out, "%s:", op_label_types[name->key].name);
+	for (const char *at = op_buffer_text(&pattern); *at; at++)
+		op_buffer_printf(out, "%s%c", *at == ',' ? "\\" : "", *at);
+	out->failed |= shown.failed || pattern.failed;
 }

@@ -3,8 +3,12 @@
  * each tag, and tests a name or number against a list. load/select.c applies them to a session. */
 #pragma once
 
+#include "libop/base/buffer.h"
 #include "libop/base/text.h"
 #include "libop/model/labels.h"
+
+/* How reports show a name that is empty, and so how to choose it. */
+#define OP_NAME_EMPTY "\"\""
 
 enum op_tag {
 	OP_TAG_BINARY, /* a bare word */
@@ -55,8 +59,12 @@ bool op_profile_spec_matches(const struct op_profile_spec *spec, enum op_tag tag
 bool op_profile_spec_allows_number(const struct op_profile_spec *spec, enum op_tag tag, bool known,
 				   uint64_t number);
 
-/* Whether the tags of labels let a set of labels through. */
-bool op_profile_spec_allows_labels(const struct op_profile_spec *spec,
-				   const struct op_labels *labels, uint32_t set);
+/* The mask of the keys whose tags do not let a set of labels through; 0 if the set is chosen.
+ * A name matches as it was recorded, or as reports show it. */
+uint32_t op_profile_spec_refused_labels(const struct op_profile_spec *spec,
+					const struct op_labels *labels, uint32_t set);
+
+/* Appends a term of printable characters that chooses this name, whatever it holds. */
+void op_profile_spec_write_term(const struct op_label *name, struct op_buffer *out);
 
 bool op_profile_spec_is_glob(const char *value);

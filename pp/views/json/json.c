@@ -1,6 +1,7 @@
 /* --json: the figures of the text views, for scripts. The layout is in opreport(1). */
 #include "pp/views/json/session.h"
 #include "pp/views/tables/call_tree.h"
+#include "pp/views/tables/group_table.h"
 #include "pp/views/tables/image_table.h"
 #include "pp/views/tables/pairing.h"
 
@@ -155,6 +156,26 @@ static struct op_error *write_pairs(struct writer *w, const struct op_pairing *p
 	return NULL;
 }
 
+static void write_groups(struct writer *w, const struct op_groups *groups)
+{
+	op_json_open(&w->json, "groups", '[');
+	OP_VEC_EACH(group, &groups->order) {
+		op_json_open(&w->json, NULL, '{');
+		for (size_t at = 0; at < groups->by.count; at++) {
+			const char *name = op_group_key_name(groups->by.keys[at]);
+			struct op_label value = { 0 };
+			if (op_group_value(groups, *group, at, &value) && !value.text)
+				op_json_integer(&w->json, name, value.number);
+			else
+				op_json_string(&w->json, name, value.text);
+		}
+		write_shares(w, self_names, groups->profile,
+			     (struct op_row_ref){ &groups->rows, *group }, OP_ALL_SAMPLES);
+		op_json_close(&w->json, '}');
+	}
+	op_json_close(&w->json, ']');
+}
+
 struct op_error *op_view_json(struct op_report *report)
 {
 	/* Whatever may be refused comes before the first byte. */
@@ -162,12 +183,19 @@ struct op_error *op_view_json(struct op_report *report)
 	OP_LOCAL(op_symbol_table) table = { 0 };
 	OP_LOCAL(op_call_tree) tree = { 0 };
 	OP_LOCAL(op_pairing) pairing = { 0 };
-	if (report->baseline)
+	OP_LOCAL(op_groups) groups = { .by = options->by, .long_filenames = true };
+	if (options->has[OP_OPTION_BY])
+		OP_TRY(op_symbol_filter_apply(&options->filter, report->profile));
+	else if (report->baseline)
 		OP_TRY(op_pairing_build(report, &pairing));
 	else if (options->has[OP_OPTION_TREE])
 		OP_TRY(op_call_tree_build(report, &tree));
 	else if (options->has[OP_OPTION_SYMBOLS])
 		OP_TRY(op_symbol_table_build(report, report->profile, false, &table));
+	if (!groups.by.count)
+		groups.by = op_grouping_of_names(report->profile->recorded_labels);
+	if (groups.by.count)
+		OP_TRY(op_group_table_build(report, &groups));
 
 	struct writer w = { report, { .out = &report->text } };
 	op_json_open(&w.json, NULL, '{');
@@ -177,11 +205,13 @@ struct op_error *op_view_json(struct op_report *report)
 	OP_LOCAL(op_image_table) images = { 0 };
 	OP_TRY(op_image_table_build(report, &images));
 	write_images(&w, &images, OP_NONE);
+	if (groups.by.count)
+		write_groups(&w, &groups);
 	if (report->baseline)
 		OP_TRY(write_pairs(&w, &pairing));
 	else if (options->has[OP_OPTION_TREE])
 		write_tree(&w, &tree);
-	else if (options->has[OP_OPTION_SYMBOLS])
+	else if (options->has[OP_OPTION_SYMBOLS] && !options->has[OP_OPTION_BY])
 		OP_TRY(write_symbols(&w, &table));
 	op_json_close(&w.json, '}');
 	return NULL;

@@ -1,139 +1,37 @@
-/* --live: the running daemon's hottest symbols, as top shows processes. */
+/* --live: the running daemon's hottest symbols, or other groups, as top shows processes. */
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
 #include "libop/control/client.h"
-#include "pp/profile/load/load.h"
 #include "pp/views/live/screen.h"
-#include "pp/views/view.h"
+#include "pp/views/live/sums.h"
 
 enum {
-	HEAD_ROWS = 3,
+	HEAD_ROWS = 4,
 	FOOT_ROWS = 1,
-	IMAGE_WIDTH = 20,
 	REDRAW_KEY = 'L' - '@',
 };
 
-struct snapshot_row {
-	struct snapshot_key {
-		struct op_digest image;
-		uint64_t title, symbol; /* checksums of the column's title and the name */
-	} key;
-	uint32_t column;
-	char *image;
-	char *symbol;
-	struct op_tally total;
-	struct op_tally recent;
-};
-
-/* Each symbol's samples so far, and those added since the update before. Every update loads a new
- * profile, whose ids differ, so rows are known by their names and no profile is kept. */
-struct snapshot {
-	OP_TABLE(struct snapshot_row) rows;
-	OP_VEC(struct op_column) columns;
-	char *session_dir;
-	uint64_t start_boot_ns; /* of the first span; a reset changes it */
-	double seconds, recent_seconds;
-	uint64_t lost;
-};
-
-static void snapshot_release(struct snapshot *snapshot)
-{
-	OP_VEC_EACH(row, &snapshot->rows) {
-		free(row->image);
-		free(row->symbol);
-	}
-	op_table_release(&snapshot->rows);
-	op_vec_release(&snapshot->columns);
-	free(snapshot->session_dir);
-}
-
-static struct op_error *add_count(struct snapshot *snapshot, struct op_profile *profile,
-				  const struct op_report_options *options,
-				  const struct op_count *count)
-{
-	uint32_t function = 0;
-	OP_TRY(op_profile_function_at(profile, count->key.image, count->key.offset, &function));
-	if (!op_symbol_filter_passes(&options->filter, profile, function))
-		return NULL;
-	const uint32_t column = op_profile_column_of(profile, count->key.context);
-	const char *symbol = op_profile_function_name(profile, function);
-	const char *title = profile->columns.items[column].title;
-	const struct snapshot_key key = { profile->images.items[count->key.image].key,
-					  op_checksum_of(title, strlen(title)),
-					  op_checksum_of(symbol, strlen(symbol)) };
-
-	struct snapshot_row *row = op_table_put(&snapshot->rows, &key);
-	if (!row)
-		return op_error_no_memory();
-	op_tally_add(&row->total, count->tally);
-	row->recent = row->total;
-	if (row->symbol)
-		return NULL;
-	row->column = column;
-	OP_TRY(op_text_set(&row->image,
-			   op_profile_image_name(profile, count->key.image,
-						 options->has[OP_OPTION_LONG_FILENAMES])));
-	return op_text_set(&row->symbol, symbol);
-}
-
-static void subtract(struct snapshot *now, const struct snapshot *before)
-{
-	now->recent_seconds -= before->seconds;
-	OP_VEC_EACH(row, &now->rows) {
-		const struct snapshot_row *old = op_table_find(&before->rows, &row->key);
-		if (!old)
-			continue;
-		row->recent.samples -= OP_MIN(old->total.samples, row->total.samples);
-		row->recent.period -= OP_MIN(old->total.period, row->total.period);
-	}
-}
-
-/* Asks the daemon to flush, and reads the session again. A failure leaves the old figures. */
-static struct op_error *snapshot_update(struct snapshot *snapshot,
-					const struct op_report_options *options,
-					struct op_strings *messages)
-{
-	OP_SCOPED(op_profile) profile = NULL;
-	OP_TRY(op_profile_load(&options->request, messages, &profile));
-	OP_LOCAL(snapshot) next = { .start_boot_ns = UINT64_MAX };
-	OP_TRY(op_text_set(&next.session_dir, profile->session_dir));
-	OP_VEC_EACH(column, &profile->columns)
-		OP_TRY(op_vec_push(&next.columns, *column));
-	OP_VEC_EACH(count, &profile->counts)
-		OP_TRY(add_count(&next, profile, options, count));
-	OP_VEC_EACH(span, &profile->spans)
-		next.start_boot_ns = OP_MIN(next.start_boot_ns, span->start_boot_ns);
-	OP_VEC_EACH(entry, &profile->ledger)
-		next.lost += op_ledger_is_loss(entry->item) ? entry->value : 0;
-	next.seconds = next.recent_seconds = op_profile_seconds(profile);
-	if (next.start_boot_ns == snapshot->start_boot_ns)
-		subtract(&next, snapshot);
-
-	OP_SWAP(*snapshot, next);
-	return NULL;
-}
-
 struct live {
 	const struct op_report_options *options;
-	struct snapshot snapshot;
+	struct op_live_sums sums;
 	struct op_screen screen;
 	struct op_strings messages; /* of the last update */
-	uint32_t column;
+	uint32_t column, table;
 	bool totals, paused, daemon_gone;
 };
 
 static void live_release(struct live *live)
 {
 	op_screen_release(&live->screen);
-	snapshot_release(&live->snapshot);
+	op_live_sums_release(&live->sums);
 	op_strings_release(&live->messages);
 }
 
 struct ranked {
 	uint64_t weight;
 	uint64_t samples;
-	const struct snapshot_row *row;
+	const struct op_live_row *row;
 };
 
 static int compare_ranked(const void *left, const void *right)
@@ -141,7 +39,7 @@ static int compare_ranked(const void *left, const void *right)
 	const struct ranked *a = left;
 	const struct ranked *b = right;
 	return a->weight != b->weight ? OP_ORDER(b->weight, a->weight)
-				      : strcmp(a->row->symbol, b->row->symbol);
+				      : strcmp(a->row->fields, b->row->fields);
 }
 
 OP_PRINTF(3) static void put(struct live *live, unsigned row, const char *format, ...)
@@ -166,45 +64,78 @@ static const char *status(const struct live *live)
 	return "";
 }
 
-static struct op_error *draw(struct live *live, bool afresh)
+struct ranking {
+	OP_VEC(struct ranked) ranks;
+	struct ranked all;
+};
+
+static void ranking_release(struct ranking *ranking)
 {
-	const struct snapshot *snapshot = &live->snapshot;
-	if (live->column >= snapshot->columns.count)
-		live->column = 0;
-	OP_LOCAL_VEC(struct ranked) ranks = { 0 };
-	struct ranked all = { 0 };
-	OP_VEC_EACH(row, &snapshot->rows) {
+	op_vec_release(&ranking->ranks);
+}
+
+static struct op_error *rank_rows(const struct live *live, uint32_t table, struct ranking *ranking)
+{
+	OP_VEC_EACH(row, &live->sums.rows) {
 		const struct op_tally tally = live->totals ? row->total : row->recent;
-		if (row->column != live->column || !tally.samples)
+		if (row->table != table || row->column != live->column || !tally.samples)
 			continue;
 		const uint64_t weight =
-			op_column_weight(&snapshot->columns.items[row->column], tally);
-		OP_TRY(op_vec_push(&ranks, (struct ranked){ weight, tally.samples, row }));
-		all.weight += weight;
-		all.samples += tally.samples;
+			op_column_weight(&live->sums.columns.items[row->column], tally);
+		OP_TRY(op_vec_push(&ranking->ranks, (struct ranked){ weight, tally.samples, row }));
+		ranking->all.weight += weight;
+		ranking->all.samples += tally.samples;
 	}
-	op_vec_sort(&ranks, compare_ranked);
+	op_vec_sort(&ranking->ranks, compare_ranked);
+	return NULL;
+}
+
+static double percent_of(const struct ranking *ranking, const struct ranked *rank)
+{
+	return 100.0 * (double)rank->weight / (double)OP_MAX(ranking->all.weight, 1);
+}
+
+static struct op_error *draw_commands(struct live *live, unsigned row)
+{
+	OP_LOCAL(ranking) commands = { 0 };
+	OP_TRY(rank_rows(live, OP_LIVE_COMMANDS, &commands));
+	OP_LOCAL(op_buffer) line = { 0 };
+	OP_VEC_EACH(rank, &commands.ranks)
+		if (line.size < live->screen.columns)
+			op_buffer_printf(&line, "%s%s %.1f%%",
+					 line.size ? ", " : "Commands: ", rank->row->fields,
+					 percent_of(&commands, rank));
+	op_screen_line(&live->screen, row, op_buffer_text(&line));
+	return op_buffer_check(&line);
+}
+
+static struct op_error *draw(struct live *live, bool afresh)
+{
+	const struct op_live_sums *sums = &live->sums;
+	if (live->column >= sums->columns.count)
+		live->column = 0;
+	OP_LOCAL(ranking) ranking = { 0 };
+	OP_TRY(rank_rows(live, live->table, &ranking));
 
 	op_screen_begin(&live->screen, afresh);
 	put(live, 0, "%s: %" PRIu64 " samples in %s %.1f s; %" PRIu64 " lost in the session",
-	    snapshot->columns.count ? snapshot->columns.items[live->column].title : "Waiting",
-	    all.samples, live->totals ? "all" : "the last",
-	    live->totals ? snapshot->seconds : snapshot->recent_seconds, snapshot->lost);
+	    sums->columns.count ? sums->columns.items[live->column].title : "Waiting",
+	    ranking.all.samples, live->totals ? "all" : "the last",
+	    live->totals ? sums->seconds : sums->recent_seconds, sums->lost);
 	put(live, 1, "%s", status(live));
-	put(live, 2, "%9s %6s  %-*s %s", "samples", "%", IMAGE_WIDTH, "image name", "symbol name");
+	OP_TRY(draw_commands(live, 2));
+	put(live, 3, "%9s %6s  %s", "samples", "%", op_buffer_text(&sums->titles[live->table]));
 	for (unsigned row = HEAD_ROWS; row + FOOT_ROWS < live->screen.rows; row++) {
-		if (row - HEAD_ROWS >= ranks.count) {
+		if (row - HEAD_ROWS >= ranking.ranks.count) {
 			op_screen_line(&live->screen, row, "");
 			continue;
 		}
-		const struct ranked *rank = &ranks.items[row - HEAD_ROWS];
-		put(live, row, "%9" PRIu64 " %6.1f  %-*.*s %s", rank->samples,
-		    100.0 * (double)rank->weight / (double)OP_MAX(all.weight, 1), IMAGE_WIDTH,
-		    live->options->has[OP_OPTION_LONG_FILENAMES] ? -1 : IMAGE_WIDTH,
-		    rank->row->image, rank->row->symbol);
+		const struct ranked *rank = &ranking.ranks.items[row - HEAD_ROWS];
+		put(live, row, "%9" PRIu64 " %6.1f  %s", rank->samples, percent_of(&ranking, rank),
+		    rank->row->fields);
 	}
 	put(live, live->screen.rows - 1,
-	    "q quit   t totals or recent   e next event   p pause   space update");
+	    "q quit   t totals or recent   b group by   e event   p pause   space update");
 	return op_screen_end(&live->screen);
 }
 
@@ -212,8 +143,8 @@ static struct op_error *draw(struct live *live, bool afresh)
 static struct op_error *update(struct live *live)
 {
 	op_strings_release(&live->messages);
-	OP_SCOPED(op_error) err = snapshot_update(&live->snapshot, live->options, &live->messages);
-	live->daemon_gone = !op_control_is_live(live->snapshot.session_dir, &(pid_t){ 0 });
+	OP_SCOPED(op_error) err = op_live_sums_update(&live->sums, live->options, &live->messages);
+	live->daemon_gone = !op_control_is_live(live->sums.session_dir, &(pid_t){ 0 });
 	if (!err)
 		return NULL;
 	op_strings_release(&live->messages);
@@ -228,6 +159,7 @@ static struct op_error *follow(struct live *live)
 		live->totals ^= key == 't';
 		live->paused ^= key == 'p';
 		live->column += key == 'e';
+		live->table = (live->table + (key == 'b')) % OP_LIVE_TABLES;
 		if (key == ' ' || (!live->paused && op_clock_ns(CLOCK_MONOTONIC) >= due_ns)) {
 			OP_TRY(update(live));
 			due_ns = op_clock_ns(CLOCK_MONOTONIC) + interval_ns;
@@ -243,10 +175,10 @@ static struct op_error *follow(struct live *live)
 struct op_error *op_view_live(struct op_report *report)
 {
 	OP_LOCAL(live) live = { .options = report->options };
-	OP_TRY(snapshot_update(&live.snapshot, live.options, &live.messages));
-	if (!op_control_is_live(live.snapshot.session_dir, &(pid_t){ 0 }))
+	OP_TRY(op_live_sums_update(&live.sums, live.options, &live.messages));
+	if (!op_control_is_live(live.sums.session_dir, &(pid_t){ 0 }))
 		return op_error_suggest(
-			op_error_new("no daemon is recording into %s", live.snapshot.session_dir),
+			op_error_new("no daemon is recording into %s", live.sums.session_dir),
 			"run opcontrol --start, or read the session with opreport -l");
 	OP_TRY(op_screen_open(&live.screen));
 	return follow(&live);

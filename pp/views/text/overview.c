@@ -1,0 +1,222 @@
+/* --overview: how busy the machine was, who kept it so, and what to type next, on one screen. */
+#include <inttypes.h>
+
+#include "libop/base/escape.h"
+#include "pp/output/command.h"
+#include "pp/profile/messages/preamble.h"
+#include "pp/views/tables/group_table.h"
+#include "pp/views/tables/utilisation.h"
+
+enum {
+	LINE_BYTES = 79,
+	FIRST_KEY_BYTES = 24, /* in a table of two keys */
+	NAME_ROWS = 4,
+	FUNCTION_ROWS = 5,
+};
+
+struct overview {
+	struct op_report *report;
+	struct op_utilisation use;
+};
+
+/* Shortens what follows `start` to so many bytes, between characters. */
+static void cut(struct op_buffer *text, size_t start, size_t most)
+{
+	if (text->size - start <= most)
+		return;
+	size_t end = start + most - strlen("...");
+	while (end > start && (text->bytes[end] & 0xc0) == 0x80)
+		end--;
+	op_buffer_truncate(text, end);
+	op_buffer_printf(text, "...");
+}
+
+static void end_line(struct op_buffer *text, size_t start)
+{
+	cut(text, start, LINE_BYTES);
+	op_buffer_u8(text, '\n');
+}
+
+static const struct op_column *column_of(const struct overview *overview)
+{
+	return &overview->report->profile->columns.items[overview->use.column];
+}
+
+static bool was_recorded(const struct overview *overview, enum op_label_key key)
+{
+	return overview->report->profile->recorded_labels & OP_LABEL_BIT(key);
+}
+
+static void write_utilisation(const struct overview *overview, struct op_buffer *text)
+{
+	const struct op_utilisation *use = &overview->use;
+	op_buffer_printf(text, "Over %.1f s, ", use->seconds);
+	if (use->busy.samples && use->without_mode == use->busy.samples) {
+		op_buffer_printf(text, "the session does not say which samples are idle.\n");
+		return;
+	}
+	if (use->busy.samples && use->busy_seconds <= 0) {
+		op_buffer_printf(text, "this event does not say how busy the CPUs were.\n");
+		return;
+	}
+	const char *bound = use->without_mode > use->busy.samples / 100 ? "at most " : "";
+	if (use->capacity_seconds <= 0) {
+		op_buffer_printf(text, "the sampled code used %s%s%.2f s of CPU time.\n", bound,
+				 use->cpu_khz ? "the cycles of " : "", use->busy_seconds);
+		return;
+	}
+	const double percent = 100 * use->busy_seconds / use->capacity_seconds;
+	char cpus[32];
+	const double cpu_count = use->capacity_seconds / use->seconds;
+	OP_SET_TEXT(cpus, "%.4g CPU%s", cpu_count, cpu_count < 1.0005 ? "" : "s");
+	if (use->cpu_khz) /* a CPU that was slowed down is busier than its cycles say */
+		op_buffer_printf(text, "the %s used %s%.1f%% of the cycles of %s at %.0f MHz.\n",
+				 use->whole_machine ? "machine" : "sampled code", bound, percent,
+				 cpus, use->cpu_khz / 1e3);
+	else if (use->whole_machine)
+		op_buffer_printf(text, "the machine (%s) was %s%.1f%% busy and %s%.1f%% idle.\n",
+				 cpus, bound, OP_MIN(percent, 100), *bound ? "at least " : "",
+				 100 - OP_MIN(percent, 100));
+	else
+		op_buffer_printf(text,
+				 "the sampled code used %s%.2f s of CPU time, %.1f%% of %s.\n",
+				 bound, use->busy_seconds, OP_MIN(percent, 100), cpus);
+}
+
+/* Leaves in groups->order the first few that have busy samples. */
+static struct op_error *find_top(const struct overview *overview, size_t most,
+				 struct op_groups *groups)
+{
+	groups->without_idle = true;
+	groups->sort_column = overview->use.column;
+	OP_TRY(op_groups_build(overview->report->profile, groups));
+	size_t count = 0;
+	while (count < OP_MIN(most, groups->order.count) &&
+	       op_rows_tally(&groups->rows, groups->order.items[count], groups->sort_column)
+		       .samples)
+		count++;
+	groups->order.count = count;
+	return op_groups_warn_only_of(groups, (struct op_row_ids){ groups->order.items, count });
+}
+
+static double share_of(const struct overview *overview, const struct op_groups *groups,
+		       uint32_t group)
+{
+	return op_column_percent(column_of(overview),
+				 op_rows_tally(&groups->rows, group, overview->use.column),
+				 overview->use.busy);
+}
+
+static struct op_error *write_modes(const struct overview *overview, struct op_buffer *text)
+{
+	const bool known = was_recorded(overview, OP_LABEL_MODE);
+	OP_LOCAL(op_groups) modes = { .by = { 1, { OP_LABEL_MODE } } };
+	if (known)
+		OP_TRY(find_top(overview, SIZE_MAX, &modes));
+	op_buffer_printf(text, "%" PRIu64 " %ssample%s of ", overview->use.busy.samples,
+			 known ? "busy " : "", overview->use.busy.samples == 1 ? "" : "s");
+	op_escape_text(text, op_column_event(overview->report->profile, column_of(overview))->name);
+	OP_VEC_EACH(mode, &modes.order) {
+		op_buffer_printf(text, mode == modes.order.items ? ": " : ", ");
+		op_group_write_value(&modes, *mode, 0, text);
+		op_buffer_printf(text, " %.1f%%", share_of(overview, &modes, *mode));
+	}
+	op_buffer_u8(text, '\n');
+	return NULL;
+}
+
+static void write_table(const struct overview *overview, const struct op_groups *groups,
+			struct op_buffer *text)
+{
+	const struct op_grouping *by = &groups->by;
+	if (!groups->order.count)
+		return;
+	op_buffer_printf(text, "\n%-8s %5s  ", "samples", "%");
+	if (by->count > 1)
+		op_buffer_printf(text, "%-*s  ", FIRST_KEY_BYTES, op_group_key_name(by->keys[0]));
+	op_buffer_printf(text, "%s\n", op_group_key_name(by->keys[by->count - 1]));
+	OP_VEC_EACH(group, &groups->order) {
+		const size_t start = text->size;
+		op_buffer_printf(text, "%-8" PRIu64 " %5.1f  ",
+				 op_rows_tally(&groups->rows, *group, overview->use.column).samples,
+				 share_of(overview, groups, *group));
+		if (by->count > 1) {
+			const size_t field = text->size;
+			op_group_write_value(groups, *group, 0, text);
+			cut(text, field, FIRST_KEY_BYTES);
+			op_buffer_printf(text, "%*s  ", (int)(FIRST_KEY_BYTES + field - text->size),
+					 "");
+		}
+		op_group_write_value(groups, *group, by->count - 1, text);
+		end_line(text, start);
+	}
+}
+
+/* The options and terms that chose the samples, less any "command:" if the caller will add one. */
+static void repeat_choice(const struct op_report_options *options, bool has_command,
+			  struct op_buffer *line)
+{
+	const struct op_profile_options *common = &options->common;
+	if (common->session_dir)
+		op_command_word(line, " --session-dir=", common->session_dir);
+	if (common->search.root)
+		op_command_word(line, " -R ", common->search.root);
+	for (const char **path = common->search.image_paths; path && *path; path++)
+		op_command_word(line, " -p ", *path);
+	if (common->since)
+		op_command_word(line, " --since=", common->since);
+	if (common->until)
+		op_command_word(line, " --until=", common->until);
+	OP_VEC_EACH(word, &options->words)
+		if (!has_command || !op_text_starts_with(*word, "command:"))
+			op_command_word(line, " ", *word);
+}
+
+/* The functions of the busiest command that has a name. The line is never cut. */
+static void write_next(const struct overview *overview, const struct op_groups *commands,
+		       struct op_buffer *text)
+{
+	const struct op_report *report = overview->report;
+	OP_LOCAL(op_buffer) term = { 0 };
+	struct op_label command;
+	OP_VEC_EACH(group, &commands->order)
+		if (!term.size && op_group_value(commands, *group, 0, &command) && command.text &&
+		    strcmp(command.text, OP_NAME_OTHER) != 0)
+			op_profile_spec_write_term(&command, &term);
+
+	OP_LOCAL(op_buffer) line = { .failed = term.failed };
+	op_buffer_printf(&line, "opreport -l -t 1");
+	if (report->profile->recorded_labels & op_label_keys_separated_by(UINT32_MAX))
+		op_buffer_printf(&line, " -m tgid,cpu");
+	repeat_choice(report->options, term.size, &line);
+	if (term.size)
+		op_command_word(&line, " ", op_buffer_text(&term));
+	op_buffer_printf(text, "\nNext: ");
+	op_escape_text(text, op_buffer_text(&line));
+	op_buffer_u8(text, '\n');
+	text->failed |= line.failed;
+}
+
+struct op_error *op_view_overview(struct op_report *report)
+{
+	struct overview overview = { .report = report };
+	OP_TRY(op_utilisation_find(report->profile, &overview.use));
+	OP_TRY(op_profile_notes(report->profile, report->messages));
+	OP_LOCAL(op_groups) commands = { .by = { 1, { OP_LABEL_COMMAND } } };
+	OP_LOCAL(op_groups) threads = { .by = { 2, { OP_LABEL_COMMAND, OP_LABEL_THREAD } } };
+	OP_LOCAL(op_groups) functions = { .by = { 2, { OP_GROUP_IMAGE, OP_GROUP_SYMBOL } } };
+	if (was_recorded(&overview, OP_LABEL_COMMAND))
+		OP_TRY(find_top(&overview, NAME_ROWS, &commands));
+	if (was_recorded(&overview, OP_LABEL_THREAD))
+		OP_TRY(find_top(&overview, NAME_ROWS, &threads));
+	OP_TRY(find_top(&overview, FUNCTION_ROWS, &functions));
+
+	struct op_buffer *text = &report->text;
+	write_utilisation(&overview, text);
+	OP_TRY(write_modes(&overview, text));
+	write_table(&overview, &commands, text);
+	write_table(&overview, &threads, text);
+	write_table(&overview, &functions, text);
+	write_next(&overview, &commands, text);
+	return NULL;
+}
