@@ -47,10 +47,23 @@ static bool was_recorded(const struct overview *overview, enum op_label_key key)
 	return overview->report->profile->recorded_labels & OP_LABEL_BIT(key);
 }
 
+static void write_duration(double seconds, struct op_buffer *text)
+{
+	const double hours = seconds / 3600;
+	if (hours >= 48)
+		op_buffer_printf(text, "%.1f days", hours / 24);
+	else if (hours >= 2)
+		op_buffer_printf(text, "%.1f hours", hours);
+	else
+		op_buffer_printf(text, "%.*f s", seconds < 10 ? 2 : 1, seconds);
+}
+
 static void write_utilisation(const struct overview *overview, struct op_buffer *text)
 {
 	const struct op_utilisation *use = &overview->use;
-	op_buffer_printf(text, "Over %.1f s, ", use->seconds);
+	op_buffer_printf(text, "Over ");
+	write_duration(use->seconds, text);
+	op_buffer_printf(text, ", ");
 	if (use->busy.samples && use->without_mode == use->busy.samples) {
 		op_buffer_printf(text, "the session does not say which samples are idle.\n");
 		return;
@@ -113,11 +126,17 @@ static struct op_error *write_modes(const struct overview *overview, struct op_b
 	OP_LOCAL(op_groups) modes = { .by = { 1, { OP_LABEL_MODE } } };
 	if (known)
 		OP_TRY(find_top(overview, SIZE_MAX, &modes));
+	size_t line = text->size;
 	op_buffer_printf(text, "%" PRIu64 " %ssample%s of ", overview->use.busy.samples,
 			 known ? "busy " : "", overview->use.busy.samples == 1 ? "" : "s");
 	op_escape_text(text, op_column_event(overview->report->profile, column_of(overview))->name);
 	OP_VEC_EACH(mode, &modes.order) {
-		op_buffer_printf(text, mode == modes.order.items ? ": " : ", ");
+		op_buffer_u8(text, mode == modes.order.items ? ':' : ',');
+		if (text->size - line + strlen(" [unknown] 99.9%,") > LINE_BYTES) {
+			op_buffer_printf(text, "\n ");
+			line = text->size - 1;
+		}
+		op_buffer_u8(text, ' ');
 		op_group_write_value(&modes, *mode, 0, text);
 		op_buffer_printf(text, " %.1f%%", share_of(overview, &modes, *mode));
 	}
