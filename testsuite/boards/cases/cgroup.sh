@@ -22,6 +22,7 @@ guest() {
 	mount -t tmpfs none $top
 	mkdir $top/unified $top/perf_event
 	mount -t cgroup2 none $top/unified
+	echo +pids >$top/unified/cgroup.subtree_control # until some controller is turned on, perf_event is not either
 	mkdir $top/unified/app
 	attempt version2.log operf -d version2 -e TIMER --cgroup=/app sh play $top/unified
 	cp $top/unified/app/cpu.stat version2.stat
