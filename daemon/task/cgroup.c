@@ -24,17 +24,29 @@ enum rank {
 	RANK_NONE, /* it is not searched */
 };
 
+/* Some versions of musl's hasmntopt() find "cpu" in "cpuset". */
+static bool has_option(const struct mntent *mount, const char *option)
+{
+	const size_t length = strlen(option);
+	for (const char *at = mount->mnt_opts; *at; at += strspn(at, ",")) {
+		if (strcspn(at, ",") == length && !strncmp(at, option, length))
+			return true;
+		at += strcspn(at, ",");
+	}
+	return false;
+}
+
 /* `controller` is NULL for any hierarchy, and "" for that of version 2. */
 static enum rank rank_of(const struct mntent *mount, const char *controller)
 {
 	if (!strcmp(mount->mnt_type, "cgroup2"))
 		return controller && *controller ? RANK_NONE : RANK_VERSION_2;
 	if (strcmp(mount->mnt_type, "cgroup") != 0 ||
-	    (controller && (!*controller || !hasmntopt(mount, controller))))
+	    (controller && (!*controller || !has_option(mount, controller))))
 		return RANK_NONE;
-	if (hasmntopt(mount, "perf_event"))
+	if (has_option(mount, "perf_event"))
 		return RANK_PERF_EVENT;
-	return hasmntopt(mount, "name=systemd") ? RANK_SYSTEMD : RANK_OTHER;
+	return has_option(mount, "name=systemd") ? RANK_SYSTEMD : RANK_OTHER;
 }
 
 /* The absolute path of TOP/PATH if that is a cgroup, else NULL. */
@@ -74,17 +86,23 @@ static char *search_hierarchies(const char *controller, const char *path, bool *
 	return best;
 }
 
+bool op_cgroup_name_parse(const char *name, struct op_cgroup_name *out)
+{
+	const size_t digits = strspn(name, "0123456789");
+	const char *colon = digits && name[digits] == ':' ? strstr(name + digits + 1, ":/") : NULL;
+	if (!colon)
+		return false;
+	const char *controllers = name + digits + 1;
+	OP_SET_TEXT(out->controller, "%.*s", (int)strcspn(controllers, ",:"), controllers);
+	out->path = colon + 1;
+	return true;
+}
+
 static char *search(const char *name, bool *any_mounted)
 {
-	/* A line of /proc/PID/cgroup is NUMBER:CONTROLLER[,CONTROLLER]:PATH. */
-	const size_t digits = strspn(name, "0123456789");
-	const char *path = digits && name[digits] == ':' ? strstr(name + digits + 1, ":/") : NULL;
-	if (path) {
-		const char *list = name + digits + 1;
-		char controller[64];
-		OP_SET_TEXT(controller, "%.*s", (int)strcspn(list, ",:"), list);
-		return search_hierarchies(controller, path + 1, any_mounted);
-	}
+	struct op_cgroup_name line;
+	if (op_cgroup_name_parse(name, &line))
+		return search_hierarchies(line.controller, line.path, any_mounted);
 
 	char *found = cgroup_at("", name);
 	if (found)

@@ -3,6 +3,14 @@
 
 #include "libop/base/text.h"
 
+/* A cgroup as a line of /proc/PID/cgroup names it: NUMBER:CONTROLLER[,CONTROLLER]:PATH. */
+struct op_cgroup_name {
+	char controller[64]; /* the first; "" for version 2 */
+	const char *path;    /* points into the line */
+};
+
+bool op_cgroup_name_parse(const char *name, struct op_cgroup_name *out);
+
 /* `name` is the directory itself, or a path from the top of a hierarchy or from /sys/fs/cgroup, or
  * a whole line of /proc/PID/cgroup. Where several hierarchies have the path, the one with the
  * perf_event controller is chosen. The caller frees *directory, which is absolute. */

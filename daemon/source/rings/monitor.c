@@ -359,7 +359,11 @@ static struct op_error *follow_cgroup(struct op_sampler *sampler)
 		OP_TRY(quiesce(sampler, evsel));
 		OP_TRY(resume(sampler, evsel, op_ladder_open(sampler, evsel)));
 	}
-	return op_queue_gap(sampler, OP_NONE, false); /* it has been running unseen */
+	OP_TRY(op_queue_gap(sampler, OP_NONE, false));
+	return op_sampler_note(sampler,
+			       "%s was removed and made again, and up to half a second of what ran "
+			       "in the new cgroup is missing.",
+			       sampler->request.cgroup);
 }
 
 static struct op_error *check_all(struct op_sampler *sampler)

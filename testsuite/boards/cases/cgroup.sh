@@ -49,6 +49,7 @@ host() {
 		expect_no_match report ' light$'
 		[ $session = listed ] || expect_no_match $session.log 'were listed'
 	done
+	expect_match restarted.log 'removed and made again'
 	expect_match listed.log 'were listed'
 
 	used_ms=$(awk '$1 == "usage_usec" { print int($2 / 1000) }' version2.stat)
