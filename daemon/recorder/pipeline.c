@@ -71,6 +71,18 @@ static struct op_error *check_modules(void *self)
 	return op_kernel_map_refresh(&pipeline->kernel_map);
 }
 
+static const char *cgroup_of_id(void *self, uint64_t id, uint32_t tid)
+{
+	struct op_pipeline *pipeline = self;
+	return op_cgroup_finder_by_id(&pipeline->cgroups, id, tid);
+}
+
+static const char *cgroup_of_thread(void *self, uint32_t tid, const char *before)
+{
+	struct op_pipeline *pipeline = self;
+	return op_cgroup_finder_by_thread(&pipeline->cgroups, tid, before);
+}
+
 /* Opening. */
 
 /* Brings the recording up to date, and logs its new notes. */
@@ -106,8 +118,12 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 	}
 	pipeline->sampler = pipeline->sources.list.items[0].self;
 
+	OP_TRY(op_cgroup_finder_init(&pipeline->cgroups, pipeline->live.has_cgroup_ids));
 	const struct op_engine_config engine = {
-		.host = { pipeline, identify, ask_opener, read_process, find_rules, check_modules },
+		.host = { pipeline, identify, ask_opener, read_process, find_rules, check_modules,
+			  pipeline->cgroups.by_id ? cgroup_of_id : NULL,
+			  pipeline->cgroups.by_thread ? cgroup_of_thread : NULL },
+		.in_pid_namespace = op_procfs_in_namespace("", OP_NAMESPACE_PID),
 		.uuid = recording->uuid,
 		.architecture = recording->architecture,
 		.separate = recording->separate,
@@ -136,6 +152,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 	op_rule_cache_free(pipeline->rule_cache);
 	op_kernel_map_release(&pipeline->kernel_map);
 	op_engine_free(pipeline->engine);
+	op_cgroup_finder_release(&pipeline->cgroups);
 	op_name_file_cache_release(&pipeline->name_files);
 	op_recording_release(&pipeline->live.recording);
 	op_vec_release(&pipeline->polled);

@@ -9,6 +9,7 @@
 #include "daemon/files/rule_cache.h"
 #include "daemon/recorder/kernel_map.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/task/cgroup_finder.h"
 
 /* The recorder reads the members, and lends the kernel map and the name files to its flushes. */
 struct op_pipeline {
@@ -23,6 +24,7 @@ struct op_pipeline {
 	struct op_rule_cache *rule_cache; /* NULL without call stacks */
 	struct op_name_file_cache name_files;
 	struct op_kernel_map kernel_map;
+	struct op_cgroup_finder cgroups;
 
 	bool sampling;
 	OP_VEC(struct pollfd) polled;

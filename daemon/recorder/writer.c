@@ -6,6 +6,7 @@
 
 #include "libop/control/protocol.h"
 #include "libop/model/merge.h"
+#include "libop/names/modes.h"
 #include "libop/store/retention/fold.h"
 
 /* Modules that come and go must not fill the cache of symbols. */
@@ -117,6 +118,7 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 	/* Samples without names are better than none. */
 	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &job->places, &writer->kernel_symbols,
 					 &job->flush));
+	op_error_free(op_modes_refine(&job->flush));
 	OP_TRY(op_names_attach(&job->name_files, job->cut_ns, &job->flush));
 	if (writer->backlog.spans.count)
 		return op_session_add(&writer->backlog, &job->flush);

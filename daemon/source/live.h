@@ -46,6 +46,7 @@ struct op_live {
 
 	/* Set by the rings, which are opened first. */
 	bool has_branch_stacks; /* the hardware records branches */
+	bool has_cgroup_ids;    /* in samples, as they can be since Linux 5.7 */
 	bool monotonic_time;    /* records carry CLOCK_MONOTONIC, as they can since Linux 4.1 */
 
 	uint64_t clock_skew_ns; /* the records' clock less the monotonic one, modulo 2^64 */

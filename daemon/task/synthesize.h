@@ -1,5 +1,6 @@
 /* Describes a process that is already running, by the records that the kernel would have sent: a
- * fork for each thread, and a mapping for each range of code. perf calls this synthesizing. */
+ * fork and a name for each thread, an exec, and a mapping for each range of code. perf calls this
+ * synthesizing. */
 #pragma once
 
 #include "libop/engine/order.h"

@@ -1,6 +1,7 @@
 #include "libop/engine/engine.h"
 
 #include "libop/base/clock.h"
+#include "libop/engine/labeller.h"
 #include "libop/engine/mapping_cache.h"
 #include "libop/engine/waiting.h"
 
@@ -10,11 +11,13 @@
 struct op_engine {
 	struct op_engine_config config;
 	struct op_processes processes;
+	struct op_labeller labeller;
 	struct op_locator locator;
 	struct op_waiting waiting;
 	struct op_tallies tallies;
 	struct op_mapping_cache cache;
 	struct op_mapped_file *not_sampled;
+	bool has_lent_texts; /* through op_engine_labels() */
 };
 
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
@@ -32,7 +35,9 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->tallies.serial = 1;
 	engine->cache.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
-	engine->locator.label_keys = ~op_label_keys_separated_by(~config->separate);
+	engine->processes.hides_tasks = config->in_pid_namespace;
+	engine->labeller.processes = &engine->processes;
+	engine->labeller.keys = ~op_label_keys_separated_by(~config->separate);
 	engine->locator.may_ask_about_kernel = true;
 	engine->locator.may_run_thumb =
 		!config->architecture || op_arch_runs_thumb(op_arch_of_uname(config->architecture));
@@ -51,6 +56,7 @@ void op_engine_free(struct op_engine *engine)
 		return;
 	op_waiting_release(&engine->waiting);
 	op_locator_release(&engine->locator);
+	op_cgroups_release(&engine->labeller.cgroups);
 	op_processes_release(&engine->processes);
 	op_tallies_release(&engine->tallies);
 	op_mapped_file_free(engine->not_sampled);
@@ -97,15 +103,18 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 				       record->sample.samples);
 	struct op_process *process;
 	struct op_location location;
+	struct op_sample_labels labels;
+	const struct op_owner owner = op_owner_of_sample(record);
 	struct op_error *err = op_locator_process(&engine->locator, record, &process);
-	if (err || (err = op_locate(&engine->locator, record, process, &location)))
+	if (err || (err = op_labeller_label(&engine->labeller, &owner, process, &labels)) ||
+	    (err = op_locate(&engine->locator, record, process, &labels, &location)))
 		return op_tallies_leave_out(&engine->tallies, record, err);
 	if (filtered)
 		*filtered = location.filtered;
 	if (location.filtered)
 		return op_tallies_leave_out(&engine->tallies, record, NULL);
 	if (location.needs_rules &&
-	    op_waiting_add_for_rules(&engine->waiting, record, process, location.awaited))
+	    op_waiting_add_for_rules(&engine->waiting, record, process, &labels, location.awaited))
 		return NULL;
 	OP_TRY(op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies));
 
@@ -146,24 +155,57 @@ static struct op_error *count_unsampled(struct op_engine *engine, const struct o
 	return op_tallies_count(&engine->tallies, &sample);
 }
 
+static struct op_error *count_burst(struct op_engine *engine, const struct op_record *record)
+{
+	const struct op_owner owner = { record->pid, record->tid, UINT32_MAX, OP_MODE_USER, 0 };
+	struct op_process *process;
+	struct op_sample_labels labels;
+	struct op_location location;
+	OP_TRY(op_locator_process(&engine->locator, record, &process));
+	OP_TRY(op_labeller_label(&engine->labeller, &owner, process, &labels));
+	OP_TRY(op_locate_burst(&engine->locator, record, process, &labels, &location));
+	return location.filtered
+		       ? NULL
+		       : op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies);
+}
+
+/* Frees the names and paths that nothing has any more. No sample is on its way meanwhile. */
+static void collect_texts(struct op_engine *engine)
+{
+	struct op_text_pool *pool = &engine->processes.texts;
+	if (!op_text_pool_is_due(pool) || engine->has_lent_texts)
+		return;
+	op_processes_keep_texts(&engine->processes);
+	op_cgroups_keep_texts(&engine->labeller.cgroups, pool);
+	op_waiting_keep_texts(&engine->waiting, pool);
+	op_text_pool_collect(pool);
+	op_tallies_forget_labels(&engine->tallies);
+}
+
 static __attribute__((noinline)) struct op_error *consume_other(struct op_engine *engine,
 								const struct op_record *record)
 {
-	struct op_location location;
 	op_mapping_cache_clear(&engine->cache);
 	switch (record->kind) {
 	case OP_RECORD_BURST:
-		OP_TRY(op_locate_burst(&engine->locator, record, &location));
-		return location.filtered ? NULL
-					 : op_waiting_add_or_count(&engine->waiting, &location,
-								   &engine->tallies);
+		return count_burst(engine, record);
 	case OP_RECORD_UNSAMPLED:
 		return count_unsampled(engine, record);
-	case OP_RECORD_MAPPING:
 	case OP_RECORD_FORK:
+		OP_TRY(op_cgroups_before_fork(&engine->labeller.cgroups, &engine->processes,
+					      record));
+		return op_processes_apply(&engine->processes, record);
 	case OP_RECORD_EXEC:
+	case OP_RECORD_RENAME:
+		collect_texts(engine);
+		return op_processes_apply(&engine->processes, record);
+	case OP_RECORD_MAPPING:
 	case OP_RECORD_EXIT:
 		return op_processes_apply(&engine->processes, record);
+	case OP_RECORD_CGROUP:
+		collect_texts(engine);
+		return op_cgroups_add(&engine->labeller.cgroups, &engine->processes,
+				      &record->cgroup);
 	case OP_RECORD_LEDGER:
 		if (record->ledger.tracking_broken)
 			op_processes_distrust(&engine->processes);
@@ -191,11 +233,12 @@ struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uin
 	};
 }
 
-struct op_sample_labels op_engine_labels(const struct op_engine *engine, struct op_owner owner)
+struct op_error *op_engine_labels(struct op_engine *engine, struct op_owner owner,
+				  struct op_sample_labels *out)
 {
-	struct op_sample_labels labels = { 0 };
-	op_owner_label(&owner, engine->locator.label_keys, &labels);
-	return labels;
+	engine->has_lent_texts = true;
+	return op_labeller_label(&engine->labeller, &owner,
+				 op_table_find(&engine->processes.table, &owner.pid), out);
 }
 
 struct op_error *op_engine_count(struct op_engine *engine, const struct op_located *sample)
@@ -236,6 +279,7 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 	op_mapping_cache_clear(&engine->cache);
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
+	collect_texts(engine);
 	return op_waiting_retry(&engine->waiting, now_ns - OP_MIN(now_ns, MOST_WAIT_NS),
 				&engine->locator, &engine->tallies);
 }

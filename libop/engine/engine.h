@@ -43,8 +43,8 @@ struct op_engine_host {
 					   const struct op_mapped_file *jitdump,
 					   struct op_mapped_at where);
 
-	/* Optional. Describes a running process: a FORK for each thread, then its mappings, the
-	 * program's first. Says nothing if the process is gone. */
+	/* Optional. Describes a running process: a FORK and a RENAME for each thread, an EXEC
+	 * with its command, then its mappings, the program's first. Says nothing if it is gone. */
 	struct op_error *(*read_process)(void *self, uint32_t pid, op_record_fn *emit,
 					 void *argument);
 
@@ -57,6 +57,13 @@ struct op_engine_host {
 	/* Optional. A kernel address fits no mapping: the host may call op_engine_map_kernel().
 	 * At most once between calls of op_engine_advance(). */
 	struct op_error *(*kernel_address_unknown)(void *self);
+
+	/* Both are optional: see cgroups.h. Each gives a path that is on loan until the next call,
+	 * or NULL if it cannot tell. The first is told of a thread that was lately in the cgroup.
+	 * The second is told what the engine has believed so far, if anything; beside the first,
+	 * it answers for the other hierarchies. */
+	const char *(*cgroup_of_id)(void *self, uint64_t id, uint32_t tid);
+	const char *(*cgroup_of_thread)(void *self, uint32_t tid, const char *before);
 };
 
 struct op_engine_config {
@@ -67,6 +74,7 @@ struct op_engine_config {
 	const struct op_strings *image_filter; /* borrowed; NULL or empty keeps everything */
 	bool files_never_change;               /* each file is asked about once */
 	const char *architecture;              /* as uname -m; NULL if it is not known */
+	bool in_pid_namespace;                 /* tasks outside it have the idle task's pid, 0 */
 };
 
 struct op_engine;
@@ -130,7 +138,7 @@ struct op_located {
 
 /* A decoder of trace has to find the code itself in order to follow it, so it locates its own
  * samples. These three give it a process's mappings (on loan until the next record) and a sample's
- * labels, and count the result. */
+ * labels (whose texts last as long as the engine), and count the result. */
 struct op_engine_mappings {
 	const struct op_space *kernel;
 	const struct op_space *user;    /* NULL if the process is not known */
@@ -138,7 +146,8 @@ struct op_engine_mappings {
 };
 
 struct op_engine_mappings op_engine_mappings(const struct op_engine *engine, uint32_t pid);
-struct op_sample_labels op_engine_labels(const struct op_engine *engine, struct op_owner owner);
+OP_MUST_CHECK struct op_error *op_engine_labels(struct op_engine *engine, struct op_owner owner,
+						struct op_sample_labels *out);
 OP_MUST_CHECK struct op_error *op_engine_count(struct op_engine *engine,
 					       const struct op_located *sample);
 

@@ -319,25 +319,25 @@ static struct op_error *check_kernel_map(struct op_locator *locator,
 
 /* Fills in the application and the labels, and applies the image filter. */
 static inline __attribute__((always_inline)) void begin_result(struct walk *walk, uint32_t event,
-							       struct op_owner owner, uint64_t ip)
+		const struct op_sample_labels *labels, enum op_cpu_mode mode, uint64_t ip)
 {
 	const struct op_locator *locator = walk->locator;
 	struct op_mapped_file *application = walk->process ? walk->process->program : NULL;
 	if (!application)
-		application = owner.mode == OP_MODE_KERNEL && locator->kernel_code
+		application = mode == OP_MODE_KERNEL && locator->kernel_code
 				      ? locator->kernel_code
 				      : locator->unknown;
-	const struct op_mapping *mapping = mapping_at(walk, owner.mode, ip);
+	const struct op_mapping *mapping = mapping_at(walk, mode, ip);
 	const struct op_strings *filter = locator->processes->config->image_filter;
 	*walk->result = (struct op_location){
 		.located = { .time_ns = walk->record->time_ns,
+			     .labels = *labels,
 			     .application = application,
 			     .event = event },
 		.filtered = filter->count && !application->listed &&
 			    !(mapping && mapping->code && mapping->code->listed),
 		.mapping = mapping,
 	};
-	op_owner_label(&owner, locator->label_keys, &walk->result->located.labels);
 }
 
 struct op_error *op_locator_process(struct op_locator *locator, const struct op_record *record,
@@ -353,14 +353,15 @@ struct op_error *op_locator_process(struct op_locator *locator, const struct op_
 }
 
 struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
-			   struct op_process *process, struct op_location *out)
+			   struct op_process *process, const struct op_sample_labels *labels,
+			   struct op_location *out)
 {
 	const uint32_t stack_depth = locator->processes->config->stack_depth;
 	const struct op_sample_record *sample = &record->sample;
 	struct op_located *located = &out->located;
 	struct walk walk = { locator, record, process, out };
 	OP_TRY(check_kernel_map(locator, sample));
-	begin_result(&walk, sample->event, op_owner_of_sample(record), sample->ip);
+	begin_result(&walk, sample->event, labels, sample->mode, sample->ip);
 	if (out->filtered)
 		return NULL;
 
@@ -393,13 +394,12 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 }
 
 struct op_error *op_locate_burst(struct op_locator *locator, const struct op_record *record,
+				 struct op_process *process, const struct op_sample_labels *labels,
 				 struct op_location *out)
 {
 	const struct op_burst_record *burst = &record->burst;
-	const struct op_owner owner = { record->pid, record->tid, UINT32_MAX, OP_MODE_USER };
-	struct walk walk = { .locator = locator, .record = record, .result = out };
-	OP_TRY(op_locator_process(locator, record, &walk.process));
-	begin_result(&walk, burst->event, owner, burst->ip);
+	struct walk walk = { locator, record, process, out };
+	begin_result(&walk, burst->event, labels, OP_MODE_USER, burst->ip);
 	if (out->filtered)
 		return NULL;
 	OP_TRY(ask_identity(&walk, out->located.application, NULL));

@@ -13,7 +13,6 @@ struct op_locator {
 	struct op_mapped_file *kernel_code; /* the application of kernel threads */
 	struct op_mapped_file *unknown;
 	struct op_mapped_file *guest;
-	uint32_t label_keys; /* a mask of those that are recorded */
 	bool may_run_thumb;
 	bool may_ask_about_kernel;
 	OP_VEC(uint64_t) chain; /* of the sample being unwound */
@@ -41,10 +40,11 @@ struct op_location {
 
 /* The result is on loan until the next call, or until a mapping changes. */
 OP_MUST_CHECK struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
-					 struct op_process *process, struct op_location *out);
+					 struct op_process *process,
+					 const struct op_sample_labels *labels, struct op_location *out);
 OP_MUST_CHECK struct op_error *op_locate_burst(struct op_locator *locator,
-					       const struct op_record *record,
-					       struct op_location *out);
+					       const struct op_record *record, struct op_process *process,
+					       const struct op_sample_labels *labels, struct op_location *out);
 
 /* Whether the rules that a sample stopped short for have come: much quicker than locating it. */
 OP_MUST_CHECK struct op_error *op_locator_has_rules(struct op_locator *locator,

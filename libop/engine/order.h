@@ -6,8 +6,8 @@
  * delivered. Ties keep their order of arrival. All zeroes is an empty queue; one that has
  * reached its working size allocates nothing.
  *
- * Most samples need no ordering, since no fork, exec, exit or mapping of their process is
- * pending. A caller that can look ahead in its rings may open a shortcut, by which those are
+ * Most samples need no ordering, since no record of another kind is pending for their
+ * process. A caller that can look ahead in its rings may open a shortcut, by which those are
  * never copied. */
 #pragma once
 

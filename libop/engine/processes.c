@@ -32,6 +32,7 @@ void op_processes_forget(struct op_processes *processes)
 	OP_VEC_EACH(process, &processes->table)
 		op_process_release(process);
 	op_table_release(&processes->table);
+	op_table_release(&processes->threads);
 }
 
 void op_processes_release(struct op_processes *processes)
@@ -39,6 +40,18 @@ void op_processes_release(struct op_processes *processes)
 	op_processes_forget(processes);
 	op_space_release(&processes->gates);
 	op_table_release(&processes->pool.codes);
+	op_text_pool_release(&processes->texts);
+}
+
+void op_processes_keep_texts(struct op_processes *processes)
+{
+	OP_VEC_EACH(process, &processes->table)
+		op_text_pool_keep(&processes->texts, process->command);
+	OP_VEC_EACH(thread, &processes->threads) {
+		op_text_pool_keep(&processes->texts, thread->name);
+		op_text_pool_keep(&processes->texts, thread->sampled_cgroup);
+		op_text_pool_keep(&processes->texts, thread->listed_cgroup);
+	}
 }
 
 static struct op_error *add_thread(struct op_process *process, uint32_t tid)
@@ -56,6 +69,51 @@ static void remove_thread(struct op_process *process, uint32_t tid)
 			*thread = process->threads.items[--process->threads.count];
 			return;
 		}
+}
+
+/* Gives a living thread the name in the record, and sets *name to the pool's copy of that. */
+static struct op_error *name_thread(struct op_processes *processes, const struct op_record *record,
+				    const char **name)
+{
+	const char *text = record->name;
+	OP_TRY(op_text_pool_intern(&processes->texts, &text));
+	struct op_thread *thread = op_table_put(&processes->threads, &record->tid);
+	if (!thread)
+		return op_error_no_memory();
+	if (thread->pid != record->pid)
+		*thread = (struct op_thread){ .key = record->tid, .pid = record->pid };
+	thread->ended = false;
+	thread->name = *name = text;
+	return NULL;
+}
+
+/* A new task has the name and the cgroup of the thread that made it. */
+static struct op_error *inherit_thread(struct op_processes *processes,
+				       const struct op_record *record)
+{
+	const struct op_thread *parent =
+		op_processes_thread(processes, record->parent_pid, record->parent_tid);
+	struct op_thread child = { .key = record->tid, .pid = record->pid };
+	if (parent) {
+		child.name = parent->name;
+		child.listed_cgroup = parent->listed_cgroup;
+	}
+	struct op_thread *row = op_table_put(&processes->threads, &record->tid);
+	if (!row)
+		return op_error_no_memory();
+	*row = child;
+	return NULL;
+}
+
+static struct op_thread *end_thread(struct op_processes *processes, uint32_t pid, uint32_t tid,
+				    uint64_t time_ns)
+{
+	struct op_thread *thread = op_processes_thread(processes, pid, tid);
+	if (thread) {
+		thread->ended = true;
+		thread->ended_ns = time_ns;
+	}
+	return thread;
 }
 
 static bool is_anonymous(const char *path)
@@ -129,6 +187,8 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 	OP_SCOPED(op_mapped_file) code = code_for(processes, record);
 	if (!code)
 		return op_error_no_memory();
+	const bool just_renamed = process->just_renamed;
+	process->just_renamed = false;
 	mapping.code = code;
 	mapping.offset = code->image.kind == OP_IMAGE_FILE ? from->file_offset : 0;
 	if (!strcmp(from->path, "[vectors]") || !strcmp(from->path, "[vsyscall]"))
@@ -139,6 +199,12 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 			op_mapped_file_assign(&process->anonymous, NULL);
 		op_mapped_file_assign(&process->jitdump, code);
 		return NULL;
+	}
+	if (just_renamed && code->image.kind == OP_IMAGE_FILE && !from->not_program &&
+	    is_unannounced_program(code)) {
+		const struct op_thread *first =
+			op_processes_thread(processes, process->key, process->key);
+		process->command = first ? first->name : NULL;
 	}
 	if (code->image.kind == OP_IMAGE_FILE && !from->not_program &&
 	    (process->awaits_program || is_unannounced_program(code))) {
@@ -160,6 +226,14 @@ static struct op_error *take_description(void *argument, const struct op_record 
 	const struct reading *reading = argument;
 	if (record->kind == OP_RECORD_FORK)
 		return op_vec_push(&reading->process->threads, record->tid);
+	const char *name = record->kind == OP_RECORD_MAPPING ? NULL : record->name;
+	if (record->kind == OP_RECORD_RENAME)
+		return name_thread(reading->processes, record, &name);
+	if (record->kind == OP_RECORD_EXEC) {
+		OP_TRY(op_text_pool_intern(&reading->processes->texts, &name));
+		reading->process->command = name;
+		return NULL;
+	}
 	struct op_record dated = *record;
 	dated.time_ns = reading->processes->now_ns;
 	return add_mapping(reading->processes, reading->process, &dated);
@@ -176,7 +250,14 @@ static struct op_error *read_from_host(struct op_processes *processes, struct op
 	const struct op_engine_host *host = &processes->config->host;
 	OP_SCOPED(op_mapped_file) old_program = OP_MOVE(process->program);
 	op_space_release(&process->space);
+	OP_VEC_EACH(tid, &process->threads) { /* any may have ended or been renamed unseen */
+		struct op_thread *thread =
+			end_thread(processes, process->key, *tid, processes->now_ns);
+		if (thread)
+			thread->name = NULL;
+	}
 	process->threads.count = 0;
+	process->command = NULL;
 	process->awaits_program = true;
 	process->epoch = processes->epoch;
 	process->changed_ns = processes->now_ns;
@@ -215,9 +296,11 @@ static struct op_error *fork_process(struct op_processes *processes, const struc
 	OP_TRY(op_processes_get(processes, record->parent_pid, &parent));
 	OP_LOCAL(op_process) child = { .key = record->pid, .changed_ns = record->time_ns };
 	OP_TRY(add_thread(&child, record->tid));
+	OP_TRY(inherit_thread(processes, record));
 	if (parent && parent->threads.count + parent->space.mappings.count) {
 		OP_TRY(op_space_copy(&child.space, &parent->space));
 		child.program = op_mapped_file_hold(parent->program);
+		child.command = parent->command;
 		child.awaits_program = parent->awaits_program;
 		child.epoch = record->time_ns >= parent->known_from_ns ? parent->epoch : 0;
 	}
@@ -242,8 +325,29 @@ static struct op_error *exec_process(struct op_processes *processes, const struc
 	process->awaits_program = true;
 	process->known_from_ns = 0;
 	process->changed_ns = record->time_ns;
+	process->just_renamed = false;
+	process->command = NULL;
+	if (record->name) { /* the thread that called exec has taken the first one's id */
+		OP_VEC_EACH(tid, &process->threads)
+			end_thread(processes, record->pid, *tid, record->time_ns);
+		OP_TRY(name_thread(processes, record, &process->command));
+	}
 	process->threads.count = 0;
 	return add_thread(process, record->pid);
+}
+
+/* perf.data lists the names of processes that were already running as renames. */
+static struct op_error *rename_thread(struct op_processes *processes, struct op_process *process,
+				      const struct op_record *record)
+{
+	const char *name;
+	OP_TRY(name_thread(processes, record, &name));
+	if (record->tid != record->pid)
+		return NULL;
+	process->just_renamed = true;
+	if (!process->command || !process->program)
+		process->command = name;
+	return process->threads.count ? NULL : add_thread(process, record->tid);
 }
 
 struct op_error *op_processes_apply(struct op_processes *processes, const struct op_record *record)
@@ -257,6 +361,7 @@ struct op_error *op_processes_apply(struct op_processes *processes, const struct
 
 	struct op_process *process = op_table_find(&processes->table, &record->pid);
 	if (record->kind == OP_RECORD_EXIT) {
+		end_thread(processes, record->pid, record->tid, record->time_ns);
 		if (process) {
 			remove_thread(process, record->tid);
 			process->changed_ns = record->time_ns;
@@ -266,7 +371,10 @@ struct op_error *op_processes_apply(struct op_processes *processes, const struct
 	}
 
 	OP_TRY(op_processes_get(processes, record->pid, &process));
+	if (record->kind == OP_RECORD_RENAME)
+		return rename_thread(processes, process, record);
 	if (record->kind == OP_RECORD_FORK) {
+		OP_TRY(inherit_thread(processes, record));
 		if (!process->threads.count && !processes->config->host.read_process)
 			OP_TRY(add_thread(process, record->pid));
 		return add_thread(process, record->tid);
@@ -285,6 +393,23 @@ void op_processes_distrust(struct op_processes *processes)
 		processes->distrusted_ns = processes->now_ns;
 }
 
+/* A thread that has ended stays as long as a process would, or as its own process if that has ended
+ * too. One whose end was not seen goes with its process. */
+static void sweep_threads(struct op_processes *processes, uint64_t linger_ns, bool fewer_processes)
+{
+	for (size_t i = processes->threads.count; i--;) {
+		const struct op_thread *thread = &processes->threads.items[i];
+		const bool overdue =
+			thread->ended && processes->now_ns > thread->ended_ns + linger_ns;
+		if (!overdue && !fewer_processes)
+			continue;
+		const struct op_process *process = op_table_find(&processes->table, &thread->pid);
+		const uint32_t tid = thread->key;
+		if (!process || (overdue && process->threads.count))
+			op_table_remove(&processes->threads, &tid);
+	}
+}
+
 void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
 {
 	processes->now_ns = now_ns;
@@ -298,7 +423,8 @@ void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
 	if (drop_distrusted)
 		processes->distrusted_ns = 0;
 
-	for (size_t i = processes->table.count; i--;) {
+	const size_t before = processes->table.count;
+	for (size_t i = before; i--;) {
 		struct op_process *process = &processes->table.items[i];
 		const bool ended =
 			!process->threads.count && now_ns > process->changed_ns + linger_ns;
@@ -310,4 +436,5 @@ void op_processes_advance(struct op_processes *processes, uint64_t now_ns)
 			processes->lingering += !process->threads.count;
 		}
 	}
+	sweep_threads(processes, linger_ns, processes->table.count < before);
 }

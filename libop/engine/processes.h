@@ -1,9 +1,24 @@
-/* Inside the engine: which processes exist, and what each has mapped, as the fork, exec, exit
- * and mapping records tell. A process that no record has described, or whose records may have
+/* Inside the engine: which processes and threads exist, their names, and what each process has
+ * mapped, as the records tell. A process that no record has described, or whose records may have
  * been lost, is read from the host when it is next needed. */
 #pragma once
 
 #include "libop/engine/engine.h"
+#include "libop/engine/text_pool.h"
+
+/* Texts here are those of the pool, and NULL if they are not known. */
+struct op_thread {
+	uint32_t key; /* the tid */
+	uint32_t pid;
+	const char *name;
+	bool ended;
+	uint64_t ended_ns;
+
+	/* For cgroups.c. */
+	const char *sampled_cgroup; /* by the id in its last sample */
+	const char *listed_cgroup;  /* as the host last said, or else as its parent's */
+	uint64_t ask_again_ns;      /* 0 if the host has not been asked */
+};
 
 struct op_process {
 	uint32_t key;   /* the pid */
@@ -13,6 +28,8 @@ struct op_process {
 	struct op_mapped_file *anonymous; /* made at the first sample in anonymous memory */
 	struct op_mapped_file *jitdump;   /* which a runtime announces by mapping it */
 	OP_VEC(uint32_t) threads;
+	const char *command;    /* its name at exec; for a kernel thread, its latest name */
+	bool just_renamed;      /* its first thread was, and nothing has been mapped since */
 	bool awaits_program;    /* after exec, the first file mapped is the program */
 	uint64_t known_from_ns; /* earlier samples ran a program that was never seen */
 	uint64_t changed_ns;    /* the last fork, exec or exit */
@@ -21,6 +38,9 @@ struct op_process {
 struct op_processes {
 	const struct op_engine_config *config; /* whose image filter is never NULL */
 	OP_TABLE(struct op_process) table;
+	OP_TABLE(struct op_thread) threads;
+	struct op_text_pool texts;
+	bool hides_tasks; /* some have the pid 0, being outside our PID namespace */
 	struct op_mapped_file_pool pool;
 	/* [vectors] and [vsyscall]: in every process, and announced for few. */
 	struct op_space gates;
@@ -34,7 +54,7 @@ struct op_processes {
 void op_process_release(struct op_process *process);
 void op_processes_release(struct op_processes *processes);
 
-/* Applies a mapping, fork, exec or exit. */
+/* Applies a mapping, fork, exec, rename or exit. */
 OP_MUST_CHECK struct op_error *op_processes_apply(struct op_processes *processes,
 						  const struct op_record *record);
 
@@ -42,6 +62,17 @@ OP_MUST_CHECK struct op_error *op_processes_apply(struct op_processes *processes
  * here. NULL for the idle task and for one that has no pid. */
 OP_MUST_CHECK struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
 						struct op_process **out);
+
+/* NULL if it is not known. On loan until the next call that may change the table. */
+static inline struct op_thread *op_processes_thread(const struct op_processes *processes,
+						    uint32_t pid, uint32_t tid)
+{
+	struct op_thread *thread = op_table_find(&processes->threads, &tid);
+	return thread && thread->pid == pid ? thread : NULL;
+}
+
+/* Calls op_text_pool_keep() for those that processes and threads have. */
+void op_processes_keep_texts(struct op_processes *processes);
 
 void op_processes_forget(struct op_processes *processes);
 

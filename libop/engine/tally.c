@@ -111,19 +111,35 @@ static struct op_error *count_branch(struct op_tallies *tallies,
 	return op_session_add_branch(&tallies->session, &branch);
 }
 
+void op_tallies_forget_labels(struct op_tallies *tallies)
+{
+	memset(tallies->recent, 0, sizeof tallies->recent);
+}
+
+static struct op_recent_labels *recent_slot(struct op_tallies *tallies,
+					    const struct op_sample_labels *labels)
+{
+	uint64_t sum = 0;
+#pragma GCC unroll 8
+	for (size_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
+		sum = 3 * sum + labels->values[key].number;
+	const uint64_t hash = sum * UINT64_C(0x9e3779b97f4a7c15) >> 48;
+	return &tallies->recent[hash % OP_COUNT_OF(tallies->recent)];
+}
+
 /* Leaves the sample's context in last_context. */
 static struct op_error *find_context(struct op_tallies *tallies, const struct op_located *sample)
 {
 	struct op_session *session = &tallies->session;
-	if (!op_sample_labels_equal(&tallies->last_labels, &sample->labels)) {
+	struct op_recent_labels *recent = recent_slot(tallies, &sample->labels);
+	if (!op_sample_labels_equal(&recent->labels, &sample->labels)) {
 		uint32_t set;
 		OP_TRY(op_labels_intern(&session->labels, &sample->labels, &set));
-		tallies->last_labels = sample->labels;
-		tallies->last_label_set = set;
+		*recent = (struct op_recent_labels){ sample->labels, set };
 	}
 	struct op_context context = { .span = THE_SPAN,
 				      .event = tallies->events.items[sample->event].id,
-				      .labels = tallies->last_label_set };
+				      .labels = recent->set };
 	OP_TRY(image_id(tallies, sample->application, sample->time_ns, &context.application));
 	if (tallies->last_context < session->contexts.count) {
 		/* By members, since memcmp() stalls on those that have only just been stored. */
@@ -270,7 +286,6 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	*session = next;
 	next = (struct op_session){ 0 };
 	tallies->serial++;
-	tallies->last_labels = (struct op_sample_labels){ 0 };
-	tallies->last_label_set = OP_NO_LABELS;
+	op_tallies_forget_labels(tallies);
 	return NULL;
 }

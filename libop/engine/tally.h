@@ -31,9 +31,14 @@ struct op_tallies {
 	struct op_batched batch[OP_BATCH_SAMPLES];
 	size_t batched;
 
+	/* Sets of labels that were lately looked up, since that hashes each of their texts. */
+	struct op_recent_labels {
+		struct op_sample_labels labels;
+		uint32_t set;
+	} recent[128];
+
 	/* Those of the last sample, which the next one mostly shares. */
-	struct op_sample_labels last_labels;
-	uint32_t last_label_set, last_context;
+	uint32_t last_context;
 	uint32_t last_frames[64]; /* by depth */
 };
 
@@ -48,6 +53,9 @@ OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
  * op_tallies_repeat(). */
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     struct op_count_key *key);
+
+/* For when texts have been freed, so that others may have their addresses. */
+void op_tallies_forget_labels(struct op_tallies *tallies);
 
 void op_tallies_apply_batch(struct op_tallies *tallies);
 

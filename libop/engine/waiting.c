@@ -118,7 +118,7 @@ void op_waiting_release(struct op_waiting *waiting)
 }
 
 bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
-			      const struct op_process *process, uint64_t awaited)
+			      const struct op_process *process, const struct op_sample_labels *labels, uint64_t awaited)
 {
 	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
 		return false;
@@ -127,6 +127,7 @@ bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record
 			     .program = op_mapped_file_hold(process->program),
 			     .anonymous = op_mapped_file_hold(process->anonymous),
 			     .jitdump = op_mapped_file_hold(process->jitdump) },
+		.labels = *labels,
 		.record = op_record_clone(record),
 		.awaited = awaited,
 		.bytes = op_record_size(record) +
@@ -151,7 +152,7 @@ static struct op_error *locate_again(struct op_locator *locator, struct op_unwin
 	*again = !has_rules && may_wait;
 	if (*again)
 		return NULL;
-	OP_TRY(op_locate(locator, sample->record, &sample->process, location));
+	OP_TRY(op_locate(locator, sample->record, &sample->process, &sample->labels, location));
 	sample->awaited = location->awaited;
 	*again = location->needs_rules && may_wait;
 	return NULL;
@@ -181,6 +182,14 @@ struct op_error *op_waiting_retry(struct op_waiting *waiting, uint64_t give_up_n
 	}
 	waiting->for_rules.count = kept;
 	return err ? err : count_identified(waiting, give_up_ns, tallies);
+}
+
+void op_waiting_keep_texts(const struct op_waiting *waiting, struct op_text_pool *pool)
+{
+	OP_VEC_EACH(sample, &waiting->for_rules)
+		op_text_pool_keep_labels(pool, &sample->labels);
+	for (size_t at = 0; at < waiting->for_identity.size; at += size_of(sample_at(waiting, at)))
+		op_text_pool_keep_labels(pool, &sample_at(waiting, at)->labels);
 }
 
 bool op_waiting_has_up_to(const struct op_waiting *waiting, uint64_t time_ns)

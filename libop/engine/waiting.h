@@ -7,9 +7,10 @@
 
 /* All zeroes is empty. */
 struct op_waiting {
-	/* For unwind rules. Each has a copy of its record, and of its process as it was then. */
+	/* For unwind rules. Each has a copy of its record, and of its process and labels as they were then. */
 	OP_VEC(struct op_unwind_queued {
 		struct op_process process;
+		struct op_sample_labels labels;
 		struct op_record *record;
 		uint64_t awaited; /* as in op_location */
 		size_t bytes;
@@ -25,7 +26,7 @@ void op_waiting_release(struct op_waiting *waiting);
 
 /* Keeps a sample whose stack stopped short at `awaited`. False if there is no room. */
 bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
-			      const struct op_process *process, uint64_t awaited);
+			      const struct op_process *process, const struct op_sample_labels *labels, uint64_t awaited);
 
 /* Keeps a located sample if it needs an identity and there is room, and otherwise counts it. */
 OP_MUST_CHECK struct op_error *op_waiting_add_or_count(struct op_waiting *waiting,
@@ -36,5 +37,7 @@ OP_MUST_CHECK struct op_error *op_waiting_add_or_count(struct op_waiting *waitin
 OP_MUST_CHECK struct op_error *op_waiting_retry(struct op_waiting *waiting, uint64_t give_up_ns,
 						struct op_locator *locator,
 						struct op_tallies *tallies);
+
+void op_waiting_keep_texts(const struct op_waiting *waiting, struct op_text_pool *pool);
 
 bool op_waiting_has_up_to(const struct op_waiting *waiting, uint64_t time_ns);

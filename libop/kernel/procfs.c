@@ -15,12 +15,19 @@
 enum {
 	STATE = 3,
 	PARENT = 4,
+	FLAGS = 9,
 	USER = 14,
 	KERNEL = 15,
 	CHILDREN_USER = 16,
 	CHILDREN_KERNEL = 17,
 	STARTED = 22,
 	STOLEN = 8, /* of the first line of /proc/stat, after its label */
+};
+
+/* Of the field FLAGS. */
+enum {
+	PF_EXITING = 0x4,
+	PF_KTHREAD = 0x200000,
 };
 
 enum {
@@ -113,6 +120,8 @@ bool op_process_stat_parse(const char *text, struct op_process_stat *out)
 	*out = (struct op_process_stat){
 		.stopped = name_end[2] == 'T',
 		.reaped = name_end[2] == 'X',
+		.exiting = field[FLAGS] & PF_EXITING,
+		.is_kernel_thread = field[FLAGS] & PF_KTHREAD,
 		.parent_pid = (uint32_t)field[PARENT],
 		.started_ns = ticks_to_ns(field[STARTED]),
 		.own = { ticks_to_ns(field[USER]), ticks_to_ns(field[KERNEL]) },
@@ -175,6 +184,28 @@ bool op_thread_status_read(const char *root, uint32_t pid, uint32_t tid,
 	OP_LOCAL(op_buffer) text = { 0 };
 	OP_SCOPED(op_error) err = op_file_read(AT_FDCWD, path, MOST_TEXT_BYTES, &text);
 	return !err && op_thread_status_parse(op_buffer_text(&text), out);
+}
+
+size_t op_kernel_thread_name_length(const char *name)
+{
+	const char *colon = op_text_starts_with(name, "kworker/") ? strchr(name, ':') : NULL;
+	return colon ? (size_t)(colon - name) + strcspn(colon, "-+") : strlen(name);
+}
+
+bool op_procfs_in_namespace(const char *root, enum op_namespace kind)
+{
+	/* The first namespaces have fixed inodes. */
+	static const struct {
+		const char *name;
+		uint32_t first_inode;
+	} kinds[] = {
+		[OP_NAMESPACE_PID] = { "pid", 0xeffffffc },
+		[OP_NAMESPACE_CGROUP] = { "cgroup", 0xeffffffb },
+	};
+	char path[PATH_MAX];
+	struct stat status;
+	OP_SET_TEXT(path, "%s/proc/self/ns/%s", root, kinds[kind].name);
+	return !stat(path, &status) && status.st_ino != kinds[kind].first_inode;
 }
 
 uint32_t op_process_of_thread(const char *root, uint32_t tid)

@@ -42,6 +42,8 @@ struct op_cpu_time {
 struct op_process_stat {
 	bool stopped; /* by a signal */
 	bool reaped;  /* its parent has just added its times to `children` */
+	bool exiting; /* or has exited */
+	bool is_kernel_thread;
 	uint32_t parent_pid;
 	uint64_t started_ns; /* on CLOCK_BOOTTIME */
 	struct op_cpu_time own;
@@ -68,6 +70,17 @@ bool op_thread_status_parse(const char *text, struct op_thread_status *out);
 /* `pid` may be the id of any thread of the process, such as `tid` itself. */
 bool op_thread_status_read(const char *root, uint32_t pid, uint32_t tid,
 			   struct op_thread_status *out);
+
+/* /proc adds to the name of a kworker what it last worked on. This gives the length without that. */
+size_t op_kernel_thread_name_length(const char *name);
+
+enum op_namespace {
+	OP_NAMESPACE_PID,
+	OP_NAMESPACE_CGROUP,
+};
+
+/* Whether we are in another namespace of that kind than the one that the kernel began with. */
+bool op_procfs_in_namespace(const char *root, enum op_namespace kind);
 
 /* The pid of the process that a thread belongs to; its own id if /proc does not say. */
 uint32_t op_process_of_thread(const char *root, uint32_t tid);

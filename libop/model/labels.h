@@ -9,7 +9,7 @@
  *	OP_TRY(op_labels_add(&session->labels, &set, (struct op_label){ OP_LABEL_CPU, 3, NULL }));
  *
  * To add a key, add a row to the end of OP_LABEL_KEYS, and give it a value in
- * libop/engine/owner.h. The store keeps, merges and folds any key, even one of a later release that
+ * libop/engine/labeller.c. The store keeps, merges and folds any key, even one of a later release that
  * is not in the table. */
 #pragma once
 
@@ -164,7 +164,8 @@ static inline bool op_sample_labels_equal(const struct op_sample_labels *a,
 {
 	if (a->keys != b->keys)
 		return false;
-	for (size_t key = 0; a->keys && key < OP_LABEL_KEY_COUNT; key++)
+#pragma GCC unroll 8
+	for (size_t key = 0; key < OP_LABEL_KEY_COUNT; key++)
 		if (a->values[key].number != b->values[key].number)
 			return false;
 	return true;

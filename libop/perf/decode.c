@@ -11,7 +11,8 @@
 
 #define VARIABLE_FIELDS                                                        \
 	(OP_PERF_SAMPLE_READ | OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_RAW | \
-	 OP_PERF_SAMPLE_BRANCH_STACK | OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER)
+	 OP_PERF_SAMPLE_BRANCH_STACK | OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER | \
+	 OP_PERF_SAMPLE_CGROUP)
 
 struct op_perf_layout op_perf_layout_of(const struct op_perf_attr *attr)
 {
@@ -20,6 +21,7 @@ struct op_perf_layout op_perf_layout_of(const struct op_perf_attr *attr)
 		.read_format = attr->read_format,
 		.branch_sample_type = attr->branch_sample_type,
 		.sample_regs_user = attr->sample_regs_user,
+		.sample_regs_intr = attr->sample_regs_intr,
 		.period = attr->flags & OP_PERF_FREQ ? 1 : attr->sample_period,
 		.sample_id_all = attr->flags & OP_PERF_SAMPLE_ID_ALL,
 	};
@@ -136,8 +138,20 @@ static struct op_cursor take_user_stack(struct op_cursor *in)
 	return stack;
 }
 
-/* Out of line, so that the plain sample's cursor stays in registers. Nothing that follows the
- * user stack is of use to us. */
+/* The cgroup is all that we use of what follows the user stack. */
+static uint64_t take_cgroup(struct op_cursor *in, const struct op_perf_layout *layout)
+{
+	const uint64_t type = layout->sample_type;
+	word_if(in, type & (OP_PERF_SAMPLE_WEIGHT | OP_PERF_SAMPLE_WEIGHT_STRUCT));
+	word_if(in, type & OP_PERF_SAMPLE_DATA_SRC);
+	word_if(in, type & OP_PERF_SAMPLE_TRANSACTION);
+	if (word_if(in, type & OP_PERF_SAMPLE_REGS_INTR))
+		op_cursor_take(in, words_for(layout->sample_regs_intr));
+	word_if(in, type & OP_PERF_SAMPLE_PHYS_ADDR);
+	return op_cursor_u64(in);
+}
+
+/* Out of line, so that the plain sample's cursor stays in registers. */
 static __attribute__((noinline)) bool decode_variable_fields(const struct op_perf_layout *layout,
 							     struct op_cursor in,
 							     struct op_perf_scratch *scratch,
@@ -161,6 +175,8 @@ static __attribute__((noinline)) bool decode_variable_fields(const struct op_per
 	}
 	if (type & OP_PERF_SAMPLE_STACK_USER)
 		out->user_stack = take_user_stack(&in);
+	if (type & OP_PERF_SAMPLE_CGROUP)
+		out->record.sample.cgroup = take_cgroup(&in, layout);
 	return !in.failed;
 }
 
@@ -307,7 +323,7 @@ static void decode_fork_or_exit(uint32_t type, struct op_cursor *in, struct op_r
 	record->pid = op_cursor_u32(in);
 	record->parent_pid = op_cursor_u32(in);
 	record->tid = op_cursor_u32(in);
-	op_cursor_u32(in); /* the parent's thread */
+	record->parent_tid = op_cursor_u32(in);
 	const uint64_t time_ns = op_cursor_u64(in);
 	if (!record->time_ns)
 		record->time_ns = time_ns;
@@ -345,9 +361,16 @@ decode_other(const struct op_perf_layout *layout, const struct op_perf_header *h
 		useful = !(header->misc & OP_PERF_MISC_MMAP_DATA);
 		break;
 	case OP_PERF_RECORD_COMM:
-		out->record.kind = OP_RECORD_EXEC;
+		out->record.kind =
+			header->misc & OP_PERF_MISC_COMM_EXEC ? OP_RECORD_EXEC : OP_RECORD_RENAME;
 		take_task(&in, true, &out->record);
-		useful = header->misc & OP_PERF_MISC_COMM_EXEC;
+		out->record.name = op_cursor_string(&in);
+		break;
+	case OP_PERF_RECORD_CGROUP:
+		out->record.kind = OP_RECORD_CGROUP;
+		out->record.pid = out->record.tid = UINT32_MAX;
+		out->record.cgroup.id = op_cursor_u64(&in);
+		out->record.cgroup.path = op_cursor_string(&in);
 		break;
 	case OP_PERF_RECORD_FORK:
 	case OP_PERF_RECORD_EXIT:

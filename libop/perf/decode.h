@@ -6,6 +6,8 @@
  * allocates or makes a system call. */
 #pragma once
 
+#include <string.h>
+
 #include "libop/perf/abi.h"
 #include "libop/perf/record.h"
 
@@ -15,6 +17,7 @@ struct op_perf_layout {
 	uint64_t read_format;
 	uint64_t branch_sample_type;
 	uint64_t sample_regs_user;
+	uint64_t sample_regs_intr;
 	uint64_t period; /* for samples that do not carry one */
 	bool sample_id_all;
 
@@ -55,7 +58,7 @@ struct op_perf_decoded {
 
 enum op_perf_outcome {
 	OP_PERF_DECODED,
-	OP_PERF_IGNORED, /* a rename, a data mapping, a type that tells the engine nothing */
+	OP_PERF_IGNORED, /* a data mapping, or a type that tells the engine nothing */
 	OP_PERF_MALFORMED,
 };
 
@@ -106,12 +109,17 @@ static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uin
 		uint64_t time_ns, id, chain_length, chain[];
 	} *in = (const void *)body;
 	const bool chained = layout->sample_type & OP_PERF_SAMPLE_CALLCHAIN;
-	const size_t fixed = sizeof *in - (chained ? 0 : sizeof in->chain_length);
-	if ((layout->sample_type & ~(uint64_t)OP_PERF_SAMPLE_CALLCHAIN) !=
+	const bool has_cgroup = layout->sample_type & OP_PERF_SAMPLE_CGROUP;
+	const size_t words = 4 + (size_t)chained + has_cgroup; /* without the chain's frames */
+	if ((layout->sample_type & ~(uint64_t)(OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_CGROUP)) !=
 		    (OP_PERF_SAMPLE_IP | OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME |
 		     OP_PERF_SAMPLE_ID) ||
-	    size < fixed || (chained && in->chain_length != (size - fixed) / sizeof *in->chain))
+	    size / sizeof(uint64_t) < words ||
+	    (chained ? in->chain_length : 0) != size / sizeof(uint64_t) - words)
 		return false;
+	uint64_t cgroup = 0;
+	if (has_cgroup) /* the last word */
+		memcpy(&cgroup, body + (size / sizeof cgroup - 1) * sizeof cgroup, sizeof cgroup);
 	out->kind = OP_RECORD_SAMPLE;
 	out->pid = in->pid;
 	out->tid = in->tid;
@@ -122,6 +130,7 @@ static inline bool op_perf_decode_usual(const struct op_perf_layout *layout, uin
 					   .samples = 1,
 					   .ip = in->ip,
 					   .period = layout->period,
+					   .cgroup = cgroup,
 					   .chain_length = chained ? (uint32_t)in->chain_length : 0,
 					   .chain = chained ? in->chain : NULL };
 	return true;

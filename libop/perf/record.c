@@ -14,6 +14,11 @@ static struct tail tail_of(const struct op_record *record)
 	switch (record->kind) {
 	case OP_RECORD_MAPPING:
 		return (struct tail){ record->mapping.path, strlen(record->mapping.path) + 1 };
+	case OP_RECORD_EXEC:
+	case OP_RECORD_RENAME:
+		return (struct tail){ record->name, record->name ? strlen(record->name) + 1 : 0 };
+	case OP_RECORD_CGROUP:
+		return (struct tail){ record->cgroup.path, strlen(record->cgroup.path) + 1 };
 	case OP_RECORD_BURST:
 		return (struct tail){ record->burst.branches,
 				      record->burst.branch_count * sizeof(struct op_taken_branch) };
@@ -90,6 +95,10 @@ void op_record_moved(struct op_record *copy)
 		point_into_tail(&copy->sample, tail);
 	else if (copy->kind == OP_RECORD_MAPPING)
 		copy->mapping.path = tail;
+	else if ((copy->kind == OP_RECORD_EXEC || copy->kind == OP_RECORD_RENAME) && copy->name)
+		copy->name = tail;
+	else if (copy->kind == OP_RECORD_CGROUP)
+		copy->cgroup.path = tail;
 	else if (copy->kind == OP_RECORD_BURST)
 		copy->burst.branches = tail;
 	else if (copy->kind == OP_RECORD_USER_CHAIN)

@@ -15,6 +15,8 @@ enum op_record_kind {
 	OP_RECORD_FORK,    /* a new process, or a new thread if parent_pid is pid */
 	OP_RECORD_EXEC,
 	OP_RECORD_EXIT,   /* of one thread */
+	OP_RECORD_RENAME, /* of one thread; before Linux 3.16, an exec too */
+	OP_RECORD_CGROUP, /* gives the path of one; it belongs to no task */
 	OP_RECORD_LEDGER, /* something that the source lost or left out */
 
 	/* Only a perf.data file has these. The importer acts on them, and the engine does not. */
@@ -68,6 +70,7 @@ struct op_sample_record {
 	uint32_t samples; /* that it stands for: 1, but any number for a timer-led counter */
 	uint64_t ip;
 	uint64_t period; /* of all those samples together, in the event's unit */
+	uint64_t cgroup; /* its id; 0 if the sample does not say */
 	uint32_t chain_length;
 	uint32_t branch_count;
 	const uint64_t *chain;                  /* innermost first, with markers */
@@ -110,6 +113,11 @@ struct op_mapping_record {
 	struct op_file_id file;
 	const char *path; /* in the process's mount namespace; or "//anon", "[vdso]" and the like */
 	bool not_program; /* the source knows that this is not the file that was executed */
+};
+
+struct op_cgroup_record {
+	uint64_t id;
+	const char *path;
 };
 
 struct op_ledger_record {
@@ -157,7 +165,11 @@ struct op_record {
 		struct op_burst_record burst;
 		struct op_unsampled_record unsampled;
 		struct op_mapping_record mapping;
-		uint32_t parent_pid;
+		struct {
+			uint32_t parent_pid, parent_tid; /* of a fork */
+			const char *name;                /* of an exec or a rename; may be NULL */
+		};
+		struct op_cgroup_record cgroup;
 		struct op_ledger_record ledger;
 		struct op_aux_record aux;
 		struct op_user_chain_record user_chain;

@@ -1,5 +1,6 @@
-/* What the kernel writes, with names that any user or module chooses: a process's maps, stat
- * and status, and kallsyms. A copy of kallsyms may also come from another machine. */
+/* What the kernel writes, with names that any user or module chooses: a process's maps, stat,
+ * status and cgroups, and kallsyms. A copy of kallsyms may also come from another machine. */
+#include "libop/kernel/cgroup_list.h"
 #include "libop/kernel/kallsyms.h"
 #include "libop/kernel/procfs.h"
 
@@ -27,6 +28,15 @@ static void try_as_status(const uint8_t *bytes, size_t size)
 		abort();
 }
 
+static void try_as_cgroups(const uint8_t *bytes, size_t size)
+{
+	OP_AUTO_FREE char *text = strndup((const char *)bytes, size);
+	const struct op_cgroup_list list = op_cgroup_list_parse(text);
+	for (int i = 0; i < OP_HIERARCHY_COUNT; i++)
+		if (list.paths[i] && (*list.paths[i] != '/' || strlen(list.paths[i]) > size))
+			abort();
+}
+
 static void try_as_kallsyms(const uint8_t *bytes, size_t size)
 {
 	FILE *file = fmemopen((void *)bytes, size, "r");
@@ -46,6 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		try_as_maps(bytes, size);
 		try_as_stat(bytes, size);
 		try_as_status(bytes, size);
+		try_as_cgroups(bytes, size);
 		try_as_kallsyms(bytes, size);
 	}
 	return 0;

@@ -31,7 +31,7 @@ static void read_sample(const struct op_perf_layout *layout, const struct op_per
 static void compare_ways(struct op_perf_layout layout, const struct op_perf_header *header,
 			 struct op_cursor body, struct op_perf_scratch *scratch)
 {
-	layout.sample_type = (layout.sample_type & OP_PERF_SAMPLE_CALLCHAIN) | OP_PERF_SAMPLE_IP |
+	layout.sample_type = (layout.sample_type & (OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_CGROUP)) | OP_PERF_SAMPLE_IP |
 			     OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME | OP_PERF_SAMPLE_ID;
 	if (header->type != OP_PERF_RECORD_SAMPLE || body.swap || !body.left)
 		return;
@@ -46,6 +46,7 @@ static void compare_ways(struct op_perf_layout layout, const struct op_perf_head
 	if (op_perf_decode(&layout, header, &body, scratch, &decoded) != OP_PERF_DECODED ||
 	    any->pid != usual.pid || any->tid != usual.tid || any->time_ns != usual.time_ns ||
 	    any->sample.ip != usual.sample.ip || any->sample.mode != usual.sample.mode ||
+	    any->sample.cgroup != usual.sample.cgroup ||
 	    any->sample.chain_length != usual.sample.chain_length)
 		abort();
 	for (uint32_t i = 0; i < usual.sample.chain_length; i++)

@@ -276,7 +276,9 @@ START_TEST(rename_is_not_an_exec)
 	put_text(&bytes, "worker");
 	put_trailer(&bytes);
 	struct op_perf_decoded got;
-	ck_assert_int_eq(decode(&everything, PERF_RECORD_COMM, 0, &bytes, &got), OP_PERF_IGNORED);
+	ck_assert_int_eq(decode(&everything, PERF_RECORD_COMM, 0, &bytes, &got), OP_PERF_DECODED);
+	ck_assert(got.record.kind == OP_RECORD_RENAME && got.record.tid == 11);
+	ck_assert_str_eq(got.record.name, "worker");
 	ck_assert_int_eq(
 		decode(&everything, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, &bytes, &got),
 		OP_PERF_DECODED);

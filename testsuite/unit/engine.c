@@ -811,7 +811,8 @@ START_TEST(callers_and_branches_in_generated_code_get_the_names_of_their_time)
 	ck_ok(op_names_save(&session, namers));
 	ck_assert_uint_eq(asked, 2);
 	ck_assert(session.contexts.count == 1 &&
-		  session.contexts.items[0].key.labels == OP_NO_LABELS);
+		  op_labels_keys(&session.labels, session.contexts.items[0].key.labels) ==
+			  OP_LABEL_BIT(OP_LABEL_MODE));
 	ck_assert(session.counts.count == 1 && session.counts.items[0].tally.samples == 3000);
 	ck_assert(session.stacks.count == 2 && session.frames.count == 2 * 31 &&
 		  session.branches.count == 4);

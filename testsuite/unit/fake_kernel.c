@@ -177,6 +177,8 @@ static void sample(struct event *event, const struct fake_work *work, uint64_t p
 		put(&record, 0);
 	if (type & OP_PERF_SAMPLE_STACK_USER)
 		put(&record, 0);
+	if (type & OP_PERF_SAMPLE_CGROUP) /* the root */
+		put(&record, 1);
 	const uint16_t mode = work->in_kernel ? OP_PERF_MISC_KERNEL : OP_PERF_MISC_USER;
 	if (!work->in_guest)
 		output(event, OP_PERF_RECORD_SAMPLE, mode, &record);

@@ -132,6 +132,8 @@ struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler)
 		attr.flags |= OP_PERF_MMAP2;
 	if (sampler->features.comm_exec)
 		attr.flags |= OP_PERF_COMM_EXEC;
+	if (sampler->features.cgroup_records)
+		attr.flags |= OP_PERF_CGROUP;
 	return attr;
 }
 
@@ -240,6 +242,8 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 	};
 	struct op_perf_attr *attr = &plan.sampling;
 	ask_for_stacks(sampler, spec, attr);
+	if (sampler->features.cgroup_ids)
+		attr->sample_type |= OP_PERF_SAMPLE_CGROUP;
 
 	/* Taking turns at a counter would lose samples unseen. A pinned event fails instead. */
 	if (encoding->hardware)
@@ -277,7 +281,7 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 
 uint32_t op_sample_bytes(const struct op_sampler *sampler)
 {
-	uint32_t bytes = PLAIN_SAMPLE_BYTES;
+	uint32_t bytes = PLAIN_SAMPLE_BYTES + (sampler->features.cgroup_ids ? 8 : 0);
 	if (sampler->stack_depth) /* with its length and two markers */
 		bytes += 8 *
 			 (3 + (sampler->features.stack_limit ? sampler->stack_depth

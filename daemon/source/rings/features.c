@@ -7,6 +7,7 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/base/vec.h"
+#include "libop/kernel/procfs.h"
 
 enum {
 	USUAL_MAX_RATE_HZ = 100000,
@@ -84,6 +85,9 @@ struct op_error *op_features_probe(const struct op_perf_kernel *kernel, pid_t pi
 						       .sample_stack_user = 8 }),
 		.stack_limit = accepts(kernel, (with){ .sample_max_stack = 1 }),
 		.lost_counts = accepts(kernel, (with){ .read_format = OP_PERF_FORMAT_LOST }),
+		.cgroup_ids = accepts(kernel, (with){ .sample_type = OP_PERF_SAMPLE_CGROUP }),
+		.cgroup_records = accepts(kernel, (with){ .flags = OP_PERF_CGROUP }) &&
+				  !op_procfs_in_namespace(kernel->root, OP_NAMESPACE_CGROUP),
 		.max_rate_hz = op_features_max_rate_hz(kernel),
 		.max_stack_depth =
 			positive_sysctl(kernel, "perf_event_max_stack", USUAL_MAX_STACK_DEPTH),

@@ -22,6 +22,7 @@ static struct op_error *rings_open(struct op_live *live, void **self)
 	OP_TRY(open_sampler(live->request, &sampler));
 	live->has_branch_stacks = sampler->branch_stacks;
 	live->monotonic_time = sampler->features.monotonic_clock;
+	live->has_cgroup_ids = sampler->features.cgroup_ids;
 	*self = sampler;
 	return NULL;
 }

@@ -47,6 +47,8 @@ static struct op_perf_attr read_attr(struct op_cursor in)
 	attr.config2 = op_cursor_u64(&in);
 	attr.branch_sample_type = op_cursor_u64(&in);
 	attr.sample_regs_user = op_cursor_u64(&in);
+	op_cursor_u64(&in); /* the size of the user stack, and the clock */
+	attr.sample_regs_intr = op_cursor_u64(&in);
 	return attr;
 }
 

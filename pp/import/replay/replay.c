@@ -1,6 +1,7 @@
 #include "pp/import/replay/replay.h"
 
 #include "libop/base/clock.h"
+#include "libop/names/modes.h"
 #include "pp/import/images/local.h"
 
 /* Limits on the queue. A round is as large as perf's rings together, so where rounds are marked
@@ -79,6 +80,7 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_LOCAL(op_session) counted = { 0 };
 	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
+	OP_TRY(op_modes_refine(&counted));
 	OP_TRY(op_local_name_jit(metadata, replay->now_ns, &replay->generations, &counted));
 	return replay->options->keep ? replay->options->keep(replay->options->argument, &counted)
 				     : NULL;
@@ -130,6 +132,9 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 static struct op_error *play(void *argument, const struct op_record *record)
 {
 	struct op_replay *replay = argument;
+	/* These take no sequence number, so that a file's numbers are the same in any session. */
+	if (record->kind == OP_RECORD_RENAME || record->kind == OP_RECORD_CGROUP)
+		return op_sources_consume(&replay->sources, record);
 	replay->played++;
 	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
 	if (!replay->span_start_ns)

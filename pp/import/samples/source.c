@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
+#include "libop/kernel/procfs.h"
 #include "pp/import/file/container.h"
 
 enum {
@@ -58,10 +59,18 @@ static struct op_error *take_stray_sample(struct op_importer *importer)
 	return op_replay_push(importer->replay, &record);
 }
 
-/* Adapts a fork, exec, exit or mapping. False if it is a guest's or belongs to no process. */
-static bool adapt_tracking(uint16_t misc, struct op_perf_decoded *decoded)
+/* Adapts a record about a process. False if it is a guest's or belongs to no process. */
+static bool adapt_tracking(struct op_importer *importer, uint16_t misc,
+			   struct op_perf_decoded *decoded)
 {
 	struct op_record *record = &decoded->record;
+	if (record->kind == OP_RECORD_RENAME && decoded->synthesized) {
+		const size_t length = op_kernel_thread_name_length(record->name);
+		if (record->name[length]) {
+			OP_SET_TEXT(importer->kworker_name, "%.*s", (int)length, record->name);
+			record->name = importer->kworker_name;
+		}
+	}
 	/* A process that was already running has mappings of its own, not its parent's. */
 	if (record->kind == OP_RECORD_FORK && record->pid != record->parent_pid &&
 	    (!record->time_ns || (misc & OP_PERF_MISC_FORK_EXEC)))
@@ -99,7 +108,9 @@ static struct op_error *preview_record(void *argument, const struct op_input *in
 	const bool in_tail = is_in_tail(importer, &decoded);
 	if (in_tail && is_kernel_mapping(header->misc, &decoded.record))
 		return op_imported_kernel_add(&importer->replay->kernel, &decoded.record);
-	if (in_tail != decoded.synthesized || !adapt_tracking(header->misc, &decoded))
+	if (in_tail && decoded.record.kind == OP_RECORD_CGROUP)
+		return op_replay_push(importer->replay, &decoded.record);
+	if (in_tail != decoded.synthesized || !adapt_tracking(importer, header->misc, &decoded))
 		return NULL;
 	return op_tail_note(&importer->tail, &decoded.record, in_tail);
 }
@@ -139,7 +150,7 @@ static struct op_error *take_tracking(struct op_importer *importer, uint16_t mis
 		return NULL;
 	if (is_kernel_mapping(misc, record))
 		return op_imported_kernel_add(&importer->replay->kernel, record);
-	if (!adapt_tracking(misc, decoded))
+	if (record->kind != OP_RECORD_CGROUP && !adapt_tracking(importer, misc, decoded))
 		return NULL;
 	op_replay_keep_time(importer->replay, record);
 	if (record->kind == OP_RECORD_MAPPING && importer->replay->metadata.simpleperf.is_recorder)

@@ -27,6 +27,7 @@ struct op_importer {
 
 	OP_TABLE(struct op_counter_row) counters;
 	OP_VEC(uint64_t) chain; /* made from a branch stack */
+	char kworker_name[32];
 	struct op_perf_scratch scratch;
 };
 

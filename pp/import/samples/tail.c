@@ -9,6 +9,7 @@ void op_tail_release(struct op_tail *tail)
 	}
 	op_table_release(&tail->processes);
 	op_table_release(&tail->announced);
+	op_table_release(&tail->renamed);
 }
 
 static bool is_birth(const struct op_record *record)
@@ -32,6 +33,8 @@ struct op_error *op_tail_note(struct op_tail *tail, const struct op_record *reco
 			return op_error_no_memory();
 		row->time_ns = OP_MAX(row->time_ns, record->time_ns);
 	}
+	if (!synthesized && record->kind == OP_RECORD_RENAME)
+		return op_table_put(&tail->renamed, &record->tid) ? NULL : op_error_no_memory();
 	if (!synthesized && !is_birth(record))
 		return NULL;
 	struct op_tail_process *process = op_table_put(&tail->processes, &record->pid);
@@ -66,7 +69,9 @@ static struct op_error *describe(const struct op_tail *tail, const struct op_tai
 			if (row && row->time_ns >= process->born_ns &&
 			    strncmp(record.mapping.path, "//", 2) != 0)
 				continue;
-		} else if (process->born_ns && is_birth(&record)) {
+		} else if (record.kind == OP_RECORD_RENAME
+				   ? op_table_find(&tail->renamed, &record.tid) != NULL
+				   : process->born_ns && is_birth(&record)) {
 			continue;
 		}
 		OP_TRY(push(replay, &record));

@@ -164,7 +164,6 @@ static struct op_error *take(void *self, const struct op_perf_decoded *trailer,
 	case OP_TOOL_AUXTRACE:
 		auxtrace->has_pieces = true;
 		return auxtrace->decodes ? op_areas_add_piece(&auxtrace->areas, body) : NULL;
-	case OP_PERF_RECORD_COMM:
 	case OP_PERF_RECORD_ITRACE_START:
 	case OP_PERF_RECORD_SWITCH_CPU_WIDE:
 		return take_thread(auxtrace, body);

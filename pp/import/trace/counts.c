@@ -9,8 +9,8 @@ void op_counts_release(struct op_counts *counts)
 struct op_error *op_counts_context(struct op_counts *counts, uint32_t program,
 				   struct op_owner owner, uint32_t *context)
 {
-	const struct op_traced_context_key key = { program,
-						   op_engine_labels(counts->engine, owner) };
+	struct op_traced_context_key key = { .program = program };
+	OP_TRY(op_engine_labels(counts->engine, owner, &key.labels));
 	const struct op_traced_context *row = op_table_put(&counts->contexts, &key);
 	if (!row)
 		return op_error_no_memory();
