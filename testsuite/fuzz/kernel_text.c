@@ -1,5 +1,6 @@
 /* What the kernel writes, with names that any user or module chooses: a process's maps, stat,
  * status and cgroups, and kallsyms. A copy of kallsyms may also come from another machine. */
+#include "daemon/task/cgroup.h"
 #include "libop/kernel/cgroup_list.h"
 #include "libop/kernel/kallsyms.h"
 #include "libop/kernel/procfs.h"
@@ -35,6 +36,10 @@ static void try_as_cgroups(const uint8_t *bytes, size_t size)
 	for (int i = 0; i < OP_HIERARCHY_COUNT; i++)
 		if (list.paths[i] && (*list.paths[i] != '/' || strlen(list.paths[i]) > size))
 			abort();
+	struct op_cgroup_name name;
+	if (text && op_cgroup_name_parse(text, &name) &&
+	    (name.path[0] != '/' || !strstr(text, name.controller)))
+		abort();
 }
 
 static void try_as_kallsyms(const uint8_t *bytes, size_t size)
