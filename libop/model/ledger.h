@@ -31,8 +31,9 @@ enum op_ledger_item {
 	OP_LEDGER_LOST_TRACKING =
 		69,                /* records of forks and mappings that the ring had no room for */
 	OP_LEDGER_UNFINISHED = 70, /* copies made while recording; found on reading, never stored */
-	OP_LEDGER_FOLDED_THREADS = 71, /* stored without their labels, for a budget */
+	OP_LEDGER_FOLDED_THREADS = 71, /* stored without their process, thread and CPU */
 	OP_LEDGER_FOLDED_STACKS = 72,  /* stored without the inner end of their stacks */
+	OP_LEDGER_FOLDED_NAMES = 73,   /* stored with [other] for the text of one label or more */
 
 	/* A run is what a recorder adds to one session from a start to the next stop or save. These
 	 * are in its first and last flush, unless that is the same one: see unfinished.h. */

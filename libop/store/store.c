@@ -13,7 +13,7 @@
 /* A journal smaller than the first is not worth a checkpoint. One larger than the second slows
  * reports, and its index would fill the recorder's memory. */
 #define LEAST_JOURNAL_BYTES (UINT64_C(256) << 10)
-#define MOST_JOURNAL_BYTES (UINT64_C(4) << 20)
+#define MOST_JOURNAL_BYTES (UINT64_C(6) << 20)
 
 static void detach(struct op_store *store)
 {
@@ -376,7 +376,8 @@ bool op_store_wants_checkpoint(const struct op_store *store)
 {
 	const uint64_t usual =
 		OP_MIN(OP_MAX(store->files_bytes, LEAST_JOURNAL_BYTES), MOST_JOURNAL_BYTES);
-	return store->journal_end > OP_MIN(usual, op_disk_budget_for_journal(&store->budget)) ||
+	return store->journal_end > OP_MIN(usual, op_disk_budget_for_journal(&store->budget,
+									     store->files_bytes)) ||
 	       is_over_budget(store);
 }
 

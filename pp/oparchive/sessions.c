@@ -50,7 +50,8 @@ static bool supersedes(const char *newer_path, const char *older_path)
 	}
 	static const enum op_ledger_item degradations[] = { OP_LEDGER_LOST_DAMAGE, OP_LEDGER_FOLDED,
 							    OP_LEDGER_FOLDED_THREADS,
-							    OP_LEDGER_FOLDED_STACKS };
+							    OP_LEDGER_FOLDED_STACKS,
+							    OP_LEDGER_FOLDED_NAMES };
 	for (size_t i = 0; i < OP_COUNT_OF(degradations); i++)
 		if (op_session_ledger_total(&newer, degradations[i]) >
 		    op_session_ledger_total(&older, degradations[i]))

@@ -4,8 +4,9 @@
  *
  * The budgets and the time between flushes are opcontrol's defaults unless they are given.
  * The board reboots every day with new builds of its programs, its processes come and go, and
- * samples are separated by thread and have call stacks. With DAYS = 0 it instead stores two minutes
- * of a busy PC: 2.4 million samples on 30,000 addresses. */
+ * samples are separated by thread, and have names and call stacks. With DAYS = 0 it instead stores
+ *two minutes of a busy PC: 2.4 million samples on 30,000 addresses. With DAYS = names it stores
+ *100,000 threads, each with a name and a cgroup of its own. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -23,6 +24,8 @@
 #define KERNEL (IMAGES - 1)
 #define FUNCTION_BYTES 256
 #define PLACES_A_FLUSH 300
+#define MANY_NAMES 100000
+#define NAMES_A_FLUSH 5000
 #define PERIOD_NS 1000000
 
 struct replay {
@@ -93,6 +96,58 @@ static struct op_error *add_samples(struct replay *replay, const struct op_count
 	return op_session_add_count(flush, count);
 }
 
+static struct op_error *set_names(struct replay *replay, struct op_context *context,
+				  const char *command, const char *thread, const char *cgroup,
+				  const char *mode)
+{
+	const struct op_label labels[] = { { OP_LABEL_COMMAND, 0, command },
+					   { OP_LABEL_THREAD, 0, thread },
+					   { OP_LABEL_CGROUP, 0, cgroup },
+					   { OP_LABEL_MODE, 0, mode } };
+	for (size_t i = 0; i < OP_COUNT_OF(labels); i++)
+		OP_TRY(op_labels_add(&replay->flush.labels, &context->labels, labels[i]));
+	return NULL;
+}
+
+/* Three services, each with a few steady threads and a pool whose threads are replaced every hour.
+ * Then a shell that runs 32 scripts from cron, a tool in a new scope for each login, and a job in a
+ * new container at every flush. */
+static struct op_error *add_names(struct replay *replay, uint64_t sequence, uint32_t image,
+				  struct op_context *context)
+{
+	static const char *const commands[REBUILT_IMAGES] = { "media-server", "sensor-gateway",
+							      "mosquitto",    "sh",
+							      "rsync",        "python3" };
+	static const char *const threads[] = { NULL, "videoenc0:src", "queue1:src", "gdbus" };
+	const uint32_t application = context->application;
+	const uint64_t hour = sequence * replay->flush_seconds / 3600;
+	char command[32], thread[64], cgroup[128];
+	OP_SET_TEXT(command, "%s", commands[application]);
+	OP_SET_TEXT(cgroup, "/system.slice/%s.service", application == 3 ? "cron" : command);
+	if (application == 3) {
+		OP_SET_TEXT(command, "check-%" PRIu32 ".sh", skewed(replay, 5));
+	} else if (application == 4) {
+		OP_SET_TEXT(cgroup, "/user.slice/user-1000.slice/session-%" PRIu64 ".scope",
+			    sequence / 10);
+	} else if (application == 5) {
+		const uint64_t id = op_checksum_of(&sequence, sizeof sequence);
+		OP_SET_TEXT(cgroup,
+			    "/system.slice/docker-%016" PRIx64 "%016" PRIx64 "%016" PRIx64
+			    "%016" PRIx64 ".scope",
+			    id, id * 3, id * 5, id * 7);
+	}
+	const uint32_t number = application < 3 ? skewed(replay, 3) : 0;
+	OP_SET_TEXT(thread, "%s", command);
+	if (number >= OP_COUNT_OF(threads))
+		OP_SET_TEXT(thread, "pool-%" PRIu64 "-thread-%" PRIu32, hour, number);
+	else if (number)
+		OP_SET_TEXT(thread, "%s", threads[number]);
+	const char *mode = OP_MODE_NAME_USER;
+	if (image == KERNEL)
+		mode = skewed(replay, 3) < 6 ? OP_MODE_NAME_KERNEL : OP_MODE_NAME_SOFTIRQ;
+	return set_names(replay, context, command, thread, cgroup, mode);
+}
+
 static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 {
 	struct op_session *flush = &replay->flush;
@@ -108,6 +163,7 @@ static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 	struct op_count count = { .key = { 4 * place,
 					   library ? IMAGES - library : context.application },
 				  .tally = { samples, samples * PERIOD_NS } };
+	OP_TRY(add_names(replay, sequence, count.key.image, &context));
 	OP_TRY(op_session_add_context(flush, &context, &count.key.context));
 	OP_TRY(add_samples(replay, &count));
 
@@ -176,6 +232,32 @@ static struct op_error *live_two_busy_minutes(struct replay *replay)
 	return checkpoint(replay);
 }
 
+/* As many to a flush as fill a recorder's share of memory. */
+static struct op_error *live_with_many_names(struct replay *replay)
+{
+	OP_TRY(reboot(replay));
+	for (uint32_t first = 0; first < MANY_NAMES; first += NAMES_A_FLUSH) {
+		OP_TRY(begin_flush(replay, 0, first / NAMES_A_FLUSH));
+		for (uint32_t i = first; i < first + NAMES_A_FLUSH; i++) {
+			char thread[32], cgroup[64];
+			OP_SET_TEXT(thread, "job-%" PRIu32, i);
+			OP_SET_TEXT(cgroup, "/system.slice/run-u%" PRIu32 ".service", i);
+			struct op_context context = { 0 };
+			struct op_count count = { .key.offset = skewed(replay, 10),
+						  .tally = { 1, PERIOD_NS } };
+			OP_TRY(set_names(replay, &context, "runner", thread, cgroup,
+					 OP_MODE_NAME_USER));
+			OP_TRY(op_session_add_context(&replay->flush, &context,
+						      &count.key.context));
+			OP_TRY(add_samples(replay, &count));
+		}
+		OP_TRY(op_store_append(replay->store, &replay->flush));
+		if (op_store_wants_checkpoint(replay->store))
+			OP_TRY(checkpoint(replay));
+	}
+	return checkpoint(replay);
+}
+
 static uint64_t own_figure(const char *file, const char *label)
 {
 	OP_AUTO_FCLOSE FILE *stream = fopen(file, "re");
@@ -218,6 +300,8 @@ static struct op_error *report(const struct replay *replay)
 	printf("recordings: %zu\nspans: %zu\n", session.recordings.count, session.spans.count);
 	printf("samples folded: %" PRIu64 "\n",
 	       op_session_ledger_total(&session, OP_LEDGER_FOLDED));
+	printf("samples that lost a name: %" PRIu64 "\n",
+	       op_session_ledger_total(&session, OP_LEDGER_FOLDED_NAMES));
 	uint64_t counted = 0;
 	OP_VEC_EACH(row, &session.counts)
 		counted += row->tally.samples;
@@ -238,20 +322,21 @@ static struct op_error *run(int argc, const char **argv)
 	uint64_t numbers[] = { 30, defaults.max_disk_bytes / 1024,
 			       defaults.flush_interval_ms / 1000 };
 	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
-	for (int i = 2; usable && i < argc; i++)
+	const bool many_names = argc > 2 && !strcmp(argv[2], "names");
+	for (int i = many_names ? 3 : 2; usable && i < argc; i++)
 		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
 	if (!usable || !numbers[2])
 		return op_error_new(
-			"usage: month NEW_DIRECTORY [DAYS [BUDGET_KIB [FLUSH_SECONDS]]]");
+			"usage: month NEW_DIRECTORY [DAYS|names [BUDGET_KIB [FLUSH_SECONDS]]]");
 	OP_LOCAL(replay)
 	replay = { .path = argv[1],
-		   .days = numbers[0],
+		   .days = many_names ? 0 : numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
 		   .memory_bytes = defaults.max_memory_bytes,
 		   .flush_seconds = numbers[2],
 		   .seed = 1 };
 	if (!replay.days)
-		OP_TRY(live_two_busy_minutes(&replay));
+		OP_TRY(many_names ? live_with_many_names(&replay) : live_two_busy_minutes(&replay));
 	for (uint64_t day = 0; day < replay.days; day++)
 		OP_TRY(live_a_day(&replay, day));
 	return report(&replay);

@@ -254,6 +254,34 @@ START_TEST(labels_that_refer_to_nothing_are_malformed)
 }
 END_TEST
 
+START_TEST(texts_are_stored_without_what_they_share)
+{
+	OP_LOCAL(op_session) flush = { 0 };
+	begin(&flush, 1, OP_WEIGHT_SAMPLES);
+	static const char *const overlapping[] = { "", "a", "aa", "aaa", "aba", "abab", "b" };
+	for (size_t i = 0; i < OP_COUNT_OF(overlapping); i++)
+		hit_named(&flush, overlapping[i], 0, 1 + i);
+	for (unsigned i = 0; i < 200; i++) {
+		char name[256];
+		OP_SET_TEXT(name, "/%0*u.scope", i < 100 ? 60 : (int)i, i);
+		hit_named(&flush, name, 0, 1 + i);
+		if (i == 99) {
+			OP_LOCAL(op_buffer) packed = { 0 };
+			ck_ok(op_flush_pack(&flush, &packed));
+			ck_assert_uint_lt(packed.size, flush.labels.text_bytes * 2 / 3);
+		}
+	}
+	store("s", &flush, 0, true);
+	ck_assert_uint_eq(fingerprint_on_disk(scratch("s")), fingerprint(&flush));
+
+	OP_LOCAL(op_buffer) texts = { 0 };
+	op_buffer_append(&texts, "ab", sizeof "ab");
+	struct op_cursor too_much = op_cursor_over("\3", 2, false);
+	op_get_label_text(&too_much, 2, &texts);
+	ck_assert(too_much.failed);
+}
+END_TEST
+
 START_TEST(generated_code_keeps_its_addresses_and_a_file_its_mapping)
 {
 	static const uint64_t offsets[] = { 0x100, 0x9000, UINT64_C(1) << 52,
@@ -328,5 +356,5 @@ UNIT_TESTS(format_1_reads_as_the_model_of_today, equal_sets_have_one_id_however_
 	   rare_values_of_new_keys_are_folded_to_fit_a_budget,
 	   the_time_of_generated_code_goes_with_its_address_and_spares_the_thread,
 	   folding_goes_by_the_weight_that_the_event_states,
-	   labels_that_refer_to_nothing_are_malformed,
+	   labels_that_refer_to_nothing_are_malformed, texts_are_stored_without_what_they_share,
 	   generated_code_keeps_its_addresses_and_a_file_its_mapping)

@@ -151,8 +151,9 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 	for (unsigned tries = 1, refinements = 0; refinements < MOST_REFINEMENTS; tries++) {
 		refinements += *fits;
 		const double ratio = 0.95 * (double)goal / (double)checkpoint->bytes;
+		const uint64_t less = (uint64_t)((double)tried * OP_MIN(ratio, 1.0 / tries));
 		tried = *fits ? enough + (too_much - enough) / 2
-			      : (uint64_t)((double)tried * OP_MIN(ratio, 1.0 / tries));
+			      : op_consumers_next_limit(consumers, tried, less);
 		op_consumers_limit(consumers, tried);
 		OP_TRY(run_pass(checkpoint, OP_PASS_FOLD, true));
 		if (checkpoint->bytes <= goal) {

@@ -7,8 +7,12 @@
  * of that. A key may then be in two fragments, which costs only space. */
 #define FEWEST_ROWS 2048
 #define MOST_ROWS 32768
-#define BYTES_A_ROW 80  /* with its index, and the pointer that is sorted for encoding */
-#define ROWS_AN_IMAGE 8 /* that take as much memory */
+#define BYTES_A_ROW 80 /* with its index, and the pointer that is sorted for encoding */
+
+/* How many rows take as much memory as each of these does, with what a fold needs for it. */
+#define ROWS_AN_IMAGE 8
+#define ROWS_A_CONTEXT 4
+#define ROWS_A_TEXT 1 /* beside its bytes */
 
 /* A fold drops contents that would take more than one such share of the room for files. */
 #define CONTENTS_SHARES 16
@@ -83,16 +87,22 @@ static struct op_error *write_body(struct rewrite *rewrite)
 			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
 }
 
-static struct op_error *process_body(struct rewrite *rewrite)
+static struct op_folding folding_of(const struct rewrite *rewrite)
 {
 	struct op_pass *pass = rewrite->pass;
-	const struct op_folding folding = {
+	return (struct op_folding){
 		.consumers = pass->consumers,
 		.ages = pass->aged.ages.items,
 		.seed = pass->aged.manifest.generation,
 		.ledger = &pass->aged.manifest.head,
 		.other_rows = rewrite->kind == OP_MEMBER_SHARED ? NULL : &pass->other_rows,
 	};
+}
+
+static struct op_error *process_body(struct rewrite *rewrite)
+{
+	struct op_pass *pass = rewrite->pass;
+	const struct op_folding folding = folding_of(rewrite);
 	if (pass->mode == OP_PASS_COUNT)
 		return op_consumers_count(pass->consumers, &pass->all->whole.head, &rewrite->body);
 	if (pass->mode == OP_PASS_WEIGH)
@@ -110,17 +120,32 @@ static bool wants_build(void *argument, struct op_digest build)
 	return is_key(rewrite, has_own ? build : op_shared_file_key());
 }
 
+/* In rows. */
+static uint64_t memory_of(const struct op_session *body)
+{
+	return rows_of(body) + ROWS_AN_IMAGE * body->images.count +
+	       ROWS_A_CONTEXT * body->contexts.count + ROWS_A_TEXT * body->labels.texts.count +
+	       body->labels.text_bytes / BYTES_A_ROW;
+}
+
 static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptied)
 {
 	struct rewrite *rewrite = argument;
-	const size_t rows = rows_of(&rewrite->body) + ROWS_AN_IMAGE * rewrite->body.images.count;
 	const uint64_t memory = rewrite->pass->budget->memory_bytes;
 	const uint64_t most =
 		memory ? OP_MIN(OP_MAX(memory / BYTES_A_ROW, FEWEST_ROWS), MOST_ROWS) : MOST_ROWS;
-	*emptied = rows >= (span == rewrite->span ? most : most / 4);
+	const bool span_goes_on = span == rewrite->span;
+	*emptied = memory_of(&rewrite->body) >= (span_goes_on ? most : most / 4);
 	rewrite->span = span;
 	if (!*emptied)
 		return NULL;
+	/* If labels are what fills the body, each fragment would repeat the same few addresses. */
+	if (span_goes_on && rewrite->pass->mode == OP_PASS_FOLD) {
+		const struct op_folding folding = folding_of(rewrite);
+		OP_TRY(op_fold_minor_labels(&rewrite->body, &folding));
+		if (memory_of(&rewrite->body) < most / 4 * 3)
+			return NULL;
+	}
 	OP_TRY(process_body(rewrite));
 	if (rows_of(&rewrite->body))
 		OP_TRY(write_body(rewrite));

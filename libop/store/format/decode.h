@@ -21,8 +21,8 @@ struct op_decode_request {
 	/* If not NULL, gets symbols and contents, with their images, in place of the body. */
 	struct op_session *saved;
 
-	/* If set, it is called before each chunk of samples. It may empty the body, and then says
-	 * so. */
+	/* If set, it is called before each chunk of samples. It may empty the body or change its
+	 * ids, and then says so. */
 	struct op_error *(*before_chunk)(void *argument, uint32_t span, bool *emptied);
 	void *argument;
 };

@@ -13,6 +13,7 @@ struct encoder {
 	struct op_ids recordings, spans, events, images, texts, contexts, frames;
 
 	/* The body's rows in the order to be written. */
+	OP_VEC(const struct op_label_text *) by_text;
 	OP_VEC(const struct op_context_row *) by_span;
 	OP_VEC(const struct op_count *) counts;
 	OP_VEC(const struct op_branch *) branches;
@@ -25,6 +26,7 @@ static void encoder_release(struct encoder *e)
 				       &e->texts,      &e->contexts, &e->frames };
 	for (size_t i = 0; i < OP_COUNT_OF(ids); i++)
 		op_ids_release(ids[i]);
+	op_vec_release(&e->by_text);
 	op_vec_release(&e->by_span);
 	op_vec_release(&e->counts);
 	op_vec_release(&e->branches);
@@ -175,6 +177,25 @@ static int compare_stacks(const void *a, const void *b)
 	return order ? order : OP_ORDER(x, y);
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp((*(const struct op_label_text *const *)a)->text,
+		      (*(const struct op_label_text *const *)b)->text);
+}
+
+/* In order, each text shares the most with the one before it. */
+static struct op_error *sort_texts(struct encoder *e)
+{
+	const struct op_labels *labels = &e->body->labels;
+	OP_VEC_EACH(row, &labels->texts)
+		if (is_used(&e->texts, op_table_id(&labels->texts, row)))
+			OP_TRY(op_vec_push(&e->by_text, row));
+	op_vec_sort(&e->by_text, compare_texts);
+	for (uint32_t i = 0; i < e->by_text.count; i++)
+		e->texts.items[op_table_id(&labels->texts, e->by_text.items[i])] = i;
+	return NULL;
+}
+
 static struct op_error *sort_rows(struct encoder *e)
 {
 	const struct op_session *body = e->body;
@@ -225,8 +246,6 @@ static void put_row(const struct encoder *e, enum op_chunk type, size_t id)
 		op_put_event(e->out, &e->head->events.items[id]);
 	} else if (type == OP_CHUNK_IMAGES) {
 		op_put_image(e->out, &e->body->images.items[id]);
-	} else if (type == OP_CHUNK_TEXTS) {
-		op_put_text(e->out, e->body->labels.texts.items[id].text);
 	} else {
 		put_context(e, &e->by_span.items[id]->key);
 	}
@@ -242,6 +261,19 @@ static void put_table(const struct encoder *e, enum op_chunk type, const struct 
 		const size_t row = e->out->size;
 		put_row(e, type, id);
 		op_put_end(e->out, row);
+	}
+	op_put_end(e->out, chunk);
+}
+
+static void put_texts(const struct encoder *e)
+{
+	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_TEXTS);
+	const char *before = "";
+	OP_VEC_EACH(text, &e->by_text) {
+		const size_t row = e->out->size;
+		op_put_label_text(e->out, (*text)->text, before);
+		op_put_end(e->out, row);
+		before = (*text)->text;
 	}
 	op_put_end(e->out, chunk);
 }
@@ -457,13 +489,14 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 	      .whole_head = request->whole_head,
 	      .out = out };
 	OP_TRY(choose_rows(&e));
+	OP_TRY(sort_texts(&e));
 	OP_TRY(sort_rows(&e));
 	put_table(&e, OP_CHUNK_RECORDINGS, &e.recordings);
 	put_table(&e, OP_CHUNK_SPANS, &e.spans);
 	put_table(&e, OP_CHUNK_EVENTS, &e.events);
 	put_table(&e, OP_CHUNK_IMAGES, &e.images);
-	if (e.texts.count)
-		put_table(&e, OP_CHUNK_TEXTS, &e.texts);
+	if (e.by_text.count)
+		put_texts(&e);
 	put_table(&e, OP_CHUNK_CONTEXTS, NULL);
 	if (request->whole_head)
 		put_ledger(&e);

@@ -65,6 +65,8 @@ enum op_stored_branch_flag {
 #define OP_MOST_ROWS (UINT32_C(1) << 22) /* in one table of one fragment, and frames */
 #define OP_MOST_EVENTS 4096              /* in a session */
 #define OP_MOST_STACK_DEPTH 16384
-#define OP_MOST_STRINGS 256    /* an image's paths, a recording's notes */
-#define OP_MOST_SECTIONS 65536 /* an image's segments, and its anchors */
+#define OP_MOST_STRINGS 256     /* an image's paths, a recording's notes */
+#define OP_MOST_SECTIONS 65536  /* an image's segments, and its anchors */
+#define OP_MOST_SHARED_START 63 /* bytes that a text takes from the one before it */
+#define OP_MOST_SHARED_END 15
 #define OP_MOST_SEQUENCE (UINT64_C(1) << 62)

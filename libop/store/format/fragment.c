@@ -32,6 +32,7 @@ void op_fragment_release(struct op_fragment *fragment)
 {
 	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		op_vec_release(&fragment->rows[i]);
+	op_buffer_release(&fragment->texts);
 	op_vec_release(&fragment->packed);
 	op_vec_release(&fragment->spans);
 	op_vec_release(&fragment->contexts);
@@ -123,13 +124,26 @@ static size_t get_context(const struct op_fragment *fragment, struct op_cursor *
 			     fragment->rows[OP_CHUNK_TEXTS].count, labels);
 }
 
+static struct op_error *read_texts(struct op_fragment *fragment)
+{
+	op_buffer_release(&fragment->texts);
+	size_t length = 0;
+	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TEXTS]) {
+		length = op_get_label_text(row, length, &fragment->texts);
+		OP_TRY(op_fragment_end_row(fragment, row));
+		row->left = length + 1;
+	}
+	OP_TRY(op_buffer_check(&fragment->texts));
+	const uint8_t *at = fragment->texts.bytes;
+	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TEXTS]) {
+		row->at = at;
+		at += row->left;
+	}
+	return NULL;
+}
+
 static struct op_error *read_contexts(struct op_fragment *fragment)
 {
-	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TEXTS]) {
-		struct op_cursor in = *row;
-		op_cursor_string(&in); /* checks for its NUL, so that labels can point at it */
-		OP_TRY(op_fragment_end_row(fragment, &in));
-	}
 	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_CONTEXTS]) {
 		struct op_cursor in = *row;
 		struct op_context context = { 0 };
@@ -161,6 +175,7 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 	while (chunks.left)
 		OP_TRY(index_chunk(fragment, &chunks));
 	OP_TRY(read_spans(fragment));
+	OP_TRY(read_texts(fragment));
 	return read_contexts(fragment);
 }
 

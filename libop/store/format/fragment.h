@@ -13,6 +13,7 @@
 struct op_fragment {
 	uint32_t version;
 	OP_VEC(struct op_cursor) rows[OP_CHUNK_TYPES]; /* of the chunks that are tables */
+	struct op_buffer texts; /* whole, one after another; their rows point here */
 	struct op_cursor frames;
 	OP_VEC(struct op_packed_chunk {
 		enum op_chunk type;

@@ -150,6 +150,48 @@ void op_get_event(struct op_cursor *in, uint32_t version, struct op_event *out)
 	}
 }
 
+void op_put_label_text(struct op_buffer *out, const char *text, const char *before)
+{
+	const size_t length = strlen(text);
+	const size_t before_length = strlen(before);
+	const size_t most = OP_MIN(length, before_length);
+	size_t start = 0;
+	size_t end = 0;
+	while (start < OP_MIN(most, OP_MOST_SHARED_START) && text[start] == before[start])
+		start++;
+	while (end < OP_MIN(most - start, OP_MOST_SHARED_END) &&
+	       text[length - 1 - end] == before[before_length - 1 - end])
+		end++;
+	op_buffer_varint(out, start + end * (OP_MOST_SHARED_START + 1));
+	op_buffer_append(out, text + start, length - start - end);
+	op_buffer_append(out, "", 1);
+}
+
+size_t op_get_label_text(struct op_cursor *in, size_t before_length, struct op_buffer *texts)
+{
+	const uint64_t starts = OP_MOST_SHARED_START + 1;
+	const uint64_t shared = op_get_below(in, starts * (OP_MOST_SHARED_END + 1));
+	const size_t start = (size_t)(shared % starts);
+	const size_t end = (size_t)(shared / starts);
+	const char *middle = op_cursor_string(in);
+	if (start + end > before_length)
+		op_cursor_fail(in);
+	if (in->failed || texts->failed)
+		return 0;
+	char tail[OP_MOST_SHARED_END + 1] =
+		""; /* these are copies, since appending moves the bytes */
+	char head[OP_MOST_SHARED_START];
+	if (before_length) {
+		const uint8_t *before_end = texts->bytes + texts->size - 1;
+		memcpy(head, before_end - before_length, start);
+		memcpy(tail, before_end - end, end);
+		op_buffer_append(texts, head, start);
+	}
+	op_buffer_append(texts, middle, strlen(middle));
+	op_buffer_append(texts, tail, end + 1);
+	return start + strlen(middle) + end;
+}
+
 static enum op_label_form form_of(const struct op_label *list, size_t at)
 {
 	if (at && list[at].number == list[at - 1].number && !list[at].text == !list[at - 1].text)

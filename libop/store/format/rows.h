@@ -22,6 +22,12 @@ struct op_span op_get_span(struct op_cursor *in, size_t recordings);
 void op_put_event(struct op_buffer *out, const struct op_event *event);
 void op_get_event(struct op_cursor *in, uint32_t version, struct op_event *out);
 
+/* A row of the table of texts, without the start and end that it shares with the text before it.
+ * Reading appends the whole text and a NUL to `texts`, which ends with the one before, and returns
+ * its length. */
+void op_put_label_text(struct op_buffer *out, const char *text, const char *before);
+size_t op_get_label_text(struct op_cursor *in, size_t before_length, struct op_buffer *texts);
+
 /* The labels of a context, in the order of their keys. Texts are stored in a table of their own, so
  * here the `number` of a text is its position in that. Reading returns how many labels there are.
  */

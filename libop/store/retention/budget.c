@@ -24,6 +24,7 @@ void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory d
 	/* A real file shows what the file system does not say. NFS and ZFS give their largest
 	 * transfer as the block, and ext4 gives its block where it allocates clusters of them. */
 	const uint64_t held = (uint64_t)manifest.st_blocks * STAT_BLOCK_BYTES;
+	budget->manifest_bytes = OP_MAX(held, (uint64_t)manifest.st_size);
 	const uint64_t both = held | budget->directory_bytes;
 	if (!held || held % device.f_frsize)
 		budget->block_bytes = OP_MIN(device.f_frsize, USUAL_BLOCK_BYTES);
@@ -47,11 +48,16 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
 }
 
-/* A fifth is left after the old and the new files. This leaves room for the flush that passes the
- * limit. */
-uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget)
+/* A fifth is left after the old and the new files, of which an eighth leaves room for the flush
+ * that passes the limit. The journal may also have some of the room that the old files do not use,
+ * since fewer checkpoints spare the flash. */
+uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget, uint64_t files_bytes)
 {
-	return budget->max_bytes ? budget->max_bytes / 8 : UINT64_MAX;
+	if (!budget->max_bytes)
+		return UINT64_MAX;
+	const uint64_t share = op_disk_budget_for_files(budget);
+	const uint64_t unused = share - OP_MIN(files_bytes + budget->manifest_bytes, share);
+	return OP_MIN(budget->max_bytes / 8 + unused, budget->max_bytes / 5);
 }
 
 uint64_t op_disk_budget_round(const struct op_disk_budget *budget, uint64_t size)

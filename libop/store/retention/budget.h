@@ -11,6 +11,7 @@ struct op_disk_budget {
 	uint64_t max_bytes;   /* 0 for no limit */
 	uint64_t block_bytes; /* 0 until it is measured */
 	uint64_t directory_bytes;
+	uint64_t manifest_bytes;
 	uint64_t memory_bytes; /* for the rows that a checkpoint holds; 0 for no limit */
 	unsigned pressure;     /* at the last checkpoint: see op_age_rules */
 };
@@ -19,7 +20,9 @@ struct op_disk_budget {
 void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory dir);
 
 uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget);
-uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget);
+
+/* `files_bytes` is what the listed files take now. */
+uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget, uint64_t files_bytes);
 
 /* The room that a file of this size takes. */
 uint64_t op_disk_budget_round(const struct op_disk_budget *budget, uint64_t size);

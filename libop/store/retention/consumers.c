@@ -14,6 +14,7 @@ void op_consumers_release(struct op_consumers *all)
 	op_vec_release(&all->event_totals);
 	op_table_release(&all->applications);
 	op_vec_release(&all->consumers);
+	op_table_release(&all->label_totals);
 }
 
 int op_rank_of(double weight)
@@ -140,13 +141,20 @@ uint64_t op_consumers_bytes(const struct op_consumers *all)
 	return bytes_within(all, 0, 0);
 }
 
+uint64_t op_consumers_next_limit(const struct op_consumers *all, uint64_t too_much, uint64_t wanted)
+{
+	const uint64_t without_minor = bytes_within(all, 0, OP_MINOR_RANKS);
+	return too_much > without_minor ? OP_MAX(wanted, without_minor) : wanted;
+}
+
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes)
 {
-	int highest = all->heavy_rank;
+	int highest =
+		bytes_within(all, 0, OP_MINOR_RANKS) <= bytes ? OP_MINOR_RANKS : all->heavy_rank;
 	while (bytes_within(all, 0, highest) > bytes)
 		highest++;
 	uint64_t most = 0;
-	if (highest == all->heavy_rank)
+	if (highest <= all->heavy_rank)
 		most = OP_COUNT_LEADING(at, (size_t)OP_MIN(bytes, SIZE_MAX),
 					bytes_within(all, at + 1, highest) <= bytes);
 	OP_VEC_EACH(consumer, &all->consumers)

@@ -12,10 +12,12 @@
 
 #include "libop/model/session.h"
 
-/* Four ranks to a doubling of weight. No row has the last, so at that level all is folded. */
+/* Four ranks to a doubling of weight. No row has the last, so at that level all is folded.
+ * The lowest ranks are only for minor labels: see fold_labels.c. */
 #define OP_RANKS_A_DOUBLING 4
-#define OP_RANKS 256
-#define OP_RANK_OF_ONE_SAMPLE 112
+#define OP_MINOR_RANKS 160
+#define OP_RANKS (OP_MINOR_RANKS + 256)
+#define OP_RANK_OF_ONE_SAMPLE (OP_MINOR_RANKS + 112)
 
 struct op_consumer {
 	uint64_t bytes[OP_RANKS]; /* roughly, for the rows of each rank */
@@ -43,6 +45,12 @@ struct op_consumers {
 	}) event_totals;
 	OP_TABLE(struct op_application_weight) applications;
 	OP_VEC(struct op_consumer) consumers;
+
+	/* For fold_labels.c: weights that are summed over all the parts of a session. */
+	OP_TABLE(struct op_label_total {
+		uint64_t key; /* a checksum */
+		double weight;
+	}) label_totals;
 	int heavy_rank; /* of a row with a thousandth of all the weight */
 };
 
@@ -68,8 +76,14 @@ uint64_t op_consumers_bytes(const struct op_consumers *all);
 
 /* Cuts the largest consumers down to one size, such that together all cost at most `bytes`. The
  * others keep everything. Rows from `heavy_rank` up are folded only after all others, whoever owns
- * them, and the lightest first. With 0, all is folded. */
+ * them, and the lightest first. If to give up minor labels is enough, nothing else is folded. With
+ * 0, all is folded. */
 void op_consumers_limit(struct op_consumers *all, uint64_t bytes);
+
+/* The limit to try once `too_much` has failed: `wanted`, unless that would skip the one at which
+ * just the minor labels go. Costs are only estimates, so that one may be enough. */
+uint64_t op_consumers_next_limit(const struct op_consumers *all, uint64_t too_much,
+				 uint64_t wanted);
 
 /* About OP_RANKS_A_DOUBLING times the binary logarithm, and 0 for a weight of 1. */
 int op_rank_of(double weight);

@@ -16,30 +16,59 @@ static int branch_rank(const struct op_ranking *ranking, const struct op_branch 
 			       row->key.from);
 }
 
-static struct op_error *weigh_images(struct op_ranking *ranking)
+/* Copies every row, with all but the labels that go. */
+static struct op_error *copy_rows(struct op_ranking *ranking)
 {
 	const struct op_session *from = ranking->transfer.from;
-	OP_TRY(op_ranking_begin(ranking));
-	OP_VEC_EACH(row, &from->counts)
-		OP_TRY(op_ranking_add(ranking, row->key.context, row->key.image,
-				      op_ranking_weight(ranking, row->key.context, row->tally)));
-	OP_VEC_EACH(row, &from->branches)
-		OP_TRY(op_ranking_add(ranking, row->key.context, row->key.from_image,
-				      (double)row->taken));
-	if (from->counts.count) /* which hold the samples of the stacks too */
-		return NULL;
-	OP_VEC_EACH(row, &from->stacks)
-		OP_TRY(op_ranking_add(ranking, row->key.context,
-				      from->frames.items[row->key.leaf].key.image,
-				      op_ranking_weight(ranking, row->key.context, row->tally)));
+	struct op_session *into = ranking->transfer.into;
+	OP_VEC_EACH(old, &from->counts) {
+		struct op_count row = *old;
+		OP_TRY(op_ranking_note_labels(ranking, &row));
+		OP_TRY(op_ranking_transfer(ranking, into, true, &row.key.context, &row.key.image));
+		OP_TRY(op_session_add_count(into, &row));
+	}
+	OP_VEC_EACH(old, &from->branches) {
+		struct op_branch row = *old;
+		OP_TRY(op_ranking_transfer(ranking, into, true, &row.key.context,
+					   &row.key.from_image));
+		OP_TRY(op_transfer_image(&ranking->transfer, &row.key.to_image));
+		if (row.key.flags & OP_BRANCH_HAS_CALLER)
+			OP_TRY(op_transfer_frame(&ranking->transfer, &row.key.caller));
+		OP_TRY(op_session_add_branch(into, &row));
+	}
+	OP_VEC_EACH(old, &from->stacks) {
+		struct op_stack row = *old;
+		uint32_t image = from->frames.items[row.key.leaf].key.image;
+		OP_TRY(op_ranking_transfer(ranking, into, true, &row.key.context, &image));
+		OP_TRY(op_transfer_frame(&ranking->transfer, &row.key.leaf));
+		OP_TRY(op_session_add_stack(into, &row));
+	}
 	return NULL;
+}
+
+/* Leaves `less` empty if no label goes. */
+static struct op_error *drop_minor_labels(const struct op_session *session,
+					  const struct op_folding *folding, enum op_fold_step step,
+					  struct op_session *less)
+{
+	OP_LOCAL(op_ranking)
+	ranking = { .folding = folding,
+		    .step = step,
+		    .transfer = { .into = less, .from = session } };
+	OP_TRY(op_ranking_begin(&ranking));
+	return ranking.loses_labels ? copy_rows(&ranking) : NULL;
 }
 
 struct op_error *op_fold_weigh(const struct op_session *session, const struct op_folding *folding)
 {
-	OP_LOCAL(op_ranking) ranking = { .folding = folding, .transfer.from = session };
-	OP_TRY(weigh_images(&ranking));
-	OP_TRY(op_ranking_charge_tables(&ranking));
+	OP_LOCAL(op_session) less = { 0 };
+	OP_TRY(drop_minor_labels(session, folding, OP_STEP_WEIGH_MINOR, &less));
+	if (less.contexts.count)
+		session = &less;
+	OP_LOCAL(op_ranking)
+	ranking = { .folding = folding, .step = OP_STEP_WEIGH, .transfer.from = session };
+	OP_TRY(op_ranking_begin(&ranking));
+	OP_TRY(op_ranking_charge_images(&ranking));
 	OP_VEC_EACH(row, &session->counts)
 		op_ranking_charge(&ranking, row->key.context, OP_DETAIL_COUNT,
 				  count_rank(&ranking, row), row->key.image);
@@ -67,10 +96,7 @@ static struct op_error *fold_count(struct op_ranking *ranking, struct op_count r
 				       row.tally.samples));
 		row.key.offset = OP_OFFSET_OTHER;
 	}
-	if (ranking->contexts.items[row.key.context].labels &&
-	    op_ranking_labels_go(ranking, row.key.context, row.key.image))
-		OP_TRY(op_ranking_note(ranking, row.key.context, OP_LEDGER_FOLDED_THREADS,
-				       row.tally.samples));
+	OP_TRY(op_ranking_note_labels(ranking, &row));
 	struct op_session *into = destination(ranking, image_goes);
 	OP_TRY(op_ranking_transfer(ranking, into, stays, &row.key.context, &row.key.image));
 	return op_session_add_count(into, &row);
@@ -96,38 +122,49 @@ static struct op_error *fold_branch(struct op_ranking *ranking, struct op_branch
 	return op_session_add_branch(into, &row);
 }
 
-static void swap_samples(struct op_session *a, struct op_session *b)
+/* Puts the rows of `less` in the place of the session's, and its notes in the ledger. */
+static struct op_error *replace_rows(struct op_session *session, const struct op_folding *folding,
+				     struct op_session *less)
 {
-	OP_SWAP(a->images, b->images);
-	OP_SWAP(a->image_ids, b->image_ids);
-	OP_SWAP(a->labels, b->labels);
-	OP_SWAP(a->contexts, b->contexts);
-	OP_SWAP(a->counts, b->counts);
-	OP_SWAP(a->frames, b->frames);
-	OP_SWAP(a->stacks, b->stacks);
-	OP_SWAP(a->branches, b->branches);
+	/* Room first, so that a failure changes no total. */
+	OP_VEC_EACH(row, &less->ledger)
+		OP_TRY(op_session_add_to_ledger(folding->ledger,
+						&(struct op_ledger_row){ .key = row->key }));
+	OP_VEC_EACH(row, &less->ledger)
+		OP_TRY(op_session_add_to_ledger(folding->ledger, row));
+	OP_SWAP(session->images, less->images);
+	OP_SWAP(session->image_ids, less->image_ids);
+	OP_SWAP(session->labels, less->labels);
+	OP_SWAP(session->contexts, less->contexts);
+	OP_SWAP(session->counts, less->counts);
+	OP_SWAP(session->frames, less->frames);
+	OP_SWAP(session->stacks, less->stacks);
+	OP_SWAP(session->branches, less->branches);
+	return NULL;
+}
+
+struct op_error *op_fold_minor_labels(struct op_session *session, const struct op_folding *folding)
+{
+	OP_LOCAL(op_session) less = { 0 };
+	OP_TRY(drop_minor_labels(session, folding, OP_STEP_FOLD_MINOR, &less));
+	return less.contexts.count ? replace_rows(session, folding, &less) : NULL;
 }
 
 struct op_error *op_fold_rare(struct op_session *session, const struct op_folding *folding)
 {
+	OP_TRY(op_fold_minor_labels(session, folding));
 	OP_LOCAL(op_session) less = { 0 };
 	OP_LOCAL(op_ranking)
-	ranking = { .folding = folding, .transfer = { .into = &less, .from = session } };
-	OP_TRY(weigh_images(&ranking));
+	ranking = { .folding = folding,
+		    .step = OP_STEP_FOLD,
+		    .transfer = { .into = &less, .from = session } };
+	OP_TRY(op_ranking_begin(&ranking));
 	OP_VEC_EACH(row, &session->counts)
 		OP_TRY(fold_count(&ranking, *row));
 	OP_VEC_EACH(row, &session->branches)
 		OP_TRY(fold_branch(&ranking, *row));
 	OP_TRY(op_fold_stacks(&ranking));
-
-	/* Room first, so that a failure changes no total. */
-	OP_VEC_EACH(row, &less.ledger)
-		OP_TRY(op_session_add_to_ledger(folding->ledger,
-						&(struct op_ledger_row){ .key = row->key }));
-	OP_VEC_EACH(row, &less.ledger)
-		OP_TRY(op_session_add_to_ledger(folding->ledger, row));
-	swap_samples(session, &less);
-	return NULL;
+	return replace_rows(session, folding, &less);
 }
 
 static struct op_error *join_spans(struct op_session *session)
@@ -175,7 +212,7 @@ struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
 	OP_TRY(op_fold_weigh(session, &folding));
 	for (uint64_t bytes = op_consumers_bytes(&consumers);
 	     bytes && op_session_bytes(session) > max_bytes;) {
-		bytes = bytes * 3 / 4;
+		bytes = op_consumers_next_limit(&consumers, bytes, bytes * 3 / 4);
 		OP_TRY(fold_to(session, &folding, bytes));
 	}
 	return NULL;

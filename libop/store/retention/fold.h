@@ -2,12 +2,15 @@
  * whose rows count as rare. Totals stay exact for every span and event, and for every application
  * that keeps its name.
  *
+ * - Minor labels go before all else: see fold_labels.c. Rows that differed only in them are joined,
+ * and keep their addresses and stacks.
  * - A rare stack is cut from its leaf toward its root: see struct op_stack. Its samples are added
  * to OP_LEDGER_FOLDED_STACKS.
  * - A rare count moves to its image's OP_OFFSET_OTHER, and is added to OP_LEDGER_FOLDED. A rare
  * branch does the same with both of its ends, and loses its caller.
- * - A set of labels that is rare in an image is dropped there. Its samples are added to
- * OP_LEDGER_FOLDED_THREADS.
+ * - A process, thread and CPU that are minor or rare in an image are dropped there, and their
+ * samples added to OP_LEDGER_FOLDED_THREADS. A command, thread name, cgroup or mode becomes
+ * OP_NAME_OTHER instead, and its samples are added once to OP_LEDGER_FOLDED_NAMES.
  * - An image that is rare in an application becomes the image OP_NAME_OTHER.
  * - So does a rare application. */
 #pragma once
@@ -36,6 +39,10 @@ OP_MUST_CHECK struct op_error *op_fold_weigh(const struct op_session *session,
 /* Folds once, and drops the images, contexts and frames that no row needs any more. */
 OP_MUST_CHECK struct op_error *op_fold_rare(struct op_session *session,
 					    const struct op_folding *folding);
+
+/* Just the first step of op_fold_rare(), which can be repeated as more rows come. */
+OP_MUST_CHECK struct op_error *op_fold_minor_labels(struct op_session *session,
+						    const struct op_folding *folding);
 
 /* op_image_key() of OP_NAME_OTHER. */
 struct op_digest op_fold_other_key(void);

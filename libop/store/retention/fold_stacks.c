@@ -158,12 +158,11 @@ static bool stays_whole(const struct stack_fold *fold, const struct op_stack *ro
 {
 	const struct op_ranking *ranking = fold->ranking;
 	const uint32_t id = row->key.context;
-	if (!ranking->contexts.items[id].consumer->level)
+	if (ranking->contexts.items[id].consumer->level <= OP_MINOR_RANKS)
 		return true;
 	return !op_stack_is_folded(row) && op_ranking_keeps(ranking, id, stack_rank(fold, row)) &&
 	       !op_ranking_image_goes(ranking, id, leaf_image(fold, row)) &&
-	       !(ranking->contexts.items[id].labels &&
-		 op_ranking_labels_go(ranking, id, leaf_image(fold, row)));
+	       !op_ranking_place(ranking, id, leaf_image(fold, row))->lost_labels;
 }
 
 /* The outermost frame that goes, or OP_NONE if all stay. A leaf or a range never stays as it is. */
@@ -251,7 +250,7 @@ static struct op_error *fold_stack(struct stack_fold *fold, const struct op_stac
 static struct op_error *fold_group(struct stack_fold *fold, size_t first, size_t end)
 {
 	OP_TRY(add_weights(fold, first, end));
-	if (!fold->ranking->transfer.into) {
+	if (fold->ranking->step == OP_STEP_WEIGH) {
 		charge_group(fold, first, end);
 		return NULL;
 	}
@@ -274,13 +273,12 @@ static struct op_error *sort_stacks(struct stack_fold *fold)
 		const struct op_stack *row = &fold->from->stacks.items[id];
 		const struct op_context *context =
 			&fold->from->contexts.items[row->key.context].key;
-		const bool pooled = op_ranking_labels_go(fold->ranking, row->key.context,
-							 leaf_image(fold, row));
-		const struct sorted_stack sorted = {
-			{ context->span, context->event, context->application },
-			{ pooled ? OP_NONE : row->key.context, row->key.end },
-			id
-		};
+		const struct op_ranked_place *place =
+			op_ranking_place(fold->ranking, row->key.context, leaf_image(fold, row));
+		const struct sorted_stack sorted = { { context->span, context->event,
+						       context->application },
+						     { place->kept_labels, row->key.end },
+						     id };
 		OP_TRY(op_vec_push(&fold->order, sorted));
 	}
 	op_vec_sort(&fold->order, compare_sorted);

@@ -149,7 +149,8 @@ static void mark_chosen_contexts(const struct op_profile *profile)
 	OP_VEC_EACH(count, &profile->counts)
 		contexts[count->key.context].column = 0;
 	/* Folding can leave a stack with other labels than its counts have. */
-	const bool names_folded = op_profile_ledger_total(profile, OP_LEDGER_FOLDED_THREADS);
+	const bool names_folded = op_profile_ledger_total(profile, OP_LEDGER_FOLDED_THREADS) ||
+				  op_profile_ledger_total(profile, OP_LEDGER_FOLDED_NAMES);
 	OP_VEC_EACH(stack, &profile->stacks)
 		if (names_folded || op_stack_is_folded(stack))
 			contexts[stack->key.context].column = 0;

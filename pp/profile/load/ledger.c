@@ -32,6 +32,8 @@ static const struct op_ledger_entry known[] = {
 	  "samples that lost their thread and CPU to save space", NULL, 0 },
 	{ OP_LEDGER_FOLDED_STACKS, "folded_stacks",
 	  "samples whose inner calls were folded to save space", NULL, 0 },
+	{ OP_LEDGER_FOLDED_NAMES, "folded_names",
+	  "samples that lost a command, thread name, cgroup or mode to save space", NULL, 0 },
 	{ OP_LEDGER_BURST_BRANCHES, "burst_branches", "taken branches found", NULL, 0 },
 	{ OP_LEDGER_BURST_COST_NS, "burst_cost_ns", "CPU time spent on bursts", NULL, 0 },
 	{ OP_LEDGER_BURST_TARGET_NS, "burst_target_ns", "CPU time of the programs", NULL, 0 },
