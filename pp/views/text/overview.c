@@ -144,6 +144,19 @@ static struct op_error *write_modes(const struct overview *overview, struct op_b
 	return NULL;
 }
 
+/* Other reports give code without a symbol the path of its image, which would not fit here. */
+static void write_last_key(const struct op_groups *groups, uint32_t group, struct op_buffer *text)
+{
+	const size_t at = groups->by.count - 1;
+	struct op_label value;
+	if (op_group_value(groups, group, at, &value) && value.key == OP_GROUP_SYMBOL &&
+	    op_profile_function(groups->profile, (uint32_t)value.number)->key.kind ==
+		    OP_FUNCTION_UNNAMED)
+		op_buffer_printf(text, "(no symbols)");
+	else
+		op_group_write_value(groups, group, at, text);
+}
+
 static void write_table(const struct overview *overview, const struct op_groups *groups,
 			struct op_buffer *text)
 {
@@ -166,7 +179,7 @@ static void write_table(const struct overview *overview, const struct op_groups 
 			op_buffer_printf(text, "%*s  ", (int)(FIRST_KEY_BYTES + field - text->size),
 					 "");
 		}
-		op_group_write_value(groups, *group, by->count - 1, text);
+		write_last_key(groups, *group, text);
 		end_line(text, start);
 	}
 }
