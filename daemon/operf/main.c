@@ -22,7 +22,9 @@ static const char *best_view(const struct op_recorder_config *config, bool has_b
 {
 	if (has_branches)
 		return "--branches";
-	return config->request.stack_depth ? "-c" : "-l";
+	if (config->request.stack_depth)
+		return "-c";
+	return config->request.pid && !config->request.more_pid_count ? "-l" : "--overview";
 }
 
 static void append_shell_word(struct op_buffer *out, const char *text)

@@ -47,6 +47,9 @@ host() {
 		report -l
 		expect_at_least "$(samples heavy)" 100 "the samples inside the cgroup"
 		expect_no_match report ' light$'
+		report -n --by=cgroup
+		expect_at_least "$(samples /app/worker)" 100 "the samples with the label of the cgroup"
+		report -l
 		[ $session = listed ] || expect_no_match $session.log 'were listed'
 	done
 	expect_match restarted.log 'removed and made again'
