@@ -77,10 +77,10 @@ static const char *cgroup_of_id(void *self, uint64_t id, uint32_t tid)
 	return op_cgroup_finder_by_id(&pipeline->cgroups, id, tid);
 }
 
-static const char *cgroup_of_thread(void *self, uint32_t tid, const char *before)
+static const char *cgroup_of_thread(void *self, uint32_t tid, const char *before, bool ids_work)
 {
 	struct op_pipeline *pipeline = self;
-	return op_cgroup_finder_by_thread(&pipeline->cgroups, tid, before);
+	return op_cgroup_finder_by_thread(&pipeline->cgroups, tid, before, ids_work);
 }
 
 /* Opening. */

@@ -64,11 +64,6 @@ static struct op_error *find_mounts(struct op_cgroup_finder *finder)
 	return NULL;
 }
 
-static bool is_read_by_thread(const struct op_cgroup_finder *finder, enum op_hierarchy hierarchy)
-{
-	return !finder->by_id || hierarchy != finder->sampled;
-}
-
 struct op_error *op_cgroup_finder_init(struct op_cgroup_finder *finder, bool samples_have_ids)
 {
 	const struct op_cgroup_list own = read_list(finder, (uint32_t)getpid());
@@ -79,10 +74,7 @@ struct op_error *op_cgroup_finder_init(struct op_cgroup_finder *finder, bool sam
 	finder->by_id = samples_have_ids && finder->hierarchies[finder->sampled].directory;
 	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT; i++)
 		finder->hierarchies[i].exists = own.paths[i];
-	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT; i++)
-		finder->by_thread |= own.paths[i] && is_read_by_thread(finder, i);
-	/* Early in a boot, the hierarchies may be yet to come. */
-	finder->by_thread |= !finder->by_id && !access("/proc/self/cgroup", F_OK);
+	finder->by_thread = !access("/proc/self/cgroup", F_OK); /* even with no hierarchy yet */
 	return NULL;
 }
 
@@ -156,7 +148,7 @@ const char *op_cgroup_finder_by_id(struct op_cgroup_finder *finder, uint64_t id,
 
 /* Many machines mount hierarchies that they never use. One look at those saves one at each thread.
  * A directory has two links, and one more for each directory in it. */
-static bool are_all_empty(struct op_cgroup_finder *finder)
+static bool are_all_empty(struct op_cgroup_finder *finder, bool ids_work)
 {
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (finder->empty_checked_ns && now_ns < finder->empty_checked_ns + EMPTY_CHECK_NS)
@@ -166,7 +158,7 @@ static bool are_all_empty(struct op_cgroup_finder *finder)
 	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT && finder->all_empty; i++) {
 		const struct op_hierarchy_mount *mount = &finder->hierarchies[i];
 		struct stat status;
-		if (mount->exists && is_read_by_thread(finder, i))
+		if (mount->exists && !(ids_work && i == finder->sampled))
 			finder->all_empty = mount->directory && !stat(mount->directory, &status) &&
 					    status.st_nlink == 2;
 	}
@@ -174,14 +166,14 @@ static bool are_all_empty(struct op_cgroup_finder *finder)
 }
 
 const char *op_cgroup_finder_by_thread(struct op_cgroup_finder *finder, uint32_t tid,
-				       const char *before)
+				       const char *before, bool ids_work)
 {
-	if (are_all_empty(finder))
+	if (are_all_empty(finder, ids_work))
 		return "/";
 	const struct op_cgroup_list list = read_list(finder, tid);
 	const char *path = NULL;
 	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT; i++)
-		if (list.paths[i] && is_read_by_thread(finder, i) && (!path || !path[1]))
+		if (list.paths[i] && !(ids_work && i == finder->sampled) && (!path || !path[1]))
 			path = list.paths[i];
 	if (!path || (before && !strcmp(path, before)) ||
 	    (path[1] && !op_text_ends_with(path, " (deleted)")))

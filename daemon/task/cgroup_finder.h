@@ -38,4 +38,4 @@ void op_cgroup_finder_release(struct op_cgroup_finder *finder);
 /* These do the work of op_engine_host.cgroup_of_id and cgroup_of_thread. */
 const char *op_cgroup_finder_by_id(struct op_cgroup_finder *finder, uint64_t id, uint32_t tid);
 const char *op_cgroup_finder_by_thread(struct op_cgroup_finder *finder, uint32_t tid,
-				       const char *before);
+				       const char *before, bool ids_work);

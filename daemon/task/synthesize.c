@@ -67,7 +67,8 @@ static bool is_named_after(const char *name, const char *path)
 
 /* The kernel keeps only the latest name of the first thread. That is still the one from exec if it
  * is the program's, or an argument's, as a script's is. If not, and the first argument shows that
- * the program was called by its own name, the thread has been renamed. */
+ * the program was called by its own name, the thread has been renamed. BusyBox does that to say
+ * which applet it runs. */
 static void undo_renaming(const struct process *process, char name[NAME_BYTES])
 {
 	if (!*process->program || is_named_after(name, process->program))
@@ -75,11 +76,14 @@ static void undo_renaming(const struct process *process, char name[NAME_BYTES])
 	char arguments[PATH_MAX];
 	const size_t length =
 		read_start(process, process->live_tid, "cmdline", arguments, sizeof arguments);
-	for (size_t at = 0; at < length; at += strlen(arguments + at) + 1)
+	for (size_t at = 0; at < length; at += strlen(arguments + at) + 1) {
 		if (is_named_after(name, arguments + at))
 			return;
+		if (at && arguments[at] != '-') /* a script follows its interpreter's options */
+			break;
+	}
 	const char *program = op_text_base_name(process->program);
-	if (!strcmp(program, op_text_base_name(arguments))) {
+	if (!strcmp(program, op_text_base_name(arguments)) && strcmp(program, "busybox") != 0) {
 		memset(name, 0, NAME_BYTES);
 		memcpy(name, program, strnlen(program, NAME_BYTES - 1));
 	}

@@ -59,6 +59,7 @@ static struct op_error *name_id(struct op_cgroups *cgroups, struct op_processes 
 	struct op_cgroup *row = op_table_put(&cgroups->table, &id);
 	if (!row)
 		return op_error_no_memory();
+	cgroups->ids_work |= *path && *path != root;
 	if (row->used)
 		cgroups->bytes -= bytes_of(row);
 	*row = (struct op_cgroup){ id, *path, ++cgroups->uses, processes->now_ns };
@@ -116,7 +117,8 @@ static struct op_error *ask_about_thread(struct op_cgroups *cgroups, struct op_p
 	if (thread->ask_again_ns && (now_ns < thread->ask_again_ns || !may_reread(cgroups, now_ns)))
 		return NULL;
 	thread->ask_again_ns = now_ns + ANSWER_LIFE_NS;
-	const char *path = host->cgroup_of_thread(host->self, thread->key, thread->listed_cgroup);
+	const char *path = host->cgroup_of_thread(host->self, thread->key, thread->listed_cgroup,
+						  cgroups->ids_work);
 	OP_TRY(intern_path(processes, &path));
 	if (path)
 		thread->listed_cgroup = path;

@@ -18,6 +18,10 @@ struct op_cgroups {
 		uint64_t asked_ns;
 	}) table;
 	uint64_t uses;
+
+	/* An id other than the root's has been seen. On a new mount of v2, every sample has the
+	 * root's until some controller is enabled. */
+	bool ids_work;
 	size_t bytes;
 
 	/* Threads that were asked about again, in the second from second_ns. */

@@ -60,10 +60,11 @@ struct op_engine_host {
 
 	/* Both are optional: see cgroups.h. Each gives a path that is on loan until the next call,
 	 * or NULL if it cannot tell. The first is told of a thread that was lately in the cgroup.
-	 * The second is told what the engine has believed so far, if anything; beside the first,
-	 * it answers for the other hierarchies. */
+	 * The second is told what the engine has believed so far, if anything; once ids are known
+	 * to work, it answers only for the other hierarchies. */
 	const char *(*cgroup_of_id)(void *self, uint64_t id, uint32_t tid);
-	const char *(*cgroup_of_thread)(void *self, uint32_t tid, const char *before);
+	const char *(*cgroup_of_thread)(void *self, uint32_t tid, const char *before,
+					bool ids_work);
 };
 
 struct op_engine_config {

@@ -168,6 +168,19 @@ static bool is_unannounced_program(const struct op_mapped_file *code)
 	return !code->file.inode && !code->file.build_id_size && !is_named_like_a_library(code);
 }
 
+static bool runs_program(const struct op_process *process, const char *name)
+{
+	return process->program &&
+	       !strcmp(op_text_base_name(op_mapped_file_path(process->program)), name);
+}
+
+/* A script that begins "#!/usr/bin/env" keeps its name when env runs the interpreter. */
+static bool is_script_in_env(const struct op_process *process)
+{
+	return process->command && runs_program(process, "env") &&
+	       strcmp(process->command, "env") != 0;
+}
+
 static bool is_jitdump(const struct op_mapped_file *code)
 {
 	const char *name = op_text_base_name(op_mapped_file_path(code));
@@ -201,7 +214,7 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 		return NULL;
 	}
 	if (just_renamed && code->image.kind == OP_IMAGE_FILE && !from->not_program &&
-	    is_unannounced_program(code)) {
+	    is_unannounced_program(code) && !is_script_in_env(process)) {
 		const struct op_thread *first =
 			op_processes_thread(processes, process->key, process->key);
 		process->command = first ? first->name : NULL;
@@ -326,14 +339,25 @@ static struct op_error *exec_process(struct op_processes *processes, const struc
 	process->known_from_ns = 0;
 	process->changed_ns = record->time_ns;
 	process->just_renamed = false;
-	process->command = NULL;
+	const char *name = NULL;
 	if (record->name) { /* the thread that called exec has taken the first one's id */
 		OP_VEC_EACH(tid, &process->threads)
 			end_thread(processes, record->pid, *tid, record->time_ns);
-		OP_TRY(name_thread(processes, record, &process->command));
+		OP_TRY(name_thread(processes, record, &name));
 	}
+	if (!name || !is_script_in_env(process))
+		process->command = name;
 	process->threads.count = 0;
 	return add_thread(process, record->pid);
+}
+
+/* Whether a new name of the first thread is the command too. A kernel thread has no exec. One of
+ * /proc/self/exe gives the name "exe", and BusyBox runs some applets with no exec at all; in both
+ * cases the process then names itself. */
+static bool awaits_command(const struct op_process *process)
+{
+	return !process->command || !process->program || !strcmp(process->command, "exe") ||
+	       runs_program(process, "busybox");
 }
 
 /* perf.data lists the names of processes that were already running as renames. */
@@ -345,7 +369,7 @@ static struct op_error *rename_thread(struct op_processes *processes, struct op_
 	if (record->tid != record->pid)
 		return NULL;
 	process->just_renamed = true;
-	if (!process->command || !process->program)
+	if (awaits_command(process))
 		process->command = name;
 	return process->threads.count ? NULL : add_thread(process, record->tid);
 }

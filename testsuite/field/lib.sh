@@ -44,6 +44,7 @@ read_perf_data() {
 	perf script -i "$run/perf.data" --show-task-events -F tid | grep FORK >"$run/perf.forks"
 	perf report -i "$run/perf.data" --stdio -q --no-demangle -t "$(printf '\t')" \
 		-F sample,period,pid,dso,sym -w 20,20,40,200,2000 | tr -s ' ' >"$run/perf.report"
+	perf report -i "$run/perf.data" --stdio -q -t "$(printf '\t')" -F period,pid,comm -w 20,40,40 >"$run/perf.names"
 	rm "$run/perf.data"
 }
 

@@ -50,7 +50,7 @@ static const char *cgroup_of_id(void *self, uint64_t id, uint32_t tid)
 	return id == 1 ? "/" : id == 2 ? "/older" : NULL;
 }
 
-static const char *cgroup_of_thread(void *self, uint32_t tid, const char *before)
+static const char *cgroup_of_thread(void *self, uint32_t tid, const char *before, bool ids_work)
 {
 	host.questions++;
 	return tid < 100 ? host.cgroup : NULL;
@@ -218,15 +218,31 @@ START_TEST(exec_that_looks_like_a_rename_gives_the_command)
 {
 	begin((struct op_engine_config){ 0 });
 	name(OP_RECORD_RENAME, 1, 1, "sh");
-	map(1, "/bin/busybox", 0);
+	map(1, "/bin/toybox", 0);
 	spawn(1, 1, 2, 2);
 	name(OP_RECORD_RENAME, 2, 2, "ping");
-	map(2, "/bin/busybox", 0);
+	map(2, "/bin/toybox", 0);
 	name(OP_RECORD_RENAME, 1, 1, "renamed");
 	map(1, "/lib/plugin.so", 0);
 	sample(1, 1, USER, 0);
 	sample(2, 2, USER, 0);
 	expect("sh renamed - user 1;ping ping - user 1;");
+}
+END_TEST
+
+START_TEST(applet_that_names_itself_is_the_command)
+{
+	begin((struct op_engine_config){ 0 });
+	name(OP_RECORD_EXEC, 1, 1, "sh");
+	map(1, "/bin/busybox", 2);
+	spawn(1, 1, 2, 2);
+	name(OP_RECORD_RENAME, 2, 2, "awk");
+	run(3, "exe");
+	name(OP_RECORD_RENAME, 3, 3, "ping");
+	name(OP_RECORD_RENAME, 3, 3, "later");
+	for (uint32_t pid = 1; pid <= 3; pid++)
+		sample(pid, pid, USER, 0);
+	expect("sh sh - user 1;awk awk - user 1;ping later - user 1;");
 }
 END_TEST
 
@@ -317,8 +333,8 @@ END_TEST
 
 START_TEST(root_of_the_sampled_hierarchy_gives_way_to_another)
 {
-	begin((struct op_engine_config){ .host = { .cgroup_of_id = cgroup_of_id,
-						   .cgroup_of_thread = cgroup_of_thread } });
+	begin((struct op_engine_config){
+		.host = { .cgroup_of_id = cgroup_of_id, .cgroup_of_thread = cgroup_of_thread } });
 	host.cgroup = "/unit";
 	run(1, "a");
 	sample(1, 1, USER, 1);
@@ -396,7 +412,7 @@ START_TEST(hundred_thousand_names_take_bounded_memory_and_stay_right)
 END_TEST
 
 UNIT_TESTS(command_is_from_exec_and_thread_names_are_inherited_and_changed,
-	   exec_that_looks_like_a_rename_gives_the_command,
+	   exec_that_looks_like_a_rename_gives_the_command, applet_that_names_itself_is_the_command,
 	   kernel_threads_and_the_idle_task_have_names, tasks_outside_a_pid_namespace_are_not_idle,
 	   interrupts_show_in_the_function_or_its_callers, cgroup_follows_the_id_in_each_sample,
 	   without_ids_threads_are_asked_about_again_but_not_too_often,

@@ -2,6 +2,7 @@
  * -DSPIN=name, its busy function has that name; built -shared, it is a library for `open`.
  *
  *	spin MS		spend CPU time in SPIN
+ *	name TEXT	rename the thread
  *	touch FILE	make the file
  *	await FILE	wait until it exists
  *	fork N MS	N children spin, two at a time
@@ -23,6 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -193,6 +195,8 @@ static void *act(void *script)
 		const double number = strtod(word[1], NULL);
 		if (!strcmp(verb, "spin"))
 			SPIN(number);
+		else if (!strcmp(verb, "name"))
+			check(!prctl(PR_SET_NAME, word[1]), "prctl");
 		else if (!strcmp(verb, "touch"))
 			close(creat(word[1], 0644));
 		else if (!strcmp(verb, "await"))

@@ -48,15 +48,21 @@ def charged_seconds(run: str) -> dict[str, float]:
     return seconds
 
 
-def read_perf(run: str) -> list[PerfRow]:
-    """The rows of `perf report` that belong to the parts' threads. Empty if perf did not run."""
-    if not os.path.exists(f"{run}/perf.report"):
-        return []
+def parts_of_threads(run: str) -> dict[str, str]:
+    """For each id of a thread that belongs to a part, that part."""
     parts = {pid: part for part, pid, _, _ in read_accounts(run)}
     with open(f"{run}/perf.forks", encoding="utf-8") as file:
         for child, parent in re.findall(r"FORK\(\d+:(\d+)\):\(\d+:(\d+)\)", file.read()):
             if parent in parts:
                 parts[child] = parts[parent]
+    return parts
+
+
+def read_perf(run: str) -> list[PerfRow]:
+    """The rows of `perf report` that belong to the parts' threads. Empty if perf did not run."""
+    if not os.path.exists(f"{run}/perf.report"):
+        return []
+    parts = parts_of_threads(run)
     rows = []
     with open(f"{run}/perf.report", encoding="utf-8", errors="replace") as file:
         for line in file:
