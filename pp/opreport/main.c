@@ -117,6 +117,10 @@ static struct op_error *read_values(struct op_report_options *o)
 	OP_TRY(op_view_options_read(&o->view, request, &o->filter, &o->threshold));
 	OP_TRY(op_option_flags("--separate", o->separate_lists, separations, &request->separate));
 	OP_TRY(op_grouping_parse(o->by_lists, false, &o->by));
+	if (o->by.count && o->has[OP_OPTION_SYMBOLS]) {
+		op_grouping_add(&o->by, OP_GROUP_IMAGE);
+		op_grouping_add(&o->by, OP_GROUP_SYMBOL);
+	}
 	uint64_t seconds = DEFAULT_INTERVAL_S;
 	if (o->interval &&
 	    (!op_text_to_u64(o->interval, 0, &seconds) || !seconds || seconds > MAX_INTERVAL_S))

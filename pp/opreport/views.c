@@ -58,7 +58,7 @@ static const struct op_view views[] = {
 	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) | O(BY) },
 	{ "--by", op_view_groups, OP_OPTION_BY,
 	  .needs = OP_NEEDS_EVENTS,
-	  .takes = ANY_TEXT | GROUPING | FILTERS | O(DEMANGLE) | O(THRESHOLD) | O(JSON) | O(LIVE) },
+	  .takes = ANY_TEXT | GROUPING | NAMES | O(THRESHOLD) | O(JSON) | O(LIVE) },
 	{ "a differential profile", op_view_differential, OP_OPTION_DIFFERENTIAL,
 	  .takes = ANY_TABLE | O(GLOBAL_PERCENT) | O(ACCUMULATED) | O(JSON) | O(HTML) },
 	{ "--details", op_view_symbols, OP_OPTION_DETAILS,

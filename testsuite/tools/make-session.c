@@ -3,6 +3,7 @@
  * A line is a command and its words; %XX in a word is a byte, and "-" is OP_NONE.
  *
  *	recording ID SEPARATE [BOOT]        first; SEPARATE is enum op_separate; ID "-" is a new one
+ *	recorder TEXT                       the program that made it, and its version
  *	note TEXT
  *	span START_S END_S [WALL_OFFSET_S]  what follows is in this span
  *	event NAME COUNT SAMPLING [PMU [UNIT_MASK [HZ [UNIT [SKID]]]]]
@@ -69,6 +70,11 @@ static struct op_error *add_recording(char **words)
 	recording.boot_id.bytes[0] = (uint8_t)(1 + number(words[2]));
 	uint32_t id;
 	return op_session_add_recording(&session, &recording, &id);
+}
+
+static struct op_error *set_recorder(char **words)
+{
+	return op_text_set(&session.recordings.items[0].recorder, words[0]);
 }
 
 static struct op_error *add_note(char **words)
@@ -279,6 +285,7 @@ static struct op_error *obey(char *line)
 		struct op_error *(*run)(char **words);
 	} commands[] = {
 		{ "recording", add_recording },
+		{ "recorder", set_recorder },
 		{ "note", add_note },
 		{ "span", add_span },
 		{ "event", add_event },

@@ -17,6 +17,12 @@ bool op_grouping_has(const struct op_grouping *grouping, uint32_t key)
 	return false;
 }
 
+void op_grouping_add(struct op_grouping *grouping, uint32_t key)
+{
+	if (!op_grouping_has(grouping, key))
+		grouping->keys[grouping->count++] = key;
+}
+
 struct op_error *op_grouping_parse(char *const *lists, bool only_labels, struct op_grouping *out)
 {
 	struct op_option_word choices[OP_GROUP_KEY_COUNT + 1] = { 0 };
@@ -34,8 +40,7 @@ struct op_error *op_grouping_parse(char *const *lists, bool only_labels, struct 
 		uint32_t key = OP_LABEL_TGID;
 		if (strcmp(*word, op_label_types[key].name) != 0) /* as specifications call a pid */
 			OP_TRY(op_option_choose("--by", *word, choices, &key));
-		if (!op_grouping_has(&grouping, key))
-			grouping.keys[grouping.count++] = key;
+		op_grouping_add(&grouping, key);
 	}
 	*out = grouping;
 	return NULL;

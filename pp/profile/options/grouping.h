@@ -25,6 +25,9 @@ const char *op_group_key_name(uint32_t key);
 
 bool op_grouping_has(const struct op_grouping *grouping, uint32_t key);
 
+/* Appends a key, unless it is there. */
+void op_grouping_add(struct op_grouping *grouping, uint32_t key);
+
 /* The mask of the keys that are labels. */
 uint32_t op_grouping_labels(const struct op_grouping *grouping);
 

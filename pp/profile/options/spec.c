@@ -209,8 +209,18 @@ static bool matches_name(const char *pattern, const char *name)
 	return !strcmp(pattern, name) || !fnmatch(pattern, name, flags);
 }
 
+/* The kernel keeps only the start of a long name, so the whole name matches that. */
+static bool is_cut_from(uint32_t key, const char *name, const char *whole)
+{
+	enum {
+		KERNEL_NAME_BYTES = 15
+	};
+	return (key == OP_LABEL_COMMAND || key == OP_LABEL_THREAD) &&
+	       strlen(name) == KERNEL_NAME_BYTES && op_text_starts_with(whole, name);
+}
+
 /* Only "*" matches a name that is missing, which is NULL. */
-static bool allows_name(const struct op_strings *patterns, const char *name)
+static bool allows_name(const struct op_strings *patterns, uint32_t key, const char *name)
 {
 	if (!name)
 		return op_strings_contain(patterns, "*");
@@ -218,7 +228,7 @@ static bool allows_name(const struct op_strings *patterns, const char *name)
 	show_name(name, &shown);
 	const bool differs = strcmp(name, op_buffer_text(&shown)) != 0;
 	OP_VEC_EACH(pattern, patterns)
-		if (matches_name(*pattern, name) ||
+		if (matches_name(*pattern, name) || is_cut_from(key, name, *pattern) ||
 		    (differs && matches_name(*pattern, op_buffer_text(&shown))))
 			return true;
 	return false;
@@ -235,7 +245,7 @@ uint32_t op_profile_spec_refused_labels(const struct op_profile_spec *spec,
 			continue;
 		const bool known = op_labels_find(labels, set, key, &label);
 		if (op_label_types[key].is_text
-			    ? !allows_name(&spec->values[tag], label.text)
+			    ? !allows_name(&spec->values[tag], key, label.text)
 			    : !op_profile_spec_allows_number(spec, tag, known, label.number))
 			refused |= OP_LABEL_BIT(key);
 	}

@@ -15,6 +15,7 @@ struct op_utilisation {
 	double capacity_seconds; /* those times the number of CPUs; 0 if that is not known */
 	double busy_seconds;     /* of CPU time; 0 if the event does not tell */
 	uint32_t cpu_khz;        /* the speed at which cycles were turned into time, or 0 */
+	bool lost_many;          /* so many samples were lost that busy_seconds is too low */
 	bool whole_machine;      /* no task was left out, so the rest of the time was idle */
 };
 

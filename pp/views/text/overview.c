@@ -72,7 +72,8 @@ static void write_utilisation(const struct overview *overview, struct op_buffer 
 		op_buffer_printf(text, "this event does not say how busy the CPUs were.\n");
 		return;
 	}
-	const char *bound = use->without_mode > use->busy.samples / 100 ? "at most " : "";
+	static const char *const bounds[2][2] = { { "", "at least " }, { "at most ", "roughly " } };
+	const char *bound = bounds[use->without_mode > use->busy.samples / 100][use->lost_many];
 	if (use->capacity_seconds <= 0) {
 		op_buffer_printf(text, "the sampled code used %s%s%.2f s of CPU time.\n", bound,
 				 use->cpu_khz ? "the cycles of " : "", use->busy_seconds);
