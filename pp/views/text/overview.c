@@ -69,7 +69,16 @@ static void write_utilisation(const struct overview *overview, struct op_buffer 
 		return;
 	}
 	if (use->busy.samples && use->busy_seconds <= 0) {
-		op_buffer_printf(text, "this event does not say how busy the CPUs were.\n");
+		const bool cycles =
+			op_column_event(overview->report->profile, column_of(overview))->unit ==
+			OP_UNIT_CYCLES;
+		if (cycles && use->seconds > 0)
+			op_buffer_printf(text,
+					 "the samples hold %.1f million cycles a second; CPU speed "
+					 "unknown.\n",
+					 (double)use->busy.period / use->seconds / 1e6);
+		else
+			op_buffer_printf(text, "this event does not say how busy the CPUs were.\n");
 		return;
 	}
 	static const char *const bounds[2][2] = { { "", "at least " }, { "at most ", "roughly " } };
