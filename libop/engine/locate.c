@@ -318,15 +318,15 @@ static struct op_error *check_kernel_map(struct op_locator *locator,
 }
 
 /* Fills in the application and the labels, and applies the image filter. */
-static inline __attribute__((always_inline)) void begin_result(struct walk *walk, uint32_t event,
-		const struct op_sample_labels *labels, enum op_cpu_mode mode, uint64_t ip)
+static inline __attribute__((always_inline)) void
+begin_result(struct walk *walk, uint32_t event, const struct op_sample_labels *labels,
+	     enum op_cpu_mode mode, uint64_t ip)
 {
 	const struct op_locator *locator = walk->locator;
 	struct op_mapped_file *application = walk->process ? walk->process->program : NULL;
 	if (!application)
-		application = mode == OP_MODE_KERNEL && locator->kernel_code
-				      ? locator->kernel_code
-				      : locator->unknown;
+		application = mode == OP_MODE_KERNEL && locator->kernel_code ? locator->kernel_code
+									     : locator->unknown;
 	const struct op_mapping *mapping = mapping_at(walk, mode, ip);
 	const struct op_strings *filter = locator->processes->config->image_filter;
 	*walk->result = (struct op_location){

@@ -41,10 +41,13 @@ struct op_location {
 /* The result is on loan until the next call, or until a mapping changes. */
 OP_MUST_CHECK struct op_error *op_locate(struct op_locator *locator, const struct op_record *record,
 					 struct op_process *process,
-					 const struct op_sample_labels *labels, struct op_location *out);
+					 const struct op_sample_labels *labels,
+					 struct op_location *out);
 OP_MUST_CHECK struct op_error *op_locate_burst(struct op_locator *locator,
-					       const struct op_record *record, struct op_process *process,
-					       const struct op_sample_labels *labels, struct op_location *out);
+					       const struct op_record *record,
+					       struct op_process *process,
+					       const struct op_sample_labels *labels,
+					       struct op_location *out);
 
 /* Whether the rules that a sample stopped short for have come: much quicker than locating it. */
 OP_MUST_CHECK struct op_error *op_locator_has_rules(struct op_locator *locator,

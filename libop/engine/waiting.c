@@ -118,7 +118,8 @@ void op_waiting_release(struct op_waiting *waiting)
 }
 
 bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
-			      const struct op_process *process, const struct op_sample_labels *labels, uint64_t awaited)
+			      const struct op_process *process,
+			      const struct op_sample_labels *labels, uint64_t awaited)
 {
 	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
 		return false;

@@ -7,7 +7,8 @@
 
 /* All zeroes is empty. */
 struct op_waiting {
-	/* For unwind rules. Each has a copy of its record, and of its process and labels as they were then. */
+	/* For unwind rules. Each has a copy of its record, and its process and labels of that time.
+	 */
 	OP_VEC(struct op_unwind_queued {
 		struct op_process process;
 		struct op_sample_labels labels;
@@ -26,7 +27,8 @@ void op_waiting_release(struct op_waiting *waiting);
 
 /* Keeps a sample whose stack stopped short at `awaited`. False if there is no room. */
 bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
-			      const struct op_process *process, const struct op_sample_labels *labels, uint64_t awaited);
+			      const struct op_process *process,
+			      const struct op_sample_labels *labels, uint64_t awaited);
 
 /* Keeps a located sample if it needs an identity and there is room, and otherwise counts it. */
 OP_MUST_CHECK struct op_error *op_waiting_add_or_count(struct op_waiting *waiting,

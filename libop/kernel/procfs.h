@@ -71,7 +71,7 @@ bool op_thread_status_parse(const char *text, struct op_thread_status *out);
 bool op_thread_status_read(const char *root, uint32_t pid, uint32_t tid,
 			   struct op_thread_status *out);
 
-/* /proc adds to the name of a kworker what it last worked on. This gives the length without that. */
+/* /proc adds to a kworker's name what it last worked on. This gives the length without that. */
 size_t op_kernel_thread_name_length(const char *name);
 
 enum op_namespace {

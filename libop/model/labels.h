@@ -9,8 +9,8 @@
  *	OP_TRY(op_labels_add(&session->labels, &set, (struct op_label){ OP_LABEL_CPU, 3, NULL }));
  *
  * To add a key, add a row to the end of OP_LABEL_KEYS, and give it a value in
- * libop/engine/labeller.c. The store keeps, merges and folds any key, even one of a later release that
- * is not in the table. */
+ * libop/engine/labeller.c. The store keeps, merges and folds any key, even one of a later release
+ * that is not in the table. */
 #pragma once
 
 #include "libop/base/digest.h"

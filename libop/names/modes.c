@@ -192,7 +192,8 @@ static struct op_error *refine(struct refiner *refiner)
 	const struct op_session *flush = refiner->flush;
 	const size_t contexts = flush->contexts.count;
 	for (size_t id = 0; id < contexts; id++)
-		refiner->tasks[id] = (uint8_t)task_of(&flush->labels, flush->contexts.items[id].key.labels);
+		refiner->tasks[id] =
+			(uint8_t)task_of(&flush->labels, flush->contexts.items[id].key.labels);
 	OP_VEC_EACH(stack, &flush->stacks) /* it does not say which counts would move with it */
 		if (op_stack_is_folded(stack))
 			refiner->tasks[stack->key.context] = SETTLED;
@@ -211,16 +212,16 @@ static struct op_error *refine(struct refiner *refiner)
 	return NULL;
 }
 
-#define DROP_EMPTY_ROWS(table)                                   \
-	do {                                                     \
-		size_t kept = 0;                                 \
-		OP_VEC_EACH(row, table)                          \
-			if (row->tally.samples)                  \
-				(table)->items[kept++] = *row;   \
-		if (kept < (table)->count) {                     \
-			(table)->count = kept;                   \
-			op_table_reindex(table);                 \
-		}                                                \
+#define DROP_EMPTY_ROWS(table)                                 \
+	do {                                                   \
+		size_t kept = 0;                               \
+		OP_VEC_EACH(row, table)                        \
+			if (row->tally.samples)                \
+				(table)->items[kept++] = *row; \
+		if (kept < (table)->count) {                   \
+			(table)->count = kept;                 \
+			op_table_reindex(table);               \
+		}                                              \
 	} while (0)
 
 struct op_error *op_modes_refine(struct op_session *flush)

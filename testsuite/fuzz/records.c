@@ -31,8 +31,9 @@ static void read_sample(const struct op_perf_layout *layout, const struct op_per
 static void compare_ways(struct op_perf_layout layout, const struct op_perf_header *header,
 			 struct op_cursor body, struct op_perf_scratch *scratch)
 {
-	layout.sample_type = (layout.sample_type & (OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_CGROUP)) | OP_PERF_SAMPLE_IP |
-			     OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME | OP_PERF_SAMPLE_ID;
+	layout.sample_type =
+		(layout.sample_type & (OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_CGROUP)) |
+		OP_PERF_SAMPLE_IP | OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_TIME | OP_PERF_SAMPLE_ID;
 	if (header->type != OP_PERF_RECORD_SAMPLE || body.swap || !body.left)
 		return;
 	OP_AUTO_FREE uint8_t *aligned = malloc(body.left);

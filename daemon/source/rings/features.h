@@ -11,10 +11,10 @@ struct op_features {
 	bool mmap2;
 	bool comm_exec;
 	bool monotonic_clock;
-	bool user_stacks; /* registers and a copy of the stack */
-	bool stack_limit; /* sample_max_stack */
-	bool lost_counts; /* FORMAT_LOST */
-	bool cgroup_ids;  /* in samples */
+	bool user_stacks;    /* registers and a copy of the stack */
+	bool stack_limit;    /* sample_max_stack */
+	bool lost_counts;    /* FORMAT_LOST */
+	bool cgroup_ids;     /* in samples */
 	bool cgroup_records; /* and their paths are the ones that we see */
 
 	uint32_t max_rate_hz; /* the kernel lowers this by itself when samples are slow */

@@ -25,7 +25,7 @@ struct op_tail_mapping {
 struct op_tail {
 	OP_TABLE(struct op_tail_process) processes;
 	OP_TABLE(struct op_tail_mapping) announced;
-	OP_TABLE(struct op_tail_renamed { uint32_t key; /* the tid */ }) renamed;
+	OP_TABLE(struct op_tail_renamed { uint32_t key; }) renamed; /* by tid */
 };
 
 void op_tail_release(struct op_tail *tail);
