@@ -142,7 +142,7 @@ static struct op_error *before_chunk(void *argument, uint32_t span, bool *emptie
 	/* If labels are what fills the body, each fragment would repeat the same few addresses. */
 	if (span_goes_on && rewrite->pass->mode == OP_PASS_FOLD) {
 		const struct op_folding folding = folding_of(rewrite);
-		OP_TRY(op_fold_minor_labels(&rewrite->body, &folding));
+		OP_TRY(op_fold_labels(&rewrite->body, &folding));
 		if (memory_of(&rewrite->body) < most / 4 * 3)
 			return NULL;
 	}

@@ -70,7 +70,7 @@ static struct op_error *read_frames(struct decoder *d)
 		struct stored_frame frame = { .key.parent = back ? position - back : OP_NONE };
 		frame.key.image =
 			(uint32_t)op_get_below(&in, d->fragment->rows[OP_CHUNK_IMAGES].count);
-		frame.key.offset = op_cursor_varint(&in);
+		frame.key.offset = d->fragment->base_offset + op_cursor_varint(&in);
 		frame.depth = back ? d->stored_frames.items[position - back].depth + 1 : 1;
 		if (in.failed || frame.depth > OP_MOST_STACK_DEPTH)
 			return op_format_malformed();
@@ -152,14 +152,14 @@ static struct op_tally get_tally(struct op_cursor *in, uint64_t usual_period)
 
 static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk chunk)
 {
-	struct op_count row = { .key = { .image = chunk.image, .context = chunk.context } };
+	struct op_count row = { .key = { d->fragment->base_offset, chunk.image, chunk.context } };
 	OP_TRY(need_image(d, &row.key.image));
 	OP_TRY(need_context(d, &row.key.context));
 	const struct op_context *context = &d->fragment->contexts.items[chunk.context];
 	struct op_ledger_row total = { .key = { d->setting->spans->items[context->span],
 						d->events.items[context->event],
 						OP_LEDGER_STORED } };
-	const uint64_t usual_period = op_cursor_varint(&chunk.rest);
+	const uint64_t usual_period = op_cursor_varint(&chunk.rest) ^ d->fragment->base_period;
 	struct op_session *body = d->request->body;
 	while (chunk.rest.left) {
 		/* Several at a time, so that their cache misses in the table overlap. */
@@ -227,7 +227,7 @@ static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk ch
 	struct op_cursor *in = &chunk.rest;
 	OP_TRY(read_frames(d));
 	OP_TRY(need_context(d, &chunk.context));
-	const uint64_t usual_period = op_cursor_varint(in);
+	const uint64_t usual_period = op_cursor_varint(in) ^ d->fragment->base_period;
 	for (uint32_t leaf = 0; in->left;) {
 		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };

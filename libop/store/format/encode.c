@@ -3,10 +3,14 @@
 #include "libop/model/merge.h"
 #include "libop/store/format/rows.h"
 
+/* The commonest offset in an old span then takes one byte, and not ten. */
+#define BASE_OFFSET OP_OFFSET_OTHER
+
 struct encoder {
 	const struct op_session *head, *body;
 	const struct op_offset_set *held;
 	bool whole_head;
+	uint64_t base_period;
 	struct op_buffer *out;
 
 	/* By id: the row's position in the fragment, or OP_NONE if it is left out. */
@@ -155,7 +159,7 @@ static int compare_counts(const void *a, const void *b)
 	const struct op_count_key *y = &(*(const struct op_count *const *)b)->key;
 	int order = OP_ORDER(x->context, y->context);
 	order = order ? order : OP_ORDER(x->image, y->image);
-	return order ? order : OP_ORDER(x->offset, y->offset);
+	return order ? order : OP_ORDER(x->offset - BASE_OFFSET, y->offset - BASE_OFFSET);
 }
 
 static int compare_branches(const void *a, const void *b)
@@ -311,7 +315,7 @@ static struct op_error *put_frames(const struct encoder *e)
 		op_buffer_varint(e->out,
 				 root ? 0 : e->frames.items[id] - e->frames.items[frame->parent]);
 		op_buffer_varint(e->out, e->images.items[frame->image]);
-		op_buffer_varint(e->out, frame->offset);
+		op_buffer_varint(e->out, frame->offset - BASE_OFFSET);
 	}
 	op_put_end(e->out, chunk);
 	return NULL;
@@ -331,6 +335,20 @@ static void vote_for(struct vote *vote, struct op_tally tally)
 		vote->lead++;
 	else
 		vote->lead--;
+}
+
+static void put_bases(struct encoder *e)
+{
+	struct vote usual = { 0 };
+	OP_VEC_EACH(row, &e->body->counts)
+		vote_for(&usual, row->tally);
+	OP_VEC_EACH(row, &e->body->stacks)
+		vote_for(&usual, row->tally);
+	e->base_period = usual.period;
+	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_BASES);
+	op_buffer_varint(e->out, e->base_period);
+	op_buffer_signed_varint(e->out, (int64_t)BASE_OFFSET);
+	op_put_end(e->out, chunk);
 }
 
 static void put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usual_period)
@@ -358,8 +376,9 @@ static void put_counts(const struct encoder *e, uint32_t context)
 		const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_COUNTS);
 		op_buffer_varint(e->out, e->contexts.items[context]);
 		op_buffer_varint(e->out, e->images.items[image]);
-		op_buffer_varint(e->out, usual.period);
-		for (uint64_t offset = 0; at < end && rows[at]->key.image == image; at++) {
+		op_buffer_varint(e->out, usual.period ^ e->base_period);
+		for (uint64_t offset = BASE_OFFSET; at < end && rows[at]->key.image == image;
+		     at++) {
 			op_buffer_varint(e->out, rows[at]->key.offset - offset);
 			put_tally(e->out, rows[at]->tally, usual.period);
 			offset = rows[at]->key.offset;
@@ -424,7 +443,7 @@ static void put_stacks(const struct encoder *e, uint32_t context)
 
 	const size_t chunk = op_put_chunk_begin(e->out, OP_CHUNK_STACKS);
 	op_buffer_varint(e->out, e->contexts.items[context]);
-	op_buffer_varint(e->out, usual.period);
+	op_buffer_varint(e->out, usual.period ^ e->base_period);
 	for (uint32_t leaf = 0; at < end; at++) {
 		const struct op_stack *row = e->stacks.items[at];
 		op_buffer_varint(e->out, e->frames.items[row->key.leaf] - leaf);
@@ -500,6 +519,8 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 	put_table(&e, OP_CHUNK_CONTEXTS, NULL);
 	if (request->whole_head)
 		put_ledger(&e);
+	if (e.body->counts.count || e.body->frames.count)
+		put_bases(&e);
 	if (e.body->frames.count)
 		OP_TRY(put_frames(&e));
 	OP_VEC_EACH(row, &e.by_span) {

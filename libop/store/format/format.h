@@ -38,6 +38,9 @@ enum op_chunk {
 	/* Another table. */
 	OP_CHUNK_TEXTS = 15,
 
+	/* What the packed rows' periods and offsets are stored relative to. */
+	OP_CHUNK_BASES = 16,
+
 	OP_CHUNK_TYPES
 };
 

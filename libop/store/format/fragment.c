@@ -78,6 +78,13 @@ static struct op_error *index_packed(struct op_fragment *fragment, enum op_chunk
 	return chunk.failed ? op_format_malformed() : op_vec_push(&fragment->packed, packed);
 }
 
+static struct op_error *read_bases(struct op_fragment *fragment, struct op_cursor in)
+{
+	fragment->base_period = op_cursor_varint(&in);
+	fragment->base_offset = (uint64_t)op_cursor_signed_varint(&in);
+	return op_fragment_end_row(fragment, &in);
+}
+
 static struct op_error *index_chunk(struct op_fragment *fragment, struct op_cursor *in)
 {
 	const uint64_t tag = op_cursor_varint(in);
@@ -87,6 +94,8 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 		return op_format_malformed();
 	if (type <= OP_CHUNK_PARTS || type == OP_CHUNK_TEXTS)
 		return index_table(fragment, (enum op_chunk)type, chunk);
+	if (type == OP_CHUNK_BASES)
+		return read_bases(fragment, chunk);
 	if (type == OP_CHUNK_FRAMES)
 		fragment->frames = chunk;
 	else if (type <= OP_CHUNK_CONTENTS)
@@ -126,7 +135,9 @@ static size_t get_context(const struct op_fragment *fragment, struct op_cursor *
 
 static struct op_error *read_texts(struct op_fragment *fragment)
 {
-	op_buffer_release(&fragment->texts);
+	if (fragment->texts.failed)
+		op_buffer_release(&fragment->texts);
+	op_buffer_truncate(&fragment->texts, 0);
 	size_t length = 0;
 	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TEXTS]) {
 		length = op_get_label_text(row, length, &fragment->texts);
@@ -161,6 +172,7 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 		fragment->rows[i].count = 0;
 	fragment->packed.count = fragment->spans.count = fragment->contexts.count = 0;
 	fragment->frames = (struct op_cursor){ 0 };
+	fragment->base_period = fragment->base_offset = 0;
 	fragment->extended = false;
 
 	struct op_cursor in = op_cursor_over(bytes, size, false);

@@ -15,6 +15,7 @@ struct op_fragment {
 	OP_VEC(struct op_cursor) rows[OP_CHUNK_TYPES]; /* of the chunks that are tables */
 	struct op_buffer texts; /* whole, one after another; their rows point here */
 	struct op_cursor frames;
+	uint64_t base_period, base_offset; /* see OP_CHUNK_BASES */
 	OP_VEC(struct op_packed_chunk {
 		enum op_chunk type;
 		uint32_t context; /* OP_NONE where the type has none */

@@ -6,6 +6,7 @@
 
 #define USUAL_BLOCK_BYTES 4096
 #define STAT_BLOCK_BYTES 512
+#define LARGE_FLUSH_BYTES (UINT64_C(1) << 20)
 
 /* A session has a handful of files however much is folded, so a budget of fewer blocks than this
  * cannot be kept, and folding for it would gain nothing. */
@@ -48,16 +49,17 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
 }
 
-/* A fifth is left after the old and the new files, of which an eighth leaves room for the flush
- * that passes the limit. The journal may also have some of the room that the old files do not use,
- * since fewer checkpoints spare the flash. */
+/* A fifth is left after the old and the new files. The flush that passes the limit needs room too,
+ * unless the old files leave that. The journal gets all the rest, since fewer checkpoints spare the
+ * flash. */
 uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget, uint64_t files_bytes)
 {
 	if (!budget->max_bytes)
 		return UINT64_MAX;
 	const uint64_t share = op_disk_budget_for_files(budget);
 	const uint64_t unused = share - OP_MIN(files_bytes + budget->manifest_bytes, share);
-	return OP_MIN(budget->max_bytes / 8 + unused, budget->max_bytes / 5);
+	const uint64_t for_a_flush = OP_MIN(budget->max_bytes / 40 * 3, LARGE_FLUSH_BYTES);
+	return budget->max_bytes / 5 - (for_a_flush - OP_MIN(unused, for_a_flush));
 }
 
 uint64_t op_disk_budget_round(const struct op_disk_budget *budget, uint64_t size)

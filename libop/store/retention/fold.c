@@ -47,9 +47,9 @@ static struct op_error *copy_rows(struct op_ranking *ranking)
 }
 
 /* Leaves `less` empty if no label goes. */
-static struct op_error *drop_minor_labels(const struct op_session *session,
-					  const struct op_folding *folding, enum op_fold_step step,
-					  struct op_session *less)
+static struct op_error *drop_labels(const struct op_session *session,
+				    const struct op_folding *folding, enum op_fold_step step,
+				    struct op_session *less)
 {
 	OP_LOCAL(op_ranking)
 	ranking = { .folding = folding,
@@ -62,7 +62,7 @@ static struct op_error *drop_minor_labels(const struct op_session *session,
 struct op_error *op_fold_weigh(const struct op_session *session, const struct op_folding *folding)
 {
 	OP_LOCAL(op_session) less = { 0 };
-	OP_TRY(drop_minor_labels(session, folding, OP_STEP_WEIGH_MINOR, &less));
+	OP_TRY(drop_labels(session, folding, OP_STEP_WEIGH_MINOR, &less));
 	if (less.contexts.count)
 		session = &less;
 	OP_LOCAL(op_ranking)
@@ -143,16 +143,16 @@ static struct op_error *replace_rows(struct op_session *session, const struct op
 	return NULL;
 }
 
-struct op_error *op_fold_minor_labels(struct op_session *session, const struct op_folding *folding)
+struct op_error *op_fold_labels(struct op_session *session, const struct op_folding *folding)
 {
 	OP_LOCAL(op_session) less = { 0 };
-	OP_TRY(drop_minor_labels(session, folding, OP_STEP_FOLD_MINOR, &less));
+	OP_TRY(drop_labels(session, folding, OP_STEP_FOLD_LABELS, &less));
 	return less.contexts.count ? replace_rows(session, folding, &less) : NULL;
 }
 
 struct op_error *op_fold_rare(struct op_session *session, const struct op_folding *folding)
 {
-	OP_TRY(op_fold_minor_labels(session, folding));
+	OP_TRY(op_fold_labels(session, folding));
 	OP_LOCAL(op_session) less = { 0 };
 	OP_LOCAL(op_ranking)
 	ranking = { .folding = folding,

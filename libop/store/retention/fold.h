@@ -41,8 +41,8 @@ OP_MUST_CHECK struct op_error *op_fold_rare(struct op_session *session,
 					    const struct op_folding *folding);
 
 /* Just the first step of op_fold_rare(), which can be repeated as more rows come. */
-OP_MUST_CHECK struct op_error *op_fold_minor_labels(struct op_session *session,
-						    const struct op_folding *folding);
+OP_MUST_CHECK struct op_error *op_fold_labels(struct op_session *session,
+					      const struct op_folding *folding);
 
 /* op_image_key() of OP_NAME_OTHER. */
 struct op_digest op_fold_other_key(void);

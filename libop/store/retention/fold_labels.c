@@ -26,9 +26,9 @@ static const struct {
 	int minor_rank; /* of a minor label with one new sample, before its detail's handicap */
 } groups[] = {
 	[IDS] = { .detail = OP_DETAIL_IDS, .minor_share = 1.0 / 16, .minor_rank = 68 },
-	[THREAD] = { OP_LABEL_THREAD, OP_DETAIL_NAME, 1.0 / 16, 80 },
-	[CGROUP] = { OP_LABEL_CGROUP, OP_DETAIL_NAME, 1.0 / 16, 80 },
-	[COMMAND] = { OP_LABEL_COMMAND, OP_DETAIL_COMMAND, 1.0 / 64, 96 },
+	[THREAD] = { OP_LABEL_THREAD, OP_DETAIL_NAME, 1.0 / 16, 88 },
+	[CGROUP] = { OP_LABEL_CGROUP, OP_DETAIL_NAME, 1.0 / 16, 88 },
+	[COMMAND] = { OP_LABEL_COMMAND, OP_DETAIL_COMMAND, 1.0 / 64, 108 },
 	[MODE] = { .key = OP_LABEL_MODE },
 };
 
@@ -37,6 +37,9 @@ static const struct {
 
 /* An image with fewer bytes of rows than this in a part is not summed over the parts. */
 #define LARGE_IMAGE_BYTES 1536
+
+/* A share of an image's weight. */
+#define NEARLY_ALL 0.95
 
 /* The value of a group that has nothing to lose. */
 #define NO_VALUE 0
@@ -192,8 +195,8 @@ static int label_rank(const struct label_weights *weights, const struct op_ranki
 		const int minor = rank - OP_RANK_OF_ONE_SAMPLE + groups[group].minor_rank;
 		return OP_MIN(OP_MAX(minor, 0), OP_MINOR_RANKS - 1);
 	}
-	/* To give up the name that most of the samples have would save nothing. */
-	if (group != IDS && 2 * weight > busy)
+	/* To give up the name that nearly all the samples have would save little. */
+	if (group != IDS && weight > busy * NEARLY_ALL)
 		return OP_MAX(rank, ranking->contexts.items[context].application_rank);
 	return rank;
 }
@@ -239,7 +242,12 @@ static void judge_place(const struct label_weights *weights, struct op_ranking *
 	} else if (ranking->step == OP_STEP_WEIGH) {
 		ranking->contexts.items[context].consumer->bytes[lowest] += CONTEXT_BYTES;
 	} else {
-		place->lost_labels = ranking->step == OP_STEP_FOLD_MINOR ? rare & minor : rare;
+		/* Stacks that are apart from their counts may well judge a label differently. So
+		 * unless it is minor, it goes in the later step, which marks them as folded. */
+		const bool waits = ranking->step == OP_STEP_FOLD_LABELS &&
+				   ranking->transfer.from->stacks.count &&
+				   !ranking->transfer.from->counts.count;
+		place->lost_labels = waits ? rare & minor : rare;
 	}
 	ranking->loses_labels |= place->lost_labels != 0;
 }

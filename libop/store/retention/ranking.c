@@ -16,7 +16,7 @@ static const struct {
 	[OP_DETAIL_COUNT] = { 0, 3 },   [OP_DETAIL_BRANCH] = { 0, 9 },
 	[OP_DETAIL_STACK] = { 5, 3 },   [OP_DETAIL_FRAME] = { 5, 7 },
 	[OP_DETAIL_CALLEE] = { 4, 0 },  [OP_DETAIL_IDS] = { 5, 0 },
-	[OP_DETAIL_NAME] = { 2, 0 },    [OP_DETAIL_COMMAND] = { 0, 0 },
+	[OP_DETAIL_NAME] = { 4, 0 },    [OP_DETAIL_COMMAND] = { 3, 0 },
 	[OP_DETAIL_IMAGE] = { 0, 150 }, [OP_DETAIL_APPLICATION] = { 1, 150 },
 };
 

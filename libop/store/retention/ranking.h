@@ -20,11 +20,11 @@ enum op_detail {
 	OP_DETAIL_APPLICATION,
 };
 
-/* Minor labels go in a step of their own, so that the rest is ranked with its rows joined. */
+/* Labels go in a step of their own, so that the rest is ranked with its rows joined. */
 enum op_fold_step {
 	OP_STEP_WEIGH_MINOR, /* charges for the minor labels, and gives up all of them */
 	OP_STEP_WEIGH,       /* charges for the rest */
-	OP_STEP_FOLD_MINOR,
+	OP_STEP_FOLD_LABELS,
 	OP_STEP_FOLD,
 };
 
