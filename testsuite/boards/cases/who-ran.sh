@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # BusyBox's applets have their own names, and a quiet machine is idle.
 
-boards=(arm64)
+boards=(arm64 arm-nopmu sh4)
 
 guest() {
 	use_one_cpu
