@@ -4,9 +4,10 @@
  *
  * The budgets and the time between flushes are opcontrol's defaults unless they are given.
  * The board reboots every day with new builds of its programs, its processes come and go, and
- * samples are separated by thread, and have names and call stacks. With DAYS = 0 it instead stores
- *two minutes of a busy PC: 2.4 million samples on 30,000 addresses. With DAYS = names it stores
- *100,000 threads, each with a name and a cgroup of its own. */
+ * samples are separated by thread, and have names and call stacks. A last argument `unnamed`
+ * leaves the names out. With DAYS = 0 it instead stores two minutes of a busy PC: 2.4 million
+ * samples on 30,000 addresses. With DAYS = names it stores 100,000 threads, each with a name and a
+ * cgroup of its own. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -29,6 +30,7 @@
 #define PERIOD_NS 1000000
 
 struct replay {
+	bool unnamed;
 	const char *path;
 	uint64_t days, budget_bytes, memory_bytes, flush_seconds;
 	unsigned seed;
@@ -163,7 +165,8 @@ static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 	struct op_count count = { .key = { 4 * place,
 					   library ? IMAGES - library : context.application },
 				  .tally = { samples, samples * PERIOD_NS } };
-	OP_TRY(add_names(replay, sequence, count.key.image, &context));
+	if (!replay->unnamed)
+		OP_TRY(add_names(replay, sequence, count.key.image, &context));
 	OP_TRY(op_session_add_context(flush, &context, &count.key.context));
 	OP_TRY(add_samples(replay, &count));
 
@@ -321,15 +324,18 @@ static struct op_error *run(int argc, const char **argv)
 	OP_TRY(op_settings_init(&defaults));
 	uint64_t numbers[] = { 30, defaults.max_disk_bytes / 1024,
 			       defaults.flush_interval_ms / 1000 };
+	const bool unnamed = argc > 2 && !strcmp(argv[argc - 1], "unnamed");
+	argc -= unnamed;
 	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
 	const bool many_names = argc > 2 && !strcmp(argv[2], "names");
 	for (int i = many_names ? 3 : 2; usable && i < argc; i++)
 		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
 	if (!usable || !numbers[2])
-		return op_error_new(
-			"usage: month NEW_DIRECTORY [DAYS|names [BUDGET_KIB [FLUSH_SECONDS]]]");
+		return op_error_new("usage: month NEW_DIRECTORY [DAYS|names [BUDGET_KIB "
+				    "[FLUSH_SECONDS]]] [unnamed]");
 	OP_LOCAL(replay)
 	replay = { .path = argv[1],
+		   .unnamed = unnamed,
 		   .days = many_names ? 0 : numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
 		   .memory_bytes = defaults.max_memory_bytes,
