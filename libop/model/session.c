@@ -27,6 +27,7 @@ void op_session_release(struct op_session *session)
 	op_table_release(&session->stacks);
 	op_table_release(&session->branches);
 	op_table_release(&session->ledger);
+	op_timeline_release(&session->timeline);
 	op_table_release(&session->recording_ids);
 	op_table_release(&session->span_ids);
 }
@@ -58,6 +59,8 @@ uint64_t op_session_bytes(const struct op_session *session)
 			 TABLE_BYTES(session->span_ids) + TABLE_BYTES(session->labels.nodes) +
 			 TABLE_BYTES(session->labels.texts) + session->labels.text_bytes +
 			 (uint64_t)session->labels.texts.count * MALLOC_OVERHEAD;
+	bytes += VEC_BYTES(session->timeline.intervals) + VEC_BYTES(session->timeline.entries) +
+		 VEC_BYTES(session->timeline.marks) + VEC_BYTES(session->timeline.waits);
 	OP_VEC_EACH(image, &session->images)
 		bytes += image_bytes(image);
 	return bytes;

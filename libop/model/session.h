@@ -15,6 +15,7 @@
 #include "libop/model/image.h"
 #include "libop/model/labels.h"
 #include "libop/model/ledger.h"
+#include "libop/model/timeline.h"
 
 /* No such row. */
 #define OP_NONE UINT32_MAX
@@ -66,24 +67,6 @@ struct op_context {
 	uint32_t application; /* the image that was executed; the kernel's for kernel threads */
 	uint32_t labels;      /* a set in the session's `labels` */
 };
-
-/* A number of samples, and the sum of their periods. */
-struct op_tally {
-	uint64_t samples;
-	uint64_t period; /* in the event's unit */
-};
-
-static inline void op_tally_add(struct op_tally *sum, struct op_tally more)
-{
-	sum->samples += more.samples;
-	sum->period += more.period;
-}
-
-/* What a tally counts for in a ranking or a percentage, given its op_event_weight(). */
-static inline uint64_t op_tally_weight(struct op_tally tally, enum op_weight weight)
-{
-	return weight == OP_WEIGHT_PERIOD ? tally.period : tally.samples;
-}
 
 /* Every stored sample is in exactly one count. */
 struct op_count {
@@ -202,6 +185,7 @@ struct op_session {
 	OP_TABLE(struct op_stack) stacks;
 	OP_TABLE(struct op_branch) branches;
 	OP_TABLE(struct op_ledger_row) ledger;
+	struct op_timeline timeline;
 };
 
 /* A stack's innermost frame that has an address: the one that `reach` is for. May be OP_NONE. */
