@@ -7,6 +7,7 @@
 #include "daemon/service/rotation.h"
 #include "daemon/worker/worker.h"
 #include "libop/base/cli.h"
+#include "libop/base/clock.h"
 
 #define STACK_DEPTH 127 /* the kernel's usual limit */
 #define MAX_MEMORY_BYTES (UINT64_C(256) << 20)
@@ -192,6 +193,16 @@ static void warn_of_idle_options(const struct op_changes *changes,
 		op_cli_say("warning: --unwind does nothing without --callgraph.");
 }
 
+/* It is never killed: a server may need long to save its data. */
+static void end_command(struct op_child *command)
+{
+	const pid_t pid = command->pid;
+	op_cli_say("operf: the time is up, so %s is sent SIGTERM", command->name);
+	if (!op_child_terminate(command, 5 * OP_SECOND_NS))
+		op_cli_say("warning: %s has not ended, and is left running as process %d.",
+			   command->name, pid);
+}
+
 /* Sets *exit_status to the command's, unless --duration ended that. */
 static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 {
@@ -219,10 +230,8 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 	(void)signal(SIGTERM, SIG_DFL);
 	const bool cut_short =
 		target.time_is_up && target.child.pid && !op_child_has_exited(&target.child);
-	if (cut_short) {
-		op_cli_say("operf: the time is up, so %s is sent SIGTERM", target.child.name);
-		op_child_terminate(&target.child);
-	}
+	if (cut_short)
+		end_command(&target.child);
 	op_child_release(&target.child);
 	*exit_status = cut_short ? 0 : op_child_exit_status(&target.child);
 	return err;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/program.h"
 #include "libop/kernel/procfs.h"
@@ -130,12 +131,20 @@ static void terminate_tree(struct process_list *list, uint32_t pid)
 	}
 }
 
-void op_child_terminate(const struct op_child *child)
+bool op_child_terminate(struct op_child *child, uint64_t patience_ns)
 {
 	/* Listed beforehand, since an orphan gets another parent. */
 	__attribute__((cleanup(op_free_scoped))) struct process_list list = { 0 };
 	op_error_free(op_procfs_each_id("/proc", list_process, &list));
 	terminate_tree(&list, (uint32_t)child->pid);
+
+	const uint64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+	const struct timespec pause = op_timespec_of(10 * OP_MILLISECOND_NS);
+	while (!op_child_has_ended(child) && op_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+		nanosleep(&pause, NULL);
+	if (!child->ended)
+		child->pid = 0;
+	return child->ended;
 }
 
 void op_child_release(struct op_child *child)

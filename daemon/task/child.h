@@ -32,8 +32,9 @@ bool op_child_has_ended(struct op_child *child);
 bool op_child_has_exited(const struct op_child *child);
 
 /* Sends SIGTERM to it and to all of its descendants: a shell does not pass it on, and they share
- * our process group. */
-void op_child_terminate(const struct op_child *child);
+ * our process group. Then waits up to patience_ns for it. False if it is still running, in which
+ * case it is ours no longer, and `pid` is 0. */
+bool op_child_terminate(struct op_child *child, uint64_t patience_ns);
 
 /* Waits for it. One that was never run ends without running. */
 void op_child_release(struct op_child *child);
