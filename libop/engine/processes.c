@@ -97,6 +97,7 @@ static struct op_error *inherit_thread(struct op_processes *processes,
 	if (parent) {
 		child.name = parent->name;
 		child.listed_cgroup = parent->listed_cgroup;
+		child.sampled_cgroup = parent->sampled_cgroup;
 	}
 	struct op_thread *row = op_table_put(&processes->threads, &record->tid);
 	if (!row)
