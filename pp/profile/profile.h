@@ -14,6 +14,7 @@
  *	load/        makes a profile from a request
  *	functions.h  names its addresses
  *	rows.h       adds its samples up
+ *	timeline.h   says when they were taken
  *	calls/       finds callers and callees in its stacks
  *	messages/    the preamble of a report, and the warnings
  *
@@ -82,6 +83,18 @@ struct op_ledger_entry {
 	uint64_t value;
 };
 
+/* What overlaps --since and --until, each in order of time and not cut short: see timeline.h. */
+struct op_profile_timeline {
+	OP_SLICE(struct op_interval) intervals;
+	OP_SLICE(struct op_timed) entries; /* the chosen ones */
+	OP_SLICE(struct op_wait) waits;    /* those whose waiter is chosen */
+	OP_SLICE(struct op_mark) marks;
+
+	/* With request.unchosen, the rest. Their contexts may have no column. */
+	OP_SLICE(struct op_timed) other_entries;
+	OP_SLICE(struct op_wait) other_waits;
+};
+
 /* Tools read the members, and change none. An id is a position in one of the arrays. */
 struct op_profile {
 	/* Only what was chosen. With request.stacks, every sample of the counts is also in exactly
@@ -89,7 +102,8 @@ struct op_profile {
 	OP_SLICE(struct op_count) counts;
 	OP_SLICE(struct op_stack) stacks;
 	OP_SLICE(struct op_branch) branches;
-	bool has_stacks; /* some stack was recorded, and read */
+	bool has_stacks;                     /* some stack was recorded, and read */
+	struct op_profile_timeline timeline; /* empty without request.timeline */
 
 	/* What those refer to. Some of these have no chosen samples. */
 	OP_SLICE(struct op_frame) frames;

@@ -53,6 +53,8 @@ struct op_profile_request {
 	bool stacks;
 	bool only_with_stacks; /* if some recordings have stacks, leave out the others */
 	bool branches;
+	bool timeline;
+	bool unchosen;    /* also the timeline's rows that the specification does not choose */
 	uint32_t labels;  /* a mask of those wanted besides the separated ones, which always stay */
 	bool by_span;     /* as in op_read_options */
 	bool allow_empty; /* a session with no samples is no error, and has no columns */

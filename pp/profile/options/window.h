@@ -56,6 +56,10 @@ struct op_window_fit {
 };
 struct op_window_fit op_window_fit(struct op_window *window, const struct op_session *session);
 
+struct op_time_text {
+	char text[40];
+};
+
 /* A span's ends as --since and --until take them, rounded inward so as to choose no neighbour. */
 struct op_span_bounds {
 	char since[32];
