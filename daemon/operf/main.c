@@ -23,6 +23,8 @@ static const char *best_view(const struct op_recorder_config *config, bool has_b
 {
 	if (has_branches)
 		return "--branches";
+	if (config->request.wait_threshold_ns)
+		return "--why";
 	if (config->request.stack_depth)
 		return "-c";
 	return config->request.pid && !config->request.more_pid_count ? "-l" : "--overview";
@@ -189,6 +191,8 @@ static void warn_of_idle_options(const struct op_changes *changes,
 {
 	if (op_changes_find(changes, "branch-overhead") && settings->branches == OP_BRANCHES_NONE)
 		op_cli_say("warning: --branch-overhead does nothing without --branches.");
+	if (op_changes_find(changes, "wait-overhead") && !settings->wait_threshold_ms)
+		op_cli_say("warning: --wait-overhead does nothing without --waits.");
 	if (op_changes_find(changes, "unwind") && !settings->stack_depth)
 		op_cli_say("warning: --unwind does nothing without --callgraph.");
 }

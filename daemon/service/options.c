@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <strings.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/events/spec.h"
 
@@ -146,6 +147,8 @@ struct op_error *op_config_from_settings(struct op_settings *settings,
 		.image_filter = settings->images,
 		.branches = (enum op_branch_source)settings->branches,
 		.branch_overhead_percent = (uint32_t)settings->branch_overhead_percent,
+		.wait_threshold_ns = settings->wait_threshold_ms * OP_MILLISECOND_NS,
+		.wait_overhead_percent = (uint32_t)settings->wait_overhead_percent,
 	};
 	return NULL;
 }

@@ -31,6 +31,9 @@ struct op_live_request {
 	enum op_branch_source branches;
 	uint32_t branch_overhead_percent; /* not 0, if they may be emulated */
 
+	uint64_t wait_threshold_ns;     /* of a long wait; 0 if waits are not recorded */
+	uint32_t wait_overhead_percent; /* of one CPU */
+
 	const struct op_perf_kernel *kernel; /* NULL for the real one */
 };
 
@@ -45,6 +48,7 @@ struct op_live {
 	struct op_recording recording; /* a source may add to its notes at any time */
 
 	/* Set by the rings, which are opened first. */
+	struct op_sampler *sampler;
 	bool has_branch_stacks; /* the hardware records branches */
 	bool has_cgroup_ids;    /* in samples, as they can be since Linux 5.7 */
 	bool monotonic_time;    /* records carry CLOCK_MONOTONIC, as they can since Linux 4.1 */

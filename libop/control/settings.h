@@ -38,6 +38,8 @@ struct op_settings {
 	uint64_t unwind;   /* enum op_setting_unwind */
 	uint64_t branches; /* enum op_branch_source */
 	uint64_t branch_overhead_percent;
+	uint64_t wait_threshold_ms; /* 0 if waits are not recorded */
+	uint64_t wait_overhead_percent;
 	struct op_strings images; /* none means all */
 	char *vmlinux;            /* NULL for kallsyms, OP_VMLINUX_NONE, or a path */
 	struct op_address_range kernel_range;

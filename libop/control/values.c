@@ -82,6 +82,27 @@ const struct op_setting_type op_value_number = { parse_number, print_number, no_
 const struct op_setting_type op_value_size = { parse_number, print_number, size_units };
 const struct op_setting_type op_value_duration = { parse_number, print_number, duration_units };
 
+static struct op_error *parse_number_or_none(const struct op_setting *setting, const char *text,
+					     void *out)
+{
+	if (strcasecmp(text, "none"))
+		return parse_number(setting, text, out);
+	*(uint64_t *)out = 0;
+	return NULL;
+}
+
+static void print_number_or_none(const struct op_setting *setting, const void *value,
+				 struct op_buffer *out)
+{
+	if (*(const uint64_t *)value)
+		print_number(setting, value, out);
+	else
+		op_buffer_printf(out, "none");
+}
+
+const struct op_setting_type op_value_duration_or_none = { parse_number_or_none,
+							   print_number_or_none, duration_units };
+
 static struct op_error *parse_flag(const struct op_setting *setting, const char *text, void *value)
 {
 	uint64_t *bits = value;

@@ -9,6 +9,7 @@ extern const struct op_setting_type op_value_size;     /* uint64_t bytes: 512K, 
 extern const struct op_setting_type op_value_duration; /* uint64_t ms: 500ms, 10, 10s, 5m, 1h */
 extern const struct op_setting_type op_value_flag;     /* one bit of a uint64_t: 0 or 1 */
 extern const struct op_setting_type op_value_choice;   /* uint64_t: which of the argument's a|b|c */
+extern const struct op_setting_type op_value_duration_or_none; /* uint64_t ms; "none" is 0 */
 extern const struct op_setting_type op_value_separation; /* uint64_t: lib,thread */
 extern const struct op_setting_type op_value_text;       /* char *; empty is the default */
 extern const struct op_setting_type op_value_paths;      /* struct op_strings; "all" is none */
