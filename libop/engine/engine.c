@@ -74,6 +74,20 @@ struct op_error *op_engine_add_event(struct op_engine *engine, const struct op_e
 	return NULL;
 }
 
+struct op_error *op_engine_add_waits(struct op_engine *engine, uint64_t threshold_ns,
+				     uint32_t *number)
+{
+	const struct op_event event = op_wait_event(threshold_ns);
+	return op_engine_add_event(engine, &event, number);
+}
+
+struct op_error *op_engine_caught_up(struct op_engine *engine, uint64_t time_ns)
+{
+	(void)engine;
+	(void)time_ns;
+	return NULL;
+}
+
 const struct op_event *op_engine_event(const struct op_engine *engine, uint32_t number)
 {
 	return &engine->tallies.events.items[number].event;

@@ -94,6 +94,15 @@ OP_MUST_CHECK struct op_error *op_engine_add_event(struct op_engine *engine,
 /* On loan until an event is added. */
 const struct op_event *op_engine_event(const struct op_engine *engine, uint32_t number);
 
+/* Registers the event WAIT, once, and from then on follows the records for which
+ * op_record_is_sched(). Waits of threshold_ns or more are all kept: see waits.h. */
+OP_MUST_CHECK struct op_error *op_engine_add_waits(struct op_engine *engine, uint64_t threshold_ns,
+						   uint32_t *number);
+
+/* Says that every record up to that time has been consumed, and ends the loan of their stacks.
+ * op_engine_cut() counts the waits that have not ended up to the latest such time. */
+OP_MUST_CHECK struct op_error *op_engine_caught_up(struct op_engine *engine, uint64_t time_ns);
+
 /* Places the kernel or a module, over whatever was there. The first kernel image, or pseudo-image
  * of kind OP_IMAGE_UNKNOWN, is also the application of kernel threads. */
 OP_MUST_CHECK struct op_error *op_engine_map_kernel(struct op_engine *engine,

@@ -21,7 +21,8 @@ void op_order_expect(struct op_order *order, const struct op_record *record)
 	if (!record || record->kind == OP_RECORD_CGROUP ||
 	    (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
 		memset(order->pending, 0xff, sizeof order->pending);
-	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE)
+	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE &&
+		 !op_record_is_sched(record))
 		order->pending[record->pid / 32 % OP_COUNT_OF(order->pending)] |=
 			1U << record->pid % 32;
 }

@@ -14,6 +14,7 @@ enum op_sampling {
 	OP_SAMPLING_TIMER_LED = 3, /* a counter read on a timer: an estimate, in units of `count` */
 	OP_SAMPLING_EMULATED = 4,  /* branches found by running ahead of a thread */
 	OP_SAMPLING_TRACE = 5,     /* decoded from a trace unit */
+	OP_SAMPLING_WAITS = 6,     /* time off a CPU: every wait of `count` ns, and some shorter */
 };
 
 enum op_unit {
@@ -60,4 +61,11 @@ struct op_event {
 static inline enum op_weight op_event_weight(const struct op_event *event)
 {
 	return event->frequency_hz ? OP_WEIGHT_PERIOD : event->weight;
+}
+
+#define OP_EVENT_NAME_WAIT "WAIT"
+
+static inline bool op_event_is_wait(const struct op_event *event)
+{
+	return event->sampling == OP_SAMPLING_WAITS;
 }

@@ -32,7 +32,9 @@ enum op_separate {
  * tells which of the functions that an address has held was running, and goes once that is known.
  *
  * OP_LABEL_COMMAND is the name that a process got at exec, and OP_LABEL_THREAD the one that the
- * thread had when it was sampled. A sample lacks any label whose value is not known. */
+ * thread had when it was sampled. A sample lacks any label whose value is not known.
+ *
+ * OP_LABEL_WAIT is the kind of a wait (wait_kind.h). Waits have it in place of OP_LABEL_MODE. */
 /* clang-format off */
 #define OP_LABEL_KEYS(KEY) \
 	KEY(OP_LABEL_TGID, .name = "tgid", .heading = "Processes with a thread group ID of", \
@@ -44,7 +46,8 @@ enum op_separate {
 	KEY(OP_LABEL_COMMAND, .name = "command", .is_text = true) \
 	KEY(OP_LABEL_THREAD, .name = "thread", .is_text = true) \
 	KEY(OP_LABEL_CGROUP, .name = "cgroup", .is_text = true) \
-	KEY(OP_LABEL_MODE, .name = "mode", .is_text = true)
+	KEY(OP_LABEL_MODE, .name = "mode", .is_text = true) \
+	KEY(OP_LABEL_WAIT, .name = "wait", .is_text = true)
 /* clang-format on */
 
 /* The values of OP_LABEL_MODE. */

@@ -40,6 +40,13 @@ enum op_ledger_item {
 	OP_LEDGER_RUNS_BEGUN = 96,
 	OP_LEDGER_RUNS_ENDED = 97,
 
+	/* From 112: notes on waits. The times are those of the recording, not sums over threads. */
+	OP_LEDGER_WAIT_GAPS = 112,          /* times that switches were lost */
+	OP_LEDGER_WAIT_LOST_SWITCHES = 113, /* records of them that the ring had no room for */
+	OP_LEDGER_WAIT_NO_STACKS_NS = 114,  /* during which stacks were given up, for the budget */
+	OP_LEDGER_WAIT_POLLED_NS = 115,     /* during which switches were given up too */
+	OP_LEDGER_WAIT_COST_NS = 116,       /* CPU time spent on waits, with the kernel's */
+
 	/* From 128: notes on running ahead. Each attempt at a burst is either ended or skipped. */
 	OP_LEDGER_BURST_BRANCHES = 128,
 	OP_LEDGER_BURST_COST_NS = 129,    /* CPU time of the helper, and of the recorder for it */

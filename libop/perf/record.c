@@ -33,16 +33,32 @@ static struct tail tail_of(const struct op_record *record)
 	}
 }
 
+static bool has_sample(const struct op_record *record)
+{
+	return record->kind == OP_RECORD_SAMPLE || op_record_is_sched(record);
+}
+
+static bool lends_stack(const struct op_record *record)
+{
+	return op_record_is_sched(record) && (record->sched.flags & OP_SCHED_STACK_LENT);
+}
+
+/* The sample has a user stack. */
+static size_t own_stack_bytes(const struct op_record *record)
+{
+	return lends_stack(record) ? 0 : record->sample.user->size;
+}
+
 size_t op_record_size(const struct op_record *record)
 {
 	const struct op_sample_record *sample = &record->sample;
 	size_t size = sizeof *record;
-	if (record->kind != OP_RECORD_SAMPLE)
+	if (!has_sample(record))
 		size += tail_of(record).size;
 	else
 		size += sample->chain_length * sizeof *sample->chain +
 			sample->branch_count * sizeof *sample->branches +
-			(sample->user ? sizeof *sample->user + sample->user->size : 0);
+			(sample->user ? sizeof *sample->user + own_stack_bytes(record) : 0);
 	return (size + 7) & ~(size_t)7;
 }
 
@@ -54,7 +70,7 @@ static void *put(void *at, const void *bytes, size_t size)
 void op_record_copy(struct op_record *copy, const struct op_record *record)
 {
 	*copy = *record;
-	if (record->kind != OP_RECORD_SAMPLE) {
+	if (!has_sample(record)) {
 		const struct tail tail = tail_of(record);
 		put(copy + 1, tail.bytes, tail.size);
 	} else {
@@ -63,7 +79,7 @@ void op_record_copy(struct op_record *copy, const struct op_record *record)
 		at = put(at, sample->branches, sample->branch_count * sizeof *sample->branches);
 		if (sample->user)
 			put(put(at, sample->user, sizeof *sample->user), sample->user->bytes,
-			    sample->user->size);
+			    own_stack_bytes(record));
 	}
 	op_record_moved(copy);
 }
@@ -76,14 +92,15 @@ struct op_record *op_record_clone(const struct op_record *record)
 	return copy;
 }
 
-static void point_into_tail(struct op_sample_record *sample, uint64_t *tail)
+static void point_into_tail(struct op_sample_record *sample, uint64_t *tail, bool lent)
 {
 	struct op_taken_branch *branches = (void *)(tail + sample->chain_length);
 	sample->chain = tail;
 	sample->branches = branches;
 	if (sample->user) {
 		struct op_user_stack *user = (void *)(branches + sample->branch_count);
-		user->bytes = (const uint8_t *)(user + 1);
+		if (!lent)
+			user->bytes = (const uint8_t *)(user + 1);
 		sample->user = user;
 	}
 }
@@ -91,8 +108,8 @@ static void point_into_tail(struct op_sample_record *sample, uint64_t *tail)
 void op_record_moved(struct op_record *copy)
 {
 	void *tail = copy + 1;
-	if (copy->kind == OP_RECORD_SAMPLE)
-		point_into_tail(&copy->sample, tail);
+	if (has_sample(copy))
+		point_into_tail(&copy->sample, tail, lends_stack(copy));
 	else if (copy->kind == OP_RECORD_MAPPING)
 		copy->mapping.path = tail;
 	else if ((copy->kind == OP_RECORD_EXEC || copy->kind == OP_RECORD_RENAME) && copy->name)

@@ -6,6 +6,7 @@
 #include "libop/arch/arch.h"
 #include "libop/base/error.h"
 #include "libop/model/ledger.h"
+#include "libop/model/wait_kind.h"
 
 enum op_record_kind {
 	OP_RECORD_SAMPLE,
@@ -24,8 +25,25 @@ enum op_record_kind {
 	OP_RECORD_USER_CHAIN,
 	OP_RECORD_KERNEL_SYMBOL,
 	OP_RECORD_LOST,
-	OP_RECORD_THREAD,    /* thread `tid` belongs to process `pid` */
-	OP_RECORD_SWITCH_IN, /* a thread is running again */
+	OP_RECORD_THREAD, /* thread `tid` belongs to process `pid` */
+
+	/* From here on each has a struct op_sched_record, and tells of waits. */
+	OP_RECORD_SWITCH_IN,     /* a thread is running again */
+	OP_RECORD_SWITCH_OUT,    /* it has left its CPU */
+	OP_RECORD_SWITCH_SAMPLE, /* the place of a SWITCH_OUT that follows without one */
+	OP_RECORD_WAKING,        /* it, or an interrupt, has made another thread runnable */
+
+	/* It was seen to be off its CPU, as in /proc. This gives a place or a kind to a wait that
+	 * lacks one; or else, unless the thread is known to be running, begins a wait `period` ns
+	 * ago. The time is from before the source looked. */
+	OP_RECORD_ASLEEP,
+
+	/* It spent `period` ns in `samples` waits, whose times are not known. */
+	OP_RECORD_WAIT_TOTAL,
+
+	/* From this time some of the records above are missing: they were lost, or the source has
+	 * stopped. No wait is counted beyond it, unless an ASLEEP confirms it. It has no task. */
+	OP_RECORD_SWITCHES_END,
 };
 
 enum op_cpu_mode {
@@ -76,6 +94,41 @@ struct op_sample_record {
 	const uint64_t *chain;                  /* innermost first, with markers */
 	const struct op_taken_branch *branches; /* newest first */
 	const struct op_user_stack *user; /* if not NULL, the chain has only the kernel's frames */
+};
+
+enum op_sched_flag {
+	/* The thread is not part of the profile. It may wake others and hold a CPU. */
+	OP_SCHED_OUTSIDER = 1,
+	/* Of a switch out or an ASLEEP. With none of these three, its state is not known. */
+	OP_SCHED_RUNNABLE = 2, /* it was preempted, or gave way */
+	OP_SCHED_BLOCKED = 4,
+	OP_SCHED_DEAD = 8,
+	OP_SCHED_UNINTERRUPTIBLE =
+		16, /* with BLOCKED: state D, but not that of idle kernel threads */
+
+	OP_SCHED_HAS_NEXT = 32, /* of a switch out: it is also the switch in of `other_tid` */
+	/* Of a switch out: there are no switches in, but every switch out on this CPU is reported.
+	 * So the thread has been running since the one before. */
+	OP_SCHED_NO_SWITCH_IN = 64,
+	OP_SCHED_IN_INTERRUPT = 128, /* of a waking: a hard or a soft one */
+	OP_SCHED_SAME_WAIT = 256,    /* of an ASLEEP: it has not run since the last SWITCHES_END */
+
+	/* The bytes of the user stack stay where they are until op_engine_caught_up() is called
+	 * after this record, so the queue and the engine need not copy them. */
+	OP_SCHED_STACK_LENT = 512,
+};
+
+/* A switch, a waking, or other news of a wait. All that is not known is 0. */
+struct op_sched_record {
+	/* Where the thread was; with `ip` 0 that is not known. Always set `cpu`, to UINT32_MAX if
+	 * need be. It is also the record's `sample`. */
+	struct op_sample_record place;
+	uint16_t flags; /* enum op_sched_flag */
+	uint16_t kind;  /* enum op_wait_kind, if the source knows it */
+
+	/* Tracepoints number threads as the outermost PID namespace does. */
+	uint32_t other_tid;  /* the thread that was woken, or that comes next */
+	uint32_t traced_tid; /* the record's own, which tells the engine how the numbers differ */
 };
 
 /* The branches that a thread took from `ip` on. It is not a sample, and adds none. */
@@ -162,6 +215,7 @@ struct op_record {
 	uint64_t time_ns;
 	union {
 		struct op_sample_record sample;
+		struct op_sched_record sched;
 		struct op_burst_record burst;
 		struct op_unsampled_record unsampled;
 		struct op_mapping_record mapping;
@@ -178,10 +232,16 @@ struct op_record {
 	};
 };
 
+static inline bool op_record_is_sched(const struct op_record *record)
+{
+	return record->kind >= OP_RECORD_SWITCH_IN;
+}
+
 /* Whoever takes records, one at a time. */
 typedef struct op_error *op_record_fn(void *argument, const struct op_record *record);
 
-/* A copy is one block of this size, a multiple of 8, with all that the record points to. */
+/* A copy is one block of this size, a multiple of 8, with all that the record points to but a
+ * stack that is lent. */
 size_t op_record_size(const struct op_record *record);
 void op_record_copy(struct op_record *copy, const struct op_record *record);
 

@@ -33,11 +33,11 @@ static void write_labels(struct op_json *json, const struct op_profile *profile,
 	}
 }
 
-static const char *const samplings[] = { [OP_SAMPLING_OVERFLOW] = "overflow",
-					 [OP_SAMPLING_TIMER] = "timer",
-					 [OP_SAMPLING_TIMER_LED] = "timer-led",
-					 [OP_SAMPLING_EMULATED] = "emulated",
-					 [OP_SAMPLING_TRACE] = "trace" };
+static const char *const samplings[] = {
+	[OP_SAMPLING_OVERFLOW] = "overflow",   [OP_SAMPLING_TIMER] = "timer",
+	[OP_SAMPLING_TIMER_LED] = "timer-led", [OP_SAMPLING_EMULATED] = "emulated",
+	[OP_SAMPLING_TRACE] = "trace",         [OP_SAMPLING_WAITS] = "waits"
+};
 
 static void write_column(struct op_json *json, const struct op_profile *profile,
 			 const struct op_column *column)
