@@ -17,6 +17,7 @@ void op_ids_release(struct op_ids *ids)
 struct op_error *op_transfer_begin(struct op_transfer *transfer)
 {
 	OP_TRY(op_ids_reset(&transfer->images, transfer->from->images.count));
+	OP_TRY(op_ids_reset(&transfer->intervals, transfer->from->timeline.intervals.count));
 	OP_TRY(op_ids_reset(&transfer->contexts, transfer->from->contexts.count));
 	return op_ids_reset(&transfer->frames, transfer->from->frames.count);
 }
@@ -26,6 +27,7 @@ void op_transfer_release(struct op_transfer *transfer)
 	op_ids_release(&transfer->images);
 	op_ids_release(&transfer->contexts);
 	op_ids_release(&transfer->frames);
+	op_ids_release(&transfer->intervals);
 	op_vec_release(&transfer->chain);
 }
 
@@ -46,8 +48,10 @@ struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id)
 	return NULL;
 }
 
-static struct op_error *transfer_context(struct op_transfer *transfer, uint32_t *id)
+struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id)
 {
+	if (*id == OP_NONE)
+		return NULL;
 	uint32_t *known = &transfer->contexts.items[*id];
 	if (*known == OP_NONE) {
 		struct op_context context = transfer->from->contexts.items[*id].key;
@@ -85,7 +89,7 @@ struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id)
 
 struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row)
 {
-	OP_TRY(transfer_context(transfer, &row.key.context));
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_image(transfer, &row.key.image));
@@ -94,7 +98,7 @@ struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count
 
 struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack row)
 {
-	OP_TRY(transfer_context(transfer, &row.key.context));
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_frame(transfer, &row.key.leaf));
@@ -103,7 +107,7 @@ struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack
 
 struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_branch row)
 {
-	OP_TRY(transfer_context(transfer, &row.key.context));
+	OP_TRY(op_transfer_context(transfer, &row.key.context));
 	if (row.key.context == OP_NONE)
 		return NULL;
 	OP_TRY(op_transfer_image(transfer, &row.key.from_image));
@@ -111,6 +115,61 @@ struct op_error *op_transfer_branch(struct op_transfer *transfer, struct op_bran
 	if (row.key.flags & OP_BRANCH_HAS_CALLER)
 		OP_TRY(op_transfer_frame(transfer, &row.key.caller));
 	return op_session_add_branch(transfer->into, &row);
+}
+
+struct op_error *op_transfer_interval(struct op_transfer *transfer, uint32_t *id)
+{
+	uint32_t *known = &transfer->intervals.items[*id];
+	struct op_interval row = transfer->from->timeline.intervals.items[*id];
+	row.span = mapped(transfer->spans, row.span);
+	if (*known == OP_NONE && row.span != OP_NONE) {
+		OP_TRY(op_vec_push(&transfer->into->timeline.intervals, row));
+		*known = (uint32_t)transfer->into->timeline.intervals.count - 1;
+	}
+	*id = *known;
+	return NULL;
+}
+
+struct op_error *op_transfer_timed(struct op_transfer *transfer, struct op_timed row)
+{
+	OP_TRY(op_transfer_interval(transfer, &row.interval));
+	OP_TRY(op_transfer_context(transfer, &row.context));
+	if (row.interval == OP_NONE || row.context == OP_NONE)
+		return NULL;
+	OP_TRY(op_transfer_frame(transfer, &row.leaf));
+	return op_vec_push(&transfer->into->timeline.entries, row);
+}
+
+struct op_error *op_transfer_mark(struct op_transfer *transfer, struct op_mark row)
+{
+	row.span = mapped(transfer->spans, row.span);
+	return row.span == OP_NONE ? NULL : op_timeline_add_mark(&transfer->into->timeline, row);
+}
+
+struct op_error *op_transfer_wait(struct op_transfer *transfer, struct op_wait row)
+{
+	struct op_party *const parties[] = OP_WAIT_PARTIES(&row);
+	for (size_t i = 0; i < OP_COUNT_OF(parties); i++) {
+		OP_TRY(op_transfer_context(transfer, &parties[i]->context));
+		if (row.waiter.context == OP_NONE)
+			return NULL;
+		OP_TRY(op_transfer_frame(transfer, &parties[i]->leaf));
+	}
+	return op_vec_push(&transfer->into->timeline.waits, row);
+}
+
+struct op_error *op_transfer_timeline(struct op_transfer *transfer)
+{
+	const struct op_timeline *timeline = &transfer->from->timeline;
+	for (uint32_t i = 0; i < timeline->intervals.count; i++)
+		OP_TRY(op_transfer_interval(transfer, &(uint32_t){ i }));
+	OP_VEC_EACH(row, &timeline->entries)
+		OP_TRY(op_transfer_timed(transfer, *row));
+	OP_VEC_EACH(row, &timeline->marks)
+		OP_TRY(op_transfer_mark(transfer, *row));
+	OP_VEC_EACH(row, &timeline->waits)
+		OP_TRY(op_transfer_wait(transfer, *row));
+	return NULL;
 }
 
 struct op_error *op_session_add_rows(struct op_session *into, const struct op_session *from,
@@ -139,7 +198,7 @@ struct op_error *op_session_add_rows(struct op_session *into, const struct op_se
 		OP_TRY(op_transfer_stack(&transfer, *row));
 	OP_VEC_EACH(row, &from->branches)
 		OP_TRY(op_transfer_branch(&transfer, *row));
-	return NULL;
+	return op_transfer_timeline(&transfer);
 }
 
 struct op_error *op_session_copy_span(struct op_session *into, const struct op_session *from,

@@ -42,7 +42,7 @@ struct op_transfer {
 	const struct op_session *from;
 	const struct op_ids *spans; /* these two are NULL to keep the numbers */
 	const struct op_ids *events;
-	struct op_ids images, contexts, frames;
+	struct op_ids images, contexts, frames, intervals;
 	OP_VEC(uint32_t) chain;
 };
 
@@ -54,7 +54,17 @@ void op_transfer_release(struct op_transfer *transfer);
 OP_MUST_CHECK struct op_error *op_transfer_image(struct op_transfer *transfer, uint32_t *id);
 OP_MUST_CHECK struct op_error *op_transfer_frame(struct op_transfer *transfer, uint32_t *id);
 
+/* The same, but they give OP_NONE for a row of a span that is left out. */
+OP_MUST_CHECK struct op_error *op_transfer_context(struct op_transfer *transfer, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_transfer_interval(struct op_transfer *transfer, uint32_t *id);
+
 OP_MUST_CHECK struct op_error *op_transfer_count(struct op_transfer *transfer, struct op_count row);
 OP_MUST_CHECK struct op_error *op_transfer_stack(struct op_transfer *transfer, struct op_stack row);
 OP_MUST_CHECK struct op_error *op_transfer_branch(struct op_transfer *transfer,
 						  struct op_branch row);
+
+/* Rows of the timeline are appended, never summed. An entry brings its interval. */
+OP_MUST_CHECK struct op_error *op_transfer_timed(struct op_transfer *transfer, struct op_timed row);
+OP_MUST_CHECK struct op_error *op_transfer_mark(struct op_transfer *transfer, struct op_mark row);
+OP_MUST_CHECK struct op_error *op_transfer_wait(struct op_transfer *transfer, struct op_wait row);
+OP_MUST_CHECK struct op_error *op_transfer_timeline(struct op_transfer *transfer); /* all of it */

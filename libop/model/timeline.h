@@ -95,6 +95,12 @@ struct op_wait {
 	uint64_t end_ns;
 };
 
+/* Initialises an array with the addresses of its parties, the waiter first. */
+#define OP_WAIT_PARTIES(wait)                                        \
+	{                                                            \
+		&(wait)->waiter, &(wait)->waker, &(wait)->cpu_holder \
+	}
+
 /* All zeroes is empty. Rows are in no particular order. */
 struct op_timeline {
 	OP_VEC(struct op_interval) intervals;
@@ -104,6 +110,16 @@ struct op_timeline {
 };
 
 void op_timeline_release(struct op_timeline *timeline);
+
+/* Adds a copy of the mark and its text. */
+OP_MUST_CHECK struct op_error *op_timeline_add_mark(struct op_timeline *timeline,
+						    struct op_mark mark);
+
+/* The step that holds a time, which is not before the interval. */
+static inline uint32_t op_step_at(const struct op_interval *interval, uint64_t time_ns)
+{
+	return (uint32_t)(time_ns / interval->step_ns - interval->start_ns / interval->step_ns);
+}
 
 /* The ends of a step, within its interval. */
 static inline uint64_t op_step_start_ns(const struct op_interval *interval, uint32_t step)
