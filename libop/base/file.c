@@ -86,10 +86,22 @@ struct op_error *op_file_write(int fd, const char *name, const void *bytes, size
 	return NULL;
 }
 
+struct op_error *op_file_fill_from_buffer(int fd, const char *name, const void *argument)
+{
+	const struct op_buffer *contents = argument;
+	OP_TRY(op_buffer_check(contents));
+	return op_file_write(fd, name, contents->bytes, contents->size);
+}
+
 struct op_error *op_file_replace(const char *path, const char *name, mode_t mode,
 				 const struct op_buffer *contents)
 {
-	OP_TRY(op_buffer_check(contents));
+	return op_file_replace_with(path, name, mode, op_file_fill_from_buffer, contents);
+}
+
+struct op_error *op_file_replace_with(const char *path, const char *name, mode_t mode,
+				      op_file_filler *fill, const void *argument)
+{
 	OP_AUTO_FREE char *draft =
 		op_text_format("%.*s.draft.XXXXXX", (int)(op_text_base_name(path) - path), path);
 	if (!draft)
@@ -101,7 +113,7 @@ struct op_error *op_file_replace(const char *path, const char *name, mode_t mode
 					     : err;
 	}
 	(void)fchmod(fd, mode); /* some file systems have no modes */
-	struct op_error *err = op_file_write(fd, name, contents->bytes, contents->size);
+	struct op_error *err = fill(fd, name, argument);
 	if (!err && (fsync(fd) || rename(draft, path)))
 		err = op_error_sys(errno, "cannot write %s", name);
 	if (err)

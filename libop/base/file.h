@@ -30,6 +30,14 @@ OP_MUST_CHECK struct op_error *op_file_write(int fd, const char *name, const voi
 OP_MUST_CHECK struct op_error *op_file_replace(const char *path, const char *name, mode_t mode,
 					       const struct op_buffer *contents);
 
+/* The same for contents that `fill` writes to a descriptor as it makes them. */
+typedef struct op_error *op_file_filler(int fd, const char *name, const void *argument);
+OP_MUST_CHECK struct op_error *op_file_replace_with(const char *path, const char *name, mode_t mode,
+						    op_file_filler *fill, const void *argument);
+
+/* The filler whose argument is a struct op_buffer. */
+op_file_filler op_file_fill_from_buffer;
+
 /* Makes a directory and its parents. One that exists is left as it is. */
 OP_MUST_CHECK struct op_error *op_file_make_dirs(const char *path, mode_t mode);
 
