@@ -52,6 +52,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 		return op_explain_empty_session(profile);
 
 	op_progress_step("Adding up the samples");
+	OP_TRY(op_load_waits(profile, request));
 	OP_TRY(op_load_select(profile, request));
 	OP_TRY(op_load_drop_labels(profile, request));
 	OP_TRY(op_load_join_copies(profile, request));

@@ -86,10 +86,10 @@ static struct op_error *match_images(const struct op_profile *profile,
 	return NULL;
 }
 
-static bool allows_event(const struct op_event *event, const struct op_profile_spec *spec)
+static bool allows_event(const struct op_event *event, const struct op_profile_request *request)
 {
-	return (!spec->values[OP_TAG_EVENT].count ||
-		op_profile_spec_matches(spec, OP_TAG_EVENT, event->name)) &&
+	const struct op_profile_spec *spec = request->spec;
+	return op_request_allows_event(request, event) &&
 	       op_profile_spec_allows_number(spec, OP_TAG_COUNT, true, event->count) &&
 	       op_profile_spec_allows_number(spec, OP_TAG_UNIT_MASK, true, event->unit_mask);
 }
@@ -116,7 +116,7 @@ static bool is_in_doubt(const struct selection *selection, const struct op_count
 	const struct op_profile *profile = selection->profile;
 	const struct op_profile_spec *spec = selection->request->spec;
 	const struct op_profile_context *context = &profile->contexts.items[count->key.context];
-	if (!allows_event(context->event, spec))
+	if (!allows_event(context->event, selection->request))
 		return false;
 	const bool lost_program = op_profile_is_other(profile, context->application);
 	if (selection->context_allowed[count->key.context])
@@ -177,7 +177,7 @@ static uint32_t lacked_names(const struct selection *selection, uint32_t names, 
 	const uint32_t refused = selection->refused_labels[context];
 	if (!(refused & names) || op_profile_unknown_labels(profile, context, refused) != refused ||
 	    !allows_image(selection, context, image) ||
-	    !allows_event(profile->contexts.items[context].event, selection->request->spec))
+	    !allows_event(profile->contexts.items[context].event, selection->request))
 		return 0;
 	return refused & names;
 }
@@ -257,7 +257,9 @@ static struct op_error *list_contexts(struct op_profile *profile,
 			.separate = separate,
 		};
 		OP_TRY(op_vec_push(&profile->contexts, context));
-		profile->recorded_labels |= op_labels_keys(profile->labels, context.labels);
+		if (!op_event_is_wait(context.event) ||
+		    op_request_allows_event(request, context.event))
+			profile->recorded_labels |= op_labels_keys(profile->labels, context.labels);
 	}
 	OP_VEC_EACH(recording, &session->recordings)
 		profile->recorded_labels |= op_label_keys_separated_by(recording->separate);
@@ -280,7 +282,7 @@ struct op_error *op_load_select(struct op_profile *profile,
 		const struct op_profile_context *context = &profile->contexts.items[id];
 		refused[id] = op_profile_spec_refused_labels(request->spec, profile->labels,
 							     context->labels);
-		allowed[id] = !refused[id] && allows_event(context->event, request->spec);
+		allowed[id] = !refused[id] && allows_event(context->event, request);
 	}
 	struct selection selection = { profile, request, matches, .context_allowed = allowed,
 				       .refused_labels = refused };

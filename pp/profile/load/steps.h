@@ -11,6 +11,12 @@ OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
 
 OP_MUST_CHECK struct op_error *op_load_ledger(struct op_profile *profile); /* ledger.c */
 
+/* waits.c: makes the event WALL if it is asked for, and says which events a request means. */
+OP_MUST_CHECK struct op_error *op_load_waits(struct op_profile *profile,
+					     const struct op_profile_request *request);
+bool op_request_allows_event(const struct op_profile_request *request,
+			     const struct op_event *event);
+
 /* select.c: lists the contexts, and drops what the specification does not choose. */
 OP_MUST_CHECK struct op_error *op_load_select(struct op_profile *profile,
 					      const struct op_profile_request *request);

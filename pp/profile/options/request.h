@@ -49,6 +49,11 @@ struct op_profile_request {
 	bool by_build;          /* copies of a build are one image, whatever their paths */
 	bool any_axes;          /* columns may differ in more than one way */
 
+	/* Unless the specification names events, or a kind of wait. Otherwise waits are left out.
+	 */
+	bool waits;      /* they are chosen beside the other events */
+	bool only_waits; /* they alone are */
+
 	/* What is read. */
 	bool stacks;
 	bool only_with_stacks; /* if some recordings have stacks, leave out the others */
