@@ -18,7 +18,18 @@
  *	hit SAMPLES[/PERIOD] ALIAS:ADDRESS...   several make a stack, outermost first
  *	branch TAKEN FROM TO [RUN_END]      each is ALIAS:ADDRESS
  *	ledger ITEM VALUE                   a loss or a note
- *	checkpoint                          leave sample files, and not just a journal */
+ *	checkpoint                          leave sample files, and not just a journal
+ *
+ * For the timeline, whose times are milliseconds since boot:
+ *
+ *	interval START END STEP [THINNING [INTEREST]]   in this span
+ *	thread PID TID                      of what follows
+ *	at TIME                             the hits that follow are in this step too; "-" ends that
+ *	mark TIME TEXT
+ *	waits                               the event of what follows is WAIT
+ *	waker [ALIAS:ADDRESS...]            this thread and context end the next wait
+ *	holder                              they have the CPU that the next wait wants
+ *	wait START WOKEN END FLAGS [ALIAS:ADDRESS...]   a long one, of the kind in `label wait` */
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +39,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/clock.h"
 #include "libop/elf/identify.h"
+#include "libop/model/wait_kind.h"
 #include "libop/store/store.h"
 
 static struct op_session session;
@@ -36,6 +48,14 @@ static struct op_context context;
 static uint32_t stack_end = OP_STACK_COMPLETE;
 static uint64_t kernel_text_vaddr;
 static bool checkpoint;
+
+#define NO_PARTY                                       \
+	{                                              \
+		{ OP_NONE, OP_NONE }, OP_NONE, OP_NONE \
+	}
+static struct op_thread_id thread = { OP_NONE, OP_NONE };
+static uint64_t hit_ns = UINT64_MAX;
+static struct op_wait next_wait = { .waker = NO_PARTY, .cpu_holder = NO_PARTY };
 
 static uint64_t number(const char *word)
 {
@@ -226,24 +246,132 @@ static void read_place(char *word, struct op_frame_key *frame)
 			frame->offset = address - segment->vaddr + segment->file_offset;
 }
 
+static struct op_error *read_frames(char **words, uint32_t *leaf)
+{
+	for (*leaf = OP_NONE; *words; words++) {
+		struct op_frame_key frame = { .parent = *leaf };
+		read_place(*words, &frame);
+		OP_TRY(op_session_add_frame(&session, &frame, leaf));
+	}
+	return NULL;
+}
+
+static struct op_error *count_at(uint32_t leaf, struct op_tally tally, uint32_t *context_id)
+{
+	OP_TRY(op_session_add_context(&session, &context, context_id));
+	const struct op_frame_key frame = session.frames.items[leaf].key;
+	if (frame.parent != OP_NONE)
+		OP_TRY(op_session_add_stack(
+			&session,
+			&(struct op_stack){ { leaf, *context_id, stack_end, 0 }, tally }));
+	const struct op_count count = { { frame.offset, frame.image, *context_id }, tally };
+	return op_session_add_count(&session, &count);
+}
+
 static struct op_error *add_hit(char **words)
 {
 	const char *period = strchr(words[0], '/');
-	const struct op_tally tally = { number(words[0]), period ? number(period + 1) : 0 };
-	struct op_stack stack = { .key = { .leaf = OP_NONE, .end = stack_end }, .tally = tally };
-	OP_TRY(op_session_add_context(&session, &context, &stack.key.context));
-	struct op_frame_key frame = { 0 };
-	for (char **word = words + 1; *word; word++) {
-		read_place(*word, &frame);
-		frame.parent = stack.key.leaf;
-		if (words[2])
-			OP_TRY(op_session_add_frame(&session, &frame, &stack.key.leaf));
+	struct op_timed entry = { .thread = thread,
+				  .stack_end = (uint16_t)stack_end,
+				  .has_stack = words[2] != NULL,
+				  .tally = { number(words[0]), period ? number(period + 1) : 0 } };
+	OP_TRY(read_frames(words + 1, &entry.leaf));
+	OP_TRY(count_at(entry.leaf, entry.tally, &entry.context));
+	OP_TRY(account(OP_LEDGER_STORED, entry.tally.samples));
+	if (hit_ns == UINT64_MAX)
+		return NULL;
+	entry.interval = (uint32_t)session.timeline.intervals.count - 1;
+	const struct op_interval *interval = &session.timeline.intervals.items[entry.interval];
+	entry.step =
+		(uint32_t)(hit_ns / interval->step_ns - interval->start_ns / interval->step_ns);
+	entry.kept = interval->thinning == OP_THINNING_NONE ? (uint32_t)entry.tally.samples : 1;
+	if (interval->thinning == OP_THINNING_NAMES) {
+		entry.leaf = OP_NONE;
+		entry.thread = (struct op_thread_id){ OP_NONE, OP_NONE };
+		entry.kept = entry.has_stack = entry.stack_end = 0;
 	}
-	if (words[2])
-		OP_TRY(op_session_add_stack(&session, &stack));
-	const struct op_count count = { { frame.offset, frame.image, stack.key.context }, tally };
-	OP_TRY(op_session_add_count(&session, &count));
-	return account(OP_LEDGER_STORED, tally.samples);
+	return op_vec_push(&session.timeline.entries, entry);
+}
+
+static uint64_t time_ns(const char *word)
+{
+	return strcmp(word, "-") ? (uint64_t)(strtod(word, NULL) * 1e6 + 0.5) : UINT64_MAX;
+}
+
+static struct op_error *add_interval(char **words)
+{
+	return op_vec_push(&session.timeline.intervals,
+			   (struct op_interval){ context.span, (enum op_thinning)number(words[3]),
+						 (enum op_interest)number(words[4]),
+						 time_ns(words[0]), time_ns(words[1]),
+						 time_ns(words[2]) });
+}
+
+static struct op_error *set_thread(char **words)
+{
+	thread = (struct op_thread_id){ small(words[0]), small(words[1]) };
+	return NULL;
+}
+
+static struct op_error *set_time(char **words)
+{
+	hit_ns = time_ns(words[0]);
+	return NULL;
+}
+
+static struct op_error *add_mark(char **words)
+{
+	OP_TRY(op_vec_push(&session.timeline.marks,
+			   (struct op_mark){ context.span, time_ns(words[0]), NULL }));
+	return op_text_set(&session.timeline.marks.items[session.timeline.marks.count - 1].text,
+			   words[1]);
+}
+
+static struct op_error *use_waits(char **words)
+{
+	(void)words;
+	const struct op_event event = op_wait_event(OP_DEFAULT_WAIT_THRESHOLD_NS);
+	return op_session_add_event(&session, &event, &context.event);
+}
+
+static struct op_error *set_party(char **words)
+{
+	struct op_party *party =
+		strcmp(words[-1], "waker") ? &next_wait.cpu_holder : &next_wait.waker;
+	party->thread = thread;
+	OP_TRY(read_frames(words, &party->leaf));
+	return op_session_add_context(&session, &context, &party->context);
+}
+
+static struct op_error *add_wait(char **words)
+{
+	struct op_wait wait = next_wait;
+	next_wait = (struct op_wait){ .waker = NO_PARTY, .cpu_holder = NO_PARTY };
+	wait.start_ns = time_ns(words[0]);
+	wait.woken_ns = time_ns(words[1]);
+	wait.end_ns = time_ns(words[2]);
+	wait.flags = (uint16_t)number(words[3]);
+	wait.stack_end = (uint16_t)stack_end;
+	wait.waiter.thread = thread;
+	OP_TRY(read_frames(words + 4, &wait.waiter.leaf));
+	OP_TRY(op_session_add_context(&session, &context, &wait.waiter.context));
+	OP_TRY(op_vec_push(&session.timeline.waits, wait));
+
+	/* As the engine counts it: in two parts, with one stack. */
+	const uint64_t runnable_ns = wait.woken_ns ? wait.woken_ns : wait.end_ns;
+	const uint32_t labels = context.labels;
+	uint32_t id;
+	if (runnable_ns > wait.start_ns)
+		OP_TRY(count_at(wait.waiter.leaf,
+				(struct op_tally){ 1, runnable_ns - wait.start_ns }, &id));
+	OP_TRY(op_labels_add(
+		&session.labels, &context.labels,
+		(struct op_label){ OP_LABEL_WAIT, 0, op_wait_kind_names[OP_WAIT_KIND_CPU] }));
+	if (wait.end_ns > runnable_ns)
+		OP_TRY(count_at(wait.waiter.leaf, (struct op_tally){ 1, wait.end_ns - runnable_ns },
+				&id));
+	context.labels = labels;
+	return NULL;
 }
 
 static struct op_error *add_branch(char **words)
@@ -301,6 +429,14 @@ static struct op_error *obey(char *line)
 		{ "branch", add_branch },
 		{ "ledger", add_to_ledger },
 		{ "checkpoint", ask_for_checkpoint },
+		{ "interval", add_interval },
+		{ "thread", set_thread },
+		{ "at", set_time },
+		{ "mark", add_mark },
+		{ "waits", use_waits },
+		{ "waker", set_party },
+		{ "holder", set_party },
+		{ "wait", add_wait },
 	};
 	char *words[64] = { 0 };
 	size_t count = 0;
