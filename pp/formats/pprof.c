@@ -311,6 +311,8 @@ static void put_column_types(struct writer *writer, const struct op_column *colu
 	const bool timed = event->unit == OP_UNIT_NANOSECONDS;
 	const char *own_name = alone ? event->name : column->title;
 	const char *name = alone && timed ? "cpu" : own_name;
+	if (alone && column->in_time)
+		name = strcmp(event->name, OP_EVENT_NAME_WAIT) ? "wall" : "off_cpu";
 	const char *unit = timed ? "nanoseconds" : "count";
 	char samples[sizeof column->title + sizeof "_samples"];
 	(void)snprintf(samples, sizeof samples, "%s_samples", own_name);

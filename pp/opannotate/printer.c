@@ -64,7 +64,8 @@ void op_print_figures(struct op_printer *printer, struct op_row_ref row)
 			const struct op_tally tally =
 				op_row_tally(row, op_table_id(&profile->columns, column));
 			const double percent = op_column_percent(column, tally, column->total);
-			op_buffer_printf(&printer->text, "%s%6" PRIu64 " %s", gap, tally.samples,
+			op_buffer_printf(&printer->text, "%s%6" PRIu64 " %s", gap,
+					 op_column_amount(column, tally),
 					 op_format_percent(percent, false).text);
 		}
 		gap = "  ";

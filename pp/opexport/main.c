@@ -114,7 +114,7 @@ static struct op_error *parse(int argc, const char **argv, struct options *optio
 		{ "bolt-version", '\0', POPT_ARG_STRING, &options->bolt_version, 0,
 		  "the BOLT that will read the profile, and that the printed command is for", "N" },
 		{ "by", '\0', POPT_ARG_ARGV, &options->by, 0,
-		  "start folded stacks with: command, thread, cgroup, mode, pid, tid or cpu",
+		  "start folded stacks with: command, thread, cgroup, mode, wait, pid, tid or cpu",
 		  "LIST" },
 		OP_PROFILE_OPTIONS(&options->common),
 		POPT_TABLEEND
@@ -138,6 +138,7 @@ static struct op_error *export_profile(const struct options *options, struct op_
 		.spec = &spec,
 		.merge = OP_MERGE_ALL,
 		.stacks = true,
+		.only_waits = op_grouping_has(&settings->by, OP_LABEL_WAIT),
 		.labels = settings->format->labels | op_grouping_labels(&settings->by),
 	};
 	OP_SCOPED(op_profile) profile = NULL;
@@ -180,6 +181,14 @@ static struct op_error *export_binaries(const struct options *options, struct op
 	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
+	OP_VEC_EACH(column, &profile->columns)
+		if (column->in_time)
+			return op_error_suggest(
+				op_error_new(
+					"%s does not say how often code runs, which an optimiser "
+					"needs",
+					column->title),
+				"leave out event: and wait:, or name an event of the CPU");
 	const struct op_search search = {
 		.root = options->common.search.root,
 		.image_paths = options->common.search.image_paths,

@@ -126,7 +126,7 @@ static struct op_error *add_samples(struct conversion *conversion)
 			op_rows_tally(&functions, op_rows_find(&functions, key_of(symbol)), 0);
 		if (op_column_percent(profile->columns.items, own, whole) >= conversion->threshold)
 			OP_TRY(op_gmon_add(&conversion->gmon.bins, bin_of(symbol, vaddr),
-					   count->tally.samples));
+					   op_column_amount(profile->columns.items, count->tally)));
 	}
 	if (!nameless)
 		return NULL;
@@ -151,7 +151,8 @@ static struct op_error *add_arcs(struct conversion *conversion)
 			    !symbol_at(conversion, conversion->image, call->site, &site_vaddr))
 				continue;
 			const struct op_gmon_key arc = { site_vaddr, callee->vaddr };
-			OP_TRY(op_gmon_add(&conversion->gmon.arcs, arc, stack->tally.samples));
+			OP_TRY(op_gmon_add(&conversion->gmon.arcs, arc,
+					   op_column_amount(profile->columns.items, stack->tally)));
 		}
 	}
 	return NULL;
@@ -165,6 +166,9 @@ static struct op_error *convert(struct conversion *conversion, const char *outpu
 			op_error_new("the samples are of several events, and gprof reads one"),
 			"choose one, as with event:%s",
 			op_column_event(profile, profile->columns.items)->name);
+	if (profile->columns.items[0].in_time)
+		OP_TRY(op_profile_warn(profile,
+				       "Note: what gprof calls a sample is a millisecond."));
 	OP_TRY(choose_image(profile, &conversion->image));
 	OP_TRY(op_profile_binary(profile, conversion->image, &conversion->binary));
 	const char *name = op_profile_image_name(profile, conversion->image, true);

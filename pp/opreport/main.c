@@ -21,7 +21,8 @@ static struct op_error *read_words(int argc, const char **argv, struct op_report
 {
 	struct poptOption views[2 * OP_MOST_VIEWS] = {
 		{ "by", '\0', POPT_ARG_ARGV, &o->by_lists, 0,
-		  "a row for each command, thread, cgroup, mode, pid, tid, cpu, image or symbol",
+		  "a row for each command, thread, cgroup, mode, wait, pid, tid, cpu, image or "
+		  "symbol",
 		  "LIST" },
 		SWITCH("symbols", 'l', SYMBOLS, "a row for each symbol"),
 		SWITCH("details", 'd', DETAILS, "also a row for each address"),

@@ -156,6 +156,7 @@ static void request_needs(uint32_t needs, const struct op_grouping *by,
 	request->labels = needs & OP_NEEDS_NAMES ? OP_ALL_LABELS : op_grouping_labels(by);
 	request->labels_only = by->count && !op_grouping_has(by, OP_GROUP_IMAGE) &&
 			       !(needs & (OP_NEEDS_SYMBOLS | OP_NEEDS_NAMES));
+	request->only_waits = op_grouping_has(by, OP_LABEL_WAIT);
 	request->images_only = !(needs & OP_NEEDS_SYMBOLS);
 	request->stacks = needs & (OP_NEEDS_STACKS | OP_NEEDS_CALLERS);
 	request->only_with_stacks = needs & OP_NEEDS_CALLERS;

@@ -21,6 +21,7 @@ struct op_profile_internal {
 	uint32_t verbose;          /* enum op_verbose */
 	struct op_search search;   /* borrows the options' root and image paths */
 	struct op_finder *finder;
+	bool is_wall_time; /* the samples of other events have been moved to WALL */
 
 	/* For functions.c. */
 	enum op_demangling demangling;

@@ -44,6 +44,7 @@ struct op_column {
 	} key;
 	char title[128];       /* "CPU_CYCLES:100000", "TIMER:0", "tid:7", "cpu:0" */
 	enum op_weight weight; /* what its rows are ranked by, and its percentages made of */
+	bool in_time;          /* it is of waits, whose number of samples means little */
 	struct op_tally total;
 };
 
@@ -183,6 +184,17 @@ static inline bool op_column_is_first_of_event(const struct op_profile *profile,
 static inline uint64_t op_column_weight(const struct op_column *column, struct op_tally tally)
 {
 	return op_tally_weight(tally, column->weight);
+}
+
+/* The figure that reports show beside a percentage, and its unit. */
+static inline uint64_t op_column_amount(const struct op_column *column, struct op_tally tally)
+{
+	return column->in_time ? (tally.period + 500000) / 1000000 : tally.samples;
+}
+
+static inline const char *op_column_unit(const struct op_column *column)
+{
+	return column->in_time ? "ms" : "samples";
 }
 
 /* 0 to 100; 0 if the whole is empty. */

@@ -6,7 +6,7 @@
 
 static bool are_alike(const struct op_event *a, const struct op_event *b, uint32_t merge)
 {
-	return !strcmp(a->name, b->name) && a->count == b->count &&
+	return !strcmp(a->name, b->name) && (a->count == b->count || op_event_is_wait(a)) &&
 	       a->frequency_hz == b->frequency_hz && a->sampling == b->sampling &&
 	       a->unit == b->unit && a->kernel == b->kernel && a->user == b->user &&
 	       (a->unit_mask == b->unit_mask || (merge & OP_MERGE_UNIT_MASK));
@@ -97,7 +97,10 @@ static struct op_error *give_title(const struct op_profile *profile, struct op_c
 {
 	const struct op_event *event = op_column_event(profile, column);
 	OP_LOCAL(op_buffer) title = { 0 };
-	if (!profile->axes || (profile->axes & OP_AXIS_EVENT)) {
+	const bool by_event = !profile->axes || (profile->axes & OP_AXIS_EVENT);
+	if (by_event && column->in_time) {
+		op_buffer_printf(&title, "%s", event->name);
+	} else if (by_event) {
 		op_buffer_printf(&title,
 				 "%s%s:", event->sampling == OP_SAMPLING_TIMER_LED ? "~" : "",
 				 event->name);
@@ -184,6 +187,7 @@ struct op_error *op_load_columns(struct op_profile *profile,
 		column->weight = column->total.period
 					 ? op_event_weight(op_column_event(profile, column))
 					 : OP_WEIGHT_SAMPLES;
+		column->in_time = op_event_is_wait(op_column_event(profile, column));
 		OP_TRY(give_title(profile, column));
 	}
 	return NULL;

@@ -66,7 +66,8 @@ static struct op_error *make_wall_time(struct op_profile *profile)
 	struct op_session *session = op_profile_session(profile);
 	struct op_event wall = op_wait_event(0);
 	OP_SET_TEXT(wall.name, OP_WALL_EVENT);
-	OP_SET_TEXT(wall.description, "time that threads ran or waited");
+	OP_SET_TEXT(wall.description, "Time that threads ran or waited");
+	profile->internal->is_wall_time = true;
 	uint32_t wall_id;
 	OP_TRY(op_session_add_event(session, &wall, &wall_id));
 	OP_AUTO_FREE struct wall_source *sources =

@@ -36,6 +36,13 @@ static struct op_error *add_event(const struct op_profile *profile, const struct
 	if (event->sampling == OP_SAMPLING_TIMER)
 		return op_strings_add(lines, "Profiling through timer interrupt");
 
+	if (column->in_time) /* a figure is a millisecond, so this is its count */
+		return op_strings_addf(
+			lines,
+			"Counted %s events (%s, in ms) with a unit mask of 0x00 (No unit "
+			"mask) count 1000000",
+			event->name, event->description);
+
 	OP_LOCAL(op_buffer) line = { 0 };
 	op_buffer_printf(&line, "Counted %s events (%s) with ", event->name,
 			 *event->description ? event->description : event->name);
@@ -159,7 +166,8 @@ struct op_error *op_profile_notes(const struct op_profile *profile, struct op_st
 	/* An event that never fired has no column, so a note says that it was counted. */
 	OP_VEC_EACH(event, &op_profile_session(profile)->events)
 		if (event->sampling != OP_SAMPLING_EMULATED &&
-		    event->sampling != OP_SAMPLING_TRACE && !has_fired(profile, event->name))
+		    event->sampling != OP_SAMPLING_TRACE && !op_event_is_wait(event) &&
+		    !profile->internal->is_wall_time && !has_fired(profile, event->name))
 			OP_TRY(note(lines, event->name, " has 0 samples."));
 	OP_TRY(note_builds(profile, lines));
 	OP_VEC_EACH(recording, &profile->recordings)

@@ -63,7 +63,8 @@ static void write_step(struct writer *w, const struct op_annotated_code *code,
 		op_json_open(w->json, "hits", '[');
 		for (uint32_t id = 0; id < profile->columns.count; id++) {
 			const struct op_tally tally = op_rows_tally(&code->tallies, entry->row, id);
-			op_json_integer(w->json, NULL, tally.samples);
+			op_json_integer(w->json, NULL,
+					op_column_amount(&profile->columns.items[id], tally));
 			op_json_integer(w->json, NULL,
 					op_column_weight(&profile->columns.items[id], tally));
 		}

@@ -14,7 +14,7 @@ struct writer {
 	struct op_json json;
 };
 
-static void write_shares(struct writer *w, const char *const names[2],
+static void write_shares(struct writer *w, const char *const names[3],
 			 const struct op_profile *profile, struct op_row_ref row,
 			 struct op_row_ref whole)
 {
@@ -27,12 +27,22 @@ static void write_shares(struct writer *w, const char *const names[2],
 		op_json_real(&w->json, NULL,
 			     op_report_percent(profile, op_row_tally(row, column), whole, column));
 	op_json_close(&w->json, ']');
+	bool any_in_time = false;
+	OP_VEC_EACH(column, &profile->columns)
+		any_in_time |= column->in_time;
+	if (any_in_time) {
+		op_json_open(&w->json, names[2], '[');
+		for (uint32_t column = 0; column < profile->columns.count; column++)
+			op_json_integer(&w->json, NULL, op_row_tally(row, column).period);
+		op_json_close(&w->json, ']');
+	}
 	op_report_write_pending(w->report);
 }
 
-static const char *const self_names[] = { "samples", "percent" };
-static const char *const total_names[] = { "total_samples", "total_percent" };
-static const char *const baseline_names[] = { "baseline_samples", "baseline_percent" };
+static const char *const self_names[] = { "samples", "percent", "period" };
+static const char *const total_names[] = { "total_samples", "total_percent", "total_period" };
+static const char *const baseline_names[] = { "baseline_samples", "baseline_percent",
+					      "baseline_period" };
 
 /* The applications, or the images of one. */
 /* NOLINTNEXTLINE(misc-no-recursion): two levels deep */

@@ -30,7 +30,7 @@ static void live_release(struct live *live)
 
 struct ranked {
 	uint64_t weight;
-	uint64_t samples;
+	uint64_t amount;
 	const struct op_live_row *row;
 };
 
@@ -78,13 +78,15 @@ static struct op_error *rank_rows(const struct live *live, uint32_t table, struc
 {
 	OP_VEC_EACH(row, &live->sums.rows) {
 		const struct op_tally tally = live->totals ? row->total : row->recent;
-		if (row->table != table || row->column != live->column || !tally.samples)
+		if (row->table != table || row->column != live->column ||
+		    (!tally.samples && !tally.period))
 			continue;
-		const uint64_t weight =
-			op_column_weight(&live->sums.columns.items[row->column], tally);
-		OP_TRY(op_vec_push(&ranking->ranks, (struct ranked){ weight, tally.samples, row }));
+		const struct op_column *column = &live->sums.columns.items[row->column];
+		const uint64_t weight = op_column_weight(column, tally);
+		const uint64_t amount = op_column_amount(column, tally);
+		OP_TRY(op_vec_push(&ranking->ranks, (struct ranked){ weight, amount, row }));
 		ranking->all.weight += weight;
-		ranking->all.samples += tally.samples;
+		ranking->all.amount += amount;
 	}
 	op_vec_sort(&ranking->ranks, compare_ranked);
 	return NULL;
@@ -117,21 +119,23 @@ static struct op_error *draw(struct live *live, bool afresh)
 	OP_LOCAL(ranking) ranking = { 0 };
 	OP_TRY(rank_rows(live, live->table, &ranking));
 
+	const char *unit = sums->columns.count ? op_column_unit(&sums->columns.items[live->column])
+					       : "samples";
 	op_screen_begin(&live->screen, afresh);
-	put(live, 0, "%s: %" PRIu64 " samples in %s %.1f s; %" PRIu64 " lost in the session",
+	put(live, 0, "%s: %" PRIu64 " %s in %s %.1f s; %" PRIu64 " lost in the session",
 	    sums->columns.count ? sums->columns.items[live->column].title : "Waiting",
-	    ranking.all.samples, live->totals ? "all" : "the last",
+	    ranking.all.amount, unit, live->totals ? "all" : "the last",
 	    live->totals ? sums->seconds : sums->recent_seconds, sums->lost);
 	put(live, 1, "%s", status(live));
 	OP_TRY(draw_commands(live, 2));
-	put(live, 3, "%9s %6s  %s", "samples", "%", op_buffer_text(&sums->titles[live->table]));
+	put(live, 3, "%9s %6s  %s", unit, "%", op_buffer_text(&sums->titles[live->table]));
 	for (unsigned row = HEAD_ROWS; row + FOOT_ROWS < live->screen.rows; row++) {
 		if (row - HEAD_ROWS >= ranking.ranks.count) {
 			op_screen_line(&live->screen, row, "");
 			continue;
 		}
 		const struct ranked *rank = &ranking.ranks.items[row - HEAD_ROWS];
-		put(live, row, "%9" PRIu64 " %6.1f  %s", rank->samples, percent_of(&ranking, rank),
+		put(live, row, "%9" PRIu64 " %6.1f  %s", rank->amount, percent_of(&ranking, rank),
 		    rank->row->fields);
 	}
 	put(live, live->screen.rows - 1,

@@ -18,8 +18,8 @@ static void pad(struct op_buffer *text, size_t start, size_t width)
 static void write_titles(struct op_report *report, const struct op_grouping *by,
 			 const size_t *widths)
 {
-	for (size_t column = 0; column < report->profile->columns.count; column++)
-		op_buffer_printf(&report->text, "%-8s %-8s ", "samples", "%");
+	OP_VEC_EACH(column, &report->profile->columns)
+		op_buffer_printf(&report->text, "%-8s %-8s ", op_column_unit(column), "%");
 	for (size_t at = 0; at < by->count; at++) {
 		const size_t start = report->text.size;
 		op_buffer_printf(&report->text, "%s", op_group_key_name(by->keys[at]));
@@ -37,7 +37,8 @@ static void write_row(struct op_report *report, const struct op_groups *groups, 
 		const struct op_tally tally = op_rows_tally(&groups->rows, group, column);
 		const double percent =
 			op_report_percent(report->profile, tally, OP_ALL_SAMPLES, column);
-		op_buffer_printf(text, "%-8" PRIu64 " %-8s ", tally.samples,
+		op_buffer_printf(text, "%-8" PRIu64 " %-8s ",
+				 op_column_amount(&report->profile->columns.items[column], tally),
 				 op_format_percent(percent, false).text);
 	}
 	for (size_t at = 0; at < groups->by.count; at++) {

@@ -35,7 +35,7 @@ static void write_titles(struct op_report *report, const char *indent)
 		write_title(text, column->title);
 	op_buffer_printf(text, "\n%s", indent);
 	OP_VEC_EACH(column, &profile->columns)
-		op_buffer_printf(text, "  samples|      %%|");
+		op_buffer_printf(text, "%9s|      %%|", op_column_unit(column));
 	op_buffer_printf(text, "\n%s", indent);
 	OP_VEC_EACH(column, &profile->columns)
 		op_buffer_printf(text, "------------------");
@@ -51,7 +51,8 @@ static void write_row(struct op_report *report, const struct op_image_table *tab
 	for (uint32_t column = 0; column < profile->columns.count; column++) {
 		const struct op_tally tally = op_row_tally(row, column);
 		const double percent = op_report_percent(profile, tally, whole, column);
-		op_buffer_printf(&report->text, "%9" PRIu64 " %s ", tally.samples,
+		op_buffer_printf(&report->text, "%9" PRIu64 " %s ",
+				 op_column_amount(&profile->columns.items[column], tally),
 				 op_format_percent(percent, false).text);
 	}
 	op_escape_text(&report->text,

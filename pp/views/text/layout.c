@@ -94,22 +94,25 @@ static void write_titles(struct op_layout *layout)
 	const struct {
 		bool shown;
 		size_t width;
-		const char *title;
+		const char *title, *in_time;
 	} of_column[] = {
-		{ layout->self, WIDTH_SAMPLES, "samples" },
-		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_SAMPLES, "cum. samples" },
-		{ layout->self, WIDTH_PERCENT, "%" },
-		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_PERCENT, "cum. %" },
-		{ layout->pairing, WIDTH_DIFFERENCE, "diff %" },
-		{ layout->total, WIDTH_SAMPLES, "total" },
-		{ layout->total, WIDTH_PERCENT, "total %" },
+		{ layout->self, WIDTH_SAMPLES, "samples", "ms" },
+		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_SAMPLES, "cum. samples",
+		  "cum. ms" },
+		{ layout->self, WIDTH_PERCENT, "%", "%" },
+		{ options->has[OP_OPTION_ACCUMULATED], WIDTH_RUNNING_PERCENT, "cum. %", "cum. %" },
+		{ layout->pairing, WIDTH_DIFFERENCE, "diff %", "diff %" },
+		{ layout->total, WIDTH_SAMPLES, "total", "total ms" },
+		{ layout->total, WIDTH_PERCENT, "total %", "total %" },
 	};
 	if (options->has[OP_OPTION_SHOW_ADDRESS])
 		put_text(layout, layout->wide_vma ? WIDTH_WIDE_VMA : WIDTH_VMA, "vma");
-	for (size_t column = 0; column < layout->report->profile->columns.count; column++)
+	OP_VEC_EACH(column, &layout->report->profile->columns)
 		for (size_t i = 0; i < OP_COUNT_OF(of_column); i++)
 			if (of_column[i].shown)
-				put_text(layout, of_column[i].width, of_column[i].title);
+				put_text(layout, of_column[i].width,
+					 column->in_time ? of_column[i].in_time
+							 : of_column[i].title);
 	if (options->has[OP_OPTION_DEBUG_INFO])
 		put_text(layout, WIDTH_SOURCE, "linenr info");
 	if (layout->image)
@@ -159,6 +162,7 @@ static void put_column(struct op_layout *layout, const struct op_symbol_row *row
 {
 	const bool gone = row->profile == layout->report->baseline;
 	const bool accumulated = op_report_has(layout->report, OP_OPTION_ACCUMULATED);
+	const struct op_column *of = &row->profile->columns.items[column];
 	const struct op_tally self = op_row_tally(row->self, column);
 	struct op_tally *running = &layout->running[column];
 	if (row->kind != OP_ROW_SYMBOL)
@@ -166,9 +170,9 @@ static void put_column(struct op_layout *layout, const struct op_symbol_row *row
 	if (!gone)
 		op_tally_add(running, self);
 	if (layout->self)
-		put_number(layout, WIDTH_SAMPLES, self.samples);
+		put_number(layout, WIDTH_SAMPLES, op_column_amount(of, self));
 	if (accumulated)
-		put_number(layout, WIDTH_RUNNING_SAMPLES, running->samples);
+		put_number(layout, WIDTH_RUNNING_SAMPLES, op_column_amount(of, *running));
 	if (layout->self)
 		put_share(layout, WIDTH_PERCENT, gone,
 			  op_report_percent(row->profile, self, whole, column));
@@ -181,7 +185,7 @@ static void put_column(struct op_layout *layout, const struct op_symbol_row *row
 		layout->padding += WIDTH_SAMPLES + WIDTH_PERCENT;
 	} else if (layout->total) {
 		const struct op_tally total = op_row_tally(row->total, column);
-		put_number(layout, WIDTH_SAMPLES, total.samples);
+		put_number(layout, WIDTH_SAMPLES, op_column_amount(of, total));
 		put_share(layout, WIDTH_PERCENT, gone,
 			  op_report_percent(row->profile, total, whole, column));
 	}

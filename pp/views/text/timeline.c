@@ -103,7 +103,8 @@ static void write_row(struct op_report *report, const struct timeline *timeline,
 	}
 	char samples[24];
 	(void)snprintf(samples, sizeof samples, "%" PRIu64,
-		       top_tally(&timeline->spans, span, column).samples);
+		       op_column_amount(&profile->columns.items[column],
+					top_tally(&timeline->spans, span, column)));
 	op_buffer_printf(text, ROW_FORMAT, bounds->since, bounds->until, samples,
 			 op_format_percent(best.here, false).text,
 			 op_format_percent(best.elsewhere, false).text);
@@ -134,8 +135,8 @@ struct op_error *op_view_timeline(struct op_report *report)
 		}
 		if (!options->has[OP_OPTION_NO_HEADER])
 			op_buffer_printf(&report->text, ROW_FORMAT "%-*s%s\n", "since", "until",
-					 "samples", "%", "% elsewhere", IMAGE_COLUMNS, "image name",
-					 "symbol name");
+					 op_column_unit(&profile->columns.items[column]), "%",
+					 "% elsewhere", IMAGE_COLUMNS, "image name", "symbol name");
 		for (uint32_t span = 0; span < profile->spans.count; span++) {
 			write_row(report, &timeline, &bounds[span], span, column);
 			op_report_write_pending(report);

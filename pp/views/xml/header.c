@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/escape.h"
 #include "pp/profile/messages/preamble.h"
 
@@ -72,7 +73,8 @@ static void write_setup(struct op_buffer *out, const struct op_xml_table *table)
 		op_buffer_printf(out, "<eventsetup id=\"%zu\"", i);
 		op_xml_attribute(out, "eventname", event->name);
 		op_buffer_printf(out, " unitmask=\"%" PRIu64 "\" setupcount=\"%" PRIu64 "\"/>\n",
-				 event->unit_mask, event->count);
+				 event->unit_mask,
+				 op_event_is_wait(event) ? OP_MILLISECOND_NS : event->count);
 	}
 	op_buffer_printf(out, "</setup>\n");
 }

@@ -33,7 +33,9 @@ static void write_counts(struct writer *w, uint32_t row)
 {
 	const size_t classes = w->table->classes.count;
 	for (uint32_t class = 0; class < classes; class ++) {
-		const uint64_t samples = op_rows_tally(&w->table->rows, row, class).samples;
+		const uint64_t samples =
+			op_column_amount(w->table->classes.items[class].column,
+					 op_rows_tally(&w->table->rows, row, class));
 		if (classes == 1)
 			op_buffer_printf(w->out, "<count>\n%" PRIu64 "</count>\n", samples);
 		else if (samples)

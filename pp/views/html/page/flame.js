@@ -85,7 +85,7 @@ class Flame {
 	describe(frame) {
 		const { model } = this;
 		const name = model.names[frame.id];
-		let text = `${percent(model.share(frame.sum))}, ${grouped(frame.sum.samples)} samples`;
+		let text = `${percent(model.share(frame.sum))}, ${model.amount(frame.sum.samples)}`;
 		if (model.baseline)
 			text += ` (was ${percent(model.share(frame.sum, 1))}, ${points(model.change(frame.sum))} points)`;
 		text += `: ${this.label(frame)}${name && !name.group ? ` in ${name.image}` : ""}`;

@@ -17,7 +17,7 @@ function tableFields(model) {
 	/** @type {Field[]} */
 	const fields = [
 		{ title: "Self", value: row => model.share(row.self), cell: share },
-		{ title: "Samples", value: row => row.self.samples, cell: value => number(grouped(value)) },
+		{ get title() { return model.unit === "ms" ? "ms" : "Samples"; }, value: row => Math.round(row.self.samples), cell: value => number(grouped(value)) },
 	];
 	if (model.baseline)
 		fields.push({ title: "Was", value: row => model.share(row.self, 1), cell: share },
@@ -102,7 +102,7 @@ class FunctionTable {
 		const arcs = model.neighbours(this.chosen, step);
 		list.replaceChildren(...arcs.slice(0, PAGE_ROWS).map(([id, sum]) => {
 			const button = make("button", "name", `${percent(model.share(sum))} ${model.names[id].name}`);
-			button.title = `${grouped(sum.samples)} samples: ${model.names[id].name} in ${model.names[id].image}`;
+			button.title = `${model.amount(sum.samples)}: ${model.names[id].name} in ${model.names[id].image}`;
 			button.onclick = () => {
 				this.onChoose(id);
 				list.querySelector("button")?.focus();

@@ -32,7 +32,7 @@ function recount() {
 	const { columns, seconds, recordings, hasStacks } = data.profile;
 	const machines = new Set(recordings.map(each => [each.hostname, each.architecture, each.kernel].filter(Boolean).join(" ")));
 	find("#summary").textContent = [
-		`${grouped(model.whole.samples)} samples of ${columns[model.column].event} in ${spans ? "the chosen time" : `${seconds.toFixed(1)} s`}`,
+		`${model.amount(model.whole.samples)} of ${columns[model.column].event} in ${spans ? "the chosen time" : `${seconds.toFixed(1)} s`}`,
 		machines.size > 2 ? `${machines.size} machines` : [...machines].join(", "),
 		hasStacks ? "" : "no call stacks: record with opcontrol --callgraph=N or operf -g to see callers",
 	].filter(Boolean).join(" · ");

@@ -105,6 +105,17 @@ class Model {
 		this.whole = emptySum();
 	}
 
+	/** What `samples` counts in the chosen column. */
+	get unit() {
+		return this.profile.columns[this.column].sampling === "waits" ? "ms" : "samples";
+	}
+
+	/** A number of `samples`, with its unit.
+	 * @param {number} samples */
+	amount(samples) {
+		return `${grouped(Math.round(samples))} ${this.unit}`;
+	}
+
 	/** @param {string} key @param {string} name @param {Profile["images"][0]} image @param {boolean} group */
 	intern(key, name, image, group) {
 		const { path, kernel } = image;
@@ -131,7 +142,8 @@ class Model {
 				frames[1] = libraries[image];
 			this.all.push({
 				frames, side, column: columns[stacks[at + 2]],
-				span: stacks[at + 3] | 0, samples: stacks[at + 4], weight: stacks[at + 5],
+				span: stacks[at + 3] | 0, samples: from.columns[stacks[at + 2]].sampling === "waits" ? stacks[at + 5] / 1e6 : stacks[at + 4],
+				weight: stacks[at + 5],
 			});
 		}
 		return functions;

@@ -72,7 +72,7 @@ class Timeline {
 		this.spans.forEach((span, at) => {
 			const bar = this.bars[at];
 			bar.title = `${moment(span.start, span.dated)} to ${moment(span.end, span.dated)}: ` +
-				`${grouped(samples[at])} samples, ${rates[at].toFixed(1)} a second`;
+				`${this.model.amount(samples[at])}, ${rates[at].toFixed(1)} a second`;
 			bar.classList.toggle("outside", chosen !== null && !chosen.has(span.id));
 			bar.setAttribute("aria-pressed", String(chosen?.has(span.id) ?? false));
 			bar.replaceChildren(...counts[span.id].map((count, rank) => {
