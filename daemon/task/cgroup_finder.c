@@ -64,16 +64,26 @@ static struct op_error *find_mounts(struct op_cgroup_finder *finder)
 	return NULL;
 }
 
-struct op_error *op_cgroup_finder_init(struct op_cgroup_finder *finder, bool samples_have_ids)
+/* Init may mount a hierarchy after we have started. */
+static struct op_error *find_hierarchies(struct op_cgroup_finder *finder)
 {
 	const struct op_cgroup_list own = read_list(finder, (uint32_t)getpid());
+	bool has_new = false;
+	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT; i++) {
+		has_new |= own.paths[i] && !finder->hierarchies[i].exists;
+		finder->hierarchies[i].exists |= own.paths[i] != NULL;
+	}
+	return has_new ? find_mounts(finder) : NULL;
+}
+
+struct op_error *op_cgroup_finder_init(struct op_cgroup_finder *finder, bool samples_have_ids)
+{
 	finder->in_namespace = op_procfs_in_namespace("", OP_NAMESPACE_CGROUP);
-	finder->sampled =
-		own.paths[OP_HIERARCHY_PERF_EVENT] ? OP_HIERARCHY_PERF_EVENT : OP_HIERARCHY_V2;
-	OP_TRY(find_mounts(finder));
+	OP_TRY(find_hierarchies(finder));
+	finder->sampled = finder->hierarchies[OP_HIERARCHY_PERF_EVENT].exists
+				  ? OP_HIERARCHY_PERF_EVENT
+				  : OP_HIERARCHY_V2;
 	finder->by_id = samples_have_ids && finder->hierarchies[finder->sampled].directory;
-	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT; i++)
-		finder->hierarchies[i].exists = own.paths[i];
 	finder->by_thread = !access("/proc/self/cgroup", F_OK); /* even with no hierarchy yet */
 	return NULL;
 }
@@ -155,6 +165,8 @@ static bool are_all_empty(struct op_cgroup_finder *finder, bool ids_work)
 		return finder->all_empty;
 	finder->empty_checked_ns = now_ns;
 	finder->all_empty = finder->by_id && !finder->in_namespace;
+	if (finder->all_empty) /* one whose mount is not found counts as in use */
+		op_error_free(find_hierarchies(finder));
 	for (enum op_hierarchy i = 0; i < OP_HIERARCHY_COUNT && finder->all_empty; i++) {
 		const struct op_hierarchy_mount *mount = &finder->hierarchies[i];
 		struct stat status;

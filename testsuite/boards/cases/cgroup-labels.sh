@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # Samples follow a process from one cgroup to another: on a new mount of v2, whose ids are all the root's; once they
-# work; and in a hierarchy of v1 that has none. With ids, a cgroup that is gone again still has its path.
+# work; and in a hierarchy of v1 that has none, even if that is mounted during the recording. With ids, a cgroup that is
+# gone again still has its path.
 
 boards=(arm64)
 kernel_options=cgroup_disable=memory # for a boot of its own, in which nothing has been mounted
@@ -29,14 +30,17 @@ guest() {
 	operf -d version2 -e TIMER sh play
 	umount /tmp/top
 
-	mount -t cgroup -o none,name=systemd none /tmp/top
-	mkdir /tmp/top/older
+	mkdir /tmp/unified
+	mount -t cgroup2 none /tmp/unified
+	rmdir /tmp/unified/older
+	operf -d late -e TIMER sh -c 'mount -t cgroup -o none,name=systemd none /tmp/top && mkdir /tmp/top/older && sh play'
+	umount /tmp/unified
 	operf -d version1 -e TIMER sh play
 }
 
 host() {
 	local session
-	for session in unused version1 version2; do
+	for session in unused late version1 version2; do
 		report --by=cgroup command:workload
 		expect_at_least "$(samples /older)" 100 "the samples before the move"
 		expect_at_least "$(samples /newer)" 100 "the samples after it"
