@@ -323,9 +323,12 @@ struct op_error *op_timeline_settle(struct op_session *session)
 	OP_TRY(settle_intervals(session));
 
 	OP_VEC_EACH(wait, &timeline->waits) {
+		const struct op_thread_id thread = wait->waiter.thread;
 		const struct seen_key key = {
 			wait->start_ns,
-			(uint64_t)wait->waiter.thread.pid << 32 | wait->waiter.thread.tid,
+			/* Joined waits may have only names. */
+			(uint64_t)thread.pid << 32 |
+				(thread.tid == OP_NONE ? wait->waiter.context : thread.tid),
 			recording_of(session,
 				     session->contexts.items[wait->waiter.context].key.span),
 		};

@@ -77,13 +77,17 @@ enum op_wait_flag {
 	OP_WAIT_BEGAN_BEFORE = 2, /* it had begun before start_ns, when recording did */
 	OP_WAIT_PREEMPTED = 4,    /* the thread could have run all the time */
 	OP_WAIT_WOKEN_BY_IRQ = 8, /* the waker is an interrupt, and its thread only a bystander */
+	OP_WAIT_JOINED = 16,      /* it stands for several waits: see struct op_wait */
 };
 
 /* A long wait: from when a thread left its CPU until it ran again. Its time is in the counts of
  * the event WAIT too, but in no struct op_timed; those have the short waits.
  *
  * One that has not ended is stored at each flush. Of rows with the same thread and start, the one
- * that ends last counts, and a session that has been read has only that. */
+ * that ends last counts, and a session that has been read has only that.
+ *
+ * Under a budget, the routine waits of one thread and stack, or later of one name, are joined. The
+ * row then runs from the start of the first to the end of the last, and has no other party. */
 struct op_wait {
 	struct op_party waiter; /* its context has the span, and the kind of wait as a label */
 	struct op_party waker;
@@ -93,7 +97,25 @@ struct op_wait {
 	uint64_t start_ns;
 	uint64_t woken_ns; /* from here on it waited for a CPU; 0 if that is not known */
 	uint64_t end_ns;
+
+	/* Only with OP_WAIT_JOINED. */
+	uint64_t joined_ns;     /* how long they took in all, */
+	uint64_t joined_cpu_ns; /* and the part of that after they were woken */
+	uint32_t count;
 };
+
+static inline uint32_t op_wait_count(const struct op_wait *wait)
+{
+	return wait->flags & OP_WAIT_JOINED ? wait->count : 1;
+}
+
+static inline uint64_t op_wait_ns(const struct op_wait *wait)
+{
+	return wait->flags & OP_WAIT_JOINED ? wait->joined_ns : wait->end_ns - wait->start_ns;
+}
+
+/* How much of it is between two times. Joined waits are taken to be spread evenly. */
+uint64_t op_wait_ns_within(const struct op_wait *wait, uint64_t start_ns, uint64_t end_ns);
 
 /* Initialises an array with the addresses of its parties, the waiter first. */
 #define OP_WAIT_PARTIES(wait)                                        \

@@ -137,6 +137,9 @@ static struct op_error *copy_files(const struct copying *copying, struct op_snap
 	OP_VEC_EACH(file, &snapshot->manifest.files)
 		OP_TRY(copy_file(copying->from, to, file->member.name, file->member.name,
 				 file->size));
+	OP_VEC_EACH(file, &snapshot->manifest.timeline)
+		OP_TRY(copy_file(copying->from, to, file->listed.member.name,
+				 file->listed.member.name, file->listed.size));
 	OP_TRY(copy_file(copying->from, to, snapshot->journal.name, snapshot->journal.name,
 			 snapshot->needs_repair || snapshot->torn ? UINT64_MAX
 								  : snapshot->journal_end));

@@ -1,6 +1,7 @@
 #include "libop/store/checkpoint/checkpoint.h"
 
 #include "libop/store/checkpoint/rewrite.h"
+#include "libop/store/checkpoint/timeline_files.h"
 
 /* Of the budget, for each recording that is not merged, and for each op_part. */
 #define BYTES_PER_RECORDING 65536
@@ -15,6 +16,9 @@
 
 /* Once some folding is known to be enough, how many more tries look for less. */
 #define MOST_REFINEMENTS 4
+
+/* For the manifest's list of the timeline's files, unless the budget is small. */
+#define TIMELINE_LIST_BYTES 16384
 
 struct checkpoint {
 	struct op_union *all;
@@ -38,14 +42,20 @@ static void checkpoint_release(struct checkpoint *checkpoint)
 	op_consumers_release(&checkpoint->consumers);
 }
 
-/* Whether a file that gets nothing new can stay as it is. */
-static bool files_can_stay(const struct op_pass *pass)
+/* Whether every span of the directory's files is still one of the session, or a part of one. */
+static bool spans_stay(const struct op_pass *pass)
 {
 	const struct op_union_input *own = &pass->all->inputs.items[0];
 	OP_VEC_EACH(filed, &own->snapshot.filed)
 		if (own->targets.items[filed->id] == OP_NONE)
 			return false;
-	return pass->mode == OP_PASS_COPY && !pass->aged.renamed && !pass->all->damaged_files;
+	return !pass->aged.renamed;
+}
+
+/* Whether a file that gets nothing new can stay as it is. */
+static bool files_can_stay(const struct op_pass *pass)
+{
+	return pass->mode == OP_PASS_COPY && !pass->all->damaged_files && spans_stay(pass);
 }
 
 static bool is_own_file(const struct op_piece *piece)
@@ -91,7 +101,23 @@ static struct op_age_rules rules_of(const struct checkpoint *checkpoint)
 	return rules;
 }
 
-/* Makes, or only measures, a whole generation. */
+/* The timeline gets the room that the other files and the manifest have left. */
+static struct op_error *add_timeline(struct checkpoint *checkpoint, struct op_pass *pass)
+{
+	const struct op_disk_budget *budget = checkpoint->budget;
+	struct op_manifest *next = &pass->aged.manifest;
+	const uint64_t share = op_disk_budget_for_files(budget);
+	const uint64_t taken =
+		op_disk_budget_charge(budget, next) +
+		op_disk_budget_round(budget, checkpoint->manifest->size +
+						     OP_MIN(share / 1024, TIMELINE_LIST_BYTES));
+	OP_TRY(op_timeline_files_write(pass->all, &pass->aged, budget, share - OP_MIN(taken, share),
+				       spans_stay(pass)));
+	op_buffer_truncate(checkpoint->manifest, 0);
+	return op_manifest_encode(next, checkpoint->manifest);
+}
+
+/* Makes a whole generation, or only measures all but its timeline. */
 static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_mode mode, bool dry)
 {
 	struct op_union *all = checkpoint->all;
@@ -120,7 +146,9 @@ static struct op_error *run_pass(struct checkpoint *checkpoint, enum op_pass_mod
 	OP_TRY(op_manifest_encode(next, checkpoint->manifest));
 	checkpoint->bytes = op_disk_budget_charge(checkpoint->budget, next) +
 			    op_disk_budget_round(checkpoint->budget, checkpoint->manifest->size);
-	return NULL;
+	const bool is_last = !dry && all->damaged_files == known_damage;
+	return is_last && checkpoint->budget->timeline_bytes ? add_timeline(checkpoint, &pass)
+							     : NULL;
 }
 
 /* Spans are shared by all applications, so they are joined early only if there are too many of
@@ -179,7 +207,7 @@ static uint64_t least_bytes(const struct checkpoint *checkpoint)
 /* Goes well below the share, so that the next few checkpoints need not rewrite everything. */
 static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 {
-	const uint64_t share = op_disk_budget_for_files(checkpoint->budget);
+	const uint64_t share = op_disk_budget_for_counts(checkpoint->budget);
 	op_consumers_release(&checkpoint->consumers);
 	checkpoint->mode = OP_PASS_COPY;
 	OP_TRY(run_pass(checkpoint, OP_PASS_COUNT, true));
@@ -197,7 +225,7 @@ static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 static struct op_error *fit_budget(struct checkpoint *checkpoint)
 {
 	struct op_disk_budget *budget = checkpoint->budget;
-	const uint64_t share = op_disk_budget_for_files(budget);
+	const uint64_t share = op_disk_budget_for_counts(budget);
 	budget->pressure = 0;
 	if (checkpoint->plan.input_bytes + least_bytes(checkpoint) <= share / 2)
 		return NULL;
@@ -233,6 +261,7 @@ struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget
 {
 	OP_LOCAL(checkpoint) checkpoint = { .all = all, .budget = budget, .manifest = manifest };
 	op_disk_budget_measure(budget, op_snapshot_directory(&all->inputs.items[0].snapshot));
+	budget->timeline_bytes = op_timeline_input_bytes(all, budget);
 	OP_TRY(find_imported_flushes(&checkpoint));
 	OP_TRY(op_file_plan_make(&checkpoint.plan, all, budget));
 	OP_TRY(fit_budget(&checkpoint));

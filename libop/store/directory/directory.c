@@ -41,6 +41,9 @@ static enum op_member_kind parse_numbered(char *stem, uint64_t *generation)
 	if (samples)
 		return dash && strlen(dash + 1) == 2 * KEY_BYTES ? OP_MEMBER_SAMPLES
 								 : OP_MEMBER_FOREIGN;
+	if (op_text_starts_with(stem, "timeline-"))
+		return op_text_to_u64(dash + 1, 10, &(uint64_t){ 0 }) ? OP_MEMBER_TIMELINE
+								      : OP_MEMBER_FOREIGN;
 	if (!strcmp(stem, "stacks"))
 		return OP_MEMBER_STACKS;
 	if (!strcmp(stem, "shared"))
@@ -84,6 +87,13 @@ static struct op_member numbered(enum op_member_kind kind, const char *stem, uin
 struct op_member op_member_journal(uint64_t generation)
 {
 	return numbered(OP_MEMBER_JOURNAL, "journal", generation);
+}
+
+struct op_member op_member_timeline(uint64_t number, uint64_t generation)
+{
+	char stem[32];
+	OP_SET_TEXT(stem, "timeline-%" PRIu64, number);
+	return numbered(OP_MEMBER_TIMELINE, stem, generation);
 }
 
 struct op_member op_member_listed(enum op_member_kind kind, const char *image_path,

@@ -13,6 +13,7 @@ void op_manifest_release(struct op_manifest *manifest)
 {
 	op_session_release(&manifest->head);
 	op_table_release(&manifest->files);
+	op_vec_release(&manifest->timeline);
 	op_vec_release(&manifest->parts);
 	*manifest = (struct op_manifest){ 0 };
 }
@@ -52,6 +53,21 @@ static void put_lists(const struct op_manifest *manifest, struct op_buffer *out)
 	op_put_end(out, chunk);
 }
 
+static void put_timeline_files(const struct op_manifest *manifest, struct op_buffer *out)
+{
+	const size_t chunk = op_put_chunk_begin(out, OP_CHUNK_TIMELINE_FILES);
+	OP_VEC_EACH(file, &manifest->timeline) {
+		const size_t row = out->size;
+		op_put_text(out, file->listed.member.name);
+		op_buffer_varint(out, file->listed.size);
+		op_buffer_varint(out, file->stage);
+		op_buffer_varint(out, file->span);
+		op_buffer_varint(out, file->end_ns);
+		op_put_end(out, row);
+	}
+	op_put_end(out, chunk);
+}
+
 struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct op_buffer *out)
 {
 	if (manifest->generation >= MOST_GENERATION)
@@ -67,6 +83,8 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 	const struct op_session *head = &manifest->head;
 	OP_TRY(op_encode_chunks(&(struct op_encode_request){ head, head, true, NULL }, out));
 	put_lists(manifest, out);
+	if (manifest->timeline.count)
+		put_timeline_files(manifest, out);
 	return op_put_fragment_end(out, start);
 }
 
@@ -113,6 +131,30 @@ static struct op_error *get_lists(struct op_fragment *fragment, const struct op_
 	return NULL;
 }
 
+static struct op_error *get_timeline_files(struct op_fragment *fragment, const struct op_ids *spans,
+					   struct op_manifest *out)
+{
+	OP_LOCAL_TABLE(struct { struct op_digest key; }) names = { 0 };
+	OP_VEC_EACH(row, &fragment->rows[OP_CHUNK_TIMELINE_FILES]) {
+		struct op_cursor in = *row;
+		const char *name = op_cursor_string(&in);
+		struct op_timeline_file file = { .listed.member = op_member_parse(name) };
+		file.listed.size = op_cursor_varint(&in);
+		file.stage = op_get_u32(&in);
+		file.span = (uint32_t)op_get_below(&in, spans->count);
+		file.end_ns = op_cursor_varint(&in);
+		OP_TRY(op_fragment_end_row(fragment, &in));
+		file.span = spans->items[file.span];
+		const struct op_digest key = op_digest_of(name, strlen(name));
+		if (file.listed.member.kind != OP_MEMBER_TIMELINE ||
+		    file.listed.member.generation > out->generation || op_table_find(&names, &key))
+			return op_format_malformed();
+		OP_TRY(op_table_put(&names, &key) ? op_vec_push(&out->timeline, file)
+						  : op_error_no_memory());
+	}
+	return NULL;
+}
+
 struct op_error *op_manifest_decode(struct op_fragment *fragment, struct op_manifest *out)
 {
 	if (fragment->rows[OP_CHUNK_MANIFEST].count != 1)
@@ -125,6 +167,7 @@ struct op_error *op_manifest_decode(struct op_fragment *fragment, struct op_mani
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_fragment_add_spans(fragment, &out->head, &spans));
 	OP_TRY(op_fragment_add_ledger(fragment, &spans, &out->head));
+	OP_TRY(get_timeline_files(fragment, &spans, out));
 	return get_lists(fragment, &spans, out);
 }
 
@@ -165,14 +208,16 @@ struct op_error *op_manifest_remove_unlisted(const struct op_manifest *manifest,
 		exclude(&members, OP_UNFINISHED_NAME);
 	OP_VEC_EACH(file, &manifest->files)
 		exclude(&members, file->member.name);
+	OP_VEC_EACH(file, &manifest->timeline)
+		exclude(&members, file->listed.member.name);
 
 	/* In this order, a crash leaves what recovery relies on: the files of the oldest journal
 	 * are all there, and the files of a discarded session still have OP_DISCARDED_NAME beside
 	 * them. */
-	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,   OP_MEMBER_SAMPLES,
-					      OP_MEMBER_SHARED,    OP_MEMBER_STACKS,
-					      OP_MEMBER_TEMPORARY, OP_MEMBER_UNFINISHED,
-					      OP_MEMBER_DISCARDED };
+	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,    OP_MEMBER_SAMPLES,
+					      OP_MEMBER_SHARED,     OP_MEMBER_STACKS,
+					      OP_MEMBER_TIMELINE,   OP_MEMBER_TEMPORARY,
+					      OP_MEMBER_UNFINISHED, OP_MEMBER_DISCARDED };
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
 		OP_VEC_EACH(member, &members)
 			if (member->kind == kinds[i])

@@ -36,11 +36,20 @@ struct op_part {
 	uint32_t span;
 };
 
+/* A stretch of the timeline. It stays as it was written until a budget makes it thinner. */
+struct op_timeline_file {
+	struct op_listed_file listed; /* with no key and no samples */
+	uint32_t stage;               /* how far it has been thinned: see retention/stages.h */
+	uint32_t span;                /* its newest, */
+	uint64_t end_ns;              /* and where that ended when the file was written */
+};
+
 struct op_manifest {
 	uint64_t generation;    /* also the journal's */
 	uint64_t stamp;         /* tells it from that of an earlier session in the same place */
 	struct op_session head; /* recordings, spans, events and the ledger */
 	OP_TABLE(struct op_listed_file) files;
+	OP_VEC(struct op_timeline_file) timeline;
 	OP_VEC(struct op_part) parts; /* the oldest first */
 };
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "libop/model/intervals.h"
 #include "libop/store/directory/union.h"
 
 struct reading {
@@ -12,15 +13,23 @@ struct reading {
 	struct op_strings *warnings;
 };
 
-static struct op_error *choose_buckets(struct op_union *all, bool by_span)
+static struct op_error *choose_buckets(struct op_union *all, const struct op_read_options *options)
 {
-	const struct op_span *const spans = all->whole.head.spans.items;
-	OP_TRY(op_ids_reset(&all->buckets, all->whole.head.spans.count));
-	for (uint32_t i = 0; i < all->buckets.count; i++)
-		all->buckets.items[i] =
-			!by_span && i && spans[i].recording == spans[i - 1].recording
-				? all->buckets.items[i - 1]
-				: i;
+	const struct op_session *head = &all->whole.head;
+	OP_TRY(op_ids_reset(&all->buckets, head->spans.count));
+	uint32_t shared = OP_NONE;
+	for (uint32_t i = 0; i < all->buckets.count; i++) {
+		const struct op_span *span = &head->spans.items[i];
+		const bool apart =
+			options->by_span ||
+			(options->keep_apart &&
+			 options->keep_apart(span, &head->recordings.items[span->recording],
+					     options->argument));
+		if (!apart &&
+		    (shared == OP_NONE || head->spans.items[shared].recording != span->recording))
+			shared = i;
+		all->buckets.items[i] = apart ? i : shared;
+	}
 	return NULL;
 }
 
@@ -45,6 +54,29 @@ static struct op_error *read_input(struct op_union *all, struct op_union_input *
 	return NULL;
 }
 
+static bool needs_symbols(const struct op_read_options *options)
+{
+	return options->timeline == OP_TIMELINE_SAMPLES || options->waits;
+}
+
+static struct op_error *read_timeline(struct op_union *all, const struct op_read_options *options)
+{
+	struct op_session *session = &all->whole.head;
+	const struct op_timeline_taking of_entry = { .options = options, .body = session };
+	struct op_timeline_taking of_file = of_entry;
+	of_file.saved = needs_symbols(options) ? session : NULL;
+	OP_VEC_EACH(input, &all->inputs) {
+		OP_VEC_EACH(file, &input->snapshot.manifest.timeline)
+			OP_TRY(op_union_take_timeline(
+				all, &(struct op_timeline_source){ input, file, 0 }, &of_file));
+		for (size_t entry = 0; entry < input->snapshot.entries.count; entry++)
+			OP_TRY(op_union_take_timeline(
+				all, &(struct op_timeline_source){ input, NULL, entry },
+				&of_entry));
+	}
+	return op_timeline_settle(session);
+}
+
 static struct op_error *read_union(const struct reading *reading, struct op_union *all)
 {
 	const struct op_read_options *options = reading->options;
@@ -55,18 +87,19 @@ static struct op_error *read_union(const struct reading *reading, struct op_unio
 	}
 	OP_TRY(op_unfinished_report_copies(all));
 	OP_TRY(op_union_plan(all, reading->session, options));
-	if (options->ledger_only)
-		return NULL;
+	OP_TRY(choose_buckets(all, options));
 
-	OP_TRY(choose_buckets(all, options->by_span));
+	const bool counts = !options->ledger_only;
 	const struct op_decode_request request = { .body = &all->whole.head,
-						   .counts = true,
-						   .branches = options->branches,
-						   .stacks = options->stacks };
+						   .counts = counts,
+						   .symbols = needs_symbols(options),
+						   .branches = counts && options->branches,
+						   .stacks = counts && options->stacks };
 	OP_VEC_EACH(input, &all->inputs)
-		if (input->taken)
+		if (request.symbols || (counts && input->taken))
 			OP_TRY(read_input(all, input, &request));
-	return op_union_account_for_damage(all);
+	OP_TRY(counts ? op_union_account_for_damage(all) : NULL);
+	return options->timeline || options->waits ? read_timeline(all, options) : NULL;
 }
 
 static struct op_error *attempt(void *argument, bool *stale)

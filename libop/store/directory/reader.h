@@ -2,10 +2,10 @@
  * disk, and a recorder may be writing to the directory meanwhile. */
 #pragma once
 
-#include "libop/model/session.h"
+#include "libop/store/format/decode_timeline.h"
 
 struct op_read_options {
-	bool ledger_only; /* recordings, spans, events and the ledger: opens no sample file */
+	bool ledger_only; /* no counts: recordings, spans, events, the ledger, and any timeline */
 	bool stacks;
 	bool branches;
 
@@ -16,6 +16,24 @@ struct op_read_options {
 	/* If set, only the spans that it accepts are taken. */
 	bool (*take_span)(const struct op_span *span, const struct op_recording *recording,
 			  void *argument);
+
+	/* If set, each span that it accepts keeps its own counts, as with by_span. */
+	bool (*keep_apart)(const struct op_span *span, const struct op_recording *recording,
+			   void *argument);
+
+	/* The timeline comes settled, under its true spans, and with the saved symbols of its
+	 * frames.
+	 *
+	 * A row may be from before its span, so take_span has no say in it. A span that was
+	 * refused, and that a row needs, is added after the others, with no counts and no ledger.
+	 */
+	enum op_timeline_part timeline;
+	bool waits;
+
+	/* If set, only the intervals and waits that it accepts are taken, each whole; and every
+	 * mark. It must accept any time that contains one that it accepts. */
+	bool (*take_time)(const struct op_span *span, const struct op_recording *recording,
+			  uint64_t start_ns, uint64_t end_ns, void *argument);
 	void *argument;
 };
 

@@ -26,8 +26,8 @@ static struct op_error *count_fragment(struct op_fragment *fragment, struct op_s
 {
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_fragment_add_spans(fragment, found, &spans));
-	if (file->member.kind == OP_MEMBER_STACKS || !fragment->packed.count ||
-	    fragment->packed.items[0].image == OP_NONE)
+	if (file->member.kind == OP_MEMBER_STACKS || file->member.kind == OP_MEMBER_TIMELINE ||
+	    !fragment->packed.count || fragment->packed.items[0].image == OP_NONE)
 		return NULL;
 
 	OP_LOCAL(op_image) image = { 0 };
@@ -77,9 +77,30 @@ static struct op_error *adopt(struct op_snapshot *snapshot, const struct op_memb
 	return op_session_add(found, &own);
 }
 
-/* Files of different ages divide time differently, so spans that overlap become one. */
-static struct op_error *join_overlaps(const struct op_session *found, struct op_session *head)
+/* Lists a file of the timeline. A file that it replaced may be listed too, but rows that are there
+ * twice count once. */
+static struct op_error *adopt_timeline(struct op_snapshot *snapshot, const struct op_member *member,
+				       struct op_session *found)
 {
+	struct op_timeline_file file = { .listed.member = *member };
+	OP_LOCAL(op_session) own = { 0 };
+	OP_TRY(op_snapshot_error_in(snapshot, member->name,
+				    count_file(snapshot, &own, &file.listed)));
+	if (!own.spans.count)
+		return op_strings_addf(&snapshot->warnings,
+				       "%s/%s is damaged: some of the timeline is missing",
+				       snapshot->path, member->name);
+	OP_VEC_EACH(span, &own.spans) {
+		OP_TRY(op_session_copy_span(found, &own, *span, &file.span));
+		file.end_ns = span->end_boot_ns;
+	}
+	return op_vec_push(&snapshot->manifest.timeline, file);
+}
+
+/* Files of different ages divide time differently, so spans that overlap become one. */
+static struct op_error *join_overlaps(const struct op_session *found, struct op_manifest *manifest)
+{
+	struct op_session *head = &manifest->head;
 	OP_LOCAL(op_flush_ranges) ranges = { 0 };
 	OP_LOCAL(op_ids) ids = { 0 };
 	OP_TRY(op_ids_reset(&ids, found->spans.count));
@@ -98,6 +119,8 @@ static struct op_error *join_overlaps(const struct op_session *found, struct op_
 			OP_TRY(op_session_copy_span(head, found, span,
 						    &ids.items[ranges.items[i].id]));
 	}
+	OP_VEC_EACH(file, &manifest->timeline)
+		file->span = ids.items[file->span];
 	return op_session_add_rows(head, found, &ids);
 }
 
@@ -132,15 +155,16 @@ static struct op_error *rebuild(struct op_snapshot *snapshot, const struct op_me
 	OP_LOCAL(op_members) files = { 0 };
 	OP_VEC_EACH(member, members)
 		if ((member->kind == OP_MEMBER_SAMPLES || member->kind == OP_MEMBER_SHARED ||
-		     member->kind == OP_MEMBER_STACKS) &&
+		     member->kind == OP_MEMBER_STACKS || member->kind == OP_MEMBER_TIMELINE) &&
 		    member->generation <= snapshot->manifest.generation)
 			OP_TRY(op_vec_push(&files, *member));
 	op_vec_sort(&files, compare_newest_first);
 
 	OP_LOCAL(op_session) found = { 0 };
 	OP_VEC_EACH(member, &files)
-		OP_TRY(adopt(snapshot, member, &found));
-	OP_TRY(join_overlaps(&found, &snapshot->manifest.head));
+		OP_TRY(member->kind == OP_MEMBER_TIMELINE ? adopt_timeline(snapshot, member, &found)
+							  : adopt(snapshot, member, &found));
+	OP_TRY(join_overlaps(&found, &snapshot->manifest));
 	return complete_ledger(&snapshot->manifest.head);
 }
 
@@ -155,7 +179,8 @@ struct op_error *op_recover(struct op_snapshot *snapshot, const struct op_member
 				     snapshot->path),
 			"read it with that version, or move it out of the way and record again");
 	const bool has_data = has[OP_MEMBER_SAMPLES] || has[OP_MEMBER_SHARED] ||
-			      has[OP_MEMBER_STACKS] || has[OP_MEMBER_JOURNAL];
+			      has[OP_MEMBER_STACKS] || has[OP_MEMBER_TIMELINE] ||
+			      has[OP_MEMBER_JOURNAL];
 	if (has[OP_MEMBER_MANIFEST] && !has_data)
 		return op_error_suggest(op_error_new("%s/%s is not the manifest of a session",
 						     snapshot->path, OP_MANIFEST_NAME),

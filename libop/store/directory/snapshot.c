@@ -98,7 +98,11 @@ static struct op_error *add_entry(struct op_snapshot *snapshot, struct op_scan *
 	}
 	OP_TRY(op_fragment_add_ledger(&scan->fragment, &spans, head));
 	snapshot->extended |= scan->fragment.extended;
-	return op_vec_push(&snapshot->entries, (struct op_journal_entry){ scan->start, scan->end });
+	struct op_journal_entry entry = { .start = scan->start, .end = scan->end };
+	OP_TRY(op_timeline_measure(&scan->fragment, &entry.timeline));
+	OP_VEC_EACH(chunk, &scan->fragment.packed)
+		entry.has_symbols |= chunk->type == OP_CHUNK_SYMBOLS;
+	return op_vec_push(&snapshot->entries, entry);
 }
 
 /* Of the bytes from the last whole entry up to `end`. */

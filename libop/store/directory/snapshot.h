@@ -8,6 +8,7 @@
 
 #include "libop/store/directory/manifest.h"
 #include "libop/store/directory/unfinished.h"
+#include "libop/store/format/decode_timeline.h"
 
 struct op_snapshot {
 	char *path;
@@ -21,6 +22,8 @@ struct op_snapshot {
 	OP_VEC(struct op_journal_entry {
 		uint64_t start;
 		uint64_t end;
+		struct op_timeline_size timeline;
+		bool has_symbols;
 	}) entries;
 	struct op_ids origins; /* by span: the first entry that has it; OP_NONE if it is filed */
 	uint64_t journal_end;

@@ -8,6 +8,8 @@ void op_union_release(struct op_union *all)
 	OP_VEC_EACH(input, &all->inputs) {
 		op_snapshot_release(&input->snapshot);
 		op_ids_release(&input->targets);
+		op_ids_release(&input->refused);
+		op_table_release(&input->damaged_timeline);
 		op_table_release(&input->lost);
 	}
 	op_vec_release(&all->inputs);
@@ -43,6 +45,13 @@ static struct op_error *decode(struct op_union *all, struct op_fragment *fragmen
 	return all->rewriting && fragment->extended ? op_format_too_new() : NULL;
 }
 
+static void to_targets(const struct op_union_input *input, struct op_ids *spans)
+{
+	OP_VEC_EACH(span, spans)
+		if (*span != OP_NONE)
+			*span = input->targets.items[*span];
+}
+
 struct taking {
 	struct op_union *all;
 	const struct op_union_input *input;
@@ -50,20 +59,26 @@ struct taking {
 	bool whole;
 };
 
+struct op_error *op_union_spans_of_file(const struct op_union_input *input,
+					const struct op_fragment *fragment, struct op_ids *spans,
+					bool *whole)
+{
+	OP_TRY(op_ids_reset(spans, fragment->spans.count));
+	for (size_t i = 0; i < spans->count; i++) {
+		const struct op_flush_range range = op_fragment_range(fragment, i);
+		spans->items[i] = op_flush_ranges_holder(&input->snapshot.filed, &range);
+		*whole &= spans->items[i] != OP_NONE;
+	}
+	return NULL;
+}
+
 static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 {
 	struct taking *taking = argument;
 	const struct op_union_input *input = taking->input;
 	OP_LOCAL(op_ids) spans = { 0 };
-	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
-	for (size_t i = 0; i < spans.count; i++) {
-		const struct op_flush_range range = op_fragment_range(fragment, i);
-		const uint32_t holder = op_flush_ranges_holder(&input->snapshot.filed, &range);
-		if (holder == OP_NONE)
-			taking->whole = false; /* the file is another session's */
-		else
-			spans.items[i] = input->targets.items[holder];
-	}
+	OP_TRY(op_union_spans_of_file(input, fragment, &spans, &taking->whole));
+	to_targets(input, &spans);
 	return decode(taking->all, fragment, &spans, &input->lost, taking->request);
 }
 
@@ -115,24 +130,32 @@ struct op_error *op_union_open_entry(struct op_union *all, const struct op_union
 	return NULL;
 }
 
-struct op_error *op_union_take_entry(struct op_union *all, struct op_union_input *input,
-				     size_t entry, const struct op_decode_request *request)
+struct op_error *op_union_spans_of_entry(struct op_union *all, struct op_union_input *input,
+					 size_t entry, struct op_ids *spans)
 {
 	OP_TRY(op_union_open_entry(all, input, entry));
 	struct op_snapshot *snapshot = &input->snapshot;
 	struct op_fragment *fragment = &all->entry.fragment;
-	OP_LOCAL(op_ids) spans = { 0 };
-	OP_TRY(op_ids_reset(&spans, fragment->spans.count));
-	for (size_t i = 0; i < spans.count; i++) {
+	OP_TRY(op_ids_reset(spans, fragment->spans.count));
+	for (size_t i = 0; i < spans->count; i++) {
 		uint32_t id = 0;
 		OP_TRY(op_fragment_add_span(fragment, i, &snapshot->manifest.head, &id));
 		if (id >= snapshot->origins.count)
 			return op_error_sys(ESTALE, "%s changed while it was read", snapshot->path);
 		if (snapshot->origins.items[id] == entry)
-			spans.items[i] = input->targets.items[id];
+			spans->items[i] = id;
 	}
-	return op_snapshot_error_in(snapshot, snapshot->journal.name,
-				    decode(all, fragment, &spans, NULL, request));
+	return NULL;
+}
+
+struct op_error *op_union_take_entry(struct op_union *all, struct op_union_input *input,
+				     size_t entry, const struct op_decode_request *request)
+{
+	OP_LOCAL(op_ids) spans = { 0 };
+	OP_TRY(op_union_spans_of_entry(all, input, entry, &spans));
+	to_targets(input, &spans);
+	return op_snapshot_error_in(&input->snapshot, input->snapshot.journal.name,
+				    decode(all, &all->entry.fragment, &spans, NULL, request));
 }
 
 struct op_error *op_union_account_for_damage(struct op_union *all)

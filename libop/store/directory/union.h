@@ -14,7 +14,9 @@ struct op_union_input {
 	struct op_snapshot snapshot;
 	struct op_ids targets; /* by the snapshot's span: the union's, or OP_NONE */
 	size_t taken;          /* how many have one */
-	op_build_keys lost;    /* builds whose files turned out to be damaged */
+	struct op_ids refused; /* 0 for a span that has none only because of the options */
+	OP_TABLE(struct op_damaged_row { uint32_t key; }) damaged_timeline; /* positions of files */
+	op_build_keys lost; /* builds whose files turned out to be damaged */
 };
 
 struct op_union {
@@ -51,12 +53,42 @@ OP_MUST_CHECK struct op_error *op_union_take_file(struct op_union *all,
 						  const struct op_listed_file *file,
 						  const struct op_decode_request *request);
 
+/* These two give the snapshot's span for each of a fragment's, or OP_NONE. A file that has one
+ * without is another session's, and *whole is cleared. The second opens the entry. */
+OP_MUST_CHECK struct op_error *op_union_spans_of_file(const struct op_union_input *input,
+						      const struct op_fragment *fragment,
+						      struct op_ids *spans, bool *whole);
+OP_MUST_CHECK struct op_error *op_union_spans_of_entry(struct op_union *all,
+						       struct op_union_input *input, size_t entry,
+						       struct op_ids *spans);
+
 /* Opens it as all->entry.fragment. */
 OP_MUST_CHECK struct op_error *
 op_union_open_entry(struct op_union *all, const struct op_union_input *input, size_t entry);
 OP_MUST_CHECK struct op_error *op_union_take_entry(struct op_union *all,
 						   struct op_union_input *input, size_t entry,
 						   const struct op_decode_request *request);
+
+/* Where in an input some of the timeline is. */
+struct op_timeline_source {
+	struct op_union_input *input;
+	const struct op_timeline_file *file; /* or NULL, for this entry of its journal */
+	size_t entry;
+};
+
+/* In union_timeline.c. Takes from a source what the options ask of the timeline, and its saved
+ * symbols if `saved` is set. Rows are under the union's own spans, and not its buckets. Calls
+ * `after_fragment`, if it is set, with the options' argument. Damage is handled as for any file. */
+struct op_timeline_taking {
+	const struct op_read_options *options;
+	struct op_session *body;
+	struct op_session *saved;
+	struct op_error *(*after_fragment)(void *argument);
+};
+
+OP_MUST_CHECK struct op_error *op_union_take_timeline(struct op_union *all,
+						      const struct op_timeline_source *source,
+						      const struct op_timeline_taking *taking);
 
 /* Once all counts are taken: if a file was damaged, moves the samples that the ledger has and the
  * counts do not to OP_LEDGER_LOST_DAMAGE. */

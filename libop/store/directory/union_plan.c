@@ -161,6 +161,8 @@ static struct op_error *choose(struct op_union *all, struct op_flush_ranges *hel
 					&head->recordings.items[candidate->recording],
 					options->argument)))
 			candidates->items[kept++] = *candidate;
+		else if (candidate->taken)
+			all->inputs.items[candidate->input].refused.items[candidate->span] = 0;
 	}
 	candidates->count = kept;
 	return NULL;
@@ -227,6 +229,7 @@ struct op_error *op_union_plan(struct op_union *all, const struct op_session *he
 	for (uint32_t id = 0; id < all->inputs.count; id++) {
 		struct op_union_input *input = &all->inputs.items[id];
 		OP_TRY(op_ids_reset(&input->targets, input->snapshot.origins.count));
+		OP_TRY(op_ids_reset(&input->refused, input->targets.count));
 		OP_TRY(collect(all, id, &candidates));
 	}
 	OP_TRY(choose(all, &ranges, options, &candidates));

@@ -16,7 +16,7 @@ size_t op_put_fragment_begin(struct op_buffer *out)
 
 size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type)
 {
-	op_buffer_varint(out, 2 * (uint64_t)type + 1);
+	op_buffer_varint(out, 2 * (uint64_t)type + (type < OP_CHUNK_TIMELINE_FILES));
 	return out->size;
 }
 

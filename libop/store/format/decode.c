@@ -1,5 +1,6 @@
 #include "libop/store/format/decode.h"
 
+#include "libop/store/format/resolver.h"
 #include "libop/store/format/rows.h"
 
 #define TYPICAL_BRANCH_BYTES 8
@@ -7,96 +8,26 @@
 /* In format 1, an offset in generated code is its address, with a count of its reuses above it. */
 #define FORMAT1_ADDRESS_MASK ((UINT64_C(1) << 52) - 1)
 
-struct stored_frame {
-	struct op_frame_key key; /* by positions in the fragment */
-	uint32_t depth;
-};
-
 struct decoder {
+	struct op_resolver ids;
 	struct op_fragment *fragment;
 	const struct op_decode_setting *setting;
 	const struct op_decode_request *request;
-	OP_VEC(struct stored_frame) stored_frames;
-	OP_VEC(uint32_t) chain;
-
-	/* The id of each row that has been needed so far. */
-	struct op_ids events, images, contexts, frames;
-	struct op_ids wanted; /* by image: 1 or 0, once the request has been asked */
+	struct op_ids contexts; /* the id of each that has been needed so far */
+	struct op_ids wanted;   /* by image: 1 or 0, once the request has been asked */
 };
 
 static void decoder_release(struct decoder *d)
 {
-	op_vec_release(&d->stored_frames);
-	op_vec_release(&d->chain);
-	op_ids_release(&d->events);
-	op_ids_release(&d->images);
+	op_resolver_release(&d->ids);
 	op_ids_release(&d->contexts);
-	op_ids_release(&d->frames);
 	op_ids_release(&d->wanted);
 }
 
 static struct op_error *forget_ids(struct decoder *d)
 {
-	OP_TRY(op_ids_reset(&d->images, d->fragment->rows[OP_CHUNK_IMAGES].count));
-	OP_TRY(op_ids_reset(&d->contexts, d->fragment->contexts.count));
-	return op_ids_reset(&d->frames, d->stored_frames.count);
-}
-
-static struct op_error *check(const struct op_cursor *in)
-{
-	return in->failed ? op_format_malformed() : NULL;
-}
-
-/* A frame is three numbers, and the last byte of each is below 0x80. */
-static size_t count_frames(struct op_cursor in)
-{
-	size_t numbers = 0;
-	while (in.left)
-		numbers += op_cursor_u8(&in) < 0x80;
-	return numbers / 3;
-}
-
-/* Done only for a row that needs them: a checkpoint decodes a fragment once for each image. */
-static struct op_error *read_frames(struct decoder *d)
-{
-	if (d->stored_frames.count)
-		return NULL;
-	const struct op_cursor all = d->fragment->frames;
-	if (all.left > OP_MOST_ROWS && count_frames(all) > OP_MOST_ROWS)
-		return op_format_malformed();
-	for (struct op_cursor in = all; in.left;) {
-		const uint32_t position = (uint32_t)d->stored_frames.count;
-		const uint32_t back = (uint32_t)op_get_below(&in, position + 1);
-		struct stored_frame frame = { .key.parent = back ? position - back : OP_NONE };
-		frame.key.image =
-			(uint32_t)op_get_below(&in, d->fragment->rows[OP_CHUNK_IMAGES].count);
-		frame.key.offset = d->fragment->base_offset + op_cursor_varint(&in);
-		frame.depth = back ? d->stored_frames.items[position - back].depth + 1 : 1;
-		if (in.failed || frame.depth > OP_MOST_STACK_DEPTH)
-			return op_format_malformed();
-		OP_TRY(op_vec_push(&d->stored_frames, frame));
-	}
-	return op_ids_reset(&d->frames, d->stored_frames.count);
-}
-
-static struct op_error *add_image(struct decoder *d, uint32_t position, struct op_session *into,
-				  uint32_t *id)
-{
-	OP_LOCAL(op_image) image = { 0 };
-	OP_TRY(op_fragment_get_image(d->fragment, position, &image));
-	return op_session_add_image(into, &image, id);
-}
-
-/* These three replace a position in the fragment with an id in the body. */
-static struct op_error *need_image(struct decoder *d, uint32_t *id)
-{
-	if (*id == OP_NONE)
-		return NULL;
-	uint32_t *known = &d->images.items[*id];
-	if (*known == OP_NONE)
-		OP_TRY(add_image(d, *id, d->request->body, known));
-	*id = *known;
-	return NULL;
+	OP_TRY(op_resolver_reset(&d->ids));
+	return op_ids_reset(&d->contexts, d->fragment->contexts.count);
 }
 
 static uint32_t bucket_of(const struct decoder *d, uint32_t context)
@@ -109,55 +40,23 @@ static struct op_error *need_context(struct decoder *d, uint32_t *id)
 {
 	uint32_t *known = &d->contexts.items[*id];
 	if (*known == OP_NONE) {
-		struct op_context context = d->fragment->contexts.items[*id];
-		uint32_t *event = &d->events.items[context.event];
-		if (*event == OP_NONE)
-			OP_TRY(op_fragment_add_event(d->fragment, context.event, d->setting->head,
-						     event));
-		context.event = *event;
+		struct op_context context;
+		OP_TRY(op_resolver_get_context(&d->ids, *id, &context));
 		context.span = bucket_of(d, *id);
-		OP_TRY(need_image(d, &context.application));
-		OP_TRY(op_fragment_add_labels(d->fragment, *id, &d->request->body->labels,
-					      &context.labels));
 		OP_TRY(op_session_add_context(d->request->body, &context, known));
 	}
 	*id = *known;
 	return NULL;
 }
 
-static struct op_error *need_frame(struct decoder *d, uint32_t *id)
-{
-	const struct stored_frame *const frames = d->stored_frames.items;
-	uint32_t *const known = d->frames.items;
-	for (uint32_t at = *id; at != OP_NONE && known[at] == OP_NONE; at = frames[at].key.parent)
-		OP_TRY(op_vec_push(&d->chain, at));
-	while (d->chain.count) {
-		const uint32_t at = d->chain.items[--d->chain.count];
-		struct op_frame_key frame = frames[at].key;
-		if (frame.parent != OP_NONE)
-			frame.parent = known[frame.parent];
-		OP_TRY(need_image(d, &frame.image));
-		OP_TRY(op_session_add_frame(d->request->body, &frame, &known[at]));
-	}
-	*id = known[*id];
-	return NULL;
-}
-
-static struct op_tally get_tally(struct op_cursor *in, uint64_t usual_period)
-{
-	const uint64_t word = op_cursor_varint(in);
-	const uint64_t excess = word & 1 ? (uint64_t)op_cursor_signed_varint(in) : 0;
-	return (struct op_tally){ word >> 1, (word >> 1) * usual_period + excess };
-}
-
 static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk chunk)
 {
 	struct op_count row = { .key = { d->fragment->base_offset, chunk.image, chunk.context } };
-	OP_TRY(need_image(d, &row.key.image));
+	OP_TRY(op_resolver_need_image(&d->ids, &row.key.image));
 	OP_TRY(need_context(d, &row.key.context));
 	const struct op_context *context = &d->fragment->contexts.items[chunk.context];
 	struct op_ledger_row total = { .key = { d->setting->spans->items[context->span],
-						d->events.items[context->event],
+						d->ids.events.items[context->event],
 						OP_LEDGER_STORED } };
 	const uint64_t usual_period = op_cursor_varint(&chunk.rest) ^ d->fragment->base_period;
 	struct op_session *body = d->request->body;
@@ -167,7 +66,7 @@ static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk ch
 		size_t count = 0;
 		for (; count < OP_COUNT_OF(batch) && chunk.rest.left; count++) {
 			row.key.offset += op_cursor_varint(&chunk.rest);
-			row.tally = get_tally(&chunk.rest, usual_period);
+			row.tally = op_get_tally(&chunk.rest, usual_period);
 			total.value += row.tally.samples;
 			batch[count] = row;
 			if (body->counts.count)
@@ -176,7 +75,7 @@ static struct op_error *take_counts(struct decoder *d, struct op_packed_chunk ch
 		for (size_t i = 0; i < count; i++)
 			OP_TRY(op_session_add_count(body, &batch[i]));
 	}
-	OP_TRY(check(&chunk.rest));
+	OP_TRY(op_resolver_check(&chunk.rest));
 	return op_session_add_to_ledger(d->setting->counted, &total);
 }
 
@@ -186,8 +85,8 @@ static struct op_error *get_branch(struct decoder *d, struct op_cursor *in, stru
 	const uint32_t flags = (uint32_t)op_get_below(in, UINT64_C(2) * OP_BRANCH_HAS_CALLER);
 	row->key.flags = flags & ~OP_BRANCH_STORAGE_FLAGS;
 	if (flags & OP_BRANCH_ELSEWHERE) {
-		row->key.to_image = (uint32_t)op_get_below(in, d->images.count);
-		OP_TRY(need_image(d, &row->key.to_image));
+		row->key.to_image = (uint32_t)op_get_below(in, d->ids.images.count);
+		OP_TRY(op_resolver_need_image(&d->ids, &row->key.to_image));
 	}
 	row->key.to = row->key.from + (uint64_t)op_cursor_signed_varint(in);
 	if (flags & OP_BRANCH_HAS_RUN)
@@ -200,15 +99,15 @@ static struct op_error *get_branch(struct decoder *d, struct op_cursor *in, stru
 	}
 	if (!(flags & OP_BRANCH_HAS_CALLER))
 		return NULL;
-	OP_TRY(read_frames(d));
-	row->key.caller = (uint32_t)op_get_below(in, d->stored_frames.count);
-	OP_TRY(check(in));
-	return need_frame(d, &row->key.caller);
+	OP_TRY(op_resolver_read_frames(&d->ids));
+	row->key.caller = (uint32_t)op_get_below(in, d->ids.stored_frames.count);
+	OP_TRY(op_resolver_check(in));
+	return op_resolver_need_frame(&d->ids, &row->key.caller);
 }
 
 static struct op_error *take_branches(struct decoder *d, struct op_packed_chunk chunk)
 {
-	OP_TRY(need_image(d, &chunk.image));
+	OP_TRY(op_resolver_need_image(&d->ids, &chunk.image));
 	OP_TRY(need_context(d, &chunk.context));
 	for (uint64_t from = 0; chunk.rest.left;) {
 		from += op_cursor_varint(&chunk.rest);
@@ -219,41 +118,38 @@ static struct op_error *take_branches(struct decoder *d, struct op_packed_chunk 
 		OP_TRY(get_branch(d, &chunk.rest, &row));
 		OP_TRY(op_session_add_branch(d->request->body, &row));
 	}
-	return check(&chunk.rest);
+	return op_resolver_check(&chunk.rest);
 }
 
 static struct op_error *take_stacks(struct decoder *d, struct op_packed_chunk chunk)
 {
 	struct op_cursor *in = &chunk.rest;
-	OP_TRY(read_frames(d));
+	OP_TRY(op_resolver_read_frames(&d->ids));
 	OP_TRY(need_context(d, &chunk.context));
 	const uint64_t usual_period = op_cursor_varint(in) ^ d->fragment->base_period;
 	for (uint32_t leaf = 0; in->left;) {
-		leaf += (uint32_t)op_get_below(in, d->stored_frames.count - leaf);
+		leaf += (uint32_t)op_get_below(in, d->ids.stored_frames.count - leaf);
 		struct op_stack row = { .key = { .leaf = leaf, .context = chunk.context } };
 		row.key.end = op_get_u32(in);
 		if (d->fragment->version > 1) { /* the lowest bit says that it is folded */
 			row.key.reach = row.key.end & 1 ? op_get_u32(in) : 0;
 			row.key.end >>= 1;
 		}
-		if (row.key.end > OP_STACK_UNREAD) {
-			row.key.end = OP_STACK_UNCHECKED;
-			d->fragment->extended = true;
-		}
-		row.tally = get_tally(in, usual_period);
-		OP_TRY(check(in));
+		row.key.end = op_resolver_stack_end(&d->ids, row.key.end);
+		row.tally = op_get_tally(in, usual_period);
+		OP_TRY(op_resolver_check(in));
 		if (d->setting->lost && d->setting->lost->count) {
-			uint32_t image = d->stored_frames.items[leaf].key.image;
-			OP_TRY(need_image(d, &image));
+			uint32_t image = d->ids.stored_frames.items[leaf].key.image;
+			OP_TRY(op_resolver_need_image(&d->ids, &image));
 			const struct op_digest build =
 				op_build_key(&d->request->body->images.items[image]);
 			if (op_table_find(d->setting->lost, &build))
 				continue;
 		}
-		OP_TRY(need_frame(d, &row.key.leaf));
+		OP_TRY(op_resolver_need_frame(&d->ids, &row.key.leaf));
 		OP_TRY(op_session_add_stack(d->request->body, &row));
 	}
-	return check(in);
+	return op_resolver_check(in);
 }
 
 static struct op_error *get_symbols(struct op_cursor *in, uint32_t version, struct op_image *image)
@@ -275,13 +171,13 @@ static struct op_error *get_symbols(struct op_cursor *in, uint32_t version, stru
 		OP_TRY(op_image_add_moved_symbol(image, at + displacement, at & address_mask, size,
 						 op_cursor_string(in)));
 	}
-	return check(in);
+	return op_resolver_check(in);
 }
 
 static struct op_error *take_saved(struct decoder *d, struct op_packed_chunk chunk)
 {
 	struct op_session *into = d->request->saved ? d->request->saved : d->request->body;
-	OP_TRY(add_image(d, chunk.image, into, &chunk.image));
+	OP_TRY(op_resolver_add_image(&d->ids, chunk.image, into, &chunk.image));
 	struct op_image *image = &into->images.items[chunk.image];
 	if (chunk.type == OP_CHUNK_CONTENTS) {
 		if (!image->contents.size)
@@ -296,8 +192,11 @@ static bool is_requested(const struct op_decode_request *request,
 {
 	if (chunk->type == OP_CHUNK_STACKS)
 		return request->stacks;
-	return (chunk->type == OP_CHUNK_BRANCHES ? request->branches : request->counts) &&
-	       (!request->one_image || chunk->image == request->image);
+	if (request->one_image && chunk->image != request->image)
+		return false;
+	if (chunk->type == OP_CHUNK_BRANCHES)
+		return request->branches;
+	return request->counts || (request->symbols && chunk->type != OP_CHUNK_COUNTS);
 }
 
 static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chunk *chunk)
@@ -331,11 +230,14 @@ static struct op_error *take_chunk(struct decoder *d, const struct op_packed_chu
 struct op_error *op_decode(struct op_fragment *fragment, const struct op_decode_setting *setting,
 			   const struct op_decode_request *request)
 {
-	OP_LOCAL(decoder) d = { .fragment = fragment, .setting = setting, .request = request };
-
-	OP_TRY(op_ids_reset(&d.events, fragment->rows[OP_CHUNK_EVENTS].count));
+	OP_LOCAL(decoder) d = {
+		.ids = { .fragment = fragment, .head = setting->head, .body = request->body },
+		.fragment = fragment,
+		.setting = setting,
+		.request = request
+	};
 	OP_TRY(forget_ids(&d));
-	OP_TRY(op_ids_reset(&d.wanted, request->wants_build ? d.images.count : 0));
+	OP_TRY(op_ids_reset(&d.wanted, request->wants_build ? d.ids.images.count : 0));
 	OP_VEC_EACH(chunk, &fragment->packed)
 		if (is_requested(request, chunk))
 			OP_TRY(take_chunk(&d, chunk));
@@ -350,7 +252,7 @@ uint64_t op_decode_size(const struct op_packed_chunk *chunk)
 	uint64_t samples = 0;
 	for (op_cursor_varint(&in); in.left;) {
 		op_cursor_varint(&in);
-		samples += get_tally(&in, 0).samples;
+		samples += op_get_tally(&in, 0).samples;
 	}
 	return samples;
 }

@@ -11,7 +11,8 @@ typedef OP_TABLE(struct op_build_row { struct op_digest key; }) op_build_keys;
 /* What to take, and where to put it. */
 struct op_decode_request {
 	struct op_session *body;
-	bool counts; /* with saved symbols and contents */
+	bool counts;  /* with saved symbols and contents */
+	bool symbols; /* those alone */
 	bool branches;
 	bool stacks;
 	bool one_image; /* only the counts, branches and symbols of the image at this position */

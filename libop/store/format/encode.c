@@ -1,6 +1,7 @@
 #include "libop/store/format/encode.h"
 
 #include "libop/model/merge.h"
+#include "libop/store/format/encode_timeline.h"
 #include "libop/store/format/rows.h"
 
 /* The commonest offset in an old span then takes one byte, and not ten. */
@@ -22,6 +23,7 @@ struct encoder {
 	OP_VEC(const struct op_count *) counts;
 	OP_VEC(const struct op_branch *) branches;
 	OP_VEC(const struct op_stack *) stacks;
+	struct op_timeline_encoder timeline;
 };
 
 static void encoder_release(struct encoder *e)
@@ -35,6 +37,7 @@ static void encoder_release(struct encoder *e)
 	op_vec_release(&e->counts);
 	op_vec_release(&e->branches);
 	op_vec_release(&e->stacks);
+	op_timeline_encoder_release(&e->timeline);
 }
 
 static bool is_used(const struct op_ids *ids, size_t id)
@@ -80,10 +83,15 @@ static bool writes_saved(const struct encoder *e, size_t image)
 	return writes_contents(e, image);
 }
 
+static void use_span(struct encoder *e, uint32_t span)
+{
+	use(&e->spans, span);
+	use(&e->recordings, e->head->spans.items[span].recording);
+}
+
 static void use_context(struct encoder *e, const struct op_context *context)
 {
-	use(&e->spans, context->span);
-	use(&e->recordings, e->head->spans.items[context->span].recording);
+	use_span(e, context->span);
 	use(&e->events, context->event);
 	use(&e->images, context->application);
 	struct op_label labels[OP_MOST_LABELS];
@@ -92,9 +100,30 @@ static void use_context(struct encoder *e, const struct op_context *context)
 			use(&e->texts, (uint32_t)labels[i].number);
 }
 
+static void use_timeline(struct encoder *e)
+{
+	const struct op_timeline *timeline = &e->body->timeline;
+	OP_VEC_EACH(track, &e->timeline.tracks)
+		use(&e->contexts, track->context);
+	OP_VEC_EACH(interval, &timeline->intervals)
+		use_span(e, interval->span);
+	OP_VEC_EACH(entry, &timeline->entries)
+		use(&e->frames, entry->leaf);
+	OP_VEC_EACH(mark, &timeline->marks)
+		use_span(e, mark->span);
+	OP_VEC_EACH(wait, &timeline->waits) {
+		use_span(e, e->body->contexts.items[wait->waiter.context].key.span);
+		const struct op_party *parties[] = OP_WAIT_PARTIES(wait);
+		for (size_t i = 0; i < OP_COUNT_OF(parties); i++)
+			if (parties[i]->context != OP_NONE)
+				use(&e->frames, parties[i]->leaf);
+	}
+}
+
 static void use_body(struct encoder *e)
 {
 	const struct op_session *body = e->body;
+	use_timeline(e);
 	OP_VEC_EACH(row, &body->counts) {
 		use(&e->contexts, row->key.context);
 		use(&e->images, row->key.image);
@@ -351,14 +380,6 @@ static void put_bases(struct encoder *e)
 	op_put_end(e->out, chunk);
 }
 
-static void put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usual_period)
-{
-	const uint64_t excess = tally.period - tally.samples * usual_period;
-	op_buffer_varint(out, tally.samples << 1 | (excess != 0));
-	if (excess)
-		op_buffer_signed_varint(out, (int64_t)excess);
-}
-
 /* How many of the sorted rows belong to contexts with a lower id. */
 #define ROWS_BEFORE(rows, id) OP_COUNT_LEADING(i, (rows).count, (rows).items[i]->key.context < (id))
 
@@ -380,7 +401,7 @@ static void put_counts(const struct encoder *e, uint32_t context)
 		for (uint64_t offset = BASE_OFFSET; at < end && rows[at]->key.image == image;
 		     at++) {
 			op_buffer_varint(e->out, rows[at]->key.offset - offset);
-			put_tally(e->out, rows[at]->tally, usual.period);
+			op_put_tally(e->out, rows[at]->tally, usual.period);
 			offset = rows[at]->key.offset;
 		}
 		op_put_end(e->out, chunk);
@@ -450,7 +471,7 @@ static void put_stacks(const struct encoder *e, uint32_t context)
 		op_buffer_varint(e->out, (uint64_t)row->key.end << 1 | op_stack_is_folded(row));
 		if (op_stack_is_folded(row))
 			op_buffer_varint(e->out, row->key.reach);
-		put_tally(e->out, row->tally, usual.period);
+		op_put_tally(e->out, row->tally, usual.period);
 		leaf = e->frames.items[row->key.leaf];
 	}
 	op_put_end(e->out, chunk);
@@ -507,6 +528,7 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 	      .held = request->held,
 	      .whole_head = request->whole_head,
 	      .out = out };
+	OP_TRY(op_timeline_encoder_begin(&e.timeline, e.body));
 	OP_TRY(choose_rows(&e));
 	OP_TRY(sort_texts(&e));
 	OP_TRY(sort_rows(&e));
@@ -529,6 +551,8 @@ struct op_error *op_encode_chunks(const struct op_encode_request *request, struc
 		put_branches(&e, context);
 		put_stacks(&e, context);
 	}
+	OP_TRY(op_timeline_encode(&e.timeline,
+				  &(struct op_positions){ &e.spans, &e.contexts, &e.frames }, out));
 	for (size_t id = 0; id < e.images.count; id++)
 		if (is_used(&e.images, id))
 			put_saved(&e, id);

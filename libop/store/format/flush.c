@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libop/store/format/decode.h"
+#include "libop/store/format/decode_timeline.h"
 #include "libop/store/format/encode.h"
 
 /* A fragment that cannot be read would stop every later report and checkpoint. */
@@ -36,6 +37,14 @@ struct op_error *op_flush_pack(const struct op_session *flush, struct op_buffer 
 	return op_flush_encode(flush, NULL, out);
 }
 
+static struct op_error *find_span(void *spans, uint32_t position, const struct op_time_range *time,
+				  uint32_t *span)
+{
+	(void)time;
+	*span = ((const struct op_ids *)spans)->items[position];
+	return NULL;
+}
+
 struct op_error *op_flush_unpack(const struct op_buffer *packed, struct op_session *flush)
 {
 	OP_LOCAL(op_fragment) fragment = { 0 };
@@ -50,5 +59,8 @@ struct op_error *op_flush_unpack(const struct op_buffer *packed, struct op_sessi
 	const struct op_decode_request everything = {
 		.body = flush, .counts = true, .branches = true, .stacks = true
 	};
-	return op_decode(&fragment, &setting, &everything);
+	OP_TRY(op_decode(&fragment, &setting, &everything));
+	return op_decode_timeline(&fragment,
+				  &(struct op_timeline_request){ flush, flush, OP_TIMELINE_SAMPLES,
+								 true, find_span, &spans });
 }

@@ -41,6 +41,13 @@ enum op_chunk {
 	/* What the packed rows' periods and offsets are stored relative to. */
 	OP_CHUNK_BASES = 16,
 
+	/* The timeline, which a reader may skip: a table in the manifest, and then packed rows. */
+	OP_CHUNK_TIMELINE_FILES = 17,
+	OP_CHUNK_TRACKS = 18,
+	OP_CHUNK_INTERVAL = 19,
+	OP_CHUNK_MARKS = 20,
+	OP_CHUNK_WAITS = 21,
+
 	OP_CHUNK_TYPES
 };
 
@@ -63,6 +70,31 @@ enum op_stored_branch_flag {
 #define OP_BRANCH_STORAGE_FLAGS \
 	((uint32_t)(OP_BRANCH_ELSEWHERE | OP_BRANCH_JUDGED | OP_BRANCH_ONCE | OP_BRANCH_SCALED))
 
+/* What is stored of a track. Above these bits is 0 for no stack, or why the stack ends plus one. */
+enum op_track_flag {
+	OP_TRACK_PID = 1,
+	OP_TRACK_TID = 2,    /* it differs from the pid */
+	OP_TRACK_PERIOD = 4, /* its usual period differs from that of the track before */
+	OP_TRACK_STACK = 8,
+};
+
+/* What is stored of a timeline's entry. */
+enum op_entry_form {
+	OP_ENTRY_TOTAL = 0,   /* a tally */
+	OP_ENTRY_SAMPLE = 1,  /* a leaf: it is one sample of the usual period */
+	OP_ENTRY_DRAWN = 2,   /* a leaf and a tally: one sample was kept */
+	OP_ENTRY_SEVERAL = 3, /* a leaf, how many were kept, and a tally */
+	OP_ENTRY_FORMS
+};
+
+/* What is stored of a wait. Above these bits is its enum op_wait_flag. */
+enum op_stored_wait_flag {
+	OP_STORED_WAIT_WOKEN = 1,
+	OP_STORED_WAIT_WAKER = 2,
+	OP_STORED_WAIT_HOLDER = 4,
+	OP_STORED_WAIT_FLAGS = 8,
+};
+
 /* Limits. A writer refuses to pass them, and to a reader more is malformed. */
 #define OP_MOST_FRAGMENT_BYTES (UINT32_C(1) << 28)
 #define OP_MOST_ROWS (UINT32_C(1) << 22) /* in one table of one fragment, and frames */
@@ -73,3 +105,4 @@ enum op_stored_branch_flag {
 #define OP_MOST_SHARED_START 63 /* bytes that a text takes from the one before it */
 #define OP_MOST_SHARED_END 15
 #define OP_MOST_SEQUENCE (UINT64_C(1) << 62)
+#define OP_MOST_TIME_NS (UINT64_C(1) << 62) /* on a timeline */

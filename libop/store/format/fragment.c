@@ -34,6 +34,7 @@ void op_fragment_release(struct op_fragment *fragment)
 		op_vec_release(&fragment->rows[i]);
 	op_buffer_release(&fragment->texts);
 	op_vec_release(&fragment->packed);
+	op_vec_release(&fragment->timeline);
 	op_vec_release(&fragment->spans);
 	op_vec_release(&fragment->contexts);
 }
@@ -90,9 +91,10 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 	const uint64_t tag = op_cursor_varint(in);
 	const struct op_cursor chunk = take_sized(in);
 	const uint64_t type = tag / 2;
-	if (in->failed || (type == OP_CHUNK_FRAMES && fragment->frames.at))
+	if (in->failed || (type == OP_CHUNK_FRAMES && fragment->frames.at) ||
+	    (type == OP_CHUNK_TRACKS && fragment->tracks.at))
 		return op_format_malformed();
-	if (type <= OP_CHUNK_PARTS || type == OP_CHUNK_TEXTS)
+	if (type <= OP_CHUNK_PARTS || type == OP_CHUNK_TEXTS || type == OP_CHUNK_TIMELINE_FILES)
 		return index_table(fragment, (enum op_chunk)type, chunk);
 	if (type == OP_CHUNK_BASES)
 		return read_bases(fragment, chunk);
@@ -100,6 +102,12 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 		fragment->frames = chunk;
 	else if (type <= OP_CHUNK_CONTENTS)
 		return index_packed(fragment, (enum op_chunk)type, chunk);
+	else if (type == OP_CHUNK_TRACKS)
+		fragment->tracks = chunk;
+	else if (type <= OP_CHUNK_WAITS)
+		return op_vec_push(
+			&fragment->timeline,
+			(struct op_packed_chunk){ (enum op_chunk)type, OP_NONE, OP_NONE, chunk });
 	else if (tag % 2)
 		return op_format_too_new();
 	else
@@ -171,7 +179,8 @@ struct op_error *op_fragment_open(struct op_fragment *fragment, const uint8_t *b
 	for (size_t i = 0; i < OP_CHUNK_TYPES; i++)
 		fragment->rows[i].count = 0;
 	fragment->packed.count = fragment->spans.count = fragment->contexts.count = 0;
-	fragment->frames = (struct op_cursor){ 0 };
+	fragment->timeline.count = 0;
+	fragment->frames = fragment->tracks = (struct op_cursor){ 0 };
 	fragment->base_period = fragment->base_offset = 0;
 	fragment->extended = false;
 
@@ -241,7 +250,7 @@ struct op_error *op_fragment_add_event(struct op_fragment *fragment, size_t posi
 	struct op_event event;
 	op_get_event(&in, fragment->version, &event);
 	OP_TRY(op_fragment_end_row(fragment, &in));
-	if (event.sampling > OP_SAMPLING_TRACE || event.unit > OP_UNIT_INSTRUCTIONS ||
+	if (event.sampling > OP_SAMPLING_WAITS || event.unit > OP_UNIT_INSTRUCTIONS ||
 	    event.weight > OP_WEIGHT_PERIOD || event.skid > OP_SKID_NONE)
 		return op_format_too_new();
 	OP_TRY(op_session_add_event(into, &event, id));

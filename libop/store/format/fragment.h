@@ -22,6 +22,8 @@ struct op_fragment {
 		uint32_t image;
 		struct op_cursor rest;
 	}) packed;
+	struct op_cursor tracks;
+	OP_VEC(struct op_packed_chunk) timeline; /* intervals, marks and waits */
 
 	/* These refer to each other by position in the fragment. */
 	OP_VEC(struct op_span) spans;

@@ -21,6 +21,24 @@ uint32_t op_get_optional(struct op_cursor *in, uint64_t limit)
 	return (uint32_t)(op_get_below(in, limit + 1) - 1);
 }
 
+void op_put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usual_period)
+{
+	const uint64_t excess = tally.period - tally.samples * usual_period;
+	op_buffer_varint(out, tally.samples << 1 | (excess != 0));
+	if (excess)
+		op_buffer_signed_varint(out, (int64_t)excess);
+}
+
+uint32_t op_stored_steps(const struct op_interval *interval)
+{
+	if (!interval->step_ns || interval->step_ns >= OP_MOST_TIME_NS ||
+	    interval->start_ns > interval->end_ns || interval->end_ns >= OP_MOST_TIME_NS)
+		return 0;
+	const uint64_t last =
+		interval->end_ns / interval->step_ns - interval->start_ns / interval->step_ns;
+	return last < OP_NONE - 1 ? (uint32_t)last + 1 : 0;
+}
+
 static bool get_bool(struct op_cursor *in)
 {
 	return op_get_below(in, 2);

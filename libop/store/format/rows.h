@@ -13,6 +13,20 @@ uint64_t op_get_below(struct op_cursor *in, uint64_t limit);
 uint32_t op_get_u32(struct op_cursor *in);
 uint32_t op_get_optional(struct op_cursor *in, uint64_t limit);
 
+/* `usual_period` is what the reader will assume for each sample. */
+void op_put_tally(struct op_buffer *out, struct op_tally tally, uint64_t usual_period);
+
+static inline struct op_tally op_get_tally(struct op_cursor *in, uint64_t usual_period)
+{
+	const uint64_t word = op_cursor_varint(in);
+	const uint64_t excess = word & 1 ? (uint64_t)op_cursor_signed_varint(in) : 0;
+	return (struct op_tally){ word >> 1, (word >> 1) * usual_period + excess };
+}
+
+/* How many steps an interval's entries may be in, or 0 if it cannot be stored. A step that begins
+ * at the very end counts. */
+uint32_t op_stored_steps(const struct op_interval *interval);
+
 void op_put_recording(struct op_buffer *out, const struct op_recording *recording);
 OP_MUST_CHECK struct op_error *op_get_recording(struct op_cursor *in, struct op_recording *out);
 

@@ -8,6 +8,9 @@
 #define STAT_BLOCK_BYTES 512
 #define LARGE_FLUSH_BYTES (UINT64_C(1) << 20)
 
+/* The timeline is thinned down to one such share of the files before any count is folded. */
+#define TIMELINE_SHARES 3
+
 /* A session has a handful of files however much is folded, so a budget of fewer blocks than this
  * cannot be kept, and folding for it would gain nothing. */
 #define FEWEST_BLOCKS 16
@@ -49,6 +52,13 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
 }
 
+uint64_t op_disk_budget_for_counts(const struct op_disk_budget *budget)
+{
+	const uint64_t share = op_disk_budget_for_files(budget);
+	return budget->max_bytes ? share - OP_MIN(budget->timeline_bytes, share / TIMELINE_SHARES)
+				 : share;
+}
+
 /* A fifth is left after the old and the new files. The flush that passes the limit needs room too,
  * unless the old files leave that. The journal gets all the rest, since fewer checkpoints spare the
  * flash. */
@@ -74,6 +84,8 @@ uint64_t op_disk_budget_charge(const struct op_disk_budget *budget,
 	uint64_t bytes = 0;
 	OP_VEC_EACH(file, &manifest->files)
 		bytes += op_disk_budget_round(budget, file->size);
+	OP_VEC_EACH(file, &manifest->timeline)
+		bytes += op_disk_budget_round(budget, file->listed.size);
 	return bytes;
 }
 

@@ -13,13 +13,18 @@ struct op_disk_budget {
 	uint64_t directory_bytes;
 	uint64_t manifest_bytes;
 	uint64_t memory_bytes; /* for the rows that a checkpoint holds; 0 for no limit */
-	unsigned pressure;     /* at the last checkpoint: see op_age_rules */
+	uint64_t
+		timeline_bytes; /* the most that the timeline of the checkpoint at hand could use */
+	unsigned pressure;      /* at the last checkpoint: see op_age_rules */
 };
 
 /* Finds the size of a block, and of the directory itself, which must hold a manifest. */
 void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory dir);
 
 uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget);
+
+/* That, less the part that the timeline keeps however much the counts need. */
+uint64_t op_disk_budget_for_counts(const struct op_disk_budget *budget);
 
 /* `files_bytes` is what the listed files take now. */
 uint64_t op_disk_budget_for_journal(const struct op_disk_budget *budget, uint64_t files_bytes);

@@ -1,7 +1,12 @@
 #include "libop/store/retention/fold.h"
 
+#include "libop/model/intervals.h"
 #include "libop/model/offset_set.h"
 #include "libop/store/retention/ranking.h"
+#include "libop/store/retention/stages.h"
+
+/* In memory, the timeline is thinned down to one such share before any count is folded. */
+#define TIMELINE_SHARES 4
 
 static int count_rank(const struct op_ranking *ranking, const struct op_count *row)
 {
@@ -126,6 +131,10 @@ static struct op_error *fold_branch(struct op_ranking *ranking, struct op_branch
 static struct op_error *replace_rows(struct op_session *session, const struct op_folding *folding,
 				     struct op_session *less)
 {
+	OP_LOCAL(op_transfer) transfer = { .into = less, .from = session };
+	OP_TRY(op_transfer_begin(&transfer));
+	OP_TRY(op_transfer_timeline(&transfer));
+
 	/* Room first, so that a failure changes no total. */
 	OP_VEC_EACH(row, &less->ledger)
 		OP_TRY(op_session_add_to_ledger(folding->ledger,
@@ -140,6 +149,7 @@ static struct op_error *replace_rows(struct op_session *session, const struct op
 	OP_SWAP(session->frames, less->frames);
 	OP_SWAP(session->stacks, less->stacks);
 	OP_SWAP(session->branches, less->branches);
+	OP_SWAP(session->timeline, less->timeline);
 	return NULL;
 }
 
@@ -197,10 +207,47 @@ static struct op_error *fold_to(struct op_session *session, const struct op_fold
 	return op_offset_set_prune(&offsets, session);
 }
 
+static bool has_timeline(const struct op_session *session)
+{
+	const struct op_timeline *timeline = &session->timeline;
+	return timeline->intervals.count || timeline->marks.count || timeline->waits.count;
+}
+
+/* With the contexts and frames that it needs. */
+static struct op_error *measure_timeline(const struct op_session *session, uint64_t *bytes)
+{
+	OP_LOCAL(op_session) alone = { 0 };
+	OP_LOCAL(op_transfer) transfer = { .into = &alone, .from = session };
+	OP_TRY(op_transfer_begin(&transfer));
+	OP_TRY(op_transfer_timeline(&transfer));
+	OP_VEC_EACH(image, &alone.images)
+		op_image_release(image);
+	alone.images.count = 0;
+	*bytes = op_session_bytes(&alone);
+	return NULL;
+}
+
+/* Until the session fits, or the timeline has no more than its share. */
+static struct op_error *thin_timeline(struct op_session *session, uint64_t max_bytes)
+{
+	for (unsigned stage = 1; has_timeline(session) && op_session_bytes(session) > max_bytes;
+	     stage++) {
+		uint64_t bytes = 0;
+		OP_TRY(measure_timeline(session, &bytes));
+		if (bytes <= max_bytes / TIMELINE_SHARES)
+			break;
+		OP_TRY(op_timeline_settle(session));
+		OP_TRY(op_timeline_age(session, stage, NULL));
+		OP_TRY(join_spans(session)); /* whose copy lacks what no row needs any more */
+	}
+	return NULL;
+}
+
 struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
 {
 	if (op_session_bytes(session) > max_bytes && session->spans.count > 1)
 		OP_TRY(join_spans(session));
+	OP_TRY(thin_timeline(session, max_bytes));
 	if (op_session_bytes(session) <= max_bytes)
 		return NULL;
 	OP_LOCAL(op_consumers) consumers = { 0 };

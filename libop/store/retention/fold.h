@@ -17,9 +17,9 @@
 
 #include "libop/store/retention/consumers.h"
 
-/* Does nothing if op_session_bytes() is within the limit. Otherwise joins consecutive spans, and
- * folds until it is, or nothing is left to fold. Every id but those of events changes. Needs room
- * for a second, smaller copy; after a failure the session is still whole. */
+/* Does nothing if op_session_bytes() is within the limit. Otherwise joins consecutive spans, thins
+ * the timeline, and folds until it is, or nothing is left to fold. Every id but those of events
+ * changes. Needs room for a second, smaller copy; after a failure the session is still whole. */
 OP_MUST_CHECK struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes);
 
 /* The rest is for checkpoints, which fold a part of a session at a time. */

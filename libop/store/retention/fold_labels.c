@@ -15,7 +15,7 @@ enum group {
 	THREAD,
 	CGROUP,
 	COMMAND,
-	MODE,
+	MODE, /* or the kind of a wait, which has no mode */
 	GROUPS
 };
 
@@ -76,6 +76,8 @@ struct values {
 
 static enum group group_of(const struct op_label *label)
 {
+	if (label->text && label->key == OP_LABEL_WAIT)
+		return MODE;
 	for (enum group group = IDS + 1; label->text && group < GROUPS; group++)
 		if (groups[group].key == label->key)
 			return group;
