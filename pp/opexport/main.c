@@ -6,6 +6,7 @@
 #include "pp/opexport/binaries.h"
 #include "pp/output/file.h"
 #include "pp/profile/load/load.h"
+#include "pp/profile/messages/preamble.h"
 
 struct options {
 	struct op_profile_options common;
@@ -143,6 +144,7 @@ static struct op_error *export_profile(const struct options *options, struct op_
 	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
+	OP_TRY(op_profile_note_estimate(profile, messages));
 	OP_LOCAL(op_buffer) contents = { 0 };
 	OP_TRY(settings->format->write_profile(profile, settings, &contents));
 	return op_output_write(settings->output, &contents);
@@ -181,6 +183,7 @@ static struct op_error *export_binaries(const struct options *options, struct op
 	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
+	OP_TRY(op_profile_note_estimate(profile, messages));
 	OP_VEC_EACH(column, &profile->columns)
 		if (column->in_time)
 			return op_error_suggest(

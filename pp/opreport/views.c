@@ -21,7 +21,8 @@
 /* clang-format off */
 static const struct op_view views[] = {
 	{ "--html", op_view_html, OP_OPTION_HTML,
-	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_STACKS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS,
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_STACKS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS |
+		   OP_NEEDS_TIMELINE,
 	  .takes = ANY_REPORT | GROUPING | NAMES | O(INLINE) | O(DIFFERENTIAL) },
 	{ "--live", op_view_live, OP_OPTION_LIVE,
 	  .help = "follow the running daemon, as top does", .help_place = 5,
@@ -30,12 +31,17 @@ static const struct op_view views[] = {
 	  .takes = GROUPING | NAMES | O(LONG_FILENAMES) | O(BY) },
 	{ "--overview", op_view_overview, OP_OPTION_NONE,
 	  .help = "start here: how busy the machine was, and with what", .help_place = 0,
-	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_NEEDS_NAMES,
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_NEEDS_NAMES | OP_NEEDS_TIMELINE,
 	  .takes = ANY_REPORT | O(DEMANGLE) },
-	{ "--timeline", op_view_timeline, OP_OPTION_NONE,
-	  .help = "what stands out in each span of time", .help_place = 2,
-	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS,
-	  .takes = ANY_TEXT | GROUPING | NAMES },
+	{ "--timeline", op_view_timeline, OP_OPTION_TIMELINE,
+	  .help = "what stands out in each stretch of time", .help_place = 2,
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS | OP_NEEDS_TIMELINE,
+	  .takes = ANY_TEXT | GROUPING | NAMES,
+	  .yields_to = O(JSON) },
+	{ "--marks", op_view_marks, OP_OPTION_NONE,
+	  .help = "list the instants that opcontrol --mark noted", .help_place = 2,
+	  .needs = OP_ANY_COLUMNS | OP_MAY_BE_EMPTY | OP_LEDGER_ONLY | OP_NEEDS_TIMELINE,
+	  .takes = ANY_REPORT | O(NO_HEADER) },
 	{ "--branches", op_view_branches, OP_OPTION_NONE,
 	  .help = "the most often taken branches", .help_place = 1,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_BRANCHES | OP_ANY_COLUMNS,
@@ -55,7 +61,8 @@ static const struct op_view views[] = {
 	  .takes = ANY_TABLE | O(DETAILS) | O(CALLGRAPH) | O(STATS) | O(DIFFERENTIAL) },
 	{ "--json", op_view_json, OP_OPTION_JSON,
 	  .needs = OP_ANY_COLUMNS | OP_NEEDS_NAMES,
-	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) | O(BY) },
+	  .takes = ONE_PROFILE_TABLE | O(DETAILS) | O(CALLGRAPH) | TREES | O(DIFFERENTIAL) | O(BY) |
+		   O(TIMELINE) },
 	{ "--by", op_view_groups, OP_OPTION_BY,
 	  .needs = OP_NEEDS_EVENTS,
 	  .takes = ANY_TEXT | GROUPING | NAMES | O(THRESHOLD) | O(JSON) | O(LIVE) },
@@ -161,6 +168,7 @@ static void request_needs(uint32_t needs, const struct op_grouping *by,
 	request->stacks = needs & (OP_NEEDS_STACKS | OP_NEEDS_CALLERS);
 	request->only_with_stacks = needs & OP_NEEDS_CALLERS;
 	request->by_span = needs & OP_NEEDS_SPANS;
+	request->timeline = needs & OP_NEEDS_TIMELINE;
 	request->branches = needs & OP_NEEDS_BRANCHES;
 	request->any_axes = needs & (OP_ANY_COLUMNS | OP_NEEDS_EVENTS);
 	request->allow_empty = needs & OP_MAY_BE_EMPTY;

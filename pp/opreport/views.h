@@ -23,6 +23,7 @@ enum op_view_need {
 	OP_LEDGER_ONLY = 1 << 8,    /* it shows no rows of samples */
 	OP_LOADS_ITSELF = 1 << 9,   /* it gets no profile, and does its own output */
 	OP_NEEDS_NAMES = 1 << 10,   /* each sample's command, thread, cgroup and mode */
+	OP_NEEDS_TIMELINE = 1 << 11, /* when the samples were taken, and the marks */
 };
 
 struct op_view {

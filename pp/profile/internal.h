@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pp/profile/functions.h"
+#include "pp/profile/timeline.h"
 
 /* Scripts match this. */
 #define OP_TOO_STRICT "error: no sample files found: profile specification too strict ?"
@@ -16,12 +17,35 @@ enum op_verbose {
 	OP_VERBOSE_BINARIES = 2,
 };
 
+enum op_placeholder {
+	OP_PLACEHOLDER_IDLE,
+	OP_PLACEHOLDER_THINNED,
+	OP_PLACEHOLDERS
+};
+
+/* The samples that a window took from the timeline, for a context and image. */
+struct op_edge_row {
+	struct op_edge_key {
+		uint32_t context, image;
+	} key;
+	struct op_accuracy sums;
+	double variance;
+};
+
 struct op_profile_internal {
 	struct op_session session; /* its counts, stacks and branches are only the chosen ones */
 	uint32_t verbose;          /* enum op_verbose */
 	struct op_search search;   /* borrows the options' root and image paths */
 	struct op_finder *finder;
 	bool is_wall_time; /* the samples of other events have been moved to WALL */
+
+	/* For the timeline. */
+	struct op_window window;                /* anchored, also if it takes everything */
+	struct op_timeline unchosen;            /* only entries and waits */
+	uint32_t placeholders[OP_PLACEHOLDERS]; /* frames; OP_NONE if no entry needs one */
+	struct op_ids cut_spans;                /* those whose counts are from the timeline */
+	bool cut_spans_lost_samples;
+	OP_TABLE(struct op_edge_row) edges;
 
 	/* For functions.c. */
 	enum op_demangling demangling;
@@ -63,15 +87,39 @@ bool op_profile_is_other(const struct op_profile *profile, uint32_t image);
 /* Whether a context lacks the labels that its recording separated, as it does after folding. */
 bool op_profile_lost_labels(const struct op_profile *profile, uint32_t context);
 
-/* Drops the rows of a table for which the condition, an expression in `row`, is false. */
-#define OP_TABLE_KEEP(table, row, condition)                      \
-	do {                                                      \
-		size_t kept_ = 0;                                 \
-		OP_VEC_EACH(row, table)                           \
-			if (condition)                            \
-				(table)->items[kept_++] = *(row); \
-		if (kept_ < (table)->count) {                     \
-			(table)->count = kept_;                   \
-			op_table_reindex(table);                  \
-		}                                                 \
+enum op_placeholder op_profile_placeholder_of(const struct op_profile *profile,
+					      const struct op_timed *entry);
+
+/* What so many of an entry's samples add to the variance of a figure, because they were thinned;
+ * and the margin of struct op_accuracy, given the sum of those. */
+double op_entry_variance(const struct op_timed *entry, uint64_t samples);
+double op_margin_percent(double variance, double samples);
+
+/* The interval of a recording that holds a time, or NULL. */
+const struct op_interval *op_interval_at(const struct op_session *session, uint32_t recording,
+					 uint64_t time_ns);
+
+/* Whether a recording's intervals, which are in order of time, leave no gap in a stretch. */
+bool op_timeline_covers(const struct op_session *session, uint32_t recording, uint64_t start_ns,
+			uint64_t end_ns);
+
+/* Whether the specification chooses a row. With OP_NONE for the image, only the context counts. */
+typedef bool op_row_chooser(const void *argument, uint32_t context, uint32_t image);
+
+/* Drops the rows of a vector for which the condition, an expression in `row`, is false. */
+#define OP_VEC_KEEP(vec, row, condition)                        \
+	do {                                                    \
+		size_t kept_ = 0;                               \
+		OP_VEC_EACH(row, vec)                           \
+			if (condition)                          \
+				(vec)->items[kept_++] = *(row); \
+		(vec)->count = kept_;                           \
+	} while (0)
+
+#define OP_TABLE_KEEP(table, row, condition)           \
+	do {                                           \
+		const size_t before_ = (table)->count; \
+		OP_VEC_KEEP(table, row, condition);    \
+		if ((table)->count < before_)          \
+			op_table_reindex(table);       \
 	} while (0)

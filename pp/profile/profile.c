@@ -25,6 +25,10 @@ void op_profile_free(struct op_profile *profile)
 	op_strings_release(&internal->search.named);
 	op_strings_release(&internal->search.archives);
 	op_session_release(op_profile_session(profile));
+	op_window_release(&internal->window);
+	op_timeline_release(&internal->unchosen);
+	op_ids_release(&internal->cut_spans);
+	op_table_release(&internal->edges);
 	free(internal);
 	op_vec_release(&profile->images);
 	op_vec_release(&profile->contexts);
@@ -46,6 +50,12 @@ void op_profile_update(struct op_profile *profile)
 	SLICE_OF(profile->frames, session->frames);
 	SLICE_OF(profile->spans, session->spans);
 	SLICE_OF(profile->recordings, session->recordings);
+	SLICE_OF(profile->timeline.intervals, session->timeline.intervals);
+	SLICE_OF(profile->timeline.entries, session->timeline.entries);
+	SLICE_OF(profile->timeline.waits, session->timeline.waits);
+	SLICE_OF(profile->timeline.marks, session->timeline.marks);
+	SLICE_OF(profile->timeline.other_entries, profile->internal->unchosen.entries);
+	SLICE_OF(profile->timeline.other_waits, profile->internal->unchosen.waits);
 	if (!profile->columns.count)
 		return;
 	struct op_column *columns = profile->columns.items;
@@ -176,13 +186,8 @@ double op_profile_seconds(const struct op_profile *profile)
 
 void op_profile_describe_time(const struct op_profile *profile, struct op_buffer *out)
 {
-	op_window_describe(op_profile_session(profile), out);
-}
-
-struct op_error *op_profile_span_bounds(const struct op_profile *profile,
-					struct op_span_bounds **out)
-{
-	return op_window_bounds(op_profile_session(profile), out);
+	op_describe_session_time(op_profile_session(profile), profile->internal->cut_spans.count,
+				 out);
 }
 
 uint64_t op_profile_ledger_total(const struct op_profile *profile, enum op_ledger_item item)

@@ -96,6 +96,16 @@ struct op_profile_timeline {
 	OP_SLICE(struct op_wait) other_waits;
 };
 
+/* The chosen samples that a window took from the timeline, and that are not as they were counted.
+ */
+struct op_accuracy {
+	uint64_t thinned;      /* their places were drawn from fewer samples, */
+	double kept;           /* so many, */
+	double margin_percent; /* so a share of the whole is good to this, 19 times in 20 */
+	uint64_t only_names;   /* they have no place at all */
+	uint64_t cut;          /* they are a share, by time, of a step that the window cuts */
+};
+
 /* Tools read the members, and change none. An id is a position in one of the arrays. */
 struct op_profile {
 	/* Only what was chosen. With request.stacks, every sample of the counts is also in exactly
@@ -121,7 +131,8 @@ struct op_profile {
 	OP_VEC(struct op_ledger_entry) ledger; /* of all the spans, whatever else was chosen */
 	char *session_dir;                     /* the parent of samples/ */
 	struct op_strings session_paths;       /* the directories that were read */
-	bool windowed;                         /* --since or --until chose the spans */
+	bool windowed;                         /* --since or --until chose and cut the spans */
+	struct op_accuracy estimate;           /* all zeroes if every figure is exact */
 	struct op_strings *messages;           /* borrowed: lines for standard error */
 
 	struct op_profile_internal *internal;
@@ -233,12 +244,9 @@ int op_columns_compare_labels(const struct op_profile *profile_a, const struct o
  * NULL if there is none. */
 const struct op_recording *op_profile_recording(const struct op_profile *profile);
 
-/* The time that the spans cover: its length, "from A to B", and the ends of each span. The caller
- * frees the bounds. */
+/* The time that the spans cover: its length, and "from A to B". */
 double op_profile_seconds(const struct op_profile *profile);
 void op_profile_describe_time(const struct op_profile *profile, struct op_buffer *out);
-OP_MUST_CHECK struct op_error *op_profile_span_bounds(const struct op_profile *profile,
-						      struct op_span_bounds **out);
 
 uint64_t op_profile_ledger_total(const struct op_profile *profile, enum op_ledger_item item);
 

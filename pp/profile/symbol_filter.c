@@ -46,6 +46,9 @@ struct op_error *op_symbol_filter_apply(const struct op_symbol_filter *filter,
 	OP_TABLE_KEEP(&session->stacks, stack,
 		      keeps(filter, profile, frames[stack->key.leaf].key.image,
 			    frames[stack->key.leaf].key.offset, &err));
+	OP_VEC_KEEP(&session->timeline.entries, entry,
+		    keeps(filter, profile, frames[op_profile_entry_leaf(profile, entry)].key.image,
+			  frames[op_profile_entry_leaf(profile, entry)].key.offset, &err));
 	op_profile_update(profile);
 	return err || session->counts.count ? err : op_symbol_filter_too_strict();
 }

@@ -14,7 +14,12 @@
  * says. A session from before timelines, or one that has aged, has time with no interval. */
 #pragma once
 
+#include "libop/model/unusual.h"
 #include "pp/profile/profile.h"
+
+/* The images of samples for which a thinned timeline has only a total. */
+#define OP_NAME_IDLE "[idle]"
+#define OP_NAME_THINNED "[thinned]"
 
 /* The time as --since and --until take it, to the nearest millisecond: "+1.25s" in one short run,
  * and otherwise "2026-01-31T03:12:07.25", or "boot+12.5s" with no clock. A shell leaves it alone.
@@ -40,3 +45,21 @@ static inline uint32_t op_profile_wait_span(const struct op_profile *profile,
 {
 	return profile->contexts.items[wait->waiter.context].span;
 }
+
+/* An entry's leaf, or a frame of OP_NAME_IDLE or OP_NAME_THINNED if it has none. */
+uint32_t op_profile_entry_leaf(const struct op_profile *profile, const struct op_timed *entry);
+
+/* An entry's share, by time, of a stretch. Those of stretches that touch add up exactly. */
+struct op_tally op_profile_entry_within(const struct op_profile *profile,
+					const struct op_timed *entry, uint64_t start_ns,
+					uint64_t end_ns);
+
+/* The marks of the whole session, and the one of them that is a mark of the timeline. That is NULL
+ * if the mark was made while the session was being read. */
+const struct op_marks *op_profile_marks(const struct op_profile *profile);
+const struct op_placed_mark *op_profile_placed_mark(const struct op_profile *profile,
+						    const struct op_mark *mark);
+
+/* The seconds that stand out among the chosen entries, whose functions it looks up. */
+OP_MUST_CHECK struct op_error *op_profile_find_unusual(struct op_profile *profile,
+						       struct op_unusuals *found);

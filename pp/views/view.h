@@ -58,6 +58,7 @@ enum op_report_option {
 	OP_OPTION_XML,
 	OP_OPTION_JSON,
 	OP_OPTION_BY,
+	OP_OPTION_TIMELINE,
 	OP_OPTION_DIFFERENTIAL, /* two specifications in braces */
 	OP_OPTION_DETAILS,
 	OP_OPTION_CALLGRAPH,
@@ -144,4 +145,5 @@ uint64_t op_report_bursts(const struct op_profile *profile);
 typedef struct op_error *op_view_writer(struct op_report *report);
 op_view_writer op_view_images, op_view_symbols, op_view_callgraph, op_view_tree,
 	op_view_differential, op_view_stats, op_view_explain, op_view_branches, op_view_timeline,
-	op_view_groups, op_view_overview, op_view_xml, op_view_json, op_view_html, op_view_live;
+	op_view_groups, op_view_overview, op_view_marks, op_view_xml, op_view_json, op_view_html,
+	op_view_live;

@@ -24,18 +24,24 @@ static void try_window(const struct op_strings *words, const uint8_t *bytes, siz
 	span.start_boot_ns = times[0];
 	span.end_boot_ns = times[1];
 	span.wall_offset_ns = (int64_t)times[2];
+	struct op_mark marks[] = { { 0, times[0], (char[]){ "a" } },
+				   { 0, times[1], (char[]){ "a" } },
+				   { 0, times[2], (char[]){ "a#1-2s" } } };
 	const struct op_session session = { .recordings = { &recording, 1, 1 },
-					    .spans = { &span, 1, 1 } };
+					    .spans = { &span, 1, 1 },
+					    .timeline.marks = { marks, 3, 3 } };
 
 	OP_LOCAL(op_window) window = { 0 };
 	OP_SCOPED(op_error) err = op_window_parse(
 		words->items[0], words->count > 1 ? words->items[1] : NULL, &window);
 	if (!err)
 		err = op_window_anchor(&window, &session);
-	if (!err)
-		op_window_takes(&span, &recording, &window);
+	if (!err) {
+		op_window_range(&window, op_clock_of(&session, &span));
+		op_boots_time_text(&window.boots, op_clock_of(&session, &span), times[1]);
+	}
 	OP_LOCAL(op_buffer) text = { 0 };
-	op_window_describe(&session, &text);
+	op_describe_session_time(&session, size % 3, &text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

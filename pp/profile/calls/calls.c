@@ -38,6 +38,13 @@ static struct op_error *add_frame(struct op_profile *profile, bool inlined, uint
 	return NULL;
 }
 
+static void mark_frames(const struct op_calls *calls, uint32_t leaf)
+{
+	for (uint32_t at = leaf; at != OP_NONE && calls->frame_nodes[at] == OP_NONE;
+	     at = calls->profile->frames.items[at].key.parent)
+		calls->frame_nodes[at] = 0;
+}
+
 struct op_error *op_calls_build(struct op_profile *profile, bool inlined, struct op_calls *calls)
 {
 	calls->profile = profile;
@@ -48,9 +55,10 @@ struct op_error *op_calls_build(struct op_profile *profile, bool inlined, struct
 	/* Mark the frames of chosen stacks, so that no other binary is opened. */
 	calls->frame_nodes = memset(nodes, 0xff, profile->frames.count * sizeof *nodes);
 	OP_VEC_EACH(stack, &profile->stacks)
-		for (uint32_t at = stack->key.leaf; at != OP_NONE && nodes[at] == OP_NONE;
-		     at = profile->frames.items[at].key.parent)
-			nodes[at] = 0;
+		mark_frames(calls, stack->key.leaf);
+	if (calls->more_leaves)
+		OP_VEC_EACH(leaf, calls->more_leaves)
+			mark_frames(calls, *leaf);
 
 	OP_LOCAL(op_ids) chain = { 0 };
 	for (uint32_t id = 0; id < profile->frames.count; id++)

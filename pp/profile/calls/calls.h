@@ -36,6 +36,7 @@ struct op_calls {
 	bool exclude_dependent;     /* leave out functions whose owner is another image */
 	const uint32_t *only_image; /* if set, leave out the others, and open no binary of theirs */
 	bool quiet;                 /* do not warn of stacks that end early */
+	const struct op_ids *more_leaves; /* if set, frames to name besides those of the stacks */
 
 	OP_TABLE(struct op_call_node) nodes;
 	OP_VEC(struct op_call) path; /* from the last op_calls_trace(), innermost first */

@@ -159,6 +159,10 @@ static void mark_chosen_contexts(const struct op_profile *profile)
 			contexts[stack->key.context].column = 0;
 	OP_VEC_EACH(branch, &profile->branches)
 		contexts[branch->key.context].column = 0;
+	OP_VEC_EACH(entry, &profile->timeline.entries)
+		contexts[entry->context].column = 0;
+	OP_VEC_EACH(wait, &profile->timeline.waits)
+		contexts[wait->waiter.context].column = 0;
 }
 
 struct op_error *op_load_columns(struct op_profile *profile,

@@ -27,6 +27,11 @@ static struct op_error *find_first(first_copies *firsts, struct op_digest key, u
 	return NULL;
 }
 
+static struct op_error *move_leaf(void *transfer, uint32_t *leaf)
+{
+	return op_transfer_frame(transfer, leaf);
+}
+
 static struct op_error *move_rows(struct op_profile *profile, const struct op_ids *targets)
 {
 	struct op_session *session = op_profile_session(profile);
@@ -42,6 +47,7 @@ static struct op_error *move_rows(struct op_profile *profile, const struct op_id
 		OP_TRY(op_transfer_stack(&transfer, *row));
 	OP_VEC_EACH(row, &session->branches)
 		OP_TRY(op_transfer_branch(&transfer, *row));
+	OP_TRY(op_load_visit_leaves(profile, move_leaf, &transfer));
 	OP_SWAP(session->counts, moved.counts);
 	OP_SWAP(session->frames, moved.frames);
 	OP_SWAP(session->stacks, moved.stacks);

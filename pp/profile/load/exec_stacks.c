@@ -35,6 +35,13 @@ static struct op_error *drop_user_callers(struct op_profile *profile, uint32_t *
 	return NULL;
 }
 
+static struct op_error *replace_leaf(void *argument, uint32_t *leaf)
+{
+	const struct op_ids *cut = argument;
+	*leaf = cut->items[*leaf] == OP_NONE ? *leaf : cut->items[*leaf];
+	return NULL;
+}
+
 struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 {
 	struct op_session *session = op_profile_session(profile);
@@ -55,6 +62,7 @@ struct op_error *op_load_cut_exec_stacks(struct op_profile *profile)
 	if (!any)
 		return NULL;
 
+	OP_TRY(op_load_visit_leaves(profile, replace_leaf, &cut));
 	OP_LOCAL(op_session) left = { 0 };
 	OP_VEC_EACH(old, &session->stacks) {
 		struct op_stack stack = *old;

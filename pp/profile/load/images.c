@@ -8,6 +8,23 @@ enum {
 	SUFFIX_BYTES = 4
 };
 
+struct walk {
+	const struct op_profile *profile;
+	bool *seen; /* by frame */
+};
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is an op_leaf_visitor */
+static struct op_error *mark_callers(void *argument, uint32_t *leaf)
+{
+	const struct walk *walk = argument;
+	const struct op_frame *frames = walk->profile->frames.items;
+	for (uint32_t at = *leaf; at != OP_NONE && !walk->seen[at]; at = frames[at].key.parent) {
+		walk->seen[at] = true;
+		walk->profile->images.items[frames[at].key.image].reached = true;
+	}
+	return NULL;
+}
+
 static struct op_error *mark_sampled(struct op_profile *profile)
 {
 	struct op_profile_image *images = profile->images.items;
@@ -23,12 +40,11 @@ static struct op_error *mark_sampled(struct op_profile *profile)
 	OP_AUTO_FREE bool *seen = calloc(profile->frames.count + 1, sizeof *seen);
 	if (!seen)
 		return op_error_no_memory();
-	OP_VEC_EACH(stack, &profile->stacks)
-		for (uint32_t at = stack->key.leaf; at != OP_NONE && !seen[at];
-		     at = profile->frames.items[at].key.parent) {
-			seen[at] = true;
-			images[profile->frames.items[at].key.image].reached = true;
-		}
+	struct walk walk = { profile, seen };
+	OP_VEC_EACH(stack, &op_profile_session(profile)->stacks)
+		OP_TRY(mark_callers(&walk, &stack->key.leaf));
+	if (profile->timeline.intervals.count || profile->timeline.waits.count)
+		OP_TRY(op_load_visit_leaves(profile, mark_callers, &walk));
 	for (size_t i = 0; i < profile->images.count; i++)
 		images[i].sampled |= images[i].reached;
 	return NULL;

@@ -45,6 +45,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	profile->internal->demangling = request->demangling;
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));
+	OP_TRY(op_load_edges(profile, request));
 	OP_TRY(op_load_ledger(profile));
 	OP_TRY(open_finder(profile, request));
 	OP_TRY(op_warn_of_losses(profile));
@@ -57,10 +58,10 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	OP_TRY(op_load_drop_labels(profile, request));
 	OP_TRY(op_load_join_copies(profile, request));
 	OP_TRY(op_load_columns(profile, request));
-	if (request->stacks) {
+	if (request->stacks || request->timeline)
 		OP_TRY(op_load_cut_exec_stacks(profile));
+	if (request->stacks)
 		OP_TRY(op_load_complete_stacks(profile, request));
-	}
 	OP_TRY(op_load_images(profile));
 	OP_TRY(op_warn_of_timer_bias(profile));
 	OP_TRY(op_load_name_folded_stacks(profile));

@@ -110,6 +110,13 @@ static bool is_chosen(const struct selection *selection, uint32_t context, uint3
 	return selection->context_allowed[context] && allows_image(selection, context, image);
 }
 
+static bool chooses_row(const void *argument, uint32_t context, uint32_t image)
+{
+	const struct selection *selection = argument;
+	return image == OP_NONE ? selection->context_allowed[context]
+				: is_chosen(selection, context, image);
+}
+
 /* Whether a count might have been chosen, had folding not taken its image or labels. */
 static bool is_in_doubt(const struct selection *selection, const struct op_count *count)
 {
@@ -289,7 +296,9 @@ struct op_error *op_load_select(struct op_profile *profile,
 	OP_TRY(warn_of_doubts(&selection));
 	OP_TRY(warn_of_unknown_names(&selection));
 	drop_unchosen(&selection, session);
+	OP_TRY(op_load_choose_timeline(profile, request->unchosen, chooses_row, &selection));
 	op_profile_update(profile);
+	OP_TRY(op_judge_edges(profile, chooses_row, &selection));
 
 	/* Merging comes after choosing, so that an application still brings its libraries. */
 	if (request->merge & OP_MERGE_LIB)

@@ -1,5 +1,5 @@
-/* Finds the session directories that session:, archive: and --session-dir name, and reads the spans
- * of them that --since and --until ask for. */
+/* Finds the session directories that session:, archive: and --session-dir name, and reads the time
+ * in them that --since and --until ask for. */
 #include <errno.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -12,7 +12,6 @@
 
 #define SYSTEM_SESSION_DIR "/var/lib/oprofile"
 #define LOCAL_SESSION_DIR "oprofile_data"
-#define MOST_OUTSIDE 0.1 /* of a report's time, before a window is called too coarse */
 
 static const struct op_read_options outline_only = { .ledger_only = true };
 
@@ -138,40 +137,94 @@ static struct op_error *read_all(const struct op_profile *profile,
 	return OP_MOVE(err);
 }
 
-static struct op_error *anchor_window(const struct op_profile *profile, struct op_window *window)
+/* A part of the window that is less than its span. */
+struct edge {
+	struct op_uuid recording;
+	uint64_t start_ns, end_ns;
+};
+
+/* What the reader's questions are answered from. */
+struct choice {
+	const struct op_window *window;
+	bool all_timeline;
+
+	OP_VEC(struct edge) edges;
+	bool any_undated;
+};
+
+static void choice_release(struct choice *choice)
 {
+	op_vec_release(&choice->edges);
+}
+
+static struct op_window_range range_of(const struct choice *choice, const struct op_span *span,
+				       const struct op_recording *recording)
+{
+	return op_window_range(choice->window, (struct op_clock){ span, recording });
+}
+
+static bool takes_span(const struct op_span *span, const struct op_recording *recording,
+		       void *choice)
+{
+	return op_window_overlaps(range_of(choice, span, recording), span->start_boot_ns,
+				  span->end_boot_ns);
+}
+
+static bool is_edge(const struct op_span *span, const struct op_recording *recording, void *choice)
+{
+	const struct op_window_range range = range_of(choice, span, recording);
+	return range.since_ns > span->start_boot_ns || range.until_ns < span->end_boot_ns;
+}
+
+static bool takes_time(const struct op_span *span, const struct op_recording *recording,
+		       uint64_t start_ns, uint64_t end_ns, void *argument)
+{
+	const struct choice *choice = argument;
+	OP_VEC_EACH(edge, &choice->edges)
+		if (!memcmp(&edge->recording, &recording->uuid, sizeof edge->recording) &&
+		    end_ns >= edge->start_ns && start_ns <= edge->end_ns)
+			return true;
+	return choice->all_timeline &&
+	       op_window_overlaps(range_of(choice, span, recording), start_ns, end_ns);
+}
+
+static struct op_error *anchor_window(const struct op_profile *profile, struct choice *choice)
+{
+	struct op_window *window = &profile->internal->window;
+	const bool needs_marks = choice->all_timeline || window->since.kind == OP_MOMENT_MARK ||
+				 window->until.kind == OP_MOMENT_MARK;
+	const struct op_read_options options = { .ledger_only = true,
+						 .timeline = needs_marks ? OP_TIMELINE_OUTLINE
+									 : OP_TIMELINE_NONE };
 	OP_LOCAL(op_session) outline = { 0 };
 	OP_LOCAL(op_strings) said_later = { 0 };
-	OP_TRY(read_all(profile, &outline_only, &outline, &said_later));
+	OP_TRY(read_all(profile, &options, &outline, &said_later));
 	OP_TRY(op_window_anchor(window, &outline));
-	OP_VEC_EACH(span, &outline.spans)
-		if (op_window_takes(span, &outline.recordings.items[span->recording], window))
-			return NULL;
-	if (!outline.spans.count)
+	bool any = !outline.spans.count;
+	OP_VEC_EACH(span, &outline.spans) {
+		const struct op_recording *recording = &outline.recordings.items[span->recording];
+		const struct op_window_range range = range_of(choice, span, recording);
+		choice->any_undated |= range.undated;
+		if (!takes_span(span, recording, choice))
+			continue;
+		any = true;
+		const struct edge edge = { recording->uuid,
+					   OP_MAX(range.since_ns, span->start_boot_ns),
+					   OP_MIN(range.until_ns, span->end_boot_ns) };
+		if (is_edge(span, recording, choice))
+			OP_TRY(op_vec_push(&choice->edges, edge));
+	}
+	if (any)
 		return NULL;
 
 	OP_LOCAL(op_buffer) covered = { 0 };
-	op_window_describe(&outline, &covered);
+	op_describe_session_time(&outline, false, &covered);
 	return op_error_suggest(
 		op_error_new("No sample found: 0 samples in that time; the session runs %s",
 			     op_buffer_text(&covered)),
-		window->skipped_undated
+		choice->any_undated
 			? "the clock was not set: give a time since boot, as in --since=boot+90s"
 			: "widen --since and --until");
-}
-
-static struct op_error *warn_of_coarse_spans(const struct op_profile *profile,
-					     struct op_window *window)
-{
-	const struct op_window_fit fit = op_window_fit(window, op_profile_session(profile));
-	if (fit.outside_s < 1 || fit.outside_s < fit.covered_s * MOST_OUTSIDE)
-		return NULL;
-	return op_profile_warn(
-		profile,
-		"warning: %.0f of the %.0f s reported are outside the time asked for: "
-		"samples there are stored in spans of up to %.0f s, which cannot be "
-		"split.",
-		fit.outside_s, fit.covered_s, fit.longest_s);
 }
 
 /* If a daemon is writing to the session, has it dump, or warns that it cannot. */
@@ -195,9 +248,9 @@ static struct op_error *refresh(const struct op_profile *profile, const char *se
 struct op_error *op_load_sessions(struct op_profile *profile,
 				  const struct op_profile_request *request)
 {
-	OP_LOCAL(op_window) window = { 0 };
-	OP_TRY(op_window_parse(request->options->since, request->options->until, &window));
-	profile->windowed = window.since.kind || window.until.kind;
+	struct op_window *window = &profile->internal->window;
+	OP_TRY(op_window_parse(request->options->since, request->options->until, window));
+	profile->windowed = window->since.kind || window->until.kind;
 	OP_TRY(locate(profile, request));
 	if (!profile->session_paths.count)
 		return op_error_suggest(op_error_new(OP_TOO_STRICT),
@@ -209,24 +262,35 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 			OP_TRY(op_profile_warn(profile, "Reading %s", *path));
 	}
 	op_progress_step("Reading the session");
+	OP_LOCAL(choice) choice = { .window = window, .all_timeline = request->timeline };
 	if (profile->windowed)
-		OP_TRY(anchor_window(profile, &window));
+		OP_TRY(anchor_window(profile, &choice));
 
+	const bool timeline = request->timeline || choice.edges.count;
+	const bool only_marks = request->ledger_only && !choice.edges.count;
 	const struct op_read_options options = {
 		.stacks = request->stacks,
 		.branches = request->branches,
 		.by_span = request->by_span,
-		.take_span = profile->windowed ? op_window_takes : NULL,
-		.argument = &window,
+		.timeline = !timeline    ? OP_TIMELINE_NONE
+			    : only_marks ? OP_TIMELINE_OUTLINE
+					 : OP_TIMELINE_SAMPLES,
+		.waits = timeline && !only_marks,
+		.take_span = profile->windowed ? takes_span : NULL,
+		.keep_apart = profile->windowed ? is_edge : NULL,
+		.take_time = profile->windowed ? takes_time : NULL,
+		.argument = &choice,
 	};
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(read_all(profile, &options, op_profile_session(profile), &warnings));
+	if (!profile->windowed)
+		OP_TRY(op_window_anchor(window, op_profile_session(profile)));
 	op_profile_update(profile);
 	OP_VEC_EACH(warning, &warnings)
 		OP_TRY(op_profile_warn(profile, "warning: %s", *warning));
-	if (profile->windowed)
-		OP_TRY(warn_of_coarse_spans(profile, &window));
-	if (window.skipped_undated)
+	OP_VEC_EACH(note, &window->notes)
+		OP_TRY(op_profile_warn(profile, "%s", *note));
+	if (choice.any_undated)
 		return op_profile_warn(profile,
 				       "warning: samples taken while the clock was not set "
 				       "cannot be placed in time, and are left out.");

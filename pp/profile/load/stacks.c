@@ -6,9 +6,8 @@
  * find, and samples that no stack claims get a stack of one frame. */
 #include <inttypes.h>
 
+#include "libop/model/wait_kind.h"
 #include "pp/profile/load/steps.h"
-
-#define NO_STACK_NAME "[no stack]"
 
 /* Where a stack looks for the samples that are not in the count at its leaf, in turn. */
 enum scope {
@@ -169,15 +168,6 @@ static struct op_error *leave_out_stackless(struct op_profile *profile, const bo
 			       samples);
 }
 
-static struct op_error *add_no_stack_frame(struct op_session *session, uint32_t *frame)
-{
-	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_UNKNOWN };
-	struct op_frame_key key = { .parent = OP_NONE };
-	OP_TRY(op_strings_add(&image.paths, NO_STACK_NAME));
-	OP_TRY(op_session_add_image(session, &image, &key.image));
-	return op_session_add_frame(session, &key, frame);
-}
-
 struct op_error *op_load_complete_stacks(struct op_profile *profile,
 					 const struct op_profile_request *request)
 {
@@ -204,7 +194,7 @@ struct op_error *op_load_complete_stacks(struct op_profile *profile,
 			continue;
 		const struct op_count_key *key = &session->counts.items[i].key;
 		if (stackless[key->context] && no_stack == OP_NONE)
-			OP_TRY(add_no_stack_frame(session, &no_stack));
+			OP_TRY(op_add_placeholder_frame(session, OP_NAME_NO_STACK, &no_stack));
 		const struct op_frame_key frame = { key->offset, key->image,
 						    stackless[key->context] ? no_stack : OP_NONE };
 		struct op_stack stack = { .key.context = key->context, .tally = unclaimed[i] };

@@ -9,6 +9,28 @@
 OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
 						const struct op_profile_request *request);
 
+/* edges.c: cuts the spans at the ends of a window, and counts their samples again. */
+OP_MUST_CHECK struct op_error *op_load_edges(struct op_profile *profile,
+					     const struct op_profile_request *request);
+
+/* timeline.c: sorts the timeline, and then drops what is outside the window or was not asked for.
+ */
+OP_MUST_CHECK struct op_error *op_load_order_timeline(struct op_profile *profile);
+OP_MUST_CHECK struct op_error *op_load_trim_timeline(struct op_profile *profile,
+						     const struct op_profile_request *request);
+
+/* For the other steps: to choose among the timeline's rows, and to see or change their frames. */
+OP_MUST_CHECK struct op_error *op_load_choose_timeline(struct op_profile *profile, bool keep_others,
+						       op_row_chooser *is_chosen,
+						       const void *argument);
+typedef struct op_error *op_leaf_visitor(void *argument, uint32_t *leaf);
+OP_MUST_CHECK struct op_error *op_load_visit_leaves(struct op_profile *profile,
+						    op_leaf_visitor *visitor, void *argument);
+
+/* A frame with no caller, in an image that is only a name. */
+OP_MUST_CHECK struct op_error *op_add_placeholder_frame(struct op_session *session,
+							const char *name, uint32_t *frame);
+
 OP_MUST_CHECK struct op_error *op_load_ledger(struct op_profile *profile); /* ledger.c */
 
 /* waits.c: makes the event WALL if it is asked for, and says which events a request means. */

@@ -95,6 +95,10 @@ struct op_error *op_explain_empty_session(const struct op_profile *profile)
 				     op_ledger_is_loss(worst->item) ? "lost" : "left out",
 				     worst->label),
 			"opreport --stats accounts for every sample");
+	else if (profile->windowed && profile->spans.count)
+		err = op_error_suggest(op_error_new("nothing was sampled in those %.3f s",
+						    op_profile_seconds(profile)),
+				       "widen --since and --until");
 	else if (profile->spans.count)
 		err = op_error_suggest(
 			op_error_new("no event reached its count in the %.3f s that were recorded",

@@ -159,6 +159,7 @@ struct op_error *op_profile_notes(const struct op_profile *profile, struct op_st
 		op_profile_describe_time(profile, &covered);
 		OP_TRY(op_buffer_check(&covered));
 		OP_TRY(op_strings_addf(lines, "Window: %s", op_buffer_text(&covered)));
+		OP_TRY(op_profile_note_estimate(profile, lines));
 	}
 	OP_VEC_EACH(column, &profile->columns)
 		if (op_column_is_first_of_event(profile, column))

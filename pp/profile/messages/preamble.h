@@ -14,6 +14,10 @@ OP_MUST_CHECK struct op_error *op_profile_preamble(const struct op_profile *prof
 OP_MUST_CHECK struct op_error *op_profile_notes(const struct op_profile *profile,
 						struct op_strings *lines);
 
+/* Those of the notes that say which figures of a window are estimates. */
+OP_MUST_CHECK struct op_error *op_profile_note_estimate(const struct op_profile *profile,
+							struct op_strings *lines);
+
 /* For output that shows instructions: a note for each event whose samples may skid. */
 OP_MUST_CHECK struct op_error *op_profile_note_skid(const struct op_profile *profile,
 						    struct op_strings *lines);

@@ -3,7 +3,7 @@
  * op_explain_*() returns an error whose remedy fits the likeliest cause. Private to pp/profile. */
 #pragma once
 
-#include "pp/profile/profile.h"
+#include "pp/profile/internal.h"
 
 #define OP_FOR_THE_BUDGET "to keep the session inside its budget (--max-disk)"
 
@@ -22,6 +22,15 @@ OP_MUST_CHECK struct op_error *op_warn_of_short_stacks(struct op_profile *profil
 
 /* A timer's samples that gather where the kernel enables interrupts again. */
 OP_MUST_CHECK struct op_error *op_warn_of_timer_bias(const struct op_profile *profile);
+
+/* Samples that a window took from an entry of the timeline and counted at `place`. Once all are
+ * noted, op_judge_edges() sums the chosen ones into the profile's estimate. */
+OP_MUST_CHECK struct op_error *op_note_edge_samples(struct op_profile *profile,
+						    struct op_count_key place,
+						    const struct op_timed *entry, uint64_t samples,
+						    bool is_cut);
+OP_MUST_CHECK struct op_error *op_judge_edges(struct op_profile *profile, op_row_chooser *is_chosen,
+					      const void *argument);
 
 /* There is no session at `path`; the session has no samples; the specification chose none. */
 struct op_error *op_explain_no_session(const struct op_profile *profile, const char *path);

@@ -1,74 +1,47 @@
-/* --since and --until: which of a session's spans fall between two times. The forms of a time are
- * in oprofile-spec(7).
+/* --since and --until: which time of each span lies between two moments.
  *
  * A time such as "10m" means nothing without a session. So the loader parses the window, anchors it
- * to the session's list of spans, and then reads the session with op_window_takes() as a filter. */
+ * to the session's spans and marks, and then reads what lies in op_window_range(). */
 #pragma once
 
-#include "libop/model/session.h"
-
-struct op_moment {
-	enum op_moment_kind {
-		OP_MOMENT_NONE,
-		OP_MOMENT_AGO,         /* before the newest sample */
-		OP_MOMENT_BOOT,        /* after the newest boot */
-		OP_MOMENT_TIME_OF_DAY, /* op_window_anchor() makes it a clock time */
-		OP_MOMENT_CLOCK,
-	} kind;
-	int64_t ns;
-};
+#include "pp/profile/options/marks.h"
+#include "pp/profile/options/moment.h"
 
 /* All zeroes takes everything. */
 struct op_window {
 	struct op_moment since;
 	struct op_moment until;
 
-	/* A clock that was set late dates the earlier spans of its boot too. */
-	OP_TABLE(struct op_boot_clock {
-		struct op_uuid key;
-		int64_t wall_offset_ns;
-	}) clocks;
-	struct op_uuid newest_boot;
-	struct op_span oldest, newest;
-	bool skipped_undated; /* a span was left out because its clock was not set */
+	/* Of the whole session, once the window is anchored. */
+	struct op_boots boots;
+	struct op_marks marks;
+	struct op_strings notes; /* which of some repeated marks was taken */
 };
 
 void op_window_release(struct op_window *window);
 
-/* Either text may be NULL. */
+/* Either text may be NULL. They are borrowed until the window is anchored. */
 OP_MUST_CHECK struct op_error *op_window_parse(const char *since, const char *until,
 					       struct op_window *window);
 
-/* Ties relative times to a session, of which only the recordings and spans are needed. */
+/* Ties relative times to a session, of which only the recordings, spans and marks are needed. */
 OP_MUST_CHECK struct op_error *op_window_anchor(struct op_window *window,
 						const struct op_session *session);
 
-/* Whether the span overlaps the window, for op_read_options. */
-bool op_window_takes(const struct op_span *span, const struct op_recording *recording,
-		     void *window);
-
-/* Spans cannot be split, so those that a window took may reach beyond it. This says how far.
- * The session holds only those spans. */
-struct op_window_fit {
-	double covered_s;
-	double outside_s; /* the part of that which was not asked for */
-	double longest_s; /* of the spans that stick out */
+/* The window in the boot time of one span. It may reach beyond the span, or miss it. */
+struct op_window_range {
+	uint64_t since_ns;
+	uint64_t until_ns;
+	bool undated; /* it takes nothing, because the span's clock was not set */
 };
-struct op_window_fit op_window_fit(struct op_window *window, const struct op_session *session);
+struct op_window_range op_window_range(const struct op_window *window, struct op_clock clock);
 
-struct op_time_text {
-	char text[40];
-};
+static inline bool op_window_overlaps(struct op_window_range range, uint64_t start_ns,
+				      uint64_t end_ns)
+{
+	return end_ns > range.since_ns && start_ns < range.until_ns;
+}
 
-/* A span's ends as --since and --until take them, rounded inward so as to choose no neighbour. */
-struct op_span_bounds {
-	char since[32];
-	char until[32];
-};
-
-/* By span. The caller frees them. */
-OP_MUST_CHECK struct op_error *op_window_bounds(const struct op_session *session,
-						struct op_span_bounds **out);
-
-/* Appends "from A to B": the time that a session's spans really cover. */
-void op_window_describe(const struct op_session *session, struct op_buffer *out);
+/* Reports print times to the millisecond, and those must choose no sliver of a neighbour. So a time
+ * that rounds to an end of a span or step becomes that end. */
+uint64_t op_window_snap(uint64_t time_ns, uint64_t start_ns, uint64_t end_ns);

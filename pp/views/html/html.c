@@ -3,10 +3,12 @@
 #include "libop/base/clock.h"
 #include "pp/profile/calls/calls.h"
 #include "pp/profile/messages/preamble.h"
+#include "pp/profile/slices.h"
 #include "pp/views/json/session.h"
 #include "pp/views/tables/pairing.h"
 
 enum {
+	MOST_PARTS = 100,
 	PACKED_BASE = 29
 };
 
@@ -70,17 +72,21 @@ static struct op_error *write_keys(struct op_json *json, const struct op_profile
 	return NULL;
 }
 
-static void write_spans(struct op_json *json, const struct op_profile *profile)
+static void write_slices(struct op_json *json, const struct op_profile *profile,
+			 const struct op_slices *slices)
 {
 	op_json_open(json, "spans", '[');
-	OP_VEC_EACH(span, &profile->spans) {
-		const uint64_t offset_ns =
-			span->wall_clock_set ? (uint64_t)span->wall_offset_ns : 0;
+	OP_VEC_EACH(slice, &slices->all) {
+		int64_t start_ns = (int64_t)slice->start_ns;
+		const bool dated =
+			op_profile_wall_ns(profile, slice->span, slice->start_ns, &start_ns);
+		const uint64_t end_ns = (uint64_t)start_ns + slice->end_ns - slice->start_ns;
 		op_json_open(json, NULL, '{');
-		op_json_integer(json, "start",
-				(span->start_boot_ns + offset_ns) / OP_MILLISECOND_NS);
-		op_json_integer(json, "end", (span->end_boot_ns + offset_ns) / OP_MILLISECOND_NS);
-		op_json_boolean(json, "dated", span->wall_clock_set);
+		op_json_integer(json, "start", (uint64_t)start_ns / OP_MILLISECOND_NS);
+		op_json_integer(json, "end", end_ns / OP_MILLISECOND_NS);
+		op_json_boolean(json, "dated", dated);
+		op_json_boolean(json, "part", slice->is_part);
+		op_json_real(json, "margin", slice->margin_percent);
 		op_json_close(json, '}');
 	}
 	op_json_close(json, ']');
@@ -123,20 +129,38 @@ static void pack(struct op_buffer *text, uint64_t number)
 	op_buffer_u8(text, (uint8_t)('?' + number));
 }
 
-static struct op_error *write_stacks(struct op_json *json, const struct op_profile *profile,
-				     const struct op_calls *calls)
+typedef OP_TABLE(struct page_stack) page_stacks;
+
+static struct op_error *add_stack(page_stacks *stacks, const struct op_calls *calls,
+				  const struct op_stack *stack, uint32_t slice)
 {
-	OP_LOCAL_TABLE(struct page_stack) stacks = { 0 };
+	const struct page_stack_key key = {
+		op_calls_leaf(calls, stack), op_profile_stack_application(calls->profile, stack),
+		op_profile_column_of(calls->profile, stack->key.context), slice
+	};
+	struct page_stack *row = op_table_put(stacks, &key);
+	if (!row)
+		return op_error_no_memory();
+	op_tally_add(&row->tally, stack->tally);
+	return NULL;
+}
+
+/* A span that is split has its samples twice: in its parts, and as they were counted, for the sums
+ * over all the time. Those are in a slice past the last. */
+static struct op_error *write_stacks(struct op_json *json, const struct op_profile *profile,
+				     const struct op_calls *calls, const struct op_slices *slices)
+{
+	__attribute__((cleanup(op_table_drop))) page_stacks stacks = { 0 };
 	OP_VEC_EACH(stack, &profile->stacks) {
-		const struct op_profile_context *context =
-			&profile->contexts.items[stack->key.context];
-		const struct page_stack_key key = { op_calls_leaf(calls, stack),
-						    op_profile_stack_application(profile, stack),
-						    context->column, context->span };
-		struct page_stack *row = op_table_put(&stacks, &key);
-		if (!row)
-			return op_error_no_memory();
-		op_tally_add(&row->tally, stack->tally);
+		const uint32_t span = profile->contexts.items[stack->key.context].span;
+		OP_TRY(add_stack(
+			&stacks, calls, stack,
+			OP_MIN(slices->of_spans.items[span], (uint32_t)slices->all.count)));
+	}
+	OP_VEC_EACH(row, &slices->samples) {
+		const struct op_stack stack = { { .leaf = row->leaf, .context = row->context },
+						row->tally };
+		OP_TRY(add_stack(&stacks, calls, &stack, row->slice));
 	}
 
 	OP_LOCAL(op_buffer) text = { 0 };
@@ -162,7 +186,12 @@ static struct op_error *write_stacks(struct op_json *json, const struct op_profi
 static struct op_error *write_profile(struct op_report *report, struct op_json *json,
 				      const char *name, struct op_profile *profile)
 {
-	OP_LOCAL(op_calls) calls = { 0 };
+	OP_LOCAL(op_slices) slices = { 0 };
+	OP_LOCAL(op_ids) leaves = { 0 };
+	OP_TRY(op_slices_build(profile, profile == report->profile ? MOST_PARTS : 1, &slices));
+	OP_VEC_EACH(row, &slices.samples)
+		OP_TRY(op_vec_push(&leaves, row->leaf));
+	OP_LOCAL(op_calls) calls = { .more_leaves = &leaves };
 	OP_LOCAL(op_strings) preamble = { 0 };
 	OP_TRY(op_calls_build(profile, op_report_has(report, OP_OPTION_INLINE), &calls));
 	OP_TRY(op_profile_preamble(profile, &preamble));
@@ -180,8 +209,8 @@ static struct op_error *write_profile(struct op_report *report, struct op_json *
 	if (report->baseline)
 		OP_TRY(write_keys(json, profile,
 				  profile == report->profile ? report->baseline : report->profile));
-	write_spans(json, profile);
-	OP_TRY(write_stacks(json, profile, &calls));
+	write_slices(json, profile, &slices);
+	OP_TRY(write_stacks(json, profile, &calls, &slices));
 	op_json_close(json, '}');
 	return NULL;
 }

@@ -1,5 +1,6 @@
 /* --json: the figures of the text views, for scripts. The layout is in opreport(1). */
 #include "pp/views/json/session.h"
+#include "pp/views/json/time.h"
 #include "pp/views/tables/call_tree.h"
 #include "pp/views/tables/group_table.h"
 #include "pp/views/tables/image_table.h"
@@ -207,6 +208,10 @@ struct op_error *op_view_json(struct op_report *report)
 	if (groups.by.count)
 		OP_TRY(op_group_table_build(report, &groups));
 
+	OP_LOCAL(op_timeline_table) timeline = { 0 };
+	if (options->has[OP_OPTION_TIMELINE])
+		OP_TRY(op_timeline_table_build(report->profile, &timeline));
+
 	struct writer w = { report, { .out = &report->text } };
 	op_json_open(&w.json, NULL, '{');
 	op_json_integer(&w.json, "version", JSON_VERSION);
@@ -217,6 +222,8 @@ struct op_error *op_view_json(struct op_report *report)
 	write_images(&w, &images, OP_NONE);
 	if (groups.by.count)
 		write_groups(&w, &groups);
+	if (options->has[OP_OPTION_TIMELINE])
+		op_json_timeline(&w.json, report->profile, &timeline);
 	if (report->baseline)
 		OP_TRY(write_pairs(&w, &pairing));
 	else if (options->has[OP_OPTION_TREE])

@@ -1,6 +1,7 @@
 #include "pp/views/json/session.h"
 
 #include "pp/profile/messages/preamble.h"
+#include "pp/views/json/time.h"
 
 static void write_recording(struct op_json *json, const struct op_recording *recording)
 {
@@ -56,7 +57,8 @@ static void write_column(struct op_json *json, const struct op_profile *profile,
 								: NULL);
 	op_json_boolean(json, "estimate",
 			event->sampling == OP_SAMPLING_TIMER_LED ||
-				event->sampling == OP_SAMPLING_EMULATED);
+				event->sampling == OP_SAMPLING_EMULATED ||
+				profile->estimate.thinned || profile->estimate.cut);
 	write_labels(json, profile, column->key.labels);
 	op_json_integer(json, "samples", column->total.samples);
 	op_json_integer(json, "period", column->total.period);
@@ -89,6 +91,7 @@ struct op_error *op_json_session(struct op_json *json, const struct op_profile *
 		write_recording(json, recording);
 	op_json_close(json, ']');
 	op_json_real(json, "seconds", op_profile_seconds(profile));
+	op_json_window(json, profile);
 	op_json_strings(json, "notes", &notes);
 	op_json_open(json, "columns", '[');
 	OP_VEC_EACH(column, &profile->columns)

@@ -1,4 +1,4 @@
-/* --overview: how busy the machine was, who kept it so, and what to type next, on one screen. */
+/* --overview: how busy the machine was, who kept it so, when, and what to type next. */
 #include <inttypes.h>
 
 #include "libop/base/escape.h"
@@ -6,36 +6,21 @@
 #include "pp/profile/messages/preamble.h"
 #include "pp/views/tables/group_table.h"
 #include "pp/views/tables/utilisation.h"
+#include "pp/views/text/overview_time.h"
 
 enum {
-	LINE_BYTES = 79,
+	SCREEN_LINES = 23,
 	FIRST_KEY_BYTES = 24, /* in a table of two keys */
 	NAME_ROWS = 4,
 	FUNCTION_ROWS = 5,
+	HEADING_LINES = 2, /* of a table, with the blank one */
+	ENOUGH_ROWS = 3,
 };
 
 struct overview {
 	struct op_report *report;
 	struct op_utilisation use;
 };
-
-/* Shortens what follows `start` to so many bytes, between characters. */
-static void cut(struct op_buffer *text, size_t start, size_t most)
-{
-	if (text->size - start <= most)
-		return;
-	size_t end = start + most - strlen("...");
-	while (end > start && (text->bytes[end] & 0xc0) == 0x80)
-		end--;
-	op_buffer_truncate(text, end);
-	op_buffer_printf(text, "...");
-}
-
-static void end_line(struct op_buffer *text, size_t start)
-{
-	cut(text, start, LINE_BYTES);
-	op_buffer_u8(text, '\n');
-}
 
 static const struct op_column *column_of(const struct overview *overview)
 {
@@ -142,7 +127,7 @@ static struct op_error *write_modes(const struct overview *overview, struct op_b
 	op_escape_text(text, op_column_event(overview->report->profile, column_of(overview))->name);
 	OP_VEC_EACH(mode, &modes.order) {
 		op_buffer_u8(text, mode == modes.order.items ? ':' : ',');
-		if (text->size - line + strlen(" [unknown] 99.9%,") > LINE_BYTES) {
+		if (text->size - line + strlen(" [unknown] 99.9%,") > OP_OVERVIEW_LINE_BYTES) {
 			op_buffer_printf(text, "\n ");
 			line = text->size - 1;
 		}
@@ -185,18 +170,18 @@ static void write_table(const struct overview *overview, const struct op_groups 
 		if (by->count > 1) {
 			const size_t field = text->size;
 			op_group_write_value(groups, *group, 0, text);
-			cut(text, field, FIRST_KEY_BYTES);
+			op_overview_cut(text, field, FIRST_KEY_BYTES);
 			op_buffer_printf(text, "%*s  ", (int)(FIRST_KEY_BYTES + field - text->size),
 					 "");
 		}
 		write_last_key(groups, *group, text);
-		end_line(text, start);
+		op_overview_end_line(text, start);
 	}
 }
 
-/* The options and terms that chose the samples, less any "command:" if the caller will add one. */
+/* The options and terms that chose the samples, less those that the caller will replace. */
 static void repeat_choice(const struct op_report_options *options, bool has_command,
-			  struct op_buffer *line)
+			  bool has_window, struct op_buffer *line)
 {
 	const struct op_profile_options *common = &options->common;
 	if (common->session_dir)
@@ -205,38 +190,90 @@ static void repeat_choice(const struct op_report_options *options, bool has_comm
 		op_command_word(line, " -R ", common->search.root);
 	for (const char **path = common->search.image_paths; path && *path; path++)
 		op_command_word(line, " -p ", *path);
-	if (common->since)
+	if (common->since && !has_window)
 		op_command_word(line, " --since=", common->since);
-	if (common->until)
+	if (common->until && !has_window)
 		op_command_word(line, " --until=", common->until);
 	OP_VEC_EACH(word, &options->words)
 		if (!has_command || !op_text_starts_with(*word, "command:"))
 			op_command_word(line, " ", *word);
 }
 
-/* The functions of the busiest command that has a name. The line is never cut. */
-static void write_next(const struct overview *overview, const struct op_groups *commands,
-		       struct op_buffer *text)
+/* A command for the functions of one command, if that has a name, in a time, if there is one. The
+ * line is never cut. */
+static void write_next(const struct op_report *report, const char *lead, const char *command,
+		       const struct op_overview_window *window, struct op_buffer *text)
 {
-	const struct op_report *report = overview->report;
 	OP_LOCAL(op_buffer) term = { 0 };
-	struct op_label command;
-	OP_VEC_EACH(group, &commands->order)
-		if (!term.size && op_group_value(commands, *group, 0, &command) && command.text &&
-		    strcmp(command.text, OP_NAME_OTHER) != 0)
-			op_profile_spec_write_term(&command, &term);
+	if (command && strcmp(command, OP_NAME_OTHER) != 0)
+		op_profile_spec_write_term(&(struct op_label){ OP_LABEL_COMMAND, 0, command },
+					   &term);
 
 	OP_LOCAL(op_buffer) line = { .failed = term.failed };
 	op_buffer_printf(&line, "opreport -l -t 1");
 	if (report->profile->recorded_labels & op_label_keys_separated_by(UINT32_MAX))
 		op_buffer_printf(&line, " -m tgid,cpu");
-	repeat_choice(report->options, term.size, &line);
+	if (window) {
+		op_command_word(&line, " --since=", op_buffer_text(&window->since));
+		op_command_word(&line, " --until=", op_buffer_text(&window->until));
+	}
+	repeat_choice(report->options, term.size, window, &line);
 	if (term.size)
 		op_command_word(&line, " ", op_buffer_text(&term));
-	op_buffer_printf(text, "\nNext: ");
+	op_buffer_printf(text, "%s", lead);
 	op_escape_text(text, op_buffer_text(&line));
 	op_buffer_u8(text, '\n');
 	text->failed |= line.failed;
+}
+
+/* The largest spike, or else the busiest command; and the last mark. */
+static void write_next_steps(const struct op_report *report, const struct op_groups *commands,
+			     const struct op_overview_time *time, struct op_buffer *text)
+{
+	const char *busiest = NULL;
+	struct op_label command;
+	OP_VEC_EACH(group, &commands->order)
+		if (!busiest && op_group_value(commands, *group, 0, &command) && command.text &&
+		    strcmp(command.text, OP_NAME_OTHER) != 0)
+			busiest = command.text;
+	if (time->spike.since.size)
+		write_next(report, "\nNext: ", time->spike_command, &time->spike, text);
+	else
+		write_next(report, "\nNext: ", busiest, NULL, text);
+	if (time->mark.since.size)
+		write_next(report, "  or: ", NULL, &time->mark, text);
+}
+
+static size_t count_lines(const struct op_buffer *text)
+{
+	size_t lines = 0;
+	for (size_t i = 0; i < text->size; i++)
+		lines += text->bytes[i] == '\n';
+	return lines;
+}
+
+/* Takes rows from the longest of the tables until they fit. If that is not enough, the first gives
+ * way to the second, which names the commands too. */
+static void fit(struct op_groups *const *tables, size_t count, size_t other_lines)
+{
+	for (;;) {
+		size_t lines = other_lines;
+		struct op_ids *longest = &tables[0]->order;
+		for (size_t i = 0; i < count; i++) {
+			struct op_ids *rows = &tables[i]->order;
+			lines += rows->count ? HEADING_LINES + rows->count : 0;
+			longest = rows->count > longest->count ? rows : longest;
+		}
+		if (lines <= SCREEN_LINES)
+			return;
+		if (longest->count <= ENOUGH_ROWS && tables[0]->order.count &&
+		    tables[1]->order.count)
+			tables[0]->order.count = 0;
+		else if (longest->count > 1)
+			longest->count--;
+		else
+			return;
+	}
 }
 
 struct op_error *op_view_overview(struct op_report *report)
@@ -244,6 +281,8 @@ struct op_error *op_view_overview(struct op_report *report)
 	struct overview overview = { .report = report };
 	OP_TRY(op_utilisation_find(report->profile, &overview.use));
 	OP_TRY(op_profile_notes(report->profile, report->messages));
+	OP_LOCAL(op_overview_time) time = { 0 };
+	OP_TRY(op_overview_time_find(report->profile, overview.use.column, &time));
 	OP_LOCAL(op_groups) commands = { .by = { 1, { OP_LABEL_COMMAND } } };
 	OP_LOCAL(op_groups) threads = { .by = { 2, { OP_LABEL_COMMAND, OP_LABEL_THREAD } } };
 	OP_LOCAL(op_groups) functions = { .by = { 2, { OP_GROUP_IMAGE, OP_GROUP_SYMBOL } } };
@@ -256,9 +295,11 @@ struct op_error *op_view_overview(struct op_report *report)
 	struct op_buffer *text = &report->text;
 	write_utilisation(&overview, text);
 	OP_TRY(write_modes(&overview, text));
-	write_table(&overview, &commands, text);
-	write_table(&overview, &threads, text);
-	write_table(&overview, &functions, text);
-	write_next(&overview, &commands, text);
-	return NULL;
+	write_next_steps(report, &commands, &time, &time.text);
+	struct op_groups *const tables[] = { &commands, &threads, &functions };
+	fit(tables, OP_COUNT_OF(tables), count_lines(text) + count_lines(&time.text));
+	for (size_t i = 0; i < OP_COUNT_OF(tables); i++)
+		write_table(&overview, tables[i], text);
+	op_buffer_append(text, time.text.bytes, time.text.size);
+	return op_buffer_check(&time.text);
 }

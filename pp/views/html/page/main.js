@@ -30,9 +30,11 @@ function recount() {
 	const spans = timeline.chosenSpans();
 	model.choose(eventMenu.selectedIndex, spans);
 	const { columns, seconds, recordings, hasStacks } = data.profile;
+	const margin = [...spans ?? []].reduce((most, id) => Math.max(most, data.profile.spans[id].margin), 0);
 	const machines = new Set(recordings.map(each => [each.hostname, each.architecture, each.kernel].filter(Boolean).join(" ")));
 	find("#summary").textContent = [
 		`${model.amount(model.whole.samples)} of ${columns[model.column].event} in ${spans ? "the chosen time" : `${seconds.toFixed(1)} s`}`,
+		margin ? `an estimate, good to ${Math.ceil(margin)} points` : "",
 		machines.size > 2 ? `${machines.size} machines` : [...machines].join(", "),
 		hasStacks ? "" : "no call stacks: record with opcontrol --callgraph=N or operf -g to see callers",
 	].filter(Boolean).join(" · ");

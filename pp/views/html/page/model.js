@@ -9,7 +9,8 @@
  * @property {string[]} [functionKeys] The same, within an image.
  * @property {string} nodes Packed pairs: a function, and how far back its caller's node is, or 0.
  * @property {string} stacks Packed sixes: leaf node, application, column, span, samples, weight.
- * @property {{start: number, end: number, dated: boolean}[]} spans In ms since 1970, or since boot.
+ * @property {{start: number, end: number, dated: boolean, part: boolean, margin: number}[]} spans In ms since 1970, or since
+ *   boot. The samples of parts are also in a span past the last, where they are exact.
  * @property {{title: string, event: string, sampling: string}[]} columns
  * @property {{label: ?string, remedy: ?string, value: number, loss: boolean}[]} account
  * @property {{hostname: ?string, architecture: ?string, kernel: ?string}[]} recordings
@@ -159,7 +160,8 @@ class Model {
 	/** @param {number} column @param {?Set<number>} spans Of the profile; a baseline stays whole. */
 	choose(column, spans) {
 		this.column = column;
-		this.stacks = this.all.filter(stack => stack.column === column && (stack.side || !spans || spans.has(stack.span)));
+		this.stacks = this.all.filter(stack => stack.column === column &&
+			(stack.side || (spans ? spans.has(stack.span) : !this.profile.spans[stack.span]?.part)));
 		this.whole = emptySum();
 		for (const stack of this.stacks)
 			addStack(this.whole, stack);

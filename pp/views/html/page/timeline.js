@@ -4,9 +4,11 @@
 const APPLICATION_HUES = [28, 210, 150, 290, 55];
 const GAP_MS = 1000;
 
-/** @param {number} ms @param {boolean} dated */
-function moment(ms, dated) {
-	return dated ? new Date(ms).toLocaleString("sv-SE") : `boot+${(ms / 1000).toFixed(1)}s`;
+/** @param {number} ms @param {{dated: boolean, part: boolean}} span */
+function moment(ms, { dated, part }) {
+	if (!dated)
+		return `boot+${(ms / 1000).toFixed(part ? 3 : 1)}s`;
+	return new Date(ms).toLocaleString("sv-SE") + (part ? (ms % 1000 / 1000).toFixed(3).slice(1) : "");
 }
 
 class Timeline {
@@ -35,8 +37,8 @@ class Timeline {
 		};
 		const first = this.spans[0];
 		const last = this.spans[this.spans.length - 1];
-		find("#axis :first-child").textContent = moment(first.start, first.dated);
-		find("#axis :last-child").textContent = moment(last.end, last.dated);
+		find("#axis :first-child").textContent = moment(first.start, first);
+		find("#axis :last-child").textContent = moment(last.end, last);
 	}
 
 	/** @returns {?Set<number>} Null for all of them. */
@@ -47,7 +49,8 @@ class Timeline {
 
 	/** The busiest applications and, by span, the samples of each of them and then of the rest. */
 	count() {
-		const stacks = this.model.all.filter(stack => !stack.side && stack.column === this.model.column);
+		const stacks = this.model.all.filter(stack =>
+			!stack.side && stack.column === this.model.column && stack.span < this.spans.length);
 		/** @type {Map<number, number>} */
 		const totals = new Map();
 		for (const { frames, samples } of stacks)
@@ -71,7 +74,7 @@ class Timeline {
 		const chosen = this.chosenSpans();
 		this.spans.forEach((span, at) => {
 			const bar = this.bars[at];
-			bar.title = `${moment(span.start, span.dated)} to ${moment(span.end, span.dated)}: ` +
+			bar.title = `${moment(span.start, span)} to ${moment(span.end, span)}: ` +
 				`${this.model.amount(samples[at])}, ${rates[at].toFixed(1)} a second`;
 			bar.classList.toggle("outside", chosen !== null && !chosen.has(span.id));
 			bar.setAttribute("aria-pressed", String(chosen?.has(span.id) ?? false));
