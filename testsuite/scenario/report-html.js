@@ -55,6 +55,12 @@ const scripts = {
 		one("#theme").click();
 		say("theme changes", before !== getComputedStyle(document.body).backgroundColor);
 	},
+	seconds() {
+		const summary = parts => texts("#summary").split(" · ").slice(0, parts).join(" · ");
+		say("bars", `${all("#timeline button").length}, ${summary(1)}, ${rows("#functions").length} functions`);
+		all("#timeline button")[3].click();
+		say("fourth second", `${summary(2)}, ${rows("#functions")[0]}`);
+	},
 	flat() {
 		say("flat", [1, 2, 3].map(depth => mouse("mousemove", 0.8, depth)).join("|"));
 	},

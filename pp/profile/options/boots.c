@@ -179,7 +179,7 @@ static struct rounded round_time(int64_t ns)
 	return time;
 }
 
-/* The hour that comes twice in autumn is written as seconds since 1970, once. */
+/* The hour that comes twice in autumn is written as seconds since 1970. */
 static struct op_time_text clock_text(struct rounded time)
 {
 	const time_t clock = (time_t)time.seconds;
