@@ -1,4 +1,5 @@
 /* 32-bit Arm and Thumb, where any instruction that writes the program counter is a branch. */
+#include "libop/arch/arm_effect.h"
 #include "libop/arch/arm_frame.h"
 #include "libop/arch/encoding.h"
 
@@ -190,6 +191,7 @@ const struct op_arch op_arch_arm = {
 	.frames = { .dwarf = { OP_NO_REGISTER, 13, 11, 7, OP_NO_REGISTER },
 		    .entry_bytes = 48,
 		    .has_exidx = true,
+		    .effects = &op_arm_effects,
 		    .amend_rule = op_arm_amend_rule,
-		    .mark = op_arm_mark },
+		    .follows_call = op_arm_follows_call },
 };

@@ -49,6 +49,19 @@ static inline bool op_skip_bytes(struct op_cursor *code, const char *bytes)
 	return code->left >= size && !memcmp(code->at, bytes, size) && op_cursor_take(code, size);
 }
 
+/* Little-endian values anywhere in some code; 0 outside it. */
+static inline uint32_t op_code_half(const struct op_cursor *code, size_t at)
+{
+	return at < code->left && code->left - at >= 2
+		       ? (uint32_t)(code->at[at] | code->at[at + 1] << 8)
+		       : 0;
+}
+
+static inline uint32_t op_code_word(const struct op_cursor *code, size_t at)
+{
+	return op_code_half(code, at) | op_code_half(code, at + 2) << 16;
+}
+
 /* The page that an ADRP at `vaddr` gives. */
 static inline uint64_t op_aarch64_adrp_page(uint32_t word, uint64_t vaddr)
 {

@@ -36,9 +36,10 @@ enum op_rule_kind {
 
 /* One row of an unwind table, reduced to a few loads. It has no padding. */
 struct op_rule {
-	uint16_t start; /* in its page of code; it holds until the next rule's */
-	uint8_t kind;   /* enum op_rule_kind */
-	uint8_t base;   /* enum op_user_register */
+	uint16_t start : 15;     /* in its page of code; it holds until the next rule's */
+	uint16_t is_derived : 1; /* from the code, so the return address must follow a call */
+	uint8_t kind;            /* enum op_rule_kind */
+	uint8_t base;            /* enum op_user_register */
 	int32_t cfa_offset;
 	int16_t return_at;
 	int16_t fp_at, fp2_at;
@@ -71,14 +72,7 @@ struct op_frame_code {
 	int32_t scanned_frame_bytes;
 };
 
-/* What the code at an address is, where tables are right only at calls. */
-enum op_code_mark {
-	OP_MARK_RETURN,   /* it follows a call; odd in Thumb code */
-	OP_MARK_PROLOGUE, /* it is about to push the link register */
-	OP_MARK_COUNT,
-};
-
-typedef void op_code_mark_fn(void *argument, enum op_code_mark mark, size_t offset);
+struct op_effect_decoder;
 
 struct op_frame_layout {
 	int8_t dwarf[OP_USER_REGISTERS]; /* DWARF's numbers, or OP_NO_REGISTER; the pc needs none */
@@ -98,8 +92,11 @@ struct op_frame_layout {
 	} record;
 
 	/* The tables are .ARM.exidx. Those are often absent, and hold only between a function's
-	 * prologue and its epilogue, so the walk needs `mark`. */
+	 * prologue and its epilogue, so a rule from the code is preferred. */
 	bool has_exidx;
+
+	/* Optional: for deriving rules from code with no tables (stack_effect.h). */
+	const struct op_effect_decoder *effects;
 
 	/* The hooks below are optional, and any bytes are safe to pass to them. */
 
@@ -107,12 +104,13 @@ struct op_frame_layout {
 	 * before them, about one instruction. */
 	bool (*preempt_tables)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule);
 
-	/* For code with no DWARF table: improves on a rule, which is OP_RULE_NONE unless it is from
-	 * .ARM.exidx. It holds until *end_vaddr, which comes in as the next place where an
-	 * instruction could start, and may be changed. */
+	/* For code with no DWARF table: improves on a rule, which is derived, or from .ARM.exidx,
+	 * or OP_RULE_NONE. It holds until *end_vaddr, which may be changed. It is asked at every
+	 * call, and wherever there is no rule. */
 	void (*amend_rule)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
 			   uint64_t *end_vaddr);
 
-	/* Calls `found` for each mark, with its offset in `code`, which starts on a word. */
-	void (*mark)(struct op_cursor code, op_code_mark_fn *found, void *argument);
+	/* Whether a call could have left this place in the code as its return address. The code is
+	 * aligned as its addresses are. With `effects` this is not optional. */
+	bool (*follows_call)(const struct op_cursor *code, size_t at);
 };

@@ -46,8 +46,7 @@ static bool only_root_is_left(struct op_walk *walk, const struct op_walk_frame *
 		const uint64_t value = op_walk_load(walk, frame->registers[OP_USER_SP] + at);
 		const struct op_walk_location where = op_walk_look_up(walk, value);
 		if (!where.mapping || !op_walk_points_to_code(walk, value) ||
-		    (where.page && where.page->marks.size &&
-		     !op_walk_is_marked(&where, OP_MARK_RETURN)))
+		    (where.page && where.page->marks.size && !op_walk_follows_call(&where)))
 			continue;
 		const struct op_rule *rule = op_walk_rule_of(&where);
 		return rule && rule->kind == OP_RULE_OUTERMOST;
@@ -76,11 +75,8 @@ enum op_stack_end op_walk_step_inexact(struct op_walk *walk, struct op_walk_fram
 				       const struct op_walk_location *where)
 {
 	const struct op_rule *own = op_walk_rule_of(where);
-	const struct op_rule leaf = op_rule_of_leaf(0);
 	if (frame->sp_is_wrong)
 		return own ? OP_STACK_BAD_FRAME : op_walk_why_no_rule(where);
-	if (frame->interrupted && op_walk_is_marked(where, OP_MARK_PROLOGUE))
-		return op_walk_try_rule(walk, frame, &leaf);
 	const enum op_stack_end end =
 		own ? op_walk_try_rule(walk, frame, own) : op_walk_why_no_rule(where);
 	if (end == OP_STACK_UNCHECKED || walk->unwinding->pending)

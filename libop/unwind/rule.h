@@ -9,9 +9,9 @@
 
 #define OP_RULE_PAGE_BYTES 4096
 
-/* Where tables are right only at calls, a page has a bit for each byte and each enum op_code_mark:
- * to check a return address against, and to spot a prologue by. */
-#define OP_RULE_MARK_BYTES (OP_MARK_COUNT * OP_RULE_PAGE_BYTES / 8)
+/* Where rules can be derived from code, a page has a bit for each byte, which is set if that is a
+ * place that a call returns to. */
+#define OP_RULE_MARK_BYTES (OP_RULE_PAGE_BYTES / 8)
 
 struct op_rule_page {
 	OP_VEC(struct op_rule) rules; /* by start */
@@ -23,11 +23,6 @@ static inline void op_rule_page_release(struct op_rule_page *page)
 {
 	op_vec_release(&page->rules);
 	op_buffer_release(&page->marks);
-}
-
-static inline size_t op_rule_mark_bit(enum op_code_mark which, uint64_t offset)
-{
-	return (size_t)which * OP_RULE_PAGE_BYTES + (size_t)(offset % OP_RULE_PAGE_BYTES);
 }
 
 void op_rule_page_encode(const struct op_rule_page *page, struct op_buffer *out);

@@ -5,6 +5,7 @@
 #include "libop/arch/arch.h"
 #include "libop/base/text.h"
 #include "libop/unwind/cfi.h"
+#include "libop/unwind/derive/derive.h"
 #include "libop/unwind/exidx.h"
 
 enum {
@@ -24,6 +25,10 @@ struct tables {
 	struct op_cursor file;
 	struct op_cfi cfi;
 	struct op_exidx exidx;
+	struct op_rule exidx_rule; /* the latest, and where it holds */
+	struct range exidx_range;
+	struct op_deriver deriver;
+	uint64_t covered_end; /* of the latest rule from a DWARF table or for a PLT */
 	OP_VEC(struct range) plts, stack_switches;
 	uint64_t code_end; /* of the executable sections, or 0 if it has none */
 	bool is_loader;
@@ -32,6 +37,7 @@ struct tables {
 static void tables_release(struct tables *tables)
 {
 	op_cfi_release(&tables->cfi);
+	op_deriver_release(&tables->deriver);
 	op_vec_release(&tables->plts);
 	op_vec_release(&tables->stack_switches);
 	elf_end(tables->elf);
@@ -169,6 +175,81 @@ static bool is_start(const struct tables *tables, uint64_t vaddr)
 							   : tables->arch->frames.entry_bytes);
 }
 
+static const struct range *plt_at(const struct tables *tables, uint64_t vaddr)
+{
+	OP_VEC_EACH(plt, &tables->plts)
+		if (vaddr >= plt->start && vaddr < plt->end)
+			return plt;
+	return NULL;
+}
+
+static bool is_stub(const void *tables, uint64_t vaddr)
+{
+	return plt_at(tables, vaddr);
+}
+
+/* Gives the deriver the executable sections of a segment. */
+static void derive_in(struct tables *tables, const GElf_Phdr *segment)
+{
+	struct op_flow_map *map = &tables->deriver.map;
+	const uint64_t start = OP_MAX(segment->p_vaddr, tables->code.start_vaddr & ~UINT64_C(15));
+	if (map->arch && map->vaddr == start)
+		return;
+	op_deriver_release(&tables->deriver);
+	*map = (struct op_flow_map){ .arch = tables->arch,
+				     .code = code_at(&tables->code, start),
+				     .vaddr = start,
+				     .is_stub = is_stub,
+				     .argument = tables };
+	const uint64_t size = tables->code_end ? tables->code_end - start : UINT64_MAX;
+	map->code.left = (size_t)OP_MIN(OP_MIN(size, INT32_MAX), map->code.left);
+}
+
+static struct op_rule exidx_rule_at(struct tables *tables, uint64_t vaddr)
+{
+	if (tables->exidx.index.left &&
+	    (vaddr < tables->exidx_range.start || vaddr >= tables->exidx_range.end)) {
+		tables->exidx_range.start = vaddr;
+		tables->exidx_rule = op_exidx_rule(&tables->exidx, vaddr, &tables->exidx_range.end);
+	}
+	return tables->exidx_rule;
+}
+
+/* Whether the halfword at an address is the last of an Arm or a Thumb call. */
+static bool ends_call(const struct tables *tables, uint64_t vaddr)
+{
+	const struct op_flow_map *map = &tables->deriver.map;
+	const size_t next = (size_t)(vaddr + 2 - map->vaddr);
+	return tables->arch->frames.follows_call(&map->code, next) ||
+	       tables->arch->frames.follows_call(&map->code, next + 1);
+}
+
+/* .ARM.exidx is right only in a function's body, and would skip a caller in its prologue. So it is
+ * a witness against a derived rule, and stands in for a missing one only at calls. */
+static struct op_rule rule_from_code(struct tables *tables, uint64_t vaddr, uint64_t *end)
+{
+	const struct op_rule stated = exidx_rule_at(tables, vaddr);
+	if (stated.kind == OP_RULE_SIGNAL) {
+		*end = OP_MAX(*end, tables->exidx_range.end);
+		return stated;
+	}
+	if (!tables->arch->frames.effects)
+		return stated;
+	uint64_t derived_end;
+	const struct op_rule derived =
+		op_derive_rule(&tables->deriver, vaddr, vaddr == tables->covered_end, &derived_end);
+	const bool disputed = stated.kind == OP_RULE_FRAME && stated.return_at != OP_RULE_KEPT &&
+			      derived.return_at != OP_RULE_KEPT &&
+			      derived.return_at != stated.return_at;
+	if (derived.kind != OP_RULE_NONE && !disputed) {
+		*end = OP_MAX(*end, derived_end);
+		return derived;
+	}
+	return stated.kind != OP_RULE_NONE && ends_call(tables, vaddr)
+		       ? stated
+		       : (struct op_rule){ .kind = OP_RULE_NONE };
+}
+
 /* The rule holds until *end. Where no table applies, that is the next place where an instruction
  * could start. */
 static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
@@ -185,20 +266,20 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 		return rule;
 	if (op_cfi_rule(&tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
+		tables->covered_end = *end;
 		OP_VEC_EACH(range, &tables->stack_switches)
 			if (vaddr >= range->start && vaddr < range->end)
 				return (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 		return rule;
 	}
-	OP_VEC_EACH(plt, &tables->plts) /* some linkers give these stubs no tables */
-		if (vaddr >= plt->start && vaddr < plt->end)
-			return op_rule_of_leaf(layout->pushed_bytes);
-	if (tables->exidx.index.left)
-		rule = op_exidx_rule(&tables->exidx, vaddr, &table_end);
-	if (rule.kind != OP_RULE_NONE && rule.kind != OP_RULE_FRAME)
-		*end = OP_MAX(*end, table_end);
-	if (rule.kind == OP_RULE_NONE && is_start(tables, vaddr))
-		rule.kind = OP_RULE_OUTERMOST;
+	const struct range *plt = plt_at(tables, vaddr);
+	if (plt) { /* some linkers give these stubs no tables */
+		tables->covered_end = plt->end;
+		return op_rule_of_leaf(layout->pushed_bytes);
+	}
+	if (is_start(tables, vaddr) && exidx_rule_at(tables, vaddr).kind == OP_RULE_NONE)
+		return (struct op_rule){ .kind = OP_RULE_OUTERMOST };
+	rule = rule_from_code(tables, vaddr, end);
 	if (layout->amend_rule)
 		layout->amend_rule(&tables->code, vaddr, &rule, end);
 	return rule;
@@ -222,6 +303,7 @@ static struct op_error *add_rule(struct op_rule_page *page, struct op_rule rule,
 static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segment,
 				    struct range offsets, struct op_rule_page *page)
 {
+	derive_in(tables, segment);
 	for (uint64_t offset = offsets.start; offset < offsets.end;) {
 		const uint64_t vaddr = offset - segment->p_offset + segment->p_vaddr;
 		uint64_t end_vaddr;
@@ -233,17 +315,22 @@ static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segm
 	return NULL;
 }
 
-struct marker {
-	uint8_t *bits;
-	size_t lead; /* bytes of code before the page */
-};
-
-static void set_mark(void *argument, enum op_code_mark mark, size_t offset)
+static struct op_error *mark_returns(const struct tables *tables, uint64_t offset,
+				     struct op_rule_page *page)
 {
-	const struct marker *marker = argument;
-	const size_t bit = op_rule_mark_bit(mark, offset - marker->lead);
-	if (offset - marker->lead < OP_RULE_PAGE_BYTES)
-		marker->bits[bit / 8] |= (uint8_t)(1U << bit % 8);
+	const struct op_arch *arch = tables->arch;
+	uint8_t *bits = op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES);
+	if (!bits)
+		return op_error_no_memory();
+	memset(bits, 0, OP_RULE_MARK_BYTES);
+	const size_t lead = offset ? CALL_BYTES : 0;
+	const struct op_cursor code =
+		part_of_file(tables, offset - lead, lead + OP_RULE_PAGE_BYTES);
+	const size_t stride = arch->has_thumb ? 1 : arch->instruction_alignment;
+	for (size_t at = 0; at < OP_RULE_PAGE_BYTES; at += stride)
+		if (arch->frames.follows_call(&code, lead + at))
+			bits[at / 8] |= (uint8_t)(1U << at % 8);
+	return NULL;
 }
 
 static struct op_error *make_page(struct tables *tables, uint64_t offset, struct op_rule_page *page)
@@ -260,18 +347,7 @@ static struct op_error *make_page(struct tables *tables, uint64_t offset, struct
 		OP_TRY(add_segment(tables, &segment, offsets, page));
 		done = offsets.end;
 	}
-	if (!tables->arch->frames.mark)
-		return NULL;
-	struct marker marker = { op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES),
-				 offset ? CALL_BYTES : 0 };
-	if (!marker.bits)
-		return op_error_no_memory();
-	memset(marker.bits, 0, OP_RULE_MARK_BYTES);
-	struct op_cursor code =
-		part_of_file(tables, offset - marker.lead, marker.lead + OP_RULE_PAGE_BYTES + 2);
-	code.swap = OP_HOST_BIG_ENDIAN;
-	tables->arch->frames.mark(code, set_mark, &marker);
-	return NULL;
+	return tables->arch->frames.follows_call ? mark_returns(tables, offset, page) : NULL;
 }
 
 struct op_error *op_rule_pages_make(int fd, struct op_cursor bytes, struct op_cursor offsets,

@@ -100,9 +100,9 @@ struct op_walk_location op_walk_look_up(struct op_walk *walk, uint64_t address)
 	return walk->last = where;
 }
 
-bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which)
+bool op_walk_follows_call(const struct op_walk_location *where)
 {
-	const size_t bit = op_rule_mark_bit(which, where->offset);
+	const size_t bit = where->offset % OP_RULE_PAGE_BYTES;
 	return where->page && where->page->marks.size &&
 	       (where->page->marks.bytes[bit / 8] >> bit % 8 & 1);
 }
@@ -110,7 +110,7 @@ bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark w
 /* The stack pointer rises, but for a leaf that keeps its return address in a register, and a signal
  * handler, which may have a stack of its own. */
 static bool is_believable(struct op_walk *walk, const struct op_walk_frame *frame,
-			  const struct op_walk_frame *caller)
+			  const struct op_walk_frame *caller, bool must_follow_call)
 {
 	const uint64_t sp = frame->registers[OP_USER_SP];
 	const uint64_t caller_sp = caller->registers[OP_USER_SP];
@@ -120,11 +120,10 @@ static bool is_believable(struct op_walk *walk, const struct op_walk_frame *fram
 	struct op_walk_location where = op_walk_look_up(walk, caller->registers[OP_USER_PC]);
 	if (!where.mapping && !caller->interrupted) /* a call may end its mapping */
 		where = op_walk_look_up(walk, caller->registers[OP_USER_PC] - 1);
-	if (!walk->layout->has_exidx || caller->interrupted || !where.page ||
-	    !where.page->marks.size)
+	if (!must_follow_call || caller->interrupted || !where.page || !where.page->marks.size)
 		return where.mapping;
 	const struct op_rule *rule = op_walk_rule_of(&where);
-	return op_walk_is_marked(&where, OP_MARK_RETURN) || (rule && rule->kind == OP_RULE_SIGNAL);
+	return op_walk_follows_call(&where) || (rule && rule->kind == OP_RULE_SIGNAL);
 }
 
 enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where)
@@ -146,7 +145,7 @@ enum op_stack_end op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *f
 {
 	walk->outside_copy = false;
 	const struct op_walk_frame caller = apply(walk, frame, rule);
-	if (is_believable(walk, frame, &caller)) {
+	if (is_believable(walk, frame, &caller, rule->is_derived || walk->layout->has_exidx)) {
 		*frame = caller;
 		return OP_STACK_UNCHECKED;
 	}

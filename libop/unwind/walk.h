@@ -43,7 +43,7 @@ uint64_t op_walk_call_site(const struct op_walk *walk, uint64_t return_address);
 struct op_walk_location op_walk_look_up(struct op_walk *walk, uint64_t address);
 const struct op_rule *op_walk_rule_of(const struct op_walk_location *where); /* or NULL */
 uint64_t op_walk_prologue_bytes(const struct op_walk_location *where); /* with no rule; or 0 */
-bool op_walk_is_marked(const struct op_walk_location *where, enum op_code_mark which);
+bool op_walk_follows_call(const struct op_walk_location *where);
 enum op_stack_end op_walk_why_no_rule(const struct op_walk_location *where);
 bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value);
 

@@ -21,12 +21,6 @@ static struct op_cursor code_at(const struct op_frame_code *code, uint64_t vaddr
 	return bytes_at(&all, vaddr);
 }
 
-static void set_mark(void *bits, enum op_code_mark mark, size_t offset)
-{
-	const size_t bit = op_rule_mark_bit(mark, offset);
-	((uint8_t *)bits)[bit / 8] |= (uint8_t)(1U << bit % 8);
-}
-
 static void read_code(const struct op_arch *arch, uint64_t vaddr)
 {
 	struct op_frame_code code = { .bytes_at = code_at, .is_vdso = true };
@@ -78,15 +72,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		uint64_t unused;
 		op_arch_arm.frames.amend_rule(&(struct op_frame_code){ .bytes_at = code_at },
 					      size / 2 % 48, &rule, &unused);
-		rule.start = (uint16_t)vaddr;
+		rule.start = vaddr % OP_RULE_PAGE_BYTES;
 		if (end <= vaddr || op_vec_push(&page.rules, rule))
 			abort();
 	}
 	for (size_t i = 0; i < OP_COUNT_OF(arches); i++)
 		read_code(arches[i], size / 2);
-	op_arch_arm.frames.mark(
-		all, set_mark,
-		memset(op_buffer_extend(&page.marks, OP_RULE_MARK_BYTES), 0, OP_RULE_MARK_BYTES));
+	uint8_t *marks = op_buffer_extend(&page.marks, OP_RULE_MARK_BYTES);
+	op_cursor_copy(&(struct op_cursor){ bytes, size }, marks, OP_RULE_MARK_BYTES);
 	walk(&page, bytes, size);
 
 	OP_LOCAL(op_rule_page) forged = { 0 };

@@ -139,35 +139,6 @@ START_TEST(arm_leaf_with_no_table_invents_no_call)
 }
 END_TEST
 
-static struct op_cursor thumb_function(const struct op_frame_code *file, uint64_t vaddr)
-{
-	static const uint8_t code[] = {
-		0x10, 0xb5, /* push {r4, lr} */
-		0x04, 0x46, /* mov r4, r0 */
-		0x84, 0xb0, /* sub sp, #16 */
-		0x88, 0x47, /* blx r1 */
-		0x04, 0xb0, /* add sp, #16 */
-		0x20, 0x46, /* mov r0, r4 */
-		0x10, 0xbd, /* pop {r4, pc} */
-	};
-	return op_cursor_over(code + vaddr, sizeof code - vaddr, false);
-}
-
-START_TEST(arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
-{
-	struct op_frame_code file = { thumb_function };
-	uint64_t end;
-	const int32_t sizes[] = { 8, 8, 24, 24, 8, 8 };
-	for (size_t i = 0; i < OP_COUNT_OF(sizes); i++) {
-		struct op_rule rule = op_rule_of_leaf(4);
-		rule.cfa_offset = 24;
-		op_arch_arm.frames.amend_rule(&file, 2 + 2 * i, &rule, &end);
-		ck_assert_int_eq(rule.cfa_offset, sizes[i]);
-	}
-}
-END_TEST
-
 UNIT_TESTS(signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller,
 	   caller_in_the_link_register_is_never_skipped, frame_record_is_where_the_descriptor_says,
-	   arm_leaf_with_no_table_invents_no_call,
-	   arm_rule_is_corrected_in_a_prologue_and_an_epilogue)
+	   arm_leaf_with_no_table_invents_no_call)

@@ -53,11 +53,10 @@ host() {
 		expect_no_match warnings 'were lost'
 		expect_at_least "$(samples '.*')" 1000 "the number of samples at the default rate"
 
-		# A thread's stack is whole at start_thread(), and sin() has no table.
+		# A thread's stack is whole, though start_thread() and sin() have no tables.
 		session=threads report -c
 		expect_match report spin_in_thread
-		expect_match warnings 'end early in [^,]*/libm[.-]'
-		expect_no_match warnings 'end early in [^,]*(/sines|/libc[.-])'
+		expect_no_match warnings 'end early in'
 		;;
 	*)
 		expect_to_reach_main /opt/deep 99
