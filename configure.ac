@@ -159,6 +159,36 @@ AS_IF([test "$enable_host_tools" = yes], [
     [[#include <dis-asm.h>]])
 ])
 
+dnl LLVM's demangler is a small static library with a C++ interface and no .pc file.
+AC_ARG_WITH([llvm], [AS_HELP_STRING([--without-llvm], [leave out long and C++20 names])],
+  [], [with_llvm=auto])
+AC_ARG_VAR([LLVM_PREFIX], [where LLVM is installed; by default the newest /usr/lib/llvm-N, or /usr])
+op_found=no
+AS_IF([test "$enable_host_tools" = yes && test "$with_llvm" != no], [
+  AC_PROG_CXX
+  AC_LANG_PUSH([C++])
+  op_saved_libs=$LIBS op_saved_cppflags=$CPPFLAGS
+  for op_dir in ${LLVM_PREFIX:-`ls -dr "$op_sysroot"/usr/lib/llvm-?? 2>/dev/null` $op_sysroot/usr}; do
+    test -f "$op_dir/include/llvm/Demangle/Demangle.h" || continue
+    AC_MSG_CHECKING([for the demangler of LLVM in $op_dir])
+    LLVM_CPPFLAGS="-idirafter $op_dir/include" LLVM_LIBS="-L$op_dir/lib -lLLVMDemangle -lstdc++"
+    LIBS="$LLVM_LIBS $op_saved_libs" CPPFLAGS="$op_saved_cppflags $LLVM_CPPFLAGS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <llvm/Demangle/Demangle.h>]], [[llvm::demangle("");]])],
+      [op_found=yes])
+    AC_MSG_RESULT([$op_found])
+    test "$op_found" = no || break
+  done
+  LIBS=$op_saved_libs CPPFLAGS=$op_saved_cppflags
+  AC_LANG_POP([C++])],
+  [AM_CONDITIONAL([am__fastdepCXX], [false])])
+AS_IF([test "$op_found" = yes], [],
+  [test "$with_llvm" = yes], [AC_MSG_ERROR([--with-llvm was given, but libLLVMDemangle.a is missing])],
+  [LLVM_CPPFLAGS= LLVM_LIBS=])
+AC_SUBST([LLVM_CPPFLAGS])
+AC_SUBST([LLVM_LIBS])
+AM_CONDITIONAL([HAVE_LLVM], [test "$op_found" = yes])
+OP_SUMMARISE([long and C++20 names (llvm)], [$op_found])
+
 AS_IF([test "$enable_host_tools" != yes], [with_opencsd=no])
 dnl OpenCSD's .pc file names only its C++ library.
 OP_OPTIONAL([opencsd], [decoding CoreSight trace],

@@ -1,8 +1,11 @@
 #include "daemon/worker/elf_functions.h"
 
 #include <gelf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "libop/arch/arch.h"
+#include "libop/elf/go_table.h"
 
 static bool file_offset_of(Elf *elf, uint64_t vaddr, uint64_t *offset)
 {
@@ -58,6 +61,53 @@ static struct op_error *offer_table(Elf *elf, Elf_Scn *section, const GElf_Shdr 
 	return NULL;
 }
 
+static bool vaddr_of(Elf *elf, uint64_t offset, uint64_t *vaddr)
+{
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
+		    offset - segment.p_offset < segment.p_filesz) {
+			*vaddr = offset - segment.p_offset + segment.p_vaddr;
+			return true;
+		}
+	return false;
+}
+
+static struct op_error *offer_go_functions(Elf *elf, const struct op_go_table *table,
+					   uint64_t ordinal, struct op_queries *queries)
+{
+	OP_VEC_EACH(query, queries) {
+		uint64_t vaddr;
+		struct op_go_function function;
+		if (query->answer || !vaddr_of(elf, query->address, &vaddr) ||
+		    !op_go_table_function_at(table, vaddr, &function))
+			continue;
+		OP_TRY(offer(queries, &(struct op_named_code){ .name = function.name,
+							       .start = query->address -
+									(vaddr - function.vaddr),
+							       .size = function.size,
+							       .ordinal = ordinal++ }));
+	}
+	return NULL;
+}
+
+/* The file is mapped, since only a few pages of a large table are needed. */
+static struct op_error *offer_go_table(Elf *elf, int fd, uint64_t ordinal,
+				       struct op_queries *queries)
+{
+	struct stat status;
+	const size_t size = fstat(fd, &status) ? 0 : (size_t)status.st_size;
+	void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (bytes == MAP_FAILED)
+		return NULL;
+	OP_SCOPED(op_go_table) table = NULL;
+	struct op_error *err = op_go_table_open(bytes, size, &table);
+	if (table)
+		err = offer_go_functions(elf, table, ordinal, queries);
+	munmap(bytes, size);
+	return err;
+}
+
 struct op_error *op_read_elf_functions(int fd, struct op_queries *queries)
 {
 	static const uint32_t tables[] = { SHT_SYMTAB, SHT_DYNSYM };
@@ -71,6 +121,8 @@ struct op_error *op_read_elf_functions(int fd, struct op_queries *queries)
 			if (gelf_getshdr(section, &header) && header.sh_type == tables[i])
 				err = offer_table(elf, section, &header, &code, queries);
 	}
+	if (elf && !err)
+		err = offer_go_table(elf, fd, code.ordinal, queries);
 	elf_end(elf);
 	return err;
 }

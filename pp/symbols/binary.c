@@ -166,8 +166,10 @@ struct op_code_view op_binary_code_view(struct op_binary *binary)
 
 bool op_binary_position(struct op_binary *binary, uint64_t vaddr, struct op_source_position *out)
 {
-	return op_binary_has_source(binary) &&
-	       op_debug_info_position(binary->debug_info, vaddr, out);
+	if (!op_binary_has_source(binary))
+		return false;
+	return binary->debug_info ? op_debug_info_position(binary->debug_info, vaddr, out)
+				  : op_go_names_position(&binary->go, vaddr, out);
 }
 
 struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr,
@@ -176,22 +178,27 @@ struct op_error *op_binary_inline_chain(struct op_binary *binary, uint64_t vaddr
 	chain->frames.count = 0;
 	chain->producer = NULL;
 	chain->end_vaddr = UINT64_MAX;
-	return op_binary_has_source(binary) ? op_debug_info_chain(binary->debug_info, vaddr, chain)
-					    : NULL;
+	if (!op_binary_has_source(binary))
+		return NULL;
+	return binary->debug_info ? op_debug_info_chain(binary->debug_info, vaddr, chain)
+				  : op_go_names_chain(&binary->go, vaddr, chain);
+}
+
+static bool has_dwarf(struct op_binary *binary)
+{
+	return op_binary_has_source(binary) && binary->debug_info;
 }
 
 struct op_error *op_binary_icf_group(struct op_binary *binary, uint64_t vaddr,
 				     struct op_icf_group **out)
 {
 	*out = NULL;
-	return op_binary_has_source(binary)
-		       ? op_debug_info_icf_group(binary->debug_info, vaddr, out)
-		       : NULL;
+	return has_dwarf(binary) ? op_debug_info_icf_group(binary->debug_info, vaddr, out) : NULL;
 }
 
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 {
-	if (role == OP_FILE_DEBUG && !op_binary_has_source(binary))
+	if (role == OP_FILE_DEBUG && !has_dwarf(binary))
 		return NULL;
 	const struct op_elf_file *file =
 		role == OP_FILE_CODE ? code_file(binary) : binary->lookup.roles[role];
@@ -203,12 +210,18 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 
 struct op_error *op_binary_companions(struct op_binary *binary, struct op_companions *out)
 {
-	if (!op_binary_has_source(binary))
+	if (!has_dwarf(binary))
 		return NULL;
 	const struct op_elf_file *shared = binary->supplement.roles[OP_FILE_DEBUG];
 	if (shared) {
 		OP_TRY(op_strings_add(&out->paths, shared->path));
 		OP_TRY(op_strings_add(&out->names, op_text_base_name(shared->path)));
+	}
+	const char *package = op_debug_info_package(binary->debug_info);
+	if (package) {
+		OP_TRY(op_strings_add(&out->paths, package));
+		OP_TRY(op_strings_addf(&out->names, "%s.dwp",
+				       op_text_base_name(binary->lookup.image.paths.items[0])));
 	}
 	return op_debug_info_split_files(binary->debug_info, out);
 }

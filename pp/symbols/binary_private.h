@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pp/symbols/binary.h"
+#include "pp/symbols/go.h"
 #include "pp/symbols/search/lookup.h"
 #include "pp/symbols/symtab/symtab.h"
 
@@ -10,6 +11,7 @@ struct op_binary {
 	struct op_lookup lookup;
 	struct op_symtab symtab;
 	struct op_elf_file *mini_debug_info; /* or NULL */
+	struct op_go_names go;               /* read only if symbols or DWARF are lacking */
 	size_t saved_symbols_used;
 	char *warning;
 

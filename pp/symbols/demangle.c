@@ -4,10 +4,18 @@
 #include <ctype.h>
 
 #include "libop/base/text.h"
+#include "libop/base/thread.h"
+#include "pp/symbols/llvm_demangle.h"
 
 /* DMGL_PARAMS | DMGL_ANSI, from a header that libbfd does not install. */
 enum {
 	WITH_PARAMETERS = 1 | 2
+};
+
+enum {
+	MOST_NAME_BYTES = 256 << 10,
+	STACK_BYTES_PER_CHARACTER = 1024,
+	LEAST_STACK_BYTES = 256 << 10,
 };
 
 struct op_error *op_demangling_parse(const char *text, enum op_demangling *out)
@@ -71,12 +79,13 @@ static bool drop_default_argument(char *text)
 	for (size_t i = 0; i < OP_COUNT_OF(defaults); i++) {
 		for (char *at = text; (at = strstr(at, defaults[i]));) {
 			const char *close = closing_bracket(strchr(at, '<'));
-			if (!close || !op_text_starts_with(close, "> >")) {
+			const bool spaced = close && close[1] == ' '; /* as by libbfd, not LLVM */
+			if (!close || close[1 + spaced] != '>') {
 				at++;
 				continue;
 			}
-			shorten(at, (size_t)(close + 2 - at),
-				at > text && at[-1] == '>' ? " " : "");
+			shorten(at, (size_t)(close + 1 + spaced - at),
+				spaced && at > text && at[-1] == '>' ? " " : "");
 			dropped = true;
 		}
 	}
@@ -110,12 +119,37 @@ static void simplify(char *text)
 			shorten(at, 1, "");
 }
 
+static void *run_llvm(void *name)
+{
+	return op_llvm_demangle(name);
+}
+
+/* LLVM does not limit its recursion, so it gets a stack to suit the name. */
+static char *demangle_with_llvm(const char *name)
+{
+	const size_t length = strcspn(name, "@");
+	OP_AUTO_FREE char *stem = length <= MOST_NAME_BYTES ? strndup(name, length) : NULL;
+	pthread_attr_t attributes;
+	if (!stem || pthread_attr_init(&attributes))
+		return NULL;
+	pthread_t thread;
+	OP_AUTO_FREE void *text = NULL;
+	if (!pthread_attr_setstacksize(&attributes,
+				       LEAST_STACK_BYTES + length * STACK_BYTES_PER_CHARACTER) &&
+	    !op_thread_start(&thread, &attributes, run_llvm, stem))
+		pthread_join(thread, &text);
+	pthread_attr_destroy(&attributes);
+	return text ? op_text_format("%s%s", (const char *)text, name + length) : NULL;
+}
+
 char *op_demangle(const char *name, enum op_demangling style)
 {
 	const bool mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R' || name[1] == 'G');
-	char *text = mangled && style != OP_DEMANGLE_NONE
-			     ? bfd_demangle(NULL, name, WITH_PARAMETERS)
-			     : NULL;
+	if (!mangled || style == OP_DEMANGLE_NONE)
+		return strdup(name);
+	char *text = bfd_demangle(NULL, name, WITH_PARAMETERS);
+	if (!text && name[1] == 'Z')
+		text = demangle_with_llvm(name);
 	if (!text)
 		return strdup(name);
 	if (style == OP_DEMANGLE_SMART)

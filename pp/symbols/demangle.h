@@ -1,4 +1,7 @@
-/* Turns mangled C++ and Rust symbol names into the names that programmers write, with libbfd. */
+/* Turns mangled C++ and Rust symbol names into the names that programmers write.
+ *
+ * libbfd reads a name if it can, so that names are spelled as by nm, GDB and perf. LLVM reads those
+ * that it cannot: names of over 1,024 characters, and newer manglings such as C++20's concepts. */
 #pragma once
 
 #include "libop/base/error.h"

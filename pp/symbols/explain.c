@@ -112,6 +112,15 @@ const char *op_binary_fix_for_lines(const struct op_binary *binary)
 	return fixes[op_binary_language(binary)].lines;
 }
 
+/* Go's table leaves out what cgo compiled. */
+static bool links_c(const struct op_binary *binary)
+{
+	const struct op_section *text = op_elf_file_section(binary->go.file, ".text");
+	struct op_go_function first;
+	return text && op_go_table_function(binary->go.table, 0, &first) &&
+	       first.vaddr > text->header.sh_addr;
+}
+
 const char *op_binary_fix_for_names(const struct op_binary *binary)
 {
 	const struct op_lookup *lookup = &binary->lookup;
@@ -123,7 +132,7 @@ const char *op_binary_fix_for_names(const struct op_binary *binary)
 		return "it is part of the kernel: for its static functions and lines, install the "
 		       "kernel's debug package, or give --image-path the kernel's build "
 		       "tree, which has it as vdso*.so.dbg";
-	if (lookup->roles[OP_FILE_SYMBOLS] ||
+	if (lookup->roles[OP_FILE_SYMBOLS] || (binary->go.table && !links_c(binary)) ||
 	    (kind != OP_IMAGE_FILE && binary->symtab.symbols.count))
 		return NULL;
 	if (kind == OP_IMAGE_ANON)
@@ -152,6 +161,10 @@ static const char *explain_source(struct op_binary *binary, struct op_buffer *ou
 		add_line(out, "lines", "none");
 		return op_binary_fix_for_lines(binary);
 	}
+	if (!binary->debug_info) {
+		add_line(out, "lines", "from Go's table in %s", binary->go.file->path);
+		return NULL;
+	}
 	add_line(out, "lines", "from %s", binary->lookup.roles[OP_FILE_DEBUG]->path);
 	OP_LOCAL(op_companions) companions = { 0 };
 	op_error_free(op_binary_companions(binary, &companions));
@@ -160,7 +173,8 @@ static const char *explain_source(struct op_binary *binary, struct op_buffer *ou
 		if (*companions.paths.items[i])
 			continue;
 		add_line(out, "absent", "%s: split DWARF", companions.names.items[i]);
-		fix = "for inlined functions, put the .dwo files beside the debug file";
+		fix = "for inlined functions, put the .dwo files beside the debug file, or "
+		      "their package beside the binary as NAME.dwp";
 	}
 	return fix;
 }
@@ -179,6 +193,8 @@ static void explain_symbols(const struct op_binary *binary, struct op_buffer *ou
 		add_line(out, "symbols", "%zu, with those saved while recording", count);
 	else if (binary->lookup.roles[OP_FILE_SYMBOLS] || binary->mini_debug_info)
 		add_line(out, "symbols", "%zu", count);
+	else if (binary->go.table)
+		add_line(out, "symbols", "%zu, from Go's table", count);
 	else
 		add_line(out, "symbols", "%zu, only the exported ones", count);
 }

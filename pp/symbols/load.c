@@ -11,6 +11,7 @@ void op_binary_free(struct op_binary *binary)
 	op_debug_info_free(binary->debug_info);
 	op_lookup_release(&binary->supplement);
 	op_symtab_release(&binary->symtab);
+	op_go_names_release(&binary->go);
 	op_elf_file_free(binary->mini_debug_info);
 	op_lookup_release(&binary->lookup);
 	free(binary->warning);
@@ -76,6 +77,15 @@ static struct op_error *add_saved_symbols(struct op_binary *binary, const struct
 	return NULL;
 }
 
+/* Go's table is as good as a full symbol table, but for any C that is linked in. */
+static struct op_error *read_go_table(struct op_binary *binary)
+{
+	const struct op_elf_file *code = binary->lookup.roles[OP_FILE_CODE];
+	if (!code || binary->go.file || binary->lookup.image.kind != OP_IMAGE_FILE)
+		return NULL;
+	return op_go_names_open(code, &binary->go);
+}
+
 static struct op_error *read_symbols(struct op_binary *binary)
 {
 	const struct op_lookup *lookup = &binary->lookup;
@@ -88,8 +98,12 @@ static struct op_error *read_symbols(struct op_binary *binary)
 		OP_TRY(op_symtab_add_table(&binary->symtab, full, full->symtab));
 	else if (code)
 		OP_TRY(add_mini_debug_info(binary, code));
-	if (code && !full)
+	if (code && !full) {
 		OP_TRY(op_symtab_add_table(&binary->symtab, code, code->dynsym));
+		OP_TRY(read_go_table(binary));
+	}
+	if (binary->go.table)
+		OP_TRY(op_go_names_add_symbols(&binary->go, &binary->symtab));
 	if (code && lookup->image.kind == OP_IMAGE_FILE)
 		OP_TRY(op_symtab_add_plt(&binary->symtab, code));
 	return add_saved_symbols(binary, full);
@@ -157,12 +171,52 @@ static struct op_error *find_supplement(struct op_binary *binary, struct op_debu
 	return NULL;
 }
 
+/* A package is named after its binary. The ids of its units tell whether it is the right one. */
+static struct op_error *list_package_paths(const struct op_lookup *lookup, struct op_strings *out)
+{
+	const char *recorded = lookup->image.paths.count ? lookup->image.paths.items[0] : "";
+	OP_AUTO_FREE char *name = op_text_format("%s.dwp", op_text_base_name(recorded));
+	if (!name)
+		return op_error_no_memory();
+	OP_VEC_EACH(file, &lookup->files) {
+		OP_AUTO_FREE char *real = realpath((*file)->path, NULL);
+		const char *path = real ? real : (*file)->path;
+		OP_TRY(op_strings_addf(out, "%s.dwp", (*file)->path));
+		OP_TRY(op_strings_addf(out, "%s.dwp", path));
+		OP_TRY(op_strings_addf(out, "%.*s%s", (int)(op_text_base_name(path) - path), path,
+				       name));
+	}
+	OP_TRY(op_strings_addf(out, "%s/usr/lib/debug%s.dwp", lookup->finder->root, recorded));
+	OP_VEC_EACH(named, &lookup->finder->named)
+		if (op_text_ends_with(named->path, ".dwp"))
+			OP_TRY(op_strings_add(out, named->path));
+	OP_VEC_EACH(tree, &lookup->finder->trees)
+		OP_TRY(op_tree_by_file_name(tree, name, out));
+	return NULL;
+}
+
+static struct op_error *find_package(struct op_binary *binary, struct op_debug_info *debug_info)
+{
+	OP_LOCAL(op_strings) paths = { 0 };
+	if (op_debug_info_is_split(debug_info))
+		OP_TRY(list_package_paths(&binary->lookup, &paths));
+	OP_VEC_EACH(path, &paths) {
+		struct op_error *err = op_debug_info_use_package(debug_info, *path);
+		if (!err)
+			return op_lookup_note(&binary->lookup, *path, OP_ATTEMPT_USED,
+					      "a package of debug information");
+		OP_TRY(op_lookup_note_error(&binary->lookup, *path, err));
+	}
+	return NULL;
+}
+
 static struct op_error *open_debug_info(struct op_binary *binary, const struct op_elf_file *file)
 {
 	OP_SCOPED(op_debug_info) debug_info = NULL;
 	OP_TRY(op_debug_info_open(file, &debug_info));
 	OP_TRY(find_supplement(binary, debug_info));
 	OP_TRY(op_debug_info_index(debug_info, binary->supplement.roles[OP_FILE_DEBUG]));
+	OP_TRY(find_package(binary, debug_info));
 	binary->debug_info = OP_MOVE(debug_info);
 	return NULL;
 }
@@ -170,7 +224,7 @@ static struct op_error *open_debug_info(struct op_binary *binary, const struct o
 bool op_binary_has_source(struct op_binary *binary)
 {
 	if (binary->debug_info_sought)
-		return binary->debug_info;
+		return binary->debug_info || binary->go.table;
 	binary->debug_info_sought = true;
 	struct op_lookup *lookup = &binary->lookup;
 	op_error_free(op_lookup_search(lookup, OP_NEED_DEBUG, true));
@@ -179,5 +233,9 @@ bool op_binary_has_source(struct op_binary *binary)
 	OP_AUTO_FREE char *location = err ? op_text_format("the DWARF in %s", file->path) : NULL;
 	if (location)
 		op_error_free(op_lookup_note(lookup, location, OP_ATTEMPT_UNREADABLE, err->cause));
-	return binary->debug_info;
+	if (!binary->debug_info) {
+		op_error_free(op_lookup_search(lookup, OP_NEED_CODE, false));
+		op_error_free(read_go_table(binary));
+	}
+	return binary->debug_info || binary->go.table;
 }

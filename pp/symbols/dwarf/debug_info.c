@@ -29,6 +29,8 @@ struct code_section {
 struct op_debug_info {
 	struct dwarf_file main;
 	struct dwarf_file supplement;
+	struct dwarf_file package; /* with no Dwarf */
+	struct op_elf_file *package_file;
 	OP_VEC(struct code_section) sections;
 	struct op_dwarf_shared shared;
 	OP_VEC(struct op_dwarf_unit) units;
@@ -64,8 +66,10 @@ void op_debug_info_free(struct op_debug_info *info)
 {
 	if (!info)
 		return;
-	OP_VEC_EACH(unit, &info->units)
+	OP_VEC_EACH(unit, &info->units) {
+		op_packaged_unit_free(unit->packaged);
 		op_dwarf_unit_release(unit);
+	}
 	op_vec_release(&info->units);
 	op_icf_index_release(&info->icf);
 	op_ranges_release(&info->extents);
@@ -74,6 +78,8 @@ void op_debug_info_free(struct op_debug_info *info)
 	op_ranges_release(&info->shared.starts.extents);
 	dwarf_file_release(&info->main);
 	dwarf_file_release(&info->supplement);
+	dwarf_file_release(&info->package);
+	op_elf_file_free(info->package_file);
 	free(info->shared.directory);
 	free(info);
 }
@@ -151,17 +157,23 @@ static struct op_error *open_dwarf_file(struct dwarf_file *handles, const struct
 	return NULL;
 }
 
-/* libdw has decompressed the section by now, and libdwfl has relocated it. */
-static struct op_cursor line_programs_of(const struct dwarf_file *handles,
-					 const struct op_elf_file *file)
+/* The section ".debug_NAME", decompressed, and relocated if libdwfl opened the file. */
+static struct op_cursor debug_section(const struct dwarf_file *handles,
+				      const struct op_elf_file *file, const char *name)
 {
-	const struct op_section *section = op_elf_file_section(file, ".debug_line");
-	if (!section)
-		section = op_elf_file_section(file, ".zdebug_line");
+	const struct op_section *section = NULL;
+	for (int old_style = 0; !section && old_style < 2; old_style++) {
+		char whole[32];
+		OP_SET_TEXT(whole, ".%sdebug_%s", old_style ? "z" : "", name);
+		section = op_elf_file_section(file, whole);
+	}
 	if (!section)
 		return (struct op_cursor){ 0 };
-	const Elf_Data *data =
-		elf_getdata(elf_getscn(handles->elf, elf_ndxscn(section->handle)), NULL);
+	Elf_Scn *handle = elf_getscn(handles->elf, elf_ndxscn(section->handle));
+	if (!handles->dwarf) /* else libdw has done it. It fails if there is nothing to do. */
+		(void)(section->name[1] == 'z' ? elf_compress_gnu(handle, 0, 0)
+					       : elf_compress(handle, 0, 0));
+	const Elf_Data *data = elf_getdata(handle, NULL);
 	return data && data->d_buf
 		       ? op_cursor_over(data->d_buf, data->d_size, file->image.big_endian)
 		       : (struct op_cursor){ 0 };
@@ -188,7 +200,7 @@ struct op_error *op_debug_info_open(const struct op_elf_file *file, struct op_de
 		OP_TRY(op_vec_push(&info->shared.code, range));
 	}
 	OP_TRY(op_ranges_index(&info->shared.code));
-	info->shared.line_programs = line_programs_of(&info->main, file);
+	info->shared.line_programs = debug_section(&info->main, file, "line");
 	info->shared.starts.file = file;
 	*out = OP_MOVE(info);
 	return NULL;
@@ -224,6 +236,53 @@ struct op_error *op_debug_info_index(struct op_debug_info *info,
 						&info->extents));
 	}
 	return op_ranges_index(&info->extents);
+}
+
+bool op_debug_info_is_split(struct op_debug_info *info)
+{
+	OP_VEC_EACH(unit, &info->units)
+		if (op_dwarf_unit_split_name(unit))
+			return true;
+	return false;
+}
+
+struct op_error *op_debug_info_use_package(struct op_debug_info *info, const char *path)
+{
+	static const char *const names[] = {
+		[OP_SPLIT_INFO] = "info.dwo",
+		[OP_SPLIT_ABBREV] = "abbrev.dwo",
+		[OP_SPLIT_STR_OFFSETS] = "str_offsets.dwo",
+		[OP_SPLIT_RNGLISTS] = "rnglists.dwo",
+		[OP_SPLIT_STR] = "str.dwo",
+		[OP_SPLIT_CU_INDEX] = "cu_index",
+	};
+	OP_SCOPED(op_elf_file) file = NULL;
+	OP_TRY(op_elf_file_open(path, NULL, 0, &file));
+	OP_AUTO_CLOSE const int fd = op_elf_file_reopen(file);
+	OP_LOCAL(dwarf_file) handles = { .elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL) };
+	if (!handles.elf || elf_cntl(handles.elf, ELF_C_FDREAD))
+		return op_error_new("it changed while it was being read");
+	OP_TRY(decompress_zstd_sections(&handles, file));
+
+	struct op_package package;
+	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
+		package.sections[i] = debug_section(&handles, file, names[i]);
+	const struct op_elf_file *skeletons = info->shared.starts.file;
+	package.sections[OP_SPLIT_ADDR] = debug_section(&info->main, skeletons, "addr");
+	package.sections[OP_SPLIT_RANGES] = debug_section(&info->main, skeletons, "ranges");
+	OP_VEC_EACH(unit, &info->units)
+		if (op_package_has(&package, &unit->die)) {
+			info->shared.package = package;
+			OP_SWAP(info->package, handles);
+			OP_SWAP(info->package_file, file);
+			return NULL;
+		}
+	return op_error_new("it is not a package of this build's units");
+}
+
+const char *op_debug_info_package(const struct op_debug_info *info)
+{
+	return info->package_file ? info->package_file->path : NULL;
 }
 
 /* An address of the binary as the DWARF has it, its unit, and where that answer ends. */
@@ -287,7 +346,7 @@ struct op_error *op_debug_info_split_files(struct op_debug_info *info, struct op
 {
 	OP_VEC_EACH(unit, &info->units) {
 		const char *name = op_dwarf_unit_split_name(unit);
-		if (!name)
+		if (!name || op_package_has(&info->shared.package, &unit->die))
 			continue;
 		OP_AUTO_FREE char *path = op_dwarf_unit_split_path(unit);
 		OP_TRY(op_strings_add(&out->paths, path ? path : ""));

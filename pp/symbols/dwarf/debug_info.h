@@ -32,7 +32,7 @@ struct op_inline_chain {
 
 void op_inline_chain_release(struct op_inline_chain *chain);
 
-/* Other files that hold parts of the DWARF: a dwz supplement, and the .dwo files of split DWARF. */
+/* Other files that hold parts of the DWARF: a dwz supplement, and split DWARF's .dwo or .dwp. */
 struct op_companions {
 	struct op_strings names; /* under which each is found from the debug file's directory */
 	struct op_strings paths; /* where each is now; "" if it is missing */
@@ -71,6 +71,15 @@ const char *op_debug_info_supplement(struct op_debug_info *info, struct op_ident
 OP_MUST_CHECK struct op_error *op_debug_info_index(struct op_debug_info *info,
 						   const struct op_elf_file *supplement);
 
+/* Whether any unit is only the skeleton of split DWARF. If so, offer packages before any look-up,
+ * until one is taken. One that has none of the units is an error, whose cause is a phrase. */
+bool op_debug_info_is_split(struct op_debug_info *info);
+OP_MUST_CHECK struct op_error *op_debug_info_use_package(struct op_debug_info *info,
+							 const char *path);
+
+/* The path of the package that was taken, or NULL. */
+const char *op_debug_info_package(const struct op_debug_info *info);
+
 bool op_debug_info_position(struct op_debug_info *info, uint64_t vaddr,
 			    struct op_source_position *out);
 
@@ -81,6 +90,6 @@ OP_MUST_CHECK struct op_error *op_debug_info_chain(struct op_debug_info *info, u
 OP_MUST_CHECK struct op_error *op_debug_info_icf_group(struct op_debug_info *info, uint64_t vaddr,
 						       struct op_icf_group **out);
 
-/* Adds each .dwo file that the units name. */
+/* Adds each .dwo file that the units name, and that is not in the package. */
 OP_MUST_CHECK struct op_error *op_debug_info_split_files(struct op_debug_info *info,
 							 struct op_companions *out);

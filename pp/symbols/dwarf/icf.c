@@ -157,6 +157,7 @@ static struct op_error *add_function(struct op_icf_group *group, struct op_dwarf
 	}
 	const struct op_dwarf_unit part = { .die = whole->die,
 					    .shared = whole->shared,
+					    .packaged = whole->packaged,
 					    .lines_read = true,
 					    .files = whole->files,
 					    .scopes_read = true,

@@ -156,6 +156,17 @@ static bool is_discarded(struct op_dwarf_unit *unit, Dwarf_Die *die, uint64_t lo
 struct op_error *op_dwarf_unit_add_ranges(struct op_dwarf_unit *unit, Dwarf_Die *die, uint32_t item,
 					  struct op_ranges *ranges)
 {
+	if (unit->packaged && die->cu == unit->packaged->root.cu &&
+	    dwarf_hasattr(die, DW_AT_ranges)) {
+		OP_LOCAL(op_ranges) listed = { 0 };
+		OP_TRY(op_packaged_die_ranges(unit->packaged, die, &listed));
+		OP_VEC_EACH(range, &listed) {
+			range->item = item;
+			if (range->low < range->end && !is_discarded(unit, die, range->low))
+				OP_TRY(op_vec_push(ranges, *range));
+		}
+		return NULL;
+	}
 	Dwarf_Addr base = 0;
 	Dwarf_Addr low = 0;
 	Dwarf_Addr end = 0;
@@ -189,10 +200,15 @@ static bool may_hold_code(int tag)
 /* The DIE whose children are the unit's functions. */
 static Dwarf_Die root_of(struct op_dwarf_unit *unit)
 {
+	if (!unit->packaged && op_dwarf_unit_split_name(unit))
+		unit->packaged = op_package_open_unit(&unit->shared->package, &unit->die);
 	OP_AUTO_FREE char *split_path = op_dwarf_unit_split_path(unit);
 	Dwarf_Die root = { 0 };
-	if (!split_path || dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL) ||
-	    !root.addr)
+	if (unit->packaged)
+		root = unit->packaged->root;
+	else if (!split_path ||
+		 dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL) ||
+		 !root.addr)
 		root = unit->die;
 	unit->producer = text_of(&root, DW_AT_producer);
 	return root;

@@ -11,6 +11,7 @@
 #include "pp/symbols/dwarf/debug_info.h"
 #include "pp/symbols/dwarf/discarded.h"
 #include "pp/symbols/dwarf/line_table.h"
+#include "pp/symbols/dwarf/package.h"
 
 /* A function, or one inlined call of one. */
 struct op_scope {
@@ -31,12 +32,14 @@ struct op_dwarf_shared {
 	struct op_cursor line_programs; /* .debug_line */
 	struct op_ranges code;          /* the sections of code */
 	struct op_function_starts starts;
+	struct op_package package; /* empty if there is none */
 };
 
 /* All zeroes but for `die` and `shared` is one that has not been read. */
 struct op_dwarf_unit {
 	Dwarf_Die die; /* with split DWARF, the skeleton */
 	struct op_dwarf_shared *shared;
+	struct op_packaged_unit *packaged; /* its rest, from a package; debug_info.c frees it */
 
 	bool lines_read;
 	bool lines_unreadable;

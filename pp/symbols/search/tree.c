@@ -175,6 +175,18 @@ struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *im
 	return NULL;
 }
 
+struct op_error *op_tree_by_file_name(struct op_tree *tree, const char *name,
+				      struct op_strings *paths)
+{
+	OP_TRY(list(tree));
+	const size_t first = paths->count;
+	OP_VEC_EACH(file, &tree->files)
+		if (!strcmp(text_at(tree, file->name), name))
+			OP_TRY(add_path(tree, file, paths));
+	op_strings_sort_from(paths, first);
+	return NULL;
+}
+
 struct op_error *op_tree_by_identity(struct op_tree *tree, const struct op_image *image,
 				     struct op_strings *paths)
 {

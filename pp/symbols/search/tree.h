@@ -18,12 +18,16 @@ typedef OP_VEC(struct op_tree) op_trees;
 
 void op_tree_release(struct op_tree *tree);
 
-/* Both of these add paths of files that are worth opening: the caller must still check them. Their
+/* These add paths of files that are worth opening: the caller must still check them. Their
  * order does not depend on that in which a file system lists names. */
 
 /* Those named like the image or its debug file. */
 OP_MUST_CHECK struct op_error *op_tree_by_name(struct op_tree *tree, const struct op_image *image,
 					       struct op_strings *paths);
+
+/* Those with exactly this base name. */
+OP_MUST_CHECK struct op_error *op_tree_by_file_name(struct op_tree *tree, const char *name,
+						    struct op_strings *paths);
 
 /* Those with its build-id or, if it has none, its amount of code; debug files come last. */
 OP_MUST_CHECK struct op_error *
