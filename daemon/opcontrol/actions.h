@@ -22,7 +22,7 @@ op_action_fn op_action_setup, op_action_start_daemon, op_action_start;
 
 /* requests.c */
 op_action_fn op_action_dump, op_action_stop, op_action_shutdown, op_action_deinit;
-op_action_fn op_action_reset, op_action_save;
+op_action_fn op_action_reset, op_action_save, op_action_mark;
 
 /* inspect.c */
 op_action_fn op_action_init, op_action_status, op_action_list_events, op_action_doctor;

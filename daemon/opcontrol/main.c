@@ -35,6 +35,8 @@ static const struct action {
 	{ "reset", '\0', 0, op_action_reset, "discard the current session", NULL },
 	{ "save", '\0', 0, op_action_save, "rename the current session, and begin a new one",
 	  "NAME" },
+	{ "mark", '\0', 0, op_action_mark, "note this instant, and save every sample around it",
+	  "TEXT" },
 	{ "status", '\0', OVERRIDES, op_action_status, "show the state and the settings", NULL },
 	{ "list-events", 'l', FOR_ANYONE | WITHOUT_SESSION, op_action_list_events,
 	  "list this machine's events", NULL },

@@ -73,6 +73,24 @@ struct op_error *op_action_stop(struct op_command *command)
 	return err;
 }
 
+struct op_error *op_action_mark(struct op_command *command)
+{
+	const size_t length = strlen(command->value);
+	if (!length || length > NAME_MAX)
+		return op_error_suggest(op_error_new("the text of a mark has %zu bytes", length),
+					"give it 1 to %d, as in --mark=slow", NAME_MAX);
+	struct op_answer answer;
+	OP_TRY(op_control_ask(command->session_dir, OP_VERB_MARK, command->value, &answer));
+	if (!answer.answered)
+		return op_error_suggest(
+			op_error_new("no daemon is running in %s, so nothing was marked",
+				     command->session_dir),
+			"run opcontrol --start, or name its directory with --session-dir");
+	if (!answer.reply.was_sampling)
+		op_cli_say("warning: profiling is stopped, so no samples follow the mark.");
+	return NULL;
+}
+
 /* oprofiled exits when its recording ends, but operf goes on to wait for its command. */
 static bool wait_for_end(const char *session_dir, pid_t pid)
 {

@@ -78,6 +78,7 @@ static struct op_error *record(const struct options *options, struct op_settings
 	OP_SCOPED(op_session_dir) directory = NULL;
 	OP_LOCAL(op_rotation) rotation = { 0 }; /* is released after the service */
 	OP_LOCAL(op_service) service = { .config.program = "operf",
+					 .config.keeps_every_sample = true,
 					 .echo = true,
 					 .verbose = options->verbose };
 	OP_TRY(op_config_from_settings(settings, &service.config));

@@ -118,6 +118,7 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 	}
 	pipeline->sampler = pipeline->sources.list.items[0].self;
 
+	op_record_clock_init(&pipeline->clock, pipeline->live.monotonic_time);
 	OP_TRY(op_cgroup_finder_init(&pipeline->cgroups, pipeline->live.has_cgroup_ids));
 	const struct op_engine_config engine = {
 		.host = { pipeline, identify, ask_opener, read_process, find_rules, check_modules,
@@ -129,6 +130,7 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 		.separate = recording->separate,
 		.stack_depth = config->request.stack_depth,
 		.image_filter = &config->request.image_filter,
+		.logs_samples = true,
 	};
 	OP_TRY(op_engine_new(&engine, &pipeline->engine));
 	pipeline->sources.engine = pipeline->engine;
@@ -192,6 +194,7 @@ static struct op_error *read_sources(struct op_pipeline *pipeline, struct readin
 	struct op_order *order = &pipeline->sources.order;
 	const bool monotonic = pipeline->live.monotonic_time;
 	const uint64_t before_ns = order->latest_ns;
+	op_engine_set_boot_offset(pipeline->engine, op_record_clock_boot_offset(&pipeline->clock));
 	if (monotonic || before_ns) { /* the engine must know the time before it sees a sample */
 		OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
 		order->shortcut = (struct op_shortcut){ consume, &pipeline->sources };
@@ -200,8 +203,13 @@ static struct op_error *read_sources(struct op_pipeline *pipeline, struct readin
 	struct op_error *err = drain_twice(pipeline, how, &limit_ns);
 	order->shortcut.consume = NULL;
 	OP_TRY(err);
-	if (order->latest_ns != before_ns && !monotonic)
+	pipeline->read_boot_ns = op_clock_ns(CLOCK_BOOTTIME);
+	if (order->latest_ns != before_ns && !monotonic) {
 		pipeline->live.clock_skew_ns = order->latest_ns - op_clock_ns(CLOCK_MONOTONIC);
+		op_record_clock_observe(&pipeline->clock, order->latest_ns, pipeline->read_boot_ns);
+		op_engine_set_boot_offset(pipeline->engine,
+					  op_record_clock_boot_offset(&pipeline->clock));
+	}
 
 	OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
 	OP_TRY(op_order_deliver(order, limit_ns, consume, &pipeline->sources));

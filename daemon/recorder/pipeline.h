@@ -8,6 +8,7 @@
 #include "daemon/files/opener.h"
 #include "daemon/files/rule_cache.h"
 #include "daemon/recorder/kernel_map.h"
+#include "daemon/recorder/record_clock.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/task/cgroup_finder.h"
 
@@ -25,6 +26,9 @@ struct op_pipeline {
 	struct op_name_file_cache name_files;
 	struct op_kernel_map kernel_map;
 	struct op_cgroup_finder cgroups;
+
+	struct op_record_clock clock;
+	uint64_t read_boot_ns; /* when the sources were last read */
 
 	bool sampling;
 	OP_VEC(struct pollfd) polled;

@@ -1,7 +1,9 @@
 #include "daemon/recorder/recorder.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 
+#include "daemon/recorder/history.h"
 #include "daemon/recorder/pipeline.h"
 #include "daemon/recorder/writer.h"
 #include "daemon/worker/spawner.h"
@@ -12,6 +14,13 @@
 #define USUAL_SPAN_NS (60 * OP_SECOND_NS)
 #define SPAWNER_IDLE_NS (3 * OP_SECOND_NS)
 #define READER_NICENESS (-10)
+
+/* A mark is soon written, since a crash may follow it; but marks cause a flush only so often. */
+#define MARK_FLUSH_INTERVAL_NS (20 * OP_SECOND_NS)
+#define MARK_BYTES (sizeof(struct op_mark) + NAME_MAX)
+
+/* With every sample kept, a flush has about so many. */
+#define USUAL_TIMED_SAMPLES (1 << 17)
 
 /* 2020-01-01. A clock that shows an earlier date has not been set. */
 #define EARLIEST_BELIEVABLE_NS (UINT64_C(1577836800) * OP_SECOND_NS)
@@ -31,12 +40,18 @@ struct op_recorder {
 	bool span_open;
 	uint64_t span_start_ns, stopped_ns; /* boot time */
 	uint64_t flush_due_ns;              /* monotonic */
+	uint64_t mark_due_ns; /* the same, for the latest marks; 0 once they have had it */
+	uint64_t next_mark_flush_ns;
 };
 
 static void schedule_flush(struct op_recorder *recorder)
 {
 	recorder->flush_due_ns = op_clock_ns(CLOCK_MONOTONIC) +
 				 recorder->config->settings.flush_interval_ms * OP_MILLISECOND_NS;
+	if (recorder->mark_due_ns && recorder->mark_due_ns <= op_clock_ns(CLOCK_MONOTONIC))
+		recorder->mark_due_ns = 0;
+	if (recorder->mark_due_ns)
+		recorder->flush_due_ns = OP_MIN(recorder->flush_due_ns, recorder->mark_due_ns);
 }
 
 /* A third each goes to the span being counted, the one being written, and those not yet written. */
@@ -113,10 +128,12 @@ struct op_error *op_recorder_stop(struct op_recorder *recorder)
 static struct op_error *cut_span(struct op_recorder *recorder, struct op_session *flush)
 {
 	const bool sampling = recorder->pipeline->sampling;
-	schedule_flush(recorder);
 	if (!recorder->span_open)
 		return NULL;
-	const uint64_t end_ns = sampling ? op_clock_ns(CLOCK_BOOTTIME) : recorder->stopped_ns;
+	/* What has been sampled since the last read is not in this span. */
+	const uint64_t end_ns =
+		OP_MAX(sampling ? recorder->pipeline->read_boot_ns : recorder->stopped_ns,
+		       recorder->span_start_ns);
 	const uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
 	const struct op_span span = {
 		.first_sequence = recorder->sequence,
@@ -134,9 +151,27 @@ static struct op_error *cut_span(struct op_recorder *recorder, struct op_session
 	return NULL;
 }
 
-/* Makes a flush smaller while it waits for the writer. One that cannot be packed stays as it is. */
+/* For a flush that must give up its log before the writer has it. Its counts do not depend on this,
+ * so a failure is only a want of times. */
+static void replace_log(const struct op_recorder *recorder, struct op_session *flush)
+{
+	const struct op_recorder_config *config = recorder->config;
+	op_error_free(op_log_to_timeline(
+		flush, config->keeps_every_sample ? OP_THINNING_NONE : OP_THINNING_SOME,
+		op_entries_within(share_of_memory(config))));
+}
+
+/* Makes a flush smaller while it waits for the writer. One that cannot be packed stays as it is,
+ * and so does one for which there is plenty of room, since a mark may yet need its log. */
 static void pack_flush(struct op_recorder *recorder, struct op_write_job *job)
 {
+	job->packed_bytes = op_session_bytes(&job->flush) + op_sample_log_bytes(job->flush.log);
+	if (job->flush.log &&
+	    recorder->packed_bytes + job->packed_bytes <= share_of_memory(recorder->config) / 2) {
+		recorder->packed_bytes += job->packed_bytes;
+		return;
+	}
+	replace_log(recorder, &job->flush);
 	OP_SCOPED(op_error) err = op_flush_pack(&job->flush, &job->packed);
 	if (err)
 		op_buffer_release(&job->packed);
@@ -155,8 +190,11 @@ static struct op_error *send_jobs(struct op_recorder *recorder)
 		struct op_write_job *job = recorder->held.items[0];
 		if (op_engine_is_waiting(pipeline->engine, job->asked_ns))
 			break;
+		if (!job->may_wait)
+			schedule_flush(recorder);
 		OP_TRY(cut_span(recorder, &job->flush));
 		if (recorder->overflow.spans.count) {
+			replace_log(recorder, &job->flush);
 			OP_TRY(op_session_add(&recorder->overflow, &job->flush));
 			op_session_release(&job->flush);
 			job->flush = recorder->overflow;
@@ -196,6 +234,35 @@ struct op_error *op_recorder_ask(struct op_recorder *recorder, enum op_recorder_
 	OP_TRY(op_pipeline_catch_up(recorder->pipeline));
 	job.asked_ns = recorder->pipeline->sources.order.latest_ns;
 	return hold_job(recorder, job, name);
+}
+
+struct op_error *op_recorder_mark(struct op_recorder *recorder, const char *text)
+{
+	const uint64_t boot_ns = op_clock_ns(CLOCK_BOOTTIME);
+	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	struct op_engine *engine = recorder->pipeline->engine;
+	const size_t most = OP_MAX(share_of_memory(recorder->config) / 4 / MARK_BYTES, 64);
+	const size_t marks = op_engine_counts(engine)->timeline.marks.count;
+	if (marks + recorder->overflow.timeline.marks.count >= 2 * most)
+		return op_error_suggest(
+			op_error_new("%zu marks are still waiting for the disk", 2 * most),
+			"mark less often, or raise --max-memory");
+	OP_TRY(op_engine_mark(engine, boot_ns, text));
+
+	if (!recorder->mark_due_ns) {
+		/* The stretch that is saved ends at a whole second. */
+		recorder->mark_due_ns = OP_MAX(now_ns + OP_AFTER_MARK_NS + OP_SECOND_NS,
+					       recorder->next_mark_flush_ns);
+		recorder->next_mark_flush_ns = recorder->mark_due_ns + MARK_FLUSH_INTERVAL_NS;
+	}
+	if (!recorder->span_open) { /* the mark needs a span, even with nothing sampled */
+		recorder->span_open = true;
+		recorder->span_start_ns = recorder->stopped_ns = boot_ns;
+		schedule_flush(recorder);
+	}
+	recorder->flush_due_ns =
+		OP_MIN(recorder->flush_due_ns, marks < most ? recorder->mark_due_ns : now_ns);
+	return NULL;
 }
 
 static void note_disk_state(struct op_recorder *recorder, struct op_error *now)
@@ -238,7 +305,9 @@ static bool is_busy(const struct op_recorder *recorder)
 static struct op_error *set_aside(struct op_recorder *recorder)
 {
 	OP_LOCAL(op_session) flush = { 0 };
+	schedule_flush(recorder);
 	OP_TRY(cut_span(recorder, &flush));
+	replace_log(recorder, &flush);
 	OP_TRY(op_session_add(&recorder->overflow, &flush));
 	op_session_release(&flush);
 	return op_session_fold(&recorder->overflow, share_of_memory(recorder->config) / 2);
@@ -250,10 +319,13 @@ static struct op_error *set_aside(struct op_recorder *recorder)
 static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_ns)
 {
 	const uint64_t budget = share_of_memory(recorder->config);
-	const uint64_t bytes = op_session_bytes(op_engine_counts(recorder->pipeline->engine));
+	const struct op_session *counted = op_engine_counts(recorder->pipeline->engine);
+	const uint64_t log_bytes = op_sample_log_bytes(counted->log);
+	const uint64_t bytes = op_session_bytes(counted);
 	if (recorder->held.count || recorder->packed_bytes >= budget)
-		return bytes > (recorder->packed_bytes ? 1 : 2) * budget ? set_aside(recorder)
-									 : NULL;
+		return bytes + log_bytes > (recorder->packed_bytes ? 1 : 2) * budget
+			       ? set_aside(recorder)
+			       : NULL;
 	const bool span_is_long =
 		recorder->span_open &&
 		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > USUAL_SPAN_NS;
@@ -262,9 +334,20 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 	const bool time_is_up =
 		now_ns >= recorder->flush_due_ns &&
 		(is_busy(recorder) ? span_is_long : recorder->span_open || recorder->disk_error);
-	if (bytes <= budget && !names_go_stale && !time_is_up)
+	const bool keeps_every_sample = recorder->config->keeps_every_sample;
+	const bool must_write = bytes > budget || names_go_stale || time_is_up ||
+				(keeps_every_sample &&
+				 counted->log->samples > OP_MIN(USUAL_TIMED_SAMPLES,
+								op_entries_within(budget) / 2));
+	if (!must_write && log_bytes <= budget / 2)
 		return NULL;
-	return hold_job(recorder, (struct op_write_job){ .task = OP_TASK_DUMP }, NULL);
+	/* A sample that is still waiting at the cut loses its exact time. */
+	const struct op_write_job job = {
+		.task = OP_TASK_DUMP,
+		.may_wait = !must_write,
+		.asked_ns = keeps_every_sample ? recorder->pipeline->sources.order.latest_ns : 0,
+	};
+	return hold_job(recorder, job, NULL);
 }
 
 struct op_error *op_recorder_turn(struct op_recorder *recorder, struct pollfd *fds, size_t fd_count)

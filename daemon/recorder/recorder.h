@@ -16,6 +16,7 @@ struct op_recorder_config {
 	const struct op_session_dir *directory; /* is followed if it is moved */
 	struct op_settings settings;            /* a shallow copy, which is never released */
 	struct op_live_request request;         /* the part of them that is for the sources */
+	bool keeps_every_sample;                /* in the timeline, and not only around a mark */
 
 	/* Gets a line, without its newline, for each thing that a user should know. Called from
 	 * any of the recorder's threads. */
@@ -74,6 +75,10 @@ OP_MUST_CHECK struct op_error *op_recorder_turn(struct op_recorder *recorder, st
 OP_MUST_CHECK struct op_error *op_recorder_ask(struct op_recorder *recorder,
 					       enum op_recorder_task task, const char *name,
 					       op_task_done_fn *done, void *argument);
+
+/* Notes this instant, and returns at once. Every sample from OP_BEFORE_MARK_NS before it to
+ * OP_AFTER_MARK_NS after it is saved, by a flush that follows soon. Copies the text. */
+OP_MUST_CHECK struct op_error *op_recorder_mark(struct op_recorder *recorder, const char *text);
 
 /* Stops, completes every task, and waits until all is in the sample files. */
 OP_MUST_CHECK struct op_error *op_recorder_finish(struct op_recorder *recorder);

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 
+#include "daemon/recorder/history.h"
 #include "libop/control/protocol.h"
 #include "libop/model/merge.h"
 #include "libop/names/modes.h"
@@ -29,7 +30,12 @@ struct op_writer {
 	/* What the disk has refused: the older part packed, and the rest as it came. */
 	OP_VEC(struct op_buffer) packed;
 	struct op_session backlog;
+	bool backlog_waits; /* it has not been tried yet, and its spans are to be one */
 	struct op_session kernel_symbols;
+
+	struct op_history history;
+	uint64_t next_sequence;
+	bool told_of_short_mark;
 };
 
 void op_write_job_free(struct op_write_job *job)
@@ -106,6 +112,62 @@ static struct op_error *open_store(struct op_writer *writer)
 	return NULL;
 }
 
+static struct op_error *pack(struct op_writer *writer, struct op_session *session)
+{
+	OP_LOCAL(op_buffer) packed = { 0 };
+	OP_TRY(op_flush_pack(session, &packed));
+	OP_TRY(op_vec_push(&writer->packed, packed));
+	packed = (struct op_buffer){ 0 };
+	op_session_release(session);
+	return NULL;
+}
+
+static uint64_t packed_bytes(const struct op_writer *writer)
+{
+	uint64_t bytes = 0;
+	OP_VEC_EACH(buffer, &writer->packed)
+		bytes += buffer->size;
+	return bytes;
+}
+
+/* Puts the samples that marks and stalls want after the backlog, as flushes of the writer's own. */
+static struct op_error *add_wanted_samples(struct op_writer *writer)
+{
+	for (;;) {
+		OP_LOCAL(op_session) wanted = { 0 };
+		OP_TRY(op_history_take(&writer->history, &wanted));
+		if (!wanted.spans.count)
+			break;
+		if (packed_bytes(writer) >= writer->limits.max_memory_bytes) {
+			writer->history.mark_is_short = true;
+			continue;
+		}
+		if (writer->backlog.spans.count)
+			OP_TRY(pack(writer, &writer->backlog));
+		op_session_number_span(&wanted, 0, writer->next_sequence, writer->next_sequence);
+		OP_TRY(pack(writer, &wanted));
+		writer->next_sequence++;
+	}
+	if (writer->history.mark_is_short && !writer->told_of_short_mark)
+		op_recorder_log(writer->config, "There is no room for every sample around a mark, "
+						"so some seconds are thinned: raise --max-memory.");
+	writer->told_of_short_mark |= writer->history.mark_is_short;
+	return NULL;
+}
+
+/* The writer's own flushes take sequence numbers too, so the recorder's are moved up past them. */
+static void renumber(struct op_writer *writer, struct op_session *flush)
+{
+	const uint64_t shift = writer->next_sequence -
+			       OP_MIN(writer->next_sequence, flush->spans.items[0].first_sequence);
+	for (uint32_t id = 0; id < flush->spans.count; id++) {
+		const struct op_span *span = &flush->spans.items[id];
+		op_session_number_span(flush, id, span->first_sequence + shift,
+				       span->last_sequence + shift);
+		writer->next_sequence = span->last_sequence + 1;
+	}
+}
+
 static struct op_error *join_backlog(struct op_writer *writer, struct op_write_job *job)
 {
 	if (job->packed.size)
@@ -113,6 +175,7 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 	op_buffer_release(&job->packed);
 	if (!job->flush.spans.count)
 		return NULL;
+	renumber(writer, &job->flush);
 	if (writer->kernel_symbols.images.count > MOST_CACHED_IMAGES)
 		op_session_release(&writer->kernel_symbols);
 	/* Samples without names are better than none. */
@@ -120,10 +183,18 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 					 &job->flush));
 	op_error_free(op_modes_refine(&job->flush));
 	OP_TRY(op_names_attach(&job->name_files, job->cut_ns, &job->flush));
-	if (writer->backlog.spans.count)
-		return op_session_add(&writer->backlog, &job->flush);
-	writer->backlog = job->flush;
-	job->flush = (struct op_session){ 0 };
+	log_error(writer, op_error_within(op_history_add(&writer->history, &job->flush),
+					  "the timeline has a gap"));
+	if (writer->backlog.spans.count) {
+		OP_TRY(op_session_add(&writer->backlog, &job->flush));
+		op_session_release(&job->flush);
+		if (writer->backlog_waits)
+			OP_TRY(op_session_join_spans(&writer->backlog));
+	} else {
+		OP_SWAP(writer->backlog, job->flush);
+	}
+	log_error(writer, op_error_within(add_wanted_samples(writer),
+					  "the samples around a mark are thinned"));
 	return NULL;
 }
 
@@ -171,17 +242,8 @@ static struct op_error *shrink_backlog(struct op_writer *writer)
 	const uint64_t half = writer->limits.max_memory_bytes / 2;
 	if (op_session_bytes(&writer->backlog) <= half)
 		return NULL;
-	uint64_t packed_bytes = 0;
-	OP_VEC_EACH(buffer, &writer->packed)
-		packed_bytes += buffer->size;
-	if (packed_bytes >= half)
-		return op_session_fold(&writer->backlog, half);
-	OP_LOCAL(op_buffer) packed = { 0 };
-	OP_TRY(op_flush_pack(&writer->backlog, &packed));
-	OP_TRY(op_vec_push(&writer->packed, packed));
-	packed = (struct op_buffer){ 0 };
-	op_session_release(&writer->backlog);
-	return NULL;
+	return packed_bytes(writer) >= half ? op_session_fold(&writer->backlog, half)
+					    : pack(writer, &writer->backlog);
 }
 
 static bool needs_checkpoint(const struct op_writer *writer, const struct op_write_job *job)
@@ -195,8 +257,14 @@ static bool needs_checkpoint(const struct op_writer *writer, const struct op_wri
 
 static struct op_error *flush(struct op_writer *writer, struct op_write_job *job)
 {
+	const bool is_behind = writer->backlog.spans.count && !writer->backlog_waits;
 	struct op_error *err = join_backlog(writer, job);
 	op_session_release(&job->flush);
+	writer->backlog_waits =
+		job->may_wait && job->more_to_come && !err && !is_behind && !writer->packed.count &&
+		op_session_bytes(&writer->backlog) <= writer->limits.max_memory_bytes / 2;
+	if (writer->backlog_waits)
+		return NULL;
 	const bool leaves_session = job->task == OP_TASK_SAVE || job->task == OP_TASK_RESET;
 	if (!err)
 		err = write_backlog(writer, job->more_to_come && !leaves_session);
@@ -231,6 +299,8 @@ static struct op_error *replace_session(struct op_writer *writer, const struct o
 	writer->has_written = false;
 	struct op_error *err =
 		job->task == OP_TASK_RESET ? op_store_discard(path) : save_as(path, job->name);
+	if (!err)
+		op_history_forget_saved(&writer->history);
 	log_error(writer, open_store(writer));
 	return err;
 }
@@ -264,7 +334,8 @@ struct op_error *op_writer_new(const struct op_recorder_config *config, uint64_t
 		return op_error_no_memory();
 	*writer = (struct op_writer){ .config = config,
 				      .limits = { .max_disk_bytes = config->settings.max_disk_bytes,
-						  .max_memory_bytes = memory_bytes } };
+						  .max_memory_bytes = memory_bytes },
+				      .history = { config->keeps_every_sample, memory_bytes } };
 	struct op_error *err = open_store(writer);
 	if (!err)
 		err = op_thread_pool_new(1, run_job, writer, &writer->pool);
@@ -293,6 +364,7 @@ void op_writer_close(struct op_writer *writer, bool samples_dropped)
 	op_vec_release(&writer->packed);
 	op_session_release(&writer->backlog);
 	op_session_release(&writer->kernel_symbols);
+	op_history_release(&writer->history);
 	free(writer);
 }
 

@@ -21,6 +21,7 @@ struct op_write_job {
 	struct op_name_file_list name_files;
 	uint64_t cut_ns;   /* on CLOCK_MONOTONIC; 0 if the records have another clock */
 	bool more_to_come; /* there are, or will be, samples after this flush */
+	bool may_wait;     /* it was cut only to empty the log, and can be written with the next */
 
 	uint64_t asked_ns; /* on the records' clock */
 	op_task_done_fn *done;

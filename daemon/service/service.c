@@ -27,7 +27,7 @@ struct op_pending {
 static const char *const verb_names[] = {
 	[OP_VERB_STATUS] = "status",     [OP_VERB_START] = "start", [OP_VERB_STOP] = "stop",
 	[OP_VERB_DUMP] = "dump",         [OP_VERB_RESET] = "reset", [OP_VERB_SAVE] = "save",
-	[OP_VERB_SHUTDOWN] = "shutdown",
+	[OP_VERB_SHUTDOWN] = "shutdown", [OP_VERB_MARK] = "mark",
 };
 
 /* The log is samples/PROGRAM.log, and moves to PROGRAM.log.old when it is full. It is opened anew
@@ -220,6 +220,10 @@ static struct op_error *begin_request(struct op_pending *pending, const char *na
 	case OP_VERB_SAVE:
 		OP_TRY(op_session_dir_check_name(name));
 		return op_recorder_ask(recorder, OP_TASK_SAVE, name, request_done, pending);
+	case OP_VERB_MARK:
+		OP_TRY(op_recorder_mark(recorder, name));
+		answer(pending, NULL);
+		return NULL;
 	case OP_VERB_SHUTDOWN:
 		if (pending->is_own) { /* the directory is gone, so nobody could ask again */
 			end_if_written(pending, NULL);

@@ -28,7 +28,7 @@ struct op_answer {
 
 /* Asks, and waits for the answer for as long as the daemon makes progress, and fails after that.
  * What the daemon could not do is an error too.
- * Any user may ask for OP_VERB_DUMP. `name` is for OP_VERB_SAVE. */
+ * Any user may ask for OP_VERB_DUMP. `name` is for OP_VERB_SAVE and OP_VERB_MARK. */
 OP_MUST_CHECK struct op_error *op_control_ask(const char *session_dir, enum op_verb verb,
 					      const char *name, struct op_answer *out);
 

@@ -41,6 +41,7 @@ enum op_verb {
 	OP_VERB_RESET,
 	OP_VERB_SAVE,
 	OP_VERB_SHUTDOWN,
+	OP_VERB_MARK,
 };
 
 struct op_pipe_name {
@@ -52,7 +53,7 @@ struct op_pipe_name {
 struct op_request {
 	struct op_pipe_name reply_to; /* all zeroes from within the daemon */
 	uint64_t verb;                /* enum op_verb */
-	char name[NAME_MAX + 1];      /* to save as */
+	char name[NAME_MAX + 1];      /* to save as, or the text of a mark */
 };
 
 struct op_reply {

@@ -8,6 +8,11 @@
 /* Long enough to hash a large file on a slow board; a dump waits this long for a hung server. */
 #define MOST_WAIT_NS (10 * OP_SECOND_NS)
 
+/* Stalls keep every sample of at most this part of the time, after a first minute's worth. */
+#define STALL_TIME_DIVISOR 200
+#define STALL_ALLOWANCE_NS (60 * OP_SECOND_NS)
+#define MOST_STALL_NS (10 * OP_SECOND_NS)
+
 struct op_engine {
 	struct op_engine_config config;
 	struct op_processes processes;
@@ -18,6 +23,10 @@ struct op_engine {
 	struct op_mapping_cache cache;
 	struct op_mapped_file *not_sampled;
 	bool has_lent_texts; /* through op_engine_labels() */
+
+	/* In boot time: the last stretch kept for stalls, and when they will have paid for all. */
+	struct op_wanted_time last_stall;
+	uint64_t stalls_paid_ns;
 };
 
 struct op_error *op_engine_new(const struct op_engine_config *config, struct op_engine **out)
@@ -33,6 +42,9 @@ struct op_error *op_engine_new(const struct op_engine_config *config, struct op_
 	engine->processes.epoch = 1;
 	engine->processes.pool.files_never_change = config->files_never_change;
 	engine->tallies.serial = 1;
+	if (config->logs_samples &&
+	    !(engine->tallies.session.log = calloc(1, sizeof(struct op_sample_log))))
+		return op_error_no_memory();
 	engine->cache.cpu_mask = config->separate & OP_SEPARATE_CPU ? UINT32_MAX : 0;
 	engine->locator.processes = &engine->processes;
 	engine->processes.hides_tasks = config->in_pid_namespace;
@@ -150,7 +162,7 @@ struct op_error *op_engine_consume_sample(struct op_engine *engine, const struct
 	struct op_count count = { .tally = { sample->samples, sample->period } };
 	if (op_sample_is_plain(sample) &&
 	    op_mapping_cache_find(&engine->cache, record, &count.key) &&
-	    op_tallies_repeat(&engine->tallies, sample->event, &count))
+	    op_tallies_repeat(&engine->tallies, record, &count))
 		return NULL;
 	return locate_and_count(engine, record, filtered);
 }
@@ -161,6 +173,7 @@ static struct op_error *count_unsampled(struct op_engine *engine, const struct o
 		.time_ns = record->time_ns,
 		.application = engine->not_sampled,
 		.event = record->unsampled.event,
+		.untimed = true, /* it is the sum of the whole span */
 		.has_stack = engine->config.stack_depth,
 		.tally = { record->unsampled.samples, record->unsampled.period },
 		.frame_count = 1,
@@ -257,6 +270,8 @@ struct op_error *op_engine_labels(struct op_engine *engine, struct op_owner owne
 
 struct op_error *op_engine_count(struct op_engine *engine, const struct op_located *sample)
 {
+	if (sample->tally.samples)
+		op_engine_drop_times(engine);
 	return op_tallies_count(&engine->tallies, sample);
 }
 
@@ -296,6 +311,54 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 	collect_texts(engine);
 	return op_waiting_retry(&engine->waiting, now_ns - OP_MIN(now_ns, MOST_WAIT_NS),
 				&engine->locator, &engine->tallies);
+}
+
+void op_engine_set_boot_offset(struct op_engine *engine, uint64_t offset_ns)
+{
+	engine->tallies.boot_offset_ns = offset_ns;
+}
+
+uint64_t op_engine_boot_ns(const struct op_engine *engine, uint64_t record_ns)
+{
+	return record_ns + engine->tallies.boot_offset_ns;
+}
+
+struct op_error *op_engine_mark(struct op_engine *engine, uint64_t boot_ns, const char *text)
+{
+	struct op_mark mark = { .time_ns = boot_ns };
+	OP_TRY(op_vec_reserve(&engine->tallies.session.timeline.marks, 1));
+	OP_TRY(op_text_set(&mark.text, text));
+	return op_vec_push(&engine->tallies.session.timeline.marks, mark);
+}
+
+void op_engine_keep_detail(struct op_engine *engine, uint64_t start_ns, uint64_t end_ns)
+{
+	struct op_sample_log *log = engine->tallies.session.log;
+	if (!log || start_ns >= end_ns)
+		return;
+	start_ns = op_engine_boot_ns(engine, end_ns - OP_MIN(end_ns - start_ns, MOST_STALL_NS));
+	end_ns = op_engine_boot_ns(engine, end_ns) + OP_SECOND_NS - 1;
+	const struct op_wanted_time stall = { start_ns - start_ns % OP_SECOND_NS,
+					      end_ns - end_ns % OP_SECOND_NS, OP_INTEREST_UNUSUAL };
+
+	/* One stall holds up many threads, and is paid for once. */
+	const uint64_t shared_from_ns = OP_MAX(stall.start_ns, engine->last_stall.start_ns);
+	const uint64_t shared_to_ns = OP_MIN(stall.end_ns, engine->last_stall.end_ns);
+	const uint64_t new_ns = stall.end_ns - stall.start_ns -
+				(shared_to_ns - OP_MIN(shared_from_ns, shared_to_ns));
+	const uint64_t paid_ns =
+		OP_MAX(engine->stalls_paid_ns, stall.end_ns) + new_ns * STALL_TIME_DIVISOR;
+	if (!new_ns || paid_ns - stall.end_ns > STALL_ALLOWANCE_NS * STALL_TIME_DIVISOR)
+		return;
+	op_error_free(op_vec_push(&log->wanted, stall));
+	engine->stalls_paid_ns = paid_ns;
+	engine->last_stall = stall;
+}
+
+void op_engine_drop_times(struct op_engine *engine)
+{
+	if (engine->tallies.session.log)
+		engine->tallies.session.log->incomplete = true;
 }
 
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns)

@@ -7,7 +7,8 @@
  * way in which programs feed it.
  *
  * It makes no system calls: what it cannot learn from records it asks of its host. It is for a
- * single thread. A sample at an address already seen allocates nothing. */
+ * single thread. A sample at an address already seen allocates nothing but, once in thousands, a
+ * block of the log. */
 #pragma once
 
 #include "libop/engine/address_space.h"
@@ -76,6 +77,7 @@ struct op_engine_config {
 	bool files_never_change;               /* each file is asked about once */
 	const char *architecture;              /* as uname -m; NULL if it is not known */
 	bool in_pid_namespace;                 /* tasks outside it have the idle task's pid, 0 */
+	bool logs_samples;                     /* each flush has a log: see sample_log.h */
 };
 
 struct op_engine;
@@ -135,7 +137,9 @@ struct op_located {
 	uint64_t time_ns;
 	struct op_sample_labels labels;
 	struct op_mapped_file *application;
+	struct op_thread_id thread;
 	uint32_t event;
+	bool untimed; /* it is counted, but is to be in no entry of the timeline */
 	bool has_stack;
 	enum op_stack_end stack_end;
 
@@ -148,7 +152,8 @@ struct op_located {
 
 /* A decoder of trace has to find the code itself in order to follow it, so it locates its own
  * samples. These three give it a process's mappings (on loan until the next record) and a sample's
- * labels (whose texts last as long as the engine), and count the result. */
+ * labels (whose texts last as long as the engine), and count the result. Those samples have no
+ * times, so their flush has no timeline. */
 struct op_engine_mappings {
 	const struct op_space *kernel;
 	const struct op_space *user;    /* NULL if the process is not known */
@@ -176,6 +181,23 @@ OP_MUST_CHECK struct op_error *op_engine_identified(struct op_mapped_file *code,
 /* Tells the time on the records' clock. Counts the samples that were waiting for an identity, if
  * it has come or is too long overdue, and forgets processes that have ended. */
 OP_MUST_CHECK struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns);
+
+/* The timeline is in boot time. This says how far that is now ahead of the records' clock, modulo
+ * 2^64; at first, not at all. */
+void op_engine_set_boot_offset(struct op_engine *engine, uint64_t offset_ns);
+uint64_t op_engine_boot_ns(const struct op_engine *engine, uint64_t record_ns);
+
+/* Notes an instant in the next flush. Copies the text. */
+OP_MUST_CHECK struct op_error *op_engine_mark(struct op_engine *engine, uint64_t boot_ns,
+					      const char *text);
+
+/* Asks for every sample of a stall to be kept, as OP_INTEREST_UNUSUAL: of a long one, its last
+ * seconds. The times are on the records' clock. Once stalls have had their share of the time, it
+ * does nothing. */
+void op_engine_keep_detail(struct op_engine *engine, uint64_t start_ns, uint64_t end_ns);
+
+/* Leaves the next flush without a timeline, since some of its samples have no true time. */
+void op_engine_drop_times(struct op_engine *engine);
 
 /* Whether any sample up to that time is still waiting for an identity or for unwind rules. */
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns);

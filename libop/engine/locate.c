@@ -333,6 +333,7 @@ begin_result(struct walk *walk, uint32_t event, const struct op_sample_labels *l
 		.located = { .time_ns = walk->record->time_ns,
 			     .labels = *labels,
 			     .application = application,
+			     .thread = { walk->record->pid, walk->record->tid },
 			     .event = event },
 		.filtered = filter->count && !application->listed &&
 			    !(mapping && mapping->code && mapping->code->listed),

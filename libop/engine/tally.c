@@ -157,6 +157,13 @@ static struct op_frame_key leaf_of(const struct op_batched *entry)
 				      entry->caller };
 }
 
+static inline void log_sample(struct op_sample_log *log, const struct op_batched *entry,
+			      uint32_t row)
+{
+	if (log && !entry->untimed)
+		op_sample_log_add(log, row, entry->boot_ns, entry->thread, entry->count.tally);
+}
+
 /* Each loop prefetches what the next one needs. */
 void op_tallies_apply_batch(struct op_tallies *tallies)
 {
@@ -169,12 +176,18 @@ void op_tallies_apply_batch(struct op_tallies *tallies)
 	}
 
 	struct op_stack stacks[OP_BATCH_SAMPLES];
+	const struct op_batched *stacked[OP_BATCH_SAMPLES];
 	size_t stack_count = 0;
 	for (size_t i = 0; i < tallies->batched; i++) {
 		const struct op_batched *entry = &tallies->batch[i];
-		op_error_free(op_session_add_count(session, &entry->count));
-		if (!entry->has_stack)
+		struct op_count *count = op_table_put(&session->counts, &entry->count.key);
+		op_tally_add(&count->tally, entry->count.tally);
+		if (!entry->has_stack) {
+			log_sample(session->log, entry,
+				   OP_LOG_ROW(op_table_id(&session->counts, count), false));
 			continue;
+		}
+		stacked[stack_count] = entry;
 		struct op_stack *stack = &stacks[stack_count++];
 		*stack = (struct op_stack){ .key = { .context = entry->count.key.context,
 						     .end = entry->stack_end },
@@ -185,8 +198,12 @@ void op_tallies_apply_batch(struct op_tallies *tallies)
 	}
 	for (size_t i = 0; i < stack_count; i++)
 		op_table_fetch_row(&session->stacks, &stacks[i].key);
-	for (size_t i = 0; i < stack_count; i++)
-		op_error_free(op_session_add_stack(session, &stacks[i]));
+	for (size_t i = 0; i < stack_count; i++) {
+		struct op_stack *stack = op_table_put(&session->stacks, &stacks[i].key);
+		op_tally_add(&stack->tally, stacks[i].tally);
+		log_sample(session->log, stacked[i],
+			   OP_LOG_ROW(op_table_id(&session->stacks, stack), true));
+	}
 	tallies->batched = 0;
 }
 
@@ -196,8 +213,11 @@ static struct op_error *count_frames(struct op_tallies *tallies, const struct op
 	struct op_batched entry = {
 		.count = { { .offset = leaf->offset, .context = tallies->last_context },
 			   sample->tally },
+		.boot_ns = sample->time_ns + tallies->boot_offset_ns,
+		.thread = sample->thread,
+		.stack_end = (uint8_t)sample->stack_end,
 		.has_stack = sample->has_stack,
-		.stack_end = sample->stack_end,
+		.untimed = sample->untimed,
 	};
 	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &entry.count.key.image));
 	struct op_session *session = &tallies->session;
@@ -271,6 +291,8 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	OP_LOCAL(op_session) next = { 0 };
 	uint32_t id;
 	op_tallies_apply_batch(tallies);
+	if (session->log && !(next.log = calloc(1, sizeof *next.log)))
+		return op_error_no_memory();
 	OP_VEC_EACH(event, &tallies->events) {
 		OP_TRY(op_session_add_event(&next, &event->event, &id));
 		OP_TRY(enter(session, event->id, OP_LEDGER_STORED, 0));
@@ -282,6 +304,8 @@ struct op_error *op_tallies_cut(struct op_tallies *tallies, const struct op_reco
 	OP_TRY(op_session_add_recording(session, recording, &own.recording));
 	OP_TRY(op_session_add_span(session, &own, &id));
 
+	if (session->log)
+		op_sample_log_close(session->log, session);
 	*out = *session;
 	*session = next;
 	next = (struct op_session){ 0 };

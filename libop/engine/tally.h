@@ -3,6 +3,7 @@
 #pragma once
 
 #include "libop/engine/engine.h"
+#include "libop/model/sample_log.h"
 
 struct op_counted_event {
 	struct op_event event;
@@ -12,9 +13,12 @@ struct op_counted_event {
 
 struct op_batched {
 	struct op_count count;
-	uint32_t caller; /* a frame, or OP_NONE */
-	enum op_stack_end stack_end;
+	uint64_t boot_ns;
+	struct op_thread_id thread;
+	uint32_t caller;   /* a frame, or OP_NONE */
+	uint8_t stack_end; /* enum op_stack_end */
 	bool has_stack;
+	bool untimed;
 };
 
 #define OP_BATCH_SAMPLES 32
@@ -24,6 +28,7 @@ struct op_tallies {
 	uint64_t serial; /* of the session; never 0 */
 	OP_VEC(struct op_counted_event) events;
 	struct op_engine_totals totals;
+	uint64_t boot_offset_ns;
 
 	/* Samples that are counted, but not yet in the session. Its large hash tables are out of
 	 * the CPU's cache whenever the recorder wakes, and a batch lets the cache misses overlap.
@@ -60,16 +65,19 @@ void op_tallies_forget_labels(struct op_tallies *tallies);
 void op_tallies_apply_batch(struct op_tallies *tallies);
 
 /* Counts a sample whose ids are known. False, with nothing done, without memory. */
-static inline bool op_tallies_repeat(struct op_tallies *tallies, uint32_t event,
+static inline bool op_tallies_repeat(struct op_tallies *tallies, const struct op_record *record,
 				     const struct op_count *count)
 {
 	if (!tallies->batched && !op_table_reserve(&tallies->session.counts, OP_BATCH_SAMPLES))
 		return false;
 	op_table_fetch_slot(&tallies->session.counts, &count->key);
-	tallies->batch[tallies->batched++] = (struct op_batched){ .count = *count };
+	tallies->batch[tallies->batched++] =
+		(struct op_batched){ .count = *count,
+				     .boot_ns = record->time_ns + tallies->boot_offset_ns,
+				     .thread = { record->pid, record->tid } };
 	if (tallies->batched == OP_BATCH_SAMPLES)
 		op_tallies_apply_batch(tallies);
-	tallies->events.items[event].stored += count->tally.samples;
+	tallies->events.items[record->sample.event].stored += count->tally.samples;
 	tallies->totals.stored += count->tally.samples;
 	return true;
 }

@@ -228,3 +228,23 @@ struct op_error *op_session_add(struct op_session *into, const struct op_session
 		OP_TRY(op_session_copy_span(into, from, from->spans.items[i], &spans.items[i]));
 	return op_session_add_rows(into, from, &spans);
 }
+
+struct op_error *op_session_join_spans(struct op_session *session)
+{
+	OP_LOCAL(op_session) joined = { 0 };
+	OP_LOCAL(op_ids) ids = { 0 };
+	const struct op_span *const spans = session->spans.items;
+	OP_TRY(op_ids_reset(&ids, session->spans.count));
+	for (size_t first = 0, end = 0; first < ids.count; first = end) {
+		struct op_span span = spans[first];
+		for (end = first + 1; end < ids.count && spans[end].recording == span.recording &&
+				      spans[end].first_sequence == span.last_sequence + 1;
+		     end++)
+			op_span_extend(&span, &spans[end]);
+		for (size_t i = first; i < end; i++)
+			OP_TRY(op_session_copy_span(&joined, session, span, &ids.items[i]));
+	}
+	OP_TRY(op_session_add_rows(&joined, session, &ids));
+	OP_SWAP(*session, joined);
+	return NULL;
+}

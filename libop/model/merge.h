@@ -36,6 +36,10 @@ OP_MUST_CHECK struct op_error *op_session_copy_span(struct op_session *into,
 /* Widens a span to take in a later or overlapping one of the same recording. */
 void op_span_extend(struct op_span *span, const struct op_span *later);
 
+/* Makes one span of each run of consecutive ones. Needs room for a second copy; after a failure
+ * the session is as it was. */
+OP_MUST_CHECK struct op_error *op_session_join_spans(struct op_session *session);
+
 /* Carries rows across, each with just the images, contexts and frames that it needs. */
 struct op_transfer {
 	struct op_session *into;

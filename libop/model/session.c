@@ -1,5 +1,7 @@
 #include "libop/model/session.h"
 
+#include "libop/model/sample_log.h"
+
 void op_recording_release(struct op_recording *recording)
 {
 	char **const texts[] = OP_RECORDING_TEXTS(recording);
@@ -28,6 +30,7 @@ void op_session_release(struct op_session *session)
 	op_table_release(&session->branches);
 	op_table_release(&session->ledger);
 	op_timeline_release(&session->timeline);
+	op_sample_log_free(OP_MOVE(session->log));
 	op_table_release(&session->recording_ids);
 	op_table_release(&session->span_ids);
 }
@@ -103,6 +106,13 @@ struct op_error *op_session_add_span(struct op_session *session, const struct op
 		return op_error_no_memory();
 	*id = op_table_id(&session->span_ids, row);
 	return *id < session->spans.count ? NULL : op_vec_push(&session->spans, *span);
+}
+
+void op_session_number_span(struct op_session *session, uint32_t id, uint64_t first, uint64_t last)
+{
+	session->spans.items[id].first_sequence = session->span_ids.items[id].key[1] = first;
+	session->spans.items[id].last_sequence = session->span_ids.items[id].key[2] = last;
+	op_table_reindex(&session->span_ids);
 }
 
 static bool same_event(const struct op_event *a, const struct op_event *b)

@@ -186,6 +186,9 @@ struct op_session {
 	OP_TABLE(struct op_branch) branches;
 	OP_TABLE(struct op_ledger_row) ledger;
 	struct op_timeline timeline;
+
+	/* Only in a flush between the engine and its timeline: see sample_log.h. */
+	struct op_sample_log *log;
 };
 
 /* A stack's innermost frame that has an address: the one that `reach` is for. May be OP_NONE. */
@@ -200,7 +203,8 @@ static inline uint32_t op_stack_innermost_code(const struct op_session *session,
 void op_recording_release(struct op_recording *recording);
 void op_session_release(struct op_session *session);
 
-/* About how much memory it holds. Takes time for each image and symbol, none for other rows. */
+/* About how much memory it holds, without its log. Takes time for each image and symbol, none for
+ * other rows. */
 uint64_t op_session_bytes(const struct op_session *session);
 
 /* Each of these finds the equal row or adds a copy, and gives its position. Recordings are equal
@@ -229,6 +233,9 @@ OP_MUST_CHECK struct op_error *op_session_add_branch(struct op_session *session,
 						     const struct op_branch *branch);
 OP_MUST_CHECK struct op_error *op_session_add_to_ledger(struct op_session *session,
 							const struct op_ledger_row *row);
+
+/* Gives a span other sequence numbers, which no other span will have by the next look-up. */
+void op_session_number_span(struct op_session *session, uint32_t id, uint64_t first, uint64_t last);
 
 /* Adds to an item that belongs to no one event, in the last span. Nothing if there is no span. */
 OP_MUST_CHECK struct op_error *op_session_note_at_end(struct op_session *session,

@@ -154,7 +154,8 @@ static struct op_error *other_context(struct op_session *session, uint32_t *id)
 					.paths = { &(char *){ name }, 1, 1 } };
 	OP_TRY(op_session_add_image(session, &image, &context.application));
 	OP_TRY(op_labels_copy(&session->labels, &session->labels,
-			      OP_LABEL_BIT(OP_LABEL_MODE) | OP_LABEL_BIT(OP_LABEL_CPU),
+			      OP_LABEL_BIT(OP_LABEL_MODE) | OP_LABEL_BIT(OP_LABEL_WAIT) |
+				      OP_LABEL_BIT(OP_LABEL_CPU),
 			      &context.labels));
 	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
 		OP_TRY(op_labels_add(&session->labels, &context.labels,

@@ -18,9 +18,22 @@ struct op_thinning_limits {
 	bool only_names;   /* no samples at all: a total for each context */
 };
 
+/* The samples that the daemon keeps of an ordinary second, for each CPU that is busy all through
+ * it. */
+#define OP_SAMPLES_A_CPU_SECOND 20
+
+/* The most that it keeps of such a second, whatever the event's rate and the number of names. */
+static inline struct op_thinning_limits op_usual_limits(uint32_t cpu_count)
+{
+	const uint32_t cpus = OP_MAX(cpu_count, 1);
+	const uint32_t contexts = 8 + 4 * cpus;
+	return (struct op_thinning_limits){ .samples = OP_SAMPLES_A_CPU_SECOND * cpus + contexts,
+					    .contexts = contexts };
+}
+
 /* Thins each interval to the limits at its position in `limits`, and sets its step and `thinning`.
  * An interval that loses a sample or a name also keeps only totals of idle time. A context that
- * becomes [other] keeps its mode and its CPU.
+ * becomes [other] keeps its mode, its kind of wait and its CPU.
  *
  * Intervals keep their positions, and entries are left as op_timeline_sort() leaves them. Contexts
  * and frames that nothing refers to any more stay in the session. */

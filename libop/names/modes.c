@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "libop/model/sample_log.h"
+
 /* What a function of the kernel says about the mode. The first three hold for its callees too. */
 enum evidence {
 	IN_IRQ,
@@ -169,6 +171,8 @@ static struct op_error *refine_stack(struct refiner *refiner, size_t at, size_t 
 	OP_TRY(move_count(flush, op_table_id(&flush->counts, count), stack.tally,
 			  stack.key.context));
 	flush->stacks.items[at].tally = (struct op_tally){ 0 };
+	if (flush->log && at < flush->log->stacks.count)
+		flush->log->stacks.items[at].context = stack.key.context;
 	return op_session_add_stack(flush, &stack);
 }
 
@@ -184,7 +188,22 @@ static struct op_error *refine_count(struct refiner *refiner, size_t at, size_t 
 	if (!mode)
 		return NULL;
 	OP_TRY(change_mode(refiner->flush, mode, &context));
-	return move_count(refiner->flush, at, count.tally, context);
+	OP_TRY(move_count(refiner->flush, at, count.tally, context));
+	struct op_sample_log *log = refiner->flush->log;
+	if (log && at < log->counts.count)
+		log->counts.items[at].context = context;
+	return NULL;
+}
+
+static struct op_error *refine_entry(struct refiner *refiner, struct op_timed *entry)
+{
+	if (entry->leaf == OP_NONE || refiner->tasks[entry->context] == SETTLED)
+		return NULL;
+	const struct op_frame_key *leaf = &refiner->flush->frames.items[entry->leaf].key;
+	const enum evidence own = evidence_at(refiner, leaf->image, leaf->offset);
+	const char *mode = mode_shown(refiner->tasks[entry->context], own,
+				      entry->has_stack ? refiner->frames[entry->leaf] : own);
+	return mode ? change_mode(refiner->flush, mode, &entry->context) : NULL;
 }
 
 static struct op_error *refine(struct refiner *refiner)
@@ -209,6 +228,8 @@ static struct op_error *refine(struct refiner *refiner)
 		OP_TRY(refine_stack(refiner, at, contexts));
 	for (size_t at = 0, end = flush->counts.count; at < end; at++)
 		OP_TRY(refine_count(refiner, at, contexts));
+	OP_VEC_EACH(entry, &flush->timeline.entries)
+		OP_TRY(refine_entry(refiner, entry));
 	return NULL;
 }
 

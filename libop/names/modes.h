@@ -7,6 +7,7 @@
 
 #include "libop/model/session.h"
 
-/* Moves counts and stacks to contexts with the right OP_LABEL_MODE. Ids of contexts do not change.
+/* Moves counts, stacks and their times to contexts with the right OP_LABEL_MODE. Ids of contexts do
+ * not change. If the flush has a log, its rows must be where the engine put them.
  * After an error the flush has all of its samples. */
 OP_MUST_CHECK struct op_error *op_modes_refine(struct op_session *flush);

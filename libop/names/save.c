@@ -2,6 +2,8 @@
  * there is generated code, to copy each row into new tables with its final offsets. */
 #include "libop/names/save.h"
 
+#include "libop/model/sample_log.h"
+
 /* Rows are taken in batches with about this many addresses and times, to bound the memory. */
 enum {
 	MOST_PLACES = 1 << 16
@@ -31,6 +33,7 @@ struct saver {
 	OP_TABLE(struct place) places;
 
 	uint32_t pass;
+	bool copies; /* there is a second pass over each batch */
 	bool copying;
 	struct op_session named; /* has only the tables that are replaced */
 	struct copy *contexts, *frames;
@@ -109,7 +112,57 @@ static struct op_error *visit_branch(struct saver *saver, struct op_branch row)
 	return saver->copying ? op_session_add_branch(&saver->named, &row) : NULL;
 }
 
-/* The counts are numbered first, then the stacks, then the branches. */
+static struct op_error *visit_party(struct saver *saver, uint32_t *context, uint32_t *leaf)
+{
+	if (*context == OP_NONE) {
+		*leaf = OP_NONE;
+		return NULL;
+	}
+	const uint64_t time_ns = visit_context(saver, context);
+	return *leaf == OP_NONE ? NULL : visit_frames(saver, time_ns, leaf);
+}
+
+/* The log's keys name nothing that the counts and stacks do not, so they need only be copied. */
+static size_t log_rows(const struct saver *saver)
+{
+	const struct op_sample_log *log = saver->flush->log;
+	return log && saver->copies ? log->counts.count + log->stacks.count : 0;
+}
+
+static struct op_error *visit_log_row(struct saver *saver, size_t number)
+{
+	const struct op_sample_log *log = saver->flush->log;
+	if (number < log->counts.count) {
+		struct op_count_key key = log->counts.items[number];
+		OP_TRY(visit_offset(saver, key.image, visit_context(saver, &key.context),
+				    &key.offset));
+		return saver->copying ? op_vec_push(&saver->named.log->counts, key) : NULL;
+	}
+	struct op_stack_key key = log->stacks.items[number - log->counts.count];
+	OP_TRY(visit_party(saver, &key.context, &key.leaf));
+	return saver->copying ? op_vec_push(&saver->named.log->stacks, key) : NULL;
+}
+
+/* The entries are numbered first, then the waits, then the rows of the log. */
+static struct op_error *visit_timed_row(struct saver *saver, size_t number)
+{
+	const struct op_timeline *timeline = &saver->flush->timeline;
+	if (number < timeline->entries.count) {
+		struct op_timed row = timeline->entries.items[number];
+		OP_TRY(visit_party(saver, &row.context, &row.leaf));
+		return saver->copying ? op_vec_push(&saver->named.timeline.entries, row) : NULL;
+	}
+	number -= timeline->entries.count;
+	if (number >= timeline->waits.count)
+		return visit_log_row(saver, number - timeline->waits.count);
+	struct op_wait row = timeline->waits.items[number];
+	struct op_party *const parties[] = OP_WAIT_PARTIES(&row);
+	for (size_t i = 0; i < OP_COUNT_OF(parties); i++)
+		OP_TRY(visit_party(saver, &parties[i]->context, &parties[i]->leaf));
+	return saver->copying ? op_vec_push(&saver->named.timeline.waits, row) : NULL;
+}
+
+/* The counts are numbered first, then the stacks, the branches, and the rows that have times. */
 static struct op_error *visit_row(struct saver *saver, size_t number)
 {
 	const struct op_session *flush = saver->flush;
@@ -125,7 +178,10 @@ static struct op_error *visit_row(struct saver *saver, size_t number)
 		OP_TRY(visit_frames(saver, visit_context(saver, &row.key.context), &row.key.leaf));
 		return saver->copying ? op_session_add_stack(&saver->named, &row) : NULL;
 	}
-	return visit_branch(saver, flush->branches.items[number - flush->stacks.count]);
+	number -= flush->stacks.count;
+	return number < flush->branches.count
+		       ? visit_branch(saver, flush->branches.items[number])
+		       : visit_timed_row(saver, number - flush->branches.count);
 }
 
 /* Saves the answer as a symbol. Gives how far generated code lies in the image from its address. */
@@ -212,10 +268,12 @@ static struct op_error *copy_contexts(struct saver *saver)
 	return NULL;
 }
 
-static struct op_error *visit_rows(struct saver *saver, bool copies)
+static struct op_error *visit_rows(struct saver *saver)
 {
 	const struct op_session *flush = saver->flush;
-	const size_t count = flush->counts.count + flush->stacks.count + flush->branches.count;
+	const size_t count = flush->counts.count + flush->stacks.count + flush->branches.count +
+			     flush->timeline.entries.count + flush->timeline.waits.count +
+			     log_rows(saver);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		op_table_release(&saver->places);
 		saver->pass++;
@@ -226,7 +284,7 @@ static struct op_error *visit_rows(struct saver *saver, bool copies)
 
 		saver->pass++;
 		saver->copying = true;
-		for (size_t number = first; copies && number < end; number++)
+		for (size_t number = first; saver->copies && number < end; number++)
 			OP_TRY(visit_row(saver, number));
 	}
 	return NULL;
@@ -248,13 +306,15 @@ struct op_error *op_names_save(struct op_session *flush, const struct op_namer *
 
 	OP_LOCAL(saver) saver = { .flush = flush,
 				  .namers = namers,
+				  .copies = copies,
+				  .named.log = calloc(1, sizeof(struct op_sample_log)),
 				  .contexts =
 					  calloc(flush->contexts.count + 1, sizeof(struct copy)),
 				  .frames = calloc(flush->frames.count + 1, sizeof(struct copy)) };
-	if (!saver.contexts || !saver.frames)
+	if (!saver.contexts || !saver.frames || !saver.named.log)
 		return op_error_no_memory();
 	OP_TRY(copy_contexts(&saver));
-	OP_TRY(visit_rows(&saver, copies));
+	OP_TRY(visit_rows(&saver));
 	if (!copies)
 		return NULL;
 	OP_SWAP(flush->labels, saver.named.labels);
@@ -263,5 +323,11 @@ struct op_error *op_names_save(struct op_session *flush, const struct op_namer *
 	OP_SWAP(flush->frames, saver.named.frames);
 	OP_SWAP(flush->stacks, saver.named.stacks);
 	OP_SWAP(flush->branches, saver.named.branches);
+	OP_SWAP(flush->timeline.entries, saver.named.timeline.entries);
+	OP_SWAP(flush->timeline.waits, saver.named.timeline.waits);
+	if (flush->log) {
+		OP_SWAP(flush->log->counts, saver.named.log->counts);
+		OP_SWAP(flush->log->stacks, saver.named.log->stacks);
+	}
 	return NULL;
 }

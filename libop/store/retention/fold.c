@@ -177,26 +177,6 @@ struct op_error *op_fold_rare(struct op_session *session, const struct op_foldin
 	return replace_rows(session, folding, &less);
 }
 
-static struct op_error *join_spans(struct op_session *session)
-{
-	OP_LOCAL(op_session) joined = { 0 };
-	OP_LOCAL(op_ids) ids = { 0 };
-	const struct op_span *const spans = session->spans.items;
-	OP_TRY(op_ids_reset(&ids, session->spans.count));
-	for (size_t first = 0, end = 0; first < ids.count; first = end) {
-		struct op_span span = spans[first];
-		for (end = first + 1; end < ids.count && spans[end].recording == span.recording &&
-				      spans[end].first_sequence == span.last_sequence + 1;
-		     end++)
-			op_span_extend(&span, &spans[end]);
-		for (size_t i = first; i < end; i++)
-			OP_TRY(op_session_copy_span(&joined, session, span, &ids.items[i]));
-	}
-	OP_TRY(op_session_add_rows(&joined, session, &ids));
-	OP_SWAP(*session, joined);
-	return NULL;
-}
-
 static struct op_error *fold_to(struct op_session *session, const struct op_folding *folding,
 				uint64_t bytes)
 {
@@ -238,7 +218,8 @@ static struct op_error *thin_timeline(struct op_session *session, uint64_t max_b
 			break;
 		OP_TRY(op_timeline_settle(session));
 		OP_TRY(op_timeline_age(session, stage, NULL));
-		OP_TRY(join_spans(session)); /* whose copy lacks what no row needs any more */
+		OP_TRY(op_session_join_spans(
+			session)); /* whose copy lacks what no row needs any more */
 	}
 	return NULL;
 }
@@ -246,7 +227,7 @@ static struct op_error *thin_timeline(struct op_session *session, uint64_t max_b
 struct op_error *op_session_fold(struct op_session *session, uint64_t max_bytes)
 {
 	if (op_session_bytes(session) > max_bytes && session->spans.count > 1)
-		OP_TRY(join_spans(session));
+		OP_TRY(op_session_join_spans(session));
 	OP_TRY(thin_timeline(session, max_bytes));
 	if (op_session_bytes(session) <= max_bytes)
 		return NULL;

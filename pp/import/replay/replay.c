@@ -1,6 +1,7 @@
 #include "pp/import/replay/replay.h"
 
 #include "libop/base/clock.h"
+#include "libop/model/log_timeline.h"
 #include "libop/names/modes.h"
 #include "pp/import/images/local.h"
 
@@ -13,6 +14,13 @@ enum {
 	MOST_UNMARKED_BYTES = 8 << 20,
 	MOST_COUNTED_BYTES = 6 << 20,
 	MOST_UNBEGUN_BYTES = 256 << 20
+};
+
+/* A flush is due at the first of these. One round can overshoot it, and past the second the flush's
+ * timeline is thinned. */
+enum {
+	USUAL_TIMED_SAMPLES = 1 << 17,
+	MOST_TIMED_SAMPLES = 1 << 22
 };
 
 /* An ended process is kept until one to two times this many other threads have ended, since some
@@ -58,6 +66,7 @@ struct op_error *op_replay_begin(struct op_replay *replay)
 		.stack_depth = recording->stack_depth,
 		.architecture = recording->architecture,
 		.files_never_change = true,
+		.logs_samples = true,
 	};
 	replay->held = (struct op_held){ .to = &replay->sources,
 					 .for_sleeps = replay->metadata.simpleperf.traces_off_cpu,
@@ -82,15 +91,17 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_modes_refine(&counted));
 	OP_TRY(op_local_name_jit(metadata, replay->now_ns, &replay->generations, &counted));
+	OP_TRY(op_log_to_timeline(&counted, OP_THINNING_NONE, MOST_TIMED_SAMPLES));
 	return replay->options->keep ? replay->options->keep(replay->options->argument, &counted)
 				     : NULL;
 }
 
 static struct op_error *flush_if_due(struct op_replay *replay)
 {
-	const bool due =
-		replay->now_ns - replay->span_start_ns >= SPAN_NS ||
-		op_session_bytes(op_engine_counts(replay->sources.engine)) > MOST_COUNTED_BYTES;
+	const struct op_session *counted = op_engine_counts(replay->sources.engine);
+	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
+			 counted->log->samples > USUAL_TIMED_SAMPLES ||
+			 op_session_bytes(counted) > MOST_COUNTED_BYTES;
 	if (!due || replay->played == replay->first_unflushed)
 		return NULL;
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_FLUSH));
@@ -218,6 +229,7 @@ static struct op_error *play_at_the_end(void *argument, const struct op_record *
 	const struct op_replay *replay = argument;
 	struct op_record dated = *record;
 	dated.time_ns = replay->now_ns;
+	op_engine_drop_times(replay->sources.engine);
 	return play(argument, &dated);
 }
 
