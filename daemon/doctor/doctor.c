@@ -8,6 +8,7 @@
 #include "daemon/source/rings/features.h"
 #include "daemon/source/rings/probe.h"
 #include "daemon/source/rings/sampler.h"
+#include "daemon/source/waits/abilities.h"
 #include "libop/arch/arch.h"
 #include "libop/base/clock.h"
 #include "libop/base/escape.h"
@@ -342,6 +343,25 @@ static void check_branch_records(const struct doctor *doctor)
 		check_emulation(doctor);
 }
 
+static void check_waits(const struct doctor *doctor)
+{
+	const struct op_wait_abilities can =
+		op_wait_abilities_probe(doctor->kernel, &doctor->features);
+	OP_LOCAL(op_strings) lacks = { 0 };
+	OP_SCOPED(op_error) err = op_wait_abilities_explain(&can, &doctor->features, &lacks);
+	if (err)
+		report_error(doctor, "Waits", err);
+	else if (!lacks.count)
+		report(doctor, GOOD, "Waits",
+		       "--waits records each switch, its stack and its waker");
+	else
+		report(doctor, LIMITED, "Waits", "--waits %s",
+		       op_wait_abilities_trace(&can) ? "records the time of each switch"
+						     : "cannot record switches");
+	OP_VEC_EACH(sentence, &lacks)
+		advise(doctor, "%s", *sentence);
+}
+
 /* A kernel that hides its addresses lists them as zeroes. */
 static bool shows_addresses(FILE *symbols)
 {
@@ -402,6 +422,7 @@ static struct op_error *check_sampling(struct doctor *doctor)
 	check_one_program(doctor);
 	check_stacks(doctor, &trial);
 	check_branch_records(doctor);
+	check_waits(doctor);
 	check_kernel_age(doctor);
 	return NULL;
 }

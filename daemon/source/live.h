@@ -75,6 +75,10 @@ struct op_live_type {
 	 * descriptor hangs up. An error ends the recording. */
 	struct op_error *(*monitor)(void *self, struct op_order *order);
 
+	/* Called after each read, when all the records of the first of its two passes have been
+	 * delivered. */
+	struct op_error *(*delivered)(void *self);
+
 	/* For a source that acts on what it has observed. Called after each wake-up, once the
 	 * records have been delivered. The thread's CPU time since `since_cpu_ns` was used for this
 	 * source's sake. */

@@ -13,7 +13,7 @@
 enum {
 	MOUNT_CLOEXEC = 1, /* for both fsopen() and fsmount() */
 	MOUNT_CREATE = 6,  /* fsconfig()'s command */
-	MOST_ID_BYTES = 64,
+	MOST_FILE_BYTES = 64 << 10,
 	AS_DIRECTORY = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
 };
 
@@ -68,22 +68,37 @@ static struct op_error *cannot_look_up(const char *name)
 			    "with CONFIG_EVENT_TRACING=y");
 }
 
-struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *out)
+static struct op_error *no_such_tracepoint(const char *name)
+{
+	return op_error_suggest(op_error_new("No event or tracepoint named %s is available", name),
+				"ophelp lists the events, and available_events in tracefs "
+				"(/sys/kernel/tracing) the tracepoints");
+}
+
+static struct op_error *read_file(const char *root, const char *name, const char *file,
+				  struct op_buffer *out)
 {
 	OP_AUTO_CLOSE int events = open_events(root);
 	if (events < 0)
 		return cannot_look_up(name);
 	char path[PATH_MAX];
-	OP_SET_TEXT(path, "%s/id", name);
+	OP_SET_TEXT(path, "%s/%s", name, file);
 	path[strcspn(name, ":")] = '/';
-	OP_LOCAL(op_buffer) text = { 0 };
-	OP_SCOPED(op_error) err = op_file_read(events, path, MOST_ID_BYTES, &text);
+	OP_SCOPED(op_error) err = op_file_read(events, path, MOST_FILE_BYTES, out);
 	if (err && err->errnum == EACCES)
 		return cannot_look_up(name);
-	if (err || !text.size || !op_text_to_u64(op_text_trim((char *)text.bytes), 10, out))
-		return op_error_suggest(
-			op_error_new("No event or tracepoint named %s is available", name),
-			"ophelp lists the events, and available_events in tracefs "
-			"(/sys/kernel/tracing) the tracepoints");
-	return NULL;
+	return err || !out->size ? no_such_tracepoint(name) : NULL;
+}
+
+struct op_error *op_tracepoint_id(const char *root, const char *name, uint64_t *out)
+{
+	OP_LOCAL(op_buffer) text = { 0 };
+	OP_TRY(read_file(root, name, "id", &text));
+	return op_text_to_u64(op_text_trim((char *)text.bytes), 10, out) ? NULL
+									 : no_such_tracepoint(name);
+}
+
+struct op_error *op_tracepoint_format(const char *root, const char *name, struct op_buffer *out)
+{
+	return read_file(root, name, "format", out);
 }

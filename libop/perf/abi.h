@@ -128,6 +128,7 @@ _Static_assert(sizeof(struct op_perf_attr) == 112, "the attr of Linux 4.1");
 #define OP_PERF_IOC_DISABLE _IO('$', 1)
 #define OP_PERF_IOC_REFRESH _IO('$', 2)
 #define OP_PERF_IOC_SET_OUTPUT _IO('$', 5)
+#define OP_PERF_IOC_SET_FILTER _IOW('$', 6, char *)
 
 /* The first page of a ring's mapping. */
 struct op_perf_control_page {

@@ -150,6 +150,17 @@ static uint32_t copied_stack_bytes(const struct op_sampler *sampler)
 	return sampler->by_tables ? OP_USER_STACK_BYTES : OP_TOP_OF_STACK_BYTES;
 }
 
+void op_sampler_ask_for_user_stack(const struct op_sampler *sampler, struct op_perf_attr *attr)
+{
+	if (!sampler->registers)
+		return;
+	attr->sample_type |= OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER;
+	if (sampler->by_tables)
+		attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
+	attr->sample_regs_user = op_user_registers_mask(sampler->registers);
+	attr->sample_stack_user = copied_stack_bytes(sampler);
+}
+
 static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spec *spec,
 			   struct op_perf_attr *attr)
 {
@@ -160,13 +171,7 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 		if (sampler->features.stack_limit)
 			attr->sample_max_stack = (uint16_t)sampler->stack_depth;
 	}
-	if (sampler->registers) {
-		attr->sample_type |= OP_PERF_SAMPLE_REGS_USER | OP_PERF_SAMPLE_STACK_USER;
-		if (sampler->by_tables)
-			attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
-		attr->sample_regs_user = op_user_registers_mask(sampler->registers);
-		attr->sample_stack_user = copied_stack_bytes(sampler);
-	}
+	op_sampler_ask_for_user_stack(sampler, attr);
 	if (sampler->branch_stacks) {
 		attr->sample_type |= OP_PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = OP_PERF_BRANCH_ANY;

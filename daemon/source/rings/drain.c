@@ -311,7 +311,8 @@ static struct op_error *take_other(struct op_sampler *sampler, struct op_cpu *cp
 	} else if (sampler->request.pid && record->kind != OP_RECORD_CGROUP) {
 		if (cpu->tracking.picks &&
 		    !op_descendants_hold(&sampler->descendants, record->pid, record->time_ns))
-			return NULL;
+			return sampler->tracks_others ? op_order_push(sampler->order, record)
+						      : NULL;
 		if (record->kind == OP_RECORD_EXIT)
 			op_descendants_note_exit(&sampler->descendants, record);
 		sampler->awaiting_exec = false;

@@ -20,6 +20,7 @@ static struct op_error *rings_open(struct op_live *live, void **self)
 {
 	struct op_sampler *sampler = NULL;
 	OP_TRY(open_sampler(live->request, &sampler));
+	live->sampler = sampler;
 	live->has_branch_stacks = sampler->branch_stacks;
 	live->monotonic_time = sampler->features.monotonic_clock;
 	live->has_cgroup_ids = sampler->features.cgroup_ids;

@@ -172,8 +172,9 @@ struct op_sampler {
 	/* With a pid. */
 	struct op_thread_set thread_set;
 	struct op_descendants descendants;
-	bool forks_missed; /* the descendants must be found in /proc */
-	bool may_scan;     /* which is done at most once between two checks */
+	bool tracks_others; /* see op_sampler_share_target() */
+	bool forks_missed;  /* the descendants must be found in /proc */
+	bool may_scan;      /* which is done at most once between two checks */
 	struct op_accounting accounting;
 	uint64_t unsampled_total;
 
@@ -209,6 +210,15 @@ OP_MUST_CHECK struct op_error *op_sampler_list_poll_set(struct op_sampler *sampl
 /* Gives a number to each event that has none yet. */
 OP_MUST_CHECK struct op_error *op_sampler_number_events(struct op_sampler *sampler);
 
+/* For the source of waits, which watches whole CPUs: keeps `descendants` for a cgroup too, and
+ * passes on the forks and mappings of other processes, since they wake the target and take its CPU.
+ */
+static inline void op_sampler_share_target(struct op_sampler *sampler)
+{
+	sampler->tracks_others = true;
+	sampler->cgroup.is_listed |= sampler->request.cgroup != NULL;
+}
+
 /* As the machine tells it, or as it was measured, or else a guess. */
 uint32_t op_sampler_speed_khz(const struct op_sampler *sampler);
 
@@ -232,6 +242,9 @@ struct op_event_plan {
 struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struct op_evsel *evsel,
 				   const struct op_encoding *encoding);
 struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler);
+
+/* Adds the registers and the copy of the stack that unwinding needs, if it needs any. */
+void op_sampler_ask_for_user_stack(const struct op_sampler *sampler, struct op_perf_attr *attr);
 
 /* The most that one sample can take, and a size of ring that holds about a second of them. */
 uint32_t op_sample_bytes(const struct op_sampler *sampler);
