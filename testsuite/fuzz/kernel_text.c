@@ -1,9 +1,11 @@
 /* What the kernel writes, with names that any user or module chooses: a process's maps, stat,
- * status and cgroups, and kallsyms. A copy of kallsyms may also come from another machine. */
+ * status and cgroups, kallsyms, and tracepoints' formats. A copy of kallsyms may also come from
+ * another machine. */
 #include "daemon/task/cgroup.h"
 #include "libop/kernel/cgroup_list.h"
 #include "libop/kernel/kallsyms.h"
 #include "libop/kernel/procfs.h"
+#include "libop/kernel/trace_format.h"
 
 static void try_as_maps(const uint8_t *bytes, size_t size)
 {
@@ -55,6 +57,17 @@ static void try_as_kallsyms(const uint8_t *bytes, size_t size)
 	(void)fclose(file);
 }
 
+static void try_as_trace_format(const uint8_t *bytes, size_t size)
+{
+	OP_AUTO_FREE char *text = strndup((const char *)bytes, size);
+	uint64_t id;
+	struct op_trace_field field;
+	if (text && op_trace_format_id(text, &id) && op_trace_format_field(text, "pid", &field) &&
+	    op_trace_field_read(field, op_cursor_over(bytes, size, false)) &&
+	    (size_t)field.offset + field.size > size)
+		abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	if (size) {
@@ -63,6 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		try_as_status(bytes, size);
 		try_as_cgroups(bytes, size);
 		try_as_kallsyms(bytes, size);
+		try_as_trace_format(bytes, size);
 	}
 	return 0;
 }
