@@ -4,6 +4,7 @@
 
 #include "daemon/recorder/origin.h"
 #include "daemon/source/bursts/bursts.h"
+#include "daemon/source/waits/source.h"
 #include "daemon/task/synthesize.h"
 #include "libop/base/clock.h"
 #include "libop/kernel/procfs.h"
@@ -12,6 +13,7 @@
 static const struct op_live_type *const live_types[] = {
 	&op_rings_source,
 	&op_bursts_source,
+	&op_waits_source,
 };
 
 /* The kernel wakes us only when a ring is half full, so quiet rings are read on a timer. It is
@@ -213,6 +215,9 @@ static struct op_error *read_sources(struct op_pipeline *pipeline, struct readin
 
 	OP_TRY(op_engine_advance(pipeline->engine, record_clock_ns(pipeline)));
 	OP_TRY(op_order_deliver(order, limit_ns, consume, &pipeline->sources));
+	OP_VEC_EACH(source, &pipeline->sources.list)
+		if (type_of(source)->delivered)
+			OP_TRY(type_of(source)->delivered(source->self));
 	const bool new_events = pipeline->event_count < op_sampler_event_count(pipeline->sampler);
 	return new_events ? describe(pipeline) : NULL;
 }
