@@ -16,6 +16,7 @@ static const struct op_format formats[] = {
 	{ "folded", .write_profile = op_format_folded, .takes = OP_TAKES_BY },
 	{ "pprof", .write_profile = op_format_pprof, .labels = OP_ALL_LABELS },
 	{ "callgrind", .write_profile = op_format_callgrind },
+	{ "trace", .write_timeline = op_format_trace, .labels = OP_ALL_LABELS },
 };
 
 void op_format_list(struct op_buffer *out)

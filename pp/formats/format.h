@@ -67,9 +67,15 @@ typedef struct op_error *op_profile_writer(struct op_profile *profile,
 					   struct op_buffer *out);
 op_profile_writer op_format_folded, op_format_pprof, op_format_callgrind;
 
+/* This gets a profile with its timeline, and writes settings->output as it goes. */
+typedef struct op_error *op_timeline_writer(struct op_profile *profile,
+					    const struct op_export_settings *settings);
+op_timeline_writer op_format_trace;
+
 struct op_format {
 	const char *name;
-	op_profile_writer *write_profile; /* it has one of these two */
+	op_profile_writer *write_profile; /* it has one of these three */
+	op_timeline_writer *write_timeline;
 	op_binary_writer *write_binary;
 	uint32_t takes;     /* enum op_format_option */
 	uint32_t labels;    /* a mask of those that it writes unasked */

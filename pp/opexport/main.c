@@ -138,12 +138,16 @@ static struct op_error *export_profile(const struct options *options, struct op_
 		.options = &options->common,
 		.spec = &spec,
 		.merge = OP_MERGE_ALL,
-		.stacks = true,
+		.stacks = !settings->format->write_timeline,
+		.timeline = settings->format->write_timeline != NULL,
+		.waits = settings->format->write_timeline != NULL,
 		.only_waits = op_grouping_has(&settings->by, OP_LABEL_WAIT),
 		.labels = settings->format->labels | op_grouping_labels(&settings->by),
 	};
 	OP_SCOPED(op_profile) profile = NULL;
 	OP_TRY(op_profile_load(&request, messages, &profile));
+	if (settings->format->write_timeline)
+		return settings->format->write_timeline(profile, settings);
 	OP_TRY(op_profile_note_estimate(profile, messages));
 	OP_LOCAL(op_buffer) contents = { 0 };
 	OP_TRY(settings->format->write_profile(profile, settings, &contents));
