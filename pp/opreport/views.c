@@ -33,6 +33,10 @@ static const struct op_view views[] = {
 	  .help = "start here: how busy the machine was, and with what", .help_place = 0,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_NEEDS_NAMES | OP_NEEDS_TIMELINE,
 	  .takes = ANY_REPORT | O(DEMANGLE) },
+	{ "--why", op_view_why, OP_OPTION_NONE,
+	  .help = "what the chosen threads waited for, and who kept them waiting", .help_place = 0,
+	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_EVENTS | OP_NEEDS_NAMES | OP_NEEDS_WAITS,
+	  .takes = ANY_REPORT | O(DEMANGLE) },
 	{ "--timeline", op_view_timeline, OP_OPTION_TIMELINE,
 	  .help = "what stands out in each stretch of time", .help_place = 2,
 	  .needs = OP_NEEDS_SYMBOLS | OP_NEEDS_SPANS | OP_NEEDS_EVENTS | OP_NEEDS_TIMELINE,
@@ -163,6 +167,7 @@ static void request_needs(uint32_t needs, const struct op_grouping *by,
 	request->labels = needs & OP_NEEDS_NAMES ? OP_ALL_LABELS : op_grouping_labels(by);
 	request->labels_only = by->count && !op_grouping_has(by, OP_GROUP_IMAGE) &&
 			       !(needs & (OP_NEEDS_SYMBOLS | OP_NEEDS_NAMES));
+	request->waits = needs & OP_NEEDS_WAITS;
 	request->only_waits = op_grouping_has(by, OP_LABEL_WAIT);
 	request->images_only = !(needs & OP_NEEDS_SYMBOLS);
 	request->stacks = needs & (OP_NEEDS_STACKS | OP_NEEDS_CALLERS);

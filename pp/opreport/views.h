@@ -24,6 +24,7 @@ enum op_view_need {
 	OP_LOADS_ITSELF = 1 << 9,   /* it gets no profile, and does its own output */
 	OP_NEEDS_NAMES = 1 << 10,   /* each sample's command, thread, cgroup and mode */
 	OP_NEEDS_TIMELINE = 1 << 11, /* when the samples were taken, and the marks */
+	OP_NEEDS_WAITS = 1 << 12,    /* the event WAIT, beside the others */
 };
 
 struct op_view {

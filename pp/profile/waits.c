@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "pp/profile/groups.h"
+#include "pp/profile/internal.h"
+
 const char *op_profile_context_text(const struct op_profile *profile, uint32_t context,
 				    enum op_label_key key)
 {
@@ -27,6 +30,50 @@ uint64_t op_profile_time_ns(const struct op_profile *profile, uint32_t context,
 	const double ns = (double)tally.period *
 			  op_event_unit_ns(of->event, &profile->recordings.items[of->recording]);
 	return (uint64_t)OP_MIN(ns, (double)(INT64_MAX / 2));
+}
+
+bool op_profile_has_waits(const struct op_profile *profile)
+{
+	OP_VEC_EACH(event, &op_profile_session(profile)->events)
+		if (op_event_is_wait(event))
+			return true;
+	return false;
+}
+
+struct op_error *op_profile_need_waits(const struct op_profile *profile)
+{
+	if (op_profile_has_waits(profile))
+		return NULL;
+	return op_error_suggest(op_error_new("no waits were recorded"),
+				"record with operf -g --waits, or opcontrol --start --callgraph=32 "
+				"--waits");
+}
+
+const struct op_event **op_profile_clocks(const struct op_profile *profile)
+{
+	const struct op_session *session = op_profile_session(profile);
+	const struct op_event **clocks = calloc(session->recordings.count + 1, sizeof(void *));
+	if (!clocks)
+		return NULL;
+	OP_VEC_EACH(row, &session->contexts) {
+		const uint32_t recording = session->spans.items[row->key.span].recording;
+		const struct op_event *event = &session->events.items[row->key.event];
+		if (!op_event_is_wait(event) && event->sampling != OP_SAMPLING_EMULATED &&
+		    op_event_unit_ns(event, &session->recordings.items[recording]) > 0 &&
+		    (!clocks[recording] || event->unit == OP_UNIT_NANOSECONDS))
+			clocks[recording] = event;
+	}
+	return clocks;
+}
+
+/* By name, since big and little cores each have an event. */
+bool op_profile_tells_cpu_time(const struct op_profile *profile, uint32_t context,
+			       const struct op_event *const *clocks)
+{
+	const struct op_profile_context *of = &profile->contexts.items[context];
+	const struct op_event *clock = clocks[of->recording];
+	return clock && !strcmp(clock->name, of->event->name) &&
+	       !op_profile_is_idle(profile, context);
 }
 
 void op_profile_print_party(const struct op_profile *profile, const struct op_party *party,

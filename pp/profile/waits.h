@@ -32,6 +32,19 @@ double op_event_unit_ns(const struct op_event *event, const struct op_recording 
 uint64_t op_profile_time_ns(const struct op_profile *profile, uint32_t context,
 			    struct op_tally tally);
 
+/* Whether any recording in the profile's time has waits, chosen or not; and an error if none has.
+ */
+bool op_profile_has_waits(const struct op_profile *profile);
+OP_MUST_CHECK struct op_error *op_profile_need_waits(const struct op_profile *profile);
+
+/* By recording: the event that best tells its CPU time, or NULL. The caller frees the array, which
+ * is NULL without memory. */
+const struct op_event **op_profile_clocks(const struct op_profile *profile);
+
+/* Whether a context is of that event, and is not idle. */
+bool op_profile_tells_cpu_time(const struct op_profile *profile, uint32_t context,
+			       const struct op_event *const *clocks);
+
 /* When a long wait turned into one for a CPU. Its end, if that is not known. */
 static inline uint64_t op_wait_runnable_ns(const struct op_wait *wait)
 {

@@ -6,6 +6,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/escape.h"
 #include "libop/base/terminal.h"
+#include "pp/output/command.h"
 #include "pp/output/file.h"
 
 enum {
@@ -71,6 +72,17 @@ void op_report_write_position(struct op_report *report, struct op_source_positio
 	const bool full = op_report_has(report, OP_OPTION_LONG_FILENAMES);
 	op_escape_text(&report->text, full ? position.file : op_text_base_name(position.file));
 	op_buffer_printf(&report->text, ":%" PRIu32, position.line);
+}
+
+void op_report_repeat_paths(const struct op_report_options *options, struct op_buffer *line)
+{
+	const struct op_profile_options *common = &options->common;
+	if (common->session_dir)
+		op_command_word(line, " --session-dir=", common->session_dir);
+	if (common->search.root)
+		op_command_word(line, " -R ", common->search.root);
+	for (const char **path = common->search.image_paths; path && *path; path++)
+		op_command_word(line, " -p ", *path);
 }
 
 uint64_t op_report_bursts(const struct op_profile *profile)

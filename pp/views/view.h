@@ -3,7 +3,7 @@
  * for it, and which options it takes.
  *
  * The sums that several views show are made in tables/. The views themselves are in a folder for
- * each kind of output: text/, json/, xml/, html/ and live/. */
+ * each kind of output: text/, json/, xml/, html/, live/ and why/. */
 #pragma once
 
 #include "pp/profile/options/grouping.h"
@@ -139,6 +139,9 @@ bool op_report_shows(const struct op_report *report, struct op_row_ref part,
 /* Appends FILE:LINE, escaped; the file has its directory only with --long-filenames. */
 void op_report_write_position(struct op_report *report, struct op_source_position position);
 
+/* Appends the options that find the session and its binaries, for a command to suggest. */
+void op_report_repeat_paths(const struct op_report_options *options, struct op_buffer *line);
+
 /* How many bursts were taken, by the ledger. */
 uint64_t op_report_bursts(const struct op_profile *profile);
 
@@ -146,4 +149,4 @@ typedef struct op_error *op_view_writer(struct op_report *report);
 op_view_writer op_view_images, op_view_symbols, op_view_callgraph, op_view_tree,
 	op_view_differential, op_view_stats, op_view_explain, op_view_branches, op_view_timeline,
 	op_view_groups, op_view_overview, op_view_marks, op_view_xml, op_view_json, op_view_html,
-	op_view_live;
+	op_view_live, op_view_why;

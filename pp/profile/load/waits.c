@@ -27,26 +27,6 @@ bool op_request_allows_event(const struct op_profile_request *request, const str
 	return request->waits || !op_event_is_wait(event);
 }
 
-struct wall_source {
-	bool has_waits;
-	const char *clock; /* the name of the event that tells its CPU time */
-};
-
-static void find_sources(const struct op_session *session, struct wall_source *sources)
-{
-	OP_VEC_EACH(row, &session->contexts) {
-		const uint32_t recording = session->spans.items[row->key.span].recording;
-		const struct op_event *event = &session->events.items[row->key.event];
-		struct wall_source *source = &sources[recording];
-		if (op_event_is_wait(event))
-			source->has_waits = true;
-		else if (event->sampling != OP_SAMPLING_EMULATED &&
-			 op_event_unit_ns(event, &session->recordings.items[recording]) > 0 &&
-			 (!source->clock || event->unit == OP_UNIT_NANOSECONDS))
-			source->clock = event->name;
-	}
-}
-
 static bool is_idle(const struct op_session *session, uint32_t labels)
 {
 	struct op_label mode;
@@ -70,32 +50,33 @@ static struct op_error *make_wall_time(struct op_profile *profile)
 	profile->internal->is_wall_time = true;
 	uint32_t wall_id;
 	OP_TRY(op_session_add_event(session, &wall, &wall_id));
-	OP_AUTO_FREE struct wall_source *sources =
-		calloc(session->recordings.count + 1, sizeof *sources);
+	OP_AUTO_FREE const struct op_event **clocks = op_profile_clocks(profile);
+	OP_AUTO_FREE bool *has_waits = calloc(session->recordings.count + 1, sizeof *has_waits);
 	OP_AUTO_FREE double *units_ns = calloc(session->contexts.count + 1, sizeof *units_ns);
-	if (!sources || !units_ns)
+	if (!clocks || !has_waits || !units_ns)
 		return op_error_no_memory();
-	find_sources(session, sources);
+	OP_VEC_EACH(row, &session->contexts)
+		has_waits[session->spans.items[row->key.span].recording] |=
+			op_event_is_wait(&session->events.items[row->key.event]);
 
 	OP_VEC_EACH(row, &session->contexts) {
 		const uint32_t recording = session->spans.items[row->key.span].recording;
 		const struct op_event *event = &session->events.items[row->key.event];
-		const struct wall_source *source = &sources[recording];
-		if (!source->has_waits) {
+		if (!has_waits[recording]) {
 			OP_TRY(op_profile_warn(profile,
 					       "warning: recordings made without --waits are "
 					       "left out of " OP_WALL_EVENT "."));
 			continue;
 		}
 		if (!op_event_is_wait(event)) {
-			if (!source->clock)
+			if (!clocks[recording])
 				return op_error_suggest(
 					op_error_new(
 						"%s does not tell CPU time, which " OP_WALL_EVENT
 						" needs",
 						event->name),
 					"use event:WAIT, or record the event TIMER");
-			if (strcmp(event->name, source->clock) != 0 ||
+			if (strcmp(event->name, clocks[recording]->name) != 0 ||
 			    is_idle(session, row->key.labels))
 				continue;
 			units_ns[op_table_id(&session->contexts, row)] =
@@ -129,19 +110,12 @@ struct op_error *op_load_waits(struct op_profile *profile, const struct op_profi
 						     " is made of other events, and cannot be "
 						     "shown beside them"),
 					"name it alone");
-	bool has_waits = false;
-	OP_VEC_EACH(event, &op_profile_session(profile)->events)
-		has_waits |= op_event_is_wait(event);
-	if (has_waits)
+	if (op_profile_has_waits(profile))
 		return wall ? make_wall_time(profile) : NULL;
 
 	bool needed =
 		wall || request->only_waits || spec->values[OP_TAG_OF_LABEL(OP_LABEL_WAIT)].count;
 	if (spec->values[OP_TAG_EVENT].count == 1)
-		needed |= !strcasecmp(spec->values[OP_TAG_EVENT].items[0], op_wait_event(0).name);
-	if (!needed || request->allow_empty)
-		return NULL;
-	return op_error_suggest(op_error_new("no waits were recorded"),
-				"record with operf -g --waits, or opcontrol --start --callgraph=32 "
-				"--waits");
+		needed |= !strcasecmp(spec->values[OP_TAG_EVENT].items[0], OP_EVENT_NAME_WAIT);
+	return needed && !request->allow_empty ? op_profile_need_waits(profile) : NULL;
 }

@@ -7,6 +7,7 @@
 #include "pp/views/tables/group_table.h"
 #include "pp/views/tables/utilisation.h"
 #include "pp/views/text/overview_time.h"
+#include "pp/views/why/why.h"
 
 enum {
 	SCREEN_LINES = 23,
@@ -49,6 +50,15 @@ static void write_utilisation(const struct overview *overview, struct op_buffer 
 	op_buffer_printf(text, "Over ");
 	write_duration(use->seconds, text);
 	op_buffer_printf(text, ", ");
+	if (column_of(overview)->in_time) {
+		const struct op_event *event =
+			op_column_event(overview->report->profile, column_of(overview));
+		op_buffer_printf(text, "threads %s %s in all.\n",
+				 strcmp(event->name, OP_EVENT_NAME_WAIT) ? "ran or waited"
+									 : "waited",
+				 op_duration_text(use->busy.period).text);
+		return;
+	}
 	if (use->busy.samples && use->without_mode == use->busy.samples) {
 		op_buffer_printf(text, "the session does not say which samples are idle.\n");
 		return;
@@ -117,13 +127,16 @@ static double share_of(const struct overview *overview, const struct op_groups *
 
 static struct op_error *write_modes(const struct overview *overview, struct op_buffer *text)
 {
-	const bool known = was_recorded(overview, OP_LABEL_MODE);
-	OP_LOCAL(op_groups) modes = { .by = { 1, { OP_LABEL_MODE } } };
+	const bool in_time = column_of(overview)->in_time;
+	const enum op_label_key key = in_time ? OP_LABEL_WAIT : OP_LABEL_MODE;
+	const bool known = was_recorded(overview, key);
+	OP_LOCAL(op_groups) modes = { .by = { 1, { key } } };
 	if (known)
 		OP_TRY(find_top(overview, SIZE_MAX, &modes));
 	size_t line = text->size;
-	op_buffer_printf(text, "%" PRIu64 " %ssample%s of ", overview->use.busy.samples,
-			 known ? "busy " : "", overview->use.busy.samples == 1 ? "" : "s");
+	if (!in_time)
+		op_buffer_printf(text, "%" PRIu64 " %ssample%s of ", overview->use.busy.samples,
+				 known ? "busy " : "", overview->use.busy.samples == 1 ? "" : "s");
 	op_escape_text(text, op_column_event(overview->report->profile, column_of(overview))->name);
 	OP_VEC_EACH(mode, &modes.order) {
 		op_buffer_u8(text, mode == modes.order.items ? ':' : ',');
@@ -158,15 +171,17 @@ static void write_table(const struct overview *overview, const struct op_groups 
 	const struct op_grouping *by = &groups->by;
 	if (!groups->order.count)
 		return;
-	op_buffer_printf(text, "\n%-8s %5s  ", "samples", "%");
+	op_buffer_printf(text, "\n%-8s %5s  ", op_column_unit(column_of(overview)), "%");
 	if (by->count > 1)
 		op_buffer_printf(text, "%-*s  ", FIRST_KEY_BYTES, op_group_key_name(by->keys[0]));
 	op_buffer_printf(text, "%s\n", op_group_key_name(by->keys[by->count - 1]));
 	OP_VEC_EACH(group, &groups->order) {
 		const size_t start = text->size;
-		op_buffer_printf(text, "%-8" PRIu64 " %5.1f  ",
-				 op_rows_tally(&groups->rows, *group, overview->use.column).samples,
-				 share_of(overview, groups, *group));
+		op_buffer_printf(
+			text, "%-8" PRIu64 " %5.1f  ",
+			op_column_amount(column_of(overview), op_rows_tally(&groups->rows, *group,
+									    overview->use.column)),
+			share_of(overview, groups, *group));
 		if (by->count > 1) {
 			const size_t field = text->size;
 			op_group_write_value(groups, *group, 0, text);
@@ -184,12 +199,7 @@ static void repeat_choice(const struct op_report_options *options, bool has_comm
 			  bool has_window, struct op_buffer *line)
 {
 	const struct op_profile_options *common = &options->common;
-	if (common->session_dir)
-		op_command_word(line, " --session-dir=", common->session_dir);
-	if (common->search.root)
-		op_command_word(line, " -R ", common->search.root);
-	for (const char **path = common->search.image_paths; path && *path; path++)
-		op_command_word(line, " -p ", *path);
+	op_report_repeat_paths(options, line);
 	if (common->since && !has_window)
 		op_command_word(line, " --since=", common->since);
 	if (common->until && !has_window)
@@ -282,7 +292,8 @@ struct op_error *op_view_overview(struct op_report *report)
 	OP_TRY(op_utilisation_find(report->profile, &overview.use));
 	OP_TRY(op_profile_notes(report->profile, report->messages));
 	OP_LOCAL(op_overview_time) time = { 0 };
-	OP_TRY(op_overview_time_find(report->profile, overview.use.column, &time));
+	if (!column_of(&overview)->in_time) /* a spike is one of CPU time */
+		OP_TRY(op_overview_time_find(report->profile, overview.use.column, &time));
 	OP_LOCAL(op_groups) commands = { .by = { 1, { OP_LABEL_COMMAND } } };
 	OP_LOCAL(op_groups) threads = { .by = { 2, { OP_LABEL_COMMAND, OP_LABEL_THREAD } } };
 	OP_LOCAL(op_groups) functions = { .by = { 2, { OP_GROUP_IMAGE, OP_GROUP_SYMBOL } } };
@@ -295,6 +306,7 @@ struct op_error *op_view_overview(struct op_report *report)
 	struct op_buffer *text = &report->text;
 	write_utilisation(&overview, text);
 	OP_TRY(write_modes(&overview, text));
+	OP_TRY(op_overview_stalls(report, &time.text));
 	write_next_steps(report, &commands, &time, &time.text);
 	struct op_groups *const tables[] = { &commands, &threads, &functions };
 	fit(tables, OP_COUNT_OF(tables), count_lines(text) + count_lines(&time.text));

@@ -62,6 +62,7 @@ class FunctionTable {
 
 	rebuild() {
 		this.rows = this.model.functionSums();
+		this.heads.forEach((head, i) => head.firstChild?.firstChild?.replaceWith(this.fields[i].title));
 		this.draw();
 	}
 
