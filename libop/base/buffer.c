@@ -71,12 +71,19 @@ void op_buffer_le64(struct op_buffer *buffer, uint64_t value)
 
 void op_buffer_varint(struct op_buffer *buffer, uint64_t value)
 {
-	uint8_t bytes[10];
+	/* Most go straight into room that is there, with the NUL that follows. */
+	uint8_t spare[11];
+	const bool fits = !buffer->failed && buffer->capacity - buffer->size >= sizeof spare;
+	uint8_t *bytes = fits ? buffer->bytes + buffer->size : spare;
 	size_t size = 0;
 	for (; value >= 0x80; value >>= 7)
 		bytes[size++] = (uint8_t)(value | 0x80);
 	bytes[size++] = (uint8_t)value;
-	op_buffer_append(buffer, bytes, size);
+	bytes[size] = 0;
+	if (fits)
+		buffer->size += size;
+	else
+		op_buffer_append(buffer, bytes, size);
 }
 
 void op_buffer_signed_varint(struct op_buffer *buffer, int64_t value)

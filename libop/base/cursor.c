@@ -1,6 +1,6 @@
 #include "libop/base/cursor.h"
 
-uint64_t op_cursor_varint(struct op_cursor *cursor)
+uint64_t op_cursor_long_varint(struct op_cursor *cursor)
 {
 	uint64_t value = 0;
 	for (unsigned shift = 0; shift < 64; shift += 7) {

@@ -84,7 +84,16 @@ static inline uint64_t op_cursor_u64(struct op_cursor *cursor)
 }
 
 /* Unsigned LEB128 of at most 64 bits, and the same after zigzag coding. */
-uint64_t op_cursor_varint(struct op_cursor *cursor);
+uint64_t op_cursor_long_varint(struct op_cursor *cursor);
+
+static inline uint64_t op_cursor_varint(struct op_cursor *cursor)
+{
+	if (!cursor->left || cursor->failed || *cursor->at >= 0x80) /* most take one byte */
+		return op_cursor_long_varint(cursor);
+	cursor->left--;
+	return *cursor->at++;
+}
+
 int64_t op_cursor_signed_varint(struct op_cursor *cursor);
 
 /* Text that ends in a NUL, which is stepped over; "" on failure. */

@@ -5,6 +5,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/store/format/chunks.h"
 #include "libop/store/retention/age.h"
 #include "libop/store/writer.h"
 
@@ -14,6 +15,11 @@
  * reports, and its index would fill the recorder's memory. */
 #define LEAST_JOURNAL_BYTES (UINT64_C(256) << 10)
 #define MOST_JOURNAL_BYTES (UINT64_C(6) << 20)
+
+/* An entry is padded to the end of a page if that adds no more than one such share to it. The next
+ * then need not write that page again. */
+#define PAGE_BYTES 4096
+#define PADDING_SHARES 5
 
 static void detach(struct op_store *store)
 {
@@ -348,6 +354,9 @@ struct op_error *op_store_append_run(struct op_store *store, const struct op_ses
 	OP_TRY(trim_journal(store));
 	OP_LOCAL(op_buffer) entry = { 0 };
 	OP_TRY(encode_with_notes(store, flush, goes_on, &entry));
+	const size_t rest = (size_t)(-(store->journal_end + entry.size) % PAGE_BYTES);
+	if (rest <= entry.size / PADDING_SHARES)
+		OP_TRY(op_pad_fragment(&entry, rest));
 
 	const struct op_directory dir = op_store_directory(store);
 	struct op_error *err =

@@ -4,10 +4,11 @@
  *
  * The budgets and the time between flushes are opcontrol's defaults unless they are given.
  * The board reboots every day with new builds of its programs, its processes come and go, and
- * samples are separated by thread, and have names and call stacks. A last argument `unnamed`
- * leaves the names out. With DAYS = 0 it instead stores two minutes of a busy PC: 2.4 million
- * samples on 30,000 addresses. With DAYS = names it stores 100,000 threads, each with a name and a
- * cgroup of its own. */
+ * samples are separated by thread, and have names, call stacks and a timeline. There is a mark at
+ *every noon, and a spike of two seconds at 03:12:07 on the day before the last. A last argument
+ *`unnamed` leaves out the names and the timeline. With DAYS = 0 it instead stores two minutes of a
+ *busy PC: 2.4 million samples on 30,000 addresses. With DAYS = names it stores 100,000 threads,
+ *each with a name and a cgroup of its own. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -18,6 +19,7 @@
 #include "libop/control/settings.h"
 #include "libop/store/directory/reader.h"
 #include "libop/store/store.h"
+#include "testsuite/bench/month_timeline.h"
 
 #define DAY_SECONDS 86400
 #define IMAGES 24
@@ -28,12 +30,15 @@
 #define MANY_NAMES 100000
 #define NAMES_A_FLUSH 5000
 #define PERIOD_NS 1000000
+#define JOB_SECONDS 3 /* for which a short process runs */
+#define SPIKE_SECOND (3 * 3600 + 12 * 60 + 7)
+#define SPIKE_OFFSET (1 << 20)
 
 struct replay {
 	bool unnamed;
 	const char *path;
 	uint64_t days, budget_bytes, memory_bytes, flush_seconds;
-	unsigned seed;
+	unsigned seed, timeline_seed;
 
 	struct op_store *store;
 	struct op_session flush;
@@ -59,6 +64,7 @@ static struct op_error *begin_flush(struct replay *replay, uint64_t day, uint64_
 	op_session_release(flush);
 	uint32_t id = 0;
 	const struct op_recording recording = { .uuid.bytes = { (uint8_t)day, (uint8_t)(day >> 8) },
+						.cpu_count = MONTH_CPUS,
 						.separate = OP_SEPARATE_THREAD };
 	OP_TRY(op_session_add_recording(flush, &recording, &id));
 	const uint64_t length_ns = replay->flush_seconds * OP_SECOND_NS;
@@ -70,7 +76,10 @@ static struct op_error *begin_flush(struct replay *replay, uint64_t day, uint64_
 				      (int64_t)((20000 + day) * DAY_SECONDS * OP_SECOND_NS),
 				      true };
 	OP_TRY(op_session_add_span(flush, &span, &id));
-	const struct op_event timer = { .name = "TIMER", .sampling = OP_SAMPLING_TIMER };
+	const struct op_event timer = { .name = "TIMER",
+					.count = PERIOD_NS,
+					.sampling = OP_SAMPLING_TIMER,
+					.unit = OP_UNIT_NANOSECONDS };
 	OP_TRY(op_session_add_event(flush, &timer, &id));
 	for (uint64_t i = 0; i < IMAGES; i++) {
 		OP_LOCAL(op_image) image = { .kind = i == KERNEL ? OP_IMAGE_KERNEL
@@ -81,7 +90,7 @@ static struct op_error *begin_flush(struct replay *replay, uint64_t day, uint64_
 		OP_TRY(op_strings_addf(&image.paths, "/usr/lib/binary%" PRIu64, i));
 		OP_TRY(op_session_add_image(flush, &image, &id));
 	}
-	return NULL;
+	return replay->unnamed ? NULL : month_timeline_begin(flush);
 }
 
 static struct op_error *add_samples(struct replay *replay, const struct op_count *count)
@@ -92,9 +101,11 @@ static struct op_error *add_samples(struct replay *replay, const struct op_count
 		OP_TRY(op_session_add_to_ledger(
 			flush, &(struct op_ledger_row){ { 0, 0, item }, count->tally.samples }));
 	if (count->key.image == KERNEL)
-		OP_TRY(op_image_add_symbol(&flush->images.items[KERNEL],
-					   count->key.offset / FUNCTION_BYTES * FUNCTION_BYTES,
-					   FUNCTION_BYTES, "a_kernel_function"));
+		OP_TRY(op_image_add_symbol(
+			&flush->images.items[KERNEL],
+			count->key.offset / FUNCTION_BYTES * FUNCTION_BYTES, FUNCTION_BYTES,
+			count->key.offset == SPIKE_OFFSET ? MONTH_SPIKE_FUNCTION
+							  : "a_kernel_function"));
 	return op_session_add_count(flush, count);
 }
 
@@ -179,7 +190,65 @@ static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 	}
 	const struct op_frame_key leaf = { count.key.offset, count.key.image, stack.key.leaf };
 	OP_TRY(op_session_add_frame(flush, &leaf, &stack.key.leaf));
-	return op_session_add_stack(flush, &stack);
+	OP_TRY(op_session_add_stack(flush, &stack));
+	if (replay->unnamed)
+		return NULL;
+
+	/* The services are steady, and each short process has a time of its own. */
+	const uint32_t all = (uint32_t)replay->flush_seconds;
+	const uint32_t seconds = short_lived ? OP_MIN(JOB_SECONDS, all) : all;
+	struct op_label command;
+	op_labels_find(&flush->labels, context.labels, OP_LABEL_COMMAND, &command);
+	const uint64_t start = op_checksum_of(command.text, strlen(command.text)) + pid;
+	return month_timeline_add(flush, &stack, pid, (uint32_t)(start % (all - seconds + 1)),
+				  seconds, &replay->timeline_seed);
+}
+
+/* Samples with no caller, in a context that lacks only its id. */
+static struct op_error *add_timed_count(struct replay *replay, const struct op_context *context,
+					struct op_count count, uint32_t first, uint32_t seconds)
+{
+	struct op_session *flush = &replay->flush;
+	OP_TRY(op_session_add_context(flush, context, &count.key.context));
+	OP_TRY(add_samples(replay, &count));
+	if (replay->unnamed)
+		return NULL;
+	struct op_stack stack = { { OP_NONE, count.key.context, OP_STACK_UNCHECKED, 0 },
+				  count.tally };
+	OP_TRY(op_session_add_frame(
+		flush, &(struct op_frame_key){ count.key.offset, count.key.image, OP_NONE },
+		&stack.key.leaf));
+	return month_timeline_add(flush, &stack, count.key.context, first, seconds,
+				  &replay->timeline_seed);
+}
+
+/* Adds those that fall in this flush. */
+static struct op_error *add_spike_and_mark(struct replay *replay, uint64_t day, uint64_t sequence)
+{
+	char noon[] = "noon";
+	if (sequence == DAY_SECONDS / 2 / replay->flush_seconds)
+		OP_TRY(op_timeline_add_mark(
+			&replay->flush.timeline,
+			(struct op_mark){ 0, DAY_SECONDS / 2 * OP_SECOND_NS, noon }));
+	for (uint64_t second = SPIKE_SECOND; second < SPIKE_SECOND + MONTH_SPIKE_SECONDS;
+	     second++) {
+		if (day + 2 != replay->days || sequence != second / replay->flush_seconds)
+			continue;
+		struct op_context context = { .application = 2 };
+		OP_TRY(set_names(replay, &context, "mosquitto", "mosquitto",
+				 "/system.slice/mosquitto.service", OP_MODE_NAME_KERNEL));
+		const struct op_count count = { { SPIKE_OFFSET, KERNEL, 0 },
+						{ OP_SECOND_NS / PERIOD_NS, OP_SECOND_NS } };
+		OP_TRY(add_timed_count(replay, &context, count,
+				       (uint32_t)(second % replay->flush_seconds), 1));
+	}
+	return NULL;
+}
+
+static struct op_error *end_flush(struct replay *replay)
+{
+	OP_TRY(replay->unnamed ? NULL : month_timeline_thin(&replay->flush));
+	return op_store_append(replay->store, &replay->flush);
 }
 
 /* The peak is taken to be all the old files and all the new, which is at least the true one. */
@@ -208,7 +277,8 @@ static struct op_error *live_a_day(struct replay *replay, uint64_t day)
 		OP_TRY(begin_flush(replay, day, sequence));
 		for (int i = 0; i < PLACES_A_FLUSH; i++)
 			OP_TRY(add_place(replay, sequence));
-		OP_TRY(op_store_append(replay->store, &replay->flush));
+		OP_TRY(replay->unnamed ? NULL : add_spike_and_mark(replay, day, sequence));
+		OP_TRY(end_flush(replay));
 		if (op_store_wants_checkpoint(replay->store))
 			OP_TRY(checkpoint(replay));
 	}
@@ -250,11 +320,10 @@ static struct op_error *live_with_many_names(struct replay *replay)
 						  .tally = { 1, PERIOD_NS } };
 			OP_TRY(set_names(replay, &context, "runner", thread, cgroup,
 					 OP_MODE_NAME_USER));
-			OP_TRY(op_session_add_context(&replay->flush, &context,
-						      &count.key.context));
-			OP_TRY(add_samples(replay, &count));
+			OP_TRY(add_timed_count(replay, &context, count,
+					       (uint32_t)(i % replay->flush_seconds), 1));
 		}
-		OP_TRY(op_store_append(replay->store, &replay->flush));
+		OP_TRY(end_flush(replay));
 		if (op_store_wants_checkpoint(replay->store))
 			OP_TRY(checkpoint(replay));
 	}
@@ -315,7 +384,7 @@ static struct op_error *report(const struct replay *replay)
 		return op_error_new("the session outgrew its budget");
 	if (memory_kib * 1024 > replay->memory_bytes)
 		return op_error_new("the store outgrew its memory");
-	return NULL;
+	return month_timeline_report(replay->path);
 }
 
 static struct op_error *run(int argc, const char **argv)
@@ -335,7 +404,7 @@ static struct op_error *run(int argc, const char **argv)
 				    "[FLUSH_SECONDS]]] [unnamed]");
 	OP_LOCAL(replay)
 	replay = { .path = argv[1],
-		   .unnamed = unnamed,
+		   .unnamed = unnamed || (!many_names && !numbers[0]),
 		   .days = many_names ? 0 : numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
 		   .memory_bytes = defaults.max_memory_bytes,

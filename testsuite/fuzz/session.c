@@ -7,9 +7,11 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
+#include "libop/model/intervals.h"
 #include "libop/store/directory/directory.h"
 #include "libop/store/directory/reader.h"
 #include "libop/store/format/format.h"
+#include "libop/store/retention/stages.h"
 #include "libop/store/store.h"
 
 static char path[PATH_MAX];
@@ -70,8 +72,15 @@ static void mend_checksums(uint8_t *bytes, size_t size)
 static bool count_samples(uint64_t *samples)
 {
 	OP_LOCAL(op_session) session = { 0 };
-	const struct op_read_options options = { .stacks = true, .branches = true };
+	const struct op_read_options options = {
+		.stacks = true, .branches = true, .timeline = OP_TIMELINE_SAMPLES, .waits = true
+	};
 	OP_SCOPED(op_error) err = op_session_read(&session, path, &options, NULL);
+	OP_LOCAL(op_session) totals = { 0 };
+	op_error_free(op_session_read(
+		&totals, path,
+		&(struct op_read_options){ .ledger_only = true, .timeline = OP_TIMELINE_TOTALS },
+		NULL));
 	OP_VEC_EACH(row, &session.counts)
 		*samples += row->tally.samples << 1;
 	return !err;
@@ -93,7 +102,29 @@ static void try_session(uint64_t budget)
 	OP_SCOPED(op_store) store = NULL;
 	OP_SCOPED(op_error) err =
 		op_store_open(path, &(struct op_store_options){ .max_disk_bytes = budget }, &store);
+	if (!err)
+		op_error_free(op_store_checkpoint(store));
 	if (!count_samples(&after) || after != before)
+		abort();
+}
+
+/* Any budget leads to just one stage, so each is tried here. Until intervals go, no sample does. */
+static void try_ageing(const struct op_buffer *bytes, unsigned stage)
+{
+	OP_LOCAL(op_session) flush = { 0 };
+	OP_SCOPED(op_error) err = op_flush_unpack(bytes, &flush);
+	err = err ? err : op_timeline_settle(&flush);
+	uint64_t samples = 0;
+	OP_VEC_EACH(entry, &flush.timeline.entries)
+		samples += entry->tally.samples;
+	err = err ? err : op_timeline_age(&flush, stage, NULL);
+	if (err)
+		return;
+	OP_VEC_EACH(entry, &flush.timeline.entries)
+		samples -= entry->tally.samples;
+	OP_LOCAL(op_buffer) packed = { 0 };
+	op_error_free(op_flush_pack(&flush, &packed));
+	if (samples && stage < OP_STAGE_ONLY_MARKS)
 		abort();
 }
 
@@ -109,7 +140,7 @@ static void try_as(const char *name, const struct op_buffer *bytes, uint64_t bud
 static void try_as_whole(const struct op_buffer *bytes, uint64_t budget)
 {
 	static const char *const names[] = { OP_MANIFEST_NAME, "app-06d1ccb7af55.2.ops", "stacks.2",
-					     "journal.2" };
+					     "journal.2", "timeline-0.2" };
 	struct op_cursor in = op_cursor_over(bytes->bytes, bytes->size, false);
 	empty_directory();
 	for (size_t i = 0; i < OP_COUNT_OF(names); i++) {
@@ -133,6 +164,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mend_checksums(bytes.bytes, bytes.size);
 	try_as("journal.1", &bytes, size % 4 ? 0 : 8192);
 	try_as("x-0123456789ab.1.ops", &bytes, 0);
+	try_as("timeline-0.1", &bytes, size % 2 ? 0 : 65536);
+	try_as("recent.1", &bytes, 0);
+	try_ageing(&bytes, size % OP_STAGE_GONE);
 	try_as_whole(&bytes, size % 4 ? 0 : 8192);
 	return 0;
 }

@@ -10,7 +10,11 @@
 #define PERIOD 1000
 #define MIDNIGHT_NS (INT64_C(20000) * 86400 * 1000000000)
 
-const struct op_read_options everything = { .stacks = true, .branches = true, .by_span = true };
+const struct op_read_options everything = { .stacks = true,
+					    .branches = true,
+					    .by_span = true,
+					    .timeline = OP_TIMELINE_SAMPLES,
+					    .waits = true };
 
 static void add_images(struct op_session *session, uint32_t *ids)
 {
@@ -99,6 +103,61 @@ static void add_branch(struct op_session *session, const struct op_count *count,
 	MUST(op_session_add_branch(session, &branch));
 }
 
+static void add_timed(struct op_session *session, const struct op_count *count, unsigned *seed)
+{
+	const struct op_timeline *timeline = &session->timeline;
+	const struct op_interval *interval =
+		&timeline->intervals.items[timeline->intervals.count - 1];
+	struct op_timed entry = {
+		.interval = (uint32_t)timeline->intervals.count - 1,
+		.step = below(seed, op_step_at(interval, interval->end_ns)),
+		.context = count->key.context,
+		.leaf = OP_NONE,
+		.thread = { below(seed, 3) - 1, below(seed, 3) - 1 },
+		.has_stack = (uint16_t)below(seed, 2),
+		.kept = below(seed, 3),
+		.tally = count->tally,
+	};
+	entry.stack_end = entry.has_stack ? OP_STACK_COMPLETE : OP_STACK_UNCHECKED;
+	if (entry.kept)
+		MUST(op_session_add_frame(
+			session,
+			&(struct op_frame_key){ count->key.offset, count->key.image, OP_NONE },
+			&entry.leaf));
+	MUST(op_vec_push(&session->timeline.entries, entry));
+	if (below(seed, 8))
+		return;
+
+	const struct op_party nobody = { { OP_NONE, OP_NONE }, OP_NONE, OP_NONE };
+	const struct op_party party = { { 7, 8 + below(seed, 2) }, entry.context, entry.leaf };
+	struct op_wait wait = { .waiter = party, .stack_end = entry.stack_end };
+	wait.waker = below(seed, 2) ? party : nobody;
+	wait.cpu_holder = below(seed, 2) ? party : nobody;
+	wait.flags = (uint16_t)below(seed, 2 * OP_WAIT_JOINED);
+	wait.start_ns = op_step_start_ns(interval, entry.step) + below(seed, 1 << 20);
+	wait.end_ns = wait.start_ns + below(seed, 1 << 30);
+	wait.woken_ns = below(seed, 2) ? wait.end_ns - 5 : 0;
+	if (wait.flags & OP_WAIT_JOINED) {
+		wait.count = 3;
+		wait.joined_ns = (wait.end_ns - wait.start_ns) / 2;
+		wait.joined_cpu_ns = wait.joined_ns / 2;
+	}
+	MUST(op_vec_push(&session->timeline.waits, wait));
+}
+
+static void begin_timeline(struct op_session *session, uint32_t id)
+{
+	const struct op_span *span = &session->spans.items[id];
+	char text[] = "a\nmark";
+	MUST(op_vec_push(&session->timeline.intervals,
+			 (struct op_interval){ .span = id,
+					       .start_ns = span->start_boot_ns,
+					       .end_ns = span->end_boot_ns,
+					       .step_ns = 10 * OP_MILLISECOND_NS }));
+	MUST(op_timeline_add_mark(&session->timeline,
+				  (struct op_mark){ id, span->start_boot_ns + 9, text }));
+}
+
 static void note(struct op_session *session, const struct op_context *context, uint32_t item)
 {
 	MUST(op_session_add_to_ledger(
@@ -118,6 +177,9 @@ void make_flush(struct op_session *session, struct flush flush)
 	add_images(session, images);
 	struct op_context context = { .span = add_span(session, flush) };
 	unsigned seed = flush.recording * 100003 + (unsigned)flush.sequence;
+	unsigned timeline_seed = ~seed;
+	if (flush.timeline)
+		begin_timeline(session, context.span);
 	for (unsigned i = 0; i < (flush.samples ? flush.samples : FLUSH_SAMPLES); i++) {
 		const unsigned event = below(&seed, 4) == 0;
 		context.event = event_ids[event];
@@ -132,6 +194,8 @@ void make_flush(struct op_session *session, struct flush flush)
 			i % 3 ? UINT64_C(4) * below(&seed, flush.spread ? flush.spread : 30) : 0;
 		MUST(op_session_add_context(session, &context, &count.key.context));
 		MUST(op_session_add_count(session, &count));
+		if (flush.timeline)
+			add_timed(session, &count, &timeline_seed);
 		if (below(&seed, 2))
 			add_stack(session, &count, images, &seed);
 		if (!below(&seed, 4))
@@ -242,10 +306,47 @@ static uint64_t of_frames(const struct op_session *session, uint32_t id)
 	return hash;
 }
 
+static uint64_t of_party(const struct op_session *session, const struct op_party *party)
+{
+	return party->context == OP_NONE
+		       ? 0
+		       : MIX(of_context(session, party->context), of_frames(session, party->leaf),
+			     party->thread.pid, party->thread.tid);
+}
+
+static uint64_t of_timeline(const struct op_session *session)
+{
+	const struct op_timeline *timeline = &session->timeline;
+	uint64_t sum = 0;
+	OP_VEC_EACH(row, &timeline->intervals) {
+		const uint64_t kind = MIX(of_source(session, row->span, OP_NONE), row->step_ns,
+					  row->thinning, row->interest);
+		sum += MIX(kind, row->end_ns) - MIX(kind, row->start_ns);
+	}
+	OP_VEC_EACH(row, &timeline->entries) {
+		const uint64_t key =
+			MIX(of_party(session,
+				     &(struct op_party){ row->thread, row->context, row->leaf }),
+			    op_step_start_ns(&timeline->intervals.items[row->interval], row->step),
+			    row->has_stack, row->stack_end);
+		sum += row->tally.samples * MIX(key, 9) + row->tally.period * MIX(key, 10) +
+		       row->kept * MIX(key, 11);
+	}
+	OP_VEC_EACH(row, &timeline->marks)
+		sum += MIX(of_source(session, row->span, OP_NONE), row->time_ns,
+			   op_checksum_of(row->text, strlen(row->text)));
+	OP_VEC_EACH(row, &timeline->waits)
+		sum += MIX(of_party(session, &row->waiter), of_party(session, &row->waker),
+			   of_party(session, &row->cpu_holder), row->stack_end, row->flags,
+			   row->start_ns, row->woken_ns, row->end_ns, row->count, row->joined_ns,
+			   row->joined_cpu_ns);
+	return sum;
+}
+
 /* Each value times a hash of its key, so that it is the same however rows are split or joined. */
 uint64_t fingerprint(const struct op_session *session)
 {
-	uint64_t sum = 0;
+	uint64_t sum = of_timeline(session);
 	OP_VEC_EACH(row, &session->counts) {
 		const uint64_t key = MIX(of_context(session, row->key.context),
 					 of_image(session, row->key.image), row->key.offset);

@@ -22,6 +22,7 @@ struct flush {
 	uint64_t seconds; /* that each flush lasts; 0 for a minute */
 	unsigned samples; /* 0 for FLUSH_SAMPLES */
 	unsigned spread;  /* addresses in each image; 0 for a few */
+	bool timeline;    /* with every sample on it, a mark and some waits */
 };
 
 /* Adds it, with counts, stacks, branches, saved symbols and a ledger. */

@@ -9,7 +9,9 @@ static const struct op_store_options no_limit = { 0 };
 
 static struct flush small(uint64_t sequence)
 {
-	return (struct flush){ .sequence = sequence, .seconds = 20, .samples = 20 };
+	return (struct flush){
+		.sequence = sequence, .seconds = 20, .samples = 20, .timeline = true
+	};
 }
 
 /* Set where a crash may have torn the last frame; then also whether it has. */
@@ -173,6 +175,7 @@ START_TEST(a_crash_at_any_call_leaves_all_that_was_acknowledged)
 			ck_assert_int_eq(truncate(scratch("s/manifest"), 9), 0);
 			ck_ok(op_session_read(&session, path, &everything, NULL));
 			ck_assert_uint_eq(check_accounts(&session), held * small(0).samples);
+			ck_assert_uint_eq(session.timeline.entries.count, held * small(0).samples);
 		} else {
 			write_session(path, small(held), 5, false);
 			ck_assert_uint_eq(flushes_in(path), 5);
@@ -180,6 +183,72 @@ START_TEST(a_crash_at_any_call_leaves_all_that_was_acknowledged)
 		ck_ok(op_store_discard(path));
 	}
 	ck_assert_uint_gt(call, 40);
+}
+END_TEST
+
+/* A session so large that its checkpoints are quick ones. */
+static void write_large(const char *path, uint64_t end)
+{
+	OP_LOCAL(op_session) flush = { 0 };
+	OP_LOCAL(op_image) image = { .kind = OP_IMAGE_VDSO };
+	OP_SCOPED(op_store) store = NULL;
+	ck_ok(op_strings_add(&image.paths, "[large]"));
+	memset(op_buffer_extend(&image.contents, 1 << 20), 1, 1 << 20);
+	make_flush(&flush, small(0));
+	ck_ok(op_session_add_image(&flush, &image, &(uint32_t){ 0 }));
+	ck_ok(op_store_open(path, &no_limit, &store));
+	ck_ok(op_store_append(store, &flush));
+	for (uint64_t sequence = 1; sequence < end; sequence++) {
+		ck_ok(op_store_checkpoint(store));
+		append_flushes(store, small(sequence), sequence + 1);
+	}
+}
+
+/* The second checkpoint is a quick one, and the eighteenth a full one that takes in those before.
+ */
+START_TEST(a_crash_in_a_large_sessions_checkpoint_counts_nothing_twice_even_with_no_manifest)
+{
+	OP_AUTO_FREE char *original = strdup(scratch("original"));
+	OP_AUTO_FREE char *path = strdup(scratch("s"));
+	for (uint64_t end = 2; end <= 18; end += 16) {
+		write_large(original, end);
+		const uint64_t expected = fingerprint_on_disk(original);
+		bool crashed = true;
+		for (unsigned call = 1; crashed; call++) {
+			ck_ok(op_store_discard(path));
+			ck_ok(op_store_copy(original, path));
+			if (in_doomed_child(call, &crashed)) {
+				write_session(path, small(0), 0, true);
+				_exit(0);
+			}
+			ck_assert_uint_eq(fingerprint_on_disk(path), expected);
+			OP_LOCAL(op_session) session = { 0 };
+			ck_assert_int_eq(truncate(scratch("s/manifest"), 9), 0);
+			ck_ok(op_session_read(&session, path, &everything, NULL));
+			ck_assert_uint_eq(check_accounts(&session), end * small(0).samples);
+			ck_assert_uint_eq(session.timeline.entries.count, end * small(0).samples);
+		}
+		ck_assert_int_eq(!access(scratch("s/recent.3"), F_OK), end == 2);
+		ck_ok(op_store_discard(original));
+	}
+}
+END_TEST
+
+START_TEST(a_missing_recent_file_costs_just_its_own_samples_for_good)
+{
+	OP_AUTO_FREE char *path = strdup(scratch("s"));
+	write_large(path, 18);
+	ck_assert_int_eq(unlink(scratch("s/recent.5")), 0);
+	for (size_t repaired = 0; repaired < 2; repaired++) {
+		OP_LOCAL(op_session) session = { 0 };
+		OP_LOCAL(op_strings) warnings = { 0 };
+		ck_ok(op_session_read(&session, path, &everything, &warnings));
+		ck_assert_uint_eq(warnings.count, !repaired);
+		ck_assert_uint_eq(check_accounts(&session), 17 * small(0).samples);
+		ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_LOST_DAMAGE),
+				  small(0).samples);
+		write_session(path, small(0), 0, true);
+	}
 }
 END_TEST
 
@@ -280,6 +349,8 @@ UNIT_TESTS(one_failure_at_any_call_loses_nothing_and_counts_nothing_twice,
 	   a_disk_that_turns_read_only_at_any_call_is_caught_up_with,
 	   a_frame_that_could_not_be_taken_back_counts_once_beside_its_retry,
 	   a_crash_at_any_call_leaves_all_that_was_acknowledged,
+	   a_crash_in_a_large_sessions_checkpoint_counts_nothing_twice_even_with_no_manifest,
+	   a_missing_recent_file_costs_just_its_own_samples_for_good,
 	   imports_and_discards_happen_whole_or_not_at_all,
 	   readers_and_copiers_beside_a_writer_see_whole_sessions,
 	   a_reader_overtaken_by_a_checkpoint_starts_again)

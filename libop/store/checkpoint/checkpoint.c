@@ -20,6 +20,12 @@
 /* For the manifest's list of the timeline's files, unless the budget is small. */
 #define TIMELINE_LIST_BYTES 16384
 
+/* Checkpoints are quick if the files of builds and stacks have this size, until the recent files
+ * are so many, or so many times as large. */
+#define LARGE_SESSION_BYTES (UINT64_C(1) << 20)
+#define MOST_RECENT_FILES 16
+#define MOST_RECENT_FACTOR 2
+
 struct checkpoint {
 	struct op_union *all;
 	struct op_disk_budget *budget;
@@ -101,7 +107,19 @@ static struct op_age_rules rules_of(const struct checkpoint *checkpoint)
 	return rules;
 }
 
-/* The timeline gets the room that the other files and the manifest have left. */
+static bool has_folded(const struct op_session *head)
+{
+	OP_VEC_EACH(row, &head->ledger)
+		if (row->value && (row->key.item == OP_LEDGER_FOLDED ||
+				   row->key.item == OP_LEDGER_FOLDED_STACKS ||
+				   row->key.item == OP_LEDGER_FOLDED_THREADS ||
+				   row->key.item == OP_LEDGER_FOLDED_NAMES))
+			return true;
+	return false;
+}
+
+/* The timeline gets the room that the other files and the manifest have left. Counts that have been
+ * folded will soon want theirs back, and to fill it meanwhile would only wear the flash. */
 static struct op_error *add_timeline(struct checkpoint *checkpoint, struct op_pass *pass)
 {
 	const struct op_disk_budget *budget = checkpoint->budget;
@@ -111,8 +129,10 @@ static struct op_error *add_timeline(struct checkpoint *checkpoint, struct op_pa
 		op_disk_budget_charge(budget, next) +
 		op_disk_budget_round(budget, checkpoint->manifest->size +
 						     OP_MIN(share / 1024, TIMELINE_LIST_BYTES));
-	OP_TRY(op_timeline_files_write(pass->all, &pass->aged, budget, share - OP_MIN(taken, share),
-				       spans_stay(pass)));
+	uint64_t room = share - OP_MIN(taken, share);
+	if (budget->max_bytes && has_folded(&next->head))
+		room = OP_MIN(room, op_disk_budget_for_timeline(budget));
+	OP_TRY(op_timeline_files_write(pass->all, &pass->aged, budget, room, spans_stay(pass)));
 	op_buffer_truncate(checkpoint->manifest, 0);
 	return op_manifest_encode(next, checkpoint->manifest);
 }
@@ -204,21 +224,37 @@ static uint64_t least_bytes(const struct checkpoint *checkpoint)
 	return (checkpoint->plan.own_files.count + 3) * op_disk_budget_round(checkpoint->budget, 1);
 }
 
-/* Goes well below the share, so that the next few checkpoints need not rewrite everything. */
+/* Well below the share, so that the next few checkpoints need not rewrite everything; and further
+ * where they can be quick, since a full one is then most of what wears the flash. */
+static uint64_t folding_goal(const struct checkpoint *checkpoint)
+{
+	const uint64_t share = op_disk_budget_for_counts(checkpoint->budget);
+	const bool is_large =
+		share / 2 >= 2 * LARGE_SESSION_BYTES && checkpoint->all->inputs.count == 1;
+	return OP_MIN(OP_MAX(is_large ? share / 2 : share / 5 * 4, 2 * least_bytes(checkpoint)),
+		      share);
+}
+
+/* Also measures the session as it would be with nothing folded. */
+static struct op_error *count_consumers(struct checkpoint *checkpoint)
+{
+	op_consumers_release(&checkpoint->consumers);
+	return run_pass(checkpoint, OP_PASS_COUNT, true);
+}
+
 static struct op_error *plan_folding(struct checkpoint *checkpoint, bool *fits)
 {
 	const uint64_t share = op_disk_budget_for_counts(checkpoint->budget);
-	op_consumers_release(&checkpoint->consumers);
 	checkpoint->mode = OP_PASS_COPY;
-	OP_TRY(run_pass(checkpoint, OP_PASS_COUNT, true));
+	if (checkpoint->pressure) /* otherwise it has just been done */
+		OP_TRY(count_consumers(checkpoint));
 	*fits = checkpoint->bytes <= share;
 	if (*fits)
 		return NULL;
 	checkpoint->mode = OP_PASS_FOLD;
 	OP_TRY(op_consumers_group(&checkpoint->consumers));
 	OP_TRY(run_pass(checkpoint, OP_PASS_WEIGH, true));
-	const uint64_t goal = OP_MIN(OP_MAX(share / 5 * 4, 2 * least_bytes(checkpoint)), share);
-	return find_levels(checkpoint, goal, fits);
+	return find_levels(checkpoint, folding_goal(checkpoint), fits);
 }
 
 /* Decides how much to fold by dry passes, which cost CPU time but no flash wear and no room. */
@@ -226,10 +262,9 @@ static struct op_error *fit_budget(struct checkpoint *checkpoint)
 {
 	struct op_disk_budget *budget = checkpoint->budget;
 	const uint64_t share = op_disk_budget_for_counts(budget);
-	budget->pressure = 0;
 	if (checkpoint->plan.input_bytes + least_bytes(checkpoint) <= share / 2)
 		return NULL;
-	OP_TRY(run_pass(checkpoint, OP_PASS_COPY, true));
+	OP_TRY(count_consumers(checkpoint));
 	if (checkpoint->bytes <= share)
 		return NULL;
 
@@ -256,6 +291,41 @@ static struct op_error *find_imported_flushes(struct checkpoint *checkpoint)
 	return NULL;
 }
 
+static bool may_be_quick(const struct op_union *all)
+{
+	const struct op_snapshot *own = &all->inputs.items[0].snapshot;
+	uint64_t sorted_bytes = 0;
+	uint64_t recent_bytes = 0;
+	size_t recent_files = 0;
+	OP_VEC_EACH(file, &own->manifest.files) {
+		const bool is_recent = file->member.kind == OP_MEMBER_RECENT;
+		*(is_recent ? &recent_bytes : &sorted_bytes) += file->size;
+		recent_files += is_recent;
+	}
+	return all->inputs.count == 1 && !own->needs_repair &&
+	       sorted_bytes >= LARGE_SESSION_BYTES && recent_files < MOST_RECENT_FILES &&
+	       recent_bytes / MOST_RECENT_FACTOR < sorted_bytes;
+}
+
+/* Leaves the plan empty unless a quick checkpoint will do. */
+static struct op_error *plan_quick(struct checkpoint *checkpoint)
+{
+	struct op_union *all = checkpoint->all;
+	if (!may_be_quick(all))
+		return NULL;
+	OP_LOCAL(op_pass) pass = { .all = all };
+	const struct op_age_rules rules = rules_of(checkpoint);
+	OP_TRY(op_age(&all->whole, &rules, &pass.aged, &all->buckets));
+	if (!files_can_stay(&pass))
+		return NULL;
+	OP_TRY(op_file_plan_make_quick(&checkpoint->plan, all));
+	if (checkpoint->budget->max_bytes)
+		OP_TRY(run_pass(checkpoint, OP_PASS_COPY, true));
+	if (checkpoint->bytes > op_disk_budget_for_counts(checkpoint->budget))
+		op_file_plan_release(&checkpoint->plan);
+	return NULL;
+}
+
 struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget *budget,
 				     struct op_buffer *manifest)
 {
@@ -263,8 +333,12 @@ struct op_error *op_checkpoint_write(struct op_union *all, struct op_disk_budget
 	op_disk_budget_measure(budget, op_snapshot_directory(&all->inputs.items[0].snapshot));
 	budget->timeline_bytes = op_timeline_input_bytes(all, budget);
 	OP_TRY(find_imported_flushes(&checkpoint));
-	OP_TRY(op_file_plan_make(&checkpoint.plan, all, budget));
-	OP_TRY(fit_budget(&checkpoint));
+	budget->pressure = 0;
+	OP_TRY(plan_quick(&checkpoint));
+	if (!checkpoint.plan.pieces.count) {
+		OP_TRY(op_file_plan_make(&checkpoint.plan, all, budget));
+		OP_TRY(fit_budget(&checkpoint));
+	}
 
 	/* To account for a damaged file takes a pass that knows of it and reads all the others. */
 	for (;;) {

@@ -1,6 +1,9 @@
 /* A checkpoint moves a session's journal into its sample files, ages its spans, and folds it to fit
  * its budget. This writes the result as the next generation of files. The writer then puts that in
- * force by installing the manifest. */
+ * force by installing the manifest.
+ *
+ * That is a full checkpoint. Once a session is large, most are quick ones, which leave its sample
+ * files alone and write only what the journal held, as one recent file. */
 #pragma once
 
 #include "libop/store/directory/union.h"

@@ -48,7 +48,7 @@ static struct op_error *index_fragment(void *argument, struct op_fragment *fragm
 
 	struct op_piece piece = planner->at;
 	piece.key = op_stacks_file_key();
-	if (has_stacks && !piece.file)
+	if (has_stacks && (!piece.file || piece.file->member.kind == OP_MEMBER_RECENT))
 		OP_TRY(op_vec_push(&planner->plan->pieces, piece));
 	for (uint32_t position = 0; position < images; position++) {
 		if (!samples[position])
@@ -77,8 +77,11 @@ static struct op_error *index_file(struct planner *planner, const struct op_list
 		build->has_file = true;
 		return NULL;
 	}
+	/* A recent file may hold builds of any kind, or be too damaged to say. */
+	if (file->member.kind == OP_MEMBER_RECENT)
+		piece.key = op_shared_file_key();
 	OP_TRY(op_vec_push(&planner->plan->pieces, piece));
-	if (file->member.kind != OP_MEMBER_SHARED)
+	if (file->member.kind == OP_MEMBER_STACKS)
 		return NULL;
 	bool whole = true; /* damage is reported when the file is taken */
 	return op_snapshot_visit_file(snapshot, file, index_fragment, planner, &whole);
@@ -168,5 +171,18 @@ struct op_error *op_file_plan_make(struct op_file_plan *plan, struct op_union *a
 		OP_TRY(index_input(&planner, input, budget));
 	choose_files(plan, op_disk_budget_most_files(budget));
 	assign_pieces(plan);
+	return NULL;
+}
+
+struct op_error *op_file_plan_make_quick(struct op_file_plan *plan, const struct op_union *all)
+{
+	const struct op_snapshot *snapshot = &all->inputs.items[0].snapshot;
+	OP_VEC_EACH(file, &snapshot->manifest.files)
+		OP_TRY(op_vec_push(&plan->pieces,
+				   (struct op_piece){ file->key, 0, OP_NONE, file, OP_NONE }));
+	const struct op_digest key = op_recent_file_key(snapshot->manifest.generation + 1);
+	for (uint32_t entry = 0; entry < snapshot->entries.count; entry++)
+		OP_TRY(op_vec_push(&plan->pieces,
+				   (struct op_piece){ key, 0, entry, NULL, OP_NONE }));
 	return NULL;
 }

@@ -32,4 +32,8 @@ struct op_file_plan {
 /* The union must be planned, and outlive the plan. */
 OP_MUST_CHECK struct op_error *op_file_plan_make(struct op_file_plan *plan, struct op_union *all,
 						 const struct op_disk_budget *budget);
+
+/* For a quick checkpoint: the first input's files stay, and its journal becomes a recent file. */
+OP_MUST_CHECK struct op_error *op_file_plan_make_quick(struct op_file_plan *plan,
+						       const struct op_union *all);
 void op_file_plan_release(struct op_file_plan *plan);

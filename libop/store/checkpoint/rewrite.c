@@ -82,7 +82,7 @@ static struct op_error *write_body(struct rewrite *rewrite)
 	OP_VEC_EACH(row, &rewrite->body.counts)
 		file->samples += row->tally.samples;
 	OP_VEC_EACH(row, &rewrite->body.stacks)
-		file->samples += row->tally.samples;
+		file->samples += rewrite->kind == OP_MEMBER_STACKS ? row->tally.samples : 0;
 	return pass->dry ? NULL
 			 : op_directory_write(pass->dir, file->member.name, rewrite->fd, &bytes);
 }
@@ -158,12 +158,13 @@ static struct op_error *take_piece(struct rewrite *rewrite, const struct op_piec
 	struct op_union *all = rewrite->pass->all;
 	struct op_union_input *input = &all->inputs.items[piece->input];
 	const bool stacks = rewrite->kind == OP_MEMBER_STACKS;
-	const bool mixed = piece->file ? piece->file->member.kind == OP_MEMBER_SHARED
-				       : piece->image == OP_NONE;
+	const bool recent = rewrite->kind == OP_MEMBER_RECENT;
+	const bool mixed = !recent && (piece->file ? piece->file->member.kind != OP_MEMBER_SAMPLES
+						   : piece->image == OP_NONE);
 	const struct op_decode_request request = { .body = &rewrite->body,
 						   .counts = !stacks,
 						   .branches = !stacks,
-						   .stacks = stacks,
+						   .stacks = stacks || recent,
 						   .one_image = piece->image != OP_NONE,
 						   .image = piece->image,
 						   .wants_build = mixed ? wants_build : NULL,

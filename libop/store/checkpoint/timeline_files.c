@@ -3,7 +3,7 @@
 #include "libop/model/intervals.h"
 #include "libop/store/format/encode.h"
 
-/* How many rows are thinned at once. A row is held twice for a moment, and sorted. */
+/* How many rows are thinned at once. Each is also sorted, and looked at for unusual seconds. */
 #define FEWEST_ROWS 2048
 #define MOST_ROWS 24576
 #define BYTES_A_ROW 128
@@ -19,12 +19,11 @@ struct writer {
 	struct op_ids spans;     /* by the union's: that of `next`, or OP_NONE if it was merged */
 	struct op_session saved; /* the symbols of the sources */
 	struct op_stretches marked;
-	bool knows_marked;
+	bool knows_marked, has_merged;
 
 	/* Rows on their way. */
 	const struct op_planned_source *source;
-	struct op_session read;    /* under the union's spans */
-	struct op_session thinned; /* under those of `next` */
+	struct op_session read, thinned;
 
 	/* The file at hand, if it has a size. */
 	struct op_timeline_file file;
@@ -127,28 +126,6 @@ static struct op_error *write_thinned(struct writer *w)
 
 /* Thinning. */
 
-static struct op_error *copy_timeline(struct op_session *into, const struct op_session *from,
-				      const struct op_ids *spans)
-{
-	OP_LOCAL(op_transfer) transfer = { .into = into, .from = from, .spans = spans };
-	OP_TRY(op_transfer_begin(&transfer));
-	return op_transfer_timeline(&transfer);
-}
-
-/* A merged recording goes by the wall clock. */
-static struct op_error *copy_merged_marks(const struct writer *w, struct op_session *into)
-{
-	OP_VEC_EACH(old, &w->read.timeline.marks) {
-		if (w->spans.items[old->span] != OP_NONE)
-			continue;
-		const int64_t offset_ns = w->all->whole.head.spans.items[old->span].wall_offset_ns;
-		const struct op_mark mark = { w->all->buckets.items[old->span],
-					      old->time_ns + (uint64_t)offset_ns, old->text };
-		OP_TRY(op_timeline_add_mark(&into->timeline, mark));
-	}
-	return NULL;
-}
-
 /* The model's functions want one session, so the body borrows the head's tables meanwhile. */
 static struct op_error *age(struct writer *w, struct op_session *body)
 {
@@ -171,13 +148,11 @@ static struct op_error *age(struct writer *w, struct op_session *body)
 /* A fragment is written once it is large, or a file's worth of a small budget. */
 static struct op_error *thin_what_was_read(struct writer *w)
 {
-	OP_LOCAL(op_session) body = { 0 };
-	OP_TRY(copy_timeline(&body, &w->read, &w->spans));
-	OP_TRY(copy_merged_marks(w, &body));
+	OP_TRY(age(w, &w->read));
+	OP_LOCAL(op_transfer) transfer = { .into = &w->thinned, .from = &w->read };
+	OP_TRY(op_transfer_begin(&transfer));
+	OP_TRY(op_transfer_timeline(&transfer));
 	op_session_release(&w->read);
-	OP_TRY(age(w, &body));
-	OP_TRY(copy_timeline(&w->thinned, &body, NULL));
-	op_session_release(&body);
 	w->file.stage = w->source->stage;
 	w->file.span = w->all->buckets.items[w->source->span];
 	w->file.end_ns = w->source->end_ns;
@@ -193,19 +168,26 @@ static struct op_error *after_fragment(void *argument)
 
 /* Reading. */
 
+/* Under the union's spans. */
+static struct op_error *read_outline(struct writer *w, const struct op_planned_source *source,
+				     struct op_session *out)
+{
+	const struct op_read_options options = { .timeline = OP_TIMELINE_OUTLINE };
+	return op_union_take_timeline(
+		w->all, &source->source,
+		&(struct op_timeline_taking){ .options = &options, .body = out });
+}
+
 static struct op_error *find_marked(struct writer *w)
 {
 	w->knows_marked = true;
-	const struct op_read_options options = { .timeline = OP_TIMELINE_OUTLINE };
 	OP_VEC_EACH(source, &w->plan.sources) {
 		OP_LOCAL(op_session) outline = { 0 };
 		if (!source->source.file &&
 		    !source->source.input->snapshot.entries.items[source->source.entry]
 			     .timeline.is_marked)
 			continue;
-		OP_TRY(op_union_take_timeline(
-			w->all, &source->source,
-			&(struct op_timeline_taking){ .options = &options, .body = &outline }));
+		OP_TRY(read_outline(w, source, &outline));
 		OP_VEC_EACH(interval, &outline.timeline.intervals) {
 			const uint32_t span = w->spans.items[interval->span];
 			if (interval->interest == OP_INTEREST_MARKED && span != OP_NONE)
@@ -230,6 +212,21 @@ static struct op_error *read_journal_symbols(struct writer *w)
 	return NULL;
 }
 
+/* A merged recording goes by the wall clock. */
+static struct op_error *take_merged_marks(struct writer *w)
+{
+	OP_LOCAL(op_session) outline = { 0 };
+	OP_TRY(read_outline(w, w->source, &outline));
+	OP_VEC_EACH(old, &outline.timeline.marks) {
+		const int64_t offset_ns = w->all->whole.head.spans.items[old->span].wall_offset_ns;
+		const struct op_mark mark = { w->all->buckets.items[old->span],
+					      old->time_ns + (uint64_t)offset_ns, old->text };
+		if (w->spans.items[old->span] == OP_NONE)
+			OP_TRY(op_timeline_add_mark(&w->read.timeline, mark));
+	}
+	return NULL;
+}
+
 static struct op_error *rewrite(struct writer *w, const struct op_planned_source *source)
 {
 	const bool only_marks = source->stage == OP_STAGE_ONLY_MARKS;
@@ -241,8 +238,9 @@ static struct op_error *rewrite(struct writer *w, const struct op_planned_source
 						 .argument = w };
 	const struct op_timeline_taking taking = { &options, &w->read,
 						   source->source.file ? &w->saved : NULL,
-						   after_fragment };
+						   after_fragment, &w->spans };
 	w->source = source;
+	OP_TRY(w->has_merged ? take_merged_marks(w) : NULL);
 	return op_union_take_timeline(w->all, &source->source, &taking);
 }
 
@@ -315,6 +313,7 @@ struct op_error *op_timeline_files_write(struct op_union *all, struct op_aged *a
 	      .next = &aged->manifest,
 	      .plan = { .budget = budget, .room_bytes = room_bytes },
 	      .dir = op_snapshot_directory(&all->inputs.items[0].snapshot),
+	      .has_merged = aged->renamed,
 	      .fd = -1 };
 	OP_TRY(op_timeline_plan_begin(&w.plan, all, aged, can_stay));
 	if (!w.plan.sources.count)

@@ -46,6 +46,8 @@ static enum op_member_kind parse_numbered(char *stem, uint64_t *generation)
 								      : OP_MEMBER_FOREIGN;
 	if (!strcmp(stem, "stacks"))
 		return OP_MEMBER_STACKS;
+	if (!strcmp(stem, "recent"))
+		return OP_MEMBER_RECENT;
 	if (!strcmp(stem, "shared"))
 		return OP_MEMBER_SHARED;
 	return !strcmp(stem, "journal") ? OP_MEMBER_JOURNAL : OP_MEMBER_FOREIGN;
@@ -99,6 +101,8 @@ struct op_member op_member_timeline(uint64_t number, uint64_t generation)
 struct op_member op_member_listed(enum op_member_kind kind, const char *image_path,
 				  const struct op_digest *image_key, uint64_t generation)
 {
+	if (kind == OP_MEMBER_RECENT)
+		return numbered(kind, "recent", generation);
 	if (kind != OP_MEMBER_SAMPLES)
 		return numbered(kind, kind == OP_MEMBER_STACKS ? "stacks" : "shared", generation);
 	char stem[MOST_BASE_NAME + 2 * KEY_BYTES + 2];

@@ -15,6 +15,7 @@ enum op_member_kind {
 	OP_MEMBER_SAMPLES,
 	OP_MEMBER_SHARED, /* the samples of all images that have no file of their own */
 	OP_MEMBER_STACKS,
+	OP_MEMBER_RECENT, /* all that one journal held, until a full checkpoint sorts it by build */
 	OP_MEMBER_TIMELINE,
 	OP_MEMBER_JOURNAL,
 	OP_MEMBER_MANIFEST,
@@ -44,7 +45,7 @@ struct op_member op_member_journal(uint64_t generation);
 /* A generation numbers the files of the timeline that it makes. */
 struct op_member op_member_timeline(uint64_t number, uint64_t generation);
 
-/* A file of stacks, a shared file, or the samples of the build with that path and key. */
+/* A file of stacks, a shared or recent file, or the samples of the build with that path and key. */
 struct op_member op_member_listed(enum op_member_kind kind, const char *image_path,
 				  const struct op_digest *image_key, uint64_t generation);
 

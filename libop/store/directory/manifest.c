@@ -1,5 +1,6 @@
 #include "libop/store/directory/manifest.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -88,8 +89,20 @@ struct op_error *op_manifest_encode(const struct op_manifest *manifest, struct o
 	return op_put_fragment_end(out, start);
 }
 
+struct op_digest op_recent_file_key(uint64_t generation)
+{
+	struct op_digest key;
+	const uint64_t stored = htole64(generation);
+	memset(&key, 0xfe, sizeof key);
+	memcpy(key.bytes + sizeof key - sizeof stored, &stored, sizeof stored);
+	return key;
+}
+
 enum op_member_kind op_file_key_kind(struct op_digest key)
 {
+	const struct op_digest recent = op_recent_file_key(0);
+	if (!memcmp(&key, &recent, sizeof key - sizeof(uint64_t)))
+		return OP_MEMBER_RECENT;
 	const struct op_digest stacks = op_stacks_file_key();
 	const struct op_digest shared = op_shared_file_key();
 	if (!memcmp(&key, &stacks, sizeof key))
@@ -214,10 +227,11 @@ struct op_error *op_manifest_remove_unlisted(const struct op_manifest *manifest,
 	/* In this order, a crash leaves what recovery relies on: the files of the oldest journal
 	 * are all there, and the files of a discarded session still have OP_DISCARDED_NAME beside
 	 * them. */
-	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,    OP_MEMBER_SAMPLES,
-					      OP_MEMBER_SHARED,     OP_MEMBER_STACKS,
-					      OP_MEMBER_TIMELINE,   OP_MEMBER_TEMPORARY,
-					      OP_MEMBER_UNFINISHED, OP_MEMBER_DISCARDED };
+	const enum op_member_kind kinds[] = { OP_MEMBER_JOURNAL,   OP_MEMBER_RECENT,
+					      OP_MEMBER_SAMPLES,   OP_MEMBER_SHARED,
+					      OP_MEMBER_STACKS,    OP_MEMBER_TIMELINE,
+					      OP_MEMBER_TEMPORARY, OP_MEMBER_UNFINISHED,
+					      OP_MEMBER_DISCARDED };
 	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++)
 		OP_VEC_EACH(member, &members)
 			if (member->kind == kinds[i])

@@ -7,7 +7,7 @@
 #include "libop/store/format/fragment.h"
 
 struct op_listed_file {
-	struct op_digest key; /* its build's, or one of the two below */
+	struct op_digest key; /* its build's, or one of those below */
 	struct op_member member;
 	uint64_t size;
 	uint64_t samples;
@@ -26,7 +26,9 @@ static inline struct op_digest op_shared_file_key(void)
 	return key;
 }
 
-/* OP_MEMBER_STACKS, OP_MEMBER_SHARED or OP_MEMBER_SAMPLES. */
+struct op_digest op_recent_file_key(uint64_t generation);
+
+/* OP_MEMBER_STACKS, OP_MEMBER_SHARED, OP_MEMBER_RECENT or OP_MEMBER_SAMPLES. */
 enum op_member_kind op_file_key_kind(struct op_digest key);
 
 /* Flushes of an old recording that was merged into a span of another. They are remembered so that

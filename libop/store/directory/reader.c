@@ -45,6 +45,8 @@ static struct op_error *read_input(struct op_union *all, struct op_union_input *
 	OP_VEC_EACH(file, &input->snapshot.manifest.files)
 		if (file->member.kind == OP_MEMBER_STACKS)
 			stacks = file;
+		else if (file->member.kind == OP_MEMBER_RECENT)
+			OP_TRY(op_union_take_file(all, input, file, request));
 		else
 			OP_TRY(op_union_take_file(all, input, file, &of_image));
 	if (stacks && request->stacks)

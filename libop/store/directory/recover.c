@@ -26,14 +26,13 @@ static struct op_error *count_fragment(struct op_fragment *fragment, struct op_s
 {
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_fragment_add_spans(fragment, found, &spans));
-	if (file->member.kind == OP_MEMBER_STACKS || file->member.kind == OP_MEMBER_TIMELINE ||
-	    !fragment->packed.count || fragment->packed.items[0].image == OP_NONE)
+	if (file->member.kind == OP_MEMBER_STACKS || !fragment->packed.count)
 		return NULL;
-
-	OP_LOCAL(op_image) image = { 0 };
-	OP_TRY(op_fragment_get_image(fragment, fragment->packed.items[0].image, &image));
-	if (file->member.kind == OP_MEMBER_SAMPLES)
+	if (file->member.kind == OP_MEMBER_SAMPLES && fragment->packed.items[0].image != OP_NONE) {
+		OP_LOCAL(op_image) image = { 0 };
+		OP_TRY(op_fragment_get_image(fragment, fragment->packed.items[0].image, &image));
 		file->key = op_build_key(&image);
+	}
 	OP_LOCAL(op_session) body = { 0 };
 	return op_decode(
 		fragment,
@@ -64,6 +63,8 @@ static struct op_error *adopt(struct op_snapshot *snapshot, const struct op_memb
 	struct op_listed_file file = { .key = op_stacks_file_key(), .member = *member };
 	if (member->kind == OP_MEMBER_SHARED)
 		file.key = op_shared_file_key();
+	if (member->kind == OP_MEMBER_RECENT)
+		file.key = op_recent_file_key(member->generation);
 	OP_LOCAL(op_session) own = { 0 };
 	OP_TRY(op_snapshot_error_in(snapshot, member->name, count_file(snapshot, &own, &file)));
 	if (op_file_key_kind(file.key) != member->kind) /* no fragment has named its build */
@@ -144,6 +145,27 @@ static int compare_newest_first(const void *a, const void *b)
 	return order ? order : strcmp(x->name, y->name);
 }
 
+static bool is_of_full_checkpoint(const struct op_member *member)
+{
+	return member->kind == OP_MEMBER_SAMPLES || member->kind == OP_MEMBER_SHARED ||
+	       member->kind == OP_MEMBER_STACKS;
+}
+
+/* A full checkpoint takes in every recent file. */
+static bool is_in_force(const struct op_member *member, const struct op_members *members,
+			uint64_t committed)
+{
+	if (member->generation > committed)
+		return false;
+	if (member->kind != OP_MEMBER_RECENT)
+		return is_of_full_checkpoint(member) || member->kind == OP_MEMBER_TIMELINE;
+	OP_VEC_EACH(other, members)
+		if (is_of_full_checkpoint(other) && other->generation > member->generation &&
+		    other->generation <= committed)
+			return false;
+	return true;
+}
+
 static struct op_error *rebuild(struct op_snapshot *snapshot, const struct op_members *members)
 {
 	snapshot->needs_repair = true;
@@ -154,9 +176,7 @@ static struct op_error *rebuild(struct op_snapshot *snapshot, const struct op_me
 			       snapshot->path, OP_MANIFEST_NAME));
 	OP_LOCAL(op_members) files = { 0 };
 	OP_VEC_EACH(member, members)
-		if ((member->kind == OP_MEMBER_SAMPLES || member->kind == OP_MEMBER_SHARED ||
-		     member->kind == OP_MEMBER_STACKS || member->kind == OP_MEMBER_TIMELINE) &&
-		    member->generation <= snapshot->manifest.generation)
+		if (is_in_force(member, members, snapshot->manifest.generation))
 			OP_TRY(op_vec_push(&files, *member));
 	op_vec_sort(&files, compare_newest_first);
 
@@ -179,8 +199,8 @@ struct op_error *op_recover(struct op_snapshot *snapshot, const struct op_member
 				     snapshot->path),
 			"read it with that version, or move it out of the way and record again");
 	const bool has_data = has[OP_MEMBER_SAMPLES] || has[OP_MEMBER_SHARED] ||
-			      has[OP_MEMBER_STACKS] || has[OP_MEMBER_TIMELINE] ||
-			      has[OP_MEMBER_JOURNAL];
+			      has[OP_MEMBER_STACKS] || has[OP_MEMBER_RECENT] ||
+			      has[OP_MEMBER_TIMELINE] || has[OP_MEMBER_JOURNAL];
 	if (has[OP_MEMBER_MANIFEST] && !has_data)
 		return op_error_suggest(op_error_new("%s/%s is not the manifest of a session",
 						     snapshot->path, OP_MANIFEST_NAME),

@@ -56,6 +56,7 @@ struct taking {
 	struct op_union *all;
 	const struct op_union_input *input;
 	const struct op_decode_request *request;
+	const op_build_keys *lost;
 	bool whole;
 };
 
@@ -79,14 +80,17 @@ static struct op_error *take_filed(void *argument, struct op_fragment *fragment)
 	OP_LOCAL(op_ids) spans = { 0 };
 	OP_TRY(op_union_spans_of_file(input, fragment, &spans, &taking->whole));
 	to_targets(input, &spans);
-	return decode(taking->all, fragment, &spans, &input->lost, taking->request);
+	return decode(taking->all, fragment, &spans, taking->lost, taking->request);
 }
 
 struct op_error *op_union_take_file(struct op_union *all, struct op_union_input *input,
 				    const struct op_listed_file *file,
 				    const struct op_decode_request *request)
 {
-	struct taking taking = { all, input, request, true };
+	/* A recent file has the counts of its own stacks. */
+	struct taking taking = { all, input, request,
+				 file->member.kind == OP_MEMBER_RECENT ? NULL : &input->lost,
+				 true };
 	OP_SCOPED(op_error) err =
 		op_snapshot_visit_file(&input->snapshot, file, take_filed, &taking, &taking.whole);
 	if (err && (all->rewriting || err->errnum != EIO))

@@ -84,6 +84,7 @@ struct op_timeline_taking {
 	struct op_session *body;
 	struct op_session *saved;
 	struct op_error *(*after_fragment)(void *argument);
+	const struct op_ids *spans; /* if set, by the union's span: the one to use, or OP_NONE */
 };
 
 OP_MUST_CHECK struct op_error *op_union_take_timeline(struct op_union *all,

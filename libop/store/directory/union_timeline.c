@@ -36,6 +36,8 @@ static struct op_error *find_span(void *argument, uint32_t position,
 		OP_TRY(op_session_copy_span(&visit->all->whole.head, head, *own,
 					    &input->targets.items[id]));
 	*span = input->targets.items[id];
+	if (*span != OP_NONE && visit->taking->spans)
+		*span = visit->taking->spans->items[*span];
 	return NULL;
 }
 

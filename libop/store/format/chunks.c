@@ -45,6 +45,21 @@ struct op_error *op_put_fragment_end(struct op_buffer *out, size_t start)
 	return op_buffer_check(out);
 }
 
+struct op_error *op_pad_fragment(struct op_buffer *fragment, size_t bytes)
+{
+	/* The tag takes one byte, and the size one or two. */
+	const size_t framing = bytes < 2 + 0x80 ? 2 : 3;
+	if (bytes < framing || (framing == 3 && bytes - framing < 0x80))
+		return NULL;
+	op_buffer_truncate(fragment, fragment->size - OP_FORMAT_CHECKSUM_BYTES);
+	const size_t chunk = op_put_chunk_begin(fragment, OP_CHUNK_PADDING);
+	uint8_t *zeroes = op_buffer_extend(fragment, bytes - framing);
+	if (zeroes)
+		memset(zeroes, 0, bytes - framing);
+	op_put_end(fragment, chunk);
+	return op_put_fragment_end(fragment, 0);
+}
+
 void op_put_text(struct op_buffer *out, const char *text)
 {
 	op_buffer_append(out, text ? text : "", text ? strlen(text) + 1 : 1);

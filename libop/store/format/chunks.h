@@ -14,6 +14,10 @@ size_t op_put_chunk_begin(struct op_buffer *out, enum op_chunk type);
 void op_put_end(struct op_buffer *out, size_t start);
 OP_MUST_CHECK struct op_error *op_put_fragment_end(struct op_buffer *out, size_t start);
 
+/* Makes a buffer that holds one whole fragment longer by `bytes`, which is below 16384. Does
+ * nothing if a chunk cannot have just that size. */
+OP_MUST_CHECK struct op_error *op_pad_fragment(struct op_buffer *fragment, size_t bytes);
+
 /* NULL is stored as "". */
 void op_put_text(struct op_buffer *out, const char *text);
 

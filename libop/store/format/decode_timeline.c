@@ -10,6 +10,8 @@ struct track {
 	uint16_t has_stack;
 	uint16_t stack_end;
 	uint64_t usual_period;
+	uint32_t last_interval; /* plus one: in which it last had a leaf, */
+	uint32_t last_leaf;     /* and that leaf's position */
 };
 
 /* What has become of one of the fragment's contexts. */
@@ -127,13 +129,21 @@ static struct op_error *add_total(struct reading *r, const struct track *track, 
 	return op_vec_push(&r->timeline->entries, entry);
 }
 
-static void get_entry(struct op_cursor *in, enum op_entry_form form, const struct track *track,
+static void get_entry(struct op_cursor *in, uint64_t word, struct track *track,
 		      struct op_timed *entry)
 {
+	const enum op_entry_form form = (enum op_entry_form)(word % OP_ENTRY_SAME_LEAF);
 	entry->thread = track->thread;
 	entry->has_stack = track->has_stack;
 	entry->stack_end = track->stack_end;
-	entry->leaf = form == OP_ENTRY_TOTAL ? OP_NONE : (uint32_t)op_get_below(in, OP_MOST_ROWS);
+	if (word & OP_ENTRY_SAME_LEAF) {
+		if (track->last_interval != entry->interval + 1)
+			op_cursor_fail(in);
+	} else if (form != OP_ENTRY_TOTAL) {
+		track->last_interval = entry->interval + 1;
+		track->last_leaf = (uint32_t)op_get_below(in, OP_MOST_ROWS);
+	}
+	entry->leaf = form == OP_ENTRY_TOTAL ? OP_NONE : track->last_leaf;
 	entry->kept = form == OP_ENTRY_SEVERAL ? op_get_u32(in) : form != OP_ENTRY_TOTAL;
 	entry->tally = form == OP_ENTRY_SAMPLE ? (struct op_tally){ 1, track->usual_period }
 					       : op_get_tally(in, track->usual_period);
@@ -149,8 +159,8 @@ static struct op_error *take_step(struct reading *r, struct op_cursor *in, uint3
 			op_get_below(in, (r->tracks.count - position) * OP_ENTRY_FORMS);
 		OP_TRY(op_resolver_check(in));
 		position += (size_t)(word / OP_ENTRY_FORMS);
-		const struct track *track = &r->tracks.items[position];
-		get_entry(in, (enum op_entry_form)(word % OP_ENTRY_FORMS), track, &entry);
+		struct track *track = &r->tracks.items[position];
+		get_entry(in, word, track, &entry);
 		OP_TRY(need_context(r, track, span, &entry.context));
 		if (r->request->part == OP_TIMELINE_TOTALS) {
 			OP_TRY(add_total(r, track, first, entry));

@@ -7,6 +7,10 @@ struct writing {
 	const struct op_timeline *timeline;
 	const struct op_positions *positions;
 	struct op_buffer *out;
+	struct last_leaf {
+		uint32_t interval; /* plus one */
+		uint32_t leaf;
+	} * last; /* by track */
 };
 
 void op_timeline_encoder_release(struct op_timeline_encoder *encoder)
@@ -165,10 +169,16 @@ static void put_step(const struct writing *w, const struct placed_entry *rows, s
 		const struct op_timed *entry = rows[i].entry;
 		const uint64_t period = usual_period(&w->encoder->tracks.items[rows[i].track]);
 		const enum op_entry_form form = form_of(entry, period);
-		op_buffer_varint(w->out, (uint64_t)(rows[i].track - track) * OP_ENTRY_FORMS + form);
+		struct last_leaf *last = &w->last[rows[i].track];
+		const bool repeats =
+			last->interval == entry->interval + 1 && last->leaf == entry->leaf;
+		op_buffer_varint(w->out, (uint64_t)(rows[i].track - track) * OP_ENTRY_FORMS + form +
+						 (repeats ? OP_ENTRY_SAME_LEAF : 0));
 		track = rows[i].track;
-		if (form != OP_ENTRY_TOTAL)
+		if (form != OP_ENTRY_TOTAL && !repeats) {
 			op_buffer_varint(w->out, w->positions->frames->items[entry->leaf]);
+			*last = (struct last_leaf){ entry->interval + 1, entry->leaf };
+		}
 		if (form == OP_ENTRY_SEVERAL)
 			op_buffer_varint(w->out, entry->kept);
 		if (form != OP_ENTRY_SAMPLE)
@@ -307,7 +317,10 @@ static struct op_error *put_waits(const struct writing *w)
 struct op_error *op_timeline_encode(const struct op_timeline_encoder *encoder,
 				    const struct op_positions *positions, struct op_buffer *out)
 {
-	const struct writing w = { encoder, &encoder->body->timeline, positions, out };
+	OP_AUTO_FREE struct last_leaf *last = calloc(encoder->tracks.count + 1, sizeof *last);
+	if (!last)
+		return op_error_no_memory();
+	const struct writing w = { encoder, &encoder->body->timeline, positions, out, last };
 	if (encoder->tracks.count)
 		put_tracks(&w);
 	if (w.timeline->marks.count)

@@ -48,6 +48,9 @@ enum op_chunk {
 	OP_CHUNK_MARKS = 20,
 	OP_CHUNK_WAITS = 21,
 
+	/* Zeroes, which make a journal's entry end with a page. */
+	OP_CHUNK_PADDING = 22,
+
 	OP_CHUNK_TYPES
 };
 
@@ -80,11 +83,12 @@ enum op_track_flag {
 
 /* What is stored of a timeline's entry. */
 enum op_entry_form {
-	OP_ENTRY_TOTAL = 0,   /* a tally */
-	OP_ENTRY_SAMPLE = 1,  /* a leaf: it is one sample of the usual period */
-	OP_ENTRY_DRAWN = 2,   /* a leaf and a tally: one sample was kept */
-	OP_ENTRY_SEVERAL = 3, /* a leaf, how many were kept, and a tally */
-	OP_ENTRY_FORMS
+	OP_ENTRY_TOTAL = 0,     /* a tally */
+	OP_ENTRY_SAMPLE = 1,    /* a leaf: it is one sample of the usual period */
+	OP_ENTRY_DRAWN = 2,     /* a leaf and a tally: one sample was kept */
+	OP_ENTRY_SEVERAL = 3,   /* a leaf, how many were kept, and a tally */
+	OP_ENTRY_SAME_LEAF = 4, /* added to those: the leaf is the track's last in this chunk */
+	OP_ENTRY_FORMS = 8,
 };
 
 /* What is stored of a wait. Above these bits is its enum op_wait_flag. */

@@ -110,7 +110,7 @@ static struct op_error *index_chunk(struct op_fragment *fragment, struct op_curs
 			(struct op_packed_chunk){ (enum op_chunk)type, OP_NONE, OP_NONE, chunk });
 	else if (tag % 2)
 		return op_format_too_new();
-	else
+	else if (type != OP_CHUNK_PADDING)
 		fragment->extended = true;
 	return NULL;
 }

@@ -9,7 +9,7 @@
 #define LARGE_FLUSH_BYTES (UINT64_C(1) << 20)
 
 /* The timeline is thinned down to one such share of the files before any count is folded. */
-#define TIMELINE_SHARES 3
+#define TIMELINE_SHARES 4
 
 /* A session has a handful of files however much is folded, so a budget of fewer blocks than this
  * cannot be kept, and folding for it would gain nothing. */
@@ -52,11 +52,18 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 	return budget->max_bytes ? (budget->max_bytes - directory) / 5 * 2 : UINT64_MAX;
 }
 
+uint64_t op_disk_budget_for_timeline(const struct op_disk_budget *budget)
+{
+	const uint64_t share = op_disk_budget_for_files(budget);
+	return OP_MIN(op_disk_budget_round(budget, share / TIMELINE_SHARES), share);
+}
+
 uint64_t op_disk_budget_for_counts(const struct op_disk_budget *budget)
 {
 	const uint64_t share = op_disk_budget_for_files(budget);
-	return budget->max_bytes ? share - OP_MIN(budget->timeline_bytes, share / TIMELINE_SHARES)
-				 : share;
+	return budget->max_bytes
+		       ? share - OP_MIN(budget->timeline_bytes, op_disk_budget_for_timeline(budget))
+		       : share;
 }
 
 /* A fifth is left after the old and the new files. The flush that passes the limit needs room too,

@@ -23,7 +23,9 @@ void op_disk_budget_measure(struct op_disk_budget *budget, struct op_directory d
 
 uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget);
 
-/* That, less the part that the timeline keeps however much the counts need. */
+/* The part of that which the timeline may keep however much the counts need, and what is left once
+ * it has what it can use. */
+uint64_t op_disk_budget_for_timeline(const struct op_disk_budget *budget);
 uint64_t op_disk_budget_for_counts(const struct op_disk_budget *budget);
 
 /* `files_bytes` is what the listed files take now. */
