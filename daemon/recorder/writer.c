@@ -8,6 +8,7 @@
 #include "libop/control/protocol.h"
 #include "libop/model/merge.h"
 #include "libop/names/modes.h"
+#include "libop/names/wait_stacks.h"
 #include "libop/store/retention/fold.h"
 
 /* Modules that come and go must not fill the cache of symbols. */
@@ -182,6 +183,7 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &job->places, &writer->kernel_symbols,
 					 &job->flush));
 	op_error_free(op_modes_refine(&job->flush));
+	op_error_free(op_wait_stacks_refine(&job->flush, NULL, NULL));
 	OP_TRY(op_names_attach(&job->name_files, job->cut_ns, &job->flush));
 	log_error(writer, op_error_within(op_history_add(&writer->history, &job->flush),
 					  "the timeline has a gap"));

@@ -4,6 +4,7 @@
 #include "libop/engine/labeller.h"
 #include "libop/engine/mapping_cache.h"
 #include "libop/engine/waiting.h"
+#include "libop/engine/waits.h"
 
 /* Long enough to hash a large file on a slow board; a dump waits this long for a hung server. */
 #define MOST_WAIT_NS (10 * OP_SECOND_NS)
@@ -20,6 +21,7 @@ struct op_engine {
 	struct op_locator locator;
 	struct op_waiting waiting;
 	struct op_tallies tallies;
+	struct op_waits *waits; /* NULL unless they are recorded */
 	struct op_mapping_cache cache;
 	struct op_mapped_file *not_sampled;
 	bool has_lent_texts; /* through op_engine_labels() */
@@ -66,6 +68,7 @@ void op_engine_free(struct op_engine *engine)
 {
 	if (!engine)
 		return;
+	op_waits_free(engine->waits);
 	op_waiting_release(&engine->waiting);
 	op_locator_release(&engine->locator);
 	op_cgroups_release(&engine->labeller.cgroups);
@@ -90,14 +93,17 @@ struct op_error *op_engine_add_waits(struct op_engine *engine, uint64_t threshol
 				     uint32_t *number)
 {
 	const struct op_event event = op_wait_event(threshold_ns);
-	return op_engine_add_event(engine, &event, number);
+	uint32_t own;
+	OP_TRY(op_engine_add_event(engine, &event, &own));
+	if (number)
+		*number = own;
+	return op_waits_new(engine, &engine->locator, &engine->labeller, &engine->tallies, own,
+			    &engine->waits);
 }
 
 struct op_error *op_engine_caught_up(struct op_engine *engine, uint64_t time_ns)
 {
-	(void)engine;
-	(void)time_ns;
-	return NULL;
+	return engine->waits ? op_waits_caught_up(engine->waits, time_ns) : NULL;
 }
 
 const struct op_event *op_engine_event(const struct op_engine *engine, uint32_t number)
@@ -205,6 +211,8 @@ static void collect_texts(struct op_engine *engine)
 	op_processes_keep_texts(&engine->processes);
 	op_cgroups_keep_texts(&engine->labeller.cgroups, pool);
 	op_waiting_keep_texts(&engine->waiting, pool);
+	if (engine->waits)
+		op_waits_keep_texts(engine->waits, pool);
 	op_text_pool_collect(pool);
 	op_tallies_forget_labels(&engine->tallies);
 }
@@ -212,6 +220,10 @@ static void collect_texts(struct op_engine *engine)
 static __attribute__((noinline)) struct op_error *consume_other(struct op_engine *engine,
 								const struct op_record *record)
 {
+	if (engine->waits)
+		OP_TRY(op_waits_consume(engine->waits, record));
+	if (op_record_is_sched(record))
+		return NULL;
 	op_mapping_cache_clear(&engine->cache);
 	switch (record->kind) {
 	case OP_RECORD_BURST:
@@ -309,8 +321,10 @@ struct op_error *op_engine_advance(struct op_engine *engine, uint64_t now_ns)
 	engine->locator.may_ask_about_kernel = true;
 	op_processes_advance(&engine->processes, now_ns);
 	collect_texts(engine);
-	return op_waiting_retry(&engine->waiting, now_ns - OP_MIN(now_ns, MOST_WAIT_NS),
-				&engine->locator, &engine->tallies);
+	const uint64_t give_up_ns = now_ns - OP_MIN(now_ns, MOST_WAIT_NS);
+	if (engine->waits)
+		OP_TRY(op_waits_retry(engine->waits, give_up_ns));
+	return op_waiting_retry(&engine->waiting, give_up_ns, &engine->locator, &engine->tallies);
 }
 
 void op_engine_set_boot_offset(struct op_engine *engine, uint64_t offset_ns)
@@ -363,7 +377,8 @@ void op_engine_drop_times(struct op_engine *engine)
 
 bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns)
 {
-	return op_waiting_has_up_to(&engine->waiting, up_to_ns);
+	return op_waiting_has_up_to(&engine->waiting, up_to_ns) ||
+	       (engine->waits && op_waits_is_waiting(engine->waits, up_to_ns));
 }
 
 const struct op_session *op_engine_counts(const struct op_engine *engine)
@@ -380,5 +395,7 @@ struct op_error *op_engine_cut(struct op_engine *engine, const struct op_recordi
 			       const struct op_span *span, struct op_session *out)
 {
 	op_mapping_cache_clear(&engine->cache);
+	if (engine->waits)
+		OP_TRY(op_waits_flush(engine->waits));
 	return op_tallies_cut(&engine->tallies, recording, span, out);
 }

@@ -216,10 +216,23 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 	return NULL;
 }
 
+/* The kind of a wait is read from the kernel's frames, so those are kept whatever the depth. */
+static uint32_t depth_of(const struct op_locator *locator, const struct op_record *record)
+{
+	const uint32_t depth = locator->processes->config->stack_depth;
+	if (record->kind == OP_RECORD_SAMPLE)
+		return depth;
+	const struct op_sample_record *sample = &record->sample;
+	uint32_t kernel_frames = 0;
+	for (uint32_t i = 0; i < sample->chain_length && sample->chain[i] != OP_CHAIN_USER; i++)
+		kernel_frames += sample->chain[i] < OP_CHAIN_FIRST_MARKER;
+	return OP_MAX(kernel_frames, sample->mode == OP_MODE_KERNEL) + OP_MAX(depth, 1);
+}
+
 static struct op_error *locate_callers(struct walk *walk)
 {
 	const struct op_sample_record *sample = &walk->record->sample;
-	const uint32_t depth = walk->locator->processes->config->stack_depth;
+	const uint32_t depth = depth_of(walk->locator, walk->record);
 	struct op_located *located = &walk->result->located;
 	enum op_cpu_mode mode = sample->mode;
 	const bool thumb =
@@ -387,7 +400,7 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		located->frames[0].code = locator->guest;
 	if (located->application->state != OP_MAPPED_IDENTIFIED)
 		OP_TRY(ask_identity(&walk, located->application, NULL));
-	if (stack_depth && sample->chain_length)
+	if (sample->chain_length && (stack_depth || op_record_is_sched(record)))
 		OP_TRY(locate_callers(&walk));
 	return sample->branch_count
 		       ? locate_branches(&walk, sample->branches, sample->branch_count, 1)

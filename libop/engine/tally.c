@@ -272,6 +272,21 @@ struct op_error *op_tallies_count(struct op_tallies *tallies, const struct op_lo
 	return NULL;
 }
 
+struct op_error *op_tallies_intern(struct op_tallies *tallies, const struct op_located *sample,
+				   uint32_t *context, uint32_t *leaf)
+{
+	OP_TRY(find_context(tallies, sample));
+	*context = tallies->last_context;
+	*leaf = OP_NONE;
+	if (!sample->frame_count)
+		return NULL;
+	op_tallies_apply_batch(tallies); /* or the room that was made for it could be taken */
+	struct op_frame_key frame = { .offset = sample->frames[0].offset };
+	OP_TRY(image_id(tallies, sample->frames[0].code, sample->time_ns, &frame.image));
+	OP_TRY(add_callers(tallies, sample, &frame.parent));
+	return op_session_add_frame(&tallies->session, &frame, leaf);
+}
+
 bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_located *sample,
 			     struct op_count_key *key)
 {

@@ -53,6 +53,12 @@ void op_tallies_release(struct op_tallies *tallies);
 OP_MUST_CHECK struct op_error *op_tallies_count(struct op_tallies *tallies,
 						const struct op_located *sample);
 
+/* Gives the ids of its context and its innermost frame, or OP_NONE if it has none. Counts nothing.
+ */
+OP_MUST_CHECK struct op_error *op_tallies_intern(struct op_tallies *tallies,
+						 const struct op_located *sample, uint32_t *context,
+						 uint32_t *leaf);
+
 /* For the mapping cache, straight after counting a sample with one frame. Gives the key that it
  * was counted under, and whether later samples in its mapping need nothing more than
  * op_tallies_repeat(). */

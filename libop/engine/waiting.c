@@ -47,6 +47,11 @@ static bool is_answered(struct op_mapped_file *code)
 	return code->state != OP_MAPPED_ASKED;
 }
 
+bool op_located_is_answered(const struct op_located *sample)
+{
+	return each_file(sample, is_answered);
+}
+
 static bool add_located(struct op_waiting *waiting, const struct op_located *sample)
 {
 	const size_t before = waiting->for_identity.size;
@@ -85,7 +90,7 @@ static struct op_error *count_identified(struct op_waiting *waiting, uint64_t gi
 	for (size_t at = 0; at < waiting->for_identity.size;) {
 		const struct op_located *sample = sample_at(waiting, at);
 		const size_t size = size_of(sample);
-		if (!err && (sample->time_ns < give_up_ns || each_file(sample, is_answered))) {
+		if (!err && (sample->time_ns < give_up_ns || op_located_is_answered(sample))) {
 			err = op_tallies_count(tallies, sample);
 			each_file(sample, drop);
 		} else {
@@ -101,7 +106,7 @@ static struct op_error *count_identified(struct op_waiting *waiting, uint64_t gi
 	return err;
 }
 
-static void release_sample(struct op_unwind_queued *sample)
+void op_unwind_queued_release(struct op_unwind_queued *sample)
 {
 	op_process_release(&sample->process);
 	free(sample->record);
@@ -110,20 +115,18 @@ static void release_sample(struct op_unwind_queued *sample)
 void op_waiting_release(struct op_waiting *waiting)
 {
 	OP_VEC_EACH(sample, &waiting->for_rules)
-		release_sample(sample);
+		op_unwind_queued_release(sample);
 	op_vec_release(&waiting->for_rules);
 	for (size_t at = 0; at < waiting->for_identity.size; at += size_of(sample_at(waiting, at)))
 		each_file(sample_at(waiting, at), drop);
 	op_buffer_release(&waiting->for_identity);
 }
 
-bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
-			      const struct op_process *process,
-			      const struct op_sample_labels *labels, uint64_t awaited)
+bool op_unwind_queued_init(struct op_unwind_queued *sample, const struct op_record *record,
+			   const struct op_process *process, const struct op_sample_labels *labels,
+			   uint64_t awaited)
 {
-	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1))
-		return false;
-	struct op_unwind_queued sample = {
+	*sample = (struct op_unwind_queued){
 		.process = { .key = process->key,
 			     .program = op_mapped_file_hold(process->program),
 			     .anonymous = op_mapped_file_hold(process->anonymous),
@@ -134,18 +137,29 @@ bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record
 		.bytes = op_record_size(record) +
 			 process->space.mappings.count * sizeof(struct op_mapping),
 	};
-	if (!sample.record || op_space_copy(&sample.process.space, &process->space)) {
-		release_sample(&sample);
+	OP_SCOPED(op_error) err = op_space_copy(&sample->process.space, &process->space);
+	if (sample->record && !err)
+		return true;
+	op_unwind_queued_release(sample);
+	return false;
+}
+
+bool op_waiting_add_for_rules(struct op_waiting *waiting, const struct op_record *record,
+			      const struct op_process *process,
+			      const struct op_sample_labels *labels, uint64_t awaited)
+{
+	struct op_unwind_queued sample;
+	if (waiting->rules_bytes > MOST_RULES_BYTES || op_vec_reserve(&waiting->for_rules, 1) ||
+	    !op_unwind_queued_init(&sample, record, process, labels, awaited))
 		return false;
-	}
 	waiting->for_rules.items[waiting->for_rules.count++] = sample;
 	waiting->rules_bytes += sample.bytes;
 	return true;
 }
 
-/* Sets *again if the sample is to wait on. */
-static struct op_error *locate_again(struct op_locator *locator, struct op_unwind_queued *sample,
-				     bool may_wait, struct op_location *location, bool *again)
+struct op_error *op_unwind_queued_locate(struct op_locator *locator,
+					 struct op_unwind_queued *sample, bool may_wait,
+					 struct op_location *location, bool *again)
 {
 	bool has_rules = false;
 	OP_TRY(op_locator_has_rules(locator, sample->record, &sample->process, sample->awaited,
@@ -168,8 +182,9 @@ struct op_error *op_waiting_retry(struct op_waiting *waiting, uint64_t give_up_n
 		struct op_location location;
 		bool again = err;
 		if (!err)
-			err = locate_again(locator, sample, sample->record->time_ns >= give_up_ns,
-					   &location, &again);
+			err = op_unwind_queued_locate(locator, sample,
+						      sample->record->time_ns >= give_up_ns,
+						      &location, &again);
 		if (again) {
 			waiting->for_rules.items[kept++] = *sample;
 			continue;
@@ -179,7 +194,7 @@ struct op_error *op_waiting_retry(struct op_waiting *waiting, uint64_t give_up_n
 		else
 			err = op_waiting_add_or_count(waiting, &location, tallies);
 		waiting->rules_bytes -= sample->bytes;
-		release_sample(sample);
+		op_unwind_queued_release(sample);
 	}
 	waiting->for_rules.count = kept;
 	return err ? err : count_identified(waiting, give_up_ns, tallies);

@@ -5,17 +5,34 @@
 #include "libop/engine/locate.h"
 #include "libop/engine/tally.h"
 
+/* A sample that waits for unwind rules: a copy of its record, and its process and labels of that
+ * time. */
+struct op_unwind_queued {
+	struct op_process process;
+	struct op_sample_labels labels;
+	struct op_record *record;
+	uint64_t awaited; /* as in op_location */
+	size_t bytes;
+};
+
+/* False, with nothing to release, without memory. */
+bool op_unwind_queued_init(struct op_unwind_queued *sample, const struct op_record *record,
+			   const struct op_process *process, const struct op_sample_labels *labels,
+			   uint64_t awaited);
+void op_unwind_queued_release(struct op_unwind_queued *sample);
+
+/* Sets *again if the sample is to wait on, and otherwise fills in *location. */
+OP_MUST_CHECK struct op_error *op_unwind_queued_locate(struct op_locator *locator,
+						       struct op_unwind_queued *sample,
+						       bool may_wait, struct op_location *location,
+						       bool *again);
+
+/* Whether the host has answered about every file of the sample. */
+bool op_located_is_answered(const struct op_located *sample);
+
 /* All zeroes is empty. */
 struct op_waiting {
-	/* For unwind rules. Each has a copy of its record, and its process and labels of that time.
-	 */
-	OP_VEC(struct op_unwind_queued {
-		struct op_process process;
-		struct op_sample_labels labels;
-		struct op_record *record;
-		uint64_t awaited; /* as in op_location */
-		size_t bytes;
-	}) for_rules;
+	OP_VEC(struct op_unwind_queued) for_rules;
 	size_t rules_bytes;
 
 	/* For the identity of a file. Each struct op_located is followed by its frames and

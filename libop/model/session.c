@@ -238,3 +238,21 @@ uint64_t op_session_ledger_total(const struct op_session *session, enum op_ledge
 			total += row->value;
 	return total;
 }
+
+#define DROP_EMPTY_ROWS(table)                                 \
+	do {                                                   \
+		size_t kept = 0;                               \
+		OP_VEC_EACH(row, table)                        \
+			if (row->tally.samples)                \
+				(table)->items[kept++] = *row; \
+		if (kept < (table)->count) {                   \
+			(table)->count = kept;                 \
+			op_table_reindex(table);               \
+		}                                              \
+	} while (0)
+
+void op_session_drop_empty_rows(struct op_session *session)
+{
+	DROP_EMPTY_ROWS(&session->counts);
+	DROP_EMPTY_ROWS(&session->stacks);
+}

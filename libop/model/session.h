@@ -237,6 +237,9 @@ OP_MUST_CHECK struct op_error *op_session_add_to_ledger(struct op_session *sessi
 /* Gives a span other sequence numbers, which no other span will have by the next look-up. */
 void op_session_number_span(struct op_session *session, uint32_t id, uint64_t first, uint64_t last);
 
+/* Drops the counts and stacks whose samples have all been moved to other rows. */
+void op_session_drop_empty_rows(struct op_session *session);
+
 /* Adds to an item that belongs to no one event, in the last span. Nothing if there is no span. */
 OP_MUST_CHECK struct op_error *op_session_note_at_end(struct op_session *session,
 						      enum op_ledger_item item, uint64_t value);

@@ -233,18 +233,6 @@ static struct op_error *refine(struct refiner *refiner)
 	return NULL;
 }
 
-#define DROP_EMPTY_ROWS(table)                                 \
-	do {                                                   \
-		size_t kept = 0;                               \
-		OP_VEC_EACH(row, table)                        \
-			if (row->tally.samples)                \
-				(table)->items[kept++] = *row; \
-		if (kept < (table)->count) {                   \
-			(table)->count = kept;                 \
-			op_table_reindex(table);               \
-		}                                              \
-	} while (0)
-
 struct op_error *op_modes_refine(struct op_session *flush)
 {
 	OP_LOCAL(refiner) refiner = { .flush = flush,
@@ -253,7 +241,6 @@ struct op_error *op_modes_refine(struct op_session *flush)
 	if (!refiner.tasks || !refiner.frames)
 		return op_error_no_memory();
 	struct op_error *err = refine(&refiner);
-	DROP_EMPTY_ROWS(&flush->counts);
-	DROP_EMPTY_ROWS(&flush->stacks);
+	op_session_drop_empty_rows(flush);
 	return err;
 }

@@ -42,7 +42,8 @@ enum op_record_kind {
 	OP_RECORD_WAIT_TOTAL,
 
 	/* From this time some of the records above are missing: they were lost, or the source has
-	 * stopped. No wait is counted beyond it, unless an ASLEEP confirms it. It has no task. */
+	 * stopped. No wait is counted beyond it, unless an ASLEEP confirms it. With a `tid` it is
+	 * only about that thread. Otherwise all switches in the next `period` ns are ignored. */
 	OP_RECORD_SWITCHES_END,
 };
 
@@ -116,6 +117,14 @@ enum op_sched_flag {
 	/* The bytes of the user stack stay where they are until op_engine_caught_up() is called
 	 * after this record, so the queue and the engine need not copy them. */
 	OP_SCHED_STACK_LENT = 512,
+
+	OP_SCHED_ONE_WAIT = 1024, /* of a WAIT_TOTAL: it is a single wait, which has just ended */
+	OP_SCHED_AT_NO_TIME =
+		2048, /* or it could be from any time, so the timeline cannot have it */
+
+	/* Of a switch out with no place: the source gives one for every so many of this thread's
+	 * switches, and those may stand for this one. */
+	OP_SCHED_PASSED_OVER = 4096,
 };
 
 /* A switch, a waking, or other news of a wait. All that is not known is 0. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/cli.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/terminal.h"
 #include "libop/control/client.h"
@@ -18,7 +19,7 @@
 #define MOST_SAMPLE_FILE_BYTES (1 << 30)
 
 struct options {
-	char *session_dir, *separate, *itrace;
+	char *session_dir, *separate, *itrace, *waits;
 	struct op_search search;
 	int list_trace;
 	char *abi, *output;
@@ -30,6 +31,7 @@ static void options_release(struct options *options)
 	free(options->session_dir);
 	free(options->separate);
 	free(options->itrace);
+	free(options->waits);
 	op_search_release(&options->search);
 	free(options->abi);
 	free(options->output);
@@ -134,6 +136,16 @@ static struct op_error *list_trace(const struct options *options)
 	return NULL;
 }
 
+static struct op_error *parse_threshold(const char *text, uint64_t *threshold_ns)
+{
+	uint64_t ms;
+	OP_TRY(op_value_duration.parse(NULL, text, &ms));
+	if (!ms || __builtin_mul_overflow(ms, OP_MILLISECOND_NS, threshold_ns))
+		return op_error_suggest(op_error_new("\"%s\" cannot be a threshold", text),
+					"give a time of 1ms or more, such as 50ms");
+	return NULL;
+}
+
 static struct op_error *import_all(const struct options *options)
 {
 	const char *session_dir = options->session_dir ? options->session_dir : DEFAULT_SESSION_DIR;
@@ -145,6 +157,9 @@ static struct op_error *import_all(const struct options *options)
 		OP_TRY(op_error_within(
 			op_value_separation.parse(NULL, options->separate, &separate),
 			"--separate"));
+	uint64_t threshold_ns = 0;
+	if (options->waits)
+		OP_TRY(op_error_within(parse_threshold(options->waits, &threshold_ns), "--waits"));
 	struct op_itrace itrace = { 0 };
 	if (options->itrace)
 		OP_TRY(op_error_within(op_itrace_parse(options->itrace, &itrace), "--itrace"));
@@ -159,6 +174,7 @@ static struct op_error *import_all(const struct options *options)
 					    .keep = keep_flush,
 					    .argument = &destination,
 					    .itrace = itrace,
+					    .wait_threshold_ns = threshold_ns,
 					    .search = &options->search,
 					    .may_be_empty = options->inputs.count > 1 };
 	bool any_recording = false;
@@ -236,6 +252,8 @@ int main(int argc, const char **argv)
 		{ "separate", '\0', POPT_ARG_STRING, &options.separate, 0,
 		  "keep apart, in a perf.data: none, lib, kernel (default), thread, cpu, all",
 		  "LIST" },
+		{ "waits", '\0', POPT_ARG_STRING, &options.waits, 0,
+		  "keep every wait of this length, and sample the rest (default 10ms)", "TIME" },
 		{ "itrace", '\0', POPT_ARG_STRING, &options.itrace, 0,
 		  "sample CoreSight trace, as perf does, instead of counting all of it", "iNil" },
 		OP_SEARCH_OPTIONS(&options.search),

@@ -181,11 +181,32 @@ static const char *name_of(uint32_t image)
 	return session.images.items[image].paths.items[0];
 }
 
+static bool is_wait(uint32_t context)
+{
+	return op_event_is_wait(&session.events.items[session.contexts.items[context].key.event]);
+}
+
+/* The time of the waits of that kind that were at an offset of /app. */
+static uint64_t waited_at(uint64_t offset, enum op_wait_kind kind)
+{
+	uint64_t sum = 0;
+	OP_VEC_EACH(count, &session.counts)
+		if (is_wait(count->key.context) && count->key.offset == offset &&
+		    !strcmp(name_of(count->key.image), "/app") &&
+		    op_wait_kind_of_labels(&session.labels,
+					   session.contexts.items[count->key.context].key.labels) ==
+			    kind)
+			sum += count->tally.period;
+	return sum;
+}
+
+/* This and the next leave out the event WAIT. */
 static struct op_tally tally_at(const char *path, uint64_t offset)
 {
 	struct op_tally sum = { 0 };
 	OP_VEC_EACH(count, &session.counts)
-		if (count->key.offset == offset && !strcmp(name_of(count->key.image), path)) {
+		if (count->key.offset == offset && !strcmp(name_of(count->key.image), path) &&
+		    !is_wait(count->key.context)) {
 			sum.samples += count->tally.samples;
 			sum.period += count->tally.period;
 		}
@@ -206,7 +227,8 @@ static uint64_t samples_with_stack(const char *wanted)
 				op_buffer_printf(&text, " %x", (unsigned)frame->offset);
 			at = frame->parent;
 		}
-		samples += strcmp(op_buffer_text(&text) + 1, wanted) ? 0 : stack->tally.samples;
+		if (!strcmp(op_buffer_text(&text) + 1, wanted) && !is_wait(stack->key.context))
+			samples += stack->tally.samples;
 	}
 	return samples;
 }
@@ -244,6 +266,8 @@ START_TEST(off_cpu_samples_have_their_own_mappings_and_no_time)
 	sample(2, TEXT + 0x20, OP_AFTERWARDS_NS + 1, 50);
 	import();
 	ck_assert_uint_eq(tally_at("/app", 0x20).period, 750);
+	ck_assert_uint_eq(waited_at(0x20, OP_WAIT_KIND_UNKNOWN), 750);
+	ck_assert_uint_eq(session.timeline.waits.count, 0);
 	const struct op_event *event = &session.events.items[1];
 	ck_assert(event->weight && event->unit == OP_UNIT_NANOSECONDS);
 	OP_VEC_EACH(span, &session.spans)
@@ -257,14 +281,19 @@ START_TEST(newer_off_cpu_sample_is_inside_its_raw_data)
 	add_event(OP_PERF_TYPE_SOFTWARE, OP_PERF_SW_BPF_OUTPUT, 1)->sample_type |=
 		OP_PERF_SAMPLE_RAW;
 	begin(OP_PERF_RECORD_SAMPLE, KERNEL);
-	WORDS(2, KERNEL_TEXT, TASK(7, 7), 10, 1, 0);
+	WORDS(2, KERNEL_TEXT, TASK(7, 7), 3 * OP_SECOND_NS, 1, 0);
 	op_buffer_le32(&data, 60);
-	WORDS(TASK(PID, PID), 5000, 3, OP_CHAIN_USER, TEXT + 0x20, TEXT + 0x42, 0);
+	WORDS(TASK(PID, PID), OP_SECOND_NS, 3, OP_CHAIN_USER, TEXT + 0x20, TEXT + 0x42, 0);
 	op_buffer_le32(&data, 0);
 	end();
 	import();
-	ck_assert_uint_eq(tally_at("/app", 0x20).period, 5000);
+	ck_assert_uint_eq(tally_at("/app", 0x20).period, OP_SECOND_NS);
 	ck_assert_uint_eq(samples_with_stack("20 41"), 1);
+	ck_assert_uint_eq(waited_at(0x20, OP_WAIT_KIND_UNKNOWN), OP_SECOND_NS);
+	ck_assert_uint_eq(session.timeline.waits.count, 1);
+	const struct op_wait *wait = session.timeline.waits.items;
+	ck_assert(wait->start_ns == 2 * OP_SECOND_NS && wait->end_ns == 3 * OP_SECOND_NS);
+	ck_assert(wait->waiter.thread.tid == PID && !wait->flags);
 }
 END_TEST
 
@@ -607,6 +636,110 @@ START_TEST(simpleperfs_off_cpu_sample_lasts_until_the_thread_runs)
 	ck_assert_uint_eq(tally_at("/app", 0x20).period, 300);
 	ck_assert(tally_at("/app", 0x30).samples == 1 && !tally_at("/app", 0x30).period);
 	ck_assert_uint_eq(tally_at("/app", 0x40).period, 2000);
+	ck_assert_uint_eq(waited_at(0x10, OP_WAIT_KIND_UNKNOWN) +
+				  waited_at(0x20, OP_WAIT_KIND_UNKNOWN),
+			  5300);
+}
+END_TEST
+
+/* The formats of a 32-bit Linux 4.9, whose states and offsets are not those of today. */
+static void put_tracing_data(struct op_buffer *out)
+{
+#define FIELD(name, offset, size) \
+	"\tfield:" name ";\toffset:" #offset ";\tsize:" #size ";\tsigned:0;\n"
+#define COMMON FIELD("unsigned char common_flags", 2, 1) FIELD("int common_pid", 4, 4)
+	static const char *const formats[] = {
+		"name: sched_switch\nID: 300\nformat:\n" COMMON FIELD("long prev_state", 8, 4)
+			FIELD("pid_t next_pid", 12,
+			      4) "\nprint fmt: \"%s\", __print_flags(REC->prev_state & (2048-1), "
+				 "\"|\", { 1, \"S\"} , "
+				 "{ 2, \"D\" }, { 16, \"Z\" }, { 64, \"x\" }, { 128, \"K\" }, { "
+				 "1024, \"N\" })\n",
+		"name: sched_wakeup\nID: 301\nformat:\n" COMMON FIELD("pid_t pid", 12, 4),
+	};
+	static const char start[] =
+		"\027\010\104tracing0.5\0\0\4\0\20\0\0header_page\0\0\0\0\0\0\0\0\0"
+		"header_event\0\0\0\0\0\0\0\0\0\0\0\0\0\1\0\0\0sched";
+	op_buffer_append(out, start, sizeof start);
+	op_buffer_le32(out, OP_COUNT_OF(formats));
+	for (size_t i = 0; i < OP_COUNT_OF(formats); i++) {
+		op_buffer_le64(out, strlen(formats[i]));
+		op_buffer_printf(out, "%s", formats[i]);
+	}
+}
+
+static void traced(uint64_t id, uint32_t tid, uint64_t time_ms, uint64_t offset, uint32_t state,
+		   uint32_t other_tid)
+{
+	begin_sample(USER, id, TEXT + offset, tid, time_ms * OP_MILLISECOND_NS, 1);
+	WORDS(0, 20, TASK(tid, state), other_tid);
+	end();
+}
+
+START_TEST(tracepoints_fields_and_states_are_read_by_their_formats)
+{
+	add_event(OP_PERF_TYPE_TRACEPOINT, 300, 1)->sample_type |= OP_PERF_SAMPLE_RAW;
+	add_event(OP_PERF_TYPE_TRACEPOINT, 301, 1)->sample_type |= OP_PERF_SAMPLE_RAW;
+	put_tracing_data(&features[OP_FEATURE_TRACING_DATA]);
+	map(0, TEXT, R_X, "/app");
+	traced(1, 0, 100, 0, 0, PID);
+	traced(1, PID, 110, 0x10, 2 | 128, 0);
+	traced(2, 7, 130, 0x70, 0, PID);
+	traced(1, 0, 135, 0, 0, PID);
+	traced(1, PID, 140, 0x20, 2048, 0);
+	traced(1, 0, 170, 0, 0, PID);
+	traced(1, PID, 180, 0x30, 2 | 1024, 0);
+	traced(1, 0, 220, 0, 0, PID);
+	traced(1, PID, 230, 0x40, 64, 0);
+	traced(1, 0, 500, 0, 0, 7);
+	import();
+	ck_assert_uint_eq(waited_at(0x10, OP_WAIT_KIND_DISK), 20 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(waited_at(0x10, OP_WAIT_KIND_CPU), 5 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(waited_at(0x20, OP_WAIT_KIND_CPU), 30 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(waited_at(0x30, OP_WAIT_KIND_UNKNOWN), 40 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(session.timeline.waits.count, 3);
+	ck_assert_uint_eq(session.timeline.waits.items[0].waker.thread.tid, 7);
+}
+END_TEST
+
+static void switched(uint16_t misc, uint64_t time_ms)
+{
+	begin(OP_PERF_RECORD_SWITCH, misc);
+	end_with_trailer(PID, time_ms * OP_MILLISECOND_NS, 1);
+}
+
+START_TEST(simpleperfs_switch_records_take_their_state_from_its_samples)
+{
+	start_usual();
+	struct op_perf_attr *attr = add_event(OP_PERF_TYPE_TRACEPOINT, 300, 1);
+	attr->sample_type |= OP_PERF_SAMPLE_RAW;
+	attr->flags = 1 << 26;
+	set_simpleperf("aarch64", "trace_offcpu", "true");
+	begin(OP_SIMPLEPERF_RECORD_TRACING_DATA, 0);
+	op_buffer_le32(&data, 0);
+	put_tracing_data(&data);
+	op_buffer_append(&data, "\0\0\0\0\0\0\0", -data.size % 8);
+	end();
+	traced(2, PID, 100, 0x10, 2, 9);
+	switched(OP_PERF_MISC_SWITCH_OUT, 100);
+	switched(0, 150);
+	import();
+	ck_assert_uint_eq(waited_at(0x10, OP_WAIT_KIND_DISK), 50 * OP_MILLISECOND_NS);
+}
+END_TEST
+
+START_TEST(wait_does_not_go_on_through_lost_records)
+{
+	add_event(OP_PERF_TYPE_SOFTWARE, OP_PERF_SW_DUMMY, 1)->flags = 1 << 26;
+	switched(OP_PERF_MISC_SWITCH_OUT, 100);
+	switched(0, 120);
+	switched(OP_PERF_MISC_SWITCH_OUT, 130);
+	end_round();
+	lose(900 * OP_MILLISECOND_NS, 1, 4);
+	switched(0, 910);
+	import();
+	ck_assert_uint_eq(session.counts.items[0].tally.period, 20 * OP_MILLISECOND_NS);
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_WAIT_GAPS), 1);
 }
 END_TEST
 
@@ -623,4 +756,7 @@ UNIT_TESTS(first_form_of_mmap2_has_no_protection,
 	   guests_records_leave_the_hosts_processes_alone,
 	   android_process_keeps_its_program_and_its_java_frames,
 	   simpleperfs_own_records_and_losses,
-	   simpleperfs_off_cpu_sample_lasts_until_the_thread_runs)
+	   simpleperfs_off_cpu_sample_lasts_until_the_thread_runs,
+	   tracepoints_fields_and_states_are_read_by_their_formats,
+	   simpleperfs_switch_records_take_their_state_from_its_samples,
+	   wait_does_not_go_on_through_lost_records)

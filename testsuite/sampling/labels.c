@@ -1,5 +1,4 @@
 /* The labels command, thread, cgroup and mode, from made-up records and a made-up host. */
-#include <malloc.h>
 
 #include "libop/base/clock.h"
 #include "libop/engine/engine.h"
@@ -350,17 +349,6 @@ START_TEST(root_of_the_sampled_hierarchy_gives_way_to_another)
 }
 END_TEST
 
-/* 0 where the allocator does not say, as under a sanitizer. */
-static size_t heap_bytes(void)
-{
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
-	const struct mallinfo2 heap = mallinfo2();
-	return heap.uordblks + heap.hblkhd;
-#else
-	return 0;
-#endif
-}
-
 static void check_names_and_cut(uint32_t first, uint32_t count)
 {
 	OP_LOCAL(op_session) session = { 0 };
@@ -388,7 +376,7 @@ START_TEST(hundred_thousand_names_take_bounded_memory_and_stay_right)
 	run(2, "other");
 	run(1, "a");
 
-	const size_t before = heap_bytes();
+	const size_t before = unit_heap_bytes();
 	for (uint32_t tid = 1000; tid < 101000; tid++) {
 		char text[16];
 		spawn(1, 1, 1, tid);
@@ -403,7 +391,7 @@ START_TEST(hundred_thousand_names_take_bounded_memory_and_stay_right)
 			pass(90 * OP_MILLISECOND_NS);
 		}
 	}
-	ck_assert_uint_lt(heap_bytes(), before + (8 << 20)); /* all of them would take 25 MB */
+	ck_assert_uint_lt(unit_heap_bytes(), before + (8 << 20)); /* all of them would take 25 MB */
 
 	ck_ok(op_engine_identified(host.unanswered, &(struct op_image){ 0 }, 0));
 	pass(1);

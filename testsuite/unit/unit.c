@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -81,4 +82,14 @@ int unit_run(const TTest *const *tests, size_t count)
 
 	nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+size_t unit_heap_bytes(void)
+{
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
+	const struct mallinfo2 heap = mallinfo2();
+	return heap.uordblks + heap.hblkhd;
+#else
+	return 0;
+#endif
 }

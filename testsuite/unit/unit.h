@@ -23,6 +23,9 @@ void unit_expect(struct op_error *err, const char *words, const char *file, int 
 /* An empty directory, which is removed when the test ends. */
 const char *unit_scratch_dir(void);
 
+/* What malloc() has given out; 0 where the allocator does not say, as under a sanitizer. */
+size_t unit_heap_bytes(void);
+
 /* Ends the test, which is reported as skipped. */
 #define UNIT_SKIP_MARK "# SKIP "
 #define unit_skip(reason) ck_abort_msg(UNIT_SKIP_MARK "%s", (reason))

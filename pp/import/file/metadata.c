@@ -68,7 +68,9 @@ struct op_error *op_metadata_add_event(struct op_metadata *metadata, struct op_c
 		return op_error_new("the description of an event is damaged");
 	if (metadata->events.count == MOST_EVENTS)
 		return op_error_new("it has more than %d events", MOST_EVENTS);
-	struct op_perf_event event = { .attr = read_attr(attr), .number = OP_NONE };
+	struct op_perf_event event = { .attr = read_attr(attr),
+				       .number = OP_NONE,
+				       .id_count = (uint32_t)(ids.left / sizeof(uint64_t)) };
 	event.layout = op_perf_layout_of(&event.attr);
 	/* perf puts build-ids in the mappings that it makes up or rewrites, under any event. */
 	event.layout.build_ids = true;
@@ -194,6 +196,10 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 {
 	struct op_recording *recording = &metadata->recording;
 	switch (feature) {
+	case OP_FEATURE_TRACING_DATA:
+		if (!op_tracing_data_read(*in, &metadata->sched_formats))
+			op_cursor_fail(in);
+		return NULL;
 	case OP_FEATURE_BUILD_ID:
 		return read_build_ids(metadata, in);
 	case OP_FEATURE_HOSTNAME:
@@ -208,6 +214,7 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 		return keep_text(in, &recording->architecture);
 	case OP_FEATURE_CPU_COUNT:
 		recording->cpu_count = op_cursor_u32(in);
+		metadata->online_cpu_count = in->left ? op_cursor_u32(in) : 0;
 		return NULL;
 	case OP_FEATURE_CPU_NAME:
 		return keep_text(in, &recording->cpu_name);
@@ -238,7 +245,7 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 
 bool op_metadata_wants_feature(uint64_t feature)
 {
-	return (feature >= OP_FEATURE_BUILD_ID && feature <= OP_FEATURE_CPU_NAME) ||
+	return (feature >= OP_FEATURE_TRACING_DATA && feature <= OP_FEATURE_CPU_NAME) ||
 	       feature == OP_FEATURE_EVENT_NAMES || feature == OP_FEATURE_PMU_NAMES ||
 	       feature == OP_FEATURE_COMMAND_LINE || feature == OP_FEATURE_CLOCK ||
 	       feature == OP_FEATURE_SAMPLE_TIMES || feature == OP_FEATURE_META_INFO;
@@ -286,6 +293,17 @@ struct op_error *op_metadata_add_record(struct op_metadata *metadata,
 	}
 	case OP_TOOL_BUILD_ID:
 		return add_build_id(metadata, header->misc, body, true);
+	case OP_TOOL_THREAD_MAP: /* a count, and the first pid */
+		metadata->has_all_threads =
+			op_cursor_u64(&body) == 1 && (uint32_t)op_cursor_u64(&body) == UINT32_MAX;
+		return NULL;
+	case OP_SIMPLEPERF_RECORD_TRACING_DATA:
+		op_cursor_u32(&body); /* its size */
+		op_tracing_data_read(body, &metadata->sched_formats);
+		return NULL;
+	case OP_TOOL_TRACING_DATA:
+		op_tracing_data_read(body, &metadata->sched_formats);
+		return NULL;
 	case OP_SIMPLEPERF_RECORD_EVENT_ID:
 		return add_later_ids(metadata, body);
 	default:

@@ -6,12 +6,14 @@
 #include "libop/model/session.h"
 #include "libop/perf/decode.h"
 #include "pp/import/file/simpleperf.h"
+#include "pp/import/file/tracing_data.h"
 
 /* What only a recording by perf asks of the kernel. */
 #define OP_PERF_WRITE_BACKWARD OP_PERF_FLAG(27)
 #define OP_PERF_SW_BPF_OUTPUT 10
 
 enum op_perf_feature {
+	OP_FEATURE_TRACING_DATA = 1,
 	OP_FEATURE_BUILD_ID = 2,
 	OP_FEATURE_HOSTNAME = 3,
 	OP_FEATURE_OS_RELEASE = 4,
@@ -38,8 +40,9 @@ struct op_perf_losses {
 struct op_perf_event {
 	struct op_perf_attr attr; /* as this machine would hold it */
 	struct op_perf_layout layout;
-	char *name;      /* NULL if the file gives none */
-	uint32_t number; /* the engine's; OP_NONE until its first sample */
+	char *name;        /* NULL if the file gives none */
+	uint32_t number;   /* the engine's; OP_NONE until its first sample */
+	uint32_t id_count; /* one for each CPU and thread that it was opened on */
 	struct op_perf_losses lost;
 };
 
@@ -80,8 +83,11 @@ struct op_metadata {
 	size_t part_count;      /* how many of those were found */
 	enum op_rounds rounds;
 	bool is_cut_short;
-	bool switches_output;    /* it is one of a series of files */
-	bool has_running_kernel; /* at the addresses where this machine has it */
+	bool switches_output;      /* it is one of a series of files */
+	bool has_running_kernel;   /* at the addresses where this machine has it */
+	bool has_all_threads;      /* it says that it is of whole CPUs */
+	uint32_t online_cpu_count; /* 0 if it does not say */
+	struct op_sched_formats sched_formats;
 	struct op_simpleperf simpleperf;
 };
 

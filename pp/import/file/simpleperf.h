@@ -9,6 +9,7 @@
 
 /* Names more events' ids: a count, then pairs of an event's position and an id. */
 #define OP_SIMPLEPERF_RECORD_EVENT_ID 32774
+#define OP_SIMPLEPERF_RECORD_TRACING_DATA 32777
 
 /* All zeroes is a recording by perf. */
 struct op_simpleperf {

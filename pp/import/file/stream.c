@@ -3,7 +3,8 @@
 #include <zstd.h>
 
 enum {
-	UNPACKED_BYTES = 256 << 10
+	UNPACKED_BYTES = 256 << 10,
+	MOST_TRACING_BYTES = 16 << 20
 };
 
 void op_record_stream_release(struct op_record_stream *stream)
@@ -87,7 +88,7 @@ static struct op_error *take_whole(struct op_record_stream *stream,
 		body = op_cursor_split(&body, op_cursor_u64(&body));
 	if (header->type == OP_TOOL_COMPRESSED || header->type == OP_TOOL_COMPRESSED2)
 		OP_TRY(body.failed ? op_input_damaged(input) : unpack(stream, body));
-	else if (header->type != OP_TOOL_AUXTRACE)
+	else if (header->type != OP_TOOL_AUXTRACE && header->type != OP_TOOL_TRACING_DATA)
 		OP_TRY(hand_on(stream, header, &body));
 
 	const uint64_t trailing = trailing_bytes(header->type, body);
@@ -96,7 +97,12 @@ static struct op_error *take_whole(struct op_record_stream *stream,
 	    (stream->is_part && header->type == OP_TOOL_AUXTRACE))
 		return op_input_damaged(input);
 	const uint64_t next = input->position + trailing;
-	if (header->type == OP_TOOL_AUXTRACE)
+	if (header->type == OP_TOOL_TRACING_DATA) {
+		const size_t size = (size_t)OP_MIN(trailing, MOST_TRACING_BYTES);
+		OP_TRY(op_input_peek(input, size, stream->big_endian, &body));
+		body.left = OP_MIN(body.left, size);
+	}
+	if (header->type == OP_TOOL_AUXTRACE || header->type == OP_TOOL_TRACING_DATA)
 		OP_TRY(hand_on(stream, header, &body));
 	if (trailing)
 		OP_TRY(op_input_seek(input, next));

@@ -13,6 +13,7 @@ enum op_perf_tool_record {
 	OP_TOOL_FINISHED_ROUND = 68,
 	OP_TOOL_AUXTRACE_INFO = 70,
 	OP_TOOL_AUXTRACE = 71,
+	OP_TOOL_THREAD_MAP = 73,
 	OP_TOOL_EVENT_UPDATE = 78,
 	OP_TOOL_FEATURE = 80,
 	OP_TOOL_COMPRESSED = 81,
@@ -20,7 +21,8 @@ enum op_perf_tool_record {
 };
 
 /* The body is on loan for the call, or until it reads the input. It may do that after an AUXTRACE
- * record, where the input is at the trace that follows; what it leaves of that is skipped. */
+ * record, where the input is at the trace that follows; what it leaves of that is skipped.
+ * The body of a TRACING_DATA record is the data that follows it. */
 typedef struct op_error *op_raw_record_fn(void *argument, const struct op_input *input,
 					  const struct op_perf_header *header,
 					  const struct op_cursor *body);

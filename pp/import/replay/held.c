@@ -103,7 +103,14 @@ static struct op_error *take_for_sleeps(struct op_held *held, const struct op_re
 		OP_TRY(let_go(held, record->tid, 0));
 	if (is_sample && record->sample.event == held->sleep_event)
 		return hold(held, record);
-	return record->kind == OP_RECORD_SWITCH_IN ? NULL : op_sources_consume(held->to, record);
+	if (is_sample) /* an older kernel tells of no switches, so this may be the first news */
+		OP_TRY(op_engine_consume(held->to->engine,
+					 &(struct op_record){ .kind = OP_RECORD_SWITCH_IN,
+							      .pid = record->pid,
+							      .tid = record->tid,
+							      .time_ns = record->time_ns,
+							      .sched.place.cpu = UINT32_MAX }));
+	return op_sources_consume(held->to, record);
 }
 
 struct op_error *op_held_take(struct op_held *held, const struct op_record *record)

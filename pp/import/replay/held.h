@@ -35,7 +35,7 @@ static inline bool op_chain_is_deferred(const struct op_sample_record *sample)
 	       sample->chain[sample->chain_length - 2] == OP_CHAIN_USER_DEFERRED;
 }
 
-/* Takes records in order of time, and passes on all but user chains and switches. While there is no
+/* Takes records in order of time, and passes on all but user chains. While there is no
  * event of sleeps, samples whose chain is not deferred need not come here. */
 OP_MUST_CHECK struct op_error *op_held_take(struct op_held *held, const struct op_record *record);
 

@@ -18,6 +18,7 @@ struct op_perf_import {
 	uint32_t separate; /* enum op_separate */
 	struct op_error *(*keep)(void *argument, const struct op_session *flush); /* may be NULL */
 	void *argument;
+	uint64_t wait_threshold_ns; /* 0 for the default */
 	bool may_be_empty; /* as one file of a series from perf record --switch-output can be */
 
 	struct op_itrace itrace;

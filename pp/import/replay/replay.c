@@ -4,6 +4,7 @@
 #include "libop/model/log_timeline.h"
 #include "libop/names/modes.h"
 #include "pp/import/images/local.h"
+#include "pp/import/images/wait_kinds.h"
 
 /* Limits on the queue. A round is as large as perf's rings together, so where rounds are marked
  * the limit is a last resort. Where they are not, the rings were still read in turn, half a
@@ -68,6 +69,7 @@ struct op_error *op_replay_begin(struct op_replay *replay)
 		.files_never_change = true,
 		.logs_samples = true,
 	};
+	replay->wait_event = OP_NONE;
 	replay->held = (struct op_held){ .to = &replay->sources,
 					 .for_sleeps = replay->metadata.simpleperf.traces_off_cpu,
 					 .sleep_event = OP_NONE };
@@ -90,6 +92,7 @@ static struct op_error *flush(struct op_replay *replay)
 	OP_TRY(op_engine_cut(replay->sources.engine, &metadata->recording, &span, &counted));
 	OP_TRY(op_imported_kernel_name(&replay->kernel, &counted));
 	OP_TRY(op_modes_refine(&counted));
+	OP_TRY(op_imported_waits_refine(replay->options->search, &counted));
 	OP_TRY(op_local_name_jit(metadata, replay->now_ns, &replay->generations, &counted));
 	OP_TRY(op_log_to_timeline(&counted, OP_THINNING_NONE, MOST_TIMED_SAMPLES));
 	return replay->options->keep ? replay->options->keep(replay->options->argument, &counted)
@@ -102,8 +105,9 @@ static struct op_error *flush_if_due(struct op_replay *replay)
 	const bool due = replay->now_ns - replay->span_start_ns >= SPAN_NS ||
 			 counted->log->samples > USUAL_TIMED_SAMPLES ||
 			 op_session_bytes(counted) > MOST_COUNTED_BYTES;
-	if (!due || replay->played == replay->first_unflushed)
+	if (!due || (replay->played == replay->first_unflushed && !replay->has_waits))
 		return NULL;
+	replay->played += replay->played == replay->first_unflushed; /* there were only switches */
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_FLUSH));
 	return flush(replay);
 }
@@ -140,16 +144,47 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 	return op_held_take(&replay->held, record);
 }
 
+static struct op_error *follow_waits(struct op_replay *replay)
+{
+	const uint64_t threshold_ns = replay->options->wait_threshold_ns;
+	if (!replay->has_waits || replay->wait_event != OP_NONE)
+		return NULL;
+	return op_engine_add_waits(replay->sources.engine,
+				   threshold_ns ? threshold_ns : OP_DEFAULT_WAIT_THRESHOLD_NS,
+				   &replay->wait_event);
+}
+
+static void keep_time(struct op_replay *replay, const struct op_record *record)
+{
+	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
+	if (!replay->span_start_ns)
+		replay->span_start_ns = record->time_ns;
+}
+
+/* These have no sequence number either, but for simpleperf's switches in. */
+static struct op_error *play_sched(struct op_replay *replay, const struct op_record *record)
+{
+	keep_time(replay, record);
+	replay->played += replay->held.for_sleeps && record->kind == OP_RECORD_SWITCH_IN;
+	if (record->kind == OP_RECORD_SWITCHES_END)
+		OP_TRY(op_engine_consume(
+			replay->sources.engine,
+			&(struct op_record){
+				.kind = OP_RECORD_LEDGER,
+				.ledger = { replay->wait_event, OP_LEDGER_WAIT_GAPS, 1, false } }));
+	return op_held_take(&replay->held, record);
+}
+
 static struct op_error *play(void *argument, const struct op_record *record)
 {
 	struct op_replay *replay = argument;
+	if (op_record_is_sched(record))
+		return play_sched(replay, record);
 	/* These take no sequence number, so that a file's numbers are the same in any session. */
 	if (record->kind == OP_RECORD_RENAME || record->kind == OP_RECORD_CGROUP)
 		return op_sources_consume(&replay->sources, record);
 	replay->played++;
-	replay->now_ns = OP_MAX(replay->now_ns, record->time_ns);
-	if (!replay->span_start_ns)
-		replay->span_start_ns = record->time_ns;
+	keep_time(replay, record);
 	if (record->kind == OP_RECORD_SAMPLE && replay->held.sleep_event == OP_NONE &&
 	    !op_chain_is_deferred(&record->sample))
 		return op_sources_consume(&replay->sources, record);
@@ -160,7 +195,9 @@ static struct op_error *deliver(struct op_replay *replay, uint64_t limit_ns)
 {
 	OP_TRY(op_imported_kernel_place(&replay->kernel, &replay->metadata,
 					replay->sources.order.latest_ns, replay->sources.engine));
+	OP_TRY(follow_waits(replay));
 	OP_TRY(op_order_deliver(&replay->sources.order, limit_ns, play, replay));
+	OP_TRY(op_engine_caught_up(replay->sources.engine, replay->now_ns));
 	replay->half_full_ns = 0;
 	const uint64_t lingered_ns = replay->now_ns - OP_MIN(replay->linger_ns, replay->now_ns);
 	return op_engine_advance(replay->sources.engine, OP_MIN(replay->sweep_ns, lingered_ns));
@@ -185,6 +222,9 @@ static size_t queue_limit(const struct op_replay *replay)
 static struct op_error *shorten_queue(struct op_replay *replay)
 {
 	const struct op_order *order = &replay->sources.order;
+	if (!replay->sources.engine && replay->has_waits &&
+	    order->records.size > MOST_UNMARKED_BYTES)
+		OP_TRY(op_replay_begin(replay));
 	if (!replay->sources.engine && order->records.size > MOST_UNBEGUN_BYTES)
 		return op_error_new("it has no sample among its first %zu records",
 				    order->queue.count);
@@ -238,6 +278,9 @@ static struct op_error *finish(struct op_replay *replay)
 	OP_TRY(deliver(replay, UINT64_MAX));
 	OP_TRY(op_order_deliver(&replay->afterwards, UINT64_MAX, play_at_the_end, replay));
 	OP_TRY(op_held_drain(&replay->held));
+	OP_TRY(op_engine_consume(
+		replay->sources.engine,
+		&(struct op_record){ .kind = OP_RECORD_SWITCHES_END, .time_ns = replay->now_ns }));
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_LAST));
 
 	/* The last drain may have added counts, and their flush needs a sequence number. */
@@ -278,6 +321,8 @@ struct op_error *op_replay_run(struct op_replay *replay,
 	}
 	replay->sources.observed = false;
 	OP_TRY(op_sources_drain(&replay->sources, OP_DRAIN_READY));
+	if (!replay->sources.engine && replay->has_waits) /* and no samples */
+		OP_TRY(op_replay_begin(replay));
 	if (replay->sources.engine)
 		OP_TRY(finish(replay));
 	OP_VEC_EACH(source, &replay->sources.list)

@@ -28,6 +28,7 @@ struct op_replay {
 	struct op_hasher *origin; /* of every record up to the first sample, which makes the UUID */
 	uint64_t sample_records;  /* that the file has given */
 	bool has_other_result;    /* some source has counted or listed something else */
+	bool has_waits;           /* a record about them has been pushed */
 	uint64_t linger_ns; /* for which processes are kept after they end, beyond the usual */
 
 	struct op_sources sources; /* whose engine is NULL until op_replay_begin() */
@@ -35,6 +36,7 @@ struct op_replay {
 	struct op_generations generations;
 	struct op_identifier identifier;
 	struct op_held held;
+	uint32_t wait_event;        /* the number of WAIT, once the engine has it; else OP_NONE */
 	struct op_order afterwards; /* samples with no time of their own, to be played last */
 	uint64_t last_time_ns;      /* of the record last read */
 	uint64_t round_ns;          /* the latest time at the end of the previous round */

@@ -136,6 +136,11 @@ struct op_error *op_importer_take_sample(struct op_importer *importer, struct op
 	const uint64_t some_kinds = ~UINT64_C(0xf) & ((OP_PERF_BRANCH_CALL_STACK << 3) - 1);
 	if ((kinds & some_kinds) && !(kinds & OP_PERF_BRANCH_ANY))
 		sample->branch_count = 0;
+	if (event->attr.type == OP_PERF_TYPE_TRACEPOINT ||
+	    (event->attr.type == OP_PERF_TYPE_SOFTWARE &&
+	     event->attr.config > OP_PERF_SW_TASK_CLOCK))
+		OP_TRY(op_switch_reader_take_sample(&importer->switches, importer->replay, event,
+						    decoded));
 	if (decoded->counters.left && (event->attr.read_format & OP_PERF_FORMAT_ID))
 		return push_readings(importer, event, decoded);
 	return push(importer, event, OP_PERIOD_SAMPLED, &decoded->record);

@@ -22,6 +22,7 @@ static void *open_importer(struct op_replay *replay)
 static void free_importer(void *self)
 {
 	struct op_importer *importer = self;
+	op_switch_reader_release(&importer->switches);
 	op_tail_release(&importer->tail);
 	op_table_release(&importer->counters);
 	op_vec_release(&importer->chain);
@@ -139,6 +140,8 @@ static struct op_error *take_loss(struct op_importer *importer, struct op_perf_e
 		record->ledger.value = 0;
 	}
 	op_replay_keep_time(importer->replay, record);
+	if (record->kind == OP_RECORD_LOST)
+		OP_TRY(op_switch_reader_take_loss(&importer->switches, importer->replay, decoded));
 	return op_replay_push(importer->replay, record);
 }
 
@@ -179,11 +182,6 @@ static bool decode_unusual(struct op_importer *importer, const struct op_perf_he
 		record->kernel_symbol.name =
 			op_cursor_u16(in) & KSYMBOL_UNREGISTER ? "" : op_cursor_string(in);
 		return true;
-	case OP_PERF_RECORD_SWITCH:
-	case OP_PERF_RECORD_SWITCH_CPU_WIDE:
-		record->kind = OP_RECORD_SWITCH_IN;
-		return importer->replay->metadata.simpleperf.traces_off_cpu &&
-		       !(header->misc & OP_PERF_MISC_SWITCH_OUT);
 	default:
 		return false;
 	}
@@ -191,13 +189,16 @@ static bool decode_unusual(struct op_importer *importer, const struct op_perf_he
 
 /* A record that op_perf_decode() ignores. */
 static struct op_error *take_unusual(struct op_importer *importer,
-				     const struct op_perf_layout *layout,
+				     const struct op_perf_event *event,
 				     const struct op_perf_header *header, struct op_cursor body)
 {
 	struct op_perf_decoded decoded;
 	struct op_record *record = &decoded.record;
-	if (!op_perf_decode_trailer(layout, &body, &decoded))
+	if (!op_perf_decode_trailer(&event->layout, &body, &decoded))
 		return NULL;
+	if (header->type == OP_PERF_RECORD_SWITCH || header->type == OP_PERF_RECORD_SWITCH_CPU_WIDE)
+		OP_TRY(op_switch_reader_take_switch(&importer->switches, importer->replay, event,
+						    header, &decoded));
 	struct op_cursor in = body;
 	if (!decode_unusual(importer, header, &in, record))
 		return op_replay_offer(importer->replay, &decoded, header, body);
@@ -253,7 +254,7 @@ static struct op_error *take_record(void *argument, const struct op_input *input
 	/* simpleperf needs data mappings too: its Java frames point into dex files. */
 	if (outcome == OP_PERF_IGNORED && !(importer->replay->metadata.simpleperf.is_recorder &&
 					    decoded.record.kind == OP_RECORD_MAPPING))
-		return take_unusual(importer, &event->layout, header, *body);
+		return take_unusual(importer, event, header, *body);
 	if (decoded.record.kind == OP_RECORD_LEDGER)
 		return take_loss(importer, event, header->misc, &decoded);
 	return take_tracking(importer, header->misc, &decoded);
@@ -325,6 +326,10 @@ static struct op_error *conclude(void *self)
 {
 	const struct op_importer *importer = self;
 	const struct op_replay *replay = importer->replay;
+	if (importer->switches.lacks_cpus)
+		OP_TRY(op_strings_add(
+			replay->warnings,
+			"it has the switches of only some CPUs, so it gives no waits"));
 	if (replay->sample_records || replay->has_other_result)
 		return importer->strays
 			       ? op_strings_addf(replay->warnings,

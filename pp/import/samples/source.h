@@ -3,6 +3,7 @@
  * offers the records that it has no use for to the other sources. */
 #pragma once
 
+#include "pp/import/samples/switches.h"
 #include "pp/import/samples/tail.h"
 
 extern const struct op_import_source op_perf_data_source;
@@ -25,6 +26,7 @@ struct op_importer {
 	bool has_tail;  /* whose records were taken in a first pass */
 	bool past_head; /* a record from a ring has come, so synthesized ones are the tail */
 
+	struct op_switch_reader switches;
 	OP_TABLE(struct op_counter_row) counters;
 	OP_VEC(uint64_t) chain; /* made from a branch stack */
 	char kworker_name[32];
