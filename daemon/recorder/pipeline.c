@@ -121,6 +121,8 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 	pipeline->sampler = pipeline->sources.list.items[0].self;
 
 	op_record_clock_init(&pipeline->clock, pipeline->live.monotonic_time);
+	if (pipeline->live.monotonic_time)
+		pipeline->live.clock_skew_ns = -pipeline->clock.shift_ns;
 	OP_TRY(op_cgroup_finder_init(&pipeline->cgroups, pipeline->live.has_cgroup_ids));
 	const struct op_engine_config engine = {
 		.host = { pipeline, identify, ask_opener, read_process, find_rules, check_modules,

@@ -203,7 +203,9 @@ static struct op_error *send_jobs(struct op_recorder *recorder)
 		OP_TRY(op_kernel_map_places(&pipeline->kernel_map, &job->places));
 		OP_TRY(op_name_file_cache_lend(&pipeline->name_files, &job->flush,
 					       &job->name_files));
-		job->cut_ns = pipeline->live.monotonic_time ? op_clock_ns(CLOCK_MONOTONIC) : 0;
+		job->cut_ns = pipeline->live.monotonic_time && !pipeline->live.clock_skew_ns
+				      ? op_clock_ns(CLOCK_MONOTONIC)
+				      : 0;
 		job->more_to_come = recorder->span_open;
 		if (recorder->jobs_out && job->flush.spans.count)
 			pack_flush(recorder, job);
