@@ -109,8 +109,8 @@ struct op_error *op_recorder_start(struct op_recorder *recorder)
 	if (recorder->pipeline->sampling)
 		return NULL;
 	OP_TRY(op_pipeline_start(recorder->pipeline));
-	if (!recorder->span_open) {
-		recorder->span_open = true;
+	if (!recorder->span_open || recorder->span_start_ns == recorder->stopped_ns) {
+		recorder->span_open = true; /* or it was, with no length, as for a mark */
 		recorder->span_start_ns = op_clock_ns(CLOCK_BOOTTIME);
 		schedule_flush(recorder);
 	}
