@@ -103,7 +103,8 @@ struct op_accuracy {
 	double kept;           /* so many, */
 	double margin_percent; /* so a share of the whole is good to this, 19 times in 20 */
 	uint64_t only_names;   /* they have no place at all */
-	uint64_t cut;          /* they are a share, by time, of a step that the window cuts */
+	uint64_t cut;          /* they are a share, by time, of a step that the window cuts; */
+	uint64_t untimed;      /* or of a whole span, since they have no step */
 };
 
 /* Tools read the members, and change none. An id is a position in one of the arrays. */

@@ -123,10 +123,17 @@ struct op_error *op_slices_build(const struct op_profile *profile, unsigned most
 {
 	const uint64_t length_ns = choose_length_ns(profile, most);
 	OP_TRY(op_ids_reset(&slices->of_spans, profile->spans.count));
+	OP_AUTO_FREE bool *has_counts = calloc(profile->spans.count + 1, sizeof *has_counts);
+	if (!has_counts)
+		return op_error_no_memory();
+	OP_VEC_EACH(count, &profile->counts)
+		has_counts[profile->contexts.items[count->key.context].span] = true;
 	for (uint32_t id = 0; id < profile->spans.count; id++) {
 		const struct op_slice whole = { id,
 						.start_ns = profile->spans.items[id].start_boot_ns,
 						.end_ns = profile->spans.items[id].end_boot_ns };
+		if (whole.end_ns == whole.start_ns && !has_counts[id])
+			continue; /* it only brought what a mark saved */
 		if (can_split(profile, &whole, length_ns)) {
 			OP_TRY(split(profile, whole, length_ns, slices));
 		} else {

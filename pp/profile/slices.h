@@ -18,7 +18,7 @@ struct op_slice {
 
 struct op_slices {
 	OP_VEC(struct op_slice) all; /* in the order of the spans, and then of time */
-	struct op_ids of_spans;      /* by span: its slice, or OP_NONE if it is split */
+	struct op_ids of_spans; /* by span: its slice, or OP_NONE if it is split or has no time */
 
 	/* What the parts hold. */
 	OP_VEC(struct op_sliced {

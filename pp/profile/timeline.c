@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "libop/base/clock.h"
+#include "libop/perf/record.h"
 #include "pp/profile/internal.h"
 
 #define LONGEST_SHORT_RUN_NS (3600 * OP_SECOND_NS)
@@ -78,6 +79,12 @@ enum op_placeholder op_profile_placeholder_of(const struct op_profile *profile,
 			       OP_LABEL_MODE, &mode) &&
 		mode.text && !strcmp(mode.text, OP_MODE_NAME_IDLE);
 	return idle ? OP_PLACEHOLDER_IDLE : OP_PLACEHOLDER_THINNED;
+}
+
+bool op_image_is_untimed(const struct op_image *image)
+{
+	return image->kind == OP_IMAGE_UNKNOWN &&
+	       op_strings_contain(&image->paths, OP_NAME_NOT_SAMPLED);
 }
 
 uint32_t op_profile_entry_leaf(const struct op_profile *profile, const struct op_timed *entry)

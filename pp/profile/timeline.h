@@ -46,6 +46,9 @@ static inline uint32_t op_profile_wait_span(const struct op_profile *profile,
 	return profile->contexts.items[wait->waiter.context].span;
 }
 
+/* Whether its samples are in no entry: they stand for CPU time that no sample saw. */
+bool op_image_is_untimed(const struct op_image *image);
+
 /* An entry's leaf, or a frame of OP_NAME_IDLE or OP_NAME_THINNED if it has none. */
 uint32_t op_profile_entry_leaf(const struct op_profile *profile, const struct op_timed *entry);
 

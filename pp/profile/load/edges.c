@@ -188,6 +188,51 @@ static struct op_error *count_wait(const struct cutting *cutting, uint32_t id,
 	return NULL;
 }
 
+static uint64_t share_before(uint64_t amount, const struct op_span *whole, uint64_t time_ns)
+{
+	const double share = (double)(time_ns - whole->start_boot_ns) /
+			     (double)(whole->end_boot_ns - whole->start_boot_ns);
+	const double before = (double)amount * share;
+	return before >= (double)amount ? amount : (uint64_t)before;
+}
+
+static uint64_t share_of(uint64_t amount, const struct op_span *whole, const struct op_span *part)
+{
+	return share_before(amount, whole, part->end_boot_ns) -
+	       share_before(amount, whole, part->start_boot_ns);
+}
+
+typedef OP_VEC(struct op_count) count_list;
+
+/* CPU time that no sample saw is in no entry, so the span's is shared out by time. */
+static struct op_error *list_untimed(const struct op_session *session, uint32_t id,
+				     const struct op_span *whole, count_list *untimed)
+{
+	const struct op_span *part = &session->spans.items[id];
+	OP_VEC_EACH(row, &session->counts) {
+		if (session->contexts.items[row->key.context].key.span != id ||
+		    !op_image_is_untimed(&session->images.items[row->key.image]))
+			continue;
+		const struct op_count share = { row->key,
+						{ share_of(row->tally.samples, whole, part),
+						  share_of(row->tally.period, whole, part) } };
+		if (share.tally.samples)
+			OP_TRY(op_vec_push(untimed, share));
+	}
+	return NULL;
+}
+
+static struct op_error *count_untimed(const struct cutting *cutting, const struct op_count *row)
+{
+	struct op_session *session = cutting->session;
+	const struct op_frame_key frame = { row->key.offset, row->key.image, OP_NONE };
+	struct op_stack stack = { .tally = row->tally };
+	OP_TRY(op_session_add_frame(session, &frame, &stack.key.leaf));
+	struct op_count_key place;
+	OP_TRY(count(cutting, session->contexts.items[row->key.context].key, stack, false, &place));
+	return op_note_edge_samples(cutting->profile, place, NULL, row->tally.samples, true);
+}
+
 /* Losses and notes have no times, so those of the whole span stay. */
 static void empty_span(struct op_profile *profile, uint32_t id)
 {
@@ -211,11 +256,16 @@ static void empty_span(struct op_profile *profile, uint32_t id)
 	}
 }
 
-static struct op_error *count_again(const struct cutting *cutting, uint32_t id)
+static struct op_error *count_again(const struct cutting *cutting, uint32_t id,
+				    const struct op_span *whole)
 {
 	const struct op_session *session = cutting->session;
 	const struct op_span *spans = session->spans.items;
+	__attribute__((cleanup(op_free_scoped))) count_list untimed = { 0 };
+	OP_TRY(list_untimed(session, id, whole, &untimed));
 	empty_span(cutting->profile, id);
+	OP_VEC_EACH(row, &untimed)
+		OP_TRY(count_untimed(cutting, row));
 	OP_VEC_EACH(entry, &session->timeline.entries)
 		if (spans[session->timeline.intervals.items[entry->interval].span].recording ==
 		    spans[id].recording)
@@ -250,14 +300,19 @@ struct op_error *op_load_edges(struct op_profile *profile, const struct op_profi
 		return NULL;
 	struct cutting cutting = { profile, op_profile_session(profile), .request = request };
 	for (uint32_t id = 0; id < cutting.session->spans.count; id++) {
-		if (!shorten(&cutting, id))
+		struct op_span *span = &cutting.session->spans.items[id];
+		if (!span->wall_clock_set) /* the span that dates it may be outside the window */
+			span->wall_clock_set = op_boots_wall_ns(&profile->internal->window.boots,
+								op_clock_of(cutting.session, span),
+								0, &span->wall_offset_ns);
+		const struct op_span whole = *span;
+		if (!shorten(&cutting, id) && span->first_sequence != OP_LEAD_IN_SEQUENCE)
 			continue;
-		const struct op_span *span = &cutting.session->spans.items[id];
 		if (span->end_boot_ns <= span->start_boot_ns)
 			return op_error_suggest(
 				op_error_new("there is no time between --since and --until"),
 				"give an earlier --since or a later --until, as in mark:TEXT+1s");
-		OP_TRY(count_again(&cutting, id));
+		OP_TRY(count_again(&cutting, id, &whole));
 	}
 	OP_TRY(op_load_trim_timeline(profile, request));
 	return warn_of_coarse_spans(&cutting);

@@ -143,18 +143,25 @@ struct edge {
 	uint64_t start_ns, end_ns;
 };
 
+struct lead_in {
+	struct op_uuid key; /* the recording's */
+	struct op_span span;
+};
+
 /* What the reader's questions are answered from. */
 struct choice {
 	const struct op_window *window;
 	bool all_timeline;
 
 	OP_VEC(struct edge) edges;
+	OP_VEC(struct lead_in) lead_ins;
 	bool any_undated;
 };
 
 static void choice_release(struct choice *choice)
 {
 	op_vec_release(&choice->edges);
+	op_vec_release(&choice->lead_ins);
 }
 
 static struct op_window_range range_of(const struct choice *choice, const struct op_span *span,
@@ -188,6 +195,47 @@ static bool takes_time(const struct op_span *span, const struct op_recording *re
 	       op_window_overlaps(range_of(choice, span, recording), start_ns, end_ns);
 }
 
+/* A mark saves the time before it even if the session was saved or reset meanwhile. No count has
+ * those samples, so only a window that starts from a mark reaches them. */
+static struct op_error *find_lead_in(const struct op_session *outline, uint32_t id,
+				     struct choice *choice)
+{
+	const struct op_span *first = op_first_span(outline, id);
+	const struct op_recording *recording = &outline->recordings.items[id];
+	if (!first)
+		return NULL;
+	struct op_span span = *first;
+	span.first_sequence = span.last_sequence = OP_LEAD_IN_SEQUENCE;
+	span.end_boot_ns = 0;
+	OP_VEC_EACH(in, &outline->timeline.intervals)
+		if (outline->spans.items[in->span].recording == id &&
+		    in->start_ns < first->start_boot_ns) {
+			span.start_boot_ns = OP_MIN(span.start_boot_ns, in->start_ns);
+			span.end_boot_ns =
+				OP_MIN(first->start_boot_ns, OP_MAX(span.end_boot_ns, in->end_ns));
+		}
+	if (!span.end_boot_ns || !takes_span(&span, recording, choice))
+		return NULL;
+	const struct edge edge = { recording->uuid, span.start_boot_ns, span.end_boot_ns };
+	OP_TRY(op_vec_push(&choice->edges, edge));
+	return op_vec_push(&choice->lead_ins, (struct lead_in){ recording->uuid, span });
+}
+
+static struct op_error *add_lead_ins(const struct choice *choice, struct op_session *session)
+{
+	OP_VEC_EACH(lead_in, &choice->lead_ins) {
+		const struct op_recording_id *row =
+			op_table_find(&session->recording_ids, &lead_in->key);
+		if (!row)
+			continue;
+		struct op_span span = lead_in->span;
+		span.recording = op_table_id(&session->recording_ids, row);
+		uint32_t id;
+		OP_TRY(op_session_add_span(session, &span, &id));
+	}
+	return NULL;
+}
+
 static struct op_error *anchor_window(const struct op_profile *profile, struct choice *choice)
 {
 	struct op_window *window = &profile->internal->window;
@@ -199,8 +247,11 @@ static struct op_error *anchor_window(const struct op_profile *profile, struct c
 	OP_LOCAL(op_session) outline = { 0 };
 	OP_LOCAL(op_strings) said_later = { 0 };
 	OP_TRY(read_all(profile, &options, &outline, &said_later));
+	const bool from_mark = window->since.kind == OP_MOMENT_MARK;
 	OP_TRY(op_window_anchor(window, &outline));
-	bool any = !outline.spans.count;
+	for (uint32_t id = 0; from_mark && id < outline.recordings.count; id++)
+		OP_TRY(find_lead_in(&outline, id, choice));
+	bool any = !outline.spans.count || choice->lead_ins.count;
 	OP_VEC_EACH(span, &outline.spans) {
 		const struct op_recording *recording = &outline.recordings.items[span->recording];
 		const struct op_window_range range = range_of(choice, span, recording);
@@ -283,6 +334,7 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 	};
 	OP_LOCAL(op_strings) warnings = { 0 };
 	OP_TRY(read_all(profile, &options, op_profile_session(profile), &warnings));
+	OP_TRY(add_lead_ins(&choice, op_profile_session(profile)));
 	if (!profile->windowed)
 		OP_TRY(op_window_anchor(window, op_profile_session(profile)));
 	op_profile_update(profile);

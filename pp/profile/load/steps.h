@@ -9,6 +9,10 @@
 OP_MUST_CHECK struct op_error *op_load_sessions(struct op_profile *profile,
 						const struct op_profile_request *request);
 
+/* The sequence numbers of a span that is not stored: it stands for what a mark saved of the time
+ * before its session began, and has no counts until edges.c makes them. */
+#define OP_LEAD_IN_SEQUENCE UINT64_MAX
+
 /* edges.c: cuts the spans at the ends of a window, and counts their samples again. */
 OP_MUST_CHECK struct op_error *op_load_edges(struct op_profile *profile,
 					     const struct op_profile_request *request);
@@ -26,6 +30,9 @@ OP_MUST_CHECK struct op_error *op_load_choose_timeline(struct op_profile *profil
 typedef struct op_error *op_leaf_visitor(void *argument, uint32_t *leaf);
 OP_MUST_CHECK struct op_error *op_load_visit_leaves(struct op_profile *profile,
 						    op_leaf_visitor *visitor, void *argument);
+
+/* The earliest span of a recording, or NULL. */
+const struct op_span *op_first_span(const struct op_session *session, uint32_t recording);
 
 /* A frame with no caller, in an image that is only a name. */
 OP_MUST_CHECK struct op_error *op_add_placeholder_frame(struct op_session *session,

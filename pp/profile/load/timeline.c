@@ -31,6 +31,24 @@ static struct op_error *add_placeholders(struct op_profile *profile)
 	return NULL;
 }
 
+const struct op_span *op_first_span(const struct op_session *session, uint32_t recording)
+{
+	const struct op_span *first = NULL;
+	OP_VEC_EACH(span, &session->spans)
+		if (span->recording == recording &&
+		    (!first || span->start_boot_ns < first->start_boot_ns))
+			first = span;
+	return first;
+}
+
+/* As what a mark saved from before a reset is, unless a window asks for it. */
+static bool is_before_every_span(const struct op_session *session, const struct op_interval *in)
+{
+	const struct op_span *own = &session->spans.items[in->span];
+	return in->end_ns <= own->start_boot_ns &&
+	       in->end_ns <= op_first_span(session, own->recording)->start_boot_ns;
+}
+
 struct position {
 	int64_t elapsed_ns;
 	uint32_t id;
@@ -52,12 +70,13 @@ static struct op_error *order_intervals(struct op_profile *profile)
 		const struct op_interval *in = &timeline->intervals.items[id];
 		const struct position at = { op_profile_elapsed_ns(profile, in->span, in->start_ns),
 					     id };
-		OP_TRY(op_vec_push(&order, at));
+		if (!is_before_every_span(op_profile_session(profile), in))
+			OP_TRY(op_vec_push(&order, at));
 	}
 	op_vec_sort(&order, compare_positions);
 	OP_LOCAL(op_timeline) sorted = { 0 };
 	OP_LOCAL(op_ids) ids = { 0 };
-	OP_TRY(op_ids_reset(&ids, order.count));
+	OP_TRY(op_ids_reset(&ids, timeline->intervals.count));
 	OP_VEC_EACH(at, &order) {
 		ids.items[at->id] = (uint32_t)sorted.intervals.count;
 		OP_TRY(op_vec_push(&sorted.intervals, timeline->intervals.items[at->id]));
@@ -65,6 +84,7 @@ static struct op_error *order_intervals(struct op_profile *profile)
 	OP_SWAP(timeline->intervals, sorted.intervals);
 	OP_VEC_EACH(entry, &timeline->entries)
 		entry->interval = ids.items[entry->interval];
+	OP_VEC_KEEP(&timeline->entries, entry, entry->interval != OP_NONE);
 	op_timeline_sort(timeline);
 	return NULL;
 }

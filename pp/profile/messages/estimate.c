@@ -1,6 +1,7 @@
 /* Says how good the figures are that a window has taken from the timeline. */
 #include <inttypes.h>
 
+#include "libop/perf/record.h"
 #include "pp/profile/messages/preamble.h"
 #include "pp/profile/messages/warnings.h"
 
@@ -12,7 +13,9 @@ struct op_error *op_note_edge_samples(struct op_profile *profile, struct op_coun
 	if (!row)
 		return op_error_no_memory();
 	row->sums.cut += is_cut ? samples : 0;
-	if (entry->leaf == OP_NONE) {
+	if (!entry) {
+		row->sums.untimed += samples;
+	} else if (entry->leaf == OP_NONE) {
 		if (op_profile_placeholder_of(profile, entry) == OP_PLACEHOLDER_THINNED)
 			row->sums.only_names += samples;
 	} else if (entry->kept < entry->tally.samples) {
@@ -52,6 +55,7 @@ struct op_error *op_judge_edges(struct op_profile *profile, op_row_chooser *is_c
 		sums->thinned += row->sums.thinned;
 		sums->kept += row->sums.kept;
 		sums->cut += row->sums.cut;
+		sums->untimed += row->sums.untimed;
 		sums->only_names += row->sums.only_names;
 	}
 	if (sums->thinned)
@@ -84,11 +88,17 @@ struct op_error *op_profile_note_estimate(const struct op_profile *profile,
 					"; --by=command names them, "
 					"and a window of whole rows of --timeline has functions.",
 					sums->only_names));
-	if (sums->cut)
+	if (sums->untimed)
+		OP_TRY(op_add_line_once(lines,
+					"Note: " OP_NAME_NOT_SAMPLED
+					" has no times, so its %" PRIu64
+					" samples are an estimate: the window's share by time.",
+					sums->untimed));
+	if (sums->cut > sums->untimed)
 		OP_TRY(op_add_line_once(lines,
 					"Note: the window cuts steps of the timeline, so %" PRIu64
 					" samples are an estimate: their share by time.",
-					sums->cut));
+					sums->cut - sums->untimed));
 	if (!profile->internal->cut_spans_lost_samples)
 		return NULL;
 	return op_add_line_once(lines, "Note: samples that were lost or left out have no times; "

@@ -23,8 +23,8 @@ OP_MUST_CHECK struct op_error *op_warn_of_short_stacks(struct op_profile *profil
 /* A timer's samples that gather where the kernel enables interrupts again. */
 OP_MUST_CHECK struct op_error *op_warn_of_timer_bias(const struct op_profile *profile);
 
-/* Samples that a window took from an entry of the timeline and counted at `place`. Once all are
- * noted, op_judge_edges() sums the chosen ones into the profile's estimate. */
+/* Samples that a window took from an entry of the timeline, or from none, and counted at `place`.
+ * Once all are noted, op_judge_edges() sums the chosen ones into the profile's estimate. */
 OP_MUST_CHECK struct op_error *op_note_edge_samples(struct op_profile *profile,
 						    struct op_count_key place,
 						    const struct op_timed *entry, uint64_t samples,

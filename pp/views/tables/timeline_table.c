@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "libop/perf/record.h"
+
 enum {
 	MOST_PARTS = 40
 };
@@ -45,6 +47,10 @@ struct op_error *op_timeline_table_build(struct op_profile *profile,
 		const uint32_t span = profile->contexts.items[count->key.context].span;
 		if (table->slices.of_spans.items[span] != OP_NONE)
 			OP_TRY(add(profile, table, table->slices.of_spans.items[span], *count));
+		else if (op_image_is_untimed(op_profile_image(profile, count->key.image)))
+			OP_TRY(op_profile_warn(profile,
+					       "Note: " OP_NAME_NOT_SAMPLED
+					       " has no times, and is left out of these rows."));
 	}
 	OP_VEC_EACH(row, &table->slices.samples) {
 		const struct op_frame_key *leaf = &profile->frames.items[row->leaf].key;
