@@ -35,13 +35,13 @@ static void set_bytes(struct op_held_places *places, struct op_held_place *place
 	place->bytes = bytes;
 }
 
-/* An interrupt has nothing to do with the user code that it interrupted. */
-static void drop_user_side(struct op_sample_record *sample)
+/* Leaves the kernel's frames, and so many of the user's. */
+static void cut_user_side(struct op_sample_record *sample, uint32_t frames)
 {
 	uint32_t length = 0;
 	while (length < sample->chain_length && sample->chain[length] != OP_CHAIN_USER)
 		length++;
-	sample->chain_length = length;
+	sample->chain_length = OP_MIN(sample->chain_length, frames ? length + 1 + frames : length);
 	sample->user = NULL;
 }
 
@@ -51,10 +51,10 @@ struct op_held_place *op_held_place_new(struct op_held_places *places,
 	struct op_record own = *record;
 	own.sample.event = places->event;
 	own.sample.branch_count = 0;
-	if (!places->locator->processes->config->stack_depth)
-		own.sample.user = NULL;
-	if (own.sched.flags & OP_SCHED_IN_INTERRUPT)
-		drop_user_side(&own.sample);
+	if (own.sched.flags & OP_SCHED_IN_INTERRUPT) /* the user code is only a bystander */
+		cut_user_side(&own.sample, 0);
+	else if (!places->locator->processes->config->stack_depth)
+		cut_user_side(&own.sample, 1);
 	if (!own.sample.ip)
 		own.sample = (struct op_sample_record){ .event = places->event,
 							.cpu = own.sample.cpu,

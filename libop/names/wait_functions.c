@@ -24,7 +24,8 @@ static const struct rule kernel_rules[] = {
 		"sysret_careful", "do_notify_resume", "do_work_pending", "work_pending",
 		"slow_work_pending", "work_resched", "ret_to_user*", "arm64_preempt_schedule_irq",
 		"svc_preempt", "resume_kernel", "resume_userspace") },
-	{ { .kind = OP_WAIT_KIND_DISK, .is_plumbing = true }, NAMES("io_schedule*") },
+	{ { .kind = OP_WAIT_KIND_DISK, .is_plumbing = true }, NAMES(
+		"io_schedule*", "bit_wait_io*", "wait_for_common_io", "wait_for_completion_io*") },
 	{ { .is_plumbing = true }, NAMES(
 		"schedule", "schedule_timeout*", "schedule_hrtimeout*", "schedule_preempt_disabled",
 		"schedule_rtlock", "schedule_user", "rt_mutex_schedule", "context_switch",
@@ -33,7 +34,11 @@ static const struct rule kernel_rules[] = {
 		"perf_event_task_sched_out", "traceiter_*", "trace_sched_*", "bpf_trace_run*",
 		"asm_sysvec_*", "sysvec_*", "asm_common_interrupt", "common_interrupt",
 		"*apic_timer_interrupt", "reschedule_interrupt", "ret_from_intr", "ret_from_irq",
-		"el[01]*_irq*", "el[01]_interrupt", "irq_svc", "irq_usr") },
+		"el[01]*_irq*", "el[01]_interrupt", "irq_svc", "irq_usr", "do_syscall_*",
+		"do_fast_syscall_32", "entry_SYS*", "asm_exc_*", "exc_*", "el0_*", "el0t_*",
+		"ret_fast_syscall", "ret_from_fork*", "wait_for_common", "do_wait_for_common",
+		"wait_for_completion*", "wait_woken", "bit_wait", "wait_on_bit*",
+		"out_of_line_wait_on_bit*") },
 	{ { .kind = OP_WAIT_KIND_CPU }, NAMES("*sched_yield", "yield") },
 	{ { .kind = OP_WAIT_KIND_LOCK }, NAMES(
 		"futex_*", "do_futex", "*sys_futex*", "mutex_lock*", "ww_mutex_lock*", "rt_mutex_*",
@@ -43,7 +48,7 @@ static const struct rule kernel_rules[] = {
 		"posix_lock_*_wait", "fcntl_setlk*", "do_lock_file_wait") },
 	{ { .kind = OP_WAIT_KIND_DISK }, NAMES(
 		"folio_wait_*", "folio_lock*", "wait_on_page_*", "lock_page*", "sleep_on_page*",
-		"wait_on_buffer", "lock_buffer", "bit_wait_io", "submit_bio_wait", "blk_io_schedule",
+		"wait_on_buffer", "lock_buffer", "submit_bio_wait", "blk_io_schedule",
 		"blk_mq_get_tag", "blk_execute_rq", "rq_qos_wait", "balance_dirty_pages*",
 		"jbd2_log_wait_commit", "jbd2_journal_commit_transaction", "wait_transaction_locked",
 		"vfs_fsync*", "do_fsync", "*_sync_file", "*sys_fsync", "*sys_fdatasync", "*sys_sync",

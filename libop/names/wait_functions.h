@@ -8,7 +8,7 @@ struct op_wait_evidence {
 	/* Many kinds of wait pass through it, so the kind holds only if no caller says otherwise.
 	 */
 	bool is_weak;
-	/* It is part of switching, tracing or taking an interrupt, and not a place to wait. */
+	/* It is part of switching, tracing or entering the kernel, or only waits for its caller. */
 	bool is_plumbing;
 };
 

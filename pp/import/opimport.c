@@ -136,13 +136,15 @@ static struct op_error *list_trace(const struct options *options)
 	return NULL;
 }
 
+/* It has the limits of the recorders' option. */
 static struct op_error *parse_threshold(const char *text, uint64_t *threshold_ns)
 {
+	const struct op_setting *setting = op_setting_table;
+	while (!setting->option || strcmp(setting->option, "waits") != 0)
+		setting++;
 	uint64_t ms;
-	OP_TRY(op_value_duration.parse(NULL, text, &ms));
-	if (!ms || __builtin_mul_overflow(ms, OP_MILLISECOND_NS, threshold_ns))
-		return op_error_suggest(op_error_new("\"%s\" cannot be a threshold", text),
-					"give a time of 1ms or more, such as 50ms");
+	OP_TRY(op_value_duration.parse(setting, text, &ms));
+	*threshold_ns = ms * OP_MILLISECOND_NS;
 	return NULL;
 }
 

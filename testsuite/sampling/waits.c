@@ -30,6 +30,7 @@ static const char *const symbols[] = {
 	"handle_mm_fault", "exit_to_user_mode_loop", "asm_sysvec_apic_timer_interrupt",
 	"__cond_resched", "clear_huge_page", "do_signal_stop", "some_driver_ioctl", "worker_thread",
 	"kthread", "__mutex_lock.constprop.0", "try_to_wake_up", "hrtimer_wakeup", "futex_wake",
+	"do_syscall_64", "wait_for_completion_io",
 };
 /* clang-format on */
 
@@ -337,6 +338,8 @@ START_TEST(kind_and_innermost_function_come_from_the_kernels_frames)
 		  "so" },
 		{ OP_SCHED_RUNNABLE, OP_WAIT_KIND_CPU, LOCKING, "futex_wait_queue" },
 		{ 0, OP_WAIT_KIND_CPU, PREEMPTED, "/app+100" },
+		{ 0, OP_WAIT_KIND_CPU, "schedule exit_to_user_mode_loop do_syscall_64", "/app" },
+		{ 0, OP_WAIT_KIND_DISK, "schedule wait_for_completion_io some_driver_ioctl", "so" },
 		{ 0, OP_WAIT_KIND_CPU, "__cond_resched clear_huge_page handle_mm_fault", "clear_" },
 		{ OP_SCHED_BLOCKED, OP_WAIT_KIND_UNKNOWN, NULL, OP_NAME_NO_STACK },
 		{ D, OP_WAIT_KIND_DISK, NULL, OP_NAME_NO_STACK },
@@ -368,6 +371,18 @@ START_TEST(depth_of_call_graphs_counts_only_user_frames)
 	flush();
 	ck_assert(op_text_starts_with(text_of(last_wait(A)->waiter.leaf),
 				      "ep_poll /app+100 /app+800"));
+}
+END_TEST
+
+START_TEST(callers_that_were_not_asked_for_are_not_judged)
+{
+	begin_usual();
+	struct op_record record = placed(OP_RECORD_SWITCH_OUT, A, 0, LOCKING, 0x100);
+	((uint64_t *)record.sample.chain)[record.sample.chain_length - 1] = 0xbad;
+	feed(record);
+	now_ns += 20 * MS;
+	flush();
+	ck_assert_uint_eq(last_wait(A)->stack_end, OP_STACK_DEPTH_LIMIT);
 }
 END_TEST
 
@@ -797,8 +812,10 @@ END_TEST
 UNIT_TESTS(long_wait_has_its_parts_its_waker_and_who_had_the_cpu,
 	   interrupt_is_not_blamed_on_the_code_that_it_interrupted,
 	   kind_and_innermost_function_come_from_the_kernels_frames,
-	   depth_of_call_graphs_counts_only_user_frames, one_wait_of_400_ms_outweighs_1000_of_50_us,
-	   short_waits_are_sampled_without_bias, short_lives_are_sampled_without_bias,
+	   depth_of_call_graphs_counts_only_user_frames,
+	   callers_that_were_not_asked_for_are_not_judged,
+	   one_wait_of_400_ms_outweighs_1000_of_50_us, short_waits_are_sampled_without_bias,
+	   short_lives_are_sampled_without_bias,
 	   stacks_of_every_17th_switch_are_still_weighed_by_length,
 	   each_threads_time_is_counted_exactly_once_whenever_flushes_come,
 	   wait_that_has_not_ended_is_in_each_flush, suspend_is_not_a_wait,

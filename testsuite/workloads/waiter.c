@@ -36,7 +36,7 @@ static void locker(void)
 	wait_for_lock();
 	for (int i = 0; i < 1000; i++)
 		nap();
-	poll(NULL, 0, 500);
+	poll(NULL, 0, 300);
 }
 
 static void reader(void)
@@ -68,6 +68,7 @@ static void *play(void *argument)
 	const struct role *role = argument;
 	pthread_setname_np(pthread_self(), role->name);
 	role->play();
+	usleep(100); /* perf sched does not name the thread in the last wait before it exits */
 	dprintf(1, "%s %ld %f %f\n", role->name, syscall(SYS_gettid), now_ms() - role->born_ms,
 		thread_cpu_ms());
 	return NULL;
