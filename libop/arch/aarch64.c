@@ -1,4 +1,5 @@
 /* AArch64. */
+#include "libop/arch/aarch64_effect.h"
 #include "libop/arch/encoding.h"
 
 #define RELOCATION_IRELATIVE 1032 /* R_AARCH64_IRELATIVE, which musl's <elf.h> lacks */
@@ -43,15 +44,13 @@ static bool read_plt_entry(struct op_cursor *code, uint64_t vaddr, uint64_t got_
 	return (adrp & 0x9f00001f) == 0x90000010 && (load & 0xffc003ff) == 0xf9400211;
 }
 
-/* The vDSO's return from a signal has no tables, or misleading ones. It is "mov x8, #139; svc 0",
- * after a nop for the sake of unwinders, and the registers lie in the kernel's rt_sigframe. */
-static bool is_signal_return(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule)
+/* The return from a signal is "mov x8, #139; svc 0". In the vDSO it follows a nop for the sake of
+ * unwinders, and the registers lie in the kernel's rt_sigframe. */
+static bool is_signal_return(const struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule)
 {
 	enum {
 		REGISTERS_AT = 312
 	};
-	if (!code->is_vdso)
-		return false;
 	struct op_cursor words = code->bytes_at(code, vaddr - 4);
 	uint32_t before = op_cursor_u32(&words);
 	for (int i = 0; i < 3; i++) {
@@ -69,6 +68,34 @@ static bool is_signal_return(struct op_frame_code *code, uint64_t vaddr, struct 
 		before = word;
 	}
 	return false;
+}
+
+/* The vDSO has no tables for that, or misleading ones. */
+static bool preempt_tables(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule)
+{
+	return code->is_vdso && is_signal_return(code, vaddr, rule);
+}
+
+/* musl has its own return from a signal. Its clone() starts a thread with a call that is followed
+ * by "mov x8, #93; svc 0". */
+static void amend_rule(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+		       uint64_t *end_vaddr)
+{
+	const struct op_cursor words = code->bytes_at(code, vaddr);
+	const uint32_t first = op_code_word(&words, 0);
+	if (first >> 10 == 0x358fc0 && op_code_word(&words, 4) == 0xd2800ba8)
+		*rule = (struct op_rule){ .kind = OP_RULE_OUTERMOST };
+	else if (first == 0xd2801168 && is_signal_return(code, vaddr, rule))
+		*end_vaddr = vaddr + 8;
+}
+
+static void mark_returns(struct op_cursor code, struct op_return_marks marks)
+{
+	for (size_t at = 0; at < code.left; at += 4) {
+		const uint32_t word = op_code_word(&code, at);
+		if (word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000) /* BL, BLR */
+			op_mark_return(marks, at + 4);
+	}
 }
 
 const struct op_arch op_arch_aarch64 = {
@@ -92,5 +119,8 @@ const struct op_arch op_arch_aarch64 = {
 	.frames = { .dwarf = { OP_NO_REGISTER, 31, 29, OP_NO_REGISTER, OP_NO_REGISTER },
 		    .least_address_bits = 36,
 		    .record = { .exists = true, .floats = true },
-		    .preempt_tables = is_signal_return },
+		    .effects = &op_aarch64_effects,
+		    .preempt_tables = preempt_tables,
+		    .amend_rule = amend_rule,
+		    .mark_returns = mark_returns },
 };

@@ -193,5 +193,5 @@ const struct op_arch op_arch_arm = {
 		    .has_exidx = true,
 		    .effects = &op_arm_effects,
 		    .amend_rule = op_arm_amend_rule,
-		    .follows_call = op_arm_follows_call },
+		    .mark_returns = op_arm_mark_returns },
 };

@@ -351,18 +351,17 @@ static void read_wide(struct op_effect_reader *reader, uint32_t word)
 	}
 }
 
-static void read_thumb(struct op_effect_reader *reader, struct op_cursor code)
+static void read_thumb(struct op_effect_reader *reader, uint32_t first, uint32_t second)
 {
 	const unsigned it = reader->it_state;
 	if (it) {
 		reader->effect.condition = (uint8_t)(it >> 4 == ALWAYS ? 0 : 1 + (it >> 4));
 		reader->it_state = (uint8_t)(it & 7 ? (it & 0xe0) | (it << 1 & 0x1f) : 0);
 	}
-	const uint32_t first = op_cursor_u16(&code);
 	if (op_thumb_bytes(first) == 2)
 		read_narrow(reader, first);
 	else
-		read_wide(reader, first << 16 | op_cursor_u16(&code));
+		read_wide(reader, first << 16 | second);
 }
 
 /* Halfwords, signed bytes and pairs. */
@@ -426,10 +425,9 @@ static void read_arm_single(struct op_effect_reader *reader, uint32_t word)
 									    << access.base;
 }
 
-static void read_arm(struct op_effect_reader *reader, struct op_cursor code)
+static void read_arm(struct op_effect_reader *reader, uint32_t word)
 {
 	struct op_instruction *instruction = &reader->instruction;
-	const uint32_t word = op_cursor_u32(&code);
 	if (word >> 28 > ALWAYS) {
 		if ((word & 0x0f100000) == 0x04000000)
 			read_vector_access(&reader->effect, word);
@@ -465,13 +463,20 @@ static void read_arm(struct op_effect_reader *reader, struct op_cursor code)
 
 static void read_effect(struct op_cursor *code, struct op_effect_reader *reader)
 {
-	const struct op_cursor start = *code;
-	op_arch_arm.classify(code, &reader->instruction);
-	reader->instruction.size = (uint8_t)(start.left - code->left);
-	if (reader->instruction.thumb)
-		read_thumb(reader, start);
+	struct op_instruction *instruction = &reader->instruction;
+	const uint32_t word = op_code_word(code, 0);
+	const uint32_t first = word & 0xffff;
+	instruction->size = (uint8_t)(instruction->thumb ? op_thumb_bytes(first) : 4);
+
+	/* For speed: these are half of all Thumb instructions, and none is a branch. */
+	if (instruction->thumb && !instruction->guarded && first < 0xb000 && first >> 10 != 0x11)
+		op_cursor_take(code, 2);
 	else
-		read_arm(reader, start);
+		op_arch_arm.classify(code, instruction);
+	if (instruction->thumb)
+		read_thumb(reader, first, word >> 16);
+	else
+		read_arm(reader, word);
 }
 
 /* Nearly all Arm instructions have the condition "always". The commonest of them would be short

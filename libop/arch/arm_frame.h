@@ -5,4 +5,4 @@
 
 void op_arm_amend_rule(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
 		       uint64_t *end_vaddr);
-bool op_arm_follows_call(const struct op_cursor *code, size_t at);
+void op_arm_mark_returns(struct op_cursor code, struct op_return_marks marks);

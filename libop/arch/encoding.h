@@ -59,7 +59,11 @@ static inline uint32_t op_code_half(const struct op_cursor *code, size_t at)
 
 static inline uint32_t op_code_word(const struct op_cursor *code, size_t at)
 {
-	return op_code_half(code, at) | op_code_half(code, at + 2) << 16;
+	if (at >= code->left || code->left - at < 4)
+		return op_code_half(code, at);
+	uint32_t word;
+	memcpy(&word, code->at + at, sizeof word);
+	return OP_HOST_BIG_ENDIAN ? __builtin_bswap32(word) : word;
 }
 
 /* The page that an ADRP at `vaddr` gives. */

@@ -25,7 +25,8 @@ enum op_rule_kind {
 	OP_RULE_FRAME,     /* CFA = base + cfa_offset; the rest is saved at offsets from the CFA */
 	OP_RULE_X86_PLT,   /* the same, and a word more from the 11th byte of each 16 */
 	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers lie by the base */
-	OP_RULE_SIGNAL,    /* the CFA is loaded from there; all is saved at offsets from the base */
+	OP_RULE_SPILLED, /* the CFA is loaded from there, plus `addend`; the rest lies by the CFA */
+	OP_RULE_SIGNAL,  /* the CFA is loaded from there; all is saved at offsets from the base */
 	OP_RULE_TOO_LARGE, /* the frame is larger than any stack that is sampled */
 	OP_RULE_UNUSABLE,  /* the tables say more than a rule can, or are known to be wrong */
 };
@@ -43,7 +44,10 @@ struct op_rule {
 	int32_t cfa_offset;
 	int16_t return_at;
 	int16_t fp_at, fp2_at;
-	int16_t lr_at; /* for a signal frame */
+	union {
+		int16_t lr_at;  /* for OP_RULE_SIGNAL */
+		int16_t addend; /* for OP_RULE_SPILLED */
+	};
 };
 
 /* A function that has not touched the stack since a call pushed so many bytes of return address. */
@@ -71,6 +75,19 @@ struct op_frame_code {
 	uint64_t scanned_vaddr;
 	int32_t scanned_frame_bytes;
 };
+
+/* A bit for each of `count` places in some code, from `first` on. */
+struct op_return_marks {
+	uint8_t *bits;
+	size_t first, count;
+};
+
+static inline void op_mark_return(struct op_return_marks marks, size_t at)
+{
+	const size_t bit = at - marks.first;
+	if (bit < marks.count)
+		marks.bits[bit / 8] |= (uint8_t)(1U << bit % 8);
+}
 
 struct op_effect_decoder;
 
@@ -110,7 +127,7 @@ struct op_frame_layout {
 	void (*amend_rule)(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
 			   uint64_t *end_vaddr);
 
-	/* Whether a call could have left this place in the code as its return address. The code is
-	 * aligned as its addresses are. With `effects` this is not optional. */
-	bool (*follows_call)(const struct op_cursor *code, size_t at);
+	/* Calls op_mark_return() for each place that a call in the code could leave as its return
+	 * address. The code starts on a word. With `effects` this is not optional. */
+	void (*mark_returns)(struct op_cursor code, struct op_return_marks marks);
 };

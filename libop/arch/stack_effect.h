@@ -28,8 +28,9 @@ struct op_stack_effect {
 		int32_t offset;
 	} moved[OP_EFFECT_MOST_MOVED];
 
-	bool saves_link;   /* it stores the link register as only a prologue does */
-	uint8_t condition; /* 0 if it always runs; equal numbers are equal conditions */
+	bool pushes_memory; /* the word just below `base` */
+	bool saves_link;    /* it stores the link register as only a prologue does */
+	uint8_t condition;  /* 0 if it always runs; equal numbers are equal conditions */
 
 	/* It reads a literal of this size among the code, at `data_vaddr`. */
 	uint8_t literal_bytes;
@@ -76,13 +77,17 @@ struct op_effect_decoder {
 	uint8_t link_register;    /* where a call pushes instead, 31, which no instruction uses */
 	uint32_t frame_registers; /* those in which code may keep a copy of the stack pointer */
 	uint32_t kept_by_calls;
+
+	/* Where a call pushes: how compilers align the stack before one. A wrong idea of where a
+	 * function starts shows as calls that are not aligned. */
+	uint8_t call_alignment;
 };
 
 /* Quicker than zeroing all of it, for each instruction. */
 static inline void op_effect_clear(struct op_stack_effect *effect)
 {
 	effect->writes = 0;
-	effect->has_sum = effect->saves_link = false;
+	effect->has_sum = effect->pushes_memory = effect->saves_link = false;
 	effect->moved_count = effect->condition = effect->literal_bytes = effect->entry_bytes = 0;
 }
 

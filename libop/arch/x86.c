@@ -1,5 +1,6 @@
-/* x86-64 and i386. Working out an instruction's length is left to a disassembler. */
+/* x86-64 and i386. `classify` is told an instruction's length. */
 #include "libop/arch/encoding.h"
+#include "libop/arch/x86_effect.h"
 #include "libop/base/vec.h"
 
 enum {
@@ -177,12 +178,8 @@ static int32_t frame_bytes_from(struct op_cursor code, int32_t before)
 /* Code with no table often has the compilers' usual frame, whose size the prologue gives. A frame
  * pointer at just that distance from the stack pointer is the function's own. This goes a byte at a
  * time, and is quickest for one address after another. */
-static void add_frame_size(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
-			   uint64_t *end_vaddr)
+static void add_frame_size(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule)
 {
-	(void)end_vaddr;
-	if (rule->kind != OP_RULE_NONE)
-		return;
 	if (vaddr - code->scanned_vaddr > MOST_FUNCTION_BYTES) {
 		code->scanned_frame_bytes = 0;
 		code->scanned_vaddr =
@@ -194,14 +191,43 @@ static void add_frame_size(struct op_frame_code *code, uint64_t vaddr, struct op
 	rule->cfa_offset = code->scanned_frame_bytes;
 }
 
-/* The start-up files' "mov (%esp), %reg; ret" has no tables, and all of a program may share it. */
-static void add_pc_thunk(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
-			 uint64_t *end_vaddr)
+static bool starts_with(struct op_cursor code, const char *bytes, size_t size)
 {
-	struct op_cursor bytes = code->bytes_at(code, vaddr);
-	if ((op_cursor_u32(&bytes) & 0xffffc7ff) == 0xc324048b) {
-		*rule = op_rule_of_leaf(4);
-		*end_vaddr = vaddr + 4;
+	return code.left >= size && !memcmp(code.at, bytes, size);
+}
+
+#define STARTS_WITH(code, bytes) starts_with((code), (bytes), sizeof(bytes) - 1)
+
+/* Whether it is in the last bytes of "xor %ebp, %ebp; pop %rdi; call *%r9", with which musl's
+ * clone() starts a thread. */
+static bool starts_thread(const struct op_frame_code *code, uint64_t vaddr)
+{
+	for (unsigned back = 2; back <= 5; back++)
+		if (STARTS_WITH(code->bytes_at(code, vaddr - back), "\x31\xed\x5f\x41\xff\xd1"))
+			return true;
+	return false;
+}
+
+/* A signal handler returns to "mov $15, %rax; syscall", with a ucontext on the stack. */
+static void amend_rule_64(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+			  uint64_t *end_vaddr)
+{
+	enum {
+		REGISTERS_AT = 40
+	};
+	if (STARTS_WITH(code->bytes_at(code, vaddr), "\x48\xc7\xc0\x0f\0\0\0\x0f\x05")) {
+		*rule = (struct op_rule){ .kind = OP_RULE_SIGNAL,
+					  .base = OP_USER_SP,
+					  .lr_at = REGISTERS_AT + 8 * 8,
+					  .fp_at = REGISTERS_AT + 10 * 8,
+					  .fp2_at = REGISTERS_AT + 11 * 8,
+					  .cfa_offset = REGISTERS_AT + 15 * 8,
+					  .return_at = REGISTERS_AT + 16 * 8 };
+		*end_vaddr = vaddr + 9;
+	} else if (rule->kind == OP_RULE_NONE && starts_thread(code, vaddr)) {
+		rule->kind = OP_RULE_OUTERMOST;
+	} else if (rule->kind == OP_RULE_NONE) {
+		add_frame_size(code, vaddr, rule);
 	}
 }
 
@@ -232,8 +258,11 @@ const struct op_arch op_arch_x86_64 = {
 	.frames = { .dwarf = { OP_NO_REGISTER, 7, 6, 3, 5 },
 		    .pushed_bytes = 8,
 		    .call_alignment = 16,
+		    .entry_bytes = 22,
 		    .record.exists = true,
-		    .amend_rule = add_frame_size },
+		    .effects = &op_x86_64_effects,
+		    .amend_rule = amend_rule_64,
+		    .mark_returns = op_x86_mark_returns },
 };
 
 const struct op_arch op_arch_i386 = {
@@ -254,5 +283,6 @@ const struct op_arch op_arch_i386 = {
 	.frames = { .dwarf = { OP_NO_REGISTER, 4, 5, OP_NO_REGISTER, OP_NO_REGISTER },
 		    .pushed_bytes = 4,
 		    .record.exists = true,
-		    .amend_rule = add_pc_thunk },
+		    .effects = &op_i386_effects,
+		    .mark_returns = op_x86_mark_returns },
 };

@@ -32,6 +32,7 @@ struct tables {
 	OP_VEC(struct range) plts, stack_switches;
 	uint64_t code_end; /* of the executable sections, or 0 if it has none */
 	bool is_loader;
+	bool is_go; /* whose runtime changes stacks in ways that its code does not show */
 };
 
 static void tables_release(struct tables *tables)
@@ -63,7 +64,12 @@ static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
 
 static struct op_cursor code_at(const struct op_frame_code *code, uint64_t vaddr)
 {
-	struct op_cursor bytes = bytes_at((void *)code, vaddr);
+	const struct op_flow_map *latest = &((const struct tables *)code)->deriver.map;
+	struct op_cursor bytes = latest->code;
+	if (vaddr - latest->vaddr < bytes.left)
+		op_cursor_take(&bytes, vaddr - latest->vaddr);
+	else
+		bytes = bytes_at((void *)code, vaddr);
 	bytes.swap = OP_HOST_BIG_ENDIAN;
 	return bytes;
 }
@@ -142,7 +148,6 @@ static struct op_error *find_tables(struct tables *tables)
 	size_t names;
 	GElf_Shdr header;
 	Elf_Scn *symbols = NULL;
-	bool is_go = false;
 	for (Elf_Scn *section = NULL; !elf_getshdrstrndx(tables->elf, &names) &&
 				      (section = elf_nextscn(tables->elf, section));) {
 		const char *name = gelf_getshdr(section, &header)
@@ -158,13 +163,13 @@ static struct op_error *find_tables(struct tables *tables)
 		}
 		if (header.sh_type == SHT_SYMTAB)
 			symbols = section;
-		is_go |= !strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab");
+		tables->is_go |= !strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab");
 		if (header.sh_type == SHT_DYNAMIC)
 			tables->is_loader = names_loader(tables->elf, section, &header);
 		if (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
 			OP_TRY(op_vec_push(&tables->plts, range));
 	}
-	return is_go && symbols ? find_stack_switches(tables, symbols) : NULL;
+	return tables->is_go && symbols ? find_stack_switches(tables, symbols) : NULL;
 }
 
 /* The code that a process starts in, which often has no table to say so. */
@@ -197,10 +202,11 @@ static void derive_in(struct tables *tables, const GElf_Phdr *segment)
 		return;
 	op_deriver_release(&tables->deriver);
 	*map = (struct op_flow_map){ .arch = tables->arch,
-				     .code = code_at(&tables->code, start),
+				     .code = bytes_at(tables, start),
 				     .vaddr = start,
 				     .is_stub = is_stub,
 				     .argument = tables };
+	map->code.swap = OP_HOST_BIG_ENDIAN;
 	const uint64_t size = tables->code_end ? tables->code_end - start : UINT64_MAX;
 	map->code.left = (size_t)OP_MIN(OP_MIN(size, INT32_MAX), map->code.left);
 }
@@ -218,10 +224,12 @@ static struct op_rule exidx_rule_at(struct tables *tables, uint64_t vaddr)
 /* Whether the halfword at an address is the last of an Arm or a Thumb call. */
 static bool ends_call(const struct tables *tables, uint64_t vaddr)
 {
-	const struct op_flow_map *map = &tables->deriver.map;
-	const size_t next = (size_t)(vaddr + 2 - map->vaddr);
-	return tables->arch->frames.follows_call(&map->code, next) ||
-	       tables->arch->frames.follows_call(&map->code, next + 1);
+	const uint64_t start = (vaddr - 4) & ~UINT64_C(3);
+	struct op_cursor code = code_at(&tables->code, start);
+	uint8_t bits = 0;
+	const struct op_return_marks marks = { &bits, (size_t)(vaddr + 2 - start), 2 };
+	tables->arch->frames.mark_returns(op_cursor_split(&code, marks.first), marks);
+	return bits;
 }
 
 /* .ARM.exidx is right only in a function's body, and would skip a caller in its prologue. So it is
@@ -233,7 +241,7 @@ static struct op_rule rule_from_code(struct tables *tables, uint64_t vaddr, uint
 		*end = OP_MAX(*end, tables->exidx_range.end);
 		return stated;
 	}
-	if (!tables->arch->frames.effects)
+	if (!tables->arch->frames.effects || tables->is_go)
 		return stated;
 	uint64_t derived_end;
 	const struct op_rule derived =
@@ -318,18 +326,14 @@ static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segm
 static struct op_error *mark_returns(const struct tables *tables, uint64_t offset,
 				     struct op_rule_page *page)
 {
-	const struct op_arch *arch = tables->arch;
 	uint8_t *bits = op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES);
 	if (!bits)
 		return op_error_no_memory();
 	memset(bits, 0, OP_RULE_MARK_BYTES);
 	const size_t lead = offset ? CALL_BYTES : 0;
-	const struct op_cursor code =
-		part_of_file(tables, offset - lead, lead + OP_RULE_PAGE_BYTES);
-	const size_t stride = arch->has_thumb ? 1 : arch->instruction_alignment;
-	for (size_t at = 0; at < OP_RULE_PAGE_BYTES; at += stride)
-		if (arch->frames.follows_call(&code, lead + at))
-			bits[at / 8] |= (uint8_t)(1U << at % 8);
+	tables->arch->frames.mark_returns(
+		part_of_file(tables, offset - lead, lead + OP_RULE_PAGE_BYTES),
+		(struct op_return_marks){ bits, lead, OP_RULE_PAGE_BYTES });
 	return NULL;
 }
 
@@ -347,7 +351,7 @@ static struct op_error *make_page(struct tables *tables, uint64_t offset, struct
 		OP_TRY(add_segment(tables, &segment, offsets, page));
 		done = offsets.end;
 	}
-	return tables->arch->frames.follows_call ? mark_returns(tables, offset, page) : NULL;
+	return tables->arch->frames.mark_returns ? mark_returns(tables, offset, page) : NULL;
 }
 
 struct op_error *op_rule_pages_make(int fd, struct op_cursor bytes, struct op_cursor offsets,

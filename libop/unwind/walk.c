@@ -32,6 +32,8 @@ static struct op_walk_frame apply(struct op_walk *walk, const struct op_walk_fra
 	const bool loaded = signal || rule->kind == OP_RULE_REALIGNED;
 	if (loaded)
 		cfa = op_walk_load(walk, cfa);
+	if (rule->kind == OP_RULE_SPILLED)
+		cfa = op_walk_load(walk, cfa) + (uint64_t)(int64_t)rule->addend;
 
 	struct op_walk_frame caller = *frame;
 	uint64_t *registers = caller.registers;

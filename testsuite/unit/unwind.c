@@ -83,6 +83,30 @@ START_TEST(caller_in_the_link_register_is_never_skipped)
 }
 END_TEST
 
+START_TEST(derived_rule_needs_a_return_address_that_follows_a_call)
+{
+	uint64_t chain[16];
+	uint8_t marks[OP_RULE_MARK_BYTES] = { 0 };
+	struct op_rule rules[] = { op_rule_of_leaf(8),
+				   { .start = 0x800, .kind = OP_RULE_OUTERMOST } };
+	rules[0].is_derived = true;
+	struct op_rule_page page = { { rules, 2, 2 }, { .bytes = marks, .size = sizeof marks } };
+	struct op_mapped_file code = { 0 };
+	struct op_mapping mapping = { CODE, CODE + 0x1000, 0, &code };
+	const struct op_space space = { { &mapping, 1, 1 } };
+	const uint64_t word = CODE + 0x808;
+	const struct op_user_stack stack = {
+		{ CODE + 0x10, STACK }, &op_arch_x86_64, 8, (const uint8_t *)&word
+	};
+	struct op_unwinding got = { &space, the_page, &page, chain, OP_COUNT_OF(chain) };
+	ck_ok(op_unwind(&stack, &got));
+	ck_assert(got.length == 2 && got.end == OP_STACK_BAD_FRAME);
+	marks[0x808 / 8] = 1;
+	ck_ok(op_unwind(&stack, &got));
+	ck_assert(got.length == 3 && got.end == OP_STACK_COMPLETE);
+}
+END_TEST
+
 /* The frame pointer of RISC-V, for one, points past the record. Only the descriptor says so. */
 START_TEST(frame_record_is_where_the_descriptor_says)
 {
@@ -139,6 +163,7 @@ START_TEST(arm_leaf_with_no_table_invents_no_call)
 }
 END_TEST
 
-UNIT_TESTS(signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller,
+UNIT_TESTS(derived_rule_needs_a_return_address_that_follows_a_call,
+	   signed_return_addresses_lose_their_codes, walk_ends_rather_than_search_for_a_caller,
 	   caller_in_the_link_register_is_never_skipped, frame_record_is_where_the_descriptor_says,
 	   arm_leaf_with_no_table_invents_no_call)

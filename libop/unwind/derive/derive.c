@@ -4,8 +4,8 @@
 
 enum {
 	MOST_LOOK_BACK_BYTES = 1 << 16,
-	MOST_FALSE_STARTS = 64,
-	LEAD_BYTES = 512, /* to fall into step, where no start is found */
+	MOST_LOOK_BACK_STEPS = 60000,
+	ENOUGH_LEAVES = 8,
 	MOST_SKIPPED_BYTES = 2048,
 };
 
@@ -37,48 +37,65 @@ static struct op_flow_function *latest_function(const struct op_deriver *deriver
 	return deriver->latest ? &deriver->functions.items[deriver->latest - 1] : NULL;
 }
 
-/* How much must speak for a function's start. */
+/* How much speaks for a function's start. */
 enum proof {
-	ANY_WITNESS,
-	ONLY_CONFIRMED
+	NONE,
+	PLAUSIBLE, /* it never returns, or only jumps on, and nothing is against it */
+	CONFIRMED,
+	BALANCED, /* it makes a frame, and takes just that frame down */
 };
 
-static bool try_entry_as(struct op_deriver *deriver, uint32_t at, bool thumb, enum proof proof,
-			 uint32_t *run_end)
+static enum proof judge_entry(const struct op_deriver *deriver,
+			      const struct op_flow_findings *found)
+{
+	const struct op_flow_function *before = latest_function(deriver);
+	if (found->contradicted || (found->unbalanced && !found->balanced))
+		return NONE;
+	if (found->confirmed)
+		return found->balanced ? BALANCED : CONFIRMED;
+	if (found->has_prologue)
+		return PLAUSIBLE;
+
+	/* A case of a switch may do no more than jump through a pointer either. */
+	return !found->calls && !found->function.jumps && deriver->is_contiguous && before &&
+			       !before->jumps
+		       ? PLAUSIBLE
+		       : NONE;
+}
+
+/* What is found is kept if the result is at least `needed`. */
+static enum proof try_entry_as(struct op_deriver *deriver, uint32_t at, bool thumb,
+			       enum proof needed, uint32_t *run_end)
 {
 	struct op_flow_map *map = &deriver->map;
-	const struct op_flow_function *before = latest_function(deriver);
 	struct op_frame_state state = op_state_at_entry(&map->arch->frames);
 	state.function = (uint16_t)deriver->functions.count;
 	struct op_flow_findings found = op_flow_follow(map, at, thumb, state);
 	found.function.thumb = thumb;
 	*run_end = found.first_run_end;
 
-	/* With no witness it may only jump on through a pointer, as a case of a switch would too.
-	 */
-	const bool never_returns =
-		found.has_prologue && (!found.unbalanced || map->arch->frames.pushed_bytes);
-	const bool only_jumps = !found.calls && !found.function.jumps && deriver->is_contiguous &&
-				before && !before->jumps;
-	if (!found.contradicted &&
-	    (found.confirmed || (proof == ANY_WITNESS && (never_returns || only_jumps)))) {
-		struct op_error *error = op_vec_push(&deriver->functions, found.function);
-		if (!error)
-			return true;
-		op_error_free(error);
-	}
-	op_flow_undo(map);
-	return false;
+	enum proof proof = judge_entry(deriver, &found);
+	struct op_error *error =
+		proof >= needed ? op_vec_push(&deriver->functions, found.function) : NULL;
+	if (error)
+		proof = NONE;
+	op_error_free(error);
+	if (proof < needed)
+		op_flow_undo(map);
+	return proof;
 }
 
 /* Tries the code as the start of a function. Thumb can look like Arm, but hardly the reverse. */
-static bool try_entry(struct op_deriver *deriver, uint32_t at, bool thumb, enum proof proof,
-		      uint32_t *run_end)
+static enum proof try_entry(struct op_deriver *deriver, uint32_t at, bool thumb, enum proof needed,
+			    uint32_t *run_end)
 {
+	const enum proof proof = try_entry_as(deriver, at, thumb, needed, run_end);
+	if (proof || thumb || !deriver->map.arch->has_thumb)
+		return proof;
 	uint32_t unused;
-	return try_entry_as(deriver, at, thumb, proof, run_end) ||
-	       (!thumb && deriver->map.arch->has_thumb &&
-		try_entry_as(deriver, at, true, ONLY_CONFIRMED, &unused));
+	const enum proof second =
+		try_entry_as(deriver, at, true, OP_MAX(needed, CONFIRMED), &unused);
+	return second >= CONFIRMED ? second : NONE;
 }
 
 /* Tries the code as more of the function before it: a case of a switch, or an exception's landing
@@ -119,22 +136,51 @@ static unsigned padding_at(const struct op_deriver *deriver, uint32_t at, bool t
 		       : 0;
 }
 
+static bool is_free(struct op_deriver *deriver, uint32_t at)
+{
+	const uint16_t *slot = op_flow_slot(&deriver->map, at);
+	return slot && *slot == OP_SLOT_FREE;
+}
+
 /* Gives where the sweep goes on. */
 static uint32_t explain(struct op_deriver *deriver, uint32_t at)
 {
+	/* Where an instruction can start at any byte, nonsense passes for code too easily. */
+	const unsigned alignment = deriver->map.arch->instruction_alignment;
+	if (alignment == 1 && !deriver->is_in_step && !start_at(deriver, at))
+		return at + 1;
 	const bool thumb = seems_thumb(deriver, at);
 	const unsigned padding = padding_at(deriver, at, thumb);
 	if (padding)
 		return at + padding;
 	uint32_t run_end;
-	if ((start_at(deriver, at) != OP_START_PROLOGUE && try_body(deriver, at, thumb)) ||
-	    try_entry(deriver, at, thumb, ANY_WITNESS, &run_end))
+	const enum op_start_likelihood start = start_at(deriver, at);
+	if ((start == OP_START_LIKELY &&
+	     try_entry(deriver, at, thumb, BALANCED, &run_end) == BALANCED) ||
+	    (start != OP_START_PROLOGUE && try_body(deriver, at, thumb)) ||
+	    try_entry(deriver, at, thumb, PLAUSIBLE, &run_end))
 		return at;
 
-	deriver->is_contiguous = false;
+	deriver->is_contiguous = deriver->is_in_step = false;
 	do
-		at += deriver->map.arch->instruction_alignment;
-	while (at < run_end && !start_at(deriver, at));
+		at += alignment;
+	while (at < run_end && !start_at(deriver, at) && is_free(deriver, at));
+	return at;
+}
+
+/* Steps over what is known in the rest of a chunk, which does not start with a free slot. */
+static uint32_t pass_known(struct op_deriver *deriver, uint32_t at, const uint16_t *slot)
+{
+	const struct op_flow_map *map = &deriver->map;
+	const unsigned alignment = map->arch->instruction_alignment;
+	const uint32_t end = map->current_start + map->current_bytes;
+	unsigned last = OP_SLOT_FREE;
+	for (; at < end && *slot; at += alignment, slot++)
+		last = *slot == OP_SLOT_DATA ? last : *slot;
+	if (last) {
+		deriver->latest = map->states.items[last / 2].function + 1;
+		deriver->is_contiguous = deriver->is_in_step = true;
+	}
 	return at;
 }
 
@@ -142,37 +188,36 @@ static void sweep_past(struct op_deriver *deriver, uint32_t wanted)
 {
 	struct op_flow_map *map = &deriver->map;
 	uint32_t at = deriver->swept_end;
-	for (const uint16_t *slot; at <= wanted && (slot = op_flow_slot(map, at));) {
-		if (*slot == OP_SLOT_FREE && !map->is_exhausted) {
-			const uint32_t next = explain(deriver, at);
-			if (next > at) {
-				at = next;
-				continue;
-			}
-		}
-		if (*slot > OP_SLOT_DATA) {
-			deriver->latest = map->states.items[*slot / 2].function + 1;
-			deriver->is_contiguous = true;
-		}
-		at += map->arch->instruction_alignment;
-	}
+	for (const uint16_t *slot;
+	     at <= wanted && !map->is_exhausted && (slot = op_flow_slot(map, at));)
+		at = *slot ? pass_known(deriver, at, slot) : explain(deriver, at);
 	deriver->swept_end = at;
 }
 
-/* The nearest sure function start at or before a place. What looks like one may be part of another
- * instruction. */
+/* The nearest sure function start at or before a place; what looks like one may be part of another
+ * instruction. Among functions that make no frame, it is the first of several. */
 static uint32_t find_start(struct op_deriver *deriver, uint32_t wanted)
 {
-	const unsigned alignment = deriver->map.arch->instruction_alignment;
+	const struct op_flow_map *map = &deriver->map;
 	const uint32_t lowest = wanted - OP_MIN(wanted, MOST_LOOK_BACK_BYTES);
-	unsigned tries = 0;
-	for (uint32_t at = wanted, run_end; at > lowest && tries < MOST_FALSE_STARTS;
-	     at -= alignment)
-		if (start_at(deriver, at) &&
-		    (tries++,
-		     try_entry(deriver, at, seems_thumb(deriver, at), ONLY_CONFIRMED, &run_end)))
+	uint32_t found = lowest ? wanted : 0;
+	unsigned leaves = 0;
+	for (uint32_t at = wanted, run_end;
+	     at > lowest && leaves < ENOUGH_LEAVES && map->steps < MOST_LOOK_BACK_STEPS;
+	     at -= map->arch->instruction_alignment) {
+		const enum proof proof = start_at(deriver, at)
+						 ? try_entry(deriver, at, seems_thumb(deriver, at),
+							     BALANCED, &run_end)
+						 : NONE;
+		if (proof == BALANCED)
 			return at;
-	return lowest ? wanted - LEAD_BYTES : 0;
+		if (proof == CONFIRMED) {
+			found = at;
+			leaves++;
+		}
+	}
+	deriver->is_in_step = found != wanted;
+	return found;
 }
 
 static void sweep_to(struct op_deriver *deriver, uint32_t at, bool starts_gap)
@@ -190,10 +235,12 @@ static void sweep_to(struct op_deriver *deriver, uint32_t at, bool starts_gap)
 	    (is_worn && at / OP_FLOW_CHUNK_BYTES != deriver->swept_start / OP_FLOW_CHUNK_BYTES)) {
 		op_deriver_release(deriver);
 		deriver->latest = 0;
+		deriver->is_in_step = true;
 		deriver->swept_start = at;
 		deriver->swept_end = starts_gap ? at : find_start(deriver, at);
 	} else if (starts_gap) {
 		deriver->latest = 0;
+		deriver->is_in_step = true;
 		deriver->swept_end = at;
 	}
 	sweep_past(deriver, at);

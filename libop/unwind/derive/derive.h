@@ -16,6 +16,7 @@ struct op_deriver {
 	uint32_t swept_start, swept_end;
 	uint16_t latest;    /* the function that the sweep last passed, plus one; or 0 */
 	bool is_contiguous; /* the sweep has passed nothing unexplained since then */
+	bool is_in_step;    /* it is known to be at the start of an instruction */
 };
 
 void op_deriver_release(struct op_deriver *deriver);

@@ -3,6 +3,7 @@
 enum {
 	MOST_STEPS = 200000,
 	MOST_CASES = 1024,
+	MOST_NOPS = 16,
 	MOST_FUNCTION_BYTES = 1 << 16 /* what lies further off is a separate, cold part */
 };
 
@@ -27,6 +28,7 @@ struct run {
 	struct op_effect_reader reader;
 	struct op_cursor rest;
 	struct op_flow_edge here;
+	uint32_t claimed_end;
 
 	/* Conditional instructions have changed the frame, as before a conditional return. This is
 	 * their condition, or 0; the state if it holds; and a state to give instructions meanwhile.
@@ -43,7 +45,7 @@ void op_flow_map_release(struct op_flow_map *map)
 	op_vec_release(&map->claimed);
 	op_vec_release(&map->branches);
 	op_vec_release(&map->after_calls);
-	map->last_chunk = map->steps = 0;
+	map->current_bytes = map->steps = 0;
 	map->is_exhausted = false;
 }
 
@@ -57,49 +59,55 @@ static bool succeeded(struct op_flow_map *map, struct op_error *error)
 	return false;
 }
 
-static bool find_chunk(struct op_flow_map *map, uint32_t number)
+static uint16_t *chunk_numbered(struct op_flow_map *map, uint32_t number)
 {
 	for (unsigned i = 0; i < map->chunk_count; i++)
-		if (map->chunks[i].number == number) {
-			map->last_chunk = i;
-			return true;
-		}
+		if (map->chunks[i].number == number)
+			return map->chunks[i].slots;
 	uint16_t *slots = map->chunk_count < OP_FLOW_MOST_CHUNKS
-				  ? calloc(OP_FLOW_CHUNK_BYTES / map->arch->instruction_alignment,
-					   sizeof *slots)
+				  ? calloc(OP_FLOW_CHUNK_BYTES >> map->slot_shift, sizeof *slots)
 				  : NULL;
 	map->is_exhausted |= !slots;
+	if (slots) {
+		map->chunks[map->chunk_count].number = number;
+		map->chunks[map->chunk_count++].slots = slots;
+	}
+	return slots;
+}
+
+bool op_flow_turn_to(struct op_flow_map *map, uint32_t at)
+{
+	map->slot_shift = (unsigned)__builtin_ctz(map->arch->instruction_alignment);
+	uint16_t *slots =
+		at < map->code.left ? chunk_numbered(map, at / OP_FLOW_CHUNK_BYTES) : NULL;
 	if (!slots)
 		return false;
-	map->last_chunk = map->chunk_count++;
-	map->chunks[map->last_chunk].number = number;
-	map->chunks[map->last_chunk].slots = slots;
+	map->current = slots;
+	map->current_start = at - at % OP_FLOW_CHUNK_BYTES;
+	map->current_bytes =
+		(uint32_t)OP_MIN(OP_FLOW_CHUNK_BYTES, map->code.left - map->current_start);
 	return true;
 }
 
-uint16_t *op_flow_slot(struct op_flow_map *map, uint32_t at)
+static void free_slots(struct op_flow_map *map, struct op_flow_span span)
 {
-	const uint32_t number = at / OP_FLOW_CHUNK_BYTES;
-	if (at >= map->code.left ||
-	    ((!map->chunk_count || map->chunks[map->last_chunk].number != number) &&
-	     !find_chunk(map, number)))
-		return NULL;
-	const unsigned shift = map->arch->instruction_alignment / 2; /* of 1, 2 or 4 */
-	return &map->chunks[map->last_chunk].slots[at % OP_FLOW_CHUNK_BYTES >> shift];
+	for (uint32_t at = span.start; at < span.end; at += map->arch->instruction_alignment)
+		*op_flow_slot(map, at) = OP_SLOT_FREE;
 }
 
-static bool claim(struct op_flow_map *map, uint16_t *slot, unsigned value)
+/* Slots are noted as they are claimed, so that they can be freed again. Without memory for that
+ * they are freed now. */
+static void note_claimed(struct op_flow_map *map, uint32_t start, uint32_t end)
 {
-	if (!slot || *slot || !succeeded(map, op_vec_push(&map->claimed, slot)))
-		return false;
-	*slot = (uint16_t)value;
-	return true;
+	if (start < end &&
+	    !succeeded(map, op_vec_push(&map->claimed, (struct op_flow_span){ start, end })))
+		free_slots(map, (struct op_flow_span){ start, end });
 }
 
 static void unclaim(struct op_flow_map *map, size_t claimed_count, size_t state_count)
 {
 	while (map->claimed.count > claimed_count)
-		*map->claimed.items[--map->claimed.count] = OP_SLOT_FREE;
+		free_slots(map, map->claimed.items[--map->claimed.count]);
 	map->states.count = state_count;
 }
 
@@ -123,20 +131,42 @@ static uint32_t place_of(const struct op_flow_map *map, uint64_t vaddr)
 	return vaddr - map->vaddr < map->code.left ? (uint32_t)(vaddr - map->vaddr) : UINT32_MAX;
 }
 
-static void claim_data(struct op_flow_map *map, uint32_t at, unsigned bytes)
+/* As far as it is free. */
+static void claim_data(struct op_flow_map *map, uint32_t start, unsigned bytes)
 {
-	for (unsigned i = 0; at != UINT32_MAX && i < bytes; i += map->arch->instruction_alignment)
-		claim(map, op_flow_slot(map, at + i), OP_SLOT_DATA);
+	uint32_t at = start;
+	for (uint16_t *slot; at - start < bytes && (slot = op_flow_slot(map, at)) && !*slot;
+	     at += map->arch->instruction_alignment)
+		*slot = OP_SLOT_DATA;
+	note_claimed(map, start, at);
 }
 
 static enum verdict meet(struct trial *trial, uint16_t state, uint16_t slot)
 {
 	const struct op_flow_map *map = trial->map;
-	if (slot % 2 || !op_states_agree(&map->states.items[state], &map->states.items[slot / 2],
-					 trial->layout))
+	if (slot % 2)
 		return MISPLACED;
-	trial->found.confirmed |= slot / 2 < map->first_new_state;
+	const struct op_frame_state *mine = &map->states.items[state];
+	const struct op_frame_state *known = &map->states.items[slot / 2];
+	if (!op_states_agree(mine, known, trial->layout))
+		return MISPLACED;
+	trial->found.confirmed |=
+		slot / 2 < map->first_new_state &&
+		(mine->function == known->function || op_state_is_empty(mine, trial->layout));
 	return ENDS;
+}
+
+/* An empty frame may also be one that was wrongly assumed, after the arguments of a call have been
+ * popped. */
+static bool has_left_frame(const struct trial *trial, const struct op_frame_state *state)
+{
+	return state->was_popped && !trial->found.first_call_is_unaligned;
+}
+
+static void leave(struct trial *trial, const struct op_frame_state *state)
+{
+	trial->found.confirmed = true;
+	trial->found.balanced |= state->was_popped;
 }
 
 /* A tail call is not followed: the function that it leads to gets its own turn. */
@@ -151,9 +181,9 @@ static enum verdict jump(struct trial *trial, struct op_flow_edge from, uint64_t
 	const bool far = edge.at - from.at + 256 > 512;
 	const bool to_stub = (empty || far) && map->is_stub(map->argument, target);
 	if (empty &&
-	    (to_stub || (state->was_popped && far) ||
+	    (to_stub || (far && has_left_frame(trial, state)) ||
 	     trial->layout->effects->starts_function(&map->code, edge.at) == OP_START_PROLOGUE)) {
-		trial->found.confirmed = true;
+		leave(trial, state);
 		return GOES_ON;
 	}
 	if (to_stub)
@@ -198,7 +228,8 @@ static enum verdict jump_by_pointer(struct trial *trial, struct op_flow_edge fro
 {
 	const struct op_frame_state *state = &trial->map->states.items[from.state];
 	if (op_state_is_empty(state, trial->layout)) {
-		trial->found.confirmed |= state->was_popped;
+		if (has_left_frame(trial, state))
+			leave(trial, state);
 	} else {
 		trial->found.function.jumps = true;
 		trial->found.function.body = from.state;
@@ -209,7 +240,8 @@ static enum verdict jump_by_pointer(struct trial *trial, struct op_flow_edge fro
 static bool is_aligned_for_call(const struct op_frame_layout *layout,
 				const struct op_frame_state *state)
 {
-	return layout->call_alignment && !(state->sp & (layout->call_alignment - 1));
+	const int32_t alignment = layout->effects->call_alignment;
+	return alignment && !(state->sp & (alignment - 1));
 }
 
 /* The call gets the state that holds when it comes back, since its rule is used then. */
@@ -222,6 +254,9 @@ static enum verdict call(struct trial *trial, struct run *run)
 		return MISPLACED;
 	op_state_pass_call(&state, trial->layout);
 	run->here.state = add_state(map, &state);
+	if (!trial->found.calls)
+		trial->found.first_call_is_unaligned =
+			trial->layout->effects->call_alignment && !aligned;
 	trial->found.calls = true;
 	trial->found.has_prologue |= aligned && state.sp != OP_STATE_UNKNOWN;
 	if (!trial->found.function.body)
@@ -244,7 +279,7 @@ static enum verdict apply(struct trial *trial, const struct op_effect_reader *re
 	case OP_CHANGE_UNBALANCED:
 		return UNBALANCED;
 	case OP_CHANGE_RETURNS:
-		trial->found.confirmed = true;
+		leave(trial, &next);
 		return GOES_ON;
 	case OP_CHANGE_SAVES_RETURN:
 		trial->found.has_prologue = true;
@@ -310,14 +345,19 @@ static bool read_instruction(struct trial *trial, struct run *run)
 	return !run->rest.failed && instruction->flow != OP_FLOW_DATA;
 }
 
-static bool claim_instruction(struct op_flow_map *map, const struct run *run, uint16_t *slot)
+static bool claim_instruction(struct op_flow_map *map, struct run *run, uint16_t *slot)
 {
 	const unsigned value = 2U * (run->condition ? run->unsure : run->here.state);
-	bool claimed = claim(map, slot, value);
-	const unsigned alignment = map->arch->instruction_alignment;
-	for (unsigned i = alignment; claimed && i < run->reader.instruction.size; i += alignment)
-		claimed = claim(map, op_flow_slot(map, run->here.at + i), value + 1);
-	return claimed;
+	const unsigned alignment = 1U << map->slot_shift;
+	const uint32_t end = run->here.at + run->reader.instruction.size;
+	*slot = (uint16_t)value;
+	for (run->claimed_end += alignment; run->claimed_end < end; run->claimed_end += alignment) {
+		slot = op_flow_slot(map, run->claimed_end);
+		if (!slot || *slot)
+			return false;
+		*slot = (uint16_t)(value + 1);
+	}
+	return true;
 }
 
 static enum verdict step(struct trial *trial, struct run *run)
@@ -353,11 +393,12 @@ static enum verdict follow_branches(struct trial *trial, struct op_flow_edge edg
 	struct op_flow_findings *found = &trial->found;
 	map->branches.count = 0;
 	for (;; edge = map->branches.items[--map->branches.count]) {
-		struct run run = { .rest = map->code, .here = edge };
+		struct run run = { .rest = map->code, .here = edge, .claimed_end = edge.at };
 		op_cursor_take(&run.rest, edge.at);
 		enum verdict verdict = GOES_ON;
 		while (verdict == GOES_ON)
 			verdict = step(trial, &run);
+		note_claimed(map, edge.at, run.claimed_end);
 		if (!found->first_run_end)
 			found->first_run_end = run.here.at;
 		if (run.here.at > edge.at && run.here.at - trial->start < MOST_FUNCTION_BYTES)
@@ -377,6 +418,30 @@ static void sort_after_calls(struct op_flow_map *map, size_t sorted)
 			OP_SWAP(edges[at - 1], edges[at]);
 }
 
+/* Whether another function seems to start there, after any padding. In 32-bit Arm code a second
+ * prologue shows that soon enough. After an aligned call, a call that is not aligned mostly does,
+ * so it takes more to go by looks alone. */
+static bool leads_to_function(const struct trial *trial, struct op_flow_edge edge)
+{
+	const struct op_flow_map *map = trial->map;
+	const struct op_effect_decoder *decoder = trial->layout->effects;
+	struct op_cursor rest = map->code;
+	op_cursor_take(&rest, edge.at);
+	for (unsigned nops = 0; !map->arch->has_thumb && nops < MOST_NOPS && !rest.failed; nops++) {
+		const bool likely =
+			decoder->starts_function(&map->code, map->code.left - rest.left);
+		struct op_effect_reader reader = { 0 };
+		decoder->read(&rest, &reader);
+		if (reader.instruction.flow == OP_FLOW_NOP)
+			continue;
+		const struct op_stack_effect *effect = &reader.effect;
+		const bool pushes = effect->has_sum && effect->addend < 0 &&
+				    effect->to == trial->layout->dwarf[OP_USER_SP];
+		return likely && (!trial->follows_aligned_call || (nops && pushes));
+	}
+	return false;
+}
+
 static void follow_after_call(struct trial *trial)
 {
 	struct op_flow_map *map = trial->map;
@@ -388,7 +453,8 @@ static void follow_after_call(struct trial *trial)
 	const struct op_frame_state *state = &map->states.items[edge.state];
 	trial->follows_aligned_call = is_aligned_for_call(trial->layout, state);
 
-	const enum verdict verdict = follow_branches(trial, edge);
+	const enum verdict verdict =
+		leads_to_function(trial, edge) ? MISPLACED : follow_branches(trial, edge);
 	if (verdict == ENDS) {
 		sort_after_calls(map, waiting);
 		return;
@@ -397,6 +463,11 @@ static void follow_after_call(struct trial *trial)
 	map->after_calls.count = waiting;
 	trial->found = before;
 	trial->found.unbalanced |= verdict == UNBALANCED;
+
+	/* Where calls push there are no literal pools, which alone could excuse popping too much.
+	 */
+	trial->found.contradicted = trial->found.first_call_is_unaligned ||
+				    (trial->found.unbalanced && trial->layout->pushed_bytes);
 }
 
 struct op_flow_findings op_flow_follow(struct op_flow_map *map, uint32_t at, bool thumb,

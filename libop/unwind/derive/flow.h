@@ -27,6 +27,10 @@ struct op_flow_edge {
 	bool thumb;
 };
 
+struct op_flow_span {
+	uint32_t start, end;
+};
+
 struct op_flow_function {
 	uint32_t end;  /* of the furthest instruction that is known to be its own */
 	uint16_t body; /* the state at a jump through a pointer, or else at a call; or 0 */
@@ -36,12 +40,14 @@ struct op_flow_function {
 };
 
 struct op_flow_findings {
-	bool contradicted;      /* before any call, so the assumption is wrong */
-	bool confirmed;         /* by a return, a tail call, or meeting known code in its state */
-	bool unbalanced;        /* somewhere after a call */
-	bool has_prologue;      /* it saves the link register, or aligns the stack for a call */
-	bool calls;             /* any function */
-	uint32_t first_run_end; /* where the instructions from the first one on stopped */
+	bool contradicted; /* the assumption is wrong */
+	bool confirmed;    /* by a return, a tail call, or meeting known code in its state */
+	bool balanced;     /* and one of those came after the frame was taken down */
+	bool unbalanced;   /* somewhere after a call */
+	bool has_prologue; /* it saves the link register, or aligns the stack for a call */
+	bool calls;
+	bool first_call_is_unaligned;     /* then any contradiction counts against the assumption */
+	uint32_t first_run_end;           /* where the instructions from the first one on stopped */
 	struct op_flow_function function; /* what this code adds to the knowledge of it */
 };
 
@@ -57,9 +63,11 @@ struct op_flow_map {
 		uint32_t number;
 		uint16_t *slots;
 	} chunks[OP_FLOW_MOST_CHUNKS];
-	unsigned chunk_count, last_chunk;
+	unsigned chunk_count, slot_shift;
+	uint16_t *current; /* the slots of the chunk that was used last */
+	uint32_t current_start, current_bytes;
 	OP_VEC(struct op_frame_state) states;              /* the first is not used */
-	OP_VEC(uint16_t *) claimed;                        /* by the latest op_flow_follow() */
+	OP_VEC(struct op_flow_span) claimed;               /* by the latest op_flow_follow() */
 	OP_VEC(struct op_flow_edge) branches, after_calls; /* still to follow */
 	size_t first_new_state;
 	uint32_t steps;    /* instructions read so far */
@@ -69,8 +77,16 @@ struct op_flow_map {
 /* Forgets all that was found. The map can be used again. */
 void op_flow_map_release(struct op_flow_map *map);
 
-/* NULL outside the code, or if the map is exhausted. */
-uint16_t *op_flow_slot(struct op_flow_map *map, uint32_t at);
+/* Makes the chunk that holds a place the current one. False if the map is exhausted. */
+bool op_flow_turn_to(struct op_flow_map *map, uint32_t at);
+
+/* NULL outside the code, or if the map is exhausted. The slots of one chunk are an array. */
+static inline uint16_t *op_flow_slot(struct op_flow_map *map, uint32_t at)
+{
+	if (at - map->current_start >= map->current_bytes && !op_flow_turn_to(map, at))
+		return NULL;
+	return &map->current[(at - map->current_start) >> map->slot_shift];
+}
 
 /* The caller judges the findings, and undoes what it does not believe before following more. */
 struct op_flow_findings op_flow_follow(struct op_flow_map *map, uint32_t at, bool thumb,

@@ -85,6 +85,8 @@ static void store(struct op_frame_state *state, const struct op_frame_layout *la
 	const int32_t value = value_of(state, layout, number);
 	const bool is_original = index >= 0 && !state->saved_at[index] && value == OP_STATE_UNKNOWN;
 	if (at != OP_STATE_UNKNOWN) {
+		if (state->is_inner && number == state->outer_register && !state->outer_at)
+			state->outer_at = at;
 		if (is_original && at < 0)
 			state->saved_at[index] = at;
 		if (is_original && at < 0 && index == OP_SAVED_RETURN)
@@ -137,16 +139,20 @@ static void write_registers(struct op_frame_state *state, const struct op_frame_
 	if (steps && state->has_spill)
 		state->spill_at = add(state->spill_at, (int32_t) - (uint32_t)effect->addend);
 	state->has_spill &= steps && state->spill_at >= 0;
-	state->was_popped |= !steps || effect->addend > 0;
+	const bool only_returns = moves->loads_return && layout->pushed_bytes;
+	state->was_popped |= steps ? effect->addend > 0 && !only_returns : to == sp;
 	state->sp = to == sp ? value : OP_STATE_UNKNOWN;
 	if (!steps)
 		moves->change = OP_CHANGE_MOVES_SP;
 }
 
 static enum op_state_change judge_return(const struct op_frame_state *state,
+					 const struct op_frame_layout *layout,
 					 const struct op_stack_effect *effect,
 					 const struct moves *moves)
 {
+	if (layout->pushed_bytes && state->sp < 0) /* as when it has run into the next function */
+		return OP_CHANGE_MISPLACED;
 	if (effect->moved_count) /* an old Arm convention loads the stack pointer too */
 		return moves->loads_return && (!state->sp || state->sp == OP_STATE_UNKNOWN)
 			       ? OP_CHANGE_RETURNS
@@ -154,6 +160,27 @@ static enum op_state_change judge_return(const struct op_frame_state *state,
 	if (state->saved_at[OP_SAVED_RETURN])
 		return OP_CHANGE_MISPLACED;
 	return state->sp ? OP_CHANGE_UNBALANCED : OP_CHANGE_RETURNS;
+}
+
+/* True if the instruction begins or ends an inner frame. */
+static bool change_frames(struct op_frame_state *state, const struct op_frame_layout *layout,
+			  const struct op_stack_effect *effect)
+{
+	const bool enters = effect->pushes_memory && !state->is_inner &&
+			    state->sp == OP_STATE_UNKNOWN && !value_of(state, layout, effect->base);
+	const bool leaves = state->is_inner && op_state_is_empty(state, layout) &&
+			    effect->has_sum && effect->to == layout->dwarf[OP_USER_SP] &&
+			    effect->from == state->outer_register &&
+			    effect->addend == -layout->pushed_bytes;
+	if (!enters && !leaves)
+		return false;
+	const uint16_t function = state->function;
+	*state = op_state_at_entry(layout);
+	state->function = function;
+	state->is_inner = enters;
+	state->outer_register = enters ? effect->base : 0;
+	state->was_popped = leaves;
+	return true;
 }
 
 enum op_state_change op_state_apply(struct op_frame_state *state,
@@ -165,12 +192,15 @@ enum op_state_change op_state_apply(struct op_frame_state *state,
 	if (effect->saves_link && *return_at)
 		return OP_CHANGE_MISPLACED;
 
+	if (change_frames(state, layout, effect))
+		return OP_CHANGE_PLAIN;
+
 	struct moves moves = { .reloaded = -1 };
 	for (unsigned i = 0; i < effect->moved_count; i++)
 		(effect->loads ? load : store)(state, layout, effect, i, &moves);
 	write_registers(state, layout, effect, &moves);
 	if (reader->instruction.flow == OP_FLOW_RETURN)
-		return judge_return(state, effect, &moves);
+		return judge_return(state, layout, effect, &moves);
 
 	if (!*return_at && !moves.restores_link &&
 	    (effect->writes >> layout->effects->link_register & 1))
@@ -211,25 +241,52 @@ bool op_states_agree(const struct op_frame_state *a, const struct op_frame_state
 	       value_of(a, layout, number) == value_of(b, layout, number);
 }
 
+/* Sets the rule's kind and base, and how the CFA comes from that. False if nothing leads to it. */
+static bool find_cfa(const struct op_frame_state *state, const struct op_frame_layout *layout,
+		     bool sp_varies, struct op_rule *rule)
+{
+	/* As in a compiler's tables, a rule hangs on a frame record at the top of the frame. */
+	const bool has_record =
+		layout->record.exists && !layout->record.floats &&
+		value_of(state, layout, layout->dwarf[OP_USER_FP]) == state->saved_at[OP_SAVED_FP];
+	if (has_record)
+		rule->base = OP_USER_FP;
+	else if (sp_varies || state->sp == OP_STATE_UNKNOWN)
+		rule->base = (uint8_t)frame_pointer_of(state, layout);
+	for (; rule->base < OP_USER_REGISTERS; rule->base++) {
+		const int32_t offset = value_of(state, layout, layout->dwarf[rule->base]);
+		if (offset != OP_STATE_UNKNOWN) {
+			rule->cfa_offset = -offset;
+			return true;
+		}
+	}
+	rule->kind = OP_RULE_SPILLED;
+	rule->base = OP_USER_SP;
+	rule->cfa_offset = state->spill_at;
+	rule->addend = (int16_t)-state->spill_offset;
+	return state->has_spill && rule->addend == -state->spill_offset;
+}
+
+/* Makes a rule for an inner frame lead to the true caller. */
+static struct op_rule through_inner_frame(struct op_rule rule, int32_t outer_at)
+{
+	if (!outer_at || rule.base != OP_USER_FP || rule.fp_at != -rule.cfa_offset)
+		return (struct op_rule){ .kind = OP_RULE_NONE };
+	rule.kind = OP_RULE_REALIGNED;
+	rule.fp_at = 0;
+	if (rule.fp2_at != OP_RULE_KEPT)
+		rule.fp2_at = (int16_t)(rule.fp2_at + rule.cfa_offset);
+	rule.cfa_offset += outer_at;
+	return rule;
+}
+
 struct op_rule op_state_rule(const struct op_frame_state *state,
 			     const struct op_frame_layout *layout, bool sp_varies)
 {
 	struct op_rule rule = op_rule_of_leaf(0);
 	rule.is_derived = true;
-
-	/* As in a compiler's tables, a rule hangs on a frame record that is at the top of the
-	 * frame. */
-	const bool has_record =
-		layout->record.exists && !layout->record.floats &&
-		value_of(state, layout, layout->dwarf[OP_USER_FP]) == state->saved_at[OP_SAVED_FP];
-	if (has_record)
-		rule.base = OP_USER_FP;
-	else if (sp_varies || state->sp == OP_STATE_UNKNOWN)
-		rule.base = (uint8_t)frame_pointer_of(state, layout);
-	const int32_t offset = value_of(state, layout, layout->dwarf[rule.base]);
-	if (state->is_unsure || offset == OP_STATE_UNKNOWN)
+	if (state->is_unsure || !find_cfa(state, layout, sp_varies, &rule))
 		return (struct op_rule){ .kind = OP_RULE_NONE };
-	rule.cfa_offset = -offset;
 
 	int16_t *const slots[] = { &rule.return_at, &rule.fp_at, &rule.fp2_at };
 	for (unsigned i = 0; i < OP_SAVED_COUNT; i++) {
@@ -240,5 +297,5 @@ struct op_rule op_state_rule(const struct op_frame_state *state,
 		if (state->saved_at[i])
 			*slots[i] = (int16_t)state->saved_at[i];
 	}
-	return rule;
+	return state->is_inner ? through_inner_frame(rule, state->outer_at) : rule;
 }

@@ -32,6 +32,13 @@ struct op_frame_state {
 	int32_t spill_at, spill_offset;
 	bool has_spill;
 
+	/* GCC may align the stack, push a copy of the return address, and go on as if it had just
+	 * been called. Offsets are then those of that inner frame. The true CFA is in a register,
+	 * and later at `outer_at` unless that is 0. */
+	bool is_inner;
+	uint8_t outer_register;
+	int32_t outer_at;
+
 	bool was_popped;   /* an epilogue has run, so a jump from an empty frame is a tail call */
 	bool is_unsure;    /* the truth depends on the flags */
 	uint16_t function; /* for whoever follows the code */

@@ -57,10 +57,10 @@ static const char *advice_for_tables(enum op_language language, bool exidx)
 		return "; link it without -s and -w";
 	if (language == OP_LANGUAGE_RUST)
 		return "; build it with -C force-unwind-tables=yes";
-	return exidx ? "; build it with -funwind-tables, unless that code is assembly or start-up "
-		       "code"
-		     : "; build it with -fasynchronous-unwind-tables, unless that code is assembly "
-		       "or start-up code";
+	return exidx ? "; give it unwind directives if it is assembly, or else build it with "
+		       "-funwind-tables"
+		     : "; give it CFI directives if it is assembly, or else build it with "
+		       "-fasynchronous-unwind-tables";
 }
 
 static const char *advice_for_frame_pointers(enum op_language language, bool exidx)
@@ -98,8 +98,9 @@ static struct op_error *warn_of(struct op_profile *profile, const struct stop *s
 		struct op_binary *binary;
 		OP_TRY(op_profile_binary(profile, id, &binary));
 		const enum op_language language = op_binary_language(binary);
-		why = end == OP_STACK_NO_TABLES ? "which has no unwind table for that code"
-						: "where the next caller was not believable";
+		why = end == OP_STACK_NO_TABLES
+			      ? "where no unwind rule was found or could be derived"
+			      : "where the next caller was not believable";
 		if (end == OP_STACK_NO_TABLES)
 			advice = advice_for_tables(language, exidx);
 		else if (by_frame_pointers)

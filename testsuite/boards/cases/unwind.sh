@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
-# Whole stacks with no frame pointers: .eh_frame on arm64, .ARM.exidx in Thumb code, and none on SH4.
+# Whole stacks with no frame pointers: by tables or from the code on arm64 and in Thumb, and none on SH4.
 
 boards=(arm64-nopmu arm sh4)
 
@@ -12,7 +12,9 @@ prepare() {
 		install_program sines
 	elif [ "$board" = arm64-nopmu ]; then
 		"$(target_tools armhf)gcc" "${flags[@]}" -static -o deep32 "$source_dir/testsuite/workloads/deep.c"
-		install_program deep32
+		"${tools}gcc" "${flags[@]}" -fno-unwind-tables -fno-asynchronous-unwind-tables -o bare \
+			"$source_dir/testsuite/workloads/deep.c"
+		install_program deep32 bare
 	fi
 }
 
@@ -20,9 +22,10 @@ prepare() {
 guest() {
 	# Emulated CPUs take turns on one clock, and a recorder that waits for its turn loses stacks.
 	[ "$cpus" = 1 ] || set_cpu 1 0
-	opcontrol --start --callgraph=40 --event=TIMER:4000037 --separate=kernel --image=/opt/deep,/opt/deep32
+	opcontrol --start --callgraph=40 --event=TIMER:4000037 --separate=kernel --image=/opt/deep,/opt/deep32,/opt/bare
 	/opt/deep 8000 recursion alloca library signal
 	[ "$board" != arm64-nopmu ] || /opt/deep32 8000 recursion alloca library signal
+	[ "$board" != arm64-nopmu ] || /opt/bare 2500 recursion alloca library signal
 	opcontrol --shutdown
 	# Stacks at the default rate must leave a slow CPU time for the program and the recorder.
 	[ "$board" != arm ] || operf -g -d default-rate /opt/deep 2000 recursion
@@ -61,6 +64,7 @@ host() {
 	*)
 		expect_to_reach_main /opt/deep 99
 		expect_to_reach_main /opt/deep32 95
+		expect_to_reach_main /opt/bare 97
 		;;
 	esac
 }
