@@ -78,11 +78,12 @@ struct op_wait_abilities op_wait_abilities_probe(const struct op_perf_kernel *ke
 			features->kernel_mode && !op_arch_of_this_kernel()->lacks_user_stacks,
 		.schedstat = op_thread_has_schedstat(),
 	};
-	if (!can.whole_cpus || !may_read_tracepoints(kernel) ||
-	    op_procfs_in_namespace(kernel->root, OP_NAMESPACE_PID))
+	if (!can.whole_cpus || !may_read_tracepoints(kernel))
 		return can;
 	can.sched_switch =
 		find_tracepoint(kernel->root, "sched:sched_switch", "next_pid", "prev_state");
+	can.filters =
+		can.sched_switch.exists && !op_procfs_in_namespace(kernel->root, OP_NAMESPACE_PID);
 	if (can.sched_switch.exists)
 		can.sched_waking = find_tracepoint(kernel->root, "sched:sched_waking", "pid", NULL);
 	return can;
@@ -92,8 +93,6 @@ static const char *why_no_wakers(const struct op_wait_abilities *can)
 {
 	if (can->sched_switch.exists)
 		return "That needs the tracepoint sched_waking of Linux 4.3.";
-	if (op_procfs_in_namespace("", OP_NAMESPACE_PID))
-		return "For that, record from outside this PID namespace.";
 	if (geteuid())
 		return "For that, run as root.";
 	return "That needs a kernel with CONFIG_EVENT_TRACING=y, and before Linux 5.2 `mount -t "
@@ -114,7 +113,7 @@ struct op_error *op_wait_abilities_explain(const struct op_wait_abilities *can,
 				       can->whole_cpus ? ""
 						       : ", or which other program had the CPU",
 				       why_no_wakers(can)));
-	if (!can->sched_switch.exists && !can->preempt_flag)
+	if (!can->filters && !can->preempt_flag)
 		OP_TRY(op_strings_add(notes, "Before Linux 4.17, only its stack tells a wait for a "
 					     "CPU from other waits."));
 	if (can->switch_samples)

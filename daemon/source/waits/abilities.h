@@ -21,8 +21,10 @@ struct op_wait_abilities {
 	bool switch_samples; /* a call chain at each switch */
 	bool schedstat;      /* /proc says how long a thread has waited for a CPU */
 
-	/* sched_switch is used in place of switch records, since the kernel can filter it by
-	 * thread. Its thread ids are useless inside a PID namespace, so there it does not exist. */
+	/* Whether sched_switch is used in place of switch records, since the kernel can filter it
+	 * by thread. Not inside a PID namespace: tracepoints number threads as the outermost does.
+	 */
+	bool filters;
 	struct op_sched_tracepoint sched_switch, sched_waking;
 };
 
@@ -32,7 +34,7 @@ struct op_wait_abilities op_wait_abilities_probe(const struct op_perf_kernel *ke
 /* Whether switches can be recorded at all. If not, /proc is polled. */
 static inline bool op_wait_abilities_trace(const struct op_wait_abilities *can)
 {
-	return can->switch_records || can->sched_switch.exists;
+	return can->switch_records || can->filters;
 }
 
 /* Adds a sentence for each thing that is missing, with the way to get it. */

@@ -175,7 +175,7 @@ static struct op_error *measure_threads(struct op_switches *waits, struct review
 			thread->rate = 0;
 		thread->waits = 0;
 		review->load.other_waits += thread->has_exited ? rate : thread->rate;
-		if (thread->rate >= OP_LEAST_BUSY_RATE && waits->can.sched_switch.exists)
+		if (thread->rate >= OP_LEAST_BUSY_RATE && waits->can.filters)
 			OP_TRY(op_vec_push(
 				&review->busy,
 				(struct busy_thread){

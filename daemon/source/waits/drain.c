@@ -82,6 +82,9 @@ static bool take_stack(struct pass *pass, struct op_record *out)
 		return false;
 	out->sched.place = decoded.record.sample;
 	out->sched.place.cpu = pass->cpu->number;
+	if (decoded.raw.left)
+		out->sched.traced_tid = (uint32_t)op_trace_field_read(
+			pass->waits->can.sched_switch.own_tid, decoded.raw);
 	if (sampler->registers && op_user_stack_take(sampler->registers, &decoded, &pass->user)) {
 		out->sched.place.user = &pass->user;
 		if (pass->lend && at + header.size <= stacks->ring.size)
@@ -158,12 +161,14 @@ static struct op_error *push_out(struct pass *pass, const struct op_record *from
 	const bool placed = find_stack(pass->cpu, &record) &&
 			    !(record.sched.flags & OP_SCHED_OUTSIDER) && take_stack(pass, &record);
 	pass->cpu->last_switch_ns = record.time_ns;
-	if (record.tid &&
-	    waits->best == OP_DETAIL_STACKS) { /* even if the ring had no room for it */
+	if (record.tid && waits->best == OP_DETAIL_STACKS) {
+		/* It costs the kernel most of that even if the ring has no room for it. */
 		const bool thinned =
 			waits->others != OP_DETAIL_STACKS || (thread && thread->listed);
 		waits->budget.uncharged.stack_records +=
 			thinned ? 1.0 / OP_THINNED_STACK_PERIOD : 1;
+		if (thinned && !placed)
+			record.sched.flags |= OP_SCHED_PASSED_OVER;
 	}
 	if (thread) {
 		/* /proc cannot say where a thread was preempted. */
@@ -244,6 +249,7 @@ static struct op_error *take_waking(const struct pass *pass, const struct op_per
 		waits->budget.uncharged.chain_records++;
 	}
 	record.sched.place.cgroup = decoded->record.sample.cgroup;
+	record.sched.traced_tid = (uint32_t)op_trace_field_read(fields->own_tid, decoded->raw);
 	record.sched.other_tid = (uint32_t)op_trace_field_read(fields->other_tid, decoded->raw);
 	if (op_trace_field_read(fields->flags, decoded->raw) & (IN_HARD_IRQ | IN_SOFT_IRQ))
 		record.sched.flags |= OP_SCHED_IN_INTERRUPT;

@@ -62,7 +62,7 @@ static struct op_perf_attr tracepoint_attr(const struct op_switches *waits,
 
 static struct op_perf_attr times_attr(const struct op_switches *waits)
 {
-	if (waits->can.sched_switch.exists)
+	if (waits->can.filters)
 		return tracepoint_attr(waits, &waits->can.sched_switch);
 	struct op_perf_attr attr = base_attr(waits);
 	attr.flags |= OP_PERF_CONTEXT_SWITCH | OP_PERF_EXCLUDE_KERNEL;
@@ -75,6 +75,8 @@ static struct op_perf_attr stacks_attr(const struct op_switches *waits)
 	struct op_perf_attr attr = base_attr(waits);
 	if (waits->can.sched_switch.exists) {
 		attr.type = OP_PERF_TYPE_TRACEPOINT;
+		if (!waits->can.filters) /* for the thread's number in wakings */
+			attr.sample_type |= OP_PERF_SAMPLE_RAW;
 		attr.config = waits->can.sched_switch.id;
 	} else {
 		attr.config = OP_PERF_SW_CONTEXT_SWITCHES;
@@ -178,7 +180,8 @@ static struct op_error *list_poll_set(struct op_switches *waits)
 /* Without root, locked memory is short, and the rings of samples have been served first. */
 struct op_error *op_switches_map_rings(struct op_switches *waits)
 {
-	const struct op_perf_attr times = times_attr(waits), stacks = stacks_attr(waits);
+	const struct op_perf_attr times = tracepoint_attr(waits, &waits->can.sched_waking),
+				  stacks = stacks_attr(waits);
 	waits->times_layout = op_perf_layout_of(&times);
 	waits->stacks_layout = op_perf_layout_of(&stacks);
 

@@ -47,7 +47,8 @@ static bool add_samples(struct op_meter *meter, const struct op_perf_kernel *ker
 	struct op_perf_attr stack = *stack_attr;
 	stack.type = plain.type;
 	stack.config = plain.config;
-	stack.sample_type &= ~(uint64_t)(OP_PERF_SAMPLE_IP | OP_PERF_SAMPLE_TID);
+	stack.sample_type &=
+		~(uint64_t)(OP_PERF_SAMPLE_IP | OP_PERF_SAMPLE_TID | OP_PERF_SAMPLE_RAW);
 	stack.flags &= ~(OP_PERF_DISABLED | OP_PERF_INHERIT);
 	const uint32_t bytes = OP_MAX(RING_BYTES, op_ring_page_bytes());
 	return add_event(meter, kernel, &plain, bytes) && add_event(meter, kernel, &stack, 0) &&

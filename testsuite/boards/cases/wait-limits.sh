@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
+# Waits come back in full after a storm, follow a cgroup and a CPU that comes online, and give an
+# ordinary user what each level of perf_event_paranoid allows.
+
+boards=(arm64)
+
+prepare() {
+	"${tools}gcc" -O2 -g -pthread -o blocker "$source_dir/testsuite/workloads/blocker.c"
+	install_program blocker
+}
+
+guest() {
+	use_one_cpu
+	operf -d storm -g --waits /opt/blocker storm sleep 500 calm sleep 12000 lock 200
+
+	mkdir cgroups
+	mount -t cgroup2 none cgroups
+	mkdir cgroups/inside
+	# shellcheck disable=SC2016 # for the inner shell
+	operf -d cgroup --waits --cgroup="$PWD/cgroups/inside" sh -c '/opt/blocker naps 1 300000
+		echo $$ >cgroups/inside/cgroup.procs; sleep 0.2; exec /opt/blocker lock 200'
+	rmdir cgroups/inside
+	umount cgroups
+
+	chown user .
+	for level in 2 1 0; do
+		set_kernel perf_event_paranoid "$level"
+		attempt "user.$level" as_user operf -d "level.$level" --waits /opt/blocker lock 200
+	done
+
+	operf -d hotplug -s --waits sh -c 'echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 1
+		taskset 2 /opt/blocker lock 200'
+}
+
+expect_lock() { # SESSION
+	session=$1 report --by=thread,wait event:WAIT
+	expect_between "$(samples 'victim +lock')" 190 230 "the wait for the lock in $1"
+}
+
+host() {
+	session=storm report --why thread:victim
+	expect_match warnings 'polled in /proc'
+	expect_match report holder
+	expect_lock storm
+
+	expect_lock hotplug
+	expect_lock cgroup
+	expect_no_match report napper
+
+	for level in 2 1 0; do
+		expect_status "user.$level" 0
+		expect_match "user.$level" 'Waits do not say who ended them.*run as root'
+		expect_lock "level.$level"
+	done
+	expect_match user.2 'Only waits long enough.*perf_event_paranoid=1'
+	expect_no_match user.1 'Only waits long enough'
+	expect_match user.1 'which other program had the CPU'
+	expect_no_match user.0 'which other program had the CPU'
+}
