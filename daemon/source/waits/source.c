@@ -106,6 +106,10 @@ static struct op_error *waits_start(void *self)
 static void waits_stop(void *self)
 {
 	struct op_switches *waits = self;
+	/* Not at the last drain: what is found after the end would begin a wait that nothing ends.
+	 */
+	if (waits->running && waits->order)
+		op_error_free(op_switches_poll(waits, true));
 	waits->stopped_ns = op_switches_now_ns(waits);
 	op_switches_close_events(waits);
 	waits->running = false;
@@ -158,9 +162,11 @@ static struct op_error *first_pass(struct op_switches *waits, enum op_drain why)
 	waits->was_active = waits->budget.uncharged.waits > 0;
 	if (waits->running) {
 		op_switches_charge(waits, 0);
-		OP_TRY(waits->must_reopen ? start_again(waits) : op_switches_review(waits));
+		OP_TRY(op_switches_review(waits));
+		if (waits->must_reopen && waits->budget.credit_ns > 0)
+			OP_TRY(start_again(waits));
+		OP_TRY(op_switches_poll(waits, why != OP_DRAIN_READY));
 	}
-	OP_TRY(op_switches_poll(waits, why != OP_DRAIN_READY));
 	if (why == OP_DRAIN_READY)
 		return NULL;
 	waits->flushed_ns = op_switches_now_ns(waits);
@@ -208,7 +214,10 @@ static struct op_error *waits_observe(void *self, const struct op_record *record
 	++*(op_record_is_sched(record) ? &waits->own_records : &waits->other_records);
 	if (record->kind == OP_RECORD_LEDGER)
 		waits->must_reopen |= record->ledger.tracking_broken;
-	if ((record->kind != OP_RECORD_FORK && record->kind != OP_RECORD_EXIT) || !record->tid)
+	/* An exec by another thread than the first ends the first, and takes its number. */
+	if ((record->kind != OP_RECORD_FORK && record->kind != OP_RECORD_EXIT &&
+	     record->kind != OP_RECORD_EXEC) ||
+	    !record->tid)
 		return NULL;
 	struct op_waiter *thread = op_switches_thread(waits, record->tid);
 	if (!thread)
