@@ -124,10 +124,9 @@ static struct op_error *note_switch(struct op_switches *waits, struct op_record 
 	else if (thread->pid)
 		record->pid = thread->pid;
 
-	/* Of a new thread, a tracepoint does not give the process until it leaves again. */
 	const bool wanted = op_switches_wants(waits, record->pid, record->time_ns);
 	const bool polled = thread->is_polled && record->time_ns >= thread->polled_ns;
-	if (polled || (!wanted && record->pid != OP_NONE))
+	if (polled || !wanted)
 		record->sched.flags |= OP_SCHED_OUTSIDER;
 	if (polled && thread->is_off) /* polling will end its wait, and must be the only one to */
 		record->pid = record->tid = 0;
@@ -370,14 +369,33 @@ void op_switches_mark_rings(struct op_switches *waits)
 		cpu->times.head = op_ring_head(&cpu->times.ring);
 }
 
+/* sched_switch does not give the process of the thread that comes next. For a new thread, its fork
+ * does, which the rings of samples have queued by now. */
+static struct op_error *learn_forks(struct op_switches *waits)
+{
+	for (size_t i = waits->queued; i < waits->order->queue.count; i++) {
+		const struct op_record *record = (const void *)(waits->order->records.bytes +
+								waits->order->queue.items[i].at);
+		if (record->kind != OP_RECORD_FORK || !record->tid)
+			continue;
+		struct op_waiter *thread = op_switches_thread(waits, record->tid);
+		if (!thread)
+			return op_error_no_memory();
+		thread->pid = record->pid;
+	}
+	return NULL;
+}
+
 struct op_error *op_switches_drain_rings(struct op_switches *waits, bool lend)
 {
+	OP_TRY(learn_forks(waits));
 	OP_VEC_EACH(cpu, &waits->cpus)
 		OP_TRY(check_room(waits, cpu));
 	OP_VEC_EACH(cpu, &waits->cpus)
 		OP_TRY(drain_cpu(&(struct pass){ .waits = waits, .cpu = cpu, .lend = lend }));
 	if (waits->traced_ns == UINT64_MAX)
 		waits->traced_ns = op_switches_now_ns(waits);
+	waits->queued = waits->order->queue.count;
 	return NULL;
 }
 

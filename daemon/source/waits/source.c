@@ -204,6 +204,7 @@ static struct op_error *waits_delivered(void *self)
 	op_switches_charge(waits, waits->first_pass_ns + delivery_ns +
 					  op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - delivered_cpu_ns);
 	waits->passes = 0;
+	waits->queued = 0;
 	waits->is_first_lap &= waits->urgent_visits > 0;
 	return err;
 }

@@ -135,7 +135,8 @@ struct op_switches {
 
 	/* The present read. */
 	unsigned passes;
-	uint64_t read_ns;                       /* when it began */
+	size_t queued;    /* records that were in the queue after our last pass */
+	uint64_t read_ns; /* when it began */
 	uint64_t first_pass_ns, drained_cpu_ns; /* its CPU time, and the CPU clock after it */
 	uint64_t own_records, other_records;    /* delivered since */
 };
