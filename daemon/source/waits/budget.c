@@ -11,9 +11,11 @@
 #define SHORTEST_WINDOW_NS (100 * OP_MILLISECOND_NS) /* over which a burst's rate is taken */
 #define POLLING_BUCKET_NS OP_SECOND_NS
 
+#define LEAST_SHARE 0.01 /* of a CPU */
+
 /* Shares of the budget. The gap between the first two keeps the plan from changing to and fro. */
-#define SHARE_STEPPING_DOWN 0.85
-#define SHARE_STEPPING_UP 0.7
+#define SHARE_STEPPING_DOWN 0.9
+#define SHARE_STEPPING_UP 0.8
 #define SHARE_POLLING 0.3
 #define SHARE_ONLY_POLLING 0.5
 
@@ -242,15 +244,18 @@ static struct op_error *explain(struct op_switches *waits, const struct review *
 	waits->budget.least = least;
 	if (least == waits->best)
 		return NULL;
+	const uint32_t percent = waits->live->request->wait_overhead_percent;
+	const bool is_cut = waits->budget.share < percent / 100.0;
+	char limit[48] = "for the recorder to keep up";
+	if (!is_cut)
+		OP_SET_TEXT(limit, "to record within %u%% of a CPU", percent);
 	OP_AUTO_FREE char *note = op_text_format(
-		"At times threads switched too often to record within %u%% of a CPU, so %s %s. For "
-		"more, raise --wait-overhead.",
-		waits->live->request->wait_overhead_percent,
-		waits->others == least ? "all" : "the busiest",
+		"At times threads switched too often %s, so %s.%s", limit,
 		least == OP_DETAIL_TIMES
-			? "had stacks for only a sample of their waits under 0.1 s"
-			: "were polled in /proc, which gives short waits as totals, long ones cut "
-			  "short by up to 0.2 s, and no wakers");
+			? "some had stacks for only a sample of their waits under 0.1 s"
+			: "some were polled in /proc, which gives short waits as totals, long ones "
+			  "cut short, and no wakers",
+		is_cut ? "" : " For more, raise --wait-overhead.");
 	return note ? op_switches_note(waits, note) : op_error_no_memory();
 }
 
@@ -279,12 +284,34 @@ static struct op_error *change_plan(struct op_switches *waits, struct review *re
 	return op_switches_apply_plan(waits, false);
 }
 
+/* A large budget is of no use if this thread cannot get that much of a CPU: the rings overflow, and
+ * those of samples with them. So a loss cuts the share, and each second without one doubles it. */
+static void adapt_share(struct op_switches *waits, bool is_due)
+{
+	struct op_wait_budget *budget = &waits->budget;
+	const double before = budget->share;
+	if (budget->fell_behind)
+		budget->share = OP_MAX(before / 4, LEAST_SHARE);
+	else if (is_due)
+		budget->share =
+			OP_MIN(before * 2, waits->live->request->wait_overhead_percent / 100.0);
+	if (budget->share > before) {
+		budget->credit_ns *= budget->share / before;
+		budget->credit_at_review_ns *= budget->share / before;
+	} else if (budget->share < before) {
+		budget->credit_ns = OP_MIN(budget->credit_ns, 0.4 * bucket_ns(budget));
+		budget->credit_at_review_ns = bucket_ns(budget);
+	}
+	budget->fell_behind = false;
+}
+
 struct op_error *op_switches_review(struct op_switches *waits)
 {
 	struct op_wait_budget *budget = &waits->budget;
-	const double full_ns = bucket_ns(budget);
 	const uint64_t window_ns = budget->charged_ns - budget->reviewed_ns;
 	const bool is_due = window_ns >= REVIEW_INTERVAL_NS;
+	adapt_share(waits, is_due);
+	const double full_ns = bucket_ns(budget);
 	const bool is_low = budget->credit_ns < full_ns / 2;
 	const double spent_ns = budget->credit_at_review_ns - budget->credit_ns;
 	const bool overspends = is_low && spent_ns > (is_due ? 0 : full_ns / 32);

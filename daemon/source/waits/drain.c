@@ -80,6 +80,7 @@ static bool take_stack(struct pass *pass, struct op_record *out)
 	    op_perf_decode(&pass->waits->stacks_layout, &header, &body, &sampler->scratch,
 			   &decoded) != OP_PERF_DECODED)
 		return false;
+	op_record_cost_add(&pass->waits->meter.stack, out->time_ns - decoded.record.time_ns);
 	out->sched.place = decoded.record.sample;
 	out->sched.place.cpu = pass->cpu->number;
 	if (decoded.raw.left)
@@ -266,6 +267,7 @@ static struct op_error *lose_from(struct op_switches *waits, uint64_t time_ns)
 	if (in_gap && waits->gap_ns <= time_ns)
 		return NULL;
 	waits->traced_ns = UINT64_MAX;
+	waits->budget.fell_behind = true;
 	if (!in_gap)
 		OP_TRY(op_switches_add_to_ledger(waits, OP_LEDGER_WAIT_GAPS, 1));
 	return op_switches_begin_gap(waits, time_ns);

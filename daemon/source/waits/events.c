@@ -451,9 +451,6 @@ struct op_error *op_switches_open_events(struct op_switches *waits, bool afresh)
 	op_vec_release(&old_stacks);
 	op_vec_release(&old_times);
 	OP_TRY(err);
-
-	const struct op_perf_attr measured = stacks_attr(waits);
-	op_meter_open(&waits->meter, waits->kernel,
-		      waits->best == OP_DETAIL_STACKS ? &measured : NULL);
+	op_meter_open(&waits->meter, waits->kernel);
 	return NULL;
 }

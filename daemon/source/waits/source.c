@@ -213,8 +213,10 @@ static struct op_error *waits_observe(void *self, const struct op_record *record
 {
 	struct op_switches *waits = self;
 	++*(op_record_is_sched(record) ? &waits->own_records : &waits->other_records);
-	if (record->kind == OP_RECORD_LEDGER)
+	if (record->kind == OP_RECORD_LEDGER) {
 		waits->must_reopen |= record->ledger.tracking_broken;
+		waits->budget.fell_behind |= record->ledger.item == OP_LEDGER_LOST_RING;
+	}
 	/* An exec by another thread than the first ends the first, and takes its number. */
 	if ((record->kind != OP_RECORD_FORK && record->kind != OP_RECORD_EXIT &&
 	     record->kind != OP_RECORD_EXEC) ||

@@ -82,6 +82,7 @@ struct op_wait_budget {
 	uint64_t switches_at_review; /* the whole machine's */
 	double hidden_rate;          /* of switches that the filters drop */
 	enum op_wait_detail least;   /* that any thread of the profile has */
+	bool fell_behind;            /* a ring has overflowed */
 	bool has_sleeper;            /* a listed thread has stopped switching */
 
 	struct op_wait_usage uncharged, since_review;
