@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -32,6 +33,18 @@ static int wait_for_child(pid_t child, int ready_fd)
 	return EXIT_FAILURE;
 }
 
+/* Where the scheduler makes a group of each session, a thread's niceness counts only within its
+ * group, and the reader would get no more of a busy machine than any terminal does. */
+static void raise_session_priority(void)
+{
+	static const char niceness[] = "-10"; /* as the reader's */
+	if (getpriority(PRIO_PROCESS, 0) != 0)
+		return;
+	OP_AUTO_CLOSE const int fd = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
+	if (fd >= 0)
+		op_error_free(op_file_write(fd, "autogroup", niceness, strlen(niceness)));
+}
+
 /* Becoming a daemon takes two steps, so that whoever started it learns whether it worked. The first
  * forks. The parent never returns: it exits with 0 after finish_detaching(), or with 1 if the child
  * ends first. Until then the child keeps standard output and error, and no other file. */
@@ -49,6 +62,7 @@ static struct op_error *begin_detaching(int *parent_fd)
 		_exit(wait_for_child(child, ready.read_end));
 	}
 	setsid();
+	raise_session_priority();
 	*parent_fd = op_move_fd(&ready.write_end);
 	return NULL;
 }
