@@ -8,8 +8,8 @@ void op_activity_release(struct op_activity *activity)
 	op_vec_release(&activity->samples);
 }
 
-static struct op_timespan range_of(const struct op_profile *profile, uint32_t span,
-				   uint64_t start_ns, uint64_t end_ns)
+struct op_timespan op_timespan_of(const struct op_profile *profile, uint32_t span,
+				  uint64_t start_ns, uint64_t end_ns)
 {
 	const int64_t start = op_profile_elapsed_ns(profile, span, start_ns);
 	return (struct op_timespan){ start, start + (int64_t)(end_ns - start_ns) };
@@ -20,8 +20,9 @@ static struct op_error *add_wait(struct op_activity *activity, const struct op_w
 {
 	const struct op_profile *profile = activity->profile;
 	const struct op_action action = { wait->waiter.thread,
-					  range_of(profile, op_profile_wait_span(profile, wait),
-						   wait->start_ns, wait->end_ns),
+					  op_timespan_of(profile,
+							 op_profile_wait_span(profile, wait),
+							 wait->start_ns, wait->end_ns),
 					  .wait = wait, .chosen = chosen };
 	return wait->flags & OP_WAIT_JOINED ? op_vec_push(&activity->routine, action)
 					    : op_vec_push(&activity->waits, action);
@@ -33,9 +34,9 @@ static struct op_error *add_entry(struct op_activity *activity, const struct op_
 	const struct op_profile *profile = activity->profile;
 	const struct op_interval *interval = &profile->timeline.intervals.items[entry->interval];
 	const struct op_action action = { entry->thread,
-					  range_of(profile, interval->span,
-						   op_step_start_ns(interval, entry->step),
-						   op_step_end_ns(interval, entry->step)),
+					  op_timespan_of(profile, interval->span,
+							 op_step_start_ns(interval, entry->step),
+							 op_step_end_ns(interval, entry->step)),
 					  .entry = entry, .chosen = chosen };
 	if (op_profile_is_wait(profile, entry->context))
 		return op_vec_push(&activity->short_waits, action);
@@ -93,6 +94,15 @@ op_actions op_activity_waits(const struct op_activity *activity, uint32_t tid,
 			     struct op_timespan time)
 {
 	return find(activity->waits.items, activity->waits.count, tid, time);
+}
+
+bool op_activity_goes_on(const struct op_activity *activity, uint32_t tid, int64_t after_ns)
+{
+	const struct op_timespan later = { after_ns, INT64_MAX };
+	const op_actions samples =
+		find(activity->samples.items, activity->samples.count, tid, later);
+	return op_activity_waits(activity, tid, later).count ||
+	       (samples.count && samples.items[samples.count - 1].time.start_ns >= after_ns);
 }
 
 struct op_timespan op_action_blocked(const struct op_action *wait)

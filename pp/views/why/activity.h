@@ -12,6 +12,9 @@ struct op_timespan {
 	int64_t end_ns;
 };
 
+struct op_timespan op_timespan_of(const struct op_profile *profile, uint32_t span,
+				  uint64_t start_ns, uint64_t end_ns);
+
 static inline struct op_timespan op_timespan_overlap(struct op_timespan a, struct op_timespan b)
 {
 	return (struct op_timespan){ OP_MAX(a.start_ns, b.start_ns), OP_MIN(a.end_ns, b.end_ns) };
@@ -49,6 +52,9 @@ void op_activity_release(struct op_activity *activity);
 /* A thread's long waits that overlap a time. */
 op_actions op_activity_waits(const struct op_activity *activity, uint32_t tid,
 			     struct op_timespan time);
+
+/* Whether anything is known of a thread after a time. */
+bool op_activity_goes_on(const struct op_activity *activity, uint32_t tid, int64_t after_ns);
 
 /* The parts of a long wait before and after the thread was woken. */
 struct op_timespan op_action_blocked(const struct op_action *wait);

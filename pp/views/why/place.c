@@ -9,6 +9,7 @@
 enum {
 	INNER_FUNCTIONS = 10, /* of user code: those further out say nothing about a wait */
 	MOST_NAME_BYTES = 60,
+	FEWEST_PRINTED = 2,
 
 	/* Signs that only this file needs. */
 	CONDITION = 1 << 16,
@@ -25,6 +26,7 @@ struct rule {
 static const struct rule kernel_rules[] = {
 	{ OP_PLACE_MUTEX, NAMES("*mutex_lock*", "rt_mutex_slowlock*", "rwsem_down_*", "futex_lock_pi",
 				"*locks_lock_*_wait", "fcntl_setlk*", "*sys_flock") },
+	{ OP_PLACE_SHARED_LOCK, NAMES("rwsem_down_read*", "*locks_lock_*_wait", "fcntl_setlk*") },
 	{ OP_PLACE_FULL_PIPE, NAMES("*pipe_write", "pipe_wait_writable") },
 	{ OP_PLACE_FULL_SOCKET, NAMES("sk_stream_wait_memory", "sock_alloc_send_pskb",
 				      "unix_wait_for_peer") },
@@ -45,6 +47,7 @@ static const struct rule user_rules[] = {
 				"ObjectMonitor::[Ee]nter*", "*::lock_contended*") },
 	{ OP_PLACE_LOCK_NAME, NAMES("Lock[A-Z]*", "*[a-zW]Lock*", "*::[Ll]ock*", "*acquire_lock*",
 				    "lock_*", "*_lock") },
+	{ OP_PLACE_SHARED_LOCK, NAMES("*rwlock*", "*[Ss]hared*") },
 	{ CONDITION, NAMES("*pthread_cond_*wait*") },
 	{ OP_PLACE_CHILD, NAMES("*pthread_*join*") },
 };
@@ -104,7 +107,8 @@ struct op_error *op_place_read(struct op_places *places, uint32_t leaf, struct o
 	}
 	if (place.signs & CONDITION)
 		place.signs &= ~(uint32_t)OP_PLACE_LOCK_NAME;
-	if ((place.signs & BACKLOG) && (place.signs & IN_SENDER))
+	if ((place.signs & BACKLOG) && (place.signs & IN_SENDER) &&
+	    !(place.signs & (OP_PLACE_TIMER | OP_PLACE_DISK)))
 		place.signs |= OP_PLACE_LOOPBACK;
 	struct op_wait_place *row = op_table_put(&places->known, &leaf);
 	if (!row)
@@ -113,57 +117,102 @@ struct op_error *op_place_read(struct op_places *places, uint32_t leaf, struct o
 	return NULL;
 }
 
-static struct op_error *print_function(struct op_places *places, uint32_t function, size_t start,
-				       struct op_buffer *out)
+static bool has_name_like(struct op_profile *profile, uint32_t function,
+			  const char *const *patterns)
 {
-	struct op_profile *profile = places->profile;
-	const char *name =
-		has_name(profile, function)
-			? op_profile_function_name(profile, function)
-			: op_profile_image_name(profile,
-						op_profile_function(profile, function)->key.image,
-						false);
-	const char *parameters = strchr(name + !!*name, '(');
-	size_t length = parameters && has_name(profile, function) && parameters[-1] != '.'
-				? (size_t)(parameters - name)
-				: strlen(name);
+	for (; has_name(profile, function) && *patterns; patterns++)
+		if (!fnmatch(*patterns, op_profile_function_name(profile, function), 0))
+			return true;
+	return false;
+}
+
+static const char *image_of(const struct op_profile *profile, uint32_t function)
+{
+	return op_profile_image_name(profile, op_profile_function(profile, function)->key.image,
+				     false);
+}
+
+static bool is_in_libc(const struct op_profile *profile, uint32_t function)
+{
+	const char *image = image_of(profile, function);
+	return !fnmatch("libc[.-]*", image, 0) || !fnmatch("libpthread[.-]*", image, 0) ||
+	       !fnmatch("ld-musl-*", image, 0);
+}
+
+/* From all of a stack's functions, outermost first, to those worth reading, innermost first. */
+static struct op_error *choose_functions(struct op_profile *profile, const struct op_ids *all,
+					 struct op_ids *chosen)
+{
+	const uint32_t *functions = all->items;
+	size_t count = all->count;
+	uint32_t call = OP_NONE;
+	for (; count && is_in_kernel(profile, functions[count - 1]); count--) {
+		const uint32_t function = functions[count - 1];
+		if (has_name_like(profile, function,
+				  NAMES("do_syscall_*", "entry_SYSCALL*", "el0*")))
+			continue;
+		if (!chosen->count &&
+		    !op_wait_evidence_of_kernel(op_profile_function_name(profile, function))
+			     .is_plumbing)
+			OP_TRY(op_vec_push(chosen, function));
+		else if (call == OP_NONE &&
+			 has_name_like(profile, function, NAMES("__*_sys_*", "[Ss]y[Ss]_*")))
+			call = function;
+	}
+	/* Below a system call, only the function of the C library that the program called. */
+	while (count < all->count && count > 1 && is_in_libc(profile, functions[count - 1]) &&
+	       is_in_libc(profile, functions[count - 2]) && has_name(profile, functions[count - 2]))
+		count--;
+	if (call != OP_NONE && !(count && has_name(profile, functions[count - 1])))
+		OP_TRY(op_vec_push(chosen, call));
+	for (; count; count--) {
+		const uint32_t function = functions[count - 1];
+		if (has_name_like(profile, function, NAMES("__libc_start_*", "start_thread")))
+			break;
+		if ((!chosen->count || function != chosen->items[chosen->count - 1]) &&
+		    strcmp(image_of(profile, function), OP_NAME_NO_STACK) != 0)
+			OP_TRY(op_vec_push(chosen, function));
+	}
+	return NULL;
+}
+
+/* Without its parameters. Code with no name is "[image]". */
+static void print_function(struct op_profile *profile, uint32_t function, struct op_buffer *out)
+{
+	if (!has_name(profile, function)) {
+		const char *image = image_of(profile, function);
+		const int length = (int)strcspn(image, " ");
+		op_buffer_printf(out, *image == '[' ? "%.*s" : "[%.*s]", length, image);
+		return;
+	}
+	const char *name = op_profile_function_name(profile, function);
+	const char *parameters = *name ? strchr(name + 1, '(') : NULL;
+	size_t length =
+		parameters && parameters[-1] != '.' ? (size_t)(parameters - name) : strlen(name);
 	const bool cut = length > MOST_NAME_BYTES;
 	if (cut)
 		for (length = MOST_NAME_BYTES; length && (name[length] & 0xc0) == 0x80;)
 			length--;
-	op_buffer_printf(out, "%s%.*s%s", out->size > start ? " < " : "", (int)length, name,
-			 cut ? "..." : "");
-	return op_vec_push(&places->shown, function);
+	op_buffer_printf(out, "%.*s%s", (int)length, name, cut ? "..." : "");
 }
 
 struct op_error *op_place_print(struct op_places *places, uint32_t leaf, size_t room,
 				struct op_buffer *out)
 {
-	struct op_profile *profile = places->profile;
-	OP_LOCAL(op_ids) functions = { 0 };
-	OP_TRY(op_profile_frame_functions(profile, leaf, false, &functions));
+	OP_LOCAL(op_ids) all = { 0 };
+	OP_LOCAL(op_ids) chosen = { 0 };
+	OP_TRY(op_profile_frame_functions(places->profile, leaf, false, &all));
+	OP_TRY(choose_functions(places->profile, &all, &chosen));
 	const size_t start = out->size;
-	uint32_t last = OP_NONE;
-	uint32_t call = OP_NONE;
-	for (; functions.count && is_in_kernel(profile, functions.items[functions.count - 1]);
-	     functions.count--) {
-		const uint32_t function = functions.items[functions.count - 1];
-		const char *name = op_profile_function_name(profile, function);
-		if (last == OP_NONE && !op_wait_evidence_of_kernel(name).is_plumbing)
-			OP_TRY(print_function(places, last = function, start, out));
-		else if (!fnmatch("__*_sys_*", name, 0) || !fnmatch("[Ss]y[Ss]_*", name, 0))
-			call = call == OP_NONE ? function : call;
+	for (size_t at = 0; at < chosen.count; at++) {
+		const size_t before = out->size;
+		op_buffer_printf(out, "%s", at ? " < " : "");
+		print_function(places->profile, chosen.items[at], out);
+		if (at >= FEWEST_PRINTED && out->size - start > room) {
+			op_buffer_truncate(out, before);
+			break;
+		}
+		OP_TRY(op_vec_push(&places->shown, chosen.items[at]));
 	}
-	if (call != OP_NONE &&
-	    !(functions.count && has_name(profile, functions.items[functions.count - 1])))
-		OP_TRY(print_function(places, call, start, out));
-	while (functions.count && out->size - start < room) {
-		const uint32_t function = functions.items[--functions.count];
-		const char *image = op_profile_image_name(
-			profile, op_profile_function(profile, function)->key.image, true);
-		if (function != last && strcmp(image, OP_NAME_NO_STACK) != 0)
-			OP_TRY(print_function(places, last = function, start, out));
-	}
-	op_buffer_printf(out, "%s", functions.count ? " < ..." : "");
 	return op_buffer_check(out);
 }

@@ -10,7 +10,8 @@ enum op_place_sign {
 	OP_PLACE_LOCK_NAME = 1 << 1, /* the program calls it a lock, whatever the kernel sees */
 	OP_PLACE_FULL_PIPE = 1 << 2,
 	OP_PLACE_FULL_SOCKET = 1 << 3,
-	OP_PLACE_CHILD = 1 << 4, /* it waits for a process or a thread to end */
+	OP_PLACE_CHILD = 1 << 4,       /* it waits for a process or a thread to end */
+	OP_PLACE_SHARED_LOCK = 1 << 5, /* one that an unlock can give to many */
 
 	/* Of a waking. */
 	OP_PLACE_TIMER = 1 << 8,
@@ -39,8 +40,8 @@ void op_places_release(struct op_places *places);
 OP_MUST_CHECK struct op_error *op_place_read(struct op_places *places, uint32_t leaf,
 					     struct op_wait_place *out);
 
-/* Appends "inner < outer < ...", not escaped, in about so many bytes. Of the kernel it has only the
- * innermost function that means something, and the system call if nothing else names that.
- * Nothing if the place is not known. */
+/* Appends "inner < outer", not escaped, with as many callers as fit in so many bytes. It leaves out
+ * the insides of the kernel and of the C library, but for the innermost function that means
+ * something. Nothing if the place is not known. */
 OP_MUST_CHECK struct op_error *op_place_print(struct op_places *places, uint32_t leaf, size_t room,
 					      struct op_buffer *out);

@@ -7,6 +7,9 @@ enum {
 	TIMES_USUAL = 3,        /* how much longer than those a wait must be to stand out */
 };
 
+#define ANYWHERE (OP_NONE - 1)
+#define ANY_LOCK (OP_PLACE_MUTEX | OP_PLACE_LOCK_NAME)
+#define LONGEST_RETRY_NS ((int64_t)(2 * OP_DEFAULT_WAIT_THRESHOLD_NS))
 #define NEVER_IDLE (OP_PLACE_MUTEX | OP_PLACE_FULL_PIPE | OP_PLACE_FULL_SOCKET)
 
 /* What a nanosecond counts for in the ranking. Idle waits are the longest by far. */
@@ -18,12 +21,12 @@ static const double urgency[] = {
 /* The long waits of threads of one name at one place, in all of the profile. */
 struct habit {
 	struct habit_key {
-		uint32_t command, thread, leaf;
+		uint32_t command, thread, leaf, kind;
 	} key;
 	OP_VEC(uint64_t) lengths_ns; /* sorted */
 };
 
-/* How often one thread waited at one place, and with OP_NONE at its commonest. */
+/* How often one thread waited at one place, and with ANYWHERE at its commonest. */
 struct visits {
 	struct visits_key {
 		uint32_t tid, leaf;
@@ -49,6 +52,7 @@ void op_stalls_release(struct op_stalls *stalls)
 	op_activity_release(&stalls->activity);
 	op_places_release(&stalls->places);
 	op_table_release(&stalls->found);
+	op_vec_release(&stalls->retried);
 }
 
 static uint32_t text_of(const struct op_profile *profile, uint32_t context, enum op_label_key key)
@@ -61,8 +65,8 @@ static uint32_t text_of(const struct op_profile *profile, uint32_t context, enum
 static struct habit_key habit_of(const struct op_profile *profile, const struct op_party *waiter)
 {
 	return (struct habit_key){ text_of(profile, waiter->context, OP_LABEL_COMMAND),
-				   text_of(profile, waiter->context, OP_LABEL_THREAD),
-				   waiter->leaf };
+				   text_of(profile, waiter->context, OP_LABEL_THREAD), waiter->leaf,
+				   op_profile_wait_kind(profile, waiter->context) };
 }
 
 static struct op_error *add_habit(const struct op_profile *profile, const struct op_wait *wait,
@@ -75,7 +79,7 @@ static struct op_error *add_habit(const struct op_profile *profile, const struct
 	for (uint64_t i = 0; i < OP_MIN(count, FEWEST_FOR_ROUTINE); i++)
 		OP_TRY(op_vec_push(&habit->lengths_ns, length_ns));
 	const struct visits_key here = { wait->waiter.thread.tid, wait->waiter.leaf };
-	const struct visits_key anywhere = { wait->waiter.thread.tid, OP_NONE };
+	const struct visits_key anywhere = { wait->waiter.thread.tid, ANYWHERE };
 	const uint64_t visits = op_table_put(&habits->by_thread, &here)->count += count;
 	struct visits *most = op_table_put(&habits->by_thread, &anywhere);
 	most->count = OP_MAX(most->count, visits);
@@ -134,6 +138,30 @@ struct op_error *op_stalls_read_waker(struct op_stalls *stalls, const struct op_
 	return NULL;
 }
 
+/* The stack of a thread that wakes another is seldom recorded. But an unlock wakes one waiter, and
+ * a fatal signal wakes all the threads of a process at once, never to run again. */
+static struct op_error *died_with_another(struct op_stalls *stalls, const struct op_action *wait,
+					  bool *died)
+{
+	const struct op_activity *activity = &stalls->activity;
+	const int64_t woken_ns = op_action_blocked(wait).end_ns;
+	*died = false;
+	if (wait->wait->waker.context == OP_NONE ||
+	    op_activity_goes_on(activity, wait->thread.tid,
+				wait->time.end_ns + 10 * LONGEST_RETRY_NS))
+		return NULL;
+	OP_VEC_EACH(other, &activity->waits) {
+		if (other == wait || other->thread.pid != wait->thread.pid ||
+		    other->wait->waker.thread.tid != wait->wait->waker.thread.tid ||
+		    llabs(op_action_blocked(other).end_ns - woken_ns) > (int64_t)OP_MILLISECOND_NS)
+			continue;
+		struct op_wait_place place;
+		OP_TRY(op_stalls_read_wait(stalls, other, &place));
+		*died |= (place.signs & ANY_LOCK) && !(place.signs & OP_PLACE_SHARED_LOCK);
+	}
+	return NULL;
+}
+
 struct op_error *op_stalls_is_stuck(struct op_stalls *stalls, const struct op_action *wait,
 				    bool *stuck)
 {
@@ -143,9 +171,75 @@ struct op_error *op_stalls_is_stuck(struct op_stalls *stalls, const struct op_ac
 	OP_TRY(op_stalls_read_waker(stalls, wait, &waker, &waker_signs));
 	const bool by_name =
 		(place.signs & OP_PLACE_LOCK_NAME) && !(wait->wait->flags & OP_WAIT_BEGAN_BEFORE);
-	*stuck = ((place.signs & OP_PLACE_MUTEX) || by_name) &&
-		 ((wait->wait->flags & OP_WAIT_UNENDED) ||
-		  (place.kind == OP_WAIT_KIND_LOCK && (waker_signs & OP_PLACE_SIGNAL)));
+	*stuck = (place.signs & OP_PLACE_MUTEX) || by_name;
+	if (!*stuck || (wait->wait->flags & OP_WAIT_UNENDED))
+		return NULL;
+	*stuck = place.kind == OP_WAIT_KIND_LOCK && (waker_signs & OP_PLACE_SIGNAL);
+	const bool may_have_died = !*stuck && place.kind == OP_WAIT_KIND_LOCK && waker != OP_NONE;
+	return may_have_died ? died_with_another(stalls, wait, stuck) : NULL;
+}
+
+/* Whether it is a wait for a lock, and ran out of time. */
+static struct op_error *has_timed_out(struct op_stalls *stalls, const struct op_action *wait,
+				      bool *timed_out)
+{
+	*timed_out = false;
+	if (!(wait->wait->flags & OP_WAIT_WOKEN_BY_IRQ))
+		return NULL;
+	struct op_wait_place place;
+	uint32_t waker, signs;
+	OP_TRY(op_stalls_read_waker(stalls, wait, &waker, &signs));
+	if (!(signs & OP_PLACE_TIMER))
+		return NULL;
+	OP_TRY(op_place_read(&stalls->places, wait->wait->waiter.leaf, &place));
+	*timed_out = (place.signs & OP_PLACE_MUTEX) ||
+		     ((place.signs & OP_PLACE_LOCK_NAME) &&
+		      op_profile_wait_kind(stalls->places.profile, wait->wait->waiter.context) !=
+			      OP_WAIT_KIND_LOCK);
+	return NULL;
+}
+
+/* The JVM tries a contended monitor again each second, and PostgreSQL wakes to look for deadlocks.
+ * To the user each is one wait, so a wait for a lock that timed out is joined to the next, if that
+ * follows at once at the same place. */
+static struct op_error *join_retries(struct op_stalls *stalls)
+{
+	const struct op_profile *profile = stalls->places.profile;
+	int64_t last_ns = INT64_MIN;
+	OP_VEC_EACH(action, &stalls->activity.waits)
+		last_ns = OP_MAX(last_ns, action->time.end_ns);
+	/* Actions point into it, so it must not move. */
+	OP_TRY(op_vec_reserve(&stalls->retried, stalls->activity.waits.count));
+	struct op_action *all = stalls->activity.waits.items;
+	size_t kept = 0;
+	bool timed_out = false;
+	OP_VEC_EACH(each, &stalls->activity.waits) {
+		struct op_action action = *each;
+		struct op_wait wait = *action.wait;
+		const struct op_action *before = timed_out ? &all[kept - 1] : NULL;
+		const bool retries =
+			before && before->thread.tid == action.thread.tid &&
+			before->wait->waiter.leaf == wait.waiter.leaf &&
+			action.time.start_ns - before->time.end_ns < LONGEST_RETRY_NS &&
+			profile->contexts.items[before->wait->waiter.context].recording ==
+				profile->contexts.items[wait.waiter.context].recording;
+		if (retries) {
+			action.time.start_ns = before->time.start_ns;
+			wait.start_ns = before->wait->start_ns;
+			wait.flags |= before->wait->flags & OP_WAIT_BEGAN_BEFORE;
+			kept--;
+		}
+		OP_TRY(has_timed_out(stalls, &action, &timed_out));
+		if (retries && timed_out && last_ns - action.time.end_ns < LONGEST_RETRY_NS)
+			wait.flags |=
+				OP_WAIT_UNENDED; /* the next try is too young to be recorded */
+		if (retries) {
+			OP_TRY(op_vec_push(&stalls->retried, wait));
+			action.wait = &stalls->retried.items[stalls->retried.count - 1];
+		}
+		all[kept++] = action;
+	}
+	stalls->activity.waits.count = kept;
 	return NULL;
 }
 
@@ -189,7 +283,7 @@ static bool is_routine(const struct habit *habit, uint64_t length_ns)
 static bool is_out_of_loop(const struct habits *habits, const struct op_party *waiter)
 {
 	const struct visits_key here = { waiter->thread.tid, waiter->leaf };
-	const struct visits_key anywhere = { waiter->thread.tid, OP_NONE };
+	const struct visits_key anywhere = { waiter->thread.tid, ANYWHERE };
 	const struct visits *own = op_table_find(&habits->by_thread, &here);
 	const struct visits *most = op_table_find(&habits->by_thread, &anywhere);
 	return own && most && most->count >= FEWEST_FOR_ROUTINE * own->count;
@@ -353,6 +447,7 @@ struct op_error *op_stalls_find(struct op_profile *profile, struct op_timespan w
 	stalls->places.profile = profile;
 	stalls->window = window;
 	OP_TRY(op_activity_build(profile, &stalls->activity));
+	OP_TRY(join_retries(stalls));
 	OP_LOCAL(habits) habits = { 0 };
 	OP_TRY(find_habits(&stalls->activity, &habits));
 	OP_VEC_EACH(action, &stalls->activity.waits)

@@ -42,6 +42,7 @@ struct op_stalls {
 	struct op_places places;
 	struct op_timespan window;
 	OP_TABLE(struct op_stall) found; /* those that most need explaining first */
+	OP_VEC(struct op_wait) retried;  /* private */
 };
 
 /* The profile should reach beyond the window, to show what is usual. The caller releases *stalls
@@ -60,6 +61,7 @@ OP_MUST_CHECK struct op_error *op_stalls_read_waker(struct op_stalls *stalls,
 						    const struct op_action *wait, uint32_t *tid,
 						    uint32_t *signs);
 
-/* Whether it is a wait for a lock that nobody released: it has not ended, or a signal ended it. */
+/* Whether it is a wait for a lock that nobody released: it has not ended, or the thread was
+ * killed in it. */
 OP_MUST_CHECK struct op_error *op_stalls_is_stuck(struct op_stalls *stalls,
 						  const struct op_action *wait, bool *stuck);

@@ -8,8 +8,8 @@
 
 enum {
 	LINE_BYTES = 79,
-	FIRST_PLACE_BYTES = 110, /* two lines */
-	PLACE_BYTES = 48,        /* mostly one */
+	FIRST_PLACE_BYTES = 125, /* two lines */
+	PLACE_BYTES = 71,        /* one */
 	MOST_LINKS = 5,
 	MOST_PEERS = 3,
 };
@@ -137,7 +137,7 @@ static struct op_error *say_cpu_holder(struct op_story *story, const struct op_a
 	op_profile_print_party(profile_of(story), holder, &sentence);
 	struct op_doings doings;
 	OP_TRY(op_activity_of(&story->stalls->activity, holder->thread.tid, time, &doings));
-	if (doings.ran_ns) {
+	if (doings.ran_ns > op_timespan_ns(time) / 10) {
 		op_buffer_printf(&sentence, ", which meanwhile ");
 		return say_ran(story, &doings, &sentence);
 	}
@@ -291,7 +291,11 @@ static struct op_error *follow(struct op_story *story, const struct op_action *a
 	if (unended) {
 		op_buffer_printf(&sentence, "That had not ended when it was last recorded.");
 	} else if (stuck) {
-		op_buffer_printf(&sentence, "That was ended only by a signal");
+		op_buffer_printf(
+			&sentence, "%s",
+			signs & OP_PLACE_SIGNAL
+				? "That was ended only by a signal"
+				: "That was ended only as the thread was, as if by a signal");
 		if (waker != OP_NONE) {
 			op_buffer_printf(&sentence, " from ");
 			op_profile_print_party(profile_of(story), &action->wait->waker, &sentence);
@@ -340,7 +344,7 @@ static struct op_error *tell_long(struct op_story *story, const char *lead,
 	if (stall->count > 1)
 		op_buffer_printf(&sentence, " (the longest of %" PRIu64 ", %s in all)",
 				 stall->count, TIME(stall->total_ns));
-	else if (stall->usual_ns)
+	else if (stall->usual_ns && !longer)
 		op_buffer_printf(&sentence, " (usually %s)", TIME(stall->usual_ns));
 	say(story, lead, &sentence);
 	OP_TRY(say_place(story, wait->waiter.leaf, for_cpu ? PLACE_BYTES : FIRST_PLACE_BYTES));
@@ -351,6 +355,10 @@ static struct op_error *tell_long(struct op_story *story, const char *lead,
 		const struct op_action *next = NULL;
 		OP_TRY(op_vec_push(&story->told, action));
 		OP_TRY(follow(story, action, &time, &next));
+		if (next && op_story_has_told(story, next)) {
+			op_buffer_printf(story->out, INDENT "That wait is explained above.\n");
+			return NULL;
+		}
 		action = next;
 	}
 	if (action)

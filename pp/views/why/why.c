@@ -185,13 +185,23 @@ static struct op_error *write_rest(struct op_story *story, const struct op_stall
 		OP_TRY(op_place_print(&story->stalls->places,
 				      action->wait ? action->wait->waiter.leaf
 						   : action->entry->leaf,
-				      20, &place));
+				      30, &place));
 		if (place.size)
 			op_buffer_printf(&rest, ", as in %s", op_buffer_text(&place));
 	}
 	op_buffer_printf(story->out, "%s", rest.size ? "\n" : "");
 	op_story_paragraph(story->out, "", &rest);
 	return NULL;
+}
+
+/* On a crowded machine a thread's waits for a CPU have many holders, and would fill the screen. */
+static bool repeats_cpu_stall(const struct op_stall *first, const struct op_stall *stall)
+{
+	for (; first < stall && stall->key.kind == OP_WAIT_KIND_CPU; first++)
+		if (first->key.kind == OP_WAIT_KIND_CPU && first->key.thread == stall->key.thread &&
+		    first->key.command == stall->key.command)
+			return true;
+	return false;
 }
 
 static struct op_error *write_stalls(struct op_story *story)
@@ -209,6 +219,7 @@ static struct op_error *write_stalls(struct op_story *story)
 			   stall->key.kind != OP_WAIT_KIND_CPU) {
 			more_ns += stall->total_ns - stall->longest_ns;
 		} else if (told == MOST_STALLS || count_lines(story->out) > SCREEN_LINES ||
+			   repeats_cpu_stall(stalls->found.items, stall) ||
 			   op_stall_urgency(stall) < op_stall_urgency(stalls->found.items) / 20) {
 			more_ns += stall->total_ns;
 		} else {
@@ -224,6 +235,28 @@ static struct op_error *write_stalls(struct op_story *story)
 		return NULL;
 	}
 	return write_rest(story, idlest, idle_ns, more_ns);
+}
+
+static uint64_t part_of_window_ns(const struct op_stalls *stalls, uint32_t span, uint64_t start_ns,
+				  uint64_t end_ns)
+{
+	return op_timespan_ns(op_timespan_overlap(
+		op_timespan_of(stalls->places.profile, span, start_ns, end_ns), stalls->window));
+}
+
+static uint64_t find_untimed_ns(const struct op_stalls *stalls)
+{
+	const struct op_profile *profile = stalls->places.profile;
+	uint64_t ns = 0;
+	for (uint32_t span = 0; span < profile->spans.count; span++)
+		ns += part_of_window_ns(stalls, span, profile->spans.items[span].start_boot_ns,
+					profile->spans.items[span].end_boot_ns);
+	OP_VEC_EACH(interval, &profile->timeline.intervals) {
+		const uint64_t timed_ns = part_of_window_ns(stalls, interval->span,
+							    interval->start_ns, interval->end_ns);
+		ns -= OP_MIN(ns, timed_ns);
+	}
+	return ns;
 }
 
 static struct op_error *write_lacks(struct op_report *report, const struct op_story *story)
@@ -283,10 +316,12 @@ static struct op_error *write_lacks(struct op_report *report, const struct op_st
 		OP_TRY(op_strings_add(&lacks,
 				      "Routine waits have been joined to save space: only their "
 				      "total is known."));
-	if (!story->stalls->places.profile->timeline.intervals.count)
-		OP_TRY(op_strings_add(&lacks,
-				      "The timeline of this time has aged away, and only totals "
-				      "are left."));
+	const uint64_t untimed_ns = find_untimed_ns(story->stalls);
+	if (untimed_ns > op_timespan_ns(story->stalls->window) / 100)
+		OP_TRY(op_strings_addf(&lacks,
+				       "The timeline of %s of this time is gone, with any stalls "
+				       "in it.",
+				       TIME(untimed_ns)));
 	op_buffer_printf(&report->text, "%s", lacks.count ? "\n" : "");
 	OP_VEC_EACH(lack, &lacks) {
 		OP_LOCAL(op_buffer) line = { 0 };
