@@ -4,7 +4,8 @@
  * second around: by a quarter of a CPU, by more than that part usually varies, and by more than
  * chance. The parts are the whole, each command and thread name, and each place in the code, so a
  * spike is found even on a machine that was already saturated. A rise that comes back several times
- * within minutes is the usual load. Idle samples and waits are not work.
+ * within minutes is the usual load. Idle samples and waits are not work, nor is the recorder's
+ * start.
  *
  * Where the timeline's steps are longer than a second, they take the place of seconds. */
 #pragma once

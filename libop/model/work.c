@@ -7,6 +7,7 @@
 
 enum {
 	MOST_SLOTS = 1 << 22, /* 48 days of seconds */
+	START_SLOTS = 5,      /* in which the recorder's own work is its start */
 	PAGE_BITS = 12,
 	BLOCK_BITS = 6, /* stands in for a function */
 	USUAL_KHZ = 1000000,
@@ -15,6 +16,7 @@ enum {
 
 struct owner {
 	bool works;
+	bool is_recorder;
 	uint64_t command, thread;
 };
 
@@ -124,13 +126,19 @@ static const struct op_event *choose_event(const struct builder *builder)
 	OP_VEC_EACH(entry, &builder->session->timeline.entries) {
 		const struct op_event *event = event_of(builder, entry->context);
 		if (event == best || builder->first_slots.items[entry->interval] == OP_NONE ||
-		    !strcmp(event->name, "WAIT"))
+		    op_event_is_wait(event))
 			continue;
 		if (!best ||
 		    (tells_time(event) == tells_time(best) ? event < best : tells_time(event)))
 			best = event;
 	}
 	return best;
+}
+
+static bool is_recorder(const char *command)
+{
+	return command && (!strcmp(command, "oprofiled") || !strcmp(command, "operf") ||
+			   !strcmp(command, "op-spawner"));
 }
 
 static struct op_error *list_owners(struct builder *builder, const struct op_event *event)
@@ -148,7 +156,8 @@ static struct op_error *list_owners(struct builder *builder, const struct op_eve
 		/* Big and little cores have an event each, with one name. */
 		const bool works = !idle && !strcmp(event_of(builder, id)->name, event->name);
 		OP_TRY(op_vec_push(&builder->owners,
-				   (struct owner){ works, command.number, thread.number }));
+				   (struct owner){ works, is_recorder(command.text), command.number,
+						   thread.number }));
 	}
 	return NULL;
 }
@@ -219,6 +228,8 @@ static struct op_error *add_entries(struct builder *builder)
 			continue;
 		const uint64_t slot =
 			first + slots_before(interval, op_step_start_ns(interval, entry->step));
+		if (slot < START_SLOTS && builder->owners.items[entry->context].is_recorder)
+			continue;
 		if (slot < builder->series->slots.count)
 			OP_TRY(op_vec_push(&order, (struct ranked){ slot, id }));
 	}

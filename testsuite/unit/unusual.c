@@ -95,6 +95,7 @@ START_TEST(an_idle_machine_has_nothing)
 	add_interval(0, 60, 1, OP_THINNING_SOME);
 	for (unsigned s = 0; s < 60; s++) {
 		run(s, "idle", s == 20 ? 2 : 0.1, 0, 1); /* a timer is throttled on an idle CPU */
+		run(s, "oprofiled", s ? 0.005 : 0.9, 2, 1);
 		run(s, "cron", s == 30 ? 0.1 : 0.002, 1, 1);
 	}
 	expect_nothing();
