@@ -14,6 +14,9 @@
 /* Modules that come and go must not fill the cache of symbols. */
 #define MOST_CACHED_IMAGES 256
 
+/* So few samples may wait for their names, though the timeline cannot tell their interrupts. */
+#define NEARLY_ALL_DIVISOR 1000
+
 struct op_writer {
 	struct op_thread_pool *pool;
 	const struct op_recorder_config *config;
@@ -31,7 +34,8 @@ struct op_writer {
 	/* What the disk has refused: the older part packed, and the rest as it came. */
 	OP_VEC(struct op_buffer) packed;
 	struct op_session backlog;
-	bool backlog_waits; /* it has not been tried yet, and its spans are to be one */
+	bool backlog_waits;       /* it has not been tried yet, and its spans are to be one */
+	bool backlog_lacks_names; /* of a few kernel functions */
 	struct op_session kernel_symbols;
 
 	struct op_history history;
@@ -131,8 +135,67 @@ static uint64_t packed_bytes(const struct op_writer *writer)
 	return bytes;
 }
 
+/* Samples without names are better than none. */
+static void name_kernel(struct op_writer *writer, const struct op_write_job *job, const char *path,
+			struct op_session *flush)
+{
+	op_error_free(op_kallsyms_attach(path, &job->places, &writer->kernel_symbols, flush));
+}
+
+static bool is_nearly_named(const struct op_session *flush)
+{
+	uint64_t all = 0, unnamed = 0;
+	OP_VEC_EACH(count, &flush->counts) {
+		const struct op_image *image = &flush->images.items[count->key.image];
+		all += count->tally.samples;
+		if ((image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE) &&
+		    !op_image_symbol_at(image, count->key.offset))
+			unnamed += count->tally.samples;
+	}
+	return unnamed <= all / NEARLY_ALL_DIVISOR;
+}
+
+/* Reading kallsyms costs as much as half a million samples, so flushes that are to be written as
+ * one share a reading where they can. */
+static void name_kernel_or_defer(struct op_writer *writer, struct op_write_job *job)
+{
+	if (writer->kernel_symbols.images.count > MOST_CACHED_IMAGES)
+		op_session_release(&writer->kernel_symbols);
+	if ((job->may_wait || writer->backlog_waits) && !job->flush.stacks.count) {
+		name_kernel(writer, job, NULL, &job->flush);
+		if (is_nearly_named(&job->flush)) {
+			writer->backlog_lacks_names = true;
+			return;
+		}
+	}
+	name_kernel(writer, job, OP_KALLSYMS_PATH, &job->flush);
+}
+
+static void name_backlog(struct op_writer *writer, const struct op_write_job *job)
+{
+	if (!writer->backlog_lacks_names)
+		return;
+	name_kernel(writer, job, OP_KALLSYMS_PATH, &writer->backlog);
+	op_error_free(op_modes_refine(&writer->backlog));
+	writer->backlog_lacks_names = false;
+}
+
+/* Adds a flush to the one span of a backlog that has waited for it. */
+static struct op_error *extend_backlog(struct op_session *backlog, const struct op_session *flush)
+{
+	OP_LOCAL(op_ids) spans = { 0 };
+	while (spans.count < flush->spans.count)
+		OP_TRY(op_vec_push(&spans, 0));
+	struct op_span *span = backlog->spans.items;
+	OP_VEC_EACH(later, &flush->spans)
+		op_span_extend(span, later);
+	op_session_number_span(backlog, 0, span->first_sequence, span->last_sequence);
+	OP_TRY(op_session_add_recording(backlog, flush->recordings.items, &(uint32_t){ 0 }));
+	return op_session_add_rows(backlog, flush, &spans);
+}
+
 /* Puts the samples that marks and stalls want after the backlog, as flushes of the writer's own. */
-static struct op_error *add_wanted_samples(struct op_writer *writer)
+static struct op_error *add_wanted_samples(struct op_writer *writer, const struct op_write_job *job)
 {
 	for (;;) {
 		OP_LOCAL(op_session) wanted = { 0 };
@@ -143,6 +206,8 @@ static struct op_error *add_wanted_samples(struct op_writer *writer)
 			writer->history.mark_is_short = true;
 			continue;
 		}
+		name_backlog(writer, job);
+		name_kernel(writer, job, NULL, &wanted);
 		if (writer->backlog.spans.count)
 			OP_TRY(pack(writer, &writer->backlog));
 		op_session_number_span(&wanted, 0, writer->next_sequence, writer->next_sequence);
@@ -177,25 +242,20 @@ static struct op_error *join_backlog(struct op_writer *writer, struct op_write_j
 	if (!job->flush.spans.count)
 		return NULL;
 	renumber(writer, &job->flush);
-	if (writer->kernel_symbols.images.count > MOST_CACHED_IMAGES)
-		op_session_release(&writer->kernel_symbols);
-	/* Samples without names are better than none. */
-	op_error_free(op_kallsyms_attach(OP_KALLSYMS_PATH, &job->places, &writer->kernel_symbols,
-					 &job->flush));
+	name_kernel_or_defer(writer, job);
 	op_error_free(op_modes_refine(&job->flush));
 	op_error_free(op_wait_stacks_refine(&job->flush, NULL, NULL));
 	OP_TRY(op_names_attach(&job->name_files, job->cut_ns, &job->flush));
 	log_error(writer, op_error_within(op_history_add(&writer->history, &job->flush),
 					  "the timeline has a gap"));
-	if (writer->backlog.spans.count) {
-		OP_TRY(op_session_add(&writer->backlog, &job->flush));
-		op_session_release(&job->flush);
-		if (writer->backlog_waits)
-			OP_TRY(op_session_join_spans(&writer->backlog));
-	} else {
+	if (!writer->backlog.spans.count)
 		OP_SWAP(writer->backlog, job->flush);
-	}
-	log_error(writer, op_error_within(add_wanted_samples(writer),
+	else if (writer->backlog_waits)
+		OP_TRY(extend_backlog(&writer->backlog, &job->flush));
+	else
+		OP_TRY(op_session_add(&writer->backlog, &job->flush));
+	op_session_release(&job->flush);
+	log_error(writer, op_error_within(add_wanted_samples(writer, job),
 					  "the samples around a mark are thinned"));
 	return NULL;
 }
@@ -267,6 +327,7 @@ static struct op_error *flush(struct op_writer *writer, struct op_write_job *job
 		op_session_bytes(&writer->backlog) <= writer->limits.max_memory_bytes / 2;
 	if (writer->backlog_waits)
 		return NULL;
+	name_backlog(writer, job);
 	const bool leaves_session = job->task == OP_TASK_SAVE || job->task == OP_TASK_RESET;
 	if (!err)
 		err = write_backlog(writer, job->more_to_come && !leaves_session);

@@ -247,5 +247,5 @@ struct op_error *op_kallsyms_attach(const char *path, const struct op_kernel_pla
 	}
 
 	OP_TRY(look_up_all(&search));
-	return search.wanted.count ? read_wanted(&search, path) : NULL;
+	return search.wanted.count && path ? read_wanted(&search, path) : NULL;
 }

@@ -46,7 +46,8 @@ struct op_kernel_places {
 };
 
 /* Gives the kernel and module images of `flush` the symbols of their sampled offsets. `cache` keeps
- * those found before, so that the file at `path` is read only for offsets that are new. */
+ * those found before, so that the file at `path` is read only for offsets that are new; and not at
+ * all if that is NULL. */
 OP_MUST_CHECK struct op_error *op_kallsyms_attach(const char *path,
 						  const struct op_kernel_places *places,
 						  struct op_session *cache,

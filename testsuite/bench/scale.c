@@ -13,6 +13,7 @@
 #include "libop/base/clock.h"
 #include "libop/elf/identify.h"
 #include "libop/engine/engine.h"
+#include "libop/model/log_timeline.h"
 #include "libop/store/store.h"
 
 #define PERIOD_NS 100000
@@ -126,7 +127,8 @@ static struct op_error *boot(struct machine *machine)
 		return op_error_new("%s has too little code", machine->program);
 
 	const struct op_engine_config config = { .host = { machine, identify },
-						 .files_never_change = true };
+						 .files_never_change = true,
+						 .logs_samples = true };
 	OP_TRY(op_engine_new(&config, &machine->engine));
 	OP_TRY(op_engine_add_event(machine->engine,
 				   &(struct op_event){ .name = "TIMER",
@@ -142,17 +144,23 @@ static struct op_error *boot(struct machine *machine)
 	return NULL;
 }
 
-static struct op_error *store(struct machine *machine, const char *path)
+/* With the timeline that the daemon would make. */
+static struct op_error *cut(struct machine *machine, struct op_session *session)
 {
-	OP_LOCAL(op_session) session = { 0 };
-	OP_SCOPED(op_store) store = NULL;
 	OP_TRY(op_engine_cut(machine->engine, &(struct op_recording){ .uuid.bytes = { 1 } },
-			     &(struct op_span){ .end_boot_ns = machine->now_ns }, &session));
-	if (op_session_ledger_total(&session, OP_LEDGER_STORED) != machine->samples ||
-	    op_session_ledger_total(&session, OP_LEDGER_UNMAPPED))
+			     &(struct op_span){ .end_boot_ns = machine->now_ns }, session));
+	return op_log_to_timeline(session, OP_THINNING_SOME, SIZE_MAX);
+}
+
+static struct op_error *store(const struct machine *machine, const struct op_session *session,
+			      const char *path)
+{
+	OP_SCOPED(op_store) store = NULL;
+	if (op_session_ledger_total(session, OP_LEDGER_STORED) != machine->samples ||
+	    op_session_ledger_total(session, OP_LEDGER_UNMAPPED))
 		return op_error_new("samples went astray");
 	OP_TRY(op_store_open(path, &(struct op_store_options){ 0 }, &store));
-	OP_TRY(op_store_append(store, &session));
+	OP_TRY(op_store_append(store, session));
 	return op_store_checkpoint(store);
 }
 
@@ -168,9 +176,11 @@ static struct op_error *run(int argc, const char **argv)
 	const uint64_t before_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	while (machine.samples < SAMPLES)
 		OP_TRY(read_rings(&machine));
+	OP_LOCAL(op_session) session = { 0 };
+	OP_TRY(cut(&machine, &session));
 	printf("%f\n", (double)(op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before_ns) /
 			       (double)machine.samples);
-	return store(&machine, argv[5]);
+	return store(&machine, &session, argv[5]);
 }
 
 int main(int argc, const char **argv)
