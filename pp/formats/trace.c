@@ -123,12 +123,11 @@ static struct op_error *find_track(struct writer *writer, struct op_thread_id th
 				   uint32_t context, uint32_t overflow, struct track **out)
 {
 	const struct op_profile *profile = writer->profile;
-	const uint32_t labels = profile->contexts.items[context].labels;
 	struct track_key key = { .thread = thread, .overflow = overflow };
 	const bool known = thread.tid != OP_NONE;
 	if (!known) {
-		key.command = op_profile_label(profile, labels, OP_LABEL_COMMAND);
-		key.name = op_profile_label(profile, labels, OP_LABEL_THREAD);
+		key.command = op_profile_context_text_id(profile, context, OP_LABEL_COMMAND);
+		key.name = op_profile_context_text_id(profile, context, OP_LABEL_THREAD);
 	}
 	struct track *track = op_table_put(&writer->tracks, &key);
 	if (!track)

@@ -16,6 +16,17 @@ const char *op_profile_context_text(const struct op_profile *profile, uint32_t c
 		       : NULL;
 }
 
+uint32_t op_profile_context_text_id(const struct op_profile *profile, uint32_t context,
+				    enum op_label_key key)
+{
+	struct op_label label;
+	return context != OP_NONE &&
+			       op_labels_find(profile->labels,
+					      profile->contexts.items[context].labels, key, &label)
+		       ? (uint32_t)label.number
+		       : OP_NONE;
+}
+
 double op_event_unit_ns(const struct op_event *event, const struct op_recording *recording)
 {
 	if (event->unit == OP_UNIT_NANOSECONDS)

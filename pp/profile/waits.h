@@ -19,6 +19,10 @@ static inline bool op_profile_is_wait(const struct op_profile *profile, uint32_t
 const char *op_profile_context_text(const struct op_profile *profile, uint32_t context,
 				    enum op_label_key key);
 
+/* A number that stands for that text in this profile; OP_NONE likewise. */
+uint32_t op_profile_context_text_id(const struct op_profile *profile, uint32_t context,
+				    enum op_label_key key);
+
 static inline enum op_wait_kind op_profile_wait_kind(const struct op_profile *profile,
 						     uint32_t context)
 {

@@ -46,6 +46,7 @@ struct op_error *op_profile_load(const struct op_profile_request *request,
 	OP_TRY(read_verbosity(request->options->verbose, &profile->internal->verbose));
 	OP_TRY(op_load_sessions(profile, request));
 	OP_TRY(op_load_edges(profile, request));
+	op_load_drop_wait_accounts(profile, request);
 	OP_TRY(op_load_ledger(profile));
 	OP_TRY(open_finder(profile, request));
 	OP_TRY(op_warn_of_losses(profile));

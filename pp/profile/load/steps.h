@@ -43,6 +43,8 @@ OP_MUST_CHECK struct op_error *op_load_ledger(struct op_profile *profile); /* le
 /* waits.c: makes the event WALL if it is asked for, and says which events a request means. */
 OP_MUST_CHECK struct op_error *op_load_waits(struct op_profile *profile,
 					     const struct op_profile_request *request);
+void op_load_drop_wait_accounts(struct op_profile *profile,
+				const struct op_profile_request *request);
 bool op_request_allows_event(const struct op_profile_request *request,
 			     const struct op_event *event);
 

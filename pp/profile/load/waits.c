@@ -27,6 +27,21 @@ bool op_request_allows_event(const struct op_profile_request *request, const str
 	return request->waits || !op_event_is_wait(event);
 }
 
+/* Lost samples and a machine's load are judged against the samples received, which waits would
+ * swell. The ledger's own view keeps them. */
+void op_load_drop_wait_accounts(struct op_profile *profile,
+				const struct op_profile_request *request)
+{
+	struct op_session *session = op_profile_session(profile);
+	const struct op_event waits = op_wait_event(0);
+	if (request->ledger_only || asks_for_wall_time(request->spec) ||
+	    op_request_allows_event(request, &waits))
+		return;
+	OP_TABLE_KEEP(&session->ledger, row,
+		      row->key.event == OP_NONE || row->key.item >= OP_LEDGER_WAIT_GAPS ||
+			      !op_event_is_wait(&session->events.items[row->key.event]));
+}
+
 static bool is_idle(const struct op_session *session, uint32_t labels)
 {
 	struct op_label mode;

@@ -95,7 +95,7 @@ struct op_error *op_overview_stalls(struct op_report *report, struct op_buffer *
 		return NULL;
 	OP_SCOPED(op_profile) wider = NULL;
 	OP_LOCAL(op_stalls) stalls = { 0 };
-	OP_TRY(op_report_load_stalls(report, &wider, &stalls));
+	OP_TRY(op_report_load_stalls(report, LEAST_NS - 1, &wider, &stalls));
 	OP_LOCAL_VEC(struct op_stall) rows = { 0 };
 	OP_VEC_EACH(stall, &stalls.found)
 		if (stands_out(stall))

@@ -55,18 +55,13 @@ void op_stalls_release(struct op_stalls *stalls)
 	op_vec_release(&stalls->retried);
 }
 
-static uint32_t text_of(const struct op_profile *profile, uint32_t context, enum op_label_key key)
-{
-	return context == OP_NONE
-		       ? OP_NONE
-		       : op_profile_label(profile, profile->contexts.items[context].labels, key);
-}
-
 static struct habit_key habit_of(const struct op_profile *profile, const struct op_party *waiter)
 {
-	return (struct habit_key){ text_of(profile, waiter->context, OP_LABEL_COMMAND),
-				   text_of(profile, waiter->context, OP_LABEL_THREAD), waiter->leaf,
-				   op_profile_wait_kind(profile, waiter->context) };
+	return (struct habit_key){
+		op_profile_context_text_id(profile, waiter->context, OP_LABEL_COMMAND),
+		op_profile_context_text_id(profile, waiter->context, OP_LABEL_THREAD), waiter->leaf,
+		op_profile_wait_kind(profile, waiter->context)
+	};
 }
 
 static struct op_error *add_habit(const struct op_profile *profile, const struct op_wait *wait,
@@ -343,14 +338,14 @@ static struct op_error *add_long_wait(struct op_stalls *stalls, const struct hab
 						    : op_action_runnable(action);
 	if (place.kind == OP_WAIT_KIND_CPU ||
 	    op_timespan_ns(runnable) >= OP_DEFAULT_WAIT_THRESHOLD_NS) {
-		const struct op_stall_key key = {
-			names.command,
-			names.thread,
-			text_of(profile, wait->cpu_holder.context, OP_LABEL_THREAD),
-			OP_WAIT_KIND_CPU,
-			OP_STALL_BLOCKED,
-			false
-		};
+		const struct op_stall_key key = { names.command,
+						  names.thread,
+						  op_profile_context_text_id(
+							  profile, wait->cpu_holder.context,
+							  OP_LABEL_THREAD),
+						  OP_WAIT_KIND_CPU,
+						  OP_STALL_BLOCKED,
+						  false };
 		OP_TRY(add_part(stalls, &key, action, runnable, NULL));
 	}
 	if (place.kind == OP_WAIT_KIND_CPU)
@@ -379,12 +374,14 @@ static struct op_error *judge_short(struct op_stalls *stalls, const struct op_ti
 		place.kind == OP_WAIT_KIND_LOCK ? OP_STALL_NOT_ROUTINE : OP_STALL_IDLE;
 	if (is_never_idle(&place))
 		reason = OP_STALL_BLOCKED;
-	*key = (struct op_stall_key){ text_of(profile, entry->context, OP_LABEL_COMMAND),
-				      text_of(profile, entry->context, OP_LABEL_THREAD),
-				      place.kind == OP_WAIT_KIND_CPU ? OP_NONE : entry->leaf,
-				      (uint16_t)place.kind,
-				      (uint8_t)reason,
-				      true };
+	*key = (struct op_stall_key){
+		op_profile_context_text_id(profile, entry->context, OP_LABEL_COMMAND),
+		op_profile_context_text_id(profile, entry->context, OP_LABEL_THREAD),
+		place.kind == OP_WAIT_KIND_CPU ? OP_NONE : entry->leaf,
+		(uint16_t)place.kind,
+		(uint8_t)reason,
+		true
+	};
 	return NULL;
 }
 
@@ -442,7 +439,7 @@ static int compare_stalls(const void *left, const void *right)
 }
 
 struct op_error *op_stalls_find(struct op_profile *profile, struct op_timespan window,
-				struct op_stalls *stalls)
+				uint64_t least_ns, struct op_stalls *stalls)
 {
 	stalls->places.profile = profile;
 	stalls->window = window;
@@ -451,9 +448,11 @@ struct op_error *op_stalls_find(struct op_profile *profile, struct op_timespan w
 	OP_LOCAL(habits) habits = { 0 };
 	OP_TRY(find_habits(&stalls->activity, &habits));
 	OP_VEC_EACH(action, &stalls->activity.waits)
-		if (action->chosen && op_timespan_ns(op_timespan_overlap(action->time, window)))
+		if (action->chosen &&
+		    op_timespan_ns(op_timespan_overlap(action->time, window)) > least_ns)
 			OP_TRY(add_long_wait(stalls, &habits, action));
-	OP_TRY(add_short_waits(stalls));
+	if (!least_ns)
+		OP_TRY(add_short_waits(stalls));
 	op_vec_sort(&stalls->found, compare_stalls);
 	op_table_reindex(&stalls->found);
 	return NULL;

@@ -45,10 +45,10 @@ struct op_stalls {
 	OP_VEC(struct op_wait) retried;  /* private */
 };
 
-/* The profile should reach beyond the window, to show what is usual. The caller releases *stalls
- * even after an error. */
+/* The profile should reach beyond the window, to show what is usual. With `least_ns`, only waits
+ * that are longer are looked at. The caller releases *stalls even after an error. */
 OP_MUST_CHECK struct op_error *op_stalls_find(struct op_profile *profile, struct op_timespan window,
-					      struct op_stalls *stalls);
+					      uint64_t least_ns, struct op_stalls *stalls);
 void op_stalls_release(struct op_stalls *stalls);
 
 /* What a long wait was mostly for, and what its stack shows. */

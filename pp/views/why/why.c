@@ -63,8 +63,8 @@ static struct bounds find_bounds(const struct op_profile *profile)
 	return bounds;
 }
 
-struct op_error *op_report_load_stalls(const struct op_report *report, struct op_profile **wider,
-				       struct op_stalls *stalls)
+struct op_error *op_report_load_stalls(const struct op_report *report, uint64_t least_ns,
+				       struct op_profile **wider, struct op_stalls *stalls)
 {
 	const struct op_profile *profile = report->profile;
 	const struct bounds bounds = find_bounds(profile);
@@ -91,7 +91,7 @@ struct op_error *op_report_load_stalls(const struct op_report *report, struct op
 	OP_LOCAL(op_strings) repeated = { 0 };
 	OP_TRY(op_profile_load(&request, &repeated, wider));
 	(*wider)->messages = report->messages;
-	return op_stalls_find(*wider, bounds.time, stalls);
+	return op_stalls_find(*wider, bounds.time, least_ns, stalls);
 }
 
 static struct op_error *count_threads(const struct op_stalls *stalls, size_t *count)
@@ -337,7 +337,7 @@ struct op_error *op_view_why(struct op_report *report)
 	OP_TRY(op_profile_need_waits(report->profile));
 	OP_SCOPED(op_profile) wider = NULL;
 	OP_LOCAL(op_stalls) stalls = { 0 };
-	OP_TRY(op_report_load_stalls(report, &wider, &stalls));
+	OP_TRY(op_report_load_stalls(report, 0, &wider, &stalls));
 	if (!wider)
 		return op_error_suggest(op_error_new("nothing was recorded in that time"),
 					"opreport --timeline lists what was");

@@ -8,7 +8,7 @@
  * minutes further and has the threads that were not chosen. *wider stays NULL if there is no time.
  * The caller releases both, even after an error. */
 OP_MUST_CHECK struct op_error *op_report_load_stalls(const struct op_report *report,
-						     struct op_profile **wider,
+						     uint64_t least_ns, struct op_profile **wider,
 						     struct op_stalls *stalls);
 
 /* Appends the overview's list of stalls, if waits were recorded and any stand out. */
