@@ -225,8 +225,11 @@ static struct op_error *warn_of_unknown_names(const struct selection *selection)
 	op_list_label_keys(unknown, &keys);
 	return op_profile_warn(profile,
 			       "warning: up to %" PRIu64 " more samples may belong here: their %s "
-			       "was not recorded, or was folded " OP_FOR_THE_BUDGET ".",
-			       in_doubt, op_buffer_text(&keys));
+			       "was not recorded, or was %s.",
+			       in_doubt, op_buffer_text(&keys),
+			       profile->internal->cut_spans.count
+				       ? "too rare in its second for the timeline to keep"
+				       : "folded " OP_FOR_THE_BUDGET);
 }
 
 static void drop_unchosen(const struct selection *selection, struct op_session *session)

@@ -320,6 +320,7 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 	const bool timeline = request->timeline || choice.edges.count;
 	const bool only_marks = request->ledger_only && !choice.edges.count;
 	const struct op_read_options options = {
+		.ledger_only = request->ledger_only && request->timeline,
 		.stacks = request->stacks,
 		.branches = request->branches,
 		.by_span = request->by_span,
