@@ -27,6 +27,8 @@ static const struct rule kernel_rules[] = {
 	{ OP_PLACE_MUTEX, NAMES("*mutex_lock*", "rt_mutex_slowlock*", "rwsem_down_*", "futex_lock_pi",
 				"*locks_lock_*_wait", "fcntl_setlk*", "*sys_flock") },
 	{ OP_PLACE_SHARED_LOCK, NAMES("rwsem_down_read*", "*locks_lock_*_wait", "fcntl_setlk*") },
+	{ OP_PLACE_RESTING, NAMES("ep_poll", "*epoll_wait", "do_poll", "do_sys_poll", "do_select",
+				  "*worker_thread", "smpboot_thread_fn") },
 	{ OP_PLACE_FULL_PIPE, NAMES("*pipe_write", "pipe_wait_writable") },
 	{ OP_PLACE_FULL_SOCKET, NAMES("sk_stream_wait_memory", "sock_alloc_send_pskb",
 				      "unix_wait_for_peer") },
@@ -48,7 +50,7 @@ static const struct rule user_rules[] = {
 	{ OP_PLACE_LOCK_NAME, NAMES("Lock[A-Z]*", "*[a-zW]Lock*", "*::[Ll]ock*", "*acquire_lock*",
 				    "lock_*", "*_lock") },
 	{ OP_PLACE_SHARED_LOCK, NAMES("*rwlock*", "*[Ss]hared*") },
-	{ CONDITION, NAMES("*pthread_cond_*wait*") },
+	{ CONDITION | OP_PLACE_RESTING, NAMES("*pthread_cond_*wait*") },
 	{ OP_PLACE_CHILD, NAMES("*pthread_*join*") },
 };
 /* clang-format on */

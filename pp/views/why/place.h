@@ -12,6 +12,7 @@ enum op_place_sign {
 	OP_PLACE_FULL_SOCKET = 1 << 3,
 	OP_PLACE_CHILD = 1 << 4,       /* it waits for a process or a thread to end */
 	OP_PLACE_SHARED_LOCK = 1 << 5, /* one that an unlock can give to many */
+	OP_PLACE_RESTING = 1 << 6,     /* it polls, or waits for a condition, as idle threads do */
 
 	/* Of a waking. */
 	OP_PLACE_TIMER = 1 << 8,

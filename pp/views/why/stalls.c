@@ -297,8 +297,14 @@ static enum op_stall_reason judge(const struct habits *habits, const struct habi
 	/* Python builds its queues and events of locks, so idle threads wait on those. */
 	if ((place->signs & OP_PLACE_LOCK_NAME) && !(routine && place->kind == OP_WAIT_KIND_LOCK))
 		return OP_STALL_LOCK_NAME;
-	if (is_out_of_loop(habits, &wait->waiter) && !(wait->flags & OP_WAIT_UNENDED) &&
-	    !(place->signs & OP_PLACE_CHILD))
+	/* With no end and no waker to go by, only a loop that has stopped turning stands out. */
+	if ((wait->flags & OP_WAIT_UNENDED) && (place->signs & OP_PLACE_RESTING))
+		return !routine && habit && habit->lengths_ns.count >= FEWEST_FOR_ROUTINE
+			       ? OP_STALL_NOT_ROUTINE
+			       : OP_STALL_IDLE;
+	const bool rested =
+		(wait->flags & OP_WAIT_WOKEN_BY_IRQ) && (place->signs & OP_PLACE_RESTING);
+	if (is_out_of_loop(habits, &wait->waiter) && !(place->signs & OP_PLACE_CHILD) && !rested)
 		return OP_STALL_OUT_OF_LOOP;
 	return routine ? OP_STALL_IDLE : OP_STALL_NOT_ROUTINE;
 }

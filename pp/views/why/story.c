@@ -380,8 +380,11 @@ static struct op_error *tell_short(struct op_story *story, const char *lead,
 	OP_LOCAL(op_buffer) sentence = { 0 };
 	op_profile_print_party(profile, &waiters, &sentence);
 	op_buffer_printf(
-		&sentence, " waited about %s %s in many short waits, most in the second up to %s",
+		&sentence, " waited about %s %s in %s, most in the second up to %s",
 		TIME(stall->total_ns), op_story_purpose(&place),
+		op_profile_ledger_total(profile, OP_LEDGER_WAIT_POLLED_NS)
+			? "waits that were not timed"
+			: "many short waits",
 		op_profile_time_text(profile, interval->span, op_step_end_ns(interval, entry->step))
 			.text);
 	say(story, lead, &sentence);

@@ -204,6 +204,18 @@ static bool repeats_cpu_stall(const struct op_stall *first, const struct op_stal
 	return false;
 }
 
+/* Whether all that is known against it is a busy waker, whose work has been told already. */
+static bool repeats_waker(const struct op_story *story, const struct op_stall *stall)
+{
+	OP_VEC_EACH(told, &story->told)
+		if (stall->key.reason == OP_STALL_BUSY_WAKER &&
+		    op_timespan_ns(op_timespan_overlap((*told)->time, stall->longest->time)) &&
+		    ((*told)->wait->waker.thread.tid == stall->longest->wait->waker.thread.tid ||
+		     (*told)->thread.tid == stall->longest->wait->waker.thread.tid))
+			return true;
+	return false;
+}
+
 static struct op_error *write_stalls(struct op_story *story)
 {
 	const struct op_stalls *stalls = story->stalls;
@@ -220,6 +232,7 @@ static struct op_error *write_stalls(struct op_story *story)
 			more_ns += stall->total_ns - stall->longest_ns;
 		} else if (told == MOST_STALLS || count_lines(story->out) > SCREEN_LINES ||
 			   repeats_cpu_stall(stalls->found.items, stall) ||
+			   repeats_waker(story, stall) ||
 			   op_stall_urgency(stall) < op_stall_urgency(stalls->found.items) / 20) {
 			more_ns += stall->total_ns;
 		} else {
