@@ -11,7 +11,7 @@ check_PROGRAMS =
 noinst_LIBRARIES =
 dist_man_MANS =
 dist_doc_DATA = NEWS README doc/costs.md doc/installing.md doc/internals.md doc/sampling.md doc/stacks.md
-dist_doc_DATA += doc/time.md
+dist_doc_DATA += doc/time.md doc/waits.md
 BUILT_SOURCES =
 CLEANFILES =
 # What is added under a condition is missing from a tarball that was made without it.

@@ -235,6 +235,15 @@ static struct op_error *say_waker(struct op_story *story, const struct op_action
 	OP_LOCAL(op_buffer) sentence = { 0 };
 	op_buffer_printf(&sentence, "That was ended by ");
 	op_profile_print_party(profile, &waker, &sentence);
+	OP_VEC_EACH(told, &story->told) {
+		if (*told == action || (*told)->wait->waker.thread.tid != waker.thread.tid ||
+		    op_timespan_ns(op_timespan_overlap((*told)->time, time)) <
+			    op_timespan_ns(time) / 2)
+			continue;
+		op_buffer_printf(&sentence, ", as above.");
+		say(story, INDENT, &sentence);
+		return NULL;
+	}
 	const uint64_t most_ns = OP_MAX(doings.ran_ns, OP_MAX(doings.waited_ns, doings.short_ns));
 	if (!most_ns ||
 	    doings.ran_ns + doings.waited_ns + doings.short_ns < op_timespan_ns(time) / 10) {

@@ -204,18 +204,6 @@ static bool repeats_cpu_stall(const struct op_stall *first, const struct op_stal
 	return false;
 }
 
-/* Whether all that is known against it is a busy waker, whose work has been told already. */
-static bool repeats_waker(const struct op_story *story, const struct op_stall *stall)
-{
-	OP_VEC_EACH(told, &story->told)
-		if (stall->key.reason == OP_STALL_BUSY_WAKER &&
-		    op_timespan_ns(op_timespan_overlap((*told)->time, stall->longest->time)) &&
-		    ((*told)->wait->waker.thread.tid == stall->longest->wait->waker.thread.tid ||
-		     (*told)->thread.tid == stall->longest->wait->waker.thread.tid))
-			return true;
-	return false;
-}
-
 static struct op_error *write_stalls(struct op_story *story)
 {
 	const struct op_stalls *stalls = story->stalls;
@@ -232,7 +220,6 @@ static struct op_error *write_stalls(struct op_story *story)
 			more_ns += stall->total_ns - stall->longest_ns;
 		} else if (told == MOST_STALLS || count_lines(story->out) > SCREEN_LINES ||
 			   repeats_cpu_stall(stalls->found.items, stall) ||
-			   repeats_waker(story, stall) ||
 			   op_stall_urgency(stall) < op_stall_urgency(stalls->found.items) / 20) {
 			more_ns += stall->total_ns;
 		} else {
@@ -320,6 +307,14 @@ static struct op_error *write_lacks(struct op_report *report, const struct op_st
 			"For %s in or near this time, threads were only polled, so waits "
 			"may be missing.",
 			TIME(polled_ns)));
+	bool late = false;
+	OP_VEC_EACH(action, &story->stalls->activity.waits)
+		late |= action->chosen && action->wait->stack_end == OP_STACK_RULES_LATE &&
+			op_timespan_ns(op_timespan_overlap(action->time, story->stalls->window)) >
+				op_timespan_ns(story->stalls->window) / 100;
+	if (late)
+		OP_TRY(op_strings_add(&lacks, "Some stacks end early, since the recorder was still "
+					      "reading unwind tables."));
 	uint64_t routine = 0;
 	OP_VEC_EACH(action, &story->stalls->activity.routine)
 		if (action->chosen &&
