@@ -163,9 +163,11 @@ dnl LLVM's demangler is a small static library with a C++ interface and no .pc f
 AC_ARG_WITH([llvm], [AS_HELP_STRING([--without-llvm], [leave out long and C++20 names])],
   [], [with_llvm=auto])
 AC_ARG_VAR([LLVM_PREFIX], [where LLVM is installed; by default the newest /usr/lib/llvm-N, or /usr])
+dnl A board's programs have no C++, so Autoconf need not look for its compiler, or warn of it.
+AS_IF([test "$enable_host_tools" != yes], [CXX=${CXX:-$CC}])
+AC_PROG_CXX
 op_found=no
 AS_IF([test "$enable_host_tools" = yes && test "$with_llvm" != no], [
-  AC_PROG_CXX
   AC_LANG_PUSH([C++])
   op_saved_libs=$LIBS op_saved_cppflags=$CPPFLAGS
   for op_dir in ${LLVM_PREFIX:-`ls -dr "$op_sysroot"/usr/lib/llvm-?? 2>/dev/null` $op_sysroot/usr}; do
@@ -179,8 +181,7 @@ AS_IF([test "$enable_host_tools" = yes && test "$with_llvm" != no], [
     test "$op_found" = no || break
   done
   LIBS=$op_saved_libs CPPFLAGS=$op_saved_cppflags
-  AC_LANG_POP([C++])],
-  [AM_CONDITIONAL([am__fastdepCXX], [false])])
+  AC_LANG_POP([C++])])
 AS_IF([test "$op_found" = yes], [],
   [test "$with_llvm" = yes], [AC_MSG_ERROR([--with-llvm was given, but libLLVMDemangle.a is missing])],
   [LLVM_CPPFLAGS= LLVM_LIBS=])

@@ -1,9 +1,10 @@
 /* Opens the files that were sampled, and finds their identities, without holding up the rings.
  *
- * The engine asks about a mapped file at its first sample. A thread of a pool opens the file and
- * has a worker parse it, unless it is known and unchanged. The same thread gets hold of whatever
- * could name the code later (see name_file.h). All calls are from the thread that reads the
- * rings. */
+ * The engine asks about a mapped file at its first sample. A thread of one pool opens the file,
+ * and gets hold of whatever could name the code later (see name_file.h). Unless the file is known
+ * and unchanged, a thread of a second pool then has a worker parse and hash it. That is slow, and a
+ * deleted file can be opened only while its process lives, so opening never waits for it. All calls
+ * are from the thread that reads the rings. */
 #pragma once
 
 #include "daemon/names/file_cache.h"

@@ -73,11 +73,12 @@ static void make_pages(void *argument, struct op_job *job)
 	struct op_mapped_file *mapped = request->mapped;
 	struct stat status;
 	OP_AUTO_CLOSE int fd = mapped->image.kind == OP_IMAGE_FILE
-				       ? op_mapped_open(op_mapped_file_path(mapped), &mapped->file,
-							request->where, &status)
+				       ? op_mapped_open(op_mapped_file_disk_path(mapped),
+							&mapped->file, request->where, &status)
 				       : -1;
 	const struct op_worker_call call = { .job = OP_WORKER_RULES,
 					     .fd = fd,
+					     .member = mapped->member,
 					     .image = &mapped->image,
 					     .page_offsets = request->offsets,
 					     .pages = request->pages,

@@ -5,6 +5,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 #include "libop/kernel/procfs.h"
 
 /* Files are dated by the tick, and on some file systems to two seconds. */
@@ -30,6 +31,36 @@ static bool is_alive(int memory_fd)
 {
 	uint64_t entry;
 	return memory_fd >= 0 && pread(memory_fd, &entry, sizeof entry, 0) > 0;
+}
+
+struct open_file_search {
+	char directory[32];
+	const struct stat *file;
+	bool found;
+};
+
+static struct op_error *check_descriptor(void *argument, uint32_t fd)
+{
+	struct open_file_search *search = argument;
+	char link[48];
+	OP_SET_TEXT(link, "%s/%" PRIu32, search->directory, fd);
+	struct stat own; /* the link's mode is how the file was opened */
+	search->found = search->found || (op_file_is_at(link, search->file) && !lstat(link, &own) &&
+					  (own.st_mode & S_IWUSR));
+	return NULL;
+}
+
+bool op_is_trusted_jit_file(const struct stat *status, const struct op_map_writer *writer)
+{
+	if (!S_ISREG(status->st_mode) || status->st_nlink > 1)
+		return false;
+	if (status->st_uid == writer->owner || status->st_uid)
+		return status->st_uid == writer->owner;
+	struct open_file_search search = { .file = status, .found = status->st_mode & S_IROTH };
+	OP_SET_TEXT(search.directory, "/proc/%" PRIu32 "/fd", writer->pid);
+	if (!search.found)
+		op_error_free(op_procfs_each_id(search.directory, check_descriptor, &search));
+	return search.found;
 }
 
 /* A digest of both ends of the first `size` bytes, which stays the same while the file only
@@ -86,8 +117,7 @@ static int open_if_new(const struct op_live_map *map)
 	    (map->fd >= 0 && status.st_ino == map->seen.st_ino))
 		return -1;
 	OP_AUTO_CLOSE int pinned = openat(map->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (pinned < 0 || fstat(pinned, &status) ||
-	    !op_is_trusted_jit_file(&status, map->writer.owner))
+	if (pinned < 0 || fstat(pinned, &status) || !op_is_trusted_jit_file(&status, &map->writer))
 		return -1;
 	return op_file_reopen(pinned, O_RDONLY);
 }
@@ -155,11 +185,22 @@ static void await_end_of_write(int fd, struct stat *status)
 		status->st_size = OP_MIN(status->st_size, end);
 }
 
+/* A process of root's may become another user before it writes its map. */
+static void follow_owner(struct op_live_map *map)
+{
+	struct op_thread_status status;
+	if (op_thread_status_read("", map->writer.pid, map->writer.pid, &status) &&
+	    is_alive(map->memory_fd))
+		map->writer.owner = status.file_uid;
+}
+
 static void poll_while_running(struct op_live_map *map)
 {
 	/* The file is checked last, so that the process's final writes are not missed. */
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	const bool alive = is_alive(map->memory_fd);
+	if (alive && map->fd < 0 && !map->writer.owner)
+		follow_owner(map);
 	OP_AUTO_CLOSE int new_fd = open_if_new(map);
 	struct stat status = map->seen;
 	const int fd = new_fd >= 0 ? new_fd : map->fd;
@@ -204,7 +245,8 @@ struct op_live_map *op_live_map_new(const struct op_map_writer *writer, int tmp_
 				     .memory_fd = open_memory(writer->pid),
 				     .fd = -1 };
 	pthread_mutex_init(&map->lock, NULL);
-	if (!is_alive(map->memory_fd)) { /* the first thread may end before the rest */
+	if (!is_alive(map->memory_fd) &&
+	    writer->tid) { /* the first thread may end before the rest */
 		op_close_scoped(&map->memory_fd);
 		map->memory_fd = open_memory(writer->tid);
 	}
@@ -232,6 +274,15 @@ bool op_live_map_poll(struct op_live_map *map)
 	const bool running = map->tmp_fd >= 0;
 	pthread_mutex_unlock(&map->lock);
 	return running;
+}
+
+bool op_live_map_exists(struct op_live_map *map)
+{
+	pthread_mutex_lock(&map->lock);
+	poll_map(map);
+	const bool exists = map->fd >= 0 && map->history.growths.count;
+	pthread_mutex_unlock(&map->lock);
+	return exists;
 }
 
 int op_live_map_open(struct op_live_map *map, struct op_map_history *history, uint64_t *version)

@@ -2,6 +2,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/kernel/bpf_programs.h"
 
 #define QUIET_NS (OP_SECOND_NS / 4)
 
@@ -180,6 +181,7 @@ struct op_error *op_kernel_map_refresh(struct op_kernel_map *map)
 	const uint64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (now_ns < map->quiet_until_ns || map->kernel.code->image.kind != OP_IMAGE_KERNEL)
 		return NULL;
+	OP_TRY(op_bpf_programs_list(&map->last_bpf_id, op_engine_consume, map->engine));
 	__attribute__((cleanup(op_free_scoped))) struct op_modules present = { 0 };
 	OP_TRY(op_modules_read(&present));
 	if (!compare_modules(map, &present)) {

@@ -21,6 +21,7 @@ struct op_kernel_map {
 	bool hidden; /* its place was wanted, and could not be had */
 	OP_VEC(struct op_loaded_module) modules;
 	uint64_t loads;
+	uint32_t last_bpf_id; /* of the programs that the engine has been told of */
 	uint64_t quiet_until_ns;
 };
 
@@ -35,8 +36,9 @@ void op_kernel_map_release(struct op_kernel_map *map);
 OP_MUST_CHECK struct op_error *op_kernel_map_note_if_hidden(const struct op_kernel_map *map,
 							    struct op_recording *recording);
 
-/* Reads the list of modules again, since loading one sends no record. It does nothing just after
- * a reading that found no change, as samples in generated kernel code would keep asking for one. */
+/* Reads the list of modules again, since loading one sends no record, and lists any new BPF
+ * programs. It does nothing just after a reading that found no change, as samples in generated
+ * kernel code would keep asking for one. */
 OP_MUST_CHECK struct op_error *op_kernel_map_refresh(struct op_kernel_map *map);
 
 /* Appends the kernel and the modules, for op_kallsyms_attach(). */

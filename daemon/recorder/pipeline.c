@@ -284,6 +284,7 @@ struct op_error *op_pipeline_stop(struct op_pipeline *pipeline)
 	pipeline->sampling = false;
 	struct op_error *err = read_sources(pipeline, (struct reading){ .why = OP_DRAIN_LAST });
 	op_engine_forget_processes(pipeline->engine);
+	pipeline->kernel_map.last_bpf_id = 0;
 	return err;
 }
 

@@ -332,7 +332,10 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 		recorder->span_open &&
 		op_clock_ns(CLOCK_BOOTTIME) - recorder->span_start_ns > USUAL_SPAN_NS;
 	/* Generated code is named at a flush, so it does not wait for a long interval. */
-	const bool names_go_stale = recorder->pipeline->name_files.with_times && span_is_long;
+	const bool names_go_stale =
+		(recorder->pipeline->name_files.with_times && span_is_long) ||
+		(!is_busy(recorder) &&
+		 op_name_file_cache_is_crowded(&recorder->pipeline->name_files));
 	const bool time_is_up =
 		now_ns >= recorder->flush_due_ns &&
 		(is_busy(recorder) ? span_is_long : recorder->span_open || recorder->disk_error);

@@ -128,44 +128,100 @@ static struct op_error *take_thread(void *argument, uint32_t tid)
 					     : NULL;
 }
 
-/* The program's mappings go first, so the others wait in `later`. */
+static struct op_mapping_record mapping_of(const struct op_maps_line *line)
+{
+	return (struct op_mapping_record){
+		.start = line->start,
+		.length = line->end - line->start,
+		.file_offset = line->file_offset,
+		.file = { .inode = line->inode,
+			  .device_major = line->device_major,
+			  .device_minor = line->device_minor },
+		.path = line->path,
+	};
+}
+
+/* Executable memory just below a file's mapping may be where the file's code was, before it was
+ * copied into huge pages. If so this describes that earlier mapping, which the engine will check.
+ */
+static bool guess_replaced_code(const struct op_maps_line *before, const struct op_maps_line *code,
+				const struct op_maps_line *after, struct op_mapping_record *out)
+{
+	const uint64_t length = code->end - code->start;
+	if (!code->executable || !after->inode || code->end != after->start ||
+	    (code->inode && (code->inode == after->inode || !strstr(code->path, " (deleted)"))))
+		return false;
+	const bool follows = before->inode == after->inode && before->end == code->start;
+	if (after->executable ? after->file_offset < length : !follows)
+		return false;
+	*out = mapping_of(after);
+	out->start = code->start;
+	out->length = length;
+	out->file_offset = after->executable ? after->file_offset - length
+					     : before->file_offset + (before->end - before->start);
+	return true;
+}
+
+/* Takes the mappings of one process. The program's go first, so the others wait in `later`. */
+struct listing {
+	const struct process *process;
+	struct op_strings paths;
+	OP_VEC(struct op_mapping_record) later;
+};
+
+static void listing_release(struct listing *listing)
+{
+	op_strings_release(&listing->paths);
+	op_vec_release(&listing->later);
+}
+
+static struct op_error *emit_mapping(const struct process *process,
+				     struct op_mapping_record mapping)
+{
+	const struct op_record record = { .kind = OP_RECORD_MAPPING,
+					  .pid = process->pid,
+					  .tid = process->live_tid,
+					  .mapping = mapping };
+	return process->emit(process->argument, &record);
+}
+
+static struct op_error *list_mapping(struct listing *listing, struct op_mapping_record mapping)
+{
+	if (!strcmp(mapping.path, listing->process->program))
+		return emit_mapping(listing->process, mapping);
+	OP_TRY(op_strings_add(&listing->paths, mapping.path));
+	mapping.path = listing->paths.items[listing->paths.count - 1];
+	return op_vec_push(&listing->later, mapping);
+}
+
 static struct op_error *emit_mappings(const struct process *process)
 {
 	char path[PROC_PATH_BYTES];
 	OP_SET_TEXT(path, "/proc/%" PRIu32 "/task/%" PRIu32 "/maps", process->pid,
 		    process->live_tid);
 	OP_AUTO_FCLOSE FILE *maps = fopen(path, "re");
+	OP_LOCAL(listing) listing = { .process = process };
 	OP_AUTO_FREE char *line = NULL;
-	OP_LOCAL(op_strings) paths = { 0 };
-	OP_LOCAL_VEC(struct op_mapping_record) later = { 0 };
-	struct op_record record = { .kind = OP_RECORD_MAPPING,
-				    .pid = process->pid,
-				    .tid = process->live_tid };
-	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
-		struct op_maps_line parsed;
-		if (!op_maps_line_parse(line, &parsed) || !parsed.executable)
+	OP_AUTO_FREE char *last_line = NULL; /* which holds the path of `last` */
+	size_t capacity = 0, last_capacity = 0;
+	struct op_maps_line before = { 0 }, last = { 0 };
+	for (bool more = maps; more;) {
+		struct op_maps_line next = { 0 };
+		more = getline(&line, &capacity, maps) > 0;
+		if (more && !op_maps_line_parse(line, &next))
 			continue;
-		record.mapping = (struct op_mapping_record){
-			.start = parsed.start,
-			.length = parsed.end - parsed.start,
-			.file_offset = parsed.file_offset,
-			.file = { .inode = parsed.inode,
-				  .device_major = parsed.device_major,
-				  .device_minor = parsed.device_minor },
-			.path = parsed.path,
-		};
-		if (!strcmp(record.mapping.path, process->program)) {
-			OP_TRY(process->emit(process->argument, &record));
-			continue;
-		}
-		OP_TRY(op_strings_add(&paths, record.mapping.path));
-		record.mapping.path = paths.items[paths.count - 1];
-		OP_TRY(op_vec_push(&later, record.mapping));
+		struct op_mapping_record replaced;
+		if (guess_replaced_code(&before, &last, &next, &replaced))
+			OP_TRY(list_mapping(&listing, replaced));
+		if (last.executable)
+			OP_TRY(list_mapping(&listing, mapping_of(&last)));
+		before = last;
+		last = next;
+		OP_SWAP(line, last_line);
+		OP_SWAP(capacity, last_capacity);
 	}
-	OP_VEC_EACH(mapping, &later) {
-		record.mapping = *mapping;
-		OP_TRY(process->emit(process->argument, &record));
-	}
+	OP_VEC_EACH(mapping, &listing.later)
+		OP_TRY(emit_mapping(process, *mapping));
 	return NULL;
 }
 

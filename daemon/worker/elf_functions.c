@@ -73,9 +73,13 @@ static bool vaddr_of(Elf *elf, uint64_t offset, uint64_t *vaddr)
 	return false;
 }
 
-static struct op_error *offer_go_functions(Elf *elf, const struct op_go_table *table,
-					   uint64_t ordinal, struct op_queries *queries)
+static struct op_error *offer_go_functions(Elf *elf, struct op_cursor contents, uint64_t ordinal,
+					   struct op_queries *queries)
 {
+	OP_SCOPED(op_go_table) table = NULL;
+	OP_TRY(op_go_table_open(contents.at, contents.left, &table));
+	if (!table)
+		return NULL;
 	OP_VEC_EACH(query, queries) {
 		uint64_t vaddr;
 		struct op_go_function function;
@@ -100,19 +104,19 @@ static struct op_error *offer_go_table(Elf *elf, int fd, uint64_t ordinal,
 	void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (bytes == MAP_FAILED)
 		return NULL;
-	OP_SCOPED(op_go_table) table = NULL;
-	struct op_error *err = op_go_table_open(bytes, size, &table);
-	if (table)
-		err = offer_go_functions(elf, table, ordinal, queries);
+	struct op_error *err =
+		offer_go_functions(elf, op_cursor_over(bytes, size, false), ordinal, queries);
 	munmap(bytes, size);
 	return err;
 }
 
-struct op_error *op_read_elf_functions(int fd, struct op_queries *queries)
+struct op_error *op_read_elf_functions(int fd, struct op_cursor contents,
+				       struct op_queries *queries)
 {
 	static const uint32_t tables[] = { SHT_SYMTAB, SHT_DYNSYM };
 	elf_version(EV_CURRENT);
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	Elf *elf = contents.left ? elf_memory((char *)contents.at, contents.left)
+				 : elf_begin(fd, ELF_C_READ, NULL);
 	struct op_named_code code = { 0 };
 	struct op_error *err = NULL;
 	for (size_t i = 0; elf && i < OP_COUNT_OF(tables); i++) {
@@ -122,7 +126,8 @@ struct op_error *op_read_elf_functions(int fd, struct op_queries *queries)
 				err = offer_table(elf, section, &header, &code, queries);
 	}
 	if (elf && !err)
-		err = offer_go_table(elf, fd, code.ordinal, queries);
+		err = contents.left ? offer_go_functions(elf, contents, code.ordinal, queries)
+				    : offer_go_table(elf, fd, code.ordinal, queries);
 	elf_end(elf);
 	return err;
 }

@@ -4,12 +4,13 @@
  * a result of a new type, add a member to struct op_worker_call. */
 #pragma once
 
+#include "libop/elf/zip.h"
 #include "libop/model/image.h"
 #include "libop/names/jit.h"
 #include "libop/unwind/rule.h"
 
 enum op_worker_job {
-	OP_WORKER_IDENTIFY, /* fills in `image`, as op_elf_identify() does */
+	OP_WORKER_IDENTIFY, /* fills in `image` and `found`, as op_elf_identify_mapped() does */
 	OP_WORKER_PERF_MAP, /* answers what it can of `queries`, from a perf map and `history`, */
 	OP_WORKER_JITDUMP,  /* from a jitdump, */
 	OP_WORKER_ELF,      /* or from an ELF file's symbols */
@@ -20,7 +21,10 @@ enum op_worker_job {
 /* A job with its arguments and results, all borrowed. Those that the job does not use are zero. */
 struct op_worker_call {
 	enum op_worker_job job;
-	int fd; /* the file to read; or -1, to read image->contents */
+	int fd;                      /* the file to read; or -1, to read image->contents */
+	struct op_zip_extent member; /* of that file, if it is an archive */
+	uint64_t mapped_offset;
+	struct op_zip_member *found; /* may be NULL if `mapped_offset` is 0 */
 	struct op_image *image;
 	struct op_queries *queries; /* sorted */
 	const struct op_map_history *history;

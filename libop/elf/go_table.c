@@ -453,7 +453,8 @@ struct op_error *op_go_table_open(const uint8_t *bytes, size_t size, struct op_g
 	OP_SCOPED(op_go_table) table = calloc(1, sizeof *table);
 	if (!table)
 		return op_error_no_memory();
-	table->elf.input = (struct op_elf_input){ .name = "it", .fd = -1, bytes, size };
+	table->elf.input =
+		(struct op_elf_input){ .name = "it", .fd = -1, .bytes = bytes, .size = size };
 	struct op_error *err = op_elf_read_headers(&table->elf);
 	if (err)
 		return op_elf_ignore_damage(err);

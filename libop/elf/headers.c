@@ -7,8 +7,8 @@
 struct op_error *op_elf_read(const struct op_elf_input *input, uint64_t offset, void *out,
 			     size_t size)
 {
-	if (input->fd >= 0 && offset <= (uint64_t)INT64_MAX - size)
-		return op_file_pread(input->fd, input->name, offset, out, size);
+	if (input->fd >= 0 && offset <= (uint64_t)INT64_MAX - size - input->base)
+		return op_file_pread(input->fd, input->name, input->base + offset, out, size);
 	if (!input->bytes || offset > input->size || size > input->size - offset)
 		return op_error_new("%s is cut short", input->name);
 	memcpy(out, input->bytes + offset, size);

@@ -14,6 +14,7 @@ struct op_elf_input {
 	int fd;               /* or -1, and then: */
 	const uint8_t *bytes; /* the whole file */
 	size_t size;
+	uint64_t base; /* where the file starts in `fd`, which is then an archive */
 };
 
 OP_MUST_CHECK struct op_error *op_elf_read(const struct op_elf_input *input, uint64_t offset,

@@ -202,10 +202,20 @@ struct op_error *op_elf_identify(int fd, const char *name, struct op_image *imag
 	return identify((struct op_elf_input){ .name = name, .fd = fd }, image, NULL);
 }
 
+struct op_error *op_elf_identify_mapped(int fd, const char *name, uint64_t offset,
+					struct op_image *image, struct op_zip_member *member)
+{
+	if (!offset || !op_zip_member_at(fd, offset, member))
+		*member = (struct op_zip_member){ .name = "" };
+	return identify(
+		(struct op_elf_input){ .name = name, .fd = fd, .base = member->extent.offset },
+		image, NULL);
+}
+
 struct op_error *op_elf_identify_bytes(const void *bytes, size_t size, const char *name,
 				       struct op_image *image)
 {
-	return identify((struct op_elf_input){ name, -1, bytes, size }, image, NULL);
+	return identify((struct op_elf_input){ name, -1, bytes, size, 0 }, image, NULL);
 }
 
 struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_image *image,
@@ -214,10 +224,10 @@ struct op_error *op_elf_identify_headers(int fd, const char *name, struct op_ima
 	return identify((struct op_elf_input){ .name = name, .fd = fd }, image, traits);
 }
 
-struct op_error *op_elf_check_unchanged(int fd, const char *name,
+struct op_error *op_elf_check_unchanged(int fd, uint64_t base, const char *name,
 					const struct op_identity *identity)
 {
-	OP_LOCAL(parsed) parsed = { .elf.input = { .name = name, .fd = fd } };
+	OP_LOCAL(parsed) parsed = { .elf.input = { .name = name, .fd = fd, .base = base } };
 	OP_TRY(read_headers(&parsed));
 	struct op_identity *now = &parsed.image.identity;
 	now->has_content = identity->has_content;
@@ -227,7 +237,7 @@ struct op_error *op_elf_check_unchanged(int fd, const char *name,
 
 struct op_error *op_elf_digest_whole(const void *bytes, size_t size, struct op_digest *out)
 {
-	OP_LOCAL(parsed) parsed = { .elf.input = { "it", -1, bytes, size } };
+	OP_LOCAL(parsed) parsed = { .elf.input = { "it", -1, bytes, size, 0 } };
 	OP_TRY(read_headers(&parsed));
 	return op_elf_digest(&parsed.elf, OP_ELF_READ_ONLY, out);
 }

@@ -3,6 +3,7 @@
  * compute it again to check that a file is the build that ran. */
 #pragma once
 
+#include "libop/elf/zip.h"
 #include "libop/model/image.h"
 
 /* Fills in an image's identity, machine and segments, and leaves the rest alone. Reads with
@@ -14,6 +15,12 @@
  * bytes that strip rewrites in read-only segments, so there Go's own build-id is hashed with the
  * code. */
 OP_MUST_CHECK struct op_error *op_elf_identify(int fd, const char *name, struct op_image *image);
+
+/* The same for what a process has mapped from that offset, which may be a member of a zip archive.
+ * If it is not, *member is all zeroes. */
+OP_MUST_CHECK struct op_error *op_elf_identify_mapped(int fd, const char *name, uint64_t offset,
+						      struct op_image *image,
+						      struct op_zip_member *member);
 
 /* The same for a file in memory. */
 OP_MUST_CHECK struct op_error *op_elf_identify_bytes(const void *bytes, size_t size,
@@ -37,8 +44,9 @@ OP_MUST_CHECK struct op_error *op_elf_identify_headers(int fd, const char *name,
 OP_MUST_CHECK struct op_error *op_elf_digest_whole(const void *bytes, size_t size,
 						   struct op_digest *out);
 
-/* Fails unless the file still has this build-id and layout. It hashes nothing. */
-OP_MUST_CHECK struct op_error *op_elf_check_unchanged(int fd, const char *name,
+/* Fails unless the file still has this build-id and layout. It hashes nothing. `base` is
+ * where it starts in an archive, or 0. */
+OP_MUST_CHECK struct op_error *op_elf_check_unchanged(int fd, uint64_t base, const char *name,
 						      const struct op_identity *identity);
 
 /* Takes the GNU build-id from bare notes in this machine's byte order, as sysfs gives those of the

@@ -23,6 +23,8 @@ struct op_engine {
 	struct op_tallies tallies;
 	struct op_waits *waits; /* NULL unless they are recorded */
 	struct op_mapping_cache cache;
+	struct op_space kernel_files,
+		kernel_generated; /* the locator has the second over the first */
 	struct op_mapped_file *not_sampled;
 	bool has_lent_texts; /* through op_engine_labels() */
 
@@ -71,6 +73,8 @@ void op_engine_free(struct op_engine *engine)
 	op_waits_free(engine->waits);
 	op_waiting_release(&engine->waiting);
 	op_locator_release(&engine->locator);
+	op_space_release(&engine->kernel_files);
+	op_space_release(&engine->kernel_generated);
 	op_cgroups_release(&engine->labeller.cgroups);
 	op_processes_release(&engine->processes);
 	op_tallies_release(&engine->tallies);
@@ -118,13 +122,56 @@ struct op_error *op_engine_map_kernel(struct op_engine *engine, struct op_mappin
 		op_strings_contain(engine->config.image_filter, op_mapped_file_path(mapping.code));
 	if (!engine->locator.kernel_code && mapping.code->image.kind != OP_IMAGE_MODULE)
 		op_mapped_file_assign(&engine->locator.kernel_code, mapping.code);
+	OP_TRY(op_space_map(&engine->kernel_files, mapping));
+	OP_TRY(op_space_map(&engine->locator.kernel, mapping));
+	const struct op_space *generated = &engine->kernel_generated;
+	for (size_t at = op_space_position(generated, mapping.start);
+	     at < generated->mappings.count && generated->mappings.items[at].start < mapping.end;
+	     at++)
+		OP_TRY(op_space_map(&engine->locator.kernel, generated->mappings.items[at]));
+	return NULL;
+}
+
+static struct op_error *combine_kernel_spaces(struct op_engine *engine)
+{
+	op_space_release(&engine->locator.kernel);
+	OP_TRY(op_space_copy(&engine->locator.kernel, &engine->kernel_files));
+	OP_VEC_EACH(mapping, &engine->kernel_generated.mappings)
+		OP_TRY(op_space_map(&engine->locator.kernel, *mapping));
+	return NULL;
+}
+
+static struct op_error *apply_kernel_symbol(struct op_engine *engine,
+					    const struct op_kernel_symbol_record *symbol)
+{
+	struct op_space *generated = &engine->kernel_generated;
+	const struct op_mapped_file *kernel = engine->locator.kernel_code;
+	if (kernel && !strcmp(op_mapped_file_path(kernel), OP_NAME_NO_VMLINUX))
+		return NULL; /* the whole kernel is to be one row */
+	if (!*symbol->name) {
+		const struct op_mapping *gone = op_space_find(generated, symbol->start);
+		if (!gone)
+			return NULL;
+		op_mapped_file_free(gone->code);
+		op_vec_splice(&generated->mappings, (size_t)(gone - generated->mappings.items), 1,
+			      0);
+		return combine_kernel_spaces(engine);
+	}
+	OP_SCOPED(op_mapped_file) code = op_mapped_file_of_kernel_symbol(symbol);
+	if (!code)
+		return op_error_no_memory();
+	code->listed = op_strings_contain(engine->config.image_filter, symbol->name);
+	const uint64_t length = OP_MIN(symbol->length, UINT64_MAX - symbol->start);
+	const struct op_mapping mapping = { symbol->start, symbol->start + length, 0, code };
+	OP_TRY(op_space_map(generated, mapping));
 	return op_space_map(&engine->locator.kernel, mapping);
 }
 
 void op_engine_unmap_kernel(struct op_engine *engine)
 {
 	op_mapping_cache_clear(&engine->cache);
-	op_space_release(&engine->locator.kernel);
+	op_space_release(&engine->kernel_files);
+	op_error_free(combine_kernel_spaces(engine));
 }
 
 static __attribute__((noinline)) struct op_error *
@@ -241,6 +288,8 @@ static __attribute__((noinline)) struct op_error *consume_other(struct op_engine
 	case OP_RECORD_MAPPING:
 	case OP_RECORD_EXIT:
 		return op_processes_apply(&engine->processes, record);
+	case OP_RECORD_KERNEL_SYMBOL:
+		return apply_kernel_symbol(engine, &record->kernel_symbol);
 	case OP_RECORD_CGROUP:
 		collect_texts(engine);
 		return op_cgroups_add(&engine->labeller.cgroups, &engine->processes,
@@ -297,6 +346,8 @@ void op_engine_forget_processes(struct op_engine *engine)
 {
 	op_mapping_cache_clear(&engine->cache);
 	op_processes_forget(&engine->processes);
+	op_space_release(&engine->kernel_generated);
+	op_error_free(combine_kernel_spaces(engine));
 }
 
 struct op_error *op_engine_identified(struct op_mapped_file *code, const struct op_image *image,

@@ -31,15 +31,16 @@ struct op_engine_host {
 	void *self;
 
 	/* Asks for the identity of a file or the vDSO. The host answers once with
-	 * op_engine_identified(), from here or later, and holds the handle until then. */
+	 * op_engine_identified(), from here or later, and holds the handle until then. Before that
+	 * it may call op_mapped_file_set_member(), or for a handle in doubt set `is_generated`. */
 	struct op_error *(*identify)(void *self, struct op_mapped_file *code,
 				     struct op_mapped_at where);
 
-	/* Optional. A process has its first sample in anonymous memory, which `code` stands for. To
-	 * have the samples wait, the host sets the state to OP_MAPPED_ASKED, and later back; if it
-	 * finds a perf map, it sets the handle's `file` to that. Samples get the label
-	 * OP_LABEL_CODE_TIME while they wait, and always with a perf map or a jitdump, so the host
-	 * must pass each flush through op_names_save(). */
+	/* Optional. A process has its first sample in anonymous memory, which `code` stands for; or
+	 * it has forked, and `where.tid` is the child. To have the samples wait, the host sets the
+	 * state to OP_MAPPED_ASKED, and later back; if it finds a perf map, it sets the handle's
+	 * `file` to that. Samples get the label OP_LABEL_CODE_TIME while they wait, and always with
+	 * a perf map or a jitdump, so the host must pass each flush through op_names_save(). */
 	struct op_error *(*generated_code)(void *self, struct op_mapped_file *code,
 					   const struct op_mapped_file *jitdump,
 					   struct op_mapped_at where);
@@ -106,7 +107,8 @@ OP_MUST_CHECK struct op_error *op_engine_add_waits(struct op_engine *engine, uin
 OP_MUST_CHECK struct op_error *op_engine_caught_up(struct op_engine *engine, uint64_t time_ns);
 
 /* Places the kernel or a module, over whatever was there. The first kernel image, or pseudo-image
- * of kind OP_IMAGE_UNKNOWN, is also the application of kernel threads. */
+ * of kind OP_IMAGE_UNKNOWN, is also the application of kernel threads. Code that records of
+ * OP_RECORD_KERNEL_SYMBOL have announced stays on top. */
 OP_MUST_CHECK struct op_error *op_engine_map_kernel(struct op_engine *engine,
 						    struct op_mapping mapping);
 void op_engine_unmap_kernel(struct op_engine *engine);
@@ -169,7 +171,7 @@ OP_MUST_CHECK struct op_error *op_engine_count(struct op_engine *engine,
 /* Has the host describe a process that was running before recording began. */
 OP_MUST_CHECK struct op_error *op_engine_read_process(struct op_engine *engine, uint32_t pid);
 
-/* Forgets every process, because no records will come for a while. */
+/* Forgets every process and BPF program, because no records will come for a while. */
 void op_engine_forget_processes(struct op_engine *engine);
 
 /* The host's answer: `image` is NULL if the file could not be read, and needs no path. Samples

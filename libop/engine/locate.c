@@ -63,34 +63,12 @@ static struct op_error *ask_identity(struct walk *walk, struct op_mapped_file *c
 	return NULL;
 }
 
-/* A process's generated code is an image of its own, which no other process or recording shares. */
 static struct op_error *anonymous_code(struct walk *walk, const struct op_mapping *mapping,
 				       struct op_mapped_file **out)
 {
 	struct op_process *process = walk->process;
-	if (!process->anonymous) {
-		process->anonymous = op_mapped_file_new(OP_IMAGE_ANON, "anon");
-		if (!process->anonymous)
-			return op_error_no_memory();
-		const struct {
-			struct op_uuid recording;
-			uint64_t pid, time_ns;
-		} origin = { walk->locator->processes->config->uuid, process->key,
-			     walk->record->time_ns };
-		struct op_image *image = &process->anonymous->image;
-		image->identity.has_content = true;
-		image->identity.content = op_digest_of(&origin, sizeof origin);
-		image->tgid = process->key;
-		image->low_vaddr = mapping->start;
-		process->anonymous->state = OP_MAPPED_IDENTIFIED;
-
-		const struct op_engine_host *host = &walk->locator->processes->config->host;
-		const struct op_mapped_at where = { .pid = process->key, .tid = walk->record->tid };
-		if (host->generated_code)
-			OP_TRY(host->generated_code(host->self, process->anonymous,
-						    process->jitdump, where));
-	}
-
+	OP_TRY(op_processes_make_anonymous(walk->locator->processes, process, walk->record->tid,
+					   walk->record->time_ns));
 	struct op_mapped_file *code = process->anonymous;
 	if (mapping->start < code->image.low_vaddr || mapping->end > code->image.end_vaddr) {
 		code->image.low_vaddr = OP_MIN(code->image.low_vaddr, mapping->start);
@@ -101,10 +79,21 @@ static struct op_error *anonymous_code(struct walk *walk, const struct op_mappin
 	return NULL;
 }
 
+/* Once the host has found that a file holds generated code, its mapping is anonymous memory. */
+static __attribute__((noinline)) void drop_file(struct op_space *space,
+						const struct op_mapping *mapping)
+{
+	struct op_mapping *own = &space->mappings.items[mapping - space->mappings.items];
+	op_mapped_file_assign(&own->code, NULL);
+	own->offset = own->start;
+}
+
 static const struct op_mapping *user_mapping(const struct walk *walk, uint64_t address)
 {
 	const struct op_mapping *mapping =
 		walk->process ? op_space_find(&walk->process->space, address) : NULL;
+	if (mapping && mapping->code && mapping->code->is_generated)
+		drop_file(&walk->process->space, mapping);
 	if (mapping && !mapping->code && address >> OP_JIT_ADDRESS_BITS)
 		return NULL;
 	return mapping ? mapping : op_space_find(&walk->locator->processes->gates, address);
@@ -133,6 +122,25 @@ static void label_with_time(const struct walk *walk, const struct op_mapped_file
 			     time_ns & ~(step_ns - 1));
 }
 
+/* The sample will wait for the host's answer, and then go to one image or the other. */
+static struct op_error *place_in_doubt(struct walk *walk, const struct op_mapping *mapping,
+				       uint64_t address, struct op_place *place)
+{
+	struct op_mapped_file *code = place->code;
+	struct op_mapped_file *anonymous;
+	OP_TRY(ask_identity(walk, code, mapping));
+	if (code->state != OP_MAPPED_ASKED && !code->is_generated)
+		return NULL;
+	OP_TRY(anonymous_code(walk, mapping, &anonymous));
+	label_with_time(walk, anonymous);
+	walk->result->needs_identity |= anonymous->state == OP_MAPPED_ASKED;
+	if (code->is_generated)
+		*place = (struct op_place){ address, anonymous };
+	else if (!code->anonymous)
+		code->anonymous = op_mapped_file_hold(anonymous);
+	return NULL;
+}
+
 static struct op_error *place_in(struct walk *walk, const struct op_mapping *mapping,
 				 uint64_t address, struct op_place *place)
 {
@@ -146,9 +154,10 @@ static struct op_error *place_in(struct walk *walk, const struct op_mapping *map
 	}
 	if (mapping && place->code->image.kind != OP_IMAGE_UNKNOWN)
 		place->offset = address - mapping->start + mapping->offset;
-	return place->code->state == OP_MAPPED_IDENTIFIED
-		       ? NULL
-		       : ask_identity(walk, place->code, mapping);
+	if (place->code->state == OP_MAPPED_IDENTIFIED)
+		return NULL;
+	return place->code->doubt ? place_in_doubt(walk, mapping, address, place)
+				  : ask_identity(walk, place->code, mapping);
 }
 
 static enum op_cpu_mode mode_of_marker(uint64_t marker)
@@ -165,13 +174,14 @@ static struct op_error *rules_for(void *argument, const struct op_mapping *mappi
 	struct walk *walk = argument;
 	const struct op_engine_host *host = &walk->locator->processes->config->host;
 	struct op_mapped_file *code = mapping->code;
-	if (code->state != OP_MAPPED_IDENTIFIED)
+	if (code->state != OP_MAPPED_IDENTIFIED && !code->is_generated)
 		OP_TRY(ask_identity(walk, code, mapping));
 	*page = code->state == OP_MAPPED_ASKED ? NULL : &unread;
 	if (code->state != OP_MAPPED_IDENTIFIED || code->image.kind == OP_IMAGE_UNKNOWN ||
 	    walk->record->time_ns < code->valid_from_ns)
 		return NULL;
-	return host->rules(host->self, code, offset, mapped_at(walk, mapping), page);
+	return host->rules(host->self, code, offset - code->member.offset, mapped_at(walk, mapping),
+			   page);
 }
 
 /* Gives `unwound` the whole chain: the kernel's frames, then those of the user stack. */
@@ -211,7 +221,7 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 	struct op_mapped_file *anonymous;
 	if (unwinding->pending && !walk->process->anonymous)
 		OP_VEC_EACH(mapping, &walk->process->space.mappings)
-			if (!mapping->code)
+			if (!mapping->code || mapping->code->doubt == OP_DOUBT_UNLINKED)
 				return anonymous_code(walk, mapping, &anonymous);
 	return NULL;
 }
@@ -424,8 +434,11 @@ struct op_error *op_locator_has_rules(struct op_locator *locator, const struct o
 				      struct op_process *process, uint64_t awaited, bool *has)
 {
 	struct walk walk = { locator, record, process, &(struct op_location){ .filtered = false } };
-	const struct op_mapping *mapping = op_space_find(&process->space, awaited);
+	const struct op_mapping *mapping = user_mapping(&walk, awaited);
 	const struct op_rule_page *page;
+	*has = true;
+	if (!mapping || !mapping->code)
+		return NULL;
 	OP_TRY(rules_for(&walk, mapping, awaited - mapping->start + mapping->offset, &page));
 	*has = page;
 	return NULL;

@@ -19,6 +19,7 @@ void op_order_release(struct op_order *order)
 void op_order_expect(struct op_order *order, const struct op_record *record)
 {
 	if (!record || record->kind == OP_RECORD_CGROUP ||
+	    record->kind == OP_RECORD_KERNEL_SYMBOL ||
 	    (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
 		memset(order->pending, 0xff, sizeof order->pending);
 	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE &&

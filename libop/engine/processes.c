@@ -13,11 +13,17 @@
 /* A process that is no longer trusted may have ended unseen. It is read again if it has not. */
 #define DISTRUSTED_LINGER_NS (10 * OP_SECOND_NS)
 
+enum {
+	MOST_ANCESTORS = 16 /* that can name a process's generated code */
+};
+
 static void forget_memory(struct op_process *process)
 {
 	op_space_release(&process->space);
 	op_mapped_file_assign(&process->anonymous, NULL);
 	op_mapped_file_assign(&process->jitdump, NULL);
+	op_mapped_file_assign(&process->inherited.parent, NULL);
+	process->inherited.depth = 0;
 }
 
 void op_process_release(struct op_process *process)
@@ -127,8 +133,69 @@ static bool is_anonymous(const char *path)
 	return !*path;
 }
 
+/* A process's generated code is an image of its own, which no other process or recording shares. */
+struct op_error *op_processes_make_anonymous(const struct op_processes *processes,
+					     struct op_process *process, uint32_t tid,
+					     uint64_t time_ns)
+{
+	if (process->anonymous)
+		return NULL;
+	struct op_mapped_file *code = op_mapped_file_new(OP_IMAGE_ANON, "anon");
+	if (!code)
+		return op_error_no_memory();
+	process->anonymous = code;
+	const struct {
+		struct op_uuid recording;
+		uint64_t pid, time_ns;
+	} origin = { processes->config->uuid, process->key, time_ns };
+	code->image.identity.has_content = true;
+	code->image.identity.content = op_digest_of(&origin, sizeof origin);
+	code->image.tgid = process->key;
+	code->image.low_vaddr = UINT64_MAX;
+	code->state = OP_MAPPED_IDENTIFIED;
+	code->started_ns = process->started_ns;
+	code->inherited = process->inherited;
+	op_mapped_file_hold(code->inherited.parent);
+
+	const struct op_engine_host *host = &processes->config->host;
+	const struct op_mapped_at where = { .pid = process->key, .tid = tid };
+	return host->generated_code
+		       ? host->generated_code(host->self, code, process->jitdump, where)
+		       : NULL;
+}
+
+static bool is_library_name(const char *path)
+{
+	const char *name = op_text_base_name(path);
+	return op_text_ends_with(name, ".so") || strstr(name, ".so.");
+}
+
+/* A handle for one mapping alone. */
+static struct op_mapped_file *doubted_code(const char *path, const struct op_file_id *file,
+					   enum op_mapped_doubt doubt, uint64_t address,
+					   uint64_t offset)
+{
+	struct op_mapped_file *code = op_mapped_file_new(OP_IMAGE_FILE, path);
+	if (code) {
+		code->file = *file;
+		code->doubt = doubt;
+		code->mapped_address = address;
+		code->mapped_offset = offset;
+	}
+	return code;
+}
+
+/* Whether a file is surely mapped as a whole binary. Any other may be an archive, or hold generated
+ * code. */
+static bool is_plain_binary(const struct op_process *process, const char *path)
+{
+	return process->awaits_program || is_library_name(path) ||
+	       (process->program && !strcmp(path, op_mapped_file_path(process->program)));
+}
+
 /* The handle for a mapping that is not anonymous. */
 static struct op_mapped_file *code_for(struct op_processes *processes,
+				       const struct op_process *process,
 				       const struct op_record *record)
 {
 	static const char deleted[] = " (deleted)";
@@ -149,8 +216,13 @@ static struct op_mapped_file *code_for(struct op_processes *processes,
 		OP_SET_TEXT(trimmed, "%.*s", (int)(strlen(path) - strlen(deleted)), path);
 		path = trimmed;
 	}
+	const bool is_odd = kind == OP_IMAGE_FILE && file.inode && !is_plain_binary(process, path);
 	struct op_mapped_file *code =
-		op_mapped_file_share(&processes->pool, kind, path, &file, record->time_ns);
+		is_odd && (path == trimmed || op_text_starts_with(path, "/dev/shm/"))
+			? doubted_code(path, &file, OP_DOUBT_UNLINKED, mapping->start,
+				       mapping->file_offset)
+			: op_mapped_file_share(&processes->pool, kind, path, &file,
+					       is_odd ? mapping->file_offset : 0, record->time_ns);
 	if (code)
 		code->listed = op_strings_contain(processes->config->image_filter, path);
 	return code;
@@ -158,8 +230,7 @@ static struct op_mapped_file *code_for(struct op_processes *processes,
 
 static bool is_named_like_a_library(const struct op_mapped_file *code)
 {
-	const char *name = op_text_base_name(op_mapped_file_path(code));
-	return op_text_ends_with(name, ".so") || strstr(name, ".so.");
+	return is_library_name(op_mapped_file_path(code));
 }
 
 /* Before Linux 3.16, which brought inodes to mapping records, an exec looks like a thread naming
@@ -188,6 +259,50 @@ static bool is_jitdump(const struct op_mapped_file *code)
 	return op_text_starts_with(name, "jit-") && op_text_ends_with(name, ".dump");
 }
 
+static enum op_mapped_doubt doubt_over(const struct op_process *process,
+				       const struct op_mapped_file *old)
+{
+	if (!old || old->image.kind != OP_IMAGE_FILE || old->is_generated ||
+	    old->doubt == OP_DOUBT_UNLINKED)
+		return OP_DOUBT_NONE;
+	if (old->doubt)
+		return old->doubt;
+	return process->program && !strcmp(op_mapped_file_path(old),
+					   op_mapped_file_path(process->program))
+		       ? OP_DOUBT_OVER_PROGRAM
+		       : OP_DOUBT_OVER_LIBRARY;
+}
+
+/* Maps anonymous memory or an unlinked file. Where that replaces a file's code it may be a copy of
+ * it, so there the file stays, in doubt. An unlinked file over a library is just the next one. */
+static struct op_error *map_over_code(struct op_process *process, struct op_mapping mapping)
+{
+	OP_LOCAL(op_space) copies = { 0 };
+	const struct op_space *space = &process->space;
+	for (size_t at = op_space_position(space, mapping.start);
+	     at < space->mappings.count && space->mappings.items[at].start < mapping.end; at++) {
+		const struct op_mapping *old = &space->mappings.items[at];
+		const enum op_mapped_doubt doubt = doubt_over(process, old->code);
+		if (!doubt || (mapping.code && doubt == OP_DOUBT_OVER_LIBRARY))
+			continue;
+		struct op_mapping copy = { .start = OP_MAX(old->start, mapping.start),
+					   .end = OP_MIN(old->end, mapping.end) };
+		copy.offset = old->offset + (copy.start - old->start);
+		OP_SCOPED(op_mapped_file) code =
+			doubted_code(op_mapped_file_disk_path(old->code), &old->code->file, doubt,
+				     copy.start, copy.offset);
+		if (!code)
+			return op_error_no_memory();
+		code->listed = old->code->listed;
+		copy.code = code;
+		OP_TRY(op_space_map(&copies, copy));
+	}
+	OP_TRY(op_space_map(&process->space, mapping));
+	OP_VEC_EACH(copy, &copies.mappings)
+		OP_TRY(op_space_map(&process->space, *copy));
+	return NULL;
+}
+
 static struct op_error *add_mapping(struct op_processes *processes, struct op_process *process,
 				    const struct op_record *record)
 {
@@ -196,9 +311,9 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 	if (__builtin_add_overflow(from->start, from->length, &mapping.end))
 		mapping.end = UINT64_MAX;
 	if (is_anonymous(from->path))
-		return op_space_map(&process->space, mapping);
+		return map_over_code(process, mapping);
 
-	OP_SCOPED(op_mapped_file) code = code_for(processes, record);
+	OP_SCOPED(op_mapped_file) code = code_for(processes, process, record);
 	if (!code)
 		return op_error_no_memory();
 	const bool just_renamed = process->just_renamed;
@@ -227,7 +342,8 @@ static struct op_error *add_mapping(struct op_processes *processes, struct op_pr
 		op_mapped_file_assign(&process->program, code);
 		process->awaits_program = is_named_like_a_library(code);
 	}
-	return op_space_map(&process->space, mapping);
+	return code->doubt ? map_over_code(process, mapping)
+			   : op_space_map(&process->space, mapping);
 }
 
 struct reading {
@@ -302,17 +418,38 @@ struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
 	return (*out)->epoch == processes->epoch ? NULL : read_from_host(processes, *out);
 }
 
+/* The parent may end at once, as a daemon's does, so the host is told of its code now. */
+static struct op_error *inherit_code(const struct op_processes *processes,
+				     struct op_process *parent, struct op_process *child)
+{
+	OP_VEC_EACH(mapping, &parent->space.mappings)
+		if (!mapping->code || mapping->code->doubt == OP_DOUBT_UNLINKED)
+			OP_TRY(op_processes_make_anonymous(processes, parent, child->key,
+							   child->started_ns));
+	if (!parent->anonymous)
+		return NULL;
+	child->inherited.forked_ns = child->started_ns;
+	child->inherited.depth = parent->inherited.depth + 1;
+	if (child->inherited.depth <= MOST_ANCESTORS)
+		child->inherited.parent = op_mapped_file_hold(parent->anonymous);
+	return NULL;
+}
+
 /* A new process has its parent's mappings, and no records of them. It ends any older holder of
  * its pid. */
 static struct op_error *fork_process(struct op_processes *processes, const struct op_record *record)
 {
 	struct op_process *parent;
 	OP_TRY(op_processes_get(processes, record->parent_pid, &parent));
-	OP_LOCAL(op_process) child = { .key = record->pid, .changed_ns = record->time_ns };
+	OP_LOCAL(op_process) child = { .key = record->pid,
+				       .started_ns = record->time_ns,
+				       .changed_ns = record->time_ns };
 	OP_TRY(add_thread(&child, record->tid));
 	OP_TRY(inherit_thread(processes, record));
 	if (parent && parent->threads.count + parent->space.mappings.count) {
 		OP_TRY(op_space_copy(&child.space, &parent->space));
+		if (processes->config->host.generated_code)
+			OP_TRY(inherit_code(processes, parent, &child));
 		child.program = op_mapped_file_hold(parent->program);
 		child.command = parent->command;
 		child.awaits_program = parent->awaits_program;
@@ -338,6 +475,8 @@ static struct op_error *exec_process(struct op_processes *processes, const struc
 	process->epoch = processes->epoch;
 	process->awaits_program = true;
 	process->known_from_ns = 0;
+	if (!process->started_ns) /* near enough: an earlier map was another program's */
+		process->started_ns = record->time_ns;
 	process->changed_ns = record->time_ns;
 	process->just_renamed = false;
 	const char *name = NULL;

@@ -27,6 +27,8 @@ struct op_process {
 	struct op_mapped_file *program;   /* NULL for a kernel thread */
 	struct op_mapped_file *anonymous; /* made at the first sample in anonymous memory */
 	struct op_mapped_file *jitdump;   /* which a runtime announces by mapping it */
+	struct op_inheritance inherited;
+	uint64_t started_ns; /* 0 if its fork was not seen */
 	OP_VEC(uint32_t) threads;
 	const char *command;    /* its name at exec; for a kernel thread, its latest name */
 	bool just_renamed;      /* its first thread was, and nothing has been mapped since */
@@ -62,6 +64,12 @@ OP_MUST_CHECK struct op_error *op_processes_apply(struct op_processes *processes
  * here. NULL for the idle task and for one that has no pid. */
 OP_MUST_CHECK struct op_error *op_processes_get(struct op_processes *processes, uint32_t pid,
 						struct op_process **out);
+
+/* Makes the process's `anonymous` if it has none, and tells the host. `tid` is a task with its
+ * memory. */
+OP_MUST_CHECK struct op_error *op_processes_make_anonymous(const struct op_processes *processes,
+							   struct op_process *process, uint32_t tid,
+							   uint64_t time_ns);
 
 /* NULL if it is not known. On loan until the next call that may change the table. */
 static inline struct op_thread *op_processes_thread(const struct op_processes *processes,

@@ -53,6 +53,17 @@ static bool is_identified(const struct op_mapped_file *code, uint64_t time_ns)
 	       time_ns >= code->valid_from_ns;
 }
 
+/* Where a place is counted, now that the host has said what its file is. */
+static inline struct op_place settled(struct op_place place)
+{
+	const struct op_mapped_file *code = place.code;
+	if (code->is_generated && code->anonymous)
+		return (struct op_place){ place.offset - code->mapped_offset + code->mapped_address,
+					  code->anonymous };
+	place.offset -= code->member.offset;
+	return place;
+}
+
 static struct op_error *image_id(struct op_tallies *tallies, struct op_mapped_file *code,
 				 uint64_t time_ns, uint32_t *id)
 {
@@ -76,9 +87,10 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 	const struct op_session *session = &tallies->session;
 	*caller = OP_NONE;
 	for (uint32_t depth = 0; depth + 1 < sample->frame_count; depth++) {
-		const struct op_place *place = &sample->frames[sample->frame_count - 1 - depth];
-		struct op_frame_key frame = { .offset = place->offset, .parent = *caller };
-		OP_TRY(image_id(tallies, place->code, sample->time_ns, &frame.image));
+		const struct op_place place =
+			settled(sample->frames[sample->frame_count - 1 - depth]);
+		struct op_frame_key frame = { .offset = place.offset, .parent = *caller };
+		OP_TRY(image_id(tallies, place.code, sample->time_ns, &frame.image));
 		uint32_t *last = &tallies->last_frames[depth % OP_COUNT_OF(tallies->last_frames)];
 		if (*last >= session->frames.count ||
 		    memcmp(&session->frames.items[*last], &frame, sizeof frame) != 0)
@@ -91,9 +103,13 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 static struct op_error *count_branch(struct op_tallies *tallies,
 				     const struct op_located_branch *seen, uint64_t time_ns)
 {
-	struct op_branch branch = { .key = { .from = seen->from.offset,
-					     .to = seen->to.offset,
-					     .run_end = seen->run_end.offset,
+	const struct op_place from = settled(seen->from);
+	const struct op_place to = settled(seen->to);
+	struct op_branch branch = { .key = { .from = from.offset,
+					     .to = to.offset,
+					     .run_end = seen->run_end.code
+								? settled(seen->run_end).offset
+								: seen->run_end.offset,
 					     .context = tallies->last_context } };
 	op_branch_set_count(&branch, seen->count, seen->scale);
 	if (seen->flags & (OP_TAKEN_PREDICTED | OP_TAKEN_MISPREDICTED))
@@ -106,8 +122,8 @@ static struct op_error *count_branch(struct op_tallies *tallies,
 		branch.key.flags |= OP_BRANCH_TO_THUMB;
 	if (seen->run_end.code)
 		branch.key.flags |= OP_BRANCH_HAS_RUN;
-	OP_TRY(image_id(tallies, seen->from.code, time_ns, &branch.key.from_image));
-	OP_TRY(image_id(tallies, seen->to.code, time_ns, &branch.key.to_image));
+	OP_TRY(image_id(tallies, from.code, time_ns, &branch.key.from_image));
+	OP_TRY(image_id(tallies, to.code, time_ns, &branch.key.to_image));
 	return op_session_add_branch(&tallies->session, &branch);
 }
 
@@ -209,9 +225,9 @@ void op_tallies_apply_batch(struct op_tallies *tallies)
 
 static struct op_error *count_frames(struct op_tallies *tallies, const struct op_located *sample)
 {
-	const struct op_place *leaf = &sample->frames[0];
+	const struct op_place leaf = settled(sample->frames[0]);
 	struct op_batched entry = {
-		.count = { { .offset = leaf->offset, .context = tallies->last_context },
+		.count = { { .offset = leaf.offset, .context = tallies->last_context },
 			   sample->tally },
 		.boot_ns = sample->time_ns + tallies->boot_offset_ns,
 		.thread = sample->thread,
@@ -219,7 +235,7 @@ static struct op_error *count_frames(struct op_tallies *tallies, const struct op
 		.has_stack = sample->has_stack,
 		.untimed = sample->untimed,
 	};
-	OP_TRY(image_id(tallies, leaf->code, sample->time_ns, &entry.count.key.image));
+	OP_TRY(image_id(tallies, leaf.code, sample->time_ns, &entry.count.key.image));
 	struct op_session *session = &tallies->session;
 	if ((!tallies->batched && !op_table_reserve(&session->counts, OP_BATCH_SAMPLES)) ||
 	    (sample->has_stack &&
@@ -242,7 +258,7 @@ static struct op_error *count_frames(struct op_tallies *tallies, const struct op
 
 static struct op_error *note_leaf(struct op_tallies *tallies, const struct op_located *sample)
 {
-	const struct op_mapped_file *code = sample->frames[0].code;
+	const struct op_mapped_file *code = settled(sample->frames[0]).code;
 	const uint64_t samples = sample->tally.samples;
 	if (!is_identified(code, sample->time_ns))
 		return op_tallies_note(tallies, sample->event, OP_LEDGER_UNIDENTIFIED, samples);
@@ -281,8 +297,9 @@ struct op_error *op_tallies_intern(struct op_tallies *tallies, const struct op_l
 	if (!sample->frame_count)
 		return NULL;
 	op_tallies_apply_batch(tallies); /* or the room that was made for it could be taken */
-	struct op_frame_key frame = { .offset = sample->frames[0].offset };
-	OP_TRY(image_id(tallies, sample->frames[0].code, sample->time_ns, &frame.image));
+	const struct op_place place = settled(sample->frames[0]);
+	struct op_frame_key frame = { .offset = place.offset };
+	OP_TRY(image_id(tallies, place.code, sample->time_ns, &frame.image));
 	OP_TRY(add_callers(tallies, sample, &frame.parent));
 	return op_session_add_frame(&tallies->session, &frame, leaf);
 }
@@ -295,7 +312,7 @@ bool op_tallies_would_repeat(const struct op_tallies *tallies, const struct op_l
 	*key = (struct op_count_key){ sample->frames[0].offset, code->slot.id,
 				      tallies->last_context };
 	return kind != OP_IMAGE_ANON && kind != OP_IMAGE_MODULE && kind != OP_IMAGE_UNKNOWN &&
-	       is_identified(code, sample->time_ns) &&
+	       !code->member.size && is_identified(code, sample->time_ns) &&
 	       is_identified(sample->application, sample->time_ns);
 }
 

@@ -21,12 +21,14 @@ enum {
 	CHILDREN_USER = 16,
 	CHILDREN_KERNEL = 17,
 	STARTED = 22,
+	STACK_START = 28,
 	STOLEN = 8, /* of the first line of /proc/stat, after its label */
 };
 
 /* Of the field FLAGS. */
 enum {
 	PF_EXITING = 0x4,
+	PF_FORKNOEXEC = 0x40,
 	PF_KTHREAD = 0x200000,
 };
 
@@ -113,15 +115,18 @@ bool op_process_stat_parse(const char *text, struct op_process_stat *out)
 {
 	/* The command's name may hold any character, so the fields start at the last bracket. */
 	const char *name_end = strrchr(text, ')');
-	uint64_t field[STARTED + 1];
+	uint64_t field[STACK_START + 1];
 	if (!name_end || name_end[1] != ' ' || !name_end[2] ||
 	    !read_numbers(name_end + 3, &field[STATE + 1], STARTED - STATE))
 		return false;
+	const bool whole = read_numbers(name_end + 3, &field[STATE + 1], STACK_START - STATE);
 	*out = (struct op_process_stat){
 		.stopped = name_end[2] == 'T',
 		.reaped = name_end[2] == 'X',
 		.exiting = field[FLAGS] & PF_EXITING,
 		.is_kernel_thread = field[FLAGS] & PF_KTHREAD,
+		.only_forked = field[FLAGS] & PF_FORKNOEXEC,
+		.stack_start = whole ? field[STACK_START] : 0,
 		.parent_pid = (uint32_t)field[PARENT],
 		.started_ns = ticks_to_ns(field[STARTED]),
 		.own = { ticks_to_ns(field[USER]), ticks_to_ns(field[KERNEL]) },

@@ -44,6 +44,8 @@ struct op_process_stat {
 	bool reaped;  /* its parent has just added its times to `children` */
 	bool exiting; /* or has exited */
 	bool is_kernel_thread;
+	bool only_forked;     /* it has not run exec since */
+	uint64_t stack_start; /* 0 if it is hidden from us */
 	uint32_t parent_pid;
 	uint64_t started_ns; /* on CLOCK_BOOTTIME */
 	struct op_cpu_time own;

@@ -34,6 +34,7 @@ enum op_ledger_item {
 	OP_LEDGER_FOLDED_THREADS = 71, /* stored without their process, thread and CPU */
 	OP_LEDGER_FOLDED_STACKS = 72,  /* stored without the inner end of their stacks */
 	OP_LEDGER_FOLDED_NAMES = 73,   /* stored with [other] for the text of one label or more */
+	OP_LEDGER_UNNAMED = 79, /* stored without a name that a limit of ours may have cost them */
 
 	/* A run is what a recorder adds to one session from a start to the next stop or save. These
 	 * are in its first and last flush, unless that is the same one: see unfinished.h. */

@@ -4,6 +4,7 @@
 
 enum {
 	MOST_RECORDS = 4 << 20,
+	USUAL_NAME_BYTES = 512,
 
 	DUMP_MAGIC = 0x4a695444,
 	DUMP_HEADER_BYTES = 40,
@@ -47,9 +48,11 @@ static struct op_cursor read_at(struct dump *dump, uint64_t position, size_t siz
 /* Empty if the name is still being written. */
 static const char *name_of_load(struct dump *dump, uint64_t position)
 {
-	const struct op_cursor name = read_at(
-		dump, position + RECORD_HEADER_BYTES + LOAD_FIELD_BYTES, OP_MOST_NAME_BYTES);
 	const char *text = (const char *)dump->bytes;
+	position += RECORD_HEADER_BYTES + LOAD_FIELD_BYTES;
+	struct op_cursor name = read_at(dump, position, USUAL_NAME_BYTES);
+	if (strlen(text) == USUAL_NAME_BYTES)
+		name = read_at(dump, position, OP_MOST_NAME_BYTES);
 	return name.left == OP_MOST_NAME_BYTES || strlen(text) < name.left ? text : "";
 }
 
@@ -125,6 +128,6 @@ struct op_error *op_read_jitdump(FILE *file, struct op_queries *queries)
 	/* What was not read may have replaced any code. */
 	OP_VEC_EACH(query, queries)
 		if (query->to_ns >= read_to_ns)
-			op_query_forget(query);
+			op_query_give_up(query);
 	return NULL;
 }

@@ -149,7 +149,7 @@ struct op_error *op_read_perf_map(FILE *file, const struct op_map_history *histo
 	OP_VEC_EACH(query, queries)
 		if (reader->position < end || query->from_ns < from_ns ||
 		    query->from_ns > history->to_ns)
-			op_query_forget(query);
+			op_query_give_up(query);
 	return NULL;
 }
 

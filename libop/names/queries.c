@@ -27,6 +27,18 @@ void op_queries_forget(struct op_queries *queries)
 		op_query_forget(query);
 }
 
+void op_query_give_up(struct op_query *query)
+{
+	op_query_forget(query);
+	query->past_limit = true;
+}
+
+void op_queries_give_up(struct op_queries *queries)
+{
+	OP_VEC_EACH(query, queries)
+		op_query_give_up(query);
+}
+
 void op_queries_release(struct op_queries *queries)
 {
 	op_queries_forget(queries);
@@ -64,6 +76,13 @@ static void set_answer(struct op_query *query, struct op_name_answer *answer, bo
 	query->in_doubt = in_doubt;
 }
 
+void op_query_take_answer(struct op_query *query, const struct op_query *from)
+{
+	if (from->answer)
+		set_answer(query, from->answer, from->in_doubt);
+	query->past_limit = from->past_limit;
+}
+
 /* Makes *answer, with a reference for the caller, when a query first needs it. */
 static struct op_error *offer_to_all(struct op_queries *queries, const struct op_named_code *code,
 				     struct op_name_answer **answer)
@@ -93,7 +112,7 @@ struct op_error *op_queries_offer(struct op_queries *queries, const struct op_na
 	struct op_error *err = queries->count ? offer_to_all(queries, code, &answer) : NULL;
 	drop_answer(answer);
 	if (err)
-		op_queries_forget(queries);
+		op_queries_give_up(queries);
 	return err;
 }
 
@@ -121,7 +140,8 @@ struct op_error *op_queries_decode(struct op_cursor *in, struct op_queries *quer
 enum {
 	ANSWERED = 1,
 	NEW_CODE = 2, /* it follows; otherwise it is the code of the answer before */
-	IN_DOUBT = 4
+	IN_DOUBT = 4,
+	PAST_LIMIT = 8 /* alone */
 };
 
 void op_queries_encode_answers(const struct op_queries *queries, struct op_buffer *out)
@@ -131,7 +151,8 @@ void op_queries_encode_answers(const struct op_queries *queries, struct op_buffe
 		const struct op_name_answer *answer = query->answer;
 		const bool is_new = answer && (!before || before->ordinal != answer->ordinal);
 		if (!answer || !*answer->name || (is_new && out->size > OP_MOST_ANSWER_BYTES)) {
-			op_buffer_u8(out, 0);
+			const bool given_up = answer ? *answer->name : query->past_limit;
+			op_buffer_u8(out, given_up ? PAST_LIMIT : 0);
 			continue;
 		}
 		op_buffer_u8(out, (uint8_t)(ANSWERED | (is_new ? NEW_CODE : 0) |
@@ -151,7 +172,8 @@ struct op_error *op_queries_decode_answers(struct op_cursor *in, struct op_queri
 	struct op_name_answer *answer = NULL;
 	OP_VEC_EACH(query, queries) {
 		const uint8_t flags = op_cursor_u8(in);
-		if (!flags)
+		query->past_limit = flags == PAST_LIMIT;
+		if (!flags || query->past_limit)
 			continue;
 		if (flags & NEW_CODE) {
 			code.start = op_cursor_varint(in);

@@ -9,7 +9,7 @@
 #include "libop/base/cursor.h"
 #include "libop/base/vec.h"
 
-#define OP_MOST_NAME_BYTES 1024
+#define OP_MOST_NAME_BYTES (16 << 10)
 
 /* Encoded answers name no more code once they are this large. */
 #define OP_MOST_ANSWER_BYTES (32 << 20)
@@ -27,10 +27,12 @@ struct op_name_answer {
 struct op_query {
 	uint64_t address;        /* in a file, an offset */
 	uint64_t from_ns, to_ns; /* when it was sampled; 0 and UINT64_MAX if that is not known */
+	uint64_t samples;        /* that were taken there, for the ledger; it is not encoded */
 
 	struct op_name_answer *answer; /* NULL if there is none */
 	bool in_doubt;                 /* other code had the address too, and may be what ran */
 	bool announced_late;           /* the answer was written after the sample */
+	bool past_limit; /* it has no answer, but might have had one but for a limit of ours */
 };
 
 /* All zeroes is empty. */
@@ -57,12 +59,19 @@ struct op_named_code {
 
 /* Makes this code the answer to every query that it could have been, in place of earlier ones.
  * Offers come in the order of their announcement. Past a second or two of work in all this fails,
- * and after any failure no query has an answer, since a later offer might have replaced it. */
+ * and after any failure every query is given up, since a later offer might have replaced it. */
 OP_MUST_CHECK struct op_error *op_queries_offer(struct op_queries *queries,
 						const struct op_named_code *code);
 
+/* Gives a query the answer, or lack of one, of another for the same address. */
+void op_query_take_answer(struct op_query *query, const struct op_query *from);
+
 void op_query_forget(struct op_query *query);
 void op_queries_forget(struct op_queries *queries);
+
+/* The same, and marks them `past_limit`. */
+void op_query_give_up(struct op_query *query);
+void op_queries_give_up(struct op_queries *queries);
 
 void op_queries_encode(const struct op_queries *queries, struct op_buffer *out);
 OP_MUST_CHECK struct op_error *op_queries_decode(struct op_cursor *in, struct op_queries *queries);

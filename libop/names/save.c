@@ -17,7 +17,8 @@ struct place {
 		uint64_t image, address, from_ns;
 	} key;
 	uint64_t to_ns;
-	uint64_t offset; /* where its samples are stored */
+	uint64_t samples;
+	uint64_t offset; /* where they are stored */
 };
 
 /* A frame or a context of the flush. A frame's is valid for one time and one pass. */
@@ -31,6 +32,8 @@ struct saver {
 	struct op_session *flush;
 	const struct op_namer *namers;
 	OP_TABLE(struct place) places;
+	uint64_t samples; /* of the count that is being visited; else 0 */
+	uint64_t unnamed; /* samples that a limit left without names */
 
 	uint32_t pass;
 	bool copies; /* there is a second pass over each batch */
@@ -65,6 +68,7 @@ static struct op_error *visit_offset(struct saver *saver, uint32_t image, uint64
 	else
 		place->to_ns =
 			OP_MAX(place->to_ns, timed ? time_ns + namer->step_ns - 1 : UINT64_MAX);
+	place->samples += saver->samples;
 	return NULL;
 }
 
@@ -166,8 +170,10 @@ static struct op_error *visit_timed_row(struct saver *saver, size_t number)
 static struct op_error *visit_row(struct saver *saver, size_t number)
 {
 	const struct op_session *flush = saver->flush;
+	saver->samples = 0;
 	if (number < flush->counts.count) {
 		struct op_count row = flush->counts.items[number];
+		saver->samples = row.tally.samples;
 		OP_TRY(visit_offset(saver, row.key.image, visit_context(saver, &row.key.context),
 				    &row.key.offset));
 		return saver->copying ? op_session_add_count(&saver->named, &row) : NULL;
@@ -213,7 +219,8 @@ static struct op_error *name_image(struct saver *saver, struct place *places, si
 	for (size_t i = 0; i < count; i++)
 		OP_TRY(op_vec_push(&queries, (struct op_query){ .address = places[i].key.address,
 								.from_ns = places[i].key.from_ns,
-								.to_ns = places[i].to_ns }));
+								.to_ns = places[i].to_ns,
+								.samples = places[i].samples }));
 	namer->ask(namer->argument, &queries);
 
 	const struct op_query *saved = NULL;
@@ -227,6 +234,8 @@ static struct op_error *name_image(struct saver *saver, struct place *places, si
 			saved = query;
 		}
 		places[i].offset = query->address + (named ? shift : 0);
+		if (named ? image->kind == OP_IMAGE_ANON && !shift : query->past_limit)
+			saver->unnamed += query->samples;
 	}
 	return NULL;
 }
@@ -290,6 +299,16 @@ static struct op_error *visit_rows(struct saver *saver)
 	return NULL;
 }
 
+struct op_error *op_names_count_unnamed(struct op_session *flush, uint64_t samples)
+{
+	if (!samples || !flush->spans.count)
+		return NULL;
+	const struct op_ledger_row row = {
+		{ (uint32_t)flush->spans.count - 1, OP_NONE, OP_LEDGER_UNNAMED }, samples
+	};
+	return op_session_add_to_ledger(flush, &row);
+}
+
 struct op_error *op_names_save(struct op_session *flush, const struct op_namer *namers)
 {
 	bool asks = false;
@@ -315,6 +334,7 @@ struct op_error *op_names_save(struct op_session *flush, const struct op_namer *
 		return op_error_no_memory();
 	OP_TRY(copy_contexts(&saver));
 	OP_TRY(visit_rows(&saver));
+	OP_TRY(op_names_count_unnamed(flush, saver.unnamed));
 	if (!copies)
 		return NULL;
 	OP_SWAP(flush->labels, saver.named.labels);

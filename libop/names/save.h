@@ -24,7 +24,8 @@
 
 /* Who can name one image. All zeroes is nobody. */
 struct op_namer {
-	/* Answers what it can of sorted queries, of which there is at least one. */
+	/* Answers what it can of sorted queries, of which there is at least one. The samples of one
+	 * with no answer are stored at its address, which this may change. */
 	void (*ask)(void *argument, struct op_queries *queries);
 	void *argument;
 
@@ -38,3 +39,7 @@ struct op_namer {
  * error the flush has all of its samples, and may still have the labels. */
 OP_MUST_CHECK struct op_error *op_names_save(struct op_session *flush,
 					     const struct op_namer *namers);
+
+/* Enters in the ledger samples that a limit left without names. op_names_save() does so for queries
+ * that come back `past_limit`. */
+OP_MUST_CHECK struct op_error *op_names_count_unnamed(struct op_session *flush, uint64_t samples);

@@ -329,6 +329,16 @@ static void decode_fork_or_exit(uint32_t type, struct op_cursor *in, struct op_r
 		record->time_ns = time_ns;
 }
 
+static void decode_kernel_symbol(struct op_cursor *in, struct op_record *record)
+{
+	const uint16_t unregistered = 1;
+	record->kind = OP_RECORD_KERNEL_SYMBOL;
+	record->kernel_symbol.start = op_cursor_u64(in);
+	record->kernel_symbol.length = op_cursor_u32(in);
+	op_cursor_u16(in); /* whether it is BPF */
+	record->kernel_symbol.name = op_cursor_u16(in) & unregistered ? "" : op_cursor_string(in);
+}
+
 static void decode_ledger(uint32_t type, struct op_cursor *in, struct op_perf_decoded *out)
 {
 	struct op_ledger_record *ledger = &out->record.ledger;
@@ -371,6 +381,9 @@ decode_other(const struct op_perf_layout *layout, const struct op_perf_header *h
 		out->record.pid = out->record.tid = UINT32_MAX;
 		out->record.cgroup.id = op_cursor_u64(&in);
 		out->record.cgroup.path = op_cursor_string(&in);
+		break;
+	case OP_PERF_RECORD_KSYMBOL:
+		decode_kernel_symbol(&in, &out->record);
 		break;
 	case OP_PERF_RECORD_FORK:
 	case OP_PERF_RECORD_EXIT:

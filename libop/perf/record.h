@@ -15,15 +15,15 @@ enum op_record_kind {
 	OP_RECORD_MAPPING, /* executable memory only */
 	OP_RECORD_FORK,    /* a new process, or a new thread if parent_pid is pid */
 	OP_RECORD_EXEC,
-	OP_RECORD_EXIT,   /* of one thread */
-	OP_RECORD_RENAME, /* of one thread; before Linux 3.16, an exec too */
-	OP_RECORD_CGROUP, /* gives the path of one; it belongs to no task */
-	OP_RECORD_LEDGER, /* something that the source lost or left out */
+	OP_RECORD_EXIT,          /* of one thread */
+	OP_RECORD_RENAME,        /* of one thread; before Linux 3.16, an exec too */
+	OP_RECORD_CGROUP,        /* gives the path of one; it belongs to no task */
+	OP_RECORD_KERNEL_SYMBOL, /* whichever task caused it, it is for all */
+	OP_RECORD_LEDGER,        /* something that the source lost or left out */
 
 	/* Only a perf.data file has these. The importer acts on them, and the engine does not. */
 	OP_RECORD_AUX,
 	OP_RECORD_USER_CHAIN,
-	OP_RECORD_KERNEL_SYMBOL,
 	OP_RECORD_LOST,
 	OP_RECORD_THREAD, /* thread `tid` belongs to process `pid` */
 

@@ -1,3 +1,6 @@
+#include <limits.h>
+
+#include "libop/elf/zip.h"
 #include "pp/oparchive/pack.h"
 #include "pp/profile/functions.h"
 
@@ -93,7 +96,11 @@ static struct op_error *pack_image(struct packer *packer, uint32_t id)
 		archive_path_of(op_profile_image(packer->profile, id), any ? any : debug);
 	if (!path)
 		return op_error_no_memory();
-	if (code)
+	const char *zip = op_binary_archive(binary);
+	const char *member = strstr(path, OP_ZIP_SEPARATOR);
+	if (zip)
+		OP_TRY(pack(packer, zip, "%.*s", member ? (int)(member - path) : INT_MAX, path));
+	else if (code)
 		OP_TRY(pack(packer, code, "%s", path));
 	OP_AUTO_FREE char *directory = directory_of(code ? packer->last_name : path);
 	if (!directory)

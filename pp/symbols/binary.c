@@ -208,6 +208,11 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 	return file && file->status.st_mode ? file->path : NULL;
 }
 
+const char *op_binary_archive(struct op_binary *binary)
+{
+	return code_file(binary) ? code_file(binary)->archive_path : NULL;
+}
+
 struct op_error *op_binary_companions(struct op_binary *binary, struct op_companions *out)
 {
 	if (!has_dwarf(binary))

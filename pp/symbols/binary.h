@@ -98,6 +98,9 @@ OP_MUST_CHECK struct op_error *op_binary_icf_group(struct op_binary *binary, uin
 /* NULL if no file on disk has that role. One file may have all three. */
 const char *op_binary_path(struct op_binary *binary, enum op_file_role role);
 
+/* The zip archive in which its code was found, or NULL. */
+const char *op_binary_archive(struct op_binary *binary);
+
 OP_MUST_CHECK struct op_error *op_binary_companions(struct op_binary *binary,
 						    struct op_companions *out);
 

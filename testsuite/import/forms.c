@@ -588,6 +588,108 @@ START_TEST(android_process_keeps_its_program_and_its_java_frames)
 }
 END_TEST
 
+static void put_field(struct op_buffer *out, uint64_t number, uint64_t value)
+{
+	op_buffer_varint(out, number << 3);
+	op_buffer_varint(out, value);
+}
+
+static void put_bytes_field(struct op_buffer *out, uint64_t number, const void *bytes, size_t size)
+{
+	op_buffer_varint(out, number << 3 | 2);
+	op_buffer_varint(out, size);
+	op_buffer_append(out, bytes, size);
+}
+
+/* A file with one symbol of 0x1000 bytes or less, in either form. Its code is 0x5000 further on in
+ * memory than in the file. */
+static void embed_symbol(bool newer, const char *path, uint32_t type, uint64_t vaddr, uint32_t size,
+			 const char *name)
+{
+	const uint32_t elf = 2;
+	OP_LOCAL(op_buffer) entry = { 0 };
+	if (newer) {
+		OP_LOCAL(op_buffer) symbol = { 0 };
+		put_field(&symbol, 1, vaddr);
+		put_field(&symbol, 2, size);
+		put_bytes_field(&symbol, 3, name, strlen(name));
+		put_bytes_field(&entry, 1, path, strlen(path));
+		put_field(&entry, 2, type);
+		put_field(&entry, 3, type == elf ? 0x5008 : 0);
+		put_bytes_field(&entry, 4, symbol.bytes, symbol.size);
+		if (type == elf)
+			put_bytes_field(&entry, 6, "\x08\x08", 2);
+	} else {
+		op_buffer_append(&entry, path, strlen(path) + 1);
+		op_buffer_le32(&entry, type);
+		op_buffer_le64(&entry, type == elf ? 0x5008 : 0);
+		op_buffer_le32(&entry, 1);
+		op_buffer_le64(&entry, vaddr);
+		op_buffer_le32(&entry, size);
+		op_buffer_append(&entry, name, strlen(name) + 1);
+		if (type == elf)
+			op_buffer_le64(&entry, 8);
+	}
+	struct op_buffer *feature = &features[newer ? OP_FEATURE_FILE_2 : OP_FEATURE_FILE];
+	op_buffer_le32(feature, (uint32_t)entry.size);
+	op_buffer_append(feature, entry.bytes, entry.size);
+}
+
+static uint64_t samples_named(const char *name)
+{
+	uint64_t samples = 0;
+	OP_VEC_EACH(count, &session.counts) {
+		const struct op_saved_symbol *symbol = op_image_symbol_at(
+			&session.images.items[count->key.image], count->key.offset);
+		samples += symbol && !strcmp(symbol->name, name) ? count->tally.samples : 0;
+	}
+	return samples;
+}
+
+static void expect_embedded_symbols(bool newer)
+{
+	add_event(OP_PERF_TYPE_HARDWARE, OP_PERF_HW_CPU_CYCLES, 1000);
+	set_simpleperf("aarch64", "event_type_info", "cpu-cycles,0,0");
+	const char *const methods[] = { "/data/perf.data_jit_app_cache:0-900",
+					"/data/perf.data_jit_app_cache:900-1800" };
+	embed_symbol(newer, "/data/base.apk!/lib/libgame.so", 2, 0x5010, 0x10, "_Z4drawv");
+	embed_symbol(newer, "/data/base.vdex", 3, 0x20, 0x10, "Game.interpreted");
+	embed_symbol(newer, methods[0], 2, 0x800000, 0x1000, "Game.first");
+	embed_symbol(newer, methods[1], 2, 0x800000, 0x1000, "Game.second");
+	embed_symbol(newer, "[kernel.kallsyms]", 0, KERNEL_TEXT + 0x100, 0x10, "schedule");
+	begin(OP_PERF_RECORD_MMAP, KERNEL);
+	WORDS(TASK(UINT32_MAX, 0), KERNEL_TEXT, 0x1000, 0);
+	put_text(&data, "[kernel.kallsyms]");
+	end_with_trailer(0, 0, 1);
+	map(0, 0x500000, R_X, "/data/base.apk!/lib/libgame.so");
+	map(0, 0x600000, 1, "/data/base.vdex");
+	map(5, 0x800000, 0x4000, methods[0]);
+	const uint64_t addresses[] = { 0x50000f, 0x500010, 0x50001f, 0x500020, 0x600024, 0x800030 };
+	for (size_t i = 0; i < OP_COUNT_OF(addresses); i++)
+		sample(1, addresses[i], 10 + i, 1000);
+	map(20, 0x800000, 0x4000, methods[1]);
+	sample(1, 0x800030, 21, 1000);
+	kernel_sample(KERNEL, KERNEL_TEXT + 0x104);
+	import();
+	ck_assert_uint_eq(samples_named("_Z4drawv"), 2);
+	const char *const others[] = { "Game.interpreted", "Game.first", "Game.second",
+				       "schedule" };
+	for (size_t i = 0; i < OP_COUNT_OF(others); i++)
+		ck_assert_msg(samples_named(others[i]) == 1, "%s", others[i]);
+}
+
+START_TEST(simpleperfs_symbols_name_the_samples)
+{
+	expect_embedded_symbols(false);
+}
+END_TEST
+
+START_TEST(simpleperfs_newer_symbols_name_the_samples)
+{
+	expect_embedded_symbols(true);
+}
+END_TEST
+
 START_TEST(simpleperfs_own_records_and_losses)
 {
 	start_usual();
@@ -755,6 +857,7 @@ UNIT_TESTS(first_form_of_mmap2_has_no_protection,
 	   module_that_is_still_loaded_is_named_without_a_build_id,
 	   guests_records_leave_the_hosts_processes_alone,
 	   android_process_keeps_its_program_and_its_java_frames,
+	   simpleperfs_symbols_name_the_samples, simpleperfs_newer_symbols_name_the_samples,
 	   simpleperfs_own_records_and_losses,
 	   simpleperfs_off_cpu_sample_lasts_until_the_thread_runs,
 	   tracepoints_fields_and_states_are_read_by_their_formats,

@@ -132,6 +132,8 @@ struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler)
 		attr.flags |= OP_PERF_MMAP2;
 	if (sampler->features.comm_exec)
 		attr.flags |= OP_PERF_COMM_EXEC;
+	if (sampler->features.kernel_symbols)
+		attr.flags |= OP_PERF_KSYMBOL;
 	if (sampler->features.cgroup_records)
 		attr.flags |= OP_PERF_CGROUP;
 	return attr;

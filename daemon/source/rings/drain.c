@@ -308,7 +308,8 @@ static struct op_error *take_other(struct op_sampler *sampler, struct op_cpu *cp
 		record->ledger.event = cpu_event ? cpu_event->event : OP_NONE;
 		if (cpu_event && header->type == OP_PERF_RECORD_THROTTLE)
 			return take_throttle(sampler, cpu_event, record);
-	} else if (sampler->request.pid && record->kind != OP_RECORD_CGROUP) {
+	} else if (sampler->request.pid && record->kind != OP_RECORD_CGROUP &&
+		   record->kind != OP_RECORD_KERNEL_SYMBOL) {
 		if (cpu->tracking.picks &&
 		    !op_descendants_hold(&sampler->descendants, record->pid, record->time_ns))
 			return sampler->tracks_others ? op_order_push(sampler->order, record)

@@ -85,6 +85,7 @@ struct op_error *op_features_probe(const struct op_perf_kernel *kernel, pid_t pi
 						       .sample_stack_user = 8 }),
 		.stack_limit = accepts(kernel, (with){ .sample_max_stack = 1 }),
 		.lost_counts = accepts(kernel, (with){ .read_format = OP_PERF_FORMAT_LOST }),
+		.kernel_symbols = accepts(kernel, (with){ .flags = OP_PERF_KSYMBOL }),
 		.cgroup_ids = accepts(kernel, (with){ .sample_type = OP_PERF_SAMPLE_CGROUP }),
 		.cgroup_records = accepts(kernel, (with){ .flags = OP_PERF_CGROUP }) &&
 				  !op_procfs_in_namespace(kernel->root, OP_NAMESPACE_CGROUP),

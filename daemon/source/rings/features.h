@@ -14,6 +14,7 @@ struct op_features {
 	bool user_stacks;    /* registers and a copy of the stack */
 	bool stack_limit;    /* sample_max_stack */
 	bool lost_counts;    /* FORMAT_LOST */
+	bool kernel_symbols; /* 5.1: records of BPF programs */
 	bool cgroup_ids;     /* in samples */
 	bool cgroup_records; /* and their paths are the ones that we see */
 

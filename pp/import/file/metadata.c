@@ -20,6 +20,7 @@ void op_metadata_release(struct op_metadata *metadata)
 	op_table_release(&metadata->build_ids);
 	op_vec_release(&metadata->pmus);
 	op_strings_release(&metadata->simpleperf.event_types);
+	op_simpleperf_symbols_release(&metadata->simpleperf.symbols);
 	op_recording_release(&metadata->recording);
 }
 
@@ -235,6 +236,10 @@ static struct op_error *read_feature(struct op_metadata *metadata, uint64_t feat
 		return NULL;
 	case OP_FEATURE_META_INFO:
 		return op_simpleperf_read_meta_info(&metadata->simpleperf, in, recording);
+	case OP_FEATURE_FILE:
+	case OP_FEATURE_FILE_2:
+		return op_simpleperf_symbols_read(&metadata->simpleperf.symbols,
+						  (enum op_simpleperf_feature)feature, in);
 	case OP_FEATURE_CLOCK:
 		read_clock(metadata, in);
 		return NULL;
@@ -248,7 +253,8 @@ bool op_metadata_wants_feature(uint64_t feature)
 	return (feature >= OP_FEATURE_TRACING_DATA && feature <= OP_FEATURE_CPU_NAME) ||
 	       feature == OP_FEATURE_EVENT_NAMES || feature == OP_FEATURE_PMU_NAMES ||
 	       feature == OP_FEATURE_COMMAND_LINE || feature == OP_FEATURE_CLOCK ||
-	       feature == OP_FEATURE_SAMPLE_TIMES || feature == OP_FEATURE_META_INFO;
+	       feature == OP_FEATURE_SAMPLE_TIMES || feature == OP_FEATURE_META_INFO ||
+	       feature == OP_FEATURE_FILE || feature == OP_FEATURE_FILE_2;
 }
 
 struct op_error *op_metadata_add_feature(struct op_metadata *metadata, uint64_t feature,

@@ -63,10 +63,8 @@ void op_simpleperf_adapt_mapping(struct op_simpleperf *simpleperf, struct op_per
 {
 	struct op_record *record = &decoded->record;
 	struct op_mapping_record *mapping = &record->mapping;
-	/* Each method has a path of its own, into a temporary file. */
 	if (decoded->protection & PROT_JIT_SYMFILE)
-		mapping->path = strstr(mapping->path, "jit_zygote_cache") ? "[JIT zygote cache]"
-									  : "[JIT app cache]";
+		op_simpleperf_symbols_map_method(&simpleperf->symbols, mapping);
 	mapping->not_program = !(decoded->protection & PROT_EXEC);
 	if (mapping->not_program || mapping->file.inode || mapping->file.build_id_size)
 		return;

@@ -1,11 +1,12 @@
 /* Handles the ways in which Android's simpleperf writes perf.data differently from perf: its
- * meta info, its event names, its mappings and its call chains. Its embedded symbols are not
- * read. */
+ * meta info, its event names, its mappings and its call chains. simpleperf_symbols.h reads its
+ * symbols. */
 #pragma once
 
 #include "libop/base/buffer.h"
 #include "libop/model/session.h"
 #include "libop/perf/decode.h"
+#include "pp/import/file/simpleperf_symbols.h"
 
 /* Names more events' ids: a count, then pairs of an event's position and an id. */
 #define OP_SIMPLEPERF_RECORD_EVENT_ID 32774
@@ -18,6 +19,7 @@ struct op_simpleperf {
 	uint8_t return_shift;          /* bytes that it takes off each return address */
 	uint64_t dropped_samples;      /* by simpleperf itself, of which no record tells */
 	struct op_strings event_types; /* each is "NAME,TYPE,CONFIG" */
+	struct op_simpleperf_symbols symbols;
 	uint32_t described_pid; /* the last whose program was found in its list of mappings */
 };
 

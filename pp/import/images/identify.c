@@ -87,7 +87,7 @@ static struct op_error *identify_vdso(const struct op_metadata *metadata, bool i
 
 static struct op_error *identify_file(struct op_identifier *identifier,
 				      const struct op_metadata *metadata,
-				      const struct op_mapped_file *code, uint64_t now_ns,
+				      struct op_mapped_file *code, uint64_t now_ns,
 				      struct op_image *image)
 {
 	struct op_identity recorded = op_metadata_identity(metadata, op_mapped_file_path(code));
@@ -96,10 +96,11 @@ static struct op_error *identify_file(struct op_identifier *identifier,
 		op_identity_set_build_id(&recorded, code->file.build_id, code->file.build_id_size);
 	}
 	const uint64_t ran_ns = is_jitted(op_mapped_file_path(code)) ? 0 : now_ns;
-	const enum op_local_file local = op_local_identify(metadata, code, ran_ns, image);
+	struct op_zip_member member = { .name = "" };
+	const enum op_local_file local = op_local_identify(metadata, code, ran_ns, image, &member);
 	if (local == OP_LOCAL_RAN &&
 	    (!recorded.build_id_size || same_build_id(&recorded, &image->identity)))
-		return NULL;
+		return member.extent.size ? op_mapped_file_set_member(code, &member) : NULL;
 
 	/* perf reads build-ids when the recording ends, from whatever is at each path by then. */
 	if (local == OP_LOCAL_REPLACED && same_build_id(&recorded, &image->identity))
@@ -115,14 +116,32 @@ static struct op_error *identify_file(struct op_identifier *identifier,
 	return op_elf_keep_mapping(image, row->widest);
 }
 
+/* The memory is gone, so there is nothing to compare. A binary in a memfd would have a build-id. */
+static bool is_generated(const struct op_metadata *metadata, const struct op_mapped_file *code)
+{
+	const char *path = op_mapped_file_path(code);
+	if (code->doubt != OP_DOUBT_UNLINKED)
+		return code->doubt == OP_DOUBT_OVER_LIBRARY;
+	return op_text_starts_with(path, "/memfd:") && !code->file.build_id_size &&
+	       !op_metadata_identity(metadata, path).build_id_size;
+}
+
 struct op_error *op_identifier_answer(struct op_identifier *identifier,
 				      const struct op_metadata *metadata,
 				      struct op_mapped_file *code, struct op_mapped_at where,
 				      uint64_t now_ns)
 {
+	code->is_generated = is_generated(metadata, code);
+	if (code->is_generated)
+		return op_engine_identified(code, NULL, 0);
 	OP_LOCAL(op_image) image = { 0 };
 	OP_TRY(code->image.kind == OP_IMAGE_VDSO
 		       ? identify_vdso(metadata, !(where.start >> 32), now_ns, &image)
 		       : identify_file(identifier, metadata, code, now_ns, &image));
+	const struct op_digest key = key_of(op_mapped_file_path(code), &code->file);
+	const struct op_file_mapping *row = op_table_find(&identifier->files, &key);
+	OP_TRY(op_simpleperf_symbols_attach(&metadata->simpleperf.symbols,
+					    op_mapped_file_path(code),
+					    row ? row->widest.file_offset : 0, &image));
 	return op_engine_identified(code, &image, 0);
 }

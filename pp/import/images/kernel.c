@@ -17,7 +17,6 @@ void op_imported_kernel_release(struct op_imported_kernel *kernel)
 	OP_VEC_EACH(part, &kernel->parts)
 		free(*part);
 	op_vec_release(&kernel->parts);
-	op_space_release(&kernel->generated);
 	free(kernel->saved_kallsyms);
 	op_vec_release(&kernel->listed);
 	op_session_release(&kernel->symbols);
@@ -158,6 +157,8 @@ static struct op_error *place_kernel(struct op_imported_kernel *kernel,
 		OP_TRY(describe(part, KERNEL_NAME, anchor_of(part), metadata, &image));
 		OP_TRY(find_list(kernel, metadata, now_ns, &image,
 				 (struct op_mapping){ .start = start, .end = end_of(part) }));
+		OP_TRY(op_simpleperf_symbols_attach(&metadata->simpleperf.symbols, KERNEL_NAME,
+						    start, &image));
 		return place(engine, &image, start, end_of(part));
 	}
 	OP_TRY(op_strings_add(&image.paths, KERNEL_NAME));
@@ -239,34 +240,11 @@ struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 		OP_TRY(describe(part, part->path, ".text", metadata, &image));
 		if (kernel->listed.count)
 			OP_TRY(list_module(kernel, part, this_boot, &image));
+		OP_TRY(op_simpleperf_symbols_attach(&metadata->simpleperf.symbols, part->path, 0,
+						    &image));
 		OP_TRY(place(engine, &image, part->start, end_of(part)));
 	}
-	OP_VEC_EACH(mapping, &kernel->generated.mappings)
-		OP_TRY(op_engine_map_kernel(engine, *mapping));
 	return NULL;
-}
-
-struct op_error *op_imported_kernel_generate(struct op_imported_kernel *kernel,
-					     const struct op_kernel_symbol_record *symbol,
-					     struct op_engine *engine)
-{
-	const char *name = symbol->name;
-	OP_LOCAL(op_image) image = { 0 };
-	OP_TRY(op_strings_add(&image.paths, *name ? name : OP_NAME_UNKNOWN));
-	if (*name) {
-		/* A BPF program's name holds a hash of its instructions. */
-		image.kind = OP_IMAGE_MODULE;
-		image.identity.has_content = true;
-		image.identity.content = op_digest_of(name, strlen(name));
-		OP_TRY(op_image_add_symbol(&image, 0, symbol->length, name));
-	}
-	OP_SCOPED(op_mapped_file) code = op_mapped_file_of_image(&image);
-	if (!code)
-		return op_error_no_memory();
-	const uint64_t length = OP_MIN(symbol->length, UINT64_MAX - symbol->start);
-	const struct op_mapping range = { symbol->start, symbol->start + length, 0, code };
-	OP_TRY(op_space_map(&kernel->generated, range));
-	return op_engine_map_kernel(engine, range);
 }
 
 struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,

@@ -11,7 +11,6 @@
 struct op_imported_kernel {
 	OP_VEC(struct op_record *) parts; /* copies of the mappings of the kernel and modules */
 	size_t parts_placed, build_ids_placed;
-	struct op_space generated; /* BPF programs and trampolines */
 
 	char *saved_kallsyms; /* the path of a copy that came with the recording, or NULL */
 	const char *kallsyms; /* that, or this machine's if it runs the same build */
@@ -31,11 +30,6 @@ OP_MUST_CHECK struct op_error *op_imported_kernel_add(struct op_imported_kernel 
 OP_MUST_CHECK struct op_error *op_imported_kernel_place(struct op_imported_kernel *kernel,
 							struct op_metadata *metadata,
 							uint64_t now_ns, struct op_engine *engine);
-
-/* Places code that the kernel has generated, or takes it away. */
-OP_MUST_CHECK struct op_error *
-op_imported_kernel_generate(struct op_imported_kernel *kernel,
-			    const struct op_kernel_symbol_record *symbol, struct op_engine *engine);
 
 /* Saves the sampled symbols, if a list of that very kernel's is at hand. */
 OP_MUST_CHECK struct op_error *op_imported_kernel_name(struct op_imported_kernel *kernel,

@@ -119,7 +119,7 @@ static enum op_local_file match_by_times(const struct op_metadata *metadata,
 
 enum op_local_file op_local_identify(const struct op_metadata *metadata,
 				     const struct op_mapped_file *code, uint64_t record_ns,
-				     struct op_image *image)
+				     struct op_image *image, struct op_zip_member *member)
 {
 	const struct op_file_id *file = &code->file;
 	struct stat status;
@@ -137,7 +137,8 @@ enum op_local_file op_local_identify(const struct op_metadata *metadata,
 	if (match == OP_LOCAL_UNKNOWN ||
 	    (match == OP_LOCAL_REPLACED && !op_local_is_this_boot(metadata, record_ns)))
 		return OP_LOCAL_UNKNOWN;
-	OP_SCOPED(op_error) err = op_elf_identify(fd, op_mapped_file_path(code), image);
+	OP_SCOPED(op_error) err = op_elf_identify_mapped(fd, op_mapped_file_path(code),
+							 code->mapped_offset, image, member);
 	return err ? OP_LOCAL_UNKNOWN : match;
 }
 

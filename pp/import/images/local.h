@@ -24,7 +24,7 @@ enum op_local_file {
 /* Fills in an image from that file, unless the answer is OP_LOCAL_UNKNOWN. */
 enum op_local_file op_local_identify(const struct op_metadata *metadata,
 				     const struct op_mapped_file *code, uint64_t record_ns,
-				     struct op_image *image);
+				     struct op_image *image, struct op_zip_member *member);
 
 /* Saves the names of generated code from /tmp/perf-PID.map. A map that cannot be read is no
  * error. `generations` lasts for the whole import. Ids in the flush may change. */

@@ -137,8 +137,7 @@ static struct op_error *play_other(struct op_replay *replay, const struct op_rec
 		return NULL;
 	}
 	if (record->kind == OP_RECORD_KERNEL_SYMBOL)
-		return op_imported_kernel_generate(&replay->kernel, &record->kernel_symbol,
-						   replay->sources.engine);
+		return op_engine_consume(replay->sources.engine, record);
 	if (record->kind == OP_RECORD_EXIT)
 		count_exit(replay);
 	return op_held_take(&replay->held, record);

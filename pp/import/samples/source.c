@@ -8,7 +8,6 @@
 
 enum {
 	MISC_FILTERED_BY_BPF = 1 << 15, /* on LOST_SAMPLES: perf record --filter left them out */
-	KSYMBOL_UNREGISTER = 1,
 };
 
 static void *open_importer(struct op_replay *replay)
@@ -104,7 +103,8 @@ static struct op_error *preview_record(void *argument, const struct op_input *in
 	struct op_perf_decoded decoded;
 	if (op_perf_decode(&event->layout, header, body, &importer->scratch, &decoded) !=
 		    OP_PERF_DECODED ||
-	    decoded.record.kind == OP_RECORD_LEDGER)
+	    decoded.record.kind == OP_RECORD_LEDGER ||
+	    decoded.record.kind == OP_RECORD_KERNEL_SYMBOL)
 		return NULL;
 	const bool in_tail = is_in_tail(importer, &decoded);
 	if (in_tail && is_kernel_mapping(header->misc, &decoded.record))
@@ -174,14 +174,6 @@ static bool decode_unusual(struct op_importer *importer, const struct op_perf_he
 		record->user_chain.length = op_perf_take_chain(in, &importer->scratch);
 		record->user_chain.frames = importer->scratch.chain;
 		return true;
-	case OP_PERF_RECORD_KSYMBOL:
-		record->kind = OP_RECORD_KERNEL_SYMBOL;
-		record->kernel_symbol.start = op_cursor_u64(in);
-		record->kernel_symbol.length = op_cursor_u32(in);
-		op_cursor_u16(in); /* whether it is BPF */
-		record->kernel_symbol.name =
-			op_cursor_u16(in) & KSYMBOL_UNREGISTER ? "" : op_cursor_string(in);
-		return true;
 	default:
 		return false;
 	}
@@ -204,9 +196,7 @@ static struct op_error *take_unusual(struct op_importer *importer,
 		return op_replay_offer(importer->replay, &decoded, header, body);
 	if (in.failed)
 		return NULL;
-	/* A symbol with no time was listed by perf afterwards, and was there from the start. */
-	if (record->time_ns || record->kind != OP_RECORD_KERNEL_SYMBOL)
-		op_replay_keep_time(importer->replay, record);
+	op_replay_keep_time(importer->replay, record);
 	return op_replay_push(importer->replay, record);
 }
 
@@ -255,6 +245,12 @@ static struct op_error *take_record(void *argument, const struct op_input *input
 	if (outcome == OP_PERF_IGNORED && !(importer->replay->metadata.simpleperf.is_recorder &&
 					    decoded.record.kind == OP_RECORD_MAPPING))
 		return take_unusual(importer, event, header, *body);
+	if (decoded.record.kind == OP_RECORD_KERNEL_SYMBOL) {
+		/* One with no time was listed by perf afterwards, and was there from the start. */
+		if (decoded.record.time_ns)
+			op_replay_keep_time(importer->replay, &decoded.record);
+		return op_replay_push(importer->replay, &decoded.record);
+	}
 	if (decoded.record.kind == OP_RECORD_LEDGER)
 		return take_loss(importer, event, header->misc, &decoded);
 	return take_tracking(importer, header->misc, &decoded);

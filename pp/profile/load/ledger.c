@@ -20,6 +20,7 @@ static const struct op_ledger_entry known[] = {
 	  0 },
 	{ OP_LEDGER_UNIDENTIFIED, "unidentified", "samples in files that could not be identified",
 	  NULL, 0 },
+	{ OP_LEDGER_UNNAMED, "unnamed", "samples whose names a limit may have cost", NULL, 0 },
 	{ OP_LEDGER_FOLDED, "folded", "samples folded into [other] to save space", NULL, 0 },
 	{ OP_LEDGER_THROTTLES, "throttles", "times that the kernel throttled sampling",
 	  SLOW_DOWN ", or raise kernel.perf_event_max_sample_rate", 0 },

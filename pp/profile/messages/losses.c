@@ -30,6 +30,16 @@ struct op_error *op_warn_of_losses(const struct op_profile *profile)
 					       entry->value, whole,
 					       100.0 * (double)entry->value / (double)whole,
 					       entry->label, joint, remedy));
+		else if (entry->item == OP_LEDGER_UNNAMED && entry->value >= whole / 100)
+			OP_TRY(op_profile_warn(profile,
+					       "warning: %" PRIu64 " of %" PRIu64
+					       " samples may lack names because a "
+					       "perf map, jitdump or deleted file was too large, "
+					       "was overwritten, or "
+					       "could not be held open; record with a shorter "
+					       "--flush-interval and a "
+					       "higher ulimit -n.",
+					       entry->value, whole));
 		else if (entry->remedy)
 			OP_TRY(op_profile_warn(profile,
 					       "WARNING: samples may be missing or misplaced (%s: "

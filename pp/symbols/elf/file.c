@@ -28,6 +28,7 @@ void op_elf_file_free(struct op_elf_file *file)
 	op_vec_release(&file->sections);
 	op_ranges_release(&file->unwind_bounds);
 	free(file->path);
+	free(file->archive_path);
 	free(file);
 }
 
@@ -150,8 +151,29 @@ static struct op_error *open_regular(const char *path, struct stat *status, int 
 	return NULL;
 }
 
+/* A path that leads nowhere may be that of a library inside a zip archive. */
+static struct op_error *load_member(struct op_elf_file *file, const char *separator)
+{
+	file->archive_path = strndup(file->path, (size_t)(separator - file->path));
+	OP_AUTO_CLOSE int fd = -1;
+	OP_TRY(file->archive_path ? open_regular(file->archive_path, &file->status, &fd)
+				  : op_error_no_memory());
+	struct op_zip_member member;
+	if (!op_zip_member_named(fd, separator + strlen(OP_ZIP_SEPARATOR), &member) ||
+	    member.extent.size > INT_MAX)
+		return op_error_sys(ENOENT, "cannot find it, uncompressed, in its archive");
+	OP_AUTO_FREE uint8_t *bytes = malloc((size_t)member.extent.size);
+	OP_TRY(bytes ? op_file_pread(fd, it, member.extent.offset, bytes,
+				     (size_t)member.extent.size)
+		     : op_error_no_memory());
+	return load_bytes(file, bytes, (size_t)member.extent.size);
+}
+
 static struct op_error *load_path(struct op_elf_file *file)
 {
+	const char *separator = strstr(file->path, OP_ZIP_SEPARATOR);
+	if (separator && access(file->path, F_OK))
+		return load_member(file, separator);
 	OP_AUTO_CLOSE int fd = -1;
 	OP_TRY(open_regular(file->path, &file->status, &fd));
 	uint8_t magic[OP_COMPRESSION_MAGIC_BYTES];

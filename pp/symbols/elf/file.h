@@ -1,6 +1,6 @@
 /* An ELF file on the host, opened with libelf: its identity, its sections and its symbol tables. It
- * may be a binary, a separate debug file or a compressed module. After opening one, use placement.h
- * to give its code the addresses of the image.
+ * may be a binary, a separate debug file, a compressed module or a member of a zip archive. After
+ * opening one, use placement.h to give its code the addresses of the image.
  *
  * The file is mapped and its descriptor closed, unless it had to be decompressed, so a report can
  * have thousands open. */
@@ -23,6 +23,8 @@ struct op_section {
 
 struct op_elf_file {
 	char *path;
+	char *archive_path; /* if it is "ARCHIVE!/MEMBER", which `status` then describes; else NULL
+			     */
 	struct stat status;
 	int memory_fd; /* the decompressed bytes, or -1 */
 	Elf *elf;
