@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
-# Waits come back in full after a storm, follow a cgroup and a CPU that comes online, and give an
+# Waits come back in full after a storm, lose no samples with their switches, follow a cgroup and a CPU that comes online, and give an
 # ordinary user what each level of perf_event_paranoid allows.
 
 boards=(arm64)
@@ -12,6 +12,9 @@ prepare() {
 guest() {
 	use_one_cpu
 	operf -d storm -g --waits /opt/blocker storm sleep 500 calm sleep 12000 lock 200
+
+	# shellcheck disable=SC2016 # for the inner shell
+	operf -d overflow --waits sh -c 'kill -STOP $PPID; /opt/blocker storm sleep 1000 calm; kill -CONT $PPID'
 
 	mkdir cgroups
 	mount -t cgroup2 none cgroups
@@ -42,6 +45,10 @@ host() {
 	expect_match warnings 'polled in /proc'
 	expect_match report holder
 	expect_lock storm
+
+	session=overflow report --stats
+	expect_match report 'gaps in the record of waits'
+	expect_match report '^ *0 +0 lost: the kernel.s buffer was full'
 
 	expect_lock hotplug
 	expect_lock cgroup
