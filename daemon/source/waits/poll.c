@@ -5,6 +5,7 @@
 
 /* The rings of samples are not read meanwhile. */
 #define LONGEST_POLL_NS (20 * OP_MILLISECOND_NS)
+#define LONGEST_LAST_POLL_NS OP_SECOND_NS
 #define SHORTEST_INTERVAL_NS (50 * OP_MILLISECOND_NS) /* several ticks: CPU times lag by one */
 
 /* A wait this long has its thread's counts read, so that it can outlast a gap. */
@@ -354,10 +355,10 @@ struct op_error *op_switches_poll(struct op_switches *waits, bool flushing)
 	const uint64_t began_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	if (waits->must_list)
 		OP_TRY(list_threads(waits));
-	OP_TRY(visit_threads(
-		waits, flushing,
-		urgent ? LONGEST_POLL_NS
-		       : OP_MIN((uint64_t)budget->polling_credit_ns, LONGEST_POLL_NS)));
+	uint64_t allowed_ns = waits->running ? LONGEST_POLL_NS : LONGEST_LAST_POLL_NS;
+	if (!urgent)
+		allowed_ns = OP_MIN((uint64_t)budget->polling_credit_ns, allowed_ns);
+	OP_TRY(visit_threads(waits, flushing, allowed_ns));
 	budget->uncharged.polling_ns +=
 		(double)(op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
 	return NULL;

@@ -108,11 +108,12 @@ static void waits_stop(void *self)
 	struct op_switches *waits = self;
 	/* Not at the last drain: what is found after the end would begin a wait that nothing ends.
 	 */
-	if (waits->running && waits->order)
+	const bool was_running = waits->running;
+	waits->running = false;
+	if (was_running && waits->order)
 		op_error_free(op_switches_poll(waits, true));
 	waits->stopped_ns = op_switches_now_ns(waits);
 	op_switches_close_events(waits);
-	waits->running = false;
 }
 
 /* This comes before the rings of samples are read. So by the time that a switch is read, the fork
