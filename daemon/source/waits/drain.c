@@ -196,10 +196,15 @@ static bool is_repeated(struct op_wait_cpu *cpu, uint32_t from, uint32_t to, uin
 	return same;
 }
 
-static struct op_error *take_switch_record(struct pass *pass, const struct op_record *from,
-					   uint16_t misc)
+static struct op_error *take_switch_record(struct pass *pass, struct op_record *from, uint16_t misc)
 {
 	const bool out = misc & OP_PERF_MISC_SWITCH_OUT;
+	/* A thread that has been reaped has no number at its last switch. */
+	if (out && from->tid == OP_NONE && pass->cpu->last_switch.to != OP_NONE) {
+		from->tid = pass->cpu->last_switch.to;
+		pass->cpu->last_switch = (struct op_switch){ from->tid, OP_NONE };
+		return push_out(pass, from, OP_SCHED_DEAD, 0);
+	}
 	if (is_repeated(pass->cpu, out ? from->tid : OP_NONE, out ? OP_NONE : from->tid,
 			from->time_ns))
 		return NULL;
@@ -279,6 +284,7 @@ static struct op_error *take_loss(struct pass *pass, struct op_cursor body)
 	const uint64_t lost = op_cursor_u64(&body);
 	pass->waits->budget.uncharged.plain_records += (double)lost;
 	OP_TRY(op_switches_add_to_ledger(pass->waits, OP_LEDGER_WAIT_LOST_SWITCHES, lost));
+	pass->cpu->last_switch = (struct op_switch){ OP_NONE, OP_NONE };
 	const bool expected = pass->cpu->expects_lost;
 	pass->cpu->expects_lost = false;
 	return expected ? NULL : lose_from(pass->waits, pass->cpu->last_ns);
@@ -325,8 +331,10 @@ static struct op_error *take_record(struct pass *pass, const struct op_perf_head
 {
 	const struct op_switches *waits = pass->waits;
 	const uint64_t time_ns = decoded->record.time_ns;
-	if (time_ns > waits->gap_ns && time_ns < waits->traced_ns)
+	if (time_ns > waits->gap_ns && time_ns < waits->traced_ns) {
+		pass->cpu->last_switch = (struct op_switch){ OP_NONE, OP_NONE };
 		return NULL;
+	}
 	if (header->type != OP_PERF_RECORD_SAMPLE)
 		return take_switch_record(pass, &decoded->record, header->misc);
 	const struct op_sched_tracepoint *fields = &waits->can.sched_switch;

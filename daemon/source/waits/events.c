@@ -426,6 +426,8 @@ static struct op_error *open_wakings(struct op_switches *waits)
 static struct op_error *open_missing(struct op_switches *waits)
 {
 	if (!waits->times_fds.count) {
+		OP_VEC_EACH(cpu, &waits->cpus)
+			cpu->last_switch = (struct op_switch){ OP_NONE, OP_NONE };
 		OP_TRY(open_switches(waits));
 		if (waits->can.sched_waking.exists)
 			OP_TRY(open_wakings(waits));
