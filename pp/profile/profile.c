@@ -118,6 +118,8 @@ uint32_t op_profile_unknown_labels(const struct op_profile *profile, uint32_t co
 
 const char *op_label_recording_advice(uint32_t key)
 {
+	if (key == OP_LABEL_WAIT)
+		return "record with --waits";
 	if (op_label_types[key].separate == OP_SEPARATE_THREAD)
 		return "record with --separate=thread (operf -t), or use thread names: --by=thread";
 	if (op_label_types[key].separate == OP_SEPARATE_CPU)

@@ -22,8 +22,10 @@ bool op_request_allows_event(const struct op_profile_request *request, const str
 	const struct op_profile_spec *spec = request->spec;
 	if (spec->values[OP_TAG_EVENT].count)
 		return op_profile_spec_matches(spec, OP_TAG_EVENT, event->name);
-	if (request->only_waits || spec->values[OP_TAG_OF_LABEL(OP_LABEL_WAIT)].count)
+	if (request->only_waits)
 		return op_event_is_wait(event);
+	if (spec->values[OP_TAG_OF_LABEL(OP_LABEL_WAIT)].count)
+		return true; /* only waits have that label */
 	return request->waits || !op_event_is_wait(event);
 }
 
@@ -128,9 +130,10 @@ struct op_error *op_load_waits(struct op_profile *profile, const struct op_profi
 	if (op_profile_has_waits(profile))
 		return wall ? make_wall_time(profile) : NULL;
 
-	bool needed =
-		wall || request->only_waits || spec->values[OP_TAG_OF_LABEL(OP_LABEL_WAIT)].count;
+	bool needed = wall || request->only_waits;
 	if (spec->values[OP_TAG_EVENT].count == 1)
 		needed |= !strcasecmp(spec->values[OP_TAG_EVENT].items[0], OP_EVENT_NAME_WAIT);
+	OP_VEC_EACH(event, &op_profile_session(profile)->events) /* an import can have any name */
+		needed &= !op_profile_spec_matches(spec, OP_TAG_EVENT, event->name);
 	return needed && !request->allow_empty ? op_profile_need_waits(profile) : NULL;
 }

@@ -11,7 +11,7 @@
 
 enum {
 	MOST_STALLS = 4,
-	SCREEN_LINES = 17, /* no stall is begun after so many */
+	SCREEN_LINES = 20, /* no stall is begun after so many */
 	RUNNING = OP_WAIT_KIND_COUNT,
 };
 
