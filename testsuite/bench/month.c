@@ -5,10 +5,12 @@
  * The budgets and the time between flushes are opcontrol's defaults unless they are given.
  * The board reboots every day with new builds of its programs, its processes come and go, and
  * samples are separated by thread, and have names, call stacks and a timeline. There is a mark at
- *every noon, and a spike of two seconds at 03:12:07 on the day before the last. A last argument
- *`unnamed` leaves out the names and the timeline. With DAYS = 0 it instead stores two minutes of a
- *busy PC: 2.4 million samples on 30,000 addresses. With DAYS = names it stores 100,000 threads,
- *each with a name and a cgroup of its own. */
+ * every noon, and a spike of two seconds at 03:12:07 on the day before the last. A last argument
+ * `untimed` leaves out the timeline, and `unnamed` the names too.
+ *
+ * With DAYS = 0 it instead stores two minutes of a busy PC: 2.4 million samples on 30,000
+ * addresses. With DAYS = names it stores 100,000 threads, each with a name and a cgroup of its
+ * own. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -35,7 +37,7 @@
 #define SPIKE_OFFSET (1 << 20)
 
 struct replay {
-	bool unnamed;
+	bool unnamed, untimed;
 	const char *path;
 	uint64_t days, budget_bytes, memory_bytes, flush_seconds;
 	unsigned seed, timeline_seed;
@@ -90,7 +92,7 @@ static struct op_error *begin_flush(struct replay *replay, uint64_t day, uint64_
 		OP_TRY(op_strings_addf(&image.paths, "/usr/lib/binary%" PRIu64, i));
 		OP_TRY(op_session_add_image(flush, &image, &id));
 	}
-	return replay->unnamed ? NULL : month_timeline_begin(flush);
+	return replay->untimed ? NULL : month_timeline_begin(flush);
 }
 
 static struct op_error *add_samples(struct replay *replay, const struct op_count *count)
@@ -191,7 +193,7 @@ static struct op_error *add_place(struct replay *replay, uint64_t sequence)
 	const struct op_frame_key leaf = { count.key.offset, count.key.image, stack.key.leaf };
 	OP_TRY(op_session_add_frame(flush, &leaf, &stack.key.leaf));
 	OP_TRY(op_session_add_stack(flush, &stack));
-	if (replay->unnamed)
+	if (replay->untimed)
 		return NULL;
 
 	/* The services are steady, and each short process has a time of its own. */
@@ -211,7 +213,7 @@ static struct op_error *add_timed_count(struct replay *replay, const struct op_c
 	struct op_session *flush = &replay->flush;
 	OP_TRY(op_session_add_context(flush, context, &count.key.context));
 	OP_TRY(add_samples(replay, &count));
-	if (replay->unnamed)
+	if (replay->untimed)
 		return NULL;
 	struct op_stack stack = { { OP_NONE, count.key.context, OP_STACK_UNCHECKED, 0 },
 				  count.tally };
@@ -247,7 +249,7 @@ static struct op_error *add_spike_and_mark(struct replay *replay, uint64_t day, 
 
 static struct op_error *end_flush(struct replay *replay)
 {
-	OP_TRY(replay->unnamed ? NULL : month_timeline_thin(&replay->flush));
+	OP_TRY(replay->untimed ? NULL : month_timeline_thin(&replay->flush));
 	return op_store_append(replay->store, &replay->flush);
 }
 
@@ -277,7 +279,7 @@ static struct op_error *live_a_day(struct replay *replay, uint64_t day)
 		OP_TRY(begin_flush(replay, day, sequence));
 		for (int i = 0; i < PLACES_A_FLUSH; i++)
 			OP_TRY(add_place(replay, sequence));
-		OP_TRY(replay->unnamed ? NULL : add_spike_and_mark(replay, day, sequence));
+		OP_TRY(replay->untimed ? NULL : add_spike_and_mark(replay, day, sequence));
 		OP_TRY(end_flush(replay));
 		if (op_store_wants_checkpoint(replay->store))
 			OP_TRY(checkpoint(replay));
@@ -394,17 +396,19 @@ static struct op_error *run(int argc, const char **argv)
 	uint64_t numbers[] = { 30, defaults.max_disk_bytes / 1024,
 			       defaults.flush_interval_ms / 1000 };
 	const bool unnamed = argc > 2 && !strcmp(argv[argc - 1], "unnamed");
-	argc -= unnamed;
+	const bool untimed = unnamed || (argc > 2 && !strcmp(argv[argc - 1], "untimed"));
+	argc -= untimed;
 	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
 	const bool many_names = argc > 2 && !strcmp(argv[2], "names");
 	for (int i = many_names ? 3 : 2; usable && i < argc; i++)
 		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
 	if (!usable || !numbers[2])
 		return op_error_new("usage: month NEW_DIRECTORY [DAYS|names [BUDGET_KIB "
-				    "[FLUSH_SECONDS]]] [unnamed]");
+				    "[FLUSH_SECONDS]]] [untimed|unnamed]");
 	OP_LOCAL(replay)
 	replay = { .path = argv[1],
-		   .unnamed = unnamed || (!many_names && !numbers[0]),
+		   .unnamed = unnamed,
+		   .untimed = untimed || (!many_names && !numbers[0]),
 		   .days = many_names ? 0 : numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
 		   .memory_bytes = defaults.max_memory_bytes,

@@ -15,3 +15,12 @@ describe_addresses() {
 	opreport --session-dir="$1" --root="$1" --merge=all -l --details &&
 		opreport --session-dir="$1" --root="$1" --merge=all --branches
 }
+
+# describe_marked SESSION_DIRECTORY: the stacks of the half second before each of two marks.
+describe_marked() {
+	for mark in run1 run2; do
+		opexport --session-dir="$1" --root="$1" --format=folded -o - \
+			--since="mark:$mark-0.5s" --until="mark:$mark" >stacks.txt || return
+		sort stacks.txt | sed "s/^/$mark /"
+	done
+}

@@ -51,6 +51,20 @@ START_TEST(every_row_survives_packing_the_journal_and_a_checkpoint)
 }
 END_TEST
 
+/* It has every form of row, as write_session() stored them when the timeline was new. */
+START_TEST(the_golden_rows_read_as_they_were_written)
+{
+	const char *source = getenv("OP_SOURCE");
+	OP_AUTO_FREE char *path =
+		op_text_format("%s/testsuite/golden/2.0.0-timeline/rows", source ? source : ".");
+	if (access(path, F_OK))
+		unit_skip("the source tree is not here");
+	ck_assert_uint_eq(
+		fingerprint_on_disk(path),
+		fingerprint_of_flushes((struct flush){ .samples = 40, .timeline = true }, 3));
+}
+END_TEST
+
 static bool is_second_minute(const struct op_span *span, const struct op_recording *recording,
 			     uint64_t start_ns, uint64_t end_ns, void *argument)
 {
@@ -316,6 +330,32 @@ static void append_board(struct op_store *store, uint64_t sequence)
 	op_session_release(&board.flush);
 }
 
+START_TEST(the_stacks_of_sleeping_threads_do_not_push_a_stall_out_of_memory)
+{
+	struct board board = { 0 };
+	begin_flush(&board, 0);
+	run(&board, 0, STEADY, STEADY_SAMPLES);
+	wait_at(&board, 20, LOCK, SECOND, STALL_NS);
+	for (uint32_t thread = 100; thread < 600; thread++) {
+		wait_at(&board, thread, POLL, 0, FLUSH_SECONDS * SECOND);
+		struct op_wait *wait =
+			&board.flush.timeline.waits.items[board.flush.timeline.waits.count - 1];
+		wait->flags = OP_WAIT_UNENDED;
+		for (int depth = 0; depth < 30; depth++)
+			MUST(op_session_add_frame(
+				&board.flush,
+				&(struct op_frame_key){ thread, board.kernel, wait->waiter.leaf },
+				&wait->waiter.leaf));
+	}
+	OP_LOCAL(op_session) session = board.flush;
+	ck_ok(op_session_fold(&session, 200000));
+	ck_assert_uint_le(op_session_bytes(&session), 200000);
+	ck_assert_uint_eq(timed_samples(&session), STEADY_SAMPLES);
+	ck_assert_uint_eq(session.timeline.waits.count, 501);
+	ck_assert_uint_ne(session.timeline.waits.items->waiter.leaf, OP_NONE);
+}
+END_TEST
+
 static void live(uint64_t budget, uint64_t flushes, struct op_session *out)
 {
 	OP_SCOPED(op_store) store = NULL;
@@ -410,11 +450,13 @@ START_TEST(the_timeline_has_its_own_symbols)
 END_TEST
 
 UNIT_TESTS(every_row_survives_packing_the_journal_and_a_checkpoint,
+	   the_golden_rows_read_as_they_were_written,
 	   a_reader_takes_the_outline_the_totals_or_a_range_whatever_spans_it_takes,
 	   a_large_file_is_written_once_and_small_ones_do_not_pile_up,
 	   copies_count_once_when_read_together_and_when_imported,
 	   a_damaged_file_of_the_timeline_costs_no_counts,
 	   merged_recordings_keep_their_marks_by_the_wall_clock,
 	   a_fold_in_memory_thins_the_timeline_and_keeps_its_totals,
+	   the_stacks_of_sleeping_threads_do_not_push_a_stall_out_of_memory,
 	   ordinary_seconds_and_routine_waits_go_first_and_totals_stay_exact,
 	   nothing_is_thinned_while_there_is_room, the_timeline_has_its_own_symbols)

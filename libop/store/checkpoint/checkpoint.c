@@ -187,30 +187,45 @@ static struct op_error *limit_spans(struct checkpoint *checkpoint)
 	return NULL;
 }
 
+/* Whether the session will have room for quick checkpoints once it is folded. */
+static bool is_large(const struct checkpoint *checkpoint)
+{
+	return op_disk_budget_for_counts(checkpoint->budget) / 2 >= 2 * LARGE_SESSION_BYTES &&
+	       checkpoint->all->inputs.count == 1;
+}
+
 /* Looks for the least folding after which the files take at most `goal`, and sets *fits if there is
- * one. What the consumers' rows cost is only an estimate, so each try is measured. */
+ * one. What the consumers' rows cost is only an estimate, so each try is measured. A try takes
+ * seconds in a large session, whose goal is far below its share, so there a little more will do. */
 static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal, bool *fits)
 {
 	struct op_consumers *consumers = &checkpoint->consumers;
 	uint64_t too_much = op_consumers_bytes(consumers);
 	uint64_t enough = 0;
 	uint64_t tried = too_much;
+	const uint64_t most =
+		is_large(checkpoint)
+			? OP_MIN(goal / 8 * 9, op_disk_budget_for_counts(checkpoint->budget))
+			: goal;
 	*fits = false;
 	for (unsigned tries = 1, refinements = 0; refinements < MOST_REFINEMENTS; tries++) {
 		refinements += *fits;
 		const double ratio = 0.95 * (double)goal / (double)checkpoint->bytes;
-		const uint64_t less = (uint64_t)((double)tried * OP_MIN(ratio, 1.0 / tries));
+		const uint64_t less =
+			(uint64_t)((double)tried * OP_MIN(ratio, is_large(checkpoint) && tries == 2
+									 ? 1.0
+									 : 1.0 / tries));
 		tried = *fits ? enough + (too_much - enough) / 2
 			      : op_consumers_next_limit(consumers, tried, less);
 		op_consumers_limit(consumers, tried);
 		OP_TRY(run_pass(checkpoint, OP_PASS_FOLD, true));
-		if (checkpoint->bytes <= goal) {
+		if (checkpoint->bytes <= most) {
 			enough = tried;
 			*fits = true;
 		} else {
 			too_much = tried;
 		}
-		const bool near = checkpoint->bytes <= goal && checkpoint->bytes >= goal / 5 * 4;
+		const bool near = checkpoint->bytes <= most && checkpoint->bytes >= goal / 5 * 4;
 		if (near || too_much <= enough + 1)
 			break;
 	}
@@ -229,9 +244,8 @@ static uint64_t least_bytes(const struct checkpoint *checkpoint)
 static uint64_t folding_goal(const struct checkpoint *checkpoint)
 {
 	const uint64_t share = op_disk_budget_for_counts(checkpoint->budget);
-	const bool is_large =
-		share / 2 >= 2 * LARGE_SESSION_BYTES && checkpoint->all->inputs.count == 1;
-	return OP_MIN(OP_MAX(is_large ? share / 2 : share / 5 * 4, 2 * least_bytes(checkpoint)),
+	return OP_MIN(OP_MAX(is_large(checkpoint) ? share / 2 : share / 5 * 4,
+			     2 * least_bytes(checkpoint)),
 		      share);
 }
 

@@ -8,6 +8,12 @@
 #define MOST_ROWS 24576
 #define BYTES_A_ROW 128
 
+/* How many rows take as much memory as each of these does. */
+#define ROWS_A_WAIT 2
+#define ROWS_A_CONTEXT 4
+#define ROWS_A_TEXT 2 /* beside its bytes */
+#define ROWS_AN_IMAGE 8
+
 /* Sizes are estimated, so the first try aims a little low, and each further one lower. */
 #define MOST_TRIES 12
 
@@ -47,12 +53,15 @@ static void writer_release(struct writer *w)
 	op_offset_set_release(&w->held);
 }
 
+/* Its memory, in rows. */
 static size_t rows_of(const struct op_session *body)
 {
 	const struct op_timeline *timeline = &body->timeline;
-	return 2 * timeline->waits.count + timeline->entries.count + timeline->intervals.count +
-	       timeline->marks.count + body->frames.count / 2 + 2 * body->contexts.count +
-	       8 * body->images.count + (size_t)(body->labels.text_bytes / BYTES_A_ROW);
+	return timeline->entries.count + timeline->intervals.count + timeline->marks.count +
+	       body->frames.count / 2 + ROWS_A_WAIT * timeline->waits.count +
+	       ROWS_A_CONTEXT * body->contexts.count + ROWS_AN_IMAGE * body->images.count +
+	       ROWS_A_TEXT * body->labels.texts.count +
+	       (size_t)(body->labels.text_bytes / BYTES_A_ROW);
 }
 
 static size_t most_rows(const struct writer *w)
@@ -163,7 +172,9 @@ static struct op_error *thin_what_was_read(struct writer *w)
 static struct op_error *after_fragment(void *argument)
 {
 	struct writer *w = argument;
-	return rows_of(&w->read) >= most_rows(w) ? thin_what_was_read(w) : NULL;
+	/* The next fragment of a file may be as large as all that is thinned at once. */
+	const size_t enough = w->source->source.file ? most_rows(w) / 4 : most_rows(w);
+	return rows_of(&w->read) >= enough ? thin_what_was_read(w) : NULL;
 }
 
 /* Reading. */

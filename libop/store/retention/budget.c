@@ -8,8 +8,11 @@
 #define STAT_BLOCK_BYTES 512
 #define LARGE_FLUSH_BYTES (UINT64_C(1) << 20)
 
-/* The timeline is thinned down to one such share of the files before any count is folded. */
+/* The timeline is thinned down to one such share of the files before any count is folded. Where
+ * the files have little room, the counts need nearly all of it. */
 #define TIMELINE_SHARES 4
+#define LITTLE_ROOM_BYTES (UINT64_C(512) << 10)
+#define TIMELINE_SHARES_OF_LITTLE 32
 
 /* A session has a handful of files however much is folded, so a budget of fewer blocks than this
  * cannot be kept, and folding for it would gain nothing. */
@@ -55,7 +58,9 @@ uint64_t op_disk_budget_for_files(const struct op_disk_budget *budget)
 uint64_t op_disk_budget_for_timeline(const struct op_disk_budget *budget)
 {
 	const uint64_t share = op_disk_budget_for_files(budget);
-	return OP_MIN(op_disk_budget_round(budget, share / TIMELINE_SHARES), share);
+	const unsigned shares =
+		share < LITTLE_ROOM_BYTES ? TIMELINE_SHARES_OF_LITTLE : TIMELINE_SHARES;
+	return OP_MIN(op_disk_budget_round(budget, share / shares), share);
 }
 
 uint64_t op_disk_budget_for_counts(const struct op_disk_budget *budget)

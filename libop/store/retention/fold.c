@@ -5,8 +5,10 @@
 #include "libop/store/retention/ranking.h"
 #include "libop/store/retention/stages.h"
 
-/* In memory, the timeline is thinned down to one such share before any count is folded. */
+/* In memory, the timeline is thinned down to one such share before any count is folded. It
+ * gives up its seconds only for a larger one. */
 #define TIMELINE_SHARES 4
+#define TIMELINE_SHARES_BY_SECOND 2
 
 static int count_rank(const struct op_ranking *ranking, const struct op_count *row)
 {
@@ -214,7 +216,7 @@ static struct op_error *thin_timeline(struct op_session *session, uint64_t max_b
 	     stage++) {
 		uint64_t bytes = 0;
 		OP_TRY(measure_timeline(session, &bytes));
-		if (bytes <= max_bytes / TIMELINE_SHARES)
+		if (bytes <= max_bytes / (stage == 1 ? TIMELINE_SHARES : TIMELINE_SHARES_BY_SECOND))
 			break;
 		OP_TRY(op_timeline_settle(session));
 		OP_TRY(op_timeline_age(session, stage, NULL));

@@ -272,6 +272,11 @@ static struct op_error *join_routine(struct ageing *ageing)
 				continue;
 			}
 			known->row = left.waits.count + 1;
+		} else if (!ageing->stays[i] &&
+			   ageing->stage->details[OP_INTEREST_UNUSUAL].only_names) {
+			/* Each thread that is asleep has a row, and their stacks would fill the
+			 * room. */
+			wait.waiter.leaf = wait.waker.leaf = OP_NONE;
 		}
 		OP_TRY(op_vec_push(&left.waits, wait));
 	}
