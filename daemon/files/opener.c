@@ -62,6 +62,7 @@ struct request {
 	uint64_t changed_ns;        /* its ctime then */
 
 	bool is_generated;
+	struct op_python_stubs stubs;
 	struct op_zip_member member;
 	bool identified;
 	struct op_image image;
@@ -273,6 +274,7 @@ static void open_for_request(void *argument, struct op_job *job)
 			.has_parent = request->has_parent,
 		};
 		request->name_file = op_name_file_of_process(&writer);
+		request->stubs = op_mapped_python_stubs(request->where.tid);
 	} else {
 		request->needs_hashing = op_mapped_vdso(request->where, &request->image.contents);
 	}
@@ -381,6 +383,8 @@ static struct op_error *tell_engine(struct request *request)
 {
 	struct op_mapped_file *mapped = request->mapped;
 	if (request->kind == OP_IMAGE_ANON) {
+		const struct op_mapped_file *parent = mapped->inherited.parent;
+		mapped->stubs = parent && !request->stubs.stride ? parent->stubs : request->stubs;
 		mapped->state = OP_MAPPED_IDENTIFIED;
 		return NULL;
 	}

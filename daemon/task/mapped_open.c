@@ -107,3 +107,24 @@ bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out)
 	OP_SCOPED(op_error) err = op_file_pread(memory, "the vDSO", where.start, room, size);
 	return !err;
 }
+
+struct op_python_stubs op_mapped_python_stubs(uint32_t tid)
+{
+	struct op_python_stubs stubs = { 0 };
+	OP_AUTO_CLOSE const int memory = op_procfs_open(tid, "mem", O_RDONLY);
+	char path[32];
+	OP_SET_TEXT(path, "/proc/%" PRIu32 "/maps", tid);
+	OP_AUTO_FCLOSE FILE *maps = memory < 0 ? NULL : fopen(path, "re");
+	OP_AUTO_FREE char *text = NULL;
+	for (size_t capacity = 0; maps && !stubs.stride && getline(&text, &capacity, maps) > 0;) {
+		struct op_maps_line line;
+		uint8_t head[OP_PYTHON_HEAD_BYTES];
+		if (op_maps_line_parse(text, &line) && line.executable && !line.writable &&
+		    !line.inode &&
+		    op_python_may_hold_stubs(
+			    &(struct op_mapping){ .start = line.start, .end = line.end }) &&
+		    pread(memory, head, sizeof head, (off_t)line.start) == sizeof head)
+			stubs = op_python_stubs_in(head);
+	}
+	return stubs;
+}

@@ -16,3 +16,6 @@ int op_mapped_open(const char *path, const struct op_file_id *file, struct op_ma
 
 /* Appends the vDSO of a process: our own, if that has the same word size. False if it is gone. */
 bool op_mapped_vdso(struct op_mapped_at where, struct op_buffer *out);
+
+/* Looks in a task's anonymous memory for Python's stubs. */
+struct op_python_stubs op_mapped_python_stubs(uint32_t tid);

@@ -207,6 +207,11 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 					    .capacity = capacity,
 					    .framed = locator->framed,
 					    .pid = walk->record->pid };
+	const struct op_mapped_file *generated = walk->process->anonymous;
+	if (generated && generated->state != OP_MAPPED_ASKED)
+		unwinding->stubs = generated->stubs;
+	else
+		unwinding->stubs_unknown = locator->processes->config->host.generated_code;
 	if (kernel_length < unwound->chain_length) {
 		if (!unwound->user->arch->frames.record.exists)
 			return NULL;
@@ -436,7 +441,7 @@ struct op_error *op_locator_has_rules(struct op_locator *locator, const struct o
 	struct walk walk = { locator, record, process, &(struct op_location){ .filtered = false } };
 	const struct op_mapping *mapping = user_mapping(&walk, awaited);
 	const struct op_rule_page *page;
-	*has = true;
+	*has = !process->anonymous || process->anonymous->state != OP_MAPPED_ASKED;
 	if (!mapping || !mapping->code)
 		return NULL;
 	OP_TRY(rules_for(&walk, mapping, awaited - mapping->start + mapping->offset, &page));

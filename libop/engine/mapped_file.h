@@ -9,6 +9,7 @@
 #include "libop/elf/zip.h"
 #include "libop/model/image.h"
 #include "libop/perf/record.h"
+#include "libop/unwind/python.h"
 
 enum op_mapped_state {
 	OP_MAPPED_UNASKED, /* not sampled yet, so nobody has looked */
@@ -75,7 +76,8 @@ struct op_mapped_file {
 
 	/* For anonymous memory. */
 	struct op_inheritance inherited;
-	uint64_t started_ns; /* when its process did; 0 if that is not known */
+	struct op_python_stubs stubs; /* the host sets this */
+	uint64_t started_ns;          /* when its process did; 0 if that is not known */
 
 	struct op_image_slot slot, unidentified_slot;
 	size_t references;

@@ -19,6 +19,18 @@ static enum op_stack_end step(struct op_walk *walk, struct op_walk_frame *frame)
 	if (unwinding->pending)
 		return OP_STACK_RULES_LATE;
 
+	if (where.mapping && op_python_may_hold_stubs(where.mapping)) {
+		if (unwinding->stubs.stride) {
+			const struct op_rule rule = op_python_stub_rule(
+				unwinding->stubs, pc - where.mapping->start, frame->interrupted);
+			return op_walk_try_rule(walk, frame, &rule);
+		}
+		unwinding->pending = unwinding->stubs_unknown;
+		unwinding->awaited = pc - !frame->interrupted;
+		if (unwinding->pending)
+			return OP_STACK_RULES_LATE;
+	}
+
 	const struct op_rule *own = op_walk_rule_of(&where);
 	if (own && own->kind == OP_RULE_SIGNAL && !frame->interrupted) {
 		/* A handler returns to the first instruction here, and no call comes before it. */

@@ -9,6 +9,7 @@
 #include "libop/model/mapping.h"
 #include "libop/model/session.h"
 #include "libop/perf/record.h"
+#include "libop/unwind/python.h"
 #include "libop/unwind/rule.h"
 
 /* A cache of instructions with no table at which a function is known to have its own frame record.
@@ -45,6 +46,11 @@ struct op_unwinding {
 
 	struct op_framed_sites *framed; /* optional */
 	uint32_t pid;
+
+	/* Optional. Until the process has been looked at, a stack that may be in a stub is pending.
+	 */
+	struct op_python_stubs stubs;
+	bool stubs_unknown;
 };
 
 /* An address inside the call that a return address follows. Thumb sets the low bit of a return
