@@ -9,7 +9,7 @@
 
 enum {
 	KERNEL_FRAMES = 32,
-	WAKER_FRAMES = 16,
+	WAKER_FRAMES = 28, /* enough to see that a loopback packet is delivered by its sender */
 	SMALLEST_RING_BYTES = 32 << 10,
 	TIMES_RING_BYTES = 512 << 10,
 	CHAINS_RING_BYTES = 512 << 10,
