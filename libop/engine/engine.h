@@ -133,6 +133,12 @@ struct op_located_branch {
 	uint32_t flags;          /* enum op_taken_flag */
 };
 
+/* A frame's position in the session being counted into, valid while `serial` is that session's. */
+struct op_frame_slot {
+	uint64_t serial;
+	uint32_t id;
+};
+
 /* A sample whose addresses have become offsets in mapped files, so that it no longer depends on any
  * process. locate.h makes it, and tally.h counts it. It borrows all that it points to. */
 struct op_located {
@@ -149,6 +155,7 @@ struct op_located {
 	struct op_tally tally;
 	uint32_t frame_count, branch_count;
 	struct op_place *frames;
+	struct op_frame_slot *callers; /* optional: saves looking up the same callers again */
 	struct op_located_branch *branches;
 };
 
@@ -207,7 +214,8 @@ bool op_engine_is_waiting(const struct op_engine *engine, uint64_t up_to_ns);
 /* What has been counted since the last cut, without its ledger or the last few counts. On loan. */
 const struct op_session *op_engine_counts(const struct op_engine *engine);
 
-/* The ledger since the engine was made, summed over events. Waiting samples are not in it yet. */
+/* The ledger since the engine was made, summed over events other than WAIT. Samples that wait
+ * for the host are not in it yet. */
 struct op_engine_totals {
 	uint64_t stored;
 	uint64_t lost;

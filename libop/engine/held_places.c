@@ -4,6 +4,7 @@
 
 /* An ended process is forgotten after a quarter of a second at the soonest. */
 #define MOST_UNLOCATED_NS (200 * OP_MILLISECOND_NS)
+#define USUAL_RECORD_BYTES ((size_t)640) /* with 40 frames, and no stack bytes */
 #define MOST_UNLOCATED_BYTES (1 << 20)
 #define MOST_RETRY_BYTES (4 << 20)
 
@@ -14,16 +15,30 @@
 	((list)->items[(place)->position] = (list)->items[--(list)->count], \
 	 (list)->items[(place)->position]->position = (place)->position)
 
-static void free_place(struct op_held_place *place)
+static void *take_block(struct op_spare_blocks *spares, size_t size)
 {
-	free(place->record);
-	free(place);
+	return spares->count ? spares->items[--spares->count] : malloc(size);
+}
+
+static void give_back(struct op_spare_blocks *spares, void *block)
+{
+	if (spares->count < OP_COUNT_OF(spares->items))
+		spares->items[spares->count++] = block;
+	else
+		free(block);
+}
+
+static void spares_release(struct op_spare_blocks *spares)
+{
+	while (spares->count)
+		free(spares->items[--spares->count]);
 }
 
 void op_held_places_release(struct op_held_places *places)
 {
-	while (places->spare_count)
-		free_place(places->spares[--places->spare_count]);
+	spares_release(&places->spare_places);
+	spares_release(&places->spare_records);
+	op_shared_stacks_release(&places->stacks);
 	op_vec_release(&places->unlocated);
 	op_vec_release(&places->located);
 	op_mapped_file_free(places->no_stack);
@@ -33,6 +48,34 @@ static void set_bytes(struct op_held_places *places, struct op_held_place *place
 {
 	places->unlocated_bytes += bytes - place->bytes;
 	place->bytes = bytes;
+}
+
+static void drop_record(struct op_held_places *places, struct op_held_place *place)
+{
+	if (place->record && place->bytes == USUAL_RECORD_BYTES)
+		give_back(&places->spare_records, place->record);
+	else
+		free(place->record);
+	place->record = NULL;
+	set_bytes(places, place, 0);
+}
+
+/* In place of the one that it has, which `record` may point into. False without memory. */
+static bool copy_record(struct op_held_places *places, struct op_held_place *place,
+			const struct op_record *record)
+{
+	const size_t size = OP_MAX(op_record_size(record), USUAL_RECORD_BYTES);
+	struct op_record *copy = size == USUAL_RECORD_BYTES
+					 ? take_block(&places->spare_records, size)
+					 : malloc(size);
+	if (!copy)
+		return false;
+	op_record_copy(copy, record);
+	if (place->record)
+		drop_record(places, place);
+	place->record = copy;
+	set_bytes(places, place, size);
+	return true;
 }
 
 /* Leaves the kernel's frames, and so many of the user's. */
@@ -66,34 +109,24 @@ struct op_held_place *op_held_place_new(struct op_held_places *places,
 		op_error_free(err);
 		return NULL;
 	}
-	struct op_held_place *place = places->spare_count ? places->spares[--places->spare_count]
-							  : calloc(1, sizeof *place);
-	const size_t size = op_record_size(&own);
-	if (place && place->record_room < size) {
-		free(place->record);
-		place->record_room = size + size / 4;
-		if (!(place->record = malloc(place->record_room)))
-			free(OP_MOVE(place));
-	}
+	struct op_held_place *place = take_block(&places->spare_places, sizeof *place);
 	if (!place)
 		return NULL;
-	op_record_copy(place->record, &own);
-	place->references = 1;
-	place->has_address = own.sample.ip;
-	place->is_open = place->filtered = false;
-	place->thread = (struct op_thread_id){ own.pid, own.tid };
-	set_bytes(places, place, place->record_room);
+	*place = (struct op_held_place){ .references = 1,
+					 .has_address = own.sample.ip,
+					 .thread = { own.pid, own.tid } };
+	if (!copy_record(places, place, &own)) {
+		free(place);
+		return NULL;
+	}
 	LIST_ADD(&places->unlocated, place);
 	return place;
 }
 
-static void drop_frames(struct op_located *located)
+static void drop_location(struct op_held_place *place)
 {
-	for (uint32_t i = 0; i < located->frame_count; i++)
-		op_mapped_file_free(located->frames[i].code);
-	free(located->frames);
-	op_mapped_file_free(located->application);
-	*located = (struct op_located){ 0 };
+	op_shared_stack_free(place->stack);
+	op_mapped_file_free(place->located.application);
 }
 
 static void drop_retry(struct op_held_place *place)
@@ -105,18 +138,14 @@ static void drop_retry(struct op_held_place *place)
 
 static void drop_place(struct op_held_places *places, struct op_held_place *place)
 {
-	if (place->located.application)
-		drop_frames(&place->located);
+	drop_location(place);
 	drop_retry(place);
-	set_bytes(places, place, 0);
+	drop_record(places, place);
 	if (place->is_located)
 		LIST_REMOVE(&places->located, place);
 	else
 		LIST_REMOVE(&places->unlocated, place);
-	if (place->record && places->spare_count < OP_COUNT_OF(places->spares))
-		places->spares[places->spare_count++] = place;
-	else
-		free_place(place);
+	give_back(&places->spare_places, place);
 }
 
 void op_held_place_assign(struct op_held_places *places, struct op_held_place **owner,
@@ -132,20 +161,14 @@ void op_held_place_assign(struct op_held_places *places, struct op_held_place **
 /* The record becomes one that borrows nothing. */
 static struct op_error *end_loan(struct op_held_places *places, struct op_held_place *place)
 {
-	if (!(place->record->sched.flags & OP_SCHED_STACK_LENT))
+	if (!(place->record->sched.flags & OP_SCHED_STACK_LENT) || !place->record->sample.user)
 		return NULL;
 	struct op_record own = *place->record;
 	own.sched.flags &= (uint16_t)~OP_SCHED_STACK_LENT;
-	struct op_record *copy = op_record_clone(&own);
-	if (!copy) {
-		place->record->sample.user = NULL;
-		return op_error_no_memory();
-	}
-	place->record_room = op_record_size(copy);
-	free(place->record);
-	place->record = copy;
-	set_bytes(places, place, place->record_room);
-	return NULL;
+	if (copy_record(places, place, &own))
+		return NULL;
+	place->record->sample.user = NULL;
+	return op_error_no_memory();
 }
 
 /* Locating. */
@@ -153,19 +176,19 @@ static struct op_error *end_loan(struct op_held_places *places, struct op_held_p
 static struct op_error *keep_location(struct op_held_places *places, struct op_held_place *place,
 				      const struct op_location *location)
 {
-	struct op_located own = location->located;
-	if (!(own.frames = calloc(own.frame_count + 1, sizeof *own.frames)))
+	const struct op_located *located = &location->located;
+	const struct op_place nowhere = { .code = places->no_stack };
+	struct op_shared_stack *stack =
+		op_shared_stack_of(&places->stacks, place->has_address ? located->frames : &nowhere,
+				   located->frame_count);
+	if (!stack)
 		return op_error_no_memory();
-	for (uint32_t i = 0; i < own.frame_count; i++) {
-		own.frames[i] = location->located.frames[i];
-		if (!place->has_address)
-			own.frames[i].code = places->no_stack;
-		op_mapped_file_hold(own.frames[i].code);
-	}
-	op_mapped_file_hold(own.application);
-	own.has_stack = true;
-	drop_frames(&place->located);
-	place->located = own;
+	op_mapped_file_hold(located->application);
+	drop_location(place);
+	place->stack = stack;
+	place->located = *located;
+	place->located.frames = stack->frames;
+	place->located.has_stack = true;
 	place->filtered = location->filtered;
 	return NULL;
 }
@@ -176,8 +199,7 @@ static struct op_error *finish(struct op_held_places *places, struct op_held_pla
 	LIST_REMOVE(&places->unlocated, place);
 	LIST_ADD(&places->located, place);
 	drop_retry(place);
-	free(OP_MOVE(place->record));
-	set_bytes(places, place, 0);
+	drop_record(places, place);
 	place->is_located = true;
 	return NULL;
 }
@@ -207,7 +229,7 @@ static bool await_rules(struct op_held_places *places, struct op_held_place *pla
 		free(OP_MOVE(place->retry));
 		return false;
 	}
-	free(OP_MOVE(place->record));
+	drop_record(places, place);
 	set_bytes(places, place, place->retry->bytes);
 	return true;
 }
@@ -236,7 +258,18 @@ struct op_error *op_held_place_locate(struct op_held_places *places, struct op_h
 
 bool op_held_place_is_ready(const struct op_held_place *place)
 {
-	return place->is_located && op_located_is_answered(&place->located);
+	if (!place->is_located || place->located.application->state == OP_MAPPED_ASKED)
+		return false;
+	return op_shared_stack_is_fixed(place->stack, place->located.time_ns) ||
+	       op_located_is_answered(&place->located);
+}
+
+struct op_located op_held_place_located(const struct op_held_place *place)
+{
+	struct op_located located = place->located;
+	if (op_shared_stack_is_fixed(place->stack, located.time_ns))
+		located.callers = &place->stack->callers;
+	return located;
 }
 
 /* These go through the list backwards, since a place that is located leaves it. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "libop/engine/labeller.h"
+#include "libop/engine/shared_stacks.h"
 #include "libop/engine/waiting.h"
 
 struct op_held_place {
@@ -19,12 +20,13 @@ struct op_held_place {
 	struct op_thread_id thread;
 
 	struct op_record *record;
-	size_t record_room;
 	struct op_unwind_queued *retry; /* while the stack stops short, for want of unwind rules */
 	size_t bytes;                   /* of both */
 
-	/* Valid after op_held_place_locate(). It owns its frames, and references to their files. */
+	/* Valid after op_held_place_locate(). It holds its application, and its frames are those of
+	 * `stack`. */
 	struct op_located located;
+	struct op_shared_stack *stack;
 };
 
 /* Set the first three members. */
@@ -35,8 +37,13 @@ struct op_held_places {
 	struct op_mapped_file *no_stack;
 	OP_VEC(struct op_held_place *) unlocated, located;
 	size_t unlocated_bytes;
-	struct op_held_place *spares[16];
-	size_t spare_count;
+	struct op_shared_stacks stacks;
+
+	/* Blocks to use again, so that a switch needs no allocation. */
+	struct op_spare_blocks {
+		void *items[64];
+		size_t count;
+	} spare_places, spare_records;
 };
 
 /* Every place must have been dropped. */
@@ -56,6 +63,9 @@ OP_MUST_CHECK struct op_error *op_held_place_locate(struct op_held_places *place
 
 /* Whether it is located, and the host has answered about all of its files. */
 bool op_held_place_is_ready(const struct op_held_place *place);
+
+/* A copy of `located`, to be counted at once. */
+struct op_located op_held_place_located(const struct op_held_place *place);
 
 /* Ends the loan of stacks. Locates the places of waits that have gone on since long_ns or before,
  * and any that are old or take too much memory. */

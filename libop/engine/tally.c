@@ -85,7 +85,10 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 				    uint32_t *caller)
 {
 	const struct op_session *session = &tallies->session;
-	*caller = OP_NONE;
+	const bool is_known = sample->callers && sample->callers->serial == tallies->serial;
+	*caller = is_known ? sample->callers->id : OP_NONE;
+	if (is_known)
+		return NULL;
 	for (uint32_t depth = 0; depth + 1 < sample->frame_count; depth++) {
 		const struct op_place place =
 			settled(sample->frames[sample->frame_count - 1 - depth]);
@@ -97,6 +100,8 @@ static struct op_error *add_callers(struct op_tallies *tallies, const struct op_
 			OP_TRY(op_session_add_frame(&tallies->session, &frame, last));
 		*caller = *last;
 	}
+	if (sample->callers)
+		*sample->callers = (struct op_frame_slot){ tallies->serial, *caller };
 	return NULL;
 }
 
@@ -252,7 +257,8 @@ static struct op_error *count_frames(struct op_tallies *tallies, const struct op
 	if (tallies->batched == OP_BATCH_SAMPLES)
 		op_tallies_apply_batch(tallies);
 	tallies->events.items[sample->event].stored += sample->tally.samples;
-	tallies->totals.stored += sample->tally.samples;
+	if (!op_event_is_wait(&tallies->events.items[sample->event].event))
+		tallies->totals.stored += sample->tally.samples;
 	return NULL;
 }
 
@@ -296,7 +302,9 @@ struct op_error *op_tallies_intern(struct op_tallies *tallies, const struct op_l
 	*leaf = OP_NONE;
 	if (!sample->frame_count)
 		return NULL;
-	op_tallies_apply_batch(tallies); /* or the room that was made for it could be taken */
+	/* The room that was made for the batch must not be taken. */
+	if (!op_table_reserve(&tallies->session.frames, OP_BATCH_SAMPLES + sample->frame_count))
+		return op_error_no_memory();
 	const struct op_place place = settled(sample->frames[0]);
 	struct op_frame_key frame = { .offset = place.offset };
 	OP_TRY(image_id(tallies, place.code, sample->time_ns, &frame.image));

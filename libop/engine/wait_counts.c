@@ -25,7 +25,7 @@ static struct op_error *describe_party(struct op_tallies *tallies,
 	if (!place)
 		return NULL;
 	out->thread = place->thread;
-	struct op_located located = place->located;
+	struct op_located located = op_held_place_located(place);
 	if (!place->has_address)
 		located.frame_count = 0;
 	return op_tallies_intern(tallies, &located, &out->context, &out->leaf);
@@ -65,7 +65,7 @@ static struct op_error *count(struct op_wait_counts *counts, const struct op_wai
 	if (part->place->filtered)
 		return op_tallies_note(tallies, counts->places->event, OP_LEDGER_FILTERED_IMAGE,
 				       part->samples);
-	struct op_located located = part->place->located;
+	struct op_located located = op_held_place_located(part->place);
 	located.tally.samples = part->samples;
 	located.untimed = part->is_long || part->untimed;
 	OP_TRY(count_time(tallies, &located, part->kind, part->blocked_ns));

@@ -489,7 +489,8 @@ static struct op_error *leave_cpu(struct op_waits *waits, struct thread *thread,
 	}
 	if (thread->state == WAITING || thread->state == FORKED)
 		OP_TRY(end_wait_unseen(waits, thread, sched));
-	if (sched->flags & (OP_SCHED_OUTSIDER | OP_SCHED_DEAD)) {
+	/* A thread that leaves with no pid has been reaped. */
+	if ((sched->flags & (OP_SCHED_OUTSIDER | OP_SCHED_DEAD)) || record->pid == OP_NONE) {
 		forget_wait(waits, thread, UNSEEN);
 		drop(waits, &thread->sampled);
 		return sched->flags & OP_SCHED_DEAD ? count_batches(waits, thread, record->time_ns)
@@ -732,6 +733,7 @@ struct op_error *op_waits_caught_up(struct op_waits *waits, uint64_t time_ns)
 	waits->caught_up_ns = OP_MAX(waits->caught_up_ns, time_ns);
 	if (time_ns > waits->swept_ns + OP_SECOND_NS) {
 		waits->swept_ns = time_ns;
+		op_shared_stacks_release(&waits->places.stacks);
 		for (size_t i = waits->exited.count; i--;) {
 			const struct exited exited = waits->exited.items[i];
 			if (exited.time_ns + EXIT_LINGER_NS < time_ns)
@@ -782,6 +784,7 @@ struct op_error *op_waits_flush(struct op_waits *waits)
 		else
 			thread->is_stale = true;
 	}
+	op_shared_stacks_release(&waits->places.stacks);
 	return NULL;
 }
 

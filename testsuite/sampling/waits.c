@@ -398,6 +398,7 @@ START_TEST(one_wait_of_400_ms_outweighs_1000_of_50_us)
 	ck_assert_uint_eq(time_of(OP_WAIT_KIND_LOCK, "+100"), 400 * MS);
 	ck_assert_uint_eq(time_of(OP_WAIT_KIND_DISK, "+200"), 50 * MS);
 	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_STORED), 6);
+	ck_assert_uint_eq(op_engine_totals(engine).stored, 0); /* which users are told as samples */
 
 	/* The timeline has the long one as a wait, and the short ones as entries. */
 	uint64_t timed_ns = 0;
@@ -671,6 +672,7 @@ START_TEST(zombies_outsiders_and_the_idle_task_do_not_wait)
 	now_ns += 20 * MS;
 	switch_on(0, OP_RECORD_SWITCH_IN, C, OP_SCHED_OUTSIDER);
 	switch_on(0, OP_RECORD_SWITCH_OUT, C, OP_SCHED_OUTSIDER);
+	feed((struct op_record){ .kind = OP_RECORD_SWITCH_OUT, .pid = OP_NONE, .tid = 999 });
 	block(0, LOCKING, 0x100);
 	block(OP_NONE, LOCKING, 0x100);
 	now_ns += 60 * OP_SECOND_NS;
