@@ -231,6 +231,17 @@ static void amend_rule_64(struct op_frame_code *code, uint64_t vaddr, struct op_
 	}
 }
 
+/* The start-up files' "mov (%esp), %reg; ret" has no tables, and all of a program may share it. */
+static void add_pc_thunk(struct op_frame_code *code, uint64_t vaddr, struct op_rule *rule,
+			 uint64_t *end_vaddr)
+{
+	struct op_cursor bytes = code->bytes_at(code, vaddr);
+	if ((op_cursor_u32(&bytes) & 0xffffc7ff) == 0xc324048b) {
+		*rule = op_rule_of_leaf(4);
+		*end_vaddr = vaddr + 4;
+	}
+}
+
 /* x86 has no link register, but glibc's vfork() keeps its return address in rdi, which is taken as
  * one. ld.so's resolver hangs its frame on rbx, which is taken as the second frame pointer.
  * A kernel that calls itself i686 may be a 64-bit one under a 32-bit personality. */
@@ -283,6 +294,5 @@ const struct op_arch op_arch_i386 = {
 	.frames = { .dwarf = { OP_NO_REGISTER, 4, 5, OP_NO_REGISTER, OP_NO_REGISTER },
 		    .pushed_bytes = 4,
 		    .record.exists = true,
-		    .effects = &op_i386_effects,
-		    .mark_returns = op_x86_mark_returns },
+		    .amend_rule = add_pc_thunk },
 };

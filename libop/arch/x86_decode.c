@@ -7,22 +7,21 @@
  *	.  nothing          m  ModRM           p  it is a prefix      x  it is invalid
  *	b  a byte           B  ModRM, a byte   w  two bytes           e  three bytes
  *	z  2 or 4 bytes     Z  ModRM, those    v  2, 4 or 8 bytes     a  an address
- *	d  4 bytes          t  ModRM, and an immediate if it is TEST
- *	o  nothing          O  a byte; both are invalid in long mode */
-static const char one_byte_forms[] = "mmmmbzoommmmbzo."
-				     "mmmmbzoommmmbzoo"
-				     "mmmmbzpommmmbzpo"
-				     "mmmmbzpommmmbzpo"
+ *	d  4 bytes          t  ModRM, and an immediate if it is TEST */
+static const char one_byte_forms[] = "mmmmbzxxmmmmbzx."
+				     "mmmmbzxxmmmmbzxx"
+				     "mmmmbzpxmmmmbzpx"
+				     "mmmmbzpxmmmmbzpx"
 				     "................"
 				     "................"
-				     "ooxmppppzZbB...."
+				     "xxxmppppzZbB...."
 				     "bbbbbbbbbbbbbbbb"
 				     "BZxBmmmmmmmmmmmm"
 				     "..........x....."
 				     "aaaa....bz......"
 				     "bbbbbbbbvvvvvvvv"
-				     "BBw.xxBZe.xx.box"
-				     "mmmmOOx.mmmmmmmm"
+				     "BBw.xxBZe.xx.bxx"
+				     "mmmmxxx.mmmmmmmm"
 				     "bbbbxxxxddxbxxxx"
 				     "pxpp..tt......mm";
 static const char escaped_forms[] = "mmmmx.xxxxx.xm.B"
@@ -105,7 +104,7 @@ static void take_vector_prefix(struct op_cursor *code, uint8_t first, struct op_
 }
 
 /* Gives its form. */
-static char take_opcode(struct op_cursor *code, bool long_mode, struct op_x86_parts *out)
+static char take_opcode(struct op_cursor *code, struct op_x86_parts *out)
 {
 	uint8_t byte = op_cursor_u8(code);
 	for (unsigned count = 0; one_byte_forms[byte] == 'p' && count < 14; count++) {
@@ -114,13 +113,12 @@ static char take_opcode(struct op_cursor *code, bool long_mode, struct op_x86_pa
 		out->odd_address |= byte == 0x64 || byte == 0x65 || byte == 0x67;
 		byte = op_cursor_u8(code);
 	}
-	if (long_mode && byte >> 4 == 4) {
+	if (byte >> 4 == 4) {
 		out->rex = byte;
 		byte = op_cursor_u8(code);
 	}
 	const uint8_t next = code->left ? code->at[0] : 0;
-	if (((byte == 0xc4 || byte == 0xc5 || byte == 0x62) && (long_mode || next >= 0xc0)) ||
-	    (byte == 0x8f && (next & 0x38))) {
+	if (byte == 0xc4 || byte == 0xc5 || byte == 0x62 || (byte == 0x8f && (next & 0x38))) {
 		take_vector_prefix(code, byte, out);
 	} else if (byte == 0x0f) {
 		out->map = next == 0x38 ? 2 : next == 0x3a ? 3 : 1;
@@ -146,13 +144,12 @@ static char take_opcode(struct op_cursor *code, bool long_mode, struct op_x86_pa
 	}
 }
 
-static unsigned immediate_bytes(char form, bool long_mode, const struct op_x86_parts *parts)
+static unsigned immediate_bytes(char form, const struct op_x86_parts *parts)
 {
 	const unsigned usual = parts->narrow && !(parts->rex & REX_W) ? 2 : 4;
 	switch (form) {
 	case 'b':
 	case 'B':
-	case 'O':
 		return 1;
 	case 'w':
 		return 2;
@@ -166,7 +163,7 @@ static unsigned immediate_bytes(char form, bool long_mode, const struct op_x86_p
 	case 'v':
 		return parts->rex & REX_W ? 8 : usual;
 	case 'a':
-		return long_mode ? 8 : 4;
+		return 8;
 	case 't':
 		return parts->reg % 8 > 1 ? 0 : parts->opcode % 2 ? usual : 1;
 	default:
@@ -174,14 +171,14 @@ static unsigned immediate_bytes(char form, bool long_mode, const struct op_x86_p
 	}
 }
 
-bool op_x86_take_apart(struct op_cursor *code, bool long_mode, struct op_x86_parts *out)
+bool op_x86_take_apart(struct op_cursor *code, struct op_x86_parts *out)
 {
 	const size_t before = code->left;
 	*out = (struct op_x86_parts){ .base = OP_X86_NO_BASE };
-	const char form = take_opcode(code, long_mode, out);
+	const char form = take_opcode(code, out);
 	if (form == 'm' || form == 'B' || form == 'Z' || form == 't')
 		take_operands(code, out);
-	out->immediate = take_signed(code, immediate_bytes(form, long_mode, out));
+	out->immediate = take_signed(code, immediate_bytes(form, out));
 	return !code->failed && before - code->left <= OP_MOST_INSTRUCTION_BYTES && form != 'x' &&
-	       form != 'p' && !(long_mode && (form == 'o' || form == 'O'));
+	       form != 'p';
 }

@@ -1,4 +1,4 @@
-/* Takes an x86 instruction apart: its length, opcode and operands, but not its meaning. */
+/* Takes an x86-64 instruction apart: its length, opcode and operands, but not its meaning. */
 #pragma once
 
 #include "libop/base/cursor.h"
@@ -24,7 +24,7 @@ struct op_x86_parts {
 };
 
 /* Steps over one instruction. False if there is none. */
-bool op_x86_take_apart(struct op_cursor *code, bool long_mode, struct op_x86_parts *out);
+bool op_x86_take_apart(struct op_cursor *code, struct op_x86_parts *out);
 
-/* The size of a ModRM byte at `at` and of what it brings, with 32-bit or 64-bit addresses. */
+/* The size of a ModRM byte at `at` and of what it brings. */
 unsigned op_x86_operand_bytes(const struct op_cursor *code, size_t at);

@@ -3,7 +3,7 @@
 #include "libop/arch/encoding.h"
 #include "libop/arch/x86_decode.h"
 
-/* As instructions number them, and i386's DWARF. */
+/* As instructions number them. */
 enum {
 	AX,
 	CX,
@@ -14,7 +14,8 @@ enum {
 	SI,
 	DI,
 	R11 = 11,
-	NO_LINK_REGISTER = 31
+	NO_LINK_REGISTER = 31,
+	WORD_BYTES = 8,
 };
 
 /* The general registers that each opcode writes, in rows of 16:
@@ -58,14 +59,12 @@ static const char escaped_writes[] = ".*...*.........."
 struct decoding {
 	struct op_x86_parts parts;
 	struct op_stack_effect *effect;
-	bool long_mode;
-	int32_t word_bytes;
 };
 
-static unsigned dwarf_number(const struct decoding *in, unsigned number)
+static unsigned dwarf_number(unsigned number)
 {
-	static const uint8_t of_x86_64[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
-	return in->long_mode && number < 8 ? of_x86_64[number] : number;
+	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
+	return number < 8 ? numbers[number] : number;
 }
 
 static char writes_of(const struct op_x86_parts *parts)
@@ -130,20 +129,20 @@ static void note_writes(const struct decoding *in)
 	if (parts->is_vector && parts->map == 2 && (parts->opcode == 0xf3 || parts->opcode == 0xf6))
 		set = (parts->opcode == 0xf6 ? set : 0) | 1U << parts->vvvv; /* BLSR; MULX */
 	for (; set; set &= set - 1)
-		op_effect_write(in->effect, dwarf_number(in, (unsigned)__builtin_ctz(set)));
+		op_effect_write(in->effect, dwarf_number((unsigned)__builtin_ctz(set)));
 }
 
 static void sum(const struct decoding *in, unsigned to, unsigned from, int32_t addend)
 {
-	op_effect_sum(in->effect, dwarf_number(in, to), dwarf_number(in, from), addend);
+	op_effect_sum(in->effect, dwarf_number(to), dwarf_number(from), addend);
 }
 
 static void move(const struct decoding *in, unsigned number, bool loads, unsigned base,
 		 int32_t offset)
 {
-	in->effect->base = (uint8_t)dwarf_number(in, base);
+	in->effect->base = (uint8_t)dwarf_number(base);
 	in->effect->loads = loads;
-	op_effect_move(in->effect, dwarf_number(in, number), offset);
+	op_effect_move(in->effect, dwarf_number(number), offset);
 }
 
 /* MOV, LEA, ADD and SUB of whole registers. */
@@ -168,17 +167,17 @@ static void note_pushes(const struct decoding *in, struct op_instruction *instru
 {
 	const struct op_x86_parts *parts = &in->parts;
 	const uint8_t opcode = parts->opcode;
-	const int32_t bytes = parts->narrow ? 2 : in->word_bytes;
+	const int32_t bytes = parts->narrow ? 2 : WORD_BYTES;
 	if (opcode >> 4 == 5) {
 		const bool pops = opcode >= 0x58;
 		move(in, opcode % 8 | (parts->rex & 1U) << 3, pops, SP, pops ? 0 : -bytes);
 		sum(in, SP, SP, pops ? bytes : -bytes);
 	} else if (opcode == 0xc2 || opcode == 0xc3) {
 		move(in, OP_EFFECT_PC, true, SP, 0);
-		sum(in, SP, SP, in->word_bytes);
+		sum(in, SP, SP, WORD_BYTES);
 	} else if (opcode == 0xc9) { /* LEAVE */
 		move(in, BP, true, BP, 0);
-		op_effect_write(in->effect, dwarf_number(in, BP));
+		op_effect_write(in->effect, dwarf_number(BP));
 		sum(in, SP, BP, bytes);
 	} else if (opcode == 0xe8 &&
 		   !parts->immediate) { /* a call that only gets its own address */
@@ -188,56 +187,39 @@ static void note_pushes(const struct decoding *in, struct op_instruction *instru
 		   (opcode == 0xff && parts->reg % 8 == 6)) {
 		in->effect->pushes_memory =
 			parts->base != OP_X86_NO_BASE && parts->displacement == -bytes;
-		in->effect->base = (uint8_t)dwarf_number(in, parts->base % 16);
+		in->effect->base = (uint8_t)dwarf_number(parts->base % 16);
 		sum(in, SP, SP, -bytes);
 	} else if (opcode == 0x8f || opcode == 0x9d) {
 		sum(in, SP, SP, bytes);
 	} else if (opcode == 0xf4) { /* HLT */
 		instruction->flow = OP_FLOW_TRAP;
-	} else if (opcode == 0xc8 || opcode >> 1 == 0x30 ||
-		   (!opcode && !parts->reg && !parts->rm)) {
-		instruction->flow =
-			OP_FLOW_DATA; /* ENTER, PUSHA and POPA are as unlikely as zeroes */
+	} else if (opcode == 0xc8 || (!opcode && !parts->reg && !parts->rm)) {
+		instruction->flow = OP_FLOW_DATA; /* ENTER is as unlikely as zeroes */
 	}
 }
 
-static void read_effect(struct op_cursor *code, struct op_effect_reader *reader,
-			const struct op_arch *arch)
+static void read_effect(struct op_cursor *code, struct op_effect_reader *reader)
 {
 	struct op_instruction *instruction = &reader->instruction;
 	struct op_cursor bytes = *code;
-	struct decoding in = { .effect = &reader->effect,
-			       .long_mode = arch->word_bytes == 8,
-			       .word_bytes = arch->word_bytes };
-	if (!op_x86_take_apart(code, in.long_mode, &in.parts)) {
+	struct decoding in = { .effect = &reader->effect };
+	if (code->left && code->at[0] == 0xf0) { /* glibc jumps over LOCK, so it counts by itself */
+		op_cursor_take(code, instruction->size = 1);
+		return;
+	}
+	if (!op_x86_take_apart(code, &in.parts)) {
 		instruction->flow = OP_FLOW_DATA;
 		return;
 	}
 	bytes.left -= code->left;
 	instruction->size = (uint8_t)bytes.left;
-	arch->classify(&bytes, instruction);
+	op_arch_x86_64.classify(&bytes, instruction);
 	note_writes(&in);
 	if (in.parts.map)
 		return;
-	if (in.long_mode ? in.parts.rex & 8 : !in.parts.narrow)
+	if (in.parts.rex & 8)
 		note_arithmetic(&in);
 	note_pushes(&in, instruction);
-
-	/* i386 gets its own address by a call that is not aligned, and then adds to the result. */
-	const uint32_t next = op_code_half(code, 0);
-	if (!in.long_mode && in.parts.opcode == 0xe8 && instruction->flow == OP_FLOW_CALL &&
-	    ((next & 0xf8ff) == 0xc081 || (uint8_t)next == 0x05) && next != 0xc481)
-		instruction->flow = OP_FLOW_NEXT;
-}
-
-static void read_64(struct op_cursor *code, struct op_effect_reader *reader)
-{
-	read_effect(code, reader, &op_arch_x86_64);
-}
-
-static void read_32(struct op_cursor *code, struct op_effect_reader *reader)
-{
-	read_effect(code, reader, &op_arch_i386);
 }
 
 static uint8_t byte_at(const struct op_cursor *code, size_t at)
@@ -271,19 +253,10 @@ void op_x86_mark_returns(struct op_cursor code, struct op_return_marks marks)
 }
 
 const struct op_effect_decoder op_x86_64_effects = {
-	.read = read_64,
+	.read = read_effect,
 	.starts_function = starts_function,
 	.link_register = NO_LINK_REGISTER,
 	.frame_registers = 0xffff,
 	.kept_by_calls = 0xf048,
-	.call_alignment = 16,
-};
-
-const struct op_effect_decoder op_i386_effects = {
-	.read = read_32,
-	.starts_function = starts_function,
-	.link_register = NO_LINK_REGISTER,
-	.frame_registers = 0xff,
-	.kept_by_calls = 1 << BX | 1 << BP | 1 << SI | 1 << DI,
 	.call_alignment = 16,
 };

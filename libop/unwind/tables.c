@@ -250,7 +250,8 @@ static struct op_rule rule_from_code(struct tables *tables, uint64_t vaddr, uint
 			      derived.return_at != OP_RULE_KEPT &&
 			      derived.return_at != stated.return_at;
 	if (derived.kind != OP_RULE_NONE && !disputed) {
-		*end = OP_MAX(*end, derived_end);
+		if (!tables->code.is_vdso) /* whose return from a signal must not be passed over */
+			*end = OP_MAX(*end, derived_end);
 		return derived;
 	}
 	return stated.kind != OP_RULE_NONE && ends_call(tables, vaddr)
@@ -301,7 +302,7 @@ static struct op_error *add_rule(struct op_rule_page *page, struct op_rule rule,
 		if (!memcmp(&rule, last, sizeof rule))
 			return NULL;
 		/* A return address is looked up a byte early, which not every kernel allows for. */
-		if (rule.kind == OP_RULE_SIGNAL && last->kind == OP_RULE_NONE)
+		if (rule.kind == OP_RULE_SIGNAL && (last->kind == OP_RULE_NONE || last->is_derived))
 			offset--;
 	}
 	rule.start = (uint16_t)(offset % OP_RULE_PAGE_BYTES);

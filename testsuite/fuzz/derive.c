@@ -21,7 +21,7 @@ static void derive_from(struct op_deriver *deriver, size_t start)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static const struct op_arch *const arches[] = { &op_arch_arm, &op_arch_aarch64,
-							&op_arch_x86_64, &op_arch_i386 };
+							&op_arch_x86_64 };
 	OP_LOCAL(op_deriver) deriver = { .map = { arches[size % OP_COUNT_OF(arches)],
 						  op_cursor_over(bytes, size, false), 0x10000,
 						  is_stub } };

@@ -108,9 +108,12 @@ static bool try_body(struct op_deriver *deriver, uint32_t at, bool thumb)
 		return false;
 	struct op_frame_state state = map->states.items[function->body];
 	state.was_popped = false;
+	state.phase = OP_PHASE_BODY;
 	const struct op_flow_findings found = op_flow_follow(map, at, function->thumb, state);
 
-	const bool fits = at < function->end && function->jumps;
+	/* Where calls push, code after one may also have arguments still to pop. */
+	const bool fits = at < function->end && function->jumps &&
+			  !(found.calls && map->arch->frames.pushed_bytes);
 	if (found.contradicted || !(found.confirmed || (fits && !found.unbalanced))) {
 		op_flow_undo(map);
 		return false;

@@ -223,6 +223,13 @@ static enum verdict jump_by_table(struct trial *trial, struct op_flow_edge from,
 	return GOES_ON;
 }
 
+static bool is_aligned_for_call(const struct op_frame_layout *layout,
+				const struct op_frame_state *state)
+{
+	const int32_t alignment = layout->effects->call_alignment;
+	return alignment && !(state->sp & (alignment - 1));
+}
+
 static enum verdict jump_by_pointer(struct trial *trial, struct op_flow_edge from,
 				    const struct op_effect_reader *reader)
 {
@@ -231,17 +238,11 @@ static enum verdict jump_by_pointer(struct trial *trial, struct op_flow_edge fro
 		if (has_left_frame(trial, state))
 			leave(trial, state);
 	} else {
+		trial->found.has_prologue |= is_aligned_for_call(trial->layout, state);
 		trial->found.function.jumps = true;
 		trial->found.function.body = from.state;
 	}
 	return reader->effect.entry_bytes ? jump_by_table(trial, from, reader) : GOES_ON;
-}
-
-static bool is_aligned_for_call(const struct op_frame_layout *layout,
-				const struct op_frame_state *state)
-{
-	const int32_t alignment = layout->effects->call_alignment;
-	return alignment && !(state->sp & (alignment - 1));
 }
 
 /* The call gets the state that holds when it comes back, since its rule is used then. */
@@ -252,6 +253,7 @@ static enum verdict call(struct trial *trial, struct run *run)
 	const bool aligned = is_aligned_for_call(trial->layout, &state);
 	if (!state.saved_at[OP_SAVED_RETURN] || (trial->follows_aligned_call && !aligned))
 		return MISPLACED;
+	const bool pop_is_due = state.phase == OP_PHASE_TO_POP;
 	op_state_pass_call(&state, trial->layout);
 	run->here.state = add_state(map, &state);
 	if (!trial->found.calls)
@@ -264,7 +266,9 @@ static enum verdict call(struct trial *trial, struct run *run)
 
 	struct op_flow_edge next = run->here;
 	next.at += run->reader.instruction.size;
-	succeeded(map, op_vec_push(&map->after_calls, next));
+	/* Until the arguments of an earlier call are popped, it stays on trial. */
+	succeeded(map, pop_is_due ? op_vec_push(&map->branches, next)
+				  : op_vec_push(&map->after_calls, next));
 	return GOES_ON;
 }
 
@@ -370,6 +374,8 @@ static enum verdict step(struct trial *trial, struct run *run)
 	if (!slot || !read_instruction(trial, run))
 		return MISPLACED;
 	const uint8_t flow = reader->instruction.flow;
+	if (flow == OP_FLOW_JUMP && map->states.items[run->here.state].phase == OP_PHASE_TO_POP)
+		return MISPLACED;
 	if ((flow == OP_FLOW_CALL && call(trial, run) != GOES_ON) || map->is_exhausted ||
 	    !claim_instruction(map, run, slot))
 		return MISPLACED;

@@ -162,6 +162,24 @@ static enum op_state_change judge_return(const struct op_frame_state *state,
 	return state->sp ? OP_CHANGE_UNBALANCED : OP_CHANGE_RETURNS;
 }
 
+static void follow_arguments(struct op_frame_state *state, const struct op_frame_layout *layout,
+			     const struct op_stack_effect *effect)
+{
+	const int sp = layout->dwarf[OP_USER_SP];
+	const bool moves_sp = effect->writes >> sp & 1;
+	const bool pushes = effect->has_sum && effect->to == sp && effect->from == sp &&
+			    effect->addend == -layout->pushed_bytes;
+	const bool reuses = effect->moved_count && !effect->loads && effect->base == sp &&
+			    !effect->moved[0].offset;
+	if (op_state_is_empty(state, layout))
+		state->phase = OP_PHASE_PROLOGUE;
+	else if (pushes)
+		state->phase =
+			state->phase == OP_PHASE_PROLOGUE ? OP_PHASE_PROLOGUE : OP_PHASE_PUSHING;
+	else if (moves_sp || (reuses && state->phase == OP_PHASE_TO_POP))
+		state->phase = OP_PHASE_BODY;
+}
+
 /* True if the instruction begins or ends an inner frame. */
 static bool change_frames(struct op_frame_state *state, const struct op_frame_layout *layout,
 			  const struct op_stack_effect *effect)
@@ -199,6 +217,8 @@ enum op_state_change op_state_apply(struct op_frame_state *state,
 	for (unsigned i = 0; i < effect->moved_count; i++)
 		(effect->loads ? load : store)(state, layout, effect, i, &moves);
 	write_registers(state, layout, effect, &moves);
+	if (layout->pushed_bytes)
+		follow_arguments(state, layout, effect);
 	if (reader->instruction.flow == OP_FLOW_RETURN)
 		return judge_return(state, layout, effect, &moves);
 
@@ -216,6 +236,7 @@ enum op_state_change op_state_apply(struct op_frame_state *state,
 void op_state_pass_call(struct op_frame_state *state, const struct op_frame_layout *layout)
 {
 	forget_copies(state, ~layout->effects->kept_by_calls);
+	state->phase = state->phase >= OP_PHASE_PUSHING ? OP_PHASE_TO_POP : OP_PHASE_BODY;
 }
 
 /* The oldest copy that is in a frame pointer, as an enum op_user_register; else OP_USER_SP. */

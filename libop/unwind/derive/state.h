@@ -39,6 +39,15 @@ struct op_frame_state {
 	uint8_t outer_register;
 	int32_t outer_at;
 
+	/* Where calls push, so may their callers. Arguments are popped before the next jump, so
+	 * code that jumps first is not where a call comes back to. */
+	enum __attribute__((packed)) {
+		OP_PHASE_PROLOGUE,
+		OP_PHASE_BODY,
+		OP_PHASE_PUSHING,
+		OP_PHASE_TO_POP,
+	} phase;
+
 	bool was_popped;   /* an epilogue has run, so a jump from an empty frame is a tail call */
 	bool is_unsure;    /* the truth depends on the flags */
 	uint16_t function; /* for whoever follows the code */
