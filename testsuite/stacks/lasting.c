@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 			if (setuid((uid_t)strtoul(*++step, NULL, 10)))
 				abort();
 		} else if (!strcmp(*step, "shell")) {
-			if (system(*++step))
+			if (system(*++step)) /* NOLINT(cert-env33-c) */
 				abort();
 		} else {
 			make_code(*step);

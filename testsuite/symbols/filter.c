@@ -61,14 +61,19 @@ static int load_program(void)
 	return (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof attr);
 }
 
+static int shell(const char *command)
+{
+	return system(command); /* NOLINT(cert-env33-c) */
+}
+
 int main(int argc, char **argv)
 {
 	const int fd = load_program();
 	if (fd < 0)
 		return 77;
-	if (system("grep -oE 'bpf_prog_[0-9a-f]+_(inner|outer_with_a_long_name)' /proc/kallsyms"))
+	if (shell("grep -oE 'bpf_prog_[0-9a-f]+_(inner|outer_with_a_long_name)' /proc/kallsyms"))
 		return 77;
-	if (argc > 1 && system(argv[1]))
+	if (argc > 1 && shell(argv[1]))
 		return 1;
 	const char packet[64] = { 0 };
 	for (const double end = thread_cpu_ms() + 300; thread_cpu_ms() < end;) {
@@ -81,5 +86,5 @@ int main(int argc, char **argv)
 		if (syscall(SYS_bpf, BPF_PROG_TEST_RUN, &attr, sizeof attr))
 			return 1;
 	}
-	return argc > 2 && system(argv[2]);
+	return argc > 2 && shell(argv[2]);
 }
