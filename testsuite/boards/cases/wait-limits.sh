@@ -25,14 +25,15 @@ guest() {
 	rmdir cgroups/inside
 	umount cgroups
 
+	operf -d hotplug -s --waits sh -c 'echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 1
+		taskset 2 /opt/blocker lock 200'
+	use_one_cpu
+
 	chown user .
 	for level in 2 1 0; do
 		set_kernel perf_event_paranoid "$level"
 		attempt "user.$level" as_user operf -d "level.$level" --waits /opt/blocker lock 200
 	done
-
-	operf -d hotplug -s --waits sh -c 'echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 1
-		taskset 2 /opt/blocker lock 200'
 }
 
 expect_lock() { # SESSION
