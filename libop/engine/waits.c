@@ -462,19 +462,20 @@ static struct op_error *switch_in(struct op_waits *waits, const struct op_record
 				 record->time_ns);
 }
 
-/* The thread is leaving a CPU, and was not seen to come. */
+/* The thread is leaving a CPU, and was not seen to come. It came no sooner than its waking, or than
+ * the CPU's last switch. */
 static struct op_error *end_wait_unseen(struct op_waits *waits, struct thread *thread,
 					const struct op_sched_record *sched)
 {
 	const struct wait *wait = &thread->wait;
-	if (sched->flags & OP_SCHED_NO_SWITCH_IN)
-		return end_wait(waits, thread,
-				op_cpu_runs_switched_ns(&waits->runs, sched->place.cpu),
-				sched->place.cpu);
-	if (thread->state != WAITING || (wait->flags & OP_WAIT_BEGAN_BEFORE))
-		return NULL;
-	OP_TRY(op_tallies_note(waits->counts.tallies, waits->places.event, OP_LEDGER_WAIT_GAPS, 1));
-	return wait->woken_ns ? end_wait(waits, thread, wait->woken_ns, OP_NONE) : NULL;
+	if (!(sched->flags & OP_SCHED_NO_SWITCH_IN)) {
+		if (thread->state != WAITING || (wait->flags & OP_WAIT_BEGAN_BEFORE))
+			return NULL;
+		OP_TRY(op_tallies_note(waits->counts.tallies, waits->places.event,
+				       OP_LEDGER_WAIT_GAPS, 1));
+	}
+	const uint64_t switched_ns = op_cpu_runs_switched_ns(&waits->runs, sched->place.cpu);
+	return end_wait(waits, thread, OP_MAX(wait->woken_ns, switched_ns), sched->place.cpu);
 }
 
 static struct op_error *leave_cpu(struct op_waits *waits, struct thread *thread,

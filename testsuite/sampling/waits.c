@@ -694,6 +694,21 @@ START_TEST(switch_in_that_was_not_seen_makes_no_long_wait)
 }
 END_TEST
 
+START_TEST(switch_in_that_was_not_seen_is_dated_by_the_cpus_last_switch)
+{
+	begin_usual();
+	block(A, LOCKING, 0x100);
+	now_ns += 40 * MS;
+	wake(B, A, 0);
+	now_ns += 3 * MS;
+	switch_on(0, OP_RECORD_SWITCH_OUT, B, OP_SCHED_OUTSIDER);
+	now_ns += 5 * MS;
+	block(A, LOCKING, 0x200);
+	flush();
+	ck_assert_uint_eq(last_wait(A)->end_ns, START_NS + 43 * MS);
+}
+END_TEST
+
 START_TEST(without_switches_in_a_thread_came_when_the_last_one_left)
 {
 	begin_usual();
@@ -825,6 +840,7 @@ UNIT_TESTS(long_wait_has_its_parts_its_waker_and_who_had_the_cpu,
 	   no_wait_crosses_a_gap_unless_it_is_confirmed,
 	   zombies_outsiders_and_the_idle_task_do_not_wait,
 	   switch_in_that_was_not_seen_makes_no_long_wait,
+	   switch_in_that_was_not_seen_is_dated_by_the_cpus_last_switch,
 	   without_switches_in_a_thread_came_when_the_last_one_left,
 	   tracepoints_numbers_are_translated_in_a_pid_namespace,
 	   short_wait_before_an_exec_is_in_the_old_program,

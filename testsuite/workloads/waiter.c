@@ -1,5 +1,6 @@
 /* Threads that wait in different ways, for a second or so. For each it prints its name, its id and,
- * in milliseconds, its lifetime and its CPU time. */
+ * in milliseconds: its lifetime as it saw it, and as its creator did; its CPU time; and when it was
+ * done. The true lifetime lies between the two. */
 #define _GNU_SOURCE
 #include <poll.h>
 #include <pthread.h>
@@ -60,17 +61,20 @@ struct role {
 	const char *name;
 	void (*play)(void);
 	pthread_t thread;
-	double born_ms;
+	long tid;
+	double created_ms, started_ms, done_ms, cpu_ms;
 };
 
 static void *play(void *argument)
 {
-	const struct role *role = argument;
+	struct role *role = argument;
+	role->started_ms = now_ms();
+	role->tid = syscall(SYS_gettid);
 	pthread_setname_np(pthread_self(), role->name);
 	role->play();
+	role->done_ms = now_ms();
 	usleep(100); /* perf sched does not name the thread in the last wait before it exits */
-	dprintf(1, "%s %ld %f %f\n", role->name, syscall(SYS_gettid), now_ms() - role->born_ms,
-		thread_cpu_ms());
+	role->cpu_ms = thread_cpu_ms();
 	return NULL;
 }
 
@@ -82,20 +86,24 @@ static int is_contended(void)
 
 int main(void)
 {
-	struct role roles[] = { { "locker", locker }, { "reader", reader }, { "writer", writer } };
+	struct role roles[] = { { "locker", locker }, { "writer", writer }, { "reader", reader } };
 	if (pipe(ends))
 		return 1;
 	pthread_mutex_lock(&mutex);
 	for (int i = 0; i < 3; i++) {
-		roles[i].born_ms = now_ms();
+		roles[i].created_ms = now_ms();
 		pthread_create(&roles[i].thread, NULL, play, &roles[i]);
 	}
 	for (int tries = 0; tries < 5000 && !is_contended(); tries++)
 		usleep(1000);
 	usleep(400000);
 	pthread_mutex_unlock(&mutex);
-	for (int i = 0; i < 3; i++)
-		pthread_join(roles[i].thread, NULL);
+	for (const struct role *role = roles; role < roles + 3; role++) {
+		pthread_join(role->thread, NULL);
+		dprintf(1, "%s %ld %f %f %f %f\n", role->name, role->tid,
+			role->done_ms - role->started_ms, now_ms() - role->created_ms, role->cpu_ms,
+			role->done_ms);
+	}
 	dprintf(1, "main %d\n", getpid());
 	return 0;
 }
