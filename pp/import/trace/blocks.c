@@ -71,9 +71,12 @@ uint32_t op_blocks_instruction_size(const struct op_blocks *blocks,
 	struct op_binary *binary = blocks->files.items[block->key.file].binary;
 	uint64_t vaddr;
 	size_t size = 0;
-	const uint8_t *code = op_binary_vaddr(binary, offset, &vaddr)
-				      ? op_binary_code(binary, vaddr, &size)
-				      : NULL;
+	const uint8_t *code =
+		op_binary_vaddr(binary,
+				offset - blocks->files.items[block->key.file].code->member.offset,
+				&vaddr)
+			? op_binary_code(binary, vaddr, &size)
+			: NULL;
 	return code && size >= 2 && code[1] >= 0xe8 ? 4 : 2;
 }
 
@@ -102,7 +105,8 @@ struct op_error *op_blocks_add(struct op_blocks *blocks, struct op_traced_block_
 	uint64_t vaddr;
 	if (key.limit)
 		row->shape = cut_shape(blocks, row);
-	else if (file->block_decoder && op_binary_vaddr(file->binary, key.offset, &vaddr) &&
+	else if (file->block_decoder &&
+		 op_binary_vaddr(file->binary, key.offset - file->code->member.offset, &vaddr) &&
 		 (arch_of(file) == &op_arch_aarch64) == (key.isa == OP_ARM_A64))
 		row->shape = op_block_decode(file->block_decoder, vaddr, (enum op_arm_isa)key.isa);
 	return NULL;
