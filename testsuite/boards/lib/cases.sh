@@ -2,7 +2,7 @@
 # Loading a case and running its halves on the host. doc/testing.md describes a case.
 
 all_cases() {
-	basename -s .sh "$boards_dir"/cases/*.sh | xargs
+	basename -s .sh "$cases_dir"/*.sh | xargs
 }
 
 # shellcheck disable=SC2317 # these stand in for halves that a case leaves out
@@ -12,7 +12,7 @@ load_case() {
 	guest() { :; }
 	between_boots() { :; }
 	# shellcheck source=/dev/null
-	. "$boards_dir/cases/$1.sh"
+	. "$cases_dir/$1.sh"
 }
 
 # guest_for BOARD CASE: the name of the guest that runs it. Fails if the case is not for that board.
