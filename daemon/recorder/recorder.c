@@ -54,10 +54,11 @@ static void schedule_flush(struct op_recorder *recorder)
 		recorder->flush_due_ns = OP_MIN(recorder->flush_due_ns, recorder->mark_due_ns);
 }
 
-/* A third each goes to the span being counted, the one being written, and those not yet written. */
+/* A quarter each goes to the span being counted, the one being written, those not yet written, and
+ * the history for marks. */
 static uint64_t share_of_memory(const struct op_recorder_config *config)
 {
-	return config->settings.max_memory_bytes / 3;
+	return config->settings.max_memory_bytes / 4;
 }
 
 struct op_error *op_recorder_open(const struct op_recorder_config *config, struct op_recorder **out)
@@ -315,6 +316,16 @@ static struct op_error *set_aside(struct op_recorder *recorder)
 	return op_session_fold(&recorder->overflow, share_of_memory(recorder->config) / 2);
 }
 
+#define SPARE_BYTES(table) ((uint64_t)((table).capacity - (table).count) * sizeof *(table).items)
+
+/* The room at the end of a large table has never been written to, so it has no pages yet. */
+static uint64_t resident_bytes(const struct op_session *session)
+{
+	return op_session_bytes(session) - SPARE_BYTES(session->counts) -
+	       SPARE_BYTES(session->frames) - SPARE_BYTES(session->stacks) -
+	       SPARE_BYTES(session->branches);
+}
+
 /* Behind a slow disk, samples go on adding up in the engine until they fill its share or a usual
  * span is over. Then they wait packed, which loses nothing. They are folded only when the packed
  * ones fill their share too. */
@@ -323,7 +334,7 @@ static struct op_error *flush_if_due(struct op_recorder *recorder, uint64_t now_
 	const uint64_t budget = share_of_memory(recorder->config);
 	const struct op_session *counted = op_engine_counts(recorder->pipeline->engine);
 	const uint64_t log_bytes = op_sample_log_bytes(counted->log);
-	const uint64_t bytes = op_session_bytes(counted);
+	const uint64_t bytes = resident_bytes(counted);
 	if (recorder->held.count || recorder->packed_bytes >= budget)
 		return bytes + log_bytes > (recorder->packed_bytes ? 1 : 2) * budget
 			       ? set_aside(recorder)

@@ -1,5 +1,8 @@
 #include "libop/engine/order.h"
 
+/* The buffer keeps this much room for good. */
+#define USUAL_BYTES (256 << 10)
+
 /* The buffer moves as it grows. */
 static struct op_record *record_at(const struct op_order *order, size_t at)
 {
@@ -119,6 +122,18 @@ static void compact(struct op_order *order, bool reordered)
 	op_buffer_truncate(&order->records, end);
 }
 
+/* A burst of stacks must not set the recorder's size from then on. */
+static void give_back_room(struct op_buffer *records, size_t needed)
+{
+	const size_t half = records->capacity / 2;
+	uint8_t *bytes =
+		half >= USUAL_BYTES && needed < half / 2 ? realloc(records->bytes, half) : NULL;
+	if (bytes) {
+		records->bytes = bytes;
+		records->capacity = half;
+	}
+}
+
 struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns, op_record_fn *consume,
 				  void *argument)
 {
@@ -140,6 +155,8 @@ struct op_error *op_order_deliver(struct op_order *order, uint64_t limit_ns, op_
 		err = consume(argument, record);
 	}
 	order->queue.count = kept;
+	const size_t needed = order->records.size;
 	compact(order, reordered);
+	give_back_room(&order->records, needed);
 	return err;
 }

@@ -1,5 +1,6 @@
 /* The rows of the flush are visited twice: to collect the addresses that need a name, and then, if
- * there is generated code, to copy each row into new tables with its final offsets. */
+ * there is generated code, to find each row's final offsets. The flush changes only at the end, so
+ * that an error leaves it whole. */
 #include "libop/names/save.h"
 
 #include "libop/model/sample_log.h"
@@ -40,6 +41,12 @@ struct saver {
 	bool copying;
 	struct op_session named; /* has only the tables that are replaced */
 	struct copy *contexts, *frames;
+
+	/* Counts and stacks are most of a flush, so they are changed in place. These have what is
+	 * new of each, and then of each of the log's. */
+	OP_VEC(uint64_t) offsets;
+	OP_VEC(uint32_t) leaves;
+
 	OP_VEC(uint32_t) chain;
 };
 
@@ -49,6 +56,8 @@ static void saver_release(struct saver *saver)
 	op_session_release(&saver->named);
 	free(saver->contexts);
 	free(saver->frames);
+	op_vec_release(&saver->offsets);
+	op_vec_release(&saver->leaves);
 	op_vec_release(&saver->chain);
 }
 
@@ -140,11 +149,11 @@ static struct op_error *visit_log_row(struct saver *saver, size_t number)
 		struct op_count_key key = log->counts.items[number];
 		OP_TRY(visit_offset(saver, key.image, visit_context(saver, &key.context),
 				    &key.offset));
-		return saver->copying ? op_vec_push(&saver->named.log->counts, key) : NULL;
+		return saver->copying ? op_vec_push(&saver->offsets, key.offset) : NULL;
 	}
 	struct op_stack_key key = log->stacks.items[number - log->counts.count];
 	OP_TRY(visit_party(saver, &key.context, &key.leaf));
-	return saver->copying ? op_vec_push(&saver->named.log->stacks, key) : NULL;
+	return saver->copying ? op_vec_push(&saver->leaves, key.leaf) : NULL;
 }
 
 /* The entries are numbered first, then the waits, then the rows of the log. */
@@ -176,13 +185,13 @@ static struct op_error *visit_row(struct saver *saver, size_t number)
 		saver->samples = row.tally.samples;
 		OP_TRY(visit_offset(saver, row.key.image, visit_context(saver, &row.key.context),
 				    &row.key.offset));
-		return saver->copying ? op_session_add_count(&saver->named, &row) : NULL;
+		return saver->copying ? op_vec_push(&saver->offsets, row.key.offset) : NULL;
 	}
 	number -= flush->counts.count;
 	if (number < flush->stacks.count) {
 		struct op_stack row = flush->stacks.items[number];
 		OP_TRY(visit_frames(saver, visit_context(saver, &row.key.context), &row.key.leaf));
-		return saver->copying ? op_session_add_stack(&saver->named, &row) : NULL;
+		return saver->copying ? op_vec_push(&saver->leaves, row.key.leaf) : NULL;
 	}
 	number -= flush->stacks.count;
 	return number < flush->branches.count
@@ -299,6 +308,45 @@ static struct op_error *visit_rows(struct saver *saver)
 	return NULL;
 }
 
+/* Rows that now have one key are added together. A row is put back no later in the table than it
+ * was, so that needs no memory. */
+static void rewrite_counts(const struct saver *saver)
+{
+	struct op_session *flush = saver->flush;
+	const size_t count = flush->counts.count;
+	flush->counts.count = 0;
+	op_table_reindex(&flush->counts);
+	for (size_t i = 0; i < count; i++) {
+		struct op_count row = flush->counts.items[i];
+		row.key.offset = saver->offsets.items[i];
+		visit_context(saver, &row.key.context);
+		op_error_free(op_session_add_count(flush, &row));
+	}
+	for (size_t i = 0; flush->log && i < flush->log->counts.count; i++) {
+		flush->log->counts.items[i].offset = saver->offsets.items[count + i];
+		visit_context(saver, &flush->log->counts.items[i].context);
+	}
+}
+
+/* Likewise. */
+static void rewrite_stacks(const struct saver *saver)
+{
+	struct op_session *flush = saver->flush;
+	const size_t count = flush->stacks.count;
+	flush->stacks.count = 0;
+	op_table_reindex(&flush->stacks);
+	for (size_t i = 0; i < count; i++) {
+		struct op_stack row = flush->stacks.items[i];
+		row.key.leaf = saver->leaves.items[i];
+		visit_context(saver, &row.key.context);
+		op_error_free(op_session_add_stack(flush, &row));
+	}
+	for (size_t i = 0; flush->log && i < flush->log->stacks.count; i++) {
+		flush->log->stacks.items[i].leaf = saver->leaves.items[count + i];
+		visit_context(saver, &flush->log->stacks.items[i].context);
+	}
+}
+
 struct op_error *op_names_count_unnamed(struct op_session *flush, uint64_t samples)
 {
 	if (!samples || !flush->spans.count)
@@ -326,28 +374,25 @@ struct op_error *op_names_save(struct op_session *flush, const struct op_namer *
 	OP_LOCAL(saver) saver = { .flush = flush,
 				  .namers = namers,
 				  .copies = copies,
-				  .named.log = calloc(1, sizeof(struct op_sample_log)),
 				  .contexts =
 					  calloc(flush->contexts.count + 1, sizeof(struct copy)),
 				  .frames = calloc(flush->frames.count + 1, sizeof(struct copy)) };
-	if (!saver.contexts || !saver.frames || !saver.named.log)
+	if (!saver.contexts || !saver.frames)
 		return op_error_no_memory();
 	OP_TRY(copy_contexts(&saver));
 	OP_TRY(visit_rows(&saver));
 	OP_TRY(op_names_count_unnamed(flush, saver.unnamed));
 	if (!copies)
 		return NULL;
+	if (!op_table_reserve(&flush->counts, 0) || !op_table_reserve(&flush->stacks, 0))
+		return op_error_no_memory(); /* for an index that a table lacked */
+	rewrite_counts(&saver);
+	rewrite_stacks(&saver);
 	OP_SWAP(flush->labels, saver.named.labels);
 	OP_SWAP(flush->contexts, saver.named.contexts);
-	OP_SWAP(flush->counts, saver.named.counts);
 	OP_SWAP(flush->frames, saver.named.frames);
-	OP_SWAP(flush->stacks, saver.named.stacks);
 	OP_SWAP(flush->branches, saver.named.branches);
 	OP_SWAP(flush->timeline.entries, saver.named.timeline.entries);
 	OP_SWAP(flush->timeline.waits, saver.named.timeline.waits);
-	if (flush->log) {
-		OP_SWAP(flush->log->counts, saver.named.log->counts);
-		OP_SWAP(flush->log->stacks, saver.named.log->stacks);
-	}
 	return NULL;
 }

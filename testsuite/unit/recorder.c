@@ -11,6 +11,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/program.h"
+#include "libop/engine/order.h"
 #include "libop/kernel/kallsyms.h"
 #include "libop/kernel/procfs.h"
 #include "testsuite/unit/unit.h"
@@ -259,6 +260,26 @@ START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
 }
 END_TEST
 
+static struct op_error *count_record(void *count, const struct op_record *record)
+{
+	ck_assert_uint_eq(record->time_ns, ++*(uint64_t *)count);
+	return NULL;
+}
+
+START_TEST(the_queue_gives_back_the_room_of_a_burst_and_keeps_its_records)
+{
+	OP_LOCAL(op_order) order = { 0 };
+	uint64_t pushed = 0, delivered = 0;
+	while (order.records.size < 4 << 20)
+		ck_ok(op_order_push(&order, &(struct op_record){ .kind = OP_RECORD_EXIT,
+								 .time_ns = ++pushed }));
+	for (uint64_t left = 20; left--;)
+		ck_ok(op_order_deliver(&order, pushed - left, count_record, &delivered));
+	ck_assert_uint_eq(delivered, pushed);
+	ck_assert_uint_le(order.records.capacity, 512 << 10);
+}
+END_TEST
+
 UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   status_gives_the_innermost_ids_and_a_name_cannot_pass_for_a_line,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
@@ -266,4 +287,5 @@ UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,
 	   subprocess_is_waited_for_only_until_the_deadline,
 	   workers_answer_that_is_cut_short_is_refused,
-	   rules_of_a_file_that_has_gone_are_marked_unread)
+	   rules_of_a_file_that_has_gone_are_marked_unread,
+	   the_queue_gives_back_the_room_of_a_burst_and_keeps_its_records)
