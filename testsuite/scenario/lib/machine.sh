@@ -113,7 +113,7 @@ daemon_pid() {
 end_daemons() {
 	find "$SCRATCH" -name lock -type f | while IFS= read -r lock; do
 		pid=$(cat "$lock")
-		[ -n "$(find "/proc/$pid/fd" -lname "$SCRATCH/*lock" 2>/dev/null)" ] || continue
+		[ -n "$(find "/proc/$pid/fd" -lname "$SCRATCH/*" 2>/dev/null)" ] || continue
 		[ "$(cat "/proc/$pid/comm")" = oprofiled ] || continue
 		kill -TERM "$pid"
 		kill -CONT "$pid" 2>/dev/null
