@@ -9,6 +9,9 @@
 /* Of kind UNKNOWN: the image of waits whose place was not recorded. */
 #define OP_NAME_NO_STACK "[no stack]"
 
+/* Each of a recording's notes on waits starts with this, so that other reports can leave it out. */
+#define OP_WAIT_NOTE_START "Waits "
+
 struct op_event op_wait_event(uint64_t threshold_ns);
 
 /* The kind says how the kernel was asked to wait, not why. A condition variable is a lock, as any

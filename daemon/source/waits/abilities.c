@@ -114,12 +114,12 @@ struct op_error *op_wait_abilities_explain(const struct op_wait_abilities *can,
 						       : ", or which other program had the CPU",
 				       why_no_wakers(can)));
 	if (!can->filters && !can->preempt_flag)
-		OP_TRY(op_strings_add(notes, "Before Linux 4.17, only its stack tells a wait for a "
-					     "CPU from other waits."));
+		OP_TRY(op_strings_add(notes, "Waits for a CPU are told from others only by their "
+					     "stacks, before Linux 4.17."));
 	if (can->switch_samples)
 		return NULL;
 	return op_strings_addf(
-		notes, "Only waits long enough to be found in /proc say where the thread stopped%s",
+		notes, "Waits say where the thread stopped only if they are found in /proc%s",
 		features->kernel_mode ? ", since this kernel gives no stack at a switch."
 				      : ". For the others, run as root, or run `sysctl "
 					"kernel.perf_event_paranoid=1`.");

@@ -250,9 +250,9 @@ static struct op_error *explain(struct op_switches *waits, const struct review *
 	if (!is_cut)
 		OP_SET_TEXT(limit, "to record within %u%% of a CPU", percent);
 	OP_AUTO_FREE char *note = op_text_format(
-		"At times threads switched too often %s, so %s.%s", limit,
+		"Waits lost detail when threads switched too often %s: %s.%s", limit,
 		least == OP_DETAIL_TIMES
-			? "some had stacks for only a sample of their waits under 0.1 s"
+			? "some threads had stacks for only a sample of their waits under 0.1 s"
 			: "some were polled in /proc, which gives short waits as totals, long ones "
 			  "cut short, and no wakers",
 		is_cut ? "" : " For more, raise --wait-overhead.");

@@ -29,6 +29,18 @@ bool op_request_allows_event(const struct op_profile_request *request, const str
 	return request->waits || !op_event_is_wait(event);
 }
 
+static void drop_wait_notes(struct op_strings *notes)
+{
+	size_t kept = 0;
+	OP_VEC_EACH(note, notes) {
+		if (op_text_starts_with(*note, OP_WAIT_NOTE_START))
+			free(*note);
+		else
+			notes->items[kept++] = *note;
+	}
+	notes->count = kept;
+}
+
 /* Lost samples and a machine's load are judged against the samples received, which waits would
  * swell. The ledger's own view keeps them. */
 void op_load_drop_wait_accounts(struct op_profile *profile,
@@ -42,6 +54,8 @@ void op_load_drop_wait_accounts(struct op_profile *profile,
 	OP_TABLE_KEEP(&session->ledger, row,
 		      row->key.event == OP_NONE || row->key.item >= OP_LEDGER_WAIT_GAPS ||
 			      !op_event_is_wait(&session->events.items[row->key.event]));
+	OP_VEC_EACH(recording, &session->recordings)
+		drop_wait_notes(&recording->notes);
 }
 
 static bool is_idle(const struct op_session *session, uint32_t labels)

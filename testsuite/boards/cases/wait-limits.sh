@@ -60,8 +60,8 @@ host() {
 		expect_match "user.$level" 'Waits do not say who ended them.*run as root'
 		expect_lock "level.$level"
 	done
-	expect_match user.2 'Only waits long enough.*perf_event_paranoid=1'
-	expect_no_match user.1 'Only waits long enough'
+	expect_match user.2 'only if they are found in /proc.*perf_event_paranoid=1'
+	expect_no_match user.1 'only if they are found in /proc'
 	expect_match user.1 'which other program had the CPU'
 	expect_no_match user.0 'which other program had the CPU'
 }
