@@ -469,7 +469,10 @@ static struct op_error *end_wait_unseen(struct op_waits *waits, struct thread *t
 {
 	const struct wait *wait = &thread->wait;
 	if (!(sched->flags & OP_SCHED_NO_SWITCH_IN)) {
-		if (thread->state != WAITING || (wait->flags & OP_WAIT_BEGAN_BEFORE))
+		/* One that /proc showed asleep may have been only on its way there. */
+		const bool was_woken = wait->woken_ns && !(wait->flags & OP_WAIT_PREEMPTED);
+		if (thread->state != WAITING ||
+		    ((wait->flags & OP_WAIT_BEGAN_BEFORE) && !was_woken))
 			return NULL;
 		OP_TRY(op_tallies_note(waits->counts.tallies, waits->places.event,
 				       OP_LEDGER_WAIT_GAPS, 1));
@@ -647,10 +650,19 @@ static struct op_error *end_switches(struct op_waits *waits, const struct op_rec
 	return NULL;
 }
 
+/* A thread that exits has run, even if it was not seen to come. */
+static struct op_error *count_last_wait(struct op_waits *waits, struct thread *thread,
+					uint64_t time_ns)
+{
+	if (thread->state == WAITING && thread->wait.woken_ns)
+		OP_TRY(end_wait(waits, thread, thread->wait.woken_ns, OP_NONE));
+	return count_batches(waits, thread, time_ns);
+}
+
 static struct op_error *take_exit(struct op_waits *waits, const struct op_record *record)
 {
 	struct thread *thread = op_table_find(&waits->threads, &record->tid);
-	struct op_error *err = thread ? count_batches(waits, thread, record->time_ns) : NULL;
+	struct op_error *err = thread ? count_last_wait(waits, thread, record->time_ns) : NULL;
 	if (thread)
 		remove_thread(waits, thread);
 	OP_TRY(err);

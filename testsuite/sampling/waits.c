@@ -709,6 +709,25 @@ START_TEST(switch_in_that_was_not_seen_is_dated_by_the_cpus_last_switch)
 }
 END_TEST
 
+START_TEST(woken_wait_is_kept_though_its_switch_in_was_not_seen)
+{
+	begin_usual();
+	block(A, LOCKING, 0x100);
+	feed(placed(OP_RECORD_ASLEEP, C, OP_SCHED_BLOCKED, POLLING, 0x200));
+	now_ns += 400 * MS;
+	wake(B, A, 0);
+	wake(B, C, 0);
+	now_ns += 5 * MS;
+	task(OP_RECORD_EXIT, A);
+	block(C, LOCKING, 0x300);
+	flush();
+	ck_assert_uint_eq(time_of(OP_WAIT_KIND_LOCK, "/app+100"), 400 * MS);
+	ck_assert_uint_eq(time_of(OP_WAIT_KIND_SLEEP, "/app+200"), 400 * MS);
+	ck_assert_uint_eq(last_wait(A)->waker.thread.tid, B);
+	ck_assert_uint_eq(last_wait(A)->flags, 0);
+}
+END_TEST
+
 START_TEST(without_switches_in_a_thread_came_when_the_last_one_left)
 {
 	begin_usual();
@@ -841,6 +860,7 @@ UNIT_TESTS(long_wait_has_its_parts_its_waker_and_who_had_the_cpu,
 	   zombies_outsiders_and_the_idle_task_do_not_wait,
 	   switch_in_that_was_not_seen_makes_no_long_wait,
 	   switch_in_that_was_not_seen_is_dated_by_the_cpus_last_switch,
+	   woken_wait_is_kept_though_its_switch_in_was_not_seen,
 	   without_switches_in_a_thread_came_when_the_last_one_left,
 	   tracepoints_numbers_are_translated_in_a_pid_namespace,
 	   short_wait_before_an_exec_is_in_the_old_program,
