@@ -15,6 +15,7 @@ enum {
 	CONDITION = 1 << 16,
 	BACKLOG = 1 << 17,
 	IN_SENDER = 1 << 18,
+	STREAM = 1 << 19,
 };
 
 struct rule {
@@ -32,6 +33,7 @@ static const struct rule kernel_rules[] = {
 	{ OP_PLACE_FULL_PIPE, NAMES("*pipe_write", "pipe_wait_writable") },
 	{ OP_PLACE_FULL_SOCKET, NAMES("sk_stream_wait_memory", "sock_alloc_send_pskb",
 				      "unix_wait_for_peer") },
+	{ STREAM, NAMES("*pipe_read", "n_tty_read", "n_tty_write") },
 	{ OP_PLACE_CHILD, NAMES("do_wait", "kernel_wait*", "wait_for_vfork_done") },
 	{ OP_PLACE_TIMER, NAMES("hrtimer_wakeup", "process_timeout", "*hrtimer_run_queues",
 				"call_timer_fn") },
@@ -51,6 +53,7 @@ static const struct rule user_rules[] = {
 				    "lock_*", "*_lock") },
 	{ OP_PLACE_SHARED_LOCK, NAMES("*rwlock*", "*[Ss]hared*") },
 	{ CONDITION | OP_PLACE_RESTING, NAMES("*pthread_cond_*wait*") },
+	{ STREAM, NAMES("*Std*Lock*") },
 	{ OP_PLACE_CHILD, NAMES("*pthread_*join*") },
 };
 /* clang-format on */
@@ -107,7 +110,9 @@ struct op_error *op_place_read(struct op_places *places, uint32_t leaf, struct o
 		if (!in_kernel && !place.kind)
 			place.kind = op_wait_kind_of_user(name);
 	}
-	if (place.signs & CONDITION)
+	/* A function that is named for a lock may hold it, as Rust's StdoutLock does. */
+	if (place.signs &
+	    (CONDITION | STREAM | OP_PLACE_FULL_PIPE | OP_PLACE_FULL_SOCKET | OP_PLACE_CHILD))
 		place.signs &= ~(uint32_t)OP_PLACE_LOCK_NAME;
 	if ((place.signs & BACKLOG) && (place.signs & IN_SENDER) &&
 	    !(place.signs & (OP_PLACE_TIMER | OP_PLACE_DISK)))

@@ -240,6 +240,10 @@ static struct op_error *say_waker(struct op_story *story, const struct op_action
 		    op_timespan_ns(op_timespan_overlap((*told)->time, time)) <
 			    op_timespan_ns(time) / 2)
 			continue;
+		uint32_t named, signs; /* none, if that thread only had an interrupt */
+		OP_TRY(op_stalls_read_waker(story->stalls, *told, &named, &signs));
+		if (named == OP_NONE)
+			continue;
 		op_buffer_printf(&sentence, ", as above.");
 		say(story, INDENT, &sentence);
 		return NULL;
