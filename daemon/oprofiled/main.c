@@ -61,8 +61,8 @@ static struct op_error *begin_detaching(int *parent_fd)
 		close(ready.write_end);
 		_exit(wait_for_child(child, ready.read_end));
 	}
-	setsid();
-	raise_session_priority();
+	if (setsid() > 0) /* or the group is still that of the user's shell */
+		raise_session_priority();
 	*parent_fd = op_move_fd(&ready.write_end);
 	return NULL;
 }
