@@ -12,7 +12,10 @@ prepare() {
 guest() {
 	use_one_cpu
 	opcontrol --doctor >doctor
-	operf -d session -g --waits /opt/blocker lock 700 hog 400 >measured
+	# The 32-bit guest is too slow for stacks at the default rate and within the default budget.
+	set --
+	[ "$board" != arm ] || set -- --events=TIMER:10000019 --wait-overhead=20
+	operf -d session "$@" -g --waits /opt/blocker lock 700 hog 400 >measured
 }
 
 # expect_length STEP PATTERN: the wait on the first such line is as long as the program measured.
