@@ -363,6 +363,10 @@ static struct op_error *tell_long(struct op_story *story, const char *lead,
 	OP_TRY(say_place(story, wait->waiter.leaf, for_cpu ? PLACE_BYTES : FIRST_PLACE_BYTES));
 	if (for_cpu)
 		return say_cpu_holder(story, action, time);
+	if (place.kind == OP_WAIT_KIND_SLEEP && (place.signs & OP_PLACE_LOCK_NAME))
+		op_buffer_printf(story->out,
+				 INDENT "Only those names show a lock: the totals have it as "
+					"asleep (wait:sleep).\n");
 
 	for (unsigned link = 0; action && link < MOST_LINKS; link++) {
 		const struct op_action *next = NULL;
