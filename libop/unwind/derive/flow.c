@@ -442,7 +442,7 @@ static bool leads_to_function(const struct trial *trial, struct op_flow_edge edg
 			continue;
 		const struct op_stack_effect *effect = &reader.effect;
 		const bool pushes = effect->has_sum && effect->addend < 0 &&
-				    effect->to == trial->layout->dwarf[OP_USER_SP];
+				    effect->to == op_number_of(trial->layout, OP_USER_SP);
 		return likely && (!trial->follows_aligned_call || (nops && pushes));
 	}
 	return false;

@@ -16,6 +16,7 @@ enum op_saved_register {
 	OP_SAVED_COUNT
 };
 
+/* It has no padding, so that it can be compared as bytes. */
 struct op_frame_state {
 	int32_t sp; /* or OP_STATE_UNKNOWN, after alloca() or aligning it */
 
@@ -28,16 +29,12 @@ struct op_frame_state {
 	uint8_t copy_registers[OP_STATE_COPIES];
 	uint8_t copy_count;
 
-	/* While `sp` is unknown, the word at sp + spill_at may hold CFA + spill_offset. */
-	int32_t spill_at, spill_offset;
-	bool has_spill;
-
 	/* GCC may align the stack, push a copy of the return address, and go on as if it had just
 	 * been called. Offsets are then those of that inner frame. The true CFA is in a register,
 	 * and later at `outer_at` unless that is 0. */
+	int32_t outer_at;
 	bool is_inner;
 	uint8_t outer_register;
-	int32_t outer_at;
 
 	/* Where calls push, so may their callers. Arguments are popped before the next jump, so
 	 * code that jumps first is not where a call comes back to. */
@@ -48,7 +45,12 @@ struct op_frame_state {
 		OP_PHASE_TO_POP,
 	} phase;
 
-	bool was_popped;   /* an epilogue has run, so a jump from an empty frame is a tail call */
+	bool was_popped; /* an epilogue has run, so a jump from an empty frame is a tail call */
+
+	/* While `sp` is unknown, the word at sp + spill_at may hold CFA + spill_offset. */
+	int32_t spill_at, spill_offset;
+	bool has_spill;
+
 	bool is_unsure;    /* the truth depends on the flags */
 	uint16_t function; /* for whoever follows the code */
 };
@@ -61,6 +63,12 @@ enum op_state_change {
 	OP_CHANGE_MISPLACED,  /* it belongs to another function, or is no code */
 	OP_CHANGE_UNBALANCED, /* it shows that the state is wrong */
 };
+
+/* As an effect numbers it; or OP_NO_REGISTER. */
+static inline int op_number_of(const struct op_frame_layout *layout, unsigned user_register)
+{
+	return layout->dwarf[user_register];
+}
 
 /* At a function's first instruction. */
 struct op_frame_state op_state_at_entry(const struct op_frame_layout *layout);
