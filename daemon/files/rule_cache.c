@@ -48,7 +48,7 @@ struct op_rule_cache {
 static size_t bytes_of(const struct entry *entry)
 {
 	return sizeof *entry + entry->page.rules.capacity * sizeof(struct op_rule) +
-	       entry->page.marks.capacity;
+	       entry->page.marks.capacity + entry->page.details.capacity;
 }
 
 static void release_pages(struct request *request)
@@ -80,6 +80,7 @@ static void make_pages(void *argument, struct op_job *job)
 					     .fd = fd,
 					     .member = mapped->member,
 					     .image = &mapped->image,
+					     .path = op_mapped_file_disk_path(mapped),
 					     .page_offsets = request->offsets,
 					     .pages = request->pages,
 					     .page_count = request->count };

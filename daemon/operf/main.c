@@ -196,6 +196,8 @@ static void warn_of_idle_options(const struct op_changes *changes,
 		op_cli_say("warning: --wait-overhead does nothing without --waits.");
 	if (op_changes_find(changes, "unwind") && !settings->stack_depth)
 		op_cli_say("warning: --unwind does nothing without --callgraph.");
+	if (op_changes_find(changes, "stack-size") && !settings->stack_depth)
+		op_cli_say("warning: --stack-size does nothing without --callgraph.");
 }
 
 /* It is never killed: a server may need long to save its data. */

@@ -19,6 +19,7 @@ struct op_live_request {
 	uint32_t frequency_hz;          /* if not 0, for each event that gives no count */
 	uint32_t stack_depth;           /* most frames a sample; 0 for no call chains */
 	enum op_setting_unwind unwind;  /* AUTO is by tables where that can be done */
+	uint32_t stack_bytes;           /* that a sample copies; 0 to adapt */
 	struct op_strings image_filter; /* exact paths; none keeps everything */
 
 	/* With neither a pid nor a cgroup, the whole system. */

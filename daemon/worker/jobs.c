@@ -179,6 +179,8 @@ static void put_page_offsets(const struct op_worker_call *call, struct op_buffer
 	op_buffer_append(request, call->page_offsets, size);
 	op_buffer_append(request, &call->image->identity, sizeof call->image->identity);
 	put_extent(call->member, request);
+	const char *path = call->path ? call->path : "";
+	op_buffer_append(request, path, strlen(path) + 1);
 	put_contents(call, request);
 }
 
@@ -190,6 +192,7 @@ static struct op_error *make_rules(int fd, struct op_cursor *request, struct op_
 	struct op_identity expected;
 	op_cursor_copy(request, &expected, sizeof expected);
 	const struct op_zip_extent member = take_extent(request);
+	const char *path = op_cursor_string(request);
 	if (!request->left)
 		OP_TRY(op_elf_check_unchanged(fd, member.offset, "the file", &expected));
 	OP_AUTO_FREE void *aligned = malloc(request->left + 1);
@@ -199,7 +202,8 @@ static struct op_error *make_rules(int fd, struct op_cursor *request, struct op_
 		op_cursor_over(memcpy(aligned, request->at, request->left), request->left, false);
 	if (member.size)
 		OP_TRY(map_member(fd, member, &contents));
-	return op_rule_pages_make(contents.left ? -1 : fd, contents, offsets, answer);
+	const struct op_tables_source source = { contents.left ? -1 : fd, contents, path, NULL };
+	return op_rule_pages_make(&source, offsets, answer);
 #else
 	(void)fd, (void)request, (void)answer;
 	return op_error_new("built without libdw");

@@ -28,6 +28,7 @@ struct op_worker_call {
 	struct op_image *image;
 	struct op_queries *queries; /* sorted */
 	const struct op_map_history *history;
+	const char *path;             /* of the file, for finding its debug file */
 	const uint64_t *page_offsets; /* in the file */
 	struct op_rule_page *pages;
 	size_t page_count;

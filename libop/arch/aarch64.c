@@ -117,6 +117,7 @@ const struct op_arch op_arch_aarch64 = {
 	.code_is_little_endian = true,
 	.classify = classify,
 	.frames = { .dwarf = { OP_NO_REGISTER, 31, 29, OP_NO_REGISTER, OP_NO_REGISTER },
+		    .general = { 31, 0x3ff80000 },
 		    .least_address_bits = 36,
 		    .record = { .exists = true, .floats = true },
 		    .effects = &op_aarch64_effects,

@@ -189,6 +189,7 @@ const struct op_arch op_arch_arm = {
 	.little_endian_code_flag = EF_ARM_BE8, /* from ARMv6 on */
 	.classify = classify,
 	.frames = { .dwarf = { OP_NO_REGISTER, 13, 11, 7, OP_NO_REGISTER },
+		    .general = { 15, 0xff0 },
 		    .entry_bytes = 48,
 		    .has_exidx = true,
 		    .effects = &op_arm_effects,

@@ -7,7 +7,7 @@
 
 #include "libop/base/cursor.h"
 
-/* The registers that unwinding follows. */
+/* The registers that every walk follows. */
 enum op_user_register {
 	OP_USER_PC,
 	OP_USER_SP,
@@ -19,6 +19,14 @@ enum op_user_register {
 
 #define OP_NO_REGISTER (-1)
 
+/* A walk follows the rest only if some rule needs one. They go by DWARF's numbers. */
+#define OP_GENERAL_REGISTERS 32
+
+struct op_general_registers {
+	uint64_t values[OP_GENERAL_REGISTERS];
+	uint32_t known; /* a bit for each */
+};
+
 enum op_rule_kind {
 	OP_RULE_NONE,      /* no table covers this code; cfa_offset is FP - SP in its body, or 0 */
 	OP_RULE_OUTERMOST, /* there is no caller */
@@ -27,6 +35,8 @@ enum op_rule_kind {
 	OP_RULE_REALIGNED, /* the CFA is loaded from there; frame pointers lie by the base */
 	OP_RULE_SPILLED, /* the CFA is loaded from there, plus `addend`; the rest lies by the CFA */
 	OP_RULE_SIGNAL,  /* the CFA is loaded from there; all is saved at offsets from the base */
+	OP_RULE_COMPUTED,  /* the CFA and all that is saved come from expressions, in its details */
+	OP_RULE_SWITCHED,  /* as OP_RULE_FRAME, but the function may have moved to another stack */
 	OP_RULE_TOO_LARGE, /* the frame is larger than any stack that is sampled */
 	OP_RULE_UNUSABLE,  /* the tables say more than a rule can, or are known to be wrong */
 };
@@ -39,14 +49,17 @@ enum op_rule_kind {
 struct op_rule {
 	uint16_t start : 15;     /* in its page of code; it holds until the next rule's */
 	uint16_t is_derived : 1; /* from the code, so the return address must follow a call */
-	uint8_t kind;            /* enum op_rule_kind */
-	uint8_t base;            /* enum op_user_register */
+	uint8_t kind : 6;        /* enum op_rule_kind */
+	uint8_t has_details : 1; /* without them, the caller's general registers are lost */
+	uint8_t is_go_frame : 1; /* Go made it, with a frame record if the machine has 64 bits */
+	uint8_t base; /* enum op_user_register, or OP_USER_REGISTERS plus DWARF's number */
 	int32_t cfa_offset;
 	int16_t return_at;
 	int16_t fp_at, fp2_at;
 	union {
-		int16_t lr_at;  /* for OP_RULE_SIGNAL */
-		int16_t addend; /* for OP_RULE_SPILLED */
+		int16_t lr_at;       /* for OP_RULE_SIGNAL */
+		int16_t addend;      /* for OP_RULE_SPILLED */
+		uint16_t details_at; /* in its page's details, if it has any */
 	};
 };
 
@@ -96,6 +109,12 @@ struct op_frame_layout {
 	uint8_t pushed_bytes;            /* by a call; 0 if it sets a link register */
 	uint8_t call_alignment; /* of the stack pointer at calls, if that can be relied on */
 	uint8_t entry_bytes;    /* of the code at a program's entry, if it has no table */
+
+	struct {
+		uint8_t count;
+		uint32_t kept;               /* by calls: a bit for each */
+		const uint8_t *perf_numbers; /* NULL if they are DWARF's */
+	} general;
 
 	/* Return addresses may be signed in the bits above the address space. This is the size of
 	 * the smallest one that a kernel is built with; 0 if they never are. */

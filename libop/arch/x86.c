@@ -268,6 +268,9 @@ const struct op_arch op_arch_x86_64 = {
 	.compares_with = compares_with,
 	.frames = { .dwarf = { OP_NO_REGISTER, 7, 6, 3, 5 },
 		    .pushed_bytes = 8,
+		    .general = { 16, 0xf048,
+				 (const uint8_t[]){ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21,
+						    22, 23 } },
 		    .call_alignment = 16,
 		    .entry_bytes = 22,
 		    .record.exists = true,
@@ -293,6 +296,7 @@ const struct op_arch op_arch_i386 = {
 	.classify_needs_size = true,
 	.frames = { .dwarf = { OP_NO_REGISTER, 4, 5, OP_NO_REGISTER, OP_NO_REGISTER },
 		    .pushed_bytes = 4,
+		    .general = { 8, 0xe8, (const uint8_t[]){ 0, 2, 3, 1, 7, 6, 4, 5 } },
 		    .record.exists = true,
 		    .amend_rule = add_pc_thunk },
 };

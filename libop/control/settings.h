@@ -35,8 +35,9 @@ struct op_settings {
 	uint64_t frequency_hz;
 	uint64_t separate; /* enum op_separate */
 	uint64_t stack_depth;
-	uint64_t unwind;   /* enum op_setting_unwind */
-	uint64_t branches; /* enum op_branch_source */
+	uint64_t unwind;      /* enum op_setting_unwind */
+	uint64_t stack_bytes; /* 0 to adapt */
+	uint64_t branches;    /* enum op_branch_source */
 	uint64_t branch_overhead_percent;
 	uint64_t wait_threshold_ms; /* 0 if waits are not recorded */
 	uint64_t wait_overhead_percent;

@@ -97,7 +97,8 @@ static struct op_cursor bytes_at(const struct op_go_table *table, uint64_t vaddr
 struct record {
 	struct op_go_function function;
 	uint32_t file_values, line_values, inline_values; /* offsets in `values`; 0 for none */
-	uint32_t first_file;                              /* of its unit, in `units` */
+	uint32_t frame_values;
+	uint32_t first_file; /* of its unit, in `units` */
 	uint32_t declaration_line;
 	uint64_t tree; /* from funcdata_vaddr; UINT64_MAX for none */
 };
@@ -190,7 +191,8 @@ static bool read_record(const struct op_go_table *table, size_t number, struct r
 	    next_vaddr <= vaddr)
 		return false;
 	record->function.name = text_at(table->names, op_cursor_u32(&fields));
-	op_cursor_take(&fields, 3 * sizeof(uint32_t)); /* arguments, defers and frame sizes */
+	op_cursor_take(&fields, 2 * sizeof(uint32_t)); /* arguments and defers */
+	record->frame_values = op_cursor_u32(&fields);
 	record->file_values = op_cursor_u32(&fields);
 	record->line_values = op_cursor_u32(&fields);
 	record->function.size = measure(table, record->file_values, next_vaddr - vaddr);
@@ -231,6 +233,22 @@ bool op_go_table_function_at(const struct op_go_table *table, uint64_t vaddr,
 		return false;
 	*out = record.function;
 	return true;
+}
+
+int32_t op_go_table_frame_bytes(const struct op_go_table *table, uint64_t vaddr,
+				struct op_go_function *function, uint64_t *end_vaddr)
+{
+	struct record record;
+	if (!find_record(table, vaddr, &record, &(uint64_t){ UINT64_MAX }))
+		return -1;
+	uint64_t end = record.function.size;
+	const int64_t bytes =
+		value_at(table, record.frame_values, vaddr - record.function.vaddr, &end);
+	if (bytes < 0 || bytes > INT32_MAX / 2)
+		return -1;
+	*function = record.function;
+	*end_vaddr = record.function.vaddr + end;
+	return (int32_t)bytes;
 }
 
 /* Lines and inlined calls */

@@ -31,6 +31,11 @@ bool op_go_table_function(const struct op_go_table *table, size_t number,
 bool op_go_table_function_at(const struct op_go_table *table, uint64_t vaddr,
 			     struct op_go_function *out);
 
+/* How far the function at an address has lowered the stack pointer there, which holds until
+ * *end_vaddr. -1 if Go does not know. */
+int32_t op_go_table_frame_bytes(const struct op_go_table *table, uint64_t vaddr,
+				struct op_go_function *function, uint64_t *end_vaddr);
+
 struct op_go_frame {
 	const char *name;
 	const char *file; /* NULL if it is not known */

@@ -437,6 +437,11 @@ const struct op_session *op_engine_counts(const struct op_engine *engine)
 	return &engine->tallies.session;
 }
 
+struct op_stack_demand *op_engine_stack_demand(struct op_engine *engine)
+{
+	return &engine->locator.demand;
+}
+
 struct op_engine_totals op_engine_totals(const struct op_engine *engine)
 {
 	return engine->tallies.totals;

@@ -184,15 +184,20 @@ static struct op_error *rules_for(void *argument, const struct op_mapping *mappi
 			   page);
 }
 
+static uint32_t kernel_part_of(const struct op_sample_record *sample)
+{
+	uint32_t length = 0;
+	while (length < sample->chain_length && sample->chain[length] != OP_CHAIN_USER)
+		length++;
+	return length;
+}
+
 /* Gives `unwound` the whole chain: the kernel's frames, then those of the user stack. */
 static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_record *unwound,
 					  struct op_unwinding *unwinding)
 {
 	struct op_locator *locator = walk->locator;
-	uint32_t kernel_length = 0;
-	while (kernel_length < unwound->chain_length &&
-	       unwound->chain[kernel_length] != OP_CHAIN_USER)
-		kernel_length++;
+	const uint32_t kernel_length = kernel_part_of(unwound);
 	/* With room for markers, and for one frame too many, which shows that the limit was met. */
 	const uint32_t capacity = 2 * locator->processes->config->stack_depth + 4;
 	if (!locator->framed && !(locator->framed = calloc(1, sizeof *locator->framed)))
@@ -212,13 +217,19 @@ static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_re
 		unwinding->stubs = generated->stubs;
 	else
 		unwinding->stubs_unknown = locator->processes->config->host.generated_code;
-	if (kernel_length < unwound->chain_length) {
-		if (!unwound->user->arch->frames.record.exists)
-			return NULL;
+	const bool has_records = unwound->user->arch->frames.record.exists;
+	if (kernel_length < unwound->chain_length && !has_records && !unwound->user->chain_is_spare)
+		return NULL;
+	if (kernel_length < unwound->chain_length && has_records) {
+		const uint32_t frames = unwound->chain_length - 1 - (kernel_length > 0);
+		unwinding->followed_is_cut = unwound->user->chain_is_spare &&
+					     frames >= locator->processes->config->stack_depth;
 		unwinding->followed = unwound->chain + kernel_length + 1;
 		unwinding->followed_length = unwound->chain_length - kernel_length - 1;
 	}
 	OP_TRY(op_unwind(unwound->user, unwinding));
+	if (!unwinding->pending && walk->record->kind == OP_RECORD_SAMPLE)
+		op_stack_demand_add(&locator->demand, unwinding->needed_bytes);
 	unwound->chain = locator->chain.items;
 	unwound->chain_length = kernel_length + unwinding->length;
 
@@ -404,6 +415,11 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		located->stack_end = unwinding.end;
 		out->needs_rules = unwinding.pending;
 		out->awaited = unwinding.awaited;
+	} else if (sample->user && sample->user->chain_is_spare) { /* which nothing can check */
+		unwound = *record;
+		unwound.sample.chain_length = kernel_part_of(sample);
+		walk.record = &unwound;
+		sample = &unwound.sample;
 	}
 
 	OP_TRY(op_vec_reserve(&locator->frames, 1 + (size_t)sample->chain_length));

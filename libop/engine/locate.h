@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libop/engine/processes.h"
+#include "libop/engine/stack_demand.h"
 #include "libop/unwind/unwind.h"
 
 struct op_locator {
@@ -17,6 +18,7 @@ struct op_locator {
 	bool may_ask_about_kernel;
 	OP_VEC(uint64_t) chain; /* of the sample being unwound */
 	struct op_framed_sites *framed;
+	struct op_stack_demand demand;
 	OP_VEC(struct op_place) frames; /* these two are lent to the latest result */
 	OP_VEC(struct op_located_branch) branches;
 };

@@ -79,6 +79,9 @@ struct op_user_stack {
 	const struct op_arch *arch;
 	uint32_t size;
 	const uint8_t *bytes; /* from the stack pointer up */
+	bool is_swapped;      /* they are not in this machine's byte order */
+	bool chain_is_spare;  /* the kernel's user frames are only for where the copy gives out */
+	struct op_general_registers general;
 };
 
 struct op_sample_record {

@@ -1,34 +1,22 @@
 #include "libop/unwind/cfi.h"
 
 #include <dwarf.h>
-#include <gelf.h>
+
+#include "libop/base/text.h"
+#include "libop/unwind/debug_file.h"
+#include "libop/unwind/dwarf_expression.h"
 
 enum {
 	PLT_OPERATIONS = 9
 };
-
-/* The first of that name, or NULL. */
-static Elf_Scn *section_called(Elf *elf, const char *wanted, GElf_Shdr *header)
-{
-	size_t names;
-	for (Elf_Scn *section = NULL;
-	     !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
-		const char *name = gelf_getshdr(section, header)
-					   ? elf_strptr(elf, names, header->sh_name)
-					   : NULL;
-		if (name && !strcmp(name, wanted))
-			return section;
-	}
-	return NULL;
-}
 
 /* libdw misses an index that comes after the tables, as gold's does, and then reads them all for
  * any address. If they have no name it goes by the program header, which leads to the index. */
 static Dwarf_CFI *open_eh_frame(Elf *elf)
 {
 	GElf_Shdr header;
-	Elf_Scn *index = section_called(elf, ".eh_frame_hdr", &header);
-	Elf_Scn *tables = section_called(elf, ".eh_frame", &header);
+	Elf_Scn *index = op_section_called(elf, ".eh_frame_hdr", &header);
+	Elf_Scn *tables = op_section_called(elf, ".eh_frame", &header);
 	if (index && tables && elf_ndxscn(index) > elf_ndxscn(tables)) {
 		header.sh_name = 0;
 		gelf_update_shdr(tables, &header);
@@ -38,22 +26,49 @@ static Dwarf_CFI *open_eh_frame(Elf *elf)
 
 struct op_cfi op_cfi_open(Elf *elf, const struct op_frame_layout *layout)
 {
-	return (struct op_cfi){ elf, layout->dwarf, open_eh_frame(elf), false, NULL };
+	return (struct op_cfi){ .elf = elf, .layout = layout, .eh_frame = open_eh_frame(elf) };
 }
 
 void op_cfi_release(struct op_cfi *cfi)
 {
 	dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->dwarf);
+	elf_end(cfi->debug_file);
+	free(cfi->path);
+	free(cfi->debug_path);
+	op_buffer_release(&cfi->details);
 }
 
-/* Opening the debug information reads all of it, so that waits until it is known to be of use. */
+/* libdw would inflate every section of debug information, so the others lose their names. */
+static Dwarf *open_only_frames(Elf *elf)
+{
+	size_t names;
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL;
+	     !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(elf, names, header.sh_name)
+					   : NULL;
+		if (!name || !strstr(name, "debug_") || op_text_ends_with(name, "debug_frame"))
+			continue;
+		header.sh_name = 0;
+		gelf_update_shdr(section, &header);
+	}
+	return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+}
+
+/* It is looked for only once .eh_frame has failed. */
 static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 {
 	GElf_Shdr header;
-	if (!cfi->tried_debug_frame && section_called(cfi->elf, ".debug_frame", &header))
-		cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
-	cfi->tried_debug_frame = true;
+	if (!cfi->tried_debug_frame) {
+		cfi->tried_debug_frame = true;
+		if (op_section_called(cfi->elf, ".debug_frame", &header))
+			cfi->dwarf = open_only_frames(cfi->elf);
+		else if ((cfi->debug_file =
+				  op_debug_frame_file_open(cfi->elf, cfi->path, cfi->debug_path)))
+			cfi->dwarf = open_only_frames(cfi->debug_file);
+	}
 	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
 }
 
@@ -188,6 +203,67 @@ static bool translate(const int8_t *numbers, Dwarf_Frame *frame, int return_colu
 	return true;
 }
 
+/* The details. */
+
+struct row {
+	struct op_cfi *cfi;
+	Dwarf_Frame *frame;
+	int pc_column;
+	struct op_buffer expression;
+};
+
+static void row_release(struct row *row)
+{
+	op_buffer_release(&row->expression);
+}
+
+/* An expression that cannot be translated is left empty, so that its value is lost. */
+static bool put_entry(struct row *row, uint8_t column, const Dwarf_Op *ops, size_t count)
+{
+	op_buffer_truncate(&row->expression, 0);
+	const bool known = op_dwarf_expression_translate(ops, count, column != OP_COLUMN_CFA,
+							 row->pc_column, &row->expression);
+	if (!known)
+		op_buffer_truncate(&row->expression, 0);
+	op_details_put(&row->cfi->details, column, &row->expression);
+	return known;
+}
+
+static bool put_saved(struct row *row, uint8_t column, int number)
+{
+	Dwarf_Op room[3];
+	Dwarf_Op *ops;
+	size_t count;
+	if (dwarf_frame_register(row->frame, number, room, &ops, &count))
+		return put_entry(row, column, NULL, 0);
+	return !count || put_entry(row, column, ops, count);
+}
+
+/* Those that the fields of a rule do not cover. */
+static void put_general(struct row *row, bool signal)
+{
+	const struct op_frame_layout *layout = row->cfi->layout;
+	for (uint8_t number = 0; number < layout->general.count; number++)
+		if ((signal || layout->general.kept >> number & 1) &&
+		    !memchr(layout->dwarf + OP_USER_SP, number, OP_USER_FP2 - OP_USER_SP + 1))
+			put_saved(row, number, number);
+}
+
+/* For OP_RULE_COMPUTED: the rest. */
+static bool put_followed(struct row *row, int return_column)
+{
+	Dwarf_Op *ops;
+	size_t count;
+	if (dwarf_frame_cfa(row->frame, &ops, &count) || !put_entry(row, OP_COLUMN_CFA, ops, count))
+		return false;
+	for (unsigned i = OP_USER_SP; i <= OP_USER_FP2; i++) {
+		const int8_t number = row->cfi->layout->dwarf[i];
+		if (number != OP_NO_REGISTER && !put_saved(row, (uint8_t)number, number))
+			return false;
+	}
+	return put_saved(row, OP_COLUMN_PC, return_column);
+}
+
 bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint64_t *end_vaddr)
 {
 	OP_AUTO_FREE Dwarf_Frame *frame = NULL;
@@ -197,8 +273,18 @@ bool op_cfi_rule(struct op_cfi *cfi, uint64_t vaddr, struct op_rule *rule, uint6
 	Dwarf_Addr end;
 	bool signal;
 	const int return_column = dwarf_frame_info(frame, NULL, &end, &signal);
-	if (!translate(cfi->numbers, frame, return_column, signal, rule))
-		*rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
+	OP_LOCAL(row) row = { .cfi = cfi,
+			      .frame = frame,
+			      .pc_column =
+				      cfi->layout->pushed_bytes ? return_column : OP_NO_REGISTER };
+	op_buffer_truncate(&cfi->details, 0);
+	if (!translate(cfi->layout->dwarf, frame, return_column, signal, rule) ||
+	    rule->kind == OP_RULE_TOO_LARGE) {
+		*rule = op_rule_of_leaf(0);
+		rule->kind = !signal && put_followed(&row, return_column) ? OP_RULE_COMPUTED
+									  : OP_RULE_UNUSABLE;
+	}
+	put_general(&row, signal);
 	*end_vaddr = end;
 	return true;
 }

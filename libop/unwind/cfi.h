@@ -1,18 +1,22 @@
 /* Turns DWARF call-frame information, from .eh_frame and .debug_frame, into rules. libdw reads and
- * runs the tables; this keeps what they say of the few registers that we follow. */
+ * runs the tables; this keeps what they say of the general registers. */
 #pragma once
 
 #include <elfutils/libdw.h>
 
 #include "libop/arch/frame.h"
+#include "libop/base/buffer.h"
 #include "libop/base/scope.h"
 
 struct op_cfi {
 	Elf *elf;
-	const int8_t *numbers; /* DWARF's, by enum op_user_register */
+	const struct op_frame_layout *layout;
 	Dwarf_CFI *eh_frame;
 	bool tried_debug_frame;
 	Dwarf *dwarf;
+	Elf *debug_file;
+	char *path, *debug_path;  /* owned; the caller may set them: see debug_file.h */
+	struct op_buffer details; /* the entries for the latest rule: see expression.h */
 };
 
 /* Borrows the file. All zeroes may be released too. */

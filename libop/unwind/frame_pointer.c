@@ -1,4 +1,5 @@
 /* Following frame pointers, in code with no table and in the chain that the kernel made. */
+#include "libop/unwind/expression.h"
 #include "libop/unwind/walk.h"
 
 /* A frame pointer further up than this is taken for some other value. */
@@ -94,7 +95,8 @@ static bool has_own_frame_record(struct op_walk *walk, const struct op_walk_fram
 
 static bool saves_frame_record(const struct op_walk *walk, const struct op_rule *rule)
 {
-	return rule->kind == OP_RULE_FRAME && rule->fp_at != OP_RULE_KEPT &&
+	return (rule->kind == OP_RULE_FRAME || rule->kind == OP_RULE_SWITCHED) &&
+	       rule->fp_at != OP_RULE_KEPT &&
 	       rule->return_at == rule->fp_at + (int)walk->word_bytes;
 }
 
@@ -102,6 +104,8 @@ static bool saves_frame_record(const struct op_walk *walk, const struct op_rule 
 static bool is_at_frame_record(const struct op_walk *walk, const struct op_walk_frame *frame,
 			       const struct op_rule *rule)
 {
+	if (rule->base >= OP_USER_REGISTERS)
+		return false;
 	const uint64_t record =
 		frame->registers[rule->base] + (uint64_t)((int64_t)rule->cfa_offset + rule->fp_at);
 	return saves_frame_record(walk, rule) && record == record_of(walk, frame);
@@ -126,34 +130,60 @@ enum op_stack_end op_walk_step_by_frame_pointer(struct op_walk *walk, struct op_
 	return own ? end : OP_STACK_BAD_FRAME;
 }
 
+/* Where the record may lie anywhere in the frame, a large frame needs expressions. */
+static bool says_nothing_of_record(const struct op_walk *walk, const struct op_rule *rule)
+{
+	return rule->kind == OP_RULE_TOO_LARGE || rule->kind == OP_RULE_UNUSABLE ||
+	       (rule->kind == OP_RULE_COMPUTED && walk->layout->record.floats);
+}
+
 /* At a call, with no registers to go by. Where the record may lie anywhere in the frame, the
  * tables hang on the stack pointer whether there is one or not. */
 static bool may_have_frame_record(const struct op_walk *walk, const struct op_rule *rule)
 {
-	return rule->kind == OP_RULE_REALIGNED || rule->kind == OP_RULE_TOO_LARGE ||
-	       rule->kind == OP_RULE_UNUSABLE ||
+	if (says_nothing_of_record(walk, rule))
+		return !walk->stack->chain_is_spare;
+	return rule->kind == OP_RULE_REALIGNED ||
 	       (saves_frame_record(walk, rule) &&
-		(rule->base == OP_USER_FP || walk->layout->record.floats));
+		(rule->base == OP_USER_FP || rule->is_go_frame || walk->layout->record.floats));
+}
+
+/* Adds the function that the chain skips after a switch of stacks with no frame record (go.h). */
+static bool add_skipped_callee(struct op_walk *walk, const struct op_walk_location *where,
+			       uint64_t return_address)
+{
+	const struct op_rule *rule = op_walk_rule_of(where);
+	if (!rule)
+		return false;
+	struct op_cursor constant =
+		op_details_find(op_rule_page_details(where->page, rule), OP_COLUMN_CALLEE);
+	op_cursor_u8(&constant);
+	const uint64_t distance = (uint64_t)op_cursor_signed_varint(&constant);
+	if (!constant.failed)
+		walk->unwinding->chain[walk->unwinding->length++] = return_address + distance;
+	return !constant.failed;
 }
 
 /* Takes the rest of the stack from the kernel's chain, as far as each function keeps a frame
- * record. After one that does not, the chain has skipped a caller. */
-enum op_stack_end op_walk_join_kernel_chain(struct op_walk *walk)
+ * record. After one that does not, the chain has skipped a caller. The entry at `first` came from
+ * the record at `fp`. */
+static enum op_stack_end join_at(struct op_walk *walk, uint32_t first, uint64_t fp, bool skips)
 {
 	struct op_unwinding *unwinding = walk->unwinding;
-	struct op_walk_frame frame = { .registers[OP_USER_FP] =
-					       walk->stack->registers[OP_USER_FP] };
+	struct op_walk_frame frame = { .registers[OP_USER_FP] = fp };
 	bool in_copy = true;
 	walk->joined = true;
-	for (uint32_t i = 1; i < unwinding->followed_length; i++) {
-		if (unwinding->length == unwinding->capacity)
+	for (uint32_t i = first; i < unwinding->followed_length; i++) {
+		if (unwinding->capacity - unwinding->length < 1U + skips)
 			return OP_STACK_DEPTH_LIMIT;
-		unwinding->chain[unwinding->length++] = unwinding->followed[i];
 		const struct op_walk_location where =
 			op_walk_look_up(walk, op_walk_call_site(walk, unwinding->followed[i]));
+		if (skips && !add_skipped_callee(walk, &where, unwinding->followed[i]))
+			return OP_STACK_BAD_FRAME;
+		unwinding->chain[unwinding->length++] = unwinding->followed[i];
 		const struct op_rule *rule = op_walk_rule_of(&where);
 		if (unwinding->pending || !where.mapping)
-			break;
+			return OP_STACK_UNCHECKED;
 
 		walk->outside_copy = false;
 		frame.registers[OP_USER_PC] = unwinding->followed[i];
@@ -161,26 +191,82 @@ enum op_stack_end op_walk_join_kernel_chain(struct op_walk *walk)
 			record_of(walk, &frame) + 2 * (uint64_t)walk->word_bytes;
 		frame.registers[OP_USER_FP] = op_walk_load(walk, record_of(walk, &frame));
 		in_copy &= !walk->outside_copy;
-		if (!rule && (!in_copy || has_own_frame_record(walk, &frame, &where)))
+		skips = rule && rule->kind == OP_RULE_SWITCHED && !rule->is_go_frame;
+		if (!rule && (in_copy ? has_own_frame_record(walk, &frame, &where)
+				      : !walk->stack->chain_is_spare))
 			continue;
-		if (rule && may_have_frame_record(walk, rule))
+		if (rule && (skips || may_have_frame_record(walk, rule)))
 			continue;
 		if (rule && rule->kind == OP_RULE_OUTERMOST)
 			return OP_STACK_COMPLETE;
 		if (i + 1 < unwinding->followed_length)
 			return OP_STACK_BAD_FRAME;
 	}
-	return OP_STACK_UNCHECKED;
+	return unwinding->followed_is_cut ? OP_STACK_DEPTH_LIMIT : OP_STACK_UNCHECKED;
+}
+
+enum op_stack_end op_walk_join_kernel_chain(struct op_walk *walk)
+{
+	return join_at(walk, 1, walk->stack->registers[OP_USER_FP], false);
+}
+
+/* Joins the chain at the record that a frame's frame pointer points to, if the kernel came by that.
+ * Gives `otherwise` unless the stack is then whole or has met the depth limit. */
+static enum op_stack_end join_at_frame(struct op_walk *walk, const struct op_walk_frame *frame,
+				       bool skips, enum op_stack_end otherwise)
+{
+	struct op_walk_frame link = { .registers[OP_USER_FP] = walk->stack->registers[OP_USER_FP] };
+	walk->outside_copy = false;
+	for (uint32_t i = 1; i < walk->unwinding->followed_length && !walk->outside_copy; i++) {
+		if (link.registers[OP_USER_FP] == frame->registers[OP_USER_FP]) {
+			const enum op_stack_end end =
+				join_at(walk, i, link.registers[OP_USER_FP], skips);
+			return end == OP_STACK_COMPLETE || end == OP_STACK_DEPTH_LIMIT ? end
+										       : otherwise;
+		}
+		link.registers[OP_USER_FP] = op_walk_load(walk, record_of(walk, &link));
+	}
+	return otherwise;
+}
+
+enum op_stack_end op_walk_leave_copy(struct op_walk *walk, const struct op_walk_frame *frame,
+				     const struct op_rule *rule)
+{
+	if (!walk->stack->chain_is_spare || !is_at_frame_record(walk, frame, rule))
+		return OP_STACK_COPY_EXHAUSTED;
+	const enum op_stack_end end = join_at_frame(walk, frame, false, OP_STACK_COPY_EXHAUSTED);
+	if (end != OP_STACK_COPY_EXHAUSTED)
+		walk->unwinding->needed_bytes = 0; /* a larger copy would give no more */
+	return end;
+}
+
+/* Once such a function has called another, its frame pointer can be relied on, and its stack
+ * pointer cannot. */
+enum op_stack_end op_walk_step_switched(struct op_walk *walk, struct op_walk_frame *frame,
+					const struct op_rule *rule)
+{
+	if (is_at_frame_record(walk, frame, rule) &&
+	    op_walk_try_rule(walk, frame, rule) == OP_STACK_UNCHECKED)
+		return OP_STACK_UNCHECKED;
+	if (frame->interrupted)
+		return OP_STACK_BAD_FRAME;
+	const struct op_rule by_record = frame_pointer_rule(walk);
+	const uint32_t needed_bytes = walk->unwinding->needed_bytes;
+	if (rule->is_go_frame && frame->registers[OP_USER_FP] >= frame->registers[OP_USER_SP] &&
+	    op_walk_try_rule(walk, frame, &by_record) == OP_STACK_UNCHECKED)
+		return OP_STACK_UNCHECKED;
+	walk->unwinding->needed_bytes = needed_bytes;
+	return join_at_frame(walk, frame, !rule->is_go_frame, OP_STACK_BAD_FRAME);
 }
 
 bool op_walk_meets_kernel_chain(struct op_walk *walk, const struct op_walk_frame *frame,
 				const struct op_walk_location *where)
 {
 	const struct op_rule *own = op_walk_rule_of(where);
-	if (walk->unwinding->followed_length < 2 ||
+	if (walk->unwinding->followed_length < 2 || walk->stack->chain_is_spare ||
 	    frame->registers[OP_USER_FP] != walk->stack->registers[OP_USER_FP])
 		return false;
-	if (!own || own->kind == OP_RULE_TOO_LARGE || own->kind == OP_RULE_UNUSABLE)
+	if (!own || says_nothing_of_record(walk, own))
 		return has_own_frame_record(walk, frame, where);
 	return own->kind == OP_RULE_REALIGNED || is_at_frame_record(walk, frame, own);
 }

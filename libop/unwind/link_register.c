@@ -10,6 +10,8 @@ enum {
 static bool is_same_rule(struct op_rule a, struct op_rule b)
 {
 	a.start = b.start;
+	if (a.has_details && b.has_details) /* each page numbers its own */
+		a.details_at = b.details_at;
 	return !memcmp(&a, &b, sizeof a);
 }
 

@@ -16,6 +16,7 @@
 struct op_rule_page {
 	OP_VEC(struct op_rule) rules; /* by start */
 	struct op_buffer marks;       /* empty, or OP_RULE_MARK_BYTES */
+	struct op_buffer details;     /* of the rules that have them: see expression.h */
 	bool unread;                  /* empty for want of the file, which may well have tables */
 };
 
@@ -23,7 +24,15 @@ static inline void op_rule_page_release(struct op_rule_page *page)
 {
 	op_vec_release(&page->rules);
 	op_buffer_release(&page->marks);
+	op_buffer_release(&page->details);
 }
+
+/* Gives a rule these entries as its details. Past 64 KiB a page has no room, and it gets none. */
+void op_rule_page_add_details(struct op_rule_page *page, const struct op_buffer *entries,
+			      struct op_rule *rule);
+
+/* The entries of a rule's details; a failed cursor if it has none. */
+struct op_cursor op_rule_page_details(const struct op_rule_page *page, const struct op_rule *rule);
 
 void op_rule_page_encode(const struct op_rule_page *page, struct op_buffer *out);
 

@@ -7,6 +7,7 @@
 #include "libop/unwind/cfi.h"
 #include "libop/unwind/derive/derive.h"
 #include "libop/unwind/exidx.h"
+#include "libop/unwind/go.h"
 
 enum {
 	LOADER_START_BYTES = 80,
@@ -17,34 +18,40 @@ struct range {
 	uint64_t start, end;
 };
 
-struct tables {
+struct op_tables {
 	struct op_frame_code code; /* first, so that code_at() can find the rest */
 	const struct op_arch *arch;
 	Elf *elf;
 	GElf_Ehdr header;
 	struct op_cursor file;
 	struct op_cfi cfi;
+	struct op_go_rules go;
+	struct op_buffer details; /* for the latest rule that is not from `cfi` */
 	struct op_exidx exidx;
 	struct op_rule exidx_rule; /* the latest, and where it holds */
 	struct range exidx_range;
 	struct op_deriver deriver;
 	uint64_t covered_end; /* of the latest rule from a DWARF table or for a PLT */
-	OP_VEC(struct range) plts, stack_switches;
+	OP_VEC(struct range) plts;
 	uint64_t code_end; /* of the executable sections, or 0 if it has none */
 	bool is_loader;
 	bool is_go; /* whose runtime changes stacks in ways that its code does not show */
 };
 
-static void tables_release(struct tables *tables)
+void op_tables_free(struct op_tables *tables)
 {
+	if (!tables)
+		return;
 	op_cfi_release(&tables->cfi);
 	op_deriver_release(&tables->deriver);
 	op_vec_release(&tables->plts);
-	op_vec_release(&tables->stack_switches);
+	op_go_table_free(tables->go.table);
+	op_buffer_release(&tables->details);
 	elf_end(tables->elf);
+	free(tables);
 }
 
-static struct op_cursor part_of_file(const struct tables *tables, uint64_t offset, uint64_t size)
+static struct op_cursor part_of_file(const struct op_tables *tables, uint64_t offset, uint64_t size)
 {
 	struct op_cursor file = tables->file;
 	op_cursor_take(&file, offset);
@@ -53,7 +60,7 @@ static struct op_cursor part_of_file(const struct tables *tables, uint64_t offse
 
 static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
 {
-	const struct tables *tables = argument;
+	const struct op_tables *tables = argument;
 	GElf_Phdr segment;
 	for (int i = 0; gelf_getphdr(tables->elf, i, &segment); i++)
 		if (segment.p_type == PT_LOAD && vaddr - segment.p_vaddr < segment.p_filesz)
@@ -64,7 +71,7 @@ static struct op_cursor bytes_at(void *argument, uint64_t vaddr)
 
 static struct op_cursor code_at(const struct op_frame_code *code, uint64_t vaddr)
 {
-	const struct op_flow_map *latest = &((const struct tables *)code)->deriver.map;
+	const struct op_flow_map *latest = &((const struct op_tables *)code)->deriver.map;
 	struct op_cursor bytes = latest->code;
 	if (vaddr - latest->vaddr < bytes.left)
 		op_cursor_take(&bytes, vaddr - latest->vaddr);
@@ -91,45 +98,7 @@ static bool names_loader(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
 	return false;
 }
 
-/* Go's runtime moves to another stack in a few functions of assembly. Their tables do not say so,
- * and lead to whatever an earlier call left on the new stack. So their rules are not used. */
-static bool switches_stacks(const char *name)
-{
-	static const char prefix[] = "runtime.";
-	static const char *const functions[] = {
-		"asmcgocall",          "callCgoMmap", "callCgoMunmap", "callCgoSigaction",
-		"cgocallback",         "clone",       "gogo",          "mcall",
-		"morestack",           "nanotime1",   "rt0_go",        "sigfwd",
-		"switchToCrashStack0", "systemstack", "vgetrandom1",   "walltime",
-		"walltime1",
-	};
-	if (op_text_starts_with(name, "time.now"))
-		return !name[8] || !strcmp(name + 8, ".abi0");
-	if (!op_text_starts_with(name, prefix))
-		return !strcmp(name, "gogo");
-	name += strlen(prefix);
-	const size_t length = strlen(name) - (op_text_ends_with(name, ".abi0") ? 5 : 0);
-	for (size_t i = 0; i < OP_COUNT_OF(functions); i++)
-		if (strlen(functions[i]) == length && !strncmp(name, functions[i], length))
-			return true;
-	return false;
-}
-
-static struct op_error *find_stack_switches(struct tables *tables, Elf_Scn *symbols)
-{
-	GElf_Shdr header;
-	GElf_Sym symbol;
-	Elf_Data *data = gelf_getshdr(symbols, &header) ? elf_getdata(symbols, NULL) : NULL;
-	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(tables->elf, header.sh_link, symbol.st_name);
-		const struct range range = { symbol.st_value, symbol.st_value + symbol.st_size };
-		if (name && switches_stacks(name))
-			OP_TRY(op_vec_push(&tables->stack_switches, range));
-	}
-	return NULL;
-}
-
-static struct op_error *find_tables(struct tables *tables)
+static struct op_error *find_tables(struct op_tables *tables)
 {
 	size_t size = 0;
 	const char *bytes = elf_rawfile(tables->elf, &size);
@@ -147,7 +116,6 @@ static struct op_error *find_tables(struct tables *tables)
 
 	size_t names;
 	GElf_Shdr header;
-	Elf_Scn *symbols = NULL;
 	for (Elf_Scn *section = NULL; !elf_getshdrstrndx(tables->elf, &names) &&
 				      (section = elf_nextscn(tables->elf, section));) {
 		const char *name = gelf_getshdr(section, &header)
@@ -161,26 +129,26 @@ static struct op_error *find_tables(struct tables *tables)
 				tables->code.start_vaddr = range.start;
 			tables->code_end = OP_MAX(tables->code_end, range.end);
 		}
-		if (header.sh_type == SHT_SYMTAB)
-			symbols = section;
 		tables->is_go |= !strcmp(name, ".go.buildinfo") || strstr(name, ".gopclntab");
 		if (header.sh_type == SHT_DYNAMIC)
 			tables->is_loader = names_loader(tables->elf, section, &header);
 		if (op_text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
 			OP_TRY(op_vec_push(&tables->plts, range));
 	}
-	return tables->is_go && symbols ? find_stack_switches(tables, symbols) : NULL;
+	tables->go = (struct op_go_rules){ .arch = tables->arch, .code = &tables->code };
+	return tables->is_go ? op_go_table_open((const uint8_t *)bytes, size, &tables->go.table)
+			     : NULL;
 }
 
 /* The code that a process starts in, which often has no table to say so. */
-static bool is_start(const struct tables *tables, uint64_t vaddr)
+static bool is_start(const struct op_tables *tables, uint64_t vaddr)
 {
 	const uint64_t entry = op_arch_code_address(tables->arch, tables->header.e_entry);
 	return entry && vaddr - entry < (tables->is_loader ? LOADER_START_BYTES
 							   : tables->arch->frames.entry_bytes);
 }
 
-static const struct range *plt_at(const struct tables *tables, uint64_t vaddr)
+static const struct range *plt_at(const struct op_tables *tables, uint64_t vaddr)
 {
 	OP_VEC_EACH(plt, &tables->plts)
 		if (vaddr >= plt->start && vaddr < plt->end)
@@ -194,7 +162,7 @@ static bool is_stub(const void *tables, uint64_t vaddr)
 }
 
 /* Gives the deriver the executable sections of a segment. */
-static void derive_in(struct tables *tables, const GElf_Phdr *segment)
+static void derive_in(struct op_tables *tables, const GElf_Phdr *segment)
 {
 	struct op_flow_map *map = &tables->deriver.map;
 	const uint64_t start = OP_MAX(segment->p_vaddr, tables->code.start_vaddr & ~UINT64_C(15));
@@ -211,7 +179,7 @@ static void derive_in(struct tables *tables, const GElf_Phdr *segment)
 	map->code.left = (size_t)OP_MIN(OP_MIN(size, INT32_MAX), map->code.left);
 }
 
-static struct op_rule exidx_rule_at(struct tables *tables, uint64_t vaddr)
+static struct op_rule exidx_rule_at(struct op_tables *tables, uint64_t vaddr)
 {
 	if (tables->exidx.index.left &&
 	    (vaddr < tables->exidx_range.start || vaddr >= tables->exidx_range.end)) {
@@ -222,7 +190,7 @@ static struct op_rule exidx_rule_at(struct tables *tables, uint64_t vaddr)
 }
 
 /* Whether the halfword at an address is the last of an Arm or a Thumb call. */
-static bool ends_call(const struct tables *tables, uint64_t vaddr)
+static bool ends_call(const struct op_tables *tables, uint64_t vaddr)
 {
 	const uint64_t start = (vaddr - 4) & ~UINT64_C(3);
 	struct op_cursor code = code_at(&tables->code, start);
@@ -234,7 +202,7 @@ static bool ends_call(const struct tables *tables, uint64_t vaddr)
 
 /* .ARM.exidx is right only in a function's body, and would skip a caller in its prologue. So it is
  * a witness against a derived rule, and stands in for a missing one only at calls. */
-static struct op_rule rule_from_code(struct tables *tables, uint64_t vaddr, uint64_t *end)
+static struct op_rule rule_from_code(struct op_tables *tables, uint64_t vaddr, uint64_t *end)
 {
 	const struct op_rule stated = exidx_rule_at(tables, vaddr);
 	if (stated.kind == OP_RULE_SIGNAL) {
@@ -260,8 +228,9 @@ static struct op_rule rule_from_code(struct tables *tables, uint64_t vaddr, uint
 }
 
 /* The rule holds until *end. Where no table applies, that is the next place where an instruction
- * could start. */
-static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *end)
+ * could start. Sets *details if the rule has any. */
+static struct op_rule rule_at(struct op_tables *tables, uint64_t vaddr, uint64_t *end,
+			      const struct op_buffer **details)
 {
 	const struct op_frame_layout *layout = &tables->arch->frames;
 	struct op_rule rule = { .kind = OP_RULE_NONE };
@@ -273,17 +242,23 @@ static struct op_rule rule_at(struct tables *tables, uint64_t vaddr, uint64_t *e
 	}
 	if (layout->preempt_tables && layout->preempt_tables(&tables->code, vaddr, &rule))
 		return rule;
-	if (op_cfi_rule(&tables->cfi, vaddr, &rule, &table_end)) {
+	op_buffer_truncate(&tables->details, 0);
+	if (op_go_rule(&tables->go, vaddr, &rule, &table_end, &tables->details)) {
+		*end = OP_MAX(*end, table_end);
+		*details = tables->details.size ? &tables->details : NULL;
+		return rule;
+	}
+	const bool go_knows_it = table_end; /* its DWARF would say no more */
+	if (!go_knows_it && op_cfi_rule(&tables->cfi, vaddr, &rule, &table_end)) {
 		*end = OP_MAX(*end, table_end);
 		tables->covered_end = *end;
-		OP_VEC_EACH(range, &tables->stack_switches)
-			if (vaddr >= range->start && vaddr < range->end)
-				return (struct op_rule){ .kind = OP_RULE_UNUSABLE };
+		*details = &tables->cfi.details;
 		return rule;
 	}
 	const struct range *plt = plt_at(tables, vaddr);
 	if (plt) { /* some linkers give these stubs no tables */
 		tables->covered_end = plt->end;
+		*details = &tables->details;
 		return op_rule_of_leaf(layout->pushed_bytes);
 	}
 	if (is_start(tables, vaddr) && exidx_rule_at(tables, vaddr).kind == OP_RULE_NONE)
@@ -309,14 +284,18 @@ static struct op_error *add_rule(struct op_rule_page *page, struct op_rule rule,
 	return op_vec_push(&page->rules, rule);
 }
 
-static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segment,
+static struct op_error *add_segment(struct op_tables *tables, const GElf_Phdr *segment,
 				    struct range offsets, struct op_rule_page *page)
 {
 	derive_in(tables, segment);
 	for (uint64_t offset = offsets.start; offset < offsets.end;) {
 		const uint64_t vaddr = offset - segment->p_offset + segment->p_vaddr;
 		uint64_t end_vaddr;
-		OP_TRY(add_rule(page, rule_at(tables, vaddr, &end_vaddr), offset));
+		const struct op_buffer *details = NULL;
+		struct op_rule rule = rule_at(tables, vaddr, &end_vaddr, &details);
+		if (details)
+			op_rule_page_add_details(page, details, &rule);
+		OP_TRY(add_rule(page, rule, offset));
 		offset += OP_MIN(end_vaddr - vaddr, OP_RULE_PAGE_BYTES);
 	}
 	if (offsets.end % OP_RULE_PAGE_BYTES)
@@ -324,7 +303,7 @@ static struct op_error *add_segment(struct tables *tables, const GElf_Phdr *segm
 	return NULL;
 }
 
-static struct op_error *mark_returns(const struct tables *tables, uint64_t offset,
+static struct op_error *mark_returns(const struct op_tables *tables, uint64_t offset,
 				     struct op_rule_page *page)
 {
 	uint8_t *bits = op_buffer_extend(&page->marks, OP_RULE_MARK_BYTES);
@@ -338,8 +317,11 @@ static struct op_error *mark_returns(const struct tables *tables, uint64_t offse
 	return NULL;
 }
 
-static struct op_error *make_page(struct tables *tables, uint64_t offset, struct op_rule_page *page)
+struct op_error *op_tables_make_page(struct op_tables *tables, uint64_t offset,
+				     struct op_rule_page *page)
 {
+	if (!op_arch_can_unwind(tables->arch))
+		return NULL;
 	GElf_Phdr segment;
 	uint64_t done = offset;
 	for (int i = 0; gelf_getphdr(tables->elf, i, &segment); i++) {
@@ -355,24 +337,36 @@ static struct op_error *make_page(struct tables *tables, uint64_t offset, struct
 	return tables->arch->frames.mark_returns ? mark_returns(tables, offset, page) : NULL;
 }
 
-struct op_error *op_rule_pages_make(int fd, struct op_cursor bytes, struct op_cursor offsets,
-				    struct op_buffer *out)
+struct op_error *op_tables_open(const struct op_tables_source *source, struct op_tables **out)
 {
+	OP_SCOPED(op_tables) tables = calloc(1, sizeof *tables);
+	if (!tables)
+		return op_error_no_memory();
 	/* Mapped, so that a page costs little however large the tables. */
 	elf_version(EV_CURRENT);
-	OP_LOCAL(tables) tables = { .elf = fd < 0 ? elf_memory((char *)bytes.at, bytes.left)
-						  : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL),
-				    .code = { .bytes_at = code_at, .is_vdso = fd < 0 } };
-	tables.arch = op_arch_of_elf(
-		gelf_getehdr(tables.elf, &tables.header) ? tables.header.e_machine : EM_NONE);
-	const bool known = op_arch_can_unwind(tables.arch);
-	if (known)
-		OP_TRY(find_tables(&tables));
+	tables->elf = source->fd < 0 ? elf_memory((char *)source->bytes.at, source->bytes.left)
+				     : elf_begin(source->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	tables->code = (struct op_frame_code){ .bytes_at = code_at, .is_vdso = source->fd < 0 };
+	tables->arch = op_arch_of_elf(
+		gelf_getehdr(tables->elf, &tables->header) ? tables->header.e_machine : EM_NONE);
+	if (op_arch_can_unwind(tables->arch))
+		OP_TRY(find_tables(tables));
+	if (source->path)
+		OP_TRY(op_text_set(&tables->cfi.path, source->path));
+	if (source->debug_path)
+		OP_TRY(op_text_set(&tables->cfi.debug_path, source->debug_path));
+	*out = OP_MOVE(tables);
+	return NULL;
+}
+
+struct op_error *op_rule_pages_make(const struct op_tables_source *source, struct op_cursor offsets,
+				    struct op_buffer *out)
+{
+	OP_SCOPED(op_tables) tables = NULL;
+	OP_TRY(op_tables_open(source, &tables));
 	while (offsets.left) {
 		OP_LOCAL(op_rule_page) page = { 0 };
-		const uint64_t offset = op_cursor_u64(&offsets);
-		if (known)
-			OP_TRY(make_page(&tables, offset, &page));
+		OP_TRY(op_tables_make_page(tables, op_cursor_u64(&offsets), &page));
 		op_rule_page_encode(&page, out);
 	}
 	return NULL;

@@ -36,13 +36,16 @@ struct op_unwinding {
 	uint32_t capacity;
 	uint32_t length;
 	enum op_stack_end end;
-	bool pending;     /* it stopped for want of rules that have not come */
-	uint64_t awaited; /* an address whose rules are pending */
+	bool pending;          /* it stopped for want of rules that have not come */
+	uint32_t needed_bytes; /* of the stack, for the frames that any copy could have held */
+	uint64_t awaited;      /* an address whose rules are pending */
 
 	/* Optional: the user addresses that the kernel found by frame pointers, from the pc on. The
-	 * walk joins them at the first function that has a frame record. */
+	 * walk joins them at the first function that has a frame record; or, if the stack says
+	 * that they are spare, only where its copy gives out. */
 	const uint64_t *followed;
 	uint32_t followed_length;
+	bool followed_is_cut; /* at the depth limit */
 
 	struct op_framed_sites *framed; /* optional */
 	uint32_t pid;

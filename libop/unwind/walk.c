@@ -1,11 +1,16 @@
 /* One step of a walk: reading the copy of the stack, finding a rule, and applying it. */
 #include "libop/unwind/walk.h"
 
+#include "libop/unwind/registers.h"
+
 uint64_t op_walk_load(struct op_walk *walk, uint64_t address)
 {
 	const struct op_user_stack *stack = walk->stack;
 	struct op_cursor in = op_cursor_over(stack->bytes, stack->size, OP_HOST_BIG_ENDIAN);
-	op_cursor_take(&in, address - stack->registers[OP_USER_SP]);
+	in.swap = stack->is_swapped;
+	const uint64_t offset = address - stack->registers[OP_USER_SP];
+	walk->latest_offset = offset;
+	op_cursor_take(&in, offset);
 	const uint64_t value = walk->word_bytes == 8 ? op_cursor_u64(&in) : op_cursor_u32(&in);
 	walk->outside_copy |= in.failed;
 	return value;
@@ -21,11 +26,20 @@ static void restore(struct op_walk *walk, const struct op_walk_frame *frame, uin
 		*value = op_walk_load(walk, address);
 }
 
-static struct op_walk_frame apply(struct op_walk *walk, const struct op_walk_frame *frame,
-				  const struct op_rule *rule)
+/* False if the rule needs a value that is not known. */
+static bool apply(struct op_walk *walk, const struct op_walk_frame *frame,
+		  const struct op_rule *rule, struct op_walk_frame *caller)
 {
-	const uint64_t base = frame->registers[rule->base];
+	uint64_t base;
+	if (rule->base < OP_USER_REGISTERS)
+		base = frame->registers[rule->base];
+	else if (!op_walk_column(walk, frame, rule->base - (unsigned)OP_USER_REGISTERS, &base))
+		return false;
 	uint64_t cfa = base + (uint64_t)(int64_t)rule->cfa_offset;
+	const bool computed = rule->kind == OP_RULE_COMPUTED;
+	if (computed &&
+	    !op_walk_compute_cfa(walk, frame, op_rule_page_details(walk->page, rule), &cfa))
+		return false;
 	if (rule->kind == OP_RULE_X86_PLT && frame->registers[OP_USER_PC] % 16 >= 11)
 		cfa += walk->word_bytes;
 	const bool signal = rule->kind == OP_RULE_SIGNAL;
@@ -35,20 +49,23 @@ static struct op_walk_frame apply(struct op_walk *walk, const struct op_walk_fra
 	if (rule->kind == OP_RULE_SPILLED)
 		cfa = op_walk_load(walk, cfa) + (uint64_t)(int64_t)rule->addend;
 
-	struct op_walk_frame caller = *frame;
-	uint64_t *registers = caller.registers;
+	uint64_t *registers = caller->registers;
 	registers[OP_USER_PC] = frame->interrupted ? frame->registers[OP_USER_LR] : UINT64_MAX;
 	restore(walk, frame, signal ? base : cfa, rule->return_at, &registers[OP_USER_PC]);
 	restore(walk, frame, loaded ? base : cfa, rule->fp_at, &registers[OP_USER_FP]);
 	restore(walk, frame, loaded ? base : cfa, rule->fp2_at, &registers[OP_USER_FP2]);
 	if (signal) {
 		registers[OP_USER_LR] = 0; /* the handler's is not the interrupted code's */
-		restore(walk, frame, base, rule->lr_at, &registers[OP_USER_LR]);
+		if (!rule->has_details)
+			restore(walk, frame, base, rule->lr_at, &registers[OP_USER_LR]);
 	}
-	registers[OP_USER_PC] &= walk->address_mask;
 	registers[OP_USER_SP] = cfa;
-	caller.interrupted = signal;
-	return caller;
+	if (computed &&
+	    !op_walk_compute_caller(walk, frame, op_rule_page_details(walk->page, rule), caller))
+		return false;
+	registers[OP_USER_PC] &= walk->address_mask;
+	caller->interrupted = signal;
+	return true;
 }
 
 /* Of any kind; or NULL. */
@@ -112,7 +129,8 @@ bool op_walk_follows_call(const struct op_walk_location *where)
 /* The stack pointer rises, but for a leaf that keeps its return address in a register, and a signal
  * handler, which may have a stack of its own. */
 static bool is_believable(struct op_walk *walk, const struct op_walk_frame *frame,
-			  const struct op_walk_frame *caller, bool must_follow_call)
+			  const struct op_walk_frame *caller, bool must_follow_call,
+			  struct op_walk_location *found)
 {
 	const uint64_t sp = frame->registers[OP_USER_SP];
 	const uint64_t caller_sp = caller->registers[OP_USER_SP];
@@ -120,6 +138,7 @@ static bool is_believable(struct op_walk *walk, const struct op_walk_frame *fram
 	    !(caller->interrupted || caller_sp > sp || (caller_sp == sp && frame->interrupted)))
 		return false;
 	struct op_walk_location where = op_walk_look_up(walk, caller->registers[OP_USER_PC]);
+	*found = where;
 	if (!where.mapping && !caller->interrupted) /* a call may end its mapping */
 		where = op_walk_look_up(walk, caller->registers[OP_USER_PC] - 1);
 	if (!must_follow_call || caller->interrupted || !where.page || !where.page->marks.size)
@@ -142,12 +161,39 @@ bool op_walk_points_to_code(const struct op_walk *walk, uint64_t value)
 	return mapping && (mapping->code || sp < mapping->start || sp >= mapping->end);
 }
 
+/* A coroutine's first function returns to the start of another, which no call comes before. */
+static bool is_planted(const struct op_walk *walk, const struct op_walk_location *where)
+{
+	if (!where->page || !where->page->marks.size || op_walk_follows_call(where))
+		return false;
+	const struct op_rule *rule = op_walk_rule_of(where);
+	return rule && (rule->kind == OP_RULE_OUTERMOST ||
+			(rule->kind == OP_RULE_FRAME && rule->base == OP_USER_SP &&
+			 rule->cfa_offset == walk->layout->pushed_bytes));
+}
+
 enum op_stack_end op_walk_try_rule(struct op_walk *walk, struct op_walk_frame *frame,
 				   const struct op_rule *rule)
 {
 	walk->outside_copy = false;
-	const struct op_walk_frame caller = apply(walk, frame, rule);
-	if (is_believable(walk, frame, &caller, rule->is_derived || walk->layout->has_exidx)) {
+	struct op_walk_frame caller = *frame;
+	const bool applied = apply(walk, frame, rule, &caller);
+	if (walk->latest_offset < OP_MOST_USER_STACK_BYTES)
+		walk->unwinding->needed_bytes = (uint32_t)walk->latest_offset + walk->word_bytes;
+	if (!applied && !walk->outside_copy)
+		return OP_STACK_BAD_FRAME;
+	const bool must_follow_call =
+		rule->is_derived || rule->kind == OP_RULE_COMPUTED || walk->layout->has_exidx;
+	struct op_walk_location where;
+	if (is_believable(walk, frame, &caller, must_follow_call, &where)) {
+		/* Go preempts a goroutine by making it seem to have made a call. */
+		caller.is_planted =
+			!caller.interrupted && !rule->is_go_frame && is_planted(walk, &where);
+		if (walk->follows_general)
+			op_walk_restore_general(walk, frame, op_rule_page_details(walk->page, rule),
+						&caller);
+		else
+			walk->general = NULL;
 		*frame = caller;
 		return OP_STACK_UNCHECKED;
 	}

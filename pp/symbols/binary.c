@@ -208,6 +208,12 @@ const char *op_binary_path(struct op_binary *binary, enum op_file_role role)
 	return file && file->status.st_mode ? file->path : NULL;
 }
 
+struct op_cursor op_binary_contents(struct op_binary *binary)
+{
+	const struct op_elf_file *file = code_file(binary);
+	return op_cursor_over(file ? file->bytes : NULL, file ? file->size : 0, false);
+}
+
 const char *op_binary_archive(struct op_binary *binary)
 {
 	return code_file(binary) ? code_file(binary)->archive_path : NULL;

@@ -71,6 +71,9 @@ bool op_binary_unnamed_function(struct op_binary *binary, uint64_t vaddr, uint64
  * found has them. Of a module there is only the code, which is not relocated. */
 const uint8_t *op_binary_code(struct op_binary *binary, uint64_t vaddr, size_t *size);
 
+/* The whole file that has its code; empty if none was found. */
+struct op_cursor op_binary_contents(struct op_binary *binary);
+
 /* For listings of its code. What is at an address is as the mapping symbols, or else the function's
  * symbol, say. */
 struct op_code_view op_binary_code_view(struct op_binary *binary);

@@ -13,7 +13,7 @@ static void derive_from(struct op_deriver *deriver, size_t start)
 	for (uint64_t vaddr = map->vaddr + start, end; vaddr <= map->vaddr + map->code.left;
 	     vaddr = end) {
 		const struct op_rule rule = op_derive_rule(deriver, vaddr, vaddr % 97 == 0, &end);
-		if (end <= vaddr || rule.base >= OP_USER_REGISTERS)
+		if (end <= vaddr || rule.base >= OP_USER_REGISTERS + OP_GENERAL_REGISTERS)
 			abort();
 	}
 }

@@ -45,7 +45,9 @@ static struct op_rule derived_at(struct bare *bare, uint64_t vaddr)
 		OP_LOCAL(op_buffer) made = { 0 };
 		const struct op_cursor offsets =
 			op_cursor_over(&bare->page_offset, sizeof(uint64_t), OP_HOST_BIG_ENDIAN);
-		if (op_rule_pages_make(bare->fd, (struct op_cursor){ 0 }, offsets, &made))
+		if (op_rule_pages_make(
+			    &(struct op_tables_source){ .fd = bare->fd, .debug_path = "" }, offsets,
+			    &made))
 			abort();
 		struct op_cursor in = op_cursor_over(made.bytes, made.size, false);
 		if (!op_rule_page_decode(&in, &bare->page))

@@ -13,7 +13,7 @@
 enum {
 	PLAIN_SAMPLE_BYTES = 48,
 	GROUP_READING_BYTES = 72,
-	REGISTER_BYTES = 80,
+	REGISTER_BYTES = 8 * (OP_GENERAL_REGISTERS + 4),
 	BRANCH_STACK_BYTES = 8 + 64 * 24,
 	SMALLEST_RING_BYTES = 64 << 10, /* for bursts of forks and mappings */
 	ROOMY_RING_BYTES = 256 << 10,
@@ -147,11 +147,6 @@ static void encode(struct op_perf_attr *attr, const struct op_encoding *encoding
 	attr->config2 = encoding->config2;
 }
 
-static uint32_t copied_stack_bytes(const struct op_sampler *sampler)
-{
-	return sampler->by_tables ? OP_USER_STACK_BYTES : OP_TOP_OF_STACK_BYTES;
-}
-
 void op_sampler_ask_for_user_stack(const struct op_sampler *sampler, struct op_perf_attr *attr)
 {
 	if (!sampler->registers)
@@ -160,7 +155,7 @@ void op_sampler_ask_for_user_stack(const struct op_sampler *sampler, struct op_p
 	if (sampler->by_tables)
 		attr->flags |= OP_PERF_EXCLUDE_CHAIN_USER;
 	attr->sample_regs_user = op_user_registers_mask(sampler->registers);
-	attr->sample_stack_user = copied_stack_bytes(sampler);
+	attr->sample_stack_user = OP_MIN(sampler->stack_size.bytes, OP_USER_STACK_BYTES);
 }
 
 static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spec *spec,
@@ -174,6 +169,14 @@ static void ask_for_stacks(const struct op_sampler *sampler, const struct op_spe
 			attr->sample_max_stack = (uint16_t)sampler->stack_depth;
 	}
 	op_sampler_ask_for_user_stack(sampler, attr);
+	attr->sample_stack_user = sampler->stack_size.bytes;
+	/* Few such samples fit a ring, so the reader is woken well before it is half full. */
+	if (attr->sample_stack_user > OP_USER_STACK_BYTES)
+		attr->wakeup_watermark =
+			OP_MAX(sampler->ring_bytes / 4 / op_sample_bytes(sampler), 1);
+	/* The kernel's chain reaches what the copy does not, such as a goroutine's stack. */
+	if (sampler->registers && sampler->registers->frames.record.exists)
+		attr->flags &= ~OP_PERF_EXCLUDE_CHAIN_USER;
 	if (sampler->branch_stacks) {
 		attr->sample_type |= OP_PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = OP_PERF_BRANCH_ANY;
@@ -294,7 +297,7 @@ uint32_t op_sample_bytes(const struct op_sampler *sampler)
 			 (3 + (sampler->features.stack_limit ? sampler->stack_depth
 							     : sampler->features.max_stack_depth));
 	if (sampler->registers)
-		bytes += copied_stack_bytes(sampler) + REGISTER_BYTES;
+		bytes += sampler->stack_size.bytes + REGISTER_BYTES;
 	if (sampler->branch_stacks)
 		bytes += BRANCH_STACK_BYTES;
 	OP_VEC_EACH(evsel, &sampler->evsels)
@@ -316,11 +319,17 @@ static uint64_t highest_rate_hz(const struct op_sampler *sampler, const struct o
 		      sampler->features.max_rate_hz);
 }
 
+uint64_t op_highest_rate_hz(const struct op_sampler *sampler)
+{
+	uint64_t rate_hz = 0;
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		rate_hz += highest_rate_hz(sampler, evsel);
+	return rate_hz;
+}
+
 uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler)
 {
-	uint64_t wanted = 0;
-	OP_VEC_EACH(evsel, &sampler->evsels)
-		wanted += highest_rate_hz(sampler, evsel) * op_sample_bytes(sampler);
+	uint64_t wanted = op_highest_rate_hz(sampler) * op_sample_bytes(sampler);
 	if (sampler->by_tables) /* a second of stacks would be most of the recorder's memory */
 		wanted = OP_MAX(wanted / 8, OP_MIN(wanted, LARGEST_RING_BYTES / 2));
 	wanted = OP_MIN(OP_MAX(wanted, ROOMY_RING_BYTES), LARGEST_RING_BYTES);

@@ -249,8 +249,12 @@ take_any_sample(struct op_sampler *sampler, struct op_cpu *cpu, struct op_cpu_ev
 			return NULL;
 	}
 	struct op_user_stack user;
-	if (sampler->registers && op_user_stack_take(sampler->registers, &decoded, &user))
+	if (sampler->registers &&
+	    op_user_stack_take(sampler->registers, cpu_event->layout.sample_regs_user, &decoded,
+			       &user)) {
+		user.chain_is_spare = sampler->by_tables;
 		sample->user = &user;
+	}
 	return pass_on(sampler, cpu, cpu_event, &decoded.record);
 }
 

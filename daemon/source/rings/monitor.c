@@ -351,14 +351,29 @@ static struct op_error *adapt_evsel(struct op_sampler *sampler, struct op_evsel 
 	return resume(sampler, evsel, op_ladder_open(sampler, evsel));
 }
 
-static struct op_error *follow_cgroup(struct op_sampler *sampler)
+static struct op_error *reopen_evsels(struct op_sampler *sampler)
 {
-	if (!op_cgroup_target_find_successor(sampler))
-		return NULL;
 	OP_VEC_EACH(evsel, &sampler->evsels) {
 		OP_TRY(quiesce(sampler, evsel));
 		OP_TRY(resume(sampler, evsel, op_ladder_open(sampler, evsel)));
 	}
+	return NULL;
+}
+
+struct op_error *op_sampler_adapt_stack_size(struct op_sampler *sampler, struct op_order *order)
+{
+	if (!op_stack_size_review(sampler))
+		return NULL;
+	/* Nothing is sampled while the events are reopened, so the rings are emptied first. */
+	OP_TRY(op_sampler_drain(sampler, order));
+	return reopen_evsels(sampler);
+}
+
+static struct op_error *follow_cgroup(struct op_sampler *sampler)
+{
+	if (!op_cgroup_target_find_successor(sampler))
+		return NULL;
+	OP_TRY(reopen_evsels(sampler));
 	OP_TRY(op_queue_gap(sampler, OP_NONE, false));
 	return op_sampler_note(sampler,
 			       "%s was removed and made again, and up to half a second of what ran "

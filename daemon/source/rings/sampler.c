@@ -234,6 +234,7 @@ struct op_error *op_sampler_open(const struct op_live_request *request, struct o
 	OP_TRY(op_features_probe(sampler->kernel, request->pid ? request->pid : -1,
 				 sampler->online.items[0], &sampler->features));
 	OP_TRY(fit_limits(sampler));
+	op_stack_size_fit(sampler);
 	OP_TRY(op_ladder_try_hardware(sampler));
 	OP_VEC_EACH(evsel, &sampler->evsels)
 		OP_TRY(op_rate_fit(sampler, evsel));
@@ -305,6 +306,7 @@ struct op_error *op_sampler_start(struct op_sampler *sampler)
 	if (sampler->running)
 		return NULL;
 	sampler->running = true;
+	op_stack_size_start(sampler);
 	struct op_error *err = enable_cpus(sampler);
 	if (err)
 		op_sampler_stop(sampler);

@@ -47,7 +47,14 @@ static struct op_error *rings_drain(void *self, struct op_order *order, enum op_
 	/* For the latest losses. Even if sampling cannot go on, what was sampled is wanted. */
 	if (why != OP_DRAIN_READY)
 		op_error_free(op_sampler_monitor(self, order));
+	else
+		OP_TRY(op_sampler_adapt_stack_size(self, order));
 	return op_sampler_drain(self, order);
+}
+
+static uint64_t rings_deadline_ns(const void *self)
+{
+	return op_stack_size_deadline_ns(self);
 }
 
 static void rings_free(void *self)
@@ -78,6 +85,7 @@ static struct op_error *rings_monitor(void *self, struct op_order *order)
 const struct op_live_type op_rings_source = {
 	.source.events = rings_events,
 	.source.descriptors = rings_descriptors,
+	.source.deadline_ns = rings_deadline_ns,
 	.source.drain = rings_drain,
 	.source.free = rings_free,
 	.open = rings_open,

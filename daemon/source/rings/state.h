@@ -6,9 +6,10 @@
  *	op_event_fd    one descriptor of that: the only one, or one for each thread of a target
  *
  * attr.c says what to ask the kernel for, cpu.c opens it, ladder.c chooses rungs, drain.c reads the
- * rings, rate.c keeps within the kernel's limit on samples, unsampled.c measures what per-task
- * events miss, cgroup_target.c keeps to one cgroup, and monitor.c finds and mends what goes wrong
- * during a recording. A "check" is one call of op_sampler_monitor(). */
+ * rings, rate.c keeps within the kernel's limit on samples, stack_size.c fits the copy of the
+ *stack, unsampled.c measures what per-task events miss, cgroup_target.c keeps to one cgroup, and
+ *monitor.c finds and mends what goes wrong during a recording. A "check" is one call of
+ *op_sampler_monitor(). */
 #pragma once
 
 #include "daemon/source/rings/descendants.h"
@@ -146,6 +147,17 @@ struct op_cgroup_target {
 	uint64_t list_due_ns;
 };
 
+/* For stack_size.c. Times are on the monotonic clock. */
+struct op_stack_size {
+	uint32_t bytes; /* that each sample copies */
+	bool adapts;
+	bool has_shrunk; /* at its last change */
+	uint64_t reviewed_ns;
+	uint64_t early_until_ns;
+	uint64_t held_until_ns; /* it does not grow before then */
+	uint64_t window_start_ns, window_ns;
+};
+
 struct op_sampler {
 	struct op_live_request request;
 	bool branch_stacks;     /* every sample has one */
@@ -156,7 +168,8 @@ struct op_sampler {
 	struct op_spec_rules rules;
 	uint32_t stack_depth;
 	const struct op_arch *registers; /* NULL unless user stacks are copied */
-	bool by_tables;                  /* and the kernel's walk of frame pointers is not wanted */
+	bool by_tables; /* and the kernel's walk of frame pointers is only a spare */
+	struct op_stack_size stack_size;
 	uint32_t ring_bytes;
 
 	OP_VEC(struct op_evsel) evsels;
@@ -243,12 +256,16 @@ struct op_event_plan op_evsel_plan(const struct op_sampler *sampler, const struc
 				   const struct op_encoding *encoding);
 struct op_perf_attr op_tracking_attr(const struct op_sampler *sampler);
 
-/* Adds the registers and the copy of the stack that unwinding needs, if it needs any. */
+/* Adds the registers and the copy of the stack that unwinding needs, if it needs any. The copy is
+ * at most OP_USER_STACK_BYTES. */
 void op_sampler_ask_for_user_stack(const struct op_sampler *sampler, struct op_perf_attr *attr);
 
 /* The most that one sample can take, and a size of ring that holds about a second of them. */
 uint32_t op_sample_bytes(const struct op_sampler *sampler);
 uint32_t op_ring_bytes_wanted(const struct op_sampler *sampler);
+
+/* Of all the evsels together, on one CPU. */
+uint64_t op_highest_rate_hz(const struct op_sampler *sampler);
 
 /* cpu.c */
 
@@ -325,6 +342,23 @@ OP_MUST_CHECK struct op_error *op_rate_fit(struct op_sampler *sampler, struct op
 /* Slows the evsel if the kernel keeps throttling it. Sets *slowed if it must then be reopened. */
 OP_MUST_CHECK struct op_error *op_rate_review(struct op_sampler *sampler, struct op_evsel *evsel,
 					      bool *slowed);
+
+/* stack_size.c */
+
+void op_stack_size_fit(struct op_sampler *sampler);
+void op_stack_size_start(struct op_sampler *sampler);
+
+/* When the rings should next be read for its sake, or UINT64_MAX. */
+uint64_t op_stack_size_deadline_ns(const struct op_sampler *sampler);
+
+/* True if the size has changed, so that the evsels must be reopened. */
+bool op_stack_size_review(struct op_sampler *sampler);
+
+/* monitor.c */
+
+/* Reviews the size of the copy, and acts on it. It is cheap enough for every read. */
+OP_MUST_CHECK struct op_error *op_sampler_adapt_stack_size(struct op_sampler *sampler,
+							   struct op_order *order);
 
 /* unsampled.c */
 

@@ -86,7 +86,9 @@ static bool take_stack(struct pass *pass, struct op_record *out)
 	if (decoded.raw.left)
 		out->sched.traced_tid = (uint32_t)op_trace_field_read(
 			pass->waits->can.sched_switch.own_tid, decoded.raw);
-	if (sampler->registers && op_user_stack_take(sampler->registers, &decoded, &pass->user)) {
+	if (sampler->registers &&
+	    op_user_stack_take(sampler->registers, op_user_registers_mask(sampler->registers),
+			       &decoded, &pass->user)) {
 		out->sched.place.user = &pass->user;
 		if (pass->lend && at + header.size <= stacks->ring.size)
 			out->sched.flags |= OP_SCHED_STACK_LENT;

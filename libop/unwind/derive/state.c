@@ -281,6 +281,12 @@ static bool find_cfa(const struct op_frame_state *state, const struct op_frame_l
 			return true;
 		}
 	}
+	if (!state->has_spill && state->copy_count) {
+		const int number = state->copy_registers[0];
+		rule->base = (uint8_t)(OP_USER_REGISTERS + number);
+		rule->cfa_offset = -value_of(state, layout, number);
+		return true;
+	}
 	rule->kind = OP_RULE_SPILLED;
 	rule->base = OP_USER_SP;
 	rule->cfa_offset = state->spill_at;

@@ -39,6 +39,7 @@ void op_replay_release(struct op_replay *replay)
 	op_order_release(&replay->afterwards);
 	op_generations_release(&replay->generations);
 	op_table_release(&replay->identifier.files);
+	op_imported_rules_release(&replay->rules);
 	op_held_release(&replay->held);
 	op_metadata_release(&replay->metadata);
 	op_hasher_free(replay->origin);
@@ -52,16 +53,26 @@ struct op_error *op_replay_identify(void *self, struct op_mapped_file *code,
 				    replay->now_ns);
 }
 
+static struct op_error *find_rules(void *self, struct op_mapped_file *code, uint64_t offset,
+				   struct op_mapped_at where, const struct op_rule_page **page)
+{
+	(void)where;
+	struct op_replay *replay = self;
+	return op_imported_rules_look_up(&replay->rules, replay->options->search, code, offset,
+					 page);
+}
+
 struct op_error *op_replay_begin(struct op_replay *replay)
 {
 	struct op_recording *recording = &replay->metadata.recording;
 	memcpy(&recording->uuid, op_hasher_digest(replay->origin).bytes, sizeof recording->uuid);
 	OP_VEC_EACH(event, &replay->metadata.events)
-		if ((event->attr.sample_type & OP_PERF_SAMPLE_CALLCHAIN) ||
+		if ((event->attr.sample_type &
+		     (OP_PERF_SAMPLE_CALLCHAIN | OP_PERF_SAMPLE_STACK_USER)) ||
 		    op_perf_event_is_off_cpu(event))
 			recording->stack_depth = STACK_DEPTH;
 	const struct op_engine_config config = {
-		.host = { .self = replay, .identify = op_replay_identify },
+		.host = { .self = replay, .identify = op_replay_identify, .rules = find_rules },
 		.uuid = recording->uuid,
 		.separate = recording->separate,
 		.stack_depth = recording->stack_depth,
@@ -326,5 +337,5 @@ struct op_error *op_replay_run(struct op_replay *replay,
 		OP_TRY(finish(replay));
 	OP_VEC_EACH(source, &replay->sources.list)
 		OP_TRY(import_source_of(source)->conclude(source->self));
-	return NULL;
+	return op_imported_rules_warn(&replay->rules, replay->warnings);
 }

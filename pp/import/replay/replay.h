@@ -11,6 +11,7 @@
 #include "pp/import/file/input.h"
 #include "pp/import/images/identify.h"
 #include "pp/import/images/kernel.h"
+#include "pp/import/images/rules.h"
 #include "pp/import/replay/held.h"
 #include "pp/import/replay/options.h"
 
@@ -35,6 +36,7 @@ struct op_replay {
 	struct op_imported_kernel kernel;
 	struct op_generations generations;
 	struct op_identifier identifier;
+	struct op_imported_rules rules;
 	struct op_held held;
 	uint32_t wait_event;        /* the number of WAIT, once the engine has it; else OP_NONE */
 	struct op_order afterwards; /* samples with no time of their own, to be played last */

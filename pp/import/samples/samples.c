@@ -3,6 +3,8 @@
  * field: the branch stack, or a BPF program's output. */
 #include "pp/import/samples/source.h"
 
+#include "libop/unwind/registers.h"
+
 static struct op_error *add_event(struct op_replay *replay, struct op_perf_event *event,
 				  enum op_period_kind kind, const struct op_record *first)
 {
@@ -119,6 +121,25 @@ static struct op_error *take_calls_from_branches(struct op_importer *importer,
 	return NULL;
 }
 
+/* With --call-graph dwarf, the engine unwinds a copy of the stack. Where the copy is missing, as
+ * once simpleperf or perf inject has unwound it, a chain of user frames is taken as it is. */
+static void take_user_stack(struct op_importer *importer, const struct op_perf_event *event,
+			    struct op_perf_decoded *decoded)
+{
+	if (!importer->kernel)
+		importer->kernel =
+			op_arch_of_uname(importer->replay->metadata.recording.architecture);
+	if (!decoded->user_stack.left && !(event->attr.flags & OP_PERF_EXCLUDE_CHAIN_USER))
+		return;
+	if (!decoded->user_stack.left && importer->replay->metadata.simpleperf.is_recorder)
+		return;
+	if (!op_user_stack_take(importer->kernel, event->attr.sample_regs_user, decoded,
+				&importer->user))
+		return;
+	importer->user.chain_is_spare = true;
+	decoded->record.sample.user = &importer->user;
+}
+
 struct op_error *op_importer_take_sample(struct op_importer *importer, struct op_perf_event *event,
 					 struct op_perf_decoded *decoded)
 {
@@ -126,6 +147,8 @@ struct op_error *op_importer_take_sample(struct op_importer *importer, struct op
 	struct op_sample_record *sample = &decoded->record.sample;
 	if (decoded->raw.left && op_perf_event_is_off_cpu(event))
 		take_off_cpu_output(&importer->scratch, decoded);
+	else if (event->attr.sample_type & OP_PERF_SAMPLE_STACK_USER)
+		take_user_stack(importer, event, decoded);
 	if (metadata->simpleperf.is_recorder)
 		op_simpleperf_restore_chain(&metadata->simpleperf, importer->scratch.chain,
 					    sample->chain_length);

@@ -28,7 +28,9 @@ struct op_importer {
 
 	struct op_switch_reader switches;
 	OP_TABLE(struct op_counter_row) counters;
-	OP_VEC(uint64_t) chain; /* made from a branch stack */
+	OP_VEC(uint64_t) chain;       /* made from a branch stack */
+	const struct op_arch *kernel; /* once a sample has had a copy of its stack */
+	struct op_user_stack user;    /* of the latest sample */
 	char kworker_name[32];
 	struct op_perf_scratch scratch;
 };

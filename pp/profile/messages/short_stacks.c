@@ -31,7 +31,8 @@ static const char *reason_without_image(enum op_stack_end end)
 		return "they reached the depth limit; record with a greater --callgraph";
 	case OP_STACK_COPY_EXHAUSTED:
 		return "they are deeper than the part of the stack that is sampled; "
-		       "if all of their code keeps frame pointers, --unwind=fp has no such limit";
+		       "that is at most 64 KiB, and less with --stack-size or at a high rate, but "
+		       "frame pointers have no such limit";
 	case OP_STACK_RULES_LATE:
 		return "their unwind tables were still being read; sample less often";
 	default:
@@ -54,7 +55,7 @@ static bool is_a_program(const struct op_profile *profile, uint32_t image)
 static const char *advice_for_tables(enum op_language language, bool exidx)
 {
 	if (language == OP_LANGUAGE_GO)
-		return "; link it without -s and -w";
+		return ""; /* its own table covers all that Go compiled */
 	if (language == OP_LANGUAGE_RUST)
 		return "; build it with -C force-unwind-tables=yes";
 	return exidx ? "; give it unwind directives if it is assembly, or else build it with "

@@ -1,0 +1,21 @@
+/* How much of their stacks recent samples needed, so that a source can copy enough and no more. */
+#pragma once
+
+#include "libop/unwind/registers.h"
+
+#define OP_DEMAND_STEP_BYTES 8192
+#define OP_DEMAND_STEPS (OP_MOST_USER_STACK_BYTES / OP_DEMAND_STEP_BYTES + 1)
+
+struct op_stack_demand {
+	uint32_t stacks[OP_DEMAND_STEPS]; /* by the number of steps that they needed, less one */
+};
+
+static inline void op_stack_demand_add(struct op_stack_demand *demand, uint32_t needed_bytes)
+{
+	const uint32_t step = needed_bytes ? (needed_bytes - 1) / OP_DEMAND_STEP_BYTES : 0;
+	demand->stacks[OP_MIN(step, OP_DEMAND_STEPS - 1)]++;
+}
+
+/* What the engine has counted. The caller may clear it. */
+struct op_engine;
+struct op_stack_demand *op_engine_stack_demand(struct op_engine *engine);
