@@ -143,6 +143,35 @@ static uint32_t find_unmatched_name(const struct op_profile *profile,
 	return OP_NONE;
 }
 
+/* Writes the term for a command or thread whose name is the last part of one of these paths. A
+ * script, for one, is no image. */
+static bool write_name_meant(const struct op_profile *profile, const struct op_strings *paths,
+			     struct op_buffer *term)
+{
+	static const uint32_t keys[] = { OP_LABEL_COMMAND, OP_LABEL_THREAD };
+	OP_VEC_EACH(path, paths)
+		for (size_t i = 0; i < OP_COUNT_OF(keys); i++)
+			OP_VEC_EACH(context, &profile->contexts) {
+				struct op_label name;
+				if (op_labels_find(profile->labels, context->labels, keys[i],
+						   &name) &&
+				    !strcmp(name.text, op_text_base_name(*path))) {
+					op_profile_spec_write_term(&name, term);
+					return true;
+				}
+			}
+	return false;
+}
+
+static bool has_image_named(const struct op_profile *profile, const struct op_strings *paths)
+{
+	OP_VEC_EACH(path, paths)
+		OP_VEC_EACH(image, &profile->images)
+			if (!strcmp(op_text_base_name(image->full), op_text_base_name(*path)))
+				return true;
+	return false;
+}
+
 struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 					 const struct op_profile_spec *spec)
 {
@@ -153,8 +182,13 @@ struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 		return op_error_suggest(
 			err, "tgid: and tid: need a recording made with --separate=thread");
 	const uint32_t key = find_unmatched_name(profile, spec);
+	OP_LOCAL(op_buffer) term = { 0 };
 	if (key != OP_NONE) {
 		const char *name = op_label_types[key].name;
+		if ((key == OP_LABEL_COMMAND || key == OP_LABEL_THREAD) &&
+		    write_name_meant(profile, &spec->values[OP_TAG_OF_LABEL(key)], &term))
+			return op_error_suggest(err, "no %s matches, but there is %s", name,
+						op_buffer_text(&term));
 		if (profile->recorded_labels & OP_LABEL_BIT(key))
 			return op_error_suggest(err, "no %s matches; opreport --by=%s lists them",
 						name, name);
@@ -174,6 +208,10 @@ struct op_error *op_explain_empty_choice(const struct op_profile *profile,
 			return op_error_suggest(err,
 						"to read the samples in %s, write --session-dir=%s",
 						*value, *value);
+	if (!has_image_named(profile, &spec->values[OP_TAG_BINARY]) &&
+	    write_name_meant(profile, &spec->values[OP_TAG_BINARY], &term))
+		return op_error_suggest(err, "no binary matches, but there is %s",
+					op_buffer_text(&term));
 	for (enum op_tag tag = OP_TAG_BINARY; tag <= OP_TAG_LIB_IMAGE; tag++)
 		OP_VEC_EACH(value, &spec->values[tag])
 			if (!strpbrk(*value, "/*") && (access(*value, F_OK) || holds(*value, ".")))

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/escape.h"
 
 enum {
 	MOST_CHOICES = 5
@@ -80,8 +81,8 @@ static struct op_error *no_such_mark(const struct op_marks *marks, const char *t
 {
 	struct op_error *err = op_error_new("the session has no mark \"%s\"", typed);
 	if (!marks->count)
-		return op_error_suggest(err, "it has none at all; opcontrol --mark=TEXT makes one "
-					     "while the daemon records");
+		return op_error_suggest(err, "it has none at all; opcontrol --mark=TEXT makes one, "
+					     "and --save=NAME takes it along to session:NAME");
 	OP_LOCAL(op_buffer) texts = { 0 };
 	size_t listed = 0;
 	for (size_t at = marks->count; at-- && listed < MOST_CHOICES;)
@@ -94,6 +95,17 @@ static struct op_error *no_such_mark(const struct op_marks *marks, const char *t
 				op_buffer_text(&texts));
 }
 
+const char *op_marks_skip_text(const char *typed, const char *text)
+{
+	if (op_text_starts_with(typed, text))
+		return typed + strlen(text);
+	OP_LOCAL(op_buffer) shown = { 0 };
+	op_escape_text(&shown, text);
+	return !shown.failed && op_text_starts_with(typed, op_buffer_text(&shown))
+		       ? typed + shown.size
+		       : NULL;
+}
+
 struct op_error *op_marks_find(const struct op_marks *marks, const char *typed,
 			       const struct op_placed_mark *after,
 			       const struct op_placed_mark **found, int64_t *offset_ns)
@@ -101,14 +113,17 @@ struct op_error *op_marks_find(const struct op_marks *marks, const char *typed,
 	const struct op_placed_mark *best = NULL;
 	unsigned long number = 0;
 	int64_t ns = 0;
-	OP_VEC_EACH(mark, marks)
-		if (op_text_starts_with(typed, mark->text) &&
-		    (!best || strlen(mark->text) >= strlen(best->text)) &&
-		    read_suffix(typed + strlen(mark->text), &number, &ns))
+	const char *suffix = typed;
+	OP_VEC_EACH(mark, marks) {
+		const char *rest = op_marks_skip_text(typed, mark->text);
+		if (rest && rest >= suffix && read_suffix(rest, &number, &ns)) {
 			best = mark;
+			suffix = rest;
+		}
+	}
 	if (!best)
 		return no_such_mark(marks, typed);
-	read_suffix(typed + strlen(best->text), &number, offset_ns);
+	read_suffix(suffix, &number, offset_ns);
 	if (number > best->of)
 		return op_error_suggest(
 			op_error_new("the mark \"%s\" has no #%lu: its last is #%" PRIu32,

@@ -21,6 +21,10 @@ OP_MUST_CHECK struct op_error *op_marks_list(struct op_marks *marks, const struc
 					     const struct op_session *session);
 void op_marks_release(struct op_marks *marks);
 
+/* What follows a mark's text in `typed`, which may have it as it is or as reports show it. NULL if
+ * `typed` starts otherwise. */
+const char *op_marks_skip_text(const char *typed, const char *text);
+
 /* Finds what follows "mark:". Of repeated marks with no number it takes the first from `after` on,
  * if that is given and there is one, and otherwise the last. */
 OP_MUST_CHECK struct op_error *op_marks_find(const struct op_marks *marks, const char *typed,

@@ -14,7 +14,7 @@ static bool read_fraction(const char *text, int64_t *ns)
 	*ns = 0;
 	if (!*text)
 		return true;
-	if (*text++ != '.' || !*text || text[strspn(text, DIGITS)])
+	if (!strchr(".,", *text++) || !*text || text[strspn(text, DIGITS)])
 		return false;
 	for (int64_t unit = SECOND / 10; unit && *text; unit /= 10)
 		*ns += (*text++ - '0') * unit;
@@ -28,10 +28,33 @@ static bool read_as(const char *text, const char *format, struct tm *fields, int
 	return end && (!*end || op_text_ends_with(format, "%S")) && read_fraction(end, fraction_ns);
 }
 
-static bool read_clock(const char *text, int64_t *ns)
+/* Cuts "Z", " UTC", "+01:00" or "-0800" off a date with a time, and says whether there was one. */
+static bool cut_zone(char *text, long *east_s)
+{
+	char *time = strchr(text, ':');
+	char *zone = time ? time + strspn(time, DIGITS ":.,") : NULL;
+	if (!zone || !*zone)
+		return false;
+	const char *name = zone + (*zone == ' ');
+	struct tm fields = { 0 };
+	const char *end = strcmp(name, "UTC") ? strptime(name, "%z", &fields) : "";
+	if (!end || *end)
+		return false;
+	*east_s = fields.tm_gmtoff;
+	*zone = '\0';
+	return true;
+}
+
+static bool read_clock(const char *typed, int64_t *ns)
 {
 	static const char *const formats[] = { "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S",
 					       "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d" };
+	char text[64];
+	if (strlen(typed) >= sizeof text)
+		return false;
+	OP_SET_TEXT(text, "%s", typed);
+	long east_s = 0;
+	const bool has_zone = cut_zone(text, &east_s);
 	uint64_t seconds = UINT64_MAX;
 	int64_t fraction_ns = 0;
 	if (text[0] == '@' && isdigit((unsigned char)text[1])) {
@@ -45,7 +68,7 @@ static bool read_clock(const char *text, int64_t *ns)
 		if (!read_as(text, formats[i], &fields, &fraction_ns))
 			continue;
 		const int day = fields.tm_mday;
-		seconds = (uint64_t)mktime(&fields);
+		seconds = (uint64_t)(has_zone ? timegm(&fields) - east_s : mktime(&fields));
 		if (fields.tm_mday != day) /* mktime() takes 30 February for a day in March */
 			return false;
 	}
@@ -69,6 +92,12 @@ static bool read_after(const char *text, int64_t *ns)
 	return *text == '+' && op_text_to_duration_ns(text + 1, ns);
 }
 
+/* journalctl's users write a minus sign. */
+static bool read_age(const char *text, int64_t *ns)
+{
+	return op_text_to_duration_ns(strcmp(text, "now") ? text + (*text == '-') : "0s", ns);
+}
+
 static bool read_boot_time(const char *text, struct op_moment *out)
 {
 	if (!op_text_starts_with(text, "boot"))
@@ -79,14 +108,18 @@ static bool read_boot_time(const char *text, struct op_moment *out)
 		out->boot_age = strtoul(text + 1, &end, 10);
 		text = end;
 	}
-	return read_after(text, &out->ns);
+	return read_after(*text ? text : "+0s", &out->ns);
 }
 
 static struct op_error *refuse(const char *option, const char *text)
 {
 	struct op_error *err = op_error_new("%s does not take \"%s\"", option, text);
 	const char *number = text + (*text == '+');
-	if (isdigit((unsigned char)*number) && !number[strspn(number, DIGITS ".")])
+	const bool is_number =
+		isdigit((unsigned char)*number) && !number[strspn(number, DIGITS ".")];
+	if (is_number && strspn(text, DIGITS) >= strlen("1000000000"))
+		return op_error_suggest(err, "write @%s for seconds since 1970", text);
+	if (is_number)
 		return op_error_suggest(err,
 					"write +%ss for seconds after the start, %ss for seconds "
 					"before the end, or boot+%ss",
@@ -103,7 +136,7 @@ struct op_error *op_moment_parse(const char *option, const char *text, struct op
 		moment.kind = OP_MOMENT_NONE;
 	else if (op_text_starts_with(text, "mark:"))
 		moment = (struct op_moment){ OP_MOMENT_MARK, .mark = text + strlen("mark:") };
-	else if (op_text_to_duration_ns(text, &moment.ns))
+	else if (read_age(text, &moment.ns))
 		moment.kind = OP_MOMENT_AGO;
 	else if (read_after(text, &moment.ns))
 		moment.kind = OP_MOMENT_ELAPSED;

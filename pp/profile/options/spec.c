@@ -51,14 +51,25 @@ bool op_profile_spec_is_glob(const char *value)
 
 static struct op_error *unknown_tag(const char *word, size_t length)
 {
+	static const struct {
+		const char *tag;
+		const char *advice;
+	} mistakes[] = {
+		{ "comm:", "use command: for a process's name, or thread: for a thread's" },
+		{ "pid:", "use tgid: for a process's number, or command: for its name" },
+		{ "mark:", "a mark is a time, as in --since=mark:TEXT-2s --until=mark:TEXT" },
+	};
+	struct op_error *err = op_error_new("\"%.*s:\" is not a tag of a profile specification",
+					    (int)length, word);
+	for (size_t i = 0; i < OP_COUNT_OF(mistakes); i++)
+		if (op_text_starts_with(word, mistakes[i].tag))
+			return op_error_suggest(err, "%s", mistakes[i].advice);
 	OP_LOCAL(op_buffer) names = { 0 };
 	for (size_t tag = OP_TAG_IMAGE; tag < OP_TAG_TOTAL; tag++)
 		if (name_of(tag))
 			op_buffer_printf(&names, "%s, ", name_of(tag));
-	return op_error_suggest(op_error_new("\"%.*s:\" is not a tag of a profile specification",
-					     (int)length, word),
-				"use one of %sor write ./%s for a file", op_buffer_text(&names),
-				word);
+	return op_error_suggest(err, "use one of %sor write ./%s for a file",
+				op_buffer_text(&names), word);
 }
 
 static struct op_error *add_term(struct op_profile_spec *spec, const char *word)

@@ -5,6 +5,7 @@
 #include "libop/base/clock.h"
 
 #define SECOND ((int64_t)OP_SECOND_NS)
+#define LONGEST_NIGHT_NS (SECOND * 20 * 3600)
 
 void op_window_release(struct op_window *window)
 {
@@ -54,7 +55,7 @@ static struct op_error *place_mark(struct op_window *window, struct op_moment *m
 	int64_t offset_ns = 0;
 	OP_TRY(op_marks_find(&window->marks, moment->mark, *mark, mark, &offset_ns));
 	const struct op_placed_mark *found = *mark;
-	const bool numbered = moment->mark[strlen(found->text)] == '#';
+	const bool numbered = *op_marks_skip_text(moment->mark, found->text) == '#';
 	*moment = (struct op_moment){ OP_MOMENT_ELAPSED,
 				      .ns = op_bounded_ns(found->elapsed_ns + offset_ns) };
 	if (found->of == 1 || numbered)
@@ -68,35 +69,6 @@ static struct op_error *place_mark(struct op_window *window, struct op_moment *m
 static int64_t wall_ns_of(const struct op_span *dated, uint64_t boot_ns)
 {
 	return op_bounded_ns(op_bounded_ns((int64_t)boot_ns) + dated->wall_offset_ns);
-}
-
-struct op_error *op_window_anchor(struct op_window *window, const struct op_session *session)
-{
-	const struct op_boots *boots = &window->boots;
-	OP_TRY(op_boots_scan(&window->boots, session));
-	OP_TRY(op_marks_list(&window->marks, boots, session));
-	const int64_t first_ns = wall_ns_of(&boots->oldest, boots->oldest.start_boot_ns);
-	const int64_t last_ns = wall_ns_of(&boots->newest, boots->newest.end_boot_ns);
-
-	struct op_moment *since = &window->since;
-	struct op_moment *until = &window->until;
-	const struct op_placed_mark *mark = NULL;
-	OP_TRY(place_mark(window, since, &mark));
-	OP_TRY(place_mark(window, until, &mark));
-	place_in_session(since, first_ns, last_ns);
-	if (until->kind == OP_MOMENT_TIME_OF_DAY && since->kind == OP_MOMENT_CLOCK) {
-		const int days = on_day(since->ns, 0, until->ns) < since->ns;
-		*until = (struct op_moment){ OP_MOMENT_CLOCK,
-					     .ns = on_day(since->ns, days, until->ns) };
-	}
-	place_in_session(until, first_ns, last_ns);
-
-	if (since->kind && since->kind == until->kind &&
-	    (since->boot_age != until->boot_age ? since->boot_age < until->boot_age
-	     : since->kind == OP_MOMENT_AGO     ? since->ns < until->ns
-						: since->ns > until->ns))
-		return op_error_suggest(op_error_new("--since is later than --until"), "swap them");
-	return NULL;
 }
 
 /* A time since boot leaves the other boots out, unless both ends name one and they lie between. */
@@ -136,6 +108,68 @@ static int64_t place(const struct op_window *window, const struct op_moment *mom
 			? wall_ns_of(&boots->newest, boots->newest.end_boot_ns) - moment->ns
 			: moment->ns;
 	return op_bounded_ns(wall_ns) - offset_ns;
+}
+
+/* Times of different kinds can be compared only on the clock of some span. */
+static bool is_backwards(const struct op_window *window, const struct op_session *session)
+{
+	const struct op_moment *since = &window->since;
+	const struct op_moment *until = &window->until;
+	if (!since->kind || !until->kind)
+		return false;
+	if (since->kind == until->kind)
+		return since->boot_age != until->boot_age ? since->boot_age < until->boot_age
+		       : since->kind == OP_MOMENT_AGO     ? since->ns < until->ns
+							  : since->ns > until->ns;
+	bool any = false;
+	OP_VEC_EACH(span, &session->spans) {
+		const struct op_clock clock = op_clock_of(session, span);
+		bool undated = false;
+		const int64_t since_ns = place(window, since, clock, INT64_MAX, &undated);
+		const int64_t until_ns = place(window, until, clock, -INT64_MAX, &undated);
+		if (since_ns <= until_ns)
+			return false;
+		any |= since_ns != INT64_MAX && until_ns != -INT64_MAX;
+	}
+	return any;
+}
+
+/* 23:50 to 00:10 crosses midnight, but 03:15 to 03:10 is a slip and not most of a day. */
+static int64_t place_after(int64_t since_ns, int64_t time_of_day_ns)
+{
+	const int64_t today = on_day(since_ns, 0, time_of_day_ns);
+	const int64_t tomorrow = on_day(since_ns, 1, time_of_day_ns);
+	return today < since_ns && tomorrow - since_ns <= LONGEST_NIGHT_NS ? tomorrow : today;
+}
+
+struct op_error *op_window_anchor(struct op_window *window, const struct op_session *session)
+{
+	const struct op_boots *boots = &window->boots;
+	OP_TRY(op_boots_scan(&window->boots, session));
+	OP_TRY(op_marks_list(&window->marks, boots, session));
+	const int64_t first_ns = wall_ns_of(&boots->oldest, boots->oldest.start_boot_ns);
+	const int64_t last_ns = wall_ns_of(&boots->newest, boots->newest.end_boot_ns);
+
+	struct op_moment *since = &window->since;
+	struct op_moment *until = &window->until;
+	const bool meant_as_length =
+		until->kind == OP_MOMENT_ELAPSED && since->kind != OP_MOMENT_ELAPSED;
+	const struct op_placed_mark *mark = NULL;
+	OP_TRY(place_mark(window, since, &mark));
+	OP_TRY(place_mark(window, until, &mark));
+	place_in_session(since, first_ns, last_ns);
+	if (until->kind == OP_MOMENT_TIME_OF_DAY && since->kind == OP_MOMENT_CLOCK)
+		*until = (struct op_moment){ OP_MOMENT_CLOCK,
+					     .ns = place_after(since->ns, until->ns) };
+	place_in_session(until, first_ns, last_ns);
+
+	if (!is_backwards(window, session))
+		return NULL;
+	struct op_error *err = op_error_new("--since is later than --until");
+	if (meant_as_length)
+		return op_error_suggest(err, "a time with + counts from the start of the session, "
+					     "not from --since: write both in the same form");
+	return op_error_suggest(err, "swap them");
 }
 
 uint64_t op_window_snap(uint64_t time_ns, uint64_t start_ns, uint64_t end_ns)

@@ -24,7 +24,8 @@ void op_window_release(struct op_window *window);
 OP_MUST_CHECK struct op_error *op_window_parse(const char *since, const char *until,
 					       struct op_window *window);
 
-/* Ties relative times to a session, of which only the recordings, spans and marks are needed. */
+/* Ties relative times to a session, of which only the recordings, spans and marks are needed.
+ * Refuses a window that ends before it begins. */
 OP_MUST_CHECK struct op_error *op_window_anchor(struct op_window *window,
 						const struct op_session *session);
 
@@ -39,7 +40,8 @@ struct op_window_range op_window_range(const struct op_window *window, struct op
 static inline bool op_window_overlaps(struct op_window_range range, uint64_t start_ns,
 				      uint64_t end_ns)
 {
-	return end_ns > range.since_ns && start_ns < range.until_ns;
+	return range.since_ns <= range.until_ns && end_ns > range.since_ns &&
+	       start_ns < range.until_ns;
 }
 
 /* Reports print times to the millisecond, and those must choose no sliver of a neighbour. So a time
