@@ -27,7 +27,7 @@ bool op_state_is_empty(const struct op_frame_state *state, const struct op_frame
 static int32_t value_of(const struct op_frame_state *state, const struct op_frame_layout *layout,
 			int number)
 {
-	if (number == layout->dwarf[OP_USER_SP])
+	if (number == op_number_of(layout, OP_USER_SP))
 		return state->sp;
 	for (unsigned i = 0; i < state->copy_count; i++)
 		if (state->copy_registers[i] == number)
@@ -91,7 +91,7 @@ static void store(struct op_frame_state *state, const struct op_frame_layout *la
 			state->saved_at[index] = at;
 		if (is_original && at < 0 && index == OP_SAVED_RETURN)
 			moves->change = OP_CHANGE_SAVES_RETURN;
-	} else if (effect->base == layout->dwarf[OP_USER_SP]) {
+	} else if (effect->base == op_number_of(layout, OP_USER_SP)) {
 		if (is_original && index != OP_SAVED_FP2)
 			state->saved_at[index] = OP_STATE_UNKNOWN;
 		if (value != OP_STATE_UNKNOWN && !state->has_spill) {
@@ -112,7 +112,7 @@ static void load(struct op_frame_state *state, const struct op_frame_layout *lay
 		state->saved_at[index] = 0;
 		moves->loads_return |= number == OP_EFFECT_PC;
 		moves->restores_link |= index == OP_SAVED_RETURN;
-	} else if (state->has_spill && effect->base == layout->dwarf[OP_USER_SP] &&
+	} else if (state->has_spill && effect->base == op_number_of(layout, OP_USER_SP) &&
 		   effect->moved[which].offset == state->spill_at && number != OP_EFFECT_PC) {
 		moves->reloaded = number;
 	}
@@ -121,7 +121,7 @@ static void load(struct op_frame_state *state, const struct op_frame_layout *lay
 static void write_registers(struct op_frame_state *state, const struct op_frame_layout *layout,
 			    const struct op_stack_effect *effect, struct moves *moves)
 {
-	const int sp = layout->dwarf[OP_USER_SP];
+	const int sp = op_number_of(layout, OP_USER_SP);
 	int to = moves->reloaded;
 	int32_t value = to < 0 ? OP_STATE_UNKNOWN : state->spill_offset;
 	if (effect->has_sum && to < 0) {
@@ -165,7 +165,7 @@ static enum op_state_change judge_return(const struct op_frame_state *state,
 static void follow_arguments(struct op_frame_state *state, const struct op_frame_layout *layout,
 			     const struct op_stack_effect *effect)
 {
-	const int sp = layout->dwarf[OP_USER_SP];
+	const int sp = op_number_of(layout, OP_USER_SP);
 	const bool moves_sp = effect->writes >> sp & 1;
 	const bool pushes = effect->has_sum && effect->to == sp && effect->from == sp &&
 			    effect->addend == -layout->pushed_bytes;
@@ -187,7 +187,7 @@ static bool change_frames(struct op_frame_state *state, const struct op_frame_la
 	const bool enters = effect->pushes_memory && !state->is_inner &&
 			    state->sp == OP_STATE_UNKNOWN && !value_of(state, layout, effect->base);
 	const bool leaves = state->is_inner && op_state_is_empty(state, layout) &&
-			    effect->has_sum && effect->to == layout->dwarf[OP_USER_SP] &&
+			    effect->has_sum && effect->to == op_number_of(layout, OP_USER_SP) &&
 			    effect->from == state->outer_register &&
 			    effect->addend == -layout->pushed_bytes;
 	if (!enters && !leaves)
@@ -245,7 +245,7 @@ static enum op_user_register frame_pointer_of(const struct op_frame_state *state
 {
 	for (unsigned i = 0; i < state->copy_count; i++)
 		for (unsigned base = OP_USER_FP; base <= OP_USER_FP2; base++)
-			if (state->copy_registers[i] == layout->dwarf[base])
+			if (state->copy_registers[i] == op_number_of(layout, base))
 				return base;
 	return OP_USER_SP;
 }
@@ -257,8 +257,8 @@ bool op_states_agree(const struct op_frame_state *a, const struct op_frame_state
 		return false;
 	if (a->sp == b->sp)
 		return true;
-	const int number = layout->dwarf[frame_pointer_of(a, layout)];
-	return number != layout->dwarf[OP_USER_SP] &&
+	const int number = op_number_of(layout, frame_pointer_of(a, layout));
+	return number != op_number_of(layout, OP_USER_SP) &&
 	       value_of(a, layout, number) == value_of(b, layout, number);
 }
 
