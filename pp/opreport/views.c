@@ -165,6 +165,8 @@ static void request_needs(uint32_t needs, const struct op_grouping *by,
 			  struct op_profile_request *request)
 {
 	request->labels = needs & OP_NEEDS_NAMES ? OP_ALL_LABELS : op_grouping_labels(by);
+	request->by_thread_id =
+		op_grouping_has(by, OP_LABEL_TGID) || op_grouping_has(by, OP_LABEL_TID);
 	request->labels_only = by->count && !op_grouping_has(by, OP_GROUP_IMAGE) &&
 			       !(needs & (OP_NEEDS_SYMBOLS | OP_NEEDS_NAMES));
 	request->waits = needs & OP_NEEDS_WAITS;

@@ -45,6 +45,7 @@ struct op_profile_internal {
 	uint32_t placeholders[OP_PLACEHOLDERS]; /* frames; OP_NONE if no entry needs one */
 	struct op_ids cut_spans;                /* those whose counts are from the timeline */
 	bool cut_spans_lost_samples;
+	bool wants_thread_ids; /* the request has them, and the counts do not */
 	OP_TABLE(struct op_edge_row) edges;
 
 	/* For functions.c. */

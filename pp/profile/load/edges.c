@@ -296,7 +296,9 @@ struct op_error *op_load_edges(struct op_profile *profile, const struct op_profi
 	if (profile->windowed)
 		OP_TRY(drop_outer_spans(profile));
 	OP_TRY(op_load_order_timeline(profile));
-	if (!profile->windowed)
+	bool labelled = false;
+	OP_TRY(op_load_thread_ids(profile, request, &labelled));
+	if (!profile->windowed && !profile->internal->wants_thread_ids)
 		return NULL;
 	struct cutting cutting = { profile, op_profile_session(profile), .request = request };
 	for (uint32_t id = 0; id < cutting.session->spans.count; id++) {
@@ -306,7 +308,9 @@ struct op_error *op_load_edges(struct op_profile *profile, const struct op_profi
 								op_clock_of(cutting.session, span),
 								0, &span->wall_offset_ns);
 		const struct op_span whole = *span;
-		if (!shorten(&cutting, id) && span->first_sequence != OP_LEAD_IN_SEQUENCE)
+		const bool is_cut =
+			shorten(&cutting, id) || span->first_sequence == OP_LEAD_IN_SEQUENCE;
+		if (!is_cut && (!labelled || span->end_boot_ns <= span->start_boot_ns))
 			continue;
 		if (span->end_boot_ns <= span->start_boot_ns)
 			return op_error_suggest(

@@ -278,6 +278,22 @@ static struct op_error *anchor_window(const struct op_profile *profile, struct c
 			: "widen --since and --until");
 }
 
+static struct op_error *check_thread_ids(const struct op_profile *profile,
+					 const struct op_profile_request *request)
+{
+	if (request->ledger_only || !op_request_has_thread_ids(request))
+		return NULL;
+	const struct op_read_options options = { .ledger_only = true };
+	OP_LOCAL(op_session) outline = { 0 };
+	OP_LOCAL(op_strings) said_later = { 0 };
+	OP_TRY(read_all(profile, &options, &outline, &said_later));
+	OP_VEC_EACH(recording, &outline.recordings)
+		if (recording->separate & OP_SEPARATE_THREAD)
+			return NULL;
+	profile->internal->wants_thread_ids = true;
+	return NULL;
+}
+
 /* If a daemon is writing to the session, has it dump, or warns that it cannot. */
 static struct op_error *refresh(const struct op_profile *profile, const char *session_path)
 {
@@ -313,11 +329,14 @@ struct op_error *op_load_sessions(struct op_profile *profile,
 			OP_TRY(op_profile_warn(profile, "Reading %s", *path));
 	}
 	op_progress_step("Reading the session");
-	OP_LOCAL(choice) choice = { .window = window, .all_timeline = request->timeline };
+	OP_TRY(check_thread_ids(profile, request));
+	OP_LOCAL(choice) choice = { .window = window,
+				    .all_timeline = request->timeline ||
+						    profile->internal->wants_thread_ids };
 	if (profile->windowed)
 		OP_TRY(anchor_window(profile, &choice));
 
-	const bool timeline = request->timeline || choice.edges.count;
+	const bool timeline = choice.all_timeline || choice.edges.count;
 	const bool only_marks = request->ledger_only && !choice.edges.count;
 	const struct op_read_options options = {
 		.ledger_only = request->ledger_only && request->timeline,

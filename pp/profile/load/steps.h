@@ -76,3 +76,12 @@ OP_MUST_CHECK struct op_error *op_load_images(struct op_profile *profile);
 
 /* folded_stacks.c: replaces the range of each folded stack with a frame of its function. */
 OP_MUST_CHECK struct op_error *op_load_name_folded_stacks(struct op_profile *profile);
+
+/* Whether it groups or chooses by the number of a process or thread. */
+bool op_request_has_thread_ids(const struct op_profile_request *request);
+
+/* Gives the timeline's entries those numbers as labels, if they are wanted and it has every sample.
+ * The spans must then be counted again. */
+OP_MUST_CHECK struct op_error *op_load_thread_ids(struct op_profile *profile,
+						  const struct op_profile_request *request,
+						  bool *labelled);

@@ -64,6 +64,8 @@ struct op_profile_request {
 	bool by_span;     /* as in op_read_options */
 	bool allow_empty; /* a session with no samples is no error, and has no columns */
 
+	bool by_thread_id; /* rows are grouped by pid or tid */
+
 	/* How much is shown, so that no warning is given of detail that nobody would miss. */
 	bool images_only; /* nothing finer than an image */
 	bool labels_only; /* not even images */
