@@ -200,6 +200,16 @@ static void warn_of_idle_options(const struct op_changes *changes,
 		op_cli_say("warning: --stack-size does nothing without --callgraph.");
 }
 
+/* "perf record -a sleep 10" records the whole system. Here it would add nothing to the session. */
+static void warn_of_perf_habit(const struct options *options, const struct op_strings *command,
+			       const struct op_operf_target *target)
+{
+	if (options->append && target->records_command &&
+	    !strcmp(op_text_base_name(command->items[0]), "sleep"))
+		op_cli_say("warning: -a appends, and only sleep is profiled; for the whole system, "
+			   "use -s.");
+}
+
 /* It is never killed: a server may need long to save its data. */
 static void end_command(struct op_child *command)
 {
@@ -228,6 +238,7 @@ static struct op_error *run_operf(int argc, const char **argv, int *exit_status)
 	OP_LOCAL(op_settings) settings = { 0 };
 	OP_TRY(choose_settings(&options, &changes, &settings));
 	warn_of_idle_options(&changes, &settings);
+	warn_of_perf_habit(&options, &command, &target);
 	if (command.count)
 		OP_TRY(op_child_prepare(&command, &target.child));
 	struct op_error *err = record(&options, &settings, &target);
