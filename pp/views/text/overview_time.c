@@ -82,7 +82,7 @@ static void write_spike(struct op_profile *profile, const struct op_spike *spike
 static void write_spikes(struct op_profile *profile, const struct op_spikes *spikes,
 			 struct op_overview_time *time)
 {
-	char heading[48] = "stands out";
+	char heading[64] = "stands out";
 	if (spikes->found > spikes->largest.count)
 		OP_SET_TEXT(heading, "stands out (%zu of %zu)", spikes->largest.count,
 			    spikes->found);
