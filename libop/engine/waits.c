@@ -474,8 +474,10 @@ static struct op_error *end_wait_unseen(struct op_waits *waits, struct thread *t
 		if (thread->state != WAITING ||
 		    ((wait->flags & OP_WAIT_BEGAN_BEFORE) && !was_woken))
 			return NULL;
-		OP_TRY(op_tallies_note(waits->counts.tallies, waits->places.event,
-				       OP_LEDGER_WAIT_GAPS, 1));
+		/* Some kernels leave out a few switches. With its waking, the wait is not lost. */
+		if (!wait->woken_ns)
+			OP_TRY(op_tallies_note(waits->counts.tallies, waits->places.event,
+					       OP_LEDGER_WAIT_GAPS, 1));
 	}
 	const uint64_t switched_ns = op_cpu_runs_switched_ns(&waits->runs, sched->place.cpu);
 	return end_wait(waits, thread, OP_MAX(wait->woken_ns, switched_ns), sched->place.cpu);

@@ -706,6 +706,7 @@ START_TEST(switch_in_that_was_not_seen_is_dated_by_the_cpus_last_switch)
 	block(A, LOCKING, 0x200);
 	flush();
 	ck_assert_uint_eq(last_wait(A)->end_ns, START_NS + 43 * MS);
+	ck_assert_uint_eq(op_session_ledger_total(&session, OP_LEDGER_WAIT_GAPS), 0);
 }
 END_TEST
 
