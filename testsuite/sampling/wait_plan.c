@@ -18,11 +18,16 @@ static struct op_wait_load storm(double rate)
 				      .busy_waits = { rate / 2, rate / 2 } };
 }
 
+static struct op_wait_allowance only(double allowed_ns)
+{
+	return (struct op_wait_allowance){ allowed_ns, allowed_ns };
+}
+
 static void expect_plan(struct op_wait_load load, enum op_wait_detail others, size_t polled,
 			size_t listed)
 {
 	const struct op_wait_plan plan =
-		op_wait_plan_choose(OP_DETAIL_STACKS, &load, &costs, ONE_PERCENT_NS);
+		op_wait_plan_choose(OP_DETAIL_STACKS, &load, &costs, only(ONE_PERCENT_NS));
 	ck_assert_int_eq(plan.others, others);
 	ck_assert_uint_eq(plan.polled, polled);
 	ck_assert_uint_eq(plan.listed, listed);
@@ -47,6 +52,55 @@ START_TEST(without_filters_all_threads_step_down_together)
 }
 END_TEST
 
+START_TEST(no_thread_is_polled_to_pay_for_the_stacks_of_others)
+{
+	struct op_wait_load load = storm(7000);
+	load.other_waits = 1500;
+	expect_plan(load, OP_DETAIL_TIMES, 0, 0);
+	load.busy_outsiders = 2;
+	expect_plan(load, OP_DETAIL_STACKS, 1, 2);
+}
+END_TEST
+
+START_TEST(a_quiet_target_keeps_its_stacks_on_a_busy_machine)
+{
+	struct op_wait_costs chained = costs;
+	chained.chain_ns = 500;
+	struct op_wait_load load = { .other_waits = 100, .stacks_of_target = true };
+	for (int rate = 4000; rate <= 8000; rate += 4000) {
+		load.outside_waits = rate;
+		const struct op_wait_plan plan = op_wait_plan_choose(
+			OP_DETAIL_STACKS, &load, &chained, only(ONE_PERCENT_NS));
+		ck_assert_int_eq(plan.others, OP_DETAIL_STACKS);
+		ck_assert(plan.without_chains == (rate == 8000));
+	}
+}
+END_TEST
+
+START_TEST(saved_credit_puts_off_polling_but_buys_no_stacks)
+{
+	const struct op_wait_allowance allowed = { ONE_PERCENT_NS, 2 * ONE_PERCENT_NS };
+	for (int rate = 4000; rate <= 16000; rate *= 2) {
+		const struct op_wait_load load = { .other_waits = rate };
+		ck_assert_int_eq(
+			op_wait_plan_choose(OP_DETAIL_STACKS, &load, &costs, allowed).others,
+			OP_DETAIL_TIMES);
+	}
+}
+END_TEST
+
+START_TEST(one_slow_read_hardly_raises_the_cost_of_a_record)
+{
+	ck_assert(op_wait_reading_cost_ns(500, 2e7, 1000) < 1000);
+	ck_assert(op_wait_reading_cost_ns(500, 2e6, 10) < 501);
+	ck_assert(op_wait_reading_cost_ns(5000, 5e5, 1000) < 501);
+	double estimate_ns = 500;
+	for (int review = 0; review < 10; review++)
+		estimate_ns = op_wait_reading_cost_ns(estimate_ns, 2e6, 1000);
+	ck_assert(estimate_ns > 1999 && estimate_ns < 2001);
+}
+END_TEST
+
 START_TEST(any_plan_is_affordable_and_more_budget_never_gives_less)
 {
 	unsigned seed = 1;
@@ -59,13 +113,19 @@ START_TEST(any_plan_is_affordable_and_more_budget_never_gives_less)
 			load.switches += load.busy_waits[i] = rand_r(&seed) % (20000 >> i / 3);
 		const enum op_wait_detail best = rand_r(&seed) % 2;
 		enum op_wait_detail before = OP_DETAIL_POLLED;
+		size_t polled_before = SIZE_MAX;
 		for (unsigned percent = 1; percent <= 64; percent *= 2) {
 			const double allowed_ns = percent * ONE_PERCENT_NS;
 			const struct op_wait_plan plan =
-				op_wait_plan_choose(best, &load, &costs, allowed_ns);
+				op_wait_plan_choose(best, &load, &costs, only(allowed_ns));
 			ck_assert(op_wait_plan_cost_ns(plan, &load, &costs) <= allowed_ns);
 			ck_assert(plan.polled <= plan.listed && plan.listed <= load.busy_count);
-			ck_assert(plan.others >= best && plan.others <= before);
+			ck_assert(plan.others >= best);
+			const size_t polled =
+				plan.others == OP_DETAIL_POLLED ? SIZE_MAX : plan.polled;
+			ck_assert(polled < polled_before ||
+				  (polled == polled_before && plan.others <= before));
+			polled_before = polled;
 			before = plan.others;
 		}
 	}
@@ -93,5 +153,9 @@ START_TEST(fields_are_found_by_their_whole_names)
 END_TEST
 
 UNIT_TESTS(the_busiest_threads_are_given_up_first, without_filters_all_threads_step_down_together,
+	   no_thread_is_polled_to_pay_for_the_stacks_of_others,
+	   a_quiet_target_keeps_its_stacks_on_a_busy_machine,
+	   saved_credit_puts_off_polling_but_buys_no_stacks,
+	   one_slow_read_hardly_raises_the_cost_of_a_record,
 	   any_plan_is_affordable_and_more_budget_never_gives_less,
 	   fields_are_found_by_their_whole_names)

@@ -2,14 +2,16 @@
  *
  * The budget is a token bucket: credit accrues at the user's share of one CPU, up to ten seconds'
  * worth, so that a short burst changes nothing. Detail is given up once half of the credit is gone,
- * and taken back when most of it has returned. The kernel's part of the cost is the number of
- * records times what meter.h measures; ours is this thread's CPU time. */
+ * and taken back when most of it has returned. The other half is spent only to put off polling. The
+ * kernel's part of the cost is the number of records times what meter.h measures; ours is this
+ * thread's CPU time. */
 #include "daemon/source/waits/state.h"
 
 #define BUCKET_NS (10 * OP_SECOND_NS)
 #define REVIEW_INTERVAL_NS OP_SECOND_NS
 #define SHORTEST_WINDOW_NS (100 * OP_MILLISECOND_NS) /* over which a burst's rate is taken */
 #define POLLING_BUCKET_NS OP_SECOND_NS
+#define RESERVE_SECONDS 4 /* that the credit must last, if it is spent to put off polling */
 
 #define LEAST_SHARE 0.01 /* of a CPU */
 
@@ -58,6 +60,7 @@ static void add_usage(struct op_wait_usage *sum, double kept, const struct op_wa
 	sum->chain_records = sum->chain_records * kept + more->chain_records;
 	sum->stack_records = sum->stack_records * kept + more->stack_records;
 	sum->reading_ns = sum->reading_ns * kept + more->reading_ns;
+	sum->planning_ns = sum->planning_ns * kept + more->planning_ns;
 	sum->polling_ns = sum->polling_ns * kept + more->polling_ns;
 }
 
@@ -82,13 +85,13 @@ void op_switches_charge(struct op_switches *waits, uint64_t cpu_ns)
 	budget->charged_ns = now_ns;
 	op_meter_read(&waits->meter, &waits->sampler->spill);
 
-	usage->reading_ns = OP_MAX((double)cpu_ns - usage->polling_ns, 0);
+	usage->reading_ns = OP_MAX((double)cpu_ns - usage->polling_ns - usage->planning_ns, 0);
 	double cost_ns = kernel_cost_ns(waits, usage, (double)elapsed_ns) + (double)cpu_ns;
 	budget->cost_ns += (uint64_t)cost_ns;
 	if (waits->is_first_lap) { /* like the reading of every process's mappings, it is done once
 				    */
 		cost_ns -= (double)cpu_ns;
-		usage->reading_ns = usage->polling_ns = 0;
+		usage->reading_ns = usage->polling_ns = usage->planning_ns = 0;
 	}
 	const double earned_ns = budget->share * (double)elapsed_ns;
 	budget->credit_ns = OP_MIN(budget->credit_ns + earned_ns - cost_ns, bucket_ns(budget));
@@ -123,22 +126,38 @@ static struct op_wait_costs present_costs(const struct op_switches *waits)
 {
 	const struct op_wait_usage *past = &waits->budget.history;
 	const double plain_ns = op_meter_plain_ns(&waits->meter);
-	const double reading_ns =
-		past->reading_ns /
-		OP_MAX(past->plain_records + READING_PER_STACK * past->stack_records, 1);
-	const double chains = past->chain_records / OP_MAX(past->stack_records, 1);
+	const double reading_ns = waits->budget.reading_ns;
 	const double records = past->waits ? past->plain_records / past->waits : 3;
+	const double kernel_ns = op_meter_stack_ns(&waits->meter);
 	const double stack_ns =
-		op_meter_stack_ns(&waits->meter) * (1 + CHAIN_PER_STACK * OP_MIN(chains, 1)) +
-		READING_PER_STACK * reading_ns;
-	const double thinned_ns =
-		waits->best == OP_DETAIL_STACKS ? stack_ns / OP_THINNED_STACK_PERIOD : 0;
+		waits->best == OP_DETAIL_STACKS ? kernel_ns + READING_PER_STACK * reading_ns : 0;
 	return (struct op_wait_costs){
-		.times_ns = OP_MIN(OP_MAX(records, 1), 4) * (plain_ns + reading_ns) + thinned_ns,
-		.stack_ns = stack_ns - thinned_ns,
+		.times_ns = OP_MIN(OP_MAX(records, 1), 4) * (plain_ns + reading_ns),
+		.stack_ns = stack_ns,
+		.thinned_ns = stack_ns / OP_THINNED_STACK_PERIOD,
+		.chain_ns = CHAIN_PER_STACK * kernel_ns * waits->budget.chains_per_wait,
 		.filter_ns = FILTER_PER_PLAIN * plain_ns,
 		.listed_ns = LISTED_PER_PLAIN * plain_ns,
 	};
+}
+
+/* Nothing is measured while all are polled, so then a high cost is slowly forgotten. Otherwise one
+ * bad moment would keep them polled for ever. */
+static void learn_costs(struct op_switches *waits)
+{
+	struct op_wait_budget *budget = &waits->budget;
+	const struct op_wait_usage *usage = &budget->since_review;
+	if (waits->others == OP_DETAIL_POLLED) {
+		if (budget->reading_ns > op_meter_plain_ns(&waits->meter))
+			budget->reading_ns *= 0.9;
+		return;
+	}
+	add_usage(&budget->history, 0.75, usage);
+	budget->reading_ns = op_wait_reading_cost_ns(
+		budget->reading_ns, usage->reading_ns,
+		usage->plain_records + READING_PER_STACK * usage->stack_records);
+	if (waits->others == OP_DETAIL_STACKS && !waits->without_chains && usage->waits)
+		budget->chains_per_wait = OP_MIN(usage->chain_records / usage->waits, 1);
 }
 
 struct busy_thread {
@@ -160,28 +179,31 @@ static int outsiders_first(const void *a, const void *b)
 }
 
 struct review {
+	bool is_early;
 	bool may_step_up;
 	double window_s;
 	struct op_wait_load load;
 	OP_VEC(struct busy_thread) busy;
 };
 
-/* A review that comes early has seen too little to lower a rate, except of a thread that sleeps. */
+/* A review that comes early has seen too little to lower a rate, except of a thread that sleeps.
+ * Nor has polling, while the credit is short. */
 static struct op_error *measure_threads(struct op_switches *waits, struct review *review)
 {
 	const uint64_t now_ns = op_switches_now_ns(waits);
 	OP_VEC_EACH(thread, &waits->threads) {
 		const float rate = (float)(thread->waits / review->window_s);
-		thread->rate = review->may_step_up ? rate : OP_MAX(rate, thread->rate);
+		const bool is_known =
+			review->may_step_up || (!review->is_early && !thread->is_polled);
+		thread->rate = is_known ? rate : OP_MAX(rate, thread->rate);
 		if (thread->has_exited || (thread->is_polled && thread->is_off))
 			thread->rate = 0;
 		thread->waits = 0;
-		review->load.other_waits += thread->has_exited ? rate : thread->rate;
+		const bool wanted = op_switches_wants(waits, thread->pid, now_ns);
+		*(wanted ? &review->load.other_waits : &review->load.outside_waits) +=
+			thread->has_exited ? rate : thread->rate;
 		if (thread->rate >= OP_LEAST_BUSY_RATE && waits->can.filters)
-			OP_TRY(op_vec_push(
-				&review->busy,
-				(struct busy_thread){
-					thread, op_switches_wants(waits, thread->pid, now_ns) }));
+			OP_TRY(op_vec_push(&review->busy, (struct busy_thread){ thread, wanted }));
 	}
 	op_vec_sort(&review->busy, by_rate);
 	review->busy.count = OP_MIN(review->busy.count, OP_MOST_LISTED_THREADS);
@@ -196,16 +218,36 @@ static struct op_error *measure_load(struct op_switches *waits, struct review *r
 	load->switches = (double)(switches - waits->budget.switches_at_review) / review->window_s;
 	waits->budget.switches_at_review = switches;
 	OP_TRY(measure_threads(waits, review));
-	double busy_waits = 0;
-	OP_VEC_EACH(busy, &review->busy)
-		busy_waits += load->busy_waits[load->busy_count++] = busy->thread->rate;
-	load->other_waits = OP_MAX(load->other_waits - busy_waits, 0);
+	load->stacks_of_target = waits->stacks_of_target;
 
 	/* Polling misses other programs and short-lived threads. A wait is one switch, or two if
 	 * the CPU goes idle. */
 	if (waits->others == OP_DETAIL_POLLED)
-		load->other_waits = OP_MAX(load->other_waits, load->switches / 2 - busy_waits);
+		load->outside_waits =
+			OP_MAX(load->outside_waits, load->switches / 2 - load->other_waits);
+
+	OP_VEC_EACH(busy, &review->busy) {
+		double *rest = busy->wanted ? &load->other_waits : &load->outside_waits;
+		*rest = OP_MAX(*rest - busy->thread->rate, 0);
+		load->busy_waits[load->busy_count++] = busy->thread->rate;
+		load->busy_outsiders += !busy->wanted;
+	}
 	return NULL;
+}
+
+/* Whether the plan gives any thread of the profile other detail than it has. */
+static bool changes_target(const struct op_switches *waits, const struct review *review,
+			   struct op_wait_plan plan)
+{
+	const uint64_t now_ns = op_switches_now_ns(waits);
+	size_t were_listed = 0, are_listed = 0;
+	OP_VEC_EACH(thread, &waits->threads)
+		were_listed += thread->listed && op_switches_wants(waits, thread->pid, now_ns);
+	for (size_t i = review->load.busy_outsiders; i < plan.listed; i++, are_listed++)
+		if (review->busy.items[i].thread->listed !=
+		    (i < plan.polled ? OP_DETAIL_POLLED : OP_DETAIL_TIMES))
+			return true;
+	return plan.others != waits->others || are_listed != were_listed;
 }
 
 /* Whether anything has changed. While all are polled, the list says which outsiders to poll too. */
@@ -213,7 +255,9 @@ static bool adopt(struct op_switches *waits, const struct review *review, struct
 {
 	if (plan.others == OP_DETAIL_POLLED)
 		plan.polled = plan.listed = review->busy.count;
-	bool changed = plan.others != waits->others || plan.listed != waits->listed_count;
+	waits->stacks_are_stale |= changes_target(waits, review, plan);
+	bool changed = plan.others != waits->others || plan.listed != waits->listed_count ||
+		       plan.without_chains != waits->without_chains;
 	for (size_t i = 0; i < plan.listed; i++)
 		changed |= review->busy.items[i].thread->listed !=
 			   (i < plan.polled ? OP_DETAIL_POLLED : OP_DETAIL_TIMES);
@@ -226,6 +270,7 @@ static bool adopt(struct op_switches *waits, const struct review *review, struct
 		polled_waits += i < plan.polled ? thread->rate : 0;
 	}
 	waits->others = plan.others;
+	waits->without_chains = plan.without_chains;
 	waits->listed_count = plan.listed;
 	waits->polled_count = plan.polled;
 	waits->budget.hidden_rate = plan.others == OP_DETAIL_POLLED
@@ -242,8 +287,12 @@ static struct op_error *explain(struct op_switches *waits, const struct review *
 		if (busy->wanted)
 			least = OP_MAX(least, busy->thread->listed);
 	waits->budget.least = least;
-	if (least == waits->best)
+	if (least == waits->best && !waits->without_chains)
 		return NULL;
+	if (least == waits->best)
+		return op_switches_note(
+			waits, "Waits do not always say which interrupt ended them, since the "
+			       "machine switched too often. For that, raise --wait-overhead.");
 	const uint32_t percent = waits->live->request->wait_overhead_percent;
 	const bool is_cut = waits->budget.share < percent / 100.0;
 	char limit[48] = "for the recorder to keep up";
@@ -264,8 +313,7 @@ static struct op_error *change_plan(struct op_switches *waits, struct review *re
 	struct op_wait_budget *budget = &waits->budget;
 	OP_TRY(measure_load(waits, review));
 	const double polling_ns = budget->since_review.polling_ns / review->window_s;
-	if (waits->others != OP_DETAIL_POLLED)
-		add_usage(&budget->history, 0.75, &budget->since_review);
+	learn_costs(waits);
 	budget->since_review = (struct op_wait_usage){ 0 };
 	if (!replan)
 		return NULL;
@@ -275,13 +323,19 @@ static struct op_error *change_plan(struct op_switches *waits, struct review *re
 		budget_ns * (review->may_step_up ? SHARE_STEPPING_UP : SHARE_STEPPING_DOWN) -
 		OP_MIN(polling_ns, budget_ns * SHARE_POLLING / 2);
 	const struct op_wait_costs costs = present_costs(waits);
-	const struct op_wait_plan plan =
-		op_wait_plan_choose(review->may_step_up ? waits->best : waits->others,
-				    &review->load, &costs, allowed_ns);
+	const struct op_wait_allowance allowed = {
+		allowed_ns, allowed_ns + OP_MAX(budget->credit_ns, 0) / RESERVE_SECONDS
+	};
+	const struct op_wait_plan plan = op_wait_plan_choose(
+		review->may_step_up ? waits->best : waits->others, &review->load, &costs, allowed);
 	if (!adopt(waits, review, plan))
 		return NULL;
 	OP_TRY(explain(waits, review));
-	return op_switches_apply_plan(waits, false);
+	const uint64_t began_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct op_error *err = op_switches_apply_plan(waits, false);
+	budget->uncharged.planning_ns +=
+		(double)(op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
+	return err;
 }
 
 /* A large budget is of no use if this thread cannot get that much of a CPU: the rings overflow, and
@@ -314,15 +368,20 @@ struct op_error *op_switches_review(struct op_switches *waits)
 	const double full_ns = bucket_ns(budget);
 	const bool is_low = budget->credit_ns < full_ns / 2;
 	const double spent_ns = budget->credit_at_review_ns - budget->credit_ns;
-	const bool overspends = is_low && spent_ns > (is_due ? 0 : full_ns / 32);
+	/* What the last change itself cost must not bring on the next. */
+	const double sudden_ns =
+		full_ns / 32 + budget->since_review.planning_ns + budget->since_review.polling_ns;
+	const bool overspends = is_low && spent_ns > (is_due ? 0 : sudden_ns);
 	const bool can_trace_sleeper =
 		budget->has_sleeper && !is_low && waits->others != OP_DETAIL_POLLED;
 	if (!is_due && !overspends && !can_trace_sleeper)
 		return NULL;
 
-	const bool is_reduced = waits->others != waits->best || waits->listed_count;
+	const bool is_reduced =
+		waits->others != waits->best || waits->listed_count || waits->without_chains;
 	const uint64_t least_window_ns = budget->credit_ns > 0 ? SHORTEST_WINDOW_NS : 1;
 	struct review review = {
+		.is_early = !is_due,
 		.may_step_up = is_due && op_switches_have_credit(waits),
 		.window_s = (double)OP_MAX(window_ns, least_window_ns) / OP_SECOND_NS,
 	};

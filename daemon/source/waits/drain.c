@@ -163,7 +163,8 @@ static struct op_error *push_out(struct pass *pass, const struct op_record *from
 	const bool placed = find_stack(pass->cpu, &record) &&
 			    !(record.sched.flags & OP_SCHED_OUTSIDER) && take_stack(pass, &record);
 	pass->cpu->last_switch_ns = record.time_ns;
-	if (record.tid && waits->best == OP_DETAIL_STACKS) {
+	if (record.tid && waits->best == OP_DETAIL_STACKS &&
+	    !(waits->stacks_of_target && (record.sched.flags & OP_SCHED_OUTSIDER))) {
 		/* It costs the kernel most of that even if the ring has no room for it. */
 		const bool thinned =
 			waits->others != OP_DETAIL_STACKS || (thread && thread->listed);

@@ -16,6 +16,7 @@ enum {
 	STACKS_RING_BYTES = 4 << 20,
 	SHARE_OF_MEMORY = 128, /* the rings of one kind take at most one part in this many */
 	ATTACH_ATTEMPTS = 4,
+	MOST_TARGET_FDS = 128, /* for one event of stacks, if whole CPUs can be watched instead */
 };
 
 /* Attrs. */
@@ -343,8 +344,8 @@ static struct op_error *open_event(struct op_switches *waits, struct op_perf_att
 				   .filter = op_buffer_text(filter),
 				   .for_stacks = for_stacks,
 				   .fds = for_stacks ? &waits->stacks_fds : &waits->times_fds };
-	struct op_error *err =
-		waits->can.whole_cpus ? open_on_cpus(&opening, -1) : attach_to_target(&opening);
+	const bool on_cpus = waits->can.whole_cpus && !(for_stacks && waits->stacks_of_target);
+	struct op_error *err = on_cpus ? open_on_cpus(&opening, -1) : attach_to_target(&opening);
 	op_table_release(&opening.attached);
 	return err;
 }
@@ -369,8 +370,32 @@ static void append_or_any_of(const struct op_switches *waits, struct op_buffer *
 			op_buffer_printf(filter, " || %s == %" PRIu32, field, thread->key);
 }
 
+static struct op_error *count_thread(void *count, uint32_t tid)
+{
+	(void)tid;
+	++*(size_t *)count;
+	return NULL;
+}
+
+/* A stack costs as much as a dozen other records, and those of other programs are of no use. New
+ * processes inherit an event, but those that are moved to a cgroup do not. */
+static struct op_error *choose_whose_stacks(struct op_switches *waits)
+{
+	waits->stacks_of_target = false;
+	if (!waits->can.filters || !waits->live->request->pid)
+		return NULL;
+	size_t threads = 0;
+	OP_VEC_EACH(process, &waits->sampler->descendants.processes)
+		if (process->until_ns == UINT64_MAX)
+			OP_TRY(op_each_thread(process->key, count_thread, &threads));
+	waits->stacks_of_target = threads * waits->cpus.count <= MOST_TARGET_FDS;
+	return NULL;
+}
+
 static struct op_error *open_stacks(struct op_switches *waits)
 {
+	OP_TRY(choose_whose_stacks(waits));
+	waits->stacks_are_stale = false;
 	struct op_perf_attr attr = stacks_attr(waits);
 	OP_LOCAL(op_buffer) unlisted = { 0 };
 	if (waits->can.sched_switch.exists) {
@@ -409,7 +434,7 @@ static struct op_error *open_wakings(struct op_switches *waits)
 	OP_LOCAL(op_buffer) chained = { 0 };
 	OP_LOCAL(op_buffer) plain = { 0 };
 	append_none_of(waits, &plain, "pid", waits->own_pid, OP_DETAIL_POLLED);
-	if (waits->others != OP_DETAIL_STACKS)
+	if (waits->others != OP_DETAIL_STACKS || waits->without_chains)
 		return open_event(waits, attr, &plain, false);
 
 	op_buffer_printf(&chained, IN_INTERRUPT " && ");
@@ -432,7 +457,8 @@ static struct op_error *open_missing(struct op_switches *waits)
 		if (waits->can.sched_waking.exists)
 			OP_TRY(open_wakings(waits));
 	}
-	return waits->best == OP_DETAIL_STACKS ? open_stacks(waits) : NULL;
+	return waits->best == OP_DETAIL_STACKS && !waits->stacks_fds.count ? open_stacks(waits)
+									   : NULL;
 }
 
 struct op_error *op_switches_open_events(struct op_switches *waits, bool afresh)
@@ -441,12 +467,16 @@ struct op_error *op_switches_open_events(struct op_switches *waits, bool afresh)
 		op_switches_close_events(waits);
 		return NULL;
 	}
+	/* A process that is born while the target's events are replaced may get none. */
+	const bool keeps_stacks = waits->stacks_of_target && !waits->stacks_are_stale && !afresh;
+
 	/* An event's filter cannot be changed, so a new event takes over from it. */
 	afresh |= waits->can.sched_switch.exists;
 	struct op_fds old_times = { 0 }, old_stacks = { 0 };
 	if (afresh)
 		OP_SWAP(old_times, waits->times_fds);
-	OP_SWAP(old_stacks, waits->stacks_fds);
+	if (!keeps_stacks)
+		OP_SWAP(old_stacks, waits->stacks_fds);
 	struct op_error *err = open_missing(waits);
 	retire(waits, &old_stacks);
 	retire(waits, &old_times);

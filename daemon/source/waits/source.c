@@ -95,6 +95,7 @@ static struct op_error *waits_start(void *self)
 	op_table_release(&waits->threads);
 	waits->others = waits->best;
 	waits->listed_count = waits->polled_count = waits->next_visit = 0;
+	waits->without_chains = false;
 	OP_TRY(open_events(waits, true));
 	op_switches_start_budget(waits);
 	waits->gap_ns = 0;

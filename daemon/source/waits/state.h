@@ -68,8 +68,9 @@ struct op_wait_cpu {
 /* What has been used up in some stretch of time. */
 struct op_wait_usage {
 	double waits, plain_records, chain_records, stack_records;
-	double reading_ns; /* our CPU time for those */
-	double polling_ns; /* and for /proc */
+	double reading_ns;  /* our CPU time for those */
+	double polling_ns;  /* for /proc */
+	double planning_ns; /* and for changing the events */
 };
 
 /* Times are monotonic. */
@@ -87,6 +88,8 @@ struct op_wait_budget {
 
 	struct op_wait_usage uncharged, since_review;
 	struct op_wait_usage history; /* in which each review counts for more than the one before */
+	double reading_ns;            /* our cost for one plain record; 0 until it is measured */
+	double chains_per_wait;       /* when they were last recorded */
 
 	/* Not yet in the ledger. */
 	uint64_t cost_ns, no_stacks_ns, polled_ns;
@@ -119,6 +122,9 @@ struct op_switches {
 	OP_TABLE(struct op_waiter) threads;
 	enum op_wait_detail others; /* the detail of threads that are not listed */
 	size_t listed_count, polled_count;
+	bool without_chains;   /* as in the plan */
+	bool stacks_of_target; /* the events of stacks are on its threads, and not on whole CPUs */
+	bool stacks_are_stale; /* the plan has changed for a thread of the target */
 	struct op_wait_budget budget;
 
 	bool running;
