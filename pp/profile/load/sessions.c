@@ -274,7 +274,8 @@ static struct op_error *anchor_window(const struct op_profile *profile, struct c
 		op_error_new("No sample found: 0 samples in that time; the session runs %s",
 			     op_buffer_text(&covered)),
 		choice->any_undated
-			? "the clock was not set: give a time since boot, as in --since=boot+90s"
+			? "the clock was not set, or perf record had no -k mono: give a time since "
+			  "the start or since boot, as in --since=+2s or boot+90s"
 			: "widen --since and --until");
 }
 

@@ -75,6 +75,8 @@ static void write_spike(struct op_profile *profile, const struct op_spike *spike
 		op_escape_text(text, key.kind == OP_FUNCTION_UNNAMED
 					     ? op_profile_image_name(profile, key.image, false)
 					     : op_profile_function_name(profile, spike->function));
+		if (key.kind == OP_FUNCTION_UNNAMED)
+			op_buffer_printf(text, " (no symbols)");
 	}
 	op_overview_end_line(text, start);
 }
