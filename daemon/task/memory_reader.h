@@ -16,7 +16,7 @@ struct op_memory_reader {
 	struct op_thread_pool *pool;
 	uint32_t stuck_pids[OP_MEMORY_READER_THREADS];
 	unsigned stuck_count;
-	uint64_t cpu_ns; /* of its threads; the caller may clear it */
+	uint64_t cpu_ns; /* that its threads have used */
 };
 
 /* Reads the file `path` of that process from `address`, and returns the number of bytes, or 0 on

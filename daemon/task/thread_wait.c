@@ -11,11 +11,20 @@
 
 #define PROC_PATH_BYTES 64
 
+struct path {
+	char text[PROC_PATH_BYTES];
+};
+
+static struct path path_of(uint32_t pid, uint32_t tid, const char *file)
+{
+	struct path path;
+	OP_SET_TEXT(path.text, "/proc/%" PRIu32 "/task/%" PRIu32 "/%s", pid, tid, file);
+	return path;
+}
+
 static int open_file(uint32_t pid, uint32_t tid, const char *file)
 {
-	char path[PROC_PATH_BYTES];
-	OP_SET_TEXT(path, "/proc/%" PRIu32 "/task/%" PRIu32 "/%s", pid, tid, file);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(path_of(pid, tid, file).text, O_RDONLY | O_CLOEXEC);
 }
 
 /* Leaves a string in `out`, which is empty on failure. */
@@ -111,8 +120,8 @@ static void take_registers(const char *syscall, struct op_thread_place *out)
 	}
 }
 
-bool op_thread_place_read(uint32_t pid, uint32_t tid, struct op_thread_place *out, uint8_t *stack,
-			  uint32_t capacity)
+bool op_thread_place_read(struct op_memory_reader *memory, uint32_t pid, uint32_t tid,
+			  struct op_thread_place *out, uint8_t *stack, uint32_t capacity)
 {
 	char before[256], after[sizeof before];
 	OP_AUTO_CLOSE int syscall_fd = open_file(pid, tid, "syscall");
@@ -121,11 +130,9 @@ bool op_thread_place_read(uint32_t pid, uint32_t tid, struct op_thread_place *ou
 		return false;
 	*out = (struct op_thread_place){ .kind = find_kind(pid, tid) };
 	take_registers(before, out);
-	if (out->pc && capacity) {
-		OP_AUTO_CLOSE int memory = open_file(pid, tid, "mem");
-		const ssize_t got = memory < 0 ? 0 : pread(memory, stack, capacity, (off_t)out->sp);
-		out->stack_bytes = (uint32_t)OP_MAX(got, 0);
-	}
+	if (out->pc && capacity)
+		out->stack_bytes = op_memory_reader_read(memory, pid, path_of(pid, tid, "mem").text,
+							 out->sp, stack, capacity);
 	read_start(syscall_fd, after, sizeof after);
 	return !strcmp(before, after);
 }

@@ -2,7 +2,7 @@
  * can end at any moment, so what cannot be read gives false or 0, and no error. */
 #pragma once
 
-#include "libop/base/error.h"
+#include "daemon/task/memory_reader.h"
 #include "libop/model/wait_kind.h"
 
 /* Since the thread began. */
@@ -31,8 +31,8 @@ struct op_thread_place {
 };
 
 /* Finds where a thread sleeps, without stopping or waking it. False if it ran meanwhile. */
-bool op_thread_place_read(uint32_t pid, uint32_t tid, struct op_thread_place *out, uint8_t *stack,
-			  uint32_t capacity);
+bool op_thread_place_read(struct op_memory_reader *memory, uint32_t pid, uint32_t tid,
+			  struct op_thread_place *out, uint8_t *stack, uint32_t capacity);
 
 OP_MUST_CHECK struct op_error *
 op_each_thread(uint32_t pid, struct op_error *(*visit)(void *argument, uint32_t tid),

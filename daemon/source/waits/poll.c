@@ -106,7 +106,8 @@ static struct op_error *push_place(struct op_switches *waits, struct op_waiter *
 	const char state = op_thread_state(thread->pid, thread->key);
 	thread->is_placed = true;
 	if (!state || state == 'R' ||
-	    !op_thread_place_read(thread->pid, thread->key, &found, (uint8_t *)&sampler->spill,
+	    !op_thread_place_read(&waits->memory, thread->pid, thread->key, &found,
+				  (uint8_t *)&sampler->spill,
 				  sampler->by_tables ? OP_USER_STACK_BYTES : 0))
 		return NULL;
 	record.sched.flags = flags_of_state(state);
@@ -352,15 +353,14 @@ struct op_error *op_switches_poll(struct op_switches *waits, bool flushing)
 	const bool urgent = flushing || waits->must_list || waits->urgent_visits;
 	if (!urgent && budget->polling_credit_ns <= 0)
 		return NULL;
-	const uint64_t began_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const uint64_t began_cpu_ns = op_switches_cpu_ns(waits);
 	if (waits->must_list)
 		OP_TRY(list_threads(waits));
 	uint64_t allowed_ns = waits->running ? LONGEST_POLL_NS : LONGEST_LAST_POLL_NS;
 	if (!urgent)
 		allowed_ns = OP_MIN((uint64_t)budget->polling_credit_ns, allowed_ns);
 	OP_TRY(visit_threads(waits, flushing, allowed_ns));
-	budget->uncharged.polling_ns +=
-		(double)(op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
+	budget->uncharged.polling_ns += (double)(op_switches_cpu_ns(waits) - began_cpu_ns);
 	return NULL;
 }
 

@@ -57,6 +57,7 @@ static void waits_free(void *self)
 	if (!waits)
 		return;
 	op_switches_release_events(waits);
+	op_memory_reader_release(&waits->memory);
 	op_table_release(&waits->threads);
 	free(waits);
 }
@@ -184,9 +185,9 @@ static struct op_error *waits_drain(void *self, struct op_order *order, enum op_
 	waits->order = order;
 	if (waits->passes++)
 		return op_switches_drain_rings(waits, false);
-	const uint64_t began_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const uint64_t began_cpu_ns = op_switches_cpu_ns(waits);
 	struct op_error *err = first_pass(waits, why);
-	waits->drained_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	waits->drained_cpu_ns = op_switches_cpu_ns(waits);
 	waits->first_pass_ns = waits->drained_cpu_ns - began_cpu_ns;
 	waits->own_records = waits->other_records = 0;
 	return err;
@@ -197,14 +198,14 @@ static struct op_error *waits_drain(void *self, struct op_order *order, enum op_
 static struct op_error *waits_delivered(void *self)
 {
 	struct op_switches *waits = self;
-	const uint64_t delivered_cpu_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const uint64_t delivered_cpu_ns = op_switches_cpu_ns(waits);
 	struct op_error *err = op_engine_caught_up(waits->engine, waits->read_ns);
 	op_switches_release_stacks(waits);
 	const uint64_t delivery_ns =
 		(delivered_cpu_ns - waits->drained_cpu_ns) * waits->own_records /
 		(waits->own_records + OTHER_RECORD_WEIGHT * waits->other_records + 1);
-	op_switches_charge(waits, waits->first_pass_ns + delivery_ns +
-					  op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - delivered_cpu_ns);
+	op_switches_charge(waits, waits->first_pass_ns + delivery_ns + op_switches_cpu_ns(waits) -
+					  delivered_cpu_ns);
 	waits->passes = 0;
 	waits->queued = 0;
 	waits->is_first_lap &= waits->urgent_visits > 0;

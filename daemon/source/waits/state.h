@@ -118,6 +118,7 @@ struct op_switches {
 	struct op_fds times_fds, stacks_fds;
 	struct op_thread_pool *closer;
 	struct op_meter meter;
+	struct op_memory_reader memory;
 
 	OP_TABLE(struct op_waiter) threads;
 	enum op_wait_detail others; /* the detail of threads that are not listed */
@@ -151,6 +152,12 @@ struct op_switches {
 static inline uint64_t op_switches_now_ns(const struct op_switches *waits)
 {
 	return op_clock_ns(CLOCK_MONOTONIC) + waits->live->clock_skew_ns;
+}
+
+/* Of the calling thread, and of those that read memory for it. */
+static inline uint64_t op_switches_cpu_ns(const struct op_switches *waits)
+{
+	return op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + waits->memory.cpu_ns;
 }
 
 static inline enum op_wait_detail op_waiter_detail(const struct op_switches *waits,
