@@ -11,6 +11,7 @@
 #define REVIEW_INTERVAL_NS OP_SECOND_NS
 #define SHORTEST_WINDOW_NS (100 * OP_MILLISECOND_NS) /* over which a burst's rate is taken */
 #define POLLING_BUCKET_NS OP_SECOND_NS
+#define LONGEST_POLLING_DEBT_NS (200 * OP_MILLISECOND_NS)
 #define RESERVE_SECONDS 4 /* that the credit must last, if it is spent to put off polling */
 
 #define LEAST_SHARE 0.01 /* of a CPU */
@@ -101,6 +102,11 @@ void op_switches_charge(struct op_switches *waits, uint64_t cpu_ns)
 	budget->polling_credit_ns =
 		OP_MIN(budget->polling_credit_ns + polling * earned_ns - usage->polling_ns,
 		       polling * budget->share * (double)POLLING_BUCKET_NS);
+	/* Urgent visits are paid for from the credit above. A debt for them here would stop all
+	 * polling for seconds, just when it is all that there is. */
+	budget->polling_credit_ns =
+		OP_MAX(budget->polling_credit_ns,
+		       -polling * budget->share * (double)LONGEST_POLLING_DEBT_NS);
 
 	if (budget->least > waits->best)
 		budget->no_stacks_ns += elapsed_ns;
