@@ -1,10 +1,7 @@
 #include "libop/engine/waits.h"
 
 #include "libop/engine/stalls.h"
-
-/* Whatever the threshold, a batch is full at either of these. */
-#define MOST_DRAWN_NS (100 * OP_MILLISECOND_NS)
-#define MOST_BATCH_NS OP_SECOND_NS
+#include "libop/engine/wait_batches.h"
 
 /* A thread can be woken on its way to sleep, just before its switch is reported. */
 #define EARLY_WAKING_NS UINT64_C(100000)
@@ -35,13 +32,6 @@ enum part {
 	PART_COUNT
 };
 
-struct batch {
-	uint64_t total_ns;
-	uint64_t drawn_ns; /* of the waits that could be chosen: all but those passed over */
-	struct op_held_place *place; /* of the wait that is chosen so far */
-	enum op_wait_kind kind;
-};
-
 struct wait {
 	struct op_held_place *place, *waker;
 	enum op_wait_kind kind;
@@ -69,7 +59,7 @@ struct thread {
 	uint16_t
 		sampled_state; /* enum op_sched_flag; a tracepoint says more than a switch record */
 	uint64_t early_waking_ns;
-	struct batch batches[PART_COUNT];
+	struct op_wait_batch batches[PART_COUNT];
 	struct op_usual_waits usual[PART_COUNT];
 };
 
@@ -77,6 +67,7 @@ struct op_waits {
 	struct op_engine *engine;
 	struct op_held_places places;
 	struct op_wait_counts counts;
+	struct op_wait_batcher batcher;
 	struct op_cpu_runs runs;
 	OP_TABLE(struct thread) threads;
 	OP_TABLE(struct exited {
@@ -92,7 +83,6 @@ struct op_waits {
 	bool switches_ended;   /* and none has come since */
 	uint64_t gap_until_ns; /* those before this are not all there */
 	uint64_t threshold_ns, caught_up_ns, give_up_ns, swept_ns;
-	uint64_t random;
 };
 
 struct op_error *op_waits_new(struct op_engine *engine, struct op_locator *locator,
@@ -109,7 +99,9 @@ struct op_error *op_waits_new(struct op_engine *engine, struct op_locator *locat
 	waits->counts = (struct op_wait_counts){ .places = &waits->places, .tallies = tallies };
 	waits->threshold_ns = op_engine_event(engine, event)->count;
 	waits->needs_aliases = config->in_pid_namespace;
-	memcpy(&waits->random, config->uuid.bytes, sizeof waits->random);
+	waits->batcher = (struct op_wait_batcher){ .counts = &waits->counts,
+						   .threshold_ns = waits->threshold_ns };
+	memcpy(&waits->batcher.random, config->uuid.bytes, sizeof waits->batcher.random);
 	*out = waits;
 	return NULL;
 }
@@ -162,58 +154,23 @@ void op_waits_free(struct op_waits *waits)
 
 /* Short waits. */
 
-/* SplitMix64. */
-static uint64_t next_random(struct op_waits *waits)
-{
-	uint64_t bits = waits->random += UINT64_C(0x9e3779b97f4a7c15);
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	return bits ^ bits >> 31;
-}
-
-static struct op_error *count_batch(struct op_waits *waits, struct batch *batch, uint64_t now_ns)
-{
-	if (!batch->place)
-		return NULL;
-	const struct op_wait_part part = { .place = batch->place,
-					   .kind = batch->kind,
-					   .time_ns = now_ns,
-					   .blocked_ns = batch->total_ns,
-					   .samples = 1 };
-	struct op_error *err = op_wait_counts_add(&waits->counts, &part);
-	drop(waits, &batch->place);
-	batch->total_ns = batch->drawn_ns = 0;
-	return err;
-}
-
 static struct op_error *count_batches(struct op_waits *waits, struct thread *thread,
 				      uint64_t now_ns)
 {
 	for (enum part part = 0; part < PART_COUNT; part++)
-		OP_TRY(count_batch(waits, &thread->batches[part], now_ns));
+		OP_TRY(op_wait_batch_count(&waits->batcher, &thread->batches[part], now_ns));
 	return NULL;
 }
 
-/* Taking each newcomer with the chance of its share so far leaves every wait of the batch with the
- * chance of its share of the whole. Waits that were passed over do not fill a batch, or it would
- * have too few others to choose among by length. */
 static struct op_error *add_to_batch(struct op_waits *waits, struct thread *thread, enum part part,
 				     uint64_t length_ns, uint64_t now_ns)
 {
-	struct batch *batch = &thread->batches[part];
-	if (!length_ns)
-		return NULL;
-	batch->total_ns += length_ns;
-	const bool is_drawn = !thread->wait.passed_over || thread->wait.place->has_address;
-	batch->drawn_ns += is_drawn ? length_ns : 0;
-	if (is_drawn ? next_random(waits) % batch->drawn_ns < length_ns : !batch->place) {
-		op_held_place_assign(&waits->places, &batch->place, thread->wait.place);
-		batch->kind = part == RUNNABLE ? OP_WAIT_KIND_CPU : thread->wait.kind;
-	}
-	return batch->drawn_ns < OP_MIN(waits->threshold_ns, MOST_DRAWN_NS) &&
-			       batch->total_ns < MOST_BATCH_NS
-		       ? NULL
-		       : count_batch(waits, batch, now_ns);
+	const struct op_short_wait wait = { .place = thread->wait.place,
+					    .kind = part == RUNNABLE ? OP_WAIT_KIND_CPU
+								     : thread->wait.kind,
+					    .passed_over = thread->wait.passed_over,
+					    .length_ns = length_ns };
+	return op_wait_batch_add(&waits->batcher, &thread->batches[part], &wait, now_ns);
 }
 
 /* Long waits. */
