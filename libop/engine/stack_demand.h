@@ -8,7 +8,24 @@
 
 struct op_stack_demand {
 	uint32_t stacks[OP_DEMAND_STEPS]; /* by the number of steps that they needed, less one */
+
+	/* The latest part of a frame that a copy should have had, and did not. */
+	struct op_uncopied {
+		uint32_t tid;
+		uint32_t size; /* 0 for none */
+		uint64_t address;
+	} uncopied;
 };
+
+static inline void op_stack_demand_note_uncopied(struct op_stack_demand *demand, uint32_t tid,
+						 const struct op_user_stack *stack,
+						 uint32_t needed_bytes)
+{
+	if (stack->size && needed_bytes > stack->size)
+		demand->uncopied =
+			(struct op_uncopied){ tid, needed_bytes - stack->size,
+					      stack->registers[OP_USER_SP] + stack->size };
+}
 
 static inline void op_stack_demand_add(struct op_stack_demand *demand, uint32_t needed_bytes)
 {

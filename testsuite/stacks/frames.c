@@ -42,6 +42,14 @@ static KEPT void deeper(long turns) /* than any copy */
 	__asm__ volatile("");
 }
 
+static KEPT void sparse(long turns) /* the pages between these are never touched */
+{
+	volatile char room[50000];
+	room[0] = room[sizeof room - 1] = 1;
+	work(turns);
+	room[0] = 0;
+}
+
 static KEPT void coroutine(void)
 {
 	work(TURNS);
@@ -69,8 +77,8 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(long turns);
-	} ways[] = { WAY(indexed),   WAY(on_r13), WAY(in_r11), WAY(in_red_zone),
-		     WAY(by_branch), WAY(deep),   WAY(deeper), WAY(switched) };
+	} ways[] = { WAY(indexed), WAY(on_r13), WAY(in_r11), WAY(in_red_zone), WAY(by_branch),
+		     WAY(deep),    WAY(deeper), WAY(sparse), WAY(switched) };
 	for (int i = 2; i < argc; i++)
 		for (size_t way = 0; way < sizeof ways / sizeof *ways; way++)
 			for (const clock_t end = clock() + atol(argv[1]) * 1000;

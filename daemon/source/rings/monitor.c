@@ -360,13 +360,47 @@ static struct op_error *reopen_evsels(struct op_sampler *sampler)
 	return NULL;
 }
 
+/* Gives a CPU a successor with a new ring, which takes over its tracking with no gap. */
+static struct op_error *open_successor(struct op_sampler *sampler, struct op_cpu *cpu)
+{
+	struct op_cpu *successor = NULL;
+	OP_SCOPED(op_error) refusal = op_cpu_open(sampler, cpu->number, &successor);
+	if (!successor) /* as for want of locked memory; the old ring still serves */
+		return NULL;
+	OP_TRY(op_cpu_event_enable(sampler, &successor->tracking));
+	op_cpu_event_disable(sampler, &cpu->tracking);
+	return NULL;
+}
+
+/* A successor comes just before its CPU in the list. */
+static struct op_error *replace_rings(struct op_sampler *sampler, uint32_t ring_bytes)
+{
+	sampler->ring_bytes = ring_bytes;
+	OP_EACH_CPU(cpu, sampler)
+		OP_TRY(open_successor(sampler, cpu));
+	OP_TRY(op_sampler_drain(sampler, sampler->order));
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		OP_TRY(quiesce(sampler, evsel));
+	OP_EACH_CPU(cpu, sampler)
+		if (cpu->next && cpu->next->number == cpu->number)
+			op_cpu_close(sampler, cpu->next);
+	OP_VEC_EACH(evsel, &sampler->evsels)
+		OP_TRY(resume(sampler, evsel, op_ladder_open(sampler, evsel)));
+	return op_sampler_list_poll_set(sampler);
+}
+
 struct op_error *op_sampler_adapt_stack_size(struct op_sampler *sampler, struct op_order *order)
 {
-	if (!op_stack_size_review(sampler))
+	const bool changed = op_stack_size_review(sampler);
+	const uint32_t ring_bytes = op_stack_size_ring_bytes(sampler);
+	/* Tracking that tasks have inherited cannot be handed over. */
+	const bool replaces = ring_bytes != sampler->ring_bytes && sampler->running &&
+			      sampler->cpus && sampler->cpus->tracking.whole_cpu;
+	if (!changed && !replaces)
 		return NULL;
 	/* Nothing is sampled while the events are reopened, so the rings are emptied first. */
 	OP_TRY(op_sampler_drain(sampler, order));
-	return reopen_evsels(sampler);
+	return replaces ? replace_rings(sampler, ring_bytes) : reopen_evsels(sampler);
 }
 
 static struct op_error *follow_cgroup(struct op_sampler *sampler)

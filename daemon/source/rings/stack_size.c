@@ -4,6 +4,8 @@
  * events. */
 #include "daemon/source/rings/state.h"
 
+#include <sys/uio.h>
+
 #include "libop/base/clock.h"
 #include "libop/engine/stack_demand.h"
 
@@ -14,6 +16,9 @@
 /* Stacks are judged over a window. It doubles whenever shrinking has proved a mistake. */
 #define SHORTEST_WINDOW_NS (2 * OP_SECOND_NS)
 #define LONGEST_WINDOW_NS (64 * OP_SECOND_NS)
+
+/* After an overflow, the copy does not change again for this long. */
+#define HOLD_NS (500 * OP_MILLISECOND_NS)
 
 enum {
 	GROWTH = 4, /* a stack that ran out does not tell how much more it has */
@@ -86,25 +91,64 @@ static uint32_t most_affordable(const struct op_sampler *sampler)
 	return OP_MAX(most, OP_USER_STACK_BYTES);
 }
 
-static bool any_ring_overflowed(const struct op_sampler *sampler)
+/* With a large copy the reader is woken when a quarter of a ring is used. */
+static bool reader_is_late(const struct op_sampler *sampler, uint32_t eighths)
 {
 	OP_EACH_CPU(cpu, sampler)
-		if (cpu->maybe_lost)
+		if (op_ring_head(&cpu->ring) - cpu->ring.tail >= cpu->ring.size / 8 * eighths)
 			return true;
 	return false;
+}
+
+uint32_t op_stack_size_ring_bytes(struct op_sampler *sampler)
+{
+	struct op_stack_size *size = &sampler->stack_size;
+	if (size->bytes <= OP_USER_STACK_BYTES) {
+		const uint32_t usual = size->usual_ring_bytes;
+		size->usual_ring_bytes = 0;
+		return usual ? usual : sampler->ring_bytes;
+	}
+	if (!size->adapts || size->usual_ring_bytes || !sampler->running ||
+	    !reader_is_late(sampler, 4))
+		return sampler->ring_bytes;
+	size->usual_ring_bytes = sampler->ring_bytes;
+	return op_ring_bytes_wanted(sampler);
+}
+
+/* The kernel's copy stops at the first page that is not in memory, as in a large array that is
+ * seldom filled. Reading such a page maps it, to the page of zeroes that all processes share. */
+static void map_uncopied_pages(struct op_uncopied *uncopied)
+{
+	char bytes[OP_MOST_USER_STACK_BYTES / 4096 + 2];
+	struct iovec pages[sizeof bytes];
+	size_t count = 0;
+	for (uint64_t at = 0; at < uncopied->size + UINT64_C(4095) && count < sizeof bytes;
+	     at += 4096) {
+		const uint64_t address = uncopied->address + OP_MIN(at, uncopied->size - 1);
+		if (address > UINTPTR_MAX)
+			break;
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+		pages[count++] = (struct iovec){ (void *)(uintptr_t)address, 1 };
+	}
+	(void)process_vm_readv((pid_t)uncopied->tid, &(struct iovec){ bytes, count }, 1, pages,
+			       count, 0);
+	uncopied->size = 0;
 }
 
 static uint32_t next_size(struct op_sampler *sampler, const struct op_stack_demand *demand,
 			  bool window_is_over)
 {
 	struct op_stack_size *size = &sampler->stack_size;
+	if (size->reviewed_ns < size->held_until_ns)
+		return size->bytes;
 	/* A stack that ends early is a smaller harm than a lost sample. */
-	if (size->bytes > OP_USER_STACK_BYTES && any_ring_overflowed(sampler)) {
-		size->held_until_ns = size->reviewed_ns + size->window_ns;
+	if (size->bytes > OP_USER_STACK_BYTES && size->usual_ring_bytes &&
+	    reader_is_late(sampler, 7)) {
+		size->held_until_ns = size->reviewed_ns + HOLD_NS;
 		return OP_MAX(size->bytes / 2 & ~UINT32_C(7), OP_USER_STACK_BYTES);
 	}
 	const uint32_t wanted = size_for(demand, ONE_IN_TO_GROW, LEAST_STACKS_TO_GROW - 1);
-	if (wanted > size->bytes && size->reviewed_ns >= size->held_until_ns)
+	if (wanted > size->bytes)
 		return OP_MIN(OP_MAX(wanted, GROWTH * size->bytes), most_affordable(sampler));
 	const uint32_t enough = size_for(demand, ONE_IN_TO_KEEP, 0);
 	return window_is_over && enough <= size->bytes - size->bytes / 3 ? enough : size->bytes;
@@ -113,21 +157,25 @@ static uint32_t next_size(struct op_sampler *sampler, const struct op_stack_dema
 bool op_stack_size_review(struct op_sampler *sampler)
 {
 	struct op_stack_size *size = &sampler->stack_size;
-	if (!size->adapts)
+	if (!sampler->by_tables)
 		return false;
 	size->reviewed_ns = op_clock_ns(CLOCK_MONOTONIC);
 	if (!sampler->engine || !sampler->running)
 		return false;
 	struct op_stack_demand *demand = op_engine_stack_demand(sampler->engine);
+	if (demand->uncopied.size)
+		map_uncopied_pages(&demand->uncopied);
+	if (!size->adapts)
+		return false;
 	const bool window_is_over = size->reviewed_ns - size->window_start_ns >= size->window_ns;
 	const uint32_t before = size->bytes;
 	size->bytes = next_size(sampler, demand, window_is_over);
 	if (size->bytes > before && size->has_shrunk)
 		size->window_ns = OP_MIN(2 * size->window_ns, LONGEST_WINDOW_NS);
 	if (size->bytes != before)
-		size->has_shrunk = size->bytes < before;
+		size->has_shrunk = size->bytes < before && size->reviewed_ns >= size->held_until_ns;
 	if (size->bytes != before || window_is_over) {
-		*demand = (struct op_stack_demand){ { 0 } };
+		*demand = (struct op_stack_demand){ .stacks = { 0 } };
 		size->window_start_ns = size->reviewed_ns;
 	}
 	return size->bytes != before;

@@ -149,12 +149,13 @@ struct op_cgroup_target {
 
 /* For stack_size.c. Times are on the monotonic clock. */
 struct op_stack_size {
-	uint32_t bytes; /* that each sample copies */
+	uint32_t bytes;            /* that each sample copies */
+	uint32_t usual_ring_bytes; /* once larger rings have been tried; else 0 */
 	bool adapts;
 	bool has_shrunk; /* at its last change */
 	uint64_t reviewed_ns;
 	uint64_t early_until_ns;
-	uint64_t held_until_ns; /* it does not grow before then */
+	uint64_t held_until_ns; /* it does not change before then */
 	uint64_t window_start_ns, window_ns;
 };
 
@@ -353,6 +354,10 @@ uint64_t op_stack_size_deadline_ns(const struct op_sampler *sampler);
 
 /* True if the size has changed, so that the evsels must be reopened. */
 bool op_stack_size_review(struct op_sampler *sampler);
+
+/* The size that the rings should now have. They are enlarged only when the copy has grown and the
+ * reader comes late, since they are much of the recorder's memory. */
+uint32_t op_stack_size_ring_bytes(struct op_sampler *sampler);
 
 /* monitor.c */
 

@@ -45,7 +45,9 @@ static struct op_error *open_tables(struct op_imported_rules *rules, const struc
 	OP_SCOPED(op_binary) binary = NULL;
 	OP_TRY(op_binary_open(rules->finder, image, &binary));
 	const char *path = op_binary_path(binary, OP_FILE_CODE);
-	if (!path || op_binary_is_in_doubt(binary))
+	/* Another build's tables would give wrong callers, so only the user can vouch for a file.
+	 */
+	if (!path || (op_binary_is_in_doubt(binary) && !search->image_paths))
 		return NULL;
 	if (image->kind == OP_IMAGE_VDSO || op_binary_archive(binary)) {
 		const struct op_cursor contents = op_binary_contents(binary);
