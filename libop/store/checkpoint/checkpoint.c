@@ -207,6 +207,8 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 		is_large(checkpoint)
 			? OP_MIN(goal / 8 * 9, op_disk_budget_for_counts(checkpoint->budget))
 			: goal;
+	/* What is folded never comes back, and a small session's tries are cheap. */
+	const uint64_t least = is_large(checkpoint) ? goal / 5 * 4 : goal / 20 * 19;
 	*fits = false;
 	for (unsigned tries = 1, refinements = 0; refinements < MOST_REFINEMENTS; tries++) {
 		refinements += *fits;
@@ -225,7 +227,7 @@ static struct op_error *find_levels(struct checkpoint *checkpoint, uint64_t goal
 		} else {
 			too_much = tried;
 		}
-		const bool near = checkpoint->bytes <= most && checkpoint->bytes >= goal / 5 * 4;
+		const bool near = checkpoint->bytes <= most && checkpoint->bytes >= least;
 		if (near || too_much <= enough + 1)
 			break;
 	}
