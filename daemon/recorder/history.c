@@ -106,10 +106,10 @@ static struct op_error *note_wanted(struct op_history *history, const struct op_
 	return NULL;
 }
 
-static struct op_error *thin_ordinary(struct op_session *flush)
+static struct op_error *thin_ordinary(struct op_history *history, struct op_session *flush)
 {
 	const struct op_thinning_limits usual =
-		op_usual_limits(flush->recordings.items[0].cpu_count);
+		op_usual_limits(flush->recordings.items[0].cpu_count, &history->borrowed_contexts);
 	OP_LOCAL_VEC(struct op_thinning_limits) limits = { 0 };
 	while (limits.count < flush->timeline.intervals.count)
 		OP_TRY(op_vec_push(&limits, usual));
@@ -211,7 +211,7 @@ static struct op_error *add_timeline(struct op_history *history, struct op_sessi
 	OP_TRY(note_wanted(history, flush));
 	OP_TRY(add_intervals(history, flush));
 	if (!history->keeps_every_sample) {
-		OP_TRY(thin_ordinary(flush));
+		OP_TRY(thin_ordinary(history, flush));
 		OP_TRY(keep_log(history, flush));
 	}
 	/* Where no log is kept, this is all the timeline that there will be. */

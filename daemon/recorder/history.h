@@ -33,6 +33,7 @@ struct op_history {
 	struct op_wanted_times wanted;
 	struct op_wanted_times saved; /* of the wanted, what the session has had */
 
+	uint64_t borrowed_contexts; /* see struct op_thinning_limits */
 	struct op_span last_span;
 	uint64_t dropped_ns; /* samples before this were dropped early, for want of memory */
 	bool mark_is_short;  /* so a mark has lacked them; the caller may clear it */

@@ -114,6 +114,13 @@ struct op_error *op_labels_intern(struct op_labels *labels, const struct op_samp
 	return NULL;
 }
 
+bool op_labels_are_idle(const struct op_labels *labels, uint32_t set)
+{
+	struct op_label mode;
+	return op_labels_find(labels, set, OP_LABEL_MODE, &mode) && mode.text &&
+	       !strcmp(mode.text, OP_MODE_NAME_IDLE);
+}
+
 uint32_t op_labels_keys(const struct op_labels *labels, uint32_t set)
 {
 	uint32_t keys = 0;

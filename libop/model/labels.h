@@ -134,6 +134,9 @@ bool op_labels_find(const struct op_labels *labels, uint32_t set, uint32_t key,
 uint64_t op_labels_number(const struct op_labels *labels, uint32_t set, uint32_t key,
 			  uint64_t otherwise);
 
+/* Whether its mode is OP_MODE_NAME_IDLE. */
+bool op_labels_are_idle(const struct op_labels *labels, uint32_t set);
+
 /* The mask of the set's keys. */
 uint32_t op_labels_keys(const struct op_labels *labels, uint32_t set);
 

@@ -98,13 +98,6 @@ static uint64_t busy_rate(const struct op_session *flush, const struct op_event 
 	return event->unit == OP_UNIT_NANOSECONDS ? OP_SECOND_NS / event->count : 0;
 }
 
-static bool is_idle(const struct op_session *flush, const struct op_context *context)
-{
-	struct op_label mode;
-	return op_labels_find(&flush->labels, context->labels, OP_LABEL_MODE, &mode) && mode.text &&
-	       !strcmp(mode.text, OP_MODE_NAME_IDLE);
-}
-
 static __attribute__((noinline)) struct op_error *
 begin_run(struct builder *builder, const struct step *step, uint32_t context_id, struct run *run)
 {
@@ -118,7 +111,8 @@ begin_run(struct builder *builder, const struct step *step, uint32_t context_id,
 		: rate ? rate / OP_SAMPLES_A_CPU_SECOND
 		       : seen / GROWING_RUN_DIVISOR;
 	const uint32_t room = (uint32_t)OP_MIN(OP_MAX(usual, 1) * builder->coarseness, UINT16_MAX);
-	const bool only_total = !seen && !builder->request.keeps_idle && is_idle(flush, context);
+	const bool only_total = !seen && !builder->request.keeps_idle &&
+				op_labels_are_idle(&flush->labels, context->labels);
 	*run = (struct run){ .step_tick = step->first_tick + 1,
 			     .replace_past = only_total ? UINT64_MAX : 0,
 			     .entry = (uint32_t)flush->timeline.entries.count,

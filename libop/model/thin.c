@@ -5,7 +5,12 @@
 #include "libop/model/thin.h"
 
 #include "libop/base/random.h"
+#include "libop/model/context_limit.h"
 #include "libop/model/intervals.h"
+
+/* A step may borrow up to so many times its contexts, and all steps together so many times. */
+#define MOST_BORROWED_AT_ONCE 7
+#define MOST_BORROWED 3600
 
 /* The entries of one context in one step. */
 struct group {
@@ -20,7 +25,6 @@ struct group {
 
 struct context_kind {
 	bool idle, other;
-	uint32_t folded; /* the context that it becomes as [other]; OP_NONE until that is needed */
 };
 
 struct thinner {
@@ -28,12 +32,14 @@ struct thinner {
 	const struct op_thinning_limits *limits;
 	OP_VEC(struct group) groups;       /* of the step at hand */
 	OP_VEC(struct context_kind) kinds; /* by context */
+	OP_VEC(struct op_weighed_context) named;
 };
 
 static void thinner_release(struct thinner *thinner)
 {
 	op_vec_release(&thinner->groups);
 	op_vec_release(&thinner->kinds);
+	op_vec_release(&thinner->named);
 }
 
 static bool has_text(const struct op_session *session, uint32_t context, enum op_label_key key,
@@ -50,10 +56,10 @@ static struct op_error *classify_contexts(struct thinner *thinner)
 	const struct op_session *session = thinner->session;
 	for (uint32_t id = (uint32_t)thinner->kinds.count; id < session->contexts.count; id++) {
 		const struct context_kind kind = {
-			.idle = has_text(session, id, OP_LABEL_MODE, OP_MODE_NAME_IDLE),
+			.idle = op_labels_are_idle(&session->labels,
+						   session->contexts.items[id].key.labels),
 			.other = has_text(session, id, OP_LABEL_COMMAND, OP_NAME_OTHER) &&
 				 has_text(session, id, OP_LABEL_THREAD, OP_NAME_OTHER),
-			.folded = OP_NONE,
 		};
 		OP_TRY(op_vec_push(&thinner->kinds, kind));
 	}
@@ -144,41 +150,45 @@ static void note_loss(const struct thinner *thinner, const struct group *group)
 	interval->thinning = OP_MAX(interval->thinning, OP_THINNING_SOME);
 }
 
-static struct op_error *other_context(struct op_session *session, uint32_t *id)
+/* How many contexts a step may keep. It borrows what it lacks, or repays with what it leaves. */
+static size_t allow_contexts(const struct op_thinning_limits *limits, size_t wanted)
 {
-	static const enum op_label_key names[] = { OP_LABEL_COMMAND, OP_LABEL_THREAD,
-						   OP_LABEL_CGROUP };
-	struct op_context context = session->contexts.items[*id].key;
-	char name[] = OP_NAME_OTHER;
-	const struct op_image image = { .kind = OP_IMAGE_UNKNOWN,
-					.paths = { &(char *){ name }, 1, 1 } };
-	OP_TRY(op_session_add_image(session, &image, &context.application));
-	OP_TRY(op_labels_copy(&session->labels, &session->labels,
-			      OP_LABEL_BIT(OP_LABEL_MODE) | OP_LABEL_BIT(OP_LABEL_WAIT) |
-				      OP_LABEL_BIT(OP_LABEL_CPU),
-			      &context.labels));
-	for (size_t i = 0; i < OP_COUNT_OF(names); i++)
-		OP_TRY(op_labels_add(&session->labels, &context.labels,
-				     (struct op_label){ names[i], 0, OP_NAME_OTHER }));
-	return op_session_add_context(session, &context, id);
+	const uint64_t own = limits->contexts;
+	const uint64_t credit =
+		own * MOST_BORROWED - OP_MIN(*limits->borrowed, own * MOST_BORROWED);
+	const uint64_t allowed = own + OP_MIN(credit, own * MOST_BORROWED_AT_ONCE);
+	const uint64_t owed = *limits->borrowed + OP_MIN(wanted, allowed);
+	*limits->borrowed = owed - OP_MIN(own, owed);
+	return (size_t)allowed;
 }
 
 static struct op_error *fold_contexts(struct thinner *thinner, const struct group *groups,
 				      size_t count, const struct op_thinning_limits *limits)
 {
-	size_t named = 0;
-	for (const struct group *group = groups; limits->contexts && group < groups + count;
-	     group++) {
-		if (group->idle || group->other || ++named <= limits->contexts)
+	if (!limits->contexts)
+		return NULL;
+	thinner->named.count = 0;
+	for (const struct group *group = groups; group < groups + count; group++)
+		if (!group->idle && !group->other)
+			OP_TRY(op_vec_push(&thinner->named,
+					   (struct op_weighed_context){ group->entries->context,
+									group->weight }));
+	/* Threads wait in every second, so waits would borrow it all and never repay. */
+	const bool borrows = limits->borrowed &&
+			     !op_event_is_wait(&thinner->session->events.items[groups->event]);
+	OP_TRY(op_contexts_limit(thinner->session, thinner->named.items, thinner->named.count,
+				 borrows ? allow_contexts(limits, thinner->named.count)
+					 : limits->contexts));
+
+	const struct op_weighed_context *next = thinner->named.items;
+	for (const struct group *group = groups; group < groups + count; group++) {
+		if (group->idle || group->other)
 			continue;
-		struct context_kind *kind = &thinner->kinds.items[group->entries->context];
-		if (kind->folded == OP_NONE) {
-			uint32_t folded = group->entries->context;
-			OP_TRY(other_context(thinner->session, &folded));
-			kind->folded = folded;
-		}
+		const uint32_t context = next++->context;
+		if (context == group->entries->context)
+			continue;
 		for (size_t i = 0; i < group->count; i++)
-			group->entries[i].context = kind->folded;
+			group->entries[i].context = context;
 		note_loss(thinner, group);
 	}
 	return NULL;

@@ -14,8 +14,12 @@ struct op_thinning_limits {
 	uint64_t step_ns;  /* is ignored unless it is a multiple of the interval's */
 	uint32_t samples;  /* about so many, but at least one for each context; 0 is no limit */
 	uint32_t one_in;   /* and about one in so many of the samples that were counted */
-	uint32_t contexts; /* the lightest of any more become [other]; 0 is no limit */
+	uint32_t contexts; /* any more are joined, as context_limit.h says; 0 is no limit */
 	bool only_names;   /* no samples at all: a total for each context */
+
+	/* If set, `contexts` is an average: a busy step borrows more, and quiet ones repay them.
+	 * This is what is owed. It starts at 0, and is carried from one flush to the next. */
+	uint64_t *borrowed;
 };
 
 /* The samples that the daemon keeps of an ordinary second, for each CPU that is busy all through
@@ -23,17 +27,17 @@ struct op_thinning_limits {
 #define OP_SAMPLES_A_CPU_SECOND 20
 
 /* The most that it keeps of such a second, whatever the event's rate and the number of names. */
-static inline struct op_thinning_limits op_usual_limits(uint32_t cpu_count)
+static inline struct op_thinning_limits op_usual_limits(uint32_t cpu_count, uint64_t *borrowed)
 {
 	const uint32_t cpus = OP_MAX(cpu_count, 1);
 	const uint32_t contexts = 8 + 4 * cpus;
 	return (struct op_thinning_limits){ .samples = OP_SAMPLES_A_CPU_SECOND * cpus + contexts,
-					    .contexts = contexts };
+					    .contexts = contexts,
+					    .borrowed = borrowed };
 }
 
 /* Thins each interval to the limits at its position in `limits`, and sets its step and `thinning`.
- * An interval that loses a sample or a name also keeps only totals of idle time. A context that
- * becomes [other] keeps its mode, its kind of wait and its CPU.
+ * An interval that loses a sample or a name also keeps only totals of idle time.
  *
  * Intervals keep their positions, and entries are left as op_timeline_sort() leaves them. Contexts
  * and frames that nothing refers to any more stay in the session. */

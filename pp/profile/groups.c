@@ -119,10 +119,7 @@ static int compare_groups(const void *left, const void *right, void *argument)
 
 bool op_profile_is_idle(const struct op_profile *profile, uint32_t context)
 {
-	struct op_label mode;
-	return op_labels_find(profile->labels, profile->contexts.items[context].labels,
-			      OP_LABEL_MODE, &mode) &&
-	       mode.text && !strcmp(mode.text, OP_MODE_NAME_IDLE);
+	return op_labels_are_idle(profile->labels, profile->contexts.items[context].labels);
 }
 
 struct op_error *op_groups_build(struct op_profile *profile, struct op_groups *groups)

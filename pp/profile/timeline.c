@@ -73,11 +73,8 @@ enum op_placeholder op_profile_placeholder_of(const struct op_profile *profile,
 					      const struct op_timed *entry)
 {
 	const struct op_session *session = op_profile_session(profile);
-	struct op_label mode;
-	const bool idle =
-		op_labels_find(&session->labels, session->contexts.items[entry->context].key.labels,
-			       OP_LABEL_MODE, &mode) &&
-		mode.text && !strcmp(mode.text, OP_MODE_NAME_IDLE);
+	const bool idle = op_labels_are_idle(&session->labels,
+					     session->contexts.items[entry->context].key.labels);
 	return idle ? OP_PLACEHOLDER_IDLE : OP_PLACEHOLDER_THINNED;
 }
 

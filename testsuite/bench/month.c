@@ -6,7 +6,7 @@
  * The board reboots every day with new builds of its programs, its processes come and go, and
  * samples are separated by thread, and have names, call stacks and a timeline. There is a mark at
  * every noon, and a spike of two seconds at 03:12:07 on the day before the last. A last argument
- * `untimed` leaves out the timeline, and `unnamed` the names too.
+ * `unnamed` leaves out the names and the timeline.
  *
  * With DAYS = 0 it instead stores two minutes of a busy PC: 2.4 million samples on 30,000
  * addresses. With DAYS = names it stores 100,000 threads, each with a name and a cgroup of its
@@ -44,6 +44,7 @@ struct replay {
 
 	struct op_store *store;
 	struct op_session flush;
+	uint64_t borrowed_contexts;
 	uint64_t samples, checkpoints, peak_disk_bytes;
 };
 
@@ -249,7 +250,8 @@ static struct op_error *add_spike_and_mark(struct replay *replay, uint64_t day, 
 
 static struct op_error *end_flush(struct replay *replay)
 {
-	OP_TRY(replay->untimed ? NULL : month_timeline_thin(&replay->flush));
+	OP_TRY(replay->untimed ? NULL
+			       : month_timeline_thin(&replay->flush, &replay->borrowed_contexts));
 	return op_store_append(replay->store, &replay->flush);
 }
 
@@ -267,6 +269,7 @@ static struct op_error *checkpoint(struct replay *replay)
 static struct op_error *reboot(struct replay *replay)
 {
 	op_store_free(OP_MOVE(replay->store));
+	replay->borrowed_contexts = 0;
 	return op_store_open(replay->path,
 			     &(struct op_store_options){ .max_disk_bytes = replay->budget_bytes },
 			     &replay->store);
@@ -396,19 +399,18 @@ static struct op_error *run(int argc, const char **argv)
 	uint64_t numbers[] = { 30, defaults.max_disk_bytes / 1024,
 			       defaults.flush_interval_ms / 1000 };
 	const bool unnamed = argc > 2 && !strcmp(argv[argc - 1], "unnamed");
-	const bool untimed = unnamed || (argc > 2 && !strcmp(argv[argc - 1], "untimed"));
-	argc -= untimed;
+	argc -= unnamed;
 	bool usable = argc >= 2 && argc <= 5 && access(argv[1], F_OK);
 	const bool many_names = argc > 2 && !strcmp(argv[2], "names");
 	for (int i = many_names ? 3 : 2; usable && i < argc; i++)
 		usable = op_text_to_u64(argv[i], 10, &numbers[i - 2]);
 	if (!usable || !numbers[2])
 		return op_error_new("usage: month NEW_DIRECTORY [DAYS|names [BUDGET_KIB "
-				    "[FLUSH_SECONDS]]] [untimed|unnamed]");
+				    "[FLUSH_SECONDS]]] [unnamed]");
 	OP_LOCAL(replay)
 	replay = { .path = argv[1],
 		   .unnamed = unnamed,
-		   .untimed = untimed || (!many_names && !numbers[0]),
+		   .untimed = unnamed || (!many_names && !numbers[0]),
 		   .days = many_names ? 0 : numbers[0],
 		   .budget_bytes = numbers[1] * 1024,
 		   .memory_bytes = defaults.max_memory_bytes,

@@ -41,9 +41,9 @@ struct op_error *month_timeline_add(struct op_session *flush, const struct op_st
 	return NULL;
 }
 
-struct op_error *month_timeline_thin(struct op_session *flush)
+struct op_error *month_timeline_thin(struct op_session *flush, uint64_t *borrowed)
 {
-	struct op_thinning_limits limits = op_usual_limits(MONTH_CPUS);
+	struct op_thinning_limits limits = op_usual_limits(MONTH_CPUS, borrowed);
 	limits.one_in =
 		(uint32_t)(OP_SECOND_NS / flush->events.items->count / OP_SAMPLES_A_CPU_SECOND);
 	return op_timeline_thin(flush, &limits);

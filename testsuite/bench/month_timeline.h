@@ -15,7 +15,7 @@ OP_MUST_CHECK struct op_error *month_timeline_begin(struct op_session *flush);
 OP_MUST_CHECK struct op_error *month_timeline_add(struct op_session *flush,
 						  const struct op_stack *stack, uint32_t thread,
 						  uint32_t first, uint32_t seconds, unsigned *seed);
-OP_MUST_CHECK struct op_error *month_timeline_thin(struct op_session *flush);
+OP_MUST_CHECK struct op_error *month_timeline_thin(struct op_session *flush, uint64_t *borrowed);
 
 /* Prints how much is left, and fails if an entry has been lost or doubled. */
 OP_MUST_CHECK struct op_error *month_timeline_report(const char *path);

@@ -232,6 +232,93 @@ START_TEST(a_rare_long_period_outweighs_many_short_ones)
 }
 END_TEST
 
+/* Adds samples to a step of the first interval. */
+static void add_named(struct op_session *session, uint32_t step, const char *command,
+		      unsigned thread, uint64_t samples)
+{
+	char name[32];
+	OP_SET_TEXT(name, "%s-%u", command, thread);
+	const struct op_label labels[] = { { OP_LABEL_COMMAND, 0, command },
+					   { OP_LABEL_THREAD, 0, name },
+					   { OP_LABEL_CGROUP, 0, "/build" } };
+	struct op_context context = { 0 };
+	for (size_t i = 0; i < OP_COUNT_OF(labels); i++)
+		MUST(op_labels_add(&session->labels, &context.labels, labels[i]));
+	struct op_timed entry = { .step = step, .kept = 1, .tally = { samples, samples } };
+	MUST(op_session_add_context(session, &context, &entry.context));
+	MUST(op_vec_push(&session->timeline.entries, entry));
+}
+
+static uint64_t samples_named(const struct op_session *session, enum op_label_key key,
+			      const char *name)
+{
+	uint64_t samples = 0;
+	OP_VEC_EACH(entry, &session->timeline.entries) {
+		struct op_label label;
+		if (op_labels_find(&session->labels,
+				   session->contexts.items[entry->context].key.labels, key,
+				   &label) &&
+		    !strcmp(label.text, name))
+			samples += entry->tally.samples;
+	}
+	return samples;
+}
+
+START_TEST(thread_names_are_given_up_before_commands)
+{
+	OP_LOCAL(op_session) session = { 0 };
+	begin(&session);
+	MUST(op_vec_push(&session.timeline.intervals, fine(0, 1)));
+	add_named(&session, 0, "java", 0, 500);
+	for (unsigned thread = 1; thread <= 40; thread++)
+		add_named(&session, 0, "java", thread, 5 + (thread == 7));
+	add_named(&session, 0, "cron", 0, 2);
+	add_named(&session, 0, "ping", 0, 1);
+
+	MUST(op_timeline_thin(&session, &(struct op_thinning_limits){ .contexts = 5 }));
+	ck_assert_uint_eq(session.timeline.entries.count, 5);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_COMMAND, "java"), 701);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_THREAD, "java-0"), 500);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_THREAD, "java-7"), 6);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_THREAD, OP_NAME_OTHER), 195);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_THREAD, "ping-0"), 1);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_CGROUP, "/build"), 704);
+
+	/* A busy thread outlasts the lightest command. */
+	MUST(op_timeline_thin(&session, &(struct op_thinning_limits){ .contexts = 3 }));
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_COMMAND, "java"), 701);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_THREAD, "java-0"), 500);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_COMMAND, "cron"), 2);
+	ck_assert_uint_eq(samples_named(&session, OP_LABEL_COMMAND, OP_NAME_OTHER), 1);
+}
+END_TEST
+
+/* Thins seconds that each have so many commands, and returns how many of those lost their name. */
+static uint64_t commands_lost(uint32_t seconds, unsigned commands, uint64_t *borrowed)
+{
+	OP_LOCAL(op_session) session = { 0 };
+	begin(&session);
+	MUST(op_vec_push(&session.timeline.intervals,
+			 (struct op_interval){ .end_ns = seconds * SECOND, .step_ns = SECOND }));
+	for (uint32_t step = 0; step < seconds; step++)
+		for (unsigned i = 0; i < commands; i++)
+			add_named(&session, step, (char[]){ (char)('A' + i), 0 }, 0, 1);
+	MUST(op_timeline_thin(&session,
+			      &(struct op_thinning_limits){ .contexts = 2, .borrowed = borrowed }));
+	return samples_named(&session, OP_LABEL_COMMAND, OP_NAME_OTHER);
+}
+
+START_TEST(busy_seconds_have_the_room_that_quiet_ones_leave)
+{
+	uint64_t borrowed = 0;
+	ck_assert_uint_eq(commands_lost(600, 14, &borrowed), 0);
+	ck_assert_uint_eq(commands_lost(10, 14, &borrowed), 120);
+	ck_assert_uint_eq(commands_lost(120, 1, &borrowed), 0);
+	ck_assert_uint_eq(commands_lost(11, 14, &borrowed), 12);
+	ck_assert_uint_eq(commands_lost(1, 20, &(uint64_t){ 0 }), 4);
+}
+END_TEST
+
 static void expect_no_overlap(const struct op_timeline *timeline, uint64_t length_ns)
 {
 	uint64_t sum_ns = 0;
@@ -343,6 +430,7 @@ END_TEST
 UNIT_TESTS(thinning_keeps_each_total_exact_and_is_repeatable,
 	   limits_that_are_not_reached_lose_nothing,
 	   estimates_are_unbiased_however_often_they_are_thinned,
-	   a_rare_long_period_outweighs_many_short_ones,
+	   a_rare_long_period_outweighs_many_short_ones, thread_names_are_given_up_before_commands,
+	   busy_seconds_have_the_room_that_quiet_ones_leave,
 	   settling_counts_each_sample_once_and_prefers_detail, cutting_and_joining_move_no_sample,
 	   merged_copies_of_marks_and_waits_settle_to_the_latest)
