@@ -7,6 +7,7 @@
 
 enum {
 	MOST_SLOTS = 1 << 22, /* 48 days of seconds */
+	QUIET_SLOTS = 200,    /* are listed on each side of any work; a suspend can last weeks */
 	START_SLOTS = 5,      /* in which the recorder's own work is its start */
 	PAGE_BITS = 12,
 	BLOCK_BITS = 6, /* stands in for a function */
@@ -20,20 +21,26 @@ struct owner {
 	uint64_t command, thread;
 };
 
+/* An interval or an entry, and its start. */
+struct ranked {
+	uint64_t start_ns;
+	uint32_t id;
+};
+
 struct builder {
 	const struct op_session *session;
 	uint32_t recording;
 	const uint32_t *functions;
 	struct op_work_series *series;
 
-	struct op_ids first_slots;      /* by interval; OP_NONE for another recording's */
+	OP_VEC(struct ranked) entries;  /* those that are work, in order of time */
 	OP_VEC(struct owner) owners;    /* by context */
 	OP_TABLE(struct op_work) parts; /* of the slot that is being added up */
 };
 
 static void builder_release(struct builder *builder)
 {
-	op_ids_release(&builder->first_slots);
+	op_vec_release(&builder->entries);
 	op_vec_release(&builder->owners);
 	op_table_release(&builder->parts);
 }
@@ -49,21 +56,27 @@ static uint64_t slot_ns(const struct op_interval *interval)
 	return OP_MAX(interval->step_ns, OP_SECOND_NS);
 }
 
-static uint64_t slots_before(const struct op_interval *interval, uint64_t time_ns)
+/* The first time, from at_ns on, that is in a slot near some work. UINT64_MAX if there is none. */
+static uint64_t skip_quiet(const struct builder *builder, uint64_t length_ns, uint64_t at_ns)
 {
-	return time_ns / slot_ns(interval) - interval->start_ns / slot_ns(interval);
+	const struct ranked *entries = builder->entries.items;
+	const uint64_t slot = at_ns / length_ns;
+	const size_t next = OP_COUNT_LEADING(i, builder->entries.count,
+					     entries[i].start_ns / length_ns + QUIET_SLOTS < slot);
+	if (next == builder->entries.count)
+		return UINT64_MAX;
+	const uint64_t busy = entries[next].start_ns / length_ns;
+	return busy > slot + QUIET_SLOTS ? (busy - QUIET_SLOTS) * length_ns : at_ns;
 }
 
 /* A second that a flush cut in two is one slot. */
-static struct op_error *add_slots(struct builder *builder, uint32_t id)
+static struct op_error *add_slots(struct builder *builder, const struct op_interval *interval)
 {
-	const struct op_interval *interval = &builder->session->timeline.intervals.items[id];
 	__auto_type slots = &builder->series->slots;
-	if (interval->end_ns <= interval->start_ns ||
-	    slots->count + slots_before(interval, interval->end_ns) >= MOST_SLOTS)
-		return NULL;
-	for (uint64_t at = interval->start_ns; at < interval->end_ns;) {
-		const uint64_t left = slot_ns(interval) - at % slot_ns(interval);
+	const uint64_t length_ns = slot_ns(interval);
+	for (uint64_t at = skip_quiet(builder, length_ns, interval->start_ns);
+	     at < interval->end_ns && slots->count < MOST_SLOTS;) {
+		const uint64_t left = length_ns - at % length_ns;
 		const struct op_slot slot = { interval->span,
 					      interval->thinning != OP_THINNING_NAMES, at,
 					      at + OP_MIN(left, interval->end_ns - at) };
@@ -74,37 +87,35 @@ static struct op_error *add_slots(struct builder *builder, uint32_t id)
 		} else {
 			OP_TRY(op_vec_push(slots, slot));
 		}
-		if (at == interval->start_ns)
-			builder->first_slots.items[id] = (uint32_t)slots->count - 1;
-		at = slot.end_ns;
+		at = skip_quiet(builder, length_ns, slot.end_ns);
 	}
 	return NULL;
 }
 
-/* An interval or an entry, and the number by which it is sorted. */
-struct ranked {
-	uint64_t rank;
-	uint32_t id;
-};
-
-static int compare_ranks(const void *a, const void *b)
+static int compare_starts(const void *a, const void *b)
 {
-	return OP_ORDER(((const struct ranked *)a)->rank, ((const struct ranked *)b)->rank);
+	return OP_ORDER(((const struct ranked *)a)->start_ns, ((const struct ranked *)b)->start_ns);
+}
+
+static bool is_own(const struct builder *builder, uint32_t interval)
+{
+	const struct op_session *session = builder->session;
+	return session->spans.items[session->timeline.intervals.items[interval].span].recording ==
+	       builder->recording;
 }
 
 static struct op_error *list_slots(struct builder *builder)
 {
-	const struct op_session *session = builder->session;
-	OP_TRY(op_ids_reset(&builder->first_slots, session->timeline.intervals.count));
+	const struct op_timeline *timeline = &builder->session->timeline;
 	OP_LOCAL_VEC(struct ranked) order = { 0 };
-	for (uint32_t id = 0; id < session->timeline.intervals.count; id++) {
-		const struct op_interval *interval = &session->timeline.intervals.items[id];
-		if (session->spans.items[interval->span].recording == builder->recording)
-			OP_TRY(op_vec_push(&order, (struct ranked){ interval->start_ns, id }));
-	}
-	op_vec_sort(&order, compare_ranks);
+	for (uint32_t id = 0; id < timeline->intervals.count; id++)
+		if (is_own(builder, id))
+			OP_TRY(op_vec_push(
+				&order,
+				(struct ranked){ timeline->intervals.items[id].start_ns, id }));
+	op_vec_sort(&order, compare_starts);
 	OP_VEC_EACH(interval, &order)
-		OP_TRY(add_slots(builder, interval->id));
+		OP_TRY(add_slots(builder, &timeline->intervals.items[interval->id]));
 	return NULL;
 }
 
@@ -125,8 +136,7 @@ static const struct op_event *choose_event(const struct builder *builder)
 	const struct op_event *best = NULL;
 	OP_VEC_EACH(entry, &builder->session->timeline.entries) {
 		const struct op_event *event = event_of(builder, entry->context);
-		if (event == best || builder->first_slots.items[entry->interval] == OP_NONE ||
-		    op_event_is_wait(event))
+		if (event == best || !is_own(builder, entry->interval) || op_event_is_wait(event))
 			continue;
 		if (!best ||
 		    (tells_time(event) == tells_time(best) ? event < best : tells_time(event)))
@@ -146,15 +156,13 @@ static struct op_error *list_owners(struct builder *builder, const struct op_eve
 	const struct op_labels *labels = &builder->session->labels;
 	for (uint32_t id = 0; id < builder->session->contexts.count; id++) {
 		const uint32_t set = builder->session->contexts.items[id].key.labels;
-		struct op_label mode;
-		const bool idle = op_labels_find(labels, set, OP_LABEL_MODE, &mode) && mode.text &&
-				  !strcmp(mode.text, OP_MODE_NAME_IDLE);
 		struct op_label command = { .number = UINT64_MAX };
 		struct op_label thread = command;
 		op_labels_find(labels, set, OP_LABEL_COMMAND, &command);
 		op_labels_find(labels, set, OP_LABEL_THREAD, &thread);
 		/* Big and little cores have an event each, with one name. */
-		const bool works = !idle && !strcmp(event_of(builder, id)->name, event->name);
+		const bool works = !op_labels_are_idle(labels, set) &&
+				   !strcmp(event_of(builder, id)->name, event->name);
 		OP_TRY(op_vec_push(&builder->owners,
 				   (struct owner){ works, is_recorder(command.text), command.number,
 						   thread.number }));
@@ -216,29 +224,36 @@ static struct op_error *end_slot(struct builder *builder)
 	return NULL;
 }
 
-static struct op_error *add_entries(struct builder *builder)
+static struct op_error *list_entries(struct builder *builder)
 {
 	const struct op_timeline *timeline = &builder->session->timeline;
-	OP_LOCAL_VEC(struct ranked) order = { 0 };
 	for (uint32_t id = 0; id < timeline->entries.count; id++) {
 		const struct op_timed *entry = &timeline->entries.items[id];
-		const struct op_interval *interval = &timeline->intervals.items[entry->interval];
-		const uint32_t first = builder->first_slots.items[entry->interval];
-		if (first == OP_NONE || !builder->owners.items[entry->context].works)
+		if (!is_own(builder, entry->interval) ||
+		    !builder->owners.items[entry->context].works)
 			continue;
-		const uint64_t slot =
-			first + slots_before(interval, op_step_start_ns(interval, entry->step));
-		if (slot < START_SLOTS && builder->owners.items[entry->context].is_recorder)
-			continue;
-		if (slot < builder->series->slots.count)
-			OP_TRY(op_vec_push(&order, (struct ranked){ slot, id }));
+		const uint64_t start_ns =
+			op_step_start_ns(&timeline->intervals.items[entry->interval], entry->step);
+		OP_TRY(op_vec_push(&builder->entries, (struct ranked){ start_ns, id }));
 	}
-	op_vec_sort(&order, compare_ranks);
-	for (size_t i = 0; i < order.count; i++) {
-		const struct ranked *at = &order.items[i];
-		OP_TRY(add_entry(builder, &timeline->entries.items[at->id], (uint32_t)at->rank));
-		if (i + 1 == order.count || at[1].rank != at->rank)
-			OP_TRY(end_slot(builder));
+	op_vec_sort(&builder->entries, compare_starts);
+	return NULL;
+}
+
+static struct op_error *add_entries(struct builder *builder)
+{
+	const struct ranked *next = builder->entries.items;
+	const struct ranked *const end = next + builder->entries.count;
+	for (uint32_t slot = 0; slot < builder->series->slots.count; slot++) {
+		for (; next < end && next->start_ns < builder->series->slots.items[slot].end_ns;
+		     next++) {
+			const struct op_timed *entry =
+				&builder->session->timeline.entries.items[next->id];
+			if (slot >= START_SLOTS ||
+			    !builder->owners.items[entry->context].is_recorder)
+				OP_TRY(add_entry(builder, entry, slot));
+		}
+		OP_TRY(builder->parts.count ? end_slot(builder) : NULL);
 	}
 	return NULL;
 }
@@ -259,11 +274,12 @@ struct op_error *op_work_series_build(const struct op_session *session, uint32_t
 				      const uint32_t *functions, struct op_work_series *series)
 {
 	OP_LOCAL(builder) builder = { session, recording, functions, .series = series };
-	OP_TRY(list_slots(&builder));
-	const struct op_event *event = series->slots.count ? choose_event(&builder) : NULL;
+	const struct op_event *event = choose_event(&builder);
 	if (!event)
 		return NULL;
 	OP_TRY(list_owners(&builder, event));
+	OP_TRY(list_entries(&builder));
+	OP_TRY(list_slots(&builder));
 	OP_TRY(add_entries(&builder));
 	op_vec_sort(&series->work, compare_work);
 	return NULL;

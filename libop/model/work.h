@@ -34,7 +34,7 @@ struct op_work {
 };
 
 struct op_work_series {
-	OP_VEC(struct op_slot) slots; /* in order of time */
+	OP_VEC(struct op_slot) slots; /* in order of time; none far from any work */
 	OP_VEC(struct op_work) work; /* by part and then by slot; very small amounts are left out */
 };
 

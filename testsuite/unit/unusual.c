@@ -2,6 +2,7 @@
 #include "libop/model/unusual.h"
 
 #include "libop/base/clock.h"
+#include "libop/model/work.h"
 #include "testsuite/unit/unit.h"
 
 enum {
@@ -162,11 +163,24 @@ START_TEST(kept_seconds_stand_out_from_aged_ones)
 }
 END_TEST
 
-START_TEST(an_interval_of_centuries_is_passed_over)
+START_TEST(a_spike_is_found_in_an_interval_of_centuries)
 {
 	add_interval(0, 4000000000, 1, OP_THINNING_SOME);
 	run(3000000000, "server", 1, 0, 1);
-	expect_nothing();
+	expect_only(3000000000, 3000000001);
+}
+END_TEST
+
+START_TEST(a_month_in_suspend_takes_no_memory)
+{
+	const unsigned month_s = 30 * 86400;
+	add_interval(0, month_s, 1, OP_THINNING_SOME);
+	run(0, "server", 1, 0, 1);
+	run(month_s - 1, "server", 1, 0, 1);
+	OP_LOCAL(op_work_series) series = { 0 };
+	ck_ok(op_work_series_build(&session, 0, NULL, &series));
+	ck_assert_uint_lt(series.slots.count, 1000);
+	ck_assert_uint_eq(series.work.items[1].slot, series.slots.count - 1);
 }
 END_TEST
 
@@ -174,4 +188,4 @@ UNIT_TESTS(an_hour_of_steady_load_has_nothing, a_load_that_always_varies_has_not
 	   an_idle_machine_has_nothing, a_spike_stands_out_from_a_load_that_comes_back,
 	   more_of_the_same_work_stands_out, a_new_command_stands_out_on_a_saturated_machine,
 	   a_new_function_stands_out_in_a_saturated_thread, kept_seconds_stand_out_from_aged_ones,
-	   an_interval_of_centuries_is_passed_over)
+	   a_spike_is_found_in_an_interval_of_centuries, a_month_in_suspend_takes_no_memory)
