@@ -48,13 +48,15 @@ static const struct rule kernel_rules[] = {
 
 static const struct rule user_rules[] = {
 	{ OP_PLACE_MUTEX, NAMES("*pthread_mutex_*lock*", "*pthread_rwlock_*lock*", "*lll_lock_wait*",
-				"ObjectMonitor::[Ee]nter*", "*::lock_contended*") },
+				"ObjectMonitor::[Ee]nter*", "*::lock_contended*",
+				"flock", "__flock", "lockf", "lockf64") },
 	{ OP_PLACE_LOCK_NAME, NAMES("Lock[A-Z]*", "*[a-zW]Lock*", "*::[Ll]ock*", "*acquire_lock*",
 				    "lock_*", "*_lock") },
-	{ OP_PLACE_SHARED_LOCK, NAMES("*rwlock*", "*[Ss]hared*") },
+	{ OP_PLACE_SHARED_LOCK, NAMES("*rwlock*", "*[Ss]hared*", "flock", "__flock", "lockf",
+				      "lockf64") },
 	{ CONDITION | OP_PLACE_RESTING, NAMES("*pthread_cond_*wait*") },
 	{ STREAM, NAMES("*Std*Lock*") },
-	{ OP_PLACE_CHILD, NAMES("*pthread_*join*") },
+	{ OP_PLACE_CHILD, NAMES("*pthread_*join*", "wait[34]", "waitpid", "waitid", "__*wait[34]") },
 };
 /* clang-format on */
 

@@ -284,14 +284,29 @@ static bool is_out_of_loop(const struct habits *habits, const struct op_party *w
 	return own && most && most->count >= FEWEST_FOR_ROUTINE * own->count;
 }
 
+/* Whether its start was not seen because the thread was asleep all along. The start of a polled
+ * thread's wait is not seen either, but that thread was awake just before. */
+static bool was_found_asleep(const struct op_profile *profile, const struct op_wait *wait)
+{
+	if (!(wait->flags & OP_WAIT_BEGAN_BEFORE))
+		return false;
+	const uint32_t recording = profile->contexts.items[wait->waiter.context].recording;
+	OP_VEC_EACH(span, &profile->spans)
+		if (span->recording == recording &&
+		    span->start_boot_ns + OP_SECOND_NS < wait->start_ns)
+			return false;
+	return true;
+}
+
 /* By all but the waker, which takes longer to look into. */
-static enum op_stall_reason judge(const struct habits *habits, const struct habit *habit,
-				  const struct op_action *action, const struct op_wait_place *place)
+static enum op_stall_reason judge(const struct op_profile *profile, const struct habits *habits,
+				  const struct habit *habit, const struct op_action *action,
+				  const struct op_wait_place *place)
 {
 	const struct op_wait *wait = action->wait;
 	if (is_never_idle(place))
 		return OP_STALL_BLOCKED;
-	if (wait->flags & OP_WAIT_BEGAN_BEFORE)
+	if (was_found_asleep(profile, wait))
 		return OP_STALL_IDLE;
 	const bool routine = is_routine(habit, op_timespan_ns(op_action_blocked(action)));
 	/* Python builds its queues and events of locks, so idle threads wait on those. */
@@ -304,7 +319,10 @@ static enum op_stall_reason judge(const struct habits *habits, const struct habi
 			       : OP_STALL_IDLE;
 	const bool rested =
 		(wait->flags & OP_WAIT_WOKEN_BY_IRQ) && (place->signs & OP_PLACE_RESTING);
-	if (is_out_of_loop(habits, &wait->waiter) && !(place->signs & OP_PLACE_CHILD) && !rested)
+	/* A stack from /proc differs from the kernel's stack of the same place. */
+	const bool was_polled = wait->flags & OP_WAIT_BEGAN_BEFORE;
+	if (!was_polled && is_out_of_loop(habits, &wait->waiter) &&
+	    !(place->signs & OP_PLACE_CHILD) && !rested)
 		return OP_STALL_OUT_OF_LOOP;
 	return routine ? OP_STALL_IDLE : OP_STALL_NOT_ROUTINE;
 }
@@ -357,7 +375,7 @@ static struct op_error *add_long_wait(struct op_stalls *stalls, const struct hab
 	if (place.kind == OP_WAIT_KIND_CPU)
 		return NULL;
 	const struct habit *habit = op_table_find(&habits->by_name, &names);
-	enum op_stall_reason reason = judge(habits, habit, action, &place);
+	enum op_stall_reason reason = judge(profile, habits, habit, action, &place);
 	bool busy = false;
 	if (reason == OP_STALL_NOT_ROUTINE)
 		OP_TRY(had_busy_waker(stalls, action, &busy));

@@ -114,8 +114,8 @@ static struct op_error *say_busiest(struct op_story *story, uint32_t waiter,
 	OP_TRY(op_activity_busiest(&story->stalls->activity, OP_NONE, waiter, time, &busiest));
 	if (busiest.ran_ns < op_timespan_ns(time) / 10 || !busiest.ran_ns) {
 		op_buffer_printf(&sentence,
-				 "No recorded thread ran much %s: a CPU quota, an interrupt "
-				 "or a thread that was not recorded may have kept it waiting.",
+				 "No recorded thread ran much %s: many threads together, other "
+				 "programs, a CPU quota or interrupts may have kept it waiting.",
 				 when);
 		say(story, INDENT, &sentence);
 		return NULL;

@@ -20,7 +20,7 @@ waits_head() {
 }
 
 app_functions='main loop handle walk crunch Profile pthread_mutex_lock pthread_cond_wait epoll_wait
-	LockAcquire nanosleep fsync write "\%1b%ff</script> StdoutLock::write'
+	LockAcquire nanosleep fsync write "\%1b%ff</script> StdoutLock::write flock wait4'
 kernel_functions='futex_wait ep_poll do_nanosleep folio_wait_bit pipe_write hrtimer_wakeup bio_endio
 	try_to_wake_up complete_signal process_backlog __local_bh_enable_ip net_rx_action'
 
