@@ -195,6 +195,9 @@ locate_and_count(struct op_engine *engine, const struct op_record *record, bool 
 	if (location.needs_rules &&
 	    op_waiting_add_for_rules(&engine->waiting, record, process, &labels, location.awaited))
 		return NULL;
+	if (location.located.stack_end == OP_STACK_COPY_EXHAUSTED)
+		op_stack_demand_note_uncopied(&engine->locator.demand, record->tid,
+					      record->sample.user);
 	OP_TRY(op_waiting_add_or_count(&engine->waiting, &location, &engine->tallies));
 
 	/* A process that has ended is never cached: samples can arrive after its exit record, and

@@ -256,6 +256,7 @@ void op_sampler_free(struct op_sampler *sampler)
 	if (!sampler)
 		return;
 	close_cpus(sampler);
+	op_stack_pages_release(&sampler->stack_pages);
 	op_machine_free(sampler->machine);
 	op_vec_release(&sampler->evsels);
 	op_vec_release(&sampler->events);

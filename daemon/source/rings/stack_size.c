@@ -4,8 +4,6 @@
  * events. */
 #include "daemon/source/rings/state.h"
 
-#include <sys/uio.h>
-
 #include "libop/base/clock.h"
 #include "libop/engine/stack_demand.h"
 
@@ -115,26 +113,6 @@ uint32_t op_stack_size_ring_bytes(struct op_sampler *sampler)
 	return op_ring_bytes_wanted(sampler);
 }
 
-/* The kernel's copy stops at the first page that is not in memory, as in a large array that is
- * seldom filled. Reading such a page maps it, to the page of zeroes that all processes share. */
-static void map_uncopied_pages(struct op_uncopied *uncopied)
-{
-	char bytes[OP_MOST_USER_STACK_BYTES / 4096 + 2];
-	struct iovec pages[sizeof bytes];
-	size_t count = 0;
-	for (uint64_t at = 0; at < uncopied->size + UINT64_C(4095) && count < sizeof bytes;
-	     at += 4096) {
-		const uint64_t address = uncopied->address + OP_MIN(at, uncopied->size - 1);
-		if (address > UINTPTR_MAX)
-			break;
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
-		pages[count++] = (struct iovec){ (void *)(uintptr_t)address, 1 };
-	}
-	(void)process_vm_readv((pid_t)uncopied->tid, &(struct iovec){ bytes, count }, 1, pages,
-			       count, 0);
-	uncopied->size = 0;
-}
-
 static uint32_t next_size(struct op_sampler *sampler, const struct op_stack_demand *demand,
 			  bool window_is_over)
 {
@@ -164,7 +142,8 @@ bool op_stack_size_review(struct op_sampler *sampler)
 		return false;
 	struct op_stack_demand *demand = op_engine_stack_demand(sampler->engine);
 	if (demand->uncopied.size)
-		map_uncopied_pages(&demand->uncopied);
+		op_stack_pages_map(&sampler->stack_pages, demand->uncopied);
+	demand->uncopied.size = 0;
 	if (!size->adapts)
 		return false;
 	const bool window_is_over = size->reviewed_ns - size->window_start_ns >= size->window_ns;

@@ -16,6 +16,7 @@
 #include "daemon/source/rings/features.h"
 #include "daemon/source/rings/ring.h"
 #include "daemon/source/rings/sampler.h"
+#include "daemon/source/rings/stack_pages.h"
 #include "daemon/source/rings/thread_set.h"
 #include "libop/events/spec.h"
 #include "libop/unwind/registers.h"
@@ -171,6 +172,7 @@ struct op_sampler {
 	const struct op_arch *registers; /* NULL unless user stacks are copied */
 	bool by_tables; /* and the kernel's walk of frame pointers is only a spare */
 	struct op_stack_size stack_size;
+	struct op_stack_pages stack_pages;
 	uint32_t ring_bytes;
 
 	OP_VEC(struct op_evsel) evsels;
