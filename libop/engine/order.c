@@ -19,21 +19,31 @@ void op_order_release(struct op_order *order)
 	*order = (struct op_order){ 0 };
 }
 
+void op_order_expect_anything(struct op_order *order, uint64_t from_ns)
+{
+	order->all_pending_ns =
+		order->all_pending ? OP_MIN(order->all_pending_ns, from_ns) : from_ns;
+	order->all_pending = true;
+}
+
 void op_order_expect(struct op_order *order, const struct op_record *record)
 {
 	if (!record || record->kind == OP_RECORD_CGROUP ||
 	    record->kind == OP_RECORD_KERNEL_SYMBOL ||
 	    (record->kind == OP_RECORD_LEDGER && record->ledger.tracking_broken))
-		memset(order->pending, 0xff, sizeof order->pending);
+		op_order_expect_anything(order, record ? record->time_ns : 0);
 	else if (record->kind != OP_RECORD_LEDGER && record->kind != OP_RECORD_SAMPLE &&
 		 !op_record_is_sched(record))
 		order->pending[record->pid / 32 % OP_COUNT_OF(order->pending)] |=
 			1U << record->pid % 32;
 }
 
-static bool is_pending(const struct op_order *order, uint32_t pid)
+/* A sample from before a record would be delivered before it in any case. */
+static bool is_pending(const struct op_order *order, const struct op_record *sample)
 {
-	return order->pending[pid / 32 % OP_COUNT_OF(order->pending)] >> pid % 32 & 1;
+	const uint32_t pid = sample->pid;
+	return (order->pending[pid / 32 % OP_COUNT_OF(order->pending)] >> pid % 32 & 1) ||
+	       (order->all_pending && sample->time_ns >= order->all_pending_ns);
 }
 
 static __attribute__((noinline)) struct op_error *enqueue(struct op_order *order,
@@ -58,7 +68,7 @@ struct op_error *op_order_push(struct op_order *order, const struct op_record *r
 {
 	order->latest_ns = OP_MAX(order->latest_ns, record->time_ns);
 	if (order->shortcut.consume && record->kind == OP_RECORD_SAMPLE &&
-	    !is_pending(order, record->pid))
+	    !is_pending(order, record))
 		return order->shortcut.consume(order->shortcut.argument, record);
 	return enqueue(order, record);
 }
@@ -110,6 +120,7 @@ static void compact(struct op_order *order, bool reordered)
 	if (reordered)
 		op_vec_sort(&order->queue, by_position);
 	memset(order->pending, 0, sizeof order->pending);
+	order->all_pending = false;
 	size_t end = 0;
 	OP_VEC_EACH(queued, &order->queue) {
 		const struct op_record *record = record_at(order, queued->at);

@@ -35,7 +35,9 @@ struct op_order {
 	/* The caller sets this. While it is open, every record that is not a sample must have been
 	 * pushed or expected before any sample that was written after it is pushed. */
 	struct op_shortcut shortcut;
-	uint32_t pending[128]; /* a bit for each pid with such a record, modulo their number */
+	uint32_t pending[128];   /* a bit for each pid with such a record, modulo their number */
+	bool all_pending;        /* there is one that may affect any process, */
+	uint64_t all_pending_ns; /* and none is earlier than this */
 };
 
 void op_order_release(struct op_order *order);
@@ -43,6 +45,9 @@ void op_order_release(struct op_order *order);
 /* Keeps the samples that this record could affect out of the shortcut, until the next delivery.
  * NULL stands for records that may have been lost. */
 void op_order_expect(struct op_order *order, const struct op_record *record);
+
+/* The same for records that may have been lost, none of them earlier than this. */
+void op_order_expect_anything(struct op_order *order, uint64_t from_ns);
 
 /* Copies the record and what it points to, unless it takes the shortcut. */
 OP_MUST_CHECK struct op_error *op_order_push(struct op_order *order,

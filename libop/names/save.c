@@ -43,7 +43,7 @@ struct saver {
 	struct copy *contexts, *frames;
 
 	/* Counts and stacks are most of a flush, so they are changed in place. These have what is
-	 * new of each, and then of each of the log's. */
+	 * new of each, and then of each of the log's; but only offsets that may have moved. */
 	OP_VEC(uint64_t) offsets;
 	OP_VEC(uint32_t) leaves;
 
@@ -135,6 +135,18 @@ static struct op_error *visit_party(struct saver *saver, uint32_t *context, uint
 	return *leaf == OP_NONE ? NULL : visit_frames(saver, time_ns, leaf);
 }
 
+static bool may_move(const struct saver *saver, const struct op_count_key *key)
+{
+	return saver->namers[key->image].ask;
+}
+
+static struct op_error *visit_count_key(struct saver *saver, struct op_count_key key)
+{
+	OP_TRY(visit_offset(saver, key.image, visit_context(saver, &key.context), &key.offset));
+	return saver->copying && may_move(saver, &key) ? op_vec_push(&saver->offsets, key.offset)
+						       : NULL;
+}
+
 /* The log's keys name nothing that the counts and stacks do not, so they need only be copied. */
 static size_t log_rows(const struct saver *saver)
 {
@@ -145,12 +157,8 @@ static size_t log_rows(const struct saver *saver)
 static struct op_error *visit_log_row(struct saver *saver, size_t number)
 {
 	const struct op_sample_log *log = saver->flush->log;
-	if (number < log->counts.count) {
-		struct op_count_key key = log->counts.items[number];
-		OP_TRY(visit_offset(saver, key.image, visit_context(saver, &key.context),
-				    &key.offset));
-		return saver->copying ? op_vec_push(&saver->offsets, key.offset) : NULL;
-	}
+	if (number < log->counts.count)
+		return visit_count_key(saver, log->counts.items[number]);
 	struct op_stack_key key = log->stacks.items[number - log->counts.count];
 	OP_TRY(visit_party(saver, &key.context, &key.leaf));
 	return saver->copying ? op_vec_push(&saver->leaves, key.leaf) : NULL;
@@ -181,11 +189,8 @@ static struct op_error *visit_row(struct saver *saver, size_t number)
 	const struct op_session *flush = saver->flush;
 	saver->samples = 0;
 	if (number < flush->counts.count) {
-		struct op_count row = flush->counts.items[number];
-		saver->samples = row.tally.samples;
-		OP_TRY(visit_offset(saver, row.key.image, visit_context(saver, &row.key.context),
-				    &row.key.offset));
-		return saver->copying ? op_vec_push(&saver->offsets, row.key.offset) : NULL;
+		saver->samples = flush->counts.items[number].tally.samples;
+		return visit_count_key(saver, flush->counts.items[number].key);
 	}
 	number -= flush->counts.count;
 	if (number < flush->stacks.count) {
@@ -308,24 +313,29 @@ static struct op_error *visit_rows(struct saver *saver)
 	return NULL;
 }
 
+static void rewrite_count_key(const struct saver *saver, size_t *moved, struct op_count_key *key)
+{
+	if (may_move(saver, key))
+		key->offset = saver->offsets.items[(*moved)++];
+	visit_context(saver, &key->context);
+}
+
 /* Rows that now have one key are added together. A row is put back no later in the table than it
  * was, so that needs no memory. */
 static void rewrite_counts(const struct saver *saver)
 {
 	struct op_session *flush = saver->flush;
 	const size_t count = flush->counts.count;
+	size_t moved = 0;
 	flush->counts.count = 0;
 	op_table_reindex(&flush->counts);
 	for (size_t i = 0; i < count; i++) {
 		struct op_count row = flush->counts.items[i];
-		row.key.offset = saver->offsets.items[i];
-		visit_context(saver, &row.key.context);
+		rewrite_count_key(saver, &moved, &row.key);
 		op_error_free(op_session_add_count(flush, &row));
 	}
-	for (size_t i = 0; flush->log && i < flush->log->counts.count; i++) {
-		flush->log->counts.items[i].offset = saver->offsets.items[count + i];
-		visit_context(saver, &flush->log->counts.items[i].context);
-	}
+	for (size_t i = 0; flush->log && i < flush->log->counts.count; i++)
+		rewrite_count_key(saver, &moved, &flush->log->counts.items[i]);
 }
 
 /* Likewise. */

@@ -280,6 +280,23 @@ START_TEST(the_queue_gives_back_the_room_of_a_burst_and_keeps_its_records)
 }
 END_TEST
 
+START_TEST(only_samples_from_before_a_loss_skip_the_queue)
+{
+	uint64_t delivered = 0;
+	OP_LOCAL(op_order) order = { .shortcut = { count_record, &delivered } };
+	op_order_expect_anything(&order, 9);
+	op_order_expect_anything(&order, 6);
+	op_order_expect_anything(&order, 8);
+	struct op_record sample = { .kind = OP_RECORD_SAMPLE, .pid = 1 };
+	while (++sample.time_ns <= 10)
+		ck_ok(op_order_push(&order, &sample));
+	ck_assert_uint_eq(delivered, 5);
+	ck_ok(op_order_deliver(&order, 10, count_record, &delivered));
+	ck_ok(op_order_push(&order, &sample));
+	ck_assert_uint_eq(delivered, 11);
+}
+END_TEST
+
 UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   status_gives_the_innermost_ids_and_a_name_cannot_pass_for_a_line,
 	   only_sampled_kernel_functions_are_saved_and_as_offsets,
@@ -288,4 +305,5 @@ UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   subprocess_is_waited_for_only_until_the_deadline,
 	   workers_answer_that_is_cut_short_is_refused,
 	   rules_of_a_file_that_has_gone_are_marked_unread,
+	   only_samples_from_before_a_loss_skip_the_queue,
 	   the_queue_gives_back_the_room_of_a_burst_and_keeps_its_records)

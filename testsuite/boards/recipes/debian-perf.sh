@@ -2,7 +2,8 @@
 # Debian's perf for the architecture $variant, with its libraries but for those of the C library.
 
 build() {
-	debian_unpack bookworm "$variant" root linux-perf libbabeltrace1 libbz2-1.0 libcap2 libcrypt1 \
+	debian_unpack bookworm "$variant" root linux-perf libaudit1 libbabeltrace1 libblkid1 libbz2-1.0 \
+		libcap-ng0 libcap2 libcrypt1 libffi8 libmount1 libselinux1 \
 		libdw1 libelf1 libexpat1 libglib2.0-0 liblzma5 libnuma1 libopencsd1 libpcre2-8-0 \
 		libperl5.36 libpython3.11 libslang2 libunwind8 libuuid1 libzstd1 zlib1g
 
