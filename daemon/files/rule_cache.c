@@ -1,16 +1,19 @@
 #include "daemon/files/rule_cache.h"
 
+#include "daemon/files/packed_page.h"
 #include "daemon/task/mapped_open.h"
 #include "daemon/worker/thread_pool.h"
 #include "daemon/worker/worker.h"
 #include "libop/base/clock.h"
 
-/* A page of rules is about 1 KiB. Past MOST_BYTES, the pages that were not used since the last trim
- * are dropped. Starting a worker costs as much as making dozens of pages, so one job makes all that
- * are wanted of an image. */
+/* A page of rules is about 1 KiB. Past MOST_READY_BYTES, those that were not used lately are
+ * packed; and past MOST_BYTES in all, those that were not used since the last trim are dropped.
+ * Starting a worker costs as much as making dozens of pages, so one job makes all that are wanted
+ * of an image. */
 enum {
 	THREADS = 2,
-	MOST_BYTES = 8 << 20,
+	MOST_READY_BYTES = 512 << 10,
+	MOST_BYTES = 3 << 20,
 	PAGES_PER_JOB = 128
 };
 
@@ -22,9 +25,11 @@ struct entry {
 		struct op_digest image;
 		uint64_t offset;
 	} key;
-	struct op_rule_page page;
+	struct op_rule_page *ready; /* NULL while it is packed, or not yet made */
+	struct op_buffer packed;    /* empty until it is first packed */
 	bool made;
-	bool used;
+	bool used;          /* since the last trim */
+	bool used_lately;   /* since the packing last came by */
 	uint64_t failed_ns; /* when the file could not be reached, and the page is empty; else 0 */
 };
 
@@ -43,12 +48,45 @@ struct op_rule_cache {
 	OP_TABLE(struct entry) entries;
 	OP_VEC(struct request *) unsent;
 	size_t bytes, trim_at_bytes;
+	size_t ready_bytes; /* of `bytes` */
+	size_t next_to_pack;
 };
 
-static size_t bytes_of(const struct entry *entry)
+static size_t bytes_of(const struct op_rule_page *page)
 {
-	return sizeof *entry + entry->page.rules.capacity * sizeof(struct op_rule) +
-	       entry->page.marks.capacity + entry->page.details.capacity;
+	return sizeof *page + page->rules.capacity * sizeof(struct op_rule) + page->marks.capacity +
+	       page->details.capacity;
+}
+
+/* Takes the page's contents, unless there is no memory. */
+static struct op_error *make_ready(struct op_rule_cache *cache, struct entry *entry,
+				   struct op_rule_page *page)
+{
+	if (!(entry->ready = calloc(1, sizeof *entry->ready)))
+		return op_error_no_memory();
+	OP_SWAP(*entry->ready, *page);
+	cache->bytes += bytes_of(entry->ready);
+	cache->ready_bytes += bytes_of(entry->ready);
+	return NULL;
+}
+
+static void drop_ready(struct op_rule_cache *cache, struct entry *entry)
+{
+	if (!entry->ready)
+		return;
+	cache->bytes -= bytes_of(entry->ready);
+	cache->ready_bytes -= bytes_of(entry->ready);
+	op_rule_page_release(entry->ready);
+	free(OP_MOVE(entry->ready));
+}
+
+static void clear_entry(struct op_rule_cache *cache, struct entry *entry)
+{
+	drop_ready(cache, entry);
+	if (entry->made)
+		cache->bytes -= sizeof *entry + entry->packed.size;
+	op_buffer_release(&entry->packed);
+	*entry = (struct entry){ .key = entry->key };
 }
 
 static void release_pages(struct request *request)
@@ -109,7 +147,7 @@ void op_rule_cache_free(struct op_rule_cache *cache)
 		discard_request(&(*request)->job);
 	op_vec_release(&cache->unsent);
 	OP_VEC_EACH(entry, &cache->entries)
-		op_rule_page_release(&entry->page);
+		clear_entry(cache, entry);
 	op_table_release(&cache->entries);
 	free(cache);
 }
@@ -133,12 +171,11 @@ static struct request *request_with_room(struct op_rule_cache *cache, struct op_
 	return request;
 }
 
-static void clear_entry(struct op_rule_cache *cache, struct entry *entry)
+static struct op_error *unpack(struct op_rule_cache *cache, struct entry *entry)
 {
-	if (entry->made)
-		cache->bytes -= bytes_of(entry);
-	op_rule_page_release(&entry->page);
-	*entry = (struct entry){ .key = entry->key };
+	OP_LOCAL(op_rule_page) page = { 0 };
+	OP_TRY(op_rule_page_unpack(&entry->packed, &page));
+	return make_ready(cache, entry, &page);
 }
 
 struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_mapped_file *mapped,
@@ -150,8 +187,10 @@ struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_ma
 	*page = NULL;
 	if (entry &&
 	    (!entry->failed_ns || op_clock_ns(CLOCK_MONOTONIC) < entry->failed_ns + RETRY_NS)) {
-		entry->used = true;
-		*page = entry->made ? &entry->page : NULL;
+		entry->used = entry->used_lately = true;
+		if (entry->made && !entry->ready)
+			OP_TRY(unpack(cache, entry));
+		*page = entry->ready;
 		return NULL;
 	}
 
@@ -163,11 +202,30 @@ struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache, struct op_ma
 	return NULL;
 }
 
+/* Goes round the entries, and spares once each that has been used. */
+static struct op_error *pack_idle_pages(struct op_rule_cache *cache)
+{
+	while (cache->ready_bytes > MOST_READY_BYTES) {
+		cache->next_to_pack = (cache->next_to_pack + 1) % cache->entries.count;
+		struct entry *entry = &cache->entries.items[cache->next_to_pack];
+		if (entry->ready && !entry->used_lately) {
+			if (!entry->packed.size) {
+				OP_TRY(op_rule_page_pack(entry->ready, &entry->packed));
+				cache->bytes += entry->packed.size;
+			}
+			drop_ready(cache, entry);
+		}
+		entry->used_lately = false;
+	}
+	return NULL;
+}
+
 void op_rule_cache_send(struct op_rule_cache *cache)
 {
 	OP_VEC_EACH(request, &cache->unsent)
 		op_thread_pool_submit(cache->pool, &(*request)->job);
 	cache->unsent.count = 0;
+	op_error_free(pack_idle_pages(cache));
 }
 
 int op_rule_cache_fd(const struct op_rule_cache *cache)
@@ -181,7 +239,7 @@ static void trim(struct op_rule_cache *cache)
 		struct entry *entry = &cache->entries.items[i];
 		const struct page_key key = entry->key;
 		const bool stays =
-			!entry->made || (entry->used && cache->bytes < 2 * (size_t)MOST_BYTES);
+			!entry->made || (entry->used && cache->bytes < MOST_BYTES / 2 * 3);
 		entry->used = false;
 		if (stays)
 			continue;
@@ -201,15 +259,16 @@ void op_rule_cache_collect(struct op_rule_cache *cache)
 			const struct page_key key = { request->mapped->image_key,
 						      request->offsets[i] };
 			struct entry *entry = op_table_find(&cache->entries, &key);
-			*entry = (struct entry){
-				.key = key, .page = request->pages[i], .made = true, .used = true
-			};
-			entry->page.unread = !request->reached;
-			if (entry->page.unread)
-				entry->failed_ns = op_clock_ns(CLOCK_MONOTONIC);
-			cache->bytes += bytes_of(entry);
+			request->pages[i].unread = !request->reached;
+			OP_SCOPED(op_error) err = make_ready(cache, entry, &request->pages[i]);
+			if (err) { /* the next look-up asks again */
+				op_table_remove(&cache->entries, &key);
+				continue;
+			}
+			entry->made = entry->used = entry->used_lately = true;
+			entry->failed_ns = request->reached ? 0 : op_clock_ns(CLOCK_MONOTONIC);
+			cache->bytes += sizeof *entry;
 		}
-		request->count = 0;
 		discard_request(job);
 	}
 }

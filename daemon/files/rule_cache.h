@@ -15,13 +15,15 @@ OP_MUST_CHECK struct op_error *op_rule_cache_new(struct op_rule_cache **out);
 void op_rule_cache_free(struct op_rule_cache *cache);
 OP_DEFINE_SCOPED(op_rule_cache)
 
-/* Does the work of op_engine_host.rules. The page is on loan until the next call here. */
+/* Does the work of op_engine_host.rules. The page is on loan until the next sending or
+ * collecting. */
 OP_MUST_CHECK struct op_error *op_rule_cache_look_up(struct op_rule_cache *cache,
 						     struct op_mapped_file *mapped, uint64_t offset,
 						     struct op_mapped_at where,
 						     const struct op_rule_page **page);
 
-/* Starts making the pages that look-ups have missed since the last call. */
+/* Starts making the pages that look-ups have missed since the last call, and packs those that
+ * have been idle. */
 void op_rule_cache_send(struct op_rule_cache *cache);
 
 /* Readable when there are new pages for op_rule_cache_collect() to take in. */

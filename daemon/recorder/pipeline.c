@@ -135,6 +135,7 @@ struct op_error *op_pipeline_open(const struct op_recorder_config *config, struc
 		.stack_depth = config->request.stack_depth,
 		.image_filter = &config->request.image_filter,
 		.logs_samples = true,
+		.own_pid = op_request_is_system_wide(&config->request) ? (uint32_t)getpid() : 0,
 	};
 	OP_TRY(op_engine_new(&engine, &pipeline->engine));
 	pipeline->sources.engine = pipeline->engine;

@@ -79,6 +79,10 @@ struct op_engine_config {
 	const char *architecture;              /* as uname -m; NULL if it is not known */
 	bool in_pid_namespace;                 /* tasks outside it have the idle task's pid, 0 */
 	bool logs_samples;                     /* each flush has a log: see sample_log.h */
+
+	/* Unless it is 0, processes that run the same program as this one get no user stacks, if
+	 * the image filter does not list it. They are the recorder and its workers. */
+	uint32_t own_pid;
 };
 
 struct op_engine;

@@ -192,6 +192,17 @@ static uint32_t kernel_part_of(const struct op_sample_record *sample)
 	return length;
 }
 
+/* To unwind its own samples the recorder would make rules, and so more samples of its own. */
+static bool is_recorder(const struct op_processes *processes, const struct op_process *process)
+{
+	const struct op_mapped_file *program = process->program;
+	const struct op_process *own =
+		op_table_find(&processes->table, &processes->config->own_pid);
+	return processes->config->own_pid && own && own->program && program && !program->listed &&
+	       program->file.inode == own->program->file.inode &&
+	       !strcmp(op_mapped_file_path(program), op_mapped_file_path(own->program));
+}
+
 /* Gives `unwound` the whole chain: the kernel's frames, then those of the user stack. */
 static struct op_error *unwind_user_stack(struct walk *walk, struct op_sample_record *unwound,
 					  struct op_unwinding *unwinding)
@@ -406,7 +417,9 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		return NULL;
 
 	struct op_record unwound;
-	if (sample->user && process && stack_depth) {
+	const bool is_own =
+		sample->user && process && stack_depth && is_recorder(locator->processes, process);
+	if (sample->user && process && stack_depth && !is_own) {
 		struct op_unwinding unwinding;
 		unwound = *record;
 		walk.record = &unwound;
@@ -415,7 +428,9 @@ struct op_error *op_locate(struct op_locator *locator, const struct op_record *r
 		located->stack_end = unwinding.end;
 		out->needs_rules = unwinding.pending;
 		out->awaited = unwinding.awaited;
-	} else if (sample->user && sample->user->chain_is_spare) { /* which nothing can check */
+	} else if (is_own || (sample->user && sample->user->chain_is_spare)) {
+		/* Nothing checks the user part of the kernel's chain. */
+		located->has_stack = is_own;
 		unwound = *record;
 		unwound.sample.chain_length = kernel_part_of(sample);
 		walk.record = &unwound;

@@ -7,6 +7,7 @@
 #include "libop/unwind/cfi.h"
 #include "libop/unwind/derive/derive.h"
 #include "libop/unwind/exidx.h"
+#include "libop/unwind/frame_index.h"
 #include "libop/unwind/go.h"
 
 enum {
@@ -25,6 +26,8 @@ struct op_tables {
 	GElf_Ehdr header;
 	struct op_cursor file;
 	struct op_cfi cfi;
+	struct op_cursor frame_index;
+	uint64_t frame_index_vaddr;
 	struct op_go_rules go;
 	struct op_buffer details; /* for the latest rule that is not from `cfi` */
 	struct op_exidx exidx;
@@ -113,6 +116,12 @@ static struct op_error *find_tables(struct op_tables *tables)
 				(struct op_exidx){ part_of_file(tables, segment.p_offset,
 								segment.p_filesz),
 						   (uint32_t)segment.p_vaddr, bytes_at, tables };
+	for (int i = 0; gelf_getphdr(tables->elf, i, &segment); i++)
+		if (segment.p_type == PT_GNU_EH_FRAME) {
+			tables->frame_index =
+				part_of_file(tables, segment.p_offset, segment.p_filesz);
+			tables->frame_index_vaddr = segment.p_vaddr;
+		}
 
 	size_t names;
 	GElf_Shdr header;
@@ -227,6 +236,18 @@ static struct op_rule rule_from_code(struct op_tables *tables, uint64_t vaddr, u
 		       : (struct op_rule){ .kind = OP_RULE_NONE };
 }
 
+/* Functions may be aligned to pages, and each byte between them would be looked up in vain. */
+static uint64_t skip_padding(struct op_tables *tables, uint64_t vaddr)
+{
+	if (!tables->arch->frames.effects || tables->is_go || tables->cfi.dwarf)
+		return vaddr;
+	const uint64_t next =
+		op_frame_index_next(tables->frame_index, tables->frame_index_vaddr, vaddr);
+	return next ? op_derive_skip_padding(&tables->deriver, vaddr,
+					     OP_MIN(next, vaddr + OP_RULE_PAGE_BYTES))
+		    : vaddr;
+}
+
 /* The rule holds until *end. Where no table applies, that is the next place where an instruction
  * could start. Sets *details if the rule has any. */
 static struct op_rule rule_at(struct op_tables *tables, uint64_t vaddr, uint64_t *end,
@@ -264,6 +285,10 @@ static struct op_rule rule_at(struct op_tables *tables, uint64_t vaddr, uint64_t
 	if (is_start(tables, vaddr) && exidx_rule_at(tables, vaddr).kind == OP_RULE_NONE)
 		return (struct op_rule){ .kind = OP_RULE_OUTERMOST };
 	rule = rule_from_code(tables, vaddr, end);
+	if (rule.kind == OP_RULE_NONE) {
+		const uint64_t skipped_to = skip_padding(tables, vaddr);
+		*end = OP_MAX(*end, skipped_to);
+	}
 	if (layout->amend_rule)
 		layout->amend_rule(&tables->code, vaddr, &rule, end);
 	return rule;

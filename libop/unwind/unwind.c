@@ -80,13 +80,17 @@ static uint64_t address_mask(const struct op_user_stack *stack, const struct op_
 	return UINT64_MAX >> __builtin_clzll(highest);
 }
 
+#define GUESSED_BYTES 8192
+
 /* Asks for the rules of whatever looks like a return address further up, so that they come together
- * and not a frame at a time. These guesses never become frames. */
+ * and not a frame at a time. These guesses never become frames. Most are stale, which
+ * costs too much on 32-bit Arm, where rules are mostly derived from code. */
 static void request_likely_rules(struct op_walk *walk, uint64_t sp)
 {
 	const uint64_t awaited = walk->unwinding->awaited;
+	const uint64_t bytes = walk->layout->has_exidx ? 0 : GUESSED_BYTES;
 	walk->outside_copy = false;
-	for (uint64_t at = sp; !walk->outside_copy; at += walk->word_bytes)
+	for (uint64_t at = sp; !walk->outside_copy && at - sp < bytes; at += walk->word_bytes)
 		op_walk_look_up(walk, op_walk_load(walk, at) & walk->address_mask);
 	walk->unwinding->awaited = awaited;
 }

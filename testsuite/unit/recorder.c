@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include "daemon/files/packed_page.h"
 #include "daemon/files/rule_cache.h"
 #include "daemon/task/mapped_open.h"
 #include "daemon/worker/jobs.h"
@@ -11,6 +12,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/program.h"
+#include "libop/base/random.h"
 #include "libop/engine/order.h"
 #include "libop/kernel/kallsyms.h"
 #include "libop/kernel/procfs.h"
@@ -260,6 +262,47 @@ START_TEST(rules_of_a_file_that_has_gone_are_marked_unread)
 }
 END_TEST
 
+static void make_up_page(uint64_t *seed, unsigned kinds, struct op_rule_page *page)
+{
+	for (uint64_t start = 0; kinds && start < OP_RULE_PAGE_BYTES;
+	     start += op_random_mix(++*seed) % 16) {
+		struct op_rule rule;
+		const uint64_t kind = op_random_mix(++*seed) % kinds;
+		for (size_t at = 0; at < sizeof rule; at++)
+			((uint8_t *)&rule)[at] = (uint8_t)op_random_mix(kind * sizeof rule + at);
+		rule.start = (uint16_t)start;
+		ck_ok(op_vec_push(&page->rules, rule));
+	}
+	for (size_t at = 0; kinds % 2 && at < OP_RULE_MARK_BYTES; at++)
+		op_buffer_u8(&page->marks, (uint8_t)(at % 8 ? 0 : op_random_mix(++*seed)));
+	for (unsigned left = kinds % 300; left--;)
+		op_buffer_u8(&page->details, (uint8_t)op_random_mix(++*seed));
+	page->unread = !kinds;
+}
+
+START_TEST(a_packed_page_comes_back_the_same)
+{
+	uint64_t seed = 1;
+	const unsigned kinds[] = { 0, 1, 2, 9, 254, 255, 256, 100001 };
+	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++) {
+		OP_LOCAL(op_rule_page) page = { 0 };
+		OP_LOCAL(op_rule_page) back = { 0 };
+		OP_LOCAL(op_buffer) packed = { 0 };
+		OP_LOCAL(op_buffer) before = { 0 };
+		OP_LOCAL(op_buffer) after = { 0 };
+		make_up_page(&seed, kinds[i], &page);
+		ck_ok(op_rule_page_pack(&page, &packed));
+		ck_ok(op_rule_page_unpack(&packed, &back));
+		op_rule_page_encode(&page, &before);
+		op_rule_page_encode(&back, &after);
+		ck_assert_uint_eq(after.size, before.size);
+		ck_assert_mem_eq(after.bytes, before.bytes, before.size);
+		ck_assert(back.unread == page.unread);
+		ck_assert(kinds[i] != 9 || packed.size < before.size / 4);
+	}
+}
+END_TEST
+
 static struct op_error *count_record(void *count, const struct op_record *record)
 {
 	ck_assert_uint_eq(record->time_ns, ++*(uint64_t *)count);
@@ -304,6 +347,6 @@ UNIT_TESTS(maps_line_keeps_spaces_and_newlines_in_a_path,
 	   only_the_very_file_that_was_mapped_is_opened, worker_is_not_root_and_can_write_no_file,
 	   subprocess_is_waited_for_only_until_the_deadline,
 	   workers_answer_that_is_cut_short_is_refused,
-	   rules_of_a_file_that_has_gone_are_marked_unread,
+	   rules_of_a_file_that_has_gone_are_marked_unread, a_packed_page_comes_back_the_same,
 	   only_samples_from_before_a_loss_skip_the_queue,
 	   the_queue_gives_back_the_room_of_a_burst_and_keeps_its_records)

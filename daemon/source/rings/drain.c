@@ -382,16 +382,38 @@ static bool follows_forks(const struct op_sampler *sampler)
 	return sampler->request.pid || sampler->cgroup.is_listed;
 }
 
+/* The time of the last sample of this pass, or 0. What a full ring has lost came after that, so the
+ * earlier samples, which may be megabytes of stacks, need not be queued. */
+static uint64_t last_sample_ns(struct op_sampler *sampler, const struct op_cpu *cpu)
+{
+	struct op_perf_header header;
+	struct op_cursor body;
+	struct op_perf_decoded decoded;
+	uint32_t last = cpu->pass_head;
+	for (uint32_t at = cpu->ring.tail;
+	     at != cpu->pass_head && op_ring_peek(&cpu->ring, at, cpu->pass_head, &header);
+	     at += header.size)
+		if (header.type == OP_PERF_RECORD_SAMPLE)
+			last = at;
+	const bool found =
+		sampler->evsels.count == 1 && last != cpu->pass_head &&
+		op_ring_read(&cpu->ring, &last, cpu->pass_head, &sampler->spill, &header, &body) &&
+		op_perf_decode(&cpu->events->layout, &header, &body, &sampler->scratch, &decoded) ==
+			OP_PERF_DECODED;
+	return found ? decoded.record.time_ns : 0;
+}
+
 /* Whatever caused a sample of this pass is in some ring by now, though perhaps beyond where the
  * pass stops. The queue's shortcut must know of it first, and so must the set of descendants, which
  * says whose samples to keep from a whole CPU's. */
-static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_ring *ring,
-				   const struct op_perf_layout *layout)
+static struct op_error *look_ahead(struct op_sampler *sampler, const struct op_cpu *cpu)
 {
+	const struct op_ring *ring = &cpu->ring;
+	const struct op_perf_layout *layout = &cpu->tracking.layout;
 	const uint32_t head = op_ring_head(ring);
 	const uint32_t used = OP_MIN(head - ring->tail, ring->size);
 	if (ring->size - used <= op_sample_bytes(sampler) + LONGEST_TRACKING_BYTES) {
-		op_order_expect(sampler->order, NULL);
+		op_order_expect_anything(sampler->order, last_sample_ns(sampler, cpu));
 		sampler->forks_missed = sampler->request.pid;
 	}
 	for (uint32_t position = ring->tail; position != head;) {
@@ -437,7 +459,7 @@ struct op_error *op_sampler_drain(struct op_sampler *sampler, struct op_order *o
 		cpu->pass_head = op_ring_head(&cpu->ring);
 	if (follows_forks(sampler) || sampler->order->shortcut.consume)
 		OP_EACH_CPU(cpu, sampler)
-			OP_TRY(look_ahead(sampler, &cpu->ring, &cpu->tracking.layout));
+			OP_TRY(look_ahead(sampler, cpu));
 	if (follows_forks(sampler))
 		OP_TRY(update_descendants(sampler));
 	OP_EACH_CPU(cpu, sampler)

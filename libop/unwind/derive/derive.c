@@ -273,3 +273,18 @@ struct op_rule op_derive_rule(struct op_deriver *deriver, uint64_t vaddr, bool s
 	return op_state_rule(state, &map->arch->frames,
 			     deriver->functions.items[state->function].sp_varies);
 }
+
+uint64_t op_derive_skip_padding(struct op_deriver *deriver, uint64_t vaddr, uint64_t limit_vaddr)
+{
+	const struct op_flow_map *map = &deriver->map;
+	if (map->arch->has_thumb || vaddr - map->vaddr >= map->code.left)
+		return vaddr;
+	const uint64_t limit = OP_MIN(limit_vaddr - map->vaddr, map->code.left);
+	uint32_t last = (uint32_t)(vaddr - map->vaddr);
+	for (uint32_t at = last, size;
+	     at < limit && is_free(deriver, at) && (size = padding_at(deriver, at, false));
+	     at += size)
+		last = at;
+	deriver->swept_end = OP_MAX(deriver->swept_end, last);
+	return map->vaddr + last;
+}

@@ -26,3 +26,7 @@ void op_deriver_release(struct op_deriver *deriver);
  * before, so that no function starts earlier. */
 struct op_rule op_derive_rule(struct op_deriver *deriver, uint64_t vaddr, bool starts_gap,
 			      uint64_t *end_vaddr);
+
+/* For an address that has just been given no rule. Steps over the padding there, and gives the
+ * start of its last instruction before limit_vaddr; or the address itself. */
+uint64_t op_derive_skip_padding(struct op_deriver *deriver, uint64_t vaddr, uint64_t limit_vaddr);

@@ -50,7 +50,7 @@ guest_compare() { # PROGRAM ARGUMENT...
 guest() {
 	export LD_LIBRARY_PATH=/opt/stacks/lib PATH=$PATH:/opt/stacks/bin
 	mkfifo /tmp/ready /tmp/over
-	guest_compare orbits 3000
+	guest_compare orbits 1500
 	guest_compare lua5.4 /opt/stacks/words.lua
 }
 
