@@ -94,6 +94,9 @@ void op_switches_charge(struct op_switches *waits, uint64_t cpu_ns)
 		cost_ns -= (double)cpu_ns;
 		usage->reading_ns = usage->polling_ns = usage->planning_ns = 0;
 	}
+	if (budget->helper_records)
+		cost_ns -= (cost_ns - usage->polling_ns) * (double)budget->helper_records /
+			   (double)budget->all_records;
 	const double earned_ns = budget->share * (double)elapsed_ns;
 	budget->credit_ns = OP_MIN(budget->credit_ns + earned_ns - cost_ns, bucket_ns(budget));
 

@@ -136,7 +136,7 @@ static struct op_error *note_switch(struct op_switches *waits, struct op_record 
 	if (polled)
 		return NULL;
 	if (record->kind == OP_RECORD_SWITCH_OUT) {
-		thread->waits++;
+		thread->waits += !op_switches_is_own(waits, record->pid);
 		waits->budget.uncharged.waits++;
 	} else if (record->time_ns > thread->counted_ns) {
 		thread->counts.runs++;
@@ -211,6 +211,7 @@ static struct op_error *take_switch_record(struct pass *pass, struct op_record *
 	if (is_repeated(pass->cpu, out ? from->tid : OP_NONE, out ? OP_NONE : from->tid,
 			from->time_ns))
 		return NULL;
+	op_switches_count_helpers(pass->waits, from->tid, 0);
 	if (!out)
 		return push_in(pass, from->pid, from->tid, from->time_ns);
 	if (misc & OP_PERF_MISC_SWITCH_PREEMPTED)
@@ -239,6 +240,7 @@ static struct op_error *take_sched_switch(struct pass *pass, struct op_perf_deco
 		(uint32_t)op_trace_field_read(fields->own_tid, decoded->raw); /* even if reaped */
 	if (is_repeated(pass->cpu, from->tid, next, from->time_ns))
 		return NULL;
+	op_switches_count_helpers(pass->waits, from->tid, next);
 	if (from->tid)
 		OP_TRY(push_out(pass, from, flags, from->sample.cgroup));
 	else
@@ -259,6 +261,7 @@ static struct op_error *take_waking(const struct pass *pass, const struct op_per
 	record.sched.place.cgroup = decoded->record.sample.cgroup;
 	record.sched.traced_tid = (uint32_t)op_trace_field_read(fields->own_tid, decoded->raw);
 	record.sched.other_tid = (uint32_t)op_trace_field_read(fields->other_tid, decoded->raw);
+	op_switches_count_helpers(waits, record.tid, record.sched.other_tid);
 	if (op_trace_field_read(fields->flags, decoded->raw) & (IN_HARD_IRQ | IN_SOFT_IRQ))
 		record.sched.flags |= OP_SCHED_IN_INTERRUPT;
 	if (!op_switches_wants(waits, record.pid, record.time_ns))
@@ -366,6 +369,7 @@ static struct op_error *drain_cpu(struct pass *pass)
 			OP_TRY(take_loss(pass, body));
 		} else if (decode(waits, &header, body, &decoded)) {
 			waits->budget.uncharged.plain_records++;
+			waits->budget.all_records++;
 			OP_TRY(take_record(pass, &header, &decoded));
 			cpu->last_ns = decoded.record.time_ns;
 		}
@@ -395,6 +399,7 @@ static struct op_error *learn_forks(struct op_switches *waits)
 		if (!thread)
 			return op_error_no_memory();
 		thread->pid = record->pid;
+		OP_TRY(op_switches_note_fork(waits, record));
 	}
 	return NULL;
 }

@@ -59,6 +59,7 @@ static void waits_free(void *self)
 	op_switches_release_events(waits);
 	op_memory_reader_release(&waits->memory);
 	op_table_release(&waits->threads);
+	op_table_release(&waits->helpers);
 	free(waits);
 }
 
@@ -94,6 +95,7 @@ static struct op_error *waits_start(void *self)
 	if (waits->running)
 		return NULL;
 	op_table_release(&waits->threads);
+	op_table_release(&waits->helpers);
 	waits->others = waits->best;
 	waits->listed_count = waits->polled_count = waits->next_visit = 0;
 	waits->without_chains = false;
@@ -206,6 +208,7 @@ static struct op_error *waits_delivered(void *self)
 		(waits->own_records + OTHER_RECORD_WEIGHT * waits->other_records + 1);
 	op_switches_charge(waits, waits->first_pass_ns + delivery_ns + op_switches_cpu_ns(waits) -
 					  delivered_cpu_ns);
+	waits->budget.all_records = waits->budget.helper_records = 0;
 	waits->passes = 0;
 	waits->queued = 0;
 	waits->is_first_lap &= waits->urgent_visits > 0;
@@ -230,6 +233,8 @@ static struct op_error *waits_observe(void *self, const struct op_record *record
 		return op_error_no_memory();
 	thread->pid = record->pid;
 	thread->has_exited = record->kind == OP_RECORD_EXIT;
+	if (thread->has_exited)
+		op_switches_note_exit(waits, record);
 	if (record->kind == OP_RECORD_FORK && thread->is_polled) {
 		thread->counts = (struct op_thread_counts){ 0 };
 		thread->counted_ns = record->time_ns;

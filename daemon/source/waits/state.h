@@ -91,6 +91,9 @@ struct op_wait_budget {
 	double reading_ns;            /* our cost for one plain record; 0 until it is measured */
 	double chains_per_wait;       /* when they were last recorded */
 
+	/* Of the records of times in the present read. */
+	uint64_t all_records, helper_records;
+
 	/* Not yet in the ledger. */
 	uint64_t cost_ns, no_stacks_ns, polled_ns;
 };
@@ -121,7 +124,8 @@ struct op_switches {
 	struct op_memory_reader memory;
 
 	OP_TABLE(struct op_waiter) threads;
-	enum op_wait_detail others; /* the detail of threads that are not listed */
+	OP_TABLE(struct { uint32_t key; }) helpers; /* pids: see helpers.c */
+	enum op_wait_detail others;                 /* the detail of threads that are not listed */
 	size_t listed_count, polled_count;
 	bool without_chains;   /* as in the plan */
 	bool stacks_of_target; /* the events of stacks are on its threads, and not on whole CPUs */
@@ -166,11 +170,18 @@ static inline enum op_wait_detail op_waiter_detail(const struct op_switches *wai
 	return OP_MAX(waits->others, thread->listed);
 }
 
+/* Whether a process is the recorder, or one that it has started to help it. */
+static inline bool op_switches_is_own(const struct op_switches *waits, uint32_t pid)
+{
+	return pid == waits->own_pid ||
+	       (waits->helpers.count && op_table_find(&waits->helpers, &pid));
+}
+
 /* Whether a process is part of the profile. */
 static inline bool op_switches_wants(const struct op_switches *waits, uint32_t pid,
 				     uint64_t time_ns)
 {
-	if (!pid || pid == OP_NONE || pid == waits->own_pid)
+	if (!pid || pid == OP_NONE || op_switches_is_own(waits, pid))
 		return false;
 	return op_request_is_system_wide(waits->live->request) ||
 	       op_descendants_hold(&waits->sampler->descendants, pid, time_ns);
@@ -205,6 +216,15 @@ void op_switches_mark_rings(struct op_switches *waits);
 /* One pass. Stacks that it lends stay in the rings until op_switches_release_stacks(). */
 OP_MUST_CHECK struct op_error *op_switches_drain_rings(struct op_switches *waits, bool lend);
 void op_switches_release_stacks(struct op_switches *waits);
+
+/* helpers.c */
+
+OP_MUST_CHECK struct op_error *op_switches_note_fork(struct op_switches *waits,
+						     const struct op_record *fork);
+void op_switches_note_exit(struct op_switches *waits, const struct op_record *exit);
+
+/* For a switch or a waking between those two: counts it if either is a helper. */
+void op_switches_count_helpers(struct op_switches *waits, uint32_t tid, uint32_t other_tid);
 
 /* poll.c */
 

@@ -12,10 +12,7 @@ prepare() {
 guest() {
 	use_one_cpu
 	opcontrol --doctor >doctor
-	# The 32-bit guest is too slow for stacks at the default rate and within the default budget.
-	set --
-	[ "$board" != arm ] || set -- --events=TIMER:10000019 --wait-overhead=20
-	operf -d session "$@" -g --waits /opt/blocker lock 700 hog 400 >measured
+	operf -d session -g --waits /opt/blocker lock 700 hog 400 >measured
 }
 
 # expect_length STEP PATTERN: the wait on the first such line is as long as the program measured.
@@ -36,6 +33,7 @@ host() {
 		expect_match warnings 'Waits do not say who ended them.*CONFIG_EVENT_TRACING'
 	else
 		expect_match doctor '^ok +Waits'
+		expect_no_match warnings 'switched too often' # the recorder's helpers do, as it starts
 		expect_match report take_lock
 		expect_match report holder
 		expect_match report compute
