@@ -33,33 +33,65 @@ static bool is_alive(int memory_fd)
 	return memory_fd >= 0 && pread(memory_fd, &entry, sizeof entry, 0) > 0;
 }
 
+/* What /proc/PID/fdinfo says of a descriptor at one instant. What a kernel omits is 0. */
+struct descriptor {
+	uint64_t flags, mount, inode;
+};
+
+static uint64_t number_after(const char *text, const char *label)
+{
+	const char *at = strstr(text, label);
+	return at ? strtoull(at + strlen(label), NULL, 0) : 0;
+}
+
+static struct descriptor read_descriptor(const char *process, uint32_t fd)
+{
+	char path[64];
+	char text[128] = "";
+	OP_SET_TEXT(path, "%s/fdinfo/%" PRIu32, process, fd);
+	OP_AUTO_CLOSE const int info = open(path, O_RDONLY | O_CLOEXEC);
+	if (info < 0 || read(info, text, sizeof text - 1) < 0)
+		return (struct descriptor){ 0 };
+	return (struct descriptor){ number_after(text, "\nflags:"), number_after(text, "\nmnt_id:"),
+				    number_after(text, "\nino:") };
+}
+
 struct open_file_search {
-	char directory[32];
+	char process[32];
 	const struct stat *file;
+	struct descriptor ours;
 	bool found;
 };
 
+/* Anyone may hold a secret with O_PATH, and swap that descriptor for a writable one between two
+ * looks. So one look must show both which file it is and how it was opened. */
 static struct op_error *check_descriptor(void *argument, uint32_t fd)
 {
 	struct open_file_search *search = argument;
+	if (search->found)
+		return NULL;
+	const struct descriptor its = read_descriptor(search->process, fd);
 	char link[48];
-	OP_SET_TEXT(link, "%s/%" PRIu32, search->directory, fd);
-	struct stat own; /* the link's mode is how the file was opened */
-	search->found = search->found || (op_file_is_at(link, search->file) && !lstat(link, &own) &&
-					  (own.st_mode & S_IWUSR));
+	OP_SET_TEXT(link, "%s/fd/%" PRIu32, search->process, fd);
+	search->found = (its.flags & (O_WRONLY | O_RDWR)) && its.mount == search->ours.mount &&
+			its.inode == search->ours.inode && op_file_is_at(link, search->file);
 	return NULL;
 }
 
-bool op_is_trusted_jit_file(const struct stat *status, const struct op_map_writer *writer)
+bool op_is_trusted_jit_file(int fd, const struct stat *status, const struct op_map_writer *writer)
 {
 	if (!S_ISREG(status->st_mode) || status->st_nlink > 1)
 		return false;
 	if (status->st_uid == writer->owner || status->st_uid)
 		return status->st_uid == writer->owner;
-	struct open_file_search search = { .file = status, .found = status->st_mode & S_IROTH };
-	OP_SET_TEXT(search.directory, "/proc/%" PRIu32 "/fd", writer->pid);
-	if (!search.found)
-		op_error_free(op_procfs_each_id(search.directory, check_descriptor, &search));
+	if (status->st_mode & S_IROTH)
+		return true;
+	struct open_file_search search = { .file = status,
+					   .ours = read_descriptor("/proc/self", (uint32_t)fd) };
+	char directory[48];
+	OP_SET_TEXT(search.process, "/proc/%" PRIu32, writer->pid);
+	OP_SET_TEXT(directory, "%s/fd", search.process);
+	op_error_free(op_procfs_each_id(directory, check_descriptor, &search));
 	return search.found;
 }
 
@@ -117,7 +149,8 @@ static int open_if_new(const struct op_live_map *map)
 	    (map->fd >= 0 && status.st_ino == map->seen.st_ino))
 		return -1;
 	OP_AUTO_CLOSE int pinned = openat(map->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (pinned < 0 || fstat(pinned, &status) || !op_is_trusted_jit_file(&status, &map->writer))
+	if (pinned < 0 || fstat(pinned, &status) ||
+	    !op_is_trusted_jit_file(pinned, &status, &map->writer))
 		return -1;
 	return op_file_reopen(pinned, O_RDONLY);
 }

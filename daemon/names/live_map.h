@@ -25,7 +25,7 @@ struct op_map_writer {
 
 /* A regular file with no other link, of the process's user. One of root's is taken too, since a
  * server may have made it before it gave up root, but only if it is no secret from the process. */
-bool op_is_trusted_jit_file(const struct stat *status, const struct op_map_writer *writer);
+bool op_is_trusted_jit_file(int fd, const struct stat *status, const struct op_map_writer *writer);
 
 struct op_live_map {
 	/* Any thread may use these without waiting. */

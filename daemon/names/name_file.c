@@ -110,7 +110,7 @@ static struct op_name_file *open_own_names(const struct op_code_writer *process)
 		process->dump_path
 			? op_mapped_open(process->dump_path, process->dump, process->where, &status)
 			: -1;
-	if (jitdump >= 0 && op_is_trusted_jit_file(&status, &writer)) {
+	if (jitdump >= 0 && op_is_trusted_jit_file(jitdump, &status, &writer)) {
 		name_file->fd = op_move_fd(&jitdump);
 		name_file->is_jitdump = true;
 		return OP_MOVE(name_file);

@@ -150,6 +150,40 @@ static void date_map(uint64_t wall_ns)
 	ck_assert_int_eq(utimensat(tmp_fd, MAP_NAME, times, 0), 0);
 }
 
+START_TEST(private_map_of_roots_is_read_only_for_a_process_that_writes_it)
+{
+	append_to_map("1000 10 secret\n");
+	OP_AUTO_CLOSE const int writable = openat(tmp_fd, MAP_NAME, O_WRONLY);
+	OP_AUTO_CLOSE const int pinned = openat(tmp_fd, MAP_NAME, O_PATH);
+	struct stat status;
+	ck_assert_int_eq(fstat(pinned, &status), 0);
+	status.st_uid = 0;
+	status.st_mode = S_IFREG | 0600;
+	writer.owner = 1234;
+	ck_assert(op_is_trusted_jit_file(pinned, &status, &writer));
+
+	/* Each of these descriptors is by turns the map, and writable, but never both. */
+	ck_assert_int_eq(dup2(pinned, writable), writable);
+	OP_AUTO_CLOSE const int other = open("/dev/null", O_WRONLY);
+	const pid_t parent = getpid();
+	const pid_t child = fork();
+	ck_assert_int_ge(child, 0);
+	if (!child) {
+		for (unsigned turn = 0; getppid() == parent; turn++)
+			for (int fd = 100; fd < 108; fd++)
+				dup2(turn % 2 ? pinned : other, fd);
+		_exit(0);
+	}
+	writer.pid = (uint32_t)child;
+	bool trusted = false;
+	for (int i = 0; i < 1000 && !trusted; i++)
+		trusted = op_is_trusted_jit_file(pinned, &status, &writer);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	ck_assert(!trusted);
+}
+END_TEST
+
 START_TEST(map_outlasts_a_setting_of_the_clock)
 {
 	const uint64_t day_ns = 86400 * OP_SECOND_NS;
@@ -419,8 +453,10 @@ START_TEST(megabytes_of_names_are_all_saved)
 END_TEST
 
 UNIT_TESTS(perf_map_names_code_and_admits_to_a_reused_address,
-	   map_that_is_not_the_processs_own_is_never_read, map_outlasts_a_setting_of_the_clock,
-	   map_may_be_laid_out_with_any_blanks, growing_map_gives_each_sample_the_code_of_its_time,
+	   map_that_is_not_the_processs_own_is_never_read,
+	   private_map_of_roots_is_read_only_for_a_process_that_writes_it,
+	   map_outlasts_a_setting_of_the_clock, map_may_be_laid_out_with_any_blanks,
+	   growing_map_gives_each_sample_the_code_of_its_time,
 	   lines_that_lay_in_a_buffer_have_no_time,
 	   write_that_is_under_way_is_not_taken_for_a_buffer, huge_map_never_gives_an_old_name,
 	   next_holder_of_the_pid_names_nothing_of_the_last,
