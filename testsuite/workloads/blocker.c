@@ -83,11 +83,13 @@ static void *holder(void *name)
 static void *victim(void *name)
 {
 	prctl(PR_SET_NAME, name);
+	const double born = now_ms();
 	pthread_barrier_wait(&barrier);
 	const double start = now_ms();
 	done = 1;
 	take_lock(&first);
 	printf("lock %.1f\n", now_ms() - start);
+	printf("victim %.1f\n", now_ms() - born); /* the barrier is a lock too */
 	pthread_mutex_unlock(&first);
 	return NULL;
 }

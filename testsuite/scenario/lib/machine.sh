@@ -83,6 +83,22 @@ set_niceness() {
 	renice "$1" -p "$own_pid" >/dev/null || :
 }
 
+# A storm of context switches overflows every recorder of waits on the machine. So a case that makes
+# one takes turns with the cases that need every switch. Any file that they all know serves as the lock.
+makes_a_storm() {
+	lock_switches --exclusive
+}
+
+needs_no_storm() {
+	lock_switches --shared
+}
+
+lock_switches() {
+	exec 8<"$OP_SOURCE/testsuite/workloads/blocker.c"
+	at_exit 'flock --unlock 8'
+	flock "$1" --timeout 120 8 || :
+}
+
 # start_daemon [SETTING...]: system-wide sampling into $SESSION, or a skip.
 # shellcheck disable=SC2120 # the settings are optional
 start_daemon() {
