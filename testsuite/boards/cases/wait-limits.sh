@@ -11,7 +11,7 @@ prepare() {
 
 guest() {
 	use_one_cpu
-	operf -d storm -g --waits /opt/blocker storm sleep 500 calm sleep 12000 lock 200
+	operf -d storm -g --waits /opt/blocker storm sleep 500 calm sleep 12000 lock 200 >storm.measured
 
 	# shellcheck disable=SC2016 # for the inner shell
 	operf -d overflow --waits sh -c 'kill -STOP $PPID; /opt/blocker storm sleep 1000 calm; kill -CONT $PPID'
@@ -21,12 +21,12 @@ guest() {
 	mkdir cgroups/inside
 	# shellcheck disable=SC2016 # for the inner shell
 	operf -d cgroup --waits --cgroup="$PWD/cgroups/inside" sh -c '/opt/blocker naps 1 300000
-		echo $$ >cgroups/inside/cgroup.procs; sleep 0.2; exec /opt/blocker lock 200'
+		echo $$ >cgroups/inside/cgroup.procs; sleep 0.2; exec /opt/blocker lock 200' >cgroup.measured
 	rmdir cgroups/inside
 	umount cgroups
 
 	operf -d hotplug -s --waits sh -c 'echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 1
-		taskset 2 /opt/blocker lock 200'
+		taskset 2 /opt/blocker lock 200' >hotplug.measured
 	use_one_cpu
 
 	chown user .
@@ -36,9 +36,12 @@ guest() {
 	done
 }
 
-expect_lock() { # SESSION
+# expect_lock SESSION [OUTPUT]: as long as the program measured, which is over 200 ms if the holder had to wait for the CPU.
+expect_lock() {
+	local theirs
+	theirs=$(awk '$1 == "lock" { print int($2) }' "${2:-$1.measured}")
 	session=$1 report --by=thread,wait event:WAIT
-	expect_between "$(samples 'victim +lock')" 190 230 "the wait for the lock in $1"
+	expect_between "$(samples 'victim +lock')" $((theirs - 20)) $((theirs + 20)) "the wait for the lock in $1"
 }
 
 host() {
@@ -58,7 +61,7 @@ host() {
 	for level in 2 1 0; do
 		expect_status "user.$level" 0
 		expect_match "user.$level" 'Waits do not say who ended them.*run as root'
-		expect_lock "level.$level"
+		expect_lock "level.$level" "user.$level"
 	done
 	expect_match user.2 'only if they are found in /proc.*perf_event_paranoid=1'
 	expect_no_match user.1 'only if they are found in /proc'
