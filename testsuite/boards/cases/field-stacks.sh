@@ -45,13 +45,18 @@ guest_record() { # PROGRAM ARGUMENT...
 guest() {
 	guest_record lua5.4 /opt/stacks/words.lua
 	guest_record zstd -6 </opt/stacks/lib/libsqlite3.so.0
+	guest_record sqlite3 </opt/stacks/query.sql
+	# Its stacks are cut short for the first tenth of a second, until the copy has grown.
+	library=/opt/stacks/lib/libsqlite3.so.0
+	cat $library $library $library >/tmp/thrice
+	guest_record minigzip </tmp/thrice
 	guest_record orbits 1000
 	guest_record deep 1200 recursion alloca library signal
 }
 
 host() {
 	local truth=$source_dir/testsuite/field/truth program all whole
-	for program in lua5.4 zstd orbits deep; do
+	for program in lua5.4 zstd sqlite3 minigzip orbits deep; do
 		session=$program report -c >/dev/null
 		expect_no_match warnings '([5-9]|[0-9]{2})\.[0-9]% of stacks end early'
 		opexport "--session-dir=$PWD/$program" "--root=$root" --format=pprof -o "$program.pb.gz"
