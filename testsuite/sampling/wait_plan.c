@@ -58,7 +58,7 @@ START_TEST(no_thread_is_polled_to_pay_for_the_stacks_of_others)
 	load.other_waits = 1500;
 	expect_plan(load, OP_DETAIL_TIMES, 0, 0);
 	load.busy_outsiders = 2;
-	expect_plan(load, OP_DETAIL_STACKS, 1, 2);
+	expect_plan(load, OP_DETAIL_STACKS, 2, 2);
 }
 END_TEST
 
