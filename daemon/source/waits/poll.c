@@ -11,6 +11,10 @@
 /* A wait this long has its thread's counts read, so that it can outlast a gap. */
 #define NOTABLE_WAIT_NS OP_SECOND_NS
 
+/* On a busy machine one visit to every thread can take seconds, in which a short-lived process
+ * would come and go. So threads up to this age also have turns of their own. */
+#define YOUNG_NS (3 * OP_SECOND_NS)
+
 static struct op_record record_of(const struct op_waiter *thread, enum op_record_kind kind,
 				  uint64_t time_ns)
 {
@@ -35,21 +39,28 @@ struct op_waiter *op_switches_thread(struct op_switches *waits, uint32_t tid)
 void op_switches_forget_threads(struct op_switches *waits)
 {
 	const uint64_t now_ns = op_switches_now_ns(waits);
-	const size_t before = waits->threads.count;
-	for (size_t i = before; i-- > 0;) {
+	for (size_t i = waits->threads.count; i-- > 0;) {
 		const struct op_waiter thread = waits->threads.items[i];
 		const bool is_quiet = thread.changed_ns + NOTABLE_WAIT_NS < now_ns;
-		if (!thread.listed && (thread.has_exited ||
-				       (is_quiet && !op_switches_wants(waits, thread.pid, now_ns))))
+		if (!thread.listed &&
+		    (thread.has_exited ||
+		     (is_quiet && !op_switches_wants(waits, thread.pid, now_ns)))) {
+			waits->urgent_visits -= thread.is_urgent;
 			op_table_remove(&waits->threads, &thread.key);
+		}
 	}
-	if (waits->urgent_visits && waits->threads.count != before) /* the rows have moved */
-		waits->urgent_visits = waits->threads.count;
+}
+
+static void set_urgent(struct op_switches *waits, struct op_waiter *thread, bool is_urgent)
+{
+	waits->urgent_visits = waits->urgent_visits - thread->is_urgent + is_urgent;
+	thread->is_urgent = is_urgent;
 }
 
 static void begin_urgent_lap(struct op_switches *waits)
 {
-	waits->urgent_visits = waits->threads.count;
+	OP_VEC_EACH(thread, &waits->threads)
+		set_urgent(waits, thread, true);
 }
 
 struct op_error *op_switches_begin_gap(struct op_switches *waits, uint64_t time_ns)
@@ -79,6 +90,20 @@ static struct op_error *end_thread(struct op_switches *waits, struct op_waiter *
 		return NULL;
 	const uint64_t alive_ns = OP_MAX(thread->changed_ns, thread->counted_ns);
 	return end_wait(waits, thread, OP_MAX(alive_ns, waits->flushed_ns));
+}
+
+/* No switch has ended the wait, so the engine would drop it with the thread. */
+struct op_error *op_switches_end_polling(struct op_switches *waits, struct op_waiter *thread,
+					 uint64_t exit_ns)
+{
+	if (!thread->is_polled || !thread->is_off || exit_ns < thread->polled_ns)
+		return NULL;
+	thread->is_off = false;
+	const uint64_t still_ns =
+		OP_MAX(OP_MAX(thread->polled_ns, thread->counted_ns), waits->flushed_ns);
+	const struct op_record record =
+		record_of(thread, OP_RECORD_SWITCHES_END, OP_MIN(still_ns, exit_ns));
+	return op_engine_consume(waits->engine, &record);
 }
 
 /* Sleepers. */
@@ -327,18 +352,28 @@ static struct op_error *list_threads(struct op_switches *waits)
 
 static bool has_business(const struct op_waiter *thread)
 {
-	return thread->is_unsure || thread->is_polled ||
-	       (thread->is_off && !(thread->is_placed && thread->was_seen));
+	return !thread->has_exited &&
+	       (thread->is_unsure || thread->is_polled ||
+		(thread->is_off && !(thread->is_placed && thread->was_seen)));
 }
 
-static struct op_error *visit_threads(struct op_switches *waits, bool flushing, uint64_t allowed_ns)
+static bool is_young(const struct op_waiter *thread, uint64_t now_ns)
 {
+	return thread->born_ns && now_ns < thread->born_ns + YOUNG_NS;
+}
+
+static struct op_error *visit_threads(struct op_switches *waits, bool flushing, bool only_young,
+				      uint64_t allowed_ns)
+{
+	size_t *next = only_young ? &waits->next_young_visit : &waits->next_visit;
 	uint64_t now_ns = op_switches_now_ns(waits);
 	const uint64_t until_ns = now_ns + allowed_ns;
 	for (size_t left = waits->threads.count; left && now_ns < until_ns; left--) {
-		waits->next_visit = (waits->next_visit + 1) % waits->threads.count;
-		waits->urgent_visits -= waits->urgent_visits > 0;
-		struct op_waiter *thread = &waits->threads.items[waits->next_visit];
+		*next = (*next + 1) % waits->threads.count;
+		struct op_waiter *thread = &waits->threads.items[*next];
+		if (only_young && !is_young(thread, now_ns))
+			continue;
+		set_urgent(waits, thread, false);
 		if (!has_business(thread))
 			continue;
 		OP_TRY(visit(waits, thread, flushing, now_ns));
@@ -359,7 +394,12 @@ struct op_error *op_switches_poll(struct op_switches *waits, bool flushing)
 	uint64_t allowed_ns = waits->running ? LONGEST_POLL_NS : LONGEST_LAST_POLL_NS;
 	if (!urgent)
 		allowed_ns = OP_MIN((uint64_t)budget->polling_credit_ns, allowed_ns);
-	OP_TRY(visit_threads(waits, flushing, allowed_ns));
+
+	/* The young have half of the time at most, and the rest at least half. */
+	const uint64_t began_ns = op_switches_now_ns(waits);
+	OP_TRY(visit_threads(waits, false, true, allowed_ns / 2));
+	allowed_ns -= OP_MIN(op_switches_now_ns(waits) - began_ns, allowed_ns / 2);
+	OP_TRY(visit_threads(waits, flushing, false, allowed_ns));
 	budget->uncharged.polling_ns += (double)(op_switches_cpu_ns(waits) - began_cpu_ns);
 	return NULL;
 }
@@ -377,7 +417,7 @@ struct op_error *op_switches_follow_plan(struct op_switches *waits, uint64_t clo
 		thread->polled_ns = polled ? closed_ns : op_switches_now_ns(waits);
 		thread->is_counted = false;
 		thread->is_unsure |= !polled && !thread->is_off;
-		begin_urgent_lap(waits);
+		set_urgent(waits, thread, true);
 	}
 	return NULL;
 }

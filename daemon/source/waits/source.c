@@ -97,7 +97,7 @@ static struct op_error *waits_start(void *self)
 	op_table_release(&waits->threads);
 	op_table_release(&waits->helpers);
 	waits->others = waits->best;
-	waits->listed_count = waits->polled_count = waits->next_visit = 0;
+	waits->listed_count = waits->polled_count = waits->urgent_visits = 0;
 	waits->without_chains = false;
 	OP_TRY(open_events(waits, true));
 	op_switches_start_budget(waits);
@@ -233,8 +233,12 @@ static struct op_error *waits_observe(void *self, const struct op_record *record
 		return op_error_no_memory();
 	thread->pid = record->pid;
 	thread->has_exited = record->kind == OP_RECORD_EXIT;
-	if (thread->has_exited)
+	if (thread->has_exited) {
 		op_switches_note_exit(waits, record);
+		return op_switches_end_polling(waits, thread, record->time_ns);
+	}
+	if (record->kind == OP_RECORD_FORK)
+		thread->born_ns = record->time_ns;
 	if (record->kind == OP_RECORD_FORK && thread->is_polled) {
 		thread->counts = (struct op_thread_counts){ 0 };
 		thread->counted_ns = record->time_ns;

@@ -29,7 +29,9 @@ struct op_waiter {
 	bool is_unsure;             /* its switches may have been missed, and none has come since */
 	bool is_polled;
 	bool is_counted; /* and `counts` is the start of its next total */
+	bool is_urgent;  /* it is owed a visit, whatever that costs */
 	bool has_exited;
+	uint64_t born_ns;    /* 0 unless its fork was seen */
 	uint64_t changed_ns; /* its latest switch */
 	uint64_t polled_ns;  /* when is_polled last changed */
 	uint32_t waits;      /* since the last review of the plan */
@@ -137,8 +139,9 @@ struct op_switches {
 	bool must_list;       /* there may be threads that are not in the table */
 	bool is_first_lap;    /* not every thread has been visited since the start */
 	bool was_active;      /* the last read found switches */
-	size_t next_visit;    /* poll.c's position in `threads` */
-	size_t urgent_visits; /* that are left before no thread is unsure */
+	size_t urgent_visits; /* how many threads are owed one */
+
+	size_t next_visit, next_young_visit; /* poll.c's positions in `threads` */
 
 	/* On the records' clock. Switches after gap_ns are ignored until traced_ns, since when
 	 * none has been missed. */
@@ -238,6 +241,10 @@ OP_MUST_CHECK struct op_error *op_switches_poll(struct op_switches *waits, bool 
  * old events recorded until closed_ns. */
 OP_MUST_CHECK struct op_error *op_switches_follow_plan(struct op_switches *waits,
 						       uint64_t closed_ns);
+
+/* Before the engine is told of the thread's exit: has it count the wait that polling had found. */
+OP_MUST_CHECK struct op_error *op_switches_end_polling(struct op_switches *waits,
+						       struct op_waiter *thread, uint64_t exit_ns);
 
 /* Adds the thread if it is new. NULL without memory. */
 struct op_waiter *op_switches_thread(struct op_switches *waits, uint32_t tid);
