@@ -21,7 +21,7 @@ enum {
 };
 #else
 #define MACHINE "armv7l"
-#define REGISTERS(context) (&(context).arm_r0)
+#define REGISTERS(context) ((unsigned long *)&(context) + 3) /* arm_r0, and the rest */
 enum {
 	COUNT = 16,
 	SP = 13,

@@ -23,7 +23,8 @@ expect_perfs_share() {
 	local ours perfs
 	report --by="$1"
 	ours=$((1000 * $(samples "$2") / $(samples 'awk|gzip')))
-	perf report -i - --stdio -q --fields sample,comm <perf.data >report
+	perf report -i - --stdio -q --fields sample,comm <perf.data >by-perf
+	mv by-perf report
 	cat report
 	perfs=$((1000 * $(samples "$2 *") / $(samples '(awk|gzip) *')))
 	note "$1 $2: $ours thousandths, perf $perfs"
