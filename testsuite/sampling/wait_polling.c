@@ -121,6 +121,26 @@ START_TEST(a_wait_in_a_short_lived_process_is_found_and_outlives_it)
 }
 END_TEST
 
+START_TEST(young_threads_have_credit_of_their_own_and_stop_in_debt)
+{
+	begin();
+	waits.budget.young_credit_ns = 1;
+	for (int read = 0; read < 2; read++) {
+		OP_VEC_EACH(thread, &waits.threads)
+			thread->born_ns = op_switches_now_ns(&waits);
+		ck_ok(op_switches_poll(&waits, false));
+		/* The charge that follows each read, with nothing earned. */
+		waits.budget.polling_credit_ns -= waits.budget.uncharged.polling_ns;
+	}
+	size_t visited = 0;
+	OP_VEC_EACH(thread, &waits.threads)
+		visited += thread->has_exited;
+	ck_assert_uint_eq(visited, 1);
+	ck_assert(waits.budget.young_credit_ns < 0);
+	end();
+}
+END_TEST
+
 START_TEST(exits_do_not_add_to_the_urgent_visits)
 {
 	begin();
@@ -139,4 +159,5 @@ START_TEST(exits_do_not_add_to_the_urgent_visits)
 END_TEST
 
 UNIT_TESTS(a_wait_in_a_short_lived_process_is_found_and_outlives_it,
+	   young_threads_have_credit_of_their_own_and_stop_in_debt,
 	   exits_do_not_add_to_the_urgent_visits)

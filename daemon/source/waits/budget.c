@@ -21,6 +21,7 @@
 #define SHARE_STEPPING_UP 0.8
 #define SHARE_POLLING 0.3
 #define SHARE_ONLY_POLLING 0.5
+#define SHARE_YOUNG_THREADS 0.3 /* on top of that */
 
 /* Costs that are not measured, as multiples of those that are. They are from a pipe ping-pong. */
 #define FILTER_PER_PLAIN 0.3
@@ -110,6 +111,10 @@ void op_switches_charge(struct op_switches *waits, uint64_t cpu_ns)
 	budget->polling_credit_ns =
 		OP_MAX(budget->polling_credit_ns,
 		       -polling * budget->share * (double)LONGEST_POLLING_DEBT_NS);
+
+	const double young = waits->others == OP_DETAIL_POLLED ? SHARE_YOUNG_THREADS : 0;
+	budget->young_credit_ns = OP_MIN(budget->young_credit_ns + young * earned_ns,
+					 young * budget->share * (double)POLLING_BUCKET_NS);
 
 	if (budget->least > waits->best)
 		budget->no_stacks_ns += elapsed_ns;

@@ -382,22 +382,40 @@ static struct op_error *visit_threads(struct op_switches *waits, bool flushing, 
 	return NULL;
 }
 
+/* They spend their own credit first, and then up to shared_ns of that for polling. What the last
+ * visit takes beyond both is their debt, since on a slow board one visit can cost far more. */
+static struct op_error *visit_young_threads(struct op_switches *waits, uint64_t shared_ns)
+{
+	struct op_wait_budget *budget = &waits->budget;
+	const double credit_ns = OP_MAX(budget->young_credit_ns, 0);
+	const uint64_t began_cpu_ns = op_switches_cpu_ns(waits);
+	OP_TRY(visit_threads(waits, false, true,
+			     OP_MIN((uint64_t)credit_ns + shared_ns, LONGEST_POLL_NS / 2)));
+	if (!credit_ns)
+		return NULL;
+	const double spent_ns = (double)(op_switches_cpu_ns(waits) - began_cpu_ns);
+	const double own_ns = OP_MAX(OP_MIN(spent_ns, credit_ns), spent_ns - (double)shared_ns);
+	budget->young_credit_ns -= own_ns;
+	budget->polling_credit_ns += own_ns; /* which is charged for all visits */
+	return NULL;
+}
+
 struct op_error *op_switches_poll(struct op_switches *waits, bool flushing)
 {
 	struct op_wait_budget *budget = &waits->budget;
 	const bool urgent = flushing || waits->must_list || waits->urgent_visits;
-	if (!urgent && budget->polling_credit_ns <= 0)
+	if (!urgent && budget->polling_credit_ns <= 0 && budget->young_credit_ns <= 0)
 		return NULL;
 	const uint64_t began_cpu_ns = op_switches_cpu_ns(waits);
 	if (waits->must_list)
 		OP_TRY(list_threads(waits));
 	uint64_t allowed_ns = waits->running ? LONGEST_POLL_NS : LONGEST_LAST_POLL_NS;
 	if (!urgent)
-		allowed_ns = OP_MIN((uint64_t)budget->polling_credit_ns, allowed_ns);
+		allowed_ns = OP_MIN((uint64_t)OP_MAX(budget->polling_credit_ns, 0), allowed_ns);
 
-	/* The young have half of the time at most, and the rest at least half. */
+	/* The rest have at least half of the time. */
 	const uint64_t began_ns = op_switches_now_ns(waits);
-	OP_TRY(visit_threads(waits, false, true, allowed_ns / 2));
+	OP_TRY(visit_young_threads(waits, allowed_ns / 2));
 	allowed_ns -= OP_MIN(op_switches_now_ns(waits) - began_ns, allowed_ns / 2);
 	OP_TRY(visit_threads(waits, flushing, false, allowed_ns));
 	budget->uncharged.polling_ns += (double)(op_switches_cpu_ns(waits) - began_cpu_ns);

@@ -81,6 +81,7 @@ struct op_wait_budget {
 	double credit_ns; /* what may yet be spent; negative after overspending */
 	double credit_at_review_ns;
 	double polling_credit_ns;
+	double young_credit_ns; /* more for young threads, while all are polled */
 	uint64_t charged_ns, reviewed_ns;
 	uint64_t switches_at_review; /* the whole machine's */
 	double hidden_rate;          /* of switches that the filters drop */
