@@ -24,7 +24,8 @@ guest() {
 		taskset 2 /opt/second light 4 &
 		echo $! >>second.pids
 		wait
-		[ $((turn % 3)) != 0 ] || /bin/true # so that a pid does not always come back to the same program
+		# So that a pid does not always come back to the same program, however many the daemon has.
+		[ $((turn % (turn > 40 ? 2 : 3))) != 0 ] || /bin/true
 	done
 	opcontrol --shutdown
 }
