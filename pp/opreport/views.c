@@ -213,6 +213,7 @@ struct op_error *op_views_choose(const int asked[OP_MOST_VIEWS], struct op_repor
 		at++;
 	*chosen = views[at];
 	options->request.ledger_only = chosen->needs & OP_LEDGER_ONLY;
+	options->request.whole_ledger = given.needs & OP_LEDGER_ONLY;
 	chosen->needs = given.needs;
 	request_needs(given.needs, &options->by, &options->request);
 	return NULL;

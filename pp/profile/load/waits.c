@@ -48,7 +48,7 @@ void op_load_drop_wait_accounts(struct op_profile *profile,
 {
 	struct op_session *session = op_profile_session(profile);
 	const struct op_event waits = op_wait_event(0);
-	if (request->ledger_only || asks_for_wall_time(request->spec) ||
+	if (request->whole_ledger || asks_for_wall_time(request->spec) ||
 	    op_request_allows_event(request, &waits))
 		return;
 	OP_TABLE_KEEP(&session->ledger, row,

@@ -70,6 +70,8 @@ struct op_profile_request {
 	bool images_only; /* nothing finer than an image */
 	bool labels_only; /* not even images */
 	bool ledger_only; /* no samples at all */
+
+	bool whole_ledger; /* with the account of waits, though they were not chosen */
 };
 
 /* --include-symbols and --exclude-symbols, which pp/profile/symbol_filter.h applies. A name matches
