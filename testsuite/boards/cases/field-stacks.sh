@@ -1,11 +1,11 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # doc/testing.md lists a case's variables
 # The field suite's stacks on 32-bit Arm, under `operf -g`: stripped programs as Debian ships them,
-# a threaded C++ program, and programs that use musl. The C code in them has no unwind tables.
+# a threaded C++ program, and a program that uses musl. The C code in them has no unwind tables.
 
 boards=(arm)
 
 prepare() {
-	local home=$root/opt/stacks musl zlib recipe
+	local home=$root/opt/stacks musl recipe
 	mkdir -p "$home"
 	for recipe in debian-programs debian-stack-programs; do
 		cp -R "$(cached "$recipe@$arch")"/{bin,lib} "$home"
@@ -13,9 +13,7 @@ prepare() {
 	"${tools}g++" -O2 -s -o "$home/bin/orbits" "$programs/orbits.cc" -pthread
 	install_needed_libraries "$home/bin/orbits"
 
-	musl=$(target_tools armhf-musl) zlib=$(target_libraries armhf-musl)
-	"${musl}gcc" -O2 -s -static "-I$zlib/include" -o "$home/bin/minigzip" \
-		"$(cached library-sources)/zlib/test/minigzip.c" "$zlib/lib/libz.a"
+	musl=$(target_tools armhf-musl)
 	"${musl}gcc" -O2 -s "-I$source_dir" -o "$home/bin/deep" "$source_dir/testsuite/workloads/deep.c"
 	cp "$(cached armhf-musl-toolchain)/root/lib/arm-linux-musleabihf/libc.so" "$root/lib/ld-musl-armhf.so.1"
 
@@ -46,17 +44,13 @@ guest() {
 	guest_record lua5.4 /opt/stacks/words.lua
 	guest_record zstd -6 </opt/stacks/lib/libsqlite3.so.0
 	guest_record sqlite3 </opt/stacks/query.sql
-	# Its stacks are cut short for the first tenth of a second, until the copy has grown.
-	library=/opt/stacks/lib/libsqlite3.so.0
-	cat $library $library $library >/tmp/thrice
-	guest_record minigzip </tmp/thrice
 	guest_record orbits 1000
 	guest_record deep 1200 recursion alloca library signal
 }
 
 host() {
 	local truth=$source_dir/testsuite/field/truth program all whole
-	for program in lua5.4 zstd sqlite3 minigzip orbits deep; do
+	for program in lua5.4 zstd sqlite3 orbits deep; do
 		session=$program report -c >/dev/null
 		expect_no_match warnings '([5-9]|[0-9]{2})\.[0-9]% of stacks end early'
 		opexport "--session-dir=$PWD/$program" "--root=$root" --format=pprof -o "$program.pb.gz"

@@ -13,7 +13,7 @@ prepare() {
 
 guest() {
 	began=$(date +%s)
-	date -u -s '1970-01-01 00:00:05'
+	date -u -s '1970-01-02 00:00:00' # the kernel refuses a time below its uptime
 	env -i PATH=/sbin:/bin /etc/init.d/S20oprofile start
 	/opt/workload light 1500
 	opcontrol --mark=network
