@@ -10,7 +10,7 @@ prepare() {
 guest() {
 	use_one_cpu
 	opcontrol --start --event=CPU_CYCLES:100003 --event=INST_RETIRED:100003
-	/opt/workload split 1000
+	/opt/workload split 1200
 	keep_session both
 
 	set --
