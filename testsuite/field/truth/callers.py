@@ -16,6 +16,7 @@ import sys
 from collections import Counter
 from typing import NamedTuple
 
+import golang
 import x86
 from elf import Elf, open_elf
 from recording import finish
@@ -95,8 +96,12 @@ def judge(caller: Frame, callee: Frame, binaries: list[Elf], runtimes: str) -> V
     bounds = elf.function_at(caller.address)
     if not bounds and runtimes and re.search(runtimes, caller.image):
         return Verdict.UNCHECKED
+    if not bounds and x86.may_follow_a_call(elf, caller.address + 1):
+        return Verdict.POSSIBLE
     if not bounds:
-        return Verdict.POSSIBLE if x86.may_follow_a_call(elf, caller.address + 1) else Verdict.NO_CALL
+        is_go = elf is callee_elf and golang.is_stripped_go(elf)
+        explained = is_go and golang.explains_caller(elf, caller.address, callee.address)
+        return Verdict.UNCHECKED if explained else Verdict.NO_CALL
     call = x86.function_in(elf, bounds).calls.get(caller.address + 1)
     return Verdict.NO_CALL if call is None else follow(elf, call, callee, binaries)
 

@@ -7,6 +7,7 @@ import bisect
 import sys
 from collections import Counter
 
+import golang
 from elf import Elf, open_elf
 from recording import finish, part_of, read_report
 
@@ -44,19 +45,23 @@ def function_names(elf: Elf, addresses: list[int]) -> dict[int, str]:
 def main(report_path: str, home: str, root: str = "") -> None:
     faults: Counter[str] = Counter()
     named = unnamed = 0
-    for row in read_report(report_path)["symbols"]:
-        elf = open_elf(root + row["image"]) if part_of(row["application"], home) else None
-        if not elf:
-            continue
+    rows = [(row, elf) for row in read_report(report_path)["symbols"]
+            if part_of(row["application"], home) and (elf := open_elf(root + row["image"]))]
+    go_names = {elf.path: golang.function_names(elf, [int(detail["vma"], 16) for row, its in rows if its is elf
+                                                      for detail in row["details"]])
+                for elf in {elf for _, elf in rows} if golang.is_stripped_go(elf)}
+    for row, elf in rows:
         counts = {int(detail["vma"], 16): detail["samples"][0] for detail in row["details"]}
+        in_go = go_names.get(elf.path)
         if name := row["mangled"]:
             named += row["samples"][0]
             for address, count in counts.items():
-                if not covers(elf, name, address):
+                if not (in_go.get(address) == name if in_go else covers(elf, name, address)):
                     faults[f"{row['image']}: {address:#x} is not in {name}"] += count
         else:
             unnamed += row["samples"][0]
-            for address, name in function_names(elf, list(counts)).items():
+            known = {at: in_go[at] for at in counts if at in in_go} if in_go else function_names(elf, list(counts))
+            for address, name in known.items():
                 faults[f"{row['image']}: {address:#x} has no name, but is in {name}"] += counts[address]
     if named + unnamed < 100:
         sys.exit(f"only {named + unnamed} samples are in files")
