@@ -74,31 +74,28 @@ static bool evaluate(struct evaluation *evaluation, struct op_cursor expression,
 
 /* OpenSSL's SHA-2 moves its stack pointer as it goes, and keeps the one that it was called with
  * just below, where the kernel does not copy. The first copy that it made is still in the frame. So
- * this takes the one value there that makes the CFA lie above a return address, and gives up if
- * there are two. */
+ * this takes the lowest value there that makes the CFA lie above a return address. The function has
+ * written all that is below that copy; above it is a gap, in which old calls may have left others.
+ */
 static bool find_spilled_cfa(struct evaluation *evaluation, struct op_cursor expression)
 {
 	struct op_walk *walk = evaluation->walk;
 	const uint64_t sp = evaluation->frame->registers[OP_USER_SP];
 	uint64_t found = 0;
-	for (uint64_t at = sp; at < (found ? found : sp + MOST_SPILL_DISTANCE);
-	     at += walk->word_bytes) {
+	for (uint64_t at = sp; !found && at < sp + MOST_SPILL_DISTANCE; at += walk->word_bytes) {
 		uint64_t cfa;
 		evaluation->stand_in = op_walk_load(walk, at);
 		if (walk->outside_copy)
 			return false;
 		if (evaluation->stand_in - at - 1 >= MOST_SPILL_DISTANCE ||
-		    !evaluate(evaluation, expression, &cfa) || cfa == found)
+		    !evaluate(evaluation, expression, &cfa))
 			continue;
 		const struct op_walk_location where =
 			op_walk_look_up(walk, op_walk_load(walk, cfa - walk->layout->pushed_bytes));
 		if (walk->outside_copy || walk->unwinding->pending)
 			return false;
-		if (!op_walk_follows_call(&where))
-			continue;
-		if (found)
-			return false;
-		found = cfa;
+		if (op_walk_follows_call(&where))
+			found = cfa;
 	}
 	if (found && !walk->sure_length)
 		walk->sure_length = walk->unwinding->length;
