@@ -11,7 +11,7 @@ prepare() {
 
 guest() {
 	opcontrol --start
-	/opt/branchy 1000000
+	/opt/branchy 4000000 # about nine samples at each instruction of the cold call
 }
 
 compile_with_profile() {

@@ -11,7 +11,7 @@ prepare() {
 
 guest() {
 	use_one_cpu
-	operf -d storm -g --waits /opt/blocker storm sleep 500 calm sleep 12000 lock 200 >storm.measured
+	operf -d storm -g --waits /opt/blocker storm sleep 2000 calm sleep 45000 lock 200 >storm.measured
 
 	# shellcheck disable=SC2016 # for the inner shell
 	operf -d overflow --waits sh -c 'kill -STOP $PPID; /opt/blocker storm sleep 1000 calm; kill -CONT $PPID'
