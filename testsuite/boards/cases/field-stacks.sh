@@ -27,7 +27,7 @@ prepare() {
 		print(#table.concat(words), pcall(fib, 24))
 	END
 	cat >"$home/query.sql" <<-'END'
-		create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 16000)
+		create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 30000)
 			select i, printf('%x', i * 2654435761 % 65521) as word from n;
 		create index by_word on t(word);
 		select count(*), count(distinct word) from t;
