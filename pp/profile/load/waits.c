@@ -58,13 +58,6 @@ void op_load_drop_wait_accounts(struct op_profile *profile,
 		drop_wait_notes(&recording->notes);
 }
 
-static bool is_idle(const struct op_session *session, uint32_t labels)
-{
-	struct op_label mode;
-	return op_labels_find(&session->labels, labels, OP_LABEL_MODE, &mode) && mode.text &&
-	       !strcmp(mode.text, OP_MODE_NAME_IDLE);
-}
-
 static void scale(struct op_tally *tally, double unit_ns)
 {
 	if (unit_ns > 0)
@@ -108,7 +101,7 @@ static struct op_error *make_wall_time(struct op_profile *profile)
 						event->name),
 					"use event:WAIT, or record the event TIMER");
 			if (strcmp(event->name, clocks[recording]->name) != 0 ||
-			    is_idle(session, row->key.labels))
+			    op_labels_are_idle(&session->labels, row->key.labels))
 				continue;
 			units_ns[op_table_id(&session->contexts, row)] =
 				op_event_unit_ns(event, &session->recordings.items[recording]);
